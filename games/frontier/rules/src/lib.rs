@@ -1,0 +1,1 @@
+//! Types, movement and bots of Frontier, a worldmesh game.

@@ -1,0 +1,1 @@
+//! The server of Frontier, a worldmesh game.

@@ -1,0 +1,1 @@
+//! A worldmesh game that plays a movement recording.

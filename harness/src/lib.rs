@@ -1,0 +1,1 @@
+//! Bots, recordings, workloads and promise checkers for worldmesh.

@@ -1,0 +1,1 @@
+//! The gRPC services of a worldmesh cluster.

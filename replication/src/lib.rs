@@ -1,0 +1,1 @@
+//! Feeds, the replica table and snapshots for worldmesh.

@@ -1,0 +1,1 @@
+//! Logging, gRPC set-up and shutdown for worldmesh servers.

@@ -1,0 +1,1 @@
+//! A worldmesh cluster in one thread, in virtual time.

@@ -1,0 +1,1 @@
+//! The store that arbitrates ownership in a worldmesh world.

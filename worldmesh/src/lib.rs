@@ -1,0 +1,1 @@
+//! One seamless game world on many servers.

@@ -1,0 +1,1 @@
+//! The worldmesh zone server and game API.
