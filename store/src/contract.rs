@@ -35,7 +35,8 @@ pub enum Request {
     /// Gives [`Reply::World`].
     ReadWorld,
     /// Stores the world and all its rows, ownerless, unless there is a world already. Gives
-    /// [`Reply::World`] with whichever world is then stored. The rows' ids are issued by [`ZoneId::WORLD`].
+    /// [`Reply::World`] with whichever world is then stored. The rows' ids are issued by [`ZoneId::WORLD`];
+    /// any other id, or the same one twice, is refused.
     CreateWorld(World, Vec<Row>),
     /// Starts an incarnation, with commit number 0, that has seen every death so far. Gives
     /// [`Reply::Registered`]. Refused while there is no world, or when zone ids are used up.
@@ -53,10 +54,10 @@ pub enum Request {
     },
     /// Counts the unparked rows that have no live owner. Gives [`Reply::Census`].
     Census,
-    /// Raises the session of the row with this key and unparks it. If there is none, inserts an ownerless
-    /// row with session 1, the next unused id of [`ZoneId::WORLD`], and defaults for all but `seed`: kind 0,
-    /// generation 0, the origin's cell and empty state. Gives [`Reply::LoggedIn`]. Refused while there is
-    /// no world.
+    /// Raises the [`StoredRow::login`] of the row with this key and unparks it. If there is none, inserts an
+    /// ownerless row with login and session 1, the next unused id of [`ZoneId::WORLD`], and defaults for all
+    /// but `seed`: kind 0, generation 0, the origin's cell and empty state. Gives [`Reply::LoggedIn`].
+    /// Refused while there is no world.
     Login {
         /// The avatar's unique key.
         key: String,
@@ -147,7 +148,7 @@ pub struct StoredRow {
 /// zone does not hold refuses the whole commit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Write {
-    /// A spawn. The id must be new.
+    /// A spawn. The id must be new: one that a row has refuses the whole commit.
     Insert(Row),
     /// Replaces a held row, and makes the zone its owner.
     Update(Row),
@@ -188,9 +189,10 @@ pub struct Orphan {
 /// Everything that a zone has to save, up to the end of a tick.
 ///
 /// It takes effect if the zone is alive and its stored commit number is `number - 1`. If the stored number
-/// is `number`, this is a repeat: nothing is written, and the reply names the same claimed rows. That holds
-/// for a repeat of an `exit` too, although the zone is dead by then. Any other commit of a dead or unknown
-/// zone is [`StoreError::Fenced`], and any other number is [`StoreError::Refused`].
+/// is `number`, this is a repeat: nothing is written, and the reply names the same claimed rows, as they are
+/// now stored. That holds for a repeat of an `exit` too, although the zone is dead by then. Any other commit
+/// of a dead or unknown zone is [`StoreError::Fenced`], even a repeat from one that was buried meanwhile, and
+/// any other number is [`StoreError::Refused`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Commit {
     /// The committing zone.
@@ -201,8 +203,9 @@ pub struct Commit {
     pub tick: Tick,
     /// The [`Roster::deaths`] that the zone has acted on: it adopts nothing more from those zones, and
     /// all that it did adopt is in this commit or an earlier one. Recorded before claims are judged.
+    /// The record never falls, and more deaths than there have been are refused.
     pub deaths_seen: u64,
-    /// In id order, at most one for each entity.
+    /// In id order, at most one for each entity, or the commit is refused.
     pub writes: Vec<Write>,
     /// Rows to take, after the writes. Each succeeds if the row is unparked, still has this owner and
     /// generation, and is either an [`Orphan`] or the zone's own, which takes back a handoff whose receiver

@@ -1,1 +1,33 @@
 //! The store that arbitrates ownership in a worldmesh world.
+//!
+//! Servers speak to a [`Store`] in [`Request`]s, each of which is one transaction. [`SqliteStore`] keeps a
+//! world in a file that the processes of one host share, and [`MemoryStore`] keeps one for the simulator.
+//! A [`Location`] names a store on the command line, and a [`Worker`] runs one beside async code.
+//!
+//! The store knows nothing of games: an entity's state is opaque bytes.
+//!
+//! ```
+//! use worldmesh_store::{MemoryStore, Reply, Request, Store, World};
+//!
+//! let mut store = MemoryStore::default();
+//! let world = World { id: 7, epoch: 1, created_unix_us: 0, schema: "{}".into() };
+//! store.execute(&Request::CreateWorld(world, Vec::new()))?;
+//!
+//! let Reply::Registered(zone, roster) = store.execute(&Request::Register)? else { unreachable!() };
+//! assert_eq!(roster.live, [zone]);
+//! # Ok::<(), worldmesh_store::StoreError>(())
+//! ```
+
+mod contract;
+mod location;
+mod memory;
+mod rules;
+mod sqlite;
+mod transaction;
+mod worker;
+
+pub use contract::*;
+pub use location::Location;
+pub use memory::MemoryStore;
+pub use sqlite::SqliteStore;
+pub use worker::Worker;

@@ -1,0 +1,78 @@
+//! Finding the unparked rows that have no live owner, and judging which of them may be claimed.
+//!
+//! Every commit looks for them, so the search starts from the owners that rows have now. It steps over each
+//! live zone's rows at once, and never meets a parked row or a dead zone that owns nothing.
+
+use crate::transaction::{Transaction, Zone};
+use crate::{MAX_ORPHANS, Orphan};
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use worldmesh_model::{Cell, EntityId, ZoneId};
+
+/// Holds back a dead zone's rows while a live zone might still commit a handoff that it adopted from it.
+pub(super) struct Barrier {
+    deaths_seen_by_all: u64,
+}
+
+impl Barrier {
+    pub fn of(live: &[Zone]) -> Self {
+        Self { deaths_seen_by_all: live.iter().map(|zone| zone.deaths_seen).min().unwrap_or(u64::MAX) }
+    }
+
+    /// Whether the unparked rows of `owner` are orphans.
+    pub fn releases<T: Transaction>(&self, tx: &T, owner: Option<ZoneId>) -> Result<bool, T::Error> {
+        let Some(owner) = owner else { return Ok(true) };
+        let death = tx.zone(owner)?.and_then(|zone| zone.death);
+        Ok(death.is_some_and(|death| death <= self.deaths_seen_by_all))
+    }
+}
+
+/// The first [`MAX_ORPHANS`] orphans above `after`.
+pub(super) fn page<T: Transaction>(
+    tx: &T,
+    live: &[Zone],
+    after: Option<EntityId>,
+) -> Result<Vec<Orphan>, T::Error> {
+    let barrier = Barrier::of(live);
+    let mut page = BTreeMap::new();
+    for owner in absent_owners(tx, live)? {
+        if !barrier.releases(tx, owner)? {
+            continue;
+        }
+        tx.visit_owned(owner, after, |orphan| {
+            page.insert(orphan.id, orphan);
+            // Once one of this owner's rows falls off the end of the page, so would all its later ones.
+            if page.len() > MAX_ORPHANS && page.pop_last().is_some_and(|(last, _)| last == orphan.id) {
+                return ControlFlow::Break(());
+            }
+            ControlFlow::Continue(())
+        })?;
+    }
+    Ok(page.into_values().collect())
+}
+
+/// Counts rows behind the barrier too: they will need a zone just the same.
+pub(super) fn census<T: Transaction>(tx: &T) -> Result<Vec<(Cell, u32)>, T::Error> {
+    let mut counts = BTreeMap::<Cell, u32>::new();
+    for owner in absent_owners(tx, &tx.live_zones()?)? {
+        tx.visit_owned(owner, None, |orphan| {
+            let count = counts.entry(orphan.cell).or_default();
+            *count = count.saturating_add(1);
+            ControlFlow::Continue(())
+        })?;
+    }
+    Ok(counts.into_iter().collect())
+}
+
+/// Nobody, and each dead zone that still owns a row.
+fn absent_owners<T: Transaction>(tx: &T, live: &[Zone]) -> Result<Vec<Option<ZoneId>>, T::Error> {
+    let mut absent = vec![None];
+    let mut after = ZoneId::WORLD;
+    while let Some(owner) = tx.next_owner(after)? {
+        if live.binary_search_by_key(&owner, |zone| zone.id).is_err() {
+            absent.push(Some(owner));
+        }
+        after = owner;
+    }
+    Ok(absent)
+}

@@ -1,0 +1,51 @@
+-- SQLite's integers are signed. An entity id is stored with its top bit flipped, which keeps ids in order.
+-- Every other unsigned 64-bit value is stored with its bits unchanged, and SQL never orders by one.
+
+CREATE TABLE world (
+    singleton       INTEGER PRIMARY KEY CHECK (singleton = 1),
+    id              INTEGER NOT NULL,
+    epoch           INTEGER NOT NULL,
+    created_unix_us INTEGER NOT NULL,
+    schema          TEXT    NOT NULL
+) STRICT;
+
+-- Apart from `world`, so that a commit does not rewrite the schema.
+CREATE TABLE counters (
+    singleton    INTEGER PRIMARY KEY CHECK (singleton = 1),
+    newest_zone  INTEGER NOT NULL,
+    deaths       INTEGER NOT NULL,
+    tick         INTEGER NOT NULL,
+    world_serial INTEGER NOT NULL
+) STRICT;
+INSERT INTO counters VALUES (1, 0, 0, 0, 0);
+
+CREATE TABLE zone (
+    id            INTEGER PRIMARY KEY,
+    commit_number INTEGER NOT NULL,
+    deaths_seen   INTEGER NOT NULL,
+    death         INTEGER,                     -- which death this was, or NULL while it lives
+    exited        INTEGER NOT NULL,
+    claimed       BLOB    NOT NULL DEFAULT x'' -- ids that its last commit claimed: 8 bytes each, big-endian
+) STRICT;
+CREATE INDEX zone_live ON zone (id) WHERE death IS NULL;
+
+-- The cell changes with most writes, so it has no index. The state is last, so that reading the other columns
+-- never follows a large one onto its overflow pages.
+CREATE TABLE entity (
+    id         INTEGER PRIMARY KEY,
+    owner      INTEGER NOT NULL, -- 0 for none
+    generation INTEGER NOT NULL,
+    parked     INTEGER NOT NULL,
+    login      INTEGER NOT NULL,
+    key        TEXT,
+    kind       INTEGER NOT NULL,
+    space      INTEGER NOT NULL,
+    cell_x     INTEGER NOT NULL,
+    cell_z     INTEGER NOT NULL,
+    seed       INTEGER NOT NULL,
+    session    INTEGER NOT NULL,
+    last_input INTEGER NOT NULL,
+    state      BLOB    NOT NULL
+) STRICT;
+CREATE INDEX entity_owner ON entity (owner) WHERE parked = 0;
+CREATE UNIQUE INDEX entity_key ON entity (key) WHERE key IS NOT NULL;

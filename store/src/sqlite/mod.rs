@@ -1,0 +1,88 @@
+//! A store in one SQLite file, shared by the processes of one host.
+//!
+//! A request that can write takes the file's only write lock before it reads, so transactions never
+//! interleave, and is synced to disk before it is answered. No transaction outlasts its request.
+
+mod columns;
+mod open;
+mod searches;
+mod tables;
+
+use crate::{Reply, Request, Store, StoreError, rules};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use std::path::{Path, PathBuf};
+
+/// A [`Store`] in an SQLite file. Several processes may have it open, but not over a network file system.
+///
+/// A request waits about five seconds for another process's write, and is then
+/// [`Unavailable`](StoreError::Unavailable).
+#[derive(Debug)]
+pub struct SqliteStore {
+    connection: Connection,
+    path: PathBuf,
+}
+
+impl SqliteStore {
+    /// Opens the store at `path`, creating it and its folders, or upgrading it, as needed.
+    ///
+    /// # Errors
+    /// [`StoreError::Refused`] if `path` holds anything but a store that this build can read, in which case
+    /// it is left as it was. [`StoreError::Unavailable`] if it cannot be reached or stays locked.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        let path = path.as_ref();
+        let connection = open::open(path).map_err(|failure| failure.explain(path))?;
+        Ok(Self { connection, path: path.to_owned() })
+    }
+
+    fn transact(&mut self, request: &Request) -> Result<Reply, Failure> {
+        let behavior = if rules::writes(request) {
+            TransactionBehavior::Immediate
+        } else {
+            TransactionBehavior::Deferred
+        };
+        // Dropping it rolls back.
+        let transaction = self.connection.transaction_with_behavior(behavior)?;
+        let reply = rules::execute(&mut tables::Tables(&transaction), request)?;
+        transaction.commit()?;
+        Ok(reply)
+    }
+}
+
+impl Store for SqliteStore {
+    fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
+        self.transact(request).map_err(|failure| failure.explain(&self.path))
+    }
+}
+
+/// Keeps rusqlite's error out of the public API, and lets the path be added in one place.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+}
+
+impl Failure {
+    fn explain(self, path: &Path) -> StoreError {
+        let error = match self {
+            Self::Store(error) => return error,
+            Self::Sqlite(error) => error,
+        };
+        let path = path.display();
+        match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase) => StoreError::Refused(format!("{path} {}", open::NOT_SQLITE)),
+            Some(ErrorCode::DatabaseCorrupt) => {
+                StoreError::Refused(format!("{path} is damaged ({error}); restore it from a backup"))
+            }
+            Some(ErrorCode::TooBig) => StoreError::Refused(format!("a value is too large for {path}")),
+            Some(ErrorCode::DatabaseBusy) => StoreError::Unavailable(format!(
+                "{path} is locked by another process; if this lasts, look for one that is paused"
+            )),
+            Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => StoreError::Unavailable(format!(
+                "{path} cannot be opened for writing; check the permissions on it and on its folder"
+            )),
+            _ => StoreError::Unavailable(format!("{path}: {error}")),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Opening a file: recognising it, switching it to WAL, and migrating it.
+//!
+//! Nothing is written until the file is known to be empty or ours. Any number of processes may be doing the
+//! same at once, so each step is safe to repeat, and a migration looks again once it has the write lock.
+
+use super::Failure;
+use crate::StoreError;
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// Marks the file as a worldmesh store, in its header.
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"wmsh");
+
+/// A file's `user_version` is how many of these it has had. Add to the end, and never change one.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1_world.sql")];
+
+/// SQLite's own handler backs off to 100 ms, and so keeps losing the lock to processes that came later.
+const BUSY_SLEEP: Duration = Duration::from_millis(1);
+const BUSY_SLEEPS: i32 = 5_000;
+
+/// How long to keep starting over while other processes set the file up.
+const OPEN_PATIENCE: Duration = Duration::from_secs(10);
+
+/// More than there are statements, so that none is ever compiled twice.
+const CACHED_STATEMENTS: usize = 32;
+
+pub(super) const NOT_SQLITE: &str = "is not an SQLite database; choose another path, or move that file away";
+
+pub(super) fn open(path: &Path) -> Result<Connection, Failure> {
+    let unreachable = |error| {
+        let path = path.display();
+        StoreError::Unavailable(format!("cannot create {path}: {error}; choose a folder that can be written"))
+    };
+    // SQLite gives special meanings to names such as `:memory:` and `file:x`, but never to an absolute path.
+    let file = std::path::absolute(path).map_err(unreachable)?;
+    match file.metadata() {
+        Ok(found) if found.is_dir() => return refuse(path, "is a folder; name a file inside it"),
+        // SQLite would take a file of one byte for an empty one, and overwrite it.
+        Ok(found) if found.len() == 1 => return refuse(path, NOT_SQLITE),
+        Ok(_) => {}
+        Err(_) => file.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(unreachable)?,
+    }
+    let mut log = file.clone().into_os_string();
+    log.push("-wal");
+    let had_log = Path::new(&log).exists();
+
+    let mut connection = Connection::open(&file)?;
+    connection.busy_handler(Some(wait_while_busy))?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    let started = Instant::now();
+    loop {
+        match prepare(&mut connection, path) {
+            Ok(()) => return Ok(connection),
+            // The switch to WAL upgrades a read lock, where SQLite gives up without calling the busy handler.
+            Err(Failure::Sqlite(error)) if is_contention(&error) && started.elapsed() < OPEN_PATIENCE => {
+                std::thread::sleep(BUSY_SLEEP);
+            }
+            Err(failure) => {
+                // Closing would otherwise fold a log that was left behind into a file that is not ours.
+                connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, had_log)?;
+                return Err(failure);
+            }
+        }
+    }
+}
+
+fn wait_while_busy(sleeps: i32) -> bool {
+    std::thread::sleep(BUSY_SLEEP);
+    sleeps < BUSY_SLEEPS
+}
+
+fn is_contention(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed))
+}
+
+fn prepare(connection: &mut Connection, path: &Path) -> Result<(), Failure> {
+    let version = recognise(&connection.transaction()?, path)?;
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
+    if mode != "wal" {
+        return refuse(path, "is on a file system that cannot share memory; put it on a local disk");
+    }
+    // An up-to-date file opens without waiting for a writer.
+    if version == MIGRATIONS.len() {
+        return Ok(());
+    }
+
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for (migration, version) in MIGRATIONS.iter().zip(1..).skip(recognise(&transaction, path)?) {
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction.pragma_update(None, "user_version", version)?;
+        tracing::debug!(path = %path.display(), version, "migrating the store");
+    }
+    Ok(transaction.commit()?)
+}
+
+/// How many migrations the file has had. It takes a transaction so that its reads agree with each other.
+fn recognise(transaction: &rusqlite::Transaction, path: &Path) -> Result<usize, Failure> {
+    let number = |sql| transaction.query_row(sql, [], |row| row.get::<_, i32>(0));
+    let objects = number("SELECT count(*) FROM sqlite_schema")?;
+    let known = MIGRATIONS.len();
+    match (number("PRAGMA application_id")?, usize::try_from(number("PRAGMA user_version")?)) {
+        (0, Ok(0)) if objects == 0 => Ok(0),
+        (APPLICATION_ID, Ok(version)) if version <= known => Ok(version),
+        (APPLICATION_ID, Ok(version)) => refuse(
+            path,
+            &format!(
+                "was written by a newer worldmesh (store version {version}; this build reads up to {known}); \
+                 upgrade worldmesh, or choose another path"
+            ),
+        ),
+        _ => {
+            refuse(path, "is another program's SQLite database; choose another path, or move that file away")
+        }
+    }
+}
+
+fn refuse<V>(path: &Path, problem: &str) -> Result<V, Failure> {
+    Err(StoreError::Refused(format!("{} {problem}", path.display())).into())
+}

@@ -1,0 +1,16 @@
+//! The statements that find rows by something other than a primary key.
+//!
+//! Each must stay within a partial index, and come out of it in order. The tests compile this file too, to
+//! check the query plans, so it holds nothing else.
+
+pub(super) const LIVE_ZONES: &str = "SELECT id, commit_number, deaths_seen, death, exited
+    FROM zone INDEXED BY zone_live WHERE death IS NULL ORDER BY id";
+
+pub(super) const KEYED: &str = "SELECT id, owner, generation, parked, login
+    FROM entity INDEXED BY entity_key WHERE key = ?1";
+
+pub(super) const NEXT_OWNER: &str = "SELECT owner
+    FROM entity INDEXED BY entity_owner WHERE parked = 0 AND owner > ?1 ORDER BY owner LIMIT 1";
+
+pub(super) const OWNED: &str = "SELECT id, generation, space, cell_x, cell_z
+    FROM entity INDEXED BY entity_owner WHERE parked = 0 AND owner = ?1 AND id > ?2 ORDER BY id";

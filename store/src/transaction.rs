@@ -1,0 +1,91 @@
+//! The reads and writes that the rules are made of.
+//!
+//! An implementation decides nothing. It runs alone against its tables, sees its own writes, and undoes them
+//! all if the rules return an error. No call may cost more than what it returns or writes, up to a logarithm:
+//! in particular, parked rows and dead zones are never walked over.
+
+use crate::{Orphan, Row, StoreError, StoredRow, World};
+use std::ops::ControlFlow;
+use worldmesh_model::{EntityId, Generation, SessionNumber, Tick, ZoneId};
+
+/// The numbers that outlive the rows and zones they count. Each only rises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Counters {
+    pub newest_zone: ZoneId,
+    pub deaths: u64,
+    pub tick: Tick,
+    /// The highest serial of [`ZoneId::WORLD`] that a row has ever had.
+    pub world_serial: u64,
+}
+
+/// One incarnation. It is kept after its death, so that a repeat of its exit is always answered.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Zone {
+    pub id: ZoneId,
+    pub commit: u64,
+    pub deaths_seen: u64,
+    /// Which death this was, counting from 1.
+    pub death: Option<u64>,
+    /// Whether it died by its own last commit, and was not buried.
+    pub exited: bool,
+}
+
+/// The columns of a row that decide who may write it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Custody {
+    pub owner: Option<ZoneId>,
+    pub generation: Generation,
+    pub parked: bool,
+    pub login: SessionNumber,
+}
+
+pub(crate) trait Transaction {
+    /// A verdict of the rules, or a failure of the storage.
+    type Error: From<StoreError>;
+
+    fn world(&self) -> Result<Option<World>, Self::Error>;
+    fn insert_world(&mut self, world: &World) -> Result<(), Self::Error>;
+    fn counters(&self) -> Result<Counters, Self::Error>;
+    fn set_counters(&mut self, counters: Counters) -> Result<(), Self::Error>;
+
+    fn zone(&self, id: ZoneId) -> Result<Option<Zone>, Self::Error>;
+    /// In id order.
+    fn live_zones(&self) -> Result<Vec<Zone>, Self::Error>;
+    /// Inserts or replaces a zone, leaving its claimed ids as they are.
+    fn put_zone(&mut self, zone: Zone) -> Result<(), Self::Error>;
+    /// The fence: raises the zone's commit number by one if it is alive and at `from`, and says if it did.
+    fn advance(&mut self, zone: ZoneId, from: u64) -> Result<bool, Self::Error>;
+    /// What the zone's last commit claimed. The rows cannot tell: a claim that failed because the zone had
+    /// the row already leaves it looking just like one that succeeded.
+    fn claimed(&self, zone: ZoneId) -> Result<Vec<EntityId>, Self::Error>;
+    fn set_claimed(&mut self, zone: ZoneId, ids: Vec<EntityId>) -> Result<(), Self::Error>;
+
+    fn row(&self, id: EntityId) -> Result<Option<StoredRow>, Self::Error>;
+    /// Up to `limit` rows above `after`, in id order.
+    fn page(&self, after: Option<EntityId>, limit: usize) -> Result<Vec<StoredRow>, Self::Error>;
+    fn custody(&self, id: EntityId) -> Result<Option<Custody>, Self::Error>;
+    fn keyed(&self, key: &str) -> Result<Option<(EntityId, Custody)>, Self::Error>;
+    /// Inserts an unparked row unless its id is taken, and says if it did.
+    fn insert(
+        &mut self,
+        row: &Row,
+        owner: Option<ZoneId>,
+        key: Option<&str>,
+        login: SessionNumber,
+    ) -> Result<bool, Self::Error>;
+    /// Replaces what an owner writes of an existing row.
+    fn replace(&mut self, row: &Row) -> Result<(), Self::Error>;
+    /// Replaces the custody of an existing row.
+    fn set_custody(&mut self, id: EntityId, custody: Custody) -> Result<(), Self::Error>;
+    fn delete(&mut self, id: EntityId) -> Result<(), Self::Error>;
+
+    /// The lowest zone above `after` that owns a row.
+    fn next_owner(&self, after: ZoneId) -> Result<Option<ZoneId>, Self::Error>;
+    /// Visits the unparked rows of `owner` above `after`, in id order, until told to stop.
+    fn visit_owned(
+        &self,
+        owner: Option<ZoneId>,
+        after: Option<EntityId>,
+        visit: impl FnMut(Orphan) -> ControlFlow<()>,
+    ) -> Result<(), Self::Error>;
+}

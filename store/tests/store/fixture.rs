@@ -1,0 +1,197 @@
+//! A store under test, with plain verbs that unwrap its replies and number its commits.
+
+use std::collections::BTreeMap;
+use tempfile::TempDir;
+use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, ZoneId};
+use worldmesh_store::*;
+
+pub struct Fixture {
+    store: Box<dyn Store>,
+    commits: BTreeMap<ZoneId, u64>,
+    _folder: Option<TempDir>,
+}
+
+/// Runs a request that must be answered with the given variant.
+macro_rules! expect {
+    ($fixture:expr, $request:expr, $reply:pat => $value:expr) => {
+        match $fixture.execute($request) {
+            Ok($reply) => $value,
+            other => panic!("unexpected outcome: {other:?}"),
+        }
+    };
+}
+
+impl Fixture {
+    pub fn new(store: impl Store + 'static) -> Self {
+        Self { store: Box::new(store), commits: BTreeMap::new(), _folder: None }
+    }
+
+    pub fn memory() -> Self {
+        Self::new(MemoryStore::default())
+    }
+
+    pub fn sqlite() -> Self {
+        let folder = TempDir::new().unwrap();
+        let store = SqliteStore::open(folder.path().join("world.db")).unwrap();
+        Self { _folder: Some(folder), ..Self::new(store) }
+    }
+
+    pub fn execute(&mut self, request: Request) -> Result<Reply, StoreError> {
+        self.store.execute(&request)
+    }
+
+    /// Generates a world of `rows`, and starts `N` zones.
+    pub fn start<const N: usize>(&mut self, rows: impl IntoIterator<Item = Row>) -> [ZoneId; N] {
+        self.create(world(1), rows.into_iter().collect());
+        std::array::from_fn(|_| self.register().0)
+    }
+
+    pub fn create(&mut self, world: World, rows: Vec<Row>) -> World {
+        expect!(self, Request::CreateWorld(world, rows), Reply::World(Some(world)) => world)
+    }
+
+    pub fn register(&mut self) -> (ZoneId, Roster) {
+        expect!(self, Request::Register, Reply::Registered(zone, roster) => (zone, roster))
+    }
+
+    pub fn survey(&mut self) -> Survey {
+        expect!(self, Request::Survey, Reply::Survey(survey) => survey)
+    }
+
+    pub fn bury_at(&mut self, zone: ZoneId, commit: u64) -> Survey {
+        expect!(self, Request::Bury { zone, commit }, Reply::Survey(survey) => survey)
+    }
+
+    pub fn bury(&mut self, zone: ZoneId) {
+        assert!(self.bury_at(zone, self.next(zone).number - 1).roster.is_dead(zone));
+    }
+
+    pub fn census(&mut self) -> Vec<(Cell, u32)> {
+        expect!(self, Request::Census, Reply::Census(census) => census)
+    }
+
+    pub fn login(&mut self, key: &str) -> (EntityId, SessionNumber) {
+        let request = Request::Login { key: key.into(), seed: 99 };
+        expect!(self, request, Reply::LoggedIn(id, session) => (id, session))
+    }
+
+    pub fn page(&mut self, after: Option<EntityId>, limit: usize) -> Vec<StoredRow> {
+        expect!(self, Request::ReadRows { after, limit }, Reply::Rows(rows) => rows)
+    }
+
+    pub fn rows(&mut self) -> Vec<StoredRow> {
+        self.page(None, usize::MAX)
+    }
+
+    pub fn row(&mut self, id: EntityId) -> StoredRow {
+        self.rows().into_iter().find(|stored| stored.row.id == id).expect("the entity has a row")
+    }
+
+    /// The zone's next commit, with nothing in it.
+    pub fn next(&self, zone: ZoneId) -> Commit {
+        Commit { zone, number: self.commits.get(&zone).map_or(1, |last| last + 1), ..Commit::default() }
+    }
+
+    pub fn commit(&mut self, commit: &Commit) -> Committed {
+        self.commits.insert(commit.zone, commit.number);
+        expect!(self, Request::Commit(commit.clone()), Reply::Committed(committed) => committed)
+    }
+
+    pub fn write(&mut self, zone: ZoneId, writes: impl IntoIterator<Item = Write>) -> Committed {
+        self.commit(&Commit { writes: writes.into_iter().collect(), ..self.next(zone) })
+    }
+
+    pub fn claim(&mut self, zone: ZoneId, claims: impl IntoIterator<Item = Orphan>) -> Vec<StoredRow> {
+        self.commit(&Commit { claims: claims.into_iter().collect(), ..self.next(zone) }).claimed
+    }
+
+    /// Commits that the zone has seen this many deaths, and returns the orphans.
+    pub fn see(&mut self, zone: ZoneId, deaths_seen: u64) -> Vec<Orphan> {
+        self.commit(&Commit { deaths_seen, ..self.next(zone) }).orphans
+    }
+
+    /// Commits a spawn of the zone's `serial`th entity.
+    pub fn spawn(&mut self, zone: ZoneId, serial: u64) -> Row {
+        let row = row(zone, serial);
+        self.write(zone, [Write::Insert(row.clone())]);
+        row
+    }
+
+    /// Runs a request that must fail and change nothing.
+    #[track_caller]
+    pub fn fails(&mut self, request: Request) -> StoreError {
+        let observe = |s: &mut Self| (s.execute(Request::ReadWorld), s.survey(), s.census(), s.rows());
+        let before = observe(self);
+        let error = self.execute(request).expect_err("the request fails");
+        assert_eq!(observe(self), before);
+        error
+    }
+
+    #[track_caller]
+    pub fn refuses(&mut self, request: Request) {
+        let error = self.fails(request);
+        assert!(matches!(error, StoreError::Refused(_)), "{error:?}");
+    }
+
+    #[track_caller]
+    pub fn refuses_writes(&mut self, zone: ZoneId, writes: impl IntoIterator<Item = Write>) {
+        self.refuses(Request::Commit(Commit { writes: writes.into_iter().collect(), ..self.next(zone) }));
+    }
+
+    #[track_caller]
+    pub fn fences(&mut self, commit: Commit) {
+        let zone = commit.zone;
+        assert_eq!(self.fails(Request::Commit(commit)), StoreError::Fenced(zone));
+    }
+}
+
+pub fn world(id: u64) -> World {
+    World { id, epoch: 1, created_unix_us: 1_700_000_000_000_000, schema: format!("{{\"game\":{id}}}") }
+}
+
+pub fn cell(x: i32, z: i32) -> Cell {
+    Cell { space: SpaceId::OPEN, x, z }
+}
+
+pub fn row(issuer: ZoneId, serial: u64) -> Row {
+    Row {
+        id: EntityId::new(issuer, serial),
+        kind: KindId(3),
+        generation: Generation(0),
+        cell: cell(1, -2),
+        seed: serial * 31,
+        session: SessionNumber(0),
+        last_input: 0,
+        state: b"first".to_vec(),
+    }
+}
+
+pub fn generated(serial: u64) -> Row {
+    row(ZoneId::WORLD, serial)
+}
+
+/// The row at this generation, with everything else that an owner may change changed too.
+pub fn changed(row: &Row, generation: u64) -> Row {
+    Row {
+        kind: KindId(row.kind.0 + 1),
+        generation: Generation(generation),
+        cell: cell(row.cell.x + 1, row.cell.z - 1),
+        seed: row.seed.wrapping_add(1),
+        last_input: row.last_input + 1,
+        state: [&row.state[..], b" and more"].concat(),
+        ..*row
+    }
+}
+
+/// The row as a claim leaves it.
+pub fn claimed(row: &Row, zone: ZoneId) -> StoredRow {
+    stored(&Row { generation: row.generation.claimed(), ..row.clone() }, Some(zone))
+}
+
+pub fn stored(row: &Row, owner: Option<ZoneId>) -> StoredRow {
+    StoredRow { row: row.clone(), owner, parked: false, key: None, login: SessionNumber(0) }
+}
+
+pub fn orphan(row: &Row, owner: Option<ZoneId>) -> Orphan {
+    Orphan { id: row.id, owner, generation: row.generation, cell: row.cell }
+}

@@ -1,0 +1,217 @@
+//! The file: keeping it, sharing it, searching it, and refusing one that is not ours.
+
+#[path = "../../src/sqlite/searches.rs"]
+mod searches;
+
+use crate::fixture::*;
+use rusqlite::Connection;
+use rusqlite::config::DbConfig;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Barrier;
+use tempfile::TempDir;
+use worldmesh_model::{SessionNumber, ZoneId};
+use worldmesh_store::*;
+
+fn scratch() -> (TempDir, PathBuf) {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("world.db");
+    (folder, path)
+}
+
+fn open(path: &Path) -> Fixture {
+    Fixture::new(SqliteStore::open(path).unwrap())
+}
+
+fn sql(path: &Path, statements: &str) -> Connection {
+    let connection = Connection::open(path).unwrap();
+    connection.execute_batch(statements).unwrap();
+    connection
+}
+
+/// Opening `path` is refused in one line that names it, the cause and a remedy, and leaves it as it was.
+#[track_caller]
+fn assert_refused(path: &Path, cause: &str, remedy: &str) {
+    let observe = || {
+        let names = fs::read_dir(path.parent().unwrap()).unwrap().map(|entry| entry.unwrap().file_name());
+        (fs::read(path).ok(), names.collect::<BTreeSet<_>>())
+    };
+    let before = observe();
+    let Err(StoreError::Refused(message)) = SqliteStore::open(path) else { panic!("it was not refused") };
+    assert!([path.to_str().unwrap(), cause, remedy].iter().all(|part| message.contains(part)), "{message}");
+    assert!(!message.contains('\n'), "{message}");
+    assert!(observe() == before, "the file or its folder changed");
+}
+
+#[test]
+fn everything_survives_reopening() {
+    let (_folder, path) = scratch();
+    let mut s = open(&path);
+    let [a, b] = s.start([generated(1)]);
+    s.login("ada");
+    s.spawn(b, 1);
+    s.bury(b);
+    let commit = Commit { deaths_seen: 1, claims: vec![orphan(&generated(1), None)], ..s.next(a) };
+    let before = (s.commit(&commit), s.rows(), s.survey());
+    drop(s);
+
+    let mut s = open(&path);
+    assert_eq!((s.commit(&commit), s.rows(), s.survey()), before);
+    assert_eq!(s.create(world(2), vec![]), world(1));
+    assert_eq!(s.register().0, ZoneId(3));
+    assert_eq!(s.login("ada"), (generated(2).id, SessionNumber(2)));
+    assert_eq!(s.login("bob").0, generated(3).id);
+    let mode: String = sql(&path, "").query_row("PRAGMA journal_mode", [], |row| row.get(0)).unwrap();
+    assert_eq!(mode, "wal");
+}
+
+#[test]
+fn servers_that_start_at_the_same_instant_share_one_world() {
+    const SERVERS: usize = 6;
+    for _ in 0..12 {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("new/world.db");
+        let start = Barrier::new(SERVERS);
+        let server = |id| {
+            start.wait();
+            let mut s = open(&path);
+            let world = s.create(world(id), vec![generated(id)]);
+            let (zone, _) = s.register();
+            let claimed = s.claim(zone, [orphan(&generated(world.id), None)]);
+            (world.id, zone, claimed.len())
+        };
+        let outcomes: [_; SERVERS] = std::thread::scope(|scope| {
+            std::array::from_fn(|index| scope.spawn(move || server(index as u64 + 1)))
+                .map(|thread| thread.join().unwrap())
+        });
+
+        assert_eq!(BTreeSet::from(outcomes.map(|(world, ..)| world)).len(), 1);
+        assert_eq!(BTreeSet::from(outcomes.map(|(_, zone, _)| zone)).len(), SERVERS);
+        assert_eq!(outcomes.iter().map(|(.., claimed)| claimed).sum::<usize>(), 1);
+        assert_eq!(open(&path).rows().len(), 1);
+    }
+}
+
+#[test]
+fn a_stuck_writer_makes_writes_unavailable_until_it_lets_go() {
+    let (_folder, path) = scratch();
+    let [a] = open(&path).start([]);
+    let stuck = sql(&path, "BEGIN IMMEDIATE");
+
+    // Opening and reading do not wait for it.
+    let mut s = open(&path);
+    let commit = s.next(a);
+    let error = s.fails(Request::Commit(commit.clone()));
+    assert!(matches!(&error, StoreError::Unavailable(why) if why.contains("world.db is locked")), "{error}");
+    drop(stuck);
+    s.commit(&commit);
+}
+
+#[test]
+fn zone_ids_and_session_numbers_run_out_with_a_refusal() {
+    let (_folder, path) = scratch();
+    let mut s = open(&path);
+    let [] = s.start([]);
+    s.login("ada");
+    let (zone, login) = (ZoneId::MAX.0 - 1, u32::MAX);
+    sql(&path, &format!("UPDATE counters SET newest_zone = {zone}; UPDATE entity SET login = {login}"));
+
+    assert_eq!(s.register().0, ZoneId::MAX);
+    s.refuses(Request::Register);
+    s.refuses(Request::Login { key: "ada".into(), seed: 1 });
+}
+
+#[test]
+fn searches_never_meet_parked_rows_dead_zones_or_another_owners_rows() {
+    let (_folder, path) = scratch();
+    let _store = open(&path);
+    let connection = sql(&path, "");
+    let column = |query: &str, column: usize| -> Vec<String> {
+        let mut statement = connection.prepare(query).unwrap();
+        statement.raw_query().mapped(|row| row.get(column)).map(Result::unwrap).collect()
+    };
+
+    for (search, plan) in [
+        (searches::LIVE_ZONES, "SCAN zone USING INDEX zone_live"),
+        (searches::KEYED, "SEARCH entity USING INDEX entity_key (key=?)"),
+        (searches::NEXT_OWNER, "SEARCH entity USING INDEX entity_owner (owner>?)"),
+        (searches::OWNED, "SEARCH entity USING INDEX entity_owner (owner=? AND rowid>?)"),
+    ] {
+        let steps = column(&format!("EXPLAIN QUERY PLAN {search}"), 3);
+        assert_eq!(steps.join("; ").replace("COVERING ", ""), plan);
+    }
+    assert_eq!(
+        column("SELECT sql FROM sqlite_schema WHERE type = 'index' ORDER BY name", 0),
+        [
+            "CREATE UNIQUE INDEX entity_key ON entity (key) WHERE key IS NOT NULL",
+            "CREATE INDEX entity_owner ON entity (owner) WHERE parked = 0",
+            "CREATE INDEX zone_live ON zone (id) WHERE death IS NULL",
+        ]
+    );
+}
+
+#[test]
+fn an_empty_file_becomes_a_store() {
+    let (_folder, path) = scratch();
+    fs::write(&path, "").unwrap();
+    assert_eq!(open(&path).create(world(1), vec![]), world(1));
+}
+
+#[test]
+fn a_file_that_is_not_sqlite_is_refused() {
+    let (_folder, path) = scratch();
+    for text in ["x", "notes\n", &"a long letter\n".repeat(1000)] {
+        fs::write(&path, text).unwrap();
+        assert_refused(&path, "is not an SQLite database", "choose another path");
+    }
+}
+
+#[test]
+fn another_programs_database_is_refused() {
+    for statements in [
+        "CREATE TABLE recipes (name)",
+        "PRAGMA journal_mode = WAL; CREATE TABLE recipes (name)",
+        "PRAGMA application_id = 7",
+        "PRAGMA user_version = 1",
+    ] {
+        let (_folder, path) = scratch();
+        sql(&path, statements);
+        assert_refused(&path, "another program's", "choose another path");
+    }
+}
+
+#[test]
+fn a_newer_store_is_refused_even_with_the_log_that_a_crash_left() {
+    for crashed in [false, true] {
+        let (_folder, path) = scratch();
+        open(&path);
+        let newer = sql(&path, "PRAGMA user_version = 999");
+        newer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, crashed).unwrap();
+        drop(newer);
+        assert_refused(&path, "store version 999", "upgrade worldmesh");
+    }
+}
+
+#[test]
+fn a_truncated_store_is_refused() {
+    let (_folder, path) = scratch();
+    open(&path);
+    fs::write(&path, &fs::read(&path).unwrap()[..5000]).unwrap();
+    assert_refused(&path, "is damaged", "restore it");
+}
+
+#[test]
+fn a_folder_is_refused() {
+    let (_folder, path) = scratch();
+    fs::create_dir(&path).unwrap();
+    assert_refused(&path, "is a folder", "name a file");
+}
+
+#[test]
+fn a_folder_that_cannot_be_created_is_reported() {
+    let (_folder, path) = scratch();
+    fs::write(&path, "in the way").unwrap();
+    let error = SqliteStore::open(path.join("inner.db")).unwrap_err();
+    assert!(matches!(&error, StoreError::Unavailable(why) if why.contains("inner.db")), "{error}");
+}

@@ -1,0 +1,79 @@
+//! World generation, and reading back what is stored.
+
+use crate::fixture::*;
+use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
+use worldmesh_store::*;
+
+fn a_new_store_is_empty(mut s: Fixture) {
+    assert_eq!(s.execute(Request::ReadWorld), Ok(Reply::World(None)));
+    assert_eq!((s.survey(), s.census(), s.rows()), (Survey::default(), vec![], vec![]));
+}
+
+fn generation_stores_the_world_and_its_rows_ownerless(mut s: Fixture) {
+    assert_eq!(s.create(world(1), vec![generated(2), generated(1)]), world(1));
+    assert_eq!(s.execute(Request::ReadWorld), Ok(Reply::World(Some(world(1)))));
+    assert_eq!(s.rows(), [stored(&generated(1), None), stored(&generated(2), None)]);
+}
+
+fn a_losing_or_repeated_generation_gets_the_winner_and_stores_nothing(mut s: Fixture) {
+    s.create(world(1), vec![generated(1)]);
+    assert_eq!(s.create(world(2), vec![changed(&generated(1), 0), generated(9)]), world(1));
+    assert_eq!(s.create(world(1), vec![generated(1)]), world(1));
+    assert_eq!(s.rows(), [stored(&generated(1), None)]);
+    assert_eq!(s.login("ada").0, generated(2).id);
+}
+
+fn generation_with_a_zones_id_or_a_duplicate_is_refused_whole(mut s: Fixture) {
+    s.refuses(Request::CreateWorld(world(1), vec![generated(1), row(ZoneId(1), 1)]));
+    s.refuses(Request::CreateWorld(world(1), vec![generated(1), generated(2), generated(1)]));
+    assert_eq!(s.create(world(2), vec![generated(1)]), world(2));
+}
+
+fn rows_are_paged_in_unsigned_id_order(mut s: Fixture) {
+    let [a] = s.start([]);
+    let rows = [1, 2, (1 << 63) - 1, 1 << 63, (1 << 63) + 1, u64::MAX]
+        .map(|bits| Row { id: EntityId::from_bits(bits).unwrap(), ..generated(1) });
+    s.write(a, rows.clone().map(Write::Insert));
+
+    let expected = rows.each_ref().map(|row| stored(row, Some(a)));
+    assert_eq!(s.page(None, 4), expected[..4]);
+    assert_eq!(s.page(Some(rows[1].id), 2), expected[2..4]);
+    assert_eq!(s.page(Some(rows[3].id), 4), expected[4..]);
+    assert_eq!(s.page(Some(rows[5].id), 4), []);
+    assert_eq!(s.page(None, 0), []);
+
+    let exit = s.commit(&Commit { exit: true, orphans_after: Some(rows[0].id), ..s.next(a) });
+    assert_eq!(exit.orphans, rows.map(|row| orphan(&row, Some(a)))[1..]);
+}
+
+fn extreme_values_come_back_unchanged(mut s: Fixture) {
+    let world = World { id: u64::MAX, epoch: u32::MAX, created_unix_us: 1 << 63, schema: "\"é\0\"".into() };
+    s.create(world.clone(), vec![]);
+    assert_eq!(s.execute(Request::ReadWorld), Ok(Reply::World(Some(world))));
+
+    let (a, _) = s.register();
+    let row = Row {
+        id: EntityId::new(ZoneId::MAX, EntityId::MAX_SERIAL),
+        kind: KindId(u16::MAX),
+        generation: Generation((1 << 63) - 1),
+        cell: Cell { space: SpaceId::PLACELESS, x: i32::MIN, z: i32::MAX },
+        seed: u64::MAX,
+        session: SessionNumber(u32::MAX),
+        last_input: u32::MAX,
+        state: (0..=255).cycle().take(100_000).collect(),
+    };
+    s.commit(&Commit { tick: Tick(u64::MAX), writes: vec![Write::Insert(row.clone())], ..s.next(a) });
+    let claim = Commit { tick: Tick(5), claims: vec![orphan(&row, Some(a))], ..s.next(a) };
+    assert_eq!(s.commit(&claim).claimed, [claimed(&row, a)]);
+    assert_eq!(s.commit(&claim).claimed, [claimed(&row, a)]);
+    assert_eq!(s.survey().tick, Tick(u64::MAX));
+}
+
+against_both_stores! {
+    a_new_store_is_empty,
+    generation_stores_the_world_and_its_rows_ownerless,
+    a_losing_or_repeated_generation_gets_the_winner_and_stores_nothing,
+    generation_with_a_zones_id_or_a_duplicate_is_refused_whole,
+    rows_are_paged_in_unsigned_id_order,
+    extreme_values_come_back_unchanged,
+}
