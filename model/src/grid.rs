@@ -90,7 +90,8 @@ impl Grid {
     #[inline]
     pub fn holds(&self, cell: Cell, point: Point) -> bool {
         let size = i64::from(self.cell_steps);
-        let within = |index: i32, steps: i32| (0..size).contains(&(i64::from(steps) - i64::from(index) * size));
+        let within =
+            |index: i32, steps: i32| (0..size).contains(&(i64::from(steps) - i64::from(index) * size));
         within(cell.x, point[0]) && within(cell.z, point[2])
     }
 

@@ -1,5 +1,86 @@
-//! Ids, ticks, the grid and the schema of a worldmesh world.
+//! Ids, ticks, the grid and the schema of a worldmesh world. No I/O and no clock.
+//!
+//! A game describes its state with plain `Copy` types and four derives:
+//!
+//! ```
+//! use worldmesh_model::prelude::*;
+//!
+//! #[derive(Component, Clone, Copy, Default)]
+//! #[net(id = 1, predicted)]
+//! struct Motion {
+//!     #[net(id = 1)]
+//!     position: Position,
+//!     #[net(id = 2, bits = 10)]
+//!     yaw: Angle,
+//! }
+//!
+//! #[derive(Component, Clone, Copy, Default)]
+//! #[net(id = 2, durable)]
+//! struct Bag {
+//!     #[net(id = 1, audience = Autonomous)]
+//!     items: List<u16, 60>,
+//! }
+//!
+//! #[derive(Kind, Default)]
+//! #[net(id = 1, range = 20)]
+//! struct Player {
+//!     motion: Motion,
+//!     bag: Bag,
+//! }
+//!
+//! #[derive(Input, Clone, Copy)]
+//! #[net(id = 1)]
+//! struct Walk(#[net(min = -1, max = 1, step = 0.01)] Vec2);
+//!
+//! #[derive(Message, Clone, Copy)]
+//! #[net(id = 1)]
+//! struct Hit(u16);
+//!
+//! fn declare(schema: &mut impl Declare) {
+//!     schema.kind::<Player>();
+//!     schema.input::<Walk>();
+//!     schema.message::<Hit>();
+//! }
+//!
+//! let catalog = worldmesh_model::Catalog::new(Schema::of(declare)).unwrap();
+//! assert_eq!(catalog[Player::ID].parts().len(), 2);
+//! ```
+
+pub mod bytes;
+mod catalog;
+pub mod clock;
+mod fields;
 mod grid;
 mod ids;
-pub use grid::*;
-pub use ids::*;
+mod layout;
+mod map;
+mod packing;
+mod random;
+mod record;
+mod schema;
+mod tagged;
+
+pub use catalog::Catalog;
+pub use clock::Time;
+pub use fields::{Angle, Blob, Codec, Field, Full, List, Position, Text, to_words, with_words};
+pub use grid::{Cell, Grid, Point, distance_squared};
+pub use ids::{EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
+pub use layout::{Layout, Part, Role, View, point_of, trailer_of};
+pub use map::{Axis, CellMap};
+pub use packing::Invalid;
+pub use random::Rng;
+pub use record::{Record, Unreadable};
+pub use schema::{
+    Audience, Component, ComponentDef, ComponentVisitor, Declare, Delivery, FieldDef, Input, Kind, KindDef,
+    Message, MessageDef, Persistence, Precision, RecordDef, Schema, SchemaError, Settings, Shape,
+};
+pub use worldmesh_derive::{Component, Field, Input, Kind, Message};
+
+/// What a game's rules need.
+pub mod prelude {
+    pub use crate::{
+        Angle, Blob, Codec, Component, Declare, EntityId, Field, Input, Kind, List, Message, Position, Rng,
+        Schema, Settings, Text, Tick,
+    };
+    pub use glam::{DVec2, DVec3, Quat, Vec2, Vec3, Vec4};
+}

@@ -1,1 +1,79 @@
-//! Derive macros for worldmesh schemas.
+//! Derive macros for worldmesh schemas. `docs/schema.md` lists every attribute.
+//!
+//! They generate only a description and the conversion to and from words. Whatever can be told from one
+//! type's own source is refused here, at the offending token; the rest is refused at start-up.
+
+mod attributes;
+mod fields;
+mod items;
+
+use proc_macro::TokenStream;
+use proc_macro_crate::{FoundCrate, crate_name};
+use quote::{format_ident, quote};
+use syn::DeriveInput;
+
+/// Makes a struct a component. It takes `#[net(id = N)]`, optionally with `durable`, `loose` (the default)
+/// or `transient`, and `predicted`.
+#[proc_macro_derive(Component, attributes(net))]
+pub fn component(input: TokenStream) -> TokenStream {
+    expand(input, items::component)
+}
+
+/// Makes a struct of components a kind of entity. It takes `#[net(id = N)]`, optionally with `importance`
+/// (default 1) and `range` in metres (default 0: it looks at no other entity).
+#[proc_macro_derive(Kind, attributes(net))]
+pub fn kind(input: TokenStream) -> TokenStream {
+    expand(input, items::kind)
+}
+
+/// Makes a struct a message. It takes `#[net(id = N)]`, optionally with `reliable` (the default) or
+/// `unreliable`.
+#[proc_macro_derive(Message, attributes(net))]
+pub fn message(input: TokenStream) -> TokenStream {
+    expand(input, items::message)
+}
+
+/// Makes a struct an input. It takes `#[net(id = N)]`.
+#[proc_macro_derive(Input, attributes(net))]
+pub fn input(input: TokenStream) -> TokenStream {
+    expand(input, items::input)
+}
+
+/// Lets a struct, or an enum whose variants are plain and numbered, be a field.
+#[proc_macro_derive(Field, attributes(net))]
+pub fn field(input: TokenStream) -> TokenStream {
+    expand(input, items::field)
+}
+
+fn expand(
+    input: TokenStream,
+    derive: fn(&DeriveInput) -> syn::Result<proc_macro2::TokenStream>,
+) -> TokenStream {
+    let input = syn::parse_macro_input!(input as DeriveInput);
+    let body = match input.generics.params.is_empty() {
+        true => derive(&input),
+        false => Err(syn::Error::new_spanned(&input.generics, "a type in a schema cannot be generic")),
+    };
+    match body {
+        Ok(body) => {
+            let model = model_path();
+            quote!(const _: () = { use #model as __model; #body };).into()
+        }
+        Err(error) => error.into_compile_error().into(),
+    }
+}
+
+/// A game's rules depend on the model directly, and its server reaches it through `worldmesh`.
+fn model_path() -> proc_macro2::TokenStream {
+    let found = |package: &str| {
+        crate_name(package).ok().map(|found| match found {
+            FoundCrate::Itself => format_ident!("{}", package.replace('-', "_")),
+            FoundCrate::Name(name) => format_ident!("{name}"),
+        })
+    };
+    match (found("worldmesh-model"), found("worldmesh")) {
+        (Some(model), _) => quote!(::#model),
+        (None, Some(worldmesh)) => quote!(::#worldmesh::__model),
+        (None, None) => quote!(::worldmesh_model),
+    }
+}

@@ -1,0 +1,101 @@
+//! The cluster clock as one server sees it, and the pacing of ticks by it.
+//!
+//! Cluster time is the time since tick 0 began. Nothing here reads a clock: callers say what time it is.
+
+use crate::Tick;
+use std::collections::VecDeque;
+use std::time::Duration;
+
+/// A reading of one process's monotonic clock.
+pub type Time = Duration;
+
+/// How many exchanges the offset is chosen from.
+const SAMPLES: usize = 8;
+
+/// The tick that is running at `cluster_time`.
+pub fn tick_at(cluster_time: Duration, tick_rate: u32) -> Tick {
+    Tick((cluster_time.as_micros() * u128::from(tick_rate) / 1_000_000) as u64)
+}
+
+/// The cluster time at which `tick` begins, rounded up so that [`tick_at`] gives `tick` back.
+pub fn start_of(tick: Tick, tick_rate: u32) -> Duration {
+    Duration::from_micros((u128::from(tick.0) * 1_000_000).div_ceil(u128::from(tick_rate)) as u64)
+}
+
+/// How a server trades delay for completeness when it, or a zone that feeds it, is late.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pacing {
+    /// How long a tick waits for a feed that was on time before, in ticks. Waiting longer rides out longer
+    /// hiccups of a zone without a skipped sample, and delays everyone when it does.
+    pub wait_ticks: f64,
+    /// How many missed ticks are run back to back after a stall. Beyond that they are skipped.
+    pub catch_up_ticks: u64,
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        Self { wait_ticks: 0.75, catch_up_ticks: 8 }
+    }
+}
+
+/// Says which tick to run and when. The ticks it gives out only rise, whatever the clock does.
+#[derive(Debug)]
+pub struct Ticker {
+    tick_rate: u32,
+    pacing: Pacing,
+    /// Round trip, and cluster time less local time in microseconds.
+    samples: VecDeque<(Duration, i64)>,
+    offset_us: Option<i64>,
+    last: Option<Tick>,
+}
+
+impl Ticker {
+    /// A ticker that gives out nothing until its first [`Self::synchronise`].
+    pub fn new(tick_rate: u32, pacing: Pacing) -> Self {
+        Self { tick_rate, pacing, samples: VecDeque::new(), offset_us: None, last: None }
+    }
+
+    /// Takes in the orchestrator's answer to a question asked at `asked`.
+    pub fn synchronise(&mut self, asked: Time, answered: Time, cluster_time: Duration) {
+        let round_trip = answered.saturating_sub(asked);
+        if self.samples.len() == SAMPLES {
+            self.samples.pop_front();
+        }
+        let offset_us = cluster_time.as_micros() as i64 - (asked + round_trip / 2).as_micros() as i64;
+        self.samples.push_back((round_trip, offset_us));
+        // The quickest exchange had the least room for asymmetric delay. Of equals, the newest counts.
+        self.offset_us = self.samples.iter().rev().min_by_key(|sample| sample.0).map(|sample| sample.1);
+    }
+
+    /// The last tick that was run.
+    pub fn last(&self) -> Option<Tick> {
+        self.last
+    }
+
+    /// The next tick to run. It may not have begun yet.
+    pub fn next(&self, now: Time) -> Option<Tick> {
+        let cluster_us = (now.as_micros() as i64 + self.offset_us?).max(0);
+        let current = tick_at(Duration::from_micros(cluster_us as u64), self.tick_rate);
+        Some(match self.last {
+            Some(last) if current.since(last + 1) <= self.pacing.catch_up_ticks => last + 1,
+            _ => current,
+        })
+    }
+
+    /// Records that `tick` was run.
+    pub fn ran(&mut self, tick: Tick) {
+        assert!(self.last < Some(tick), "ticks never go back");
+        self.last = Some(tick);
+    }
+
+    /// When `tick` begins on the local clock.
+    pub fn start(&self, tick: Tick) -> Time {
+        let local_us = start_of(tick, self.tick_rate).as_micros() as i64 - self.offset_us.unwrap_or(0);
+        Duration::from_micros(local_us.max(0) as u64)
+    }
+
+    /// When `tick` stops waiting for feeds.
+    pub fn deadline(&self, tick: Tick) -> Time {
+        self.start(tick) + Duration::from_secs_f64(self.pacing.wait_ticks / f64::from(self.tick_rate))
+    }
+}

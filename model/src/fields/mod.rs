@@ -1,0 +1,198 @@
+//! The Rust types that can be fields, and their one conversion: to and from words.
+//!
+//! A value's *words* are its numbers at full precision, 64 bits each: integers sign-extended, floats as the
+//! bits of an `f64`, and unused room as zero. Quantising, checking and storing all work on words, driven by
+//! the schema, so they need no game code.
+
+mod bounded;
+
+pub use bounded::{Blob, Full, List, Text};
+
+use crate::{EntityId, Shape};
+use glam::{DVec2, DVec3, Quat, Vec2, Vec3, Vec4};
+
+/// A type that can be a field. Derive it for a struct of fields or an enum of plain variants.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a field in a schema",
+    note = "use `Text<N>` for a string, `List<T, N>` for a vector and `Option<EntityId>` for a reference; \
+            derive `Field` for your own type, or give it `#[net(codec = …)]`"
+)]
+pub trait Field: Copy + Send + Sync + 'static {
+    #[doc(hidden)]
+    const WORDS: usize;
+    #[doc(hidden)]
+    fn shape() -> Shape;
+    /// Fills exactly `WORDS` words.
+    #[doc(hidden)]
+    fn write(&self, words: &mut [u64]);
+    /// Makes some value of any `WORDS` words.
+    #[doc(hidden)]
+    fn read(words: &[u64]) -> Self;
+}
+
+/// A game's own encoding of a type that is not a [`Field`], named by `#[net(codec = …)]`.
+///
+/// The encoded form is also what is handed off and stored, so whatever `encode` drops is lost then.
+pub trait Codec<T> {
+    /// What the schema sees.
+    type Wire: Field;
+    /// Converts for sending or saving.
+    fn encode(value: &T) -> Self::Wire;
+    /// Converts back. In an input, `wire` is whatever a client chose.
+    fn decode(wire: Self::Wire) -> T;
+}
+
+/// An entity's place in its space, in metres; y is up. Every kind has exactly one field of this type.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Position(pub DVec3);
+
+impl Position {
+    /// The position with these coordinates.
+    pub const fn new(x: f64, y: f64, z: f64) -> Self {
+        Self(DVec3::new(x, y, z))
+    }
+}
+
+impl std::ops::Deref for Position {
+    type Target = DVec3;
+
+    fn deref(&self) -> &DVec3 {
+        &self.0
+    }
+}
+
+impl std::ops::DerefMut for Position {
+    fn deref_mut(&mut self) -> &mut DVec3 {
+        &mut self.0
+    }
+}
+
+/// Radians. Views show it wrapped to between 0 and 2π.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Angle(pub f32);
+
+impl Angle {
+    /// The angle of (`x`, `z`) from the x axis towards the z axis, the same on every platform.
+    pub fn towards(x: f64, z: f64) -> Self {
+        Self(libm::atan2(z, x) as f32)
+    }
+
+    /// The unit vector on the ground plane that points this way, the same on every platform.
+    pub fn direction(self) -> DVec3 {
+        let (sin, cos) = libm::sincos(f64::from(self.0));
+        DVec3::new(cos, 0.0, sin)
+    }
+}
+
+macro_rules! scalar {
+    ($type:ty, $shape:expr, |$value:ident| $to_word:expr, |$word:ident| $from_word:expr) => {
+        impl Field for $type {
+            const WORDS: usize = 1;
+
+            fn shape() -> Shape {
+                $shape
+            }
+
+            #[inline]
+            fn write(&self, words: &mut [u64]) {
+                let $value = *self;
+                words[0] = $to_word;
+            }
+
+            #[inline]
+            fn read(words: &[u64]) -> Self {
+                let $word = words[0];
+                $from_word
+            }
+        }
+    };
+}
+
+macro_rules! integers {
+    ($($type:ty)*) => {$(
+        scalar!(
+            $type,
+            Shape::Int { width: <$type>::BITS as u8, signed: <$type>::MIN != 0 },
+            |value| value as u64,
+            |word| word as $type
+        );
+    )*};
+}
+
+integers!(u8 u16 u32 u64 i8 i16 i32 i64);
+scalar!(bool, Shape::Bool, |value| u64::from(value), |word| word != 0);
+scalar!(f32, Shape::Float { width: 32 }, |value| f64::from(value).to_bits(), |word| f64::from_bits(word)
+    as f32);
+scalar!(f64, Shape::Float { width: 64 }, |value| value.to_bits(), |word| f64::from_bits(word));
+scalar!(Angle, Shape::Angle, |value| f64::from(value.0).to_bits(), |word| Angle(f64::from_bits(word) as f32));
+scalar!(Option<EntityId>, Shape::Entity, |id| id.map_or(0, EntityId::to_bits), |word| EntityId::from_bits(
+    word
+));
+
+macro_rules! floats {
+    ($($type:ty: [$float:ty; $len:literal], $shape:expr, $from_array:expr;)*) => {$(
+        impl Field for $type {
+            const WORDS: usize = $len;
+
+            fn shape() -> Shape {
+                $shape
+            }
+
+            #[inline]
+            fn write(&self, words: &mut [u64]) {
+                self.to_array().write(words);
+            }
+
+            #[inline]
+            fn read(words: &[u64]) -> Self {
+                $from_array(<[$float; $len]>::read(words))
+            }
+        }
+    )*};
+}
+
+floats! {
+    Vec2: [f32; 2], Shape::Vector { len: 2, width: 32 }, Vec2::from_array;
+    Vec3: [f32; 3], Shape::Vector { len: 3, width: 32 }, Vec3::from_array;
+    Vec4: [f32; 4], Shape::Vector { len: 4, width: 32 }, Vec4::from_array;
+    DVec2: [f64; 2], Shape::Vector { len: 2, width: 64 }, DVec2::from_array;
+    DVec3: [f64; 3], Shape::Vector { len: 3, width: 64 }, DVec3::from_array;
+    Quat: [f32; 4], Shape::Quat, Quat::from_array;
+    Position: [f64; 3], Shape::Position, |[x, y, z]: [f64; 3]| Position::new(x, y, z);
+}
+
+impl<T: Field, const N: usize> Field for [T; N] {
+    const WORDS: usize = N * T::WORDS;
+
+    fn shape() -> Shape {
+        Shape::Array { len: N, item: Box::new(T::shape()) }
+    }
+
+    #[inline]
+    fn write(&self, words: &mut [u64]) {
+        for (index, item) in self.iter().enumerate() {
+            item.write(&mut words[index * T::WORDS..]);
+        }
+    }
+
+    #[inline]
+    fn read(words: &[u64]) -> Self {
+        std::array::from_fn(|index| T::read(&words[index * T::WORDS..]))
+    }
+}
+
+/// Runs `with` on `count` zeroed words, which are on the stack unless there are many.
+#[inline]
+pub fn with_words<R>(count: usize, with: impl FnOnce(&mut [u64]) -> R) -> R {
+    match count {
+        ..=32 => with(&mut [0; 32][..count]),
+        _ => with(&mut vec![0; count]),
+    }
+}
+
+/// The words of `value`.
+pub fn to_words<T: Field>(value: &T) -> Vec<u64> {
+    let mut words = vec![0; T::WORDS];
+    value.write(&mut words);
+    words
+}

@@ -1,0 +1,73 @@
+//! Packed state: a value quantised into *lanes*, which are unsigned integers of a known width, up to 32 bits.
+//!
+//! Feeds, mirrors and snapshots know entities only as lanes. Two states look the same to a viewer exactly
+//! when their lanes are equal, so unused room is always zero.
+
+mod compile;
+mod op;
+
+pub(crate) use compile::Compiler;
+
+use op::Op;
+
+/// A value that its field does not allow.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field} {reason}")]
+pub struct Invalid {
+    /// The field, such as `Health.current`.
+    pub field: String,
+    /// What is wrong, such as `is NaN`.
+    pub reason: String,
+}
+
+/// How some fields of one record turn into lanes and back.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Plan(Vec<Step>);
+
+#[derive(Clone, Debug)]
+struct Step {
+    word: usize,
+    lane: usize,
+    op: Op,
+    field: Box<str>,
+}
+
+impl Plan {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn check(&self, words: &[u64]) -> Result<(), Invalid> {
+        self.0.iter().try_for_each(|step| step.op.check(&words[step.word..], &step.field))
+    }
+
+    /// `words` must have passed [`Self::check`].
+    #[inline]
+    pub(crate) fn pack(&self, words: &[u64], lanes: &mut [u32]) {
+        for step in &self.0 {
+            step.op.pack(&words[step.word..], &mut lanes[step.lane..]);
+        }
+    }
+
+    /// Accepts any lanes. The words of fields that the plan leaves out are not touched.
+    pub(crate) fn unpack(&self, lanes: &[u32], words: &mut [u64]) {
+        for step in &self.0 {
+            step.op.unpack(&lanes[step.lane..], &mut words[step.word..]);
+        }
+    }
+}
+
+/// Writes the length of `bytes`, then `bytes`, eight to a word, and zeroes the rest of `words`.
+pub(crate) fn bytes_to_words(bytes: &[u8], words: &mut [u64]) {
+    words.fill(0);
+    words[0] = bytes.len() as u64;
+    for (index, byte) in bytes.iter().enumerate() {
+        words[1 + index / 8] |= u64::from(*byte) << (index % 8 * 8);
+    }
+}
+
+/// Undoes [`bytes_to_words`].
+pub(crate) fn words_to_bytes(words: &[u64]) -> impl Iterator<Item = u8> {
+    words[1..].iter().flat_map(|word| word.to_le_bytes()).take(words[0] as usize)
+}

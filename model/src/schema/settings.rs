@@ -1,0 +1,78 @@
+//! The constants of a world, stored with it and the same on every server.
+
+use super::SchemaError;
+use crate::Grid;
+use serde::{Deserialize, Serialize};
+
+/// The most cells that an interest radius or an interaction range may reach across. Subscriptions name
+/// every cell in reach, so their size grows with the square of this.
+const MAX_REACH_CELLS: f64 = 32.0;
+
+/// The constants of a world.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    /// The game's name.
+    pub name: String,
+    /// The game's version, which every stored row carries.
+    pub version: u32,
+    /// Ticks per second, from 1 to 120. CPU and bandwidth grow with it.
+    pub tick_rate: u32,
+    /// The side of a cell. Smaller cells balance more finely, and make subscriptions longer.
+    pub cell_size_m: f64,
+    /// The step of replicated positions. The world reaches a billion steps from the origin.
+    pub resolution_m: f64,
+    /// How far a client sees from its avatar. 0 shows it the whole space.
+    pub interest_radius_m: f64,
+    /// How much farther an entity must go before it leaves a client's view.
+    pub interest_margin_m: f64,
+    /// How many ticks it must then stay that far away, so that wobbling at the rim costs no resends.
+    pub interest_linger_ticks: u8,
+    /// The most that one client is sent, without the transport's headers. 0 leaves only the link's limit.
+    pub client_kbit_per_s: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            name: "game".to_owned(),
+            version: 1,
+            tick_rate: 30,
+            cell_size_m: 64.0,
+            resolution_m: 0.01,
+            interest_radius_m: 100.0,
+            interest_margin_m: 5.0,
+            interest_linger_ticks: 10,
+            client_kbit_per_s: 512,
+        }
+    }
+}
+
+impl Settings {
+    /// The grid that these settings describe.
+    pub fn grid(&self) -> Grid {
+        Grid::new(self.resolution_m, self.cell_size_m)
+    }
+
+    /// The whole ticks that last at least `seconds`.
+    pub fn ticks(&self, seconds: f64) -> u64 {
+        (seconds * f64::from(self.tick_rate)).ceil() as u64
+    }
+
+    pub(super) fn max_reach_m(&self) -> f64 {
+        self.cell_size_m * MAX_REACH_CELLS
+    }
+
+    pub(super) fn validate(&self) -> Result<(), SchemaError> {
+        let within = |name: &str, value: f64, min: f64, max: f64| match (min..=max).contains(&value) {
+            true => Ok(()),
+            false => {
+                Err(SchemaError(format!("the setting {name} is {value}; it must be from {min} to {max}")))
+            }
+        };
+        within("tick_rate", f64::from(self.tick_rate), 1.0, 120.0)?;
+        within("resolution_m", self.resolution_m, 1e-4, 1.0)?;
+        within("cell_size_m", self.cell_size_m, (self.resolution_m * 8.0).max(1.0), self.resolution_m * 1e7)?;
+        within("interest_radius_m", self.interest_radius_m, 0.0, self.max_reach_m())?;
+        within("interest_margin_m", self.interest_margin_m, 0.0, self.max_reach_m())
+    }
+}

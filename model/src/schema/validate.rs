@@ -1,0 +1,170 @@
+//! The rules that a schema must keep, apart from those on precision, which packing checks as it compiles.
+//!
+//! Schemas also arrive as data, so nothing that the derive macros enforce is taken on trust.
+
+use super::{
+    Audience, ComponentDef, Delivery, FieldDef, KindDef, RecordDef, Schema, SchemaError, Shape, words,
+};
+
+const MAX_FIELDS: usize = 64;
+/// Sets of a kind's components are the bits of a `u64`.
+const MAX_COMPONENTS_PER_KIND: usize = 64;
+/// The most numbers in an entity or a message: 32 KiB at full precision.
+const MAX_WORDS: usize = 4096;
+/// Keeps several inputs within one datagram.
+const MAX_INPUT_WORDS: usize = 32;
+
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(SchemaError(format!($($message)+)));
+        }
+    };
+}
+
+impl Schema {
+    pub(crate) fn validate(&self) -> Result<(), SchemaError> {
+        self.settings.validate()?;
+        unique("kinds", self.kinds.iter().map(|def| (def.id.0, &def.name)))?;
+        unique("components", self.components.iter().map(|def| (def.record.id, &def.record.name)))?;
+        unique("inputs", self.inputs.iter().map(|def| (def.id, &def.name)))?;
+        unique("messages", self.messages.iter().map(|def| (def.record.id, &def.record.name)))?;
+        self.components.iter().try_for_each(component)?;
+        self.inputs.iter().try_for_each(|def| record(def, MAX_INPUT_WORDS))?;
+        for def in &self.messages {
+            record(&def.record, MAX_WORDS)?;
+            require!(
+                def.delivery != Delivery::Durable,
+                "the message {} is durable, and this version delivers only reliable and unreliable messages",
+                def.record.name
+            );
+        }
+        self.kinds.iter().try_for_each(|def| self.validate_kind(def))
+    }
+
+    fn validate_kind(&self, def: &KindDef) -> Result<(), SchemaError> {
+        let (name, count, reach_m) = (&def.name, def.components.len(), self.settings.max_reach_m());
+        require!(
+            count <= MAX_COMPONENTS_PER_KIND,
+            "the kind {name} has {count} components; the most is {MAX_COMPONENTS_PER_KIND}"
+        );
+        require!(
+            (1e-3..=1e3).contains(&def.importance),
+            "the importance of {name} must be from 0.001 to 1000"
+        );
+        require!(
+            (0.0..=reach_m).contains(&def.range_m),
+            "the range of {name} is {} m; with this cell size it must be from 0 to {reach_m} m",
+            def.range_m
+        );
+        let (mut positions, mut size) = (0, 0);
+        for (index, id) in def.components.iter().enumerate() {
+            let Some(ComponentDef { record, .. }) = self.components.iter().find(|def| def.record.id == *id)
+            else {
+                return Err(SchemaError(format!(
+                    "the kind {name} has component {id}, which is not declared"
+                )));
+            };
+            require!(!def.components[..index].contains(id), "the kind {name} has {} twice", record.name);
+            positions += record.fields.iter().filter(|field| field.shape == Shape::Position).count();
+            size += words(&record.fields);
+        }
+        require!(
+            positions == 1,
+            "the components of {name} have {positions} fields of type Position; a kind needs exactly one"
+        );
+        require!(size <= MAX_WORDS, "the kind {name} holds {size} numbers; the most is {MAX_WORDS}");
+        Ok(())
+    }
+}
+
+fn unique<'a>(what: &str, items: impl Iterator<Item = (u16, &'a String)>) -> Result<(), SchemaError> {
+    let mut seen = std::collections::BTreeMap::new();
+    for (id, name) in items {
+        require!(id != 0, "{name} has id 0; the ids of {what} start at 1");
+        if let Some(first) = seen.insert(id, name) {
+            return Err(SchemaError(format!(
+                "the {what} {first} and {name} both have id {id}; give one a new id"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn component(def: &ComponentDef) -> Result<(), SchemaError> {
+    let name = &def.record.name;
+    size(&def.record, MAX_WORDS)?;
+    field_list(name, &def.record.fields)?;
+    for field in &def.record.fields {
+        let path = format!("{name}.{}", field.name);
+        require!(
+            !def.predicted || matches!(field.audience, Audience::Client | Audience::Autonomous),
+            "{name} is predicted, so its controller must see {path}; make it Client or Autonomous"
+        );
+        match field.shape {
+            Shape::Position => {
+                require!(
+                    field.audience == Audience::Client,
+                    "{path} is a Position, so its audience must be Client"
+                )
+            }
+            _ => shape(&path, &field.shape)?,
+        }
+    }
+    Ok(())
+}
+
+fn record(def: &RecordDef, max_words: usize) -> Result<(), SchemaError> {
+    size(def, max_words)?;
+    inner_fields(&def.name, &def.fields)
+}
+
+fn size(def: &RecordDef, max_words: usize) -> Result<(), SchemaError> {
+    let size = words(&def.fields);
+    require!(size <= max_words, "{} holds {size} numbers; the most is {max_words}", def.name);
+    Ok(())
+}
+
+fn field_list(path: &str, fields: &[FieldDef]) -> Result<(), SchemaError> {
+    require!(fields.len() <= MAX_FIELDS, "{path} has {} fields; the most is {MAX_FIELDS}", fields.len());
+    unique(&format!("fields of {path}"), fields.iter().map(|field| (field.id, &field.name)))
+}
+
+fn inner_fields(path: &str, fields: &[FieldDef]) -> Result<(), SchemaError> {
+    field_list(path, fields)?;
+    fields.iter().try_for_each(|field| {
+        let path = format!("{path}.{}", field.name);
+        require!(
+            field.audience == Audience::Client,
+            "{path} has an audience, which only a component's own fields can"
+        );
+        shape(&path, &field.shape)
+    })
+}
+
+fn shape(path: &str, of: &Shape) -> Result<(), SchemaError> {
+    match of {
+        Shape::Position => {
+            return Err(SchemaError(format!(
+                "{path} is a Position, which must be a field of a component itself; use DVec3 for other points"
+            )));
+        }
+        Shape::Int { width, .. } => require!([8, 16, 32, 64].contains(width), "{path} is {width} bits wide"),
+        Shape::Float { width } | Shape::Vector { width, .. } => {
+            require!([32, 64].contains(width), "{path} is {width} bits wide")
+        }
+        Shape::Enum { variants } => require!(!variants.is_empty(), "{path} is an enum with no variants"),
+        Shape::Array { item, .. } | Shape::List { item, .. } => {
+            require!(item.words() > 0, "the items of {path} are empty");
+            shape(path, item)?;
+        }
+        Shape::Struct { fields } => inner_fields(path, fields)?,
+        Shape::Bool
+        | Shape::Angle
+        | Shape::Quat
+        | Shape::Entity
+        | Shape::Text { .. }
+        | Shape::Bytes { .. } => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! The tagged form: state at full precision, for the store, handoffs and messages.
+//!
+//! Unlike lanes it does not depend on a field's order, width or precision, so it outlives changes to them.
+//!
+//! ```text
+//! entity  = format (1 byte, now 1), game version (varint), entry per component
+//! entry   = id (varint), length (varint), value
+//! struct  = entry per field
+//! integer = magnitude, lowest byte first, without leading zeros; if negative, all 8 bytes and then a 1
+//! float   = 4 or 8 bytes, lowest first
+//! text    = its bytes
+//! list    = length (varint) and value per item; arrays, vectors, positions and quaternions too
+//! ```
+
+use crate::bytes::{Malformed, Reader, put_varint};
+use crate::packing::{bytes_to_words, words_to_bytes};
+use crate::{FieldDef, Shape};
+
+pub(crate) const FORMAT: u8 = 1;
+
+/// Appends what `write` writes, after its length.
+pub(crate) fn put_delimited(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.push(0);
+    write(out);
+    match out.len() - start - 1 {
+        len @ ..0x80 => out[start] = len as u8,
+        len => {
+            let mut prefix = Vec::new();
+            put_varint(&mut prefix, len as u64);
+            out.splice(start..=start, prefix);
+        }
+    }
+}
+
+pub(crate) fn put_fields(out: &mut Vec<u8>, fields: &[FieldDef], mut words: &[u64]) {
+    for field in fields {
+        let (value, rest) = words.split_at(field.shape.words());
+        put_varint(out, field.id.into());
+        put_delimited(out, |out| put_value(out, &field.shape, value));
+        words = rest;
+    }
+}
+
+/// What the parts of a vector, position or quaternion are.
+fn part(shape: &Shape) -> Shape {
+    match shape {
+        Shape::Vector { width, .. } => Shape::Float { width: *width },
+        Shape::Position => Shape::Float { width: 64 },
+        _ => Shape::Float { width: 32 },
+    }
+}
+
+fn put_items(out: &mut Vec<u8>, item: &Shape, words: &[u64]) {
+    for words in words.chunks_exact(item.words()) {
+        put_delimited(out, |out| put_value(out, item, words));
+    }
+}
+
+fn put_value(out: &mut Vec<u8>, shape: &Shape, words: &[u64]) {
+    match shape {
+        Shape::Int { signed: true, .. } if (words[0] as i64) < 0 => {
+            out.extend((words[0] as i64).unsigned_abs().to_le_bytes());
+            out.push(1);
+        }
+        Shape::Bool | Shape::Int { .. } | Shape::Enum { .. } | Shape::Entity => {
+            out.extend(&words[0].to_le_bytes()[..8 - words[0].leading_zeros() as usize / 8]);
+        }
+        Shape::Float { width: 64 } => out.extend(words[0].to_le_bytes()),
+        Shape::Float { .. } | Shape::Angle => out.extend((f64::from_bits(words[0]) as f32).to_le_bytes()),
+        Shape::Vector { .. } | Shape::Position | Shape::Quat => put_items(out, &part(shape), words),
+        Shape::Text { .. } | Shape::Bytes { .. } => out.extend(words_to_bytes(words)),
+        Shape::Array { item, .. } => put_items(out, item, words),
+        Shape::List { item, .. } => put_items(out, item, &words[1..=words[0] as usize * item.words()]),
+        Shape::Struct { fields } => put_fields(out, fields, words),
+    }
+}
+
+/// Overwrites the words of the fields that `bytes` has, and leaves the others.
+pub(crate) fn read_fields(bytes: &[u8], fields: &[FieldDef], words: &mut [u64]) -> Result<(), Malformed> {
+    let mut reader = Reader::new(bytes);
+    while !reader.is_empty() {
+        let id: u16 = reader.varint()?;
+        let index = fields.iter().position(|field| field.id == id);
+        // Skipping it would lose it at the next save.
+        let index = index.ok_or(Malformed("it has a field that the schema lacks"))?;
+        let (start, shape) = (crate::schema::words(&fields[..index]), &fields[index].shape);
+        read_value(reader.prefixed()?, shape, &mut words[start..start + shape.words()])?;
+    }
+    Ok(())
+}
+
+fn read_items(bytes: &[u8], item: &Shape, words: &mut [u64]) -> Result<u64, Malformed> {
+    let (mut reader, mut slots, mut count) = (Reader::new(bytes), words.chunks_exact_mut(item.words()), 0);
+    while !reader.is_empty() {
+        read_value(reader.prefixed()?, item, slots.next().ok_or(Malformed("a list is too long"))?)?;
+        count += 1;
+    }
+    Ok(count)
+}
+
+fn read_integer(bytes: &[u8], signed: bool) -> Result<u64, Malformed> {
+    let (digits, negative) = match bytes.split_at_checked(8) {
+        Some((digits, [1])) => (digits, true),
+        Some((_, [_, ..])) => return Err(Malformed("an integer is too long")),
+        _ => (bytes, false),
+    };
+    let magnitude = digits.iter().rev().fold(0, |sum, byte| sum << 8 | i128::from(*byte));
+    let value = if negative { -magnitude } else { magnitude };
+    let word = if signed { i64::try_from(value).map(|value| value as u64) } else { u64::try_from(value) };
+    word.map_err(|_| Malformed("an integer does not fit its field"))
+}
+
+fn read_value(bytes: &[u8], shape: &Shape, words: &mut [u64]) -> Result<(), Malformed> {
+    match shape {
+        Shape::Int { signed, .. } => words[0] = read_integer(bytes, *signed)?,
+        Shape::Bool | Shape::Enum { .. } | Shape::Entity => words[0] = read_integer(bytes, false)?,
+        Shape::Float { .. } | Shape::Angle => {
+            words[0] = match bytes.len() {
+                4 => f64::from(f32::from_le_bytes(Reader::new(bytes).array()?)).to_bits(),
+                8 => u64::from_le_bytes(Reader::new(bytes).array()?),
+                _ => return Err(Malformed("a float is neither 4 nor 8 bytes")),
+            };
+        }
+        Shape::Vector { .. } | Shape::Position | Shape::Quat => _ = read_items(bytes, &part(shape), words)?,
+        Shape::Text { capacity } | Shape::Bytes { capacity } if bytes.len() > *capacity => {
+            return Err(Malformed("a string is too long"));
+        }
+        Shape::Text { .. } | Shape::Bytes { .. } => bytes_to_words(bytes, words),
+        Shape::Array { item, .. } => _ = read_items(bytes, item, words)?,
+        Shape::List { item, .. } => {
+            words.fill(0);
+            words[0] = read_items(bytes, item, &mut words[1..])?;
+        }
+        Shape::Struct { fields } => read_fields(bytes, fields, words)?,
+    }
+    Ok(())
+}
