@@ -1,1 +1,18 @@
-//! Feeds, the replica table and snapshots for worldmesh.
+//! How state gets around in worldmesh, with no I/O and no clock.
+//!
+//! ```text
+//! zone: Publisher ── feed ──▶ Subscriber ─▶ Table ─▶ Encoder ── snapshots ──▶ Decoder: client
+//!                             (gateways, and zones for mirrors)  (gateways)
+//! ```
+//!
+//! [`feed`] runs over reliable, ordered links between servers. [`snapshot`] runs over datagrams that may
+//! be lost, reordered or repeated. [`wire`] is the rest of the client protocol.
+
+pub mod feed;
+mod slab;
+pub mod snapshot;
+mod table;
+pub mod wire;
+
+pub use slab::Slab;
+pub use table::{Replica, Table};

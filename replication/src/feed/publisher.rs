@@ -1,0 +1,314 @@
+//! The sending end of feeds: packs a zone's entities, notices what changed, and encodes it once for each
+//! cell and role. An entity that is not updated costs nothing.
+
+use super::records::{self, AUTONOMOUS, put_change, put_removal, put_whole};
+use super::watchers::Watchers;
+use super::{Batch, Removal, Request};
+use crate::Slab;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use worldmesh_model::bytes::Malformed;
+use worldmesh_model::{Catalog, Cell, EntityId, Generation, KindId, Point, Role, SpaceId, Tick, point_of};
+
+/// A subscriber is sent no further new cell in a tick once this many bytes of them are in its batch.
+const NEW_CELL_BYTES_PER_TICK: usize = 256 << 10;
+
+/// What does not change while one zone publishes an entity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// The entity.
+    pub id: EntityId,
+    /// Its kind.
+    pub kind: KindId,
+    /// The generation at which this zone runs it.
+    pub generation: Generation,
+    /// The space that it is in.
+    pub space: SpaceId,
+    /// The root of its randomness, which mirrors are ordered by.
+    pub seed: u64,
+}
+
+/// Names an entity in a [`Publisher`] until it is removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handle(u32);
+
+#[derive(Debug)]
+struct Entry {
+    identity: Identity,
+    /// The Server view, which starts with the Client view.
+    lanes: Box<[u32]>,
+    /// The Autonomous view of an avatar.
+    own: Option<Box<[u32]>>,
+    cell: Cell,
+    bucket: u32,
+    at: u32,
+    /// Not yet sent whole.
+    fresh: bool,
+}
+
+/// The feeds of one zone, to subscribers named by `K`.
+///
+/// Each tick: insert, update at most once, and remove entities; then [`publish`](Self::publish).
+#[derive(Debug)]
+pub struct Publisher<K> {
+    catalog: Arc<Catalog>,
+    entries: Slab<Entry>,
+    avatars: FxHashMap<EntityId, u32>,
+    fresh: Vec<u32>,
+    watchers: Watchers,
+    subscribers: BTreeMap<K, u32>,
+    words: Vec<u64>,
+    old: [Vec<u32>; 2],
+}
+
+impl<K: Ord + Copy> Publisher<K> {
+    /// A publisher with no entities and no subscribers.
+    pub fn new(catalog: Arc<Catalog>) -> Self {
+        let (entries, avatars, fresh, watchers, subscribers, words, old) = Default::default();
+        Self { catalog, entries, avatars, fresh, watchers, subscribers, words, old }
+    }
+
+    /// Takes a request from `key`, which gets the cells it names in `role`, Client or Server.
+    pub fn request(&mut self, key: K, role: Role, request: &Request) -> Result<(), Malformed> {
+        let open = || self.watchers.open(usize::from(role == Role::Server), request);
+        let index = *self.subscribers.entry(key).or_insert_with(open);
+        self.watchers.request(index, request)
+    }
+
+    /// Ends the feed to `key`, if there is one.
+    pub fn close(&mut self, key: K) {
+        if let Some(index) = self.subscribers.remove(&key) {
+            self.watchers.close(index);
+        }
+    }
+
+    /// Whether `key` has been sent `cell`.
+    pub fn is_watching(&self, key: K, cell: Cell) -> bool {
+        self.subscribers.get(&key).is_some_and(|index| self.watchers.is_watching(*index, cell))
+    }
+
+    /// Starts publishing an entity with these checked words. An avatar has a `progress`: its session and
+    /// last applied input.
+    ///
+    /// After a handoff, insert the state as it arrived. If the entity then leaves that cell in its first
+    /// tick, those who last saw it there are told.
+    pub fn insert(&mut self, identity: Identity, words: &[u64], progress: Option<[u32; 2]>) -> Handle {
+        let pack = |role, trailer: [u32; 2]| {
+            let mut lanes = self.catalog[identity.kind].pack(role, words).into_boxed_slice();
+            *lanes.last_chunk_mut().expect("the view has a trailer") = trailer;
+            lanes
+        };
+        let lanes = pack(Role::Server, [identity.seed as u32, (identity.seed >> 32) as u32]);
+        let own = progress.map(|progress| pack(Role::Autonomous, progress));
+        let cell = self.catalog.grid().cell(identity.space, point_of(&lanes));
+        let index = self.entries.insert(Entry { identity, lanes, own, cell, bucket: 0, at: 0, fresh: true });
+        if progress.is_some() {
+            self.avatars.insert(identity.id, index);
+        }
+        self.fresh.push(index);
+        self.place(index);
+        Handle(index)
+    }
+
+    /// Repacks the components whose bits are set in `parts`, for each of which `read` fills in checked
+    /// words, and records what differs. Returns whether the entity changed cell.
+    #[inline]
+    pub fn update(
+        &mut self,
+        handle: Handle,
+        parts: u64,
+        progress: [u32; 2],
+        mut read: impl FnMut(usize, &mut [u64]),
+    ) -> bool {
+        let entry = &mut self.entries[handle.0];
+        let layout = &self.catalog[entry.identity.kind];
+        let [old, old_own] = &mut self.old;
+        entry.lanes[..].clone_into(old);
+        if let Some(own) = &mut entry.own {
+            own[..].clone_into(old_own);
+            *own.last_chunk_mut().expect("the view has a trailer") = progress;
+        }
+        let mut remaining = parts;
+        while remaining != 0 {
+            let part = remaining.trailing_zeros() as usize;
+            remaining &= remaining - 1;
+            self.words.resize(layout.parts()[part].words.len(), 0);
+            read(part, &mut self.words);
+            layout.view(Role::Server).pack(part, &self.words, &mut entry.lanes);
+            if let Some(own) = &mut entry.own {
+                layout.view(Role::Autonomous).pack(part, &self.words, own);
+            }
+        }
+        if let (Some(own), false) = (&entry.own, entry.fresh) {
+            for follower in self.watchers.followers.get(&entry.identity.id).into_iter().flatten() {
+                put_change(
+                    &mut self.watchers.subscriptions[*follower].samples,
+                    AUTONOMOUS,
+                    entry.identity.id,
+                    old_own,
+                    own,
+                );
+            }
+        }
+        if !self.catalog.grid().holds(entry.cell, point_of(&entry.lanes)) {
+            self.relocate(handle.0);
+            return true;
+        }
+        if !entry.fresh {
+            let bucket = self.watchers.touch(entry.bucket);
+            for (role, len) in [layout.view(Role::Client).widths().len(), old.len()].into_iter().enumerate() {
+                if bucket.watched[role] > 0 {
+                    put_change(
+                        &mut bucket.samples[role],
+                        0,
+                        entry.identity.id,
+                        &old[..len],
+                        &entry.lanes[..len],
+                    );
+                }
+            }
+        }
+        false
+    }
+
+    /// Stops publishing an entity.
+    pub fn remove(&mut self, handle: Handle, reason: Removal) {
+        let tag = match reason {
+            Removal::Despawned => records::DESPAWNED,
+            Removal::HandedOff => {
+                self.introduce(handle.0);
+                records::HANDED_OFF
+            }
+        };
+        self.displace(handle.0, tag);
+        let Entry { identity, .. } = self.entries.remove(handle.0);
+        if self.avatars.remove(&identity.id).is_some() {
+            for follower in self.watchers.followers.get(&identity.id).into_iter().flatten() {
+                put_removal(
+                    &mut self.watchers.subscriptions[*follower].removals,
+                    tag | AUTONOMOUS,
+                    &identity,
+                );
+            }
+        }
+    }
+
+    /// Ends `tick`, and gives each subscriber that is keeping up its batch.
+    pub fn publish(&mut self, tick: Tick, mut send: impl FnMut(K, Batch)) {
+        while let Some(index) = self.fresh.pop() {
+            self.introduce(index);
+        }
+        self.watchers.distribute();
+        for (key, &index) in &self.subscribers {
+            let subscription = &mut self.watchers.subscriptions[index];
+            if subscription.lagging {
+                continue;
+            }
+            for id in subscription.pending_avatars.drain(..) {
+                if let Some(Entry { identity, own: Some(own), .. }) =
+                    self.avatars.get(&id).map(|at| &self.entries[*at])
+                {
+                    put_whole(&mut subscription.samples, AUTONOMOUS, identity, own);
+                }
+            }
+            let limit = subscription.samples.len() + NEW_CELL_BYTES_PER_TICK;
+            while self.watchers.subscriptions[index].samples.len() < limit
+                && let Some(bucket) = self.watchers.next_pending(index)
+            {
+                let subscription = &mut self.watchers.subscriptions[index];
+                for entry in self.watchers.buckets[bucket].members.iter().map(|member| &self.entries[*member])
+                {
+                    put_whole(
+                        &mut subscription.samples,
+                        0,
+                        &entry.identity,
+                        entry.view(&self.catalog, subscription.role),
+                    );
+                }
+            }
+            send(*key, Batch { tick, records: self.watchers.finish(index, tick).into() });
+        }
+    }
+
+    /// What an entity was published as.
+    #[inline]
+    pub fn identity(&self, handle: Handle) -> &Identity {
+        &self.entries[handle.0].identity
+    }
+
+    /// An entity's cell and point, as of its last update.
+    #[inline]
+    pub fn place_of(&self, handle: Handle) -> (Cell, Point) {
+        let entry = &self.entries[handle.0];
+        (entry.cell, point_of(&entry.lanes))
+    }
+
+    /// Each cell that has entities, with their number, in no particular order.
+    pub fn occupied(&self) -> impl Iterator<Item = (Cell, u32)> {
+        let cells =
+            self.watchers.buckets.iter().map(|(_, bucket)| (bucket.cell, bucket.members.len() as u32));
+        cells.filter(|(_, entities)| *entities > 0)
+    }
+
+    /// Sends a fresh entity whole, to the watchers of its cell and to its followers.
+    fn introduce(&mut self, index: u32) {
+        let Some(entry) = self.entries.get_mut(index).filter(|entry| entry.fresh) else { return };
+        entry.fresh = false;
+        if let Some(own) = &entry.own {
+            for follower in self.watchers.followers.get(&entry.identity.id).into_iter().flatten() {
+                put_whole(
+                    &mut self.watchers.subscriptions[*follower].samples,
+                    AUTONOMOUS,
+                    &entry.identity,
+                    own,
+                );
+            }
+        }
+        self.put_whole_in_cell(index);
+    }
+
+    fn put_whole_in_cell(&mut self, index: u32) {
+        let entry = &self.entries[index];
+        let bucket = self.watchers.touch(entry.bucket);
+        for role in (0..2).filter(|role| bucket.watched[*role] > 0) {
+            put_whole(&mut bucket.samples[role], 0, &entry.identity, entry.view(&self.catalog, role));
+        }
+    }
+
+    /// A watcher of both cells gets both records, and the sample outranks the removal.
+    fn relocate(&mut self, index: u32) {
+        self.displace(index, records::OUT_OF_VIEW);
+        let entry = &mut self.entries[index];
+        entry.cell = self.catalog.grid().cell(entry.identity.space, point_of(&entry.lanes));
+        self.place(index);
+        if !self.entries[index].fresh {
+            self.put_whole_in_cell(index);
+        }
+    }
+
+    fn place(&mut self, index: u32) {
+        let entry = &mut self.entries[index];
+        entry.bucket = self.watchers.bucket_of(entry.cell);
+        let members = &mut self.watchers.buckets[entry.bucket].members;
+        entry.at = members.len() as u32;
+        members.push(index);
+    }
+
+    fn displace(&mut self, index: u32, tag: u8) {
+        let Entry { identity, bucket, at, .. } = self.entries[index];
+        let bucket = self.watchers.touch(bucket);
+        put_removal(&mut bucket.removals, tag, &identity);
+        bucket.members.swap_remove(at as usize);
+        if let Some(moved) = bucket.members.get(at as usize) {
+            self.entries[*moved].at = at;
+        }
+    }
+}
+
+impl Entry {
+    /// The Client lanes for role 0, and the Server lanes for role 1.
+    fn view(&self, catalog: &Catalog, role: usize) -> &[u32] {
+        &self.lanes[..catalog[self.identity.kind].view([Role::Client, Role::Server][role]).widths().len()]
+    }
+}

@@ -1,0 +1,114 @@
+//! The records of a batch. Each starts with a tag, whose top bit marks an avatar's Autonomous view.
+//!
+//! ```text
+//! whole   = id, generation, kind, space, point, every later lane
+//! change  = id, point, (lane index, lane) for each later lane that changed, 0
+//! removal = id, generation
+//! id      = 8 bytes;  point = 3 × 4 bytes;  the rest are varints
+//! ```
+//!
+//! Lanes are sent as values, not differences, so a repeated or ignored record harms nothing.
+
+use super::Identity;
+use worldmesh_model::bytes::{Malformed, Reader, put_varint, unzigzag, zigzag};
+use worldmesh_model::{Cell, EntityId, Grid, SpaceId};
+
+pub(super) const WHOLE: u8 = 0;
+pub(super) const CHANGE: u8 = 1;
+pub(super) const DESPAWNED: u8 = 2;
+pub(super) const OUT_OF_VIEW: u8 = 3;
+pub(super) const HANDED_OFF: u8 = 4;
+/// Followed by a cell: its subscription has ended.
+pub(super) const CELL_DROPPED: u8 = 5;
+/// Followed by an id: its subscription has ended.
+pub(super) const AVATAR_DROPPED: u8 = 6;
+/// Everything is about to be stated again.
+pub(super) const RESET: u8 = 7;
+/// Everything has been stated again.
+pub(super) const SYNCED: u8 = 8;
+pub(super) const AUTONOMOUS: u8 = 0x80;
+
+/// Why a zone stops publishing an entity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    /// It was despawned or parked.
+    Despawned,
+    /// Another zone will publish it from the next tick.
+    HandedOff,
+}
+
+#[inline]
+pub(super) fn put_head(out: &mut Vec<u8>, tag: u8, id: EntityId) {
+    out.push(tag);
+    out.extend_from_slice(&id.to_bits().to_le_bytes());
+}
+
+#[inline]
+fn put_point(out: &mut Vec<u8>, lanes: &[u32]) {
+    out.extend_from_slice([lanes[0], lanes[1], lanes[2]].map(u32::to_le_bytes).as_flattened());
+}
+
+pub(super) fn put_whole(out: &mut Vec<u8>, view: u8, identity: &Identity, lanes: &[u32]) {
+    put_head(out, WHOLE | view, identity.id);
+    for number in [identity.generation.0, identity.kind.0.into(), identity.space.0.into()] {
+        put_varint(out, number);
+    }
+    put_point(out, lanes);
+    lanes[3..].iter().for_each(|lane| put_varint(out, (*lane).into()));
+}
+
+/// Writes nothing if nothing changed.
+#[inline]
+pub(super) fn put_change(out: &mut Vec<u8>, view: u8, id: EntityId, old: &[u32], new: &[u32]) {
+    let rest_changed = old[3..] != new[3..];
+    if !rest_changed && old[..3] == new[..3] {
+        return;
+    }
+    put_head(out, CHANGE | view, id);
+    put_point(out, new);
+    if rest_changed {
+        for index in (3..new.len()).filter(|index| old[*index] != new[*index]) {
+            put_varint(out, index as u64);
+            put_varint(out, new[index].into());
+        }
+    }
+    out.push(0);
+}
+
+pub(super) fn put_removal(out: &mut Vec<u8>, tag: u8, identity: &Identity) {
+    put_head(out, tag, identity.id);
+    put_varint(out, identity.generation.0);
+}
+
+pub(super) fn put_cell(out: &mut Vec<u8>, cell: Cell) {
+    for number in [cell.space.0, zigzag(cell.x), zigzag(cell.z)] {
+        put_varint(out, number.into());
+    }
+}
+
+#[inline]
+pub(super) fn read_id(reader: &mut Reader<'_>) -> Result<EntityId, Malformed> {
+    EntityId::from_bits(u64::from_le_bytes(reader.array()?)).ok_or(Malformed("an entity id is 0"))
+}
+
+#[inline]
+pub(super) fn read_point(reader: &mut Reader<'_>) -> Result<[u32; 3], Malformed> {
+    let mut axis = || match i32::from_le_bytes(reader.array()?) {
+        steps if steps.unsigned_abs() <= Grid::EDGE as u32 => Ok(steps as u32),
+        _ => Err(Malformed("a position is beyond the world's edge")),
+    };
+    Ok([axis()?, axis()?, axis()?])
+}
+
+pub(super) fn read_lane(reader: &mut Reader<'_>, width: u8) -> Result<u32, Malformed> {
+    let lane: u32 = reader.varint()?;
+    if u64::from(lane) >> width == 0 { Ok(lane) } else { Err(Malformed("a number is wider than its field")) }
+}
+
+pub(super) fn read_cell(reader: &mut Reader<'_>) -> Result<Cell, Malformed> {
+    Ok(Cell {
+        space: SpaceId(reader.varint()?),
+        x: unzigzag(reader.varint()?),
+        z: unzigzag(reader.varint()?),
+    })
+}

@@ -1,0 +1,51 @@
+//! What a subscriber tells a publisher.
+
+use super::records::{put_cell, read_cell, read_id};
+use bytes::Bytes;
+use worldmesh_model::bytes::{Malformed, Reader, put_varint};
+use worldmesh_model::{Cell, EntityId, Tick};
+
+/// Changes to a subscription, and how far the subscriber has come. The first one on a link opens the feed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Request {
+    /// The last tick that was applied.
+    pub(super) applied: Tick,
+    /// Asks for every cell, now and later. Read from the first request only.
+    pub(super) everywhere: bool,
+    /// In order: each cell, and whether it is now wanted.
+    pub(super) cells: Vec<(Cell, bool)>,
+    /// In order: each avatar, and whether its Autonomous view is now wanted.
+    pub(super) avatars: Vec<(EntityId, bool)>,
+}
+
+impl Request {
+    /// Its wire form.
+    pub fn encode(&self) -> Bytes {
+        let mut out = vec![self.everywhere.into()];
+        put_varint(&mut out, self.applied.0);
+        put_varint(&mut out, self.cells.len() as u64);
+        for (cell, wanted) in &self.cells {
+            put_cell(&mut out, *cell);
+            out.push((*wanted).into());
+        }
+        for (id, wanted) in &self.avatars {
+            out.extend(id.to_bits().to_le_bytes());
+            out.push((*wanted).into());
+        }
+        out.into()
+    }
+
+    /// Reads what [`Self::encode`] wrote.
+    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
+        let mut reader = Reader::new(bytes);
+        let mut request =
+            Self { everywhere: reader.byte()? != 0, applied: Tick(reader.varint()?), ..Self::default() };
+        for _ in 0..reader.varint::<u32>()? {
+            request.cells.push((read_cell(&mut reader)?, reader.byte()? != 0));
+        }
+        while !reader.is_empty() {
+            request.avatars.push((read_id(&mut reader)?, reader.byte()? != 0));
+        }
+        Ok(request)
+    }
+}

@@ -1,0 +1,147 @@
+//! The receiving end of feeds: holds batches until their tick is due, and asks for what is wanted.
+
+mod merge;
+
+use super::{Batch, MAX_LAG, Request};
+use crate::{Replica, Table};
+use merge::Merge;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use worldmesh_model::bytes::Malformed;
+use worldmesh_model::{Catalog, Cell, EntityId, Role, Tick, ZoneId};
+
+/// With nothing else to say, a subscriber acknowledges after this many batches.
+const ACKNOWLEDGE_EVERY: usize = 8;
+
+#[derive(Debug)]
+struct Source {
+    /// At most [`MAX_LAG`] batches, since only applied ones are acknowledged.
+    queue: VecDeque<Batch>,
+    received: Option<Tick>,
+    /// Whether it met the last deadline, and so is waited for.
+    punctual: bool,
+    /// What it has yet to be told.
+    request: Request,
+    /// Batches applied since it was last told.
+    untold: usize,
+}
+
+/// Merges the feeds of many zones into one [`Table`].
+#[derive(Debug)]
+pub struct Subscriber {
+    merge: Merge,
+    sources: BTreeMap<ZoneId, Source>,
+    cells: BTreeSet<Cell>,
+    avatars: BTreeSet<EntityId>,
+}
+
+impl Subscriber {
+    /// A subscriber that gets cells in `role`, Client or Server.
+    pub fn new(catalog: Arc<Catalog>, role: Role) -> Self {
+        let (sources, cells, avatars) = Default::default();
+        Self { merge: Merge::new(catalog, role), sources, cells, avatars }
+    }
+
+    /// The world as of the last [`Self::advance`].
+    #[inline]
+    pub fn table(&self) -> &Table {
+        &self.merge.table
+    }
+
+    /// The latest tick at which `replica` is known to have been the entity's state.
+    pub fn as_of(&self, replica: &Replica) -> Tick {
+        let applied = || self.sources.get(&replica.source).map(|source| source.request.applied);
+        replica.frozen.or_else(applied).unwrap_or(replica.tick)
+    }
+
+    /// Opens a feed from `zone` on a new link: of the cells that are wanted, or of all with `everywhere`.
+    pub fn connect(&mut self, zone: ZoneId, everywhere: bool) {
+        self.disconnect(zone);
+        let request = Request {
+            applied: Tick(0),
+            everywhere,
+            cells: self.cells.iter().filter(|_| !everywhere).map(|cell| (*cell, true)).collect(),
+            avatars: self.avatars.iter().map(|id| (*id, true)).collect(),
+        };
+        let source = Source {
+            queue: VecDeque::new(),
+            received: None,
+            punctual: false,
+            request,
+            untold: ACKNOWLEDGE_EVERY,
+        };
+        self.sources.insert(zone, source);
+    }
+
+    /// The link to `zone` is gone. What it supplied holds still, until it is stated again or expires.
+    pub fn disconnect(&mut self, zone: ZoneId) {
+        if let Some(source) = self.sources.remove(&zone) {
+            self.merge.freeze_all(zone, source.request.applied);
+        }
+    }
+
+    /// Starts or stops asking for a cell.
+    pub fn want_cell(&mut self, cell: Cell, wanted: bool) {
+        if if wanted { self.cells.insert(cell) } else { self.cells.remove(&cell) } {
+            let sources = self.sources.values_mut().filter(|source| !source.request.everywhere);
+            sources.for_each(|source| source.request.cells.push((cell, wanted)));
+        }
+    }
+
+    /// Starts or stops asking for an avatar's Autonomous view.
+    pub fn want_avatar(&mut self, id: EntityId, wanted: bool) {
+        if if wanted { self.avatars.insert(id) } else { self.avatars.remove(&id) } {
+            self.sources.values_mut().for_each(|source| source.request.avatars.push((id, wanted)));
+        }
+    }
+
+    /// Gives each zone whatever it should now be told.
+    pub fn poll_requests(&mut self, mut send: impl FnMut(ZoneId, Request)) {
+        for (zone, source) in &mut self.sources {
+            let Request { applied, everywhere, cells, avatars } = &source.request;
+            // A zone that has cut this subscriber off sends nothing more, and waits to hear of its last batch.
+            let drained = source.untold > 0 && source.received < Some(self.merge.now);
+            if source.untold >= ACKNOWLEDGE_EVERY || drained || !cells.is_empty() || !avatars.is_empty() {
+                let next = Request { applied: *applied, everywhere: *everywhere, ..Request::default() };
+                source.untold = 0;
+                send(*zone, std::mem::replace(&mut source.request, next));
+            }
+        }
+    }
+
+    /// Queues a batch. `on_time` says whether it came before the deadline of the tick that needs it.
+    pub fn receive(&mut self, zone: ZoneId, batch: Batch, on_time: bool) -> Result<(), Malformed> {
+        let source = self.sources.get_mut(&zone).ok_or(Malformed("a batch came on no feed"))?;
+        if source.received >= Some(batch.tick) || source.queue.len() >= MAX_LAG {
+            return Err(Malformed("a batch is out of order, or too far ahead"));
+        }
+        (source.received, source.punctual) = (Some(batch.tick), on_time);
+        source.queue.push_back(batch);
+        Ok(())
+    }
+
+    /// Whether every zone that met the last deadline has delivered `tick`.
+    pub fn is_ready(&self, tick: Tick) -> bool {
+        self.sources.values().all(|source| !source.punctual || source.received >= Some(tick))
+    }
+
+    /// Applies the batches up to `tick`. Returns the zones that sent nonsense, which are disconnected.
+    pub fn advance(&mut self, tick: Tick) -> Vec<(ZoneId, Malformed)> {
+        self.merge.now = tick;
+        let mut broken = Vec::new();
+        for (zone, source) in &mut self.sources {
+            source.punctual &= source.received >= Some(tick);
+            while let Some(batch) = source.queue.pop_front_if(|batch| batch.tick <= tick) {
+                if let Err(error) = self.merge.apply(*zone, source.request.applied, &batch) {
+                    broken.push((*zone, error));
+                    break;
+                }
+                source.request.applied = batch.tick;
+                source.untold += 1;
+            }
+        }
+        broken.iter().for_each(|(zone, _)| self.disconnect(*zone));
+        self.merge.expire();
+        broken
+    }
+}

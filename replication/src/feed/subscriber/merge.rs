@@ -1,0 +1,213 @@
+//! Applies records from many zones to one table, in whatever order the zones deliver.
+//!
+//! The sample with the highest (generation, tick) wins. A removal is remembered for a while, so that an
+//! older sample from a slower zone cannot bring the entity back. A row that its source no longer vouches
+//! for is *frozen*: it stays visible for that same while, unless some zone states it again.
+
+use crate::Table;
+use crate::feed::Batch;
+use crate::feed::records::{self, read_cell, read_id, read_lane, read_point};
+use crate::table::Sample;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use worldmesh_model::bytes::{Malformed, Reader};
+use worldmesh_model::{Catalog, EntityId, Generation, KindId, Role, SpaceId, Tick, ZoneId};
+
+const MEMORY_S: f64 = 5.0;
+
+/// An id, and whether it means the Autonomous row.
+type Key = (EntityId, bool);
+type Stamp = (Generation, Tick);
+
+#[derive(Debug)]
+enum Expiry {
+    Tombstone(Stamp),
+    Frozen(Generation, Tick),
+}
+
+#[derive(Debug)]
+pub(super) struct Merge {
+    catalog: Arc<Catalog>,
+    role: Role,
+    pub(super) table: Table,
+    pub(super) now: Tick,
+    tombstones: FxHashMap<Key, Stamp>,
+    /// In order of the tick at which each began.
+    expiries: VecDeque<(Tick, Key, Expiry)>,
+    /// For each zone that is stating everything again, the rows that it had supplied before.
+    unconfirmed: FxHashMap<ZoneId, Vec<Key>>,
+    lanes: Vec<u32>,
+}
+
+impl Merge {
+    pub(super) fn new(catalog: Arc<Catalog>, role: Role) -> Self {
+        let (table, (now, tombstones, expiries, unconfirmed, lanes)) =
+            (Table::new(*catalog.grid()), Default::default());
+        Self { catalog, role, table, now, tombstones, expiries, unconfirmed, lanes }
+    }
+
+    /// `previous` is the tick of the last batch from `zone`.
+    pub(super) fn apply(&mut self, zone: ZoneId, previous: Tick, batch: &Batch) -> Result<(), Malformed> {
+        let (mut reader, tick) = (Reader::new(&batch.records), batch.tick);
+        let reader = &mut reader;
+        while !reader.is_empty() {
+            let tag = reader.byte()?;
+            let own = tag & records::AUTONOMOUS != 0;
+            match tag & !records::AUTONOMOUS {
+                records::CHANGE => self.change(reader, own, zone, tick)?,
+                records::WHOLE => self.whole(reader, own, zone, tick)?,
+                records::DESPAWNED | records::OUT_OF_VIEW => {
+                    self.remove((read_id(reader)?, own), (Generation(reader.varint()?), tick));
+                }
+                records::HANDED_OFF => {
+                    let (id, generation) = (read_id(reader)?, Generation(reader.varint()?));
+                    let row =
+                        self.table.find(id, own).filter(|row| self.table.rows[*row].generation == generation);
+                    row.into_iter().for_each(|row| self.freeze(row, tick));
+                }
+                records::CELL_DROPPED => self.drop_rows(self.table.rows_in(read_cell(reader)?), zone, tick),
+                records::AVATAR_DROPPED => {
+                    self.drop_rows(self.table.find(read_id(reader)?, true), zone, tick)
+                }
+                records::RESET => {
+                    let rows = self.freeze_all(zone, previous);
+                    self.unconfirmed.insert(zone, rows);
+                }
+                records::SYNCED => {
+                    for (id, own) in self.unconfirmed.remove(&zone).unwrap_or_default() {
+                        let row =
+                            self.table.find(id, own).filter(|row| self.table.rows[*row].frozen.is_some());
+                        self.drop_rows(row, zone, tick);
+                    }
+                }
+                _ => return Err(Malformed("a feed record has an unknown tag")),
+            }
+        }
+        Ok(())
+    }
+
+    fn whole(
+        &mut self,
+        reader: &mut Reader<'_>,
+        own: bool,
+        zone: ZoneId,
+        tick: Tick,
+    ) -> Result<(), Malformed> {
+        let (id, generation) = (read_id(reader)?, Generation(reader.varint()?));
+        let (kind, space) = (KindId(reader.varint()?), SpaceId(reader.varint()?));
+        let role = if own { Role::Autonomous } else { self.role };
+        let layout =
+            self.catalog.kind(kind).ok_or(Malformed("an entity is of a kind that the schema lacks"))?;
+        self.lanes.clear();
+        self.lanes.extend(read_point(reader)?);
+        for width in &layout.view(role).widths()[3..] {
+            self.lanes.push(read_lane(reader, *width)?);
+        }
+        if self.stamp((id, own)) <= Some((generation, tick)) {
+            self.table.put(&Sample { id, kind, role, generation, space, lanes: &self.lanes }, zone, tick);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn change(
+        &mut self,
+        reader: &mut Reader<'_>,
+        own: bool,
+        zone: ZoneId,
+        tick: Tick,
+    ) -> Result<(), Malformed> {
+        let (id, point) = (read_id(reader)?, read_point(reader)?);
+        // A change counts only on top of its own source's last word.
+        let current = |row: &crate::Replica| row.source == zone && row.frozen.is_none();
+        let Some(index) = self.table.find(id, own).filter(|index| current(&self.table.rows[*index])) else {
+            while reader.varint::<usize>()? != 0 {
+                reader.varint::<u32>()?;
+            }
+            return Ok(());
+        };
+        let row = &mut self.table.rows[index];
+        self.lanes.clear();
+        while let lane @ 1.. = reader.varint::<u32>()? {
+            let width =
+                self.catalog[row.kind].view(row.role).widths().get(lane as usize).filter(|_| lane >= 3);
+            self.lanes.extend([lane, read_lane(reader, *width.ok_or(Malformed("a lane is out of range"))?)?]);
+        }
+        row.lanes[..3].copy_from_slice(&point);
+        self.lanes.chunks_exact(2).for_each(|change| row.lanes[change[0] as usize] = change[1]);
+        row.tick = tick;
+        self.table.changed(index);
+        Ok(())
+    }
+
+    /// The stamp of the row, or of its removal.
+    fn stamp(&self, key: Key) -> Option<Stamp> {
+        match self.table.find(key.0, key.1).map(|row| &self.table.rows[row]) {
+            Some(row) => Some((row.generation, row.tick)),
+            None => self.tombstones.get(&key).copied(),
+        }
+    }
+
+    fn remove(&mut self, key: Key, stamp: Stamp) {
+        if self.stamp(key) < Some(stamp) {
+            self.table.find(key.0, key.1).into_iter().for_each(|row| self.table.remove(row));
+            self.tombstones.insert(key, stamp);
+            self.expiries.push_back((self.now, key, Expiry::Tombstone(stamp)));
+        }
+    }
+
+    /// Drops those of `rows` that `zone` supplied, unless it stated them in this very batch.
+    fn drop_rows(&mut self, rows: impl IntoIterator<Item = u32>, zone: ZoneId, tick: Tick) {
+        for index in rows {
+            if self.table.rows[index].source == zone && self.table.rows[index].tick < tick {
+                self.table.remove(index);
+            }
+        }
+    }
+
+    fn freeze(&mut self, index: u32, as_of: Tick) {
+        let row = &mut self.table.rows[index];
+        if row.frozen.is_none() {
+            let as_of = *row.frozen.insert(as_of.max(row.tick));
+            self.expiries.push_back((
+                self.now,
+                (row.id, row.role == Role::Autonomous),
+                Expiry::Frozen(row.generation, as_of),
+            ));
+        }
+    }
+
+    /// Freezes every row from `zone`, and names them.
+    pub(super) fn freeze_all(&mut self, zone: ZoneId, as_of: Tick) -> Vec<Key> {
+        self.unconfirmed.remove(&zone);
+        let rows = self.table.rows.iter().filter(|(_, row)| row.source == zone);
+        let (rows, keys): (Vec<u32>, _) =
+            rows.map(|(index, row)| (index, (row.id, row.role == Role::Autonomous))).unzip();
+        rows.into_iter().for_each(|index| self.freeze(index, as_of));
+        keys
+    }
+
+    pub(super) fn expire(&mut self) {
+        let (now, memory) = (self.now, self.catalog.settings().ticks(MEMORY_S));
+        while let Some((_, key, expiry)) =
+            self.expiries.pop_front_if(|(began, ..)| now.since(*began) >= memory)
+        {
+            match expiry {
+                Expiry::Tombstone(stamp) if self.tombstones.get(&key) == Some(&stamp) => {
+                    _ = self.tombstones.remove(&key)
+                }
+                Expiry::Tombstone(_) => {}
+                Expiry::Frozen(generation, as_of) => {
+                    let still =
+                        |row: &crate::Replica| (row.generation, row.frozen) == (generation, Some(as_of));
+                    if let Some(index) =
+                        self.table.find(key.0, key.1).filter(|row| still(&self.table.rows[*row]))
+                    {
+                        self.table.remove(index);
+                    }
+                }
+            }
+        }
+    }
+}

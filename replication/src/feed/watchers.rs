@@ -1,0 +1,253 @@
+//! Which subscriber watches which cell and avatar, on the publishing side.
+//!
+//! A subscriber *wants* a cell from its request on, and *watches* it once the cell's entities have been
+//! sent whole. Only watchers get changes, so a change never arrives before the state it applies to.
+
+use super::records::{self, put_cell, put_head};
+use super::{MAX_LAG, Request};
+use crate::Slab;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
+use worldmesh_model::bytes::Malformed;
+use worldmesh_model::{Cell, EntityId, Tick};
+
+/// The most cells, and the most avatars, in one subscription.
+const MAX_WANTED: usize = 1 << 20;
+
+/// A cell that has entities, or a watcher that named it.
+#[derive(Debug, Default)]
+pub(super) struct Bucket {
+    pub(super) cell: Cell,
+    pub(super) members: Vec<u32>,
+    pub(super) watchers: Vec<u32>,
+    /// How many of `watchers` have the Client role, and how many the Server role.
+    pub(super) watched: [u32; 2],
+    /// This tick's samples, for each of those roles.
+    pub(super) samples: [Vec<u8>; 2],
+    pub(super) removals: Vec<u8>,
+    touched: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Subscription {
+    /// 0 for Client and 1 for Server.
+    pub(super) role: usize,
+    everywhere: bool,
+    cells: FxHashSet<Cell>,
+    avatars: FxHashSet<EntityId>,
+    pending_cells: VecDeque<Cell>,
+    pub(super) pending_avatars: Vec<EntityId>,
+    pub(super) unacknowledged: VecDeque<Tick>,
+    pub(super) lagging: bool,
+    /// Whether a reset awaits its `SYNCED`.
+    syncing: bool,
+    /// The parts of the next batch.
+    pub(super) samples: Vec<u8>,
+    pub(super) removals: Vec<u8>,
+    pub(super) markers: Vec<u8>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Watchers {
+    pub(super) subscriptions: Slab<Subscription>,
+    pub(super) buckets: Slab<Bucket>,
+    pub(super) cells: FxHashMap<Cell, u32>,
+    pub(super) followers: FxHashMap<EntityId, Vec<u32>>,
+    /// The buckets that have records this tick, or may be idle after it.
+    touched: Vec<u32>,
+}
+
+impl Bucket {
+    fn watch(&mut self, index: u32, subscription: &Subscription) {
+        self.watchers.push(index);
+        self.watched[subscription.role] += 1;
+    }
+}
+
+impl Watchers {
+    pub(super) fn open(&mut self, role: usize, first: &Request) -> u32 {
+        let index = self.subscriptions.insert(Subscription {
+            role,
+            everywhere: first.everywhere,
+            ..Default::default()
+        });
+        self.attach(index);
+        index
+    }
+
+    pub(super) fn close(&mut self, index: u32) {
+        self.detach(index);
+        self.subscriptions.remove(index);
+    }
+
+    pub(super) fn request(&mut self, index: u32, request: &Request) -> Result<(), Malformed> {
+        request.cells.iter().for_each(|(cell, wanted)| self.want_cell(index, *cell, *wanted));
+        request.avatars.iter().for_each(|(id, wanted)| self.want_avatar(index, *id, *wanted));
+        let subscription = &mut self.subscriptions[index];
+        if subscription.cells.len().max(subscription.avatars.len()) > MAX_WANTED {
+            return Err(Malformed("a subscription names too many cells or avatars"));
+        }
+        subscription.unacknowledged.retain(|tick| *tick > request.applied);
+        if subscription.lagging && subscription.unacknowledged.is_empty() {
+            self.attach(index);
+        }
+        Ok(())
+    }
+
+    fn want_cell(&mut self, index: u32, cell: Cell, wanted: bool) {
+        let subscription = &mut self.subscriptions[index];
+        let changed = if wanted { subscription.cells.insert(cell) } else { subscription.cells.remove(&cell) };
+        if !changed || subscription.everywhere || subscription.lagging {
+            return;
+        }
+        if wanted {
+            subscription.pending_cells.push_back(cell);
+        } else if let Some(&bucket) = self.cells.get(&cell) {
+            subscription.markers.push(records::CELL_DROPPED);
+            put_cell(&mut subscription.markers, cell);
+            self.unwatch(index, bucket);
+        }
+    }
+
+    fn want_avatar(&mut self, index: u32, id: EntityId, wanted: bool) {
+        let subscription = &mut self.subscriptions[index];
+        let changed = if wanted { subscription.avatars.insert(id) } else { subscription.avatars.remove(&id) };
+        if !changed || subscription.lagging {
+            return;
+        }
+        if wanted {
+            subscription.pending_avatars.push(id);
+            self.followers.entry(id).or_default().push(index);
+        } else {
+            subscription.pending_avatars.retain(|pending| *pending != id);
+            put_head(&mut subscription.markers, records::AVATAR_DROPPED, id);
+            self.unfollow(index, id);
+        }
+    }
+
+    /// Starts, or starts again, from nothing.
+    fn attach(&mut self, index: u32) {
+        let subscription = &mut self.subscriptions[index];
+        (subscription.lagging, subscription.syncing) = (false, true);
+        subscription.samples.push(records::RESET);
+        let mut cells: Vec<Cell> = match subscription.everywhere {
+            true => self.cells.keys().copied().collect(),
+            false => subscription.cells.iter().copied().collect(),
+        };
+        cells.sort_unstable();
+        subscription.pending_cells = cells.into();
+        subscription.pending_avatars = subscription.avatars.iter().copied().collect();
+        subscription.pending_avatars.sort_unstable();
+        subscription.avatars.iter().for_each(|id| self.followers.entry(*id).or_default().push(index));
+    }
+
+    fn detach(&mut self, index: u32) {
+        let watched = self.buckets.iter().filter(|(_, bucket)| bucket.watchers.contains(&index));
+        for bucket in watched.map(|(bucket, _)| bucket).collect::<Vec<_>>() {
+            self.unwatch(index, bucket);
+        }
+        for id in self.subscriptions[index].avatars.clone() {
+            self.unfollow(index, id);
+        }
+    }
+
+    fn unwatch(&mut self, index: u32, bucket: u32) {
+        let role = self.subscriptions[index].role;
+        let bucket = self.touch(bucket);
+        if let Some(at) = bucket.watchers.iter().position(|watcher| *watcher == index) {
+            bucket.watchers.swap_remove(at);
+            bucket.watched[role] -= 1;
+        }
+    }
+
+    fn unfollow(&mut self, index: u32, id: EntityId) {
+        if let Some(followers) = self.followers.get_mut(&id) {
+            followers.retain(|follower| *follower != index);
+            if followers.is_empty() {
+                self.followers.remove(&id);
+            }
+        }
+    }
+
+    /// The bucket of `cell`. A new one is empty, so those who want every cell can watch it at once.
+    pub(super) fn bucket_of(&mut self, cell: Cell) -> u32 {
+        *self.cells.entry(cell).or_insert_with(|| {
+            let mut bucket = Bucket { cell, ..Bucket::default() };
+            for (index, subscription) in self.subscriptions.iter() {
+                if subscription.everywhere && !subscription.lagging {
+                    bucket.watch(index, subscription);
+                }
+            }
+            self.buckets.insert(bucket)
+        })
+    }
+
+    #[inline]
+    pub(super) fn touch(&mut self, index: u32) -> &mut Bucket {
+        let bucket = &mut self.buckets[index];
+        if !std::mem::replace(&mut bucket.touched, true) {
+            self.touched.push(index);
+        }
+        bucket
+    }
+
+    /// Copies each cell's records to its watchers, and frees the buckets that serve no one.
+    pub(super) fn distribute(&mut self) {
+        for index in self.touched.drain(..) {
+            let bucket = &mut self.buckets[index];
+            let mut named = false;
+            for watcher in &bucket.watchers {
+                let subscription = &mut self.subscriptions[*watcher];
+                subscription.samples.extend_from_slice(&bucket.samples[subscription.role]);
+                subscription.removals.extend_from_slice(&bucket.removals);
+                named |= !subscription.everywhere;
+            }
+            bucket.samples.iter_mut().for_each(Vec::clear);
+            bucket.removals.clear();
+            bucket.touched = false;
+            if bucket.members.is_empty() && !named {
+                self.cells.remove(&self.buckets.remove(index).cell);
+            }
+        }
+    }
+
+    /// Makes the subscriber a watcher of its next pending cell, whose entities must now be sent whole.
+    pub(super) fn next_pending(&mut self, index: u32) -> Option<u32> {
+        loop {
+            let subscription = &mut self.subscriptions[index];
+            let cell = subscription.pending_cells.pop_front()?;
+            let wanted = match subscription.everywhere {
+                true => self.cells.contains_key(&cell),
+                false => subscription.cells.contains(&cell),
+            };
+            if wanted {
+                let bucket = self.bucket_of(cell);
+                if !self.buckets[bucket].watchers.contains(&index) {
+                    self.buckets[bucket].watch(index, &self.subscriptions[index]);
+                    return Some(bucket);
+                }
+            }
+        }
+    }
+
+    /// Joins the parts of a subscriber's batch, and cuts it off if it is too far behind for another.
+    pub(super) fn finish(&mut self, index: u32, tick: Tick) -> Vec<u8> {
+        let subscription = &mut self.subscriptions[index];
+        if subscription.pending_cells.is_empty() && std::mem::take(&mut subscription.syncing) {
+            subscription.markers.push(records::SYNCED);
+        }
+        let parts = [&mut subscription.samples, &mut subscription.removals, &mut subscription.markers];
+        let records = parts.each_ref().map(|part| &part[..]).concat();
+        parts.into_iter().for_each(Vec::clear);
+        subscription.unacknowledged.push_back(tick);
+        if subscription.unacknowledged.len() >= MAX_LAG {
+            subscription.lagging = true;
+            self.detach(index);
+        }
+        records
+    }
+
+    pub(super) fn is_watching(&self, index: u32, cell: Cell) -> bool {
+        self.cells.get(&cell).is_some_and(|bucket| self.buckets[*bucket].watchers.contains(&index))
+    }
+}

@@ -1,0 +1,253 @@
+//! The client's end of snapshots. A packet is decoded whole before any of it takes effect.
+
+use super::bits::BitReader;
+use super::delta::{Label, Sample, read_delta, read_entry, read_label};
+use super::packet::{Cursor, Record, read_header};
+use super::{Ack, Route, WINDOW};
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use worldmesh_model::bytes::Malformed;
+use worldmesh_model::prelude::DVec3;
+use worldmesh_model::{Catalog, Component, EntityId, KindId, Role, SpaceId, Tick, point_of};
+
+/// An entity as a client holds it: exactly its quantised state at some tick.
+#[derive(Clone, Copy, Debug)]
+pub struct Seen<'a> {
+    catalog: &'a Catalog,
+    label: Label,
+    sample: &'a Sample,
+}
+
+impl<'a> Seen<'a> {
+    /// Its id.
+    pub fn id(&self) -> EntityId {
+        self.label.id
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> KindId {
+        self.label.kind
+    }
+
+    /// Autonomous for the client's own avatar, and Client for the rest.
+    pub fn role(&self) -> Role {
+        self.label.role
+    }
+
+    /// The space that it is in.
+    pub fn space(&self) -> SpaceId {
+        self.label.space
+    }
+
+    /// The tick whose state this is. An entity at rest is not sent again, so this can be long ago.
+    pub fn tick(&self) -> Tick {
+        self.sample.as_of
+    }
+
+    /// Its position, to the world's resolution.
+    pub fn position(&self) -> DVec3 {
+        self.catalog.grid().position(point_of(&self.sample.lanes))
+    }
+
+    /// One of its components, with hidden fields at their defaults. `None` if its kind lacks the component
+    /// or this client sees none of its fields.
+    pub fn get<C: Component>(&self) -> Option<C> {
+        self.catalog[self.label.kind].get(self.label.role, &self.sample.lanes)
+    }
+
+    /// Its packed state.
+    pub fn lanes(&self) -> &'a [u32] {
+        &self.sample.lanes
+    }
+}
+
+/// What a packet did to the view.
+#[derive(Clone, Copy, Debug)]
+pub enum Change<'a> {
+    /// It came into view.
+    Entered(Seen<'a>),
+    /// A newer sample of it arrived.
+    Changed(Seen<'a>),
+    /// It went out of view or was despawned, by this tick.
+    Left(EntityId, Tick),
+}
+
+#[derive(Debug)]
+struct Held {
+    label: Label,
+    /// Oldest first: the newest baseline that was named, and up to [`WINDOW`] later samples.
+    samples: VecDeque<Sample>,
+}
+
+impl Held {
+    fn newest(&self) -> &Sample {
+        self.samples.back().expect("an alias is held only with a sample")
+    }
+}
+
+enum Decoded {
+    /// With the index of its baseline.
+    Delta(usize, Sample),
+    Entry(Label, Sample),
+    Leave,
+}
+
+/// A client's view, built from snapshots.
+pub struct Decoder {
+    catalog: Arc<Catalog>,
+    tick: Tick,
+    ack: Ack,
+    aliases: Vec<Option<Held>>,
+    /// An entity that re-enters before its leave arrives has two aliases. This is the later one.
+    by_id: FxHashMap<EntityId, u32>,
+    decoded: Vec<(u32, Decoded)>,
+    spare: Vec<Sample>,
+}
+
+impl Decoder {
+    /// An empty view, for packets from about `tick` on.
+    pub fn new(catalog: Arc<Catalog>, tick: Tick) -> Self {
+        let (ack, aliases, by_id, decoded, spare) = Default::default();
+        Self { catalog, tick, ack, aliases, by_id, decoded, spare }
+    }
+
+    /// The tick of the newest datagram.
+    pub fn tick(&self) -> Tick {
+        self.tick
+    }
+
+    /// What to tell the gateway.
+    pub fn ack(&self) -> &Ack {
+        &self.ack
+    }
+
+    /// The entity with this id, if it is in view.
+    pub fn get(&self, id: EntityId) -> Option<Seen<'_>> {
+        self.seen(*self.by_id.get(&id)?)
+    }
+
+    /// Everything in view.
+    pub fn entities(&self) -> impl Iterator<Item = Seen<'_>> {
+        (0..self.aliases.len() as u32).filter_map(|alias| self.seen(alias))
+    }
+
+    fn seen(&self, alias: u32) -> Option<Seen<'_>> {
+        let held = self.aliases[alias as usize]
+            .as_ref()
+            .filter(|held| self.by_id.get(&held.label.id) == Some(&alias))?;
+        Some(Seen { catalog: &self.catalog, label: held.label, sample: held.newest() })
+    }
+
+    /// Applies a packet and reports what it changed. Returns false for a datagram that came too late or
+    /// twice. After an error the view is as it was.
+    pub fn receive(
+        &mut self,
+        route: Route,
+        packet: &[u8],
+        mut report: impl FnMut(Change<'_>),
+    ) -> Result<bool, Malformed> {
+        let mut reader = BitReader::new(packet);
+        let (sequence, tick) = read_header(&mut reader, self.tick)?;
+        let ahead = sequence.wrapping_sub(self.ack.newest);
+        if route == Route::Datagram && (ahead as i16 <= 0 || tick < self.tick) {
+            return Ok(false);
+        }
+        self.decoded.clear();
+        let mut cursor = Cursor::default();
+        while !reader.is_done() {
+            let (alias, record) = cursor.read(&mut reader)?;
+            let decoded = self.decode(&mut reader, alias, record, tick)?;
+            self.decoded.push((alias, decoded));
+        }
+        match route {
+            Route::Datagram => {
+                self.ack.record(ahead);
+                self.tick = tick;
+            }
+            Route::Stream => self.ack.streamed = self.ack.streamed.wrapping_add(1),
+        }
+        let mut decoded = std::mem::take(&mut self.decoded);
+        decoded.drain(..).for_each(|(alias, decoded)| self.apply(alias, decoded, tick, &mut report));
+        self.decoded = decoded;
+        Ok(true)
+    }
+
+    #[inline]
+    fn decode(
+        &mut self,
+        reader: &mut BitReader<'_>,
+        alias: u32,
+        record: Record,
+        tick: Tick,
+    ) -> Result<Decoded, Malformed> {
+        let mut fresh = || Sample { sent: tick, ..self.spare.pop().unwrap_or_default() };
+        Ok(match record {
+            Record::Leave => Decoded::Leave,
+            Record::Entry => {
+                let (label, mut sample) = (read_label(reader)?, fresh());
+                let layout =
+                    self.catalog.kind(label.kind).ok_or(Malformed("an entity is of an unknown kind"))?;
+                read_entry(reader, layout.view(label.role).widths(), &mut sample)?;
+                Decoded::Entry(label, sample)
+            }
+            Record::Delta(age) => {
+                let missing = Malformed("a delta names a baseline that is not held");
+                let Held { label, samples } =
+                    self.aliases.get(alias as usize).and_then(Option::as_ref).ok_or(missing)?;
+                let base = samples.iter().position(|sample| sample.sent + age == tick).ok_or(missing)?;
+                let mut sample = fresh();
+                read_delta(
+                    reader,
+                    self.catalog[label.kind].view(label.role).widths(),
+                    &samples[base],
+                    &mut sample,
+                )?;
+                Decoded::Delta(base, sample)
+            }
+        })
+    }
+
+    #[inline]
+    fn apply(&mut self, alias: u32, decoded: Decoded, tick: Tick, report: &mut impl FnMut(Change<'_>)) {
+        let (obsolete, sample, entered) = match decoded {
+            Decoded::Leave => return self.vacate(alias, tick, report),
+            Decoded::Delta(base, sample) => (base, sample, false),
+            Decoded::Entry(label, sample) => (0, sample, self.enter(alias, label, tick, report)),
+        };
+        let samples =
+            &mut self.aliases[alias as usize].as_mut().expect("it was decoded against this").samples;
+        self.spare.extend(samples.drain(..obsolete));
+        if samples.len() > WINDOW {
+            self.spare.extend(samples.remove(1));
+        }
+        samples.push_back(sample);
+        if let Some(seen) = self.seen(alias) {
+            report(if entered { Change::Entered(seen) } else { Change::Changed(seen) });
+        }
+    }
+
+    /// Readies an alias for an entry, which may be a repeat. Returns whether the entity is new to the view.
+    fn enter(&mut self, alias: u32, label: Label, tick: Tick, report: &mut impl FnMut(Change<'_>)) -> bool {
+        self.aliases.resize_with(self.aliases.len().max(alias as usize + 1), || None);
+        if self.aliases[alias as usize].as_ref().is_some_and(|held| held.label == label) {
+            return false;
+        }
+        self.vacate(alias, tick, report);
+        let before = self.get(label.id).map(|seen| seen.sample.sent);
+        if before <= Some(tick) {
+            self.by_id.insert(label.id, alias);
+        }
+        self.aliases[alias as usize] = Some(Held { label, samples: VecDeque::new() });
+        before.is_none()
+    }
+
+    fn vacate(&mut self, alias: u32, tick: Tick, report: &mut impl FnMut(Change<'_>)) {
+        if let Some(Held { label, .. }) = self.aliases.get_mut(alias as usize).and_then(Option::take)
+            && self.by_id.get(&label.id) == Some(&alias)
+        {
+            self.by_id.remove(&label.id);
+            report(Change::Left(label.id, tick));
+        }
+    }
+}

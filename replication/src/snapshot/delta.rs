@@ -1,0 +1,237 @@
+//! One entity's state against a baseline, or against nothing. These bits are the same for every client
+//! that has the same baseline.
+//!
+//! ```text
+//! delta = 1 x z                                      only the ground position differs, and little
+//!       | 0 wide x z [y] lanes [still lag]           each [part] follows a bit that says it is there
+//! entry = issuer serial kind own space lag x y z lanes
+//! lanes = (1 gap value)… 0                           one for each later lane that differs
+//! value = all its bits, for a lane of up to 6 bits; else 1 and a small difference, or 0 and all its bits
+//! ```
+//!
+//! In a delta, x, y and z are what is left after moving the baseline on at its own velocity, or without
+//! moving it if `still`. That velocity is the step from the baseline's baseline, which both ends know, so
+//! it costs no bits. `lag` is how many ticks the state is older than the packet.
+
+use super::bits::{BitReader, BitWriter, code_len};
+use worldmesh_model::bytes::{Malformed, unzigzag, zigzag};
+use worldmesh_model::{EntityId, KindId, Point, Role, SpaceId, Tick, ZoneId, point_of};
+
+/// A velocity is neither measured nor applied over more ticks than this.
+const MAX_SPAN: u64 = 32;
+const NARROW_LANE: u8 = 6;
+
+// The orders of the codes.
+const WIDE: u32 = 4;
+const HEIGHT: u32 = 3;
+const FAR: u32 = 12;
+const SERIAL: u32 = 8;
+const DIFFERENCE: u32 = 2;
+
+/// How far an entity went, in how many ticks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Velocity {
+    step: Point,
+    ticks: u32,
+}
+
+/// What one packet said about one entity.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Sample {
+    /// The packet's tick.
+    pub(super) sent: Tick,
+    /// The tick whose state it is.
+    pub(super) as_of: Tick,
+    pub(super) velocity: Velocity,
+    pub(super) lanes: Vec<u32>,
+}
+
+/// What an entry says besides the state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Label {
+    pub(super) id: EntityId,
+    pub(super) kind: KindId,
+    pub(super) role: Role,
+    pub(super) space: SpaceId,
+}
+
+#[inline]
+fn minus(a: Point, b: Point) -> Point {
+    [0, 1, 2].map(|axis| a[axis].wrapping_sub(b[axis]))
+}
+
+impl Sample {
+    /// The velocity of a sample at `point` and `as_of` that has this one as its baseline.
+    #[inline]
+    pub(super) fn velocity_to(&self, point: Point, as_of: Tick) -> Velocity {
+        match (minus(point, point_of(&self.lanes)), as_of.since(self.as_of)) {
+            (step, ticks @ 1..=MAX_SPAN) if step != [0; 3] => Velocity { step, ticks: ticks as u32 },
+            _ => Velocity::default(),
+        }
+    }
+
+    /// Where it would be at `as_of`, with halves rounded away from zero.
+    #[inline]
+    fn extrapolate(&self, as_of: Tick) -> Point {
+        let (point, ahead, Velocity { step, ticks }) =
+            (point_of(&self.lanes), as_of.since(self.as_of), self.velocity);
+        if ticks == 0 || ahead > MAX_SPAN {
+            return point;
+        }
+        let (ahead, ticks) = (ahead as i64, i64::from(ticks));
+        let moved = |step: i64| {
+            if ahead == ticks { step } else { (2 * step * ahead + step.signum() * ticks) / (2 * ticks) }
+        };
+        [0, 1, 2].map(|axis| point[axis].wrapping_add(moved(step[axis].into()) as i32))
+    }
+}
+
+/// The bits that a residual takes in the long form, and whether the wide code is the shorter.
+#[inline]
+fn cost([x, y, z]: [u64; 3]) -> (u32, bool) {
+    let [narrow, wide] = [0, WIDE].map(|order| code_len(x, order) + code_len(z, order));
+    (narrow.min(wide) + if y == 0 { 0 } else { code_len(y - 1, HEIGHT) }, wide < narrow)
+}
+
+#[inline]
+pub(super) fn put_delta(
+    out: &mut BitWriter,
+    widths: &[u8],
+    base: &Sample,
+    lanes: &[u32],
+    as_of: Tick,
+    sent: Tick,
+) {
+    let residual = |from: Point| minus(point_of(lanes), from).map(|steps| u64::from(zigzag(steps)));
+    let (moving, resting) = (residual(base.extrapolate(as_of)), residual(point_of(&base.lanes)));
+    let (changed, lag) = (lanes[3..] != base.lanes[3..], sent.since(as_of));
+    let still = moving[0] | moving[1] | moving[2] > 7 && cost(resting).0 + 6 < cost(moving).0;
+    let [x, y, z] = if still { resting } else { moving };
+    let (long_bits, wide) = cost([x, y, z]);
+    let short = y == 0 && !changed && !still && lag == 0 && code_len(x, 0) + code_len(z, 0) <= long_bits + 4;
+    out.flag(short);
+    if short {
+        out.code(x, 0);
+        return out.code(z, 0);
+    }
+    out.flag(wide);
+    [x, z].into_iter().for_each(|steps| out.code(steps, if wide { WIDE } else { 0 }));
+    out.flag(y != 0);
+    if y != 0 {
+        out.code(y - 1, HEIGHT);
+    }
+    put_lanes(out, widths, lanes, |index| base.lanes[index]);
+    out.flag(still || lag != 0);
+    if still || lag != 0 {
+        out.flag(still);
+        out.code(lag, 0);
+    }
+}
+
+/// Fills in all of `sample` but `sent`, which must be set.
+#[inline]
+pub(super) fn read_delta(
+    reader: &mut BitReader<'_>,
+    widths: &[u8],
+    base: &Sample,
+    sample: &mut Sample,
+) -> Result<(), Malformed> {
+    sample.lanes.clone_from(&base.lanes);
+    let (mut residual, mut still, mut lag) = ([0u32; 3], false, 0);
+    let short = reader.flag()?;
+    let order = if !short && reader.flag()? { WIDE } else { 0 };
+    (residual[0], residual[2]) = (reader.code(order)?, reader.code(order)?);
+    if !short {
+        if reader.flag()? {
+            residual[1] = reader.code::<u32>(HEIGHT)?.wrapping_add(1);
+        }
+        read_lanes(reader, widths, &mut sample.lanes)?;
+        if reader.flag()? {
+            (still, lag) = (reader.flag()?, reader.code(0)?);
+        }
+    }
+    sample.as_of = sample.sent - lag;
+    let from = if still { point_of(&base.lanes) } else { base.extrapolate(sample.as_of) };
+    for axis in 0..3 {
+        sample.lanes[axis] = from[axis].wrapping_add(unzigzag(residual[axis])) as u32;
+    }
+    sample.velocity = base.velocity_to(point_of(&sample.lanes), sample.as_of);
+    Ok(())
+}
+
+pub(super) fn put_entry(out: &mut BitWriter, widths: &[u8], label: Label, lanes: &[u32], lag: u64) {
+    out.code(label.id.issuer().0.into(), 1);
+    out.code(label.id.serial(), SERIAL);
+    out.code(label.kind.0.into(), 2);
+    out.flag(label.role == Role::Autonomous);
+    out.code(label.space.0.into(), 0);
+    out.code(lag, 0);
+    for (steps, order) in point_of(lanes).into_iter().zip([FAR, HEIGHT, FAR]) {
+        out.code(zigzag(steps).into(), order);
+    }
+    put_lanes(out, widths, lanes, |_| 0);
+}
+
+pub(super) fn read_label(reader: &mut BitReader<'_>) -> Result<Label, Malformed> {
+    let (issuer, serial) = (ZoneId(reader.code(1)?), reader.code(SERIAL)?);
+    if issuer > ZoneId::MAX || !(1..=EntityId::MAX_SERIAL).contains(&serial) {
+        return Err(Malformed("an entity id is out of range"));
+    }
+    let kind = KindId(reader.code(2)?);
+    let role = if reader.flag()? { Role::Autonomous } else { Role::Client };
+    Ok(Label { id: EntityId::new(issuer, serial), kind, role, space: SpaceId(reader.code(0)?) })
+}
+
+/// Reads what follows the label. Fills in all of `sample` but `sent`, which must be set.
+pub(super) fn read_entry(
+    reader: &mut BitReader<'_>,
+    widths: &[u8],
+    sample: &mut Sample,
+) -> Result<(), Malformed> {
+    (sample.as_of, sample.velocity) = (sample.sent - reader.code(0)?, Velocity::default());
+    sample.lanes.clear();
+    for order in [FAR, HEIGHT, FAR] {
+        sample.lanes.push(unzigzag(reader.code(order)?) as u32);
+    }
+    sample.lanes.resize(widths.len(), 0);
+    read_lanes(reader, widths, &mut sample.lanes)
+}
+
+/// Each changed lane follows a set bit, and a clear bit ends them.
+fn put_lanes(out: &mut BitWriter, widths: &[u8], lanes: &[u32], old: impl Fn(usize) -> u32) {
+    let mut next = 3;
+    for index in (3..lanes.len()).filter(|index| lanes[*index] != old(*index)) {
+        out.flag(true);
+        out.code((index - next) as u64, 0);
+        next = index + 1;
+        let width = u32::from(widths[index]);
+        if widths[index] > NARROW_LANE {
+            // The difference wraps at the lane's width, so an angle passing zero stays small.
+            let difference = (lanes[index].wrapping_sub(old(index)) << (32 - width)) as i32 >> (32 - width);
+            let small = u64::from(zigzag(difference)) - 1;
+            out.flag(code_len(small, DIFFERENCE) < width);
+            if code_len(small, DIFFERENCE) < width {
+                out.code(small, DIFFERENCE);
+                continue;
+            }
+        }
+        out.put(lanes[index].into(), width);
+    }
+    out.flag(false);
+}
+
+fn read_lanes(reader: &mut BitReader<'_>, widths: &[u8], lanes: &mut [u32]) -> Result<(), Malformed> {
+    let mut next = 3;
+    while reader.flag()? {
+        let index = next + usize::from(reader.code::<u16>(0)?);
+        let width = *widths.get(index).ok_or(Malformed("a lane is out of range"))?;
+        lanes[index] = if width > NARROW_LANE && reader.flag()? {
+            let difference = unzigzag(reader.code::<u32>(DIFFERENCE)?.wrapping_add(1));
+            lanes[index].wrapping_add_signed(difference) & u32::MAX >> (32 - width)
+        } else {
+            reader.get(width.into())? as u32
+        };
+        next = index + 1;
+    }
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! The framing of a packet: its header, and the part of each record that is one client's own.
+
+use super::MAX_VIEW;
+use super::bits::{BitReader, BitWriter};
+use worldmesh_model::Tick;
+use worldmesh_model::bytes::Malformed;
+
+pub(super) const HEADER_BITS: usize = 40;
+/// No record's framing is longer.
+pub(super) const MAX_FRAMING_BITS: usize = 5 + 33 + 97;
+const TICK_BITS: u32 = 24;
+const AGE: u32 = 2;
+
+/// What a record does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Record {
+    /// A delta against the sample sent this many ticks earlier, at least 1.
+    Delta(u64),
+    Entry,
+    Leave,
+}
+
+/// What the next record's framing is relative to.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Cursor {
+    /// One past the last alias.
+    next: u32,
+    age: u64,
+}
+
+pub(super) fn put_header(out: &mut BitWriter, sequence: u64, tick: Tick) {
+    out.clear();
+    out.put(sequence & 0xFFFF, 16);
+    out.put(tick.0 & ((1 << TICK_BITS) - 1), TICK_BITS);
+}
+
+/// The sequence number, and the tick nearest to `near` that has the header's low bits.
+pub(super) fn read_header(reader: &mut BitReader<'_>, near: Tick) -> Result<(u16, Tick), Malformed> {
+    let (sequence, low) = (reader.get(16)? as u16, reader.get(TICK_BITS)?);
+    let ahead = (low.wrapping_sub(near.0) << (64 - TICK_BITS)) as i64 >> (64 - TICK_BITS);
+    Ok((sequence, Tick(near.0.saturating_add_signed(ahead))))
+}
+
+impl Cursor {
+    #[inline]
+    pub(super) fn put(&mut self, out: &mut BitWriter, alias: u32, record: Record) {
+        let skipped = u64::from(alias - self.next);
+        self.next = alias + 1;
+        if record == Record::Delta(self.age) {
+            return out.code(skipped + u64::from(skipped > 0), 0);
+        }
+        out.code(1, 0);
+        out.put(
+            match record {
+                Record::Delta(_) => 0,
+                Record::Entry => 1,
+                Record::Leave => 2,
+            },
+            2,
+        );
+        out.code(skipped, 0);
+        if let Record::Delta(age) = record {
+            out.code(age - 1, AGE);
+            self.age = age;
+        }
+    }
+
+    #[inline]
+    pub(super) fn read(&mut self, reader: &mut BitReader<'_>) -> Result<(u32, Record), Malformed> {
+        let (skipped, record) = match reader.code::<u32>(0)? {
+            1 => match (reader.get(2)?, reader.code(0)?) {
+                (0, skipped) => {
+                    self.age = reader.code::<u64>(AGE)? + 1;
+                    (skipped, Record::Delta(self.age))
+                }
+                (1, skipped) => (skipped, Record::Entry),
+                (2, skipped) => (skipped, Record::Leave),
+                _ => return Err(Malformed("a snapshot record is of an unknown type")),
+            },
+            gap => (gap.saturating_sub(1), Record::Delta(self.age)),
+        };
+        let alias = self.next.saturating_add(skipped);
+        if alias as usize >= MAX_VIEW {
+            return Err(Malformed("an alias is out of range"));
+        }
+        self.next = alias + 1;
+        Ok((alias, record))
+    }
+}

@@ -1,0 +1,204 @@
+//! What the gateway remembers about one client: its view, its baselines, and what is in flight to it.
+
+use super::baselines::{Baselines, NO_SAMPLE, SampleId};
+use super::{Ack, MAX_VIEW, WINDOW};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use worldmesh_model::{EntityId, Point, SpaceId, Tick};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Free,
+    Visible,
+    /// A record is on the reliable stream. Nothing else is sent for the alias until it is acknowledged.
+    Streaming,
+    /// The client must be told that it left.
+    Leaving,
+}
+
+/// One alias.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Slot {
+    pub(super) row: u32,
+    pub(super) life: u32,
+    /// The version that was last sent.
+    pub(super) version: u32,
+    /// The newest sample that the client acknowledged.
+    pub(super) base: SampleId,
+    /// The newest sample in a datagram that is still in flight.
+    pub(super) latest: SampleId,
+    pub(super) priority: f32,
+    pub(super) state: State,
+    /// Due whatever its version: it is new, or its last record was lost.
+    pub(super) owed: bool,
+    /// Whether the client may have heard of it.
+    pub(super) known: bool,
+    /// For how many ticks it has been beyond the margin.
+    pub(super) outside: u8,
+}
+
+/// A datagram with records, not yet acknowledged or lost.
+#[derive(Debug)]
+pub(super) struct Flight {
+    pub(super) sequence: u64,
+    pub(super) tick: Tick,
+    /// Each alias and its sample, or [`NO_SAMPLE`] for a leave.
+    pub(super) records: Vec<(u32, SampleId)>,
+}
+
+/// One client's side of an [`Encoder`](super::Encoder). Give it back with
+/// [`Encoder::close`](super::Encoder::close), which frees its baselines.
+#[derive(Debug)]
+pub struct Viewer {
+    pub(super) avatar: EntityId,
+    /// The alias of the avatar's Autonomous row.
+    pub(super) own: Option<u32>,
+    /// Where the avatar was last seen.
+    pub(super) focus: Option<(SpaceId, Point)>,
+    pub(super) slots: Vec<Slot>,
+    /// Lowest first, which keeps the gaps between aliases short.
+    free: BinaryHeap<Reverse<u32>>,
+    /// The number of the last datagram.
+    pub(super) sequence: u64,
+    flights: VecDeque<Flight>,
+    ticks_in_flight: usize,
+    pub(super) streaming: VecDeque<(u32, SampleId)>,
+    streamed: u8,
+    spare: Vec<Vec<(u32, SampleId)>>,
+    /// Bytes that it may be sent. Negative after a record larger than its budget.
+    pub(super) credit: f64,
+    /// Whether the last tick had more to send than fitted.
+    pub(super) tight: bool,
+}
+
+impl Viewer {
+    /// A client that sees from `avatar` and holds nothing yet.
+    pub fn new(avatar: EntityId) -> Self {
+        let (own, focus, slots, free, flights, streaming, spare) = Default::default();
+        let (sequence, ticks_in_flight, streamed, credit, tight) = Default::default();
+        Self {
+            avatar,
+            own,
+            focus,
+            slots,
+            free,
+            sequence,
+            flights,
+            ticks_in_flight,
+            streaming,
+            streamed,
+            spare,
+            credit,
+            tight,
+        }
+    }
+
+    /// Gives `row` an alias, unless the view is full.
+    pub(super) fn enter(&mut self, row: u32, life: u32) -> Option<u32> {
+        let (base, latest, state) = (NO_SAMPLE, NO_SAMPLE, State::Visible);
+        let slot = Slot {
+            row,
+            life,
+            version: 0,
+            base,
+            latest,
+            priority: 0.0,
+            state,
+            owed: true,
+            known: false,
+            outside: 0,
+        };
+        if let Some(Reverse(alias)) = self.free.pop() {
+            self.slots[alias as usize] = slot;
+            return Some(alias);
+        }
+        (self.slots.len() < MAX_VIEW).then(|| {
+            self.slots.push(slot);
+            self.slots.len() as u32 - 1
+        })
+    }
+
+    /// Takes a visible entity out of view. Returns whether the client needs telling.
+    pub(super) fn leave(&mut self, alias: u32, baselines: &mut Baselines) -> bool {
+        let slot = &mut self.slots[alias as usize];
+        (slot.state, slot.owed) = (State::Leaving, true);
+        self.own = self.own.filter(|own| *own != alias);
+        let known = slot.known;
+        if !known {
+            self.vacate(alias, baselines);
+        }
+        known
+    }
+
+    fn vacate(&mut self, alias: u32, baselines: &mut Baselines) {
+        let slot = &mut self.slots[alias as usize];
+        baselines.release(std::mem::replace(&mut slot.base, NO_SAMPLE));
+        slot.state = State::Free;
+        self.free.push(Reverse(alias));
+    }
+
+    pub(super) fn window_is_full(&self) -> bool {
+        self.ticks_in_flight >= WINDOW
+    }
+
+    pub(super) fn record_list(&mut self) -> Vec<(u32, SampleId)> {
+        self.spare.pop().unwrap_or_default()
+    }
+
+    pub(super) fn launch(&mut self, flight: Flight) {
+        if flight.records.is_empty() {
+            return self.spare.push(flight.records);
+        }
+        self.ticks_in_flight += usize::from(self.flights.back().is_none_or(|last| last.tick != flight.tick));
+        self.flights.push_back(flight);
+    }
+
+    /// Settles every datagram up to the newest that `ack` names: the client will accept none of them now.
+    ///
+    /// A client that lies here harms only its own view.
+    pub(super) fn acknowledge(&mut self, ack: &Ack, baselines: &mut Baselines) {
+        let streamed = usize::from(ack.streamed.wrapping_sub(self.streamed));
+        if streamed <= self.streaming.len() {
+            self.streamed = ack.streamed;
+            for (alias, sample) in self.streaming.drain(..streamed) {
+                let slot = &mut self.slots[alias as usize];
+                slot.state = State::Visible;
+                baselines.release(std::mem::replace(&mut slot.base, sample));
+            }
+        }
+        let Some(newest) = self.sequence.checked_sub((self.sequence as u16).wrapping_sub(ack.newest).into())
+        else {
+            return;
+        };
+        while let Some(mut flight) = self.flights.pop_front_if(|flight| flight.sequence <= newest) {
+            let received = ack.covers(newest - flight.sequence);
+            self.ticks_in_flight -=
+                usize::from(self.flights.front().is_none_or(|next| next.tick != flight.tick));
+            for (alias, sample) in flight.records.drain(..) {
+                let slot = &mut self.slots[alias as usize];
+                match sample {
+                    NO_SAMPLE if received => self.vacate(alias, baselines),
+                    NO_SAMPLE => slot.owed = true,
+                    _ => {
+                        if slot.latest == sample {
+                            slot.latest = NO_SAMPLE;
+                            slot.owed |= !received && slot.state == State::Visible;
+                        }
+                        baselines.release(if received {
+                            std::mem::replace(&mut slot.base, sample)
+                        } else {
+                            sample
+                        });
+                    }
+                }
+            }
+            self.spare.push(flight.records);
+        }
+    }
+
+    /// Every hold that it has on a sample.
+    pub(super) fn into_samples(self) -> impl Iterator<Item = SampleId> {
+        let sent = self.flights.into_iter().flat_map(|flight| flight.records).chain(self.streaming);
+        sent.map(|(_, sample)| sample).chain(self.slots.into_iter().map(|slot| slot.base))
+    }
+}

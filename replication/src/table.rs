@@ -1,0 +1,228 @@
+//! The replica table: a subscriber's packed copy of the entities it is fed, in a spatial hash.
+//!
+//! An avatar can have two rows: the one that everyone sees, and its Autonomous one. The second is found by
+//! id alone and is never in the spatial hash, so no search can hand it to the wrong client.
+
+use crate::Slab;
+use rustc_hash::FxHashMap;
+use worldmesh_model::{Cell, EntityId, Generation, Grid, KindId, Point, Role, SpaceId, Tick, ZoneId};
+use worldmesh_model::{distance_squared, point_of};
+
+/// One row of a [`Table`].
+#[derive(Debug)]
+pub struct Replica {
+    /// The entity.
+    pub id: EntityId,
+    /// Its kind.
+    pub kind: KindId,
+    /// The view that `lanes` are in.
+    pub role: Role,
+    /// The generation of the sample.
+    pub generation: Generation,
+    /// The zone that sent it.
+    pub source: ZoneId,
+    /// Where it is.
+    pub cell: Cell,
+    /// Its packed state.
+    pub lanes: Box<[u32]>,
+    /// When its source last sent anything about it.
+    pub(crate) tick: Tick,
+    /// Set once its source no longer vouches for it: the last tick at which it did.
+    pub(crate) frozen: Option<Tick>,
+    /// Its bucket and its index there.
+    place: Option<(u32, u32)>,
+}
+
+/// What every client's interest check reads of a row, apart from the rest so that it stays in cache.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Hot {
+    pub(crate) point: Point,
+    pub(crate) space: SpaceId,
+    /// Tells this use of the row's index from others. 0 while the index is free.
+    pub(crate) life: u32,
+    /// Rises with each change of the lanes.
+    pub(crate) version: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Member {
+    pub(crate) point: Point,
+    pub(crate) row: u32,
+}
+
+/// An entity's whole state, as a feed states it.
+pub(crate) struct Sample<'a> {
+    pub(crate) id: EntityId,
+    pub(crate) kind: KindId,
+    pub(crate) role: Role,
+    pub(crate) generation: Generation,
+    pub(crate) space: SpaceId,
+    pub(crate) lanes: &'a [u32],
+}
+
+/// Replicas by id and by place.
+#[derive(Debug)]
+pub struct Table {
+    grid: Grid,
+    pub(crate) rows: Slab<Replica>,
+    pub(crate) hot: Vec<Hot>,
+    /// Public rows, then Autonomous ones.
+    by_id: [FxHashMap<EntityId, u32>; 2],
+    cells: FxHashMap<Cell, u32>,
+    buckets: Slab<Vec<Member>>,
+    lives: u32,
+}
+
+impl Table {
+    pub(crate) fn new(grid: Grid) -> Self {
+        let (rows, by_id, cells, buckets) = Default::default();
+        Self { grid, rows, hot: Vec::new(), by_id, cells, buckets, lives: 0 }
+    }
+
+    /// How many entities it holds.
+    pub fn entities(&self) -> usize {
+        self.by_id[0].len()
+    }
+
+    /// The row that everyone sees of `id`.
+    pub fn get(&self, id: EntityId) -> Option<&Replica> {
+        self.find(id, false).map(|row| &self.rows[row])
+    }
+
+    /// The row that only its controller sees of `id`.
+    pub fn get_autonomous(&self, id: EntityId) -> Option<&Replica> {
+        self.find(id, true).map(|row| &self.rows[row])
+    }
+
+    /// Calls `visit` with every entity at most `radius` steps from `centre`, and its squared distance, in
+    /// no particular order.
+    pub fn near<'a>(
+        &'a self,
+        space: SpaceId,
+        centre: Point,
+        radius: i32,
+        mut visit: impl FnMut(&'a Replica, u64),
+    ) {
+        let limit = (radius as u64).pow(2);
+        self.buckets_near(space, centre, Some(radius), |members| {
+            for member in members {
+                let distance = distance_squared(member.point, centre);
+                if distance <= limit {
+                    visit(&self.rows[member.row], distance);
+                }
+            }
+        });
+    }
+
+    /// Calls `visit` with the members of each cell that `radius` may reach, or of the whole space.
+    #[inline]
+    pub(crate) fn buckets_near(
+        &self,
+        space: SpaceId,
+        centre: Point,
+        radius: Option<i32>,
+        mut visit: impl FnMut(&[Member]),
+    ) {
+        let (low, high) = self.grid.span(space, centre, radius.unwrap_or(i32::MAX));
+        let (xs, zs) = (low.x..=high.x, low.z..=high.z);
+        let area = (u64::from(high.x.abs_diff(low.x)) + 1) * (u64::from(high.z.abs_diff(low.z)) + 1);
+        if area > self.cells.len() as u64 {
+            let reached = |cell: &Cell| cell.space == space && xs.contains(&cell.x) && zs.contains(&cell.z);
+            self.cells
+                .iter()
+                .filter(|(cell, _)| reached(cell))
+                .for_each(|(_, bucket)| visit(&self.buckets[*bucket]));
+            return;
+        }
+        for x in xs {
+            for z in zs.clone() {
+                if let Some(bucket) = self.cells.get(&Cell { space, x, z }) {
+                    visit(&self.buckets[*bucket]);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn rows_in(&self, cell: Cell) -> Vec<u32> {
+        self.cells
+            .get(&cell)
+            .map_or(Vec::new(), |bucket| self.buckets[*bucket].iter().map(|member| member.row).collect())
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, id: EntityId, autonomous: bool) -> Option<u32> {
+        self.by_id[usize::from(autonomous)].get(&id).copied()
+    }
+
+    /// Stores `sample`. A row that it replaces keeps its life, which is what hides a handoff from clients.
+    pub(crate) fn put(&mut self, sample: &Sample<'_>, source: ZoneId, tick: Tick) {
+        let &Sample { id, kind, role, generation, space, lanes } = sample;
+        let autonomous = role == Role::Autonomous;
+        if let Some(index) = self.find(id, autonomous) {
+            let row = &mut self.rows[index];
+            if row.kind == kind && row.cell.space == space {
+                (row.generation, row.source, row.tick, row.frozen) = (generation, source, tick, None);
+                if *row.lanes != *lanes {
+                    row.lanes.copy_from_slice(lanes);
+                    self.changed(index);
+                }
+                return;
+            }
+            self.remove(index);
+        }
+        let (point, lanes) = (point_of(lanes), lanes.into());
+        let cell = self.grid.cell(space, point);
+        let row =
+            Replica { id, kind, role, generation, source, cell, lanes, tick, frozen: None, place: None };
+        let index = self.rows.insert(row);
+        self.by_id[usize::from(autonomous)].insert(id, index);
+        self.hot.resize(self.hot.len().max(index as usize + 1), Hot::default());
+        self.lives = self.lives.wrapping_add(1).max(1);
+        self.hot[index as usize] = Hot { point, space, life: self.lives, version: 0 };
+        self.place(index);
+    }
+
+    /// Brings everything else in line with a row's new lanes.
+    #[inline]
+    pub(crate) fn changed(&mut self, index: u32) {
+        let (row, hot) = (&mut self.rows[index], &mut self.hot[index as usize]);
+        hot.point = point_of(&row.lanes);
+        hot.version = hot.version.wrapping_add(1);
+        if !self.grid.holds(row.cell, hot.point) {
+            let cell = self.grid.cell(hot.space, hot.point);
+            self.displace(index);
+            self.rows[index].cell = cell;
+            self.place(index);
+        } else if let Some((bucket, at)) = row.place {
+            self.buckets[bucket][at as usize].point = hot.point;
+        }
+    }
+
+    pub(crate) fn remove(&mut self, index: u32) {
+        self.displace(index);
+        let row = self.rows.remove(index);
+        self.by_id[usize::from(row.role == Role::Autonomous)].remove(&row.id);
+        self.hot[index as usize].life = 0;
+    }
+
+    fn place(&mut self, index: u32) {
+        let row = &mut self.rows[index];
+        if row.role != Role::Autonomous {
+            let bucket = *self.cells.entry(row.cell).or_insert_with(|| self.buckets.insert(Vec::new()));
+            row.place = Some((bucket, self.buckets[bucket].len() as u32));
+            self.buckets[bucket].push(Member { point: point_of(&row.lanes), row: index });
+        }
+    }
+
+    fn displace(&mut self, index: u32) {
+        let Some((bucket, at)) = self.rows[index].place.take() else { return };
+        let members = &mut self.buckets[bucket];
+        members.swap_remove(at as usize);
+        if let Some(moved) = members.get(at as usize) {
+            self.rows[moved.row].place = Some((bucket, at));
+        } else if members.is_empty() {
+            self.buckets.remove(bucket);
+            self.cells.remove(&self.rows[index].cell);
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The client protocol around snapshots: the handshake on one reliable stream, the client's datagrams, and
+//! the reasons for a close.
+//!
+//! ```text
+//! client                      gateway
+//!   Hello ──────────────────────▶        logs the account in
+//!         ◀────────────────────── Welcome
+//!   Loaded ─────────────────────▶
+//!         ◀────────────────────── a snapshot datagram or more each tick; Oversize
+//!   Upstream datagrams ─────────▶
+//! ```
+//!
+//! A frame on the stream is its length in 4 bytes, highest first, then a tag byte and a body.
+
+use crate::snapshot::Ack;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use worldmesh_model::bytes::{Malformed, Reader, put_prefixed, put_varint};
+use worldmesh_model::{EntityId, Schema, SessionNumber, Tick};
+
+/// The version of this protocol.
+pub const PROTOCOL: u32 = 1;
+/// Its name in the TLS handshake.
+pub const ALPN: &[u8] = b"worldmesh";
+/// The longest frame that a client may send.
+pub const MAX_CLIENT_FRAME: usize = 4 << 10;
+/// The longest frame that a gateway may send.
+pub const MAX_GATEWAY_FRAME: usize = 4 << 20;
+/// The longest account name, in bytes.
+pub const MAX_ACCOUNT: usize = 128;
+/// The most inputs in one datagram, and the most that a zone queues for one avatar.
+pub const MAX_INPUTS: usize = 64;
+/// The longest encoded input.
+pub const MAX_INPUT_BYTES: usize = 260;
+
+/// A client's first words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hello {
+    /// The [`PROTOCOL`] that it speaks.
+    pub protocol: u32,
+    /// The guest account to play as.
+    pub account: String,
+}
+
+/// The gateway's answer, once the account is logged in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Welcome {
+    /// The world's schema.
+    pub schema: Schema,
+    /// The entity that the client controls.
+    pub avatar: EntityId,
+    /// This login. The avatar's progress counts only while it names this session.
+    pub session: SessionNumber,
+    /// The present, from which the short ticks in snapshots are expanded.
+    pub tick: Tick,
+}
+
+/// A frame on the reliable stream.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Frame {
+    /// Tag 1, with JSON.
+    Hello(Hello),
+    /// Tag 2, with JSON.
+    Welcome(Box<Welcome>),
+    /// Tag 3: the client is ready for snapshots.
+    Loaded,
+    /// Tag 4, with a snapshot packet that is too large for a datagram.
+    Oversize(Bytes),
+}
+
+impl Frame {
+    /// Its tag and body.
+    pub fn encode(&self) -> Bytes {
+        let (tag, body) = match self {
+            Self::Hello(hello) => (1, serde_json::to_vec(hello)),
+            Self::Welcome(welcome) => (2, serde_json::to_vec(welcome)),
+            Self::Loaded => (3, Ok(Vec::new())),
+            Self::Oversize(packet) => (4, Ok(packet.to_vec())),
+        };
+        [vec![tag], body.expect("these have only string keys")].concat().into()
+    }
+
+    /// Reads what [`Self::encode`] wrote.
+    pub fn decode(bytes: &Bytes) -> Result<Self, Malformed> {
+        let not_json = |_| Malformed("a handshake frame is not the JSON that was expected");
+        match bytes.split_first() {
+            Some((1, body)) => serde_json::from_slice(body).map(Self::Hello).map_err(not_json),
+            Some((2, body)) => serde_json::from_slice(body).map(Self::Welcome).map_err(not_json),
+            Some((3, [])) => Ok(Self::Loaded),
+            Some((4, _)) => Ok(Self::Oversize(bytes.slice(1..))),
+            _ => Err(Malformed("a frame has an unknown tag")),
+        }
+    }
+}
+
+/// A client's datagram: an acknowledgement, and the oldest inputs that it has not seen applied.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Upstream {
+    /// What it has decoded.
+    pub ack: Ack,
+    /// The number of the oldest input that it holds. A session's inputs count from 1.
+    pub first_input: u32,
+    /// That input and those after it.
+    pub inputs: Vec<Bytes>,
+}
+
+impl Upstream {
+    /// Its wire form.
+    pub fn encode(&self) -> Bytes {
+        let mut out = Vec::new();
+        self.ack.write(&mut out);
+        put_varint(&mut out, self.first_input.into());
+        self.inputs.iter().for_each(|input| put_prefixed(&mut out, input));
+        out.into()
+    }
+
+    /// Reads what [`Self::encode`] wrote.
+    pub fn decode(bytes: &Bytes) -> Result<Self, Malformed> {
+        let mut reader = Reader::new(bytes);
+        let mut upstream =
+            Self { ack: Ack::read(&mut reader)?, first_input: reader.varint()?, inputs: Vec::new() };
+        if !(1..u32::MAX - MAX_INPUTS as u32).contains(&upstream.first_input) {
+            return Err(Malformed("an input's number is out of range"));
+        }
+        while !reader.is_empty() {
+            let input = reader.prefixed()?;
+            if input.len() > MAX_INPUT_BYTES || upstream.inputs.len() == MAX_INPUTS {
+                return Err(Malformed("an input is too long, or there are too many"));
+            }
+            upstream.inputs.push(bytes.slice_ref(input));
+        }
+        Ok(upstream)
+    }
+}
+
+/// Why a connection was closed. The number is its QUIC error code, and the text goes with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Close {
+    /// The client is done.
+    #[error("the client left")]
+    Left = 0,
+    /// Another gateway, or this one once it is back, will do.
+    #[error("the gateway is shutting down")]
+    ShuttingDown = 1,
+    /// A retry cannot work.
+    #[error("the client and the gateway speak different protocol versions")]
+    Version = 2,
+    /// A bug in the peer.
+    #[error("the peer broke the protocol")]
+    Protocol = 3,
+    /// A retry needs another name.
+    #[error("an account's name must be 1 to 128 bytes, with no control characters")]
+    Account = 4,
+    /// A retry can work.
+    #[error("the world could not be joined in time; is the rest of the cluster running?")]
+    Unavailable = 5,
+    /// A retry would close the newer session in turn.
+    #[error("the account logged in somewhere else")]
+    Replaced = 6,
+    /// A retry can work.
+    #[error("the avatar is no longer in the world")]
+    AvatarGone = 7,
+    /// A retry can work.
+    #[error("the client is too slow")]
+    TooSlow = 8,
+    /// Another gateway will do.
+    #[error("the gateway is full")]
+    Full = 9,
+}
+
+impl Close {
+    /// The reason with this code.
+    pub fn from_code(code: u64) -> Option<Self> {
+        use Close::*;
+        [Left, ShuttingDown, Version, Protocol, Account, Unavailable, Replaced, AvatarGone, TooSlow, Full]
+            .into_iter()
+            .find(|close| *close as u64 == code)
+    }
+}
