@@ -9,6 +9,9 @@ use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, Tick, Z
 /// The most orphans that one commit reports.
 pub const MAX_ORPHANS: usize = 4096;
 
+/// An avatar's key is this, then its account's name.
+pub const ACCOUNT_KEY_PREFIX: &str = "account:";
+
 /// A place where a world is kept.
 pub trait Store: Send {
     /// Runs one request as one transaction, and blocks until it is durable.

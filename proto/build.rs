@@ -1,0 +1,22 @@
+//! Generates the gRPC code with protox, so that a build needs no `protoc`.
+
+use prost::Message;
+use std::path::PathBuf;
+
+const FILES: [&str; 4] = [
+    "worldmesh/types/v1/types.proto",
+    "worldmesh/control/v1/admin.proto",
+    "worldmesh/control/v1/cluster.proto",
+    "worldmesh/zone/v1/zone.proto",
+];
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=worldmesh");
+    let descriptors = protox::compile(FILES, ["."])?;
+    std::fs::write(
+        PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"),
+        descriptors.encode_to_vec(),
+    )?;
+    tonic_prost_build::configure().bytes(".").compile_fds(descriptors)?;
+    Ok(())
+}

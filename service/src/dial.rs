@@ -1,0 +1,104 @@
+//! The calling side of gRPC. Each link has a connection of its own, so that an unread stream stalls no other.
+
+use crate::Links;
+use crate::listen::{KEEPALIVE, KEEPALIVE_TIMEOUT, WINDOW_BYTES};
+use std::error::Error;
+use std::time::Duration;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::metadata::MetadataMap;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Request, Response, Status, Streaming};
+use worldmesh_proto::control::v1::cluster_service_client::ClusterServiceClient;
+use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
+use worldmesh_proto::zone::v1::zone_service_client::ZoneServiceClient;
+use worldmesh_proto::{MAX_MESSAGE_BYTES, PROTOCOL};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const TO: &str = "worldmesh-to";
+const FROM: &str = "worldmesh-from";
+
+/// The endpoint at `url`, or what is wrong with it.
+pub fn endpoint(url: &str) -> Result<Endpoint, String> {
+    let endpoint =
+        Endpoint::from_shared(url.to_owned()).ok().filter(|endpoint| endpoint.uri().port().is_some());
+    match endpoint.as_ref().map(|endpoint| (endpoint, endpoint.uri().scheme_str())) {
+        Some((endpoint, Some("http"))) => Ok(endpoint
+            .clone()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(KEEPALIVE)
+            .keep_alive_timeout(KEEPALIVE_TIMEOUT)
+            .initial_stream_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(WINDOW_BYTES)),
+        Some((_, Some("https"))) => {
+            Err("this version has no TLS between servers; use http://host:port".to_owned())
+        }
+        _ => Err("expected http://host:port, such as http://127.0.0.1:7000".to_owned()),
+    }
+}
+
+/// Connects, or gives the root cause of the failure.
+pub async fn connect(endpoint: &Endpoint) -> Result<Channel, Status> {
+    endpoint.connect().await.map_err(|error| {
+        let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+        Status::unavailable(causes.last().map(ToString::to_string).unwrap_or_default())
+    })
+}
+
+/// A member's one link to the orchestrator.
+pub type OrchestratorLink = Links<(), OrchestratorFrame, MemberFrame>;
+
+impl OrchestratorLink {
+    /// Keeps a link to the orchestrator at `endpoint`.
+    pub fn join(endpoint: Endpoint) -> Self {
+        let mut link = Self::default();
+        link.dial((), format!("the orchestrator at {}", endpoint.uri()), move |outgoing| {
+            let endpoint = endpoint.clone();
+            async move {
+                let client = ClusterServiceClient::new(connect(&endpoint).await?);
+                client.max_decoding_message_size(MAX_MESSAGE_BYTES).join(outgoing).await
+            }
+        });
+        link
+    }
+}
+
+/// Names one incarnation of a zone, of one world, at this protocol version.
+pub fn zone_call_key(world: u64, zone: u32) -> String {
+    format!("{PROTOCOL}/{world:016x}/{zone}")
+}
+
+/// The zone that made a call, or 0 for a gateway, if the call is meant for `key`.
+pub fn zone_call_origin(metadata: &MetadataMap, key: Option<&String>) -> Result<u32, Status> {
+    let text = |name| metadata.get(name).and_then(|value| value.to_str().ok());
+    match (key, text(FROM).and_then(|from| from.parse().ok())) {
+        (Some(key), Some(from)) if text(TO) == Some(key) => Ok(from),
+        _ => Err(Status::failed_precondition("another zone is at this address")),
+    }
+}
+
+/// Keeps a link, by calling `method`, from zone `from` (0 for a gateway) to the zone that `to` names.
+pub fn dial_zone<K, In, Out, Call>(
+    links: &mut Links<K, In, Out>,
+    key: K,
+    address: &str,
+    (from, to): (u32, String),
+    method: fn(ZoneServiceClient<Channel>, Request<ReceiverStream<Out>>) -> Call,
+) where
+    K: Ord + Copy + std::fmt::Debug + Send + Sync + 'static,
+    In: Send + 'static,
+    Out: Send + 'static,
+    Call: Future<Output = Result<Response<Streaming<In>>, Status>> + Send + 'static,
+{
+    let endpoint = endpoint(&format!("http://{address}"));
+    links.dial(key, format!("the zone at {}", address.escape_debug()), move |outgoing| {
+        let (endpoint, to) = (endpoint.clone(), to.parse());
+        async move {
+            let channel = connect(&endpoint.map_err(Status::invalid_argument)?).await?;
+            let mut request = Request::new(outgoing);
+            request.metadata_mut().insert(FROM, from.into());
+            request.metadata_mut().insert(TO, to.expect("a call key is plain ASCII"));
+            method(ZoneServiceClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES), request)
+                .await
+        }
+    });
+}

@@ -1,0 +1,188 @@
+//! Links: ordered, two-way streams of frames between servers, as a state machine wants to see them.
+//!
+//! For each key the machine sees `Up`, frames, `Down`, and perhaps `Up` again; never a frame of an earlier
+//! stream after that. Sending never blocks: a link whose queue is full is broken, and the protocols above
+//! start afresh on the next one.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt::Debug;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::{Stream, StreamExt};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::AbortOnDropHandle;
+use tonic::{Response, Status, Streaming};
+
+/// Frames waiting to be sent on one link.
+const SEND_QUEUE: usize = 8192;
+/// Frames waiting for the state machine, from all links. When it is full, reading stops.
+const RECEIVE_QUEUE: usize = 1024;
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+const LONGEST_RETRY: Duration = Duration::from_millis(500);
+/// A peer that cannot be reached is mentioned after this many tries, about 2 s, and then at ten times that.
+const TRIES_BEFORE_WARNING: u32 = 8;
+
+/// What happened on a link.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Link<Frame> {
+    /// A stream opened.
+    Up,
+    /// The peer sent this.
+    Frame(Frame),
+    /// The stream ended. Frames that were sent on it may not have arrived.
+    Down,
+}
+
+/// What a gRPC method returns for a link.
+pub type Outgoing<Out> = Pin<Box<dyn Stream<Item = Result<Out, Status>> + Send>>;
+
+struct Open<Out> {
+    stream: u64,
+    sender: mpsc::Sender<Out>,
+    _reader: DropGuard,
+}
+
+enum Event<In, Out> {
+    Opened(Open<Out>),
+    Frame(u64, In),
+    Ended(u64),
+}
+
+/// Adds the streams that a gRPC service accepts to its [`Links`].
+pub struct Acceptor<K, In, Out>(mpsc::Sender<(K, Event<In, Out>)>);
+
+impl<K, In, Out> Clone for Acceptor<K, In, Out> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K: Copy + Send + Sync + 'static, In: Send + 'static, Out: Send + 'static> Acceptor<K, In, Out> {
+    /// Makes `incoming` the link of `key`, in place of any other.
+    pub fn accept(&self, key: K, incoming: Streaming<In>) -> Response<Outgoing<Out>> {
+        let ((sender, outgoing), acceptor) = (mpsc::channel(SEND_QUEUE), self.clone());
+        tokio::spawn(async move { acceptor.read(key, sender, incoming).await });
+        Response::new(Box::pin(ReceiverStream::new(outgoing).map(Ok)))
+    }
+
+    async fn read(&self, key: K, sender: mpsc::Sender<Out>, mut incoming: Streaming<In>) {
+        static STREAMS: AtomicU64 = AtomicU64::new(0);
+        let (stream, closed) = (STREAMS.fetch_add(1, Ordering::Relaxed), CancellationToken::new());
+        let mut event = Event::Opened(Open { stream, sender, _reader: closed.clone().drop_guard() });
+        while self.0.send((key, event)).await.is_ok() {
+            match closed.run_until_cancelled(incoming.message()).await {
+                Some(Ok(Some(frame))) => event = Event::Frame(stream, frame),
+                _ => break,
+            }
+        }
+        _ = self.0.send((key, Event::Ended(stream))).await;
+    }
+}
+
+/// The links of one kind that a server has, by key.
+pub struct Links<K, In, Out> {
+    open: BTreeMap<K, Open<Out>>,
+    dialling: BTreeMap<K, AbortOnDropHandle<()>>,
+    acceptor: Acceptor<K, In, Out>,
+    events: mpsc::Receiver<(K, Event<In, Out>)>,
+    ready: VecDeque<(K, Link<In>)>,
+}
+
+impl<K, In, Out> Default for Links<K, In, Out> {
+    fn default() -> Self {
+        let ((sender, events), (open, dialling, ready)) = (mpsc::channel(RECEIVE_QUEUE), Default::default());
+        Self { open, dialling, acceptor: Acceptor(sender), events, ready }
+    }
+}
+
+impl<K: Ord + Copy + Debug + Send + Sync + 'static, In: Send + 'static, Out: Send + 'static>
+    Links<K, In, Out>
+{
+    /// The way in for streams that peers open.
+    pub fn acceptor(&self) -> Acceptor<K, In, Out> {
+        self.acceptor.clone()
+    }
+
+    /// Keeps a link to `key`, which logs call `name`, by calling `call` whenever there is none.
+    pub fn dial<Call>(
+        &mut self,
+        key: K,
+        name: String,
+        call: impl Fn(ReceiverStream<Out>) -> Call + Send + 'static,
+    ) where
+        Call: Future<Output = Result<Response<Streaming<In>>, Status>> + Send,
+    {
+        let acceptor = self.acceptor();
+        let task = tokio::spawn(async move {
+            let mut failures: u32 = 0;
+            loop {
+                let (sender, outgoing) = mpsc::channel(SEND_QUEUE);
+                match call(ReceiverStream::new(outgoing)).await {
+                    Ok(response) => {
+                        acceptor.read(key, sender, response.into_inner()).await;
+                        failures = 0;
+                    }
+                    Err(status) => {
+                        failures += 1;
+                        if failures % (10 * TRIES_BEFORE_WARNING) == TRIES_BEFORE_WARNING {
+                            tracing::warn!("still waiting for {name}: {}", status.message().escape_debug());
+                        }
+                    }
+                }
+                tokio::time::sleep(LONGEST_RETRY.min(FIRST_RETRY * (1 << failures.min(8)))).await;
+            }
+        });
+        self.dialling.insert(key, AbortOnDropHandle::new(task));
+    }
+
+    /// Stops dialling `key`, and ends its link.
+    pub fn forget(&mut self, key: K) {
+        self.dialling.remove(&key);
+        self.reset(key);
+    }
+
+    /// Ends the link of `key`. If it is dialled, another follows.
+    pub fn reset(&mut self, key: K) {
+        if self.open.remove(&key).is_some() {
+            self.ready.push_back((key, Link::Down));
+        }
+    }
+
+    /// Sends `frame` if the link is up.
+    pub fn send(&mut self, key: K, frame: Out) {
+        // Until the machine hears of a new stream, what it sends is meant for the old one.
+        if self.ready.iter().any(|(pending, _)| *pending == key) {
+            return;
+        }
+        if let Some(Err(error)) = self.open.get(&key).map(|open| open.sender.try_send(frame)) {
+            if matches!(error, mpsc::error::TrySendError::Full(_)) {
+                tracing::warn!(?key, "a peer is not reading, so its link is reset");
+            }
+            self.reset(key);
+        }
+    }
+
+    /// The next thing that happens. Cancel-safe.
+    pub async fn next(&mut self) -> (K, Link<In>) {
+        loop {
+            if let Some(ready) = self.ready.pop_front() {
+                return ready;
+            }
+            let (key, event) = self.events.recv().await.expect("this holds a sender");
+            let current = self.open.get(&key).map(|open| open.stream);
+            match event {
+                Event::Opened(open) => {
+                    self.reset(key);
+                    self.open.insert(key, open);
+                    self.ready.push_back((key, Link::Up));
+                }
+                Event::Frame(stream, frame) if current == Some(stream) => return (key, Link::Frame(frame)),
+                Event::Ended(stream) if current == Some(stream) => self.reset(key),
+                Event::Frame(..) | Event::Ended(_) => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The listening side of a server: gRPC with health and reflection, and the HTTP probes.
+
+use anyhow::anyhow;
+use axum::http::StatusCode;
+use axum::routing::get;
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::service::Routes;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic_health::ServingStatus;
+
+pub(crate) const KEEPALIVE: Duration = Duration::from_secs(2);
+pub(crate) const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(8);
+pub(crate) const WINDOW_BYTES: u32 = 8 << 20;
+
+/// Whether a server is doing its job yet, for gRPC health and `/readyz`.
+#[derive(Clone, Debug)]
+pub struct Readiness(Arc<watch::Sender<bool>>);
+
+impl Default for Readiness {
+    fn default() -> Self {
+        Self(Arc::new(watch::Sender::new(false)))
+    }
+}
+
+impl Readiness {
+    /// Says whether it is.
+    pub fn set(&self, ready: bool) {
+        self.0.send_if_modified(|was| std::mem::replace(was, ready) != ready);
+    }
+
+    /// Waits until it is.
+    pub async fn wait(&self) {
+        _ = self.0.subscribe().wait_for(|ready| *ready).await;
+    }
+
+    fn probes(&self) -> axum::Router {
+        let readiness = self.clone();
+        let ready = move || match *readiness.0.borrow() {
+            true => std::future::ready((StatusCode::OK, "ready\n")),
+            false => std::future::ready((StatusCode::SERVICE_UNAVAILABLE, "not ready\n")),
+        };
+        axum::Router::new().route("/healthz", get(async || "alive\n")).route("/readyz", get(ready))
+    }
+}
+
+/// One line on why `address`, which came from `flag`, cannot be listened on.
+pub fn describe_bind_error(flag: &str, address: &str, error: &std::io::Error) -> anyhow::Error {
+    let (cause, remedy) = match error.kind() {
+        ErrorKind::AddrInUse => ("the port is in use".to_owned(), "stop what is using it, or choose another"),
+        ErrorKind::AddrNotAvailable => {
+            ("this machine has no such address".to_owned(), "choose one that it has")
+        }
+        ErrorKind::PermissionDenied => ("permission denied".to_owned(), "choose a port above 1023"),
+        _ => (error.to_string(), "give a host:port of this machine"),
+    };
+    anyhow!("cannot listen on {address}: {cause}; {remedy} with {flag}")
+}
+
+/// Listens for TCP on `address`, which came from `flag`.
+pub async fn bind(flag: &str, address: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| describe_bind_error(flag, address, &error))
+}
+
+/// Serves `routes`, gRPC health and reflection, and the probes, until the handle is dropped.
+pub fn serve_grpc(
+    listener: TcpListener,
+    routes: Routes,
+    readiness: &Readiness,
+) -> anyhow::Result<AbortOnDropHandle<()>> {
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(worldmesh_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let routes = routes
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    let routes = Routes::from(routes.into_axum_router().merge(readiness.probes()));
+    let server = Server::builder()
+        .accept_http1(true)
+        .http2_keepalive_interval(Some(KEEPALIVE))
+        .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(WINDOW_BYTES)
+        .add_routes(routes)
+        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
+    let mut ready = readiness.0.subscribe();
+    let report = async move {
+        loop {
+            let status =
+                if *ready.borrow_and_update() { ServingStatus::Serving } else { ServingStatus::NotServing };
+            reporter.set_service_status("", status).await;
+            if ready.changed().await.is_err() {
+                return;
+            }
+        }
+    };
+    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+        tokio::select! {
+            biased;
+            () = report => {}
+            Err(error) = server => tracing::error!(%error, "the gRPC server stopped"),
+        }
+    })))
+}
+
+/// Serves `/healthz` and `/readyz` until the handle is dropped.
+pub fn serve_probes(listener: TcpListener, readiness: &Readiness) -> AbortOnDropHandle<()> {
+    let probes = readiness.probes();
+    AbortOnDropHandle::new(tokio::spawn(async move { _ = axum::serve(listener, probes).await }))
+}

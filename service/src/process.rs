@@ -1,0 +1,96 @@
+//! The process around a server: its clock, its logs and its signals.
+
+use std::io::IsTerminal;
+use std::time::{Duration, SystemTime};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::MakeWriter;
+
+/// The time that a driver tells its state machine.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    start: Instant,
+    unix_at_start: Duration,
+}
+
+impl Clock {
+    /// A clock that reads zero now.
+    pub fn start() -> Self {
+        Self { start: Instant::now(), unix_at_start: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() }
+    }
+
+    /// The time since it started. It never goes back.
+    pub fn now(&self) -> Duration {
+        self.start.elapsed()
+    }
+
+    /// The wall-clock time at which it read zero, since 1970.
+    pub fn unix_at_start(&self) -> Duration {
+        self.unix_at_start
+    }
+
+    /// Waits until it reads `time`.
+    pub async fn sleep_until(&self, time: Duration) {
+        // The timer rounds up to a millisecond, which would slow a run of overdue ticks.
+        if time > self.now() {
+            tokio::time::sleep_until(self.start + time).await;
+        }
+    }
+}
+
+/// Sends logs to `writer`, filtered by `RUST_LOG` or else by `default_filter`.
+pub fn init_logging(default_filter: &str, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default_filter));
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(writer)
+        .with_ansi(colour)
+        .with_target(false);
+    // A game that set up its own logging keeps it.
+    _ = logs.try_init();
+}
+
+/// A token that SIGINT or SIGTERM cancels. A second signal ends the process at once.
+pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let (stop, mut signals) = (CancellationToken::new(), Signals::listen()?);
+    let token = stop.clone();
+    tokio::spawn(async move {
+        signals.next().await;
+        stop.cancel();
+        signals.next().await;
+        std::process::exit(1);
+    });
+    Ok(token)
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn listen() -> std::io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn listen() -> std::io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}
