@@ -137,6 +137,11 @@ impl Layout {
         self.def.components.iter().position(|id| *id == component)
     }
 
+    /// How many words an entity takes.
+    pub fn words(&self) -> usize {
+        self.parts.last().map_or(0, |part| part.words.end)
+    }
+
     /// Whether entities of this kind have a row in the store.
     pub fn is_stored(&self) -> bool {
         self.parts.iter().any(|part| part.persistence != Persistence::Transient)

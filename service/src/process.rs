@@ -30,13 +30,32 @@ impl Clock {
         self.unix_at_start
     }
 
-    /// Waits until it reads `time`.
-    pub async fn sleep_until(&self, time: Duration) {
-        // The timer rounds up to a millisecond, which would slow a run of overdue ticks.
-        if time > self.now() {
-            tokio::time::sleep_until(self.start + time).await;
+    /// Waits until it reads `time`, or for ever.
+    pub async fn sleep_until(&self, time: Option<Duration>) {
+        match time {
+            // The timer rounds up to a millisecond, which would slow a run of overdue ticks.
+            Some(time) if time <= self.now() => {}
+            Some(time) => tokio::time::sleep_until(self.start + time).await,
+            None => std::future::pending().await,
         }
     }
+}
+
+/// Runs a server's loop on a new thread, so that its ticks and the runtime's I/O never wait for each other.
+pub async fn on_own_thread<Loop>(
+    name: &str,
+    make: impl FnOnce() -> Loop + Send + 'static,
+) -> anyhow::Result<()>
+where
+    Loop: Future<Output = anyhow::Result<()>>,
+{
+    let (runtime, (done, outcome)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
+    std::thread::Builder::new()
+        .name(name.to_owned())
+        .spawn(move || _ = done.send(runtime.block_on(make())))?;
+    outcome
+        .await
+        .map_err(|_| anyhow::anyhow!("the {name} stopped on a broken invariant; see the panic above"))?
 }
 
 /// Sends logs to `writer`, filtered by `RUST_LOG` or else by `default_filter`.

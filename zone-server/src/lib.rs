@@ -1,1 +1,14 @@
-//! The worldmesh zone server and game API.
+//! The worldmesh zone server: runs a game's entities, and keeps them whole across borders and restarts.
+//!
+//! [`game`] is the API that games are written against. [`Zone`] is the server as a state machine with no
+//! I/O, and [`serve`] drives it with real sockets, a real store and a real clock.
+
+mod driver;
+mod ecs;
+pub mod game;
+mod meter;
+mod world;
+mod zone;
+
+pub use driver::{ZoneServer, serve};
+pub use zone::{Config, Cost, Event, GatewayKey, Output, Owned, Zone};

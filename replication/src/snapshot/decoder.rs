@@ -56,6 +56,11 @@ impl<'a> Seen<'a> {
         self.catalog[self.label.kind].get(self.label.role, &self.sample.lanes)
     }
 
+    /// Whether this sample came whole, not as a delta.
+    pub fn is_whole(&self) -> bool {
+        self.sample.whole
+    }
+
     /// Its packed state.
     pub fn lanes(&self) -> &'a [u32] {
         &self.sample.lanes

@@ -43,6 +43,8 @@ pub(super) struct Sample {
     /// The tick whose state it is.
     pub(super) as_of: Tick,
     pub(super) velocity: Velocity,
+    /// Whether it had no baseline. Only clients record this.
+    pub(super) whole: bool,
     pub(super) lanes: Vec<u32>,
 }
 
@@ -150,7 +152,7 @@ pub(super) fn read_delta(
             (still, lag) = (reader.flag()?, reader.code(0)?);
         }
     }
-    sample.as_of = sample.sent - lag;
+    (sample.as_of, sample.whole) = (sample.sent - lag, false);
     let from = if still { point_of(&base.lanes) } else { base.extrapolate(sample.as_of) };
     for axis in 0..3 {
         sample.lanes[axis] = from[axis].wrapping_add(unzigzag(residual[axis])) as u32;
@@ -189,6 +191,7 @@ pub(super) fn read_entry(
     sample: &mut Sample,
 ) -> Result<(), Malformed> {
     (sample.as_of, sample.velocity) = (sample.sent - reader.code(0)?, Velocity::default());
+    sample.whole = true;
     sample.lanes.clear();
     for order in [FAR, HEIGHT, FAR] {
         sample.lanes.push(unzigzag(reader.code(order)?) as u32);

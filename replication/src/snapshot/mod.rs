@@ -39,5 +39,8 @@ pub use viewer::Viewer;
 /// entity besides its baseline. Past it, a client gets only empty packets until it answers.
 const WINDOW: usize = 32;
 
+/// The length of a packet's header.
+pub const HEADER_BYTES: usize = packet::HEADER_BITS / 8;
+
 /// The most entities in one client's view. Any more wait for a free alias.
 pub const MAX_VIEW: usize = 1 << 16;

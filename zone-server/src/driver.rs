@@ -1,0 +1,156 @@
+//! Drives a [`Zone`] on a thread of its own, with gRPC links, a store worker and the real clock.
+
+use crate::game::Rules;
+use crate::meter::Meter;
+use crate::{Config, Event, GatewayKey, Output, Zone};
+use anyhow::{Context, anyhow, bail};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use tonic::transport::Endpoint;
+use tonic::{Request, Response, Status, Streaming};
+use worldmesh_model::ZoneId;
+use worldmesh_model::clock::Pacing;
+use worldmesh_proto::MAX_MESSAGE_BYTES;
+use worldmesh_proto::zone::v1::zone_service_server::{ZoneService, ZoneServiceServer};
+use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
+use worldmesh_service::{self as service, Acceptor, Clock, Links, OrchestratorLink, Outgoing, Readiness};
+use worldmesh_store::{Store, Worker};
+
+/// How long a stopping zone waits for its last commit. Container runtimes usually allow 10 s.
+const STOP_WITHIN: Duration = Duration::from_secs(8);
+const MEASURE_EVERY_TICKS: u64 = 8;
+
+/// What [`serve`] needs.
+pub struct ZoneServer {
+    /// The game.
+    pub rules: Arc<Rules>,
+    /// Where the world is kept.
+    pub store: Box<dyn Store>,
+    /// The orchestrator.
+    pub orchestrator: Endpoint,
+    /// Where to serve gRPC.
+    pub listener: TcpListener,
+    /// The host:port at which others reach `listener`.
+    pub address: String,
+    /// How to wait for peers' feeds.
+    pub pacing: Pacing,
+    /// Set while the zone is ticking.
+    pub readiness: Readiness,
+}
+
+struct Service {
+    /// Set once the zone has an id.
+    key: Arc<OnceLock<String>>,
+    peers: Acceptor<ZoneId, PeerFrame, PeerFrame>,
+    gateways: Acceptor<GatewayKey, GatewayFrame, Batch>,
+    gateways_seen: AtomicU64,
+}
+
+#[tonic::async_trait]
+impl ZoneService for Service {
+    type PeerStream = Outgoing<PeerFrame>;
+    type FeedStream = Outgoing<Batch>;
+
+    async fn peer(
+        &self,
+        request: Request<Streaming<PeerFrame>>,
+    ) -> Result<Response<Self::PeerStream>, Status> {
+        let from = service::zone_call_origin(request.metadata(), self.key.get())?;
+        Ok(self.peers.accept(ZoneId(from), request.into_inner()))
+    }
+
+    async fn feed(
+        &self,
+        request: Request<Streaming<GatewayFrame>>,
+    ) -> Result<Response<Self::FeedStream>, Status> {
+        service::zone_call_origin(request.metadata(), self.key.get())?;
+        let key = GatewayKey(self.gateways_seen.fetch_add(1, Ordering::Relaxed));
+        Ok(self.gateways.accept(key, request.into_inner()))
+    }
+}
+
+/// Runs a zone until `stop`, when it commits everything and marks itself dead.
+pub async fn serve(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()> {
+    service::on_own_thread("zone", move || drive(server, stop)).await
+}
+
+async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()> {
+    let ZoneServer { rules, store, orchestrator: endpoint, listener, address, pacing, readiness } = server;
+    let (mut peers, mut gateways, mut orchestrator) =
+        (Links::default(), Links::default(), OrchestratorLink::default());
+    let key = Arc::new(OnceLock::new());
+    let grpc = Service {
+        key: key.clone(),
+        peers: peers.acceptor(),
+        gateways: gateways.acceptor(),
+        gateways_seen: 0.into(),
+    };
+    let routes = Routes::new(ZoneServiceServer::new(grpc).max_decoding_message_size(MAX_MESSAGE_BYTES));
+    let _grpc = service::serve_grpc(listener, routes, &readiness)?;
+    let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
+
+    let (clock, mut meter) = (Clock::start(), Meter::default());
+    let entropy = getrandom::u64().map_err(|error| anyhow!("cannot get random numbers: {error}"))?;
+    let config = Config { address: address.clone(), unix_at_start: clock.unix_at_start(), entropy, pacing };
+    let mut zone = Zone::new(rules, config);
+    let (mut identity, mut give_up_at) = ((0, ZoneId::default()), None);
+    let span = tracing::error_span!("zone", id = tracing::field::Empty).entered();
+    loop {
+        while let Some(output) = zone.poll_output() {
+            match output {
+                Output::Store(request) => store.submit((), request).expect("there is one request at a time"),
+                Output::Registered { world, zone } => {
+                    identity = (world, zone);
+                    key.get_or_init(|| service::zone_call_key(world, zone.0));
+                    orchestrator = OrchestratorLink::join(endpoint.clone());
+                    span.record("id", zone.0);
+                    tracing::info!("registered, at {address}");
+                }
+                Output::Orchestrator(frame) => orchestrator.send((), frame),
+                Output::Dial(peer, address) => {
+                    let names = (identity.1.0, service::zone_call_key(identity.0, peer.0));
+                    service::dial_zone(&mut peers, peer, &address, names, |mut client, call| async move {
+                        client.peer(call).await
+                    });
+                }
+                Output::Peer(peer, frame) => peers.send(peer, *frame),
+                Output::ResetPeer(peer) => peers.reset(peer),
+                Output::ForgetPeer(peer) => peers.forget(peer),
+                Output::Gateway(gateway, batch) => gateways.send(gateway, batch),
+                Output::ResetGateway(gateway) => gateways.reset(gateway),
+                Output::Exit(outcome) => {
+                    return outcome
+                        .inspect(|()| tracing::info!("stopped, with everything saved"))
+                        .map_err(|cause| anyhow!(cause));
+                }
+            }
+        }
+        readiness.set(zone.is_ready());
+        let wake_at = zone.poll_timeout(clock.now());
+        let event = tokio::select! {
+            ((), outcome) = store.next() => Event::Store(outcome),
+            ((), link) = orchestrator.next() => Event::Orchestrator(link),
+            (peer, link) = peers.next() => Event::Peer(peer, link),
+            (gateway, link) = gateways.next() => Event::Gateway(gateway, link),
+            () = stop.cancelled(), if give_up_at.is_none() => {
+                give_up_at = Some(clock.now() + STOP_WITHIN);
+                Event::Stop
+            }
+            () = clock.sleep_until(give_up_at) => bail!("the store did not take the last commit in time; recent changes are lost"),
+            () = clock.sleep_until(wake_at) => {
+                let began = clock.now();
+                let Some(tick) = zone.handle_timeout(began) else { continue };
+                meter.tick(began, clock.now());
+                if tick.0 % MEASURE_EVERY_TICKS != 0 {
+                    continue;
+                }
+                Event::Cost(meter.cost())
+            }
+        };
+        zone.handle(clock.now(), event);
+    }
+}

@@ -1,0 +1,165 @@
+//! What the store has yet to be told, and so which entities are clean.
+//!
+//! One commit is in flight at a time. Everything urgent goes in the next one, which makes each commit a
+//! consistent cut at the end of a tick. Loose changes wait for their entity's turn, and never make it
+//! unclean while they wait: a handoff carries them, and the receiver saves them.
+
+use std::collections::{BTreeMap, VecDeque};
+use worldmesh_model::{EntityId, Generation, Settings, Tick, ZoneId};
+use worldmesh_replication::feed::Identity;
+use worldmesh_store::{Row, Write};
+
+// With up to 0.2 s more until a routine commit, these save avatars within 1 s and the rest within 5 s.
+const AVATAR_PERIOD_S: f64 = 0.8;
+const LOOSE_PERIOD_S: f64 = 4.8;
+/// The most loose saves in one commit. The rest wait, so a slow store delays them first.
+const MAX_LOOSE_PER_COMMIT: usize = 4096;
+/// Entities with neighbouring ids take their turns together, since their rows share pages.
+const IDS_PER_TURN: u64 = 32;
+
+/// How an entity came to this zone.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Origin {
+    Spawn,
+    Handoff(ZoneId),
+    Claim,
+    /// A claim of an empty row, which the first-login hook has filled.
+    FirstLogin,
+}
+
+/// A handoff whose sender must be told once it is committed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settlement {
+    pub(crate) sender: ZoneId,
+    pub(crate) id: EntityId,
+    pub(crate) generation: Generation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum RowState {
+    Transient,
+    Missing,
+    /// It exists, or will once the commit in flight is answered.
+    Present,
+}
+
+/// One entity's standing with the store.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Standing {
+    row: RowState,
+    urgent: bool,
+    loose: bool,
+    /// The last commit that it was in.
+    commit: u64,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    /// For avatars, and for the rest.
+    periods: [u64; 2],
+    begun: u64,
+    answered: u64,
+    urgent: Vec<EntityId>,
+    /// Loose changes, by the tick of their turn.
+    turns: BTreeMap<Tick, Vec<EntityId>>,
+    due: VecDeque<EntityId>,
+    /// Deletes and parks.
+    endings: Vec<Write>,
+    unsettled: Vec<Settlement>,
+    settling: Vec<Settlement>,
+}
+
+impl Ledger {
+    pub(super) fn new(settings: &Settings) -> Self {
+        Self {
+            periods: [AVATAR_PERIOD_S, LOOSE_PERIOD_S].map(|period| settings.ticks(period)),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn open(&mut self, identity: &Identity, stored: bool, origin: Origin) -> Standing {
+        let row = match origin {
+            _ if !stored => RowState::Transient,
+            Origin::Spawn => RowState::Missing,
+            _ => RowState::Present,
+        };
+        let mut standing = Standing { row, urgent: false, loose: false, commit: 0 };
+        if stored && !matches!(origin, Origin::Claim) {
+            self.save_now(identity.id, &mut standing);
+        }
+        if let (Origin::Handoff(sender), true) = (origin, stored) {
+            self.unsettled.push(Settlement { sender, id: identity.id, generation: identity.generation });
+        }
+        standing
+    }
+
+    pub(super) fn save_now(&mut self, id: EntityId, standing: &mut Standing) {
+        if !std::mem::replace(&mut standing.urgent, true) {
+            self.urgent.push(id);
+        }
+    }
+
+    #[inline]
+    pub(super) fn save_soon(&mut self, id: EntityId, standing: &mut Standing, avatar: bool, tick: Tick) {
+        if !std::mem::replace(&mut standing.loose, true) {
+            let period = self.periods[usize::from(!avatar)];
+            let wait = (id.to_bits() / IDS_PER_TURN % period + period - tick.0 % period) % period;
+            self.turns.entry(tick + wait).or_default().push(id);
+        }
+    }
+
+    pub(super) fn delete(&mut self, identity: &Identity, standing: &Standing) {
+        if standing.row == RowState::Present {
+            self.endings.push(Write::Delete(identity.id, identity.generation));
+        }
+    }
+
+    pub(super) fn park(&mut self, row: Row) {
+        self.endings.push(Write::Park(row));
+    }
+
+    pub(super) fn endings(&self) -> usize {
+        self.endings.len()
+    }
+
+    pub(super) fn is_clean(&self, standing: &Standing) -> bool {
+        !standing.urgent && standing.commit <= self.answered
+    }
+
+    /// Whether anything awaits a commit, other than loose changes that can wait for a routine one.
+    pub(crate) fn is_pressing(&self) -> bool {
+        !(self.urgent.is_empty() && self.endings.is_empty() && self.due.is_empty())
+    }
+
+    /// The number of the last commit that was begun.
+    pub(crate) fn number(&self) -> u64 {
+        self.begun
+    }
+
+    /// Starts the next commit: the entities that may belong in it, and the writes for those that are gone.
+    pub(super) fn begin_commit(&mut self, tick: Tick, everything: bool) -> (Vec<EntityId>, Vec<Write>) {
+        assert_eq!(self.begun, self.answered, "one commit is in flight at a time");
+        self.begun += 1;
+        self.settling = std::mem::take(&mut self.unsettled);
+        while let Some(turn) = self.turns.first_entry().filter(|turn| everything || *turn.key() <= tick) {
+            self.due.extend(turn.remove());
+        }
+        let loose = if everything { self.due.len() } else { self.due.len().min(MAX_LOOSE_PER_COMMIT) };
+        (self.urgent.drain(..).chain(self.due.drain(..loose)).collect(), std::mem::take(&mut self.endings))
+    }
+
+    /// Puts an entity in the commit that was begun, if it has anything to save, and says how to write it.
+    pub(super) fn include(&self, standing: &mut Standing) -> Option<fn(Row) -> Write> {
+        let write = if standing.row == RowState::Missing { Write::Insert } else { Write::Update };
+        (standing.urgent || standing.loose).then(|| {
+            *standing = Standing { row: RowState::Present, urgent: false, loose: false, commit: self.begun };
+            write
+        })
+    }
+
+    /// The commit in flight took effect. Returns the handoffs that it settled.
+    pub(crate) fn committed(&mut self) -> Vec<Settlement> {
+        self.answered = self.begun;
+        std::mem::take(&mut self.settling)
+    }
+}

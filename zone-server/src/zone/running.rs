@@ -1,0 +1,253 @@
+//! A registered zone: its state, and which part of it each event goes to.
+
+use super::claims::Claims;
+use super::handoff::Handoffs;
+use super::messages::Post;
+use super::peers::Peers;
+use super::{Config, Cost, Event, GatewayKey, Output, StoreCall};
+use crate::game::Rules;
+use crate::world::{self, World};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+use worldmesh_model::bytes::Malformed;
+use worldmesh_model::clock::Ticker;
+use worldmesh_model::{Axis, CellMap, Role, Tick, Time, ZoneId};
+use worldmesh_proto::control::v1::{self as control, member_frame, orchestrator_frame, region};
+use worldmesh_proto::zone::v1::GatewayFrame;
+use worldmesh_replication::feed::{Coverage, Request, Subscriber};
+use worldmesh_service::Link;
+use worldmesh_store::Roster;
+
+const REPORT_EVERY: Duration = Duration::from_millis(500);
+
+/// An error ends the zone, with this outcome.
+pub(super) type Flow = Result<(), Result<(), String>>;
+
+pub(super) struct Running {
+    pub(super) id: ZoneId,
+    world_id: u64,
+    address: String,
+    pub(super) rules: Arc<Rules>,
+    pub(super) world: World,
+    /// The previous tick: this zone's entities, and mirrors of its neighbours'.
+    pub(super) view: Subscriber,
+    pub(super) coverage: Coverage,
+    pub(super) ticker: Ticker,
+    pub(super) map: Option<CellMap>,
+    pub(super) roster: Roster,
+    pub(super) peers: Peers,
+    pub(super) handoffs: Handoffs,
+    pub(super) post: Post,
+    pub(super) claims: Claims,
+    pub(super) store: StoreCall,
+    /// When the next commit is due even with nothing to save.
+    pub(super) commit_at: Time,
+    /// `None` while the orchestrator's link is down.
+    report_at: Option<Time>,
+    /// The tick at which the once-a-second chores are next due.
+    pub(super) chores_at: Tick,
+    cost: Cost,
+    pub(super) stopping: bool,
+    /// Why the orchestrator will not have it. The zone still exits through a last commit.
+    pub(super) refusal: Option<String>,
+    pub(super) outputs: VecDeque<Output>,
+}
+
+impl Running {
+    pub(super) fn new(rules: Arc<Rules>, config: Config, world_id: u64, id: ZoneId, roster: Roster) -> Self {
+        let catalog = rules.catalog();
+        let range_m = catalog.schema().kinds.iter().map(|kind| kind.range_m).fold(0.0, f64::max);
+        let mut view = Subscriber::new(catalog.clone(), Role::Server);
+        view.connect(id, true);
+        let mut running = Self {
+            id,
+            world_id,
+            address: config.address,
+            world: World::new(id, rules.clone()),
+            view,
+            coverage: Coverage::new(catalog.settings(), range_m),
+            ticker: Ticker::new(catalog.settings().tick_rate, config.pacing),
+            map: None,
+            roster,
+            peers: Peers::default(),
+            handoffs: Handoffs::default(),
+            post: Post::default(),
+            claims: Claims::default(),
+            store: StoreCall::default(),
+            commit_at: Time::ZERO,
+            report_at: None,
+            chores_at: Tick(0),
+            cost: Cost::default(),
+            stopping: false,
+            refusal: None,
+            outputs: VecDeque::new(),
+            rules,
+        };
+        running.flush();
+        running
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.ticker.last().is_some() && self.map.is_some() && !self.stopping
+    }
+
+    /// The last tick that ran.
+    pub(super) fn tick(&self) -> Tick {
+        self.ticker.last().unwrap_or_default()
+    }
+
+    pub(super) fn handle(&mut self, now: Time, event: Event) -> Flow {
+        match event {
+            Event::Store(outcome) => self.store_answered(now, outcome)?,
+            Event::Orchestrator(link) => self.orchestrator(now, link),
+            Event::Peer(zone, link) => self.peer(now, zone, link),
+            Event::Gateway(key, link) => self.gateway(key, link),
+            Event::Cost(cost) => self.cost = cost,
+            Event::Stop => self.stopping = true,
+        }
+        self.flush();
+        Ok(())
+    }
+
+    pub(super) fn handle_timeout(&mut self, now: Time) -> Option<Tick> {
+        let due = self.next_tick(now).filter(|(_, at)| *at <= now).map(|(tick, _)| tick);
+        if let Some(tick) = due {
+            self.run_tick(tick);
+        }
+        self.store.retry_if_due(now, &mut self.outputs);
+        self.commit_if_due(now, due.is_some());
+        if self.report_at.is_some_and(|at| at <= now) {
+            self.report(now);
+        }
+        self.flush();
+        due
+    }
+
+    pub(super) fn poll_timeout(&self, now: Time) -> Option<Time> {
+        let commit_at =
+            self.store.request.is_none().then_some(if self.stopping { now } else { self.commit_at });
+        [self.next_tick(now).map(|(_, at)| at), self.store.retry_at, commit_at, self.report_at]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// The next tick, and when to run it: at its start if the peers have delivered the one before.
+    fn next_tick(&self, now: Time) -> Option<(Tick, Time)> {
+        let tick = self.ticker.next(now).filter(|_| !self.stopping)?;
+        Some((
+            tick,
+            if self.view.is_ready(tick - 1) { self.ticker.start(tick) } else { self.ticker.deadline(tick) },
+        ))
+    }
+
+    fn tell_orchestrator(&mut self, body: member_frame::Body) {
+        self.outputs.push_back(Output::Orchestrator(control::MemberFrame { body: Some(body) }));
+    }
+
+    fn report(&mut self, now: Time) {
+        // Until the orchestrator has read the world it has no time to tell, so it is asked again soon.
+        self.report_at =
+            Some(now + if self.ticker.next(now).is_some() { REPORT_EVERY } else { REPORT_EVERY / 10 });
+        let cells = self.world.publisher.occupied();
+        let report = control::Report {
+            asked_us: now.as_micros() as u64,
+            tick: self.tick().0,
+            clients: 0,
+            cells: cells
+                .map(|(cell, entities)| control::Occupancy { cell: Some(cell.into()), entities })
+                .collect(),
+            mirrors: self.view.table().entities().saturating_sub(self.world.len()) as u32,
+            handoffs: self.handoffs.adopted,
+            load: self.cost.load,
+            tick_ms_p99: self.cost.tick_ms_p99,
+        };
+        self.tell_orchestrator(member_frame::Body::Report(report));
+    }
+
+    fn orchestrator(&mut self, now: Time, link: Link<control::OrchestratorFrame>) {
+        use orchestrator_frame::Body;
+        match link {
+            Link::Up => {
+                let zone = Some(control::ZoneAddress { id: self.id.0, address: self.address.clone() });
+                let hello =
+                    control::Hello { protocol: worldmesh_proto::PROTOCOL, world: self.world_id, zone };
+                self.tell_orchestrator(member_frame::Body::Hello(hello));
+                self.report(now);
+            }
+            Link::Down => self.report_at = None,
+            Link::Frame(frame) => match frame.body {
+                Some(Body::Refusal(reason)) => {
+                    self.refusal =
+                        Some(format!("the orchestrator refused this zone: {}", reason.escape_debug()));
+                    self.stopping = true;
+                }
+                Some(Body::Clock(clock)) => {
+                    let [asked, cluster] = [clock.asked_us, clock.cluster_us].map(Duration::from_micros);
+                    self.ticker.synchronise(asked, now, cluster);
+                }
+                Some(Body::Directory(directory)) => {
+                    directory.zones.into_iter().for_each(|zone| self.meet(ZoneId(zone.id), zone.address));
+                    if let Some(map) =
+                        directory.map.and_then(read_map).filter(|map| Some(map) != self.map.as_ref())
+                    {
+                        self.map = Some(map);
+                        self.world.moved = self.world.iter().map(|entity| entity.identity.id).collect();
+                        self.commit_at = now;
+                    }
+                }
+                Some(Body::World(_) | Body::Login(_)) | None => {}
+            },
+        }
+    }
+
+    fn gateway(&mut self, key: GatewayKey, link: Link<GatewayFrame>) {
+        let subscriber = world::Subscriber::Gateway(key);
+        let Link::Frame(frame) = link else { return self.world.publisher.close(subscriber) };
+        frame.inputs.into_iter().for_each(|inputs| self.take_inputs(inputs));
+        if let Err(error) = self.feed_request(subscriber, Role::Client, &frame.feed_request) {
+            tracing::error!(%error, "a gateway's link is reset");
+            self.world.publisher.close(subscriber);
+            self.outputs.push_back(Output::ResetGateway(key));
+        }
+    }
+
+    pub(super) fn feed_request(
+        &mut self,
+        from: world::Subscriber,
+        role: Role,
+        bytes: &[u8],
+    ) -> Result<(), Malformed> {
+        if bytes.is_empty() {
+            Ok(())
+        } else {
+            self.world.publisher.request(from, role, &Request::decode(bytes)?)
+        }
+    }
+
+    /// Sends what the last event or tick left for peers.
+    fn flush(&mut self) {
+        self.view.poll_requests(|zone, request| match self.peers.frame(zone) {
+            Some(frame) => frame.feed_request = request.encode(),
+            None if zone == self.id => {
+                let own = self.world.publisher.request(world::Subscriber::Zone(zone), Role::Server, &request);
+                own.expect("a zone's request to itself names no cells");
+            }
+            None => {}
+        });
+        self.peers.flush(&mut self.outputs);
+    }
+}
+
+fn read_map(region: control::Region) -> Option<CellMap> {
+    Some(match region.owner? {
+        region::Owner::Zone(zone) => CellMap::Zone(ZoneId(zone)),
+        region::Owner::Cut(cut) => CellMap::Cut {
+            axis: if cut.by_z { Axis::Z } else { Axis::X },
+            at: (cut.major, cut.minor),
+            low: read_map(*cut.low?)?.into(),
+            high: read_map(*cut.high?)?.into(),
+        },
+    })
+}

@@ -1,0 +1,67 @@
+//! One tick, from start to end.
+
+use super::Output;
+use super::running::Running;
+use crate::world::Subscriber;
+use worldmesh_model::Tick;
+use worldmesh_proto::zone::v1::Batch;
+
+impl Running {
+    pub(super) fn run_tick(&mut self, tick: Tick) {
+        let elapsed = self.ticker.last().map_or(1, |last| tick.since(last));
+        self.ticker.ran(tick);
+
+        // Take in what happened elsewhere up to the previous tick.
+        for (zone, error) in self.view.advance(tick - 1) {
+            self.reset_peer(zone, error);
+        }
+        self.load_claimed(tick);
+        self.adopt(tick);
+        self.queue_held_inputs();
+
+        // Run the game.
+        self.world.apply_inputs(tick, elapsed, self.view.table());
+        self.deliver_messages(tick);
+        self.world.run_systems(tick, self.view.table());
+        self.world.settle(tick);
+        self.world.park_idle(tick);
+
+        // Send on what belongs elsewhere. Messages follow handoffs, so that they find their targets.
+        self.hand_off(tick);
+        self.route_messages(tick);
+        if tick >= self.chores_at {
+            self.chores(tick);
+        }
+        self.publish(tick);
+    }
+
+    fn chores(&mut self, tick: Tick) {
+        let settings = self.rules.catalog().settings();
+        self.chores_at = tick + settings.ticks(1.0);
+        self.world.publisher.occupied().for_each(|(cell, _)| self.coverage.touch(cell, tick, &mut self.view));
+        self.coverage.sweep(tick, &mut self.view);
+        self.handoffs.forget_old(tick, settings);
+        if let (calls, Some((entity, cause))) = std::mem::take(&mut self.world.effects.faults) {
+            tracing::error!(calls, %entity, "game code was undone, because {cause}");
+        }
+        if let dropped @ 1.. = std::mem::take(&mut self.post.overflowed) {
+            tracing::error!(dropped, "messages were dropped, because a queue was full");
+        }
+    }
+
+    fn publish(&mut self, tick: Tick) {
+        self.world.publisher.publish(tick, |subscriber, batch| match subscriber {
+            Subscriber::Gateway(key) => {
+                self.outputs.push_back(Output::Gateway(key, Batch { tick: tick.0, records: batch.records }));
+            }
+            Subscriber::Zone(zone) if zone == self.id => {
+                self.view.receive(zone, batch, true).expect("a zone applies its own batches in turn");
+            }
+            Subscriber::Zone(zone) => {
+                if let Some(frame) = self.peers.frame(zone) {
+                    frame.batch = Some(Batch { tick: tick.0, records: batch.records });
+                }
+            }
+        });
+    }
+}
