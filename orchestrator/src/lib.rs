@@ -1,1 +1,15 @@
-//! The worldmesh orchestrator.
+//! The worldmesh orchestrator: membership, the cluster clock, the cell map and logins. It runs no game code.
+//!
+//! [`Orchestrator`] is the server as a state machine with no I/O, and [`serve`] drives it. It holds nothing
+//! that cannot be rebuilt from the store and its members, and the world runs on without it.
+
+mod driver;
+mod machine;
+mod members;
+mod partition;
+mod planner;
+mod watchdog;
+
+pub use driver::{OrchestratorServer, serve};
+pub use machine::{Event, Orchestrator, Output, StoreTag};
+pub use members::MemberKey;

@@ -27,10 +27,15 @@ const DEFAULT_RIM_M: f64 = 100.0;
 /// What a client's connection can take this tick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Link {
-    /// The largest datagram, in bytes. At least 64.
+    /// The largest datagram, in bytes. At least [`Self::MIN_DATAGRAM`].
     pub max_datagram: usize,
     /// The bytes that it can carry without queueing.
     pub bytes: usize,
+}
+
+impl Link {
+    /// The least that the encoder can work with.
+    pub const MIN_DATAGRAM: usize = 64;
 }
 
 /// How a packet must travel.

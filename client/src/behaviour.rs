@@ -1,0 +1,23 @@
+//! How a game tells worldmesh's bots to play it.
+
+use crate::{Change, Client, InputError};
+
+/// The mind of one bot. It runs the same over real sockets and in the simulator.
+pub trait Behaviour: Send {
+    /// Called once a tick while the avatar is in the world.
+    fn act(&mut self, client: &mut Client) -> Result<(), InputError>;
+
+    /// Called for each change to the view. An error is something that the game knows cannot happen, and
+    /// counts as a violation.
+    fn observe(&mut self, change: Change<'_>) -> Result<(), String> {
+        let _ = change;
+        Ok(())
+    }
+}
+
+/// Only watches.
+impl Behaviour for () {
+    fn act(&mut self, _: &mut Client) -> Result<(), InputError> {
+        Ok(())
+    }
+}

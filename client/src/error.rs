@@ -1,0 +1,38 @@
+//! The ways in which a client fails.
+
+use crate::Close;
+use worldmesh_model::bytes::Malformed;
+use worldmesh_model::{Invalid, SchemaError};
+
+/// Why a session could not start, or has ended.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The client's own schema is unsound. No retry can work.
+    #[error(transparent)]
+    Schema(#[from] SchemaError),
+    /// The server runs another game, or another version of it. No retry can work.
+    #[error("this client does not match the server's game: {0}")]
+    Mismatch(String),
+    /// The gateway closed the connection.
+    #[error("the gateway closed the connection: {0}")]
+    Closed(Close),
+    /// The gateway could not be reached, or fell silent. A retry can work.
+    #[error("{0}")]
+    Transport(String),
+    /// The gateway broke the protocol.
+    #[error("the gateway sent {0}")]
+    Protocol(#[from] Malformed),
+}
+
+/// Why an input was not taken.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum InputError {
+    /// It holds a value that its field does not allow, or it is not declared.
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    /// Too many earlier inputs are not yet applied. It can be sent once some are.
+    #[error("too many inputs are waiting to be applied")]
+    Backlog,
+}

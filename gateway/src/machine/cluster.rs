@@ -1,0 +1,180 @@
+//! The gateway's side towards the cluster: the orchestrator, the clock, and the zones' feeds.
+
+use super::{Gateway, Output};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use worldmesh_model::bytes::Malformed;
+use worldmesh_model::clock::{Pacing, Ticker};
+use worldmesh_model::{Catalog, Role, Schema, SchemaError, Tick, Time, ZoneId};
+use worldmesh_proto::control::v1::{
+    self as control, MemberFrame, OrchestratorFrame, member_frame, orchestrator_frame,
+};
+use worldmesh_proto::zone::v1::Batch;
+use worldmesh_replication::feed::{self, Coverage, Subscriber};
+use worldmesh_replication::snapshot::Encoder;
+use worldmesh_service::Link;
+
+const REPORT_EVERY: Duration = Duration::from_millis(500);
+
+/// What the gateway has once it knows the world.
+pub(super) struct Cluster {
+    world: u64,
+    pub(super) catalog: Arc<Catalog>,
+    pub(super) ticker: Ticker,
+    pub(super) feeds: Subscriber,
+    /// `None` when clients see everything.
+    pub(super) coverage: Option<Coverage>,
+    pub(super) encoder: Encoder,
+    /// Whether each one's link is up.
+    zones: BTreeMap<ZoneId, bool>,
+}
+
+impl Cluster {
+    fn new(world: &control::World, pacing: Pacing) -> Result<Self, SchemaError> {
+        let catalog = Arc::new(Catalog::new(Schema::from_json(&world.schema)?)?);
+        let settings = catalog.settings();
+        let reach_m = settings.interest_radius_m + settings.interest_margin_m;
+        Ok(Self {
+            world: world.id,
+            ticker: Ticker::new(settings.tick_rate, pacing),
+            feeds: Subscriber::new(catalog.clone(), Role::Client),
+            coverage: (settings.interest_radius_m > 0.0).then(|| Coverage::new(settings, reach_m)),
+            encoder: Encoder::new(catalog.clone()),
+            zones: BTreeMap::new(),
+            catalog,
+        })
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.ticker.last().is_some() && self.zones.values().any(|up| *up)
+    }
+
+    /// The next tick, and when to build it: as soon as the zones that met the last deadline have delivered
+    /// it. So a zone that falls behind delays everyone once, and then only its own entities.
+    pub(super) fn next_tick(&self, now: Time) -> Option<(Tick, Time)> {
+        let tick = self.ticker.next(now)?;
+        Some((
+            tick,
+            if self.feeds.is_ready(tick) { self.ticker.start(tick) } else { self.ticker.deadline(tick) },
+        ))
+    }
+}
+
+impl Gateway {
+    pub(super) fn tell_orchestrator(&mut self, body: member_frame::Body) {
+        self.outputs.push_back(Output::Orchestrator(MemberFrame { body: Some(body) }));
+    }
+
+    pub(super) fn report_if_due(&mut self, now: Time) {
+        let Some(cluster) = self.cluster.as_ref().filter(|_| self.admitted && now >= self.report_at) else {
+            return;
+        };
+        self.report_at = now + REPORT_EVERY;
+        let (asked_us, tick) = (now.as_micros() as u64, cluster.ticker.last().unwrap_or_default().0);
+        let report =
+            control::Report { asked_us, tick, clients: self.players.len() as u32, ..Default::default() };
+        self.tell_orchestrator(member_frame::Body::Report(report));
+    }
+
+    pub(super) fn orchestrator(&mut self, now: Time, link: Link<OrchestratorFrame>) {
+        use orchestrator_frame::Body;
+        let body = match link {
+            Link::Up => {
+                let world = self.cluster.as_ref().map_or(0, |cluster| cluster.world);
+                let hello = control::Hello { protocol: worldmesh_proto::PROTOCOL, world, zone: None };
+                return self.tell_orchestrator(member_frame::Body::Hello(hello));
+            }
+            Link::Down => {
+                self.admitted = false;
+                return self.lobby.values_mut().for_each(|guest| guest.asked = false);
+            }
+            Link::Frame(frame) => frame.body,
+        };
+        match (body, &mut self.cluster) {
+            (Some(Body::Refusal(reason)), _) => {
+                self.outputs.push_back(Output::Exit(format!(
+                    "the orchestrator refused this gateway: {}",
+                    reason.escape_debug()
+                )));
+            }
+            (Some(Body::World(world)), cluster) => {
+                if cluster.is_none() {
+                    match Cluster::new(&world, self.pacing) {
+                        Ok(new) => *cluster = Some(new),
+                        Err(error) => {
+                            return self.outputs.push_back(Output::Exit(format!("the world has an {error}")));
+                        }
+                    }
+                }
+                (self.admitted, self.report_at) = (true, now);
+                self.report_if_due(now);
+            }
+            (Some(Body::Clock(clock)), Some(cluster)) => {
+                let [asked, time] = [clock.asked_us, clock.cluster_us].map(Duration::from_micros);
+                cluster.ticker.synchronise(asked, now, time);
+            }
+            (Some(Body::Directory(directory)), Some(cluster)) => {
+                let listed = |zone: &ZoneId| directory.zones.iter().any(|listed| listed.id == zone.0);
+                for (zone, _) in cluster.zones.extract_if(.., |zone, _| !listed(zone)) {
+                    cluster.feeds.disconnect(zone);
+                    self.outputs.push_back(Output::ForgetZone(zone));
+                }
+                for control::ZoneAddress { id, address } in directory.zones {
+                    cluster.zones.entry(ZoneId(id)).or_insert_with(|| {
+                        self.outputs.push_back(Output::Dial {
+                            world: cluster.world,
+                            zone: ZoneId(id),
+                            address,
+                        });
+                        false
+                    });
+                }
+            }
+            (Some(Body::Login(result)), _) => self.logged_in(now, &result),
+            _ => {}
+        }
+    }
+
+    pub(super) fn zone(&mut self, now: Time, zone: ZoneId, link: Link<Batch>) {
+        let Some(cluster) = &mut self.cluster else { return };
+        let Some(up) = cluster.zones.get_mut(&zone) else { return };
+        match link {
+            Link::Up => {
+                *up = true;
+                cluster.feeds.connect(zone, cluster.coverage.is_none());
+                self.flush();
+            }
+            Link::Down => {
+                *up = false;
+                cluster.feeds.disconnect(zone);
+            }
+            Link::Frame(Batch { tick, records }) => {
+                let on_time = now <= cluster.ticker.deadline(Tick(tick));
+                if let Err(error) =
+                    cluster.feeds.receive(zone, feed::Batch { tick: Tick(tick), records }, on_time)
+                {
+                    self.reset_zone(zone, error);
+                }
+            }
+        }
+    }
+
+    pub(super) fn reset_zone(&mut self, zone: ZoneId, error: Malformed) {
+        tracing::error!(%zone, %error, "the link to a zone is reset");
+        self.outputs.push_back(Output::ResetZone(zone));
+    }
+
+    /// Sends each zone its inputs and any change of subscription, in one frame.
+    pub(super) fn flush(&mut self) {
+        self.flush_at = None;
+        if let Some(cluster) = &mut self.cluster {
+            cluster.feeds.poll_requests(|zone, request| {
+                self.to_zones.entry(zone).or_default().feed_request = request.encode()
+            });
+        }
+        self.outputs.extend(
+            std::mem::take(&mut self.to_zones).into_iter().map(|(zone, frame)| Output::Zone(zone, frame)),
+        );
+    }
+}

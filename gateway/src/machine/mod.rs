@@ -1,0 +1,182 @@
+//! The gateway as a state machine: events and the time go in, and outputs come out.
+
+mod admission;
+mod cluster;
+mod play;
+
+pub(crate) use admission::MAX_CLIENTS;
+
+use bytes::Bytes;
+use cluster::Cluster;
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+use worldmesh_model::clock::Pacing;
+use worldmesh_model::{EntityId, Tick, Time, ZoneId};
+use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
+use worldmesh_proto::zone::v1::{Batch, GatewayFrame};
+use worldmesh_replication::snapshot;
+use worldmesh_replication::wire::Close;
+use worldmesh_service::Link;
+
+const CHORES_EVERY: Duration = Duration::from_millis(100);
+
+/// The driver's name for one client's connection. It is never used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClientKey(pub u64);
+
+/// What can happen on a client's connection.
+#[derive(Debug)]
+pub enum ClientEvent {
+    /// Its transport handshake is done.
+    Connected,
+    /// It sent a frame on its stream.
+    Frame(Bytes),
+    /// It sent a datagram.
+    Datagram(Bytes),
+    /// It closed or timed out.
+    Gone,
+}
+
+/// What can happen to a gateway.
+#[derive(Debug)]
+pub enum Event {
+    /// On the link to the orchestrator.
+    Orchestrator(Link<OrchestratorFrame>),
+    /// On the link to a zone.
+    Zone(ZoneId, Link<Batch>),
+    /// On a client's connection.
+    Client(ClientKey, ClientEvent),
+}
+
+/// What a gateway asks of its driver.
+#[derive(Debug)]
+pub enum Output {
+    /// Send this to the orchestrator.
+    Orchestrator(MemberFrame),
+    /// Keep a link to a zone.
+    Dial {
+        /// The world's id.
+        world: u64,
+        /// The zone.
+        zone: ZoneId,
+        /// Its host:port.
+        address: String,
+    },
+    /// Send this to a zone.
+    Zone(ZoneId, GatewayFrame),
+    /// End the present link to this zone.
+    ResetZone(ZoneId),
+    /// End the link to this zone, and stop dialling it.
+    ForgetZone(ZoneId),
+    /// Send this on a client's stream.
+    Frame(ClientKey, Bytes),
+    /// Send this to a client as a datagram.
+    Datagram(ClientKey, Bytes),
+    /// Close a client's connection.
+    Close(ClientKey, Close),
+    /// The gateway cannot go on, for this reason.
+    Exit(String),
+}
+
+/// A gateway.
+pub struct Gateway {
+    pacing: Pacing,
+    /// `None` until the orchestrator has said what the world is.
+    cluster: Option<Cluster>,
+    /// Whether the orchestrator has admitted it on the present link.
+    admitted: bool,
+    report_at: Time,
+    /// Clients that are not logged in yet.
+    lobby: BTreeMap<ClientKey, admission::Guest>,
+    players: BTreeMap<ClientKey, play::Player>,
+    controllers: FxHashMap<EntityId, ClientKey>,
+    /// What is to be sent to each zone, and when.
+    to_zones: BTreeMap<ZoneId, GatewayFrame>,
+    flush_at: Option<Time>,
+    chores_at: Time,
+    outputs: VecDeque<Output>,
+}
+
+impl Gateway {
+    /// A gateway that waits for the orchestrator.
+    pub fn new(pacing: Pacing) -> Self {
+        let (cluster, admitted, report_at, lobby, players, controllers) = Default::default();
+        let (to_zones, flush_at, chores_at, outputs) = Default::default();
+        Self {
+            pacing,
+            cluster,
+            admitted,
+            report_at,
+            lobby,
+            players,
+            controllers,
+            to_zones,
+            flush_at,
+            chores_at,
+            outputs,
+        }
+    }
+
+    /// Takes in one event.
+    pub fn handle(&mut self, now: Time, event: Event) {
+        match event {
+            Event::Orchestrator(link) => self.orchestrator(now, link),
+            Event::Zone(zone, link) => self.zone(now, zone, link),
+            Event::Client(key, ClientEvent::Connected) => self.greet(now, key),
+            Event::Client(key, ClientEvent::Frame(frame)) => self.frame(now, key, &frame),
+            Event::Client(key, ClientEvent::Datagram(datagram)) => self.datagram(now, key, &datagram),
+            Event::Client(key, ClientEvent::Gone) => self.remove(now, key),
+        }
+    }
+
+    /// Does what is due by `now`, which is at most one tick, and returns that tick. `link` says what a
+    /// client's connection can take in a tick of the given length.
+    pub fn handle_timeout(
+        &mut self,
+        now: Time,
+        link: impl FnMut(ClientKey, Duration) -> snapshot::Link,
+    ) -> Option<Tick> {
+        let due =
+            self.cluster.as_ref().and_then(|cluster| cluster.next_tick(now)).filter(|(_, at)| *at <= now);
+        if let Some((tick, _)) = due {
+            self.run_tick(now, tick, link);
+        }
+        if now >= self.chores_at {
+            self.chores_at = now + CHORES_EVERY;
+            self.tend_lobby(now);
+            self.tend_players(now);
+            self.report_if_due(now);
+        }
+        if due.is_some() || self.flush_at.is_some_and(|at| at <= now) {
+            self.flush();
+        }
+        due.map(|(tick, _)| tick)
+    }
+
+    /// When [`Self::handle_timeout`] next has something to do. Any event can change it.
+    pub fn poll_timeout(&self, now: Time) -> Time {
+        let tick_at = self.cluster.as_ref().and_then(|cluster| cluster.next_tick(now)).map(|(_, at)| at);
+        [tick_at, self.flush_at].into_iter().flatten().fold(self.chores_at, Time::min)
+    }
+
+    /// The next thing for the driver to do.
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.outputs.pop_front()
+    }
+
+    /// Whether it is ticking, and fed by a zone.
+    pub fn is_ready(&self) -> bool {
+        self.cluster.as_ref().is_some_and(Cluster::is_ready)
+    }
+
+    fn close(&mut self, now: Time, key: ClientKey, reason: Close) {
+        self.remove(now, key);
+        self.outputs.push_back(Output::Close(key, reason));
+    }
+
+    fn remove(&mut self, now: Time, key: ClientKey) {
+        self.lobby.remove(&key);
+        self.log_out(now, key);
+    }
+}

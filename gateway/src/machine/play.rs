@@ -1,0 +1,163 @@
+//! Logged-in clients: their inputs go to their avatars' zones, and each tick they get a snapshot.
+
+use super::{ClientKey, Gateway, Output};
+use bytes::Bytes;
+use std::time::Duration;
+use worldmesh_model::{EntityId, SessionNumber, Tick, Time, trailer_of};
+use worldmesh_proto::zone::v1::Inputs;
+use worldmesh_replication::snapshot::{Link, Route, Viewer};
+use worldmesh_replication::wire::{Close, Frame, Upstream};
+
+const LOAD_WITHIN: Duration = Duration::from_secs(120);
+/// A client whose avatar no zone has published for this long is closed.
+const AVATAR_WITHIN: Duration = Duration::from_secs(30);
+/// How often a zone hears of a session that sends no inputs.
+const KEEPALIVE: Duration = Duration::from_secs(1);
+/// Inputs wait this long for others to the same zone.
+const GATHER: Duration = Duration::from_millis(2);
+/// Any more from one client in one tick are dropped.
+const MAX_DATAGRAMS_PER_TICK: u8 = 16;
+
+pub(super) struct Player {
+    avatar: EntityId,
+    session: SessionNumber,
+    /// `None` until the client has loaded.
+    viewer: Option<Viewer>,
+    seated: Time,
+    avatar_seen: Time,
+    /// When its avatar's zone was last sent anything.
+    forwarded: Option<Time>,
+    datagrams: u8,
+}
+
+impl Player {
+    pub(super) fn loaded(&mut self) -> Result<(), Close> {
+        self.viewer.is_none().then(|| self.viewer = Some(Viewer::new(self.avatar))).ok_or(Close::Protocol)
+    }
+
+    fn no_inputs(&self) -> Inputs {
+        Inputs { avatar: self.avatar.to_bits(), session: self.session.0, ..Inputs::default() }
+    }
+}
+
+impl Gateway {
+    pub(super) fn seat(&mut self, now: Time, key: ClientKey, avatar: EntityId, session: SessionNumber) {
+        // Logins are answered in order, so whoever has the avatar here has an older session.
+        if let Some(older) = self.controllers.insert(avatar, key) {
+            self.close(now, older, Close::Replaced);
+        }
+        let player = Player {
+            avatar,
+            session,
+            viewer: None,
+            seated: now,
+            avatar_seen: now,
+            forwarded: None,
+            datagrams: 0,
+        };
+        self.players.insert(key, player);
+        self.cluster.as_mut().expect("logins need a world").feeds.want_avatar(avatar, true);
+    }
+
+    pub(super) fn log_out(&mut self, now: Time, key: ClientKey) {
+        let Some(player) = self.players.remove(&key) else { return };
+        // A newer session of the same account is spared.
+        let last = self.controllers.get(&player.avatar) == Some(&key);
+        if last {
+            self.controllers.remove(&player.avatar);
+            self.forward(now, Inputs { logout: true, ..player.no_inputs() });
+        }
+        let cluster = self.cluster.as_mut().expect("logins need a world");
+        cluster.feeds.want_avatar(player.avatar, !last);
+        player.viewer.into_iter().for_each(|viewer| cluster.encoder.close(viewer));
+    }
+
+    /// Sends inputs to the zone that last published their avatar. Clients repeat what is dropped.
+    fn forward(&mut self, now: Time, inputs: Inputs) {
+        let table = self.cluster.as_ref().map(|cluster| cluster.feeds.table());
+        let Some(replica) = EntityId::from_bits(inputs.avatar).and_then(|id| table?.get_autonomous(id))
+        else {
+            return;
+        };
+        self.to_zones.entry(replica.source).or_default().inputs.push(inputs);
+        self.flush_at.get_or_insert(now + GATHER);
+    }
+
+    pub(super) fn datagram(&mut self, now: Time, key: ClientKey, datagram: &Bytes) {
+        let (Some(player), Some(cluster)) = (self.players.get_mut(&key), &mut self.cluster) else { return };
+        // A datagram can overtake the frame that says the client has loaded.
+        let Some(viewer) = player.viewer.as_mut().filter(|_| player.datagrams < MAX_DATAGRAMS_PER_TICK)
+        else {
+            return;
+        };
+        player.datagrams += 1;
+        let Ok(Upstream { ack, first_input, inputs }) = Upstream::decode(datagram) else {
+            return self.close(now, key, Close::Protocol);
+        };
+        cluster.encoder.acknowledge(viewer, &ack);
+        if !inputs.is_empty() {
+            player.forwarded = Some(now);
+            let inputs = Inputs { first: first_input, inputs, ..player.no_inputs() };
+            self.forward(now, inputs);
+        }
+    }
+
+    pub(super) fn tend_players(&mut self, now: Time) {
+        let Some(cluster) = &mut self.cluster else { return };
+        if let (Some(coverage), Some(tick)) = (&mut cluster.coverage, cluster.ticker.last()) {
+            coverage.sweep(tick, &mut cluster.feeds);
+        }
+        let overdue = self.players.iter().filter_map(|(key, player)| {
+            let gone = (now > player.avatar_seen + AVATAR_WITHIN).then_some(Close::AvatarGone);
+            let slow =
+                (player.viewer.is_none() && now > player.seated + LOAD_WITHIN).then_some(Close::TooSlow);
+            Some((*key, gone.or(slow)?))
+        });
+        overdue.collect::<Vec<_>>().into_iter().for_each(|(key, reason)| self.close(now, key, reason));
+    }
+
+    pub(super) fn run_tick(
+        &mut self,
+        now: Time,
+        tick: Tick,
+        mut link: impl FnMut(ClientKey, Duration) -> Link,
+    ) {
+        let Some(cluster) = &mut self.cluster else { return };
+        cluster.ticker.ran(tick);
+        let broken = cluster.feeds.advance(tick);
+        cluster.encoder.begin(tick, &cluster.feeds);
+        let length = Duration::from_secs(1) / cluster.catalog.settings().tick_rate;
+        let (mut replaced, mut keepalives) = (Vec::new(), Vec::new());
+        for (key, player) in &mut self.players {
+            player.datagrams = 0;
+            if let Some(avatar) = cluster.feeds.table().get_autonomous(player.avatar) {
+                let (cell, [session, _]) = (avatar.cell, trailer_of(&avatar.lanes));
+                if session > player.session.0 {
+                    replaced.push(*key);
+                    continue;
+                }
+                player.avatar_seen = now;
+                if player.forwarded.is_none_or(|forwarded| now >= forwarded + KEEPALIVE) {
+                    player.forwarded = Some(now);
+                    keepalives.push(player.no_inputs());
+                }
+                cluster
+                    .coverage
+                    .iter_mut()
+                    .for_each(|coverage| coverage.touch(cell, tick, &mut cluster.feeds));
+            }
+            let Some(viewer) = &mut player.viewer else { continue };
+            cluster.encoder.build(&cluster.feeds, viewer, link(*key, length), |route, packet| {
+                self.outputs.push_back(match route {
+                    Route::Datagram => Output::Datagram(*key, Bytes::copy_from_slice(packet)),
+                    Route::Stream => {
+                        Output::Frame(*key, Frame::Oversize(Bytes::copy_from_slice(packet)).encode())
+                    }
+                });
+            });
+        }
+        keepalives.into_iter().for_each(|inputs| self.forward(now, inputs));
+        replaced.into_iter().for_each(|key| self.close(now, key, Close::Replaced));
+        broken.into_iter().for_each(|(zone, error)| self.reset_zone(zone, error));
+    }
+}

@@ -1,0 +1,74 @@
+//! Decides when the cell map is drawn again: after zones come or go, and when it has grown lopsided.
+
+use crate::partition::{Occupancy, busiest, partition};
+use std::time::Duration;
+use worldmesh_model::{CellMap, Time, ZoneId};
+
+/// Zones that start together get one map, not one each.
+const SETTLE: Duration = Duration::from_millis(300);
+/// How long to wait for zones that are alive in the store but have not joined, as after a restart of the
+/// orchestrator. Leaving them out would move all their cells.
+const WAIT_FOR_ABSENT: Duration = Duration::from_secs(2);
+/// The least time between maps for the same zones.
+const REST: Duration = Duration::from_secs(5);
+/// Such a map must bring the busiest zone down to this share of its entities, to pay for its handoffs.
+const WORTHWHILE: f64 = 0.8;
+
+#[derive(Debug, Default)]
+pub(crate) struct Planner {
+    pub(crate) map: Option<CellMap>,
+    pub(crate) cell_moves: u64,
+    /// When the zones last changed, if there has been no map since.
+    changed: Option<Time>,
+    rest_until: Time,
+}
+
+impl Planner {
+    pub(crate) fn zones_changed(&mut self, now: Time) {
+        self.changed = Some(now);
+    }
+
+    pub(crate) fn is_settled(&self) -> bool {
+        self.changed.is_none()
+    }
+
+    /// Whether it is time to draw a map for a changed set of zones.
+    pub(crate) fn is_due(&self, now: Time, all_joined: bool) -> bool {
+        self.changed.is_some_and(|changed| now >= changed + if all_joined { SETTLE } else { WAIT_FOR_ABSENT })
+    }
+
+    pub(crate) fn redraw(&mut self, now: Time, occupancy: &Occupancy, zones: &[ZoneId]) {
+        self.changed = None;
+        self.adopt(now, occupancy, partition(occupancy, zones), "the zones changed");
+    }
+
+    /// Draws a better map if there is one and it is time. Returns whether it did.
+    pub(crate) fn rebalance(
+        &mut self,
+        now: Time,
+        occupancy: impl FnOnce() -> Occupancy,
+        zones: &[ZoneId],
+    ) -> bool {
+        let Some(map) = self.map.as_ref().filter(|_| self.is_settled() && now >= self.rest_until) else {
+            return false;
+        };
+        self.rest_until = now + REST / 5;
+        let occupancy = occupancy();
+        let better =
+            |new: &CellMap| (busiest(&occupancy, new) as f64) < busiest(&occupancy, map) as f64 * WORTHWHILE;
+        let new = partition(&occupancy, zones).filter(better);
+        new.map(|new| self.adopt(now, &occupancy, Some(new), "one zone had too many entities")).is_some()
+    }
+
+    fn adopt(&mut self, now: Time, occupancy: &Occupancy, map: Option<CellMap>, reason: &str) {
+        let moved = match (&self.map, &map) {
+            (Some(old), Some(new)) => {
+                occupancy.keys().filter(|cell| old.owner(**cell) != new.owner(**cell)).count()
+            }
+            _ => 0,
+        };
+        tracing::info!(cells = occupancy.len(), moved, "a new cell map, because {reason}");
+        self.cell_moves += moved as u64;
+        (self.map, self.rest_until) = (map, now + REST);
+    }
+}
