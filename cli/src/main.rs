@@ -1,2 +1,7 @@
-//! The stock binary.
-fn main() {}
+//! The stock `worldmesh` program, with the example games.
+
+use worldmesh_frontier_server as frontier;
+
+fn main() -> std::process::ExitCode {
+    worldmesh::Binary::default().game(frontier::build, frontier::Rambler::new).run()
+}

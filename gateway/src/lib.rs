@@ -10,3 +10,4 @@ mod quic;
 pub use driver::{GatewayServer, serve};
 pub use machine::{ClientEvent, ClientKey, Event, Gateway, Output};
 pub use quic::bind;
+pub use quinn::Endpoint;

@@ -1,1 +1,45 @@
 //! A worldmesh cluster in one thread, in virtual time.
+//!
+//! It drives the same state machines as the real servers, on an in-memory store, and checks the promises
+//! as it goes. Everything follows from [`Options::seed`], so a run repeats exactly.
+//!
+//! ```
+//! use std::time::Duration;
+//! use worldmesh_model::prelude::*;
+//! use worldmesh_sim::{Cluster, Options};
+//! use worldmesh_zone_server::game::{Phase, Rules};
+//!
+//! #[derive(Component, Clone, Copy, Default)]
+//! #[net(id = 1)]
+//! struct Place(Position);
+//!
+//! #[derive(Kind, Default)]
+//! #[net(id = 1)]
+//! struct Runner(Place);
+//!
+//! let rules = Rules::new(|game| {
+//!     game.avatar(|_| Runner::default());
+//!     game.system::<&mut Place>(Phase::Act, |_, mut place| place.0.x += 1.0);
+//! })?;
+//! let mut cluster = Cluster::new(rules, Options::default());
+//! cluster.add_zones(3);
+//! let ada = cluster.add_bot("ada", ());
+//! cluster.run_for(Duration::from_secs(5));
+//!
+//! assert!(cluster.bot(ada).client().avatar().unwrap().position().x > 100.0);
+//! assert_eq!(cluster.violations().examples, [""; 0]);
+//! # Ok::<(), worldmesh_model::SchemaError>(())
+//! ```
+
+mod clients;
+mod cluster;
+mod inspect;
+mod judge;
+mod network;
+mod options;
+mod servers;
+
+pub use clients::BotId;
+pub use cluster::Cluster;
+pub use inspect::Entity;
+pub use options::{ClientLink, Options};

@@ -1,1 +1,66 @@
-//! One seamless game world on many servers.
+//! One seamless game world on many servers. This is the crate that a game's server depends on.
+//!
+//! A game is plain types and functions, written as if for one server:
+//!
+//! ```no_run
+//! use worldmesh::prelude::*;
+//!
+//! #[derive(Component, Clone, Copy, Default)]
+//! #[net(id = 1)]
+//! struct Place(Position);
+//!
+//! #[derive(Component, Clone, Copy, Default)]
+//! #[net(id = 2, durable)]
+//! struct Score(u32);
+//!
+//! #[derive(Kind, Default)]
+//! #[net(id = 1, range = 5)]
+//! struct Player(Place, Score);
+//!
+//! #[derive(Input, Clone, Copy)]
+//! #[net(id = 1)]
+//! struct Walk(Angle);
+//!
+//! #[derive(Message, Clone, Copy)]
+//! #[net(id = 1)]
+//! struct Greet;
+//!
+//! fn build(game: &mut Game) {
+//!     game.avatar(|_| Player::default());
+//!     game.on_input::<Walk, &mut Place>(|cx, walk, mut place| {
+//!         *place.0 += walk.0.direction() * 0.2;
+//!         // The other player may be on another server. It makes no difference.
+//!         for other in cx.near(5.0) {
+//!             cx.send(other.id(), Greet);
+//!         }
+//!     });
+//!     game.on::<Greet, &mut Score>(|_, _, mut score| score.0 += 1);
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     worldmesh::run(build)
+//! }
+//! ```
+//!
+//! That program has every command: `dev` runs a whole cluster, and `zone`, `gateway` and `orchestrator`
+//! each run one server. [`game`] has the API, and [`sim`] runs a cluster in a test.
+
+mod arguments;
+mod binary;
+mod commands;
+mod console;
+mod failure;
+mod local;
+
+pub use binary::{Binary, run};
+pub use worldmesh_client as client;
+#[doc(hidden)]
+pub use worldmesh_model as __model;
+pub use worldmesh_sim as sim;
+pub use worldmesh_zone_server::game;
+
+/// What a game's server needs.
+pub mod prelude {
+    pub use crate::game::{Context, FirstLogin, Game, Generator, Mut, Other, Phase};
+    pub use worldmesh_model::prelude::*;
+}

@@ -1,6 +1,7 @@
 //! The schema as data: all that a gateway, an orchestrator or a client knows about a game.
 
 mod declare;
+mod display;
 mod settings;
 mod validate;
 

@@ -1,1 +1,23 @@
-//! Types, movement and bots of Frontier, a worldmesh game.
+//! The rules of Frontier, a small open-world game: its types, its movement, and its bots. The server and
+//! every client share this crate.
+
+mod bot;
+mod movement;
+mod types;
+
+pub use bot::Rambler;
+pub use movement::{MAP_RADIUS_M, step, walk_towards};
+pub use types::*;
+
+use worldmesh_model::prelude::*;
+
+/// Declares everything that Frontier's server and clients must agree on.
+pub fn declare(schema: &mut impl Declare) {
+    schema.settings().name = "frontier".to_owned();
+    schema.kind::<Player>();
+    schema.kind::<Npc>();
+    schema.kind::<Structure>();
+    schema.input::<Controls>();
+    schema.message::<Bite>();
+    schema.message::<Heal>();
+}

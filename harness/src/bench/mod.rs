@@ -1,0 +1,169 @@
+//! The replication benchmark: from a tick's new values to the clients' datagrams, through the code that
+//! zones and gateways run.
+//!
+//! Measured: checking and packing what was written, the feed, the merge, interest, priority, encoding and
+//! acknowledgements. Not measured: the workload's own movement, sockets, and the clients.
+
+mod clients;
+mod workload;
+
+pub use workload::Workload;
+
+use crate::Violations;
+use clients::Clients;
+use cpu_time::ProcessTime;
+use serde::Serialize;
+use std::sync::Arc;
+use std::time::Duration;
+use workload::{CLIENTS, Population, RADIUS_M, Walker};
+use worldmesh_model::{Catalog, EntityId, Generation, Kind, Role, SpaceId, Tick, ZoneId, with_words};
+use worldmesh_replication::feed::{Coverage, Handle, Identity, Publisher, Request, Subscriber};
+use worldmesh_replication::snapshot::{Encoder, Link, Viewer};
+use worldmesh_replication::wire::Upstream;
+
+const WARM_UP_TICKS: u64 = 60;
+const MEASURED_TICKS: u64 = 300;
+const ZONE: ZoneId = ZoneId(1);
+/// The datagram limit of a new QUIC connection, on a link that is never the bottleneck.
+const LINK: Link = Link { max_datagram: 1162, bytes: usize::MAX };
+
+/// What the benchmark measured. `docs/commands.md` defines each figure.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs, reason = "the fields are the documented JSON keys")]
+pub struct Report {
+    pub workload: &'static str,
+    pub cpu_ms_per_tick: f64,
+    pub ns_per_update: f64,
+    pub bytes_per_update: f64,
+    pub kbit_per_client: f64,
+    pub updates_per_tick: f64,
+    pub visible_per_client: f64,
+    pub shared_encodings: f64,
+    pub peak_mib: Option<f64>,
+    pub violations: u64,
+    /// The first few violations.
+    #[serde(skip)]
+    pub problems: Vec<String>,
+}
+
+fn id_of(index: usize) -> EntityId {
+    EntityId::new(ZoneId::WORLD, index as u64 + 1)
+}
+
+/// One zone and one gateway, without their sockets.
+struct Servers {
+    catalog: Arc<Catalog>,
+    publisher: Publisher<()>,
+    handles: Vec<Handle>,
+    feeds: Subscriber,
+    coverage: Coverage,
+    encoder: Encoder,
+    viewers: Vec<Viewer>,
+}
+
+impl Servers {
+    fn new(catalog: &Arc<Catalog>, population: &Population) -> Self {
+        let (mut publisher, mut feeds) =
+            (Publisher::new(catalog.clone()), Subscriber::new(catalog.clone(), Role::Client));
+        let handles = population.walkers.iter().enumerate().map(|(index, walker)| {
+            let identity = Identity {
+                id: id_of(index),
+                kind: Walker::ID,
+                generation: Generation(0),
+                space: SpaceId::OPEN,
+                seed: 0,
+            };
+            publisher.insert(identity, &walker.words(), (index < CLIENTS).then_some([1, 0]))
+        });
+        let handles = handles.collect();
+        feeds.connect(ZONE, false);
+        (0..CLIENTS).for_each(|client| feeds.want_avatar(id_of(client), true));
+        let (coverage, encoder) =
+            (Coverage::new(catalog.settings(), RADIUS_M), Encoder::new(catalog.clone()));
+        let viewers = (0..CLIENTS).map(|client| Viewer::new(id_of(client))).collect();
+        Self { catalog: catalog.clone(), publisher, handles, feeds, coverage, encoder, viewers }
+    }
+
+    fn tick(&mut self, tick: Tick, population: &Population, clients: &mut Clients) {
+        let Self { catalog, publisher, handles, feeds, coverage, encoder, viewers } = self;
+        feeds.poll_requests(|_, request| {
+            let request = Request::decode(&request.encode()).expect("it was just encoded");
+            publisher.request((), Role::Client, &request).expect("the subscription is within its bounds");
+        });
+        let parts = catalog[Walker::ID].parts();
+        for ((walker, written), handle) in population.walkers.iter().zip(&population.written).zip(&*handles) {
+            // A zone checks each write as its call ends, and packs it when the tick does.
+            for (index, part) in parts.iter().enumerate().filter(|(index, _)| written >> index & 1 == 1) {
+                with_words(part.words.len(), |words| {
+                    walker.read(index, words);
+                    part.record.check(words).expect("the workload stays in range");
+                });
+            }
+            publisher.update(*handle, *written, [1, tick.0 as u32], |part, words| walker.read(part, words));
+        }
+        publisher.publish(tick, |(), batch| feeds.receive(ZONE, batch, true).expect("batches come in order"));
+
+        for (client, datagram) in clients.upstream(tick) {
+            encoder.acknowledge(
+                &mut viewers[client],
+                &Upstream::decode(&datagram).expect("a client made it").ack,
+            );
+        }
+        assert_eq!(feeds.advance(tick), []);
+        encoder.begin(tick, feeds);
+        for (client, viewer) in viewers.iter_mut().enumerate() {
+            if let Some(cell) = feeds.table().get_autonomous(id_of(client)).map(|avatar| avatar.cell) {
+                coverage.touch(cell, tick, feeds);
+            }
+            encoder.build(feeds, viewer, LINK, |_, packet| clients.post(client, packet));
+        }
+        coverage.sweep(tick, feeds);
+    }
+}
+
+/// Runs `workload` for 60 ticks of warm-up and 300 that are measured. `progress` is told the share done.
+pub fn replication(workload: Workload, mut progress: impl FnMut(f64)) -> Report {
+    let catalog = Arc::new(Catalog::new(Workload::schema()).expect("the workload's schema is sound"));
+    let mut population = Population::new(workload);
+    let (mut servers, mut clients) = (Servers::new(&catalog, &population), Clients::new(&catalog));
+    let (mut cpu, mut before, mut violations) = (Duration::ZERO, Default::default(), Violations::default());
+    let mut visible = 0.0;
+    for tick in (1..=WARM_UP_TICKS + MEASURED_TICKS).map(Tick) {
+        population.step();
+        let began = ProcessTime::now();
+        servers.tick(tick, &population, &mut clients);
+        let took = began.elapsed();
+        clients.receive(tick, &mut violations);
+        if tick.0 > WARM_UP_TICKS {
+            cpu += took;
+            visible += clients.check(&population, &mut violations);
+        } else {
+            before = servers.encoder.stats();
+        }
+        progress(tick.0 as f64 / (WARM_UP_TICKS + MEASURED_TICKS) as f64);
+    }
+    let (after, ticks) = (servers.encoder.stats(), MEASURED_TICKS as f64);
+    let (updates, bytes) = ((after.updates - before.updates) as f64, (after.bytes - before.bytes) as f64);
+    Report {
+        workload: workload.name,
+        cpu_ms_per_tick: cpu.as_secs_f64() * 1e3 / ticks,
+        ns_per_update: cpu.as_secs_f64() * 1e9 / updates,
+        bytes_per_update: bytes / updates,
+        kbit_per_client: bytes / 125.0 / CLIENTS as f64 / (ticks / f64::from(catalog.settings().tick_rate)),
+        updates_per_tick: updates / ticks,
+        visible_per_client: visible / ticks,
+        shared_encodings: 1.0 - (after.encodings - before.encodings) as f64 / updates,
+        peak_mib: peak_mib(),
+        violations: violations.count,
+        problems: violations.examples,
+    }
+}
+
+/// The process's peak resident memory, on Linux.
+fn peak_mib() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kib = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
+    kib.map(|kib| kib / 1024.0)
+}

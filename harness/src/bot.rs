@@ -1,0 +1,163 @@
+//! A bot: a real client, played by a game's [`Behaviour`], that measures and checks what it receives.
+//!
+//! It knows only what a client knows. The checks that need the truth are in [`crate::checkers`].
+
+use crate::Violations;
+use hdrhistogram::Histogram;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::time::Duration;
+use worldmesh_client::{Behaviour, Change, Client, Error, InputError};
+use worldmesh_model::{EntityId, Role, Schema, Tick, Time};
+
+/// How many ticks a bot makes up for after its own thread was held up.
+const CATCH_UP_TICKS: u32 = 4;
+
+/// Checks each change to the view, and shows it to the behaviour.
+struct Watcher {
+    behaviour: Box<dyn Behaviour>,
+    /// The tick of each entity's newest sample.
+    held: FxHashMap<EntityId, Tick>,
+    avatar: Option<EntityId>,
+    violations: Violations,
+}
+
+impl Watcher {
+    fn see(&mut self, change: Change<'_>) {
+        let problem = match change {
+            Change::Entered(seen) | Change::Changed(seen) => {
+                let (id, entered) = (seen.id(), matches!(change, Change::Entered(_)));
+                let controlled = (seen.role() == Role::Autonomous).then(|| *self.avatar.get_or_insert(id));
+                match self.held.insert(id, seen.tick()) {
+                    before if before.is_some() == entered => {
+                        Some(format!("{id:?} entered twice, or changed while absent"))
+                    }
+                    Some(before) if seen.tick() < before => {
+                        Some(format!("{id:?} went back from tick {before} to {}", seen.tick()))
+                    }
+                    _ => controlled
+                        .filter(|avatar| *avatar != id)
+                        .map(|_| format!("the private state of {id:?} was sent")),
+                }
+            }
+            Change::Left(id, _) => {
+                self.held.remove(&id).is_none().then(|| format!("{id:?} left while absent"))
+            }
+        };
+        problem
+            .into_iter()
+            .chain(self.behaviour.observe(change).err())
+            .for_each(|problem| self.violations.add(problem));
+    }
+}
+
+/// One bot. Its driver feeds [`Self::io`] and calls [`Self::update`] after each packet and at
+/// [`Self::wake_at`].
+pub struct Bot {
+    pub(crate) client: Client,
+    watcher: Watcher,
+    /// When its avatar first obeyed it, and the ticks and bytes that it had received by then.
+    pub(crate) joined: Option<(Time, u64, u64)>,
+    /// The last time that it was updated.
+    pub(crate) now: Time,
+    /// `None` once it has been told to rest.
+    act_at: Option<Time>,
+    /// When each unapplied input was sent.
+    sent: VecDeque<Time>,
+    /// When an input was last seen applied.
+    progressed: Time,
+    pub(crate) longest_stall: Duration,
+    pub(crate) latency_us: Histogram<u64>,
+    pub(crate) refused_inputs: u64,
+    pub(crate) failure: Option<Error>,
+}
+
+impl Bot {
+    /// A bot that logs in as `account`.
+    pub fn new(schema: Schema, account: &str, behaviour: Box<dyn Behaviour>) -> Result<Self, Error> {
+        Ok(Self {
+            client: Client::new(schema, account)?,
+            watcher: Watcher {
+                behaviour,
+                held: FxHashMap::default(),
+                avatar: None,
+                violations: Violations::default(),
+            },
+            joined: None,
+            now: Time::ZERO,
+            act_at: Some(Time::ZERO),
+            sent: VecDeque::new(),
+            progressed: Time::ZERO,
+            longest_stall: Duration::ZERO,
+            latency_us: Histogram::new(2).expect("two digits is a valid precision"),
+            refused_inputs: 0,
+            failure: None,
+        })
+    }
+
+    /// Its client.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Its client, and what to report that client's changes to.
+    pub fn io(&mut self) -> (&mut Client, impl FnMut(Change<'_>)) {
+        (&mut self.client, |change: Change<'_>| self.watcher.see(change))
+    }
+
+    /// What it found wrong.
+    pub fn violations(&self) -> &Violations {
+        &self.watcher.violations
+    }
+
+    /// Why its session ended, if it did not end it itself.
+    pub fn failure(&self) -> Option<&Error> {
+        self.failure.as_ref()
+    }
+
+    /// Ends its session with an error.
+    pub fn fail(&mut self, error: Error) {
+        if let Error::Protocol(malformed) = &error {
+            self.watcher.violations.add(malformed.to_string());
+        }
+        self.failure.get_or_insert(error);
+    }
+
+    /// Stops it from acting, so that its last inputs can be seen applied.
+    pub fn rest(&mut self) {
+        self.act_at = None;
+    }
+
+    /// When it next acts.
+    pub fn wake_at(&self) -> Option<Time> {
+        self.act_at.filter(|_| self.joined.is_some())
+    }
+
+    /// Takes its measurements, and acts if it is time.
+    pub fn update(&mut self, now: Time) {
+        self.now = now;
+        if self.joined.is_none() && self.client.avatar().is_some() {
+            self.joined = Some((now, self.client.traffic().ticks, self.client.traffic().bytes));
+            self.act_at = self.act_at.map(|_| now);
+        }
+        if let Some(oldest) = self.sent.front() {
+            self.longest_stall = self.longest_stall.max(now - self.progressed.max(*oldest));
+        }
+        for sent in self.sent.drain(..self.sent.len() - self.client.unapplied_inputs()) {
+            self.latency_us += (now - sent).as_micros() as u64;
+            self.progressed = now;
+        }
+        let tick = Duration::from_secs(1) / self.client.settings().tick_rate;
+        while let Some(at) = self.wake_at().filter(|at| *at <= now) {
+            self.act_at = Some(at.max(now.saturating_sub(tick * CATCH_UP_TICKS)) + tick);
+            match self.client.avatar().is_some().then(|| self.watcher.behaviour.act(&mut self.client)) {
+                Some(Err(InputError::Backlog)) => self.refused_inputs += 1,
+                Some(Err(error)) => {
+                    self.watcher.violations.add(format!("a bot's input was refused: {error}"))
+                }
+                Some(Ok(())) | None => {}
+            }
+            self.sent.resize(self.client.unapplied_inputs(), now);
+        }
+    }
+}

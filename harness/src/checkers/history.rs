@@ -1,0 +1,127 @@
+//! The recent truth about every entity, and P4: a client holds exactly the state that it had at some tick.
+//!
+//! The truth is packed afresh from the owner's components, so it owes nothing to change detection or feeds.
+
+use super::Run;
+use crate::Violations;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use worldmesh_client::{Client, Seen};
+use worldmesh_model::{Catalog, EntityId, KindId, Point, Role, SpaceId, Tick, distance_squared, point_of};
+
+/// The most changes that are remembered of one entity.
+const MEMORY: usize = 512;
+
+/// A state, and the ticks for which it was published.
+#[derive(Debug)]
+struct Span {
+    first: Tick,
+    last: Tick,
+    kind: KindId,
+    space: SpaceId,
+    words: Vec<u64>,
+    progress: Option<[u32; 2]>,
+}
+
+/// What every entity has lately been.
+#[derive(Debug)]
+pub struct History {
+    pub(super) catalog: Arc<Catalog>,
+    entities: FxHashMap<EntityId, VecDeque<Span>>,
+}
+
+impl History {
+    /// An empty history.
+    pub fn new(catalog: Arc<Catalog>) -> Self {
+        Self { catalog, entities: FxHashMap::default() }
+    }
+
+    /// A zone ran an entity.
+    pub fn record(&mut self, run: &Run<'_>) {
+        let &Run { tick, kind, space, words, progress, .. } = run;
+        let spans = self.entities.entry(run.id).or_default();
+        match spans.back_mut() {
+            Some(span)
+                if (span.last + 1, span.space, span.progress, &span.words[..])
+                    == (tick, space, progress, words) =>
+            {
+                span.last = tick
+            }
+            _ => spans.push_back(Span {
+                first: tick,
+                last: tick,
+                kind,
+                space,
+                words: words.to_vec(),
+                progress,
+            }),
+        }
+        spans.drain(..spans.len().saturating_sub(MEMORY));
+    }
+
+    fn span(&self, id: EntityId, tick: Tick) -> Option<&Span> {
+        self.entities.get(&id)?.iter().rev().find(|span| (span.first..=span.last).contains(&tick))
+    }
+
+    fn lanes(&self, span: &Span, role: Role) -> Vec<u32> {
+        let mut lanes = self.catalog[span.kind].pack(role, &span.words);
+        if let (Role::Autonomous, Some(trailer)) = (role, lanes.last_chunk_mut()) {
+            *trailer = span.progress.unwrap_or_default();
+        }
+        lanes
+    }
+
+    /// Where an entity was at the end of `tick`, if it was in the world.
+    fn place(&self, id: EntityId, tick: Tick) -> Option<(SpaceId, Point)> {
+        self.span(id, tick).map(|span| (span.space, point_of(&self.lanes(span, Role::Client))))
+    }
+
+    /// Whether `id` was in the world at `tick`, and at most `radius_m` from `viewer`. A radius of 0 is endless.
+    pub(super) fn is_near(&self, id: EntityId, viewer: EntityId, radius_m: f64, tick: Tick) -> bool {
+        let limit =
+            if radius_m > 0.0 { (self.catalog.grid().steps(radius_m) as u64).pow(2) } else { u64::MAX };
+        let places = self.place(id, tick).zip(self.place(viewer, tick));
+        places.is_some_and(|(a, b)| a.0 == b.0 && distance_squared(a.1, b.1) <= limit)
+    }
+
+    fn matches(&self, seen: Seen<'_>, tick: Tick) -> bool {
+        self.span(seen.id(), tick)
+            .is_some_and(|span| span.kind == seen.kind() && self.lanes(span, seen.role()) == seen.lanes())
+    }
+
+    /// A client decoded a sample.
+    pub fn check_sample(&self, seen: Seen<'_>, violations: &mut Violations) {
+        if !self.matches(seen, seen.tick()) {
+            violations.add(format!(
+                "P4: a client holds a state that {:?} did not have at tick {}",
+                seen.id(),
+                seen.tick()
+            ));
+        }
+    }
+
+    /// With the world at rest since well before the client's last snapshot, its view must be the truth: all
+    /// that is within the radius, and nothing beyond the margin.
+    pub fn check_view(&self, client: &Client, violations: &mut Violations) {
+        let (settings, tick) = (self.catalog.settings(), client.tick());
+        let Some(avatar) = client.avatar().map(|avatar| avatar.id()) else {
+            return violations.add("P4: a client has no avatar".to_owned());
+        };
+        let (radius_m, margin_m) = (settings.interest_radius_m, settings.interest_margin_m);
+        let outer_m = if radius_m > 0.0 { radius_m + margin_m } else { 0.0 };
+        for seen in client
+            .entities()
+            .filter(|seen| !self.matches(*seen, tick) || !self.is_near(seen.id(), avatar, outer_m, tick))
+        {
+            violations.add(format!("P4: at rest, {avatar:?} holds a stale or distant {:?}", seen.id()));
+        }
+        for id in self
+            .entities
+            .keys()
+            .filter(|id| client.entity(**id).is_none() && self.is_near(**id, avatar, radius_m, tick))
+        {
+            violations.add(format!("P4: at rest, {avatar:?} lacks {id:?}"));
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Checkers for the promises that can be judged only against the truth: what each zone ran in each tick.
+//!
+//! | Checker | Promise |
+//! |---|---|
+//! | [`Ownership`] | P1, one owner |
+//! | [`History::check_sample`], [`History::check_view`] | P4, exact replicas |
+//! | [`Seams`] | P5, no seams |
+
+mod history;
+mod ownership;
+mod seams;
+
+pub use history::History;
+pub use ownership::Ownership;
+pub use seams::Seams;
+
+use worldmesh_model::{EntityId, Generation, KindId, SpaceId, Tick, ZoneId};
+
+/// One entity at the end of one tick, as its owner had it.
+#[derive(Clone, Copy, Debug)]
+pub struct Run<'a> {
+    /// The owner.
+    pub zone: ZoneId,
+    /// The tick.
+    pub tick: Tick,
+    /// The entity.
+    pub id: EntityId,
+    /// Its kind.
+    pub kind: KindId,
+    /// Its generation.
+    pub generation: Generation,
+    /// Its space.
+    pub space: SpaceId,
+    /// Its components at full precision.
+    pub words: &'a [u64],
+    /// An avatar's session and last applied input.
+    pub progress: Option<[u32; 2]>,
+}

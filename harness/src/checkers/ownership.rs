@@ -1,0 +1,78 @@
+//! P1: at most one zone can commit changes to an entity, and once things settle each has exactly one owner.
+
+use super::Run;
+use crate::Violations;
+use rustc_hash::FxHashMap;
+use worldmesh_model::{EntityId, Generation, Tick, ZoneId};
+
+#[derive(Clone, Copy, Debug)]
+struct Reign {
+    zone: ZoneId,
+    generation: Generation,
+    last: Tick,
+}
+
+/// Follows who runs and who commits each entity.
+#[derive(Debug, Default)]
+pub struct Ownership {
+    reigns: FxHashMap<EntityId, Reign>,
+    commits: FxHashMap<EntityId, (Generation, ZoneId)>,
+    /// Handoffs seen.
+    pub handoffs: u64,
+    /// Those after which the entity missed a tick, which without faults is a seam.
+    pub late_handoffs: u64,
+}
+
+impl Ownership {
+    /// A zone ran an entity.
+    pub fn ran(&mut self, run: &Run<'_>, violations: &mut Violations) {
+        let &Run { zone, tick, id, generation, .. } = run;
+        let Some(before) = self.reigns.insert(id, Reign { zone, generation, last: tick }) else { return };
+        let follows = if generation == before.generation {
+            zone == before.zone
+        } else {
+            generation > before.generation
+        };
+        if !follows || tick <= before.last {
+            violations.add(format!(
+                "P1: zone {zone} ran {id:?} at generation {generation} in tick {tick}, after {before:?}"
+            ));
+        }
+        if generation == before.generation.handed_off() {
+            self.handoffs += 1;
+            self.late_handoffs += u64::from(tick > before.last + 1);
+        }
+    }
+
+    /// The store accepted a zone's write of an entity.
+    pub fn committed(
+        &mut self,
+        zone: ZoneId,
+        id: EntityId,
+        generation: Generation,
+        violations: &mut Violations,
+    ) {
+        if let Some(before) = self.commits.insert(id, (generation, zone))
+            && (generation < before.0 || generation == before.0 && zone != before.1)
+        {
+            violations.add(format!(
+                "P1: zone {zone} committed {id:?} at generation {generation}, after {before:?}"
+            ));
+        }
+    }
+
+    /// With the world settled, each of `stored`, the unparked rows, must be among `running` exactly once.
+    pub fn check_settled(
+        stored: impl IntoIterator<Item = EntityId>,
+        running: impl IntoIterator<Item = EntityId>,
+        violations: &mut Violations,
+    ) {
+        let mut owners = FxHashMap::<EntityId, u32>::default();
+        running.into_iter().for_each(|id| *owners.entry(id).or_default() += 1);
+        for (id, count) in stored.into_iter().map(|id| (id, owners.get(&id).copied().unwrap_or(0))) {
+            if count != 1 {
+                violations.add(format!("P1: {id:?} has {count} owners"));
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A bad network between one client and its gateway, as a UDP relay on loopback.
+//!
+//! It works on packets, below QUIC, so handshakes and congestion control suffer as they would for real.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+use tokio::net::UdpSocket;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+use worldmesh_model::Rng;
+
+/// Packets being delayed. Any more are dropped.
+const MAX_DELAYED: usize = 8192;
+
+/// Loss and delay, each in both directions.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Impairment {
+    /// The share of packets that are dropped, from 0 to 1.
+    pub loss: f64,
+    /// One way.
+    pub delay: Duration,
+}
+
+impl Impairment {
+    /// The address at which one client reaches `gateway` through this impairment, and the relay's task.
+    pub(crate) async fn relay(
+        self,
+        gateway: SocketAddr,
+        rng: Rng,
+    ) -> io::Result<(SocketAddr, Option<AbortOnDropHandle<()>>)> {
+        if self == Self::default() {
+            return Ok((gateway, None));
+        }
+        let near = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let far = match gateway {
+            SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).await?,
+            SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)).await?,
+        };
+        far.connect(gateway).await?;
+        Ok((near.local_addr()?, Some(AbortOnDropHandle::new(tokio::spawn(self.run(near, far, rng))))))
+    }
+
+    async fn run(self, near: UdpSocket, far: UdpSocket, mut rng: Rng) {
+        let (mut up, mut down, mut client) = ([0; 2048], [0; 2048], None);
+        // Each with whether it is for the gateway.
+        let mut delayed = VecDeque::<(Instant, bool, Vec<u8>)>::new();
+        loop {
+            let due = delayed.front().map(|(at, ..)| *at);
+            let (upstream, packet) = tokio::select! {
+                received = near.recv_from(&mut up) => {
+                    let Ok((len, from)) = received else { continue };
+                    client = Some(from);
+                    (true, &up[..len])
+                }
+                received = far.recv(&mut down) => {
+                    let Ok(len) = received else { continue };
+                    (false, &down[..len])
+                }
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                    _ = match (delayed.pop_front(), client) {
+                        (Some((_, true, packet)), _) => far.send(&packet).await,
+                        (Some((_, false, packet)), Some(client)) => near.send_to(&packet, client).await,
+                        _ => Ok(0),
+                    };
+                    continue;
+                }
+            };
+            if !rng.chance(self.loss) && delayed.len() < MAX_DELAYED {
+                delayed.push_back((Instant::now() + self.delay, upstream, packet.to_vec()));
+            }
+        }
+    }
+}

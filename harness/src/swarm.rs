@@ -1,0 +1,82 @@
+//! Runs bots against a real gateway, each on its own QUIC connection.
+
+use crate::{Bot, Impairment};
+use std::net::SocketAddr;
+use std::time::Duration;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+use worldmesh_client::{Connection, Error};
+use worldmesh_model::Rng;
+
+/// Spreads the handshakes, and the moments within a tick at which the bots act.
+const STAGGER: Duration = Duration::from_millis(2);
+/// How long a resting bot waits for its last inputs to be applied.
+const LAST_INPUTS_WITHIN: Duration = Duration::from_secs(3);
+
+/// Connects `bots` and lets them play until `stop`. Then each waits for its last inputs and logs out.
+pub async fn play(
+    bots: Vec<Bot>,
+    gateway: SocketAddr,
+    impairment: Impairment,
+    stop: CancellationToken,
+) -> Vec<Bot> {
+    let start = Instant::now();
+    let spawn = |(mut bot, index): (Bot, u32)| {
+        let stop = stop.clone();
+        tokio::spawn(async move {
+            stop.run_until_cancelled(sleep(STAGGER * index)).await;
+            if let Err(error) =
+                session(&mut bot, gateway, impairment, Rng::new(index.into()), start, &stop).await
+            {
+                bot.update(start.elapsed());
+                bot.fail(error);
+            }
+            bot
+        })
+    };
+    let mut finished = Vec::new();
+    for task in bots.into_iter().zip(0..).map(spawn).collect::<Vec<_>>() {
+        finished.push(task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())));
+    }
+    finished
+}
+
+async fn session(
+    bot: &mut Bot,
+    gateway: SocketAddr,
+    impairment: Impairment,
+    rng: Rng,
+    start: Instant,
+    stop: &CancellationToken,
+) -> Result<(), Error> {
+    let (address, _relay) =
+        impairment.relay(gateway, rng).await.map_err(|error| Error::Transport(error.to_string()))?;
+    // The gateway may start later than its bots.
+    let mut last_failure = Error::Transport("the gateway does not answer".to_owned());
+    let mut connection = loop {
+        match stop.run_until_cancelled(Connection::insecure(address)).await {
+            Some(Ok(connection)) => break connection,
+            Some(Err(error)) => last_failure = error,
+            None => return Err(last_failure),
+        }
+        sleep(Duration::from_millis(200)).await;
+    };
+    let mut leave_at = None;
+    while leave_at.is_none_or(|at| bot.client().unapplied_inputs() > 0 && Instant::now() < at) {
+        let wake_at = bot.wake_at().map(|at| start + at).or(leave_at);
+        let (client, report) = bot.io();
+        tokio::select! {
+            biased;
+            exchanged = connection.exchange(client, report) => exchanged?,
+            () = sleep_until(wake_at.unwrap_or(start)), if wake_at.is_some() => {}
+            () = stop.cancelled(), if leave_at.is_none() => {}
+        }
+        if leave_at.is_none() && stop.is_cancelled() {
+            bot.rest();
+            leave_at = Some(Instant::now() + LAST_INPUTS_WITHIN + 4 * impairment.delay);
+        }
+        bot.update(start.elapsed());
+    }
+    connection.close().await;
+    Ok(())
+}

@@ -1,0 +1,28 @@
+//! A count of broken promises, with the first few in words.
+
+const EXAMPLES: usize = 10;
+
+/// What a checker found.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Violations {
+    /// How many there were.
+    pub count: u64,
+    /// The first few.
+    pub examples: Vec<String>,
+}
+
+impl Violations {
+    /// Records one.
+    pub fn add(&mut self, what: String) {
+        self.count += 1;
+        if self.examples.len() < EXAMPLES {
+            self.examples.push(what);
+        }
+    }
+
+    /// Records all of `other`'s.
+    pub fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.examples.extend(other.examples.iter().take(EXAMPLES - self.examples.len()).cloned());
+    }
+}

@@ -1,0 +1,53 @@
+//! The conditions that a simulated cluster runs in.
+
+use std::ops::Range;
+use std::time::Duration;
+use worldmesh_model::Rng;
+use worldmesh_model::clock::Pacing;
+
+/// The network between each client and the gateway, the same in both directions.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClientLink {
+    /// One way. Each datagram draws its own, so a wide range reorders them.
+    pub delay: Range<Duration>,
+    /// The share of datagrams that are lost.
+    pub loss: f64,
+    /// The share of datagrams that arrive twice.
+    pub duplication: f64,
+}
+
+/// How a [`Cluster`](crate::Cluster) is set up.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Options {
+    /// Decides the world, every delay and every loss.
+    pub seed: u64,
+    /// One way, between servers.
+    pub server_delay: Range<Duration>,
+    /// One way, to the store.
+    pub store_delay: Range<Duration>,
+    /// To clients.
+    pub clients: ClientLink,
+    /// How servers wait for feeds.
+    pub pacing: Pacing,
+    /// Whether to run the checkers that need the truth, which reads every entity in every tick.
+    pub check: bool,
+}
+
+impl Default for Options {
+    /// A data centre, and clients on a good connection.
+    fn default() -> Self {
+        let (us, ms) = (Duration::from_micros, Duration::from_millis);
+        Self {
+            seed: 0,
+            server_delay: us(100)..ms(2),
+            store_delay: us(500)..ms(5),
+            clients: ClientLink { delay: ms(20)..ms(22), ..ClientLink::default() },
+            pacing: Pacing::default(),
+            check: true,
+        }
+    }
+}
+
+pub(crate) fn draw(range: &Range<Duration>, rng: &mut Rng) -> Duration {
+    range.start + range.end.saturating_sub(range.start).mul_f64(rng.unit())
+}

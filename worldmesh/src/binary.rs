@@ -1,0 +1,105 @@
+//! A game's program: the games that it holds, and the way from its arguments to a command.
+
+use crate::arguments::{self, Command};
+use crate::commands;
+use crate::console::Console;
+use crate::failure::Failure;
+use crate::game::{Game, Rules};
+use std::process::ExitCode;
+use std::sync::Arc;
+use worldmesh_client::Behaviour;
+use worldmesh_harness::Bot;
+use worldmesh_model::SchemaError;
+
+type MakeBehaviour = Arc<dyn Fn(u32) -> Box<dyn Behaviour> + Send + Sync>;
+
+/// A game, with its bots.
+#[derive(Clone)]
+pub(crate) struct Title {
+    pub(crate) rules: Arc<Rules>,
+    behaviour: MakeBehaviour,
+}
+
+impl Title {
+    pub(crate) fn name(&self) -> &str {
+        &self.rules.catalog().settings().name
+    }
+
+    /// `count` bots, whose accounts are `prefix` and a number.
+    pub(crate) fn bots(&self, prefix: &str, count: u32) -> Vec<Bot> {
+        let bot = |number| {
+            Bot::new(
+                self.rules.catalog().schema().clone(),
+                &format!("{prefix}{number}"),
+                (self.behaviour)(number),
+            )
+        };
+        (0..count).map(|number| bot(number).expect("the schema was compiled before")).collect()
+    }
+}
+
+/// A program with one or more games, and bots that play them.
+#[derive(Default)]
+pub struct Binary {
+    titles: Vec<Result<Title, SchemaError>>,
+}
+
+/// Runs the command that the process's arguments name, for the game that `build` puts together. Its bots
+/// only watch; use [`Binary`] to give them a behaviour.
+pub fn run(build: impl FnOnce(&mut Game)) -> ExitCode {
+    Binary::default().game(build, |_| ()).run()
+}
+
+impl Binary {
+    /// Adds a game, which `--game` knows by the name in its settings. The first is the default. `bot` makes
+    /// the behaviour of the bot with a given number.
+    pub fn game<B: Behaviour + 'static>(
+        mut self,
+        build: impl FnOnce(&mut Game),
+        bot: impl Fn(u32) -> B + Send + Sync + 'static,
+    ) -> Self {
+        let behaviour: MakeBehaviour = Arc::new(move |number| Box::new(bot(number)));
+        self.titles.push(Rules::new(build).map(|rules| Title { rules, behaviour }));
+        self
+    }
+
+    /// Runs the command that the process's arguments name.
+    pub fn run(self) -> ExitCode {
+        self.try_run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    }
+
+    fn try_run(self) -> Result<(), Failure> {
+        let Some(arguments) = arguments::parse(std::env::args_os().collect())? else { return Ok(()) };
+        let titles: Vec<Title> = self.titles.into_iter().collect::<Result<_, _>>().map_err(Failure::input)?;
+        let title = |game: &arguments::GameChoice| {
+            let found =
+                titles.iter().find(|title| game.game.as_ref().is_none_or(|name| name == title.name()));
+            found.cloned().ok_or_else(|| {
+                let names: Vec<_> = titles.iter().map(Title::name).collect();
+                let asked = game.game.as_deref().unwrap_or_default();
+                Failure::input(format!(
+                    "there is no game called {asked:?}; --game takes: {}",
+                    names.join(", ")
+                ))
+            })
+        };
+        let is_server =
+            matches!(arguments.command, Command::Orchestrator(_) | Command::Zone(_) | Command::Gateway(_));
+        let console = Console::new(arguments.json, if is_server { "info" } else { "warn,quinn_udp=error" });
+        let runtime = tokio::runtime::Runtime::new()?;
+        let outcome = match arguments.command {
+            Command::Dev(dev) => runtime.block_on(commands::dev(title(&dev.game)?, dev, &console)),
+            Command::Orchestrator(orchestrator) => runtime.block_on(commands::orchestrator(orchestrator)),
+            Command::Zone(zone) => runtime.block_on(commands::zone(title(&zone.game)?, zone)),
+            Command::Gateway(gateway) => runtime.block_on(commands::gateway(gateway)),
+            Command::Bots(bots) => runtime.block_on(commands::bots(title(&bots.game)?, bots, &console)),
+            Command::Status(status) => runtime.block_on(commands::status(status, &console)),
+            Command::Replay(replay) => commands::replay(replay, &runtime, &console),
+            Command::Bench(bench) => commands::bench(bench, &console),
+            Command::Schema(game) => commands::schema(&title(&game)?, &console),
+        };
+        // A name lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    }
+}

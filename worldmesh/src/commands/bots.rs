@@ -1,0 +1,71 @@
+//! `bots`: real clients that play for a while, and report.
+
+use crate::arguments::Bots;
+use crate::binary::Title;
+use crate::console::Console;
+use crate::failure::Failure;
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use worldmesh_harness::{BotReport, Impairment};
+
+const STATUS_EVERY: Duration = Duration::from_millis(250);
+
+pub(crate) async fn bots(title: Title, arguments: Bots, console: &Console) -> Result<(), Failure> {
+    let Bots { gateway, count, seconds, loss, delay_ms, accounts, security, .. } = arguments;
+    security.require()?;
+    let stop = worldmesh_service::stop_on_signal()?;
+    let found = tokio::net::lookup_host(&gateway)
+        .await
+        .ok()
+        .and_then(|addresses| addresses.min_by_key(|at| at.is_ipv6()));
+    let address =
+        found.ok_or_else(|| Failure::input(format!("cannot find the host of {gateway}; check --gateway")))?;
+    // Two runs with the same accounts would log each other out.
+    let prefix = accounts.unwrap_or_else(|| format!("bot-{:08x}-", RandomState::new().hash_one(()) as u32));
+    let impairment = Impairment { loss, delay: Duration::from_secs_f64(delay_ms / 1e3) };
+    let playing = worldmesh_harness::play(title.bots(&prefix, count), address, impairment, stop.clone());
+    let started = Instant::now();
+    let show = async || {
+        console.status(format!("{count} bots, {} of {} s", started.elapsed().as_secs(), seconds.as_secs()))
+    };
+    let report = BotReport::of(&while_playing(playing, Some(seconds), &stop, show).await);
+    console.result(&report)?;
+    judge(&report)
+}
+
+/// Waits for `playing`, which is told to stop after `seconds`, and calls `each` a few times a second.
+pub(super) async fn while_playing<T>(
+    playing: impl Future<Output = T>,
+    seconds: Option<Duration>,
+    stop: &CancellationToken,
+    mut each: impl AsyncFnMut(),
+) -> T {
+    let timer = async {
+        sleep(seconds.unwrap_or(Duration::MAX)).await;
+        stop.cancel();
+        std::future::pending().await
+    };
+    let ticker = async {
+        loop {
+            each().await;
+            sleep(STATUS_EVERY).await;
+        }
+    };
+    tokio::select! { result = playing => result, never = timer => never, never = ticker => never }
+}
+
+/// Fails unless every bot played to the end and found nothing wrong.
+pub(super) fn judge(report: &BotReport) -> Result<(), Failure> {
+    super::no_violations(report.violations, &report.problems)?;
+    let cause = report.problems.last().map_or("their logins were not done in time", String::as_str);
+    match (report.bots - report.connected, report.disconnects) {
+        (0, 0) => Ok(()),
+        (0, lost) => Err(Failure::run(format!("{lost} of {} bots were disconnected: {cause}", report.bots))),
+        (absent, _) => Err(Failure::run(format!(
+            "{absent} of {} bots could not join: {cause}; check that the cluster is running",
+            report.bots
+        ))),
+    }
+}

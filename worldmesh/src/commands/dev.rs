@@ -1,0 +1,76 @@
+//! `dev`: a whole cluster and its bots in one process.
+
+use super::bots::{judge, while_playing};
+use crate::arguments::Dev;
+use crate::binary::Title;
+use crate::console::Console;
+use crate::failure::Failure;
+use crate::local::{LocalCluster, Plan};
+use serde::Serialize;
+use worldmesh_harness::{BotReport, Impairment};
+use worldmesh_model::clock::Pacing;
+use worldmesh_proto::control::v1::StatusResponse;
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    bots: BotReport,
+    handoffs: u64,
+    cell_moves: u64,
+}
+
+fn status_line(status: &StatusResponse) -> String {
+    let StatusResponse { tick, entities, clients, handoffs, zones, .. } = status;
+    let slowest_ms = zones.iter().map(|zone| zone.tick_ms_p99).fold(0.0, f64::max);
+    let zones = zones.len();
+    format!(
+        "tick {tick} | {zones} zones | {entities} entities | {clients} clients | {handoffs} handoffs | p99 {slowest_ms:.1} ms"
+    )
+}
+
+pub(crate) async fn dev(
+    title: Title,
+    Dev { zones, bots, data, seconds, .. }: Dev,
+    console: &Console,
+) -> Result<(), Failure> {
+    let stop = worldmesh_service::stop_on_signal()?;
+    let plan = Plan {
+        rules: title.rules.clone(),
+        zones,
+        data: data.as_deref(),
+        pacing: Pacing::default(),
+        follow_links: true,
+    };
+    let cluster = LocalCluster::start(plan).await?;
+    let (ready, admin, orchestrator, gateway) =
+        (cluster.ready(), cluster.admin.clone(), cluster.orchestrator, cluster.gateway);
+    let work = async {
+        stop.run_until_cancelled(ready).await?;
+        super::warn_insecure();
+        console.note(&format!(
+            "{} is running on {zones} zones with {bots} bots. Ctrl-C stops it.\n  gateway       {gateway}\n  orchestrator  http://{orchestrator}",
+            title.name()
+        ));
+        let playing = async {
+            let bots = worldmesh_harness::play(
+                title.bots("bot-", bots),
+                gateway,
+                Impairment::default(),
+                stop.clone(),
+            )
+            .await;
+            stop.cancelled().await;
+            bots
+        };
+        let show = async || {
+            if let Ok(status) = super::fetch_status(admin.clone()).await {
+                console.status(status_line(&status));
+            }
+        };
+        Some(while_playing(playing, seconds, &stop, show).await)
+    };
+    let (bots, StatusResponse { handoffs, cell_moves, .. }) = cluster.run(work).await?;
+    let report = Report { bots: BotReport::of(bots.iter().flatten()), handoffs, cell_moves };
+    console.result(&report)?;
+    judge(&report.bots)
+}

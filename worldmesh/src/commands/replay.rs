@@ -1,0 +1,148 @@
+//! `replay`: a recording through a cluster to one client, over real sockets or in virtual time.
+
+use super::bots::{judge, while_playing};
+use crate::arguments::Replay;
+use crate::console::Console;
+use crate::failure::Failure;
+use crate::game::Rules;
+use crate::local::{LocalCluster, Plan};
+use serde::Serialize;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::runtime::Runtime;
+use worldmesh_harness::{Bot, BotReport, Impairment, Recording};
+use worldmesh_model::Settings;
+use worldmesh_model::clock::Pacing;
+use worldmesh_playback::Audience;
+use worldmesh_proto::control::v1::StatusResponse;
+use worldmesh_sim::{ClientLink, Cluster, Options};
+
+const ACCOUNT: &str = "audience";
+const ONE_WAY: Duration = Duration::from_millis(50);
+/// No throttling: a server waits for a late zone and makes up every tick, where a game would skip ahead.
+const PATIENT: Pacing = Pacing { wait_ticks: 60.0, catch_up_ticks: 90 };
+/// How much longer than the recording a run may take: to start, to log in, and for the last leaves.
+const SLACK: Duration = Duration::from_secs(60);
+
+#[derive(Serialize)]
+struct Report {
+    entities: u64,
+    handoffs: u64,
+    cell_moves: u64,
+    lost: u64,
+    duplicated: u64,
+    max_error_m: f64,
+    bits_per_update: f64,
+    violations: u64,
+}
+
+/// What a run is made of.
+struct Show<'a> {
+    rules: Arc<Rules>,
+    audience: Audience,
+    zones: u32,
+    loss: f64,
+    limit: Duration,
+    ticks: u64,
+    console: &'a Console,
+}
+
+/// The client's report, the bytes of records that it received, and the cluster's last status.
+type Outcome = (BotReport, u64, StatusResponse);
+
+impl Show<'_> {
+    /// Shows how far it has come. Returns whether it is over.
+    fn progress(&self) -> bool {
+        let score = self.audience.score();
+        self.console
+            .status(format!("tick {} of {}, {} entities seen", score.ticks, self.ticks, score.entities));
+        score.finished
+    }
+
+    fn in_virtual_time(&self) -> Result<Outcome, Failure> {
+        let clients = ClientLink { delay: ONE_WAY..ONE_WAY, loss: self.loss, duplication: 0.0 };
+        let mut cluster = Cluster::new(
+            self.rules.clone(),
+            Options { clients, pacing: PATIENT, check: false, ..Options::default() },
+        );
+        cluster.add_zones(self.zones as usize);
+        cluster.run_until(SLACK, |cluster| cluster.ready_zones().len() == self.zones as usize);
+        let bot = cluster.add_bot(ACCOUNT, self.audience.clone());
+        cluster.run_until(self.limit, |cluster| self.progress() || cluster.bot(bot).failure().is_some());
+        let violations = cluster.violations();
+        super::no_violations(violations.count, &violations.examples)?;
+        Ok((cluster.bot_report(), cluster.bot(bot).client().traffic().record_bytes, cluster.status()))
+    }
+
+    async fn in_real_time(&self) -> Result<Outcome, Failure> {
+        let stop = worldmesh_service::stop_on_signal()?;
+        let bot = Bot::new(self.rules.catalog().schema().clone(), ACCOUNT, Box::new(self.audience.clone()))?;
+        let plan = Plan {
+            rules: self.rules.clone(),
+            zones: self.zones,
+            data: None,
+            pacing: PATIENT,
+            follow_links: false,
+        };
+        let cluster = LocalCluster::start(plan).await?;
+        let (ready, gateway) = (cluster.ready(), cluster.gateway);
+        let work = async {
+            stop.run_until_cancelled(ready).await;
+            let playing = worldmesh_harness::play(
+                vec![bot],
+                gateway,
+                Impairment { loss: self.loss, delay: ONE_WAY },
+                stop.clone(),
+            );
+            let watch = async || {
+                if self.progress() {
+                    stop.cancel();
+                }
+            };
+            while_playing(playing, Some(self.limit), &stop, watch).await
+        };
+        let (bots, status) = cluster.run(work).await?;
+        Ok((BotReport::of(&bots), bots[0].client().traffic().record_bytes, status))
+    }
+}
+
+pub(crate) fn replay(arguments: Replay, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
+    let Replay { file, zones, cell_size, tile, loss, fast, .. } = arguments;
+    let recording =
+        Recording::read(&file, Settings::default().tick_rate).and_then(|recording| recording.tiled(tile));
+    let recording = Arc::new(recording.map_err(Failure::input)?);
+    let rules =
+        Rules::new(|game| worldmesh_playback::build(game, &recording, cell_size)).map_err(Failure::input)?;
+    let (audience, ticks) = (Audience::new(&recording, rules.catalog().settings()), recording.ticks());
+    let limit = Duration::from_secs(ticks) / recording.tick_rate() + SLACK;
+    let show = Show { rules, audience, zones, loss, limit, ticks, console };
+    let (client, record_bytes, status) =
+        if fast { show.in_virtual_time() } else { runtime.block_on(show.in_real_time()) }?;
+    judge(&client)?;
+
+    let score = show.audience.score();
+    if !score.finished {
+        return Err(Failure::run(format!("the replay stopped at tick {} of {ticks}", score.ticks)));
+    }
+    // Under loss a client skips samples by design, so only an entity that it never saw is lost.
+    let lost = if loss > 0.0 {
+        u64::from(recording.tracks()) - score.entities
+    } else {
+        recording.entity_ticks() - score.held
+    };
+    let violations = lost + score.duplicated + score.ghosts;
+    console.result(&Report {
+        entities: score.entities,
+        handoffs: status.handoffs,
+        cell_moves: status.cell_moves,
+        lost,
+        duplicated: score.duplicated,
+        max_error_m: score.max_error_m,
+        bits_per_update: record_bytes as f64 * 8.0 / recording.entity_ticks() as f64,
+        violations,
+    })?;
+    super::no_violations(
+        violations,
+        &[format!("{lost} lost, {} duplicated, {} ghosts", score.duplicated, score.ghosts)],
+    )
+}

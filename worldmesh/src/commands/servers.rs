@@ -1,0 +1,106 @@
+//! `orchestrator`, `zone` and `gateway`: one server in its own process, until a signal.
+
+use crate::arguments::{Gateway, Orchestrator, Server, Zone};
+use crate::binary::Title;
+use crate::failure::Failure;
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+use worldmesh_gateway::GatewayServer;
+use worldmesh_model::clock::Pacing;
+use worldmesh_orchestrator::OrchestratorServer;
+use worldmesh_service::{self as service, Readiness};
+use worldmesh_store::{Location, Store};
+use worldmesh_zone_server::ZoneServer;
+
+/// How many free UDP ports are tried in the search for one whose TCP twin is free too.
+const PORT_TRIES: usize = 16;
+
+pub(crate) fn open_store(location: &Location) -> Result<Box<dyn Store>, Failure> {
+    location.open().map_err(Failure::input)
+}
+
+/// One port number, for both UDP and TCP.
+pub(crate) async fn bind_gateway(
+    address: &str,
+) -> Result<(worldmesh_gateway::Endpoint, TcpListener), Failure> {
+    let mut tries = if address.ends_with(":0") { PORT_TRIES } else { 1 };
+    loop {
+        let endpoint = worldmesh_gateway::bind(address)?;
+        tries -= 1;
+        match service::bind("--listen", &endpoint.local_addr()?.to_string()).await {
+            Err(_) if tries > 0 => {}
+            listener => return Ok((endpoint, listener?)),
+        }
+    }
+}
+
+impl Server {
+    /// The last step that can fail before a server starts, so a failure is the only line that it prints.
+    async fn open_probes(&self) -> Result<(Readiness, Option<AbortOnDropHandle<()>>), Failure> {
+        let readiness = Readiness::default();
+        let probes = match &self.http {
+            Some(address) => Some(service::serve_probes(service::bind("--http", address).await?, &readiness)),
+            None => None,
+        };
+        super::warn_insecure();
+        Ok((readiness, probes))
+    }
+}
+
+pub(crate) async fn orchestrator(
+    Orchestrator { listen, store, server }: Orchestrator,
+) -> Result<(), Failure> {
+    server.security.require()?;
+    let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
+    let (store, (readiness, _probes)) = (open_store(&store)?, server.open_probes().await?);
+    tracing::info!("the orchestrator is at http://{}", listener.local_addr()?);
+    Ok(worldmesh_orchestrator::serve(OrchestratorServer { store, listener, readiness }, stop).await?)
+}
+
+pub(crate) async fn zone(
+    title: Title,
+    Zone { orchestrator, store, listen, advertise, server, .. }: Zone,
+) -> Result<(), Failure> {
+    server.security.require()?;
+    let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
+    let bound = listener.local_addr()?;
+    let address = match advertise {
+        Some(address) => {
+            address.strip_suffix(":0").map(|host| format!("{host}:{}", bound.port())).unwrap_or(address)
+        }
+        None if bound.ip().is_unspecified() => {
+            return Err(Failure::input(format!(
+                "other servers cannot dial {}; say where they can with --advertise",
+                bound.ip()
+            )));
+        }
+        None => bound.to_string(),
+    };
+    let (store, (readiness, _probes)) = (open_store(&store)?, server.open_probes().await?);
+    let zone = ZoneServer {
+        rules: title.rules,
+        store,
+        orchestrator,
+        listener,
+        address,
+        pacing: Pacing::default(),
+        readiness,
+    };
+    Ok(worldmesh_zone_server::serve(zone, stop).await?)
+}
+
+pub(crate) async fn gateway(Gateway { orchestrator, listen, server }: Gateway) -> Result<(), Failure> {
+    server.security.require()?;
+    let (stop, (endpoint, listener)) = (service::stop_on_signal()?, bind_gateway(&listen).await?);
+    let (readiness, _probes) = server.open_probes().await?;
+    tracing::info!("the gateway is at {}", endpoint.local_addr()?);
+    let gateway = GatewayServer {
+        orchestrator,
+        endpoint,
+        listener,
+        pacing: Pacing::default(),
+        follow_links: true,
+        readiness,
+    };
+    Ok(worldmesh_gateway::serve(gateway, stop).await?)
+}

@@ -1,0 +1,95 @@
+//! What a command shows: its result on standard output, and its logs and progress on standard error.
+
+use crate::failure::Failure;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use serde_json::Value;
+use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// How often the status line is printed when standard error is not a terminal.
+const LOGGED_STATUS_EVERY: Duration = Duration::from_secs(2);
+
+pub(crate) struct Console {
+    pub(crate) json: bool,
+    line: ProgressBar,
+    next_logged: Mutex<Instant>,
+}
+
+/// Writes logs above the status line.
+struct AboveLine(ProgressBar);
+
+impl Write for AboveLine {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // With nobody reading, the logger would otherwise report the failure in the same place, and panic.
+        _ = self.0.suspend(|| io::stderr().write_all(bytes));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Console {
+    pub(crate) fn new(json: bool, log_filter: &str) -> Self {
+        let line = ProgressBar::new_spinner()
+            .with_style(ProgressStyle::with_template("{wide_msg}").expect("it is valid"));
+        let above = line.clone();
+        worldmesh_service::init_logging(log_filter, move || AboveLine(above.clone()));
+        Self { json, line, next_logged: Mutex::new(Instant::now() + LOGGED_STATUS_EVERY / 2) }
+    }
+
+    /// Prints a line that stays, on standard error.
+    pub(crate) fn note(&self, text: &str) {
+        _ = AboveLine(self.line.clone()).write(format!("{text}\n").as_bytes());
+    }
+
+    /// Replaces the live status line.
+    pub(crate) fn status(&self, text: String) {
+        let mut next_logged = self.next_logged.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.line.is_hidden() {
+            self.line.set_message(text);
+        } else if Instant::now() >= *next_logged {
+            *next_logged = Instant::now() + LOGGED_STATUS_EVERY;
+            self.note(&text);
+        }
+    }
+
+    /// Prints the result, in place of the status line.
+    pub(crate) fn print(&self, text: &str) -> Result<(), Failure> {
+        self.line.finish_and_clear();
+        match writeln!(io::stdout(), "{text}") {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Failure::run(format!("cannot print the result: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Prints a flat result: as JSON, or as a figure on each line.
+    pub(crate) fn result(&self, result: &impl Serialize) -> Result<(), Failure> {
+        let Value::Object(fields) = serde_json::to_value(result)? else {
+            unreachable!("results are structs")
+        };
+        let line = |(name, value): (&String, &Value)| match value {
+            Value::String(text) => format!("{name:<22}{text}"),
+            Value::Number(number) if number.is_f64() => {
+                let number = number.as_f64().unwrap_or_default();
+                format!("{name:<22}{number:.*}", if number < 0.1 { 4 } else { 2 })
+            }
+            _ => format!("{name:<22}{value}"),
+        };
+        self.print(&match self.json {
+            true => serde_json::to_string(&fields)?,
+            false => fields.iter().map(line).collect::<Vec<_>>().join("\n"),
+        })
+    }
+}
+
+impl Drop for Console {
+    fn drop(&mut self) {
+        self.line.finish_and_clear();
+    }
+}

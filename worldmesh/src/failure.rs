@@ -1,0 +1,36 @@
+//! How a command fails: one line that names the cause, and an exit status that says whose fault it is.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    status: u8,
+    message: String,
+}
+
+impl Failure {
+    /// Bad usage or input: status 2.
+    pub(crate) fn input(message: impl Display) -> Self {
+        Self { status: 2, message: message.to_string() }
+    }
+
+    /// Something went wrong, or a promise was broken: status 1.
+    pub(crate) fn run(message: impl Display) -> Self {
+        Self { status: 1, message: message.to_string() }
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        // A path or a flag's value must not be able to start a line of its own, or drive the terminal.
+        let printable = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+        _ = writeln!(std::io::stderr(), "error: {}", self.message.chars().map(printable).collect::<String>());
+        ExitCode::from(self.status)
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::run(format!("{:#}", error.into()))
+    }
+}
