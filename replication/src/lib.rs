@@ -15,4 +15,4 @@ mod table;
 pub mod wire;
 
 pub use slab::Slab;
-pub use table::{Replica, Table};
+pub use table::{Lanes, Replica, Table};

@@ -8,6 +8,9 @@ use rustc_hash::FxHashMap;
 use worldmesh_model::{Cell, EntityId, Generation, Grid, KindId, Point, Role, SpaceId, Tick, ZoneId};
 use worldmesh_model::{distance_squared, point_of};
 
+/// Packed state. That of most entities is held in place, which saves a cache miss for each update.
+pub type Lanes = smallvec::SmallVec<[u32; 16]>;
+
 /// One row of a [`Table`].
 #[derive(Debug)]
 pub struct Replica {
@@ -24,7 +27,7 @@ pub struct Replica {
     /// Where it is.
     pub cell: Cell,
     /// Its packed state.
-    pub lanes: Box<[u32]>,
+    pub lanes: Lanes,
     /// When its source last sent anything about it.
     pub(crate) tick: Tick,
     /// Set once its source no longer vouches for it: the last tick at which it did.
@@ -170,7 +173,7 @@ impl Table {
             }
             self.remove(index);
         }
-        let (point, lanes) = (point_of(lanes), lanes.into());
+        let (point, lanes) = (point_of(lanes), Lanes::from_slice(lanes));
         let cell = self.grid.cell(space, point);
         let row =
             Replica { id, kind, role, generation, source, cell, lanes, tick, frozen: None, place: None };

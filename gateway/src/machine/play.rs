@@ -128,7 +128,11 @@ impl Gateway {
         cluster.encoder.begin(tick, &cluster.feeds);
         let length = Duration::from_secs(1) / cluster.catalog.settings().tick_rate;
         let (mut replaced, mut keepalives) = (Vec::new(), Vec::new());
-        for (key, player) in &mut self.players {
+        let mut turns: Vec<_> = self.players.iter_mut().collect();
+        turns.sort_by_cached_key(|(_, player)| {
+            player.viewer.as_ref().map(|viewer| cluster.encoder.turn(viewer))
+        });
+        for (key, player) in turns {
             player.datagrams = 0;
             if let Some(avatar) = cluster.feeds.table().get_autonomous(player.avatar) {
                 let (cell, [session, _]) = (avatar.cell, trailer_of(&avatar.lanes));

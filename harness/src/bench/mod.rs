@@ -111,7 +111,9 @@ impl Servers {
         }
         assert_eq!(feeds.advance(tick), []);
         encoder.begin(tick, feeds);
-        for (client, viewer) in viewers.iter_mut().enumerate() {
+        let mut turns: Vec<_> = viewers.iter_mut().enumerate().collect();
+        turns.sort_by_cached_key(|(_, viewer)| encoder.turn(viewer));
+        for (client, viewer) in turns {
             if let Some(cell) = feeds.table().get_autonomous(id_of(client)).map(|avatar| avatar.cell) {
                 coverage.touch(cell, tick, feeds);
             }

@@ -1,6 +1,6 @@
 //! What a client has decoded, as runs of received and missing datagrams.
 
-use std::collections::VecDeque;
+use smallvec::SmallVec;
 use worldmesh_model::bytes::{Malformed, Reader, put_varint};
 
 /// The most runs in an acknowledgement. Older datagrams count as lost, which only costs a resend.
@@ -14,17 +14,17 @@ pub struct Ack {
     /// How many packets came by stream, wrapping.
     pub(super) streamed: u8,
     /// Going back from `newest`: how many were received, then how many missed, and so on.
-    runs: VecDeque<u16>,
+    runs: SmallVec<[u16; MAX_RUNS + 1]>,
 }
 
 impl Ack {
     /// Records a datagram that is `ahead` past the newest.
     pub(super) fn record(&mut self, ahead: u16) {
         self.newest = self.newest.wrapping_add(ahead);
-        match self.runs.front_mut() {
+        match self.runs.first_mut() {
             Some(run) if ahead == 1 => *run = (*run + 1).min(i16::MAX as u16),
-            Some(_) => [ahead - 1, 1].into_iter().for_each(|run| self.runs.push_front(run)),
-            None => self.runs.push_front(1),
+            Some(_) => self.runs.insert_from_slice(0, &[1, ahead - 1]),
+            None => self.runs.push(1),
         }
         self.runs.truncate(MAX_RUNS);
     }

@@ -31,7 +31,6 @@ pub(super) struct Encoding {
 /// What is read for every update, apart from the samples so that it stays in cache.
 #[derive(Clone, Copy, Debug, Default)]
 struct Head {
-    holders: u32,
     /// The round in which `encoding` was made.
     round: u32,
     encoding: Encoding,
@@ -48,6 +47,8 @@ struct Made {
 
 #[derive(Debug, Default)]
 pub(super) struct Baselines {
+    /// By sample, as are `heads` and `samples`.
+    holders: Vec<u32>,
     heads: Vec<Head>,
     samples: Vec<Sample>,
     free: Vec<SampleId>,
@@ -83,15 +84,15 @@ impl Baselines {
 
     #[inline]
     pub(super) fn hold(&mut self, sample: SampleId) {
-        self.heads[sample as usize].holders += 1;
+        self.holders[sample as usize] += 1;
     }
 
     /// Does nothing for [`NO_SAMPLE`].
     #[inline]
     pub(super) fn release(&mut self, sample: SampleId) {
-        if let Some(head) = self.heads.get_mut(sample as usize) {
-            head.holders -= 1;
-            if head.holders == 0 {
+        if let Some(holders) = self.holders.get_mut(sample as usize) {
+            *holders -= 1;
+            if *holders == 0 {
                 self.free.push(sample);
             }
         }
@@ -112,8 +113,13 @@ impl Baselines {
         }
     }
 
-    #[inline]
-    pub(super) fn write(&self, encoding: &Encoding, out: &mut BitWriter) {
+    /// Writes `encoding` after the few bits of `framing`, in one go if they fit.
+    #[inline(always)]
+    pub(super) fn write(&self, (framing, count): (u64, u32), encoding: &Encoding, out: &mut BitWriter) {
+        if count + encoding.len <= MAX_BITS {
+            return out.put(framing | encoding.bits << count, count + encoding.len);
+        }
+        out.put(framing, count);
         match encoding.len {
             ..=MAX_BITS => out.put(encoding.bits, encoding.len),
             len => out.append(&self.long[encoding.bits as usize..], len as usize),
@@ -172,14 +178,15 @@ impl Baselines {
             return *id;
         }
         let id = self.free.pop().unwrap_or_else(|| {
+            self.holders.push(0);
             self.heads.push(Head::default());
             self.samples.push(Sample::default());
             self.heads.len() as SampleId - 1
         });
-        self.heads[id as usize] = Head { holders: 1, ..Head::default() };
+        (self.holders[id as usize], self.heads[id as usize].round) = (1, 0);
         let sample = &mut self.samples[id as usize];
         (sample.sent, sample.as_of, sample.velocity) = (self.tick, as_of, velocity);
-        lanes.clone_into(&mut sample.lanes);
+        sample.set_lanes(lanes);
         self.new.push(id);
         if let Some(slot) = made.samples.get_mut(usize::from(made.count)) {
             *slot = id;

@@ -11,6 +11,13 @@ pub(super) fn code_len(value: u64, order: u32) -> u32 {
     2 * ((value >> order) + 1).ilog2() + 1 + order
 }
 
+/// The bits and length of `value`, which is below 2^27, in the code of order 0.
+#[inline(always)]
+pub(super) fn short_code(value: u32) -> (u64, u32) {
+    let k = (value + 1).ilog2();
+    (u64::from((value + 1 - (1 << k)) << 1 | 1) << k, 2 * k + 1)
+}
+
 #[derive(Debug, Default)]
 pub(super) struct BitWriter {
     /// Has room for 8 bytes past the last whole one, so that every write is one store.
@@ -36,17 +43,22 @@ impl BitWriter {
         &self.bytes[..self.len.div_ceil(8)]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(&mut self, value: u64, count: u32) {
         debug_assert!(count <= MAX_BITS && value >> count == 0);
         let (at, used) = (self.len / 8, self.len as u32 % 8);
         if at + 8 > self.bytes.len() {
-            self.bytes.resize(2 * at + 64, 0);
+            self.grow();
         }
         let bits = self.partial | value << used;
         self.bytes[at..at + 8].copy_from_slice(&bits.to_le_bytes());
         self.partial = bits >> ((used + count) & !7);
         self.len += count as usize;
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.bytes.resize(2 * self.bytes.len() + 64, 0);
     }
 
     #[inline]
@@ -56,7 +68,7 @@ impl BitWriter {
 
     /// With n = (value >> order) + 1 of k + 1 bits: k zeros, a one, n's low k bits, then `order` low bits
     /// of `value`, which is below 2^48.
-    #[inline]
+    #[inline(always)]
     pub(super) fn code(&mut self, value: u64, order: u32) {
         let high = (value >> order) + 1;
         let k = high.ilog2();

@@ -14,6 +14,7 @@
 //! it costs no bits. `lag` is how many ticks the state is older than the packet.
 
 use super::bits::{BitReader, BitWriter, code_len};
+use crate::Lanes;
 use worldmesh_model::bytes::{Malformed, unzigzag, zigzag};
 use worldmesh_model::{EntityId, KindId, Point, Role, SpaceId, Tick, ZoneId, point_of};
 
@@ -45,7 +46,7 @@ pub(super) struct Sample {
     pub(super) velocity: Velocity,
     /// Whether it had no baseline. Only clients record this.
     pub(super) whole: bool,
-    pub(super) lanes: Vec<u32>,
+    pub(super) lanes: Lanes,
 }
 
 /// What an entry says besides the state.
@@ -63,6 +64,14 @@ fn minus(a: Point, b: Point) -> Point {
 }
 
 impl Sample {
+    #[inline]
+    pub(super) fn set_lanes(&mut self, lanes: &[u32]) {
+        if self.lanes.len() != lanes.len() {
+            self.lanes.resize(lanes.len(), 0);
+        }
+        self.lanes.copy_from_slice(lanes);
+    }
+
     /// The velocity of a sample at `point` and `as_of` that has this one as its baseline.
     #[inline]
     pub(super) fn velocity_to(&self, point: Point, as_of: Tick) -> Velocity {
@@ -138,7 +147,7 @@ pub(super) fn read_delta(
     base: &Sample,
     sample: &mut Sample,
 ) -> Result<(), Malformed> {
-    sample.lanes.clone_from(&base.lanes);
+    sample.set_lanes(&base.lanes);
     let (mut residual, mut still, mut lag) = ([0u32; 3], false, 0);
     let short = reader.flag()?;
     let order = if !short && reader.flag()? { WIDE } else { 0 };

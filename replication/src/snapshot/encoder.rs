@@ -8,7 +8,7 @@ use super::packet::{Cursor, HEADER_BITS, MAX_FRAMING_BITS, Record, put_header};
 use super::viewer::{Flight, State, Viewer};
 use crate::feed::Subscriber;
 use std::sync::Arc;
-use worldmesh_model::{Catalog, Tick, distance_squared};
+use worldmesh_model::{Catalog, Cell, Tick, distance_squared};
 
 /// The most datagrams for one client in one tick, whatever its budget. It keeps what is in flight well
 /// within the range of a sequence number.
@@ -18,7 +18,7 @@ const MAX_STREAMING: usize = 16;
 /// How many ticks of unused budget can be saved up.
 const BURST_TICKS: f64 = 2.0;
 /// What a record's framing is reckoned at while choosing. Its real size is charged afterwards.
-const TYPICAL_FRAMING_BITS: f64 = 8.0;
+const TYPICAL_FRAMING_BITS: i64 = 8;
 /// An entity at the rim of the view gains priority this many times slower than one at its centre.
 const NEARNESS: f32 = 16.0;
 /// The rim, for nearness, when the whole space is in view.
@@ -94,6 +94,15 @@ impl Encoder {
         viewer.into_samples().for_each(|sample| self.baselines.release(sample));
     }
 
+    /// Build viewers in the order of this key. Neighbours see the same entities, so taking them one after
+    /// the other finds their samples in cache.
+    pub fn turn(&self, viewer: &Viewer) -> (Cell, i32) {
+        viewer.focus.map_or_else(Default::default, |(space, point)| {
+            let cell = self.catalog.grid().cell(space, point);
+            (Cell { x: cell.x >> 1, ..cell }, point[2])
+        })
+    }
+
     /// Starts a tick later than the last. `world` must not change until its packets are built.
     pub fn begin(&mut self, tick: Tick, world: &Subscriber) {
         self.baselines.begin(tick, world.table().hot.len());
@@ -109,6 +118,7 @@ impl Encoder {
     ) {
         let allowance = self.allowance(link);
         viewer.credit = (viewer.credit + allowance).min(allowance * BURST_TICKS);
+        viewer.settle(&mut self.baselines);
         self.interest.refresh(world.table(), viewer, &mut self.baselines, &mut self.due);
         if viewer.window_is_full() {
             self.due.clear();
@@ -135,16 +145,18 @@ impl Encoder {
 
     /// How many of `due`, in its present order, start within the client's credit.
     fn fitting(&mut self, world: &Subscriber, viewer: &Viewer) -> usize {
-        let mut bits = viewer.credit * 8.0 - HEADER_BITS as f64;
-        let fits = |alias: &&u32| {
-            let (slot, before) = (&viewer.slots[**alias as usize], bits);
-            bits -= TYPICAL_FRAMING_BITS;
-            if before > 0.0 && slot.state == State::Visible {
-                bits -= f64::from(self.baselines.encoding(&self.catalog, world, slot.row, slot.base).len);
+        let mut bits = (viewer.credit * 8.0) as i64 - HEADER_BITS as i64;
+        for (index, alias) in self.due.iter().enumerate() {
+            if bits <= 0 {
+                return index;
             }
-            before > 0.0
-        };
-        self.due.iter().take_while(fits).count()
+            let slot = &viewer.slots[*alias as usize];
+            bits -= TYPICAL_FRAMING_BITS;
+            if slot.state == State::Visible {
+                bits -= i64::from(self.baselines.encoding(&self.catalog, world, slot.row, slot.base).len);
+            }
+        }
+        self.due.len()
     }
 
     /// Cuts `due` down to what the budget allows. What is left out keeps its priority and gains more, so
@@ -209,7 +221,7 @@ impl Encoder {
             let slot = &mut viewer.slots[alias as usize];
             (slot.owed, slot.known, slot.priority) = (false, true, 0.0);
             let Some(encoding) = encoding else {
-                cursor.put(out, alias, Record::Leave);
+                cursor.start(out, alias, Record::Leave);
                 flight.records.push((alias, NO_SAMPLE));
                 continue;
             };
@@ -221,14 +233,12 @@ impl Encoder {
                 slot.state = State::Streaming;
                 viewer.streaming.push_back((alias, encoding.to));
                 put_header(oversize, 0, tick);
-                Cursor::default().put(oversize, alias, record);
-                baselines.write(&encoding, oversize);
+                baselines.write(Cursor::default().start(oversize, alias, record), &encoding, oversize);
                 send(Route::Stream, oversize.bytes());
             } else {
                 slot.latest = encoding.to;
                 flight.records.push((alias, encoding.to));
-                cursor.put(out, alias, record);
-                baselines.write(&encoding, out);
+                baselines.write(cursor.start(out, alias, record), &encoding, out);
             }
         }
         send(Route::Datagram, out.bytes());

@@ -12,8 +12,9 @@ pub(super) struct Interest {
     enter_squared: u64,
     leave_squared: u64,
     linger_ticks: u8,
-    /// By row: whether the client at hand has it. All false between clients.
-    in_view: Vec<bool>,
+    /// By row: equal to `mark` if the client at hand has it.
+    marks: Vec<u16>,
+    mark: u16,
 }
 
 impl Interest {
@@ -26,7 +27,8 @@ impl Interest {
             enter_squared: squared(radius_m),
             leave_squared: squared(radius_m + settings.interest_margin_m),
             linger_ticks: settings.interest_linger_ticks,
-            in_view: Vec::new(),
+            marks: Vec::new(),
+            mark: 0,
         }
     }
 
@@ -81,34 +83,36 @@ impl Interest {
         (space, centre): (SpaceId, Point),
         due: &mut Vec<u32>,
     ) -> usize {
-        let (mut inside, mut count) = (0, 0);
+        let (mut inside, mut count, mut leaving) = (0, 0, Vec::new());
+        let Self { enter_squared, leave_squared, linger_ticks, .. } = *self;
         due.resize(viewer.slots.len(), 0);
-        for alias in 0..viewer.slots.len() as u32 {
-            let slot = &mut viewer.slots[alias as usize];
+        let (hot, due_slice, own) = (&table.hot[..], &mut due[..], viewer.own.unwrap_or(u32::MAX));
+        for (slot, alias) in viewer.slots.iter_mut().zip(0..) {
             let is_due = match slot.state {
                 State::Free => false,
                 State::Leaving => slot.owed,
                 State::Visible | State::Streaming => {
-                    let hot = &table.hot[slot.row as usize];
-                    let (alive, distance) =
-                        (hot.life == slot.life && hot.space == space, distance_squared(hot.point, centre));
-                    inside +=
-                        usize::from(alive & (distance <= self.enter_squared) & (viewer.own != Some(alias)));
-                    let beyond = distance > self.leave_squared;
-                    let leaves = !alive | (beyond & (slot.outside >= self.linger_ticks));
+                    let hot = &hot[slot.row as usize];
+                    let alive = (hot.life == slot.life) & (hot.space == space);
+                    let distance = distance_squared(hot.point, centre);
+                    inside += usize::from(alive & (distance <= enter_squared) & (alias != own));
+                    let (visible, beyond) = (slot.state == State::Visible, distance > leave_squared);
+                    let leaves = visible & (!alive | (beyond & (slot.outside >= linger_ticks)));
                     slot.outside = if beyond { slot.outside.saturating_add(1) } else { 0 };
-                    match slot.state {
-                        State::Streaming => false,
-                        _ if leaves => viewer.leave(alias, baselines),
-                        _ => slot.owed | (slot.version != hot.version),
+                    if leaves {
+                        leaving.push(alias);
+                        slot.known
+                    } else {
+                        visible & (slot.owed | (slot.version != hot.version))
                     }
                 }
             };
             // Whether an entity changed is a coin toss to the branch predictor.
-            due[count] = alias;
+            due_slice[count] = alias;
             count += usize::from(is_due);
         }
         due.truncate(count);
+        leaving.into_iter().for_each(|alias| viewer.leave(alias, baselines));
         inside
     }
 
@@ -121,28 +125,27 @@ impl Interest {
         (space, centre): (SpaceId, Point),
         due: &mut Vec<u32>,
     ) {
-        self.in_view.resize(table.hot.len(), false);
-        let mark = |in_view: &mut [bool], viewer: &Viewer, value: bool| {
-            for slot in
-                viewer.slots.iter().filter(|slot| matches!(slot.state, State::Visible | State::Streaming))
-            {
-                // Only a streaming slot can outlive its row.
-                if slot.state == State::Visible || table.hot[slot.row as usize].life == slot.life {
-                    in_view[slot.row as usize] = value;
-                }
-            }
-            skipped.into_iter().for_each(|row| in_view[row as usize] = value);
-        };
-        mark(&mut self.in_view, viewer, true);
+        self.marks.resize(table.hot.len(), 0);
+        self.mark = self.mark.wrapping_add(1);
+        if self.mark == 0 {
+            self.marks.fill(0);
+            self.mark = 1;
+        }
+        let (marks, mark, enter_squared) = (&mut self.marks[..], self.mark, self.enter_squared);
+        // Only a streaming slot can outlive its row.
+        let held = viewer.slots.iter().filter(|slot| {
+            slot.state == State::Visible
+                || slot.state == State::Streaming && table.hot[slot.row as usize].life == slot.life
+        });
+        held.map(|slot| slot.row).chain(skipped).for_each(|row| marks[row as usize] = mark);
         table.buckets_near(space, centre, self.radius, |members| {
             for member in members {
-                if (distance_squared(member.point, centre) <= self.enter_squared)
-                    & !self.in_view[member.row as usize]
-                {
+                let near = distance_squared(member.point, centre) <= enter_squared;
+                // One rare branch: either test alone is a coin toss.
+                if std::hint::select_unpredictable(near, marks[member.row as usize], mark) != mark {
                     due.extend(viewer.enter(member.row, table.hot[member.row as usize].life));
                 }
             }
         });
-        mark(&mut self.in_view, viewer, false);
     }
 }

@@ -1,7 +1,7 @@
 //! The framing of a packet: its header, and the part of each record that is one client's own.
 
 use super::MAX_VIEW;
-use super::bits::{BitReader, BitWriter};
+use super::bits::{BitReader, BitWriter, short_code};
 use worldmesh_model::Tick;
 use worldmesh_model::bytes::Malformed;
 
@@ -42,13 +42,20 @@ pub(super) fn read_header(reader: &mut BitReader<'_>, near: Tick) -> Result<(u16
 }
 
 impl Cursor {
-    #[inline]
-    pub(super) fn put(&mut self, out: &mut BitWriter, alias: u32, record: Record) {
-        let skipped = u64::from(alias - self.next);
+    /// Starts a record. Returns the bits of its framing that are left to write, and their number: for the
+    /// usual record that is all of them, so that they can be written together with its delta.
+    #[inline(always)]
+    pub(super) fn start(&mut self, out: &mut BitWriter, alias: u32, record: Record) -> (u64, u32) {
+        let skipped = alias - self.next;
         self.next = alias + 1;
         if record == Record::Delta(self.age) {
-            return out.code(skipped + u64::from(skipped > 0), 0);
+            return short_code(skipped + u32::from(skipped > 0));
         }
+        self.escape(out, skipped.into(), record);
+        (0, 0)
+    }
+
+    fn escape(&mut self, out: &mut BitWriter, skipped: u64, record: Record) {
         out.code(1, 0);
         out.put(
             match record {

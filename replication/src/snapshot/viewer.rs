@@ -60,6 +60,8 @@ pub struct Viewer {
     free: BinaryHeap<Reverse<u32>>,
     /// The number of the last datagram.
     pub(super) sequence: u64,
+    /// The newest acknowledgement, and the number of the datagram that it starts from.
+    acknowledged: (u64, Ack),
     flights: VecDeque<Flight>,
     ticks_in_flight: usize,
     pub(super) streaming: VecDeque<(u32, SampleId)>,
@@ -75,7 +77,7 @@ impl Viewer {
     /// A client that sees from `avatar` and holds nothing yet.
     pub fn new(avatar: EntityId) -> Self {
         let (own, focus, slots, free, flights, streaming, spare) = Default::default();
-        let (sequence, ticks_in_flight, streamed, credit, tight) = Default::default();
+        let (sequence, acknowledged, ticks_in_flight, streamed, credit, tight) = Default::default();
         Self {
             avatar,
             own,
@@ -83,6 +85,7 @@ impl Viewer {
             slots,
             free,
             sequence,
+            acknowledged,
             flights,
             ticks_in_flight,
             streaming,
@@ -118,16 +121,14 @@ impl Viewer {
         })
     }
 
-    /// Takes a visible entity out of view. Returns whether the client needs telling.
-    pub(super) fn leave(&mut self, alias: u32, baselines: &mut Baselines) -> bool {
+    /// Takes a visible entity out of view. The client is told only if it may have heard of it.
+    pub(super) fn leave(&mut self, alias: u32, baselines: &mut Baselines) {
         let slot = &mut self.slots[alias as usize];
         (slot.state, slot.owed) = (State::Leaving, true);
         self.own = self.own.filter(|own| *own != alias);
-        let known = slot.known;
-        if !known {
+        if !slot.known {
             self.vacate(alias, baselines);
         }
-        known
     }
 
     fn vacate(&mut self, alias: u32, baselines: &mut Baselines) {
@@ -153,9 +154,7 @@ impl Viewer {
         self.flights.push_back(flight);
     }
 
-    /// Settles every datagram up to the newest that `ack` names: the client will accept none of them now.
-    ///
-    /// A client that lies here harms only its own view.
+    /// Takes in an acknowledgement. A client that lies here harms only its own view.
     pub(super) fn acknowledge(&mut self, ack: &Ack, baselines: &mut Baselines) {
         let streamed = usize::from(ack.streamed.wrapping_sub(self.streamed));
         if streamed <= self.streaming.len() {
@@ -166,12 +165,18 @@ impl Viewer {
                 baselines.release(std::mem::replace(&mut slot.base, sample));
             }
         }
-        let Some(newest) = self.sequence.checked_sub((self.sequence as u16).wrapping_sub(ack.newest).into())
-        else {
-            return;
-        };
+        let newest = self.sequence.checked_sub((self.sequence as u16).wrapping_sub(ack.newest).into());
+        if let Some(newest) = newest.filter(|newest| *newest > self.acknowledged.0) {
+            self.acknowledged = (newest, ack.clone());
+        }
+    }
+
+    /// Settles every datagram up to the newest that was acknowledged: the client will accept none of them
+    /// now. This waits for the next build, so that the slots are fetched from memory once a tick.
+    pub(super) fn settle(&mut self, baselines: &mut Baselines) {
+        let newest = self.acknowledged.0;
         while let Some(mut flight) = self.flights.pop_front_if(|flight| flight.sequence <= newest) {
-            let received = ack.covers(newest - flight.sequence);
+            let received = self.acknowledged.1.covers(newest - flight.sequence);
             self.ticks_in_flight -=
                 usize::from(self.flights.front().is_none_or(|next| next.tick != flight.tick));
             for (alias, sample) in flight.records.drain(..) {
