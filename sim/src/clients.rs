@@ -48,6 +48,11 @@ impl Cluster {
         self.carry(Node::Bot(id.0), Node::Gateway, Payload::Close(Close::Left));
     }
 
+    /// Sends the gateway any bytes as a datagram from this bot, as a faulty or dishonest client could.
+    pub fn forge_datagram(&mut self, id: BotId, datagram: Vec<u8>) {
+        self.carry(Node::Bot(id.0), Node::Gateway, Payload::Datagram(datagram.into()));
+    }
+
     /// Changes the network between clients and the gateway.
     pub fn set_client_link(&mut self, link: ClientLink) {
         self.options.clients = link;
@@ -71,7 +76,7 @@ impl Cluster {
             let report = |change: Change<'_>| {
                 report(change);
                 if self.options.check {
-                    self.judge.client_saw(change, seams);
+                    self.judge.client_saw(self.network.now, change, seams);
                 }
             };
             match payload {

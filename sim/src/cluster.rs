@@ -18,6 +18,9 @@ use worldmesh_zone_server::{Config, Event, Zone};
 /// What every wall clock reads at virtual time zero.
 const UNIX_AT_START: Duration = Duration::from_secs(1_800_000_000);
 
+/// How long after a fault seams are excused: a little longer than a gateway holds an entity still.
+const AFTERMATH: Duration = Duration::from_secs(6);
+
 /// An orchestrator, a gateway, a store, and any number of zones and bots.
 pub struct Cluster {
     pub(crate) rules: Arc<Rules>,
@@ -91,6 +94,7 @@ impl Cluster {
         for (a, b) in self.network.streams() {
             if !matches!(b, Node::Bot(_)) && self.network.rng.chance(probability) {
                 self.network.cut(a, b);
+                self.judge.faulty_until = self.network.now + AFTERMATH;
             }
         }
     }

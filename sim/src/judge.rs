@@ -4,7 +4,7 @@ use std::sync::Arc;
 use worldmesh_client::Change;
 use worldmesh_harness::Violations;
 use worldmesh_harness::checkers::{History, Ownership, Run, Seams};
-use worldmesh_model::{Catalog, Tick, ZoneId};
+use worldmesh_model::{Catalog, Tick, Time, ZoneId};
 use worldmesh_replication::feed::Identity;
 use worldmesh_store::{Reply, Request, StoreError, Write};
 use worldmesh_zone_server::Zone;
@@ -13,6 +13,8 @@ pub(crate) struct Judge {
     pub(crate) history: History,
     pub(crate) ownership: Ownership,
     pub(crate) violations: Violations,
+    /// P5 is promised only without faults.
+    pub(crate) faulty_until: Time,
 }
 
 impl Judge {
@@ -21,6 +23,7 @@ impl Judge {
             history: History::new(catalog),
             ownership: Ownership::default(),
             violations: Violations::default(),
+            faulty_until: Time::ZERO,
         }
     }
 
@@ -62,10 +65,15 @@ impl Judge {
         }
     }
 
-    pub(crate) fn client_saw(&mut self, change: Change<'_>, seams: &mut Seams) {
+    pub(crate) fn client_saw(&mut self, now: Time, change: Change<'_>, seams: &mut Seams) {
         if let Change::Entered(seen) | Change::Changed(seen) = change {
             self.history.check_sample(seen, &mut self.violations);
         }
-        seams.observe(change, &self.history, &mut self.violations);
+        let mut excused = Violations::default();
+        seams.observe(
+            change,
+            &self.history,
+            if now < self.faulty_until { &mut excused } else { &mut self.violations },
+        );
     }
 }

@@ -1,0 +1,137 @@
+//! Messages find their entities, wherever those are and however they move.
+
+use crate::ground::*;
+use std::time::Duration;
+
+#[derive(Message, Clone, Copy)]
+#[net(id = 1)]
+struct Letter(u64);
+
+#[derive(Message, Clone, Copy)]
+#[net(id = 2, unreliable)]
+struct Shout(u64);
+
+const BALLS: u64 = 40;
+
+/// Each ball writes to a random one in every tick, most of them far out of its sight. Returns the sums of
+/// what was sent and what was received.
+fn correspond<M: Message>(
+    seed: u64,
+    break_links: f64,
+    write: fn(u64) -> M,
+    read: fn(M) -> u64,
+) -> (u64, u64) {
+    let writing = Switch::default();
+    let switch = writing.clone();
+    let rules = rules(|game| {
+        add_balls(game, BALLS as usize, &Switch::default());
+        game.system::<&mut Tally>(Phase::Think, move |cx, mut tally| {
+            if switch.is_on() {
+                let mut rng = cx.rng();
+                let amount = 1 + rng.below(1_000_000);
+                cx.send(generated(1 + rng.below(BALLS)), write(amount));
+                tally.sent += amount;
+            }
+        });
+        game.on::<M, &mut Tally>(move |_, message, mut tally| tally.received += read(message));
+    });
+    let mut cluster = start(rules, 5, seeded(seed));
+    writing.set(true);
+    for _ in 0..50 {
+        cluster.run_for(seconds(0.1003));
+        cluster.break_links(break_links);
+    }
+    writing.set(false);
+    cluster.run_for(seconds(2.0));
+    assert_sound(&cluster);
+    assert!(cluster.handoffs().0 > 30);
+    all::<Tally>(&cluster)
+        .iter()
+        .fold((0, 0), |(sent, received), (_, tally)| (sent + tally.sent, received + tally.received))
+}
+
+#[test]
+fn reliable_messages_arrive_once_through_handoffs_and_broken_links() {
+    for seed in 0..4 {
+        let (sent, received) = correspond(seed, 0.2, Letter, |letter| letter.0);
+        assert!(sent > 0 && sent == received, "seed {seed}: {sent} sent, {received} received");
+    }
+}
+
+#[test]
+fn unreliable_messages_all_arrive_while_the_links_hold() {
+    let (sent, received) = correspond(0, 0.0, Shout, |shout| shout.0);
+    assert!(sent > 0 && sent == received, "{sent} sent, {received} received");
+}
+
+#[test]
+fn of_two_who_grab_one_thing_from_different_zones_one_wins() {
+    let grab = Switch::default();
+    let (switch, prize) = (grab.clone(), generated(65));
+    let rules = rules(|game| {
+        add_posts(game);
+        game.generate(|world| _ = world.spawn(ball(1.0, 1.0, DVec3::ZERO)));
+        game.system::<()>(Phase::Act, move |cx, ()| {
+            if switch.is_on() && cx.id() != prize && cx.near(13.0).iter().any(|other| other.id() == prize) {
+                cx.send(prize, Letter(0));
+            }
+        });
+        game.on::<Letter, ()>(|cx, _, ()| {
+            cx.send(cx.sender().unwrap(), Shout(1));
+            cx.despawn();
+        });
+        game.on::<Shout, &mut Purse>(|_, shout, mut purse| purse.0 += shout.0 as u32);
+    });
+    let mut cluster = start(rules, 4, seeded(0));
+    grab.set(true);
+    cluster.run_for(seconds(1.0));
+    assert_eq!(all::<Purse>(&cluster).iter().map(|(_, purse)| purse.0).sum::<u32>(), 1);
+    assert!(cluster.entities().len() == 64 && cluster.store().row(prize).is_none());
+    assert_sound(&cluster);
+}
+
+/// Balls that steer by what they see and hear, so that any difference in a view or an order spreads.
+fn flock(zones: usize) -> Vec<(Place, Tally)> {
+    const START: u64 = 60;
+    let rules = rules(|game| {
+        add_balls(game, 50, &{
+            let paused = Switch::default();
+            paused.set(true);
+            paused
+        });
+        game.system::<(&mut Place, &mut Velocity, &Tally)>(
+            Phase::Act,
+            |cx, (mut place, mut velocity, tally)| {
+                if !(START..START + 200).contains(&cx.tick().0) {
+                    return;
+                }
+                for other in cx.near(12.0).iter().take(3) {
+                    velocity.0 +=
+                        other.get::<Velocity>().unwrap().0 * 0.01 + (*place.0 - other.position()) * 0.001;
+                    let news = cx.rng().bits();
+                    cx.send(other.id(), Letter(news));
+                }
+                let jitter = Angle((tally.received % 628) as f32 / 100.0).direction();
+                velocity.0 = (velocity.0 + jitter * 0.02 - *place.0 * 0.0002).clamp_length_max(0.7);
+                *place.0 += velocity.0;
+            },
+        );
+        game.on::<Letter, &mut Tally>(|_, letter, mut tally| {
+            tally.received = Rng::from_parts(&[tally.received, letter.0]).bits()
+        });
+    });
+    let instant = Duration::ZERO..Duration::ZERO;
+    let mut cluster =
+        start(rules, zones, Options { server_delay: instant.clone(), store_delay: instant, ..seeded(3) });
+    cluster.run_for(seconds(8.0));
+    assert_sound(&cluster);
+    assert!(zones == 1 || cluster.handoffs().0 > 20);
+    cluster.entities().iter().map(|entity| (entity.get().unwrap(), entity.get().unwrap())).collect()
+}
+
+#[test]
+fn a_flock_ends_up_the_same_on_one_zone_as_on_many() {
+    let alone = flock(1);
+    assert!(alone.iter().filter(|(_, tally)| tally.received != 0).count() > 40);
+    [2, 4, 7].into_iter().for_each(|zones| assert!(flock(zones) == alone, "{zones} zones"));
+}
