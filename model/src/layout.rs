@@ -209,6 +209,7 @@ impl Layout {
             let part = &self.parts[index];
             tagged::read_fields(
                 reader.prefixed()?,
+                &part.record.def().name,
                 &part.record.def().fields,
                 &mut words[part.words.clone()],
             )?;

@@ -57,7 +57,7 @@ impl Record {
 
     /// Reads and checks what [`Self::write_tagged`] wrote. Fields that it lacks keep their words.
     pub fn read_tagged(&self, bytes: &[u8], words: &mut [u64]) -> Result<(), Unreadable> {
-        tagged::read_fields(bytes, &self.def.fields, words)?;
+        tagged::read_fields(bytes, &self.def.name, &self.def.fields, words)?;
         Ok(self.check(words)?)
     }
 

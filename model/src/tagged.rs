@@ -14,7 +14,8 @@
 
 use crate::bytes::{Malformed, Reader, put_varint};
 use crate::packing::{bytes_to_words, words_to_bytes};
-use crate::{FieldDef, Shape};
+use crate::{FieldDef, Invalid, Precision, Shape, Unreadable};
+use std::slice::ChunksExactMut;
 
 pub(crate) const FORMAT: u8 = 1;
 
@@ -76,42 +77,100 @@ fn put_value(out: &mut Vec<u8>, shape: &Shape, words: &[u64]) {
     }
 }
 
-/// Overwrites the words of the fields that `bytes` has, and leaves the others.
-pub(crate) fn read_fields(bytes: &[u8], fields: &[FieldDef], words: &mut [u64]) -> Result<(), Malformed> {
+/// A well-formed value that its field has no room for. [`read_fields`] fills in the field's path.
+fn misfit(reason: String) -> Unreadable {
+    Invalid { field: String::new(), reason }.into()
+}
+
+/// Overwrites the words of the fields that `bytes` has, and leaves the others. Errors name fields as
+/// parts of `owner`.
+pub(crate) fn read_fields(
+    bytes: &[u8],
+    owner: &str,
+    fields: &[FieldDef],
+    words: &mut [u64],
+) -> Result<(), Unreadable> {
     let mut reader = Reader::new(bytes);
     while !reader.is_empty() {
         let id: u16 = reader.varint()?;
         let index = fields.iter().position(|field| field.id == id);
         // Skipping it would lose it at the next save.
         let index = index.ok_or(Malformed("it has a field that the schema lacks"))?;
-        let (start, shape) = (crate::schema::words(&fields[..index]), &fields[index].shape);
-        read_value(reader.prefixed()?, shape, &mut words[start..start + shape.words()])?;
+        let (start, field) = (crate::schema::words(&fields[..index]), &fields[index]);
+        let words = &mut words[start..start + field.shape.words()];
+        read_value(reader.prefixed()?, &field.shape, &field.precision, words).map_err(|mut error| {
+            if let Unreadable::Invalid(invalid) = &mut error {
+                invalid.field = format!("{owner}.{}{}", field.name, invalid.field);
+            }
+            error
+        })?;
     }
     Ok(())
 }
 
-fn read_items(bytes: &[u8], item: &Shape, words: &mut [u64]) -> Result<u64, Malformed> {
-    let (mut reader, mut slots, mut count) = (Reader::new(bytes), words.chunks_exact_mut(item.words()), 0);
+/// Sets `words` to the allowed value that is nearest to zero. An item of a list has no default to start
+/// from, and plain zeros would be refused for a field added since: a quaternion, say, or a count from 1.
+fn blank(shape: &Shape, precision: &Precision, words: &mut [u64]) {
+    let least = 0f64.max(precision.min.unwrap_or(0.0)).min(precision.max.unwrap_or(f64::INFINITY));
+    match shape {
+        Shape::Int { .. } => words[0] = least as i64 as u64,
+        Shape::Float { .. } | Shape::Vector { .. } => words.fill(least.to_bits()),
+        Shape::Quat => words.copy_from_slice(&[0, 0, 0, 1f64.to_bits()]),
+        Shape::Enum { variants } => {
+            words[0] = variants.iter().map(|variant| variant.1).min().unwrap_or(0).into()
+        }
+        Shape::Array { item, .. } => {
+            words.chunks_exact_mut(item.words()).for_each(|words| blank(item, precision, words));
+        }
+        Shape::Struct { fields } => {
+            let mut start = 0;
+            for field in fields {
+                let end = start + field.shape.words();
+                blank(&field.shape, &field.precision, &mut words[start..end]);
+                start = end;
+            }
+        }
+        _ => words.fill(0),
+    }
+}
+
+/// Gives `read` the bytes and the slot of each item, and counts them.
+fn read_items(
+    bytes: &[u8],
+    mut slots: ChunksExactMut<'_, u64>,
+    read: impl Fn(&[u8], &mut [u64]) -> Result<(), Unreadable>,
+) -> Result<u64, Unreadable> {
+    let (mut reader, mut count) = (Reader::new(bytes), 0);
     while !reader.is_empty() {
-        read_value(reader.prefixed()?, item, slots.next().ok_or(Malformed("a list is too long"))?)?;
+        let bytes = reader.prefixed()?;
+        read(bytes, slots.next().ok_or_else(|| misfit(format!("has more than {count} items")))?)?;
         count += 1;
     }
     Ok(count)
 }
 
-fn read_integer(bytes: &[u8], signed: bool) -> Result<u64, Malformed> {
+fn read_integer(bytes: &[u8], signed: bool) -> Result<u64, Unreadable> {
     let (digits, negative) = match bytes.split_at_checked(8) {
         Some((digits, [1])) => (digits, true),
-        Some((_, [_, ..])) => return Err(Malformed("an integer is too long")),
+        Some((_, [_, ..])) => return Err(Malformed("an integer is too long").into()),
         _ => (bytes, false),
     };
     let magnitude = digits.iter().rev().fold(0, |sum, byte| sum << 8 | i128::from(*byte));
     let value = if negative { -magnitude } else { magnitude };
     let word = if signed { i64::try_from(value).map(|value| value as u64) } else { u64::try_from(value) };
-    word.map_err(|_| Malformed("an integer does not fit its field"))
+    word.map_err(|_| misfit(format!("is {value}, which its type cannot hold")))
 }
 
-fn read_value(bytes: &[u8], shape: &Shape, words: &mut [u64]) -> Result<(), Malformed> {
+fn read_value(
+    bytes: &[u8],
+    shape: &Shape,
+    precision: &Precision,
+    words: &mut [u64],
+) -> Result<(), Unreadable> {
+    let in_place = |item: &Shape, words: &mut [u64]| {
+        let slots = words.chunks_exact_mut(item.words());
+        read_items(bytes, slots, |bytes, slot| read_value(bytes, item, precision, slot))
+    };
     match shape {
         Shape::Int { signed, .. } => words[0] = read_integer(bytes, *signed)?,
         Shape::Bool | Shape::Enum { .. } | Shape::Entity => words[0] = read_integer(bytes, false)?,
@@ -119,20 +178,23 @@ fn read_value(bytes: &[u8], shape: &Shape, words: &mut [u64]) -> Result<(), Malf
             words[0] = match bytes.len() {
                 4 => f64::from(f32::from_le_bytes(Reader::new(bytes).array()?)).to_bits(),
                 8 => u64::from_le_bytes(Reader::new(bytes).array()?),
-                _ => return Err(Malformed("a float is neither 4 nor 8 bytes")),
+                _ => return Err(Malformed("a float is neither 4 nor 8 bytes").into()),
             };
         }
-        Shape::Vector { .. } | Shape::Position | Shape::Quat => _ = read_items(bytes, &part(shape), words)?,
+        Shape::Vector { .. } | Shape::Position | Shape::Quat => _ = in_place(&part(shape), words)?,
         Shape::Text { capacity } | Shape::Bytes { capacity } if bytes.len() > *capacity => {
-            return Err(Malformed("a string is too long"));
+            return Err(misfit(format!("has length {}, above its capacity of {capacity}", bytes.len())));
         }
         Shape::Text { .. } | Shape::Bytes { .. } => bytes_to_words(bytes, words),
-        Shape::Array { item, .. } => _ = read_items(bytes, item, words)?,
+        Shape::Array { item, .. } => _ = in_place(item, words)?,
         Shape::List { item, .. } => {
             words.fill(0);
-            words[0] = read_items(bytes, item, &mut words[1..])?;
+            words[0] = read_items(bytes, words[1..].chunks_exact_mut(item.words()), |bytes, slot| {
+                blank(item, precision, slot);
+                read_value(bytes, item, precision, slot)
+            })?;
         }
-        Shape::Struct { fields } => read_fields(bytes, fields, words)?,
+        Shape::Struct { fields } => read_fields(bytes, "", fields, words)?,
     }
     Ok(())
 }

@@ -74,6 +74,7 @@ pub fn for_struct(input: &DeriveInput, audiences: bool) -> Result<(TokenStream, 
     let implementation = quote! {
         #[automatically_derived]
         #[allow(unused_variables, clippy::init_numbered_fields)]
+        #[diagnostic::do_not_recommend]
         impl __model::Field for #name {
             const WORDS: usize = #offset;
             fn shape() -> __model::Shape { __model::Shape::Struct { fields: #defs } }
@@ -106,6 +107,7 @@ pub fn for_enum(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
     Ok(quote! {
         #(::core::assert!(#name::#variants as u64 <= u32::MAX as u64, "a variant's number is from 0 to 2^32 - 1");)*
         #[automatically_derived]
+        #[diagnostic::do_not_recommend]
         impl __model::Field for #name {
             const WORDS: usize = 1;
             fn shape() -> __model::Shape {

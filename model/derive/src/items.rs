@@ -17,10 +17,12 @@ fn record(
     let (name, id) = (&input.ident, attributes.required_id(&input.ident)?);
     let (field, fields) = fields::for_struct(input, audiences)?;
     let text = name.to_string();
+    // `Field` reports a missing `Copy`. The bound, which `for` leaves unchecked here, stops a second report.
     Ok(quote! {
         #field
         #[automatically_derived]
-        impl __model::#of_trait for #name {
+        #[diagnostic::do_not_recommend]
+        impl __model::#of_trait for #name where for<'__a> #name: ::core::marker::Copy {
             const ID: u16 = #id;
             fn def() -> __model::#def_type {
                 let record = __model::RecordDef { id: #id, name: #text.into(), fields: #fields };
@@ -71,8 +73,9 @@ pub fn kind(input: &DeriveInput) -> Result<TokenStream> {
     for field in fields {
         Attributes::parse(&field.attrs, &[])?;
     }
-    let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
-    let ids = types.iter().map(|ty| quote_spanned!(ty.span()=> <#ty as __model::Component>::ID));
+    let types = fields.iter().map(|field| &field.ty);
+    let components: Vec<_> =
+        types.map(|ty| quote_spanned!(ty.span()=> <#ty as __model::Component>)).collect();
     let (members, text) = (fields.members(), name.to_string());
     Ok(quote! {
         #[automatically_derived]
@@ -83,15 +86,15 @@ pub fn kind(input: &DeriveInput) -> Result<TokenStream> {
                 __model::KindDef {
                     id: __model::KindId(#id),
                     name: #text.into(),
-                    components: ::std::vec![#(#ids),*],
+                    components: ::std::vec![#(#components::ID),*],
                     importance: #importance,
                     range_m: #range_m,
                 }
             }
-            fn visit(visitor: &mut impl __model::ComponentVisitor) { #(visitor.component::<#types>();)* }
+            fn visit(visitor: &mut impl __model::ComponentVisitor) { #(#components::show_to(visitor);)* }
             fn words(&self) -> ::std::vec::Vec<u64> {
                 let mut words = ::std::vec::Vec::new();
-                #(words.extend(__model::to_words::<#types>(&self.#members));)*
+                #(#components::append_words(&self.#members, &mut words);)*
                 words
             }
         }

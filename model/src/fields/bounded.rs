@@ -91,6 +91,7 @@ impl<T: fmt::Debug, const N: usize> fmt::Debug for List<T, N> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Field + Default, const N: usize> Field for List<T, N> {
     const WORDS: usize = 1 + N * T::WORDS;
 
@@ -135,6 +136,7 @@ impl<const N: usize> Deref for Blob<N> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<const N: usize> Field for Blob<N> {
     const WORDS: usize = 1 + N.div_ceil(8);
 
@@ -195,6 +197,7 @@ impl<const N: usize> fmt::Debug for Text<N> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<const N: usize> Field for Text<N> {
     const WORDS: usize = Blob::<N>::WORDS;
 

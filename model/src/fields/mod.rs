@@ -12,10 +12,12 @@ use crate::{EntityId, Shape};
 use glam::{DVec2, DVec3, Quat, Vec2, Vec3, Vec4};
 
 /// A type that can be a field. Derive it for a struct of fields or an enum of plain variants.
+// Every impl is `do_not_recommend`, or rustc's list of them would bury this note.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a field in a schema",
     note = "use `Text<N>` for a string, `List<T, N>` for a vector and `Option<EntityId>` for a reference; \
-            derive `Field` for your own type, or give it `#[net(codec = …)]`"
+            derive `Field` for your own type, or give it `#[net(codec = …)]`",
+    note = "the items of an array must be fields too, and those of a `List` must also be `Default`"
 )]
 pub trait Field: Copy + Send + Sync + 'static {
     #[doc(hidden)]
@@ -86,6 +88,7 @@ impl Angle {
 
 macro_rules! scalar {
     ($type:ty, $shape:expr, |$value:ident| $to_word:expr, |$word:ident| $from_word:expr) => {
+        #[diagnostic::do_not_recommend]
         impl Field for $type {
             const WORDS: usize = 1;
 
@@ -131,6 +134,7 @@ scalar!(Option<EntityId>, Shape::Entity, |id| id.map_or(0, EntityId::to_bits), |
 
 macro_rules! floats {
     ($($type:ty: [$float:ty; $len:literal], $shape:expr, $from_array:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
         impl Field for $type {
             const WORDS: usize = $len;
 
@@ -161,6 +165,7 @@ floats! {
     Position: [f64; 3], Shape::Position, |[x, y, z]: [f64; 3]| Position::new(x, y, z);
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Field, const N: usize> Field for [T; N] {
     const WORDS: usize = N * T::WORDS;
 

@@ -1,10 +1,18 @@
 //! Turns fields into plans, handing out lanes as it goes, and refuses a precision that makes no sense.
 
 use super::{Op, Plan, Step};
+use crate::grid::round;
 use crate::{FieldDef, Grid, Precision, SchemaError, Shape};
+use std::sync::Arc;
 
 const DEFAULT_ANGLE_BITS: u8 = 12;
 const DEFAULT_QUAT_BITS: u8 = 10;
+/// Bounds are `f64`s, which hold every whole number only up to here.
+const MAX_INTEGER_BOUND: f64 = (1u64 << 53) as f64;
+/// This many steps from zero, the error of converting steps to a float and back is still below [`SLACK`].
+const MAX_FLOAT_STEPS: f64 = (1u64 << 40) as f64;
+/// How far from a whole number of steps a bound may be, since decimal steps are not exact in binary.
+const SLACK: f64 = 1e-3;
 
 pub(crate) struct Compiler {
     grid: Grid,
@@ -44,13 +52,43 @@ impl Value<'_> {
         }
     }
 
-    /// The lowest step and the number of steps above it.
-    fn span(&self, min: f64, max: f64) -> Result<(i64, u32), SchemaError> {
-        if !(min < max && min.abs().max(max.abs()) < 2f64.powi(53)) {
+    /// The lowest step and the number of steps above it. Both ends must be nearer to zero than `limit`.
+    fn span(&self, min: f64, max: f64, limit: f64) -> Result<(i64, u32), SchemaError> {
+        if min >= max {
+            return Err(self.error("must have a min below its max"));
+        }
+        if max - min > f64::from(u32::MAX) {
+            return Err(self.error("has more than 2^32 steps; narrow its range"));
+        }
+        if min.abs().max(max.abs()) >= limit {
+            return Err(self.error(&format!("must stay within 2^{} steps of zero", limit.log2())));
+        }
+        Ok((min as i64, (max - min) as u32))
+    }
+
+    /// The quantiser of a float that is `bits` wide, and its highest lane. Every lane up to that restores
+    /// to a value that is in range and passes the check again.
+    fn scaled(&self, bits: u8, [min, max, step]: [f64; 3]) -> Result<(Op, u32), SchemaError> {
+        if !(min < max && min.is_finite() && max.is_finite()) {
             return Err(self.error("must have a min below its max, both finite"));
         }
-        let top = u32::try_from(max as i64 - min as i64);
-        Ok((min as i64, top.map_err(|_| self.error("has more than 2^32 steps; narrow its range"))?))
+        if !(step > 0.0 && step * (1.0 - SLACK) <= max - min) {
+            return Err(self.error("must have a step above 0 and within its range"));
+        }
+        let steps_per_unit = 1.0 / step;
+        let ends = [min, max].map(|end| end * steps_per_unit);
+        let (lowest, top) = self.span(ends[0].round(), ends[1].round(), MAX_FLOAT_STEPS)?;
+        // Rounding such an end outwards would let a client send a value beyond it.
+        if !ends.iter().all(|steps| (steps - steps.round()).abs() <= SLACK) {
+            return Err(self.error("must have a min and a max that are multiples of its step"));
+        }
+        let steps = lowest..=lowest + i64::from(top);
+        let survives = |end: f64| steps.contains(&round(f64::from(end as f32) * steps_per_unit));
+        let restored = ends.map(|steps| steps.round() / steps_per_unit);
+        if bits == 32 && ![min, max].into_iter().chain(restored).all(survives) {
+            return Err(self.error("has a min or max that an f32 cannot hold to within a step; use f64"));
+        }
+        Ok((Op::Scaled { steps_per_unit, min: lowest, top }, top))
     }
 }
 
@@ -116,9 +154,19 @@ impl Compiler {
         len: usize,
         value: Value<'_>,
     ) -> Result<(), SchemaError> {
-        (0..len).try_for_each(|index| {
-            self.value(plan, item, Value { word: value.word + index * item.words(), ..value })
-        })
+        // Copies share the item's names and variants, so a long array of a large declaration stays small.
+        let (mut inner, mut item_plan) = (Self::record(self.grid), Plan::default());
+        inner.value(&mut item_plan, item, value)?;
+        let item_words = item.words();
+        for index in 0..len {
+            plan.0.extend(item_plan.0.iter().map(|step| Step {
+                word: step.word + index * item_words,
+                lane: step.lane + self.widths.len(),
+                ..step.clone()
+            }));
+            self.widths.extend_from_slice(&inner.widths);
+        }
+        Ok(())
     }
 
     fn exact_floats(
@@ -138,7 +186,7 @@ impl Compiler {
             value.plain()?;
         }
         match shape {
-            Shape::Bool => self.push(plan, value, Op::Int { min: 0, top: 1 }, &[1]),
+            Shape::Bool => self.push(plan, value, Op::Int { min: 0, top: 1, signed: false }, &[1]),
             Shape::Int { width, signed } => self.integer(plan, *width, *signed, value)?,
             Shape::Float { width } => self.float(plan, *width, value)?,
             Shape::Vector { len, width } => {
@@ -162,7 +210,7 @@ impl Compiler {
                 self.push(plan, value, Op::Quat { half }, &[2, bits, bits, bits]);
             }
             Shape::Enum { variants } => {
-                let values: Box<[u32]> = variants.iter().map(|variant| variant.1).collect();
+                let values: Arc<[u32]> = variants.iter().map(|variant| variant.1).collect();
                 let top = values.iter().copied().max().unwrap_or(0);
                 self.push(plan, value, Op::Enum(values), &[width(top.into())]);
             }
@@ -206,21 +254,16 @@ impl Compiler {
         if min < lowest || max > highest || min.fract() != 0.0 || max.fract() != 0.0 {
             return Err(value.error(&format!("must have a whole min and max from {lowest} to {highest}")));
         }
-        let (min, top) = value.span(min, max)?;
-        self.push(plan, value, Op::Int { min, top }, &[width(top.into())]);
+        let (min, top) = value.span(min, max, MAX_INTEGER_BOUND)?;
+        self.push(plan, value, Op::Int { min, top, signed }, &[width(top.into())]);
         Ok(())
     }
 
     fn float(&mut self, plan: &mut Plan, bits: u8, value: Value<'_>) -> Result<(), SchemaError> {
         match value.precision {
             Precision { min: Some(min), max: Some(max), step: Some(step), bits: None } if !value.exact => {
-                if !(step > 0.0 && step <= max - min) && min < max {
-                    return Err(value.error("must have a step above 0 and within its range"));
-                }
-                let steps_per_unit = 1.0 / step;
-                let (min, top) =
-                    value.span((min * steps_per_unit).round(), (max * steps_per_unit).round())?;
-                self.push(plan, value, Op::Scaled { steps_per_unit, min, top }, &[width(top.into())]);
+                let (op, top) = value.scaled(bits, [min, max, step])?;
+                self.push(plan, value, op, &[width(top.into())]);
             }
             precision if precision != Precision::default() && !value.exact => {
                 return Err(

@@ -9,6 +9,7 @@ mod op;
 pub(crate) use compile::Compiler;
 
 use op::Op;
+use std::sync::Arc;
 
 /// A value that its field does not allow.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,7 +30,7 @@ struct Step {
     word: usize,
     lane: usize,
     op: Op,
-    field: Box<str>,
+    field: Arc<str>,
 }
 
 impl Plan {

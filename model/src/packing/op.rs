@@ -4,6 +4,7 @@ use super::{Invalid, Plan, words_to_bytes};
 use crate::Grid;
 use crate::grid::round;
 use std::f64::consts::{FRAC_1_SQRT_2, TAU};
+use std::sync::Arc;
 
 /// How far from 1 a quaternion's squared length may drift.
 const QUAT_TOLERANCE: f64 = 0.02;
@@ -14,6 +15,7 @@ pub(super) enum Op {
     Int {
         min: i64,
         top: u32,
+        signed: bool,
     },
     /// Any 64 bits, in two lanes.
     Wide,
@@ -33,7 +35,7 @@ pub(super) enum Op {
     Quat {
         half: f64,
     },
-    Enum(Box<[u32]>),
+    Enum(Arc<[u32]>),
     /// The length, then four bytes to a lane.
     Bytes {
         capacity: usize,
@@ -57,7 +59,7 @@ impl Op {
     #[inline]
     pub(super) fn check(&self, words: &[u64], field: &str) -> Result<(), Invalid> {
         let fits = match self {
-            Self::Int { min, top } => words[0].wrapping_sub(*min as u64) <= u64::from(*top),
+            Self::Int { min, top, .. } => words[0].wrapping_sub(*min as u64) <= u64::from(*top),
             Self::Wide => true,
             Self::Float32 | Self::Angle { .. } => (float(words, 0) as f32).is_finite(),
             Self::Float64 => float(words, 0).is_finite(),
@@ -88,8 +90,9 @@ impl Op {
     #[cold]
     fn complaint(&self, words: &[u64]) -> String {
         match self {
-            Self::Int { min, top } => {
-                format!("is {}, outside {min} to {}", words[0] as i64, min + i64::from(*top))
+            Self::Int { min, top, signed } => {
+                let value = if *signed { i128::from(words[0] as i64) } else { i128::from(words[0]) };
+                format!("is {value}, outside {min} to {}", min + i64::from(*top))
             }
             Self::Scaled { steps_per_unit, min, top } => {
                 let [min, max] = [*min, min + i64::from(*top)].map(|steps| steps as f64 / steps_per_unit);

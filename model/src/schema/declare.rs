@@ -6,13 +6,23 @@ use crate::{Field, KindId};
 /// A part of an entity's state.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a component",
-    note = "add `#[derive(Component, Clone, Copy, Default)]` and `#[net(id = …)]` to it"
+    note = "a component is a struct with `#[derive(Component, Clone, Copy, Default)]` and `#[net(id = …)]`; \
+            every field of a kind must be one, so put plain values inside a component"
 )]
 pub trait Component: Field + Default {
     /// Its stable id.
     const ID: u16;
     #[doc(hidden)]
     fn def() -> ComponentDef;
+    // A kind reaches its components only through this trait, so a type that is not one gets one error.
+    #[doc(hidden)]
+    fn show_to(visitor: &mut impl ComponentVisitor) {
+        visitor.component::<Self>();
+    }
+    #[doc(hidden)]
+    fn append_words(&self, words: &mut Vec<u64>) {
+        words.extend(crate::to_words(self));
+    }
 }
 
 /// What one entity sends to another.

@@ -55,7 +55,8 @@ impl Settings {
 
     /// The whole ticks that last at least `seconds`.
     pub fn ticks(&self, seconds: f64) -> u64 {
-        (seconds * f64::from(self.tick_rate)).ceil() as u64
+        // In binary, 8.3 × 30 is a hair above 249, which must not cost a whole tick.
+        (seconds * f64::from(self.tick_rate) * (1.0 - 4.0 * f64::EPSILON)).ceil() as u64
     }
 
     pub(super) fn max_reach_m(&self) -> f64 {

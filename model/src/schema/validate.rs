@@ -13,6 +13,10 @@ const MAX_COMPONENTS_PER_KIND: usize = 64;
 const MAX_WORDS: usize = 4096;
 /// Keeps several inputs within one datagram.
 const MAX_INPUT_WORDS: usize = 32;
+/// The most numbers in all kinds, inputs and messages together. Compiling takes memory for each.
+const MAX_TOTAL_WORDS: usize = 1 << 18;
+/// A name is copied into the path of every field below it.
+const MAX_NAME_BYTES: usize = 128;
 
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {
@@ -39,10 +43,21 @@ impl Schema {
                 def.record.name
             );
         }
-        self.kinds.iter().try_for_each(|def| self.validate_kind(def))
+        let records = self.inputs.iter().chain(self.messages.iter().map(|def| &def.record));
+        let sizes = records.map(|def| Ok(words(&def.fields)));
+        let mut total = 0;
+        for size in sizes.chain(self.kinds.iter().map(|def| self.validate_kind(def))) {
+            total += size?;
+            require!(
+                total <= MAX_TOTAL_WORDS,
+                "the kinds, inputs and messages together hold more than {MAX_TOTAL_WORDS} numbers"
+            );
+        }
+        Ok(())
     }
 
-    fn validate_kind(&self, def: &KindDef) -> Result<(), SchemaError> {
+    /// Gives the kind's size in words.
+    fn validate_kind(&self, def: &KindDef) -> Result<usize, SchemaError> {
         let (name, count, reach_m) = (&def.name, def.components.len(), self.settings.max_reach_m());
         require!(
             count <= MAX_COMPONENTS_PER_KIND,
@@ -74,13 +89,14 @@ impl Schema {
             "the components of {name} have {positions} fields of type Position; a kind needs exactly one"
         );
         require!(size <= MAX_WORDS, "the kind {name} holds {size} numbers; the most is {MAX_WORDS}");
-        Ok(())
+        Ok(size)
     }
 }
 
 fn unique<'a>(what: &str, items: impl Iterator<Item = (u16, &'a String)>) -> Result<(), SchemaError> {
     let mut seen = std::collections::BTreeMap::new();
     for (id, name) in items {
+        require!(name.len() <= MAX_NAME_BYTES, "the name {name:.32}… is longer than {MAX_NAME_BYTES} bytes");
         require!(id != 0, "{name} has id 0; the ids of {what} start at 1");
         if let Some(first) = seen.insert(id, name) {
             return Err(SchemaError(format!(
@@ -148,6 +164,16 @@ fn shape(path: &str, of: &Shape) -> Result<(), SchemaError> {
             return Err(SchemaError(format!(
                 "{path} is a Position, which must be a field of a component itself; use DVec3 for other points"
             )));
+        }
+        // Nothing would bound the size of an item that there is no room for.
+        Shape::Array { len: 0, .. }
+        | Shape::List { capacity: 0, .. }
+        | Shape::Text { capacity: 0 }
+        | Shape::Bytes { capacity: 0 } => {
+            return Err(SchemaError(format!("{path} has room for nothing; its length must be at least 1")));
+        }
+        Shape::Vector { len: len @ (..2 | 5..), .. } => {
+            return Err(SchemaError(format!("{path} is a vector of {len}; it must have 2, 3 or 4 parts")));
         }
         Shape::Int { width, .. } => require!([8, 16, 32, 64].contains(width), "{path} is {width} bits wide"),
         Shape::Float { width } | Shape::Vector { width, .. } => {
