@@ -152,13 +152,6 @@ impl Recording {
         self.originals[(track / self.copies()) as usize].span.clone()
     }
 
-    /// The tracks whose first tick is `tick`.
-    pub fn starting_at(&self, tick: u64) -> Range<u32> {
-        let start = self.originals.partition_point(|track| track.span.start < tick) as u32;
-        let end = self.originals.partition_point(|track| track.span.start <= tick) as u32;
-        start * self.copies()..end * self.copies()
-    }
-
     /// Where `track` is at `tick`, or `None` outside its span or if there is no such track. Costs a binary
     /// search of the track's rows.
     pub fn position(&self, track: u32, tick: u64) -> Option<[f64; 3]> {

@@ -75,7 +75,6 @@ fn a_recording_reports_its_extent() {
     assert_eq!((recording.tick_rate(), recording.ticks()), (10, 3));
     assert_eq!((recording.tracks(), recording.entity_ticks()), (2, 4));
     assert_eq!(recording.bounds(), ([1.5, 0.0, -2.0], [1000.0, 0.0, 4.25]));
-    assert_eq!([0, 1, 2, u64::MAX].map(|tick| recording.starting_at(tick)), [0..1, 1..2, 2..2, 2..2]);
     for (track, tick) in [(1, 0), (1, 2), (0, u64::MAX), (2, 0)] {
         assert_eq!(recording.position(track, tick), None);
     }
@@ -147,7 +146,7 @@ fn copies_fill_a_near_square_grid() {
     let recording = rows("0,a,1,1\n0.1,b,4,2").tiled(5).unwrap();
     let corners = [[1.0, 1.0], [6.0, 1.0], [11.0, 1.0], [1.0, 4.0], [6.0, 4.0]];
     assert_eq!(movement(&recording)[..5], corners.map(|[x, z]| (0, vec![[x, 0.0, z]])));
-    assert_eq!((recording.starting_at(0), recording.starting_at(1)), (0..5, 5..10));
+    assert_eq!((recording.span(4), recording.span(5)), (0..1, 1..2));
     assert_eq!((recording.tracks(), recording.entity_ticks(), recording.ticks()), (10, 10, 2));
     assert_eq!(recording.bounds(), ([1.0, 0.0, 1.0], [14.0, 0.0, 5.0]));
 }
