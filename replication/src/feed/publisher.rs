@@ -92,7 +92,8 @@ impl<K: Ord + Copy> Publisher<K> {
     /// last applied input.
     ///
     /// After a handoff, insert the state as it arrived. If the entity then leaves that cell in its first
-    /// tick, those who last saw it there are told.
+    /// tick, those who last saw it there are told. An entity that was removed comes back only at a higher
+    /// generation.
     pub fn insert(&mut self, identity: Identity, words: &[u64], progress: Option<[u32; 2]>) -> Handle {
         let pack = |role, trailer: [u32; 2]| {
             let mut lanes = self.catalog[identity.kind].pack(role, words).into_boxed_slice();
@@ -210,6 +211,7 @@ impl<K: Ord + Copy> Publisher<K> {
                     self.avatars.get(&id).map(|at| &self.entries[*at])
                 {
                     put_whole(&mut subscription.samples, AUTONOMOUS, identity, own);
+                    subscription.dropped_avatars.remove(&id);
                 }
             }
             let limit = subscription.samples.len() + NEW_CELL_BYTES_PER_TICK;

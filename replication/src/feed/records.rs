@@ -20,7 +20,7 @@ pub(super) const OUT_OF_VIEW: u8 = 3;
 pub(super) const HANDED_OFF: u8 = 4;
 /// Followed by a cell: its subscription has ended.
 pub(super) const CELL_DROPPED: u8 = 5;
-/// Followed by an id: its subscription has ended.
+/// Followed by an id: its subscription has ended, and was not renewed with a whole sample.
 pub(super) const AVATAR_DROPPED: u8 = 6;
 /// Everything is about to be stated again.
 pub(super) const RESET: u8 = 7;
@@ -88,7 +88,8 @@ pub(super) fn put_cell(out: &mut Vec<u8>, cell: Cell) {
 
 #[inline]
 pub(super) fn read_id(reader: &mut Reader<'_>) -> Result<EntityId, Malformed> {
-    EntityId::from_bits(u64::from_le_bytes(reader.array()?)).ok_or(Malformed("an entity id is 0"))
+    let id = EntityId::from_bits(u64::from_le_bytes(reader.array()?));
+    id.filter(|id| id.serial() != 0).ok_or(Malformed("an entity's serial is 0"))
 }
 
 #[inline]

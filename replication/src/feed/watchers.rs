@@ -7,7 +7,7 @@ use super::records::{self, put_cell, put_head};
 use super::{MAX_LAG, Request};
 use crate::Slab;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{Cell, EntityId, Tick};
 
@@ -37,6 +37,8 @@ pub(super) struct Subscription {
     avatars: FxHashSet<EntityId>,
     pending_cells: VecDeque<Cell>,
     pub(super) pending_avatars: Vec<EntityId>,
+    /// Unfollowed this tick, and not sent whole since.
+    pub(super) dropped_avatars: BTreeSet<EntityId>,
     pub(super) unacknowledged: VecDeque<Tick>,
     pub(super) lagging: bool,
     /// Whether a reset awaits its `SYNCED`.
@@ -120,7 +122,7 @@ impl Watchers {
             self.followers.entry(id).or_default().push(index);
         } else {
             subscription.pending_avatars.retain(|pending| *pending != id);
-            put_head(&mut subscription.markers, records::AVATAR_DROPPED, id);
+            subscription.dropped_avatars.insert(id);
             self.unfollow(index, id);
         }
     }
@@ -233,6 +235,9 @@ impl Watchers {
     /// Joins the parts of a subscriber's batch, and cuts it off if it is too far behind for another.
     pub(super) fn finish(&mut self, index: u32, tick: Tick) -> Vec<u8> {
         let subscription = &mut self.subscriptions[index];
+        while let Some(id) = subscription.dropped_avatars.pop_first() {
+            put_head(&mut subscription.markers, records::AVATAR_DROPPED, id);
+        }
         if subscription.pending_cells.is_empty() && std::mem::take(&mut subscription.syncing) {
             subscription.markers.push(records::SYNCED);
         }

@@ -35,8 +35,8 @@ pub(super) struct Merge {
     tombstones: FxHashMap<Key, Stamp>,
     /// In order of the tick at which each began.
     expiries: VecDeque<(Tick, Key, Expiry)>,
-    /// For each zone that is stating everything again, the rows that it had supplied before.
-    unconfirmed: FxHashMap<ZoneId, Vec<Key>>,
+    /// For each zone that is stating everything again, when it began and the rows it had supplied before.
+    unconfirmed: FxHashMap<ZoneId, (Tick, Vec<Key>)>,
     lanes: Vec<u32>,
 }
 
@@ -57,8 +57,14 @@ impl Merge {
             match tag & !records::AUTONOMOUS {
                 records::CHANGE => self.change(reader, own, zone, tick)?,
                 records::WHOLE => self.whole(reader, own, zone, tick)?,
-                records::DESPAWNED | records::OUT_OF_VIEW => {
-                    self.remove((read_id(reader)?, own), (Generation(reader.varint()?), tick));
+                reason @ (records::DESPAWNED | records::OUT_OF_VIEW) => {
+                    let (key, stamp) = ((read_id(reader)?, own), (Generation(reader.varint()?), tick));
+                    // A sample of the same tick shows that the entity only went to another watched cell,
+                    // but says nothing against a despawn.
+                    let held = self.stamp(key);
+                    if held < Some(stamp) || (held == Some(stamp) && reason == records::DESPAWNED) {
+                        self.remove(key, stamp);
+                    }
                 }
                 records::HANDED_OFF => {
                     let (id, generation) = (read_id(reader)?, Generation(reader.varint()?));
@@ -66,19 +72,19 @@ impl Merge {
                         self.table.find(id, own).filter(|row| self.table.rows[*row].generation == generation);
                     row.into_iter().for_each(|row| self.freeze(row, tick));
                 }
+                // If the cell is wanted again, this very batch may have restated it.
                 records::CELL_DROPPED => self.drop_rows(self.table.rows_in(read_cell(reader)?), zone, tick),
                 records::AVATAR_DROPPED => {
-                    self.drop_rows(self.table.find(read_id(reader)?, true), zone, tick)
+                    self.drop_rows(self.table.find(read_id(reader)?, true), zone, tick + 1)
                 }
                 records::RESET => {
                     let rows = self.freeze_all(zone, previous);
-                    self.unconfirmed.insert(zone, rows);
+                    self.unconfirmed.insert(zone, (tick, rows));
                 }
                 records::SYNCED => {
-                    for (id, own) in self.unconfirmed.remove(&zone).unwrap_or_default() {
-                        let row =
-                            self.table.find(id, own).filter(|row| self.table.rows[*row].frozen.is_some());
-                        self.drop_rows(row, zone, tick);
+                    let (began, keys) = self.unconfirmed.remove(&zone).unwrap_or_default();
+                    for (id, own) in keys {
+                        self.drop_rows(self.table.find(id, own), zone, began);
                     }
                 }
                 _ => return Err(Malformed("a feed record has an unknown tag")),
@@ -150,18 +156,17 @@ impl Merge {
     }
 
     fn remove(&mut self, key: Key, stamp: Stamp) {
-        if self.stamp(key) < Some(stamp) {
-            self.table.find(key.0, key.1).into_iter().for_each(|row| self.table.remove(row));
-            self.tombstones.insert(key, stamp);
-            self.expiries.push_back((self.now, key, Expiry::Tombstone(stamp)));
-        }
+        self.table.find(key.0, key.1).into_iter().for_each(|row| self.table.remove(row));
+        self.tombstones.insert(key, stamp);
+        self.expiries.push_back((self.now, key, Expiry::Tombstone(stamp)));
     }
 
-    /// Drops those of `rows` that `zone` supplied, unless it stated them in this very batch.
+    /// Removes those of `rows` that `zone` supplied and last stated before `tick`.
     fn drop_rows(&mut self, rows: impl IntoIterator<Item = u32>, zone: ZoneId, tick: Tick) {
         for index in rows {
-            if self.table.rows[index].source == zone && self.table.rows[index].tick < tick {
-                self.table.remove(index);
+            let row = &self.table.rows[index];
+            if row.source == zone && row.tick < tick {
+                self.remove((row.id, row.role == Role::Autonomous), (row.generation, row.tick));
             }
         }
     }

@@ -1,0 +1,79 @@
+//! What does not change costs nothing, and what many clients share is paid for once.
+
+use crate::rig::*;
+use worldmesh_model::{EntityId, Rng};
+
+#[test]
+fn a_resting_entity_sends_nothing_even_if_it_is_written() {
+    for x in [0.0, -64.0, 9e6 + 0.123, -9e6 - 0.123] {
+        let mut rig = Rig::new();
+        let (avatar, id) = (rig.join([x, 0.0, x]), rig.spawn([x, 0.0, x]));
+        rig.run(3);
+        let published = rig.zones[A].bytes;
+        assert_eq!(rig.client().take_tally().entered, 2);
+        for tick in 0..50 {
+            rig.move_to(avatar, [x, 0.0, x]);
+            // Less than the resolution.
+            rig.move_to(id, [x + f64::from(tick % 2) * 0.001, 0.0, x]);
+            rig.step();
+        }
+        assert_eq!((rig.zones[A].bytes, rig.client().tally.loaded), (published, 0));
+    }
+}
+
+#[test]
+fn a_change_that_gateways_cannot_see_is_not_fed_to_them() {
+    let mut rig = Rig::new();
+    let id = rig.spawn(HERE);
+    rig.step();
+    let published = rig.zones[A].bytes;
+    rig.set(id, Sheet { health: 0, gold: 1, threat: 2, plan: 3 });
+    rig.step();
+    assert_eq!(rig.zones[A].bytes, published);
+}
+
+fn shuffle(rig: &mut Rig, rng: &mut Rng, crowd: &[EntityId], ticks: u64) {
+    for _ in 0..ticks {
+        crowd.iter().for_each(|id| rig.move_to(*id, somewhere(rng, 30.0)));
+        rig.step();
+    }
+}
+
+#[test]
+fn clients_in_step_share_encodings() {
+    let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
+    let crowd: Vec<_> = (0..20).map(|_| rig.spawn(HERE)).collect();
+    // They join at different ticks, so they start from different baselines.
+    for _ in 0..10 {
+        rig.join(HERE);
+        shuffle(&mut rig, rng, &crowd, 3);
+    }
+    let before = rig.encoder.stats();
+    shuffle(&mut rig, rng, &crowd, 10);
+    let after = rig.encoder.stats();
+    assert_eq!((after.updates - before.updates, after.encodings - before.encodings), (2000, 200));
+}
+
+#[test]
+fn a_client_that_stops_acknowledging_costs_bounded_memory_and_others_do_not_notice() {
+    let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
+    let crowd: Vec<_> = (0..20).map(|_| rig.spawn(HERE)).collect();
+    rig.join(HERE);
+    rig.join(HERE);
+    rig.client().up = Path::DARK;
+    shuffle(&mut rig, rng, &crowd, 50);
+    rig.client().take_tally();
+    for _ in 0..200 {
+        let passer_by = rig.spawn(HERE);
+        shuffle(&mut rig, rng, &crowd, 1);
+        rig.assert_converged(1);
+        rig.despawn(passer_by);
+        // The window of 32 ticks, and a few more for the other client.
+        assert!(rig.encoder.stats().samples <= crowd.len() * (32 + 4));
+    }
+    assert_eq!(rig.client().tally.loaded, 0);
+    rig.client().heal();
+    rig.run(3);
+    rig.assert_converged(0);
+    assert_eq!(rig.client().tally.entered, 0, "those who came and went meanwhile are not mentioned");
+}

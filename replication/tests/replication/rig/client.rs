@@ -1,0 +1,176 @@
+//! One client and the network between it and the gateway.
+
+use super::history::{Exactness, History};
+use bytes::Bytes;
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use worldmesh_model::{Catalog, EntityId, Rng, Role, Tick};
+use worldmesh_replication::feed::Subscriber;
+use worldmesh_replication::snapshot::{Ack, Change, Decoder, Encoder, HEADER_BYTES, Link, Route, Viewer};
+use worldmesh_replication::wire::Upstream;
+
+/// What happens to datagrams in one direction. Times are in ticks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Path {
+    pub loss: f64,
+    pub duplication: f64,
+    pub delay: u64,
+    pub jitter: u64,
+}
+
+impl Path {
+    pub const CLEAR: Self = Self { loss: 0.0, duplication: 0.0, delay: 0, jitter: 0 };
+    pub const DARK: Self = Self { loss: 1.0, ..Self::CLEAR };
+
+    fn post(&self, rng: &mut Rng, now: Tick, datagram: Bytes, air: &mut Vec<(Tick, Bytes)>) {
+        for _ in 0..=u8::from(rng.chance(self.duplication)) {
+            if !rng.chance(self.loss) {
+                air.push((now + self.delay + rng.below(self.jitter + 1), datagram.clone()));
+            }
+        }
+    }
+}
+
+/// What a client was sent and saw.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub bytes: usize,
+    /// Packets with more than a header.
+    pub loaded: usize,
+    pub streamed: usize,
+    /// Stream packets that arrived after a datagram of a later tick.
+    pub trailing: usize,
+    /// Stream packets that arrived before any datagram of their tick.
+    pub overtaking: usize,
+    pub discarded: usize,
+    pub entered: usize,
+    pub changed: usize,
+    pub left: usize,
+    /// Samples that came with no baseline.
+    pub whole: usize,
+}
+
+pub struct Client {
+    pub avatar: EntityId,
+    pub viewer: Viewer,
+    pub decoder: Decoder,
+    pub link: Link,
+    pub down: Path,
+    pub up: Path,
+    pub stream_delay: u64,
+    pub tally: Tally,
+    /// The last tick's packets, as they were sent.
+    pub sent: Vec<(Route, Bytes)>,
+    /// The view, going by the changes that were reported.
+    pub view: BTreeSet<EntityId>,
+    datagrams: Vec<(Tick, Bytes)>,
+    acks: Vec<(Tick, Bytes)>,
+    /// When each was sent, and when it is due.
+    stream: VecDeque<(Tick, Tick, Bytes)>,
+    exactness: Exactness,
+    rng: Rng,
+}
+
+impl Client {
+    pub(super) fn new(catalog: Arc<Catalog>, avatar: EntityId, now: Tick, rng: Rng) -> Self {
+        let (down, up, stream_delay, tally, sent, view) = Default::default();
+        let (datagrams, acks, stream, exactness) = Default::default();
+        let (viewer, decoder) = (Viewer::new(avatar), Decoder::new(catalog, now));
+        let link = Link { max_datagram: 1200, bytes: usize::MAX };
+        Self {
+            avatar,
+            viewer,
+            decoder,
+            link,
+            down,
+            up,
+            stream_delay,
+            tally,
+            sent,
+            view,
+            datagrams,
+            acks,
+            stream,
+            exactness,
+            rng,
+        }
+    }
+
+    pub fn heal(&mut self) {
+        (self.down, self.up, self.stream_delay) = Default::default();
+    }
+
+    /// The tally since the last call.
+    pub fn take_tally(&mut self) -> Tally {
+        std::mem::take(&mut self.tally)
+    }
+
+    pub(super) fn step(&mut self, now: Tick, encoder: &mut Encoder, feeds: &Subscriber, history: &History) {
+        for (_, datagram) in self.acks.extract_if(.., |(due, _)| *due <= now) {
+            encoder.acknowledge(&mut self.viewer, &Upstream::decode(&datagram).unwrap().ack);
+        }
+        self.sent.clear();
+        encoder.build(feeds, &mut self.viewer, self.link, |route, packet| {
+            self.sent.push((route, Bytes::copy_from_slice(packet)));
+        });
+        assert!(self.sent.iter().any(|(route, _)| *route == Route::Datagram), "every tick has a datagram");
+        for (route, packet) in self.sent.clone() {
+            self.post(now, route, packet);
+        }
+        while let Some((sent, _, packet)) = self.stream.pop_front_if(|(_, due, _)| *due <= now) {
+            self.tally.trailing += usize::from(sent < self.decoder.tick());
+            self.tally.overtaking += usize::from(sent > self.decoder.tick());
+            self.receive(Route::Stream, &packet, history);
+        }
+        for (_, packet) in self.datagrams.extract_if(.., |(due, _)| *due <= now).collect::<Vec<_>>() {
+            self.receive(Route::Datagram, &packet, history);
+        }
+        assert_eq!(self.view, self.decoder.entities().map(|seen| seen.id()).collect());
+        self.up.post(&mut self.rng, now, upstream(self.decoder.ack()).encode(), &mut self.acks);
+    }
+
+    fn post(&mut self, now: Tick, route: Route, packet: Bytes) {
+        self.tally.bytes += packet.len();
+        self.tally.loaded += usize::from(packet.len() > HEADER_BYTES);
+        match route {
+            Route::Datagram => {
+                assert!(packet.len() <= self.link.max_datagram, "a datagram has {} bytes", packet.len());
+                self.down.post(&mut self.rng, now, packet, &mut self.datagrams);
+            }
+            Route::Stream => {
+                self.tally.streamed += 1;
+                self.stream.push_back((now, now + self.stream_delay, packet));
+            }
+        }
+    }
+
+    fn receive(&mut self, route: Route, packet: &[u8], history: &History) {
+        let accepted = self.decoder.receive(route, packet, |change| {
+            let seen = match change {
+                Change::Left(id, _) => {
+                    self.tally.left += 1;
+                    return assert!(self.view.remove(&id), "{id:?} left without entering");
+                }
+                Change::Entered(seen) => {
+                    self.tally.entered += 1;
+                    assert!(self.view.insert(seen.id()), "{:?} entered twice", seen.id());
+                    seen
+                }
+                Change::Changed(seen) => {
+                    self.tally.changed += 1;
+                    assert!(self.view.contains(&seen.id()), "{:?} changed without entering", seen.id());
+                    seen
+                }
+            };
+            self.tally.whole += usize::from(seen.is_whole());
+            assert_eq!(seen.role(), if seen.id() == self.avatar { Role::Autonomous } else { Role::Client });
+            self.exactness.check(history, seen.id(), seen.role(), seen.tick(), seen.lanes());
+        });
+        self.tally.discarded += usize::from(!accepted.expect("what the encoder wrote decodes"));
+    }
+}
+
+/// A client's datagram with no inputs.
+pub fn upstream(ack: &Ack) -> Upstream {
+    Upstream { ack: ack.clone(), first_input: 1, inputs: Vec::new() }
+}
