@@ -1,10 +1,12 @@
 //! The command line. Every flag can also be given as a `WORLDMESH_*` variable, which the flag overrides.
 
-use crate::failure::Failure;
-use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+mod parse;
+
+pub(crate) use parse::parse;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
-use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
-use std::ffi::OsString;
+use clap::{Args, Parser, Subcommand, value_parser};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -85,7 +87,7 @@ pub(crate) struct Dev {
     /// Keep the world in DIR/world.db [default: a temporary folder]
     #[arg(long, value_name = "DIR")]
     pub(crate) data: Option<PathBuf>,
-    /// Stop after the bots have played this long [default: at Ctrl-C]
+    /// Stop this long after the cluster is ready [default: at Ctrl-C]
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub(crate) seconds: Option<Duration>,
     /// Implied
@@ -145,7 +147,7 @@ pub(crate) struct Bots {
     /// How many bots
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_BOTS))]
     pub(crate) count: u32,
-    /// How long they play
+    /// How long they run, logins included
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub(crate) seconds: Duration,
     #[command(flatten)]
@@ -248,65 +250,5 @@ impl TypedValueParser for StoreParser {
             clap::Error::raw(ErrorKind::ValueValidation, format!("invalid value for '--store': {error}"))
         };
         value.to_string_lossy().parse().map_err(invalid)
-    }
-}
-
-fn with_variables(command: clap::Command) -> clap::Command {
-    let command = command.mut_args(|argument| {
-        let Some(name) =
-            argument.get_long().map(|long| format!("WORLDMESH_{}", long.to_uppercase().replace('-', "_")))
-        else {
-            return argument;
-        };
-        let argument = argument.env(name).hide_env_values(true);
-        match argument.get_action() {
-            ArgAction::SetTrue => argument.value_parser(BoolishValueParser::new()),
-            _ => argument.allow_negative_numbers(true),
-        }
-    });
-    command.mut_subcommands(with_variables)
-}
-
-/// The arguments, or `None` if they only asked for help or the version, which was printed.
-pub(crate) fn parse(mut words: Vec<OsString>) -> Result<Option<Arguments>, Failure> {
-    let command = with_variables(Arguments::command());
-    let names_command = |word: &OsString| command.find_subcommand(word).is_some();
-    let is_dev_flag =
-        |word: &OsString| word.to_string_lossy().starts_with("--") && word != "--help" && word != "--version";
-    if words.get(1).is_none_or(is_dev_flag) && !words.iter().skip(1).any(names_command) {
-        words.insert(words.len().min(1), "dev".into());
-    }
-    let help: Vec<_> = words
-        .iter()
-        .skip(1)
-        .find(|word| names_command(word))
-        .map(|word| word.to_string_lossy().into_owned())
-        .into_iter()
-        .chain(["--help".into()])
-        .collect();
-    match command
-        .clone()
-        .try_get_matches_from(words)
-        .and_then(|matches| Arguments::from_arg_matches(&matches))
-    {
-        Ok(arguments) => Ok(Some(arguments)),
-        Err(error) if !error.use_stderr() => {
-            _ = error.print();
-            Ok(None)
-        }
-        Err(error) => {
-            // clap puts the cause and any suggestion in paragraphs of their own, before the usage.
-            let text = error.render().to_string();
-            let paragraphs = text.trim_start_matches("error: ").split("\n\n");
-            let paragraphs =
-                paragraphs.take_while(|text| !text.starts_with("Usage:") && !text.starts_with("For more"));
-            let parts: Vec<_> =
-                paragraphs.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-            Err(Failure::input(format!(
-                "{}; see `{}`",
-                parts.join("; ").replace("tip: ", ""),
-                help.join(" ")
-            )))
-        }
     }
 }

@@ -32,7 +32,8 @@ pub(crate) async fn bots(title: Title, arguments: Bots, console: &Console) -> Re
     };
     let report = BotReport::of(&while_playing(playing, Some(seconds), &stop, show).await);
     console.result(&report)?;
-    judge(&report)
+    all_played_well(&report)?;
+    all_joined(&report, "check --gateway and that the cluster is running, or raise --seconds")
 }
 
 /// Waits for `playing`, which is told to stop after `seconds`, and calls `each` a few times a second.
@@ -56,16 +57,29 @@ pub(super) async fn while_playing<T>(
     tokio::select! { result = playing => result, never = timer => never, never = ticker => never }
 }
 
-/// Fails unless every bot played to the end and found nothing wrong.
-pub(super) fn judge(report: &BotReport) -> Result<(), Failure> {
+/// Fails unless the bots that joined played to the end and found nothing wrong.
+pub(super) fn all_played_well(report: &BotReport) -> Result<(), Failure> {
     super::no_violations(report.violations, &report.problems)?;
-    let cause = report.problems.last().map_or("their logins were not done in time", String::as_str);
-    match (report.bots - report.connected, report.disconnects) {
-        (0, 0) => Ok(()),
-        (0, lost) => Err(Failure::run(format!("{lost} of {} bots were disconnected: {cause}", report.bots))),
-        (absent, _) => Err(Failure::run(format!(
-            "{absent} of {} bots could not join: {cause}; check that the cluster is running",
-            report.bots
+    match report.disconnects {
+        0 => Ok(()),
+        lost => {
+            Err(Failure::run(format!("{lost} of {} bots were disconnected: {}", report.bots, cause(report))))
+        }
+    }
+}
+
+/// Fails, with `remedy`, unless every bot joined.
+pub(super) fn all_joined(report: &BotReport, remedy: &str) -> Result<(), Failure> {
+    match report.bots - report.connected {
+        0 => Ok(()),
+        absent => Err(Failure::run(format!(
+            "{absent} of {} bots could not join: {}; {remedy}",
+            report.bots,
+            cause(report)
         ))),
     }
+}
+
+fn cause(report: &BotReport) -> &str {
+    report.problems.last().map_or("their logins were not done in time", String::as_str)
 }

@@ -1,12 +1,14 @@
 //! `dev`: a whole cluster and its bots in one process.
 
-use super::bots::{judge, while_playing};
+use super::bots::{all_joined, all_played_well, while_playing};
 use crate::arguments::Dev;
 use crate::binary::Title;
 use crate::console::Console;
 use crate::failure::Failure;
 use crate::local::{LocalCluster, Plan};
 use serde::Serialize;
+use std::fs::{File, TryLockError};
+use std::path::Path;
 use worldmesh_harness::{BotReport, Impairment};
 use worldmesh_model::clock::Pacing;
 use worldmesh_proto::control::v1::StatusResponse;
@@ -28,12 +30,38 @@ fn status_line(status: &StatusResponse) -> String {
     )
 }
 
+/// Keeps a second `dev` out of `folder`: its orchestrator would draw a rival map of the same world. The
+/// system lifts the lock however this process ends.
+fn lock_folder(folder: &Path) -> Result<File, Failure> {
+    if let Some(file) = folder.ancestors().find(|path| path.is_file()) {
+        return Err(Failure::input(format!("{} is a file; name a folder with --data", file.display())));
+    }
+    let unusable = |error| {
+        Failure::input(format!(
+            "cannot write in {}: {error}; choose another folder with --data",
+            folder.display()
+        ))
+    };
+    let lock = std::fs::create_dir_all(folder).and_then(|()| File::create(folder.join("dev.lock")));
+    let lock = lock.map_err(unusable)?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::Error(error)) => Err(unusable(error)),
+        Err(TryLockError::WouldBlock) => Err(Failure::run(format!(
+            "another `dev` is using {}; stop it, or choose another folder with --data",
+            folder.display()
+        ))),
+    }
+}
+
 pub(crate) async fn dev(
     title: Title,
     Dev { zones, bots, data, seconds, .. }: Dev,
     console: &Console,
 ) -> Result<(), Failure> {
-    let stop = worldmesh_service::stop_on_signal()?;
+    let _lock = data.as_deref().map(lock_folder).transpose()?;
+    let interrupt = worldmesh_service::stop_on_signal()?;
+    let stop = interrupt.child_token();
     let plan = Plan {
         rules: title.rules.clone(),
         zones,
@@ -72,5 +100,11 @@ pub(crate) async fn dev(
     let (bots, StatusResponse { handoffs, cell_moves, .. }) = cluster.run(work).await?;
     let report = Report { bots: BotReport::of(bots.iter().flatten()), handoffs, cell_moves };
     console.result(&report)?;
-    judge(&report.bots)
+    all_played_well(&report.bots)?;
+    // Ctrl-C while bots are still logging in is no failure.
+    if interrupt.is_cancelled() {
+        Ok(())
+    } else {
+        all_joined(&report.bots, "raise --seconds, or lower --bots")
+    }
 }

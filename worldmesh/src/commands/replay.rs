@@ -1,6 +1,6 @@
 //! `replay`: a recording through a cluster to one client, over real sockets or in virtual time.
 
-use super::bots::{judge, while_playing};
+use super::bots::{all_played_well, while_playing};
 use crate::arguments::Replay;
 use crate::console::Console;
 use crate::failure::Failure;
@@ -118,11 +118,16 @@ pub(crate) fn replay(arguments: Replay, runtime: &Runtime, console: &Console) ->
     let show = Show { rules, audience, zones, loss, limit, ticks, console };
     let (client, record_bytes, status) =
         if fast { show.in_virtual_time() } else { runtime.block_on(show.in_real_time()) }?;
-    judge(&client)?;
+    all_played_well(&client)?;
 
     let score = show.audience.score();
     if !score.finished {
-        return Err(Failure::run(format!("the replay stopped at tick {} of {ticks}", score.ticks)));
+        let remedy = if loss > 0.0 { "; unless it was interrupted, lower --loss" } else { "" };
+        let cause = client.problems.last().map(|problem| format!(": {problem}")).unwrap_or_default();
+        return Err(Failure::run(format!(
+            "the replay stopped at tick {} of {ticks}{cause}{remedy}",
+            score.ticks
+        )));
     }
     // Under loss a client skips samples by design, so only an entity that it never saw is lost.
     let lost = if loss > 0.0 {

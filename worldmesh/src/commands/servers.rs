@@ -35,16 +35,21 @@ pub(crate) async fn bind_gateway(
 }
 
 impl Server {
-    /// The last step that can fail before a server starts, so a failure is the only line that it prints.
-    async fn open_probes(&self) -> Result<(Readiness, Option<AbortOnDropHandle<()>>), Failure> {
-        let readiness = Readiness::default();
-        let probes = match &self.http {
-            Some(address) => Some(service::serve_probes(service::bind("--http", address).await?, &readiness)),
-            None => None,
-        };
-        super::warn_insecure();
-        Ok((readiness, probes))
+    /// Ports are taken before the store is opened, so that a refused start leaves no new file behind.
+    async fn bind_http(&self) -> Result<Option<TcpListener>, Failure> {
+        let Some(address) = &self.http else { return Ok(None) };
+        Ok(Some(service::bind("--http", address).await?))
     }
+}
+
+/// Comes after every step that can refuse a start, so that a refusal is the only line printed.
+fn announce(http: Option<TcpListener>) -> Result<(Readiness, Option<AbortOnDropHandle<()>>), Failure> {
+    let readiness = Readiness::default();
+    super::warn_insecure();
+    let Some(listener) = http else { return Ok((readiness, None)) };
+    tracing::info!("/healthz and /readyz are at http://{}", listener.local_addr()?);
+    let probes = service::serve_probes(listener, &readiness);
+    Ok((readiness, Some(probes)))
 }
 
 pub(crate) async fn orchestrator(
@@ -52,7 +57,8 @@ pub(crate) async fn orchestrator(
 ) -> Result<(), Failure> {
     server.security.require()?;
     let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
-    let (store, (readiness, _probes)) = (open_store(&store)?, server.open_probes().await?);
+    let (http, store) = (server.bind_http().await?, open_store(&store)?);
+    let (readiness, _probes) = announce(http)?;
     tracing::info!("the orchestrator is at http://{}", listener.local_addr()?);
     Ok(worldmesh_orchestrator::serve(OrchestratorServer { store, listener, readiness }, stop).await?)
 }
@@ -76,7 +82,8 @@ pub(crate) async fn zone(
         }
         None => bound.to_string(),
     };
-    let (store, (readiness, _probes)) = (open_store(&store)?, server.open_probes().await?);
+    let (http, store) = (server.bind_http().await?, open_store(&store)?);
+    let (readiness, _probes) = announce(http)?;
     let zone = ZoneServer {
         rules: title.rules,
         store,
@@ -92,7 +99,7 @@ pub(crate) async fn zone(
 pub(crate) async fn gateway(Gateway { orchestrator, listen, server }: Gateway) -> Result<(), Failure> {
     server.security.require()?;
     let (stop, (endpoint, listener)) = (service::stop_on_signal()?, bind_gateway(&listen).await?);
-    let (readiness, _probes) = server.open_probes().await?;
+    let (readiness, _probes) = announce(server.bind_http().await?)?;
     tracing::info!("the gateway is at {}", endpoint.local_addr()?);
     let gateway = GatewayServer {
         orchestrator,
