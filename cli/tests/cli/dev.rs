@@ -1,0 +1,59 @@
+//! `dev`: the whole cluster in one process.
+
+use crate::cluster::{WORLD_ENTITIES, assert_played_cleanly, status_when, wait_for_play, zones_of};
+use crate::process::{Process, assert_numbers, folder, one_at_a_time, run, worldmesh};
+use crate::visitor::Landmarks;
+use rustix::process::Signal;
+
+const GATEWAY: &str = "  gateway ";
+const ORCHESTRATOR: &str = "  orchestrator ";
+
+#[test]
+fn it_stops_after_its_seconds_and_reports_as_json() {
+    let (_turn, folder) = (one_at_a_time(), folder());
+    let ended = run(&folder, "dev --zones 2 --bots 3 --seconds 5 --json").exited(0);
+    assert_played_cleanly(&ended.json(), 3);
+    assert_numbers(&ended.json(), "handoffs cell_moves");
+    assert_eq!(ended.stdout.lines().count(), 1, "{ended:?}");
+    assert!(ended.stderr.contains("INSECURE") && ended.stderr.contains("| 2 zones |"), "{ended:?}");
+}
+
+#[test]
+fn with_no_command_it_runs_until_interrupted_and_leaves_nothing_behind() {
+    let (_turn, folder) = (one_at_a_time(), folder());
+    let files = || folder.path().read_dir().unwrap().count();
+    let dev = Process::start(&mut worldmesh(&folder, ""));
+    let url = dev.announced(ORCHESTRATOR);
+    wait_for_play(&url, 20);
+    status_when(&url, "four zones", |status| zones_of(status).len() == 4);
+    assert_eq!(files(), 1, "the temporary world is in TMPDIR");
+
+    let ended = dev.stop(Signal::INT).exited(0);
+    assert!(ended.stdout.lines().any(|line| line.split_whitespace().eq(["connected", "20"])), "{ended:?}");
+    assert_eq!(files(), 0);
+}
+
+#[test]
+fn an_interrupt_while_bots_log_in_is_no_failure() {
+    let (_turn, folder) = (one_at_a_time(), folder());
+    let dev = Process::start(&mut worldmesh(&folder, "dev --zones 1 --bots 50 --json"));
+    dev.announced(GATEWAY);
+    assert_eq!(dev.stop(Signal::INT).exited(0).json()["violations"], 0);
+}
+
+#[test]
+fn a_data_folder_keeps_the_world_and_serves_one_process_at_a_time() {
+    let (_turn, folder) = (one_at_a_time(), folder());
+    // The folder's name is also a command's, which must not be taken for one.
+    let start = || Process::start(&mut worldmesh(&folder, "--data replay --zones 2 --bots 0"));
+    let first = start();
+    let landmarks = Landmarks::seen_from(&first.announced(GATEWAY));
+    start().wait().refused(1, &["another `dev` is using replay", "--data"]);
+    first.stop(Signal::INT).exited(0);
+    assert!(folder.path().join("replay/world.db").is_file());
+
+    let second = start();
+    landmarks.assert_still_seen_from(&second.announced(GATEWAY));
+    status_when(&second.announced(ORCHESTRATOR), "one world", |status| status["entities"] == WORLD_ENTITIES);
+    second.stop(Signal::TERM).exited(0);
+}
