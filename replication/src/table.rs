@@ -5,6 +5,7 @@
 
 use crate::Slab;
 use rustc_hash::FxHashMap;
+use std::num::NonZeroU32;
 use worldmesh_model::{Cell, EntityId, Generation, Grid, KindId, Point, Role, SpaceId, Tick, ZoneId};
 use worldmesh_model::{distance_squared, point_of};
 
@@ -36,7 +37,7 @@ pub struct Replica {
     place: Option<(u32, u32)>,
 }
 
-/// What every client's interest check reads of a row, apart from the rest so that it stays in cache.
+/// What snapshots read of a row in every tick, apart from the rest so that it stays in cache.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Hot {
     pub(crate) point: Point,
@@ -45,6 +46,10 @@ pub(crate) struct Hot {
     pub(crate) life: u32,
     /// Rises with each change of the lanes.
     pub(crate) version: u32,
+    /// Rises with each change of the lanes after the position.
+    pub(crate) details: u32,
+    /// The zone that vouches for the row, unless it is frozen.
+    pub(crate) voucher: Option<NonZeroU32>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -165,9 +170,11 @@ impl Table {
             let row = &mut self.rows[index];
             if row.kind == kind && row.cell.space == space {
                 (row.generation, row.source, row.tick, row.frozen) = (generation, source, tick, None);
+                self.hot[index as usize].voucher = NonZeroU32::new(source.0);
                 if *row.lanes != *lanes {
+                    let details = row.lanes[3..] != lanes[3..];
                     row.lanes.copy_from_slice(lanes);
-                    self.changed(index);
+                    self.changed(index, details);
                 }
                 return;
             }
@@ -181,16 +188,19 @@ impl Table {
         self.by_id[usize::from(autonomous)].insert(id, index);
         self.hot.resize(self.hot.len().max(index as usize + 1), Hot::default());
         self.lives = self.lives.wrapping_add(1).max(1);
-        self.hot[index as usize] = Hot { point, space, life: self.lives, version: 0 };
+        let voucher = NonZeroU32::new(source.0);
+        self.hot[index as usize] = Hot { point, space, life: self.lives, version: 0, details: 0, voucher };
         self.place(index);
     }
 
-    /// Brings everything else in line with a row's new lanes.
+    /// Brings everything else in line with a row's new lanes. `details` says whether more than its position
+    /// may have changed.
     #[inline]
-    pub(crate) fn changed(&mut self, index: u32) {
+    pub(crate) fn changed(&mut self, index: u32, details: bool) {
         let (row, hot) = (&mut self.rows[index], &mut self.hot[index as usize]);
         hot.point = point_of(&row.lanes);
         hot.version = hot.version.wrapping_add(1);
+        hot.details = hot.details.wrapping_add(details.into());
         if !self.grid.holds(row.cell, hot.point) {
             let cell = self.grid.cell(hot.space, hot.point);
             self.displace(index);

@@ -233,12 +233,6 @@ impl<K: Ord + Copy> Publisher<K> {
         }
     }
 
-    /// What an entity was published as.
-    #[inline]
-    pub fn identity(&self, handle: Handle) -> &Identity {
-        &self.entries[handle.0].identity
-    }
-
     /// An entity's cell and point, as of its last update.
     #[inline]
     pub fn place_of(&self, handle: Handle) -> (Cell, Point) {

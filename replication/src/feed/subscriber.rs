@@ -48,10 +48,20 @@ impl Subscriber {
         &self.merge.table
     }
 
-    /// The latest tick at which `replica` is known to have been the entity's state.
+    /// The latest tick at which `replica` is known to have been its entity's state.
     pub fn as_of(&self, replica: &Replica) -> Tick {
-        let applied = || self.sources.get(&replica.source).map(|source| source.request.applied);
-        replica.frozen.or_else(applied).unwrap_or(replica.tick)
+        let row = self.table().find(replica.id, replica.role == Role::Autonomous);
+        row.map_or(replica.tick, |row| self.row_as_of(row))
+    }
+
+    #[inline]
+    pub(crate) fn row_as_of(&self, row: u32) -> Tick {
+        let voucher =
+            self.table().hot[row as usize].voucher.and_then(|zone| self.sources.get(&ZoneId(zone.get())));
+        voucher.map(|source| source.request.applied).unwrap_or_else(|| {
+            let replica = &self.table().rows[row];
+            replica.frozen.unwrap_or(replica.tick)
+        })
     }
 
     /// Opens a feed from `zone` on a new link: of the cells that are wanted, or of all with `everywhere`.

@@ -11,8 +11,8 @@ const MAX_RUNS: usize = 15;
 pub struct Ack {
     /// The sequence number of the newest datagram. The first that is sent has number 1.
     pub(super) newest: u16,
-    /// How many packets came by stream, wrapping.
-    pub(super) streamed: u8,
+    /// How many packets came by stream.
+    pub(super) streamed: u64,
     /// Going back from `newest`: how many were received, then how many missed, and so on.
     runs: SmallVec<[u16; MAX_RUNS + 1]>,
 }
@@ -42,12 +42,14 @@ impl Ack {
 
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
         out.extend(self.newest.to_le_bytes());
-        out.extend([self.streamed, self.runs.len() as u8]);
+        put_varint(out, self.streamed);
+        out.push(self.runs.len() as u8);
         self.runs.iter().for_each(|run| put_varint(out, (*run).into()));
     }
 
     pub(crate) fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let (newest, [streamed, count]) = (u16::from_le_bytes(reader.array()?), reader.array()?);
+        let (newest, streamed, count) =
+            (u16::from_le_bytes(reader.array()?), reader.varint()?, reader.byte()?);
         if usize::from(count) > MAX_RUNS {
             return Err(Malformed("an acknowledgement has too many runs"));
         }

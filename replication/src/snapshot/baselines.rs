@@ -2,15 +2,21 @@
 //!
 //! A sample is counted once for every client that has it as a baseline or in flight, and lives as long as
 //! that, however old. The delta from it to the present is encoded at most once a tick, and kept in it.
+//!
+//! The time here goes to cache misses. So a sample is one cache line, and the lanes after the position,
+//! which seldom change, are shared by all the samples of an entity that agree on them.
 
 use super::bits::{BitWriter, MAX_BITS, low_bytes};
-use super::delta::{Label, Sample, Velocity, put_delta, put_entry};
+use super::delta::{Course, Details, Label, Velocity, put_delta, put_entry};
+use super::pool::{NONE, Pool};
+use crate::Lanes;
 use crate::feed::Subscriber;
-use worldmesh_model::{Catalog, Tick, point_of};
+use rustc_hash::FxHashMap;
+use worldmesh_model::{Catalog, Point, Tick};
 
 /// Names a sample.
 pub(super) type SampleId = u32;
-pub(super) const NO_SAMPLE: SampleId = u32::MAX;
+pub(super) const NO_SAMPLE: SampleId = NONE;
 
 /// How many of an entity's samples of one tick are searched for one with the same velocity. Clients that
 /// meet on one sample share every later encoding for as long as their acknowledgements keep in step.
@@ -24,38 +30,44 @@ pub(super) struct Encoding {
     pub(super) len: u32,
     /// What the client holds once it has decoded them.
     pub(super) to: SampleId,
-    /// How many ticks ago the baseline was sent, or 0 for an entry.
-    pub(super) age: u64,
 }
 
-/// What is read for every update, apart from the samples so that it stays in cache.
-#[derive(Clone, Copy, Debug, Default)]
-struct Head {
+#[derive(Clone, Copy, Debug)]
+#[repr(align(64))]
+struct Sample {
+    sent: Tick,
+    /// How many ticks its state is older than `sent`.
+    lag: u32,
+    point: Point,
+    velocity: Velocity,
+    /// Its later lanes, in [`Baselines::details`].
+    details: u32,
     /// The round in which `encoding` was made.
     round: u32,
     encoding: Encoding,
 }
 
-/// What was made for one row of the table in one round.
-#[derive(Clone, Copy, Debug, Default)]
+const _: () = assert!(size_of::<Sample>() == 64);
+
+/// What was last made for one row of the table.
+#[derive(Clone, Copy, Debug)]
 struct Made {
     round: u32,
-    entry: Option<Encoding>,
     samples: [SampleId; MEETING_POINTS],
-    count: u8,
+    /// Its later lanes, which it holds, and the row's life and count of changes to them.
+    details: (u32, [u32; 2]),
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Baselines {
-    /// By sample, as are `heads` and `samples`.
-    holders: Vec<u32>,
-    heads: Vec<Head>,
-    samples: Vec<Sample>,
-    free: Vec<SampleId>,
+    samples: Pool<Sample>,
+    details: Pool<Lanes>,
     by_row: Vec<Made>,
     /// Counts ticks, skipping 0.
     round: u32,
     pub(super) tick: Tick,
+    /// This round's entries, by row.
+    entries: FxHashMap<u32, Encoding>,
     /// This round's samples, each held once so that its encodings stay valid through the round.
     new: Vec<SampleId>,
     long: Vec<u8>,
@@ -69,33 +81,38 @@ impl Baselines {
             self.release(sample);
         }
         self.long.clear();
-        self.by_row.resize(rows, Made::default());
+        self.entries.clear();
+        self.by_row
+            .resize(rows, Made { round: 0, samples: [NO_SAMPLE; MEETING_POINTS], details: (NONE, [0; 2]) });
         if self.round == u32::MAX {
-            self.heads.iter_mut().for_each(|head| head.round = 0);
-            self.by_row.fill(Made::default());
+            self.samples.iter_mut().for_each(|sample| sample.round = 0);
+            self.by_row.iter_mut().for_each(|made| made.round = 0);
         }
         (self.round, self.tick) = (self.round.wrapping_add(1).max(1), tick);
     }
 
     /// How many samples are held.
     pub(super) fn held(&self) -> usize {
-        self.heads.len() - self.free.len()
+        self.samples.len()
     }
 
     #[inline]
     pub(super) fn hold(&mut self, sample: SampleId) {
-        self.holders[sample as usize] += 1;
+        self.samples.hold(sample);
     }
 
     /// Does nothing for [`NO_SAMPLE`].
     #[inline]
     pub(super) fn release(&mut self, sample: SampleId) {
-        if let Some(holders) = self.holders.get_mut(sample as usize) {
-            *holders -= 1;
-            if *holders == 0 {
-                self.free.push(sample);
-            }
+        if let Some(freed) = self.samples.release(sample) {
+            self.details.release(freed.details);
         }
+    }
+
+    /// How many ticks ago `base` was sent, unless it is [`NO_SAMPLE`].
+    #[inline]
+    pub(super) fn age(&self, base: SampleId) -> Option<u64> {
+        self.samples.get(base).map(|base| self.tick.since(base.sent))
     }
 
     /// The encoding of `row` against `base`, which is a sample of that row or [`NO_SAMPLE`].
@@ -107,9 +124,10 @@ impl Baselines {
         row: u32,
         base: SampleId,
     ) -> Encoding {
-        match self.heads.get(base as usize) {
-            Some(head) if head.round == self.round => head.encoding,
-            _ => self.encode(catalog, world, row, base),
+        match self.samples.get(base) {
+            Some(sample) if sample.round == self.round => sample.encoding,
+            Some(_) => self.encode_delta(catalog, world, row, base),
+            None => self.entry(catalog, world, row),
         }
     }
 
@@ -126,72 +144,98 @@ impl Baselines {
         }
     }
 
-    fn encode(&mut self, catalog: &Catalog, world: &Subscriber, row: u32, base: SampleId) -> Encoding {
-        let made = &mut self.by_row[row as usize];
-        if made.round != self.round {
-            *made = Made { round: self.round, ..Made::default() };
-        }
-        if let (NO_SAMPLE, Some(entry)) = (base, made.entry) {
-            return entry;
-        }
-        self.encodings += 1;
-        let replica = &world.table().rows[row];
-        let (lanes, as_of) = (&replica.lanes[..], world.as_of(replica).min(self.tick));
-        let widths = catalog[replica.kind].view(replica.role).widths();
-        self.scratch.clear();
-        let (velocity, age) = match self.samples.get(base as usize) {
-            Some(base) => {
-                put_delta(&mut self.scratch, widths, base, lanes, as_of, self.tick);
-                (base.velocity_to(point_of(lanes), as_of), self.tick.since(base.sent))
+    fn encode_delta(&mut self, catalog: &Catalog, world: &Subscriber, row: u32, id: SampleId) -> Encoding {
+        let (base, point) = (self.samples[id], world.table().hot[row as usize].point);
+        let (as_of, present) = (world.row_as_of(row).min(self.tick), self.details_of(world, row));
+        let details = (base.details != present).then(|| {
+            let replica = &world.table().rows[row];
+            Details {
+                widths: catalog[replica.kind].view(replica.role).widths(),
+                old: &self.details[base.details],
+                new: &replica.lanes,
             }
-            None => {
-                let label = Label {
-                    id: replica.id,
-                    kind: replica.kind,
-                    role: replica.role,
-                    space: replica.cell.space,
-                };
-                put_entry(&mut self.scratch, widths, label, lanes, self.tick.since(as_of));
-                (Velocity::default(), 0)
-            }
-        };
-        let len = self.scratch.len() as u32;
-        let bits = if len <= MAX_BITS {
-            low_bytes(self.scratch.bytes())
-        } else {
-            self.long.extend_from_slice(self.scratch.bytes());
-            (self.long.len() - self.scratch.bytes().len()) as u64
-        };
-        let encoding = Encoding { bits, len, age, to: self.sample(row, lanes, as_of, velocity) };
-        match self.heads.get_mut(base as usize) {
-            Some(head) => (head.round, head.encoding) = (self.round, encoding),
-            None => self.by_row[row as usize].entry = Some(encoding),
-        }
+        });
+        let course =
+            Course { as_of: base.sent - base.lag.into(), point: base.point, velocity: base.velocity };
+        put_delta(&mut self.scratch, &course, point, details, as_of, self.tick);
+        let encoding = self.finish(row, Course { as_of, point, velocity: course.velocity_to(point, as_of) });
+        (self.samples[id].round, self.samples[id].encoding) = (self.round, encoding);
         encoding
     }
 
+    fn entry(&mut self, catalog: &Catalog, world: &Subscriber, row: u32) -> Encoding {
+        if let Some(entry) = self.entries.get(&row) {
+            return *entry;
+        }
+        let (replica, as_of) = (&world.table().rows[row], world.row_as_of(row).min(self.tick));
+        let label =
+            Label { id: replica.id, kind: replica.kind, role: replica.role, space: replica.cell.space };
+        let widths = catalog[replica.kind].view(replica.role).widths();
+        put_entry(&mut self.scratch, widths, label, &replica.lanes, self.tick.since(as_of));
+        self.details_of(world, row);
+        let entry = self.finish(
+            row,
+            Course { as_of, point: world.table().hot[row as usize].point, velocity: Velocity::default() },
+        );
+        self.entries.insert(row, entry);
+        entry
+    }
+
+    /// The row's present later lanes.
+    #[inline]
+    fn details_of(&mut self, world: &Subscriber, row: u32) -> u32 {
+        let (hot, (details, stamp)) =
+            (&world.table().hot[row as usize], &mut self.by_row[row as usize].details);
+        if *stamp != [hot.life, hot.details] {
+            self.details.release(*details);
+            *details = self.details.insert(Lanes::from_slice(&world.table().rows[row].lanes));
+            *stamp = [hot.life, hot.details];
+        }
+        *details
+    }
+
+    /// Takes the bits in `scratch` as an encoding that leads to `course`, with the row's present later lanes.
+    #[inline]
+    fn finish(&mut self, row: u32, course: Course) -> Encoding {
+        self.encodings += 1;
+        let (bytes, len) = (self.scratch.bytes(), self.scratch.len() as u32);
+        let bits = if len <= MAX_BITS {
+            low_bytes(bytes)
+        } else {
+            self.long.extend_from_slice(bytes);
+            (self.long.len() - bytes.len()) as u64
+        };
+        self.scratch.clear();
+        Encoding { bits, len, to: self.sample(row, course) }
+    }
+
     /// This round's sample of `row` with this velocity.
-    fn sample(&mut self, row: u32, lanes: &[u32], as_of: Tick, velocity: Velocity) -> SampleId {
+    #[inline]
+    fn sample(&mut self, row: u32, Course { as_of, point, velocity }: Course) -> SampleId {
         let made = &mut self.by_row[row as usize];
-        let mut known = made.samples[..made.count.into()].iter();
-        if let Some(id) = known.find(|id| self.samples[**id as usize].velocity == velocity) {
-            return *id;
+        if std::mem::replace(&mut made.round, self.round) != self.round {
+            made.samples = [NO_SAMPLE; MEETING_POINTS];
         }
-        let id = self.free.pop().unwrap_or_else(|| {
-            self.holders.push(0);
-            self.heads.push(Head::default());
-            self.samples.push(Sample::default());
-            self.heads.len() as SampleId - 1
+        let place = made
+            .samples
+            .iter_mut()
+            .find(|id| self.samples.get(**id).is_none_or(|known| known.velocity == velocity));
+        if let Some(id) = place.as_deref().copied().filter(|id| *id != NO_SAMPLE) {
+            return id;
+        }
+        let (sent, lag, details) = (self.tick, self.tick.since(as_of) as u32, made.details.0);
+        let id = self.samples.insert(Sample {
+            sent,
+            lag,
+            point,
+            velocity,
+            details,
+            round: 0,
+            encoding: Encoding::default(),
         });
-        (self.holders[id as usize], self.heads[id as usize].round) = (1, 0);
-        let sample = &mut self.samples[id as usize];
-        (sample.sent, sample.as_of, sample.velocity) = (self.tick, as_of, velocity);
-        sample.set_lanes(lanes);
+        self.details.hold(details);
         self.new.push(id);
-        if let Some(slot) = made.samples.get_mut(usize::from(made.count)) {
-            *slot = id;
-            made.count += 1;
-        }
+        place.into_iter().for_each(|place| *place = id);
         id
     }
 }

@@ -155,7 +155,8 @@ impl Decoder {
         let mut reader = BitReader::new(packet);
         let (sequence, tick) = read_header(&mut reader, self.tick)?;
         let ahead = sequence.wrapping_sub(self.ack.newest);
-        if route == Route::Datagram && (ahead as i16 <= 0 || tick < self.tick) {
+        let newer = if tick == self.tick { ahead as i16 > 0 } else { tick > self.tick && ahead != 0 };
+        if route == Route::Datagram && !newer {
             return Ok(false);
         }
         self.decoded.clear();
@@ -170,7 +171,7 @@ impl Decoder {
                 self.ack.record(ahead);
                 self.tick = tick;
             }
-            Route::Stream => self.ack.streamed = self.ack.streamed.wrapping_add(1),
+            Route::Stream => self.ack.streamed += 1,
         }
         let mut decoded = std::mem::take(&mut self.decoded);
         decoded.drain(..).for_each(|(alias, decoded)| self.apply(alias, decoded, tick, &mut report));
@@ -186,7 +187,11 @@ impl Decoder {
         record: Record,
         tick: Tick,
     ) -> Result<Decoded, Malformed> {
-        let mut fresh = || Sample { sent: tick, ..self.spare.pop().unwrap_or_default() };
+        let mut fresh = || {
+            let mut sample = self.spare.pop().unwrap_or_default();
+            sample.sent = tick;
+            sample
+        };
         Ok(match record {
             Record::Leave => Decoded::Leave,
             Record::Entry => {

@@ -36,17 +36,33 @@ pub(super) struct Velocity {
     ticks: u32,
 }
 
-/// What one packet said about one entity.
+/// Where an entity was at some tick, and how it was moving.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Course {
+    pub(super) as_of: Tick,
+    pub(super) point: Point,
+    pub(super) velocity: Velocity,
+}
+
+/// What one packet told a client about one entity.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sample {
     /// The packet's tick.
     pub(super) sent: Tick,
     /// The tick whose state it is.
     pub(super) as_of: Tick,
-    pub(super) velocity: Velocity,
-    /// Whether it had no baseline. Only clients record this.
+    velocity: Velocity,
+    /// Whether it had no baseline.
     pub(super) whole: bool,
     pub(super) lanes: Lanes,
+}
+
+/// The lanes of a baseline and of the present, and their widths. Their positions are ignored.
+#[derive(Clone, Copy)]
+pub(super) struct Details<'a> {
+    pub(super) widths: &'a [u8],
+    pub(super) old: &'a [u32],
+    pub(super) new: &'a [u32],
 }
 
 /// What an entry says besides the state.
@@ -63,19 +79,11 @@ fn minus(a: Point, b: Point) -> Point {
     [0, 1, 2].map(|axis| a[axis].wrapping_sub(b[axis]))
 }
 
-impl Sample {
-    #[inline]
-    pub(super) fn set_lanes(&mut self, lanes: &[u32]) {
-        if self.lanes.len() != lanes.len() {
-            self.lanes.resize(lanes.len(), 0);
-        }
-        self.lanes.copy_from_slice(lanes);
-    }
-
+impl Course {
     /// The velocity of a sample at `point` and `as_of` that has this one as its baseline.
     #[inline]
     pub(super) fn velocity_to(&self, point: Point, as_of: Tick) -> Velocity {
-        match (minus(point, point_of(&self.lanes)), as_of.since(self.as_of)) {
+        match (minus(point, self.point), as_of.since(self.as_of)) {
             (step, ticks @ 1..=MAX_SPAN) if step != [0; 3] => Velocity { step, ticks: ticks as u32 },
             _ => Velocity::default(),
         }
@@ -84,8 +92,7 @@ impl Sample {
     /// Where it would be at `as_of`, with halves rounded away from zero.
     #[inline]
     fn extrapolate(&self, as_of: Tick) -> Point {
-        let (point, ahead, Velocity { step, ticks }) =
-            (point_of(&self.lanes), as_of.since(self.as_of), self.velocity);
+        let (point, ahead, Velocity { step, ticks }) = (self.point, as_of.since(self.as_of), self.velocity);
         if ticks == 0 || ahead > MAX_SPAN {
             return point;
         }
@@ -104,18 +111,20 @@ fn cost([x, y, z]: [u64; 3]) -> (u32, bool) {
     (narrow.min(wide) + if y == 0 { 0 } else { code_len(y - 1, HEIGHT) }, wide < narrow)
 }
 
+/// `details` may be `None` when only the position can differ.
 #[inline]
 pub(super) fn put_delta(
     out: &mut BitWriter,
-    widths: &[u8],
-    base: &Sample,
-    lanes: &[u32],
+    base: &Course,
+    point: Point,
+    details: Option<Details<'_>>,
     as_of: Tick,
     sent: Tick,
 ) {
-    let residual = |from: Point| minus(point_of(lanes), from).map(|steps| u64::from(zigzag(steps)));
-    let (moving, resting) = (residual(base.extrapolate(as_of)), residual(point_of(&base.lanes)));
-    let (changed, lag) = (lanes[3..] != base.lanes[3..], sent.since(as_of));
+    let residual = |from: Point| minus(point, from).map(|steps| u64::from(zigzag(steps)));
+    let (moving, resting) = (residual(base.extrapolate(as_of)), residual(base.point));
+    let details = details.filter(|details| details.old[3..] != details.new[3..]);
+    let (changed, lag) = (details.is_some(), sent.since(as_of));
     let still = moving[0] | moving[1] | moving[2] > 7 && cost(resting).0 + 6 < cost(moving).0;
     let [x, y, z] = if still { resting } else { moving };
     let (long_bits, wide) = cost([x, y, z]);
@@ -131,7 +140,10 @@ pub(super) fn put_delta(
     if y != 0 {
         out.code(y - 1, HEIGHT);
     }
-    put_lanes(out, widths, lanes, |index| base.lanes[index]);
+    match details {
+        Some(Details { widths, old, new }) => put_lanes(out, widths, new, |index| old[index]),
+        None => out.flag(false),
+    }
     out.flag(still || lag != 0);
     if still || lag != 0 {
         out.flag(still);
@@ -147,7 +159,9 @@ pub(super) fn read_delta(
     base: &Sample,
     sample: &mut Sample,
 ) -> Result<(), Malformed> {
-    sample.set_lanes(&base.lanes);
+    sample.lanes.resize(base.lanes.len(), 0);
+    sample.lanes.copy_from_slice(&base.lanes);
+    let base = Course { as_of: base.as_of, point: point_of(&base.lanes), velocity: base.velocity };
     let (mut residual, mut still, mut lag) = ([0u32; 3], false, 0);
     let short = reader.flag()?;
     let order = if !short && reader.flag()? { WIDE } else { 0 };
@@ -162,7 +176,7 @@ pub(super) fn read_delta(
         }
     }
     (sample.as_of, sample.whole) = (sample.sent - lag, false);
-    let from = if still { point_of(&base.lanes) } else { base.extrapolate(sample.as_of) };
+    let from = if still { base.point } else { base.extrapolate(sample.as_of) };
     for axis in 0..3 {
         sample.lanes[axis] = from[axis].wrapping_add(unzigzag(residual[axis])) as u32;
     }

@@ -1,11 +1,11 @@
 //! Builds one client's packets for one tick, in three steps: find what is due, choose what fits, write it.
 
-use super::Ack;
 use super::baselines::{Baselines, NO_SAMPLE};
 use super::bits::BitWriter;
 use super::interest::Interest;
 use super::packet::{Cursor, HEADER_BITS, MAX_FRAMING_BITS, Record, put_header};
 use super::viewer::{Flight, State, Viewer};
+use super::{Ack, HEADER_BYTES};
 use crate::feed::Subscriber;
 use std::sync::Arc;
 use worldmesh_model::{Catalog, Cell, Tick, distance_squared};
@@ -116,20 +116,22 @@ impl Encoder {
         link: Link,
         mut send: impl FnMut(Route, &[u8]),
     ) {
-        let allowance = self.allowance(link);
+        // The first header is sent whatever happens, so it is paid for up front and can run up no debt.
+        let allowance = (self.allowance(link) - HEADER_BYTES as f64).max(1.0);
+        let room = link.max_datagram * 8 - MAX_FRAMING_BITS;
         viewer.credit = (viewer.credit + allowance).min(allowance * BURST_TICKS);
         viewer.settle(&mut self.baselines);
         self.interest.refresh(world.table(), viewer, &mut self.baselines, &mut self.due);
         if viewer.window_is_full() {
             self.due.clear();
         }
-        self.choose(world, viewer);
+        self.choose(world, viewer, room);
         let mut bytes = 0;
-        self.write(world, viewer, link.max_datagram * 8, |route, packet| {
+        self.write(world, viewer, room, |route, packet| {
             bytes += packet.len() as u64;
             send(route, packet);
         });
-        viewer.credit -= bytes as f64;
+        viewer.credit -= (bytes - HEADER_BYTES as u64) as f64;
         self.stats.bytes += bytes;
     }
 
@@ -143,27 +145,35 @@ impl Encoder {
         }
     }
 
-    /// How many of `due`, in its present order, start within the client's credit.
-    fn fitting(&mut self, world: &Subscriber, viewer: &Viewer) -> usize {
-        let mut bits = (viewer.credit * 8.0) as i64 - HEADER_BITS as i64;
-        for (index, alias) in self.due.iter().enumerate() {
-            if bits <= 0 {
-                return index;
-            }
+    /// How many of `due`, in its present order, start within the client's credit. On the way it drops the
+    /// records above `room` bits that cannot go by stream yet, so that they take no other's place.
+    fn fitting(&mut self, world: &Subscriber, viewer: &Viewer, room: usize) -> usize {
+        let (mut bits, mut streaming, mut index) = ((viewer.credit * 8.0) as i64, viewer.streaming.len(), 0);
+        while let Some(alias) = self.due.get(index).filter(|_| bits > 0) {
             let slot = &viewer.slots[*alias as usize];
-            bits -= TYPICAL_FRAMING_BITS;
-            if slot.state == State::Visible {
-                bits -= i64::from(self.baselines.encoding(&self.catalog, world, slot.row, slot.base).len);
+            let len = match slot.state {
+                State::Visible => self.baselines.encoding(&self.catalog, world, slot.row, slot.base).len,
+                _ => 0,
+            };
+            if HEADER_BITS + len as usize > room {
+                // The stream and the datagrams overtake each other, so an alias uses one at a time.
+                if slot.latest != NO_SAMPLE || streaming >= MAX_STREAMING {
+                    self.due.remove(index);
+                    continue;
+                }
+                streaming += 1;
             }
+            bits -= TYPICAL_FRAMING_BITS + i64::from(len);
+            index += 1;
         }
-        self.due.len()
+        index
     }
 
     /// Cuts `due` down to what the budget allows. What is left out keeps its priority and gains more, so
     /// nothing starves.
-    fn choose(&mut self, world: &Subscriber, viewer: &mut Viewer) {
+    fn choose(&mut self, world: &Subscriber, viewer: &mut Viewer, room: usize) {
         // A client that was short last tick probably is again: rank first, and encode only what is sent.
-        if !viewer.tight && self.fitting(world, viewer) == self.due.len() {
+        if !viewer.tight && self.fitting(world, viewer, room) == self.due.len() {
             return;
         }
         let table = world.table();
@@ -182,7 +192,7 @@ impl Encoder {
         }
         // The bits of a positive float sort as it does.
         self.due.sort_unstable_by_key(|alias| (!viewer.slots[*alias as usize].priority.to_bits(), *alias));
-        let fitting = self.fitting(world, viewer);
+        let fitting = self.fitting(world, viewer, room);
         viewer.tight = fitting < self.due.len();
         self.due.truncate(fitting);
         self.due.sort_unstable();
@@ -192,11 +202,11 @@ impl Encoder {
         &mut self,
         world: &Subscriber,
         viewer: &mut Viewer,
-        max_bits: usize,
+        room: usize,
         mut send: impl FnMut(Route, &[u8]),
     ) {
         let Self { catalog, baselines, due, out, oversize, stats, .. } = self;
-        let (tick, room) = (baselines.tick, max_bits - MAX_FRAMING_BITS);
+        let tick = baselines.tick;
         let open = |viewer: &mut Viewer, out: &mut BitWriter| {
             viewer.sequence += 1;
             put_header(out, viewer.sequence, tick);
@@ -209,10 +219,6 @@ impl Encoder {
                 .then(|| baselines.encoding(catalog, world, slot.row, slot.base));
             let len = encoding.map_or(0, |encoding| encoding.len as usize);
             let streamed = HEADER_BITS + len > room;
-            // The stream and the datagrams overtake each other, so an alias uses one at a time.
-            if streamed && (slot.latest != NO_SAMPLE || viewer.streaming.len() >= MAX_STREAMING) {
-                continue;
-            }
             if !streamed && out.len() + len > room {
                 send(Route::Datagram, out.bytes());
                 viewer.launch(flight);
@@ -225,13 +231,13 @@ impl Encoder {
                 flight.records.push((alias, NO_SAMPLE));
                 continue;
             };
-            let record = if encoding.age == 0 { Record::Entry } else { Record::Delta(encoding.age) };
+            let record = baselines.age(slot.base).map_or(Record::Entry, Record::Delta);
             slot.version = world.table().hot[slot.row as usize].version;
             baselines.hold(encoding.to);
             stats.updates += 1;
             if streamed {
                 slot.state = State::Streaming;
-                viewer.streaming.push_back((alias, encoding.to));
+                viewer.streaming.push_back((alias, encoding.to, world.table().rows[slot.row].id));
                 put_header(oversize, 0, tick);
                 baselines.write(Cursor::default().start(oversize, alias, record), &encoding, oversize);
                 send(Route::Stream, oversize.bytes());

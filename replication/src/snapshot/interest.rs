@@ -142,7 +142,10 @@ impl Interest {
             for member in members {
                 let near = distance_squared(member.point, centre) <= enter_squared;
                 // One rare branch: either test alone is a coin toss.
-                if std::hint::select_unpredictable(near, marks[member.row as usize], mark) != mark {
+                if std::hint::select_unpredictable(near, marks[member.row as usize], mark) != mark
+                    // A new alias could come and go before a record on the stream, which would then be news.
+                    && viewer.streaming.iter().all(|(.., id)| *id != table.rows[member.row].id)
+                {
                     due.extend(viewer.enter(member.row, table.hot[member.row as usize].life));
                 }
             }

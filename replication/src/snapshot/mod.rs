@@ -28,6 +28,7 @@ mod delta;
 mod encoder;
 mod interest;
 mod packet;
+mod pool;
 mod viewer;
 
 pub use ack::Ack;

@@ -64,8 +64,10 @@ pub struct Viewer {
     acknowledged: (u64, Ack),
     flights: VecDeque<Flight>,
     ticks_in_flight: usize,
-    pub(super) streaming: VecDeque<(u32, SampleId)>,
-    streamed: u8,
+    /// The alias, sample and entity of each record on the stream.
+    pub(super) streaming: VecDeque<(u32, SampleId, EntityId)>,
+    /// How many were acknowledged.
+    streamed: u64,
     spare: Vec<Vec<(u32, SampleId)>>,
     /// Bytes that it may be sent. Negative after a record larger than its budget.
     pub(super) credit: f64,
@@ -156,10 +158,10 @@ impl Viewer {
 
     /// Takes in an acknowledgement. A client that lies here harms only its own view.
     pub(super) fn acknowledge(&mut self, ack: &Ack, baselines: &mut Baselines) {
-        let streamed = usize::from(ack.streamed.wrapping_sub(self.streamed));
-        if streamed <= self.streaming.len() {
+        let streamed = ack.streamed.wrapping_sub(self.streamed);
+        if streamed <= self.streaming.len() as u64 {
             self.streamed = ack.streamed;
-            for (alias, sample) in self.streaming.drain(..streamed) {
+            for (alias, sample, _) in self.streaming.drain(..streamed as usize) {
                 let slot = &mut self.slots[alias as usize];
                 slot.state = State::Visible;
                 baselines.release(std::mem::replace(&mut slot.base, sample));
@@ -203,7 +205,8 @@ impl Viewer {
 
     /// Every hold that it has on a sample.
     pub(super) fn into_samples(self) -> impl Iterator<Item = SampleId> {
-        let sent = self.flights.into_iter().flat_map(|flight| flight.records).chain(self.streaming);
-        sent.map(|(_, sample)| sample).chain(self.slots.into_iter().map(|slot| slot.base))
+        let sent = self.flights.into_iter().flat_map(|flight| flight.records).map(|(_, sample)| sample);
+        let streaming = self.streaming.into_iter().map(|(_, sample, _)| sample);
+        sent.chain(streaming).chain(self.slots.into_iter().map(|slot| slot.base))
     }
 }

@@ -84,3 +84,42 @@ fn everyone_who_joins_a_crowd_at_once_finishes() {
     rig.run(20);
     (0..100).for_each(|client| rig.assert_converged(client));
 }
+
+#[test]
+fn oversize_entities_that_wait_for_the_stream_do_not_starve_small_ones() {
+    let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
+    let (_, small) = (rig.join(HERE), rig.spawn(HERE));
+    let client = rig.client();
+    (client.link.max_datagram, client.link.bytes, client.stream_delay) = (100, 200, 1000);
+    for _ in 0..20 {
+        let large = rig.spawn(HERE);
+        rig.set(large, Cargo::random(rng, 40));
+    }
+    rig.run(50);
+    rig.client().take_tally();
+    for tick in 1..=100 {
+        rig.set(small, Sheet::health(tick));
+        rig.step();
+    }
+    assert!(rig.client().tally.changed > 90, "{:?}", rig.client().tally);
+}
+
+#[test]
+fn a_link_that_had_no_room_leaves_no_debt() {
+    let mut rig = Rig::new();
+    rig.join(HERE);
+    rig.client().link.bytes = 0;
+    rig.run(600);
+    rig.client().link.bytes = 100;
+    rig.run(3);
+    rig.assert_converged(0);
+}
+
+#[test]
+fn the_smallest_budget_still_converges() {
+    let mut rig = Rig::with(|settings| settings.client_kbit_per_s = 1);
+    rig.join(HERE);
+    rig.spawn(HERE);
+    rig.run(1000);
+    rig.assert_converged(0);
+}

@@ -198,3 +198,52 @@ fn the_count_of_streamed_packets_wraps_harmlessly() {
     }
     assert_eq!(rig.client().tally.streamed, 300);
 }
+
+#[test]
+fn a_late_stream_packet_does_not_bring_back_an_older_state() {
+    let (mut rig, rng) = (Rig::watching(worldmesh_model::Role::Client, &[HOME]), &mut Rng::new(1));
+    let (_, id) = (rig.join(HERE), rig.spawn(HERE));
+    (rig.client().link.max_datagram, rig.client().stream_delay) = (100, 20);
+    rig.set(id, Cargo::random(rng, 40));
+    rig.step();
+    // While its entry is on the stream it leaves the table, comes back small, and goes for good.
+    rig.replace(id, &Unit::at(FAR_AWAY));
+    rig.step();
+    rig.move_to(id, HERE);
+    rig.run(2);
+    rig.despawn(id);
+    rig.run(30);
+    rig.assert_converged(0);
+}
+
+#[test]
+fn a_very_late_acknowledgement_does_not_settle_newer_stream_packets() {
+    let (mut rig, rng) = (Rig::with(|settings| settings.client_kbit_per_s = 0), &mut Rng::new(1));
+    rig.join(HERE);
+    rig.client().link.max_datagram = 100;
+    let crowd: Vec<_> = (0..16).map(|_| rig.spawn(HERE)).collect();
+    let late = rig.client().decoder.ack().clone();
+    for tick in 0..16 {
+        rig.client().stream_delay = if tick == 15 { 5 } else { 0 };
+        crowd.iter().for_each(|id| rig.set(*id, Cargo::random(rng, 40)));
+        rig.step();
+    }
+    assert_eq!(rig.client().tally.streamed, 256);
+    rig.encoder.acknowledge(&mut rig.clients[0].viewer, &late);
+    rig.move_to(crowd[0], NEXT_DOOR);
+    rig.run(10);
+    rig.assert_converged(0);
+}
+
+#[test]
+fn a_blackout_of_over_half_the_sequence_range_ends() {
+    let mut rig = Rig::new();
+    let (_, id) = (rig.join(HERE), rig.spawn(HERE));
+    rig.run(3);
+    rig.client().down = Path::DARK;
+    rig.run(33_000);
+    rig.client().heal();
+    rig.move_to(id, NEXT_DOOR);
+    rig.run(100);
+    rig.assert_converged(0);
+}

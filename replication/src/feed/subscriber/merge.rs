@@ -78,7 +78,9 @@ impl Merge {
                     self.drop_rows(self.table.find(read_id(reader)?, true), zone, tick + 1)
                 }
                 records::RESET => {
-                    let rows = self.freeze_all(zone, previous);
+                    let mut rows = self.freeze_all(zone, previous);
+                    // An avatar may have been handed off in the gap, and its player must not lose sight of it.
+                    rows.retain(|(_, own)| !own);
                     self.unconfirmed.insert(zone, (tick, rows));
                 }
                 records::SYNCED => {
@@ -143,7 +145,7 @@ impl Merge {
         row.lanes[..3].copy_from_slice(&point);
         self.lanes.chunks_exact(2).for_each(|change| row.lanes[change[0] as usize] = change[1]);
         row.tick = tick;
-        self.table.changed(index);
+        self.table.changed(index, !self.lanes.is_empty());
         Ok(())
     }
 
@@ -172,6 +174,7 @@ impl Merge {
     }
 
     fn freeze(&mut self, index: u32, as_of: Tick) {
+        self.table.hot[index as usize].voucher = None;
         let row = &mut self.table.rows[index];
         if row.frozen.is_none() {
             let as_of = *row.frozen.insert(as_of.max(row.tick));
