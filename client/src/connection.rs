@@ -28,6 +28,18 @@ pub struct Connection {
     frames: FramedRead<RecvStream, LengthDelimitedCodec>,
 }
 
+/// Any free port from which `gateway` can be reached, on loopback if that is where it is.
+#[doc(hidden)]
+pub fn local_address_for(gateway: SocketAddr) -> SocketAddr {
+    let local = match gateway.ip() {
+        IpAddr::V4(ip) if ip.is_loopback() => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+        IpAddr::V6(ip) if ip.is_loopback() => Ipv6Addr::LOCALHOST.into(),
+        IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+    };
+    SocketAddr::new(local, 0)
+}
+
 fn transport(error: impl std::fmt::Display) -> Error {
     Error::Transport(error.to_string())
 }
@@ -71,13 +83,7 @@ impl Connection {
             quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).map_err(transport)?));
         config.transport_config(limits.into());
 
-        let local = match gateway.ip() {
-            IpAddr::V4(ip) if ip.is_loopback() => Ipv4Addr::LOCALHOST.into(),
-            IpAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
-            IpAddr::V6(ip) if ip.is_loopback() => Ipv6Addr::LOCALHOST.into(),
-            IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
-        };
-        let endpoint = Endpoint::client(SocketAddr::new(local, 0)).map_err(transport)?;
+        let endpoint = Endpoint::client(local_address_for(gateway)).map_err(transport)?;
         let connection = endpoint.connect_with(config, gateway, "localhost").map_err(transport)?.await?;
         let (writer, reader) = connection.open_bi().await?;
         let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_GATEWAY_FRAME).new_read(reader);

@@ -31,7 +31,7 @@ mod error;
 
 pub use behaviour::Behaviour;
 pub use client::{Client, Traffic};
-pub use connection::Connection;
+pub use connection::{Connection, local_address_for};
 pub use error::{Error, InputError};
 pub use worldmesh_replication::snapshot::{Change, Seen};
 pub use worldmesh_replication::wire::Close;

@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
 use worldmesh_model::clock::Pacing;
 use worldmesh_replication::wire::Close;
-use worldmesh_service::{self as service, Clock, Links, OrchestratorLink, Readiness};
+use worldmesh_service::{self as service, Alarm, Clock, Links, OrchestratorLink, Readiness};
 
 /// How long a stopping gateway waits for its goodbyes to be sent.
 const GOODBYE: Duration = Duration::from_millis(200);
@@ -42,12 +42,12 @@ pub async fn serve(server: GatewayServer, stop: CancellationToken) -> anyhow::Re
 
 async fn drive(server: GatewayServer, stop: CancellationToken) -> anyhow::Result<()> {
     let GatewayServer { orchestrator, endpoint, listener, pacing, follow_links, readiness } = server;
-    let _grpc = service::serve_grpc(listener, Routes::default(), &readiness)?;
+    let _grpc = service::serve_grpc(listener, Routes::default(), &[], &readiness)?;
     let (mut orchestrator, mut zones) = (OrchestratorLink::join(orchestrator), Links::default());
     let (clients, mut events) = Clients::new();
     let _accepting = AbortOnDropHandle::new(tokio::spawn(clients.clone().accept(endpoint)));
 
-    let (clock, mut gateway) = (Clock::start(), Gateway::new(pacing));
+    let (clock, mut alarm, mut gateway) = (Clock::start(), Alarm::default(), Gateway::new(pacing));
     let _span = tracing::error_span!("gateway").entered();
     loop {
         while let Some(output) = gateway.poll_output() {
@@ -70,14 +70,21 @@ async fn drive(server: GatewayServer, stop: CancellationToken) -> anyhow::Result
         }
         readiness.set(gateway.is_ready());
         let wake_at = gateway.poll_timeout(clock.now());
-        tokio::select! {
-            ((), link) = orchestrator.next() => gateway.handle(clock.now(), Event::Orchestrator(link)),
-            (zone, link) = zones.next() => gateway.handle(clock.now(), Event::Zone(zone, link)),
-            Some((key, event)) = events.recv() => gateway.handle(clock.now(), Event::Client(key, event)),
-            () = clock.sleep_until(Some(wake_at)) => {
-                gateway.handle_timeout(clock.now(), |key, tick| clients.link(key, follow_links.then_some(tick)));
+        let event = async {
+            tokio::select! {
+                ((), link) = orchestrator.next() => Some(Event::Orchestrator(link)),
+                (zone, link) = zones.next() => Some(Event::Zone(zone, link)),
+                Some((key, event)) = events.recv() => Some(Event::Client(key, event)),
+                () = stop.cancelled() => None,
             }
-            () = stop.cancelled() => return Ok(()),
+        };
+        match alarm.race(&clock, Some(wake_at), event).await {
+            Some(Some(event)) => gateway.handle(clock.now(), event),
+            Some(None) => return Ok(()),
+            None => {
+                _ = gateway
+                    .handle_timeout(clock.now(), |key, tick| clients.link(key, follow_links.then_some(tick)))
+            }
         }
     }
 }

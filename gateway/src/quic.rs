@@ -9,7 +9,7 @@ use quinn::{Connection, Endpoint, EndpointConfig, ServerConfig, TransportConfig,
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use std::net::{ToSocketAddrs, UdpSocket};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
 use tokio_util::codec::LengthDelimitedCodec;
@@ -18,6 +18,9 @@ use worldmesh_replication::wire::{ALPN, Close, MAX_CLIENT_FRAME};
 
 /// Events waiting for the state machine. When it is full, datagrams are dropped and streams wait.
 const EVENT_QUEUE: usize = 16_384;
+/// Any more from one client are dropped before they reach that queue, so that it cannot crowd out others.
+const MAX_DATAGRAMS_PER_WINDOW: u64 = 32;
+const RATE_WINDOW: Duration = Duration::from_millis(100);
 /// Frames waiting for one client's stream. A client that lets it fill is closed.
 const FRAME_QUEUE: usize = 64;
 /// Datagram bytes waiting for one client. Budgets keep it nearly empty; when it is full the oldest go.
@@ -97,8 +100,15 @@ impl Clients {
         self.open.insert(key, Open { connection: connection.clone(), frames });
         _ = self.events.send((key, ClientEvent::Connected)).await;
         let datagrams = async {
+            let (mut window, mut count) = (Instant::now(), 0);
             while let Ok(datagram) = connection.read_datagram().await {
-                _ = self.events.try_send((key, ClientEvent::Datagram(datagram)));
+                if window.elapsed() >= RATE_WINDOW {
+                    (window, count) = (Instant::now(), 0);
+                }
+                count += 1;
+                if count <= MAX_DATAGRAMS_PER_WINDOW {
+                    _ = self.events.try_send((key, ClientEvent::Datagram(datagram)));
+                }
             }
         };
         tokio::select! { () = datagrams => {}, _ = self.stream(key, &connection, outgoing) => {} }

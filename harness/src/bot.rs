@@ -58,6 +58,8 @@ pub struct Bot {
     watcher: Watcher,
     /// When its avatar first obeyed it, and the ticks and bytes that it had received by then.
     pub(crate) joined: Option<(Time, u64, u64)>,
+    /// Whether its avatar was in view at the last update.
+    present: bool,
     /// The last time that it was updated.
     pub(crate) now: Time,
     /// `None` once it has been told to rest.
@@ -84,6 +86,7 @@ impl Bot {
                 violations: Violations::default(),
             },
             joined: None,
+            present: false,
             now: Time::ZERO,
             act_at: Some(Time::ZERO),
             sent: VecDeque::new(),
@@ -140,6 +143,12 @@ impl Bot {
             self.joined = Some((now, self.client.traffic().ticks, self.client.traffic().bytes));
             self.act_at = self.act_at.map(|_| now);
         }
+        let present = self.client.avatar().is_some();
+        if std::mem::replace(&mut self.present, present) && !present {
+            self.watcher
+                .violations
+                .add(format!("a bot's own avatar vanished at tick {}", self.client.tick()));
+        }
         if let Some(oldest) = self.sent.front() {
             self.longest_stall = self.longest_stall.max(now - self.progressed.max(*oldest));
         }
@@ -150,7 +159,7 @@ impl Bot {
         let tick = Duration::from_secs(1) / self.client.settings().tick_rate;
         while let Some(at) = self.wake_at().filter(|at| *at <= now) {
             self.act_at = Some(at.max(now.saturating_sub(tick * CATCH_UP_TICKS)) + tick);
-            match self.client.avatar().is_some().then(|| self.watcher.behaviour.act(&mut self.client)) {
+            match present.then(|| self.watcher.behaviour.act(&mut self.client)) {
                 Some(Err(InputError::Backlog)) => self.refused_inputs += 1,
                 Some(Err(error)) => {
                     self.watcher.violations.add(format!("a bot's input was refused: {error}"))

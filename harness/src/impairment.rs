@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 use tokio::net::UdpSocket;
 use tokio::time::{Instant, sleep_until};
@@ -34,10 +34,7 @@ impl Impairment {
             return Ok((gateway, None));
         }
         let near = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let far = match gateway {
-            SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).await?,
-            SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)).await?,
-        };
+        let far = UdpSocket::bind(worldmesh_client::local_address_for(gateway)).await?;
         far.connect(gateway).await?;
         Ok((near.local_addr()?, Some(AbortOnDropHandle::new(tokio::spawn(self.run(near, far, rng))))))
     }

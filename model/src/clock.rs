@@ -82,6 +82,14 @@ impl Ticker {
         })
     }
 
+    /// The next tick and when to run it: at its start if what it needs is `ready`, and else at its deadline.
+    pub fn schedule(&self, now: Time, ready: impl FnOnce(Tick) -> bool) -> Option<(Tick, Time)> {
+        let tick = self.next(now)?;
+        // After a skip the next tick moves with the clock, so a deadline a tick or more away would never come.
+        let skipped = self.last.is_none_or(|last| tick != last + 1);
+        Some((tick, if skipped || ready(tick) { self.start(tick) } else { self.deadline(tick) }))
+    }
+
     /// Records that `tick` was run.
     pub fn ran(&mut self, tick: Tick) {
         assert!(self.last < Some(tick), "ticks never go back");

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 use worldmesh_proto::MAX_MESSAGE_BYTES;
-use worldmesh_proto::control::v1::admin_service_server::{AdminService, AdminServiceServer};
-use worldmesh_proto::control::v1::cluster_service_server::{ClusterService, ClusterServiceServer};
+use worldmesh_proto::control::v1::admin_service_server::{self, AdminService, AdminServiceServer};
+use worldmesh_proto::control::v1::cluster_service_server::{self, ClusterService, ClusterServiceServer};
 use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame, StatusRequest, StatusResponse};
 use worldmesh_service::{self as service, Acceptor, Clock, Links, Outgoing, Readiness};
 use worldmesh_store::{Store, Worker};
@@ -73,6 +73,7 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
     let _grpc = service::serve_grpc(
         listener,
         Routes::new(cluster).add_service(AdminServiceServer::from_arc(grpc)),
+        &[cluster_service_server::SERVICE_NAME, admin_service_server::SERVICE_NAME],
         &readiness,
     )?;
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;

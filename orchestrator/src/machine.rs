@@ -108,7 +108,11 @@ impl Orchestrator {
                 self.logins -= 1;
                 let (avatar, session) = match outcome {
                     Ok(Reply::LoggedIn(avatar, session)) => (avatar.to_bits(), session.0),
-                    _ => (0, 0),
+                    Ok(reply) => unreachable!("the store answered another question: {reply:?}"),
+                    Err(error) => {
+                        tracing::warn!("a login failed: {error}");
+                        (0, 0)
+                    }
                 };
                 self.send(key, Body::Login(control::LoginResult { client, avatar, session }));
             }
@@ -161,6 +165,9 @@ impl Orchestrator {
     fn polled(&mut self, now: Time, outcome: Result<Reply, StoreError>) {
         self.poll_at = Some(now + POLL_EVERY);
         let was_failing = std::mem::replace(&mut self.store_failing, outcome.is_err());
+        if self.store_failing {
+            self.watchdog.excuse_all();
+        }
         match outcome {
             Err(StoreError::Unavailable(_)) if was_failing => {}
             Err(error @ StoreError::Unavailable(_)) => tracing::warn!("{error}; retrying"),
@@ -207,9 +214,8 @@ impl Orchestrator {
                 self.admit(now, key, hello);
             }
         }
-        if let Some((zone, commit)) = silent {
-            tracing::warn!(%zone, "a zone has stopped committing, and is declared dead");
-            self.poll(Request::Bury { zone, commit });
+        if let Some(request) = silent {
+            self.poll(request);
         } else if self.planner.is_due(now, all_joined) {
             self.poll(Request::Census);
         } else if self.planner.rebalance(now, || self.members.occupancy(), &self.members.zone_ids()) {

@@ -1,10 +1,12 @@
 //! What every worldmesh server needs around its state machine: links, gRPC, logs, a clock and shutdown.
 
+mod alarm;
 mod dial;
 mod links;
 mod listen;
 mod process;
 
+pub use alarm::Alarm;
 pub use dial::{OrchestratorLink, connect, dial_zone, endpoint, zone_call_key, zone_call_origin};
 pub use links::{Acceptor, Link, Links, Outgoing};
 pub use listen::{Readiness, bind, describe_bind_error, serve_grpc, serve_probes};

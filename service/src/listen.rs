@@ -18,6 +18,8 @@ pub(crate) const KEEPALIVE: Duration = Duration::from_secs(2);
 pub(crate) const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(8);
 pub(crate) const WINDOW_BYTES: u32 = 8 << 20;
 
+const STANDARD_SERVICES: [&str; 2] = ["grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection"];
+
 /// Whether a server is doing its job yet, for gRPC health and `/readyz`.
 #[derive(Clone, Debug)]
 pub struct Readiness(Arc<watch::Sender<bool>>);
@@ -67,14 +69,19 @@ pub async fn bind(flag: &str, address: &str) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.map_err(|error| describe_bind_error(flag, address, &error))
 }
 
-/// Serves `routes`, gRPC health and reflection, and the probes, until the handle is dropped.
+/// Serves `routes`, which has the `services` named, gRPC health and reflection, and the probes, until the handle is dropped.
 pub fn serve_grpc(
     listener: TcpListener,
     routes: Routes,
+    services: &[&str],
     readiness: &Readiness,
 ) -> anyhow::Result<AbortOnDropHandle<()>> {
     let reflection = || {
-        tonic_reflection::server::Builder::configure()
+        let names = services.iter().chain(&STANDARD_SERVICES);
+        names
+            .fold(tonic_reflection::server::Builder::configure(), |builder, name| {
+                builder.with_service_name(*name)
+            })
             .register_encoded_file_descriptor_set(worldmesh_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };

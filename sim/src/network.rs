@@ -30,7 +30,7 @@ pub(crate) enum Payload {
     Down,
     Member(MemberFrame),
     Orchestrator(OrchestratorFrame),
-    Peer(PeerFrame),
+    Peer(Box<PeerFrame>),
     Gateway(GatewayFrame),
     Batch(Batch),
     /// On a client's stream.

@@ -99,7 +99,11 @@ impl Cluster {
             }
             (_, Node::Zone(index)) => {
                 let event = match from {
-                    Node::Zone(peer) => zone::Event::Peer(self.zone_id(peer), link!(payload, Peer)),
+                    Node::Zone(peer) => {
+                        let frame =
+                            |payload| if let Payload::Peer(frame) = payload { Some(*frame) } else { None };
+                        zone::Event::Peer(self.zone_id(peer), link(payload, frame))
+                    }
                     Node::Gateway => zone::Event::Gateway(GatewayKey(0), link!(payload, Gateway)),
                     _ => zone::Event::Orchestrator(link!(payload, Orchestrator)),
                 };
@@ -185,7 +189,7 @@ impl Cluster {
                 Output::Dial(_, address) => self.network.dial(me, zone_at(&address)),
                 Output::Peer(peer, frame) => {
                     if let Some(index) = self.zone_index(peer) {
-                        self.send(me, Node::Zone(index), Payload::Peer(*frame));
+                        self.send(me, Node::Zone(index), Payload::Peer(frame));
                     }
                 }
                 Output::ResetPeer(peer) => {

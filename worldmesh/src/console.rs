@@ -35,7 +35,7 @@ impl Write for AboveLine {
 impl Console {
     pub(crate) fn new(json: bool, log_filter: &str) -> Self {
         let line = ProgressBar::new_spinner()
-            .with_style(ProgressStyle::with_template("{wide_msg}").expect("it is valid"));
+            .with_style(ProgressStyle::with_template("{msg}").expect("it is valid"));
         let above = line.clone();
         worldmesh_service::init_logging(log_filter, move || AboveLine(above.clone()));
         Self { json, line, next_logged: Mutex::new(Instant::now() + LOGGED_STATUS_EVERY / 2) }

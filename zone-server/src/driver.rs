@@ -15,9 +15,11 @@ use tonic::{Request, Response, Status, Streaming};
 use worldmesh_model::ZoneId;
 use worldmesh_model::clock::Pacing;
 use worldmesh_proto::MAX_MESSAGE_BYTES;
-use worldmesh_proto::zone::v1::zone_service_server::{ZoneService, ZoneServiceServer};
+use worldmesh_proto::zone::v1::zone_service_server::{self, ZoneService, ZoneServiceServer};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
-use worldmesh_service::{self as service, Acceptor, Clock, Links, OrchestratorLink, Outgoing, Readiness};
+use worldmesh_service::{
+    self as service, Acceptor, Alarm, Clock, Links, OrchestratorLink, Outgoing, Readiness,
+};
 use worldmesh_store::{Store, Worker};
 
 /// How long a stopping zone waits for its last commit. Container runtimes usually allow 10 s.
@@ -90,10 +92,10 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
         gateways_seen: 0.into(),
     };
     let routes = Routes::new(ZoneServiceServer::new(grpc).max_decoding_message_size(MAX_MESSAGE_BYTES));
-    let _grpc = service::serve_grpc(listener, routes, &readiness)?;
+    let _grpc = service::serve_grpc(listener, routes, &[zone_service_server::SERVICE_NAME], &readiness)?;
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
 
-    let (clock, mut meter) = (Clock::start(), Meter::default());
+    let (clock, mut alarm, mut meter) = (Clock::start(), Alarm::default(), Meter::default());
     let entropy = getrandom::u64().map_err(|error| anyhow!("cannot get random numbers: {error}"))?;
     let config = Config { address: address.clone(), unix_at_start: clock.unix_at_start(), entropy, pacing };
     let mut zone = Zone::new(rules, config);
@@ -131,26 +133,29 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
         }
         readiness.set(zone.is_ready());
         let wake_at = zone.poll_timeout(clock.now());
-        let event = tokio::select! {
-            ((), outcome) = store.next() => Event::Store(outcome),
-            ((), link) = orchestrator.next() => Event::Orchestrator(link),
-            (peer, link) = peers.next() => Event::Peer(peer, link),
-            (gateway, link) = gateways.next() => Event::Gateway(gateway, link),
-            () = stop.cancelled(), if give_up_at.is_none() => {
-                give_up_at = Some(clock.now() + STOP_WITHIN);
-                Event::Stop
-            }
-            () = clock.sleep_until(give_up_at) => bail!("the store did not take the last commit in time; recent changes are lost"),
-            () = clock.sleep_until(wake_at) => {
-                let began = clock.now();
-                let Some(tick) = zone.handle_timeout(began) else { continue };
-                meter.tick(began, clock.now());
-                if tick.0 % MEASURE_EVERY_TICKS != 0 {
-                    continue;
+        let event = async {
+            Ok(tokio::select! {
+                ((), outcome) = store.next() => Event::Store(outcome),
+                ((), link) = orchestrator.next() => Event::Orchestrator(link),
+                (peer, link) = peers.next() => Event::Peer(peer, link),
+                (gateway, link) = gateways.next() => Event::Gateway(gateway, link),
+                () = stop.cancelled(), if give_up_at.is_none() => {
+                    give_up_at = Some(clock.now() + STOP_WITHIN);
+                    Event::Stop
                 }
-                Event::Cost(meter.cost())
-            }
+                () = clock.sleep_until(give_up_at) => bail!("the store did not take the last commit in time; recent changes are lost"),
+            })
         };
-        zone.handle(clock.now(), event);
+        if let Some(event) = alarm.race(&clock, wake_at, event).await {
+            zone.handle(clock.now(), event?);
+            continue;
+        }
+        let began = clock.now();
+        if let Some(tick) = zone.handle_timeout(began) {
+            meter.tick(began, clock.now());
+            if tick.0 % MEASURE_EVERY_TICKS == 0 {
+                zone.handle(clock.now(), Event::Cost(meter.cost()));
+            }
+        }
     }
 }

@@ -217,8 +217,8 @@ impl Ecs {
         let (system, components) = &self.systems[system.0];
         let mut visit: Visit<'_> = &mut |iterator| {
             let Ok(len @ 1..) = usize::try_from(iterator.count) else { return };
-            // SAFETY: the system has this field, with this size, on the matched entities themselves.
             let field = |index: usize, size| {
+                // SAFETY: the system has this field, with this size, on the matched entities themselves.
                 unsafe { sys::ecs_field_w_size(iterator, size, index as i8) }.cast::<u8>()
             };
             let mut columns = [None; MAX_TERMS];

@@ -74,10 +74,10 @@ fn every_server_answers_probes_health_and_reflection() {
             ServingStatus::Serving => Ok(()),
             other => Err(format!("{other:?} at {address}")),
         });
-        let listed = reflected_services(address);
-        for service in own.iter().chain(&["grpc.health.v1.Health"]) {
-            assert!(listed.iter().any(|name| name == service), "{address} lists {listed:?}, not {service}");
-        }
+        let standard = ["grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection"];
+        let mut listed = reflected_services(address);
+        listed.sort();
+        assert_eq!(listed, [&standard, own].concat());
     }
 }
 

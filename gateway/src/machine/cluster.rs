@@ -53,11 +53,7 @@ impl Cluster {
     /// The next tick, and when to build it: as soon as the zones that met the last deadline have delivered
     /// it. So a zone that falls behind delays everyone once, and then only its own entities.
     pub(super) fn next_tick(&self, now: Time) -> Option<(Tick, Time)> {
-        let tick = self.ticker.next(now)?;
-        Some((
-            tick,
-            if self.feeds.is_ready(tick) { self.ticker.start(tick) } else { self.ticker.deadline(tick) },
-        ))
+        self.ticker.schedule(now, |tick| self.feeds.is_ready(tick))
     }
 }
 

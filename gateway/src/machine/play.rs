@@ -15,8 +15,6 @@ const AVATAR_WITHIN: Duration = Duration::from_secs(30);
 const KEEPALIVE: Duration = Duration::from_secs(1);
 /// Inputs wait this long for others to the same zone.
 const GATHER: Duration = Duration::from_millis(2);
-/// Any more from one client in one tick are dropped.
-const MAX_DATAGRAMS_PER_TICK: u8 = 16;
 
 pub(super) struct Player {
     avatar: EntityId,
@@ -27,7 +25,6 @@ pub(super) struct Player {
     avatar_seen: Time,
     /// When its avatar's zone was last sent anything.
     forwarded: Option<Time>,
-    datagrams: u8,
 }
 
 impl Player {
@@ -46,15 +43,7 @@ impl Gateway {
         if let Some(older) = self.controllers.insert(avatar, key) {
             self.close(now, older, Close::Replaced);
         }
-        let player = Player {
-            avatar,
-            session,
-            viewer: None,
-            seated: now,
-            avatar_seen: now,
-            forwarded: None,
-            datagrams: 0,
-        };
+        let player = Player { avatar, session, viewer: None, seated: now, avatar_seen: now, forwarded: None };
         self.players.insert(key, player);
         self.cluster.as_mut().expect("logins need a world").feeds.want_avatar(avatar, true);
     }
@@ -86,11 +75,9 @@ impl Gateway {
     pub(super) fn datagram(&mut self, now: Time, key: ClientKey, datagram: &Bytes) {
         let (Some(player), Some(cluster)) = (self.players.get_mut(&key), &mut self.cluster) else { return };
         // A datagram can overtake the frame that says the client has loaded.
-        let Some(viewer) = player.viewer.as_mut().filter(|_| player.datagrams < MAX_DATAGRAMS_PER_TICK)
-        else {
+        let Some(viewer) = player.viewer.as_mut() else {
             return;
         };
-        player.datagrams += 1;
         let Ok(Upstream { ack, first_input, inputs }) = Upstream::decode(datagram) else {
             return self.close(now, key, Close::Protocol);
         };
@@ -133,7 +120,6 @@ impl Gateway {
             player.viewer.as_ref().map(|viewer| cluster.encoder.turn(viewer))
         });
         for (key, player) in turns {
-            player.datagrams = 0;
             if let Some(avatar) = cluster.feeds.table().get_autonomous(player.avatar) {
                 let (cell, [session, _]) = (avatar.cell, trailer_of(&avatar.lanes));
                 if session > player.session.0 {

@@ -89,3 +89,13 @@ fn running_a_tick_twice_is_a_bug() {
     ticker.ran(Tick(50));
     ticker.ran(Tick(50));
 }
+
+#[test]
+fn a_tick_waits_for_its_feeds_unless_ticks_were_skipped() {
+    let mut ticker = Ticker::new(10, Pacing { wait_ticks: 20.0, catch_up_ticks: 3 });
+    ticker.synchronise(ms(0), ms(0), ms(0));
+    ticker.ran(Tick(1));
+    assert_eq!(ticker.schedule(ms(150), |_| true), Some((Tick(2), ms(200))));
+    assert_eq!(ticker.schedule(ms(150), |_| false), Some((Tick(2), ms(2200))));
+    assert_eq!(ticker.schedule(ms(950), |_| false), Some((Tick(9), ms(900))));
+}

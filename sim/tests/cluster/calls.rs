@@ -139,6 +139,14 @@ fn mistakes_in_a_game_are_named_at_start_up() {
     };
     assert!(error(twice).ends_with("Place twice"));
 
+    #[derive(Component, Clone, Copy, Default)]
+    #[net(id = 21)]
+    struct Level(#[net(min = 1)] u8);
+    #[derive(Kind)]
+    #[net(id = 21)]
+    struct Hero(Place, Level);
+    assert!(error(|game| game.kind::<Hero>()).contains("by default, Level.0 is 0"));
+
     let mut cluster = Cluster::new(
         rules(|game| game.generate(|world| _ = world.spawn(Bullet(Flight::default())))),
         seeded(0),

@@ -91,6 +91,24 @@ fn the_others_take_over_from_a_zone_that_exits() {
 }
 
 #[test]
+fn zones_come_and_go_over_breaking_links() {
+    for seed in 0..4 {
+        let cluster = play(4, seeded(seed), |cluster| {
+            for round in 0..80 {
+                cluster.run_for(seconds(0.103));
+                cluster.break_links(0.2);
+                match round % 20 {
+                    5 => cluster.stop_zone(cluster.ready_zones()[seed as usize % 3]),
+                    10 => cluster.add_zones(1),
+                    _ => {}
+                }
+            }
+        });
+        assert_eq!(cluster.exits(), [const { Ok(()) }; 4], "seed {seed}");
+    }
+}
+
+#[test]
 fn one_seed_gives_one_run() {
     let run = |seed| {
         let cluster = play(3, seeded(seed), |cluster| cluster.run_for(seconds(5.0)));
@@ -138,9 +156,8 @@ fn an_entity_with_uncommitted_durable_changes_plays_on_where_it_is() {
     let rules = rules(|game| {
         add_posts(game);
         game.system::<(&mut Place, &mut Purse)>(Phase::Act, move |cx, (mut place, mut purse)| {
-            if cx.id() == generated(1) && switches.0.is_on() {
-                purse.0 += 1;
-            }
+            // Writing the value that it already has is no change.
+            purse.0 += u32::from(cx.id() == generated(1) && switches.0.is_on());
             if cx.id() == generated(1) && switches.1.is_on() {
                 place.0 = Position::new(50.0, 0.0, 50.0);
             }

@@ -76,7 +76,7 @@ fn a_stored_row_with_a_bad_number_is_set_aside_untouched() {
     });
     let mut cluster = start(rules.clone(), 1, seeded(0));
     cluster.stop_zone(cluster.ready_zones()[0]);
-    cluster.run_for(seconds(0.1));
+    cluster.run_for(seconds(1.0));
 
     // A zone of the test's own takes the row as if by handoff, and writes NaN over its x.
     let mut row = cluster.store().row(generated(2)).unwrap().row.clone();

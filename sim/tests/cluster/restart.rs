@@ -44,7 +44,7 @@ fn stopping_every_zone_at_any_moment_loses_not_a_bit() {
             cluster.stop_zone(zone);
             cluster.run_for(seconds(seed as f64 % 3.0 * 0.02));
         }
-        cluster.run_for(seconds(0.1));
+        cluster.run_for(seconds(1.0));
         assert_eq!(cluster.exits(), [const { Ok(()) }; 4]);
         let tick = cluster.status().tick;
 
@@ -93,7 +93,8 @@ fn a_zone_with_other_settings_or_another_schema_is_refused_with_the_cause() {
     #[net(id = 9)]
     struct Novelty;
 
-    let changes: [(fn(&mut Game), &str); 3] = [
+    type Change = fn(&mut Game);
+    let changes: [(Change, &str); 3] = [
         (|game| game.settings().cell_size_m = 32.0, "settings.cell_size_m is 32.0 here and 16.0 there"),
         (|game| game.settings().tick_rate = 60, "settings.tick_rate is 60 here and 30 there"),
         (|game| game.message::<Novelty>(), "is \"Novelty\" here and absent there"),
@@ -107,5 +108,41 @@ fn a_zone_with_other_settings_or_another_schema_is_refused_with_the_cause() {
             "{:?}",
             cluster.exits()
         );
+    }
+}
+
+#[test]
+fn reliable_messages_on_their_way_arrive_before_a_world_stops() {
+    #[derive(Message, Clone, Copy)]
+    #[net(id = 1)]
+    struct Coin;
+
+    for seed in 0..6 {
+        let paying = Switch::default();
+        let switch = paying.clone();
+        let rules = rules(|game| {
+            add_balls(game, 40, &Switch::default());
+            game.system::<&mut Tally>(Phase::Act, move |cx, mut tally| {
+                if switch.is_on() {
+                    let payee = generated(1 + cx.rng().below(40));
+                    cx.send(payee, Coin);
+                    tally.sent += 1;
+                }
+            });
+            game.on::<Coin, &mut Purse>(|_, _, mut purse| purse.0 += 1);
+        });
+        let mut cluster = start(rules.clone(), 4, seeded(seed));
+        paying.set(true);
+        cluster.run_for(seconds(0.5 + seed as f64 * 0.0061));
+        cluster.ready_zones().into_iter().for_each(|zone| cluster.stop_zone(zone));
+        cluster.run_for(seconds(1.0));
+        paying.set(false);
+
+        let mut cluster = cluster.restart(rules);
+        cluster.add_zones(1);
+        cluster.run_for(seconds(1.5));
+        let sent: u64 = all::<Tally>(&cluster).iter().map(|(_, tally)| tally.sent).sum();
+        let received: u64 = all::<Purse>(&cluster).iter().map(|(_, purse)| u64::from(purse.0)).sum();
+        assert!(sent > 500 && sent == received, "seed {seed}: {sent} sent, {received} received");
     }
 }

@@ -77,7 +77,7 @@ fn an_idle_player_stays_and_an_avatar_with_no_session_is_parked() {
     cluster.add_bot("ada", ());
     cluster.run_for(seconds(15.0));
     cluster.ready_zones().into_iter().for_each(|zone| cluster.stop_zone(zone));
-    cluster.run_for(seconds(0.1));
+    cluster.run_for(seconds(1.0));
 
     let mut cluster = cluster.restart(rules);
     cluster.add_zones(2);

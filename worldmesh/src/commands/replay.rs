@@ -30,6 +30,7 @@ struct Report {
     handoffs: u64,
     cell_moves: u64,
     lost: u64,
+    held: f64,
     duplicated: u64,
     max_error_m: f64,
     bits_per_update: f64,
@@ -135,12 +136,16 @@ pub(crate) fn replay(arguments: Replay, runtime: &Runtime, console: &Console) ->
     } else {
         recording.entity_ticks() - score.held
     };
-    let violations = lost + score.duplicated + score.ghosts;
+    // It must still have been kept up to date. A sample needs one datagram each way, and half is left to luck.
+    let held = score.held as f64 / recording.entity_ticks() as f64;
+    let stale = loss > 0.0 && held < (1.0 - loss).powi(2) / 2.0;
+    let violations = lost + score.duplicated + score.ghosts + u64::from(stale);
     console.result(&Report {
         entities: score.entities,
         handoffs: status.handoffs,
         cell_moves: status.cell_moves,
         lost,
+        held,
         duplicated: score.duplicated,
         max_error_m: score.max_error_m,
         bits_per_update: record_bytes as f64 * 8.0 / recording.entity_ticks() as f64,
@@ -148,6 +153,6 @@ pub(crate) fn replay(arguments: Replay, runtime: &Runtime, console: &Console) ->
     })?;
     super::no_violations(
         violations,
-        &[format!("{lost} lost, {} duplicated, {} ghosts", score.duplicated, score.ghosts)],
+        &[format!("{lost} lost, {} duplicated, {} ghosts, {held:.2} held", score.duplicated, score.ghosts)],
     )
 }

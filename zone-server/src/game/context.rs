@@ -1,7 +1,7 @@
 //! A call's window on the world, and the effects that it asks for.
 
 use crate::world::Entity;
-use std::any::{Any, type_name};
+use std::any::type_name;
 use worldmesh_model::prelude::DVec3;
 use worldmesh_model::{
     Catalog, Component, EntityId, Kind, KindId, Message, Rng, Role, SpaceId, Tick, ZoneId, distance_squared,
@@ -244,9 +244,9 @@ impl<'call, 'tick> Context<'call, 'tick> {
 
     /// Keeps the call's effects and returns true, or drops them and returns false.
     #[inline]
-    pub(super) fn finish(mut self, outcome: Result<(), Box<dyn Any + Send>>) -> bool {
-        if let Err(panic) = outcome {
-            self.fail(super::rules::describe_panic(&*panic));
+    pub(super) fn finish(mut self, outcome: Result<(), String>) -> bool {
+        if let Err(cause) = outcome {
+            self.fail(cause);
         }
         if let Some(cause) = self.fault.take() {
             let id = self.id();

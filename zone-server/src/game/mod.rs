@@ -8,6 +8,7 @@
 //! messages, spawns and despawn are undone and the cause is logged.
 
 mod context;
+mod panics;
 mod query;
 mod rules;
 

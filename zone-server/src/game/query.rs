@@ -1,10 +1,9 @@
 //! What a call asks for, and the guards that notice its writes and can undo them.
 
-use super::{Context, Scene};
+use super::{Context, Scene, panics};
 use crate::ecs::Columns;
 use std::any::TypeId;
 use std::ops::{Deref, DerefMut};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use worldmesh_model::{Component, with_words};
 
 /// A component that may be written. Reading through it is free; the first write keeps a copy to undo to,
@@ -54,7 +53,7 @@ pub trait Query: 'static {
     fn state<'a>(columns: &mut Columns<'a>) -> Self::State<'a>;
     #[doc(hidden)]
     fn item<'a>(state: &'a mut Self::State<'_>, row: usize) -> Self::Item<'a>;
-    /// Shows the id and words of each component that was written.
+    /// Shows the id and words of each component that was changed.
     #[doc(hidden)]
     fn written(state: &Self::State<'_>, row: usize, show: &mut impl FnMut(u16, &[u64]));
     #[doc(hidden)]
@@ -104,10 +103,15 @@ impl<C: Component> Query for &'static mut C {
 
     #[inline]
     fn written((column, before): &Self::State<'_>, row: usize, show: &mut impl FnMut(u16, &[u64])) {
-        if before.is_some() {
-            with_words(C::WORDS, |words| {
-                column[row].write(words);
-                show(C::ID, words);
+        // Borrowing a durable component mutably each tick must not keep its entity from ever being clean.
+        if let Some(before) = before {
+            with_words(2 * C::WORDS, |words| {
+                let (old, new) = words.split_at_mut(C::WORDS);
+                before.write(old);
+                column[row].write(new);
+                if old != new {
+                    show(C::ID, new);
+                }
             });
         }
     }
@@ -177,10 +181,10 @@ pub(super) fn call_each<Q: Query>(
     for (row, slot) in slots.iter().enumerate() {
         let mut cx = Context::new(scene, *slot);
         // A panic must not unwind through flecs. A game's codecs run in `written`, so that is covered too.
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
+        let outcome = panics::catch(|| {
             callback(&mut cx, Q::item(&mut state, row));
             Q::written(&state, row, &mut |component, words| cx.wrote(component, words));
-        }));
+        });
         Q::finish(&mut state, row, !cx.finish(outcome));
     }
 }

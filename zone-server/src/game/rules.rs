@@ -1,9 +1,7 @@
 //! A finished game: checked, compiled, and shared by every zone in the process.
 
-use super::{Call, FirstLogin, Game, Generate, Generator, MakeAvatar, Trigger};
+use super::{Call, FirstLogin, Game, Generate, Generator, MakeAvatar, Trigger, panics};
 use crate::ecs::{ComponentType, MAX_ALIGN, MAX_TERMS};
-use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use worldmesh_model::{
     Catalog, EntityId, Generation, KindId, Layout, Rng, Role, SchemaError, SpaceId, ZoneId, point_of,
@@ -29,21 +27,25 @@ pub struct Rules {
     avatar: Box<MakeAvatar>,
 }
 
-pub(super) fn describe_panic(panic: &(dyn Any + Send)) -> String {
-    let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-    format!("it panicked: {}", text.unwrap_or("with no message").escape_debug())
-}
-
 impl Rules {
     /// Runs `build` and checks what it made.
     pub fn new(build: impl FnOnce(&mut Game)) -> Result<Arc<Self>, SchemaError> {
+        panics::install_hook();
         let mut game = Game::default();
         build(&mut game);
         let catalog = Arc::new(Catalog::new(game.schema)?);
-        let (types, defaults): (Vec<ComponentType>, _) = game.types.into_values().unzip();
+        let (types, defaults): (Vec<ComponentType>, Vec<Vec<u64>>) = game.types.into_values().unzip();
         if let Some(index) = types.iter().position(|of| of.align() > MAX_ALIGN) {
             let name = &catalog.schema().components[index].record.name;
             return Err(SchemaError(format!("{name} is aligned to more than {MAX_ALIGN} bytes")));
+        }
+        // Defaults fill in what a row lacks, so a bad one would make every row of its kinds unreadable.
+        for part in catalog.schema().kinds.iter().flat_map(|kind| catalog[kind.id].parts()) {
+            let index =
+                catalog.schema().components.iter().position(|def| def.record.id == part.record.def().id);
+            if let Some(Err(invalid)) = index.map(|index| part.record.check(&defaults[index])) {
+                return Err(SchemaError(format!("by default, {invalid}; give it a Default that it allows")));
+            }
         }
         let mut callbacks = Vec::new();
         for (trigger, terms, call) in game.callbacks {
@@ -113,8 +115,7 @@ impl Rules {
     /// The rows of a new world.
     pub(crate) fn generate(&self, seed: u64) -> Result<Vec<Row>, String> {
         let mut generator = Generator { rng: Rng::new(seed), spawned: Vec::new() };
-        catch_unwind(AssertUnwindSafe(|| self.generate.iter().for_each(|generate| generate(&mut generator))))
-            .map_err(|panic| describe_panic(&*panic))?;
+        panics::catch(|| self.generate.iter().for_each(|generate| generate(&mut generator)))?;
         let rows = generator.spawned.iter().zip(1..).map(|((kind, words), serial)| {
             let layout = self.stored(*kind, words)?;
             Ok(Row {
@@ -139,8 +140,7 @@ impl Rules {
         seed: u64,
     ) -> Result<(KindId, Vec<u64>), String> {
         let mut login = FirstLogin { account, id, rng: Rng::new(seed) };
-        let (kind, words) = catch_unwind(AssertUnwindSafe(|| (self.avatar)(&mut login)))
-            .map_err(|panic| describe_panic(&*panic))?;
+        let (kind, words) = panics::catch(|| (self.avatar)(&mut login))?;
         self.stored(kind, &words)?;
         Ok((kind, words))
     }

@@ -118,8 +118,9 @@ impl Ledger {
         self.endings.push(Write::Park(row));
     }
 
-    pub(super) fn endings(&self) -> usize {
-        self.endings.len()
+    /// How many entities await a commit, whether or not they still exist.
+    pub(super) fn backlog(&self) -> usize {
+        self.urgent.len() + self.endings.len()
     }
 
     pub(super) fn is_clean(&self, standing: &Standing) -> bool {

@@ -20,8 +20,8 @@ use worldmesh_replication::Slab;
 use worldmesh_replication::feed::{Handle, Identity, Publisher, Removal};
 use worldmesh_store::{Row, Write};
 
-/// The most entities in one zone, counting those whose removal awaits a commit. Past it, spawns fail and
-/// claims wait.
+/// Once a zone's entities and its ledger's backlog come to this many, spawns fail and claims wait. Handoffs
+/// are still adopted, since their senders have already let go.
 const MAX_ENTITIES: usize = 1 << 20;
 
 /// Who gets a feed. A zone's own view of its entities is a feed to itself.
@@ -116,7 +116,7 @@ impl World {
 
     /// How many more entities it can take.
     pub(crate) fn room(&self) -> usize {
-        MAX_ENTITIES.saturating_sub(self.len() + self.ledger.endings())
+        MAX_ENTITIES.saturating_sub(self.len() + self.ledger.backlog())
     }
 
     pub(crate) fn get(&self, id: EntityId) -> Option<&Entity> {

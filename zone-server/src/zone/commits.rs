@@ -13,11 +13,11 @@ impl Running {
     /// State changes only within a tick, so whenever this runs, the commit covers whole ticks.
     pub(super) fn commit_if_due(&mut self, now: Time, ticked: bool) {
         let pressing = ticked && (self.world.ledger.is_pressing() || self.claims.is_pressing());
-        if self.store.request.is_some() || !(pressing || self.stopping || now >= self.commit_at) {
+        if self.store.request.is_some() || !(pressing || self.is_leaving() || now >= self.commit_at) {
             return;
         }
         self.commit_at = now + COMMIT_EVERY;
-        let (tick, exit) = (self.tick(), self.stopping);
+        let (tick, exit) = (self.tick(), self.is_leaving());
         let mut writes = self.world.writes(tick, exit);
         let mut claims = std::mem::take(&mut self.claims.wanted);
         // Whether a handoff comes back is for the store to say: its receiver may have committed it. A clean
@@ -32,6 +32,8 @@ impl Running {
             writes.push(Write::Bequeath(row));
         }
         if exit {
+            // Whatever arrives from now on, no further tick may run.
+            self.stopping = Some(u32::MAX);
             claims.clear();
             writes.extend(self.handoffs.in_transit().map(Write::Bequeath));
         }

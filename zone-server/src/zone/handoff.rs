@@ -57,6 +57,11 @@ impl Handoffs {
         self.departures.get(&id).map(|departure| departure.to)
     }
 
+    /// Whether it left at `tick` or later.
+    pub(super) fn left_since(&self, id: EntityId, tick: Tick) -> bool {
+        self.departures.get(&id).is_some_and(|departure| departure.tick >= tick)
+    }
+
     pub(super) fn settle(&mut self, settled: &Settled) {
         if let Some(departure) = EntityId::from_bits(settled.id).and_then(|id| self.departures.get_mut(&id)) {
             departure.row.take_if(|row| row.generation.handed_off().0 == settled.generation);
@@ -110,12 +115,12 @@ impl Running {
             );
             entity.stays_until = tick + self.rules.catalog().settings().ticks(STAY_S);
             self.handoffs.returned(id);
+            self.claims.take_back.retain(|row| row.id != id);
             self.handoffs.adopted += 1;
         }
     }
 
     pub(super) fn hand_off(&mut self, tick: Tick) {
-        self.handoffs.released.clear();
         for id in std::mem::take(&mut self.world.moved) {
             let Some(entity) = self.world.get(id) else { continue };
             let (cell, _) = self.world.publisher.place_of(entity.handle);

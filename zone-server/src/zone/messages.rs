@@ -35,6 +35,12 @@ pub(super) struct Post {
     pub(super) overflowed: u64,
 }
 
+impl Post {
+    pub(super) fn is_empty(&self) -> bool {
+        self.inbox.is_empty() && self.searches.is_empty()
+    }
+}
+
 impl Running {
     fn is_here(&self, id: EntityId) -> bool {
         self.world.get(id).is_some() || self.handoffs.is_arriving(id)
@@ -98,7 +104,9 @@ impl Running {
 
     pub(super) fn answer_search(&mut self, zone: ZoneId, sought: &[u64], found: &[u64]) {
         for id in sought.iter().filter_map(|id| EntityId::from_bits(*id)) {
-            if let (true, Some(frame)) = (self.is_here(id), self.peers.frame(zone)) {
+            // One that has just left may not have reached its next zone when that is asked.
+            let reachable = self.is_here(id) || self.handoffs.left_since(id, self.tick() - 2);
+            if let (true, Some(frame)) = (reachable, self.peers.frame(zone)) {
                 frame.found.push(id.to_bits());
             }
         }

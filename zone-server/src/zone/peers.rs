@@ -50,6 +50,10 @@ impl Peers {
         self.0.get_mut(&zone).filter(|peer| peer.up).map(|peer| &mut **peer.frame.get_or_insert_default())
     }
 
+    pub(super) fn all_acknowledged(&self) -> bool {
+        self.0.values().all(|peer| peer.unacknowledged.is_empty())
+    }
+
     pub(super) fn has_room(&self, zone: ZoneId) -> bool {
         self.0.get(&zone).is_some_and(|peer| peer.unacknowledged.len() < MAX_UNACKNOWLEDGED)
     }

@@ -8,6 +8,7 @@ use super::{Config, Cost, Event, GatewayKey, Output, StoreCall};
 use crate::game::Rules;
 use crate::world::{self, World};
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_model::bytes::Malformed;
@@ -20,6 +21,10 @@ use worldmesh_service::Link;
 use worldmesh_store::Roster;
 
 const REPORT_EVERY: Duration = Duration::from_millis(500);
+
+/// How many ticks a stopping zone runs. The least lets through what other stopping zones are sending, and
+/// the most ends a game whose handlers answer each other for ever.
+const LAST_TICKS: RangeInclusive<u32> = 3..=15;
 
 /// An error ends the zone, with this outcome.
 pub(super) type Flow = Result<(), Result<(), String>>;
@@ -48,7 +53,8 @@ pub(super) struct Running {
     /// The tick at which the once-a-second chores are next due.
     pub(super) chores_at: Tick,
     cost: Cost,
-    pub(super) stopping: bool,
+    /// Once it is told to stop: how many ticks it has run since, which only deliver messages.
+    pub(super) stopping: Option<u32>,
     /// Why the orchestrator will not have it. The zone still exits through a last commit.
     pub(super) refusal: Option<String>,
     pub(super) outputs: VecDeque<Output>,
@@ -79,7 +85,7 @@ impl Running {
             report_at: None,
             chores_at: Tick(0),
             cost: Cost::default(),
-            stopping: false,
+            stopping: None,
             refusal: None,
             outputs: VecDeque::new(),
             rules,
@@ -89,7 +95,15 @@ impl Running {
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        self.ticker.last().is_some() && self.map.is_some() && !self.stopping
+        self.ticker.last().is_some() && self.map.is_some() && self.stopping.is_none()
+    }
+
+    /// Whether it is stopping, and its reliable messages have arrived or have had their time.
+    pub(super) fn is_leaving(&self) -> bool {
+        self.stopping.is_some_and(|ticks| {
+            let quiet = ticks >= *LAST_TICKS.start() && self.post.is_empty() && self.peers.all_acknowledged();
+            quiet || ticks >= *LAST_TICKS.end() || self.ticker.last().is_none()
+        })
     }
 
     /// The last tick that ran.
@@ -104,7 +118,7 @@ impl Running {
             Event::Peer(zone, link) => self.peer(now, zone, link),
             Event::Gateway(key, link) => self.gateway(key, link),
             Event::Cost(cost) => self.cost = cost,
-            Event::Stop => self.stopping = true,
+            Event::Stop => _ = self.stopping.get_or_insert(0),
         }
         self.flush();
         Ok(())
@@ -126,7 +140,7 @@ impl Running {
 
     pub(super) fn poll_timeout(&self, now: Time) -> Option<Time> {
         let commit_at =
-            self.store.request.is_none().then_some(if self.stopping { now } else { self.commit_at });
+            self.store.request.is_none().then_some(if self.is_leaving() { now } else { self.commit_at });
         [self.next_tick(now).map(|(_, at)| at), self.store.retry_at, commit_at, self.report_at]
             .into_iter()
             .flatten()
@@ -135,11 +149,7 @@ impl Running {
 
     /// The next tick, and when to run it: at its start if the peers have delivered the one before.
     fn next_tick(&self, now: Time) -> Option<(Tick, Time)> {
-        let tick = self.ticker.next(now).filter(|_| !self.stopping)?;
-        Some((
-            tick,
-            if self.view.is_ready(tick - 1) { self.ticker.start(tick) } else { self.ticker.deadline(tick) },
-        ))
+        self.ticker.schedule(now, |tick| self.view.is_ready(tick - 1)).filter(|_| !self.is_leaving())
     }
 
     fn tell_orchestrator(&mut self, body: member_frame::Body) {
@@ -181,7 +191,7 @@ impl Running {
                 Some(Body::Refusal(reason)) => {
                     self.refusal =
                         Some(format!("the orchestrator refused this zone: {}", reason.escape_debug()));
-                    self.stopping = true;
+                    self.stopping.get_or_insert(0);
                 }
                 Some(Body::Clock(clock)) => {
                     let [asked, cluster] = [clock.asked_us, clock.cluster_us].map(Duration::from_micros);

@@ -51,7 +51,7 @@ impl Startup {
             (Some(Reply::Registered(zone, roster)), Some(world)) => {
                 outputs.push_back(Output::Registered { world, zone });
                 let mut running = Running::new(self.rules.clone(), self.config.clone(), world, zone, roster);
-                running.stopping = self.stop;
+                running.stopping = self.stop.then_some(0);
                 return Ok(Some(Box::new(running)));
             }
             (Some(reply), _) => unreachable!("the store answered another question: {reply:?}"),

@@ -19,15 +19,24 @@ impl Running {
         self.adopt(tick);
         self.queue_held_inputs();
 
-        // Run the game.
-        self.world.apply_inputs(tick, elapsed, self.view.table());
+        // Run the game. A stopping zone only delivers the messages that are already on their way.
+        self.stopping = self.stopping.map(|ticks| ticks + 1);
+        let playing = self.stopping.is_none();
+        if playing {
+            self.world.apply_inputs(tick, elapsed, self.view.table());
+        }
         self.deliver_messages(tick);
-        self.world.run_systems(tick, self.view.table());
+        if playing {
+            self.world.run_systems(tick, self.view.table());
+        }
         self.world.settle(tick);
         self.world.park_idle(tick);
 
         // Send on what belongs elsewhere. Messages follow handoffs, so that they find their targets.
-        self.hand_off(tick);
+        self.handoffs.released.clear();
+        if playing {
+            self.hand_off(tick);
+        }
         self.route_messages(tick);
         if tick >= self.chores_at {
             self.chores(tick);

@@ -143,7 +143,7 @@ pub struct Controls {
 #[net(id = 1)]
 pub struct Bite(pub u16);
 
-/// Gives back hit points. A well sends it again every second, so losing one does not matter.
+/// Gives back hit points. A well keeps sending it, so losing one does not matter.
 #[derive(Message, Clone, Copy, Debug)]
 #[net(id = 2, unreliable)]
 pub struct Heal(pub u16);

@@ -65,8 +65,9 @@ fn generate(world: &mut Generator) {
     }
 }
 
-fn once_a_second(cx: &Context) -> bool {
-    cx.tick().0.is_multiple_of(30)
+/// On average, which needs no timer and spreads the work over the ticks.
+fn once_a_second(cx: &mut Context) -> bool {
+    cx.rng().chance(cx.dt())
 }
 
 fn wander(cx: &mut Context, (mut motion, mut mind): (Mut<Motion>, Mut<Mind>)) {
