@@ -42,11 +42,12 @@ pub struct Replica {
 pub(crate) struct Hot {
     pub(crate) point: Point,
     pub(crate) space: SpaceId,
-    /// Tells this use of the row's index from others. 0 while the index is free.
-    pub(crate) life: u32,
-    /// Rises with each change of the lanes.
-    pub(crate) version: u32,
-    /// Rises with each change of the lanes after the position.
+    /// Changes when the row's index is freed and when it is used again. It wraps, as `version` does, which is
+    /// safe because viewers compare both in every tick.
+    pub(crate) life: u16,
+    /// Changes with the lanes.
+    pub(crate) version: u16,
+    /// Changes with the lanes after the position, and with each use of the index. Never 0 while in use.
     pub(crate) details: u32,
     /// The zone that vouches for the row, unless it is frozen.
     pub(crate) voucher: Option<NonZeroU32>,
@@ -78,13 +79,12 @@ pub struct Table {
     by_id: [FxHashMap<EntityId, u32>; 2],
     cells: FxHashMap<Cell, u32>,
     buckets: Slab<Vec<Member>>,
-    lives: u32,
 }
 
 impl Table {
     pub(crate) fn new(grid: Grid) -> Self {
         let (rows, by_id, cells, buckets) = Default::default();
-        Self { grid, rows, hot: Vec::new(), by_id, cells, buckets, lives: 0 }
+        Self { grid, rows, hot: Vec::new(), by_id, cells, buckets }
     }
 
     /// How many entities it holds.
@@ -142,8 +142,15 @@ impl Table {
                 .for_each(|(_, bucket)| visit(&self.buckets[*bucket]));
             return;
         }
+        // The corners of the square are often out of reach.
+        let size = i64::from(self.grid.cell_steps());
+        let gap = |cell: i32, at: i32| {
+            let low = i64::from(cell) * size;
+            (i64::from(at).clamp(low, low + size - 1) - i64::from(at)).unsigned_abs().pow(2)
+        };
+        let limit = radius.map_or(u64::MAX, |radius| (radius as u64).pow(2));
         for x in xs {
-            for z in zs.clone() {
+            for z in zs.clone().filter(|z| gap(x, centre[0]).saturating_add(gap(*z, centre[2])) <= limit) {
                 if let Some(bucket) = self.cells.get(&Cell { space, x, z }) {
                     visit(&self.buckets[*bucket]);
                 }
@@ -187,9 +194,9 @@ impl Table {
         let index = self.rows.insert(row);
         self.by_id[usize::from(autonomous)].insert(id, index);
         self.hot.resize(self.hot.len().max(index as usize + 1), Hot::default());
-        self.lives = self.lives.wrapping_add(1).max(1);
-        let voucher = NonZeroU32::new(source.0);
-        self.hot[index as usize] = Hot { point, space, life: self.lives, version: 0, details: 0, voucher };
+        let hot = &mut self.hot[index as usize];
+        let (life, details) = (hot.life.wrapping_add(1), hot.details.wrapping_add(1).max(1));
+        *hot = Hot { point, space, life, version: 0, details, voucher: NonZeroU32::new(source.0) };
         self.place(index);
     }
 
@@ -200,7 +207,7 @@ impl Table {
         let (row, hot) = (&mut self.rows[index], &mut self.hot[index as usize]);
         hot.point = point_of(&row.lanes);
         hot.version = hot.version.wrapping_add(1);
-        hot.details = hot.details.wrapping_add(details.into());
+        hot.details = hot.details.wrapping_add(details.into()).max(1);
         if !self.grid.holds(row.cell, hot.point) {
             let cell = self.grid.cell(hot.space, hot.point);
             self.displace(index);
@@ -215,7 +222,7 @@ impl Table {
         self.displace(index);
         let row = self.rows.remove(index);
         self.by_id[usize::from(row.role == Role::Autonomous)].remove(&row.id);
-        self.hot[index as usize].life = 0;
+        self.hot[index as usize].life = self.hot[index as usize].life.wrapping_add(1);
     }
 
     fn place(&mut self, index: u32) {

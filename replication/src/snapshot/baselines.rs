@@ -54,8 +54,8 @@ const _: () = assert!(size_of::<Sample>() == 64);
 struct Made {
     round: u32,
     samples: [SampleId; MEETING_POINTS],
-    /// Its later lanes, which it holds, and the row's life and count of changes to them.
-    details: (u32, [u32; 2]),
+    /// Its later lanes, which it holds, and the row's count of changes to them then.
+    details: (u32, u32),
 }
 
 #[derive(Debug, Default)]
@@ -82,8 +82,7 @@ impl Baselines {
         }
         self.long.clear();
         self.entries.clear();
-        self.by_row
-            .resize(rows, Made { round: 0, samples: [NO_SAMPLE; MEETING_POINTS], details: (NONE, [0; 2]) });
+        self.by_row.resize(rows, Made { round: 0, samples: [NO_SAMPLE; MEETING_POINTS], details: (NONE, 0) });
         if self.round == u32::MAX {
             self.samples.iter_mut().for_each(|sample| sample.round = 0);
             self.by_row.iter_mut().for_each(|made| made.round = 0);
@@ -104,31 +103,27 @@ impl Baselines {
     /// Does nothing for [`NO_SAMPLE`].
     #[inline]
     pub(super) fn release(&mut self, sample: SampleId) {
-        if let Some(freed) = self.samples.release(sample) {
-            self.details.release(freed.details);
-        }
+        self.samples.release(sample);
     }
 
-    /// How many ticks ago `base` was sent, unless it is [`NO_SAMPLE`].
-    #[inline]
-    pub(super) fn age(&self, base: SampleId) -> Option<u64> {
-        self.samples.get(base).map(|base| self.tick.since(base.sent))
-    }
-
-    /// The encoding of `row` against `base`, which is a sample of that row or [`NO_SAMPLE`].
-    #[inline]
+    /// The encoding of `row` against `base`, which is a sample of that row or [`NO_SAMPLE`], and how many
+    /// ticks ago that sample was sent.
+    #[inline(always)]
     pub(super) fn encoding(
         &mut self,
         catalog: &Catalog,
         world: &Subscriber,
         row: u32,
         base: SampleId,
-    ) -> Encoding {
-        match self.samples.get(base) {
-            Some(sample) if sample.round == self.round => sample.encoding,
-            Some(_) => self.encode_delta(catalog, world, row, base),
-            None => self.entry(catalog, world, row),
+    ) -> (&Encoding, Option<u64>) {
+        if base == NO_SAMPLE {
+            return (self.entry(catalog, world, row), None);
         }
+        if self.samples[base].round != self.round {
+            self.encode_delta(catalog, world, row, base);
+        }
+        let base = &self.samples[base];
+        (&base.encoding, Some(self.tick.since(base.sent)))
     }
 
     /// Writes `encoding` after the few bits of `framing`, in one go if they fit.
@@ -144,7 +139,7 @@ impl Baselines {
         }
     }
 
-    fn encode_delta(&mut self, catalog: &Catalog, world: &Subscriber, row: u32, id: SampleId) -> Encoding {
+    fn encode_delta(&mut self, catalog: &Catalog, world: &Subscriber, row: u32, id: SampleId) {
         let (base, point) = (self.samples[id], world.table().hot[row as usize].point);
         let (as_of, present) = (world.row_as_of(row).min(self.tick), self.details_of(world, row));
         let details = (base.details != present).then(|| {
@@ -160,12 +155,11 @@ impl Baselines {
         put_delta(&mut self.scratch, &course, point, details, as_of, self.tick);
         let encoding = self.finish(row, Course { as_of, point, velocity: course.velocity_to(point, as_of) });
         (self.samples[id].round, self.samples[id].encoding) = (self.round, encoding);
-        encoding
     }
 
-    fn entry(&mut self, catalog: &Catalog, world: &Subscriber, row: u32) -> Encoding {
-        if let Some(entry) = self.entries.get(&row) {
-            return *entry;
+    fn entry(&mut self, catalog: &Catalog, world: &Subscriber, row: u32) -> &Encoding {
+        if self.entries.contains_key(&row) {
+            return &self.entries[&row];
         }
         let (replica, as_of) = (&world.table().rows[row], world.row_as_of(row).min(self.tick));
         let label =
@@ -177,8 +171,7 @@ impl Baselines {
             row,
             Course { as_of, point: world.table().hot[row as usize].point, velocity: Velocity::default() },
         );
-        self.entries.insert(row, entry);
-        entry
+        self.entries.entry(row).or_insert(entry)
     }
 
     /// The row's present later lanes.
@@ -186,10 +179,10 @@ impl Baselines {
     fn details_of(&mut self, world: &Subscriber, row: u32) -> u32 {
         let (hot, (details, stamp)) =
             (&world.table().hot[row as usize], &mut self.by_row[row as usize].details);
-        if *stamp != [hot.life, hot.details] {
+        if *stamp != hot.details {
             self.details.release(*details);
-            *details = self.details.insert(Lanes::from_slice(&world.table().rows[row].lanes));
-            *stamp = [hot.life, hot.details];
+            *details = self.details.insert(Lanes::from_slice(&world.table().rows[row].lanes)).0;
+            *stamp = hot.details;
         }
         *details
     }
@@ -224,15 +217,10 @@ impl Baselines {
             return id;
         }
         let (sent, lag, details) = (self.tick, self.tick.since(as_of) as u32, made.details.0);
-        let id = self.samples.insert(Sample {
-            sent,
-            lag,
-            point,
-            velocity,
-            details,
-            round: 0,
-            encoding: Encoding::default(),
-        });
+        let sample = Sample { sent, lag, point, velocity, details, round: 0, encoding: Encoding::default() };
+        let (id, replaced) = self.samples.insert(sample);
+        // A sample lets go of its later lanes only now, when its cache line has to be fetched anyway.
+        self.details.release(replaced.map_or(NONE, |replaced| replaced.details));
         self.details.hold(details);
         self.new.push(id);
         place.into_iter().for_each(|place| *place = id);

@@ -1,6 +1,6 @@
 //! Builds one client's packets for one tick, in three steps: find what is due, choose what fits, write it.
 
-use super::baselines::{Baselines, NO_SAMPLE};
+use super::baselines::{Baselines, Encoding, NO_SAMPLE};
 use super::bits::BitWriter;
 use super::interest::Interest;
 use super::packet::{Cursor, HEADER_BITS, MAX_FRAMING_BITS, Record, put_header};
@@ -60,13 +60,23 @@ pub struct Stats {
     pub samples: usize,
 }
 
+#[derive(Clone, Copy, Debug)]
+struct Chosen {
+    alias: u32,
+    record: Record,
+    /// Empty for a leave.
+    encoding: Encoding,
+}
+
 /// Turns a [`Subscriber`]'s table into snapshots for any number of [`Viewer`]s.
 #[derive(Debug)]
 pub struct Encoder {
     catalog: Arc<Catalog>,
     interest: Interest,
     baselines: Baselines,
+    /// The aliases that have something to send, and the records of those that fit.
     due: Vec<u32>,
+    chosen: Vec<Chosen>,
     out: BitWriter,
     oversize: BitWriter,
     stats: Stats,
@@ -75,8 +85,17 @@ pub struct Encoder {
 impl Encoder {
     /// An encoder with the interest radius and budget of the catalog's settings.
     pub fn new(catalog: Arc<Catalog>) -> Self {
-        let (baselines, due, out, oversize, stats) = Default::default();
-        Self { interest: Interest::new(catalog.settings()), catalog, baselines, due, out, oversize, stats }
+        let (baselines, due, chosen, out, oversize, stats) = Default::default();
+        Self {
+            interest: Interest::new(catalog.settings()),
+            catalog,
+            baselines,
+            due,
+            chosen,
+            out,
+            oversize,
+            stats,
+        }
     }
 
     /// What it has done so far.
@@ -122,10 +141,10 @@ impl Encoder {
         viewer.credit = (viewer.credit + allowance).min(allowance * BURST_TICKS);
         viewer.settle(&mut self.baselines);
         self.interest.refresh(world.table(), viewer, &mut self.baselines, &mut self.due);
-        if viewer.window_is_full() {
-            self.due.clear();
+        match viewer.window_is_full() {
+            true => self.chosen.clear(),
+            false => self.choose(world, viewer, room),
         }
-        self.choose(world, viewer, room);
         let mut bytes = 0;
         self.write(world, viewer, room, |route, packet| {
             bytes += packet.len() as u64;
@@ -145,59 +164,74 @@ impl Encoder {
         }
     }
 
-    /// How many of `due`, in its present order, start within the client's credit. On the way it drops the
-    /// records above `room` bits that cannot go by stream yet, so that they take no other's place.
-    fn fitting(&mut self, world: &Subscriber, viewer: &Viewer, room: usize) -> usize {
-        let (mut bits, mut streaming, mut index) = ((viewer.credit * 8.0) as i64, viewer.streaming.len(), 0);
-        while let Some(alias) = self.due.get(index).filter(|_| bits > 0) {
-            let slot = &viewer.slots[*alias as usize];
-            let len = match slot.state {
-                State::Visible => self.baselines.encoding(&self.catalog, world, slot.row, slot.base).len,
-                _ => 0,
-            };
-            if HEADER_BITS + len as usize > room {
+    /// Encodes `due`, in its present order, for as long as the client has credit. Returns whether that was
+    /// all of it.
+    fn fill(&mut self, world: &Subscriber, viewer: &Viewer, room: usize) -> bool {
+        let Self { catalog, baselines, due, chosen, .. } = self;
+        let (mut bits, mut streaming) = ((viewer.credit * 8.0) as i64, viewer.streaming.len());
+        chosen.clear();
+        for &alias in due.iter() {
+            if bits <= 0 {
+                return false;
+            }
+            let slot = &viewer.slots[alias as usize];
+            bits -= TYPICAL_FRAMING_BITS;
+            if slot.state == State::Leaving {
+                chosen.push(Chosen { alias, record: Record::Leave, encoding: Encoding::default() });
+                continue;
+            }
+            let (encoding, age) = baselines.encoding(catalog, world, slot.row, slot.base);
+            if HEADER_BITS + encoding.len as usize > room {
                 // The stream and the datagrams overtake each other, so an alias uses one at a time.
-                if slot.latest != NO_SAMPLE || streaming >= MAX_STREAMING {
-                    self.due.remove(index);
+                if slot.is_in_flight() || streaming >= MAX_STREAMING {
+                    bits += TYPICAL_FRAMING_BITS;
                     continue;
                 }
                 streaming += 1;
             }
-            bits -= TYPICAL_FRAMING_BITS + i64::from(len);
-            index += 1;
+            bits -= i64::from(encoding.len);
+            chosen.push(Chosen {
+                alias,
+                record: age.map_or(Record::Entry, Record::Delta),
+                encoding: *encoding,
+            });
         }
-        index
+        true
     }
 
-    /// Cuts `due` down to what the budget allows. What is left out keeps its priority and gains more, so
+    /// Chooses as much of `due` as the budget allows. What is left out keeps its priority and gains more, so
     /// nothing starves.
     fn choose(&mut self, world: &Subscriber, viewer: &mut Viewer, room: usize) {
         // A client that was short last tick probably is again: rank first, and encode only what is sent.
-        if !viewer.tight && self.fitting(world, viewer, room) == self.due.len() {
+        if viewer.priorities.is_empty() && self.fill(world, viewer, room) {
             return;
         }
         let table = world.table();
         let centre = viewer.focus.map_or([0; 3], |(_, point)| point);
         let rim = self.interest.radius.unwrap_or(self.catalog.grid().steps(DEFAULT_RIM_M)) as f32;
-        for alias in &self.due {
-            let slot = &mut viewer.slots[*alias as usize];
-            slot.priority += if slot.state == State::Leaving {
+        viewer.priorities.resize(viewer.slots.len(), 0.0);
+        for &alias in &self.due {
+            let slot = &viewer.slots[alias as usize];
+            viewer.priorities[alias as usize] += if slot.state == State::Leaving {
                 NEARNESS
             } else {
                 let distance = (distance_squared(table.hot[slot.row as usize].point, centre) as f32).sqrt();
                 let nearness = NEARNESS / (1.0 + (NEARNESS - 1.0) * (distance / rim).min(1.0));
                 let importance = self.catalog[table.rows[slot.row].kind].def().importance as f32;
-                importance * if viewer.own == Some(*alias) { NEARNESS * NEARNESS } else { nearness }
+                importance * if viewer.own == Some(alias) { NEARNESS * NEARNESS } else { nearness }
             };
         }
         // The bits of a positive float sort as it does.
-        self.due.sort_unstable_by_key(|alias| (!viewer.slots[*alias as usize].priority.to_bits(), *alias));
-        let fitting = self.fitting(world, viewer, room);
-        viewer.tight = fitting < self.due.len();
-        self.due.truncate(fitting);
-        self.due.sort_unstable();
+        self.due.sort_unstable_by_key(|alias| (!viewer.priorities[*alias as usize].to_bits(), *alias));
+        if self.fill(world, viewer, room) {
+            viewer.priorities.clear();
+        } else {
+            self.chosen.iter().for_each(|chosen| viewer.priorities[chosen.alias as usize] = 0.0);
+        }
+        self.chosen.sort_unstable_by_key(|chosen| chosen.alias);
     }
 
+    /// `room` is the bits of a datagram that records may fill.
     fn write(
         &mut self,
         world: &Subscriber,
@@ -205,7 +239,7 @@ impl Encoder {
         room: usize,
         mut send: impl FnMut(Route, &[u8]),
     ) {
-        let Self { catalog, baselines, due, out, oversize, stats, .. } = self;
+        let Self { baselines, chosen, out, oversize, stats, .. } = self;
         let tick = baselines.tick;
         let open = |viewer: &mut Viewer, out: &mut BitWriter| {
             viewer.sequence += 1;
@@ -213,39 +247,34 @@ impl Encoder {
             (Flight { sequence: viewer.sequence, tick, records: viewer.record_list() }, Cursor::default())
         };
         let (mut flight, mut cursor) = open(viewer, out);
-        for &alias in due.iter() {
-            let slot = &viewer.slots[alias as usize];
-            let encoding = (slot.state == State::Visible)
-                .then(|| baselines.encoding(catalog, world, slot.row, slot.base));
-            let len = encoding.map_or(0, |encoding| encoding.len as usize);
-            let streamed = HEADER_BITS + len > room;
-            if !streamed && out.len() + len > room {
+        stats.updates += chosen.len() as u64;
+        for &Chosen { alias, record, ref encoding } in chosen.iter() {
+            if out.len() + encoding.len as usize > room {
+                if HEADER_BITS + encoding.len as usize > room {
+                    let slot = &mut viewer.slots[alias as usize];
+                    slot.paid(false);
+                    slot.state = State::Streaming;
+                    baselines.hold(encoding.to);
+                    viewer.streaming.push_back((alias, encoding.to, world.table().rows[slot.row].id));
+                    put_header(oversize, 0, tick);
+                    baselines.write(Cursor::default().start(oversize, alias, record), encoding, oversize);
+                    send(Route::Stream, oversize.bytes());
+                    continue;
+                }
                 send(Route::Datagram, out.bytes());
                 viewer.launch(flight);
                 (flight, cursor) = open(viewer, out);
             }
-            let slot = &mut viewer.slots[alias as usize];
-            (slot.owed, slot.known, slot.priority) = (false, true, 0.0);
-            let Some(encoding) = encoding else {
-                cursor.start(out, alias, Record::Leave);
-                flight.records.push((alias, NO_SAMPLE));
-                continue;
-            };
-            let record = baselines.age(slot.base).map_or(Record::Entry, Record::Delta);
-            slot.version = world.table().hot[slot.row as usize].version;
-            baselines.hold(encoding.to);
-            stats.updates += 1;
-            if streamed {
-                slot.state = State::Streaming;
-                viewer.streaming.push_back((alias, encoding.to, world.table().rows[slot.row].id));
-                put_header(oversize, 0, tick);
-                baselines.write(Cursor::default().start(oversize, alias, record), &encoding, oversize);
-                send(Route::Stream, oversize.bytes());
+            let sample = if record == Record::Leave {
+                stats.updates -= 1;
+                NO_SAMPLE
             } else {
-                slot.latest = encoding.to;
-                flight.records.push((alias, encoding.to));
-                baselines.write(cursor.start(out, alias, record), &encoding, out);
-            }
+                baselines.hold(encoding.to);
+                encoding.to
+            };
+            viewer.slots[alias as usize].paid(sample != NO_SAMPLE);
+            flight.records.push((alias, sample));
+            baselines.write(cursor.start(out, alias, record), encoding, out);
         }
         send(Route::Datagram, out.bytes());
         viewer.launch(flight);

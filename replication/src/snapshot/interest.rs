@@ -3,6 +3,7 @@
 use super::baselines::Baselines;
 use super::viewer::{State, Viewer};
 use crate::Table;
+use crate::table::Member;
 use worldmesh_model::{Point, Settings, SpaceId, distance_squared};
 
 #[derive(Debug)]
@@ -48,7 +49,7 @@ impl Interest {
         let mut inside = self.review(table, viewer, baselines, (space, centre), due);
         let settled = due.len();
         if let (None, Some((row, hot))) = (viewer.own, own) {
-            viewer.own = viewer.enter(row, hot.life);
+            viewer.own = viewer.enter(row, &hot);
             due.extend(viewer.own);
         }
         // The avatar comes from its Autonomous row, so its public one is left out.
@@ -57,13 +58,14 @@ impl Interest {
             inside +=
                 usize::from(hot.space == space && distance_squared(hot.point, centre) <= self.enter_squared);
         }
-        // Counting is cheaper than matching, and on most ticks it shows that nothing is missing.
-        let mut present = 0;
+        // Counting is cheaper than matching, and on most ticks it shows that nothing is missing. It uses
+        // floats, which vectorise, and errs towards too many.
+        let (limit, mut present) = (self.enter_squared as f32 * 1.000_01, 0);
         table.buckets_near(space, centre, self.radius, |members| {
-            present += members
-                .iter()
-                .filter(|member| distance_squared(member.point, centre) <= self.enter_squared)
-                .count();
+            let square =
+                |member: &Member, axis: usize| (member.point[axis].wrapping_sub(centre[axis]) as f32).powi(2);
+            let near = |member| u32::from(square(member, 0) + square(member, 1) + square(member, 2) <= limit);
+            present += members.iter().map(near).sum::<u32>() as usize;
         });
         if present != inside {
             self.admit(table, viewer, public, (space, centre), due);
@@ -84,28 +86,35 @@ impl Interest {
         due: &mut Vec<u32>,
     ) -> usize {
         let (mut inside, mut count, mut leaving) = (0, 0, Vec::new());
-        let Self { enter_squared, leave_squared, linger_ticks, .. } = *self;
         due.resize(viewer.slots.len(), 0);
-        let (hot, due_slice, own) = (&table.hot[..], &mut due[..], viewer.own.unwrap_or(u32::MAX));
+        let (hot, due_slice, enter_squared) = (&table.hot[..], &mut due[..], self.enter_squared);
         for (slot, alias) in viewer.slots.iter_mut().zip(0..) {
-            let is_due = match slot.state {
-                State::Free => false,
-                State::Leaving => slot.owed,
-                State::Visible | State::Streaming => {
-                    let hot = &hot[slot.row as usize];
-                    let alive = (hot.life == slot.life) & (hot.space == space);
-                    let distance = distance_squared(hot.point, centre);
-                    inside += usize::from(alive & (distance <= enter_squared) & (alias != own));
-                    let (visible, beyond) = (slot.state == State::Visible, distance > leave_squared);
-                    let leaves = visible & (!alive | (beyond & (slot.outside >= linger_ticks)));
-                    slot.outside = if beyond { slot.outside.saturating_add(1) } else { 0 };
-                    if leaves {
-                        leaving.push(alias);
-                        slot.known
-                    } else {
-                        visible & (slot.owed | (slot.version != hot.version))
-                    }
-                }
+            if slot.state == State::Free {
+                continue;
+            }
+            let hot = &hot[slot.row as usize];
+            let alive = hot.life == slot.life && hot.space == space;
+            let distance = distance_squared(hot.point, centre);
+            let changed = std::mem::replace(&mut slot.version, hot.version) != hot.version;
+            let is_due = if slot.state == State::Visible && alive && distance <= enter_squared {
+                (slot.outside, slot.owed) = (0, slot.owed | changed);
+                inside += 1;
+                slot.owed
+            } else if slot.state == State::Leaving {
+                slot.owed
+            } else if slot.state == State::Streaming {
+                // However long the stream takes, a row that has gone must never look alive again.
+                slot.life = if hot.life == slot.life { slot.life } else { hot.life.wrapping_sub(1) };
+                slot.owed |= changed;
+                inside += usize::from(alive && distance <= enter_squared);
+                false
+            } else if !alive || distance > self.leave_squared && slot.outside >= self.linger_ticks {
+                leaving.push(alias);
+                slot.is_known()
+            } else {
+                slot.outside = if distance > self.leave_squared { slot.outside + 1 } else { 0 };
+                slot.owed |= changed;
+                slot.owed
             };
             // Whether an entity changed is a coin toss to the branch predictor.
             due_slice[count] = alias;
@@ -113,7 +122,9 @@ impl Interest {
         }
         due.truncate(count);
         leaving.into_iter().for_each(|alias| viewer.leave(alias, baselines));
-        inside
+        // The avatar's own row is at the centre for as long as it lives.
+        let own = viewer.own.map(|own| &viewer.slots[own as usize]);
+        inside - usize::from(own.is_some_and(|own| hot[own.row as usize].life == own.life))
     }
 
     /// Gives an alias to each row within the radius that has none, but for `skipped`.
@@ -146,7 +157,7 @@ impl Interest {
                     // A new alias could come and go before a record on the stream, which would then be news.
                     && viewer.streaming.iter().all(|(.., id)| *id != table.rows[member.row].id)
                 {
-                    due.extend(viewer.enter(member.row, table.hot[member.row as usize].life));
+                    due.extend(viewer.enter(member.row, &table.hot[member.row as usize]));
                 }
             }
         });

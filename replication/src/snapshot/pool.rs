@@ -24,16 +24,16 @@ impl<T> Pool<T> {
         self.items.len() - self.free.len()
     }
 
-    /// Stores `item`, held once.
+    /// Stores `item`, held once. Gives its id, and the released item whose place it takes.
     #[inline]
-    pub(super) fn insert(&mut self, item: T) -> u32 {
+    pub(super) fn insert(&mut self, item: T) -> (u32, Option<T>) {
         let Some(id) = self.free.pop() else {
             self.items.push(item);
             self.holders.push(1);
-            return self.items.len() as u32 - 1;
+            return (self.items.len() as u32 - 1, None);
         };
-        (self.items[id as usize], self.holders[id as usize]) = (item, 1);
-        id
+        self.holders[id as usize] = 1;
+        (id, Some(std::mem::replace(&mut self.items[id as usize], item)))
     }
 
     #[inline]
@@ -51,15 +51,14 @@ impl<T> Pool<T> {
         self.holders[id as usize] += 1;
     }
 
-    /// Gives the item if that was its last holder.
     #[inline]
-    pub(super) fn release(&mut self, id: u32) -> Option<&T> {
-        let holders = self.holders.get_mut(id as usize)?;
-        *holders -= 1;
-        (*holders == 0).then(|| {
-            self.free.push(id);
-            &self.items[id as usize]
-        })
+    pub(super) fn release(&mut self, id: u32) {
+        if let Some(holders) = self.holders.get_mut(id as usize) {
+            *holders -= 1;
+            if *holders == 0 {
+                self.free.push(id);
+            }
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::baselines::{Baselines, NO_SAMPLE, SampleId};
 use super::{Ack, MAX_VIEW, WINDOW};
+use crate::table::Hot;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use worldmesh_model::{EntityId, Point, SpaceId, Tick};
@@ -16,25 +17,41 @@ pub(super) enum State {
     Leaving,
 }
 
-/// One alias.
+/// One alias. Every slot of every client is read in every tick, so it is kept to 16 bytes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Slot {
     pub(super) row: u32,
-    pub(super) life: u32,
-    /// The version that was last sent.
-    pub(super) version: u32,
     /// The newest sample that the client acknowledged.
     pub(super) base: SampleId,
-    /// The newest sample in a datagram that is still in flight.
-    pub(super) latest: SampleId,
-    pub(super) priority: f32,
+    pub(super) life: u16,
+    /// The row's version at the last tick.
+    pub(super) version: u16,
     pub(super) state: State,
-    /// Due whatever its version: it is new, or its last record was lost.
+    /// It is new, has changed since it was last sent, or its last record was lost.
     pub(super) owed: bool,
-    /// Whether the client may have heard of it.
-    pub(super) known: bool,
+    /// 0 until it is first sent. Then 1, plus the number of its samples in datagrams in flight.
+    sent: u8,
     /// For how many ticks it has been beyond the margin.
     pub(super) outside: u8,
+}
+
+const _: () = assert!(size_of::<Slot>() == 16 && WINDOW < u8::MAX as usize);
+
+impl Slot {
+    /// Whether the client may have heard of it.
+    pub(super) fn is_known(&self) -> bool {
+        self.sent > 0
+    }
+
+    pub(super) fn is_in_flight(&self) -> bool {
+        self.sent > 1
+    }
+
+    /// What it owed was sent, with or without a sample in a datagram.
+    #[inline]
+    pub(super) fn paid(&mut self, in_flight: bool) {
+        (self.owed, self.sent) = (false, self.sent.max(1) + u8::from(in_flight));
+    }
 }
 
 /// A datagram with records, not yet acknowledged or lost.
@@ -71,15 +88,15 @@ pub struct Viewer {
     spare: Vec<Vec<(u32, SampleId)>>,
     /// Bytes that it may be sent. Negative after a record larger than its budget.
     pub(super) credit: f64,
-    /// Whether the last tick had more to send than fitted.
-    pub(super) tight: bool,
+    /// By alias, what each has gained by waiting. Empty unless the last tick had more to send than fitted.
+    pub(super) priorities: Vec<f32>,
 }
 
 impl Viewer {
     /// A client that sees from `avatar` and holds nothing yet.
     pub fn new(avatar: EntityId) -> Self {
         let (own, focus, slots, free, flights, streaming, spare) = Default::default();
-        let (sequence, acknowledged, ticks_in_flight, streamed, credit, tight) = Default::default();
+        let (sequence, acknowledged, ticks_in_flight, streamed, credit, priorities) = Default::default();
         Self {
             avatar,
             own,
@@ -94,23 +111,20 @@ impl Viewer {
             streamed,
             spare,
             credit,
-            tight,
+            priorities,
         }
     }
 
     /// Gives `row` an alias, unless the view is full.
-    pub(super) fn enter(&mut self, row: u32, life: u32) -> Option<u32> {
-        let (base, latest, state) = (NO_SAMPLE, NO_SAMPLE, State::Visible);
+    pub(super) fn enter(&mut self, row: u32, &Hot { life, version, .. }: &Hot) -> Option<u32> {
         let slot = Slot {
             row,
+            base: NO_SAMPLE,
             life,
-            version: 0,
-            base,
-            latest,
-            priority: 0.0,
-            state,
+            version,
+            state: State::Visible,
             owed: true,
-            known: false,
+            sent: 0,
             outside: 0,
         };
         if let Some(Reverse(alias)) = self.free.pop() {
@@ -128,7 +142,7 @@ impl Viewer {
         let slot = &mut self.slots[alias as usize];
         (slot.state, slot.owed) = (State::Leaving, true);
         self.own = self.own.filter(|own| *own != alias);
-        if !slot.known {
+        if !slot.is_known() {
             self.vacate(alias, baselines);
         }
     }
@@ -187,10 +201,8 @@ impl Viewer {
                     NO_SAMPLE if received => self.vacate(alias, baselines),
                     NO_SAMPLE => slot.owed = true,
                     _ => {
-                        if slot.latest == sample {
-                            slot.latest = NO_SAMPLE;
-                            slot.owed |= !received && slot.state == State::Visible;
-                        }
+                        slot.sent -= 1;
+                        slot.owed |= !received && !slot.is_in_flight() && slot.state == State::Visible;
                         baselines.release(if received {
                             std::mem::replace(&mut slot.base, sample)
                         } else {
