@@ -12,6 +12,8 @@ use worldmesh_model::{EntityId, Role, Schema, Tick, Time};
 
 /// How many ticks a bot makes up for after its own thread was held up.
 const CATCH_UP_TICKS: u32 = 4;
+/// Longer stalls are logged, to show when they happen.
+const NOTABLE_STALL: Duration = Duration::from_millis(80);
 
 /// Checks each change to the view, and shows it to the behaviour.
 struct Watcher {
@@ -154,6 +156,10 @@ impl Bot {
         }
         for sent in self.sent.drain(..self.sent.len() - self.client.unapplied_inputs()) {
             self.latency_us += (now - sent).as_micros() as u64;
+            if now - self.progressed.max(sent) > NOTABLE_STALL {
+                let (stall, tick) = (now - self.progressed.max(sent), self.client.tick());
+                tracing::debug!(?stall, %tick, applied = self.client.applied_inputs(), "a bot's inputs stalled");
+            }
             self.progressed = now;
         }
         let tick = Duration::from_secs(1) / self.client.settings().tick_rate;
