@@ -5,6 +5,7 @@ use bytes::{Buf, BytesMut};
 use quinn::crypto::rustls::QuicClientConfig;
 use quinn::{ConnectionError, Endpoint, RecvStream, SendStream, TransportConfig};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::ring::kx_group;
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, SignatureScheme};
@@ -61,7 +62,9 @@ impl Connection {
     /// is encrypted, but anyone on the path could stand in for the gateway.
     pub async fn insecure(gateway: SocketAddr) -> Result<Self, Error> {
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
-        let provider = rustls::crypto::ring::default_provider();
+        let mut provider = rustls::crypto::ring::default_provider();
+        // The default puts P-384 first, at several times the cost.
+        provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1];
         let verifier = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
         let tls = rustls::ClientConfig::builder_with_provider(provider.into())
             .with_protocol_versions(&[&rustls::version::TLS13]);

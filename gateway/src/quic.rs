@@ -6,6 +6,7 @@ use bytes::Bytes;
 use dashmap::DashMap;
 use quinn::crypto::rustls::QuicServerConfig;
 use quinn::{Connection, Endpoint, EndpointConfig, ServerConfig, TransportConfig, VarInt};
+use rustls::crypto::ring::kx_group;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use std::net::{ToSocketAddrs, UdpSocket};
 use std::sync::Arc;
@@ -38,14 +39,18 @@ pub fn bind(address: &str) -> anyhow::Result<Endpoint> {
     let buffers = socket2::SockRef::from(&socket);
     _ = (buffers.set_recv_buffer_size(SOCKET_BUFFER), buffers.set_send_buffer_size(SOCKET_BUFFER));
 
-    let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
-    let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
+    // rcgen's default curve, P-384, makes each handshake cost several milliseconds.
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    let certificate = rcgen::CertificateParams::new(["localhost".to_owned()])?.self_signed(&key)?;
+    let key = PrivatePkcs8KeyDer::from(key.serialize_der());
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
-    let provider = rustls::crypto::ring::default_provider();
+    let mut provider = rustls::crypto::ring::default_provider();
+    // The default puts P-384 first, at several times the cost.
+    provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1];
     let mut tls = rustls::ServerConfig::builder_with_provider(provider.into())
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .with_no_client_auth()
-        .with_single_cert(vec![identity.cert.der().clone()], key.into())?;
+        .with_single_cert(vec![certificate.der().clone()], key.into())?;
     tls.alpn_protocols = vec![ALPN.to_vec()];
 
     let mut transport = TransportConfig::default();
