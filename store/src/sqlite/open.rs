@@ -40,6 +40,9 @@ pub(super) fn open(path: &Path) -> Result<Connection, Failure> {
         // SQLite would take a file of one byte for an empty one, and overwrite it.
         Ok(found) if found.len() == 1 => return refuse(path, NOT_SQLITE),
         Ok(_) => {}
+        Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => {
+            return refuse(path, "has a file where a folder should be; choose another path");
+        }
         Err(_) => file.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(unreachable)?,
     }
     let mut log = file.clone().into_os_string();

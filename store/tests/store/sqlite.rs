@@ -213,5 +213,6 @@ fn a_folder_that_cannot_be_created_is_reported() {
     let (_folder, path) = scratch();
     fs::write(&path, "in the way").unwrap();
     let error = SqliteStore::open(path.join("inner.db")).unwrap_err();
-    assert!(matches!(&error, StoreError::Unavailable(why) if why.contains("inner.db")), "{error}");
+    let cause = "inner.db has a file where a folder should be; choose another path";
+    assert!(matches!(&error, StoreError::Refused(message) if message.ends_with(cause)), "{error}");
 }
