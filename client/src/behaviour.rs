@@ -1,6 +1,6 @@
 //! How a game tells worldmesh's bots to play it.
 
-use crate::{Change, Client, InputError};
+use crate::{Change, Client, Heard, InputError};
 
 /// The mind of one bot. It runs the same over real sockets and in the simulator.
 pub trait Behaviour: Send {
@@ -12,6 +12,17 @@ pub trait Behaviour: Send {
     fn observe(&mut self, change: Change<'_>) -> Result<(), String> {
         let _ = change;
         Ok(())
+    }
+
+    /// Called for each event from the avatar. An error counts as a violation.
+    fn hear(&mut self, event: &Heard) -> Result<(), String> {
+        let _ = event;
+        Ok(())
+    }
+
+    /// How many trades the server has confirmed to it, for the bots' report.
+    fn trades(&self) -> u64 {
+        0
     }
 }
 

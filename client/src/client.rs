@@ -1,15 +1,18 @@
-//! One session as a state machine: what arrives goes to `handle_*`, and `poll_*` says what to send.
+//! One player as a state machine: what arrives goes to `handle_*`, and `poll_*` says what to send.
 //!
 //! It needs no clock. It sends when it has a new input, and otherwise answers each tick's snapshot. Every
 //! datagram repeats the inputs that have not been seen applied.
 
-use crate::{Change, Error, InputError, Seen};
+use crate::events::Inbox;
+use crate::{Change, Error, Heard, InputError, Seen};
 use bytes::Bytes;
 use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{
-    Catalog, EntityId, Input, Role, Schema, SessionNumber, Settings, Tick, to_words, trailer_of,
+    Catalog, Command, EntityId, Field, Input, Role, Rpc, Schema, SessionNumber, Settings, Tick, to_words,
+    trailer_of,
 };
 use worldmesh_replication::snapshot::{Decoder, HEADER_BYTES, Route};
 use worldmesh_replication::wire::{Frame, Hello, MAX_INPUTS, PROTOCOL, Upstream};
@@ -40,7 +43,11 @@ pub struct Traffic {
 /// A player's session, and its view of the world.
 pub struct Client {
     catalog: Arc<Catalog>,
+    hello: Hello,
+    /// Whether the present connection has had its welcome. Until then `session` is that of an earlier one.
+    welcomed: bool,
     session: Option<Session>,
+    events: Inbox,
     frames: VecDeque<Bytes>,
     applied: u32,
     /// The inputs after `applied`.
@@ -53,10 +60,35 @@ pub struct Client {
 impl Client {
     /// A client of the game with this schema, which logs in as the guest `account`.
     pub fn new(schema: Schema, account: &str) -> Result<Self, Error> {
-        let hello = Frame::Hello(Hello { protocol: PROTOCOL, account: account.to_owned() }).encode();
-        let (session, applied, unapplied, datagram_due, input_since_snapshot, traffic) = Default::default();
-        let (catalog, frames) = (Arc::new(Catalog::new(schema)?), [hello].into());
-        Ok(Self { catalog, session, frames, applied, unapplied, datagram_due, input_since_snapshot, traffic })
+        // 53 bits, which JSON carries exactly.
+        let token = RandomState::new().hash_one(account) >> 11;
+        let hello =
+            Hello { protocol: PROTOCOL, account: account.to_owned(), token, attempt: 0, resume: false };
+        Ok(Self {
+            catalog: Arc::new(Catalog::new(schema)?),
+            frames: [Frame::Hello(hello.clone()).encode()].into(),
+            hello,
+            welcomed: false,
+            session: None,
+            events: Inbox::default(),
+            applied: 0,
+            unapplied: VecDeque::new(),
+            datagram_due: false,
+            input_since_snapshot: false,
+            traffic: Traffic::default(),
+        })
+    }
+
+    /// Starts again on a new connection, to any gateway. Inputs, RPCs and events carry on where they were. The
+    /// view holds still until the welcome, when everything in it leaves and the present enters.
+    pub fn resume(&mut self) {
+        (self.hello.attempt, self.hello.resume) = (self.hello.attempt + 1, self.session.is_some());
+        (self.frames, self.welcomed) = ([Frame::Hello(self.hello.clone()).encode()].into(), false);
+    }
+
+    /// Whether the gateway has logged it in on the present connection.
+    pub fn is_welcomed(&self) -> bool {
+        self.welcomed
     }
 
     /// The constants of the world.
@@ -94,17 +126,31 @@ impl Client {
     /// Queues an input, which the avatar will apply once, in order. Returns it as the server will see it,
     /// quantised, which is what prediction must use.
     pub fn send_input<I: Input>(&mut self, input: &I) -> Result<I, InputError> {
+        self.send(Command::Input(I::ID), input)
+    }
+
+    /// Queues an RPC, which the avatar will handle once, in order with the inputs. It is counted as one.
+    pub fn call<R: Rpc>(&mut self, rpc: &R) -> Result<(), InputError> {
+        self.send(Command::Rpc(R::ID), rpc).map(drop)
+    }
+
+    fn send<T: Field>(&mut self, command: Command, value: &T) -> Result<T, InputError> {
         if self.unapplied.len() >= MAX_UNAPPLIED {
             return Err(InputError::Backlog);
         }
-        let packed = self.catalog.write_input(I::ID, &to_words(input))?;
-        let (_, words) = self.catalog.read_input(&packed).expect("a checked input is valid once quantised");
+        let packed = self.catalog.write_command(command, &to_words(value))?;
+        let (_, words) = self.catalog.read_command(&packed).expect("a checked input is valid once quantised");
         self.unapplied.push_back(packed.into());
         (self.datagram_due, self.input_since_snapshot) = (true, true);
-        Ok(I::read(&words))
+        Ok(T::read(&words))
     }
 
-    /// How many of this session's inputs are reflected in [`Self::avatar`].
+    /// The next event from the avatar.
+    pub fn poll_event(&mut self) -> Option<Heard> {
+        self.events.waiting.pop_front()
+    }
+
+    /// How many of its inputs it has seen applied. A crash can undo the last of them.
     pub fn applied_inputs(&self) -> u32 {
         self.applied
     }
@@ -115,18 +161,25 @@ impl Client {
     }
 
     /// Takes a frame from the stream, and reports what it changed.
-    pub fn handle_frame(&mut self, frame: &Bytes, report: impl FnMut(Change<'_>)) -> Result<(), Error> {
-        match (Frame::decode(frame)?, &self.session) {
-            (Frame::Welcome(welcome), None) => {
+    pub fn handle_frame(&mut self, frame: &Bytes, mut report: impl FnMut(Change<'_>)) -> Result<(), Error> {
+        match (Frame::decode(frame)?, self.welcomed) {
+            (Frame::Welcome(welcome), false) => {
                 if let Some(difference) = self.catalog.schema().difference(&welcome.schema) {
                     return Err(Error::Mismatch(difference));
                 }
+                self.entities().for_each(|seen| report(Change::Left(seen.id(), welcome.tick)));
+                self.welcomed = true;
                 let view = Decoder::new(self.catalog.clone(), welcome.tick);
                 self.session = Some(Session { avatar: welcome.avatar, number: welcome.session, view });
                 self.frames.push_back(Frame::Loaded.encode());
                 Ok(())
             }
-            (Frame::Oversize(packet), Some(_)) => self.snapshot(Route::Stream, &packet, report),
+            (Frame::Oversize(packet), true) => self.snapshot(Route::Stream, &packet, report),
+            (Frame::Events(events), true) => {
+                let heard = self.events.receive(&self.catalog, &events)?;
+                self.frames.push_back(Frame::Heard(heard).encode());
+                Ok(())
+            }
             _ => Err(Malformed("a frame is out of turn").into()),
         }
     }
@@ -137,7 +190,7 @@ impl Client {
     }
 
     fn snapshot(&mut self, route: Route, packet: &[u8], report: impl FnMut(Change<'_>)) -> Result<(), Error> {
-        let Some(Session { view, .. }) = &mut self.session else {
+        let (Some(Session { view, .. }), true) = (&mut self.session, self.welcomed) else {
             return Err(Malformed("a snapshot is out of turn").into());
         };
         let before = view.tick();
@@ -165,7 +218,7 @@ impl Client {
 
     /// The next datagram.
     pub fn poll_datagram(&mut self) -> Option<Bytes> {
-        let session = self.session.as_ref().filter(|_| self.datagram_due)?;
+        let session = self.session.as_ref().filter(|_| self.datagram_due && self.welcomed)?;
         self.datagram_due = false;
         let mut bytes = 0;
         let fits = |input: &&Bytes| {

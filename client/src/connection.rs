@@ -2,26 +2,25 @@
 
 use crate::{Change, Client, Close, Error};
 use bytes::{Buf, BytesMut};
-use quinn::crypto::rustls::QuicClientConfig;
-use quinn::{ConnectionError, Endpoint, RecvStream, SendStream, TransportConfig};
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::ring::kx_group;
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{DigitallySignedStruct, SignatureScheme};
+use quinn::{ConnectionError, Endpoint, RecvStream, SendStream};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_stream::StreamExt;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
-use worldmesh_replication::wire::{ALPN, MAX_GATEWAY_FRAME};
+use worldmesh_replication::wire::MAX_GATEWAY_FRAME;
 
-const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Newer datagrams repeat what older ones said, so few are worth queueing.
-const DATAGRAM_BUFFER: usize = 8 << 10;
+/// A gateway sends something every tick, so one that has been silent for this long, and two round trips, is
+/// taken to be gone.
+pub const SILENCE: Duration = Duration::from_secs(2);
+/// How long each gateway gets to answer, in each round of trying them all.
+const PATIENCE_S: [u64; 4] = [1, 2, 4, 8];
 
-/// A QUIC connection to a gateway.
+/// A QUIC connection to one of some gateways.
 pub struct Connection {
+    gateways: Vec<SocketAddr>,
+    /// When it last began to wait with nothing received since.
+    waiting_since: Option<Instant>,
     endpoint: Endpoint,
     connection: quinn::Connection,
     writer: SendStream,
@@ -41,7 +40,7 @@ pub fn local_address_for(gateway: SocketAddr) -> SocketAddr {
     SocketAddr::new(local, 0)
 }
 
-fn transport(error: impl std::fmt::Display) -> Error {
+pub(crate) fn transport(error: impl std::fmt::Display) -> Error {
     Error::Transport(error.to_string())
 }
 
@@ -58,39 +57,43 @@ impl From<ConnectionError> for Error {
 }
 
 impl Connection {
-    /// Connects without checking who the gateway is, as its self-signed certificate requires. The traffic
-    /// is encrypted, but anyone on the path could stand in for the gateway.
-    pub async fn insecure(gateway: SocketAddr) -> Result<Self, Error> {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
-        let mut provider = rustls::crypto::ring::default_provider();
-        // The default puts P-384 first, at several times the cost.
-        provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1];
-        let verifier = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
-        let tls = rustls::ClientConfig::builder_with_provider(provider.into())
-            .with_protocol_versions(&[&rustls::version::TLS13]);
-        let mut tls = tls
-            .map_err(transport)?
-            .dangerous()
-            .with_custom_certificate_verifier(verifier)
-            .with_no_client_auth();
-        tls.alpn_protocols = vec![ALPN.to_vec()];
-        let mut limits = TransportConfig::default();
-        limits
-            .max_concurrent_bidi_streams(0u8.into())
-            .max_concurrent_uni_streams(0u8.into())
-            .datagram_send_buffer_size(DATAGRAM_BUFFER)
-            // The default of 333 ms makes each lost handshake packet cost a second or more.
-            .initial_rtt(Duration::from_millis(100))
-            .max_idle_timeout(IDLE_TIMEOUT.try_into().ok());
-        let mut config =
-            quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).map_err(transport)?));
-        config.transport_config(limits.into());
+    /// Connects to the first of `gateways` that answers, trying each for 15 s in all.
+    ///
+    /// It does not check who the gateway is, as its self-signed certificate requires. The traffic is encrypted,
+    /// but anyone on the path could stand in for the gateway.
+    pub async fn insecure(gateways: &[SocketAddr]) -> Result<Self, Error> {
+        let (mut gateways, mut failure) = (gateways.to_vec(), transport("no gateway was named"));
+        for patience in PATIENCE_S.map(Duration::from_secs) {
+            for _ in 0..gateways.len() {
+                match timeout(patience, Self::open(&gateways)).await {
+                    Ok(Ok(connection)) => return Ok(connection),
+                    Ok(Err(error)) => failure = error,
+                    Err(_) => failure = ConnectionError::TimedOut.into(),
+                }
+                gateways.rotate_left(1);
+            }
+        }
+        Err(failure)
+    }
 
-        let endpoint = Endpoint::client(local_address_for(gateway)).map_err(transport)?;
-        let connection = endpoint.connect_with(config, gateway, "localhost").map_err(transport)?.await?;
+    async fn open(gateways: &[SocketAddr]) -> Result<Self, Error> {
+        let endpoint = Endpoint::client(local_address_for(gateways[0])).map_err(transport)?;
+        let connecting = endpoint.connect_with(crate::tls::insecure()?, gateways[0], "localhost");
+        let connection = connecting.map_err(transport)?.await?;
         let (writer, reader) = connection.open_bi().await?;
         let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_GATEWAY_FRAME).new_read(reader);
-        Ok(Self { endpoint, connection, writer, unwritten: BytesMut::new(), frames })
+        let (gateways, unwritten) = (gateways.to_vec(), BytesMut::new());
+        Ok(Self { gateways, waiting_since: None, endpoint, connection, writer, unwritten, frames })
+    }
+
+    /// After an error that [is passing](Error::is_passing), connects again, starting with the next gateway, and
+    /// has `client` [resume](Client::resume) there. If it fails or is cancelled, it can be called again.
+    pub async fn resume(&mut self, client: &mut Client) -> Result<(), Error> {
+        self.connection.close((Close::Dropped as u32).into(), &[]);
+        self.gateways.rotate_left(1);
+        *self = Self::insecure(&self.gateways).await?;
+        client.resume();
+        Ok(())
     }
 
     /// Sends what `client` has to send, then waits for one frame or datagram and hands it over.
@@ -112,14 +115,19 @@ impl Connection {
             // One that cannot be sent is lost like any other.
             _ = self.connection.send_datagram(datagram);
         }
-        tokio::select! {
+        let give_up_at =
+            *self.waiting_since.get_or_insert_with(Instant::now) + SILENCE + 2 * self.connection.rtt();
+        let exchanged = tokio::select! {
             datagram = self.connection.read_datagram() => client.handle_datagram(&datagram?, report),
             frame = self.frames.next() => match frame {
                 Some(Ok(frame)) => client.handle_frame(&frame.freeze(), report),
                 Some(Err(error)) => Err(self.failure(error)),
                 None => Err(self.failure("the gateway ended its stream")),
             },
-        }
+            () = silence(give_up_at), if client.is_welcomed() => Err(transport("the gateway fell silent")),
+        };
+        self.waiting_since = None;
+        exchanged
     }
 
     /// Why the connection closed, if it did, which says more than a stream's error.
@@ -130,46 +138,15 @@ impl Connection {
     /// Logs out, and waits briefly for the gateway to be told.
     pub async fn close(self) {
         self.connection.close((Close::Left as u32).into(), &[]);
-        _ = tokio::time::timeout(Duration::from_millis(250), self.endpoint.wait_idle()).await;
+        _ = timeout(Duration::from_millis(250), self.endpoint.wait_idle()).await;
     }
 }
 
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-type Signed = Result<HandshakeSignatureValid, rustls::Error>;
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        by: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Signed {
-        verify_tls12_signature(message, by, signed, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        by: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Signed {
-        verify_tls13_signature(message, by, signed, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+/// Waits until `deadline`, and then a moment more, in which a process that was itself held up can read what
+/// has come meanwhile.
+async fn silence(deadline: Instant) {
+    sleep_until(deadline).await;
+    if deadline.elapsed() > SILENCE / 10 {
+        tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

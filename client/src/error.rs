@@ -25,6 +25,13 @@ pub enum Error {
     Protocol(#[from] Malformed),
 }
 
+impl Error {
+    /// Whether [`Client::resume`](crate::Client::resume) on a new connection can work.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Transport(_)) || matches!(self, Self::Closed(reason) if reason.is_passing())
+    }
+}
+
 /// Why an input was not taken.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

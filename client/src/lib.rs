@@ -10,13 +10,17 @@
 //!
 //! # async fn play() -> Result<(), Box<dyn std::error::Error>> {
 //! let mut client = Client::new(Schema::of(declare), "ada")?;
-//! let mut connection = Connection::insecure("127.0.0.1:7777".parse()?).await?;
+//! let mut connection = Connection::insecure(&["127.0.0.1:7777".parse()?]).await?;
 //! loop {
-//!     connection.exchange(&mut client, |change| {
+//!     let exchanged = connection.exchange(&mut client, |change| {
 //!         if let Change::Entered(entity) = change {
 //!             println!("{} is at {}", entity.id(), entity.position());
 //!         }
-//!     }).await?;
+//!     }).await;
+//!     match exchanged {
+//!         Err(error) if error.is_passing() => connection.resume(&mut client).await?,
+//!         exchanged => exchanged?,
+//!     }
 //!     if client.avatar().is_some() && client.unapplied_inputs() == 0 {
 //!         client.send_input(&Jump)?;
 //!     }
@@ -28,10 +32,13 @@ mod behaviour;
 mod client;
 mod connection;
 mod error;
+mod events;
+mod tls;
 
 pub use behaviour::Behaviour;
 pub use client::{Client, Traffic};
-pub use connection::{Connection, local_address_for};
+pub use connection::{Connection, SILENCE, local_address_for};
 pub use error::{Error, InputError};
+pub use events::Heard;
 pub use worldmesh_replication::snapshot::{Change, Seen};
 pub use worldmesh_replication::wire::Close;

@@ -17,8 +17,8 @@ const GOODBYE: Duration = Duration::from_millis(200);
 
 /// What [`serve`] needs.
 pub struct GatewayServer {
-    /// The orchestrator.
-    pub orchestrator: tonic::transport::Endpoint,
+    /// The orchestrator, and any standbys.
+    pub orchestrators: Vec<tonic::transport::Endpoint>,
     /// Where clients connect, from [`bind`](crate::bind).
     pub endpoint: quinn::Endpoint,
     /// Where to serve gRPC health and reflection.
@@ -41,9 +41,9 @@ pub async fn serve(server: GatewayServer, stop: CancellationToken) -> anyhow::Re
 }
 
 async fn drive(server: GatewayServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let GatewayServer { orchestrator, endpoint, listener, pacing, follow_links, readiness } = server;
+    let GatewayServer { orchestrators, endpoint, listener, pacing, follow_links, readiness } = server;
     let _grpc = service::serve_grpc(listener, Routes::default(), &[], &readiness)?;
-    let (mut orchestrator, mut zones) = (OrchestratorLink::join(orchestrator), Links::default());
+    let (mut orchestrator, mut zones) = (OrchestratorLink::join(orchestrators), Links::default());
     let (clients, mut events) = Clients::new();
     let _accepting = AbortOnDropHandle::new(tokio::spawn(clients.clone().accept(endpoint)));
 
@@ -53,6 +53,7 @@ async fn drive(server: GatewayServer, stop: CancellationToken) -> anyhow::Result
         while let Some(output) = gateway.poll_output() {
             match output {
                 Output::Orchestrator(frame) => orchestrator.send((), frame),
+                Output::ResetOrchestrator => orchestrator.reset(()),
                 Output::Dial { world, zone, address } => {
                     let names = (0, service::zone_call_key(world, zone.0));
                     service::dial_zone(&mut zones, zone, &address, names, |mut client, call| async move {

@@ -117,10 +117,12 @@ impl Clients {
             }
         };
         tokio::select! { () = datagrams => {}, _ = self.stream(key, &connection, outgoing) => {} }
+        let left = matches!(connection.close_reason(), Some(quinn::ConnectionError::ApplicationClosed(close))
+            if Close::from_code(close.error_code.into()) == Some(Close::Left));
         // If the connection is still open, its stream ended or broke its bounds.
         self.close(key, Close::Protocol);
         self.open.remove(&key);
-        _ = self.events.send((key, ClientEvent::Gone)).await;
+        _ = self.events.send((key, if left { ClientEvent::Left } else { ClientEvent::Gone })).await;
     }
 
     async fn stream(

@@ -7,11 +7,14 @@ use hdrhistogram::Histogram;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::time::Duration;
-use worldmesh_client::{Behaviour, Change, Client, Error, InputError};
+use worldmesh_client::{Behaviour, Change, Client, Close, Error, InputError};
 use worldmesh_model::{EntityId, Role, Schema, Tick, Time};
 
 /// How many ticks a bot makes up for after its own thread was held up.
 const CATCH_UP_TICKS: u32 = 4;
+/// It stops acting while its oldest input is this many ticks later than its quickest ever was. A zone takes one
+/// input a tick, so a backlog from a long stall would otherwise stay as latency for ever.
+const MAX_BACKLOG_TICKS: u32 = 12;
 /// Longer stalls are logged, to show when they happen.
 const NOTABLE_STALL: Duration = Duration::from_millis(80);
 
@@ -34,7 +37,7 @@ impl Watcher {
                     before if before.is_some() == entered => {
                         Some(format!("{id:?} entered twice, or changed while absent"))
                     }
-                    Some(before) if seen.tick() < before => {
+                    Some(before) if seen.tick() < before && !seen.is_discontinuous() => {
                         Some(format!("{id:?} went back from tick {before} to {}", seen.tick()))
                     }
                     _ => controlled
@@ -62,6 +65,14 @@ pub struct Bot {
     pub(crate) joined: Option<(Time, u64, u64)>,
     /// Whether its avatar was in view at the last update.
     present: bool,
+    /// The tick that it last acted on, if it acts once for each snapshot and not by its own clock.
+    lockstep: Option<Tick>,
+    /// Whether it has lost a session, and its avatar has yet to obey the next.
+    resuming: bool,
+    pub(crate) disconnects: usize,
+    pub(crate) resumes: usize,
+    /// How often its own avatar left its view on a live connection. Only a fault excuses that.
+    pub(crate) blackouts: u64,
     /// The last time that it was updated.
     pub(crate) now: Time,
     /// `None` once it has been told to rest.
@@ -89,6 +100,11 @@ impl Bot {
             },
             joined: None,
             present: false,
+            lockstep: None,
+            resuming: false,
+            disconnects: 0,
+            resumes: 0,
+            blackouts: 0,
             now: Time::ZERO,
             act_at: Some(Time::ZERO),
             sent: VecDeque::new(),
@@ -98,6 +114,16 @@ impl Bot {
             refused_inputs: 0,
             failure: None,
         })
+    }
+
+    /// Makes it act once for each snapshot, so that what it does depends on no clock.
+    pub fn in_lockstep(self) -> Self {
+        Self { lockstep: Some(Tick(0)), ..self }
+    }
+
+    /// How many trades were confirmed to it.
+    pub fn trades(&self) -> u64 {
+        self.watcher.behaviour.trades()
     }
 
     /// Its client.
@@ -115,17 +141,23 @@ impl Bot {
         &self.watcher.violations
     }
 
-    /// Why its session ended, if it did not end it itself.
+    /// Why it has no session, unless it logged out or has never had one.
     pub fn failure(&self) -> Option<&Error> {
         self.failure.as_ref()
     }
 
-    /// Ends its session with an error.
+    /// Its connection has failed. If the error is passing, its driver may have its client resume.
     pub fn fail(&mut self, error: Error) {
+        if self.joined.is_some() && !std::mem::replace(&mut self.resuming, true) {
+            self.disconnects += usize::from(error != Error::Closed(Close::ShuttingDown));
+        }
+        self.present = false;
+        // Until the next welcome its client must not look as if it were playing.
+        self.client.resume();
         if let Error::Protocol(malformed) = &error {
             self.watcher.violations.add(malformed.to_string());
         }
-        self.failure.get_or_insert(error);
+        self.failure = Some(error);
     }
 
     /// Stops it from acting, so that its last inputs can be seen applied.
@@ -135,22 +167,27 @@ impl Bot {
 
     /// When it next acts.
     pub fn wake_at(&self) -> Option<Time> {
-        self.act_at.filter(|_| self.joined.is_some())
+        self.act_at.filter(|_| self.joined.is_some() && self.lockstep.is_none() && !self.resuming)
     }
 
     /// Takes its measurements, and acts if it is time.
     pub fn update(&mut self, now: Time) {
         self.now = now;
-        if self.joined.is_none() && self.client.avatar().is_some() {
+        while let Some(event) = self.client.poll_event() {
+            self.watcher
+                .behaviour
+                .hear(&event)
+                .unwrap_or_else(|problem| self.watcher.violations.add(problem));
+        }
+        let present = self.client.is_welcomed() && self.client.avatar().is_some();
+        if present && self.joined.is_none() {
             self.joined = Some((now, self.client.traffic().ticks, self.client.traffic().bytes));
             self.act_at = self.act_at.map(|_| now);
         }
-        let present = self.client.avatar().is_some();
-        if std::mem::replace(&mut self.present, present) && !present {
-            self.watcher
-                .violations
-                .add(format!("a bot's own avatar vanished at tick {}", self.client.tick()));
+        if present && self.failure.take().is_some() {
+            self.resumes += usize::from(std::mem::take(&mut self.resuming));
         }
+        self.blackouts += u64::from(std::mem::replace(&mut self.present, present) && !present);
         if let Some(oldest) = self.sent.front() {
             self.longest_stall = self.longest_stall.max(now - self.progressed.max(*oldest));
         }
@@ -165,14 +202,23 @@ impl Bot {
         let tick = Duration::from_secs(1) / self.client.settings().tick_rate;
         while let Some(at) = self.wake_at().filter(|at| *at <= now) {
             self.act_at = Some(at.max(now.saturating_sub(tick * CATCH_UP_TICKS)) + tick);
-            match present.then(|| self.watcher.behaviour.act(&mut self.client)) {
-                Some(Err(InputError::Backlog)) => self.refused_inputs += 1,
-                Some(Err(error)) => {
-                    self.watcher.violations.add(format!("a bot's input was refused: {error}"))
-                }
-                Some(Ok(())) | None => {}
-            }
-            self.sent.resize(self.client.unapplied_inputs(), now);
+            self.act(now, tick);
         }
+        if self.act_at.is_some() && self.lockstep.is_some_and(|acted| acted < self.client.tick()) {
+            self.lockstep = Some(self.client.tick());
+            self.act(now, tick);
+        }
+    }
+
+    fn act(&mut self, now: Time, tick: Duration) {
+        let patience = Duration::from_micros(self.latency_us.min()) + tick * MAX_BACKLOG_TICKS;
+        let behind =
+            !self.latency_us.is_empty() && self.sent.front().is_some_and(|oldest| now > *oldest + patience);
+        match (self.present && !behind).then(|| self.watcher.behaviour.act(&mut self.client)) {
+            Some(Err(InputError::Backlog)) => self.refused_inputs += 1,
+            Some(Err(error)) => self.watcher.violations.add(format!("a bot's input was refused: {error}")),
+            Some(Ok(())) | None => {}
+        }
+        self.sent.resize(self.client.unapplied_inputs(), now);
     }
 }

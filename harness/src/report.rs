@@ -11,10 +11,10 @@ pub struct BotReport {
     pub bots: usize,
     pub connected: usize,
     pub disconnects: usize,
-    /// A session that ends is not resumed, so there are none.
     pub resumes: usize,
-    /// A behaviour has no way to trade, so there are none.
-    pub trades: usize,
+    pub stranded: usize,
+    pub blackouts: u64,
+    pub trades: u64,
     pub snapshots_per_s: f64,
     pub kbit_per_client: f64,
     pub input_latency_ms_p99: f64,
@@ -39,7 +39,11 @@ impl BotReport {
             failure = failure.or(bot.failure());
             let Some((joined, ticks_before, bytes_before)) = bot.joined else { continue };
             report.connected += 1;
-            report.disconnects += usize::from(bot.failure.is_some());
+            report.disconnects += bot.disconnects;
+            report.resumes += bot.resumes;
+            report.stranded += usize::from(bot.failure.is_some());
+            report.blackouts += bot.blackouts;
+            report.trades += bot.trades();
             report.longest_stall_ms = report.longest_stall_ms.max(bot.longest_stall.as_secs_f64() * 1e3);
             report.inputs_applied += u64::from(bot.client.applied_inputs());
             report.inputs_lost += bot.refused_inputs + bot.client.unapplied_inputs() as u64;

@@ -1,4 +1,4 @@
-//! Runs bots against a real gateway, each on its own QUIC connection.
+//! Runs bots against real gateways, each on its own QUIC connection.
 
 use crate::{Bot, Impairment};
 use std::net::SocketAddr;
@@ -13,20 +13,26 @@ const STAGGER: Duration = Duration::from_millis(2);
 /// How long a resting bot waits for its last inputs to be applied.
 const LAST_INPUTS_WITHIN: Duration = Duration::from_secs(3);
 
-/// Connects `bots` and lets them play until `stop`. Then each waits for its last inputs and logs out.
+/// So that a gateway which turns everyone away is not hammered.
+const RETRY: Duration = Duration::from_millis(200);
+
+/// Spreads `bots` over `gateways`, and lets them play until `stop`. One that loses its gateway resumes on the
+/// next. At the end each waits for its last inputs and logs out.
 pub async fn play(
     bots: Vec<Bot>,
-    gateway: SocketAddr,
+    gateways: &[SocketAddr],
     impairment: Impairment,
     stop: CancellationToken,
 ) -> Vec<Bot> {
     let start = Instant::now();
     let spawn = |(mut bot, index): (Bot, u32)| {
-        let stop = stop.clone();
+        let (stop, mut gateways) = (stop.clone(), gateways.to_vec());
+        let first = index as usize % gateways.len();
+        gateways.rotate_left(first);
         tokio::spawn(async move {
             stop.run_until_cancelled(sleep(STAGGER * index)).await;
             if let Err(error) =
-                session(&mut bot, gateway, impairment, Rng::new(index.into()), start, &stop).await
+                session(&mut bot, &gateways, impairment, Rng::new(index.into()), start, &stop).await
             {
                 bot.update(start.elapsed());
                 bot.fail(error);
@@ -43,33 +49,51 @@ pub async fn play(
 
 async fn session(
     bot: &mut Bot,
-    gateway: SocketAddr,
+    gateways: &[SocketAddr],
     impairment: Impairment,
-    rng: Rng,
+    mut rng: Rng,
     start: Instant,
     stop: &CancellationToken,
 ) -> Result<(), Error> {
-    let (address, _relay) =
-        impairment.relay(gateway, rng).await.map_err(|error| Error::Transport(error.to_string()))?;
+    let mut relays = Vec::new();
+    for gateway in gateways {
+        let relay = impairment.relay(*gateway, Rng::new(rng.bits())).await;
+        relays.push(relay.map_err(|error| Error::Transport(error.to_string()))?);
+    }
+    let addresses: Vec<_> = relays.iter().map(|(address, _)| *address).collect();
     // The gateway may start later than its bots.
     let mut last_failure = Error::Transport("the gateway does not answer".to_owned());
     let mut connection = loop {
-        match stop.run_until_cancelled(Connection::insecure(address)).await {
+        match stop.run_until_cancelled(Connection::insecure(&addresses)).await {
             Some(Ok(connection)) => break connection,
             Some(Err(error)) => last_failure = error,
             None => return Err(last_failure),
         }
-        sleep(Duration::from_millis(200)).await;
+        sleep(RETRY).await;
     };
     let mut leave_at = None;
     while leave_at.is_none_or(|at| bot.client().unapplied_inputs() > 0 && Instant::now() < at) {
         let wake_at = bot.wake_at().map(|at| start + at).or(leave_at);
         let (client, report) = bot.io();
-        tokio::select! {
+        let exchanged = tokio::select! {
             biased;
-            exchanged = connection.exchange(client, report) => exchanged?,
-            () = sleep_until(wake_at.unwrap_or(start)), if wake_at.is_some() => {}
-            () = stop.cancelled(), if leave_at.is_none() => {}
+            exchanged = connection.exchange(client, report) => exchanged,
+            () = sleep_until(wake_at.unwrap_or(start)), if wake_at.is_some() => Ok(()),
+            () = stop.cancelled(), if leave_at.is_none() => Ok(()),
+        };
+        if let Err(error) = exchanged {
+            if !error.is_passing() {
+                return Err(error);
+            }
+            bot.update(start.elapsed());
+            bot.fail(error.clone());
+            let resume = async {
+                sleep(RETRY.mul_f64(rng.unit())).await;
+                while connection.resume(bot.io().0).await.is_err() {
+                    sleep(RETRY).await;
+                }
+            };
+            stop.run_until_cancelled(resume).await.ok_or(error)?;
         }
         if leave_at.is_none() && stop.is_cancelled() {
             bot.rest();

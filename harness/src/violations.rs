@@ -9,13 +9,19 @@ pub struct Violations {
     pub count: u64,
     /// The first few.
     pub examples: Vec<String>,
+    keeps_all: bool,
 }
 
 impl Violations {
+    /// A list that keeps every one in words.
+    pub fn in_full() -> Self {
+        Self { keeps_all: true, ..Self::default() }
+    }
+
     /// Records one.
     pub fn add(&mut self, what: String) {
         self.count += 1;
-        if self.examples.len() < EXAMPLES {
+        if self.keeps_all || self.examples.len() < EXAMPLES {
             self.examples.push(what);
         }
     }
@@ -23,6 +29,7 @@ impl Violations {
     /// Records all of `other`'s.
     pub fn merge(&mut self, other: &Self) {
         self.count += other.count;
-        self.examples.extend(other.examples.iter().take(EXAMPLES - self.examples.len()).cloned());
+        self.examples
+            .extend(other.examples.iter().take(EXAMPLES.saturating_sub(self.examples.len())).cloned());
     }
 }

@@ -3,6 +3,22 @@
 use crate::bytes::{Malformed, Reader, put_varint};
 use crate::{Delivery, Grid, Invalid, KindId, Layout, Record, Schema, SchemaError, Settings, Unreadable};
 
+/// What a client sends to its avatar, by id. Both sorts share one numbered sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Command {
+    /// An input. Its wire form is its id, then its lanes.
+    Input(u16),
+    /// An RPC. Its wire form is a 0, which is no input's id, and then the same.
+    Rpc(u16),
+}
+
+impl Command {
+    /// Whether this wire form is an RPC's.
+    pub fn is_rpc(bytes: &[u8]) -> bool {
+        bytes.first() == Some(&0)
+    }
+}
+
 /// A compiled [`Schema`].
 #[derive(Debug)]
 pub struct Catalog {
@@ -11,7 +27,9 @@ pub struct Catalog {
     /// By kind id.
     kinds: Vec<Option<Box<Layout>>>,
     inputs: Vec<Record>,
+    rpcs: Vec<Record>,
     messages: Vec<(Record, Delivery)>,
+    events: Vec<Record>,
 }
 
 impl Catalog {
@@ -24,11 +42,14 @@ impl Catalog {
         for def in &schema.kinds {
             kinds[usize::from(def.id.0)] = Some(Box::new(Layout::compile(&schema, def, grid)?));
         }
-        let inputs = schema.inputs.iter().map(|def| Record::compile(def, grid)).collect::<Result<_, _>>()?;
+        let compile = |def| Record::compile(def, grid);
+        let inputs = schema.inputs.iter().map(compile).collect::<Result<_, _>>()?;
+        let rpcs = schema.rpcs.iter().map(compile).collect::<Result<_, _>>()?;
+        let events = schema.events.iter().map(|def| compile(&def.record)).collect::<Result<_, _>>()?;
         let messages =
             schema.messages.iter().map(|def| Ok((Record::compile(&def.record, grid)?, def.delivery)));
         let messages = messages.collect::<Result<_, _>>()?;
-        Ok(Self { schema, grid, kinds, inputs, messages })
+        Ok(Self { schema, grid, kinds, inputs, rpcs, messages, events })
     }
 
     /// The schema itself.
@@ -59,30 +80,57 @@ impl Catalog {
         self.messages.iter().find(|message| message.0.def().id == id).map(|message| (&message.0, message.1))
     }
 
-    fn input(&self, id: u16) -> Option<&Record> {
-        self.inputs.iter().find(|input| input.def().id == id)
+    /// Checks an input or an RPC, and gives its wire form.
+    pub fn write_command(&self, command: Command, words: &[u64]) -> Result<Vec<u8>, Invalid> {
+        match command {
+            Command::Input(id) => write(&self.inputs, "input", id, words, Vec::new()),
+            Command::Rpc(id) => write(&self.rpcs, "RPC", id, words, vec![0]),
+        }
     }
 
-    /// Checks an input and gives its wire form: its id, then its lanes.
-    pub fn write_input(&self, id: u16, words: &[u64]) -> Result<Vec<u8>, Invalid> {
-        let undeclared = || Invalid { field: format!("input {id}"), reason: "is not declared".to_owned() };
-        let record = self.input(id).filter(|record| record.words() == words.len()).ok_or_else(undeclared)?;
-        record.check(words)?;
-        let mut out = Vec::new();
-        put_varint(&mut out, id.into());
-        record.write_packed(words, &mut out);
-        Ok(out)
+    /// Reads and checks what [`Self::write_command`] wrote.
+    pub fn read_command(&self, bytes: &[u8]) -> Result<(Command, Vec<u64>), Unreadable> {
+        match Command::is_rpc(bytes) {
+            true => read(&self.rpcs, &bytes[1..]).map(|(id, words)| (Command::Rpc(id), words)),
+            false => read(&self.inputs, bytes).map(|(id, words)| (Command::Input(id), words)),
+        }
     }
 
-    /// Reads and checks what [`Self::write_input`] wrote, giving the input's id and words.
-    pub fn read_input(&self, bytes: &[u8]) -> Result<(u16, Vec<u64>), Unreadable> {
-        let mut reader = Reader::new(bytes);
-        let id = reader.varint()?;
-        let record = self.input(id).ok_or(Malformed("it is an input that the schema lacks"))?;
-        let mut words = vec![0; record.words()];
-        record.read_packed(reader.rest(), &mut words)?;
-        Ok((id, words))
+    /// Checks an event and gives its wire form: its id, then its lanes.
+    pub fn write_event(&self, id: u16, words: &[u64]) -> Result<Vec<u8>, Invalid> {
+        write(&self.events, "event", id, words, Vec::new())
     }
+
+    /// Reads and checks what [`Self::write_event`] wrote, giving the event's id and words.
+    pub fn read_event(&self, bytes: &[u8]) -> Result<(u16, Vec<u64>), Unreadable> {
+        read(&self.events, bytes)
+    }
+}
+
+fn write(
+    records: &[Record],
+    what: &str,
+    id: u16,
+    words: &[u64],
+    mut out: Vec<u8>,
+) -> Result<Vec<u8>, Invalid> {
+    let undeclared = || Invalid { field: format!("{what} {id}"), reason: "is not declared".to_owned() };
+    let record = records.iter().find(|record| (record.def().id, record.words()) == (id, words.len()));
+    let record = record.ok_or_else(undeclared)?;
+    record.check(words)?;
+    put_varint(&mut out, id.into());
+    record.write_packed(words, &mut out);
+    Ok(out)
+}
+
+fn read(records: &[Record], bytes: &[u8]) -> Result<(u16, Vec<u64>), Unreadable> {
+    let mut reader = Reader::new(bytes);
+    let id = reader.varint()?;
+    let record = records.iter().find(|record| record.def().id == id);
+    let record = record.ok_or(Malformed("it has an id that the schema lacks"))?;
+    let mut words = vec![0; record.words()];
+    record.read_packed(reader.rest(), &mut words)?;
+    Ok((id, words))
 }
 
 impl std::ops::Index<KindId> for Catalog {

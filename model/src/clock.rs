@@ -67,6 +67,16 @@ impl Ticker {
         self.offset_us = self.samples.iter().rev().min_by_key(|sample| sample.0).map(|sample| sample.1);
     }
 
+    /// Lets the next exchange decide, since it may be with another orchestrator.
+    pub fn forget_exchanges(&mut self) {
+        self.samples.clear();
+    }
+
+    /// The cluster's time, as far as it is known.
+    pub fn cluster_time(&self, now: Time) -> Option<Duration> {
+        Some(Duration::from_micros((now.as_micros() as i64 + self.offset_us?).max(0) as u64))
+    }
+
     /// The last tick that was run.
     pub fn last(&self) -> Option<Tick> {
         self.last
@@ -74,8 +84,7 @@ impl Ticker {
 
     /// The next tick to run. It may not have begun yet.
     pub fn next(&self, now: Time) -> Option<Tick> {
-        let cluster_us = (now.as_micros() as i64 + self.offset_us?).max(0);
-        let current = tick_at(Duration::from_micros(cluster_us as u64), self.tick_rate);
+        let current = tick_at(self.cluster_time(now)?, self.tick_rate);
         Some(match self.last {
             Some(last) if current.since(last + 1) <= self.pacing.catch_up_ticks => last + 1,
             _ => current,

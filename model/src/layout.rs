@@ -30,6 +30,10 @@ pub fn point_of(lanes: &[u32]) -> Point {
     [lanes[0] as i32, lanes[1] as i32, lanes[2] as i32]
 }
 
+/// The lane after the position, whatever the kind and role. It holds the low 16 bits of the generation at which
+/// the entity was last claimed from the store, so it changes exactly when the entity's state may have jumped.
+pub const CLAIM_LANE: usize = 3;
+
 /// The last two lanes of a Server or Autonomous view, which worldmesh itself fills: the halves of the
 /// entity's seed for Server, and the session and its last applied input for Autonomous.
 pub fn trailer_of(lanes: &[u32]) -> [u32; 2] {
@@ -58,6 +62,7 @@ pub struct View {
 impl View {
     fn compile(schema: &Schema, def: &KindDef, role: Role, grid: Grid) -> Result<Self, SchemaError> {
         let mut compiler = Compiler::entity(grid);
+        compiler.widths.insert(CLAIM_LANE, 16);
         let mut plans = vec![Plan::default(); def.components.len()];
         let audiences: &[Audience] = match role {
             Role::Client => &[Audience::Client],
@@ -158,7 +163,7 @@ impl Layout {
         self.parts.iter().try_for_each(|part| part.record.check(&words[part.words.clone()]))
     }
 
-    /// Quantises a whole checked entity for `role`, with the trailer left at zero.
+    /// Quantises a whole checked entity for `role`, with the claim lane and the trailer left at zero.
     pub fn pack(&self, role: Role, words: &[u64]) -> Vec<u32> {
         let view = self.view(role);
         let mut lanes = vec![0; view.widths.len()];

@@ -1,6 +1,6 @@
 //! Ids, ticks, the grid and the schema of a worldmesh world. No I/O and no clock.
 //!
-//! A game describes its state with plain `Copy` types and four derives:
+//! A game describes its state with plain `Copy` types and derives:
 //!
 //! ```
 //! use worldmesh_model::prelude::*;
@@ -60,27 +60,28 @@ mod record;
 mod schema;
 mod tagged;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, Command};
 pub use clock::Time;
 pub use fields::{Angle, Blob, Codec, Field, Full, List, Position, Text, to_words, with_words};
 pub use grid::{Cell, Grid, Point, distance_squared};
 pub use ids::{EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
-pub use layout::{Layout, Part, Role, View, point_of, trailer_of};
-pub use map::{Axis, CellMap};
+pub use layout::{CLAIM_LANE, Layout, Part, Role, View, point_of, trailer_of};
+pub use map::{Axis, CellMap, Region};
 pub use packing::Invalid;
 pub use random::Rng;
 pub use record::{Record, Unreadable};
 pub use schema::{
-    Audience, Component, ComponentDef, ComponentVisitor, Declare, Delivery, FieldDef, Input, Kind, KindDef,
-    Message, MessageDef, Persistence, Precision, RecordDef, Schema, SchemaError, Settings, Shape,
+    Audience, Component, ComponentDef, ComponentVisitor, Declare, Delivery, Event, EventDef, FieldDef, Input,
+    Kind, KindDef, Message, MessageDef, Persistence, Precision, RecordDef, Rpc, Schema, SchemaError,
+    Settings, Shape,
 };
-pub use worldmesh_derive::{Component, Field, Input, Kind, Message};
+pub use worldmesh_derive::{Component, Event, Field, Input, Kind, Message, Rpc};
 
 /// What a game's rules need.
 pub mod prelude {
     pub use crate::{
-        Angle, Blob, Codec, Component, Declare, EntityId, Field, Input, Kind, List, Message, Position, Rng,
-        Schema, Settings, Text, Tick,
+        Angle, Blob, Codec, Component, Declare, EntityId, Event, Field, Input, Kind, List, Message, Position,
+        Rng, Rpc, Schema, Settings, Text, Tick,
     };
     pub use glam::{DVec2, DVec3, Quat, Vec2, Vec3, Vec4};
 }

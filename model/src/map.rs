@@ -4,6 +4,7 @@
 //! goal only: the store says who does own an entity, and visibility never depends on the map.
 
 use crate::{Cell, ZoneId};
+use std::collections::BTreeMap;
 
 /// The direction across which a region is cut.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +28,7 @@ impl Axis {
 
 /// A region of the plane, and who should own each part of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum CellMap {
+pub enum Region {
     /// One zone has it all.
     Zone(ZoneId),
     /// It is cut in two.
@@ -37,14 +38,30 @@ pub enum CellMap {
         /// The first key of `high`.
         at: (i32, i32),
         /// The cells before `at`.
-        low: Box<CellMap>,
+        low: Box<Region>,
         /// The rest.
-        high: Box<CellMap>,
+        high: Box<Region>,
     },
+}
+
+/// Who should own each cell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CellMap {
+    /// The whole plane.
+    pub plane: Region,
+    /// The cells that an operator has given to a zone, whatever their region.
+    pub moved: BTreeMap<Cell, ZoneId>,
 }
 
 impl CellMap {
     /// The zone that should own `cell`.
+    pub fn owner(&self, cell: Cell) -> ZoneId {
+        self.moved.get(&cell).copied().unwrap_or_else(|| self.plane.owner(cell))
+    }
+}
+
+impl Region {
+    /// The zone whose part of the region has `cell`.
     pub fn owner(&self, cell: Cell) -> ZoneId {
         let mut region = self;
         loop {

@@ -9,15 +9,21 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
+use worldmesh_model::{Time, ZoneId};
 use worldmesh_proto::MAX_MESSAGE_BYTES;
 use worldmesh_proto::control::v1::admin_service_server::{self, AdminService, AdminServiceServer};
 use worldmesh_proto::control::v1::cluster_service_server::{self, ClusterService, ClusterServiceServer};
-use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame, StatusRequest, StatusResponse};
+use worldmesh_proto::control::v1::{
+    MemberFrame, MoveCellRequest, MoveCellResponse, OrchestratorFrame, StatusRequest, StatusResponse,
+};
 use worldmesh_service::{self as service, Acceptor, Clock, Links, Outgoing, Readiness};
 use worldmesh_store::{Store, Worker};
 
-/// Status calls that may wait at once. Any more are turned away.
-const STATUS_QUEUE: usize = 64;
+/// Admin calls that may wait at once. Any more are turned away.
+const ADMIN_QUEUE: usize = 64;
+
+/// An admin call, to be run on the state machine's thread.
+type AdminCall = Box<dyn FnOnce(&mut Orchestrator, Time) + Send>;
 
 /// What [`serve`] needs.
 pub struct OrchestratorServer {
@@ -25,14 +31,14 @@ pub struct OrchestratorServer {
     pub store: Box<dyn Store>,
     /// Where to serve gRPC.
     pub listener: TcpListener,
-    /// Set once there is a world.
+    /// Set while it leads.
     pub readiness: Readiness,
 }
 
 struct Service {
     members: Acceptor<MemberKey, MemberFrame, OrchestratorFrame>,
     members_seen: AtomicU64,
-    status: mpsc::Sender<oneshot::Sender<StatusResponse>>,
+    admin: mpsc::Sender<AdminCall>,
 }
 
 #[tonic::async_trait]
@@ -49,14 +55,37 @@ impl ClusterService for Service {
     }
 }
 
+impl Service {
+    async fn admin<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Orchestrator, Time) -> Result<T, String> + Send + 'static,
+    ) -> Result<Response<T>, Status> {
+        let (answer, answered) = oneshot::channel();
+        let call = move |orchestrator: &mut Orchestrator, now| {
+            _ = answer.send(match orchestrator.stands_by() {
+                true => Err(Status::unavailable("it is a standby, or cannot reach the store")),
+                false => call(orchestrator, now).map_err(Status::failed_precondition),
+            });
+        };
+        self.admin.try_send(Box::new(call)).map_err(|_| Status::unavailable("it is busy or stopping"))?;
+        answered.await.map_err(|_| Status::unavailable("it is stopping"))?.map(Response::new)
+    }
+}
+
 #[tonic::async_trait]
 impl AdminService for Service {
     async fn status(&self, _: Request<StatusRequest>) -> Result<Response<StatusResponse>, Status> {
-        let (answer, status) = oneshot::channel();
-        self.status
-            .try_send(answer)
-            .map_err(|_| Status::unavailable("the orchestrator is busy or stopping"))?;
-        status.await.map(Response::new).map_err(|_| Status::unavailable("the orchestrator is stopping"))
+        self.admin(|orchestrator, now| Ok(orchestrator.status(now))).await
+    }
+
+    async fn move_cell(
+        &self,
+        request: Request<MoveCellRequest>,
+    ) -> Result<Response<MoveCellResponse>, Status> {
+        let MoveCellRequest { cell, zone } = request.into_inner();
+        let (cell, zone) = (cell.unwrap_or_default().into(), (zone != 0).then_some(ZoneId(zone)));
+        let moved = |[from, to]: [ZoneId; 2]| MoveCellResponse { from: from.0, to: to.0 };
+        self.admin(move |orchestrator, _| orchestrator.move_cell(cell, zone).map(moved)).await
     }
 }
 
@@ -67,8 +96,8 @@ pub async fn serve(server: OrchestratorServer, stop: CancellationToken) -> anyho
 
 async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::Result<()> {
     let OrchestratorServer { store, listener, readiness } = server;
-    let (mut members, (status, mut questions)) = (Links::default(), mpsc::channel(STATUS_QUEUE));
-    let grpc = Arc::new(Service { members: members.acceptor(), members_seen: 0.into(), status });
+    let (mut members, (admin, mut calls)) = (Links::default(), mpsc::channel::<AdminCall>(ADMIN_QUEUE));
+    let grpc = Arc::new(Service { members: members.acceptor(), members_seen: 0.into(), admin });
     let cluster = ClusterServiceServer::from_arc(grpc.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let _grpc = service::serve_grpc(
         listener,
@@ -79,7 +108,7 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
 
     let clock = Clock::start();
-    let mut orchestrator = Orchestrator::new(clock.unix_at_start());
+    let mut orchestrator = Orchestrator::new(clock.unix_at_start(), service::entropy()?);
     let _span = tracing::error_span!("orchestrator").entered();
     loop {
         while let Some(output) = orchestrator.poll_output() {
@@ -88,14 +117,15 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
                     store.submit(tag, Arc::new(request)).expect("the queue holds every login")
                 }
                 Output::Member(key, frame) => members.send(key, frame),
+                Output::Dismiss(key) => members.reset(key),
                 Output::Exit(cause) => bail!(cause),
             }
         }
-        readiness.set(orchestrator.is_ready());
+        readiness.set(orchestrator.leads());
         tokio::select! {
             (tag, outcome) = store.next() => orchestrator.handle(clock.now(), Event::Store(tag, outcome)),
             (key, link) = members.next() => orchestrator.handle(clock.now(), Event::Member(key, link)),
-            Some(answer) = questions.recv() => drop(answer.send(orchestrator.status(clock.now()))),
+            Some(call) = calls.recv() => call(&mut orchestrator, clock.now()),
             () = clock.sleep_until(orchestrator.poll_timeout()) => orchestrator.handle_timeout(clock.now()),
             () = stop.cancelled() => return Ok(()),
         }

@@ -12,7 +12,7 @@ pub struct MemberKey(pub u64);
 
 #[derive(Debug)]
 pub(crate) enum Peer {
-    /// It said hello before there was a world to check it against.
+    /// It said hello before the store had said who leads.
     Waiting(Hello),
     Zone(ZoneId),
     Gateway {
@@ -37,14 +37,22 @@ impl Members {
         new
     }
 
-    /// Returns whether any zone was dead.
-    pub(crate) fn remove_dead(&mut self, roster: &Roster) -> bool {
-        let before = self.zones.len();
+    /// Returns the zones that were dead.
+    pub(crate) fn remove_dead(&mut self, roster: &Roster) -> Vec<ZoneId> {
+        let mut dead = Vec::new();
         for (zone, (_, report)) in self.zones.extract_if(.., |zone, _| roster.is_dead(*zone)) {
             tracing::info!(%zone, "a zone has left");
             self.past_handoffs += report.handoffs;
+            dead.push(zone);
         }
-        self.zones.len() < before
+        dead
+    }
+
+    pub(crate) fn links_of(&self, zone: ZoneId) -> impl Iterator<Item = MemberKey> {
+        self.links
+            .iter()
+            .filter(move |(_, peer)| matches!(peer, Peer::Zone(id) if *id == zone))
+            .map(|link| *link.0)
     }
 
     /// Keeps the report. Returns false if the link is no admitted member's.
@@ -61,8 +69,9 @@ impl Members {
         self.zones.keys().copied().collect()
     }
 
-    pub(crate) fn all_joined(&self, roster: &Roster) -> bool {
-        roster.live.iter().all(|zone| self.zones.contains_key(zone))
+    /// The zones that are alive but have not joined.
+    pub(crate) fn absent(&self, roster: &Roster) -> Vec<u32> {
+        roster.live.iter().filter(|zone| !self.zones.contains_key(zone)).map(|zone| zone.0).collect()
     }
 
     pub(crate) fn addresses(&self) -> Vec<ZoneAddress> {

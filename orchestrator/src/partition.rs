@@ -1,13 +1,13 @@
 //! Cuts the occupied world into one compact region for each zone, with equal numbers of entities.
 
 use std::collections::BTreeMap;
-use worldmesh_model::{Axis, Cell, CellMap, SpaceId, ZoneId};
+use worldmesh_model::{Axis, Cell, Region, SpaceId, ZoneId};
 
 /// Entities by cell.
 pub(crate) type Occupancy = BTreeMap<Cell, u64>;
 
-/// The map for `zones`, or `None` if there are none.
-pub(crate) fn partition(occupancy: &Occupancy, zones: &[ZoneId]) -> Option<CellMap> {
+/// The plane cut up for `zones`, or `None` if there are none.
+pub(crate) fn partition(occupancy: &Occupancy, zones: &[ZoneId]) -> Option<Region> {
     // The map cuts every space alike.
     let mut plane = Occupancy::new();
     for (cell, entities) in occupancy {
@@ -16,9 +16,9 @@ pub(crate) fn partition(occupancy: &Occupancy, zones: &[ZoneId]) -> Option<CellM
     (!zones.is_empty()).then(|| bisect(&mut plane.into_iter().collect::<Vec<_>>(), zones))
 }
 
-fn bisect(cells: &mut [(Cell, u64)], zones: &[ZoneId]) -> CellMap {
+fn bisect(cells: &mut [(Cell, u64)], zones: &[ZoneId]) -> Region {
     if let [zone] = zones {
-        return CellMap::Zone(*zone);
+        return Region::Zone(*zone);
     }
     // Cutting across the longer spread keeps the border short.
     let axis = if spread(cells, Axis::Z) > spread(cells, Axis::X) * 1.1 { Axis::Z } else { Axis::X };
@@ -39,7 +39,7 @@ fn bisect(cells: &mut [(Cell, u64)], zones: &[ZoneId]) -> CellMap {
         (Some(last), None) => (last.0 + 1, i32::MIN),
         (None, first) => (first.map_or(0, |first| first.0), i32::MIN),
     };
-    CellMap::Cut { axis, at, low: bisect(low, low_zones).into(), high: bisect(high, high_zones).into() }
+    Region::Cut { axis, at, low: bisect(low, low_zones).into(), high: bisect(high, high_zones).into() }
 }
 
 /// The sum of the entities' distances along `axis` from their mean.
@@ -51,7 +51,7 @@ fn spread(cells: &[(Cell, u64)], axis: Axis) -> f64 {
 }
 
 /// The entities that `map` gives to its busiest zone.
-pub(crate) fn busiest(occupancy: &Occupancy, map: &CellMap) -> u64 {
+pub(crate) fn busiest(occupancy: &Occupancy, map: &Region) -> u64 {
     let mut loads = BTreeMap::<ZoneId, u64>::new();
     occupancy.iter().for_each(|(cell, entities)| *loads.entry(map.owner(*cell)).or_default() += entities);
     loads.into_values().max().unwrap_or(0)
@@ -71,7 +71,7 @@ mod tests {
     }
 
     /// The sides of occupied cells that two zones share.
-    fn border(occupancy: &Occupancy, map: &CellMap) -> usize {
+    fn border(occupancy: &Occupancy, map: &Region) -> usize {
         let pairs = occupancy
             .keys()
             .flat_map(|a| [Cell { x: a.x + 1, ..*a }, Cell { z: a.z + 1, ..*a }].map(|b| (*a, b)));

@@ -1,43 +1,53 @@
 //! Notices zones whose commit numbers have stopped rising.
 //!
-//! Silence is counted in surveys that the store answered, not in time, so an orchestrator that was paused
-//! accuses nobody. A store can also answer reads while nobody can write. So before a zone is accused, the
-//! orchestrator writes to the store itself, and the zone then gets another second to do the same.
+//! Silence is counted only between surveys that came promptly, so an orchestrator that was paused, or a store
+//! that was slow, accuses nobody. Every fifth survey also renews the lease, so time in which the store could
+//! be read but not written does not count either.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 use worldmesh_model::ZoneId;
 use worldmesh_store::{Request, Survey};
 
-/// Surveys come ten times a second, and a zone commits five times a second.
-const SURVEYS_BEFORE_PROBE: u32 = 20;
-const SURVEYS_BEFORE_BURIAL: u32 = 30;
+/// A zone commits ten times a second.
+const SILENT_FOR: Duration = Duration::from_millis(1800);
+/// Enough for a zone whose link has also ended, which is what a killed process looks like.
+const VANISHED_FOR: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Watch {
+    commit: u64,
+    silence: Duration,
+    vanished: bool,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Watchdog {
-    /// Each live zone's commit number, and for how many surveys it has had it.
-    zones: BTreeMap<ZoneId, (u64, u32)>,
+    zones: BTreeMap<ZoneId, Watch>,
 }
 
 impl Watchdog {
-    /// Takes in a survey. Returns what to ask the store about a silent zone, if there is one.
-    pub(crate) fn observe(&mut self, survey: &Survey) -> Option<Request> {
-        let observe = |(zone, commit): (&ZoneId, &u64)| match self.zones.get(zone) {
-            Some((last, surveys)) if last == commit => (*zone, (*commit, surveys + 1)),
-            _ => (*zone, (*commit, 0)),
-        };
-        self.zones = survey.roster.live.iter().zip(&survey.commits).map(observe).collect();
-        // No zone has this commit number, so the probe needs the write lock and changes nothing.
-        if let Some((&zone, _)) = self.zones.iter().find(|(_, (_, surveys))| *surveys == SURVEYS_BEFORE_PROBE)
-        {
-            return Some(Request::Bury { zone, commit: u64::MAX });
+    /// Takes in a survey that came `elapsed` after the last. Returns the burial of a silent zone, if one is.
+    pub(crate) fn observe(&mut self, survey: &Survey, elapsed: Duration) -> Option<Request> {
+        self.zones.retain(|zone, _| !survey.roster.is_dead(*zone));
+        for (zone, &commit) in survey.roster.live.iter().zip(&survey.commits) {
+            let watch = self.zones.entry(*zone).or_default();
+            watch.silence = if watch.commit == commit { watch.silence + elapsed } else { Duration::ZERO };
+            watch.commit = commit;
         }
-        let (&zone, &(commit, _)) =
-            self.zones.iter().find(|(_, (_, surveys))| *surveys >= SURVEYS_BEFORE_BURIAL)?;
-        tracing::warn!(%zone, "a zone has stopped committing, and is declared dead");
-        Some(Request::Bury { zone, commit })
+        let is_dead = |watch: &Watch| watch.silence >= if watch.vanished { VANISHED_FOR } else { SILENT_FOR };
+        let (&zone, watch) = self.zones.iter().find(|(_, watch)| is_dead(watch))?;
+        let how = if watch.vanished { "has vanished" } else { "has stopped committing" };
+        tracing::warn!(%zone, "a zone {how}, and is declared dead");
+        Some(Request::Bury { zone, commit: watch.commit })
     }
 
-    /// The store failed, which explains any silence so far.
+    /// The zone's link has ended, or it has one again.
+    pub(crate) fn set_vanished(&mut self, zone: ZoneId, vanished: bool) {
+        self.zones.entry(zone).and_modify(|watch| watch.vanished = vanished);
+    }
+
+    /// The store failed, which explains any silence so far. A zone also needs time to reach it again.
     pub(crate) fn excuse_all(&mut self) {
         self.zones.clear();
     }
@@ -48,25 +58,35 @@ mod tests {
     use super::*;
     use worldmesh_store::Roster;
 
-    /// What is asked, and at which of `surveys`, while zone 1 commits and zone 2 stays at commit 7.
-    fn watch(watchdog: &mut Watchdog, surveys: u64) -> Vec<(u64, Request)> {
+    /// After how many surveys, 50 ms apart, a zone is buried, while zone 1 commits and zone 2 stays at 7.
+    fn watch(watchdog: &mut Watchdog, surveys: u64) -> Option<(u64, Request)> {
         let roster = Roster { live: vec![ZoneId(1), ZoneId(2)], newest: ZoneId(2), deaths: 0 };
         let survey =
             |number| Survey { roster: roster.clone(), commits: vec![number / 2, 7], ..Survey::default() };
-        (0..surveys).filter_map(|number| Some((number, watchdog.observe(&survey(number))?))).collect()
+        (0..surveys)
+            .find_map(|number| Some((number, watchdog.observe(&survey(number), Duration::from_millis(50))?)))
+    }
+
+    const BURIAL: Request = Request::Bury { zone: ZoneId(2), commit: 7 };
+
+    #[test]
+    fn a_silent_zone_is_buried() {
+        assert_eq!(watch(&mut Watchdog::default(), 99), Some((36, BURIAL)));
     }
 
     #[test]
-    fn a_silent_zone_is_buried_a_second_after_the_store_proves_writable() {
-        let bury = |commit| Request::Bury { zone: ZoneId(2), commit };
-        assert_eq!(watch(&mut Watchdog::default(), 31), [(20, bury(u64::MAX)), (30, bury(7))]);
+    fn a_lost_link_hastens_the_burial_of_a_silent_zone_and_of_no_other() {
+        let mut watchdog = Watchdog::default();
+        watch(&mut watchdog, 1);
+        [1, 2].into_iter().for_each(|zone| watchdog.set_vanished(ZoneId(zone), true));
+        assert_eq!(watch(&mut watchdog, 99), Some((5, BURIAL)));
     }
 
     #[test]
     fn silence_before_a_failure_of_the_store_does_not_count() {
         let mut watchdog = Watchdog::default();
-        watch(&mut watchdog, 29);
+        watch(&mut watchdog, 35);
         watchdog.excuse_all();
-        assert_eq!(watch(&mut watchdog, 20), []);
+        assert_eq!(watch(&mut watchdog, 35), None);
     }
 }

@@ -37,6 +37,13 @@ pub struct Replica {
     place: Option<(u32, u32)>,
 }
 
+impl Replica {
+    /// Whether its source still vouches for it.
+    pub fn is_current(&self) -> bool {
+        self.frozen.is_none()
+    }
+}
+
 /// What snapshots read of a row in every tick, apart from the rest so that it stays in cache.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Hot {

@@ -8,9 +8,15 @@
 //!   Loaded ─────────────────────▶
 //!         ◀────────────────────── a snapshot datagram or more each tick; Oversize
 //!   Upstream datagrams ─────────▶
+//!         ◀────────────────────── Events, whenever the avatar has some
+//!   Heard ──────────────────────▶
 //! ```
 //!
 //! A frame on the stream is its length in 4 bytes, highest first, then a tag byte and a body.
+
+mod events;
+
+pub use events::{EventNumber, Events};
 
 use crate::snapshot::Ack;
 use bytes::Bytes;
@@ -40,6 +46,16 @@ pub struct Hello {
     pub protocol: u32,
     /// The guest account to play as.
     pub account: String,
+    /// Random, and the same on all of this client's connections.
+    #[serde(default)]
+    pub token: u64,
+    /// Counts those connections, so that a late login from an earlier one has no effect.
+    #[serde(default)]
+    pub attempt: u32,
+    /// Whether it has had a welcome. Its inputs and events then carry on where they were, unless another
+    /// client has logged in to the account since.
+    #[serde(default)]
+    pub resume: bool,
 }
 
 /// The gateway's answer, once the account is logged in.
@@ -66,6 +82,10 @@ pub enum Frame {
     Loaded,
     /// Tag 4, with a snapshot packet that is too large for a datagram.
     Oversize(Bytes),
+    /// Tag 5, with encoded [`Events`].
+    Events(Bytes),
+    /// Tag 6, with the number of the last event that the client has.
+    Heard(EventNumber),
 }
 
 impl Frame {
@@ -76,6 +96,8 @@ impl Frame {
             Self::Welcome(welcome) => (2, serde_json::to_vec(welcome)),
             Self::Loaded => (3, Ok(Vec::new())),
             Self::Oversize(packet) => (4, Ok(packet.to_vec())),
+            Self::Events(events) => (5, Ok(events.to_vec())),
+            Self::Heard(number) => (6, Ok(number.encode())),
         };
         [vec![tag], body.expect("these have only string keys")].concat().into()
     }
@@ -88,17 +110,19 @@ impl Frame {
             Some((2, body)) => serde_json::from_slice(body).map(Self::Welcome).map_err(not_json),
             Some((3, [])) => Ok(Self::Loaded),
             Some((4, _)) => Ok(Self::Oversize(bytes.slice(1..))),
+            Some((5, _)) => Ok(Self::Events(bytes.slice(1..))),
+            Some((6, body)) => EventNumber::read(&mut Reader::new(body)).map(Self::Heard),
             _ => Err(Malformed("a frame has an unknown tag")),
         }
     }
 }
 
-/// A client's datagram: an acknowledgement, and the oldest inputs that it has not seen applied.
+/// A client's datagram: an acknowledgement, and the oldest inputs and RPCs that it has not seen applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Upstream {
     /// What it has decoded.
     pub ack: Ack,
-    /// The number of the oldest input that it holds. A session's inputs count from 1.
+    /// The number of the oldest input that it holds. They count from 1, and on through a resume.
     pub first_input: u32,
     /// That input and those after it.
     pub inputs: Vec<Bytes>,
@@ -137,9 +161,9 @@ impl Upstream {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Close {
-    /// The client is done.
-    #[error("the client left")]
-    Left = 0,
+    /// The peer let go of the connection. The avatar waits a while for its client to resume.
+    #[error("the connection was dropped")]
+    Dropped = 0,
     /// Another gateway, or this one once it is back, will do.
     #[error("the gateway is shutting down")]
     ShuttingDown = 1,
@@ -167,14 +191,27 @@ pub enum Close {
     /// Another gateway will do.
     #[error("the gateway is full")]
     Full = 9,
+    /// A retry needs an operator first.
+    #[error("the avatar is quarantined after a fault in the game; an operator must release it")]
+    Quarantined = 10,
+    /// The client is done, and its avatar is parked at once.
+    #[error("the client left")]
+    Left = 11,
 }
 
 impl Close {
+    const PASSING: [Self; 6] =
+        [Self::Dropped, Self::ShuttingDown, Self::Unavailable, Self::AvatarGone, Self::TooSlow, Self::Full];
+
     /// The reason with this code.
     pub fn from_code(code: u64) -> Option<Self> {
         use Close::*;
-        [Left, ShuttingDown, Version, Protocol, Account, Unavailable, Replaced, AvatarGone, TooSlow, Full]
-            .into_iter()
-            .find(|close| *close as u64 == code)
+        let for_good = [Left, Version, Protocol, Account, Replaced, Quarantined];
+        Self::PASSING.into_iter().chain(for_good).find(|close| *close as u64 == code)
+    }
+
+    /// Whether connecting again can work.
+    pub fn is_passing(self) -> bool {
+        Self::PASSING.contains(&self)
     }
 }

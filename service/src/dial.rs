@@ -3,6 +3,7 @@
 use crate::Links;
 use crate::listen::{KEEPALIVE, KEEPALIVE_TIMEOUT, WINDOW_BYTES};
 use std::error::Error;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::metadata::MetadataMap;
@@ -48,11 +49,12 @@ pub async fn connect(endpoint: &Endpoint) -> Result<Channel, Status> {
 pub type OrchestratorLink = Links<(), OrchestratorFrame, MemberFrame>;
 
 impl OrchestratorLink {
-    /// Keeps a link to the orchestrator at `endpoint`.
-    pub fn join(endpoint: Endpoint) -> Self {
-        let mut link = Self::default();
-        link.dial((), format!("the orchestrator at {}", endpoint.uri()), move |outgoing| {
-            let endpoint = endpoint.clone();
+    /// Keeps a link to whichever of these orchestrators leads, by trying each in turn.
+    pub fn join(endpoints: Vec<Endpoint>) -> Self {
+        let (mut link, turn) = (Self::default(), AtomicUsize::new(0));
+        let names: Vec<_> = endpoints.iter().map(|endpoint| endpoint.uri().to_string()).collect();
+        link.dial((), format!("the orchestrator at {}", names.join(" or ")), move |outgoing| {
+            let endpoint = endpoints[turn.fetch_add(1, Ordering::Relaxed) % endpoints.len()].clone();
             async move {
                 let client = ClusterServiceClient::new(connect(&endpoint).await?);
                 client.max_decoding_message_size(MAX_MESSAGE_BYTES).join(outgoing).await

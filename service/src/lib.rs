@@ -5,9 +5,11 @@ mod dial;
 mod links;
 mod listen;
 mod process;
+mod pulse;
 
 pub use alarm::Alarm;
 pub use dial::{OrchestratorLink, connect, dial_zone, endpoint, zone_call_key, zone_call_origin};
 pub use links::{Acceptor, Link, Links, Outgoing};
 pub use listen::{Readiness, bind, describe_bind_error, serve_grpc, serve_probes};
-pub use process::{Clock, init_logging, on_own_thread, stop_on_signal};
+pub use process::{Clock, entropy, init_logging, on_own_thread, stop_on_signal};
+pub use pulse::{Beat, Pulse};

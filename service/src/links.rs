@@ -20,6 +20,8 @@ use tonic::{Response, Status, Streaming};
 const SEND_QUEUE: usize = 8192;
 /// Frames waiting for the state machine, from all links. When it is full, reading stops.
 const RECEIVE_QUEUE: usize = 1024;
+/// The system accepts connections for a process that is paused, so connecting proves nothing.
+const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
 /// A peer that cannot be reached is mentioned after this many tries, about 2 s, and then at ten times that.
@@ -120,10 +122,13 @@ impl<K: Ord + Copy + Debug + Send + Sync + 'static, In: Send + 'static, Out: Sen
             let mut failures: u32 = 0;
             loop {
                 let (sender, outgoing) = mpsc::channel(SEND_QUEUE);
-                match call(ReceiverStream::new(outgoing)).await {
+                let answer = tokio::time::timeout(ANSWER_WITHIN, call(ReceiverStream::new(outgoing))).await;
+                match answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("it does not answer"))) {
                     Ok(response) => {
+                        let opened = tokio::time::Instant::now();
                         acceptor.read(key, sender, response.into_inner()).await;
-                        failures = 0;
+                        // One that ends at once, as a standby's does, is not dialled again at full speed.
+                        failures = if opened.elapsed() < LONGEST_RETRY { 2 } else { 0 };
                     }
                     Err(status) => {
                         failures += 1;

@@ -41,6 +41,11 @@ impl Clock {
     }
 }
 
+/// A random number from the system.
+pub fn entropy() -> anyhow::Result<u64> {
+    getrandom::u64().map_err(|error| anyhow::anyhow!("cannot get random numbers: {error}"))
+}
+
 /// Runs a server's loop on a new thread, so that its ticks and the runtime's I/O never wait for each other.
 pub async fn on_own_thread<Loop>(
     name: &str,

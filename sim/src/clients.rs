@@ -1,104 +1,175 @@
-//! Bots in the simulator, and the unreliable network between them and the gateway.
+//! Bots in the simulator. Like real ones, they resume on the next gateway when they lose theirs.
 
-use crate::network::{Happening, Node, Payload};
-use crate::{ClientLink, Cluster};
-use worldmesh_client::{Behaviour, Change, Close, Error};
+use crate::network::{Name, Payload};
+use crate::process::{Clock, Machine};
+use crate::{ClientLink, Cluster, Node};
+use std::time::Duration;
+use worldmesh_client::{Behaviour, Change, Close, Error, SILENCE};
 use worldmesh_harness::checkers::Seams;
 use worldmesh_harness::{Bot, BotReport};
 use worldmesh_model::Time;
 
-/// Names a bot in a [`Cluster`].
+/// Names a bot in a [`Cluster`]. It converts to a [`Node`], to be cut off or paused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BotId(usize);
+pub struct BotId(Node);
+
+impl From<BotId> for Node {
+    fn from(bot: BotId) -> Self {
+        bot.0
+    }
+}
 
 pub(crate) struct Player {
     pub(crate) bot: Bot,
     seams: Seams,
-    pub(crate) connected: bool,
+    /// When it last received anything, while it has a connection.
+    heard: Option<Time>,
+}
+
+impl Player {
+    pub(crate) fn poll(&mut self) -> Option<Payload> {
+        let (client, _) = self.heard.map(|_| self.bot.io())?;
+        client.poll_frame().map(Payload::Frame).or_else(|| client.poll_datagram().map(Payload::Datagram))
+    }
+
+    pub(crate) fn wake_at(&self) -> Option<Time> {
+        self.heard.and(self.bot.wake_at().into_iter().chain(self.gives_up_at()).min())
+    }
+
+    fn gives_up_at(&self) -> Option<Time> {
+        self.heard.filter(|_| self.bot.client().is_welcomed()).map(|heard| heard + SILENCE)
+    }
 }
 
 impl Cluster {
-    /// Connects a bot that logs in as `account`.
+    /// Connects a bot that logs in as `account`. Bots take the gateways in turn.
     pub fn add_bot(&mut self, account: &str, behaviour: impl Behaviour + 'static) -> BotId {
-        let bot = Bot::new(self.rules.catalog().schema().clone(), account, Box::new(behaviour));
-        let (bot, index) = (bot.expect("the schema was compiled before"), self.players.len());
-        self.players.push(Player { bot, seams: Seams::default(), connected: true });
-        self.network.open(Node::Bot(index), Node::Gateway, &self.options.clients.delay);
-        BotId(index)
+        self.add_boxed_bot(account, Box::new(behaviour))
+    }
+
+    pub(crate) fn add_boxed_bot(&mut self, account: &str, behaviour: Box<dyn Behaviour>) -> BotId {
+        let bot = Bot::new(self.rules.catalog().schema().clone(), account, behaviour);
+        let bot = bot.expect("the schema was compiled before");
+        let bot = if self.options.lockstep { bot.in_lockstep() } else { bot };
+        let (player, turn) = (Player { bot, seams: Seams::default(), heard: None }, self.players().count());
+        let clock = Clock { started: Time::ZERO, rate: 1_000_000, ahead: Duration::ZERO };
+        let node = self.start(Machine::Bot(player.into()), clock);
+        self.processes[node.0].turn = turn;
+        self.keep_dialling(node, Name::Gateway, None);
+        BotId(node)
+    }
+
+    pub(crate) fn players(&self) -> impl Iterator<Item = (Node, &Player)> {
+        self.nodes().filter_map(|(node, process)| match &process.machine {
+            Machine::Bot(player) => Some((node, &**player)),
+            _ => None,
+        })
+    }
+
+    /// Whether the bot has neither logged out nor been closed for good.
+    pub(crate) fn wants_to_play(&self, bot: impl Into<Node>) -> bool {
+        !self.processes[bot.into().0].dials.is_empty()
     }
 
     /// A bot, also after its session has ended.
     pub fn bot(&self, id: BotId) -> &Bot {
-        &self.players[id.0].bot
+        let Machine::Bot(player) = &self.processes[id.0.0].machine else {
+            panic!("the bot was made to crash")
+        };
+        &player.bot
+    }
+
+    /// The gateway that a bot is connected to.
+    pub fn gateway_of(&self, id: BotId) -> Option<Node> {
+        Some(self.network.streams.get(self.processes[id.0.0].links.get(&Name::Gateway)?)?.ends[1].node)
     }
 
     /// What the bots have measured.
     pub fn bot_report(&self) -> BotReport {
-        BotReport::of(self.players.iter().map(|player| &player.bot))
+        BotReport::of(self.players().map(|(_, player)| &player.bot))
     }
 
     /// Stops every bot from acting.
     pub fn rest_bots(&mut self) {
-        self.players.iter_mut().for_each(|player| player.bot.rest());
+        for process in &mut self.processes {
+            if let Machine::Bot(player) = &mut process.machine {
+                player.bot.rest();
+            }
+        }
     }
 
-    /// Closes a bot's connection.
+    /// Logs a bot out.
     pub fn disconnect(&mut self, id: BotId) {
-        self.players[id.0].connected = false;
-        self.carry(Node::Bot(id.0), Node::Gateway, Payload::Close(Close::Left));
+        self.send(id.0, Name::Gateway, Payload::Close(Close::Left));
+        self.abandon(id);
+    }
+
+    /// Ends a bot without a word to its gateway, as a power cut would.
+    pub fn abandon(&mut self, id: BotId) {
+        let process = &mut self.processes[id.0.0];
+        if let Machine::Bot(player) = &mut process.machine {
+            (player.heard, process.dials, process.links) = Default::default();
+            process.paused = Some(Vec::new());
+        }
+    }
+
+    /// Has a bot give up its connection without a word, and resume. To the gateway the old one looks alive.
+    pub fn reconnect(&mut self, id: BotId) {
+        if self.processes[id.0.0].links.remove(&Name::Gateway).is_some() {
+            self.fault();
+            self.bot_receives(id.0, Payload::Down);
+            self.dial(id.0, Name::Gateway);
+        }
     }
 
     /// Sends the gateway any bytes as a datagram from this bot, as a faulty or dishonest client could.
     pub fn forge_datagram(&mut self, id: BotId, datagram: Vec<u8>) {
-        self.carry(Node::Bot(id.0), Node::Gateway, Payload::Datagram(datagram.into()));
+        self.send(id.0, Name::Gateway, Payload::Datagram(datagram.into()));
     }
 
-    /// Changes the network between clients and the gateway.
+    /// Changes the network between clients and gateways.
     pub fn set_client_link(&mut self, link: ClientLink) {
         self.options.clients = link;
     }
 
-    /// Sends something between a client and the gateway.
-    pub(crate) fn carry(&mut self, from: Node, to: Node, payload: Payload) {
-        let ClientLink { delay, loss, duplication } = &self.options.clients;
-        let Payload::Datagram(datagram) = payload else { return self.network.send(from, to, delay, payload) };
-        let copies = usize::from(!self.network.rng.chance(*loss))
-            * (1 + usize::from(self.network.rng.chance(*duplication)));
-        for payload in std::iter::repeat_n(datagram, copies).map(Payload::Datagram) {
-            self.network.schedule_within(delay, Happening::Arrive { from, to, stream: None, payload });
+    pub(crate) fn wake_bot(&mut self, node: Node) {
+        let now = self.now();
+        let Machine::Bot(player) = &mut self.processes[node.0].machine else { return };
+        player.bot.update(now);
+        if player.gives_up_at().is_some_and(|at| at <= now) {
+            self.reset(node, Name::Gateway, Payload::Close(Close::Dropped));
         }
     }
 
-    pub(crate) fn bot_receives(&mut self, index: usize, payload: Payload) {
-        let Player { bot, seams, connected: connected @ true } = &mut self.players[index] else { return };
+    pub(crate) fn bot_receives(&mut self, node: Node, payload: Payload) {
+        let (now, process) = (self.network.now, &mut self.processes[node.0]);
+        let Machine::Bot(player) = &mut process.machine else { return };
+        let Player { bot, seams, heard } = &mut **player;
+        *heard = Some(now);
         let outcome = {
             let (client, mut report) = bot.io();
             let report = |change: Change<'_>| {
                 report(change);
                 if self.options.check {
-                    self.judge.client_saw(self.network.now, change, seams);
+                    self.judge.client_saw(now, change, seams);
                 }
             };
             match payload {
                 Payload::Frame(frame) => client.handle_frame(&frame, report),
                 Payload::Datagram(datagram) => client.handle_datagram(&datagram, report),
                 Payload::Close(reason) => Err(Error::Closed(reason)),
+                Payload::Down => Err(Error::Transport("the gateway is gone".to_owned())),
                 _ => Ok(()),
             }
         };
-        bot.update(self.network.now);
+        bot.update(now);
         if let Err(error) = outcome {
+            if !error.is_passing() {
+                (process.dials, process.links) = Default::default();
+            }
+            *heard = None;
+            self.judge.excuse_seams(now);
             bot.fail(error);
-            *connected = false;
         }
-    }
-
-    pub(crate) fn drain_bot(&mut self, index: usize) -> Option<Time> {
-        let Player { bot, connected: true, .. } = &mut self.players[index] else { return None };
-        let (wake_at, (client, _)) = (bot.wake_at(), bot.io());
-        let mut payloads: Vec<_> = std::iter::from_fn(|| client.poll_frame()).map(Payload::Frame).collect();
-        payloads.extend(client.poll_datagram().map(Payload::Datagram));
-        payloads.into_iter().for_each(|payload| self.carry(Node::Bot(index), Node::Gateway, payload));
-        wake_at
     }
 }

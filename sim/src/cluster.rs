@@ -1,102 +1,130 @@
-//! The cluster, its event loop, and what a test can do to it.
+//! The cluster: its processes, and the loop that runs them.
 
-use crate::Options;
-use crate::clients::Player;
 use crate::judge::Judge;
-use crate::network::{Happening, Network, Node};
-use crate::servers::ZoneNode;
-use std::collections::BTreeMap;
+use crate::network::{Happening, Name, Network, Payload};
+use crate::process::{Clock, Machine, Process};
+use crate::{Node, Options};
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_gateway::Gateway;
-use worldmesh_model::{Rng, Time, ZoneId};
+use worldmesh_model::{Rng, Time};
 use worldmesh_orchestrator::Orchestrator;
-use worldmesh_store::{MemoryStore, Store};
+use worldmesh_store::MemoryStore;
 use worldmesh_zone_server::game::Rules;
-use worldmesh_zone_server::{Config, Event, Zone};
+use worldmesh_zone_server::{Config, Zone};
 
-/// What every wall clock reads at virtual time zero.
+/// What a true wall clock reads at virtual time zero.
 const UNIX_AT_START: Duration = Duration::from_secs(1_800_000_000);
 
-/// How long after a fault seams are excused: a little longer than a gateway holds an entity still.
-const AFTERMATH: Duration = Duration::from_secs(6);
-
-/// An orchestrator, a gateway, a store, and any number of zones and bots.
+/// A store, and any number of orchestrators, gateways, zones and bots.
 pub struct Cluster {
     pub(crate) rules: Arc<Rules>,
     pub(crate) options: Options,
     pub(crate) network: Network,
     pub(crate) store: MemoryStore,
-    pub(crate) orchestrator: Orchestrator,
-    pub(crate) gateway: Gateway,
-    pub(crate) zones: Vec<ZoneNode>,
-    pub(crate) players: Vec<Player>,
+    pub(crate) store_is_down: bool,
+    pub(crate) store_loss: f64,
+    /// By node.
+    pub(crate) processes: Vec<Process>,
     pub(crate) judge: Judge,
-    /// When each node is next woken.
-    alarms: BTreeMap<Node, Time>,
 }
 
 impl Cluster {
-    /// A cluster with an empty store, and no zones yet.
+    /// A cluster with an empty store, one orchestrator, one gateway, and no zones yet.
     pub fn new(rules: Arc<Rules>, options: Options) -> Self {
-        Self::with_store(rules, options, MemoryStore::default(), Time::ZERO)
+        let judge = Judge::new(rules.catalog().clone());
+        Self::with_store(rules, options, MemoryStore::default(), Time::ZERO, judge)
     }
 
-    fn with_store(rules: Arc<Rules>, options: Options, store: MemoryStore, now: Time) -> Self {
-        let mut cluster = Self {
-            network: Network::new(Rng::from_parts(&[options.seed, now.as_micros() as u64])),
-            store,
-            orchestrator: Orchestrator::new(UNIX_AT_START),
-            gateway: Gateway::new(options.pacing),
-            zones: Vec::new(),
-            players: Vec::new(),
-            judge: Judge::new(rules.catalog().clone()),
-            alarms: BTreeMap::new(),
-            rules,
-            options,
-        };
-        cluster.network.now = now;
-        cluster.network.dial(Node::Gateway, Node::Orchestrator);
-        [Node::Orchestrator, Node::Gateway].into_iter().for_each(|node| cluster.drain(node));
+    fn with_store(rules: Arc<Rules>, options: Options, store: MemoryStore, now: Time, judge: Judge) -> Self {
+        let network = Network::new(now, Rng::from_parts(&[options.seed, now.as_micros() as u64]));
+        let (store_is_down, store_loss, processes) = Default::default();
+        let mut cluster =
+            Self { rules, options, network, store, store_is_down, store_loss, processes, judge };
+        let (clock, _) = cluster.new_clock();
+        cluster.start(Machine::None, clock);
+        cluster.check_keepalives();
+        cluster.add_orchestrator();
+        cluster.add_gateway();
         cluster
     }
 
-    /// Ends every process where it stands, and starts a cluster of `rules`, with no zones yet, on the store
-    /// that they leave.
+    /// Ends every process where it stands, bots too, and starts a cluster of `rules`, with no zones yet, on the
+    /// store that they leave.
     pub fn restart(self, rules: Arc<Rules>) -> Self {
-        let mut cluster = Self::with_store(rules, self.options, self.store, self.network.now);
-        cluster.judge.violations = self.judge.violations;
-        cluster
+        let judge = Judge {
+            violations: self.violations(),
+            post: self.judge.post,
+            ..Judge::new(rules.catalog().clone())
+        };
+        Self::with_store(rules, self.options, self.store, self.network.now, judge)
+    }
+
+    /// The clock of a process that starts now, and what its wall clock reads.
+    fn new_clock(&mut self) -> (Clock, Duration) {
+        let (Options { clock_skew, clock_drift, .. }, rng) = (&self.options, &mut self.network.rng);
+        let rate = (1e6 * (1.0 + clock_drift * rng.range(-1.0..1.0))).round() as u32;
+        let wall = UNIX_AT_START + self.network.now + clock_skew.mul_f64(2.0 * rng.unit()) - *clock_skew;
+        (Clock { started: self.network.now, rate, ahead: Duration::ZERO }, wall)
+    }
+
+    pub(crate) fn start(&mut self, machine: Machine, clock: Clock) -> Node {
+        let node = Node(self.processes.len());
+        self.processes.push(Process::new(machine, clock));
+        self.drain(node);
+        node
+    }
+
+    /// Starts another orchestrator, which stands by if one leads.
+    pub fn add_orchestrator(&mut self) -> Node {
+        let (clock, wall) = self.new_clock();
+        let orchestrator = Orchestrator::new(wall, self.network.rng.bits());
+        self.start(Machine::Orchestrator(orchestrator.into()), clock)
+    }
+
+    /// Starts another gateway.
+    pub fn add_gateway(&mut self) -> Node {
+        let (clock, _) = self.new_clock();
+        let node = self.start(Machine::Gateway(Gateway::new(self.options.pacing).into()), clock);
+        self.keep_dialling(node, Name::Orchestrator, None);
+        node
     }
 
     /// Starts `count` more zones.
     pub fn add_zones(&mut self, count: usize) {
-        for index in self.zones.len()..self.zones.len() + count {
-            let (address, entropy) = (index.to_string(), self.network.rng.bits());
-            let config =
-                Config { address, unix_at_start: UNIX_AT_START, entropy, pacing: self.options.pacing };
-            self.zones.push(ZoneNode { zone: Zone::new(self.rules.clone(), config), id: None, exit: None });
-            self.drain(Node::Zone(index));
+        for _ in 0..count {
+            let ((clock, unix_at_start), address) = (self.new_clock(), self.processes.len().to_string());
+            // The world must not depend on how many processes have drawn numbers before.
+            let entropy = Rng::from_parts(&[self.options.seed]).bits();
+            let config = Config { address, unix_at_start, entropy, pacing: self.options.pacing };
+            self.start(Machine::Zone(Zone::new(self.rules.clone(), config).into()), clock);
         }
     }
 
-    /// Asks a zone to commit everything and exit, as SIGTERM does.
-    pub fn stop_zone(&mut self, zone: ZoneId) {
-        if let Some(index) = self.zone_index(zone) {
-            self.zones[index].zone.handle(self.network.now, Event::Stop);
-            self.drain(Node::Zone(index));
+    /// Ends a process, whose host then closes its streams. Clients get no such word.
+    pub(crate) fn end_process(&mut self, node: Node) {
+        let is_gateway = matches!(self.processes[node.0].machine, Machine::Gateway(_));
+        let ends = self
+            .network
+            .streams
+            .iter()
+            .flat_map(|(number, stream)| stream.ends.iter().map(move |end| (*number, end)));
+        let closed = ends
+            .filter(|(_, end)| end.node == node && !(is_gateway && matches!(end.name, Name::Accepted(_))));
+        for number in closed.map(|(number, _)| number).collect::<Vec<_>>() {
+            self.network.send(number, node, &self.options.server_delay, Payload::Down);
         }
+        self.erase(node);
     }
 
-    /// Breaks each link between servers with this probability. What is in flight on it is lost, and it is
-    /// dialled again.
-    pub fn break_links(&mut self, probability: f64) {
-        for (a, b) in self.network.streams() {
-            if !matches!(b, Node::Bot(_)) && self.network.rng.chance(probability) {
-                self.network.cut(a, b);
-                self.judge.faulty_until = self.network.now + AFTERMATH;
-            }
-        }
+    pub(crate) fn erase(&mut self, node: Node) {
+        let process = &mut self.processes[node.0];
+        process.machine = Machine::None;
+        (process.paused, process.links, process.dials, process.requests) = Default::default();
+    }
+
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = (Node, &Process)> {
+        self.processes.iter().enumerate().map(|(index, process)| (Node(index), process))
     }
 
     /// The virtual time since the first cluster on this store started.
@@ -112,10 +140,8 @@ impl Cluster {
     /// Lets virtual time pass.
     pub fn run_for(&mut self, duration: Duration) {
         let until = self.network.now + duration;
-        while let Some(happening) = self.network.next(until) {
-            if let Some(node) = self.happen(happening) {
-                self.drain(node);
-            }
+        while let Some((node, happening)) = self.network.next(until) {
+            self.happen(node, happening);
         }
         self.network.now = until;
     }
@@ -132,56 +158,42 @@ impl Cluster {
         true
     }
 
-    /// Returns the node that may now have outputs.
-    fn happen(&mut self, happening: Happening) -> Option<Node> {
-        match happening {
-            Happening::Wake(node) => {
-                // An alarm that was brought forward leaves its earlier setting in the queue.
-                self.alarms.get(&node).filter(|at| **at == self.network.now)?;
-                self.alarms.remove(&node);
-                self.wake(node);
-                Some(node)
+    pub(crate) fn happen(&mut self, node: Node, happening: Happening) {
+        let (now, process) = (self.network.now, &mut self.processes[node.0]);
+        self.judge.trace(now, node, &happening);
+        match (happening, &mut process.paused) {
+            (Happening::Keepalives, _) => return self.check_keepalives(),
+            (Happening::StoreRequest { request, awaited }, _) => {
+                return self.store_receives(node, &request, awaited);
             }
-            Happening::Dial(from, to) => {
-                match to {
-                    Node::Zone(index) if self.zones[index].exit.is_some() => {}
-                    _ => self.network.open(from, to, &self.options.server_delay),
-                }
-                None
-            }
-            Happening::Arrive { from, to, payload, .. } => {
-                self.arrive(from, to, payload);
-                Some(to)
-            }
-            Happening::StoreRequest(node, tag, request) => {
-                let outcome = self.store.execute(&request);
-                self.judge.store_answered(&request, &outcome);
-                self.network.schedule_within(
-                    &self.options.store_delay,
-                    Happening::StoreReply(node, tag, outcome.into()),
-                );
-                None
-            }
-            Happening::StoreReply(node, tag, outcome) => {
-                self.store_reply(node, tag, *outcome);
-                Some(node)
-            }
+            // An alarm that was brought forward leaves its earlier setting in the queue.
+            (Happening::Wake, _) if process.alarm.take_if(|at| *at == now).is_none() => return,
+            (Happening::Wake | Happening::Arrive(.., Payload::Datagram(_)), Some(_)) => return,
+            (happening, Some(backlog)) => return backlog.push(happening),
+            (Happening::Wake, None) => self.wake(node),
+            (Happening::Dial(name), None) => self.dial(node, name),
+            (Happening::Arrive(number, name, payload), None) => self.arrive(node, number, name, payload),
+            (Happening::StoreReply(outcome), None) => self.store_replies(node, *outcome),
         }
+        self.drain(node);
     }
 
     /// Carries out what a node asks for, and sets its alarm.
     pub(crate) fn drain(&mut self, node: Node) {
-        let wake_at = match node {
-            Node::Orchestrator => self.drain_orchestrator(),
-            Node::Gateway => self.drain_gateway(),
-            Node::Zone(index) => self.drain_zone(index),
-            Node::Bot(index) => self.drain_bot(index),
+        while self.obey(node) {}
+        let (now, process) = (self.network.now, &mut self.processes[node.0]);
+        let wake_at = match &process.machine {
+            Machine::Orchestrator(orchestrator) => orchestrator.poll_timeout(),
+            Machine::Gateway(gateway) => Some(gateway.poll_timeout(process.clock.read(now))),
+            Machine::Zone(zone) => zone.poll_timeout(process.clock.read(now)),
+            Machine::Bot(player) => player.wake_at(),
+            Machine::None => None,
         };
-        if let Some(at) = wake_at.map(|at| at.max(self.network.now))
-            && self.alarms.get(&node).is_none_or(|set| at < *set)
+        if let Some(at) = wake_at.map(|at| process.clock.when(at).max(now))
+            && process.alarm.is_none_or(|set| at < set)
         {
-            self.alarms.insert(node, at);
-            self.network.schedule(at, Happening::Wake(node));
+            process.alarm = Some(at);
+            self.network.schedule(at, node, Happening::Wake);
         }
     }
 }

@@ -1,11 +1,12 @@
 //! What a test can learn about a cluster.
 
-use crate::Cluster;
+use crate::process::{Machine, Process};
+use crate::{Cluster, Node};
 use std::sync::Arc;
 use worldmesh_harness::Violations;
-use worldmesh_harness::checkers::Ownership;
 use worldmesh_model::{Catalog, Component, EntityId, Kind, KindId, ZoneId};
 use worldmesh_proto::control::v1::StatusResponse;
+use worldmesh_zone_server::Zone;
 
 /// An entity as its owner has it: every field, at full precision.
 #[derive(Clone, Debug)]
@@ -25,6 +26,11 @@ impl Entity {
         self.kind == K::ID
     }
 
+    /// Its kind, and all its numbers at full precision, to compare with another's.
+    pub fn state(&self) -> (KindId, &[u64]) {
+        (self.kind, &self.words)
+    }
+
     /// One of its components.
     pub fn get<C: Component>(&self) -> Option<C> {
         let layout = &self.catalog[self.kind];
@@ -34,11 +40,48 @@ impl Entity {
 }
 
 impl Cluster {
+    /// The zones that are registered and have not ended.
+    pub(crate) fn machines(&self) -> impl Iterator<Item = (ZoneId, &Zone)> {
+        self.processes.iter().filter_map(|process| match &process.machine {
+            Machine::Zone(zone) => Some((process.zone?, &**zone)),
+            _ => None,
+        })
+    }
+
+    fn running(&self, wanted: impl Fn(&Machine) -> bool) -> Vec<Node> {
+        self.nodes().filter(|(_, process)| wanted(&process.machine)).map(|(node, _)| node).collect()
+    }
+
+    /// The orchestrators that have not ended.
+    pub fn orchestrators(&self) -> Vec<Node> {
+        self.running(|machine| matches!(machine, Machine::Orchestrator(_)))
+    }
+
+    /// The newest orchestrator that believes that it leads.
+    pub fn leader(&self) -> Option<Node> {
+        self.running(|machine| matches!(machine, Machine::Orchestrator(machine) if machine.leads())).pop()
+    }
+
+    /// The gateways that have not ended.
+    pub fn gateways(&self) -> Vec<Node> {
+        self.running(|machine| matches!(machine, Machine::Gateway(_)))
+    }
+
+    /// The zone processes that have not ended, whether or not they are registered.
+    pub fn zones(&self) -> Vec<Node> {
+        self.running(|machine| matches!(machine, Machine::Zone(_)))
+    }
+
+    /// The process of this zone, unless it has ended.
+    pub fn zone(&self, id: ZoneId) -> Option<Node> {
+        self.zones().into_iter().find(|node| self.processes[node.0].zone == Some(id))
+    }
+
     /// Every entity that a live zone ran in its last tick, in id order.
     pub fn entities(&self) -> Vec<Entity> {
         let mut found = Vec::new();
-        for (node, zone) in self.zones.iter().filter_map(|node| Some((node, node.id?))) {
-            found.extend(node.zone.owned().map(|owned| {
+        for (zone, machine) in self.machines().filter(|(zone, _)| self.store.is_alive(*zone)) {
+            found.extend(machine.owned().map(|owned| {
                 let (id, kind, catalog) =
                     (owned.identity.id, owned.identity.kind, self.rules.catalog().clone());
                 (owned.identity.generation, Entity { id, zone, kind, words: owned.words, catalog })
@@ -52,17 +95,22 @@ impl Cluster {
 
     /// The zones that are running with a cell map.
     pub fn ready_zones(&self) -> Vec<ZoneId> {
-        self.zones.iter().filter(|node| node.zone.is_ready()).filter_map(|node| node.id).collect()
+        self.machines().filter(|(_, machine)| machine.is_ready()).map(|(zone, _)| zone).collect()
     }
 
     /// How each zone that has exited did so.
     pub fn exits(&self) -> Vec<Result<(), String>> {
-        self.zones.iter().filter_map(|node| node.exit.clone()).collect()
+        self.processes.iter().filter_map(|process| process.exit.clone()).collect()
     }
 
-    /// What the orchestrator would tell `status`.
+    /// What the leading orchestrator would tell `status`. It is empty if none leads.
     pub fn status(&self) -> StatusResponse {
-        self.orchestrator.status(self.network.now)
+        match self.leader().map(|leader| &self.processes[leader.0]) {
+            Some(Process { machine: Machine::Orchestrator(leader), clock, .. }) => {
+                leader.status(clock.read(self.now()))
+            }
+            _ => StatusResponse::default(),
+        }
     }
 
     /// The handoffs that the checkers have seen, and after how many of them the entity missed a tick.
@@ -73,23 +121,12 @@ impl Cluster {
     /// What the checkers and the bots have found so far.
     pub fn violations(&self) -> Violations {
         let mut violations = self.judge.violations.clone();
-        self.players.iter().for_each(|player| violations.merge(player.bot.violations()));
+        self.players().for_each(|(_, player)| violations.merge(player.bot.violations()));
         violations
     }
 
-    /// Checks that every unparked row has exactly one live owner. Call it when no entity has been spawned,
-    /// despawned or left without an owner for a second or two.
-    pub fn check_owners(&mut self) {
-        let stored = self.store.rows().filter(|stored| !stored.parked).map(|stored| stored.row.id);
-        let running: Vec<_> = self.entities().iter().map(|entity| entity.id).collect();
-        Ownership::check_settled(stored, running, &mut self.judge.violations);
-    }
-
-    /// Checks that every connected bot holds exactly what it should. Call it when the world has been at
-    /// rest for long enough.
-    pub fn check_views(&mut self) {
-        for player in self.players.iter().filter(|player| player.connected) {
-            self.judge.history.check_view(player.bot.client(), &mut self.judge.violations);
-        }
+    /// A hash of everything that has happened, and when. Equal runs have equal hashes, on any machine.
+    pub fn trace_hash(&self) -> u64 {
+        self.judge.hash
     }
 }

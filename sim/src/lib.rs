@@ -1,7 +1,8 @@
 //! A worldmesh cluster in one thread, in virtual time.
 //!
 //! It drives the same state machines as the real servers, on an in-memory store, and checks the promises
-//! as it goes. Everything follows from [`Options::seed`], so a run repeats exactly.
+//! as it goes. Everything follows from [`Options::seed`], so a run repeats exactly. A test can script its
+//! own faults on a [`Cluster`], or have [`storm`] pick them.
 //!
 //! ```
 //! use std::time::Duration;
@@ -31,15 +32,24 @@
 //! # Ok::<(), worldmesh_model::SchemaError>(())
 //! ```
 
+mod checks;
 mod clients;
 mod cluster;
+mod faults;
 mod inspect;
 mod judge;
+mod links;
 mod network;
 mod options;
+mod process;
 mod servers;
+mod storage;
+mod storm;
 
 pub use clients::BotId;
 pub use cluster::Cluster;
 pub use inspect::Entity;
+pub use network::Node;
 pub use options::{ClientLink, Options};
+pub use storm::{Outcome, storm};
+pub use worldmesh_model::{Cell, SpaceId, ZoneId};

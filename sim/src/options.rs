@@ -29,6 +29,12 @@ pub struct Options {
     pub clients: ClientLink,
     /// How servers wait for feeds.
     pub pacing: Pacing,
+    /// The most by which a server's wall clock is wrong.
+    pub clock_skew: Duration,
+    /// The most by which a server's clock runs fast or slow, as a share.
+    pub clock_drift: f64,
+    /// Whether bots act once for each snapshot, and not by their own clocks.
+    pub lockstep: bool,
     /// Whether to run the checkers that need the truth, which reads every entity in every tick.
     pub check: bool,
 }
@@ -43,8 +49,19 @@ impl Default for Options {
             store_delay: us(500)..ms(5),
             clients: ClientLink { delay: ms(20)..ms(22), ..ClientLink::default() },
             pacing: Pacing::default(),
+            clock_skew: Duration::ZERO,
+            clock_drift: 0.0,
+            lockstep: false,
             check: true,
         }
+    }
+}
+
+impl Options {
+    /// No delay anywhere, and bots in lockstep. A game then plays the same on any number of zones.
+    pub fn instant() -> Self {
+        let (server_delay, store_delay, clients) = Default::default();
+        Self { server_delay, store_delay, clients, lockstep: true, ..Self::default() }
     }
 }
 

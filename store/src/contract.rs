@@ -1,8 +1,12 @@
 //! What every store does: the requests, their replies, and the rules that tie them together.
 //!
-//! Each request is one transaction. It takes effect wholly or not at all, and every request but
-//! [`Request::Register`] and [`Request::Login`] is safe to repeat when its outcome is unknown. Repeating
-//! those two only wastes a number.
+//! Each request is one transaction. It takes effect wholly or not at all, and every request is safe to
+//! repeat when its outcome is unknown. A repeat of [`Request::Register`] leaves an incarnation that never
+//! commits, and so is buried.
+
+mod mail;
+
+pub use mail::{Address, Letter, MAX_MAIL, Mail, MailId};
 
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, Tick, ZoneId};
 
@@ -16,6 +20,23 @@ pub const ACCOUNT_KEY_PREFIX: &str = "account:";
 pub trait Store: Send {
     /// Runs one request as one transaction, and blocks until it is durable.
     fn execute(&mut self, request: &Request) -> Result<Reply, StoreError>;
+
+    /// Shows `visit` the whole world as of one moment, in bounded memory and without holding up any commit:
+    /// the marker, the rows in id order, and then the mail and the dead letters, each in id order.
+    fn scan(&mut self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError>;
+}
+
+/// One thing in a [`Store::scan`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Record<'a> {
+    /// The marker. A store with no world has no records.
+    World(&'a World),
+    /// An entity.
+    Row(&'a StoredRow),
+    /// A message that is waiting for its receiver.
+    Mail(&'a Mail),
+    /// A message that came back and was refused, or had nobody to come back to. It is never delivered.
+    DeadLetter(&'a Mail),
 }
 
 /// Why a request had no reply.
@@ -48,7 +69,16 @@ pub enum Request {
     Commit(Commit),
     /// Gives [`Reply::Survey`].
     Survey,
-    /// Marks `zone` dead if it is alive and its commit number is still `commit`. Gives [`Reply::Survey`].
+    /// Renews the lease if `holder` has it, or takes it if it is still exactly `seen`, at the next term.
+    /// Either raises its beat, so it is a real write. Otherwise nothing is written. Gives [`Reply::Survey`].
+    Lead {
+        /// Names one orchestrator process. 0 is refused.
+        holder: u64,
+        /// The lease as the caller last saw it.
+        seen: Lease,
+    },
+    /// Marks `zone` dead if it is alive and its commit number is still `commit`. A zone that is paused or cut
+    /// off in the middle of a commit must not be able to hold this up. Gives [`Reply::Survey`].
     Bury {
         /// The silent zone.
         zone: ZoneId,
@@ -57,23 +87,11 @@ pub enum Request {
     },
     /// Counts the unparked rows that have no live owner. Gives [`Reply::Census`].
     Census,
-    /// Raises the [`StoredRow::login`] of the row with this key and unparks it. If there is none, inserts an
-    /// ownerless row with login and session 1, the next unused id of [`ZoneId::WORLD`], and defaults for all
-    /// but `seed`: kind 0, generation 0, the origin's cell and empty state. Gives [`Reply::LoggedIn`].
-    /// Refused while there is no world.
-    Login {
-        /// The avatar's unique key.
-        key: String,
-        /// The seed for a new avatar.
-        seed: u64,
-    },
-    /// Reads up to `limit` rows with ids above `after`, in id order. Gives [`Reply::Rows`].
-    ReadRows {
-        /// Where the previous page ended.
-        after: Option<EntityId>,
-        /// The page size.
-        limit: usize,
-    },
+    /// Gives [`Reply::LoggedIn`].
+    Login(Login),
+    /// Takes this row, or every row, out of quarantine. One that has had a login stays parked, and any other
+    /// is left for a zone to claim. Gives [`Reply::Released`].
+    Release(Option<EntityId>),
 }
 
 /// The answer to a [`Request`].
@@ -90,9 +108,68 @@ pub enum Reply {
     /// Rows per cell, in cell order.
     Census(Vec<(Cell, u32)>),
     /// The account's avatar and its new session.
-    LoggedIn(EntityId, SessionNumber),
-    /// A page of rows.
-    Rows(Vec<StoredRow>),
+    LoggedIn(Result<Session, Denial>),
+    /// How many rows left quarantine.
+    Released(u64),
+}
+
+/// Starts a session for the avatar with this key, and unparks it.
+///
+/// | The row's last login | Outcome |
+/// |---|---|
+/// | The row is quarantined | [`Denial::Quarantined`] |
+/// | Another `token`, and not `resume` | The session number rises by one, and `since` becomes it |
+/// | Another `token`, and `resume` | [`Denial::Replaced`] |
+/// | This `token`, at a lower `attempt` | The session number rises by one, and `since` stays |
+/// | This `token` and `attempt` | A repeat: the same session, and the row is unparked |
+/// | This `token`, at a higher `attempt` | [`Denial::Replaced`] |
+///
+/// A denial writes nothing. If there is no row, `resume` is [`Denial::Replaced`], and otherwise an *empty
+/// row* is inserted with session 1: it has no owner, the next unused id of [`ZoneId::WORLD`], this seed, kind
+/// 0, generation 0, the origin's cell and no state. Refused while there is no world.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Login {
+    /// The avatar's unique key.
+    pub key: String,
+    /// The seed for a new avatar.
+    pub seed: u64,
+    /// Random, and the same for all the connections of one client.
+    pub token: u64,
+    /// Counts that client's connections.
+    pub attempt: u32,
+    /// Whether the client has had a session, and wants to carry on from it.
+    pub resume: bool,
+}
+
+/// A login that succeeded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Session {
+    /// The account's avatar.
+    pub avatar: EntityId,
+    /// This session, which ends all earlier ones.
+    pub number: SessionNumber,
+    /// This client's first session. Inputs are numbered from its start.
+    pub since: SessionNumber,
+}
+
+/// Why a login can never succeed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Denial {
+    /// A later login has the account.
+    Replaced,
+    /// The avatar is quarantined.
+    Quarantined,
+}
+
+/// Who leads among the orchestrators. It has no expiry: a standby times the beats on its own clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lease {
+    /// The leader, or 0 if there has never been one.
+    pub holder: u64,
+    /// How many times it was taken.
+    pub term: u64,
+    /// How many times it was taken or renewed.
+    pub beat: u64,
 }
 
 /// The marker that world generation leaves, with what servers without game code need to know.
@@ -125,7 +202,7 @@ pub struct Row {
     pub session: SessionNumber,
     /// The last input of `session` that was applied.
     pub last_input: u32,
-    /// Its components in the tagged form. Empty for an avatar whose first-login hook has not run.
+    /// Its components in the tagged form. Empty until the game's hook has filled a new keyed row.
     pub state: Vec<u8>,
 }
 
@@ -142,6 +219,10 @@ pub struct StoredRow {
     pub key: Option<String>,
     /// The session of the latest login, or 0 if there was none.
     pub login: SessionNumber,
+    /// The [`Session::since`] of that login, or 0.
+    pub since: SessionNumber,
+    /// Why it is quarantined. Such a row is parked, and neither a login nor mail unparks it.
+    pub quarantine: Option<String>,
 }
 
 /// One change in a commit.
@@ -155,9 +236,11 @@ pub enum Write {
     Insert(Row),
     /// Replaces a held row, and makes the zone its owner.
     Update(Row),
-    /// Replaces a held row and gives it up. It is parked unless a login later than `session` has happened,
-    /// in which case it is left for a zone to claim.
+    /// Replaces a held row and gives it up. It is parked, unless it has had a login later than `session`,
+    /// or has had none and mail is waiting for it. Then it is left for a zone to claim.
     Park(Row),
+    /// Replaces a held row, gives it up, and parks it in quarantine with this cause. Its mail waits.
+    Quarantine(Row, String),
     /// Deletes a held row.
     Delete(EntityId, Generation),
     /// Replaces the row of an entity that was handed off, if the store still has it with this owner and
@@ -170,6 +253,7 @@ impl Write {
     pub fn id(&self) -> EntityId {
         match self {
             Self::Insert(row) | Self::Update(row) | Self::Park(row) | Self::Bequeath(row) => row.id,
+            Self::Quarantine(row, _) => row.id,
             Self::Delete(id, _) => *id,
         }
     }
@@ -208,16 +292,34 @@ pub struct Commit {
     /// all that it did adopt is in this commit or an earlier one. Recorded before claims are judged.
     /// The record never falls, and more deaths than there have been are refused.
     pub deaths_seen: u64,
+    /// The serial of the last entity that the zone has spawned. Those of its spawns that have no row after
+    /// this commit never will. The record never falls, nor stays below an id of its own that it inserts.
+    pub spawned: u64,
+    /// The mail that was delivered, in the order of delivery, and whether each was accepted. It is deleted
+    /// before the writes, and what was not accepted [bounces](Mail). The commit is refused if any of it does
+    /// not exist, or is for a row that this zone does not own.
+    pub consumed: Vec<(MailId, bool)>,
     /// In id order, at most one for each entity, or the commit is refused.
     pub writes: Vec<Write>,
-    /// Rows to take, after the writes. Each succeeds if the row is unparked, still has this owner and
+    /// New mail, in the order in which it was sent. It is posted after the writes.
+    pub sent: Vec<(Address, Letter)>,
+    /// Rows to take, after the mail. Each succeeds if the row is unparked, still has this owner and
     /// generation, and is either an [`Orphan`] or the zone's own, which takes back a handoff whose receiver
     /// died. The zone becomes its owner at [`Generation::claimed`]. One that fails is skipped.
     pub claims: Vec<Orphan>,
     /// Report orphans with ids above this one.
     pub orphans_after: Option<EntityId>,
-    /// Marks the zone dead, as the last step.
+    /// Marks the zone dead, after the claims. Mail that was waiting for its spawns bounces in this commit.
     pub exit: bool,
+}
+
+impl Commit {
+    /// The serial up to which this commit settles the zone's spawns.
+    pub(crate) fn last_spawn(&self) -> u64 {
+        let inserted = self.writes.iter().filter(|write| matches!(write, Write::Insert(_))).map(Write::id);
+        let own = inserted.filter(|id| id.issuer() == self.zone).map(EntityId::serial);
+        own.fold(self.spawned.min(EntityId::MAX_SERIAL), u64::max)
+    }
 }
 
 /// The reply to a [`Commit`], as of its end.
@@ -227,6 +329,12 @@ pub struct Committed {
     pub claimed: Vec<StoredRow>,
     /// Up to [`MAX_ORPHANS`] orphans, in id order.
     pub orphans: Vec<Orphan>,
+    /// The first [`MAX_MAIL`] pieces of mail for the rows that the zone owns, in id order, each with its
+    /// row's generation.
+    pub mail: Vec<(Generation, Mail)>,
+    /// The other zones that own rows to which this commit posted or bounced mail, in id order. It is a hint,
+    /// and empty in a repeat.
+    pub addressed: Vec<ZoneId>,
     /// Who is alive.
     pub roster: Roster,
 }
@@ -258,4 +366,6 @@ pub struct Survey {
     pub commits: Vec<u64>,
     /// The highest tick that any zone, dead or alive, has committed.
     pub tick: Tick,
+    /// Who leads.
+    pub lease: Lease,
 }

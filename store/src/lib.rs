@@ -2,7 +2,8 @@
 //!
 //! Servers speak to a [`Store`] in [`Request`]s, each of which is one transaction. [`SqliteStore`] keeps a
 //! world in a file that the processes of one host share, and [`MemoryStore`] keeps one for the simulator.
-//! A [`Location`] names a store on the command line, and a [`Worker`] runs one beside async code.
+//! A [`Location`] names a store on the command line, which may also be a PostgreSQL database that many hosts
+//! share. A [`Worker`] runs a store beside async code.
 //!
 //! The store knows nothing of games: an entity's state is opaque bytes.
 //!
@@ -21,6 +22,7 @@
 mod contract;
 mod location;
 mod memory;
+mod postgres;
 mod rules;
 mod sqlite;
 mod transaction;

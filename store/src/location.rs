@@ -2,32 +2,68 @@
 //!
 //! A location that is not understood may be a URL with a password in it, so no error repeats its input.
 
+use crate::postgres::{PostgresStore, Url};
 use crate::{SqliteStore, Store, StoreError};
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-/// The address of a store: `sqlite:PATH`.
+/// The address of a store: `sqlite:PATH`, or a `postgres://` or `postgresql://` URL. Neither `Display` nor
+/// `Debug` shows a password.
 ///
 /// ```
 /// let location: worldmesh_store::Location = "sqlite:data/world.db".parse()?;
 /// assert_eq!(location.to_string(), "sqlite:data/world.db");
+///
+/// let location: worldmesh_store::Location = "postgres://ada:secret@db/world?sslmode=require".parse()?;
+/// assert_eq!(location.to_string(), "postgres://ada@db/world?sslmode=require");
 /// # Ok::<(), String>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Location {
-    sqlite: PathBuf,
+pub struct Location(Place);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Place {
+    Sqlite(PathBuf),
+    Postgres(Box<Url>),
+}
+
+/// What opening does where there is no store, or only one that needs a migration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum IfMissing {
+    Create,
+    Refuse,
 }
 
 impl Location {
     /// The SQLite file at `path`.
     pub fn sqlite(path: PathBuf) -> Self {
-        Self { sqlite: path }
+        Self(Place::Sqlite(path))
     }
 
-    /// Opens the store, creating it if there is none. It blocks, and fails as [`SqliteStore::open`] does.
+    /// Opens the store, creating or upgrading it as needed. It blocks, and may be called inside a runtime.
+    ///
+    /// # Errors
+    /// A file fails as [`SqliteStore::open`] does. A PostgreSQL server that cannot be reached is no error:
+    /// its requests are unavailable until it can. One that turns the location down is
+    /// [`StoreError::Refused`], here or at the first request that reaches it.
     pub fn open(&self) -> Result<Box<dyn Store>, StoreError> {
-        Ok(Box::new(SqliteStore::open(&self.sqlite)?))
+        self.open_with(IfMissing::Create)
+    }
+
+    /// Opens the store for a tool that must not create or upgrade one.
+    ///
+    /// # Errors
+    /// [`StoreError::Refused`] if there is none, and [`StoreError::Unavailable`] if it cannot be reached.
+    pub fn open_existing(&self) -> Result<Box<dyn Store>, StoreError> {
+        self.open_with(IfMissing::Refuse)
+    }
+
+    fn open_with(&self, if_missing: IfMissing) -> Result<Box<dyn Store>, StoreError> {
+        Ok(match &self.0 {
+            Place::Sqlite(path) => Box::new(SqliteStore::open_with(path, if_missing)?),
+            Place::Postgres(url) => Box::new(PostgresStore::open(url, if_missing)?),
+        })
     }
 }
 
@@ -36,14 +72,18 @@ impl FromStr for Location {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let problem = match text.split_once(':') {
-            Some(("postgres" | "postgresql", _)) => "this build has no PostgreSQL store; use sqlite:PATH",
+            Some(("postgres" | "postgresql", _)) => {
+                return Ok(Self(Place::Postgres(Box::new(Url::parse(text)?))));
+            }
             Some(("sqlite", ":memory:")) => "servers share the store, so it must be a file; use sqlite:PATH",
             // Elsewhere `sqlite://world.db` is a relative path. Here it would be a file in the root folder.
             Some(("sqlite", path)) if path.starts_with("//") && !path.starts_with("///") => {
                 "leave out the two slashes; use sqlite:PATH, such as sqlite:world.db"
             }
             Some(("sqlite", path)) if !path.is_empty() => return Ok(Self::sqlite(path.into())),
-            _ => "a store is written as sqlite:PATH, such as sqlite:world.db",
+            _ => {
+                "a store is written as sqlite:PATH, such as sqlite:world.db, or as postgres://USER@HOST/DATABASE"
+            }
         };
         Err(problem.into())
     }
@@ -51,6 +91,9 @@ impl FromStr for Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sqlite:{}", self.sqlite.display())
+        match &self.0 {
+            Place::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
+            Place::Postgres(url) => url.fmt(f),
+        }
     }
 }

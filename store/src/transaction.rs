@@ -2,9 +2,9 @@
 //!
 //! An implementation decides nothing. It runs alone against its tables, sees its own writes, and undoes them
 //! all if the rules return an error. No call may cost more than what it returns or writes, up to a logarithm:
-//! in particular, parked rows and dead zones are never walked over.
+//! in particular, parked rows, their mail, dead letters and dead zones are never walked over.
 
-use crate::{Orphan, Row, StoreError, StoredRow, World};
+use crate::{Lease, Mail, MailId, Orphan, Row, StoreError, StoredRow, World};
 use std::ops::ControlFlow;
 use worldmesh_model::{EntityId, Generation, SessionNumber, Tick, ZoneId};
 
@@ -16,6 +16,8 @@ pub(crate) struct Counters {
     pub tick: Tick,
     /// The highest serial of [`ZoneId::WORLD`] that a row has ever had.
     pub world_serial: u64,
+    /// The highest [`MailId`] handed out.
+    pub newest_mail: u64,
 }
 
 /// One incarnation. It is kept after its death, so that a repeat of its exit is always answered.
@@ -24,6 +26,8 @@ pub(crate) struct Zone {
     pub id: ZoneId,
     pub commit: u64,
     pub deaths_seen: u64,
+    /// Its ids up to this serial have a row, or never will.
+    pub spawned: u64,
     /// Which death this was, counting from 1.
     pub death: Option<u64>,
     /// Whether it died by its own last commit, and was not buried.
@@ -39,6 +43,38 @@ pub(crate) struct Custody {
     pub login: SessionNumber,
 }
 
+impl Custody {
+    pub fn has_had_login(self) -> bool {
+        self.login != SessionNumber(0)
+    }
+}
+
+/// Who made a row's latest login. It means nothing while there has been none.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Client {
+    pub token: u64,
+    pub attempt: u32,
+    pub since: SessionNumber,
+}
+
+/// What a piece of mail is waiting for. It mirrors its receiver's row, so that finding a zone's mail never
+/// means looking at anybody else's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Route {
+    /// The zone that owns its receiver.
+    Zone(ZoneId),
+    /// Its receiver's row to get an owner.
+    Ownerless,
+    /// Its receiver to get a row.
+    Rowless,
+}
+
+impl Route {
+    pub fn to(owner: Option<ZoneId>) -> Self {
+        owner.map_or(Self::Ownerless, Self::Zone)
+    }
+}
+
 pub(crate) trait Transaction {
     /// A verdict of the rules, or a failure of the storage.
     type Error: From<StoreError>;
@@ -47,6 +83,8 @@ pub(crate) trait Transaction {
     fn insert_world(&mut self, world: &World) -> Result<(), Self::Error>;
     fn counters(&self) -> Result<Counters, Self::Error>;
     fn set_counters(&mut self, counters: Counters) -> Result<(), Self::Error>;
+    fn lease(&self) -> Result<Lease, Self::Error>;
+    fn set_lease(&mut self, lease: Lease) -> Result<(), Self::Error>;
 
     fn zone(&self, id: ZoneId) -> Result<Option<Zone>, Self::Error>;
     /// In id order.
@@ -61,23 +99,22 @@ pub(crate) trait Transaction {
     fn set_claimed(&mut self, zone: ZoneId, ids: Vec<EntityId>) -> Result<(), Self::Error>;
 
     fn row(&self, id: EntityId) -> Result<Option<StoredRow>, Self::Error>;
-    /// Up to `limit` rows above `after`, in id order.
-    fn page(&self, after: Option<EntityId>, limit: usize) -> Result<Vec<StoredRow>, Self::Error>;
     fn custody(&self, id: EntityId) -> Result<Option<Custody>, Self::Error>;
     fn keyed(&self, key: &str) -> Result<Option<(EntityId, Custody)>, Self::Error>;
-    /// Inserts an unparked row unless its id is taken, and says if it did.
-    fn insert(
-        &mut self,
-        row: &Row,
-        owner: Option<ZoneId>,
-        key: Option<&str>,
-        login: SessionNumber,
-    ) -> Result<bool, Self::Error>;
+    /// Inserts an unparked row that has had no login, unless its id is taken, and says if it did.
+    fn insert(&mut self, row: &Row, owner: Option<ZoneId>, key: Option<&str>) -> Result<bool, Self::Error>;
     /// Replaces what an owner writes of an existing row.
     fn replace(&mut self, row: &Row) -> Result<(), Self::Error>;
     /// Replaces the custody of an existing row.
     fn set_custody(&mut self, id: EntityId, custody: Custody) -> Result<(), Self::Error>;
     fn delete(&mut self, id: EntityId) -> Result<(), Self::Error>;
+    /// Of an existing row.
+    fn client(&self, id: EntityId) -> Result<Client, Self::Error>;
+    fn set_client(&mut self, id: EntityId, client: Client) -> Result<(), Self::Error>;
+    fn is_quarantined(&self, id: EntityId) -> Result<bool, Self::Error>;
+    /// Every quarantined row.
+    fn quarantined(&self) -> Result<Vec<EntityId>, Self::Error>;
+    fn set_quarantine(&mut self, id: EntityId, cause: Option<&str>) -> Result<(), Self::Error>;
 
     /// The lowest zone above `after` that owns a row.
     fn next_owner(&self, after: ZoneId) -> Result<Option<ZoneId>, Self::Error>;
@@ -88,4 +125,15 @@ pub(crate) trait Transaction {
         after: Option<EntityId>,
         visit: impl FnMut(Orphan) -> ControlFlow<()>,
     ) -> Result<(), Self::Error>;
+
+    fn insert_mail(&mut self, mail: Mail, route: Route) -> Result<(), Self::Error>;
+    /// Deletes a piece of mail, and returns it.
+    fn take_mail(&mut self, id: MailId) -> Result<Option<(Mail, Route)>, Self::Error>;
+    /// Sets the route of all the mail for `to`, and says if there is any.
+    fn reroute(&mut self, to: EntityId, route: Route) -> Result<bool, Self::Error>;
+    /// The first `limit` pieces of mail that are routed to `zone`, in id order.
+    fn inbox(&self, zone: ZoneId, limit: usize) -> Result<Vec<Mail>, Self::Error>;
+    /// The receiver and id of the first [`Route::Rowless`] mail, in that order, for an entity above `after`.
+    fn next_rowless(&self, after: Option<EntityId>) -> Result<Option<(EntityId, MailId)>, Self::Error>;
+    fn insert_dead_letter(&mut self, mail: Mail) -> Result<(), Self::Error>;
 }

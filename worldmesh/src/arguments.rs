@@ -1,21 +1,22 @@
 //! The command line. Every flag can also be given as a `WORLDMESH_*` variable, which the flag overrides.
 
 mod parse;
+mod values;
 
 pub(crate) use parse::parse;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, value_parser};
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 use tonic::transport::Endpoint;
+use values::{StoreParser, address, number, seconds, workload};
 use worldmesh_harness::bench::Workload;
+use worldmesh_model::EntityId;
 use worldmesh_store::Location;
 
 const MAX_LOCAL_ZONES: i64 = 64;
 const MAX_BOTS: i64 = 10_000;
+const MAX_SEEDS: u64 = 10_000_000;
 
 /// One seamless game world on many servers. With no command, runs `dev`.
 #[derive(Parser)]
@@ -42,6 +43,14 @@ pub(crate) enum Command {
     Bots(Bots),
     /// Show the cluster now
     Status(Status),
+    /// Give a cell to a zone; its entities follow by handoff
+    MoveCell(MoveCell),
+    /// Check one consistent read of a stored world, with the game's own sums
+    Audit(Audit),
+    /// Take entities out of quarantine, once the game is put right
+    Release(Release),
+    /// Run seeded fault storms on a simulated cluster, and check every promise
+    Sim(Sim),
     /// Play a movement recording through a cluster, and score what a client sees
     Replay(Replay),
     /// Run a benchmark
@@ -63,6 +72,20 @@ pub(crate) struct Security {
     /// Use guest logins, a self-signed certificate and an open control plane
     #[arg(long)]
     pub(crate) insecure_dev: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Orchestrators {
+    /// The orchestrator: http://host:port. List any standbys too, with commas
+    #[arg(long = "orchestrator", value_name = "URL", required = true, value_delimiter = ',', value_parser = worldmesh_service::endpoint)]
+    pub(crate) endpoints: Vec<Endpoint>,
+}
+
+#[derive(Args)]
+pub(crate) struct StoreChoice {
+    /// Where the world is kept: sqlite:PATH or postgres://…
+    #[arg(long = "store", value_name = "STORE", value_parser = StoreParser)]
+    pub(crate) location: Location,
 }
 
 #[derive(Args)]
@@ -100,21 +123,18 @@ pub(crate) struct Orchestrator {
     /// Where to serve gRPC
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) listen: String,
-    /// Where the world is kept: sqlite:PATH
-    #[arg(long, value_parser = StoreParser)]
-    pub(crate) store: Location,
+    #[command(flatten)]
+    pub(crate) store: StoreChoice,
     #[command(flatten)]
     pub(crate) server: Server,
 }
 
 #[derive(Args)]
 pub(crate) struct Zone {
-    /// The orchestrator: http://host:port
-    #[arg(long, value_name = "URL", value_parser = worldmesh_service::endpoint)]
-    pub(crate) orchestrator: Endpoint,
-    /// Where the world is kept: sqlite:PATH
-    #[arg(long, value_parser = StoreParser)]
-    pub(crate) store: Location,
+    #[command(flatten)]
+    pub(crate) orchestrators: Orchestrators,
+    #[command(flatten)]
+    pub(crate) store: StoreChoice,
     #[command(flatten)]
     pub(crate) game: GameChoice,
     /// Where to serve gRPC; port 0 is any free one
@@ -129,9 +149,8 @@ pub(crate) struct Zone {
 
 #[derive(Args)]
 pub(crate) struct Gateway {
-    /// The orchestrator: http://host:port
-    #[arg(long, value_name = "URL", value_parser = worldmesh_service::endpoint)]
-    pub(crate) orchestrator: Endpoint,
+    #[command(flatten)]
+    pub(crate) orchestrators: Orchestrators,
     /// Where clients connect over UDP; gRPC health is on the same TCP port
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) listen: String,
@@ -141,9 +160,9 @@ pub(crate) struct Gateway {
 
 #[derive(Args)]
 pub(crate) struct Bots {
-    /// The gateway
-    #[arg(long, value_name = "ADDR", value_parser = address)]
-    pub(crate) gateway: String,
+    /// The gateway, or several with commas; a bot that loses one resumes on the next
+    #[arg(long, value_name = "ADDR", required = true, value_delimiter = ',', value_parser = address)]
+    pub(crate) gateway: Vec<String>,
     /// How many bots
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_BOTS))]
     pub(crate) count: u32,
@@ -167,11 +186,65 @@ pub(crate) struct Bots {
 
 #[derive(Args)]
 pub(crate) struct Status {
-    /// The orchestrator: http://host:port
-    #[arg(long, value_name = "URL", value_parser = worldmesh_service::endpoint)]
-    pub(crate) orchestrator: Endpoint,
+    #[command(flatten)]
+    pub(crate) orchestrators: Orchestrators,
     #[command(flatten)]
     pub(crate) security: Security,
+}
+
+#[derive(Args)]
+pub(crate) struct MoveCell {
+    /// The floor of x over the cell size
+    #[arg(allow_negative_numbers = true)]
+    pub(crate) x: i32,
+    /// The floor of z over the cell size
+    #[arg(allow_negative_numbers = true)]
+    pub(crate) z: i32,
+    /// The zone's id, as `status` shows it [default: give the cell back to its region]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub(crate) zone: Option<u32>,
+    #[command(flatten)]
+    pub(crate) orchestrators: Orchestrators,
+    #[command(flatten)]
+    pub(crate) security: Security,
+}
+
+#[derive(Args)]
+pub(crate) struct Audit {
+    #[command(flatten)]
+    pub(crate) store: StoreChoice,
+    #[command(flatten)]
+    pub(crate) game: GameChoice,
+    /// Not needed
+    #[arg(long, hide = true)]
+    insecure_dev: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Release {
+    /// The entity, as `audit` shows it [default: all of them]
+    #[arg(value_parser = |text: &str| EntityId::try_from(text.to_owned()))]
+    pub(crate) id: Option<EntityId>,
+    #[command(flatten)]
+    pub(crate) store: StoreChoice,
+    /// Not needed
+    #[arg(long, hide = true)]
+    insecure_dev: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Sim {
+    #[command(flatten)]
+    pub(crate) game: GameChoice,
+    /// How many storms [default: 100, or 1 with --seed]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_SEEDS))]
+    pub(crate) seeds: Option<u64>,
+    /// The first one's seed; a single storm also prints its faults [default: 0]
+    #[arg(long, value_name = "S")]
+    pub(crate) seed: Option<u64>,
+    /// Not needed
+    #[arg(long, hide = true)]
+    insecure_dev: bool,
 }
 
 #[derive(Args)]
@@ -206,49 +279,4 @@ pub(crate) enum Bench {
         #[arg(long, value_name = "W", value_parser = workload())]
         workload: Workload,
     },
-}
-
-fn workload() -> impl TypedValueParser<Value = Workload> {
-    let named = |name: String| Workload::ALL.into_iter().find(|workload| workload.name == name);
-    PossibleValuesParser::new(Workload::ALL.map(|workload| workload.name))
-        .map(move |name| named(name).expect("it is listed"))
-}
-
-fn number(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
-    move |text| {
-        let number = text.parse().ok().filter(|number| range.contains(number));
-        number.ok_or_else(|| format!("expected a number from {} to {}", range.start(), range.end()))
-    }
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    number(0.1..=31_536_000.0)(text).map(Duration::from_secs_f64)
-}
-
-fn address(text: &str) -> Result<String, &'static str> {
-    let is_host = |host: &str| !host.is_empty() && host.chars().all(|c| c.is_ascii_graphic() && c != '/');
-    match text.rsplit_once(':') {
-        Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(text.to_owned()),
-        _ => Err("expected host:port, such as 127.0.0.1:7000"),
-    }
-}
-
-/// Unlike clap's own parsers, it does not repeat the value in its error, since that may hold a password.
-#[derive(Clone)]
-struct StoreParser;
-
-impl TypedValueParser for StoreParser {
-    type Value = Location;
-
-    fn parse_ref(
-        &self,
-        _: &clap::Command,
-        _: Option<&clap::Arg>,
-        value: &std::ffi::OsStr,
-    ) -> Result<Location, clap::Error> {
-        let invalid = |error| {
-            clap::Error::raw(ErrorKind::ValueValidation, format!("invalid value for '--store': {error}"))
-        };
-        value.to_string_lossy().parse().map_err(invalid)
-    }
 }

@@ -17,10 +17,20 @@ type MakeBehaviour = Arc<dyn Fn(u32) -> Box<dyn Behaviour> + Send + Sync>;
 #[derive(Clone)]
 pub(crate) struct Title {
     pub(crate) rules: Arc<Rules>,
-    behaviour: MakeBehaviour,
+    pub(crate) behaviour: MakeBehaviour,
+    /// What `sim` runs in its place.
+    pub(crate) small: Option<Box<Title>>,
 }
 
 impl Title {
+    fn new<B: Behaviour + 'static>(
+        build: impl FnOnce(&mut Game),
+        bot: impl Fn(u32) -> B + Send + Sync + 'static,
+    ) -> Result<Self, SchemaError> {
+        let behaviour: MakeBehaviour = Arc::new(move |number| Box::new(bot(number)));
+        Ok(Self { rules: Rules::new(build)?, behaviour, small: None })
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.rules.catalog().settings().name
     }
@@ -58,8 +68,23 @@ impl Binary {
         build: impl FnOnce(&mut Game),
         bot: impl Fn(u32) -> B + Send + Sync + 'static,
     ) -> Self {
-        let behaviour: MakeBehaviour = Arc::new(move |number| Box::new(bot(number)));
-        self.titles.push(Rules::new(build).map(|rules| Title { rules, behaviour }));
+        self.titles.push(Title::new(build, bot));
+        self
+    }
+
+    /// Gives the last game a small world for `sim` to run in its place. Tens of entities on a few small cells
+    /// meet far more faults in a second than thousands do.
+    ///
+    /// # Panics
+    /// If no game was added.
+    pub fn small_world<B: Behaviour + 'static>(
+        mut self,
+        build: impl FnOnce(&mut Game),
+        bot: impl Fn(u32) -> B + Send + Sync + 'static,
+    ) -> Self {
+        let title = self.titles.pop().expect("a small world follows its game");
+        self.titles
+            .push(title.and_then(|title| Ok(Title { small: Some(Title::new(build, bot)?.into()), ..title })));
         self
     }
 
@@ -83,9 +108,13 @@ impl Binary {
                 ))
             })
         };
-        let is_server =
-            matches!(arguments.command, Command::Orchestrator(_) | Command::Zone(_) | Command::Gateway(_));
-        let console = Console::new(arguments.json, if is_server { "info" } else { "warn,quinn_udp=error" });
+        let log_filter = match arguments.command {
+            Command::Orchestrator(_) | Command::Zone(_) | Command::Gateway(_) => "info",
+            // Its servers have much to complain of, and all of it is meant.
+            Command::Sim(_) => "off",
+            _ => "warn,quinn_udp=error",
+        };
+        let console = Console::new(arguments.json, log_filter);
         let runtime = tokio::runtime::Runtime::new()?;
         let outcome = match arguments.command {
             Command::Dev(dev) => runtime.block_on(commands::dev(title(&dev.game)?, dev, &console)),
@@ -94,6 +123,10 @@ impl Binary {
             Command::Gateway(gateway) => runtime.block_on(commands::gateway(gateway)),
             Command::Bots(bots) => runtime.block_on(commands::bots(title(&bots.game)?, bots, &console)),
             Command::Status(status) => runtime.block_on(commands::status(status, &console)),
+            Command::MoveCell(cell) => runtime.block_on(commands::move_cell(cell, &console)),
+            Command::Audit(audit) => commands::audit(&title(&audit.game)?, &audit.store.location, &console),
+            Command::Release(release) => commands::release(&release, &console),
+            Command::Sim(sim) => commands::sim(&title(&sim.game)?, &sim, &console),
             Command::Replay(replay) => commands::replay(replay, &runtime, &console),
             Command::Bench(bench) => commands::bench(bench, &console),
             Command::Schema(game) => commands::schema(&title(&game)?, &console),

@@ -68,13 +68,16 @@ impl Console {
         }
     }
 
-    /// Prints a flat result: as JSON, or as a figure on each line.
+    /// Prints a result: as JSON, or as a figure on each line.
     pub(crate) fn result(&self, result: &impl Serialize) -> Result<(), Failure> {
         let Value::Object(fields) = serde_json::to_value(result)? else {
             unreachable!("results are structs")
         };
         let line = |(name, value): (&String, &Value)| match value {
             Value::String(text) => format!("{name:<22}{text}"),
+            Value::Object(parts) => parts
+                .iter()
+                .fold(name.clone(), |lines, (name, value)| format!("{lines}\n  {name:<20}{value}")),
             Value::Number(number) if number.is_f64() => {
                 let number = number.as_f64().unwrap_or_default();
                 format!("{name:<22}{number:.*}", if number < 0.1 { 4 } else { 2 })

@@ -61,6 +61,6 @@ pub use worldmesh_zone_server::game;
 
 /// What a game's server needs.
 pub mod prelude {
-    pub use crate::game::{Context, FirstLogin, Game, Generator, Mut, Other, Phase};
+    pub use crate::game::{Context, FirstLogin, Game, Generator, Mut, NewKey, Other, Phase, Recipient, Sums};
     pub use worldmesh_model::prelude::*;
 }

@@ -65,16 +65,22 @@ impl LocalCluster {
         ));
         for _ in 0..zones {
             let (store, listener) = (open_store(&location)?, service::bind("--listen", ANY_PORT).await?);
-            let (rules, orchestrator, address) =
-                (rules.clone(), orchestrator.clone(), listener.local_addr()?.to_string());
+            let (rules, orchestrators, address) =
+                (rules.clone(), vec![orchestrator.clone()], listener.local_addr()?.to_string());
             let zone =
-                ZoneServer { rules, store, orchestrator, listener, address, pacing, readiness: ready() };
+                ZoneServer { rules, store, orchestrators, listener, address, pacing, readiness: ready() };
             servers.spawn(worldmesh_zone_server::serve(zone, stop.clone()));
         }
         let ((endpoint, listener), admin) = (bind_gateway(ANY_PORT).await?, orchestrator.connect_lazy());
         let gateway = endpoint.local_addr()?;
-        let server =
-            GatewayServer { orchestrator, endpoint, listener, pacing, follow_links, readiness: ready() };
+        let server = GatewayServer {
+            orchestrators: vec![orchestrator],
+            endpoint,
+            listener,
+            pacing,
+            follow_links,
+            readiness: ready(),
+        };
         servers.spawn(worldmesh_gateway::serve(server, stop.clone()));
         Ok(Self { orchestrator: address, gateway, admin, readiness, servers, stop, _temporary: temporary })
     }

@@ -32,8 +32,8 @@ pub struct ZoneServer {
     pub rules: Arc<Rules>,
     /// Where the world is kept.
     pub store: Box<dyn Store>,
-    /// The orchestrator.
-    pub orchestrator: Endpoint,
+    /// The orchestrator, and any standbys.
+    pub orchestrators: Vec<Endpoint>,
     /// Where to serve gRPC.
     pub listener: TcpListener,
     /// The host:port at which others reach `listener`.
@@ -81,7 +81,7 @@ pub async fn serve(server: ZoneServer, stop: CancellationToken) -> anyhow::Resul
 }
 
 async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let ZoneServer { rules, store, orchestrator: endpoint, listener, address, pacing, readiness } = server;
+    let ZoneServer { rules, store, orchestrators, listener, address, pacing, readiness } = server;
     let (mut peers, mut gateways, mut orchestrator) =
         (Links::default(), Links::default(), OrchestratorLink::default());
     let key = Arc::new(OnceLock::new());
@@ -96,7 +96,7 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
 
     let (clock, mut alarm, mut meter) = (Clock::start(), Alarm::default(), Meter::default());
-    let entropy = getrandom::u64().map_err(|error| anyhow!("cannot get random numbers: {error}"))?;
+    let entropy = service::entropy()?;
     let config = Config { address: address.clone(), unix_at_start: clock.unix_at_start(), entropy, pacing };
     let mut zone = Zone::new(rules, config);
     let (mut identity, mut give_up_at) = ((0, ZoneId::default()), None);
@@ -108,11 +108,12 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
                 Output::Registered { world, zone } => {
                     identity = (world, zone);
                     key.get_or_init(|| service::zone_call_key(world, zone.0));
-                    orchestrator = OrchestratorLink::join(endpoint.clone());
+                    orchestrator = OrchestratorLink::join(orchestrators.clone());
                     span.record("id", zone.0);
                     tracing::info!("registered, at {address}");
                 }
                 Output::Orchestrator(frame) => orchestrator.send((), frame),
+                Output::ResetOrchestrator => orchestrator.reset(()),
                 Output::Dial(peer, address) => {
                     let names = (identity.1.0, service::zone_call_key(identity.0, peer.0));
                     service::dial_zone(&mut peers, peer, &address, names, |mut client, call| async move {

@@ -172,8 +172,9 @@ fn a_line_break_in_a_value_stays_on_the_line() {
 
 #[test]
 fn a_stores_password_is_never_repeated() {
-    let ended =
-        run(&folder(), "orchestrator --listen 127.0.0.1:0 --store postgres://ada:hunter2@localhost/world");
-    assert!(!ended.stderr.contains("hunter2"), "{ended:?}");
-    ended.refused(BAD_INPUT, &["PostgreSQL", "use sqlite:PATH"]);
+    for store in ["postgres://ada:hunter2@127.0.0.1:x/world", "mysql://ada:hunter2@127.0.0.1/world"] {
+        let ended = run(&folder(), &format!("orchestrator --listen 127.0.0.1:0 --store {store}"));
+        assert!(!ended.stderr.contains("hunter2"), "{ended:?}");
+        ended.refused(BAD_INPUT, &["--store", "postgres://"]);
+    }
 }

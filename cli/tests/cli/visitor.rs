@@ -31,7 +31,7 @@ impl Landmarks {
 fn visit(gateway: &str, is_enough: impl Fn(&Landmarks) -> bool) -> Landmarks {
     block_on(async {
         let mut client = Client::new(Schema::of(declare), "visitor").unwrap();
-        let mut connection = Connection::insecure(gateway.parse().unwrap()).await.unwrap();
+        let mut connection = Connection::insecure(&[gateway.parse().unwrap()]).await.unwrap();
         loop {
             connection.exchange(&mut client, |_| {}).await.unwrap();
             let Some(avatar) = client.avatar() else { continue };

@@ -4,7 +4,7 @@ use super::{ClientKey, Gateway, Output};
 use bytes::Bytes;
 use std::time::Duration;
 use worldmesh_model::{EntityId, SessionNumber, Time};
-use worldmesh_proto::control::v1::{Login, LoginResult, member_frame};
+use worldmesh_proto::control::v1::{Denial, Login, LoginResult, member_frame};
 use worldmesh_replication::wire::{Close, Frame, Hello, MAX_ACCOUNT, PROTOCOL, Welcome};
 
 pub(crate) const MAX_CLIENTS: usize = 10_000;
@@ -13,7 +13,7 @@ const LOGIN_WITHIN: Duration = Duration::from_secs(30);
 
 pub(super) struct Guest {
     /// `None` until its hello.
-    account: Option<String>,
+    hello: Option<Hello>,
     /// Whether the orchestrator has its login.
     pub(super) asked: bool,
     deadline: Time,
@@ -24,7 +24,7 @@ impl Gateway {
         if self.lobby.len() + self.players.len() >= MAX_CLIENTS {
             return self.close(now, key, Close::Full);
         }
-        self.lobby.insert(key, Guest { account: None, asked: false, deadline: now + HELLO_WITHIN });
+        self.lobby.insert(key, Guest { hello: None, asked: false, deadline: now + HELLO_WITHIN });
     }
 
     pub(super) fn frame(&mut self, now: Time, key: ClientKey, frame: &Bytes) {
@@ -33,21 +33,24 @@ impl Gateway {
             Ok(Frame::Loaded) => {
                 self.players.get_mut(&key).ok_or(Close::Protocol).and_then(|player| player.loaded())
             }
+            Ok(Frame::Heard(number)) => {
+                self.players.get_mut(&key).map(|player| player.heard(number)).ok_or(Close::Protocol)
+            }
             _ => Err(Close::Protocol),
         };
         outcome.unwrap_or_else(|reason| self.close(now, key, reason));
     }
 
-    fn hello(&mut self, now: Time, key: ClientKey, Hello { protocol, account }: Hello) -> Result<(), Close> {
-        let guest =
-            self.lobby.get_mut(&key).filter(|guest| guest.account.is_none()).ok_or(Close::Protocol)?;
+    fn hello(&mut self, now: Time, key: ClientKey, hello: Hello) -> Result<(), Close> {
+        let Hello { protocol, ref account, .. } = hello;
+        let guest = self.lobby.get_mut(&key).filter(|guest| guest.hello.is_none()).ok_or(Close::Protocol)?;
         if protocol != PROTOCOL {
             return Err(Close::Version);
         }
         if !(1..=MAX_ACCOUNT).contains(&account.len()) || account.contains(char::is_control) {
             return Err(Close::Account);
         }
-        (guest.account, guest.deadline) = (Some(account), now + LOGIN_WITHIN);
+        (guest.hello, guest.deadline) = (Some(hello), now + LOGIN_WITHIN);
         self.ask_for_login(key);
         Ok(())
     }
@@ -55,17 +58,18 @@ impl Gateway {
     fn ask_for_login(&mut self, key: ClientKey) {
         if self.admitted
             && self.is_ready()
-            && let Some(Guest { account: Some(account), asked: asked @ false, .. }) = self.lobby.get_mut(&key)
+            && let Some(Guest { hello: Some(hello), asked: asked @ false, .. }) = self.lobby.get_mut(&key)
         {
             *asked = true;
-            let login = Login { client: key.0, account: account.clone(), trace: None };
+            let Hello { account, token, attempt, resume, .. } = hello.clone();
+            let login = Login { client: key.0, account, token, attempt, resume, trace: None };
             self.tell_orchestrator(member_frame::Body::Login(login));
         }
     }
 
     pub(super) fn tend_lobby(&mut self, now: Time) {
         let guests: Vec<_> =
-            self.lobby.iter().map(|(key, guest)| (*key, guest.deadline, guest.account.is_some())).collect();
+            self.lobby.iter().map(|(key, guest)| (*key, guest.deadline, guest.hello.is_some())).collect();
         for (key, deadline, greeted) in guests {
             match now < deadline {
                 true => self.ask_for_login(key),
@@ -78,8 +82,11 @@ impl Gateway {
         let key = ClientKey(result.client);
         let (Some(guest), Some(cluster)) = (self.lobby.get_mut(&key), &self.cluster) else { return };
         let Some(avatar) = EntityId::from_bits(result.avatar) else {
-            guest.asked = false;
-            return;
+            return match result.denial() {
+                Denial::Unspecified => guest.asked = false,
+                Denial::Replaced => self.close(now, key, Close::Replaced),
+                Denial::Quarantined => self.close(now, key, Close::Quarantined),
+            };
         };
         self.lobby.remove(&key);
         let (schema, tick) = (cluster.catalog.schema().clone(), cluster.ticker.last().unwrap_or_default());
@@ -88,6 +95,6 @@ impl Gateway {
             key,
             Frame::Welcome(Box::new(Welcome { schema, avatar, session, tick })).encode(),
         ));
-        self.seat(now, key, avatar, session);
+        self.seat(now, key, avatar, [session, SessionNumber(result.since)]);
     }
 }

@@ -13,9 +13,7 @@ use worldmesh_proto::control::v1::{
 use worldmesh_proto::zone::v1::Batch;
 use worldmesh_replication::feed::{self, Coverage, Subscriber};
 use worldmesh_replication::snapshot::Encoder;
-use worldmesh_service::Link;
-
-const REPORT_EVERY: Duration = Duration::from_millis(500);
+use worldmesh_service::{Beat, Link};
 
 /// What the gateway has once it knows the world.
 pub(super) struct Cluster {
@@ -63,13 +61,20 @@ impl Gateway {
     }
 
     pub(super) fn report_if_due(&mut self, now: Time) {
-        let Some(cluster) = self.cluster.as_ref().filter(|_| self.admitted && now >= self.report_at) else {
-            return;
+        match self.pulse.poll(now) {
+            Some(Beat::Report) => {}
+            Some(Beat::GiveUp) => return self.outputs.push_back(Output::ResetOrchestrator),
+            None => return,
+        }
+        let ticker = self.cluster.as_ref().map(|cluster| &cluster.ticker);
+        let report = control::Report {
+            asked_us: now.as_micros() as u64,
+            tick: ticker.and_then(Ticker::last).unwrap_or_default().0,
+            cluster_us: ticker.and_then(|ticker| ticker.cluster_time(now)).unwrap_or_default().as_micros()
+                as u64,
+            clients: self.players.len() as u32,
+            ..Default::default()
         };
-        self.report_at = now + REPORT_EVERY;
-        let (asked_us, tick) = (now.as_micros() as u64, cluster.ticker.last().unwrap_or_default().0);
-        let report =
-            control::Report { asked_us, tick, clients: self.players.len() as u32, ..Default::default() };
         self.tell_orchestrator(member_frame::Body::Report(report));
     }
 
@@ -77,16 +82,20 @@ impl Gateway {
         use orchestrator_frame::Body;
         let body = match link {
             Link::Up => {
+                self.pulse.start(now);
+                self.cluster.iter_mut().for_each(|cluster| cluster.ticker.forget_exchanges());
                 let world = self.cluster.as_ref().map_or(0, |cluster| cluster.world);
                 let hello = control::Hello { protocol: worldmesh_proto::PROTOCOL, world, zone: None };
                 return self.tell_orchestrator(member_frame::Body::Hello(hello));
             }
             Link::Down => {
                 self.admitted = false;
+                self.pulse.stop();
                 return self.lobby.values_mut().for_each(|guest| guest.asked = false);
             }
             Link::Frame(frame) => frame.body,
         };
+        self.pulse.heard();
         match (body, &mut self.cluster) {
             (Some(Body::Refusal(reason)), _) => {
                 self.outputs.push_back(Output::Exit(format!(
@@ -103,7 +112,8 @@ impl Gateway {
                         }
                     }
                 }
-                (self.admitted, self.report_at) = (true, now);
+                self.admitted = true;
+                self.pulse.start(now);
                 self.report_if_due(now);
             }
             (Some(Body::Clock(clock)), Some(cluster)) => {
@@ -111,7 +121,10 @@ impl Gateway {
                 cluster.ticker.synchronise(asked, now, time);
             }
             (Some(Body::Directory(directory)), Some(cluster)) => {
-                let listed = |zone: &ZoneId| directory.zones.iter().any(|listed| listed.id == zone.0);
+                let listed = |zone: &ZoneId| {
+                    directory.zones.iter().any(|listed| listed.id == zone.0)
+                        || directory.absent.contains(&zone.0)
+                };
                 for (zone, _) in cluster.zones.extract_if(.., |zone, _| !listed(zone)) {
                     cluster.feeds.disconnect(zone);
                     self.outputs.push_back(Output::ForgetZone(zone));
@@ -145,13 +158,14 @@ impl Gateway {
                 *up = false;
                 cluster.feeds.disconnect(zone);
             }
-            Link::Frame(Batch { tick, records }) => {
+            Link::Frame(Batch { tick, records, events }) => {
                 let on_time = now <= cluster.ticker.deadline(Tick(tick));
                 if let Err(error) =
                     cluster.feeds.receive(zone, feed::Batch { tick: Tick(tick), records }, on_time)
                 {
                     self.reset_zone(zone, error);
                 }
+                events.into_iter().for_each(|events| self.pass_on(events));
             }
         }
     }

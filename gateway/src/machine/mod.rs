@@ -17,7 +17,7 @@ use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame};
 use worldmesh_replication::snapshot;
 use worldmesh_replication::wire::Close;
-use worldmesh_service::Link;
+use worldmesh_service::{Link, Pulse};
 
 const CHORES_EVERY: Duration = Duration::from_millis(100);
 
@@ -34,7 +34,9 @@ pub enum ClientEvent {
     Frame(Bytes),
     /// It sent a datagram.
     Datagram(Bytes),
-    /// It closed or timed out.
+    /// It logged out.
+    Left,
+    /// Its connection ended in any other way, so it may yet resume.
     Gone,
 }
 
@@ -54,6 +56,8 @@ pub enum Event {
 pub enum Output {
     /// Send this to the orchestrator.
     Orchestrator(MemberFrame),
+    /// End the present link to the orchestrator, which does not answer.
+    ResetOrchestrator,
     /// Keep a link to a zone.
     Dial {
         /// The world's id.
@@ -86,7 +90,7 @@ pub struct Gateway {
     cluster: Option<Cluster>,
     /// Whether the orchestrator has admitted it on the present link.
     admitted: bool,
-    report_at: Time,
+    pulse: Pulse,
     /// Clients that are not logged in yet.
     lobby: BTreeMap<ClientKey, admission::Guest>,
     players: BTreeMap<ClientKey, play::Player>,
@@ -101,13 +105,13 @@ pub struct Gateway {
 impl Gateway {
     /// A gateway that waits for the orchestrator.
     pub fn new(pacing: Pacing) -> Self {
-        let (cluster, admitted, report_at, lobby, players, controllers) = Default::default();
+        let (cluster, admitted, pulse, lobby, players, controllers) = Default::default();
         let (to_zones, flush_at, chores_at, outputs) = Default::default();
         Self {
             pacing,
             cluster,
             admitted,
-            report_at,
+            pulse,
             lobby,
             players,
             controllers,
@@ -126,7 +130,8 @@ impl Gateway {
             Event::Client(key, ClientEvent::Connected) => self.greet(now, key),
             Event::Client(key, ClientEvent::Frame(frame)) => self.frame(now, key, &frame),
             Event::Client(key, ClientEvent::Datagram(datagram)) => self.datagram(now, key, &datagram),
-            Event::Client(key, ClientEvent::Gone) => self.remove(now, key),
+            Event::Client(key, ClientEvent::Left) => self.remove(now, key, Close::Left),
+            Event::Client(key, ClientEvent::Gone) => self.remove(now, key, Close::Dropped),
         }
     }
 
@@ -171,12 +176,12 @@ impl Gateway {
     }
 
     fn close(&mut self, now: Time, key: ClientKey, reason: Close) {
-        self.remove(now, key);
+        self.remove(now, key, reason);
         self.outputs.push_back(Output::Close(key, reason));
     }
 
-    fn remove(&mut self, now: Time, key: ClientKey) {
+    fn remove(&mut self, now: Time, key: ClientKey, reason: Close) {
         self.lobby.remove(&key);
-        self.log_out(now, key);
+        self.unseat(now, key, !reason.is_passing());
     }
 }

@@ -4,13 +4,13 @@ use super::{ClientKey, Gateway, Output};
 use bytes::Bytes;
 use std::time::Duration;
 use worldmesh_model::{EntityId, SessionNumber, Tick, Time, trailer_of};
-use worldmesh_proto::zone::v1::Inputs;
+use worldmesh_proto::zone::v1::{Events, Inputs};
 use worldmesh_replication::snapshot::{Link, Route, Viewer};
-use worldmesh_replication::wire::{Close, Frame, Upstream};
+use worldmesh_replication::wire::{Close, EventNumber, Frame, Upstream};
 
 const LOAD_WITHIN: Duration = Duration::from_secs(120);
-/// A client whose avatar no zone has published for this long is closed.
-const AVATAR_WITHIN: Duration = Duration::from_secs(30);
+/// A client whose avatar no zone has vouched for in this long is closed. Its resume unparks the avatar.
+const AVATAR_WITHIN: Duration = Duration::from_secs(15);
 /// How often a zone hears of a session that sends no inputs.
 const KEEPALIVE: Duration = Duration::from_secs(1);
 /// Inputs wait this long for others to the same zone.
@@ -19,6 +19,8 @@ const GATHER: Duration = Duration::from_millis(2);
 pub(super) struct Player {
     avatar: EntityId,
     session: SessionNumber,
+    since: SessionNumber,
+    heard: EventNumber,
     /// `None` until the client has loaded.
     viewer: Option<Viewer>,
     seated: Time,
@@ -32,33 +34,65 @@ impl Player {
         self.viewer.is_none().then(|| self.viewer = Some(Viewer::new(self.avatar))).ok_or(Close::Protocol)
     }
 
+    /// The avatar is told with the next inputs, or else in the next tick.
+    pub(super) fn heard(&mut self, number: EventNumber) {
+        (self.heard, self.forwarded) = (number, None);
+    }
+
     fn no_inputs(&self) -> Inputs {
-        Inputs { avatar: self.avatar.to_bits(), session: self.session.0, ..Inputs::default() }
+        Inputs {
+            avatar: self.avatar.to_bits(),
+            session: self.session.0,
+            since: self.since.0,
+            heard_generation: self.heard.generation,
+            heard_ordinal: self.heard.ordinal,
+            ..Inputs::default()
+        }
     }
 }
 
 impl Gateway {
-    pub(super) fn seat(&mut self, now: Time, key: ClientKey, avatar: EntityId, session: SessionNumber) {
-        // Logins are answered in order, so whoever has the avatar here has an older session.
+    pub(super) fn seat(
+        &mut self,
+        now: Time,
+        key: ClientKey,
+        avatar: EntityId,
+        [session, since]: [SessionNumber; 2],
+    ) {
+        if self.controllers.get(&avatar).is_some_and(|rival| self.players[rival].session > session) {
+            return self.close(now, key, Close::Replaced);
+        }
         if let Some(older) = self.controllers.insert(avatar, key) {
             self.close(now, older, Close::Replaced);
         }
-        let player = Player { avatar, session, viewer: None, seated: now, avatar_seen: now, forwarded: None };
+        let (heard, viewer, forwarded) = Default::default();
+        let player =
+            Player { avatar, session, since, heard, viewer, seated: now, avatar_seen: now, forwarded };
         self.players.insert(key, player);
         self.cluster.as_mut().expect("logins need a world").feeds.want_avatar(avatar, true);
     }
 
-    pub(super) fn log_out(&mut self, now: Time, key: ClientKey) {
+    /// Without `logout`, the avatar stays in the world for a while, in case its client resumes.
+    pub(super) fn unseat(&mut self, now: Time, key: ClientKey, logout: bool) {
         let Some(player) = self.players.remove(&key) else { return };
         // A newer session of the same account is spared.
         let last = self.controllers.get(&player.avatar) == Some(&key);
         if last {
             self.controllers.remove(&player.avatar);
+        }
+        if last && logout {
             self.forward(now, Inputs { logout: true, ..player.no_inputs() });
         }
         let cluster = self.cluster.as_mut().expect("logins need a world");
         cluster.feeds.want_avatar(player.avatar, !last);
         player.viewer.into_iter().for_each(|viewer| cluster.encoder.close(viewer));
+    }
+
+    pub(super) fn pass_on(&mut self, Events { avatar, session, events }: Events) {
+        let key = EntityId::from_bits(avatar).and_then(|avatar| self.controllers.get(&avatar));
+        if let Some(key) = key.filter(|key| self.players[key].session.0 == session) {
+            self.outputs.push_back(Output::Frame(*key, Frame::Events(events).encode()));
+        }
     }
 
     /// Sends inputs to the zone that last published their avatar. Clients repeat what is dropped.
@@ -126,7 +160,7 @@ impl Gateway {
                     replaced.push(*key);
                     continue;
                 }
-                player.avatar_seen = now;
+                player.avatar_seen = if avatar.is_current() { now } else { player.avatar_seen };
                 if player.forwarded.is_none_or(|forwarded| now >= forwarded + KEEPALIVE) {
                     player.forwarded = Some(now);
                     keepalives.push(player.no_inputs());

@@ -67,6 +67,7 @@ impl Servers {
             (Publisher::new(catalog.clone()), Subscriber::new(catalog.clone(), Role::Client));
         let handles = population.walkers.iter().enumerate().map(|(index, walker)| {
             let identity = Identity {
+                claim: 0,
                 id: id_of(index),
                 kind: Walker::ID,
                 generation: Generation(0),

@@ -5,13 +5,17 @@
 use super::Run;
 use crate::Violations;
 use rustc_hash::FxHashMap;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use worldmesh_client::{Client, Seen};
-use worldmesh_model::{Catalog, EntityId, KindId, Point, Role, SpaceId, Tick, distance_squared, point_of};
+use worldmesh_model::{
+    CLAIM_LANE, Catalog, EntityId, KindId, Point, Role, SpaceId, Tick, distance_squared, point_of,
+};
 
 /// The most changes that are remembered of one entity.
-const MEMORY: usize = 512;
+const MEMORY: usize = 1024;
+/// How many zones may be running one entity at once, all but one of them dead without knowing it.
+const MAX_RIVALS: usize = 4;
 
 /// A state, and the ticks for which it was published.
 #[derive(Debug)]
@@ -19,6 +23,7 @@ struct Span {
     first: Tick,
     last: Tick,
     kind: KindId,
+    claim: u16,
     space: SpaceId,
     words: Vec<u64>,
     progress: Option<[u32; 2]>,
@@ -39,19 +44,19 @@ impl History {
 
     /// A zone ran an entity.
     pub fn record(&mut self, run: &Run<'_>) {
-        let &Run { tick, kind, space, words, progress, .. } = run;
+        let &Run { tick, kind, claim, space, words, progress, .. } = run;
         let spans = self.entities.entry(run.id).or_default();
-        match spans.back_mut() {
-            Some(span)
-                if (span.last + 1, span.space, span.progress, &span.words[..])
-                    == (tick, space, progress, words) =>
-            {
-                span.last = tick
-            }
-            _ => spans.push_back(Span {
+        let continues = |span: &&mut Span| {
+            (span.last + 1, span.claim, span.space, span.progress, &span.words[..])
+                == (tick, claim, space, progress, words)
+        };
+        match spans.iter_mut().rev().take(MAX_RIVALS).find(continues) {
+            Some(span) => span.last = tick,
+            None => spans.push_back(Span {
                 first: tick,
                 last: tick,
                 kind,
+                claim,
                 space,
                 words: words.to_vec(),
                 progress,
@@ -60,12 +65,15 @@ impl History {
         spans.drain(..spans.len().saturating_sub(MEMORY));
     }
 
-    fn span(&self, id: EntityId, tick: Tick) -> Option<&Span> {
-        self.entities.get(&id)?.iter().rev().find(|span| (span.first..=span.last).contains(&tick))
+    /// There is more than one only while a dead zone runs on.
+    fn spans(&self, id: EntityId, tick: Tick) -> impl Iterator<Item = &Span> {
+        let spans = self.entities.get(&id).into_iter().flat_map(|spans| spans.iter().rev());
+        spans.filter(move |span| (span.first..=span.last).contains(&tick))
     }
 
     fn lanes(&self, span: &Span, role: Role) -> Vec<u32> {
         let mut lanes = self.catalog[span.kind].pack(role, &span.words);
+        lanes[CLAIM_LANE] = span.claim.into();
         if let (Role::Autonomous, Some(trailer)) = (role, lanes.last_chunk_mut()) {
             *trailer = span.progress.unwrap_or_default();
         }
@@ -74,7 +82,7 @@ impl History {
 
     /// Where an entity was at the end of `tick`, if it was in the world.
     fn place(&self, id: EntityId, tick: Tick) -> Option<(SpaceId, Point)> {
-        self.span(id, tick).map(|span| (span.space, point_of(&self.lanes(span, Role::Client))))
+        self.spans(id, tick).next().map(|span| (span.space, point_of(&self.lanes(span, Role::Client))))
     }
 
     /// Whether `id` was in the world at `tick`, and at most `radius_m` from `viewer`. A radius of 0 is endless.
@@ -86,8 +94,8 @@ impl History {
     }
 
     fn matches(&self, seen: Seen<'_>, tick: Tick) -> bool {
-        self.span(seen.id(), tick)
-            .is_some_and(|span| span.kind == seen.kind() && self.lanes(span, seen.role()) == seen.lanes())
+        self.spans(seen.id(), tick)
+            .any(|span| span.kind == seen.kind() && self.lanes(span, seen.role()) == seen.lanes())
     }
 
     /// A client decoded a sample.
@@ -116,11 +124,9 @@ impl History {
         {
             violations.add(format!("P4: at rest, {avatar:?} holds a stale or distant {:?}", seen.id()));
         }
-        for id in self
-            .entities
-            .keys()
-            .filter(|id| client.entity(**id).is_none() && self.is_near(**id, avatar, radius_m, tick))
-        {
+        let lacks =
+            |id: &&EntityId| client.entity(**id).is_none() && self.is_near(**id, avatar, radius_m, tick);
+        for id in self.entities.keys().filter(lacks).collect::<BTreeSet<_>>() {
             violations.add(format!("P4: at rest, {avatar:?} lacks {id:?}"));
         }
     }

@@ -3,15 +3,18 @@
 //! | Checker | Promise |
 //! |---|---|
 //! | [`Ownership`] | P1, one owner |
+//! | [`Post`] | P3, once and in order |
 //! | [`History::check_sample`], [`History::check_view`] | P4, exact replicas |
 //! | [`Seams`] | P5, no seams |
 
 mod history;
 mod ownership;
+mod post;
 mod seams;
 
 pub use history::History;
 pub use ownership::Ownership;
+pub use post::{Piece, Post};
 pub use seams::Seams;
 
 use worldmesh_model::{EntityId, Generation, KindId, SpaceId, Tick, ZoneId};
@@ -29,6 +32,8 @@ pub struct Run<'a> {
     pub kind: KindId,
     /// Its generation.
     pub generation: Generation,
+    /// The low bits of the generation at which it was last claimed.
+    pub claim: u16,
     /// Its space.
     pub space: SpaceId,
     /// Its components at full precision.

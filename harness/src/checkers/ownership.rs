@@ -9,6 +9,7 @@ use worldmesh_model::{EntityId, Generation, Tick, ZoneId};
 struct Reign {
     zone: ZoneId,
     generation: Generation,
+    claim: u16,
     last: Tick,
 }
 
@@ -24,21 +25,24 @@ pub struct Ownership {
 }
 
 impl Ownership {
-    /// A zone ran an entity.
+    /// A zone that can still commit ran an entity.
     pub fn ran(&mut self, run: &Run<'_>, violations: &mut Violations) {
-        let &Run { zone, tick, id, generation, .. } = run;
-        let Some(before) = self.reigns.insert(id, Reign { zone, generation, last: tick }) else { return };
+        let &Run { zone, tick, id, generation, claim, .. } = run;
+        let Some(before) = self.reigns.insert(id, Reign { zone, generation, claim, last: tick }) else {
+            return;
+        };
         let follows = if generation == before.generation {
             zone == before.zone
         } else {
             generation > before.generation
         };
-        if !follows || tick <= before.last {
+        // A claim starts from the row, whatever tick its last owner had reached by its own clock.
+        if !follows || tick <= before.last && claim == before.claim {
             violations.add(format!(
                 "P1: zone {zone} ran {id:?} at generation {generation} in tick {tick}, after {before:?}"
             ));
         }
-        if generation == before.generation.handed_off() {
+        if generation == before.generation.handed_off() && claim == before.claim {
             self.handoffs += 1;
             self.late_handoffs += u64::from(tick > before.last + 1);
         }

@@ -56,6 +56,18 @@ pub fn input(input: &DeriveInput) -> Result<TokenStream> {
     record(input, &attributes, false, [quote!(Input), quote!(RecordDef), quote!(record)])
 }
 
+pub fn rpc(input: &DeriveInput) -> Result<TokenStream> {
+    let attributes = Attributes::parse(&input.attrs, &["id"])?;
+    record(input, &attributes, false, [quote!(Rpc), quote!(RecordDef), quote!(record)])
+}
+
+pub fn event(input: &DeriveInput) -> Result<TokenStream> {
+    let attributes = Attributes::parse(&input.attrs, &["id", "committed"])?;
+    let committed = attributes.flag("committed");
+    let def = quote!(__model::EventDef { record, committed: #committed });
+    record(input, &attributes, false, [quote!(Event), quote!(EventDef), def])
+}
+
 pub fn field(input: &DeriveInput) -> Result<TokenStream> {
     Attributes::parse(&input.attrs, &[])?;
     match &input.data {

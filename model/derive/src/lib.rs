@@ -26,8 +26,8 @@ pub fn kind(input: TokenStream) -> TokenStream {
     expand(input, items::kind)
 }
 
-/// Makes a struct a message. It takes `#[net(id = N)]`, optionally with `reliable` (the default) or
-/// `unreliable`.
+/// Makes a struct a message. It takes `#[net(id = N)]`, optionally with `reliable` (the default),
+/// `unreliable` or `durable`.
 #[proc_macro_derive(Message, attributes(net))]
 pub fn message(input: TokenStream) -> TokenStream {
     expand(input, items::message)
@@ -37,6 +37,18 @@ pub fn message(input: TokenStream) -> TokenStream {
 #[proc_macro_derive(Input, attributes(net))]
 pub fn input(input: TokenStream) -> TokenStream {
     expand(input, items::input)
+}
+
+/// Makes a struct an RPC. It takes `#[net(id = N)]`.
+#[proc_macro_derive(Rpc, attributes(net))]
+pub fn rpc(input: TokenStream) -> TokenStream {
+    expand(input, items::rpc)
+}
+
+/// Makes a struct an event. It takes `#[net(id = N)]`, optionally with `committed`.
+#[proc_macro_derive(Event, attributes(net))]
+pub fn event(input: TokenStream) -> TokenStream {
+    expand(input, items::event)
 }
 
 /// Lets a struct, or an enum whose variants are plain and numbered, be a field.

@@ -1,6 +1,6 @@
 //! The traits through which Rust types enter a schema. Each is implemented by the derive of its name.
 
-use super::{ComponentDef, KindDef, MessageDef, RecordDef, Schema, Settings};
+use super::{ComponentDef, EventDef, KindDef, MessageDef, RecordDef, Schema, Settings};
 use crate::{Field, KindId};
 
 /// A part of an entity's state.
@@ -49,6 +49,30 @@ pub trait Input: Field {
     fn def() -> RecordDef;
 }
 
+/// A one-off request from a client to its avatar.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an RPC",
+    note = "add `#[derive(Rpc, Clone, Copy)]` and `#[net(id = …)]` to it"
+)]
+pub trait Rpc: Field {
+    /// Its stable id.
+    const ID: u16;
+    #[doc(hidden)]
+    fn def() -> RecordDef;
+}
+
+/// What an avatar tells its client.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an event",
+    note = "add `#[derive(Event, Clone, Copy)]` and `#[net(id = …)]` to it"
+)]
+pub trait Event: Field {
+    /// Its stable id.
+    const ID: u16;
+    #[doc(hidden)]
+    fn def() -> EventDef;
+}
+
 /// A kind of entity: a struct of components, which is also what a game spawns.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a kind of entity",
@@ -83,6 +107,10 @@ pub trait Declare {
     fn input<I: Input>(&mut self);
     /// Declares a message.
     fn message<M: Message>(&mut self);
+    /// Declares an RPC.
+    fn rpc<R: Rpc>(&mut self);
+    /// Declares an event.
+    fn event<E: Event>(&mut self);
 }
 
 /// Keeps `list` in id order, so that the order of declarations is no part of the schema. Two different
@@ -116,5 +144,13 @@ impl Declare for Schema {
 
     fn message<M: Message>(&mut self) {
         insert(&mut self.messages, M::def(), |def| def.record.id);
+    }
+
+    fn rpc<R: Rpc>(&mut self) {
+        insert(&mut self.rpcs, R::def(), |def| def.id);
+    }
+
+    fn event<E: Event>(&mut self) {
+        insert(&mut self.events, E::def(), |def| def.record.id);
     }
 }

@@ -29,6 +29,10 @@ impl Display for Schema {
             record(f, "component", &def.record, &format!(" ({:?}{predicted})", def.persistence))?;
         }
         self.inputs.iter().try_for_each(|def| record(f, "input", def, ""))?;
+        self.rpcs.iter().try_for_each(|def| record(f, "rpc", def, ""))?;
+        for def in &self.events {
+            record(f, "event", &def.record, if def.committed { " (committed)" } else { "" })?;
+        }
         self.messages
             .iter()
             .try_for_each(|def| record(f, "message", &def.record, &format!(" ({:?})", def.delivery)))

@@ -5,7 +5,7 @@ mod display;
 mod settings;
 mod validate;
 
-pub use declare::{Component, ComponentVisitor, Declare, Input, Kind, Message};
+pub use declare::{Component, ComponentVisitor, Declare, Event, Input, Kind, Message, Rpc};
 pub use settings::Settings;
 
 use crate::KindId;
@@ -30,6 +30,10 @@ pub struct Schema {
     pub inputs: Vec<RecordDef>,
     /// What entities send to each other.
     pub messages: Vec<MessageDef>,
+    /// What clients ask of their avatars.
+    pub rpcs: Vec<RecordDef>,
+    /// What avatars tell their clients.
+    pub events: Vec<EventDef>,
 }
 
 /// A kind of entity.
@@ -80,6 +84,16 @@ pub struct MessageDef {
     pub delivery: Delivery,
 }
 
+/// An event for a client.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EventDef {
+    /// Its fields.
+    #[serde(flatten)]
+    pub record: RecordDef,
+    /// Whether it is held back until the tick that made it is committed.
+    pub committed: bool,
+}
+
 /// When a component is written to the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -100,7 +114,7 @@ pub enum Delivery {
     Unreliable,
     /// Once, unless a zone on its way stops.
     Reliable,
-    /// Through the store. Reserved: a schema that uses it is refused.
+    /// Through the store: once, in order for each sender and receiver, or it comes back.
     Durable,
 }
 

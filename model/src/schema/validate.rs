@@ -2,17 +2,16 @@
 //!
 //! Schemas also arrive as data, so nothing that the derive macros enforce is taken on trust.
 
-use super::{
-    Audience, ComponentDef, Delivery, FieldDef, KindDef, RecordDef, Schema, SchemaError, Shape, words,
-};
+use super::{Audience, ComponentDef, FieldDef, KindDef, RecordDef, Schema, SchemaError, Shape, words};
 
 const MAX_FIELDS: usize = 64;
 /// Sets of a kind's components are the bits of a `u64`.
 const MAX_COMPONENTS_PER_KIND: usize = 64;
 /// The most numbers in an entity or a message: 32 KiB at full precision.
 const MAX_WORDS: usize = 4096;
-/// Keeps several inputs within one datagram.
+/// Keeps several inputs and RPCs within one datagram.
 const MAX_INPUT_WORDS: usize = 32;
+const MAX_EVENT_WORDS: usize = 512;
 /// The most numbers in all kinds, inputs and messages together. Compiling takes memory for each.
 const MAX_TOTAL_WORDS: usize = 1 << 18;
 /// A name is copied into the path of every field below it.
@@ -33,18 +32,13 @@ impl Schema {
         unique("components", self.components.iter().map(|def| (def.record.id, &def.record.name)))?;
         unique("inputs", self.inputs.iter().map(|def| (def.id, &def.name)))?;
         unique("messages", self.messages.iter().map(|def| (def.record.id, &def.record.name)))?;
+        unique("RPCs", self.rpcs.iter().map(|def| (def.id, &def.name)))?;
+        unique("events", self.events.iter().map(|def| (def.record.id, &def.record.name)))?;
         self.components.iter().try_for_each(component)?;
-        self.inputs.iter().try_for_each(|def| record(def, MAX_INPUT_WORDS))?;
-        for def in &self.messages {
-            record(&def.record, MAX_WORDS)?;
-            require!(
-                def.delivery != Delivery::Durable,
-                "the message {} is durable, and this version delivers only reliable and unreliable messages",
-                def.record.name
-            );
-        }
-        let records = self.inputs.iter().chain(self.messages.iter().map(|def| &def.record));
-        let sizes = records.map(|def| Ok(words(&def.fields)));
+        let records = (self.inputs.iter().chain(&self.rpcs).map(|def| (def, MAX_INPUT_WORDS)))
+            .chain(self.messages.iter().map(|def| (&def.record, MAX_WORDS)))
+            .chain(self.events.iter().map(|def| (&def.record, MAX_EVENT_WORDS)));
+        let sizes = records.map(|(def, max_words)| record(def, max_words).map(|()| words(&def.fields)));
         let mut total = 0;
         for size in sizes.chain(self.kinds.iter().map(|def| self.validate_kind(def))) {
             total += size?;

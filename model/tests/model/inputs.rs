@@ -8,6 +8,7 @@ use proptest::collection::vec;
 use proptest::prelude::any;
 use proptest::sample::select;
 use proptest::{prop_assert, prop_assert_eq, proptest};
+use worldmesh_model::Command;
 use worldmesh_model::prelude::*;
 use worldmesh_model::{Catalog, Precision, to_words};
 
@@ -16,9 +17,9 @@ const MAX_INPUT_BYTES: usize = 260;
 
 /// `value` as it arrives, if the sender's check passes it. What arrives can always be sent again.
 fn send<T: Field>(catalog: &Catalog, value: T) -> Option<T> {
-    let bytes = catalog.write_input(1, &to_words(&value)).ok()?;
-    let arrived = T::read(&catalog.read_input(&bytes).expect("a checked input is valid once quantised").1);
-    catalog.write_input(1, &to_words(&arrived)).expect("and still valid as its Rust type");
+    let bytes = catalog.write_command(Command::Input(1), &to_words(&value)).ok()?;
+    let arrived = T::read(&catalog.read_command(&bytes).expect("a checked input is valid once quantised").1);
+    catalog.write_command(Command::Input(1), &to_words(&arrived)).expect("and still valid as its Rust type");
     Some(arrived)
 }
 
@@ -65,14 +66,14 @@ proptest! {
     fn a_tampered_input_is_refused_or_valid(changes in vec(any::<(usize, u8)>(), 1..4)) {
         let catalog = everything::catalog();
         let aim = Aim(Look::default(), Text::truncated("abc"), [Default::default()][..].try_into().unwrap());
-        let mut bytes = catalog.write_input(Aim::ID, &to_words(&aim)).unwrap();
+        let mut bytes = catalog.write_command(Command::Input(Aim::ID), &to_words(&aim)).unwrap();
         for (at, byte) in changes {
             let at = at % bytes.len();
             bytes[at] = byte;
         }
-        if let Ok((id, words)) = catalog.read_input(&bytes) {
-            prop_assert_eq!(id, Aim::ID);
-            prop_assert!(catalog.write_input(id, &to_words(&Aim::read(&words))).is_ok());
+        if let Ok((command, words)) = catalog.read_command(&bytes) {
+            prop_assert_eq!(command, Command::Input(Aim::ID));
+            prop_assert!(catalog.write_command(command, &to_words(&Aim::read(&words))).is_ok());
         }
     }
 }
@@ -89,7 +90,7 @@ fn any_finite_angle_arrives_within_one_turn() {
 fn the_longest_inputs_fit_a_datagram() {
     fn len<T: Field>() -> usize {
         let catalog = Catalog::new(press(u16::MAX, vec![of::<T>(Precision::default())])).unwrap();
-        catalog.write_input(u16::MAX, &vec![0; T::WORDS]).unwrap().len()
+        catalog.write_command(Command::Input(u16::MAX), &vec![0; T::WORDS]).unwrap().len()
     }
     // No word takes more than eight bytes, and the highest id takes three.
     let lens = [len::<[u64; 32]>(), len::<[f64; 32]>(), len::<Blob<248>>(), len::<List<u64, 31>>()];
@@ -102,11 +103,18 @@ fn the_longest_inputs_fit_a_datagram() {
 #[test]
 fn an_input_of_the_wrong_length_or_id_is_refused() {
     let catalog = everything::catalog();
-    let bytes = catalog.write_input(Exact::ID, &to_words(&Exact(Default::default()))).unwrap();
-    assert!((0..bytes.len()).all(|len| catalog.read_input(&bytes[..len]).is_err()));
-    let error = |bytes: &[u8]| catalog.read_input(bytes).unwrap_err().to_string();
+    let bytes =
+        catalog.write_command(Command::Input(Exact::ID), &to_words(&Exact(Default::default()))).unwrap();
+    assert!((0..bytes.len()).all(|len| catalog.read_command(&bytes[..len]).is_err()));
+    let error = |bytes: &[u8]| catalog.read_command(bytes).unwrap_err().to_string();
     assert_eq!(error(&[&bytes[..], &[0]].concat()), "malformed data: it is too long");
-    assert_eq!(error(&[77]), "malformed data: it is an input that the schema lacks");
-    assert_eq!(catalog.write_input(77, &[]).unwrap_err().to_string(), "input 77 is not declared");
-    assert_eq!(catalog.write_input(Exact::ID, &[0]).unwrap_err().to_string(), "input 1 is not declared");
+    assert_eq!(error(&[77]), "malformed data: it has an id that the schema lacks");
+    assert_eq!(
+        catalog.write_command(Command::Input(77), &[]).unwrap_err().to_string(),
+        "input 77 is not declared"
+    );
+    assert_eq!(
+        catalog.write_command(Command::Input(Exact::ID), &[0]).unwrap_err().to_string(),
+        "input 1 is not declared"
+    );
 }

@@ -2,6 +2,7 @@
 
 use crate::declared::*;
 use crate::everything::{Everything, Mood, layout};
+use worldmesh_model::Command;
 use worldmesh_model::prelude::*;
 use worldmesh_model::{Catalog, FieldDef, Precision, to_words};
 
@@ -13,7 +14,7 @@ fn plain<T: Field>() -> FieldDef {
 #[track_caller]
 fn reason(field: FieldDef, words: &[u64]) -> String {
     let catalog = Catalog::new(press(1, vec![field.clone()])).unwrap();
-    let sent = catalog.write_input(1, words).unwrap_err();
+    let sent = catalog.write_command(Command::Input(1), words).unwrap_err();
     let catalog = Catalog::new(thing(vec![field])).unwrap();
     let (layout, mut words) = (&catalog[THING], [&[0; 3], words].concat());
     let checked = layout.check(&words).unwrap_err();
@@ -84,7 +85,7 @@ fn bad_values_in_a_clients_bytes_are_refused() {
     let error = |field, lanes: &[u8]| {
         Catalog::new(press(1, vec![field]))
             .unwrap()
-            .read_input(&[&[1], lanes].concat())
+            .read_command(&[&[1], lanes].concat())
             .unwrap_err()
             .to_string()
     };

@@ -4,6 +4,7 @@ use crate::everything::*;
 use crate::seeded;
 use proptest::{prop_assert, prop_assert_eq, proptest};
 use std::f64::consts::{PI, SQRT_2, TAU};
+use worldmesh_model::Command;
 use worldmesh_model::prelude::*;
 use worldmesh_model::{Delivery, Role, point_of, to_words, trailer_of};
 
@@ -113,8 +114,8 @@ proptest! {
 
     #[test]
     fn an_input_arrives_within_its_precision(scalars in scalars(), look in look()) {
-        let send = |id, words: Vec<u64>| catalog().read_input(&catalog().write_input(id, &words).unwrap());
-        prop_assert_eq!(send(Exact::ID, to_words(&scalars)), Ok((Exact::ID, to_words(&scalars))));
+        let send = |id, words: Vec<u64>| catalog().read_command(&catalog().write_command(Command::Input(id), &words).unwrap());
+        prop_assert_eq!(send(Exact::ID, to_words(&scalars)), Ok((Command::Input(Exact::ID), to_words(&scalars))));
         let aim = Aim(look, Text::truncated("héllo"), [Pouch::default()][..].try_into().unwrap());
         let arrived = Aim::read(&send(Aim::ID, to_words(&aim)).unwrap().1);
         prop_assert!(looks_agree(look, arrived.0));

@@ -206,7 +206,7 @@ proptest! {
             refused += usize::from(!accepted(&[&[1, 1], &bytes[..]].concat()));
             let mut words = vec![0; gift.words()];
             prop_assert!(gift.read_tagged(&bytes, &mut words).is_err() || gift.check(&words).is_ok());
-            prop_assert!(catalog.read_input(&bytes).is_err());
+            prop_assert!(catalog.read_command(&bytes).is_err());
         }
         prop_assert!(refused > 0);
     }

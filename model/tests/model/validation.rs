@@ -2,7 +2,7 @@
 
 use crate::declared::*;
 use worldmesh_model::prelude::*;
-use worldmesh_model::{Audience, Catalog, Delivery, FieldDef, KindId, MessageDef, Precision, Shape};
+use worldmesh_model::{Audience, Catalog, EventDef, FieldDef, KindId, Precision, RecordDef, Shape};
 
 fn changed(change: impl FnOnce(&mut Schema)) -> String {
     let mut schema = thing(vec![field(1, Shape::Bool)]);
@@ -113,11 +113,18 @@ fn audiences_must_make_sense() {
 }
 
 #[test]
-fn durable_messages_are_refused() {
-    let message = MessageDef { record: component(5, vec![]).record, delivery: Delivery::Durable };
+fn two_rpcs_or_two_events_with_one_id_are_refused() {
+    let [first, second] =
+        ["A", "B"].map(|name| RecordDef { name: name.into(), ..component(5, vec![]).record });
     assert_eq!(
-        changed(|schema| schema.messages.push(message)),
-        "the message C5 is durable, and this version delivers only reliable and unreliable messages"
+        changed(|schema| schema.rpcs.extend([first.clone(), second.clone()])),
+        "the RPCs A and B both have id 5; give one a new id"
+    );
+    assert_eq!(
+        changed(|schema| schema
+            .events
+            .extend([first, second].map(|record| EventDef { record, committed: false }))),
+        "the events A and B both have id 5; give one a new id"
     );
 }
 

@@ -9,7 +9,9 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
-use worldmesh_model::{Catalog, Cell, EntityId, Generation, KindId, Point, Role, SpaceId, Tick, point_of};
+use worldmesh_model::{
+    CLAIM_LANE, Catalog, Cell, EntityId, Generation, KindId, Point, Role, SpaceId, Tick, point_of,
+};
 
 /// A subscriber is sent no further new cell in a tick once this many bytes of them are in its batch.
 const NEW_CELL_BYTES_PER_TICK: usize = 256 << 10;
@@ -27,6 +29,8 @@ pub struct Identity {
     pub space: SpaceId,
     /// The root of its randomness, which mirrors are ordered by.
     pub seed: u64,
+    /// What goes in its [`CLAIM_LANE`].
+    pub claim: u16,
 }
 
 /// Names an entity in a [`Publisher`] until it is removed.
@@ -88,6 +92,12 @@ impl<K: Ord + Copy> Publisher<K> {
         self.subscribers.get(&key).is_some_and(|index| self.watchers.is_watching(*index, cell))
     }
 
+    /// The subscribers that have asked for the Autonomous view of `avatar`.
+    pub fn followers(&self, avatar: EntityId) -> impl Iterator<Item = K> {
+        let followers = self.watchers.followers.get(&avatar).map_or(&[][..], Vec::as_slice);
+        self.subscribers.iter().filter(|(_, index)| followers.contains(index)).map(|(key, _)| *key)
+    }
+
     /// Starts publishing an entity with these checked words. An avatar has a `progress`: its session and
     /// last applied input.
     ///
@@ -98,6 +108,7 @@ impl<K: Ord + Copy> Publisher<K> {
         let pack = |role, trailer: [u32; 2]| {
             let mut lanes = self.catalog[identity.kind].pack(role, words).into_boxed_slice();
             *lanes.last_chunk_mut().expect("the view has a trailer") = trailer;
+            lanes[CLAIM_LANE] = identity.claim.into();
             lanes
         };
         let lanes = pack(Role::Server, [identity.seed as u32, (identity.seed >> 32) as u32]);

@@ -98,7 +98,8 @@ impl Subscriber {
         }
     }
 
-    /// Starts or stops asking for an avatar's Autonomous view.
+    /// Starts or stops asking for an avatar's Autonomous view. While it is wanted, it holds still for as long
+    /// as no zone states it.
     pub fn want_avatar(&mut self, id: EntityId, wanted: bool) {
         if if wanted { self.avatars.insert(id) } else { self.avatars.remove(&id) } {
             self.sources.values_mut().for_each(|source| source.request.avatars.push((id, wanted)));
@@ -151,7 +152,7 @@ impl Subscriber {
             }
         }
         broken.iter().for_each(|(zone, _)| self.disconnect(*zone));
-        self.merge.expire();
+        self.merge.expire(&self.avatars);
         broken
     }
 }

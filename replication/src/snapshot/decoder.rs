@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::prelude::DVec3;
-use worldmesh_model::{Catalog, Component, EntityId, KindId, Role, SpaceId, Tick, point_of};
+use worldmesh_model::{CLAIM_LANE, Catalog, Component, EntityId, KindId, Role, SpaceId, Tick, point_of};
 
 /// An entity as a client holds it: exactly its quantised state at some tick.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +59,12 @@ impl<'a> Seen<'a> {
     /// Whether this sample came whole, not as a delta.
     pub fn is_whole(&self) -> bool {
         self.sample.whole
+    }
+
+    /// Whether the entity was loaded from the store since the sample before this one, as after a zone's crash.
+    /// Its state may then have jumped back, and should not be interpolated from that sample.
+    pub fn is_discontinuous(&self) -> bool {
+        self.sample.discontinuous
     }
 
     /// Its packed state.
@@ -220,13 +226,18 @@ impl Decoder {
 
     #[inline]
     fn apply(&mut self, alias: u32, decoded: Decoded, tick: Tick, report: &mut impl FnMut(Change<'_>)) {
-        let (obsolete, sample, entered) = match decoded {
+        let (obsolete, mut sample, before, entered) = match decoded {
             Decoded::Leave => return self.vacate(alias, tick, report),
-            Decoded::Delta(base, sample) => (base, sample, false),
-            Decoded::Entry(label, sample) => (0, sample, self.enter(alias, label, tick, report)),
+            Decoded::Delta(base, sample) => (base, sample, None, false),
+            Decoded::Entry(label, sample) => {
+                let before = self.get(label.id).map(|seen| seen.lanes()[CLAIM_LANE]);
+                (0, sample, before, self.enter(alias, label, tick, report))
+            }
         };
         let samples =
             &mut self.aliases[alias as usize].as_mut().expect("it was decoded against this").samples;
+        let before = before.or(samples.back().map(|newest| newest.lanes[CLAIM_LANE]));
+        sample.discontinuous = before.is_some_and(|claim| claim != sample.lanes[CLAIM_LANE]);
         self.spare.extend(samples.drain(..obsolete));
         if samples.len() > WINDOW {
             self.spare.extend(samples.remove(1));

@@ -54,6 +54,8 @@ pub(super) struct Sample {
     velocity: Velocity,
     /// Whether it had no baseline.
     pub(super) whole: bool,
+    /// Whether its claim lane differs from that of the sample before it.
+    pub(super) discontinuous: bool,
     pub(super) lanes: Lanes,
 }
 

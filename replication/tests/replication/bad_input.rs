@@ -5,7 +5,7 @@ use bytes::Bytes;
 use worldmesh_model::{EntityId, Rng, Role, SessionNumber, Tick};
 use worldmesh_replication::feed::{Batch, MAX_LAG, Publisher, Request, Subscriber};
 use worldmesh_replication::snapshot::{Decoder, Link, Route};
-use worldmesh_replication::wire::{Frame, Hello, PROTOCOL, Upstream, Welcome};
+use worldmesh_replication::wire::{EventNumber, Events, Frame, Hello, PROTOCOL, Upstream, Welcome};
 
 /// `valid` truncated, with bits flipped, or with its tail or all of it replaced by noise.
 fn damage(rng: &mut Rng, valid: &[u8]) -> Bytes {
@@ -171,8 +171,17 @@ fn a_damaged_request_never_panics_or_disturbs_another_subscriber() {
 #[test]
 fn frames_round_trip_and_damaged_ones_never_panic() {
     let (schema, avatar) = (Rig::new().catalog.schema().clone(), EntityId::new(zone_id(A), 1));
+    let number = EventNumber { generation: 3, ordinal: 300 };
     let frames = [
-        Frame::Hello(Hello { protocol: PROTOCOL, account: "ada".to_owned() }),
+        Frame::Hello(Hello {
+            protocol: PROTOCOL,
+            account: "ada".to_owned(),
+            token: 7,
+            attempt: 2,
+            resume: true,
+        }),
+        Frame::Events(Events { after: number, events: vec![(number, vec![1, 2].into())] }.encode()),
+        Frame::Heard(number),
         Frame::Welcome(Box::new(Welcome { schema, avatar, session: SessionNumber(1), tick: Tick(9) })),
         Frame::Loaded,
         Frame::Oversize(Bytes::from_static(b"a packet")),

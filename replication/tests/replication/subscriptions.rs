@@ -183,7 +183,9 @@ fn assert_table_is(rig: &Rig, cells: &BTreeSet<Cell>, avatars: &BTreeSet<EntityI
     assert_eq!(table.entities(), rows, "the table has a ghost");
     for id in alive.iter().chain(avatars) {
         let expected = (avatars.contains(id) && alive.contains(id)).then(|| rig.lanes(*id, Role::Autonomous));
-        assert_eq!(table.get_autonomous(*id).map(|row| &row.lanes[..]), expected, "{id:?} at {}", rig.tick);
+        // A followed avatar whose despawn was missed holds still for as long as it is followed.
+        let held = table.get_autonomous(*id).filter(|row| row.is_current() || alive.contains(id));
+        assert_eq!(held.map(|row| &row.lanes[..]), expected, "{id:?} at {}", rig.tick);
     }
     rows
 }

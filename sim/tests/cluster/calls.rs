@@ -34,7 +34,7 @@ fn messages_come_first_then_phases_in_order_then_systems_as_added() {
 }
 
 #[test]
-fn a_call_that_panics_is_undone_whole_and_the_world_goes_on() {
+fn a_call_that_is_refused_is_undone_whole() {
     let rules = rules(|game| {
         one_ball(game);
         one_ball(game);
@@ -45,7 +45,7 @@ fn a_call_that_panics_is_undone_whole_and_the_world_goes_on() {
                 cx.send(generated(2), Ping);
                 cx.spawn(ball(1.0, 1.0, DVec3::ZERO));
                 cx.despawn();
-                panic!("a bug in a game");
+                cx.refuse();
             }
         });
         game.on::<Ping, &mut Tally>(|_, _, mut tally| tally.received += 1);

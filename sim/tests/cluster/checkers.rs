@@ -8,7 +8,7 @@ use worldmesh_model::{Generation, SpaceId, ZoneId};
 
 fn run<K: Kind>(zone: u32, tick: Tick, id: EntityId, generation: u64, words: &[u64]) -> Run<'_> {
     let (zone, generation) = (ZoneId(zone), Generation(generation));
-    Run { zone, tick, id, kind: K::ID, generation, space: SpaceId::OPEN, words, progress: None }
+    Run { zone, tick, id, kind: K::ID, generation, claim: 2, space: SpaceId::OPEN, words, progress: None }
 }
 
 fn count(check: impl FnOnce(&mut Violations)) -> u64 {

@@ -51,7 +51,7 @@ fn stopping_every_zone_at_any_moment_loses_not_a_bit() {
         paused.set(true);
         let mut cluster = cluster.restart(rules);
         cluster.add_zones(1 + seed as usize % 5);
-        cluster.run_for(seconds(1.5));
+        cluster.run_for(seconds(3.0));
         assert!(states(&cluster) == *last.lock().unwrap(), "seed {seed}");
         assert!(cluster.status().tick > tick);
         cluster.check_owners();
@@ -140,7 +140,7 @@ fn reliable_messages_on_their_way_arrive_before_a_world_stops() {
 
         let mut cluster = cluster.restart(rules);
         cluster.add_zones(1);
-        cluster.run_for(seconds(1.5));
+        cluster.run_for(seconds(3.0));
         let sent: u64 = all::<Tally>(&cluster).iter().map(|(_, tally)| tally.sent).sum();
         let received: u64 = all::<Purse>(&cluster).iter().map(|(_, purse)| u64::from(purse.0)).sum();
         assert!(sent > 500 && sent == received, "seed {seed}: {sent} sent, {received} received");

@@ -81,7 +81,7 @@ fn an_idle_player_stays_and_an_avatar_with_no_session_is_parked() {
 
     let mut cluster = cluster.restart(rules);
     cluster.add_zones(2);
-    cluster.run_for(seconds(9.0));
+    cluster.run_for(seconds(11.0));
     assert_eq!(walkers(&cluster), 1);
     cluster.run_for(seconds(3.0));
     assert_eq!((walkers(&cluster), cluster.store().rows().filter(|row| row.parked).count()), (0, 1));

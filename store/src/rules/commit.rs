@@ -1,20 +1,24 @@
-//! A commit, in its order: the fence, the deaths seen, the writes, the claims, the exit.
+//! A commit, in its order: the fence, the deaths seen, the mail consumed, the writes, the mail sent, the
+//! claims, the exit, the bounces.
 //!
 //! Nothing is written unless the fence moved, and no row is written by a zone that does not hold it.
 
+use super::mail::{self, Post};
 use super::{mark_dead, orphans, refuse, roster};
-use crate::transaction::{Counters, Custody, Transaction, Zone};
+use crate::transaction::{Counters, Custody, Route, Transaction, Zone};
 use crate::{Commit, Committed, Orphan, Row, StoreError, StoredRow, Write};
-use worldmesh_model::{EntityId, Generation, SessionNumber, ZoneId};
+use worldmesh_model::{EntityId, Generation, ZoneId};
 
 pub(super) fn execute<T: Transaction>(tx: &mut T, commit: &Commit) -> Result<Committed, T::Error> {
     let advanced = commit.number > 0 && tx.advance(commit.zone, commit.number - 1)?;
     let zone = tx.zone(commit.zone)?.ok_or(StoreError::Fenced(commit.zone))?;
-    let claimed = if advanced { apply(tx, zone, commit)? } else { repeat(tx, zone, commit)? };
+    let (claimed, addressed) =
+        if advanced { apply(tx, zone, commit)? } else { (repeat(tx, zone, commit)?, Vec::new()) };
 
     let live = tx.live_zones()?;
     let orphans = orphans::page(tx, &live, commit.orphans_after)?;
-    Ok(Committed { claimed, orphans, roster: roster(&live, tx.counters()?) })
+    let mail = mail::inbox(tx, zone.id)?;
+    Ok(Committed { claimed, orphans, mail, addressed, roster: roster(&live, tx.counters()?) })
 }
 
 /// Answers a commit that did not move the fence, which only a repeat deserves.
@@ -32,17 +36,20 @@ fn repeat<T: Transaction>(tx: &T, zone: Zone, commit: &Commit) -> Result<Vec<Sto
     tx.claimed(zone.id)?.into_iter().filter_map(|id| tx.row(id).transpose()).collect()
 }
 
-fn apply<T: Transaction>(tx: &mut T, mut zone: Zone, commit: &Commit) -> Result<Vec<StoredRow>, T::Error> {
+/// Returns the rows claimed and the zones addressed.
+fn apply<T: Transaction>(
+    tx: &mut T,
+    mut zone: Zone,
+    commit: &Commit,
+) -> Result<(Vec<StoredRow>, Vec<ZoneId>), T::Error> {
     let before = tx.counters()?;
     if commit.deaths_seen > before.deaths {
         // Believing it would open the barrier for deaths that have yet to happen.
         let (seen, deaths) = (commit.deaths_seen, before.deaths);
         return refuse(format!("zone {} has seen {seen} deaths, but there were only {deaths}", zone.id));
     }
-    if commit.deaths_seen > zone.deaths_seen {
-        zone.deaths_seen = commit.deaths_seen;
-        tx.put_zone(zone)?;
-    }
+    let mut post = Post::new(zone.id, commit.tick);
+    post.consume(tx, &commit.consumed)?;
 
     let mut counters = Counters { tick: before.tick.max(commit.tick), ..before };
     let mut previous = None;
@@ -60,21 +67,29 @@ fn apply<T: Transaction>(tx: &mut T, mut zone: Zone, commit: &Commit) -> Result<
     if counters != before {
         tx.set_counters(counters)?;
     }
+    let spawned = commit.last_spawn();
+    if commit.deaths_seen > zone.deaths_seen || spawned > zone.spawned {
+        zone.deaths_seen = zone.deaths_seen.max(commit.deaths_seen);
+        zone.spawned = zone.spawned.max(spawned);
+        tx.put_zone(zone)?;
+    }
 
+    post.send(tx, &commit.sent)?;
     let claimed = apply_claims(tx, zone.id, &commit.claims)?;
     tx.set_claimed(zone.id, claimed.iter().map(|stored| stored.row.id).collect())?;
     if commit.exit {
         mark_dead(tx, Zone { exited: true, ..zone })?;
     }
-    Ok(claimed)
+    Ok((claimed, post.finish(tx)?))
 }
 
 fn apply_write<T: Transaction>(tx: &mut T, zone: ZoneId, write: &Write) -> Result<(), T::Error> {
     match write {
         Write::Insert(row) => {
-            if !tx.insert(row, Some(zone), None, SessionNumber(0))? {
+            if !tx.insert(row, Some(zone), None)? {
                 return refuse(format!("zone {zone} spawned entity {:?}, which exists", row.id));
             }
+            tx.reroute(row.id, Route::Zone(zone))?;
         }
         Write::Update(row) => {
             let custody = held(tx, zone, row.id, row.generation)?;
@@ -82,17 +97,33 @@ fn apply_write<T: Transaction>(tx: &mut T, zone: ZoneId, write: &Write) -> Resul
             // Most updates stop here, and so leave the index of owners alone.
             if custody.owner != Some(zone) {
                 tx.set_custody(row.id, Custody { owner: Some(zone), generation: row.generation, ..custody })?;
+                tx.reroute(row.id, Route::Zone(zone))?;
             }
         }
         Write::Park(row) => {
-            let Custody { login, .. } = held(tx, zone, row.id, row.generation)?;
+            let custody = held(tx, zone, row.id, row.generation)?;
             tx.replace(row)?;
-            let parked = login <= row.session;
-            tx.set_custody(row.id, Custody { owner: None, generation: row.generation, parked, login })?;
+            let has_mail = tx.reroute(row.id, Route::Ownerless)?;
+            let wanted = if custody.has_had_login() { custody.login > row.session } else { has_mail };
+            tx.set_custody(
+                row.id,
+                Custody { owner: None, generation: row.generation, parked: !wanted, ..custody },
+            )?;
+        }
+        Write::Quarantine(row, cause) => {
+            let custody = held(tx, zone, row.id, row.generation)?;
+            tx.replace(row)?;
+            tx.reroute(row.id, Route::Ownerless)?;
+            tx.set_custody(
+                row.id,
+                Custody { owner: None, generation: row.generation, parked: true, ..custody },
+            )?;
+            tx.set_quarantine(row.id, Some(cause))?;
         }
         Write::Delete(id, generation) => {
             held(tx, zone, *id, *generation)?;
             tx.delete(*id)?;
+            tx.reroute(*id, Route::Rowless)?;
         }
         Write::Bequeath(row @ Row { id, generation, .. }) => {
             if tx.custody(*id)?.is_some_and(|custody| unchanged(custody, Some(zone), *generation)) {
@@ -142,6 +173,7 @@ fn apply_claims<T: Transaction>(
         {
             let generation = claim.generation.claimed();
             tx.set_custody(claim.id, Custody { owner: Some(zone), generation, ..custody })?;
+            tx.reroute(claim.id, Route::Zone(zone))?;
             claimed.extend(tx.row(claim.id)?);
         }
     }

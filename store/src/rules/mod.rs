@@ -4,21 +4,25 @@
 //! on the request and the tables, so all stores give the same replies.
 
 mod commit;
+mod login;
+mod mail;
 mod orphans;
 
-use crate::transaction::{Counters, Custody, Transaction, Zone};
-use crate::{Reply, Request, Roster, Row, StoreError, Survey, World};
+use crate::transaction::{Counters, Custody, Route, Transaction, Zone};
+use crate::{Lease, Reply, Request, Roster, Row, StoreError, Survey, World};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, ZoneId};
 
 /// Whether `request` can write, so that a store need not lock others out for one that cannot.
 pub(crate) fn writes(request: &Request) -> bool {
     match request {
-        Request::ReadWorld | Request::Survey | Request::Census | Request::ReadRows { .. } => false,
+        Request::ReadWorld | Request::Survey | Request::Census => false,
         Request::CreateWorld(..)
         | Request::Register
         | Request::Commit(_)
         | Request::Bury { .. }
-        | Request::Login { .. } => true,
+        | Request::Lead { .. }
+        | Request::Login(_)
+        | Request::Release(_) => true,
     }
 }
 
@@ -30,10 +34,11 @@ pub(crate) fn execute<T: Transaction>(tx: &mut T, request: &Request) -> Result<R
         Request::Register => register(tx),
         Request::Commit(commit) => commit::execute(tx, commit).map(Reply::Committed),
         Request::Survey => survey(tx),
+        Request::Lead { holder, seen } => lead(tx, *holder, *seen),
         Request::Bury { zone, commit } => bury(tx, *zone, *commit),
         Request::Census => orphans::census(tx).map(Reply::Census),
-        Request::Login { key, seed } => login(tx, key, *seed),
-        Request::ReadRows { after, limit } => tx.page(*after, *limit).map(Reply::Rows),
+        Request::Login(login) => login::execute(tx, login).map(Reply::LoggedIn),
+        Request::Release(id) => release(tx, *id),
     }
 }
 
@@ -47,7 +52,7 @@ fn create_world<T: Transaction>(tx: &mut T, world: &World, rows: &[Row]) -> Resu
         if row.id.issuer() != ZoneId::WORLD {
             return refuse(format!("generated entity {:?} has an id that belongs to a zone", row.id));
         }
-        if !tx.insert(row, None, None, SessionNumber(0))? {
+        if !tx.insert(row, None, None)? {
             return refuse(format!("entity {:?} was generated twice", row.id));
         }
         counters.world_serial = counters.world_serial.max(row.id.serial());
@@ -65,14 +70,38 @@ fn register<T: Transaction>(tx: &mut T) -> Result<Reply, T::Error> {
     let id = ZoneId(counters.newest_zone.0 + 1);
     counters.newest_zone = id;
     tx.set_counters(counters)?;
-    tx.put_zone(Zone { id, commit: 0, deaths_seen: counters.deaths, death: None, exited: false })?;
+    tx.put_zone(Zone {
+        id,
+        commit: 0,
+        deaths_seen: counters.deaths,
+        spawned: 0,
+        death: None,
+        exited: false,
+    })?;
     Ok(Reply::Registered(id, roster(&tx.live_zones()?, counters)))
 }
 
 fn survey<T: Transaction>(tx: &T) -> Result<Reply, T::Error> {
     let (live, counters) = (tx.live_zones()?, tx.counters()?);
     let commits = live.iter().map(|zone| zone.commit).collect();
-    Ok(Reply::Survey(Survey { roster: roster(&live, counters), commits, tick: counters.tick }))
+    Ok(Reply::Survey(Survey {
+        roster: roster(&live, counters),
+        commits,
+        tick: counters.tick,
+        lease: tx.lease()?,
+    }))
+}
+
+fn lead<T: Transaction>(tx: &mut T, holder: u64, seen: Lease) -> Result<Reply, T::Error> {
+    if holder == 0 {
+        return refuse("0 cannot hold the lease, because it stands for nobody".into());
+    }
+    let lease = tx.lease()?;
+    if lease.holder == holder || lease == seen {
+        let term = lease.term + u64::from(lease.holder != holder);
+        tx.set_lease(Lease { holder, term, beat: lease.beat + 1 })?;
+    }
+    survey(tx)
 }
 
 fn bury<T: Transaction>(tx: &mut T, zone: ZoneId, commit: u64) -> Result<Reply, T::Error> {
@@ -89,19 +118,30 @@ fn mark_dead<T: Transaction>(tx: &mut T, zone: Zone) -> Result<(), T::Error> {
     tx.put_zone(Zone { death: Some(counters.deaths), ..zone })
 }
 
-fn login<T: Transaction>(tx: &mut T, key: &str, seed: u64) -> Result<Reply, T::Error> {
-    if let Some((id, custody)) = tx.keyed(key)? {
-        let Some(login) = custody.login.0.checked_add(1).map(SessionNumber) else {
-            return refuse(format!("the session numbers of avatar {id:?} are used up"));
-        };
-        tx.set_custody(id, Custody { login, parked: false, ..custody })?;
-        return Ok(Reply::LoggedIn(id, login));
+fn release<T: Transaction>(tx: &mut T, id: Option<EntityId>) -> Result<Reply, T::Error> {
+    let ids = match id {
+        Some(id) => Vec::from_iter(tx.is_quarantined(id)?.then_some(id)),
+        None => tx.quarantined()?,
+    };
+    for &id in &ids {
+        tx.set_quarantine(id, None)?;
+        if let Some(custody) = tx.custody(id)?.filter(|custody| !custody.has_had_login()) {
+            tx.set_custody(id, Custody { parked: false, ..custody })?;
+        }
     }
+    Ok(Reply::Released(ids.len() as u64))
+}
 
-    require_world(tx)?;
+/// Inserts the empty row for a key that nobody has.
+fn insert_empty<T: Transaction>(
+    tx: &mut T,
+    key: &str,
+    seed: u64,
+    session: SessionNumber,
+) -> Result<(EntityId, Custody), T::Error> {
     let mut counters = tx.counters()?;
     if counters.world_serial >= EntityId::MAX_SERIAL {
-        return refuse("the avatar ids of this world are used up".into());
+        return refuse("the ids for keyed entities of this world are used up".into());
     }
     counters.world_serial += 1;
     tx.set_counters(counters)?;
@@ -111,14 +151,15 @@ fn login<T: Transaction>(tx: &mut T, key: &str, seed: u64) -> Result<Reply, T::E
         generation: Generation(0),
         cell: Cell::default(),
         seed,
-        session: SessionNumber(1),
+        session,
         last_input: 0,
         state: Vec::new(),
     };
-    if !tx.insert(&row, None, Some(key), row.session)? {
-        return refuse(format!("the next avatar id, {:?}, is taken", row.id));
+    if !tx.insert(&row, None, Some(key))? {
+        return refuse(format!("the next id for a keyed entity, {:?}, is taken", row.id));
     }
-    Ok(Reply::LoggedIn(row.id, row.session))
+    tx.reroute(row.id, Route::Ownerless)?;
+    Ok((row.id, Custody { owner: None, generation: row.generation, parked: false, login: SessionNumber(0) }))
 }
 
 fn require_world<T: Transaction>(tx: &T) -> Result<(), T::Error> {

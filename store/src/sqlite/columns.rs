@@ -2,10 +2,10 @@
 //!
 //! Each reader takes its columns in the order of the tables' definitions.
 
-use crate::transaction::{Custody, Zone};
-use crate::{Orphan, Row, StoredRow};
+use crate::transaction::{Custody, Route, Zone};
+use crate::{Letter, Mail, MailId, Orphan, Row, StoredRow};
 use rusqlite::{Error, Result};
-use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, ZoneId};
+use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 
 /// Flips the top bit, so that signed order is the ids' order. No id sorts below `None`.
 pub(super) fn from_id(id: impl Into<Option<EntityId>>) -> i64 {
@@ -15,6 +15,14 @@ pub(super) fn from_id(id: impl Into<Option<EntityId>>) -> i64 {
 /// Zone ids count from 1, which leaves 0 for no owner.
 pub(super) fn from_owner(owner: Option<ZoneId>) -> u32 {
     owner.map_or(0, |zone| zone.0)
+}
+
+pub(super) fn from_route(route: Route) -> i64 {
+    match route {
+        Route::Zone(zone) => zone.0.into(),
+        Route::Ownerless => 0,
+        Route::Rowless => -1,
+    }
 }
 
 pub(super) fn from_ids(ids: &[EntityId]) -> Vec<u8> {
@@ -31,8 +39,13 @@ pub(super) fn unsigned(found: &rusqlite::Row, column: usize) -> Result<u64> {
 }
 
 pub(super) fn id(found: &rusqlite::Row) -> Result<EntityId> {
-    let stored: i64 = found.get(0)?;
-    EntityId::from_bits((stored ^ i64::MIN).cast_unsigned()).ok_or(Error::IntegralValueOutOfRange(0, stored))
+    id_at(found, 0)
+}
+
+fn id_at(found: &rusqlite::Row, column: usize) -> Result<EntityId> {
+    let stored: i64 = found.get(column)?;
+    EntityId::from_bits((stored ^ i64::MIN).cast_unsigned())
+        .ok_or(Error::IntegralValueOutOfRange(column, stored))
 }
 
 fn cell(found: &rusqlite::Row, first: usize) -> Result<Cell> {
@@ -44,8 +57,9 @@ pub(super) fn zone(found: &rusqlite::Row) -> Result<Zone> {
         id: ZoneId(found.get(0)?),
         commit: unsigned(found, 1)?,
         deaths_seen: unsigned(found, 2)?,
-        death: found.get::<_, Option<i64>>(3)?.map(i64::cast_unsigned),
-        exited: found.get(4)?,
+        spawned: unsigned(found, 3)?,
+        death: found.get::<_, Option<i64>>(4)?.map(i64::cast_unsigned),
+        exited: found.get(5)?,
     })
 }
 
@@ -76,7 +90,54 @@ pub(super) fn stored_row(found: &rusqlite::Row) -> Result<StoredRow> {
         seed: unsigned(found, 10)?,
         session: SessionNumber(found.get(11)?),
         last_input: found.get(12)?,
-        state: found.get(13)?,
+        state: found.get(17)?,
     };
-    Ok(StoredRow { row, owner, parked, key: found.get(5)?, login })
+    Ok(StoredRow {
+        row,
+        owner,
+        parked,
+        key: found.get(5)?,
+        login,
+        since: SessionNumber(found.get(13)?),
+        quarantine: found.get(16)?,
+    })
+}
+
+/// From every column of `mail`.
+pub(super) fn mail(found: &rusqlite::Row) -> Result<Mail> {
+    addressed(found, 2)
+}
+
+/// From every column of `mail`.
+pub(super) fn routed_mail(found: &rusqlite::Row) -> Result<(Mail, Route)> {
+    let route = match found.get::<_, i64>(1)? {
+        -1 => Route::Rowless,
+        0 => Route::Ownerless,
+        _ => Route::Zone(ZoneId(found.get(1)?)),
+    };
+    Ok((mail(found)?, route))
+}
+
+/// From every column of `dead_letter`.
+pub(super) fn dead_letter(found: &rusqlite::Row) -> Result<Mail> {
+    addressed(found, 1)
+}
+
+/// From the id, and the columns that start with the receiver.
+fn addressed(found: &rusqlite::Row, first: usize) -> Result<Mail> {
+    Ok(Mail {
+        id: MailId(unsigned(found, 0)?),
+        to: id_at(found, first)?,
+        returned: found.get(first + 1)?,
+        returned_by: found.get::<_, Option<i64>>(first + 2)?.map(|_| id_at(found, first + 2)).transpose()?,
+        posted: Tick(unsigned(found, first + 3)?),
+        letter: Letter {
+            sender: id_at(found, first + 4)?,
+            seed: unsigned(found, first + 5)?,
+            tick: Tick(unsigned(found, first + 6)?),
+            ordinal: found.get(first + 7)?,
+            message: found.get(first + 8)?,
+            body: found.get(first + 9)?,
+        },
+    })
 }

@@ -8,7 +8,8 @@ mod open;
 mod searches;
 mod tables;
 
-use crate::{Reply, Request, Store, StoreError, rules};
+use crate::location::IfMissing;
+use crate::{Record, Reply, Request, Store, StoreError, rules};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use std::path::{Path, PathBuf};
 
@@ -29,8 +30,11 @@ impl SqliteStore {
     /// [`StoreError::Refused`] if `path` holds anything but a store that this build can read, in which case
     /// it is left as it was. [`StoreError::Unavailable`] if it cannot be reached or stays locked.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
-        let path = path.as_ref();
-        let connection = open::open(path).map_err(|failure| failure.explain(path))?;
+        Self::open_with(path.as_ref(), IfMissing::Create)
+    }
+
+    pub(crate) fn open_with(path: &Path, if_missing: IfMissing) -> Result<Self, StoreError> {
+        let connection = open::open(path, if_missing).map_err(|failure| failure.explain(path))?;
         Ok(Self { connection, path: path.to_owned() })
     }
 
@@ -51,6 +55,14 @@ impl SqliteStore {
 impl Store for SqliteStore {
     fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
         self.transact(request).map_err(|failure| failure.explain(&self.path))
+    }
+
+    fn scan(&mut self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
+        // A reader keeps the snapshot of its first read, and writers go on appending to the log.
+        let transaction = self.connection.transaction().map_err(Failure::from);
+        transaction
+            .and_then(|tx| tables::Tables(&tx).scan(visit))
+            .map_err(|failure| failure.explain(&self.path))
     }
 }
 

@@ -5,8 +5,9 @@
 
 use super::Failure;
 use crate::StoreError;
+use crate::location::IfMissing;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -24,11 +25,13 @@ const BUSY_SLEEPS: i32 = 5_000;
 const OPEN_PATIENCE: Duration = Duration::from_secs(10);
 
 /// More than there are statements, so that none is ever compiled twice.
-const CACHED_STATEMENTS: usize = 32;
+const CACHED_STATEMENTS: usize = 48;
 
 pub(super) const NOT_SQLITE: &str = "is not an SQLite database; choose another path, or move that file away";
 
-pub(super) fn open(path: &Path) -> Result<Connection, Failure> {
+const NO_STORE: &str = "holds no worldmesh store; check the path, or start a zone server to create one";
+
+pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, Failure> {
     let unreachable = |error| {
         let path = path.display();
         StoreError::Unavailable(format!("cannot create {path}: {error}; choose a folder that can be written"))
@@ -43,18 +46,26 @@ pub(super) fn open(path: &Path) -> Result<Connection, Failure> {
         Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => {
             return refuse(path, "has a file where a folder should be; choose another path");
         }
+        Err(error) if if_missing == IfMissing::Refuse => {
+            return match error.kind() {
+                std::io::ErrorKind::NotFound => refuse(path, NO_STORE),
+                _ => refuse(path, &format!("cannot be read: {error}; check the permissions on its folder")),
+            };
+        }
         Err(_) => file.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(unreachable)?,
     }
     let mut log = file.clone().into_os_string();
     log.push("-wal");
     let had_log = Path::new(&log).exists();
 
-    let mut connection = Connection::open(&file)?;
+    let mut flags = OpenFlags::default();
+    flags.set(OpenFlags::SQLITE_OPEN_CREATE, if_missing == IfMissing::Create);
+    let mut connection = Connection::open_with_flags(&file, flags)?;
     connection.busy_handler(Some(wait_while_busy))?;
     connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     let started = Instant::now();
     loop {
-        match prepare(&mut connection, path) {
+        match prepare(&mut connection, path, if_missing) {
             Ok(()) => return Ok(connection),
             // The switch to WAL upgrades a read lock, where SQLite gives up without calling the busy handler.
             Err(Failure::Sqlite(error)) if is_contention(&error) && started.elapsed() < OPEN_PATIENCE => {
@@ -78,8 +89,12 @@ fn is_contention(error: &rusqlite::Error) -> bool {
     matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed))
 }
 
-fn prepare(connection: &mut Connection, path: &Path) -> Result<(), Failure> {
+fn prepare(connection: &mut Connection, path: &Path, if_missing: IfMissing) -> Result<(), Failure> {
     let version = recognise(&connection.transaction()?, path)?;
+    if if_missing == IfMissing::Refuse && version < MIGRATIONS.len() {
+        let older = "was written by an older worldmesh; start a zone server to upgrade it";
+        return refuse(path, if version == 0 { NO_STORE } else { older });
+    }
     connection.pragma_update(None, "synchronous", "FULL")?;
     let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
     if mode != "wal" {

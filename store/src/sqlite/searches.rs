@@ -1,9 +1,9 @@
 //! The statements that find rows by something other than a primary key.
 //!
-//! Each must stay within a partial index, and come out of it in order. The tests compile this file too, to
+//! Each must stay within an index, and come out of it in order. The tests compile this file too, to
 //! check the query plans, so it holds nothing else.
 
-pub(super) const LIVE_ZONES: &str = "SELECT id, commit_number, deaths_seen, death, exited
+pub(super) const LIVE_ZONES: &str = "SELECT id, commit_number, deaths_seen, spawned, death, exited
     FROM zone INDEXED BY zone_live WHERE death IS NULL ORDER BY id";
 
 pub(super) const KEYED: &str = "SELECT id, owner, generation, parked, login
@@ -14,3 +14,14 @@ pub(super) const NEXT_OWNER: &str = "SELECT owner
 
 pub(super) const OWNED: &str = "SELECT id, generation, space, cell_x, cell_z
     FROM entity INDEXED BY entity_owner WHERE parked = 0 AND owner = ?1 AND id > ?2 ORDER BY id";
+
+pub(super) const QUARANTINED: &str = "SELECT id
+    FROM entity INDEXED BY entity_quarantine WHERE quarantine IS NOT NULL";
+
+pub(super) const REROUTE: &str = "UPDATE mail INDEXED BY mail_receiver SET route = ?2 WHERE receiver = ?1";
+
+pub(super) const INBOX: &str = "SELECT *
+    FROM mail INDEXED BY mail_zone WHERE route > 0 AND route = ?1 ORDER BY id LIMIT ?2";
+
+pub(super) const NEXT_ROWLESS: &str = "SELECT receiver, id
+    FROM mail INDEXED BY mail_rowless WHERE route = -1 AND receiver > ?1 ORDER BY receiver, id LIMIT 1";

@@ -3,11 +3,11 @@
 //! SQLite rewrites an index entry whenever an `UPDATE` names one of its columns, changed or not, so the
 //! frequent statements name none.
 
-use super::columns::{self, from_id, from_owner, unsigned};
+use super::columns::{self, from_id, from_owner, from_route, unsigned};
 use super::{Failure, searches};
-use crate::transaction::{Counters, Custody, Transaction, Zone};
-use crate::{Orphan, Row, StoredRow, World};
-use rusqlite::{Connection, OptionalExtension, Params, params};
+use crate::transaction::{Client, Counters, Custody, Route, Transaction, Zone};
+use crate::{Lease, Mail, MailId, Orphan, Record, Row, StoredRow, World};
+use rusqlite::{Connection, OptionalExtension, Params, ToSql, params, params_from_iter};
 use std::ops::ControlFlow;
 use worldmesh_model::{EntityId, SessionNumber, Tick, ZoneId};
 
@@ -41,6 +41,42 @@ impl Tables<'_> {
             changed => Err(rusqlite::Error::StatementChangedRows(changed).into()),
         }
     }
+
+    /// Runs an `INSERT` of the mail's columns, in the tables' order, and then the route if there is one.
+    fn write_mail(&self, sql: &str, mail: &Mail, route: Option<i64>) -> Result<(), Failure> {
+        let Mail { id, to, returned, returned_by, posted, letter } = mail;
+        let values = params![
+            id.0.cast_signed(),
+            from_id(*to),
+            returned,
+            returned_by.map(from_id),
+            posted.0.cast_signed(),
+            from_id(letter.sender),
+            letter.seed.cast_signed(),
+            letter.tick.0.cast_signed(),
+            letter.ordinal,
+            letter.message,
+            letter.body,
+        ];
+        let route = route.as_ref().map(|route| route as &dyn ToSql);
+        self.write(sql, params_from_iter(values.iter().copied().chain(route)))
+    }
+
+    /// Visits a whole table in id order, a row at a time.
+    fn each<V>(&self, table: &str, read: Reader<V>, mut visit: impl FnMut(&V)) -> Result<(), Failure> {
+        for value in self.0.prepare(&format!("SELECT * FROM {table} ORDER BY id"))?.query_map([], read)? {
+            visit(&value?);
+        }
+        Ok(())
+    }
+
+    pub fn scan(&self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), Failure> {
+        let Some(world) = self.world()? else { return Ok(()) };
+        visit(Record::World(&world));
+        self.each("entity", columns::stored_row, |row| visit(Record::Row(row)))?;
+        self.each("mail", columns::mail, |mail| visit(Record::Mail(mail)))?;
+        self.each("dead_letter", columns::dead_letter, |mail| visit(Record::DeadLetter(mail)))
+    }
 }
 
 impl Transaction for Tables<'_> {
@@ -65,26 +101,44 @@ impl Transaction for Tables<'_> {
     }
 
     fn counters(&self) -> Result<Counters, Failure> {
-        Ok(self.one("SELECT newest_zone, deaths, tick, world_serial FROM counters", [], |found| {
-            Ok(Counters {
-                newest_zone: ZoneId(found.get(0)?),
-                deaths: unsigned(found, 1)?,
-                tick: Tick(unsigned(found, 2)?),
-                world_serial: unsigned(found, 3)?,
-            })
-        })?)
+        Ok(self.one(
+            "SELECT newest_zone, deaths, tick, world_serial, newest_mail FROM counters",
+            [],
+            |found| {
+                Ok(Counters {
+                    newest_zone: ZoneId(found.get(0)?),
+                    deaths: unsigned(found, 1)?,
+                    tick: Tick(unsigned(found, 2)?),
+                    world_serial: unsigned(found, 3)?,
+                    newest_mail: unsigned(found, 4)?,
+                })
+            },
+        )?)
     }
 
     fn set_counters(&mut self, counters: Counters) -> Result<(), Failure> {
-        let Counters { newest_zone, deaths, tick, world_serial } = counters;
+        let Counters { newest_zone, deaths, tick, world_serial, newest_mail } = counters;
         self.write(
-            "UPDATE counters SET newest_zone = ?1, deaths = ?2, tick = ?3, world_serial = ?4",
-            (newest_zone.0, deaths.cast_signed(), tick.0.cast_signed(), world_serial.cast_signed()),
+            "UPDATE counters SET newest_zone = ?1, deaths = ?2, tick = ?3, world_serial = ?4, newest_mail = ?5",
+            (newest_zone.0, deaths.cast_signed(), tick.0.cast_signed(), world_serial.cast_signed(), newest_mail.cast_signed()),
+        )
+    }
+
+    fn lease(&self) -> Result<Lease, Failure> {
+        Ok(self.one("SELECT holder, term, beat FROM lease", [], |found| {
+            Ok(Lease { holder: unsigned(found, 0)?, term: unsigned(found, 1)?, beat: unsigned(found, 2)? })
+        })?)
+    }
+
+    fn set_lease(&mut self, Lease { holder, term, beat }: Lease) -> Result<(), Failure> {
+        self.write(
+            "UPDATE lease SET holder = ?1, term = ?2, beat = ?3",
+            [holder, term, beat].map(u64::cast_signed),
         )
     }
 
     fn zone(&self, id: ZoneId) -> Result<Option<Zone>, Failure> {
-        let sql = "SELECT id, commit_number, deaths_seen, death, exited FROM zone WHERE id = ?1";
+        let sql = "SELECT id, commit_number, deaths_seen, spawned, death, exited FROM zone WHERE id = ?1";
         self.find(sql, [id.0], columns::zone)
     }
 
@@ -93,11 +147,13 @@ impl Transaction for Tables<'_> {
     }
 
     fn put_zone(&mut self, zone: Zone) -> Result<(), Failure> {
-        let Zone { id, commit, deaths_seen, death, exited } = zone;
+        let Zone { id, commit, deaths_seen, spawned, death, exited } = zone;
+        let [commit, deaths_seen, spawned] = [commit, deaths_seen, spawned].map(u64::cast_signed);
         self.write(
-            "INSERT INTO zone (id, commit_number, deaths_seen, death, exited) VALUES (?1, ?2, ?3, ?4, ?5)
-             ON CONFLICT (id) DO UPDATE SET commit_number = ?2, deaths_seen = ?3, death = ?4, exited = ?5",
-            (id.0, commit.cast_signed(), deaths_seen.cast_signed(), death.map(u64::cast_signed), exited),
+            "INSERT INTO zone (id, commit_number, deaths_seen, spawned, death, exited)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id)
+             DO UPDATE SET commit_number = ?2, deaths_seen = ?3, spawned = ?4, death = ?5, exited = ?6",
+            (id.0, commit, deaths_seen, spawned, death.map(u64::cast_signed), exited),
         )
     }
 
@@ -120,11 +176,6 @@ impl Transaction for Tables<'_> {
         self.find("SELECT * FROM entity WHERE id = ?1", [from_id(id)], columns::stored_row)
     }
 
-    fn page(&self, after: Option<EntityId>, limit: usize) -> Result<Vec<StoredRow>, Failure> {
-        let sql = "SELECT * FROM entity WHERE id > ?1 ORDER BY id LIMIT ?2";
-        self.all(sql, [from_id(after), limit.try_into().unwrap_or(i64::MAX)], columns::stored_row)
-    }
-
     fn custody(&self, id: EntityId) -> Result<Option<Custody>, Failure> {
         let sql = "SELECT id, owner, generation, parked, login FROM entity WHERE id = ?1";
         self.find(sql, [from_id(id)], columns::custody)
@@ -134,17 +185,11 @@ impl Transaction for Tables<'_> {
         self.find(searches::KEYED, [key], |found| Ok((columns::id(found)?, columns::custody(found)?)))
     }
 
-    fn insert(
-        &mut self,
-        row: &Row,
-        owner: Option<ZoneId>,
-        key: Option<&str>,
-        login: SessionNumber,
-    ) -> Result<bool, Failure> {
+    fn insert(&mut self, row: &Row, owner: Option<ZoneId>, key: Option<&str>) -> Result<bool, Failure> {
         self.try_write(
             "INSERT INTO entity (id, generation, kind, space, cell_x, cell_z, seed, session, last_input,
                                  state, owner, key, login, parked)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, 0) ON CONFLICT (id) DO NOTHING",
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, 0, 0) ON CONFLICT (id) DO NOTHING",
             params![
                 from_id(row.id),
                 row.generation.0.cast_signed(),
@@ -158,7 +203,6 @@ impl Transaction for Tables<'_> {
                 row.state,
                 from_owner(owner),
                 key,
-                login.0,
             ],
         )
     }
@@ -195,6 +239,36 @@ impl Transaction for Tables<'_> {
         self.write("DELETE FROM entity WHERE id = ?1", [from_id(id)])
     }
 
+    fn client(&self, id: EntityId) -> Result<Client, Failure> {
+        Ok(self.one("SELECT token, attempt, since FROM entity WHERE id = ?1", [from_id(id)], |found| {
+            Ok(Client {
+                token: unsigned(found, 0)?,
+                attempt: found.get(1)?,
+                since: SessionNumber(found.get(2)?),
+            })
+        })?)
+    }
+
+    fn set_client(&mut self, id: EntityId, client: Client) -> Result<(), Failure> {
+        self.write(
+            "UPDATE entity SET token = ?2, attempt = ?3, since = ?4 WHERE id = ?1",
+            (from_id(id), client.token.cast_signed(), client.attempt, client.since.0),
+        )
+    }
+
+    fn is_quarantined(&self, id: EntityId) -> Result<bool, Failure> {
+        let sql = "SELECT 1 FROM entity WHERE id = ?1 AND quarantine IS NOT NULL";
+        Ok(self.find(sql, [from_id(id)], |_| Ok(()))?.is_some())
+    }
+
+    fn quarantined(&self) -> Result<Vec<EntityId>, Failure> {
+        self.all(searches::QUARANTINED, [], columns::id)
+    }
+
+    fn set_quarantine(&mut self, id: EntityId, cause: Option<&str>) -> Result<(), Failure> {
+        self.write("UPDATE entity SET quarantine = ?2 WHERE id = ?1", (from_id(id), cause))
+    }
+
     fn next_owner(&self, after: ZoneId) -> Result<Option<ZoneId>, Failure> {
         self.find(searches::NEXT_OWNER, [after.0], |found| found.get(0).map(ZoneId))
     }
@@ -213,5 +287,36 @@ impl Transaction for Tables<'_> {
             }
         }
         Ok(())
+    }
+
+    fn insert_mail(&mut self, mail: Mail, route: Route) -> Result<(), Failure> {
+        let sql = "INSERT INTO mail VALUES (?1, ?12, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)";
+        self.write_mail(sql, &mail, Some(from_route(route)))
+    }
+
+    fn take_mail(&mut self, id: MailId) -> Result<Option<(Mail, Route)>, Failure> {
+        self.find("DELETE FROM mail WHERE id = ?1 RETURNING *", [id.0.cast_signed()], columns::routed_mail)
+    }
+
+    fn reroute(&mut self, to: EntityId, route: Route) -> Result<bool, Failure> {
+        Ok(self.0.prepare_cached(searches::REROUTE)?.execute([from_id(to), from_route(route)])? > 0)
+    }
+
+    fn inbox(&self, zone: ZoneId, limit: usize) -> Result<Vec<Mail>, Failure> {
+        self.all(searches::INBOX, (zone.0, limit.try_into().unwrap_or(i64::MAX)), columns::mail)
+    }
+
+    fn next_rowless(&self, after: Option<EntityId>) -> Result<Option<(EntityId, MailId)>, Failure> {
+        self.find(searches::NEXT_ROWLESS, [from_id(after)], |found| {
+            Ok((columns::id(found)?, MailId(unsigned(found, 1)?)))
+        })
+    }
+
+    fn insert_dead_letter(&mut self, mail: Mail) -> Result<(), Failure> {
+        self.write_mail(
+            "INSERT INTO dead_letter VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
+            &mail,
+            None,
+        )
     }
 }

@@ -1,4 +1,4 @@
-//! Both stores give the same replies to the same random requests.
+//! Every store gives the same replies to the same random requests.
 //!
 //! Requests that are wholly random would nearly all be refused. So each is built from what is stored, and
 //! then sometimes spoiled.
@@ -28,6 +28,19 @@ impl Dice {
         items.get(self.below(items.len().max(1)))
     }
 
+    fn key(&mut self) -> String {
+        format!("player {}", self.below(5))
+    }
+
+    /// Mostly an entity that has a row, or one that a live zone may be about to spawn.
+    fn entity(&mut self, rows: &[&StoredRow], live: &[ZoneId]) -> EntityId {
+        match (self.below(6), self.pick(rows), self.pick(live)) {
+            (0..=3, Some(stored), _) => stored.row.id,
+            (4, _, Some(&zone)) => EntityId::new(zone, 1 + self.below(12) as u64),
+            _ => self.id(),
+        }
+    }
+
     fn id(&mut self) -> EntityId {
         let issuer = [ZoneId(1), ZoneId::WORLD, ZoneId(1 << 23), ZoneId::MAX][self.below(4)];
         EntityId::new(issuer, 1 + self.below(40) as u64)
@@ -47,9 +60,23 @@ fn request(dice: &mut Dice, store: &mut MemoryStore, last: Option<&Commit>) -> R
     match (dice.below(24), last) {
         (1 | 2, _) if live.len() < 4 => Request::Register,
         (3, _) => Request::Bury { zone, commit: number },
-        (4, _) => Request::Census,
-        (5 | 6, _) => Request::Login { key: format!("player {}", dice.below(3)), seed: u64::MAX },
-        (7, _) => Request::ReadRows { after: Some(dice.id()), limit: dice.below(6) },
+        (4, _) if dice.one_in(2) => Request::Census,
+        (4, _) => {
+            let beat = survey.lease.beat ^ u64::from(dice.one_in(3));
+            Request::Lead { holder: dice.below(4) as u64, seen: Lease { beat, ..survey.lease } }
+        }
+        (5 | 6, _) => Request::Login(Login {
+            key: dice.key(),
+            seed: u64::MAX,
+            token: dice.below(2) as u64,
+            attempt: dice.below(3) as u32,
+            resume: dice.one_in(4),
+        }),
+        (7, _) => {
+            let quarantined: Vec<_> = store.rows().filter(|stored| stored.quarantine.is_some()).collect();
+            let id = dice.pick(&quarantined).map_or_else(|| generated(1).id, |stored| stored.row.id);
+            Request::Release(dice.one_in(2).then_some(id))
+        }
         (8, _) => Request::CreateWorld(world(2), vec![generated(30)]),
         (9..=11, Some(last)) => Request::Commit(last.clone()),
         _ => Request::Commit(Commit { number: number + 1, ..commit(dice, store, zone, &survey) }),
@@ -64,10 +91,31 @@ fn commit(dice: &mut Dice, store: &MemoryStore, zone: ZoneId, survey: &Survey) -
         let from = if dice.one_in(16) { &rows } else { &owned };
         let write = match dice.pick(from) {
             Some(stored) if !dice.one_in(4) => write(dice, stored, zone),
-            _ => Write::Insert(Row { id: dice.id(), ..generated(1) }),
+            _ if dice.one_in(4) => Write::Insert(Row { id: dice.id(), ..generated(1) }),
+            _ => Write::Insert(row(zone, 1 + dice.below(12) as u64)),
         };
         writes.insert(write.id(), write);
     }
+    let mut consumed = Vec::new();
+    for mail in store.mail().take(12) {
+        let owned = store.row(mail.to).is_some_and(|stored| stored.owner == Some(zone));
+        if dice.one_in(if owned { 2 } else { 128 }) {
+            consumed.push((mail.id, !dice.one_in(2)));
+        }
+    }
+    if dice.one_in(2) {
+        consumed.reverse();
+    }
+    let sent = (0..dice.below(4) as u32).map(|ordinal| {
+        let address = match dice.below(8) {
+            6 => Address::Key(dice.key()),
+            7 => Address::KeyOrNew(dice.key(), ordinal.into()),
+            _ => Address::Entity(dice.entity(&rows, &survey.roster.live)),
+        };
+        let sender = dice.entity(&rows, &survey.roster.live);
+        (address, Letter { sender, seed: dice.below(256) as u64, ..letter(&generated(1), ordinal) })
+    });
+    let sent = sent.collect();
     let claims = (0..dice.below(4)).filter_map(|_| {
         let stored = dice.pick(&rows)?;
         Some(orphan(&stored.row, stored.owner.filter(|_| !dice.one_in(10))))
@@ -76,6 +124,9 @@ fn commit(dice: &mut Dice, store: &MemoryStore, zone: ZoneId, survey: &Survey) -
         zone,
         number: 0,
         claims: claims.collect(),
+        consumed,
+        sent,
+        spawned: if dice.one_in(8) { dice.below(12) as u64 } else { 0 },
         writes: writes.into_values().collect(),
         tick: Tick((dice.below(256) as u64) << 56),
         deaths_seen: survey.roster.deaths ^ u64::from(dice.one_in(8)),
@@ -89,8 +140,9 @@ fn write(dice: &mut Dice, stored: &StoredRow, zone: ZoneId) -> Write {
     let generation = stored.row.generation.0 + handoffs;
     let session = SessionNumber(stored.login.0.saturating_sub(dice.one_in(3).into()));
     let row = Row { session, ..changed(&stored.row, generation) };
-    match dice.below(8) {
+    match dice.below(9) {
         0..=3 => Write::Update(row),
+        8 => Write::Quarantine(row, "a panic".into()),
         4 => Write::Bequeath(row),
         5 => Write::Delete(row.id, Generation(generation)),
         _ => Write::Park(row),
@@ -103,6 +155,10 @@ fn outcome(reply: &Result<Reply, StoreError>) -> &'static str {
         Ok(Reply::Committed(reply)) if reply.orphans.iter().any(|orphan| orphan.owner.is_some()) => {
             "orphaned"
         }
+        Ok(Reply::Committed(reply)) if reply.mail.iter().any(|(_, mail)| mail.returned) => "bounced",
+        Ok(Reply::Committed(reply)) if !reply.addressed.is_empty() => "addressed",
+        Ok(Reply::LoggedIn(Err(_))) => "denied",
+        Ok(Reply::Released(1..)) => "released",
         Ok(_) => "answered",
         Err(StoreError::Fenced(_)) => "fenced",
         Err(StoreError::Refused(_)) => "refused",
@@ -110,21 +166,62 @@ fn outcome(reply: &Result<Reply, StoreError>) -> &'static str {
     }
 }
 
-#[test]
-fn both_stores_give_identical_replies() {
-    let config =
-        Config { cases: 16, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+/// Pairs each mail id of the store in memory with the other store's, whose ids may have gaps.
+#[derive(Default)]
+struct MailIds(BTreeMap<MailId, MailId>);
+
+impl MailIds {
+    fn learn(&mut self, memory: &Contents, other: &Contents) {
+        let pairs =
+            memory.mail.iter().zip(&other.mail).chain(memory.dead_letters.iter().zip(&other.dead_letters));
+        for (ours, theirs) in pairs {
+            self.0.entry(ours.id).or_insert(theirs.id);
+        }
+        assert!(self.0.values().is_sorted_by(|a, b| a < b), "mail was numbered in another order");
+    }
+
+    fn translate<'a>(&self, ids: impl Iterator<Item = &'a mut MailId>) {
+        ids.for_each(|id| *id = self.0.get(id).copied().unwrap_or(MailId(0)));
+    }
+}
+
+fn agrees_with_memory(open: impl Fn() -> Fixture) {
+    let config = Config {
+        cases: 16,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_time: 20_000,
+        ..Config::default()
+    };
     let outcomes = RefCell::new(BTreeSet::new());
-    let result = TestRunner::new(config).run(&vec(vec(any::<u8>(), 48), 1..200), |steps| {
-        let (mut memory, mut sqlite) = (MemoryStore::default(), Fixture::sqlite());
-        let mut last = None;
+    let result = TestRunner::new(config).run(&vec(vec(any::<u8>(), 96), 1..200), |steps| {
+        let (mut memory, mut other) = (MemoryStore::default(), open());
+        let (mut last, mut ids) = (None, MailIds::default());
         for dice in steps {
             let request = request(&mut Dice(dice.into_iter()), &mut memory, last.as_ref());
-            let reply = memory.execute(&request);
-            prop_assert_eq!(&sqlite.execute(request.clone()), &reply, "{:?}", request);
-            prop_assert_eq!(sqlite.rows(), memory.rows().cloned().collect::<Vec<_>>());
-            prop_assert_eq!(sqlite.execute(Request::Survey), memory.execute(&Request::Survey));
+            let mut translated = request.clone();
+            if let Request::Commit(commit) = &mut translated {
+                ids.translate(commit.consumed.iter_mut().map(|(id, _)| id));
+            }
+            let (mut expected, reply) = (memory.execute(&request), other.execute(translated));
+            let (mut contents, found) = (Contents::of(&mut memory), other.contents());
+
+            ids.learn(&contents, &found);
+            ids.translate(
+                contents.mail.iter_mut().chain(&mut contents.dead_letters).map(|mail| &mut mail.id),
+            );
+            if let Ok(Reply::Committed(committed)) = &mut expected {
+                ids.translate(committed.mail.iter_mut().map(|(_, mail)| &mut mail.id));
+            }
+            // Each store words a refusal in its own way.
+            if !matches!((&reply, &expected), (Err(StoreError::Refused(_)), Err(StoreError::Refused(_)))) {
+                prop_assert_eq!(&reply, &expected, "{:?}", request);
+            }
+            prop_assert_eq!(&found, &contents, "{:?}", request);
+            prop_assert_eq!(other.execute(Request::Survey), memory.execute(&Request::Survey));
+
             outcomes.borrow_mut().insert(outcome(&reply));
+            outcomes.borrow_mut().extend(found.dead_letters.first().map(|_| "dead letter"));
             if let Request::Commit(commit) = request {
                 last = Some(commit);
             }
@@ -133,5 +230,18 @@ fn both_stores_give_identical_replies() {
     });
     result.unwrap();
     // Agreement would mean little if the requests never got this far.
-    assert_eq!(outcomes.into_inner(), ["answered", "claimed", "fenced", "orphaned", "refused"].into());
+    let expected =
+        "addressed, answered, bounced, claimed, dead letter, denied, fenced, orphaned, refused, released";
+    assert_eq!(Vec::from_iter(outcomes.into_inner()).join(", "), expected);
+}
+
+#[test]
+fn sqlite_agrees_with_memory() {
+    agrees_with_memory(Fixture::sqlite);
+}
+
+#[test]
+fn postgres_agrees_with_memory() {
+    let server = or_skip!(crate::server::Server::shared());
+    agrees_with_memory(|| Fixture::postgres(server));
 }

@@ -134,7 +134,7 @@ fn orphans_of_several_owners_are_paged_in_id_order(mut s: Fixture) {
     assert!(found.iter().map(|orphan| (orphan.id, orphan.owner)).eq(expected));
 }
 
-against_both_stores! {
+against_every_store! {
     the_first_claim_of_an_ownerless_row_wins,
     failed_claims_are_skipped_and_the_rest_keep_their_order,
     a_dead_zones_rows_wait_until_every_live_zone_has_recorded_the_death,

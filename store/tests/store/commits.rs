@@ -125,7 +125,7 @@ fn a_refused_commit_leaves_nothing_behind(mut s: Fixture) {
     assert_eq!(s.see(a, 1).len(), 2);
 }
 
-against_both_stores! {
+against_every_store! {
     only_the_next_number_takes_effect,
     an_unknown_zone_is_fenced,
     a_buried_zone_is_fenced_even_when_it_repeats,

@@ -1,14 +1,58 @@
 //! A store under test, with plain verbs that unwrap its replies and number its commits.
 
+use crate::server::Server;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use tempfile::TempDir;
-use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, ZoneId};
+use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 use worldmesh_store::*;
 
 pub struct Fixture {
-    store: Box<dyn Store>,
+    pub store: Box<dyn Store>,
     commits: BTreeMap<ZoneId, u64>,
+    /// Where others can open the same store.
+    pub location: Option<Location>,
     _folder: Option<TempDir>,
+}
+
+/// All that a scan shows.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Contents {
+    pub world: Option<World>,
+    pub rows: Vec<StoredRow>,
+    pub mail: Vec<Mail>,
+    pub dead_letters: Vec<Mail>,
+}
+
+impl Contents {
+    pub fn of(store: &mut dyn Store) -> Self {
+        let mut contents = Self::default();
+        store.scan(&mut |record| contents.add(record)).unwrap();
+        contents
+    }
+
+    /// Panics if the record is out of order.
+    pub fn add(&mut self, record: Record) {
+        assert_eq!(self.world.is_none(), matches!(record, Record::World(_)));
+        match record {
+            Record::World(world) => self.world = Some(world.clone()),
+            Record::Row(stored) => {
+                assert!(self.mail.is_empty() && self.dead_letters.is_empty());
+                assert!(self.rows.last().is_none_or(|last| last.row.id < stored.row.id));
+                self.rows.push(stored.clone());
+            }
+            Record::Mail(mail) => {
+                assert!(
+                    self.dead_letters.is_empty() && self.mail.last().is_none_or(|last| last.id < mail.id)
+                );
+                self.mail.push(mail.clone());
+            }
+            Record::DeadLetter(mail) => {
+                assert!(self.dead_letters.last().is_none_or(|last| last.id < mail.id));
+                self.dead_letters.push(mail.clone());
+            }
+        }
+    }
 }
 
 /// Runs a request that must be answered with the given variant.
@@ -23,7 +67,12 @@ macro_rules! expect {
 
 impl Fixture {
     pub fn new(store: impl Store + 'static) -> Self {
-        Self { store: Box::new(store), commits: BTreeMap::new(), _folder: None }
+        Self { store: Box::new(store), commits: BTreeMap::new(), location: None, _folder: None }
+    }
+
+    pub fn open(location: &Location) -> Self {
+        let store = location.open().unwrap();
+        Self { store, commits: BTreeMap::new(), location: Some(location.clone()), _folder: None }
     }
 
     pub fn memory() -> Self {
@@ -32,8 +81,17 @@ impl Fixture {
 
     pub fn sqlite() -> Self {
         let folder = TempDir::new().unwrap();
-        let store = SqliteStore::open(folder.path().join("world.db")).unwrap();
-        Self { _folder: Some(folder), ..Self::new(store) }
+        let location = Location::sqlite(folder.path().join("world.db"));
+        Self { _folder: Some(folder), ..Self::open(&location) }
+    }
+
+    /// In a new database.
+    pub fn postgres(server: &Server) -> Self {
+        Self::at(&server.new_database())
+    }
+
+    pub fn at(url: &str) -> Self {
+        Self::open(&url.parse().unwrap())
     }
 
     pub fn execute(&mut self, request: Request) -> Result<Reply, StoreError> {
@@ -70,17 +128,37 @@ impl Fixture {
         expect!(self, Request::Census, Reply::Census(census) => census)
     }
 
-    pub fn login(&mut self, key: &str) -> (EntityId, SessionNumber) {
-        let request = Request::Login { key: key.into(), seed: 99 };
-        expect!(self, request, Reply::LoggedIn(id, session) => (id, session))
+    pub fn lead(&mut self, holder: u64, seen: Lease) -> Lease {
+        expect!(self, Request::Lead { holder, seen }, Reply::Survey(survey) => survey.lease)
     }
 
-    pub fn page(&mut self, after: Option<EntityId>, limit: usize) -> Vec<StoredRow> {
-        expect!(self, Request::ReadRows { after, limit }, Reply::Rows(rows) => rows)
+    pub fn release(&mut self, id: Option<EntityId>) -> u64 {
+        expect!(self, Request::Release(id), Reply::Released(count) => count)
+    }
+
+    pub fn try_login(&mut self, login: Login) -> Result<Session, Denial> {
+        expect!(self, Request::Login(login), Reply::LoggedIn(outcome) => outcome)
+    }
+
+    /// Logs in as a client that has never been seen.
+    pub fn login(&mut self, key: &str) -> (EntityId, SessionNumber) {
+        let session = self.try_login(login(key)).unwrap();
+        (session.avatar, session.number)
+    }
+
+    /// Logs in for the first time, and has `zone` claim the avatar.
+    pub fn enter(&mut self, zone: ZoneId, key: &str) -> Row {
+        let (id, _) = self.login(key);
+        let avatar = self.row(id).row;
+        self.claim(zone, [orphan(&avatar, None)]).remove(0).row
+    }
+
+    pub fn contents(&mut self) -> Contents {
+        Contents::of(&mut *self.store)
     }
 
     pub fn rows(&mut self) -> Vec<StoredRow> {
-        self.page(None, usize::MAX)
+        self.contents().rows
     }
 
     pub fn row(&mut self, id: EntityId) -> StoredRow {
@@ -92,8 +170,13 @@ impl Fixture {
         Commit { zone, number: self.commits.get(&zone).map_or(1, |last| last + 1), ..Commit::default() }
     }
 
-    pub fn commit(&mut self, commit: &Commit) -> Committed {
+    /// Numbers the zone's next commit after this one, which somebody else may run.
+    pub fn count(&mut self, commit: &Commit) {
         self.commits.insert(commit.zone, commit.number);
+    }
+
+    pub fn commit(&mut self, commit: &Commit) -> Committed {
+        self.count(commit);
         expect!(self, Request::Commit(commit.clone()), Reply::Committed(committed) => committed)
     }
 
@@ -103,6 +186,15 @@ impl Fixture {
 
     pub fn claim(&mut self, zone: ZoneId, claims: impl IntoIterator<Item = Orphan>) -> Vec<StoredRow> {
         self.commit(&Commit { claims: claims.into_iter().collect(), ..self.next(zone) }).claimed
+    }
+
+    pub fn send(&mut self, zone: ZoneId, sent: impl IntoIterator<Item = (Address, Letter)>) -> Committed {
+        self.commit(&Commit { sent: sent.into_iter().collect(), ..self.next(zone) })
+    }
+
+    /// The mail that an empty commit delivers.
+    pub fn inbox(&mut self, zone: ZoneId) -> Vec<Mail> {
+        self.write(zone, []).mail.into_iter().map(|(_, mail)| mail).collect()
     }
 
     /// Commits that the zone has seen this many deaths, and returns the orphans.
@@ -120,7 +212,7 @@ impl Fixture {
     /// Runs a request that must fail and change nothing.
     #[track_caller]
     pub fn fails(&mut self, request: Request) -> StoreError {
-        let observe = |s: &mut Self| (s.execute(Request::ReadWorld), s.survey(), s.census(), s.rows());
+        let observe = |s: &mut Self| (s.survey(), s.census(), s.contents());
         let before = observe(self);
         let error = self.execute(request).expect_err("the request fails");
         assert_eq!(observe(self), before);
@@ -189,9 +281,42 @@ pub fn claimed(row: &Row, zone: ZoneId) -> StoredRow {
 }
 
 pub fn stored(row: &Row, owner: Option<ZoneId>) -> StoredRow {
-    StoredRow { row: row.clone(), owner, parked: false, key: None, login: SessionNumber(0) }
+    StoredRow {
+        row: row.clone(),
+        owner,
+        parked: false,
+        key: None,
+        login: SessionNumber(0),
+        since: SessionNumber(0),
+        quarantine: None,
+    }
 }
 
 pub fn orphan(row: &Row, owner: Option<ZoneId>) -> Orphan {
     Orphan { id: row.id, owner, generation: row.generation, cell: row.cell }
+}
+
+/// The first attempt of a new client.
+pub fn login(key: &str) -> Login {
+    static TOKENS: AtomicU64 = AtomicU64::new(1 << 63);
+    Login {
+        key: key.into(),
+        seed: 99,
+        token: TOKENS.fetch_add(1, Ordering::Relaxed),
+        attempt: 0,
+        resume: false,
+    }
+}
+
+/// Letters are told apart by their ordinals.
+pub fn letter(from: &Row, ordinal: u32) -> Letter {
+    Letter { sender: from.id, seed: from.seed, tick: Tick(7), ordinal, message: 20, body: b"gift".to_vec() }
+}
+
+pub fn to(row: &Row) -> Address {
+    Address::Entity(row.id)
+}
+
+pub fn ordinals(mail: &[Mail]) -> Vec<u32> {
+    mail.iter().map(|mail| mail.letter.ordinal).collect()
 }

@@ -4,15 +4,9 @@ use crate::fixture::*;
 use worldmesh_model::{EntityId, Generation, KindId, SessionNumber, ZoneId};
 use worldmesh_store::*;
 
-/// Logs in for the first time, and has `zone` claim the avatar.
-fn enter(s: &mut Fixture, zone: ZoneId, key: &str) -> Row {
-    let (id, _) = s.login(key);
-    let avatar = s.row(id).row;
-    s.claim(zone, [orphan(&avatar, None)]).remove(0).row
-}
-
 fn a_login_needs_a_world(mut s: Fixture) {
-    s.refuses(Request::Login { key: "ada".into(), seed: 1 });
+    s.refuses(Request::Login(login("ada")));
+    s.refuses(Request::Login(Login { resume: true, ..login("ada") }));
 }
 
 fn a_first_login_inserts_an_empty_orphan(mut s: Fixture) {
@@ -29,7 +23,10 @@ fn a_first_login_inserts_an_empty_orphan(mut s: Fixture) {
         last_input: 0,
         state: vec![],
     };
-    assert_eq!(s.rows(), [StoredRow { key: Some("ada".into()), login: session, ..stored(&row, None) }]);
+    assert_eq!(
+        s.rows(),
+        [StoredRow { key: Some("ada".into()), login: session, since: session, ..stored(&row, None) }]
+    );
     assert_eq!(s.see(a, 0), [orphan(&row, None)]);
 }
 
@@ -41,20 +38,22 @@ fn keys_are_compared_exactly(mut s: Fixture) {
 
 fn a_later_login_raises_the_login_and_leaves_the_rest_to_the_owner(mut s: Fixture) {
     let [a] = s.start([]);
-    let avatar = enter(&mut s, a, "ada");
+    let avatar = s.enter(a, "ada");
     let before = s.row(avatar.id);
-    let reply = s.execute(Request::Login { key: "ada".into(), seed: 5 });
-    assert_eq!(reply, Ok(Reply::LoggedIn(avatar.id, SessionNumber(2))));
-    assert_eq!(s.rows(), [StoredRow { login: SessionNumber(2), ..before.clone() }]);
+    let second = SessionNumber(2);
+    let reply = s.try_login(Login { seed: 5, ..login("ada") });
+    assert_eq!(reply, Ok(Session { avatar: avatar.id, number: second, since: second }));
+    let before = StoredRow { login: second, since: second, ..before };
+    assert_eq!(s.row(avatar.id), before);
 
     let row = changed(&avatar, 2);
     s.write(a, [Write::Update(row.clone())]);
-    assert_eq!(s.rows(), [StoredRow { row, login: SessionNumber(2), ..before }]);
+    assert_eq!(s.rows(), [StoredRow { row, ..before }]);
 }
 
 fn avatar_ids_are_never_reused(mut s: Fixture) {
     let [a] = s.start([generated(7), generated(3)]);
-    let avatar = enter(&mut s, a, "ada");
+    let avatar = s.enter(a, "ada");
     assert_eq!(avatar.id.serial(), 8);
     s.write(a, [Write::Delete(avatar.id, avatar.generation)]);
     assert_eq!(s.login("ada"), (generated(9).id, SessionNumber(1)));
@@ -64,12 +63,12 @@ fn avatar_ids_are_never_reused(mut s: Fixture) {
 
 fn a_first_login_is_refused_when_ids_are_used_up(mut s: Fixture) {
     let [] = s.start([generated(EntityId::MAX_SERIAL)]);
-    s.refuses(Request::Login { key: "ada".into(), seed: 1 });
+    s.refuses(Request::Login(login("ada")));
 }
 
 fn a_parked_avatar_is_left_alone_until_its_next_login(mut s: Fixture) {
     let [a] = s.start([]);
-    let avatar = changed(&enter(&mut s, a, "ada"), 2);
+    let avatar = changed(&s.enter(a, "ada"), 2);
     assert_eq!(s.write(a, [Write::Park(avatar.clone())]).orphans, []);
     let parked = s.row(avatar.id);
     assert_eq!((&parked.row, parked.owner, parked.parked), (&avatar, None, true));
@@ -78,13 +77,18 @@ fn a_parked_avatar_is_left_alone_until_its_next_login(mut s: Fixture) {
     assert_eq!(s.login("ada"), (avatar.id, SessionNumber(2)));
     let orphans = s.see(a, 0);
     assert_eq!(orphans, [orphan(&avatar, None)]);
-    let expected = StoredRow { key: parked.key, login: SessionNumber(2), ..claimed(&avatar, a) };
+    let expected = StoredRow {
+        key: parked.key,
+        login: SessionNumber(2),
+        since: SessionNumber(2),
+        ..claimed(&avatar, a)
+    };
     assert_eq!(s.claim(a, orphans), [expected]);
 }
 
 fn a_park_that_races_a_login_leaves_the_avatar_to_be_claimed(mut s: Fixture) {
     let [a] = s.start([]);
-    let avatar = changed(&enter(&mut s, a, "ada"), 2);
+    let avatar = changed(&s.enter(a, "ada"), 2);
     let (_, session) = s.login("ada");
     let orphans = s.write(a, [Write::Park(avatar.clone())]).orphans;
     assert_eq!(orphans, [orphan(&avatar, None)]);
@@ -95,7 +99,58 @@ fn a_park_that_races_a_login_leaves_the_avatar_to_be_claimed(mut s: Fixture) {
     assert!(s.row(avatar.id).parked);
 }
 
-against_both_stores! {
+/// The session and the client's first, as plain numbers.
+fn numbers(s: &mut Fixture, token: u64, attempt: u32, resume: bool) -> Result<(u32, u32), Denial> {
+    let before = s.contents();
+    let outcome = s.try_login(Login { token, attempt, resume, ..login("ada") });
+    assert!(outcome.is_ok() || s.contents() == before, "a denial wrote something");
+    outcome.map(|session| (session.number.0, session.since.0))
+}
+
+fn a_client_resumes_until_another_replaces_it(mut s: Fixture) {
+    let [] = s.start([]);
+    assert_eq!(numbers(&mut s, 5, 0, true), Err(Denial::Replaced));
+    assert_eq!(numbers(&mut s, 5, 0, false), Ok((1, 1)));
+    assert_eq!(numbers(&mut s, 5, 1, true), Ok((2, 1)));
+    assert_eq!(numbers(&mut s, 5, u32::MAX, false), Ok((3, 1)));
+    assert_eq!(numbers(&mut s, 6, 9, true), Err(Denial::Replaced));
+    assert_eq!(numbers(&mut s, 6, 0, false), Ok((4, 4)));
+    assert_eq!(numbers(&mut s, 5, u32::MAX, true), Err(Denial::Replaced));
+    assert_eq!(numbers(&mut s, 6, 2, true), Ok((5, 4)));
+}
+
+fn a_repeat_gives_the_same_session_and_an_overtaken_attempt_is_denied(mut s: Fixture) {
+    let [a] = s.start([]);
+    assert_eq!(numbers(&mut s, 5, 3, false), Ok((1, 1)));
+    let orphans = s.see(a, 0);
+    let avatar = s.claim(a, orphans).remove(0).row;
+    s.write(a, [Write::Park(avatar.clone())]);
+
+    assert_eq!(numbers(&mut s, 5, 2, false), Err(Denial::Replaced));
+    assert_eq!(numbers(&mut s, 5, 3, false), Ok((1, 1)));
+    assert!(!s.row(avatar.id).parked);
+}
+
+fn a_row_that_mail_made_has_had_no_login_whatever_the_token(mut s: Fixture) {
+    let [a] = s.start([]);
+    s.send(a, [(Address::KeyOrNew("ada".into(), 4), letter(&row(a, 1), 0))]);
+    assert_eq!(numbers(&mut s, 0, 0, true), Err(Denial::Replaced));
+    assert_eq!(numbers(&mut s, 0, 0, false), Ok((1, 1)));
+    assert_eq!(s.rows().len(), 1);
+}
+
+fn a_key_may_be_long(mut s: Fixture) {
+    let [] = s.start([]);
+    let key: String = (0..4000u64).map(|n| format!("{:x}", n.wrapping_mul(0x9e37_79b9_7f4a_7c15))).collect();
+    let (id, _) = s.login(&key);
+    assert_eq!(s.login(&key), (id, SessionNumber(2)));
+}
+
+against_every_store! {
+    a_client_resumes_until_another_replaces_it,
+    a_repeat_gives_the_same_session_and_an_overtaken_attempt_is_denied,
+    a_row_that_mail_made_has_had_no_login_whatever_the_token,
+    a_key_may_be_long,
     a_login_needs_a_world,
     a_first_login_inserts_an_empty_orphan,
     keys_are_compared_exactly,

@@ -1,7 +1,17 @@
 //! The store's tests: the contract against every store, and then what is particular to each part.
 
-/// Makes each named function, which takes a `Fixture`, a test of both stores.
-macro_rules! against_both_stores {
+/// Unwraps a PostgreSQL server, or ends the test if there can be none.
+macro_rules! or_skip {
+    ($server:expr) => {
+        match $server {
+            Some(server) => server,
+            None => return,
+        }
+    };
+}
+
+/// Makes each named function, which takes a `Fixture`, a test of every store.
+macro_rules! against_every_store {
     ($($test:ident),* $(,)?) => {
         mod memory {
             $(#[test] fn $test() { super::$test(crate::fixture::Fixture::memory()) })*
@@ -9,17 +19,27 @@ macro_rules! against_both_stores {
         mod sqlite {
             $(#[test] fn $test() { super::$test(crate::fixture::Fixture::sqlite()) })*
         }
+        mod postgres {
+            $(#[test] fn $test() { super::$test(crate::fixture::Fixture::postgres(or_skip!(crate::server::Server::shared()))) })*
+        }
     };
 }
 
 mod agreement;
+mod bounces;
 mod claims;
 mod commits;
 mod fixture;
+mod lease;
 mod location;
 mod logins;
+mod mail;
 mod memory;
+mod postgres;
+mod quarantine;
+mod server;
 mod sqlite;
+mod stress;
 mod worker;
 mod world;
 mod writes;

@@ -119,11 +119,11 @@ fn zone_ids_and_session_numbers_run_out_with_a_refusal() {
 
     assert_eq!(s.register().0, ZoneId::MAX);
     s.refuses(Request::Register);
-    s.refuses(Request::Login { key: "ada".into(), seed: 1 });
+    s.refuses(Request::Login(crate::fixture::login("ada")));
 }
 
 #[test]
-fn searches_never_meet_parked_rows_dead_zones_or_another_owners_rows() {
+fn searches_never_meet_parked_rows_dead_zones_or_what_is_another_owners() {
     let (_folder, path) = scratch();
     let _store = open(&path);
     let connection = sql(&path, "");
@@ -137,6 +137,10 @@ fn searches_never_meet_parked_rows_dead_zones_or_another_owners_rows() {
         (searches::KEYED, "SEARCH entity USING INDEX entity_key (key=?)"),
         (searches::NEXT_OWNER, "SEARCH entity USING INDEX entity_owner (owner>?)"),
         (searches::OWNED, "SEARCH entity USING INDEX entity_owner (owner=? AND rowid>?)"),
+        (searches::QUARANTINED, "SCAN entity USING INDEX entity_quarantine"),
+        (searches::REROUTE, "SEARCH mail USING INDEX mail_receiver (receiver=?)"),
+        (searches::INBOX, "SEARCH mail USING INDEX mail_zone (route=?)"),
+        (searches::NEXT_ROWLESS, "SEARCH mail USING INDEX mail_rowless (receiver>?)"),
     ] {
         let steps = column(&format!("EXPLAIN QUERY PLAN {search}"), 3);
         assert_eq!(steps.join("; ").replace("COVERING ", ""), plan);
@@ -146,6 +150,10 @@ fn searches_never_meet_parked_rows_dead_zones_or_another_owners_rows() {
         [
             "CREATE UNIQUE INDEX entity_key ON entity (key) WHERE key IS NOT NULL",
             "CREATE INDEX entity_owner ON entity (owner) WHERE parked = 0",
+            "CREATE INDEX entity_quarantine ON entity (id) WHERE quarantine IS NOT NULL",
+            "CREATE INDEX mail_receiver ON mail (receiver)",
+            "CREATE INDEX mail_rowless ON mail (receiver) WHERE route = -1",
+            "CREATE INDEX mail_zone ON mail (route) WHERE route > 0",
             "CREATE INDEX zone_live ON zone (id) WHERE death IS NULL",
         ]
     );

@@ -18,6 +18,10 @@ impl Store for Gated {
         _ = self.gate.recv();
         Ok(Reply::World(None))
     }
+
+    fn scan(&mut self, _: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
+        unreachable!("a worker never scans")
+    }
 }
 
 fn gated<Tag: Send + 'static>() -> (Worker<Tag>, mpsc::Receiver<Option<String>>, mpsc::Sender<()>) {
@@ -74,6 +78,10 @@ async fn a_panic_in_the_store_reaches_whoever_waits() {
     impl Store for Broken {
         fn execute(&mut self, _: &Request) -> Result<Reply, StoreError> {
             panic!("a broken invariant")
+        }
+
+        fn scan(&mut self, _: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
+            unreachable!("a worker never scans")
         }
     }
     let mut worker = Worker::spawn(Box::new(Broken)).unwrap();

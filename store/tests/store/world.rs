@@ -6,7 +6,7 @@ use worldmesh_store::*;
 
 fn a_new_store_is_empty(mut s: Fixture) {
     assert_eq!(s.execute(Request::ReadWorld), Ok(Reply::World(None)));
-    assert_eq!((s.survey(), s.census(), s.rows()), (Survey::default(), vec![], vec![]));
+    assert_eq!((s.survey(), s.census(), s.contents()), (Survey::default(), vec![], Contents::default()));
 }
 
 fn generation_stores_the_world_and_its_rows_ownerless(mut s: Fixture) {
@@ -29,18 +29,14 @@ fn generation_with_a_zones_id_or_a_duplicate_is_refused_whole(mut s: Fixture) {
     assert_eq!(s.create(world(2), vec![generated(1)]), world(2));
 }
 
-fn rows_are_paged_in_unsigned_id_order(mut s: Fixture) {
+fn rows_are_kept_in_unsigned_id_order(mut s: Fixture) {
     let [a] = s.start([]);
     let rows = [1, 2, (1 << 63) - 1, 1 << 63, (1 << 63) + 1, u64::MAX]
         .map(|bits| Row { id: EntityId::from_bits(bits).unwrap(), ..generated(1) });
     s.write(a, rows.clone().map(Write::Insert));
 
     let expected = rows.each_ref().map(|row| stored(row, Some(a)));
-    assert_eq!(s.page(None, 4), expected[..4]);
-    assert_eq!(s.page(Some(rows[1].id), 2), expected[2..4]);
-    assert_eq!(s.page(Some(rows[3].id), 4), expected[4..]);
-    assert_eq!(s.page(Some(rows[5].id), 4), []);
-    assert_eq!(s.page(None, 0), []);
+    assert_eq!(s.rows(), expected);
 
     let exit = s.commit(&Commit { exit: true, orphans_after: Some(rows[0].id), ..s.next(a) });
     assert_eq!(exit.orphans, rows.map(|row| orphan(&row, Some(a)))[1..]);
@@ -67,13 +63,53 @@ fn extreme_values_come_back_unchanged(mut s: Fixture) {
     assert_eq!(s.commit(&claim).claimed, [claimed(&row, a)]);
     assert_eq!(s.commit(&claim).claimed, [claimed(&row, a)]);
     assert_eq!(s.survey().tick, Tick(u64::MAX));
+
+    let letter =
+        Letter { tick: Tick(u64::MAX), message: u16::MAX, body: row.state.clone(), ..letter(&row, u32::MAX) };
+    let (generation, mail) = s.send(a, [(to(&row), letter.clone())]).mail.remove(0);
+    assert_eq!(
+        (generation, mail.to, mail.posted, mail.letter),
+        (row.generation.claimed(), row.id, letter.tick, letter)
+    );
+    s.bury(a);
+    assert_eq!(s.survey().tick, Tick(u64::MAX));
 }
 
-against_both_stores! {
+fn a_scan_shows_one_moment_and_holds_up_no_commit(mut s: Fixture) {
+    let [a] = s.start((1..=3000).map(generated));
+    let [first, last] = [1, 2].map(|serial| s.spawn(a, serial));
+    let nobody = generated(5000);
+    let mail = s.send(a, [(to(&last), letter(&first, 0)), (to(&nobody), letter(&nobody, 1))]).mail;
+    let before = s.contents();
+    assert_eq!(
+        (before.rows.len(), ordinals(&before.mail), ordinals(&before.dead_letters)),
+        (3002, vec![0], vec![1])
+    );
+
+    // Nobody can write to a store in memory while it is borrowed.
+    let Some(location) = &s.location else { return };
+    let mut seen = Contents::default();
+    let scan = location.open_existing().unwrap().scan(&mut |record| {
+        if matches!(record, Record::World(_)) {
+            s.commit(&Commit {
+                consumed: vec![(mail[0].1.id, true)],
+                writes: vec![Write::Update(changed(&last, 0))],
+                sent: vec![(to(&nobody), letter(&nobody, 2))],
+                ..s.next(a)
+            });
+        }
+        seen.add(record);
+    });
+    assert_eq!(scan, Ok(()));
+    assert!(seen == before && s.contents() != before);
+}
+
+against_every_store! {
+    a_scan_shows_one_moment_and_holds_up_no_commit,
     a_new_store_is_empty,
     generation_stores_the_world_and_its_rows_ownerless,
     a_losing_or_repeated_generation_gets_the_winner_and_stores_nothing,
     generation_with_a_zones_id_or_a_duplicate_is_refused_whole,
-    rows_are_paged_in_unsigned_id_order,
+    rows_are_kept_in_unsigned_id_order,
     extreme_values_come_back_unchanged,
 }

@@ -5,8 +5,13 @@ use worldmesh_model::Generation;
 use worldmesh_store::*;
 
 /// Every write that needs its row to be held.
-fn held_writes(row: &Row) -> [Write; 3] {
-    [Write::Update(row.clone()), Write::Park(row.clone()), Write::Delete(row.id, row.generation)]
+fn held_writes(row: &Row) -> [Write; 4] {
+    [
+        Write::Update(row.clone()),
+        Write::Park(row.clone()),
+        Write::Quarantine(row.clone(), "a panic".into()),
+        Write::Delete(row.id, row.generation),
+    ]
 }
 
 fn an_owner_spawns_updates_and_deletes(mut s: Fixture) {
@@ -108,7 +113,7 @@ fn a_bequest_of_a_row_that_has_moved_on_does_nothing(mut s: Fixture) {
     assert_eq!(s.rows(), before);
 }
 
-against_both_stores! {
+against_every_store! {
     an_owner_spawns_updates_and_deletes,
     a_spawn_needs_a_new_id,
     writes_must_be_in_id_order_and_one_for_each_entity,

@@ -30,7 +30,7 @@ fn a_survey_gives_live_commit_numbers_and_the_highest_tick_of_any_zone(mut s: Fi
     s.commit(&Commit { tick: Tick(20), ..s.next(a) });
     s.bury(b);
     let roster = Roster { live: vec![a, c], newest: c, deaths: 1 };
-    assert_eq!(s.survey(), Survey { roster, commits: vec![2, 0], tick: Tick(90) });
+    assert_eq!(s.survey(), Survey { roster, commits: vec![2, 0], tick: Tick(90), lease: Lease::default() });
 }
 
 fn a_zone_that_has_committed_since_is_not_buried(mut s: Fixture) {
@@ -63,7 +63,7 @@ fn the_census_counts_unparked_rows_without_a_live_owner_in_cell_order(mut s: Fix
     assert_eq!(s.census(), [(cell(-1, 5), 1), (cell(2, 0), 2), (placeless, 1)]);
 }
 
-against_both_stores! {
+against_every_store! {
     registration_needs_a_world,
     zone_ids_count_from_one_and_are_never_reused,
     a_roster_calls_dead_only_the_zones_it_knows,

@@ -16,16 +16,19 @@ pub(crate) async fn bots(title: Title, arguments: Bots, console: &Console) -> Re
     let Bots { gateway, count, seconds, loss, delay_ms, accounts, security, .. } = arguments;
     security.require()?;
     let stop = worldmesh_service::stop_on_signal()?;
-    let found = tokio::net::lookup_host(&gateway)
-        .await
-        .ok()
-        .and_then(|addresses| addresses.min_by_key(|at| at.is_ipv6()));
-    let address =
-        found.ok_or_else(|| Failure::input(format!("cannot find the host of {gateway}; check --gateway")))?;
+    let mut addresses = Vec::new();
+    for gateway in gateway {
+        let found = tokio::net::lookup_host(&gateway)
+            .await
+            .ok()
+            .and_then(|found| found.min_by_key(|at| at.is_ipv6()));
+        let unknown = || Failure::input(format!("cannot find the host of {gateway}; check --gateway"));
+        addresses.push(found.ok_or_else(unknown)?);
+    }
     // Two runs with the same accounts would log each other out.
     let prefix = accounts.unwrap_or_else(|| format!("bot-{:08x}-", RandomState::new().hash_one(()) as u32));
     let impairment = Impairment { loss, delay: Duration::from_secs_f64(delay_ms / 1e3) };
-    let playing = worldmesh_harness::play(title.bots(&prefix, count), address, impairment, stop.clone());
+    let playing = worldmesh_harness::play(title.bots(&prefix, count), &addresses, impairment, stop.clone());
     let started = Instant::now();
     let show = async || {
         console.status(format!("{count} bots, {} of {} s", started.elapsed().as_secs(), seconds.as_secs()))
@@ -60,11 +63,13 @@ pub(super) async fn while_playing<T>(
 /// Fails unless the bots that joined played to the end and found nothing wrong.
 pub(super) fn all_played_well(report: &BotReport) -> Result<(), Failure> {
     super::no_violations(report.violations, &report.problems)?;
-    match report.disconnects {
+    match report.stranded {
         0 => Ok(()),
-        lost => {
-            Err(Failure::run(format!("{lost} of {} bots were disconnected: {}", report.bots, cause(report))))
-        }
+        lost => Err(Failure::run(format!(
+            "{lost} of {} bots were disconnected and did not resume: {}",
+            report.bots,
+            cause(report)
+        ))),
     }
 }
 

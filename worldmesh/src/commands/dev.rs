@@ -30,7 +30,7 @@ fn status_line(status: &StatusResponse) -> String {
     )
 }
 
-/// Keeps a second `dev` out of `folder`: its orchestrator would draw a rival map of the same world. The
+/// Keeps a second `dev` out of `folder`: its zones would be part of the world, but never join the leader. The
 /// system lifts the lock however this process ends.
 fn lock_folder(folder: &Path) -> Result<File, Failure> {
     if let Some(file) = folder.ancestors().find(|path| path.is_file()) {
@@ -82,7 +82,7 @@ pub(crate) async fn dev(
         let playing = async {
             let bots = worldmesh_harness::play(
                 title.bots("bot-", bots),
-                gateway,
+                &[gateway],
                 Impairment::default(),
                 stop.clone(),
             )

@@ -1,20 +1,24 @@
 //! The commands. Each wires parts together, and holds no logic of its own.
 
+mod audit;
 mod bench;
 mod bots;
 mod dev;
 mod replay;
 mod schema;
 mod servers;
+mod sim;
 mod status;
 
+pub(crate) use audit::{audit, release};
 pub(crate) use bench::bench;
 pub(crate) use bots::bots;
 pub(crate) use dev::dev;
 pub(crate) use replay::replay;
 pub(crate) use schema::schema;
 pub(crate) use servers::{bind_gateway, gateway, open_store, orchestrator, zone};
-pub(crate) use status::{fetch_status, status};
+pub(crate) use sim::sim;
+pub(crate) use status::{fetch_status, move_cell, status};
 
 use crate::arguments::Security;
 use crate::failure::Failure;

@@ -86,12 +86,12 @@ impl Show<'_> {
             follow_links: false,
         };
         let cluster = LocalCluster::start(plan).await?;
-        let (ready, gateway) = (cluster.ready(), cluster.gateway);
+        let (ready, gateway) = (cluster.ready(), [cluster.gateway]);
         let work = async {
             stop.run_until_cancelled(ready).await;
             let playing = worldmesh_harness::play(
                 vec![bot],
-                gateway,
+                &gateway,
                 Impairment { loss: self.loss, delay: ONE_WAY },
                 stop.clone(),
             );

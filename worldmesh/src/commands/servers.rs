@@ -57,7 +57,7 @@ pub(crate) async fn orchestrator(
 ) -> Result<(), Failure> {
     server.security.require()?;
     let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
-    let (http, store) = (server.bind_http().await?, open_store(&store)?);
+    let (http, store) = (server.bind_http().await?, open_store(&store.location)?);
     let (readiness, _probes) = announce(http)?;
     tracing::info!("the orchestrator is at http://{}", listener.local_addr()?);
     Ok(worldmesh_orchestrator::serve(OrchestratorServer { store, listener, readiness }, stop).await?)
@@ -65,7 +65,7 @@ pub(crate) async fn orchestrator(
 
 pub(crate) async fn zone(
     title: Title,
-    Zone { orchestrator, store, listen, advertise, server, .. }: Zone,
+    Zone { orchestrators, store, listen, advertise, server, .. }: Zone,
 ) -> Result<(), Failure> {
     server.security.require()?;
     let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
@@ -82,12 +82,12 @@ pub(crate) async fn zone(
         }
         None => bound.to_string(),
     };
-    let (http, store) = (server.bind_http().await?, open_store(&store)?);
+    let (http, store) = (server.bind_http().await?, open_store(&store.location)?);
     let (readiness, _probes) = announce(http)?;
     let zone = ZoneServer {
         rules: title.rules,
         store,
-        orchestrator,
+        orchestrators: orchestrators.endpoints,
         listener,
         address,
         pacing: Pacing::default(),
@@ -96,13 +96,13 @@ pub(crate) async fn zone(
     Ok(worldmesh_zone_server::serve(zone, stop).await?)
 }
 
-pub(crate) async fn gateway(Gateway { orchestrator, listen, server }: Gateway) -> Result<(), Failure> {
+pub(crate) async fn gateway(Gateway { orchestrators, listen, server }: Gateway) -> Result<(), Failure> {
     server.security.require()?;
     let (stop, (endpoint, listener)) = (service::stop_on_signal()?, bind_gateway(&listen).await?);
     let (readiness, _probes) = announce(server.bind_http().await?)?;
     tracing::info!("the gateway is at {}", endpoint.local_addr()?);
     let gateway = GatewayServer {
-        orchestrator,
+        orchestrators: orchestrators.endpoints,
         endpoint,
         listener,
         pacing: Pacing::default(),

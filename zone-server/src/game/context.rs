@@ -1,103 +1,40 @@
 //! A call's window on the world, and the effects that it asks for.
 
+use super::effects::{Ending, Mark, Outcome, Scene, Spawn, Told};
+use super::recipient::Name;
+use super::{Other, Recipient};
 use crate::world::Entity;
 use std::any::type_name;
-use worldmesh_model::prelude::DVec3;
 use worldmesh_model::{
-    Catalog, Component, EntityId, Kind, KindId, Message, Rng, Role, SpaceId, Tick, ZoneId, distance_squared,
-    point_of, to_words, trailer_of,
+    Delivery, EntityId, Event, Kind, Message, Rng, Tick, distance_squared, point_of, to_words, trailer_of,
 };
 use worldmesh_proto::zone::v1::Envelope;
-use worldmesh_replication::feed::Publisher;
-use worldmesh_replication::{Replica, Slab, Table};
+use worldmesh_store::Letter;
 
-/// The most messages that one zone's entities can send in one tick.
-const MAX_MESSAGES_PER_TICK: usize = 1 << 18;
-
-pub(crate) struct Spawn {
-    pub(crate) id: EntityId,
-    pub(crate) kind: KindId,
-    pub(crate) space: SpaceId,
-    pub(crate) seed: u64,
-    pub(crate) words: Vec<u64>,
-}
-
-/// What calls have done that the zone has yet to act on.
-#[derive(Default)]
-pub(crate) struct Effects {
-    /// The slots of entities with writes.
-    pub(crate) written: Vec<u32>,
-    pub(crate) sent: Vec<Envelope>,
-    pub(crate) spawns: Vec<Spawn>,
-    pub(crate) despawns: Vec<u32>,
-    /// The serial of the last entity that this zone spawned.
-    pub(crate) serial: u64,
-    /// How many calls were undone, and the first one's entity and cause.
-    pub(crate) faults: (u64, Option<(EntityId, String)>),
-}
-
-/// What all the calls of one system or handler share.
-pub(crate) struct Scene<'a> {
-    pub(crate) catalog: &'a Catalog,
-    pub(crate) zone: ZoneId,
-    pub(crate) tick: Tick,
-    pub(crate) sender: Option<EntityId>,
-    /// How many more entities the zone can take.
-    pub(crate) room: usize,
-    pub(crate) view: &'a Table,
-    pub(crate) publisher: &'a Publisher<crate::world::Subscriber>,
-    pub(crate) entities: &'a mut Slab<Entity>,
-    pub(crate) effects: &'a mut Effects,
-}
-
-/// Another entity, as it was at the end of the previous tick: quantised, and with only its Client and
-/// Server fields. It makes no difference whether this zone owns it or mirrors it.
-#[derive(Clone, Copy, Debug)]
-pub struct Other<'a> {
-    catalog: &'a Catalog,
-    replica: &'a Replica,
-}
-
-impl Other<'_> {
-    /// Its id.
-    pub fn id(&self) -> EntityId {
-        self.replica.id
-    }
-
-    /// Whether it is a `K`.
-    pub fn is<K: Kind>(&self) -> bool {
-        self.replica.kind == K::ID
-    }
-
-    /// Its position.
-    pub fn position(&self) -> DVec3 {
-        self.catalog.grid().position(point_of(&self.replica.lanes))
-    }
-
-    /// A copy of one of its components, with hidden fields at their defaults. `None` if it lacks the
-    /// component, or all of its fields are hidden.
-    pub fn get<C: Component>(&self) -> Option<C> {
-        self.catalog[self.replica.kind].get(Role::Server, &self.replica.lanes)
-    }
-}
+/// The most messages that one zone's entities can send in one tick, and the most durable ones that may be
+/// waiting for a commit.
+const MAX_MESSAGES: usize = 1 << 18;
 
 /// What a system or handler can see and do, besides its own entity's components.
 pub struct Context<'call, 'tick> {
     scene: &'call mut Scene<'tick>,
     slot: u32,
-    /// How many messages and spawns came before this call's.
-    before: (usize, usize),
+    before: Mark,
     /// A bit for each of the entity's components.
     written: u64,
-    despawn: bool,
+    /// Whether it did something that a commit will show. The entity must then be in that commit, or after a
+    /// crash it could do so again.
+    lasting: bool,
+    ending: Option<Ending>,
+    refused: bool,
     fault: Option<String>,
 }
 
 impl<'call, 'tick> Context<'call, 'tick> {
     #[inline]
     pub(super) fn new(scene: &'call mut Scene<'tick>, slot: u32) -> Self {
-        let before = (scene.effects.sent.len(), scene.effects.spawns.len());
-        Self { scene, slot, before, written: 0, despawn: false, fault: None }
+        let before = scene.effects.mark();
+        Self { scene, slot, before, written: 0, lasting: false, ending: None, refused: false, fault: None }
     }
 
     fn me(&self) -> &Entity {
@@ -119,7 +56,7 @@ impl<'call, 'tick> Context<'call, 'tick> {
         1.0 / f64::from(self.scene.catalog.settings().tick_rate)
     }
 
-    /// In a message's handler, the entity that sent it.
+    /// In a message's handler, the entity that sent it. In a bounce's, the one that it was sent to.
     pub fn sender(&self) -> Option<EntityId> {
         self.scene.sender
     }
@@ -166,32 +103,79 @@ impl<'call, 'tick> Context<'call, 'tick> {
             .then_some(Other { catalog, replica })
     }
 
-    /// Sends a message to an entity, at any distance. It arrives at the start of a later tick, normally the
-    /// next. A message to an entity that is despawned or parked is dropped.
-    pub fn send<M: Message>(&mut self, to: EntityId, message: M) {
+    /// Sends a message, to an entity at any distance. It arrives at the start of a later tick: normally the
+    /// next, or the third if it is durable.
+    ///
+    /// A durable message waits for a receiver that is parked, and comes back from one that is gone. Any other
+    /// is dropped in both cases.
+    pub fn send<'a, M: Message>(&mut self, to: impl Into<Recipient<'a>>, message: M) {
         let declared = self.scene.catalog.message(M::ID).filter(|(record, _)| record.words() == M::WORDS);
-        let Some((record, _)) = declared else {
+        let Some((record, delivery)) = declared else {
             return self.fail(format!("the message {} is not declared", type_name::<M>()));
         };
         let (words, mut body) = (to_words(&message), Vec::new());
         if let Err(invalid) = record.check(&words) {
             return self.fail(invalid.to_string());
         }
-        if self.scene.effects.sent.len() >= MAX_MESSAGES_PER_TICK {
-            return self.fail(format!("this zone has sent {MAX_MESSAGES_PER_TICK} messages in this tick"));
-        }
         record.write_tagged(&words, &mut body);
-        let envelope = Envelope {
-            target: to.to_bits(),
-            sender: self.id().to_bits(),
-            tick: self.scene.tick.0,
-            sender_seed: self.me().identity.seed,
-            ordinal: self.ordinal(),
-            message: M::ID.into(),
-            body: body.into(),
-            hops: 0,
+        let (sender, seed, tick) = (self.id(), self.me().identity.seed, self.scene.tick);
+        let letter = Letter { sender, seed, tick, ordinal: self.ordinal(), message: M::ID, body };
+        let outcome = match (delivery, to.into().0) {
+            (Delivery::Durable, name) => self.post(name, letter),
+            (_, Name::Id(to)) => self.pass(to, letter),
+            _ => Err(format!("{} is not durable, so it can only be sent to an id", type_name::<M>())),
         };
-        self.scene.effects.sent.push(envelope);
+        outcome.unwrap_or_else(|cause| self.fail(cause));
+    }
+
+    fn post(&mut self, to: Name<'_>, letter: Letter) -> Result<(), String> {
+        self.needs_row("send a durable message")?;
+        if self.scene.effects.posted.len() >= MAX_MESSAGES {
+            return Err(format!("{MAX_MESSAGES} durable messages are waiting for the store"));
+        }
+        self.scene.effects.posted.push((to.address(self.scene.keyed)?, letter));
+        Ok(())
+    }
+
+    fn pass(&mut self, to: EntityId, letter: Letter) -> Result<(), String> {
+        if self.scene.effects.sent.len() >= MAX_MESSAGES {
+            return Err(format!("this zone has sent {MAX_MESSAGES} messages in this tick"));
+        }
+        self.scene.effects.sent.push(Envelope {
+            target: to.to_bits(),
+            sender: letter.sender.to_bits(),
+            tick: letter.tick.0,
+            sender_seed: letter.seed,
+            ordinal: letter.ordinal,
+            message: letter.message.into(),
+            body: letter.body.into(),
+            hops: 0,
+        });
+        Ok(())
+    }
+
+    /// Ties the entity to the next commit, which it can only be if it has a row.
+    fn needs_row(&mut self, act: &str) -> Result<(), String> {
+        self.lasting = true;
+        match &self.scene.catalog[self.me().identity.kind] {
+            layout if layout.is_stored() => Ok(()),
+            layout => Err(format!("the transient kind {} cannot {act}", layout.def().name)),
+        }
+    }
+
+    /// Sends an event to the client that controls this entity, if there is one. It arrives once and in order,
+    /// through handoffs and resumes. A `committed` event waits until no crash can undo this call.
+    pub fn tell<E: Event>(&mut self, event: E) {
+        let catalog = self.scene.catalog;
+        let committed = catalog.schema().events.iter().any(|def| def.record.id == E::ID && def.committed);
+        match catalog.write_event(E::ID, &to_words(&event)) {
+            Ok(event) if self.me().avatar.is_some() => {
+                self.lasting |= committed;
+                self.scene.effects.told.push(Told { slot: self.slot, event: event.into(), committed });
+            }
+            Ok(_) => {}
+            Err(invalid) => self.fail(invalid.to_string()),
+        }
     }
 
     /// Makes an entity in this one's space. Others see it at the end of this tick; it runs from the next.
@@ -199,19 +183,14 @@ impl<'call, 'tick> Context<'call, 'tick> {
         self.scene.effects.serial += 1;
         let (id, words) = (EntityId::new(self.scene.zone, self.scene.effects.serial), entity.words());
         let catalog = self.scene.catalog;
-        let spawner = &catalog[self.me().identity.kind];
         let allowed = match catalog.kind(K::ID).filter(|layout| layout.words() == words.len()) {
             None => Err(format!("the kind {} is not declared", type_name::<K>())),
-            // Nothing would record that the spawner has acted, so after a crash its cause could repeat.
-            Some(layout) if layout.is_stored() && !spawner.is_stored() => Err(format!(
-                "the transient kind {} cannot spawn the stored kind {}",
-                spawner.def().name,
-                layout.def().name
-            )),
             Some(_) if self.scene.effects.spawns.len() >= self.scene.room => {
                 Err("this zone is full".to_owned())
             }
-            Some(layout) => layout.check(&words).map_err(|invalid| invalid.to_string()),
+            Some(layout) => layout.check(&words).map_err(|invalid| invalid.to_string()).and_then(|()| {
+                if layout.is_stored() { self.needs_row("spawn a stored kind") } else { Ok(()) }
+            }),
         };
         let spawn =
             Spawn { id, kind: K::ID, space: self.me().identity.space, seed: self.rng().bits(), words };
@@ -224,7 +203,22 @@ impl<'call, 'tick> Context<'call, 'tick> {
 
     /// Removes this entity when the call ends. No later system or handler is called for it.
     pub fn despawn(&mut self) {
-        self.despawn = true;
+        self.ending = Some(Ending::Despawn);
+    }
+
+    /// Takes this entity out of the world when the call ends. It keeps its id and its row, costs nothing, and
+    /// comes back when a durable message is sent to it. An avatar cannot ask: it is parked when its player goes.
+    pub fn park(&mut self) {
+        match self.needs_row("be parked") {
+            Ok(()) if self.me().avatar.is_some() => self.fail("an avatar cannot park itself".to_owned()),
+            Ok(()) => self.ending = Some(Ending::Park),
+            Err(cause) => self.fail(cause),
+        }
+    }
+
+    /// Undoes this call when it ends. If it is handling a durable message, that goes back to its sender.
+    pub fn refuse(&mut self) {
+        self.refused = true;
     }
 
     #[cold]
@@ -242,27 +236,35 @@ impl<'call, 'tick> Context<'call, 'tick> {
         }
     }
 
-    /// Keeps the call's effects and returns true, or drops them and returns false.
+    /// Keeps the call's effects and returns true, or drops them and returns false. An error is a panic.
     #[inline]
     pub(super) fn finish(mut self, outcome: Result<(), String>) -> bool {
-        if let Err(cause) = outcome {
-            self.fail(cause);
-        }
-        if let Some(cause) = self.fault.take() {
-            let id = self.id();
-            let Effects { sent, spawns, faults, .. } = self.scene.effects;
-            sent.truncate(self.before.0);
-            spawns.truncate(self.before.1);
-            faults.0 += 1;
-            faults.1.get_or_insert((id, cause));
+        if outcome.is_err() || self.refused || self.fault.is_some() {
+            self.undo(outcome.err());
             return false;
         }
-        if self.written != 0 {
-            self.scene.entities[self.slot].mark(self.slot, self.written, self.scene.effects);
+        if self.written != 0 || self.lasting {
+            let entity = &mut self.scene.entities[self.slot];
+            entity.lasting |= self.lasting;
+            entity.mark(self.slot, self.written, self.scene.effects);
         }
-        if self.despawn {
-            self.scene.effects.despawns.push(self.slot);
+        if let Some(ending) = self.ending {
+            self.scene.effects.endings.push((self.slot, ending));
         }
         true
+    }
+
+    #[cold]
+    fn undo(&mut self, panic: Option<String>) {
+        let id = self.id();
+        let Scene { effects, outcome, .. } = self.scene;
+        effects.undo_to(self.before);
+        *outcome = if panic.is_some() { Outcome::Panicked } else { Outcome::Undone };
+        if let Some(cause) = panic {
+            effects.endings.push((self.slot, Ending::Quarantine(cause)));
+        } else if let Some(cause) = self.fault.take() {
+            effects.faults.0 += 1;
+            effects.faults.1.get_or_insert((id, cause));
+        }
     }
 }

@@ -4,27 +4,37 @@
 //! any other through [`Context`], as of the previous tick, and affects it only by messages. That is the
 //! same on one zone or fifty, so a game that works on a laptop has no border bugs waiting.
 //!
-//! A call is all or nothing. If it panics, or leaves a value that its field does not allow, then its writes,
-//! messages, spawns and despawn are undone and the cause is logged.
+//! A call is all or nothing. If it refuses, panics, or leaves a value that its field does not allow, then
+//! everything that it did is undone. After a panic its entity is also quarantined: saved as it was before the
+//! call, and taken out of the world until an operator releases it.
 
+mod audit;
 mod context;
+mod effects;
+mod other;
 mod panics;
 mod query;
+mod recipient;
 mod rules;
 
-pub use context::{Context, Other};
+pub use audit::{Audit, Sums};
+pub use context::Context;
+pub use other::Other;
 pub use query::{Mut, Query};
+pub use recipient::Recipient;
 pub use rules::Rules;
 
-pub(crate) use context::{Effects, Scene, Spawn};
+pub(crate) use effects::{Effects, Ending, Outcome, Scene, Spawn, Told};
+pub(crate) use recipient::Name;
 pub(crate) use rules::Callback;
 
 use crate::ecs::{Columns, ComponentType};
+use audit::Books;
 use query::Term;
 use std::collections::BTreeMap;
 use worldmesh_model::{
-    Component, ComponentVisitor, Declare, EntityId, Input, Kind, KindId, Message, Rng, Schema, Settings,
-    ZoneId, to_words,
+    Command, Component, ComponentVisitor, Declare, EntityId, Event, Input, Kind, KindId, Message, Rng, Rpc,
+    Schema, Settings, ZoneId, to_words,
 };
 
 /// When in a tick a system runs. Before them all come inputs, and then messages. Within a phase, systems
@@ -43,13 +53,15 @@ pub enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Trigger {
     System(Phase),
-    Input(u16),
+    Command(Command),
     Message(u16),
+    Bounce(u16),
 }
 
 type Call = dyn Fn(Columns<'_>, &mut Scene<'_>, &[u64]) + Send + Sync;
 type Generate = dyn Fn(&mut Generator) + Send + Sync;
 type MakeAvatar = dyn Fn(&mut FirstLogin<'_>) -> (KindId, Vec<u64>) + Send + Sync;
+type MakeKeyed = dyn Fn(&mut NewKey<'_>) -> Vec<u64> + Send + Sync;
 
 /// A game being put together: its declarations, through [`Declare`], and its code.
 ///
@@ -63,6 +75,8 @@ pub struct Game {
     callbacks: Vec<(Trigger, Vec<Term>, Box<Call>)>,
     generate: Vec<Box<Generate>>,
     avatar: Option<Box<MakeAvatar>>,
+    keyed: BTreeMap<KindId, Box<MakeKeyed>>,
+    books: Books,
 }
 
 impl Game {
@@ -76,12 +90,36 @@ impl Game {
     }
 
     /// Adds a handler for the message `M`, which is called if the receiver has the components in `Q`.
+    ///
+    /// A durable message goes only to the first handler that fits. It comes back to its sender if there is
+    /// none, or if that call is undone, as by [`Context::refuse`].
     pub fn on<M: Message, Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, M, Q::Item<'_>) + Send + Sync + 'static,
     ) {
         self.message::<M>();
         self.add::<Q>(Trigger::Message(M::ID), move |cx, words, item| handler(cx, M::read(words), item));
+    }
+
+    /// Adds a handler for a durable `M` that has come back, which is called on its sender. If none fits, or
+    /// that call is undone, the message becomes a dead letter.
+    pub fn on_bounce<M: Message, Q: Query>(
+        &mut self,
+        handler: impl Fn(&mut Context<'_, '_>, M, Q::Item<'_>) + Send + Sync + 'static,
+    ) {
+        self.message::<M>();
+        self.add::<Q>(Trigger::Bounce(M::ID), move |cx, words, item| handler(cx, M::read(words), item));
+    }
+
+    /// Adds a handler for the RPC `R`, which is called on the caller's avatar: once, in order with its inputs,
+    /// and at most four RPCs in a tick.
+    pub fn on_rpc<R: Rpc, Q: Query>(
+        &mut self,
+        handler: impl Fn(&mut Context<'_, '_>, R, Q::Item<'_>) + Send + Sync + 'static,
+    ) {
+        self.rpc::<R>();
+        let trigger = Trigger::Command(Command::Rpc(R::ID));
+        self.add::<Q>(trigger, move |cx, words, item| handler(cx, R::read(words), item));
     }
 
     /// Adds a handler for the input `I`, which is called on the sender's avatar: once for each input, in
@@ -91,7 +129,9 @@ impl Game {
         handler: impl Fn(&mut Context<'_, '_>, I, Q::Item<'_>) + Send + Sync + 'static,
     ) {
         self.input::<I>();
-        self.add::<Q>(Trigger::Input(I::ID), move |cx, words, item| handler(cx, I::read(words), item));
+        self.add::<Q>(Trigger::Command(Command::Input(I::ID)), move |cx, words, item| {
+            handler(cx, I::read(words), item)
+        });
     }
 
     fn add<Q: Query>(
@@ -116,6 +156,13 @@ impl Game {
     pub fn avatar<K: Kind>(&mut self, make: impl Fn(&mut FirstLogin<'_>) -> K + Send + Sync + 'static) {
         self.kind::<K>();
         self.avatar = Some(Box::new(move |login| (K::ID, make(login).words())));
+    }
+
+    /// Says what a `K` is when a durable message is first sent to its name, with [`Recipient::keyed`]. There is
+    /// never more than one for a name, however many zones write to it at once.
+    pub fn keyed<K: Kind>(&mut self, make: impl Fn(&mut NewKey<'_>) -> K + Send + Sync + 'static) {
+        self.kind::<K>();
+        self.keyed.insert(K::ID, Box::new(move |key| make(key).words()));
     }
 }
 
@@ -142,6 +189,14 @@ impl Declare for Game {
     fn message<M: Message>(&mut self) {
         self.schema.message::<M>();
     }
+
+    fn rpc<R: Rpc>(&mut self) {
+        self.schema.rpc::<R>();
+    }
+
+    fn event<E: Event>(&mut self) {
+        self.schema.event::<E>();
+    }
 }
 
 /// A new world being filled.
@@ -167,5 +222,16 @@ pub struct FirstLogin<'a> {
     /// The id that the avatar will have.
     pub id: EntityId,
     /// Differs from avatar to avatar.
+    pub rng: Rng,
+}
+
+/// A name that has no entity yet.
+#[non_exhaustive]
+pub struct NewKey<'a> {
+    /// The name, as the message's sender gave it.
+    pub name: &'a str,
+    /// The id that the entity will have.
+    pub id: EntityId,
+    /// Differs from name to name.
     pub rng: Rng,
 }

@@ -6,8 +6,10 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 /// How many of a process's game panics are printed as usual, with a backtrace if one was asked for. A bug in
-/// a system panics for every entity in every tick, so after these only the zone's summary shows them.
+/// a system can panic for every entity, so after these only the zone's summary shows them.
 const PRINTED: u32 = 3;
+/// A panic's message is cut to this many characters, since it is stored.
+const MAX_CAUSE: usize = 500;
 
 thread_local! {
     static IN_GAME: Cell<bool> = const { Cell::new(false) };
@@ -37,6 +39,9 @@ pub(super) fn catch<R>(call: impl FnOnce() -> R) -> Result<R, String> {
     outcome.map_err(|panic| {
         let text =
             panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-        format!("it panicked: {}", text.unwrap_or("with no message").escape_debug())
+        format!(
+            "it panicked: {}",
+            text.unwrap_or("with no message").escape_debug().take(MAX_CAUSE).collect::<String>()
+        )
     })
 }

@@ -1,12 +1,15 @@
 //! A finished game: checked, compiled, and shared by every zone in the process.
 
-use super::{Call, FirstLogin, Game, Generate, Generator, MakeAvatar, Trigger, panics};
+use super::{
+    Books, Call, FirstLogin, Game, Generate, Generator, MakeAvatar, MakeKeyed, Name, NewKey, Trigger, panics,
+};
 use crate::ecs::{ComponentType, MAX_ALIGN, MAX_TERMS};
 use std::sync::Arc;
 use worldmesh_model::{
-    Catalog, EntityId, Generation, KindId, Layout, Rng, Role, SchemaError, SpaceId, ZoneId, point_of,
+    Catalog, Delivery, EntityId, Generation, KindId, Layout, Rng, Role, Schema, SchemaError, SpaceId, ZoneId,
+    point_of,
 };
-use worldmesh_store::Row;
+use worldmesh_store::{Row, World};
 
 pub(crate) struct Callback {
     pub(crate) trigger: Trigger,
@@ -25,6 +28,10 @@ pub struct Rules {
     pub(crate) callbacks: Vec<Callback>,
     generate: Vec<Box<Generate>>,
     avatar: Box<MakeAvatar>,
+    /// The kinds that have keys, and the hook of each.
+    pub(crate) keyed: Vec<KindId>,
+    make_keyed: Vec<Box<MakeKeyed>>,
+    pub(super) books: Books,
 }
 
 impl Rules {
@@ -49,6 +56,14 @@ impl Rules {
         }
         let mut callbacks = Vec::new();
         for (trigger, terms, call) in game.callbacks {
+            if let Trigger::Bounce(id) = trigger
+                && let Some((record, Delivery::Reliable | Delivery::Unreliable)) = catalog.message(id)
+            {
+                return Err(SchemaError(format!(
+                    "{} is not durable, so it never bounces",
+                    record.def().name
+                )));
+            }
             let mut components = Vec::new();
             for term in terms {
                 let problem =
@@ -71,7 +86,10 @@ impl Rules {
         let no_avatar =
             || SchemaError("the game must say what a new player is, with Game::avatar".to_owned());
         let avatar = game.avatar.ok_or_else(no_avatar)?;
-        Ok(Arc::new(Self { catalog, types, defaults, callbacks, generate: game.generate, avatar }))
+        game.books.check(catalog.schema()).map_err(SchemaError)?;
+        let ((keyed, make_keyed), generate, books) =
+            (game.keyed.into_iter().unzip(), game.generate, game.books);
+        Ok(Arc::new(Self { catalog, types, defaults, callbacks, generate, avatar, keyed, make_keyed, books }))
     }
 
     /// The game's compiled schema.
@@ -97,6 +115,27 @@ impl Rules {
             self.components(layout).iter().flat_map(|at| &self.defaults[*at]).copied().collect();
         layout.read_tagged(state, &mut words).map_err(|error| error.to_string())?;
         Ok(words)
+    }
+
+    /// The checked words of a message from its tagged form.
+    pub(crate) fn read_message(&self, id: u16, body: &[u8]) -> Result<Vec<u64>, String> {
+        let (record, _) =
+            self.catalog.message(id).ok_or_else(|| format!("the schema has no message {id}"))?;
+        let mut words = vec![0; record.words()];
+        record.read_tagged(body, &mut words).map_err(|error| error.to_string())?;
+        Ok(words)
+    }
+
+    /// Why this game cannot run or read a stored world, if it cannot.
+    pub(crate) fn difference(&self, world: &World) -> Option<String> {
+        let difference = match Schema::from_json(&world.schema) {
+            Ok(stored) => self.catalog.schema().difference(&stored)?,
+            Err(error) => return Some(format!("the stored world has an {error}")),
+        };
+        Some(format!(
+            "this game does not match the world in the store: {difference}; \
+             run the game that made that world, or use another store"
+        ))
     }
 
     /// The layout of an entity that a hook made and that must have a row.
@@ -132,15 +171,18 @@ impl Rules {
         rows.collect()
     }
 
-    /// Runs the first-login hook.
-    pub(crate) fn first_login(
-        &self,
-        account: &str,
-        id: EntityId,
-        seed: u64,
-    ) -> Result<(KindId, Vec<u64>), String> {
-        let mut login = FirstLogin { account, id, rng: Rng::new(seed) };
-        let (kind, words) = panics::catch(|| (self.avatar)(&mut login))?;
+    /// Runs the hook that fills the empty row with this name.
+    pub(crate) fn fill(&self, name: Name<'_>, id: EntityId, seed: u64) -> Result<(KindId, Vec<u64>), String> {
+        let rng = Rng::new(seed);
+        let (kind, words) = match name {
+            Name::Account(account) => panics::catch(|| (self.avatar)(&mut FirstLogin { account, id, rng }))?,
+            Name::Keyed(kind, name)
+                if let Some(index) = self.keyed.iter().position(|keyed| *keyed == kind) =>
+            {
+                (kind, panics::catch(|| self.make_keyed[index](&mut NewKey { name, id, rng }))?)
+            }
+            _ => return Err("its key is for a kind that has none".to_owned()),
+        };
         self.stored(kind, &words)?;
         Ok((kind, words))
     }

@@ -7,9 +7,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use worldmesh_model::{EntityId, Generation, Settings, Tick, ZoneId};
 use worldmesh_replication::feed::Identity;
-use worldmesh_store::{Row, Write};
+use worldmesh_store::{MailId, Row, Write};
 
-// With up to 0.2 s more until a routine commit, these save avatars within 1 s and the rest within 5 s.
+// With up to 0.1 s more until a routine commit, these save avatars within 1 s and the rest within 5 s.
 const AVATAR_PERIOD_S: f64 = 0.8;
 const LOOSE_PERIOD_S: f64 = 4.8;
 /// The most loose saves in one commit. The rest wait, so a slow store delays them first.
@@ -23,8 +23,8 @@ pub(crate) enum Origin {
     Spawn,
     Handoff(ZoneId),
     Claim,
-    /// A claim of an empty row, which the first-login hook has filled.
-    FirstLogin,
+    /// A claim of an empty row, which a hook has filled.
+    Filled,
 }
 
 /// A handoff whose sender must be told once it is committed.
@@ -63,8 +63,12 @@ pub(crate) struct Ledger {
     /// Loose changes, by the tick of their turn.
     turns: BTreeMap<Tick, Vec<EntityId>>,
     due: VecDeque<EntityId>,
-    /// Deletes and parks.
+    /// The last writes of entities that have left the world.
     endings: Vec<Write>,
+    /// Those that need the row which the next commit inserts.
+    later_endings: Vec<Write>,
+    /// Mail that was delivered since the last commit began, and whether it was accepted.
+    pub(crate) consumed: Vec<(MailId, bool)>,
     unsettled: Vec<Settlement>,
     settling: Vec<Settlement>,
 }
@@ -114,8 +118,21 @@ impl Ledger {
         }
     }
 
-    pub(super) fn park(&mut self, row: Row) {
-        self.endings.push(Write::Park(row));
+    /// Saves the row of an entity that has left the world, with `write`. A transient one is simply gone.
+    pub(super) fn put_away(&mut self, row: Row, standing: &Standing, write: impl FnOnce(Row) -> Write) {
+        match standing.row {
+            RowState::Transient => {}
+            RowState::Present => self.endings.push(write(row)),
+            RowState::Missing => {
+                self.endings.push(Write::Insert(row.clone()));
+                self.later_endings.push(write(row));
+            }
+        }
+    }
+
+    /// Quarantines a claimed row that never entered the world.
+    pub(crate) fn set_aside(&mut self, row: Row, cause: String) {
+        self.endings.push(Write::Quarantine(row, cause));
     }
 
     /// How many entities await a commit, whether or not they still exist.
@@ -137,6 +154,11 @@ impl Ledger {
         self.begun
     }
 
+    /// The number of the last commit that took effect.
+    pub(super) fn answered(&self) -> u64 {
+        self.answered
+    }
+
     /// Starts the next commit: the entities that may belong in it, and the writes for those that are gone.
     pub(super) fn begin_commit(&mut self, tick: Tick, everything: bool) -> (Vec<EntityId>, Vec<Write>) {
         assert_eq!(self.begun, self.answered, "one commit is in flight at a time");
@@ -146,7 +168,8 @@ impl Ledger {
             self.due.extend(turn.remove());
         }
         let loose = if everything { self.due.len() } else { self.due.len().min(MAX_LOOSE_PER_COMMIT) };
-        (self.urgent.drain(..).chain(self.due.drain(..loose)).collect(), std::mem::take(&mut self.endings))
+        let endings = std::mem::replace(&mut self.endings, std::mem::take(&mut self.later_endings));
+        (self.urgent.drain(..).chain(self.due.drain(..loose)).collect(), endings)
     }
 
     /// Puts an entity in the commit that was begun, if it has anything to save, and says how to write it.

@@ -3,6 +3,7 @@
 
 mod avatar;
 mod ledger;
+mod outbox;
 mod run;
 
 pub(crate) use avatar::Avatar;
@@ -39,6 +40,8 @@ pub(crate) struct Entity {
     pub(crate) acts: (Tick, u32),
     /// A bit for each component written in this tick.
     written: u64,
+    /// Whether it must be in the next commit, whatever was written.
+    pub(crate) lasting: bool,
     /// Whether its slot is in [`Effects::written`].
     listed: bool,
     standing: Standing,
@@ -80,6 +83,22 @@ pub(crate) struct World {
     pub(crate) ledger: Ledger,
     /// Entities that came into a cell since the zone last looked.
     pub(crate) moved: Vec<EntityId>,
+    pub(crate) mishaps: Mishaps,
+}
+
+/// What went wrong since the zone last logged it.
+#[derive(Default)]
+pub(crate) struct Mishaps {
+    /// How many entities were quarantined, and the first with its cause.
+    pub(crate) quarantined: (u64, Option<(EntityId, String)>),
+    pub(crate) dropped_events: u64,
+}
+
+impl Mishaps {
+    pub(crate) fn quarantine(&mut self, id: EntityId, cause: &str) {
+        self.quarantined.0 += 1;
+        self.quarantined.1.get_or_insert_with(|| (id, cause.to_owned()));
+    }
 }
 
 impl World {
@@ -106,8 +125,22 @@ impl World {
         let systems =
             systems.map(|(index, callback)| (ecs.add_system(&callback.components), index)).collect();
         let (publisher, ledger) = (Publisher::new(catalog.clone()), Ledger::new(catalog.settings()));
-        let (entities, slots, avatars, effects, moved) = Default::default();
-        Self { zone, rules, ecs, kinds, systems, entities, slots, avatars, effects, publisher, ledger, moved }
+        let (entities, slots, avatars, effects, moved, mishaps) = Default::default();
+        Self {
+            zone,
+            rules,
+            ecs,
+            kinds,
+            systems,
+            entities,
+            slots,
+            avatars,
+            effects,
+            publisher,
+            ledger,
+            moved,
+            mishaps,
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -155,13 +188,14 @@ impl World {
             self.avatars.insert(identity.id);
         }
         self.moved.push(identity.id);
-        let (acts, written, listed, stays_until) = Default::default();
+        let (acts, written, lasting, listed, stays_until) = Default::default();
         self.entities.insert(Entity {
             identity,
             key,
             handle,
             acts,
             written,
+            lasting,
             listed,
             standing,
             avatar,

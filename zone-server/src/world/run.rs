@@ -2,11 +2,15 @@
 
 use super::{Origin, World};
 use crate::ecs::SystemId;
-use crate::game::{Callback, Scene, Spawn, Trigger};
+use crate::game::{Callback, Ending, Outcome, Scene, Spawn, Told, Trigger};
 use worldmesh_model::{EntityId, Generation, Tick};
-use worldmesh_proto::zone::v1::{Envelope, Inputs};
+use worldmesh_proto::zone::v1::{self as proto, Envelope, Inputs};
 use worldmesh_replication::Table;
 use worldmesh_replication::feed::{Identity, Removal};
+use worldmesh_store::{Mail, Write};
+
+/// Events that a client has not heard after this long are sent again.
+const RESEND_EVENTS_S: f64 = 1.0;
 
 /// Who a callback is for.
 enum Target {
@@ -15,6 +19,7 @@ enum Target {
 }
 
 impl World {
+    /// Gives `None` if the one target lacks a component that the callback asks for.
     fn call(
         &mut self,
         callback: &Callback,
@@ -22,40 +27,69 @@ impl World {
         (tick, view): (Tick, &Table),
         sender: Option<EntityId>,
         words: &[u64],
-    ) {
-        let (catalog, zone, room) = (&**self.rules.catalog(), self.zone, self.room());
+    ) -> Option<Outcome> {
+        let (catalog, keyed, zone, room) =
+            (&**self.rules.catalog(), &self.rules.keyed, self.zone, self.room());
         let Self { ecs, entities, effects, publisher, .. } = self;
-        let mut scene = Scene { catalog, zone, tick, sender, room, view, publisher, entities, effects };
+        let outcome = Outcome::Kept;
+        let mut scene =
+            Scene { catalog, keyed, zone, tick, sender, room, view, publisher, entities, effects, outcome };
         match target {
             Target::Matching(system) => {
                 ecs.run(system, |columns| (callback.call)(columns, &mut scene, words))
             }
             Target::One(slot) => {
-                if let Some(columns) = ecs.columns(&scene.entities[slot].key, &callback.components) {
-                    (callback.call)(columns, &mut scene, words);
-                }
+                let columns = ecs.columns(&scene.entities[slot].key, &callback.components)?;
+                (callback.call)(columns, &mut scene, words);
             }
         }
-        while let Some(slot) = self.effects.despawns.pop() {
-            let (identity, standing, _) = self.remove(slot, Removal::Despawned);
-            self.ledger.delete(&identity, &standing);
+        Some(scene.outcome)
+    }
+
+    /// Acts on what cannot wait for the end of the tick. It follows each [`Self::call`].
+    fn after_call(&mut self) {
+        for Told { slot, event, committed } in self.effects.told.drain(..) {
+            let entity = &mut self.entities[slot];
+            let outbox = &mut entity.avatar.as_mut().expect("only avatars tell").outbox;
+            let commit = committed.then_some(self.ledger.number() + 1);
+            self.mishaps.dropped_events += u64::from(!outbox.push(event, entity.identity.generation, commit));
+        }
+        while let Some((slot, ending)) = self.effects.endings.pop() {
+            self.end(slot, ending);
         }
     }
 
-    /// Calls each handler of `trigger`, for as long as the entity lives.
+    fn end(&mut self, slot: u32, ending: Ending) {
+        let entity = &self.entities[slot];
+        let row = (!matches!(ending, Ending::Despawn)).then(|| self.row(entity, &self.words(entity)));
+        let (identity, standing, _) = self.remove(slot, Removal::Despawned);
+        match (row, ending) {
+            (None, _) => self.ledger.delete(&identity, &standing),
+            (Some(row), Ending::Quarantine(cause)) => {
+                self.mishaps.quarantine(identity.id, &cause);
+                self.ledger.put_away(row, &standing, |row| Write::Quarantine(row, cause));
+            }
+            (Some(row), _) => self.ledger.put_away(row, &standing, Write::Park),
+        }
+    }
+
+    /// Calls each handler of `trigger` that fits, for as long as the entity lives, or only the first. Gives the
+    /// outcome of the last.
     fn handle(
         &mut self,
         id: EntityId,
-        trigger: Trigger,
+        (trigger, only_first): (Trigger, bool),
         now: (Tick, &Table),
         sender: Option<EntityId>,
         words: &[u64],
-    ) {
+    ) -> Option<Outcome> {
+        let mut last = None;
         for callback in self.rules.clone().callbacks.iter().filter(|callback| callback.trigger == trigger) {
-            if let Some(&slot) = self.slots.get(&id) {
-                self.call(callback, Target::One(slot), now, sender, words);
-            }
+            let Some(&slot) = self.slots.get(&id).filter(|_| !only_first || last.is_none()) else { break };
+            last = self.call(callback, Target::One(slot), now, sender, words).or(last);
+            self.after_call();
         }
+        last
     }
 
     /// Queues inputs. Returns false if the avatar is not here.
@@ -70,6 +104,26 @@ impl World {
         true
     }
 
+    /// Lets go of the events whose commits have been answered.
+    pub(crate) fn release_events(&mut self) {
+        for id in &self.avatars {
+            let entity = &mut self.entities[self.slots[id]];
+            let outbox = &mut entity.avatar.as_mut().expect("it is listed as one").outbox;
+            outbox.release(self.ledger.answered(), entity.identity.generation);
+        }
+    }
+
+    /// The events to send at the end of `tick`.
+    pub(crate) fn due_events(&mut self, tick: Tick) -> Vec<(EntityId, proto::Events)> {
+        let patience = self.rules.catalog().settings().ticks(RESEND_EVENTS_S);
+        let due = self.avatars.iter().filter_map(|id| {
+            let avatar = self.entities[self.slots[id]].avatar.as_mut().expect("it is listed as one");
+            let events = avatar.outbox.due(tick, patience)?.encode();
+            Some((*id, proto::Events { avatar: id.to_bits(), session: avatar.session().0, events }))
+        });
+        due.collect()
+    }
+
     /// Applies each avatar's share of its inputs. `elapsed` is the ticks since the last one that ran.
     pub(crate) fn apply_inputs(&mut self, tick: Tick, elapsed: u64, view: &Table) {
         for id in self.avatars.clone() {
@@ -80,8 +134,10 @@ impl World {
                 entity.mark(slot, 0, &mut self.effects);
             }
             for input in inputs {
-                match self.rules.catalog().read_input(&input) {
-                    Ok((input, words)) => self.handle(id, Trigger::Input(input), (tick, view), None, &words),
+                match self.rules.catalog().read_command(&input) {
+                    Ok((command, words)) => {
+                        self.handle(id, (Trigger::Command(command), false), (tick, view), None, &words);
+                    }
                     // It counts as applied, so that a bad input cannot block the good ones behind it.
                     Err(error) => tracing::debug!(%id, %error, "an input was refused"),
                 }
@@ -90,21 +146,39 @@ impl World {
     }
 
     pub(crate) fn deliver(&mut self, envelope: &Envelope, tick: Tick, view: &Table) {
-        let catalog = self.rules.catalog().clone();
-        let message = u16::try_from(envelope.message).ok().and_then(|id| Some((id, catalog.message(id)?.0)));
-        let (Some((id, record)), Some(target)) = (message, EntityId::from_bits(envelope.target)) else {
+        let (Ok(message), Some(target)) =
+            (u16::try_from(envelope.message), EntityId::from_bits(envelope.target))
+        else {
             return;
         };
-        let mut words = vec![0; record.words()];
-        match record.read_tagged(&envelope.body, &mut words) {
-            Ok(()) => self.handle(
-                target,
-                Trigger::Message(id),
-                (tick, view),
-                EntityId::from_bits(envelope.sender),
-                &words,
-            ),
+        match self.rules.read_message(message, &envelope.body) {
+            Ok(words) => {
+                let sender = EntityId::from_bits(envelope.sender);
+                self.handle(target, (Trigger::Message(message), false), (tick, view), sender, &words);
+            }
             Err(error) => tracing::error!(%target, %error, "a message from another zone cannot be read"),
+        }
+    }
+
+    /// Consumes mail for an entity that is here. Whatever came of it goes in one commit with its deletion.
+    pub(crate) fn deliver_mail(&mut self, mail: &Mail, tick: Tick, view: &Table) {
+        let (trigger, sender) = match mail.returned {
+            true => (Trigger::Bounce(mail.letter.message), mail.returned_by),
+            false => (Trigger::Message(mail.letter.message), Some(mail.letter.sender)),
+        };
+        let slot = self.slots[&mail.to];
+        self.entities[slot].lasting = true;
+        self.entities[slot].mark(slot, 0, &mut self.effects);
+        let outcome = match self.rules.read_message(mail.letter.message, &mail.letter.body) {
+            Ok(words) => self.handle(mail.to, (trigger, true), (tick, view), sender, &words),
+            Err(error) => {
+                tracing::error!(target = %mail.to, %error, "mail that cannot be read is refused");
+                None
+            }
+        };
+        // Mail that its receiver panicked on waits with it, for a game that has been put right.
+        if outcome != Some(Outcome::Panicked) {
+            self.ledger.consumed.push((mail.id, outcome == Some(Outcome::Kept)));
         }
     }
 
@@ -113,6 +187,7 @@ impl World {
         for index in 0..self.systems.len() {
             let (system, callback) = self.systems[index];
             self.call(&rules.callbacks[callback], Target::Matching(system), (tick, view), None, &[]);
+            self.after_call();
         }
     }
 
@@ -129,7 +204,7 @@ impl World {
             if self.publisher.update(entity.handle, written, progress.unwrap_or_default(), read) {
                 self.moved.push(entity.identity.id);
             }
-            if written & kind.durable != 0 {
+            if std::mem::take(&mut entity.lasting) || written & kind.durable != 0 {
                 self.ledger.save_now(entity.identity.id, &mut entity.standing);
             } else if written & kind.loose != 0 || progress.is_some() {
                 self.ledger.save_soon(entity.identity.id, &mut entity.standing, progress.is_some(), tick);
@@ -137,7 +212,7 @@ impl World {
         }
         for Spawn { id, kind, space, seed, words } in std::mem::take(&mut self.effects.spawns) {
             self.add(
-                Identity { id, kind, generation: Generation(0), space, seed },
+                Identity { id, kind, generation: Generation(0), space, seed, claim: 0 },
                 &words,
                 None,
                 Origin::Spawn,
@@ -154,10 +229,7 @@ impl World {
                 .is_some_and(|avatar| avatar.is_idle(tick, settings))
         };
         for id in self.avatars.iter().filter(is_idle).copied().collect::<Vec<_>>() {
-            let entity = &self.entities[self.slots[&id]];
-            let row = self.row(entity, &self.words(entity));
-            self.remove(self.slots[&id], Removal::Despawned);
-            self.ledger.park(row);
+            self.end(self.slots[&id], Ending::Park);
         }
     }
 }

@@ -1,11 +1,12 @@
-//! Claims: taking the stored rows in this zone's cells that have no live owner. A cold start, a login and
-//! a zone's exit all bring entities in this one way.
+//! Claims: taking the stored rows in this zone's cells that have no live owner. A cold start, a login, mail
+//! for a parked entity and a zone's death all bring entities in this one way.
 
 use super::running::Running;
+use crate::game::Name;
 use crate::world::{Avatar, Origin};
 use worldmesh_model::{EntityId, Tick};
 use worldmesh_replication::feed::Identity;
-use worldmesh_store::{ACCOUNT_KEY_PREFIX, MAX_ORPHANS, Orphan, Row, StoredRow};
+use worldmesh_store::{MAX_ORPHANS, Orphan, Row, StoredRow};
 
 #[derive(Debug, Default)]
 pub(super) struct Claims {
@@ -34,32 +35,31 @@ impl Running {
     }
 
     pub(super) fn load_claimed(&mut self, tick: Tick) {
-        for StoredRow { row, key, login, .. } in std::mem::take(&mut self.claims.claimed) {
-            let account = key.as_deref().and_then(|key| key.strip_prefix(ACCOUNT_KEY_PREFIX));
-            let loaded = match account.filter(|_| row.state.is_empty()) {
-                Some(account) => {
-                    self.rules.first_login(account, row.id, row.seed).map(|made| (made, Origin::FirstLogin))
-                }
+        for StoredRow { row, key, login, since, .. } in std::mem::take(&mut self.claims.claimed) {
+            let name = key.as_deref().and_then(Name::of_key);
+            let loaded = match name.filter(|_| row.state.is_empty()) {
+                Some(name) => self.rules.fill(name, row.id, row.seed).map(|made| (made, Origin::Filled)),
                 None => self
                     .rules
                     .read_state(row.kind, &row.state)
-                    .map(|words| ((row.kind, words), Origin::Claim)),
+                    .map(|words| ((row.kind, words), Origin::Claim))
+                    .map_err(|cause| format!("its row cannot be read: {cause}")),
             };
+            self.handoffs.returned(row.id);
             match loaded {
                 Ok(((kind, words), origin)) => {
                     let Row { id, generation, cell, seed, session, last_input, .. } = row;
-                    let applied = if login > session { 0 } else { last_input };
-                    let avatar = account.map(|_| Avatar::new(login.max(session), applied, tick));
-                    self.handoffs.returned(id);
-                    self.world.add(
-                        Identity { id, kind, generation, space: cell.space, seed },
-                        &words,
-                        avatar,
-                        origin,
-                    );
+                    let applied = if since > session { 0 } else { last_input };
+                    let avatar = matches!(name, Some(Name::Account(_)))
+                        .then(|| Avatar::new(login.max(session), applied, tick));
+                    let claim = generation.0 as u16;
+                    let identity = Identity { id, kind, generation, space: cell.space, seed, claim };
+                    self.world.add(identity, &words, avatar, origin);
                 }
-                // The row stays this zone's and is never written, so nothing of it is lost.
-                Err(cause) => tracing::error!(entity = %row.id, "an entity is set aside, because {cause}"),
+                Err(cause) => {
+                    self.world.mishaps.quarantine(row.id, &cause);
+                    self.world.ledger.set_aside(row, cause);
+                }
             }
         }
     }

@@ -2,22 +2,41 @@
 
 use super::running::{Flow, Running};
 use std::time::Duration;
-use worldmesh_model::Time;
+use worldmesh_model::{Tick, Time};
 use worldmesh_proto::zone::v1::{Settled, transfer};
 use worldmesh_store::{Commit, Committed, Orphan, Reply, Request, Roster, StoreError, Write};
 
 /// The longest between commits. They show the orchestrator that the zone is alive, and the zone who is not.
-const COMMIT_EVERY: Duration = Duration::from_millis(200);
+const COMMIT_EVERY: Duration = Duration::from_millis(100);
+/// For this long after a death it commits after every tick, so as to claim as soon as the barrier opens.
+const HURRY: Duration = Duration::from_millis(500);
+
+/// When the next commit is due, and what the last one covered.
+#[derive(Debug, Default)]
+pub(super) struct Schedule {
+    /// Even with nothing to save.
+    pub(super) due: Time,
+    covered: Tick,
+    hurry_until: Time,
+}
 
 impl Running {
+    /// Whether a tick has left something that should not wait for a routine commit.
+    pub(super) fn is_pressed(&self, now: Time) -> bool {
+        let mail = !self.world.effects.posted.is_empty() || self.mailbox.announced;
+        let waiting = self.world.ledger.is_pressing() || self.claims.is_pressing() || mail;
+        self.tick() > self.commits.covered && (waiting || now < self.commits.hurry_until)
+    }
+
     /// State changes only within a tick, so whenever this runs, the commit covers whole ticks.
-    pub(super) fn commit_if_due(&mut self, now: Time, ticked: bool) {
-        let pressing = ticked && (self.world.ledger.is_pressing() || self.claims.is_pressing());
-        if self.store.request.is_some() || !(pressing || self.is_leaving() || now >= self.commit_at) {
+    pub(super) fn commit_if_due(&mut self, now: Time) {
+        if self.store.request.is_some()
+            || !(self.is_pressed(now) || self.is_leaving() || now >= self.commits.due)
+        {
             return;
         }
-        self.commit_at = now + COMMIT_EVERY;
         let (tick, exit) = (self.tick(), self.is_leaving());
+        (self.commits.due, self.commits.covered, self.mailbox.announced) = (now + COMMIT_EVERY, tick, false);
         let mut writes = self.world.writes(tick, exit);
         let mut claims = std::mem::take(&mut self.claims.wanted);
         // Whether a handoff comes back is for the store to say: its receiver may have committed it. A clean
@@ -43,7 +62,10 @@ impl Running {
             number: self.world.ledger.number(),
             tick,
             deaths_seen: self.roster.deaths,
+            spawned: self.world.effects.serial,
+            consumed: std::mem::take(&mut self.world.ledger.consumed),
             writes,
+            sent: std::mem::take(&mut self.world.effects.posted),
             claims,
             orphans_after: self.claims.after,
             exit,
@@ -54,15 +76,20 @@ impl Running {
     pub(super) fn store_answered(&mut self, now: Time, outcome: Result<Reply, StoreError>) -> Flow {
         let exited =
             matches!(self.store.request.as_deref(), Some(Request::Commit(Commit { exit: true, .. })));
-        let Committed { claimed, orphans, roster } = match self.store.answer(now, outcome).map_err(Err)? {
-            None => return Ok(()),
-            Some(_) if exited => return Err(self.refusal.take().map_or(Ok(()), Err)),
-            Some(Reply::Committed(committed)) => committed,
-            Some(reply) => unreachable!("the store answered another question: {reply:?}"),
-        };
+        let Committed { claimed, orphans, mail, addressed, roster } =
+            match self.store.answer(now, outcome).map_err(Err)? {
+                None => return Ok(()),
+                Some(_) if exited => return Err(self.refusal.take().map_or(Ok(()), Err)),
+                Some(Reply::Committed(committed)) => committed,
+                Some(reply) => unreachable!("the store answered another question: {reply:?}"),
+            };
         for settlement in self.world.ledger.committed() {
             let settled = Settled { id: settlement.id.to_bits(), generation: settlement.generation.0 };
             self.peers.transfer(settlement.sender, transfer::Body::Settled(settled));
+        }
+        self.mailbox.replace(mail, &self.world.ledger.consumed);
+        for zone in addressed {
+            self.peers.frame(zone).into_iter().for_each(|frame| frame.mail = true);
         }
         self.claims.claimed.extend(claimed);
         self.choose_claims(orphans);
@@ -73,7 +100,7 @@ impl Running {
     fn learn_of_deaths(&mut self, now: Time, roster: Roster) {
         if roster.deaths > self.roster.deaths {
             // Nobody can claim the dead zones' rows until this zone has recorded their deaths.
-            self.commit_at = now;
+            (self.commits.due, self.commits.hurry_until) = (now, now + HURRY);
         }
         for zone in self.peers.zones().into_iter().filter(|zone| roster.is_dead(*zone)) {
             self.forget_peer(zone);

@@ -106,7 +106,8 @@ impl Running {
                 .expect("a peer hands off what this zone can read");
             let id = EntityId::from_bits(id).expect("a peer hands off real entities");
             let (generation, space) = (Generation(handoff.generation), SpaceId(handoff.space));
-            let identity = Identity { id, kind, generation, space, seed: handoff.seed };
+            let identity =
+                Identity { id, kind, generation, space, seed: handoff.seed, claim: handoff.claim as u16 };
             let entity = self.world.add(
                 identity,
                 &words,
@@ -162,6 +163,7 @@ impl Running {
             && corners.iter().all(|corner| map.owner(*corner) != self.id)
             && tick >= entity.stays_until
             && self.world.is_clean(entity)
+            && !self.mailbox.is_expected_by(id)
             && self.peers.is_responsive(to, tick);
         if leaves {
             self.send_away(id, to, tick);
@@ -186,6 +188,7 @@ impl Running {
             state: layout.write_tagged(&words, true).into(),
             control: avatar.map(|avatar| avatar.into_control(id)),
             trace: None,
+            claim: identity.claim.into(),
         };
         self.peers.transfer(to, transfer::Body::Handoff(handoff));
         self.handoffs.departures.insert(id, Departure { to, tick, row });

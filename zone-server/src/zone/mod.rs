@@ -3,6 +3,8 @@
 mod claims;
 mod commits;
 mod handoff;
+mod mail;
+mod membership;
 mod messages;
 mod peers;
 mod running;
@@ -23,7 +25,7 @@ use worldmesh_replication::feed::Identity;
 use worldmesh_service::Link;
 use worldmesh_store::{Reply, Request, StoreError};
 
-const STORE_RETRY: Duration = Duration::from_millis(200);
+const STORE_RETRY: Duration = Duration::from_millis(100);
 
 /// What a zone is told at its start.
 #[derive(Clone, Debug)]
@@ -82,6 +84,8 @@ pub enum Output {
     },
     /// Send this to the orchestrator.
     Orchestrator(MemberFrame),
+    /// End the present link to the orchestrator, which does not answer.
+    ResetOrchestrator,
     /// Keep a link to the zone at this address.
     Dial(ZoneId, String),
     /// Send this to another zone.

@@ -166,6 +166,7 @@ impl Running {
         }
         frame.unreliable.into_iter().for_each(|envelope| self.route(envelope));
         frame.inputs.into_iter().for_each(|inputs| self.take_inputs(inputs));
+        self.mailbox.announced |= frame.mail;
         self.answer_search(zone, &frame.sought, &frame.found);
         frame.expect.into_iter().for_each(|cell| self.coverage.touch(cell.into(), tick, &mut self.view));
         self.feed_request(Subscriber::Zone(zone), Role::Server, &frame.feed_request)?;

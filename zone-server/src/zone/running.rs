@@ -1,7 +1,9 @@
 //! A registered zone: its state, and which part of it each event goes to.
 
 use super::claims::Claims;
+use super::commits::Schedule;
 use super::handoff::Handoffs;
+use super::mail::Mailbox;
 use super::messages::Post;
 use super::peers::Peers;
 use super::{Config, Cost, Event, GatewayKey, Output, StoreCall};
@@ -10,17 +12,13 @@ use crate::world::{self, World};
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::time::Duration;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::clock::Ticker;
-use worldmesh_model::{Axis, CellMap, Role, Tick, Time, ZoneId};
-use worldmesh_proto::control::v1::{self as control, member_frame, orchestrator_frame, region};
+use worldmesh_model::{CellMap, Role, Tick, Time, ZoneId};
 use worldmesh_proto::zone::v1::GatewayFrame;
 use worldmesh_replication::feed::{Coverage, Request, Subscriber};
-use worldmesh_service::Link;
+use worldmesh_service::{Link, Pulse};
 use worldmesh_store::Roster;
-
-const REPORT_EVERY: Duration = Duration::from_millis(500);
 
 /// How many ticks a stopping zone runs. The least lets through what other stopping zones are sending, and
 /// the most ends a game whose handlers answer each other for ever.
@@ -31,8 +29,8 @@ pub(super) type Flow = Result<(), Result<(), String>>;
 
 pub(super) struct Running {
     pub(super) id: ZoneId,
-    world_id: u64,
-    address: String,
+    pub(super) world_id: u64,
+    pub(super) address: String,
     pub(super) rules: Arc<Rules>,
     pub(super) world: World,
     /// The previous tick: this zone's entities, and mirrors of its neighbours'.
@@ -44,15 +42,14 @@ pub(super) struct Running {
     pub(super) peers: Peers,
     pub(super) handoffs: Handoffs,
     pub(super) post: Post,
+    pub(super) mailbox: Mailbox,
     pub(super) claims: Claims,
     pub(super) store: StoreCall,
-    /// When the next commit is due even with nothing to save.
-    pub(super) commit_at: Time,
-    /// `None` while the orchestrator's link is down.
-    report_at: Option<Time>,
+    pub(super) commits: Schedule,
+    pub(super) pulse: Pulse,
     /// The tick at which the once-a-second chores are next due.
     pub(super) chores_at: Tick,
-    cost: Cost,
+    pub(super) cost: Cost,
     /// Once it is told to stop: how many ticks it has run since, which only deliver messages.
     pub(super) stopping: Option<u32>,
     /// Why the orchestrator will not have it. The zone still exits through a last commit.
@@ -79,10 +76,11 @@ impl Running {
             peers: Peers::default(),
             handoffs: Handoffs::default(),
             post: Post::default(),
+            mailbox: Mailbox::default(),
             claims: Claims::default(),
             store: StoreCall::default(),
-            commit_at: Time::ZERO,
-            report_at: None,
+            commits: Schedule::default(),
+            pulse: Pulse::default(),
             chores_at: Tick(0),
             cost: Cost::default(),
             stopping: None,
@@ -114,7 +112,7 @@ impl Running {
     pub(super) fn handle(&mut self, now: Time, event: Event) -> Flow {
         match event {
             Event::Store(outcome) => self.store_answered(now, outcome)?,
-            Event::Orchestrator(link) => self.orchestrator(now, link),
+            Event::Orchestrator(link) => self.orchestrator(now, link)?,
             Event::Peer(zone, link) => self.peer(now, zone, link),
             Event::Gateway(key, link) => self.gateway(key, link),
             Event::Cost(cost) => self.cost = cost,
@@ -130,18 +128,16 @@ impl Running {
             self.run_tick(tick);
         }
         self.store.retry_if_due(now, &mut self.outputs);
-        self.commit_if_due(now, due.is_some());
-        if self.report_at.is_some_and(|at| at <= now) {
-            self.report(now);
-        }
+        self.commit_if_due(now);
+        self.report_if_due(now);
         self.flush();
         due
     }
 
     pub(super) fn poll_timeout(&self, now: Time) -> Option<Time> {
-        let commit_at =
-            self.store.request.is_none().then_some(if self.is_leaving() { now } else { self.commit_at });
-        [self.next_tick(now).map(|(_, at)| at), self.store.retry_at, commit_at, self.report_at]
+        let at_once = || self.is_leaving() || self.is_pressed(now);
+        let commit_at = self.store.request.is_none().then(|| if at_once() { now } else { self.commits.due });
+        [self.next_tick(now).map(|(_, at)| at), self.store.retry_at, commit_at, self.pulse.due()]
             .into_iter()
             .flatten()
             .min()
@@ -150,66 +146,6 @@ impl Running {
     /// The next tick, and when to run it: at its start if the peers have delivered the one before.
     fn next_tick(&self, now: Time) -> Option<(Tick, Time)> {
         self.ticker.schedule(now, |tick| self.view.is_ready(tick - 1)).filter(|_| !self.is_leaving())
-    }
-
-    fn tell_orchestrator(&mut self, body: member_frame::Body) {
-        self.outputs.push_back(Output::Orchestrator(control::MemberFrame { body: Some(body) }));
-    }
-
-    fn report(&mut self, now: Time) {
-        // Until the orchestrator has read the world it has no time to tell, so it is asked again soon.
-        self.report_at =
-            Some(now + if self.ticker.next(now).is_some() { REPORT_EVERY } else { REPORT_EVERY / 10 });
-        let cells = self.world.publisher.occupied();
-        let report = control::Report {
-            asked_us: now.as_micros() as u64,
-            tick: self.tick().0,
-            clients: 0,
-            cells: cells
-                .map(|(cell, entities)| control::Occupancy { cell: Some(cell.into()), entities })
-                .collect(),
-            mirrors: self.view.table().entities().saturating_sub(self.world.len()) as u32,
-            handoffs: self.handoffs.adopted,
-            load: self.cost.load,
-            tick_ms_p99: self.cost.tick_ms_p99,
-        };
-        self.tell_orchestrator(member_frame::Body::Report(report));
-    }
-
-    fn orchestrator(&mut self, now: Time, link: Link<control::OrchestratorFrame>) {
-        use orchestrator_frame::Body;
-        match link {
-            Link::Up => {
-                let zone = Some(control::ZoneAddress { id: self.id.0, address: self.address.clone() });
-                let hello =
-                    control::Hello { protocol: worldmesh_proto::PROTOCOL, world: self.world_id, zone };
-                self.tell_orchestrator(member_frame::Body::Hello(hello));
-                self.report(now);
-            }
-            Link::Down => self.report_at = None,
-            Link::Frame(frame) => match frame.body {
-                Some(Body::Refusal(reason)) => {
-                    self.refusal =
-                        Some(format!("the orchestrator refused this zone: {}", reason.escape_debug()));
-                    self.stopping.get_or_insert(0);
-                }
-                Some(Body::Clock(clock)) => {
-                    let [asked, cluster] = [clock.asked_us, clock.cluster_us].map(Duration::from_micros);
-                    self.ticker.synchronise(asked, now, cluster);
-                }
-                Some(Body::Directory(directory)) => {
-                    directory.zones.into_iter().for_each(|zone| self.meet(ZoneId(zone.id), zone.address));
-                    if let Some(map) =
-                        directory.map.and_then(read_map).filter(|map| Some(map) != self.map.as_ref())
-                    {
-                        self.map = Some(map);
-                        self.world.moved = self.world.iter().map(|entity| entity.identity.id).collect();
-                        self.commit_at = now;
-                    }
-                }
-                Some(Body::World(_) | Body::Login(_)) | None => {}
-            },
-        }
     }
 
     fn gateway(&mut self, key: GatewayKey, link: Link<GatewayFrame>) {
@@ -248,16 +184,4 @@ impl Running {
         });
         self.peers.flush(&mut self.outputs);
     }
-}
-
-fn read_map(region: control::Region) -> Option<CellMap> {
-    Some(match region.owner? {
-        region::Owner::Zone(zone) => CellMap::Zone(ZoneId(zone)),
-        region::Owner::Cut(cut) => CellMap::Cut {
-            axis: if cut.by_z { Axis::Z } else { Axis::X },
-            at: (cut.major, cut.minor),
-            low: read_map(*cut.low?)?.into(),
-            high: read_map(*cut.high?)?.into(),
-        },
-    })
 }

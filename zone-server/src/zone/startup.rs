@@ -5,7 +5,7 @@ use super::{Config, Event, Output, StoreCall};
 use crate::game::Rules;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use worldmesh_model::{Rng, Schema, Time};
+use worldmesh_model::{Rng, Time};
 use worldmesh_store::{Reply, Request, World};
 
 pub(super) struct Startup {
@@ -44,7 +44,7 @@ impl Startup {
             (None, _) => {}
             (Some(Reply::World(None)), _) => self.store.start(self.generate(now).map_err(Err)?, outputs),
             (Some(Reply::World(Some(world))), _) => {
-                self.check(&world).map_err(Err)?;
+                self.rules.difference(&world).map_or(Ok(()), |cause| Err(Err(cause)))?;
                 self.world = Some(world.id);
                 self.store.start(Request::Register, outputs);
             }
@@ -70,16 +70,5 @@ impl Startup {
         let rows =
             self.rules.generate(rng.bits()).map_err(|cause| format!("world generation failed: {cause}"))?;
         Ok(Request::CreateWorld(world, rows))
-    }
-
-    fn check(&self, world: &World) -> Result<(), String> {
-        let stored =
-            Schema::from_json(&world.schema).map_err(|error| format!("the stored world has an {error}"))?;
-        self.rules.catalog().schema().difference(&stored).map_or(Ok(()), |difference| {
-            Err(format!(
-                "this game does not match the world in the store: {difference}; \
-                 run the game that made that world, or use another store"
-            ))
-        })
     }
 }

@@ -2,7 +2,9 @@
 
 use super::Output;
 use super::running::Running;
+use crate::world::Mishaps;
 use crate::world::Subscriber;
+use std::collections::BTreeMap;
 use worldmesh_model::Tick;
 use worldmesh_proto::zone::v1::Batch;
 
@@ -18,6 +20,7 @@ impl Running {
         self.load_claimed(tick);
         self.adopt(tick);
         self.queue_held_inputs();
+        self.world.release_events();
 
         // Run the game. A stopping zone only delivers the messages that are already on their way.
         self.stopping = self.stopping.map(|ticks| ticks + 1);
@@ -27,6 +30,7 @@ impl Running {
         }
         self.deliver_messages(tick);
         if playing {
+            self.deliver_mail(tick);
             self.world.run_systems(tick, self.view.table());
         }
         self.world.settle(tick);
@@ -53,22 +57,35 @@ impl Running {
         if let (calls, Some((entity, cause))) = std::mem::take(&mut self.world.effects.faults) {
             tracing::error!(calls, %entity, "game code was undone, because {cause}");
         }
-        if let dropped @ 1.. = std::mem::take(&mut self.post.overflowed) {
-            tracing::error!(dropped, "messages were dropped, because a queue was full");
+        let Mishaps { quarantined, dropped_events } = std::mem::take(&mut self.world.mishaps);
+        if let (entities, Some((first, cause))) = quarantined {
+            tracing::error!(entities, %first, "an entity is quarantined, because {cause}");
+        }
+        if let dropped @ 1.. = std::mem::take(&mut self.post.overflowed) + dropped_events {
+            tracing::error!(dropped, "messages or events were dropped, because a queue was full");
         }
     }
 
     fn publish(&mut self, tick: Tick) {
+        let mut events = BTreeMap::<Subscriber, Vec<_>>::new();
+        for (avatar, due) in self.world.due_events(tick) {
+            self.world
+                .publisher
+                .followers(avatar)
+                .for_each(|to| events.entry(to).or_default().push(due.clone()));
+        }
         self.world.publisher.publish(tick, |subscriber, batch| match subscriber {
             Subscriber::Gateway(key) => {
-                self.outputs.push_back(Output::Gateway(key, Batch { tick: tick.0, records: batch.records }));
+                let events = events.remove(&subscriber).unwrap_or_default();
+                self.outputs
+                    .push_back(Output::Gateway(key, Batch { tick: tick.0, records: batch.records, events }));
             }
             Subscriber::Zone(zone) if zone == self.id => {
                 self.view.receive(zone, batch, true).expect("a zone applies its own batches in turn");
             }
             Subscriber::Zone(zone) => {
                 if let Some(frame) = self.peers.frame(zone) {
-                    frame.batch = Some(Batch { tick: tick.0, records: batch.records });
+                    frame.batch = Some(Batch { tick: tick.0, records: batch.records, events: Vec::new() });
                 }
             }
         });

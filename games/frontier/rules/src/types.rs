@@ -1,10 +1,11 @@
 //! What Frontier's world is made of.
 
+use crate::{Minted, Purse};
 use worldmesh_model::prelude::*;
 
 /// Someone's avatar.
 #[derive(Kind, Default)]
-#[net(id = 1, importance = 2)]
+#[net(id = 1, importance = 2, range = 8)]
 pub struct Player {
     /// Where they are.
     pub motion: Motion,
@@ -14,6 +15,12 @@ pub struct Player {
     pub slots: Slots,
     /// What they are called.
     pub name: Name,
+    /// Their gold and their trading.
+    pub purse: Purse,
+    /// What they started with.
+    pub minted: Minted,
+    /// Their part in fights.
+    pub fighter: Fighter,
 }
 
 /// An animal.
@@ -26,6 +33,8 @@ pub struct Npc {
     pub health: Health,
     /// What it is and wants.
     pub mind: Mind,
+    /// All the loot that it has dropped.
+    pub minted: Minted,
 }
 
 /// Something built, which never changes and so is sent to each client once.
@@ -62,6 +71,21 @@ impl Default for Health {
     fn default() -> Self {
         Self::FULL
     }
+}
+
+/// How far a player can strike, or reach for loot.
+pub const REACH_M: f64 = 8.0;
+
+/// A player's part in fights.
+#[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[net(id = 7)]
+pub struct Fighter {
+    /// Nothing hurts a player who has yet to take a step.
+    #[net(id = 1, audience = Authority)]
+    pub awake: bool,
+    /// The tick from which they can strike again.
+    #[net(id = 2, audience = Authority)]
+    pub ready_at: u64,
 }
 
 /// An item number in each of nine slots, or 0 for none.
@@ -137,6 +161,11 @@ pub struct Controls {
     #[net(id = 2, min = 0, max = 1, step = 0.125)]
     pub pace: f32,
 }
+
+/// Strikes an animal or a player within reach.
+#[derive(Rpc, Clone, Copy, Debug)]
+#[net(id = 1)]
+pub struct Attack(pub Option<EntityId>);
 
 /// Takes away hit points.
 #[derive(Message, Clone, Copy, Debug)]

@@ -9,7 +9,7 @@ use crate::feed::Batch;
 use crate::feed::records::{self, read_cell, read_id, read_lane, read_point};
 use crate::table::Sample;
 use rustc_hash::FxHashMap;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use worldmesh_model::bytes::{Malformed, Reader};
 use worldmesh_model::{Catalog, EntityId, Generation, KindId, Role, SpaceId, Tick, ZoneId};
@@ -196,7 +196,8 @@ impl Merge {
         keys
     }
 
-    pub(super) fn expire(&mut self) {
+    /// The frozen Autonomous rows of `followed` are kept, so that a player never loses sight of their avatar.
+    pub(super) fn expire(&mut self, followed: &BTreeSet<EntityId>) {
         let (now, memory) = (self.now, self.catalog.settings().ticks(MEMORY_S));
         while let Some((_, key, expiry)) =
             self.expiries.pop_front_if(|(began, ..)| now.since(*began) >= memory)
@@ -212,7 +213,10 @@ impl Merge {
                     if let Some(index) =
                         self.table.find(key.0, key.1).filter(|row| still(&self.table.rows[*row]))
                     {
-                        self.table.remove(index);
+                        match key.1 && followed.contains(&key.0) {
+                            true => self.expiries.push_back((now, key, expiry)),
+                            false => self.table.remove(index),
+                        }
                     }
                 }
             }

@@ -151,7 +151,8 @@ impl Rig {
     pub fn spawn_in<K: Kind>(&mut self, zone: usize, space: SpaceId, state: &K, avatar: bool) -> EntityId {
         self.spawned += 1;
         let id = EntityId::new(zone_id(zone), self.spawned);
-        let identity = Identity { id, kind: K::ID, generation: Generation(0), space, seed: id.to_bits() };
+        let identity =
+            Identity { id, kind: K::ID, generation: Generation(0), space, seed: id.to_bits(), claim: 0 };
         self.entities.insert(id, Entity { identity, zone, handle: None, words: state.words(), avatar });
         self.insert(id);
         id

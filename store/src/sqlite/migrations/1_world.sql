@@ -15,14 +15,24 @@ CREATE TABLE counters (
     newest_zone  INTEGER NOT NULL,
     deaths       INTEGER NOT NULL,
     tick         INTEGER NOT NULL,
-    world_serial INTEGER NOT NULL
+    world_serial INTEGER NOT NULL,
+    newest_mail  INTEGER NOT NULL
 ) STRICT;
-INSERT INTO counters VALUES (1, 0, 0, 0, 0);
+INSERT INTO counters VALUES (1, 0, 0, 0, 0, 0);
+
+CREATE TABLE lease (
+    singleton INTEGER PRIMARY KEY CHECK (singleton = 1),
+    holder    INTEGER NOT NULL,
+    term      INTEGER NOT NULL,
+    beat      INTEGER NOT NULL
+) STRICT;
+INSERT INTO lease VALUES (1, 0, 0, 0);
 
 CREATE TABLE zone (
     id            INTEGER PRIMARY KEY,
     commit_number INTEGER NOT NULL,
     deaths_seen   INTEGER NOT NULL,
+    spawned       INTEGER NOT NULL,
     death         INTEGER,                     -- which death this was, or NULL while it lives
     exited        INTEGER NOT NULL,
     claimed       BLOB    NOT NULL DEFAULT x'' -- ids that its last commit claimed: 8 bytes each, big-endian
@@ -45,7 +55,44 @@ CREATE TABLE entity (
     seed       INTEGER NOT NULL,
     session    INTEGER NOT NULL,
     last_input INTEGER NOT NULL,
+    since      INTEGER NOT NULL DEFAULT 0, -- these three describe the latest login
+    token      INTEGER NOT NULL DEFAULT 0,
+    attempt    INTEGER NOT NULL DEFAULT 0,
+    quarantine TEXT,
     state      BLOB    NOT NULL
 ) STRICT;
 CREATE INDEX entity_owner ON entity (owner) WHERE parked = 0;
 CREATE UNIQUE INDEX entity_key ON entity (key) WHERE key IS NOT NULL;
+CREATE INDEX entity_quarantine ON entity (id) WHERE quarantine IS NOT NULL;
+
+CREATE TABLE mail (
+    id          INTEGER PRIMARY KEY,
+    route       INTEGER NOT NULL, -- the receiver's owner, 0 if it has none, or -1 if it has no row
+    receiver    INTEGER NOT NULL,
+    returned    INTEGER NOT NULL,
+    returned_by INTEGER,
+    posted      INTEGER NOT NULL,
+    sender      INTEGER NOT NULL,
+    seed        INTEGER NOT NULL,
+    tick        INTEGER NOT NULL,
+    ordinal     INTEGER NOT NULL,
+    message     INTEGER NOT NULL,
+    body        BLOB    NOT NULL
+) STRICT;
+CREATE INDEX mail_receiver ON mail (receiver);
+CREATE INDEX mail_zone ON mail (route) WHERE route > 0;
+CREATE INDEX mail_rowless ON mail (receiver) WHERE route = -1;
+
+CREATE TABLE dead_letter (
+    id          INTEGER PRIMARY KEY,
+    receiver    INTEGER NOT NULL,
+    returned    INTEGER NOT NULL,
+    returned_by INTEGER,
+    posted      INTEGER NOT NULL,
+    sender      INTEGER NOT NULL,
+    seed        INTEGER NOT NULL,
+    tick        INTEGER NOT NULL,
+    ordinal     INTEGER NOT NULL,
+    message     INTEGER NOT NULL,
+    body        BLOB    NOT NULL
+) STRICT;

@@ -1,114 +1,51 @@
-//! A store in memory, for the simulator.
+//! The rules' reads and writes, on a [`MemoryStore`].
 //!
-//! Everything is kept in ordered maps, so a run replays exactly. A transaction writes in place and keeps what
-//! it overwrote, so neither committing nor refusing costs more than the request's own writes.
+//! A transaction writes in place and keeps what it overwrote, so neither committing nor refusing costs more
+//! than the request's own writes.
 
-use crate::transaction::{Counters, Custody, Transaction, Zone};
-use crate::{Orphan, Reply, Request, Row, Store, StoreError, StoredRow, World, rules};
-use std::collections::{BTreeMap, BTreeSet};
+use super::{MemoryStore, set};
+use crate::transaction::{Client, Counters, Custody, Route, Transaction, Zone};
+use crate::{Lease, Mail, MailId, Orphan, Row, StoreError, StoredRow, World};
 use std::ops::{Bound, ControlFlow};
 use worldmesh_model::{EntityId, SessionNumber, ZoneId};
 
-/// A deterministic [`Store`] that is never unavailable. A clone is an independent copy, like a backup.
-#[derive(Clone, Debug, Default)]
-pub struct MemoryStore {
-    world: Option<World>,
-    counters: Counters,
-    zones: BTreeMap<ZoneId, Zone>,
-    claimed: BTreeMap<ZoneId, Vec<EntityId>>,
-    rows: BTreeMap<EntityId, StoredRow>,
-
-    // Indexes, which only `set_zone` and `set_row` write.
-    live: BTreeSet<ZoneId>,
-    keys: BTreeMap<String, EntityId>,
-    /// The unparked rows of each owner. No set is empty.
-    owned: BTreeMap<Option<ZoneId>, BTreeSet<EntityId>>,
-}
-
-impl MemoryStore {
-    /// The row of one entity, if it has one.
-    pub fn row(&self, id: EntityId) -> Option<&StoredRow> {
-        self.rows.get(&id)
-    }
-
-    /// Every row, in id order.
-    pub fn rows(&self) -> impl Iterator<Item = &StoredRow> {
-        self.rows.values()
-    }
-
-    fn set_zone(&mut self, id: ZoneId, zone: Option<Zone>) -> Option<Zone> {
-        if zone.is_some_and(|zone| zone.death.is_none()) {
-            self.live.insert(id);
-        } else {
-            self.live.remove(&id);
-        }
-        set(&mut self.zones, id, zone)
-    }
-
-    fn set_row(&mut self, id: EntityId, row: Option<StoredRow>) -> Option<StoredRow> {
-        let old = set(&mut self.rows, id, row);
-        let (before, now) = (old.as_ref(), self.rows.get(&id));
-
-        let [old_key, key] = [before, now].map(|row| row?.key.as_ref());
-        if old_key != key {
-            if let Some(old_key) = old_key {
-                self.keys.remove(old_key);
-            }
-            self.keys.extend(key.map(|key| (key.clone(), id)));
-        }
-
-        let [old_owner, owner] = [before, now].map(|row| row.filter(|row| !row.parked).map(|row| row.owner));
-        if old_owner != owner {
-            if let Some(old_owner) = old_owner
-                && let Some(ids) = self.owned.get_mut(&old_owner)
-            {
-                ids.remove(&id);
-                if ids.is_empty() {
-                    self.owned.remove(&old_owner);
-                }
-            }
-            if let Some(owner) = owner {
-                self.owned.entry(owner).or_default().insert(id);
-            }
-        }
-        old
-    }
-}
-
-impl Store for MemoryStore {
-    fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
-        let mut tx = MemoryTransaction { store: self, undo: Vec::new() };
-        let reply = rules::execute(&mut tx, request);
-        if reply.is_err() {
-            tx.roll_back();
-        }
-        reply
-    }
-}
+const LAST_MAIL: MailId = MailId(u64::MAX);
 
 /// What one write replaced.
 enum Undo {
     World(Option<World>),
     Counters(Counters),
+    Lease(Lease),
     Zone(ZoneId, Option<Zone>),
     Claimed(ZoneId, Option<Vec<EntityId>>),
     Row(EntityId, Option<StoredRow>),
+    Client(EntityId, Option<(u64, u32)>),
+    Mail(MailId, Option<(Mail, Route)>),
+    DeadLetter(MailId),
 }
 
-struct MemoryTransaction<'a> {
+pub(super) struct MemoryTransaction<'a> {
     store: &'a mut MemoryStore,
     undo: Vec<Undo>,
 }
 
-impl MemoryTransaction<'_> {
-    fn roll_back(self) {
+impl<'a> MemoryTransaction<'a> {
+    pub fn begin(store: &'a mut MemoryStore) -> Self {
+        Self { store, undo: Vec::new() }
+    }
+
+    pub fn roll_back(self) {
         for undo in self.undo.into_iter().rev() {
             match undo {
                 Undo::World(world) => self.store.world = world,
                 Undo::Counters(counters) => self.store.counters = counters,
+                Undo::Lease(lease) => self.store.lease = lease,
                 Undo::Zone(id, zone) => _ = self.store.set_zone(id, zone),
                 Undo::Claimed(zone, ids) => _ = set(&mut self.store.claimed, zone, ids),
                 Undo::Row(id, row) => _ = self.store.set_row(id, row),
+                Undo::Client(id, client) => _ = set(&mut self.store.clients, id, client),
+                Undo::Mail(id, mail) => _ = self.store.set_mail(id, mail),
+                Undo::DeadLetter(id) => _ = self.store.dead_letters.remove(&id),
             }
         }
     }
@@ -137,6 +74,15 @@ impl Transaction for MemoryTransaction<'_> {
 
     fn set_counters(&mut self, counters: Counters) -> Result<(), StoreError> {
         self.undo.push(Undo::Counters(std::mem::replace(&mut self.store.counters, counters)));
+        Ok(())
+    }
+
+    fn lease(&self) -> Result<Lease, StoreError> {
+        Ok(self.store.lease)
+    }
+
+    fn set_lease(&mut self, lease: Lease) -> Result<(), StoreError> {
+        self.undo.push(Undo::Lease(std::mem::replace(&mut self.store.lease, lease)));
         Ok(())
     }
 
@@ -176,10 +122,6 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(self.store.row(id).cloned())
     }
 
-    fn page(&self, after: Option<EntityId>, limit: usize) -> Result<Vec<StoredRow>, StoreError> {
-        Ok(self.store.rows.range(above(after)).take(limit).map(|(_, row)| row.clone()).collect())
-    }
-
     fn custody(&self, id: EntityId) -> Result<Option<Custody>, StoreError> {
         Ok(self.store.row(id).map(custody))
     }
@@ -188,35 +130,65 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(self.store.keys.get(key).map(|id| (*id, custody(&self.store.rows[id]))))
     }
 
-    fn insert(
-        &mut self,
-        row: &Row,
-        owner: Option<ZoneId>,
-        key: Option<&str>,
-        login: SessionNumber,
-    ) -> Result<bool, StoreError> {
+    fn insert(&mut self, row: &Row, owner: Option<ZoneId>, key: Option<&str>) -> Result<bool, StoreError> {
         if self.store.rows.contains_key(&row.id) {
             return Ok(false);
         }
-        let stored = StoredRow { row: row.clone(), owner, parked: false, key: key.map(String::from), login };
+        let stored = StoredRow {
+            row: row.clone(),
+            owner,
+            parked: false,
+            key: key.map(String::from),
+            login: SessionNumber(0),
+            since: SessionNumber(0),
+            quarantine: None,
+        };
         self.write_row(row.id, Some(stored))?;
         Ok(true)
     }
 
     fn replace(&mut self, row: &Row) -> Result<(), StoreError> {
         let old = &self.store.rows[&row.id];
-        let stored = StoredRow { row: row.clone(), key: old.key.clone(), ..*old };
+        let stored =
+            StoredRow { row: row.clone(), key: old.key.clone(), quarantine: old.quarantine.clone(), ..*old };
         self.write_row(row.id, Some(stored))
     }
 
     fn set_custody(&mut self, id: EntityId, custody: Custody) -> Result<(), StoreError> {
         let Custody { owner, generation, parked, login } = custody;
-        let StoredRow { row, key, .. } = self.store.rows[&id].clone();
-        self.write_row(id, Some(StoredRow { row: Row { generation, ..row }, owner, parked, key, login }))
+        let old = self.store.rows[&id].clone();
+        self.write_row(
+            id,
+            Some(StoredRow { row: Row { generation, ..old.row }, owner, parked, login, ..old }),
+        )
     }
 
     fn delete(&mut self, id: EntityId) -> Result<(), StoreError> {
+        self.undo.push(Undo::Client(id, self.store.clients.remove(&id)));
         self.write_row(id, None)
+    }
+
+    fn client(&self, id: EntityId) -> Result<Client, StoreError> {
+        let (token, attempt) = self.store.clients.get(&id).copied().unwrap_or_default();
+        Ok(Client { token, attempt, since: self.store.rows[&id].since })
+    }
+
+    fn set_client(&mut self, id: EntityId, client: Client) -> Result<(), StoreError> {
+        self.undo.push(Undo::Client(id, self.store.clients.insert(id, (client.token, client.attempt))));
+        self.write_row(id, Some(StoredRow { since: client.since, ..self.store.rows[&id].clone() }))
+    }
+
+    fn is_quarantined(&self, id: EntityId) -> Result<bool, StoreError> {
+        Ok(self.store.row(id).is_some_and(|stored| stored.quarantine.is_some()))
+    }
+
+    fn quarantined(&self) -> Result<Vec<EntityId>, StoreError> {
+        Ok(self.store.quarantined.iter().copied().collect())
+    }
+
+    fn set_quarantine(&mut self, id: EntityId, cause: Option<&str>) -> Result<(), StoreError> {
+        let quarantine = cause.map(String::from);
+        self.write_row(id, Some(StoredRow { quarantine, ..self.store.rows[&id].clone() }))
     }
 
     fn next_owner(&self, after: ZoneId) -> Result<Option<ZoneId>, StoreError> {
@@ -238,6 +210,40 @@ impl Transaction for MemoryTransaction<'_> {
         }
         Ok(())
     }
+
+    fn insert_mail(&mut self, mail: Mail, route: Route) -> Result<(), StoreError> {
+        self.undo.push(Undo::Mail(mail.id, self.store.set_mail(mail.id, Some((mail, route)))));
+        Ok(())
+    }
+
+    fn take_mail(&mut self, id: MailId) -> Result<Option<(Mail, Route)>, StoreError> {
+        let taken = self.store.set_mail(id, None);
+        self.undo.push(Undo::Mail(id, taken.clone()));
+        Ok(taken)
+    }
+
+    fn reroute(&mut self, to: EntityId, route: Route) -> Result<bool, StoreError> {
+        let mailbox = self.store.mailboxes.range((to, MailId(0))..=(to, LAST_MAIL));
+        let mailbox: Vec<_> = mailbox.map(|(_, id)| self.store.mail[id].0.clone()).collect();
+        let any = !mailbox.is_empty();
+        mailbox.into_iter().try_for_each(|mail| self.insert_mail(mail, route))?;
+        Ok(any)
+    }
+
+    fn inbox(&self, zone: ZoneId, limit: usize) -> Result<Vec<Mail>, StoreError> {
+        let inbox = self.store.inboxes.range((zone, MailId(0))..=(zone, LAST_MAIL));
+        Ok(inbox.take(limit).map(|(_, id)| self.store.mail[id].0.clone()).collect())
+    }
+
+    fn next_rowless(&self, after: Option<EntityId>) -> Result<Option<(EntityId, MailId)>, StoreError> {
+        Ok(self.store.rowless.range(above(after.map(|id| (id, LAST_MAIL)))).next().copied())
+    }
+
+    fn insert_dead_letter(&mut self, mail: Mail) -> Result<(), StoreError> {
+        self.undo.push(Undo::DeadLetter(mail.id));
+        self.store.dead_letters.insert(mail.id, mail);
+        Ok(())
+    }
 }
 
 fn custody(stored: &StoredRow) -> Custody {
@@ -245,14 +251,6 @@ fn custody(stored: &StoredRow) -> Custody {
     Custody { owner, generation, parked, login }
 }
 
-fn above(after: Option<EntityId>) -> (Bound<EntityId>, Bound<EntityId>) {
+fn above<K>(after: Option<K>) -> (Bound<K>, Bound<K>) {
     (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded)
-}
-
-/// Inserts or removes an entry, and returns what was there.
-fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<V> {
-    match value {
-        Some(value) => map.insert(key, value),
-        None => map.remove(&key),
-    }
 }

@@ -1,0 +1,68 @@
+//! Logins, on their way from a gateway to the store and back.
+
+use super::{Orchestrator, Output, StoreTag};
+use crate::members::{MemberKey, Peer};
+use std::collections::VecDeque;
+use worldmesh_model::Rng;
+use worldmesh_proto::control::v1::orchestrator_frame::Body;
+use worldmesh_proto::control::v1::{self as control, LoginResult};
+use worldmesh_store::{ACCOUNT_KEY_PREFIX, Denial, Login, Reply, Request, StoreError};
+
+/// The most that may wait. Gateways ask again for any that are turned away.
+const MAX_WAITING: usize = 4096;
+/// The most with the store at once, since the surveys and the lease queue behind them.
+const MAX_IN_FLIGHT: usize = 4;
+
+#[derive(Debug, Default)]
+pub(super) struct Logins {
+    waiting: VecDeque<(StoreTag, Login)>,
+    in_flight: usize,
+}
+
+impl Orchestrator {
+    pub(super) fn log_in(&mut self, key: MemberKey, login: control::Login) {
+        let control::Login { client, account, token, attempt, resume, .. } = login;
+        match (self.members.links.get(&key), &self.known) {
+            (Some(Peer::Gateway { .. }), Some(known))
+                if self.logins.waiting.len() < MAX_WAITING && !self.store_failing =>
+            {
+                let parts: Vec<u64> = account.bytes().map(u64::from).chain([known.world.id]).collect();
+                let (name, seed) = (format!("{ACCOUNT_KEY_PREFIX}{account}"), Rng::from_parts(&parts).bits());
+                let login = Login { key: name, seed, token, attempt, resume };
+                self.logins.waiting.push_back((StoreTag::Login(key, client), login));
+                self.start_logins();
+            }
+            _ => self.send(key, Body::Login(LoginResult { client, ..LoginResult::default() })),
+        }
+    }
+
+    fn start_logins(&mut self) {
+        while self.logins.in_flight < MAX_IN_FLIGHT
+            && let Some((tag, login)) = self.logins.waiting.pop_front()
+        {
+            // Its gateway asks again on its next link.
+            if matches!(tag, StoreTag::Login(key, _) if self.members.links.contains_key(&key)) {
+                self.logins.in_flight += 1;
+                self.outputs.push_back(Output::Store(tag, Request::Login(login)));
+            }
+        }
+    }
+
+    pub(super) fn logged_in(&mut self, key: MemberKey, client: u64, outcome: Result<Reply, StoreError>) {
+        let mut result = LoginResult { client, ..LoginResult::default() };
+        match outcome {
+            Ok(Reply::LoggedIn(Ok(session))) => {
+                (result.avatar, result.session, result.since) =
+                    (session.avatar.to_bits(), session.number.0, session.since.0);
+            }
+            Ok(Reply::LoggedIn(Err(Denial::Replaced))) => result.set_denial(control::Denial::Replaced),
+            Ok(Reply::LoggedIn(Err(Denial::Quarantined))) => result.set_denial(control::Denial::Quarantined),
+            Ok(reply) => unreachable!("the store answered another question: {reply:?}"),
+            Err(error) if !self.store_failing => tracing::warn!("a login failed: {error}"),
+            Err(_) => {}
+        }
+        self.send(key, Body::Login(result));
+        self.logins.in_flight -= 1;
+        self.start_logins();
+    }
+}

@@ -1,0 +1,160 @@
+//! The orchestrator as a state machine: events and the time go in, and outputs come out.
+
+mod logins;
+mod membership;
+mod polls;
+
+use crate::members::{MemberKey, Members};
+use crate::office::Office;
+use crate::planner::Planner;
+use crate::timekeeper::Timekeeper;
+use crate::watchdog::Watchdog;
+use std::collections::VecDeque;
+use std::time::Duration;
+use worldmesh_model::{Cell, Time, ZoneId};
+use worldmesh_proto::control::v1::orchestrator_frame::Body;
+use worldmesh_proto::control::v1::{self as control, MemberFrame, OrchestratorFrame};
+use worldmesh_service::Link;
+use worldmesh_store::{Reply, Request, Roster, StoreError, World};
+
+/// Says which request a reply from the store is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoreTag {
+    /// The orchestrator's own, of which there is one at a time.
+    Poll,
+    /// A login, for this gateway's client.
+    Login(MemberKey, u64),
+}
+
+/// What can happen to the orchestrator.
+#[derive(Debug)]
+pub enum Event {
+    /// The outcome of an [`Output::Store`].
+    Store(StoreTag, Result<Reply, StoreError>),
+    /// On a member's link.
+    Member(MemberKey, Link<MemberFrame>),
+}
+
+/// What the orchestrator asks of its driver.
+#[derive(Debug)]
+pub enum Output {
+    /// Run this.
+    Store(StoreTag, Request),
+    /// Send this to a member.
+    Member(MemberKey, OrchestratorFrame),
+    /// End this member's link, so that it tries another orchestrator.
+    Dismiss(MemberKey),
+    /// It cannot go on, for this reason.
+    Exit(String),
+}
+
+#[derive(Debug)]
+struct Known {
+    world: World,
+    clock: Timekeeper,
+}
+
+/// An orchestrator: the leader, or a standby.
+#[derive(Debug)]
+pub struct Orchestrator {
+    unix_at_start: Duration,
+    known: Option<Known>,
+    /// `None` until the first survey.
+    roster: Option<Roster>,
+    office: Office,
+    /// The term in which `members` and `planner` were filled.
+    term: u64,
+    members: Members,
+    planner: Planner,
+    watchdog: Watchdog,
+    logins: logins::Logins,
+    /// `None` while a poll is with the store.
+    poll_at: Option<Time>,
+    surveyed_at: Time,
+    store_failing: bool,
+    outputs: VecDeque<Output>,
+}
+
+impl Orchestrator {
+    /// `unix_at_start` is the wall-clock time at which its own clock read zero, since 1970. `entropy` is random,
+    /// and names this process in the lease.
+    pub fn new(unix_at_start: Duration, entropy: u64) -> Self {
+        Self {
+            unix_at_start,
+            known: None,
+            roster: None,
+            office: Office::new(entropy),
+            term: 0,
+            members: Members::default(),
+            planner: Planner::default(),
+            watchdog: Watchdog::default(),
+            logins: logins::Logins::default(),
+            poll_at: Some(Time::ZERO),
+            surveyed_at: Time::ZERO,
+            store_failing: false,
+            outputs: VecDeque::new(),
+        }
+    }
+
+    /// Takes in one event.
+    pub fn handle(&mut self, now: Time, event: Event) {
+        match event {
+            Event::Store(StoreTag::Poll, outcome) => self.polled(now, outcome),
+            Event::Store(StoreTag::Login(key, client), outcome) => self.logged_in(key, client, outcome),
+            Event::Member(key, link) => self.member(now, key, link),
+        }
+    }
+
+    /// Does what is due by `now`.
+    pub fn handle_timeout(&mut self, now: Time) {
+        if self.office.resigns_at().is_some_and(|at| at <= now) {
+            tracing::warn!("the lease could not be renewed, so this orchestrator stands by");
+            self.office.resign();
+            self.dismiss_all();
+        }
+        if self.poll_at.is_some_and(|at| at <= now) {
+            self.poll(if self.known.is_some() { self.office.survey(now) } else { Request::ReadWorld });
+        }
+    }
+
+    /// When [`Self::handle_timeout`] next has something to do.
+    pub fn poll_timeout(&self) -> Option<Time> {
+        self.poll_at.into_iter().chain(self.office.resigns_at()).min()
+    }
+
+    /// The next thing for the driver to do.
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.outputs.pop_front()
+    }
+
+    /// Whether it has the lease, and so admits members.
+    pub fn leads(&self) -> bool {
+        self.office.leads()
+    }
+
+    /// Whether it has found a world and the lease, but does not hold the lease.
+    pub fn stands_by(&self) -> bool {
+        self.roster.is_some() && !self.leads()
+    }
+
+    /// The cluster now.
+    pub fn status(&self, now: Time) -> control::StatusResponse {
+        control::StatusResponse {
+            tick: self.known.as_ref().map_or(0, |known| known.clock.tick(now).0),
+            cell_moves: self.planner.cell_moves,
+            ..self.members.status(self.planner.map.as_ref())
+        }
+    }
+
+    /// Gives `cell` to `zone`, or back to its region. Returns its owner before and after.
+    pub fn move_cell(&mut self, cell: Cell, zone: Option<ZoneId>) -> Result<[ZoneId; 2], String> {
+        if let Some(zone) = zone.filter(|zone| !self.members.zone_ids().contains(zone)) {
+            return Err(format!("there is no live zone {zone}; `status` lists them"));
+        }
+        self.planner.move_cell(cell, zone).inspect(|_| self.announce())
+    }
+
+    fn send(&mut self, key: MemberKey, body: Body) {
+        self.outputs.push_back(Output::Member(key, OrchestratorFrame { body: Some(body) }));
+    }
+}

@@ -1,0 +1,122 @@
+//! The checks that a test asks for: the game's sums, and whether the world has settled.
+
+use crate::Cluster;
+use std::collections::BTreeSet;
+use std::time::Duration;
+use worldmesh_harness::Violations;
+use worldmesh_harness::checkers::Ownership;
+use worldmesh_store::{Reply, Request, Store};
+use worldmesh_zone_server::game::Audit;
+
+/// Longer than a dead link, a lost avatar and its resume take to time out, one after the other.
+const SETTLE_WITHIN: Duration = Duration::from_secs(45);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+impl Cluster {
+    /// Audits the store as it is now, and counts what is wrong among the violations. It holds at any moment.
+    pub fn audit(&mut self) -> Audit {
+        let audit = Audit::of(&self.rules, &mut self.store).expect("a store in memory is always available");
+        audit.problems.iter().for_each(|problem| self.judge.violations.add(format!("P2: {problem}")));
+        if audit.mismatch.is_none() {
+            self.judge.post.check_count(audit.mail + audit.dead_letters, &mut self.judge.violations);
+        }
+        audit
+    }
+
+    /// Checks that every unparked row has exactly one live owner. Call it when no entity has been spawned,
+    /// despawned or left without an owner for a second or two.
+    pub fn check_owners(&mut self) {
+        let mut found = Violations::default();
+        self.find_unowned(&mut found);
+        self.judge.violations.merge(&found);
+    }
+
+    /// Checks that every playing bot holds exactly what it should. Call it when the world has been at rest for
+    /// long enough.
+    pub fn check_views(&mut self) {
+        let mut found = Violations::default();
+        self.find_stale_views(&mut found);
+        self.judge.violations.merge(&found);
+    }
+
+    fn find_unowned(&self, found: &mut Violations) {
+        let stored = self.store.rows().filter(|stored| !stored.parked).map(|stored| stored.row.id);
+        Ownership::check_settled(stored, self.entities().iter().map(|entity| entity.id), found);
+    }
+
+    fn find_stale_views(&self, found: &mut Violations) {
+        for (_, player) in self.players().filter(|(node, _)| self.wants_to_play(*node)) {
+            self.judge.history.check_view(player.bot.client(), found);
+        }
+    }
+
+    /// Runs a healed cluster until it has settled, rests its bots, and audits it. Whatever does not come right
+    /// is a violation: every live zone is running, every bot is playing and has had its inputs applied, every
+    /// row has one owner, mail is delivered, and clients hold the truth.
+    ///
+    /// The game need not come to rest, since each thing only has to be right once.
+    pub fn settle(&mut self) -> Audit {
+        self.outlast(Self::find_absent);
+        self.outlast(Self::find_absent);
+        self.rest_bots();
+        self.outlast(|cluster, found| {
+            cluster.find_unowned(found);
+            cluster.find_undelivered(found);
+            cluster.find_stale_views(found);
+        });
+        self.audit()
+    }
+
+    /// Runs until each of the things that `find` finds now has been absent from what it finds.
+    fn outlast(&mut self, find: impl Fn(&mut Self, &mut Violations)) {
+        let look = |cluster: &mut Self| {
+            let mut found = Violations::in_full();
+            find(cluster, &mut found);
+            found.examples.into_iter().collect::<BTreeSet<_>>()
+        };
+        let (mut left, until) = (look(self), self.now() + SETTLE_WITHIN);
+        while !left.is_empty() && self.now() < until {
+            self.run_for(LOOK_EVERY);
+            left = &left & &look(self);
+        }
+        left.into_iter().for_each(|problem| self.judge.violations.add(format!("unsettled: {problem}")));
+    }
+
+    fn find_absent(&mut self, found: &mut Violations) {
+        let Ok(Reply::Survey(survey)) = self.store.execute(&Request::Survey) else { return };
+        let ready = self.ready_zones();
+        if survey.roster.live
+            != ready.iter().copied().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>()
+            || ready.len() != self.zones().len()
+            || self.status().zones.len() != ready.len()
+        {
+            found.add("the store, the orchestrator and the zones disagree on who is alive".to_owned());
+        }
+        for (node, player) in self.players().filter(|(node, _)| self.wants_to_play(*node)) {
+            let client = player.bot.client();
+            if !client.is_welcomed()
+                || client
+                    .avatar()
+                    .is_none_or(|own| client.tick().since(own.tick()) > 30 && client.unapplied_inputs() > 0)
+            {
+                found.add(format!("the bot at {node:?} is not playing"));
+            }
+        }
+    }
+
+    fn find_undelivered(&self, found: &mut Violations) {
+        let waits = |id| {
+            self.store
+                .row(id)
+                .is_some_and(|stored| stored.parked && (stored.login.0 > 0 || stored.quarantine.is_some()))
+        };
+        for mail in self.store.mail().filter(|mail| !waits(mail.to)) {
+            found.add(format!("P3: mail {} for {:?} is not delivered", mail.id.0, mail.to));
+        }
+        for (node, player) in self.players().filter(|(node, _)| self.wants_to_play(*node)) {
+            if player.bot.client().unapplied_inputs() > 0 {
+                found.add(format!("P3: the inputs of the bot at {node:?} are not applied"));
+            }
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! What a test can do to a cluster. A fault excuses seams until a while after [`Cluster::heal`], since
+//! P5 is promised only without faults.
+
+use crate::process::Machine;
+use crate::{Cluster, Node};
+use std::ops::Range;
+use std::time::Duration;
+use worldmesh_model::{Cell, ZoneId};
+use worldmesh_zone_server::Event;
+
+impl Cluster {
+    pub(crate) fn fault(&mut self) {
+        self.judge.excuse_seams(self.network.now);
+    }
+
+    /// One that lasts until [`Self::heal`].
+    fn lasting_fault(&mut self) {
+        self.judge.faulty = true;
+    }
+
+    /// Kills a server, as SIGKILL does. Other servers see its links close.
+    pub fn crash(&mut self, server: Node) {
+        self.lasting_fault();
+        self.end_process(server);
+    }
+
+    /// Loses a server's host. What it was sending is lost, and nobody is told.
+    pub fn power_off(&mut self, server: Node) {
+        self.lasting_fault();
+        self.network.bury(server);
+        self.erase(server);
+    }
+
+    /// Asks a zone to commit everything and exit, as SIGTERM does.
+    pub fn stop_zone(&mut self, zone: ZoneId) {
+        let Some(node) = self.zone(zone).filter(|node| self.processes[node.0].answers()) else { return };
+        let process = &mut self.processes[node.0];
+        if let Machine::Zone(zone) = &mut process.machine {
+            zone.handle(process.clock.read(self.network.now), Event::Stop);
+        }
+        self.drain(node);
+    }
+
+    /// Freezes a process, as SIGSTOP does. Its clock runs on.
+    pub fn pause(&mut self, node: impl Into<Node>) {
+        self.lasting_fault();
+        self.processes[node.into().0].paused.get_or_insert_default();
+    }
+
+    /// Lets a paused process go on.
+    pub fn unpause(&mut self, node: impl Into<Node>) {
+        let node = node.into();
+        if matches!(self.processes[node.0].machine, Machine::Bot(_)) && !self.wants_to_play(node) {
+            return;
+        }
+        let Some(backlog) = self.processes[node.0].paused.take() else { return };
+        // Its tick may come before it has read anything.
+        if self.network.rng.chance(0.5) {
+            self.wake(node);
+        }
+        self.drain(node);
+        backlog.into_iter().for_each(|happening| self.happen(node, happening));
+    }
+
+    /// Stops everything from getting from one node to another, in that direction only.
+    pub fn cut(&mut self, from: impl Into<Node>, to: impl Into<Node>) {
+        self.lasting_fault();
+        self.network.cut(from.into(), to.into());
+    }
+
+    /// Undoes [`Self::cut`]. What was held up arrives, unless its link has timed out.
+    pub fn mend(&mut self, from: impl Into<Node>, to: impl Into<Node>) {
+        let cut = (from.into(), to.into());
+        self.network.mend(|from, to| (from, to) == cut);
+    }
+
+    /// Cuts a node off from all present nodes and the store, in both directions.
+    pub fn isolate(&mut self, node: impl Into<Node>) {
+        let node = node.into();
+        for other in (0..self.processes.len()).map(Node) {
+            self.cut(node, other);
+            self.cut(other, node);
+        }
+    }
+
+    /// Breaks each link between servers with this probability. What is in flight on it is lost, and it is
+    /// dialled again.
+    pub fn break_links(&mut self, probability: f64) {
+        for number in self.network.streams.keys().copied().collect::<Vec<_>>() {
+            let dialler = &self.processes[self.network.streams[&number].ends[0].node.0];
+            if !matches!(dialler.machine, Machine::Bot(_)) && self.network.rng.chance(probability) {
+                self.network.sever(number);
+                self.fault();
+            }
+        }
+    }
+
+    /// Changes the one-way delay between servers.
+    pub fn set_server_delay(&mut self, delay: Range<Duration>) {
+        self.lasting_fault();
+        self.options.server_delay = delay;
+    }
+
+    /// Takes the store away from everyone, or brings it back.
+    pub fn set_store_down(&mut self, down: bool) {
+        self.lasting_fault();
+        self.store_is_down = down;
+    }
+
+    /// Loses this share of requests to the store, and of its replies. The caller cannot tell which, and some
+    /// lost requests turn up seconds later.
+    pub fn set_store_loss(&mut self, share: f64) {
+        self.lasting_fault();
+        self.store_loss = share;
+    }
+
+    /// Gives one server its own one-way delay to the store, or else the cluster's again.
+    pub fn set_store_delay(&mut self, server: Node, delay: Option<Range<Duration>>) {
+        self.lasting_fault();
+        self.processes[server.0].store_delay = delay;
+    }
+
+    /// Moves a server's monotonic clock forward.
+    pub fn jump_clock(&mut self, server: Node, by: Duration) {
+        self.lasting_fault();
+        self.processes[server.0].clock.ahead += by;
+        if self.processes[server.0].answers() {
+            self.drain(server);
+        }
+    }
+
+    /// Ends every pause, cut and trouble of the store. It starts no process.
+    pub fn heal(&mut self) {
+        self.network.mend(|_, _| true);
+        (self.store_is_down, self.store_loss, self.judge.faulty) = (false, 0.0, false);
+        for node in (0..self.processes.len()).map(Node) {
+            self.processes[node.0].store_delay = None;
+            self.unpause(node);
+        }
+        self.fault();
+    }
+
+    /// Has the leading orchestrator give a cell to a zone, or back to its region.
+    pub fn move_cell(&mut self, cell: Cell, zone: Option<ZoneId>) -> Result<(), String> {
+        let leader =
+            self.leader().filter(|node| self.processes[node.0].answers()).ok_or("no orchestrator leads")?;
+        let Machine::Orchestrator(orchestrator) = &mut self.processes[leader.0].machine else {
+            unreachable!("only orchestrators lead")
+        };
+        orchestrator.move_cell(cell, zone)?;
+        self.drain(leader);
+        Ok(())
+    }
+}

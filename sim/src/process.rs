@@ -1,0 +1,87 @@
+//! One simulated process: its state machine, its own clock, and its ends of links.
+
+use crate::clients::Player;
+use crate::network::{Happening, Name, Node};
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+use worldmesh_gateway::Gateway;
+use worldmesh_model::{Time, ZoneId};
+use worldmesh_orchestrator::{Orchestrator, StoreTag};
+use worldmesh_store::Request;
+use worldmesh_zone_server::Zone;
+
+const MILLION: u128 = 1_000_000;
+
+pub(crate) enum Machine {
+    Orchestrator(Box<Orchestrator>),
+    Gateway(Box<Gateway>),
+    Zone(Box<Zone>),
+    Bot(Box<Player>),
+    /// The store's node, or a process that has ended.
+    None,
+}
+
+/// A monotonic clock, which started with its process and need not keep good time.
+pub(crate) struct Clock {
+    pub(crate) started: Time,
+    /// Millionths of a second for each second.
+    pub(crate) rate: u32,
+    /// What it has gained in jumps.
+    pub(crate) ahead: Duration,
+}
+
+impl Clock {
+    pub(crate) fn read(&self, now: Time) -> Time {
+        match u128::from(self.rate) {
+            MILLION => now - self.started + self.ahead,
+            rate => Duration::from_nanos_u128((now - self.started).as_nanos() * rate / MILLION) + self.ahead,
+        }
+    }
+
+    /// The first moment at which it reads `time`.
+    pub(crate) fn when(&self, time: Time) -> Time {
+        let elapsed = time.saturating_sub(self.ahead);
+        self.started
+            + match u128::from(self.rate) {
+                MILLION => elapsed,
+                rate => Duration::from_nanos_u128((elapsed.as_nanos() * MILLION).div_ceil(rate)),
+            }
+    }
+}
+
+pub(crate) struct Process {
+    pub(crate) machine: Machine,
+    pub(crate) clock: Clock,
+    pub(crate) alarm: Option<Time>,
+    /// While it is paused, what has happened to it.
+    pub(crate) paused: Option<Vec<Happening>>,
+    /// The present stream of each link that is up.
+    pub(crate) links: BTreeMap<Name, u64>,
+    /// The links that it keeps dialling, with the zone at the other end if there is one.
+    pub(crate) dials: BTreeMap<Name, Option<Node>>,
+    /// The streams that it has dialled, and not yet heard are up.
+    pub(crate) opening: Vec<(Name, u64)>,
+    /// Which orchestrator or gateway it tries next.
+    pub(crate) turn: usize,
+    /// In order. The first is with the store.
+    pub(crate) requests: VecDeque<(Option<StoreTag>, Arc<Request>)>,
+    /// One way, if it differs from the cluster's.
+    pub(crate) store_delay: Option<Range<Duration>>,
+    pub(crate) zone: Option<ZoneId>,
+    pub(crate) exit: Option<Result<(), String>>,
+}
+
+impl Process {
+    pub(crate) fn new(machine: Machine, clock: Clock) -> Self {
+        let (alarm, paused, links, dials, opening, turn, requests, store_delay, zone, exit) =
+            Default::default();
+        Self { machine, clock, alarm, paused, links, dials, opening, turn, requests, store_delay, zone, exit }
+    }
+
+    /// Whether it exists and is not paused.
+    pub(crate) fn answers(&self) -> bool {
+        !matches!(self.machine, Machine::None) && self.paused.is_none()
+    }
+}

@@ -1,0 +1,211 @@
+//! A storm: one seed picks a cluster and a run of faults, which is then healed and must settle with every
+//! promise kept.
+
+mod weather;
+
+use crate::{BotId, ClientLink, Cluster, Options};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::time::Duration;
+use weather::{Fault, Mending};
+use worldmesh_client::{Behaviour, Close, Error};
+use worldmesh_harness::Violations;
+use worldmesh_model::{Rng, Time};
+use worldmesh_zone_server::game::{Audit, Rules};
+
+const STORM: Duration = Duration::from_secs(20);
+const STEP: Duration = Duration::from_millis(50);
+const AUDIT_EVERY_STEPS: u32 = 10;
+
+/// What came of one storm.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// How long it ran, in virtual time.
+    pub simulated: Duration,
+    /// How many faults there were.
+    pub faults: u64,
+    /// How many handoffs the checkers saw.
+    pub handoffs: u64,
+    /// How many durable messages were committed.
+    pub mail: u64,
+    /// How many trades were confirmed to bots.
+    pub trades: u64,
+    /// The promises that were broken.
+    pub violations: Violations,
+    /// The same for the same seed and game, in any process.
+    pub trace_hash: u64,
+    /// The cluster, and each fault with its time.
+    pub story: Vec<String>,
+    /// Of the settled world.
+    pub audit: Audit,
+}
+
+struct Storm<'a> {
+    cluster: Cluster,
+    rng: Rng,
+    behaviour: &'a dyn Fn(u32) -> Box<dyn Behaviour>,
+    /// How many orchestrators, gateways and zones a supervisor keeps running.
+    wanted: [usize; 3],
+    /// For each account, every bot that has played it.
+    accounts: Vec<Vec<BotId>>,
+    mendings: Vec<(Time, Mending)>,
+    calm: Options,
+    outcome: Outcome,
+}
+
+/// Runs the storm with this seed on a game, whose bots get their minds from `behaviour`.
+///
+/// Every entity is checked in every tick, so a world of tens of entities suits it best. A game that panics,
+/// and so has an entity quarantined, counts as a violation.
+pub fn storm(rules: &Arc<Rules>, seed: u64, behaviour: &dyn Fn(u32) -> Box<dyn Behaviour>) -> Outcome {
+    let mut rng = Rng::from_parts(&[seed]);
+    let ms = |rng: &mut Rng, most: f64| Duration::from_secs_f64(rng.range(0.0..most) / 1e3);
+    let (latency, skewed) = (ms(&mut rng, 60.0), rng.chance(0.5));
+    let calm = Options {
+        seed,
+        store_delay: Duration::from_micros(200)..ms(&mut rng, 12.0),
+        clients: ClientLink {
+            delay: latency..latency + ms(&mut rng, 20.0),
+            loss: 0.1 * rng.unit().powi(2),
+            duplication: 0.01,
+        },
+        clock_skew: if skewed { ms(&mut rng, 60_000.0) } else { Duration::ZERO },
+        clock_drift: if skewed { 0.002 } else { 0.0 },
+        ..Options::default()
+    };
+    let wanted = [2, 2, 5].map(|most| 1 + rng.below(most) as usize);
+    let (cluster, accounts) =
+        (Cluster::new(rules.clone(), calm.clone()), vec![Vec::new(); 2 + rng.below(5) as usize]);
+    let mut storm = Storm {
+        cluster,
+        rng,
+        behaviour,
+        wanted,
+        accounts,
+        mendings: Vec::new(),
+        calm,
+        outcome: Outcome::default(),
+    };
+    let broken = panic::catch_unwind(AssertUnwindSafe(|| storm.run())).err();
+
+    let Storm { cluster, mut outcome, .. } = storm;
+    outcome.violations.merge(&cluster.violations());
+    if let Some(panic) = broken {
+        let text =
+            panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+        outcome
+            .violations
+            .add(format!("a server stopped on a broken invariant: {}", text.unwrap_or_default()));
+    }
+    Outcome {
+        simulated: cluster.now(),
+        handoffs: cluster.handoffs().0,
+        mail: cluster.judge.post.posted,
+        trades: cluster.bot_report().trades,
+        trace_hash: cluster.trace_hash(),
+        ..outcome
+    }
+}
+
+impl Storm<'_> {
+    fn run(&mut self) {
+        let [orchestrators, gateways, zones] = self.wanted;
+        self.tell(format!(
+            "{orchestrators} orchestrators, {gateways} gateways, {zones} zones, {} bots",
+            self.accounts.len()
+        ));
+        self.supervise(1.0);
+        (0..self.accounts.len()).for_each(|account| self.log_in(account));
+        // Each storm has only some kinds of fault, so that rare ones meet each other and none hides the rest.
+        let share = self.rng.range(0.15..0.8);
+        let mut kinds: Vec<_> = Fault::ALL.into_iter().filter(|_| self.rng.chance(share)).collect();
+        kinds.push(Fault::ALL[self.rng.below(Fault::ALL.len() as u64) as usize]);
+        let per_step = self.rng.range(0.4..2.5) * STEP.as_secs_f64();
+        let calm_at_first = if self.rng.chance(0.1) { 0.0 } else { 3.0 };
+        self.cluster.run_for(Duration::from_secs_f64(calm_at_first));
+
+        for step in 0..STORM.div_duration_f64(STEP) as u32 {
+            // Faults fall anywhere in a tick.
+            let before = STEP.mul_f64(self.rng.unit());
+            self.cluster.run_for(before);
+            if self.rng.chance(per_step) {
+                let fault = kinds[self.rng.below(kinds.len() as u64) as usize];
+                self.strike(fault);
+            }
+            self.cluster.run_for(STEP - before);
+            self.mend(self.cluster.now());
+            self.supervise(STEP.as_secs_f64());
+            if step % AUDIT_EVERY_STEPS == 0 && self.cluster.audit().violations > 0 {
+                return;
+            }
+        }
+        self.finish();
+    }
+
+    fn finish(&mut self) {
+        self.tell("everything heals".to_owned());
+        self.mend(Time::MAX);
+        self.cluster.set_client_link(ClientLink { loss: 0.0, ..self.calm.clients.clone() });
+        self.cluster.heal();
+        // Zones that were declared dead take a moment to learn of it, and a late login to land.
+        for _ in 0..4 {
+            self.supervise(1.0);
+            self.cluster.run_for(Duration::from_secs(1));
+        }
+        self.supervise(1.0);
+        (0..self.accounts.len()).for_each(|account| self.review_account(account));
+        // What the storm did may still be timing out, and is no seam.
+        self.cluster.judge.faulty = true;
+        self.outcome.audit = self.cluster.settle();
+        self.outcome.audit.quarantine.iter().for_each(|line| self.outcome.violations.add(line.clone()));
+        for exit in self
+            .cluster
+            .exits()
+            .into_iter()
+            .filter_map(Result::err)
+            .filter(|exit| !exit.contains("declared dead"))
+        {
+            self.outcome.violations.add(format!("a zone exited: {exit}"));
+        }
+    }
+
+    /// Only another login may end a session for good, and each account ends up with one bot.
+    fn review_account(&mut self, account: usize) {
+        let bots = &self.accounts[account];
+        for failure in bots.iter().filter_map(|bot| self.cluster.bot(*bot).failure()) {
+            if !failure.is_passing() && (*failure != Error::Closed(Close::Replaced) || bots.len() == 1) {
+                self.outcome.violations.add(format!("a bot was closed for good: {failure}"));
+            }
+        }
+        let playing: Vec<_> = bots.iter().copied().filter(|bot| self.cluster.wants_to_play(*bot)).collect();
+        if playing.is_empty() {
+            self.log_in(account);
+        }
+    }
+
+    fn tell(&mut self, what: String) {
+        self.outcome.story.push(format!("{:7.3} s: {what}", self.cluster.now().as_secs_f64()));
+    }
+
+    fn log_in(&mut self, account: usize) {
+        let number = self.accounts.iter().map(Vec::len).sum::<usize>() as u32;
+        let bot = self.cluster.add_boxed_bot(&format!("bot-{account}"), (self.behaviour)(number));
+        self.accounts[account].push(bot);
+    }
+
+    /// Starts each server that is missing with this probability.
+    fn supervise(&mut self, probability: f64) {
+        let cluster = &mut self.cluster;
+        let running = [cluster.orchestrators(), cluster.gateways(), cluster.zones()].map(|nodes| nodes.len());
+        for role in 0..3 {
+            for _ in (running[role]..self.wanted[role]).filter(|_| self.rng.chance(probability)) {
+                match role {
+                    0 => _ = cluster.add_orchestrator(),
+                    1 => _ = cluster.add_gateway(),
+                    _ => cluster.add_zones(1),
+                }
+            }
+        }
+    }
+}

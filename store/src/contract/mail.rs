@@ -1,0 +1,69 @@
+//! Mail: the store is the only mailbox for durable messages. Sending inserts a row, and consuming deletes it.
+
+use worldmesh_model::{EntityId, Tick};
+
+/// The most mail that one commit returns.
+pub const MAX_MAIL: usize = 4096;
+
+/// Names a piece of mail. Ids are never reused, and what is posted after a commit has been answered, or later
+/// in the same commit, has a higher one. There may be gaps. Mail from commits that overlap can be
+/// delivered in any order, so a lower id may first appear in a later reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MailId(pub u64);
+
+/// Who a letter is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    /// The entity with this id.
+    Entity(EntityId),
+    /// The entity with this key. If there is none, the letter bounces.
+    Key(String),
+    /// The entity with this key. If there is none, an [empty row](super::Login) is inserted for it, with this
+    /// seed and session 0.
+    KeyOrNew(String, u64),
+}
+
+/// A durable message as its sender wrote it. A bounce changes none of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Letter {
+    /// Who wrote it.
+    pub sender: EntityId,
+    /// The sender's seed.
+    pub seed: u64,
+    /// The tick in which it was written.
+    pub tick: Tick,
+    /// Its place among what the sender did in that tick.
+    pub ordinal: u32,
+    /// The message's id in the schema.
+    pub message: u16,
+    /// The message, in the tagged form.
+    pub body: Vec<u8>,
+}
+
+/// A letter in the store.
+///
+/// Posting it unparks its receiver, unless that has had a login or is quarantined, in which case it waits.
+///
+/// It *bounces* if its receiver refuses it, or has no row and never will: the row was deleted, or the zone
+/// that issued its id is unknown, is dead, or has committed past its serial. An id of
+/// [`ZoneId::WORLD`](worldmesh_model::ZoneId::WORLD) that has no row never will. A bounce is posted like new
+/// mail, with a new id, to the letter's sender. Where a returned letter would bounce, it becomes a dead
+/// letter and keeps its id. A commit ends with all the bounces that are due by then, in id order.
+///
+/// Where commits overlap, a delivery, an unparking or a bounce that races a change to the receiver's row may
+/// be left to the next commit of any zone. One sender's letters to one receiver never overtake each other.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mail {
+    /// Its id.
+    pub id: MailId,
+    /// Whose mailbox it is in.
+    pub to: EntityId,
+    /// Whether it has bounced, and so is on its way back to the letter's sender.
+    pub returned: bool,
+    /// Who it bounced from, unless that was a key that nobody has.
+    pub returned_by: Option<EntityId>,
+    /// The letter's tick, or the tick of the commit in which it bounced.
+    pub posted: Tick,
+    /// What it says.
+    pub letter: Letter,
+}

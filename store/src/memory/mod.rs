@@ -1,0 +1,149 @@
+//! A store in memory, for the simulator.
+//!
+//! Everything is kept in ordered maps, so a run replays exactly. Each table has one method that writes it and
+//! its indexes, whether for a transaction or to undo one.
+
+mod transaction;
+
+use crate::transaction::{Counters, Route, Zone};
+use crate::{Lease, Mail, MailId, Record, Reply, Request, Store, StoreError, StoredRow, World, rules};
+use std::collections::{BTreeMap, BTreeSet};
+use transaction::MemoryTransaction;
+use worldmesh_model::{EntityId, ZoneId};
+
+/// A deterministic [`Store`] that is never unavailable. A clone is an independent copy, like a backup.
+#[derive(Clone, Debug, Default)]
+pub struct MemoryStore {
+    world: Option<World>,
+    counters: Counters,
+    lease: Lease,
+    zones: BTreeMap<ZoneId, Zone>,
+    claimed: BTreeMap<ZoneId, Vec<EntityId>>,
+    rows: BTreeMap<EntityId, StoredRow>,
+    /// The token and attempt of each row's latest login.
+    clients: BTreeMap<EntityId, (u64, u32)>,
+    mail: BTreeMap<MailId, (Mail, Route)>,
+    dead_letters: BTreeMap<MailId, Mail>,
+
+    // Indexes, which only `set_zone`, `set_row` and `set_mail` write.
+    live: BTreeSet<ZoneId>,
+    keys: BTreeMap<String, EntityId>,
+    /// The unparked rows of each owner. No set is empty.
+    owned: BTreeMap<Option<ZoneId>, BTreeSet<EntityId>>,
+    quarantined: BTreeSet<EntityId>,
+    mailboxes: BTreeSet<(EntityId, MailId)>,
+    inboxes: BTreeSet<(ZoneId, MailId)>,
+    rowless: BTreeSet<(EntityId, MailId)>,
+}
+
+impl MemoryStore {
+    /// The row of one entity, if it has one.
+    pub fn row(&self, id: EntityId) -> Option<&StoredRow> {
+        self.rows.get(&id)
+    }
+
+    /// Every row, in id order.
+    pub fn rows(&self) -> impl Iterator<Item = &StoredRow> {
+        self.rows.values()
+    }
+
+    /// Whether `zone` has registered, and has neither exited nor been buried.
+    pub fn is_alive(&self, zone: ZoneId) -> bool {
+        self.live.contains(&zone)
+    }
+
+    /// All the mail that is waiting, in id order.
+    pub fn mail(&self) -> impl Iterator<Item = &Mail> {
+        self.mail.values().map(|(mail, _)| mail)
+    }
+
+    /// Every dead letter, in id order.
+    pub fn dead_letters(&self) -> impl Iterator<Item = &Mail> {
+        self.dead_letters.values()
+    }
+
+    fn set_zone(&mut self, id: ZoneId, zone: Option<Zone>) -> Option<Zone> {
+        include(&mut self.live, id, zone.is_some_and(|zone| zone.death.is_none()));
+        set(&mut self.zones, id, zone)
+    }
+
+    fn set_row(&mut self, id: EntityId, row: Option<StoredRow>) -> Option<StoredRow> {
+        let old = set(&mut self.rows, id, row);
+        let (before, now) = (old.as_ref(), self.rows.get(&id));
+        include(&mut self.quarantined, id, now.is_some_and(|row| row.quarantine.is_some()));
+
+        let [old_key, key] = [before, now].map(|row| row?.key.as_ref());
+        if old_key != key {
+            if let Some(old_key) = old_key {
+                self.keys.remove(old_key);
+            }
+            self.keys.extend(key.map(|key| (key.clone(), id)));
+        }
+
+        let [old_owner, owner] = [before, now].map(|row| row.filter(|row| !row.parked).map(|row| row.owner));
+        if old_owner != owner {
+            if let Some(old_owner) = old_owner
+                && let Some(ids) = self.owned.get_mut(&old_owner)
+            {
+                ids.remove(&id);
+                if ids.is_empty() {
+                    self.owned.remove(&old_owner);
+                }
+            }
+            if let Some(owner) = owner {
+                self.owned.entry(owner).or_default().insert(id);
+            }
+        }
+        old
+    }
+
+    fn set_mail(&mut self, id: MailId, mail: Option<(Mail, Route)>) -> Option<(Mail, Route)> {
+        let old = set(&mut self.mail, id, mail);
+        for (entry, present) in [(old.as_ref(), false), (self.mail.get(&id), true)] {
+            let Some((mail, route)) = entry else { continue };
+            include(&mut self.mailboxes, (mail.to, id), present);
+            match *route {
+                Route::Zone(zone) => include(&mut self.inboxes, (zone, id), present),
+                Route::Rowless => include(&mut self.rowless, (mail.to, id), present),
+                Route::Ownerless => {}
+            }
+        }
+        old
+    }
+}
+
+impl Store for MemoryStore {
+    fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
+        let mut tx = MemoryTransaction::begin(self);
+        let reply = rules::execute(&mut tx, request);
+        if reply.is_err() {
+            tx.roll_back();
+        }
+        reply
+    }
+
+    fn scan(&mut self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
+        (self.world.iter().map(Record::World))
+            .chain(self.rows().map(Record::Row))
+            .chain(self.mail().map(Record::Mail))
+            .chain(self.dead_letters().map(Record::DeadLetter))
+            .for_each(visit);
+        Ok(())
+    }
+}
+
+fn include<K: Ord>(index: &mut BTreeSet<K>, key: K, present: bool) {
+    if present {
+        index.insert(key);
+    } else {
+        index.remove(&key);
+    }
+}
+
+/// Inserts or removes an entry, and returns what was there.
+fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<V> {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    }
+}

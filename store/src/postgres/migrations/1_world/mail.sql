@@ -1,0 +1,166 @@
+-- Mail, routed without ever waiting for its receiver's row.
+--
+-- Mail is posted *unsorted*. Sorting gives it the route that its receiver's row calls for, and only a
+-- transaction that has locked that row may do it. Whoever changes a row's owner holds the same lock, and
+-- unsorts the row's mail. So a route is never stale, whatever raced with the posting.
+--
+-- A row that is locked by another transaction is skipped, and its mail stays unsorted. Nothing is stranded,
+-- because every commit ends by sorting or bouncing all the unsorted mail that it can see. Nothing is
+-- overtaken, because a sorter takes all of a receiver's mail, and a sender's letter is visible before its
+-- next is posted.
+
+-- Deletes mail that was delivered to a zone, and returns what the zone refused.
+CREATE FUNCTION consume(me bigint, accepted bigint[], refused bigint[]) RETURNS mail[] LANGUAGE plpgsql AS $$
+DECLARE
+    consumed bigint[] := accepted || refused;
+    due mail[] := '{}';
+    deleted bigint;
+BEGIN
+    IF consumed = '{}' THEN
+        RETURN due;
+    END IF;
+    DELETE FROM mail WHERE id = ANY (accepted) AND route = me;
+    GET DIAGNOSTICS deleted = ROW_COUNT;
+    WITH taken AS (DELETE FROM mail WHERE id = ANY (refused) AND route = me RETURNING mail)
+    SELECT ARRAY(SELECT taken.mail FROM taken) INTO due;
+    IF deleted + cardinality(due) <> cardinality(consumed) THEN
+        PERFORM refuse(format('zone %s consumed %s pieces of mail, of which only %s were waiting for it',
+                              me, cardinality(consumed), deleted + cardinality(due)));
+    END IF;
+    RETURN due;
+END $$;
+
+-- The caller has locked `counters`, and stores `serial` there.
+CREATE FUNCTION insert_empty(serial bigint, new_key bytea, new_seed bigint, new_session bigint)
+RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    IF serial > max_serial() THEN
+        PERFORM refuse('the ids for keyed entities of this world are used up');
+    END IF;
+    INSERT INTO entity (id, owner, generation, kind, space, cell_x, cell_z, seed, session, last_input, key, state)
+    VALUES (entity_id(0, serial), 0, 0, 0, 0, 0, 0, new_seed, new_session, 0, new_key, '');
+    RETURN entity_id(0, serial);
+END $$;
+
+-- Posts mail, and returns its receivers. A key that nobody has becomes `nobody()`, from whom mail bounces.
+CREATE FUNCTION post(sent posting[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    receivers bigint[] := ARRAY(SELECT receiver FROM unnest(sent));
+    address record;
+    holder bigint;
+    serial bigint;
+BEGIN
+    -- One at a time, since a letter may be for a row that an earlier one made.
+    FOR address IN SELECT key, new_seed, ordinality FROM unnest(sent) WITH ORDINALITY WHERE key IS NOT NULL LOOP
+        holder := keyed(address.key);
+        IF holder IS NULL AND address.new_seed IS NOT NULL THEN
+            IF serial IS NULL THEN
+                SELECT world_serial INTO serial FROM counters FOR UPDATE;
+                -- Whoever had the lock may have made this very key.
+                holder := keyed(address.key);
+            END IF;
+            IF holder IS NULL THEN
+                serial := serial + 1;
+                holder := insert_empty(serial, address.key, address.new_seed, 0);
+            END IF;
+        END IF;
+        receivers[address.ordinality] := coalesce(holder, nobody());
+    END LOOP;
+    IF serial IS NOT NULL THEN
+        UPDATE counters SET world_serial = serial;
+    END IF;
+
+    INSERT INTO mail
+    SELECT nextval('mail_id'), -1, resolved, false, NULL, (letter).tick, letter
+    FROM ROWS FROM (unnest(receivers), unnest(sent)) WITH ORDINALITY AS each (resolved) ORDER BY ordinality;
+    RETURN receivers;
+END $$;
+
+-- The caller has locked these rows, and changed their owners or deleted them.
+CREATE FUNCTION unsort(receivers bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE mail SET route = -1 WHERE route >= 0 AND receiver = ANY (receivers);
+END $$;
+
+-- The receivers of unsorted mail: those among `touched`, and any other that no live zone has yet to spawn.
+-- Skipping each live zone's future ids keeps mail that waits for a spawn from costing every commit.
+CREATE FUNCTION unsorted_receivers(touched bigint[]) RETURNS bigint[] STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT receiver FROM mail WHERE route < 0 AND receiver = ANY (touched)
+        UNION
+        SELECT receiver FROM (
+            SELECT lag(entity_id(id, max_serial()), 1, nobody()) OVER (ORDER BY id) AS low,
+                   coalesce(entity_id(id, spawned), flip(-1)) AS high
+            FROM (SELECT id, spawned FROM zone WHERE death IS NULL UNION ALL SELECT NULL, NULL) live
+        ) issued,
+        LATERAL (SELECT receiver FROM mail WHERE route < 0 AND receiver BETWEEN low AND high OFFSET 0) found
+    );
+END $$;
+
+-- Routes the unsorted mail of those receivers whose rows can be locked at once, and unparks what it wakes.
+-- Returns the other receivers.
+CREATE FUNCTION sort_mail(receivers bigint[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    batch record;
+    skipped bigint[] := '{}';
+BEGIN
+    FOR batch IN
+        SELECT owner, wakes, array_agg(wanted) AS ids FROM unnest(receivers) wanted LEFT JOIN LATERAL (
+            SELECT owner, parked AND login = 0 AND quarantine IS NULL AS wakes
+            FROM entity WHERE id = wanted FOR UPDATE SKIP LOCKED
+        ) locked ON true
+        GROUP BY owner, wakes
+    LOOP
+        IF batch.owner IS NULL THEN
+            skipped := batch.ids;
+        ELSIF batch.wakes THEN
+            -- Before the lock was ours, a row may have been woken, have had its mail, and been parked again.
+            WITH sorted AS (UPDATE mail SET route = 0 WHERE route < 0 AND receiver = ANY (batch.ids) RETURNING receiver)
+            UPDATE entity SET parked = false WHERE id = ANY (ARRAY(SELECT receiver FROM sorted));
+        ELSE
+            UPDATE mail SET route = batch.owner WHERE route < 0 AND receiver = ANY (batch.ids);
+        END IF;
+    END LOOP;
+    RETURN skipped;
+END $$;
+
+-- Bounces `due`, and the mail of those `receivers` that are gone. Returns whom it was returned to.
+CREATE FUNCTION bounce(due mail[], receivers bigint[], now bigint) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    gone bigint[] := ARRAY(SELECT wanted FROM unnest(receivers) wanted WHERE is_gone(wanted));
+    senders bigint[];
+BEGIN
+    -- Mail that is locked is being bounced by another commit.
+    WITH taken AS (
+        DELETE FROM mail
+        WHERE id = ANY (ARRAY(SELECT id FROM mail WHERE route < 0 AND receiver = ANY (gone) FOR UPDATE SKIP LOCKED))
+        RETURNING mail
+    )
+    SELECT due || ARRAY(SELECT taken.mail FROM taken) INTO due;
+
+    WITH back AS MATERIALIZED (
+        SELECT nextval('mail_id') AS new_id, (letter).sender, nullif(receiver, nobody()) AS returned_by, letter,
+               is_gone((letter).sender) AS lost
+        FROM unnest(due) WHERE NOT returned ORDER BY id
+    ), dead AS (
+        INSERT INTO dead_letter
+        SELECT id, receiver, returned_by, posted, letter FROM unnest(due) WHERE returned
+        UNION ALL
+        SELECT new_id, sender, returned_by, now, letter FROM back WHERE lost
+    ), posted AS (
+        INSERT INTO mail SELECT new_id, -1, sender, true, returned_by, now, letter FROM back WHERE NOT lost
+        RETURNING receiver
+    )
+    SELECT ARRAY(SELECT DISTINCT receiver FROM posted) INTO senders;
+    RETURN senders;
+END $$;
+
+CREATE FUNCTION read_inbox(me bigint, most bigint) RETURNS delivery[] STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    -- With `route = me`, the primary key would give the order too, and walk over everybody's mail.
+    RETURN ARRAY(
+        SELECT ((SELECT generation FROM entity WHERE entity.id = mail.receiver), mail)::delivery FROM mail
+        WHERE route > 0 AND route BETWEEN me AND me ORDER BY route, id LIMIT most
+    );
+END $$;

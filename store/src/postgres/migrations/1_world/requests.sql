@@ -1,0 +1,115 @@
+-- One procedure for each request that writes.
+--
+-- Each ends with COMMIT, before its reply is sent. A statement on its own would commit only after the client
+-- had taken the reply and sent Sync, and until then a paused client would keep its locks.
+
+CREATE PROCEDURE run_commit(request commit_request, OUT reply commit_reply) LANGUAGE plpgsql AS $$
+BEGIN
+    reply := fence_and_commit(request);
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE create_world(wanted world, generated row_write[], OUT winner world) LANGUAGE plpgsql AS $$
+BEGIN
+    -- A loser waits here until the winner has committed.
+    INSERT INTO world SELECT wanted.* ON CONFLICT DO NOTHING;
+    IF FOUND THEN
+        PERFORM refuse(format('generated entity %s has an id that belongs to a zone', name_of(id)))
+        FROM unnest(generated) WHERE issuer_of(id) <> 0;
+        PERFORM refuse(format('entity %s was generated twice', name_of(id)))
+        FROM unnest(generated) GROUP BY id HAVING count(*) > 1;
+        PERFORM insert_rows(0, generated);
+    END IF;
+    SELECT * INTO winner FROM world;
+    COMMIT;
+END $$;
+
+-- The new zone is the roster's newest.
+CREATE PROCEDURE register(OUT reply roster) LANGUAGE plpgsql AS $$
+DECLARE
+    raised counters;
+BEGIN
+    PERFORM require_world();
+    UPDATE counters SET newest_zone = newest_zone + 1 RETURNING * INTO raised;
+    IF raised.newest_zone >= 1 << 24 THEN
+        PERFORM refuse(format('all %s zone ids of this world are used up', raised.newest_zone - 1));
+    END IF;
+    INSERT INTO zone (id, deaths_seen) VALUES (raised.newest_zone, raised.deaths);
+    reply := read_roster();
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE take_lease(candidate bigint, seen_holder bigint, seen_term bigint, seen_beat bigint, OUT reply survey)
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF candidate = 0 THEN
+        PERFORM refuse('0 cannot hold the lease, because it stands for nobody');
+    END IF;
+    -- The second of two standbys waits for the first, and is then judged against what that one wrote.
+    UPDATE lease SET holder = candidate, term = term + (holder <> candidate)::integer, beat = beat + 1
+    WHERE holder = candidate OR (holder, term, beat) = (seen_holder, seen_term, seen_beat);
+    reply := read_survey();
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE bury(silent bigint, number bigint, OUT reply survey) LANGUAGE plpgsql AS $$
+DECLARE
+    dying zone;
+BEGIN
+    SELECT * INTO dying FROM zone WHERE id = silent AND death IS NULL AND commit_number = number FOR UPDATE;
+    IF FOUND THEN
+        PERFORM mark_dead(dying, false);
+    END IF;
+    reply := read_survey();
+    COMMIT;
+END $$;
+
+-- A denial has no avatar.
+CREATE PROCEDURE log_in(
+    wanted bytea, new_seed bigint, new_token bigint, new_attempt bigint, resume boolean,
+    OUT avatar bigint, OUT number bigint, OUT first_number bigint, OUT quarantined boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    stored entity;
+    serial bigint;
+    same_client boolean;
+BEGIN
+    SELECT * INTO stored FROM entity WHERE key IS NOT NULL AND sha256(key) = sha256(wanted) FOR UPDATE;
+    IF NOT FOUND THEN
+        PERFORM require_world();
+        IF NOT resume THEN
+            UPDATE counters SET world_serial = world_serial + 1 RETURNING world_serial INTO serial;
+            IF keyed(wanted) IS NOT NULL THEN
+                -- Locking that row now, after `counters`, could deadlock. The client starts again.
+                RAISE serialization_failure USING MESSAGE = 'another login or letter made this avatar first';
+            END IF;
+            stored.id := insert_empty(serial, wanted, new_seed, 1);
+            stored.login := 0;
+        END IF;
+    END IF;
+
+    quarantined := stored.quarantine IS NOT NULL;
+    same_client := (stored.login <> 0 AND stored.token = new_token) IS TRUE;
+    IF NOT quarantined AND (CASE WHEN same_client THEN stored.attempt <= new_attempt ELSE NOT resume END) THEN
+        avatar := stored.id;
+        number := stored.login + (NOT same_client OR stored.attempt < new_attempt)::integer;
+        first_number := CASE WHEN same_client THEN stored.since ELSE number END;
+        IF number > 4294967295 THEN
+            PERFORM refuse(format('the session numbers of avatar %s are used up', name_of(avatar)));
+        END IF;
+        UPDATE entity SET login = number, since = first_number, token = new_token, attempt = new_attempt, parked = false
+        WHERE id = avatar;
+    END IF;
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE release_rows(wanted bigint, OUT released bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE entity SET quarantine = NULL, parked = login <> 0 WHERE id = ANY (ARRAY(
+        SELECT id FROM entity
+        WHERE quarantine IS NOT NULL AND id BETWEEN coalesce(wanted, nobody()) AND coalesce(wanted, flip(-1))
+        ORDER BY id FOR UPDATE
+    ));
+    GET DIAGNOSTICS released = ROW_COUNT;
+    COMMIT;
+END $$;

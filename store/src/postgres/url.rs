@@ -1,0 +1,139 @@
+//! A `postgres://` URL, as libpq reads it.
+//!
+//! The password is never shown. A URL that is not understood may have it anywhere, so no error repeats any
+//! part of one, and one in which the password's end is unclear is not understood.
+
+use super::tls::{Roots, Trust};
+use percent_encoding::percent_decode_str;
+use std::fmt;
+use std::time::Duration;
+use tokio_postgres::Config;
+use tokio_postgres::config::SslMode;
+
+/// For each address of each host.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REQUEST_TIMEOUT_S: u64 = 3600;
+
+/// The system gives up on a host that acknowledges nothing for this long, be it a request or a keepalive.
+const TCP_TIMEOUT: Duration = Duration::from_secs(5);
+const KEEPALIVE: Duration = Duration::from_secs(1);
+const KEEPALIVE_PROBES: u32 = 4;
+
+/// The options that the client library reads as libpq does.
+const PASSED_ON: [&str; 9] = [
+    "host",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "connect_timeout",
+    "application_name",
+    "target_session_attrs",
+    "channel_binding",
+];
+
+const MALFORMED: &str = "write postgres://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE, \
+                         with any @, ? or & in a password as %40, %3F or %26";
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Url {
+    pub(super) config: Config,
+    pub(super) trust: Trust,
+    pub(super) request_timeout: Duration,
+    /// As it was written, less the password.
+    shown: String,
+}
+
+impl Url {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (scheme, rest) = text.split_once("://").ok_or(MALFORMED)?;
+        let (credentials, rest) = rest.split_at(rest.find('@').map_or(0, |at| at + 1));
+        if credentials.contains('?') || rest.contains('@') {
+            return Err(MALFORMED.into());
+        }
+        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+
+        let (mut passed, mut shown) = (Vec::new(), Vec::new());
+        let (mut mode, mut roots, mut request_timeout) = (None, None, REQUEST_TIMEOUT);
+        for option in query.split('&').filter(|option| !option.is_empty()) {
+            let (name, value) = option.split_once('=').ok_or(MALFORMED)?;
+            let value = percent_decode_str(value).decode_utf8_lossy();
+            match name {
+                "sslmode" => mode = Some(value),
+                "sslrootcert" if value == "system" => roots = Some(Roots::System),
+                "sslrootcert" => roots = Some(Roots::File(value.as_ref().into())),
+                "request_timeout" => request_timeout = seconds(&value)?,
+                _ if PASSED_ON.contains(&name) => passed.push(option),
+                _ => {
+                    let others = PASSED_ON.join(", ");
+                    return Err(format!(
+                        "a PostgreSQL URL's options are sslmode, sslrootcert, request_timeout, {others}"
+                    ));
+                }
+            }
+            shown.extend((name != "password").then_some(option));
+        }
+
+        let passed = format!("{scheme}://{credentials}{place}?{}", passed.join("&"));
+        let mut config: Config = passed.parse().map_err(|_| MALFORMED)?;
+        if config.get_hosts().is_empty() {
+            return Err(MALFORMED.into());
+        }
+        let (mode, trust) = security(mode.as_deref(), roots)?;
+        config.ssl_mode(mode);
+        set_defaults(&mut config);
+
+        let user = credentials.split_once(':').map_or(credentials.into(), |(user, _)| format!("{user}@"));
+        let query = if shown.is_empty() { String::new() } else { format!("?{}", shown.join("&")) };
+        Ok(Self { config, trust, request_timeout, shown: format!("{scheme}://{user}{place}{query}") })
+    }
+}
+
+fn seconds(value: &str) -> Result<Duration, String> {
+    match value.parse() {
+        Ok(seconds @ 1..=MAX_REQUEST_TIMEOUT_S) => Ok(Duration::from_secs(seconds)),
+        _ => Err(format!("request_timeout is a whole number of seconds, from 1 to {MAX_REQUEST_TIMEOUT_S}")),
+    }
+}
+
+fn security(mode: Option<&str>, roots: Option<Roots>) -> Result<(SslMode, Trust), &'static str> {
+    let signed = |roots: Option<Roots>| roots.map_or(Trust::Anyone, Trust::Signed);
+    Ok(match (mode, roots) {
+        (Some("disable"), _) => (SslMode::Disable, Trust::Anyone),
+        (Some("verify-full"), roots) | (None, roots @ Some(Roots::System)) => {
+            (SslMode::Require, Trust::Named(roots.unwrap_or(Roots::System)))
+        }
+        // Anybody can get a certificate from a public authority, for some name.
+        (Some("prefer" | "require" | "verify-ca"), Some(Roots::System)) | (Some("verify-ca"), None) => {
+            return Err("the system's authorities prove nothing without the host's name; \
+                        use sslmode=verify-full, or sslrootcert=FILE");
+        }
+        (Some("require" | "verify-ca"), roots) => (SslMode::Require, signed(roots)),
+        (Some("prefer") | None, roots) => (SslMode::Prefer, signed(roots)),
+        _ => return Err("sslmode is disable, prefer, require, verify-ca or verify-full"),
+    })
+}
+
+fn set_defaults(config: &mut Config) {
+    if config.get_connect_timeout().is_none() {
+        config.connect_timeout(CONNECT_TIMEOUT);
+    }
+    if config.get_application_name().is_none() {
+        config.application_name("worldmesh");
+    }
+    config.tcp_user_timeout(TCP_TIMEOUT);
+    config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE).keepalives_retries(KEEPALIVE_PROBES);
+}
+
+impl fmt::Display for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.shown)
+    }
+}
+
+impl fmt::Debug for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.shown, f)
+    }
+}

@@ -1,0 +1,122 @@
+//! Mail that comes back, and mail that cannot.
+
+use crate::fixture::*;
+use worldmesh_model::{EntityId, Tick, ZoneId};
+use worldmesh_store::*;
+
+fn a_refused_letter_comes_back_once_and_then_is_dead(mut s: Fixture) {
+    let [a, b] = s.start([]);
+    let (sender, receiver) = (s.spawn(a, 1), s.spawn(b, 1));
+    s.send(a, [(to(&receiver), letter(&sender, 1))]);
+    let sent = s.inbox(b).remove(0);
+    let reply = s.commit(&Commit { tick: Tick(50), consumed: vec![(sent.id, false)], ..s.next(b) });
+    assert_eq!((reply.mail, reply.addressed), (vec![], vec![a]));
+
+    let back = s.inbox(a).remove(0);
+    assert!(back.id > sent.id);
+    let returned_by = Some(receiver.id);
+    assert_eq!(
+        back,
+        Mail { id: back.id, to: sender.id, returned: true, returned_by, posted: Tick(50), ..sent }
+    );
+
+    s.commit(&Commit { tick: Tick(60), consumed: vec![(back.id, false)], ..s.next(a) });
+    let contents = s.contents();
+    assert_eq!((contents.mail, contents.dead_letters), (vec![], vec![back]));
+}
+
+fn mail_for_what_can_never_have_a_row_bounces_at_once(mut s: Fixture) {
+    let [a, passed, dead] = s.start([]);
+    let (sender, deleted) = (s.spawn(a, 1), s.spawn(a, 2));
+    s.write(a, [Write::Delete(deleted.id, deleted.generation)]);
+    s.commit(&Commit { spawned: 5, ..s.next(passed) });
+    s.write(passed, []);
+    s.bury(dead);
+
+    let nobody = [row(ZoneId::MAX, 1), deleted, row(passed, 5), row(dead, 1), generated(1)];
+    let addresses = nobody.iter().map(to).chain([Address::Key("nobody".into())]);
+    let mail = s.send(a, addresses.map(|address| (address, letter(&sender, 0)))).mail;
+    let expected = nobody.iter().map(|row| Some(row.id)).chain([None]).map(|by| (true, by));
+    assert!(mail.iter().map(|(_, mail)| (mail.returned, mail.returned_by)).eq(expected));
+}
+
+fn waiting_mail_bounces_when_its_spawner_commits_past_it_exits_or_is_buried(mut s: Fixture) {
+    let [a, b, c] = s.start([]);
+    let sender = s.spawn(a, 1);
+    let receivers = [row(b, 2), row(b, 3), row(c, 1), row(b, EntityId::MAX_SERIAL)];
+    s.send(a, receivers.iter().zip(0..).map(|(row, ordinal)| (to(row), letter(&sender, ordinal))));
+    assert_eq!(s.commit(&Commit { spawned: 1, ..s.next(b) }).addressed, []);
+    assert_eq!(s.commit(&Commit { spawned: 2, ..s.next(b) }).addressed, [a]);
+    assert_eq!(ordinals(&s.inbox(a)), [0]);
+    assert_eq!(s.commit(&Commit { exit: true, ..s.next(b) }).addressed, [a]);
+    assert_eq!(ordinals(&s.inbox(a)), [0, 1, 3]);
+    s.bury(c);
+    assert_eq!(ordinals(&s.inbox(a)), [0, 1, 3, 2]);
+}
+
+fn a_commits_bounces_come_after_its_mail_and_keep_their_order(mut s: Fixture) {
+    let [a] = s.start([]);
+    let [sender, deleted, picky] = [1, 2, 3].map(|serial| s.spawn(a, serial));
+    let sent = [&picky, &deleted, &picky].into_iter().zip(0..).map(|(row, n)| (to(row), letter(&sender, n)));
+    let mail = s.send(a, sent).mail;
+    s.commit(&Commit {
+        consumed: vec![(mail[2].1.id, false), (mail[0].1.id, false)],
+        writes: vec![Write::Delete(deleted.id, deleted.generation)],
+        sent: vec![(to(&deleted), letter(&sender, 3)), (to(&sender), letter(&sender, 4))],
+        ..s.next(a)
+    });
+    assert_eq!(ordinals(&s.inbox(a)), [4, 0, 1, 2, 3]);
+}
+
+fn a_bounce_is_posted_like_any_mail(mut s: Fixture) {
+    let [a, b] = s.start([]);
+    let (parked, unborn) = (s.spawn(a, 1), row(b, 1));
+    s.write(a, [Write::Park(parked.clone())]);
+    let reply = s.send(a, [&parked, &unborn].map(|sender| (to(&generated(1)), letter(sender, 1))));
+    assert_eq!(reply.orphans, [orphan(&parked, None)]);
+    s.spawn(b, 1);
+    assert_eq!(ordinals(&s.inbox(b)), [1]);
+}
+
+fn a_letter_whose_sender_is_gone_is_dead(mut s: Fixture) {
+    let [a] = s.start([]);
+    let sender = s.spawn(a, 1);
+    let (_, back) = s.send(a, [(to(&generated(1)), letter(&sender, 1))]).mail.remove(0);
+    s.commit(&Commit {
+        tick: Tick(9),
+        writes: vec![Write::Delete(sender.id, sender.generation)],
+        sent: vec![(to(&generated(1)), letter(&sender, 2))],
+        ..s.next(a)
+    });
+
+    let Contents { mail, dead_letters, .. } = s.contents();
+    let second = Mail { id: dead_letters[1].id, posted: Tick(9), letter: letter(&sender, 2), ..back.clone() };
+    assert_eq!((mail, dead_letters), (vec![], vec![back, second]));
+}
+
+fn a_refused_commit_leaves_the_mail_as_it_was(mut s: Fixture) {
+    let [a] = s.start([generated(EntityId::MAX_SERIAL)]);
+    let [kept, deleted] = [1, 2].map(|serial| s.spawn(a, serial));
+    s.send(a, [&kept, &deleted].map(|row| (to(row), letter(&kept, 0))));
+    let mail = s.inbox(a);
+    s.refuses(Request::Commit(Commit {
+        consumed: vec![(mail[0].id, false)],
+        writes: vec![Write::Delete(deleted.id, deleted.generation)],
+        sent: vec![
+            (to(&kept), letter(&kept, 1)),
+            (Address::KeyOrNew("no id is left".into(), 0), letter(&kept, 2)),
+        ],
+        ..s.next(a)
+    }));
+    assert_eq!(s.inbox(a), mail);
+}
+
+against_every_store! {
+    a_refused_letter_comes_back_once_and_then_is_dead,
+    mail_for_what_can_never_have_a_row_bounces_at_once,
+    waiting_mail_bounces_when_its_spawner_commits_past_it_exits_or_is_buried,
+    a_commits_bounces_come_after_its_mail_and_keep_their_order,
+    a_bounce_is_posted_like_any_mail,
+    a_letter_whose_sender_is_gone_is_dead,
+    a_refused_commit_leaves_the_mail_as_it_was,
+}

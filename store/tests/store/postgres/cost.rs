@@ -1,0 +1,110 @@
+//! What a commit costs.
+
+use super::*;
+use crate::fixture::*;
+use crate::server::Stop;
+use worldmesh_model::ZoneId;
+
+const MANY: u64 = 4000;
+
+/// How many rows and index entries have been read, once the sessions with this name have ended and reported.
+fn reads(server: &Server, url: &str, name: &str) -> u64 {
+    wait_until(|| !any_session(server, url, &format!("application_name = '{name}'")));
+    let sql = "SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables) + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)";
+    server.sql(url, sql).parse().unwrap()
+}
+
+/// Takes every path through a commit, on a few rows.
+fn play(s: &mut Fixture, zone: ZoneId, round: u64) {
+    let [kept, parked, deleted] = [1, 2, 3].map(|serial| s.spawn(zone, 3 * round + serial));
+    let avatar = s.login(&format!("player {zone} {round}")).0;
+    let addresses =
+        [to(&kept), to(&parked), to(&deleted), Address::Entity(avatar), Address::Key("offline".into())];
+    let mail = s.send(zone, addresses.map(|address| (address, letter(&kept, 0)))).mail;
+    let reply = s.commit(&Commit {
+        consumed: mail
+            .iter()
+            .filter(|(_, mail)| mail.to == kept.id)
+            .map(|(_, mail)| (mail.id, false))
+            .collect(),
+        writes: vec![Write::Update(kept), Write::Park(parked), Write::Delete(deleted.id, deleted.generation)],
+        ..s.next(zone)
+    });
+    assert_eq!(s.claim(zone, reply.orphans).len(), 2);
+}
+
+/// Adds [`MANY`] of each thing that a commit must not walk over.
+fn crowd(s: &mut Fixture, offline: Row) {
+    let (other, _) = s.register();
+    let rows = || (1..=2 * MANY).map(|serial| row(other, serial));
+    s.write(other, rows().map(Write::Insert));
+    s.write(other, rows().take(MANY as usize).map(Write::Park));
+    let nobody = generated(999);
+    let receivers = [offline, row(other, 2 * MANY), row(other, 3 * MANY), nobody.clone()];
+    s.send(other, receivers.iter().cycle().take(4 * MANY as usize).map(|row| (to(row), letter(&nobody, 0))));
+
+    // The first reader of an index steps over what has just died in it.
+    let (sweeper, _) = s.register();
+    play(s, sweeper, 0);
+}
+
+#[test]
+fn a_commit_reads_nothing_that_is_parked_dead_or_another_zones() {
+    let server = or_skip!(Server::shared());
+    // Before version 15, statistics arrive some time after their session has ended.
+    if server.sql(&server.url(), "SHOW server_version").starts_with("14") {
+        return;
+    }
+    // Plans are made with no statistics, with those of tiny tables, or with those of large ones.
+    for (early, late) in [("", ""), ("ANALYZE", ""), ("", "ANALYZE")] {
+        let url = server.new_database();
+        let mut s = Fixture::at(&url);
+        let [zone] = s.start([]);
+        let offline = s.enter(zone, "offline");
+        s.write(zone, [Write::Park(offline.clone())]);
+        let tables = ["entity", "mail", "zone", "dead_letter"];
+        let by_hand =
+            tables.map(|table| format!("ALTER TABLE worldmesh.{table} SET (autovacuum_enabled = off);"));
+        server.sql(&url, &(by_hand.concat() + early));
+        play(&mut s, zone, 0);
+
+        crowd(&mut Fixture::at(&format!("{url}?application_name=crowd")), offline);
+        let dead = format!("SELECT n, 0, 0 FROM generate_series(10, {MANY}) n");
+        server.sql(&url, &format!("INSERT INTO worldmesh.zone (id, deaths_seen, death) {dead}; {late}"));
+        let before = reads(server, &url, "crowd");
+        play(&mut s, zone, 1);
+        drop(s);
+        let read = reads(server, &url, "worldmesh") - before;
+        assert!((1..MANY / 2).contains(&read), "{read} were read, with {early:?} early and {late:?} late");
+    }
+}
+
+#[test]
+#[ignore = "a measurement, for docs/store.md"]
+fn commit_rate() {
+    const ROWS: u64 = 5000;
+    const ROWS_PER_COMMIT: usize = 125;
+    const COMMITS: usize = 2000;
+    let server = or_skip!(Server::start());
+    server.stop(Stop::Fast);
+    server.configure("fsync = on");
+    server.start_again();
+
+    let mut s = Fixture::at(&server.url());
+    let [zone] = s.start([]);
+    let rows: Vec<_> = (1..=ROWS).map(|serial| Row { state: vec![0; 200], ..row(zone, serial) }).collect();
+    s.write(zone, rows.iter().cloned().map(Write::Insert));
+    for (name, rows_per_commit) in [("empty", 0), ("full", ROWS_PER_COMMIT)] {
+        let started = Instant::now();
+        for (chunk, x) in rows.chunks(ROWS_PER_COMMIT).cycle().take(COMMITS).zip(0..) {
+            s.write(
+                zone,
+                chunk[..rows_per_commit]
+                    .iter()
+                    .map(|row| Write::Update(Row { cell: cell(x, 0), ..row.clone() })),
+            );
+        }
+        println!("{name}: {:.0} commits a second", COMMITS as f64 / started.elapsed().as_secs_f64());
+    }
+    assert_eq!(s.survey().commits, [1 + 2 * COMMITS as u64]);
+}

@@ -1,0 +1,52 @@
+//! What is particular to PostgreSQL: a network, a server that can fail, and transactions that overlap.
+
+mod cost;
+mod opening;
+mod outages;
+mod proxy;
+mod races;
+mod stalls;
+mod tls;
+
+use crate::server::{PASSWORD, Server};
+use std::time::{Duration, Instant};
+use worldmesh_store::*;
+
+/// Long enough that only a hang reaches it.
+const HANG: Duration = Duration::from_secs(60);
+
+#[track_caller]
+fn wait_until(mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < HANG, "it never happened");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Whether a session in the database at `url` is as `condition` says.
+fn any_session(server: &Server, url: &str, condition: &str) -> bool {
+    let sessions =
+        "SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
+    server.sql(url, &format!("SELECT EXISTS ({sessions} AND {condition})")) == "t"
+}
+
+/// The error is one line, with these parts and no password.
+#[track_caller]
+fn assert_says(error: &StoreError, parts: &[&str]) {
+    let text = error.to_string();
+    assert!(parts.iter().all(|part| text.contains(part)), "{text}");
+    assert!(!text.contains('\n') && !format!("{error:?}").contains(PASSWORD), "{text}");
+}
+
+#[track_caller]
+fn assert_refused(url: &str, cause: &str, remedy: &str) {
+    let location: Location = url.parse().unwrap();
+    let error = location.open().err().expect("it is refused");
+    assert_says(&error, &["the store refused", &location.to_string(), cause, remedy]);
+}
+
+#[track_caller]
+fn assert_unavailable(outcome: Result<Reply, StoreError>) {
+    assert_says(&outcome.expect_err("there is no reply"), &["the store is unavailable: postgres://"]);
+}

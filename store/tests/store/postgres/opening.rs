@@ -1,0 +1,134 @@
+//! Connecting: setting a database up, sharing it, and refusing one that is not ours.
+
+use super::*;
+use crate::fixture::*;
+use crate::server::USER;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Barrier};
+use worldmesh_model::ZoneId;
+
+const TABLES: &str = "SELECT string_agg(relname, ' ' ORDER BY relname) FROM pg_class WHERE oid > 16383";
+
+#[test]
+fn servers_that_start_at_the_same_instant_share_one_world() {
+    const SERVERS: usize = 6;
+    let server = or_skip!(Server::shared());
+    for _ in 0..3 {
+        let (url, start) = (server.new_database(), Barrier::new(SERVERS));
+        let run = |id| {
+            start.wait();
+            let mut s = Fixture::at(&url);
+            let world = s.create(world(id), vec![generated(id)]);
+            let (zone, _) = s.register();
+            (world.id, zone, s.claim(zone, [orphan(&generated(world.id), None)]).len())
+        };
+        let outcomes: [_; SERVERS] = std::thread::scope(|scope| {
+            std::array::from_fn(|index| scope.spawn(move || run(index as u64 + 1)))
+                .map(|thread| thread.join().unwrap())
+        });
+
+        assert_eq!(BTreeSet::from(outcomes.map(|(world, ..)| world)).len(), 1);
+        assert_eq!(BTreeSet::from(outcomes.map(|(_, zone, _)| zone)).len(), SERVERS);
+        assert_eq!(outcomes.iter().map(|(.., claimed)| claimed).sum::<usize>(), 1);
+        assert_eq!(Fixture::at(&url).rows().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_store_is_opened_used_and_dropped_inside_a_runtime() {
+    let server = or_skip!(Server::shared());
+    let url = server.new_database();
+    let mut s = Fixture::at(&url);
+    let [] = s.start([generated(1)]);
+    assert_eq!(s.rows().len(), 1);
+
+    let mut worker = Worker::spawn(s.location.as_ref().unwrap().open().unwrap()).unwrap();
+    worker.submit((), Arc::new(Request::ReadWorld)).unwrap();
+    assert_eq!(worker.next().await.1, Ok(Reply::World(Some(world(1)))));
+    drop((s, worker));
+    wait_until(|| !any_session(server, &url, "application_name = 'worldmesh'"));
+}
+
+#[test]
+fn a_wrong_password_user_or_database_is_refused() {
+    let server = or_skip!(Server::shared());
+    let url = server.url();
+    assert_refused(
+        &url.replace(PASSWORD, &PASSWORD.repeat(2)),
+        "password authentication failed",
+        "check the user and password",
+    );
+    assert_refused(&url.replace(USER, "stranger"), "password authentication failed", "check the user");
+    assert_refused(&url.replace(&format!(":{PASSWORD}"), ""), "password missing", "check the user, password");
+    assert_refused(&server.url_of("missing"), "does not exist", "create the database");
+}
+
+#[test]
+fn a_user_needs_only_a_schema_of_its_own() {
+    let server = or_skip!(Server::shared());
+    let url = server.new_database();
+    server.sql(
+        &url,
+        &format!("CREATE USER modest PASSWORD '{PASSWORD}@?'; CREATE TABLE public.entity (name text)"),
+    );
+    let modest = url.replace(&format!("{USER}:{PASSWORD}"), &format!("modest:{PASSWORD}%40%3F"));
+    assert_refused(&modest, "permission denied", "grant CREATE");
+
+    server.sql(&url, "CREATE SCHEMA worldmesh AUTHORIZATION modest");
+    let mut s = Fixture::at(&modest);
+    let [a] = s.start([]);
+    let row = s.spawn(a, 1);
+    assert_eq!(s.rows(), [stored(&row, Some(a))]);
+}
+
+#[test]
+fn another_programs_schema_is_refused_and_left_alone() {
+    let server = or_skip!(Server::shared());
+    let url = server.new_database();
+    server.sql(&url, "CREATE SCHEMA worldmesh; CREATE TABLE worldmesh.recipes (name integer)");
+    assert_refused(&url, "another program's tables", "choose another database");
+    assert_eq!(server.sql(&url, TABLES), "recipes");
+}
+
+#[test]
+fn a_newer_store_is_refused() {
+    let server = or_skip!(Server::shared());
+    let url = server.new_database();
+    Fixture::at(&url);
+    server.sql(&url, "INSERT INTO worldmesh.worldmesh_migration VALUES (999)");
+    assert_refused(&url, "store version 999", "upgrade worldmesh");
+}
+
+#[test]
+fn opening_an_existing_store_creates_nothing() {
+    let server = or_skip!(Server::shared());
+    let url = server.new_database();
+    let location: Location = url.parse().unwrap();
+    assert_says(&location.open_existing().err().unwrap(), &["refused", "holds no worldmesh store"]);
+    assert_eq!(server.sql(&url, TABLES), "");
+
+    location.open().unwrap();
+    assert_eq!(location.open_existing().unwrap().execute(&Request::ReadWorld), Ok(Reply::World(None)));
+}
+
+#[test]
+fn zone_ids_and_session_numbers_run_out_with_a_refusal() {
+    let server = or_skip!(Server::shared());
+    let url = server.new_database();
+    let mut s = Fixture::at(&url);
+    let [] = s.start([]);
+    s.login("ada");
+    let (zone, number) = (ZoneId::MAX.0 - 1, u32::MAX);
+    server.sql(
+        &url,
+        &format!(
+            "UPDATE worldmesh.counters SET newest_zone = {zone}; UPDATE worldmesh.entity SET login = {number}"
+        ),
+    );
+
+    assert_eq!(s.register().0, ZoneId::MAX);
+    let row = s.spawn(ZoneId::MAX, 1);
+    assert_eq!(s.send(ZoneId::MAX, [(to(&generated(9)), letter(&row, 0))]).mail.len(), 1);
+    s.refuses(Request::Register);
+    s.refuses(Request::Login(login("ada")));
+}

@@ -1,0 +1,98 @@
+//! A server that is late, restarts, crashes or falls silent.
+
+use super::proxy::{Proxy, Towards};
+use super::*;
+use crate::fixture::*;
+use crate::server::Stop;
+
+#[test]
+fn a_store_waits_for_its_server_and_loses_nothing_in_a_restart_or_a_crash() {
+    let server = or_skip!(Server::start());
+    server.stop(Stop::Fast);
+    // With these defaults, a crash would lose the last ten seconds.
+    server.configure(
+        "synchronous_commit = off\nwal_writer_delay = 10s\ndefault_transaction_isolation = serializable",
+    );
+    let mut s = Fixture::at(&server.url());
+    assert_unavailable(s.execute(Request::ReadWorld));
+    assert!(matches!(s.location.as_ref().unwrap().open_existing(), Err(StoreError::Unavailable(_))));
+    server.start_again();
+    let [a] = s.start([]);
+
+    for (serial, how) in [(1, Stop::Immediate), (2, Stop::Fast)] {
+        let row = s.spawn(a, serial);
+        s.send(a, [(to(&row), letter(&row, 0))]);
+        let before = (s.survey(), s.contents());
+        server.stop(how);
+        // First the old connection fails, and then a new one.
+        assert_unavailable(s.execute(Request::Commit(s.next(a))));
+        assert_unavailable(s.execute(Request::Commit(s.next(a))));
+        server.start_again();
+        assert_eq!((s.survey(), s.contents()), before);
+    }
+    assert_eq!(s.inbox(a).len(), 2);
+}
+
+#[test]
+fn a_commit_is_not_answered_while_its_synchronous_standby_lacks_it() {
+    let server = or_skip!(Server::start());
+    let [a] = Fixture::at(&server.url()).start([]);
+    server.stop(Stop::Fast);
+    server.configure("synchronous_standby_names = absent\nstatement_timeout = 500ms");
+    server.start_again();
+
+    let mut s = Fixture::at(&format!("{}?request_timeout=1", server.url()));
+    wait_until(|| {
+        assert_unavailable(s.execute(Request::Commit(s.next(a))));
+        any_session(&server, &server.url(), "wait_event = 'SyncRep'")
+    });
+    assert_unavailable(s.execute(Request::Commit(s.next(a))));
+}
+
+#[test]
+fn silence_is_unavailable_and_a_commit_whose_reply_was_lost_takes_effect_once() {
+    let server = or_skip!(Server::shared());
+    let url = server.new_database();
+    let mut direct = Fixture::at(&url);
+    let [a] = direct.start([generated(1)]);
+    let proxy = Proxy::new(server, &url);
+    let mut s = Fixture::at(&format!("{}?request_timeout=1", proxy.url));
+    // On a busy machine, any request may miss so short a deadline.
+    let until_answered =
+        |s: &mut Fixture, commit: &Commit| wait_until(|| s.execute(Request::Commit(commit.clone())).is_ok());
+    until_answered(&mut s, &direct.next(a));
+    direct.write(a, []);
+
+    let row = generated(1);
+    let commit = Commit {
+        sent: vec![(to(&row), letter(&row, 0))],
+        claims: vec![orphan(&row, None)],
+        ..direct.next(a)
+    };
+    proxy.stall(Towards::Client, 0);
+    assert_says(
+        &s.execute(Request::Commit(commit.clone())).unwrap_err(),
+        &["unavailable", "no answer within 1 s"],
+    );
+    wait_until(|| direct.survey().commits == [2]);
+    // Now it is the new connection's handshake that gets no answer.
+    assert_unavailable(s.execute(Request::Commit(commit.clone())));
+
+    proxy.heal();
+    until_answered(&mut s, &commit);
+    let reply = direct.commit(&commit);
+    assert_eq!((reply.claimed, reply.mail.len()), (vec![claimed(&row, a)], 1));
+}
+
+#[test]
+fn a_scan_that_is_cut_short_says_so() {
+    let server = or_skip!(Server::shared());
+    let url = server.new_database();
+    let mut s = Fixture::at(&url);
+    let [] = s.start([generated(1)]);
+    let end = "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+               WHERE datname = current_database() AND application_name = 'worldmesh'";
+    let outcome = s.store.scan(&mut |_| _ = server.sql(&url, end));
+    assert!(matches!(outcome, Err(StoreError::Unavailable(_))), "{outcome:?}");
+    assert_eq!(s.rows().len(), 1);
+}

@@ -1,0 +1,128 @@
+//! A loopback TCP proxy that can stall each direction after a chosen byte, as a paused process or a cut cable
+//! does.
+
+use super::wait_until;
+use crate::server::Server;
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::thread;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Towards {
+    Server,
+    Client,
+}
+
+#[derive(Default)]
+struct Flow {
+    /// How many more bytes may pass in each direction, if there is a limit.
+    allowed: [Option<usize>; 2],
+    /// The bytes that have passed, a run for each change of direction.
+    runs: Vec<(Towards, usize)>,
+    closed: bool,
+}
+
+#[derive(Default)]
+struct Shared {
+    flow: Mutex<Flow>,
+    changed: Condvar,
+}
+
+pub struct Proxy {
+    shared: Arc<Shared>,
+    port: u16,
+    /// The database, through the proxy.
+    pub url: String,
+}
+
+impl Proxy {
+    pub fn new(server: &Server, url: &str) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (port, server_port) = (listener.local_addr().unwrap().port(), server.port());
+        let shared = Arc::<Shared>::default();
+        let proxy = Self {
+            shared: shared.clone(),
+            port,
+            url: url.replace(&format!(":{server_port}/"), &format!(":{port}/")),
+        };
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !shared.flow.lock().unwrap().closed) {
+                let server = TcpStream::connect(("127.0.0.1", server_port)).unwrap();
+                for (from, to, towards) in
+                    [(&client, &server, Towards::Server), (&server, &client, Towards::Client)]
+                {
+                    let (shared, from, to) =
+                        (shared.clone(), from.try_clone().unwrap(), to.try_clone().unwrap());
+                    thread::spawn(move || pump(&shared, from, to, towards));
+                }
+            }
+        });
+        proxy
+    }
+
+    fn flow(&self) -> MutexGuard<'_, Flow> {
+        self.shared.flow.lock().unwrap()
+    }
+
+    pub fn stall(&self, towards: Towards, after_bytes: usize) {
+        self.flow().allowed[towards as usize] = Some(after_bytes);
+    }
+
+    pub fn wait_for_stall(&self, towards: Towards) {
+        wait_until(|| self.flow().allowed[towards as usize] == Some(0));
+    }
+
+    pub fn heal(&self) {
+        self.flow().allowed = [None; 2];
+        self.shared.changed.notify_all();
+    }
+
+    /// The size of each run of bytes towards the server since the last call, which is one for each round
+    /// trip.
+    pub fn take_requests(&self) -> Vec<usize> {
+        self.flow()
+            .runs
+            .drain(..)
+            .filter(|(towards, _)| *towards == Towards::Server)
+            .map(|(_, bytes)| bytes)
+            .collect()
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.flow().closed = true;
+        self.heal();
+        // Wakes the listener.
+        _ = TcpStream::connect(("127.0.0.1", self.port));
+    }
+}
+
+fn pump(shared: &Shared, mut from: TcpStream, mut to: TcpStream, towards: Towards) {
+    _ = to.set_nodelay(true);
+    let mut buffer = vec![0; 65_536];
+    while let Ok(length @ 1..) = from.read(&mut buffer) {
+        let mut bytes = &buffer[..length];
+        while !bytes.is_empty() {
+            let passing = bytes.split_off(..admit(shared, towards, bytes.len())).unwrap();
+            // If the other end has gone, the pump in the other direction closes this one.
+            _ = to.write_all(passing);
+        }
+    }
+    _ = to.shutdown(Shutdown::Both);
+}
+
+/// Waits until some of `wanted` bytes may pass, and says how many.
+fn admit(shared: &Shared, towards: Towards, wanted: usize) -> usize {
+    let stalled = |flow: &mut Flow| flow.allowed[towards as usize] == Some(0);
+    let mut flow = shared.changed.wait_while(shared.flow.lock().unwrap(), stalled).unwrap();
+    let allowed = &mut flow.allowed[towards as usize];
+    let passing = allowed.map_or(wanted, |allowed| allowed.min(wanted));
+    *allowed = allowed.map(|allowed| allowed - passing);
+    match flow.runs.last_mut() {
+        Some((last, bytes)) if *last == towards => *bytes += passing,
+        _ => flow.runs.push((towards, passing)),
+    }
+    passing
+}

@@ -1,0 +1,70 @@
+//! Each `sslmode`, against a server with a real certificate and one with none.
+
+use super::*;
+use crate::fixture::*;
+use crate::server::Stop;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+}
+
+/// Restarts the server with a certificate for `host`, and with SCRAM, as most servers ask for.
+fn secure(server: &Server, authority: &CertifiedIssuer<KeyPair>, host: &str, newest_version: &str) {
+    let key = KeyPair::generate().unwrap();
+    let certificate = CertificateParams::new([host.into()]).unwrap().signed_by(&key, authority).unwrap();
+    server.stop(Stop::Fast);
+    server.write_file("data/server.crt", &certificate.pem());
+    server.write_file("data/server.key", &key.serialize_pem());
+    server.write_file("data/pg_hba.conf", "host all all 127.0.0.1/32 scram-sha-256\n");
+    server.configure(&format!("ssl = on\nssl_max_protocol_version = '{newest_version}'"));
+    server.start_again();
+}
+
+/// Connects with these options, and returns the TLS version that the server sees, or nothing.
+fn version(server: &Server, options: &str) -> String {
+    let others = "application_name = 'worldmesh'";
+    wait_until(|| !any_session(server, &server.url(), others));
+    let mut s = Fixture::at(&format!("{}?{options}", server.url()));
+    assert_eq!(s.execute(Request::ReadWorld), Ok(Reply::World(None)));
+    server.sql(
+        &server.url(),
+        &format!("SELECT version FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE {others}"),
+    )
+}
+
+#[test]
+fn each_mode_checks_what_it_promises() {
+    let server = or_skip!(Server::start());
+    let ours = authority("ours");
+    let root = |name, pem: &str| format!("sslrootcert={}", server.write_file(name, pem).display());
+    let (trusted, stranger) = (root("ours.pem", &ours.pem()), root("other.pem", &authority("other").pem()));
+    let refused =
+        |options: &str, cause, remedy| assert_refused(&format!("{}?{options}", server.url()), cause, remedy);
+
+    assert_eq!(version(&server, ""), "");
+    refused("sslmode=require", "does not support TLS", "turn on ssl");
+    refused(&format!("sslmode=verify-full&{trusted}"), "does not support TLS", "turn on ssl");
+
+    secure(&server, &ours, "127.0.0.1", "TLSv1.3");
+    assert_eq!(version(&server, "sslmode=disable"), "");
+    for options in ["", "sslmode=require", &format!("sslmode=verify-full&{trusted}&channel_binding=require")]
+    {
+        assert_eq!(version(&server, options), "TLSv1.3", "{options}");
+    }
+    for mode in ["prefer", "require", "verify-ca", "verify-full"] {
+        refused(&format!("sslmode={mode}&{stranger}"), "UnknownIssuer", "check sslrootcert");
+    }
+    // The cause depends on whether this machine has any authorities.
+    refused("sslmode=verify-full", "certificate", "sslrootcert");
+    refused("sslrootcert=system", "certificate", "sslrootcert");
+    refused(&format!("sslmode=verify-ca&{trusted}.missing"), "cannot be read", "set sslrootcert");
+    refused(&format!("sslmode=verify-ca&{}", root("notes", "notes")), "no authority", "set sslrootcert");
+
+    secure(&server, &ours, "elsewhere.test", "TLSv1.2");
+    assert_eq!(version(&server, &format!("sslmode=verify-ca&{trusted}")), "TLSv1.2");
+    refused(&format!("sslmode=verify-full&{trusted}"), "not valid for name", "the host's name");
+}

@@ -1,0 +1,53 @@
+//! The parsers of single values.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::error::ErrorKind;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+use worldmesh_harness::bench::Workload;
+use worldmesh_store::Location;
+
+pub(super) fn workload() -> impl TypedValueParser<Value = Workload> {
+    let named = |name: String| Workload::ALL.into_iter().find(|workload| workload.name == name);
+    PossibleValuesParser::new(Workload::ALL.map(|workload| workload.name))
+        .map(move |name| named(name).expect("it is listed"))
+}
+
+pub(super) fn number(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
+    move |text| {
+        let number = text.parse().ok().filter(|number| range.contains(number));
+        number.ok_or_else(|| format!("expected a number from {} to {}", range.start(), range.end()))
+    }
+}
+
+pub(super) fn seconds(text: &str) -> Result<Duration, String> {
+    number(0.1..=31_536_000.0)(text).map(Duration::from_secs_f64)
+}
+
+pub(super) fn address(text: &str) -> Result<String, &'static str> {
+    let is_host = |host: &str| !host.is_empty() && host.chars().all(|c| c.is_ascii_graphic() && c != '/');
+    match text.rsplit_once(':') {
+        Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(text.to_owned()),
+        _ => Err("expected host:port, such as 127.0.0.1:7000"),
+    }
+}
+
+/// Unlike clap's own parsers, it does not repeat the value in its error, since that may hold a password.
+#[derive(Clone)]
+pub(super) struct StoreParser;
+
+impl TypedValueParser for StoreParser {
+    type Value = Location;
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        _: Option<&clap::Arg>,
+        value: &std::ffi::OsStr,
+    ) -> Result<Location, clap::Error> {
+        let invalid = |error| {
+            clap::Error::raw(ErrorKind::ValueValidation, format!("invalid value for '--store': {error}"))
+        };
+        value.to_string_lossy().parse().map_err(invalid)
+    }
+}

@@ -1,0 +1,64 @@
+//! Who a message is for, and the keys that stand for names in the store.
+
+use worldmesh_model::{EntityId, Kind, KindId, Rng};
+use worldmesh_replication::wire::MAX_ACCOUNT;
+use worldmesh_store::{ACCOUNT_KEY_PREFIX, Address};
+
+/// Who a message is for. An [`EntityId`] converts to one. Only durable messages can go to a name.
+#[derive(Clone, Copy, Debug)]
+pub struct Recipient<'a>(pub(super) Name<'a>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Name<'a> {
+    Id(EntityId),
+    Account(&'a str),
+    Keyed(KindId, &'a str),
+}
+
+impl<'a> Recipient<'a> {
+    /// The avatar of an account, online or not. If the account has never logged in, the message comes back.
+    pub fn account(name: &'a str) -> Self {
+        Self(Name::Account(name))
+    }
+
+    /// The one `K` with this name, which [`Game::keyed`](super::Game::keyed) makes if there is none.
+    pub fn keyed<K: Kind>(name: &'a str) -> Self {
+        Self(Name::Keyed(K::ID, name))
+    }
+}
+
+impl From<EntityId> for Recipient<'_> {
+    fn from(id: EntityId) -> Self {
+        Self(Name::Id(id))
+    }
+}
+
+impl<'a> Name<'a> {
+    /// What a row's key stands for.
+    pub(crate) fn of_key(key: &'a str) -> Option<Self> {
+        key.strip_prefix(ACCOUNT_KEY_PREFIX).map(Self::Account).or_else(|| {
+            let (kind, name) = key.split_once(':')?;
+            Some(Self::Keyed(KindId(kind.parse().ok()?), name))
+        })
+    }
+
+    pub(super) fn address(self, keyed: &[KindId]) -> Result<Address, String> {
+        match self {
+            Self::Id(id) => Ok(Address::Entity(id)),
+            Self::Account(name) | Self::Keyed(_, name)
+                if !(1..=MAX_ACCOUNT).contains(&name.len()) || name.contains(char::is_control) =>
+            {
+                Err(format!("a name must be 1 to {MAX_ACCOUNT} bytes, with no control characters"))
+            }
+            Self::Account(name) => Ok(Address::Key(format!("{ACCOUNT_KEY_PREFIX}{name}"))),
+            Self::Keyed(kind, _) if !keyed.contains(&kind) => {
+                Err(format!("the kind with id {kind} has no keys; add it with Game::keyed"))
+            }
+            Self::Keyed(kind, name) => {
+                let key = format!("{kind}:{name}");
+                let seed = Rng::from_parts(&key.bytes().map(u64::from).collect::<Vec<_>>()).bits();
+                Ok(Address::KeyOrNew(key, seed))
+            }
+        }
+    }
+}
