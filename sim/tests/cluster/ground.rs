@@ -6,7 +6,7 @@ use std::time::Duration;
 use worldmesh_client::{Behaviour, Client, InputError};
 pub use worldmesh_model::prelude::*;
 pub use worldmesh_sim::{BotId, ClientLink, Cluster, Entity, Options};
-pub use worldmesh_zone_server::game::{Game, Phase, Rules};
+pub use worldmesh_zone_server::game::{Context, Game, Phase, Recipient, Rules};
 
 pub const YARD_M: f64 = 64.0;
 

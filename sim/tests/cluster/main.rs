@@ -6,6 +6,8 @@ mod crossing;
 mod ground;
 mod messages;
 mod numbers;
+mod relay;
 mod restart;
 mod sessions;
+mod storms;
 mod view;
