@@ -25,8 +25,9 @@ use session::Session;
 use std::time::Duration;
 use tokio::runtime::{Handle, Runtime};
 
-/// How often a request is run before losing to other transactions makes it unavailable.
-const ATTEMPTS: u32 = 4;
+/// The pause before each new run of a request that lost to another transaction. Without one, it can take its
+/// locks again before the winner has woken up, and lose the same deadlock again.
+const RETRY_PAUSES_MS: [u64; 3] = [10, 50, 250];
 
 /// A whole world may take this many times as long to store as any other request.
 const GENERATION_PATIENCE: u32 = 30;
@@ -113,11 +114,12 @@ impl Store for PostgresStore {
         let patience = if matches!(request, Request::CreateWorld(..)) { GENERATION_PATIENCE } else { 1 };
         self.with_session(|database, session| {
             database.runtime.run(database.url.request_timeout * patience, async {
-                for _ in 1..ATTEMPTS {
+                for pause_ms in RETRY_PAUSES_MS {
                     match requests::execute(session, request).await {
                         Err(failure) if failure.is_contention() => tracing::debug!(%failure, "retrying"),
                         outcome => return outcome,
                     }
+                    tokio::time::sleep(Duration::from_millis(pause_ms)).await;
                 }
                 requests::execute(session, request).await
             })

@@ -289,13 +289,15 @@ fn a_commit_that_loses_a_deadlock_to_another_program_is_run_again() {
     let [a] = s.start([]);
     let row = s.spawn(a, 1);
     // It takes the locks in the opposite order, and leaves it to the commit to notice the deadlock.
+    // Unlike a row's lock, a table's passes straight to whoever waits, so there is exactly one.
     let other = "SET deadlock_timeout = '1h'; SELECT FROM worldmesh.entity FOR UPDATE;
         DO $$ BEGIN
-            WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))) LOOP
+            WHILE NOT EXISTS (SELECT FROM pg_locks
+                              WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))) LOOP
                 PERFORM pg_sleep(0.005);
             END LOOP;
         END $$;
-        SELECT FROM worldmesh.zone FOR UPDATE";
+        LOCK TABLE worldmesh.zone";
     thread::scope(|scope| {
         scope.spawn(|| server.sql(&url, other));
         wait_until(|| any_session(server, &url, "wait_event = 'PgSleep'"));
