@@ -10,7 +10,8 @@ const MANY: u64 = 4000;
 /// How many rows and index entries have been read, once the sessions with this name have ended and reported.
 fn reads(server: &Server, url: &str, name: &str) -> u64 {
     wait_until(|| !any_session(server, url, &format!("application_name = '{name}'")));
-    let sql = "SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables) + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)";
+    let sql = "SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)
+        + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)";
     server.sql(url, sql).parse().unwrap()
 }
 
@@ -50,7 +51,8 @@ fn crowd(s: &mut Fixture, offline: Row) {
 
 #[test]
 fn a_commit_reads_nothing_that_is_parked_dead_or_another_zones() {
-    let server = or_skip!(Server::shared());
+    // Another test's open transaction, in any database, would keep dead index entries from being skipped.
+    let server = &or_skip!(Server::start());
     // Before version 15, statistics arrive some time after their session has ended.
     if server.sql(&server.url(), "SHOW server_version").starts_with("14") {
         return;
