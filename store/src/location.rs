@@ -81,9 +81,7 @@ impl FromStr for Location {
                 "leave out the two slashes; use sqlite:PATH, such as sqlite:world.db"
             }
             Some(("sqlite", path)) if !path.is_empty() => return Ok(Self::sqlite(path.into())),
-            _ => {
-                "a store is written as sqlite:PATH, such as sqlite:world.db, or as postgres://USER@HOST/DATABASE"
-            }
+            _ => "a store is sqlite:PATH, such as sqlite:world.db, or postgres://USER@HOST/DATABASE",
         };
         Err(problem.into())
     }

@@ -51,7 +51,7 @@ pub struct Letter {
 /// letter and keeps its id. A commit ends with all the bounces that are due by then, in id order.
 ///
 /// Where commits overlap, a delivery, an unparking or a bounce that races a change to the receiver's row may
-/// be left to the next commit of any zone. One sender's letters to one receiver never overtake each other.
+/// be left to a later commit of any zone. One sender's letters to one receiver never overtake each other.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mail {
     /// Its id.

@@ -38,7 +38,8 @@ numbers! {
     u64: |number| number.cast_signed(), |stored| Some(stored.cast_unsigned());
     ZoneId: |zone| zone.0.into(), |stored| stored.try_into().ok().map(ZoneId);
     // Flipping the top bit makes signed order the ids' order.
-    EntityId: |id| id.to_bits().cast_signed() ^ i64::MIN, |stored| Self::from_bits((stored ^ i64::MIN).cast_unsigned());
+    EntityId: |id| id.to_bits().cast_signed() ^ i64::MIN,
+        |stored| Self::from_bits((stored ^ i64::MIN).cast_unsigned());
 }
 
 impl<N: Number> ToSql for Big<N> {

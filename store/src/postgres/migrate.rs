@@ -62,7 +62,8 @@ fn script(version: u32, migration: &str) -> String {
 /// How many migrations the schema has had.
 async fn recognise(session: &mut Session) -> Result<usize, Failure> {
     const SCHEMA: &str = "
-        SELECT current_setting('server_version_num')::integer / 10000, bool_or(relname = 'worldmesh_migration')
+        SELECT current_setting('server_version_num')::integer / 10000,
+               bool_or(relname = 'worldmesh_migration')
         FROM pg_class WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = 'worldmesh')";
     const VERSION: &str = "SELECT coalesce(max(version), 0) FROM worldmesh.worldmesh_migration";
 
@@ -81,8 +82,8 @@ async fn recognise(session: &mut Session) -> Result<usize, Failure> {
             match usize::try_from(version) {
                 Ok(version) if version <= known => return Ok(version),
                 _ => format!(
-                    "was written by a newer worldmesh (store version {version}; this build reads up to {known}); \
-                     upgrade worldmesh, or choose another database"
+                    "was written by a newer worldmesh (store version {version}; \
+                     this build reads up to {known}); upgrade worldmesh, or choose another database"
                 ),
             }
         }

@@ -119,8 +119,9 @@ impl Transaction for Tables<'_> {
     fn set_counters(&mut self, counters: Counters) -> Result<(), Failure> {
         let Counters { newest_zone, deaths, tick, world_serial, newest_mail } = counters;
         self.write(
-            "UPDATE counters SET newest_zone = ?1, deaths = ?2, tick = ?3, world_serial = ?4, newest_mail = ?5",
-            (newest_zone.0, deaths.cast_signed(), tick.0.cast_signed(), world_serial.cast_signed(), newest_mail.cast_signed()),
+            "UPDATE counters
+             SET deaths = ?1, tick = ?2, world_serial = ?3, newest_mail = ?4, newest_zone = ?5",
+            [deaths, tick.0, world_serial, newest_mail, newest_zone.0.into()].map(u64::cast_signed),
         )
     }
 

@@ -20,7 +20,9 @@ macro_rules! against_every_store {
             $(#[test] fn $test() { super::$test(crate::fixture::Fixture::sqlite()) })*
         }
         mod postgres {
-            $(#[test] fn $test() { super::$test(crate::fixture::Fixture::postgres(or_skip!(crate::server::Server::shared()))) })*
+            $(#[test] fn $test() {
+                super::$test(crate::fixture::Fixture::postgres(or_skip!(crate::server::Server::shared())))
+            })*
         }
     };
 }

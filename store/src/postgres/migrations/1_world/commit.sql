@@ -11,7 +11,8 @@ CREATE FUNCTION mark_dead(dying zone, by_exit boolean) RETURNS void LANGUAGE plp
 DECLARE
     nth bigint;
 BEGIN
-    UPDATE counters SET deaths = deaths + 1, dead_tick = unsigned_max(dead_tick, dying.tick) RETURNING deaths INTO nth;
+    UPDATE counters SET deaths = deaths + 1, dead_tick = unsigned_max(dead_tick, dying.tick)
+    RETURNING deaths INTO nth;
     UPDATE zone SET death = nth, exited = by_exit WHERE id = dying.id;
 END $$;
 
@@ -32,7 +33,8 @@ BEGIN
         UPDATE counters SET world_serial = greatest(world_serial, serial);
     END IF;
     WITH new AS (
-        INSERT INTO entity (id, owner, generation, kind, space, cell_x, cell_z, seed, session, last_input, state)
+        INSERT INTO entity
+            (id, owner, generation, kind, space, cell_x, cell_z, seed, session, last_input, state)
         SELECT id, me, generation, kind, space, cell_x, cell_z, seed, session, last_input, state
         FROM unnest(writes) WHERE action = 'insert' ON CONFLICT (id) DO NOTHING RETURNING id
     )
@@ -53,8 +55,10 @@ CREATE FUNCTION hold_rows(
 DECLARE
     problem text;
 BEGIN
-    SELECT coalesce(array_agg(id) FILTER (WHERE action <> 'bequeath' AND (action <> 'update' OR owner <> me)), '{}'),
-           coalesce(array_agg(id) FILTER (WHERE action = 'bequeath' AND (owner = me AND held) IS NOT TRUE), '{}'),
+    SELECT coalesce(array_agg(id)
+                    FILTER (WHERE action <> 'bequeath' AND (action <> 'update' OR owner <> me)), '{}'),
+           coalesce(array_agg(id)
+                    FILTER (WHERE action = 'bequeath' AND (owner = me AND held) IS NOT TRUE), '{}'),
            min(format('zone %s wrote entity %s at generation %s, but %s', me, name_of(id), generation, CASE
                WHEN owner IS NULL THEN 'it has no row'
                WHEN parked THEN 'it is parked'
@@ -73,10 +77,12 @@ BEGIN
 END $$;
 
 -- Writes rows that `hold_rows` has locked, so the INSERT always finds its conflict.
-CREATE FUNCTION replace_rows(me bigint, writes row_write[], lapsed bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION replace_rows(me bigint, writes row_write[], lapsed bigint[])
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO entity AS e
-        (id, generation, kind, space, cell_x, cell_z, seed, session, last_input, state, quarantine, parked, owner)
+        (id, generation, kind, space, cell_x, cell_z, seed, session, last_input, state,
+         quarantine, parked, owner)
     SELECT id, generation, kind, space, cell_x, cell_z, seed, session, last_input, state, cause,
            action IN ('park', 'quarantine'), CASE WHEN action IN ('park', 'quarantine') THEN 0 ELSE me END
     FROM unnest(writes) WHERE action NOT IN ('insert', 'delete') AND id NOT IN (SELECT unnest(lapsed))
@@ -124,11 +130,13 @@ DECLARE
     unsorted bigint[];
 BEGIN
     IF c.deaths_seen NOT BETWEEN 0 AND known THEN
-        PERFORM refuse(format('zone %s has seen %s deaths, but there were only %s', me.id, c.deaths_seen, known));
+        PERFORM refuse(format('zone %s has seen %s deaths, but there were only %s',
+                              me.id, c.deaths_seen, known));
     END IF;
     IF cardinality(c.claims) > 0 THEN
         -- Writes alone are in id order already.
-        PERFORM FROM (SELECT id FROM unnest(c.writes) UNION SELECT id FROM unnest(c.claims) ORDER BY id) wanted,
+        PERFORM FROM (SELECT id FROM unnest(c.writes) UNION
+                      SELECT id FROM unnest(c.claims) ORDER BY id) wanted,
         LATERAL (SELECT FROM entity WHERE entity.id = wanted.id FOR UPDATE) locked;
     END IF;
     IF cardinality(c.writes) > 0 THEN
@@ -165,15 +173,18 @@ BEGIN
         PERFORM sort_mail(unsorted);
         receivers := receivers || unsorted;
     END IF;
-    RETURN ARRAY(SELECT DISTINCT owner FROM entity WHERE id = ANY (receivers) AND owner NOT IN (0, me.id) ORDER BY 1);
+    RETURN ARRAY(SELECT DISTINCT owner FROM entity
+                 WHERE id = ANY (receivers) AND owner NOT IN (0, me.id) ORDER BY 1);
 END $$;
 
-CREATE FUNCTION read_reply(c commit_request, addressed bigint[]) RETURNS commit_reply STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION read_reply(c commit_request, addressed bigint[])
+RETURNS commit_reply STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         ARRAY(
             SELECT stored FROM unnest((SELECT claimed FROM zone WHERE id = c.zone)) WITH ORDINALITY won,
-            LATERAL (SELECT entity AS stored FROM entity WHERE id = won.won OFFSET 0) found ORDER BY ordinality
+            LATERAL (SELECT entity AS stored FROM entity WHERE id = won.won OFFSET 0) found
+            ORDER BY ordinality
         ),
         read_orphans(coalesce(c.orphans_after, nobody()), c.max_orphans),
         read_inbox(c.zone, c.max_mail),
@@ -200,7 +211,8 @@ BEGIN
         IF NOT FOUND OR (me.death IS NOT NULL AND NOT (repeated AND me.exited AND c.exits)) THEN
             RAISE EXCEPTION 'zone % is fenced', c.zone USING ERRCODE = 'WM002';
         ELSIF NOT repeated THEN
-            PERFORM refuse(format('zone %s sent commit %s after commit %s', me.id, c.number, me.commit_number));
+            PERFORM refuse(format('zone %s sent commit %s after commit %s',
+                                  me.id, c.number, me.commit_number));
         END IF;
     END IF;
     RETURN read_reply(c, addressed);

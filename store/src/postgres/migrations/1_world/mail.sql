@@ -37,7 +37,8 @@ BEGIN
     IF serial > max_serial() THEN
         PERFORM refuse('the ids for keyed entities of this world are used up');
     END IF;
-    INSERT INTO entity (id, owner, generation, kind, space, cell_x, cell_z, seed, session, last_input, key, state)
+    INSERT INTO entity
+        (id, owner, generation, kind, space, cell_x, cell_z, seed, session, last_input, key, state)
     VALUES (entity_id(0, serial), 0, 0, 0, 0, 0, 0, new_seed, new_session, 0, new_key, '');
     RETURN entity_id(0, serial);
 END $$;
@@ -51,7 +52,9 @@ DECLARE
     serial bigint;
 BEGIN
     -- One at a time, since a letter may be for a row that an earlier one made.
-    FOR address IN SELECT key, new_seed, ordinality FROM unnest(sent) WITH ORDINALITY WHERE key IS NOT NULL LOOP
+    FOR address IN
+        SELECT key, new_seed, ordinality FROM unnest(sent) WITH ORDINALITY WHERE key IS NOT NULL
+    LOOP
         holder := keyed(address.key);
         IF holder IS NULL AND address.new_seed IS NOT NULL THEN
             IF serial IS NULL THEN
@@ -116,7 +119,9 @@ BEGIN
             skipped := batch.ids;
         ELSIF batch.wakes THEN
             -- Before the lock was ours, a row may have been woken, have had its mail, and been parked again.
-            WITH sorted AS (UPDATE mail SET route = 0 WHERE route < 0 AND receiver = ANY (batch.ids) RETURNING receiver)
+            WITH sorted AS (
+                UPDATE mail SET route = 0 WHERE route < 0 AND receiver = ANY (batch.ids) RETURNING receiver
+            )
             UPDATE entity SET parked = false WHERE id = ANY (ARRAY(SELECT receiver FROM sorted));
         ELSE
             UPDATE mail SET route = batch.owner WHERE route < 0 AND receiver = ANY (batch.ids);
@@ -133,15 +138,16 @@ DECLARE
 BEGIN
     -- Mail that is locked is being bounced by another commit.
     WITH taken AS (
-        DELETE FROM mail
-        WHERE id = ANY (ARRAY(SELECT id FROM mail WHERE route < 0 AND receiver = ANY (gone) FOR UPDATE SKIP LOCKED))
+        DELETE FROM mail WHERE id = ANY (ARRAY(
+            SELECT id FROM mail WHERE route < 0 AND receiver = ANY (gone) FOR UPDATE SKIP LOCKED
+        ))
         RETURNING mail
     )
     SELECT due || ARRAY(SELECT taken.mail FROM taken) INTO due;
 
     WITH back AS MATERIALIZED (
-        SELECT nextval('mail_id') AS new_id, (letter).sender, nullif(receiver, nobody()) AS returned_by, letter,
-               is_gone((letter).sender) AS lost
+        SELECT nextval('mail_id') AS new_id, (letter).sender, nullif(receiver, nobody()) AS returned_by,
+               letter, is_gone((letter).sender) AS lost
         FROM unnest(due) WHERE NOT returned ORDER BY id
     ), dead AS (
         INSERT INTO dead_letter

@@ -8,11 +8,13 @@
 
 -- Turns unsigned order into signed order, and back.
 CREATE FUNCTION flip(bits bigint) RETURNS bigint IMMUTABLE RETURN bits # (1::bigint << 63);
-CREATE FUNCTION unsigned_max(a bigint, b bigint) RETURNS bigint IMMUTABLE RETURN flip(greatest(flip(a), flip(b)));
+CREATE FUNCTION unsigned_max(a bigint, b bigint) RETURNS bigint IMMUTABLE
+    RETURN flip(greatest(flip(a), flip(b)));
 CREATE FUNCTION unsigned_add(a bigint, b integer) RETURNS bigint IMMUTABLE RETURN flip(flip(a) + b);
 
 CREATE FUNCTION max_serial() RETURNS bigint IMMUTABLE RETURN (1::bigint << 40) - 1;
-CREATE FUNCTION entity_id(issuer bigint, serial bigint) RETURNS bigint IMMUTABLE RETURN flip((issuer << 40) | serial);
+CREATE FUNCTION entity_id(issuer bigint, serial bigint) RETURNS bigint IMMUTABLE
+    RETURN flip((issuer << 40) | serial);
 CREATE FUNCTION issuer_of(id bigint) RETURNS bigint IMMUTABLE RETURN (flip(id) >> 40) & ((1 << 24) - 1);
 CREATE FUNCTION serial_of(id bigint) RETURNS bigint IMMUTABLE RETURN id & max_serial();
 CREATE FUNCTION name_of(id bigint) RETURNS text STABLE RETURN format('e%s.%s', issuer_of(id), serial_of(id));
@@ -40,7 +42,8 @@ END $$;
 CREATE FUNCTION is_gone(wanted bigint) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN NOT EXISTS (SELECT FROM entity WHERE id = wanted)
-       AND NOT EXISTS (SELECT FROM zone WHERE id = issuer_of(wanted) AND death IS NULL AND spawned < serial_of(wanted));
+       AND NOT EXISTS (SELECT FROM zone
+                       WHERE id = issuer_of(wanted) AND death IS NULL AND spawned < serial_of(wanted));
 END $$;
 
 CREATE FUNCTION read_roster() RETURNS roster STABLE LANGUAGE plpgsql AS $$
@@ -96,7 +99,8 @@ BEGIN
     );
 END $$;
 
-CREATE FUNCTION read_census() RETURNS TABLE (space bigint, cell_x integer, cell_z integer, count bigint) STABLE
+CREATE FUNCTION read_census()
+RETURNS TABLE (space bigint, cell_x integer, cell_z integer, count bigint) STABLE
 BEGIN ATOMIC
     SELECT space, cell_x, cell_z, least(count(*), 4294967295) FROM entity
     WHERE NOT parked AND owner = ANY (ARRAY(SELECT absent FROM absent_owners()))

@@ -39,8 +39,9 @@ BEGIN
     COMMIT;
 END $$;
 
-CREATE PROCEDURE take_lease(candidate bigint, seen_holder bigint, seen_term bigint, seen_beat bigint, OUT reply survey)
-LANGUAGE plpgsql AS $$
+CREATE PROCEDURE take_lease(
+    candidate bigint, seen_holder bigint, seen_term bigint, seen_beat bigint, OUT reply survey
+) LANGUAGE plpgsql AS $$
 BEGIN
     IF candidate = 0 THEN
         PERFORM refuse('0 cannot hold the lease, because it stands for nobody');
@@ -97,7 +98,8 @@ BEGIN
         IF number > 4294967295 THEN
             PERFORM refuse(format('the session numbers of avatar %s are used up', name_of(avatar)));
         END IF;
-        UPDATE entity SET login = number, since = first_number, token = new_token, attempt = new_attempt, parked = false
+        UPDATE entity
+        SET login = number, since = first_number, token = new_token, attempt = new_attempt, parked = false
         WHERE id = avatar;
     END IF;
     COMMIT;

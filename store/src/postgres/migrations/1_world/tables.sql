@@ -100,7 +100,9 @@ CREATE TYPE row_write AS (
     action action, id bigint, generation bigint, kind bigint, space bigint, cell_x integer, cell_z integer,
     seed bigint, session bigint, last_input bigint, state bytea, cause bytea
 );
-CREATE TYPE orphan AS (id bigint, owner bigint, generation bigint, space bigint, cell_x integer, cell_z integer);
+CREATE TYPE orphan AS (
+    id bigint, owner bigint, generation bigint, space bigint, cell_x integer, cell_z integer
+);
 -- It has a receiver or a key. A key with a seed gets a row if it has none.
 CREATE TYPE posting AS (receiver bigint, key bytea, new_seed bigint, letter letter);
 CREATE TYPE commit_request AS (
@@ -112,4 +114,6 @@ CREATE TYPE commit_request AS (
 CREATE TYPE roster AS (live bigint[], newest bigint, deaths bigint);
 CREATE TYPE survey AS (roster roster, commits bigint[], tick bigint, holder bigint, term bigint, beat bigint);
 CREATE TYPE delivery AS (generation bigint, mail mail);
-CREATE TYPE commit_reply AS (claimed entity[], orphans orphan[], mail delivery[], addressed bigint[], roster roster);
+CREATE TYPE commit_reply AS (
+    claimed entity[], orphans orphan[], mail delivery[], addressed bigint[], roster roster
+);
