@@ -4,6 +4,7 @@
 //! datagram repeats the inputs that have not been seen applied.
 
 use crate::events::Inbox;
+use crate::pace::Pace;
 use crate::{Change, Error, Heard, InputError, Seen};
 use bytes::Bytes;
 use std::collections::VecDeque;
@@ -52,6 +53,7 @@ pub struct Client {
     applied: u32,
     /// The inputs after `applied`.
     unapplied: VecDeque<Bytes>,
+    pace: Pace,
     datagram_due: bool,
     input_since_snapshot: bool,
     traffic: Traffic,
@@ -73,6 +75,7 @@ impl Client {
             events: Inbox::default(),
             applied: 0,
             unapplied: VecDeque::new(),
+            pace: Pace::default(),
             datagram_due: false,
             input_since_snapshot: false,
             traffic: Traffic::default(),
@@ -126,6 +129,9 @@ impl Client {
     /// Queues an input, which the avatar will apply once, in order. Returns it as the server will see it,
     /// quantised, which is what prediction must use.
     pub fn send_input<I: Input>(&mut self, input: &I) -> Result<I, InputError> {
+        if self.pace.is_behind(self.unapplied.len()) {
+            return Err(InputError::Behind);
+        }
         self.send(Command::Input(I::ID), input)
     }
 
@@ -205,6 +211,9 @@ impl Client {
         let newly = applied.saturating_sub(self.applied);
         if newly as usize > self.unapplied.len() {
             return Err(Malformed("an input was applied that was never sent").into());
+        }
+        if newly > 0 {
+            self.pace.acknowledged(self.unapplied.len());
         }
         self.unapplied.drain(..newly as usize);
         self.applied += newly;

@@ -118,12 +118,14 @@ impl Connection {
         let give_up_at =
             *self.waiting_since.get_or_insert_with(Instant::now) + SILENCE + 2 * self.connection.rtt();
         let exchanged = tokio::select! {
-            datagram = self.connection.read_datagram() => client.handle_datagram(&datagram?, report),
+            // What has arrived counts before silence does, and the rarer frames before datagrams.
+            biased;
             frame = self.frames.next() => match frame {
                 Some(Ok(frame)) => client.handle_frame(&frame.freeze(), report),
                 Some(Err(error)) => Err(self.failure(error)),
                 None => Err(self.failure("the gateway ended its stream")),
             },
+            datagram = self.connection.read_datagram() => client.handle_datagram(&datagram?, report),
             () = silence(give_up_at), if client.is_welcomed() => Err(transport("the gateway fell silent")),
         };
         self.waiting_since = None;
@@ -135,7 +137,8 @@ impl Connection {
         self.connection.close_reason().map_or_else(|| transport(error), Error::from)
     }
 
-    /// Logs out, and waits briefly for the gateway to be told.
+    /// Logs out, and waits briefly for the gateway to be told. Inputs and RPCs that are still
+    /// [unapplied](Client::unapplied_inputs) may be lost.
     pub async fn close(self) {
         self.connection.close((Close::Left as u32).into(), &[]);
         _ = timeout(Duration::from_millis(250), self.endpoint.wait_idle()).await;

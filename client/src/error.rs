@@ -42,4 +42,7 @@ pub enum InputError {
     /// Too many earlier inputs are not yet applied. It can be sent once some are.
     #[error("too many inputs are waiting to be applied")]
     Backlog,
+    /// The avatar has stalled. Skip this tick's input: queueing it would delay every later one.
+    #[error("the avatar is behind with its inputs")]
+    Behind,
 }

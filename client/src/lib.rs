@@ -33,6 +33,7 @@ mod client;
 mod connection;
 mod error;
 mod events;
+mod pace;
 mod tls;
 
 pub use behaviour::Behaviour;

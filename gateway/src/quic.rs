@@ -19,8 +19,9 @@ use worldmesh_replication::wire::{ALPN, Close, MAX_CLIENT_FRAME};
 
 /// Events waiting for the state machine. When it is full, datagrams are dropped and streams wait.
 const EVENT_QUEUE: usize = 16_384;
-/// Any more from one client are dropped before they reach that queue, so that it cannot crowd out others.
-const MAX_DATAGRAMS_PER_WINDOW: u64 = 32;
+/// The most datagrams from one client, and the most frames, so that it cannot crowd others out of that queue.
+/// Further datagrams are dropped, and further frames wait.
+const MAX_PER_WINDOW: u32 = 32;
 const RATE_WINDOW: Duration = Duration::from_millis(100);
 /// Frames waiting for one client's stream. A client that lets it fill is closed.
 const FRAME_QUEUE: usize = 64;
@@ -68,6 +69,20 @@ pub fn bind(address: &str) -> anyhow::Result<Endpoint> {
     Ok(Endpoint::new(EndpointConfig::default(), Some(config), socket, Arc::new(quinn::TokioRuntime))?)
 }
 
+/// Counts what one client has sent in the present window.
+#[derive(Default)]
+struct Ration(Option<(Instant, u32)>);
+
+impl Ration {
+    /// Returns whether there is room for one more.
+    fn take(&mut self, now: Instant) -> bool {
+        self.0.take_if(|(began, _)| now - *began >= RATE_WINDOW);
+        let (_, count) = self.0.get_or_insert((now, 0));
+        *count = count.saturating_add(1);
+        *count <= MAX_PER_WINDOW
+    }
+}
+
 struct Open {
     connection: Connection,
     frames: mpsc::Sender<Bytes>,
@@ -105,13 +120,9 @@ impl Clients {
         self.open.insert(key, Open { connection: connection.clone(), frames });
         _ = self.events.send((key, ClientEvent::Connected)).await;
         let datagrams = async {
-            let (mut window, mut count) = (Instant::now(), 0);
+            let mut ration = Ration::default();
             while let Ok(datagram) = connection.read_datagram().await {
-                if window.elapsed() >= RATE_WINDOW {
-                    (window, count) = (Instant::now(), 0);
-                }
-                count += 1;
-                if count <= MAX_DATAGRAMS_PER_WINDOW {
+                if ration.take(Instant::now()) {
                     _ = self.events.try_send((key, ClientEvent::Datagram(datagram)));
                 }
             }
@@ -134,8 +145,12 @@ impl Clients {
         let (mut writer, reader) = connection.accept_bi().await.ok()?;
         let mut frames = LengthDelimitedCodec::builder().max_frame_length(MAX_CLIENT_FRAME).new_read(reader);
         let read = async {
+            let mut ration = Ration::default();
             loop {
                 let frame = frames.next().await?.ok()?.freeze();
+                while !ration.take(Instant::now()) {
+                    tokio::time::sleep(RATE_WINDOW / 4).await;
+                }
                 self.events.send((key, ClientEvent::Frame(frame))).await.ok()?;
             }
         };

@@ -12,9 +12,6 @@ use worldmesh_model::{EntityId, Role, Schema, Tick, Time};
 
 /// How many ticks a bot makes up for after its own thread was held up.
 const CATCH_UP_TICKS: u32 = 4;
-/// It stops acting while its oldest input is this many ticks later than its quickest ever was. A zone takes one
-/// input a tick, so a backlog from a long stall would otherwise stay as latency for ever.
-const MAX_BACKLOG_TICKS: u32 = 12;
 /// Longer stalls are logged, to show when they happen.
 const NOTABLE_STALL: Duration = Duration::from_millis(80);
 
@@ -202,22 +199,19 @@ impl Bot {
         let tick = Duration::from_secs(1) / self.client.settings().tick_rate;
         while let Some(at) = self.wake_at().filter(|at| *at <= now) {
             self.act_at = Some(at.max(now.saturating_sub(tick * CATCH_UP_TICKS)) + tick);
-            self.act(now, tick);
+            self.act(now);
         }
         if self.act_at.is_some() && self.lockstep.is_some_and(|acted| acted < self.client.tick()) {
             self.lockstep = Some(self.client.tick());
-            self.act(now, tick);
+            self.act(now);
         }
     }
 
-    fn act(&mut self, now: Time, tick: Duration) {
-        let patience = Duration::from_micros(self.latency_us.min()) + tick * MAX_BACKLOG_TICKS;
-        let behind =
-            !self.latency_us.is_empty() && self.sent.front().is_some_and(|oldest| now > *oldest + patience);
-        match (self.present && !behind).then(|| self.watcher.behaviour.act(&mut self.client)) {
+    fn act(&mut self, now: Time) {
+        match self.present.then(|| self.watcher.behaviour.act(&mut self.client)) {
+            Some(Ok(()) | Err(InputError::Behind)) | None => {}
             Some(Err(InputError::Backlog)) => self.refused_inputs += 1,
             Some(Err(error)) => self.watcher.violations.add(format!("a bot's input was refused: {error}")),
-            Some(Ok(())) | None => {}
         }
         self.sent.resize(self.client.unapplied_inputs(), now);
     }

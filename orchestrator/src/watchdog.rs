@@ -13,12 +13,16 @@ use worldmesh_store::{Request, Survey};
 const SILENT_FOR: Duration = Duration::from_millis(1800);
 /// Enough for a zone whose link has also ended, which is what a killed process looks like.
 const VANISHED_FOR: Duration = Duration::from_millis(300);
+/// What a zone gets besides, for each row or letter that it says it is committing. The backlog of a long outage
+/// goes in one commit, and burying the zone in the middle of it would lose all of that.
+const GRACE_PER_ROW: Duration = Duration::from_micros(100);
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Watch {
     commit: u64,
     silence: Duration,
     vanished: bool,
+    committing: u32,
 }
 
 #[derive(Debug, Default)]
@@ -35,7 +39,10 @@ impl Watchdog {
             watch.silence = if watch.commit == commit { watch.silence + elapsed } else { Duration::ZERO };
             watch.commit = commit;
         }
-        let is_dead = |watch: &Watch| watch.silence >= if watch.vanished { VANISHED_FOR } else { SILENT_FOR };
+        let is_dead = |watch: &Watch| match watch.vanished {
+            true => watch.silence >= VANISHED_FOR,
+            false => watch.silence >= SILENT_FOR + GRACE_PER_ROW * watch.committing,
+        };
         let (&zone, watch) = self.zones.iter().find(|(_, watch)| is_dead(watch))?;
         let how = if watch.vanished { "has vanished" } else { "has stopped committing" };
         tracing::warn!(%zone, "a zone {how}, and is declared dead");
@@ -45,6 +52,11 @@ impl Watchdog {
     /// The zone's link has ended, or it has one again.
     pub(crate) fn set_vanished(&mut self, zone: ZoneId, vanished: bool) {
         self.zones.entry(zone).and_modify(|watch| watch.vanished = vanished);
+    }
+
+    /// The zone has reported a commit of this size in flight.
+    pub(crate) fn set_committing(&mut self, zone: ZoneId, rows: u32) {
+        self.zones.entry(zone).and_modify(|watch| watch.committing = rows);
     }
 
     /// The store failed, which explains any silence so far. A zone also needs time to reach it again.
@@ -80,6 +92,14 @@ mod tests {
         watch(&mut watchdog, 1);
         [1, 2].into_iter().for_each(|zone| watchdog.set_vanished(ZoneId(zone), true));
         assert_eq!(watch(&mut watchdog, 99), Some((5, BURIAL)));
+    }
+
+    #[test]
+    fn a_zone_with_a_large_commit_in_flight_gets_longer() {
+        let mut watchdog = Watchdog::default();
+        watch(&mut watchdog, 1);
+        watchdog.set_committing(ZoneId(2), 100_000);
+        assert_eq!(watch(&mut watchdog, 999), Some((235, BURIAL)));
     }
 
     #[test]

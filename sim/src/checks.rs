@@ -10,6 +10,7 @@ use worldmesh_zone_server::game::Audit;
 
 /// Longer than a dead link, a lost avatar and its resume take to time out, one after the other.
 const SETTLE_WITHIN: Duration = Duration::from_secs(45);
+const WATCH_FOR: Duration = Duration::from_secs(1);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 impl Cluster {
@@ -57,6 +58,7 @@ impl Cluster {
     /// The game need not come to rest, since each thing only has to be right once.
     pub fn settle(&mut self) -> Audit {
         self.outlast(Self::find_absent);
+        let zones = self.ready_zones();
         self.outlast(Self::find_absent);
         self.rest_bots();
         self.outlast(|cluster, found| {
@@ -64,20 +66,21 @@ impl Cluster {
             cluster.find_undelivered(found);
             cluster.find_stale_views(found);
         });
+        if self.ready_zones() != zones {
+            self.judge.violations.add("a zone came or went in a settled cluster".to_owned());
+        }
         self.audit()
     }
 
-    /// Runs until each of the things that `find` finds now has been absent from what it finds.
+    /// Watches for a while, and then runs until each thing that `find` found in that while has come right.
     fn outlast(&mut self, find: impl Fn(&mut Self, &mut Violations)) {
-        let look = |cluster: &mut Self| {
+        let (mut left, began) = (BTreeSet::new(), self.now());
+        while self.now() < began + if left.is_empty() { WATCH_FOR } else { SETTLE_WITHIN } {
             let mut found = Violations::in_full();
-            find(cluster, &mut found);
-            found.examples.into_iter().collect::<BTreeSet<_>>()
-        };
-        let (mut left, until) = (look(self), self.now() + SETTLE_WITHIN);
-        while !left.is_empty() && self.now() < until {
+            find(self, &mut found);
+            let found = found.examples.into_iter().collect();
+            left = if self.now() < began + WATCH_FOR { found } else { &left & &found };
             self.run_for(LOOK_EVERY);
-            left = &left & &look(self);
         }
         left.into_iter().for_each(|problem| self.judge.violations.add(format!("unsettled: {problem}")));
     }

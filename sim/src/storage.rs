@@ -10,6 +10,8 @@ use worldmesh_store::{Reply, Request, Store, StoreError};
 
 /// How long a caller takes to give up on a store that it cannot reach.
 const GIVE_UP: Range<Duration> = Duration::from_millis(1)..Duration::from_millis(1200);
+/// The share of lost requests that are only late.
+const LATE_SHARE: f64 = 0.15;
 /// How much later a request that was given up can still arrive.
 const LATE: Range<Duration> = Duration::ZERO..Duration::from_secs(3);
 
@@ -24,7 +26,7 @@ impl Cluster {
     fn start_request(&mut self, node: Node) {
         let Some((_, request)) = self.processes[node.0].requests.front().cloned() else { return };
         if self.network.is_cut(node, Node::STORE) || self.store_is_down || self.store_loses() {
-            if self.store_loses() {
+            if !self.store_is_down && self.network.rng.chance(LATE_SHARE) {
                 self.network.schedule_within(
                     &LATE,
                     node,

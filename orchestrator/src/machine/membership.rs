@@ -31,6 +31,9 @@ impl Orchestrator {
     }
 
     fn reported(&mut self, now: Time, key: MemberKey, report: control::Report) {
+        if let Some(Peer::Zone(zone)) = self.members.links.get(&key) {
+            self.watchdog.set_committing(*zone, report.committing);
+        }
         let (asked_us, tick, time) =
             (report.asked_us, Tick(report.tick), Duration::from_micros(report.cluster_us));
         if let (true, Some(Known { clock, .. })) = (self.members.report(key, report), &mut self.known) {

@@ -158,6 +158,9 @@ impl Storm<'_> {
         // What the storm did may still be timing out, and is no seam.
         self.cluster.judge.faulty = true;
         self.outcome.audit = self.cluster.settle();
+        if self.cluster.zones().len() < self.wanted[2] {
+            self.outcome.violations.add("a zone died after everything had healed".to_owned());
+        }
         self.outcome.audit.quarantine.iter().for_each(|line| self.outcome.violations.add(line.clone()));
         for exit in self
             .cluster

@@ -24,6 +24,7 @@ struct Report {
     faults: u64,
     handoffs: u64,
     mail: u64,
+    dead_letters: u64,
     trades: u64,
     failed_seeds: u64,
     violations: u64,
@@ -49,6 +50,7 @@ impl Totals {
         (sum.faults, sum.handoffs) = (sum.faults + outcome.faults, sum.handoffs + outcome.handoffs);
         (sum.mail, sum.trades) = (sum.mail + outcome.mail, sum.trades + outcome.trades);
         sum.trace_hash = sum.trace_hash.wrapping_add(Rng::from_parts(&[seed, outcome.trace_hash]).bits());
+        sum.audit.dead_letters += outcome.audit.dead_letters;
         sum.violations.count += outcome.violations.count;
         if let Some(problem) = outcome.violations.examples.first() {
             self.failed += 1;
@@ -90,6 +92,7 @@ pub(crate) fn sim(title: &Title, Sim { seeds, seed, .. }: &Sim, console: &Consol
         faults: sum.faults,
         handoffs: sum.handoffs,
         mail: sum.mail,
+        dead_letters: sum.audit.dead_letters,
         trades: sum.trades,
         failed_seeds: failed,
         violations: sum.violations.count,

@@ -164,7 +164,8 @@ impl<'call, 'tick> Context<'call, 'tick> {
     }
 
     /// Sends an event to the client that controls this entity, if there is one. It arrives once and in order,
-    /// through handoffs and resumes. A `committed` event waits until no crash can undo this call.
+    /// through handoffs and resumes. A `committed` event waits until no crash can undo this call, and
+    /// plain ones can overtake it meanwhile.
     pub fn tell<E: Event>(&mut self, event: E) {
         let catalog = self.scene.catalog;
         let committed = catalog.schema().events.iter().any(|def| def.record.id == E::ID && def.committed);
@@ -201,9 +202,13 @@ impl<'call, 'tick> Context<'call, 'tick> {
         id
     }
 
-    /// Removes this entity when the call ends. No later system or handler is called for it.
+    /// Removes this entity when the call ends. No later system or handler is called for it. An avatar cannot
+    /// ask, since it is its account.
     pub fn despawn(&mut self) {
-        self.ending = Some(Ending::Despawn);
+        match self.me().avatar {
+            Some(_) => self.fail("an avatar cannot despawn".to_owned()),
+            None => self.ending = Some(Ending::Despawn),
+        }
     }
 
     /// Takes this entity out of the world when the call ends. It keeps its id and its row, costs nothing, and

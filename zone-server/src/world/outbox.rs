@@ -47,6 +47,10 @@ impl Outbox {
         true
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.bytes == 0
+    }
+
     fn number(&mut self, event: Bytes, generation: Generation) {
         self.ordinal += 1;
         self.unheard.push_back((EventNumber { generation: generation.0, ordinal: self.ordinal }, event));

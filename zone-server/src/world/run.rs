@@ -3,7 +3,7 @@
 use super::{Origin, World};
 use crate::ecs::SystemId;
 use crate::game::{Callback, Ending, Outcome, Scene, Spawn, Told, Trigger};
-use worldmesh_model::{EntityId, Generation, Tick};
+use worldmesh_model::{Command, EntityId, Generation, Tick};
 use worldmesh_proto::zone::v1::{self as proto, Envelope, Inputs};
 use worldmesh_replication::Table;
 use worldmesh_replication::feed::{Identity, Removal};
@@ -113,6 +113,14 @@ impl World {
         }
     }
 
+    /// Whether every client has heard all that its avatar has told it.
+    pub(crate) fn is_heard(&self) -> bool {
+        self.avatars
+            .iter()
+            .filter_map(|id| self.get(*id)?.avatar.as_ref())
+            .all(|avatar| avatar.outbox.is_empty())
+    }
+
     /// The events to send at the end of `tick`.
     pub(crate) fn due_events(&mut self, tick: Tick) -> Vec<(EntityId, proto::Events)> {
         let patience = self.rules.catalog().settings().ticks(RESEND_EVENTS_S);
@@ -136,7 +144,14 @@ impl World {
             for input in inputs {
                 match self.rules.catalog().read_command(&input) {
                     Ok((command, words)) => {
+                        let sent = self.effects.sent.len();
                         self.handle(id, (Trigger::Command(command), false), (tick, view), None, &words);
+                        // Until the row records this RPC, a crash would have it send those messages again.
+                        if let (Command::Rpc(_), true) = (command, self.effects.sent.len() > sent)
+                            && let Some(entity) = self.entities.get_mut(slot)
+                        {
+                            entity.lasting = true;
+                        }
                     }
                     // It counts as applied, so that a bad input cannot block the good ones behind it.
                     Err(error) => tracing::debug!(%id, %error, "an input was refused"),

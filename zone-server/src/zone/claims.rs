@@ -34,6 +34,12 @@ impl Running {
         self.claims.wanted = ours.take(self.world.room()).collect();
     }
 
+    /// The entity is here again, so whoever it was handed to has committed it, and it cannot be taken back.
+    pub(super) fn returned(&mut self, id: EntityId) {
+        self.handoffs.forget(id);
+        self.claims.take_back.retain(|row| row.id != id);
+    }
+
     pub(super) fn load_claimed(&mut self, tick: Tick) {
         for StoredRow { row, key, login, since, .. } in std::mem::take(&mut self.claims.claimed) {
             let name = key.as_deref().and_then(Name::of_key);
@@ -45,7 +51,7 @@ impl Running {
                     .map(|words| ((row.kind, words), Origin::Claim))
                     .map_err(|cause| format!("its row cannot be read: {cause}")),
             };
-            self.handoffs.returned(row.id);
+            self.returned(row.id);
             match loaded {
                 Ok(((kind, words), origin)) => {
                     let Row { id, generation, cell, seed, session, last_input, .. } = row;

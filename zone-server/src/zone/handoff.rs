@@ -68,8 +68,7 @@ impl Handoffs {
         }
     }
 
-    /// The entity is here again, so whoever had it has committed it.
-    pub(super) fn returned(&mut self, id: EntityId) {
+    pub(super) fn forget(&mut self, id: EntityId) {
         self.departures.remove(&id);
     }
 
@@ -115,8 +114,7 @@ impl Running {
                 Origin::Handoff(from),
             );
             entity.stays_until = tick + self.rules.catalog().settings().ticks(STAY_S);
-            self.handoffs.returned(id);
-            self.claims.take_back.retain(|row| row.id != id);
+            self.returned(id);
             self.handoffs.adopted += 1;
         }
     }

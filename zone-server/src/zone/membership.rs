@@ -7,7 +7,7 @@ use std::time::Duration;
 use worldmesh_model::{Axis, CellMap, Region, Time, ZoneId};
 use worldmesh_proto::control::v1::{self as control, member_frame, orchestrator_frame, region};
 use worldmesh_service::{Beat, Link};
-use worldmesh_store::StoreError;
+use worldmesh_store::{Request, StoreError};
 
 impl Running {
     fn tell_orchestrator(&mut self, body: member_frame::Body) {
@@ -28,6 +28,12 @@ impl Running {
             asked_us: now.as_micros() as u64,
             tick: self.tick().0,
             clients: 0,
+            committing: match self.store.request.as_deref() {
+                Some(Request::Commit(commit)) => {
+                    (commit.writes.len() + commit.sent.len() + commit.claims.len()) as u32
+                }
+                _ => 0,
+            },
             cells: cells
                 .map(|(cell, entities)| control::Occupancy { cell: Some(cell.into()), entities })
                 .collect(),

@@ -14,15 +14,15 @@ const MAX_WAITING: usize = 1 << 20;
 /// The most input packets held for avatars that are about to arrive. Clients repeat what is dropped.
 const MAX_HELD_INPUTS: usize = 1 << 14;
 const MAX_HOPS: u32 = 32;
-/// A target that no zone admits to owning for this long is taken to be gone.
+/// A target that no zone admits to owning for this long, while all of them answer, is taken to be gone.
 const SEARCH_S: f64 = 5.0;
 const ASK_EVERY_TICKS: u64 = 8;
 
 #[derive(Debug)]
 struct Search {
-    began: Tick,
     asked: Tick,
-    messages: Vec<Envelope>,
+    /// Each with [`Post::searched`] as it was when the message came.
+    messages: Vec<(u64, Envelope)>,
 }
 
 #[derive(Debug, Default)]
@@ -30,6 +30,8 @@ pub(super) struct Post {
     inbox: Vec<Envelope>,
     searches: BTreeMap<EntityId, Search>,
     searching: usize,
+    /// Counts the ticks in which every peer could have answered.
+    searched: u64,
     held_inputs: Vec<Inputs>,
     /// Messages dropped for want of room.
     pub(super) overflowed: u64,
@@ -67,8 +69,13 @@ impl Running {
                 if !self.post.searches.contains_key(&target) {
                     self.ask_for(target);
                 }
-                let search = Search { began: self.tick(), asked: self.tick(), messages: Vec::new() };
-                self.post.searches.entry(target).or_insert(search).messages.push(envelope);
+                let search = Search { asked: self.tick(), messages: Vec::new() };
+                self.post
+                    .searches
+                    .entry(target)
+                    .or_insert(search)
+                    .messages
+                    .push((self.post.searched, envelope));
                 self.post.searching += 1;
             }
         }
@@ -99,7 +106,7 @@ impl Running {
     fn end_search(&mut self, target: EntityId) -> Vec<Envelope> {
         let messages = self.post.searches.remove(&target).map_or(Vec::new(), |search| search.messages);
         self.post.searching -= messages.len();
-        messages
+        messages.into_iter().map(|(_, envelope)| envelope).collect()
     }
 
     pub(super) fn answer_search(&mut self, zone: ZoneId, sought: &[u64], found: &[u64]) {
@@ -135,18 +142,23 @@ impl Running {
         let waiting = [std::mem::take(&mut self.post.inbox), std::mem::take(&mut self.world.effects.sent)];
         waiting.into_iter().flatten().for_each(|envelope| self.route(envelope));
 
-        let patience = self.rules.catalog().settings().ticks(SEARCH_S);
-        let searches =
-            self.post.searches.iter_mut().filter(|(_, search)| tick.since(search.asked) >= ASK_EVERY_TICKS);
-        let unanswered: Vec<_> = searches
-            .map(|(id, search)| {
-                search.asked = tick;
-                (*id, tick.since(search.began) >= patience)
-            })
-            .collect();
-        for (id, hopeless) in unanswered {
-            if hopeless { drop(self.end_search(id)) } else { self.ask_for(id) }
+        if self.post.searches.is_empty() {
+            return;
         }
+        let all_answer = self.peers.zones().into_iter().all(|zone| self.peers.is_responsive(zone, tick));
+        self.post.searched += u64::from(all_answer);
+        let (patience, mut unanswered) = (self.rules.catalog().settings().ticks(SEARCH_S), Vec::new());
+        let Post { searches, searching, searched, .. } = &mut self.post;
+        searches.retain(|id, search| {
+            if tick.since(search.asked) >= ASK_EVERY_TICKS {
+                let hopeless = search.messages.partition_point(|(came, _)| *searched - came >= patience);
+                *searching -= search.messages.drain(..hopeless).count();
+                search.asked = tick;
+                unanswered.extend(search.messages.first().map(|_| *id));
+            }
+            !search.messages.is_empty()
+        });
+        unanswered.into_iter().for_each(|id| self.ask_for(id));
     }
 
     pub(super) fn take_inputs(&mut self, inputs: Inputs) {

@@ -96,11 +96,11 @@ impl Running {
         self.ticker.last().is_some() && self.map.is_some() && self.stopping.is_none()
     }
 
-    /// Whether it is stopping, and its reliable messages have arrived or have had their time.
+    /// Whether it is stopping, and its reliable messages and events have arrived or have had their time.
     pub(super) fn is_leaving(&self) -> bool {
         self.stopping.is_some_and(|ticks| {
             let quiet = ticks >= *LAST_TICKS.start() && self.post.is_empty() && self.peers.all_acknowledged();
-            quiet || ticks >= *LAST_TICKS.end() || self.ticker.last().is_none()
+            quiet && self.world.is_heard() || ticks >= *LAST_TICKS.end() || self.ticker.last().is_none()
         })
     }
 

@@ -86,6 +86,7 @@ fn no_storm_breaks_a_promise() {
         let outcome = storm(&rules, seed, &|number| Box::new(small_bot(number)));
         assert_eq!(outcome.violations.examples, [""; 0], "seed {seed}: {:#?}", outcome.story);
         assert!(outcome.audit.sums.get("trades") >= outcome.trades.into(), "a confirmed trade is missing");
+        assert_eq!(outcome.audit.dead_letters, 0, "whoever is sent gold can take it");
         trades += outcome.trades;
     }
     assert!(trades > 200);
