@@ -6,7 +6,7 @@
 
 mod mail;
 
-pub use mail::{Address, Letter, MAX_MAIL, Mail, MailId};
+pub use mail::{Address, Letter, MAX_MAIL, Mail, MailId, SPAWN_WITHIN_TICKS};
 
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, Tick, ZoneId};
 

@@ -5,6 +5,10 @@ use worldmesh_model::{EntityId, Tick};
 /// The most mail that one commit returns.
 pub const MAX_MAIL: usize = 4096;
 
+/// A spawn comes before any mail to it, give or take the zones' clocks. So mail that has waited this long for
+/// one is to an id that somebody made up.
+pub const SPAWN_WITHIN_TICKS: u64 = 64;
+
 /// Names a piece of mail. Ids are never reused, and what is posted after a commit has been answered, or later
 /// in the same commit, has a higher one. There may be gaps. Mail from commits that overlap can be
 /// delivered in any order, so a lower id may first appear in a later reply.
@@ -46,9 +50,12 @@ pub struct Letter {
 ///
 /// It *bounces* if its receiver refuses it, or has no row and never will: the row was deleted, or the zone
 /// that issued its id is unknown, is dead, or has committed past its serial. An id of
-/// [`ZoneId::WORLD`](worldmesh_model::ZoneId::WORLD) that has no row never will. A bounce is posted like new
-/// mail, with a new id, to the letter's sender. Where a returned letter would bounce, it becomes a dead
-/// letter and keeps its id. A commit ends with all the bounces that are due by then, in id order.
+/// [`ZoneId::WORLD`](worldmesh_model::ZoneId::WORLD) that has no row never will. It also bounces if that
+/// zone commits a tick more than [`SPAWN_WITHIN_TICKS`] after it was posted, and still has not reached the id.
+///
+/// A bounce is posted like new mail, with a new id, to the letter's sender. Where a returned letter would
+/// bounce, it becomes a dead letter and keeps its id.
+/// A commit ends with all the bounces that are due by then, in id order.
 ///
 /// Where commits overlap, a delivery, an unparking or a bounce that races a change to the receiver's row may
 /// be left to a later commit of any zone. One sender's letters to one receiver never overtake each other.

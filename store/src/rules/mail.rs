@@ -5,7 +5,7 @@
 
 use super::{insert_empty, refuse};
 use crate::transaction::{Custody, Route, Transaction};
-use crate::{Address, Letter, MAX_MAIL, Mail, MailId};
+use crate::{Address, Letter, MAX_MAIL, Mail, MailId, SPAWN_WITHIN_TICKS};
 use std::collections::{BTreeMap, BTreeSet};
 use worldmesh_model::{EntityId, Generation, SessionNumber, Tick, ZoneId};
 
@@ -102,16 +102,20 @@ impl Post {
     }
 
     fn take_undeliverable<T: Transaction>(&mut self, tx: &mut T) -> Result<(), T::Error> {
-        let mut after = None;
+        let (mut after, mut recent) = (None, Vec::new());
         while let Some((to, id)) = tx.next_rowless(after)? {
-            if may_yet_spawn(tx, to)? {
+            let may_spawn = may_yet_spawn(tx, to)?;
+            if may_spawn && to.issuer() != self.zone {
                 // So may all the later ids of that zone.
                 after = Some(EntityId::new(to.issuer(), EntityId::MAX_SERIAL));
-            } else {
-                self.due.extend(tx.take_mail(id)?.map(|(mail, _)| (id, Bounce::Mail(mail))));
+            } else if let Some((mail, _)) = tx.take_mail(id)? {
+                match may_spawn && self.tick.since(mail.posted) <= SPAWN_WITHIN_TICKS {
+                    true => recent.push(mail),
+                    false => _ = self.due.insert(id, Bounce::Mail(mail)),
+                }
             }
         }
-        Ok(())
+        recent.into_iter().try_for_each(|mail| tx.insert_mail(mail, Route::Rowless))
     }
 }
 

@@ -40,6 +40,17 @@ fn mail_for_what_can_never_have_a_row_bounces_at_once(mut s: Fixture) {
     assert!(mail.iter().map(|(_, mail)| (mail.returned, mail.returned_by)).eq(expected));
 }
 
+fn mail_for_a_made_up_id_of_a_live_zone_bounces_once_that_zone_is_well_past_its_tick(mut s: Fixture) {
+    let [a, b] = s.start([]);
+    let sender = s.spawn(a, 1);
+    let (made_up, posted) = (row(b, EntityId::MAX_SERIAL), letter(&sender, 0).tick);
+    s.send(a, [(to(&made_up), letter(&sender, 0))]);
+    s.commit(&Commit { tick: posted + 1000, ..s.next(a) });
+    assert_eq!(s.commit(&Commit { tick: posted + SPAWN_WITHIN_TICKS, ..s.next(b) }).addressed, []);
+    assert_eq!(s.commit(&Commit { tick: posted + SPAWN_WITHIN_TICKS + 1, ..s.next(b) }).addressed, [a]);
+    assert_eq!(ordinals(&s.inbox(a)), [0]);
+}
+
 fn waiting_mail_bounces_when_its_spawner_commits_past_it_exits_or_is_buried(mut s: Fixture) {
     let [a, b, c] = s.start([]);
     let sender = s.spawn(a, 1);
@@ -114,6 +125,7 @@ fn a_refused_commit_leaves_the_mail_as_it_was(mut s: Fixture) {
 against_every_store! {
     a_refused_letter_comes_back_once_and_then_is_dead,
     mail_for_what_can_never_have_a_row_bounces_at_once,
+    mail_for_a_made_up_id_of_a_live_zone_bounces_once_that_zone_is_well_past_its_tick,
     waiting_mail_bounces_when_its_spawner_commits_past_it_exits_or_is_buried,
     a_commits_bounces_come_after_its_mail_and_keep_their_order,
     a_bounce_is_posted_like_any_mail,

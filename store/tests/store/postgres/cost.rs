@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::fixture::*;
-use crate::server::Stop;
 use worldmesh_model::ZoneId;
 
 const MANY: u64 = 4000;
@@ -79,34 +78,4 @@ fn a_commit_reads_nothing_that_is_parked_dead_or_another_zones() {
         let read = reads(server, &url, "worldmesh") - before;
         assert!((1..MANY / 2).contains(&read), "{read} were read, with {early:?} early and {late:?} late");
     }
-}
-
-#[test]
-#[ignore = "a measurement, for docs/store.md"]
-fn commit_rate() {
-    const ROWS: u64 = 5000;
-    const ROWS_PER_COMMIT: usize = 125;
-    const COMMITS: usize = 2000;
-    let server = or_skip!(Server::start());
-    server.stop(Stop::Fast);
-    server.configure("fsync = on");
-    server.start_again();
-
-    let mut s = Fixture::at(&server.url());
-    let [zone] = s.start([]);
-    let rows: Vec<_> = (1..=ROWS).map(|serial| Row { state: vec![0; 200], ..row(zone, serial) }).collect();
-    s.write(zone, rows.iter().cloned().map(Write::Insert));
-    for (name, rows_per_commit) in [("empty", 0), ("full", ROWS_PER_COMMIT)] {
-        let started = Instant::now();
-        for (chunk, x) in rows.chunks(ROWS_PER_COMMIT).cycle().take(COMMITS).zip(0..) {
-            s.write(
-                zone,
-                chunk[..rows_per_commit]
-                    .iter()
-                    .map(|row| Write::Update(Row { cell: cell(x, 0), ..row.clone() })),
-            );
-        }
-        println!("{name}: {:.0} commits a second", COMMITS as f64 / started.elapsed().as_secs_f64());
-    }
-    assert_eq!(s.survey().commits, [1 + 2 * COMMITS as u64]);
 }

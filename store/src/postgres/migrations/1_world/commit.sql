@@ -168,6 +168,7 @@ BEGIN
     IF cardinality(unsorted) > 0 THEN
         skipped := sort_mail(unsorted);
     END IF;
+    due := due || take_overdue(me, c.tick);
     IF cardinality(skipped) + cardinality(due) > 0 THEN
         unsorted := bounce(due, skipped, c.tick);
         PERFORM sort_mail(unsorted);

@@ -130,6 +130,25 @@ BEGIN
     RETURN skipped;
 END $$;
 
+-- Deletes and returns the mail for ids that a zone has still not issued, 64 ticks after it was posted.
+CREATE FUNCTION take_overdue(me zone, now bigint) RETURNS mail[] LANGUAGE plpgsql AS $$
+DECLARE
+    overdue mail[];
+BEGIN
+    WITH taken AS (
+        DELETE FROM mail WHERE id = ANY (ARRAY(
+            SELECT id FROM mail
+            WHERE route < 0 AND receiver > entity_id(me.id, me.spawned)
+              AND receiver <= entity_id(me.id, max_serial()) AND flip(posted)::numeric + 64 < flip(now)
+              AND NOT EXISTS (SELECT FROM entity WHERE entity.id = mail.receiver OFFSET 0)
+            FOR UPDATE SKIP LOCKED
+        ))
+        RETURNING mail
+    )
+    SELECT ARRAY(SELECT taken.mail FROM taken) INTO overdue;
+    RETURN overdue;
+END $$;
+
 -- Bounces `due`, and the mail of those `receivers` that are gone. Returns whom it was returned to.
 CREATE FUNCTION bounce(due mail[], receivers bigint[], now bigint) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
