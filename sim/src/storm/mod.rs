@@ -201,8 +201,8 @@ impl Storm<'_> {
     fn supervise(&mut self, probability: f64) {
         let cluster = &mut self.cluster;
         let running = [cluster.orchestrators(), cluster.gateways(), cluster.zones()].map(|nodes| nodes.len());
-        for role in 0..3 {
-            for _ in (running[role]..self.wanted[role]).filter(|_| self.rng.chance(probability)) {
+        for (role, running) in running.into_iter().enumerate() {
+            for _ in (running..self.wanted[role]).filter(|_| self.rng.chance(probability)) {
                 match role {
                     0 => _ = cluster.add_orchestrator(),
                     1 => _ = cluster.add_gateway(),
