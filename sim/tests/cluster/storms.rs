@@ -3,6 +3,8 @@
 //! `WORLDMESH_STORMS` sets how many seeds run, and `WORLDMESH_FIRST_STORM` the first.
 
 use crate::relay::{customer, relay};
+use std::sync::{Mutex, mpsc};
+use std::thread;
 use worldmesh_sim::{Outcome, storm};
 
 fn weather(seed: u64) -> Outcome {
@@ -16,17 +18,23 @@ fn setting(name: &str, default: u64) -> u64 {
 #[test]
 fn every_promise_outlasts_a_storm() {
     let (first, count) = (setting("WORLDMESH_FIRST_STORM", 0), setting("WORLDMESH_STORMS", 12));
+    let (seeds, (sender, outcomes)) = (Mutex::new(first..first + count), mpsc::channel());
     let (mut failed, mut totals) = (Vec::new(), [0; 7]);
-    for seed in first..first + count {
-        let Outcome { violations, story, faults, handoffs, mail, trades, audit, .. } = weather(seed);
-        if violations.count > 0 {
-            println!("seed {seed}\n  {}\n  {}", story.join("\n  "), violations.examples.join("\n  "));
-            failed.push(seed);
+    thread::scope(|scope| {
+        for sender in vec![sender; thread::available_parallelism().map_or(1, usize::from)] {
+            let next = std::iter::from_fn(|| seeds.lock().unwrap().next());
+            scope.spawn(move || next.for_each(|seed| sender.send((seed, weather(seed))).unwrap()));
         }
-        let [bounces, orders] = ["bounces", "orders"].map(|name| audit.sums.get(name) as u64);
-        let seen = [faults, handoffs, mail, trades, audit.dead_letters, bounces, orders];
-        totals.iter_mut().zip(seen).for_each(|(total, seen)| *total += seen);
-    }
+        for (seed, Outcome { violations, story, faults, handoffs, mail, trades, audit, .. }) in outcomes {
+            if violations.count > 0 {
+                println!("seed {seed}\n  {}\n  {}", story.join("\n  "), violations.examples.join("\n  "));
+                failed.push(seed);
+            }
+            let [bounces, orders] = ["bounces", "orders"].map(|name| audit.sums.get(name) as u64);
+            let seen = [faults, handoffs, mail, trades, audit.dead_letters, bounces, orders];
+            totals.iter_mut().zip(seen).for_each(|(total, seen)| *total += seen);
+        }
+    });
     println!("faults, handoffs, mail, seals, dead letters, bounces and orders: {totals:?}");
     assert_eq!(failed, [0; 0], "these seeds broke a promise");
     // One storm alone may have a single zone, or spend its time without a store.
