@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use worldmesh_client::{Behaviour, Client, InputError};
 pub use worldmesh_model::prelude::*;
-pub use worldmesh_sim::{BotId, ClientLink, Cluster, Entity, Options};
-pub use worldmesh_zone_server::game::{Context, Game, Phase, Recipient, Rules};
+pub use worldmesh_sim::{BotId, Cell, ClientLink, Cluster, Entity, Node, Options, SpaceId, ZoneId};
+pub use worldmesh_zone_server::game::{Audit, Context, Game, Phase, Recipient, Rules};
 
 pub const YARD_M: f64 = 64.0;
 
@@ -146,7 +146,7 @@ pub fn entity(cluster: &Cluster, id: EntityId) -> Entity {
 
 /// The id of the `serial`th entity of world generation.
 pub fn generated(serial: u64) -> EntityId {
-    EntityId::new(worldmesh_model::ZoneId::WORLD, serial)
+    EntityId::new(ZoneId::WORLD, serial)
 }
 
 #[track_caller]
