@@ -131,6 +131,18 @@ fn mail_for_an_id_that_was_never_spawned_comes_back() {
 }
 
 #[test]
+fn mail_for_an_id_that_a_live_zone_never_reaches_comes_back_after_a_wait() {
+    let mut stage = post_office(0);
+    let nobody = EntityId::new(stage.ids[2], 1_000_000);
+    stage.act(traveller(), move |me| me.pay(nobody, 30));
+    stage.run_for(seconds(1.0));
+    assert!(stage.audit().mail == 1 && stage.notes.bounced.read().is_empty());
+    stage.run_for(seconds(1.5));
+    assert!(stage.is_alive(2));
+    assert_bounced(&mut stage, Some(nobody));
+}
+
+#[test]
 fn mail_for_an_uncommitted_spawn_waits_for_it_and_comes_back_if_its_zone_dies() {
     for dies in [false, true] {
         let mut stage = post_office(0);
