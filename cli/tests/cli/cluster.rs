@@ -1,7 +1,10 @@
 //! A Frontier cluster as separate processes, and what to expect of it and of its bots.
 
 use crate::network::{ReservedPort, http_status};
-use crate::process::{Process, assert_numbers, eventually, folder, number, one_at_a_time, run, worldmesh};
+use crate::process::{
+    Ended, Process, assert_numbers, eventually, folder, number, one_at_a_time, run, worldmesh,
+};
+use crate::store::{SQLITE_FILE, Store};
 use rustix::process::Signal;
 use serde_json::Value;
 use std::sync::MutexGuard;
@@ -14,7 +17,9 @@ const PLAY_TICKS: f64 = 60.0;
 
 /// Where a cluster's servers meet. It outlasts them, so that they can be started again.
 pub struct Site {
-    pub orchestrator: ReservedPort,
+    /// The leader's port, and then any standby's.
+    pub orchestrators: Vec<ReservedPort>,
+    pub store: Store,
     folder: TempDir,
     _turn: MutexGuard<'static, ()>,
 }
@@ -47,6 +52,15 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Sends SIGTERM to all servers at once.
+    #[track_caller]
+    pub fn terminate(self) {
+        self.servers().for_each(|server| server.process.signal(Signal::TERM));
+        for Server { process, .. } in self.zones.into_iter().chain([self.orchestrator, self.gateway]) {
+            process.wait().exited(0);
+        }
+    }
+
     pub fn servers(&self) -> impl Iterator<Item = &Server> {
         self.zones.iter().chain([&self.orchestrator, &self.gateway])
     }
@@ -58,11 +72,34 @@ impl Cluster {
 
 impl Site {
     pub fn new() -> Self {
-        Self { _turn: one_at_a_time(), orchestrator: ReservedPort::new(), folder: folder() }
+        let (_turn, folder) = (one_at_a_time(), folder());
+        let store = Store::Sqlite(folder.path().join(SQLITE_FILE));
+        Self { orchestrators: vec![ReservedPort::new()], store, folder, _turn }
     }
 
-    fn url(&self) -> String {
-        format!("http://{}", self.orchestrator.address)
+    /// `None` if there is no PostgreSQL to test with.
+    pub fn on_postgres() -> Option<Self> {
+        let site = Self::new();
+        Some(Self { store: Store::postgres()?, ..site })
+    }
+
+    /// Has every server and command know of a second orchestrator.
+    pub fn with_standby(mut self) -> Self {
+        self.orchestrators.push(ReservedPort::new());
+        self
+    }
+
+    pub fn url_of(&self, orchestrator: usize) -> String {
+        format!("http://{}", self.orchestrators[orchestrator].address)
+    }
+
+    pub fn url(&self) -> String {
+        (0..self.orchestrators.len()).map(|index| self.url_of(index)).collect::<Vec<_>>().join(",")
+    }
+
+    #[track_caller]
+    pub fn run(&self, line: &str) -> Ended {
+        run(&self.folder, line)
     }
 
     fn server(&self, line: &str) -> Server {
@@ -71,16 +108,32 @@ impl Site {
         Server { http: process.announced("/readyz are at http://"), process }
     }
 
+    fn orchestrator_on(&self, port: &ReservedPort) -> Server {
+        self.server(&format!("orchestrator --listen {} --store {}", port.address, self.store.location()))
+    }
+
     pub fn orchestrator(&self) -> Server {
-        self.server(&format!("orchestrator --listen {} --store sqlite:world.db", self.orchestrator.address))
+        self.orchestrator_on(&self.orchestrators[0])
+    }
+
+    /// Starts the second orchestrator, once the first leads.
+    #[track_caller]
+    pub fn standby(&self) -> Server {
+        let standby = self.orchestrator_on(&self.orchestrators[1]);
+        standby.process.announced("so this one stands ");
+        standby
     }
 
     pub fn zone(&self) -> Server {
-        self.server(&format!("zone --orchestrator {} --store sqlite:world.db", self.url()))
+        self.server(&format!("zone --orchestrator {} --store {}", self.url(), self.store.location()))
     }
 
     pub fn gateway(&self) -> Server {
-        self.server(&format!("gateway --orchestrator {} --listen 127.0.0.1:0", self.url()))
+        self.gateway_at("127.0.0.1:0")
+    }
+
+    pub fn gateway_at(&self, address: &str) -> Server {
+        self.server(&format!("gateway --orchestrator {} --listen {address}", self.url()))
     }
 
     /// Starts each server before those that it needs, and waits for the whole world to be running.
@@ -95,21 +148,29 @@ impl Site {
 
     /// Bots that play until [`Self::let_play`] stops them.
     pub fn bots(&self, cluster: &Cluster, flags: &str) -> Process {
-        let gateway = cluster.gateway_address();
-        let line = format!("bots --gateway {gateway} --seconds 600 --json --insecure-dev {flags}");
+        self.bots_at(&cluster.gateway_address(), flags)
+    }
+
+    pub fn bots_at(&self, gateways: &str, flags: &str) -> Process {
+        let line = format!("bots --gateway {gateways} --seconds 600 --json --insecure-dev {flags}");
         Process::start(&mut worldmesh(&self.folder, &line))
     }
 
     /// Lets `count` bots play for a while once they are all in the world. Returns their report.
     #[track_caller]
     pub fn let_play(&self, bots: Process, count: usize) -> Value {
-        wait_for_play(&self.url(), count);
+        self.wait_for_play(count);
         bots.stop(Signal::INT).exited(0).json()
     }
 
     #[track_caller]
     pub fn wait_for_play(&self, bots: usize) {
-        wait_for_play(&self.url(), bots);
+        wait_for_play(&self.url(), &self.store, bots);
+    }
+
+    #[track_caller]
+    pub fn wait_for_avatars(&self, bots: usize) -> Value {
+        wait_for_avatars(&self.url(), &self.store, bots)
     }
 
     #[track_caller]
@@ -118,7 +179,7 @@ impl Site {
     }
 
     pub fn status_text(&self) -> String {
-        run(&self.folder, &format!("status --orchestrator {} --insecure-dev", self.url())).exited(0).stdout
+        self.run(&format!("status --orchestrator {} --insecure-dev", self.url())).exited(0).stdout
     }
 
     /// Waits until `zones` zones each hold a part of the world, and together all of it.
@@ -126,10 +187,33 @@ impl Site {
     pub fn wait_for_world(&self, zones: usize) -> Value {
         self.status_when("the whole world", |status| {
             let live = zones_of(status);
-            status["entities"] == WORLD_ENTITIES
-                && live.len() == zones
+            live.len() == zones
                 && live.iter().all(|zone| number(zone, "entities") > 0.0)
+                && self.store.census().is_all_owned(status)
         })
+    }
+
+    #[track_caller]
+    pub fn audit(&self) -> Ended {
+        self.run(&format!("audit --store {} --json", self.store.location()))
+    }
+
+    /// Checks that `audit` finds nothing wrong, and returns its sum of trades.
+    #[track_caller]
+    pub fn audited_trades(&self) -> f64 {
+        let audit = self.audit().exited(0).json();
+        for key in ["violations", "quarantined", "dead_letters"] {
+            assert_eq!(audit[key], 0, "{key} in {audit}");
+        }
+        // A world that has had no player has no such sum.
+        audit["sums"]["trades"].as_f64().unwrap_or(0.0)
+    }
+
+    /// Waits for a trade that had not been committed when this was called.
+    #[track_caller]
+    pub fn wait_for_a_trade(&self) {
+        let before = self.audited_trades();
+        eventually("a trade", || (self.audited_trades() > before).then_some(()).ok_or(before.to_string()));
     }
 }
 
@@ -148,12 +232,26 @@ pub fn status_when(url: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Val
     })
 }
 
+/// Loot comes and goes, so a status cannot tell how many of its entities are avatars. The store can.
+#[track_caller]
+fn wait_for_avatars(url: &str, store: &Store, bots: usize) -> Value {
+    status_when(url, "the bots' avatars", |status| {
+        status["clients"] == bots && store.census().avatars == bots
+    })
+}
+
 /// Waits until `bots` avatars are in the world, and then for some ticks.
 #[track_caller]
-pub fn wait_for_play(url: &str, bots: usize) {
-    let all_in = |status: &Value| status["clients"] == bots && status["entities"] == WORLD_ENTITIES + bots;
-    let joined = number(&status_when(url, "the bots' avatars", all_in), "tick");
-    status_when(url, "the bots to play", |status| number(status, "tick") >= joined + PLAY_TICKS);
+pub fn wait_for_play(url: &str, store: &Store, bots: usize) {
+    wait_for_ticks(url, &wait_for_avatars(url, store, bots));
+}
+
+/// Waits until some ticks have passed since the status `since`.
+#[track_caller]
+pub fn wait_for_ticks(url: &str, since: &Value) {
+    status_when(url, "the bots to play", |status| {
+        number(status, "tick") >= number(since, "tick") + PLAY_TICKS
+    });
 }
 
 #[track_caller]

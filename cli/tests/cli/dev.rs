@@ -2,6 +2,7 @@
 
 use crate::cluster::{WORLD_ENTITIES, assert_played_cleanly, status_when, wait_for_play, zones_of};
 use crate::process::{Process, assert_numbers, folder, one_at_a_time, run, worldmesh};
+use crate::store::{SQLITE_FILE, Store};
 use crate::visitor::Landmarks;
 use rustix::process::Signal;
 
@@ -24,7 +25,8 @@ fn with_no_command_it_runs_until_interrupted_and_leaves_nothing_behind() {
     let files = || folder.path().read_dir().unwrap().count();
     let dev = Process::start(&mut worldmesh(&folder, ""));
     let url = dev.announced(ORCHESTRATOR);
-    wait_for_play(&url, 20);
+    let data = folder.path().read_dir().unwrap().next().unwrap().unwrap().path();
+    wait_for_play(&url, &Store::Sqlite(data.join(SQLITE_FILE)), 20);
     status_when(&url, "four zones", |status| zones_of(status).len() == 4);
     assert_eq!(files(), 1, "the temporary world is in TMPDIR");
 

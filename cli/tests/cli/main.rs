@@ -5,12 +5,17 @@
 #![cfg(unix)]
 
 mod cluster;
+mod drill;
 mod network;
+#[path = "../../../store/tests/store/server.rs"]
+mod postgres;
 mod process;
+mod store;
 mod visitor;
 
 mod closed_pipes;
 mod dev;
+mod drills;
 mod refusals;
 mod replay;
 mod schema;

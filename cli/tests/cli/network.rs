@@ -1,8 +1,9 @@
 //! Ports for servers to use, and the questions that a supervisor asks them: probes, health and reflection.
 
 use crate::process::PATIENCE;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
 use tokio::net::TcpSocket;
 use tonic::transport::{Channel, Endpoint};
 use tonic_health::pb::HealthCheckRequest;
@@ -27,6 +28,14 @@ impl ReservedPort {
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         Self { address: socket.local_addr().unwrap(), _socket: cfg!(target_os = "linux").then_some(socket) }
     }
+}
+
+/// An address for a gateway and its replacement. A UDP port cannot be reserved, so this one is below the range
+/// that the system hands out, where no bot gets it in between.
+pub fn gateway_address() -> String {
+    let mut ports = (0..100).map(|_| 30_000 + RandomState::new().hash_one(0) % 2_000);
+    let is_free = |address: &String| TcpListener::bind(address).is_ok() && UdpSocket::bind(address).is_ok();
+    ports.find_map(|port| Some(format!("127.0.0.1:{port}")).filter(is_free)).expect("a loopback port is free")
 }
 
 #[track_caller]

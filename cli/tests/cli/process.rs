@@ -3,6 +3,7 @@
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::fs::File;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -31,9 +32,16 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T, String>) -
     }
 }
 
+/// A program to run in place of the one that was built with the tests, such as a release build to measure.
+pub fn other_program() -> Option<PathBuf> {
+    let program = PathBuf::from(std::env::var_os("WORLDMESH_TEST_PROGRAM").filter(|path| !path.is_empty())?);
+    assert!(program.is_absolute() && program.is_file(), "WORLDMESH_TEST_PROGRAM is not a file's full path");
+    Some(program)
+}
+
 /// The program with the words of `line`, run in `folder`, with none of the caller's settings.
 pub fn worldmesh(folder: &TempDir, line: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_worldmesh"));
+    let mut command = Command::new(other_program().unwrap_or(env!("CARGO_BIN_EXE_worldmesh").into()));
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("WORLDMESH_"))
     {
         command.env_remove(name);

@@ -62,7 +62,7 @@ fn every_server_answers_probes_health_and_reflection() {
         server.wait_until_ready();
         assert_eq!(http_status(&server.http, "/healthz"), 200);
     }
-    let (status, orchestrator) = (site.wait_for_world(1), site.orchestrator.address.to_string());
+    let (status, orchestrator) = (site.wait_for_world(1), site.orchestrators[0].address.to_string());
     assert_eq!(["/healthz", "/readyz"].map(|path| http_status(&orchestrator, path)), [200, 200]);
     let control = ["worldmesh.control.v1.AdminService", "worldmesh.control.v1.ClusterService"];
     for (address, own) in [
@@ -110,10 +110,7 @@ fn a_terminated_cluster_starts_again_with_the_same_entities() {
     let site = Site::new();
     let cluster = site.cluster(3);
     let landmarks = Landmarks::seen_from(&cluster.gateway_address());
-    cluster.servers().for_each(|server| server.process.signal(Signal::TERM));
-    for Server { process, .. } in cluster.zones.into_iter().chain([cluster.orchestrator, cluster.gateway]) {
-        process.wait().exited(0);
-    }
+    cluster.terminate();
 
     let (orchestrator, zones, gateway) =
         (site.orchestrator(), vec![site.zone(), site.zone()], site.gateway());
@@ -121,6 +118,7 @@ fn a_terminated_cluster_starts_again_with_the_same_entities() {
     cluster.servers().for_each(Server::wait_until_ready);
     landmarks.assert_still_seen_from(&cluster.gateway_address());
     // The visitor's avatar is parked once it has left.
+    site.status_when("the avatar to leave", |status| status["entities"] == WORLD_ENTITIES);
     site.wait_for_world(2);
 }
 
