@@ -13,6 +13,8 @@ mod process;
 mod store;
 mod visitor;
 
+mod admin;
+mod audit;
 mod closed_pipes;
 mod dev;
 mod drills;
@@ -20,4 +22,5 @@ mod refusals;
 mod replay;
 mod schema;
 mod separate_processes;
+mod sim;
 mod variables;
