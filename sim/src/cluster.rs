@@ -7,7 +7,7 @@ use crate::{Node, Options};
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_gateway::Gateway;
-use worldmesh_model::{Rng, Time};
+use worldmesh_model::{Rng, Time, ZoneId};
 use worldmesh_orchestrator::Orchestrator;
 use worldmesh_store::MemoryStore;
 use worldmesh_zone_server::game::Rules;
@@ -27,6 +27,8 @@ pub struct Cluster {
     /// By node.
     pub(crate) processes: Vec<Process>,
     pub(crate) judge: Judge,
+    /// The sender and receiver of the last handoff to be sent, until it is taken.
+    pub(crate) last_handoff: Option<(Node, ZoneId)>,
 }
 
 impl Cluster {
@@ -38,9 +40,18 @@ impl Cluster {
 
     fn with_store(rules: Arc<Rules>, options: Options, store: MemoryStore, now: Time, judge: Judge) -> Self {
         let network = Network::new(now, Rng::from_parts(&[options.seed, now.as_micros() as u64]));
-        let (store_is_down, store_loss, processes) = Default::default();
-        let mut cluster =
-            Self { rules, options, network, store, store_is_down, store_loss, processes, judge };
+        let (store_is_down, store_loss, processes, last_handoff) = Default::default();
+        let mut cluster = Self {
+            rules,
+            options,
+            network,
+            store,
+            store_is_down,
+            store_loss,
+            processes,
+            judge,
+            last_handoff,
+        };
         let (clock, _) = cluster.new_clock();
         cluster.start(Machine::None, clock);
         cluster.check_keepalives();

@@ -6,6 +6,7 @@ use crate::{Cluster, Node};
 use worldmesh_client::Close;
 use worldmesh_gateway::{self as gateway, ClientEvent, ClientKey};
 use worldmesh_orchestrator::{self as orchestrator, MemberKey, StoreTag};
+use worldmesh_proto::zone::v1::transfer::Body;
 use worldmesh_replication::snapshot;
 use worldmesh_service::Link;
 use worldmesh_store::{Reply, StoreError};
@@ -164,7 +165,12 @@ impl Cluster {
             Output::Orchestrator(frame) => self.send(me, Name::Orchestrator, Payload::Member(frame.into())),
             Output::ResetOrchestrator => self.reset(me, Name::Orchestrator, Payload::Down),
             Output::Dial(peer, address) => self.keep_dialling(me, Name::Zone(peer), zone_at(&address)),
-            Output::Peer(peer, frame) => self.send(me, Name::Zone(peer), Payload::Peer(frame)),
+            Output::Peer(peer, frame) => {
+                if frame.transfers.iter().any(|transfer| matches!(transfer.body, Some(Body::Handoff(_)))) {
+                    self.last_handoff = Some((me, peer));
+                }
+                self.send(me, Name::Zone(peer), Payload::Peer(frame));
+            }
             Output::ResetPeer(peer) => self.reset_unreadable(me, Name::Zone(peer)),
             Output::ForgetPeer(peer) => self.forget(me, Name::Zone(peer)),
             Output::Gateway(key, batch) => self.send(me, Name::Accepted(key.0), Payload::Batch(batch.into())),

@@ -25,6 +25,8 @@ pub(super) struct Player {
     viewer: Option<Viewer>,
     seated: Time,
     avatar_seen: Time,
+    /// Whether the avatar has obeyed this session. Before that, it may be parked by an older one's logout.
+    obeyed: bool,
     /// When its avatar's zone was last sent anything.
     forwarded: Option<Time>,
 }
@@ -65,9 +67,18 @@ impl Gateway {
         if let Some(older) = self.controllers.insert(avatar, key) {
             self.close(now, older, Close::Replaced);
         }
-        let (heard, viewer, forwarded) = Default::default();
-        let player =
-            Player { avatar, session, since, heard, viewer, seated: now, avatar_seen: now, forwarded };
+        let (heard, viewer, obeyed, forwarded) = Default::default();
+        let player = Player {
+            avatar,
+            session,
+            since,
+            heard,
+            viewer,
+            seated: now,
+            avatar_seen: now,
+            obeyed,
+            forwarded,
+        };
         self.players.insert(key, player);
         self.cluster.as_mut().expect("logins need a world").feeds.want_avatar(avatar, true);
     }
@@ -148,7 +159,7 @@ impl Gateway {
         let broken = cluster.feeds.advance(tick);
         cluster.encoder.begin(tick, &cluster.feeds);
         let length = Duration::from_secs(1) / cluster.catalog.settings().tick_rate;
-        let (mut replaced, mut keepalives) = (Vec::new(), Vec::new());
+        let (mut closed, mut keepalives) = (Vec::new(), Vec::new());
         let mut turns: Vec<_> = self.players.iter_mut().collect();
         turns.sort_by_cached_key(|(_, player)| {
             player.viewer.as_ref().map(|viewer| cluster.encoder.turn(viewer))
@@ -157,9 +168,10 @@ impl Gateway {
             if let Some(avatar) = cluster.feeds.table().get_autonomous(player.avatar) {
                 let (cell, [session, _]) = (avatar.cell, trailer_of(&avatar.lanes));
                 if session > player.session.0 {
-                    replaced.push(*key);
+                    closed.push((*key, Close::Replaced));
                     continue;
                 }
+                player.obeyed |= session == player.session.0;
                 player.avatar_seen = if avatar.is_current() { now } else { player.avatar_seen };
                 if player.forwarded.is_none_or(|forwarded| now >= forwarded + KEEPALIVE) {
                     player.forwarded = Some(now);
@@ -169,6 +181,10 @@ impl Gateway {
                     .coverage
                     .iter_mut()
                     .for_each(|coverage| coverage.touch(cell, tick, &mut cluster.feeds));
+            } else if player.obeyed {
+                // It was parked or quarantined. A resume brings it back, or is told why not.
+                closed.push((*key, Close::AvatarGone));
+                continue;
             }
             let Some(viewer) = &mut player.viewer else { continue };
             cluster.encoder.build(&cluster.feeds, viewer, link(*key, length), |route, packet| {
@@ -181,7 +197,7 @@ impl Gateway {
             });
         }
         keepalives.into_iter().for_each(|inputs| self.forward(now, inputs));
-        replaced.into_iter().for_each(|key| self.close(now, key, Close::Replaced));
+        closed.into_iter().for_each(|(key, reason)| self.close(now, key, reason));
         broken.into_iter().for_each(|(zone, error)| self.reset_zone(zone, error));
     }
 }

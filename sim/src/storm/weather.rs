@@ -6,6 +6,9 @@ use crate::options::ClientLink;
 use std::time::Duration;
 use worldmesh_model::{Cell, Time, ZoneId};
 
+/// How long a fault waits for a handoff to strike.
+const AMBUSH_FOR: Duration = Duration::from_millis(600);
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Fault {
     CrashZone,
@@ -32,10 +35,15 @@ pub(super) enum Fault {
     Reconnect,
     LogOut,
     DoubleLogin,
+    /// The next four wait for a handoff, and strike while it is on its way.
+    CrashSender,
+    CrashReceiver,
+    BreakUnderHandoff,
+    StallReceiver,
 }
 
 impl Fault {
-    pub(super) const ALL: [Self; 24] = {
+    pub(super) const ALL: [Self; 28] = {
         use Fault::*;
         [
             CrashZone,
@@ -62,6 +70,10 @@ impl Fault {
             Reconnect,
             LogOut,
             DoubleLogin,
+            CrashSender,
+            CrashReceiver,
+            BreakUnderHandoff,
+            StallReceiver,
         ]
     };
 }
@@ -95,7 +107,7 @@ impl Storm<'_> {
         if let Some((what, mending)) = self.begin(fault) {
             self.outcome.faults += 1;
             let until = mending.as_ref().map(|_| format!(", for {lasts:.3?}")).unwrap_or_default();
-            self.tell(format!("{fault:?} {what}{until}"));
+            self.tell(format!("{}{until}", format!("{fault:?} {what}").trim_end()));
             self.mendings.extend(mending.map(|mending| (self.cluster.now() + lasts, mending)));
         }
     }
@@ -170,9 +182,37 @@ impl Storm<'_> {
                 servers.iter().for_each(|server| self.cluster.crash(*server));
                 return Some((String::new(), None));
             }
+            Fault::CrashSender | Fault::CrashReceiver | Fault::BreakUnderHandoff | Fault::StallReceiver => {
+                return self.ambush(fault);
+            }
             _ => return self.begin_anywhere(fault),
         };
         Some((what, mending))
+    }
+
+    /// A handoff is unsettled for a few milliseconds, which a fault at a random moment would nearly always miss.
+    fn ambush(&mut self, fault: Fault) -> Option<(String, Option<Mending>)> {
+        self.cluster.last_handoff = None;
+        let until = self.cluster.now() + AMBUSH_FOR;
+        while self.cluster.last_handoff.is_none() && self.cluster.now() < until {
+            self.cluster.run_for(Duration::from_micros(500));
+        }
+        let (sender, receiver) = self.cluster.last_handoff?;
+        let receiver = self.cluster.zone(receiver)?;
+        let what = format!("from {} to {}", self.name(sender), self.name(receiver));
+        let (slow, head_start) = (self.seconds(0.8), self.seconds(0.1).mul_f64(self.rng.unit().powi(3)));
+        if let Fault::CrashSender | Fault::StallReceiver = fault {
+            self.cluster.set_store_delay(receiver, Some(slow / 2..slow));
+        }
+        self.cluster.run_for(head_start);
+        match fault {
+            Fault::CrashSender => self.cluster.crash(sender),
+            Fault::CrashReceiver => self.cluster.crash(receiver),
+            Fault::BreakUnderHandoff => self.cluster.break_links(1.0),
+            _ => self.cluster.set_store_delay(sender, Some(slow / 2..slow)),
+        }
+        self.mendings.push((self.cluster.now() + 2 * slow, Mending::SlowStore(sender)));
+        Some((what, Some(Mending::SlowStore(receiver))))
     }
 
     /// The faults that strike no one server.

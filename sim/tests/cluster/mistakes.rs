@@ -35,7 +35,7 @@ fn mistakes_with_mail_sums_rpcs_and_events_are_named_at_start_up() {
     let mistakes: [(Mistake, &str); 7] = [
         (|game| game.on_bounce::<Wave, ()>(|_, _, ()| {}), "Wave is not durable, so it never bounces"),
         (|game| game.count_mail::<Wave>(|_, _| {}), "the message Wave is counted, so it must be durable"),
-        (|game| game.count::<Place>(|_, _| {}), "component 1 is counted, so it must be durable"),
+        (|game| game.count::<Place>(|_, _| {}), "Place is counted, so it must be durable"),
         (|game| game.count::<Glow>(|_, _| {}), "in a declared kind"),
         (|game| game.on_rpc::<Nod, &Glow>(|_, _, _| {}), "Glow, which no declared kind has"),
         (|game| game.rpc::<Essay>(), "Essay holds 33 numbers; the most is 32"),

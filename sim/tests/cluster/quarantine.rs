@@ -133,6 +133,8 @@ fn the_player_of_an_avatar_that_panicked_is_told_and_refused_until_its_release()
     stage.until(|stage| stage.purse(avatar) == 30);
     stage.act(avatar, |_| panic!("tripped"));
     assert_quarantined(&mut stage, avatar, "tripped");
+    let told = |cluster: &Cluster| cluster.bot(ada).failure() == Some(&Error::Closed(Close::Quarantined));
+    assert!(stage.run_until(seconds(1.0), told));
     assert_locked_out_until_release(&mut stage, ada, avatar);
     assert_eq!(stage.purse(avatar), 30);
 }

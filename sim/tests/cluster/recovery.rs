@@ -207,3 +207,25 @@ fn nobody_claims_from_a_dead_zone_what_a_slow_one_has_adopted_from_it() {
         assert_eq!(stage.row(traveller()).row.generation, before.handed_off());
     }
 }
+
+#[test]
+fn a_handoff_that_arrives_just_before_the_news_of_its_senders_death_is_not_adopted() {
+    let mut stage = Stage::new(0);
+    let ([sender, receiver, _], ids) = (stage.nodes, stage.ids);
+    let before = stage.row(traveller()).row.generation;
+    stage.set_store_delay(receiver, Some(seconds(0.7)..seconds(0.7)));
+    stage.cut(sender, receiver);
+    depart(&mut stage);
+    stage.crash(sender);
+    stage.until(|stage| !stage.is_alive(0));
+    stage.move_cell(cell(0), Some(ids[2])).unwrap();
+    // The reply to this commit has the news. The receiver records it at once, before its next tick.
+    stage.next_commit(1);
+    stage.run_for(seconds(0.699));
+    stage.mend(sender, receiver);
+
+    stage.until(|stage| stage.runs_in(resident(0), 2));
+    stage.run_for(seconds(3.0));
+    stage.finish();
+    assert!(stage.exits().is_empty() && stage.row(traveller()).row.generation >= before.claimed());
+}

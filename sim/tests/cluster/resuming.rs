@@ -91,3 +91,18 @@ fn a_client_that_wakes_jumps_to_the_present_with_complete_state() {
         assert_inputs_applied(&stage, ada);
     }
 }
+
+#[test]
+fn a_login_that_overtakes_the_parking_of_its_avatar_gets_it_at_once() {
+    let mut stage = Stage::new(0);
+    let ((first, avatar), zone) = (stage.join("ada"), stage.nodes[0]);
+    stage.set_store_delay(zone, Some(seconds(0.3)..seconds(0.3)));
+    stage.disconnect(first);
+    stage.until(|stage| stage.find(avatar).is_none());
+    let second = stage.knock("ada");
+    stage.until(|stage| stage.row(avatar).login.0 == 2);
+    assert!(stage.row(avatar).owner.is_some(), "the parking is still on its way to the store");
+    stage.heal();
+    assert!(stage.run_until(seconds(2.0), |cluster| cluster.bot(second).client().avatar().is_some()));
+    stage.finish();
+}

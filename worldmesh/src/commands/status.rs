@@ -45,7 +45,7 @@ impl Orchestrators {
             }
         }
         Err(Failure::run(format!(
-            "no answer from {}; check --orchestrator, and that it is running",
+            "no leader at {}; check --orchestrator, and that the leader is running",
             causes.join(", or ")
         )))
     }

@@ -38,6 +38,8 @@ impl Sums {
 #[derive(Default)]
 pub(super) struct Books {
     components: Vec<(u16, Box<Count>)>,
+    /// Of each of `components`.
+    names: Vec<&'static str>,
     messages: Vec<(u16, Box<Count>)>,
     balances: Vec<[&'static str; 2]>,
 }
@@ -50,8 +52,8 @@ impl Books {
             let def = schema.components.iter().find(|def| def.record.id == id);
             def.is_some_and(|def| def.persistence == worldmesh_model::Persistence::Durable)
         };
-        if let Some((id, _)) = self.components.iter().find(|(id, _)| !durable(*id)) {
-            return Err(format!("component {id} is counted, so it must be durable and in a declared kind"));
+        if let Some((_, name)) = self.components.iter().zip(&self.names).find(|((id, _), _)| !durable(*id)) {
+            return Err(format!("{name} is counted, so it must be durable and in a declared kind"));
         }
         let mut messages = schema.messages.iter().filter(|def| def.delivery != Delivery::Durable);
         match messages.find(|def| counted(&self.messages, def.record.id)) {
@@ -64,6 +66,7 @@ impl Books {
 impl Game {
     /// Has an [`Audit`] count every stored `C`, which must be durable.
     pub fn count<C: Component>(&mut self, count: impl Fn(&C, &mut Sums) + Send + Sync + 'static) {
+        self.books.names.push(std::any::type_name::<C>());
         self.books.components.push((C::ID, Box::new(move |words, sums| count(&C::read(words), sums))));
     }
 
