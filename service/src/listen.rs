@@ -69,7 +69,8 @@ pub async fn bind(flag: &str, address: &str) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.map_err(|error| describe_bind_error(flag, address, &error))
 }
 
-/// Serves `routes`, which has the `services` named, gRPC health and reflection, and the probes, until the handle is dropped.
+/// Serves `routes`, which has the `services` named, gRPC health and reflection, and the probes, until
+/// the handle is dropped.
 pub fn serve_grpc(
     listener: TcpListener,
     routes: Routes,

@@ -77,3 +77,17 @@ fn rpcs_and_events_carry_on_where_they_were_on_a_second_gateway() {
         assert!(before >= 2 && assert_answered(&mut stage) > before, "seed {seed}");
     }
 }
+
+#[test]
+fn a_zone_that_is_stopped_waits_for_its_events_to_be_heard() {
+    for (seed, wait) in moments(6, 0.2) {
+        let mut stage = Stage::new(seed);
+        let (_, zone, id) = (stage.join("ada"), stage.nodes[0], stage.ids[0]);
+        stage.set_store_delay(zone, Some(seconds(0.06)..seconds(0.06)));
+        stage.talking.set(true);
+        stage.run_for(seconds(0.5) + wait);
+        stage.stop_zone(id);
+        stage.run_for(seconds(1.0));
+        assert!(assert_answered(&mut stage) > 3 && stage.exits() == [Ok(())], "seed {seed}");
+    }
+}

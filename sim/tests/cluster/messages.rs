@@ -1,10 +1,11 @@
 //! Messages find their entities, wherever those are and however they move.
 
 use crate::ground::*;
+use crate::stage::{Stage, resident};
 use std::time::Duration;
 
 #[derive(Message, Clone, Copy)]
-#[net(id = 1)]
+#[net(id = 30)]
 struct Letter(u64);
 
 #[derive(Message, Clone, Copy)]
@@ -134,4 +135,20 @@ fn a_flock_ends_up_the_same_on_one_zone_as_on_many() {
     let alone = flock(1);
     assert!(alone.iter().filter(|(_, tally)| tally.received != 0).count() > 40);
     [2, 4, 7].into_iter().for_each(|zones| assert!(flock(zones) == alone, "{zones} zones"));
+}
+
+#[test]
+fn a_reliable_message_waits_for_a_zone_that_is_cut_off_but_alive() {
+    let mut stage = Stage::with(seeded(0), |game| {
+        game.on::<Letter, &mut Tally>(|_, letter, mut tally| tally.received += letter.0)
+    });
+    let [from, _, to] = stage.nodes;
+    stage.cut(from, to);
+    stage.cut(to, from);
+    // Until the link has timed out and the mirrors have gone, so that the receiver must be searched for.
+    stage.run_for(seconds(16.0));
+    stage.act(resident(0), |me| me.cx.send(resident(2), Letter(7)));
+    stage.run_for(seconds(8.0));
+    stage.finish();
+    assert_eq!(entity(&stage, resident(2)).get::<Tally>().unwrap().received, 7);
 }

@@ -32,6 +32,18 @@ fn a_pause_or_a_lost_host_stalls_its_players_for_at_most_three_seconds() {
 }
 
 #[test]
+fn a_stall_leaves_no_lasting_delay() {
+    let mut stage = Stage::new(0);
+    let ((ada, _), victim) = (stage.join("ada"), stage.nodes[0]);
+    stage.run_for(seconds(0.5));
+    let before = stage.bot(ada).client().unapplied_inputs();
+    stage.power_off(victim);
+    stage.run_for(seconds(4.0));
+    assert!(stage.bot_report().longest_stall_ms > 1500.0);
+    assert!(stage.bot(ada).client().unapplied_inputs() <= before + 1);
+}
+
+#[test]
 fn a_recovery_is_flagged_as_a_discontinuity_and_a_handoff_is_not() {
     let mut stage = Stage::new(0);
     let (ada, _) = stage.join("ada");

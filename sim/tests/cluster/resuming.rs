@@ -106,3 +106,13 @@ fn a_login_that_overtakes_the_parking_of_its_avatar_gets_it_at_once() {
     assert!(stage.run_until(seconds(2.0), |cluster| cluster.bot(second).client().avatar().is_some()));
     stage.finish();
 }
+
+#[test]
+fn an_avatar_can_neither_despawn_nor_park_itself() {
+    let mut stage = Stage::new(0);
+    let (_, avatar) = stage.join("ada");
+    stage.act(avatar, |me| me.cx.despawn());
+    stage.act(avatar, |me| me.cx.park());
+    stage.finish();
+    assert_eq!((stage.row(avatar).login.0, stage.bot_report().disconnects), (1, 0));
+}
