@@ -39,6 +39,11 @@ pub const MAX_INPUTS: usize = 64;
 /// The longest encoded input.
 pub const MAX_INPUT_BYTES: usize = 260;
 
+/// Whether an account may have this name: 1 to [`MAX_ACCOUNT`] bytes, with no control characters.
+pub fn is_name(name: &str) -> bool {
+    (1..=MAX_ACCOUNT).contains(&name.len()) && !name.contains(char::is_control)
+}
+
 /// A client's first words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hello {

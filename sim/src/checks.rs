@@ -87,9 +87,9 @@ impl Cluster {
 
     fn find_absent(&mut self, found: &mut Violations) {
         let Ok(Reply::Survey(survey)) = self.store.execute(&Request::Survey) else { return };
-        let ready = self.ready_zones();
-        if survey.roster.live
-            != ready.iter().copied().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>()
+        let mut ready = self.ready_zones();
+        ready.sort();
+        if survey.roster.live != ready
             || ready.len() != self.zones().len()
             || self.status().zones.len() != ready.len()
         {

@@ -14,7 +14,7 @@ impl Cluster {
     }
 
     /// One that lasts until [`Self::heal`].
-    fn lasting_fault(&mut self) {
+    pub(crate) fn lasting_fault(&mut self) {
         self.judge.faulty = true;
     }
 

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use std::time::Duration;
 use worldmesh_model::{EntityId, SessionNumber, Time};
 use worldmesh_proto::control::v1::{Denial, Login, LoginResult, member_frame};
-use worldmesh_replication::wire::{Close, Frame, Hello, MAX_ACCOUNT, PROTOCOL, Welcome};
+use worldmesh_replication::wire::{Close, Frame, Hello, PROTOCOL, Welcome, is_name};
 
 pub(crate) const MAX_CLIENTS: usize = 10_000;
 const HELLO_WITHIN: Duration = Duration::from_secs(10);
@@ -47,7 +47,7 @@ impl Gateway {
         if protocol != PROTOCOL {
             return Err(Close::Version);
         }
-        if !(1..=MAX_ACCOUNT).contains(&account.len()) || account.contains(char::is_control) {
+        if !is_name(account) {
             return Err(Close::Account);
         }
         (guest.hello, guest.deadline) = (Some(hello), now + LOGIN_WITHIN);

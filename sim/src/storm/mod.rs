@@ -156,7 +156,7 @@ impl Storm<'_> {
         self.supervise(1.0);
         (0..self.accounts.len()).for_each(|account| self.review_account(account));
         // What the storm did may still be timing out, and is no seam.
-        self.cluster.judge.faulty = true;
+        self.cluster.lasting_fault();
         self.outcome.audit = self.cluster.settle();
         if self.cluster.zones().len() < self.wanted[2] {
             self.outcome.violations.add("a zone died after everything had healed".to_owned());
@@ -181,8 +181,7 @@ impl Storm<'_> {
                 self.outcome.violations.add(format!("a bot was closed for good: {failure}"));
             }
         }
-        let playing: Vec<_> = bots.iter().copied().filter(|bot| self.cluster.wants_to_play(*bot)).collect();
-        if playing.is_empty() {
+        if !bots.iter().any(|bot| self.cluster.wants_to_play(*bot)) {
             self.log_in(account);
         }
     }

@@ -243,7 +243,7 @@ impl Storm<'_> {
             }
             Fault::ClientLoss => {
                 self.cluster.set_client_link(ClientLink { loss: share, ..self.calm.clients.clone() });
-                self.cluster.judge.faulty = true;
+                self.cluster.lasting_fault();
                 mending = Some(Mending::ClientLoss);
             }
             Fault::MoveCell | Fault::BounceCell => {

@@ -37,9 +37,8 @@ impl Sums {
 /// What a game counts, by component or message id, and the totals that must be equal.
 #[derive(Default)]
 pub(super) struct Books {
-    components: Vec<(u16, Box<Count>)>,
-    /// Of each of `components`.
-    names: Vec<&'static str>,
+    /// Each with the name of its type.
+    components: Vec<(u16, &'static str, Box<Count>)>,
     messages: Vec<(u16, Box<Count>)>,
     balances: Vec<[&'static str; 2]>,
 }
@@ -47,16 +46,15 @@ pub(super) struct Books {
 impl Books {
     /// Only what is durable is saved together with its causes, so nothing else adds up after a crash.
     pub(super) fn check(&self, schema: &Schema) -> Result<(), String> {
-        let counted = |counts: &[(u16, Box<Count>)], id| counts.iter().any(|count| count.0 == id);
         let durable = |id| {
             let def = schema.components.iter().find(|def| def.record.id == id);
             def.is_some_and(|def| def.persistence == worldmesh_model::Persistence::Durable)
         };
-        if let Some((_, name)) = self.components.iter().zip(&self.names).find(|((id, _), _)| !durable(*id)) {
+        if let Some((_, name, _)) = self.components.iter().find(|(id, ..)| !durable(*id)) {
             return Err(format!("{name} is counted, so it must be durable and in a declared kind"));
         }
         let mut messages = schema.messages.iter().filter(|def| def.delivery != Delivery::Durable);
-        match messages.find(|def| counted(&self.messages, def.record.id)) {
+        match messages.find(|def| self.messages.iter().any(|(id, _)| *id == def.record.id)) {
             Some(def) => Err(format!("the message {} is counted, so it must be durable", def.record.name)),
             None => Ok(()),
         }
@@ -66,8 +64,8 @@ impl Books {
 impl Game {
     /// Has an [`Audit`] count every stored `C`, which must be durable.
     pub fn count<C: Component>(&mut self, count: impl Fn(&C, &mut Sums) + Send + Sync + 'static) {
-        self.books.names.push(std::any::type_name::<C>());
-        self.books.components.push((C::ID, Box::new(move |words, sums| count(&C::read(words), sums))));
+        let name = std::any::type_name::<C>();
+        self.books.components.push((C::ID, name, Box::new(move |words, sums| count(&C::read(words), sums))));
     }
 
     /// Has an [`Audit`] count every `M` that is on its way, on its way back, or a dead letter.
@@ -165,7 +163,7 @@ impl Audit {
             return Ok(());
         }
         let (words, layout) = (rules.read_state(row.kind, &row.state)?, &rules.catalog()[row.kind]);
-        for (component, count) in &rules.books.components {
+        for (component, _, count) in &rules.books.components {
             if let Some(part) = layout.part(*component) {
                 panics::catch(|| count(&words[layout.parts()[part].words.clone()], &mut self.sums))?;
             }

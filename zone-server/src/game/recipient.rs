@@ -1,7 +1,7 @@
 //! Who a message is for, and the keys that stand for names in the store.
 
 use worldmesh_model::{EntityId, Kind, KindId, Rng};
-use worldmesh_replication::wire::MAX_ACCOUNT;
+use worldmesh_replication::wire::{MAX_ACCOUNT, is_name};
 use worldmesh_store::{ACCOUNT_KEY_PREFIX, Address};
 
 /// Who a message is for. An [`EntityId`] converts to one. Only durable messages can go to a name.
@@ -45,9 +45,7 @@ impl<'a> Name<'a> {
     pub(super) fn address(self, keyed: &[KindId]) -> Result<Address, String> {
         match self {
             Self::Id(id) => Ok(Address::Entity(id)),
-            Self::Account(name) | Self::Keyed(_, name)
-                if !(1..=MAX_ACCOUNT).contains(&name.len()) || name.contains(char::is_control) =>
-            {
+            Self::Account(name) | Self::Keyed(_, name) if !is_name(name) => {
                 Err(format!("a name must be 1 to {MAX_ACCOUNT} bytes, with no control characters"))
             }
             Self::Account(name) => Ok(Address::Key(format!("{ACCOUNT_KEY_PREFIX}{name}"))),
