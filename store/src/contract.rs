@@ -85,6 +85,16 @@ pub enum Request {
         /// The number at which it fell silent.
         commit: u64,
     },
+    /// Gives [`Reply::Map`].
+    ReadMap,
+    /// Replaces the cell map, if `holder` has the lease and the stored map's version is one less than this
+    /// one's. Gives [`Reply::Saved`].
+    SaveMap {
+        /// The orchestrator, as it is named in the lease.
+        holder: u64,
+        /// The next map.
+        map: StoredMap,
+    },
     /// Counts the unparked rows that have no live owner. Gives [`Reply::Census`].
     Census,
     /// Gives [`Reply::LoggedIn`].
@@ -105,6 +115,10 @@ pub enum Reply {
     Committed(Committed),
     /// Who is alive, and how far they have come.
     Survey(Survey),
+    /// The stored cell map.
+    Map(StoredMap),
+    /// Whether this very request replaced the map. A repeat does not.
+    Saved(bool),
     /// Rows per cell, in cell order.
     Census(Vec<(Cell, u32)>),
     /// The account's avatar and its new session.
@@ -170,6 +184,15 @@ pub struct Lease {
     pub term: u64,
     /// How many times it was taken or renewed.
     pub beat: u64,
+}
+
+/// The cell map, which only orchestrators read. A world starts with an empty one at version 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StoredMap {
+    /// How many times it was replaced.
+    pub version: u64,
+    /// Its contents.
+    pub bytes: Vec<u8>,
 }
 
 /// The marker that world generation leaves, with what servers without game code need to know.
@@ -271,6 +294,8 @@ pub struct Orphan {
     pub generation: Generation,
     /// Its stored cell.
     pub cell: Cell,
+    /// Whether it has had a login. A claim ignores this.
+    pub avatar: bool,
 }
 
 /// Everything that a zone has to save, up to the end of a tick.

@@ -4,7 +4,7 @@
 //! all if the rules return an error. No call may cost more than what it returns or writes, up to a logarithm:
 //! in particular, parked rows, their mail, dead letters and dead zones are never walked over.
 
-use crate::{Lease, Mail, MailId, Orphan, Row, StoreError, StoredRow, World};
+use crate::{Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredRow, World};
 use std::ops::ControlFlow;
 use worldmesh_model::{EntityId, Generation, SessionNumber, Tick, ZoneId};
 
@@ -85,6 +85,9 @@ pub(crate) trait Transaction {
     fn set_counters(&mut self, counters: Counters) -> Result<(), Self::Error>;
     fn lease(&self) -> Result<Lease, Self::Error>;
     fn set_lease(&mut self, lease: Lease) -> Result<(), Self::Error>;
+    fn map(&self) -> Result<StoredMap, Self::Error>;
+    /// Replaces the map if its version is one less than this one's, and says if it did.
+    fn advance_map(&mut self, map: &StoredMap) -> Result<bool, Self::Error>;
 
     fn zone(&self, id: ZoneId) -> Result<Option<Zone>, Self::Error>;
     /// In id order.

@@ -6,7 +6,9 @@
 mod transaction;
 
 use crate::transaction::{Counters, Route, Zone};
-use crate::{Lease, Mail, MailId, Record, Reply, Request, Store, StoreError, StoredRow, World, rules};
+use crate::{
+    Lease, Mail, MailId, Record, Reply, Request, Store, StoreError, StoredMap, StoredRow, World, rules,
+};
 use std::collections::{BTreeMap, BTreeSet};
 use transaction::MemoryTransaction;
 use worldmesh_model::{EntityId, ZoneId};
@@ -17,6 +19,7 @@ pub struct MemoryStore {
     world: Option<World>,
     counters: Counters,
     lease: Lease,
+    map: StoredMap,
     zones: BTreeMap<ZoneId, Zone>,
     claimed: BTreeMap<ZoneId, Vec<EntityId>>,
     rows: BTreeMap<EntityId, StoredRow>,

@@ -5,7 +5,7 @@
 
 use super::{MemoryStore, set};
 use crate::transaction::{Client, Counters, Custody, Route, Transaction, Zone};
-use crate::{Lease, Mail, MailId, Orphan, Row, StoreError, StoredRow, World};
+use crate::{Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredRow, World};
 use std::ops::{Bound, ControlFlow};
 use worldmesh_model::{EntityId, SessionNumber, ZoneId};
 
@@ -16,6 +16,7 @@ enum Undo {
     World(Option<World>),
     Counters(Counters),
     Lease(Lease),
+    Map(StoredMap),
     Zone(ZoneId, Option<Zone>),
     Claimed(ZoneId, Option<Vec<EntityId>>),
     Row(EntityId, Option<StoredRow>),
@@ -40,6 +41,7 @@ impl<'a> MemoryTransaction<'a> {
                 Undo::World(world) => self.store.world = world,
                 Undo::Counters(counters) => self.store.counters = counters,
                 Undo::Lease(lease) => self.store.lease = lease,
+                Undo::Map(map) => self.store.map = map,
                 Undo::Zone(id, zone) => _ = self.store.set_zone(id, zone),
                 Undo::Claimed(zone, ids) => _ = set(&mut self.store.claimed, zone, ids),
                 Undo::Row(id, row) => _ = self.store.set_row(id, row),
@@ -84,6 +86,18 @@ impl Transaction for MemoryTransaction<'_> {
     fn set_lease(&mut self, lease: Lease) -> Result<(), StoreError> {
         self.undo.push(Undo::Lease(std::mem::replace(&mut self.store.lease, lease)));
         Ok(())
+    }
+
+    fn map(&self) -> Result<StoredMap, StoreError> {
+        Ok(self.store.map.clone())
+    }
+
+    fn advance_map(&mut self, map: &StoredMap) -> Result<bool, StoreError> {
+        let follows = self.store.map.version + 1 == map.version;
+        if follows {
+            self.undo.push(Undo::Map(std::mem::replace(&mut self.store.map, map.clone())));
+        }
+        Ok(follows)
     }
 
     fn zone(&self, id: ZoneId) -> Result<Option<Zone>, StoreError> {
@@ -203,8 +217,8 @@ impl Transaction for MemoryTransaction<'_> {
         mut visit: impl FnMut(Orphan) -> ControlFlow<()>,
     ) -> Result<(), StoreError> {
         for &id in self.store.owned.get(&owner).into_iter().flat_map(|ids| ids.range(above(after))) {
-            let Row { generation, cell, .. } = self.store.rows[&id].row;
-            if visit(Orphan { id, owner, generation, cell }).is_break() {
+            let StoredRow { row: Row { generation, cell, .. }, login, .. } = self.store.rows[&id];
+            if visit(Orphan { id, owner, generation, cell, avatar: login.0 != 0 }).is_break() {
                 break;
             }
         }

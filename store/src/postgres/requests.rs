@@ -4,7 +4,7 @@ use super::columns::Big;
 use super::failure::FENCED;
 use super::types::{self, Action, CommitReply, CommitRequest, RowWrite};
 use super::{Failure, Session};
-use crate::{Commit, Denial, Login, Reply, Request, Roster, StoreError, World};
+use crate::{Commit, Denial, Login, Reply, Request, Roster, StoreError, StoredMap, World};
 use tokio_postgres::Row;
 use worldmesh_model::{Cell, SessionNumber, SpaceId};
 
@@ -31,6 +31,16 @@ pub(super) async fn execute(session: &mut Session, request: &Request) -> Result<
         }
         Request::Bury { zone, commit } => {
             survey(session.row("CALL bury($1, $2, NULL)", &[&Big(*zone), &Big(*commit)]).await?)
+        }
+        Request::ReadMap => {
+            let found = session.row("SELECT version, bytes FROM cell_map", &[]).await?;
+            let Big(version) = found.try_get(0)?;
+            Ok(Reply::Map(StoredMap { version, bytes: found.try_get(1)? }))
+        }
+        Request::SaveMap { holder, map } => {
+            let sql = "CALL save_map($1, $2, $3, NULL)";
+            let found = session.row(sql, &[&Big(*holder), &Big(map.version), &map.bytes]).await?;
+            Ok(Reply::Saved(found.try_get(0)?))
         }
         Request::Census => {
             let cells = session.rows("SELECT * FROM read_census()", &[]).await?;

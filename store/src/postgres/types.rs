@@ -165,12 +165,21 @@ struct Orphan {
     space: Big<u32>,
     cell_x: i32,
     cell_z: i32,
+    avatar: bool,
 }
 
 impl From<&contract::Orphan> for Orphan {
-    fn from(&contract::Orphan { id, owner, generation, cell }: &contract::Orphan) -> Self {
+    fn from(&contract::Orphan { id, owner, generation, cell, avatar }: &contract::Orphan) -> Self {
         let (owner, generation) = (Big(owner.unwrap_or(ZoneId::WORLD)), Big(generation.0));
-        Self { id: Big(id), owner, generation, space: Big(cell.space.0), cell_x: cell.x, cell_z: cell.z }
+        Self {
+            id: Big(id),
+            owner,
+            generation,
+            space: Big(cell.space.0),
+            cell_x: cell.x,
+            cell_z: cell.z,
+            avatar,
+        }
     }
 }
 
@@ -182,6 +191,7 @@ impl From<Orphan> for contract::Orphan {
             owner: owner(orphan.owner),
             generation: Generation(orphan.generation.0),
             cell,
+            avatar: orphan.avatar,
         }
     }
 }

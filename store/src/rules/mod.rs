@@ -15,12 +15,13 @@ use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, ZoneId}
 /// Whether `request` can write, so that a store need not lock others out for one that cannot.
 pub(crate) fn writes(request: &Request) -> bool {
     match request {
-        Request::ReadWorld | Request::Survey | Request::Census => false,
+        Request::ReadWorld | Request::Survey | Request::ReadMap | Request::Census => false,
         Request::CreateWorld(..)
         | Request::Register
         | Request::Commit(_)
         | Request::Bury { .. }
         | Request::Lead { .. }
+        | Request::SaveMap { .. }
         | Request::Login(_)
         | Request::Release(_) => true,
     }
@@ -36,6 +37,10 @@ pub(crate) fn execute<T: Transaction>(tx: &mut T, request: &Request) -> Result<R
         Request::Survey => survey(tx),
         Request::Lead { holder, seen } => lead(tx, *holder, *seen),
         Request::Bury { zone, commit } => bury(tx, *zone, *commit),
+        Request::ReadMap => tx.map().map(Reply::Map),
+        Request::SaveMap { holder, map } => {
+            Ok(Reply::Saved(*holder != 0 && tx.lease()?.holder == *holder && tx.advance_map(map)?))
+        }
         Request::Census => orphans::census(tx).map(Reply::Census),
         Request::Login(login) => login::execute(tx, login).map(Reply::LoggedIn),
         Request::Release(id) => release(tx, *id),

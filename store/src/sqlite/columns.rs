@@ -76,7 +76,13 @@ pub(super) fn custody(found: &rusqlite::Row) -> Result<Custody> {
 
 /// From the id, the generation and the cell.
 pub(super) fn orphan(found: &rusqlite::Row, owner: Option<ZoneId>) -> Result<Orphan> {
-    Ok(Orphan { id: id(found)?, owner, generation: Generation(unsigned(found, 1)?), cell: cell(found, 2)? })
+    Ok(Orphan {
+        id: id(found)?,
+        owner,
+        generation: Generation(unsigned(found, 1)?),
+        cell: cell(found, 2)?,
+        avatar: found.get(5)?,
+    })
 }
 
 /// From every column.

@@ -12,7 +12,7 @@ pub(super) const KEYED: &str = "SELECT id, owner, generation, parked, login
 pub(super) const NEXT_OWNER: &str = "SELECT owner
     FROM entity INDEXED BY entity_owner WHERE parked = 0 AND owner > ?1 ORDER BY owner LIMIT 1";
 
-pub(super) const OWNED: &str = "SELECT id, generation, space, cell_x, cell_z
+pub(super) const OWNED: &str = "SELECT id, generation, space, cell_x, cell_z, login <> 0
     FROM entity INDEXED BY entity_owner WHERE parked = 0 AND owner = ?1 AND id > ?2 ORDER BY id";
 
 pub(super) const QUARANTINED: &str = "SELECT id

@@ -6,7 +6,7 @@
 use super::columns::{self, from_id, from_owner, from_route, unsigned};
 use super::{Failure, searches};
 use crate::transaction::{Client, Counters, Custody, Route, Transaction, Zone};
-use crate::{Lease, Mail, MailId, Orphan, Record, Row, StoredRow, World};
+use crate::{Lease, Mail, MailId, Orphan, Record, Row, StoredMap, StoredRow, World};
 use rusqlite::{Connection, OptionalExtension, Params, ToSql, params, params_from_iter};
 use std::ops::ControlFlow;
 use worldmesh_model::{EntityId, SessionNumber, Tick, ZoneId};
@@ -136,6 +136,17 @@ impl Transaction for Tables<'_> {
             "UPDATE lease SET holder = ?1, term = ?2, beat = ?3",
             [holder, term, beat].map(u64::cast_signed),
         )
+    }
+
+    fn map(&self) -> Result<StoredMap, Failure> {
+        Ok(self.one("SELECT version, bytes FROM cell_map", [], |found| {
+            Ok(StoredMap { version: unsigned(found, 0)?, bytes: found.get(1)? })
+        })?)
+    }
+
+    fn advance_map(&mut self, StoredMap { version, bytes }: &StoredMap) -> Result<bool, Failure> {
+        let sql = "UPDATE cell_map SET version = ?1, bytes = ?2 WHERE version + 1 = ?1";
+        self.try_write(sql, (version.cast_signed(), bytes))
     }
 
     fn zone(&self, id: ZoneId) -> Result<Option<Zone>, Failure> {

@@ -77,6 +77,11 @@ fn request(dice: &mut Dice, store: &mut MemoryStore, last: Option<&Commit>) -> R
             let id = dice.pick(&quarantined).map_or_else(|| generated(1).id, |stored| stored.row.id);
             Request::Release(dice.one_in(2).then_some(id))
         }
+        (8, _) if dice.one_in(3) => Request::ReadMap,
+        (8, _) if dice.one_in(2) => {
+            let map = StoredMap { version: dice.below(3) as u64, bytes: vec![dice.below(256) as u8] };
+            Request::SaveMap { holder: dice.below(4) as u64, map }
+        }
         (8, _) => Request::CreateWorld(world(2), vec![generated(30)]),
         (9..=11, Some(last)) => Request::Commit(last.clone()),
         _ => Request::Commit(Commit { number: number + 1, ..commit(dice, store, zone, &survey) }),

@@ -293,7 +293,7 @@ pub fn stored(row: &Row, owner: Option<ZoneId>) -> StoredRow {
 }
 
 pub fn orphan(row: &Row, owner: Option<ZoneId>) -> Orphan {
-    Orphan { id: row.id, owner, generation: row.generation, cell: row.cell }
+    Orphan { id: row.id, owner, generation: row.generation, cell: row.cell, avatar: row.session.0 != 0 }
 }
 
 /// The first attempt of a new client.

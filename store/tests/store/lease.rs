@@ -1,4 +1,4 @@
-//! Leadership among orchestrators.
+//! Leadership among orchestrators, and the cell map that the leader keeps.
 
 use crate::fixture::*;
 use worldmesh_store::*;
@@ -26,7 +26,24 @@ fn nobody_leads_as_zero(mut s: Fixture) {
     s.refuses(Request::Lead { holder: 0, seen: Lease::default() });
 }
 
+fn only_the_leader_saves_a_map_and_only_the_next(mut s: Fixture) {
+    let map = |version| StoredMap { version, bytes: vec![0, version as u8, 255] };
+    let save = |s: &mut Fixture, holder, version| {
+        s.execute(Request::SaveMap { holder, map: map(version) }) == Ok(Reply::Saved(true))
+    };
+    assert_eq!(s.execute(Request::ReadMap), Ok(Reply::Map(StoredMap::default())));
+    assert!(!save(&mut s, 0, 1) && !save(&mut s, 7, 1));
+    let lease = s.lead(7, Lease::default());
+    let saved = [0, 2, 1, 1, u64::MAX, 2].map(|version| save(&mut s, 7, version));
+    assert_eq!(saved, [false, false, true, false, false, true]);
+    s.lead(8, lease);
+    assert!(!save(&mut s, 7, 3));
+    assert_eq!(s.execute(Request::ReadMap), Ok(Reply::Map(map(2))));
+    assert!(save(&mut s, 8, 3));
+}
+
 against_every_store! {
+    only_the_leader_saves_a_map_and_only_the_next,
     the_holder_renews_whatever_it_has_seen,
     a_standby_takes_only_a_lease_that_has_not_moved,
     nobody_leads_as_zero,

@@ -47,6 +47,7 @@ impl Running {
                 owner: Some(self.id),
                 generation: row.generation,
                 cell: row.cell,
+                avatar: false,
             });
             writes.push(Write::Bequeath(row));
         }

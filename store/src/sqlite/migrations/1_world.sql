@@ -28,6 +28,13 @@ CREATE TABLE lease (
 ) STRICT;
 INSERT INTO lease VALUES (1, 0, 0, 0);
 
+CREATE TABLE cell_map (
+    singleton INTEGER PRIMARY KEY CHECK (singleton = 1),
+    version   INTEGER NOT NULL,
+    bytes     BLOB    NOT NULL
+) STRICT;
+INSERT INTO cell_map VALUES (1, 0, x'');
+
 CREATE TABLE zone (
     id            INTEGER PRIMARY KEY,
     commit_number INTEGER NOT NULL,

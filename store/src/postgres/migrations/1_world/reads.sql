@@ -91,7 +91,7 @@ BEGIN
     -- With `owner = absent`, the primary key would give the order too, and walk over every parked row.
     RETURN ARRAY(
         SELECT page::orphan FROM absent_owners(), LATERAL (
-            SELECT id, owner, generation, space, cell_x, cell_z FROM entity
+            SELECT id, owner, generation, space, cell_x, cell_z, login <> 0 FROM entity
             WHERE NOT parked AND (owner, id) > (absent, after) AND owner BETWEEN absent AND absent
             ORDER BY owner, id LIMIT most
         ) page

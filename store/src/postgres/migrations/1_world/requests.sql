@@ -53,6 +53,17 @@ BEGIN
     COMMIT;
 END $$;
 
+CREATE PROCEDURE save_map(leader bigint, next bigint, contents bytea, OUT saved boolean) LANGUAGE plpgsql AS $$
+BEGIN
+    -- The lock makes a standby that is taking the lease wait, so the map that it then reads is the last.
+    PERFORM FROM lease WHERE holder = leader AND leader <> 0 FOR SHARE;
+    IF FOUND THEN
+        UPDATE cell_map SET version = next, bytes = contents WHERE version + 1 = next;
+    END IF;
+    saved := FOUND;
+    COMMIT;
+END $$;
+
 CREATE PROCEDURE bury(silent bigint, number bigint, OUT reply survey) LANGUAGE plpgsql AS $$
 DECLARE
     dying zone;

@@ -29,6 +29,13 @@ CREATE TABLE lease (
 );
 INSERT INTO lease VALUES (true, 0, 0, 0);
 
+CREATE TABLE cell_map (
+    singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+    version   bigint  NOT NULL,
+    bytes     bytea   NOT NULL
+);
+INSERT INTO cell_map VALUES (true, 0, '');
+
 CREATE TABLE zone (
     id            bigint   PRIMARY KEY,
     commit_number bigint   NOT NULL DEFAULT 0,
@@ -101,7 +108,7 @@ CREATE TYPE row_write AS (
     seed bigint, session bigint, last_input bigint, state bytea, cause bytea
 );
 CREATE TYPE orphan AS (
-    id bigint, owner bigint, generation bigint, space bigint, cell_x integer, cell_z integer
+    id bigint, owner bigint, generation bigint, space bigint, cell_x integer, cell_z integer, avatar boolean
 );
 -- It has a receiver or a key. A key with a seed gets a row if it has none.
 CREATE TYPE posting AS (receiver bigint, key bytea, new_seed bigint, letter letter);
