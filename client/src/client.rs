@@ -186,6 +186,7 @@ impl Client {
                 self.frames.push_back(Frame::Heard(heard).encode());
                 Ok(())
             }
+            (Frame::Redirect(address), _) => Err(Error::Redirected(address)),
             _ => Err(Malformed("a frame is out of turn").into()),
         }
     }

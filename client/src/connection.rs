@@ -15,10 +15,14 @@ use worldmesh_replication::wire::MAX_GATEWAY_FRAME;
 pub const SILENCE: Duration = Duration::from_secs(2);
 /// How long each gateway gets to answer, in each round of trying them all.
 const PATIENCE_S: [u64; 4] = [1, 2, 4, 8];
+const LOOKUP_WITHIN: Duration = Duration::from_secs(5);
 
 /// A QUIC connection to one of some gateways.
 pub struct Connection {
+    /// The present one comes first.
     gateways: Vec<SocketAddr>,
+    /// Where the gateway has sent this client.
+    redirect: Option<String>,
     /// When it last began to wait with nothing received since.
     waiting_since: Option<Instant>,
     endpoint: Endpoint,
@@ -38,6 +42,11 @@ pub fn local_address_for(gateway: SocketAddr) -> SocketAddr {
         IpAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
     };
     SocketAddr::new(local, 0)
+}
+
+/// The address of a host:port, by IPv4 if it has one.
+pub async fn resolve(address: &str) -> Option<SocketAddr> {
+    timeout(LOOKUP_WITHIN, tokio::net::lookup_host(address)).await.ok()?.ok()?.min_by_key(SocketAddr::is_ipv6)
 }
 
 pub(crate) fn transport(error: impl std::fmt::Display) -> Error {
@@ -83,14 +92,30 @@ impl Connection {
         let (writer, reader) = connection.open_bi().await?;
         let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_GATEWAY_FRAME).new_read(reader);
         let (gateways, unwritten) = (gateways.to_vec(), BytesMut::new());
-        Ok(Self { gateways, waiting_since: None, endpoint, connection, writer, unwritten, frames })
+        Ok(Self {
+            gateways,
+            redirect: None,
+            waiting_since: None,
+            endpoint,
+            connection,
+            writer,
+            unwritten,
+            frames,
+        })
     }
 
-    /// After an error that [is passing](Error::is_passing), connects again, starting with the next gateway, and
-    /// has `client` [resume](Client::resume) there. If it fails or is cancelled, it can be called again.
+    /// After an error that [is passing](Error::is_passing), connects again, and has `client`
+    /// [resume](Client::resume) there. It starts with the gateway that it was sent to, or else with the next. If it
+    /// fails or is cancelled, it can be called again.
     pub async fn resume(&mut self, client: &mut Client) -> Result<(), Error> {
         self.connection.close((Close::Dropped as u32).into(), &[]);
         self.gateways.rotate_left(1);
+        if let Some(address) = self.redirect.take()
+            && let Some(gateway) = resolve(&address).await
+        {
+            self.gateways.retain(|known| *known != gateway);
+            self.gateways.insert(0, gateway);
+        }
         *self = Self::insecure(&self.gateways).await?;
         client.resume();
         Ok(())
@@ -129,7 +154,15 @@ impl Connection {
             () = silence(give_up_at), if client.is_welcomed() => Err(transport("the gateway fell silent")),
         };
         self.waiting_since = None;
+        if let Err(Error::Redirected(address)) = &exchanged {
+            self.redirect = Some(address.clone());
+        }
         exchanged
+    }
+
+    /// Has the next [`Self::resume`] start with this gateway, wherever the client was sent.
+    pub fn prefer(&mut self, gateway: SocketAddr) {
+        self.redirect = Some(gateway.to_string());
     }
 
     /// Why the connection closed, if it did, which says more than a stream's error.

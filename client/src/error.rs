@@ -17,6 +17,9 @@ pub enum Error {
     /// The gateway closed the connection.
     #[error("the gateway closed the connection: {0}")]
     Closed(Close),
+    /// The gateway is draining or overloaded. Resume at this host:port, or at any other gateway if it is empty.
+    #[error("the gateway sent this client to another")]
+    Redirected(String),
     /// The gateway could not be reached, or fell silent. A retry can work.
     #[error("{0}")]
     Transport(String),
@@ -28,7 +31,8 @@ pub enum Error {
 impl Error {
     /// Whether [`Client::resume`](crate::Client::resume) on a new connection can work.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Transport(_)) || matches!(self, Self::Closed(reason) if reason.is_passing())
+        matches!(self, Self::Transport(_) | Self::Redirected(_))
+            || matches!(self, Self::Closed(reason) if reason.is_passing())
     }
 }
 

@@ -38,7 +38,7 @@ mod tls;
 
 pub use behaviour::Behaviour;
 pub use client::{Client, Traffic};
-pub use connection::{Connection, SILENCE, local_address_for};
+pub use connection::{Connection, SILENCE, local_address_for, resolve};
 pub use error::{Error, InputError};
 pub use events::Heard;
 pub use worldmesh_replication::snapshot::{Change, Seen};

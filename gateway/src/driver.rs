@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
 use worldmesh_model::clock::Pacing;
 use worldmesh_replication::wire::Close;
-use worldmesh_service::{self as service, Alarm, Clock, Links, OrchestratorLink, Readiness};
+use worldmesh_service::{self as service, Alarm, Clock, CpuClock, Links, OrchestratorLink, Readiness, Spent};
 
 /// How long a stopping gateway waits for its goodbyes to be sent.
 const GOODBYE: Duration = Duration::from_millis(200);
@@ -23,6 +23,10 @@ pub struct GatewayServer {
     pub endpoint: quinn::Endpoint,
     /// Where to serve gRPC health and reflection.
     pub listener: TcpListener,
+    /// The host:port at which clients reach `endpoint`, for other gateways to send them to. It may be empty.
+    pub address: String,
+    /// How long it may take to send its clients elsewhere, once it is told to stop.
+    pub drain_within: Duration,
     /// How to wait for zones' feeds.
     pub pacing: Pacing,
     /// Whether a client's budget follows its congestion window. Without that, a slow link queues.
@@ -31,7 +35,7 @@ pub struct GatewayServer {
     pub readiness: Readiness,
 }
 
-/// Runs a gateway until `stop`, when it tells its clients and closes.
+/// Runs a gateway until `stop`, when it sends its clients to other gateways, and closes those that are left.
 pub async fn serve(server: GatewayServer, stop: CancellationToken) -> anyhow::Result<()> {
     let endpoint = server.endpoint.clone();
     let outcome = service::on_own_thread("gateway", move || drive(server, stop)).await;
@@ -41,13 +45,23 @@ pub async fn serve(server: GatewayServer, stop: CancellationToken) -> anyhow::Re
 }
 
 async fn drive(server: GatewayServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let GatewayServer { orchestrators, endpoint, listener, pacing, follow_links, readiness } = server;
+    let GatewayServer {
+        orchestrators,
+        endpoint,
+        listener,
+        address,
+        drain_within,
+        pacing,
+        follow_links,
+        readiness,
+    } = server;
     let _grpc = service::serve_grpc(listener, Routes::default(), &[], &readiness)?;
     let (mut orchestrator, mut zones) = (OrchestratorLink::join(orchestrators), Links::default());
     let (clients, mut events) = Clients::new();
     let _accepting = AbortOnDropHandle::new(tokio::spawn(clients.clone().accept(endpoint)));
 
-    let (clock, mut alarm, mut gateway) = (Clock::start(), Alarm::default(), Gateway::new(pacing));
+    let (clock, mut alarm, mut gateway) = (Clock::start(), Alarm::default(), Gateway::new(address, pacing));
+    let (mut cpu, mut tick_began, mut stopping) = (CpuClock::start(), None, false);
     let _span = tracing::error_span!("gateway").entered();
     loop {
         while let Some(output) = gateway.poll_output() {
@@ -66,26 +80,31 @@ async fn drive(server: GatewayServer, stop: CancellationToken) -> anyhow::Result
                 Output::Frame(key, frame) => clients.send_frame(key, frame),
                 Output::Datagram(key, datagram) => clients.send_datagram(key, datagram),
                 Output::Close(key, reason) => clients.close(key, reason),
-                Output::Exit(cause) => return Err(anyhow!(cause)),
+                Output::Exit(outcome) => return outcome.map_err(|cause| anyhow!(cause)),
             }
+        }
+        // A tick ends when its snapshots are handed to their connections.
+        if let Some(began) = tick_began.take() {
+            let now = clock.now();
+            gateway.handle(now, Event::Spent(Spent { took: now - began, cpu: cpu.lap() }));
         }
         readiness.set(gateway.is_ready());
         let wake_at = gateway.poll_timeout(clock.now());
         let event = async {
             tokio::select! {
-                ((), link) = orchestrator.next() => Some(Event::Orchestrator(link)),
-                (zone, link) = zones.next() => Some(Event::Zone(zone, link)),
-                Some((key, event)) = events.recv() => Some(Event::Client(key, event)),
-                () = stop.cancelled() => None,
+                ((), link) = orchestrator.next() => Event::Orchestrator(link),
+                (zone, link) = zones.next() => Event::Zone(zone, link),
+                Some((key, event)) = events.recv() => Event::Client(key, event),
+                () = stop.cancelled(), if !stopping => Event::Stop(drain_within),
             }
         };
-        match alarm.race(&clock, Some(wake_at), event).await {
-            Some(Some(event)) => gateway.handle(clock.now(), event),
-            Some(None) => return Ok(()),
-            None => {
-                _ = gateway
-                    .handle_timeout(clock.now(), |key, tick| clients.link(key, follow_links.then_some(tick)))
-            }
+        if let Some(event) = alarm.race(&clock, Some(wake_at), event).await {
+            stopping |= matches!(event, Event::Stop(_));
+            gateway.handle(clock.now(), event);
+            continue;
         }
+        let now = clock.now();
+        let tick = gateway.handle_timeout(now, |key, tick| clients.link(key, follow_links.then_some(tick)));
+        tick_began = tick.map(|_| now);
     }
 }

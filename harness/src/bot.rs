@@ -146,7 +146,8 @@ impl Bot {
     /// Its connection has failed. If the error is passing, its driver may have its client resume.
     pub fn fail(&mut self, error: Error) {
         if self.joined.is_some() && !std::mem::replace(&mut self.resuming, true) {
-            self.disconnects += usize::from(error != Error::Closed(Close::ShuttingDown));
+            self.disconnects +=
+                usize::from(!matches!(error, Error::Closed(Close::ShuttingDown) | Error::Redirected(_)));
         }
         self.present = false;
         // Until the next welcome its client must not look as if it were playing.

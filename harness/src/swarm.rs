@@ -88,12 +88,25 @@ async fn session(
             bot.update(start.elapsed());
             bot.fail(error.clone());
             let resume = async {
-                sleep(RETRY.mul_f64(rng.unit())).await;
+                match &error {
+                    // The way to the next gateway is no better than the way to the last.
+                    Error::Redirected(address) if impairment != Impairment::default() => {
+                        if let Some(gateway) = worldmesh_client::resolve(address).await
+                            && let Ok(relay) = impairment.relay(gateway, Rng::new(rng.bits())).await
+                        {
+                            connection.prefer(relays.push_mut(relay).0);
+                        }
+                    }
+                    Error::Redirected(_) => {}
+                    _ => sleep(RETRY.mul_f64(rng.unit())).await,
+                }
                 while connection.resume(bot.io().0).await.is_err() {
                     sleep(RETRY).await;
                 }
             };
-            stop.run_until_cancelled(resume).await.ok_or(error)?;
+            if stop.run_until_cancelled(resume).await.is_none() {
+                return Err(error);
+            }
         }
         if leave_at.is_none() && stop.is_cancelled() {
             bot.rest();

@@ -30,11 +30,13 @@ pub struct Pacing {
     pub wait_ticks: f64,
     /// How many missed ticks are run back to back after a stall. Beyond that they are skipped.
     pub catch_up_ticks: u64,
+    /// Whether a server that cannot keep its tick sheds work.
+    pub sheds: bool,
 }
 
 impl Default for Pacing {
     fn default() -> Self {
-        Self { wait_ticks: 0.75, catch_up_ticks: 8 }
+        Self { wait_ticks: 0.75, catch_up_ticks: 8, sheds: true }
     }
 }
 

@@ -66,7 +66,7 @@ pub use fields::{Angle, Blob, Codec, Field, Full, List, Position, Text, to_words
 pub use grid::{Cell, Grid, Point, distance_squared};
 pub use ids::{EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 pub use layout::{CLAIM_LANE, Layout, Part, Role, View, point_of, trailer_of};
-pub use map::{Axis, CellMap, Region};
+pub use map::{CellMap, MapChange};
 pub use packing::Invalid;
 pub use random::Rng;
 pub use record::{Record, Unreadable};

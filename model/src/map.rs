@@ -1,74 +1,109 @@
 //! The cell map: which zone should own which cell.
 //!
-//! It is a tree of cuts, so it gives every cell of the unbounded plane an owner in constant space. It is a
-//! goal only: the store says who does own an entity, and visibility never depends on the map.
+//! It lists the cells that were occupied when it was made. Any other cell goes with the nearest listed one, so
+//! the whole unbounded plane has an owner, and a move takes the empty ground around a cell along. It is a goal
+//! only: the store says who does own an entity, and visibility never depends on the map.
 
 use crate::{Cell, ZoneId};
 use std::collections::BTreeMap;
 
-/// The direction across which a region is cut.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Axis {
-    /// Cells are ordered by x, then z.
-    X,
-    /// Cells are ordered by z, then x.
-    Z,
-}
-
-impl Axis {
-    /// A cell's place in this order. The second number lets a cut take one step in the middle of a row, so
-    /// that regions balance to the cell.
-    pub fn key(self, cell: Cell) -> (i32, i32) {
-        match self {
-            Self::X => (cell.x, cell.z),
-            Self::Z => (cell.z, cell.x),
-        }
-    }
-}
-
-/// A region of the plane, and who should own each part of it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Region {
-    /// One zone has it all.
-    Zone(ZoneId),
-    /// It is cut in two.
-    Cut {
-        /// The order of cells.
-        axis: Axis,
-        /// The first key of `high`.
-        at: (i32, i32),
-        /// The cells before `at`.
-        low: Box<Region>,
-        /// The rest.
-        high: Box<Region>,
-    },
-}
-
 /// Who should own each cell.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CellMap {
-    /// The whole plane.
-    pub plane: Region,
-    /// The cells that an operator has given to a zone, whatever their region.
-    pub moved: BTreeMap<Cell, ZoneId>,
+    /// Rises by one with each change. Version 0 is the empty map.
+    pub version: u64,
+    /// The zones that it was made for, in id order. It names no others.
+    pub zones: Vec<ZoneId>,
+    /// In cell order, each at most once.
+    pub cells: Vec<(Cell, ZoneId)>,
+    /// The cells that an operator has given to a zone. They override `cells`, and draw no others with them.
+    pub pins: BTreeMap<Cell, ZoneId>,
+    /// Whether an operator has stopped cells from moving for the sake of load.
+    pub paused: bool,
+}
+
+/// What turns one map into a later one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MapChange {
+    /// The version that it applies to. A change from 0 is a whole map, and applies to any.
+    pub base: u64,
+    /// The later map, with only the `cells` that differ. One that is no longer listed has [`ZoneId::WORLD`].
+    pub next: CellMap,
 }
 
 impl CellMap {
-    /// The zone that should own `cell`.
-    pub fn owner(&self, cell: Cell) -> ZoneId {
-        self.moved.get(&cell).copied().unwrap_or_else(|| self.plane.owner(cell))
+    /// The zone that should own `cell`, unless the map has no zones.
+    pub fn owner(&self, cell: Cell) -> Option<ZoneId> {
+        self.pins
+            .get(&cell)
+            .copied()
+            .or_else(|| self.nearest(cell))
+            .or_else(|| self.zones.get((cell.space.0 as usize).checked_rem(self.zones.len())?).copied())
+    }
+
+    /// The zone of the nearest listed cell in the same space. Of equally near ones, the lowest counts.
+    fn nearest(&self, cell: Cell) -> Option<ZoneId> {
+        let cells = &self.cells[..];
+        let first_from = |x, z| cells.partition_point(|(listed, _)| *listed < Cell { x, z, ..cell });
+        let at = first_from(cell.x, cell.z);
+        if let Some((_, zone)) = cells.get(at).filter(|(listed, _)| *listed == cell) {
+            return Some(*zone);
+        }
+        let in_space = |index: usize| cells.get(index).filter(|(listed, _)| listed.space == cell.space);
+        let square = |a: i32, b: i32| u128::from(a.abs_diff(b)).pow(2);
+        let mut best: Option<(u128, Cell, ZoneId)> = None;
+        // Column by column, outwards on each side, until a column is itself too far.
+        for (mut next, rightwards) in [(at, true), (at.wrapping_sub(1), false)] {
+            while let Some(&(Cell { x, .. }, _)) = in_space(next)
+                && best.is_none_or(|(distance, ..)| square(x, cell.x) <= distance)
+            {
+                let level = first_from(x, cell.z);
+                let candidates = [level.wrapping_sub(1), level].into_iter().filter_map(in_space);
+                let ranked = candidates.map(|&(listed, zone)| {
+                    (square(listed.x, cell.x) + square(listed.z, cell.z), listed, zone)
+                });
+                best = ranked.chain(best).min();
+                next = match rightwards {
+                    true => cells.partition_point(|(listed, _)| (listed.space, listed.x) <= (cell.space, x)),
+                    false => first_from(x, i32::MIN).wrapping_sub(1),
+                };
+            }
+        }
+        best.map(|(.., zone)| zone)
+    }
+
+    /// The change from this map to `next`.
+    pub fn change_to(&self, next: &Self) -> MapChange {
+        let differs = |(cell, old, new): (Cell, _, Option<ZoneId>)| {
+            (old != new).then_some((cell, new.unwrap_or(ZoneId::WORLD)))
+        };
+        let cells = pair(&self.cells, &next.cells).filter_map(differs).collect();
+        let (zones, pins) = (next.zones.clone(), next.pins.clone());
+        MapChange { base: self.version, next: Self { cells, zones, pins, ..*next } }
+    }
+
+    /// The map after `change`, unless that applies to another version.
+    pub fn changed(&self, MapChange { base, next }: MapChange) -> Option<Self> {
+        let old = if base == 0 { &[] } else { &self.cells[..] };
+        let kept = |(cell, old, new): (Cell, _, Option<ZoneId>)| {
+            new.or(old).filter(|zone| *zone != ZoneId::WORLD).map(|zone| (cell, zone))
+        };
+        let cells = pair(old, &next.cells).filter_map(kept).collect();
+        [0, self.version].contains(&base).then_some(Self { cells, ..next })
     }
 }
 
-impl Region {
-    /// The zone whose part of the region has `cell`.
-    pub fn owner(&self, cell: Cell) -> ZoneId {
-        let mut region = self;
-        loop {
-            match region {
-                Self::Zone(zone) => return *zone,
-                Self::Cut { axis, at, low, high } => region = if axis.key(cell) < *at { low } else { high },
-            }
-        }
-    }
+/// Each cell of either list, in order, with its zone in each.
+fn pair(
+    mut a: &[(Cell, ZoneId)],
+    mut b: &[(Cell, ZoneId)],
+) -> impl Iterator<Item = (Cell, Option<ZoneId>, Option<ZoneId>)> {
+    std::iter::from_fn(move || {
+        let cell = a.first().into_iter().chain(b.first()).map(|(cell, _)| *cell).min()?;
+        let take = |list: &mut &[(Cell, ZoneId)]| {
+            list.first().filter(|(first, _)| *first == cell)?;
+            list.split_off_first().map(|(_, zone)| *zone)
+        };
+        Some((cell, take(&mut a), take(&mut b)))
+    })
 }

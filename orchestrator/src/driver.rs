@@ -1,9 +1,11 @@
 //! Drives an [`Orchestrator`] with gRPC links, a store worker and the real clock.
 
-use crate::{Event, MemberKey, Orchestrator, Output};
+use crate::{Edit, Edited, Event, MemberKey, Orchestrator, Output, Refusal};
 use anyhow::{Context, bail};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -14,7 +16,9 @@ use worldmesh_proto::MAX_MESSAGE_BYTES;
 use worldmesh_proto::control::v1::admin_service_server::{self, AdminService, AdminServiceServer};
 use worldmesh_proto::control::v1::cluster_service_server::{self, ClusterService, ClusterServiceServer};
 use worldmesh_proto::control::v1::{
-    MemberFrame, MoveCellRequest, MoveCellResponse, OrchestratorFrame, StatusRequest, StatusResponse,
+    DrainZoneRequest, DrainZoneResponse, DryRunRequest, DryRunResponse, MemberFrame, OrchestratorFrame,
+    PauseBalancingRequest, PauseBalancingResponse, PinCellRequest, PinCellResponse, StatusRequest,
+    StatusResponse, UnpinCellRequest, UnpinCellResponse,
 };
 use worldmesh_service::{self as service, Acceptor, Clock, Links, Outgoing, Readiness};
 use worldmesh_store::{Store, Worker};
@@ -23,7 +27,9 @@ use worldmesh_store::{Store, Worker};
 const ADMIN_QUEUE: usize = 64;
 
 /// An admin call, to be run on the state machine's thread.
-type AdminCall = Box<dyn FnOnce(&mut Orchestrator, Time) + Send>;
+type AdminCall = Box<dyn FnOnce(&mut Orchestrator, Time, &mut Editors) + Send>;
+/// The callers who wait for their edits to be stored, by ticket. The state machine bounds them.
+type Editors = BTreeMap<u64, oneshot::Sender<Result<Edited, Refusal>>>;
 
 /// What [`serve`] needs.
 pub struct OrchestratorServer {
@@ -38,6 +44,7 @@ pub struct OrchestratorServer {
 struct Service {
     members: Acceptor<MemberKey, MemberFrame, OrchestratorFrame>,
     members_seen: AtomicU64,
+    edits_seen: AtomicU64,
     admin: mpsc::Sender<AdminCall>,
 }
 
@@ -55,37 +62,84 @@ impl ClusterService for Service {
     }
 }
 
-impl Service {
-    async fn admin<T: Send + 'static>(
-        &self,
-        call: impl FnOnce(&mut Orchestrator, Time) -> Result<T, String> + Send + 'static,
-    ) -> Result<Response<T>, Status> {
-        let (answer, answered) = oneshot::channel();
-        let call = move |orchestrator: &mut Orchestrator, now| {
-            _ = answer.send(match orchestrator.stands_by() {
-                true => Err(Status::unavailable("it is a standby, or cannot reach the store")),
-                false => call(orchestrator, now).map_err(Status::failed_precondition),
-            });
-        };
-        self.admin.try_send(Box::new(call)).map_err(|_| Status::unavailable("it is busy or stopping"))?;
-        answered.await.map_err(|_| Status::unavailable("it is stopping"))?.map(Response::new)
+impl From<Refusal> for Status {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Impossible(cause) => Self::failed_precondition(cause),
+            Refusal::Unsaved => Self::unavailable(refusal.to_string()),
+        }
     }
 }
 
-#[tonic::async_trait]
-impl AdminService for Service {
-    async fn status(&self, _: Request<StatusRequest>) -> Result<Response<StatusResponse>, Status> {
-        self.admin(|orchestrator, now| Ok(orchestrator.status(now))).await
+impl Service {
+    async fn admin<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Orchestrator, Time, &mut Editors) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Status> {
+        let (answer, answered) = oneshot::channel();
+        let call = move |orchestrator: &mut Orchestrator, now, editors: &mut Editors| {
+            _ = answer.send(match orchestrator.stands_by() {
+                true => Err(Status::unavailable("it is a standby, or cannot reach the store")),
+                false => call(orchestrator, now, editors).map_err(Status::from),
+            });
+        };
+        self.admin.try_send(Box::new(call)).map_err(|_| Status::unavailable("it is busy or stopping"))?;
+        answered.await.map_err(|_| Status::unavailable("it is stopping"))?
     }
 
-    async fn move_cell(
+    /// Gives the cell's zone before and after, once the edit is stored.
+    async fn edit(&self, edit: Edit) -> Result<[u32; 2], Status> {
+        let (ticket, (answer, answered)) =
+            (self.edits_seen.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        self.admin(move |orchestrator, now, editors| {
+            orchestrator.edit(now, ticket, edit).map(|()| _ = editors.insert(ticket, answer))
+        })
+        .await?;
+        let Edited { from, to } = answered.await.map_err(|_| Status::unavailable("it is stopping"))??;
+        Ok([from, to].map(|zone| zone.unwrap_or_default().0))
+    }
+}
+
+type Answer<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl AdminService for Service {
+    async fn status(&self, _: Request<StatusRequest>) -> Answer<StatusResponse> {
+        self.admin(|orchestrator, now, _| Ok(orchestrator.status(now))).await.map(Response::new)
+    }
+
+    async fn pin_cell(&self, request: Request<PinCellRequest>) -> Answer<PinCellResponse> {
+        let PinCellRequest { cell, zone } = request.into_inner();
+        let [from, to] = self
+            .edit(Edit::Pin(cell.unwrap_or_default().into(), (zone != 0).then_some(ZoneId(zone))))
+            .await?;
+        Ok(Response::new(PinCellResponse { from, to }))
+    }
+
+    async fn unpin_cell(&self, request: Request<UnpinCellRequest>) -> Answer<UnpinCellResponse> {
+        let [from, to] = self.edit(Edit::Unpin(request.into_inner().cell.unwrap_or_default().into())).await?;
+        Ok(Response::new(UnpinCellResponse { from, to }))
+    }
+
+    async fn pause_balancing(
         &self,
-        request: Request<MoveCellRequest>,
-    ) -> Result<Response<MoveCellResponse>, Status> {
-        let MoveCellRequest { cell, zone } = request.into_inner();
-        let (cell, zone) = (cell.unwrap_or_default().into(), (zone != 0).then_some(ZoneId(zone)));
-        let moved = |[from, to]: [ZoneId; 2]| MoveCellResponse { from: from.0, to: to.0 };
-        self.admin(move |orchestrator, _| orchestrator.move_cell(cell, zone).map(moved)).await
+        request: Request<PauseBalancingRequest>,
+    ) -> Answer<PauseBalancingResponse> {
+        self.edit(Edit::Pause(request.into_inner().paused)).await?;
+        Ok(Response::new(PauseBalancingResponse {}))
+    }
+
+    async fn dry_run(&self, _: Request<DryRunRequest>) -> Answer<DryRunResponse> {
+        self.admin(|orchestrator, now, _| Ok(orchestrator.dry_run(now))).await.map(Response::new)
+    }
+
+    async fn drain_zone(&self, request: Request<DrainZoneRequest>) -> Answer<DrainZoneResponse> {
+        let DrainZoneRequest { zone, within_ms } = request.into_inner();
+        self.admin(move |orchestrator, now, _| {
+            orchestrator.drain(now, ZoneId(zone), Duration::from_millis(within_ms))
+        })
+        .await?;
+        Ok(Response::new(DrainZoneResponse {}))
     }
 }
 
@@ -97,7 +151,12 @@ pub async fn serve(server: OrchestratorServer, stop: CancellationToken) -> anyho
 async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::Result<()> {
     let OrchestratorServer { store, listener, readiness } = server;
     let (mut members, (admin, mut calls)) = (Links::default(), mpsc::channel::<AdminCall>(ADMIN_QUEUE));
-    let grpc = Arc::new(Service { members: members.acceptor(), members_seen: 0.into(), admin });
+    let grpc = Arc::new(Service {
+        members: members.acceptor(),
+        members_seen: 0.into(),
+        edits_seen: 0.into(),
+        admin,
+    });
     let cluster = ClusterServiceServer::from_arc(grpc.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let _grpc = service::serve_grpc(
         listener,
@@ -107,7 +166,7 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
     )?;
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
 
-    let clock = Clock::start();
+    let (clock, mut editors) = (Clock::start(), Editors::new());
     let mut orchestrator = Orchestrator::new(clock.unix_at_start(), service::entropy()?);
     let _span = tracing::error_span!("orchestrator").entered();
     loop {
@@ -118,6 +177,9 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
                 }
                 Output::Member(key, frame) => members.send(key, frame),
                 Output::Dismiss(key) => members.reset(key),
+                Output::Edited(ticket, outcome) => {
+                    _ = editors.remove(&ticket).map(|editor| editor.send(outcome))
+                }
                 Output::Exit(cause) => bail!(cause),
             }
         }
@@ -125,7 +187,7 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
         tokio::select! {
             (tag, outcome) = store.next() => orchestrator.handle(clock.now(), Event::Store(tag, outcome)),
             (key, link) = members.next() => orchestrator.handle(clock.now(), Event::Member(key, link)),
-            Some(call) = calls.recv() => call(&mut orchestrator, clock.now()),
+            Some(call) = calls.recv() => call(&mut orchestrator, clock.now(), &mut editors),
             () = clock.sleep_until(orchestrator.poll_timeout()) => orchestrator.handle_timeout(clock.now()),
             () = stop.cancelled() => return Ok(()),
         }

@@ -1,51 +1,88 @@
 //! Who is in the cluster, and what each last reported.
 
-use crate::partition::Occupancy;
+use crate::balancer::{Demand, Standing};
 use std::collections::BTreeMap;
-use worldmesh_model::{CellMap, ZoneId};
-use worldmesh_proto::control::v1::{Hello, Report, StatusResponse, ZoneAddress, ZoneStatus};
+use std::time::Duration;
+use worldmesh_model::{Cell, CellMap, Time, ZoneId};
+use worldmesh_proto::control::v1::{GatewayAddress, Hello, Report, Shedding, ZoneAddress};
 use worldmesh_store::Roster;
+
+/// A member that has not reported for this long is given no cells or clients.
+const SILENT_AFTER: Duration = Duration::from_secs(2);
+/// A row that no zone has loaded counts as this share of a core, if there is no entity to compare it with.
+const ROW_COST: f64 = 1e-5;
 
 /// The driver's name for one member's link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct MemberKey(pub u64);
+
+#[derive(Debug, Default)]
+pub(crate) struct Member {
+    pub(crate) address: String,
+    pub(crate) report: Report,
+    /// `None` until its first report, and while it has no link.
+    reported_at: Option<Time>,
+    /// When an operator last asked it to drain. That counts until its own reports can say so.
+    pub(crate) told_to_drain: Option<Time>,
+}
+
+impl Member {
+    pub(crate) fn at(address: String) -> Self {
+        Self { address, ..Self::default() }
+    }
+
+    pub(crate) fn standing(&self, now: Time) -> Standing {
+        let lately = |at: Option<Time>| at.is_some_and(|at| now < at + SILENT_AFTER);
+        match (self.report.draining || lately(self.told_to_drain), lately(self.reported_at)) {
+            (true, _) => Standing::Draining,
+            (false, true) => Standing::Open,
+            (false, false) => Standing::Silent,
+        }
+    }
+}
 
 #[derive(Debug)]
 pub(crate) enum Peer {
     /// It said hello before the store had said who leads.
     Waiting(Hello),
     Zone(ZoneId),
-    Gateway {
-        clients: u32,
-    },
+    Gateway(Member),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Members {
     pub(crate) links: BTreeMap<MemberKey, Peer>,
     /// A zone stays until the store says that it is dead, whatever becomes of its link.
-    zones: BTreeMap<ZoneId, (String, Report)>,
+    pub(crate) zones: BTreeMap<ZoneId, Member>,
     /// By zones that have since died.
-    past_handoffs: u64,
+    pub(crate) past_handoffs: u64,
 }
 
 impl Members {
     /// Returns whether the zone is new.
     pub(crate) fn add_zone(&mut self, zone: ZoneId, address: String) -> bool {
         let new = !self.zones.contains_key(&zone);
-        self.zones.entry(zone).or_insert((address, Report::default()));
+        self.zones.entry(zone).or_insert(Member::at(address));
         new
     }
 
     /// Returns the zones that were dead.
     pub(crate) fn remove_dead(&mut self, roster: &Roster) -> Vec<ZoneId> {
         let mut dead = Vec::new();
-        for (zone, (_, report)) in self.zones.extract_if(.., |zone, _| roster.is_dead(*zone)) {
+        for (zone, member) in self.zones.extract_if(.., |zone, _| roster.is_dead(*zone)) {
             tracing::info!(%zone, "a zone has left");
-            self.past_handoffs += report.handoffs;
+            self.past_handoffs += member.report.handoffs;
             dead.push(zone);
         }
         dead
+    }
+
+    /// Forgets a link. If it was a zone's last, returns that zone.
+    pub(crate) fn unlink(&mut self, key: MemberKey) -> Option<ZoneId> {
+        let Some(Peer::Zone(zone)) = self.links.remove(&key) else { return None };
+        let is_last = self.links_of(zone).next().is_none();
+        self.zones.get_mut(&zone).filter(|_| is_last)?.reported_at = None;
+        Some(zone)
     }
 
     pub(crate) fn links_of(&self, zone: ZoneId) -> impl Iterator<Item = MemberKey> {
@@ -56,67 +93,101 @@ impl Members {
     }
 
     /// Keeps the report. Returns false if the link is no admitted member's.
-    pub(crate) fn report(&mut self, key: MemberKey, report: Report) -> bool {
-        match self.links.get_mut(&key) {
-            Some(Peer::Gateway { clients }) => *clients = report.clients,
-            Some(Peer::Zone(zone)) => _ = self.zones.entry(*zone).and_modify(|member| member.1 = report),
+    pub(crate) fn report(&mut self, now: Time, key: MemberKey, report: Report) -> bool {
+        let member = match self.links.get_mut(&key) {
+            Some(Peer::Gateway(member)) => Some(member),
+            Some(Peer::Zone(zone)) => self.zones.get_mut(zone),
             Some(Peer::Waiting(_)) | None => return false,
+        };
+        if let Some(member) = member {
+            (member.report, member.reported_at) = (report, Some(now));
         }
         true
     }
 
-    pub(crate) fn zone_ids(&self) -> Vec<ZoneId> {
-        self.zones.keys().copied().collect()
+    /// The zones that are alive but have not joined.
+    pub(crate) fn absent(&self, roster: &Roster) -> Vec<ZoneId> {
+        roster.live.iter().copied().filter(|zone| !self.zones.contains_key(zone)).collect()
     }
 
-    /// The zones that are alive but have not joined.
-    pub(crate) fn absent(&self, roster: &Roster) -> Vec<u32> {
-        roster.live.iter().filter(|zone| !self.zones.contains_key(zone)).map(|zone| zone.0).collect()
+    /// Of every live zone.
+    pub(crate) fn standings(&self, now: Time, roster: &Roster) -> BTreeMap<ZoneId, Standing> {
+        let absent = self.absent(roster).into_iter().map(|zone| (zone, Standing::Silent));
+        self.zones.iter().map(|(zone, member)| (*zone, member.standing(now))).chain(absent).collect()
+    }
+
+    /// Whether a zone other than `zone` can take cells.
+    pub(crate) fn has_heir(&self, now: Time, zone: ZoneId) -> bool {
+        self.zones.iter().any(|(other, member)| *other != zone && member.standing(now) == Standing::Open)
     }
 
     pub(crate) fn addresses(&self) -> Vec<ZoneAddress> {
         self.zones
             .iter()
-            .map(|(zone, (address, _))| ZoneAddress { id: zone.0, address: address.clone() })
+            .map(|(zone, member)| ZoneAddress { id: zone.0, address: member.address.clone() })
             .collect()
     }
 
-    pub(crate) fn occupancy(&self) -> Occupancy {
-        let mut occupancy = Occupancy::new();
-        for cell in self.zones.values().flat_map(|(_, report)| &report.cells) {
-            *occupancy.entry(cell.cell.unwrap_or_default().into()).or_default() += u64::from(cell.entities);
-        }
-        occupancy
+    pub(crate) fn gateways(&self) -> impl Iterator<Item = (MemberKey, &Member)> {
+        self.links.iter().filter_map(|(key, peer)| match peer {
+            Peer::Gateway(member) => Some((*key, member)),
+            _ => None,
+        })
     }
 
-    /// The parts of a status that members report.
-    pub(crate) fn status(&self, map: Option<&CellMap>) -> StatusResponse {
-        let mut cells = BTreeMap::<ZoneId, u32>::new();
-        for owner in self.occupancy().into_keys().filter_map(|cell| Some(map?.owner(cell))) {
-            *cells.entry(owner).or_default() += 1;
+    /// The gateways that take new clients, but for the one at `key`.
+    pub(crate) fn open_gateways(&self, now: Time, key: MemberKey) -> Vec<GatewayAddress> {
+        let is_open = |member: &Member| {
+            member.standing(now) == Standing::Open
+                && member.report.tick > 0
+                && member.report.shedding() != Shedding::NewLogins
+        };
+        let open = self.gateways().filter(|(other, member)| *other != key && is_open(member));
+        open.map(|(_, member)| GatewayAddress {
+            address: member.address.clone(),
+            clients: member.report.clients,
+        })
+        .collect()
+    }
+
+    /// What each occupied cell costs, in cell order. `unloaded` has the rows that no live zone owns.
+    pub(crate) fn demand(&self, map: &CellMap, unloaded: &[(Cell, u32)]) -> Vec<Demand> {
+        let weight = |report: &Report| report.cells.iter().map(|cell| f64::from(cell.weight)).sum::<f64>();
+        let priced = self.zones.values().map(|member| &member.report).filter(|report| report.price > 0.0);
+        let (cost, weight) = priced
+            .map(|report| (report.price, weight(report)))
+            .fold((0.0, 0.0), |sums, (price, weight)| (sums.0 + price * weight, sums.1 + weight));
+        let usual_price = if weight > 0.0 { cost / weight } else { 1.0 };
+
+        // Each with the zone that has the entities.
+        let mut parts = Vec::new();
+        for (zone, Member { report, .. }) in &self.zones {
+            let price = if report.price > 0.0 { report.price } else { usual_price };
+            parts.extend(report.cells.iter().map(|cell| {
+                (
+                    Cell::from(cell.cell.unwrap_or_default()),
+                    Some(*zone),
+                    cell.entities,
+                    price * f64::from(cell.weight),
+                )
+            }));
         }
-        let zones = self.zones.iter().map(|(zone, (address, report))| ZoneStatus {
-            id: zone.0,
-            address: address.clone(),
-            cells: cells.get(zone).copied().unwrap_or(0),
-            entities: report.cells.iter().map(|cell| cell.entities).sum(),
-            mirrors: report.mirrors,
-            load: report.load,
-            tick_ms_p99: report.tick_ms_p99,
-        });
-        let zones: Vec<_> = zones.collect();
-        let gateways = self.links.values().filter_map(|peer| match peer {
-            Peer::Gateway { clients } => Some(*clients),
-            _ => None,
-        });
-        StatusResponse {
-            entities: zones.iter().map(|zone| u64::from(zone.entities)).sum(),
-            clients: gateways.clone().sum(),
-            gateways: gateways.count() as u32,
-            handoffs: self.past_handoffs
-                + self.zones.values().map(|(_, report)| report.handoffs).sum::<u64>(),
-            zones,
-            ..StatusResponse::default()
-        }
+        // No cost that a zone reports can stop the planner from ending.
+        parts.retain(|(.., cost)| cost.is_finite() && *cost >= 0.0);
+        let (entities, cost) =
+            parts.iter().fold((0.0, 0.0), |sums, part| (sums.0 + f64::from(part.2), sums.1 + part.3));
+        let row_cost = if cost > 0.0 { cost / entities.max(1.0) } else { ROW_COST };
+        parts.extend(unloaded.iter().map(|&(cell, rows)| (cell, None, rows, row_cost * f64::from(rows))));
+        parts.sort_unstable_by_key(|(cell, zone, ..)| (*cell, *zone));
+
+        let whole = |parts: &[(Cell, Option<ZoneId>, u32, f64)]| {
+            let (cell, owner) = (parts[0].0, map.owner(parts[0].0));
+            let entities = parts.iter().fold(0, |sum: u32, part| sum.saturating_add(part.2));
+            let elsewhere =
+                parts.iter().filter(|part| part.1.is_some() && part.1 != owner).map(|part| u64::from(part.2));
+            let in_flight = 2 * elsewhere.sum::<u64>() > entities.into();
+            Demand { cell, entities, cost: parts.iter().map(|part| part.3).sum(), in_flight }
+        };
+        parts.chunk_by(|a, b| a.0 == b.0).map(whole).collect()
     }
 }

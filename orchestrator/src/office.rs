@@ -32,6 +32,11 @@ impl Office {
         self.renewed.is_some()
     }
 
+    /// Its name in the lease.
+    pub(crate) fn holder(&self) -> u64 {
+        self.holder
+    }
+
     pub(crate) fn term(&self) -> u64 {
         self.seen.term
     }

@@ -2,6 +2,8 @@
 
 #![allow(missing_docs, reason = "generated clients and servers have none")]
 
+mod map;
+
 /// The version of the protocol between servers, which every link checks.
 pub const PROTOCOL: u32 = 1;
 

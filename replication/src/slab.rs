@@ -16,6 +16,11 @@ impl<T> Default for Slab<T> {
 }
 
 impl<T> Slab<T> {
+    /// Every index in use is below this.
+    pub fn end(&self) -> u32 {
+        self.items.len() as u32
+    }
+
     /// The index that the next insert will get.
     pub fn next_index(&self) -> u32 {
         self.free.last().copied().unwrap_or(self.items.len() as u32)

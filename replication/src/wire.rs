@@ -10,6 +10,7 @@
 //!   Upstream datagrams ─────────▶
 //!         ◀────────────────────── Events, whenever the avatar has some
 //!   Heard ──────────────────────▶
+//!         ◀────────────────────── Redirect, at any time after the hello
 //! ```
 //!
 //! A frame on the stream is its length in 4 bytes, highest first, then a tag byte and a body.
@@ -34,6 +35,8 @@ pub const MAX_CLIENT_FRAME: usize = 4 << 10;
 pub const MAX_GATEWAY_FRAME: usize = 4 << 20;
 /// The longest account name, in bytes.
 pub const MAX_ACCOUNT: usize = 128;
+/// The longest host:port, in bytes.
+pub const MAX_ADDRESS: usize = 260;
 /// The most inputs in one datagram, and the most that a zone queues for one avatar.
 pub const MAX_INPUTS: usize = 64;
 /// The longest encoded input.
@@ -91,6 +94,9 @@ pub enum Frame {
     Events(Bytes),
     /// Tag 6, with the number of the last event that the client has.
     Heard(EventNumber),
+    /// Tag 7, with a host:port, or with nothing for any other gateway: the client should resume there. This
+    /// gateway serves it until it goes.
+    Redirect(String),
 }
 
 impl Frame {
@@ -103,6 +109,7 @@ impl Frame {
             Self::Oversize(packet) => (4, Ok(packet.to_vec())),
             Self::Events(events) => (5, Ok(events.to_vec())),
             Self::Heard(number) => (6, Ok(number.encode())),
+            Self::Redirect(address) => (7, Ok(address.clone().into_bytes())),
         };
         [vec![tag], body.expect("these have only string keys")].concat().into()
     }
@@ -117,6 +124,12 @@ impl Frame {
             Some((4, _)) => Ok(Self::Oversize(bytes.slice(1..))),
             Some((5, _)) => Ok(Self::Events(bytes.slice(1..))),
             Some((6, body)) => EventNumber::read(&mut Reader::new(body)).map(Self::Heard),
+            Some((7, body)) => match str::from_utf8(body) {
+                Ok(address) if address.len() <= MAX_ADDRESS && body.iter().all(u8::is_ascii_graphic) => {
+                    Ok(Self::Redirect(address.to_owned()))
+                }
+                _ => Err(Malformed("a redirect names no address")),
+            },
             _ => Err(Malformed("a frame has an unknown tag")),
         }
     }
@@ -182,7 +195,7 @@ pub enum Close {
     #[error("an account's name must be 1 to 128 bytes, with no control characters")]
     Account = 4,
     /// A retry can work.
-    #[error("the world could not be joined in time; is the rest of the cluster running?")]
+    #[error("the world could not be joined in time; it is overloaded, or part of the cluster is not running")]
     Unavailable = 5,
     /// A retry would close the newer session in turn.
     #[error("the account logged in somewhere else")]
@@ -194,7 +207,7 @@ pub enum Close {
     #[error("the client is too slow")]
     TooSlow = 8,
     /// Another gateway will do.
-    #[error("the gateway is full")]
+    #[error("the gateway is full, or overloaded")]
     Full = 9,
     /// A retry needs an operator first.
     #[error("the avatar is quarantined after a fault in the game; an operator must release it")]

@@ -1,9 +1,12 @@
-//! What every worldmesh server needs around its state machine: links, gRPC, logs, a clock and shutdown.
+//! What every worldmesh server needs around its state machine: links, gRPC, logs, clocks, the measure of its
+//! load, and shutdown.
 
 mod alarm;
 mod dial;
 mod links;
 mod listen;
+mod meter;
+mod overload;
 mod process;
 mod pulse;
 
@@ -11,5 +14,7 @@ pub use alarm::Alarm;
 pub use dial::{OrchestratorLink, connect, dial_zone, endpoint, zone_call_key, zone_call_origin};
 pub use links::{Acceptor, Link, Links, Outgoing};
 pub use listen::{Readiness, bind, describe_bind_error, serve_grpc, serve_probes};
-pub use process::{Clock, entropy, init_logging, on_own_thread, stop_on_signal};
+pub use meter::{Meter, Spent};
+pub use overload::{Overload, name_of};
+pub use process::{Clock, CpuClock, entropy, init_logging, on_own_thread, stop_on_signal, stopwatch};
 pub use pulse::{Beat, Pulse};

@@ -29,6 +29,11 @@ impl Pulse {
         *self = Self { due: Some(now), unanswered: 0 };
     }
 
+    /// Brings the next report forward, since there is news.
+    pub fn hurry(&mut self, now: Duration) {
+        self.due = self.due.map(|_| now);
+    }
+
     /// The link is down.
     pub fn stop(&mut self) {
         self.due = None;

@@ -141,6 +141,13 @@ impl Cluster {
         }
     }
 
+    fn follow_redirect(&mut self, bot: Node, address: &str) {
+        if let Some(turn) = self.gateways().iter().position(|gateway| gateway.0.to_string() == address) {
+            self.processes[bot.0].turn = turn;
+        }
+        self.reset(bot, Name::Gateway, Payload::Close(Close::Dropped));
+    }
+
     pub(crate) fn bot_receives(&mut self, node: Node, payload: Payload) {
         let (now, process) = (self.network.now, &mut self.processes[node.0]);
         let Machine::Bot(player) = &mut process.machine else { return };
@@ -169,7 +176,10 @@ impl Cluster {
             }
             *heard = None;
             self.judge.excuse_seams(now);
-            bot.fail(error);
+            bot.fail(error.clone());
+            if let Error::Redirected(address) = error {
+                self.follow_redirect(node, &address);
+            }
         }
     }
 }

@@ -96,7 +96,8 @@ impl Cluster {
     /// Starts another gateway.
     pub fn add_gateway(&mut self) -> Node {
         let (clock, _) = self.new_clock();
-        let node = self.start(Machine::Gateway(Gateway::new(self.options.pacing).into()), clock);
+        let gateway = Gateway::new(self.processes.len().to_string(), self.options.pacing);
+        let node = self.start(Machine::Gateway(gateway.into()), clock);
         self.keep_dialling(node, Name::Orchestrator, None);
         node
     }
@@ -107,7 +108,13 @@ impl Cluster {
             let ((clock, unix_at_start), address) = (self.new_clock(), self.processes.len().to_string());
             // The world must not depend on how many processes have drawn numbers before.
             let entropy = Rng::from_parts(&[self.options.seed]).bits();
-            let config = Config { address, unix_at_start, entropy, pacing: self.options.pacing };
+            let config = Config {
+                address,
+                unix_at_start,
+                entropy,
+                pacing: self.options.pacing,
+                stopwatch: crate::work::stopwatch,
+            };
             self.start(Machine::Zone(Zone::new(self.rules.clone(), config).into()), clock);
         }
     }
@@ -131,7 +138,7 @@ impl Cluster {
     pub(crate) fn erase(&mut self, node: Node) {
         let process = &mut self.processes[node.0];
         process.machine = Machine::None;
-        (process.paused, process.links, process.dials, process.requests) = Default::default();
+        (process.paused, process.busy, process.links, process.dials, process.requests) = Default::default();
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = (Node, &Process)> {
@@ -181,6 +188,10 @@ impl Cluster {
             (Happening::Wake, _) if process.alarm.take_if(|at| *at == now).is_none() => return,
             (Happening::Wake | Happening::Arrive(.., Payload::Datagram(_)), Some(_)) => return,
             (happening, Some(backlog)) => return backlog.push(happening),
+            (Happening::Worked(took), None) => self.end_work(node, took),
+            (happening, None) if let Some(backlog) = &mut process.busy => {
+                return backlog.extend((!matches!(happening, Happening::Wake)).then_some(happening));
+            }
             (Happening::Wake, None) => self.wake(node),
             (Happening::Dial(name), None) => self.dial(node, name),
             (Happening::Arrive(number, name, payload), None) => self.arrive(node, number, name, payload),
@@ -191,6 +202,9 @@ impl Cluster {
 
     /// Carries out what a node asks for, and sets its alarm.
     pub(crate) fn drain(&mut self, node: Node) {
+        if self.processes[node.0].busy.is_some() {
+            return;
+        }
         while self.obey(node) {}
         let (now, process) = (self.network.now, &mut self.processes[node.0]);
         let wake_at = match &process.machine {

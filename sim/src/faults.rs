@@ -5,8 +5,6 @@ use crate::process::Machine;
 use crate::{Cluster, Node};
 use std::ops::Range;
 use std::time::Duration;
-use worldmesh_model::{Cell, ZoneId};
-use worldmesh_zone_server::Event;
 
 impl Cluster {
     pub(crate) fn fault(&mut self) {
@@ -29,16 +27,6 @@ impl Cluster {
         self.lasting_fault();
         self.network.bury(server);
         self.erase(server);
-    }
-
-    /// Asks a zone to commit everything and exit, as SIGTERM does.
-    pub fn stop_zone(&mut self, zone: ZoneId) {
-        let Some(node) = self.zone(zone).filter(|node| self.processes[node.0].answers()) else { return };
-        let process = &mut self.processes[node.0];
-        if let Machine::Zone(zone) = &mut process.machine {
-            zone.handle(process.clock.read(self.network.now), Event::Stop);
-        }
-        self.drain(node);
     }
 
     /// Freezes a process, as SIGSTOP does. Its clock runs on.
@@ -138,17 +126,5 @@ impl Cluster {
             self.unpause(node);
         }
         self.fault();
-    }
-
-    /// Has the leading orchestrator give a cell to a zone, or back to its region.
-    pub fn move_cell(&mut self, cell: Cell, zone: Option<ZoneId>) -> Result<(), String> {
-        let leader =
-            self.leader().filter(|node| self.processes[node.0].answers()).ok_or("no orchestrator leads")?;
-        let Machine::Orchestrator(orchestrator) = &mut self.processes[leader.0].machine else {
-            unreachable!("only orchestrators lead")
-        };
-        orchestrator.move_cell(cell, zone)?;
-        self.drain(leader);
-        Ok(())
     }
 }

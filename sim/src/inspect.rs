@@ -6,6 +6,7 @@ use std::sync::Arc;
 use worldmesh_harness::Violations;
 use worldmesh_model::{Catalog, Component, EntityId, Kind, KindId, ZoneId};
 use worldmesh_proto::control::v1::StatusResponse;
+use worldmesh_store::{Reply, Request, Store};
 use worldmesh_zone_server::Zone;
 
 /// An entity as its owner has it: every field, at full precision.
@@ -93,7 +94,7 @@ impl Cluster {
         found.into_iter().map(|(_, entity)| entity).collect()
     }
 
-    /// The zones that are running with a cell map.
+    /// The zones that are running, have a place in the cell map, and are not on their way out.
     pub fn ready_zones(&self) -> Vec<ZoneId> {
         self.machines().filter(|(_, machine)| machine.is_ready()).map(|(zone, _)| zone).collect()
     }
@@ -110,6 +111,14 @@ impl Cluster {
                 leader.status(clock.read(self.now()))
             }
             _ => StatusResponse::default(),
+        }
+    }
+
+    /// The version of the cell map in the store.
+    pub fn stored_map_version(&mut self) -> u64 {
+        match self.store.execute(&Request::ReadMap) {
+            Ok(Reply::Map(map)) => map.version,
+            other => unreachable!("a store in memory always has a map: {other:?}"),
         }
     }
 

@@ -32,6 +32,9 @@
 //! # Ok::<(), worldmesh_model::SchemaError>(())
 //! ```
 
+mod admin;
+#[doc(hidden)]
+pub mod bench;
 mod checks;
 mod clients;
 mod cluster;
@@ -45,6 +48,7 @@ mod process;
 mod servers;
 mod storage;
 mod storm;
+mod work;
 
 pub use clients::BotId;
 pub use cluster::Cluster;
@@ -52,4 +56,5 @@ pub use inspect::Entity;
 pub use network::Node;
 pub use options::{ClientLink, Options};
 pub use storm::{Outcome, storm};
+pub use work::spend;
 pub use worldmesh_model::{Cell, SpaceId, ZoneId};

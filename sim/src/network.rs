@@ -59,6 +59,8 @@ pub(crate) enum Happening {
         request: Arc<Request>,
         awaited: bool,
     },
+    /// Its tick, which took this long, is over.
+    Worked(Duration),
     /// Streams that have been silent for too long end. It happens to the store's node.
     Keepalives,
 }

@@ -29,6 +29,8 @@ pub struct Options {
     pub clients: ClientLink,
     /// How servers wait for feeds.
     pub pacing: Pacing,
+    /// What each entity takes its zone in each tick, besides what game code [`spend`](crate::spend)s.
+    pub entity_cost: Duration,
     /// The most by which a server's wall clock is wrong.
     pub clock_skew: Duration,
     /// The most by which a server's clock runs fast or slow, as a share.
@@ -49,6 +51,7 @@ impl Default for Options {
             store_delay: us(500)..ms(5),
             clients: ClientLink { delay: ms(20)..ms(22), ..ClientLink::default() },
             pacing: Pacing::default(),
+            entity_cost: Duration::ZERO,
             clock_skew: Duration::ZERO,
             clock_drift: 0.0,
             lockstep: false,

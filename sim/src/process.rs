@@ -57,6 +57,11 @@ pub(crate) struct Process {
     pub(crate) alarm: Option<Time>,
     /// While it is paused, what has happened to it.
     pub(crate) paused: Option<Vec<Happening>>,
+    /// The same while it is in a tick that takes time.
+    pub(crate) busy: Option<Vec<Happening>>,
+    /// What each tick takes, and each snapshot, besides what game code spends.
+    pub(crate) tick_cost: Duration,
+    pub(crate) snapshot_cost: Duration,
     /// The present stream of each link that is up.
     pub(crate) links: BTreeMap<Name, u64>,
     /// The links that it keeps dialling, with the zone at the other end if there is one.
@@ -77,7 +82,24 @@ impl Process {
     pub(crate) fn new(machine: Machine, clock: Clock) -> Self {
         let (alarm, paused, links, dials, opening, turn, requests, store_delay, zone, exit) =
             Default::default();
-        Self { machine, clock, alarm, paused, links, dials, opening, turn, requests, store_delay, zone, exit }
+        let (busy, tick_cost, snapshot_cost) = Default::default();
+        Self {
+            machine,
+            clock,
+            alarm,
+            paused,
+            busy,
+            tick_cost,
+            snapshot_cost,
+            links,
+            dials,
+            opening,
+            turn,
+            requests,
+            store_delay,
+            zone,
+            exit,
+        }
     }
 
     /// Whether it exists and is not paused.

@@ -2,7 +2,7 @@
 
 use crate::network::{Name, Payload};
 use crate::process::Machine;
-use crate::{Cluster, Node};
+use crate::{Cluster, Node, work};
 use worldmesh_client::Close;
 use worldmesh_gateway::{self as gateway, ClientEvent, ClientKey};
 use worldmesh_orchestrator::{self as orchestrator, MemberKey, StoreTag};
@@ -44,19 +44,26 @@ fn client_event(payload: Payload) -> ClientEvent {
 impl Cluster {
     pub(crate) fn wake(&mut self, node: Node) {
         let process = &mut self.processes[node.0];
-        let now = process.clock.read(self.network.now);
-        match &mut process.machine {
-            Machine::Orchestrator(orchestrator) => orchestrator.handle_timeout(now),
-            Machine::Gateway(gateway) => _ = gateway.handle_timeout(now, |_, _| CLIENT_LINK),
-            Machine::Zone(zone) => {
-                if let (Some(tick), Some(id), true) =
-                    (zone.handle_timeout(now), process.zone, self.options.check)
-                {
-                    self.judge.zone_ticked(id, tick, zone, self.store.is_alive(id));
+        let (now, began) = (process.clock.read(self.network.now), work::spent());
+        work::show_in_each_call(self.options.entity_cost);
+        let tick = match &mut process.machine {
+            _ if process.busy.is_some() => None,
+            Machine::Orchestrator(orchestrator) => return orchestrator.handle_timeout(now),
+            Machine::Gateway(gateway) => gateway.handle_timeout(now, |_, _| {
+                work::spend(process.snapshot_cost);
+                CLIENT_LINK
+            }),
+            Machine::Zone(zone) => zone.handle_timeout(now).inspect(|tick| {
+                work::spend(self.options.entity_cost * zone.entities() as u32);
+                if let (Some(id), true) = (process.zone, self.options.check) {
+                    self.judge.zone_ticked(id, *tick, zone, self.store.is_alive(id));
                 }
-            }
-            Machine::Bot(_) => self.wake_bot(node),
-            Machine::None => {}
+            }),
+            Machine::Bot(_) => return self.wake_bot(node),
+            Machine::None => None,
+        };
+        if tick.is_some() {
+            self.work(node, work::spent() - began + self.processes[node.0].tick_cost);
         }
     }
 
@@ -126,6 +133,7 @@ impl Cluster {
                 self.send(me, Name::Accepted(key), Payload::Orchestrator(frame.into()))
             }
             Output::Dismiss(MemberKey(key)) => self.reset(me, Name::Accepted(key), Payload::Down),
+            Output::Edited(..) => {}
             Output::Exit(cause) => self.judge.violations.add(format!("an orchestrator exited: {cause}")),
         }
     }
@@ -150,7 +158,15 @@ impl Cluster {
                 self.send(me, Name::Accepted(key.0), Payload::Datagram(datagram))
             }
             Output::Close(key, reason) => self.reset(me, Name::Accepted(key.0), Payload::Close(reason)),
-            Output::Exit(cause) => self.judge.violations.add(format!("a gateway exited: {cause}")),
+            Output::Exit(Err(cause)) => self.judge.violations.add(format!("a gateway exited: {cause}")),
+            Output::Exit(Ok(())) => {
+                let clients =
+                    self.processes[me.0].links.keys().filter(|name| matches!(name, Name::Accepted(_)));
+                for client in clients.copied().collect::<Vec<_>>() {
+                    self.send(me, client, Payload::Close(Close::ShuttingDown));
+                }
+                self.end_process(me);
+            }
         }
     }
 

@@ -1,8 +1,10 @@
 //! The command line. Every flag can also be given as a `WORLDMESH_*` variable, which the flag overrides.
 
+mod admin;
 mod parse;
 mod values;
 
+pub(crate) use admin::{Admin, Balance, Drain, OneCell, Pin};
 pub(crate) use parse::parse;
 
 use clap::{Args, Parser, Subcommand, value_parser};
@@ -42,9 +44,16 @@ pub(crate) enum Command {
     /// Run clients that play, and check what they receive
     Bots(Bots),
     /// Show the cluster now
-    Status(Status),
-    /// Give a cell to a zone; its entities follow by handoff
-    MoveCell(MoveCell),
+    Status(Admin),
+    /// Move everything off a zone, which then exits
+    Drain(Drain),
+    /// Keep a cell with a zone, whatever the load
+    Pin(Pin),
+    /// Give a pinned cell back to the balancer
+    Unpin(OneCell),
+    /// See what the balancer would do, or pause it
+    #[command(subcommand, arg_required_else_help = false)]
+    Balance(Balance),
     /// Check one consistent read of a stored world, with the game's own sums
     Audit(Audit),
     /// Take entities out of quarantine, once the game is put right
@@ -98,6 +107,19 @@ pub(crate) struct Server {
 }
 
 #[derive(Args)]
+pub(crate) struct Draining {
+    /// On SIGTERM, how long it may take to give its work to other servers
+    #[arg(long, value_name = "S", default_value_t = 5.0, value_parser = number(0.0..=3600.0))]
+    drain_seconds: f64,
+}
+
+impl Draining {
+    pub(crate) fn within(&self) -> Duration {
+        Duration::from_secs_f64(self.drain_seconds)
+    }
+}
+
+#[derive(Args)]
 pub(crate) struct Dev {
     #[command(flatten)]
     pub(crate) game: GameChoice,
@@ -144,6 +166,8 @@ pub(crate) struct Zone {
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) advertise: Option<String>,
     #[command(flatten)]
+    pub(crate) draining: Draining,
+    #[command(flatten)]
     pub(crate) server: Server,
 }
 
@@ -154,6 +178,11 @@ pub(crate) struct Gateway {
     /// Where clients connect over UDP; gRPC health is on the same TCP port
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) listen: String,
+    /// Where clients reach this gateway when another sends them on [default: where it listens]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub(crate) advertise: Option<String>,
+    #[command(flatten)]
+    pub(crate) draining: Draining,
     #[command(flatten)]
     pub(crate) server: Server,
 }
@@ -180,31 +209,6 @@ pub(crate) struct Bots {
     /// Play the accounts TEXT0, TEXT1 and so on [default: new accounts]
     #[arg(long, value_name = "TEXT")]
     pub(crate) accounts: Option<String>,
-    #[command(flatten)]
-    pub(crate) security: Security,
-}
-
-#[derive(Args)]
-pub(crate) struct Status {
-    #[command(flatten)]
-    pub(crate) orchestrators: Orchestrators,
-    #[command(flatten)]
-    pub(crate) security: Security,
-}
-
-#[derive(Args)]
-pub(crate) struct MoveCell {
-    /// The floor of x over the cell size
-    #[arg(allow_negative_numbers = true)]
-    pub(crate) x: i32,
-    /// The floor of z over the cell size
-    #[arg(allow_negative_numbers = true)]
-    pub(crate) z: i32,
-    /// The zone's id, as `status` shows it [default: give the cell back to its region]
-    #[arg(value_parser = value_parser!(u32).range(1..))]
-    pub(crate) zone: Option<u32>,
-    #[command(flatten)]
-    pub(crate) orchestrators: Orchestrators,
     #[command(flatten)]
     pub(crate) security: Security,
 }
@@ -278,5 +282,14 @@ pub(crate) enum Bench {
         /// The world to replicate
         #[arg(long, value_name = "W", value_parser = workload())]
         workload: Workload,
+    },
+    /// The balancer on 16 zones in virtual time, beside a fixed grid and hashing
+    Balance {
+        /// Also play this movement recording, tiled 100 times on 4 m cells
+        #[arg(long, value_name = "FILE")]
+        recording: Option<PathBuf>,
+        /// Decides where the entities go
+        #[arg(long, value_name = "S", default_value_t = 1)]
+        seed: u64,
     },
 }

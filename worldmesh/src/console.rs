@@ -1,6 +1,7 @@
 //! What a command shows: its result on standard output, and its logs and progress on standard error.
 
 use crate::failure::Failure;
+use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use serde_json::Value;
@@ -89,6 +90,18 @@ impl Console {
             false => fields.iter().map(line).collect::<Vec<_>>().join("\n"),
         })
     }
+}
+
+/// Rows in right-aligned columns. What they hold may come from another process, so it cannot drive the terminal.
+pub(crate) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header);
+    table.add_rows(rows.into_iter().map(|row| row.map(|text| text.replace(char::is_control, " "))));
+    table.column_iter_mut().for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    table.trim_fmt()
 }
 
 impl Drop for Console {

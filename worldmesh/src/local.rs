@@ -53,7 +53,8 @@ impl LocalCluster {
         let folder = data.or(temporary.as_ref().map(TempDir::path)).expect("there is one or the other");
         let location = Location::sqlite(folder.join("world.db"));
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
-        let mut readiness = Vec::new();
+        // They all stop together, so none has another to give its work to.
+        let (mut readiness, drain_within) = (Vec::new(), Duration::ZERO);
         let mut ready = || readiness.push_mut(Readiness::default()).clone();
 
         let (store, listener) = (open_store(&location)?, service::bind("--listen", ANY_PORT).await?);
@@ -67,8 +68,16 @@ impl LocalCluster {
             let (store, listener) = (open_store(&location)?, service::bind("--listen", ANY_PORT).await?);
             let (rules, orchestrators, address) =
                 (rules.clone(), vec![orchestrator.clone()], listener.local_addr()?.to_string());
-            let zone =
-                ZoneServer { rules, store, orchestrators, listener, address, pacing, readiness: ready() };
+            let zone = ZoneServer {
+                rules,
+                store,
+                orchestrators,
+                listener,
+                address,
+                pacing,
+                drain_within,
+                readiness: ready(),
+            };
             servers.spawn(worldmesh_zone_server::serve(zone, stop.clone()));
         }
         let ((endpoint, listener), admin) = (bind_gateway(ANY_PORT).await?, orchestrator.connect_lazy());
@@ -77,6 +86,8 @@ impl LocalCluster {
             orchestrators: vec![orchestrator],
             endpoint,
             listener,
+            address: gateway.to_string(),
+            drain_within,
             pacing,
             follow_links,
             readiness: ready(),

@@ -1,7 +1,6 @@
 //! Drives a [`Zone`] on a thread of its own, with gRPC links, a store worker and the real clock.
 
 use crate::game::Rules;
-use crate::meter::Meter;
 use crate::{Config, Event, GatewayKey, Output, Zone};
 use anyhow::{Context, anyhow, bail};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,13 +17,14 @@ use worldmesh_proto::MAX_MESSAGE_BYTES;
 use worldmesh_proto::zone::v1::zone_service_server::{self, ZoneService, ZoneServiceServer};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
 use worldmesh_service::{
-    self as service, Acceptor, Alarm, Clock, Links, OrchestratorLink, Outgoing, Readiness,
+    self as service, Acceptor, Alarm, Clock, CpuClock, Links, OrchestratorLink, Outgoing, Readiness, Spent,
 };
 use worldmesh_store::{Store, Worker};
 
-/// How long a stopping zone waits for its last commit. Container runtimes usually allow 10 s.
+/// How long a stopping zone waits for its last commit: at least so long after the signal, and after the time for
+/// draining. Container runtimes usually allow 10 s.
 const STOP_WITHIN: Duration = Duration::from_secs(8);
-const MEASURE_EVERY_TICKS: u64 = 8;
+const COMMIT_WITHIN: Duration = Duration::from_secs(4);
 
 /// What [`serve`] needs.
 pub struct ZoneServer {
@@ -40,6 +40,8 @@ pub struct ZoneServer {
     pub address: String,
     /// How to wait for peers' feeds.
     pub pacing: Pacing,
+    /// How long it may take to give everything to other zones, once it is told to stop.
+    pub drain_within: Duration,
     /// Set while the zone is ticking.
     pub readiness: Readiness,
 }
@@ -75,13 +77,15 @@ impl ZoneService for Service {
     }
 }
 
-/// Runs a zone until `stop`, when it commits everything and marks itself dead.
+/// Runs a zone until `stop`, or an operator's drain. It then gives away what it can, commits the rest, and marks
+/// itself dead.
 pub async fn serve(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()> {
     service::on_own_thread("zone", move || drive(server, stop)).await
 }
 
 async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let ZoneServer { rules, store, orchestrators, listener, address, pacing, readiness } = server;
+    let ZoneServer { rules, store, orchestrators, listener, address, pacing, drain_within, readiness } =
+        server;
     let (mut peers, mut gateways, mut orchestrator) =
         (Links::default(), Links::default(), OrchestratorLink::default());
     let key = Arc::new(OnceLock::new());
@@ -95,9 +99,15 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
     let _grpc = service::serve_grpc(listener, routes, &[zone_service_server::SERVICE_NAME], &readiness)?;
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
 
-    let (clock, mut alarm, mut meter) = (Clock::start(), Alarm::default(), Meter::default());
+    let (clock, mut alarm, mut cpu) = (Clock::start(), Alarm::default(), CpuClock::start());
     let entropy = service::entropy()?;
-    let config = Config { address: address.clone(), unix_at_start: clock.unix_at_start(), entropy, pacing };
+    let config = Config {
+        address: address.clone(),
+        unix_at_start: clock.unix_at_start(),
+        entropy,
+        pacing,
+        stopwatch: service::stopwatch,
+    };
     let mut zone = Zone::new(rules, config);
     let (mut identity, mut give_up_at) = ((0, ZoneId::default()), None);
     let span = tracing::error_span!("zone", id = tracing::field::Empty).entered();
@@ -141,8 +151,8 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
                 (peer, link) = peers.next() => Event::Peer(peer, link),
                 (gateway, link) = gateways.next() => Event::Gateway(gateway, link),
                 () = stop.cancelled(), if give_up_at.is_none() => {
-                    give_up_at = Some(clock.now() + STOP_WITHIN);
-                    Event::Stop
+                    give_up_at = Some(clock.now() + STOP_WITHIN.max(drain_within + COMMIT_WITHIN));
+                    Event::Stop(drain_within)
                 }
                 () = clock.sleep_until(give_up_at) => bail!("the store did not take the last commit in time; recent changes are lost"),
             })
@@ -152,11 +162,9 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
             continue;
         }
         let began = clock.now();
-        if let Some(tick) = zone.handle_timeout(began) {
-            meter.tick(began, clock.now());
-            if tick.0 % MEASURE_EVERY_TICKS == 0 {
-                zone.handle(clock.now(), Event::Cost(meter.cost()));
-            }
+        if zone.handle_timeout(began).is_some() {
+            let now = clock.now();
+            zone.handle(now, Event::Spent(Spent { took: now - began, cpu: cpu.lap() }));
         }
     }
 }

@@ -6,9 +6,8 @@
 mod driver;
 mod ecs;
 pub mod game;
-mod meter;
 mod world;
 mod zone;
 
 pub use driver::{ZoneServer, serve};
-pub use zone::{Config, Cost, Event, GatewayKey, Output, Owned, Zone};
+pub use zone::{Config, Event, GatewayKey, Output, Owned, Zone};

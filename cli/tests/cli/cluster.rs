@@ -178,8 +178,14 @@ impl Site {
         status_when(&self.url(), what, holds)
     }
 
+    /// Runs a command that calls the orchestrator.
+    #[track_caller]
+    pub fn admin(&self, words: &str) -> Ended {
+        self.run(&format!("{words} --orchestrator {} --insecure-dev", self.url()))
+    }
+
     pub fn status_text(&self) -> String {
-        self.run(&format!("status --orchestrator {} --insecure-dev", self.url())).exited(0).stdout
+        self.admin("status").exited(0).stdout
     }
 
     /// Waits until `zones` zones each hold a part of the world, and together all of it.
@@ -219,6 +225,10 @@ impl Site {
 
 pub fn zones_of(status: &Value) -> &[Value] {
     status["zones"].as_array().unwrap()
+}
+
+pub fn gateways_of(status: &Value) -> &[Value] {
+    status["gateways"].as_array().unwrap()
 }
 
 /// Zones report at different moments, so a total can be off while an entity is being handed over.

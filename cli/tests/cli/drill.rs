@@ -3,7 +3,7 @@
 //! Each fault has bots of its own, so that their report is about that fault alone. It is printed on one line,
 //! which `--nocapture` shows. `WORLDMESH_TEST_BOTS` sets how many there are.
 
-use crate::cluster::{Server, Site, wait_for_ticks, zones_of};
+use crate::cluster::{Server, Site, gateways_of, wait_for_ticks, zones_of};
 use crate::network::gateway_address;
 use crate::process::{Process, number};
 use crate::visitor::Landmarks;
@@ -111,7 +111,7 @@ impl Drill {
     pub fn wait_until_whole(&self) {
         self.wait_for_its_zones();
         self.site.wait_for_world(self.zones.len());
-        self.site.status_when("the gateways", |status| status["gateways"] == self.gateways.len());
+        self.site.status_when("the gateways", |status| gateways_of(status).len() == self.gateways.len());
     }
 
     /// Returns once new bots have traded in a whole cluster.

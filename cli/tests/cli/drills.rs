@@ -143,7 +143,7 @@ fn bots_resume_on_another_gateway_or_on_a_replacement() {
     let round = drill.begin("only-gateway-killed");
     drill.gateways.remove(0).process.stop(Signal::KILL);
     // Or else the dead gateway's last report could be taken for its replacement's.
-    drill.site.status_when("no gateway", |status| status["gateways"] == 0);
+    drill.site.status_when("no gateway", |status| status["gateways"][0].is_null());
     drill.start_servers();
     drill.finish(round, Connections::AllLost);
 }

@@ -20,6 +20,7 @@ mod dev;
 mod drills;
 mod refusals;
 mod replay;
+mod scaling;
 mod schema;
 mod separate_processes;
 mod sim;

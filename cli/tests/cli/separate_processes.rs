@@ -1,6 +1,6 @@
 //! `orchestrator`, `zone`, `gateway`, `bots` and `status`, each in a process of its own.
 
-use crate::cluster::{Cluster, Server, Site, WORLD_ENTITIES, assert_played_cleanly, zones_of};
+use crate::cluster::{Cluster, Server, Site, WORLD_ENTITIES, assert_played_cleanly, gateways_of, zones_of};
 use crate::network::{health, http_status, reflected_services};
 use crate::process::{assert_numbers, eventually, number};
 use crate::visitor::Landmarks;
@@ -33,7 +33,7 @@ fn status_shows_the_whole_world_and_each_zone() {
     let _cluster = site.cluster(2);
     let status = site.status_when("mirrors and a gateway", |status| {
         status["entities"] == WORLD_ENTITIES
-            && status["gateways"] == 1
+            && gateways_of(status).len() == 1
             && zones_of(status).iter().all(|zone| number(zone, "mirrors") > 0.0)
     });
     assert_numbers(&status, "tick entities clients handoffs cell_moves");

@@ -4,7 +4,7 @@ use super::{ClientKey, Gateway, Output};
 use bytes::Bytes;
 use std::time::Duration;
 use worldmesh_model::{EntityId, SessionNumber, Time};
-use worldmesh_proto::control::v1::{Denial, Login, LoginResult, member_frame};
+use worldmesh_proto::control::v1::{Denial, Login, LoginResult, Shedding, member_frame};
 use worldmesh_replication::wire::{Close, Frame, Hello, PROTOCOL, Welcome, is_name};
 
 pub(crate) const MAX_CLIENTS: usize = 10_000;
@@ -16,6 +16,7 @@ pub(super) struct Guest {
     hello: Option<Hello>,
     /// Whether the orchestrator has its login.
     pub(super) asked: bool,
+    redirected: bool,
     deadline: Time,
 }
 
@@ -24,7 +25,10 @@ impl Gateway {
         if self.lobby.len() + self.players.len() >= MAX_CLIENTS {
             return self.close(now, key, Close::Full);
         }
-        self.lobby.insert(key, Guest { hello: None, asked: false, deadline: now + HELLO_WITHIN });
+        self.lobby.insert(
+            key,
+            Guest { hello: None, asked: false, redirected: false, deadline: now + HELLO_WITHIN },
+        );
     }
 
     pub(super) fn frame(&mut self, now: Time, key: ClientKey, frame: &Bytes) {
@@ -55,25 +59,37 @@ impl Gateway {
         Ok(())
     }
 
+    /// Whether a guest must go elsewhere or wait. One that resumes is a player already, and is not shed.
+    fn turns_away(&self, hello: &Hello) -> bool {
+        self.drain.is_some() || self.shedding() == Shedding::NewLogins && !hello.resume
+    }
+
     fn ask_for_login(&mut self, key: ClientKey) {
-        if self.admitted
-            && self.is_ready()
-            && let Some(Guest { hello: Some(hello), asked: asked @ false, .. }) = self.lobby.get_mut(&key)
-        {
-            *asked = true;
-            let Hello { account, token, attempt, resume, .. } = hello.clone();
+        let guest = self.lobby.get(&key).filter(|guest| !guest.asked && !guest.redirected && self.admitted);
+        let Some(hello) = guest.and_then(|guest| guest.hello.clone()) else { return };
+        let (mut asked, mut redirected) = (false, false);
+        if self.turns_away(&hello) {
+            redirected = self.redirect(key);
+        } else if self.is_ready() {
+            asked = true;
+            let Hello { account, token, attempt, resume, .. } = hello;
             let login = Login { client: key.0, account, token, attempt, resume, trace: None };
             self.tell_orchestrator(member_frame::Body::Login(login));
         }
+        self.lobby.entry(key).and_modify(|guest| (guest.asked, guest.redirected) = (asked, redirected));
     }
 
     pub(super) fn tend_lobby(&mut self, now: Time) {
-        let guests: Vec<_> =
-            self.lobby.iter().map(|(key, guest)| (*key, guest.deadline, guest.hello.is_some())).collect();
-        for (key, deadline, greeted) in guests {
-            match now < deadline {
-                true => self.ask_for_login(key),
-                false => self.close(now, key, if greeted { Close::Unavailable } else { Close::TooSlow }),
+        let overdue = |guest: &Guest| match &guest.hello {
+            _ if now < guest.deadline => None,
+            None => Some(Close::TooSlow),
+            Some(hello) => Some(if self.turns_away(hello) { Close::Full } else { Close::Unavailable }),
+        };
+        for (key, overdue) in self.lobby.iter().map(|(key, guest)| (*key, overdue(guest))).collect::<Vec<_>>()
+        {
+            match overdue {
+                None => self.ask_for_login(key),
+                Some(reason) => self.close(now, key, reason),
             }
         }
     }

@@ -73,6 +73,12 @@ impl Gateway {
             cluster_us: ticker.and_then(|ticker| ticker.cluster_time(now)).unwrap_or_default().as_micros()
                 as u64,
             clients: self.players.len() as u32,
+            mirrors: self.cluster.as_ref().map_or(0, |cluster| cluster.feeds.table().entities() as u32),
+            subscribed_cells: self.cluster.as_ref().map_or(0, |cluster| cluster.feeds.cells() as u32),
+            load: self.meter.load(),
+            tick_ms_p99: self.meter.tick_ms_p99(),
+            draining: self.drain.is_some(),
+            shedding: self.shedding().into(),
             ..Default::default()
         };
         self.tell_orchestrator(member_frame::Body::Report(report));
@@ -85,7 +91,12 @@ impl Gateway {
                 self.pulse.start(now);
                 self.cluster.iter_mut().for_each(|cluster| cluster.ticker.forget_exchanges());
                 let world = self.cluster.as_ref().map_or(0, |cluster| cluster.world);
-                let hello = control::Hello { protocol: worldmesh_proto::PROTOCOL, world, zone: None };
+                let hello = control::Hello {
+                    protocol: worldmesh_proto::PROTOCOL,
+                    world,
+                    zone: None,
+                    gateway_address: self.address.clone(),
+                };
                 return self.tell_orchestrator(member_frame::Body::Hello(hello));
             }
             Link::Down => {
@@ -98,17 +109,19 @@ impl Gateway {
         self.pulse.heard();
         match (body, &mut self.cluster) {
             (Some(Body::Refusal(reason)), _) => {
-                self.outputs.push_back(Output::Exit(format!(
+                self.outputs.push_back(Output::Exit(Err(format!(
                     "the orchestrator refused this gateway: {}",
                     reason.escape_debug()
-                )));
+                ))));
             }
             (Some(Body::World(world)), cluster) => {
                 if cluster.is_none() {
                     match Cluster::new(&world, self.pacing) {
                         Ok(new) => *cluster = Some(new),
                         Err(error) => {
-                            return self.outputs.push_back(Output::Exit(format!("the world has an {error}")));
+                            return self
+                                .outputs
+                                .push_back(Output::Exit(Err(format!("the world has an {error}"))));
                         }
                     }
                 }
@@ -140,6 +153,7 @@ impl Gateway {
                     });
                 }
             }
+            (Some(Body::Gateways(others)), _) => self.others = others.open,
             (Some(Body::Login(result)), _) => self.logged_in(now, &result),
             _ => {}
         }

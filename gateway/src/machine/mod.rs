@@ -3,6 +3,7 @@
 mod admission;
 mod cluster;
 mod play;
+mod relief;
 
 pub(crate) use admission::MAX_CLIENTS;
 
@@ -13,11 +14,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 use worldmesh_model::clock::Pacing;
 use worldmesh_model::{EntityId, Tick, Time, ZoneId};
-use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
+use worldmesh_proto::control::v1::{GatewayAddress, MemberFrame, OrchestratorFrame};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame};
 use worldmesh_replication::snapshot;
 use worldmesh_replication::wire::Close;
-use worldmesh_service::{Link, Pulse};
+use worldmesh_service::{Link, Meter, Overload, Pulse, Spent};
 
 const CHORES_EVERY: Duration = Duration::from_millis(100);
 
@@ -49,6 +50,10 @@ pub enum Event {
     Zone(ZoneId, Link<Batch>),
     /// On a client's connection.
     Client(ClientKey, ClientEvent),
+    /// What the last tick cost. One follows each tick.
+    Spent(Spent),
+    /// Send the clients to other gateways, for at most this long, and exit.
+    Stop(Duration),
 }
 
 /// What a gateway asks of its driver.
@@ -79,13 +84,14 @@ pub enum Output {
     Datagram(ClientKey, Bytes),
     /// Close a client's connection.
     Close(ClientKey, Close),
-    /// The gateway cannot go on, for this reason.
-    Exit(String),
+    /// The gateway is finished: cleanly, or for this reason. Close every client that is left.
+    Exit(Result<(), String>),
 }
 
 /// A gateway.
 pub struct Gateway {
     pacing: Pacing,
+    address: String,
     /// `None` until the orchestrator has said what the world is.
     cluster: Option<Cluster>,
     /// Whether the orchestrator has admitted it on the present link.
@@ -99,16 +105,25 @@ pub struct Gateway {
     to_zones: BTreeMap<ZoneId, GatewayFrame>,
     flush_at: Option<Time>,
     chores_at: Time,
+    /// The ticks that it has run, which unlike their numbers skip none.
+    ticks: u64,
+    meter: Meter,
+    /// `None` if it sheds nothing.
+    overload: Option<Overload>,
+    drain: Option<relief::Drain>,
+    /// The other gateways that take clients, as of its last report.
+    others: Vec<GatewayAddress>,
     outputs: VecDeque<Output>,
 }
 
 impl Gateway {
-    /// A gateway that waits for the orchestrator.
-    pub fn new(pacing: Pacing) -> Self {
+    /// A gateway that waits for the orchestrator. Clients reach it at `address`, which is empty if it is not known.
+    pub fn new(address: String, pacing: Pacing) -> Self {
         let (cluster, admitted, pulse, lobby, players, controllers) = Default::default();
-        let (to_zones, flush_at, chores_at, outputs) = Default::default();
+        let (to_zones, flush_at, chores_at, ticks, meter, drain, others, outputs) = Default::default();
         Self {
             pacing,
+            address,
             cluster,
             admitted,
             pulse,
@@ -118,6 +133,11 @@ impl Gateway {
             to_zones,
             flush_at,
             chores_at,
+            ticks,
+            meter,
+            overload: pacing.sheds.then(|| Overload::new(&relief::LADDER)),
+            drain,
+            others,
             outputs,
         }
     }
@@ -132,6 +152,8 @@ impl Gateway {
             Event::Client(key, ClientEvent::Datagram(datagram)) => self.datagram(now, key, &datagram),
             Event::Client(key, ClientEvent::Left) => self.remove(now, key, Close::Left),
             Event::Client(key, ClientEvent::Gone) => self.remove(now, key, Close::Dropped),
+            Event::Spent(spent) => self.spent(now, spent),
+            Event::Stop(within) => self.begin_drain(now, within),
         }
     }
 
@@ -152,6 +174,7 @@ impl Gateway {
             self.tend_lobby(now);
             self.tend_players(now);
             self.report_if_due(now);
+            self.tend_drain(now);
         }
         if due.is_some() || self.flush_at.is_some_and(|at| at <= now) {
             self.flush();
@@ -170,9 +193,9 @@ impl Gateway {
         self.outputs.pop_front()
     }
 
-    /// Whether it is ticking, and fed by a zone.
+    /// Whether it is ticking, fed by a zone, and not draining.
     pub fn is_ready(&self) -> bool {
-        self.cluster.as_ref().is_some_and(Cluster::is_ready)
+        self.cluster.as_ref().is_some_and(Cluster::is_ready) && self.drain.is_none()
     }
 
     fn close(&mut self, now: Time, key: ClientKey, reason: Close) {

@@ -3,7 +3,8 @@
 use super::{ClientKey, Gateway, Output};
 use bytes::Bytes;
 use std::time::Duration;
-use worldmesh_model::{EntityId, SessionNumber, Tick, Time, trailer_of};
+use worldmesh_model::{EntityId, Rng, SessionNumber, Tick, Time, trailer_of};
+use worldmesh_proto::control::v1::Shedding;
 use worldmesh_proto::zone::v1::{Events, Inputs};
 use worldmesh_replication::snapshot::{Link, Route, Viewer};
 use worldmesh_replication::wire::{Close, EventNumber, Frame, Upstream};
@@ -24,11 +25,15 @@ pub(super) struct Player {
     /// `None` until the client has loaded.
     viewer: Option<Viewer>,
     seated: Time,
+    /// Spreads the players over the ticks, when each gets only every other snapshot.
+    phase: u64,
     avatar_seen: Time,
     /// Whether the avatar has obeyed this session. Before that, it may be parked by an older one's logout.
     obeyed: bool,
     /// When its avatar's zone was last sent anything.
     forwarded: Option<Time>,
+    /// Whether it was told to go to another gateway.
+    pub(super) redirected: bool,
 }
 
 impl Player {
@@ -75,9 +80,11 @@ impl Gateway {
             heard,
             viewer,
             seated: now,
+            phase: Rng::new(key.0).below(2),
             avatar_seen: now,
             obeyed,
             forwarded,
+            redirected: false,
         };
         self.players.insert(key, player);
         self.cluster.as_mut().expect("logins need a world").feeds.want_avatar(avatar, true);
@@ -140,7 +147,8 @@ impl Gateway {
             coverage.sweep(tick, &mut cluster.feeds);
         }
         let overdue = self.players.iter().filter_map(|(key, player)| {
-            let gone = (now > player.avatar_seen + AVATAR_WITHIN).then_some(Close::AvatarGone);
+            let reason = if player.obeyed { Close::AvatarGone } else { Close::Unavailable };
+            let gone = (now > player.avatar_seen + AVATAR_WITHIN).then_some(reason);
             let slow =
                 (player.viewer.is_none() && now > player.seated + LOAD_WITHIN).then_some(Close::TooSlow);
             Some((*key, gone.or(slow)?))
@@ -154,8 +162,10 @@ impl Gateway {
         tick: Tick,
         mut link: impl FnMut(ClientKey, Duration) -> Link,
     ) {
+        let halved = self.shedding() >= Shedding::ByteBudgets;
         let Some(cluster) = &mut self.cluster else { return };
         cluster.ticker.ran(tick);
+        self.ticks += 1;
         let broken = cluster.feeds.advance(tick);
         cluster.encoder.begin(tick, &cluster.feeds);
         let length = Duration::from_secs(1) / cluster.catalog.settings().tick_rate;
@@ -186,7 +196,9 @@ impl Gateway {
                 closed.push((*key, Close::AvatarGone));
                 continue;
             }
-            let Some(viewer) = &mut player.viewer else { continue };
+            // A smaller snapshot costs nearly as much to make and send, so the budget is halved by sending fewer.
+            let skipped = halved && (self.ticks + player.phase).is_multiple_of(2);
+            let Some(viewer) = player.viewer.as_mut().filter(|_| !skipped) else { continue };
             cluster.encoder.build(&cluster.feeds, viewer, link(*key, length), |route, packet| {
                 self.outputs.push_back(match route {
                     Route::Datagram => Output::Datagram(*key, Bytes::copy_from_slice(packet)),

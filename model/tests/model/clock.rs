@@ -92,7 +92,7 @@ fn running_a_tick_twice_is_a_bug() {
 
 #[test]
 fn a_tick_waits_for_its_feeds_unless_ticks_were_skipped() {
-    let mut ticker = Ticker::new(10, Pacing { wait_ticks: 20.0, catch_up_ticks: 3 });
+    let mut ticker = Ticker::new(10, Pacing { wait_ticks: 20.0, catch_up_ticks: 3, sheds: false });
     ticker.synchronise(ms(0), ms(0), ms(0));
     ticker.ran(Tick(1));
     assert_eq!(ticker.schedule(ms(150), |_| true), Some((Tick(2), ms(200))));

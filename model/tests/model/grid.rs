@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use worldmesh_model::prelude::*;
-use worldmesh_model::{Axis, Cell, Grid, Region, SpaceId, ZoneId, distance_squared};
+use worldmesh_model::{Cell, Grid, SpaceId, distance_squared};
 
 const SPACE: SpaceId = SpaceId(3);
 /// The origin, 9,000 km out on a border between cells, and the edge.
@@ -88,15 +88,4 @@ fn spans_and_rings_cover_everything_in_reach() {
         }
     }
     assert_eq!([0.0, 0.1, 8.0, 8.1].map(|reach_m| grid.rings(reach_m)), [0, 1, 1, 2]);
-}
-
-#[test]
-fn the_cell_map_gives_every_cell_an_owner_and_can_cut_within_a_row() {
-    let zone = |id| Box::new(Region::Zone(ZoneId(id)));
-    let high = Box::new(Region::Cut { axis: Axis::Z, at: (-1, 1), low: zone(2), high: zone(3) });
-    let map = Region::Cut { axis: Axis::X, at: (0, 1), low: zone(1), high };
-    let row = |z| [-1, 0, 1, 2].map(|x| map.owner(cell(x, z)).0);
-    assert_eq!([1, 0, -1, -2].map(row), [[1, 3, 3, 3], [1, 1, 3, 3], [1, 1, 3, 3], [1, 1, 2, 2]]);
-    let corners = [(i32::MIN, i32::MAX), (i32::MAX, i32::MIN), (i32::MAX, i32::MAX)];
-    assert_eq!(corners.map(|(x, z)| map.owner(cell(x, z)).0), [1, 2, 3]);
 }

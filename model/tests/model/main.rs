@@ -9,6 +9,7 @@ mod everything;
 mod grid;
 mod ids;
 mod inputs;
+mod map;
 mod numbers;
 mod random;
 mod round_trip;

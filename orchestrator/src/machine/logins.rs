@@ -23,7 +23,7 @@ impl Orchestrator {
     pub(super) fn log_in(&mut self, key: MemberKey, login: control::Login) {
         let control::Login { client, account, token, attempt, resume, .. } = login;
         match (self.members.links.get(&key), &self.known) {
-            (Some(Peer::Gateway { .. }), Some(known))
+            (Some(Peer::Gateway(_)), Some(known))
                 if self.logins.waiting.len() < MAX_WAITING && !self.store_failing =>
             {
                 let parts: Vec<u64> = account.bytes().map(u64::from).chain([known.world.id]).collect();

@@ -1,13 +1,12 @@
 //! Members' links: who is admitted, and what they are told.
 
 use super::{Known, Orchestrator, Output};
-use crate::members::{MemberKey, Members, Peer};
-use crate::planner::Planner;
+use crate::members::{Member, MemberKey, Members, Peer};
 use std::time::Duration;
-use worldmesh_model::{Axis, Region, Tick, Time, ZoneId};
+use worldmesh_model::{Tick, Time, ZoneId};
 use worldmesh_proto::PROTOCOL;
 use worldmesh_proto::control::v1::orchestrator_frame::Body;
-use worldmesh_proto::control::v1::{self as control, MemberFrame, member_frame, region};
+use worldmesh_proto::control::v1::{self as control, MemberFrame, member_frame};
 use worldmesh_service::Link;
 
 /// A member's time that is further ahead than this is no error of its estimate, but an earlier leader's clock.
@@ -22,8 +21,8 @@ impl Orchestrator {
                 member_frame::Body::Login(login) => self.log_in(key, login),
             },
             Link::Down => {
-                if let Some(Peer::Zone(zone)) = self.members.links.remove(&key) {
-                    self.watchdog.set_vanished(zone, self.members.links_of(zone).next().is_none());
+                if let Some(zone) = self.members.unlink(key) {
+                    self.watchdog.set_vanished(zone, true);
                 }
             }
             Link::Up | Link::Frame(_) => {}
@@ -31,12 +30,21 @@ impl Orchestrator {
     }
 
     fn reported(&mut self, now: Time, key: MemberKey, report: control::Report) {
-        if let Some(Peer::Zone(zone)) = self.members.links.get(&key) {
-            self.watchdog.set_committing(*zone, report.committing);
+        match self.members.links.get(&key) {
+            Some(&Peer::Zone(zone)) => {
+                self.watchdog.set_committing(zone, report.committing);
+                // Zones that have yet to find a new leader may well be there.
+                if report.draining && self.absent().is_empty() && !self.members.has_heir(now, zone) {
+                    self.send(key, Body::Alone(true));
+                }
+            }
+            Some(Peer::Gateway(_)) => self
+                .send(key, Body::Gateways(control::Gateways { open: self.members.open_gateways(now, key) })),
+            _ => {}
         }
         let (asked_us, tick, time) =
             (report.asked_us, Tick(report.tick), Duration::from_micros(report.cluster_us));
-        if let (true, Some(Known { clock, .. })) = (self.members.report(key, report), &mut self.known) {
+        if let (true, Some(Known { clock, .. })) = (self.members.report(now, key, report), &mut self.known) {
             clock.catch_up_with_tick(now, tick - 1);
             if time > clock.time(now) + CLOCK_SLACK {
                 clock.catch_up_with(now, time);
@@ -51,8 +59,9 @@ impl Orchestrator {
         tracing::info!(term = self.office.term(), "this orchestrator leads");
         let waiting = std::mem::take(&mut self.members.links);
         if std::mem::replace(&mut self.term, self.office.term()) != self.term {
-            (self.members, self.planner) = (Members::default(), Planner::default());
+            (self.members, self.mapping) = (Members::default(), Default::default());
         }
+        self.mapping.doubt();
         self.watchdog.excuse_all();
         for (key, peer) in waiting {
             let Peer::Waiting(hello) = peer else { continue };
@@ -61,6 +70,7 @@ impl Orchestrator {
     }
 
     pub(super) fn dismiss_all(&mut self) {
+        self.drop_edits();
         self.outputs.extend(std::mem::take(&mut self.members.links).into_keys().map(Output::Dismiss));
     }
 
@@ -93,57 +103,32 @@ impl Orchestrator {
                 self.members.links.insert(key, Peer::Zone(zone));
                 self.watchdog.set_vanished(zone, false);
                 if self.members.add_zone(zone, address) {
-                    self.planner.zones_changed(now);
+                    (self.mapping.last_join, self.directory_changed) = (now, true);
                 }
+                self.send_map(key);
             }
             None => {
                 let world = control::World { id: world.id, epoch: world.epoch, schema: world.schema.clone() };
-                self.members.links.insert(key, Peer::Gateway { clients: 0 });
+                self.members.links.insert(key, Peer::Gateway(Member::at(hello.gateway_address)));
                 self.send(key, Body::World(world));
             }
         }
-        // Otherwise everyone is about to be told.
-        if self.planner.is_settled() && self.planner.map.is_some() {
-            self.send_directory(key);
+        self.send(key, self.directory());
+    }
+
+    pub(super) fn announce_directory(&mut self) {
+        let directory = self.directory();
+        for key in self.members.links.keys().copied().collect::<Vec<_>>() {
+            self.send(key, directory.clone());
         }
     }
 
-    pub(super) fn announce(&mut self) {
-        self.members
-            .links
-            .keys()
-            .copied()
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|key| self.send_directory(key));
+    fn directory(&self) -> Body {
+        Body::Directory(control::Directory { zones: self.members.addresses(), absent: self.absent() })
     }
 
-    fn send_directory(&mut self, key: MemberKey) {
-        let is_zone = matches!(self.members.links.get(&key), Some(Peer::Zone(_)));
-        let map = self.planner.map.as_ref().filter(|_| is_zone);
-        let moved = map.iter().flat_map(|map| &map.moved);
-        let directory = control::Directory {
-            zones: self.members.addresses(),
-            map: map.map(|map| write_region(&map.plane)),
-            moved: moved
-                .map(|(cell, zone)| control::MovedCell { cell: Some((*cell).into()), zone: zone.0 })
-                .collect(),
-            absent: self.roster.iter().flat_map(|roster| self.members.absent(roster)).collect(),
-        };
-        self.send(key, Body::Directory(directory));
+    /// The zones that are alive but have not joined.
+    pub(super) fn absent(&self) -> Vec<u32> {
+        self.roster.iter().flat_map(|roster| self.members.absent(roster)).map(|zone| zone.0).collect()
     }
-}
-
-fn write_region(map: &Region) -> control::Region {
-    let owner = match map {
-        Region::Zone(zone) => region::Owner::Zone(zone.0),
-        Region::Cut { axis, at: (major, minor), low, high } => region::Owner::Cut(Box::new(control::Cut {
-            by_z: *axis == Axis::Z,
-            major: *major,
-            minor: *minor,
-            low: Some(write_region(low).into()),
-            high: Some(write_region(high).into()),
-        })),
-    };
-    control::Region { owner: Some(owner) }
 }

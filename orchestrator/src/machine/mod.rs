@@ -1,19 +1,22 @@
 //! The orchestrator as a state machine: events and the time go in, and outputs come out.
 
+mod admin;
 mod logins;
+mod mapping;
 mod membership;
 mod polls;
 
+pub use admin::{Edit, Edited, Refusal};
+
 use crate::members::{MemberKey, Members};
 use crate::office::Office;
-use crate::planner::Planner;
 use crate::timekeeper::Timekeeper;
 use crate::watchdog::Watchdog;
 use std::collections::VecDeque;
 use std::time::Duration;
-use worldmesh_model::{Cell, Time, ZoneId};
+use worldmesh_model::Time;
 use worldmesh_proto::control::v1::orchestrator_frame::Body;
-use worldmesh_proto::control::v1::{self as control, MemberFrame, OrchestratorFrame};
+use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
 use worldmesh_service::Link;
 use worldmesh_store::{Reply, Request, Roster, StoreError, World};
 
@@ -44,6 +47,8 @@ pub enum Output {
     Member(MemberKey, OrchestratorFrame),
     /// End this member's link, so that it tries another orchestrator.
     Dismiss(MemberKey),
+    /// The outcome of the [`Orchestrator::edit`] with this ticket.
+    Edited(u64, Result<Edited, Refusal>),
     /// It cannot go on, for this reason.
     Exit(String),
 }
@@ -62,10 +67,12 @@ pub struct Orchestrator {
     /// `None` until the first survey.
     roster: Option<Roster>,
     office: Office,
-    /// The term in which `members` and `planner` were filled.
+    /// The term in which `members` and `mapping` were filled.
     term: u64,
     members: Members,
-    planner: Planner,
+    /// Whether zones have come or gone since members were last told.
+    directory_changed: bool,
+    mapping: mapping::Mapping,
     watchdog: Watchdog,
     logins: logins::Logins,
     /// `None` while a poll is with the store.
@@ -86,7 +93,8 @@ impl Orchestrator {
             office: Office::new(entropy),
             term: 0,
             members: Members::default(),
-            planner: Planner::default(),
+            directory_changed: false,
+            mapping: mapping::Mapping::default(),
             watchdog: Watchdog::default(),
             logins: logins::Logins::default(),
             poll_at: Some(Time::ZERO),
@@ -135,23 +143,6 @@ impl Orchestrator {
     /// Whether it has found a world and the lease, but does not hold the lease.
     pub fn stands_by(&self) -> bool {
         self.roster.is_some() && !self.leads()
-    }
-
-    /// The cluster now.
-    pub fn status(&self, now: Time) -> control::StatusResponse {
-        control::StatusResponse {
-            tick: self.known.as_ref().map_or(0, |known| known.clock.tick(now).0),
-            cell_moves: self.planner.cell_moves,
-            ..self.members.status(self.planner.map.as_ref())
-        }
-    }
-
-    /// Gives `cell` to `zone`, or back to its region. Returns its owner before and after.
-    pub fn move_cell(&mut self, cell: Cell, zone: Option<ZoneId>) -> Result<[ZoneId; 2], String> {
-        if let Some(zone) = zone.filter(|zone| !self.members.zone_ids().contains(zone)) {
-            return Err(format!("there is no live zone {zone}; `status` lists them"));
-        }
-        self.planner.move_cell(cell, zone).inspect(|_| self.announce())
     }
 
     fn send(&mut self, key: MemberKey, body: Body) {

@@ -17,12 +17,18 @@ impl Orchestrator {
         self.outputs.push_back(Output::Store(StoreTag::Poll, request));
     }
 
+    /// Brings the next survey forward, and with it the next look at the map.
+    pub(super) fn poll_soon(&mut self, now: Time) {
+        self.poll_at = self.poll_at.map(|_| now);
+    }
+
     pub(super) fn polled(&mut self, now: Time, outcome: Result<Reply, StoreError>) {
         self.poll_at = Some(now + POLL_EVERY);
         let was_failing = std::mem::replace(&mut self.store_failing, outcome.is_err());
         if self.store_failing {
             self.watchdog.excuse_all();
             self.office.excuse();
+            self.map_saved(false);
         } else if was_failing {
             tracing::info!("the store answers again");
         }
@@ -33,14 +39,10 @@ impl Orchestrator {
             Ok(Reply::World(None)) => {}
             Ok(Reply::World(Some(world))) => self.found(now, world),
             Ok(Reply::Survey(survey)) => self.surveyed(now, survey),
-            Ok(Reply::Census(orphans)) => {
-                let mut occupancy = self.members.occupancy();
-                orphans
-                    .into_iter()
-                    .for_each(|(cell, rows)| *occupancy.entry(cell).or_default() += u64::from(rows));
-                self.planner.redraw(now, &occupancy, &self.members.zone_ids());
-                self.announce();
-            }
+            Ok(Reply::Map(stored)) => self.map_read(&stored),
+            Ok(Reply::Census(unloaded)) if self.leads() => self.balance(now, &unloaded),
+            Ok(Reply::Census(_)) => {}
+            Ok(Reply::Saved(saved)) => self.map_saved(saved),
             Ok(reply) => unreachable!("the store answered another question: {reply:?}"),
         }
     }
@@ -78,20 +80,14 @@ impl Orchestrator {
         for key in dead.iter().flat_map(|zone| self.members.links_of(*zone)).collect::<Vec<_>>() {
             self.send(key, Body::Dead(true));
         }
-        if !dead.is_empty() {
-            self.planner.zone_died(now);
-        } else if before.is_some_and(|before| before.deaths < survey.roster.deaths)
-            && self.planner.is_settled()
-        {
-            // It never joined this orchestrator, but gateways may still be dialling it.
-            self.announce();
+        // One that never joined this orchestrator counts too, since gateways may still be dialling it.
+        let died = before.is_some_and(|before| before.deaths < survey.roster.deaths);
+        if std::mem::take(&mut self.directory_changed) || died {
+            self.announce_directory();
         }
-        if let Some(burial) = self.watchdog.observe(&survey, watched) {
-            self.poll(burial);
-        } else if self.planner.is_due(now, self.members.absent(&survey.roster).is_empty()) {
-            self.poll(Request::Census);
-        } else if self.planner.rebalance(now, || self.members.occupancy(), &self.members.zone_ids()) {
-            self.announce();
+        match self.watchdog.observe(&survey, watched) {
+            Some(burial) => self.poll(burial),
+            None => self.tend_map(now),
         }
     }
 }

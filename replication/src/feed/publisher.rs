@@ -258,6 +258,12 @@ impl<K: Ord + Copy> Publisher<K> {
         cells.filter(|(_, entities)| *entities > 0)
     }
 
+    /// The entities in `cell`, in no particular order.
+    pub fn members(&self, cell: Cell) -> impl Iterator<Item = EntityId> {
+        let members = self.watchers.cells.get(&cell).map(|bucket| &self.watchers.buckets[*bucket].members);
+        members.into_iter().flatten().map(|member| self.entries[*member].identity.id)
+    }
+
     /// Sends a fresh entity whole, to the watchers of its cell and to its followers.
     fn introduce(&mut self, index: u32) {
         let Some(entry) = self.entries.get_mut(index).filter(|entry| entry.fresh) else { return };

@@ -90,6 +90,11 @@ impl Subscriber {
         }
     }
 
+    /// How many cells it asks for by name.
+    pub fn cells(&self) -> usize {
+        self.cells.len()
+    }
+
     /// Starts or stops asking for a cell.
     pub fn want_cell(&mut self, cell: Cell, wanted: bool) {
         if if wanted { self.cells.insert(cell) } else { self.cells.remove(&cell) } {

@@ -24,6 +24,10 @@ const NEARNESS: f32 = 16.0;
 /// The rim, for nearness, when the whole space is in view.
 const DEFAULT_RIM_M: f64 = 100.0;
 
+/// While distant updates are thinned, they go in one of this many ticks. It is odd, so that a client which gets
+/// every other snapshot still meets each entity's turn.
+const THINNED: u64 = 3;
+
 /// What a client's connection can take this tick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Link {
@@ -80,6 +84,9 @@ pub struct Encoder {
     out: BitWriter,
     oversize: BitWriter,
     stats: Stats,
+    /// The ticks that were begun, which unlike their numbers skip none.
+    ticks: u64,
+    thinning: bool,
 }
 
 impl Encoder {
@@ -95,6 +102,8 @@ impl Encoder {
             out,
             oversize,
             stats,
+            ticks: 0,
+            thinning: false,
         }
     }
 
@@ -125,6 +134,30 @@ impl Encoder {
     /// Starts a tick later than the last. `world` must not change until its packets are built.
     pub fn begin(&mut self, tick: Tick, world: &Subscriber) {
         self.baselines.begin(tick, world.table().hot.len());
+        self.ticks += 1;
+    }
+
+    /// Starts or stops sending changes in the outer half of each view a third as often. Entries and leaves are
+    /// never held back.
+    pub fn thin_distant_updates(&mut self, thinning: bool) {
+        self.thinning = thinning;
+    }
+
+    fn rim(&self) -> i32 {
+        self.interest.radius.unwrap_or(self.catalog.grid().steps(DEFAULT_RIM_M))
+    }
+
+    /// An entity's turn is the same for every client, so its encoding is still shared.
+    fn thin(&mut self, world: &Subscriber, viewer: &Viewer) {
+        let (centre, near) =
+            (viewer.focus.map_or([0; 3], |(_, point)| point), (self.rim() as u64 / 2).pow(2));
+        self.due.retain(|alias| {
+            let slot = &viewer.slots[*alias as usize];
+            slot.state != State::Visible
+                || !slot.is_known()
+                || (u64::from(slot.row) + self.ticks).is_multiple_of(THINNED)
+                || distance_squared(world.table().hot[slot.row as usize].point, centre) <= near
+        });
     }
 
     /// Gives `send` the client's packets for this tick: at least one datagram. Once for each client.
@@ -141,6 +174,9 @@ impl Encoder {
         viewer.credit = (viewer.credit + allowance).min(allowance * BURST_TICKS);
         viewer.settle(&mut self.baselines);
         self.interest.refresh(world.table(), viewer, &mut self.baselines, &mut self.due);
+        if self.thinning {
+            self.thin(world, viewer);
+        }
         match viewer.window_is_full() {
             true => self.chosen.clear(),
             false => self.choose(world, viewer, room),
@@ -208,7 +244,7 @@ impl Encoder {
         }
         let table = world.table();
         let centre = viewer.focus.map_or([0; 3], |(_, point)| point);
-        let rim = self.interest.radius.unwrap_or(self.catalog.grid().steps(DEFAULT_RIM_M)) as f32;
+        let rim = self.rim() as f32;
         viewer.priorities.resize(viewer.slots.len(), 0.0);
         for &alias in &self.due {
             let slot = &viewer.slots[alias as usize];

@@ -27,6 +27,8 @@ pub struct Outcome {
     pub faults: u64,
     /// How many handoffs the checkers saw.
     pub handoffs: u64,
+    /// How many cell maps were stored.
+    pub maps: u64,
     /// How many durable messages were committed.
     pub mail: u64,
     /// How many trades were confirmed to bots.
@@ -70,6 +72,8 @@ pub fn storm(rules: &Arc<Rules>, seed: u64, behaviour: &dyn Fn(u32) -> Box<dyn B
             loss: 0.1 * rng.unit().powi(2),
             duplication: 0.01,
         },
+        // So that the balancer has something to even out.
+        entity_cost: ms(&mut rng, 0.5),
         clock_skew: if skewed { ms(&mut rng, 60_000.0) } else { Duration::ZERO },
         clock_drift: if skewed { 0.002 } else { 0.0 },
         ..Options::default()
@@ -89,7 +93,7 @@ pub fn storm(rules: &Arc<Rules>, seed: u64, behaviour: &dyn Fn(u32) -> Box<dyn B
     };
     let broken = panic::catch_unwind(AssertUnwindSafe(|| storm.run())).err();
 
-    let Storm { cluster, mut outcome, .. } = storm;
+    let Storm { mut cluster, mut outcome, .. } = storm;
     outcome.violations.merge(&cluster.violations());
     if let Some(panic) = broken {
         let text =
@@ -101,6 +105,7 @@ pub fn storm(rules: &Arc<Rules>, seed: u64, behaviour: &dyn Fn(u32) -> Box<dyn B
     Outcome {
         simulated: cluster.now(),
         handoffs: cluster.handoffs().0,
+        maps: cluster.stored_map_version(),
         mail: cluster.judge.post.posted,
         trades: cluster.bot_report().trades,
         trace_hash: cluster.trace_hash(),

@@ -16,6 +16,10 @@ pub(super) enum Fault {
     PowerOff,
     CrashEverything,
     StopZone,
+    Terminate,
+    DrainZone,
+    Overload,
+    PauseBalancing,
     Resize,
     Pause,
     CutOneWay,
@@ -43,7 +47,7 @@ pub(super) enum Fault {
 }
 
 impl Fault {
-    pub(super) const ALL: [Self; 28] = {
+    pub(super) const ALL: [Self; 32] = {
         use Fault::*;
         [
             CrashZone,
@@ -51,6 +55,10 @@ impl Fault {
             PowerOff,
             CrashEverything,
             StopZone,
+            Terminate,
+            DrainZone,
+            Overload,
+            PauseBalancing,
             Resize,
             Pause,
             CutOneWay,
@@ -86,7 +94,10 @@ pub(super) enum Mending {
     StoreOutage,
     StoreLoss,
     SlowStore(Node),
+    Overload(Node),
+    PauseBalancing,
     MoveCell(Cell, ZoneId),
+    Unpin(Cell),
     ClientLoss,
     LogIn(usize),
 }
@@ -126,11 +137,13 @@ impl Storm<'_> {
     fn begin(&mut self, fault: Fault) -> Option<(String, Option<Mending>)> {
         let zones = self.cluster.zones();
         let servers = [self.cluster.orchestrators(), self.cluster.gateways(), zones.clone()].concat();
-        let node = self.pick(if let Fault::CrashZone | Fault::StopZone | Fault::SlowStore = fault {
-            &zones
-        } else {
-            &servers
-        })?;
+        let node = self.pick(
+            if let Fault::CrashZone | Fault::StopZone | Fault::DrainZone | Fault::SlowStore = fault {
+                &zones
+            } else {
+                &servers
+            },
+        )?;
         let (other, mut what) = (self.pick(&servers)?, self.name(node));
         let everyone = || servers.iter().copied().chain([Node::STORE]);
         let both_ways = |(a, b)| [(a, b), (b, a)];
@@ -147,6 +160,24 @@ impl Storm<'_> {
                 self.cluster.stop_zone(self.cluster.processes[node.0].zone?);
                 self.cluster.fault();
                 None
+            }
+            Fault::Terminate | Fault::Overload if self.cluster.orchestrators().contains(&node) => {
+                return None;
+            }
+            Fault::Terminate => {
+                self.cluster.terminate(node);
+                // Another fault may leave it with nobody to give to.
+                self.cluster.fault();
+                None
+            }
+            Fault::DrainZone => {
+                self.cluster.drain_zone(self.cluster.processes[node.0].zone?).ok()?;
+                None
+            }
+            Fault::Overload => {
+                self.cluster.processes[node.0].tick_cost = self.seconds(0.1);
+                self.cluster.lasting_fault();
+                Some(Mending::Overload(node))
             }
             Fault::Pause => {
                 self.cluster.pause(node);
@@ -224,9 +255,14 @@ impl Storm<'_> {
             Fault::Resize => {
                 self.wanted[2] = 1 + self.rng.below(6) as usize;
                 let spare = self.cluster.ready_zones().into_iter().skip(self.wanted[2]);
-                spare.for_each(|zone| self.cluster.stop_zone(zone));
+                let spare: Vec<_> = spare.filter_map(|zone| self.cluster.zone(zone)).collect();
+                spare.into_iter().for_each(|node| self.cluster.terminate(node));
                 self.cluster.fault();
                 what = format!("to {} zones", self.wanted[2]);
+            }
+            Fault::PauseBalancing => {
+                self.cluster.pause_balancing(true).ok()?;
+                (what, mending) = (String::new(), Some(Mending::PauseBalancing));
             }
             Fault::BreakLinks => self.cluster.break_links(share),
             Fault::Delay => {
@@ -253,8 +289,8 @@ impl Storm<'_> {
                 let rows: Vec<_> =
                     wanted.filter_map(|stored| Some((stored.row.cell, stored.owner?))).collect();
                 let ((cell, from), to) = (self.pick(&rows)?, self.pick(&self.cluster.ready_zones())?);
-                self.cluster.move_cell(cell, Some(to)).ok()?;
-                what = format!("{},{} to zone {to}", cell.x, cell.z);
+                self.cluster.pin(cell, to).ok()?;
+                (what, mending) = (format!("{},{} to zone {to}", cell.x, cell.z), Some(Mending::Unpin(cell)));
                 if let Fault::BounceCell = fault {
                     self.mendings.push((
                         self.cluster.now() + Duration::from_secs_f64(share),
@@ -297,7 +333,10 @@ impl Storm<'_> {
                 Mending::StoreOutage => self.cluster.set_store_down(false),
                 Mending::StoreLoss => self.cluster.set_store_loss(0.0),
                 Mending::SlowStore(node) => self.cluster.set_store_delay(node, None),
-                Mending::MoveCell(cell, zone) => _ = self.cluster.move_cell(cell, Some(zone)),
+                Mending::MoveCell(cell, zone) => _ = self.cluster.pin(cell, zone),
+                Mending::Unpin(cell) => _ = self.cluster.unpin(cell),
+                Mending::PauseBalancing => _ = self.cluster.pause_balancing(false),
+                Mending::Overload(node) => self.cluster.processes[node.0].tick_cost = Duration::ZERO,
                 Mending::ClientLoss => self.cluster.set_client_link(self.calm.clients.clone()),
                 Mending::LogIn(account) => self.log_in(account),
             }

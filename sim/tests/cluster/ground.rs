@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use worldmesh_client::{Behaviour, Client, InputError};
 pub use worldmesh_model::prelude::*;
-pub use worldmesh_sim::{BotId, Cell, ClientLink, Cluster, Entity, Node, Options, SpaceId, ZoneId};
+pub use worldmesh_sim::{BotId, Cell, ClientLink, Cluster, Entity, Node, Options, SpaceId, ZoneId, spend};
 pub use worldmesh_zone_server::game::{Audit, Context, Game, Phase, Recipient, Rules};
 
 pub const YARD_M: f64 = 64.0;

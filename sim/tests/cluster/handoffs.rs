@@ -50,7 +50,7 @@ fn an_entity_that_goes_where_nobody_has_been_arrives_whole() {
     let mut stage = Stage::new(0);
     let far = Cell { x: -700, z: 900, ..cell(0) };
     let (last, place) = (stage.ids[2], Place(Position::new(-700.0 * 16.0 + 8.125, 3.0, 900.0 * 16.0 + 7.5)));
-    stage.move_cell(far, Some(last)).unwrap();
+    stage.pin(far, last).unwrap();
     stage.act(traveller(), move |me| *me.place = place);
     stage.finish();
     assert!(stage.runs_in(traveller(), 2) && stage.row(traveller()).row.cell == far);
@@ -64,7 +64,7 @@ fn a_viewer_who_stands_still_misses_nothing_when_its_cell_changes_owner() {
         let (ada, avatar) = stage.join("ada");
         let second = stage.ids[1];
         stage.run_for(wait);
-        stage.move_cell(cell(0), Some(second)).unwrap();
+        stage.pin(cell(0), second).unwrap();
         for step in 1..=12 {
             stage.act(traveller(), move |me| me.place.0.y = step.into());
             let client = stage.bot(ada).client();

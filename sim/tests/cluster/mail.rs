@@ -67,9 +67,9 @@ fn mail_that_was_fetched_before_its_receiver_went_away_and_came_back_is_not_deli
     stage.set_store_delay(home, None);
     assert_eq!((stage.store().mail().count(), stage.row(traveller()).owner), (1, Some(ids[0])));
 
-    stage.move_cell(cell(0), Some(ids[1])).unwrap();
+    stage.pin(cell(0), ids[1]).unwrap();
     stage.until(|stage| stage.runs_in(traveller(), 1) && stage.purse(traveller()) == 130);
-    stage.move_cell(cell(0), Some(ids[0])).unwrap();
+    stage.pin(cell(0), ids[0]).unwrap();
     stage.until(|stage| stage.runs_in(traveller(), 0));
     assert_eq!(stage.commits(0), fetched, "the reply came too soon");
 

@@ -208,7 +208,7 @@ fn nobody_claims_from_a_dead_zone_what_a_slow_one_has_adopted_from_it() {
         stage.crash(sender);
         stage.until(|stage| !stage.is_alive(0));
         // The third zone now has every reason to take the row, which still names a dead owner and this cell.
-        stage.move_cell(cell(0), Some(ids[2])).unwrap();
+        stage.pin(cell(0), ids[2]).unwrap();
         stage.run_for(seconds(0.3));
         let stored = stage.row(traveller());
         assert_eq!((stored.owner, stored.row.cell), (Some(ids[0]), cell(0)), "seed {seed}");
@@ -225,19 +225,20 @@ fn a_handoff_that_arrives_just_before_the_news_of_its_senders_death_is_not_adopt
     let mut stage = Stage::new(0);
     let ([sender, receiver, _], ids) = (stage.nodes, stage.ids);
     let before = stage.row(traveller()).row.generation;
-    stage.set_store_delay(receiver, Some(seconds(0.7)..seconds(0.7)));
+    stage.set_store_delay(receiver, Some(seconds(0.71)..seconds(0.71)));
     stage.cut(sender, receiver);
     depart(&mut stage);
     stage.crash(sender);
     stage.until(|stage| !stage.is_alive(0));
-    stage.move_cell(cell(0), Some(ids[2])).unwrap();
+    stage.pin(cell(0), ids[2]).unwrap();
     // The reply to this commit has the news. The receiver records it at once, before its next tick.
     stage.next_commit(1);
-    stage.run_for(seconds(0.699));
+    stage.run_for(seconds(0.709));
     stage.mend(sender, receiver);
 
     stage.until(|stage| stage.runs_in(resident(0), 2));
     stage.run_for(seconds(3.0));
     stage.finish();
-    assert!(stage.exits().is_empty() && stage.row(traveller()).row.generation >= before.claimed());
+    assert_eq!(stage.exits(), []);
+    assert!(stage.row(traveller()).row.generation >= before.claimed());
 }

@@ -139,7 +139,7 @@ impl Stage {
         cluster.add_zones(3);
         assert!(cluster.run_until(seconds(3.0), |cluster| cluster.entities().len() >= 4));
         let ids: [ZoneId; 3] = cluster.ready_zones().try_into().unwrap();
-        (0..3).for_each(|index| cluster.move_cell(cell(index), Some(ids[index])).unwrap());
+        (0..3).for_each(|index| cluster.pin(cell(index), ids[index]).unwrap());
         // An entity that was adopted stays for half a second.
         cluster.run_for(seconds(0.75));
         let nodes = ids.map(|id| cluster.zone(id).unwrap());

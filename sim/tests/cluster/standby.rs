@@ -20,7 +20,11 @@ fn take_over(seed: u64, strike: fn(&mut Cluster, Node)) -> (Stage, Node) {
         assert!(ticks.abs_diff(3 * tenth) <= 2, "seed {seed}: {ticks} ticks in {tenth} tenths of a second");
     }
     let (status, report) = (stage.status(), stage.bot_report());
-    assert_eq!((stage.leader(), status.zones.len(), status.gateways), (Some(standby), 3, 1), "seed {seed}");
+    assert_eq!(
+        (stage.leader(), status.zones.len(), status.gateways.len()),
+        (Some(standby), 3, 1),
+        "seed {seed}"
+    );
     assert!(status.tick.abs_diff(stage.bot(ada).client().tick().0) <= 3, "seed {seed}");
     assert!(report.disconnects == 0 && report.longest_stall_ms < 150.0, "seed {seed}: {report:?}");
 

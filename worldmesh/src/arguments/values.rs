@@ -5,6 +5,7 @@ use clap::error::ErrorKind;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 use worldmesh_harness::bench::Workload;
+use worldmesh_replication::wire::MAX_ADDRESS;
 use worldmesh_store::Location;
 
 pub(super) fn workload() -> impl TypedValueParser<Value = Workload> {
@@ -26,7 +27,7 @@ pub(super) fn seconds(text: &str) -> Result<Duration, String> {
 
 pub(super) fn address(text: &str) -> Result<String, &'static str> {
     let is_host = |host: &str| !host.is_empty() && host.chars().all(|c| c.is_ascii_graphic() && c != '/');
-    match text.rsplit_once(':') {
+    match text.rsplit_once(':').filter(|_| text.len() <= MAX_ADDRESS) {
         Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(text.to_owned()),
         _ => Err("expected host:port, such as 127.0.0.1:7000"),
     }

@@ -1,16 +1,89 @@
 //! `bench`: the benchmarks.
 
 use crate::arguments::Bench;
-use crate::console::Console;
+use crate::console::{Console, table};
 use crate::failure::Failure;
+use serde_json::{Value, json};
+use std::path::Path;
+use worldmesh_harness::Recording;
+use worldmesh_harness::bench::Workload;
+use worldmesh_model::Settings;
+use worldmesh_sim::bench::Score;
 
-pub(crate) fn bench(Bench::Replication { workload }: Bench, console: &Console) -> Result<(), Failure> {
+const TILES: u32 = 100;
+
+pub(crate) fn bench(bench: Bench, console: &Console) -> Result<(), Failure> {
+    match bench {
+        Bench::Replication { workload } => replication(workload, console),
+        Bench::Balance { recording, seed } => balance(recording.as_deref(), seed, console),
+    }
+}
+
+fn warn_of_debug_build(console: &Console) {
     if cfg!(debug_assertions) {
         console.note("This is a debug build, so its times mean little; build with --release.");
     }
+}
+
+fn replication(workload: Workload, console: &Console) -> Result<(), Failure> {
+    warn_of_debug_build(console);
     let report = worldmesh_harness::bench::replication(workload, |done| {
         console.status(format!("{}: {:.0}%", workload.name, done * 100.0))
     });
     console.result(&report)?;
     super::no_violations(report.violations, &report.problems)
+}
+
+fn balance(recording: Option<&Path>, seed: u64, console: &Console) -> Result<(), Failure> {
+    let read = |file| Recording::read(file, Settings::default().tick_rate)?.tiled(TILES);
+    let recording = recording.map(read).transpose().map_err(Failure::input)?;
+    warn_of_debug_build(console);
+    let scores =
+        worldmesh_sim::bench::balance(seed, recording, |scenario| console.status(scenario.to_owned()));
+    let plans = worldmesh_sim::bench::plan_times(seed);
+    if console.json {
+        let slowest = plans.iter().map(|(_, ms, _)| *ms).fold(0.0, f64::max);
+        let plans = plans.iter().map(
+            |(case, ms, [before, after])| json!({ "case": case, "ms": ms, "before": before, "after": after }),
+        );
+        return console
+            .result(&json!({ "scores": scores, "plans": Value::from_iter(plans), "plan_ms": slowest }));
+    }
+    let scores = scores.into_iter().map(|score| {
+        let Score { scenario, placement, imbalance, worst_imbalance, floor, mirrors_per_entity, .. } = score;
+        let [mean, worst, floor, mirrors] =
+            [imbalance, worst_imbalance, floor, mirrors_per_entity].map(|n| format!("{n:.3}"));
+        let [moves, late, entities] =
+            [score.moves, score.late_moves, score.moved_entities].map(|n| n.to_string());
+        let settle = score.settle_s.map_or("never".to_owned(), |seconds| format!("{seconds:.1} s"));
+        [
+            scenario.to_owned(),
+            placement.to_owned(),
+            mean,
+            worst,
+            floor,
+            mirrors,
+            moves,
+            late,
+            entities,
+            settle,
+        ]
+    });
+    let header = [
+        "scenario",
+        "placement",
+        "busiest/mean",
+        "worst",
+        "floor",
+        "mirrors",
+        "moves",
+        "late",
+        "entities",
+        "settles in",
+    ];
+    let plans = plans.into_iter().map(|(case, ms, [before, after])| {
+        [case.to_owned(), format!("{ms:.1} ms"), format!("{before:.3}"), format!("{after:.3}")]
+    });
+    let plans = table(["100,000 cells, 200 zones", "plan", "before", "after"], plans);
+    console.print(&format!("{}\n\n{plans}", table(header, scores)))
 }

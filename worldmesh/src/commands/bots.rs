@@ -18,10 +18,7 @@ pub(crate) async fn bots(title: Title, arguments: Bots, console: &Console) -> Re
     let stop = worldmesh_service::stop_on_signal()?;
     let mut addresses = Vec::new();
     for gateway in gateway {
-        let found = tokio::net::lookup_host(&gateway)
-            .await
-            .ok()
-            .and_then(|found| found.min_by_key(|at| at.is_ipv6()));
+        let found = worldmesh_client::resolve(&gateway).await;
         let unknown = || Failure::input(format!("cannot find the host of {gateway}; check --gateway"));
         addresses.push(found.ok_or_else(unknown)?);
     }

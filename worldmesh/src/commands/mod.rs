@@ -1,5 +1,6 @@
 //! The commands. Each wires parts together, and holds no logic of its own.
 
+mod admin;
 mod audit;
 mod bench;
 mod bots;
@@ -10,6 +11,7 @@ mod servers;
 mod sim;
 mod status;
 
+pub(crate) use admin::{balance, drain, fetch_status, pin, unpin};
 pub(crate) use audit::{audit, release};
 pub(crate) use bench::bench;
 pub(crate) use bots::bots;
@@ -18,7 +20,7 @@ pub(crate) use replay::replay;
 pub(crate) use schema::schema;
 pub(crate) use servers::{bind_gateway, gateway, open_store, orchestrator, zone};
 pub(crate) use sim::sim;
-pub(crate) use status::{fetch_status, move_cell, status};
+pub(crate) use status::status;
 
 use crate::arguments::Security;
 use crate::failure::Failure;

@@ -20,7 +20,7 @@ use worldmesh_sim::{ClientLink, Cluster, Options};
 const ACCOUNT: &str = "audience";
 const ONE_WAY: Duration = Duration::from_millis(50);
 /// No throttling: a server waits for a late zone and makes up every tick, where a game would skip ahead.
-const PATIENT: Pacing = Pacing { wait_ticks: 60.0, catch_up_ticks: 90 };
+const PATIENT: Pacing = Pacing { wait_ticks: 60.0, catch_up_ticks: 90, sheds: false };
 /// How much longer than the recording a run may take: to start, to log in, and for the last leaves.
 const SLACK: Duration = Duration::from_secs(60);
 

@@ -3,6 +3,7 @@
 use crate::arguments::{Gateway, Orchestrator, Server, Zone};
 use crate::binary::Title;
 use crate::failure::Failure;
+use std::net::SocketAddr;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 use worldmesh_gateway::GatewayServer;
@@ -31,6 +32,16 @@ pub(crate) async fn bind_gateway(
             Err(_) if tries > 0 => {}
             listener => return Ok((endpoint, listener?)),
         }
+    }
+}
+
+/// Where others reach a server that is `bound` here, if that is known.
+fn advertised(advertise: Option<String>, bound: SocketAddr) -> Option<String> {
+    match advertise {
+        Some(address) => {
+            Some(address.strip_suffix(":0").map(|host| format!("{host}:{}", bound.port())).unwrap_or(address))
+        }
+        None => (!bound.ip().is_unspecified()).then(|| bound.to_string()),
     }
 }
 
@@ -65,23 +76,17 @@ pub(crate) async fn orchestrator(
 
 pub(crate) async fn zone(
     title: Title,
-    Zone { orchestrators, store, listen, advertise, server, .. }: Zone,
+    Zone { orchestrators, store, listen, advertise, draining, server, .. }: Zone,
 ) -> Result<(), Failure> {
     server.security.require()?;
     let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
     let bound = listener.local_addr()?;
-    let address = match advertise {
-        Some(address) => {
-            address.strip_suffix(":0").map(|host| format!("{host}:{}", bound.port())).unwrap_or(address)
-        }
-        None if bound.ip().is_unspecified() => {
-            return Err(Failure::input(format!(
-                "other servers cannot dial {}; say where they can with --advertise",
-                bound.ip()
-            )));
-        }
-        None => bound.to_string(),
-    };
+    let address = advertised(advertise, bound).ok_or_else(|| {
+        Failure::input(format!(
+            "other servers cannot dial {}; say where they can with --advertise",
+            bound.ip()
+        ))
+    })?;
     let (http, store) = (server.bind_http().await?, open_store(&store.location)?);
     let (readiness, _probes) = announce(http)?;
     let zone = ZoneServer {
@@ -91,20 +96,25 @@ pub(crate) async fn zone(
         listener,
         address,
         pacing: Pacing::default(),
+        drain_within: draining.within(),
         readiness,
     };
     Ok(worldmesh_zone_server::serve(zone, stop).await?)
 }
 
-pub(crate) async fn gateway(Gateway { orchestrators, listen, server }: Gateway) -> Result<(), Failure> {
+pub(crate) async fn gateway(
+    Gateway { orchestrators, listen, advertise, draining, server }: Gateway,
+) -> Result<(), Failure> {
     server.security.require()?;
     let (stop, (endpoint, listener)) = (service::stop_on_signal()?, bind_gateway(&listen).await?);
     let (readiness, _probes) = announce(server.bind_http().await?)?;
     tracing::info!("the gateway is at {}", endpoint.local_addr()?);
     let gateway = GatewayServer {
         orchestrators: orchestrators.endpoints,
+        address: advertised(advertise, endpoint.local_addr()?).unwrap_or_default(),
         endpoint,
         listener,
+        drain_within: draining.within(),
         pacing: Pacing::default(),
         follow_links: true,
         readiness,

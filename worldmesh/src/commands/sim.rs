@@ -23,6 +23,7 @@ struct Report {
     simulated_s_per_s: f64,
     faults: u64,
     handoffs: u64,
+    maps: u64,
     mail: u64,
     dead_letters: u64,
     trades: u64,
@@ -50,6 +51,7 @@ impl Totals {
         (sum.faults, sum.handoffs) = (sum.faults + outcome.faults, sum.handoffs + outcome.handoffs);
         (sum.mail, sum.trades) = (sum.mail + outcome.mail, sum.trades + outcome.trades);
         sum.trace_hash = sum.trace_hash.wrapping_add(Rng::from_parts(&[seed, outcome.trace_hash]).bits());
+        sum.maps += outcome.maps;
         sum.audit.dead_letters += outcome.audit.dead_letters;
         sum.violations.count += outcome.violations.count;
         if let Some(problem) = outcome.violations.examples.first() {
@@ -91,6 +93,7 @@ pub(crate) fn sim(title: &Title, Sim { seeds, seed, .. }: &Sim, console: &Consol
         simulated_s_per_s: sum.simulated.div_duration_f64(spent),
         faults: sum.faults,
         handoffs: sum.handoffs,
+        maps: sum.maps,
         mail: sum.mail,
         dead_letters: sum.audit.dead_letters,
         trades: sum.trades,

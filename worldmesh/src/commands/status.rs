@@ -1,97 +1,84 @@
-//! `status` and `move-cell`: calls to whichever orchestrator leads.
+//! `status`: the cluster now, as tables or as JSON.
 
-use crate::arguments::{MoveCell, Orchestrators, Status};
-use crate::console::Console;
+use crate::arguments::Admin;
+use crate::console::{Console, table};
 use crate::failure::Failure;
-use comfy_table::{CellAlignment, Table, presets};
-use serde_json::json;
-use std::time::Duration;
-use tonic::transport::Channel;
-use worldmesh_model::{Cell, SpaceId};
-use worldmesh_proto::control::v1::admin_service_client::AdminServiceClient;
-use worldmesh_proto::control::v1::{
-    MoveCellRequest, MoveCellResponse, StatusRequest, StatusResponse, ZoneStatus,
-};
+use serde_json::{Value, json};
+use worldmesh_proto::control::v1::{CellStatus, GatewayStatus, Shedding, StatusResponse, ZoneStatus};
+use worldmesh_service::name_of;
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(5);
-
-async fn in_time<T>(
-    call: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>,
-) -> Result<T, tonic::Status> {
-    match tokio::time::timeout(ANSWER_WITHIN, call).await {
-        Ok(answer) => answer.map(tonic::Response::into_inner),
-        Err(_) => Err(tonic::Status::deadline_exceeded("it does not answer")),
-    }
+pub(crate) async fn status(admin: Admin, console: &Console) -> Result<(), Failure> {
+    let status = admin.status().await?;
+    if console.json { console.result(&as_json(&status)) } else { console.print(&as_text(&status)) }
 }
 
-pub(crate) async fn fetch_status(orchestrator: Channel) -> Result<StatusResponse, tonic::Status> {
-    in_time(AdminServiceClient::new(orchestrator).status(StatusRequest {})).await
+fn shed(shedding: Shedding) -> Option<&'static str> {
+    (shedding != Shedding::Unspecified).then(|| name_of(shedding))
 }
 
-impl Orchestrators {
-    /// Tries each in turn, until one answers or refuses.
-    async fn call<T>(&self, call: impl AsyncFn(Channel) -> Result<T, tonic::Status>) -> Result<T, Failure> {
-        let mut causes = Vec::new();
-        for endpoint in &self.endpoints {
-            match async { call(worldmesh_service::connect(endpoint).await?).await }.await {
-                Ok(answer) => return Ok(answer),
-                Err(error) if error.code() == tonic::Code::FailedPrecondition => {
-                    return Err(Failure::input(error.message()));
-                }
-                Err(error) if error.message().is_empty() => {
-                    causes.push(format!("{}: it is not an orchestrator", endpoint.uri()))
-                }
-                Err(error) => causes.push(format!("{}: {}", endpoint.uri(), error.message())),
-            }
-        }
-        Err(Failure::run(format!(
-            "no leader at {}; check --orchestrator, and that the leader is running",
-            causes.join(", or ")
-        )))
-    }
+fn as_json(status: &StatusResponse) -> Value {
+    let zones = status.zones.iter().map(|zone| {
+        let ZoneStatus { id, address, cells, entities, mirrors, load, tick_ms_p99, draining, .. } = zone;
+        json!({
+            "id": id, "address": address, "cells": cells, "entities": entities, "mirrors": mirrors, "load": load,
+            "tick_ms_p99": tick_ms_p99, "draining": draining, "shedding": shed(zone.shedding()),
+        })
+    });
+    let gateways = status.gateways.iter().map(|gateway| {
+        let GatewayStatus { address, clients, cells, entities, load, tick_ms_p99, draining, .. } = gateway;
+        json!({
+            "address": address, "clients": clients, "cells": cells, "entities": entities, "load": load,
+            "tick_ms_p99": tick_ms_p99, "draining": draining, "shedding": shed(gateway.shedding()),
+        })
+    });
+    let cell = |CellStatus { cell, zone, entities, load }: &CellStatus| {
+        let cell = cell.unwrap_or_default();
+        json!({ "x": cell.x, "z": cell.z, "zone": zone, "entities": entities, "load": load })
+    };
+    json!({
+        "tick": status.tick, "entities": status.entities, "clients": status.clients, "handoffs": status.handoffs,
+        "cell_moves": status.cell_moves, "map_version": status.map_version, "paused": status.paused,
+        "zones": Value::from_iter(zones), "gateways": Value::from_iter(gateways),
+        "pins": Value::from_iter(status.pins.iter().map(cell)),
+        "hot_cells": Value::from_iter(status.hot_cells.iter().map(cell)),
+    })
 }
 
-pub(crate) async fn move_cell(arguments: MoveCell, console: &Console) -> Result<(), Failure> {
-    let MoveCell { x, z, zone, orchestrators, security } = arguments;
-    security.require()?;
-    let request =
-        MoveCellRequest { cell: Some(Cell { space: SpaceId::OPEN, x, z }.into()), zone: zone.unwrap_or(0) };
-    let call = async |channel| in_time(AdminServiceClient::new(channel).move_cell(request)).await;
-    let MoveCellResponse { from, to } = orchestrators.call(call).await?;
-    console.result(&json!({ "from": from, "to": to }))
-}
-
-pub(crate) async fn status(
-    Status { orchestrators, security }: Status,
-    console: &Console,
-) -> Result<(), Failure> {
-    security.require()?;
-    let StatusResponse { tick, entities, clients, handoffs, cell_moves, zones, gateways } =
-        orchestrators.call(fetch_status).await?;
-    if console.json {
-        let zones =
-            zones.iter().map(|ZoneStatus { id, address, cells, entities, mirrors, load, tick_ms_p99 }| {
-                json!({
-                    "id": id, "address": address, "cells": cells, "entities": entities, "mirrors": mirrors,
-                    "load": load, "tick_ms_p99": tick_ms_p99,
-                })
-            });
-        return console.result(&json!({
-            "tick": tick, "entities": entities, "clients": clients, "gateways": gateways, "handoffs": handoffs,
-            "cell_moves": cell_moves, "zones": zones.collect::<Vec<_>>(),
-        }));
+fn as_text(status: &StatusResponse) -> String {
+    let StatusResponse { tick, entities, clients, handoffs, cell_moves, map_version, .. } = status;
+    let percent = |load: f64| format!("{:.1}%", load * 100.0);
+    let health = |load, tick_ms: f64, draining: bool, shedding| {
+        let notes = draining.then(|| "draining".to_owned()).into_iter();
+        let notes: Vec<_> = notes.chain(shed(shedding).map(|what| format!("sheds {what}"))).collect();
+        [percent(load), format!("{tick_ms:.2} ms"), notes.join(", ")]
+    };
+    let zones = status.zones.iter().map(|zone| {
+        let [id, cells, entities, mirrors] =
+            [zone.id, zone.cells, zone.entities, zone.mirrors].map(|n| n.to_string());
+        let [load, tick, notes] = health(zone.load, zone.tick_ms_p99, zone.draining, zone.shedding());
+        [id, zone.address.clone(), cells, entities, mirrors, load, tick, notes]
+    });
+    let gateways = status.gateways.iter().map(|gateway| {
+        let [clients, cells, entities] =
+            [gateway.clients, gateway.cells, gateway.entities].map(|n| n.to_string());
+        let [load, tick, notes] =
+            health(gateway.load, gateway.tick_ms_p99, gateway.draining, gateway.shedding());
+        [gateway.address.clone(), clients, cells, entities, load, tick, notes]
+    });
+    let mut parts = vec![
+        format!(
+            "tick {tick}: {entities} entities, {clients} clients, {handoffs} handoffs, {cell_moves} cell moves, map {map_version}{}",
+            if status.paused { "; balancing is paused" } else { "" }
+        ),
+        table(["zone", "address", "cells", "entities", "mirrors", "load", "tick p99", ""], zones),
+        table(["gateway", "clients", "cells", "entities", "load", "tick p99", ""], gateways),
+    ];
+    for (title, cells) in [("pinned cell", &status.pins), ("hot cell", &status.hot_cells)] {
+        let rows = cells.iter().map(|CellStatus { cell, zone, entities, load }| {
+            let cell = cell.unwrap_or_default();
+            [format!("{},{}", cell.x, cell.z), zone.to_string(), entities.to_string(), percent(*load)]
+        });
+        parts.extend((!cells.is_empty()).then(|| table([title, "zone", "entities", "load"], rows)));
     }
-    let mut table = Table::new();
-    table
-        .load_style(presets::NOTHING)
-        .set_header(["zone", "address", "cells", "entities", "mirrors", "load", "tick p99"]);
-    for ZoneStatus { id, address, cells, entities, mirrors, load, tick_ms_p99 } in zones {
-        let [id, cells, entities, mirrors] = [id, cells, entities, mirrors].map(|number| number.to_string());
-        let (load, tick) = (format!("{:.1}%", load * 100.0), format!("{tick_ms_p99:.2} ms"));
-        table.add_row([id, address.escape_debug().to_string(), cells, entities, mirrors, load, tick]);
-    }
-    table.column_iter_mut().for_each(|column| column.set_cell_alignment(CellAlignment::Right));
-    console.print(&format!(
-        "tick {tick}: {entities} entities, {clients} clients on {gateways} gateways, {handoffs} handoffs, {cell_moves} cell moves\n{table}"
-    ))
+    parts.join("\n\n")
 }

@@ -2,6 +2,7 @@
 
 use crate::world::{Entity, Subscriber};
 use bytes::Bytes;
+use std::time::Duration;
 use worldmesh_model::{Catalog, EntityId, KindId, SpaceId, Tick, ZoneId};
 use worldmesh_proto::zone::v1::Envelope;
 use worldmesh_replication::feed::Publisher;
@@ -89,4 +90,7 @@ pub(crate) struct Scene<'a> {
     pub(crate) effects: &'a mut Effects,
     /// Of the last call that was not kept, or else `Kept`.
     pub(crate) outcome: Outcome,
+    /// Which entities' calls are timed in this tick, and by what.
+    pub(crate) turn: u32,
+    pub(crate) stopwatch: fn() -> Duration,
 }

@@ -2,6 +2,7 @@
 
 use super::{Context, Scene, panics};
 use crate::ecs::Columns;
+use crate::world::CYCLE;
 use std::any::TypeId;
 use std::ops::{Deref, DerefMut};
 use worldmesh_model::{Component, with_words};
@@ -179,6 +180,7 @@ pub(super) fn call_each<Q: Query>(
 ) {
     let (slots, mut state) = (columns.slots(), Q::state(&mut columns));
     for (row, slot) in slots.iter().enumerate() {
+        let began = (slot % CYCLE == scene.turn).then(scene.stopwatch);
         let mut cx = Context::new(scene, *slot);
         // A panic must not unwind through flecs. A game's codecs run in `written`, so that is covered too.
         let outcome = panics::catch(|| {
@@ -186,5 +188,10 @@ pub(super) fn call_each<Q: Query>(
             Q::written(&state, row, &mut |component, words| cx.wrote(component, words));
         });
         Q::finish(&mut state, row, !cx.finish(outcome));
+        if let Some(began) = began {
+            let took =
+                u32::try_from((scene.stopwatch)().saturating_sub(began).as_nanos()).unwrap_or(u32::MAX);
+            scene.entities[*slot].spent_ns = scene.entities[*slot].spent_ns.saturating_add(took);
+        }
     }
 }

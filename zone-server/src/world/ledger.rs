@@ -14,6 +14,8 @@ const AVATAR_PERIOD_S: f64 = 0.8;
 const LOOSE_PERIOD_S: f64 = 4.8;
 /// The most loose saves in one commit. The rest wait, so a slow store delays them first.
 const MAX_LOOSE_PER_COMMIT: usize = 4096;
+/// How many times as long the periods are in an overloaded zone.
+const SHED_PERIODS: u64 = 4;
 /// Entities with neighbouring ids take their turns together, since their rows share pages.
 const IDS_PER_TURN: u64 = 32;
 
@@ -49,6 +51,8 @@ pub(super) struct Standing {
     row: RowState,
     urgent: bool,
     loose: bool,
+    /// Whether it has a turn coming. It never has two, however many commits it is in meanwhile.
+    queued: bool,
     /// The last commit that it was in.
     commit: u64,
 }
@@ -57,6 +61,8 @@ pub(super) struct Standing {
 pub(crate) struct Ledger {
     /// For avatars, and for the rest.
     periods: [u64; 2],
+    /// Whether loose saves are being shed.
+    pub(crate) shedding: bool,
     begun: u64,
     answered: u64,
     urgent: Vec<EntityId>,
@@ -87,7 +93,7 @@ impl Ledger {
             Origin::Spawn => RowState::Missing,
             _ => RowState::Present,
         };
-        let mut standing = Standing { row, urgent: false, loose: false, commit: 0 };
+        let mut standing = Standing { row, urgent: false, loose: false, queued: false, commit: 0 };
         if stored && !matches!(origin, Origin::Claim) {
             self.save_now(identity.id, &mut standing);
         }
@@ -105,8 +111,9 @@ impl Ledger {
 
     #[inline]
     pub(super) fn save_soon(&mut self, id: EntityId, standing: &mut Standing, avatar: bool, tick: Tick) {
-        if !std::mem::replace(&mut standing.loose, true) {
-            let period = self.periods[usize::from(!avatar)];
+        standing.loose = true;
+        if !std::mem::replace(&mut standing.queued, true) {
+            let period = self.periods[usize::from(!avatar)] * if self.shedding { SHED_PERIODS } else { 1 };
             let wait = (id.to_bits() / IDS_PER_TURN % period + period - tick.0 % period) % period;
             self.turns.entry(tick + wait).or_default().push(id);
         }
@@ -159,8 +166,13 @@ impl Ledger {
         self.answered
     }
 
-    /// Starts the next commit: the entities that may belong in it, and the writes for those that are gone.
-    pub(super) fn begin_commit(&mut self, tick: Tick, everything: bool) -> (Vec<EntityId>, Vec<Write>) {
+    /// Starts the next commit: the entities that may belong in it, each with whether this is its turn, and the
+    /// writes for those that are gone.
+    pub(super) fn begin_commit(
+        &mut self,
+        tick: Tick,
+        everything: bool,
+    ) -> (Vec<(EntityId, bool)>, Vec<Write>) {
         assert_eq!(self.begun, self.answered, "one commit is in flight at a time");
         self.begun += 1;
         self.settling = std::mem::take(&mut self.unsettled);
@@ -169,14 +181,23 @@ impl Ledger {
         }
         let loose = if everything { self.due.len() } else { self.due.len().min(MAX_LOOSE_PER_COMMIT) };
         let endings = std::mem::replace(&mut self.endings, std::mem::take(&mut self.later_endings));
-        (self.urgent.drain(..).chain(self.due.drain(..loose)).collect(), endings)
+        let (urgent, due) =
+            (self.urgent.drain(..).map(|id| (id, false)), self.due.drain(..loose).map(|id| (id, true)));
+        (urgent.chain(due).collect(), endings)
     }
 
     /// Puts an entity in the commit that was begun, if it has anything to save, and says how to write it.
-    pub(super) fn include(&self, standing: &mut Standing) -> Option<fn(Row) -> Write> {
+    pub(super) fn include(&self, standing: &mut Standing, in_turn: bool) -> Option<fn(Row) -> Write> {
+        standing.queued &= !in_turn;
         let write = if standing.row == RowState::Missing { Write::Insert } else { Write::Update };
         (standing.urgent || standing.loose).then(|| {
-            *standing = Standing { row: RowState::Present, urgent: false, loose: false, commit: self.begun };
+            *standing = Standing {
+                row: RowState::Present,
+                urgent: false,
+                loose: false,
+                commit: self.begun,
+                ..*standing
+            };
             write
         })
     }

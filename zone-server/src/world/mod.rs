@@ -2,20 +2,24 @@
 //! their standing with the store in the ledger. The three always hold the same entities.
 
 mod avatar;
+mod costs;
 mod ledger;
 mod outbox;
 mod run;
 
 pub(crate) use avatar::Avatar;
+pub(crate) use costs::CYCLE;
 pub(crate) use ledger::{Ledger, Origin};
 
 use crate::ecs::{Ecs, Key, SystemId, TableId};
 use crate::game::{Effects, Rules, Trigger};
 use crate::zone::GatewayKey;
+use costs::Costs;
 use ledger::Standing;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 use worldmesh_model::{EntityId, KindId, Persistence, Tick, ZoneId};
 use worldmesh_replication::Slab;
 use worldmesh_replication::feed::{Handle, Identity, Publisher, Removal};
@@ -48,6 +52,8 @@ pub(crate) struct Entity {
     pub(crate) avatar: Option<Box<Avatar>>,
     /// The first tick at which it may be handed off.
     pub(crate) stays_until: Tick,
+    /// What it has cost in this tick, if it is its turn to be timed.
+    pub(crate) spent_ns: u32,
 }
 
 impl Entity {
@@ -84,6 +90,8 @@ pub(crate) struct World {
     /// Entities that came into a cell since the zone last looked.
     pub(crate) moved: Vec<EntityId>,
     pub(crate) mishaps: Mishaps,
+    pub(crate) costs: Costs,
+    stopwatch: fn() -> Duration,
 }
 
 /// What went wrong since the zone last logged it.
@@ -102,7 +110,7 @@ impl Mishaps {
 }
 
 impl World {
-    pub(crate) fn new(zone: ZoneId, rules: Arc<Rules>) -> Self {
+    pub(crate) fn new(zone: ZoneId, rules: Arc<Rules>, stopwatch: fn() -> Duration) -> Self {
         let (catalog, mut ecs) = (rules.catalog(), Ecs::new(&rules.types));
         let kinds = catalog.schema().kinds.iter().map(|def| {
             let (layout, components) = (&catalog[def.id], rules.components(&catalog[def.id]));
@@ -140,6 +148,8 @@ impl World {
             ledger,
             moved,
             mishaps,
+            costs: Costs::default(),
+            stopwatch,
         }
     }
 
@@ -200,6 +210,7 @@ impl World {
             standing,
             avatar,
             stays_until,
+            spent_ns: 0,
         });
         &mut self.entities[slot]
     }
@@ -253,9 +264,9 @@ impl World {
     /// The writes of the next commit, between ticks. With `everything`, no loose change is left for later.
     pub(crate) fn writes(&mut self, tick: Tick, everything: bool) -> Vec<Write> {
         let (ids, mut writes) = self.ledger.begin_commit(tick, everything);
-        for id in ids {
+        for (id, in_turn) in ids {
             let Some(&slot) = self.slots.get(&id) else { continue };
-            if let Some(write) = self.ledger.include(&mut self.entities[slot].standing) {
+            if let Some(write) = self.ledger.include(&mut self.entities[slot].standing, in_turn) {
                 let entity = &self.entities[slot];
                 writes.push(write(self.row(entity, &self.words(entity))));
             }

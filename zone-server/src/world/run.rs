@@ -1,5 +1,6 @@
 //! Runs game code for a tick, and then acts on what it did.
 
+use super::costs::{CYCLE, WRITE_NS};
 use super::{Origin, World};
 use crate::ecs::SystemId;
 use crate::game::{Callback, Ending, Outcome, Scene, Spawn, Told, Trigger};
@@ -30,10 +31,23 @@ impl World {
     ) -> Option<Outcome> {
         let (catalog, keyed, zone, room) =
             (&**self.rules.catalog(), &self.rules.keyed, self.zone, self.room());
+        let (outcome, turn, stopwatch) = (Outcome::Kept, self.costs.turn, self.stopwatch);
         let Self { ecs, entities, effects, publisher, .. } = self;
-        let outcome = Outcome::Kept;
-        let mut scene =
-            Scene { catalog, keyed, zone, tick, sender, room, view, publisher, entities, effects, outcome };
+        let mut scene = Scene {
+            catalog,
+            keyed,
+            zone,
+            tick,
+            sender,
+            room,
+            view,
+            publisher,
+            entities,
+            effects,
+            outcome,
+            turn,
+            stopwatch,
+        };
         match target {
             Target::Matching(system) => {
                 ecs.run(system, |columns| (callback.call)(columns, &mut scene, words))
@@ -213,6 +227,9 @@ impl World {
             let Some(entity) = self.entities.get_mut(slot) else { continue };
             let (kind, written) = (&self.kinds[&entity.identity.kind], std::mem::take(&mut entity.written));
             entity.listed = false;
+            if slot % CYCLE == self.costs.turn {
+                entity.spent_ns = entity.spent_ns.saturating_add(WRITE_NS);
+            }
             let progress = entity.avatar.as_ref().map(|avatar| avatar.progress());
             let read =
                 |part: usize, words: &mut [u64]| self.ecs.read(&entity.key, kind.components[part], words);

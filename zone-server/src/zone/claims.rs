@@ -5,6 +5,7 @@ use super::running::Running;
 use crate::game::Name;
 use crate::world::{Avatar, Origin};
 use worldmesh_model::{EntityId, Tick};
+use worldmesh_proto::control::v1::Shedding;
 use worldmesh_replication::feed::Identity;
 use worldmesh_store::{MAX_ORPHANS, Orphan, Row, StoredRow};
 
@@ -21,6 +22,10 @@ pub(super) struct Claims {
 }
 
 impl Claims {
+    pub(super) fn is_empty(&self) -> bool {
+        self.wanted.is_empty() && self.take_back.is_empty() && self.claimed.is_empty()
+    }
+
     pub(super) fn is_pressing(&self) -> bool {
         !self.wanted.is_empty() || !self.take_back.is_empty() || self.after.is_some()
     }
@@ -28,9 +33,17 @@ impl Claims {
 
 impl Running {
     pub(super) fn choose_claims(&mut self, orphans: Vec<Orphan>) {
-        let Some(map) = self.map.as_ref().filter(|_| self.is_ready()) else { return };
+        if !self.is_ready() {
+            return self.claims.after = None;
+        }
         self.claims.after = orphans.last().filter(|_| orphans.len() == MAX_ORPHANS).map(|orphan| orphan.id);
-        let ours = orphans.into_iter().filter(|orphan| map.owner(orphan.cell) == self.id);
+        // An avatar with no owner, not even a dead one, is that of a player who is logging in.
+        let waits = |orphan: &Orphan| {
+            orphan.avatar && orphan.owner.is_none() && self.shedding() == Shedding::NewLogins
+        };
+        let ours = orphans
+            .into_iter()
+            .filter(|orphan| self.map.owner(orphan.cell) == Some(self.id) && !waits(orphan));
         self.claims.wanted = ours.take(self.world.room()).collect();
     }
 

@@ -3,6 +3,8 @@
 //!
 //! Only clean entities leave, so the store is never more than one generation behind an entity. The sender
 //! remembers it until the receiver has committed it, so that it can be taken back if the receiver dies.
+//!
+//! Both ends set the pace, from the time that their ticks have to spare.
 
 use super::Owned;
 use super::running::Running;
@@ -20,8 +22,19 @@ const DEAD_BAND_M: f64 = 2.0;
 const STAY_S: f64 = 0.5;
 /// How long messages and inputs are still forwarded after a handoff.
 const FORWARD_S: f64 = 5.0;
-/// Spreads a cell move over several ticks.
-const MAX_HANDOFFS_PER_TICK: usize = 512;
+/// A cell move keeps this many ticks' handoffs ready, which covers the time that their next zone needs to prepare.
+const TICKS_AHEAD: usize = 4;
+
+/// What became of a stray in a tick.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Verdict {
+    /// It left, or no longer has to.
+    Done,
+    /// It waits only for its turn.
+    Queued,
+    /// It waits for something else, and holds up no other.
+    Held,
+}
 
 #[derive(Debug)]
 struct Departure {
@@ -35,6 +48,8 @@ struct Departure {
 pub(super) struct Handoffs {
     /// Entities in cells that the map gives to another zone.
     strays: BTreeSet<EntityId>,
+    /// Cells that have moved, and whose entities are not yet among the strays.
+    moved_cells: Vec<Cell>,
     departures: BTreeMap<EntityId, Departure>,
     /// Received, and waiting for the tick after their last.
     arrivals: BTreeMap<u64, (ZoneId, Handoff)>,
@@ -50,6 +65,11 @@ impl Handoffs {
 
     pub(super) fn is_arriving(&self, id: EntityId) -> bool {
         self.arrivals.contains_key(&id.to_bits())
+    }
+
+    /// Whether nothing is on its way here, and all that has left is committed elsewhere.
+    pub(super) fn is_settled(&self) -> bool {
+        self.arrivals.is_empty() && self.departures.values().all(|departure| departure.row.is_none())
     }
 
     /// Where an entity that left lately went.
@@ -114,9 +134,18 @@ impl Running {
                 Origin::Handoff(from),
             );
             entity.stays_until = tick + self.rules.catalog().settings().ticks(STAY_S);
+            let handle = entity.handle;
+            self.world.costs.inherit(self.world.publisher.place_of(handle).0, handoff.cost_ns);
             self.returned(id);
             self.handoffs.adopted += 1;
         }
+    }
+
+    /// Looks over its cells under a new map.
+    pub(super) fn review_cells(&mut self) {
+        let occupied = self.world.publisher.occupied().map(|(cell, _)| cell);
+        self.handoffs.moved_cells = occupied.filter(|cell| self.map.owner(*cell) != Some(self.id)).collect();
+        self.handoffs.moved_cells.sort_unstable();
     }
 
     pub(super) fn hand_off(&mut self, tick: Tick) {
@@ -124,25 +153,37 @@ impl Running {
             let Some(entity) = self.world.get(id) else { continue };
             let (cell, _) = self.world.publisher.place_of(entity.handle);
             self.coverage.touch(cell, tick, &mut self.view);
-            if self.map.as_ref().is_some_and(|map| map.owner(cell) != self.id) {
+            if self.map.owner(cell) != Some(self.id) {
                 self.handoffs.strays.insert(id);
             }
         }
         let (mut strays, mut prepared) = (std::mem::take(&mut self.handoffs.strays), FxHashMap::default());
+        let (allowance, mut queued) = (self.handoff_allowance(), 0);
         strays.retain(|id| {
-            self.handoffs.released.len() >= MAX_HANDOFFS_PER_TICK
-                || self.try_handoff(*id, tick, &mut prepared)
+            let verdict = match self.handoffs.released.len() < allowance {
+                true => self.try_handoff(*id, tick, &mut prepared),
+                false => Verdict::Queued,
+            };
+            queued += usize::from(verdict == Verdict::Queued);
+            verdict != Verdict::Done
         });
+        // Only a few ticks' worth are taken in hand, so neither end has work in proportion to the whole move.
+        while queued < TICKS_AHEAD * allowance
+            && let Some(cell) = self.handoffs.moved_cells.pop()
+        {
+            queued += self.world.publisher.members(cell).filter(|id| strays.insert(*id)).count();
+        }
         self.handoffs.strays = strays;
     }
 
-    /// Returns whether the entity is still a stray. One that cannot leave yet plays on where it is.
-    fn try_handoff(&mut self, id: EntityId, tick: Tick, prepared: &mut FxHashMap<Cell, bool>) -> bool {
-        let (Some(entity), Some(map)) = (self.world.get(id), &self.map) else { return false };
-        let (cell, point) = self.world.publisher.place_of(entity.handle);
-        let (to, grid) = (map.owner(cell), self.rules.catalog().grid());
-        if to == self.id {
-            return false;
+    /// One that cannot leave yet plays on where it is.
+    fn try_handoff(&mut self, id: EntityId, tick: Tick, prepared: &mut FxHashMap<Cell, bool>) -> Verdict {
+        let Some(entity) = self.world.get(id) else { return Verdict::Done };
+        let ((cell, point), grid) =
+            (self.world.publisher.place_of(entity.handle), self.rules.catalog().grid());
+        let Some(to) = self.map.owner(cell).filter(|to| *to != self.id) else { return Verdict::Done };
+        if !self.peers.is_responsive(to, tick) || self.peers.is_draining(to) {
+            return Verdict::Held;
         }
         // Its next zone should see around it from its first tick there, so that zone is told ahead.
         let prepared = *prepared.entry(cell).or_insert_with(|| {
@@ -157,16 +198,19 @@ impl Running {
         });
         let (low, high) = grid.span(cell.space, point, grid.steps(DEAD_BAND_M).min(grid.cell_steps() / 4));
         let corners = [low, high, Cell { z: high.z, ..low }, Cell { z: low.z, ..high }];
-        let leaves = prepared
-            && corners.iter().all(|corner| map.owner(*corner) != self.id)
-            && tick >= entity.stays_until
-            && self.world.is_clean(entity)
-            && !self.mailbox.is_expected_by(id)
-            && self.peers.is_responsive(to, tick);
-        if leaves {
+        let is_free =
+            corners.iter().all(|corner| *corner == cell || self.map.owner(*corner) != Some(self.id))
+                && tick >= entity.stays_until
+                && self.world.is_clean(entity)
+                && !self.mailbox.is_expected_by(id);
+        if !is_free {
+            Verdict::Held
+        } else if prepared && self.peers.take_intake(to) {
             self.send_away(id, to, tick);
+            Verdict::Done
+        } else {
+            Verdict::Queued
         }
-        !leaves
     }
 
     fn send_away(&mut self, id: EntityId, to: ZoneId, tick: Tick) {
@@ -174,6 +218,7 @@ impl Running {
         let (identity, words) = (entity.identity, self.world.words(entity));
         let layout = &self.rules.catalog()[identity.kind];
         let row = layout.is_stored().then(|| self.world.row(entity, &words));
+        let cost_ns = self.world.costs.rate(self.world.publisher.place_of(entity.handle).0) as u32;
         let avatar = self.world.release(id);
         let progress = avatar.as_ref().map(|avatar| avatar.progress());
         let handoff = Handoff {
@@ -187,6 +232,7 @@ impl Running {
             control: avatar.map(|avatar| avatar.into_control(id)),
             trace: None,
             claim: identity.claim.into(),
+            cost_ns,
         };
         self.peers.transfer(to, transfer::Body::Handoff(handoff));
         self.handoffs.departures.insert(id, Departure { to, tick, row });

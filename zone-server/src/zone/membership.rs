@@ -4,8 +4,8 @@
 use super::Output;
 use super::running::{Flow, Running};
 use std::time::Duration;
-use worldmesh_model::{Axis, CellMap, Region, Time, ZoneId};
-use worldmesh_proto::control::v1::{self as control, member_frame, orchestrator_frame, region};
+use worldmesh_model::{MapChange, Time, ZoneId};
+use worldmesh_proto::control::v1::{self as control, member_frame, orchestrator_frame};
 use worldmesh_service::{Beat, Link};
 use worldmesh_store::{Request, StoreError};
 
@@ -23,11 +23,10 @@ impl Running {
     }
 
     fn report(&mut self, now: Time) {
-        let cells = self.world.publisher.occupied();
+        let cells = self.world.weights();
         let report = control::Report {
             asked_us: now.as_micros() as u64,
             tick: self.tick().0,
-            clients: 0,
             committing: match self.store.request.as_deref() {
                 Some(Request::Commit(commit)) => {
                     (commit.writes.len() + commit.sent.len() + commit.claims.len()) as u32
@@ -35,13 +34,21 @@ impl Running {
                 _ => 0,
             },
             cells: cells
-                .map(|(cell, entities)| control::Occupancy { cell: Some(cell.into()), entities })
+                .map(|(cell, entities, weight)| control::Occupancy {
+                    cell: Some(cell.into()),
+                    entities,
+                    weight: weight as f32,
+                })
                 .collect(),
             mirrors: self.view.table().entities().saturating_sub(self.world.len()) as u32,
             handoffs: self.handoffs.adopted,
-            load: self.cost.load,
-            tick_ms_p99: self.cost.tick_ms_p99,
+            load: self.meter.load(),
+            tick_ms_p99: self.meter.tick_ms_p99(),
+            price: self.world.costs.price(),
+            draining: self.drain.is_some() || self.stopping.is_some(),
+            shedding: self.shedding().into(),
             cluster_us: self.ticker.cluster_time(now).unwrap_or_default().as_micros() as u64,
+            ..control::Report::default()
         };
         self.tell_orchestrator(member_frame::Body::Report(report));
     }
@@ -50,8 +57,12 @@ impl Running {
         match link {
             Link::Up => {
                 let zone = Some(control::ZoneAddress { id: self.id.0, address: self.address.clone() });
-                let hello =
-                    control::Hello { protocol: worldmesh_proto::PROTOCOL, world: self.world_id, zone };
+                let hello = control::Hello {
+                    protocol: worldmesh_proto::PROTOCOL,
+                    world: self.world_id,
+                    zone,
+                    gateway_address: String::new(),
+                };
                 self.tell_orchestrator(member_frame::Body::Hello(hello));
                 self.ticker.forget_exchanges();
                 self.pulse.start(now);
@@ -60,6 +71,7 @@ impl Running {
             Link::Down => self.pulse.stop(),
             Link::Frame(frame) => {
                 self.pulse.heard();
+                self.drain.iter_mut().for_each(|drain| drain.led = now);
                 return frame.body.map_or(Ok(()), |body| self.obey(now, body));
             }
         }
@@ -79,31 +91,28 @@ impl Running {
                 let [asked, cluster] = [clock.asked_us, clock.cluster_us].map(Duration::from_micros);
                 self.ticker.synchronise(asked, now, cluster);
             }
-            Body::Directory(control::Directory { zones, map, moved, .. }) => {
-                zones.into_iter().for_each(|zone| self.meet(ZoneId(zone.id), zone.address));
-                let moved =
-                    moved.iter().map(|moved| (moved.cell.unwrap_or_default().into(), ZoneId(moved.zone)));
-                let map = map.and_then(read_region).map(|plane| CellMap { plane, moved: moved.collect() });
-                if map.is_some() && map != self.map {
-                    self.map = map;
-                    self.world.moved = self.world.iter().map(|entity| entity.identity.id).collect();
-                    self.commits.due = now;
+            Body::Directory(directory) => {
+                directory.zones.into_iter().for_each(|zone| self.meet(ZoneId(zone.id), zone.address));
+            }
+            Body::Map(change) => {
+                match MapChange::try_from(change).ok().and_then(|change| self.map.changed(change)) {
+                    Some(map) => {
+                        (self.map, self.commits.due) = (map, now);
+                        self.review_cells();
+                    }
+                    // The next link starts with a whole one.
+                    None => {
+                        tracing::error!(
+                            "a change of the cell map does not fit, so the link to the orchestrator is reset"
+                        );
+                        self.outputs.push_back(Output::ResetOrchestrator);
+                    }
                 }
             }
-            Body::Dead(_) | Body::World(_) | Body::Login(_) => {}
+            Body::DrainWithinMs(within) => self.begin_drain(now, Duration::from_millis(within), false),
+            Body::Alone(_) => self.cut_drain_short(now, "no other zone can take its cells"),
+            Body::Dead(_) | Body::World(_) | Body::Login(_) | Body::Gateways(_) => {}
         }
         Ok(())
     }
-}
-
-fn read_region(region: control::Region) -> Option<Region> {
-    Some(match region.owner? {
-        region::Owner::Zone(zone) => Region::Zone(ZoneId(zone)),
-        region::Owner::Cut(cut) => Region::Cut {
-            axis: if cut.by_z { Axis::Z } else { Axis::X },
-            at: (cut.major, cut.minor),
-            low: read_region(*cut.low?)?.into(),
-            high: read_region(*cut.high?)?.into(),
-        },
-    })
 }

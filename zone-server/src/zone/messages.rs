@@ -62,7 +62,7 @@ impl Running {
         let mirrored = || self.view.table().get(target).map(|replica| replica.source);
         // A mirror can be stale, and two stale ones could pass a message back and forth.
         let known = self.handoffs.went_to(target).or_else(|| mirrored().filter(|_| envelope.hops == 0));
-        match known.filter(|zone| self.peers.contains(*zone)) {
+        match known.filter(|zone| self.peers.is_a_way(*zone)) {
             Some(zone) => self.forward(zone, envelope),
             None if self.post.searching >= MAX_WAITING => self.post.overflowed += 1,
             None => {

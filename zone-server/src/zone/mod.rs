@@ -2,7 +2,9 @@
 
 mod claims;
 mod commits;
+mod drain;
 mod handoff;
+mod load;
 mod mail;
 mod membership;
 mod messages;
@@ -22,7 +24,7 @@ use worldmesh_model::{Tick, Time, ZoneId};
 use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
 use worldmesh_replication::feed::Identity;
-use worldmesh_service::Link;
+use worldmesh_service::{Link, Spent};
 use worldmesh_store::{Reply, Request, StoreError};
 
 const STORE_RETRY: Duration = Duration::from_millis(100);
@@ -38,20 +40,13 @@ pub struct Config {
     pub entropy: u64,
     /// How it waits for its peers' feeds.
     pub pacing: Pacing,
+    /// Times a sample of game calls, to tell which cells are costly. It affects nothing but the cell map.
+    pub stopwatch: fn() -> Duration,
 }
 
 /// The driver's name for one gateway's link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GatewayKey(pub u64);
-
-/// What the driver has measured over the last 5 s.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Cost {
-    /// The tick thread's CPU time over elapsed time.
-    pub load: f64,
-    /// The 99th percentile of the time that a tick takes.
-    pub tick_ms_p99: f64,
-}
 
 /// What can happen to a zone.
 #[derive(Debug)]
@@ -64,10 +59,10 @@ pub enum Event {
     Peer(ZoneId, Link<PeerFrame>),
     /// On a link from a gateway.
     Gateway(GatewayKey, Link<GatewayFrame>),
-    /// A new measurement.
-    Cost(Cost),
-    /// Commit everything, and exit.
-    Stop,
+    /// What the last tick cost. One follows each tick.
+    Spent(Spent),
+    /// Give everything to other zones, for at most this long. Then commit what is left, and exit.
+    Stop(Duration),
 }
 
 /// What a zone asks of its driver.
@@ -230,9 +225,14 @@ impl Zone {
         }
     }
 
-    /// Whether it is ticking, with a cell map.
+    /// Whether it is ticking, has a place in the cell map, and is not on its way out.
     pub fn is_ready(&self) -> bool {
         self.running().is_some_and(Running::is_ready)
+    }
+
+    /// How many entities it owns.
+    pub fn entities(&self) -> usize {
+        self.running().map_or(0, |running| running.world.len())
     }
 
     /// The entities that it owns, and those that it handed off at the end of its last tick: together, all

@@ -17,6 +17,10 @@ const MAX_UNACKNOWLEDGED: usize = 1 << 16;
 const TRANSFER_BYTES_PER_FRAME: usize = 1 << 20;
 /// A peer whose feed is this many ticks behind is given no entities, since they would wait there unplayed.
 const MAX_SILENT_TICKS: u64 = 8;
+/// A peer counts as giving entities for this long after its last.
+const GIVING_TICKS: u64 = 8;
+/// What any other may begin with, since many could begin in one tick.
+const FIRST_INTAKE: usize = 32;
 
 #[derive(Debug, Default)]
 struct Peer {
@@ -30,6 +34,12 @@ struct Peer {
     /// How many of those went out on the present link.
     sent: usize,
     frame: Option<Box<PeerFrame>>,
+    /// The handoffs that it takes in a tick, and those that it was sent in this one.
+    intake: u32,
+    taken: u32,
+    vacated: bool,
+    /// Until this tick it counts as giving entities to this zone.
+    gives_until: Tick,
 }
 
 /// The other zones that are not known to be dead.
@@ -37,10 +47,6 @@ struct Peer {
 pub(super) struct Peers(BTreeMap<ZoneId, Peer>);
 
 impl Peers {
-    pub(super) fn contains(&self, zone: ZoneId) -> bool {
-        self.0.contains_key(&zone)
-    }
-
     pub(super) fn zones(&self) -> Vec<ZoneId> {
         self.0.keys().copied().collect()
     }
@@ -62,6 +68,35 @@ impl Peers {
     pub(super) fn is_responsive(&self, zone: ZoneId, tick: Tick) -> bool {
         self.has_room(zone)
             && self.0.get(&zone).is_some_and(|peer| peer.up && tick.since(peer.heard) <= MAX_SILENT_TICKS)
+    }
+
+    pub(super) fn is_draining(&self, zone: ZoneId) -> bool {
+        self.0.get(&zone).is_none_or(|peer| peer.intake == 0)
+    }
+
+    /// Whether a message can go by way of `zone`.
+    pub(super) fn is_a_way(&self, zone: ZoneId) -> bool {
+        self.0.get(&zone).is_some_and(|peer| !peer.vacated)
+    }
+
+    /// Counts a handoff to `zone` in this tick, if it takes one more.
+    pub(super) fn take_intake(&mut self, zone: ZoneId) -> bool {
+        self.0.get_mut(&zone).filter(|peer| peer.taken < peer.intake).map(|peer| peer.taken += 1).is_some()
+    }
+
+    /// Ends a tick by sharing out among the peers the handoffs that this zone can take in the next.
+    pub(super) fn offer_intake(&mut self, tick: Tick, allowance: usize, vacated: bool) {
+        let givers = self.0.values().filter(|peer| peer.gives_until > tick).count();
+        for peer in self.0.values_mut() {
+            peer.taken = 0;
+            if let Some(frame) = &mut peer.frame {
+                let intake = match peer.gives_until > tick {
+                    true => allowance.div_ceil(givers),
+                    false => allowance.div_ceil(givers + 1).min(FIRST_INTAKE),
+                };
+                (frame.intake, frame.vacated) = (intake as u32, vacated);
+            }
+        }
     }
 
     pub(super) fn transfer(&mut self, zone: ZoneId, body: transfer::Body) {
@@ -154,7 +189,12 @@ impl Running {
         peer.acknowledged += newly as u64;
         peer.sent = peer.sent.saturating_sub(newly);
         peer.received += frame.transfers.len().saturating_sub(repeated) as u64;
-        peer.heard = frame.batch.as_ref().map_or(peer.heard, |batch| Tick(batch.tick));
+        if let Some(batch) = &frame.batch {
+            (peer.heard, peer.intake, peer.vacated) = (Tick(batch.tick), frame.intake, frame.vacated);
+        }
+        if frame.transfers.iter().any(|transfer| matches!(transfer.body, Some(transfer::Body::Handoff(_)))) {
+            peer.gives_until = tick + GIVING_TICKS;
+        }
 
         for transfer in frame.transfers.into_iter().skip(repeated) {
             match transfer.body {

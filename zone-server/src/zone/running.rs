@@ -2,11 +2,12 @@
 
 use super::claims::Claims;
 use super::commits::Schedule;
+use super::drain::Drain;
 use super::handoff::Handoffs;
 use super::mail::Mailbox;
 use super::messages::Post;
 use super::peers::Peers;
-use super::{Config, Cost, Event, GatewayKey, Output, StoreCall};
+use super::{Config, Event, GatewayKey, Output, StoreCall, load};
 use crate::game::Rules;
 use crate::world::{self, World};
 use std::collections::VecDeque;
@@ -17,7 +18,7 @@ use worldmesh_model::clock::Ticker;
 use worldmesh_model::{CellMap, Role, Tick, Time, ZoneId};
 use worldmesh_proto::zone::v1::GatewayFrame;
 use worldmesh_replication::feed::{Coverage, Request, Subscriber};
-use worldmesh_service::{Link, Pulse};
+use worldmesh_service::{Link, Meter, Overload, Pulse};
 use worldmesh_store::Roster;
 
 /// How many ticks a stopping zone runs. The least lets through what other stopping zones are sending, and
@@ -37,7 +38,7 @@ pub(super) struct Running {
     pub(super) view: Subscriber,
     pub(super) coverage: Coverage,
     pub(super) ticker: Ticker,
-    pub(super) map: Option<CellMap>,
+    pub(super) map: CellMap,
     pub(super) roster: Roster,
     pub(super) peers: Peers,
     pub(super) handoffs: Handoffs,
@@ -49,8 +50,11 @@ pub(super) struct Running {
     pub(super) pulse: Pulse,
     /// The tick at which the once-a-second chores are next due.
     pub(super) chores_at: Tick,
-    pub(super) cost: Cost,
-    /// Once it is told to stop: how many ticks it has run since, which only deliver messages.
+    pub(super) meter: Meter,
+    /// `None` if it sheds nothing.
+    pub(super) overload: Option<Overload>,
+    pub(super) drain: Option<Drain>,
+    /// Once it is stopping: how many ticks it has run since, which only deliver messages.
     pub(super) stopping: Option<u32>,
     /// Why the orchestrator will not have it. The zone still exits through a last commit.
     pub(super) refusal: Option<String>,
@@ -67,11 +71,11 @@ impl Running {
             id,
             world_id,
             address: config.address,
-            world: World::new(id, rules.clone()),
+            world: World::new(id, rules.clone(), config.stopwatch),
             view,
             coverage: Coverage::new(catalog.settings(), range_m),
             ticker: Ticker::new(catalog.settings().tick_rate, config.pacing),
-            map: None,
+            map: CellMap::default(),
             roster,
             peers: Peers::default(),
             handoffs: Handoffs::default(),
@@ -82,7 +86,9 @@ impl Running {
             commits: Schedule::default(),
             pulse: Pulse::default(),
             chores_at: Tick(0),
-            cost: Cost::default(),
+            meter: Meter::default(),
+            overload: config.pacing.sheds.then(|| Overload::new(&load::LADDER)),
+            drain: None,
             stopping: None,
             refusal: None,
             outputs: VecDeque::new(),
@@ -93,7 +99,10 @@ impl Running {
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        self.ticker.last().is_some() && self.map.is_some() && self.stopping.is_none()
+        self.ticker.last().is_some()
+            && self.map.zones.contains(&self.id)
+            && self.drain.is_none()
+            && self.stopping.is_none()
     }
 
     /// Whether it is stopping, and its reliable messages and events have arrived or have had their time.
@@ -115,8 +124,8 @@ impl Running {
             Event::Orchestrator(link) => self.orchestrator(now, link)?,
             Event::Peer(zone, link) => self.peer(now, zone, link),
             Event::Gateway(key, link) => self.gateway(key, link),
-            Event::Cost(cost) => self.cost = cost,
-            Event::Stop => _ = self.stopping.get_or_insert(0),
+            Event::Spent(spent) => self.spent(now, spent),
+            Event::Stop(within) => self.begin_drain(now, within, true),
         }
         self.flush();
         Ok(())
@@ -126,6 +135,7 @@ impl Running {
         let due = self.next_tick(now).filter(|(_, at)| *at <= now).map(|(tick, _)| tick);
         if let Some(tick) = due {
             self.run_tick(tick);
+            self.tend_drain(now);
         }
         self.store.retry_if_due(now, &mut self.outputs);
         self.commit_if_due(now);

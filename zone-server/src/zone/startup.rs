@@ -32,9 +32,9 @@ impl Startup {
     ) -> Result<Option<Box<Running>>, Result<(), String>> {
         let reply = match event {
             Event::Store(outcome) => self.store.answer(now, outcome).map_err(Err)?,
-            Event::Stop if self.world.is_none() => return Err(Ok(())),
+            Event::Stop(_) if self.world.is_none() => return Err(Ok(())),
             // An incarnation that is being registered must also be marked dead.
-            Event::Stop => {
+            Event::Stop(_) => {
                 self.stop = true;
                 None
             }

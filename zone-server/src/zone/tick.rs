@@ -34,6 +34,7 @@ impl Running {
             self.world.run_systems(tick, self.view.table());
         }
         self.world.settle(tick);
+        self.world.sample_costs();
         self.world.park_idle(tick);
 
         // Send on what belongs elsewhere. Messages follow handoffs, so that they find their targets.
@@ -46,6 +47,8 @@ impl Running {
             self.chores(tick);
         }
         self.publish(tick);
+        let allowance = if self.drain.is_some() || !playing { 0 } else { self.handoff_allowance() };
+        self.peers.offer_intake(tick, allowance, self.drain.as_ref().is_some_and(|drain| drain.vacated));
     }
 
     fn chores(&mut self, tick: Tick) {
