@@ -14,6 +14,13 @@ pub struct Spent {
     pub cpu: Duration,
 }
 
+impl Spent {
+    /// Waiting for a core shows only in the one, and the events between ticks only in the other.
+    pub(crate) fn busy(self) -> Duration {
+        self.took.max(self.cpu)
+    }
+}
+
 /// The ticks of the last 5 s.
 #[derive(Debug, Default)]
 pub struct Meter {
@@ -45,8 +52,8 @@ impl Meter {
         times.select_nth_unstable(rank).1.as_secs_f64() * 1e3
     }
 
-    /// The most CPU time that any of the last few ticks took.
+    /// The most time that any of the last few ticks took.
     pub fn recent_peak(&self) -> Duration {
-        self.ticks.iter().rev().take(8).map(|(_, spent)| spent.cpu).max().unwrap_or_default()
+        self.ticks.iter().rev().take(8).map(|(_, spent)| spent.busy()).max().unwrap_or_default()
     }
 }

@@ -63,7 +63,7 @@ impl Overload {
             self.span = Some((now, 0, Duration::ZERO));
             return false;
         };
-        (*ticks, *busy) = (*ticks + 1, *busy + spent.took.max(spent.cpu));
+        (*ticks, *busy) = (*ticks + 1, *busy + spent.busy());
         let (elapsed, ticks, busy) = (now - *began, *ticks, *busy);
         if elapsed < SPAN || ticks < SPAN_TICKS {
             return false;

@@ -18,6 +18,7 @@ mod audit;
 mod closed_pipes;
 mod dev;
 mod drills;
+mod overload;
 mod refusals;
 mod replay;
 mod scaling;

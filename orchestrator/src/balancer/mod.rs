@@ -26,6 +26,9 @@ pub const ROUND: Duration = Duration::from_millis(500);
 /// A zone must be over the tolerance for this long, unless it is over by [`URGENT`] times as much.
 const PATIENCE: Duration = Duration::from_secs(3);
 const URGENT: f64 = 2.0;
+/// A new zone's share is put right once, as soon as it is measured, from this much of the tolerance. Left near the
+/// limit, it would set off moves at some random later time.
+const CORRECT_ABOVE: f64 = 0.5;
 /// Cost that is remembered and not there is no basis for fine balance. If all were such, the tolerance would be
 /// this many times wider.
 const LEEWAY: f64 = 4.0;
@@ -45,6 +48,8 @@ pub struct Balancer {
     /// The pressure that the last try left.
     left_over: f64,
     rest_until: Time,
+    /// Whether the last plan gave cells to a zone whose speed was not yet measured.
+    guessed: bool,
 }
 
 impl Balancer {
@@ -69,15 +74,17 @@ impl Balancer {
             self.pressed_since = (pressure > 1.0).then(|| self.pressed_since.unwrap_or(now));
             self.left_over = self.left_over.min(pressure);
             let lasting = self.pressed_since.is_some_and(|since| now >= since + PATIENCE);
+            let corrects = std::mem::take(&mut self.guessed) && pressure > CORRECT_ABOVE;
             // What could not be helped a moment ago is not tried again at once.
-            tried = lasting || pressure > URGENT.max(self.left_over + 0.5);
+            tried = lasting || corrects || pressure > URGENT.max(self.left_over + 0.5);
             tried
         });
         if tried || plan.map.is_some() {
             (self.pressed_since, self.left_over) =
                 (None, if plan.map.is_some() { 0.0 } else { plan.pressure });
         }
-        if plan.map.is_some() {
+        if let Some(next) = &plan.map {
+            self.guessed |= next.zones.iter().any(|zone| map.zones.binary_search(zone).is_err());
             self.rest_until(now + REST);
         }
         plan

@@ -187,6 +187,16 @@ fn a_small_imbalance_must_last_and_a_large_one_need_not() {
 }
 
 #[test]
+fn a_new_zones_share_is_put_right_once_by_a_finer_measure() {
+    let (mut balancer, at) = (Balancer::default(), Time::from_secs);
+    let first = balancer.round(at(0), &CellMap::default(), even(), &open(4)).map.unwrap();
+    // It is within the tolerance.
+    assert_eq!(plan(&first, &crowded(13), &open(4)).map, None);
+    assert!(balancer.round(at(1), &first, crowded(13), &open(4)).map.is_some());
+    assert!((2..9).all(|second| balancer.round(at(second), &first, crowded(13), &open(4)).map.is_none()));
+}
+
+#[test]
 fn load_that_flips_between_two_places_stops_causing_moves() {
     let flipping = |second: u64| {
         let corner = if (second / 5).is_multiple_of(2) { 0..8 } else { 32..40 };

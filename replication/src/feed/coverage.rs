@@ -50,14 +50,20 @@ impl Coverage {
 
     /// Lets go of the centres that were not touched lately.
     pub fn sweep(&mut self, tick: Tick, subscriber: &mut Subscriber) {
-        for (centre, _) in self.centres.extract_if(.., |_, touched| tick.since(*touched) > self.keep_ticks) {
-            for cell in centre.around(self.rings) {
-                let count = self.reached.get_mut(&cell).expect("the centre counted it");
-                *count -= 1;
-                if *count == 0 {
-                    self.reached.remove(&cell);
-                    subscriber.want_cell(cell, false);
-                }
+        let stale = self.centres.iter().filter(|(_, touched)| tick.since(**touched) > self.keep_ticks);
+        for centre in stale.map(|(centre, _)| *centre).collect::<Vec<_>>() {
+            self.release(centre, subscriber);
+        }
+    }
+
+    /// Lets go of a centre at once, since nothing is coming back to it.
+    pub fn release(&mut self, centre: Cell, subscriber: &mut Subscriber) {
+        for cell in self.centres.remove(&centre).into_iter().flat_map(|_| centre.around(self.rings)) {
+            let count = self.reached.get_mut(&cell).expect("the centre counted it");
+            *count -= 1;
+            if *count == 0 {
+                self.reached.remove(&cell);
+                subscriber.want_cell(cell, false);
             }
         }
     }

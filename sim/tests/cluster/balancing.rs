@@ -52,7 +52,7 @@ fn added_zones_take_their_share_and_players_cannot_tell() {
     let bots = ["ada", "bob"].map(|account| cluster.add_bot(account, Circler::default()));
     cluster.run_for(seconds(2.0));
     cluster.add_zones(2);
-    assert_settles(&mut cluster, 2.0, 1.05);
+    assert_settles(&mut cluster, 4.0, 1.05);
     cluster.settle();
     bots.into_iter().for_each(|bot| _ = assert_inputs_applied(&cluster, bot));
     let report = cluster.bot_report();
@@ -211,8 +211,36 @@ fn fastest_handoffs(givers: usize, spare_ms: f64) -> usize {
 }
 
 #[test]
+fn a_zone_that_is_given_a_lively_world_does_not_mirror_it_all_first() {
+    let rules = rules(|game| {
+        game.settings().cell_size_m = 2.0;
+        game.generate(|world| {
+            for _ in 0..6000 {
+                let [x, z] = [world.rng.range(0.0..1600.0), world.rng.range(0.0..8.0)];
+                world.spawn(Walker(Place(Position::new(x, 0.0, z)), Digest(0), Purse(0)));
+            }
+        });
+        // Some cross into another cell in every tick, and their zone has no time to spare.
+        game.system::<&mut Place>(Phase::Act, |cx, mut place| {
+            place.0.z = (place.0.z + 0.05) % 8.0;
+            spend(seconds(if cx.id() == generated(1) { 0.032 } else { 0.0 }));
+        });
+    });
+    let mut cluster = start(rules, 1, unchecked());
+    cluster.run_for(seconds(3.0));
+    cluster.add_zones(1);
+    let mut most = 0;
+    let done = cluster.run_until(seconds(4.0), |cluster| {
+        let zones = cluster.status().zones;
+        most = zones.get(1).map_or(0, |zone| zone.mirrors).max(most);
+        zones.get(1).is_some_and(|zone| zone.entities > 2000)
+    });
+    assert!(done && most < 1500, "{most} mirrors");
+}
+
+#[test]
 fn a_zone_takes_entities_no_faster_than_its_spare_time_allows_however_many_give() {
     assert_eq!(fastest_handoffs(1, 33.0), 512);
-    assert!((95..=100).contains(&fastest_handoffs(1, 4.0)));
-    assert!((95..=135).contains(&fastest_handoffs(3, 4.0)));
+    assert!((95..=102).contains(&fastest_handoffs(1, 2.0)));
+    assert!((95..=135).contains(&fastest_handoffs(3, 2.0)));
 }

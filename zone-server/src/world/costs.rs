@@ -19,7 +19,7 @@ const ENTITY_NS: f64 = 20.0;
 pub(super) const WRITE_NS: u32 = 400;
 const AVATAR_NS: f64 = 3000.0;
 /// For a zone with no entities: its timers, commits and links. No move changes that, so no cell is charged for it.
-const IDLE_NS: f64 = 100_000.0;
+const IDLE_NS: f64 = 200_000.0;
 /// How much of the past is kept with each cycle.
 const KEPT: f64 = 0.8;
 /// A zone whose weight changed by more than this in a cycle was mostly busy with handoffs, which are no guide.

@@ -222,6 +222,8 @@ impl World {
 
     /// Packs what was written, tells the ledger, and makes the spawns.
     pub(crate) fn settle(&mut self, tick: Tick) {
+        // flecs' order is shuffled by each entity that leaves, while everything from here on is kept by slot.
+        self.effects.written.sort_unstable();
         // No slot is reused between a write and here, so one that is missing was despawned.
         for slot in self.effects.written.drain(..) {
             let Some(entity) = self.entities.get_mut(slot) else { continue };

@@ -9,8 +9,8 @@
 use super::Owned;
 use super::running::Running;
 use crate::world::{Avatar, Origin, Subscriber};
-use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, BTreeSet};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
 use worldmesh_model::{Cell, EntityId, Generation, KindId, Settings, SpaceId, Tick, ZoneId};
 use worldmesh_proto::zone::v1::{Handoff, Settled, transfer};
 use worldmesh_replication::feed::Identity;
@@ -46,10 +46,9 @@ struct Departure {
 
 #[derive(Debug, Default)]
 pub(super) struct Handoffs {
-    /// Entities in cells that the map gives to another zone.
-    strays: BTreeSet<EntityId>,
-    /// Cells that have moved, and whose entities are not yet among the strays.
-    moved_cells: Vec<Cell>,
+    /// Entities in cells that the map gives to another zone, oldest first, so that none is passed over for ever.
+    strays: Vec<EntityId>,
+    is_stray: FxHashSet<EntityId>,
     departures: BTreeMap<EntityId, Departure>,
     /// Received, and waiting for the tick after their last.
     arrivals: BTreeMap<u64, (ZoneId, Handoff)>,
@@ -59,6 +58,13 @@ pub(super) struct Handoffs {
 }
 
 impl Handoffs {
+    /// Returns whether it was not one already.
+    pub(super) fn add_stray(&mut self, id: EntityId) -> bool {
+        let new = self.is_stray.insert(id);
+        self.strays.extend(new.then_some(id));
+        new
+    }
+
     pub(super) fn arrive(&mut self, from: ZoneId, handoff: Handoff) {
         self.arrivals.insert(handoff.id, (from, handoff));
     }
@@ -141,20 +147,13 @@ impl Running {
         }
     }
 
-    /// Looks over its cells under a new map.
-    pub(super) fn review_cells(&mut self) {
-        let occupied = self.world.publisher.occupied().map(|(cell, _)| cell);
-        self.handoffs.moved_cells = occupied.filter(|cell| self.map.owner(*cell) != Some(self.id)).collect();
-        self.handoffs.moved_cells.sort_unstable();
-    }
-
     pub(super) fn hand_off(&mut self, tick: Tick) {
         for id in std::mem::take(&mut self.world.moved) {
             let Some(entity) = self.world.get(id) else { continue };
             let (cell, _) = self.world.publisher.place_of(entity.handle);
             self.coverage.touch(cell, tick, &mut self.view);
-            if self.map.owner(cell) != Some(self.id) {
-                self.handoffs.strays.insert(id);
+            if self.map.owner(cell).is_some_and(|to| to != self.id && !self.moves.defer(cell, to)) {
+                self.handoffs.add_stray(id);
             }
         }
         let (mut strays, mut prepared) = (std::mem::take(&mut self.handoffs.strays), FxHashMap::default());
@@ -165,15 +164,13 @@ impl Running {
                 false => Verdict::Queued,
             };
             queued += usize::from(verdict == Verdict::Queued);
+            if verdict == Verdict::Done {
+                self.handoffs.is_stray.remove(id);
+            }
             verdict != Verdict::Done
         });
-        // Only a few ticks' worth are taken in hand, so neither end has work in proportion to the whole move.
-        while queued < TICKS_AHEAD * allowance
-            && let Some(cell) = self.handoffs.moved_cells.pop()
-        {
-            queued += self.world.publisher.members(cell).filter(|id| strays.insert(*id)).count();
-        }
         self.handoffs.strays = strays;
+        self.advance_moves(tick, (TICKS_AHEAD * allowance).saturating_sub(queued));
     }
 
     /// One that cannot leave yet plays on where it is.
@@ -182,7 +179,7 @@ impl Running {
         let ((cell, point), grid) =
             (self.world.publisher.place_of(entity.handle), self.rules.catalog().grid());
         let Some(to) = self.map.owner(cell).filter(|to| *to != self.id) else { return Verdict::Done };
-        if !self.peers.is_responsive(to, tick) || self.peers.is_draining(to) {
+        if !self.peers.takes_entities(to, tick) {
             return Verdict::Held;
         }
         // Its next zone should see around it from its first tick there, so that zone is told ahead.

@@ -9,9 +9,9 @@ use worldmesh_service::Spent;
 pub(super) const LADDER: [Shedding; 2] = [Shedding::LooseSaves, Shedding::NewLogins];
 
 /// Well above what a handoff costs either end, since a zone may be giving and taking at once.
-const HANDOFF_COST: Duration = Duration::from_micros(40);
+const HANDOFF_COST: Duration = Duration::from_micros(20);
 /// An overloaded zone must still be able to give cells away.
-const FEWEST_HANDOFFS: usize = 32;
+const FEWEST_HANDOFFS: usize = 64;
 const MOST_HANDOFFS: usize = 512;
 
 impl Running {

@@ -8,6 +8,7 @@ mod load;
 mod mail;
 mod membership;
 mod messages;
+mod moves;
 mod peers;
 mod running;
 mod startup;

@@ -70,8 +70,9 @@ impl Peers {
             && self.0.get(&zone).is_some_and(|peer| peer.up && tick.since(peer.heard) <= MAX_SILENT_TICKS)
     }
 
-    pub(super) fn is_draining(&self, zone: ZoneId) -> bool {
-        self.0.get(&zone).is_none_or(|peer| peer.intake == 0)
+    /// Whether `zone` is responsive, and not draining.
+    pub(super) fn takes_entities(&self, zone: ZoneId, tick: Tick) -> bool {
+        self.is_responsive(zone, tick) && self.0[&zone].intake > 0
     }
 
     /// Whether a message can go by way of `zone`.

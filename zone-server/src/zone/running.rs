@@ -6,6 +6,7 @@ use super::drain::Drain;
 use super::handoff::Handoffs;
 use super::mail::Mailbox;
 use super::messages::Post;
+use super::moves::Moves;
 use super::peers::Peers;
 use super::{Config, Event, GatewayKey, Output, StoreCall, load};
 use crate::game::Rules;
@@ -42,6 +43,7 @@ pub(super) struct Running {
     pub(super) roster: Roster,
     pub(super) peers: Peers,
     pub(super) handoffs: Handoffs,
+    pub(super) moves: Moves,
     pub(super) post: Post,
     pub(super) mailbox: Mailbox,
     pub(super) claims: Claims,
@@ -79,6 +81,7 @@ impl Running {
             roster,
             peers: Peers::default(),
             handoffs: Handoffs::default(),
+            moves: Moves::default(),
             post: Post::default(),
             mailbox: Mailbox::default(),
             claims: Claims::default(),
