@@ -15,6 +15,8 @@ use worldmesh_replication::wire::MAX_GATEWAY_FRAME;
 pub const SILENCE: Duration = Duration::from_secs(2);
 /// How long each gateway gets to answer, in each round of trying them all.
 const PATIENCE_S: [u64; 4] = [1, 2, 4, 8];
+/// The pause after a gateway has sent a client on without letting it in, since the next may do the same.
+const TURNED_AWAY: Duration = Duration::from_millis(200);
 const LOOKUP_WITHIN: Duration = Duration::from_secs(5);
 
 /// A QUIC connection to one of some gateways.
@@ -23,6 +25,8 @@ pub struct Connection {
     gateways: Vec<SocketAddr>,
     /// Where the gateway has sent this client.
     redirect: Option<String>,
+    /// Whether that was before its welcome.
+    turned_away: bool,
     /// When it last began to wait with nothing received since.
     waiting_since: Option<Instant>,
     endpoint: Endpoint,
@@ -95,6 +99,7 @@ impl Connection {
         Ok(Self {
             gateways,
             redirect: None,
+            turned_away: false,
             waiting_since: None,
             endpoint,
             connection,
@@ -110,6 +115,9 @@ impl Connection {
     pub async fn resume(&mut self, client: &mut Client) -> Result<(), Error> {
         self.connection.close((Close::Dropped as u32).into(), &[]);
         self.gateways.rotate_left(1);
+        if self.turned_away {
+            tokio::time::sleep(TURNED_AWAY).await;
+        }
         if let Some(address) = self.redirect.take()
             && let Some(gateway) = resolve(&address).await
         {
@@ -155,7 +163,7 @@ impl Connection {
         };
         self.waiting_since = None;
         if let Err(Error::Redirected(address)) = &exchanged {
-            self.redirect = Some(address.clone());
+            (self.redirect, self.turned_away) = (Some(address.clone()), !client.is_welcomed());
         }
         exchanged
     }

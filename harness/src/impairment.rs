@@ -2,7 +2,7 @@
 //!
 //! It works on packets, below QUIC, so handshakes and congestion control suffer as they would for real.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
@@ -23,22 +23,34 @@ pub struct Impairment {
     pub delay: Duration,
 }
 
-impl Impairment {
-    /// The address at which one client reaches `gateway` through this impairment, and the relay's task.
-    pub(crate) async fn relay(
-        self,
-        gateway: SocketAddr,
-        rng: Rng,
-    ) -> io::Result<(SocketAddr, Option<AbortOnDropHandle<()>>)> {
-        if self == Self::default() {
-            return Ok((gateway, None));
-        }
-        let near = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let far = UdpSocket::bind(worldmesh_client::local_address_for(gateway)).await?;
-        far.connect(gateway).await?;
-        Ok((near.local_addr()?, Some(AbortOnDropHandle::new(tokio::spawn(self.run(near, far, rng))))))
+/// One client's ways to gateways, each through an impairment.
+pub(crate) struct Relays {
+    impairment: Impairment,
+    rng: Rng,
+    /// By gateway, the address that stands in for it.
+    open: BTreeMap<SocketAddr, (SocketAddr, AbortOnDropHandle<()>)>,
+}
+
+impl Relays {
+    pub(crate) fn new(impairment: Impairment, rng: Rng) -> Self {
+        Self { impairment, rng, open: BTreeMap::new() }
     }
 
+    /// The address at which the client reaches `gateway`.
+    pub(crate) async fn to(&mut self, gateway: SocketAddr) -> io::Result<SocketAddr> {
+        if self.impairment != Impairment::default() && !self.open.contains_key(&gateway) {
+            let near = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+            let far = UdpSocket::bind(worldmesh_client::local_address_for(gateway)).await?;
+            far.connect(gateway).await?;
+            let (address, relay) =
+                (near.local_addr()?, self.impairment.run(near, far, Rng::new(self.rng.bits())));
+            self.open.insert(gateway, (address, AbortOnDropHandle::new(tokio::spawn(relay))));
+        }
+        Ok(self.open.get(&gateway).map_or(gateway, |(address, _)| *address))
+    }
+}
+
+impl Impairment {
     async fn run(self, near: UdpSocket, far: UdpSocket, mut rng: Rng) {
         let (mut up, mut down, mut client) = ([0; 2048], [0; 2048], None);
         // Each with whether it is for the gateway.

@@ -1,5 +1,6 @@
 //! Runs bots against real gateways, each on its own QUIC connection.
 
+use crate::impairment::Relays;
 use crate::{Bot, Impairment};
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -55,12 +56,11 @@ async fn session(
     start: Instant,
     stop: &CancellationToken,
 ) -> Result<(), Error> {
-    let mut relays = Vec::new();
+    let mut relays = Relays::new(impairment, Rng::new(rng.bits()));
+    let mut addresses = Vec::new();
     for gateway in gateways {
-        let relay = impairment.relay(*gateway, Rng::new(rng.bits())).await;
-        relays.push(relay.map_err(|error| Error::Transport(error.to_string()))?);
+        addresses.push(relays.to(*gateway).await.map_err(|error| Error::Transport(error.to_string()))?);
     }
-    let addresses: Vec<_> = relays.iter().map(|(address, _)| *address).collect();
     // The gateway may start later than its bots.
     let mut last_failure = Error::Transport("the gateway does not answer".to_owned());
     let mut connection = loop {
@@ -90,14 +90,13 @@ async fn session(
             let resume = async {
                 match &error {
                     // The way to the next gateway is no better than the way to the last.
-                    Error::Redirected(address) if impairment != Impairment::default() => {
+                    Error::Redirected(address) => {
                         if let Some(gateway) = worldmesh_client::resolve(address).await
-                            && let Ok(relay) = impairment.relay(gateway, Rng::new(rng.bits())).await
+                            && let Ok(relay) = relays.to(gateway).await
                         {
-                            connection.prefer(relays.push_mut(relay).0);
+                            connection.prefer(relay);
                         }
                     }
-                    Error::Redirected(_) => {}
                     _ => sleep(RETRY.mul_f64(rng.unit())).await,
                 }
                 while connection.resume(bot.io().0).await.is_err() {

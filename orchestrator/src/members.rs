@@ -135,12 +135,11 @@ impl Members {
         })
     }
 
-    /// The gateways that take new clients, but for the one at `key`.
-    pub(crate) fn open_gateways(&self, now: Time, key: MemberKey) -> Vec<GatewayAddress> {
+    /// Where the gateway at `key` can send clients. One that sheds logins still takes a `draining` one's players.
+    pub(crate) fn open_gateways(&self, now: Time, key: MemberKey, draining: bool) -> Vec<GatewayAddress> {
         let is_open = |member: &Member| {
-            member.standing(now) == Standing::Open
-                && member.report.tick > 0
-                && member.report.shedding() != Shedding::NewLogins
+            let has_room = draining || member.report.shedding() != Shedding::NewLogins;
+            member.standing(now) == Standing::Open && member.report.tick > 0 && has_room
         };
         let open = self.gateways().filter(|(other, member)| *other != key && is_open(member));
         open.map(|(_, member)| GatewayAddress {

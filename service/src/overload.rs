@@ -13,7 +13,8 @@ const STRAINED_SPANS: u32 = 2;
 /// A span is strained if the thread was busy for this much of it, or ran under this much of its ticks.
 const STRAINED: f64 = 0.9;
 const KEPT: f64 = 0.75;
-/// It is calm below this.
+/// It is calm below this. Any other span that is not strained counts for an eighth, or a server that is always
+/// busy would never recover.
 const CALM: f64 = 0.7;
 /// How long a calm must last. It doubles each time that a step back proves too early, so that a server which
 /// copes only while it sheds does not keep trying without.
@@ -73,7 +74,8 @@ impl Overload {
         let strained =
             share > STRAINED || f64::from(ticks) < KEPT * elapsed.as_secs_f64() * f64::from(tick_rate);
         self.strained_spans = if strained { self.strained_spans.saturating_add(1) } else { 0 };
-        self.calm = if !strained && share < CALM { self.calm + elapsed } else { Duration::ZERO };
+        self.calm =
+            if strained { Duration::ZERO } else { self.calm + elapsed / if share < CALM { 1 } else { 8 } };
 
         let steps_up = self.strained_spans >= STRAINED_SPANS && self.steps < self.ladder.len();
         if steps_up {
@@ -117,6 +119,12 @@ mod tests {
         let changes = run(30, |now, _| if (5..10).contains(&now.as_secs()) { 125 } else { 10 });
         let [first, second] = LADDER;
         assert_eq!(changes, [(6, first), (7, second), (11, first), (13, Shedding::Unspecified)]);
+    }
+
+    #[test]
+    fn a_server_that_stays_busy_recovers_too() {
+        let changes = run(60, |now, _| if (5..10).contains(&now.as_secs()) { 125 } else { 85 });
+        assert_eq!(changes[2..], [(26, Shedding::LooseSaves), (42, Shedding::Unspecified)]);
     }
 
     #[test]

@@ -11,9 +11,10 @@ use clap::{Args, Parser, Subcommand, value_parser};
 use std::path::PathBuf;
 use std::time::Duration;
 use tonic::transport::Endpoint;
-use values::{StoreParser, address, number, seconds, workload};
+use values::{StoreParser, address, number, scenario, seconds, workload};
 use worldmesh_harness::bench::Workload;
 use worldmesh_model::EntityId;
+use worldmesh_sim::bench::Scenario;
 use worldmesh_store::Location;
 
 const MAX_LOCAL_ZONES: i64 = 64;
@@ -284,12 +285,21 @@ pub(crate) enum Bench {
         workload: Workload,
     },
     /// The balancer on 16 zones in virtual time, beside a fixed grid and hashing
-    Balance {
-        /// Also play this movement recording, tiled 100 times on 4 m cells
-        #[arg(long, value_name = "FILE")]
-        recording: Option<PathBuf>,
-        /// Decides where the entities go
-        #[arg(long, value_name = "S", default_value_t = 1)]
-        seed: u64,
-    },
+    Balance(BenchBalance),
+}
+
+#[derive(Args)]
+pub(crate) struct BenchBalance {
+    /// Run only these, with commas [default: all, and time the planner]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = scenario())]
+    pub(crate) scenario: Vec<Scenario>,
+    /// Also play this movement recording, tiled 100 times on 4 m cells
+    #[arg(long, value_name = "FILE")]
+    pub(crate) recording: Option<PathBuf>,
+    /// Also run each scenario on the whole simulator, which takes minutes
+    #[arg(long)]
+    pub(crate) cluster: bool,
+    /// Decides where the entities go
+    #[arg(long, value_name = "S", default_value_t = 1)]
+    pub(crate) seed: u64,
 }

@@ -2,7 +2,6 @@
 
 use crate::cluster::{Site, gateways_of, zones_of};
 use crate::drill::{Connections, Drill, bot_count};
-use crate::process::number;
 use rustix::process::Signal;
 
 #[test]
@@ -46,10 +45,7 @@ fn a_gateway_sends_its_clients_to_one_that_they_were_never_told_of() {
     drill.gateways.push(drill.site.gateway());
     drill.gateway_addresses[0] = drill.gateways[1].process.announced("the gateway is at ");
     drill.gateways[1].wait_until_ready();
-    let joined =
-        number(&drill.site.status_when("two gateways", |status| gateways_of(status).len() == 2), "tick");
-    // By then each has reported, and been told of the other.
-    let status = drill.site.status_when("their reports", |status| number(status, "tick") > joined + 60.0);
+    let status = drill.site.status_when("two gateways", |status| gateways_of(status).len() == 2);
     let [first, second] = gateways_of(&status) else { panic!("{status}") };
     assert!(first["clients"] == bot_count() && first["entities"] != 0, "{status}");
     assert!(second["cells"] == 0 && second["entities"] == 0, "{status}");

@@ -61,13 +61,15 @@ impl Balancer {
         mut demand: Vec<Demand>,
         zones: &BTreeMap<ZoneId, Standing>,
     ) -> Plan {
-        self.damping.observe(now, &demand, zones.len());
-        let leeway = 1.0 + LEEWAY * self.damping.apply(&mut demand);
         let in_flight: u32 = demand.iter().filter(|cell| cell.in_flight).map(|cell| cell.entities).sum();
         let wait = if in_flight > MAX_IN_FLIGHT { WAIT_FOR_FLIGHT } else { Duration::ZERO };
-        let mut tried = false;
+        let resting = now < self.rest_until + wait;
+        if !resting {
+            self.damping.observe(now, &demand, zones.len());
+        }
+        let (leeway, mut tried) = (1.0 + LEEWAY * self.damping.apply(&mut demand), false);
         let plan = plan::plan_if(map, &demand, zones, |pressure| {
-            if now < self.rest_until + wait {
+            if resting {
                 return false;
             }
             let pressure = pressure / leeway;

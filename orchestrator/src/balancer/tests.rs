@@ -197,6 +197,16 @@ fn a_new_zones_share_is_put_right_once_by_a_finer_measure() {
 }
 
 #[test]
+fn a_miscount_just_after_a_move_is_not_taken_for_a_crowd_that_comes_and_goes() {
+    let (mut balancer, at) = (Balancer::default(), Time::from_millis);
+    let world = |entities| square(0, 40, |x, z| if x < 4 && z < 4 { entities } else { 10 });
+    let map = balancer.round(at(0), &first_map(&even(), 4), world(200), &open(4)).map.unwrap();
+    for (ms, entities) in [(300, 0), (600, 400), (1500, 200), (9000, 200)] {
+        assert_eq!(balancer.round(at(ms), &map, world(entities), &open(4)).map, None);
+    }
+}
+
+#[test]
 fn load_that_flips_between_two_places_stops_causing_moves() {
     let flipping = |second: u64| {
         let corner = if (second / 5).is_multiple_of(2) { 0..8 } else { 32..40 };

@@ -1,6 +1,7 @@
 //! Members' links: who is admitted, and what they are told.
 
 use super::{Known, Orchestrator, Output};
+use crate::balancer::Standing;
 use crate::members::{Member, MemberKey, Members, Peer};
 use std::time::Duration;
 use worldmesh_model::{Tick, Time, ZoneId};
@@ -33,13 +34,18 @@ impl Orchestrator {
         match self.members.links.get(&key) {
             Some(&Peer::Zone(zone)) => {
                 self.watchdog.set_committing(zone, report.committing);
-                // Zones that have yet to find a new leader may well be there.
-                if report.draining && self.absent().is_empty() && !self.members.has_heir(now, zone) {
+                // A zone that is out of touch is either back or buried before long.
+                let goes = |(other, standing)| other == zone || standing == Standing::Draining;
+                if report.draining && self.standings(now).into_iter().all(goes) {
                     self.send(key, Body::Alone(true));
                 }
             }
-            Some(Peer::Gateway(_)) => self
-                .send(key, Body::Gateways(control::Gateways { open: self.members.open_gateways(now, key) })),
+            Some(Peer::Gateway(_)) => self.send(
+                key,
+                Body::Gateways(control::Gateways {
+                    open: self.members.open_gateways(now, key, report.draining),
+                }),
+            ),
             _ => {}
         }
         let (asked_us, tick, time) =

@@ -1,20 +1,24 @@
 //! The balance benchmark: the orchestrator's balancer in virtual time, beside a fixed grid and beside hashing.
 //!
-//! Only positions are simulated, and every entity costs the same. The balancer is told of them one round late, as
-//! it is by zones' reports, and is judged by the present ones.
+//! Only positions are simulated, every entity costs the same, and a move takes no time. The balancer is told of the
+//! positions one round late, as it is by zones' reports, and is judged by the present ones. `cluster.rs` checks
+//! that model against the real servers.
 
+mod cluster;
 mod placements;
 mod planning;
 mod scenarios;
+mod tally;
 
 pub use planning::plan_times;
+pub use scenarios::Scenario;
+pub use tally::Score;
 
 use placements::Placement;
-use scenarios::{Population, Scenario};
-use serde::Serialize;
+use scenarios::Population;
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use worldmesh_harness::Recording;
+use std::time::Duration;
+use tally::Tally;
 use worldmesh_model::prelude::{DVec2, DVec3};
 use worldmesh_model::{Cell, Grid, Settings, SpaceId, ZoneId};
 use worldmesh_orchestrator::balancer::{Demand, ROUND};
@@ -24,87 +28,6 @@ use worldmesh_replication::feed::Coverage;
 const ENTITY_COST: f64 = 3e-4;
 /// How far entities look, which decides the mirrors.
 const RANGE_M: f64 = 4.0;
-/// A world has settled once its busiest zone is within this of the best possible.
-const SETTLED: f64 = 1.1;
-
-/// How one placement did in one scenario. `docs/commands.md` defines each figure.
-#[derive(Clone, Debug, Default, Serialize)]
-#[allow(missing_docs, reason = "the fields are the documented JSON keys")]
-pub struct Score {
-    pub scenario: &'static str,
-    pub placement: &'static str,
-    pub imbalance: f64,
-    pub worst_imbalance: f64,
-    pub floor: f64,
-    pub mirrors_per_entity: f64,
-    pub moves: u64,
-    pub late_moves: u64,
-    pub moved_entities: u64,
-    pub settle_s: Option<f64>,
-}
-
-/// One placement's run through one scenario.
-struct Run {
-    placement: Placement,
-    score: Score,
-    /// Since when it has been unsettled after a sudden change.
-    unsettled: Option<f64>,
-}
-
-/// What is the same for every placement in one step.
-struct Step<'a> {
-    now_s: f64,
-    is_late: bool,
-    is_sudden: bool,
-    zones: &'a [ZoneId],
-    zones_before: &'a [ZoneId],
-    reported: &'a [Demand],
-    demand: &'a [Demand],
-    /// For each cell, those whose owners mirror it.
-    watchers: Vec<Vec<usize>>,
-}
-
-impl Run {
-    fn step(&mut self, step: &Step<'_>) {
-        let Step { now_s, zones, demand, .. } = *step;
-        let owners = |placement: &Placement, zones| {
-            demand.iter().map(|at| placement.owner(at.cell, zones)).collect::<Vec<_>>()
-        };
-        let before = (!step.zones_before.is_empty()).then(|| owners(&self.placement, step.zones_before));
-        self.placement.update(std::time::Duration::from_secs_f64(now_s), step.reported, zones);
-        let (owners, score) = (owners(&self.placement, zones), &mut self.score);
-
-        let (mut loads, mut mirrors, mut largest) = (BTreeMap::<ZoneId, f64>::new(), 0.0, 0.0f64);
-        for (index, (at, owner)) in demand.iter().zip(&owners).enumerate() {
-            let entities = f64::from(at.entities);
-            *loads.entry(*owner).or_default() += entities;
-            largest = largest.max(entities);
-            let mut others: Vec<_> =
-                step.watchers[index].iter().map(|cell| owners[*cell]).filter(|zone| zone != owner).collect();
-            others.sort_unstable();
-            others.dedup();
-            mirrors += entities * others.len() as f64;
-            if before.as_ref().is_some_and(|before| before[index] != *owner) {
-                score.moves += 1;
-                score.late_moves += u64::from(step.is_late);
-                score.moved_entities += u64::from(at.entities);
-            }
-        }
-        let total: f64 = loads.values().sum();
-        let mean = total / zones.len() as f64;
-        let (imbalance, floor) = (loads.into_values().fold(0.0, f64::max) / mean, (largest / mean).max(1.0));
-        score.imbalance += imbalance;
-        score.floor += floor;
-        score.mirrors_per_entity += mirrors / total;
-        if step.is_sudden && self.unsettled.replace(now_s).is_some() {
-            score.settle_s = None;
-        }
-        if let Some(since) = self.unsettled.take_if(|_| imbalance <= SETTLED * floor) {
-            score.settle_s = score.settle_s.map(|longest| longest.max(now_s - since));
-        }
-        score.worst_imbalance = score.worst_imbalance.max(imbalance);
-    }
-}
 
 fn cell_of(grid: &Grid, at: DVec2) -> Cell {
     grid.cell(SpaceId::OPEN, grid.point(DVec3::new(at.x, 0.0, at.y)))
@@ -122,6 +45,18 @@ fn count(grid: &Grid, positions: Vec<DVec2>) -> Vec<Demand> {
     cells.chunk_by(Cell::eq).map(demand).collect()
 }
 
+/// `watchers` has, for each cell, those whose owners mirror it.
+fn mirrors(demand: &[Demand], owners: &[ZoneId], watchers: &[Vec<usize>]) -> f64 {
+    let of_cell = |((at, owner), watchers): ((&Demand, &ZoneId), &Vec<usize>)| {
+        let mut others: Vec<_> =
+            watchers.iter().map(|cell| owners[*cell]).filter(|zone| zone != owner).collect();
+        others.sort_unstable();
+        others.dedup();
+        f64::from(at.entities) * others.len() as f64
+    };
+    demand.iter().zip(owners).zip(watchers).map(of_cell).sum()
+}
+
 fn play(scenario: &Scenario, seed: u64) -> [Score; 3] {
     let settings = Settings { cell_size_m: scenario.cell_size_m(), ..Settings::default() };
     let (grid, coverage) = (settings.grid(), Coverage::new(&settings, RANGE_M));
@@ -130,52 +65,45 @@ fn play(scenario: &Scenario, seed: u64) -> [Score; 3] {
         Placement::Grid(scenario.bounds().map(|corner| cell_of(&grid, corner))),
         Placement::Hash,
     ];
-    let mut runs = placements.map(|placement| {
-        let score = Score {
-            scenario: scenario.name(),
-            placement: placement.name(),
-            settle_s: Some(0.0),
-            ..Score::default()
-        };
-        Run { placement, score, unsettled: None }
-    });
-    let (mut population, step_s) = (Population::new(seed), ROUND.as_secs_f64());
-    let (mut reported, mut zones_before, mut phase, mut steps) = (None, Vec::new(), None, 0.0);
-    for now_s in (0..).map(|step| f64::from(step) * step_s).take_while(|now_s| *now_s < scenario.seconds()) {
-        let (demand, zones) = (count(&grid, population.step(scenario, now_s, step_s)), scenario.zones(now_s));
-        if demand.is_empty() {
-            continue;
-        }
+    let mut runs = placements.map(|placement| (Tally::new(scenario, placement.name()), placement));
+    let (mut population, mut earlier) = (Population::new(seed), None::<(Vec<Demand>, Vec<ZoneId>)>);
+    for now_s in scenario.steps() {
+        let (demand, zones) =
+            (count(&grid, population.step(scenario, now_s, ROUND.as_secs_f64())), scenario.zones(now_s));
+        let Some(largest) = demand.iter().map(|at| at.entities).max() else { continue };
         let find = |cell| demand.binary_search_by_key(&cell, |at| at.cell).ok();
-        let step = Step {
-            now_s,
-            is_late: now_s >= scenario.seconds() / 2.0,
-            is_sudden: phase.replace(scenario.phase(now_s)) != phase,
-            zones: &zones,
-            zones_before: &zones_before,
-            reported: reported.as_deref().unwrap_or(&demand),
-            demand: &demand,
-            watchers: demand.iter().map(|at| coverage.around(at.cell).filter_map(find).collect()).collect(),
+        let watchers: Vec<_> =
+            demand.iter().map(|at| coverage.around(at.cell).filter_map(find).collect()).collect();
+        let owners = |placement: &Placement, zones| {
+            demand.iter().map(|at| placement.owner(at.cell, zones)).collect::<Vec<_>>()
         };
-        runs.iter_mut().for_each(|run| run.step(&step));
-        (reported, zones_before, steps) = (Some(demand), zones, steps + 1.0);
+        for (tally, placement) in &mut runs {
+            let before = earlier.as_ref().map(|(_, zones)| owners(placement, zones));
+            let reported = earlier.as_ref().map_or(&demand, |(demand, _)| demand);
+            placement.update(Duration::from_secs_f64(now_s), reported, &zones);
+            let (owners, mut loads) = (owners(placement, &zones), BTreeMap::<ZoneId, f64>::new());
+            for (index, (at, owner)) in demand.iter().zip(&owners).enumerate() {
+                *loads.entry(*owner).or_default() += f64::from(at.entities);
+                if before.as_ref().is_some_and(|before| before[index] != *owner) {
+                    tally.moves(now_s, 1, at.entities.into());
+                }
+            }
+            tally.loads(
+                now_s,
+                loads.into_values(),
+                zones.len(),
+                largest.into(),
+                mirrors(&demand, &owners, &watchers),
+            );
+        }
+        earlier = Some((demand, zones));
     }
-    runs.map(|Run { score, unsettled, .. }| Score {
-        imbalance: score.imbalance / steps,
-        floor: score.floor / steps,
-        mirrors_per_entity: score.mirrors_per_entity / steps,
-        settle_s: score.settle_s.filter(|_| unsettled.is_none()),
-        ..score
-    })
+    runs.map(|(tally, _)| tally.finish())
 }
 
-/// Runs every scenario with every placement. `progress` is told each scenario's name as it begins.
-pub fn balance(seed: u64, recording: Option<Recording>, mut progress: impl FnMut(&str)) -> Vec<Score> {
-    use Scenario::*;
-    let made = [Uniform, MovingCrowd(300.0), MovingCrowd(150.0), FlashCrowd, Alternating, Churn];
-    let scenarios = made.into_iter().chain(recording.map(|recording| Recorded(Arc::new(recording))));
-    scenarios
-        .inspect(|scenario| progress(scenario.name()))
-        .flat_map(|scenario| play(&scenario, seed))
-        .collect()
+/// Runs a scenario with every placement. With `whole_cluster`, one that is not recorded also runs on the whole
+/// simulator, which tells `progress` its seconds.
+pub fn balance(scenario: &Scenario, seed: u64, whole_cluster: bool, progress: impl FnMut(f64)) -> Vec<Score> {
+    let whole = whole_cluster && !matches!(scenario, Scenario::Recorded(_));
+    whole.then(|| cluster::play(scenario, seed, progress)).into_iter().chain(play(scenario, seed)).collect()
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use worldmesh_harness::Recording;
 use worldmesh_model::prelude::{Angle, DVec2};
 use worldmesh_model::{Rng, ZoneId};
+use worldmesh_orchestrator::balancer::ROUND;
 
 const ENTITIES: usize = 20_000;
 const SIDE_M: f64 = 4000.0;
@@ -16,19 +17,36 @@ const FLASH_S: f64 = 60.0;
 const ALTERNATE_S: f64 = 20.0;
 const CHURN_S: f64 = 20.0;
 
+/// A world, and what happens in it.
 #[derive(Clone, Debug)]
-pub(super) enum Scenario {
+pub enum Scenario {
+    /// Everyone wanders.
     Uniform,
     /// Half of the entities are in a disc of this radius, which moves at walking pace.
     MovingCrowd(f64),
+    /// Half appear in one place, and later vanish from it.
     FlashCrowd,
+    /// Half are in one place and then another, by turns.
     Alternating,
+    /// Zones join and leave.
     Churn,
+    /// Real movement.
     Recorded(Arc<Recording>),
 }
 
 impl Scenario {
-    pub(super) fn name(&self) -> &'static str {
+    /// All that need no recording.
+    pub const MADE_UP: [Self; 6] = [
+        Self::Uniform,
+        Self::MovingCrowd(300.0),
+        Self::MovingCrowd(150.0),
+        Self::FlashCrowd,
+        Self::Alternating,
+        Self::Churn,
+    ];
+
+    /// What results call it.
+    pub fn name(&self) -> &'static str {
         match self {
             Self::Uniform => "uniform",
             Self::MovingCrowd(radius_m) if *radius_m < 300.0 => "dense_crowd",
@@ -46,6 +64,11 @@ impl Scenario {
             Self::MovingCrowd(_) => 600.0,
             _ => 180.0,
         }
+    }
+
+    /// The second of each round.
+    pub(super) fn steps(&self) -> impl Iterator<Item = f64> {
+        (0..).map(|step| (ROUND * step).as_secs_f64()).take_while(|now_s| *now_s < self.seconds())
     }
 
     pub(super) fn cell_size_m(&self) -> f64 {

@@ -90,6 +90,26 @@ fn a_drain_outlasts_its_orchestrator() {
 }
 
 #[test]
+fn a_drain_goes_on_when_every_link_breaks_in_the_middle_of_it() {
+    for seed in 0..6 {
+        let (mut cluster, ..) = lively(2, seed);
+        let generations =
+            |cluster: &mut Cluster| cluster.store().rows().map(|row| row.row.generation.0).sum::<u64>();
+        let (leaving, before) = (cluster.ready_zones()[seed as usize % 2], generations(&mut cluster));
+        let handoffs = cluster.handoffs().0;
+        cluster.break_links(1.0);
+        cluster.terminate(cluster.zone(leaving).unwrap());
+        cluster.run_for(seconds(3.0));
+        // A claim from the store adds 2, and is no handoff.
+        let moved = cluster.handoffs().0 - handoffs;
+        assert!(
+            cluster.exits() == [Ok(())] && generations(&mut cluster) - before <= moved + 2,
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
 fn a_zone_with_nobody_to_give_to_commits_and_exits_on_a_signal() {
     // It is the last; all are signalled together; there is no orchestrator.
     for (zones, signalled, leaderless, within_s) in

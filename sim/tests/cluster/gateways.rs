@@ -47,6 +47,23 @@ fn a_draining_gateway_spreads_its_clients_over_the_emptiest_others() {
 }
 
 #[test]
+fn a_draining_gateway_finds_one_that_has_only_just_started_or_that_has_a_new_leader() {
+    for (seed, new_leader) in (0..4).flat_map(|seed| [(seed, false), (seed, true)]) {
+        let mut cluster = start(rules(add_posts), 1, seeded(seed));
+        let (gateway, ada) = (cluster.gateways()[0], cluster.add_bot("ada", Circler::default()));
+        cluster.add_orchestrator();
+        cluster.run_for(seconds(1.0 + 0.13 * seed as f64));
+        if new_leader {
+            cluster.crash(cluster.leader().unwrap());
+        }
+        let other = cluster.add_gateway();
+        cluster.terminate(gateway);
+        assert!(cluster.run_until(seconds(4.0), |cluster| cluster.gateway_of(ada) == Some(other)));
+        assert!(cluster.gateways().contains(&gateway), "seed {seed}: it was closed, not sent on");
+    }
+}
+
+#[test]
 fn the_last_gateway_closes_its_clients_with_the_reason_and_a_deaf_client_holds_none_up_for_long() {
     for others in [0, 1] {
         let mut cluster = start(rules(add_posts), 1, seeded(0));
@@ -57,7 +74,7 @@ fn the_last_gateway_closes_its_clients_with_the_reason_and_a_deaf_client_holds_n
         let began = cluster.now();
         cluster.terminate(gateway);
         assert!(cluster.run_until(seconds(5.2), |cluster| !cluster.gateways().contains(&gateway)));
-        assert_eq!((cluster.now() - began).as_secs(), 5 * others);
+        assert_eq!((cluster.now() - began).as_secs(), 1 + 4 * others);
         cluster.add_gateway();
         cluster.heal();
         cluster.settle();

@@ -6,11 +6,18 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 use worldmesh_harness::bench::Workload;
 use worldmesh_replication::wire::MAX_ADDRESS;
+use worldmesh_sim::bench::Scenario;
 use worldmesh_store::Location;
 
 pub(super) fn workload() -> impl TypedValueParser<Value = Workload> {
     let named = |name: String| Workload::ALL.into_iter().find(|workload| workload.name == name);
     PossibleValuesParser::new(Workload::ALL.map(|workload| workload.name))
+        .map(move |name| named(name).expect("it is listed"))
+}
+
+pub(super) fn scenario() -> impl TypedValueParser<Value = Scenario> {
+    let named = |name: String| Scenario::MADE_UP.into_iter().find(|scenario| scenario.name() == name);
+    PossibleValuesParser::new(Scenario::MADE_UP.map(|scenario| scenario.name()))
         .map(move |name| named(name).expect("it is listed"))
 }
 

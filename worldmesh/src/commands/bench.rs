@@ -1,21 +1,20 @@
 //! `bench`: the benchmarks.
 
-use crate::arguments::Bench;
+use crate::arguments::{Bench, BenchBalance};
 use crate::console::{Console, table};
 use crate::failure::Failure;
 use serde_json::{Value, json};
-use std::path::Path;
 use worldmesh_harness::Recording;
 use worldmesh_harness::bench::Workload;
 use worldmesh_model::Settings;
-use worldmesh_sim::bench::Score;
+use worldmesh_sim::bench::{Scenario, Score, plan_times};
 
 const TILES: u32 = 100;
 
 pub(crate) fn bench(bench: Bench, console: &Console) -> Result<(), Failure> {
     match bench {
         Bench::Replication { workload } => replication(workload, console),
-        Bench::Balance { recording, seed } => balance(recording.as_deref(), seed, console),
+        Bench::Balance(arguments) => balance(arguments, console),
     }
 }
 
@@ -34,15 +33,24 @@ fn replication(workload: Workload, console: &Console) -> Result<(), Failure> {
     super::no_violations(report.violations, &report.problems)
 }
 
-fn balance(recording: Option<&Path>, seed: u64, console: &Console) -> Result<(), Failure> {
+fn balance(
+    BenchBalance { scenario, recording, cluster, seed }: BenchBalance,
+    console: &Console,
+) -> Result<(), Failure> {
     let read = |file| Recording::read(file, Settings::default().tick_rate)?.tiled(TILES);
-    let recording = recording.map(read).transpose().map_err(Failure::input)?;
+    let recording = recording.as_deref().map(read).transpose().map_err(Failure::input)?;
     warn_of_debug_build(console);
-    let scores =
-        worldmesh_sim::bench::balance(seed, recording, |scenario| console.status(scenario.to_owned()));
-    let plans = worldmesh_sim::bench::plan_times(seed);
+    let plans = if scenario.is_empty() { plan_times(seed) } else { Vec::new() };
+    let mut scenarios = if scenario.is_empty() { Scenario::MADE_UP.to_vec() } else { scenario };
+    scenarios.extend(recording.map(|recording| Scenario::Recorded(recording.into())));
+    let play = |scenario: &Scenario| {
+        console.status(scenario.name().to_owned());
+        let progress = |seconds| console.status(format!("{}: {seconds:.0} s", scenario.name()));
+        worldmesh_sim::bench::balance(scenario, seed, cluster, progress)
+    };
+    let scores: Vec<_> = scenarios.iter().flat_map(play).collect();
     if console.json {
-        let slowest = plans.iter().map(|(_, ms, _)| *ms).fold(0.0, f64::max);
+        let slowest = plans.iter().map(|(_, ms, _)| *ms).reduce(f64::max);
         let plans = plans.iter().map(
             |(case, ms, [before, after])| json!({ "case": case, "ms": ms, "before": before, "after": after }),
         );
@@ -81,6 +89,9 @@ fn balance(recording: Option<&Path>, seed: u64, console: &Console) -> Result<(),
         "entities",
         "settles in",
     ];
+    if plans.is_empty() {
+        return console.print(&table(header, scores));
+    }
     let plans = plans.into_iter().map(|(case, ms, [before, after])| {
         [case.to_owned(), format!("{ms:.1} ms"), format!("{before:.3}"), format!("{after:.3}")]
     });

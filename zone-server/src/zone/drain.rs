@@ -43,7 +43,8 @@ impl Running {
     /// It cannot go on draining, for this reason.
     pub(super) fn cut_drain_short(&mut self, now: Time, cause: &str) {
         let Some(drain) = self.drain.as_ref().filter(|_| self.stopping.is_none()) else { return };
-        if drain.signalled || drain.vacated || now >= drain.deadline && !self.store.failing {
+        let can_be_claimed = !self.map.zones.contains(&self.id) && !self.store.failing;
+        if drain.signalled || drain.vacated || now >= drain.deadline && can_be_claimed {
             if let entities @ 1.. = self.world.len() {
                 tracing::warn!(entities, "{cause}, so what is left goes to the store");
             }
