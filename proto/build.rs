@@ -17,6 +17,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         PathBuf::from(std::env::var("OUT_DIR")?).join("descriptors.bin"),
         descriptors.encode_to_vec(),
     )?;
-    tonic_prost_build::configure().bytes(".").compile_fds(descriptors)?;
+    let handoff = ".worldmesh.zone.v1.Transfer.body.handoff";
+    tonic_prost_build::configure().bytes(".").boxed(handoff).compile_fds(descriptors)?;
     Ok(())
 }

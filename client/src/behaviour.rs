@@ -1,9 +1,21 @@
 //! How a game tells worldmesh's bots to play it.
 
 use crate::{Change, Client, Heard, InputError};
+use worldmesh_model::SchemaError;
 
 /// The mind of one bot. It runs the same over real sockets and in the simulator.
 pub trait Behaviour: Send {
+    /// Called once, when the client knows the world's settings: the place to say what it predicts.
+    fn prepare(&mut self, client: &mut Client) -> Result<(), SchemaError> {
+        let _ = client;
+        Ok(())
+    }
+
+    /// Whether it joins as a [loading](Client::loading) client, which must call [`Client::loaded`] in `prepare`.
+    fn is_loading(&self) -> bool {
+        false
+    }
+
     /// Called once a tick while the avatar is in the world.
     fn act(&mut self, client: &mut Client) -> Result<(), InputError>;
 
@@ -14,7 +26,7 @@ pub trait Behaviour: Send {
         Ok(())
     }
 
-    /// Called for each event from the avatar. An error counts as a violation.
+    /// Called for each event. An error counts as a violation.
     fn hear(&mut self, event: &Heard) -> Result<(), String> {
         let _ = event;
         Ok(())

@@ -1,32 +1,33 @@
 //! One player as a state machine: what arrives goes to `handle_*`, and `poll_*` says what to send.
 //!
-//! It needs no clock. It sends when it has a new input, and otherwise answers each tick's snapshot. Every
-//! datagram repeats the inputs that have not been seen applied.
+//! It reads no clock. It sends when it has a new input, and otherwise answers each tick's snapshot. Every
+//! datagram repeats the inputs that have not been seen applied. `orders.rs` has what it does in the world.
 
+use crate::clock::Clock;
 use crate::events::Inbox;
 use crate::pace::Pace;
-use crate::{Change, Error, Heard, InputError, Seen};
+use crate::prediction::Predictor;
+use crate::{Change, Error, Heard, Seen};
 use bytes::Bytes;
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
-use worldmesh_model::{
-    Catalog, Command, EntityId, Field, Input, Role, Rpc, Schema, SessionNumber, Settings, Tick, to_words,
-    trailer_of,
-};
+use worldmesh_model::{Catalog, EntityId, Moment, Progress, Role, Schema, SessionNumber, Settings, Tick};
 use worldmesh_replication::snapshot::{Decoder, HEADER_BYTES, Route};
-use worldmesh_replication::wire::{Frame, Hello, MAX_INPUTS, PROTOCOL, Upstream};
+use worldmesh_replication::wire::{Frame, Hello, MAX_INPUTS, PROTOCOL, Upstream, Welcome};
 
-/// The most inputs that may be waiting to be applied.
-const MAX_UNAPPLIED: usize = 256;
-/// The room for inputs in a datagram, which then fits on any path.
+/// The room for inputs and RPCs in a datagram, which then fits on any path, and how much of it the unreliable ones
+/// may take.
 const INPUT_BYTES: usize = 1000;
+const UNRELIABLE_BYTES: usize = 500;
 
-struct Session {
-    avatar: EntityId,
+pub(crate) struct Session {
+    pub(crate) avatar: EntityId,
     number: SessionNumber,
-    view: Decoder,
+    /// The number of this client's first.
+    pub(crate) since: SessionNumber,
+    pub(crate) view: Decoder,
 }
 
 /// What a client has received.
@@ -43,50 +44,101 @@ pub struct Traffic {
 
 /// A player's session, and its view of the world.
 pub struct Client {
-    catalog: Arc<Catalog>,
+    pub(crate) catalog: Arc<Catalog>,
     hello: Hello,
+    knows_world: bool,
+    /// Whether the present connection has been sent the world, and waits for it to be loaded.
+    awaited: bool,
     /// Whether the present connection has had its welcome. Until then `session` is that of an earlier one.
     welcomed: bool,
-    session: Option<Session>,
+    pub(crate) has_snapshot: bool,
+    pub(crate) session: Option<Session>,
+    /// What is in view in the Autonomous role.
+    pub(crate) controlled: Vec<EntityId>,
     events: Inbox,
     frames: VecDeque<Bytes>,
-    applied: u32,
+    pub(crate) applied: u32,
     /// The inputs after `applied`.
-    unapplied: VecDeque<Bytes>,
-    pace: Pace,
-    datagram_due: bool,
-    input_since_snapshot: bool,
+    pub(crate) unapplied: VecDeque<Bytes>,
+    /// The unreliable RPCs for the next datagram, and how many went before.
+    pub(crate) unreliable: Vec<Bytes>,
+    unreliable_before: u32,
+    pub(crate) pace: Pace,
+    pub(crate) clock: Clock,
+    pub(crate) seen: Option<Moment>,
+    pub(crate) predictor: Predictor,
+    pub(crate) datagram_due: bool,
+    pub(crate) input_since_snapshot: bool,
     traffic: Traffic,
 }
 
 impl Client {
     /// A client of the game with this schema, which logs in as the guest `account`.
     pub fn new(schema: Schema, account: &str) -> Result<Self, Error> {
+        Self::start(schema, account, false)
+    }
+
+    /// One that has something to load first. Once it [knows the world](Self::knows_world) it has two minutes to call
+    /// [`Self::loaded`], and only then does its avatar enter the world.
+    pub fn loading(schema: Schema, account: &str) -> Result<Self, Error> {
+        Self::start(schema, account, true)
+    }
+
+    fn start(schema: Schema, account: &str, loading: bool) -> Result<Self, Error> {
         // 53 bits, which JSON carries exactly.
         let token = RandomState::new().hash_one(account) >> 11;
-        let hello =
-            Hello { protocol: PROTOCOL, account: account.to_owned(), token, attempt: 0, resume: false };
+        let hello = Hello {
+            protocol: PROTOCOL,
+            account: account.to_owned(),
+            token,
+            attempt: 0,
+            resume: false,
+            loading,
+        };
         Ok(Self {
             catalog: Arc::new(Catalog::new(schema)?),
             frames: [Frame::Hello(hello.clone()).encode()].into(),
             hello,
+            knows_world: false,
+            awaited: false,
             welcomed: false,
+            has_snapshot: false,
             session: None,
+            controlled: Vec::new(),
             events: Inbox::default(),
             applied: 0,
             unapplied: VecDeque::new(),
+            unreliable: Vec::new(),
+            unreliable_before: 0,
             pace: Pace::default(),
+            clock: Clock::default(),
+            seen: None,
+            predictor: Predictor::default(),
             datagram_due: false,
             input_since_snapshot: false,
             traffic: Traffic::default(),
         })
     }
 
+    /// Whether [`Self::settings`] and the constants are the server's. Until then they are this client's own.
+    pub fn knows_world(&self) -> bool {
+        self.knows_world
+    }
+
+    /// Says that a [loading](Self::loading) client is ready to join. It does nothing until it knows the world.
+    pub fn loaded(&mut self) {
+        self.hello.loading &= !self.knows_world;
+        if std::mem::take(&mut self.awaited) {
+            self.frames.push_back(Frame::Loaded.encode());
+        }
+    }
+
     /// Starts again on a new connection, to any gateway. Inputs, RPCs and events carry on where they were. The
     /// view holds still until the welcome, when everything in it leaves and the present enters.
     pub fn resume(&mut self) {
         (self.hello.attempt, self.hello.resume) = (self.hello.attempt + 1, self.session.is_some());
-        (self.frames, self.welcomed) = ([Frame::Hello(self.hello.clone()).encode()].into(), false);
+        (self.frames, self.welcomed, self.awaited) =
+            ([Frame::Hello(self.hello.clone()).encode()].into(), false, false);
     }
 
     /// Whether the gateway has logged it in on the present connection.
@@ -104,16 +156,22 @@ impl Client {
         self.session.as_ref().map_or(Tick(0), |session| session.view.tick())
     }
 
-    /// The entity that this client controls, once it is in the world and obeys this session.
+    /// Its account's entity, once it is in the world and obeys this session.
     pub fn avatar(&self) -> Option<Seen<'_>> {
-        let Session { avatar, number, view } = self.session.as_ref()?;
+        let Session { avatar, number, view, .. } = self.session.as_ref()?;
         view.get(*avatar)
-            .filter(|seen| seen.role() == Role::Autonomous && trailer_of(seen.lanes())[0] == number.0)
+            .filter(|seen| seen.role() == Role::Autonomous && Progress::of(seen.lanes()).session == *number)
     }
 
     /// The entity with this id, if it is in view.
     pub fn entity(&self, id: EntityId) -> Option<Seen<'_>> {
         self.session.as_ref()?.view.get(id)
+    }
+
+    /// What it controls besides its avatar.
+    pub fn controlled(&self) -> impl Iterator<Item = Seen<'_>> {
+        let avatar = self.session.as_ref().map(|session| session.avatar);
+        self.controlled.iter().filter(move |id| Some(**id) != avatar).filter_map(|id| self.entity(*id))
     }
 
     /// Everything in view.
@@ -126,60 +184,49 @@ impl Client {
         self.traffic
     }
 
-    /// Queues an input, which the avatar will apply once, in order. Returns it as the server will see it,
-    /// quantised, which is what prediction must use.
-    pub fn send_input<I: Input>(&mut self, input: &I) -> Result<I, InputError> {
-        if self.pace.is_behind(self.unapplied.len()) {
-            return Err(InputError::Behind);
-        }
-        self.send(Command::Input(I::ID), input)
-    }
-
-    /// Queues an RPC, which the avatar will handle once, in order with the inputs. It is counted as one.
-    pub fn call<R: Rpc>(&mut self, rpc: &R) -> Result<(), InputError> {
-        self.send(Command::Rpc(R::ID), rpc).map(drop)
-    }
-
-    fn send<T: Field>(&mut self, command: Command, value: &T) -> Result<T, InputError> {
-        if self.unapplied.len() >= MAX_UNAPPLIED {
-            return Err(InputError::Backlog);
-        }
-        let packed = self.catalog.write_command(command, &to_words(value))?;
-        let (_, words) = self.catalog.read_command(&packed).expect("a checked input is valid once quantised");
-        self.unapplied.push_back(packed.into());
-        (self.datagram_due, self.input_since_snapshot) = (true, true);
-        Ok(T::read(&words))
-    }
-
-    /// The next event from the avatar.
+    /// The next event.
     pub fn poll_event(&mut self) -> Option<Heard> {
         self.events.waiting.pop_front()
     }
 
-    /// How many of its inputs it has seen applied. A crash can undo the last of them.
-    pub fn applied_inputs(&self) -> u32 {
-        self.applied
-    }
-
-    /// How many inputs were sent and are not yet seen applied.
-    pub fn unapplied_inputs(&self) -> usize {
-        self.unapplied.len()
+    /// Takes on the server's settings and constants, if its types are the same.
+    fn adopt(&mut self, schema: Schema) -> Result<(), Error> {
+        if let Some(difference) = self.catalog.schema().difference_in_types(&schema) {
+            return Err(Error::Mismatch(difference));
+        }
+        if *self.catalog.schema() != schema {
+            self.catalog = Arc::new(Catalog::new(schema)?);
+        }
+        self.knows_world = true;
+        Ok(())
     }
 
     /// Takes a frame from the stream, and reports what it changed.
     pub fn handle_frame(&mut self, frame: &Bytes, mut report: impl FnMut(Change<'_>)) -> Result<(), Error> {
         match (Frame::decode(frame)?, self.welcomed) {
-            (Frame::Welcome(welcome), false) => {
-                if let Some(difference) = self.catalog.schema().difference(&welcome.schema) {
-                    return Err(Error::Mismatch(difference));
+            (Frame::World(schema), false) => {
+                self.adopt(*schema)?;
+                self.awaited = true;
+                // It finished loading on an earlier connection, after this one had said hello.
+                if !self.hello.loading {
+                    self.loaded();
                 }
-                self.entities().for_each(|seen| report(Change::Left(seen.id(), welcome.tick)));
-                self.welcomed = true;
-                let view = Decoder::new(self.catalog.clone(), welcome.tick);
-                self.session = Some(Session { avatar: welcome.avatar, number: welcome.session, view });
-                self.frames.push_back(Frame::Loaded.encode());
                 Ok(())
             }
+            (Frame::Welcome(welcome), false) => {
+                let Welcome { schema, avatar, session: number, tick } = *welcome;
+                self.adopt(schema)?;
+                self.entities().for_each(|seen| report(Change::Left(seen.id(), tick)));
+                self.controlled.clear();
+                self.predictor.doubt(self.applied + self.unapplied.len() as u32);
+                let since = self.session.as_ref().map_or(number, |earlier| earlier.since);
+                self.session =
+                    Some(Session { avatar, number, since, view: Decoder::new(self.catalog.clone(), tick) });
+                (self.welcomed, self.has_snapshot) = (true, false);
+                self.frames.push_back(Frame::Ready.encode());
+                Ok(())
+            }
+            (Frame::Kicked(reason), true) => Err(Error::Kicked(reason)),
             (Frame::Oversize(packet), true) => self.snapshot(Route::Stream, &packet, report),
             (Frame::Events(events), true) => {
                 let heard = self.events.receive(&self.catalog, &events)?;
@@ -196,19 +243,35 @@ impl Client {
         self.snapshot(Route::Datagram, datagram, report)
     }
 
-    fn snapshot(&mut self, route: Route, packet: &[u8], report: impl FnMut(Change<'_>)) -> Result<(), Error> {
+    fn snapshot(
+        &mut self,
+        route: Route,
+        packet: &[u8],
+        mut report: impl FnMut(Change<'_>),
+    ) -> Result<(), Error> {
         let (Some(Session { view, .. }), true) = (&mut self.session, self.welcomed) else {
             return Err(Malformed("a snapshot is out of turn").into());
         };
         let before = view.tick();
-        view.receive(route, packet, report)?;
+        self.has_snapshot |= view.receive(route, packet, |change| {
+            let (id, is_own) = match change {
+                Change::Entered(seen) | Change::Changed(seen) => (seen.id(), seen.role() == Role::Autonomous),
+                Change::Left(id, _) => (id, false),
+            };
+            if is_own != self.controlled.contains(&id) {
+                self.controlled.retain(|other| *other != id);
+                self.controlled.extend(is_own.then_some(id));
+            }
+            report(change);
+        })? && route == Route::Datagram;
+        view.notices().iter().try_for_each(|event| self.events.notice(&self.catalog, event))?;
         self.traffic.bytes += packet.len() as u64;
         self.traffic.record_bytes += (packet.len() - HEADER_BYTES) as u64;
         if view.tick() > before {
             self.traffic.ticks += 1;
             self.datagram_due |= !std::mem::take(&mut self.input_since_snapshot);
         }
-        let applied = self.avatar().map_or(0, |avatar| trailer_of(avatar.lanes())[1]);
+        let applied = self.avatar().map_or(0, |avatar| Progress::of(avatar.lanes()).applied);
         let newly = applied.saturating_sub(self.applied);
         if newly as usize > self.unapplied.len() {
             return Err(Malformed("an input was applied that was never sent").into());
@@ -218,6 +281,7 @@ impl Client {
         }
         self.unapplied.drain(..newly as usize);
         self.applied += newly;
+        self.reconcile();
         Ok(())
     }
 
@@ -231,11 +295,22 @@ impl Client {
         let session = self.session.as_ref().filter(|_| self.datagram_due && self.welcomed)?;
         self.datagram_due = false;
         let mut bytes = 0;
-        let fits = |input: &&Bytes| {
-            bytes += input.len() + 2;
-            bytes <= INPUT_BYTES
+        let mut fits = |order: &Bytes, room: usize| {
+            let fits = bytes + order.len() + 2 <= room;
+            bytes += if fits { order.len() + 2 } else { 0 };
+            fits
         };
-        let inputs = self.unapplied.iter().take(MAX_INPUTS).take_while(fits).cloned().collect();
-        Some(Upstream { ack: session.view.ack().clone(), first_input: self.applied + 1, inputs }.encode())
+        let unreliable: Vec<_> =
+            self.unreliable.drain(..).filter(|order| fits(order, UNRELIABLE_BYTES)).collect();
+        let inputs = self
+            .unapplied
+            .iter()
+            .take(MAX_INPUTS)
+            .take_while(|order| fits(order, INPUT_BYTES))
+            .cloned()
+            .collect();
+        let (ack, unreliable_before) = (session.view.ack().clone(), self.unreliable_before);
+        self.unreliable_before = unreliable_before.saturating_add(unreliable.len() as u32);
+        Some(Upstream { ack, first_input: self.applied + 1, inputs, unreliable_before, unreliable }.encode())
     }
 }

@@ -17,6 +17,7 @@ pub const SILENCE: Duration = Duration::from_secs(2);
 const PATIENCE_S: [u64; 4] = [1, 2, 4, 8];
 /// The pause after a gateway has sent a client on without letting it in, since the next may do the same.
 const TURNED_AWAY: Duration = Duration::from_millis(200);
+const QUIT_WITHIN: Duration = Duration::from_secs(3);
 const LOOKUP_WITHIN: Duration = Duration::from_secs(5);
 
 /// A QUIC connection to one of some gateways.
@@ -178,7 +179,16 @@ impl Connection {
         self.connection.close_reason().map_or_else(|| transport(error), Error::from)
     }
 
-    /// Logs out, and waits briefly for the gateway to be told. Inputs and RPCs that are still
+    /// Waits up to 3 s for the client's last inputs and RPCs to be applied, and logs out. Returns whether they were.
+    pub async fn quit(mut self, client: &mut Client) -> bool {
+        let finish =
+            async { while client.unapplied_inputs() > 0 && self.exchange(client, |_| {}).await.is_ok() {} };
+        _ = timeout(QUIT_WITHIN, finish).await;
+        self.close().await;
+        client.unapplied_inputs() == 0
+    }
+
+    /// Logs out at once, and waits briefly for the gateway to be told. Inputs and RPCs that are still
     /// [unapplied](Client::unapplied_inputs) may be lost.
     pub async fn close(self) {
         self.connection.close((Close::Left as u32).into(), &[]);

@@ -17,6 +17,9 @@ pub enum Error {
     /// The gateway closed the connection.
     #[error("the gateway closed the connection: {0}")]
     Closed(Close),
+    /// The game ended the session, for this reason. Treat it as any other text from a server.
+    #[error("kicked: {}", .0.escape_debug())]
+    Kicked(String),
     /// The gateway is draining or overloaded. Resume at this host:port, or at any other gateway if it is empty.
     #[error("the gateway sent this client to another")]
     Redirected(String),

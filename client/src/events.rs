@@ -1,4 +1,4 @@
-//! The events that an avatar has sent, each taken once and in order.
+//! The events that a client is sent. The reliable ones are each taken once and in order.
 
 use bytes::Bytes;
 use std::collections::VecDeque;
@@ -9,7 +9,7 @@ use worldmesh_replication::wire::{EventNumber, Events};
 /// The most events that may wait for the game. Later ones are left with the avatar, which sends them again.
 const MAX_WAITING: usize = 1024;
 
-/// One event from the avatar.
+/// One event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Heard {
     id: u16,
@@ -29,7 +29,19 @@ pub(crate) struct Inbox {
     pub(crate) waiting: VecDeque<Heard>,
 }
 
+fn read(catalog: &Catalog, event: &[u8]) -> Result<Heard, Malformed> {
+    let (id, words) = catalog.read_event(event).map_err(|_| Malformed("an event cannot be read"))?;
+    Ok(Heard { id, words })
+}
+
 impl Inbox {
+    /// Takes an unreliable event. It never takes the room that the reliable ones need.
+    pub(crate) fn notice(&mut self, catalog: &Catalog, event: &[u8]) -> Result<(), Malformed> {
+        let heard = read(catalog, event)?;
+        self.waiting.extend((self.waiting.len() < MAX_WAITING / 2).then_some(heard));
+        Ok(())
+    }
+
     /// Takes the body of a frame. Returns the number to acknowledge.
     pub(crate) fn receive(&mut self, catalog: &Catalog, frame: &Bytes) -> Result<EventNumber, Malformed> {
         let Events { after, events } = Events::decode(frame)?;
@@ -38,9 +50,7 @@ impl Inbox {
                 break;
             }
             if number > self.last {
-                let (id, words) =
-                    catalog.read_event(&event).map_err(|_| Malformed("an event cannot be read"))?;
-                self.waiting.push_back(Heard { id, words });
+                self.waiting.push_back(read(catalog, &event)?);
                 self.last = number;
             }
         }

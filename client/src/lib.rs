@@ -1,28 +1,42 @@
 //! The Rust client for worldmesh.
 //!
-//! [`Client`] is the protocol as a state machine with no I/O, and [`Connection`] carries it over QUIC.
+//! [`Client`] is the protocol as a state machine with no I/O, [`Connection`] carries it over QUIC, and a [`Scene`]
+//! turns its view into what to draw.
 //!
 //! ```no_run
-//! use worldmesh_client::{Change, Client, Connection};
+//! use std::time::{Duration, Instant};
+//! use worldmesh_client::{Client, Connection, InputError, Scene};
 //! # use worldmesh_model::prelude::*;
-//! # #[derive(Input, Clone, Copy)] #[net(id = 1)] struct Jump;
-//! # fn declare(schema: &mut impl Declare) { schema.input::<Jump>() }
+//! # #[derive(Component, Clone, Copy, Default)] #[net(id = 1, predicted)] struct Place(Position);
+//! # #[derive(Kind)] #[net(id = 1)] struct Player(Place);
+//! # #[derive(Input, Clone, Copy)] #[net(id = 1)] struct Walk(Angle);
+//! # fn declare(schema: &mut impl Declare) { schema.kind::<Player>(); schema.input::<Walk>() }
+//! # fn step(place: &mut Place, walk: Walk) {}
+//! # fn draw(id: EntityId, at: DVec3) {}
 //!
 //! # async fn play() -> Result<(), Box<dyn std::error::Error>> {
 //! let mut client = Client::new(Schema::of(declare), "ada")?;
+//! client.predict::<Player, _, _>(step)?;
 //! let mut connection = Connection::insecure(&["127.0.0.1:7777".parse()?]).await?;
+//! let (mut scene, start) = (Scene::default(), Instant::now());
+//! let mut frames = tokio::time::interval(Duration::from_millis(16));
 //! loop {
-//!     let exchanged = connection.exchange(&mut client, |change| {
-//!         if let Change::Entered(entity) = change {
-//!             println!("{} is at {}", entity.id(), entity.position());
+//!     tokio::select! {
+//!         exchanged = connection.exchange(&mut client, |change| scene.observe(change)) => match exchanged {
+//!             Err(error) if error.is_passing() => connection.resume(&mut client).await?,
+//!             exchanged => exchanged?,
+//!         },
+//!         _ = frames.tick() => {
+//!             client.update(start.elapsed());
+//!             while client.input_is_due() {
+//!                 match client.send_input(&Walk(Angle(0.0))) {
+//!                     Ok(_) | Err(InputError::Behind) => {}
+//!                     Err(error) => return Err(error.into()),
+//!                 }
+//!             }
+//!             scene.update(&mut client, &mut ());
+//!             scene.entities().for_each(|entity| draw(entity.id(), entity.position()));
 //!         }
-//!     }).await;
-//!     match exchanged {
-//!         Err(error) if error.is_passing() => connection.resume(&mut client).await?,
-//!         exchanged => exchanged?,
-//!     }
-//!     if client.avatar().is_some() && client.unapplied_inputs() == 0 {
-//!         client.send_input(&Jump)?;
 //!     }
 //! }
 //! # }
@@ -30,10 +44,14 @@
 
 mod behaviour;
 mod client;
+mod clock;
 mod connection;
 mod error;
 mod events;
+mod orders;
 mod pace;
+mod prediction;
+mod scene;
 mod tls;
 
 pub use behaviour::Behaviour;
@@ -41,5 +59,8 @@ pub use client::{Client, Traffic};
 pub use connection::{Connection, SILENCE, local_address_for, resolve};
 pub use error::{Error, InputError};
 pub use events::Heard;
-pub use worldmesh_replication::snapshot::{Change, Seen};
+pub use prediction::Correction;
+pub use scene::{Scene, Shown};
+pub use worldmesh_model::{blend, step};
+pub use worldmesh_replication::snapshot::{Change, Controlled, Seen};
 pub use worldmesh_replication::wire::Close;

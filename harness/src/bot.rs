@@ -8,10 +8,8 @@ use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::time::Duration;
 use worldmesh_client::{Behaviour, Change, Client, Close, Error, InputError};
-use worldmesh_model::{EntityId, Role, Schema, Tick, Time};
+use worldmesh_model::{Component, Controller, EntityId, KindId, Schema, Tick, Time};
 
-/// How many ticks a bot makes up for after its own thread was held up.
-const CATCH_UP_TICKS: u32 = 4;
 /// Longer stalls are logged, to show when they happen.
 const NOTABLE_STALL: Duration = Duration::from_millis(80);
 
@@ -20,7 +18,6 @@ struct Watcher {
     behaviour: Box<dyn Behaviour>,
     /// The tick of each entity's newest sample.
     held: FxHashMap<EntityId, Tick>,
-    avatar: Option<EntityId>,
     violations: Violations,
 }
 
@@ -29,7 +26,6 @@ impl Watcher {
         let problem = match change {
             Change::Entered(seen) | Change::Changed(seen) => {
                 let (id, entered) = (seen.id(), matches!(change, Change::Entered(_)));
-                let controlled = (seen.role() == Role::Autonomous).then(|| *self.avatar.get_or_insert(id));
                 match self.held.insert(id, seen.tick()) {
                     before if before.is_some() == entered => {
                         Some(format!("{id:?} entered twice, or changed while absent"))
@@ -37,9 +33,7 @@ impl Watcher {
                     Some(before) if seen.tick() < before && !seen.is_discontinuous() => {
                         Some(format!("{id:?} went back from tick {before} to {}", seen.tick()))
                     }
-                    _ => controlled
-                        .filter(|avatar| *avatar != id)
-                        .map(|_| format!("the private state of {id:?} was sent")),
+                    _ => None,
                 }
             }
             Change::Left(id, _) => {
@@ -57,6 +51,8 @@ impl Watcher {
 /// [`Self::wake_at`].
 pub struct Bot {
     pub(crate) client: Client,
+    /// The kinds that have a `Controller`.
+    can_be_given: Vec<KindId>,
     watcher: Watcher,
     /// When its avatar first obeyed it, and the ticks and bytes that it had received by then.
     pub(crate) joined: Option<(Time, u64, u64)>,
@@ -72,8 +68,8 @@ pub struct Bot {
     pub(crate) blackouts: u64,
     /// The last time that it was updated.
     pub(crate) now: Time,
-    /// `None` once it has been told to rest.
-    act_at: Option<Time>,
+    prepared: bool,
+    resting: bool,
     /// When each unapplied input was sent.
     sent: VecDeque<Time>,
     /// When an input was last seen applied.
@@ -87,14 +83,15 @@ pub struct Bot {
 impl Bot {
     /// A bot that logs in as `account`.
     pub fn new(schema: Schema, account: &str, behaviour: Box<dyn Behaviour>) -> Result<Self, Error> {
+        let can_be_given = schema.kinds.iter().filter(|kind| kind.components.contains(&Controller::ID));
         Ok(Self {
-            client: Client::new(schema, account)?,
-            watcher: Watcher {
-                behaviour,
-                held: FxHashMap::default(),
-                avatar: None,
-                violations: Violations::default(),
-            },
+            can_be_given: can_be_given.map(|kind| kind.id).collect(),
+            client: if behaviour.is_loading() {
+                Client::loading(schema, account)
+            } else {
+                Client::new(schema, account)
+            }?,
+            watcher: Watcher { behaviour, held: FxHashMap::default(), violations: Violations::default() },
             joined: None,
             present: false,
             lockstep: None,
@@ -103,7 +100,8 @@ impl Bot {
             resumes: 0,
             blackouts: 0,
             now: Time::ZERO,
-            act_at: Some(Time::ZERO),
+            prepared: false,
+            resting: false,
             sent: VecDeque::new(),
             progressed: Time::ZERO,
             longest_stall: Duration::ZERO,
@@ -160,17 +158,25 @@ impl Bot {
 
     /// Stops it from acting, so that its last inputs can be seen applied.
     pub fn rest(&mut self) {
-        self.act_at = None;
+        self.resting = true;
     }
 
     /// When it next acts.
     pub fn wake_at(&self) -> Option<Time> {
-        self.act_at.filter(|_| self.joined.is_some() && self.lockstep.is_none() && !self.resuming)
+        self.client.next_input_at().filter(|_| self.present && !self.resting && self.lockstep.is_none())
     }
 
     /// Takes its measurements, and acts if it is time.
     pub fn update(&mut self, now: Time) {
         self.now = now;
+        self.client.update(now);
+        if self.client.knows_world() && !std::mem::replace(&mut self.prepared, true) {
+            let prepared = self.watcher.behaviour.prepare(&mut self.client);
+            prepared.unwrap_or_else(|error| self.watcher.violations.add(error.to_string()));
+        }
+        if let Some(seen) = self.client.controlled().find(|seen| !self.can_be_given.contains(&seen.kind())) {
+            self.watcher.violations.add(format!("the private state of {:?} was sent", seen.id()));
+        }
         while let Some(event) = self.client.poll_event() {
             self.watcher
                 .behaviour
@@ -180,7 +186,6 @@ impl Bot {
         let present = self.client.is_welcomed() && self.client.avatar().is_some();
         if present && self.joined.is_none() {
             self.joined = Some((now, self.client.traffic().ticks, self.client.traffic().bytes));
-            self.act_at = self.act_at.map(|_| now);
         }
         if present && self.failure.take().is_some() {
             self.resumes += usize::from(std::mem::take(&mut self.resuming));
@@ -189,6 +194,8 @@ impl Bot {
         if let Some(oldest) = self.sent.front() {
             self.longest_stall = self.longest_stall.max(now - self.progressed.max(*oldest));
         }
+        // Orders can also be given to its client directly.
+        self.sent.resize(self.sent.len().max(self.client.unapplied_inputs()), now);
         for sent in self.sent.drain(..self.sent.len() - self.client.unapplied_inputs()) {
             self.latency_us += (now - sent).as_micros() as u64;
             if now - self.progressed.max(sent) > NOTABLE_STALL {
@@ -197,12 +204,10 @@ impl Bot {
             }
             self.progressed = now;
         }
-        let tick = Duration::from_secs(1) / self.client.settings().tick_rate;
-        while let Some(at) = self.wake_at().filter(|at| *at <= now) {
-            self.act_at = Some(at.max(now.saturating_sub(tick * CATCH_UP_TICKS)) + tick);
+        while self.wake_at().is_some() && self.client.input_is_due() {
             self.act(now);
         }
-        if self.act_at.is_some() && self.lockstep.is_some_and(|acted| acted < self.client.tick()) {
+        if !self.resting && self.lockstep.is_some_and(|acted| acted < self.client.tick()) {
             self.lockstep = Some(self.client.tick());
             self.act(now);
         }

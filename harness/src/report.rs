@@ -15,6 +15,7 @@ pub struct BotReport {
     pub stranded: usize,
     pub blackouts: u64,
     pub trades: u64,
+    pub corrections: u64,
     pub snapshots_per_s: f64,
     pub kbit_per_client: f64,
     pub input_latency_ms_p99: f64,
@@ -43,6 +44,7 @@ impl BotReport {
             report.resumes += bot.resumes;
             report.stranded += usize::from(bot.failure.is_some());
             report.blackouts += bot.blackouts;
+            report.corrections += bot.client.corrections().0;
             report.trades += bot.trades();
             report.longest_stall_ms = report.longest_stall_ms.max(bot.longest_stall.as_secs_f64() * 1e3);
             report.inputs_applied += u64::from(bot.client.applied_inputs());

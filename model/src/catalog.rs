@@ -1,9 +1,12 @@
 //! A schema that was validated and compiled. Holding one proves that the schema is sound.
 
 use crate::bytes::{Malformed, Reader, put_varint};
-use crate::{Delivery, Grid, Invalid, KindId, Layout, Record, Schema, SchemaError, Settings, Unreadable};
+use crate::{
+    Delivery, EventDelivery, Grid, Invalid, KindId, Layout, Record, RpcDef, Schema, SchemaError, Settings,
+    Unreadable,
+};
 
-/// What a client sends to its avatar, by id. Both sorts share one numbered sequence.
+/// What a client sends to an entity, by id. Both sorts share one numbered sequence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
     /// An input. Its wire form is its id, then its lanes.
@@ -44,7 +47,7 @@ impl Catalog {
         }
         let compile = |def| Record::compile(def, grid);
         let inputs = schema.inputs.iter().map(compile).collect::<Result<_, _>>()?;
-        let rpcs = schema.rpcs.iter().map(compile).collect::<Result<_, _>>()?;
+        let rpcs = schema.rpcs.iter().map(|def| compile(&def.record)).collect::<Result<_, _>>()?;
         let events = schema.events.iter().map(|def| compile(&def.record)).collect::<Result<_, _>>()?;
         let messages =
             schema.messages.iter().map(|def| Ok((Record::compile(&def.record, grid)?, def.delivery)));
@@ -78,6 +81,21 @@ impl Catalog {
     /// The message with this id.
     pub fn message(&self, id: u16) -> Option<(&Record, Delivery)> {
         self.messages.iter().find(|message| message.0.def().id == id).map(|message| (&message.0, message.1))
+    }
+
+    /// The RPC with this id.
+    pub fn rpc(&self, id: u16) -> Option<&RpcDef> {
+        self.schema.rpcs.iter().find(|def| def.record.id == id)
+    }
+
+    /// What is promised about the event with this id.
+    pub fn event(&self, id: u16) -> Option<EventDelivery> {
+        self.schema.events.iter().find(|def| def.record.id == id).map(|def| def.delivery)
+    }
+
+    /// How far any kind's game code can see.
+    pub fn range_m(&self) -> f64 {
+        self.schema.kinds.iter().map(|kind| kind.range_m).fold(0.0, f64::max)
     }
 
     /// Checks an input or an RPC, and gives its wire form.

@@ -167,6 +167,47 @@ impl std::ops::Sub<u64> for Tick {
     }
 }
 
+/// A time in the world, to a sixteenth of a tick. A whole tick means that tick's end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Moment(u64);
+
+impl Moment {
+    const STEPS: u64 = 16;
+
+    /// The nearest moment to this many ticks.
+    pub fn from_ticks(ticks: f64) -> Self {
+        Self((ticks * Self::STEPS as f64).round() as u64)
+    }
+
+    /// The last tick that had ended.
+    pub fn tick(self) -> Tick {
+        Tick(self.0 / Self::STEPS)
+    }
+
+    /// How much of the way to the next it is.
+    pub fn fraction(self) -> f32 {
+        (self.0 % Self::STEPS) as f32 / Self::STEPS as f32
+    }
+
+    /// The form in which clients send it, which wraps every 4,096 ticks.
+    #[doc(hidden)]
+    pub fn to_short(self) -> u16 {
+        self.0 as u16
+    }
+
+    /// The nearest moment to this one that has that short form.
+    #[doc(hidden)]
+    pub fn expand(self, short: u16) -> Self {
+        Self(self.0.saturating_add_signed((short.wrapping_sub(self.to_short()) as i16).into()))
+    }
+}
+
+impl From<Tick> for Moment {
+    fn from(tick: Tick) -> Self {
+        Self(tick.0.saturating_mul(Self::STEPS))
+    }
+}
+
 number! {
     /// A kind's id, as the game declared it.
     KindId(u16)

@@ -1,44 +1,15 @@
 //! One kind, compiled: where its components lie in its words, and what each role sees of them.
 
+use crate::blend::{quat, spans};
 use crate::bytes::{Malformed, Reader, put_varint};
-use crate::packing::{Compiler, Invalid, Plan};
+use crate::packing::Invalid;
 use crate::{
-    Audience, Component, Grid, KindDef, Persistence, Point, Record, Schema, SchemaError, Unreadable,
+    Angle, Audience, Component, Field, Grid, KindDef, Persistence, Position, Record, Role, Schema,
+    SchemaError, Shape, Unreadable, View,
 };
-use crate::{tagged, with_words};
+use crate::{built_in, tagged, with_words};
+use glam::{DVec3, Vec3};
 use std::ops::Range;
-
-/// The part that a viewer plays, which decides the fields it gets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Role {
-    /// Any client near: Client fields.
-    Client,
-    /// The controlling client: Client and Autonomous fields, with predicted components exact.
-    Autonomous,
-    /// Game code looking at another entity: Client and Server fields.
-    Server,
-}
-
-impl Role {
-    /// Every role, in the order of their numbers.
-    pub const ALL: [Self; 3] = [Self::Client, Self::Autonomous, Self::Server];
-}
-
-/// The position in an entity's lanes, whatever its kind and role.
-#[inline]
-pub fn point_of(lanes: &[u32]) -> Point {
-    [lanes[0] as i32, lanes[1] as i32, lanes[2] as i32]
-}
-
-/// The lane after the position, whatever the kind and role. It holds the low 16 bits of the generation at which
-/// the entity was last claimed from the store, so it changes exactly when the entity's state may have jumped.
-pub const CLAIM_LANE: usize = 3;
-
-/// The last two lanes of a Server or Autonomous view, which worldmesh itself fills: the halves of the
-/// entity's seed for Server, and the session and its last applied input for Autonomous.
-pub fn trailer_of(lanes: &[u32]) -> [u32; 2] {
-    [lanes[lanes.len() - 2], lanes[lanes.len() - 1]]
-}
 
 /// One component of a kind.
 #[derive(Clone, Debug)]
@@ -47,58 +18,71 @@ pub struct Part {
     pub record: Record,
     /// When it is saved.
     pub persistence: Persistence,
+    /// Whether its controller gets it exactly.
+    pub predicted: bool,
+    /// Whether an entity may lack it. Its words then end in one more, which is 1 if it is there. If not, all are 0.
+    pub optional: bool,
     /// Where it lies in the entity's words.
     pub words: Range<usize>,
+    /// Where its timer lies in its own words.
+    pub timer: Option<usize>,
+    /// A bit for each part that it requires.
+    requires: u64,
 }
 
-/// What one role sees of a kind. The Client view's lanes are the first lanes of the Server view.
-#[derive(Clone, Debug)]
-pub struct View {
-    widths: Vec<u8>,
-    /// By part.
-    plans: Vec<Plan>,
+impl Part {
+    /// Its fields' words among an entity's, unless the entity lacks it.
+    pub fn of<'a>(&self, words: &'a [u64]) -> Option<&'a [u64]> {
+        (!self.optional || words[self.words.end - 1] != 0)
+            .then(|| &words[self.words.start..][..self.record.words()])
+    }
 }
 
-impl View {
-    fn compile(schema: &Schema, def: &KindDef, role: Role, grid: Grid) -> Result<Self, SchemaError> {
-        let mut compiler = Compiler::entity(grid);
-        compiler.widths.insert(CLAIM_LANE, 16);
-        let mut plans = vec![Plan::default(); def.components.len()];
-        let audiences: &[Audience] = match role {
-            Role::Client => &[Audience::Client],
-            Role::Autonomous => &[Audience::Client, Audience::Autonomous],
-            Role::Server => &[Audience::Client, Audience::Server],
-        };
-        for audience in audiences {
-            for (plan, component) in plans.iter_mut().zip(components(schema, def)) {
-                let (record, exact) = (&component.record, component.predicted && role == Role::Autonomous);
-                compiler
-                    .fields(plan, &record.name, &record.fields, exact, |field| field.audience == *audience)?;
+/// Where an entity is and how it is turned, within the words of one part.
+#[derive(Clone, Copy, Debug)]
+pub struct Pose {
+    /// The part that has the position.
+    pub part: usize,
+    position: usize,
+    /// That part's first angle or quaternion that clients see, and whether it is a quaternion.
+    facing: Option<(usize, bool)>,
+}
+
+impl Pose {
+    fn find(parts: &[Part]) -> Option<Self> {
+        parts.iter().enumerate().find_map(|(part, Part { record, .. })| {
+            let fields =
+                || spans(&record.def().fields).filter(|(field, _)| field.audience == Audience::Client);
+            let (_, position) = fields().find(|(field, _)| field.shape == Shape::Position)?;
+            let facing = fields().find(|(field, _)| matches!(field.shape, Shape::Angle | Shape::Quat));
+            let facing = facing.map(|(field, at)| (at.start, field.shape == Shape::Quat));
+            Some(Self { part, position: position.start, facing })
+        })
+    }
+
+    /// The position.
+    pub fn position(&self, words: &[u64]) -> DVec3 {
+        Position::read(&words[self.position..]).0
+    }
+
+    /// Changes the position.
+    pub fn set_position(&self, words: &mut [u64], position: DVec3) {
+        Position(position).write(&mut words[self.position..]);
+    }
+
+    /// The position of something that is attached at `offset`.
+    pub fn carry(&self, words: &[u64], offset: Vec3) -> DVec3 {
+        let offset = offset.as_dvec3();
+        self.position(words)
+            + match self.facing {
+                Some((at, true)) => quat(&words[at..]) * offset,
+                Some((at, false)) => {
+                    let forward = Angle::read(&words[at..]).direction();
+                    forward * offset.x + DVec3::Y * offset.y + forward.cross(DVec3::Y) * offset.z
+                }
+                None => offset,
             }
-        }
-        if role != Role::Client {
-            compiler.widths.extend([32, 32]);
-        }
-        Ok(Self { widths: compiler.widths, plans })
     }
-
-    /// The width in bits of each lane.
-    #[inline]
-    pub fn widths(&self) -> &[u8] {
-        &self.widths
-    }
-
-    /// Quantises the checked words of one part into the entity's lanes.
-    #[inline]
-    pub fn pack(&self, part: usize, words: &[u64], lanes: &mut [u32]) {
-        self.plans[part].pack(words, lanes);
-    }
-}
-
-fn components<'a>(schema: &'a Schema, def: &'a KindDef) -> impl Iterator<Item = &'a crate::ComponentDef> {
-    def.components
-        .iter()
-        .filter_map(|id| schema.components.iter().find(|component| component.record.id == *id))
 }
 
 /// A compiled [`KindDef`].
@@ -107,21 +91,54 @@ pub struct Layout {
     def: KindDef,
     version: u32,
     parts: Vec<Part>,
+    pose: Pose,
+    stored: bool,
+    /// The words of each of the declaration's constants.
+    constants: Vec<Vec<u64>>,
     views: Vec<View>,
 }
 
 impl Layout {
     pub(crate) fn compile(schema: &Schema, def: &KindDef, grid: Grid) -> Result<Self, SchemaError> {
         let (mut parts, mut start) = (Vec::new(), 0);
-        for component in components(schema, def) {
-            let record = Record::compile(&component.record, grid)?;
-            let words = start..start + record.words();
+        for component in def.components.iter().filter_map(|id| schema.find_component(*id)) {
+            let (record, optional) =
+                (Record::compile(&component.record, grid)?, def.optional.contains(&component.record.id));
+            let words = start..start + record.words() + usize::from(optional);
             start = words.end;
-            parts.push(Part { record, persistence: component.persistence, words });
+            let timer = spans(&component.record.fields).find(|(field, _)| field.shape == Shape::Timer);
+            let required = def.components.iter().rev().map(|id| u64::from(component.requires.contains(id)));
+            parts.push(Part {
+                record,
+                persistence: component.persistence,
+                predicted: component.predicted,
+                optional,
+                words,
+                timer: timer.map(|(_, at)| at.start),
+                requires: required.fold(0, |bits, bit| bits << 1 | bit),
+            });
         }
-        let views =
-            Role::ALL.iter().map(|role| View::compile(schema, def, *role, grid)).collect::<Result<_, _>>()?;
-        Ok(Self { def: def.clone(), version: schema.settings.version, parts, views })
+        let constants = def.constants.iter().map(|constant| {
+            let record = Record::compile(&constant.record, grid)?;
+            let mut words = vec![0; record.words()];
+            let unfit = |error| SchemaError(format!("in the constant of {}, {error}", def.name));
+            record.read_tagged(&constant.value, &mut words).map_err(unfit).map(|()| words)
+        });
+        let is_saved = |part: &Part| {
+            part.persistence != Persistence::Transient && built_in::def(part.record.def().id).is_none()
+        };
+        Ok(Self {
+            def: def.clone(),
+            version: schema.settings.version,
+            pose: Pose::find(&parts).expect("the schema was validated"),
+            stored: parts.iter().any(is_saved),
+            parts,
+            constants: constants.collect::<Result<_, _>>()?,
+            views: Role::ALL
+                .iter()
+                .map(|role| View::compile(schema, def, *role, grid))
+                .collect::<Result<_, _>>()?,
+        })
     }
 
     /// Its declaration.
@@ -142,6 +159,23 @@ impl Layout {
         self.def.components.iter().position(|id| *id == component)
     }
 
+    /// The same for `C`.
+    #[inline]
+    pub fn part_of<C: Component>(&self) -> Option<usize> {
+        self.part(C::ID).filter(|index| self.parts[*index].record.words() == C::WORDS)
+    }
+
+    /// A bit for each part that `wanted` picks.
+    pub fn mask(&self, wanted: impl Fn(&Part) -> bool) -> u64 {
+        self.parts.iter().rev().fold(0, |bits, part| bits << 1 | u64::from(wanted(part)))
+    }
+
+    /// Where its position and facing are.
+    #[inline]
+    pub fn pose(&self) -> &Pose {
+        &self.pose
+    }
+
     /// How many words an entity takes.
     pub fn words(&self) -> usize {
         self.parts.last().map_or(0, |part| part.words.end)
@@ -149,7 +183,13 @@ impl Layout {
 
     /// Whether entities of this kind have a row in the store.
     pub fn is_stored(&self) -> bool {
-        self.parts.iter().any(|part| part.persistence != Persistence::Transient)
+        self.stored
+    }
+
+    /// Its constant of this type.
+    pub fn constant<C: Component>(&self) -> Option<C> {
+        let words = &self.constants[self.def.constants.iter().position(|def| def.record.id == C::ID)?];
+        (words.len() == C::WORDS).then(|| C::read(words))
     }
 
     /// What `role` sees.
@@ -158,15 +198,33 @@ impl Layout {
         &self.views[role as usize]
     }
 
+    /// The component `C` in an entity's words.
+    pub fn read<C: Component>(&self, words: &[u64]) -> Option<C> {
+        self.parts[self.part_of::<C>()?].of(words).map(C::read)
+    }
+
     /// Checks every component of an entity.
     pub fn check(&self, words: &[u64]) -> Result<(), Invalid> {
-        self.parts.iter().try_for_each(|part| part.record.check(&words[part.words.clone()]))
+        self.parts
+            .iter()
+            .try_for_each(|part| part.of(words).map_or(Ok(()), |words| part.record.check(words)))?;
+        self.check_presence(self.mask(|part| part.of(words).is_none()))
+    }
+
+    /// Checks that an entity which lacks the parts with these bits has all that its others require.
+    pub fn check_presence(&self, lacks: u64) -> Result<(), Invalid> {
+        let name = |part: &Part| part.record.def().name.clone();
+        let mut present = self.parts.iter().enumerate().filter(|(index, _)| lacks >> index & 1 == 0);
+        present.find(|(_, part)| part.requires & lacks != 0).map_or(Ok(()), |(_, part)| {
+            let missing = &self.parts[(part.requires & lacks).trailing_zeros() as usize];
+            Err(Invalid { field: name(part), reason: format!("requires {}", name(missing)) })
+        })
     }
 
     /// Quantises a whole checked entity for `role`, with the claim lane and the trailer left at zero.
     pub fn pack(&self, role: Role, words: &[u64]) -> Vec<u32> {
         let view = self.view(role);
-        let mut lanes = vec![0; view.widths.len()];
+        let mut lanes = vec![0; view.widths().len()];
         for (index, part) in self.parts.iter().enumerate() {
             view.pack(index, &words[part.words.clone()], &mut lanes);
         }
@@ -174,17 +232,25 @@ impl Layout {
     }
 
     /// The component `C` as `role` sees it in `lanes`, with hidden fields at their defaults. `None` if the
-    /// kind lacks it or the role sees none of its fields.
+    /// entity lacks it or the role sees none of its fields.
     pub fn get<C: Component>(&self, role: Role, lanes: &[u32]) -> Option<C> {
-        let index = self.part(C::ID).filter(|index| self.parts[*index].words.len() == C::WORDS)?;
-        let plan = &self.view(role).plans[index];
-        (C::WORDS == 0 || !plan.is_empty()).then(|| {
-            with_words(C::WORDS, |words| {
-                C::default().write(words);
-                plan.unpack(lanes, words);
-                C::read(words)
-            })
-        })
+        self.unpack(role, lanes)
+            .filter(|_| self.part(C::ID).is_some_and(|part| self.view(role).shows(part, lanes)))
+    }
+
+    /// The same from the private lanes too, and whether or not an optional one is there.
+    pub fn unpack<C: Component>(&self, role: Role, lanes: &[u32]) -> Option<C> {
+        let part = self.part_of::<C>()?;
+        Some(with_words(C::WORDS, |words| {
+            C::default().write(words);
+            self.view(role).unpack(part, lanes, words);
+            C::read(words)
+        }))
+    }
+
+    /// Whether a part differs between two states that `role` sees.
+    pub fn differs(&self, role: Role, part: usize, a: &[u32], b: &[u32]) -> bool {
+        self.view(role).differs(part, a, b) || part == self.pose.part && a[..3] != b[..3]
     }
 
     /// A checked entity in the tagged form. Transient components are included only with `transient`.
@@ -192,16 +258,18 @@ impl Layout {
         let mut out = vec![tagged::FORMAT];
         put_varint(&mut out, self.version.into());
         for part in self.parts.iter().filter(|part| transient || part.persistence != Persistence::Transient) {
-            put_varint(&mut out, part.record.def().id.into());
-            tagged::put_delimited(&mut out, |out| part.record.write_tagged(&words[part.words.clone()], out));
+            if let Some(words) = part.of(words) {
+                put_varint(&mut out, part.record.def().id.into());
+                tagged::put_delimited(&mut out, |out| part.record.write_tagged(words, out));
+            }
         }
         out
     }
 
-    /// Reads and checks what [`Self::write_tagged`] wrote. What it lacks keeps its words, which should
-    /// start as the components' defaults.
+    /// Reads and checks what [`Self::write_tagged`] wrote. An optional component that it lacks is absent. Anything
+    /// else that it lacks keeps its words, which should start as the components' defaults.
     pub fn read_tagged(&self, bytes: &[u8], words: &mut [u64]) -> Result<(), Unreadable> {
-        let mut reader = Reader::new(bytes);
+        let (mut reader, mut found) = (Reader::new(bytes), 0u64);
         if reader.byte()? != tagged::FORMAT {
             return Err(Malformed("it was written by a later version of worldmesh").into());
         }
@@ -211,13 +279,15 @@ impl Layout {
         while !reader.is_empty() {
             let index =
                 self.part(reader.varint()?).ok_or(Malformed("it has a component that its kind lacks"))?;
-            let part = &self.parts[index];
-            tagged::read_fields(
-                reader.prefixed()?,
-                &part.record.def().name,
-                &part.record.def().fields,
-                &mut words[part.words.clone()],
-            )?;
+            let (def, words) = (self.parts[index].record.def(), &mut words[self.parts[index].words.clone()]);
+            tagged::read_fields(reader.prefixed()?, &def.name, &def.fields, words)?;
+            found |= 1 << index;
+        }
+        for (index, part) in self.parts.iter().enumerate().filter(|(_, part)| part.optional) {
+            match found >> index & 1 {
+                0 => words[part.words.clone()].fill(0),
+                _ => words[part.words.end - 1] = 1,
+            }
         }
         Ok(self.check(words)?)
     }

@@ -46,6 +46,11 @@
 //! assert_eq!(catalog[Player::ID].parts().len(), 2);
 //! ```
 
+// The derives name this crate, also when it is the one that uses them.
+extern crate self as worldmesh_model;
+
+mod blend;
+mod built_in;
 pub mod bytes;
 mod catalog;
 pub mod clock;
@@ -56,32 +61,41 @@ mod layout;
 mod map;
 mod packing;
 mod random;
+mod read_only;
 mod record;
 mod schema;
 mod tagged;
+mod view;
 
+pub use blend::{blend, step};
+pub use built_in::{Attachment, Controller, Groups, Sight, Topic, Topics};
 pub use catalog::{Catalog, Command};
 pub use clock::Time;
-pub use fields::{Angle, Blob, Codec, Field, Full, List, Position, Text, to_words, with_words};
+pub use fields::{
+    Angle, Blob, Codec, Field, Full, List, Position, Teleports, Text, Timer, to_words, with_words,
+};
 pub use grid::{Cell, Grid, Point, distance_squared};
-pub use ids::{EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
-pub use layout::{CLAIM_LANE, Layout, Part, Role, View, point_of, trailer_of};
+pub use ids::{EntityId, Generation, KindId, Moment, SessionNumber, SpaceId, Tick, ZoneId};
+pub use layout::{Layout, Part, Pose};
 pub use map::{CellMap, MapChange};
 pub use packing::Invalid;
 pub use random::Rng;
+pub use read_only::ReadOnly;
 pub use record::{Record, Unreadable};
 pub use schema::{
-    Audience, Component, ComponentDef, ComponentVisitor, Declare, Delivery, Event, EventDef, FieldDef, Input,
-    Kind, KindDef, Message, MessageDef, Persistence, Precision, RecordDef, Rpc, Schema, SchemaError,
-    Settings, Shape,
+    Audience, Component, ComponentDef, ComponentVisitor, ConstantDef, Declare, Delivery, Event, EventDef,
+    EventDelivery, FieldDef, Input, Kind, KindDef, Message, MessageDef, OpenRpc, Persistence, Precision,
+    RecordDef, Rpc, RpcDef, Schema, SchemaError, Setting, Settings, Shape,
 };
+pub use view::{CLAIM_LANE, Progress, Role, View, point_of, trailer_of};
 pub use worldmesh_derive::{Component, Event, Field, Input, Kind, Message, Rpc};
 
 /// What a game's rules need.
 pub mod prelude {
     pub use crate::{
-        Angle, Blob, Codec, Component, Declare, EntityId, Event, Field, Input, Kind, List, Message, Position,
-        Rng, Rpc, Schema, Settings, Text, Tick,
+        Angle, Attachment, Blob, Codec, Component, Controller, Declare, EntityId, Event, Field, Groups,
+        Input, Kind, List, Message, Moment, Position, ReadOnly, Rng, Rpc, Schema, Settings, Sight, Teleports,
+        Text, Tick, Timer, Topic, Topics,
     };
     pub use glam::{DVec2, DVec3, Quat, Vec2, Vec3, Vec4};
 }

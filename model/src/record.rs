@@ -50,6 +50,11 @@ impl Record {
         self.plan.check(words)
     }
 
+    /// Moves a value `share` of the way to another, as [`blend`](crate::blend) does.
+    pub fn blend(&self, from: &mut [u64], to: &[u64], share: f32) {
+        crate::blend::blend_words(&self.def.fields, from, to, share);
+    }
+
     /// Appends a checked value at full precision.
     pub fn write_tagged(&self, words: &[u64], out: &mut Vec<u8>) {
         tagged::put_fields(out, &self.def.fields, words);

@@ -64,7 +64,12 @@ fn put_value(out: &mut Vec<u8>, shape: &Shape, words: &[u64]) {
             out.extend((words[0] as i64).unsigned_abs().to_le_bytes());
             out.push(1);
         }
-        Shape::Bool | Shape::Int { .. } | Shape::Enum { .. } | Shape::Entity => {
+        Shape::Bool
+        | Shape::Int { .. }
+        | Shape::Enum { .. }
+        | Shape::Entity
+        | Shape::Timer
+        | Shape::Teleports => {
             out.extend(&words[0].to_le_bytes()[..8 - words[0].leading_zeros() as usize / 8]);
         }
         Shape::Float { width: 64 } => out.extend(words[0].to_le_bytes()),
@@ -173,7 +178,9 @@ fn read_value(
     };
     match shape {
         Shape::Int { signed, .. } => words[0] = read_integer(bytes, *signed)?,
-        Shape::Bool | Shape::Enum { .. } | Shape::Entity => words[0] = read_integer(bytes, false)?,
+        Shape::Bool | Shape::Enum { .. } | Shape::Entity | Shape::Timer | Shape::Teleports => {
+            words[0] = read_integer(bytes, false)?
+        }
         Shape::Float { .. } | Shape::Angle => {
             words[0] = match bytes.len() {
                 4 => f64::from(f32::from_le_bytes(Reader::new(bytes).array()?)).to_bits(),

@@ -1,12 +1,21 @@
 //! The replica table: a subscriber's packed copy of the entities it is fed, in a spatial hash.
 //!
-//! An avatar can have two rows: the one that everyone sees, and its Autonomous one. The second is found by
+//! An entity that a client controls can have two rows: the one that everyone sees, and its Autonomous one. The second is found by
 //! id alone and is never in the spatial hash, so no search can hand it to the wrong client.
 
+mod past;
+mod private;
+
+pub(crate) use private::Private;
+
 use crate::Slab;
+use past::Past;
 use rustc_hash::FxHashMap;
 use std::num::NonZeroU32;
-use worldmesh_model::{Cell, EntityId, Generation, Grid, KindId, Point, Role, SpaceId, Tick, ZoneId};
+use std::sync::Arc;
+use worldmesh_model::{
+    Catalog, Cell, EntityId, Generation, Grid, KindId, Point, Role, SpaceId, Tick, ZoneId,
+};
 use worldmesh_model::{distance_squared, point_of};
 
 /// Packed state. That of most entities is held in place, which saves a cache miss for each update.
@@ -27,8 +36,12 @@ pub struct Replica {
     pub source: ZoneId,
     /// Where it is.
     pub cell: Cell,
-    /// Its packed state.
+    /// Its packed state, with zeros in the private lanes.
     pub lanes: Lanes,
+    /// What those lanes say, if it has any.
+    pub(crate) private: Option<Box<Private>>,
+    /// The tick at which it came into the table, and the number of its latest former state.
+    past: (Tick, u64),
     /// When its source last sent anything about it.
     pub(crate) tick: Tick,
     /// Set once its source no longer vouches for it: the last tick at which it did.
@@ -58,6 +71,8 @@ pub(crate) struct Hot {
     pub(crate) details: u32,
     /// The zone that vouches for the row, unless it is frozen.
     pub(crate) voucher: Option<NonZeroU32>,
+    /// Whether it takes more than its distance to tell who sees it.
+    pub(crate) special: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,7 +94,13 @@ pub(crate) struct Sample<'a> {
 /// Replicas by id and by place.
 #[derive(Debug)]
 pub struct Table {
+    catalog: Arc<Catalog>,
     grid: Grid,
+    /// The public rows of always-relevant kinds.
+    pub(crate) always_relevant: Vec<u32>,
+    /// By avatar, the entities whose public rows name it as their controller.
+    pub(crate) controlled: FxHashMap<EntityId, Vec<EntityId>>,
+    past: Past,
     pub(crate) rows: Slab<Replica>,
     pub(crate) hot: Vec<Hot>,
     /// Public rows, then Autonomous ones.
@@ -89,9 +110,12 @@ pub struct Table {
 }
 
 impl Table {
-    pub(crate) fn new(grid: Grid) -> Self {
-        let (rows, by_id, cells, buckets) = Default::default();
-        Self { grid, rows, hot: Vec::new(), by_id, cells, buckets }
+    /// Only a zone's table keeps the past.
+    pub(crate) fn new(catalog: Arc<Catalog>, role: Role) -> Self {
+        let (always_relevant, controlled, rows, hot, by_id, cells, buckets) = Default::default();
+        let (grid, settings) = (*catalog.grid(), catalog.settings());
+        let past = Past::new(if role == Role::Server { settings.ticks(settings.rewind_s) } else { 0 });
+        Self { catalog, grid, always_relevant, controlled, past, rows, hot, by_id, cells, buckets }
     }
 
     /// How many entities it holds.
@@ -165,6 +189,10 @@ impl Table {
         }
     }
 
+    pub(crate) fn is_always_relevant(&self, row: u32) -> bool {
+        self.catalog[self.rows[row].kind].def().always_relevant
+    }
+
     pub(crate) fn rows_in(&self, cell: Cell) -> Vec<u32> {
         self.cells
             .get(&cell)
@@ -179,38 +207,77 @@ impl Table {
     /// Stores `sample`. A row that it replaces keeps its life, which is what hides a handoff from clients.
     pub(crate) fn put(&mut self, sample: &Sample<'_>, source: ZoneId, tick: Tick) {
         let &Sample { id, kind, role, generation, space, lanes } = sample;
-        let autonomous = role == Role::Autonomous;
+        let (autonomous, mut public) = (role == Role::Autonomous, Lanes::from_slice(lanes));
+        let private = self.catalog[kind].view(role).private();
+        public[private.clone()].fill(0);
         if let Some(index) = self.find(id, autonomous) {
             let row = &mut self.rows[index];
             if row.kind == kind && row.cell.space == space {
                 (row.generation, row.source, row.tick, row.frozen) = (generation, source, tick, None);
                 self.hot[index as usize].voucher = NonZeroU32::new(source.0);
-                if *row.lanes != *lanes {
-                    let details = row.lanes[3..] != lanes[3..];
-                    row.lanes.copy_from_slice(lanes);
+                if row.lanes != public {
+                    let details = row.lanes[3..] != public[3..];
+                    self.past.keep(row, tick);
+                    row.lanes = public;
                     self.changed(index, details);
                 }
-                return;
+                return self.set_private(index, &lanes[private]);
             }
             self.remove(index);
         }
-        let (point, lanes) = (point_of(lanes), Lanes::from_slice(lanes));
+        let point = point_of(lanes);
         let cell = self.grid.cell(space, point);
-        let row =
-            Replica { id, kind, role, generation, source, cell, lanes, tick, frozen: None, place: None };
+        let row = Replica {
+            id,
+            kind,
+            role,
+            generation,
+            source,
+            cell,
+            lanes: public,
+            private: None,
+            past: (tick, 0),
+            tick,
+            frozen: None,
+            place: None,
+        };
         let index = self.rows.insert(row);
         self.by_id[usize::from(autonomous)].insert(id, index);
         self.hot.resize(self.hot.len().max(index as usize + 1), Hot::default());
         let hot = &mut self.hot[index as usize];
         let (life, details) = (hot.life.wrapping_add(1), hot.details.wrapping_add(1).max(1));
-        *hot = Hot { point, space, life, version: 0, details, voucher: NonZeroU32::new(source.0) };
+        let special = autonomous || self.catalog[kind].def().always_relevant;
+        *hot = Hot { point, space, life, version: 0, details, voucher: NonZeroU32::new(source.0), special };
+        self.always_relevant.extend((special && !autonomous).then_some(index));
+        self.set_private(index, &lanes[private]);
         self.place(index);
+    }
+
+    /// Gives a row a new point, and each of the later lanes in `changes`, which are pairs of an index and a value.
+    #[inline]
+    pub(crate) fn change(&mut self, index: u32, point: [u32; 3], changes: &[[u32; 2]], tick: Tick) {
+        let row = &mut self.rows[index];
+        self.past.keep(row, tick);
+        let (moved, mut details, mut private) = (row.lanes[..3] != point, false, None);
+        row.lanes[..3].copy_from_slice(&point);
+        row.tick = tick;
+        for &[lane, value] in changes {
+            match row.private.as_ref().and_then(|known| Some((known, known.offset_of(lane as usize)?))) {
+                Some((known, at)) => private.get_or_insert_with(|| known.lanes.clone())[at] = value,
+                None => details |= std::mem::replace(&mut row.lanes[lane as usize], value) != value,
+            }
+        }
+        // That a private lane changed is itself private.
+        if moved || details {
+            self.changed(index, details);
+        }
+        private.into_iter().for_each(|lanes| self.set_private(index, &lanes));
     }
 
     /// Brings everything else in line with a row's new lanes. `details` says whether more than its position
     /// may have changed.
     #[inline]
-    pub(crate) fn changed(&mut self, index: u32, details: bool) {
+    fn changed(&mut self, index: u32, details: bool) {
         let (row, hot) = (&mut self.rows[index], &mut self.hot[index as usize]);
         hot.point = point_of(&row.lanes);
         hot.version = hot.version.wrapping_add(1);
@@ -227,7 +294,11 @@ impl Table {
 
     pub(crate) fn remove(&mut self, index: u32) {
         self.displace(index);
+        self.set_private(index, &[]);
         let row = self.rows.remove(index);
+        if self.hot[index as usize].special {
+            self.always_relevant.retain(|row| *row != index);
+        }
         self.by_id[usize::from(row.role == Role::Autonomous)].remove(&row.id);
         self.hot[index as usize].life = self.hot[index as usize].life.wrapping_add(1);
     }

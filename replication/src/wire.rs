@@ -3,26 +3,31 @@
 //!
 //! ```text
 //! client                      gateway
-//!   Hello ──────────────────────▶        logs the account in
+//!   Hello ──────────────────────▶
+//!         ◀────────────────────── World      these two only if the hello
+//!   Loaded ─────────────────────▶            says that it is loading
+//!                                            logs the account in
 //!         ◀────────────────────── Welcome
-//!   Loaded ─────────────────────▶
+//!   Ready ──────────────────────▶
 //!         ◀────────────────────── a snapshot datagram or more each tick; Oversize
 //!   Upstream datagrams ─────────▶
 //!         ◀────────────────────── Events, whenever the avatar has some
 //!   Heard ──────────────────────▶
+//!         ◀────────────────────── Kicked, and then a close
 //!         ◀────────────────────── Redirect, at any time after the hello
 //! ```
 //!
 //! A frame on the stream is its length in 4 bytes, highest first, then a tag byte and a body.
 
 mod events;
+mod upstream;
 
 pub use events::{EventNumber, Events};
+pub use upstream::{MAX_INPUT_BYTES, MAX_INPUTS, MAX_UNRELIABLE, Order, Upstream};
 
-use crate::snapshot::Ack;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use worldmesh_model::bytes::{Malformed, Reader, put_prefixed, put_varint};
+use worldmesh_model::bytes::{Malformed, Reader};
 use worldmesh_model::{EntityId, Schema, SessionNumber, Tick};
 
 /// The version of this protocol.
@@ -37,10 +42,8 @@ pub const MAX_GATEWAY_FRAME: usize = 4 << 20;
 pub const MAX_ACCOUNT: usize = 128;
 /// The longest host:port, in bytes.
 pub const MAX_ADDRESS: usize = 260;
-/// The most inputs in one datagram, and the most that a zone queues for one avatar.
-pub const MAX_INPUTS: usize = 64;
-/// The longest encoded input.
-pub const MAX_INPUT_BYTES: usize = 260;
+/// The longest reason for a kick, in bytes.
+pub const MAX_REASON: usize = 512;
 
 /// Whether an account may have this name: 1 to [`MAX_ACCOUNT`] bytes, with no control characters.
 pub fn is_name(name: &str) -> bool {
@@ -64,6 +67,9 @@ pub struct Hello {
     /// client has logged in to the account since.
     #[serde(default)]
     pub resume: bool,
+    /// Whether it must load the world first. The account is not logged in until it has.
+    #[serde(default)]
+    pub loading: bool,
 }
 
 /// The gateway's answer, once the account is logged in.
@@ -87,7 +93,7 @@ pub enum Frame {
     /// Tag 2, with JSON.
     Welcome(Box<Welcome>),
     /// Tag 3: the client is ready for snapshots.
-    Loaded,
+    Ready,
     /// Tag 4, with a snapshot packet that is too large for a datagram.
     Oversize(Bytes),
     /// Tag 5, with encoded [`Events`].
@@ -97,6 +103,12 @@ pub enum Frame {
     /// Tag 7, with a host:port, or with nothing for any other gateway: the client should resume there. This
     /// gateway serves it until it goes.
     Redirect(String),
+    /// Tag 8, with the schema as JSON, for a client that is loading.
+    World(Box<Schema>),
+    /// Tag 9: the client has loaded.
+    Loaded,
+    /// Tag 10, with the game's reason: the session is over.
+    Kicked(String),
 }
 
 impl Frame {
@@ -105,11 +117,14 @@ impl Frame {
         let (tag, body) = match self {
             Self::Hello(hello) => (1, serde_json::to_vec(hello)),
             Self::Welcome(welcome) => (2, serde_json::to_vec(welcome)),
-            Self::Loaded => (3, Ok(Vec::new())),
+            Self::Ready => (3, Ok(Vec::new())),
             Self::Oversize(packet) => (4, Ok(packet.to_vec())),
             Self::Events(events) => (5, Ok(events.to_vec())),
             Self::Heard(number) => (6, Ok(number.encode())),
             Self::Redirect(address) => (7, Ok(address.clone().into_bytes())),
+            Self::World(schema) => (8, serde_json::to_vec(schema)),
+            Self::Loaded => (9, Ok(Vec::new())),
+            Self::Kicked(reason) => (10, Ok(reason.clone().into_bytes())),
         };
         [vec![tag], body.expect("these have only string keys")].concat().into()
     }
@@ -120,7 +135,7 @@ impl Frame {
         match bytes.split_first() {
             Some((1, body)) => serde_json::from_slice(body).map(Self::Hello).map_err(not_json),
             Some((2, body)) => serde_json::from_slice(body).map(Self::Welcome).map_err(not_json),
-            Some((3, [])) => Ok(Self::Loaded),
+            Some((3, [])) => Ok(Self::Ready),
             Some((4, _)) => Ok(Self::Oversize(bytes.slice(1..))),
             Some((5, _)) => Ok(Self::Events(bytes.slice(1..))),
             Some((6, body)) => EventNumber::read(&mut Reader::new(body)).map(Self::Heard),
@@ -130,48 +145,14 @@ impl Frame {
                 }
                 _ => Err(Malformed("a redirect names no address")),
             },
+            Some((8, body)) => serde_json::from_slice(body).map(Self::World).map_err(not_json),
+            Some((9, [])) => Ok(Self::Loaded),
+            Some((10, body)) => match str::from_utf8(body) {
+                Ok(reason) if reason.len() <= MAX_REASON => Ok(Self::Kicked(reason.to_owned())),
+                _ => Err(Malformed("the reason for a kick is too long, or is not text")),
+            },
             _ => Err(Malformed("a frame has an unknown tag")),
         }
-    }
-}
-
-/// A client's datagram: an acknowledgement, and the oldest inputs and RPCs that it has not seen applied.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Upstream {
-    /// What it has decoded.
-    pub ack: Ack,
-    /// The number of the oldest input that it holds. They count from 1, and on through a resume.
-    pub first_input: u32,
-    /// That input and those after it.
-    pub inputs: Vec<Bytes>,
-}
-
-impl Upstream {
-    /// Its wire form.
-    pub fn encode(&self) -> Bytes {
-        let mut out = Vec::new();
-        self.ack.write(&mut out);
-        put_varint(&mut out, self.first_input.into());
-        self.inputs.iter().for_each(|input| put_prefixed(&mut out, input));
-        out.into()
-    }
-
-    /// Reads what [`Self::encode`] wrote.
-    pub fn decode(bytes: &Bytes) -> Result<Self, Malformed> {
-        let mut reader = Reader::new(bytes);
-        let mut upstream =
-            Self { ack: Ack::read(&mut reader)?, first_input: reader.varint()?, inputs: Vec::new() };
-        if !(1..u32::MAX - MAX_INPUTS as u32).contains(&upstream.first_input) {
-            return Err(Malformed("an input's number is out of range"));
-        }
-        while !reader.is_empty() {
-            let input = reader.prefixed()?;
-            if input.len() > MAX_INPUT_BYTES || upstream.inputs.len() == MAX_INPUTS {
-                return Err(Malformed("an input is too long, or there are too many"));
-            }
-            upstream.inputs.push(bytes.slice_ref(input));
-        }
-        Ok(upstream)
     }
 }
 
@@ -215,6 +196,9 @@ pub enum Close {
     /// The client is done, and its avatar is parked at once.
     #[error("the client left")]
     Left = 11,
+    /// A new login is for the game to allow. The reason came before this, on the stream.
+    #[error("the game ended the session")]
+    Kicked = 12,
 }
 
 impl Close {
@@ -224,7 +208,7 @@ impl Close {
     /// The reason with this code.
     pub fn from_code(code: u64) -> Option<Self> {
         use Close::*;
-        let for_good = [Left, Version, Protocol, Account, Replaced, Quarantined];
+        let for_good = [Left, Version, Protocol, Account, Replaced, Quarantined, Kicked];
         Self::PASSING.into_iter().chain(for_good).find(|close| *close as u64 == code)
     }
 

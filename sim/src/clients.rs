@@ -3,8 +3,9 @@
 use crate::network::{Name, Payload};
 use crate::process::{Clock, Machine};
 use crate::{ClientLink, Cluster, Node};
+use bytes::Bytes;
 use std::time::Duration;
-use worldmesh_client::{Behaviour, Change, Close, Error, SILENCE};
+use worldmesh_client::{Behaviour, Change, Client, Close, Error, SILENCE};
 use worldmesh_harness::checkers::Seams;
 use worldmesh_harness::{Bot, BotReport};
 use worldmesh_model::Time;
@@ -24,6 +25,8 @@ pub(crate) struct Player {
     seams: Seams,
     /// When it last received anything, while it has a connection.
     heard: Option<Time>,
+    /// All that it has been sent, if that is being recorded.
+    received: Option<Vec<Bytes>>,
 }
 
 impl Player {
@@ -51,8 +54,10 @@ impl Cluster {
         let bot = Bot::new(self.rules.catalog().schema().clone(), account, behaviour);
         let bot = bot.expect("the schema was compiled before");
         let bot = if self.options.lockstep { bot.in_lockstep() } else { bot };
-        let (player, turn) = (Player { bot, seams: Seams::default(), heard: None }, self.players().count());
-        let clock = Clock { started: Time::ZERO, rate: 1_000_000, ahead: Duration::ZERO };
+        let (player, turn) =
+            (Player { bot, seams: Seams::default(), heard: None, received: None }, self.players().count());
+        let rate = (1e6 * (1.0 + self.options.client_clock_drift)).round() as u32;
+        let clock = Clock { started: Time::ZERO, rate, ahead: Duration::ZERO };
         let node = self.start(Machine::Bot(player.into()), clock);
         self.processes[node.0].turn = turn;
         self.keep_dialling(node, Name::Gateway, None);
@@ -77,6 +82,20 @@ impl Cluster {
             panic!("the bot was made to crash")
         };
         &player.bot
+    }
+
+    /// Has a bot's client do something now.
+    pub fn with_client(&mut self, id: BotId, act: impl FnOnce(&mut Client)) {
+        if let Machine::Bot(player) = &mut self.processes[id.0.0].machine {
+            act(player.bot.io().0);
+            self.drain(id.0);
+        }
+    }
+
+    /// Gives every frame and datagram that a bot has received since the last call. The first call starts the record.
+    pub fn take_received(&mut self, id: BotId) -> Vec<Vec<u8>> {
+        let Machine::Bot(player) = &mut self.processes[id.0.0].machine else { return Vec::new() };
+        player.received.replace(Vec::new()).into_iter().flatten().map(Vec::from).collect()
     }
 
     /// The gateway that a bot is connected to.
@@ -133,7 +152,7 @@ impl Cluster {
     }
 
     pub(crate) fn wake_bot(&mut self, node: Node) {
-        let now = self.now();
+        let now = self.processes[node.0].clock.read(self.now());
         let Machine::Bot(player) = &mut self.processes[node.0].machine else { return };
         player.bot.update(now);
         if player.gives_up_at().is_some_and(|at| at <= now) {
@@ -151,8 +170,11 @@ impl Cluster {
     pub(crate) fn bot_receives(&mut self, node: Node, payload: Payload) {
         let (now, process) = (self.network.now, &mut self.processes[node.0]);
         let Machine::Bot(player) = &mut process.machine else { return };
-        let Player { bot, seams, heard } = &mut **player;
-        *heard = Some(now);
+        let (Player { bot, seams, heard, received }, local) = (&mut **player, process.clock.read(now));
+        *heard = Some(local);
+        if let (Some(received), Payload::Frame(bytes) | Payload::Datagram(bytes)) = (received, &payload) {
+            received.push(bytes.clone());
+        }
         let outcome = {
             let (client, mut report) = bot.io();
             let report = |change: Change<'_>| {
@@ -169,7 +191,7 @@ impl Cluster {
                 _ => Ok(()),
             }
         };
-        bot.update(now);
+        bot.update(local);
         if let Err(error) = outcome {
             if !error.is_passing() {
                 (process.dials, process.links) = Default::default();

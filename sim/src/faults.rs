@@ -108,8 +108,9 @@ impl Cluster {
         self.processes[server.0].store_delay = delay;
     }
 
-    /// Moves a server's monotonic clock forward.
-    pub fn jump_clock(&mut self, server: Node, by: Duration) {
+    /// Moves a process's monotonic clock forward.
+    pub fn jump_clock(&mut self, node: impl Into<Node>, by: Duration) {
+        let server = node.into();
         self.lasting_fault();
         self.processes[server.0].clock.ahead += by;
         if self.processes[server.0].answers() {

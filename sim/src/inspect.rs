@@ -34,9 +34,7 @@ impl Entity {
 
     /// One of its components.
     pub fn get<C: Component>(&self) -> Option<C> {
-        let layout = &self.catalog[self.kind];
-        let words = &self.words[layout.parts()[layout.part(C::ID)?].words.clone()];
-        (words.len() == C::WORDS).then(|| C::read(words))
+        self.catalog[self.kind].read(&self.words)
     }
 }
 

@@ -35,6 +35,8 @@ pub struct Options {
     pub clock_skew: Duration,
     /// The most by which a server's clock runs fast or slow, as a share.
     pub clock_drift: f64,
+    /// How fast the bots' clocks run, as a share above or below the true rate.
+    pub client_clock_drift: f64,
     /// Whether bots act once for each snapshot, and not by their own clocks.
     pub lockstep: bool,
     /// Whether to run the checkers that need the truth, which reads every entity in every tick.
@@ -54,6 +56,7 @@ impl Default for Options {
             entity_cost: Duration::ZERO,
             clock_skew: Duration::ZERO,
             clock_drift: 0.0,
+            client_clock_drift: 0.0,
             lockstep: false,
             check: true,
         }

@@ -75,6 +75,12 @@ pub(crate) struct GameChoice {
     /// The game [default: the first in this program]
     #[arg(long, value_name = "NAME")]
     pub(crate) game: Option<String>,
+    /// A TOML file of settings, as `name = value` lines
+    #[arg(long, value_name = "FILE")]
+    pub(crate) settings: Option<PathBuf>,
+    /// One setting, which overrides the file. It can be repeated, and `schema` lists the game's own
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub(crate) set: Vec<String>,
 }
 
 #[derive(Args)]

@@ -1,10 +1,10 @@
 //! A game's program: the games that it holds, and the way from its arguments to a command.
 
-use crate::arguments::{self, Command};
+use crate::arguments::{self, Command, GameChoice};
 use crate::commands;
 use crate::console::Console;
 use crate::failure::Failure;
-use crate::game::{Game, Rules};
+use crate::game::{Choices, Game, Rules};
 use std::process::ExitCode;
 use std::sync::Arc;
 use worldmesh_client::Behaviour;
@@ -18,19 +18,36 @@ type MakeBehaviour = Arc<dyn Fn(u32) -> Box<dyn Behaviour> + Send + Sync>;
 pub(crate) struct Title {
     pub(crate) rules: Arc<Rules>,
     pub(crate) behaviour: MakeBehaviour,
+}
+
+/// A game before its settings are known.
+struct Recipe {
+    build: Box<dyn Fn(&mut Game)>,
+    behaviour: MakeBehaviour,
     /// What `sim` runs in its place.
-    pub(crate) small: Option<Box<Title>>,
+    small: Option<Box<Recipe>>,
+}
+
+impl Recipe {
+    fn new<B: Behaviour + 'static>(
+        build: impl Fn(&mut Game) + 'static,
+        bot: impl Fn(u32) -> B + Send + Sync + 'static,
+    ) -> Self {
+        Self { build: Box::new(build), behaviour: Arc::new(move |number| Box::new(bot(number))), small: None }
+    }
+
+    fn title(&self, choices: Choices) -> Result<Title, Failure> {
+        // A setting that is wrong is the operator's mistake, and the schema has no part in it.
+        let refusal = |SchemaError(cause)| Failure::input(cause);
+        let rules = match choices.is_empty() {
+            true => Rules::new(&self.build).map_err(Failure::input),
+            false => Rules::with_settings(&self.build, choices).map_err(refusal),
+        };
+        Ok(Title { rules: rules?, behaviour: self.behaviour.clone() })
+    }
 }
 
 impl Title {
-    fn new<B: Behaviour + 'static>(
-        build: impl FnOnce(&mut Game),
-        bot: impl Fn(u32) -> B + Send + Sync + 'static,
-    ) -> Result<Self, SchemaError> {
-        let behaviour: MakeBehaviour = Arc::new(move |number| Box::new(bot(number)));
-        Ok(Self { rules: Rules::new(build)?, behaviour, small: None })
-    }
-
     pub(crate) fn name(&self) -> &str {
         &self.rules.catalog().settings().name
     }
@@ -51,12 +68,12 @@ impl Title {
 /// A program with one or more games, and bots that play them.
 #[derive(Default)]
 pub struct Binary {
-    titles: Vec<Result<Title, SchemaError>>,
+    recipes: Vec<Recipe>,
 }
 
 /// Runs the command that the process's arguments name, for the game that `build` puts together. Its bots
 /// only watch; use [`Binary`] to give them a behaviour.
-pub fn run(build: impl FnOnce(&mut Game)) -> ExitCode {
+pub fn run(build: impl Fn(&mut Game) + 'static) -> ExitCode {
     Binary::default().game(build, |_| ()).run()
 }
 
@@ -65,10 +82,10 @@ impl Binary {
     /// the behaviour of the bot with a given number.
     pub fn game<B: Behaviour + 'static>(
         mut self,
-        build: impl FnOnce(&mut Game),
+        build: impl Fn(&mut Game) + 'static,
         bot: impl Fn(u32) -> B + Send + Sync + 'static,
     ) -> Self {
-        self.titles.push(Title::new(build, bot));
+        self.recipes.push(Recipe::new(build, bot));
         self
     }
 
@@ -79,12 +96,11 @@ impl Binary {
     /// If no game was added.
     pub fn small_world<B: Behaviour + 'static>(
         mut self,
-        build: impl FnOnce(&mut Game),
+        build: impl Fn(&mut Game) + 'static,
         bot: impl Fn(u32) -> B + Send + Sync + 'static,
     ) -> Self {
-        let title = self.titles.pop().expect("a small world follows its game");
-        self.titles
-            .push(title.and_then(|title| Ok(Title { small: Some(Title::new(build, bot)?.into()), ..title })));
+        self.recipes.last_mut().expect("a small world follows its game").small =
+            Some(Recipe::new(build, bot).into());
         self
     }
 
@@ -93,21 +109,19 @@ impl Binary {
         self.try_run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
     }
 
+    fn find(&self, GameChoice { game, .. }: &GameChoice) -> Result<&Recipe, Failure> {
+        let titles = self.recipes.iter().map(|recipe| Ok(recipe.title(Choices::new())?.name().to_owned()));
+        let names: Vec<_> = titles.collect::<Result<_, Failure>>()?;
+        let found = names.iter().position(|name| game.as_ref().is_none_or(|asked| asked == name));
+        found.map(|index| &self.recipes[index]).ok_or_else(|| {
+            let asked = game.as_deref().unwrap_or_default();
+            Failure::input(format!("there is no game called {asked:?}; --game takes: {}", names.join(", ")))
+        })
+    }
+
     fn try_run(self) -> Result<(), Failure> {
         let Some(arguments) = arguments::parse(std::env::args_os().collect())? else { return Ok(()) };
-        let titles: Vec<Title> = self.titles.into_iter().collect::<Result<_, _>>().map_err(Failure::input)?;
-        let title = |game: &arguments::GameChoice| {
-            let found =
-                titles.iter().find(|title| game.game.as_ref().is_none_or(|name| name == title.name()));
-            found.cloned().ok_or_else(|| {
-                let names: Vec<_> = titles.iter().map(Title::name).collect();
-                let asked = game.game.as_deref().unwrap_or_default();
-                Failure::input(format!(
-                    "there is no game called {asked:?}; --game takes: {}",
-                    names.join(", ")
-                ))
-            })
-        };
+        let title = |game: &GameChoice| self.find(game)?.title(game.choices()?);
         let log_filter = match arguments.command {
             Command::Orchestrator(_) | Command::Zone(_) | Command::Gateway(_) => "info",
             // Its servers have much to complain of, and all of it is meant.
@@ -129,7 +143,14 @@ impl Binary {
             Command::Balance(balance) => runtime.block_on(commands::balance(balance, &console)),
             Command::Audit(audit) => commands::audit(&title(&audit.game)?, &audit.store.location, &console),
             Command::Release(release) => commands::release(&release, &console),
-            Command::Sim(sim) => commands::sim(&title(&sim.game)?, &sim, &console),
+            Command::Sim(sim) => {
+                let recipe = self.find(&sim.game)?;
+                commands::sim(
+                    &recipe.small.as_deref().unwrap_or(recipe).title(sim.game.choices()?)?,
+                    &sim,
+                    &console,
+                )
+            }
             Command::Replay(replay) => commands::replay(replay, &runtime, &console),
             Command::Bench(bench) => commands::bench(bench, &console),
             Command::Schema(game) => commands::schema(&title(&game)?, &console),

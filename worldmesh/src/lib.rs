@@ -51,6 +51,9 @@ mod commands;
 mod console;
 mod failure;
 mod local;
+#[cfg(doctest)]
+mod roles;
+mod settings;
 
 pub use binary::{Binary, run};
 pub use worldmesh_client as client;
@@ -61,6 +64,8 @@ pub use worldmesh_zone_server::game;
 
 /// What a game's server needs.
 pub mod prelude {
-    pub use crate::game::{Context, FirstLogin, Game, Generator, Mut, NewKey, Other, Phase, Recipient, Sums};
+    pub use crate::game::{
+        Context, FirstLogin, Game, Generator, Mut, NewKey, Other, Phase, Recipient, Rewind, Sums,
+    };
     pub use worldmesh_model::prelude::*;
 }

@@ -5,7 +5,7 @@
 //! - A [`Key`] cannot be copied, and deleting consumes it, so no stale flecs id can be used.
 //! - Components are `Copy`, so flecs may move them and never needs to drop them.
 //! - A column is handed out as a slice only for its own Rust type, and at most once for each `&mut Ecs`.
-//! - Nothing is created or deleted while a system runs, since that too needs `&mut Ecs`.
+//! - Nothing is created, deleted or moved while a system runs, since that too needs `&mut Ecs`.
 //! - The raw pointers keep an [`Ecs`] on the thread that made it.
 
 #![allow(unsafe_code)]
@@ -182,6 +182,21 @@ impl Ecs {
         unsafe { sys::ecs_delete(self.raw, key.0) };
     }
 
+    /// Gives an entity a component, or a new value of one that it has, or takes it away.
+    pub(crate) fn set(&mut self, key: &Key, component: usize, words: Option<&[u64]>) {
+        let (of, id) = self.components[component];
+        match (words, self.locate(key, id)) {
+            // SAFETY: the world is live, `locate` has checked that the entity is, and the id is the world's own.
+            (None, Some(_)) => unsafe { sys::ecs_remove_id(self.raw, key.0, id) },
+            (None, None) => {}
+            // SAFETY: the same. The column was registered for this type, and a new value is initialised at once.
+            (Some(words), _) => unsafe {
+                sys::ecs_add_id(self.raw, key.0, id);
+                (of.from_words)(self.locate(key, id).expect("it was just added"), words);
+            },
+        }
+    }
+
     #[inline]
     fn locate(&self, key: &Key, component: sys::ecs_entity_t) -> Option<*mut u8> {
         // SAFETY: the world is live, and the entity is checked before flecs follows its id.
@@ -192,12 +207,12 @@ impl Ecs {
         (!at.is_null()).then_some(at.cast())
     }
 
-    /// Fills `words` from a component that the entity has.
+    /// Fills the first of `words` from a component. Returns false if the entity lacks it.
     #[inline]
-    pub(crate) fn read(&self, key: &Key, component: usize, words: &mut [u64]) {
+    pub(crate) fn read(&self, key: &Key, component: usize, words: &mut [u64]) -> bool {
         let (of, id) = self.components[component];
-        // SAFETY: the column was registered for this type, and `spawn` initialised the value.
-        unsafe { (of.to_words)(self.locate(key, id).expect("the entity has the component"), words) };
+        // SAFETY: the column was registered for this type, and `spawn` or `set` initialised the value.
+        self.locate(key, id).map(|at| unsafe { (of.to_words)(at, words) }).is_some()
     }
 
     /// These components of one entity, if it has them all.

@@ -17,6 +17,6 @@ fn the_json_is_the_schema_that_a_client_declares() {
         let ended = run(&folder(), line).exited(0);
         assert_eq!(ended.json()["settings"]["name"], "frontier");
         let printed = Schema::from_json(&ended.stdout).unwrap();
-        assert_eq!(Schema::of(worldmesh_frontier_rules::declare).difference(&printed), None);
+        assert_eq!(Schema::of(worldmesh_frontier_rules::declare).difference_in_types(&printed), None);
     }
 }

@@ -7,7 +7,7 @@ use rusqlite::{Connection, OpenFlags};
 use serde_json::Value;
 use std::path::PathBuf;
 use worldmesh::prelude::*;
-use worldmesh_frontier_rules::{Npc, Player, Structure};
+use worldmesh_frontier_rules::{Cart, Npc, Player, Structure};
 
 pub const SQLITE_FILE: &str = "world.db";
 /// A condition on a row of `entity`.
@@ -26,7 +26,7 @@ pub struct Census {
     pub owned: usize,
     /// The players among those.
     pub avatars: usize,
-    /// The animals and structures among those.
+    /// The animals, structures and carts among those.
     generated: usize,
 }
 
@@ -84,11 +84,11 @@ impl Store {
 
     #[track_caller]
     pub fn census(&self) -> Census {
-        let (player, npc, structure) = (Player::ID.0, Npc::ID.0, Structure::ID.0);
+        let (player, npc, structure, cart) = (Player::ID.0, Npc::ID.0, Structure::ID.0, Cart::ID.0);
         let counts = self.sql(&format!(
             "SELECT count(*), count(*) FILTER (WHERE {OWNED}),
                     count(*) FILTER (WHERE {OWNED} AND kind = {player}),
-                    count(*) FILTER (WHERE {OWNED} AND kind IN ({npc}, {structure}))
+                    count(*) FILTER (WHERE {OWNED} AND kind IN ({npc}, {structure}, {cart}))
              FROM entity WHERE NOT parked"
         ));
         let [all, owned, avatars, generated] = std::array::from_fn(|at| counts[at] as usize);

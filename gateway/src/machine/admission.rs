@@ -9,14 +9,22 @@ use worldmesh_replication::wire::{Close, Frame, Hello, PROTOCOL, Welcome, is_nam
 
 pub(crate) const MAX_CLIENTS: usize = 10_000;
 const HELLO_WITHIN: Duration = Duration::from_secs(10);
+const LOAD_WITHIN: Duration = Duration::from_secs(120);
+/// How long a kicked client has to read the reason before its connection is closed.
+const FAREWELL: Duration = Duration::from_secs(2);
 const LOGIN_WITHIN: Duration = Duration::from_secs(30);
 
+#[derive(Default)]
 pub(super) struct Guest {
     /// `None` until its hello.
     hello: Option<Hello>,
     /// Whether the orchestrator has its login.
     pub(super) asked: bool,
     redirected: bool,
+    /// Whether it has been sent the world, to load.
+    shown: bool,
+    /// It was a player, and is only waiting to be closed.
+    kicked: bool,
     deadline: Time,
 }
 
@@ -25,17 +33,16 @@ impl Gateway {
         if self.lobby.len() + self.players.len() >= MAX_CLIENTS {
             return self.close(now, key, Close::Full);
         }
-        self.lobby.insert(
-            key,
-            Guest { hello: None, asked: false, redirected: false, deadline: now + HELLO_WITHIN },
-        );
+        self.lobby.insert(key, Guest { deadline: now + HELLO_WITHIN, ..Guest::default() });
     }
 
     pub(super) fn frame(&mut self, now: Time, key: ClientKey, frame: &Bytes) {
         let outcome = match Frame::decode(frame) {
+            _ if self.lobby.get(&key).is_some_and(|guest| guest.kicked) => Ok(()),
             Ok(Frame::Hello(hello)) => self.hello(now, key, hello),
-            Ok(Frame::Loaded) => {
-                self.players.get_mut(&key).ok_or(Close::Protocol).and_then(|player| player.loaded())
+            Ok(Frame::Loaded) => self.loaded(now, key),
+            Ok(Frame::Ready) => {
+                self.players.get_mut(&key).ok_or(Close::Protocol).and_then(|player| player.ready())
             }
             Ok(Frame::Heard(number)) => {
                 self.players.get_mut(&key).map(|player| player.heard(number)).ok_or(Close::Protocol)
@@ -55,8 +62,23 @@ impl Gateway {
             return Err(Close::Account);
         }
         (guest.hello, guest.deadline) = (Some(hello), now + LOGIN_WITHIN);
-        self.ask_for_login(key);
+        self.ask_for_login(now, key);
         Ok(())
+    }
+
+    fn loaded(&mut self, now: Time, key: ClientKey) -> Result<(), Close> {
+        let guest = self.lobby.get_mut(&key).filter(|guest| guest.shown).ok_or(Close::Protocol)?;
+        guest.hello.as_mut().filter(|hello| hello.loading).ok_or(Close::Protocol)?.loading = false;
+        guest.deadline = now + LOGIN_WITHIN;
+        self.ask_for_login(now, key);
+        Ok(())
+    }
+
+    /// Logs a player out, and tells it why.
+    pub(super) fn kick(&mut self, now: Time, key: ClientKey, reason: String) {
+        self.unseat(now, key, true);
+        self.outputs.push_back(Output::Frame(key, Frame::Kicked(reason).encode()));
+        self.lobby.insert(key, Guest { kicked: true, deadline: now + FAREWELL, ..Guest::default() });
     }
 
     /// Whether a guest must go elsewhere or wait. One that resumes is a player already, and is not shed.
@@ -64,12 +86,22 @@ impl Gateway {
         self.drain.is_some() || self.shedding() == Shedding::NewLogins && !hello.resume
     }
 
-    fn ask_for_login(&mut self, key: ClientKey) {
+    fn ask_for_login(&mut self, now: Time, key: ClientKey) {
         let guest = self.lobby.get(&key).filter(|guest| !guest.asked && !guest.redirected && self.admitted);
         let Some(hello) = guest.and_then(|guest| guest.hello.clone()) else { return };
         let (mut asked, mut redirected) = (false, false);
         if self.turns_away(&hello) {
             redirected = self.redirect(key);
+        } else if let (true, Some(cluster), Some(guest)) =
+            (hello.loading, &self.cluster, self.lobby.get_mut(&key))
+        {
+            if !std::mem::replace(&mut guest.shown, true) {
+                guest.deadline = now + LOAD_WITHIN;
+                self.outputs.push_back(Output::Frame(
+                    key,
+                    Frame::World(cluster.catalog.schema().clone().into()).encode(),
+                ));
+            }
         } else if self.is_ready() {
             asked = true;
             let Hello { account, token, attempt, resume, .. } = hello;
@@ -82,13 +114,14 @@ impl Gateway {
     pub(super) fn tend_lobby(&mut self, now: Time) {
         let overdue = |guest: &Guest| match &guest.hello {
             _ if now < guest.deadline => None,
-            None => Some(Close::TooSlow),
+            None => Some(if guest.kicked { Close::Kicked } else { Close::TooSlow }),
+            Some(hello) if hello.loading && guest.shown => Some(Close::TooSlow),
             Some(hello) => Some(if self.turns_away(hello) { Close::Full } else { Close::Unavailable }),
         };
         for (key, overdue) in self.lobby.iter().map(|(key, guest)| (*key, overdue(guest))).collect::<Vec<_>>()
         {
             match overdue {
-                None => self.ask_for_login(key),
+                None => self.ask_for_login(now, key),
                 Some(reason) => self.close(now, key, reason),
             }
         }

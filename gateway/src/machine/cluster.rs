@@ -179,7 +179,7 @@ impl Gateway {
                 {
                     self.reset_zone(zone, error);
                 }
-                events.into_iter().for_each(|events| self.pass_on(events));
+                events.into_iter().for_each(|events| self.pass_on(now, events));
             }
         }
     }

@@ -3,13 +3,13 @@
 use super::{ClientKey, Gateway, Output};
 use bytes::Bytes;
 use std::time::Duration;
-use worldmesh_model::{EntityId, Rng, SessionNumber, Tick, Time, trailer_of};
+use worldmesh_model::{EntityId, Progress, Rng, SessionNumber, Tick, Time};
 use worldmesh_proto::control::v1::Shedding;
 use worldmesh_proto::zone::v1::{Events, Inputs};
 use worldmesh_replication::snapshot::{Link, Route, Viewer};
 use worldmesh_replication::wire::{Close, EventNumber, Frame, Upstream};
 
-const LOAD_WITHIN: Duration = Duration::from_secs(120);
+const READY_WITHIN: Duration = Duration::from_secs(30);
 /// A client whose avatar no zone has vouched for in this long is closed. Its resume unparks the avatar.
 const AVATAR_WITHIN: Duration = Duration::from_secs(15);
 /// How often a zone hears of a session that sends no inputs.
@@ -22,7 +22,9 @@ pub(super) struct Player {
     session: SessionNumber,
     since: SessionNumber,
     heard: EventNumber,
-    /// `None` until the client has loaded.
+    /// How many unreliable RPCs its client has sent, as far as is known.
+    unreliable: u32,
+    /// `None` until the client has had its welcome.
     viewer: Option<Viewer>,
     seated: Time,
     /// Spreads the players over the ticks, when each gets only every other snapshot.
@@ -37,7 +39,7 @@ pub(super) struct Player {
 }
 
 impl Player {
-    pub(super) fn loaded(&mut self) -> Result<(), Close> {
+    pub(super) fn ready(&mut self) -> Result<(), Close> {
         self.viewer.is_none().then(|| self.viewer = Some(Viewer::new(self.avatar))).ok_or(Close::Protocol)
     }
 
@@ -72,12 +74,13 @@ impl Gateway {
         if let Some(older) = self.controllers.insert(avatar, key) {
             self.close(now, older, Close::Replaced);
         }
-        let (heard, viewer, obeyed, forwarded) = Default::default();
+        let (heard, unreliable, viewer, obeyed, forwarded) = Default::default();
         let player = Player {
             avatar,
             session,
             since,
             heard,
+            unreliable,
             viewer,
             seated: now,
             phase: Rng::new(key.0).below(2),
@@ -106,11 +109,24 @@ impl Gateway {
         player.viewer.into_iter().for_each(|viewer| cluster.encoder.close(viewer));
     }
 
-    pub(super) fn pass_on(&mut self, Events { avatar, session, events }: Events) {
-        let key = EntityId::from_bits(avatar).and_then(|avatar| self.controllers.get(&avatar));
-        if let Some(key) = key.filter(|key| self.players[key].session.0 == session) {
-            self.outputs.push_back(Output::Frame(*key, Frame::Events(events).encode()));
+    pub(super) fn pass_on(
+        &mut self,
+        now: Time,
+        Events { avatar, session, events, unreliable, kick }: Events,
+    ) {
+        let Some(&key) = EntityId::from_bits(avatar).and_then(|avatar| self.controllers.get(&avatar)) else {
+            return;
+        };
+        let Some(player) = self.players.get_mut(&key).filter(|player| player.session.0 == session) else {
+            return;
+        };
+        if let Some(viewer) = &mut player.viewer {
+            unreliable.into_iter().for_each(|event| viewer.notify(event));
         }
+        if !events.is_empty() {
+            self.outputs.push_back(Output::Frame(key, Frame::Events(events).encode()));
+        }
+        kick.into_iter().for_each(|reason| self.kick(now, key, reason));
     }
 
     /// Sends inputs to the zone that last published their avatar. Clients repeat what is dropped.
@@ -126,17 +142,23 @@ impl Gateway {
 
     pub(super) fn datagram(&mut self, now: Time, key: ClientKey, datagram: &Bytes) {
         let (Some(player), Some(cluster)) = (self.players.get_mut(&key), &mut self.cluster) else { return };
-        // A datagram can overtake the frame that says the client has loaded.
+        // A datagram can overtake the frame that says the client is ready.
         let Some(viewer) = player.viewer.as_mut() else {
             return;
         };
-        let Ok(Upstream { ack, first_input, inputs }) = Upstream::decode(datagram) else {
+        let Ok(Upstream { ack, first_input, inputs, unreliable_before, mut unreliable }) =
+            Upstream::decode(datagram)
+        else {
             return self.close(now, key, Close::Protocol);
         };
         cluster.encoder.acknowledge(viewer, &ack);
-        if !inputs.is_empty() {
+        match unreliable_before >= player.unreliable {
+            true => player.unreliable = unreliable_before.saturating_add(unreliable.len() as u32),
+            false => unreliable.clear(),
+        }
+        if !inputs.is_empty() || !unreliable.is_empty() {
             player.forwarded = Some(now);
-            let inputs = Inputs { first: first_input, inputs, ..player.no_inputs() };
+            let inputs = Inputs { first: first_input, inputs, unreliable, ..player.no_inputs() };
             self.forward(now, inputs);
         }
     }
@@ -150,7 +172,7 @@ impl Gateway {
             let reason = if player.obeyed { Close::AvatarGone } else { Close::Unavailable };
             let gone = (now > player.avatar_seen + AVATAR_WITHIN).then_some(reason);
             let slow =
-                (player.viewer.is_none() && now > player.seated + LOAD_WITHIN).then_some(Close::TooSlow);
+                (player.viewer.is_none() && now > player.seated + READY_WITHIN).then_some(Close::TooSlow);
             Some((*key, gone.or(slow)?))
         });
         overdue.collect::<Vec<_>>().into_iter().for_each(|(key, reason)| self.close(now, key, reason));
@@ -175,22 +197,20 @@ impl Gateway {
             player.viewer.as_ref().map(|viewer| cluster.encoder.turn(viewer))
         });
         for (key, player) in turns {
-            if let Some(avatar) = cluster.feeds.table().get_autonomous(player.avatar) {
-                let (cell, [session, _]) = (avatar.cell, trailer_of(&avatar.lanes));
-                if session > player.session.0 {
+            let avatar = cluster.feeds.table().get_autonomous(player.avatar);
+            let home = avatar.map(|avatar| avatar.cell);
+            if let Some(avatar) = avatar {
+                let session = Progress::of(&avatar.lanes).session;
+                if session > player.session {
                     closed.push((*key, Close::Replaced));
                     continue;
                 }
-                player.obeyed |= session == player.session.0;
+                player.obeyed |= session == player.session;
                 player.avatar_seen = if avatar.is_current() { now } else { player.avatar_seen };
                 if player.forwarded.is_none_or(|forwarded| now >= forwarded + KEEPALIVE) {
                     player.forwarded = Some(now);
                     keepalives.push(player.no_inputs());
                 }
-                cluster
-                    .coverage
-                    .iter_mut()
-                    .for_each(|coverage| coverage.touch(cell, tick, &mut cluster.feeds));
             } else if player.obeyed {
                 // It was parked or quarantined. A resume brings it back, or is told why not.
                 closed.push((*key, Close::AvatarGone));
@@ -198,16 +218,24 @@ impl Gateway {
             }
             // A smaller snapshot costs nearly as much to make and send, so the budget is halved by sending fewer.
             let skipped = halved && (self.ticks + player.phase).is_multiple_of(2);
-            let Some(viewer) = player.viewer.as_mut().filter(|_| !skipped) else { continue };
-            cluster.encoder.build(&cluster.feeds, viewer, link(*key, length), |route, packet| {
-                self.outputs.push_back(match route {
-                    Route::Datagram => Output::Datagram(*key, Bytes::copy_from_slice(packet)),
-                    Route::Stream => {
-                        Output::Frame(*key, Frame::Oversize(Bytes::copy_from_slice(packet)).encode())
-                    }
+            if let Some(viewer) = player.viewer.as_mut().filter(|_| !skipped) {
+                cluster.encoder.build(&cluster.feeds, viewer, link(*key, length), |route, packet| {
+                    self.outputs.push_back(match route {
+                        Route::Datagram => Output::Datagram(*key, Bytes::copy_from_slice(packet)),
+                        Route::Stream => {
+                            Output::Frame(*key, Frame::Oversize(Bytes::copy_from_slice(packet)).encode())
+                        }
+                    });
                 });
-            });
+            }
+            // The focus is as of that build, so the cells around it are asked for with whatever it let go.
+            if let (Some(coverage), Some(home)) = (&mut cluster.coverage, home) {
+                let focus = player.viewer.as_ref().and_then(Viewer::focus);
+                let cell = focus.map_or(home, |(space, point)| cluster.catalog.grid().cell(space, point));
+                coverage.touch(cell, tick, &mut cluster.feeds);
+            }
         }
+        cluster.encoder.end(&mut cluster.feeds);
         keepalives.into_iter().for_each(|inputs| self.forward(now, inputs));
         closed.into_iter().for_each(|(key, reason)| self.close(now, key, reason));
         broken.into_iter().for_each(|(zone, error)| self.reset_zone(zone, error));

@@ -47,7 +47,7 @@ impl Clients {
             }
         }
         for (client, decoder) in self.decoders.iter().enumerate() {
-            let upstream = Upstream { ack: decoder.ack().clone(), first_input: 1, inputs: Vec::new() };
+            let upstream = Upstream::of(decoder.ack());
             self.upstream.push_back((tick + ACK_DELAY_TICKS, client, upstream.encode()));
         }
     }

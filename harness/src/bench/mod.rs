@@ -120,6 +120,7 @@ impl Servers {
             }
             encoder.build(feeds, viewer, LINK, |_, packet| clients.post(client, packet));
         }
+        encoder.end(feeds);
         coverage.sweep(tick, feeds);
     }
 }

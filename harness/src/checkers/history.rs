@@ -9,7 +9,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use worldmesh_client::{Client, Seen};
 use worldmesh_model::{
-    CLAIM_LANE, Catalog, EntityId, KindId, Point, Role, SpaceId, Tick, distance_squared, point_of,
+    CLAIM_LANE, Catalog, Controller, EntityId, Groups, KindId, Point, Role, Sight, SpaceId, Tick,
+    distance_squared, point_of,
 };
 
 /// The most changes that are remembered of one entity.
@@ -74,23 +75,49 @@ impl History {
     fn lanes(&self, span: &Span, role: Role) -> Vec<u32> {
         let mut lanes = self.catalog[span.kind].pack(role, &span.words);
         lanes[CLAIM_LANE] = span.claim.into();
+        lanes[self.catalog[span.kind].view(role).private()].fill(0);
         if let (Role::Autonomous, Some(trailer)) = (role, lanes.last_chunk_mut()) {
             *trailer = span.progress.unwrap_or_default();
         }
         lanes
     }
 
-    /// Where an entity was at the end of `tick`, if it was in the world.
-    fn place(&self, id: EntityId, tick: Tick) -> Option<(SpaceId, Point)> {
-        self.spans(id, tick).next().map(|span| (span.space, point_of(&self.lanes(span, Role::Client))))
+    fn point(&self, span: &Span) -> Point {
+        point_of(&self.lanes(span, Role::Client))
     }
 
-    /// Whether `id` was in the world at `tick`, and at most `radius_m` from `viewer`. A radius of 0 is endless.
-    pub(super) fn is_near(&self, id: EntityId, viewer: EntityId, radius_m: f64, tick: Tick) -> bool {
-        let limit =
-            if radius_m > 0.0 { (self.catalog.grid().steps(radius_m) as u64).pow(2) } else { u64::MAX };
-        let places = self.place(id, tick).zip(self.place(viewer, tick));
-        places.is_some_and(|(a, b)| a.0 == b.0 && distance_squared(a.1, b.1) <= limit)
+    pub(super) fn ran(&self, id: EntityId, tick: Tick) -> bool {
+        self.spans(id, tick).next().is_some()
+    }
+
+    /// Whether an entity that has an Autonomous view is an avatar.
+    pub(super) fn is_avatar(&self, seen: Seen<'_>) -> bool {
+        self.catalog[seen.kind()].part_of::<Controller>().is_none()
+    }
+
+    /// Whether the client of `viewer` controlled `id` at `tick`.
+    pub(super) fn is_controlled(&self, id: EntityId, viewer: EntityId, tick: Tick) -> bool {
+        let is_given =
+            |span: &Span| self.catalog[span.kind].read(&span.words) == Some(Controller(Some(viewer)));
+        id == viewer || self.spans(id, tick).any(is_given)
+    }
+
+    /// Whether the client of `viewer` should have seen `id` at `tick`, with a view of `radius_m`. A radius of 0 is
+    /// endless.
+    pub(super) fn is_relevant(&self, id: EntityId, viewer: EntityId, radius_m: f64, tick: Tick) -> bool {
+        let Some((it, own)) = self.spans(id, tick).next().zip(self.spans(viewer, tick).next()) else {
+            return false;
+        };
+        let (layout, grid) = (&self.catalog[it.kind], self.catalog.grid());
+        let sight: Sight = self.catalog[own.kind].read(&own.words).unwrap_or_default();
+        let centre = sight.camera().map_or_else(|| self.point(own), |camera| grid.point(camera));
+        let is_near = radius_m == 0.0
+            || layout.def().always_relevant
+            || sight.relevant().any(|relevant| relevant == id)
+            || distance_squared(self.point(it), centre) <= (grid.steps(radius_m) as u64).pow(2);
+        let groups: Groups = layout.read(&it.words).unwrap_or_default();
+        it.space == own.space
+            && (self.is_controlled(id, viewer, tick) || is_near && sight.admits(id, groups.list()))
     }
 
     fn matches(&self, seen: Seen<'_>, tick: Tick) -> bool {
@@ -120,12 +147,12 @@ impl History {
         let outer_m = if radius_m > 0.0 { radius_m + margin_m } else { 0.0 };
         for seen in client
             .entities()
-            .filter(|seen| !self.matches(*seen, tick) || !self.is_near(seen.id(), avatar, outer_m, tick))
+            .filter(|seen| !self.matches(*seen, tick) || !self.is_relevant(seen.id(), avatar, outer_m, tick))
         {
             violations.add(format!("P4: at rest, {avatar:?} holds a stale or distant {:?}", seen.id()));
         }
         let lacks =
-            |id: &&EntityId| client.entity(**id).is_none() && self.is_near(**id, avatar, radius_m, tick);
+            |id: &&EntityId| client.entity(**id).is_none() && self.is_relevant(**id, avatar, radius_m, tick);
         for id in self.entities.keys().filter(lacks).collect::<BTreeSet<_>>() {
             violations.add(format!("P4: at rest, {avatar:?} lacks {id:?}"));
         }

@@ -5,7 +5,7 @@
 //! | [`Ownership`] | P1, one owner |
 //! | [`Post`] | P3, once and in order |
 //! | [`History::check_sample`], [`History::check_view`] | P4, exact replicas |
-//! | [`Seams`] | P5, no seams |
+//! | [`Seams`] | P5, no seams; P7, need to know |
 
 mod history;
 mod ownership;
@@ -38,6 +38,6 @@ pub struct Run<'a> {
     pub space: SpaceId,
     /// Its components at full precision.
     pub words: &'a [u64],
-    /// An avatar's session and last applied input.
+    /// The trailer of its Autonomous view, if it has one.
     pub progress: Option<[u32; 2]>,
 }

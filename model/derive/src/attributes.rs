@@ -1,7 +1,7 @@
 //! Reads `#[net(…)]`.
 
 use proc_macro2::Span;
-use syn::{Attribute, Error, Ident, LitFloat, LitInt, Result, Token, Type, meta::ParseNestedMeta};
+use syn::{Attribute, Error, Ident, LitFloat, LitInt, Path, Result, Token, Type, meta::ParseNestedMeta};
 
 #[derive(Default)]
 pub struct Attributes {
@@ -9,6 +9,7 @@ pub struct Attributes {
     pub audience: Option<Ident>,
     pub codec: Option<Type>,
     pub bits: Option<u8>,
+    pub requires: Vec<Path>,
     numbers: Vec<(Ident, f64)>,
     flags: Vec<Ident>,
 }
@@ -55,6 +56,10 @@ impl Attributes {
                 self.audience = Some(audience);
             }
             "codec" => self.codec = Some(meta.value()?.parse()?),
+            "requires" => meta.parse_nested_meta(|inner| {
+                self.requires.push(inner.path);
+                Ok(())
+            })?,
             "bits" => self.bits = Some(meta.value()?.parse::<LitInt>()?.base10_parse()?),
             "min" | "max" | "step" | "importance" | "range" => {
                 let input = meta.value()?;

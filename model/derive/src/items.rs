@@ -5,7 +5,7 @@ use crate::fields;
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Result};
+use syn::{Data, DeriveInput, GenericArgument, PathArguments, Result, Type};
 
 /// Implements `Field` and `of_trait`, whose `def` makes a `def_type` from the `RecordDef` in `record`.
 fn record(
@@ -33,13 +33,17 @@ fn record(
 }
 
 pub fn component(input: &DeriveInput) -> Result<TokenStream> {
-    let attributes = Attributes::parse(&input.attrs, &["id", "loose", "durable", "transient", "predicted"])?;
+    let allowed = ["id", "loose", "durable", "transient", "predicted", "requires"];
+    let attributes = Attributes::parse(&input.attrs, &allowed)?;
+    let requires =
+        attributes.requires.iter().map(|ty| quote_spanned!(ty.span()=> <#ty as __model::Component>::ID));
     let (persistence, predicted) =
         (attributes.choice(&["loose", "durable", "transient"])?, attributes.flag("predicted"));
     let def = quote!(__model::ComponentDef {
         record,
         persistence: __model::Persistence::#persistence,
         predicted: #predicted,
+        requires: ::std::vec![#(#requires),*],
     });
     record(input, &attributes, true, [quote!(Component), quote!(ComponentDef), def])
 }
@@ -57,14 +61,19 @@ pub fn input(input: &DeriveInput) -> Result<TokenStream> {
 }
 
 pub fn rpc(input: &DeriveInput) -> Result<TokenStream> {
-    let attributes = Attributes::parse(&input.attrs, &["id"])?;
-    record(input, &attributes, false, [quote!(Rpc), quote!(RecordDef), quote!(record)])
+    let attributes = Attributes::parse(&input.attrs, &["id", "reliable", "unreliable", "open"])?;
+    let (name, open) = (&input.ident, attributes.flag("open"));
+    let unreliable = attributes.choice(&["reliable", "unreliable"])? == "Unreliable";
+    let def = quote!(__model::RpcDef { record, unreliable: #unreliable, open: #open });
+    let rpc = record(input, &attributes, false, [quote!(Rpc), quote!(RpcDef), def])?;
+    let marker = open.then(|| quote!(#[diagnostic::do_not_recommend] impl __model::OpenRpc for #name {}));
+    Ok(quote!(#rpc #marker))
 }
 
 pub fn event(input: &DeriveInput) -> Result<TokenStream> {
-    let attributes = Attributes::parse(&input.attrs, &["id", "committed"])?;
-    let committed = attributes.flag("committed");
-    let def = quote!(__model::EventDef { record, committed: #committed });
+    let attributes = Attributes::parse(&input.attrs, &["id", "reliable", "unreliable", "committed"])?;
+    let delivery = attributes.choice(&["reliable", "unreliable", "committed"])?;
+    let def = quote!(__model::EventDef { record, delivery: __model::EventDelivery::#delivery });
     record(input, &attributes, false, [quote!(Event), quote!(EventDef), def])
 }
 
@@ -76,8 +85,17 @@ pub fn field(input: &DeriveInput) -> Result<TokenStream> {
     }
 }
 
+/// The `C` of an `Option<C>`.
+fn optional(ty: &Type) -> Option<&Type> {
+    let Type::Path(path) = ty else { return None };
+    let last = path.path.segments.last().filter(|last| last.ident == "Option")?;
+    let PathArguments::AngleBracketed(arguments) = &last.arguments else { return None };
+    if let GenericArgument::Type(inner) = arguments.args.first()? { Some(inner) } else { None }
+}
+
 pub fn kind(input: &DeriveInput) -> Result<TokenStream> {
-    let attributes = Attributes::parse(&input.attrs, &["id", "importance", "range"])?;
+    let attributes =
+        Attributes::parse(&input.attrs, &["id", "importance", "range", "static", "always_relevant"])?;
     let (name, id) = (&input.ident, attributes.required_id(&input.ident)?);
     let (importance, range_m) =
         (attributes.number("importance").unwrap_or(1.0), attributes.number("range").unwrap_or(0.0));
@@ -85,10 +103,19 @@ pub fn kind(input: &DeriveInput) -> Result<TokenStream> {
     for field in fields {
         Attributes::parse(&field.attrs, &[])?;
     }
-    let types = fields.iter().map(|field| &field.ty);
-    let components: Vec<_> =
-        types.map(|ty| quote_spanned!(ty.span()=> <#ty as __model::Component>)).collect();
-    let (members, text) = (fields.members(), name.to_string());
+    let (mut components, mut optionals, mut appends) = (Vec::new(), Vec::new(), Vec::new());
+    for (field, member) in fields.iter().zip(fields.members()) {
+        let (inner, ty) = (optional(&field.ty), optional(&field.ty).unwrap_or(&field.ty));
+        let component = quote_spanned!(ty.span()=> <#ty as __model::Component>);
+        appends.push(match inner {
+            Some(_) => quote!(#component::append_optional(&self.#member, &mut words);),
+            None => quote!(#component::append_words(&self.#member, &mut words);),
+        });
+        optionals.extend(inner.map(|_| component.clone()));
+        components.push(component);
+    }
+    let (text, is_static, always_relevant) =
+        (name.to_string(), attributes.flag("static"), attributes.flag("always_relevant"));
     Ok(quote! {
         #[automatically_derived]
         #[allow(unused_variables, unused_mut)]
@@ -99,6 +126,10 @@ pub fn kind(input: &DeriveInput) -> Result<TokenStream> {
                     id: __model::KindId(#id),
                     name: #text.into(),
                     components: ::std::vec![#(#components::ID),*],
+                    optional: ::std::vec![#(#optionals::ID),*],
+                    constants: ::std::vec::Vec::new(),
+                    is_static: #is_static,
+                    always_relevant: #always_relevant,
                     importance: #importance,
                     range_m: #range_m,
                 }
@@ -106,7 +137,7 @@ pub fn kind(input: &DeriveInput) -> Result<TokenStream> {
             fn visit(visitor: &mut impl __model::ComponentVisitor) { #(#components::show_to(visitor);)* }
             fn words(&self) -> ::std::vec::Vec<u64> {
                 let mut words = ::std::vec::Vec::new();
-                #(#components::append_words(&self.#members, &mut words);)*
+                #(#appends)*
                 words
             }
         }

@@ -13,14 +13,15 @@ use quote::{format_ident, quote};
 use syn::DeriveInput;
 
 /// Makes a struct a component. It takes `#[net(id = N)]`, optionally with `durable`, `loose` (the default)
-/// or `transient`, and `predicted`.
+/// or `transient`; `predicted`; and `requires(A, B)`.
 #[proc_macro_derive(Component, attributes(net))]
 pub fn component(input: TokenStream) -> TokenStream {
     expand(input, items::component)
 }
 
-/// Makes a struct of components a kind of entity. It takes `#[net(id = N)]`, optionally with `importance`
-/// (default 1) and `range` in metres (default 0: it looks at no other entity).
+/// Makes a struct of components, each a `C` or an `Option<C>`, a kind of entity. It takes `#[net(id = N)]`,
+/// optionally with `importance` (default 1), `range` in metres (default 0: it looks at no other entity), `static`
+/// and `always_relevant`.
 #[proc_macro_derive(Kind, attributes(net))]
 pub fn kind(input: TokenStream) -> TokenStream {
     expand(input, items::kind)
@@ -39,13 +40,15 @@ pub fn input(input: TokenStream) -> TokenStream {
     expand(input, items::input)
 }
 
-/// Makes a struct an RPC. It takes `#[net(id = N)]`.
+/// Makes a struct an RPC. It takes `#[net(id = N)]`, optionally with `reliable` (the default) or `unreliable`,
+/// and `open`.
 #[proc_macro_derive(Rpc, attributes(net))]
 pub fn rpc(input: TokenStream) -> TokenStream {
     expand(input, items::rpc)
 }
 
-/// Makes a struct an event. It takes `#[net(id = N)]`, optionally with `committed`.
+/// Makes a struct an event. It takes `#[net(id = N)]`, optionally with `reliable` (the default),
+/// `unreliable` or `committed`.
 #[proc_macro_derive(Event, attributes(net))]
 pub fn event(input: TokenStream) -> TokenStream {
     expand(input, items::event)

@@ -41,6 +41,14 @@ impl<T: Copy + Default, const N: usize> List<T, N> {
         Some(item)
     }
 
+    /// Keeps the items that `keep` picks, in their order.
+    pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
+        for index in 0..std::mem::take(&mut self.len) {
+            self.items[self.len] = self.items[index];
+            self.len += usize::from(keep(&self.items[self.len]));
+        }
+    }
+
     /// Removes every item.
     pub fn clear(&mut self) {
         self.len = 0;

@@ -8,7 +8,7 @@ mod bounded;
 
 pub use bounded::{Blob, Full, List, Text};
 
-use crate::{EntityId, Shape};
+use crate::{EntityId, Shape, Tick};
 use glam::{DVec2, DVec3, Quat, Vec2, Vec3, Vec4};
 
 /// A type that can be a field. Derive it for a struct of fields or an enum of plain variants.
@@ -86,6 +86,38 @@ impl Angle {
     }
 }
 
+/// A deadline. When it comes, the handlers that `Game::on_timer` added for its component are called. It is part of
+/// that component, so it is handed off, saved and seen as that is, and costs nothing while it waits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Timer(u64);
+
+impl Timer {
+    /// One that is not running.
+    pub const OFF: Self = Self(0);
+
+    /// One that is due in this tick, or in the first that runs after it.
+    pub fn at(tick: Tick) -> Self {
+        Self(tick.0.max(1))
+    }
+
+    /// When it is due, if it is running.
+    pub fn due(self) -> Option<Tick> {
+        (self.0 > 0).then_some(Tick(self.0))
+    }
+}
+
+/// Marks the moves of an entity that are jumps. Nothing is interpolated, smoothed or rewound through one. It is a
+/// count, so the mark outlasts a lost packet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Teleports(u8);
+
+impl Teleports {
+    /// Marks this tick's move as a jump.
+    pub fn flag(&mut self) {
+        self.0 = self.0.wrapping_add(1);
+    }
+}
+
 macro_rules! scalar {
     ($type:ty, $shape:expr, |$value:ident| $to_word:expr, |$word:ident| $from_word:expr) => {
         #[diagnostic::do_not_recommend]
@@ -123,6 +155,8 @@ macro_rules! integers {
 }
 
 integers!(u8 u16 u32 u64 i8 i16 i32 i64);
+scalar!(Timer, Shape::Timer, |timer| timer.0, |word| Timer(word));
+scalar!(Teleports, Shape::Teleports, |count| count.0.into(), |word| Teleports(word as u8));
 scalar!(bool, Shape::Bool, |value| u64::from(value), |word| word != 0);
 scalar!(f32, Shape::Float { width: 32 }, |value| f64::from(value).to_bits(), |word| f64::from_bits(word)
     as f32);

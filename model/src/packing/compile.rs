@@ -18,6 +18,8 @@ pub(crate) struct Compiler {
     grid: Grid,
     /// The width of each lane handed out so far.
     pub(crate) widths: Vec<u8>,
+    /// The lanes that count teleports.
+    pub(crate) teleports: Vec<usize>,
 }
 
 /// One value to compile.
@@ -99,12 +101,12 @@ fn width(top: u64) -> u8 {
 impl Compiler {
     /// For a record that has no position.
     pub(crate) fn record(grid: Grid) -> Self {
-        Self { grid, widths: Vec::new() }
+        Self { grid, widths: Vec::new(), teleports: Vec::new() }
     }
 
     /// For a view of an entity, whose first three lanes are its position.
     pub(crate) fn entity(grid: Grid) -> Self {
-        Self { grid, widths: vec![32; 3] }
+        Self { grid, widths: vec![32; 3], teleports: Vec::new() }
     }
 
     /// Adds those of `fields` that `wanted` picks to `plan`.
@@ -182,6 +184,7 @@ impl Compiler {
     fn value(&mut self, plan: &mut Plan, shape: &Shape, value: Value<'_>) -> Result<(), SchemaError> {
         if matches!(shape, Shape::Bool | Shape::Position | Shape::Enum { .. } | Shape::Entity)
             || matches!(shape, Shape::Text { .. } | Shape::Bytes { .. } | Shape::Struct { .. })
+            || matches!(shape, Shape::Timer | Shape::Teleports)
         {
             value.plain()?;
         }
@@ -214,7 +217,11 @@ impl Compiler {
                 let top = values.iter().copied().max().unwrap_or(0);
                 self.push(plan, value, Op::Enum(values), &[width(top.into())]);
             }
-            Shape::Entity => self.push(plan, value, Op::Wide, &[32, 32]),
+            Shape::Entity | Shape::Timer => self.push(plan, value, Op::Wide, &[32, 32]),
+            Shape::Teleports => {
+                self.teleports.push(self.widths.len());
+                self.push(plan, value, Op::Int { min: 0, top: u8::MAX.into(), signed: false }, &[8]);
+            }
             Shape::Text { capacity } | Shape::Bytes { capacity } => {
                 let op = Op::Bytes { capacity: *capacity, text: matches!(shape, Shape::Text { .. }) };
                 self.push(plan, value, op, &[width(*capacity as u64)]);

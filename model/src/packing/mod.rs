@@ -34,10 +34,6 @@ struct Step {
 }
 
 impl Plan {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     #[inline]
     pub(crate) fn check(&self, words: &[u64]) -> Result<(), Invalid> {
         self.0.iter().try_for_each(|step| step.op.check(&words[step.word..], &step.field))

@@ -1,6 +1,6 @@
 //! The traits through which Rust types enter a schema. Each is implemented by the derive of its name.
 
-use super::{ComponentDef, EventDef, KindDef, MessageDef, RecordDef, Schema, Settings};
+use super::{ComponentDef, ConstantDef, EventDef, KindDef, MessageDef, RecordDef, RpcDef, Schema, Settings};
 use crate::{Field, KindId};
 
 /// A part of an entity's state.
@@ -23,6 +23,11 @@ pub trait Component: Field + Default {
     fn append_words(&self, words: &mut Vec<u64>) {
         words.extend(crate::to_words(self));
     }
+    #[doc(hidden)]
+    fn append_optional(value: &Option<Self>, words: &mut Vec<u64>) {
+        words.extend(value.as_ref().map_or_else(|| vec![0; Self::WORDS], crate::to_words));
+        words.push(value.is_some().into());
+    }
 }
 
 /// What one entity sends to another.
@@ -37,7 +42,7 @@ pub trait Message: Field {
     fn def() -> MessageDef;
 }
 
-/// What a client sends to its avatar.
+/// What a client sends, once a tick, to an entity that it controls.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an input",
     note = "add `#[derive(Input, Clone, Copy)]` and `#[net(id = …)]` to it"
@@ -49,7 +54,7 @@ pub trait Input: Field {
     fn def() -> RecordDef;
 }
 
-/// A one-off request from a client to its avatar.
+/// A one-off request from a client to an entity.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an RPC",
     note = "add `#[derive(Rpc, Clone, Copy)]` and `#[net(id = …)]` to it"
@@ -58,10 +63,17 @@ pub trait Rpc: Field {
     /// Its stable id.
     const ID: u16;
     #[doc(hidden)]
-    fn def() -> RecordDef;
+    fn def() -> RpcDef;
 }
 
-/// What an avatar tells its client.
+/// An RPC that any client may call on any entity.
+#[diagnostic::on_unimplemented(
+    message = "only an entity's controller may call `{Self}` on it",
+    note = "use `call` or `call_on`, or add `open` to the RPC's `#[net(…)]`"
+)]
+pub trait OpenRpc: Rpc {}
+
+/// What an entity tells clients.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an event",
     note = "add `#[derive(Event, Clone, Copy)]` and `#[net(id = …)]` to it"
@@ -103,6 +115,9 @@ pub trait Declare {
     fn settings(&mut self) -> &mut Settings;
     /// Declares a kind and its components.
     fn kind<K: Kind>(&mut self);
+    /// Declares a kind, and gives it a constant: a value that every zone and client reads from the schema, and that
+    /// is never sent or stored with an entity. It replaces an earlier one of the same type.
+    fn constant<K: Kind, C: Component>(&mut self, value: C);
     /// Declares an input.
     fn input<I: Input>(&mut self);
     /// Declares a message.
@@ -135,7 +150,19 @@ impl Declare for Schema {
 
     fn kind<K: Kind>(&mut self) {
         K::visit(self);
-        insert(&mut self.kinds, K::def(), |def| def.id.0);
+        let def = K::def();
+        if !self.kinds.iter().any(|known| KindDef { constants: Vec::new(), ..known.clone() } == def) {
+            insert(&mut self.kinds, def, |def| def.id.0);
+        }
+    }
+
+    fn constant<K: Kind, C: Component>(&mut self, value: C) {
+        self.kind::<K>();
+        let mut def = ConstantDef { record: C::def().record, value: Vec::new() };
+        crate::tagged::put_fields(&mut def.value, &def.record.fields, &crate::to_words(&value));
+        let kind = self.kinds.iter_mut().find(|kind| kind.id == K::ID).expect("it was just declared");
+        kind.constants.retain(|known| known.record != def.record);
+        insert(&mut kind.constants, def, |def| def.record.id);
     }
 
     fn input<I: Input>(&mut self) {
@@ -147,7 +174,7 @@ impl Declare for Schema {
     }
 
     fn rpc<R: Rpc>(&mut self) {
-        insert(&mut self.rpcs, R::def(), |def| def.id);
+        insert(&mut self.rpcs, R::def(), |def| def.record.id);
     }
 
     fn event<E: Event>(&mut self) {

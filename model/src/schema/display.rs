@@ -1,7 +1,7 @@
 //! A schema as text for people.
 
-use super::{Audience, FieldDef, Precision, RecordDef, Schema, Settings, Shape};
-use std::fmt::{Display, Formatter, Result};
+use super::{Audience, FieldDef, KindDef, Precision, RecordDef, Schema, Settings, Shape};
+use std::fmt::{Debug, Display, Formatter, Result};
 
 impl Display for Schema {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
@@ -9,38 +9,53 @@ impl Display for Schema {
             &self.settings;
         writeln!(f, "{name}, version {version}: {tick_rate} ticks a second, cells of {cell_size_m} m,")?;
         writeln!(f, "positions in steps of {resolution_m} m, interest within {interest_radius_m} m\n")?;
+        self.settings.game.iter().try_for_each(|(name, value)| writeln!(f, "setting {name} = {value}"))?;
         for kind in &self.kinds {
-            let named = |id: &u16| {
-                self.components.iter().find(|def| def.record.id == *id).map(|def| &*def.record.name)
-            };
-            let components: Vec<_> = kind.components.iter().filter_map(named).collect();
+            let part =
+                |id: &u16| self.name_of(*id).to_owned() + if kind.optional.contains(id) { "?" } else { "" };
+            let constants = kind.constants.iter().map(|def| format!("const {}", def.record.name));
+            let parts: Vec<_> = kind.components.iter().map(part).chain(constants).collect();
+            let notes = notes([(kind.is_static, "static"), (kind.always_relevant, "always relevant")]);
+            let KindDef { id, name, importance, range_m, .. } = kind;
             writeln!(
                 f,
-                "kind {} {} (importance {}, range {} m): {}",
-                kind.id,
-                kind.name,
-                kind.importance,
-                kind.range_m,
-                components.join(", ")
+                "kind {id} {name} (importance {importance}, range {range_m} m{notes}): {}",
+                parts.join(", ")
             )?;
         }
         for def in &self.components {
-            let predicted = if def.predicted { ", predicted" } else { "" };
-            record(f, "component", &def.record, &format!(" ({:?}{predicted})", def.persistence))?;
+            let requires: String =
+                def.requires.iter().map(|id| format!(", requires {}", self.name_of(*id))).collect();
+            let notes = notes([(def.predicted, "predicted")]) + &requires;
+            record(f, "component", &def.record, &format!(" ({}{notes})", lower(def.persistence)))?;
+        }
+        for def in self.kinds.iter().flat_map(|kind| &kind.constants) {
+            record(f, "constant", &def.record, "")?;
         }
         self.inputs.iter().try_for_each(|def| record(f, "input", def, ""))?;
-        self.rpcs.iter().try_for_each(|def| record(f, "rpc", def, ""))?;
+        for def in &self.rpcs {
+            let delivery = if def.unreliable { "unreliable" } else { "reliable" };
+            record(f, "rpc", &def.record, &format!(" ({delivery}{})", notes([(def.open, "open")])))?;
+        }
         for def in &self.events {
-            record(f, "event", &def.record, if def.committed { " (committed)" } else { "" })?;
+            record(f, "event", &def.record, &format!(" ({})", lower(def.delivery)))?;
         }
         self.messages
             .iter()
-            .try_for_each(|def| record(f, "message", &def.record, &format!(" ({:?})", def.delivery)))
+            .try_for_each(|def| record(f, "message", &def.record, &format!(" ({})", lower(def.delivery))))
     }
 }
 
+fn lower(variant: impl Debug) -> String {
+    format!("{variant:?}").to_lowercase()
+}
+
+fn notes<const N: usize>(flags: [(bool, &str); N]) -> String {
+    flags.iter().filter(|(set, _)| *set).map(|(_, note)| format!(", {note}")).collect()
+}
+
 fn record(f: &mut Formatter<'_>, what: &str, def: &RecordDef, notes: &str) -> Result {
-    writeln!(f, "\n{what} {} {}{}", def.id, def.name, notes.to_lowercase())?;
+    writeln!(f, "\n{what} {} {}{notes}", def.id, def.name)?;
     def.fields.iter().try_for_each(|field| writeln!(f, "  {field}"))
 }
 
@@ -70,7 +85,9 @@ impl Display for Shape {
             Self::Int { width, signed } => write!(f, "{}{width}", if *signed { 'i' } else { 'u' }),
             Self::Float { width } => write!(f, "f{width}"),
             Self::Vector { len, width } => write!(f, "{}Vec{len}", if *width == 64 { "D" } else { "" }),
-            Self::Position | Self::Angle | Self::Quat => write!(f, "{self:?}"),
+            Self::Position | Self::Angle | Self::Quat | Self::Timer | Self::Teleports => {
+                write!(f, "{self:?}")
+            }
             Self::Entity => write!(f, "Option<EntityId>"),
             Self::Text { capacity } => write!(f, "Text<{capacity}>"),
             Self::Bytes { capacity } => write!(f, "Blob<{capacity}>"),

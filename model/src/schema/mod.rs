@@ -5,8 +5,8 @@ mod display;
 mod settings;
 mod validate;
 
-pub use declare::{Component, ComponentVisitor, Declare, Event, Input, Kind, Message, Rpc};
-pub use settings::Settings;
+pub use declare::{Component, ComponentVisitor, Declare, Event, Input, Kind, Message, OpenRpc, Rpc};
+pub use settings::{Setting, Settings};
 
 use crate::KindId;
 use serde::{Deserialize, Serialize};
@@ -26,13 +26,13 @@ pub struct Schema {
     pub kinds: Vec<KindDef>,
     /// The components of those kinds.
     pub components: Vec<ComponentDef>,
-    /// What clients send to their avatars.
+    /// What clients send, once a tick, to an entity that they control.
     pub inputs: Vec<RecordDef>,
     /// What entities send to each other.
     pub messages: Vec<MessageDef>,
-    /// What clients ask of their avatars.
-    pub rpcs: Vec<RecordDef>,
-    /// What avatars tell their clients.
+    /// What clients ask of entities.
+    pub rpcs: Vec<RpcDef>,
+    /// What entities tell clients.
     pub events: Vec<EventDef>,
 }
 
@@ -45,10 +45,29 @@ pub struct KindDef {
     pub name: String,
     /// The ids of its components.
     pub components: Vec<u16>,
+    /// The ids of those that an entity may lack.
+    pub optional: Vec<u16>,
+    /// What is the same for all its entities, in id order.
+    pub constants: Vec<ConstantDef>,
+    /// Whether its entities never move.
+    #[serde(rename = "static")]
+    pub is_static: bool,
+    /// Whether clients see its entities at any distance.
+    pub always_relevant: bool,
     /// Its weight when a client's byte budget is short.
     pub importance: f64,
     /// How far it can see other entities from game code.
     pub range_m: f64,
+}
+
+/// A value that belongs to a kind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConstantDef {
+    /// Its fields.
+    #[serde(flatten)]
+    pub record: RecordDef,
+    /// Its value, in the tagged form.
+    pub value: Vec<u8>,
 }
 
 /// A named list of fields.
@@ -72,6 +91,20 @@ pub struct ComponentDef {
     pub persistence: Persistence,
     /// Whether the controlling client gets it unquantised.
     pub predicted: bool,
+    /// The ids of the components that an entity must have whenever it has this one.
+    pub requires: Vec<u16>,
+}
+
+/// A request from a client to an entity.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RpcDef {
+    /// Its fields.
+    #[serde(flatten)]
+    pub record: RecordDef,
+    /// Whether it is sent only once, and may be lost.
+    pub unreliable: bool,
+    /// Whether any client may call it, and not only the entity's controller.
+    pub open: bool,
 }
 
 /// A message between entities.
@@ -90,8 +123,20 @@ pub struct EventDef {
     /// Its fields.
     #[serde(flatten)]
     pub record: RecordDef,
-    /// Whether it is held back until the tick that made it is committed.
-    pub committed: bool,
+    /// What is promised about its arrival.
+    pub delivery: EventDelivery,
+}
+
+/// What is promised about an event's arrival.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventDelivery {
+    /// At most once, with a snapshot.
+    Unreliable,
+    /// Once and in order, unless a zone on its way stops.
+    Reliable,
+    /// The same, but held back until the tick that made it is committed.
+    Committed,
 }
 
 /// When a component is written to the store.
@@ -189,6 +234,10 @@ pub enum Shape {
     Enum { variants: Vec<(String, u32)> },
     /// An entity's id, or none.
     Entity,
+    /// The tick at which a timer is due, or 0.
+    Timer,
+    /// Counts the entity's teleports, in 8 bits.
+    Teleports,
     /// UTF-8, at most `capacity` bytes of it.
     Text { capacity: usize },
     /// At most `capacity` bytes.
@@ -206,7 +255,7 @@ impl Shape {
     pub fn words(&self) -> usize {
         match self {
             Self::Bool | Self::Int { .. } | Self::Float { .. } => 1,
-            Self::Angle | Self::Enum { .. } | Self::Entity => 1,
+            Self::Angle | Self::Enum { .. } | Self::Entity | Self::Timer | Self::Teleports => 1,
             Self::Vector { len, .. } => usize::from(*len),
             Self::Position => 3,
             Self::Quat => 4,
@@ -230,6 +279,14 @@ impl Schema {
         schema
     }
 
+    pub(crate) fn find_component(&self, id: u16) -> Option<&ComponentDef> {
+        self.components.iter().find(|def| def.record.id == id)
+    }
+
+    fn name_of(&self, component: u16) -> &str {
+        self.find_component(component).map_or("a component that no kind has", |def| &def.record.name)
+    }
+
     /// The form in which it is stored and exchanged.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("a schema has only string keys")
@@ -238,6 +295,18 @@ impl Schema {
     /// Reads what [`Self::to_json`] wrote.
     pub fn from_json(json: &str) -> Result<Self, SchemaError> {
         serde_json::from_str(json).map_err(|error| SchemaError(format!("it cannot be read: {error}")))
+    }
+
+    /// Like [`Self::difference`], but without what a server's operator chooses: the values of constants, and the
+    /// settings other than the name and the version.
+    pub fn difference_in_types(&self, other: &Self) -> Option<String> {
+        let [here, there] = [self, other].map(|schema| {
+            let (mut types, Settings { name, version, .. }) = (schema.clone(), schema.settings.clone());
+            types.settings = Settings { name, version, ..Settings::default() };
+            types.kinds.iter_mut().flat_map(|kind| &mut kind.constants).for_each(|def| def.value.clear());
+            types
+        });
+        here.difference(&there)
     }
 
     /// The first way in which `other` differs, in words, with this schema as "here".
@@ -254,10 +323,13 @@ impl Schema {
 fn difference(path: &str, here: &Value, there: &Value) -> Option<String> {
     match (here, there) {
         _ if here == there => None,
-        (Value::Object(a), Value::Object(b)) if a.get("name") == b.get("name") || path == ".settings" => a
-            .keys()
-            .chain(b.keys())
-            .find_map(|key| difference(&format!("{path}.{key}"), &here[key], &there[key])),
+        (Value::Object(a), Value::Object(b))
+            if a.get("name") == b.get("name") || path.starts_with(".settings") =>
+        {
+            a.keys()
+                .chain(b.keys())
+                .find_map(|key| difference(&format!("{path}.{key}"), &here[key], &there[key]))
+        }
         (Value::Array(a), Value::Array(b)) => (0..a.len().max(b.len())).find_map(|index| {
             let step = match (here[index]["name"].as_str(), there[index]["name"].as_str()) {
                 (Some(a), Some(b)) if a == b => a.escape_debug().to_string(),

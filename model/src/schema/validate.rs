@@ -2,14 +2,18 @@
 //!
 //! Schemas also arrive as data, so nothing that the derive macros enforce is taken on trust.
 
-use super::{Audience, ComponentDef, FieldDef, KindDef, RecordDef, Schema, SchemaError, Shape, words};
+use super::{
+    Audience, ComponentDef, EventDelivery, FieldDef, KindDef, Persistence, RecordDef, Schema, SchemaError,
+    Shape, words,
+};
+use crate::{Attachment, Component, built_in};
 
 const MAX_FIELDS: usize = 64;
 /// Sets of a kind's components are the bits of a `u64`.
 const MAX_COMPONENTS_PER_KIND: usize = 64;
 /// The most numbers in an entity or a message: 32 KiB at full precision.
 const MAX_WORDS: usize = 4096;
-/// Keeps several inputs and RPCs within one datagram.
+/// Keeps several inputs, RPCs or unreliable events within one datagram.
 const MAX_INPUT_WORDS: usize = 32;
 const MAX_EVENT_WORDS: usize = 512;
 /// The most numbers in all kinds, inputs and messages together. Compiling takes memory for each.
@@ -32,12 +36,18 @@ impl Schema {
         unique("components", self.components.iter().map(|def| (def.record.id, &def.record.name)))?;
         unique("inputs", self.inputs.iter().map(|def| (def.id, &def.name)))?;
         unique("messages", self.messages.iter().map(|def| (def.record.id, &def.record.name)))?;
-        unique("RPCs", self.rpcs.iter().map(|def| (def.id, &def.name)))?;
+        unique("RPCs", self.rpcs.iter().map(|def| (def.record.id, &def.record.name)))?;
         unique("events", self.events.iter().map(|def| (def.record.id, &def.record.name)))?;
         self.components.iter().try_for_each(component)?;
-        let records = (self.inputs.iter().chain(&self.rpcs).map(|def| (def, MAX_INPUT_WORDS)))
+        let commands = self.inputs.iter().chain(self.rpcs.iter().map(|def| &def.record));
+        let constants = self.kinds.iter().flat_map(|kind| &kind.constants);
+        let records = (commands.map(|def| (def, MAX_INPUT_WORDS)))
+            .chain(constants.map(|def| (&def.record, MAX_WORDS)))
             .chain(self.messages.iter().map(|def| (&def.record, MAX_WORDS)))
-            .chain(self.events.iter().map(|def| (&def.record, MAX_EVENT_WORDS)));
+            .chain(self.events.iter().map(|def| match def.delivery {
+                EventDelivery::Unreliable => (&def.record, MAX_INPUT_WORDS),
+                _ => (&def.record, MAX_EVENT_WORDS),
+            }));
         let sizes = records.map(|(def, max_words)| record(def, max_words).map(|()| words(&def.fields)));
         let mut total = 0;
         for size in sizes.chain(self.kinds.iter().map(|def| self.validate_kind(def))) {
@@ -68,8 +78,7 @@ impl Schema {
         );
         let (mut positions, mut size) = (0, 0);
         for (index, id) in def.components.iter().enumerate() {
-            let Some(ComponentDef { record, .. }) = self.components.iter().find(|def| def.record.id == *id)
-            else {
+            let Some(component @ ComponentDef { record, .. }) = self.find_component(*id) else {
                 return Err(SchemaError(format!(
                     "the kind {name} has component {id}, which is not declared"
                 )));
@@ -77,13 +86,50 @@ impl Schema {
             require!(!def.components[..index].contains(id), "the kind {name} has {} twice", record.name);
             positions += record.fields.iter().filter(|field| field.shape == Shape::Position).count();
             size += words(&record.fields);
+            self.validate_presence(def, component)?;
         }
+        unique(
+            &format!("constants of {name}"),
+            def.constants.iter().map(|def| (def.record.id, &def.record.name)),
+        )?;
+        require!(
+            !(def.is_static && def.components.contains(&Attachment::ID)),
+            "the kind {name} is static, so it cannot have an Attachment"
+        );
         require!(
             positions == 1,
             "the components of {name} have {positions} fields of type Position; a kind needs exactly one"
         );
         require!(size <= MAX_WORDS, "the kind {name} holds {size} numbers; the most is {MAX_WORDS}");
         Ok(size)
+    }
+
+    /// No entity, however it is made or recovered, may have `component` and lack what that requires.
+    fn validate_presence(&self, kind: &KindDef, component: &ComponentDef) -> Result<(), SchemaError> {
+        let (KindDef { name: kind_name, optional, .. }, RecordDef { id, name, fields }) =
+            (kind, &component.record);
+        let is_needed = built_in::def(*id).is_some()
+            || component.predicted
+            || fields.iter().any(|field| matches!(field.shape, Shape::Position | Shape::Teleports));
+        require!(
+            !(is_needed && optional.contains(id)),
+            "{name} cannot be optional in {kind_name}: it is built in, is predicted, or has a Position or Teleports"
+        );
+        for required in &component.requires {
+            let other = self.name_of(*required);
+            require!(
+                kind.components.contains(required),
+                "{name} requires {other}, which the kind {kind_name} lacks"
+            );
+            let is_lost = |def: &ComponentDef| def.persistence == Persistence::Transient;
+            let outlasts = !optional.contains(id)
+                || !is_lost(component) && self.find_component(*required).is_some_and(is_lost);
+            require!(
+                !(outlasts && optional.contains(required)),
+                "{name} requires {other}, so in {kind_name} it must be optional too, and transient if that is"
+            );
+        }
+        Ok(())
     }
 }
 
@@ -105,6 +151,15 @@ fn component(def: &ComponentDef) -> Result<(), SchemaError> {
     let name = &def.record.name;
     size(&def.record, MAX_WORDS)?;
     field_list(name, &def.record.fields)?;
+    require!(
+        built_in::def(def.record.id).is_none_or(|built_in| built_in == *def),
+        "the id of {name}, {}, belongs to a built-in component",
+        def.record.id
+    );
+    require!(
+        def.record.fields.iter().filter(|field| field.shape == Shape::Timer).count() <= 1,
+        "{name} has more than one Timer; give each a component of its own"
+    );
     for field in &def.record.fields {
         let path = format!("{name}.{}", field.name);
         require!(
@@ -112,12 +167,14 @@ fn component(def: &ComponentDef) -> Result<(), SchemaError> {
             "{name} is predicted, so its controller must see {path}; make it Client or Autonomous"
         );
         match field.shape {
-            Shape::Position => {
+            Shape::Position | Shape::Teleports => {
                 require!(
                     field.audience == Audience::Client,
-                    "{path} is a Position, so its audience must be Client"
+                    "{path} is a {}, so its audience must be Client",
+                    field.shape
                 )
             }
+            Shape::Timer => require!(!def.predicted, "{path} is a Timer, which cannot be predicted"),
             _ => shape(&path, &field.shape)?,
         }
     }
@@ -157,6 +214,11 @@ fn shape(path: &str, of: &Shape) -> Result<(), SchemaError> {
         Shape::Position => {
             return Err(SchemaError(format!(
                 "{path} is a Position, which must be a field of a component itself; use DVec3 for other points"
+            )));
+        }
+        Shape::Timer | Shape::Teleports => {
+            return Err(SchemaError(format!(
+                "{path} is a {of}, which must be a field of a component itself"
             )));
         }
         // Nothing would bound the size of an item that there is no room for.

@@ -31,13 +31,22 @@ pub fn bits(bits: u8) -> Precision {
 
 pub fn component(id: u16, fields: Vec<FieldDef>) -> ComponentDef {
     let record = RecordDef { id, name: format!("C{id}"), fields };
-    ComponentDef { record, persistence: Persistence::Loose, predicted: false }
+    ComponentDef { record, persistence: Persistence::Loose, predicted: false, requires: Vec::new() }
 }
 
 /// The kind `Thing`, whose component `C1` holds its position and whose `C2` has `fields`.
 pub fn thing(fields: Vec<FieldDef>) -> Schema {
-    let kind =
-        KindDef { id: THING, name: "Thing".into(), components: vec![1, 2], importance: 1.0, range_m: 0.0 };
+    let kind = KindDef {
+        id: THING,
+        name: "Thing".into(),
+        components: vec![1, 2],
+        optional: Vec::new(),
+        constants: Vec::new(),
+        is_static: false,
+        always_relevant: false,
+        importance: 1.0,
+        range_m: 0.0,
+    };
     let components = vec![component(1, vec![field(1, Shape::Position)]), component(2, fields)];
     Schema { kinds: vec![kind], components, ..Schema::default() }
 }

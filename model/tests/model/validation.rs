@@ -117,13 +117,20 @@ fn two_rpcs_or_two_events_with_one_id_are_refused() {
     let [first, second] =
         ["A", "B"].map(|name| RecordDef { name: name.into(), ..component(5, vec![]).record });
     assert_eq!(
-        changed(|schema| schema.rpcs.extend([first.clone(), second.clone()])),
+        changed(|schema| schema.rpcs.extend(
+            [first.clone(), second.clone()].map(|record| worldmesh_model::RpcDef {
+                record,
+                unreliable: false,
+                open: false
+            })
+        )),
         "the RPCs A and B both have id 5; give one a new id"
     );
     assert_eq!(
-        changed(|schema| schema
-            .events
-            .extend([first, second].map(|record| EventDef { record, committed: false }))),
+        changed(|schema| schema.events.extend(
+            [first, second]
+                .map(|record| EventDef { record, delivery: worldmesh_model::EventDelivery::Reliable })
+        )),
         "the events A and B both have id 5; give one a new id"
     );
 }

@@ -1,12 +1,12 @@
 //! The sending end of feeds: packs a zone's entities, notices what changed, and encodes it once for each
 //! cell and role. An entity that is not updated costs nothing.
 
-use super::records::{self, AUTONOMOUS, put_change, put_removal, put_whole};
-use super::watchers::Watchers;
+use super::records::{self, AUTONOMOUS, put_change, put_head, put_removal, put_whole};
+use super::watchers::{Subscription, Watchers};
 use super::{Batch, Removal, Request};
 use crate::Slab;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{
@@ -42,13 +42,14 @@ struct Entry {
     identity: Identity,
     /// The Server view, which starts with the Client view.
     lanes: Box<[u32]>,
-    /// The Autonomous view of an avatar.
+    /// The Autonomous view of an entity that a client can control.
     own: Option<Box<[u32]>>,
     cell: Cell,
     bucket: u32,
     at: u32,
     /// Not yet sent whole.
     fresh: bool,
+    always_relevant: bool,
 }
 
 /// The feeds of one zone, to subscribers named by `K`.
@@ -58,7 +59,10 @@ struct Entry {
 pub struct Publisher<K> {
     catalog: Arc<Catalog>,
     entries: Slab<Entry>,
-    avatars: FxHashMap<EntityId, u32>,
+    by_id: FxHashMap<EntityId, u32>,
+    always_relevant: BTreeSet<EntityId>,
+    /// Each entity that has a controller, with that avatar, and whether those or their followers have changed.
+    controlled: (BTreeMap<EntityId, EntityId>, bool),
     fresh: Vec<u32>,
     watchers: Watchers,
     subscribers: BTreeMap<K, u32>,
@@ -69,14 +73,27 @@ pub struct Publisher<K> {
 impl<K: Ord + Copy> Publisher<K> {
     /// A publisher with no entities and no subscribers.
     pub fn new(catalog: Arc<Catalog>) -> Self {
-        let (entries, avatars, fresh, watchers, subscribers, words, old) = Default::default();
-        Self { catalog, entries, avatars, fresh, watchers, subscribers, words, old }
+        let (entries, by_id, always_relevant, controlled, fresh, watchers, subscribers, words, old) =
+            Default::default();
+        Self {
+            catalog,
+            entries,
+            by_id,
+            always_relevant,
+            controlled,
+            fresh,
+            watchers,
+            subscribers,
+            words,
+            old,
+        }
     }
 
     /// Takes a request from `key`, which gets the cells it names in `role`, Client or Server.
     pub fn request(&mut self, key: K, role: Role, request: &Request) -> Result<(), Malformed> {
         let open = || self.watchers.open(usize::from(role == Role::Server), request);
         let index = *self.subscribers.entry(key).or_insert_with(open);
+        self.controlled.1 |= !request.followed.is_empty();
         self.watchers.request(index, request)
     }
 
@@ -94,12 +111,12 @@ impl<K: Ord + Copy> Publisher<K> {
 
     /// The subscribers that have asked for the Autonomous view of `avatar`.
     pub fn followers(&self, avatar: EntityId) -> impl Iterator<Item = K> {
-        let followers = self.watchers.followers.get(&avatar).map_or(&[][..], Vec::as_slice);
+        let followers = self.watchers.followers[1].get(&avatar).map_or(&[][..], Vec::as_slice);
         self.subscribers.iter().filter(|(_, index)| followers.contains(index)).map(|(key, _)| *key)
     }
 
-    /// Starts publishing an entity with these checked words. An avatar has a `progress`: its session and
-    /// last applied input.
+    /// Starts publishing an entity with these checked words. One that a client can control has a `progress`,
+    /// the trailer of its Autonomous view.
     ///
     /// After a handoff, insert the state as it arrived. If the entity then leaves that cell in its first
     /// tick, those who last saw it there are told. An entity that was removed comes back only at a higher
@@ -114,13 +131,33 @@ impl<K: Ord + Copy> Publisher<K> {
         let lanes = pack(Role::Server, [identity.seed as u32, (identity.seed >> 32) as u32]);
         let own = progress.map(|progress| pack(Role::Autonomous, progress));
         let cell = self.catalog.grid().cell(identity.space, point_of(&lanes));
-        let index = self.entries.insert(Entry { identity, lanes, own, cell, bucket: 0, at: 0, fresh: true });
-        if progress.is_some() {
-            self.avatars.insert(identity.id, index);
-        }
+        let always_relevant = self.catalog[identity.kind].def().always_relevant;
+        let index = self.entries.insert(Entry {
+            identity,
+            lanes,
+            own,
+            cell,
+            bucket: 0,
+            at: 0,
+            fresh: true,
+            always_relevant,
+        });
+        self.by_id.insert(identity.id, index);
+        self.always_relevant.extend(always_relevant.then_some(identity.id));
         self.fresh.push(index);
         self.place(index);
         Handle(index)
+    }
+
+    /// Has whoever follows the Autonomous view of `avatar` follow this entity too. That is how a gateway learns of one
+    /// that is in none of its cells.
+    pub fn set_controller(&mut self, handle: Handle, avatar: Option<EntityId>) {
+        let (id, (controllers, changed)) = (self.entries[handle.0].identity.id, &mut self.controlled);
+        *changed |= avatar
+            != match avatar {
+                Some(avatar) => controllers.insert(id, avatar),
+                None => controllers.remove(&id),
+            };
     }
 
     /// Repacks the components whose bits are set in `parts`, for each of which `read` fills in checked
@@ -152,16 +189,18 @@ impl<K: Ord + Copy> Publisher<K> {
                 layout.view(Role::Autonomous).pack(part, &self.words, own);
             }
         }
-        if let (Some(own), false) = (&entry.own, entry.fresh) {
-            for follower in self.watchers.followers.get(&entry.identity.id).into_iter().flatten() {
-                put_change(
-                    &mut self.watchers.subscriptions[*follower].samples,
-                    AUTONOMOUS,
-                    entry.identity.id,
-                    old_own,
-                    own,
-                );
+        let (id, lengths) = (entry.identity.id, [layout.view(Role::Client).widths().len(), old.len()]);
+        let put_public = |out: &mut Vec<u8>, role: usize| {
+            put_change(out, 0, id, &old[..lengths[role]], &entry.lanes[..lengths[role]])
+        };
+        if !entry.fresh {
+            if let Some(own) = &entry.own {
+                self.watchers.each_follower((id, true), false, |to| {
+                    put_change(&mut to.samples, AUTONOMOUS, id, old_own, own)
+                });
             }
+            self.watchers
+                .each_follower((id, false), entry.always_relevant, |to| put_public(&mut to.samples, to.role));
         }
         if !self.catalog.grid().holds(entry.cell, point_of(&entry.lanes)) {
             self.relocate(handle.0);
@@ -169,17 +208,9 @@ impl<K: Ord + Copy> Publisher<K> {
         }
         if !entry.fresh {
             let bucket = self.watchers.touch(entry.bucket);
-            for (role, len) in [layout.view(Role::Client).widths().len(), old.len()].into_iter().enumerate() {
-                if bucket.watched[role] > 0 {
-                    put_change(
-                        &mut bucket.samples[role],
-                        0,
-                        entry.identity.id,
-                        &old[..len],
-                        &entry.lanes[..len],
-                    );
-                }
-            }
+            (0..2)
+                .filter(|role| bucket.watched[*role] > 0)
+                .for_each(|role| put_public(&mut bucket.samples[role], role));
         }
         false
     }
@@ -194,15 +225,13 @@ impl<K: Ord + Copy> Publisher<K> {
             }
         };
         self.displace(handle.0, tag);
-        let Entry { identity, .. } = self.entries.remove(handle.0);
-        if self.avatars.remove(&identity.id).is_some() {
-            for follower in self.watchers.followers.get(&identity.id).into_iter().flatten() {
-                put_removal(
-                    &mut self.watchers.subscriptions[*follower].removals,
-                    tag | AUTONOMOUS,
-                    &identity,
-                );
-            }
+        self.set_controller(handle, None);
+        let Entry { identity, always_relevant, .. } = self.entries.remove(handle.0);
+        self.by_id.remove(&identity.id);
+        self.always_relevant.remove(&identity.id);
+        for (own, view) in [(false, 0), (true, AUTONOMOUS)] {
+            let tell = |to: &mut Subscription| put_removal(&mut to.removals, tag | view, &identity);
+            self.watchers.each_follower((identity.id, own), always_relevant, tell);
         }
     }
 
@@ -212,20 +241,15 @@ impl<K: Ord + Copy> Publisher<K> {
             self.introduce(index);
         }
         self.watchers.distribute();
-        for (key, &index) in &self.subscribers {
-            let subscription = &mut self.watchers.subscriptions[index];
-            if subscription.lagging {
+        if std::mem::take(&mut self.controlled.1) {
+            self.subscribers.values().for_each(|index| self.watchers.imply(*index, &self.controlled.0));
+        }
+        for (key, index) in self.subscribers.clone() {
+            if self.watchers.subscriptions[index].lagging {
                 continue;
             }
-            for id in subscription.pending_avatars.drain(..) {
-                if let Some(Entry { identity, own: Some(own), .. }) =
-                    self.avatars.get(&id).map(|at| &self.entries[*at])
-                {
-                    put_whole(&mut subscription.samples, AUTONOMOUS, identity, own);
-                    subscription.dropped_avatars.remove(&id);
-                }
-            }
-            let limit = subscription.samples.len() + NEW_CELL_BYTES_PER_TICK;
+            self.catch_up_on_followed(index);
+            let limit = self.watchers.subscriptions[index].samples.len() + NEW_CELL_BYTES_PER_TICK;
             while self.watchers.subscriptions[index].samples.len() < limit
                 && let Some(bucket) = self.watchers.next_pending(index)
             {
@@ -240,7 +264,45 @@ impl<K: Ord + Copy> Publisher<K> {
                     );
                 }
             }
-            send(*key, Batch { tick, records: self.watchers.finish(index, tick).into() });
+            self.drop_unfollowed(index);
+            send(key, Batch { tick, records: self.watchers.finish(index, tick).into() });
+        }
+    }
+
+    /// States what a subscriber has begun to follow.
+    fn catch_up_on_followed(&mut self, index: u32) {
+        let Self { catalog, entries, by_id, always_relevant, watchers, .. } = self;
+        let (to, find) = (&mut watchers.subscriptions[index], |id| by_id.get(&id).map(|at| &entries[*at]));
+        let mut pending = std::mem::take(&mut to.pending_entities);
+        if std::mem::take(&mut to.pending_relevant) {
+            pending.extend(always_relevant.iter().map(|id| (*id, false)));
+        }
+        // With a cell go all the rows in it that this batch does not state.
+        for bucket in std::mem::take(&mut to.dropped_cells).iter().filter_map(|cell| watchers.cells.get(cell))
+        {
+            let members = watchers.buckets[*bucket].members.iter().map(|member| &entries[*member]);
+            let followed = members.filter(|entry| to.follows(entry.identity.id, entry.always_relevant));
+            pending.extend(followed.map(|entry| (entry.identity.id, false)));
+        }
+        for (id, own) in pending {
+            if find(id).is_some_and(|entry| entry.state(catalog, own, to)) {
+                to.unfollowed.remove(&(id, own));
+            }
+        }
+    }
+
+    /// Drops what a subscriber has stopped following, unless it is in a watched cell, be that new in this batch.
+    fn drop_unfollowed(&mut self, index: u32) {
+        let Self { entries, by_id, watchers, .. } = self;
+        let (to, find) = (&mut watchers.subscriptions[index], |id| by_id.get(&id).map(|at| &entries[*at]));
+        while let Some((id, own)) = to.unfollowed.pop_first() {
+            let is_fed = |entry: &Entry| {
+                to.follows(id, entry.always_relevant)
+                    || watchers.buckets[entry.bucket].watchers.contains(&index)
+            };
+            if own || !find(id).is_some_and(is_fed) {
+                put_head(&mut to.markers, records::UNFOLLOWED | if own { AUTONOMOUS } else { 0 }, id);
+            }
         }
     }
 
@@ -268,15 +330,9 @@ impl<K: Ord + Copy> Publisher<K> {
     fn introduce(&mut self, index: u32) {
         let Some(entry) = self.entries.get_mut(index).filter(|entry| entry.fresh) else { return };
         entry.fresh = false;
-        if let Some(own) = &entry.own {
-            for follower in self.watchers.followers.get(&entry.identity.id).into_iter().flatten() {
-                put_whole(
-                    &mut self.watchers.subscriptions[*follower].samples,
-                    AUTONOMOUS,
-                    &entry.identity,
-                    own,
-                );
-            }
+        for own in [true, false] {
+            let state = |to: &mut Subscription| _ = entry.state(&self.catalog, own, to);
+            self.watchers.each_follower((entry.identity.id, own), entry.always_relevant, state);
         }
         self.put_whole_in_cell(index);
     }
@@ -320,6 +376,13 @@ impl<K: Ord + Copy> Publisher<K> {
 }
 
 impl Entry {
+    /// Sends one of its views whole. Returns false if it has no such view.
+    fn state(&self, catalog: &Catalog, own: bool, to: &mut Subscription) -> bool {
+        let (view, lanes) =
+            if own { (AUTONOMOUS, self.own.as_deref()) } else { (0, Some(self.view(catalog, to.role))) };
+        lanes.map(|lanes| put_whole(&mut to.samples, view, &self.identity, lanes)).is_some()
+    }
+
     /// The Client lanes for role 0, and the Server lanes for role 1.
     fn view(&self, catalog: &Catalog, role: usize) -> &[u32] {
         &self.lanes[..catalog[self.identity.kind].view([Role::Client, Role::Server][role]).widths().len()]

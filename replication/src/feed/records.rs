@@ -1,4 +1,4 @@
-//! The records of a batch. Each starts with a tag, whose top bit marks an avatar's Autonomous view.
+//! The records of a batch. Each starts with a tag, whose top bit marks an Autonomous view.
 //!
 //! ```text
 //! whole   = id, generation, kind, space, point, every later lane
@@ -21,7 +21,7 @@ pub(super) const HANDED_OFF: u8 = 4;
 /// Followed by a cell: its subscription has ended.
 pub(super) const CELL_DROPPED: u8 = 5;
 /// Followed by an id: its subscription has ended, and was not renewed with a whole sample.
-pub(super) const AVATAR_DROPPED: u8 = 6;
+pub(super) const UNFOLLOWED: u8 = 6;
 /// Everything is about to be stated again.
 pub(super) const RESET: u8 = 7;
 /// Everything has been stated again.

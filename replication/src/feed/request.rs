@@ -1,9 +1,10 @@
 //! What a subscriber tells a publisher.
 
+use super::Key;
 use super::records::{put_cell, read_cell, read_id};
 use bytes::Bytes;
 use worldmesh_model::bytes::{Malformed, Reader, put_varint};
-use worldmesh_model::{Cell, EntityId, Tick};
+use worldmesh_model::{Cell, Tick};
 
 /// Changes to a subscription, and how far the subscriber has come. The first one on a link opens the feed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,8 +15,8 @@ pub struct Request {
     pub(super) everywhere: bool,
     /// In order: each cell, and whether it is now wanted.
     pub(super) cells: Vec<(Cell, bool)>,
-    /// In order: each avatar, and whether its Autonomous view is now wanted.
-    pub(super) avatars: Vec<(EntityId, bool)>,
+    /// In order: each single entity, and whether it is now followed.
+    pub(super) followed: Vec<(Key, bool)>,
 }
 
 impl Request {
@@ -28,9 +29,9 @@ impl Request {
             put_cell(&mut out, *cell);
             out.push((*wanted).into());
         }
-        for (id, wanted) in &self.avatars {
+        for ((id, own), wanted) in &self.followed {
             out.extend(id.to_bits().to_le_bytes());
-            out.push((*wanted).into());
+            out.extend([*own, *wanted].map(u8::from));
         }
         out.into()
     }
@@ -44,7 +45,7 @@ impl Request {
             request.cells.push((read_cell(&mut reader)?, reader.byte()? != 0));
         }
         while !reader.is_empty() {
-            request.avatars.push((read_id(&mut reader)?, reader.byte()? != 0));
+            request.followed.push(((read_id(&mut reader)?, reader.byte()? != 0), reader.byte()? != 0));
         }
         Ok(request)
     }

@@ -2,7 +2,7 @@
 
 mod merge;
 
-use super::{Batch, MAX_LAG, Request};
+use super::{Batch, Key, MAX_LAG, Request};
 use crate::{Replica, Table};
 use merge::Merge;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -32,14 +32,14 @@ pub struct Subscriber {
     merge: Merge,
     sources: BTreeMap<ZoneId, Source>,
     cells: BTreeSet<Cell>,
-    avatars: BTreeSet<EntityId>,
+    followed: BTreeSet<Key>,
 }
 
 impl Subscriber {
     /// A subscriber that gets cells in `role`, Client or Server.
     pub fn new(catalog: Arc<Catalog>, role: Role) -> Self {
-        let (sources, cells, avatars) = Default::default();
-        Self { merge: Merge::new(catalog, role), sources, cells, avatars }
+        let (sources, cells, followed) = Default::default();
+        Self { merge: Merge::new(catalog, role), sources, cells, followed }
     }
 
     /// The world as of the last [`Self::advance`].
@@ -71,7 +71,7 @@ impl Subscriber {
             applied: Tick(0),
             everywhere,
             cells: self.cells.iter().filter(|_| !everywhere).map(|cell| (*cell, true)).collect(),
-            avatars: self.avatars.iter().map(|id| (*id, true)).collect(),
+            followed: self.followed.iter().map(|key| (*key, true)).collect(),
         };
         let source = Source {
             queue: VecDeque::new(),
@@ -106,18 +106,22 @@ impl Subscriber {
     /// Starts or stops asking for an avatar's Autonomous view. While it is wanted, it holds still for as long
     /// as no zone states it.
     pub fn want_avatar(&mut self, id: EntityId, wanted: bool) {
-        if if wanted { self.avatars.insert(id) } else { self.avatars.remove(&id) } {
-            self.sources.values_mut().for_each(|source| source.request.avatars.push((id, wanted)));
+        self.follow((id, true), wanted);
+    }
+
+    pub(crate) fn follow(&mut self, key: Key, wanted: bool) {
+        if if wanted { self.followed.insert(key) } else { self.followed.remove(&key) } {
+            self.sources.values_mut().for_each(|source| source.request.followed.push((key, wanted)));
         }
     }
 
     /// Gives each zone whatever it should now be told.
     pub fn poll_requests(&mut self, mut send: impl FnMut(ZoneId, Request)) {
         for (zone, source) in &mut self.sources {
-            let Request { applied, everywhere, cells, avatars } = &source.request;
+            let Request { applied, everywhere, cells, followed } = &source.request;
             // A zone that has cut this subscriber off sends nothing more, and waits to hear of its last batch.
             let drained = source.untold > 0 && source.received < Some(self.merge.now);
-            if source.untold >= ACKNOWLEDGE_EVERY || drained || !cells.is_empty() || !avatars.is_empty() {
+            if source.untold >= ACKNOWLEDGE_EVERY || drained || !cells.is_empty() || !followed.is_empty() {
                 let next = Request { applied: *applied, everywhere: *everywhere, ..Request::default() };
                 source.untold = 0;
                 send(*zone, std::mem::replace(&mut source.request, next));
@@ -157,7 +161,7 @@ impl Subscriber {
             }
         }
         broken.iter().for_each(|(zone, _)| self.disconnect(*zone));
-        self.merge.expire(&self.avatars);
+        self.merge.expire(&self.followed);
         broken
     }
 }

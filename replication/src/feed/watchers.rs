@@ -1,17 +1,17 @@
-//! Which subscriber watches which cell and avatar, on the publishing side.
+//! Which subscriber watches which cell and follows which entity, on the publishing side.
 //!
 //! A subscriber *wants* a cell from its request on, and *watches* it once the cell's entities have been
 //! sent whole. Only watchers get changes, so a change never arrives before the state it applies to.
 
-use super::records::{self, put_cell, put_head};
-use super::{MAX_LAG, Request};
+use super::records::{self, put_cell};
+use super::{Key, MAX_LAG, Request};
 use crate::Slab;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{Cell, EntityId, Tick};
 
-/// The most cells, and the most avatars, in one subscription.
+/// The most cells, and the most single entities, in one subscription.
 const MAX_WANTED: usize = 1 << 20;
 
 /// A cell that has entities, or a watcher that named it.
@@ -34,11 +34,18 @@ pub(super) struct Subscription {
     pub(super) role: usize,
     everywhere: bool,
     cells: FxHashSet<Cell>,
-    avatars: FxHashSet<EntityId>,
+    /// What it asked to follow, what the avatars among those control, and both together.
+    asked: FxHashSet<Key>,
+    implied: BTreeSet<EntityId>,
+    followed: FxHashSet<Key>,
     pending_cells: VecDeque<Cell>,
-    pub(super) pending_avatars: Vec<EntityId>,
-    /// Unfollowed this tick, and not sent whole since.
-    pub(super) dropped_avatars: BTreeSet<EntityId>,
+    /// Followed, and not yet sent whole.
+    pub(super) pending_entities: Vec<Key>,
+    /// Whether the same goes for all the always-relevant ones.
+    pub(super) pending_relevant: bool,
+    /// Since the last batch.
+    pub(super) unfollowed: BTreeSet<Key>,
+    pub(super) dropped_cells: Vec<Cell>,
     pub(super) unacknowledged: VecDeque<Tick>,
     pub(super) lagging: bool,
     /// Whether a reset awaits its `SYNCED`.
@@ -54,7 +61,8 @@ pub(super) struct Watchers {
     pub(super) subscriptions: Slab<Subscription>,
     pub(super) buckets: Slab<Bucket>,
     pub(super) cells: FxHashMap<Cell, u32>,
-    pub(super) followers: FxHashMap<EntityId, Vec<u32>>,
+    /// Of public views, and of Autonomous ones.
+    pub(super) followers: [FxHashMap<EntityId, Vec<u32>>; 2],
     /// The buckets that have records this tick, or may be idle after it.
     touched: Vec<u32>,
 }
@@ -66,7 +74,35 @@ impl Bucket {
     }
 }
 
+impl Subscription {
+    /// Whether it gets the public view of an entity wherever that is.
+    pub(super) fn follows(&self, id: EntityId, always_relevant: bool) -> bool {
+        always_relevant && self.follows_relevant() || self.followed.contains(&(id, false))
+    }
+
+    fn follows_relevant(&self) -> bool {
+        self.role == 0 && !self.everywhere && !self.lagging
+    }
+}
+
 impl Watchers {
+    /// Visits each subscription that follows this view of an entity. It may also be watching the entity's cell: a
+    /// repeated record harms nothing.
+    #[inline]
+    pub(super) fn each_follower(
+        &mut self,
+        (id, own): Key,
+        always_relevant: bool,
+        mut visit: impl FnMut(&mut Subscription),
+    ) {
+        if always_relevant && !own {
+            let all = self.subscriptions.iter_mut().map(|(_, subscription)| subscription);
+            all.filter(|subscription| subscription.follows_relevant()).for_each(visit);
+        } else if let Some(followers) = self.followers[usize::from(own)].get(&id) {
+            followers.iter().for_each(|index| visit(&mut self.subscriptions[*index]));
+        }
+    }
+
     pub(super) fn open(&mut self, role: usize, first: &Request) -> u32 {
         let index = self.subscriptions.insert(Subscription {
             role,
@@ -84,10 +120,14 @@ impl Watchers {
 
     pub(super) fn request(&mut self, index: u32, request: &Request) -> Result<(), Malformed> {
         request.cells.iter().for_each(|(cell, wanted)| self.want_cell(index, *cell, *wanted));
-        request.avatars.iter().for_each(|(id, wanted)| self.want_avatar(index, *id, *wanted));
+        for &(key, wanted) in &request.followed {
+            let asked = &mut self.subscriptions[index].asked;
+            _ = if wanted { asked.insert(key) } else { asked.remove(&key) };
+            self.refollow(index, key);
+        }
         let subscription = &mut self.subscriptions[index];
-        if subscription.cells.len().max(subscription.avatars.len()) > MAX_WANTED {
-            return Err(Malformed("a subscription names too many cells or avatars"));
+        if subscription.cells.len().max(subscription.followed.len()) > MAX_WANTED {
+            return Err(Malformed("a subscription names too many cells or entities"));
         }
         subscription.unacknowledged.retain(|tick| *tick > request.applied);
         if subscription.lagging && subscription.unacknowledged.is_empty() {
@@ -107,23 +147,35 @@ impl Watchers {
         } else if let Some(&bucket) = self.cells.get(&cell) {
             subscription.markers.push(records::CELL_DROPPED);
             put_cell(&mut subscription.markers, cell);
+            subscription.dropped_cells.push(cell);
             self.unwatch(index, bucket);
         }
     }
 
-    fn want_avatar(&mut self, index: u32, id: EntityId, wanted: bool) {
+    /// Has a subscriber follow what the avatars that it follows control. `controllers` has those by entity.
+    pub(super) fn imply(&mut self, index: u32, controllers: &BTreeMap<EntityId, EntityId>) {
+        let Subscription { asked, implied, .. } = &mut self.subscriptions[index];
+        let wanted = controllers.iter().filter(|(_, avatar)| asked.contains(&(**avatar, true)));
+        let before = std::mem::replace(implied, wanted.map(|(id, _)| *id).collect());
+        let changed: Vec<_> = before.symmetric_difference(implied).copied().collect();
+        changed.into_iter().for_each(|id| self.refollow(index, (id, false)));
+    }
+
+    fn refollow(&mut self, index: u32, key: Key) {
         let subscription = &mut self.subscriptions[index];
-        let changed = if wanted { subscription.avatars.insert(id) } else { subscription.avatars.remove(&id) };
+        let wanted = subscription.asked.contains(&key) || !key.1 && subscription.implied.contains(&key.0);
+        let changed =
+            if wanted { subscription.followed.insert(key) } else { subscription.followed.remove(&key) };
         if !changed || subscription.lagging {
             return;
         }
         if wanted {
-            subscription.pending_avatars.push(id);
-            self.followers.entry(id).or_default().push(index);
+            subscription.pending_entities.push(key);
+            self.followers[usize::from(key.1)].entry(key.0).or_default().push(index);
         } else {
-            subscription.pending_avatars.retain(|pending| *pending != id);
-            subscription.dropped_avatars.insert(id);
-            self.unfollow(index, id);
+            subscription.pending_entities.retain(|pending| *pending != key);
+            subscription.unfollowed.insert(key);
+            self.unfollow(index, key);
         }
     }
 
@@ -138,9 +190,12 @@ impl Watchers {
         };
         cells.sort_unstable();
         subscription.pending_cells = cells.into();
-        subscription.pending_avatars = subscription.avatars.iter().copied().collect();
-        subscription.pending_avatars.sort_unstable();
-        subscription.avatars.iter().for_each(|id| self.followers.entry(*id).or_default().push(index));
+        subscription.pending_relevant = subscription.follows_relevant();
+        subscription.pending_entities = subscription.followed.iter().copied().collect();
+        subscription.pending_entities.sort_unstable();
+        for (id, own) in &subscription.followed {
+            self.followers[usize::from(*own)].entry(*id).or_default().push(index);
+        }
     }
 
     fn detach(&mut self, index: u32) {
@@ -148,8 +203,8 @@ impl Watchers {
         for bucket in watched.map(|(bucket, _)| bucket).collect::<Vec<_>>() {
             self.unwatch(index, bucket);
         }
-        for id in self.subscriptions[index].avatars.clone() {
-            self.unfollow(index, id);
+        for key in self.subscriptions[index].followed.clone() {
+            self.unfollow(index, key);
         }
     }
 
@@ -162,11 +217,11 @@ impl Watchers {
         }
     }
 
-    fn unfollow(&mut self, index: u32, id: EntityId) {
-        if let Some(followers) = self.followers.get_mut(&id) {
+    fn unfollow(&mut self, index: u32, (id, own): Key) {
+        if let Some(followers) = self.followers[usize::from(own)].get_mut(&id) {
             followers.retain(|follower| *follower != index);
             if followers.is_empty() {
-                self.followers.remove(&id);
+                self.followers[usize::from(own)].remove(&id);
             }
         }
     }
@@ -235,9 +290,6 @@ impl Watchers {
     /// Joins the parts of a subscriber's batch, and cuts it off if it is too far behind for another.
     pub(super) fn finish(&mut self, index: u32, tick: Tick) -> Vec<u8> {
         let subscription = &mut self.subscriptions[index];
-        while let Some(id) = subscription.dropped_avatars.pop_first() {
-            put_head(&mut subscription.markers, records::AVATAR_DROPPED, id);
-        }
         if subscription.pending_cells.is_empty() && std::mem::take(&mut subscription.syncing) {
             subscription.markers.push(records::SYNCED);
         }

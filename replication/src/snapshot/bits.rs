@@ -98,6 +98,7 @@ pub(super) fn low_bytes(bytes: &[u8]) -> u64 {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct BitReader<'a> {
     bytes: &'a [u8],
     at: usize,

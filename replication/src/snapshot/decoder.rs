@@ -2,76 +2,13 @@
 
 use super::bits::BitReader;
 use super::delta::{Label, Sample, read_delta, read_entry, read_label};
-use super::packet::{Cursor, Record, read_header};
-use super::{Ack, Route, WINDOW};
+use super::packet::{Cursor, Record, read_header, read_notice};
+use super::{Ack, Route, Seen, WINDOW};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
-use worldmesh_model::prelude::DVec3;
-use worldmesh_model::{CLAIM_LANE, Catalog, Component, EntityId, KindId, Role, SpaceId, Tick, point_of};
-
-/// An entity as a client holds it: exactly its quantised state at some tick.
-#[derive(Clone, Copy, Debug)]
-pub struct Seen<'a> {
-    catalog: &'a Catalog,
-    label: Label,
-    sample: &'a Sample,
-}
-
-impl<'a> Seen<'a> {
-    /// Its id.
-    pub fn id(&self) -> EntityId {
-        self.label.id
-    }
-
-    /// Its kind.
-    pub fn kind(&self) -> KindId {
-        self.label.kind
-    }
-
-    /// Autonomous for the client's own avatar, and Client for the rest.
-    pub fn role(&self) -> Role {
-        self.label.role
-    }
-
-    /// The space that it is in.
-    pub fn space(&self) -> SpaceId {
-        self.label.space
-    }
-
-    /// The tick whose state this is. An entity at rest is not sent again, so this can be long ago.
-    pub fn tick(&self) -> Tick {
-        self.sample.as_of
-    }
-
-    /// Its position, to the world's resolution.
-    pub fn position(&self) -> DVec3 {
-        self.catalog.grid().position(point_of(&self.sample.lanes))
-    }
-
-    /// One of its components, with hidden fields at their defaults. `None` if its kind lacks the component
-    /// or this client sees none of its fields.
-    pub fn get<C: Component>(&self) -> Option<C> {
-        self.catalog[self.label.kind].get(self.label.role, &self.sample.lanes)
-    }
-
-    /// Whether this sample came whole, not as a delta.
-    pub fn is_whole(&self) -> bool {
-        self.sample.whole
-    }
-
-    /// Whether the entity was loaded from the store since the sample before this one, as after a zone's crash.
-    /// Its state may then have jumped back, and should not be interpolated from that sample.
-    pub fn is_discontinuous(&self) -> bool {
-        self.sample.discontinuous
-    }
-
-    /// Its packed state.
-    pub fn lanes(&self) -> &'a [u32] {
-        &self.sample.lanes
-    }
-}
+use worldmesh_model::{CLAIM_LANE, Catalog, EntityId, Tick};
 
 /// What a packet did to the view.
 #[derive(Clone, Copy, Debug)]
@@ -114,13 +51,14 @@ pub struct Decoder {
     by_id: FxHashMap<EntityId, u32>,
     decoded: Vec<(u32, Decoded)>,
     spare: Vec<Sample>,
+    notices: Vec<Vec<u8>>,
 }
 
 impl Decoder {
     /// An empty view, for packets from about `tick` on.
     pub fn new(catalog: Arc<Catalog>, tick: Tick) -> Self {
-        let (ack, aliases, by_id, decoded, spare) = Default::default();
-        Self { catalog, tick, ack, aliases, by_id, decoded, spare }
+        let (ack, aliases, by_id, decoded, spare, notices) = Default::default();
+        Self { catalog, tick, ack, aliases, by_id, decoded, spare, notices }
     }
 
     /// The tick of the newest datagram.
@@ -131,6 +69,11 @@ impl Decoder {
     /// What to tell the gateway.
     pub fn ack(&self) -> &Ack {
         &self.ack
+    }
+
+    /// The unreliable events in the packet that was last given to [`Self::receive`], if that took it.
+    pub fn notices(&self) -> &[Vec<u8>] {
+        &self.notices
     }
 
     /// The entity with this id, if it is in view.
@@ -158,6 +101,7 @@ impl Decoder {
         packet: &[u8],
         mut report: impl FnMut(Change<'_>),
     ) -> Result<bool, Malformed> {
+        self.notices.clear();
         let mut reader = BitReader::new(packet);
         let (sequence, tick) = read_header(&mut reader, self.tick)?;
         let ahead = sequence.wrapping_sub(self.ack.newest);
@@ -166,6 +110,8 @@ impl Decoder {
             return Ok(false);
         }
         self.decoded.clear();
+        let notices =
+            std::iter::from_fn(|| read_notice(&mut reader).transpose()).collect::<Result<_, _>>()?;
         let mut cursor = Cursor::default();
         while !reader.is_done() {
             let (alias, record) = cursor.read(&mut reader)?;
@@ -180,8 +126,12 @@ impl Decoder {
             Route::Stream => self.ack.streamed += 1,
         }
         let mut decoded = std::mem::take(&mut self.decoded);
-        decoded.drain(..).for_each(|(alias, decoded)| self.apply(alias, decoded, tick, &mut report));
-        self.decoded = decoded;
+        // An entity whose role changes gets a new alias. Its old one leaves last, so that it stays in view.
+        for (alias, decoded) in decoded.extract_if(.., |(_, decoded)| !matches!(decoded, Decoded::Leave)) {
+            self.apply(alias, decoded, tick, &mut report);
+        }
+        decoded.drain(..).for_each(|(alias, leave)| self.apply(alias, leave, tick, &mut report));
+        (self.decoded, self.notices) = (decoded, notices);
         Ok(true)
     }
 

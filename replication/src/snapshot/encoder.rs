@@ -3,12 +3,13 @@
 use super::baselines::{Baselines, Encoding, NO_SAMPLE};
 use super::bits::BitWriter;
 use super::interest::Interest;
-use super::packet::{Cursor, HEADER_BITS, MAX_FRAMING_BITS, Record, put_header};
+use super::packet::{Cursor, HEADER_BITS, MAX_FRAMING_BITS, Record, notice_bytes, put_header, put_notice};
 use super::viewer::{Flight, State, Viewer};
-use super::{Ack, HEADER_BYTES};
-use crate::feed::Subscriber;
+use super::{Ack, HEADER_BYTES, priority};
+use crate::feed::{Key, Subscriber};
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use worldmesh_model::{Catalog, Cell, Tick, distance_squared};
+use worldmesh_model::{Catalog, Cell, Role, Tick, distance_squared};
 
 /// The most datagrams for one client in one tick, whatever its budget. It keeps what is in flight well
 /// within the range of a sequence number.
@@ -19,8 +20,6 @@ const MAX_STREAMING: usize = 16;
 const BURST_TICKS: f64 = 2.0;
 /// What a record's framing is reckoned at while choosing. Its real size is charged afterwards.
 const TYPICAL_FRAMING_BITS: i64 = 8;
-/// An entity at the rim of the view gains priority this many times slower than one at its centre.
-const NEARNESS: f32 = 16.0;
 /// The rim, for nearness, when the whole space is in view.
 const DEFAULT_RIM_M: f64 = 100.0;
 
@@ -87,6 +86,9 @@ pub struct Encoder {
     /// The ticks that were begun, which unlike their numbers skip none.
     ticks: u64,
     thinning: bool,
+    /// For how many clients' sake each entity is followed, and those whose count has changed.
+    followed: FxHashMap<Key, usize>,
+    refollowed: Vec<Key>,
 }
 
 impl Encoder {
@@ -104,6 +106,8 @@ impl Encoder {
             stats,
             ticks: 0,
             thinning: false,
+            followed: FxHashMap::default(),
+            refollowed: Vec::new(),
         }
     }
 
@@ -118,8 +122,29 @@ impl Encoder {
     }
 
     /// Frees what a departed client held.
-    pub fn close(&mut self, viewer: Viewer) {
+    pub fn close(&mut self, mut viewer: Viewer) {
+        self.refollow(&mut viewer, Vec::new());
         viewer.into_samples().for_each(|sample| self.baselines.release(sample));
+    }
+
+    fn refollow(&mut self, viewer: &mut Viewer, followed: Vec<Key>) {
+        followed.iter().for_each(|key| *self.followed.entry(*key).or_default() += 1);
+        self.refollowed.extend(&followed);
+        for key in std::mem::replace(&mut viewer.followed, followed) {
+            *self.followed.get_mut(&key).expect("it was counted") -= 1;
+            self.refollowed.push(key);
+        }
+    }
+
+    /// Has `world` follow the entities that clients control or have in their relevant sets. It ends each tick.
+    pub fn end(&mut self, world: &mut Subscriber) {
+        for key in self.refollowed.drain(..) {
+            let wanted = self.followed.get(&key).is_some_and(|count| *count > 0);
+            world.follow(key, wanted);
+            if !wanted {
+                self.followed.remove(&key);
+            }
+        }
     }
 
     /// Build viewers in the order of this key. Neighbours see the same entities, so taking them one after
@@ -155,6 +180,8 @@ impl Encoder {
             let slot = &viewer.slots[*alias as usize];
             slot.state != State::Visible
                 || !slot.is_known()
+                || world.table().hot[slot.row as usize].special
+                    && world.table().rows[slot.row].role == Role::Autonomous
                 || (u64::from(slot.row) + self.ticks).is_multiple_of(THINNED)
                 || distance_squared(world.table().hot[slot.row as usize].point, centre) <= near
         });
@@ -174,9 +201,17 @@ impl Encoder {
         viewer.credit = (viewer.credit + allowance).min(allowance * BURST_TICKS);
         viewer.settle(&mut self.baselines);
         self.interest.refresh(world.table(), viewer, &mut self.baselines, &mut self.due);
+        if viewer.followed != self.interest.lens.followed {
+            self.refollow(viewer, self.interest.lens.followed.clone());
+        }
         if self.thinning {
             self.thin(world, viewer);
         }
+        // Events take at most half of the budget, and of the first datagram.
+        let mut spare = (viewer.credit as usize).min(room / 8) / 2;
+        viewer
+            .notices
+            .retain(|event| spare.checked_sub(notice_bytes(event)).map(|left| spare = left).is_some());
         match viewer.window_is_full() {
             true => self.chosen.clear(),
             false => self.choose(world, viewer, room),
@@ -203,8 +238,10 @@ impl Encoder {
     /// Encodes `due`, in its present order, for as long as the client has credit. Returns whether that was
     /// all of it.
     fn fill(&mut self, world: &Subscriber, viewer: &Viewer, room: usize) -> bool {
-        let Self { catalog, baselines, due, chosen, .. } = self;
-        let (mut bits, mut streaming) = ((viewer.credit * 8.0) as i64, viewer.streaming.len());
+        let Self { catalog, baselines, due, chosen, interest, .. } = self;
+        let notices: usize = viewer.notices.iter().map(|event| notice_bytes(event)).sum();
+        let (mut bits, mut streaming) =
+            (((viewer.credit - notices as f64) * 8.0) as i64, viewer.streaming.len());
         chosen.clear();
         for &alias in due.iter() {
             if bits <= 0 {
@@ -216,7 +253,8 @@ impl Encoder {
                 chosen.push(Chosen { alias, record: Record::Leave, encoding: Encoding::default() });
                 continue;
             }
-            let (encoding, age) = baselines.encoding(catalog, world, slot.row, slot.base);
+            let base = if interest.full_snapshots { NO_SAMPLE } else { slot.base };
+            let (encoding, age) = baselines.encoding(catalog, world, slot.row, base);
             if HEADER_BITS + encoding.len as usize > room {
                 // The stream and the datagrams overtake each other, so an alias uses one at a time.
                 if slot.is_in_flight() || streaming >= MAX_STREAMING {
@@ -242,27 +280,11 @@ impl Encoder {
         if viewer.priorities.is_empty() && self.fill(world, viewer, room) {
             return;
         }
-        let table = world.table();
-        let centre = viewer.focus.map_or([0; 3], |(_, point)| point);
-        let rim = self.rim() as f32;
-        viewer.priorities.resize(viewer.slots.len(), 0.0);
-        for &alias in &self.due {
-            let slot = &viewer.slots[alias as usize];
-            viewer.priorities[alias as usize] += if slot.state == State::Leaving {
-                NEARNESS
-            } else {
-                let distance = (distance_squared(table.hot[slot.row as usize].point, centre) as f32).sqrt();
-                let nearness = NEARNESS / (1.0 + (NEARNESS - 1.0) * (distance / rim).min(1.0));
-                let importance = self.catalog[table.rows[slot.row].kind].def().importance as f32;
-                importance * if viewer.own == Some(alias) { NEARNESS * NEARNESS } else { nearness }
-            };
-        }
-        // The bits of a positive float sort as it does.
-        self.due.sort_unstable_by_key(|alias| (!viewer.priorities[*alias as usize].to_bits(), *alias));
+        priority::rank(&self.catalog, world.table(), viewer, self.rim(), &mut self.due);
         if self.fill(world, viewer, room) {
             viewer.priorities.clear();
         } else {
-            self.chosen.iter().for_each(|chosen| viewer.priorities[chosen.alias as usize] = 0.0);
+            self.chosen.iter().for_each(|chosen| viewer.priorities[chosen.alias as usize] = (0.0, 0));
         }
         self.chosen.sort_unstable_by_key(|chosen| chosen.alias);
     }
@@ -283,6 +305,7 @@ impl Encoder {
             (Flight { sequence: viewer.sequence, tick, records: viewer.record_list() }, Cursor::default())
         };
         let (mut flight, mut cursor) = open(viewer, out);
+        viewer.notices.drain(..).for_each(|event| put_notice(out, &event));
         stats.updates += chosen.len() as u64;
         for &Chosen { alias, record, ref encoding } in chosen.iter() {
             if out.len() + encoding.len as usize > room {

@@ -1,10 +1,11 @@
-//! Keeps a client's view equal to the sphere around its avatar, and lists what it is due.
+//! Keeps a client's view equal to the sphere around its avatar or camera, as its lens changes that, and lists what it is due.
 
 use super::baselines::Baselines;
+use super::lens::{Lens, Relevance};
 use super::viewer::{State, Viewer};
 use crate::Table;
 use crate::table::Member;
-use worldmesh_model::{Point, Settings, SpaceId, distance_squared};
+use worldmesh_model::{Grid, Point, Role, Settings, SpaceId, distance_squared};
 
 #[derive(Debug)]
 pub(super) struct Interest {
@@ -13,6 +14,11 @@ pub(super) struct Interest {
     enter_squared: u64,
     leave_squared: u64,
     linger_ticks: u8,
+    /// Whether everything in view is due in every tick.
+    pub(super) full_snapshots: bool,
+    grid: Grid,
+    /// Of the client at hand.
+    pub(super) lens: Lens,
     /// By row: equal to `mark` if the client at hand has it.
     marks: Vec<u16>,
     mark: u16,
@@ -28,6 +34,9 @@ impl Interest {
             enter_squared: squared(radius_m),
             leave_squared: squared(radius_m + settings.interest_margin_m),
             linger_ticks: settings.interest_linger_ticks,
+            full_snapshots: settings.full_snapshots,
+            grid,
+            lens: Lens::default(),
             marks: Vec::new(),
             mark: 0,
         }
@@ -42,16 +51,20 @@ impl Interest {
         due: &mut Vec<u32>,
     ) {
         due.clear();
-        let own = table.find(viewer.avatar, true).map(|row| (row, table.hot[row as usize]));
-        viewer.focus = own.map(|(_, hot)| (hot.space, hot.point)).or(viewer.focus);
+        if let Some(own) = table.find(viewer.avatar, true) {
+            if let Some(sight) = table.rows[own].private.as_ref().and_then(|private| private.sight.as_ref()) {
+                viewer.sight = sight.clone();
+            }
+            let within = |point: Point| point.map(|steps| steps.clamp(-Grid::EDGE, Grid::EDGE));
+            let (hot, camera) = (&table.hot[own as usize], viewer.sight.camera());
+            viewer.focus =
+                Some((hot.space, camera.map_or(hot.point, |camera| within(self.grid.point(camera)))));
+        }
+        self.lens.focus(table, viewer);
         let Some((space, centre)) = viewer.focus else { return };
 
-        let mut inside = self.review(table, viewer, baselines, (space, centre), due);
+        let (mut inside, pinned) = self.review(table, viewer, baselines, (space, centre), due);
         let settled = due.len();
-        if let (None, Some((row, hot))) = (viewer.own, own) {
-            viewer.own = viewer.enter(row, &hot);
-            due.extend(viewer.own);
-        }
         // The avatar comes from its Autonomous row, so its public one is left out.
         let public = table.find(viewer.avatar, false);
         if let Some(hot) = public.map(|row| table.hot[row as usize]) {
@@ -67,7 +80,7 @@ impl Interest {
             let near = |member| u32::from(square(member, 0) + square(member, 1) + square(member, 2) <= limit);
             present += members.iter().map(near).sum::<u32>() as usize;
         });
-        if present != inside {
+        if present != inside || pinned != self.lens.anywhere.len() {
             self.admit(table, viewer, public, (space, centre), due);
         }
         if due.len() > settled {
@@ -75,7 +88,8 @@ impl Interest {
         }
     }
 
-    /// Checks what is in view. Returns how many public rows are within the radius.
+    /// Checks what is in view. Returns how many public rows are within the radius, and how many rows are there
+    /// at any distance.
     #[inline]
     fn review(
         &self,
@@ -84,8 +98,8 @@ impl Interest {
         baselines: &mut Baselines,
         (space, centre): (SpaceId, Point),
         due: &mut Vec<u32>,
-    ) -> usize {
-        let (mut inside, mut count, mut leaving) = (0, 0, Vec::new());
+    ) -> (usize, usize) {
+        let (mut inside, mut pinned, mut uncounted, mut count, mut leaving) = (0, 0, 0, 0, Vec::new());
         due.resize(viewer.slots.len(), 0);
         let (hot, due_slice, enter_squared) = (&table.hot[..], &mut due[..], self.enter_squared);
         for (slot, alias) in viewer.slots.iter_mut().zip(0..) {
@@ -93,9 +107,20 @@ impl Interest {
                 continue;
             }
             let hot = &hot[slot.row as usize];
-            let alive = hot.life == slot.life && hot.space == space;
-            let distance = distance_squared(hot.point, centre);
-            let changed = std::mem::replace(&mut slot.version, hot.version) != hot.version;
+            let mut alive = hot.life == slot.life && hot.space == space;
+            let mut distance = distance_squared(hot.point, centre);
+            let changed =
+                (std::mem::replace(&mut slot.version, hot.version) != hot.version) | self.full_snapshots;
+            match alive.then(|| self.lens.relevance(table, &viewer.sight, slot.row, hot)) {
+                Some(Relevance::Never) => alive = false,
+                Some(Relevance::Anywhere) if slot.state != State::Leaving => {
+                    // It is handled below as one that is near, which counts it.
+                    let is_counted =
+                        distance <= enter_squared && table.rows[slot.row].role != Role::Autonomous;
+                    (pinned, uncounted, distance) = (pinned + 1, uncounted + usize::from(!is_counted), 0);
+                }
+                _ => {}
+            }
             let is_due = if slot.state == State::Visible && alive && distance <= enter_squared {
                 (slot.outside, slot.owed) = (0, slot.owed | changed);
                 inside += 1;
@@ -122,12 +147,10 @@ impl Interest {
         }
         due.truncate(count);
         leaving.into_iter().for_each(|alias| viewer.leave(alias, baselines));
-        // The avatar's own row is at the centre for as long as it lives.
-        let own = viewer.own.map(|own| &viewer.slots[own as usize]);
-        inside - usize::from(own.is_some_and(|own| hot[own.row as usize].life == own.life))
+        (inside - uncounted, pinned)
     }
 
-    /// Gives an alias to each row within the radius that has none, but for `skipped`.
+    /// Gives an alias to each row that should be in view and has none, but for `skipped`.
     fn admit(
         &mut self,
         table: &Table,
@@ -149,15 +172,26 @@ impl Interest {
                 || slot.state == State::Streaming && table.hot[slot.row as usize].life == slot.life
         });
         held.map(|slot| slot.row).chain(skipped).for_each(|row| marks[row as usize] = mark);
+        let mut enter = |row: u32, viewer: &mut Viewer| {
+            // A new alias could come and go before a record on the stream, which would then be news.
+            if viewer.streaming.iter().all(|(.., id)| *id != table.rows[row].id) {
+                due.extend(viewer.enter(row, &table.hot[row as usize]));
+            }
+        };
+        for &row in &self.lens.anywhere {
+            if std::mem::replace(&mut marks[row as usize], mark) != mark {
+                enter(row, viewer);
+            }
+        }
         table.buckets_near(space, centre, self.radius, |members| {
-            for member in members {
-                let near = distance_squared(member.point, centre) <= enter_squared;
+            for &Member { point, row } in members {
+                let near = distance_squared(point, centre) <= enter_squared;
                 // One rare branch: either test alone is a coin toss.
-                if std::hint::select_unpredictable(near, marks[member.row as usize], mark) != mark
-                    // A new alias could come and go before a record on the stream, which would then be news.
-                    && viewer.streaming.iter().all(|(.., id)| *id != table.rows[member.row].id)
+                if std::hint::select_unpredictable(near, marks[row as usize], mark) != mark
+                    && self.lens.relevance(table, &viewer.sight, row, &table.hot[row as usize])
+                        != Relevance::Never
                 {
-                    due.extend(viewer.enter(member.row, &table.hot[member.row as usize]));
+                    enter(row, viewer);
                 }
             }
         });

@@ -1,7 +1,8 @@
 //! Snapshots: what entered, changed and left a client's view, as bit-packed deltas in datagrams.
 //!
 //! ```text
-//! packet = sequence (2 bytes), tick (its low 3 bytes), records, zero bits up to a whole byte
+//! packet = sequence (2 bytes), tick (its low 3 bytes), events, records, zero bits up to a whole byte
+//! event  = code(1) 3 length bytes               an unreliable event
 //! record = code(0) delta                        the next alias, with the same age as the last delta
 //!        | code(gap) delta                      an alias `gap` ≥ 2 further on, with the same age
 //!        | code(1) 0 code(gap − 1) age delta    with a new age
@@ -27,13 +28,17 @@ mod decoder;
 mod delta;
 mod encoder;
 mod interest;
+mod lens;
 mod packet;
 mod pool;
+mod priority;
+mod seen;
 mod viewer;
 
 pub use ack::Ack;
-pub use decoder::{Change, Decoder, Seen};
+pub use decoder::{Change, Decoder};
 pub use encoder::{Encoder, Link, Route, Stats};
+pub use seen::{Controlled, Seen};
 pub use viewer::Viewer;
 
 /// The most ticks whose records may be unacknowledged, and so the most samples that a client keeps of an

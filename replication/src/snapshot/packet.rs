@@ -10,6 +10,9 @@ pub(super) const HEADER_BITS: usize = 40;
 pub(super) const MAX_FRAMING_BITS: usize = 5 + 33 + 97;
 const TICK_BITS: u32 = 24;
 const AGE: u32 = 2;
+/// `code(1)` and then 3.
+const NOTICE: u64 = 0b11_010;
+const NOTICE_BITS: u32 = 5;
 
 /// What a record does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +42,28 @@ pub(super) fn read_header(reader: &mut BitReader<'_>, near: Tick) -> Result<(u16
     let (sequence, low) = (reader.get(16)? as u16, reader.get(TICK_BITS)?);
     let ahead = (low.wrapping_sub(near.0) << (64 - TICK_BITS)) as i64 >> (64 - TICK_BITS);
     Ok((sequence, Tick(near.0.saturating_add_signed(ahead))))
+}
+
+/// The most that an unreliable event takes in a packet.
+pub(super) fn notice_bytes(event: &[u8]) -> usize {
+    event.len() + 3
+}
+
+pub(super) fn put_notice(out: &mut BitWriter, event: &[u8]) {
+    out.put(NOTICE, NOTICE_BITS);
+    out.code(event.len() as u64, 2);
+    out.append(event, event.len() * 8);
+}
+
+/// Reads an unreliable event, if one comes next.
+pub(super) fn read_notice(reader: &mut BitReader<'_>) -> Result<Option<Vec<u8>>, Malformed> {
+    let mut ahead = reader.clone();
+    if ahead.get(NOTICE_BITS) != Ok(NOTICE) {
+        return Ok(None);
+    }
+    let event = (0..ahead.code::<u16>(2)?).map(|_| Ok(ahead.get(8)? as u8)).collect::<Result<_, _>>()?;
+    *reader = ahead;
+    Ok(Some(event))
 }
 
 impl Cursor {

@@ -2,10 +2,16 @@
 
 use super::baselines::{Baselines, NO_SAMPLE, SampleId};
 use super::{Ack, MAX_VIEW, WINDOW};
+use crate::feed::Key;
 use crate::table::Hot;
+use bytes::Bytes;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
-use worldmesh_model::{EntityId, Point, SpaceId, Tick};
+use std::sync::Arc;
+use worldmesh_model::{EntityId, Point, Sight, SpaceId, Tick};
+
+/// The most unreliable events that wait for one client's next snapshot.
+const MAX_NOTICES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
@@ -68,9 +74,13 @@ pub(super) struct Flight {
 #[derive(Debug)]
 pub struct Viewer {
     pub(super) avatar: EntityId,
-    /// The alias of the avatar's Autonomous row.
-    pub(super) own: Option<u32>,
-    /// Where the avatar was last seen.
+    /// The avatar's, as it was last seen.
+    pub(super) sight: Arc<Sight>,
+    /// What the gateway follows for this client's sake, besides its avatar.
+    pub(super) followed: Vec<Key>,
+    /// Unreliable events, for the next snapshot.
+    pub(super) notices: Vec<Bytes>,
+    /// Where the avatar or its camera was last seen.
     pub(super) focus: Option<(SpaceId, Point)>,
     pub(super) slots: Vec<Slot>,
     /// Lowest first, which keeps the gaps between aliases short.
@@ -88,18 +98,20 @@ pub struct Viewer {
     spare: Vec<Vec<(u32, SampleId)>>,
     /// Bytes that it may be sent. Negative after a record larger than its budget.
     pub(super) credit: f64,
-    /// By alias, what each has gained by waiting. Empty unless the last tick had more to send than fitted.
-    pub(super) priorities: Vec<f32>,
+    /// By alias, what each has gained by waiting, and for how many ticks. Empty unless the last tick had more to send than fitted.
+    pub(super) priorities: Vec<(f32, u32)>,
 }
 
 impl Viewer {
     /// A client that sees from `avatar` and holds nothing yet.
     pub fn new(avatar: EntityId) -> Self {
-        let (own, focus, slots, free, flights, streaming, spare) = Default::default();
+        let (sight, followed, notices, focus, slots, free, flights, streaming, spare) = Default::default();
         let (sequence, acknowledged, ticks_in_flight, streamed, credit, priorities) = Default::default();
         Self {
             avatar,
-            own,
+            sight,
+            followed,
+            notices,
             focus,
             slots,
             free,
@@ -113,6 +125,16 @@ impl Viewer {
             credit,
             priorities,
         }
+    }
+
+    /// The centre of its view, once that is known.
+    pub fn focus(&self) -> Option<(SpaceId, Point)> {
+        self.focus
+    }
+
+    /// Has the next snapshot carry an unreliable event, if there is room for it.
+    pub fn notify(&mut self, event: Bytes) {
+        self.notices.extend((self.notices.len() < MAX_NOTICES).then_some(event));
     }
 
     /// Gives `row` an alias, unless the view is full.
@@ -141,7 +163,6 @@ impl Viewer {
     pub(super) fn leave(&mut self, alias: u32, baselines: &mut Baselines) {
         let slot = &mut self.slots[alias as usize];
         (slot.state, slot.owed) = (State::Leaving, true);
-        self.own = self.own.filter(|own| *own != alias);
         if !slot.is_known() {
             self.vacate(alias, baselines);
         }

@@ -179,9 +179,14 @@ fn frames_round_trip_and_damaged_ones_never_panic() {
             token: 7,
             attempt: 2,
             resume: true,
+            loading: true,
         }),
         Frame::Events(Events { after: number, events: vec![(number, vec![1, 2].into())] }.encode()),
         Frame::Heard(number),
+        Frame::World(schema.clone().into()),
+        Frame::Ready,
+        Frame::Kicked("no more".to_owned()),
+        Frame::Redirect("localhost:7777".to_owned()),
         Frame::Welcome(Box::new(Welcome { schema, avatar, session: SessionNumber(1), tick: Tick(9) })),
         Frame::Loaded,
         Frame::Oversize(Bytes::from_static(b"a packet")),
@@ -214,7 +219,9 @@ fn false_acknowledgements_never_panic_or_harm_another_client() {
             // The honest client's numbers are close to the liar's own, and so are often believed.
             let honest = Upstream {
                 inputs: vec![Bytes::from_static(b"input")],
-                ..upstream(rig.clients[0].decoder.ack())
+                unreliable_before: 300,
+                unreliable: vec![Bytes::from_static(b"call")],
+                ..Upstream::of(rig.clients[0].decoder.ack())
             };
             assert_eq!(Upstream::decode(&honest.encode()).as_ref(), Ok(&honest));
             for _ in 0..rng.below(4) {

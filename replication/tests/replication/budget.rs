@@ -1,7 +1,8 @@
 //! Snapshots keep to a byte budget, and share it fairly.
 
 use crate::rig::*;
-use worldmesh_model::{EntityId, Rng};
+use worldmesh_model::SpaceId;
+use worldmesh_model::prelude::*;
 use worldmesh_replication::snapshot::Link;
 
 /// Keeps every one of `crowd` changing. Gives how many samples of each the first client got.
@@ -57,6 +58,19 @@ fn near_beats_far_and_nothing_starves() {
     let (far, near) = samples.split_at(50);
     assert!(*near.iter().min().unwrap() > 3 * far.iter().max().unwrap(), "{samples:?}");
     assert!(far.iter().all(|count| *count >= 3), "{samples:?}");
+}
+
+#[test]
+fn important_entities_go_first_and_starve_no_other() {
+    let mut rig = Rig::new();
+    rig.join(HERE);
+    rig.client().link.bytes = 60;
+    let mut crowd = vec![rig.spawn(HERE)];
+    crowd.extend(
+        (0..60).map(|_| rig.spawn_in(A, SpaceId::OPEN, &Boss(Body::at(HERE), Sheet::default()), false)),
+    );
+    let samples = samples_of(&mut rig, &crowd, 300);
+    assert!(samples[0] >= 7 && samples[1..].iter().all(|count| *count > 3 * samples[0]), "{samples:?}");
 }
 
 #[test]
@@ -122,4 +136,63 @@ fn the_smallest_budget_still_converges() {
     rig.spawn(HERE);
     rig.run(1000);
     rig.assert_converged(0);
+}
+
+#[test]
+fn at_64_kbit_in_a_crowd_of_500_the_nearest_update_five_times_as_often_and_nothing_waits_two_seconds() {
+    const TICKS: u64 = 600;
+    // In the middle of a tight crowd and of a wide one, and at a corner.
+    for (side_m, corner) in [(60.0, 0.5), (140.0, 0.5), (60.0, 0.0)] {
+        let (mut rig, rng) = (Rig::with(|settings| settings.client_kbit_per_s = 64), &mut Rng::new(1));
+        rig.join([0.0; 3]);
+        (rig.client().down.delay, rig.client().up.delay) = (1, 2);
+        let mut homes =
+            [(); 500].map(|()| DVec3::new(rng.unit() - corner, 0.0, rng.unit() - corner) * side_m);
+        homes.sort_by(|a, b| a.length().total_cmp(&b.length()));
+        let crowd =
+            homes.map(|home| (rig.spawn(home.into()), home, rng.range(0.0..6.3), rng.range(0.05..0.1)));
+        let (mut updates, mut longest, start) = ([0u32; 500], 0, rig.tick);
+        for _ in 0..TICKS {
+            // Each runs round its home at 3 to 6 m/s.
+            for (id, home, phase, pace) in crowd {
+                rig.move_to(
+                    id,
+                    (home + Angle((phase + rig.tick.0 as f64 * pace) as f32).direction() * 2.0).into(),
+                );
+            }
+            rig.step();
+            let view = &rig.clients[0].decoder;
+            for ((id, ..), count) in crowd.iter().zip(&mut updates) {
+                let last = view.get(*id).map_or(start, |seen| seen.tick());
+                (*count, longest) =
+                    (*count + u32::from(last == view.tick()), longest.max(view.tick().since(last)));
+            }
+        }
+        let [near, far] =
+            [&updates[..20], &updates[480..]].map(|some| f64::from(some.iter().sum::<u32>()) / 400.0);
+        let kbit = rig.client().tally.bytes as f64 / 125.0 / 20.0;
+        println!(
+            "{side_m} m: {kbit:.1} kbit/s; {near:.1} and {far:.1} updates a second; the longest wait {longest} ticks"
+        );
+        assert!((62.0..=64.1).contains(&kbit) && near >= 5.0 * far && longest <= 60);
+    }
+}
+
+#[test]
+fn unreliable_events_count_against_the_budget_and_leave_half_of_it() {
+    let mut rig = Rig::with(|settings| settings.client_kbit_per_s = 48);
+    rig.join(HERE);
+    let (crowd, mut heard): (Vec<_>, _) = ((0..300).map(|_| rig.spawn(HERE)).collect(), 0);
+    for tick in 1..=100 {
+        (0..100).for_each(|_| rig.client().viewer.notify(vec![tick; 10].into()));
+        crowd.iter().for_each(|id| rig.set(*id, Sheet::health(tick.into())));
+        rig.step();
+        assert!(rig.client().decoder.notices().iter().all(|event| *event == [tick; 10]));
+        heard += rig.client().decoder.notices().len();
+    }
+    let tally = rig.client().tally;
+    assert!(
+        tally.bytes <= 200 * 101 && (500..=900).contains(&heard) && tally.changed > 1000,
+        "{heard} {tally:?}"
+    );
 }

@@ -63,7 +63,7 @@ fn any_sequence_of_states_arrives_exactly() {
             rig.step();
             for (index, client) in rig.clients.iter().enumerate() {
                 rig.assert_converged(index);
-                assert_eq!(client.decoder.get(id).unwrap().get(), Some(state.exact));
+                assert_eq!(client.decoder.get(id).unwrap().get(), Some(state.exact.into()));
             }
             edge_to_edge += usize::from(before[0].abs_diff(rig.place_of(id).1[0]) == 2 * Grid::EDGE as u32);
             full_lists += usize::from(state.exact.items.len() == 70);
@@ -88,8 +88,8 @@ fn each_role_gets_its_own_fields() {
     rig.set(avatar, sheet);
     rig.step();
     let seen_by = |client: usize| rig.clients[client].decoder.get(avatar).unwrap().get();
-    assert_eq!(seen_by(0), Some(Sheet { threat: 0, plan: 0, ..sheet }));
-    assert_eq!(seen_by(1), Some(Sheet::health(1)));
+    assert_eq!(seen_by(0), Some(Sheet { threat: 0, plan: 0, ..sheet }.into()));
+    assert_eq!(seen_by(1), Some(Sheet::health(1).into()));
 
     let mut rig = Rig::watching(Role::Server, &[HOME]);
     let id = rig.spawn(HERE);

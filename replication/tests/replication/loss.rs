@@ -122,7 +122,7 @@ fn a_value_that_returns_to_its_baseline_is_still_sent() {
     rig.client().down = Path::DARK;
     rig.set(id, Sheet::health(0));
     rig.step();
-    assert_eq!(rig.client().decoder.get(id).unwrap().get(), Some(Sheet::health(9)));
+    assert_eq!(rig.client().decoder.get(id).unwrap().get(), Some(Sheet::health(9).into()));
     rig.client().heal();
     rig.run(3);
     rig.assert_converged(0);

@@ -184,6 +184,6 @@ pub fn assert_inputs_applied(cluster: &Cluster, bot: BotId) -> u32 {
     let client = cluster.bot(bot).client();
     assert_eq!(client.unapplied_inputs(), 0);
     let expected = (0..client.applied_inputs() as u16).fold(0, digest);
-    assert_eq!(client.avatar().unwrap().get::<Digest>(), Some(Digest(expected)));
+    assert_eq!(client.avatar().unwrap().get::<Digest>(), Some(Digest(expected).into()));
     client.applied_inputs()
 }

@@ -1,24 +1,35 @@
 //! Whole clusters in virtual time, with every checker on.
 
+mod arena;
 mod balancing;
 mod calls;
 mod checkers;
+mod control;
 mod crossing;
 mod draining;
 mod events;
 mod gateways;
 mod ground;
 mod handoffs;
+mod hearing;
+mod interpolation;
+mod joining;
 mod mail;
+mod melee;
 mod messages;
 mod mistakes;
 mod numbers;
 mod overload;
+mod parts;
+mod prediction;
 mod quarantine;
 mod recovery;
 mod relay;
+mod relevancy;
 mod restart;
 mod resuming;
+mod rewinding;
+mod riding;
 mod saving;
 mod sessions;
 mod stage;

@@ -2,7 +2,7 @@
 
 use crate::ground::*;
 use worldmesh_model::{Generation, Tick};
-use worldmesh_replication::wire::Upstream;
+use worldmesh_replication::wire::{Order, Upstream};
 use worldmesh_store::{Commit, Reply, Request, Row, Store, Write};
 
 #[derive(Message, Clone, Copy)]
@@ -59,11 +59,11 @@ fn a_bad_input_from_a_client_is_skipped_and_blocks_nothing() {
     cluster.run_for(seconds(1.0));
     let avatar = cluster.bot(ada).client().avatar().unwrap().id();
     // A pace of 7 quarters, an undeclared input, one cut short, and then a good one with token 9.
-    let inputs =
-        [&[1, 0, 0, 7, 1, 0][..], &[2], &[1, 0], &[1, 0, 0, 0, 9, 0]].map(|input| input.to_vec().into());
+    let inputs = [&[1, 0, 0, 7, 1, 0][..], &[2], &[1, 0], &[1, 0, 0, 0, 9, 0]]
+        .map(|command| Order { seen: 0, target: None, command }.encode());
     cluster.forge_datagram(
         ada,
-        Upstream { ack: Default::default(), first_input: 1, inputs: inputs.into() }.encode().into(),
+        Upstream { inputs: inputs.into(), ..Upstream::of(&Default::default()) }.encode().into(),
     );
     cluster.run_for(seconds(0.5));
     assert_eq!(entity(&cluster, avatar).get(), Some(Digest(digest(0, 9))));

@@ -86,7 +86,7 @@ fn a_client_that_wakes_jumps_to_the_present_with_complete_state() {
         assert!(stage.status().tick - client.tick().0 <= 3, "after {sleep_s} s");
         assert!(client.avatar().unwrap().id() == avatar && client.entity(resident(1)).is_none());
         let seen = client.entity(traveller()).unwrap();
-        assert_eq!((seen.get(), seen.get()), (Some(middle(2)), Some(Purse(2 * COINS))));
+        assert_eq!((seen.get(), seen.get()), (Some(middle(2).into()), Some(Purse(2 * COINS).into())));
         stage.finish();
         assert_inputs_applied(&stage, ada);
     }

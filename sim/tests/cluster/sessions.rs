@@ -10,7 +10,7 @@ fn yard(zones: usize) -> Cluster {
 
 fn avatar(cluster: &Cluster, bot: BotId) -> (EntityId, Place, Digest) {
     let avatar = cluster.bot(bot).client().avatar().expect("it has joined");
-    (avatar.id(), avatar.get().unwrap(), avatar.get().unwrap())
+    (avatar.id(), *avatar.get().unwrap(), *avatar.get().unwrap())
 }
 
 fn walkers(cluster: &Cluster) -> usize {

@@ -15,10 +15,15 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is no number")))
 }
 
+pub fn seeds(usual: u64) -> std::ops::Range<u64> {
+    let first = setting("WORLDMESH_FIRST_STORM", 0);
+    first..first + setting("WORLDMESH_STORMS", usual)
+}
+
 #[test]
 fn every_promise_outlasts_a_storm() {
-    let (first, count) = (setting("WORLDMESH_FIRST_STORM", 0), setting("WORLDMESH_STORMS", 12));
-    let (seeds, (sender, outcomes)) = (Mutex::new(first..first + count), mpsc::channel());
+    let count = seeds(12).count() as u64;
+    let (seeds, (sender, outcomes)) = (Mutex::new(seeds(12)), mpsc::channel());
     let (mut failed, mut totals) = (Vec::new(), [0; 7]);
     thread::scope(|scope| {
         for sender in vec![sender; thread::available_parallelism().map_or(1, usize::from)] {

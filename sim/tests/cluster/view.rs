@@ -30,10 +30,14 @@ fn look(zones: usize) -> (Vec<Sighting>, bool, f64) {
         });
         game.system::<()>(Phase::Act, move |cx, ()| {
             if cx.id() == generated(65) {
-                let near = cx
-                    .near(1000.0)
-                    .into_iter()
-                    .map(|other| (other.id(), other.position(), other.get(), other.get()));
+                let near = cx.near(1000.0).into_iter().map(|other| {
+                    (
+                        other.id(),
+                        other.position(),
+                        other.get().as_deref().copied(),
+                        other.get().as_deref().copied(),
+                    )
+                });
                 let in_range = cx.get(generated(67)).is_some() && cx.get(generated(68)).is_none();
                 *report.lock().unwrap() = (near.collect(), in_range, (cx.tick().0 % 100) as f64 / 100.0);
             }

@@ -130,7 +130,8 @@ impl Audit {
     fn read(&mut self, rules: &Rules, record: Record<'_>) {
         let outcome = match record {
             Record::World(world) => {
-                (self.has_world, self.mismatch) = (true, rules.difference(world));
+                (self.has_world, self.mismatch) =
+                    (true, rules.difference(world, Schema::difference_in_types));
                 Ok(())
             }
             _ if self.mismatch.is_some() => Ok(()),
@@ -164,8 +165,8 @@ impl Audit {
         }
         let (words, layout) = (rules.read_state(row.kind, &row.state)?, &rules.catalog()[row.kind]);
         for (component, _, count) in &rules.books.components {
-            if let Some(part) = layout.part(*component) {
-                panics::catch(|| count(&words[layout.parts()[part].words.clone()], &mut self.sums))?;
+            if let Some(words) = layout.part(*component).and_then(|part| layout.parts()[part].of(&words)) {
+                panics::catch(|| count(words, &mut self.sums))?;
             }
         }
         Ok(())

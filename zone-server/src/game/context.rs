@@ -1,30 +1,33 @@
-//! A call's window on the world, and the effects that it asks for.
+//! What a call knows of its own entity, and the effects that it asks for. `looking.rs` has its view of others, and
+//! `telling.rs` what it says to clients.
 
-use super::effects::{Ending, Mark, Outcome, Scene, Spawn, Told};
+use super::Recipient;
+use super::effects::{Deed, Ending, Mark, Outcome, Scene, Spawn};
 use super::recipient::Name;
-use super::{Other, Recipient};
 use crate::world::Entity;
 use std::any::type_name;
 use worldmesh_model::{
-    Delivery, EntityId, Event, Kind, Message, Rng, Tick, distance_squared, point_of, to_words, trailer_of,
+    Component, Delivery, EntityId, Kind, Layout, Message, ReadOnly, Rng, Tick, Timer, to_words,
 };
-use worldmesh_proto::zone::v1::Envelope;
+use worldmesh_proto::zone::v1::{Envelope, Sort};
 use worldmesh_store::Letter;
 
 /// The most messages that one zone's entities can send in one tick, and the most durable ones that may be
 /// waiting for a commit.
-const MAX_MESSAGES: usize = 1 << 18;
+pub(crate) const MAX_MESSAGES: usize = 1 << 18;
 
 /// What a system or handler can see and do, besides its own entity's components.
 pub struct Context<'call, 'tick> {
-    scene: &'call mut Scene<'tick>,
+    pub(super) scene: &'call mut Scene<'tick>,
     slot: u32,
     before: Mark,
     /// A bit for each of the entity's components.
     written: u64,
+    /// The same for the optional ones that it will lack, if this call has changed that.
+    lacks: Option<u64>,
     /// Whether it did something that a commit will show. The entity must then be in that commit, or after a
     /// crash it could do so again.
-    lasting: bool,
+    pub(super) lasting: bool,
     ending: Option<Ending>,
     refused: bool,
     fault: Option<String>,
@@ -34,10 +37,20 @@ impl<'call, 'tick> Context<'call, 'tick> {
     #[inline]
     pub(super) fn new(scene: &'call mut Scene<'tick>, slot: u32) -> Self {
         let before = scene.effects.mark();
-        Self { scene, slot, before, written: 0, lasting: false, ending: None, refused: false, fault: None }
+        Self {
+            scene,
+            slot,
+            before,
+            written: 0,
+            lacks: None,
+            lasting: false,
+            ending: None,
+            refused: false,
+            fault: None,
+        }
     }
 
-    fn me(&self) -> &Entity {
+    pub(super) fn me(&self) -> &Entity {
         &self.scene.entities[self.slot]
     }
 
@@ -56,9 +69,10 @@ impl<'call, 'tick> Context<'call, 'tick> {
         1.0 / f64::from(self.scene.catalog.settings().tick_rate)
     }
 
-    /// In a message's handler, the entity that sent it. In a bounce's, the one that it was sent to.
+    /// In a message's handler, the entity that sent it. In a bounce's, the one that it was sent to. In an input's or an
+    /// RPC's, the avatar of the client that sent it.
     pub fn sender(&self) -> Option<EntityId> {
-        self.scene.sender
+        self.scene.cause.sender
     }
 
     /// A fresh stream of random numbers, which depends on the entity and the tick but not on the zone.
@@ -67,40 +81,71 @@ impl<'call, 'tick> Context<'call, 'tick> {
         Rng::from_parts(&[self.me().identity.seed, self.scene.tick.0, ordinal.into()])
     }
 
-    /// Counts what the entity does in this tick.
     fn ordinal(&mut self) -> u32 {
-        let acts = &mut self.scene.entities[self.slot].acts;
-        *acts = (self.scene.tick, if acts.0 == self.scene.tick { acts.1 + 1 } else { 0 });
-        acts.1
+        self.scene.entities[self.slot].act(self.scene.tick)
     }
 
-    fn range_m(&self) -> f64 {
-        self.scene.catalog[self.me().identity.kind].def().range_m
+    /// An envelope from this entity, with no target yet.
+    pub(super) fn envelope(&mut self, sort: Sort, body: Vec<u8>, unreliable: bool) -> Envelope {
+        Envelope { unreliable, ..self.scene.entities[self.slot].envelope(self.scene.tick, sort, body.into()) }
     }
 
-    /// The other entities within `radius_m`, nearest first. The radius is cut to this kind's `range`, and
-    /// is measured from where this entity was at the end of the previous tick.
-    pub fn near(&self, radius_m: f64) -> Vec<Other<'tick>> {
-        let Scene { catalog, view, publisher, .. } = *self.scene;
-        let (mut found, (cell, point)) = (Vec::new(), publisher.place_of(self.me().handle));
-        if radius_m > 0.0 && self.range_m() > 0.0 {
-            let radius = catalog.grid().steps(radius_m.min(self.range_m()));
-            view.near(cell.space, point, radius, |replica, distance| found.push((distance, replica)));
+    pub(super) fn layout(&self) -> &'tick Layout {
+        &self.scene.catalog[self.me().identity.kind]
+    }
+
+    /// This kind's constant of this type.
+    pub fn constant<C: Component>(&self) -> Option<ReadOnly<C>> {
+        self.layout().constant::<C>().map(ReadOnly::from)
+    }
+
+    /// A timer that is due this long from now, and no sooner than the next tick.
+    pub fn timer(&self, seconds: f64) -> Timer {
+        Timer::at(Tick(self.scene.tick.0.saturating_add(self.scene.catalog.settings().ticks(seconds).max(1))))
+    }
+
+    /// Whether this entity has a `C`, counting what this call has inserted and removed.
+    pub fn has<C: Component>(&self) -> bool {
+        self.layout().part_of::<C>().is_some_and(|part| self.lacks() >> part & 1 == 0)
+    }
+
+    fn lacks(&self) -> u64 {
+        self.lacks.unwrap_or(self.me().lacks)
+    }
+
+    /// Gives this entity one of its kind's optional components, or a new value of it, when the call ends.
+    pub fn insert<C: Component>(&mut self, component: C) {
+        self.reshape::<C>(Some(to_words(&component)));
+    }
+
+    /// Takes an optional component away when the call ends.
+    pub fn remove<C: Component>(&mut self) {
+        self.reshape::<C>(None);
+    }
+
+    fn reshape<C: Component>(&mut self, words: Option<Vec<u64>>) {
+        let layout = self.layout();
+        let Some(part) = layout.part_of::<C>().filter(|part| layout.parts()[*part].optional) else {
+            return self.fail(format!(
+                "{} is not an optional component of {}",
+                type_name::<C>(),
+                layout.def().name
+            ));
+        };
+        if let Some(Err(invalid)) = words.as_ref().map(|words| layout.parts()[part].record.check(words)) {
+            return self.fail(invalid.to_string());
         }
-        found.retain(|(_, replica)| replica.id != self.id());
-        // Seeds break ties, because ids and the table's order depend on the zones.
-        found.sort_unstable_by_key(|(distance, replica)| (*distance, trailer_of(&replica.lanes)));
-        found.into_iter().map(|(_, replica)| Other { catalog, replica }).collect()
+        if words.is_some() || self.has::<C>() {
+            self.lacks = Some(self.lacks() & !(1 << part) | u64::from(words.is_none()) << part);
+            self.ask(Deed::Reshape(part, words));
+        }
     }
 
-    /// The entity with this id, if it is within this kind's `range`.
-    pub fn get(&self, id: EntityId) -> Option<Other<'tick>> {
-        let Scene { catalog, view, publisher, .. } = *self.scene;
-        let ((cell, point), range) =
-            (publisher.place_of(self.me().handle), catalog.grid().steps(self.range_m()));
-        let replica = view.get(id).filter(|replica| range > 0 && replica.cell.space == cell.space)?;
-        (distance_squared(point, point_of(&replica.lanes)) <= (range as u64).pow(2))
-            .then_some(Other { catalog, replica })
+    pub(super) fn ask(&mut self, deed: Deed) {
+        match self.scene.effects.deeds.len() < MAX_MESSAGES + self.scene.entities.end() as usize {
+            true => self.scene.effects.deeds.push((self.slot, deed)),
+            false => self.fail(format!("one system has sent more than {MAX_MESSAGES} events")),
+        }
     }
 
     /// Sends a message, to an entity at any distance. It arrives at the start of a later tick: normally the
@@ -118,11 +163,16 @@ impl<'call, 'tick> Context<'call, 'tick> {
             return self.fail(invalid.to_string());
         }
         record.write_tagged(&words, &mut body);
-        let (sender, seed, tick) = (self.id(), self.me().identity.seed, self.scene.tick);
-        let letter = Letter { sender, seed, tick, ordinal: self.ordinal(), message: M::ID, body };
         let outcome = match (delivery, to.into().0) {
-            (Delivery::Durable, name) => self.post(name, letter),
-            (_, Name::Id(to)) => self.pass(to, letter),
+            (Delivery::Durable, name) => {
+                let (sender, seed, tick) = (self.id(), self.me().identity.seed, self.scene.tick);
+                let letter = Letter { sender, seed, tick, ordinal: self.ordinal(), message: M::ID, body };
+                self.post(name, letter)
+            }
+            (_, Name::Id(to)) => {
+                let envelope = self.envelope(Sort::Unspecified, body, delivery == Delivery::Unreliable);
+                self.pass(to, Envelope { message: M::ID.into(), ..envelope })
+            }
             _ => Err(format!("{} is not durable, so it can only be sent to an id", type_name::<M>())),
         };
         outcome.unwrap_or_else(|cause| self.fail(cause));
@@ -133,24 +183,15 @@ impl<'call, 'tick> Context<'call, 'tick> {
         if self.scene.effects.posted.len() >= MAX_MESSAGES {
             return Err(format!("{MAX_MESSAGES} durable messages are waiting for the store"));
         }
-        self.scene.effects.posted.push((to.address(self.scene.keyed)?, letter));
+        self.scene.effects.posted.push((to.address(&self.scene.rules.keyed)?, letter));
         Ok(())
     }
 
-    fn pass(&mut self, to: EntityId, letter: Letter) -> Result<(), String> {
+    pub(super) fn pass(&mut self, to: EntityId, envelope: Envelope) -> Result<(), String> {
         if self.scene.effects.sent.len() >= MAX_MESSAGES {
             return Err(format!("this zone has sent {MAX_MESSAGES} messages in this tick"));
         }
-        self.scene.effects.sent.push(Envelope {
-            target: to.to_bits(),
-            sender: letter.sender.to_bits(),
-            tick: letter.tick.0,
-            sender_seed: letter.seed,
-            ordinal: letter.ordinal,
-            message: letter.message.into(),
-            body: letter.body.into(),
-            hops: 0,
-        });
+        self.scene.effects.sent.push(Envelope { target: to.to_bits(), ..envelope });
         Ok(())
     }
 
@@ -160,22 +201,6 @@ impl<'call, 'tick> Context<'call, 'tick> {
         match &self.scene.catalog[self.me().identity.kind] {
             layout if layout.is_stored() => Ok(()),
             layout => Err(format!("the transient kind {} cannot {act}", layout.def().name)),
-        }
-    }
-
-    /// Sends an event to the client that controls this entity, if there is one. It arrives once and in order,
-    /// through handoffs and resumes. A `committed` event waits until no crash can undo this call, and
-    /// plain ones can overtake it meanwhile.
-    pub fn tell<E: Event>(&mut self, event: E) {
-        let catalog = self.scene.catalog;
-        let committed = catalog.schema().events.iter().any(|def| def.record.id == E::ID && def.committed);
-        match catalog.write_event(E::ID, &to_words(&event)) {
-            Ok(event) if self.me().avatar.is_some() => {
-                self.lasting |= committed;
-                self.scene.effects.told.push(Told { slot: self.slot, event: event.into(), committed });
-            }
-            Ok(_) => {}
-            Err(invalid) => self.fail(invalid.to_string()),
         }
     }
 
@@ -227,23 +252,31 @@ impl<'call, 'tick> Context<'call, 'tick> {
     }
 
     #[cold]
-    fn fail(&mut self, cause: String) {
+    pub(super) fn fail(&mut self, cause: String) {
         self.fault.get_or_insert(cause);
     }
 
     #[inline]
     pub(super) fn wrote(&mut self, component: u16, words: &[u64]) {
-        let layout = &self.scene.catalog[self.me().identity.kind];
+        let layout = self.layout();
         let part = layout.part(component).expect("the call matched this component");
         self.written |= 1 << part;
         if let Err(invalid) = layout.parts()[part].record.check(words) {
             self.fail(invalid.to_string());
+        } else if layout.def().is_static && part == layout.pose().part {
+            let (_, point) = self.scene.publisher.place_of(self.me().handle);
+            if self.scene.catalog.grid().point(layout.pose().position(words)) != point {
+                self.fail(format!("the kind {} is static, so it cannot move", layout.def().name));
+            }
         }
     }
 
     /// Keeps the call's effects and returns true, or drops them and returns false. An error is a panic.
     #[inline]
     pub(super) fn finish(mut self, outcome: Result<(), String>) -> bool {
+        if let Some(Err(invalid)) = self.lacks.map(|lacks| self.layout().check_presence(lacks)) {
+            self.fail(invalid.to_string());
+        }
         if outcome.is_err() || self.refused || self.fault.is_some() {
             self.undo(outcome.err());
             return false;
@@ -252,6 +285,9 @@ impl<'call, 'tick> Context<'call, 'tick> {
             let entity = &mut self.scene.entities[self.slot];
             entity.lasting |= self.lasting;
             entity.mark(self.slot, self.written, self.scene.effects);
+            if self.written & entity.reviewed != 0 {
+                self.scene.effects.deeds.push((self.slot, Deed::Review));
+            }
         }
         if let Some(ending) = self.ending {
             self.scene.effects.endings.push((self.slot, ending));

@@ -1,9 +1,10 @@
 //! What calls ask for besides their own writes, which the zone acts on afterwards.
 
+use super::Rules;
 use crate::world::{Entity, Subscriber};
 use bytes::Bytes;
 use std::time::Duration;
-use worldmesh_model::{Catalog, EntityId, KindId, SpaceId, Tick, ZoneId};
+use worldmesh_model::{Catalog, EntityId, EventDelivery, KindId, SpaceId, Tick, Topic, ZoneId};
 use worldmesh_proto::zone::v1::Envelope;
 use worldmesh_replication::feed::Publisher;
 use worldmesh_replication::{Slab, Table};
@@ -17,11 +18,29 @@ pub(crate) struct Spawn {
     pub(crate) words: Vec<u64>,
 }
 
-/// An event for the client of the avatar in `slot`.
-pub(crate) struct Told {
-    pub(crate) slot: u32,
-    pub(crate) event: Bytes,
-    pub(crate) committed: bool,
+/// What a call asked for that needs more of the zone than a call can reach. It is done as soon as the system or the
+/// handler has returned.
+pub(crate) enum Deed {
+    /// Sends an event to the entity's own client.
+    Tell(Bytes, EventDelivery),
+    /// Sends an event to the client of its controller.
+    TellController(Envelope),
+    /// Sends an event to the clients of these avatars, if they may see the entity.
+    Announce(Envelope, Vec<EntityId>),
+    Publish(Envelope, Topic),
+    Kick(String),
+    /// Gives the entity the optional part with this index, or takes it away.
+    Reshape(usize, Option<Vec<u64>>),
+    /// Looks again at the components that the zone acts on, one of which was written.
+    Review,
+}
+
+/// What started a call, besides its trigger.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cause {
+    pub(crate) sender: Option<EntityId>,
+    /// Of an order: the short form of the moment that its client was showing.
+    pub(crate) seen: Option<u16>,
 }
 
 /// How an entity leaves the world.
@@ -48,7 +67,9 @@ pub(crate) struct Effects {
     /// Durable messages, until the next commit.
     pub(crate) posted: Vec<(Address, Letter)>,
     pub(crate) spawns: Vec<Spawn>,
-    pub(crate) told: Vec<Told>,
+    /// Each with its entity's slot.
+    pub(crate) deeds: Vec<(u32, Deed)>,
+    pub(crate) published: Vec<(Topic, Envelope)>,
     pub(crate) endings: Vec<(u32, Ending)>,
     /// The serial of the last entity that this zone spawned.
     pub(crate) serial: u64,
@@ -63,25 +84,24 @@ pub(super) struct Mark([usize; 4]);
 impl Effects {
     #[inline]
     pub(super) fn mark(&self) -> Mark {
-        Mark([self.sent.len(), self.posted.len(), self.spawns.len(), self.told.len()])
+        Mark([self.sent.len(), self.posted.len(), self.spawns.len(), self.deeds.len()])
     }
 
-    pub(super) fn undo_to(&mut self, Mark([sent, posted, spawns, told]): Mark) {
+    pub(super) fn undo_to(&mut self, Mark([sent, posted, spawns, deeds]): Mark) {
         self.sent.truncate(sent);
         self.posted.truncate(posted);
         self.spawns.truncate(spawns);
-        self.told.truncate(told);
+        self.deeds.truncate(deeds);
     }
 }
 
 /// What all the calls of one system or handler share.
 pub(crate) struct Scene<'a> {
     pub(crate) catalog: &'a Catalog,
-    /// The kinds that have keys.
-    pub(crate) keyed: &'a [KindId],
+    pub(crate) rules: &'a Rules,
     pub(crate) zone: ZoneId,
     pub(crate) tick: Tick,
-    pub(crate) sender: Option<EntityId>,
+    pub(crate) cause: Cause,
     /// How many more entities the zone can take.
     pub(crate) room: usize,
     pub(crate) view: &'a Table,

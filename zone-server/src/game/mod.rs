@@ -11,20 +11,26 @@
 mod audit;
 mod context;
 mod effects;
+mod looking;
 mod other;
 mod panics;
 mod query;
 mod recipient;
 mod rules;
+mod settings;
+mod telling;
 
 pub use audit::{Audit, Sums};
 pub use context::Context;
+pub use looking::{RayHit, Rewind};
 pub use other::Other;
 pub use query::{Mut, Query};
 pub use recipient::Recipient;
 pub use rules::Rules;
+pub use settings::Choices;
 
-pub(crate) use effects::{Effects, Ending, Outcome, Scene, Spawn, Told};
+pub(crate) use context::MAX_MESSAGES;
+pub(crate) use effects::{Cause, Deed, Effects, Ending, Outcome, Scene, Spawn};
 pub(crate) use recipient::Name;
 pub(crate) use rules::Callback;
 
@@ -37,7 +43,7 @@ use worldmesh_model::{
     Schema, Settings, ZoneId, to_words,
 };
 
-/// When in a tick a system runs. Before them all come inputs, and then messages. Within a phase, systems
+/// When in a tick a system runs. Before them all come inputs, messages and timers. Within a phase, systems
 /// run in the order in which they were added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -54,13 +60,19 @@ pub enum Phase {
 pub(crate) enum Trigger {
     System(Phase),
     Command(Command),
+    /// An input, or a guess at one, for an entity of this kind.
+    Step(KindId, u16),
     Message(u16),
     Bounce(u16),
+    /// The timer in this component.
+    Timer(u16),
+    Join,
+    Leave,
 }
 
 type Call = dyn Fn(Columns<'_>, &mut Scene<'_>, &[u64]) + Send + Sync;
 type Generate = dyn Fn(&mut Generator) + Send + Sync;
-type MakeAvatar = dyn Fn(&mut FirstLogin<'_>) -> (KindId, Vec<u64>) + Send + Sync;
+type MakeAvatar = dyn Fn(&mut FirstLogin<'_>) -> Vec<u64> + Send + Sync;
 type MakeKeyed = dyn Fn(&mut NewKey<'_>) -> Vec<u64> + Send + Sync;
 
 /// A game being put together: its declarations, through [`Declare`], and its code.
@@ -74,9 +86,13 @@ pub struct Game {
     types: BTreeMap<u16, (ComponentType, Vec<u64>)>,
     callbacks: Vec<(Trigger, Vec<Term>, Box<Call>)>,
     generate: Vec<Box<Generate>>,
-    avatar: Option<Box<MakeAvatar>>,
+    avatar: Option<(KindId, Box<MakeAvatar>)>,
     keyed: BTreeMap<KindId, Box<MakeKeyed>>,
     books: Books,
+    choices: Choices,
+    own_settings: Choices,
+    /// What is wrong with those.
+    refusals: Vec<String>,
 }
 
 impl Game {
@@ -111,8 +127,9 @@ impl Game {
         self.add::<Q>(Trigger::Bounce(M::ID), move |cx, words, item| handler(cx, M::read(words), item));
     }
 
-    /// Adds a handler for the RPC `R`, which is called on the caller's avatar: once, in order with its inputs,
-    /// and at most four RPCs in a tick.
+    /// Adds a handler for the RPC `R`, which is called on the entity that a client names: its avatar, another that it
+    /// controls, or any if the RPC is `open`. A client gets at most four RPCs in a tick, and the reliable ones once
+    /// each, in order with its inputs.
     pub fn on_rpc<R: Rpc, Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, R, Q::Item<'_>) + Send + Sync + 'static,
@@ -122,8 +139,8 @@ impl Game {
         self.add::<Q>(trigger, move |cx, words, item| handler(cx, R::read(words), item));
     }
 
-    /// Adds a handler for the input `I`, which is called on the sender's avatar: once for each input, in
-    /// order. An avatar takes one input a tick, or up to four while it makes up for ticks that had none.
+    /// Adds a handler for the input `I`, which is called on the avatar or other controlled entity that it is for: once
+    /// for each input, in order, after its step. A client gets one input a tick, or up to four while it makes up for ticks that had none.
     pub fn on_input<I: Input, Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, I, Q::Item<'_>) + Send + Sync + 'static,
@@ -132,6 +149,48 @@ impl Game {
         self.add::<Q>(Trigger::Command(Command::Input(I::ID)), move |cx, words, item| {
             handler(cx, I::read(words), item)
         });
+    }
+
+    /// Has each input `I` move the predicted component `C` of a `K`, by the pure function with which its client
+    /// predicts it.
+    ///
+    /// While an input is late, the step is repeated with the last one for up to three ticks, so that others see no
+    /// stutter. Those guesses are taken back when it comes. No handler is ever called for a guess.
+    pub fn predict<K: Kind, C: Component, I: Input>(
+        &mut self,
+        step: impl Fn(&mut C, I) + Send + Sync + 'static,
+    ) {
+        self.kind::<K>();
+        self.input::<I>();
+        self.add::<&mut C>(Trigger::Step(K::ID, I::ID), move |_, words, mut state| {
+            step(&mut state, I::read(words))
+        });
+    }
+
+    /// Adds a handler for the `Timer` in `C`, which is called when that is due. The timer then stops, unless the
+    /// handler has set it again. If the call is undone, it is due again in the next tick.
+    pub fn on_timer<C: Component, Q: Query>(
+        &mut self,
+        handler: impl Fn(&mut Context<'_, '_>, Q::Item<'_>) + Send + Sync + 'static,
+    ) {
+        self.add::<Q>(Trigger::Timer(C::ID), move |cx, _, item| handler(cx, item));
+    }
+
+    /// Adds a handler that is called on an avatar, before any input, when a login has brought it into the world or
+    /// has given it to another client. A crash just after a resume can call it once more.
+    pub fn on_join<Q: Query>(
+        &mut self,
+        handler: impl Fn(&mut Context<'_, '_>, Q::Item<'_>) + Send + Sync + 'static,
+    ) {
+        self.add::<Q>(Trigger::Join, move |cx, _, item| handler(cx, item));
+    }
+
+    /// Adds a handler that is called on an avatar just before it is parked: after a logout, a kick or a long silence.
+    pub fn on_leave<Q: Query>(
+        &mut self,
+        handler: impl Fn(&mut Context<'_, '_>, Q::Item<'_>) + Send + Sync + 'static,
+    ) {
+        self.add::<Q>(Trigger::Leave, move |cx, _, item| handler(cx, item));
     }
 
     fn add<Q: Query>(
@@ -155,7 +214,7 @@ impl Game {
     /// Says what an account's avatar is when it first logs in.
     pub fn avatar<K: Kind>(&mut self, make: impl Fn(&mut FirstLogin<'_>) -> K + Send + Sync + 'static) {
         self.kind::<K>();
-        self.avatar = Some(Box::new(move |login| (K::ID, make(login).words())));
+        self.avatar = Some((K::ID, Box::new(move |login| make(login).words())));
     }
 
     /// Says what a `K` is when a durable message is first sent to its name, with [`Recipient::keyed`]. There is
@@ -180,6 +239,11 @@ impl Declare for Game {
     fn kind<K: Kind>(&mut self) {
         K::visit(self);
         self.schema.kind::<K>();
+    }
+
+    fn constant<K: Kind, C: Component>(&mut self, value: C) {
+        K::visit(self);
+        self.schema.constant::<K, C>(value);
     }
 
     fn input<I: Input>(&mut self) {

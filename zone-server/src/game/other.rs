@@ -1,36 +1,63 @@
 //! The read-only view of another entity.
 
 use worldmesh_model::prelude::DVec3;
-use worldmesh_model::{Catalog, Component, EntityId, Kind, Role, point_of};
+use worldmesh_model::{Catalog, Component, EntityId, Grid, Kind, Layout, ReadOnly, Role, point_of, to_words};
 use worldmesh_replication::Replica;
 
-/// Another entity, as it was at the end of the previous tick: quantised, and with only its Client and
-/// Server fields. It makes no difference whether this zone owns it or mirrors it.
+/// Another entity, in the Server role: as it was at the end of the previous tick or at a rewound moment, quantised,
+/// and with only its Client and Server fields. It makes no difference whether this zone owns it or mirrors it.
 #[derive(Clone, Copy, Debug)]
 pub struct Other<'a> {
-    pub(super) catalog: &'a Catalog,
-    pub(super) replica: &'a Replica,
+    pub(super) grid: &'a Grid,
+    pub(super) layout: &'a Layout,
+    pub(super) id: EntityId,
+    pub(super) lanes: &'a [u32],
+    /// Between two ticks: the later state, and how much of the way to it.
+    pub(super) towards: Option<(&'a [u32], f32)>,
 }
 
-impl Other<'_> {
+impl<'a> Other<'a> {
+    pub(super) fn present(catalog: &'a Catalog, replica: &'a Replica) -> Self {
+        Self {
+            grid: catalog.grid(),
+            layout: &catalog[replica.kind],
+            id: replica.id,
+            lanes: &replica.lanes,
+            towards: None,
+        }
+    }
+
     /// Its id.
     pub fn id(&self) -> EntityId {
-        self.replica.id
+        self.id
     }
 
     /// Whether it is a `K`.
     pub fn is<K: Kind>(&self) -> bool {
-        self.replica.kind == K::ID
+        self.layout.def().id == K::ID
     }
 
     /// Its position.
     pub fn position(&self) -> DVec3 {
-        self.catalog.grid().position(point_of(&self.replica.lanes))
+        let position = |lanes| self.grid.position(point_of(lanes));
+        let from = position(self.lanes);
+        self.towards.map_or(from, |(to, share)| from.lerp(position(to), share.into()))
     }
 
-    /// A copy of one of its components, with hidden fields at their defaults. `None` if it lacks the
-    /// component, or all of its fields are hidden.
-    pub fn get<C: Component>(&self) -> Option<C> {
-        self.catalog[self.replica.kind].get(Role::Server, &self.replica.lanes)
+    /// One of its components, with hidden fields at their defaults. `None` if it lacks the component, or all of its
+    /// fields are hidden.
+    pub fn get<C: Component>(&self) -> Option<ReadOnly<C>> {
+        let from = self.layout.get::<C>(Role::Server, self.lanes)?;
+        let blended = self.towards.and_then(|(to, share)| {
+            let (mut words, to) = (to_words(&from), to_words(&self.layout.get::<C>(Role::Server, to)?));
+            self.layout.parts()[self.layout.part(C::ID)?].record.blend(&mut words, &to, share);
+            Some(C::read(&words))
+        });
+        Some(blended.unwrap_or(from).into())
+    }
+
+    /// Its kind's constant of this type.
+    pub fn constant<C: Component>(&self) -> Option<ReadOnly<C>> {
+        self.layout.constant::<C>().map(ReadOnly::from)
     }
 }

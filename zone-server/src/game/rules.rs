@@ -1,13 +1,14 @@
 //! A finished game: checked, compiled, and shared by every zone in the process.
 
 use super::{
-    Books, Call, FirstLogin, Game, Generate, Generator, MakeAvatar, MakeKeyed, Name, NewKey, Trigger, panics,
+    Books, Call, Choices, FirstLogin, Game, Generate, Generator, MakeAvatar, MakeKeyed, Name, NewKey,
+    Trigger, panics,
 };
 use crate::ecs::{ComponentType, MAX_ALIGN, MAX_TERMS};
 use std::sync::Arc;
 use worldmesh_model::{
-    Catalog, Delivery, EntityId, Generation, KindId, Layout, Rng, Role, Schema, SchemaError, SpaceId, ZoneId,
-    point_of,
+    Catalog, Component, Controller, Delivery, EntityId, Generation, KindId, Layout, Rng, Role, Schema,
+    SchemaError, Shape, SpaceId, ZoneId, point_of,
 };
 use worldmesh_store::{Row, World};
 
@@ -27,6 +28,7 @@ pub struct Rules {
     /// Systems in the order in which they run, and handlers in the order in which they were added.
     pub(crate) callbacks: Vec<Callback>,
     generate: Vec<Box<Generate>>,
+    pub(crate) avatar_kind: KindId,
     avatar: Box<MakeAvatar>,
     /// The kinds that have keys, and the hook of each.
     pub(crate) keyed: Vec<KindId>,
@@ -37,9 +39,15 @@ pub struct Rules {
 impl Rules {
     /// Runs `build` and checks what it made.
     pub fn new(build: impl FnOnce(&mut Game)) -> Result<Arc<Self>, SchemaError> {
+        Self::with_settings(build, Choices::new())
+    }
+
+    /// The same, with these values for the game's own settings and the world's.
+    pub fn with_settings(build: impl FnOnce(&mut Game), choices: Choices) -> Result<Arc<Self>, SchemaError> {
         panics::install_hook();
-        let mut game = Game::default();
+        let mut game = Game { choices, ..Game::default() };
         build(&mut game);
+        game.settle_settings().map_err(SchemaError)?;
         let catalog = Arc::new(Catalog::new(game.schema)?);
         let (types, defaults): (Vec<ComponentType>, Vec<Vec<u64>>) = game.types.into_values().unzip();
         if let Some(index) = types.iter().position(|of| of.align() > MAX_ALIGN) {
@@ -56,14 +64,6 @@ impl Rules {
         }
         let mut callbacks = Vec::new();
         for (trigger, terms, call) in game.callbacks {
-            if let Trigger::Bounce(id) = trigger
-                && let Some((record, Delivery::Reliable | Delivery::Unreliable)) = catalog.message(id)
-            {
-                return Err(SchemaError(format!(
-                    "{} is not durable, so it never bounces",
-                    record.def().name
-                )));
-            }
             let mut components = Vec::new();
             for term in terms {
                 let problem =
@@ -77,6 +77,7 @@ impl Rules {
                     Some(index) => components.push(index),
                 }
             }
+            check_trigger(&catalog, trigger, &components).map_err(SchemaError)?;
             callbacks.push(Callback { trigger, components, call });
         }
         callbacks.sort_by_key(|callback| match callback.trigger {
@@ -85,11 +86,27 @@ impl Rules {
         });
         let no_avatar =
             || SchemaError("the game must say what a new player is, with Game::avatar".to_owned());
-        let avatar = game.avatar.ok_or_else(no_avatar)?;
+        let (avatar_kind, avatar) = game.avatar.ok_or_else(no_avatar)?;
+        if catalog[avatar_kind].part(Controller::ID).is_some() {
+            return Err(SchemaError(
+                "an avatar is its account's alone, so its kind cannot have a Controller".to_owned(),
+            ));
+        }
         game.books.check(catalog.schema()).map_err(SchemaError)?;
         let ((keyed, make_keyed), generate, books) =
             (game.keyed.into_iter().unzip(), game.generate, game.books);
-        Ok(Arc::new(Self { catalog, types, defaults, callbacks, generate, avatar, keyed, make_keyed, books }))
+        Ok(Arc::new(Self {
+            catalog,
+            types,
+            defaults,
+            callbacks,
+            generate,
+            avatar_kind,
+            avatar,
+            keyed,
+            make_keyed,
+            books,
+        }))
     }
 
     /// The game's compiled schema.
@@ -111,8 +128,10 @@ impl Rules {
     /// The checked words of an entity from its tagged form.
     pub(crate) fn read_state(&self, kind: KindId, state: &[u8]) -> Result<Vec<u64>, String> {
         let layout = self.catalog.kind(kind).ok_or_else(|| format!("the schema has no kind {kind}"))?;
-        let mut words: Vec<u64> =
-            self.components(layout).iter().flat_map(|at| &self.defaults[*at]).copied().collect();
+        let mut words = vec![0; layout.words()];
+        for (part, component) in layout.parts().iter().zip(self.components(layout)) {
+            words[part.words.start..][..part.record.words()].copy_from_slice(&self.defaults[component]);
+        }
         layout.read_tagged(state, &mut words).map_err(|error| error.to_string())?;
         Ok(words)
     }
@@ -126,15 +145,19 @@ impl Rules {
         Ok(words)
     }
 
-    /// Why this game cannot run or read a stored world, if it cannot.
-    pub(crate) fn difference(&self, world: &World) -> Option<String> {
+    /// Why this game cannot run or read a stored world, if `compare` finds that it cannot.
+    pub(crate) fn difference(
+        &self,
+        world: &World,
+        compare: fn(&Schema, &Schema) -> Option<String>,
+    ) -> Option<String> {
         let difference = match Schema::from_json(&world.schema) {
-            Ok(stored) => self.catalog.schema().difference(&stored)?,
+            Ok(stored) => compare(self.catalog.schema(), &stored)?,
             Err(error) => return Some(format!("the stored world has an {error}")),
         };
         Some(format!(
             "this game does not match the world in the store: {difference}; \
-             run the game that made that world, or use another store"
+             run the game and settings that made that world, or use another store"
         ))
     }
 
@@ -175,7 +198,9 @@ impl Rules {
     pub(crate) fn fill(&self, name: Name<'_>, id: EntityId, seed: u64) -> Result<(KindId, Vec<u64>), String> {
         let rng = Rng::new(seed);
         let (kind, words) = match name {
-            Name::Account(account) => panics::catch(|| (self.avatar)(&mut FirstLogin { account, id, rng }))?,
+            Name::Account(account) => {
+                (self.avatar_kind, panics::catch(|| (self.avatar)(&mut FirstLogin { account, id, rng }))?)
+            }
             Name::Keyed(kind, name)
                 if let Some(index) = self.keyed.iter().position(|keyed| *keyed == kind) =>
             {
@@ -185,5 +210,31 @@ impl Rules {
         };
         self.stored(kind, &words)?;
         Ok((kind, words))
+    }
+}
+
+/// Refuses a callback that could never be called.
+fn check_trigger(catalog: &Catalog, trigger: Trigger, components: &[usize]) -> Result<(), String> {
+    let all = &catalog.schema().components;
+    match trigger {
+        Trigger::Bounce(id)
+            if let Some((record, Delivery::Reliable | Delivery::Unreliable)) = catalog.message(id) =>
+        {
+            Err(format!("{} is not durable, so it never bounces", record.def().name))
+        }
+        Trigger::Step(kind, _) => match &all[components[0]] {
+            def if def.predicted && catalog[kind].part(def.record.id).is_some() => Ok(()),
+            def => Err(format!(
+                "{} has a step, so it must be a predicted component of {}",
+                def.record.name,
+                catalog[kind].def().name
+            )),
+        },
+        Trigger::Timer(id) => match all.iter().find(|def| def.record.id == id).map(|def| &def.record) {
+            Some(record) if record.fields.iter().any(|field| field.shape == Shape::Timer) => Ok(()),
+            Some(record) => Err(format!("{} has a timer's handler, but no Timer", record.name)),
+            None => Err(format!("a timer's handler is for component {id}, which no declared kind has")),
+        },
+        _ => Ok(()),
     }
 }

@@ -7,84 +7,126 @@
 use super::outbox::Outbox;
 use bytes::Bytes;
 use std::collections::VecDeque;
-use worldmesh_model::{Command, EntityId, SessionNumber, Settings, Tick};
-use worldmesh_proto::zone::v1::{Control, Inputs};
-use worldmesh_replication::wire::{EventNumber, MAX_INPUTS};
+use worldmesh_model::{EntityId, SessionNumber, Settings, Tick};
+use worldmesh_proto::zone::v1::{Control, Cursor, Events, Inputs};
+use worldmesh_replication::wire::{EventNumber, MAX_INPUTS, MAX_UNRELIABLE, Order};
 
 /// The most unused ticks that an avatar can save up. It never gets more steps than ticks have passed.
 const MAX_ALLOWANCE: u32 = 16;
 const MAX_INPUTS_PER_TICK: u32 = 4;
 const MAX_RPCS_PER_TICK: u32 = 4;
+/// A stream of RPCs can keep an avatar from ever being clean enough to hand off. Once it has held up a handoff for this
+/// many ticks, its RPCs wait for this many, which is less than it can save steps up for.
+const HURRY_AFTER: u32 = 30;
+const HUSH: u64 = 12;
 /// An avatar is parked once its session has been silent for this long.
 const SILENCE_S: f64 = 10.0;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Avatar {
     session: SessionNumber,
     applied: u32,
     /// The inputs after `applied`, at most [`MAX_INPUTS`].
     queue: VecDeque<Bytes>,
+    /// At most [`MAX_UNRELIABLE`] RPCs.
+    unreliable: VecDeque<Bytes>,
     allowance: u32,
     heard: Tick,
+    /// The tick of its last RPC, for how many ticks such have held up a handoff, and until when none is taken.
+    pub(super) called: Tick,
+    hurried: u32,
+    hushed_until: Tick,
     logout: bool,
+    /// Whether the game has yet to be told of a login.
+    pub(super) joining: bool,
+    /// Why the game has ended the session. The gateway is told until it logs the client out.
+    kicked: Option<String>,
     pub(super) outbox: Outbox,
+    /// The broadcasts that it was offered before it came to this zone.
+    pub(crate) cursors: Vec<Cursor>,
+}
+
+/// How many more inputs and RPCs an avatar takes in this tick.
+pub(super) struct Turn {
+    inputs: u32,
+    rpcs: u32,
 }
 
 impl Avatar {
     /// One that comes from the store. It has missed ticks, so it may catch up on its client's backlog.
-    pub(crate) fn new(session: SessionNumber, applied: u32, tick: Tick) -> Box<Self> {
-        let (queue, outbox) = Default::default();
-        Box::new(Self {
-            session,
-            applied,
-            queue,
-            allowance: MAX_ALLOWANCE,
-            heard: tick,
-            logout: false,
-            outbox,
-        })
+    pub(crate) fn new(session: SessionNumber, applied: u32, joining: bool, tick: Tick) -> Box<Self> {
+        Box::new(Self { session, applied, allowance: MAX_ALLOWANCE, heard: tick, joining, ..Self::default() })
     }
 
     pub(crate) fn from_control(control: Control) -> Box<Self> {
-        let Inputs { session, first, inputs, logout, .. } = control.queued.unwrap_or_default();
-        let (session, applied, heard) =
-            (SessionNumber(session), first.saturating_sub(1), Tick(control.heard));
-        let (queue, allowance, outbox) = (inputs.into(), control.allowance, Outbox::unpack(&control.events));
-        Box::new(Self { session, applied, queue, allowance, heard, logout, outbox })
+        let Inputs { session, first, inputs, logout, unreliable, .. } = control.queued.unwrap_or_default();
+        Box::new(Self {
+            session: SessionNumber(session),
+            applied: first.saturating_sub(1),
+            queue: inputs.into(),
+            unreliable: unreliable.into(),
+            allowance: control.allowance,
+            heard: Tick(control.heard),
+            logout,
+            kicked: control.kick,
+            outbox: Outbox::unpack(&control.events),
+            cursors: control.cursors,
+            ..Self::default()
+        })
     }
 
     pub(crate) fn into_control(self, id: EntityId) -> Control {
-        let Self { session, applied, queue, allowance, heard, logout, outbox } = self;
+        let Self {
+            session,
+            applied,
+            queue,
+            unreliable,
+            allowance,
+            heard,
+            logout,
+            kicked,
+            outbox,
+            cursors,
+            ..
+        } = self;
         let queued = Inputs {
             avatar: id.to_bits(),
             session: session.0,
             first: applied + 1,
             inputs: queue.into(),
+            unreliable: unreliable.into(),
             logout,
             ..Inputs::default()
         };
-        Control { queued: Some(queued), allowance, heard: heard.0, events: outbox.pack() }
+        Control {
+            queued: Some(queued),
+            allowance,
+            heard: heard.0,
+            events: outbox.pack(),
+            kick: kicked,
+            cursors,
+        }
     }
 
     pub(crate) fn session(&self) -> SessionNumber {
         self.session
     }
 
-    /// The trailer of its Autonomous view.
-    pub(crate) fn progress(&self) -> [u32; 2] {
-        [self.session.0, self.applied]
+    pub(crate) fn applied(&self) -> u32 {
+        self.applied
     }
 
     /// Returns whether its progress changed.
     pub(super) fn receive(&mut self, inputs: &Inputs, tick: Tick) -> bool {
-        let (session, before) = (SessionNumber(inputs.session), self.progress());
+        let (session, before) = (SessionNumber(inputs.session), (self.session, self.applied));
         if session < self.session {
             return false;
         }
         if session > self.session {
             // A client that resumes carries on with its numbering, and any other starts afresh.
             if SessionNumber(inputs.since) > self.session {
-                (self.applied, self.queue, self.outbox) = Default::default();
+                (self.applied, self.queue, self.unreliable, self.outbox, self.kicked) = Default::default();
+                self.joining = true;
             }
             (self.session, self.logout) = (session, false);
             self.outbox.start_again();
@@ -102,28 +144,77 @@ impl Avatar {
         let known = (self.applied - seen) as usize + self.queue.len();
         let room = MAX_INPUTS.saturating_sub(self.queue.len());
         self.queue.extend(inputs.inputs.iter().skip(known).take(room).cloned());
-        self.progress() != before
+        let rpcs = inputs.unreliable.iter().filter(|order| Order::is_rpc(order));
+        self.unreliable.extend(rpcs.take(MAX_UNRELIABLE.saturating_sub(self.unreliable.len())).cloned());
+        (self.session, self.applied) != before
     }
 
-    /// The inputs to apply in a tick that comes `elapsed` after the last.
-    pub(super) fn take(&mut self, elapsed: u64) -> Vec<Bytes> {
-        self.allowance = (u64::from(self.allowance) + elapsed).min(MAX_ALLOWANCE.into()) as u32;
-        let (mut steps, mut rpcs) = (self.allowance.min(MAX_INPUTS_PER_TICK), MAX_RPCS_PER_TICK);
-        let mut taken = Vec::new();
-        while let Some(is_rpc) = self.queue.front().map(|next| Command::is_rpc(next)) {
-            let left = if is_rpc { &mut rpcs } else { &mut steps };
-            if *left == 0 {
-                break;
-            }
-            *left -= 1;
-            self.allowance -= u32::from(!is_rpc);
-            taken.extend(self.queue.pop_front());
+    /// The session and the last input, for its row. Until the game has been told of a login, the row is of an earlier
+    /// session, so that whichever zone loads it tells the game.
+    pub(super) fn saved(&self) -> (SessionNumber, u32) {
+        (SessionNumber(self.session.0.saturating_sub(self.joining.into())), self.applied)
+    }
+
+    pub(super) fn hurry(&mut self, tick: Tick) {
+        self.hurried += u32::from(tick.since(self.called) < HUSH && tick >= self.hushed_until);
+        if self.hurried >= HURRY_AFTER {
+            (self.hurried, self.hushed_until) = (0, tick + HUSH);
         }
-        self.applied += taken.len() as u32;
-        taken
+    }
+
+    /// Starts a tick that comes `elapsed` after the last.
+    pub(super) fn begin_turn(&mut self, tick: Tick, elapsed: u64) -> Turn {
+        self.allowance = (u64::from(self.allowance) + elapsed).min(MAX_ALLOWANCE.into()) as u32;
+        let rpcs = if tick < self.hushed_until { 0 } else { MAX_RPCS_PER_TICK };
+        Turn { inputs: self.allowance.min(MAX_INPUTS_PER_TICK), rpcs }
+    }
+
+    /// The next order to apply in this turn, and whether it is reliable.
+    pub(super) fn take(&mut self, turn: &mut Turn) -> Option<(Bytes, bool)> {
+        if self.kicked.is_some() {
+            return None;
+        }
+        match self.queue.front().map(|next| Order::is_rpc(next)) {
+            Some(true) if turn.rpcs > 0 => turn.rpcs -= 1,
+            Some(false) if turn.inputs > 0 => {
+                (turn.inputs, self.allowance) = (turn.inputs - 1, self.allowance - 1)
+            }
+            _ => {
+                turn.rpcs = turn.rpcs.checked_sub(1)?;
+                return Some((self.unreliable.pop_front()?, false));
+            }
+        }
+        self.applied += 1;
+        Some((self.queue.pop_front()?, true))
+    }
+
+    pub(super) fn kick(&mut self, reason: String) {
+        self.kicked.get_or_insert(reason);
+    }
+
+    /// What to send its client at the end of `tick`.
+    pub(super) fn due(&mut self, tick: Tick, patience: u64) -> Option<Events> {
+        // Whichever word of the kick gets through must have the last events with it.
+        if self.kicked.is_some() {
+            self.outbox.start_again();
+        }
+        let events = self.outbox.due(tick, patience).map(|events| events.encode()).unwrap_or_default();
+        let (unreliable, kick) = (std::mem::take(&mut self.outbox.unreliable), self.kicked.clone());
+        (!events.is_empty() || !unreliable.is_empty() || kick.is_some()).then_some(Events {
+            avatar: 0,
+            session: self.session.0,
+            events,
+            unreliable,
+            kick,
+        })
+    }
+
+    pub(super) fn is_heard(&self) -> bool {
+        self.outbox.is_empty() && self.kicked.is_none()
     }
 
     pub(super) fn is_idle(&self, tick: Tick, settings: &Settings) -> bool {
-        self.logout && self.queue.is_empty() || tick.since(self.heard) > settings.ticks(SILENCE_S)
+        self.logout && (self.queue.is_empty() || self.kicked.is_some())
+            || tick.since(self.heard) > settings.ticks(SILENCE_S)
     }
 }

@@ -1,28 +1,39 @@
 //! The entities that one zone owns: their components in flecs, their packed state in the publisher, and
 //! their standing with the store in the ledger. The three always hold the same entities.
 
+mod attachments;
 mod avatar;
 mod costs;
+mod entity;
+mod events;
+mod helm;
 mod ledger;
+mod orders;
 mod outbox;
+mod parts;
 mod run;
+mod timers;
 
 pub(crate) use avatar::Avatar;
 pub(crate) use costs::CYCLE;
+pub(crate) use entity::Entity;
+pub(crate) use helm::Helm;
 pub(crate) use ledger::{Ledger, Origin};
 
-use crate::ecs::{Ecs, Key, SystemId, TableId};
+use crate::ecs::{Ecs, SystemId, TableId};
 use crate::game::{Effects, Rules, Trigger};
 use crate::zone::GatewayKey;
+use attachments::Attachments;
 use costs::Costs;
 use ledger::Standing;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
-use worldmesh_model::{EntityId, KindId, Persistence, Tick, ZoneId};
+use timers::Timers;
+use worldmesh_model::{Attachment, Component, Controller, EntityId, KindId, Persistence, Tick, ZoneId};
 use worldmesh_replication::Slab;
-use worldmesh_replication::feed::{Handle, Identity, Publisher, Removal};
+use worldmesh_replication::feed::{Identity, Publisher, Removal};
 use worldmesh_store::{Row, Write};
 
 /// Once a zone's entities and its ledger's backlog come to this many, spawns fail and claims wait. Handoffs
@@ -36,42 +47,18 @@ pub(crate) enum Subscriber {
     Zone(ZoneId),
 }
 
-pub(crate) struct Entity {
-    pub(crate) identity: Identity,
-    key: Key,
-    pub(crate) handle: Handle,
-    /// The tick of its last act, and how many it had made in that tick before.
-    pub(crate) acts: (Tick, u32),
-    /// A bit for each component written in this tick.
-    written: u64,
-    /// Whether it must be in the next commit, whatever was written.
-    pub(crate) lasting: bool,
-    /// Whether its slot is in [`Effects::written`].
-    listed: bool,
-    standing: Standing,
-    pub(crate) avatar: Option<Box<Avatar>>,
-    /// The first tick at which it may be handed off.
-    pub(crate) stays_until: Tick,
-    /// What it has cost in this tick, if it is its turn to be timed.
-    pub(crate) spent_ns: u32,
-}
-
-impl Entity {
-    #[inline]
-    pub(crate) fn mark(&mut self, slot: u32, written: u64, effects: &mut Effects) {
-        self.written |= written;
-        if !std::mem::replace(&mut self.listed, true) {
-            effects.written.push(slot);
-        }
-    }
-}
+/// What an entity has of a client, besides its components.
+pub(crate) type Pilot = (Option<Box<Avatar>>, Option<Box<Helm>>);
 
 struct KindTable {
-    table: TableId,
+    /// Of an entity with no optional component, and the part of each of its columns.
+    table: (TableId, Vec<usize>),
     components: Vec<usize>,
     /// A bit for each durable component, and for each loose one.
     durable: u64,
     loose: u64,
+    /// The same for those that the zone acts on.
+    reviewed: u64,
 }
 
 pub(crate) struct World {
@@ -84,6 +71,10 @@ pub(crate) struct World {
     entities: Slab<Entity>,
     slots: FxHashMap<EntityId, u32>,
     avatars: BTreeSet<EntityId>,
+    /// The entities whose last input may yet be repeated, or has been.
+    steered: BTreeSet<EntityId>,
+    timers: Timers,
+    pub(crate) attachments: Attachments,
     pub(crate) effects: Effects,
     pub(crate) publisher: Publisher<Subscriber>,
     pub(crate) ledger: Ledger,
@@ -114,15 +105,16 @@ impl World {
         let (catalog, mut ecs) = (rules.catalog(), Ecs::new(&rules.types));
         let kinds = catalog.schema().kinds.iter().map(|def| {
             let (layout, components) = (&catalog[def.id], rules.components(&catalog[def.id]));
-            let bits = |persistence| {
-                layout
-                    .parts()
-                    .iter()
-                    .rev()
-                    .fold(0, |bits, part| bits << 1 | u64::from(part.persistence == persistence))
-            };
-            let (durable, loose) = (bits(Persistence::Durable), bits(Persistence::Loose));
-            (def.id, KindTable { table: ecs.add_table(&components), components, durable, loose })
+            let saved =
+                |persistence| layout.mask(|part| layout.is_stored() && part.persistence == persistence);
+            let (durable, loose) = (saved(Persistence::Durable), saved(Persistence::Loose));
+            let reviewed = layout.mask(|part| {
+                part.timer.is_some() || [Attachment::ID, Controller::ID].contains(&part.record.def().id)
+            });
+            let always: Vec<_> =
+                (0..components.len()).filter(|part| !layout.parts()[*part].optional).collect();
+            let table = ecs.add_table(&always.iter().map(|part| components[*part]).collect::<Vec<_>>());
+            (def.id, KindTable { table: (table, always), components, durable, loose, reviewed })
         });
         let kinds = kinds.collect();
         let systems = rules
@@ -133,7 +125,8 @@ impl World {
         let systems =
             systems.map(|(index, callback)| (ecs.add_system(&callback.components), index)).collect();
         let (publisher, ledger) = (Publisher::new(catalog.clone()), Ledger::new(catalog.settings()));
-        let (entities, slots, avatars, effects, moved, mishaps) = Default::default();
+        let (entities, slots, avatars, steered, timers, attachments, effects, moved, mishaps) =
+            Default::default();
         Self {
             zone,
             rules,
@@ -143,6 +136,9 @@ impl World {
             entities,
             slots,
             avatars,
+            steered,
+            timers,
+            attachments,
             effects,
             publisher,
             ledger,
@@ -180,7 +176,7 @@ impl World {
         &mut self,
         identity: Identity,
         words: &[u64],
-        avatar: Option<Box<Avatar>>,
+        (avatar, helm): Pilot,
         origin: Origin,
     ) -> &mut Entity {
         let (layout, slot) = (&self.rules.catalog()[identity.kind], self.entities.next_index());
@@ -189,65 +185,62 @@ impl World {
             "{:?} came to a zone that owns it",
             identity.id
         );
-        let key = self
-            .ecs
-            .spawn(self.kinds[&identity.kind].table, slot, |part| &words[layout.parts()[part].words.clone()]);
-        let handle = self.publisher.insert(identity, words, avatar.as_ref().map(|avatar| avatar.progress()));
-        let standing = self.ledger.open(&identity, layout.is_stored(), origin);
-        if avatar.is_some() {
-            self.avatars.insert(identity.id);
+        let KindTable { table: (table, always), components, reviewed, .. } = &self.kinds[&identity.kind];
+        let key = self.ecs.spawn(*table, slot, |column| &words[layout.parts()[always[column]].words.clone()]);
+        for (part, component) in layout.parts().iter().zip(components).filter(|(part, _)| part.optional) {
+            self.ecs.set(&key, *component, part.of(words));
         }
+        let helm =
+            helm.or_else(|| (avatar.is_some() || layout.part(Controller::ID).is_some()).then(Box::default));
+        let progress = entity::progress(avatar.as_deref(), helm.as_deref());
+        self.avatars.extend(avatar.is_some().then_some(identity.id));
+        self.steered.extend(helm.is_some().then_some(identity.id));
         self.moved.push(identity.id);
-        let (acts, written, lasting, listed, stays_until) = Default::default();
+        let (acts, written, lasting, listed, stays_until, spent_ns) = Default::default();
         self.entities.insert(Entity {
             identity,
             key,
-            handle,
+            handle: self.publisher.insert(identity, words, progress),
             acts,
             written,
+            lacks: layout.mask(|part| part.of(words).is_none()),
+            reviewed: *reviewed,
             lasting,
             listed,
-            standing,
+            standing: self.ledger.open(&identity, layout.is_stored(), origin),
             avatar,
+            helm,
             stays_until,
-            spent_ns: 0,
+            spent_ns,
         });
+        self.review(slot);
         &mut self.entities[slot]
     }
 
-    fn remove(&mut self, slot: u32, reason: Removal) -> (Identity, Standing, Option<Box<Avatar>>) {
-        let Entity { identity, key, handle, standing, avatar, .. } = self.entities.remove(slot);
+    fn remove(&mut self, slot: u32, reason: Removal) -> (Identity, Standing, Pilot) {
+        let Entity { identity, key, handle, standing, avatar, helm, .. } = self.entities.remove(slot);
         self.slots.remove(&identity.id);
         self.avatars.remove(&identity.id);
+        self.steered.remove(&identity.id);
+        self.timers.forget(identity.id);
+        self.attachments.link(identity.id, None);
         self.ecs.delete(key);
         self.publisher.remove(handle, reason);
-        (identity, standing, avatar)
+        (identity, standing, (avatar, helm))
     }
 
     /// Gives up a clean entity at the end of a tick.
-    pub(crate) fn release(&mut self, id: EntityId) -> Option<Box<Avatar>> {
-        let (_, standing, avatar) = self.remove(self.slots[&id], Removal::HandedOff);
+    pub(crate) fn release(&mut self, id: EntityId) -> Pilot {
+        let (_, standing, pilot) = self.remove(self.slots[&id], Removal::HandedOff);
         assert!(self.ledger.is_clean(&standing), "only clean entities leave");
-        avatar
-    }
-
-    /// The entity's components at full precision.
-    pub(crate) fn words(&self, entity: &Entity) -> Vec<u64> {
-        let layout = &self.rules.catalog()[entity.identity.kind];
-        let mut words = vec![0; layout.words()];
-        for (part, component) in layout.parts().iter().zip(&self.kinds[&entity.identity.kind].components) {
-            self.ecs.read(&entity.key, *component, &mut words[part.words.clone()]);
-        }
-        words
+        pilot
     }
 
     /// The entity as the store should have it, between ticks.
     pub(crate) fn row(&self, entity: &Entity, words: &[u64]) -> Row {
         let Identity { id, kind, generation, seed, .. } = entity.identity;
-        let (session, last_input) = entity
-            .avatar
-            .as_ref()
-            .map_or_else(Default::default, |avatar| (avatar.session(), avatar.progress()[1]));
+        let (session, last_input) =
+            entity.avatar.as_ref().map_or_else(Default::default, |avatar| avatar.saved());
         let state = self.rules.catalog()[kind].write_tagged(words, false);
         Row {
             id,

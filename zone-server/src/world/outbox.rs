@@ -8,6 +8,8 @@ use worldmesh_replication::wire::{EventNumber, Events};
 /// The most that may be unheard, with [`OVERHEAD`] for each event. Any more are dropped.
 const MAX_BYTES: usize = 256 << 10;
 const OVERHEAD: usize = 16;
+/// The most unreliable events for one client in a tick.
+const MAX_UNRELIABLE: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
@@ -15,6 +17,8 @@ pub(crate) struct Outbox {
     held: VecDeque<(u64, Bytes)>,
     unheard: VecDeque<(EventNumber, Bytes)>,
     bytes: usize,
+    /// This tick's unreliable events.
+    pub(super) unreliable: Vec<Bytes>,
     /// Of the last event numbered in this zone.
     ordinal: u64,
     /// How many of `unheard` have been sent, and since when they have been waiting for an answer.
@@ -47,6 +51,10 @@ impl Outbox {
         true
     }
 
+    pub(super) fn notify(&mut self, event: Bytes) {
+        self.unreliable.extend((self.unreliable.len() < MAX_UNRELIABLE).then_some(event));
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.bytes == 0
     }
@@ -70,7 +78,7 @@ impl Outbox {
         }
     }
 
-    /// The same client has a new connection, which has been sent nothing.
+    /// Has all that is unheard sent again.
     pub(super) fn start_again(&mut self) {
         self.sent.0 = 0;
     }

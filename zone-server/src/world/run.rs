@@ -1,17 +1,15 @@
 //! Runs game code for a tick, and then acts on what it did.
 
 use super::costs::{CYCLE, WRITE_NS};
+use super::parts::read_part;
 use super::{Origin, World};
 use crate::ecs::SystemId;
-use crate::game::{Callback, Ending, Outcome, Scene, Spawn, Told, Trigger};
-use worldmesh_model::{Command, EntityId, Generation, Tick};
-use worldmesh_proto::zone::v1::{self as proto, Envelope, Inputs};
+use crate::game::{Callback, Cause, Deed, Ending, MAX_MESSAGES, Outcome, Scene, Spawn, Trigger};
+use worldmesh_model::{EntityId, Generation, Tick};
+use worldmesh_proto::zone::v1::{Envelope, Sort};
 use worldmesh_replication::Table;
 use worldmesh_replication::feed::{Identity, Removal};
 use worldmesh_store::{Mail, Write};
-
-/// Events that a client has not heard after this long are sent again.
-const RESEND_EVENTS_S: f64 = 1.0;
 
 /// Who a callback is for.
 enum Target {
@@ -26,19 +24,18 @@ impl World {
         callback: &Callback,
         target: Target,
         (tick, view): (Tick, &Table),
-        sender: Option<EntityId>,
+        cause: Cause,
         words: &[u64],
     ) -> Option<Outcome> {
-        let (catalog, keyed, zone, room) =
-            (&**self.rules.catalog(), &self.rules.keyed, self.zone, self.room());
+        let (catalog, rules, zone, room) = (&**self.rules.catalog(), &*self.rules, self.zone, self.room());
         let (outcome, turn, stopwatch) = (Outcome::Kept, self.costs.turn, self.stopwatch);
         let Self { ecs, entities, effects, publisher, .. } = self;
         let mut scene = Scene {
             catalog,
-            keyed,
+            rules,
             zone,
             tick,
-            sender,
+            cause,
             room,
             view,
             publisher,
@@ -62,18 +59,42 @@ impl World {
 
     /// Acts on what cannot wait for the end of the tick. It follows each [`Self::call`].
     fn after_call(&mut self) {
-        for Told { slot, event, committed } in self.effects.told.drain(..) {
-            let entity = &mut self.entities[slot];
-            let outbox = &mut entity.avatar.as_mut().expect("only avatars tell").outbox;
-            let commit = committed.then_some(self.ledger.number() + 1);
-            self.mishaps.dropped_events += u64::from(!outbox.push(event, entity.identity.generation, commit));
+        if !self.effects.deeds.is_empty() {
+            std::mem::take(&mut self.effects.deeds)
+                .into_iter()
+                .for_each(|(slot, deed)| self.perform(slot, deed));
         }
         while let Some((slot, ending)) = self.effects.endings.pop() {
             self.end(slot, ending);
         }
     }
 
-    fn end(&mut self, slot: u32, ending: Ending) {
+    fn perform(&mut self, slot: u32, deed: Deed) {
+        let entity = &mut self.entities[slot];
+        match deed {
+            Deed::Tell(event, delivery) => self.tell(slot, event, delivery),
+            Deed::TellController(envelope) => {
+                if let Some(avatar) = entity.helm.as_ref().and_then(|helm| helm.controller()) {
+                    self.send(Envelope { target: avatar.to_bits(), ..envelope });
+                }
+            }
+            Deed::Announce(envelope, hearers) => self.announce(slot, envelope, hearers),
+            Deed::Publish(envelope, topic) if self.effects.published.len() < MAX_MESSAGES => {
+                self.effects.published.push((topic, envelope));
+            }
+            Deed::Publish(..) => self.mishaps.dropped_events += 1,
+            Deed::Kick(reason) => entity.avatar.as_mut().expect("only avatars kick").kick(reason),
+            Deed::Reshape(part, words) => self.write(slot, part, words.as_deref()),
+            Deed::Review => self.review(slot),
+        }
+    }
+
+    pub(super) fn end(&mut self, slot: u32, ending: Ending) {
+        self.detach_from(self.entities[slot].identity.id);
+        // One that a timer's handler parks must not hear that timer again when it wakes.
+        if matches!(ending, Ending::Park) {
+            self.stop_ringing();
+        }
         let entity = &self.entities[slot];
         let row = (!matches!(ending, Ending::Despawn)).then(|| self.row(entity, &self.words(entity)));
         let (identity, standing, _) = self.remove(slot, Removal::Despawned);
@@ -87,106 +108,61 @@ impl World {
         }
     }
 
-    /// Calls each handler of `trigger` that fits, for as long as the entity lives, or only the first. Gives the
-    /// outcome of the last.
-    fn handle(
+    /// Calls each handler of `trigger` that fits, for as long as the entity lives, or only the first. Gives
+    /// `Kept` if any was kept, and else the outcome of the last.
+    pub(super) fn handle(
         &mut self,
         id: EntityId,
         (trigger, only_first): (Trigger, bool),
         now: (Tick, &Table),
-        sender: Option<EntityId>,
+        cause: Cause,
         words: &[u64],
     ) -> Option<Outcome> {
         let mut last = None;
         for callback in self.rules.clone().callbacks.iter().filter(|callback| callback.trigger == trigger) {
             let Some(&slot) = self.slots.get(&id).filter(|_| !only_first || last.is_none()) else { break };
-            last = self.call(callback, Target::One(slot), now, sender, words).or(last);
+            let outcome = self.call(callback, Target::One(slot), now, cause, words);
+            last = last.filter(|last| *last == Outcome::Kept).or(outcome).or(last);
             self.after_call();
         }
         last
     }
 
-    /// Queues inputs. Returns false if the avatar is not here.
-    pub(crate) fn receive_inputs(&mut self, inputs: &Inputs, tick: Tick) -> bool {
-        let Some(&slot) = EntityId::from_bits(inputs.avatar).and_then(|id| self.slots.get(&id)) else {
-            return false;
-        };
-        let entity = &mut self.entities[slot];
-        if entity.avatar.as_mut().is_some_and(|avatar| avatar.receive(inputs, tick)) {
-            entity.mark(slot, 0, &mut self.effects);
-        }
-        true
-    }
-
-    /// Lets go of the events whose commits have been answered.
-    pub(crate) fn release_events(&mut self) {
-        for id in &self.avatars {
-            let entity = &mut self.entities[self.slots[id]];
-            let outbox = &mut entity.avatar.as_mut().expect("it is listed as one").outbox;
-            outbox.release(self.ledger.answered(), entity.identity.generation);
-        }
-    }
-
-    /// Whether every client has heard all that its avatar has told it.
-    pub(crate) fn is_heard(&self) -> bool {
-        self.avatars
-            .iter()
-            .filter_map(|id| self.get(*id)?.avatar.as_ref())
-            .all(|avatar| avatar.outbox.is_empty())
-    }
-
-    /// The events to send at the end of `tick`.
-    pub(crate) fn due_events(&mut self, tick: Tick) -> Vec<(EntityId, proto::Events)> {
-        let patience = self.rules.catalog().settings().ticks(RESEND_EVENTS_S);
-        let due = self.avatars.iter().filter_map(|id| {
-            let avatar = self.entities[self.slots[id]].avatar.as_mut().expect("it is listed as one");
-            let events = avatar.outbox.due(tick, patience)?.encode();
-            Some((*id, proto::Events { avatar: id.to_bits(), session: avatar.session().0, events }))
-        });
-        due.collect()
-    }
-
-    /// Applies each avatar's share of its inputs. `elapsed` is the ticks since the last one that ran.
-    pub(crate) fn apply_inputs(&mut self, tick: Tick, elapsed: u64, view: &Table) {
-        for id in self.avatars.clone() {
-            let slot = self.slots[&id];
-            let entity = &mut self.entities[slot];
-            let inputs = entity.avatar.as_mut().expect("it is listed as one").take(elapsed);
-            if !inputs.is_empty() {
-                entity.mark(slot, 0, &mut self.effects);
-            }
-            for input in inputs {
-                match self.rules.catalog().read_command(&input) {
-                    Ok((command, words)) => {
-                        let sent = self.effects.sent.len();
-                        self.handle(id, (Trigger::Command(command), false), (tick, view), None, &words);
-                        // Until the row records this RPC, a crash would have it send those messages again.
-                        if let (Command::Rpc(_), true) = (command, self.effects.sent.len() > sent)
-                            && let Some(entity) = self.entities.get_mut(slot)
-                        {
-                            entity.lasting = true;
-                        }
-                    }
-                    // It counts as applied, so that a bad input cannot block the good ones behind it.
-                    Err(error) => tracing::debug!(%id, %error, "an input was refused"),
-                }
-            }
+    pub(super) fn send(&mut self, envelope: Envelope) {
+        match self.effects.sent.len() < MAX_MESSAGES {
+            true => self.effects.sent.push(envelope),
+            false => self.mishaps.dropped_events += 1,
         }
     }
 
     pub(crate) fn deliver(&mut self, envelope: &Envelope, tick: Tick, view: &Table) {
-        let (Ok(message), Some(target)) =
-            (u16::try_from(envelope.message), EntityId::from_bits(envelope.target))
+        // An earlier message of this tick may have been its last.
+        let Some(target) = EntityId::from_bits(envelope.target).filter(|id| self.slots.contains_key(id))
         else {
             return;
         };
-        match self.rules.read_message(message, &envelope.body) {
-            Ok(words) => {
-                let sender = EntityId::from_bits(envelope.sender);
-                self.handle(target, (Trigger::Message(message), false), (tick, view), sender, &words);
+        let outcome = match envelope.sort() {
+            Sort::Event | Sort::NearbyEvent => return self.deliver_event(target, envelope),
+            Sort::Order => {
+                self.deliver_order(target, envelope, (tick, view)).map_err(|error| error.to_string())
             }
-            Err(error) => tracing::error!(%target, %error, "a message from another zone cannot be read"),
-        }
+            Sort::Unspecified => {
+                let (message, sender) =
+                    (u16::try_from(envelope.message).unwrap_or(0), EntityId::from_bits(envelope.sender));
+                self.rules.read_message(message, &envelope.body).map(|words| {
+                    self.handle(
+                        target,
+                        (Trigger::Message(message), false),
+                        (tick, view),
+                        Cause { sender, seen: None },
+                        &words,
+                    );
+                })
+            }
+        };
+        outcome.unwrap_or_else(
+            |error| tracing::error!(%target, %error, "a message from another zone cannot be read"),
+        );
     }
 
     /// Consumes mail for an entity that is here. Whatever came of it goes in one commit with its deletion.
@@ -199,7 +175,9 @@ impl World {
         self.entities[slot].lasting = true;
         self.entities[slot].mark(slot, 0, &mut self.effects);
         let outcome = match self.rules.read_message(mail.letter.message, &mail.letter.body) {
-            Ok(words) => self.handle(mail.to, (trigger, true), (tick, view), sender, &words),
+            Ok(words) => {
+                self.handle(mail.to, (trigger, true), (tick, view), Cause { sender, seen: None }, &words)
+            }
             Err(error) => {
                 tracing::error!(target = %mail.to, %error, "mail that cannot be read is refused");
                 None
@@ -215,7 +193,13 @@ impl World {
         let rules = self.rules.clone();
         for index in 0..self.systems.len() {
             let (system, callback) = self.systems[index];
-            self.call(&rules.callbacks[callback], Target::Matching(system), (tick, view), None, &[]);
+            self.call(
+                &rules.callbacks[callback],
+                Target::Matching(system),
+                (tick, view),
+                Cause::default(),
+                &[],
+            );
             self.after_call();
         }
     }
@@ -232,38 +216,25 @@ impl World {
             if slot % CYCLE == self.costs.turn {
                 entity.spent_ns = entity.spent_ns.saturating_add(WRITE_NS);
             }
-            let progress = entity.avatar.as_ref().map(|avatar| avatar.progress());
+            let (layout, is_avatar) = (&self.rules.catalog()[entity.identity.kind], entity.avatar.is_some());
             let read =
-                |part: usize, words: &mut [u64]| self.ecs.read(&entity.key, kind.components[part], words);
-            if self.publisher.update(entity.handle, written, progress.unwrap_or_default(), read) {
+                |part: usize, words: &mut [u64]| read_part(&self.ecs, kind, layout, entity, part, words);
+            if self.publisher.update(entity.handle, written, entity.progress().unwrap_or_default(), read) {
                 self.moved.push(entity.identity.id);
             }
             if std::mem::take(&mut entity.lasting) || written & kind.durable != 0 {
                 self.ledger.save_now(entity.identity.id, &mut entity.standing);
-            } else if written & kind.loose != 0 || progress.is_some() {
-                self.ledger.save_soon(entity.identity.id, &mut entity.standing, progress.is_some(), tick);
+            } else if written & kind.loose != 0 || is_avatar {
+                self.ledger.save_soon(entity.identity.id, &mut entity.standing, is_avatar, tick);
             }
         }
         for Spawn { id, kind, space, seed, words } in std::mem::take(&mut self.effects.spawns) {
             self.add(
                 Identity { id, kind, generation: Generation(0), space, seed, claim: 0 },
                 &words,
-                None,
+                (None, None),
                 Origin::Spawn,
             );
-        }
-    }
-
-    /// Parks the avatars whose sessions are over. Call it after [`Self::settle`].
-    pub(crate) fn park_idle(&mut self, tick: Tick) {
-        let settings = self.rules.catalog().settings();
-        let is_idle = |id: &&EntityId| {
-            self.get(**id)
-                .and_then(|entity| entity.avatar.as_ref())
-                .is_some_and(|avatar| avatar.is_idle(tick, settings))
-        };
-        for id in self.avatars.iter().filter(is_idle).copied().collect::<Vec<_>>() {
-            self.end(self.slots[&id], Ending::Park);
         }
     }
 }

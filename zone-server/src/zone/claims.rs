@@ -69,11 +69,12 @@ impl Running {
                 Ok(((kind, words), origin)) => {
                     let Row { id, generation, cell, seed, session, last_input, .. } = row;
                     let applied = if since > session { 0 } else { last_input };
+                    let joining = login > session || matches!(origin, Origin::Filled);
                     let avatar = matches!(name, Some(Name::Account(_)))
-                        .then(|| Avatar::new(login.max(session), applied, tick));
+                        .then(|| Avatar::new(login.max(session), applied, joining, tick));
                     let claim = generation.0 as u16;
                     let identity = Identity { id, kind, generation, space: cell.space, seed, claim };
-                    self.world.add(identity, &words, avatar, origin);
+                    self.world.add(identity, &words, (avatar, None), origin);
                 }
                 Err(cause) => {
                     self.world.mishaps.quarantine(row.id, &cause);

@@ -4,12 +4,14 @@
 //! Only clean entities leave, so the store is never more than one generation behind an entity. The sender
 //! remembers it until the receiver has committed it, so that it can be taken back if the receiver dies.
 //!
+//! An entity takes all that is attached to it along, in the same tick.
+//!
 //! Both ends set the pace, from the time that their ticks have to spare.
 
 use super::Owned;
 use super::running::Running;
-use crate::world::{Avatar, Origin, Subscriber};
-use rustc_hash::{FxHashMap, FxHashSet};
+use crate::world::{Avatar, Helm, Origin, Subscriber};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use worldmesh_model::{Cell, EntityId, Generation, KindId, Settings, SpaceId, Tick, ZoneId};
 use worldmesh_proto::zone::v1::{Handoff, Settled, transfer};
@@ -48,7 +50,8 @@ struct Departure {
 pub(super) struct Handoffs {
     /// Entities in cells that the map gives to another zone, oldest first, so that none is passed over for ever.
     strays: Vec<EntityId>,
-    is_stray: FxHashSet<EntityId>,
+    /// The same, each with the tick at which its next zone was first prepared for it.
+    is_stray: FxHashMap<EntityId, Option<Tick>>,
     departures: BTreeMap<EntityId, Departure>,
     /// Received, and waiting for the tick after their last.
     arrivals: BTreeMap<u64, (ZoneId, Handoff)>,
@@ -60,7 +63,8 @@ pub(super) struct Handoffs {
 impl Handoffs {
     /// Returns whether it was not one already.
     pub(super) fn add_stray(&mut self, id: EntityId) -> bool {
-        let new = self.is_stray.insert(id);
+        let new = !self.is_stray.contains_key(&id);
+        self.is_stray.entry(id).or_default();
         self.strays.extend(new.then_some(id));
         new
     }
@@ -136,13 +140,15 @@ impl Running {
             let entity = self.world.add(
                 identity,
                 &words,
-                handoff.control.map(Avatar::from_control),
+                (handoff.control.map(Avatar::from_control), handoff.helm.map(|helm| Helm(helm).into())),
                 Origin::Handoff(from),
             );
             entity.stays_until = tick + self.rules.catalog().settings().ticks(STAY_S);
             let handle = entity.handle;
             self.world.costs.inherit(self.world.publisher.place_of(handle).0, handoff.cost_ns);
+            self.world.attachments.joining(id).into_iter().for_each(|ticks| *ticks = handoff.joining);
             self.returned(id);
+            self.make_up_broadcasts(id);
             self.handoffs.adopted += 1;
         }
     }
@@ -156,8 +162,17 @@ impl Running {
                 self.handoffs.add_stray(id);
             }
         }
+        for (id, to) in self.world.separated(self.view.table()) {
+            let family = self.world.attachments.family(id);
+            if self.peers.takes_entities(to, tick)
+                && self.are_free(&family, tick)
+                && self.peers.take_intake(to)
+            {
+                family.into_iter().for_each(|id| self.send_away(id, to, tick));
+            }
+        }
         let (mut strays, mut prepared) = (std::mem::take(&mut self.handoffs.strays), FxHashMap::default());
-        let (allowance, mut queued) = (self.handoff_allowance(), 0);
+        let (allowance, mut queued) = (self.giving_allowance(), 0);
         strays.retain(|id| {
             let verdict = match self.handoffs.released.len() < allowance {
                 true => self.try_handoff(*id, tick, &mut prepared),
@@ -175,7 +190,8 @@ impl Running {
 
     /// One that cannot leave yet plays on where it is.
     fn try_handoff(&mut self, id: EntityId, tick: Tick, prepared: &mut FxHashMap<Cell, bool>) -> Verdict {
-        let Some(entity) = self.world.get(id) else { return Verdict::Done };
+        let root = self.world.get(id).filter(|_| self.world.attachments.parent_of(id).is_none());
+        let Some(entity) = root else { return Verdict::Done };
         let ((cell, point), grid) =
             (self.world.publisher.place_of(entity.handle), self.rules.catalog().grid());
         let Some(to) = self.map.owner(cell).filter(|to| *to != self.id) else { return Verdict::Done };
@@ -195,19 +211,33 @@ impl Running {
         });
         let (low, high) = grid.span(cell.space, point, grid.steps(DEAD_BAND_M).min(grid.cell_steps() / 4));
         let corners = [low, high, Cell { z: high.z, ..low }, Cell { z: low.z, ..high }];
+        let (family, settings) = (self.world.attachments.family(id), self.rules.catalog().settings());
+        // What a client controls may rewind in its first tick there, so that zone must have the past around it too.
+        let since = self.handoffs.is_stray.entry(id).or_default();
+        *since = since.or(prepared.then_some(tick));
+        let lacks_past = since.map_or(0, |since| tick.since(since)) < settings.ticks(settings.rewind_s)
+            && family.iter().any(|id| self.world.get(*id).is_some_and(|entity| entity.helm.is_some()));
         let is_free =
             corners.iter().all(|corner| *corner == cell || self.map.owner(*corner) != Some(self.id))
                 && tick >= entity.stays_until
-                && self.world.is_clean(entity)
-                && !self.mailbox.is_expected_by(id);
-        if !is_free {
+                && self.are_free(&family, tick);
+        if !is_free || lacks_past {
             Verdict::Held
         } else if prepared && self.peers.take_intake(to) {
-            self.send_away(id, to, tick);
+            family.into_iter().for_each(|id| self.send_away(id, to, tick));
             Verdict::Done
         } else {
             Verdict::Queued
         }
+    }
+
+    fn are_free(&mut self, family: &[EntityId], tick: Tick) -> bool {
+        let is_clean = |id: &EntityId| self.world.get(*id).is_some_and(|entity| self.world.is_clean(entity));
+        let are_free = family.iter().all(|id| is_clean(id) && !self.mailbox.is_expected_by(*id));
+        if !are_free {
+            self.world.hurry(family, tick);
+        }
+        are_free
     }
 
     fn send_away(&mut self, id: EntityId, to: ZoneId, tick: Tick) {
@@ -216,8 +246,10 @@ impl Running {
         let layout = &self.rules.catalog()[identity.kind];
         let row = layout.is_stored().then(|| self.world.row(entity, &words));
         let cost_ns = self.world.costs.rate(self.world.publisher.place_of(entity.handle).0) as u32;
-        let avatar = self.world.release(id);
-        let progress = avatar.as_ref().map(|avatar| avatar.progress());
+        let (progress, joining) =
+            (entity.progress(), self.world.attachments.joining(id).map_or(0, |ticks| *ticks));
+        let (mut avatar, helm) = self.world.release(id);
+        avatar.iter_mut().for_each(|avatar| self.advance_cursors(&mut avatar.cursors, tick));
         let handoff = Handoff {
             id: id.to_bits(),
             kind: identity.kind.0.into(),
@@ -230,8 +262,10 @@ impl Running {
             trace: None,
             claim: identity.claim.into(),
             cost_ns,
+            joining,
+            helm: helm.map(|helm| helm.0),
         };
-        self.peers.transfer(to, transfer::Body::Handoff(handoff));
+        self.peers.transfer(to, transfer::Body::Handoff(handoff.into()));
         self.handoffs.departures.insert(id, Departure { to, tick, row });
         self.handoffs.released.push(Owned { identity, words, progress });
     }

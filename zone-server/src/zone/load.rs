@@ -31,6 +31,15 @@ impl Running {
         self.overload.as_ref().map_or(Shedding::Unspecified, |overload| overload.shedding())
     }
 
+    /// How many entities it may give away in a tick. A tick that overruns anyway may take a quarter longer for it,
+    /// since that is the way out.
+    pub(super) fn giving_allowance(&self) -> usize {
+        let (tick, peak) =
+            (Duration::from_secs(1) / self.rules.catalog().settings().tick_rate, self.meter.recent_peak());
+        let relief = if peak > tick { (peak / 4).div_duration_f64(HANDOFF_COST) as usize } else { 0 };
+        self.handoff_allowance().max(relief.min(MOST_HANDOFFS))
+    }
+
     /// How many handoffs fit in what recent ticks have left of their time.
     pub(super) fn handoff_allowance(&self) -> usize {
         let tick = Duration::from_secs(1) / self.rules.catalog().settings().tick_rate;

@@ -6,7 +6,7 @@
 
 use super::running::Running;
 use std::collections::BTreeMap;
-use worldmesh_model::{Delivery, EntityId, Tick, ZoneId};
+use worldmesh_model::{EntityId, Tick, ZoneId};
 use worldmesh_proto::zone::v1::{Envelope, Inputs, transfer};
 
 /// The most messages waiting for delivery here, and the most waiting for their target to be found.
@@ -83,9 +83,8 @@ impl Running {
 
     fn forward(&mut self, zone: ZoneId, mut envelope: Envelope) {
         envelope.hops += 1;
-        let message = u16::try_from(envelope.message).ok().and_then(|id| self.rules.catalog().message(id));
-        match message.map(|(_, delivery)| delivery) {
-            Some(Delivery::Unreliable) => {
+        match envelope.unreliable {
+            true => {
                 if let Some(frame) = self.peers.frame(zone) {
                     frame.unreliable.push(envelope);
                 }

@@ -13,6 +13,7 @@ mod peers;
 mod running;
 mod startup;
 mod tick;
+mod topics;
 
 use crate::game::Rules;
 use running::Running;
@@ -105,7 +106,7 @@ pub struct Owned {
     pub identity: Identity,
     /// Its components at full precision, read from flecs.
     pub words: Vec<u64>,
-    /// An avatar's session and last applied input.
+    /// The trailer of its Autonomous view, if it has one.
     pub progress: Option<[u32; 2]>,
 }
 
@@ -246,7 +247,7 @@ impl Zone {
                 .map(|entity| Owned {
                     identity: entity.identity,
                     words: running.world.words(entity),
-                    progress: entity.avatar.as_ref().map(|avatar| avatar.progress()),
+                    progress: entity.progress(),
                 })
                 .chain(running.handoffs.released.iter().cloned())
         })

@@ -199,9 +199,10 @@ impl Running {
 
         for transfer in frame.transfers.into_iter().skip(repeated) {
             match transfer.body {
-                Some(transfer::Body::Handoff(handoff)) => self.handoffs.arrive(zone, handoff),
+                Some(transfer::Body::Handoff(handoff)) => self.handoffs.arrive(zone, *handoff),
                 Some(transfer::Body::Message(envelope)) => self.route(envelope),
                 Some(transfer::Body::Settled(settled)) => self.handoffs.settle(&settled),
+                Some(transfer::Body::Broadcast(broadcast)) => self.take_broadcast(zone, broadcast),
                 None => {}
             }
         }

@@ -8,6 +8,7 @@ use super::mail::Mailbox;
 use super::messages::Post;
 use super::moves::Moves;
 use super::peers::Peers;
+use super::topics::Broadcasts;
 use super::{Config, Event, GatewayKey, Output, StoreCall, load};
 use crate::game::Rules;
 use crate::world::{self, World};
@@ -45,6 +46,7 @@ pub(super) struct Running {
     pub(super) handoffs: Handoffs,
     pub(super) moves: Moves,
     pub(super) post: Post,
+    pub(super) broadcasts: Broadcasts,
     pub(super) mailbox: Mailbox,
     pub(super) claims: Claims,
     pub(super) store: StoreCall,
@@ -66,7 +68,6 @@ pub(super) struct Running {
 impl Running {
     pub(super) fn new(rules: Arc<Rules>, config: Config, world_id: u64, id: ZoneId, roster: Roster) -> Self {
         let catalog = rules.catalog();
-        let range_m = catalog.schema().kinds.iter().map(|kind| kind.range_m).fold(0.0, f64::max);
         let mut view = Subscriber::new(catalog.clone(), Role::Server);
         view.connect(id, true);
         let mut running = Self {
@@ -75,7 +76,7 @@ impl Running {
             address: config.address,
             world: World::new(id, rules.clone(), config.stopwatch),
             view,
-            coverage: Coverage::new(catalog.settings(), range_m),
+            coverage: Coverage::new(catalog.settings(), catalog.range_m()),
             ticker: Ticker::new(catalog.settings().tick_rate, config.pacing),
             map: CellMap::default(),
             roster,
@@ -83,6 +84,7 @@ impl Running {
             handoffs: Handoffs::default(),
             moves: Moves::default(),
             post: Post::default(),
+            broadcasts: Broadcasts::default(),
             mailbox: Mailbox::default(),
             claims: Claims::default(),
             store: StoreCall::default(),

@@ -5,7 +5,7 @@ use super::{Config, Event, Output, StoreCall};
 use crate::game::Rules;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use worldmesh_model::{Rng, Time};
+use worldmesh_model::{Rng, Schema, Time};
 use worldmesh_store::{Reply, Request, World};
 
 pub(super) struct Startup {
@@ -44,7 +44,7 @@ impl Startup {
             (None, _) => {}
             (Some(Reply::World(None)), _) => self.store.start(self.generate(now).map_err(Err)?, outputs),
             (Some(Reply::World(Some(world))), _) => {
-                self.rules.difference(&world).map_or(Ok(()), |cause| Err(Err(cause)))?;
+                self.rules.difference(&world, Schema::difference).map_or(Ok(()), |cause| Err(Err(cause)))?;
                 self.world = Some(world.id);
                 self.store.start(Request::Register, outputs);
             }

@@ -6,7 +6,7 @@ use crate::world::Mishaps;
 use crate::world::Subscriber;
 use std::collections::BTreeMap;
 use worldmesh_model::Tick;
-use worldmesh_proto::zone::v1::Batch;
+use worldmesh_proto::zone::v1::{Batch, Events};
 
 impl Running {
     pub(super) fn run_tick(&mut self, tick: Tick) {
@@ -29,13 +29,19 @@ impl Running {
             self.world.apply_inputs(tick, elapsed, self.view.table());
         }
         self.deliver_messages(tick);
+        self.deliver_broadcasts(tick);
         if playing {
             self.deliver_mail(tick);
+            self.world.guess_steps(tick, self.view.table());
+            self.world.ring_timers(tick, self.view.table());
             self.world.run_systems(tick, self.view.table());
+            self.world.carry_attached(self.view.table());
         }
+        let idle = self.world.see_off_idle(tick, self.view.table());
         self.world.settle(tick);
         self.world.sample_costs();
-        self.world.park_idle(tick);
+        self.world.park(idle);
+        let events = self.due_events(tick);
 
         // Send on what belongs elsewhere. Messages follow handoffs, so that they find their targets.
         self.handoffs.released.clear();
@@ -43,10 +49,11 @@ impl Running {
             self.hand_off(tick);
         }
         self.route_messages(tick);
+        self.send_broadcasts();
         if tick >= self.chores_at {
             self.chores(tick);
         }
-        self.publish(tick);
+        self.publish(tick, events);
         let allowance = if self.drain.is_some() || !playing { 0 } else { self.handoff_allowance() };
         self.peers.offer_intake(tick, allowance, self.drain.as_ref().is_some_and(|drain| drain.vacated));
     }
@@ -69,7 +76,8 @@ impl Running {
         }
     }
 
-    fn publish(&mut self, tick: Tick) {
+    /// By gateway. Avatars that are about to be handed off have their say too.
+    fn due_events(&mut self, tick: Tick) -> BTreeMap<Subscriber, Vec<Events>> {
         let mut events = BTreeMap::<Subscriber, Vec<_>>::new();
         for (avatar, due) in self.world.due_events(tick) {
             self.world
@@ -77,6 +85,10 @@ impl Running {
                 .followers(avatar)
                 .for_each(|to| events.entry(to).or_default().push(due.clone()));
         }
+        events
+    }
+
+    fn publish(&mut self, tick: Tick, mut events: BTreeMap<Subscriber, Vec<Events>>) {
         self.world.publisher.publish(tick, |subscriber, batch| match subscriber {
             Subscriber::Gateway(key) => {
                 let events = events.remove(&subscriber).unwrap_or_default();

@@ -1,16 +1,15 @@
-//! Frontier's bot: it rambles, fights, loots and trades, and checks what it sees against what the rules allow.
+//! Frontier's bot: it rambles, rides, fights, loots, trades and chats.
 //!
 //! Its choices depend on no id and on no order of the view, so it plays the same on any number of zones.
 
-use crate::movement::PLAYER_STEP_M;
+use crate::watch::Watch;
 use crate::*;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::f64::consts::TAU;
 use worldmesh_client::{Behaviour, Change, Client, Heard, InputError, Seen};
+use worldmesh_model::SchemaError;
 use worldmesh_model::prelude::*;
 
-/// A player who makes up for lost ticks takes four steps in one, and nothing is faster.
-const MAX_STEP_M: f64 = 4.0 * PLAYER_STEP_M;
 /// It looks around on every so many of its turns.
 const LOOK_EVERY: u32 = 10;
 /// How many of the players that it has met it goes on trading with.
@@ -23,17 +22,17 @@ pub struct Rambler {
     heading: f64,
     turns: u32,
     acquaintances: VecDeque<EntityId>,
-    /// The number of its last confirmed purchase, and how many were confirmed.
-    bought: (u32, u64),
-    /// The last input known to be applied, and the steps sent since. An RPC takes a number but no step.
-    replay: (u32, VecDeque<Option<Controls>>),
-    /// Where that input left the avatar, unless a recovery has made that unknown.
-    expected: Option<Motion>,
-    /// After a recovery, inputs up to this one may have been skipped.
-    unsure_until: u32,
-    correction: Option<String>,
-    sightings: HashMap<EntityId, (Tick, DVec3)>,
-    avatar: Option<EntityId>,
+    ignored: Option<EntityId>,
+    watch: Watch,
+}
+
+/// The nearest other entity that is `wanted`, with the way to it.
+fn nearest(client: &Client, within_m: f64, wanted: impl Fn(Seen<'_>) -> bool) -> Option<(EntityId, DVec3)> {
+    let me = client.avatar()?;
+    let others = client.entities().filter(|seen| seen.id() != me.id() && wanted(*seen));
+    let ways = others.map(|seen| (seen.id(), seen.position() - me.position()));
+    let nearest = ways.min_by(|(_, a), (_, b)| a.length().total_cmp(&b.length()).then(a.x.total_cmp(&b.x)));
+    nearest.filter(|(_, way)| way.length() <= within_m)
 }
 
 impl Rambler {
@@ -44,135 +43,105 @@ impl Rambler {
 
     /// One that turns back at this distance from the origin, along x or z.
     pub fn within(radius_m: f64, number: u32) -> Self {
-        let mut rng = Rng::new(number.into());
-        let (acquaintances, bought, replay, expected, unsure_until, correction, sightings) =
-            Default::default();
-        let (heading, turns, avatar) = (rng.range(0.0..TAU), 0, None);
-        Self {
-            rng,
-            radius_m,
-            heading,
-            turns,
-            acquaintances,
-            bought,
-            replay,
-            expected,
-            unsure_until,
-            correction,
-            sightings,
-            avatar,
+        let (mut rng, (turns, acquaintances, ignored, watch)) = (Rng::new(number.into()), Default::default());
+        Self { heading: rng.range(0.0..TAU), rng, radius_m, turns, acquaintances, ignored, watch }
+    }
+
+    fn fight(&mut self, client: &mut Client) -> Result<(), InputError> {
+        let loot = nearest(client, REACH_M, |seen| seen.is::<Loot>());
+        match (loot, nearest(client, SHOT_M, |seen| seen.is::<Npc>() || seen.is::<Player>())) {
+            (Some((loot, _)), _) => client.call(&Grab(Some(loot))),
+            (_, Some((foe, way))) if way.length() <= REACH_M => client.call(&Attack(Some(foe))),
+            // It aims at the newest sample, which is what a client says it saw unless it has a scene.
+            (_, Some((_, way))) if self.rng.chance(0.2) => client.call(&Shoot(Angle::towards(way.x, way.z))),
+            _ => Ok(()),
         }
     }
 
-    /// An input that was lost, repeated or reordered, or any precision lost in a handoff, shows here.
-    fn compare_with_replay(&mut self, applied: u32, actual: Motion) {
-        let (known, inputs) = &mut self.replay;
-        let steps: Vec<_> = inputs.drain(..(applied - *known) as usize).flatten().collect();
-        if let Some(mut expected) = self.expected {
-            steps.into_iter().for_each(|controls| step(&mut expected, controls));
-            if expected != actual {
-                self.correction =
-                    Some(format!("after input {applied} the avatar is {actual:?}, not {expected:?}"));
-            }
-        }
-        (*known, self.expected) = (applied, (applied >= self.unsure_until).then_some(actual));
-    }
-
-    fn call(&mut self, client: &mut Client, rpc: impl Rpc) -> Result<(), InputError> {
-        client.call(&rpc).map(|()| self.replay.1.push_back(None))
-    }
-
-    fn deal(&mut self, client: &mut Client, me: EntityId, at: DVec3, purse: Purse) -> Result<(), InputError> {
-        let nearest = |wanted: &dyn Fn(Seen<'_>) -> bool, within_m: f64| {
-            let others = client.entities().filter(|seen| seen.id() != me && wanted(*seen));
-            let ranked = others.map(|seen| ([seen.position().distance(at), seen.position().x], seen.id()));
-            let nearest = ranked.min_by(|a, b| a.0.partial_cmp(&b.0).expect("positions are finite"));
-            nearest.filter(|([distance_m, _], _)| *distance_m <= within_m).map(|(_, id)| id)
-        };
-        let loot = nearest(&|seen| seen.kind() == Loot::ID, REACH_M);
-        let foe = nearest(&|seen| [Npc::ID, Player::ID].contains(&seen.kind()), REACH_M);
-        let stranger = |seen: Seen<'_>| seen.kind() == Player::ID && !self.acquaintances.contains(&seen.id());
-        if let Some(stranger) = nearest(&stranger, f64::INFINITY) {
+    fn trade(&mut self, client: &mut Client) -> Result<(), InputError> {
+        let stranger = |seen: Seen<'_>| seen.is::<Player>() && !self.acquaintances.contains(&seen.id());
+        if let Some((stranger, _)) = nearest(client, f64::INFINITY, stranger) {
             self.acquaintances.push_front(stranger);
             self.acquaintances.truncate(ACQUAINTANCES);
         }
-
-        if purse.asking == 0 {
-            self.call(client, Ask(10))?;
-        }
-        match (loot, foe) {
-            (Some(_), _) => self.call(client, Grab(loot))?,
-            (_, Some(_)) => self.call(client, Attack(foe))?,
-            _ => {}
+        if client.avatar().and_then(|me| me.get::<Purse>()).is_some_and(|purse| purse.asking == 0) {
+            client.call(&Ask(10))?;
         }
         if self.rng.chance(0.4) && !self.acquaintances.is_empty() {
             let from = Some(self.acquaintances[self.rng.below(self.acquaintances.len() as u64) as usize]);
             // One offer in five is too low, and comes back.
-            let gold = 8 + self.rng.below(10) as u16;
-            self.call(client, Buy { from, gold })?;
+            client.call(&Buy { from, gold: 8 + self.rng.below(10) as u16 })?;
         }
         Ok(())
     }
 
-    fn check_motion(&mut self, seen: Seen<'_>) -> Result<(), String> {
-        let before = self.sightings.insert(seen.id(), (seen.tick(), seen.position()));
-        let Some((tick, position)) = before.filter(|_| !seen.is_discontinuous()) else { return Ok(()) };
-        let step_m = if [Player::ID, Npc::ID].contains(&seen.kind()) { MAX_STEP_M } else { 0.0 };
-        let (moved_m, ticks) = (seen.position().distance(position), seen.tick().since(tick));
-        match moved_m <= step_m * ticks as f64 + 0.02 {
-            true => Ok(()),
-            false => Err(format!("{:?} moved {moved_m} m in {ticks} ticks", seen.id())),
+    fn ride(&mut self, client: &mut Client) -> Result<(), InputError> {
+        let is_riding =
+            client.avatar().and_then(|me| me.get::<Attachment>()).is_some_and(|seat| seat.parent.is_some());
+        let driven = client.controlled().find_map(|cart| cart.controlled());
+        match (nearest(client, REACH_M, |seen| seen.is::<Cart>()), driven, self.rng.below(20)) {
+            (Some((cart, _)), _, ..5) if !is_riding => client.call_open(cart, &Board),
+            (_, _, ..2) if is_riding => client.call(&Alight),
+            (_, Some(cart), 2) => client.call_on(cart, &Ring),
+            _ => Ok(()),
+        }
+    }
+
+    fn idle(&mut self, client: &mut Client) -> Result<(), InputError> {
+        match self.rng.below(200) {
+            0..4 => client.call(&Say(Text::truncated("Fine day for a walk."))),
+            4..8 => client.call(&Wave),
+            8..10 => client.call(&Stow(self.rng.below(9) as u8)),
+            10..14 => client.call(&Wear(0)),
+            14 => client.call(&Veil),
+            15 => client.call(&Listen(self.rng.chance(0.1))),
+            16 => {
+                let (before, newest) = (self.ignored.take(), self.acquaintances.front().copied());
+                self.ignored = newest.filter(|_| before.is_none());
+                client.call(&Ignore(before.or(newest), before.is_none()))
+            }
+            _ => Ok(()),
         }
     }
 }
 
 impl Behaviour for Rambler {
+    fn prepare(&mut self, client: &mut Client) -> Result<(), SchemaError> {
+        client.predict::<Player, _, _>(step)?;
+        client.predict::<Cart, _, _>(drive)
+    }
+
     fn act(&mut self, client: &mut Client) -> Result<(), InputError> {
-        let own = client.avatar().and_then(|own| Some((own.id(), own.get::<Motion>()?, own.get::<Purse>()?)));
-        let Some((me, motion, purse)) = own else { return Ok(()) };
-        self.avatar = Some(me);
-        self.compare_with_replay(client.applied_inputs(), motion);
-        if motion.position.abs().max_element() > self.radius_m - 5.0 {
-            self.heading = Angle::towards(-motion.position.x, -motion.position.z).0.into();
+        let Some((me, at)) = client.avatar().map(|me| (me.id(), me.position())) else { return Ok(()) };
+        self.watch.check_prediction(client, me);
+        if at.abs().max_element() > self.radius_m - 5.0 {
+            self.heading = Angle::towards(-at.x, -at.z).0.into();
         } else if self.rng.chance(0.03) {
             self.heading = (self.heading + self.rng.range(-0.6..0.6)) % TAU;
         }
-        let sent = client.send_input(&Controls { heading: Angle(self.heading as f32), pace: 1.0 })?;
-        self.replay.1.push_back(Some(sent));
+        let (heading, driven) =
+            (Angle(self.heading as f32), client.controlled().find_map(|cart| cart.controlled()));
+        match driven {
+            Some(cart) => _ = client.send_input_to(cart, &Reins(heading))?,
+            None => _ = client.send_input(&Controls { heading, pace: 1.0 })?,
+        }
         self.turns += 1;
         match self.turns % LOOK_EVERY {
-            0 => self.deal(client, me, *motion.position, purse),
+            0 => self.fight(client).and_then(|()| self.trade(client)),
+            5 => self.ride(client).and_then(|()| self.idle(client)),
             _ => Ok(()),
         }
     }
 
     fn observe(&mut self, change: Change<'_>) -> Result<(), String> {
-        match change {
-            Change::Entered(seen) | Change::Changed(seen) => {
-                let jumped = seen.is_discontinuous() || matches!(change, Change::Entered(_));
-                if jumped && self.avatar == Some(seen.id()) {
-                    (self.expected, self.unsure_until) =
-                        (None, self.replay.0 + self.replay.1.len() as u32 + 1);
-                }
-                self.check_motion(seen)?;
-            }
-            Change::Left(id, _) => _ = self.sightings.remove(&id),
-        }
-        self.correction.take().map_or(Ok(()), Err)
+        self.watch.observe(change)
     }
 
-    /// If a crash undid a confirmed purchase, the next one would have its number again.
     fn hear(&mut self, event: &Heard) -> Result<(), String> {
-        let Some(Bought { number, .. }) = event.get() else { return Ok(()) };
-        let (last, count) = self.bought;
-        self.bought = (number, count + 1);
-        match number > last {
-            true => Ok(()),
-            false => Err(format!("purchase {number} was confirmed after purchase {last}")),
-        }
+        self.watch.hear(event)
     }
 
     fn trades(&self) -> u64 {
-        self.bought.1
+        self.watch.bought.1
     }
 }

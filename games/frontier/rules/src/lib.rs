@@ -2,36 +2,61 @@
 //! every client share this crate.
 
 mod bot;
+mod carts;
 mod economy;
+mod fights;
+mod items;
 mod movement;
+mod talk;
 mod types;
+mod watch;
 
 pub use bot::Rambler;
-pub use economy::*;
-pub use movement::{MAP_RADIUS_M, step, walk_towards};
-pub use types::*;
+pub use movement::{MAP_RADIUS_M, drive, step, walk_towards};
+pub use {carts::*, economy::*, fights::*, items::*, talk::*, types::*};
 
 use worldmesh_model::prelude::*;
 
 /// Declares everything that Frontier's server and clients must agree on.
 pub fn declare(schema: &mut impl Declare) {
     schema.settings().name = "frontier".to_owned();
-    schema.kind::<Player>();
+    schema.settings().rewind_s = 0.4;
+    schema.constant::<Player, _>(Catalogue::new());
     schema.kind::<Npc>();
     schema.kind::<Structure>();
     schema.kind::<Loot>();
     schema.kind::<Vault>();
+    schema.kind::<Cart>();
+
     schema.input::<Controls>();
+    schema.input::<Reins>();
     schema.rpc::<Attack>();
+    schema.rpc::<Shoot>();
+    schema.rpc::<Veil>();
     schema.rpc::<Grab>();
     schema.rpc::<Ask>();
     schema.rpc::<Buy>();
+    schema.rpc::<Stow>();
+    schema.rpc::<Wear>();
+    schema.rpc::<Board>();
+    schema.rpc::<Ring>();
+    schema.rpc::<Alight>();
+    schema.rpc::<Say>();
+    schema.rpc::<Wave>();
+    schema.rpc::<Ignore>();
+    schema.rpc::<Listen>();
+
     schema.event::<Bought>();
     schema.event::<Declined>();
+    schema.event::<Tracer>();
+    schema.event::<Bell>();
+    schema.event::<Said>();
+    schema.event::<Notice>();
     schema.message::<Bite>();
     schema.message::<Heal>();
     schema.message::<Take>();
     schema.message::<Gift>();
     schema.message::<Offer>();
     schema.message::<Goods>();
+    schema.message::<Seat>();
 }

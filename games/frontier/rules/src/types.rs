@@ -1,18 +1,24 @@
 //! What Frontier's world is made of.
 
-use crate::{Minted, Purse};
+use crate::{Actions, Bag, Fighter, Mana, Minted, Purse, Slots, Veiled, Voice};
 use worldmesh_model::prelude::*;
 
 /// Someone's avatar.
 #[derive(Kind, Default)]
-#[net(id = 1, importance = 2, range = 8)]
+#[net(id = 1, importance = 2, range = 30)]
 pub struct Player {
     /// Where they are.
     pub motion: Motion,
     /// How hurt they are.
     pub health: Health,
-    /// What they carry.
+    /// What they cast with.
+    pub mana: Mana,
+    /// What they are doing.
+    pub actions: Actions,
+    /// What they wear, for all to see.
     pub slots: Slots,
+    /// What they keep to themselves.
+    pub bag: Bag,
     /// What they are called.
     pub name: Name,
     /// Their gold and their trading.
@@ -21,11 +27,23 @@ pub struct Player {
     pub minted: Minted,
     /// Their part in fights.
     pub fighter: Fighter,
+    /// While they are invisible.
+    pub veiled: Option<Veiled>,
+    /// How much they have said lately.
+    pub voice: Voice,
+    /// Their seat on a cart.
+    pub seat: Attachment,
+    /// Who sees them.
+    pub groups: Groups,
+    /// Whom they see.
+    pub sight: Sight,
+    /// Whether they get the news.
+    pub topics: Topics,
 }
 
 /// An animal.
 #[derive(Kind, Default)]
-#[net(id = 2, range = 8)]
+#[net(id = 2, range = 12)]
 pub struct Npc {
     /// Where it is.
     pub motion: Motion,
@@ -37,15 +55,15 @@ pub struct Npc {
     pub minted: Minted,
 }
 
-/// Something built, which never changes and so is sent to each client once.
+/// Something built. It is sent to each client once.
 #[derive(Kind, Default)]
-#[net(id = 3, importance = 0.5, range = 10)]
+#[net(id = 3, static, importance = 0.5, range = 10)]
 pub struct Structure {
     /// Where and what it is.
     pub site: Site,
 }
 
-/// The place of something that walks. A player gets their own exactly, so that they can replay it.
+/// The place of something that walks or rolls. Whoever controls it gets it exactly, to predict it.
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq)]
 #[net(id = 1, predicted)]
 pub struct Motion {
@@ -55,6 +73,16 @@ pub struct Motion {
     /// Which way it faces.
     #[net(id = 2, bits = 10)]
     pub yaw: Angle,
+    /// Climbing onto a cart is one.
+    #[net(id = 3)]
+    pub jumps: Teleports,
+}
+
+impl Motion {
+    /// Standing at `position`.
+    pub fn at(position: Position) -> Self {
+        Self { position, ..Self::default() }
+    }
 }
 
 /// Hit points.
@@ -72,26 +100,6 @@ impl Default for Health {
         Self::FULL
     }
 }
-
-/// How far a player can strike, or reach for loot.
-pub const REACH_M: f64 = 8.0;
-
-/// A player's part in fights.
-#[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[net(id = 7)]
-pub struct Fighter {
-    /// Nothing hurts a player who has yet to take a step.
-    #[net(id = 1, audience = Authority)]
-    pub awake: bool,
-    /// The tick from which they can strike again.
-    #[net(id = 2, audience = Authority)]
-    pub ready_at: u64,
-}
-
-/// An item number in each of nine slots, or 0 for none.
-#[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[net(id = 3, durable)]
-pub struct Slots(pub [u16; 9]);
 
 /// A player's name.
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -111,6 +119,9 @@ pub struct Mind {
     /// The tick until which it stands still.
     #[net(id = 3, audience = Authority)]
     pub rests_until: u64,
+    /// Whom it is chasing.
+    #[net(id = 4, audience = Authority)]
+    pub prey: Option<EntityId>,
 }
 
 /// A kind of animal.
@@ -119,7 +130,7 @@ pub enum Species {
     /// Harmless.
     #[default]
     Deer = 0,
-    /// Bites a player who comes close.
+    /// Chases players, and bites them.
     Wolf = 1,
 }
 
@@ -161,18 +172,3 @@ pub struct Controls {
     #[net(id = 2, min = 0, max = 1, step = 0.125)]
     pub pace: f32,
 }
-
-/// Strikes an animal or a player within reach.
-#[derive(Rpc, Clone, Copy, Debug)]
-#[net(id = 1)]
-pub struct Attack(pub Option<EntityId>);
-
-/// Takes away hit points.
-#[derive(Message, Clone, Copy, Debug)]
-#[net(id = 1)]
-pub struct Bite(pub u16);
-
-/// Gives back hit points. A well keeps sending it, so losing one does not matter.
-#[derive(Message, Clone, Copy, Debug)]
-#[net(id = 2, unreliable)]
-pub struct Heal(pub u16);

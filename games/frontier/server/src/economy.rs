@@ -1,17 +1,18 @@
-//! Loot and trades, and the sums by which an audit checks them.
+//! Loot, bags and trades, and the sums by which an audit checks them.
 
 use worldmesh::prelude::*;
 use worldmesh_frontier_rules::*;
 
 pub(crate) fn build(game: &mut Game) {
     loot(game);
+    bags(game);
     trades(game);
     books(game);
 }
 
 fn loot(game: &mut Game) {
-    game.on_rpc::<Grab, ()>(|cx, grab, ()| {
-        if let Some(loot) = grab.0.and_then(|id| cx.get(id)) {
+    game.on_rpc::<Grab, &Motion>(|cx, grab, motion| {
+        if let Some(loot) = crate::within_reach(cx, motion, grab.0) {
             cx.send(loot.id(), Take);
         }
     });
@@ -43,6 +44,23 @@ fn credit(cx: &mut Context, purse: &mut Purse, gold: u32) {
         Some(sum) => purse.gold = sum,
         None => cx.refuse(),
     }
+}
+
+fn bags(game: &mut Game) {
+    game.on_rpc::<Stow, (&mut Slots, &mut Bag)>(|cx, stow, (mut slots, mut bag)| {
+        let item = std::mem::take(&mut slots.0[usize::from(stow.0)]);
+        if item == 0 || bag.0.push(item).is_err() {
+            cx.refuse();
+        }
+    });
+    game.on_rpc::<Wear, (&mut Slots, &mut Bag, &Purse)>(|cx, wear, (mut slots, mut bag, purse)| {
+        // Each open offer keeps a slot free.
+        let free = slots.0.iter_mut().filter(|item| **item == 0).nth(purse.offers.into());
+        match (free, bag.0.swap_remove(wear.0.into())) {
+            (Some(slot), Some(item)) => *slot = item,
+            _ => cx.refuse(),
+        }
+    });
 }
 
 /// The buyer's gold leaves their purse in the commit that posts the offer, and the seller's item leaves its slot
@@ -92,6 +110,7 @@ fn books(game: &mut Game) {
         sums.add("offers_open", purse.offers);
     });
     game.count::<Slots>(|slots, sums| slots.0.iter().for_each(|item| sums.add("items", *item)));
+    game.count::<Bag>(|bag, sums| bag.0.iter().for_each(|item| sums.add("items", *item)));
     game.count::<Pile>(|pile, sums| sums.add("gold", pile.gold));
     game.count::<Hoard>(|hoard, sums| sums.add("gold", hoard.gold));
     game.count_mail::<Gift>(|gift, sums| sums.add("gold", gift.0));

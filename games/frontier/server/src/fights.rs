@@ -1,25 +1,77 @@
-//! Blows, bites and healing. Whoever falls drops loot, and gets up again where they are.
+//! Blows, shots, the veil and healing. Whoever falls drops loot, and gets up again where they are.
 
+use crate::{NEWS, once_a_second, within_reach};
 use worldmesh::prelude::*;
 use worldmesh_frontier_rules::*;
 
 const BLOW: u16 = 50;
+const SHOT: u16 = 20;
+const BODY_RADIUS_M: f64 = 0.5;
 const TICKS_BETWEEN_BLOWS: u64 = 8;
-const BITE_REACH_M: f64 = 4.0;
+const ACTION_S: f64 = 0.5;
+const VEIL_S: f64 = 4.0;
+/// The interest group of veiled players. Everything else is in group 0.
+const UNSEEN: u64 = 1;
 const WELL_REACH_M: f64 = 10.0;
 
 pub(crate) fn build(game: &mut Game, loot_s: f64) {
+    attacks(game);
+    wounds(game, loot_s);
+    veil(game);
+    game.on_timer::<Actions, &mut Actions>(|cx, mut actions| {
+        actions.current = actions.current[1..].try_into().expect("it is shorter");
+        actions.ends = if actions.current.is_empty() { Timer::OFF } else { cx.timer(ACTION_S) };
+    });
+}
+
+/// One that finds the list full is simply not shown.
+pub(crate) fn show(cx: &Context, actions: &mut Actions, action: Action) {
+    if actions.current.push(action).is_ok() && actions.ends == Timer::OFF {
+        actions.ends = cx.timer(ACTION_S);
+    }
+}
+
+fn take_turn(cx: &Context, fighter: &mut Fighter) -> bool {
+    let is_ready = cx.tick().0 >= fighter.ready_at;
+    if is_ready {
+        fighter.ready_at = cx.tick().0 + TICKS_BETWEEN_BLOWS;
+    }
+    is_ready
+}
+
+fn attacks(game: &mut Game) {
+    game.on_rpc::<Attack, (&Motion, &mut Fighter, &mut Actions)>(
+        |cx, attack, (motion, mut fighter, mut actions)| {
+            if let Some(target) = within_reach(cx, motion, attack.0).filter(|_| take_turn(cx, &mut fighter)) {
+                cx.send(target.id(), Bite(BLOW));
+                show(cx, &mut actions, Action::Strike);
+            }
+        },
+    );
+    game.on_rpc::<Shoot, (&Motion, &Slots, &mut Fighter, &mut Actions)>(
+        |cx, Shoot(aim), (motion, slots, mut fighter, mut actions)| {
+            if !take_turn(cx, &mut fighter) {
+                return;
+            }
+            // Everyone is where the shooter saw them, whichever zone they are in.
+            let is_alive = |other: Other| other.get::<Health>().map(|_| BODY_RADIUS_M);
+            let hit = cx.rewind(cx.seen()).raycast(*motion.position, aim.direction(), is_alive);
+            if let (Some(hit), Some(catalogue)) = (hit, cx.constant::<Catalogue>()) {
+                let worn = slots.0.iter().filter_map(|number| catalogue.item(*number));
+                cx.send(hit.entity.id(), Bite(SHOT + worn.map(|item| u16::from(item.power)).sum::<u16>()));
+            }
+            let length_m = hit.map_or(SHOT_M, |hit| hit.distance_m.min(SHOT_M)) as f32;
+            cx.announce(SHOT_M, Tracer { shooter: Some(cx.id()), aim, length_m });
+            show(cx, &mut actions, Action::Shoot);
+        },
+    );
+}
+
+fn wounds(game: &mut Game, loot_s: f64) {
     let drop_loot = move |cx: &mut Context, motion: &Motion, gold: u32| {
         let expires = cx.tick().0 + (loot_s / cx.dt()) as u64;
         cx.spawn(Loot { pile: Pile { position: motion.position, gold, expires } });
     };
-
-    game.on_rpc::<Attack, &mut Fighter>(|cx, attack, mut fighter| {
-        if let Some(target) = attack.0.and_then(|id| cx.get(id)).filter(|_| cx.tick().0 >= fighter.ready_at) {
-            fighter.ready_at = cx.tick().0 + TICKS_BETWEEN_BLOWS;
-            cx.send(target.id(), Bite(BLOW));
-        }
-    });
     game.on::<Bite, (&Motion, &Mind, &mut Health, &mut Minted)>(
         move |cx, bite, (motion, _, mut health, mut minted)| {
             if falls(&mut health, bite) {
@@ -29,25 +81,23 @@ pub(crate) fn build(game: &mut Game, loot_s: f64) {
             }
         },
     );
-    game.on::<Bite, (&Motion, &Fighter, &mut Health, &mut Purse)>(
-        move |cx, bite, (motion, fighter, mut health, mut purse)| {
+    game.on::<Bite, (&Motion, &Name, &Fighter, &mut Health, &mut Purse)>(
+        move |cx, bite, (motion, name, fighter, mut health, mut purse)| {
             if fighter.awake && falls(&mut health, bite) {
                 let gold = purse.gold / 50;
                 purse.gold -= gold;
                 drop_loot(cx, motion, gold);
+                cx.publish(NEWS, Notice(Text::truncated(&format!("{} has fallen.", name.0))));
             }
         },
     );
-    game.on::<Heal, &mut Health>(|_, heal, mut health| health.0 = (health.0 + heal.0).min(Health::FULL.0));
-
-    game.system::<&Mind>(Phase::Act, |cx, mind| {
-        if mind.species == Species::Wolf
-            && once_a_second(cx)
-            && let Some(prey) = cx.near(BITE_REACH_M).iter().find(|other| other.is::<Player>())
-        {
-            cx.send(prey.id(), Bite(10));
+    game.on::<Bite, (&mut Fighter, &mut Sight)>(|cx, _, (mut fighter, mut sight)| {
+        if let Some(foe) = cx.get(cx.sender()).filter(|other| other.is::<Player>()) {
+            fighter.foe.replace(foe.id()).into_iter().for_each(|last| _ = sight.set_relevant(last, false));
+            sight.set_relevant(foe.id(), true).expect("there is one foe at a time");
         }
     });
+    game.on::<Heal, &mut Health>(|_, heal, mut health| health.0 = (health.0 + heal.0).min(Health::FULL.0));
     game.system::<&Site>(Phase::Act, |cx, site| {
         if site.building == Building::Well && once_a_second(cx) {
             for player in cx.near(WELL_REACH_M).iter().filter(|other| other.is::<Player>()) {
@@ -63,7 +113,28 @@ fn falls(health: &mut Health, bite: Bite) -> bool {
     falls
 }
 
-/// On average, which needs no timer and spreads the work over the ticks.
-fn once_a_second(cx: &mut Context) -> bool {
-    cx.rng().chance(cx.dt())
+fn veil(game: &mut Game) {
+    let set = |groups: &mut Groups, sight: &mut Sight, veiled: bool| {
+        let changed = [groups.set(0, !veiled), groups.set(UNSEEN, veiled), sight.set_group(UNSEEN, veiled)];
+        assert!(changed.iter().all(Result::is_ok), "there are only two groups");
+    };
+    game.on_rpc::<Veil, (&mut Mana, &mut Actions, &mut Groups, &mut Sight)>(
+        move |cx, _, (mut mana, mut actions, mut groups, mut sight)| {
+            if let Some(left) = mana.0.checked_sub(VEIL_COST) {
+                mana.0 = left;
+                cx.insert(Veiled { lifts: cx.timer(VEIL_S) });
+                set(&mut groups, &mut sight, true);
+                show(cx, &mut actions, Action::Cast);
+            }
+        },
+    );
+    game.on_timer::<Veiled, (&mut Groups, &mut Sight)>(move |cx, (mut groups, mut sight)| {
+        cx.remove::<Veiled>();
+        set(&mut groups, &mut sight, false);
+    });
+    game.system::<&mut Mana>(Phase::Settle, |cx, mut mana| {
+        if *mana != Mana::default() && once_a_second(cx) {
+            mana.0 = (mana.0 + 5).min(Mana::default().0);
+        }
+    });
 }

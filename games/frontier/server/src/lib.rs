@@ -1,8 +1,11 @@
-//! The server of Frontier: a square kilometre of huts, wells, deer and wolves, where players fight, loot and
-//! trade. Nothing here knows how many zones run it.
+//! The server of Frontier: a square kilometre of huts, wells, carts, deer and wolves, where players fight, loot,
+//! trade and talk. Nothing here knows how many zones run it.
 
+mod animals;
+mod carts;
 mod economy;
 mod fights;
+mod talk;
 
 pub use worldmesh_frontier_rules::Rambler;
 
@@ -10,11 +13,8 @@ use std::f64::consts::TAU;
 use worldmesh::prelude::*;
 use worldmesh_frontier_rules::{self as rules, *};
 
-const NPC_SPEED_M_PER_S: f64 = 2.5;
-const WANDER_M: f64 = 40.0;
-/// A new world's animals rest until about this tick.
-const DAWN: u64 = 90;
 const STARTING_GOLD: u32 = 1000;
+const NEWS: Topic = Topic(1);
 
 /// How large a world is.
 #[derive(Clone, Copy)]
@@ -22,12 +22,13 @@ struct Size {
     radius_m: f64,
     npcs: u32,
     structures: u32,
+    carts: u32,
     /// How long loot lies before it goes to the vault.
     loot_s: f64,
 }
 
-const FULL: Size = Size { radius_m: MAP_RADIUS_M, npcs: 2000, structures: 1000, loot_s: 60.0 };
-const SMALL: Size = Size { radius_m: 32.0, npcs: 12, structures: 4, loot_s: 2.0 };
+const FULL: Size = Size { radius_m: MAP_RADIUS_M, npcs: 2000, structures: 950, carts: 50, loot_s: 60.0 };
+const SMALL: Size = Size { radius_m: 32.0, npcs: 12, structures: 4, carts: 2, loot_s: 2.0 };
 
 /// Puts the game together.
 pub fn build(game: &mut Game) {
@@ -45,13 +46,18 @@ pub fn small_bot(number: u32) -> Rambler {
     Rambler::within(SMALL.radius_m, number)
 }
 
-fn build_at(size: Size, game: &mut Game) {
+fn build_at(usual: Size, game: &mut Game) {
     rules::declare(game);
+    let [npcs, structures, carts] =
+        [("npcs", usual.npcs), ("structures", usual.structures), ("carts", usual.carts)]
+            .map(|(name, default)| game.setting(name, default, ..=500_000));
+    let size = Size { npcs, structures, carts, ..usual };
     game.generate(move |world| generate(size, world));
     game.avatar(move |login| {
-        let slots = std::array::from_fn(|slot| if slot < 4 { 1 + login.rng.below(40) as u16 } else { 0 });
+        let slots =
+            std::array::from_fn(|slot| if slot < 4 { 1 + login.rng.below(ITEMS as u64) as u16 } else { 0 });
         Player {
-            motion: Motion { position: anywhere(size, &mut login.rng), yaw: Angle(0.0) },
+            motion: Motion::at(anywhere(size, &mut login.rng)),
             slots: Slots(slots),
             name: Name(Text::truncated(login.account)),
             purse: Purse { gold: STARTING_GOLD, ..Purse::default() },
@@ -59,13 +65,13 @@ fn build_at(size: Size, game: &mut Game) {
             ..Player::default()
         }
     });
-    game.on_input::<Controls, (&mut Motion, &mut Fighter)>(|_, controls, (mut motion, mut fighter)| {
-        rules::step(&mut motion, controls);
-        fighter.awake = true;
-    });
-    game.system::<(&mut Motion, &mut Mind)>(Phase::Act, move |cx, animal| wander(size, cx, animal));
-    fights::build(game, size.loot_s);
+    game.predict::<Player, _, _>(rules::step);
+    game.on_input::<Controls, &mut Fighter>(|_, _, mut fighter| fighter.awake = true);
+    animals::build(game, size.radius_m);
+    carts::build(game);
     economy::build(game);
+    fights::build(game, size.loot_s);
+    talk::build(game);
 }
 
 fn anywhere(Size { radius_m, .. }: Size, rng: &mut Rng) -> Position {
@@ -76,21 +82,30 @@ fn generate(size: Size, world: &mut Generator) {
     for _ in 0..size.npcs {
         let position = anywhere(size, &mut world.rng);
         let species = if world.rng.chance(0.25) { Species::Wolf } else { Species::Deer };
-        let mind = Mind { species, goal: *position, rests_until: DAWN };
-        world.spawn(Npc { motion: Motion { position, yaw: Angle(0.0) }, mind, ..Npc::default() });
+        let mind = Mind { species, goal: *position, rests_until: animals::DAWN, prey: None };
+        world.spawn(Npc { motion: Motion::at(position), mind, ..Npc::default() });
     }
     for _ in 0..size.structures {
         let (position, yaw) = (anywhere(size, &mut world.rng), Angle(world.rng.range(0.0..TAU) as f32));
         let building = [Building::Hut, Building::Tower, Building::Well][world.rng.below(3) as usize];
         world.spawn(Structure { site: Site { position, yaw, building } });
     }
+    for _ in 0..size.carts {
+        let motion = Motion::at(anywhere(size, &mut world.rng));
+        world.spawn(Cart { motion, ..Cart::default() });
+    }
 }
 
-fn wander(size: Size, cx: &mut Context, (mut motion, mut mind): (Mut<Motion>, Mut<Mind>)) {
-    if cx.tick().0 >= mind.rests_until && walk_towards(&mut motion, mind.goal, NPC_SPEED_M_PER_S * cx.dt()) {
-        let mut rng = cx.rng();
-        let way = Angle(rng.range(0.0..TAU) as f32).direction() * rng.range(5.0..WANDER_M);
-        mind.goal = (mind.goal + way).clamp(DVec3::splat(-size.radius_m), DVec3::splat(size.radius_m));
-        mind.rests_until = cx.tick().0 + rng.below(150);
-    }
+/// The entity with this id, if one who is at `motion` can touch it.
+fn within_reach<'tick>(
+    cx: &Context<'_, 'tick>,
+    motion: &Motion,
+    id: Option<EntityId>,
+) -> Option<Other<'tick>> {
+    cx.get(id).filter(|other| other.position().distance(*motion.position) <= REACH_M)
+}
+
+/// On average, which needs no timer and spreads the work over the ticks.
+fn once_a_second(cx: &mut Context) -> bool {
+    cx.rng().chance(cx.dt())
 }

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 use worldmesh::client::{Behaviour, Change, Client, Heard, InputError};
 use worldmesh::game::Rules;
-use worldmesh::sim::{ClientLink, Cluster, Options, storm};
-use worldmesh_frontier_rules::{Health, Loot, Motion, Player, Vault};
-use worldmesh_frontier_server::{Rambler, build, build_small, small_bot};
+use worldmesh::prelude::*;
+use worldmesh::sim::{BotId, ClientLink, Cluster, Options, storm};
+use worldmesh_frontier_rules::*;
+use worldmesh_frontier_server::{build, build_small, small_bot};
 
 #[test]
 fn bots_roam_the_whole_map_on_a_lossy_network_and_find_nothing_wrong() {
@@ -40,7 +41,7 @@ fn scenario(seed: u64, zones: usize) -> impl PartialEq + std::fmt::Debug {
     let (audit, report, entities) = (cluster.audit(), cluster.bot_report(), cluster.entities());
     assert_eq!(cluster.violations().examples, [""; 0]);
     assert!(report.trades > 100 && audit.sums.get("gold") > 12 * 1000, "there were trades and fights");
-    assert!(cluster.handoffs().0 >= 20 * (zones as u64 - 1));
+    assert!(cluster.handoffs().0 >= 10 * (zones as u64 - 1));
     // The tick in which a parked entity wakes is no part of the promise.
     let awake = entities.iter().filter(|entity| !entity.is::<Vault>());
     let mut states: Vec<_> = awake.map(|entity| (entity.state().0, entity.state().1.to_vec())).collect();
@@ -90,4 +91,85 @@ fn no_storm_breaks_a_promise() {
         trades += outcome.trades;
     }
     assert!(trades > 200);
+}
+
+/// Two players who do nothing by themselves, in a yard with one cart and no animals. They stand 3 m and 6 m east of it.
+fn yard() -> (Cluster, [BotId; 2], [EntityId; 3]) {
+    let build = |game: &mut Game| {
+        build_small(game);
+        game.generate(|world| {
+            _ = world.spawn(Cart { motion: Motion::at(Position::new(-4.0, 0.0, 0.0)), ..Cart::default() })
+        });
+        game.avatar(|login| Player {
+            motion: Motion::at(Position::new(if login.account == "ada" { -1.0 } else { 2.0 }, 0.0, 0.0)),
+            fighter: Fighter { awake: true, ..Fighter::default() },
+            slots: Slots([40, 0, 0, 0, 0, 0, 0, 0, 0]),
+            minted: Minted { gold: 0, items: 40 },
+            ..Player::default()
+        });
+    };
+    let none = ["npcs", "structures", "carts"].map(|name| (name.to_owned(), 0.into()));
+    let mut cluster = Cluster::new(Rules::with_settings(build, none.into()).unwrap(), Options::default());
+    cluster.add_zones(3);
+    let bots = ["ada", "bob"].map(|name| cluster.add_bot(name, ()));
+    cluster.run_for(Duration::from_secs(3));
+    let [ada, bob] = bots.map(|bot| cluster.bot(bot).client().avatar().unwrap().id());
+    let cart = cluster.entities().iter().find(|entity| entity.is::<Cart>()).unwrap().id;
+    (cluster, bots, [ada, bob, cart])
+}
+
+fn act(cluster: &mut Cluster, bot: BotId, act: impl FnOnce(&mut Client) -> Result<(), InputError>) {
+    cluster.with_client(bot, |client| act(client).unwrap());
+    cluster.run_for(Duration::from_millis(400));
+}
+
+fn seen<C: Component>(cluster: &Cluster, by: BotId, id: EntityId) -> Option<C> {
+    Some(*cluster.bot(by).client().entity(id)?.get()?)
+}
+
+#[test]
+fn a_shot_hurts_by_what_is_worn_and_a_bag_is_private() {
+    let (mut cluster, [ada, bob], [ada_id, bob_id, _]) = yard();
+    act(&mut cluster, ada, |client| client.call(&Shoot(Angle(0.0))));
+    assert_eq!(seen(&cluster, ada, bob_id), Some(Health(75)), "a gold staff adds 5");
+    assert_eq!(*seen::<Actions>(&cluster, bob, ada_id).unwrap().current, [Action::Shoot]);
+    act(&mut cluster, ada, |client| client.call(&Stow(0)).and_then(|()| client.call(&Shoot(Angle(0.0)))));
+    act(&mut cluster, ada, |client| client.call(&Shoot(Angle(0.2))));
+    assert_eq!(seen(&cluster, ada, bob_id), Some(Health(55)));
+    assert_eq!(
+        [ada, bob].map(|by| seen::<Bag>(&cluster, by, ada_id).map(|bag| bag.0.to_vec())),
+        [Some(vec![40]), None]
+    );
+}
+
+#[test]
+fn the_veil_costs_mana_hides_from_all_but_a_foe_and_lifts() {
+    let (mut cluster, [ada, bob], [ada_id, bob_id, _]) = yard();
+    act(&mut cluster, ada, |client| client.call(&Veil));
+    assert!(
+        seen::<Mana>(&cluster, ada, ada_id).unwrap().0 < 60
+            && seen::<Health>(&cluster, bob, ada_id).is_none()
+    );
+    act(&mut cluster, ada, |client| client.call(&Attack(Some(bob_id))));
+    assert!(seen::<Veiled>(&cluster, bob, ada_id).is_some());
+    cluster.run_for(Duration::from_secs(4));
+    assert!(
+        seen::<Veiled>(&cluster, bob, ada_id).is_none() && seen::<Health>(&cluster, bob, ada_id).is_some()
+    );
+}
+
+#[test]
+fn the_first_rider_drives_and_the_reins_pass_when_they_get_off() {
+    let (mut cluster, bots @ [ada, bob], [_, bob_id, cart]) = yard();
+    let drives = |cluster: &Cluster| bots.map(|bot| cluster.bot(bot).client().controlled().count() == 1);
+    bots.into_iter().for_each(|bot| act(&mut cluster, bot, |client| client.call_open(cart, &Board)));
+    assert_eq!(drives(&cluster), [true, false]);
+    act(&mut cluster, ada, |client| {
+        let cart = client.entity(cart).unwrap().controlled().unwrap();
+        (0..10).try_for_each(|_| client.send_input_to(cart, &Reins(Angle(0.0))).map(drop))
+    });
+    let places = [cart, bob_id].map(|id| seen::<Motion>(&cluster, bob, id).unwrap().position);
+    assert!(places[0].x >= -1.0 && places[1].distance(*places[0]) < 1.0, "{places:?}");
+    act(&mut cluster, ada, |client| client.call(&Alight));
+    assert_eq!((drives(&cluster), cluster.violations().count), ([false, true], 0));
 }

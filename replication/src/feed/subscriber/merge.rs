@@ -5,19 +5,17 @@
 //! for is *frozen*: it stays visible for that same while, unless some zone states it again.
 
 use crate::Table;
-use crate::feed::Batch;
 use crate::feed::records::{self, read_cell, read_id, read_lane, read_point};
+use crate::feed::{Batch, Key};
 use crate::table::Sample;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use worldmesh_model::bytes::{Malformed, Reader};
-use worldmesh_model::{Catalog, EntityId, Generation, KindId, Role, SpaceId, Tick, ZoneId};
+use worldmesh_model::{Catalog, Generation, KindId, Role, SpaceId, Tick, ZoneId};
 
 const MEMORY_S: f64 = 5.0;
 
-/// An id, and whether it means the Autonomous row.
-type Key = (EntityId, bool);
 type Stamp = (Generation, Tick);
 
 #[derive(Debug)]
@@ -43,7 +41,7 @@ pub(super) struct Merge {
 impl Merge {
     pub(super) fn new(catalog: Arc<Catalog>, role: Role) -> Self {
         let (table, (now, tombstones, expiries, unconfirmed, lanes)) =
-            (Table::new(*catalog.grid()), Default::default());
+            (Table::new(catalog.clone(), role), Default::default());
         Self { catalog, role, table, now, tombstones, expiries, unconfirmed, lanes }
     }
 
@@ -74,8 +72,14 @@ impl Merge {
                 }
                 // If the cell is wanted again, this very batch may have restated it.
                 records::CELL_DROPPED => self.drop_rows(self.table.rows_in(read_cell(reader)?), zone, tick),
-                records::AVATAR_DROPPED => {
-                    self.drop_rows(self.table.find(read_id(reader)?, true), zone, tick + 1)
+                records::UNFOLLOWED => {
+                    // A public row that has just been handed off may be in a watched cell, and is left to expire.
+                    let row = self.table.find(read_id(reader)?, own);
+                    self.drop_rows(
+                        row.filter(|row| own || self.table.rows[*row].is_current()),
+                        zone,
+                        tick + 1,
+                    )
                 }
                 records::RESET => {
                     let mut rows = self.freeze_all(zone, previous);
@@ -135,17 +139,14 @@ impl Merge {
             }
             return Ok(());
         };
-        let row = &mut self.table.rows[index];
+        let row = &self.table.rows[index];
         self.lanes.clear();
         while let lane @ 1.. = reader.varint::<u32>()? {
             let width =
                 self.catalog[row.kind].view(row.role).widths().get(lane as usize).filter(|_| lane >= 3);
             self.lanes.extend([lane, read_lane(reader, *width.ok_or(Malformed("a lane is out of range"))?)?]);
         }
-        row.lanes[..3].copy_from_slice(&point);
-        self.lanes.chunks_exact(2).for_each(|change| row.lanes[change[0] as usize] = change[1]);
-        row.tick = tick;
-        self.table.changed(index, !self.lanes.is_empty());
+        self.table.change(index, point, self.lanes.as_chunks().0, tick);
         Ok(())
     }
 
@@ -197,7 +198,8 @@ impl Merge {
     }
 
     /// The frozen Autonomous rows of `followed` are kept, so that a player never loses sight of their avatar.
-    pub(super) fn expire(&mut self, followed: &BTreeSet<EntityId>) {
+    pub(super) fn expire(&mut self, followed: &BTreeSet<Key>) {
+        self.table.forget_past(self.now);
         let (now, memory) = (self.now, self.catalog.settings().ticks(MEMORY_S));
         while let Some((_, key, expiry)) =
             self.expiries.pop_front_if(|(began, ..)| now.since(*began) >= memory)
@@ -213,7 +215,7 @@ impl Merge {
                     if let Some(index) =
                         self.table.find(key.0, key.1).filter(|row| still(&self.table.rows[*row]))
                     {
-                        match key.1 && followed.contains(&key.0) {
+                        match key.1 && followed.contains(&key) {
                             true => self.expiries.push_back((now, key, expiry)),
                             false => self.table.remove(index),
                         }

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use worldmesh_model::{Catalog, EntityId, Rng, Role, Tick};
 use worldmesh_replication::feed::Subscriber;
-use worldmesh_replication::snapshot::{Ack, Change, Decoder, Encoder, HEADER_BYTES, Link, Route, Viewer};
+use worldmesh_replication::snapshot::{Change, Decoder, Encoder, HEADER_BYTES, Link, Route, Viewer};
 use worldmesh_replication::wire::Upstream;
 
 /// What happens to datagrams in one direction. Times are in ticks.
@@ -126,7 +126,7 @@ impl Client {
             self.receive(Route::Datagram, &packet, history);
         }
         assert_eq!(self.view, self.decoder.entities().map(|seen| seen.id()).collect());
-        self.up.post(&mut self.rng, now, upstream(self.decoder.ack()).encode(), &mut self.acks);
+        self.up.post(&mut self.rng, now, Upstream::of(self.decoder.ack()).encode(), &mut self.acks);
     }
 
     fn post(&mut self, now: Tick, route: Route, packet: Bytes) {
@@ -168,9 +168,4 @@ impl Client {
         });
         self.tally.discarded += usize::from(!accepted.expect("what the encoder wrote decodes"));
     }
-}
-
-/// A client's datagram with no inputs.
-pub fn upstream(ack: &Ack) -> Upstream {
-    Upstream { ack: ack.clone(), first_input: 1, inputs: Vec::new() }
 }

@@ -89,6 +89,10 @@ pub struct Gadget {
     pub rounded: Rounded,
 }
 
+#[derive(Kind, Default)]
+#[net(id = 3, importance = 1000)]
+pub struct Boss(pub Body, pub Sheet);
+
 impl Body {
     pub fn at([x, y, z]: [f64; 3]) -> Self {
         Self(Position::new(x, y, z))

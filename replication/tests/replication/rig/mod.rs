@@ -8,7 +8,7 @@ mod history;
 mod kinds;
 mod seeds;
 
-pub use client::{Path, Tally, upstream};
+pub use client::{Path, Tally};
 pub use kinds::*;
 pub use seeds::{for_seeds, pick, somewhere};
 
@@ -100,6 +100,7 @@ impl Rig {
         let schema = Schema::of(|schema| {
             schema.kind::<Unit>();
             schema.kind::<Gadget>();
+            schema.kind::<Boss>();
             adjust(schema.settings());
         });
         let catalog = Arc::new(Catalog::new(schema).unwrap());
@@ -274,6 +275,7 @@ impl Rig {
         for client in &mut self.clients {
             client.step(self.tick, &mut self.encoder, &self.feeds, &self.history);
         }
+        self.encoder.end(&mut self.feeds);
         self.tick = self.tick + 1;
         let in_transit = self.entities.iter().filter(|(_, entity)| entity.handle.is_none());
         in_transit.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|id| self.insert(id));

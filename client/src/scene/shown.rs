@@ -1,0 +1,98 @@
+//! An entity as a scene shows it.
+
+use super::Stage;
+use super::actor::Actor;
+use worldmesh_model::prelude::DVec3;
+use worldmesh_model::{Attachment, Component, EntityId, Kind, Layout, ReadOnly, Role, with_words};
+
+/// As deep as attachments go on the server. Samples of different ticks can make a ring.
+const MAX_DEPTH: u32 = 8;
+
+/// An entity at the moment that a [`Scene`](super::Scene) shows: interpolated, or predicted and smoothed if this
+/// client predicts it.
+#[derive(Clone, Copy)]
+pub struct Shown<'a> {
+    pub(super) stage: &'a Stage,
+    pub(super) layout: &'a Layout,
+    pub(super) id: EntityId,
+    pub(super) actor: &'a Actor,
+}
+
+impl<'a> Shown<'a> {
+    /// Its id, which is the same on the server and in every client.
+    pub fn id(&self) -> EntityId {
+        self.id
+    }
+
+    /// Whether it is a `K`.
+    pub fn is<K: Kind>(&self) -> bool {
+        self.actor.kind == K::ID
+    }
+
+    /// Whether this client controls it.
+    pub fn is_controlled(&self) -> bool {
+        self.actor.samples[0].role == Role::Autonomous
+    }
+
+    /// The entity that one of its fields refers to. `None` is normal: it resolves once that entity is in view.
+    pub fn resolve(&self, reference: Option<EntityId>) -> Option<Shown<'a>> {
+        self.stage.visible(reference?)
+    }
+
+    /// Its position. That of an attached entity follows its parent as that is shown.
+    pub fn position(&self) -> DVec3 {
+        self.layout.pose().position(&self.pose(0))
+    }
+
+    /// One of its components, with hidden fields at their defaults. `None` if it lacks the component, or this client
+    /// sees none of its fields.
+    pub fn get<C: Component>(&self) -> Option<ReadOnly<C>> {
+        let part = self.layout.part_of::<C>()?;
+        with_words(C::WORDS, |words| {
+            C::default().write(words);
+            self.fill(part, words, 0).then(|| C::read(words).into())
+        })
+    }
+
+    /// Its kind's constant of this type.
+    pub fn constant<C: Component>(&self) -> Option<ReadOnly<C>> {
+        self.layout.constant::<C>().map(ReadOnly::from)
+    }
+
+    /// The words of the part that has its position.
+    fn pose(&self, depth: u32) -> Vec<u64> {
+        let part = self.layout.pose().part;
+        let mut words = vec![0; self.layout.parts()[part].record.words()];
+        self.fill(part, &mut words, depth);
+        words
+    }
+
+    /// Returns false if the part is not there.
+    fn fill(&self, part: usize, words: &mut [u64], depth: u32) -> bool {
+        let ((from, to), pose) = (self.actor.between(self.layout, self.stage.moment), self.layout.pose());
+        let view = self.layout.view(from.role);
+        if let Some((_, predicted)) = self.actor.predicted.iter().find(|(predicted, _)| *predicted == part) {
+            words.copy_from_slice(predicted);
+        } else if view.shows(part, &from.lanes) {
+            view.unpack(part, &from.lanes, words);
+            if let Some((to, share)) = to.filter(|(to, _)| view.shows(part, &to.lanes)) {
+                let mut next = words.to_vec();
+                view.unpack(part, &to.lanes, &mut next);
+                self.stage.blend(&self.layout.parts()[part], words, &next, share);
+            }
+            if let Some(position) = self.actor.glide_at(self.stage.moment).filter(|_| part == pose.part) {
+                pose.set_position(words, position);
+            }
+        } else {
+            return false;
+        }
+        if part == pose.part
+            && depth < MAX_DEPTH
+            && let Some(attachment) = self.get::<Attachment>()
+            && let Some(parent) = self.resolve(attachment.parent)
+        {
+            pose.set_position(words, parent.layout.pose().carry(&parent.pose(depth + 1), attachment.offset));
+        }
+        true
+    }
+}

@@ -1,0 +1,57 @@
+//! The server of Asteroids: ships shoot drifting rocks and each other, in a cube. Nothing here knows how many zones
+//! run it, and a bullet or a ship meets what is across a border as it meets anything else.
+
+mod scores;
+mod ships;
+
+pub use worldmesh_asteroids_rules::Pilot;
+
+use worldmesh::prelude::*;
+use worldmesh_asteroids_rules::{self as rules, *};
+
+/// Puts the game together.
+pub fn build(game: &mut Game) {
+    build_at(game, 1000.0, 2000, 250.0);
+}
+
+/// The same game in a box, where a few bots meet and cross borders all the time.
+pub fn build_small(game: &mut Game) {
+    build_at(game, 160.0, 16, 80.0);
+}
+
+fn build_at(game: &mut Game, size_m: f64, asteroids: u32, radius_m: f64) {
+    rules::declare(game);
+    let level = Level { size_m: game.setting(Level::SETTING, size_m, 100.0..=100_000.0) };
+    let asteroids = game.setting("asteroids", asteroids, ..=500_000);
+    let radius_m = game.setting("relevancy_radius_m", radius_m, 0.0..=2000.0);
+    let settings = game.settings();
+    (settings.cell_size_m, settings.interest_radius_m) =
+        ((level.size_m / 8.0).min(250.0).max(radius_m / 16.0), radius_m);
+
+    game.generate(move |world| {
+        for _ in 0..asteroids {
+            let asteroid = new_asteroid(level, &mut world.rng);
+            world.spawn(asteroid);
+        }
+    });
+    game.system::<&mut Drift>(Phase::Act, move |_, mut drift| {
+        let Drift { position, rotation, velocity, spin, .. } = &mut *drift;
+        level.drift(position, velocity);
+        *rotation = (*rotation * *spin).normalize();
+    });
+    game.on::<Hit, (&mut Drift, &mut Rock)>(move |cx, Hit(shooter), (mut drift, mut rock)| {
+        let Asteroid(new, size) = new_asteroid(level, &mut cx.rng());
+        (*drift, *rock) = (Drift { jumps: drift.jumps, ..new }, size);
+        drift.jumps.flag();
+        shooter.into_iter().for_each(|shooter| cx.send(shooter, Point));
+    });
+    ships::build(game, level);
+    scores::build(game);
+}
+
+fn new_asteroid(level: Level, rng: &mut Rng) -> Asteroid {
+    let mut up_to = |most: f64| Vec3::from_array([(); 3].map(|()| rng.range(-most..most) as f32));
+    let (velocity, spin) = (up_to(0.2), Quat::from_scaled_axis(up_to(0.02)));
+    let drift = Drift { position: level.anywhere(rng), velocity, spin, ..Drift::default() };
+    Asteroid(drift, Rock(rng.range(3.0..LARGEST_M) as f32))
+}

@@ -1,0 +1,75 @@
+//! What Frontier's bot checks: all that it is sent, against what the rules allow.
+
+use crate::movement::PLAYER_STEP_M;
+use crate::*;
+use std::collections::HashMap;
+use worldmesh_client::{Change, Client, Heard, Seen};
+use worldmesh_model::prelude::*;
+
+/// A player who makes up for lost ticks takes four steps in one, and nothing that walks is faster.
+const MAX_STEP_M: f64 = 4.0 * PLAYER_STEP_M;
+
+#[derive(Default)]
+pub(crate) struct Watch {
+    /// The number of its last confirmed purchase, and how many were confirmed.
+    pub(crate) bought: (u32, u64),
+    /// The last sample of each entity in view, unless it was on wheels.
+    sightings: HashMap<EntityId, (Tick, DVec3, Option<Teleports>)>,
+    corrections: u64,
+    problem: Option<String>,
+}
+
+impl Watch {
+    /// Nothing but its own inputs moves a player on foot. So an input that was lost, repeated or reordered, or any
+    /// precision lost in a handoff, shows as a correction.
+    pub(crate) fn check_prediction(&mut self, client: &Client, avatar: EntityId) {
+        let (count, last) = client.corrections();
+        if std::mem::replace(&mut self.corrections, count) < count
+            && last.is_some_and(|last| last.entity == avatar)
+        {
+            self.problem = Some(format!("the avatar was mispredicted: {last:?}"));
+        }
+    }
+
+    pub(crate) fn observe(&mut self, change: Change<'_>) -> Result<(), String> {
+        match change {
+            Change::Entered(seen) | Change::Changed(seen) => self.check_sample(seen)?,
+            Change::Left(id, _) => _ = self.sightings.remove(&id),
+        }
+        self.problem.take().map_or(Ok(()), Err)
+    }
+
+    fn check_sample(&mut self, seen: Seen<'_>) -> Result<(), String> {
+        if seen.controlled().is_none() && seen.get::<Bag>().is_some() {
+            return Err(format!("the bag of {:?} was sent", seen.id()));
+        }
+        let (before, jumps) =
+            (self.sightings.remove(&seen.id()), seen.get::<Motion>().map(|motion| motion.jumps));
+        if seen.is::<Cart>() || seen.get::<Attachment>().is_some_and(|seat| seat.parent.is_some()) {
+            return Ok(());
+        }
+        self.sightings.insert(seen.id(), (seen.tick(), seen.position(), jumps));
+        let Some((tick, position, _)) = before.filter(|before| before.2 == jumps && !seen.is_discontinuous())
+        else {
+            return Ok(());
+        };
+        let step_m = if jumps.is_some() { MAX_STEP_M } else { 0.0 };
+        let (moved_m, ticks) = (seen.position().distance(position), seen.tick().since(tick));
+        // Guesses that are taken back can add three steps.
+        match moved_m <= step_m * (ticks as f64 + 0.75) + 0.02 {
+            true => Ok(()),
+            false => Err(format!("{:?} moved {moved_m} m in {ticks} ticks", seen.id())),
+        }
+    }
+
+    /// If a crash undid a confirmed purchase, the next one would have its number again.
+    pub(crate) fn hear(&mut self, event: &Heard) -> Result<(), String> {
+        let Some(Bought { number, .. }) = event.get() else { return Ok(()) };
+        let (last, count) = self.bought;
+        self.bought = (number, count + 1);
+        match number > last {
+            true => Ok(()),
+            false => Err(format!("purchase {number} was confirmed after purchase {last}")),
+        }
+    }
+}

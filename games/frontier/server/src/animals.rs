@@ -1,0 +1,55 @@
+//! Deer wander. Wolves wander too, until they scent a player or are hurt by one.
+
+use crate::once_a_second;
+use std::f64::consts::TAU;
+use worldmesh::prelude::*;
+use worldmesh_frontier_rules::*;
+
+const WALK_M_PER_S: f64 = 2.5;
+/// A player can outrun it.
+const CHASE_M_PER_S: f64 = 4.5;
+const WANDER_M: f64 = 40.0;
+const SCENT_M: f64 = 9.0;
+const BITE_REACH_M: f64 = 4.0;
+/// A new world's animals rest until about this tick.
+pub(crate) const DAWN: u64 = 90;
+
+pub(crate) fn build(game: &mut Game, radius_m: f64) {
+    let is_prey = |other: &Other| other.is::<Player>() && other.get::<Veiled>().is_none();
+    game.on::<Bite, &mut Mind>(|cx, _, mut mind| {
+        if mind.species == Species::Wolf {
+            mind.prey = cx.sender();
+        }
+    });
+    game.system::<&mut Mind>(Phase::Think, move |cx, mut mind| {
+        if mind.species == Species::Wolf && mind.prey.is_none() && cx.tick().0 >= DAWN && once_a_second(cx) {
+            mind.prey = cx.near(SCENT_M).into_iter().find(is_prey).map(|prey| prey.id());
+        }
+    });
+    game.system::<(&mut Motion, &mut Mind)>(Phase::Act, move |cx, (mut motion, mut mind)| {
+        match cx.get(mind.prey).filter(is_prey) {
+            Some(prey) => chase(cx, &mut motion, prey),
+            None if mind.prey.is_some() => mind.prey = None,
+            None => wander(cx, radius_m, motion, mind),
+        }
+    });
+}
+
+fn chase(cx: &mut Context, motion: &mut Motion, prey: Other) {
+    let distance_m = prey.position().distance(*motion.position);
+    if distance_m > BITE_REACH_M / 2.0 {
+        walk_towards(motion, prey.position(), CHASE_M_PER_S * cx.dt());
+    }
+    if distance_m <= BITE_REACH_M && once_a_second(cx) {
+        cx.send(prey.id(), Bite(10));
+    }
+}
+
+fn wander(cx: &mut Context, radius_m: f64, mut motion: Mut<Motion>, mut mind: Mut<Mind>) {
+    if cx.tick().0 >= mind.rests_until && walk_towards(&mut motion, mind.goal, WALK_M_PER_S * cx.dt()) {
+        let mut rng = cx.rng();
+        let way = Angle(rng.range(0.0..TAU) as f32).direction() * rng.range(5.0..WANDER_M);
+        mind.goal = (mind.goal + way).clamp(DVec3::splat(-radius_m), DVec3::splat(radius_m));
+        mind.rests_until = cx.tick().0 + rng.below(150);
+    }
+}

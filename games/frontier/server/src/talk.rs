@@ -1,0 +1,37 @@
+//! The greeting, local chat, waves and the news.
+
+use crate::NEWS;
+use worldmesh::prelude::*;
+use worldmesh_frontier_rules::*;
+
+/// A player who says more lines than this in so many seconds is kicked.
+const FLOOD: (u8, f64) = (10, 3.0);
+
+pub(crate) fn build(game: &mut Game) {
+    let greeting = Text::truncated(&game.setting("greeting", "Welcome to the frontier.".to_owned(), ..));
+    game.on_join::<()>(move |cx, ()| cx.tell(Notice(greeting)));
+
+    game.on_rpc::<Say, &mut Voice>(|cx, Say(text), mut voice| {
+        if voice.lines == FLOOD.0 {
+            return cx.kick("You are talking too fast.");
+        }
+        voice.lines += 1;
+        if voice.resets == Timer::OFF {
+            voice.resets = cx.timer(FLOOD.1);
+        }
+        cx.announce(EARSHOT_M, Said { speaker: Some(cx.id()), text });
+    });
+    game.on_timer::<Voice, &mut Voice>(|_, mut voice| voice.lines = 0);
+
+    game.on_rpc::<Wave, &mut Actions>(|cx, _, mut actions| {
+        crate::fights::show(cx, &mut actions, Action::Wave)
+    });
+    game.on_rpc::<Ignore, &mut Sight>(|cx, Ignore(player, ignored), mut sight| {
+        if player.is_some_and(|player| sight.set_irrelevant(player, ignored).is_err()) {
+            cx.tell(Notice(Text::truncated("You cannot ignore any more players.")));
+        }
+    });
+    game.on_rpc::<Listen, &mut Topics>(|_, Listen(on), mut topics| {
+        topics.set(NEWS, on).expect("there is one topic")
+    });
+}

@@ -1,0 +1,105 @@
+//! Which rows one client may see, apart from their distance. In order of rank:
+//!
+//! 1. What it controls, in the Autonomous view, at any distance. No other Autonomous row.
+//! 2. Not its irrelevant set.
+//! 3. Its relevant set, at any distance.
+//! 4. Only what shares a group with it: at any distance if the kind is always relevant, and else if near.
+
+use super::viewer::Viewer;
+use crate::Table;
+use crate::feed::Key;
+use crate::table::Hot;
+use worldmesh_model::{EntityId, Groups, Role, Sight};
+
+/// The most entities that a client is shown as its own, besides its avatar.
+const MAX_CONTROLLED: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Relevance {
+    Never,
+    IfNear,
+    Anywhere,
+}
+
+/// One client's rules, as rows of the table in this tick.
+#[derive(Debug, Default)]
+pub(super) struct Lens {
+    /// The rows that it should have at any distance, its own first.
+    pub(super) anywhere: Vec<u32>,
+    /// How many of those it has for another reason than their kind.
+    named: usize,
+    /// The public rows of its irrelevant set, and of what it has its own view of.
+    never: Vec<u32>,
+    /// What the gateway must follow for its sake.
+    pub(super) followed: Vec<Key>,
+    sees_group_0: bool,
+    /// Whether a row that is not special is simply seen if near.
+    plain: bool,
+}
+
+impl Lens {
+    pub(super) fn focus(&mut self, table: &Table, viewer: &Viewer) {
+        let (avatar, sight) = (viewer.avatar, &*viewer.sight);
+        let Self { anywhere, never, followed, .. } = self;
+        anywhere.clear();
+        never.clear();
+        followed.clear();
+        anywhere.extend(table.find(avatar, true));
+        let controlled = table.controlled.get(&avatar).map_or(&[][..], Vec::as_slice);
+        for &id in controlled.iter().take(MAX_CONTROLLED) {
+            followed.extend([(id, false), (id, true)]);
+            // The row itself must agree, since the two can come from different zones.
+            let is_own =
+                |row: &u32| table.rows[*row].private.as_ref().is_some_and(|it| it.controller == Some(avatar));
+            let (own, public) = (table.find(id, true).filter(is_own), table.find(id, false));
+            anywhere.extend(own.or(public));
+            never.extend(own.and(public));
+        }
+        let is_other = |id: &EntityId| *id != avatar && !controlled.contains(id);
+        never.extend(sight.irrelevant().filter(is_other).filter_map(|id| table.find(id, false)));
+        for id in sight.relevant().filter(is_other) {
+            followed.push((id, false));
+            anywhere
+                .extend(table.find(id, false).filter(|row| !never.contains(row) && !anywhere.contains(row)));
+        }
+        self.sees_group_0 = sight.shares(Groups::default().list());
+        self.plain = self.sees_group_0 && self.never.is_empty() && self.followed.is_empty();
+
+        let named = self.anywhere.len();
+        for &row in &table.always_relevant {
+            let is_new = !self.never.contains(&row) && !self.anywhere[..named].contains(&row);
+            if is_new && table.rows[row].id != avatar && self.shares_group(table, sight, row) {
+                self.anywhere.push(row);
+            }
+        }
+        let space = viewer.focus.map(|(space, _)| space);
+        self.anywhere.retain(|row| Some(table.hot[*row as usize].space) == space);
+        self.named = self.anywhere.len().min(named);
+    }
+
+    fn shares_group(&self, table: &Table, sight: &Sight, row: u32) -> bool {
+        table.rows[row]
+            .private
+            .as_ref()
+            .map_or(self.sees_group_0, |private| sight.shares(private.groups.list()))
+    }
+
+    /// The avatar's public row is never asked about.
+    #[inline]
+    pub(super) fn relevance(&self, table: &Table, sight: &Sight, row: u32, hot: &Hot) -> Relevance {
+        if self.plain && !hot.special { Relevance::IfNear } else { self.weigh(table, sight, row, hot) }
+    }
+
+    fn weigh(&self, table: &Table, sight: &Sight, row: u32, hot: &Hot) -> Relevance {
+        match () {
+            () if self.never.contains(&row) => Relevance::Never,
+            () if self.anywhere[..self.named].contains(&row) => Relevance::Anywhere,
+            () if !hot.special && self.sees_group_0 => Relevance::IfNear,
+            () if table.rows[row].role == Role::Autonomous || !self.shares_group(table, sight, row) => {
+                Relevance::Never
+            }
+            () if table.is_always_relevant(row) => Relevance::Anywhere,
+            () => Relevance::IfNear,
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! An entity in a client's view. None of it can be written: a client acts only by inputs and RPCs.
+
+use super::delta::{Label, Sample};
+use worldmesh_model::prelude::DVec3;
+use worldmesh_model::{Catalog, Component, EntityId, Kind, KindId, ReadOnly, Role, SpaceId, Tick, point_of};
+
+/// Proof that a client had an entity in the Autonomous role. Only with it can the client send the entity inputs, call
+/// its RPCs that are not open, or predict it. The server checks again, since control can pass at any time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Controlled(EntityId);
+
+impl Controlled {
+    /// The entity.
+    pub fn id(self) -> EntityId {
+        self.0
+    }
+}
+
+/// An entity as a client holds it: exactly its quantised state at some tick.
+#[derive(Clone, Copy, Debug)]
+pub struct Seen<'a> {
+    pub(super) catalog: &'a Catalog,
+    pub(super) label: Label,
+    pub(super) sample: &'a Sample,
+}
+
+impl<'a> Seen<'a> {
+    /// Its id.
+    pub fn id(&self) -> EntityId {
+        self.label.id
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> KindId {
+        self.label.kind
+    }
+
+    /// Whether it is a `K`.
+    pub fn is<K: Kind>(&self) -> bool {
+        self.label.kind == K::ID
+    }
+
+    /// The proof that this client controls it, if it does.
+    pub fn controlled(&self) -> Option<Controlled> {
+        (self.label.role == Role::Autonomous).then_some(Controlled(self.label.id))
+    }
+
+    /// Autonomous for what this client controls, and Client for the rest.
+    pub fn role(&self) -> Role {
+        self.label.role
+    }
+
+    /// The space that it is in.
+    pub fn space(&self) -> SpaceId {
+        self.label.space
+    }
+
+    /// The tick whose state this is. An entity at rest is not sent again, so this can be long ago.
+    pub fn tick(&self) -> Tick {
+        self.sample.as_of
+    }
+
+    /// Its position, to the world's resolution.
+    pub fn position(&self) -> DVec3 {
+        self.catalog.grid().position(point_of(&self.sample.lanes))
+    }
+
+    /// One of its components, with hidden fields at their defaults. `None` if it lacks the component
+    /// or this client sees none of its fields.
+    pub fn get<C: Component>(&self) -> Option<ReadOnly<C>> {
+        self.catalog[self.label.kind].get::<C>(self.label.role, &self.sample.lanes).map(ReadOnly::from)
+    }
+
+    /// Its kind's constant of this type.
+    pub fn constant<C: Component>(&self) -> Option<ReadOnly<C>> {
+        self.catalog[self.label.kind].constant::<C>().map(ReadOnly::from)
+    }
+
+    /// Whether this sample came whole, not as a delta.
+    pub fn is_whole(&self) -> bool {
+        self.sample.whole
+    }
+
+    /// Whether the entity was loaded from the store since the sample before this one, as after a zone's crash.
+    /// Its state may then have jumped back, and should not be interpolated from that sample.
+    pub fn is_discontinuous(&self) -> bool {
+        self.sample.discontinuous
+    }
+
+    /// Whether nothing lies between an earlier sample and this one: there was a teleport, a recovery or a change of role.
+    #[doc(hidden)]
+    pub fn has_jumped_from(&self, role: Role, lanes: &[u32]) -> bool {
+        role != self.label.role || self.catalog[self.label.kind].view(role).jumped(lanes, &self.sample.lanes)
+    }
+
+    /// Its packed state.
+    pub fn lanes(&self) -> &'a [u32] {
+        &self.sample.lanes
+    }
+}

@@ -1,0 +1,162 @@
+//! Loading, the hooks for coming and going, kicks, and the settings that an operator chooses.
+
+use crate::arena::*;
+use crate::ground::{BotId, Game, Options, Rules, seconds, seeded};
+use crate::stage::Log;
+use worldmesh_client::{Behaviour, Client, Close, Error, InputError};
+use worldmesh_replication::wire::Frame;
+
+fn door(options: Options) -> (Arena, Log<&'static str>) {
+    let log = Log::default();
+    let [joins, leaves] = [(); 2].map(|()| log.clone());
+    let arena = Arena::new(2, options, |game| {
+        game.on_join::<()>(move |_, ()| joins.push("join"));
+        game.on_leave::<&mut Sheet>(move |_, mut sheet| (leaves.push("leave"), sheet.open += 1).1);
+    });
+    (arena, log)
+}
+
+/// It never finishes loading by itself.
+struct Slow;
+
+impl Behaviour for Slow {
+    fn is_loading(&self) -> bool {
+        true
+    }
+
+    fn act(&mut self, _: &mut Client) -> Result<(), InputError> {
+        Ok(())
+    }
+}
+
+fn failure(arena: &Arena, bot: BotId) -> Option<Error> {
+    arena.bot(bot).failure().cloned()
+}
+
+#[test]
+fn an_avatar_enters_the_world_only_once_its_client_has_loaded() {
+    let (mut arena, log) = door(seeded(0));
+    let ada = arena.add_bot("ada", Slow);
+    arena.wait(40.0);
+    assert!(arena.bot(ada).client().knows_world() && arena.entities().is_empty() && log.read().is_empty());
+    arena.with_client(ada, Client::loaded);
+    arena.wait(0.5);
+    assert!(arena.bot(ada).client().avatar().is_some() && log.read() == ["join"]);
+
+    // Until it has loaded, a second client does not disturb the first. If it never does, it is closed.
+    let second = arena.add_bot("ada", Slow);
+    assert!(arena.run_until(seconds(121.0), |cluster| cluster.bot(second).failure().is_some()));
+    assert_eq!([ada, second].map(|bot| failure(&arena, bot)), [None, Some(Error::Closed(Close::TooSlow))]);
+}
+
+#[test]
+fn the_hooks_are_called_for_each_login_and_parking_but_not_for_a_handoff_or_a_resume() {
+    let (mut arena, log) = door(seeded(0));
+    let ada = arena.join("ada");
+    arena.act(ada.id, |me| me.body.0.x = 10.0);
+    arena.wait(1.0);
+    arena.reconnect(ada.bot);
+    arena.wait(1.0);
+    assert_eq!((log.read(), arena.owner(ada.id), arena.bot_report().resumes), (vec!["join"], 1, 1));
+    let second = arena.join("ada");
+    arena.disconnect(second.bot);
+    arena.wait(1.0);
+    arena.join("ada");
+    assert_eq!((log.read(), arena.get::<Sheet>(ada.id).open), (vec!["join", "join", "leave", "join"], 1));
+}
+
+#[test]
+fn a_login_that_meets_a_stopping_zone_is_still_told_to_the_game() {
+    for step in 0..8 {
+        let (mut arena, log) = door(seeded(0));
+        arena.join("ada");
+        arena.add_bot("ada", Puppet::default());
+        arena.wait(0.01 * f64::from(step));
+        let zone = arena.zones[0];
+        arena.stop_zone(zone);
+        arena.wait(3.0);
+        assert!(log.read().iter().filter(|hook| **hook == "join").count() >= 2, "step {step}");
+    }
+}
+
+#[test]
+fn a_kicked_client_gets_its_last_events_and_the_reason_and_can_do_nothing_more() {
+    for breaks in [false, true] {
+        let (mut arena, log) = door(far_clients(0, 0.1));
+        let ada = arena.join("ada");
+        ada.each_tick(|client, _| client.send_input(&EAST).map(drop));
+        arena.wait(0.5);
+        let gateway = arena.gateways()[0];
+        if breaks {
+            arena.zones().into_iter().for_each(|zone| arena.cut(zone, gateway));
+        }
+        arena.act(ada.id, |me| (me.cx.tell(Word(1)), me.cx.kick(&"é".repeat(300))).1);
+        arena.wait(0.01);
+        if breaks {
+            arena.wait(0.8);
+            let stopped = arena.get::<Body>(ada.id);
+            arena.wait(0.5);
+            assert_eq!(arena.get::<Body>(ada.id), stopped);
+            arena.break_links(1.0);
+            arena.heal();
+        }
+        arena.wait(2.5);
+        assert_eq!(failure(&arena, ada.bot), Some(Error::Kicked("é".repeat(256))));
+        assert!(arena.entities().is_empty() && log.read() == ["join", "leave"] && ada.strings().words == [1]);
+
+        let again = arena.join("ada");
+        again.once(|client| client.send_input(&HALT).map(drop));
+        arena.wait(1.0);
+        assert_eq!((again.id, arena.client(&again).applied_inputs()), (ada.id, 1));
+    }
+}
+
+fn tuned(choices: &[(&str, &str)]) -> Result<Settings, String> {
+    let build = |game: &mut Game| {
+        game.avatar(|_| Runner::default());
+        game.settings().interest_radius_m = game.setting("level_size_m", 100.0, 10.0..=500.0) / 2.0;
+        game.setting("wolves", 3, ..100u32);
+        game.setting("motto", "go".to_owned(), ..);
+    };
+    let choices = choices.iter().map(|(name, value)| (name.to_string(), (*value).into())).collect();
+    Rules::with_settings(build, choices)
+        .map(|rules| rules.catalog().settings().clone())
+        .map_err(|error| error.0)
+}
+
+#[test]
+fn settings_have_defaults_take_choices_and_refuse_bad_ones_with_the_cause() {
+    let usual = tuned(&[]).unwrap();
+    assert_eq!(
+        (usual.get("wolves"), usual.interest_radius_m, usual.get::<u32>("motto")),
+        (Some(3u32), 50.0, None)
+    );
+    let chosen = tuned(&[("level_size_m", "40"), ("motto", "12"), ("full_snapshots", "true")]).unwrap();
+    assert_eq!(
+        (chosen.interest_radius_m, chosen.get("motto"), chosen.full_snapshots),
+        (20.0, Some("12".to_owned()), true)
+    );
+    for (choice, expected) in [
+        (("wolves", "100"), "the setting wolves is 100; it must be below 100"),
+        (("wolves", "2.5"), "the setting wolves is \"2.5\"; it must be a whole number from 0 to 4294967295"),
+        (("level_size_m", "NaN"), "the setting level_size_m is \"NaN\"; it must be a number"),
+        (
+            ("level_size_m", "5"),
+            "the setting level_size_m is 5.0; it must be at least 10.0 and at most 500.0",
+        ),
+        (("rewind_s", "9"), "the setting rewind_s is 9; it must be from 0 to 2"),
+        (("Wolfs", "1"), "game has no setting called \"Wolfs\"; did you mean wolves?"),
+    ] {
+        assert_eq!(tuned(&[choice]).unwrap_err(), expected);
+    }
+}
+
+#[test]
+fn a_client_takes_on_the_settings_of_its_server() {
+    let schema = |radius_m| {
+        arena_rules(|game| game.settings().interest_radius_m = radius_m).catalog().schema().clone()
+    };
+    let mut client = Client::loading(schema(40.0), "ada").unwrap();
+    client.handle_frame(&Frame::World(schema(70.0).into()).encode(), |_| {}).unwrap();
+    assert_eq!((client.knows_world(), client.settings().interest_radius_m), (true, 70.0));
+}

@@ -1,0 +1,152 @@
+//! Orders: the inputs and RPCs that clients send.
+//!
+//! All of a client's orders go to its avatar, which holds them to the client's rate and takes each once. One that is for
+//! another entity goes on from there as a message, and that entity decides whether the client may give it.
+
+use super::World;
+use crate::game::{Cause, Ending, Trigger};
+use bytes::Bytes;
+use worldmesh_model::{Command, EntityId, Tick, Unreadable};
+use worldmesh_proto::zone::v1::{Envelope, Inputs, Sort};
+use worldmesh_replication::Table;
+use worldmesh_replication::wire::Order;
+
+impl World {
+    /// Queues inputs. Returns false if the avatar is not here.
+    pub(crate) fn receive_inputs(&mut self, inputs: &Inputs, tick: Tick) -> bool {
+        let Some(&slot) = EntityId::from_bits(inputs.avatar).and_then(|id| self.slots.get(&id)) else {
+            return false;
+        };
+        let entity = &mut self.entities[slot];
+        if entity.avatar.as_mut().is_some_and(|avatar| avatar.receive(inputs, tick)) {
+            entity.mark(slot, 0, &mut self.effects);
+        }
+        true
+    }
+
+    /// Applies each avatar's share of its orders. `elapsed` is the ticks since the last one that ran.
+    pub(crate) fn apply_inputs(&mut self, tick: Tick, elapsed: u64, view: &Table) {
+        for id in self.avatars.clone() {
+            let slot = self.slots[&id];
+            let entity = &mut self.entities[slot];
+            let avatar = entity.avatar.as_mut().expect("it is listed as one");
+            let (joining, mut turn) = (std::mem::take(&mut avatar.joining), avatar.begin_turn(tick, elapsed));
+            if joining {
+                entity.helm.iter_mut().for_each(|helm| helm.start_again());
+                entity.mark(slot, 0, &mut self.effects);
+                self.handle(id, (Trigger::Join, false), (tick, view), Cause::default(), &[]);
+            }
+            while let Some(avatar) = self.entities.get_mut(slot).and_then(|entity| entity.avatar.as_mut())
+                && let Some((order, reliable)) = avatar.take(&mut turn)
+            {
+                self.entities[slot].mark(slot, 0, &mut self.effects);
+                // It counts as applied, so that a bad one cannot block the good ones behind it.
+                if let Err(error) = self.take_order(slot, &order, reliable, (tick, view)) {
+                    tracing::debug!(%id, %error, "an input was refused");
+                }
+            }
+        }
+    }
+
+    fn take_order(
+        &mut self,
+        slot: u32,
+        bytes: &Bytes,
+        reliable: bool,
+        now: (Tick, &Table),
+    ) -> Result<(), Unreadable> {
+        let (order, sent, entity) =
+            (Order::decode(bytes)?, self.effects.sent.len(), &mut self.entities[slot]);
+        let (id, (command, words)) = (entity.identity.id, self.rules.catalog().read_command(order.command)?);
+        match order.target.filter(|target| *target != id) {
+            None => self.obey(id, command, &words, Cause { sender: Some(id), seen: Some(order.seen) }, now),
+            Some(target) => {
+                let avatar = entity.avatar.as_ref().expect("only avatars take orders");
+                let (session, number) = (avatar.session().0, avatar.applied());
+                let envelope = entity.envelope(now.0, Sort::Order, bytes.clone());
+                self.send(Envelope {
+                    target: target.to_bits(),
+                    unreliable: !reliable,
+                    session,
+                    number,
+                    ..envelope
+                });
+            }
+        }
+        // Until the row records this RPC, a crash would have it send those messages again.
+        if let (Command::Rpc(_), true) = (command, reliable && self.effects.sent.len() > sent)
+            && let Some(entity) = self.entities.get_mut(slot)
+        {
+            entity.lasting = true;
+        }
+        if let (Command::Rpc(_), Some(avatar)) =
+            (command, self.entities.get_mut(slot).and_then(|entity| entity.avatar.as_mut()))
+        {
+            avatar.called = now.0;
+        }
+        Ok(())
+    }
+
+    /// These entities would be handed off in `tick`, but not all of them are clean.
+    pub(crate) fn hurry(&mut self, family: &[EntityId], tick: Tick) {
+        for slot in family.iter().filter_map(|id| self.slots.get(id)) {
+            self.entities[*slot].avatar.iter_mut().for_each(|avatar| avatar.hurry(tick));
+        }
+    }
+
+    /// Takes an order that an avatar has sent on to `id`.
+    pub(super) fn deliver_order(
+        &mut self,
+        id: EntityId,
+        envelope: &Envelope,
+        now: (Tick, &Table),
+    ) -> Result<(), Unreadable> {
+        let (order, sender) = (Order::decode(&envelope.body)?, EntityId::from_bits(envelope.sender));
+        let ((command, words), slot) = (self.rules.catalog().read_command(order.command)?, self.slots[&id]);
+        let entity = &mut self.entities[slot];
+        let is_open =
+            matches!(command, Command::Rpc(rpc) if self.rules.catalog().rpc(rpc).is_some_and(|rpc| rpc.open));
+        match entity.helm.as_mut().filter(|helm| helm.controller() == sender) {
+            Some(helm) if matches!(command, Command::Input(_)) => {
+                if !helm.reached(envelope.session, envelope.number) {
+                    return Ok(());
+                }
+                entity.mark(slot, 0, &mut self.effects);
+            }
+            None if !is_open => return Ok(()),
+            _ => {}
+        }
+        self.obey(id, command, &words, Cause { sender, seen: Some(order.seen) }, now);
+        Ok(())
+    }
+
+    fn obey(&mut self, id: EntityId, command: Command, words: &[u64], cause: Cause, now: (Tick, &Table)) {
+        if let Command::Input(input) = command {
+            self.step(id, input, words, now);
+        }
+        self.handle(id, (Trigger::Command(command), false), now, cause, words);
+    }
+
+    /// Calls the last handlers of the avatars whose sessions are over, and names them.
+    pub(crate) fn see_off_idle(&mut self, tick: Tick, view: &Table) -> Vec<EntityId> {
+        let settings = self.rules.catalog().settings();
+        let is_idle = |id: &&EntityId| {
+            self.get(**id)
+                .and_then(|entity| entity.avatar.as_ref())
+                .is_some_and(|avatar| avatar.is_idle(tick, settings))
+        };
+        let idle: Vec<_> = self.avatars.iter().filter(is_idle).copied().collect();
+        for id in &idle {
+            self.handle(*id, (Trigger::Leave, false), (tick, view), Cause::default(), &[]);
+            self.detach_from(*id);
+        }
+        idle
+    }
+
+    /// Call it after [`Self::settle`], so that their rows are in the cells where they ended.
+    pub(crate) fn park(&mut self, avatars: Vec<EntityId>) {
+        for slot in avatars.iter().filter_map(|id| self.slots.get(id)).copied().collect::<Vec<_>>() {
+            self.end(slot, Ending::Park);
+        }
+    }
+}
