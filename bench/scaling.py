@@ -188,7 +188,9 @@ def main() -> None:
     parser.add_argument("case", choices=cases, help="; ".join(f"{name}: {c.__doc__}" for name, c in cases.items()))
     parser.add_argument("--bots", type=int, default=100)
     parser.add_argument("--zones", type=int, default=3, help="for all cases but grow")
-    parser.add_argument("--store", help="an empty PostgreSQL database on this machine [default: a temporary SQLite file]")
+    parser.add_argument(
+        "--store", help="an empty PostgreSQL database on this machine [default: a temporary SQLite file]"
+    )
     parser.add_argument("--logs", help="a folder in which to keep the servers' logs")
     options = parser.parse_args()
     if options.bots < (options.case != "costs") or options.zones < 1 + (options.case == "restart"):
