@@ -6,8 +6,10 @@ use worldmesh_frontier_server as frontier;
 fn main() -> std::process::ExitCode {
     worldmesh::Binary::default()
         .game(frontier::build, frontier::Rambler::new)
+        .page(frontier::page())
         .small_world(frontier::build_small, frontier::small_bot)
         .game(asteroids::build, asteroids::Pilot::new)
+        .page(asteroids::page())
         .small_world(asteroids::build_small, asteroids::Pilot::new)
         .run()
 }

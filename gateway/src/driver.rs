@@ -1,14 +1,16 @@
-//! Drives a [`Gateway`] on a thread of its own, with QUIC, gRPC links and the real clock.
+//! Drives a [`Gateway`] on a thread of its own, with clients' connections, gRPC links and the real clock.
 
-use crate::quic::Clients;
-use crate::{Event, Gateway, Output};
+use crate::clients::Clients;
+use crate::site::Site;
+use crate::{ClientEvent, ClientKey, Event, Gateway, Output, Port, quic};
 use anyhow::anyhow;
+use std::sync::Arc;
 use std::time::Duration;
-use tokio::net::TcpListener;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use tonic::service::Routes;
 use worldmesh_model::clock::Pacing;
+use worldmesh_proto::control::v1::member_frame;
 use worldmesh_replication::wire::Close;
 use worldmesh_service::{self as service, Alarm, Clock, CpuClock, Links, OrchestratorLink, Readiness, Spent};
 
@@ -19,11 +21,9 @@ const GOODBYE: Duration = Duration::from_millis(200);
 pub struct GatewayServer {
     /// The orchestrator, and any standbys.
     pub orchestrators: Vec<tonic::transport::Endpoint>,
-    /// Where clients connect, from [`bind`](crate::bind).
-    pub endpoint: quinn::Endpoint,
-    /// Where to serve gRPC health and reflection.
-    pub listener: TcpListener,
-    /// The host:port at which clients reach `endpoint`, for other gateways to send them to. It may be empty.
+    /// Where clients connect. gRPC health is there too.
+    pub port: Port,
+    /// The host:port at which clients reach `port`, for other gateways to send them to. It may be empty.
     pub address: String,
     /// How long it may take to send its clients elsewhere, once it is told to stop.
     pub drain_within: Duration,
@@ -31,42 +31,58 @@ pub struct GatewayServer {
     pub pacing: Pacing,
     /// Whether a client's budget follows its congestion window. Without that, a slow link queues.
     pub follow_links: bool,
+    /// Whether clients that ask are told which zones are around them.
+    pub show_zones: bool,
     /// Set while the gateway is ticking and fed.
     pub readiness: Readiness,
 }
 
 /// Runs a gateway until `stop`, when it sends its clients to other gateways, and closes those that are left.
 pub async fn serve(server: GatewayServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let endpoint = server.endpoint.clone();
-    let outcome = service::on_own_thread("gateway", move || drive(server, stop)).await;
+    let (endpoint, (clients, events)) = (server.port.endpoint.clone(), Clients::new());
+    let driven = clients.clone();
+    let outcome = service::on_own_thread("gateway", move || drive(server, driven, events, stop)).await;
+    _ = tokio::time::timeout(GOODBYE, clients.close_all(Close::ShuttingDown)).await;
     endpoint.close((Close::ShuttingDown as u32).into(), Close::ShuttingDown.to_string().as_bytes());
     _ = tokio::time::timeout(GOODBYE, endpoint.wait_idle()).await;
     outcome
 }
 
-async fn drive(server: GatewayServer, stop: CancellationToken) -> anyhow::Result<()> {
+async fn drive(
+    server: GatewayServer,
+    clients: Arc<Clients>,
+    mut events: mpsc::Receiver<(ClientKey, ClientEvent)>,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
     let GatewayServer {
         orchestrators,
-        endpoint,
-        listener,
+        port,
         address,
         drain_within,
         pacing,
         follow_links,
+        show_zones,
         readiness,
     } = server;
-    let _grpc = service::serve_grpc(listener, Routes::default(), &[], &readiness)?;
+    let page = watch::Sender::new(None);
+    let site = Site { clients: clients.clone(), certificates: port.certificates, page: page.subscribe() };
+    let _http = service::serve_public(port.listener, site.router(), &readiness)?;
+    let _quic = AbortOnDropHandle::new(tokio::spawn(quic::accept(port.endpoint, clients.clone())));
     let (mut orchestrator, mut zones) = (OrchestratorLink::join(orchestrators), Links::default());
-    let (clients, mut events) = Clients::new();
-    let _accepting = AbortOnDropHandle::new(tokio::spawn(clients.clone().accept(endpoint)));
 
-    let (clock, mut alarm, mut gateway) = (Clock::start(), Alarm::default(), Gateway::new(address, pacing));
+    let mut gateway = Gateway::new(address, pacing).showing_zones(show_zones);
+    let (clock, mut alarm) = (Clock::start(), Alarm::default());
     let (mut cpu, mut tick_began, mut stopping) = (CpuClock::start(), None, false);
     let _span = tracing::error_span!("gateway").entered();
     loop {
         while let Some(output) = gateway.poll_output() {
             match output {
-                Output::Orchestrator(frame) => orchestrator.send((), frame),
+                Output::Orchestrator(mut frame) => {
+                    if let Some(member_frame::Body::Report(report)) = &mut frame.body {
+                        clients.complete(report);
+                    }
+                    orchestrator.send((), frame);
+                }
                 Output::ResetOrchestrator => orchestrator.reset(()),
                 Output::Dial { world, zone, address } => {
                     let names = (0, service::zone_call_key(world, zone.0));
@@ -80,6 +96,7 @@ async fn drive(server: GatewayServer, stop: CancellationToken) -> anyhow::Result
                 Output::Frame(key, frame) => clients.send_frame(key, frame),
                 Output::Datagram(key, datagram) => clients.send_datagram(key, datagram),
                 Output::Close(key, reason) => clients.close(key, reason),
+                Output::Page(next) => _ = page.send_replace(Some(next)),
                 Output::Exit(outcome) => return outcome.map_err(|cause| anyhow!(cause)),
             }
         }

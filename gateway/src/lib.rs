@@ -1,13 +1,17 @@
 //! The worldmesh gateway: merges the feeds of all zones once, and sends each client its part as snapshots.
 //!
-//! [`Gateway`] is the server as a state machine with no I/O, and [`serve`] drives it with QUIC and gRPC. It
-//! runs no game code, and holds nothing that cannot be rebuilt.
+//! [`Gateway`] is the server as a state machine with no I/O, and [`serve`] drives it with gRPC on one side, and
+//! QUIC, WebTransport and WebSocket on the other. It runs no game code, and holds nothing that cannot be rebuilt.
 
+mod certificates;
+mod clients;
 mod driver;
 mod machine;
+mod port;
 mod quic;
+mod site;
+mod websocket;
 
 pub use driver::{GatewayServer, serve};
 pub use machine::{ClientEvent, ClientKey, Event, Gateway, Output};
-pub use quic::bind;
-pub use quinn::Endpoint;
+pub use port::Port;

@@ -4,7 +4,7 @@ use crate::balancer::{Demand, Standing};
 use std::collections::BTreeMap;
 use std::time::Duration;
 use worldmesh_model::{Cell, CellMap, Time, ZoneId};
-use worldmesh_proto::control::v1::{GatewayAddress, Hello, Report, Shedding, ZoneAddress};
+use worldmesh_proto::control::v1::{GatewayAddress, Hello, Page, Report, Shedding, ZoneAddress};
 use worldmesh_store::Roster;
 
 /// A member that has not reported for this long is given no cells or clients.
@@ -24,11 +24,15 @@ pub(crate) struct Member {
     reported_at: Option<Time>,
     /// When an operator last asked it to drain. That counts until its own reports can say so.
     pub(crate) told_to_drain: Option<Time>,
+    /// A zone's.
+    page: Page,
+    /// Whether a gateway is sent the cell map.
+    pub(crate) wants_map: bool,
 }
 
 impl Member {
-    pub(crate) fn at(address: String) -> Self {
-        Self { address, ..Self::default() }
+    pub(crate) fn gateway(address: String, wants_map: bool) -> Self {
+        Self { address, wants_map, ..Self::default() }
     }
 
     pub(crate) fn standing(&self, now: Time) -> Standing {
@@ -56,14 +60,27 @@ pub(crate) struct Members {
     pub(crate) zones: BTreeMap<ZoneId, Member>,
     /// By zones that have since died.
     pub(crate) past_handoffs: u64,
+    /// The one that gateways have been sent. It outlasts the zones.
+    pub(crate) page: Option<Page>,
 }
 
 impl Members {
     /// Returns whether the zone is new.
-    pub(crate) fn add_zone(&mut self, zone: ZoneId, address: String) -> bool {
+    pub(crate) fn add_zone(&mut self, zone: ZoneId, address: String, page: Page) -> bool {
         let new = !self.zones.contains_key(&zone);
-        self.zones.entry(zone).or_insert(Member::at(address));
+        // Clones share their bytes, and zones nearly always bring the same page.
+        let page =
+            self.zones.values().map(|other| &other.page).find(|other| **other == page).unwrap_or(&page);
+        let member = Member { address, page: page.clone(), ..Member::default() };
+        self.zones.entry(zone).or_insert(member);
         new
+    }
+
+    /// Takes the newest zone's page, so that it follows a rollout and a rollback. Returns it if it is another.
+    pub(crate) fn turn_page(&mut self) -> Option<Page> {
+        let newest = self.zones.values().next_back().map(|zone| &zone.page);
+        let page = newest.filter(|newest| self.page.as_ref() != Some(newest))?;
+        Some(self.page.insert(page.clone()).clone())
     }
 
     /// Returns the zones that were dead.

@@ -13,6 +13,7 @@
 //!   Upstream datagrams ─────────▶
 //!         ◀────────────────────── Events, whenever the avatar has some
 //!   Heard ──────────────────────▶
+//!         ◀────────────────────── Zones, whenever they change, if the hello asks and the gateway shows them
 //!         ◀────────────────────── Kicked, and then a close
 //!         ◀────────────────────── Redirect, at any time after the hello
 //! ```
@@ -28,7 +29,7 @@ pub use upstream::{MAX_INPUT_BYTES, MAX_INPUTS, MAX_UNRELIABLE, Order, Upstream}
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use worldmesh_model::bytes::{Malformed, Reader};
-use worldmesh_model::{EntityId, Schema, SessionNumber, Tick};
+use worldmesh_model::{EntityId, Schema, SessionNumber, Tick, ZoneId};
 
 /// The version of this protocol.
 pub const PROTOCOL: u32 = 1;
@@ -70,6 +71,24 @@ pub struct Hello {
     /// Whether it must load the world first. The account is not logged in until it has.
     #[serde(default)]
     pub loading: bool,
+    /// Whether it wants to be told of [`Zones`].
+    #[serde(default)]
+    pub zones: bool,
+}
+
+/// Who runs the world around an avatar. It is for showing to people: play never depends on it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Zones {
+    /// The zone that runs the avatar.
+    pub owner: ZoneId,
+    /// The lowest x of a square of cells in the avatar's space.
+    pub x: i32,
+    /// Its lowest z.
+    pub z: i32,
+    /// Its side, in cells.
+    pub side: u32,
+    /// The zone that the cell map gives each, in rows along x, or 0 if that is not known.
+    pub cells: Vec<ZoneId>,
 }
 
 /// The gateway's answer, once the account is logged in.
@@ -109,6 +128,8 @@ pub enum Frame {
     Loaded,
     /// Tag 10, with the game's reason: the session is over.
     Kicked(String),
+    /// Tag 11, with JSON.
+    Zones(Zones),
 }
 
 impl Frame {
@@ -125,13 +146,14 @@ impl Frame {
             Self::World(schema) => (8, serde_json::to_vec(schema)),
             Self::Loaded => (9, Ok(Vec::new())),
             Self::Kicked(reason) => (10, Ok(reason.clone().into_bytes())),
+            Self::Zones(zones) => (11, serde_json::to_vec(zones)),
         };
         [vec![tag], body.expect("these have only string keys")].concat().into()
     }
 
     /// Reads what [`Self::encode`] wrote.
     pub fn decode(bytes: &Bytes) -> Result<Self, Malformed> {
-        let not_json = |_| Malformed("a handshake frame is not the JSON that was expected");
+        let not_json = |_| Malformed("a frame is not the JSON that was expected");
         match bytes.split_first() {
             Some((1, body)) => serde_json::from_slice(body).map(Self::Hello).map_err(not_json),
             Some((2, body)) => serde_json::from_slice(body).map(Self::Welcome).map_err(not_json),
@@ -151,6 +173,7 @@ impl Frame {
                 Ok(reason) if reason.len() <= MAX_REASON => Ok(Self::Kicked(reason.to_owned())),
                 _ => Err(Malformed("the reason for a kick is too long, or is not text")),
             },
+            Some((11, body)) => serde_json::from_slice(body).map(Self::Zones).map_err(not_json),
             _ => Err(Malformed("a frame has an unknown tag")),
         }
     }

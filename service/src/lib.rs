@@ -9,6 +9,7 @@ mod meter;
 mod overload;
 mod process;
 mod pulse;
+mod web;
 
 pub use alarm::Alarm;
 pub use dial::{OrchestratorLink, connect, dial_zone, endpoint, zone_call_key, zone_call_origin};
@@ -18,3 +19,4 @@ pub use meter::{Meter, Spent};
 pub use overload::{Overload, name_of};
 pub use process::{Clock, CpuClock, entropy, init_logging, on_own_thread, stop_on_signal, stopwatch};
 pub use pulse::{Beat, Pulse};
+pub use web::{file_response, serve_public};

@@ -69,14 +69,13 @@ pub async fn bind(flag: &str, address: &str) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.map_err(|error| describe_bind_error(flag, address, &error))
 }
 
-/// Serves `routes`, which has the `services` named, gRPC health and reflection, and the probes, until
-/// the handle is dropped.
-pub fn serve_grpc(
-    listener: TcpListener,
+/// Adds gRPC health and reflection, and the probes, to `routes`, which has the `services` named. The future keeps
+/// the health up to date.
+pub(crate) fn with_standard_routes(
     routes: Routes,
     services: &[&str],
     readiness: &Readiness,
-) -> anyhow::Result<AbortOnDropHandle<()>> {
+) -> anyhow::Result<(axum::Router, impl Future<Output = ()> + use<>)> {
     let reflection = || {
         let names = services.iter().chain(&STANDARD_SERVICES);
         names
@@ -91,15 +90,6 @@ pub fn serve_grpc(
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
-    let routes = Routes::from(routes.into_axum_router().merge(readiness.probes()));
-    let server = Server::builder()
-        .accept_http1(true)
-        .http2_keepalive_interval(Some(KEEPALIVE))
-        .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
-        .initial_stream_window_size(WINDOW_BYTES)
-        .initial_connection_window_size(WINDOW_BYTES)
-        .add_routes(routes)
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
     let mut ready = readiness.0.subscribe();
     let report = async move {
         loop {
@@ -111,6 +101,26 @@ pub fn serve_grpc(
             }
         }
     };
+    Ok((routes.into_axum_router().merge(readiness.probes()), report))
+}
+
+/// Serves `routes`, which has the `services` named, gRPC health and reflection, and the probes, until
+/// the handle is dropped.
+pub fn serve_grpc(
+    listener: TcpListener,
+    routes: Routes,
+    services: &[&str],
+    readiness: &Readiness,
+) -> anyhow::Result<AbortOnDropHandle<()>> {
+    let (routes, report) = with_standard_routes(routes, services, readiness)?;
+    let server = Server::builder()
+        .accept_http1(true)
+        .http2_keepalive_interval(Some(KEEPALIVE))
+        .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(WINDOW_BYTES)
+        .add_routes(routes.into())
+        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         tokio::select! {
             biased;

@@ -73,6 +73,7 @@ pub fn entropy() -> anyhow::Result<u64> {
 }
 
 /// Runs a server's loop on a new thread, so that its ticks and the runtime's I/O never wait for each other.
+/// Dropping the future ends the loop where it next waits.
 pub async fn on_own_thread<Loop>(
     name: &str,
     make: impl FnOnce() -> Loop + Send + 'static,
@@ -80,10 +81,15 @@ pub async fn on_own_thread<Loop>(
 where
     Loop: Future<Output = anyhow::Result<()>>,
 {
-    let (runtime, (done, outcome)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
-    std::thread::Builder::new()
-        .name(name.to_owned())
-        .spawn(move || _ = done.send(runtime.block_on(make())))?;
+    let (runtime, (mut done, outcome)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
+    std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+        runtime.block_on(async {
+            tokio::select! {
+                outcome = make() => drop(done.send(outcome)),
+                () = done.closed() => {}
+            }
+        })
+    })?;
     outcome
         .await
         .map_err(|_| anyhow::anyhow!("the {name} stopped on a broken invariant; see the panic above"))?

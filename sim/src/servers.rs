@@ -158,6 +158,7 @@ impl Cluster {
                 self.send(me, Name::Accepted(key.0), Payload::Datagram(datagram))
             }
             Output::Close(key, reason) => self.reset(me, Name::Accepted(key.0), Payload::Close(reason)),
+            Output::Page(_) => {}
             Output::Exit(Err(cause)) => self.judge.violations.add(format!("a gateway exited: {cause}")),
             Output::Exit(Ok(())) => {
                 let clients =

@@ -139,6 +139,9 @@ pub(crate) struct Dev {
     /// Keep the world in DIR/world.db [default: a temporary folder]
     #[arg(long, value_name = "DIR")]
     pub(crate) data: Option<PathBuf>,
+    /// Where the gateway and the game's page are [default: 127.0.0.1:7777, or any free port]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub(crate) listen: Option<String>,
     /// Stop this long after the cluster is ready [default: at Ctrl-C]
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub(crate) seconds: Option<Duration>,
@@ -182,12 +185,15 @@ pub(crate) struct Zone {
 pub(crate) struct Gateway {
     #[command(flatten)]
     pub(crate) orchestrators: Orchestrators,
-    /// Where clients connect over UDP; gRPC health is on the same TCP port
+    /// Where clients connect: UDP for QUIC and WebTransport; TCP for WebSocket and the game's page
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) listen: String,
     /// Where clients reach this gateway when another sends them on [default: where it listens]
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) advertise: Option<String>,
+    /// Tell the clients that ask which zones are around them, for an overlay
+    #[arg(long)]
+    pub(crate) show_zones: bool,
     #[command(flatten)]
     pub(crate) draining: Draining,
     #[command(flatten)]

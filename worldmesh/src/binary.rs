@@ -10,20 +10,23 @@ use std::sync::Arc;
 use worldmesh_client::Behaviour;
 use worldmesh_harness::Bot;
 use worldmesh_model::SchemaError;
+use worldmesh_proto::control::v1::{Page, PageFile};
 
 type MakeBehaviour = Arc<dyn Fn(u32) -> Box<dyn Behaviour> + Send + Sync>;
 
-/// A game, with its bots.
+/// A game, with its bots and its page.
 #[derive(Clone)]
 pub(crate) struct Title {
     pub(crate) rules: Arc<Rules>,
     pub(crate) behaviour: MakeBehaviour,
+    pub(crate) page: Page,
 }
 
 /// A game before its settings are known.
 struct Recipe {
     build: Box<dyn Fn(&mut Game)>,
     behaviour: MakeBehaviour,
+    page: Page,
     /// What `sim` runs in its place.
     small: Option<Box<Recipe>>,
 }
@@ -33,7 +36,12 @@ impl Recipe {
         build: impl Fn(&mut Game) + 'static,
         bot: impl Fn(u32) -> B + Send + Sync + 'static,
     ) -> Self {
-        Self { build: Box::new(build), behaviour: Arc::new(move |number| Box::new(bot(number))), small: None }
+        Self {
+            build: Box::new(build),
+            behaviour: Arc::new(move |number| Box::new(bot(number))),
+            page: Page::default(),
+            small: None,
+        }
     }
 
     fn title(&self, choices: Choices) -> Result<Title, Failure> {
@@ -43,7 +51,11 @@ impl Recipe {
             true => Rules::new(&self.build).map_err(Failure::input),
             false => Rules::with_settings(&self.build, choices).map_err(refusal),
         };
-        Ok(Title { rules: rules?, behaviour: self.behaviour.clone() })
+        Ok(Title {
+            rules: rules?,
+            behaviour: self.behaviour.clone(),
+            page: crate::page::checked(&self.page)?,
+        })
     }
 }
 
@@ -86,6 +98,25 @@ impl Binary {
         bot: impl Fn(u32) -> B + Send + Sync + 'static,
     ) -> Self {
         self.recipes.push(Recipe::new(build, bot));
+        self
+    }
+
+    /// Gives the last game a page for browsers, which gateways serve: each file's path and content. It must have an
+    /// `index.html`, and can import the browser client from `/worldmesh/index.js`.
+    ///
+    /// ```no_run
+    /// # fn build(_: &mut worldmesh::game::Game) {}
+    /// let page = [("index.html", "<script type=module src=main.js></script>"), ("main.js", "…")];
+    /// worldmesh::Binary::default().game(build, |_| ()).page(page).run();
+    /// ```
+    ///
+    /// # Panics
+    /// If no game was added.
+    pub fn page(mut self, files: impl IntoIterator<Item = (impl Into<String>, impl Into<Vec<u8>>)>) -> Self {
+        let files = files
+            .into_iter()
+            .map(|(path, content)| PageFile { path: path.into(), content: content.into().into() });
+        self.recipes.last_mut().expect("a page follows its game").page = Page { files: files.collect() };
         self
     }
 

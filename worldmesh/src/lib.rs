@@ -51,6 +51,7 @@ mod commands;
 mod console;
 mod failure;
 mod local;
+mod page;
 #[cfg(doctest)]
 mod roles;
 mod settings;

@@ -1,9 +1,9 @@
 //! A whole cluster in this process: the real servers, on loopback sockets and one SQLite file.
 
-use crate::commands::{bind_gateway, fetch_status, open_store};
+use crate::commands::{fetch_status, open_store};
 use crate::failure::Failure;
 use crate::game::Rules;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,20 +11,22 @@ use tempfile::TempDir;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
-use worldmesh_gateway::GatewayServer;
+use worldmesh_gateway::{GatewayServer, Port};
 use worldmesh_model::clock::Pacing;
 use worldmesh_orchestrator::OrchestratorServer;
-use worldmesh_proto::control::v1::StatusResponse;
+use worldmesh_proto::control::v1::{Page, StatusResponse};
 use worldmesh_service::{self as service, Readiness};
 use worldmesh_store::Location;
 use worldmesh_zone_server::ZoneServer;
 
-const ANY_PORT: &str = "127.0.0.1:0";
+pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
 /// A little longer than the time between a zone's reports.
 const LAST_REPORTS: Duration = Duration::from_millis(600);
 
 pub(crate) struct Plan<'a> {
     pub(crate) rules: Arc<Rules>,
+    pub(crate) page: Page,
+    pub(crate) port: Port,
     pub(crate) zones: u32,
     /// `None` for a temporary folder.
     pub(crate) data: Option<&'a Path>,
@@ -42,9 +44,18 @@ pub(crate) struct LocalCluster {
     _temporary: Option<TempDir>,
 }
 
+/// Where this machine reaches what listens on `address`.
+fn reachable(address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        _ => address,
+    }
+}
+
 impl LocalCluster {
     pub(crate) async fn start(
-        Plan { rules, zones, data, pacing, follow_links }: Plan<'_>,
+        Plan { rules, page, port, zones, data, pacing, follow_links }: Plan<'_>,
     ) -> Result<Self, Failure> {
         let temporary =
             data.is_none().then(|| tempfile::Builder::new().prefix("worldmesh-").tempdir()).transpose();
@@ -70,6 +81,7 @@ impl LocalCluster {
                 (rules.clone(), vec![orchestrator.clone()], listener.local_addr()?.to_string());
             let zone = ZoneServer {
                 rules,
+                page: page.clone(),
                 store,
                 orchestrators,
                 listener,
@@ -80,16 +92,15 @@ impl LocalCluster {
             };
             servers.spawn(worldmesh_zone_server::serve(zone, stop.clone()));
         }
-        let ((endpoint, listener), admin) = (bind_gateway(ANY_PORT).await?, orchestrator.connect_lazy());
-        let gateway = endpoint.local_addr()?;
+        let (gateway, admin) = (reachable(port.address()), orchestrator.connect_lazy());
         let server = GatewayServer {
             orchestrators: vec![orchestrator],
-            endpoint,
-            listener,
+            port,
             address: gateway.to_string(),
             drain_within,
             pacing,
             follow_links,
+            show_zones: true,
             readiness: ready(),
         };
         servers.spawn(worldmesh_gateway::serve(server, stop.clone()));

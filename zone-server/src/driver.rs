@@ -14,6 +14,7 @@ use tonic::{Request, Response, Status, Streaming};
 use worldmesh_model::ZoneId;
 use worldmesh_model::clock::Pacing;
 use worldmesh_proto::MAX_MESSAGE_BYTES;
+use worldmesh_proto::control::v1::{Page, member_frame};
 use worldmesh_proto::zone::v1::zone_service_server::{self, ZoneService, ZoneServiceServer};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
 use worldmesh_service::{
@@ -30,6 +31,8 @@ const COMMIT_WITHIN: Duration = Duration::from_secs(4);
 pub struct ZoneServer {
     /// The game.
     pub rules: Arc<Rules>,
+    /// Its page, which gateways serve.
+    pub page: Page,
     /// Where the world is kept.
     pub store: Box<dyn Store>,
     /// The orchestrator, and any standbys.
@@ -78,13 +81,13 @@ impl ZoneService for Service {
 }
 
 /// Runs a zone until `stop`, or an operator's drain. It then gives away what it can, commits the rest, and marks
-/// itself dead.
+/// itself dead. Dropping the future ends it at once, as a crash would.
 pub async fn serve(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()> {
     service::on_own_thread("zone", move || drive(server, stop)).await
 }
 
 async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let ZoneServer { rules, store, orchestrators, listener, address, pacing, drain_within, readiness } =
+    let ZoneServer { rules, page, store, orchestrators, listener, address, pacing, drain_within, readiness } =
         server;
     let (mut peers, mut gateways, mut orchestrator) =
         (Links::default(), Links::default(), OrchestratorLink::default());
@@ -122,7 +125,12 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
                     span.record("id", zone.0);
                     tracing::info!("registered, at {address}");
                 }
-                Output::Orchestrator(frame) => orchestrator.send((), frame),
+                Output::Orchestrator(mut frame) => {
+                    if let Some(member_frame::Body::Hello(hello)) = &mut frame.body {
+                        hello.page = Some(page.clone());
+                    }
+                    orchestrator.send((), frame);
+                }
                 Output::ResetOrchestrator => orchestrator.reset(()),
                 Output::Dial(peer, address) => {
                     let names = (identity.1.0, service::zone_call_key(identity.0, peer.0));

@@ -137,13 +137,14 @@ impl Gateway {
                 Denial::Quarantined => self.close(now, key, Close::Quarantined),
             };
         };
-        self.lobby.remove(&key);
+        let wants_zones =
+            self.lobby.remove(&key).and_then(|guest| guest.hello).is_some_and(|hello| hello.zones);
         let (schema, tick) = (cluster.catalog.schema().clone(), cluster.ticker.last().unwrap_or_default());
         let session = SessionNumber(result.session);
         self.outputs.push_back(Output::Frame(
             key,
             Frame::Welcome(Box::new(Welcome { schema, avatar, session, tick })).encode(),
         ));
-        self.seat(now, key, avatar, [session, SessionNumber(result.since)]);
+        self.seat(now, key, avatar, [session, SessionNumber(result.since)], wants_zones);
     }
 }

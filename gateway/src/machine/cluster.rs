@@ -94,8 +94,9 @@ impl Gateway {
                 let hello = control::Hello {
                     protocol: worldmesh_proto::PROTOCOL,
                     world,
-                    zone: None,
                     gateway_address: self.address.clone(),
+                    wants_map: self.map.is_some(),
+                    ..control::Hello::default()
                 };
                 return self.tell_orchestrator(member_frame::Body::Hello(hello));
             }
@@ -153,6 +154,8 @@ impl Gateway {
                     });
                 }
             }
+            (Some(Body::Page(page)), _) => self.outputs.push_back(Output::Page(page)),
+            (Some(Body::Map(change)), _) => self.map_changed(change),
             (Some(Body::Gateways(others)), _) => self.others = others.open,
             (Some(Body::Login(result)), _) => self.logged_in(now, &result),
             _ => {}

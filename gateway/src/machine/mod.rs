@@ -2,6 +2,7 @@
 
 mod admission;
 mod cluster;
+mod overlay;
 mod play;
 mod relief;
 
@@ -13,8 +14,8 @@ use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 use worldmesh_model::clock::Pacing;
-use worldmesh_model::{EntityId, Tick, Time, ZoneId};
-use worldmesh_proto::control::v1::{GatewayAddress, MemberFrame, OrchestratorFrame};
+use worldmesh_model::{CellMap, EntityId, Tick, Time, ZoneId};
+use worldmesh_proto::control::v1::{GatewayAddress, MemberFrame, OrchestratorFrame, Page};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame};
 use worldmesh_replication::snapshot;
 use worldmesh_replication::wire::Close;
@@ -84,6 +85,8 @@ pub enum Output {
     Datagram(ClientKey, Bytes),
     /// Close a client's connection.
     Close(ClientKey, Close),
+    /// Serve this page from now on.
+    Page(Page),
     /// The gateway is finished: cleanly, or for this reason. Close every client that is left.
     Exit(Result<(), String>),
 }
@@ -113,6 +116,8 @@ pub struct Gateway {
     drain: Option<relief::Drain>,
     /// The other gateways that take clients, as of its last report.
     others: Vec<GatewayAddress>,
+    /// `None` unless it shows zones to clients.
+    map: Option<CellMap>,
     outputs: VecDeque<Output>,
 }
 
@@ -138,6 +143,7 @@ impl Gateway {
             overload: pacing.sheds.then(|| Overload::new(&relief::LADDER)),
             drain,
             others,
+            map: None,
             outputs,
         }
     }
@@ -173,6 +179,7 @@ impl Gateway {
             self.chores_at = now + CHORES_EVERY;
             self.tend_lobby(now);
             self.tend_players(now);
+            self.tend_overlays();
             self.report_if_due(now);
             self.tend_drain(now);
         }

@@ -1,5 +1,6 @@
 //! Logged-in clients: their inputs go to their avatars' zones, and each tick they get a snapshot.
 
+use super::overlay::Overlay;
 use super::{ClientKey, Gateway, Output};
 use bytes::Bytes;
 use std::time::Duration;
@@ -18,7 +19,7 @@ const KEEPALIVE: Duration = Duration::from_secs(1);
 const GATHER: Duration = Duration::from_millis(2);
 
 pub(super) struct Player {
-    avatar: EntityId,
+    pub(super) avatar: EntityId,
     session: SessionNumber,
     since: SessionNumber,
     heard: EventNumber,
@@ -36,6 +37,8 @@ pub(super) struct Player {
     forwarded: Option<Time>,
     /// Whether it was told to go to another gateway.
     pub(super) redirected: bool,
+    /// `None` unless its client asked to be told of zones.
+    pub(super) overlay: Option<Overlay>,
 }
 
 impl Player {
@@ -67,6 +70,7 @@ impl Gateway {
         key: ClientKey,
         avatar: EntityId,
         [session, since]: [SessionNumber; 2],
+        wants_zones: bool,
     ) {
         if self.controllers.get(&avatar).is_some_and(|rival| self.players[rival].session > session) {
             return self.close(now, key, Close::Replaced);
@@ -88,6 +92,7 @@ impl Gateway {
             obeyed,
             forwarded,
             redirected: false,
+            overlay: wants_zones.then(Overlay::default),
         };
         self.players.insert(key, player);
         self.cluster.as_mut().expect("logins need a world").feeds.want_avatar(avatar, true);

@@ -194,13 +194,17 @@ impl Orchestrator {
     fn announce_map(&mut self, next: CellMap) {
         let change = control::MapChange::from(self.mapping.map.change_to(&next));
         self.mapping.map = next;
-        let zones = self.members.links.iter().filter(|(_, peer)| matches!(peer, Peer::Zone(_)));
-        for key in zones.map(|(key, _)| *key).collect::<Vec<_>>() {
+        let readers = self.members.links.iter().filter(|(_, peer)| match peer {
+            Peer::Zone(_) => true,
+            Peer::Gateway(gateway) => gateway.wants_map,
+            Peer::Waiting(_) => false,
+        });
+        for key in readers.map(|(key, _)| *key).collect::<Vec<_>>() {
             self.send(key, Body::Map(change.clone()));
         }
     }
 
-    /// To a zone that has just joined, so that every later change follows from what it has.
+    /// To a member that has just joined, so that every later change follows from what it has.
     pub(super) fn send_map(&mut self, key: MemberKey) {
         if self.mapping.map.version > 0 {
             self.send(key, Body::Map(whole(&self.mapping.map)));

@@ -108,15 +108,23 @@ impl Orchestrator {
             Some((zone, address)) => {
                 self.members.links.insert(key, Peer::Zone(zone));
                 self.watchdog.set_vanished(zone, false);
-                if self.members.add_zone(zone, address) {
+                if self.members.add_zone(zone, address, hello.page.unwrap_or_default()) {
                     (self.mapping.last_join, self.directory_changed) = (now, true);
                 }
                 self.send_map(key);
             }
             None => {
                 let world = control::World { id: world.id, epoch: world.epoch, schema: world.schema.clone() };
-                self.members.links.insert(key, Peer::Gateway(Member::at(hello.gateway_address)));
+                self.members
+                    .links
+                    .insert(key, Peer::Gateway(Member::gateway(hello.gateway_address, hello.wants_map)));
                 self.send(key, Body::World(world));
+                if let Some(page) = self.members.page.clone() {
+                    self.send(key, Body::Page(page));
+                }
+                if hello.wants_map {
+                    self.send_map(key);
+                }
             }
         }
         self.send(key, self.directory());
@@ -126,6 +134,11 @@ impl Orchestrator {
         let directory = self.directory();
         for key in self.members.links.keys().copied().collect::<Vec<_>>() {
             self.send(key, directory.clone());
+        }
+        if let Some(page) = self.members.turn_page() {
+            for key in self.members.gateways().map(|(key, _)| key).collect::<Vec<_>>() {
+                self.send(key, Body::Page(page.clone()));
+            }
         }
     }
 

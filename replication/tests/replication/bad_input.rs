@@ -5,7 +5,7 @@ use bytes::Bytes;
 use worldmesh_model::{EntityId, Rng, Role, SessionNumber, Tick};
 use worldmesh_replication::feed::{Batch, MAX_LAG, Publisher, Request, Subscriber};
 use worldmesh_replication::snapshot::{Decoder, Link, Route};
-use worldmesh_replication::wire::{EventNumber, Events, Frame, Hello, PROTOCOL, Upstream, Welcome};
+use worldmesh_replication::wire::{EventNumber, Events, Frame, Hello, PROTOCOL, Upstream, Welcome, Zones};
 
 /// `valid` truncated, with bits flipped, or with its tail or all of it replaced by noise.
 fn damage(rng: &mut Rng, valid: &[u8]) -> Bytes {
@@ -180,7 +180,9 @@ fn frames_round_trip_and_damaged_ones_never_panic() {
             attempt: 2,
             resume: true,
             loading: true,
+            zones: true,
         }),
+        Frame::Zones(Zones { owner: zone_id(A), x: -1, z: 2, side: 1, cells: vec![zone_id(A)] }),
         Frame::Events(Events { after: number, events: vec![(number, vec![1, 2].into())] }.encode()),
         Frame::Heard(number),
         Frame::World(schema.clone().into()),

@@ -5,13 +5,17 @@ use crate::arguments::Dev;
 use crate::binary::Title;
 use crate::console::Console;
 use crate::failure::Failure;
-use crate::local::{LocalCluster, Plan};
+use crate::local::{ANY_PORT, LocalCluster, Plan};
 use serde::Serialize;
 use std::fs::{File, TryLockError};
 use std::path::Path;
+use worldmesh_gateway::Port;
 use worldmesh_harness::{BotReport, Impairment};
 use worldmesh_model::clock::Pacing;
 use worldmesh_proto::control::v1::StatusResponse;
+
+/// So that a page which is open works again after a restart.
+const USUAL_PORT: &str = "127.0.0.1:7777";
 
 #[derive(Serialize)]
 struct Report {
@@ -56,14 +60,20 @@ fn lock_folder(folder: &Path) -> Result<File, Failure> {
 
 pub(crate) async fn dev(
     title: Title,
-    Dev { zones, bots, data, seconds, .. }: Dev,
+    Dev { zones, bots, data, listen, seconds, .. }: Dev,
     console: &Console,
 ) -> Result<(), Failure> {
     let _lock = data.as_deref().map(lock_folder).transpose()?;
     let interrupt = worldmesh_service::stop_on_signal()?;
     let stop = interrupt.child_token();
+    let port = match Port::bind(listen.as_deref().unwrap_or(USUAL_PORT)).await {
+        Err(_) if listen.is_none() => Port::bind(ANY_PORT).await?,
+        port => port?,
+    };
     let plan = Plan {
         rules: title.rules.clone(),
+        page: title.page.clone(),
+        port,
         zones,
         data: data.as_deref(),
         pacing: Pacing::default(),
@@ -76,7 +86,7 @@ pub(crate) async fn dev(
         stop.run_until_cancelled(ready).await?;
         super::warn_insecure();
         console.note(&format!(
-            "{} is running on {zones} zones with {bots} bots. Ctrl-C stops it.\n  gateway       {gateway}\n  orchestrator  http://{orchestrator}",
+            "{} is running on {zones} zones with {bots} bots. Ctrl-C stops it.\n  page          http://{gateway}\n  console       http://{orchestrator}\n  gateway       {gateway}\n  orchestrator  http://{orchestrator}",
             title.name()
         ));
         let playing = async {

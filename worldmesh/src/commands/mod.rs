@@ -18,7 +18,7 @@ pub(crate) use bots::bots;
 pub(crate) use dev::dev;
 pub(crate) use replay::replay;
 pub(crate) use schema::schema;
-pub(crate) use servers::{bind_gateway, gateway, open_store, orchestrator, zone};
+pub(crate) use servers::{gateway, open_store, orchestrator, zone};
 pub(crate) use sim::sim;
 pub(crate) use status::status;
 

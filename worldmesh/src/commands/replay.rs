@@ -80,6 +80,8 @@ impl Show<'_> {
         let bot = Bot::new(self.rules.catalog().schema().clone(), ACCOUNT, Box::new(self.audience.clone()))?;
         let plan = Plan {
             rules: self.rules.clone(),
+            page: Default::default(),
+            port: worldmesh_gateway::Port::bind(crate::local::ANY_PORT).await?,
             zones: self.zones,
             data: None,
             pacing: PATIENT,

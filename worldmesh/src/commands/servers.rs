@@ -6,33 +6,15 @@ use crate::failure::Failure;
 use std::net::SocketAddr;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
-use worldmesh_gateway::GatewayServer;
+use worldmesh_gateway::{GatewayServer, Port};
 use worldmesh_model::clock::Pacing;
 use worldmesh_orchestrator::OrchestratorServer;
 use worldmesh_service::{self as service, Readiness};
 use worldmesh_store::{Location, Store};
 use worldmesh_zone_server::ZoneServer;
 
-/// How many free UDP ports are tried in the search for one whose TCP twin is free too.
-const PORT_TRIES: usize = 16;
-
 pub(crate) fn open_store(location: &Location) -> Result<Box<dyn Store>, Failure> {
     location.open().map_err(Failure::input)
-}
-
-/// One port number, for both UDP and TCP.
-pub(crate) async fn bind_gateway(
-    address: &str,
-) -> Result<(worldmesh_gateway::Endpoint, TcpListener), Failure> {
-    let mut tries = if address.ends_with(":0") { PORT_TRIES } else { 1 };
-    loop {
-        let endpoint = worldmesh_gateway::bind(address)?;
-        tries -= 1;
-        match service::bind("--listen", &endpoint.local_addr()?.to_string()).await {
-            Err(_) if tries > 0 => {}
-            listener => return Ok((endpoint, listener?)),
-        }
-    }
 }
 
 /// Where others reach a server that is `bound` here, if that is known.
@@ -91,6 +73,7 @@ pub(crate) async fn zone(
     let (readiness, _probes) = announce(http)?;
     let zone = ZoneServer {
         rules: title.rules,
+        page: title.page,
         store,
         orchestrators: orchestrators.endpoints,
         listener,
@@ -103,20 +86,20 @@ pub(crate) async fn zone(
 }
 
 pub(crate) async fn gateway(
-    Gateway { orchestrators, listen, advertise, draining, server }: Gateway,
+    Gateway { orchestrators, listen, advertise, show_zones, draining, server }: Gateway,
 ) -> Result<(), Failure> {
     server.security.require()?;
-    let (stop, (endpoint, listener)) = (service::stop_on_signal()?, bind_gateway(&listen).await?);
+    let (stop, port) = (service::stop_on_signal()?, Port::bind(&listen).await?);
     let (readiness, _probes) = announce(server.bind_http().await?)?;
-    tracing::info!("the gateway is at {}", endpoint.local_addr()?);
+    tracing::info!("the gateway is at {}", port.address());
     let gateway = GatewayServer {
         orchestrators: orchestrators.endpoints,
-        address: advertised(advertise, endpoint.local_addr()?).unwrap_or_default(),
-        endpoint,
-        listener,
+        address: advertised(advertise, port.address()).unwrap_or_default(),
+        port,
         drain_within: draining.within(),
         pacing: Pacing::default(),
         follow_links: true,
+        show_zones,
         readiness,
     };
     Ok(worldmesh_gateway::serve(gateway, stop).await?)

@@ -62,7 +62,7 @@ impl Totals {
 }
 
 pub(crate) fn sim(title: &Title, Sim { seeds, seed, .. }: &Sim, console: &Console) -> Result<(), Failure> {
-    let Title { rules, behaviour } = title;
+    let Title { rules, behaviour, .. } = title;
     let (first, seeds) = (seed.unwrap_or(0), seeds.unwrap_or(if seed.is_some() { 1 } else { DEFAULT_SEEDS }));
     let (next, totals) = (AtomicU64::new(0), Mutex::new(Totals::default()));
     let work = || {

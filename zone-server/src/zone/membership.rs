@@ -61,7 +61,7 @@ impl Running {
                     protocol: worldmesh_proto::PROTOCOL,
                     world: self.world_id,
                     zone,
-                    gateway_address: String::new(),
+                    ..control::Hello::default()
                 };
                 self.tell_orchestrator(member_frame::Body::Hello(hello));
                 self.ticker.forget_exchanges();
@@ -111,7 +111,7 @@ impl Running {
             }
             Body::DrainWithinMs(within) => self.begin_drain(now, Duration::from_millis(within), false),
             Body::Alone(_) => self.cut_drain_short(now, "no other zone can take its cells"),
-            Body::Dead(_) | Body::World(_) | Body::Login(_) | Body::Gateways(_) => {}
+            Body::Dead(_) | Body::World(_) | Body::Login(_) | Body::Gateways(_) | Body::Page(_) => {}
         }
         Ok(())
     }

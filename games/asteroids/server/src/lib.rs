@@ -55,3 +55,11 @@ fn new_asteroid(level: Level, rng: &mut Rng) -> Asteroid {
     let drift = Drift { position: level.anywhere(rng), velocity, spin, ..Drift::default() };
     Asteroid(drift, Rock(rng.range(3.0..LARGEST_M) as f32))
 }
+
+/// The files of its page.
+pub fn page() -> impl Iterator<Item = (String, Vec<u8>)> {
+    #[derive(rust_embed::Embed)]
+    #[folder = "page"]
+    struct Page;
+    Page::iter().filter_map(|path| Some((path.to_string(), Page::get(&path)?.data.into())))
+}

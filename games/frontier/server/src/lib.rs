@@ -109,3 +109,11 @@ fn within_reach<'tick>(
 fn once_a_second(cx: &mut Context) -> bool {
     cx.rng().chance(cx.dt())
 }
+
+/// The files of its page.
+pub fn page() -> impl Iterator<Item = (String, Vec<u8>)> {
+    #[derive(rust_embed::Embed)]
+    #[folder = "page"]
+    struct Page;
+    Page::iter().filter_map(|path| Some((path.to_string(), Page::get(&path)?.data.into())))
+}

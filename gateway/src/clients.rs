@@ -1,0 +1,169 @@
+//! The open connections of every transport. Each has a task, which turns it into events for the state machine.
+
+use crate::machine::MAX_CLIENTS;
+use crate::{ClientEvent, ClientKey};
+use bytes::Bytes;
+use dashmap::DashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use worldmesh_proto::control::v1::{Queue, Report};
+use worldmesh_replication::snapshot::Link;
+use worldmesh_replication::wire::Close;
+
+/// A little above the state machine's limit, so that most who are turned away learn why.
+const MAX_CONNECTIONS: usize = MAX_CLIENTS + MAX_CLIENTS / 10;
+/// Events waiting for the state machine. When it is full, datagrams are dropped and frames wait.
+const EVENT_QUEUE: usize = 16_384;
+/// The most datagrams from one client, and the most frames, so that it cannot crowd others out of that queue.
+/// Further datagrams are dropped, and further frames wait.
+const MAX_PER_WINDOW: u32 = 32;
+const RATE_WINDOW: Duration = Duration::from_millis(100);
+/// Frames waiting for one client. A client that lets it fill is closed.
+const FRAME_QUEUE: usize = 64;
+/// A connection on which nothing arrives for this long is dropped.
+pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const KEEPALIVE: Duration = Duration::from_secs(2);
+
+/// What differs between transports, for the state machine's thread. Nothing here blocks.
+pub(crate) trait Carrier: Send + Sync {
+    /// One that cannot be sent is lost like any other.
+    fn send_datagram(&self, datagram: Bytes);
+    /// Only the first reason counts.
+    fn close(&self, reason: Close);
+    /// What it can take in a tick of this length, or all that it can queue.
+    fn link(&self, tick: Option<Duration>) -> Link;
+}
+
+/// Counts what one client has sent in the present window.
+#[derive(Default)]
+pub(crate) struct Ration(Option<(Instant, u32)>);
+
+impl Ration {
+    /// Returns whether there is room for one more.
+    fn take(&mut self) -> bool {
+        let now = Instant::now();
+        self.0.take_if(|(began, _)| now - *began >= RATE_WINDOW);
+        let (_, count) = self.0.get_or_insert((now, 0));
+        *count = count.saturating_add(1);
+        *count <= MAX_PER_WINDOW
+    }
+
+    /// Waits until there is.
+    pub(crate) async fn wait(&mut self) {
+        while !self.take() {
+            tokio::time::sleep(RATE_WINDOW / 4).await;
+        }
+    }
+}
+
+struct Open {
+    carrier: Box<dyn Carrier>,
+    frames: mpsc::Sender<Bytes>,
+}
+
+/// Shared by the connections' tasks and the state machine's thread.
+pub(crate) struct Clients {
+    open: DashMap<ClientKey, Open>,
+    events: mpsc::Sender<(ClientKey, ClientEvent)>,
+    places: Arc<Semaphore>,
+    next_key: AtomicU64,
+    sent_bytes: AtomicU64,
+}
+
+/// The right to one connection, from before its handshake until it has ended.
+pub(crate) struct Place {
+    clients: Arc<Clients>,
+    key: ClientKey,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Place {
+    /// Says that the handshake is done. Gives the frames to send.
+    pub(crate) async fn open(&self, carrier: impl Carrier + 'static) -> mpsc::Receiver<Bytes> {
+        let (frames, outgoing) = mpsc::channel(FRAME_QUEUE);
+        self.clients.open.insert(self.key, Open { carrier: Box::new(carrier), frames });
+        self.tell(ClientEvent::Connected).await;
+        outgoing
+    }
+
+    pub(crate) async fn frame(&self, ration: &mut Ration, frame: Bytes) {
+        ration.wait().await;
+        self.tell(ClientEvent::Frame(frame)).await;
+    }
+
+    pub(crate) fn datagram(&self, ration: &mut Ration, datagram: Bytes) {
+        if ration.take() {
+            _ = self.clients.events.try_send((self.key, ClientEvent::Datagram(datagram)));
+        }
+    }
+
+    /// Says that the connection has ended, with the reason that the client gave.
+    pub(crate) async fn end(&self, reason: Option<Close>) {
+        self.clients.open.remove(&self.key);
+        self.tell(if reason == Some(Close::Left) { ClientEvent::Left } else { ClientEvent::Gone }).await;
+    }
+
+    async fn tell(&self, event: ClientEvent) {
+        if self.clients.events.send((self.key, event)).await.is_err() {
+            self.clients.close(self.key, Close::ShuttingDown);
+        }
+    }
+}
+
+impl Clients {
+    pub(crate) fn new() -> (Arc<Self>, mpsc::Receiver<(ClientKey, ClientEvent)>) {
+        let (events, receiver) = mpsc::channel(EVENT_QUEUE);
+        let (places, (open, next_key, sent_bytes)) =
+            (Semaphore::new(MAX_CONNECTIONS).into(), Default::default());
+        (Arc::new(Self { open, events, places, next_key, sent_bytes }), receiver)
+    }
+
+    /// `None` if there are too many connections.
+    pub(crate) fn place(self: &Arc<Self>) -> Option<Place> {
+        let permit = self.places.clone().try_acquire_owned().ok()?;
+        let key = ClientKey(self.next_key.fetch_add(1, Ordering::Relaxed));
+        Some(Place { clients: self.clone(), key, _permit: permit })
+    }
+
+    pub(crate) fn send_frame(&self, key: ClientKey, frame: Bytes) {
+        self.sent_bytes.fetch_add(frame.len() as u64, Ordering::Relaxed);
+        if self.open.get(&key).is_some_and(|open| open.frames.try_send(frame).is_err()) {
+            self.close(key, Close::TooSlow);
+        }
+    }
+
+    pub(crate) fn send_datagram(&self, key: ClientKey, datagram: Bytes) {
+        self.sent_bytes.fetch_add(datagram.len() as u64, Ordering::Relaxed);
+        self.open.get(&key).inspect(|open| open.carrier.send_datagram(datagram));
+    }
+
+    pub(crate) fn close(&self, key: ClientKey, reason: Close) {
+        self.open.get(&key).inspect(|open| open.carrier.close(reason));
+    }
+
+    /// Closes every connection, and waits for their tasks to end.
+    pub(crate) async fn close_all(&self, reason: Close) {
+        self.open.iter().for_each(|open| open.carrier.close(reason));
+        _ = self.places.acquire_many(MAX_CONNECTIONS as u32).await;
+    }
+
+    pub(crate) fn link(&self, key: ClientKey, tick: Option<Duration>) -> Link {
+        let link = self.open.get(&key).map(|open| open.carrier.link(tick));
+        link.unwrap_or(Link { max_datagram: Link::MIN_DATAGRAM, bytes: 0 })
+    }
+
+    /// Adds what only the driver knows to the state machine's report.
+    pub(crate) fn complete(&self, report: &mut Report) {
+        let queue = |name: &str, room: usize, bound: usize| Queue {
+            name: name.to_owned(),
+            depth: (bound - room) as u32,
+            bound: bound as u32,
+        };
+        let least_room = self.open.iter().map(|open| open.frames.capacity()).min().unwrap_or(FRAME_QUEUE);
+        report.sent_bytes = self.sent_bytes.load(Ordering::Relaxed);
+        report.queues.push(queue("from clients", self.events.capacity(), EVENT_QUEUE));
+        report.queues.push(queue("to a client", least_room, FRAME_QUEUE));
+    }
+}

@@ -1,0 +1,85 @@
+//! What a gateway serves over HTTP: the game's page, the browser client, the certificate's hash, and WebSocket.
+//!
+//! All of it is public, and nothing here takes a browser's cookies, so pages from any site may use it.
+
+use crate::certificates::Certificates;
+use crate::clients::Clients;
+use crate::websocket;
+use axum::extract::{Path, State, WebSocketUpgrade};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use std::sync::Arc;
+use std::time::SystemTime;
+use tokio::sync::watch;
+use worldmesh_proto::control::v1::Page;
+use worldmesh_service::file_response;
+
+/// Where both WebSocket and WebTransport connect.
+pub(crate) const PLAY_PATH: &str = "/play";
+const ANY_SITE: [(header::HeaderName, &str); 1] = [(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")];
+const NOT_FOUND: (StatusCode, &str) = (StatusCode::NOT_FOUND, "there is no such file\n");
+
+#[derive(Clone)]
+pub(crate) struct Site {
+    pub(crate) clients: Arc<Clients>,
+    pub(crate) certificates: Arc<Certificates>,
+    /// `None` until a zone has brought it.
+    pub(crate) page: watch::Receiver<Option<Page>>,
+}
+
+impl Site {
+    pub(crate) fn router(self) -> Router {
+        Router::new()
+            .route(PLAY_PATH, get(play))
+            .route("/certificate", get(certificate))
+            .route("/worldmesh/{*path}", get(library))
+            .route("/", get(async |State(site): State<Self>| site.page("")))
+            .route(
+                "/{*path}",
+                get(async |State(site): State<Self>, Path(path): Path<String>| site.page(&path)),
+            )
+            .with_state(self)
+    }
+
+    fn page(&self, path: &str) -> Response {
+        let Some(page) = &*self.page.borrow() else {
+            // A browser that came early tries again by itself.
+            let again = [(header::REFRESH, "1"), (header::RETRY_AFTER, "1")];
+            return (StatusCode::SERVICE_UNAVAILABLE, again, "waiting for the first zone\n").into_response();
+        };
+        let path = if path.is_empty() || path.ends_with('/') { &format!("{path}index.html") } else { path };
+        match page.files.iter().find(|file| file.path == path) {
+            Some(file) => file_response(path, file.content.clone()),
+            None if page.files.is_empty() => {
+                (StatusCode::NOT_FOUND, "this game has no page\n").into_response()
+            }
+            None => NOT_FOUND.into_response(),
+        }
+    }
+}
+
+async fn play(State(site): State<Site>, upgrade: WebSocketUpgrade) -> Response {
+    match site.clients.place() {
+        Some(place) => websocket::accept(upgrade, place),
+        None => (StatusCode::SERVICE_UNAVAILABLE, "the gateway is full\n").into_response(),
+    }
+}
+
+async fn certificate(State(site): State<Site>) -> Response {
+    match site.certificates.hashes(SystemTime::now()) {
+        Ok(hashes) => {
+            let hashes = Json(serde_json::json!({ "sha256": hashes }));
+            (ANY_SITE, [(header::CACHE_CONTROL, "no-store")], hashes).into_response()
+        }
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")).into_response(),
+    }
+}
+
+async fn library(Path(path): Path<String>) -> Response {
+    match worldmesh_web::file(&path) {
+        Some(content) => (ANY_SITE, file_response(&path, content.into_owned().into())).into_response(),
+        None => NOT_FOUND.into_response(),
+    }
+}
