@@ -15,6 +15,7 @@ use worldmesh_zone_server::game::{Audit, Rules};
 
 const STORM: Duration = Duration::from_secs(20);
 const STEP: Duration = Duration::from_millis(50);
+const HEALED_WITHIN_S: u32 = 15;
 const AUDIT_EVERY_STEPS: u32 = 10;
 
 /// What came of one storm.
@@ -153,8 +154,13 @@ impl Storm<'_> {
         self.mend(Time::MAX);
         self.cluster.set_client_link(ClientLink { loss: 0.0, ..self.calm.clients.clone() });
         self.cluster.heal();
-        // Zones that were declared dead take a moment to learn of it, and a late login to land.
-        for _ in 0..4 {
+        for second in 0..HEALED_WITHIN_S {
+            // A zone that the storm told to leave has yet to do so, and is replaced like any other.
+            let drains = self.cluster.status().zones.iter().any(|zone| zone.draining);
+            // Zones that were declared dead take a moment to learn of it, and a late login to land.
+            if second >= 4 && !drains {
+                break;
+            }
             self.supervise(1.0);
             self.cluster.run_for(Duration::from_secs(1));
         }
