@@ -32,6 +32,12 @@ pub trait Behaviour: Send {
         Ok(())
     }
 
+    /// Called when someone at the console sends the bots to a spot on the ground, as x and z in metres, or with
+    /// `None` lets them go.
+    fn gather(&mut self, spot: Option<[f64; 2]>) {
+        let _ = spot;
+    }
+
     /// How many trades the server has confirmed to it, for the bots' report.
     fn trades(&self) -> u64 {
         0

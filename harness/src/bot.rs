@@ -156,6 +156,11 @@ impl Bot {
         self.failure = Some(error);
     }
 
+    /// Sends it to a spot, if its behaviour heeds that, or lets it go.
+    pub fn gather(&mut self, spot: Option<[f64; 2]>) {
+        self.watcher.behaviour.gather(spot);
+    }
+
     /// Stops it from acting, so that its last inputs can be seen applied.
     pub fn rest(&mut self) {
         self.resting = true;

@@ -4,6 +4,7 @@ use crate::impairment::Relays;
 use crate::{Bot, Impairment};
 use std::net::SocketAddr;
 use std::time::Duration;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use worldmesh_client::{Connection, Error};
@@ -17,23 +18,35 @@ const LAST_INPUTS_WITHIN: Duration = Duration::from_secs(3);
 /// So that a gateway which turns everyone away is not hammered.
 const RETRY: Duration = Duration::from_millis(200);
 
+/// Where a swarm's bots are to gather, as x and z in metres.
+#[derive(Clone, Debug, Default)]
+pub struct Rally(watch::Sender<Option<[f64; 2]>>);
+
+impl Rally {
+    /// Sends them to a spot, or lets them go.
+    pub fn set(&self, spot: Option<[f64; 2]>) {
+        self.0.send_replace(spot);
+    }
+}
+
 /// Spreads `bots` over `gateways`, and lets them play until `stop`. One that loses its gateway resumes on the
 /// next. At the end each waits for its last inputs and logs out.
 pub async fn play(
     bots: Vec<Bot>,
     gateways: &[SocketAddr],
     impairment: Impairment,
+    rally: Rally,
     stop: CancellationToken,
 ) -> Vec<Bot> {
     let start = Instant::now();
     let spawn = |(mut bot, index): (Bot, u32)| {
-        let (stop, mut gateways) = (stop.clone(), gateways.to_vec());
+        let (stop, rally, mut gateways) = (stop.clone(), rally.clone(), gateways.to_vec());
         let first = index as usize % gateways.len();
         gateways.rotate_left(first);
         tokio::spawn(async move {
             stop.run_until_cancelled(sleep(STAGGER * index)).await;
             if let Err(error) =
-                session(&mut bot, &gateways, impairment, Rng::new(index.into()), start, &stop).await
+                session(&mut bot, &gateways, impairment, &rally, Rng::new(index.into()), start, &stop).await
             {
                 bot.update(start.elapsed());
                 bot.fail(error);
@@ -52,6 +65,7 @@ async fn session(
     bot: &mut Bot,
     gateways: &[SocketAddr],
     impairment: Impairment,
+    rally: &Rally,
     mut rng: Rng,
     start: Instant,
     stop: &CancellationToken,
@@ -71,7 +85,8 @@ async fn session(
         }
         sleep(RETRY).await;
     };
-    let mut leave_at = None;
+    let (mut leave_at, mut spot) = (None, rally.0.subscribe());
+    spot.mark_changed();
     while leave_at.is_none_or(|at| bot.client().unapplied_inputs() > 0 && Instant::now() < at) {
         let wake_at = bot.wake_at().map(|at| start + at).or(leave_at);
         let (client, report) = bot.io();
@@ -106,6 +121,9 @@ async fn session(
             if stop.run_until_cancelled(resume).await.is_none() {
                 return Err(error);
             }
+        }
+        if spot.has_changed().unwrap_or(false) {
+            bot.gather(*spot.borrow_and_update());
         }
         if leave_at.is_none() && stop.is_cancelled() {
             bot.rest();

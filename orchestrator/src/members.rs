@@ -25,7 +25,7 @@ pub(crate) struct Member {
     /// When an operator last asked it to drain. That counts until its own reports can say so.
     pub(crate) told_to_drain: Option<Time>,
     /// A zone's.
-    page: Page,
+    page: Option<Page>,
     /// Whether a gateway is sent the cell map.
     pub(crate) wants_map: bool,
 }
@@ -66,7 +66,7 @@ pub(crate) struct Members {
 
 impl Members {
     /// Returns whether the zone is new.
-    pub(crate) fn add_zone(&mut self, zone: ZoneId, address: String, page: Page) -> bool {
+    pub(crate) fn add_zone(&mut self, zone: ZoneId, address: String, page: Option<Page>) -> bool {
         let new = !self.zones.contains_key(&zone);
         // Clones share their bytes, and zones nearly always bring the same page.
         let page =
@@ -78,7 +78,7 @@ impl Members {
 
     /// Takes the newest zone's page, so that it follows a rollout and a rollback. Returns it if it is another.
     pub(crate) fn turn_page(&mut self) -> Option<Page> {
-        let newest = self.zones.values().next_back().map(|zone| &zone.page);
+        let newest = self.zones.values().next_back().and_then(|zone| zone.page.as_ref());
         let page = newest.filter(|newest| self.page.as_ref() != Some(newest))?;
         Some(self.page.insert(page.clone()).clone())
     }

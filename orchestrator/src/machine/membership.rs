@@ -108,7 +108,7 @@ impl Orchestrator {
             Some((zone, address)) => {
                 self.members.links.insert(key, Peer::Zone(zone));
                 self.watchdog.set_vanished(zone, false);
-                if self.members.add_zone(zone, address, hello.page.unwrap_or_default()) {
+                if self.members.add_zone(zone, address, hello.page) {
                     (self.mapping.last_join, self.directory_changed) = (now, true);
                 }
                 self.send_map(key);

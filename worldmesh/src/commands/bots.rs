@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-use worldmesh_harness::{BotReport, Impairment};
+use worldmesh_harness::{BotReport, Impairment, Rally};
 
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 
@@ -25,7 +25,13 @@ pub(crate) async fn bots(title: Title, arguments: Bots, console: &Console) -> Re
     // Two runs with the same accounts would log each other out.
     let prefix = accounts.unwrap_or_else(|| format!("bot-{:08x}-", RandomState::new().hash_one(()) as u32));
     let impairment = Impairment { loss, delay: Duration::from_secs_f64(delay_ms / 1e3) };
-    let playing = worldmesh_harness::play(title.bots(&prefix, count), &addresses, impairment, stop.clone());
+    let playing = worldmesh_harness::play(
+        title.bots(&prefix, count),
+        &addresses,
+        impairment,
+        Rally::default(),
+        stop.clone(),
+    );
     let started = Instant::now();
     let show = async || {
         console.status(format!("{count} bots, {} of {} s", started.elapsed().as_secs(), seconds.as_secs()))

@@ -94,6 +94,7 @@ pub(crate) async fn dev(
                 title.bots("bot-", bots),
                 &[gateway],
                 Impairment::default(),
+                Default::default(),
                 stop.clone(),
             )
             .await;

@@ -95,6 +95,7 @@ impl Show<'_> {
                 vec![bot],
                 &gateway,
                 Impairment { loss: self.loss, delay: ONE_WAY },
+                Default::default(),
                 stop.clone(),
             );
             let watch = async || {

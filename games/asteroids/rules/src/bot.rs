@@ -9,6 +9,8 @@ use worldmesh_model::prelude::*;
 /// It draws a frame on every so many of its turns.
 const FRAME_EVERY: u32 = 3;
 const FIRE_WITHIN_M: f64 = 120.0;
+/// How far it strays from a spot that it was sent to.
+const STRAY_M: f64 = 60.0;
 
 /// A bot that hunts.
 pub struct Pilot {
@@ -18,14 +20,24 @@ pub struct Pilot {
     mirror: Mirror,
     turns: u32,
     target: Option<DVec3>,
+    spot: Option<DVec3>,
     problem: Option<String>,
 }
 
 impl Pilot {
     /// The bot with this number, which seeds its choices.
     pub fn new(number: u32) -> Self {
-        let (level, mirror, turns, target, problem) = Default::default();
-        Self { rng: Rng::new(number.into()), level, scene: Mirror::scene(), mirror, turns, target, problem }
+        let (level, mirror, turns, target, spot, problem) = Default::default();
+        Self {
+            rng: Rng::new(number.into()),
+            level,
+            scene: Mirror::scene(),
+            mirror,
+            turns,
+            target,
+            spot,
+            problem,
+        }
     }
 
     /// What it has been shown.
@@ -74,7 +86,8 @@ impl Behaviour for Pilot {
         if flight.dead && self.rng.chance(0.05) {
             client.call(&Look(level.anywhere(&mut self.rng).as_vec3()))?;
         }
-        let way = self.target.unwrap_or_default() - *flight.position;
+        let spot = self.spot.filter(|spot| spot.distance(*flight.position) > STRAY_M);
+        let way = spot.or(self.target).unwrap_or_default() - *flight.position;
         let bearing = flight.rotation.inverse() * way.as_vec3().normalize_or(Vec3::X);
         let turn = (Vec3::X.cross(bearing) * 8.0).clamp(-Vec3::ONE, Vec3::ONE);
         let fire = bearing.x > 0.98 && way.length() < FIRE_WITHIN_M;
@@ -92,6 +105,10 @@ impl Behaviour for Pilot {
             }
         }
         self.problem.take().map_or(Ok(()), Err)
+    }
+
+    fn gather(&mut self, spot: Option<[f64; 2]>) {
+        self.spot = spot.map(|[x, z]| DVec3::new(x, 0.0, z));
     }
 
     fn hear(&mut self, event: &Heard) -> Result<(), String> {

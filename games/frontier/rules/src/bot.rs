@@ -14,12 +14,15 @@ use worldmesh_model::prelude::*;
 const LOOK_EVERY: u32 = 10;
 /// How many of the players that it has met it goes on trading with.
 const ACQUAINTANCES: usize = 4;
+/// How far it strays from a spot that it was sent to.
+const STRAY_M: f64 = 25.0;
 
 /// A bot that walks in long, slightly curving lines, and deals with whoever it meets.
 pub struct Rambler {
     rng: Rng,
     radius_m: f64,
     heading: f64,
+    spot: Option<[f64; 2]>,
     turns: u32,
     acquaintances: VecDeque<EntityId>,
     ignored: Option<EntityId>,
@@ -43,8 +46,9 @@ impl Rambler {
 
     /// One that turns back at this distance from the origin, along x or z.
     pub fn within(radius_m: f64, number: u32) -> Self {
-        let (mut rng, (turns, acquaintances, ignored, watch)) = (Rng::new(number.into()), Default::default());
-        Self { heading: rng.range(0.0..TAU), rng, radius_m, turns, acquaintances, ignored, watch }
+        let (mut rng, (spot, turns, acquaintances, ignored, watch)) =
+            (Rng::new(number.into()), Default::default());
+        Self { heading: rng.range(0.0..TAU), rng, radius_m, spot, turns, acquaintances, ignored, watch }
     }
 
     fn fight(&mut self, client: &mut Client) -> Result<(), InputError> {
@@ -114,7 +118,9 @@ impl Behaviour for Rambler {
     fn act(&mut self, client: &mut Client) -> Result<(), InputError> {
         let Some((me, at)) = client.avatar().map(|me| (me.id(), me.position())) else { return Ok(()) };
         self.watch.check_prediction(client, me);
-        if at.abs().max_element() > self.radius_m - 5.0 {
+        if let Some([x, z]) = self.spot.filter(|[x, z]| at.distance(DVec3::new(*x, at.y, *z)) > STRAY_M) {
+            self.heading = Angle::towards(x - at.x, z - at.z).0.into();
+        } else if at.abs().max_element() > self.radius_m - 5.0 {
             self.heading = Angle::towards(-at.x, -at.z).0.into();
         } else if self.rng.chance(0.03) {
             self.heading = (self.heading + self.rng.range(-0.6..0.6)) % TAU;
@@ -139,6 +145,10 @@ impl Behaviour for Rambler {
 
     fn hear(&mut self, event: &Heard) -> Result<(), String> {
         self.watch.hear(event)
+    }
+
+    fn gather(&mut self, spot: Option<[f64; 2]>) {
+        self.spot = spot;
     }
 
     fn trades(&self) -> u64 {
