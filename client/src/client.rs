@@ -47,6 +47,8 @@ pub struct Client {
     pub(crate) catalog: Arc<Catalog>,
     hello: Hello,
     knows_world: bool,
+    /// Whether it has no schema of its own, and takes the first that it is sent.
+    pub(crate) takes_any_schema: bool,
     /// Whether the present connection has been sent the world, and waits for it to be loaded.
     awaited: bool,
     /// Whether the present connection has had its welcome. Until then `session` is that of an earlier one.
@@ -84,7 +86,7 @@ impl Client {
         Self::start(schema, account, true)
     }
 
-    fn start(schema: Schema, account: &str, loading: bool) -> Result<Self, Error> {
+    pub(crate) fn start(schema: Schema, account: &str, loading: bool) -> Result<Self, Error> {
         // 53 bits, which JSON carries exactly.
         let token = RandomState::new().hash_one(account) >> 11;
         let hello = Hello {
@@ -94,12 +96,14 @@ impl Client {
             attempt: 0,
             resume: false,
             loading,
+            zones: false,
         };
         Ok(Self {
             catalog: Arc::new(Catalog::new(schema)?),
             frames: [Frame::Hello(hello.clone()).encode()].into(),
             hello,
             knows_world: false,
+            takes_any_schema: false,
             awaited: false,
             welcomed: false,
             has_snapshot: false,
@@ -191,7 +195,9 @@ impl Client {
 
     /// Takes on the server's settings and constants, if its types are the same.
     fn adopt(&mut self, schema: Schema) -> Result<(), Error> {
-        if let Some(difference) = self.catalog.schema().difference_in_types(&schema) {
+        if (self.knows_world || !self.takes_any_schema)
+            && let Some(difference) = self.catalog.schema().difference_in_types(&schema)
+        {
             return Err(Error::Mismatch(difference));
         }
         if *self.catalog.schema() != schema {

@@ -1,7 +1,8 @@
 //! Carries a [`Client`] over QUIC.
 
+use crate::untyped::Arrival;
 use crate::{Change, Client, Close, Error};
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use quinn::{ConnectionError, Endpoint, RecvStream, SendStream};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
@@ -25,13 +26,13 @@ pub struct Connection {
     /// The present one comes first.
     gateways: Vec<SocketAddr>,
     /// Where the gateway has sent this client.
-    redirect: Option<String>,
+    pub(crate) redirect: Option<String>,
     /// Whether that was before its welcome.
-    turned_away: bool,
+    pub(crate) turned_away: bool,
     /// When it last began to wait with nothing received since.
     waiting_since: Option<Instant>,
     endpoint: Endpoint,
-    connection: quinn::Connection,
+    pub(crate) connection: quinn::Connection,
     writer: SendStream,
     unwritten: BytesMut,
     frames: FramedRead<RecvStream, LengthDelimitedCodec>,
@@ -114,6 +115,12 @@ impl Connection {
     /// [resume](Client::resume) there. It starts with the gateway that it was sent to, or else with the next. If it
     /// fails or is cancelled, it can be called again.
     pub async fn resume(&mut self, client: &mut Client) -> Result<(), Error> {
+        self.reopen().await?;
+        client.resume();
+        Ok(())
+    }
+
+    pub(crate) async fn reopen(&mut self) -> Result<(), Error> {
         self.connection.close((Close::Dropped as u32).into(), &[]);
         self.gateways.rotate_left(1);
         if self.turned_away {
@@ -126,7 +133,6 @@ impl Connection {
             self.gateways.insert(0, gateway);
         }
         *self = Self::insecure(&self.gateways).await?;
-        client.resume();
         Ok(())
     }
 
@@ -139,34 +145,57 @@ impl Connection {
         report: impl FnMut(Change<'_>),
     ) -> Result<(), Error> {
         while let Some(frame) = client.poll_frame() {
-            self.unwritten.extend((frame.len() as u32).to_be_bytes().into_iter().chain(frame));
+            self.queue(frame);
         }
-        while !self.unwritten.is_empty() {
-            let written = self.writer.write(&self.unwritten).await.map_err(|error| self.failure(error))?;
-            self.unwritten.advance(written);
-        }
+        self.write().await?;
         if let Some(datagram) = client.poll_datagram() {
-            // One that cannot be sent is lost like any other.
-            _ = self.connection.send_datagram(datagram);
+            self.send(datagram);
         }
-        let give_up_at =
-            *self.waiting_since.get_or_insert_with(Instant::now) + SILENCE + 2 * self.connection.rtt();
-        let exchanged = tokio::select! {
-            // What has arrived counts before silence does, and the rarer frames before datagrams.
-            biased;
-            frame = self.frames.next() => match frame {
-                Some(Ok(frame)) => client.handle_frame(&frame.freeze(), report),
-                Some(Err(error)) => Err(self.failure(error)),
-                None => Err(self.failure("the gateway ended its stream")),
-            },
-            datagram = self.connection.read_datagram() => client.handle_datagram(&datagram?, report),
-            () = silence(give_up_at), if client.is_welcomed() => Err(transport("the gateway fell silent")),
+        let exchanged = match self.receive(client.is_welcomed()).await? {
+            Arrival::Frame(frame) => client.handle_frame(&frame, report),
+            Arrival::Datagram(datagram) => client.handle_datagram(&datagram, report),
         };
-        self.waiting_since = None;
         if let Err(Error::Redirected(address)) = &exchanged {
             (self.redirect, self.turned_away) = (Some(address.clone()), !client.is_welcomed());
         }
         exchanged
+    }
+
+    pub(crate) fn queue(&mut self, frame: Bytes) {
+        self.unwritten.extend((frame.len() as u32).to_be_bytes().into_iter().chain(frame));
+    }
+
+    pub(crate) async fn write(&mut self) -> Result<(), Error> {
+        while !self.unwritten.is_empty() {
+            let written = self.writer.write(&self.unwritten).await.map_err(|error| self.failure(error))?;
+            self.unwritten.advance(written);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn send(&self, datagram: Bytes) {
+        // One that cannot be sent is lost like any other.
+        _ = self.connection.send_datagram(datagram);
+    }
+
+    /// Silence is an error only for a client that has been `welcomed`, and counts from then.
+    pub(crate) async fn receive(&mut self, welcomed: bool) -> Result<Arrival, Error> {
+        let since = self.waiting_since.unwrap_or_else(Instant::now);
+        self.waiting_since = welcomed.then_some(since);
+        let give_up_at = since + SILENCE + 2 * self.connection.rtt();
+        let received = tokio::select! {
+            // What has arrived counts before silence does, and the rarer frames before datagrams.
+            biased;
+            frame = self.frames.next() => match frame {
+                Some(Ok(frame)) => Ok(Arrival::Frame(frame.freeze())),
+                Some(Err(error)) => Err(self.failure(error)),
+                None => Err(self.failure("the gateway ended its stream")),
+            },
+            datagram = self.connection.read_datagram() => Ok(Arrival::Datagram(datagram?)),
+            () = silence(give_up_at), if welcomed => Err(transport("the gateway fell silent")),
+        };
+        self.waiting_since = None;
+        received
     }
 
     /// Has the next [`Self::resume`] start with this gateway, wherever the client was sent.

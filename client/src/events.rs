@@ -12,8 +12,8 @@ const MAX_WAITING: usize = 1024;
 /// One event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Heard {
-    id: u16,
-    words: Vec<u64>,
+    pub(crate) id: u16,
+    pub(crate) words: Vec<u64>,
 }
 
 impl Heard {

@@ -53,6 +53,8 @@ mod pace;
 mod prediction;
 mod scene;
 mod tls;
+#[doc(hidden)]
+pub mod untyped;
 
 pub use behaviour::Behaviour;
 pub use client::{Client, Traffic};

@@ -4,8 +4,7 @@ use crate::prediction::{Numbering, Rule};
 use crate::{Client, Controlled, Correction, InputError};
 use std::time::Duration;
 use worldmesh_model::{
-    Command, Component, EntityId, Field, Input, Kind, Moment, OpenRpc, ReadOnly, Rpc, SchemaError, Time,
-    to_words,
+    Command, Component, EntityId, Input, Kind, Moment, OpenRpc, ReadOnly, Rpc, SchemaError, Time, to_words,
 };
 use worldmesh_replication::wire::{MAX_UNRELIABLE, Order};
 
@@ -67,9 +66,13 @@ impl Client {
             step(&mut state, I::read(input));
             state.write(words);
         });
-        self.predictor.rules.push(Rule { kind: K::ID, part, input: I::ID, step });
-        self.reconcile();
+        self.add_rule(Rule { kind: K::ID, part, input: I::ID, step });
         Ok(())
+    }
+
+    pub(crate) fn add_rule(&mut self, rule: Rule) {
+        self.predictor.rules.push(rule);
+        self.reconcile();
     }
 
     /// A predicted component, as the last input that was sent will leave it.
@@ -97,53 +100,58 @@ impl Client {
     /// Queues an input, which the avatar will apply once, in order, and predicts its step. Returns it as the server
     /// will see it, quantised.
     pub fn send_input<I: Input>(&mut self, input: &I) -> Result<I, InputError> {
-        self.input(None, input)
+        self.input(None, I::ID, &to_words(input)).map(|words| I::read(&words))
     }
 
     /// The same for any entity that this client controls. It takes the place of this tick's input to the avatar.
     pub fn send_input_to<I: Input>(&mut self, entity: Controlled, input: &I) -> Result<I, InputError> {
-        self.input(Some(entity.id()), input)
+        self.input(Some(entity.id()), I::ID, &to_words(input)).map(|words| I::read(&words))
     }
 
-    fn input<I: Input>(&mut self, target: Option<EntityId>, input: &I) -> Result<I, InputError> {
+    pub(crate) fn input(
+        &mut self,
+        target: Option<EntityId>,
+        id: u16,
+        words: &[u64],
+    ) -> Result<Vec<u64>, InputError> {
         if self.pace.is_behind(self.unapplied.len()) {
             return Err(InputError::Behind);
         }
-        let words = self.send(target, Command::Input(I::ID), input)?;
+        let words = self.send(target, Command::Input(id), words)?;
         if let Some(entity) = target.or(self.session.as_ref().map(|session| session.avatar)) {
             self.predictor.step(
                 &self.catalog,
                 entity,
-                (I::ID, self.applied + self.unapplied.len() as u32),
+                (id, self.applied + self.unapplied.len() as u32),
                 &words,
             );
         }
-        Ok(I::read(&words))
+        Ok(words)
     }
 
     /// Calls an RPC on the avatar. A reliable one is handled once, in order with the inputs, and is counted as one.
     pub fn call<R: Rpc>(&mut self, rpc: &R) -> Result<(), InputError> {
-        self.send(None, Command::Rpc(R::ID), rpc).map(drop)
+        self.send(None, Command::Rpc(R::ID), &to_words(rpc)).map(drop)
     }
 
     /// The same on any entity that this client controls.
     pub fn call_on<R: Rpc>(&mut self, entity: Controlled, rpc: &R) -> Result<(), InputError> {
-        self.send(Some(entity.id()), Command::Rpc(R::ID), rpc).map(drop)
+        self.send(Some(entity.id()), Command::Rpc(R::ID), &to_words(rpc)).map(drop)
     }
 
     /// The same on any entity at all, for an RPC that is `open`.
     pub fn call_open<R: OpenRpc>(&mut self, entity: EntityId, rpc: &R) -> Result<(), InputError> {
-        self.send(Some(entity), Command::Rpc(R::ID), rpc).map(drop)
+        self.send(Some(entity), Command::Rpc(R::ID), &to_words(rpc)).map(drop)
     }
 
     /// Gives the words that the server will read.
-    fn send<T: Field>(
+    pub(crate) fn send(
         &mut self,
         target: Option<EntityId>,
         command: Command,
-        value: &T,
+        words: &[u64],
     ) -> Result<Vec<u64>, InputError> {
-        let packed = self.catalog.write_command(command, &to_words(value))?;
+        let packed = self.catalog.write_command(command, words)?;
         let (_, words) = self.catalog.read_command(&packed).expect("a checked input is valid once quantised");
         let target = target.filter(|id| self.session.as_ref().is_none_or(|session| session.avatar != *id));
         let order =

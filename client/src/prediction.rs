@@ -16,7 +16,7 @@ const LOST_AFTER_S: f64 = 1.0;
 
 /// Moves a component's words `share` of the way to another's.
 pub(crate) type Blend<'a> = &'a dyn Fn(&mut [u64], &[u64], f32);
-type Step = Box<dyn Fn(&mut [u64], &[u64]) + Send>;
+pub(crate) type Step = Box<dyn Fn(&mut [u64], &[u64]) + Send>;
 
 /// A prediction that the server did not bear out.
 #[derive(Clone, Copy, Debug, PartialEq)]

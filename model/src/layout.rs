@@ -8,7 +8,7 @@ use crate::{
     SchemaError, Shape, Unreadable, View,
 };
 use crate::{built_in, tagged, with_words};
-use glam::{DVec3, Vec3};
+use glam::{DQuat, DVec3, Vec3};
 use std::ops::Range;
 
 /// One component of a kind.
@@ -68,6 +68,15 @@ impl Pose {
     /// Changes the position.
     pub fn set_position(&self, words: &mut [u64], position: DVec3) {
         Position(position).write(&mut words[self.position..]);
+    }
+
+    /// How it is turned. An angle turns the x axis towards the z axis.
+    pub fn rotation(&self, words: &[u64]) -> DQuat {
+        match self.facing {
+            Some((at, true)) => quat(&words[at..]),
+            Some((at, false)) => DQuat::from_rotation_y(-f64::from(Angle::read(&words[at..]).0)),
+            None => DQuat::IDENTITY,
+        }
     }
 
     /// The position of something that is attached at `offset`.
@@ -188,8 +197,12 @@ impl Layout {
 
     /// Its constant of this type.
     pub fn constant<C: Component>(&self) -> Option<C> {
-        let words = &self.constants[self.def.constants.iter().position(|def| def.record.id == C::ID)?];
-        (words.len() == C::WORDS).then(|| C::read(words))
+        self.constant_words(C::ID).filter(|words| words.len() == C::WORDS).map(C::read)
+    }
+
+    /// The words of its constant with this id.
+    pub fn constant_words(&self, id: u16) -> Option<&[u64]> {
+        Some(&self.constants[self.def.constants.iter().position(|def| def.record.id == id)?])
     }
 
     /// What `role` sees.

@@ -8,6 +8,7 @@ mod shown;
 
 pub use shown::Shown;
 
+use crate::untyped::unpack;
 use crate::{Change, Client};
 use actor::{Actor, Phase, Sample};
 use std::collections::BTreeMap;
@@ -23,8 +24,10 @@ type Blend = Box<dyn Fn(&mut [u64], &[u64], f32) + Send>;
 type OnLife<T> = Box<dyn FnMut(&mut T, Shown<'_>) + Send>;
 type OnChange<T> = Box<dyn FnMut(&mut T, Shown<'_>, [&Sample; 2]) + Send>;
 
+/// What each of a scene's callbacks of that name is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Life {
+#[allow(missing_docs, reason = "the callbacks say it")]
+pub enum Life {
     Spawn,
     Hide,
     Show,
@@ -69,7 +72,7 @@ impl Stage {
 /// Give it every change that the client reports, with [`Self::observe`], and call [`Self::update`] once a frame.
 pub struct Scene<T = ()> {
     stage: Stage,
-    on_life: Vec<(KindId, Life, OnLife<T>)>,
+    pub(crate) on_life: Vec<(KindId, Life, OnLife<T>)>,
     /// Each with its component's id.
     on_change: Vec<(u16, OnChange<T>)>,
 }
@@ -122,6 +125,22 @@ impl<T> Scene<T> {
             }
         };
         self.on_change.push((C::ID, Box::new(on_samples)));
+    }
+
+    /// [`Self::on_change`] for the component with this id, as words.
+    pub(crate) fn on_change_of(
+        &mut self,
+        component: u16,
+        mut callback: impl FnMut(&mut T, Shown<'_>, [Option<Vec<u64>>; 2]) + Send + 'static,
+    ) {
+        let on_samples = move |state: &mut T, shown: Shown<'_>, samples: [&Sample; 2]| {
+            let Some(part) = shown.layout.part(component) else { return };
+            let [old, new] = samples.map(|sample| unpack(shown.layout, part, sample.role, &sample.lanes));
+            if old != new {
+                callback(state, shown, [old, new]);
+            }
+        };
+        self.on_change.push((component, Box::new(on_samples)));
     }
 
     /// Takes in a change that the client has reported.

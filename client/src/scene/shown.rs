@@ -13,7 +13,7 @@ const MAX_DEPTH: u32 = 8;
 #[derive(Clone, Copy)]
 pub struct Shown<'a> {
     pub(super) stage: &'a Stage,
-    pub(super) layout: &'a Layout,
+    pub(crate) layout: &'a Layout,
     pub(super) id: EntityId,
     pub(super) actor: &'a Actor,
 }
@@ -68,7 +68,7 @@ impl<'a> Shown<'a> {
     }
 
     /// Returns false if the part is not there.
-    fn fill(&self, part: usize, words: &mut [u64], depth: u32) -> bool {
+    pub(crate) fn fill(&self, part: usize, words: &mut [u64], depth: u32) -> bool {
         let ((from, to), pose) = (self.actor.between(self.layout, self.stage.moment), self.layout.pose());
         let view = self.layout.view(from.role);
         if let Some((_, predicted)) = self.actor.predicted.iter().find(|(predicted, _)| *predicted == part) {
