@@ -71,14 +71,17 @@ async fn serve(place: Place, socket: WebSocket) {
     let ((datagrams, queued), (close, mut closed)) = (mpsc::channel(DATAGRAM_QUEUE), mpsc::channel(1));
     let frames = place.open(Socket { datagrams, close }).await;
     let (mut writer, mut reader) = socket.split();
-    let reading = async {
-        tokio::select! {
-            ending = read(&place, &mut reader) => ending,
-            // A close may be on its way in, so only reading says how the connection ended.
-            () = async { _ = write(&mut writer, frames, queued).await; std::future::pending().await } => unreachable!(),
-        }
+    let writing = async {
+        _ = write(&mut writer, frames, queued).await;
+        // A close may be on its way in, so only reading says how the connection ended.
+        std::future::pending().await
     };
-    let ending = tokio::select! { biased; Some(reason) = closed.recv() => Ending::Gateway(reason), ending = reading => ending };
+    let ending = tokio::select! {
+        biased;
+        Some(reason) = closed.recv() => Ending::Gateway(reason),
+        never = writing => never,
+        ending = read(&place, &mut reader) => ending,
+    };
     place.end(if let Ending::Client(reason) = ending { reason } else { None }).await;
     let goodbye = async {
         if let Ending::Gateway(reason) = ending {

@@ -28,3 +28,4 @@ mod separate_processes;
 mod settings;
 mod sim;
 mod variables;
+mod web;

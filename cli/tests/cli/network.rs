@@ -44,12 +44,18 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     runtime.block_on(async { tokio::time::timeout(PATIENCE, work).await }).expect("gave up waiting")
 }
 
-/// The status code of a GET.
-pub fn http_status(address: &str, path: &str) -> u16 {
+/// The whole response to a GET.
+pub fn http_get(address: &str, path: &str) -> String {
     let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     write!(stream, "GET {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n").unwrap();
     stream.read_to_string(&mut response).unwrap();
+    response
+}
+
+/// The status code of a GET.
+pub fn http_status(address: &str, path: &str) -> u16 {
+    let response = http_get(address, path);
     response.split(' ').nth(1).and_then(|code| code.parse().ok()).expect(&response)
 }
 
