@@ -1,0 +1,251 @@
+//! Connecting, polling, leaving and freeing.
+
+use super::{Client, Entity};
+use crate::handles::{self, with};
+use crate::memory::{Growing, Out, read_struct, read_text};
+use crate::relay::Relay;
+use crate::session::{Session, known};
+use crate::status::{Outcome, Status, guard};
+use std::ffi::c_char;
+use std::time::Duration;
+use worldmesh_client::Close;
+use worldmesh_replication::wire::{MAX_ADDRESS, is_name};
+
+const MAX_GATEWAYS: usize = 64;
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+
+/// The bits of WorldmeshOptions.flags.
+#[repr(u32)]
+pub enum OptionFlag {
+    /// Accept any certificate. The traffic is encrypted, but anyone on the path could stand in for the gateway. It is
+    /// required, since this library cannot check one.
+    Insecure = 1,
+    /// Stop at WORLDMESH_STATE_LOADING, with the account not yet logged in, until worldmesh_loaded().
+    Loading = 2,
+}
+
+/// How to connect. Zero it first.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// Up to 64 of `host:port`, with commas between them. They are tried in turn, now and at each resume.
+    pub gateways: *const c_char,
+    /// The guest account to play as: 1 to 128 bytes, with no control characters.
+    pub account: *const c_char,
+    /// Some of WorldmeshOptionFlag.
+    pub flags: u32,
+    /// How long to keep trying to join or to resume. 0 means 30,000. No frame counts for more than 250.
+    pub patience_ms: u32,
+}
+
+impl Growing for Options {
+    const FIRST_BYTES: usize = 2 * size_of::<usize>() + 8;
+}
+
+/// How far a client has come.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// The schema is not known yet.
+    Connecting = 0,
+    /// The schema is known, as it is from now on. Call worldmesh_loaded() within 2 minutes.
+    Loading = 1,
+    /// The avatar is on its way.
+    Joining = 2,
+    /// The avatar is in the world.
+    Playing = 3,
+    /// The gateway was lost, and the client is finding another. The view holds still, and RPCs are queued.
+    Resuming = 4,
+    /// After worldmesh_leave(). Keep polling.
+    Leaving = 5,
+    /// For good. What had arrived can still be read.
+    Closed = 6,
+}
+
+/// Why a client is closed.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// It is not.
+    None = 0,
+    /// By worldmesh_leave().
+    Left = 1,
+    /// By the game, whose words are the reason.
+    Kicked = 2,
+    /// The account logged in somewhere else.
+    Replaced = 3,
+    /// No gateway let it in. A new client may do better.
+    Unreachable = 4,
+    /// The gateway will not let this account in, as when its avatar is quarantined.
+    Refused = 5,
+    /// The gateway speaks another version of the protocol, or a resume led to another world.
+    Mismatch = 6,
+    /// One end broke the protocol.
+    Protocol = 7,
+    /// A bug in the library.
+    Panic = 8,
+}
+
+/// A client's state and statistics, as of its last poll.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Report {
+    pub state: State,
+    pub end: End,
+    /// 0 until it is first in the world.
+    pub avatar: Entity,
+    /// Of the newest snapshot.
+    pub tick: u64,
+    /// The moment that WORLDMESH_VIEW_SHOWN shows, in ticks.
+    pub shown_tick: f64,
+    /// How far that is behind the newest snapshot.
+    pub delay_s: f64,
+    /// QUIC's estimate.
+    pub round_trip_s: f64,
+    /// The ticks for which a snapshot came.
+    pub snapshots: u64,
+    /// Their bytes, without the transport's headers.
+    pub snapshot_bytes: u64,
+    /// How many predictions were wrong.
+    pub corrections: u64,
+    /// How far the last of them moved its entity.
+    pub last_correction_m: f64,
+    /// Inputs and reliable RPCs that were seen applied.
+    pub applied: u32,
+    /// Those that were sent and are not yet.
+    pub unapplied: u32,
+    /// How often it lost its gateway while playing.
+    pub resumes: u32,
+    /// How many entities WORLDMESH_VIEW_NEWEST has.
+    pub entities: u32,
+    /// Empty until it is closed, and then why, in words that last until worldmesh_free(). It may be a server's text.
+    pub reason: *const c_char,
+}
+
+impl Growing for Report {
+    const FIRST_BYTES: usize = 96 + size_of::<usize>();
+}
+
+fn gateways(list: &str) -> Outcome<Vec<String>> {
+    let gateways: Vec<_> = list.split(',').take(MAX_GATEWAYS + 1).map(|it| it.trim().to_owned()).collect();
+    let is_address = |text: &str| {
+        let has_port =
+            |(host, port): (&str, &str)| !host.is_empty() && port.parse().is_ok_and(|port: u16| port > 0);
+        text.len() <= MAX_ADDRESS && text.rsplit_once(':').is_some_and(has_port)
+    };
+    match gateways.iter().find(|gateway| !is_address(gateway)) {
+        Some(wrong) => Status::Argument.because(format!("the gateway {wrong:?} is not a host:port")),
+        None if gateways.len() > MAX_GATEWAYS => {
+            Status::Argument.because(format!("there are more than {MAX_GATEWAYS} gateways"))
+        }
+        None => Ok(gateways),
+    }
+}
+
+/// Makes a client, and starts its connection on a thread of its own. Free it with worldmesh_free().
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn worldmesh_connect(
+    options: *const Options,
+    size: u32,
+    client: *mut Client,
+) -> Status {
+    guard(|| {
+        // SAFETY: the header's promise, which covers the strings in the options too. Any bytes are options.
+        let (out, Options { flags, patience_ms, .. }, list, account) = unsafe {
+            let out = Out::number(client, "client")?;
+            out.set(0);
+            let options = read_struct(options, size, "options")?;
+            (out, options, read_text(options.gateways, "gateways")?, read_text(options.account, "account")?)
+        };
+        let [insecure, loading] = [OptionFlag::Insecure as u32, OptionFlag::Loading as u32];
+        if flags & !(insecure | loading) != 0 {
+            return Status::Argument
+                .because(format!("the flags {flags:#x} have one that this library lacks"));
+        }
+        if flags & insecure == 0 {
+            return Status::Argument.because(
+                "this library cannot check a gateway's certificate; set WORLDMESH_OPTION_FLAG_INSECURE",
+            );
+        }
+        if !is_name(account) {
+            return Status::Argument.because(Close::Account.to_string());
+        }
+        let relay = Relay::start(gateways(list)?)
+            .or_else(|error| Status::System.because(format!("the network's thread cannot start: {error}")))?;
+        let patience =
+            if patience_ms == 0 { DEFAULT_PATIENCE } else { Duration::from_millis(patience_ms.into()) };
+        Ok(out.set(handles::insert(Session::new(relay, account, flags & loading != 0, patience))))
+    })
+}
+
+/// Call this at the start of each frame. It takes in what has arrived, moves what is shown on to `now_s`, and sends
+/// what is waiting. `now_s` is real time in seconds, by any clock that does not go back.
+///
+/// A connection that fails is no error here: the client resumes, or its report says that it is closed.
+#[unsafe(no_mangle)]
+pub extern "C" fn worldmesh_poll(client: Client, now_s: f64) -> Status {
+    with(client, |session| {
+        // The limit keeps sums of times far from overflowing, and is 30,000 years.
+        if !(0.0..1e12).contains(&now_s) {
+            return Status::Argument.because(format!("`now_s` is {now_s}, not a time in seconds"));
+        }
+        session.poll(Duration::from_secs_f64(now_s));
+        Ok(Status::Ok)
+    })
+}
+
+/// Gives the client's state and statistics.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn worldmesh_report(client: Client, report: *mut Report, size: u32) -> Status {
+    with(client, |session| {
+        // SAFETY: the header's promise.
+        let out = unsafe { Out::sized(report, size, "report")? };
+        let (client, shown) = (&session.client, session.scene.moment());
+        let (traffic, (corrections, last)) = (client.traffic(), client.corrections());
+        Ok(out.set(Report {
+            state: session.state(),
+            end: session.end,
+            avatar: session.avatar.map_or(0, |id| id.to_bits()),
+            tick: client.tick().0,
+            shown_tick: shown.tick().0 as f64 + f64::from(shown.fraction()),
+            delay_s: client.delay().as_secs_f64(),
+            round_trip_s: session.relay.round_trip().as_secs_f64(),
+            snapshots: traffic.ticks,
+            snapshot_bytes: traffic.bytes,
+            corrections,
+            last_correction_m: last.map_or(0.0, |correction| correction.distance_m),
+            applied: client.applied_inputs(),
+            unapplied: client.unapplied_inputs() as u32,
+            resumes: session.resumes,
+            entities: client.entities().count() as u32,
+            reason: if session.end == End::None { c"".as_ptr() } else { session.reason.as_ptr() },
+        }))
+    })
+}
+
+/// Says that the level is loaded, so that the account is logged in. After WORLDMESH_STATE_LOADING it does nothing.
+#[unsafe(no_mangle)]
+pub extern "C" fn worldmesh_loaded(client: Client) -> Status {
+    with(client, |session| {
+        known(&session.items)?;
+        session.loaded();
+        Ok(Status::Ok)
+    })
+}
+
+/// Waits up to 3 s for the last inputs and RPCs to be applied, and logs out. Poll until the client is closed.
+#[unsafe(no_mangle)]
+pub extern "C" fn worldmesh_leave(client: Client) -> Status {
+    with(client, |session| {
+        session.leave();
+        Ok(Status::Ok)
+    })
+}
+
+/// Logs out at once if need be, and frees the client with all that it has lent. It does nothing for 0.
+///
+/// It waits for the client's thread to end: not at all once it has left, and otherwise for up to half a second.
+#[unsafe(no_mangle)]
+pub extern "C" fn worldmesh_free(client: Client) -> Status {
+    guard(|| if client == 0 { Ok(Status::Ok) } else { handles::remove(client).map(|_| Status::Ok) })
+}

@@ -1,0 +1,228 @@
+//! The schema as one tree of numbered items, which three functions can walk. It never changes once it is built.
+
+use crate::api::Item;
+use crate::api::schema::{Group, ItemFlag, Type};
+use crate::status::{Failure, Outcome, Status, c_text};
+use serde_json::Value;
+use std::ffi::CString;
+use std::sync::Arc;
+use worldmesh_model::{Audience, Catalog, EventDelivery, FieldDef, KindId, Precision, RecordDef, Shape};
+
+/// The parts of [`ItemInfo`](crate::api::schema::ItemInfo), and what the library itself needs.
+pub(crate) struct Node {
+    pub(crate) r#type: Type,
+    pub(crate) name: CString,
+    pub(crate) flags: u32,
+    pub(crate) id: u16,
+    pub(crate) children: Vec<Item>,
+    pub(crate) offset: u32,
+    pub(crate) size: u32,
+    pub(crate) length: u32,
+    pub(crate) width: u8,
+    pub(crate) precision: Precision,
+    pub(crate) number: f64,
+    pub(crate) text: CString,
+    /// Of a value as a whole.
+    pub(crate) fields: Arc<[FieldDef]>,
+    /// Whose constant it is.
+    pub(crate) kind: KindId,
+}
+
+impl Node {
+    fn new(r#type: Type, name: &str) -> Self {
+        let (flags, id, children, offset, size, length, width, precision, number, text, fields, kind) =
+            Default::default();
+        let name = c_text(name);
+        Self {
+            r#type,
+            name,
+            flags,
+            id,
+            children,
+            offset,
+            size,
+            length,
+            width,
+            precision,
+            number,
+            text,
+            fields,
+            kind,
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.name.to_str().unwrap_or_default()
+    }
+
+    /// A caller whose struct has another size was built for another schema.
+    pub(crate) fn of_size(&self, size: u32) -> Outcome<&Self> {
+        match size == self.size {
+            true => Ok(self),
+            false => {
+                Status::Argument.because(format!("{} takes {} bytes, not {size}", self.name(), self.size))
+            }
+        }
+    }
+}
+
+pub(crate) struct Items {
+    pub(crate) catalog: Arc<Catalog>,
+    /// Item n is at n − 1.
+    nodes: Vec<Node>,
+}
+
+fn flag(flag: ItemFlag, is_set: bool) -> u32 {
+    if is_set { flag as u32 } else { 0 }
+}
+
+impl Items {
+    pub(crate) fn new(catalog: Arc<Catalog>) -> Self {
+        let groups = ["kinds", "components", "inputs", "RPCs", "events", "settings"];
+        let nodes = groups.map(|name| Node::new(Type::Group, name)).into();
+        let (mut items, schema) = (Self { catalog: catalog.clone(), nodes }, catalog.schema());
+        for def in &schema.components {
+            let flags = flag(ItemFlag::Predicted, def.predicted);
+            items.record(Group::Components as Item, Type::Component, &def.record, flags);
+        }
+        for def in &schema.kinds {
+            let flags =
+                flag(ItemFlag::Static, def.is_static) | flag(ItemFlag::AlwaysRelevant, def.always_relevant);
+            let children = def.components.iter().map(|id| items.by_id(Group::Components, *id)).collect();
+            let node = Node { id: def.id.0, flags, children, ..Node::new(Type::Kind, &def.name) };
+            let kind = items.add(Group::Kinds as Item, node);
+            for constant in &def.constants {
+                let item = items.record(kind, Type::Constant, &constant.record, 0);
+                items.nodes[item as usize - 1].kind = def.id;
+            }
+        }
+        for def in &schema.inputs {
+            items.record(Group::Inputs as Item, Type::Input, def, 0);
+        }
+        for def in &schema.rpcs {
+            let flags = flag(ItemFlag::Unreliable, def.unreliable) | flag(ItemFlag::Open, def.open);
+            items.record(Group::Rpcs as Item, Type::Rpc, &def.record, flags);
+        }
+        for def in &schema.events {
+            let flags = flag(ItemFlag::Unreliable, def.delivery == EventDelivery::Unreliable)
+                | flag(ItemFlag::Committed, def.delivery == EventDelivery::Committed);
+            items.record(Group::Events as Item, Type::Event, &def.record, flags);
+        }
+        let settings = serde_json::to_value(&schema.settings).expect("settings have only string keys");
+        items.settings(Group::Settings as Item, &settings);
+        items
+    }
+
+    fn add(&mut self, parent: Item, node: Node) -> Item {
+        self.nodes.push(node);
+        let item = self.nodes.len() as Item;
+        self.nodes[parent as usize - 1].children.push(item);
+        item
+    }
+
+    fn record(&mut self, parent: Item, r#type: Type, def: &RecordDef, flags: u32) -> Item {
+        let size = def.fields.iter().map(|field| 8 * field.shape.words() as u32).sum();
+        let node =
+            Node { id: def.id, flags, size, fields: def.fields[..].into(), ..Node::new(r#type, &def.name) };
+        let item = self.add(parent, node);
+        self.fields(item, &def.fields, 0, 0);
+        item
+    }
+
+    /// `flags` are those of the field that these are inside.
+    fn fields(&mut self, parent: Item, fields: &[FieldDef], mut offset: u32, flags: u32) {
+        for FieldDef { id, name, audience, shape, precision } in fields {
+            let flags = flags
+                | flag(ItemFlag::Autonomous, *audience == Audience::Autonomous)
+                | flag(ItemFlag::Hidden, matches!(audience, Audience::Server | Audience::Authority));
+            let node =
+                Node { id: *id, flags, offset, precision: *precision, ..Node::new(Type::Struct, name) };
+            self.field(parent, shape, node);
+            offset += 8 * shape.words() as u32;
+        }
+    }
+
+    fn field(&mut self, parent: Item, shape: &Shape, node: Node) {
+        let (r#type, length, width) = match *shape {
+            Shape::Bool => (Type::Bool, 0, 0),
+            Shape::Int { width, signed } => (if signed { Type::Int } else { Type::Uint }, 0, width),
+            Shape::Float { width } => (Type::Float, 0, width),
+            Shape::Vector { len, width } => (Type::Vector, len.into(), width),
+            Shape::Position => (Type::Position, 3, 64),
+            Shape::Angle => (Type::Angle, 0, 32),
+            Shape::Quat => (Type::Quat, 4, 32),
+            Shape::Enum { .. } => (Type::Enum, 0, 0),
+            Shape::Entity => (Type::Entity, 0, 0),
+            Shape::Timer => (Type::Timer, 0, 0),
+            Shape::Teleports => (Type::Teleports, 0, 8),
+            Shape::Text { capacity } => (Type::Text, capacity, 0),
+            Shape::Bytes { capacity } => (Type::Bytes, capacity, 0),
+            Shape::Array { len, .. } => (Type::Array, len, 0),
+            Shape::List { capacity, .. } => (Type::List, capacity, 0),
+            Shape::Struct { .. } => (Type::Struct, 0, 0),
+        };
+        let Node { flags, offset, precision, .. } = node;
+        let size = 8 * shape.words() as u32;
+        let field = self.add(parent, Node { r#type, size, length: length as u32, width, ..node });
+        match shape {
+            Shape::Enum { variants } => variants.iter().for_each(|(name, number)| {
+                self.add(field, Node { number: (*number).into(), ..Node::new(Type::Variant, name) });
+            }),
+            Shape::Array { item, .. } | Shape::List { item, .. } => {
+                let offset = offset + if r#type == Type::List { 8 } else { 0 };
+                self.field(field, item, Node { flags, offset, precision, ..Node::new(Type::Struct, "item") });
+            }
+            Shape::Struct { fields } => self.fields(field, fields, offset, flags),
+            _ => {}
+        }
+    }
+
+    fn settings(&mut self, parent: Item, settings: &Value) {
+        for (name, value) in settings.as_object().into_iter().flatten() {
+            let node = match value {
+                Value::Object(_) => Node::new(Type::Group, name),
+                _ => Node {
+                    number: value.as_f64().or(value.as_bool().map(f64::from)).unwrap_or(0.0),
+                    text: value.as_str().map_or_else(|| c_text(&value.to_string()), c_text),
+                    ..Node::new(Type::Setting, name)
+                },
+            };
+            let item = self.add(parent, node);
+            self.settings(item, value);
+        }
+    }
+
+    pub(crate) fn get(&self, item: Item) -> Outcome<&Node> {
+        let node = self.nodes.get((item as usize).wrapping_sub(1));
+        node.ok_or_else(|| Failure(Status::Argument, format!("{item} is not an item of this schema")))
+    }
+
+    /// The item, if it is of one of these types, which `what` says in words.
+    pub(crate) fn of_type(&self, item: Item, types: &[Type], what: &str) -> Outcome<&Node> {
+        match self.get(item)? {
+            node if types.contains(&node.r#type) => Ok(node),
+            node => Status::Argument.because(format!("{} is not {what}", node.name())),
+        }
+    }
+
+    /// For ids that the catalog has vouched for.
+    pub(crate) fn by_id(&self, group: Group, id: u16) -> Item {
+        let mut children = self.nodes[group as usize - 1].children.iter().copied();
+        children.find(|child| self.nodes[*child as usize - 1].id == id).expect("the id is in the schema")
+    }
+
+    pub(crate) fn find(&self, parent: Item, path: &str) -> Outcome<Item> {
+        let node = self.get(parent)?;
+        let named =
+            |name| node.children.iter().copied().find(|child| self.nodes[*child as usize - 1].name() == name);
+        // A game's own setting may have a dot in its name.
+        if let Some(item) = named(path) {
+            return Ok(item);
+        }
+        let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+        match named(name) {
+            Some(child) => self.find(child, rest),
+            None => Status::Unknown.because(format!("there is no {name:?} in {}", node.name())),
+        }
+    }
+}

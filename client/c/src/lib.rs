@@ -1,0 +1,27 @@
+//! The worldmesh client as a C library. `docs/c-client.md` is its manual, and `include/worldmesh.h` its reference.
+//!
+//! `api/` is what the header is generated from, and is the only code that is given a caller's pointers. What must hold:
+//!
+//! - No panic crosses the boundary: every function runs inside `status::guard`.
+//! - Only the network's thread runs between calls, and it touches only bytes. So nothing that a caller can see
+//!   changes between its calls, and its step functions run only inside them.
+//! - The ABI only grows: by new functions, by new numbers in enums, and by fields at the ends of structs.
+
+#![allow(unsafe_code, reason = "this crate is the C boundary")]
+
+#[cfg(panic = "abort")]
+compile_error!("a panic must unwind, or it would take the engine down");
+#[cfg(target_endian = "big")]
+compile_error!("text lies in a value's words lowest byte first");
+
+mod api;
+mod handles;
+mod items;
+mod memory;
+mod notices;
+mod relay;
+mod session;
+mod status;
+#[cfg(test)]
+mod tests;
+mod words;
