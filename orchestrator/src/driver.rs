@@ -1,5 +1,6 @@
 //! Drives an [`Orchestrator`] with gRPC links, a store worker and the real clock.
 
+use crate::console::{self, Console, ConsoleOptions};
 use crate::{Edit, Edited, Event, MemberKey, Orchestrator, Output, Refusal};
 use anyhow::{Context, bail};
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
@@ -39,13 +41,19 @@ pub struct OrchestratorServer {
     pub listener: TcpListener,
     /// Set while it leads.
     pub readiness: Readiness,
+    /// Where the console is, and who may use it.
+    pub console: ConsoleOptions,
 }
+
+/// The way to the state machine's thread, for operators' calls.
+#[derive(Clone)]
+pub(crate) struct Admin(mpsc::Sender<AdminCall>);
 
 struct Service {
     members: Acceptor<MemberKey, MemberFrame, OrchestratorFrame>,
     members_seen: AtomicU64,
     edits_seen: AtomicU64,
-    admin: mpsc::Sender<AdminCall>,
+    admin: Admin,
 }
 
 #[tonic::async_trait]
@@ -71,8 +79,8 @@ impl From<Refusal> for Status {
     }
 }
 
-impl Service {
-    async fn admin<T: Send + 'static>(
+impl Admin {
+    pub(crate) async fn call<T: Send + 'static>(
         &self,
         call: impl FnOnce(&mut Orchestrator, Time, &mut Editors) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Status> {
@@ -83,18 +91,21 @@ impl Service {
                 false => call(orchestrator, now, editors).map_err(Status::from),
             });
         };
-        self.admin.try_send(Box::new(call)).map_err(|_| Status::unavailable("it is busy or stopping"))?;
+        self.0.try_send(Box::new(call)).map_err(|_| Status::unavailable("it is busy or stopping"))?;
         answered.await.map_err(|_| Status::unavailable("it is stopping"))?
     }
+}
 
+impl Service {
     /// Gives the cell's zone before and after, once the edit is stored.
     async fn edit(&self, edit: Edit) -> Result<[u32; 2], Status> {
         let (ticket, (answer, answered)) =
             (self.edits_seen.fetch_add(1, Ordering::Relaxed), oneshot::channel());
-        self.admin(move |orchestrator, now, editors| {
-            orchestrator.edit(now, ticket, edit).map(|()| _ = editors.insert(ticket, answer))
-        })
-        .await?;
+        self.admin
+            .call(move |orchestrator, now, editors| {
+                orchestrator.edit(now, ticket, edit).map(|()| _ = editors.insert(ticket, answer))
+            })
+            .await?;
         let Edited { from, to } = answered.await.map_err(|_| Status::unavailable("it is stopping"))??;
         Ok([from, to].map(|zone| zone.unwrap_or_default().0))
     }
@@ -105,7 +116,7 @@ type Answer<T> = Result<Response<T>, Status>;
 #[tonic::async_trait]
 impl AdminService for Service {
     async fn status(&self, _: Request<StatusRequest>) -> Answer<StatusResponse> {
-        self.admin(|orchestrator, now, _| Ok(orchestrator.status(now))).await.map(Response::new)
+        self.admin.call(|orchestrator, now, _| Ok(orchestrator.status(now))).await.map(Response::new)
     }
 
     async fn pin_cell(&self, request: Request<PinCellRequest>) -> Answer<PinCellResponse> {
@@ -130,15 +141,16 @@ impl AdminService for Service {
     }
 
     async fn dry_run(&self, _: Request<DryRunRequest>) -> Answer<DryRunResponse> {
-        self.admin(|orchestrator, now, _| Ok(orchestrator.dry_run(now))).await.map(Response::new)
+        self.admin.call(|orchestrator, now, _| Ok(orchestrator.dry_run(now))).await.map(Response::new)
     }
 
     async fn drain_zone(&self, request: Request<DrainZoneRequest>) -> Answer<DrainZoneResponse> {
         let DrainZoneRequest { zone, within_ms } = request.into_inner();
-        self.admin(move |orchestrator, now, _| {
-            orchestrator.drain(now, ZoneId(zone), Duration::from_millis(within_ms))
-        })
-        .await?;
+        self.admin
+            .call(move |orchestrator, now, _| {
+                orchestrator.drain(now, ZoneId(zone), Duration::from_millis(within_ms))
+            })
+            .await?;
         Ok(Response::new(DrainZoneResponse {}))
     }
 }
@@ -149,18 +161,24 @@ pub async fn serve(server: OrchestratorServer, stop: CancellationToken) -> anyho
 }
 
 async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let OrchestratorServer { store, listener, readiness } = server;
+    let OrchestratorServer { store, listener, readiness, console: options } = server;
     let (mut members, (admin, mut calls)) = (Links::default(), mpsc::channel::<AdminCall>(ADMIN_QUEUE));
+    let (console, mut reads) = Console::new(&options, service::entropy()?, Admin(admin.clone()));
     let grpc = Arc::new(Service {
         members: members.acceptor(),
         members_seen: 0.into(),
         edits_seen: 0.into(),
-        admin,
+        admin: Admin(admin),
     });
     let cluster = ClusterServiceServer::from_arc(grpc.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let routes = Routes::new(cluster).add_service(AdminServiceServer::from_arc(grpc)).into_axum_router();
+    let routes = routes.route_layer(axum::middleware::from_fn(console::refuse_browsers));
+    let is_observed = options.insecure_dev || options.http.is_some() && options.token.is_some();
+    let _http =
+        options.http.map(|http| service::serve_public(http, console.routes(), &readiness)).transpose()?;
     let _grpc = service::serve_grpc(
         listener,
-        Routes::new(cluster).add_service(AdminServiceServer::from_arc(grpc)),
+        Routes::from(if options.insecure_dev { routes.merge(console.routes()) } else { routes }),
         &[cluster_service_server::SERVICE_NAME, admin_service_server::SERVICE_NAME],
         &readiness,
     )?;
@@ -168,12 +186,16 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
 
     let (clock, mut editors) = (Clock::start(), Editors::new());
     let mut orchestrator = Orchestrator::new(clock.unix_at_start(), service::entropy()?);
+    // A store request with no tag is the console's, which has one at a time so as never to delay a survey by much.
+    let (mut reader, mut observations) =
+        (None::<oneshot::Sender<_>>, tokio::time::interval(console::OBSERVE_EVERY));
+    observations.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let _span = tracing::error_span!("orchestrator").entered();
     loop {
         while let Some(output) = orchestrator.poll_output() {
             match output {
                 Output::Store(tag, request) => {
-                    store.submit(tag, Arc::new(request)).expect("the queue holds every login")
+                    store.submit(Some(tag), Arc::new(request)).expect("the queue holds every login")
                 }
                 Output::Member(key, frame) => members.send(key, frame),
                 Output::Dismiss(key) => members.reset(key),
@@ -185,10 +207,21 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
         }
         readiness.set(orchestrator.leads());
         tokio::select! {
-            (tag, outcome) = store.next() => orchestrator.handle(clock.now(), Event::Store(tag, outcome)),
+            (tag, outcome) = store.next() => match tag {
+                Some(tag) => orchestrator.handle(clock.now(), Event::Store(tag, outcome)),
+                None => _ = reader.take().map(|reader| reader.send(outcome)),
+            },
             (key, link) = members.next() => orchestrator.handle(clock.now(), Event::Member(key, link)),
             Some(call) = calls.recv() => call(&mut orchestrator, clock.now(), &mut editors),
             () = clock.sleep_until(orchestrator.poll_timeout()) => orchestrator.handle_timeout(clock.now()),
+            _ = observations.tick(), if is_observed => console.publish(orchestrator.observe(clock.now())),
+            Some((request, answer)) = reads.recv(), if reader.is_none() => {
+                // While the store is down, each read that nobody waits for would hold up a survey until it failed.
+                if !answer.is_closed() {
+                    store.submit(None, Arc::new(request)).expect("the queue holds one more than every login");
+                    reader = Some(answer);
+                }
+            }
             () = stop.cancelled() => return Ok(()),
         }
     }

@@ -1,18 +1,26 @@
-//! The worldmesh orchestrator: membership, the cluster clock, the cell map with its balancer, and logins.
-//! It runs no game code.
+//! The worldmesh orchestrator: membership, the cluster clock, the cell map with its balancer, logins, and
+//! the console. It runs no game code.
 //!
 //! [`Orchestrator`] is the server as a state machine with no I/O, and [`serve`] drives it. It holds nothing
 //! that cannot be rebuilt from the store and its members, and the world runs on without it. Of several on
 //! one store, one leads and the others stand by.
 
 pub mod balancer;
+mod console;
 mod driver;
 mod machine;
 mod members;
+mod observation;
 mod office;
 mod timekeeper;
+mod timeline;
+mod warnings;
 mod watchdog;
 
+pub use console::{AdminToken, ConsoleOptions, DevOrder, DevRequest};
 pub use driver::{OrchestratorServer, serve};
 pub use machine::{Edit, Edited, Event, Orchestrator, Output, Refusal, StoreTag};
 pub use members::MemberKey;
+pub use observation::Observation;
+pub use timeline::{Entry, Topic};
+pub use warnings::{Trouble, Warning};

@@ -2,6 +2,7 @@
 
 use crate::balancer::{Demand, Standing};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_model::{Cell, CellMap, Time, ZoneId};
 use worldmesh_proto::control::v1::{GatewayAddress, Hello, Page, Report, Shedding, ZoneAddress};
@@ -19,7 +20,8 @@ pub struct MemberKey(pub u64);
 #[derive(Debug, Default)]
 pub(crate) struct Member {
     pub(crate) address: String,
-    pub(crate) report: Report,
+    /// Shared with observations.
+    pub(crate) report: Arc<Report>,
     /// `None` until its first report, and while it has no link.
     reported_at: Option<Time>,
     /// When an operator last asked it to drain. That counts until its own reports can say so.
@@ -28,11 +30,13 @@ pub(crate) struct Member {
     page: Option<Page>,
     /// Whether a gateway is sent the cell map.
     pub(crate) wants_map: bool,
+    /// What the console calls a gateway.
+    pub(crate) number: u64,
 }
 
 impl Member {
-    pub(crate) fn gateway(address: String, wants_map: bool) -> Self {
-        Self { address, wants_map, ..Self::default() }
+    pub(crate) fn gateway(number: u64, address: String, wants_map: bool) -> Self {
+        Self { number, address, wants_map, ..Self::default() }
     }
 
     pub(crate) fn standing(&self, now: Time) -> Standing {
@@ -59,7 +63,7 @@ pub(crate) struct Members {
     /// A zone stays until the store says that it is dead, whatever becomes of its link.
     pub(crate) zones: BTreeMap<ZoneId, Member>,
     /// By zones that have since died.
-    pub(crate) past_handoffs: u64,
+    past_handoffs: u64,
     /// The one that gateways have been sent. It outlasts the zones.
     pub(crate) page: Option<Page>,
 }
@@ -117,7 +121,7 @@ impl Members {
             Some(Peer::Waiting(_)) | None => return false,
         };
         if let Some(member) = member {
-            (member.report, member.reported_at) = (report, Some(now));
+            (member.report, member.reported_at) = (Arc::new(report), Some(now));
         }
         true
     }
@@ -166,44 +170,57 @@ impl Members {
         .collect()
     }
 
-    /// What each occupied cell costs, in cell order. `unloaded` has the rows that no live zone owns.
-    pub(crate) fn demand(&self, map: &CellMap, unloaded: &[(Cell, u32)]) -> Vec<Demand> {
-        let weight = |report: &Report| report.cells.iter().map(|cell| f64::from(cell.weight)).sum::<f64>();
-        let priced = self.zones.values().map(|member| &member.report).filter(|report| report.price > 0.0);
-        let (cost, weight) = priced
-            .map(|report| (report.price, weight(report)))
-            .fold((0.0, 0.0), |sums, (price, weight)| (sums.0 + price * weight, sums.1 + weight));
-        let usual_price = if weight > 0.0 { cost / weight } else { 1.0 };
-
-        // Each with the zone that has the entities.
-        let mut parts = Vec::new();
-        for (zone, Member { report, .. }) in &self.zones {
-            let price = if report.price > 0.0 { report.price } else { usual_price };
-            parts.extend(report.cells.iter().map(|cell| {
-                (
-                    Cell::from(cell.cell.unwrap_or_default()),
-                    Some(*zone),
-                    cell.entities,
-                    price * f64::from(cell.weight),
-                )
-            }));
-        }
-        // No cost that a zone reports can stop the planner from ending.
-        parts.retain(|(.., cost)| cost.is_finite() && *cost >= 0.0);
-        let (entities, cost) =
-            parts.iter().fold((0.0, 0.0), |sums, part| (sums.0 + f64::from(part.2), sums.1 + part.3));
-        let row_cost = if cost > 0.0 { cost / entities.max(1.0) } else { ROW_COST };
-        parts.extend(unloaded.iter().map(|&(cell, rows)| (cell, None, rows, row_cost * f64::from(rows))));
-        parts.sort_unstable_by_key(|(cell, zone, ..)| (*cell, *zone));
-
-        let whole = |parts: &[(Cell, Option<ZoneId>, u32, f64)]| {
-            let (cell, owner) = (parts[0].0, map.owner(parts[0].0));
-            let entities = parts.iter().fold(0, |sum: u32, part| sum.saturating_add(part.2));
-            let elsewhere =
-                parts.iter().filter(|part| part.1.is_some() && part.1 != owner).map(|part| u64::from(part.2));
-            let in_flight = 2 * elsewhere.sum::<u64>() > entities.into();
-            Demand { cell, entities, cost: parts.iter().map(|part| part.3).sum(), in_flight }
-        };
-        parts.chunk_by(|a, b| a.0 == b.0).map(whole).collect()
+    /// Those of every zone that this orchestrator has heard from.
+    pub(crate) fn handoffs(&self) -> u64 {
+        self.past_handoffs + self.zones.values().map(|member| member.report.handoffs).sum::<u64>()
     }
+
+    pub(crate) fn demand(&self, map: &CellMap, unloaded: &[(Cell, u32)]) -> Vec<Demand> {
+        demand(self.zones.iter().map(|(zone, member)| (*zone, &*member.report)), map, unloaded)
+    }
+}
+
+/// What each occupied cell costs, in cell order. `unloaded` has the rows that no live zone owns.
+pub(crate) fn demand<'a>(
+    reports: impl Iterator<Item = (ZoneId, &'a Report)> + Clone,
+    map: &CellMap,
+    unloaded: &[(Cell, u32)],
+) -> Vec<Demand> {
+    let weight = |report: &Report| report.cells.iter().map(|cell| f64::from(cell.weight)).sum::<f64>();
+    let priced = reports.clone().map(|(_, report)| report).filter(|report| report.price > 0.0);
+    let (cost, weight) = priced
+        .map(|report| (report.price, weight(report)))
+        .fold((0.0, 0.0), |sums, (price, weight)| (sums.0 + price * weight, sums.1 + weight));
+    let usual_price = if weight > 0.0 { cost / weight } else { 1.0 };
+
+    // Each with the zone that has the entities.
+    let mut parts = Vec::new();
+    for (zone, report) in reports {
+        let price = if report.price > 0.0 { report.price } else { usual_price };
+        parts.extend(report.cells.iter().map(|cell| {
+            (
+                Cell::from(cell.cell.unwrap_or_default()),
+                Some(zone),
+                cell.entities,
+                price * f64::from(cell.weight),
+            )
+        }));
+    }
+    // No cost that a zone reports can stop the planner from ending.
+    parts.retain(|(.., cost)| cost.is_finite() && *cost >= 0.0);
+    let (entities, cost) =
+        parts.iter().fold((0.0, 0.0), |sums, part| (sums.0 + f64::from(part.2), sums.1 + part.3));
+    let row_cost = if cost > 0.0 { cost / entities.max(1.0) } else { ROW_COST };
+    parts.extend(unloaded.iter().map(|&(cell, rows)| (cell, None, rows, row_cost * f64::from(rows))));
+    parts.sort_unstable_by_key(|(cell, zone, ..)| (*cell, *zone));
+
+    let whole = |parts: &[(Cell, Option<ZoneId>, u32, f64)]| {
+        let (cell, owner) = (parts[0].0, map.owner(parts[0].0));
+        let entities = parts.iter().fold(0, |sum: u32, part| sum.saturating_add(part.2));
+        let elsewhere =
+            parts.iter().filter(|part| part.1.is_some() && part.1 != owner).map(|part| u64::from(part.2));
+        let in_flight = 2 * elsewhere.sum::<u64>() > entities.into();
+        Demand { cell, entities, cost: parts.iter().map(|part| part.3).sum(), in_flight }
+    };
+    parts.chunk_by(|a, b| a.0 == b.0).map(whole).collect()
 }

@@ -54,6 +54,10 @@ impl Watchdog {
         self.zones.entry(zone).and_modify(|watch| watch.vanished = vanished);
     }
 
+    pub(crate) fn has_vanished(&self, zone: ZoneId) -> bool {
+        self.zones.get(&zone).is_some_and(|watch| watch.vanished)
+    }
+
     /// The zone has reported a commit of this size in flight.
     pub(crate) fn set_committing(&mut self, zone: ZoneId, rows: u32) {
         self.zones.entry(zone).and_modify(|watch| watch.committing = rows);

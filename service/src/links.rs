@@ -15,6 +15,7 @@ use tokio_stream::{Stream, StreamExt};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Response, Status, Streaming};
+use worldmesh_proto::control::v1::Queue;
 
 /// Frames waiting to be sent on one link.
 const SEND_QUEUE: usize = 8192;
@@ -168,6 +169,16 @@ impl<K: Ord + Copy + Debug + Send + Sync + 'static, In: Send + 'static, Out: Sen
             }
             self.reset(key);
         }
+    }
+
+    /// The fullest link's queue, and the one that all links feed. `sort` is what the peers are, such as "zone".
+    pub fn queues(&self, sort: &str) -> [Queue; 2] {
+        let least_room = self.open.values().map(|open| open.sender.capacity()).min().unwrap_or(SEND_QUEUE);
+        [
+            (format!("to a {sort}"), SEND_QUEUE - least_room, SEND_QUEUE),
+            (format!("from {sort}s"), self.events.len(), RECEIVE_QUEUE),
+        ]
+        .map(|(name, depth, bound)| Queue { name, depth: depth as u32, bound: bound as u32 })
     }
 
     /// The next thing that happens. Cancel-safe.

@@ -13,6 +13,9 @@ use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, Tick, Z
 /// The most orphans that one commit reports.
 pub const MAX_ORPHANS: usize = 4096;
 
+/// The most quarantined rows that an [`Inspection`] names.
+pub const MAX_QUARANTINED: usize = 1000;
+
 /// An avatar's key is this, then its account's name.
 pub const ACCOUNT_KEY_PREFIX: &str = "account:";
 
@@ -97,6 +100,12 @@ pub enum Request {
     },
     /// Counts the unparked rows that have no live owner. Gives [`Reply::Census`].
     Census,
+    /// Gives [`Reply::Inspection`].
+    Inspect,
+    /// Gives [`Reply::Row`] with this entity's row.
+    ReadRow(EntityId),
+    /// Gives [`Reply::Row`] with the row that has this key.
+    ReadKeyed(String),
     /// Gives [`Reply::LoggedIn`].
     Login(Login),
     /// Takes this row, or every row, out of quarantine. One that has had a login stays parked, and any other
@@ -121,6 +130,10 @@ pub enum Reply {
     Saved(bool),
     /// Rows per cell, in cell order.
     Census(Vec<(Cell, u32)>),
+    /// What is amiss.
+    Inspection(Inspection),
+    /// One row as it is stored, if it exists.
+    Row(Option<StoredRow>),
     /// The account's avatar and its new session.
     LoggedIn(Result<Session, Denial>),
     /// How many rows left quarantine.
@@ -380,6 +393,15 @@ impl Roster {
     pub fn is_dead(&self, zone: ZoneId) -> bool {
         zone <= self.newest && self.live.binary_search(&zone).is_err()
     }
+}
+
+/// The rows that should be running and are not.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Inspection {
+    /// The first [`MAX_QUARANTINED`] that are in quarantine, in id order.
+    pub quarantined: Vec<EntityId>,
+    /// The dead zones that still own rows, in id order.
+    pub unclaimed: Vec<ZoneId>,
 }
 
 /// What the orchestrator watches.

@@ -115,8 +115,8 @@ pub(crate) trait Transaction {
     fn client(&self, id: EntityId) -> Result<Client, Self::Error>;
     fn set_client(&mut self, id: EntityId, client: Client) -> Result<(), Self::Error>;
     fn is_quarantined(&self, id: EntityId) -> Result<bool, Self::Error>;
-    /// Every quarantined row.
-    fn quarantined(&self) -> Result<Vec<EntityId>, Self::Error>;
+    /// The first `limit` quarantined rows, in id order.
+    fn quarantined(&self, limit: usize) -> Result<Vec<EntityId>, Self::Error>;
     fn set_quarantine(&mut self, id: EntityId, cause: Option<&str>) -> Result<(), Self::Error>;
 
     /// The lowest zone above `after` that owns a row.

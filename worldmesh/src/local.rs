@@ -1,5 +1,9 @@
 //! A whole cluster in this process: the real servers, on loopback sockets and one SQLite file.
 
+mod zones;
+
+pub(crate) use zones::MAX_LOCAL_ZONES;
+
 use crate::commands::{fetch_status, open_store};
 use crate::failure::Failure;
 use crate::game::Rules;
@@ -8,25 +12,33 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use tempfile::TempDir;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 use worldmesh_gateway::{GatewayServer, Port};
+use worldmesh_harness::Rally;
 use worldmesh_model::clock::Pacing;
-use worldmesh_orchestrator::OrchestratorServer;
+use worldmesh_orchestrator::{ConsoleOptions, DevOrder, DevRequest, OrchestratorServer};
 use worldmesh_proto::control::v1::{Page, StatusResponse};
 use worldmesh_service::{self as service, Readiness};
 use worldmesh_store::Location;
-use worldmesh_zone_server::ZoneServer;
+use zones::Zones;
 
 pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
 /// A little longer than the time between a zone's reports.
 const LAST_REPORTS: Duration = Duration::from_millis(600);
+/// The console's orders that may wait. Any more are refused.
+const ORDER_QUEUE: usize = 8;
 
 pub(crate) struct Plan<'a> {
     pub(crate) rules: Arc<Rules>,
     pub(crate) page: Page,
+    /// The gateway's.
     pub(crate) port: Port,
+    /// The orchestrator's.
+    pub(crate) listener: TcpListener,
     pub(crate) zones: u32,
     /// `None` for a temporary folder.
     pub(crate) data: Option<&'a Path>,
@@ -38,7 +50,12 @@ pub(crate) struct LocalCluster {
     pub(crate) orchestrator: SocketAddr,
     pub(crate) gateway: SocketAddr,
     pub(crate) admin: Channel,
+    /// Where the console has sent the bots.
+    pub(crate) rally: Rally,
+    orders: mpsc::Receiver<DevRequest>,
+    zones: Zones,
     readiness: Vec<Readiness>,
+    /// All but the zones.
     servers: JoinSet<anyhow::Result<()>>,
     stop: CancellationToken,
     _temporary: Option<TempDir>,
@@ -55,7 +72,7 @@ fn reachable(address: SocketAddr) -> SocketAddr {
 
 impl LocalCluster {
     pub(crate) async fn start(
-        Plan { rules, page, port, zones, data, pacing, follow_links }: Plan<'_>,
+        Plan { rules, page, port, listener, zones, data, pacing, follow_links }: Plan<'_>,
     ) -> Result<Self, Failure> {
         let temporary =
             data.is_none().then(|| tempfile::Builder::new().prefix("worldmesh-").tempdir()).transpose();
@@ -64,47 +81,52 @@ impl LocalCluster {
         let folder = data.or(temporary.as_ref().map(TempDir::path)).expect("there is one or the other");
         let location = Location::sqlite(folder.join("world.db"));
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
-        // They all stop together, so none has another to give its work to.
-        let (mut readiness, drain_within) = (Vec::new(), Duration::ZERO);
-        let mut ready = || readiness.push_mut(Readiness::default()).clone();
+        let mut readiness = vec![Readiness::default(), Readiness::default()];
 
-        let (store, listener) = (open_store(&location)?, service::bind("--listen", ANY_PORT).await?);
-        let address = listener.local_addr()?;
+        let (store, address) = (open_store(&location)?, listener.local_addr()?);
         let orchestrator = service::endpoint(&format!("http://{address}")).map_err(Failure::run)?;
-        servers.spawn(worldmesh_orchestrator::serve(
-            OrchestratorServer { store, listener, readiness: ready() },
-            stop.clone(),
-        ));
-        for _ in 0..zones {
-            let (store, listener) = (open_store(&location)?, service::bind("--listen", ANY_PORT).await?);
-            let (rules, orchestrators, address) =
-                (rules.clone(), vec![orchestrator.clone()], listener.local_addr()?.to_string());
-            let zone = ZoneServer {
-                rules,
-                page: page.clone(),
-                store,
-                orchestrators,
-                listener,
-                address,
-                pacing,
-                drain_within,
-                readiness: ready(),
-            };
-            servers.spawn(worldmesh_zone_server::serve(zone, stop.clone()));
+        let (dev, orders) = mpsc::channel(ORDER_QUEUE);
+        let console = ConsoleOptions { insecure_dev: true, dev: Some(dev), ..ConsoleOptions::default() };
+        let server = OrchestratorServer { store, listener, readiness: readiness[0].clone(), console };
+        servers.spawn(worldmesh_orchestrator::serve(server, stop.clone()));
+        let (count, (tasks, running, rally)) = (zones, Default::default());
+        let mut zones = Zones {
+            rules,
+            page,
+            location,
+            orchestrator: orchestrator.clone(),
+            pacing,
+            stop: stop.clone(),
+            tasks,
+            running,
+        };
+        for _ in 0..count {
+            readiness.push(zones.add().await?);
         }
         let (gateway, admin) = (reachable(port.address()), orchestrator.connect_lazy());
         let server = GatewayServer {
             orchestrators: vec![orchestrator],
             port,
             address: gateway.to_string(),
-            drain_within,
+            drain_within: Duration::ZERO,
             pacing,
             follow_links,
             show_zones: true,
-            readiness: ready(),
+            readiness: readiness[1].clone(),
         };
         servers.spawn(worldmesh_gateway::serve(server, stop.clone()));
-        Ok(Self { orchestrator: address, gateway, admin, readiness, servers, stop, _temporary: temporary })
+        Ok(Self {
+            orchestrator: address,
+            gateway,
+            admin,
+            rally,
+            orders,
+            zones,
+            readiness,
+            servers,
+            stop,
+            _temporary: temporary,
+        })
     }
 
     /// Completes once every server is ready.
@@ -129,16 +151,43 @@ impl LocalCluster {
             tokio::time::sleep(LAST_REPORTS).await;
             Ok((result, fetch_status(admin).await?))
         };
-        let mut outcome = tokio::select! {
-            outcome = work => outcome,
-            Some(ended) = self.servers.join_next() => Err(ended?.err().map_or_else(|| Failure::run("a server stopped"), Failure::from)),
+        let mut work = std::pin::pin!(work);
+        let mut outcome = loop {
+            tokio::select! {
+                outcome = &mut work => break outcome,
+                Some(ended) = self.servers.join_next() => {
+                    break Err(ended?.err().map_or_else(|| Failure::run("a server stopped"), Failure::from));
+                }
+                Some(ended) = self.zones.next_end() => if let Err(failure) = ended {
+                    break Err(failure);
+                },
+                Some(DevRequest { order, answer }) = self.orders.recv() => {
+                    drop(answer.send(self.obey(order).await.map_err(|failure| failure.to_string())));
+                }
+            }
         };
         self.stop.cancel();
+        while let Some(ended) = self.zones.next_end().await {
+            outcome = outcome.and_then(|result| ended.map(|()| result));
+        }
         while let Some(ended) = self.servers.join_next().await {
-            if let (Ok(_), Err(error)) = (&outcome, ended?) {
-                outcome = Err(error.into());
-            }
+            outcome = outcome.and_then(|result| Ok(ended?.map(|()| result)?));
         }
         outcome
+    }
+
+    async fn obey(&mut self, order: DevOrder) -> Result<(), Failure> {
+        match order {
+            DevOrder::AddZone => _ = self.zones.add().await?,
+            DevOrder::KillZone(id) => {
+                let status = fetch_status(self.admin.clone()).await?;
+                let zone = status.zones.iter().find(|zone| zone.id == id.0);
+                self.zones.kill(
+                    &zone.ok_or_else(|| Failure::run(format!("there is no live zone {id}")))?.address,
+                )?;
+            }
+            DevOrder::Gather(spot) => self.rally.set(spot),
+        }
+        Ok(())
     }
 }

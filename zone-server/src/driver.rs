@@ -3,6 +3,7 @@
 use crate::game::Rules;
 use crate::{Config, Event, GatewayKey, Output, Zone};
 use anyhow::{Context, anyhow, bail};
+use prost::Message;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -112,7 +113,7 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
         stopwatch: service::stopwatch,
     };
     let mut zone = Zone::new(rules, config);
-    let (mut identity, mut give_up_at) = ((0, ZoneId::default()), None);
+    let (mut identity, mut give_up_at, mut sent_bytes) = ((0, ZoneId::default()), None, 0);
     let span = tracing::error_span!("zone", id = tracing::field::Empty).entered();
     loop {
         while let Some(output) = zone.poll_output() {
@@ -126,8 +127,15 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
                     tracing::info!("registered, at {address}");
                 }
                 Output::Orchestrator(mut frame) => {
-                    if let Some(member_frame::Body::Hello(hello)) = &mut frame.body {
-                        hello.page = Some(page.clone());
+                    match &mut frame.body {
+                        Some(member_frame::Body::Hello(hello)) => hello.page = Some(page.clone()),
+                        Some(member_frame::Body::Report(report)) => {
+                            report.sent_bytes = sent_bytes;
+                            report
+                                .queues
+                                .extend(peers.queues("zone").into_iter().chain(gateways.queues("gateway")));
+                        }
+                        _ => {}
                     }
                     orchestrator.send((), frame);
                 }
@@ -138,10 +146,16 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
                         client.peer(call).await
                     });
                 }
-                Output::Peer(peer, frame) => peers.send(peer, *frame),
+                Output::Peer(peer, frame) => {
+                    sent_bytes += frame.encoded_len() as u64;
+                    peers.send(peer, *frame);
+                }
                 Output::ResetPeer(peer) => peers.reset(peer),
                 Output::ForgetPeer(peer) => peers.forget(peer),
-                Output::Gateway(gateway, batch) => gateways.send(gateway, batch),
+                Output::Gateway(gateway, batch) => {
+                    sent_bytes += batch.encoded_len() as u64;
+                    gateways.send(gateway, batch);
+                }
                 Output::ResetGateway(gateway) => gateways.reset(gateway),
                 Output::Exit(outcome) => {
                     return outcome

@@ -2,6 +2,7 @@
 
 use super::Orchestrator;
 use crate::balancer::{Demand, Move, Standing};
+use crate::warnings::HOT;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
@@ -15,8 +16,6 @@ use worldmesh_proto::control::v1::{
 const MAX_PINS: usize = 4096;
 /// The most edits that may wait for the store.
 const MAX_EDITS: usize = 64;
-/// A cell that takes this much of a core is named in the status.
-const HOT: f64 = 0.5;
 
 /// An operator's change to the cell map.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,7 +124,11 @@ impl Orchestrator {
             );
         }
         tracing::info!(%zone, "an operator drains a zone");
+        let was_draining = member.standing(now) == Standing::Draining;
         member.told_to_drain = Some(now);
+        if !was_draining {
+            self.note_drain(now, zone);
+        }
         self.send(link, Body::DrainWithinMs(within.as_millis() as u64));
         self.poll_soon(now);
         Ok(())
@@ -191,8 +194,7 @@ impl Orchestrator {
             tick: self.known.as_ref().map_or(0, |known| known.clock.tick(now).0),
             entities: zones.iter().map(|zone| u64::from(zone.entities)).sum(),
             clients: gateways.iter().map(|gateway| gateway.clients).sum(),
-            handoffs: members.past_handoffs
-                + members.zones.values().map(|member| member.report.handoffs).sum::<u64>(),
+            handoffs: members.handoffs(),
             cell_moves: self.mapping.cell_moves,
             zones,
             gateways,

@@ -9,6 +9,7 @@ use crate::balancer::{self, Balancer, Move, Plan, Reason, Standing};
 use crate::members::{MemberKey, Peer};
 use prost::Message;
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{Cell, CellMap, Time, ZoneId};
@@ -29,13 +30,13 @@ const LOGGED_CELLS: usize = 8;
 #[derive(Debug)]
 enum Purpose {
     Plan(Plan),
-    Edits(Vec<(u64, Edited)>),
+    Edits(Vec<(u64, Edit, Edited)>),
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Mapping {
-    /// The last that was announced.
-    pub(super) map: CellMap,
+    /// The last that was announced. It is shared with observations.
+    pub(super) map: Arc<CellMap>,
     /// Whether that is known to be the stored one.
     confirmed: bool,
     saving: Option<(CellMap, Purpose)>,
@@ -115,11 +116,11 @@ impl Orchestrator {
     }
 
     fn save_edits(&mut self, now: Time) {
-        let mut next = CellMap { version: self.mapping.map.version + 1, ..self.mapping.map.clone() };
+        let mut next = CellMap { version: self.mapping.map.version + 1, ..CellMap::clone(&self.mapping.map) };
         let mut made = Vec::new();
         for (ticket, edit) in std::mem::take(&mut self.mapping.edits) {
             match self.check(now, edit, &next) {
-                Ok(()) => made.push((ticket, edit.apply(&mut next))),
+                Ok(()) => made.push((ticket, edit, edit.apply(&mut next))),
                 Err(refusal) => self.outputs.push_back(Output::Edited(ticket, Err(refusal))),
             }
         }
@@ -135,13 +136,19 @@ impl Orchestrator {
     }
 
     /// The outcome of a save. If it is not known to have been `saved`, it still may have been.
-    pub(super) fn map_saved(&mut self, saved: bool) {
+    pub(super) fn map_saved(&mut self, now: Time, saved: bool) {
         let Some((next, purpose)) = self.mapping.saving.take() else { return };
         match (purpose, saved) {
-            (Purpose::Plan(plan), true) => self.record(&plan, &next),
+            (Purpose::Plan(plan), true) => {
+                self.record(&plan, &next);
+                self.note_moves(now, &plan.moves);
+            }
             (Purpose::Plan(_), false) => {}
             (Purpose::Edits(made), _) => {
-                for (ticket, edited) in made {
+                for (ticket, edit, edited) in made {
+                    if saved {
+                        self.note_edit(now, edit, edited);
+                    }
                     self.mapping.cell_moves += u64::from(saved && edited.from != edited.to);
                     let outcome = saved.then_some(edited).ok_or(Refusal::Unsaved);
                     self.outputs.push_back(Output::Edited(ticket, outcome));
@@ -158,7 +165,7 @@ impl Orchestrator {
             CellMap { version: stored.version, ..CellMap::default() }
         });
         self.mapping.confirmed = true;
-        if map != self.mapping.map {
+        if map != *self.mapping.map {
             self.announce_map(map);
         }
     }
@@ -193,7 +200,7 @@ impl Orchestrator {
 
     fn announce_map(&mut self, next: CellMap) {
         let change = control::MapChange::from(self.mapping.map.change_to(&next));
-        self.mapping.map = next;
+        self.mapping.map = Arc::new(next);
         let readers = self.members.links.iter().filter(|(_, peer)| match peer {
             Peer::Zone(_) => true,
             Peer::Gateway(gateway) => gateway.wants_map,

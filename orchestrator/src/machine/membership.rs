@@ -22,6 +22,7 @@ impl Orchestrator {
                 member_frame::Body::Login(login) => self.log_in(key, login),
             },
             Link::Down => {
+                self.note_link_down(now, key);
                 if let Some(zone) = self.members.unlink(key) {
                     self.watchdog.set_vanished(zone, true);
                 }
@@ -31,6 +32,7 @@ impl Orchestrator {
     }
 
     fn reported(&mut self, now: Time, key: MemberKey, report: control::Report) {
+        self.note_report(now, key, &report);
         match self.members.links.get(&key) {
             Some(&Peer::Zone(zone)) => {
                 self.watchdog.set_committing(zone, report.committing);
@@ -63,6 +65,7 @@ impl Orchestrator {
     /// What it knew of the cluster still holds if nobody else has led since.
     pub(super) fn take_office(&mut self, now: Time) {
         tracing::info!(term = self.office.term(), "this orchestrator leads");
+        self.note_leading(now);
         let waiting = std::mem::take(&mut self.members.links);
         if std::mem::replace(&mut self.term, self.office.term()) != self.term {
             (self.members, self.mapping) = (Members::default(), Default::default());
@@ -110,14 +113,15 @@ impl Orchestrator {
                 self.watchdog.set_vanished(zone, false);
                 if self.members.add_zone(zone, address, hello.page) {
                     (self.mapping.last_join, self.directory_changed) = (now, true);
+                    self.note_zone_joined(now, zone);
                 }
                 self.send_map(key);
             }
             None => {
                 let world = control::World { id: world.id, epoch: world.epoch, schema: world.schema.clone() };
-                self.members
-                    .links
-                    .insert(key, Peer::Gateway(Member::gateway(hello.gateway_address, hello.wants_map)));
+                let number = self.note_gateway_joined(now, hello.world == 0);
+                let gateway = Member::gateway(number, hello.gateway_address, hello.wants_map);
+                self.members.links.insert(key, Peer::Gateway(gateway));
                 self.send(key, Body::World(world));
                 if let Some(page) = self.members.page.clone() {
                     self.send(key, Body::Page(page));

@@ -1,6 +1,7 @@
 //! The orchestrator as a state machine: events and the time go in, and outputs come out.
 
 mod admin;
+mod chronicle;
 mod logins;
 mod mapping;
 mod membership;
@@ -13,8 +14,9 @@ use crate::office::Office;
 use crate::timekeeper::Timekeeper;
 use crate::watchdog::Watchdog;
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
-use worldmesh_model::Time;
+use worldmesh_model::{Schema, Time};
 use worldmesh_proto::control::v1::orchestrator_frame::Body;
 use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
 use worldmesh_service::Link;
@@ -27,6 +29,8 @@ pub enum StoreTag {
     Poll,
     /// A login, for this gateway's client.
     Login(MemberKey, u64),
+    /// For the next observation. There is one at a time.
+    Inspection,
 }
 
 /// What can happen to the orchestrator.
@@ -56,6 +60,7 @@ pub enum Output {
 #[derive(Debug)]
 struct Known {
     world: World,
+    schema: Arc<Schema>,
     clock: Timekeeper,
 }
 
@@ -75,6 +80,7 @@ pub struct Orchestrator {
     mapping: mapping::Mapping,
     watchdog: Watchdog,
     logins: logins::Logins,
+    chronicle: chronicle::Chronicle,
     /// `None` while a poll is with the store.
     poll_at: Option<Time>,
     surveyed_at: Time,
@@ -97,6 +103,7 @@ impl Orchestrator {
             mapping: mapping::Mapping::default(),
             watchdog: Watchdog::default(),
             logins: logins::Logins::default(),
+            chronicle: chronicle::Chronicle::default(),
             poll_at: Some(Time::ZERO),
             surveyed_at: Time::ZERO,
             store_failing: false,
@@ -109,6 +116,7 @@ impl Orchestrator {
         match event {
             Event::Store(StoreTag::Poll, outcome) => self.polled(now, outcome),
             Event::Store(StoreTag::Login(key, client), outcome) => self.logged_in(key, client, outcome),
+            Event::Store(StoreTag::Inspection, outcome) => self.inspected(now, outcome),
             Event::Member(key, link) => self.member(now, key, link),
         }
     }
@@ -117,6 +125,7 @@ impl Orchestrator {
     pub fn handle_timeout(&mut self, now: Time) {
         if self.office.resigns_at().is_some_and(|at| at <= now) {
             tracing::warn!("the lease could not be renewed, so this orchestrator stands by");
+            self.note_standing_by(now, "it could not renew its lease");
             self.office.resign();
             self.dismiss_all();
         }

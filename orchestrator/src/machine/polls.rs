@@ -24,11 +24,12 @@ impl Orchestrator {
 
     pub(super) fn polled(&mut self, now: Time, outcome: Result<Reply, StoreError>) {
         self.poll_at = Some(now + POLL_EVERY);
+        self.note_store(now, outcome.as_ref().err());
         let was_failing = std::mem::replace(&mut self.store_failing, outcome.is_err());
         if self.store_failing {
             self.watchdog.excuse_all();
             self.office.excuse();
-            self.map_saved(false);
+            self.map_saved(now, false);
         } else if was_failing {
             tracing::info!("the store answers again");
         }
@@ -42,7 +43,7 @@ impl Orchestrator {
             Ok(Reply::Map(stored)) => self.map_read(&stored),
             Ok(Reply::Census(unloaded)) if self.leads() => self.balance(now, &unloaded),
             Ok(Reply::Census(_)) => {}
-            Ok(Reply::Saved(saved)) => self.map_saved(saved),
+            Ok(Reply::Saved(saved)) => self.map_saved(now, saved),
             Ok(reply) => unreachable!("the store answered another question: {reply:?}"),
         }
     }
@@ -53,7 +54,7 @@ impl Orchestrator {
                 let age =
                     (self.unix_at_start + now).saturating_sub(Duration::from_micros(world.created_unix_us));
                 let clock = Timekeeper::new(schema.settings.tick_rate.max(1), now, age);
-                self.known = Some(Known { world, clock });
+                self.known = Some(Known { world, schema: schema.into(), clock });
                 self.poll(self.office.survey(now));
             }
             Err(error) => self.outputs.push_back(Output::Exit(format!("the stored world has an {error}"))),
@@ -69,6 +70,7 @@ impl Orchestrator {
         if !self.leads() {
             if led || before.is_none() {
                 tracing::info!("another orchestrator has the lease, so this one stands by");
+                self.note_standing_by(now, "another has the lease");
             }
             return self.dismiss_all();
         }
@@ -76,6 +78,7 @@ impl Orchestrator {
             self.take_office(now);
         }
 
+        self.note_deaths(now, before.as_ref(), &survey, led);
         let dead = self.members.remove_dead(&survey.roster);
         for key in dead.iter().flat_map(|zone| self.members.links_of(*zone)).collect::<Vec<_>>() {
             self.send(key, Body::Dead(true));
@@ -86,7 +89,10 @@ impl Orchestrator {
             self.announce_directory();
         }
         match self.watchdog.observe(&survey, watched) {
-            Some(burial) => self.poll(burial),
+            Some(burial) => {
+                self.note_burial(&burial);
+                self.poll(burial);
+            }
             None => self.tend_map(now),
         }
     }

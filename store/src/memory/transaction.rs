@@ -196,8 +196,8 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(self.store.row(id).is_some_and(|stored| stored.quarantine.is_some()))
     }
 
-    fn quarantined(&self) -> Result<Vec<EntityId>, StoreError> {
-        Ok(self.store.quarantined.iter().copied().collect())
+    fn quarantined(&self, limit: usize) -> Result<Vec<EntityId>, StoreError> {
+        Ok(self.store.quarantined.iter().copied().take(limit).collect())
     }
 
     fn set_quarantine(&mut self, id: EntityId, cause: Option<&str>) -> Result<(), StoreError> {

@@ -4,7 +4,9 @@ use super::columns::Big;
 use super::failure::FENCED;
 use super::types::{self, Action, CommitReply, CommitRequest, RowWrite};
 use super::{Failure, Session};
-use crate::{Commit, Denial, Login, Reply, Request, Roster, StoreError, StoredMap, World};
+use crate::{
+    Commit, Denial, Inspection, Login, MAX_QUARANTINED, Reply, Request, Roster, StoreError, StoredMap, World,
+};
 use tokio_postgres::Row;
 use worldmesh_model::{Cell, SessionNumber, SpaceId};
 
@@ -46,6 +48,14 @@ pub(super) async fn execute(session: &mut Session, request: &Request) -> Result<
             let cells = session.rows("SELECT * FROM read_census()", &[]).await?;
             cells.iter().map(cell_count).collect::<Result<_, _>>().map(Reply::Census)
         }
+        Request::Inspect => inspect(session).await.map(Reply::Inspection),
+        Request::ReadRow(id) => {
+            stored_row(session.row("SELECT (SELECT entity FROM entity WHERE id = $1)", &[&Big(*id)]).await?)
+        }
+        Request::ReadKeyed(key) => {
+            let sql = "SELECT (SELECT entity FROM entity WHERE id = (SELECT keyed($1)))";
+            stored_row(session.row(sql, &[&key.as_bytes()]).await?)
+        }
         Request::Login(login) => log_in(session, login).await,
         Request::Release(id) => {
             let Big(released) =
@@ -81,6 +91,20 @@ async fn log_in(session: &mut Session, login: &Login) -> Result<Reply, Failure> 
         None if found.try_get("quarantined")? => Err(Denial::Quarantined),
         None => Err(Denial::Replaced),
     }))
+}
+
+async fn inspect(session: &mut Session) -> Result<Inspection, Failure> {
+    let sql = "SELECT ARRAY(SELECT id FROM entity WHERE quarantine IS NOT NULL ORDER BY id LIMIT $1),
+        ARRAY(SELECT absent FROM absent_owners() WHERE absent <> 0 ORDER BY absent)";
+    let found = session.row(sql, &[&(MAX_QUARANTINED as i64)]).await?;
+    Ok(Inspection {
+        quarantined: types::plain(found.try_get(0)?),
+        unclaimed: types::plain(found.try_get(1)?),
+    })
+}
+
+fn stored_row(found: Row) -> Result<Reply, Failure> {
+    Ok(Reply::Row(found.try_get::<_, Option<types::Entity>>(0)?.map(Into::into)))
 }
 
 fn survey(found: Row) -> Result<Reply, Failure> {

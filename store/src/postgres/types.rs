@@ -10,7 +10,7 @@ fn owner(Big(zone): Big<ZoneId>) -> Option<ZoneId> {
     (zone != ZoneId::WORLD).then_some(zone)
 }
 
-fn plain<N>(numbers: Vec<Big<N>>) -> Vec<N> {
+pub(super) fn plain<N>(numbers: Vec<Big<N>>) -> Vec<N> {
     numbers.into_iter().map(|number| number.0).collect()
 }
 

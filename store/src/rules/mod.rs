@@ -9,13 +9,14 @@ mod mail;
 mod orphans;
 
 use crate::transaction::{Counters, Custody, Route, Transaction, Zone};
-use crate::{Lease, Reply, Request, Roster, Row, StoreError, Survey, World};
+use crate::{Inspection, Lease, MAX_QUARANTINED, Reply, Request, Roster, Row, StoreError, Survey, World};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, ZoneId};
 
 /// Whether `request` can write, so that a store need not lock others out for one that cannot.
 pub(crate) fn writes(request: &Request) -> bool {
     match request {
         Request::ReadWorld | Request::Survey | Request::ReadMap | Request::Census => false,
+        Request::Inspect | Request::ReadRow(_) | Request::ReadKeyed(_) => false,
         Request::CreateWorld(..)
         | Request::Register
         | Request::Commit(_)
@@ -42,6 +43,9 @@ pub(crate) fn execute<T: Transaction>(tx: &mut T, request: &Request) -> Result<R
             Ok(Reply::Saved(*holder != 0 && tx.lease()?.holder == *holder && tx.advance_map(map)?))
         }
         Request::Census => orphans::census(tx).map(Reply::Census),
+        Request::Inspect => inspect(tx).map(Reply::Inspection),
+        Request::ReadRow(id) => tx.row(*id).map(Reply::Row),
+        Request::ReadKeyed(key) => tx.keyed(key)?.map_or(Ok(None), |(id, _)| tx.row(id)).map(Reply::Row),
         Request::Login(login) => login::execute(tx, login).map(Reply::LoggedIn),
         Request::Release(id) => release(tx, *id),
     }
@@ -97,6 +101,11 @@ fn survey<T: Transaction>(tx: &T) -> Result<Reply, T::Error> {
     }))
 }
 
+fn inspect<T: Transaction>(tx: &T) -> Result<Inspection, T::Error> {
+    let unclaimed = orphans::absent_owners(tx, &tx.live_zones()?)?.into_iter().flatten().collect();
+    Ok(Inspection { quarantined: tx.quarantined(MAX_QUARANTINED)?, unclaimed })
+}
+
 fn lead<T: Transaction>(tx: &mut T, holder: u64, seen: Lease) -> Result<Reply, T::Error> {
     if holder == 0 {
         return refuse("0 cannot hold the lease, because it stands for nobody".into());
@@ -126,7 +135,7 @@ fn mark_dead<T: Transaction>(tx: &mut T, zone: Zone) -> Result<(), T::Error> {
 fn release<T: Transaction>(tx: &mut T, id: Option<EntityId>) -> Result<Reply, T::Error> {
     let ids = match id {
         Some(id) => Vec::from_iter(tx.is_quarantined(id)?.then_some(id)),
-        None => tx.quarantined()?,
+        None => tx.quarantined(usize::MAX)?,
     };
     for &id in &ids {
         tx.set_quarantine(id, None)?;

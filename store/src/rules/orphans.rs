@@ -65,7 +65,7 @@ pub(super) fn census<T: Transaction>(tx: &T) -> Result<Vec<(Cell, u32)>, T::Erro
 }
 
 /// Nobody, and each dead zone that still owns a row.
-fn absent_owners<T: Transaction>(tx: &T, live: &[Zone]) -> Result<Vec<Option<ZoneId>>, T::Error> {
+pub(super) fn absent_owners<T: Transaction>(tx: &T, live: &[Zone]) -> Result<Vec<Option<ZoneId>>, T::Error> {
     let mut absent = vec![None];
     let mut after = ZoneId::WORLD;
     while let Some(owner) = tx.next_owner(after)? {

@@ -16,7 +16,7 @@ pub(super) const OWNED: &str = "SELECT id, generation, space, cell_x, cell_z, lo
     FROM entity INDEXED BY entity_owner WHERE parked = 0 AND owner = ?1 AND id > ?2 ORDER BY id";
 
 pub(super) const QUARANTINED: &str = "SELECT id
-    FROM entity INDEXED BY entity_quarantine WHERE quarantine IS NOT NULL";
+    FROM entity INDEXED BY entity_quarantine WHERE quarantine IS NOT NULL ORDER BY id LIMIT ?1";
 
 pub(super) const REROUTE: &str = "UPDATE mail INDEXED BY mail_receiver SET route = ?2 WHERE receiver = ?1";
 

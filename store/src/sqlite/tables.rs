@@ -273,8 +273,8 @@ impl Transaction for Tables<'_> {
         Ok(self.find(sql, [from_id(id)], |_| Ok(()))?.is_some())
     }
 
-    fn quarantined(&self) -> Result<Vec<EntityId>, Failure> {
-        self.all(searches::QUARANTINED, [], columns::id)
+    fn quarantined(&self, limit: usize) -> Result<Vec<EntityId>, Failure> {
+        self.all(searches::QUARANTINED, [i64::try_from(limit).unwrap_or(i64::MAX)], columns::id)
     }
 
     fn set_quarantine(&mut self, id: EntityId, cause: Option<&str>) -> Result<(), Failure> {

@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 use worldmesh_gateway::{GatewayServer, Port};
 use worldmesh_model::clock::Pacing;
-use worldmesh_orchestrator::OrchestratorServer;
+use worldmesh_orchestrator::{ConsoleOptions, OrchestratorServer};
 use worldmesh_service::{self as service, Readiness};
 use worldmesh_store::{Location, Store};
 use worldmesh_zone_server::ZoneServer;
@@ -46,14 +46,21 @@ fn announce(http: Option<TcpListener>) -> Result<(Readiness, Option<AbortOnDropH
 }
 
 pub(crate) async fn orchestrator(
-    Orchestrator { listen, store, server }: Orchestrator,
+    Orchestrator { listen, store, admin_token, server }: Orchestrator,
 ) -> Result<(), Failure> {
     server.security.require()?;
     let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
     let (http, store) = (server.bind_http().await?, open_store(&store.location)?);
-    let (readiness, _probes) = announce(http)?;
+    // The orchestrator serves the probes itself, beside its console.
+    let (readiness, _) = announce(None)?;
+    if let Some(http) = &http {
+        tracing::info!("the console, /healthz and /readyz are at http://{}", http.local_addr()?);
+    }
     tracing::info!("the orchestrator is at http://{}", listener.local_addr()?);
-    Ok(worldmesh_orchestrator::serve(OrchestratorServer { store, listener, readiness }, stop).await?)
+    let console =
+        ConsoleOptions { http, insecure_dev: server.security.insecure_dev, token: admin_token, dev: None };
+    Ok(worldmesh_orchestrator::serve(OrchestratorServer { store, listener, readiness, console }, stop)
+        .await?)
 }
 
 pub(crate) async fn zone(

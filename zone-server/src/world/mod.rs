@@ -158,6 +158,11 @@ impl World {
         MAX_ENTITIES.saturating_sub(self.len() + self.ledger.backlog())
     }
 
+    /// How many entities await a commit, and how many could.
+    pub(crate) fn backlog(&self) -> [usize; 2] {
+        [self.ledger.backlog(), MAX_ENTITIES]
+    }
+
     pub(crate) fn get(&self, id: EntityId) -> Option<&Entity> {
         self.slots.get(&id).map(|slot| &self.entities[*slot])
     }

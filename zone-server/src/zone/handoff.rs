@@ -26,6 +26,8 @@ const STAY_S: f64 = 0.5;
 const FORWARD_S: f64 = 5.0;
 /// A cell move keeps this many ticks' handoffs ready, which covers the time that their next zone needs to prepare.
 const TICKS_AHEAD: usize = 4;
+/// An entity that has been too unclean to leave for this long is reported as stuck.
+const STUCK_S: f64 = 2.0;
 
 /// What became of a stray in a tick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +38,14 @@ enum Verdict {
     Queued,
     /// It waits for something else, and holds up no other.
     Held,
+}
+
+#[derive(Debug, Default)]
+struct Stray {
+    /// The tick at which its next zone was first prepared for it.
+    prepared_since: Option<Tick>,
+    /// Since when it has been due to leave, and has been unclean at every try.
+    unclean_since: Option<Tick>,
 }
 
 #[derive(Debug)]
@@ -50,8 +60,8 @@ struct Departure {
 pub(super) struct Handoffs {
     /// Entities in cells that the map gives to another zone, oldest first, so that none is passed over for ever.
     strays: Vec<EntityId>,
-    /// The same, each with the tick at which its next zone was first prepared for it.
-    is_stray: FxHashMap<EntityId, Option<Tick>>,
+    /// The same, by id.
+    is_stray: FxHashMap<EntityId, Stray>,
     departures: BTreeMap<EntityId, Departure>,
     /// Received, and waiting for the tick after their last.
     arrivals: BTreeMap<u64, (ZoneId, Handoff)>,
@@ -67,6 +77,14 @@ impl Handoffs {
         self.is_stray.entry(id).or_default();
         self.strays.extend(new.then_some(id));
         new
+    }
+
+    /// The strays that only their own writes and mail have kept here, oldest first.
+    pub(super) fn stuck(&self, tick: Tick, settings: &Settings) -> impl Iterator<Item = EntityId> {
+        let patience = settings.ticks(STUCK_S);
+        let is_stuck =
+            move |stray: &Stray| stray.unclean_since.is_some_and(|since| tick.since(since) >= patience);
+        self.strays.iter().copied().filter(move |id| self.is_stray.get(id).is_some_and(is_stuck))
     }
 
     pub(super) fn arrive(&mut self, from: ZoneId, handoff: Handoff) {
@@ -195,6 +213,7 @@ impl Running {
         let ((cell, point), grid) =
             (self.world.publisher.place_of(entity.handle), self.rules.catalog().grid());
         let Some(to) = self.map.owner(cell).filter(|to| *to != self.id) else { return Verdict::Done };
+        let unclean_since = self.handoffs.is_stray.get_mut(&id).and_then(|stray| stray.unclean_since.take());
         if !self.peers.takes_entities(to, tick) {
             return Verdict::Held;
         }
@@ -213,15 +232,16 @@ impl Running {
         let corners = [low, high, Cell { z: high.z, ..low }, Cell { z: low.z, ..high }];
         let (family, settings) = (self.world.attachments.family(id), self.rules.catalog().settings());
         // What a client controls may rewind in its first tick there, so that zone must have the past around it too.
-        let since = self.handoffs.is_stray.entry(id).or_default();
+        let since = &mut self.handoffs.is_stray.entry(id).or_default().prepared_since;
         *since = since.or(prepared.then_some(tick));
         let lacks_past = since.map_or(0, |since| tick.since(since)) < settings.ticks(settings.rewind_s)
             && family.iter().any(|id| self.world.get(*id).is_some_and(|entity| entity.helm.is_some()));
-        let is_free =
-            corners.iter().all(|corner| *corner == cell || self.map.owner(*corner) != Some(self.id))
-                && tick >= entity.stays_until
-                && self.are_free(&family, tick);
-        if !is_free || lacks_past {
+        let is_due = corners.iter().all(|corner| *corner == cell || self.map.owner(*corner) != Some(self.id))
+            && tick >= entity.stays_until;
+        if is_due && !self.are_free(&family, tick) {
+            self.handoffs.is_stray.entry(id).or_default().unclean_since = unclean_since.or(Some(tick));
+            Verdict::Held
+        } else if !is_due || lacks_past {
             Verdict::Held
         } else if prepared && self.peers.take_intake(to) {
             family.into_iter().for_each(|id| self.send_away(id, to, tick));

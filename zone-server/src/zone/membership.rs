@@ -4,10 +4,12 @@
 use super::Output;
 use super::running::{Flow, Running};
 use std::time::Duration;
-use worldmesh_model::{MapChange, Time, ZoneId};
+use worldmesh_model::{EntityId, MapChange, Time, ZoneId};
 use worldmesh_proto::control::v1::{self as control, member_frame, orchestrator_frame};
 use worldmesh_service::{Beat, Link};
 use worldmesh_store::{Request, StoreError};
+
+const STUCK_EXAMPLES: usize = 4;
 
 impl Running {
     fn tell_orchestrator(&mut self, body: member_frame::Body) {
@@ -24,6 +26,17 @@ impl Running {
 
     fn report(&mut self, now: Time) {
         let cells = self.world.weights();
+        let stuck = || self.handoffs.stuck(self.tick(), self.rules.catalog().settings());
+        let queues = [
+            ("awaiting a commit", self.world.backlog()),
+            ("unacknowledged transfers", self.peers.backlog()),
+            ("messages", self.post.backlog()),
+        ];
+        let queue = |(name, [depth, bound]): (&str, [usize; 2])| control::Queue {
+            name: name.to_owned(),
+            depth: depth as u32,
+            bound: bound as u32,
+        };
         let report = control::Report {
             asked_us: now.as_micros() as u64,
             tick: self.tick().0,
@@ -48,6 +61,9 @@ impl Running {
             draining: self.drain.is_some() || self.stopping.is_some(),
             shedding: self.shedding().into(),
             cluster_us: self.ticker.cluster_time(now).unwrap_or_default().as_micros() as u64,
+            queues: queues.map(queue).into(),
+            stuck: stuck().count() as u32,
+            stuck_examples: stuck().take(STUCK_EXAMPLES).map(EntityId::to_bits).collect(),
             ..control::Report::default()
         };
         self.tell_orchestrator(member_frame::Body::Report(report));

@@ -41,6 +41,11 @@ impl Post {
     pub(super) fn is_empty(&self) -> bool {
         self.inbox.is_empty() && self.searches.is_empty()
     }
+
+    /// The longer of its two queues, and the bound on each.
+    pub(super) fn backlog(&self) -> [usize; 2] {
+        [self.inbox.len().max(self.searching), MAX_WAITING]
+    }
 }
 
 impl Running {

@@ -60,6 +60,11 @@ impl Peers {
         self.0.values().all(|peer| peer.unacknowledged.is_empty())
     }
 
+    /// The most transfers that any one peer has yet to acknowledge, and the bound on that.
+    pub(super) fn backlog(&self) -> [usize; 2] {
+        [self.0.values().map(|peer| peer.unacknowledged.len()).max().unwrap_or(0), MAX_UNACKNOWLEDGED]
+    }
+
     pub(super) fn has_room(&self, zone: ZoneId) -> bool {
         self.0.get(&zone).is_some_and(|peer| peer.unacknowledged.len() < MAX_UNACKNOWLEDGED)
     }

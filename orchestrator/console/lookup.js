@@ -1,0 +1,100 @@
+// Finds an entity in the store, and shows it on a card and on the map.
+
+import * as api from "./api.js";
+import { button, facts, find, make } from "./dom.js";
+import { clock } from "./format.js";
+
+const ACCOUNT = "account:";
+
+/**
+ * @param {unknown} value
+ * @returns {string}
+ */
+function write(value) {
+  if (value === null) return "none";
+  if (typeof value === "number") return `${Number.isInteger(value) ? value : +value.toFixed(3)}`;
+  if (Array.isArray(value)) {
+    const isNested = value.some((item) => typeof item === "object" && item !== null);
+    return value.length === 0 ? "empty" : value.map(write).join(isNested ? "\n" : ", ");
+  }
+  if (typeof value !== "object") return `${value}`;
+  const fields = Object.entries(value).map(([name, field]) => `${name} ${write(field)}`);
+  return fields.join(", ");
+}
+
+/** @param {api.Entity} entity */
+function describe({ id, key, kind, owner, cell, generation, parked, quarantine, unreadable, components }) {
+  const state = quarantine !== null ? "quarantined" : parked ? "parked" : owner === null ? "unclaimed" : "running";
+  const pairs = [
+    ["Id", id],
+    key?.startsWith(ACCOUNT) ? ["Account", key.slice(ACCOUNT.length)] : ["Key", key],
+    ["Kind", kind ?? "none yet"],
+    ["State", state],
+    ["Cause", quarantine],
+    ["Owner", owner === null ? "none" : `zone ${owner}`],
+    ["Cell", `${cell.x},${cell.z}${cell.space === 0 ? "" : ` in space ${cell.space}`}`],
+    ["Generation", `${generation}`],
+    ["Unreadable", unreadable],
+  ];
+  return [
+    make("p", {}, `Its last committed state, read from the store at ${clock(Date.now())}.`),
+    facts(pairs.flatMap(([name, value]) => (value === null ? [] : [[`${name}`, value]]))),
+    ...components.flatMap(({ name, persistence, fields }) => [
+      make("h3", { title: persistence }, name),
+      facts(Object.entries(fields).map(([field, value]) => [field, write(value)])),
+    ]),
+  ];
+}
+
+export class Lookup {
+  #input = find("lookup", HTMLInputElement);
+  #card = find("entity", HTMLElement);
+  /** Counts look-ups, so that a slow answer never replaces a later one. */
+  #asked = 0;
+  #map;
+
+  /** @param {import("./map.js").WorldMap} map */
+  constructor(map) {
+    this.#map = map;
+    find("lookup-form", HTMLFormElement).onsubmit = (event) => {
+      event.preventDefault();
+      this.find(this.#input.value);
+    };
+  }
+
+  close() {
+    this.#asked++;
+    this.#card.hidden = true;
+    this.#map.reveal(null);
+  }
+
+  /** @param {string} query An id, or an account's name. */
+  async find(query) {
+    this.#input.value = query;
+    if (query === "") return this.close();
+    const asked = ++this.#asked;
+    const entity = await api.lookUp(query).catch((/** @type {Error} */ error) => error);
+    if (asked !== this.#asked) return;
+    if (entity === null || entity instanceof Error) {
+      const missing = "The store has no entity with this id or account. Transient entities are never stored.";
+      this.#show(query, [make("p", {}, entity ? `It cannot be looked up: ${entity.message}.` : missing)]);
+      return this.#map.reveal(null);
+    }
+    const { key, kind, id, cell, position } = entity;
+    const text = key?.startsWith(ACCOUNT) ? key.slice(ACCOUNT.length) : `${kind ?? "Entity"} ${id}`;
+    this.#show(text, describe(entity));
+    const size = this.#map.cellSizeM;
+    const [x, z] = position ? [position[0] / size, position[2] / size] : [cell.x + 0.5, cell.z + 0.5];
+    this.#map.reveal({ space: cell.space, x, z, text });
+  }
+
+  /**
+   * @param {string} title
+   * @param {HTMLElement[]} body
+   */
+  #show(title, body) {
+    const close = button("Close", () => this.close(), "link");
+    this.#card.replaceChildren(make("h2", {}, title, close), ...body);
+    this.#card.hidden = false;
+  }
+}

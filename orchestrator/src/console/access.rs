@@ -1,0 +1,182 @@
+//! Who may use the console. A browser lends its user's place on the network to every site that it shows, so:
+//!
+//! | Another site could | What stops it |
+//! |---|---|
+//! | Send a call | Calls are JSON, which needs a preflight that nothing grants; and their origin is checked |
+//! | Read an answer | No answer allows another origin, or lets one embed it |
+//! | Frame the page | `frame-ancestors 'none'` |
+//! | Point its own name at this address | It lacks the token; with no token, only addresses and `localhost` are served |
+//! | Post to the gRPC services | They refuse whatever has an `Origin`, as a browser's POST always does |
+//!
+//! The token travels only in a header, so no browser sends it unasked, as it would a cookie.
+
+use super::Console;
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use serde::de::IgnoredAny;
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use subtle::ConstantTimeEq;
+
+const MIN_TOKEN: usize = 16;
+const MAX_TOKEN: usize = 256;
+/// It covers the reading of a body, and a look-up in a store that takes its usual 10 s to fail.
+const ANSWER_WITHIN: Duration = Duration::from_secs(15);
+
+const CLOSED: &str = "The console is closed. Start the orchestrator with --admin-token, and this page will ask for \
+    that token. On a network that you trust, --insecure-dev opens it without one.\n";
+const FOREIGN_HOST: &str = "With no token, the console answers only at an IP address or at localhost, because another \
+    site can point a name here. Use one of those, or start the orchestrator with --admin-token.\n";
+
+const HEADERS: [(&str, &str); 7] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+         base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+    ),
+    ("x-frame-options", "DENY"),
+    ("x-content-type-options", "nosniff"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "same-origin"),
+    ("cache-control", "no-store"),
+    ("x-robots-tag", "noindex"),
+];
+
+/// The secret that opens the console. It cannot be printed.
+#[derive(Clone)]
+pub struct AdminToken(Box<[u8; MAX_TOKEN]>);
+
+/// With zeros, which no header holds, so that the time of a comparison does not tell a token's length either.
+fn padded(bytes: &[u8]) -> Option<[u8; MAX_TOKEN]> {
+    let mut padded = [0; MAX_TOKEN];
+    padded.get_mut(..bytes.len())?.copy_from_slice(bytes);
+    Some(padded)
+}
+
+impl AdminToken {
+    /// Refuses one that is short enough to guess, or that a header cannot carry. The error does not quote it.
+    pub fn new(token: &str) -> Result<Self, String> {
+        let is_fit = token.len() >= MIN_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic());
+        padded(token.as_bytes()).filter(|_| is_fit).map(|bytes| Self(bytes.into())).ok_or_else(|| {
+            format!(
+                "an admin token is {MIN_TOKEN} to {MAX_TOKEN} printable ASCII characters with no spaces; \
+                 `openssl rand -hex 16` makes one"
+            )
+        })
+    }
+
+    fn is_in(&self, headers: &HeaderMap) -> bool {
+        let offered =
+            headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
+        let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "));
+        offered.and_then(|(_, token)| padded(token)).is_some_and(|token| token[..].ct_eq(&self.0[..]).into())
+    }
+}
+
+impl fmt::Debug for AdminToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("AdminToken(..)")
+    }
+}
+
+pub(super) enum Access {
+    Closed,
+    Open,
+    Token(AdminToken),
+}
+
+impl Access {
+    pub(super) fn new(token: Option<AdminToken>, insecure_dev: bool) -> Self {
+        token.map_or(if insecure_dev { Self::Open } else { Self::Closed }, Self::Token)
+    }
+
+    fn admits(&self, headers: &HeaderMap) -> bool {
+        match self {
+            Self::Closed => false,
+            Self::Open => true,
+            Self::Token(token) => token.is_in(headers),
+        }
+    }
+}
+
+/// The host and port that the caller believes that it has reached. HTTP/2 has them in the URI.
+fn authority(request: &Request) -> Option<Authority> {
+    let host = || Authority::try_from(request.headers().get(header::HOST)?.as_bytes()).ok();
+    request.uri().authority().cloned().or_else(host)
+}
+
+/// Whether no name server can have led the caller here.
+fn is_literal(authority: Authority) -> bool {
+    let host = authority.host();
+    host.eq_ignore_ascii_case("localhost") || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+}
+
+/// Comes before everything that the console serves.
+pub(super) async fn guard(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
+    let mut response = match console.access {
+        Access::Closed => (StatusCode::FORBIDDEN, CLOSED).into_response(),
+        Access::Open if !authority(&request).is_some_and(is_literal) => {
+            (StatusCode::FORBIDDEN, FOREIGN_HOST).into_response()
+        }
+        _ => tokio::time::timeout(ANSWER_WITHIN, next.run(request)).await.unwrap_or_else(|_| {
+            (StatusCode::SERVICE_UNAVAILABLE, "there was no answer in time").into_response()
+        }),
+    };
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+pub(super) async fn require_same_origin(request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    // A browser's own verdict holds behind a proxy too, but it gives one only to a secure origin.
+    let is_own = match (headers.get("sec-fetch-site"), headers.get(header::ORIGIN)) {
+        (Some(site), _) => site == "same-origin",
+        (None, Some(origin)) => {
+            let origin = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
+            origin.zip(authority(&request)).is_some_and(|((_, origin), here)| here == *origin)
+        }
+        (None, None) => true,
+    };
+    match is_own {
+        true => next.run(request).await,
+        false => (StatusCode::FORBIDDEN, "only the console's own page may call it").into_response(),
+    }
+}
+
+pub(super) async fn require_token(
+    State(console): State<Arc<Console>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if console.access.admits(request.headers()) {
+        return next.run(request).await;
+    }
+    let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+    (StatusCode::UNAUTHORIZED, challenge, "send the admin token as `Authorization: Bearer TOKEN`")
+        .into_response()
+}
+
+/// Lets the page find out whether to ask for the token, with no failed request.
+pub(super) async fn has_access(
+    State(console): State<Arc<Console>>,
+    headers: HeaderMap,
+    _: Json<IgnoredAny>,
+) -> Json<bool> {
+    Json(console.access.admits(&headers))
+}
+
+/// For the gRPC services, which take HTTP/1 and any content type, and so would obey a form on another site.
+pub(crate) async fn refuse_browsers(request: Request, next: Next) -> Response {
+    match request.headers().contains_key(header::ORIGIN) {
+        true => (StatusCode::FORBIDDEN, "a web page may not call this service").into_response(),
+        false => next.run(request).await,
+    }
+}

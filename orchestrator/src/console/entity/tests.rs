@@ -1,0 +1,125 @@
+use super::*;
+use worldmesh_model::prelude::*;
+use worldmesh_model::{Blob, Cell, Generation, KindId, SessionNumber, to_words};
+use worldmesh_store::Row;
+
+#[derive(Field, Clone, Copy, Default)]
+enum Mood {
+    #[default]
+    Calm = 0,
+    Cross = 7,
+}
+
+#[derive(Field, Clone, Copy, Default)]
+struct Stack {
+    #[net(id = 1)]
+    count: i16,
+    #[net(id = 2)]
+    from: Option<EntityId>,
+}
+
+#[derive(Component, Clone, Copy, Default)]
+#[net(id = 1)]
+struct Place {
+    #[net(id = 1)]
+    at: Position,
+}
+
+/// Zero is not allowed, and no row holds a value for it.
+#[derive(Component, Clone, Copy)]
+#[net(id = 2, transient)]
+struct Pace(#[net(min = 1, max = 9)] u8);
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self(1)
+    }
+}
+
+#[derive(Component, Clone, Copy, Default)]
+#[net(id = 3, durable)]
+struct Bag {
+    #[net(id = 1)]
+    stacks: List<Stack, 4>,
+    #[net(id = 2)]
+    label: Text<16>,
+    #[net(id = 3)]
+    mood: Mood,
+    #[net(id = 4)]
+    large: u64,
+    #[net(id = 5)]
+    flags: [bool; 2],
+    #[net(id = 6)]
+    seal: Blob<4>,
+}
+
+#[derive(Kind, Default)]
+#[net(id = 1)]
+struct Pedlar(Place, Pace, Bag);
+
+fn described(kind: KindId, state: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Value {
+    let catalog = Catalog::new(Schema::of(|schema| _ = schema.kind::<Pedlar>())).unwrap();
+    let (id, mut bag) = (EntityId::new(ZoneId(1), 2), Bag::default());
+    bag.stacks.push(Stack { count: -3, from: Some(id) }).unwrap();
+    (bag.label, bag.mood, bag.large, bag.flags) =
+        (Text::truncated("<b>é"), Mood::Cross, u64::MAX, [false, true]);
+    bag.seal = Blob::try_from(&[0, 0xab][..]).unwrap();
+    let words = [to_words(&Place { at: Position::new(1.5, 0.0, -70.0) }), to_words(&Pace(5)), to_words(&bag)]
+        .concat();
+    let state = state(catalog[Pedlar::ID].write_tagged(&words, false));
+    let (generation, cell, none) = (Generation(4), Cell::default(), SessionNumber(0));
+    let row = Row { id, kind, generation, cell, seed: 0, session: none, last_input: 0, state };
+    let (key, quarantine) = Default::default();
+    describe(
+        &StoredRow { row, owner: None, parked: true, key, login: none, since: none, quarantine },
+        &catalog,
+    )
+}
+
+#[test]
+fn stored_fields_are_decoded_and_transient_ones_left_out() {
+    let entity = described(Pedlar::ID, |state| state);
+    let bag = json!({
+        "stacks": [{ "count": -3, "from": "1099511627778" }],
+        "label": "<b>é",
+        "mood": "Cross",
+        "large": "18446744073709551615",
+        "flags": [false, true],
+        "seal": "00ab",
+    });
+    assert_eq!(
+        entity["components"],
+        json!([
+            { "name": "Place", "persistence": "loose", "fields": { "at": [1.5, 0.0, -70.0] } },
+            { "name": "Bag", "persistence": "durable", "fields": bag },
+        ])
+    );
+    assert_eq!(json!([entity["kind"], entity["position"]]), json!(["Pedlar", [1.5, 0.0, -70.0]]));
+}
+
+#[test]
+fn a_row_that_is_empty_or_unreadable_is_still_described() {
+    let cut = described(Pedlar::ID, |state| state[..state.len() - 1].to_vec());
+    let (unknown, empty) = (described(KindId(9), |state| state), described(KindId(0), |_| Vec::new()));
+    assert!(cut["unreadable"].is_string() && empty["unreadable"].is_null());
+    assert_eq!(unknown["unreadable"], "the schema has no kind 9");
+    for entity in [cut, unknown, empty] {
+        assert_eq!(
+            json!([entity["components"], entity["position"], entity["generation"]]),
+            json!([[], null, 4])
+        );
+    }
+}
+
+#[test]
+fn a_query_is_tried_as_an_id_if_it_can_be_one_and_then_as_an_account() {
+    let (id, account) =
+        (EntityId::new(ZoneId(3), 17), |name: &str| Request::ReadKeyed(format!("account:{name}")));
+    for query in [id.to_string(), format!("{id:?}")] {
+        assert_eq!(Vec::from_iter(reads(&query)), [Request::ReadRow(id), account(&query)]);
+    }
+    for query in ["ada", "0", "e3.0", "e16777216.1", "e1.1099511627776", ""] {
+        assert_eq!(Vec::from_iter(reads(query)), [account(query)]);
+    }
+    assert_eq!(Vec::from_iter(reads("account:17")), [account("17")]);
+}

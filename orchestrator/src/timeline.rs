@@ -1,0 +1,84 @@
+//! What has happened to the cluster, and why. It is for people to read: no decision depends on it.
+
+use serde::Serialize;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+use worldmesh_model::ZoneId;
+
+/// Beyond this, the oldest are forgotten.
+const MAX_ENTRIES: usize = 1000;
+
+/// What sort of thing an [`Entry`] tells of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Topic {
+    /// This orchestrator has taken the lease, or has lost it.
+    Lease,
+    /// A zone or a gateway has joined.
+    Join,
+    /// The balancer has moved cells.
+    Move,
+    /// An operator has pinned or unpinned a cell, or paused or resumed balancing.
+    Edit,
+    /// A drain has begun, or is given up.
+    Drain,
+    /// A gateway has gone, or a zone that this orchestrator did not declare dead.
+    Leave,
+    /// A zone was declared dead.
+    Death,
+    /// All the entities of a dead zone have an owner again.
+    Recovery,
+    /// The store has stopped answering.
+    StoreDown,
+    /// It answers again.
+    StoreBack,
+}
+
+/// One thing that happened.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Entry {
+    /// Counts this process's entries, from 1.
+    pub number: u64,
+    /// When, in milliseconds since 1970.
+    pub unix_ms: u64,
+    /// What sort of thing it was.
+    pub topic: Topic,
+    /// The zone that it concerns. For a move, that is the one that gets the cells.
+    pub zone: Option<ZoneId>,
+    /// What happened.
+    pub text: String,
+    /// Why, in words that can follow "because".
+    pub reason: String,
+}
+
+/// Entries are shared, so that a copy costs little.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Timeline(VecDeque<Arc<Entry>>);
+
+impl Timeline {
+    pub(crate) fn add(
+        &mut self,
+        unix: Duration,
+        topic: Topic,
+        zone: Option<ZoneId>,
+        text: String,
+        reason: String,
+    ) {
+        let (number, unix_ms) = (self.0.back().map_or(1, |last| last.number + 1), unix.as_millis() as u64);
+        if self.0.len() == MAX_ENTRIES {
+            self.0.pop_front();
+        }
+        self.0.push_back(Arc::new(Entry { number, unix_ms, topic, zone, text, reason }));
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.0.iter().map(|entry| &**entry)
+    }
+}
+
+/// Such as "1 cell" and "2 cells".
+pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
