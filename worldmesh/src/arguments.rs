@@ -11,13 +11,14 @@ use clap::{Args, Parser, Subcommand, value_parser};
 use std::path::PathBuf;
 use std::time::Duration;
 use tonic::transport::Endpoint;
-use values::{StoreParser, address, number, scenario, seconds, workload};
+use values::{Secret, address, number, scenario, seconds, workload};
 use worldmesh_harness::bench::Workload;
 use worldmesh_model::EntityId;
+use worldmesh_orchestrator::AdminToken;
 use worldmesh_sim::bench::Scenario;
 use worldmesh_store::Location;
 
-const MAX_LOCAL_ZONES: i64 = 64;
+const MAX_LOCAL_ZONES: i64 = crate::local::MAX_LOCAL_ZONES as i64;
 const MAX_BOTS: i64 = 10_000;
 const MAX_SEEDS: u64 = 10_000_000;
 
@@ -100,7 +101,7 @@ pub(crate) struct Orchestrators {
 #[derive(Args)]
 pub(crate) struct StoreChoice {
     /// Where the world is kept: sqlite:PATH or postgres://…
-    #[arg(long = "store", value_name = "STORE", value_parser = StoreParser)]
+    #[arg(long = "store", value_name = "STORE", value_parser = Secret(|text| text.parse::<Location>().map_err(|error| error.to_string())))]
     pub(crate) location: Location,
 }
 
@@ -108,7 +109,7 @@ pub(crate) struct StoreChoice {
 pub(crate) struct Server {
     #[command(flatten)]
     pub(crate) security: Security,
-    /// Also serve /healthz and /readyz here
+    /// Also serve /healthz and /readyz here, and an orchestrator's console
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) http: Option<String>,
 }
@@ -157,6 +158,9 @@ pub(crate) struct Orchestrator {
     pub(crate) listen: String,
     #[command(flatten)]
     pub(crate) store: StoreChoice,
+    /// What the console asks for. Prefer the variable, which other users cannot see
+    #[arg(long, value_name = "TOKEN", value_parser = Secret(AdminToken::new))]
+    pub(crate) admin_token: Option<AdminToken>,
     #[command(flatten)]
     pub(crate) server: Server,
 }

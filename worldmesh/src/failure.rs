@@ -7,7 +7,7 @@ use std::process::ExitCode;
 #[derive(Debug)]
 pub(crate) struct Failure {
     status: u8,
-    message: String,
+    pub(crate) message: String,
 }
 
 impl Failure {

@@ -162,7 +162,7 @@ impl LocalCluster {
                     break Err(failure);
                 },
                 Some(DevRequest { order, answer }) = self.orders.recv() => {
-                    drop(answer.send(self.obey(order).await.map_err(|failure| failure.to_string())));
+                    drop(answer.send(self.obey(order).await.map_err(|failure| failure.message)));
                 }
             }
         };

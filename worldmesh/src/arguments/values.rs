@@ -7,7 +7,6 @@ use std::time::Duration;
 use worldmesh_harness::bench::Workload;
 use worldmesh_replication::wire::MAX_ADDRESS;
 use worldmesh_sim::bench::Scenario;
-use worldmesh_store::Location;
 
 pub(super) fn workload() -> impl TypedValueParser<Value = Workload> {
     let named = |name: String| Workload::ALL.into_iter().find(|workload| workload.name == name);
@@ -40,22 +39,23 @@ pub(super) fn address(text: &str) -> Result<String, &'static str> {
     }
 }
 
-/// Unlike clap's own parsers, it does not repeat the value in its error, since that may hold a password.
+/// Unlike clap's own parsers, it does not repeat the value in its error.
 #[derive(Clone)]
-pub(super) struct StoreParser;
+pub(super) struct Secret<T>(pub(super) fn(&str) -> Result<T, String>);
 
-impl TypedValueParser for StoreParser {
-    type Value = Location;
+impl<T: Clone + Send + Sync + 'static> TypedValueParser for Secret<T> {
+    type Value = T;
 
     fn parse_ref(
         &self,
         _: &clap::Command,
-        _: Option<&clap::Arg>,
+        flag: Option<&clap::Arg>,
         value: &std::ffi::OsStr,
-    ) -> Result<Location, clap::Error> {
+    ) -> Result<T, clap::Error> {
+        let flag = flag.and_then(clap::Arg::get_long).unwrap_or_default();
         let invalid = |error| {
-            clap::Error::raw(ErrorKind::ValueValidation, format!("invalid value for '--store': {error}"))
+            clap::Error::raw(ErrorKind::ValueValidation, format!("invalid value for '--{flag}': {error}"))
         };
-        value.to_string_lossy().parse().map_err(invalid)
+        self.0(&value.to_string_lossy()).map_err(invalid)
     }
 }

@@ -9,13 +9,15 @@ use crate::local::{ANY_PORT, LocalCluster, Plan};
 use serde::Serialize;
 use std::fs::{File, TryLockError};
 use std::path::Path;
+use tokio::net::TcpListener;
 use worldmesh_gateway::Port;
 use worldmesh_harness::{BotReport, Impairment};
 use worldmesh_model::clock::Pacing;
 use worldmesh_proto::control::v1::StatusResponse;
 
-/// So that a page which is open works again after a restart.
-const USUAL_PORT: &str = "127.0.0.1:7777";
+/// These are tried first, so that a page which is open works again after a restart.
+const USUAL_GATEWAY: &str = "127.0.0.1:7777";
+const USUAL_ORCHESTRATOR: &str = "127.0.0.1:7778";
 
 #[derive(Serialize)]
 struct Report {
@@ -66,14 +68,19 @@ pub(crate) async fn dev(
     let _lock = data.as_deref().map(lock_folder).transpose()?;
     let interrupt = worldmesh_service::stop_on_signal()?;
     let stop = interrupt.child_token();
-    let port = match Port::bind(listen.as_deref().unwrap_or(USUAL_PORT)).await {
+    let port = match Port::bind(listen.as_deref().unwrap_or(USUAL_GATEWAY)).await {
         Err(_) if listen.is_none() => Port::bind(ANY_PORT).await?,
         port => port?,
+    };
+    let listener = match TcpListener::bind(USUAL_ORCHESTRATOR).await {
+        Ok(listener) => listener,
+        Err(_) => TcpListener::bind(ANY_PORT).await?,
     };
     let plan = Plan {
         rules: title.rules.clone(),
         page: title.page.clone(),
         port,
+        listener,
         zones,
         data: data.as_deref(),
         pacing: Pacing::default(),
@@ -82,6 +89,7 @@ pub(crate) async fn dev(
     let cluster = LocalCluster::start(plan).await?;
     let (ready, admin, orchestrator, gateway) =
         (cluster.ready(), cluster.admin.clone(), cluster.orchestrator, cluster.gateway);
+    let rally = cluster.rally.clone();
     let work = async {
         stop.run_until_cancelled(ready).await?;
         super::warn_insecure();
@@ -94,7 +102,7 @@ pub(crate) async fn dev(
                 title.bots("bot-", bots),
                 &[gateway],
                 Impairment::default(),
-                Default::default(),
+                rally,
                 stop.clone(),
             )
             .await;

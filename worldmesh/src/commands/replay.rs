@@ -82,6 +82,7 @@ impl Show<'_> {
             rules: self.rules.clone(),
             page: Default::default(),
             port: worldmesh_gateway::Port::bind(crate::local::ANY_PORT).await?,
+            listener: worldmesh_service::bind("--listen", crate::local::ANY_PORT).await?,
             zones: self.zones,
             data: None,
             pacing: PATIENT,

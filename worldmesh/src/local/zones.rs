@@ -1,0 +1,78 @@
+//! The zones of a local cluster, which can be added and killed while it runs.
+
+use super::ANY_PORT;
+use crate::commands::open_store;
+use crate::failure::Failure;
+use crate::game::Rules;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio_util::sync::CancellationToken;
+use tonic::transport::Endpoint;
+use worldmesh_model::clock::Pacing;
+use worldmesh_proto::control::v1::Page;
+use worldmesh_service::{self as service, Readiness};
+use worldmesh_store::Location;
+use worldmesh_zone_server::ZoneServer;
+
+pub(crate) const MAX_LOCAL_ZONES: usize = 64;
+
+pub(super) struct Zones {
+    pub(super) rules: Arc<Rules>,
+    pub(super) page: Page,
+    pub(super) location: Location,
+    pub(super) orchestrator: Endpoint,
+    pub(super) pacing: Pacing,
+    pub(super) stop: CancellationToken,
+    pub(super) tasks: JoinSet<anyhow::Result<()>>,
+    /// By the address that each listens on.
+    pub(super) running: BTreeMap<String, AbortHandle>,
+}
+
+impl Zones {
+    pub(super) async fn add(&mut self) -> Result<Readiness, Failure> {
+        self.running.retain(|_, task| !task.is_finished());
+        if self.running.len() >= MAX_LOCAL_ZONES {
+            return Err(Failure::run(format!("one process runs at most {MAX_LOCAL_ZONES} zones")));
+        }
+        let (store, listener) = (open_store(&self.location)?, service::bind("--listen", ANY_PORT).await?);
+        let (address, readiness) = (listener.local_addr()?.to_string(), Readiness::default());
+        let zone = ZoneServer {
+            rules: self.rules.clone(),
+            page: self.page.clone(),
+            store,
+            orchestrators: vec![self.orchestrator.clone()],
+            listener,
+            address: address.clone(),
+            pacing: self.pacing,
+            // They all stop together, so none has another to give its work to.
+            drain_within: Duration::ZERO,
+            readiness: readiness.clone(),
+        };
+        self.running.insert(address, self.tasks.spawn(worldmesh_zone_server::serve(zone, self.stop.clone())));
+        Ok(readiness)
+    }
+
+    /// Ends the zone at this address with no last commit and no goodbye.
+    pub(super) fn kill(&mut self, address: &str) -> Result<(), Failure> {
+        self.running.retain(|_, task| !task.is_finished());
+        match (self.running.contains_key(address), self.running.len()) {
+            (false, _) => Err(Failure::run("that zone has ended, or runs in another process")),
+            (true, 1) => Err(Failure::run("that is the last zone; add another first")),
+            (true, _) => {
+                self.running.remove(address).inspect(AbortHandle::abort);
+                Ok(())
+            }
+        }
+    }
+
+    /// Waits for a zone to end, and says whether that was a failure. `None` if there are no zones.
+    pub(super) async fn next_end(&mut self) -> Option<Result<(), Failure>> {
+        Some(match self.tasks.join_next().await? {
+            Ok(outcome) => outcome.map_err(Failure::from),
+            Err(error) if error.is_cancelled() => Ok(()),
+            Err(error) => Err(error.into()),
+        })
+    }
+}
