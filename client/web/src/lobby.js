@@ -1,0 +1,77 @@
+// The way into a game, for a page with no login screen of its own: it asks for a guest name, and then says what is wrong
+// whenever the client is not playing. The page links overlay.css, and has a `<dialog class="wm-panel wm-lobby">` with
+// its title in it.
+//
+// `?name=NAME` skips the question, and `?transport=webtransport` or `websocket` forces one.
+
+import { Client } from "./index.js";
+
+const MOODS = ["Amber", "Bold", "Brisk", "Calm", "Keen", "Lucky", "Merry", "Nimble", "Quiet", "Rusty", "Sly", "Swift"];
+const BEASTS = ["Badger", "Crane", "Finch", "Fox", "Hare", "Heron", "Lynx", "Marten", "Otter", "Owl", "Raven", "Wren"];
+/** @type {Record<string, string>} */
+const WAITS = { connecting: "Connecting…", loading: "Loading…", resuming: "Connection lost. Resuming…" };
+
+/**
+ * Gives a client that has yet to connect, so that the game can add its steps and callbacks first.
+ * @param {HTMLDialogElement} dialog
+ * @returns {Promise<Client>}
+ */
+export async function enter(dialog) {
+  const form = dialog.appendChild(document.createElement("form"));
+  const message = Object.assign(document.createElement("p"), { id: "status", role: "status" });
+  const name = Object.assign(document.createElement("input"), {
+    ariaLabel: "Your name",
+    maxLength: 24,
+    required: true,
+  });
+  const button = document.createElement("button");
+  form.append(message, name, button);
+
+  /** @type {(text: string, choice?: "Play" | "Try again") => Promise<unknown>} Resolves when the player chooses. */
+  const say = (text, choice) => {
+    [message.textContent, button.textContent] = [text, choice ?? ""];
+    [name.hidden, button.hidden, dialog.open] = [choice !== "Play", !choice, true];
+    return new Promise((resolve) => {
+      form.onsubmit = (event) => resolve(event.preventDefault());
+    });
+  };
+
+  const options = new URLSearchParams(location.search);
+  const transport = options.get("transport") ?? "auto";
+  if (transport !== "auto" && transport !== "webtransport" && transport !== "websocket") {
+    await say(`There is no transport "${transport}". Use webtransport or websocket.`, "Try again");
+    options.delete("transport");
+    location.search = String(options);
+    return new Promise(() => {});
+  }
+
+  let account = options.get("name")?.trim();
+  // A tab remembers its name, so that a reload gives the same avatar and a second tab gives another.
+  name.value = sessionStorage.getItem("name") ?? inventName();
+  while (!account || new TextEncoder().encode(account).length > 128) {
+    const chosen = say(account ? "That name is too long. Choose another." : "What are you called?", "Play");
+    name.focus();
+    name.select();
+    await chosen;
+    account = name.value.trim();
+  }
+  sessionStorage.setItem("name", account);
+
+  const client = new Client({ account, transport, zones: true });
+  client.onStatus((status, error) => {
+    document.body.dataset.status = status;
+    if (status === "playing") dialog.open = false;
+    else if (status !== "closed") say(WAITS[status]);
+    else {
+      const heading = error?.code === "kicked" ? "You were kicked." : "You are not connected.";
+      say(`${heading}\n${error?.message ?? ""}`, "Try again").then(() => location.reload());
+    }
+  });
+  return client;
+}
+
+function inventName() {
+  /** @param {number} count */
+  const below = (count) => Math.floor(Math.random() * count);
+  return `${MOODS[below(MOODS.length)]} ${BEASTS[below(BEASTS.length)]} ${10 + below(90)}`;
+}

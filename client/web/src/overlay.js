@@ -1,0 +1,199 @@
+// Shows what players never notice: which zone runs the avatar, where the other zones begin, and how the link is doing.
+// It suits any game. It draws its own panel, and gives cells and borders for the game to draw in its world.
+//
+// The page links overlay.css, and makes its client with `zones: true`.
+
+/**
+ * @typedef {{x: number, z: number, zone: number}} Cell Its least corner, in metres, and its zone or 0.
+ * @typedef {{x: number, z: number, dx: number, dz: number, zones: number[]}} Border One side of a cell, from (x, z) to
+ *   (x + dx, z + dz). `zones` are those on its lesser side and on its greater.
+ * @typedef {{zone: number, bearing: number, distanceM: number}} Way `bearing` turns from x towards z.
+ */
+
+const REFRESH_MS = 100;
+const MAP_PIXELS = 392;
+const FIGURES = {
+  transport: "Transport",
+  "round-trip": "Input round trip",
+  bandwidth: "Bandwidth",
+  corrections: "Corrections",
+};
+
+/** @type {(zone: number, alpha?: number, lightness?: number) => string} A zone's colour, as in the console. */
+export function zoneColour(zone, alpha = 1, lightness = 62) {
+  return `hsl(${(zone * 137.508) % 360} 85% ${lightness}% / ${alpha})`;
+}
+
+export class Overlay {
+  /** @type {Cell[]} Those around the avatar. */
+  cells = [];
+  /** @type {Border[]} The sides of those cells where two zones meet. */
+  borders = [];
+  /** @type {Way | null} To the nearest zone other than the avatar's. */
+  nearest = null;
+  /** @type {{from: number, to: number, at: number} | null} The avatar's last, `at` a `performance.now()`. */
+  handoff = null;
+
+  #client;
+  /** @type {import("./index.js").Zones | null} */
+  #zones = null;
+  #refreshed = 0;
+  #root = add(document.body, "aside", "wm-overlay");
+  #switch = add(this.#root, "button", "wm-panel wm-switch", "Server overlay");
+  #panel = add(this.#root, "div", "wm-panel wm-figures");
+  #banner = add(this.#root, "div", "wm-panel wm-handoff");
+  #map = Object.assign(add(this.#panel, "canvas"), { width: MAP_PIXELS, height: MAP_PIXELS });
+  /** @type {Record<string, HTMLElement>} */
+  #values = {};
+
+  /** @param {import("./index.js").Client} client */
+  constructor(client) {
+    this.#client = client;
+    const list = add(this.#panel, "dl");
+    for (const [figure, label] of Object.entries({
+      zone: "Your zone",
+      nearest: "Next zone",
+      view: "In view",
+      ...FIGURES,
+    })) {
+      add(list, "dt", "", label);
+      this.#values[figure] = add(list, "dd", "", "–");
+      this.#values[figure].dataset.figure = figure;
+    }
+    this.#banner.role = "status";
+    this.#switch.addEventListener("click", () => {
+      this.isOn = !this.isOn;
+      this.#switch.blur();
+    });
+    this.isOn = true;
+  }
+
+  get isOn() {
+    return this.#switch.ariaPressed === "true";
+  }
+
+  set isOn(isOn) {
+    this.#switch.ariaPressed = String(isOn);
+    this.#panel.hidden = this.#banner.hidden = !isOn;
+  }
+
+  /**
+   * Call it in each frame, after the client's `update`.
+   * @param {number} heading Which way the avatar faces, from x towards z.
+   */
+  update(heading) {
+    const { avatar, zones } = this.#client;
+    if (zones && zones !== this.#zones) this.#survey(zones);
+    if (avatar) this.nearest = this.#findNearest(avatar.position);
+    if (!this.isOn || performance.now() - this.#refreshed < REFRESH_MS) return;
+    this.#refreshed = performance.now();
+    this.#showFigures();
+    if (avatar) this.#drawMap(avatar.position, heading);
+  }
+
+  /** @param {import("./index.js").Zones} zones */
+  #survey(zones) {
+    const [{ side, cells, owner }, size] = [zones, this.#client.settings.cell_size_m];
+    this.cells = cells.map((zone, at) => ({
+      x: (zones.x + (at % side)) * size,
+      z: (zones.z + Math.floor(at / side)) * size,
+      zone,
+    }));
+    this.borders = this.cells
+      .flatMap(({ x, z, zone }, at) => [
+        { x, z, dx: 0, dz: size, zones: [at % side ? cells[at - 1] : 0, zone] },
+        { x, z, dx: size, dz: 0, zones: [cells[at - side] ?? 0, zone] },
+      ])
+      .filter(({ zones: [lesser, greater] }) => lesser && greater && lesser !== greater);
+
+    const from = this.handoff?.to ?? this.#zones?.owner;
+    if (from && owner && from !== owner) this.#announce(from, owner);
+    this.#zones = zones;
+    this.#root.style.setProperty("--wm-zone", zoneColour(owner));
+  }
+
+  /** @type {(from: number, to: number) => void} */
+  #announce(from, to) {
+    this.handoff = { from, to, at: performance.now() };
+    this.#banner.replaceChildren();
+    add(this.#banner, "small", "", "You changed servers");
+    add(this.#banner, "b", "", `Zone ${from}`).style.color = zoneColour(from);
+    this.#banner.append(" → ");
+    add(this.#banner, "b", "", `Zone ${to}`).style.color = zoneColour(to);
+    this.#banner.animate({ opacity: [0, 1, 1, 0], offset: [0, 0.04, 0.85, 1] }, 3500);
+  }
+
+  /** @param {readonly number[]} position */
+  #findNearest([x, , z]) {
+    const size = this.#client.settings.cell_size_m;
+    /** @type {Way | null} */
+    let nearest = null;
+    for (const cell of this.cells) {
+      if (!cell.zone || cell.zone === this.#zones?.owner) continue;
+      const [dx, dz] = [cell.x - x, cell.z - z].map((gap) => Math.max(gap, 0) + Math.min(gap + size, 0));
+      const distanceM = Math.hypot(dx, dz);
+      if (!nearest || distanceM < nearest.distanceM)
+        nearest = { zone: cell.zone, bearing: Math.atan2(dz, dx), distanceM };
+    }
+    return nearest;
+  }
+
+  #showFigures() {
+    const [{ stats }, { nearest }] = [this.#client, this];
+    const texts = {
+      zone: this.#zones?.owner || "–",
+      nearest: nearest ? `${nearest.zone}, in ${Math.round(nearest.distanceM)} m` : "none near",
+      view: `${this.#client.entities().length} entities`,
+      transport: stats.transport ? { webtransport: "WebTransport", websocket: "WebSocket" }[stats.transport] : "–",
+      "round-trip": stats.roundTripMs === null ? "–" : `${Math.round(stats.roundTripMs)} ms`,
+      bandwidth: `${Math.round((stats.bytesInPerS * 8) / 1000)} kbit/s`,
+      corrections: stats.corrections,
+    };
+    for (const [figure, text] of Object.entries(texts)) {
+      if (this.#values[figure].textContent !== String(text)) this.#values[figure].textContent = String(text);
+    }
+  }
+
+  /** @type {(position: readonly number[], heading: number) => void} From above, with x to the right. */
+  #drawMap([x, , z], heading) {
+    const pen = /** @type {CanvasRenderingContext2D} */ (this.#map.getContext("2d"));
+    const { cell_size_m: size, interest_radius_m: radiusM } = this.#client.settings;
+    const scale = MAP_PIXELS / 2 / (radiusM * 1.45 || size * 4);
+    pen.reset();
+    pen.translate(MAP_PIXELS / 2, MAP_PIXELS / 2);
+    for (const cell of this.cells) {
+      pen.fillStyle = cell.zone ? zoneColour(cell.zone, 0.3, 55) : "#ffffff10";
+      pen.fillRect((cell.x - x) * scale + 1, (cell.z - z) * scale + 1, size * scale - 2, size * scale - 2);
+    }
+    for (const border of this.borders) {
+      for (const [side, zone] of border.zones.entries()) {
+        const [left, top] = [(border.x - x) * scale, (border.z - z) * scale];
+        pen.fillStyle = zoneColour(zone);
+        if (border.dx) pen.fillRect(left, top + (side - 1) * 3, size * scale, 3);
+        else pen.fillRect(left + (side - 1) * 3, top, 3, size * scale);
+      }
+    }
+    const ownKind = this.#client.avatar?.kind;
+    for (const { kind, position } of this.#client.entities()) {
+      const dot = kind === ownKind ? 8 : 4;
+      pen.fillStyle = kind === ownKind ? "#fff" : "#ffffff90";
+      pen.fillRect((position[0] - x) * scale - dot / 2, (position[2] - z) * scale - dot / 2, dot, dot);
+    }
+
+    Object.assign(pen, { strokeStyle: "#ffffffb0", fillStyle: "#fff", lineWidth: 2, textAlign: "center" });
+    if (radiusM) {
+      pen.font = `20px ${getComputedStyle(this.#root).fontFamily}`;
+      pen.fillText(`Interest radius ${radiusM} m`, 0, radiusM * scale + 36);
+      pen.setLineDash([7, 7]);
+      pen.arc(0, 0, radiusM * scale, 0, 2 * Math.PI);
+      pen.stroke();
+    }
+    pen.rotate(heading);
+    pen.fill(new Path2D("M16 0-11 11-5 0-11-11z"));
+  }
+}
+
+/** @type {<Tag extends keyof HTMLElementTagNameMap>(parent: Element, tag: Tag, className?: string, text?: string) => HTMLElementTagNameMap[Tag]} */
+function add(parent, tag, className = "", text = "") {
+  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent: text }));
+}

@@ -1,0 +1,132 @@
+// Where space is divided. A cell is a column of any height, so a border between zones is a wall, and the cells are
+// shown on a floor that stays below the ship. The level's own walls are drawn in the same way.
+
+import { zoneColour } from "/worldmesh/overlay.js";
+import { label } from "./effects.js";
+import { add, distance, scale } from "./vectors.js";
+
+/**
+ * @typedef {import("./vectors.js").Vector} Vector
+ * @typedef {import("./camera.js").Camera} Camera
+ * @typedef {import("/worldmesh/overlay.js").Overlay} Overlay
+ * @typedef {{depth: number, draw: (pen: CanvasRenderingContext2D) => void}} Drawing Made from far to near.
+ */
+
+const PANE_M = 25;
+/** Walls fade out towards these distances from the ship. */
+const [BORDER_SHOWN_M, EDGE_SHOWN_M] = [190, 90];
+const [FLOOR_BELOW_M, FLOOR_SHOWN_M] = [60, 520];
+const RIPPLE_MS = 900;
+
+/** @type {(camera: Camera, overlay: Overlay, ship: Vector) => Drawing[]} Each has the colour of the zone beyond it. */
+export function borderWalls(camera, { borders }, ship) {
+  return borders.flatMap(({ x, z, dx, dz, zones }) => {
+    const beyond = zones[Number(dx ? camera.position[2] < z : camera.position[0] < x)];
+    const across = scale([dx, 0, dz], 1 / Math.ceil((dx + dz) / PANE_M));
+    const columns = Math.ceil((dx + dz) / PANE_M);
+    const lowest = Math.floor((ship[1] - BORDER_SHOWN_M) / PANE_M) * PANE_M;
+    if (distance([x + dx / 2, ship[1], z + dz / 2], ship) > BORDER_SHOWN_M + (dx + dz) / 2) return [];
+    const grid = {
+      corner: [x, lowest, z],
+      across,
+      up: [0, PANE_M, 0],
+      columns,
+      rows: (BORDER_SHOWN_M * 2) / PANE_M + 1,
+    };
+    return panes(camera, ship, grid, BORDER_SHOWN_M, zoneColour(beyond));
+  });
+}
+
+/** @type {(camera: Camera, sizeM: number, ship: Vector) => Drawing[]} */
+export function levelWalls(camera, sizeM, ship) {
+  return [0, 1, 2].flatMap((axis) => {
+    if (sizeM / 2 - Math.abs(ship[axis]) > EDGE_SHOWN_M) return [];
+    const corner = ship.map((metres) => Math.floor((metres - EDGE_SHOWN_M) / PANE_M) * PANE_M);
+    corner[axis] = (Math.sign(ship[axis]) * sizeM) / 2;
+    const [across, up] = [1, 2].map((next) => [0, 0, 0].with((axis + next) % 3, PANE_M));
+    const count = (EDGE_SHOWN_M * 2) / PANE_M + 1;
+    return panes(camera, ship, { corner, across, up, columns: count, rows: count }, EDGE_SHOWN_M, "#ff5a4d");
+  });
+}
+
+/**
+ * @param {Camera} camera
+ * @param {Vector} ship
+ * @param {{corner: Vector, across: Vector, up: Vector, columns: number, rows: number}} grid
+ * @param {number} shownM
+ * @param {string} colour
+ */
+function panes(camera, ship, { corner, across, up, columns, rows }, shownM, colour) {
+  /** @type {Drawing[]} */
+  const drawings = [];
+  for (let row = 0; row < rows; row++) {
+    for (let column = 0; column < columns; column++) {
+      /** @type {(u: number, v: number) => Vector} */
+      const at = (u, v) => add(add(corner, across, column + u), up, row + v);
+      const [seen, strength] = [camera.see(at(0.5, 0.5)), 1 - distance(at(0.5, 0.5), ship) / shownM];
+      if (strength <= 0 || !camera.shows(seen, PANE_M)) continue;
+      /** @param {CanvasRenderingContext2D} pen */
+      const draw = (pen) => {
+        pen.beginPath();
+        camera.trace(
+          pen,
+          [at(0.03, 0.03), at(0.97, 0.03), at(0.97, 0.97), at(0.03, 0.97)].map((it) => camera.see(it)),
+        );
+        pen.closePath();
+        Object.assign(pen, { fillStyle: colour, strokeStyle: colour, lineWidth: 1, globalAlpha: 0.2 * strength });
+        pen.fill();
+        pen.globalAlpha = Math.min(1, 1.4 * strength);
+        pen.stroke();
+        pen.globalAlpha = 1;
+      };
+      drawings.push({ depth: seen[2], draw });
+    }
+  }
+  return drawings;
+}
+
+/** @type {(pen: CanvasRenderingContext2D, camera: Camera, overlay: Overlay, ship: Vector) => void} */
+export function drawFloor(pen, camera, { cells }, ship) {
+  const [size, y] = [cells.length > 1 ? cells[1].x - cells[0].x : 0, ship[1] - FLOOR_BELOW_M];
+  for (const { x, z, zone } of cells) {
+    const middle = [x + size / 2, y, z + size / 2];
+    const strength = 1 - distance(middle, ship) / FLOOR_SHOWN_M;
+    if (!zone || strength <= 0 || !camera.shows(camera.see(middle), size)) continue;
+    const corners = [0, 1, 2, 3].map((i) => camera.see(add(middle, [i % 3 ? 1 : -1, 0, i < 2 ? 1 : -1], size * 0.495)));
+    pen.beginPath();
+    camera.trace(pen, corners);
+    pen.closePath();
+    Object.assign(pen, {
+      fillStyle: zoneColour(zone, 0.1 * strength),
+      strokeStyle: zoneColour(zone, 0.7 * strength),
+      lineWidth: 1,
+    });
+    pen.fill();
+    pen.stroke();
+  }
+}
+
+/** @type {(pen: CanvasRenderingContext2D, camera: Camera, overlay: Overlay, ship: Vector) => void} */
+export function drawPointer(pen, camera, { nearest, handoff }, ship) {
+  const age = handoff ? (performance.now() - handoff.at) / RIPPLE_MS : 1;
+  for (const ring of handoff && age < 1 ? [1, 0.7, 0.4] : []) {
+    pen.beginPath();
+    pen.arc(...camera.project(camera.see(ship)), camera.focal * (0.1 + ring * age), 0, 2 * Math.PI);
+    [pen.strokeStyle, pen.lineWidth] = [zoneColour(handoff?.to ?? 0, 1 - age, 70), 5 * camera.density];
+    pen.stroke();
+  }
+  if (!nearest || nearest.distanceM < 10) return;
+
+  // It marks the way itself if that is ahead, and otherwise points from a ring about the middle of the view.
+  const [right, up, ahead] = camera.face([Math.cos(nearest.bearing), 0, Math.sin(nearest.bearing)]);
+  const [angle, ring] = [Math.atan2(-up, right), Math.min(camera.width, camera.height) * 0.36];
+  const out = ahead > 0 ? Math.min(ring, (Math.hypot(right, up) / ahead) * camera.focal) : ring;
+  const [x, y] = [camera.width / 2 + Math.cos(angle) * out, camera.height / 2 + Math.sin(angle) * out];
+  pen.setTransform(camera.density, 0, 0, camera.density, x, y);
+  pen.rotate(out < ring ? 0 : angle);
+  pen.fillStyle = zoneColour(nearest.zone);
+  pen.fill(new Path2D(out < ring ? "M0-6 6 0 0 6-6 0z" : "M12 0-8 10-3 0-8-10z"));
+  pen.resetTransform();
+  const text = `Zone ${nearest.zone} · ${Math.round(nearest.distanceM)} m`;
+  label(pen, camera, text, [x, y + 30 * camera.density], zoneColour(nearest.zone, 1, 80));
+}

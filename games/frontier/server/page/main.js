@@ -1,0 +1,59 @@
+// Frontier in a browser: joins the world, predicts the player's steps, and draws each frame. Start reading here.
+
+import { enter } from "/worldmesh/lobby.js";
+import { Overlay } from "/worldmesh/overlay.js";
+import { startChat } from "./chat.js";
+import { Controls } from "./controls.js";
+import { element, Hud } from "./hud.js";
+import { drive, step } from "./movement.js";
+import { View } from "./view.js";
+
+const view = new View(/** @type {HTMLCanvasElement} */ (element("world")));
+view.draw([0, 0, 0], [], null);
+const client = await enter(/** @type {HTMLDialogElement} */ (document.querySelector("dialog")));
+// For a look from the browser's console.
+Object.assign(globalThis, { client });
+
+client.predict("Player", "Motion", "Controls", step);
+client.predict("Cart", "Motion", "Reins", drive);
+
+const overlay = new Overlay(client);
+const controls = new Controls(client, view.camera, overlay);
+const hud = new Hud(client);
+startChat(client, view.effects);
+
+client.onEvent("Tracer", ({ shooter, aim, length_m }) => {
+  const entity = client.entity(shooter);
+  if (entity) view.effects.shot(entity.position, aim, length_m);
+});
+client.onEvent("Bell", (bell) => {
+  const cart = client.entity(bell[0]);
+  if (cart) view.effects.float(cart, "Ding!", "#ffe58a");
+});
+client.onChange("Health", (entity, old, now) => {
+  const change = now[0] - old[0];
+  // Whoever falls gets up at once with full health, and a well gives only a little at a time.
+  if (change > 15 || (change > 0 && entity.kind === "Npc")) view.effects.float(entity, "Down!", "#fff");
+  else view.effects.float(entity, change > 0 ? `+${change}` : `${change}`, change > 0 ? "#8ff0a0" : "#ff8a80");
+});
+client.onChange("Purse", (entity, old, now) => {
+  const change = now?.gold - old?.gold;
+  if (change) view.effects.float(entity, `${change > 0 ? "+" : ""}${change} gold`, "#ffcb3d");
+});
+
+// If this fails, the lobby says why.
+client.connect().then(
+  () => client.call("Listen", [true]),
+  () => {},
+);
+
+requestAnimationFrame(function frame() {
+  client.update();
+  const { avatar } = client;
+  if (avatar) {
+    overlay.update(avatar.get("Motion")?.yaw);
+    view.draw(avatar.position, client.entities(), overlay.isOn ? overlay : null);
+    hud.update(avatar, controls.offer()?.text);
+  }
+  requestAnimationFrame(frame);
+});
