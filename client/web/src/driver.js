@@ -1,0 +1,161 @@
+// Moves a session and its scene on in real time, and tells the page what happens.
+//
+// Three things drive it: the page's frames, a timer for the next input, and each arrival. Any one is enough, which is
+// why a hidden tab, with no frames and few timers, plays on.
+
+import { Callbacks } from "./callbacks.js";
+import { Connection } from "./connection.js";
+import { ClientError } from "./errors.js";
+import { Scene } from "./scene/scene.js";
+import { Session } from "./session.js";
+import { Dialler } from "./transport/dialler.js";
+
+/** @import { Options, Status } from "./client.js" */
+
+/** How long a leave waits for the last orders. */
+const LEAVE_WITHIN_MS = 3000;
+/** A frame that was drawn longer ago than this is no longer what the player is looking at. */
+const STALE_MS = 250;
+
+/** @param {unknown} error */
+function report(error) {
+  reportError(error);
+}
+
+/** 53 random bits, which JSON carries exactly. */
+function randomToken() {
+  return Number(crypto.getRandomValues(new BigUint64Array(1))[0] >> 11n);
+}
+
+export class Driver {
+  /** @type {Status} */
+  status = "idle";
+  callbacks = new Callbacks(report);
+  scene = new Scene(this.callbacks);
+  /** @type {Options["load"]} */
+  #load;
+  #drawnAtMs = Number.NEGATIVE_INFINITY;
+  #isAdvancing = false;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #inputTimer;
+  /** @type {Promise<void> | undefined} */
+  #joining;
+  /** @type {Promise<boolean> | undefined} */
+  #leaving;
+  /** Lets a leave that is waiting go on. @type {(() => void) | undefined} */
+  #release;
+
+  /** @param {Options} options */
+  constructor({ account, gateways = [location.origin], transport = "auto", load, zones = false }) {
+    // The gateway judges a name. This only keeps the hello within a frame.
+    if (typeof account !== "string" || account.length > 512) throw new TypeError("account must be a short string");
+    const hello = { account, token: randomToken(), loading: load !== undefined, zones: Boolean(zones) };
+    this.#load = load;
+    this.session = new Session(hello, this.scene, report);
+    this.connection = new Connection(this.session, new Dialler(gateways, transport), {
+      received: () => this.advance(false),
+      dropped: (error) => this.session.login && this.#become("resuming", error),
+    });
+  }
+
+  connect() {
+    this.#joining ??= new Promise((resolve, reject) => {
+      if (this.status === "closed") throw new ClientError("left", "the client left");
+      this.callbacks.add("status", "", (/** @type {Status} */ status, /** @type {unknown} */ error) => {
+        if (status === "playing") resolve();
+        if (status === "closed") reject(error);
+      });
+      this.connection.run().then((error) => this.#close(error));
+      this.#become("connecting");
+    });
+    return this.#joining;
+  }
+
+  leave() {
+    const { outbox } = this.session;
+    this.#leaving ??= new Promise((resolve) => {
+      this.#release = () => {
+        this.#release = undefined;
+        clearTimeout(timer);
+        this.#close(new ClientError("left", "the client left"));
+        resolve(outbox.applied === outbox.sent);
+      };
+      const timer = setTimeout(this.#release, LEAVE_WITHIN_MS);
+    });
+    if (this.status === "closed" || outbox.applied === outbox.sent) this.#release?.();
+    return this.#leaving;
+  }
+
+  /** @param {Parameters<Session["order"]>} order */
+  order(...order) {
+    if (this.status === "closed" || this.#leaving || !this.session.order(...order)) return false;
+    // Orders that are made together go in one datagram.
+    queueMicrotask(() => this.connection.flush());
+    return true;
+  }
+
+  /** @param {boolean} isFrame Whether the page is about to draw. */
+  advance(isFrame) {
+    if (this.#isAdvancing || this.status === "closed") return;
+    const [{ session, scene, callbacks, connection }, nowMs] = [this, performance.now()];
+    this.#isAdvancing = true;
+    try {
+      session.update(nowMs);
+      scene.update(session);
+      if (isFrame) this.#drawnAtMs = nowMs;
+      if (isFrame || nowMs - this.#drawnAtMs > STALE_MS) session.seen = scene.moment;
+      if (session.phase === "loading") this.#startLoading();
+      const isLive = connection.link && session.phase === "welcomed" && session.avatar;
+      if (isLive && scene.entity(session.login?.avatar)) this.#become("playing");
+      for (const { name, fields } of session.inbox.waiting.splice(0)) callbacks.call("event", name, fields);
+      // The first waits for `connect` to be kept, so that a page can count on its avatar.
+      const hasJoined = this.status === "playing" || this.status === "resuming";
+      while (session.inputIsDue()) if (hasJoined && !this.#leaving) callbacks.call("input", "");
+    } finally {
+      this.#isAdvancing = false;
+    }
+    connection.flush();
+    if (session.outbox.applied === session.outbox.sent) this.#release?.();
+    this.#wakeForInput();
+  }
+
+  #wakeForInput() {
+    clearTimeout(this.#inputTimer);
+    if (this.status === "closed" || !this.session.avatar) return;
+    this.#inputTimer = setTimeout(() => this.advance(false), Math.max(this.session.clock.nextInputInMs, 1));
+  }
+
+  async #startLoading() {
+    const [load, catalog] = [this.#load, this.session.catalog];
+    if (!load || !catalog) return;
+    this.#load = undefined;
+    this.#become("loading");
+    try {
+      await load(catalog.schema.settings);
+    } catch (cause) {
+      const problem = cause instanceof Error ? cause.message : cause;
+      this.#close(new ClientError("load", `the level could not be loaded: ${problem}`, { cause }));
+      return;
+    }
+    this.session.loaded();
+    this.connection.flush();
+  }
+
+  /** @param {ClientError} error */
+  #close(error) {
+    this.connection.close(error);
+    clearTimeout(this.#inputTimer);
+    this.#become("closed", error);
+    this.#release?.();
+  }
+
+  /**
+   * @param {Status} status
+   * @param {ClientError} [error]
+   */
+  #become(status, error) {
+    if (this.status === status || this.status === "closed") return;
+    this.status = status;
+    this.callbacks.call("status", "", status, error);
+  }
+}

@@ -1,0 +1,14 @@
+// The worldmesh client for browsers. It learns a game from the schema that the gateway sends.
+
+export { Client } from "./client.js";
+export { ClientError } from "./errors.js";
+
+/** @typedef {import("./scene/entity.js").Entity} Entity */
+/** @typedef {import("./errors.js").ErrorCode} ErrorCode */
+/** @typedef {import("./schema/types.js").Fields} Fields */
+/** @typedef {import("./client.js").Options} Options */
+/** @typedef {import("./schema/types.js").Schema} Schema */
+/** @typedef {import("./schema/types.js").Settings} Settings */
+/** @typedef {import("./client.js").Stats} Stats */
+/** @typedef {import("./client.js").Status} Status */
+/** @typedef {import("./frames.js").Zones} Zones */

@@ -1,0 +1,135 @@
+// An entity as a scene shows it. Its components are worked out when they are asked for.
+
+/** @import { Layout } from "../schema/layout.js" */
+/** @import { Fields } from "../schema/types.js" */
+/** @import { Actor } from "./actor.js" */
+/** @import { Scene } from "./scene.js" */
+
+/** As deep as attachments go on the server. Samples of different ticks can make a ring. */
+const MAX_DEPTH = 8;
+
+/**
+ * The position of something that is attached at an offset, which turns with its parent.
+ * @param {Layout["pose"]} pose
+ * @param {Fields} parent The parent's component that has its position.
+ * @param {number[]} offset
+ */
+function carry({ position, facing }, parent, [x, y, z]) {
+  let turned = [x, y, z];
+  if (facing?.type === "angle") {
+    const [cos, sin] = [Math.cos(parent[facing.name]), Math.sin(parent[facing.name])];
+    turned = [x * cos - z * sin, y, x * sin + z * cos];
+  } else if (facing) {
+    const [i, j, k, w] = parent[facing.name];
+    const [a, b, c] = [2 * (j * z - k * y), 2 * (k * x - i * z), 2 * (i * y - j * x)];
+    turned = [x + w * a + j * c - k * b, y + w * b + k * a - i * c, z + w * c + i * b - j * a];
+  }
+  return turned.map((part, axis) => parent[position][axis] + part);
+}
+
+/** An entity at the moment that is shown. It is the same object from its spawn to its despawn. */
+export class Entity {
+  #scene;
+  #actor;
+
+  /**
+   * @param {Scene} scene
+   * @param {Actor} actor
+   */
+  constructor(scene, actor) {
+    this.#scene = scene;
+    this.#actor = actor;
+    /** Its id, which is the same on the server and in every client. @readonly */
+    this.id = this.#label.id;
+    /** Its kind's name. @readonly */
+    this.kind = this.#label.layout.name;
+  }
+
+  get #label() {
+    return this.#actor.keys[0].sample.label;
+  }
+
+  /** The space that it is in. */
+  get space() {
+    return this.#label.space;
+  }
+
+  /** Whether this client controls it. */
+  get isControlled() {
+    return this.#label.isOwn;
+  }
+
+  /**
+   * Its position in metres. That of an attached entity follows its parent as that is shown.
+   * @returns {[x: number, y: number, z: number]}
+   */
+  get position() {
+    const { component, position } = this.#label.layout.pose;
+    return this.#shown(component, 0)?.[position];
+  }
+
+  /**
+   * A component as it is shown: interpolated, or predicted and smoothed. `undefined` if it is absent or hidden.
+   * @param {string} component
+   * @returns {Fields | undefined}
+   */
+  get(component) {
+    return this.#shown(component, 0);
+  }
+
+  /**
+   * A component with no delay: its newest sample, or the prediction after the last input.
+   * @param {string} component
+   * @returns {Fields | undefined}
+   */
+  latest(component) {
+    const track = this.#scene.track(this.id, component);
+    return track ? structuredClone(track.course[1]) : this.#actor.keys.at(-1)?.sample.get(component);
+  }
+
+  /**
+   * Its kind's constant of this type.
+   * @param {string} name
+   * @returns {Fields | undefined}
+   */
+  constant(name) {
+    return this.#label.layout.constants.get(name);
+  }
+
+  /**
+   * @param {string} component
+   * @param {number} depth
+   * @returns {Fields | undefined}
+   */
+  #shown(component, depth) {
+    const { layout, view } = this.#label;
+    const [scene, actor, part] = [this.#scene, this.#actor, view.parts.get(component)];
+    if (!part) return undefined;
+    const track = scene.track(this.id, component);
+    let value;
+    if (track) {
+      value = track.shown((from, to, share) => scene.blend(part.def, from, to, share));
+    } else {
+      const [from, share] = [actor.keys[0].sample.lanes, actor.shareAt(scene.moment)];
+      const to = share > 0 ? actor.keys[1].sample.lanes : from;
+      const next = to !== from && part.differs(from, to) ? part.read(to) : undefined;
+      value = part.read(from);
+      if (value && next) value = scene.blend(part.def, value, next, share);
+    }
+    if (!value || component !== layout.pose.component) return value;
+    const gliding = track ? undefined : actor.glideAt(scene.moment)?.map((steps) => steps / scene.stepsPerM);
+    const position = (depth < MAX_DEPTH ? this.#onParent(depth) : undefined) ?? gliding;
+    return position ? { ...value, [layout.pose.position]: position } : value;
+  }
+
+  /** @param {number} depth */
+  #onParent(depth) {
+    const name = this.#label.layout.attachment;
+    const attachment = name === undefined ? undefined : this.#shown(name, MAX_DEPTH);
+    const parent = this.#scene.entity(attachment?.parent);
+    if (!parent || !Array.isArray(attachment?.offset)) return undefined;
+    const { pose } = parent.#label.layout;
+    const place = parent.#shown(pose.component, depth + 1);
+    return place && carry(pose, place, attachment.offset);
+  }
+}
