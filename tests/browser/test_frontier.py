@@ -1,0 +1,125 @@
+"""Frontier's page, on each transport."""
+
+import math
+import socket
+import threading
+
+import pytest
+from player import Player, screenshot
+from playwright.sync_api import expect
+from processes import Cluster, eventually
+
+TRANSPORTS = ["webtransport", "websocket"]
+MARKUP = "<img src=x onerror=alert(1)><b>x"
+
+
+def assert_a_zone_answers(player):
+    player.say("Is anyone there?")
+    expect(player.page.locator("#chat")).to_contain_text("Is anyone there?")
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS)
+def test_a_player_meets_another_crosses_a_border_and_outlives_its_zone(processes, visit, transport):
+    cluster = Cluster(processes, "frontier")
+    ada, bo = (Player(visit, cluster.page, name=name, transport=transport) for name in ("ada", "bo"))
+    assert ada.get("client.stats.transport") == transport
+    assert math.dist(ada.sees(bo), bo.get("client.avatar.position")) < 0.1
+    start = bo.sees(ada)
+    ada.hold("d")
+    eventually("a step to be seen", lambda: bo.sees(ada)[0] > start[0] + 1)
+    ada.hold("")
+
+    x, z, zone = ada.nearest_cell_of_another_zone()
+    ada.walk_to(x, z, until=f"client.zones.owner === {zone}")
+    expect(ada.page.locator("[data-figure=zone]")).to_contain_text(str(zone))
+    screenshot(ada.page, f"frontier-{transport}")
+    ada.walk_to(x, z, until=f"Math.hypot(client.avatar.position[0] - {x}, client.avatar.position[2] - {z}) < 25")
+    assert ada.get("client.stats.corrections") == 0
+
+    cluster.zones[zone].kill()
+    ada.wait(f"client.zones.owner !== {zone}")
+    assert_a_zone_answers(ada)
+    for player in (ada, bo):
+        assert player.get("[client.status, client.stats.disconnects]") == ["playing", 0]
+    assert ada.get("client.avatar.id") == ada.id
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS)
+def test_a_player_follows_a_draining_gateway_to_another(processes, visit, transport):
+    cluster = Cluster(processes, "frontier", zones=1)
+    ada = Player(visit, cluster.page, name="ada", transport=transport)
+    cluster.add_gateway()
+    eventually("the second gateway", lambda: len(cluster.admin("status")["gateways"]) == 2)
+    cluster.gateway.child.terminate()
+    ada.wait("client.stats.resumes === 1 && client.status === 'playing'")
+    assert_a_zone_answers(ada)
+    assert ada.get("[client.avatar.id, client.stats.transport]") == [ada.id, transport]
+
+
+def test_markup_in_names_and_chat_stays_text(processes, visit):
+    cluster = Cluster(processes, "frontier", zones=1)
+    speaker, listener = Player(visit, cluster.page, name="<i>ada</i>"), Player(visit, cluster.page, name="bo")
+    listener.sees(speaker)
+    speaker.say(MARKUP)
+    for player in (speaker, listener):
+        expect(player.page.locator("#chat")).to_contain_text(f"<i>ada</i> {MARKUP}")
+        assert player.page.locator("img, i").count() == 0
+    expect(speaker.page.locator("#name")).to_have_text("<i>ada</i>")
+
+
+def test_a_newcomer_needs_one_key_and_a_second_login_says_why_the_first_ended(processes, visit):
+    address = processes.start("dev --zones 2 --bots 2 --listen 127.0.0.1:0").announced(r"page +(\S+)")
+    page = visit(address)
+    name = page.get_by_label("Your name")
+    expect(name).to_be_focused()
+    screenshot(page, "frontier-lobby")
+    chosen = name.input_value()
+    page.keyboard.press("Enter")
+    expect(page.locator("#name")).to_have_text(chosen)
+    assert page.evaluate("client.stats.transport") == "webtransport"
+    Player(visit, address, name=chosen)
+    expect(page.locator("#status")).to_contain_text("logged in somewhere else")
+
+
+def test_a_browser_without_webtransport_falls_back(processes, visit):
+    cluster = Cluster(processes, "frontier", zones=1)
+    ada = Player(visit, cluster.page, before="delete globalThis.WebTransport", name="ada")
+    assert ada.get("client.stats.transport") == "websocket"
+
+
+def forward_tcp(listener, port):
+    def pump(source, sink):
+        with source:
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+
+    def quietly(work, *arguments):
+        def run():
+            try:
+                work(*arguments)
+            except OSError:
+                pass
+
+        threading.Thread(target=run, daemon=True).start()
+
+    def accept():
+        while True:
+            near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+            quietly(pump, near, far)
+            quietly(pump, far, near)
+
+    quietly(accept)
+
+
+def test_a_network_that_drops_udp_falls_back(processes, visit, log):
+    cluster = Cluster(processes, "frontier", zones=1)
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.socket(type=socket.SOCK_DGRAM) as black_hole:
+        black_hole.bind(listener.getsockname())
+        forward_tcp(listener, int(cluster.page.rsplit(":", 1)[1]))
+        ada = Player(visit, f"http://127.0.0.1:{listener.getsockname()[1]}", name="ada")
+        assert ada.get("client.stats.transport") == "websocket"
+        assert black_hole.recv(2000, socket.MSG_DONTWAIT)
+        assert_a_zone_answers(ada)
+        ada.get("client.leave()")
+    # The browser itself reports a handshake that fails.
+    log[:] = [line for line in log if "WebTransport" not in line and "QUIC" not in line]
