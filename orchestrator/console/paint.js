@@ -53,8 +53,8 @@ const fullHeat = (cells) => Math.max(cells.peakLoad, HEAT_OVER_MEAN * cells.mean
 function shadesOf(zone, focus) {
   const faded = focus !== null && focus !== zone;
   return Array.from({ length: SHADES }, (_, shade) => {
-    const light = (0.13 + (0.3 * shade) / (SHADES - 1)) * (faded ? 0.6 : 1);
-    const chroma = light * (faded || zone === 0 ? 0.15 : 0.52);
+    const light = (0.1 + (0.26 * shade) / (SHADES - 1)) * (faded ? 0.6 : 1);
+    const chroma = light * (faded || zone === 0 ? 0.15 : 0.46);
     return [0, 8, 4].map((offset) => {
       const turn = (offset + hue(zone) / 30) % 12;
       return Math.round(255 * (light - chroma * Math.max(-1, Math.min(turn - 3, 9 - turn, 1))));

@@ -168,7 +168,7 @@ impl Observation {
             warning(
                 Trouble::Shedding,
                 text,
-                "A server sheds when it cannot keep its tick. Start more of its sort.",
+                "Ticks are taking too long. Start more servers to share the load.",
             )
         })
     }

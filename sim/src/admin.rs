@@ -4,7 +4,7 @@ use crate::process::Machine;
 use crate::{Cluster, Node};
 use std::time::Duration;
 use worldmesh_model::{Cell, Time, ZoneId};
-use worldmesh_orchestrator::{Edit, Orchestrator, Refusal};
+use worldmesh_orchestrator::{Edit, Observation, Orchestrator, Refusal};
 use worldmesh_proto::control::v1::DryRunResponse;
 
 /// As long as the real servers and the real `drain` allow by default.
@@ -68,6 +68,15 @@ impl Cluster {
     /// Stops cells from moving for the sake of load, or lets them again.
     pub fn pause_balancing(&mut self, paused: bool) -> Result<(), String> {
         self.ask_leader(|leader, now| leader.edit(now, 0, Edit::Pause(paused)))
+    }
+
+    /// What an orchestrator's console would show, if that process answers. A real one is asked twice a second.
+    pub fn observe(&mut self, orchestrator: Node) -> Option<Observation> {
+        let process = Some(&mut self.processes[orchestrator.0]).filter(|process| process.answers())?;
+        let Machine::Orchestrator(machine) = &mut process.machine else { return None };
+        let observation = machine.observe(process.clock.read(self.network.now));
+        self.drain(orchestrator);
+        Some(observation)
     }
 
     /// What the balancer would do now.

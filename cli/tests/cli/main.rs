@@ -15,7 +15,9 @@ mod visitor;
 
 mod admin;
 mod audit;
+mod c_library;
 mod closed_pipes;
+mod console;
 mod dev;
 mod drills;
 mod overload;

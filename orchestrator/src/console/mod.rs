@@ -9,6 +9,8 @@ mod dev;
 mod entity;
 mod history;
 mod picture;
+#[cfg(test)]
+mod tests;
 
 pub use access::AdminToken;
 pub(crate) use access::refuse_browsers;

@@ -4,6 +4,7 @@ mod arena;
 mod balancing;
 mod calls;
 mod checkers;
+mod console;
 mod control;
 mod crossing;
 mod draining;

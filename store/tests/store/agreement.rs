@@ -60,7 +60,12 @@ fn request(dice: &mut Dice, store: &mut MemoryStore, last: Option<&Commit>) -> R
     match (dice.below(24), last) {
         (1 | 2, _) if live.len() < 4 => Request::Register,
         (3, _) => Request::Bury { zone, commit: number },
-        (4, _) if dice.one_in(2) => Request::Census,
+        (4, _) if dice.one_in(2) => match dice.below(4) {
+            0 => Request::Census,
+            1 => Request::Inspect,
+            2 => Request::ReadKeyed(dice.key()),
+            _ => Request::ReadRow(dice.entity(&Vec::from_iter(store.rows()), &survey.roster.live)),
+        },
         (4, _) => {
             let beat = survey.lease.beat ^ u64::from(dice.one_in(3));
             Request::Lead { holder: dice.below(4) as u64, seen: Lease { beat, ..survey.lease } }

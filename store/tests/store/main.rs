@@ -39,6 +39,7 @@ mod mail;
 mod memory;
 mod postgres;
 mod quarantine;
+mod reads;
 mod server;
 mod sqlite;
 mod stress;

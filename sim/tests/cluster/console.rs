@@ -1,0 +1,289 @@
+//! What the console is told: the timeline, with the reason for each entry, and the warnings.
+
+use crate::balancing::{field, unchecked};
+use crate::ground::*;
+use crate::stage::*;
+use worldmesh_orchestrator::{Entry, Topic, Trouble, Warning};
+use worldmesh_store::{Request, Store};
+
+/// The console of one orchestrator.
+struct Console {
+    node: Node,
+    seen: u64,
+    warnings: Vec<Warning>,
+}
+
+impl Console {
+    /// The leader's, with all that has happened so far marked as seen.
+    fn of(cluster: &mut Cluster) -> Self {
+        let mut console = Self::at(cluster.leader().unwrap());
+        console.watch(cluster, 0.5);
+        console
+    }
+
+    fn at(node: Node) -> Self {
+        Self { node, seen: 0, warnings: Vec::new() }
+    }
+
+    /// Runs, observing as the real driver does. Returns the new entries.
+    fn watch(&mut self, cluster: &mut Cluster, for_s: f64) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for _ in 0..(2.0 * for_s) as usize {
+            cluster.run_for(seconds(0.5));
+            let observation = cluster.observe(self.node).unwrap();
+            entries.extend(observation.timeline().filter(|entry| entry.number > self.seen).cloned());
+            (self.seen, self.warnings) =
+                (entries.last().map_or(self.seen, |last| last.number), observation.warnings());
+        }
+        entries
+    }
+
+    fn troubles(&self) -> Vec<Trouble> {
+        self.warnings.iter().map(|warning| warning.trouble).collect()
+    }
+}
+
+/// Checks that there are just these entries, each of whose "text, because reason" has all the parts between stars.
+#[track_caller]
+fn assert_told(entries: &[Entry], expected: &[(Topic, &str)]) {
+    let matches = |(entry, (topic, pattern)): (&Entry, &(Topic, &str))| {
+        let line = format!("{}, because {}", entry.text, entry.reason);
+        entry.topic == *topic && pattern.split('*').all(|part| line.contains(part))
+    };
+    assert!(entries.len() == expected.len() && entries.iter().zip(expected).all(matches), "{entries:#?}");
+}
+
+#[test]
+fn a_start_and_an_added_zone_are_told_with_the_cells_that_each_zone_gets() {
+    let mut cluster = start(field(4, 2, |_| 50.0), 1, unchecked());
+    let mut console = Console::at(cluster.leader().unwrap());
+    let mut entries = console.watch(&mut cluster, 4.0);
+    entries[1..3].sort_by_key(|entry| entry.zone);
+    assert_told(
+        &entries,
+        &[
+            (Topic::Lease, "leads, because it is the world's first"),
+            (Topic::Join, "Gateway 1 joined, because it has started"),
+            (Topic::Join, "Zone 1 joined, because it has started"),
+            (Topic::Move, "16 cells with 32 entities went to zone 1, because they have no live zone"),
+        ],
+    );
+    cluster.add_zones(1);
+    let split = "8 cells with 16 entities went from zone 1 to zone 2, because a spare zone takes a share";
+    assert_told(&console.watch(&mut cluster, 8.0), &[(Topic::Join, "Zone 2 joined"), (Topic::Move, split)]);
+    assert_eq!(console.warnings, []);
+}
+
+#[test]
+fn a_plan_for_many_zones_takes_few_entries_that_add_up_to_it() {
+    let mut cluster = start(field(12, 1, |_| 50.0), 12, unchecked());
+    let entries = Console::at(cluster.leader().unwrap()).watch(&mut cluster, 0.5);
+    let moves: Vec<_> = entries.iter().filter(|entry| entry.topic == Topic::Move).collect();
+    let cells: u32 =
+        moves.iter().map(|entry| entry.text.split(' ').next().unwrap().parse::<u32>().unwrap()).sum();
+    assert!(moves.len() == 9 && cells == 144 && moves[0].text.contains("4 smaller moves"), "{moves:#?}");
+}
+
+#[test]
+fn a_death_is_told_with_its_cause_and_then_its_recovery() {
+    let strikes: [(fn(&mut Cluster, Node), _); 2] = [
+        (Cluster::crash, "declared dead, because its link ended"),
+        (|cluster, zone| cluster.cut(zone, Node::STORE), "declared dead, because its commits stopped"),
+    ];
+    for (seed, (strike, cause)) in (0..).zip(strikes) {
+        let mut stage = Stage::new(seed);
+        let (mut console, victim, node) = (Console::of(&mut stage), stage.ids[1], stage.nodes[1]);
+        strike(&mut stage, node);
+        let entries = console.watch(&mut stage, 4.0);
+        let moved = format!("from zone {victim} to*because they have no live zone");
+        assert_told(
+            &entries[..3],
+            &[(Topic::Death, cause), (Topic::Move, &moved), (Topic::Recovery, "claimed")],
+        );
+        assert_eq!([entries[0].zone, entries[2].zone], [Some(victim); 2]);
+        assert!(stage.find(resident(1)).is_some() && console.warnings.is_empty());
+    }
+}
+
+#[test]
+fn no_recovery_is_told_until_the_entities_have_an_owner() {
+    let mut cluster = start(rules(add_posts), 1, seeded(0));
+    let mut console = Console::of(&mut cluster);
+    cluster.crash(cluster.zones()[0]);
+    assert_told(&console.watch(&mut cluster, 5.0), &[(Topic::Death, "Zone 1 was declared dead")]);
+    assert_eq!(console.troubles(), [Trouble::NoZones, Trouble::Unclaimed]);
+
+    cluster.add_zones(1);
+    let expected =
+        [(Topic::Join, "Zone 2"), (Topic::Move, "64 cells"), (Topic::Recovery, "Zone 1*within 5.")];
+    assert_told(&console.watch(&mut cluster, 3.0), &expected);
+    assert_eq!(console.warnings, []);
+}
+
+#[test]
+fn drains_are_told_once_with_who_asked_and_end_in_no_death() {
+    let mut cluster = start(rules(add_posts), 3, seeded(0));
+    let mut console = Console::of(&mut cluster);
+    let without_moves = |mut entries: Vec<Entry>| {
+        assert!(entries.iter().any(|entry| entry.reason == "their zone is draining"), "{entries:#?}");
+        entries.retain(|entry| entry.topic != Topic::Move);
+        entries
+    };
+    (0..2).for_each(|_| cluster.drain_zone(ZoneId(1)).unwrap());
+    assert_told(
+        &without_moves(console.watch(&mut cluster, 3.0)),
+        &[(Topic::Drain, "Zone 1*an operator asked"), (Topic::Leave, "Zone 1*saved everything")],
+    );
+    cluster.terminate(cluster.zone(ZoneId(2)).unwrap());
+    assert_told(
+        &without_moves(console.watch(&mut cluster, 3.0)),
+        &[(Topic::Drain, "Zone 2*told to stop"), (Topic::Leave, "Zone 2*saved everything")],
+    );
+    assert!(cluster.drain_zone(ZoneId(3)).is_err());
+    assert_told(&console.watch(&mut cluster, 1.0), &[]);
+}
+
+#[test]
+fn a_drain_that_cannot_finish_is_told_as_given_up() {
+    let mut cluster = start(rules(add_posts), 2, seeded(0));
+    let mut console = Console::of(&mut cluster);
+    cluster.drain_zone(ZoneId(1)).unwrap();
+    cluster.crash(cluster.zone(ZoneId(2)).unwrap());
+    let mut entries = console.watch(&mut cluster, 5.0);
+    entries.retain(|entry| entry.topic == Topic::Drain);
+    assert_told(
+        &entries,
+        &[(Topic::Drain, "Zone 1 is draining"), (Topic::Drain, "Zone 1 gave up its drain")],
+    );
+}
+
+#[test]
+fn a_gateway_that_drains_is_told_from_one_that_crashes() {
+    let mut cluster = start(rules(add_posts), 1, seeded(0));
+    let (mut console, first) = (Console::of(&mut cluster), cluster.gateways()[0]);
+    cluster.add_bot("ada", Circler::default());
+    cluster.run_for(seconds(1.0));
+    let second = cluster.add_gateway();
+    assert_told(&console.watch(&mut cluster, 1.0), &[(Topic::Join, "Gateway 2")]);
+    cluster.terminate(first);
+    let expected = [(Topic::Drain, "Gateway 1"), (Topic::Leave, "Gateway 1*its drain is over")];
+    assert_told(&console.watch(&mut cluster, 6.0), &expected);
+    cluster.crash(second);
+    assert_told(&console.watch(&mut cluster, 1.0), &[(Topic::Leave, "Gateway 2*without a drain")]);
+}
+
+#[test]
+fn edits_are_told_and_the_timeline_keeps_only_its_newest_thousand() {
+    let mut cluster = start(rules(add_posts), 1, seeded(0));
+    let mut console = Console::of(&mut cluster);
+    cluster.pin(cell(2), ZoneId(1)).unwrap();
+    cluster.unpin(cell(2)).unwrap();
+    let expected =
+        [(Topic::Edit, "Cell 2,0 is pinned to zone 1"), (Topic::Edit, "Cell 2,0 is no longer pinned")];
+    assert_told(&console.watch(&mut cluster, 0.5), &expected);
+    for _ in 0..20 {
+        (0..60).for_each(|step| cluster.pause_balancing(step % 2 == 0).unwrap());
+        cluster.run_for(seconds(0.1));
+    }
+    let numbers: Vec<_> = console.watch(&mut cluster, 0.5).iter().map(|entry| entry.number).collect();
+    assert_eq!(numbers, Vec::from_iter(207..=1206));
+}
+
+#[test]
+fn a_store_that_fails_or_hangs_is_warned_of_until_it_answers() {
+    let mut stage = Stage::new(0);
+    let mut console = Console::of(&mut stage);
+    stage.set_store_down(true);
+    assert_told(&console.watch(&mut stage, 2.5), &[(Topic::StoreDown, "the simulator lost the request")]);
+    assert_eq!(console.troubles(), [Trouble::StoreDown]);
+    assert_told(&console.watch(&mut stage, 2.0), &[(Topic::Lease, "stands by*could not renew")]);
+    assert_eq!(console.troubles(), [Trouble::StoreDown, Trouble::Standby]);
+    stage.heal();
+    let expected =
+        [(Topic::StoreBack, ""), (Topic::Lease, "leads*renew its lease again"), (Topic::Join, "Gateway")];
+    assert_told(&console.watch(&mut stage, 3.0), &expected);
+    assert_eq!(console.warnings, []);
+
+    stage.set_store_delay(console.node, Some(seconds(5.0)..seconds(5.0)));
+    console.watch(&mut stage, 2.5);
+    assert!(console.warnings[0].advice.contains("has not answered for 2 s"), "{:?}", console.warnings);
+}
+
+#[test]
+fn a_standby_says_so_until_it_takes_over() {
+    let mut stage = Stage::new(0);
+    let (leader, mut console) = (stage.leader().unwrap(), Console::at(stage.add_orchestrator()));
+    assert_told(
+        &console.watch(&mut stage, 1.0),
+        &[(Topic::Lease, "stands by, because another has the lease")],
+    );
+    assert_eq!(console.troubles(), [Trouble::Standby]);
+
+    stage.crash(leader);
+    let mut entries = console.watch(&mut stage, 4.0);
+    entries[1..].sort_by_key(|entry| entry.zone);
+    let (leads, zone) = ((Topic::Lease, "leads*stopped renewing"), (Topic::Join, "Zone*already running"));
+    assert_told(&entries, &[leads, (Topic::Join, "Gateway 1*lost its link"), zone, zone, zone]);
+    assert_eq!(console.warnings, []);
+}
+
+#[test]
+fn a_hot_cell_and_the_zone_that_sheds_for_it_are_named() {
+    let in_origin = |at: DVec3| (0.0..16.0).contains(&at.x) && (0.0..16.0).contains(&at.z);
+    let mut cluster =
+        start(field(4, 4, move |at| if in_origin(at) { 10_000.0 } else { 50.0 }), 2, unchecked());
+    let mut console = Console::of(&mut cluster);
+    console.watch(&mut cluster, 12.0);
+    let ([hot, shedding], zone) = (&console.warnings[..], cluster.status().hot_cells[0].zone) else {
+        panic!("{:#?}", console.warnings)
+    };
+    assert_eq!((hot.trouble, hot.cell), (Trouble::HotCell, Some(Cell::default())));
+    assert!(hot.advice.contains(&format!("in zone {zone}, for 4 entities")), "{hot:?}");
+    assert_eq!(shedding.text, format!("Zone {zone} is shedding new logins"));
+}
+
+#[test]
+fn a_quarantined_entity_is_named_until_it_is_released() {
+    let mut stage = Stage::new(0);
+    let mut console = Console::of(&mut stage);
+    stage.act(traveller(), |_| panic!("tripped"));
+    console.watch(&mut stage, 1.5);
+    assert_eq!(
+        (console.troubles(), &console.warnings[0].entities),
+        (vec![Trouble::Quarantine], &vec![traveller()])
+    );
+    stage.store().execute(&Request::Release(None)).unwrap();
+    console.watch(&mut stage, 1.0);
+    assert_eq!(console.warnings, []);
+}
+
+#[test]
+fn an_entity_that_is_never_clean_is_named_as_stuck_only_while_it_should_leave() {
+    let busy = Switch::default();
+    let switch = busy.clone();
+    let mut stage = Stage::with(seeded(0), |game| {
+        game.system::<&mut Purse>(Phase::Act, move |cx, mut purse| {
+            if switch.is_on() && cx.id() == traveller() {
+                purse.0 ^= 1;
+            }
+        })
+    });
+    let mut console = Console::of(&mut stage);
+    busy.set(true);
+    console.watch(&mut stage, 3.0);
+    stage.jump(traveller(), 1);
+    console.watch(&mut stage, 1.5);
+    assert_eq!(console.warnings, []);
+
+    console.watch(&mut stage, 1.5);
+    let [Warning { trouble: Trouble::Stuck, text, entities, .. }] = &console.warnings[..] else {
+        panic!("{:#?}", console.warnings)
+    };
+    assert_eq!(
+        (text, entities),
+        (&format!("1 entity is stuck in zone {}", stage.ids[0]), &vec![traveller()])
+    );
+    busy.set(false);
+    console.watch(&mut stage, 1.5);
+    assert!(console.warnings.is_empty() && stage.runs_in(traveller(), 1));
+}
