@@ -48,7 +48,7 @@ enum WorldmeshStatus
     WORLDMESH_STATUS_FORBIDDEN = -7,
     // The array is too short.
     WORLDMESH_STATUS_TOO_SMALL = -8,
-    // The operating system refused a thread or another resource.
+    // The operating system refused a thread.
     WORLDMESH_STATUS_SYSTEM = -9,
     // A bug in the library. The client can only be freed, and other clients are unharmed.
     WORLDMESH_STATUS_PANIC = -10,
@@ -69,7 +69,7 @@ enum WorldmeshState
  {
     // The schema is not known yet.
     WORLDMESH_STATE_CONNECTING = 0,
-    // The schema is known, as it is from now on. Call worldmesh_loaded() within 2 minutes.
+    // The schema is known, as it is from now on. The client waits for worldmesh_loaded().
     WORLDMESH_STATE_LOADING = 1,
     // The avatar is on its way.
     WORLDMESH_STATE_JOINING = 2,

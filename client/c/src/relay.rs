@@ -56,13 +56,17 @@ pub(crate) struct Relay {
 
 impl Relay {
     pub(crate) fn start(gateways: Vec<String>) -> std::io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let shared = Arc::<Shared>::default();
         let own = shared.clone();
-        let thread = std::thread::Builder::new().name("worldmesh".to_owned()).spawn(move || {
-            runtime.block_on(own.run(&gateways));
-            runtime.shutdown_timeout(LOOKUP_ENDS_WITHIN);
-        })?;
+        // The runtime is built there too, so that it leaves nothing on the engine's thread.
+        let run = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => {
+                runtime.block_on(own.run(&gateways));
+                runtime.shutdown_timeout(LOOKUP_ENDS_WITHIN);
+            }
+            Err(error) => own.lock().inbox.failure = Some(Error::Transport(error.to_string())),
+        };
+        let thread = std::thread::Builder::new().name("worldmesh".to_owned()).spawn(run)?;
         Ok(Self { shared, thread: Some(thread) })
     }
 

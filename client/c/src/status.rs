@@ -29,7 +29,7 @@ pub enum Status {
     Forbidden = -7,
     /// The array is too short.
     TooSmall = -8,
-    /// The operating system refused a thread or another resource.
+    /// The operating system refused a thread.
     System = -9,
     /// A bug in the library. The client can only be freed, and other clients are unharmed.
     Panic = -10,

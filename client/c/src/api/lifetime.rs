@@ -48,7 +48,7 @@ impl Growing for Options {
 pub enum State {
     /// The schema is not known yet.
     Connecting = 0,
-    /// The schema is known, as it is from now on. Call worldmesh_loaded() within 2 minutes.
+    /// The schema is known, as it is from now on. The client waits for worldmesh_loaded().
     Loading = 1,
     /// The avatar is on its way.
     Joining = 2,

@@ -1,0 +1,36 @@
+//! What a caller gets when it falls behind with a queue.
+
+use super::*;
+use crate::api::notices::NoticeType::{Change, Despawn, Hide, Reset, Show, Spawn};
+use crate::api::orders::worldmesh_send;
+use crate::notices::{Happening, Notices};
+
+#[test]
+fn notices_that_overflow_become_a_reset_and_the_scene_as_it_is() {
+    let (mut notices, life) = (Notices::default(), |(r#type, entity)| Happening::of_life(r#type, entity, 7));
+    let change = || Happening { values: [Some(vec![0; 4096]), None], ..life((Change, 1)) };
+    let take_all = |notices: &mut Notices| -> Vec<_> {
+        std::iter::from_fn(|| notices.take().map(|it| (it.r#type, it.entity))).collect()
+    };
+    // Twice, since what was taken must make room again.
+    for _ in 0..2 {
+        (0..500).for_each(|_| notices.push(change()));
+        assert_eq!(take_all(&mut notices), [(Change, 1); 500]);
+    }
+    [(Spawn, 1), (Spawn, 2), (Hide, 2), (Hide, 1)].map(life).into_iter().for_each(|it| notices.push(it));
+    (0..520).for_each(|_| notices.push(change()));
+    [(Show, 1), (Despawn, 2), (Spawn, 3), (Hide, 3)].map(life).into_iter().for_each(|it| notices.push(it));
+    assert_eq!(take_all(&mut notices), [(Reset, 0), (Spawn, 1), (Spawn, 3), (Hide, 3)]);
+    notices.push(life((Despawn, 3)));
+    assert_eq!(take_all(&mut notices), [(Despawn, 3)]);
+}
+
+#[test]
+fn an_rpc_past_the_backlog_is_not_sent_and_is_no_error() {
+    let engine = Engine::of(schema());
+    let say = engine.find(Group::Rpcs, "Say");
+    // SAFETY: the pointer is to that many bytes.
+    let send = || unsafe { worldmesh_send(engine.client, say, [0u64; 3].as_ptr().cast(), 24) };
+    assert!((0..256).all(|_| send() == Status::Ok));
+    assert_eq!((send(), engine.report().unapplied), (Status::Behind, 256));
+}
