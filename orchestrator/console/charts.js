@@ -14,6 +14,8 @@ import { bandwidth, clock, colour, count, FONT, milliseconds, nameOf, roundUp } 
 const [FIRST_SPAN_MS, SPAN_MS] = [30_000, 180_000];
 /** A line is broken where a server did not report for this long. */
 const GAP_MS = 3500;
+/** Any more could not be told apart. */
+const MAX_LINES = 10;
 const [TOP_PX, BOTTOM_PX] = [22, 18];
 
 class Chart {
@@ -24,7 +26,9 @@ class Chart {
   #pointer = null;
   /** @type {Line[]} */
   #lines = [];
-  #span = { start: 0, end: 1 };
+  #span = { start: 0, end: FIRST_SPAN_MS };
+  #ceiling = 1;
+  #note = "";
 
   /**
    * @param {string} id
@@ -45,19 +49,25 @@ class Chart {
    * @param {{ start: number, end: number }} span
    */
   show(lines, span) {
-    [this.#lines, this.#span] = [lines, span];
+    const { column, least } = this.#measure;
+    const ranked = lines.map((line) => ({ line, peak: Math.max(...line.samples.map((sample) => sample[column])) }));
+    const highest = new Set(
+      ranked
+        .sort((a, b) => b.peak - a.peak)
+        .slice(0, MAX_LINES)
+        .map(({ line }) => line),
+    );
+    this.#lines = lines.filter((line) => highest.has(line));
+    this.#note = lines.length > MAX_LINES ? `the ${MAX_LINES} highest of ${lines.length}` : "";
+    this.#ceiling = roundUp(Math.max(least, ranked[0]?.peak ?? 0));
+    this.#span = span;
     this.#draw();
   }
 
   #draw() {
-    const [{ column, least, format }, { start, end }, lines] = [this.#measure, this.#span, this.#lines];
-    const [context, width, floor] = [
-      blank(this.#canvas),
-      this.#canvas.clientWidth,
-      this.#canvas.clientHeight - BOTTOM_PX,
-    ];
-    const peak = Math.max(least, ...lines.map((line) => Math.max(...line.samples.map((sample) => sample[column]))));
-    const ceiling = roundUp(peak);
+    const [{ column, format }, { start, end }, lines] = [this.#measure, this.#span, this.#lines];
+    const [context, width] = [blank(this.#canvas), this.#canvas.clientWidth];
+    const [floor, ceiling] = [this.#canvas.clientHeight - BOTTOM_PX, this.#ceiling];
     const xOf = (/** @type {number} */ time) => ((time - start) / (end - start)) * width;
     const yOf = (/** @type {Sample} */ sample) => floor - (sample[column] / ceiling) * (floor - TOP_PX);
 
@@ -67,9 +77,9 @@ class Chart {
     context.fillText(format(ceiling), 0, TOP_PX - 4);
     context.fillText(`${Math.round((end - start) / 1000)} s ago`, 0, floor + 14);
     Object.assign(context, { textAlign: "right" }).fillText("now", width, floor + 14);
+    context.fillText(this.#note, width, TOP_PX - 4);
 
-    // Hairlines are drawn many times faster.
-    Object.assign(context, { lineWidth: lines.length > 16 ? 1 / devicePixelRatio : 1.5, lineJoin: "round" });
+    Object.assign(context, { lineWidth: 1.5, lineJoin: "round" });
     for (const { colour, times, samples } of lines) {
       context.beginPath();
       times.forEach((time, at) => {

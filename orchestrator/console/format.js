@@ -46,10 +46,10 @@ export const colour = (id) => ("zone" in id ? `hsl(${hue(id.zone)} 68% 62%)` : "
 export const nameOf = (id) => ("zone" in id ? `Zone ${id.zone}` : `Gateway ${id.gateway}`);
 
 /**
- * The least of 1, 2 and 5 times a power of ten that is at least `value`.
+ * The least of 1, 2, 3 and 5 times a power of ten that is at least `value`.
  * @param {number} value
  */
 export function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return power * ([1, 2, 5].find((step) => step * power >= value) ?? 10);
+  return power * ([1, 2, 3, 5].find((step) => step * power >= value) ?? 10);
 }

@@ -1,4 +1,4 @@
-// Finds an entity in the store, and shows it on a card and on the map.
+// Finds an entity in the store, and shows it beside the map and on it.
 
 import * as api from "./api.js";
 import { button, facts, find, make } from "./dom.js";
@@ -22,6 +22,16 @@ function write(value) {
   return fields.join(", ");
 }
 
+/**
+ * A component with one field goes by its own name.
+ * @param {api.Entity["components"][number]} component
+ */
+function fieldsOf({ name, fields }) {
+  const entries = Object.entries(fields);
+  if (entries.length === 0) return [[name, "present"]];
+  return entries.map(([field, value]) => [entries.length === 1 ? name : `${name}.${field}`, write(value)]);
+}
+
 /** @param {api.Entity} entity */
 function describe({ id, key, kind, owner, cell, generation, parked, quarantine, unreadable, components }) {
   const state = quarantine !== null ? "quarantined" : parked ? "parked" : owner === null ? "unclaimed" : "running";
@@ -39,10 +49,10 @@ function describe({ id, key, kind, owner, cell, generation, parked, quarantine, 
   return [
     make("p", {}, `Its last committed state, read from the store at ${clock(Date.now())}.`),
     facts(pairs.flatMap(([name, value]) => (value === null ? [] : [[`${name}`, value]]))),
-    ...components.flatMap(({ name, persistence, fields }) => [
-      make("h3", { title: persistence }, name),
-      facts(Object.entries(fields).map(([field, value]) => [field, write(value)])),
-    ]),
+    ...["durable", "loose"].flatMap((persistence) => {
+      const fields = components.filter((component) => component.persistence === persistence).flatMap(fieldsOf);
+      return fields.length === 0 ? [] : [make("h3", {}, `Its ${persistence} state`), facts(fields)];
+    }),
   ];
 }
 
@@ -60,6 +70,7 @@ export class Lookup {
       event.preventDefault();
       this.find(this.#input.value);
     };
+    addEventListener("keydown", ({ key }) => key === "Escape" && this.close());
   }
 
   close() {

@@ -137,10 +137,10 @@ export class WorldMap {
     if (!mark) return;
     const { space, x, z } = mark;
     this.#enter(space);
+    this.#fit();
     const [view, { clientWidth, clientHeight }] = [this.#view, this.#canvas];
-    // The entity's card covers the right of the map.
-    const [dx, dy] = [(x - view.x) * view.scale, (z - view.z) * view.scale];
-    const isSeen = dx > MARGIN_PX - clientWidth / 2 && dx < clientWidth / 2 - 340 && Math.abs(dy) < clientHeight / 2;
+    const [dx, dy] = [Math.abs(x - view.x) * view.scale, Math.abs(z - view.z) * view.scale];
+    const isSeen = dx < clientWidth / 2 && dy < clientHeight / 2;
     if (isSeen && view.scale >= 8 && this.#cells.length > 0) return;
     [this.#view, this.#fitting] = [{ x, z, scale: Math.max(view.scale, 24) }, false];
   }
@@ -195,14 +195,18 @@ export class WorldMap {
     });
   }
 
+  #fit() {
+    const [width, height] = [this.#canvas.clientWidth - 2 * MARGIN_PX, this.#canvas.clientHeight - 2 * MARGIN_PX];
+    if (!this.#fitting || Math.min(width, height) <= 0) return;
+    const { left, top, right, bottom } = this.#cells.bounds;
+    const scale = Math.min(width / (right - left), height / (bottom - top), MAX_FITTED);
+    this.#view = { x: (left + right) / 2, z: (top + bottom) / 2, scale };
+  }
+
   #draw() {
     const [cells, { clientWidth: width, clientHeight: height }] = [this.#cells, this.#canvas];
-    if (Math.min(width, height) <= 2 * MARGIN_PX) return;
-    if (this.#fitting) {
-      const { left, top, right, bottom } = cells.bounds;
-      const scale = Math.min((width - 2 * MARGIN_PX) / (right - left), (height - 2 * MARGIN_PX) / (bottom - top));
-      this.#view = { x: (left + right) / 2, z: (top + bottom) / 2, scale: Math.min(scale, MAX_FITTED) };
-    }
+    if (width === 0 || height === 0) return;
+    this.#fit();
     const [context, [left, top], { scale }] = [blank(this.#canvas), this.#placeAt(0, 0), this.#view];
     const layers = { heat: this.#heat.checked, density: this.#density.checked, focus: this.#focus };
     paint(context, { cells, left, top, scale, width, height, ...layers });

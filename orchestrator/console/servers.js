@@ -43,7 +43,7 @@ export class Servers {
       this.#rows.set(nameOf(server.id), { row, state, server });
       const isZone = "zone" in server.id;
       if (isZone) row.dataset.cells = `${server.cells}`;
-      row.style.setProperty("--share", Math.min(1, server.load).toFixed(2));
+      row.cells[3].style.setProperty("--share", Math.min(1, server.load).toFixed(2));
       setText(state, server.standing !== "open" ? server.standing : server.shedding ? "shedding" : "");
       const figures = [
         count(server.cells),

@@ -209,7 +209,7 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
         tokio::select! {
             (tag, outcome) = store.next() => match tag {
                 Some(tag) => orchestrator.handle(clock.now(), Event::Store(tag, outcome)),
-                None => _ = reader.take().map(|reader| reader.send(outcome)),
+                None => _ = reader.take().expect("a read was submitted").send(outcome),
             },
             (key, link) = members.next() => orchestrator.handle(clock.now(), Event::Member(key, link)),
             Some(call) = calls.recv() => call(&mut orchestrator, clock.now(), &mut editors),

@@ -5,7 +5,7 @@
 //! | Send a call | Calls are JSON, which needs a preflight that nothing grants; and their origin is checked |
 //! | Read an answer | No answer allows another origin, or lets one embed it |
 //! | Frame the page | `frame-ancestors 'none'` |
-//! | Point its own name at this address | It lacks the token; with no token, only addresses and `localhost` are served |
+//! | Point its own name at this address | It lacks the token; with none, only addresses and `localhost` are served |
 //! | Post to the gRPC services | They refuse whatever has an `Origin`, as a browser's POST always does |
 //!
 //! The token travels only in a header, so no browser sends it unasked, as it would a cookie.

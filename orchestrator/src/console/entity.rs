@@ -39,7 +39,8 @@ pub(super) fn describe(stored: &StoredRow, catalog: &Catalog) -> Value {
             layout.parts().iter().enumerate().filter(|(_, part)| part.persistence != Persistence::Transient);
         for (index, part, words) in kept.filter_map(|(index, part)| Some((index, part, part.of(words)?))) {
             let def = part.record.def();
-            components.push(json!({ "name": def.name, "persistence": part.persistence, "fields": fields(&def.fields, words) }));
+            let fields = fields(&def.fields, words);
+            components.push(json!({ "name": def.name, "persistence": part.persistence, "fields": fields }));
             position =
                 position.or((index == layout.pose().part).then(|| layout.pose().position(words).to_array()));
         }

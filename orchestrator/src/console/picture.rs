@@ -54,9 +54,12 @@ impl Picture {
     }
 }
 
-/// Holds the last picture, and the time before which no other is made.
+/// A picture, and the time before which no other is made.
+type Painted = (Arc<Picture>, Instant);
+
+/// Holds the last picture.
 #[derive(Default)]
-pub(super) struct Easel(Arc<Mutex<Option<(Arc<Picture>, Instant)>>>);
+pub(super) struct Easel(Arc<Mutex<Option<Painted>>>);
 
 impl Easel {
     /// A picture of `observation`, or of one a little earlier.

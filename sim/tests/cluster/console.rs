@@ -86,7 +86,8 @@ fn a_plan_for_many_zones_takes_few_entries_that_add_up_to_it() {
 
 #[test]
 fn a_death_is_told_with_its_cause_and_then_its_recovery() {
-    let strikes: [(fn(&mut Cluster, Node), _); 2] = [
+    type Strike = fn(&mut Cluster, Node);
+    let strikes: [(Strike, _); 2] = [
         (Cluster::crash, "declared dead, because its link ended"),
         (|cluster, zone| cluster.cut(zone, Node::STORE), "declared dead, because its commits stopped"),
     ];

@@ -58,7 +58,7 @@ struct Bag {
 struct Pedlar(Place, Pace, Bag);
 
 fn described(kind: KindId, state: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Value {
-    let catalog = Catalog::new(Schema::of(|schema| _ = schema.kind::<Pedlar>())).unwrap();
+    let catalog = Catalog::new(Schema::of(|schema| schema.kind::<Pedlar>())).unwrap();
     let (id, mut bag) = (EntityId::new(ZoneId(1), 2), Bag::default());
     bag.stacks.push(Stack { count: -3, from: Some(id) }).unwrap();
     (bag.label, bag.mood, bag.large, bag.flags) =
