@@ -1,6 +1,6 @@
-// The way into a game, for a page with no login screen of its own: it asks for a guest name, and then says what is wrong
-// whenever the client is not playing. The page links overlay.css, and has a `<dialog class="wm-panel wm-lobby">` with
-// its title in it.
+// The way into a game, for a page with no login screen of its own: it asks for a guest name, starts the frames, and says
+// what is wrong whenever the client is not playing. The page links overlay.css, and has a
+// `<dialog class="wm-panel wm-lobby">` with its title in it.
 //
 // `?name=NAME` skips the question, and `?transport=webtransport` or `websocket` forces one.
 
@@ -8,6 +8,8 @@ import { Client } from "./index.js";
 
 const MOODS = ["Amber", "Bold", "Brisk", "Calm", "Keen", "Lucky", "Merry", "Nimble", "Quiet", "Rusty", "Sly", "Swift"];
 const BEASTS = ["Badger", "Crane", "Finch", "Fox", "Hare", "Heron", "Lynx", "Marten", "Otter", "Owl", "Raven", "Wren"];
+const NAME_KEY = "worldmesh-name";
+const LONGEST_FRAME_MS = 100;
 /** @type {Record<string, string>} */
 const WAITS = { connecting: "Connecting…", loading: "Loading…", resuming: "Connection lost. Resuming…" };
 
@@ -37,17 +39,23 @@ export async function enter(dialog) {
   };
 
   const options = new URLSearchParams(location.search);
+  /** @type {(text: string, badOption?: string) => Promise<never>} Trying again loads the page afresh. */
+  const fail = async (text, badOption = "") => {
+    await say(text, "Try again");
+    options.delete(badOption);
+    history.replaceState(null, "", `?${options}`);
+    location.reload();
+    return new Promise(() => {});
+  };
+
   const transport = options.get("transport") ?? "auto";
   if (transport !== "auto" && transport !== "webtransport" && transport !== "websocket") {
-    await say(`There is no transport "${transport}". Use webtransport or websocket.`, "Try again");
-    options.delete("transport");
-    location.search = String(options);
-    return new Promise(() => {});
+    return fail(`There is no transport "${transport}". Use webtransport or websocket.`, "transport");
   }
 
   let account = options.get("name")?.trim();
   // A tab remembers its name, so that a reload gives the same avatar and a second tab gives another.
-  name.value = sessionStorage.getItem("name") ?? inventName();
+  name.value = sessionStorage.getItem(NAME_KEY) ?? inventName();
   while (!account || new TextEncoder().encode(account).length > 128) {
     const chosen = say(account ? "That name is too long. Choose another." : "What are you called?", "Play");
     name.focus();
@@ -55,19 +63,39 @@ export async function enter(dialog) {
     await chosen;
     account = name.value.trim();
   }
-  sessionStorage.setItem("name", account);
+  sessionStorage.setItem(NAME_KEY, account);
 
   const client = new Client({ account, transport, zones: true });
   client.onStatus((status, error) => {
     document.body.dataset.status = status;
     if (status === "playing") dialog.open = false;
     else if (status !== "closed") say(WAITS[status]);
-    else {
-      const heading = error?.code === "kicked" ? "You were kicked." : "You are not connected.";
-      say(`${heading}\n${error?.message ?? ""}`, "Try again").then(() => location.reload());
-    }
+    else if (error?.code === "kicked") fail(`You were kicked.\n${error.message}`);
+    else fail(`Not connected: ${error?.message}.`, error?.code === "account" ? "name" : "");
   });
   return client;
+}
+
+/**
+ * Connects, and from then on calls `frame` to draw. Where frames are slow, as with no GPU, it leaves some out, so that
+ * the page takes at most about half a core from a cluster on the same machine.
+ * @type {(client: Client, frame: () => void) => void}
+ */
+export function play(client, frame) {
+  // If this fails, the dialog says why.
+  client.connect().catch(() => {});
+  let [costMs, dueAt] = [0, 0];
+  requestAnimationFrame(function next(now) {
+    requestAnimationFrame(next);
+    if (now < dueAt) return;
+    const start = performance.now();
+    frame();
+    // A canvas is painted after this callback returns, and before the next task.
+    setTimeout(() => {
+      costMs += (performance.now() - start - costMs) / 8;
+      dueAt = now + Math.min(2 * costMs, LONGEST_FRAME_MS);
+    });
+  });
 }
 
 function inventName() {

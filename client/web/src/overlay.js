@@ -37,6 +37,8 @@ export class Overlay {
   #client;
   /** @type {import("./index.js").Zones | null} */
   #zones = null;
+  /** The last zone that ran the avatar, or 0. */
+  #home = 0;
   #refreshed = 0;
   #root = add(document.body, "aside", "wm-overlay");
   #switch = add(this.#root, "button", "wm-panel wm-switch", "Server overlay");
@@ -106,8 +108,9 @@ export class Overlay {
       ])
       .filter(({ zones: [lesser, greater] }) => lesser && greater && lesser !== greater);
 
-    const from = this.handoff?.to ?? this.#zones?.owner;
-    if (from && owner && from !== owner) this.#announce(from, owner);
+    if (this.#home && owner && owner !== this.#home) this.#announce(this.#home, owner);
+    // A new avatar starts in any zone, and goes at once to that of its cell, which is the middle one. That is no news.
+    if (owner && (this.#home || owner === cells[(side * side) >> 1])) this.#home = owner;
     this.#zones = zones;
     this.#root.style.setProperty("--wm-zone", zoneColour(owner));
   }
@@ -193,7 +196,11 @@ export class Overlay {
   }
 }
 
-/** @type {<Tag extends keyof HTMLElementTagNameMap>(parent: Element, tag: Tag, className?: string, text?: string) => HTMLElementTagNameMap[Tag]} */
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Element} parent
+ * @param {Tag} tag
+ */
 function add(parent, tag, className = "", text = "") {
   return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent: text }));
 }

@@ -3,7 +3,7 @@
 
 import { zoneColour } from "/worldmesh/overlay.js";
 import { label } from "./effects.js";
-import { add, distance, scale } from "./vectors.js";
+import { add, distance, scale, UP } from "./vectors.js";
 
 /**
  * @typedef {import("./vectors.js").Vector} Vector
@@ -12,9 +12,15 @@ import { add, distance, scale } from "./vectors.js";
  * @typedef {{depth: number, draw: (pen: CanvasRenderingContext2D) => void}} Drawing Made from far to near.
  */
 
-const PANE_M = 25;
+/** Walls are made of hexagonal panes, about this wide, in rows this far apart. */
+const [PANE_M, ROW_M] = [12.5, 10.8];
+/** A pane's corners, in columns and rows. */
+const HEXAGON = [0.5, 1.5, 2.5, 3.5, 4.5, 5.5].map((sixth) => [
+  0.54 * Math.cos((sixth * Math.PI) / 3),
+  0.625 * Math.sin((sixth * Math.PI) / 3),
+]);
 /** Walls fade out towards these distances from the ship. */
-const [BORDER_SHOWN_M, EDGE_SHOWN_M] = [190, 90];
+const [BORDER_SHOWN_M, EDGE_SHOWN_M] = [130, 70];
 const [FLOOR_BELOW_M, FLOOR_SHOWN_M] = [60, 520];
 const RIPPLE_MS = 900;
 
@@ -22,18 +28,10 @@ const RIPPLE_MS = 900;
 export function borderWalls(camera, { borders }, ship) {
   return borders.flatMap(({ x, z, dx, dz, zones }) => {
     const beyond = zones[Number(dx ? camera.position[2] < z : camera.position[0] < x)];
-    const across = scale([dx, 0, dz], 1 / Math.ceil((dx + dz) / PANE_M));
     const columns = Math.ceil((dx + dz) / PANE_M);
-    const lowest = Math.floor((ship[1] - BORDER_SHOWN_M) / PANE_M) * PANE_M;
     if (distance([x + dx / 2, ship[1], z + dz / 2], ship) > BORDER_SHOWN_M + (dx + dz) / 2) return [];
-    const grid = {
-      corner: [x, lowest, z],
-      across,
-      up: [0, PANE_M, 0],
-      columns,
-      rows: (BORDER_SHOWN_M * 2) / PANE_M + 1,
-    };
-    return panes(camera, ship, grid, BORDER_SHOWN_M, zoneColour(beyond));
+    const [corner, across] = [[x, evenRow(ship[1] - BORDER_SHOWN_M), z], scale([dx, 0, dz], 1 / columns)];
+    return panes(camera, ship, { corner, across, up: UP, columns }, BORDER_SHOWN_M, zoneColour(beyond));
   });
 }
 
@@ -41,42 +39,54 @@ export function borderWalls(camera, { borders }, ship) {
 export function levelWalls(camera, sizeM, ship) {
   return [0, 1, 2].flatMap((axis) => {
     if (sizeM / 2 - Math.abs(ship[axis]) > EDGE_SHOWN_M) return [];
-    const corner = ship.map((metres) => Math.floor((metres - EDGE_SHOWN_M) / PANE_M) * PANE_M);
+    const [along, above, corner] = [(axis + 1) % 3, (axis + 2) % 3, [0, 0, 0]];
     corner[axis] = (Math.sign(ship[axis]) * sizeM) / 2;
-    const [across, up] = [1, 2].map((next) => [0, 0, 0].with((axis + next) % 3, PANE_M));
-    const count = (EDGE_SHOWN_M * 2) / PANE_M + 1;
-    return panes(camera, ship, { corner, across, up, columns: count, rows: count }, EDGE_SHOWN_M, "#ff5a4d");
+    corner[along] = Math.floor((ship[along] - EDGE_SHOWN_M) / PANE_M) * PANE_M;
+    corner[above] = evenRow(ship[above] - EDGE_SHOWN_M);
+    const [across, up] = [[0, 0, 0].with(along, PANE_M), [0, 0, 0].with(above, 1)];
+    return panes(
+      camera,
+      ship,
+      { corner, across, up, columns: (EDGE_SHOWN_M * 2) / PANE_M + 1 },
+      EDGE_SHOWN_M,
+      "#ff5a4d",
+    );
   });
+}
+
+/** @param {number} metres Every other row is shifted, so a wall must start on an even one to stand still. */
+function evenRow(metres) {
+  return Math.floor(metres / ROW_M / 2) * ROW_M * 2;
 }
 
 /**
  * @param {Camera} camera
  * @param {Vector} ship
- * @param {{corner: Vector, across: Vector, up: Vector, columns: number, rows: number}} grid
+ * @param {{corner: Vector, across: Vector, up: Vector, columns: number}} grid
  * @param {number} shownM
  * @param {string} colour
  */
-function panes(camera, ship, { corner, across, up, columns, rows }, shownM, colour) {
+function panes(camera, ship, { corner, across, up, columns }, shownM, colour) {
   /** @type {Drawing[]} */
   const drawings = [];
-  for (let row = 0; row < rows; row++) {
+  const [start, right, rise] = [camera.see(corner), camera.face(across), camera.face(scale(up, ROW_M))];
+  const pilot = camera.see(ship);
+  for (let row = 0; row < (shownM * 2) / ROW_M + 2; row++) {
     for (let column = 0; column < columns; column++) {
-      /** @type {(u: number, v: number) => Vector} */
-      const at = (u, v) => add(add(corner, across, column + u), up, row + v);
-      const [seen, strength] = [camera.see(at(0.5, 0.5)), 1 - distance(at(0.5, 0.5), ship) / shownM];
+      const seen = add(add(start, right, column + (row % 2 ? 0.25 : 0.75)), rise, row);
+      const strength = 1 - distance(seen, pilot) / shownM;
       if (strength <= 0 || !camera.shows(seen, PANE_M)) continue;
       /** @param {CanvasRenderingContext2D} pen */
       const draw = (pen) => {
+        const corners = HEXAGON.map(([u, v]) => add(add(seen, right, u), rise, v));
         pen.beginPath();
-        camera.trace(
-          pen,
-          [at(0.03, 0.03), at(0.97, 0.03), at(0.97, 0.97), at(0.03, 0.97)].map((it) => camera.see(it)),
-        );
+        camera.trace(pen, corners);
         pen.closePath();
-        Object.assign(pen, { fillStyle: colour, strokeStyle: colour, lineWidth: 1, globalAlpha: 0.2 * strength });
-        pen.fill();
-        pen.globalAlpha = Math.min(1, 1.4 * strength);
+        Object.assign(pen, { fillStyle: colour, strokeStyle: colour, lineWidth: 1, globalAlpha: strength });
         pen.stroke();
+        // Only those that the ship is about to touch are filled, which leaves the view clear.
+        pen.globalAlpha = Math.max(0, strength - 0.72);
+        if (strength > 0.72) pen.fill();
         pen.globalAlpha = 1;
       };
       drawings.push({ depth: seen[2], draw });
@@ -128,5 +138,5 @@ export function drawPointer(pen, camera, { nearest, handoff }, ship) {
   pen.fill(new Path2D(out < ring ? "M0-6 6 0 0 6-6 0z" : "M12 0-8 10-3 0-8-10z"));
   pen.resetTransform();
   const text = `Zone ${nearest.zone} · ${Math.round(nearest.distanceM)} m`;
-  label(pen, camera, text, [x, y + 30 * camera.density], zoneColour(nearest.zone, 1, 80));
+  label(pen, camera, text, [x, y - 18 * camera.density], zoneColour(nearest.zone, 1, 80));
 }

@@ -23,7 +23,7 @@ export class Camera {
   /** Pixels for each of the page's own, which text is sized in. */
   density = 1;
   #rotation = [0, 0, 0, 1];
-  #behindM = 14;
+  #behindM = 16;
 
   /** @param {HTMLCanvasElement} canvas Fits it to the window. */
   fit(canvas) {
@@ -42,7 +42,7 @@ export class Camera {
     this.#rotation = unit(this.#rotation.map((part, i) => part + (sign * rotation[i] - part) * share));
     this.#behindM += ((behindM - this.#behindM) * share) / 3;
     [this.ahead, this.up, this.right] = [AHEAD, UP, RIGHT].map((axis) => rotate(this.#rotation, axis));
-    this.position = add(add(position, this.ahead, -this.#behindM), this.up, 3.6);
+    this.position = add(add(position, this.ahead, -this.#behindM), this.up, 4.6);
   }
 
   /** @param {Vector} way How far it goes to the right, up and ahead. */

@@ -1,6 +1,6 @@
 // Asteroids in a browser: joins the world, predicts the player's ship, and draws each frame. Start reading here.
 
-import { enter } from "/worldmesh/lobby.js";
+import { enter, play } from "/worldmesh/lobby.js";
 import { Overlay } from "/worldmesh/overlay.js";
 import { Controls } from "./controls.js";
 import { fly } from "./flight.js";
@@ -41,17 +41,12 @@ for (const kind of ["Asteroid", "Ship"]) {
 }
 client.onEvent("Scored", () => element("point").animate({ opacity: [1, 1, 0], translate: ["0 0", "0 -30px"] }, 900));
 
-// If this fails, the lobby says why.
-client.connect().catch(() => {});
-
-requestAnimationFrame(function frame() {
+play(client, () => {
   client.update();
   const { avatar } = client;
-  if (avatar) {
-    const [x, , z] = rotate(avatar.get("Flight")?.rotation, AHEAD);
-    overlay.update(Math.atan2(z, x));
-    view.draw(client, avatar, controls.stick, overlay.isOn ? overlay : null);
-    updateHud(client, avatar);
-  }
-  requestAnimationFrame(frame);
+  if (!avatar) return;
+  const [x, , z] = rotate(avatar.get("Flight")?.rotation, AHEAD);
+  overlay.update(Math.atan2(z, x));
+  view.draw(client, avatar, controls.stick, overlay.isOn ? overlay : null);
+  updateHud(client, avatar);
 });

@@ -10,13 +10,14 @@ import { AHEAD, add, anyWay, cross, dot, RIGHT, rotate, scale, seeded, UP, unit 
  */
 
 const SHADES = 48;
+const SKYLIGHT = unit([-0.5, 0.8, -0.3]);
 
 /** @param {number[]} colour Its shades, from facing the nebula's cold light to facing the sun. */
 function shades([red, green, blue]) {
   return Array.from({ length: SHADES + 1 }, (_, shade) => {
     const facing = (shade / SHADES) * 2 - 1;
-    const [sun, fill] = [Math.max(0, facing + 0.15) ** 0.9, 0.2 + 0.22 * Math.max(0, -facing)];
-    return `rgb(${red * (sun + fill * 0.75)} ${green * (sun * 0.9 + fill * 0.9)} ${blue * (sun * 0.72 + fill * 1.6)})`;
+    const [sun, fill] = [Math.max(0, facing + 0.15) ** 0.9, 0.17 + 0.4 * Math.max(0, -facing)];
+    return `rgb(${red * (sun + fill * 0.75)} ${green * (sun * 0.9 + fill * 0.9)} ${blue * (sun * 0.72 + fill * 1.4)})`;
   });
 }
 
@@ -132,7 +133,10 @@ export function drawMesh(pen, camera, mesh, seen, rotation, size) {
     const normal = cross(add(corners[2], corners[0], -1), add(corners[1], corners[0], -1));
     const side = dot(normal, corners[0]) < 0 ? 1 : -1;
     if (side < 0 && mesh.isClosed) continue;
-    const facing = (side * dot(normal, sun)) / Math.sqrt(dot(normal, normal));
+    const outwards = scale(normal, side / Math.sqrt(dot(normal, normal)));
+    // What the sun misses is lit dimly from above the camera, or a rock against the sun would look flat.
+    const sunlit = dot(outwards, sun);
+    const facing = sunlit > 0 ? sunlit : Math.max(4 * sunlit, -((1 + dot(outwards, SKYLIGHT)) ** 2) / 4);
     const depth = corners.reduce((sum, corner) => sum + dot(corner, corner), 0) / corners.length;
     shown.push({ corners, depth, colour: face.paint[Math.round(((facing + 1) / 2) * SHADES)] });
   }
@@ -142,7 +146,7 @@ export function drawMesh(pen, camera, mesh, seen, rotation, size) {
     camera.trace(pen, corners);
     pen.fillStyle = pen.strokeStyle = colour;
     pen.fill();
-    // The sky would otherwise show between the smoothed edges of two faces.
-    pen.stroke();
+    // The sky would otherwise show between the smoothed edges of two faces. In a fade, the outlines would.
+    if (pen.globalAlpha === 1) pen.stroke();
   }
 }

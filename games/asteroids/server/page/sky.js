@@ -6,14 +6,15 @@ import { add, anyWay, cross, dot, seeded, UP, unit } from "./vectors.js";
 export const SUN = unit([-0.1, 0.55, 0.8]);
 const PLANET = unit([1, 0.17, -0.36]);
 /** Square to the band that the nebula lies along. */
-const POLE = unit([0.1, 1, -0.45]);
+const POLE = unit([0.22, 1, -0.45]);
 /** The nebula is kept as an octahedron, unfolded into a square of this side. */
 const SIDE = 400;
 /** It has no sharp edges, so it is drawn this small and stretched. */
 const [COLUMNS, ROWS] = [192, 108];
 
 const random = seeded(11);
-const LATTICE = Float32Array.from({ length: 32 ** 3 }, random);
+/** A cube of random numbers. Its start is repeated after its end, so that it wraps with no seam. */
+const LATTICE = Float32Array.from({ length: 32 ** 3 + 1057 }, random).copyWithin(32 ** 3, 0);
 
 export class Sky {
   #nebula = paintNebula();
@@ -40,7 +41,7 @@ export class Sky {
       }
     }
     if (dot(SUN, camera.ahead) > 0.4)
-      glow(pen, "255 225 180", ...camera.project(camera.face(SUN)), camera.focal * 0.22);
+      glow(pen, "255 225 180", ...camera.project(camera.face(SUN)), camera.focal * 0.17);
     if (dot(PLANET, camera.ahead) > 0.4) {
       const across = unit(cross(PLANET, UP));
       const [[x, y], right, down] = [[0, 0, 0], across, cross(PLANET, across)].map((way) =>
@@ -90,20 +91,24 @@ function ramp(from, to, value) {
   return share * share * (3 - 2 * share);
 }
 
-/** @type {(point: readonly number[], frequency: number) => number} Billows between 0 and 1. */
-function clouds([x, y, z], frequency) {
-  let sum = 0;
-  for (let weight = 0.45, times = frequency; weight > 0.03; weight *= 0.56, times *= 2.07) {
-    const [u, v, w] = [x * times + 300.3, y * times + 300.7, z * times + 300.1];
-    const [eu, ev, ew] = [ramp(0, 1, u - (u | 0)), ramp(0, 1, v - (v | 0)), ramp(0, 1, w - (w | 0))];
-    for (let corner = 0; corner < 8; corner++) {
-      const at =
-        (((u + (corner & 1)) & 31) << 10) | (((v + ((corner >> 1) & 1)) & 31) << 5) | ((w + (corner >> 2)) & 31);
-      sum +=
-        weight * LATTICE[at] * (corner & 1 ? eu : 1 - eu) * (corner & 2 ? ev : 1 - ev) * (corner & 4 ? ew : 1 - ew);
-    }
+/** @type {(point: readonly number[], frequency: number, octaves?: number) => number} Billows between 0 and 1. */
+function clouds(point, frequency, octaves = 5) {
+  let sum = 0.5;
+  for (let octave = 0, weight = 0.45, times = frequency; octave < octaves; octave++, weight *= 0.56, times *= 2.07) {
+    sum += weight * (noise(point[0] * times + 300.3, point[1] * times + 300.7, point[2] * times + 300.1) - 0.5);
   }
   return sum;
+}
+
+/** @type {(x: number, y: number, z: number) => number} The lattice, eased between its points. */
+function noise(x, y, z) {
+  const at = ((x << 10) + (y << 5) + (z | 0)) & 32767;
+  const u = ramp(0, 1, x - (x | 0));
+  const v = ramp(0, 1, y - (y | 0));
+  const w = ramp(0, 1, z - (z | 0));
+  const near = mix(mix(LATTICE[at], LATTICE[at + 1], w), mix(LATTICE[at + 32], LATTICE[at + 33], w), v);
+  const far = mix(mix(LATTICE[at + 1024], LATTICE[at + 1025], w), mix(LATTICE[at + 1056], LATTICE[at + 1057], w), v);
+  return mix(near, far, u);
 }
 
 function paintNebula() {
@@ -112,9 +117,9 @@ function paintNebula() {
     const [u, v] = [((at % (SIDE + 2)) / SIDE) * 2 - 1, (Math.floor(at / (SIDE + 2)) / SIDE) * 2 - 1];
     const y = 1 - Math.abs(u) - Math.abs(v);
     const way = unit(y < 0 ? [fold(u, v), y, fold(v, u)] : [u, y, v]);
-    const [swirl, band] = [clouds(way, 2.2), Math.exp(-((dot(way, POLE) * 2.6) ** 2))];
+    const [swirl, band] = [clouds(way, 2.2, 3), Math.exp(-((dot(way, POLE) * 2.6) ** 2))];
     const billow = clouds(add(way, POLE, swirl * 0.7), 4);
-    const [gas, warmth] = [ramp(0.3, 0.8, billow) * (0.22 + band), ramp(0.38, 0.6, swirl)];
+    const [gas, warmth] = [ramp(0.3, 0.8, billow) * (0.2 + 0.72 * band), ramp(0.38, 0.6, swirl)];
     const [core, sunlight] = [gas ** 3 * 0.7, Math.max(0, dot(way, SUN)) ** 14];
     texels[at * 3] = 6 + band * 10 + gas * mix(10, 135, warmth) + core * 120 + sunlight * 110;
     texels[at * 3 + 1] = 8 + band * 8 + gas * mix(90, 36, warmth) + core * 120 + sunlight * 70;
@@ -136,7 +141,7 @@ function paintPlanet() {
       out < 1.1 ? 0.45 * ramp(1.1, 0.98, out) ** 2 * ramp(-0.7, 0.8, dot([x, y, 0], light)) : 0,
     ];
     if (out < 1) {
-      const stripe = clouds([dot([x, y, z], axis) + 0.1 * clouds([x, y, z], 4), 0, 0], 7);
+      const stripe = clouds([dot([x, y, z], axis) + 0.1 * clouds([x, y, z], 4, 2), 0, 0], 7);
       const [lit, haze] = [ramp(-0.2, 0.85, dot([x, y, z], light)), (1 - z) ** 3];
       const ground = [mix(170, 255, stripe), mix(50, 255, stripe), mix(10, 215, stripe)];
       colour = ground.map((part, i) => [12, 14, 34][i] + mix(part, colour[i], haze) * lit);

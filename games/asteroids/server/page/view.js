@@ -50,7 +50,7 @@ export class View {
     this.#drawnAt = performance.now();
     this.#lean += (-stick.turn[1] * 1.2 - this.#lean) * Math.min(1, elapsedS * 5);
     camera.fit(pen.canvas);
-    camera.chase(position, rotation, dead ? 60 : 13 + 2 * Math.hypot(...velocity), elapsedS);
+    camera.chase(position, rotation, dead ? 60 : 16 + 2 * Math.hypot(...velocity), elapsedS);
 
     this.#sky.draw(pen, camera);
     if (overlay) drawFloor(pen, camera, overlay, position);
@@ -84,7 +84,7 @@ export class View {
   #drawRock(entity, seen) {
     const [radiusM, camera] = [entity.get("Rock")?.[0], this.#camera];
     const pixels = (radiusM / Math.hypot(...seen)) * (camera.focal / camera.density);
-    const mesh = ROCKS[Number(entity.id.slice(-4)) % ROCKS.length][pixels > 70 ? 2 : pixels > 18 ? 1 : 0];
+    const mesh = ROCKS[Number(entity.id.slice(-4)) % ROCKS.length][pixels > 120 ? 2 : pixels > 26 ? 1 : 0];
     drawMesh(this.#pen, camera, mesh, seen, entity.get("Drift")?.rotation, radiusM);
   }
 

@@ -10,13 +10,21 @@ const RESPAWN_S: f64 = 3.0;
 
 pub(crate) fn build(game: &mut Game, level: Level) {
     game.avatar(move |login| Ship {
-        flight: Flight { position: level.anywhere(&mut login.rng), ..Flight::default() },
+        flight: Flight { position: start(level, login.account, &mut login.rng), ..Flight::default() },
         record: Record { name: Text::truncated(login.account), points: 0 },
         ..Ship::default()
     });
     game.predict::<Ship, _, _>(move |flight, stick| level.fly(flight, stick));
     bullets(game);
     wrecks(game, level);
+}
+
+/// People start together, facing the middle, which is where a few equal zones meet. Bots spread the load over the level.
+fn start(level: Level, account: &str, rng: &mut Rng) -> Position {
+    match account.starts_with("bot") {
+        true => level.anywhere(rng),
+        false => Position::new(-48.0, rng.range(-40.0..40.0), rng.range(-48.0..-16.0)),
+    }
 }
 
 /// The radius of something that can be hit.

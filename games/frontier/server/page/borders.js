@@ -13,7 +13,7 @@ import { label } from "./effects.js";
  */
 
 /** How far a border's glow reaches into each zone. */
-const GLOW_M = 6;
+const GLOW_M = 5;
 const RIPPLE_MS = 1400;
 
 /** @type {Layer} It lies on the ground, under all that stands. */
@@ -21,7 +21,7 @@ export function drawBorders(pen, camera, { cells, borders, handoff }, [ownX, , o
   const size = cells.length > 1 ? cells[1].x - cells[0].x : 0;
   camera.onGround(pen);
   for (const { x, z, zone } of cells) {
-    pen.fillStyle = zoneColour(zone, zone ? 0.09 : 0, 50);
+    pen.fillStyle = zoneColour(zone, zone ? 0.07 : 0, 50);
     pen.fillRect(x, z, size, size);
     pen.fillStyle = "#ffffff70";
     pen.fillRect(x, z, size, 0.08);
@@ -36,7 +36,7 @@ export function drawBorders(pen, camera, { cells, borders, handoff }, [ownX, , o
         pen.fillRect(x, z, dx + outX * widthM, dz + outZ * widthM);
       };
       const glow = pen.createLinearGradient(x, z, x + outX * GLOW_M, z + outZ * GLOW_M);
-      for (const share of [0, 0.3, 0.6, 1]) glow.addColorStop(share, zoneColour(zone, 0.65 * (1 - share) ** 2));
+      for (const share of [0, 0.3, 0.6, 1]) glow.addColorStop(share, zoneColour(zone, 0.7 * (1 - share) ** 2, 66));
       band(glow, GLOW_M);
       band(zoneColour(zone), 0.35);
       band("#fff", 0.08);
@@ -46,7 +46,7 @@ export function drawBorders(pen, camera, { cells, borders, handoff }, [ownX, , o
   for (const ring of handoff && age < 1 ? [1, 0.7, 0.4] : []) {
     pen.beginPath();
     pen.arc(ownX, ownZ, 1 + 12 * ring * Math.sqrt(age), 0, 2 * Math.PI);
-    [pen.strokeStyle, pen.lineWidth] = [zoneColour(handoff?.to ?? 0, 1 - age, 75), 0.3];
+    [pen.strokeStyle, pen.lineWidth] = [zoneColour(handoff?.to ?? 0, 1 - age ** 2, 82), 0.3];
     pen.stroke();
   }
   pen.resetTransform();

@@ -10,8 +10,11 @@ export function startChat(client, effects) {
   const say = /** @type {HTMLInputElement} */ (element("say"));
   addEventListener("keydown", (event) => {
     if (event.key === "Escape") say.blur();
-    if (event.key !== "Enter" || event.isComposing) return;
-    if (event.target === document.body) say.focus();
+    if (event.key !== "Enter" || event.isComposing || event.repeat || client.status === "closed") return;
+    if (!(event.target instanceof HTMLInputElement)) {
+      event.preventDefault();
+      say.focus();
+    }
     if (event.target !== say) return;
     // The field holds so many bytes, and a letter can take several.
     const { read } = new TextEncoder().encodeInto(say.value, new Uint8Array(MOST_BYTES));

@@ -97,7 +97,7 @@ export class Controls {
       client.sendInput("Controls", { heading: this.#heading, pace });
     }
     const loot = this.#nearest(PICK_UP_M, (entity) => entity.kind === "Loot" && !this.#grabbed.has(entity));
-    if (loot && client.call("Grab", [loot.id])) this.#grabbed.add(loot);
+    if (isMoving && loot && client.call("Grab", [loot.id])) this.#grabbed.add(loot);
   }
 
   /** Strikes what is under the pointer if that is within reach, and otherwise shoots at it. */

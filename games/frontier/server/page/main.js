@@ -1,6 +1,6 @@
 // Frontier in a browser: joins the world, predicts the player's steps, and draws each frame. Start reading here.
 
-import { enter } from "/worldmesh/lobby.js";
+import { enter, play } from "/worldmesh/lobby.js";
 import { Overlay } from "/worldmesh/overlay.js";
 import { startChat } from "./chat.js";
 import { Controls } from "./controls.js";
@@ -41,19 +41,14 @@ client.onChange("Purse", (entity, old, now) => {
   if (change) view.effects.float(entity, `${change > 0 ? "+" : ""}${change} gold`, "#ffcb3d");
 });
 
-// If this fails, the lobby says why.
-client.connect().then(
-  () => client.call("Listen", [true]),
-  () => {},
-);
+// The news tells who has fallen.
+client.onStatus((status) => status === "playing" && client.call("Listen", [true]));
 
-requestAnimationFrame(function frame() {
+play(client, () => {
   client.update();
   const { avatar } = client;
-  if (avatar) {
-    overlay.update(avatar.get("Motion")?.yaw);
-    view.draw(avatar.position, client.entities(), overlay.isOn ? overlay : null);
-    hud.update(avatar, controls.offer()?.text);
-  }
-  requestAnimationFrame(frame);
+  if (!avatar) return;
+  overlay.update(avatar.get("Motion")?.yaw);
+  view.draw(avatar.position, client.entities(), overlay.isOn ? overlay : null);
+  hud.update(avatar, controls.offer()?.text);
 });

@@ -7,6 +7,7 @@ import { ball, block, rod, turns } from "./sprites.js";
 
 const [WOOD, DARK_WOOD, STONE, PLASTER, EARTH] = [0xa8743f, 0x5e3f2a, 0xb4b0a6, 0xf3e3c3, 0xc0a36e];
 const [SKIN, GOLD, LAMP, BLACK] = [0xf2c29b, 0xffcb3d, 0xffe58a, 0x26222b];
+const ROOFS = [0xcf5d40, 0x5880a6, 0xd9a646];
 export const CLOAKS = [0xe2483d, 0x3d7fe2, 0xf0a020, 0xa45ce0, 0xf06fa8, 0x20b8c0, 0xf4f0e6];
 
 /** @type {(part: (side: number) => Face[][]) => Face[]} A part, on the left and on the right. */
@@ -112,17 +113,14 @@ export const BUILDINGS = {
     [
       block(STONE, [0, 0, 0], [6.3, 0.5, 4.7]),
       block(PLASTER, [0, 0.5, 0], [6, 2.8, 4.4]),
-      block(PLASTER, [0, 3.3, 0], [6, 2.1, 4.4], [6, 0.1]),
-      // The roof is laid in courses, each lapping the one below.
-      [0, 1, 2, 3, 4].flatMap((course) => {
-        const [width, tile] = [5.7 - course * 1.12, [0xc9553a, 0x4f7396, 0xd9a646][variant % 3]];
-        return block(
-          tile,
-          [0, 3.15 + course * 0.52, 0],
-          [6.9 - course * 0.3, 0.6, width],
-          [6.5 - course * 0.3, width - 1.2],
-        );
+      // The roof is laid in courses, light and dark by turns.
+      [0, 1, 2, 3, 4, 5].flatMap((course) => {
+        const [width, tiles] = [5.6 - course * 0.92, ROOFS[variant] - (course % 2) * 0x100c0a];
+        return block(tiles, [0, 3.1 + course * 0.4, 0], [6.8, 0.42, width], [6.8, width - 0.8]);
       }),
+      block(PLASTER, [0, 3.1, 0], [6.84, 1.95, 4.4], [6.84, 0.05]),
+      block(DARK_WOOD, [0, 3.1, 0], [6.9, 1.9, 0.24]),
+      block(DARK_WOOD, [0, 5.45, 0], [6.9, 0.1, 0.26]),
       block(STONE, [-1.6, 4, 0.9], [0.8, 2.3, 0.8]),
       block(BLACK, [-1.6, 6.3, 0.9], [0.5, 0.02, 0.5]),
       rod(WOOD, [3.8, 0, 1.7], [3.8, 1, 1.7], 0.45, 0.45, 8),
@@ -142,14 +140,14 @@ export const BUILDINGS = {
       rod(0x94918c, [0, 3.4, 0], [0, 3.65, 0], 1.98, 1.98, 10),
       rod(WOOD, [0, 6.2, 0], [0, 6.8, 0], 1.8, 2.4, 10),
       rod(PLASTER, [0, 6.8, 0], [0, 8.4, 0], 1.7, 1.7, 10),
-      rod([0x4f7396, 0xc9553a, 0x3f8f86][variant % 3], [0, 8.4, 0], [0, 11.2, 0], 2.25, 0.05, 10),
+      rod(ROOFS[variant], [0, 8.4, 0], [0, 11.2, 0], 2.2, 0.05, 10),
       rod(DARK_WOOD, [0, 11, 0], [0, 12.6, 0], 0.06),
       block(GOLD, [0.65, 11.9, 0], [1.3, 0.65, 0.06]),
       turns(5).flatMap((angle) => {
         const [x, z] = [Math.cos(angle), Math.sin(angle)];
         return [
           block(BLACK, [x * 1.62, 4.3, z * 1.62], [0.4, 0.9, 0.4]),
-          ball(LAMP, [x * 1.55, 7.3, z * 1.55], 0.3),
+          block(DARK_WOOD, [x * 1.66, 6.8, z * 1.66], [0.24, 1.6, 0.24]),
         ].flat();
       }),
     ].flat(),

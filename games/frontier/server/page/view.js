@@ -70,12 +70,17 @@ export class View {
     const { camera } = this;
     const [[left, top], [right, bottom]] = [camera.ground(0, 0), camera.ground(camera.width, camera.height)];
     const plants = [];
-    // A tree just outside the view can reach into it, or its shadow can.
-    for (let row = Math.floor((top - 2) / TILE_M); row * TILE_M < bottom + 8; row++) {
-      for (let column = Math.floor((left - 6) / TILE_M); column * TILE_M < right + 3; column++) {
-        const tile = cached(this.#tiles, MOST_TILES, `${column} ${row}`, () => makeTile(column, row, camera.scale));
-        this.#pen.drawImage(tile.image, ...camera.project(column * TILE_M, row * TILE_M));
-        plants.push(...tile.plants.filter(({ x, z }) => camera.shows(x, z)));
+    let hasMadeTile = false;
+    // Trees reach in from the tiles around the view. One of those is made in a frame, to spread the work.
+    for (let row = Math.floor((top - 4) / TILE_M); row * TILE_M < bottom + 12; row++) {
+      for (let column = Math.floor((left - 10) / TILE_M); column * TILE_M < right + 6; column++) {
+        const [key, x, z] = [`${column} ${row}`, column * TILE_M, row * TILE_M];
+        const isInView = x < right && x + TILE_M > left && z < bottom && z + TILE_M > top;
+        if (!this.#tiles.has(key) && hasMadeTile && !isInView) continue;
+        hasMadeTile ||= !this.#tiles.has(key);
+        const tile = cached(this.#tiles, MOST_TILES, key, () => makeTile(column, row, camera.scale));
+        if (isInView) this.#pen.drawImage(tile.image, ...camera.project(x, z));
+        plants.push(...tile.plants.filter((plant) => camera.shows(plant.x, plant.z)));
       }
     }
     return plants

@@ -15,6 +15,16 @@ use worldmesh_frontier_rules::{self as rules, *};
 
 const STARTING_GOLD: u32 = 1000;
 const NEWS: Topic = Topic(1);
+const VILLAGE_RADIUS_M: f64 = 40.0;
+/// What stands around the middle of the map, where people start: each building with its x, z and yaw.
+const VILLAGE: [(Building, f64, f64, f32); 6] = [
+    (Building::Well, -12.0, 4.0, 0.4),
+    (Building::Hut, -21.0, -6.0, 0.4),
+    (Building::Hut, -7.0, -14.0, 5.9),
+    (Building::Hut, -22.0, 13.0, 5.9),
+    (Building::Hut, 16.0, 11.0, 2.7),
+    (Building::Tower, 6.0, -11.0, 0.0),
+];
 
 /// How large a world is.
 #[derive(Clone, Copy)]
@@ -25,10 +35,14 @@ struct Size {
     carts: u32,
     /// How long loot lies before it goes to the vault.
     loot_s: f64,
+    /// Whether the first structures, and the first cart, are the village's.
+    has_village: bool,
 }
 
-const FULL: Size = Size { radius_m: MAP_RADIUS_M, npcs: 2000, structures: 950, carts: 50, loot_s: 60.0 };
-const SMALL: Size = Size { radius_m: 32.0, npcs: 12, structures: 4, carts: 2, loot_s: 2.0 };
+const FULL: Size =
+    Size { radius_m: MAP_RADIUS_M, npcs: 2000, structures: 950, carts: 50, loot_s: 60.0, has_village: true };
+const SMALL: Size =
+    Size { radius_m: 32.0, npcs: 12, structures: 4, carts: 2, loot_s: 2.0, has_village: false };
 
 /// Puts the game together.
 pub fn build(game: &mut Game) {
@@ -57,7 +71,7 @@ fn build_at(usual: Size, game: &mut Game) {
         let slots =
             std::array::from_fn(|slot| if slot < 4 { 1 + login.rng.below(ITEMS as u64) as u16 } else { 0 });
         Player {
-            motion: Motion::at(anywhere(size, &mut login.rng)),
+            motion: Motion::at(start(size, login.account, &mut login.rng)),
             slots: Slots(slots),
             name: Name(Text::truncated(login.account)),
             purse: Purse { gold: STARTING_GOLD, ..Purse::default() },
@@ -66,7 +80,7 @@ fn build_at(usual: Size, game: &mut Game) {
         }
     });
     game.predict::<Player, _, _>(rules::step);
-    game.on_input::<Controls, &mut Fighter>(|_, _, mut fighter| fighter.awake = true);
+    game.on_input::<Controls, &mut Fighter>(|_, controls, mut fighter| fighter.awake |= controls.pace > 0.0);
     animals::build(game, size.radius_m);
     carts::build(game);
     economy::build(game);
@@ -78,6 +92,14 @@ fn anywhere(Size { radius_m, .. }: Size, rng: &mut Rng) -> Position {
     Position::new(rng.range(-radius_m..radius_m), 0.0, rng.range(-radius_m..radius_m))
 }
 
+/// People start together by the middle, which is where a few equal zones meet. Bots spread the load over the map.
+fn start(size: Size, account: &str, rng: &mut Rng) -> Position {
+    match account.starts_with("bot") {
+        true => anywhere(size, rng),
+        false => Position::new(rng.range(-12.0..-6.0), 0.0, rng.range(-8.0..-3.0)),
+    }
+}
+
 fn generate(size: Size, world: &mut Generator) {
     for _ in 0..size.npcs {
         let position = anywhere(size, &mut world.rng);
@@ -85,13 +107,23 @@ fn generate(size: Size, world: &mut Generator) {
         let mind = Mind { species, goal: *position, rests_until: animals::DAWN, prey: None };
         world.spawn(Npc { motion: Motion::at(position), mind, ..Npc::default() });
     }
+    let mut village = VILLAGE.into_iter().filter(|_| size.has_village).map(|(building, x, z, yaw)| Site {
+        position: Position::new(x, 0.0, z),
+        yaw: Angle(yaw),
+        building,
+    });
     for _ in 0..size.structures {
-        let (position, yaw) = (anywhere(size, &mut world.rng), Angle(world.rng.range(0.0..TAU) as f32));
+        let mut position = anywhere(size, &mut world.rng);
+        while size.has_village && position.length() < VILLAGE_RADIUS_M {
+            position = anywhere(size, &mut world.rng);
+        }
+        let yaw = Angle(world.rng.range(0.0..TAU) as f32);
         let building = [Building::Hut, Building::Tower, Building::Well][world.rng.below(3) as usize];
-        world.spawn(Structure { site: Site { position, yaw, building } });
+        world.spawn(Structure { site: village.next().unwrap_or(Site { position, yaw, building }) });
     }
+    let mut parked = size.has_village.then_some(Position::new(4.0, 0.0, 5.0));
     for _ in 0..size.carts {
-        let motion = Motion::at(anywhere(size, &mut world.rng));
+        let motion = Motion::at(parked.take().unwrap_or(anywhere(size, &mut world.rng)));
         world.spawn(Cart { motion, ..Cart::default() });
     }
 }

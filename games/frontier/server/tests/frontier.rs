@@ -173,3 +173,18 @@ fn the_first_rider_drives_and_the_reins_pass_when_they_get_off() {
     act(&mut cluster, ada, |client| client.call(&Alight));
     assert_eq!((drives(&cluster), cluster.violations().count), ([false, true], 0));
 }
+
+#[test]
+fn people_start_together_and_are_safe_until_they_walk() {
+    let settings = [("npcs".to_owned(), 0.into()), ("structures".to_owned(), 0.into())];
+    let mut cluster = Cluster::new(Rules::with_settings(build, settings.into()).unwrap(), Options::default());
+    cluster.add_zones(2);
+    let [ada, bob] = ["ada", "bob"].map(|name| cluster.add_bot(name, ()));
+    cluster.run_for(Duration::from_secs(3));
+    let bob_id = cluster.bot(bob).client().avatar().unwrap().id();
+    for (pace, health) in [(0.0, 100), (0.125, 50)] {
+        act(&mut cluster, bob, |client| client.send_input(&Controls { heading: Angle(0.0), pace }).map(drop));
+        act(&mut cluster, ada, |client| client.call(&Attack(Some(bob_id))));
+        assert_eq!(seen(&cluster, ada, bob_id), Some(Health(health)));
+    }
+}
