@@ -11,9 +11,9 @@ import { Meter } from "./meter.js";
  * How long a gateway may be silent. It sends something every tick once it has welcomed a client. Before that it has
  * deadlines of its own, which these outlast.
  */
-const SILENCE_MS = { greeting: 35_000, loading: 125_000, welcomed: 2000 };
-/** Silence is counted in checks, not by the clock, so that a page that was itself held up reads what has come first. */
-const CHECK_EVERY_MS = 250;
+const SILENCE_MS = { greeting: 35_000, loading: 125_000, loaded: 155_000, welcomed: 2000 };
+/** Several checks must find a silence too long, so that a page that was itself held up first reads what has come. */
+const [CHECK_EVERY_MS, CHECKS] = [125, 3];
 /** The pause before an attempt doubles from the first of these to the second. */
 const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [100, 4000];
 /** How long attempts may go on failing. */
@@ -97,7 +97,7 @@ export class Connection {
    */
   #serve(link) {
     const session = this.#session;
-    let [silentMs, hasDatagram, isWelcomed] = [0, false, false];
+    let [heardAtMs, failedChecks, hasDatagram, isWelcomed] = [performance.now(), 0, false, false];
     return new Promise((resolve) => {
       /** @param {ClientError} error */
       const end = (error) => {
@@ -109,8 +109,8 @@ export class Connection {
         resolve(error);
       };
       const watchdog = setInterval(() => {
-        silentMs += CHECK_EVERY_MS;
-        if (silentMs <= SILENCE_MS[session.phase] + 2 * Math.min(session.outbox.roundTripMs ?? 500, 500)) return;
+        const allowedMs = SILENCE_MS[session.phase] + 2 * Math.min(session.outbox.roundTripMs ?? 500, 500);
+        if (performance.now() - heardAtMs <= allowedMs || ++failedChecks < CHECKS) return;
         if (isWelcomed && !hasDatagram) this.#dialler.distrust(link.transport);
         end(new ClientError("transport", "the gateway fell silent"));
       }, CHECK_EVERY_MS);
@@ -120,7 +120,7 @@ export class Connection {
         const nowMs = performance.now();
         this.bytesIn.add(bytes.length, nowMs);
         // Frames alone are no sign of life once snapshots are due, since a path can lose only its datagrams.
-        if (isDatagram || !isWelcomed) silentMs = 0;
+        if (isDatagram || !isWelcomed) [heardAtMs, failedChecks] = [nowMs, 0];
         hasDatagram ||= isDatagram;
         try {
           if (isDatagram) session.handleDatagram(bytes, nowMs);

@@ -36,6 +36,8 @@ export class Driver {
   #load;
   #drawnAtMs = Number.NEGATIVE_INFINITY;
   #isAdvancing = false;
+  /** No input is asked for until the avatar has been shown. */
+  #hasPlayed = false;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #inputTimer;
   /** @type {Promise<void> | undefined} */
@@ -54,7 +56,7 @@ export class Driver {
     this.session = new Session(hello, this.scene, report);
     this.connection = new Connection(this.session, new Dialler(gateways, transport), {
       received: () => this.advance(false),
-      dropped: (error) => this.session.login && this.#become("resuming", error),
+      dropped: (error) => this.#hasPlayed && this.#become("resuming", error),
     });
   }
 
@@ -66,8 +68,8 @@ export class Driver {
         if (status === "closed") reject(error);
       });
       this.connection.run().then((error) => this.#close(error));
-      this.#become("connecting");
     });
+    if (this.status === "idle") this.#become("connecting");
     return this.#joining;
   }
 
@@ -108,9 +110,7 @@ export class Driver {
       const isLive = connection.link && session.phase === "welcomed" && session.avatar;
       if (isLive && scene.entity(session.login?.avatar)) this.#become("playing");
       for (const { name, fields } of session.inbox.waiting.splice(0)) callbacks.call("event", name, fields);
-      // The first waits for `connect` to be kept, so that a page can count on its avatar.
-      const hasJoined = this.status === "playing" || this.status === "resuming";
-      while (session.inputIsDue()) if (hasJoined && !this.#leaving) callbacks.call("input", "");
+      while (session.inputIsDue()) if (this.#hasPlayed && !this.#leaving) callbacks.call("input", "");
     } finally {
       this.#isAdvancing = false;
     }
@@ -156,6 +156,7 @@ export class Driver {
   #become(status, error) {
     if (this.status === status || this.status === "closed") return;
     this.status = status;
+    this.#hasPlayed ||= status === "playing";
     this.callbacks.call("status", "", status, error);
   }
 }

@@ -36,7 +36,7 @@ export class Session {
   catalog;
   /** That of an earlier connection, until the present one is welcomed. @type {Login | undefined} */
   login;
-  /** How far the present connection has come. @type {"greeting" | "loading" | "welcomed"} */
+  /** How far the present connection has come. @type {"greeting" | "loading" | "loaded" | "welcomed"} */
   phase = "greeting";
   /** What is in view in the Autonomous role. @type {Set<string>} */
   controlled = new Set();
@@ -84,7 +84,7 @@ export class Session {
   loaded() {
     this.#hello.loading = false;
     if (this.phase !== "loading") return;
-    this.phase = "greeting";
+    this.phase = "loaded";
     this.#frames.push(loadedFrame());
   }
 

@@ -10,3 +10,4 @@ mod loss;
 mod outages;
 mod rig;
 mod subscriptions;
+mod vectors;

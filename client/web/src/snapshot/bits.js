@@ -77,9 +77,10 @@ export class BitReader {
   /** @param {number} order */
   #longCode(order) {
     let zeros = 0;
-    while (!this.flag()) {
+    for (; (this.peek() & 1) === 0; this.at++) {
       if (++zeros + order > MAX_CODE_BITS) throw malformed("a number in a snapshot is too large");
     }
+    this.#skip(1);
     return (2 ** zeros - 1 + this.get(zeros)) * 2 ** order + this.get(order);
   }
 }

@@ -1,0 +1,239 @@
+// The public API, over stand-ins for a browser's transports and timers.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { Browser, ORIGIN } from "../rig/browser.js";
+import { events, frame, walk } from "../rig/gateway.js";
+import { Client } from "../src/index.js";
+
+/** A client that walks, with a log of its statuses. */
+function start(options) {
+  const [client, log] = [new Client({ account: "ada", ...options }), []];
+  client.predict("Walker", "Motion", "Controls", walk);
+  client.onInput(() => client.sendInput("Controls", { heading: 0, pace: 1 }));
+  client.onStatus((status, error) => log.push(error ? `${status}: ${error.code}` : status));
+  const joined = client.connect().then(
+    () => client.avatar.kind,
+    (error) => error,
+  );
+  return { client, log, joined };
+}
+
+async function playing(test, options) {
+  const browser = new Browser(test);
+  const started = start(options);
+  await browser.pass(1000);
+  assert.deepEqual([await started.joined, started.log.splice(0)], ["Walker", ["connecting", "playing"]]);
+  return { browser, ...started };
+}
+
+const transports = (browser) => browser.connections.map(({ transport }) => transport);
+
+for (const transport of ["webtransport", "websocket"]) {
+  test(`${transport}: a client plays, and leaves once its last orders are applied`, async (t) => {
+    const { browser, client, log } = await playing(t, { transport });
+    const { applied } = browser.gateway;
+    await browser.pass(2000);
+    const { stats } = client;
+    assert.deepEqual([browser.gateway.applied - applied, stats.transport, stats.corrections], [60, transport, 0]);
+    assert.ok(stats.bytesInPerS > 30 * 20 && stats.bytesInPerS < 30 * 60 && stats.bytesOutPerS > 30 * 10);
+    client.call("Give", [["Calm", []], "", new Uint8Array(), [true, true]]);
+    const left = client.leave();
+    await browser.pass(200);
+    assert.deepEqual([await left, browser.gateway.calls, browser.connection.closedWith], [true, [2], 11]);
+    await browser.pass(300);
+    assert.deepEqual([log, client.call("Wave"), browser.timers, browser.reported], [["closed: left"], false, 0, []]);
+  });
+
+  test(`${transport}: it resumes after a drop, a passing close and silence`, async (t) => {
+    const { browser, client, log } = await playing(t, { transport });
+    for (const code of [undefined, 1]) {
+      browser.connection.close(code);
+      await browser.pass(500);
+    }
+    browser.isSilent = true;
+    await browser.pass(2600);
+    browser.isSilent = false;
+    await browser.pass(500);
+    const reasons = ["transport", "shutting-down", "transport"];
+    assert.deepEqual(
+      log,
+      reasons.flatMap((reason) => [`resuming: ${reason}`, "playing"]),
+    );
+    const hellos = browser.connections.map(({ hello }) => hello);
+    assert.deepEqual(hellos.at(-1), { ...hellos[0], attempt: 3, resume: true });
+    const { disconnects, resumes, corrections } = client.stats;
+    assert.deepEqual([disconnects, resumes, corrections, browser.reported], [3, 3, 0, []]);
+  });
+
+  test(`${transport}: it stops for good when it is kicked, replaced or sent garbage`, async (t) => {
+    const endings = {
+      kicked: (connection) => connection.sendFrame(frame(10, "Be nice.")),
+      replaced: (connection) => connection.close(6),
+      protocol: (connection) => connection.sendDatagram(Uint8Array.of(1)),
+    };
+    for (const [code, end] of Object.entries(endings)) {
+      await t.test(code, async (t) => {
+        const { browser, client, log } = await playing(t, { transport });
+        client.onEvent("Said", ({ 0: text }) => log.push(text));
+        client.onStatus((_, error) => code === "kicked" && assert.equal(error.message, "Be nice."));
+        browser.connection.sendFrame(events([0, 0], [0, 1, "last"]));
+        await browser.pass(1);
+        end(browser.connection);
+        await browser.pass(10_000);
+        assert.deepEqual(log, ["last", `closed: ${code}`]);
+        assert.deepEqual([browser.connections.length, browser.timers, browser.reported], [1, 0, []]);
+      });
+    }
+  });
+}
+
+test("WebTransport is preferred, with the certificate pinned", async (t) => {
+  const { connection } = (await playing(t)).browser;
+  const serverCertificateHashes = [{ algorithm: "sha-256", value: Uint8Array.of(10, 255) }];
+  assert.deepEqual(
+    [connection.url, connection.options],
+    ["https://gateway.test:7777/play", { serverCertificateHashes }],
+  );
+});
+
+test("it falls back to a WebSocket, and does not wait twice for what never answers", async (t) => {
+  const [WT, WS] = ["webtransport", "websocket"];
+  const cases = {
+    "no WebTransport": [() => Object.assign(globalThis, { WebTransport: undefined }), [WS, WS]],
+    refused: [({ answers }) => Object.assign(answers, { webtransport: "refuse" }), [WT, WS, WT, WS]],
+    "no answer": [({ answers }) => Object.assign(answers, { webtransport: "ignore" }), [WT, WS, WS]],
+    "no datagrams": [({ datagrams }) => Object.assign(datagrams, { areLost: true }), [WT, WS, WS]],
+  };
+  for (const [name, [arrange, expected]] of Object.entries(cases)) {
+    await t.test(name, async (t) => {
+      const browser = new Browser(t);
+      arrange(browser);
+      const { client } = start();
+      await browser.pass(4000);
+      browser.connection.close();
+      await browser.pass(500);
+      assert.deepEqual([transports(browser), client.status, client.stats.transport], [expected, "playing", WS]);
+      assert.equal(browser.connection.url, "ws://gateway.test:7777/play");
+    });
+  }
+});
+
+test("datagrams stay within what the browser will send, by either name for its writer", async (t) => {
+  const browser = new Browser(t);
+  Object.assign(browser.datagrams, { hasCreateWritable: true, maxDatagramSize: 500 });
+  const { client } = start();
+  await browser.pass(500);
+  for (let call = 0; call < 20; call++) client.call("Give", [["Calm", []], "", new Uint8Array(), [true, true]]);
+  await browser.pass(1000);
+  assert.deepEqual([transports(browser), browser.gateway.calls.length], [["webtransport"], 20]);
+});
+
+test("attempts back off, take the gateways in turn, and end after a minute", async (t) => {
+  const { browser, log } = await playing(t, { transport: "websocket", gateways: [ORIGIN, "https://other.test"] });
+  browser.answers.websocket = "refuse";
+  browser.connection.close();
+  await browser.pass(70_000);
+  const attempts = browser.connections.slice(1);
+  const pauses = attempts.slice(1, 8).map(({ atMs }, index) => atMs - attempts[index].atMs);
+  assert.deepEqual(pauses, [150, 300, 600, 1200, 2400, 3000, 3000]);
+  assert.deepEqual([attempts[0].url, attempts[1].url], ["wss://other.test/play", "ws://gateway.test:7777/play"]);
+  assert.ok(attempts.at(-1).atMs >= 61_000 && attempts.at(-1).atMs < 65_000);
+  assert.deepEqual([log, browser.timers], [["resuming: transport", "closed: transport"], 0]);
+});
+
+test("a gateway that cannot be reached is named, with what each transport said", async (t) => {
+  const browser = new Browser(t);
+  browser.answers = { webtransport: "refuse", websocket: "ignore" };
+  const { joined } = start();
+  await browser.pass(30_000);
+  const problems = "webtransport: the session is closed; websocket: no answer";
+  assert.equal((await joined).message, `${ORIGIN} could not be reached (${problems})`);
+});
+
+test("a redirect is followed, and the first gateway is still there to come back to", async (t) => {
+  const { browser, log } = await playing(t, { transport: "websocket" });
+  browser.connection.sendFrame(frame(7, "other.test:8888"));
+  await browser.pass(500);
+  browser.connection.close();
+  await browser.pass(500);
+  const hosts = browser.connections.map(({ url }) => new URL(url).host);
+  assert.deepEqual(hosts, ["gateway.test:7777", "other.test:8888", "gateway.test:7777"]);
+  assert.deepEqual([browser.connections[0].closedWith, log[0]], [0, "resuming: redirected"]);
+});
+
+test("a level is loaded once before the login, even across a drop", async (t) => {
+  const [browser, loads] = [new Browser(t), []];
+  const load = ({ name }) => new Promise((resolve) => loads.push(name) && setTimeout(resolve, 50_000));
+  const { log } = start({ load });
+  await browser.pass(40_000);
+  browser.connection.close();
+  await browser.pass(9000);
+  assert.deepEqual([browser.gateway.session, browser.connections.length], [0, 2]);
+  await browser.pass(2000);
+  assert.deepEqual([loads, log], [["vectors"], ["connecting", "loading", "playing"]]);
+});
+
+test("connecting fails with the cause: a load that throws, a wrong name, or a leave", async (t) => {
+  const browser = new Browser(t);
+  const loading = start({ load: () => Promise.reject(new Error("no such file")) });
+  await browser.pass(100);
+  const [misnamed, leaving] = [start(), start()];
+  misnamed.client.onSpawn("Waker", () => {});
+  leaving.client.leave();
+  await browser.pass(500);
+  const errors = await Promise.all([loading, misnamed, leaving].map(({ joined }) => joined));
+  assert.deepEqual(
+    errors.map(({ code, message }) => `${code}: ${message}`),
+    [
+      "load: the level could not be loaded: no such file",
+      "mismatch: the game has no kind named Waker; it has Walker, Drone, Rider, Everything",
+      "left: the client left",
+    ],
+  );
+  assert.ok(browser.timers === 0 && browser.connections.every(({ closedWith }) => closedWith !== undefined));
+});
+
+test("a leave waits no more than 3 s for a zone that has stalled", async (t) => {
+  const { browser, client } = await playing(t);
+  browser.gateway.isStalled = true;
+  await browser.pass(100);
+  const left = client.leave();
+  await browser.pass(2900);
+  assert.equal(client.status, "playing");
+  await browser.pass(200);
+  assert.deepEqual([await left, client.status], [false, "closed"]);
+});
+
+test("a hidden tab, with no frames and a timer a minute, plays on", async (t) => {
+  const { browser, client, log } = await playing(t);
+  browser.throttleMs = 60_000;
+  const { applied } = browser.gateway;
+  await browser.pass(70_000);
+  assert.ok(Math.abs(browser.gateway.applied - applied - 2100) <= 1);
+  assert.ok(browser.gateway.tick - client.moment < 3);
+  assert.deepEqual([log, client.stats.corrections], [[], 0]);
+});
+
+test("a callback that throws is reported, and one that is removed is not called", async (t) => {
+  const { browser, client, log } = await playing(t);
+  const stop = client.onEvent("Said", () => {
+    stop();
+    client.update();
+    throw new Error("the page's own");
+  });
+  client.onEvent("Said", ({ 0: text }) => log.push(text));
+  browser.connection.sendFrame(events([0, 0], [0, 1, "a"], [0, 2, "b"]));
+  await browser.pass(100);
+  assert.deepEqual([log, browser.reported.map(({ message }) => message)], [["a", "b"], ["the page's own"]]);
+});
+
+test("bad options are refused by name", (t) => {
+  new Browser(t);
+  assert.throws(() => new Client({}), /account must be/);
+  assert.throws(() => new Client({ account: "ada", transport: "udp" }), /transport must be/);
+  for (const gateways of [[], ["gateway.test:7777"], ORIGIN]) {
+    assert.throws(() => new Client({ account: "ada", gateways }), /gateways must be/);
+  }
+  assert.throws(() => new Client({ account: "ada" }).settings, /yet to send the world/);
+});

@@ -1,0 +1,209 @@
+//! Plays out the two recordings. Each ends by checking the client's view against the zone's own state.
+
+use super::kinds::*;
+use super::stage::Stage;
+use super::values::{Watcher, fields, to_hex};
+use super::{malformed, messages};
+use serde_json::{Map, Value, json};
+use std::collections::VecDeque;
+use worldmesh_model::prelude::*;
+use worldmesh_model::{Progress, Role, SessionNumber, SpaceId, ZoneId, to_words};
+use worldmesh_replication::snapshot::Route;
+
+/// The 24 bits of a packet's tick wrap soon after.
+const START: Tick = Tick((3 << 24) - 20);
+const SPACE: SpaceId = SpaceId(7);
+/// The ticks that an acknowledgement takes to arrive.
+const ROUND_TRIP: usize = 3;
+
+fn motion(x: f64, y: f64, z: f64) -> Motion {
+    Motion { position: Position::new(x, y, z), yaw: Angle::towards(x, z), ..Motion::default() }
+}
+
+fn assert_converged(stage: &Stage, watcher: &Watcher, count: usize) {
+    assert_eq!(watcher.decoder.entities().count(), count);
+    for seen in watcher.decoder.entities() {
+        assert_eq!(seen.lanes(), stage.truth(seen.id(), seen.role()), "{:?}", seen.id());
+    }
+}
+
+struct Cast {
+    ids: [EntityId; 6],
+    avatar: Walker,
+    other: Walker,
+    everything: Everything,
+    rng: Rng,
+}
+
+impl Cast {
+    /// What the entities do in the scene's tick `t`.
+    fn act(&mut self, stage: &mut Stage, t: u32) {
+        let (Self { ids: [me, walker, drone, rider, thing, _], avatar, other, everything, rng }, time) =
+            (&mut *self, f64::from(t));
+        stage.progress =
+            Progress { session: SessionNumber(2), applied: t.min(12), guessing: t == 13 }.to_trailer();
+        if t <= 12 {
+            avatar.motion =
+                Motion { velocity: Vec2::new(0.123, -1.0 / 3.0), ..motion(time / 7.0, 0.0, -1.0) };
+        }
+        avatar.sheet = Sheet { gold: (t / 16).wrapping_sub(2), health: 100, threat: t, plan: t };
+        avatar.quest = (30..50).contains(&t).then_some(Quest(Timer::at(START + 99)));
+        other.motion = match t {
+            // It walks, climbs, stops dead, is out of view, comes back by a teleport and runs away.
+            ..12 => motion(5.0 + time * 0.37, 0.0, 1.0 - time * 0.11),
+            12..18 => motion(9.0, time * time * 0.03, -time),
+            18..24 => motion(9.0, 8.67, -17.0),
+            24..42 => motion(9000.0, 0.0, 0.0),
+            _ => Motion { jumps: other.motion.jumps, ..motion(-50.0, -1.0, time.min(52.0) * 1.3) },
+        };
+        if t == 42 {
+            other.motion.jumps.flag();
+        }
+        other.stunned = (18..22).contains(&t).then_some(Stunned);
+        let flight = Flight {
+            position: Position::new(0.1, 2.0 + f64::from(t / 4), 3.0),
+            rotation: rotation(&mut Rng::new((t / 8).into())),
+        };
+        let sheet = (t >= 22).then_some(Sheet { gold: 7, health: 9, ..Sheet::default() });
+        let flying = Drone(Controller((14..36).contains(&t).then_some(*me)), flight, sheet);
+        if t % 4 == 0 && t < 56 {
+            (everything.1, everything.2) = (Integers::any(rng), Floats::any(rng));
+        }
+        if t % 10 == 0 && t < 56 {
+            everything.4 = Fuse(if t == 10 { Timer::OFF } else { Timer::at(Tick(rng.bits())) });
+            everything.3 = Containers::any(rng, if t % 30 == 0 { 150 } else { 5 });
+        }
+        if t == 0 {
+            stage.spawn(*me, SPACE, avatar, 0);
+            stage.spawn(*walker, SPACE, other, 2);
+            stage.spawn(*drone, SPACE, &flying, u16::MAX);
+            stage.spawn(*thing, SPACE, everything, 0);
+            let attachment = Attachment { parent: Some(*drone), offset: Vec3::new(1.0, 0.5, 0.0) };
+            return stage.spawn(*rider, SPACE, &Rider(motion(1.0, 2.0, 3.0), attachment), 0);
+        }
+        stage.write(*me, avatar);
+        stage.write(*walker, other);
+        stage.write(*drone, &flying);
+        stage.write(*thing, everything);
+        match t {
+            8 => stage.despawn(self.ids[3]),
+            20 => stage.spawn(self.ids[5], SPACE, &Rider::default(), 0),
+            _ => {}
+        }
+    }
+}
+
+/// The packets that arrive, each with what it does, and the decoder after them.
+fn packets() -> (Vec<Value>, Stage, Watcher) {
+    let last = EntityId::new(ZoneId::MAX, EntityId::MAX_SERIAL);
+    let id = |issuer, serial| EntityId::new(ZoneId(issuer), serial);
+    let ids = [id(0, 1), id(1, 1), id(1, 70_000), id(2, 3), last, id(9000, 1)];
+    let (avatar, other, everything) = Default::default();
+    let mut cast = Cast { ids, avatar, other, everything, rng: Rng::new(1) };
+    let mut stage = Stage::new(schema(), START, ids[0]);
+    stage.link.max_datagram = 200;
+    let mut watcher = Watcher::new(stage.catalog.clone(), START);
+    let (mut vectors, mut acks, mut air) = (Vec::new(), VecDeque::new(), Vec::new());
+    for t in 0..72 {
+        cast.act(&mut stage, t);
+        stage.lag = if (46..50).contains(&t) { 2 } else { 0 };
+        for _ in 0..[2, 1, 0][t.min(2) as usize] + u32::from(t == 44) {
+            let event = Sparked(Some(ids[t as usize % 6]), Angle(t as f32));
+            stage.viewer.notify(stage.catalog.write_event(Sparked::ID, &to_words(&event)).unwrap().into());
+        }
+        for (route, packet) in stage.step() {
+            // The ticks after which its copies arrive.
+            let delays: &[u32] = match (route, t) {
+                (Route::Stream, _) => &[2],
+                (_, 5 | 9 | 10 | 16 | 19 | 27 | 29 | 32 | 35..=37 | 45 | 51) => &[],
+                (_, 7 | 22 | 43) => &[2],
+                (_, 3 | 44) => &[0, 0, 1],
+                _ => &[0],
+            };
+            air.extend(delays.iter().map(|delay| (t + delay, route, packet.clone())));
+        }
+        let arrivals = air.extract_if(.., |(due, ..)| *due <= t);
+        vectors.extend(arrivals.map(|(_, route, packet)| watcher.receive(route, &packet)));
+        acks.push_back(watcher.decoder.ack().clone());
+        if acks.len() == ROUND_TRIP {
+            stage.acknowledge(&acks.pop_front().unwrap());
+        }
+    }
+    assert_converged(&stage, &watcher, 5);
+    let some = |test: &dyn Fn(&Value) -> bool| vectors.iter().any(test);
+    let patch = |packet: &Value, entity: usize| packet["view"].get(ids[entity].to_string()).cloned();
+    assert!(some(&|packet| packet["route"] == "stream") && some(&|packet| packet["taken"] == false));
+    assert!(
+        some(&|packet| patch(packet, 1) == Some(Value::Null)),
+        "an entity leaves, and is there at the end"
+    );
+    assert!(some(&|packet| patch(packet, 2).is_some_and(|patch| patch["own"] == true)), "control passes");
+    (vectors, stage, watcher)
+}
+
+pub fn protocol() -> Value {
+    let (packets, stage, mut watcher) = packets();
+    let catalog = &stage.catalog;
+    let kinds = catalog.schema().kinds.iter().map(|def| {
+        let layout = &catalog[def.id];
+        let constants = def.constants.iter().map(|def| &def.record);
+        let constants: Map<_, _> = constants
+            .map(|def| (def.name.clone(), fields(&def.fields, layout.constant_words(def.id).unwrap())))
+            .collect();
+        let [client, autonomous] = [Role::Client, Role::Autonomous].map(|role| layout.view(role).widths());
+        json!({ "id": def.id, "client": client, "autonomous": autonomous, "constants": constants })
+    });
+    json!({
+        "schema": catalog.schema(),
+        "kinds": kinds.collect::<Vec<_>>(),
+        "tick": START,
+        "packets": packets,
+        "malformed_packets": malformed::packets(&mut watcher),
+        "events": messages::events(catalog),
+        "malformed_events": malformed::events(),
+        "commands": messages::commands(catalog),
+        "upstream": messages::upstream(catalog, watcher.decoder.ack()),
+        "frames": messages::frames(catalog),
+        "malformed_frames": malformed::frames(),
+    })
+}
+
+/// A thousand walkers in one view, who all move and turn in every tick. The first two ticks are entries.
+pub fn crowd() -> Value {
+    let schema = Schema::of(|schema| {
+        schema.kind::<Walker>();
+        schema.settings().client_kbit_per_s = 0;
+    });
+    let ids: Vec<_> = (1..=1000).map(|serial| EntityId::new(ZoneId(1), serial)).collect();
+    let (mut stage, rng) = (Stage::new(schema, START, ids[0]), &mut Rng::new(1));
+    let mut watcher = Watcher::new(stage.catalog.clone(), START);
+    let mut walkers = Vec::new();
+    for id in &ids {
+        let motion = motion(rng.range(-30.0..30.0), 0.0, rng.range(-30.0..30.0));
+        let walker = Walker { motion, ..Walker::default() };
+        stage.spawn(*id, SpaceId::OPEN, &walker, 0);
+        walkers.push((walker, rng.range(0.02..0.1) as f32));
+    }
+    let (mut ticks, mut acks) = (Vec::new(), VecDeque::new());
+    for _ in 0..16 {
+        let packets = stage.step();
+        for (route, packet) in &packets {
+            watcher.receive(*route, packet);
+        }
+        assert_converged(&stage, &watcher, ids.len());
+        assert!(watcher.decoder.entities().all(|seen| seen.tick() + 1 == stage.tick), "they all move");
+        ticks.push(packets.iter().map(|(_, packet)| to_hex(packet)).collect::<Vec<_>>());
+        acks.push_back(watcher.decoder.ack().clone());
+        if acks.len() == 2 {
+            stage.acknowledge(&acks.pop_front().unwrap());
+        }
+        for (id, (walker, turn)) in ids.iter().zip(&mut walkers) {
+            walker.motion.yaw.0 += *turn;
+            *walker.motion.position += walker.motion.yaw.direction() * 0.2;
+            stage.write(*id, walker);
+        }
+    }
+    let lanes = watcher.decoder.entities().flat_map(|seen| seen.lanes());
+    let sum = lanes.fold(0u32, |sum, lane| sum.wrapping_add(*lane));
+    json!({ "schema": stage.catalog.schema(), "tick": START, "ticks": ticks, "sum_of_lanes": sum })
+}
