@@ -2,9 +2,9 @@
 // otherwise.
 //
 // The present is the tick whose snapshot would arrive about now. It runs on the local clock, and is nudged towards what
-// arrivals say, or jumps there if it is far out. Inputs are made at its rate, so a clock that drifts neither starves the
-// server nor builds a queue. Other entities are shown a delay behind it, which follows the longest recent wait for a
-// snapshot.
+// arrivals say, or jumps there if it is far out. Inputs are made at its rate, so a clock that drifts neither starves
+// the server nor builds a queue. Other entities are shown a delay behind it, which follows the longest recent wait for
+// a snapshot.
 
 /** The most by which the present runs fast or slow, as a share. */
 const NUDGE = 0.05;

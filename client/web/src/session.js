@@ -8,13 +8,13 @@ import { ClientError, malformed } from "./errors.js";
 import { heardFrame, helloFrame, loadedFrame, PROTOCOL, readFrame, readyFrame } from "./frames.js";
 import { Inbox } from "./inbox.js";
 import { encodeOrder, Outbox } from "./outbox.js";
-import { checkRule, Predictor } from "./prediction.js";
+import { checkRule, Predictor } from "./prediction/predictor.js";
 import { Catalog } from "./schema/catalog.js";
 import { bitsOfId } from "./schema/codecs.js";
 import { Decoder } from "./snapshot/decoder.js";
 
 /** @import { Frame, Zones } from "./frames.js" */
-/** @import { Rule } from "./prediction.js" */
+/** @import { Rule } from "./prediction/track.js" */
 /** @import { Sort } from "./schema/catalog.js" */
 /** @import { Schema } from "./schema/types.js" */
 /** @import { Observer } from "./snapshot/decoder.js" */

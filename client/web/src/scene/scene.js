@@ -9,7 +9,7 @@ import { Actor } from "./actor.js";
 import { Entity } from "./entity.js";
 
 /** @import { Callbacks } from "../callbacks.js" */
-/** @import { Blend } from "../prediction.js" */
+/** @import { Blend } from "../prediction/track.js" */
 /** @import { ComponentDef, Fields } from "../schema/types.js" */
 /** @import { Session } from "../session.js" */
 /** @import { Sample } from "../snapshot/delta.js" */

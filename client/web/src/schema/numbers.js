@@ -215,8 +215,8 @@ function lengthSquared(parts) {
 }
 
 /**
- * Which part is largest, then the other three. q and −q are the same rotation, so the largest is made positive and can
- * be left out.
+ * Which part is largest, then the other three. q and −q are the same rotation, so the largest is made positive and
+ * can be left out.
  * @param {string} path
  * @param {number} bits
  * @returns {Codec}

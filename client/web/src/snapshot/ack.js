@@ -1,5 +1,5 @@
-// What a client has decoded, as runs of received and missing datagrams. Each acknowledgement repeats the recent past, so
-// losing some does no harm.
+// What a client has decoded, as runs of received and missing datagrams. Each acknowledgement repeats the recent past,
+// so losing some does no harm.
 
 import { varint } from "../bytes.js";
 

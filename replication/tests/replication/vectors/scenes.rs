@@ -28,7 +28,7 @@ fn assert_converged(stage: &Stage, watcher: &Watcher, count: usize) {
 }
 
 struct Cast {
-    ids: [EntityId; 6],
+    ids: [EntityId; 8],
     avatar: Walker,
     other: Walker,
     everything: Everything,
@@ -38,8 +38,16 @@ struct Cast {
 impl Cast {
     /// What the entities do in the scene's tick `t`.
     fn act(&mut self, stage: &mut Stage, t: u32) {
-        let (Self { ids: [me, walker, drone, rider, thing, _], avatar, other, everything, rng }, time) =
-            (&mut *self, f64::from(t));
+        let (
+            Self {
+                ids: [me, walker, drone, rider, thing, newcomer, dodger, sleeper],
+                avatar,
+                other,
+                everything,
+                rng,
+            },
+            time,
+        ) = (&mut *self, f64::from(t));
         stage.progress =
             Progress { session: SessionNumber(2), applied: t.min(12), guessing: t == 13 }.to_trailer();
         if t <= 12 {
@@ -73,6 +81,14 @@ impl Cast {
             everything.4 = Fuse(if t == 10 { Timer::OFF } else { Timer::at(Tick(rng.bits())) });
             everything.3 = Containers::any(rng, if t % 30 == 0 { 150 } else { 5 });
         }
+        // One runs unevenly and then doubles back, which no velocity foretells. One rests too long to keep its velocity.
+        let dodge =
+            if t < 40 { time * 0.93 + f64::from(t % 3) * 0.01 } else { 37.0 + f64::from(t.min(60) / 3 % 2) };
+        let doze = time.min(5.0) * 0.5 + (time.clamp(50.0, 56.0) - 50.0) * 0.7;
+        for (id, x) in [(*dodger, dodge), (*sleeper, doze)] {
+            let runner = Rider(motion(x, 0.0, -x), Attachment::default());
+            if t == 0 { stage.spawn(id, SPACE, &runner, 0) } else { stage.write(id, &runner) }
+        }
         if t == 0 {
             stage.spawn(*me, SPACE, avatar, 0);
             stage.spawn(*walker, SPACE, other, 2);
@@ -86,8 +102,8 @@ impl Cast {
         stage.write(*drone, &flying);
         stage.write(*thing, everything);
         match t {
-            8 => stage.despawn(self.ids[3]),
-            20 => stage.spawn(self.ids[5], SPACE, &Rider::default(), 0),
+            8 => stage.despawn(*rider),
+            46 => stage.spawn(*newcomer, SPACE, &Rider::default(), 0),
             _ => {}
         }
     }
@@ -97,7 +113,7 @@ impl Cast {
 fn packets() -> (Vec<Value>, Stage, Watcher) {
     let last = EntityId::new(ZoneId::MAX, EntityId::MAX_SERIAL);
     let id = |issuer, serial| EntityId::new(ZoneId(issuer), serial);
-    let ids = [id(0, 1), id(1, 1), id(1, 70_000), id(2, 3), last, id(9000, 1)];
+    let ids = [id(0, 1), id(1, 1), id(1, 70_000), id(2, 3), last, id(9000, 1), id(3, 1), id(3, 2)];
     let (avatar, other, everything) = Default::default();
     let mut cast = Cast { ids, avatar, other, everything, rng: Rng::new(1) };
     let mut stage = Stage::new(schema(), START, ids[0]);
@@ -129,7 +145,7 @@ fn packets() -> (Vec<Value>, Stage, Watcher) {
             stage.acknowledge(&acks.pop_front().unwrap());
         }
     }
-    assert_converged(&stage, &watcher, 5);
+    assert_converged(&stage, &watcher, 7);
     let some = |test: &dyn Fn(&Value) -> bool| vectors.iter().any(test);
     let patch = |packet: &Value, entity: usize| packet["view"].get(ids[entity].to_string()).cloned();
     assert!(some(&|packet| packet["route"] == "stream") && some(&|packet| packet["taken"] == false));

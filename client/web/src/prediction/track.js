@@ -1,17 +1,16 @@
-// Prediction: a client takes each step of what it controls at once, and checks the result when the server's arrives.
+// One predicted component of one entity. Each step is taken at once, and checked when the server's result arrives.
 //
 // If the two differ in any bit, it rolls back to the server's state and replays the later inputs. What is shown then
 // fades from the old course to the new one, unless the game flagged a teleport. States are never changed in place.
 
-import { ClientError } from "./errors.js";
-import { blend } from "./schema/blend.js";
-import { isNear, isSame } from "./schema/compare.js";
-import { CLAIM_LANE } from "./schema/layout.js";
+import { blend } from "../schema/blend.js";
+import { isNear, isSame } from "../schema/compare.js";
+import { CLAIM_LANE } from "../schema/layout.js";
 
-/** @import { Catalog } from "./schema/catalog.js" */
-/** @import { Part } from "./schema/layout.js" */
-/** @import { Fields } from "./schema/types.js" */
-/** @import { Sample } from "./snapshot/delta.js" */
+/** @import { Catalog } from "../schema/catalog.js" */
+/** @import { Part } from "../schema/layout.js" */
+/** @import { Fields } from "../schema/types.js" */
+/** @import { Sample } from "../snapshot/delta.js" */
 
 /** How long a correction takes to fade in. */
 const SMOOTH_S = 0.15;
@@ -53,8 +52,7 @@ function isCarried(sample) {
   return Boolean(attachment && sample.get(attachment)?.parent);
 }
 
-/** One predicted component of one entity. */
-class Track {
+export class Track {
   #catalog;
   #report;
   #part;
@@ -209,92 +207,5 @@ class Track {
     if (!this.#ghost) return course;
     const [{ course: ghost, share }, { fields }] = [this.#ghost, this.#part.def];
     return [blend(fields, ghost[0], course[0], share), blend(fields, ghost[1], course[1], share)];
-  }
-}
-
-/**
- * Refuses a rule that does not fit the game.
- * @param {Catalog} catalog
- * @param {Rule} rule
- */
-export function checkRule(catalog, { kind, component, input }) {
-  catalog.require("kind", kind);
-  catalog.require("input", input);
-  const layout = [...catalog.kinds.values()].find(({ name }) => name === kind);
-  if (!layout?.autonomous.parts.get(component)?.def.predicted) {
-    throw new ClientError("mismatch", `${component} is not a predicted component of ${kind}`);
-  }
-}
-
-export class Predictor {
-  /** @type {Rule[]} */
-  rules = [];
-  corrections = 0;
-  roundings = 0;
-  /** @type {Track[]} */
-  #tracks = [];
-  #report;
-
-  /** @param {(error: unknown) => void} report Gets whatever a step throws. */
-  constructor(report) {
-    this.#report = report;
-  }
-
-  /**
-   * @param {string} id
-   * @param {string} component
-   */
-  track(id, component) {
-    for (const track of this.#tracks) if (track.id === id && track.component === component) return track;
-    return undefined;
-  }
-
-  /**
-   * @param {string} id
-   * @param {string} name The input's.
-   * @param {number} number
-   * @param {Fields} input
-   */
-  step(id, name, number, input) {
-    for (const rule of this.rules) {
-      const track = this.track(id, rule.component);
-      if (rule.input === name && track?.sample.label.layout.name === rule.kind) track.step(rule, number, input);
-    }
-  }
-
-  /** @param {number} ticks */
-  advance(ticks) {
-    for (const track of this.#tracks) track.advance(ticks);
-  }
-
-  /**
-   * The view is about to be filled afresh.
-   * @param {number} sent
-   */
-  doubt(sent) {
-    for (const track of this.#tracks) track.unsureUntil = sent + 1;
-  }
-
-  /**
-   * Takes in the newest sample of everything that the client controls, and stops predicting the rest.
-   * @param {Catalog} catalog
-   * @param {Sample[]} samples
-   * @param {Numbering} numbering
-   */
-  reconcile(catalog, samples, numbering) {
-    /** @type {(track: Track, sample: Sample) => boolean} */
-    const follows = (track, { label }) => track.id === label.id && track.sample.label.view === label.view;
-    this.#tracks = this.#tracks.filter((track) => samples.some((sample) => follows(track, sample)));
-    for (const sample of samples) {
-      for (const rule of this.rules) {
-        if (rule.kind === sample.label.layout.name && !this.track(sample.label.id, rule.component)) {
-          this.#tracks.push(new Track(catalog, sample, rule, numbering.sent, this.#report));
-        }
-      }
-      for (const track of this.#tracks.filter((track) => follows(track, sample))) {
-        const count = track.reconcile(sample, numbering);
-        if (count) this[count]++;
-      }
-    }
   }
 }
