@@ -74,12 +74,12 @@ impl Cast {
         };
         let sheet = (t >= 22).then_some(Sheet { gold: 7, health: 9, ..Sheet::default() });
         let flying = Drone(Controller((14..36).contains(&t).then_some(*me)), flight, sheet);
-        if t % 4 == 0 && t < 56 {
+        if t.is_multiple_of(4) && t < 56 {
             (everything.1, everything.2) = (Integers::any(rng), Floats::any(rng));
         }
-        if t % 10 == 0 && t < 56 {
+        if t.is_multiple_of(10) && t < 56 {
             everything.4 = Fuse(if t == 10 { Timer::OFF } else { Timer::at(Tick(rng.bits())) });
-            everything.3 = Containers::any(rng, if t % 30 == 0 { 150 } else { 5 });
+            everything.3 = Containers::any(rng, if t.is_multiple_of(30) { 150 } else { 5 });
         }
         // One runs unevenly and then doubles back, which no velocity foretells. One rests too long to keep its velocity.
         let dodge =
