@@ -15,7 +15,7 @@ use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{Catalog, EntityId, Moment, Progress, Role, Schema, SessionNumber, Settings, Tick};
 use worldmesh_replication::snapshot::{Decoder, HEADER_BYTES, Route};
-use worldmesh_replication::wire::{Frame, Hello, MAX_INPUTS, PROTOCOL, Upstream, Welcome};
+use worldmesh_replication::wire::{Frame, Hello, MAX_INPUTS, MAX_TOKEN, PROTOCOL, Token, Upstream, Welcome};
 
 /// The room for inputs and RPCs in a datagram, which then fits on any path, and how much of it the unreliable ones
 /// may take.
@@ -75,7 +75,8 @@ pub struct Client {
 }
 
 impl Client {
-    /// A client of the game with this schema, which logs in as the guest `account`.
+    /// A client of the game with this schema, which logs in as the guest `account` unless it is
+    /// [given a token](Self::set_token).
     pub fn new(schema: Schema, account: &str) -> Result<Self, Error> {
         Self::start(schema, account, false)
     }
@@ -88,11 +89,12 @@ impl Client {
 
     pub(crate) fn start(schema: Schema, account: &str, loading: bool) -> Result<Self, Error> {
         // 53 bits, which JSON carries exactly.
-        let token = RandomState::new().hash_one(account) >> 11;
+        let nonce = RandomState::new().hash_one(account) >> 11;
         let hello = Hello {
             protocol: PROTOCOL,
             account: account.to_owned(),
-            token,
+            token: None,
+            nonce,
             attempt: 0,
             resume: false,
             loading,
@@ -122,6 +124,23 @@ impl Client {
             input_since_snapshot: false,
             traffic: Traffic::default(),
         })
+    }
+
+    /// Has it log in with a token from the game's login service, in place of its guest name. Every resume is a login,
+    /// so give it a fresh one before the last expires. One that no gateway could take is refused.
+    pub fn set_token(&mut self, token: &str) -> Result<(), Error> {
+        let token = token.trim();
+        let is_fit = token.len() <= MAX_TOKEN
+            && token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        if token.is_empty() || !is_fit {
+            return Err(Error::Credentials(format!("a token is a JWT of at most {MAX_TOKEN} bytes")));
+        }
+        let unsent = Frame::Hello(self.hello.clone()).encode();
+        self.hello.token = Some(Token(token.to_owned()));
+        if let Some(frame) = self.frames.front_mut().filter(|frame| **frame == unsent) {
+            *frame = Frame::Hello(self.hello.clone()).encode();
+        }
+        Ok(())
     }
 
     /// Whether [`Self::settings`] and the constants are the server's. Until then they are this client's own.

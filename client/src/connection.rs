@@ -1,7 +1,7 @@
 //! Carries a [`Client`] over QUIC.
 
 use crate::untyped::Arrival;
-use crate::{Change, Client, Close, Error};
+use crate::{Change, Client, Close, Error, Trust};
 use bytes::{Buf, Bytes, BytesMut};
 use quinn::{ConnectionError, Endpoint, RecvStream, SendStream};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -25,6 +25,7 @@ const LOOKUP_WITHIN: Duration = Duration::from_secs(5);
 pub struct Connection {
     /// The present one comes first.
     gateways: Vec<SocketAddr>,
+    trust: Trust,
     /// Where the gateway has sent this client.
     pub(crate) redirect: Option<String>,
     /// Whether that was before its welcome.
@@ -72,15 +73,17 @@ impl From<ConnectionError> for Error {
 }
 
 impl Connection {
-    /// Connects to the first of `gateways` that answers, trying each for 15 s in all.
-    ///
-    /// It does not check who the gateway is, as its self-signed certificate requires. The traffic is encrypted,
-    /// but anyone on the path could stand in for the gateway.
+    /// [Opens](Self::open) one with [`Trust::anyone`], for a cluster that runs with `--insecure-dev`.
     pub async fn insecure(gateways: &[SocketAddr]) -> Result<Self, Error> {
+        Self::open(gateways, &Trust::anyone()).await
+    }
+
+    /// Connects to the first of `gateways` that answers and is trusted, trying each for 15 s in all.
+    pub async fn open(gateways: &[SocketAddr], trust: &Trust) -> Result<Self, Error> {
         let (mut gateways, mut failure) = (gateways.to_vec(), transport("no gateway was named"));
         for patience in PATIENCE_S.map(Duration::from_secs) {
             for _ in 0..gateways.len() {
-                match timeout(patience, Self::open(&gateways)).await {
+                match timeout(patience, Self::open_first(&gateways, trust)).await {
                     Ok(Ok(connection)) => return Ok(connection),
                     Ok(Err(error)) => failure = error,
                     Err(_) => failure = ConnectionError::TimedOut.into(),
@@ -91,15 +94,16 @@ impl Connection {
         Err(failure)
     }
 
-    async fn open(gateways: &[SocketAddr]) -> Result<Self, Error> {
+    async fn open_first(gateways: &[SocketAddr], trust: &Trust) -> Result<Self, Error> {
         let endpoint = Endpoint::client(local_address_for(gateways[0])).map_err(transport)?;
-        let connecting = endpoint.connect_with(crate::tls::insecure()?, gateways[0], "localhost");
+        let connecting = endpoint.connect_with(trust.config.clone(), gateways[0], &trust.host);
         let connection = connecting.map_err(transport)?.await?;
         let (writer, reader) = connection.open_bi().await?;
         let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_GATEWAY_FRAME).new_read(reader);
         let (gateways, unwritten) = (gateways.to_vec(), BytesMut::new());
         Ok(Self {
             gateways,
+            trust: trust.clone(),
             redirect: None,
             turned_away: false,
             waiting_since: None,
@@ -132,7 +136,7 @@ impl Connection {
             self.gateways.retain(|known| *known != gateway);
             self.gateways.insert(0, gateway);
         }
-        *self = Self::insecure(&self.gateways).await?;
+        *self = Self::open(&self.gateways, &self.trust).await?;
         Ok(())
     }
 

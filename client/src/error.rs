@@ -11,6 +11,9 @@ pub enum Error {
     /// The client's own schema is unsound. No retry can work.
     #[error(transparent)]
     Schema(#[from] SchemaError),
+    /// The token or the authority that it was given cannot be used.
+    #[error("{0}")]
+    Credentials(String),
     /// The server runs another game, or another version of it. No retry can work.
     #[error("this client does not match the server's game: {0}")]
     Mismatch(String),

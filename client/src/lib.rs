@@ -63,6 +63,7 @@ pub use error::{Error, InputError};
 pub use events::Heard;
 pub use prediction::Correction;
 pub use scene::{Scene, Shown};
+pub use tls::Trust;
 pub use worldmesh_model::{blend, step};
 pub use worldmesh_replication::snapshot::{Change, Controlled, Seen};
 pub use worldmesh_replication::wire::Close;

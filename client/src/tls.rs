@@ -1,14 +1,16 @@
 //! The QUIC and TLS settings of a client.
 
 use crate::Error;
-use crate::connection::transport;
 use quinn::TransportConfig;
 use quinn::crypto::rustls::QuicClientConfig;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::ring::kx_group;
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature,
+};
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{DigitallySignedStruct, SignatureScheme};
+use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_replication::wire::ALPN;
@@ -17,17 +19,65 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Newer datagrams repeat what older ones said, so few are worth queueing.
 const DATAGRAM_BUFFER: usize = 8 << 10;
 
-/// Settings that accept any certificate.
-pub(crate) fn insecure() -> Result<quinn::ClientConfig, Error> {
+/// Which gateways a client believes. It sends its token only to those.
+#[derive(Clone, Debug)]
+pub struct Trust {
+    pub(crate) config: quinn::ClientConfig,
+    pub(crate) host: String,
+}
+
+fn provider() -> Arc<CryptoProvider> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
     let mut provider = rustls::crypto::ring::default_provider();
     // The default puts P-384 first, at several times the cost.
     provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1];
-    let verifier = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
-    let tls = rustls::ClientConfig::builder_with_provider(provider.into())
+    provider.into()
+}
+
+impl Trust {
+    /// Any gateway, as a self-signed certificate requires. The traffic is encrypted, but anyone on the path could
+    /// stand in for the gateway.
+    pub fn anyone() -> Self {
+        Self::signed_by(None)
+    }
+
+    /// Gateways whose certificates were signed by one of the authorities in `pem`, whatever their names. This is for
+    /// a game's own authority, such as the `ca.pem` of its cluster.
+    pub fn authority(pem: &[u8]) -> Result<Self, Error> {
+        let (mut roots, pem) =
+            (RootCertStore::empty(), pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem));
+        match roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten()) {
+            (0, _) => Err(Error::Credentials("there is no authority's certificate in PEM form".to_owned())),
+            _ => Ok(Self::signed_by(Some(roots))),
+        }
+    }
+
+    /// Gateways that the system would trust as `host`, as a browser does. Those that a client is sent on to must have
+    /// that name in their certificates too.
+    pub fn system(host: &str) -> Result<Self, Error> {
+        let unusable =
+            |error: &dyn std::fmt::Display| Error::Credentials(format!("cannot trust {host:?}: {error}"));
+        let host = host.trim_matches(['[', ']']);
+        ServerName::try_from(host).map_err(|error| unusable(&error))?;
+        let verifier =
+            rustls_platform_verifier::Verifier::new(provider()).map_err(|error| unusable(&error))?;
+        Ok(Self { config: config(Arc::new(verifier)), host: host.to_owned() })
+    }
+
+    fn signed_by(roots: Option<RootCertStore>) -> Self {
+        let verifier = AnyName(provider().signature_verification_algorithms, roots);
+        Self { config: config(Arc::new(verifier)), host: "localhost".to_owned() }
+    }
+}
+
+fn config(verifier: Arc<dyn ServerCertVerifier>) -> quinn::ClientConfig {
+    let tls = rustls::ClientConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&rustls::version::TLS13]);
-    let mut tls =
-        tls.map_err(transport)?.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth();
+    let mut tls = tls
+        .expect("ring has TLS 1.3")
+        .dangerous()
+        .with_custom_certificate_verifier(verifier)
+        .with_no_client_auth();
     tls.alpn_protocols = vec![ALPN.to_vec()];
     let mut limits = TransportConfig::default();
     limits
@@ -37,25 +87,36 @@ pub(crate) fn insecure() -> Result<quinn::ClientConfig, Error> {
         // The default of 333 ms makes each lost handshake packet cost a second or more.
         .initial_rtt(Duration::from_millis(100))
         .max_idle_timeout(IDLE_TIMEOUT.try_into().ok());
-    let mut config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).map_err(transport)?));
+    let mut config =
+        quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).expect("ring has QUIC's ciphers")));
     config.transport_config(limits.into());
-    Ok(config)
+    config
 }
 
+/// Accepts what these authorities signed, or with none, anything.
 #[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
+struct AnyName(WebPkiSupportedAlgorithms, Option<RootCertStore>);
 
 type Signed = Result<HandshakeSignatureValid, rustls::Error>;
 
-impl ServerCertVerifier for AnyCertificate {
+impl ServerCertVerifier for AnyName {
     fn verify_server_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
+        own: &CertificateDer<'_>,
+        between: &[CertificateDer<'_>],
         _: &ServerName<'_>,
         _: &[u8],
-        _: UnixTime,
+        now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        if let Self(algorithms, Some(roots)) = self {
+            rustls::client::verify_server_cert_signed_by_trust_anchor(
+                &own.try_into()?,
+                roots,
+                between,
+                now,
+                algorithms.all,
+            )?;
+        }
         Ok(ServerCertVerified::assertion())
     }
 

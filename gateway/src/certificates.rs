@@ -1,4 +1,4 @@
-//! The gateway's self-signed certificates, which browsers accept by their hashes.
+//! The self-signed certificates of a gateway that has no public one. Browsers accept them by their hashes.
 //!
 //! A browser pins only a P-256 certificate that is valid for at most 14 days, so they are replaced. The next one's
 //! hash is published for the whole of its forerunner's turn: hashes that were fetched a moment ago always work.

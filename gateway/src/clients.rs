@@ -1,7 +1,7 @@
 //! The open connections of every transport. Each has a task, which turns it into events for the state machine.
 
 use crate::machine::MAX_CLIENTS;
-use crate::{ClientEvent, ClientKey};
+use crate::{ClientEvent, ClientKey, Door};
 use bytes::Bytes;
 use dashmap::DashMap;
 use std::sync::Arc;
@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use worldmesh_proto::control::v1::{Queue, Report};
 use worldmesh_replication::snapshot::Link;
-use worldmesh_replication::wire::Close;
+use worldmesh_replication::wire::{Close, Frame};
+use worldmesh_service::Share;
 
 /// A little above the state machine's limit, so that most who are turned away learn why.
 const MAX_CONNECTIONS: usize = MAX_CLIENTS + MAX_CLIENTS / 10;
@@ -65,6 +66,7 @@ struct Open {
 
 /// Shared by the connections' tasks and the state machine's thread.
 pub(crate) struct Clients {
+    door: Door,
     open: DashMap<ClientKey, Open>,
     events: mpsc::Sender<(ClientKey, ClientEvent)>,
     places: Arc<Semaphore>,
@@ -76,7 +78,7 @@ pub(crate) struct Clients {
 pub(crate) struct Place {
     clients: Arc<Clients>,
     key: ClientKey,
-    _permit: OwnedSemaphorePermit,
+    _held: (OwnedSemaphorePermit, Arc<Share>),
 }
 
 impl Place {
@@ -90,7 +92,16 @@ impl Place {
 
     pub(crate) async fn frame(&self, ration: &mut Ration, frame: Bytes) {
         ration.wait().await;
-        self.tell(ClientEvent::Frame(frame)).await;
+        let admitted = match Frame::decode(&frame) {
+            Ok(Frame::Hello(hello)) => {
+                self.clients.door.admit(hello).map(|hello| Frame::Hello(hello).encode())
+            }
+            _ => Ok(frame),
+        };
+        match admitted {
+            Ok(frame) => self.tell(ClientEvent::Frame(frame)).await,
+            Err(reason) => self.clients.close(self.key, reason),
+        }
     }
 
     pub(crate) fn datagram(&self, ration: &mut Ration, datagram: Bytes) {
@@ -113,18 +124,18 @@ impl Place {
 }
 
 impl Clients {
-    pub(crate) fn new() -> (Arc<Self>, mpsc::Receiver<(ClientKey, ClientEvent)>) {
+    pub(crate) fn new(door: Door) -> (Arc<Self>, mpsc::Receiver<(ClientKey, ClientEvent)>) {
         let (events, receiver) = mpsc::channel(EVENT_QUEUE);
         let (places, (open, next_key, sent_bytes)) =
             (Semaphore::new(MAX_CONNECTIONS).into(), Default::default());
-        (Arc::new(Self { open, events, places, next_key, sent_bytes }), receiver)
+        (Arc::new(Self { door, open, events, places, next_key, sent_bytes }), receiver)
     }
 
     /// `None` if there are too many connections.
-    pub(crate) fn place(self: &Arc<Self>) -> Option<Place> {
+    pub(crate) fn place(self: &Arc<Self>, share: Arc<Share>) -> Option<Place> {
         let permit = self.places.clone().try_acquire_owned().ok()?;
         let key = ClientKey(self.next_key.fetch_add(1, Ordering::Relaxed));
-        Some(Place { clients: self.clone(), key, _permit: permit })
+        Some(Place { clients: self.clone(), key, _held: (permit, share) })
     }
 
     pub(crate) fn send_frame(&self, key: ClientKey, frame: Bytes) {

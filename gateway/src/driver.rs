@@ -2,7 +2,7 @@
 
 use crate::clients::Clients;
 use crate::site::Site;
-use crate::{ClientEvent, ClientKey, Event, Gateway, Output, Port, quic};
+use crate::{ClientEvent, ClientKey, Door, Event, Gateway, Output, Port, quic};
 use anyhow::anyhow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +21,8 @@ const GOODBYE: Duration = Duration::from_millis(200);
 pub struct GatewayServer {
     /// The orchestrator, and any standbys.
     pub orchestrators: Vec<tonic::transport::Endpoint>,
+    /// Which other servers it speaks to.
+    pub trust: service::Trust,
     /// Where clients connect. gRPC health is there too.
     pub port: Port,
     /// The host:port at which clients reach `port`, for other gateways to send them to. It may be empty.
@@ -38,8 +40,8 @@ pub struct GatewayServer {
 }
 
 /// Runs a gateway until `stop`, when it sends its clients to other gateways, and closes those that are left.
-pub async fn serve(server: GatewayServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let (endpoint, (clients, events)) = (server.port.endpoint.clone(), Clients::new());
+pub async fn serve(server: GatewayServer, door: Door, stop: CancellationToken) -> anyhow::Result<()> {
+    let (endpoint, (clients, events)) = (server.port.endpoint.clone(), Clients::new(door));
     let driven = clients.clone();
     let outcome = service::on_own_thread("gateway", move || drive(server, driven, events, stop)).await;
     _ = tokio::time::timeout(GOODBYE, clients.close_all(Close::ShuttingDown)).await;
@@ -56,6 +58,7 @@ async fn drive(
 ) -> anyhow::Result<()> {
     let GatewayServer {
         orchestrators,
+        trust,
         port,
         address,
         drain_within,
@@ -65,10 +68,13 @@ async fn drive(
         readiness,
     } = server;
     let page = watch::Sender::new(None);
-    let site = Site { clients: clients.clone(), certificates: port.certificates, page: page.subscribe() };
-    let _http = service::serve_public(port.listener, site.router(), &readiness)?;
-    let _quic = AbortOnDropHandle::new(tokio::spawn(quic::accept(port.endpoint, clients.clone())));
-    let (mut orchestrator, mut zones) = (OrchestratorLink::join(orchestrators), Links::default());
+    let (identity, quota) = (port.face.front.public.clone(), port.face.front.quota.clone());
+    let public = service::Public { listener: port.listener, identity, quota: quota.clone() };
+    let site = Site { clients: clients.clone(), face: port.face, page: page.subscribe() };
+    let _http = service::serve_public(public, site.router(), &readiness)?;
+    let _quic = AbortOnDropHandle::new(tokio::spawn(quic::accept(port.endpoint, quota, clients.clone())));
+    let (mut orchestrator, mut zones) =
+        (OrchestratorLink::join(orchestrators, trust.clone()), Links::default());
 
     let mut gateway = Gateway::new(address, pacing).showing_zones(show_zones);
     let (clock, mut alarm) = (Clock::start(), Alarm::default());
@@ -86,9 +92,13 @@ async fn drive(
                 Output::ResetOrchestrator => orchestrator.reset(()),
                 Output::Dial { world, zone, address } => {
                     let names = (0, service::zone_call_key(world, zone.0));
-                    service::dial_zone(&mut zones, zone, &address, names, |mut client, call| async move {
-                        client.feed(call).await
-                    });
+                    service::dial_zone(
+                        &mut zones,
+                        zone,
+                        (&address, &trust),
+                        names,
+                        |mut client, call| async move { client.feed(call).await },
+                    );
                 }
                 Output::Zone(zone, frame) => zones.send(zone, frame),
                 Output::ResetZone(zone) => zones.reset(zone),

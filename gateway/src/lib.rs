@@ -5,6 +5,7 @@
 
 mod certificates;
 mod clients;
+mod door;
 mod driver;
 mod machine;
 mod port;
@@ -12,6 +13,7 @@ mod quic;
 mod site;
 mod websocket;
 
+pub use door::{Door, Guests};
 pub use driver::{GatewayServer, serve};
 pub use machine::{ClientEvent, ClientKey, Event, Gateway, Output};
-pub use port::Port;
+pub use port::{Front, Port};

@@ -1,19 +1,51 @@
 //! The one port number at which clients reach a gateway: UDP for QUIC and WebTransport, and TCP for HTTP.
 
 use crate::certificates::Certificates;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
 use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
 use std::sync::Arc;
 use tokio::net::TcpListener;
+use worldmesh_replication::wire::ALPN;
+use worldmesh_service::{Identity, Quota};
 
 /// How many free UDP ports are tried in the search for one whose TCP twin is free too.
 const TRIES: usize = 16;
 const SOCKET_BUFFER: usize = 8 << 20;
 
+/// How a gateway meets the public. By default it signs its own certificates, and has no limit for an address.
+#[derive(Debug, Default)]
+pub struct Front {
+    /// The certificate that it shows to everyone, on TCP too.
+    pub public: Option<Identity>,
+    /// Without that, what it shows on raw QUIC.
+    pub cluster: Option<Identity>,
+    /// What one address may take.
+    pub quota: Quota,
+}
+
+/// Chooses each client's certificate.
+#[derive(Debug)]
+pub(crate) struct Face {
+    pub(crate) front: Front,
+    pub(crate) self_signed: Certificates,
+}
+
+impl ResolvesServerCert for Face {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let is_raw = hello.alpn().is_some_and(|mut offered| offered.any(|name| name == ALPN));
+        match self.front.public.as_ref().or(self.front.cluster.as_ref().filter(|_| is_raw)) {
+            Some(identity) => identity.resolve(hello),
+            None => self.self_signed.resolve(hello),
+        }
+    }
+}
+
 /// A gateway's sockets.
 pub struct Port {
     pub(crate) endpoint: quinn::Endpoint,
     pub(crate) listener: TcpListener,
-    pub(crate) certificates: Arc<Certificates>,
+    pub(crate) face: Arc<Face>,
     address: SocketAddr,
 }
 
@@ -27,7 +59,7 @@ fn bind_udp(address: &str) -> std::io::Result<UdpSocket> {
 
 impl Port {
     /// Listens on this host:port, which came from `--listen`. Port 0 is any free one.
-    pub async fn bind(listen: &str) -> anyhow::Result<Self> {
+    pub async fn bind(listen: &str, front: Front) -> anyhow::Result<Self> {
         let mut tries = if listen.ends_with(":0") { TRIES } else { 1 };
         loop {
             let socket = bind_udp(listen)
@@ -38,9 +70,9 @@ impl Port {
                 Err(_) if tries > 0 => continue,
                 listener => listener?,
             };
-            let certificates = Arc::new(Certificates::default());
-            let endpoint = crate::quic::endpoint(socket, certificates.clone())?;
-            return Ok(Self { endpoint, listener, certificates, address });
+            let face = Arc::new(Face { front, self_signed: Certificates::default() });
+            let endpoint = crate::quic::endpoint(socket, face.clone())?;
+            return Ok(Self { endpoint, listener, face, address });
         }
     }
 

@@ -1,40 +1,37 @@
 //! Clients on QUIC: raw, or as WebTransport sessions. They share a socket, and say which they are by ALPN.
 
-use crate::certificates::Certificates;
 use crate::clients::{Carrier, Clients, IDLE_TIMEOUT, KEEPALIVE, Place, Ration};
 use crate::machine::MAX_CLIENTS;
+use crate::port::Face;
 use crate::site::PLAY_PATH;
 use axum::http::StatusCode;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use quinn::crypto::rustls::{HandshakeData, QuicServerConfig};
 use quinn::{Connection, ConnectionError, Endpoint, EndpointConfig, ServerConfig, TransportConfig, VarInt};
-use rustls::crypto::ring::kx_group;
 use std::net::UdpSocket;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio_util::codec::LengthDelimitedCodec;
 use web_transport_quinn::{Request, Session, SessionError, WebTransportError};
 use worldmesh_replication::snapshot::Link;
 use worldmesh_replication::wire::{ALPN, Close, MAX_CLIENT_FRAME};
+use worldmesh_service::{Quota, server_tls};
 
 /// Datagram bytes waiting for one client. Budgets keep it nearly empty; when it is full the oldest go.
 const DATAGRAM_BUFFER: usize = 512 << 10;
 /// How long the handshakes of QUIC and HTTP/3 may take together.
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(20);
+/// Handshakes at once. Further clients are refused.
+const MAX_HANDSHAKES: usize = 2048;
+/// A first packet can bear anyone's address. So once there are this many handshakes, or its address holds this many
+/// connections, the sender must show that it is there before it counts against any limit. That costs a round trip.
+const UNPROVEN_HANDSHAKES: usize = 64;
+const UNPROVEN_PER_ADDRESS: u32 = 8;
 
-pub(crate) fn endpoint(socket: UdpSocket, certificates: Arc<Certificates>) -> anyhow::Result<Endpoint> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
-    let mut provider = rustls::crypto::ring::default_provider();
-    // The default puts P-384 first, at several times the cost.
-    provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1];
-    let mut tls = rustls::ServerConfig::builder_with_provider(provider.into())
-        .with_protocol_versions(&[&rustls::version::TLS13])?
-        .with_no_client_auth()
-        .with_cert_resolver(certificates);
-    tls.alpn_protocols = vec![ALPN.to_vec(), web_transport_quinn::ALPN.as_bytes().to_vec()];
-
+pub(crate) fn endpoint(socket: UdpSocket, face: Arc<Face>) -> anyhow::Result<Endpoint> {
+    let tls = server_tls(face, &[ALPN, web_transport_quinn::ALPN.as_bytes()]);
     let mut transport = TransportConfig::default();
     transport
         // The protocol has one stream. HTTP/3 adds one for the session, three one way, and sometimes a dummy.
@@ -51,10 +48,25 @@ pub(crate) fn endpoint(socket: UdpSocket, certificates: Arc<Certificates>) -> an
     Ok(Endpoint::new(EndpointConfig::default(), Some(config), socket, Arc::new(quinn::TokioRuntime))?)
 }
 
-pub(crate) async fn accept(endpoint: Endpoint, clients: Arc<Clients>) {
+pub(crate) async fn accept(endpoint: Endpoint, quota: Quota, clients: Arc<Clients>) {
+    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
     while let Some(incoming) = endpoint.accept().await {
-        match clients.place() {
-            Some(place) => drop(tokio::spawn(serve(place, incoming))),
+        let address = incoming.remote_address().ip();
+        let is_busy = MAX_HANDSHAKES - handshakes.available_permits() >= UNPROVEN_HANDSHAKES
+            || quota.held_by(address) >= UNPROVEN_PER_ADDRESS;
+        if is_busy && !incoming.remote_address_validated() {
+            _ = incoming.retry();
+            continue;
+        }
+        let turn = handshakes.clone().try_acquire_owned().ok();
+        match turn.and_then(|turn| Some((clients.place(quota.take(address)?.into())?, turn))) {
+            Some((place, turn)) => drop(tokio::spawn(async move {
+                let session = tokio::time::timeout(HANDSHAKE_WITHIN, handshake(incoming)).await;
+                drop(turn);
+                if let Ok(Some(session)) = session {
+                    serve(place, session).await;
+                }
+            })),
             None => incoming.refuse(),
         }
     }
@@ -73,8 +85,7 @@ async fn handshake(incoming: quinn::Incoming) -> Option<Session> {
     request.ok().await.ok()
 }
 
-async fn serve(place: Place, incoming: quinn::Incoming) {
-    let Ok(Some(session)) = tokio::time::timeout(HANDSHAKE_WITHIN, handshake(incoming)).await else { return };
+async fn serve(place: Place, session: Session) {
     let outgoing = place.open(session.clone()).await;
     let datagrams = async {
         let mut ration = Ration::default();

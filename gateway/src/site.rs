@@ -2,19 +2,19 @@
 //!
 //! All of it is public, and nothing here takes a browser's cookies, so pages from any site may use it.
 
-use crate::certificates::Certificates;
 use crate::clients::Clients;
+use crate::port::Face;
 use crate::websocket;
 use axum::extract::{Path, State, WebSocketUpgrade};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use std::sync::Arc;
 use std::time::SystemTime;
 use tokio::sync::watch;
 use worldmesh_proto::control::v1::Page;
-use worldmesh_service::file_response;
+use worldmesh_service::{Share, file_response};
 
 /// Where both WebSocket and WebTransport connect.
 pub(crate) const PLAY_PATH: &str = "/play";
@@ -24,7 +24,7 @@ const NOT_FOUND: (StatusCode, &str) = (StatusCode::NOT_FOUND, "there is no such 
 #[derive(Clone)]
 pub(crate) struct Site {
     pub(crate) clients: Arc<Clients>,
-    pub(crate) certificates: Arc<Certificates>,
+    pub(crate) face: Arc<Face>,
     /// `None` until a zone has brought it.
     pub(crate) page: watch::Receiver<Option<Page>>,
 }
@@ -60,15 +60,23 @@ impl Site {
     }
 }
 
-async fn play(State(site): State<Site>, upgrade: WebSocketUpgrade) -> Response {
-    match site.clients.place() {
+async fn play(
+    State(site): State<Site>,
+    Extension(share): Extension<Arc<Share>>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    match site.clients.place(share) {
         Some(place) => websocket::accept(upgrade, place),
         None => (StatusCode::SERVICE_UNAVAILABLE, "the gateway is full\n").into_response(),
     }
 }
 
 async fn certificate(State(site): State<Site>) -> Response {
-    match site.certificates.hashes(SystemTime::now()) {
+    let hashes = match site.face.front.public {
+        Some(_) => Ok(Vec::new()),
+        None => site.face.self_signed.hashes(SystemTime::now()).map(Vec::from),
+    };
+    match hashes {
         Ok(hashes) => {
             let hashes = Json(serde_json::json!({ "sha256": hashes }));
             (ANY_SITE, [(header::CACHE_CONTROL, "no-store")], hashes).into_response()

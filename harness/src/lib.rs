@@ -14,5 +14,5 @@ pub use bot::Bot;
 pub use impairment::Impairment;
 pub use recording::{Recording, RecordingError};
 pub use report::BotReport;
-pub use swarm::{Rally, play};
+pub use swarm::{Rally, Swarm, play};
 pub use violations::Violations;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
-use worldmesh_client::{Connection, Error};
+use worldmesh_client::{Connection, Error, Trust};
 use worldmesh_model::Rng;
 
 /// Spreads the handshakes, and the moments within a tick at which the bots act.
@@ -29,25 +29,38 @@ impl Rally {
     }
 }
 
-/// Spreads `bots` over `gateways`, and lets them play until `stop`. One that loses its gateway resumes on the
+/// How bots reach a cluster.
+#[derive(Clone)]
+pub struct Swarm {
+    /// There is at least one.
+    pub gateways: Vec<SocketAddr>,
+    /// Whom they believe to be those.
+    pub trust: Trust,
+    /// The network on the way.
+    pub impairment: Impairment,
+    /// Where they are to gather.
+    pub rally: Rally,
+}
+
+impl Swarm {
+    /// Straight to one gateway, whatever its certificate.
+    pub fn local(gateway: SocketAddr) -> Self {
+        let (impairment, rally) = Default::default();
+        Self { gateways: vec![gateway], trust: Trust::anyone(), impairment, rally }
+    }
+}
+
+/// Spreads `bots` over the gateways, and lets them play until `stop`. One that loses its gateway resumes on the
 /// next. At the end each waits for its last inputs and logs out.
-pub async fn play(
-    bots: Vec<Bot>,
-    gateways: &[SocketAddr],
-    impairment: Impairment,
-    rally: Rally,
-    stop: CancellationToken,
-) -> Vec<Bot> {
+pub async fn play(bots: Vec<Bot>, swarm: Swarm, stop: CancellationToken) -> Vec<Bot> {
     let start = Instant::now();
     let spawn = |(mut bot, index): (Bot, u32)| {
-        let (stop, rally, mut gateways) = (stop.clone(), rally.clone(), gateways.to_vec());
-        let first = index as usize % gateways.len();
-        gateways.rotate_left(first);
+        let (stop, mut swarm) = (stop.clone(), swarm.clone());
+        let first = index as usize % swarm.gateways.len();
+        swarm.gateways.rotate_left(first);
         tokio::spawn(async move {
             stop.run_until_cancelled(sleep(STAGGER * index)).await;
-            if let Err(error) =
-                session(&mut bot, &gateways, impairment, &rally, Rng::new(index.into()), start, &stop).await
-            {
+            if let Err(error) = session(&mut bot, swarm, Rng::new(index.into()), start, &stop).await {
                 bot.update(start.elapsed());
                 bot.fail(error);
             }
@@ -63,9 +76,7 @@ pub async fn play(
 
 async fn session(
     bot: &mut Bot,
-    gateways: &[SocketAddr],
-    impairment: Impairment,
-    rally: &Rally,
+    Swarm { gateways, trust, impairment, rally }: Swarm,
     mut rng: Rng,
     start: Instant,
     stop: &CancellationToken,
@@ -73,12 +84,12 @@ async fn session(
     let mut relays = Relays::new(impairment, Rng::new(rng.bits()));
     let mut addresses = Vec::new();
     for gateway in gateways {
-        addresses.push(relays.to(*gateway).await.map_err(|error| Error::Transport(error.to_string()))?);
+        addresses.push(relays.to(gateway).await.map_err(|error| Error::Transport(error.to_string()))?);
     }
     // The gateway may start later than its bots.
     let mut last_failure = Error::Transport("the gateway does not answer".to_owned());
     let mut connection = loop {
-        match stop.run_until_cancelled(Connection::insecure(&addresses)).await {
+        match stop.run_until_cancelled(Connection::open(&addresses, &trust)).await {
             Some(Ok(connection)) => break connection,
             Some(Err(error)) => last_failure = error,
             None => return Err(last_failure),

@@ -39,6 +39,8 @@ pub struct OrchestratorServer {
     pub store: Box<dyn Store>,
     /// Where to serve gRPC.
     pub listener: TcpListener,
+    /// Who may call it there.
+    pub trust: service::Trust,
     /// Set while it leads.
     pub readiness: Readiness,
     /// Where the console is, and who may use it.
@@ -161,7 +163,7 @@ pub async fn serve(server: OrchestratorServer, stop: CancellationToken) -> anyho
 }
 
 async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let OrchestratorServer { store, listener, readiness, console: options } = server;
+    let OrchestratorServer { store, listener, trust, readiness, console: options } = server;
     let (mut members, (admin, mut calls)) = (Links::default(), mpsc::channel::<AdminCall>(ADMIN_QUEUE));
     let (console, mut reads) = Console::new(&options, service::entropy()?, Admin(admin.clone()));
     let grpc = Arc::new(Service {
@@ -174,10 +176,12 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
     let routes = Routes::new(cluster).add_service(AdminServiceServer::from_arc(grpc)).into_axum_router();
     let routes = routes.route_layer(axum::middleware::from_fn(console::refuse_browsers));
     let is_observed = options.insecure_dev || options.http.is_some() && options.token.is_some();
-    let _http =
-        options.http.map(|http| service::serve_public(http, console.routes(), &readiness)).transpose()?;
+    let _http = options
+        .http
+        .map(|http| service::serve_public(http.into(), console.routes(), &readiness))
+        .transpose()?;
     let _grpc = service::serve_grpc(
-        listener,
+        (listener, &trust),
         Routes::from(if options.insecure_dev { routes.merge(console.routes()) } else { routes }),
         &[cluster_service_server::SERVICE_NAME, admin_service_server::SERVICE_NAME],
         &readiness,

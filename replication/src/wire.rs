@@ -41,6 +41,8 @@ pub const MAX_CLIENT_FRAME: usize = 4 << 10;
 pub const MAX_GATEWAY_FRAME: usize = 4 << 20;
 /// The longest account name, in bytes.
 pub const MAX_ACCOUNT: usize = 128;
+/// The longest token, in bytes. With it, any hello fits in a frame.
+pub const MAX_TOKEN: usize = 3 << 10;
 /// The longest host:port, in bytes.
 pub const MAX_ADDRESS: usize = 260;
 /// The longest reason for a kick, in bytes.
@@ -51,16 +53,30 @@ pub fn is_name(name: &str) -> bool {
     (1..=MAX_ACCOUNT).contains(&name.len()) && !name.contains(char::is_control)
 }
 
+/// A login token. Whoever has it can play as its account, so it is never shown.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Token(pub String);
+
+impl std::fmt::Debug for Token {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Token(..)")
+    }
+}
+
 /// A client's first words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hello {
     /// The [`PROTOCOL`] that it speaks.
     pub protocol: u32,
-    /// The guest account to play as.
+    /// The guest account to play as. It is not used if there is a token.
+    #[serde(default)]
     pub account: String,
+    /// From the game's login service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<Token>,
     /// Random, and the same on all of this client's connections.
     #[serde(default)]
-    pub token: u64,
+    pub nonce: u64,
     /// Counts those connections, so that a late login from an earlier one has no effect.
     #[serde(default)]
     pub attempt: u32,
@@ -222,6 +238,12 @@ pub enum Close {
     /// A new login is for the game to allow. The reason came before this, on the stream.
     #[error("the game ended the session")]
     Kicked = 12,
+    /// A retry needs a token from the game's login service.
+    #[error("a valid token is needed; this one is missing, forged, or meant for another audience")]
+    Unauthorised = 13,
+    /// A retry needs a fresh token.
+    #[error("the token has expired")]
+    Expired = 14,
 }
 
 impl Close {
@@ -231,7 +253,8 @@ impl Close {
     /// The reason with this code.
     pub fn from_code(code: u64) -> Option<Self> {
         use Close::*;
-        let for_good = [Left, Version, Protocol, Account, Replaced, Quarantined, Kicked];
+        let for_good =
+            [Left, Version, Protocol, Account, Replaced, Quarantined, Kicked, Unauthorised, Expired];
         Self::PASSING.into_iter().chain(for_good).find(|close| *close as u64 == code)
     }
 

@@ -1,10 +1,13 @@
 //! The calling side of gRPC. Each link has a connection of its own, so that an unread stream stalls no other.
 
-use crate::Links;
 use crate::listen::{KEEPALIVE, KEEPALIVE_TIMEOUT, WINDOW_BYTES};
+use crate::{Links, Trust};
+use hyper_util::rt::TokioIo;
 use std::error::Error;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
+use tokio::net::{TcpStream, UdpSocket};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::metadata::MetadataMap;
 use tonic::transport::{Channel, Endpoint};
@@ -20,26 +23,50 @@ const FROM: &str = "worldmesh-from";
 
 /// The endpoint at `url`, or what is wrong with it.
 pub fn endpoint(url: &str) -> Result<Endpoint, String> {
-    let endpoint =
-        Endpoint::from_shared(url.to_owned()).ok().filter(|endpoint| endpoint.uri().port().is_some());
-    match endpoint.as_ref().map(|endpoint| (endpoint, endpoint.uri().scheme_str())) {
-        Some((endpoint, Some("http"))) => Ok(endpoint
-            .clone()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .http2_keep_alive_interval(KEEPALIVE)
-            .keep_alive_timeout(KEEPALIVE_TIMEOUT)
-            .initial_stream_window_size(WINDOW_BYTES)
-            .initial_connection_window_size(WINDOW_BYTES)),
-        Some((_, Some("https"))) => {
-            Err("this version has no TLS between servers; use http://host:port".to_owned())
-        }
-        _ => Err("expected http://host:port, such as http://127.0.0.1:7000".to_owned()),
-    }
+    let is_whole = |endpoint: &Endpoint| {
+        matches!(endpoint.uri().scheme_str(), Some("http" | "https")) && endpoint.uri().port().is_some()
+    };
+    let endpoint = Endpoint::from_shared(url.to_owned()).ok().filter(is_whole);
+    Ok(endpoint
+        .ok_or("expected http://host:port or https://host:port, such as http://127.0.0.1:7000")?
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(KEEPALIVE)
+        .keep_alive_timeout(KEEPALIVE_TIMEOUT)
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(WINDOW_BYTES))
 }
 
-/// Connects, or gives the root cause of the failure.
-pub async fn connect(endpoint: &Endpoint) -> Result<Channel, Status> {
-    endpoint.connect().await.map_err(|error| {
+fn host_and_port(endpoint: &Endpoint) -> String {
+    format!("{}:{}", endpoint.uri().host().unwrap_or_default(), endpoint.uri().port_u16().unwrap_or_default())
+}
+
+/// The address from which this machine would reach `endpoint`. Nothing is sent to it.
+pub async fn own_address_towards(endpoint: &Endpoint) -> std::io::Result<IpAddr> {
+    let found = tokio::net::lookup_host(host_and_port(endpoint)).await?.min_by_key(SocketAddr::is_ipv6);
+    let peer = found.ok_or(std::io::ErrorKind::NotFound)?;
+    let any: IpAddr =
+        if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let socket = UdpSocket::bind((any, 0)).await?;
+    socket.connect(peer).await?;
+    Ok(socket.local_addr()?.ip())
+}
+
+/// Connects, or gives the root cause of the failure. Whether it uses TLS depends on `trust`, never on the scheme.
+pub async fn connect(endpoint: &Endpoint, trust: &Trust) -> Result<Channel, Status> {
+    let (address, secure) = (host_and_port(endpoint), trust.clone());
+    let with_tls = tower::service_fn(move |_| {
+        let (address, trust) = (address.clone(), secure.clone());
+        async move {
+            let stream = TcpStream::connect(address).await?;
+            stream.set_nodelay(true)?;
+            trust.connect(stream).await.map(TokioIo::new)
+        }
+    });
+    let connected = match trust.is_open() {
+        true => endpoint.connect().await,
+        false => endpoint.connect_with_connector(with_tls).await,
+    };
+    connected.map_err(|error| {
         let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
         Status::unavailable(causes.last().map(ToString::to_string).unwrap_or_default())
     })
@@ -50,13 +77,14 @@ pub type OrchestratorLink = Links<(), OrchestratorFrame, MemberFrame>;
 
 impl OrchestratorLink {
     /// Keeps a link to whichever of these orchestrators leads, by trying each in turn.
-    pub fn join(endpoints: Vec<Endpoint>) -> Self {
+    pub fn join(endpoints: Vec<Endpoint>, trust: Trust) -> Self {
         let (mut link, turn) = (Self::default(), AtomicUsize::new(0));
         let names: Vec<_> = endpoints.iter().map(|endpoint| endpoint.uri().to_string()).collect();
         link.dial((), format!("the orchestrator at {}", names.join(" or ")), move |outgoing| {
             let endpoint = endpoints[turn.fetch_add(1, Ordering::Relaxed) % endpoints.len()].clone();
+            let trust = trust.clone();
             async move {
-                let client = ClusterServiceClient::new(connect(&endpoint).await?);
+                let client = ClusterServiceClient::new(connect(&endpoint, &trust).await?);
                 client.max_decoding_message_size(MAX_MESSAGE_BYTES).join(outgoing).await
             }
         });
@@ -82,7 +110,7 @@ pub fn zone_call_origin(metadata: &MetadataMap, key: Option<&String>) -> Result<
 pub fn dial_zone<K, In, Out, Call>(
     links: &mut Links<K, In, Out>,
     key: K,
-    address: &str,
+    (address, trust): (&str, &Trust),
     (from, to): (u32, String),
     method: fn(ZoneServiceClient<Channel>, Request<ReceiverStream<Out>>) -> Call,
 ) where
@@ -91,11 +119,11 @@ pub fn dial_zone<K, In, Out, Call>(
     Out: Send + 'static,
     Call: Future<Output = Result<Response<Streaming<In>>, Status>> + Send + 'static,
 {
-    let endpoint = endpoint(&format!("http://{address}"));
+    let (endpoint, trust) = (endpoint(&format!("http://{address}")), trust.clone());
     links.dial(key, format!("the zone at {}", address.escape_debug()), move |outgoing| {
-        let (endpoint, to) = (endpoint.clone(), to.parse());
+        let (endpoint, trust, to) = (endpoint.clone(), trust.clone(), to.parse());
         async move {
-            let channel = connect(&endpoint.map_err(Status::invalid_argument)?).await?;
+            let channel = connect(&endpoint.map_err(Status::invalid_argument)?, &trust).await?;
             let mut request = Request::new(outgoing);
             request.metadata_mut().insert(FROM, from.into());
             request.metadata_mut().insert(TO, to.expect("a call key is plain ASCII"));

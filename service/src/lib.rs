@@ -1,22 +1,33 @@
-//! What every worldmesh server needs around its state machine: links, gRPC, logs, clocks, the measure of its
+//! What every worldmesh server needs around its state machine: links, gRPC, TLS, tokens, logs, clocks, the measure of its
 //! load, and shutdown.
 
 mod alarm;
 mod dial;
+pub mod keys;
 mod links;
 mod listen;
 mod meter;
 mod overload;
 mod process;
 mod pulse;
+mod quota;
+mod tls;
+mod tokens;
+mod watched;
 mod web;
 
 pub use alarm::Alarm;
-pub use dial::{OrchestratorLink, connect, dial_zone, endpoint, zone_call_key, zone_call_origin};
+pub use dial::{
+    OrchestratorLink, connect, dial_zone, endpoint, own_address_towards, zone_call_key, zone_call_origin,
+};
 pub use links::{Acceptor, Link, Links, Outgoing};
 pub use listen::{Readiness, bind, describe_bind_error, serve_grpc, serve_probes};
 pub use meter::{Meter, Spent};
 pub use overload::{Overload, name_of};
 pub use process::{Clock, CpuClock, entropy, init_logging, on_own_thread, stop_on_signal, stopwatch};
 pub use pulse::{Beat, Pulse};
-pub use web::{file_response, serve_public};
+pub use quota::{Quota, Share};
+pub use tls::{Identity, Trust, server_tls};
+pub use tokens::{BadToken, TokenChecker, TokenSigner};
+pub use watched::read_secret;
+pub use web::{Public, file_response, serve_public};

@@ -1,13 +1,17 @@
 //! The listening side of a server: gRPC with health and reflection, and the HTTP probes.
 
+use crate::Trust;
 use anyhow::anyhow;
 use axum::http::StatusCode;
 use axum::routing::get;
-use std::io::ErrorKind;
+use futures_util::future::Either;
+use futures_util::{Stream, StreamExt};
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::time::Duration;
-use tokio::net::TcpListener;
+use std::time::{Duration, Instant};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
+use tokio_rustls::server::TlsStream;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
 use tonic::transport::Server;
@@ -17,6 +21,12 @@ use tonic_health::ServingStatus;
 pub(crate) const KEEPALIVE: Duration = Duration::from_secs(2);
 pub(crate) const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(8);
 pub(crate) const WINDOW_BYTES: u32 = 8 << 20;
+
+/// TLS handshakes at once, and how long each may take. Further connections wait to be accepted.
+const MAX_HANDSHAKES: usize = 1024;
+const HANDSHAKE_WITHIN: Duration = Duration::from_secs(3);
+/// A peer that is refused tries again and again.
+const MENTION_EVERY: Duration = Duration::from_secs(10);
 
 const STANDARD_SERVICES: [&str; 2] = ["grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection"];
 
@@ -104,10 +114,35 @@ pub(crate) fn with_standard_routes(
     Ok((routes.into_axum_router().merge(readiness.probes()), report))
 }
 
-/// Serves `routes`, which has the `services` named, gRPC health and reflection, and the probes, until
-/// the handle is dropped.
+/// The connections whose peers have shown that they belong.
+fn trusted(incoming: TcpIncoming, trust: Trust) -> impl Stream<Item = io::Result<TlsStream<TcpStream>>> {
+    let handshake = move |accepted: io::Result<TcpStream>| {
+        let trust = trust.clone();
+        async move {
+            let stream = accepted.map_err(|error| (None, error))?;
+            let peer = stream.peer_addr().ok();
+            let done = tokio::time::timeout(HANDSHAKE_WITHIN, trust.accept(stream)).await;
+            done.unwrap_or(Err(ErrorKind::TimedOut.into())).map_err(|error| (peer, error))
+        }
+    };
+    let mut mentioned: Option<Instant> = None;
+    incoming.map(handshake).buffer_unordered(MAX_HANDSHAKES).filter_map(move |outcome| {
+        // One that only connects and goes is a supervisor's probe.
+        if let Err((Some(peer), error)) = &outcome
+            && error.kind() == ErrorKind::InvalidData
+            && mentioned.is_none_or(|at| at.elapsed() >= MENTION_EVERY)
+        {
+            mentioned = Some(Instant::now());
+            tracing::warn!(%peer, %error, "a TLS handshake failed; each peer needs a certificate from the same --ca");
+        }
+        std::future::ready(outcome.ok().map(Ok))
+    })
+}
+
+/// Serves `routes`, which has the `services` named, gRPC health and reflection, and the probes, to those that it
+/// trusts, until the handle is dropped.
 pub fn serve_grpc(
-    listener: TcpListener,
+    (listener, trust): (TcpListener, &Trust),
     routes: Routes,
     services: &[&str],
     readiness: &Readiness,
@@ -119,8 +154,12 @@ pub fn serve_grpc(
         .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(WINDOW_BYTES)
-        .add_routes(routes.into())
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
+        .add_routes(routes.into());
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let server = match trust.is_open() {
+        true => Either::Left(server.serve_with_incoming(incoming)),
+        false => Either::Right(server.serve_with_incoming(trusted(incoming, trust.clone()))),
+    };
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         tokio::select! {
             biased;

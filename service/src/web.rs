@@ -1,23 +1,29 @@
 //! HTTP for browsers: files, and a listener that strangers can reach.
 
-use crate::Readiness;
 use crate::listen::with_standard_routes;
-use axum::Router;
+use crate::{Identity, Quota, Readiness, server_tls};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Router};
 use bytes::Bytes;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
+use tower::Layer;
 
 /// Connections that have not been upgraded. Further ones wait to be accepted.
 const MAX_CONNECTIONS: usize = 4096;
-/// How long such a connection may last, and how long it may take over the head of a request.
+/// How long such a connection may last. It takes new requests for the first half.
 const LIFETIME: Duration = Duration::from_secs(120);
 const HEAD_WITHIN: Duration = Duration::from_secs(10);
 const MAX_HEAD: usize = 32 << 10;
@@ -33,22 +39,48 @@ pub fn file_response(path: &str, content: Bytes) -> Response {
     ([(header::CONTENT_TYPE, format!("{kind}{charset}"))], fixed, content).into_response()
 }
 
-/// Has the system hold little that it has not sent, so that a slow link shows in the sender's own queue.
-fn tune_for_latency(stream: &TcpStream) {
+/// Waits for a peer to say something, and shakes hands if there is `tls`.
+async fn open(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+) -> Option<Either<TcpStream, TlsStream<TcpStream>>> {
     _ = stream.set_nodelay(true);
+    // The system then holds little that it has not sent, so a slow link shows in the sender's own queue.
     #[cfg(target_os = "linux")]
-    let _ = socket2::SockRef::from(stream).set_tcp_notsent_lowat(8 << 10);
+    let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(8 << 10);
+    match tls {
+        Some(tls) => timeout(HEAD_WITHIN, tls.accept(stream)).await.ok()?.ok().map(Either::Right),
+        None => timeout(HEAD_WITHIN, stream.peek(&mut [0])).await.ok().map(|_| Either::Left(stream)),
+    }
+}
+
+/// A port that strangers can reach.
+pub struct Public {
+    /// Its socket.
+    pub listener: TcpListener,
+    /// With one it speaks HTTPS alone.
+    pub identity: Option<Identity>,
+    /// Each request has an `Arc` of its connection's [`Share`](crate::Share) as an extension.
+    pub quota: Quota,
+}
+
+impl From<TcpListener> for Public {
+    fn from(listener: TcpListener) -> Self {
+        Self { listener, identity: None, quota: Quota::default() }
+    }
 }
 
 /// Serves `site`, gRPC health and reflection, and the probes, until the handle is dropped. A connection can be
 /// upgraded, and is then its handler's to bound.
 pub fn serve_public(
-    listener: TcpListener,
+    Public { listener, identity, quota }: Public,
     site: Router,
     readiness: &Readiness,
 ) -> anyhow::Result<AbortOnDropHandle<()>> {
     let (standard, report) = with_standard_routes(Routes::default(), &[], readiness)?;
-    let service = TowerToHyperService::new(site.merge(standard.reset_fallback()));
+    let site = site.merge(standard.reset_fallback());
+    let tls =
+        identity.map(|own| TlsAcceptor::from(Arc::new(server_tls(Arc::new(own), &[b"h2", b"http/1.1"]))));
     let mut http = auto::Builder::new(TokioExecutor::new());
     http.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_WITHIN).max_buf_size(MAX_HEAD);
     http.http2().max_concurrent_streams(MAX_HTTP2_STREAMS);
@@ -57,13 +89,20 @@ pub fn serve_public(
         loop {
             tokio::select! {
                 accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
-                    let Ok((stream, _)) = accepted else {
+                    let Ok((stream, peer)) = accepted else {
                         tokio::time::sleep(ACCEPT_RETRY).await;
                         continue;
                     };
-                    tune_for_latency(&stream);
-                    let serving = http.serve_connection_with_upgrades(TokioIo::new(stream), service.clone());
-                    connections.spawn(tokio::time::timeout(LIFETIME, serving.into_owned()));
+                    let Some(share) = quota.take(peer.ip()) else { continue };
+                    let service = TowerToHyperService::new(Extension(Arc::new(share)).layer(site.clone()));
+                    let (http, tls) = (http.clone(), tls.clone());
+                    connections.spawn(timeout(LIFETIME, async move {
+                        let stream = TokioIo::new(open(stream, tls).await?);
+                        let mut serving = std::pin::pin!(http.serve_connection_with_upgrades(stream, service));
+                        timeout(LIFETIME / 2, serving.as_mut()).await.err()?;
+                        serving.as_mut().graceful_shutdown();
+                        serving.await.ok()
+                    }));
                 }
                 Some(_) = connections.join_next() => {}
             }

@@ -2,10 +2,12 @@
 
 mod admin;
 mod parse;
+mod security;
 mod values;
 
 pub(crate) use admin::{Admin, Balance, Drain, OneCell, Pin};
 pub(crate) use parse::parse;
+pub(crate) use security::{Credentials, Entry, Keys, Security, Token};
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use std::path::PathBuf;
@@ -67,6 +69,10 @@ pub(crate) enum Command {
     /// Run a benchmark
     #[command(subcommand, arg_required_else_help = false)]
     Bench(Bench),
+    /// Make the certificates and keys that a cluster needs
+    Keys(Keys),
+    /// Sign a login token, as a game's login service would
+    Token(Token),
     /// Print a game's schema
     Schema(GameChoice),
 }
@@ -85,15 +91,8 @@ pub(crate) struct GameChoice {
 }
 
 #[derive(Args)]
-pub(crate) struct Security {
-    /// Use guest logins, a self-signed certificate and an open control plane
-    #[arg(long)]
-    pub(crate) insecure_dev: bool,
-}
-
-#[derive(Args)]
 pub(crate) struct Orchestrators {
-    /// The orchestrator: http://host:port. List any standbys too, with commas
+    /// The orchestrator: http(s)://host:port. List any standbys too, with commas
     #[arg(long = "orchestrator", value_name = "URL", required = true, value_delimiter = ',', value_parser = worldmesh_service::endpoint)]
     pub(crate) endpoints: Vec<Endpoint>,
 }
@@ -107,11 +106,11 @@ pub(crate) struct StoreChoice {
 
 #[derive(Args)]
 pub(crate) struct Server {
-    #[command(flatten)]
-    pub(crate) security: Security,
     /// Also serve /healthz and /readyz here, and an orchestrator's console
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) http: Option<String>,
+    #[command(flatten)]
+    pub(crate) security: Security,
 }
 
 #[derive(Args)]
@@ -161,6 +160,9 @@ pub(crate) struct Orchestrator {
     /// What the console asks for. Prefer the variable, which other users cannot see
     #[arg(long, value_name = "TOKEN", value_parser = Secret(AdminToken::new))]
     pub(crate) admin_token: Option<AdminToken>,
+    /// A file that holds it
+    #[arg(long, value_name = "FILE", conflicts_with = "admin_token")]
+    pub(crate) admin_token_file: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) server: Server,
 }
@@ -176,7 +178,7 @@ pub(crate) struct Zone {
     /// Where to serve gRPC; port 0 is any free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = address)]
     pub(crate) listen: String,
-    /// Where other servers reach this one [default: where it listens]
+    /// Where other servers reach this one [default: where it listens, or its address towards the orchestrator]
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) advertise: Option<String>,
     #[command(flatten)]
@@ -202,6 +204,8 @@ pub(crate) struct Gateway {
     pub(crate) draining: Draining,
     #[command(flatten)]
     pub(crate) server: Server,
+    #[command(flatten)]
+    pub(crate) entry: Entry,
 }
 
 #[derive(Args)]
@@ -227,7 +231,7 @@ pub(crate) struct Bots {
     #[arg(long, value_name = "TEXT")]
     pub(crate) accounts: Option<String>,
     #[command(flatten)]
-    pub(crate) security: Security,
+    pub(crate) credentials: Credentials,
 }
 
 #[derive(Args)]

@@ -184,6 +184,8 @@ impl Binary {
             }
             Command::Replay(replay) => commands::replay(replay, &runtime, &console),
             Command::Bench(bench) => commands::bench(bench, &console),
+            Command::Keys(keys) => commands::keys(keys, &console),
+            Command::Token(token) => commands::token(token, &console),
             Command::Schema(game) => commands::schema(&title(&game)?, &console),
         };
         // A name lookup that hangs must not hold up the exit.

@@ -54,6 +54,7 @@ mod local;
 mod page;
 #[cfg(doctest)]
 mod roles;
+mod security;
 mod settings;
 
 pub use binary::{Binary, run};

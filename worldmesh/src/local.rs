@@ -17,12 +17,12 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
-use worldmesh_gateway::{GatewayServer, Port};
+use worldmesh_gateway::{Door, GatewayServer, Port};
 use worldmesh_harness::Rally;
 use worldmesh_model::clock::Pacing;
 use worldmesh_orchestrator::{ConsoleOptions, DevOrder, DevRequest, OrchestratorServer};
 use worldmesh_proto::control::v1::{Page, StatusResponse};
-use worldmesh_service::{self as service, Readiness};
+use worldmesh_service::{self as service, Readiness, Trust};
 use worldmesh_store::Location;
 use zones::Zones;
 
@@ -87,7 +87,13 @@ impl LocalCluster {
         let orchestrator = service::endpoint(&format!("http://{address}")).map_err(Failure::run)?;
         let (dev, orders) = mpsc::channel(ORDER_QUEUE);
         let console = ConsoleOptions { insecure_dev: true, dev: Some(dev), ..ConsoleOptions::default() };
-        let server = OrchestratorServer { store, listener, readiness: readiness[0].clone(), console };
+        let server = OrchestratorServer {
+            store,
+            listener,
+            trust: Trust::OPEN,
+            readiness: readiness[0].clone(),
+            console,
+        };
         servers.spawn(worldmesh_orchestrator::serve(server, stop.clone()));
         let (count, (tasks, running, rally)) = (zones, Default::default());
         let mut zones = Zones {
@@ -106,6 +112,7 @@ impl LocalCluster {
         let (gateway, admin) = (reachable(port.address()), orchestrator.connect_lazy());
         let server = GatewayServer {
             orchestrators: vec![orchestrator],
+            trust: Trust::OPEN,
             port,
             address: gateway.to_string(),
             drain_within: Duration::ZERO,
@@ -114,7 +121,7 @@ impl LocalCluster {
             show_zones: true,
             readiness: readiness[1].clone(),
         };
-        servers.spawn(worldmesh_gateway::serve(server, stop.clone()));
+        servers.spawn(worldmesh_gateway::serve(server, Door::OPEN, stop.clone()));
         Ok(Self {
             orchestrator: address,
             gateway,

@@ -40,6 +40,8 @@ pub struct ZoneServer {
     pub orchestrators: Vec<Endpoint>,
     /// Where to serve gRPC.
     pub listener: TcpListener,
+    /// Which other servers it speaks to.
+    pub trust: service::Trust,
     /// The host:port at which others reach `listener`.
     pub address: String,
     /// How to wait for peers' feeds.
@@ -88,8 +90,18 @@ pub async fn serve(server: ZoneServer, stop: CancellationToken) -> anyhow::Resul
 }
 
 async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let ZoneServer { rules, page, store, orchestrators, listener, address, pacing, drain_within, readiness } =
-        server;
+    let ZoneServer {
+        rules,
+        page,
+        store,
+        orchestrators,
+        listener,
+        trust,
+        address,
+        pacing,
+        drain_within,
+        readiness,
+    } = server;
     let (mut peers, mut gateways, mut orchestrator) =
         (Links::default(), Links::default(), OrchestratorLink::default());
     let key = Arc::new(OnceLock::new());
@@ -100,7 +112,8 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
         gateways_seen: 0.into(),
     };
     let routes = Routes::new(ZoneServiceServer::new(grpc).max_decoding_message_size(MAX_MESSAGE_BYTES));
-    let _grpc = service::serve_grpc(listener, routes, &[zone_service_server::SERVICE_NAME], &readiness)?;
+    let _grpc =
+        service::serve_grpc((listener, &trust), routes, &[zone_service_server::SERVICE_NAME], &readiness)?;
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
 
     let (clock, mut alarm, mut cpu) = (Clock::start(), Alarm::default(), CpuClock::start());
@@ -122,7 +135,7 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
                 Output::Registered { world, zone } => {
                     identity = (world, zone);
                     key.get_or_init(|| service::zone_call_key(world, zone.0));
-                    orchestrator = OrchestratorLink::join(orchestrators.clone());
+                    orchestrator = OrchestratorLink::join(orchestrators.clone(), trust.clone());
                     span.record("id", zone.0);
                     tracing::info!("registered, at {address}");
                 }
@@ -142,9 +155,13 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
                 Output::ResetOrchestrator => orchestrator.reset(()),
                 Output::Dial(peer, address) => {
                     let names = (identity.1.0, service::zone_call_key(identity.0, peer.0));
-                    service::dial_zone(&mut peers, peer, &address, names, |mut client, call| async move {
-                        client.peer(call).await
-                    });
+                    service::dial_zone(
+                        &mut peers,
+                        peer,
+                        (&address, &trust),
+                        names,
+                        |mut client, call| async move { client.peer(call).await },
+                    );
                 }
                 Output::Peer(peer, frame) => {
                     sent_bytes += frame.encoded_len() as u64;

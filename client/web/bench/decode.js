@@ -29,7 +29,7 @@ function timed(work) {
 
 for (let round = -WARM_UP_ROUNDS; round < ROUNDS; round++) {
   const scene = new Scene(new Callbacks(fail));
-  const session = new Session({ account: "bench", token: 1, loading: false, zones: false }, scene, fail);
+  const session = new Session({ account: "bench", nonce: 1, loading: false, zones: false }, scene, fail);
   session.handleFrame(Uint8Array.of(2, ...new TextEncoder().encode(JSON.stringify(welcome))), 0);
   let positions = [];
   for (const [index, datagrams] of packets.entries()) {

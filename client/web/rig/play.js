@@ -6,7 +6,7 @@ import { Session } from "../src/session.js";
 import { AVATAR, Gateway, TICK_MS } from "./gateway.js";
 
 export function newSession(hello = {}, observer = { sampled() {}, left() {} }, report = assertNone) {
-  const session = new Session({ account: "ada", token: 7, loading: false, zones: false, ...hello }, observer, report);
+  const session = new Session({ account: "ada", nonce: 7, loading: false, zones: false, ...hello }, observer, report);
   session.greet();
   return session;
 }

@@ -23,7 +23,7 @@ function report(error) {
 }
 
 /** 53 random bits, which JSON carries exactly. */
-function randomToken() {
+function randomNonce() {
   return Number(crypto.getRandomValues(new BigUint64Array(1))[0] >> 11n);
 }
 
@@ -51,7 +51,7 @@ export class Driver {
   constructor({ account, gateways = [location.origin], transport = "auto", load, zones = false }) {
     // The gateway judges a name. This only keeps the hello within a frame.
     if (typeof account !== "string" || account.length > 512) throw new TypeError("account must be a short string");
-    const hello = { account, token: randomToken(), loading: load !== undefined, zones: Boolean(zones) };
+    const hello = { account, nonce: randomNonce(), loading: load !== undefined, zones: Boolean(zones) };
     this.#load = load;
     this.session = new Session(hello, this.scene, report);
     this.connection = new Connection(this.session, new Dialler(gateways, transport), {

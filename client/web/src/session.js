@@ -61,7 +61,7 @@ export class Session {
   #hasOrderedSinceSnapshot = false;
 
   /**
-   * @param {{ account: string, token: number, loading: boolean, zones: boolean }} hello
+   * @param {{ account: string, nonce: number, loading: boolean, zones: boolean }} hello
    * @param {Observer} observer
    * @param {(error: unknown) => void} report Gets whatever the page's steps throw.
    */

@@ -21,7 +21,7 @@ const give = (text = "") => [["Calm", []], text, new Uint8Array(), [true, false]
 
 test("a loading client is logged in only once it has loaded", () => {
   const session = newSession({ loading: true });
-  const hello = { protocol: 1, account: "ada", token: 7, loading: true, zones: false, attempt: 0, resume: false };
+  const hello = { protocol: 1, account: "ada", nonce: 7, loading: true, zones: false, attempt: 0, resume: false };
   assert.deepEqual(frames(session), [hello]);
   session.handleFrame(frame(8, vectors.schema), 0);
   assert.deepEqual([session.phase, session.catalog.tickRate, frames(session)], ["loading", 30, []]);
@@ -68,7 +68,7 @@ test("orders carry on through a resume, and each is applied once", () => {
   play.session.greet();
   assert.equal(play.session.pollDatagram(1000, 0), undefined);
   assert.deepEqual(
-    frames(play.session).map(({ attempt, resume, token }) => [attempt, resume, token]),
+    frames(play.session).map(({ attempt, resume, nonce }) => [attempt, resume, nonce]),
     [[1, true, 7]],
   );
   play.resume();

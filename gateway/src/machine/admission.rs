@@ -104,7 +104,7 @@ impl Gateway {
             }
         } else if self.is_ready() {
             asked = true;
-            let Hello { account, token, attempt, resume, .. } = hello;
+            let Hello { account, nonce: token, attempt, resume, .. } = hello;
             let login = Login { client: key.0, account, token, attempt, resume, trace: None };
             self.tell_orchestrator(member_frame::Body::Login(login));
         }

@@ -16,7 +16,10 @@ async fn start(token: Option<AdminToken>) -> [SocketAddr; 2] {
     let addresses = [&http, &listener].map(|listener| listener.local_addr().unwrap());
     let console = ConsoleOptions { http: Some(http), token, ..ConsoleOptions::default() };
     let (store, readiness) = (Box::new(MemoryStore::default()), Default::default());
-    tokio::spawn(serve(OrchestratorServer { store, listener, readiness, console }, CancellationToken::new()));
+    tokio::spawn(serve(
+        OrchestratorServer { store, listener, trust: worldmesh_service::Trust::OPEN, readiness, console },
+        CancellationToken::new(),
+    ));
     addresses
 }
 

@@ -5,7 +5,9 @@ use bytes::Bytes;
 use worldmesh_model::{EntityId, Rng, Role, SessionNumber, Tick};
 use worldmesh_replication::feed::{Batch, MAX_LAG, Publisher, Request, Subscriber};
 use worldmesh_replication::snapshot::{Decoder, Link, Route};
-use worldmesh_replication::wire::{EventNumber, Events, Frame, Hello, PROTOCOL, Upstream, Welcome, Zones};
+use worldmesh_replication::wire::{
+    EventNumber, Events, Frame, Hello, PROTOCOL, Token, Upstream, Welcome, Zones,
+};
 
 /// `valid` truncated, with bits flipped, or with its tail or all of it replaced by noise.
 fn damage(rng: &mut Rng, valid: &[u8]) -> Bytes {
@@ -176,7 +178,8 @@ fn frames_round_trip_and_damaged_ones_never_panic() {
         Frame::Hello(Hello {
             protocol: PROTOCOL,
             account: "ada".to_owned(),
-            token: 7,
+            token: Some(Token("a.b.c".to_owned())),
+            nonce: 7,
             attempt: 2,
             resume: true,
             loading: true,

@@ -6,6 +6,9 @@
 use super::{Failure, Url, tls};
 use postgres_types::ToSql;
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 use std::pin::Pin;
 use tokio_postgres::{Client, Error, Row, Statement};
 
@@ -37,6 +40,8 @@ const SETTINGS: &str = "
     SET jit = off;
 ";
 
+const MAX_PASSWORD: u64 = 1 << 16;
+
 /// Serves the socket, and ends only when the connection does.
 type Socket = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
 
@@ -46,9 +51,21 @@ pub(super) struct Session {
     statements: HashMap<&'static str, Statement>,
 }
 
+fn read_password(path: &Path) -> Result<String, Failure> {
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_PASSWORD).read_to_string(&mut text))
+        .map_err(|error| Failure::Unfit(format!("has a password_file that cannot be read ({error})")))?;
+    Ok(text.trim_start_matches('\u{feff}').lines().next().unwrap_or_default().to_owned())
+}
+
 impl Session {
     pub async fn connect(url: &Url) -> Result<Self, Failure> {
-        let (client, socket) = url.config.connect(tls::connector(&url.trust)?).await?;
+        let mut config = url.config.clone();
+        if let Some(path) = &url.password_file {
+            config.password(read_password(path)?);
+        }
+        let (client, socket) = config.connect(tls::connector(&url.trust)?).await?;
         let mut session = Self { client, socket: Box::pin(socket), statements: HashMap::new() };
         let lock_timeout_ms = url.request_timeout.as_millis();
         session.script(&format!("{SETTINGS} SET lock_timeout = {lock_timeout_ms}")).await?;

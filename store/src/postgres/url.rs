@@ -6,6 +6,7 @@
 use super::tls::{Roots, Trust};
 use percent_encoding::percent_decode_str;
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
@@ -40,6 +41,8 @@ const MALFORMED: &str = "write postgres://USER:PASSWORD@HOST:PORT/DATABASE?OPTIO
 pub(crate) struct Url {
     pub(super) config: Config,
     pub(super) trust: Trust,
+    /// Read at each connection.
+    pub(super) password_file: Option<PathBuf>,
     pub(super) request_timeout: Duration,
     /// As it was written, less the password.
     shown: String,
@@ -55,7 +58,8 @@ impl Url {
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
 
         let (mut passed, mut shown) = (Vec::new(), Vec::new());
-        let (mut mode, mut roots, mut request_timeout) = (None, None, REQUEST_TIMEOUT);
+        let (mut mode, mut roots, mut password_file, mut request_timeout) =
+            (None, None, None, REQUEST_TIMEOUT);
         for option in query.split('&').filter(|option| !option.is_empty()) {
             let (name, value) = option.split_once('=').ok_or(MALFORMED)?;
             let value = percent_decode_str(value).decode_utf8_lossy();
@@ -63,12 +67,13 @@ impl Url {
                 "sslmode" => mode = Some(value),
                 "sslrootcert" if value == "system" => roots = Some(Roots::System),
                 "sslrootcert" => roots = Some(Roots::File(value.as_ref().into())),
+                "password_file" => password_file = Some(value.as_ref().into()),
                 "request_timeout" => request_timeout = seconds(&value)?,
                 _ if PASSED_ON.contains(&name) => passed.push(option),
                 _ => {
                     let others = PASSED_ON.join(", ");
                     return Err(format!(
-                        "a PostgreSQL URL's options are sslmode, sslrootcert, request_timeout, {others}"
+                        "a PostgreSQL URL's options are sslmode, sslrootcert, password_file, request_timeout, {others}"
                     ));
                 }
             }
@@ -80,13 +85,22 @@ impl Url {
         if config.get_hosts().is_empty() {
             return Err(MALFORMED.into());
         }
+        if password_file.is_some() && config.get_password().is_some() {
+            return Err("give a password or a password_file, not both".into());
+        }
         let (mode, trust) = security(mode.as_deref(), roots)?;
         config.ssl_mode(mode);
         set_defaults(&mut config);
 
         let user = credentials.split_once(':').map_or(credentials.into(), |(user, _)| format!("{user}@"));
         let query = if shown.is_empty() { String::new() } else { format!("?{}", shown.join("&")) };
-        Ok(Self { config, trust, request_timeout, shown: format!("{scheme}://{user}{place}{query}") })
+        Ok(Self {
+            config,
+            trust,
+            password_file,
+            request_timeout,
+            shown: format!("{scheme}://{user}{place}{query}"),
+        })
     }
 }
 

@@ -43,10 +43,10 @@ impl Admin {
         &self,
         call: impl AsyncFn(&mut Leader) -> Result<Response<T>, Status>,
     ) -> Result<T, Failure> {
-        self.security.require()?;
+        let trust = self.security.trust(&self.orchestrators.endpoints)?;
         let mut causes = Vec::new();
         for endpoint in &self.orchestrators.endpoints {
-            match async { in_time(worldmesh_service::connect(endpoint).await?, &call).await }.await {
+            match async { in_time(worldmesh_service::connect(endpoint, &trust).await?, &call).await }.await {
                 Ok(answer) => return Ok(answer),
                 Err(error) if error.code() == Code::FailedPrecondition => {
                     return Err(Failure::input(error.message()));

@@ -8,13 +8,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-use worldmesh_harness::{BotReport, Impairment, Rally};
+use worldmesh_harness::{BotReport, Impairment, Rally, Swarm};
 
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 
 pub(crate) async fn bots(title: Title, arguments: Bots, console: &Console) -> Result<(), Failure> {
-    let Bots { gateway, count, seconds, loss, delay_ms, accounts, security, .. } = arguments;
-    security.require()?;
+    let Bots { gateway, count, seconds, loss, delay_ms, accounts, credentials, .. } = arguments;
+    let trust = credentials.trust(&gateway[0])?;
     let stop = worldmesh_service::stop_on_signal()?;
     let mut addresses = Vec::new();
     for gateway in gateway {
@@ -25,13 +25,10 @@ pub(crate) async fn bots(title: Title, arguments: Bots, console: &Console) -> Re
     // Two runs with the same accounts would log each other out.
     let prefix = accounts.unwrap_or_else(|| format!("bot-{:08x}-", RandomState::new().hash_one(()) as u32));
     let impairment = Impairment { loss, delay: Duration::from_secs_f64(delay_ms / 1e3) };
-    let playing = worldmesh_harness::play(
-        title.bots(&prefix, count),
-        &addresses,
-        impairment,
-        Rally::default(),
-        stop.clone(),
-    );
+    let mut bots = title.bots(&prefix, count);
+    credentials.equip(&mut bots, &prefix, seconds)?;
+    let swarm = Swarm { gateways: addresses, trust, impairment, rally: Rally::default() };
+    let playing = worldmesh_harness::play(bots, swarm, stop.clone());
     let started = Instant::now();
     let show = async || {
         console.status(format!("{count} bots, {} of {} s", started.elapsed().as_secs(), seconds.as_secs()))

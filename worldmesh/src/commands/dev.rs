@@ -10,8 +10,8 @@ use serde::Serialize;
 use std::fs::{File, TryLockError};
 use std::path::Path;
 use tokio::net::TcpListener;
-use worldmesh_gateway::Port;
-use worldmesh_harness::{BotReport, Impairment};
+use worldmesh_gateway::{Front, Port};
+use worldmesh_harness::{BotReport, Swarm};
 use worldmesh_model::clock::Pacing;
 use worldmesh_proto::control::v1::StatusResponse;
 
@@ -68,8 +68,8 @@ pub(crate) async fn dev(
     let _lock = data.as_deref().map(lock_folder).transpose()?;
     let interrupt = worldmesh_service::stop_on_signal()?;
     let stop = interrupt.child_token();
-    let port = match Port::bind(listen.as_deref().unwrap_or(USUAL_GATEWAY)).await {
-        Err(_) if listen.is_none() => Port::bind(ANY_PORT).await?,
+    let port = match Port::bind(listen.as_deref().unwrap_or(USUAL_GATEWAY), Front::default()).await {
+        Err(_) if listen.is_none() => Port::bind(ANY_PORT, Front::default()).await?,
         port => port?,
     };
     let listener = match TcpListener::bind(USUAL_ORCHESTRATOR).await {
@@ -92,7 +92,7 @@ pub(crate) async fn dev(
     let rally = cluster.rally.clone();
     let work = async {
         stop.run_until_cancelled(ready).await?;
-        super::warn_insecure();
+        crate::security::warn_insecure();
         console.note(&format!(
             "{} is running on {zones} zones with {bots} bots. Ctrl-C stops it.\n  page          http://{gateway}\n  console       http://{orchestrator}\n  gateway       {gateway}\n  orchestrator  http://{orchestrator}",
             title.name()
@@ -100,9 +100,7 @@ pub(crate) async fn dev(
         let playing = async {
             let bots = worldmesh_harness::play(
                 title.bots("bot-", bots),
-                &[gateway],
-                Impairment::default(),
-                rally,
+                Swarm { rally, ..Swarm::local(gateway) },
                 stop.clone(),
             )
             .await;

@@ -5,6 +5,7 @@ mod audit;
 mod bench;
 mod bots;
 mod dev;
+mod keys;
 mod replay;
 mod schema;
 mod servers;
@@ -16,29 +17,14 @@ pub(crate) use audit::{audit, release};
 pub(crate) use bench::bench;
 pub(crate) use bots::bots;
 pub(crate) use dev::dev;
+pub(crate) use keys::{keys, token};
 pub(crate) use replay::replay;
 pub(crate) use schema::schema;
 pub(crate) use servers::{gateway, open_store, orchestrator, zone};
 pub(crate) use sim::sim;
 pub(crate) use status::status;
 
-use crate::arguments::Security;
 use crate::failure::Failure;
-
-impl Security {
-    /// There is no secure mode to fall back on, so running without one is the user's explicit choice.
-    fn require(&self) -> Result<(), Failure> {
-        self.insecure_dev.then_some(()).ok_or_else(|| {
-            Failure::input("this version has no TLS between servers and no tokens; pass --insecure-dev to run without them")
-        })
-    }
-}
-
-fn warn_insecure() {
-    tracing::warn!(
-        "INSECURE: anyone who reaches these ports can play as any account, and join or read the cluster"
-    );
-}
 
 /// Fails with the first of `problems` if there were violations.
 fn no_violations(count: u64, problems: &[String]) -> Result<(), Failure> {

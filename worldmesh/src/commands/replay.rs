@@ -10,7 +10,7 @@ use serde::Serialize;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::runtime::Runtime;
-use worldmesh_harness::{Bot, BotReport, Impairment, Recording};
+use worldmesh_harness::{Bot, BotReport, Impairment, Recording, Swarm};
 use worldmesh_model::Settings;
 use worldmesh_model::clock::Pacing;
 use worldmesh_playback::Audience;
@@ -81,7 +81,7 @@ impl Show<'_> {
         let plan = Plan {
             rules: self.rules.clone(),
             page: Default::default(),
-            port: worldmesh_gateway::Port::bind(crate::local::ANY_PORT).await?,
+            port: worldmesh_gateway::Port::bind(crate::local::ANY_PORT, Default::default()).await?,
             listener: worldmesh_service::bind("--listen", crate::local::ANY_PORT).await?,
             zones: self.zones,
             data: None,
@@ -89,14 +89,12 @@ impl Show<'_> {
             follow_links: false,
         };
         let cluster = LocalCluster::start(plan).await?;
-        let (ready, gateway) = (cluster.ready(), [cluster.gateway]);
+        let (ready, gateway) = (cluster.ready(), cluster.gateway);
         let work = async {
             stop.run_until_cancelled(ready).await;
             let playing = worldmesh_harness::play(
                 vec![bot],
-                &gateway,
-                Impairment { loss: self.loss, delay: ONE_WAY },
-                Default::default(),
+                Swarm { impairment: Impairment { loss: self.loss, delay: ONE_WAY }, ..Swarm::local(gateway) },
                 stop.clone(),
             );
             let watch = async || {

@@ -3,15 +3,19 @@
 use crate::arguments::{Gateway, Orchestrator, Server, Zone};
 use crate::binary::Title;
 use crate::failure::Failure;
+use crate::security::{bad_file, warn_insecure};
 use std::net::SocketAddr;
+use std::time::Duration;
 use tokio::net::TcpListener;
-use tokio_util::task::AbortOnDropHandle;
+use tonic::transport::Endpoint;
 use worldmesh_gateway::{GatewayServer, Port};
 use worldmesh_model::clock::Pacing;
-use worldmesh_orchestrator::{ConsoleOptions, OrchestratorServer};
-use worldmesh_service::{self as service, Readiness};
+use worldmesh_orchestrator::{AdminToken, ConsoleOptions, OrchestratorServer};
+use worldmesh_service::{self as service, Readiness, Trust};
 use worldmesh_store::{Location, Store};
 use worldmesh_zone_server::ZoneServer;
+
+const LOOK_UP_EVERY: Duration = Duration::from_millis(500);
 
 pub(crate) fn open_store(location: &Location) -> Result<Box<dyn Store>, Failure> {
     location.open().map_err(Failure::input)
@@ -36,54 +40,86 @@ impl Server {
 }
 
 /// Comes after every step that can refuse a start, so that a refusal is the only line printed.
-fn announce(http: Option<TcpListener>) -> Result<(Readiness, Option<AbortOnDropHandle<()>>), Failure> {
-    let readiness = Readiness::default();
-    super::warn_insecure();
-    let Some(listener) = http else { return Ok((readiness, None)) };
-    tracing::info!("/healthz and /readyz are at http://{}", listener.local_addr()?);
-    let probes = service::serve_probes(listener, &readiness);
-    Ok((readiness, Some(probes)))
+fn announce(trust: &Trust, http: Option<&TcpListener>) -> Result<Readiness, Failure> {
+    if trust.is_open() {
+        warn_insecure();
+    }
+    if let Some(listener) = http {
+        tracing::info!("/healthz and /readyz are at http://{}", listener.local_addr()?);
+    }
+    Ok(Readiness::default())
+}
+
+fn scheme(is_secure: bool) -> &'static str {
+    if is_secure { "https" } else { "http" }
 }
 
 pub(crate) async fn orchestrator(
-    Orchestrator { listen, store, admin_token, server }: Orchestrator,
+    Orchestrator { listen, store, admin_token, admin_token_file, server }: Orchestrator,
 ) -> Result<(), Failure> {
-    server.security.require()?;
+    let trust = server.security.trust(&[])?;
+    let filed = admin_token_file.map(|path| {
+        let text = service::read_secret("--admin-token-file", &path).map_err(bad_file)?;
+        AdminToken::new(&text)
+            .map_err(|cause| Failure::input(format!("cannot use {}: {cause}", path.display())))
+    });
+    let token = filed.transpose()?.or(admin_token);
     let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
     let (http, store) = (server.bind_http().await?, open_store(&store.location)?);
-    // The orchestrator serves the probes itself, beside its console.
-    let (readiness, _) = announce(None)?;
+    let readiness = announce(&trust, http.as_ref())?;
     if let Some(http) = &http {
-        tracing::info!("the console, /healthz and /readyz are at http://{}", http.local_addr()?);
+        tracing::info!("the console is at http://{}", http.local_addr()?);
     }
-    tracing::info!("the orchestrator is at http://{}", listener.local_addr()?);
-    let console =
-        ConsoleOptions { http, insecure_dev: server.security.insecure_dev, token: admin_token, dev: None };
-    Ok(worldmesh_orchestrator::serve(OrchestratorServer { store, listener, readiness, console }, stop)
-        .await?)
+    tracing::info!("the orchestrator is at {}://{}", scheme(!trust.is_open()), listener.local_addr()?);
+    let console = ConsoleOptions { http, insecure_dev: trust.is_open(), token, dev: None };
+    let orchestrator = OrchestratorServer { store, listener, trust, readiness, console };
+    Ok(worldmesh_orchestrator::serve(orchestrator, stop).await?)
+}
+
+/// Where others reach a zone that listens on every address: at the one from which it reaches an orchestrator.
+async fn address_on_the_network(orchestrators: &[Endpoint], port: u16) -> Result<String, Failure> {
+    // In a container, the orchestrator's name may not exist until it has started.
+    for (endpoint, tries) in orchestrators.iter().cycle().zip(0u64..) {
+        match service::own_address_towards(endpoint).await {
+            Ok(ip) if ip.is_loopback() => break,
+            Ok(ip) => return Ok(SocketAddr::new(ip, port).to_string()),
+            Err(error) if tries % 40 == 4 => tracing::warn!("still looking for {}: {error}", endpoint.uri()),
+            Err(_) => {}
+        }
+        tokio::time::sleep(LOOK_UP_EVERY).await;
+    }
+    Err(Failure::input(
+        "other machines cannot dial a zone at 0.0.0.0 or [::]; say where they can with --advertise",
+    ))
 }
 
 pub(crate) async fn zone(
     title: Title,
     Zone { orchestrators, store, listen, advertise, draining, server, .. }: Zone,
 ) -> Result<(), Failure> {
-    server.security.require()?;
+    let trust = server.security.trust(&orchestrators.endpoints)?;
     let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
     let bound = listener.local_addr()?;
-    let address = advertised(advertise, bound).ok_or_else(|| {
-        Failure::input(format!(
-            "other servers cannot dial {}; say where they can with --advertise",
-            bound.ip()
-        ))
-    })?;
+    let address = match advertised(advertise, bound) {
+        Some(address) => address,
+        None => match stop
+            .run_until_cancelled(address_on_the_network(&orchestrators.endpoints, bound.port()))
+            .await
+        {
+            Some(address) => address?,
+            None => return Ok(()),
+        },
+    };
     let (http, store) = (server.bind_http().await?, open_store(&store.location)?);
-    let (readiness, _probes) = announce(http)?;
+    let readiness = announce(&trust, http.as_ref())?;
+    let _probes = http.map(|listener| service::serve_probes(listener, &readiness));
     let zone = ZoneServer {
         rules: title.rules,
         page: title.page,
         store,
         orchestrators: orchestrators.endpoints,
         listener,
+        trust,
         address,
         pacing: Pacing::default(),
         drain_within: draining.within(),
@@ -93,14 +129,25 @@ pub(crate) async fn zone(
 }
 
 pub(crate) async fn gateway(
-    Gateway { orchestrators, listen, advertise, show_zones, draining, server }: Gateway,
+    Gateway { orchestrators, listen, advertise, show_zones, draining, server, entry }: Gateway,
 ) -> Result<(), Failure> {
-    server.security.require()?;
-    let (stop, port) = (service::stop_on_signal()?, Port::bind(&listen).await?);
-    let (readiness, _probes) = announce(server.bind_http().await?)?;
+    let trust = server.security.trust(&orchestrators.endpoints)?;
+    let (door, front) = (entry.door(&server.security)?, entry.front(&server.security)?);
+    let is_https = front.public.is_some();
+    let (stop, port) = (service::stop_on_signal()?, Port::bind(&listen, front).await?);
+    let http = server.bind_http().await?;
+    let readiness = announce(&trust, http.as_ref())?;
+    let _probes = http.map(|listener| service::serve_probes(listener, &readiness));
     tracing::info!("the gateway is at {}", port.address());
+    tracing::info!("the game's page is at {}://{}", scheme(is_https), port.address());
+    if !trust.is_open() && !is_https && !port.address().ip().is_loopback() {
+        tracing::warn!(
+            "the page and WebSocket are in plain text; before others use them, pass --public-cert"
+        );
+    }
     let gateway = GatewayServer {
         orchestrators: orchestrators.endpoints,
+        trust,
         address: advertised(advertise, port.address()).unwrap_or_default(),
         port,
         drain_within: draining.within(),
@@ -109,5 +156,5 @@ pub(crate) async fn gateway(
         show_zones,
         readiness,
     };
-    Ok(worldmesh_gateway::serve(gateway, stop).await?)
+    Ok(worldmesh_gateway::serve(gateway, door, stop).await?)
 }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::Endpoint;
 use worldmesh_model::clock::Pacing;
 use worldmesh_proto::control::v1::Page;
-use worldmesh_service::{self as service, Readiness};
+use worldmesh_service::{self as service, Readiness, Trust};
 use worldmesh_store::Location;
 use worldmesh_zone_server::ZoneServer;
 
@@ -44,6 +44,7 @@ impl Zones {
             store,
             orchestrators: vec![self.orchestrator.clone()],
             listener,
+            trust: Trust::OPEN,
             address: address.clone(),
             pacing: self.pacing,
             // They all stop together, so none has another to give its work to.

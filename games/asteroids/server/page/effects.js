@@ -87,6 +87,8 @@ export function label(pen, { density }, text, [x, y], colour) {
     textAlign: "center",
     fillStyle: colour,
   });
+  Object.assign(pen, { strokeStyle: "#060814b0", lineWidth: 3 * density, lineJoin: "round" });
+  pen.strokeText(text, x, y);
   pen.fillText(text, x, y);
 }
 

@@ -21,7 +21,7 @@ pub(crate) fn build(game: &mut Game, level: Level) {
 
 /// People start together, facing the middle, which is where a few equal zones meet. Bots spread the load over the level.
 fn start(level: Level, account: &str, rng: &mut Rng) -> Position {
-    match account.starts_with("bot") {
+    match account.trim_start_matches('~').starts_with("bot") {
         true => level.anywhere(rng),
         false => Position::new(-48.0, rng.range(-40.0..40.0), rng.range(-48.0..-16.0)),
     }

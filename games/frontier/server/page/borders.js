@@ -21,7 +21,7 @@ export function drawBorders(pen, camera, { cells, borders, handoff }, [ownX, , o
   const size = cells.length > 1 ? cells[1].x - cells[0].x : 0;
   camera.onGround(pen);
   for (const { x, z, zone } of cells) {
-    pen.fillStyle = zoneColour(zone, zone ? 0.07 : 0, 50);
+    pen.fillStyle = zoneColour(zone, zone ? 0.1 : 0, 58);
     pen.fillRect(x, z, size, size);
     pen.fillStyle = "#ffffff70";
     pen.fillRect(x, z, size, 0.08);

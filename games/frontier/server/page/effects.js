@@ -40,7 +40,7 @@ export class Effects {
   float({ position: [x, , z] }, text, colour) {
     this.#add(1100, (pen, camera, age) => {
       pen.globalAlpha = 1 - age ** 4;
-      label(pen, text, ...camera.project(x + 1.3, z, 2.5 + 2.5 * age), 15 * camera.density, colour);
+      label(pen, text, ...camera.project(x + 1.6, z, 0.8 + 2 * age), 15 * camera.density, colour);
       pen.globalAlpha = 1;
     });
   }

@@ -41,9 +41,6 @@ client.onChange("Purse", (entity, old, now) => {
   if (change) view.effects.float(entity, `${change > 0 ? "+" : ""}${change} gold`, "#ffcb3d");
 });
 
-// The news tells who has fallen.
-client.onStatus((status) => status === "playing" && client.call("Listen", [true]));
-
 play(client, () => {
   client.update();
   const { avatar } = client;

@@ -94,7 +94,7 @@ fn anywhere(Size { radius_m, .. }: Size, rng: &mut Rng) -> Position {
 
 /// People start together by the middle, which is where a few equal zones meet. Bots spread the load over the map.
 fn start(size: Size, account: &str, rng: &mut Rng) -> Position {
-    match account.starts_with("bot") {
+    match account.trim_start_matches('~').starts_with("bot") {
         true => anywhere(size, rng),
         false => Position::new(rng.range(-12.0..-6.0), 0.0, rng.range(-8.0..-3.0)),
     }

@@ -1,0 +1,54 @@
+//! Who may come in, and as whom. It runs in each connection's task, so checking signatures costs the tick nothing.
+//!
+//! Every hello passes through it. The state machine sees only the account that it has settled on, and no token.
+
+use worldmesh_replication::wire::{Close, Hello, PROTOCOL, is_name};
+use worldmesh_service::{BadToken, TokenChecker};
+
+/// Sets guests' accounts apart, so that no guest can take the name of a player with a token.
+const GUEST_MARK: char = '~';
+
+/// What becomes of a client with no token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guests {
+    /// It is turned away.
+    Refused,
+    /// It plays as its name with a `~` in front.
+    Marked,
+    /// It plays as any account that it names.
+    Believed,
+}
+
+/// Who may play.
+#[derive(Debug)]
+pub struct Door {
+    /// With none, no token is good.
+    pub tokens: Option<TokenChecker>,
+    /// Who needs no token.
+    pub guests: Guests,
+}
+
+impl Door {
+    /// Anyone, as anyone.
+    pub const OPEN: Self = Self { tokens: None, guests: Guests::Believed };
+
+    pub(crate) fn admit(&self, hello: Hello) -> Result<Hello, Close> {
+        let account = match (&hello.token, self.guests) {
+            _ if hello.protocol != PROTOCOL => return Err(Close::Version),
+            (Some(token), _) => {
+                let checked = self.tokens.as_ref().ok_or(Close::Unauthorised)?.check(&token.0);
+                checked.inspect_err(|cause| tracing::debug!(?cause, "a token is refused")).map_err(
+                    |cause| match cause {
+                        BadToken::Expired => Close::Expired,
+                        BadToken::Forged | BadToken::Audience | BadToken::Claims => Close::Unauthorised,
+                    },
+                )?
+            }
+            (None, Guests::Refused) => return Err(Close::Unauthorised),
+            (None, _) if !is_name(&hello.account) => return Err(Close::Account),
+            (None, Guests::Marked) => format!("{GUEST_MARK}{}", hello.account),
+            (None, Guests::Believed) => hello.account,
+        };
+        Ok(Hello { account, token: None, ..hello })
+    }
+}

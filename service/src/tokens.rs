@@ -1,0 +1,202 @@
+//! Login tokens: JWTs, signed with Ed25519, whose subject is an account.
+//!
+//! A game's login service signs them, and gateways hold only public keys. A gateway accepts any of its keys, so
+//! that one can be replaced with nobody locked out.
+
+use crate::watched::{Source, Watched, read_secret};
+use anyhow::{Context, ensure};
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{PrivatePkcs8KeyDer, SubjectPublicKeyInfoDer};
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// A bad token is tried against each.
+const MAX_KEYS: usize = 16;
+/// How far a login service's clock may be ahead, for `nbf`. Expiry is exact.
+const EARLY_S: u64 = 60;
+/// What comes before the 32 bytes of an Ed25519 key in a `PUBLIC KEY` block (RFC 8410).
+const PUBLIC_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0x00];
+
+fn ed25519(der: &PrivatePkcs8KeyDer<'_>) -> Option<rcgen::KeyPair> {
+    rcgen::KeyPair::from_pkcs8_der_and_sign_algo(der, &rcgen::PKCS_ED25519).ok()
+}
+
+/// Makes tokens.
+pub struct TokenSigner(EncodingKey);
+
+impl TokenSigner {
+    /// Reads the private key that `--token-key` named.
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let der = PrivatePkcs8KeyDer::from_pem_slice(read_secret("--token-key", path)?.as_bytes());
+        let der = der.ok().filter(|der| ed25519(der).is_some()).with_context(|| {
+            format!("--token-key {} holds no private Ed25519 key; `keys` makes one", path.display())
+        })?;
+        Ok(Self(EncodingKey::from_ed_der(der.secret_pkcs8_der())))
+    }
+
+    /// A token for `account`.
+    pub fn sign(&self, account: &str, audience: &str, expires: SystemTime) -> anyhow::Result<String> {
+        #[derive(Serialize)]
+        struct Claims<'a> {
+            sub: &'a str,
+            aud: &'a str,
+            exp: u64,
+        }
+        let exp = expires.duration_since(SystemTime::UNIX_EPOCH)?.as_secs();
+        Ok(jsonwebtoken::encode(
+            &Header::new(Algorithm::EdDSA),
+            &Claims { sub: account, aud: audience, exp },
+            &self.0,
+        )?)
+    }
+}
+
+/// Why a token is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BadToken {
+    /// None of the keys signed it, or it is no token at all.
+    Forged,
+    /// It is signed, but its time is up.
+    Expired,
+    /// It is signed, but for another audience.
+    Audience,
+    /// It is signed, but lacks `sub`, `aud` or `exp`, or is not valid yet.
+    Claims,
+}
+
+fn public_keys(files: &[Source]) -> anyhow::Result<Vec<DecodingKey>> {
+    let mut keys = Vec::new();
+    for Source { name, text } in files {
+        let public = SubjectPublicKeyInfoDer::pem_slice_iter(text.as_bytes())
+            .map(|der| Some(der.ok()?.strip_prefix(&PUBLIC_PREFIX)?.to_vec()).filter(|key| key.len() == 32));
+        let private = PrivatePkcs8KeyDer::pem_slice_iter(text.as_bytes())
+            .map(|der| Some(ed25519(&der.ok()?)?.public_key_raw().to_vec()));
+        let found = public.chain(private).collect::<Option<Vec<_>>>().filter(|found| !found.is_empty());
+        let found =
+            found.with_context(|| format!("{name} must hold Ed25519 keys in PEM form; `keys` makes one"))?;
+        keys.extend(found.iter().map(|key| DecodingKey::from_ed_der(key)));
+    }
+    ensure!(
+        keys.len() <= MAX_KEYS,
+        "--token-key names {} keys; remove old ones, to leave {MAX_KEYS}",
+        keys.len()
+    );
+    Ok(keys)
+}
+
+/// Checks tokens, against keys that follow their files.
+#[derive(Debug)]
+pub struct TokenChecker {
+    keys: Watched<Vec<DecodingKey>>,
+    rules: Validation,
+}
+
+impl TokenChecker {
+    /// Reads the files that `--token-key` named. Each holds public keys, or the private ones that go with them.
+    pub fn load(files: Vec<PathBuf>, audience: &str) -> anyhow::Result<Self> {
+        let mut rules = Validation::new(Algorithm::EdDSA);
+        rules.set_audience(&[audience]);
+        rules.set_required_spec_claims(&["sub", "aud", "exp"]);
+        // The second takes back what the first would add to the expiry.
+        (rules.leeway, rules.reject_tokens_expiring_in_less_than, rules.validate_nbf) =
+            (EARLY_S, EARLY_S, true);
+        let files = files.into_iter().map(|path| ("--token-key", path)).collect();
+        Ok(Self { keys: Watched::new(files, public_keys)?, rules })
+    }
+
+    /// The account that `token` is for.
+    pub fn check(&self, token: &str) -> Result<String, BadToken> {
+        #[derive(Deserialize)]
+        struct Claims {
+            #[serde(default)]
+            sub: String,
+        }
+        for key in self.keys.get().iter() {
+            return Err(match jsonwebtoken::decode::<Claims>(token, key, &self.rules) {
+                Ok(token) => return Ok(token.claims.sub),
+                Err(error) => match error.kind() {
+                    ErrorKind::InvalidSignature | ErrorKind::InvalidEddsaKey => continue,
+                    ErrorKind::ExpiredSignature => BadToken::Expired,
+                    ErrorKind::InvalidAudience => BadToken::Audience,
+                    ErrorKind::MissingRequiredClaim(_)
+                    | ErrorKind::InvalidClaimFormat(_)
+                    | ErrorKind::ImmatureSignature => BadToken::Claims,
+                    _ => BadToken::Forged,
+                },
+            });
+        }
+        Err(BadToken::Forged)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::keys::{self, Renewal};
+    use std::collections::BTreeMap;
+    use std::time::Duration;
+
+    #[derive(Serialize)]
+    #[serde(untagged)]
+    enum Claim {
+        Text(&'static str),
+        Time(u64),
+    }
+
+    #[test]
+    fn only_a_signed_whole_and_current_token_for_this_audience_is_taken() {
+        let [ours, theirs] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let [signer, stranger] = [&ours, &theirs].map(|folder| {
+            keys::make(folder.path(), &[], Renewal::default()).unwrap();
+            TokenSigner::load(&folder.path().join(keys::TOKEN_KEY)).unwrap()
+        });
+        let checker = TokenChecker::load(vec![ours.path().join(keys::TOKEN_PUBLIC)], "game").unwrap();
+        let (soon, past) =
+            (SystemTime::now() + Duration::from_secs(50), SystemTime::now() - Duration::from_secs(2));
+        let good = signer.sign("ada", "game", soon).unwrap();
+        assert_eq!(checker.check(&good), Ok("ada".to_owned()));
+
+        let now = jsonwebtoken::get_current_timestamp();
+        let claims = |without: &str, starts_in: u64| {
+            let all = [
+                ("sub", Claim::Text("ada")),
+                ("aud", Claim::Text("game")),
+                ("exp", Claim::Time(now + 9000)),
+                ("nbf", Claim::Time(now + starts_in)),
+            ];
+            all.into_iter().filter(|(name, _)| *name != without).collect::<BTreeMap<_, _>>()
+        };
+        let signed =
+            |claims| jsonwebtoken::encode(&Header::new(Algorithm::EdDSA), &claims, &signer.0).unwrap();
+        assert!(checker.check(&signed(claims("", EARLY_S / 2))).is_ok());
+        let ([head, body, signature], other) = (
+            <[&str; 3]>::try_from(good.split('.').collect::<Vec<_>>()).unwrap(),
+            signer.sign("bo", "game", soon).unwrap(),
+        );
+        let public = std::fs::read(ours.path().join(keys::TOKEN_PUBLIC)).unwrap();
+        let by_hmac = EncodingKey::from_secret(&public).unwrap();
+        for (token, verdict) in [
+            (signer.sign("ada", "game", past).unwrap(), BadToken::Expired),
+            (signer.sign("ada", "shop", soon).unwrap(), BadToken::Audience),
+            (stranger.sign("ada", "game", soon).unwrap(), BadToken::Forged),
+            (stranger.sign("ada", "game", past).unwrap(), BadToken::Forged),
+            (format!("{head}.{}.{signature}", other.split('.').nth(1).unwrap()), BadToken::Forged),
+            // {"alg":"none"}
+            (format!("eyJhbGciOiJub25lIn0.{body}."), BadToken::Forged),
+            (
+                jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims("", 0), &by_hmac).unwrap(),
+                BadToken::Forged,
+            ),
+            (String::new(), BadToken::Forged),
+            (signed(claims("sub", 0)), BadToken::Claims),
+            (signed(claims("aud", 0)), BadToken::Claims),
+            (signed(claims("exp", 0)), BadToken::Claims),
+            (signed(claims("", 3600)), BadToken::Claims),
+        ] {
+            assert_eq!(checker.check(&token), Err(verdict), "{token}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What is made from files of keys, and made again when they change.
+//!
+//! Files are looked at when the value is wanted, at most once a second. A change that cannot be used, such as a new
+//! certificate whose key has yet to be written, leaves the last good value in place. No error quotes a file.
+
+use anyhow::{Context, ensure};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+const MAX_BYTES: u64 = 1 << 20;
+
+/// The text of a file, which `flag` named, without a byte-order mark or space at the ends.
+pub fn read_secret(flag: &str, path: &Path) -> anyhow::Result<String> {
+    let read = || {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MAX_BYTES, "it is larger than 1 MiB");
+        let text = String::from_utf8(bytes).ok().context("it is not UTF-8 text; keys must be in PEM form")?;
+        Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+    };
+    read().with_context(|| format!("cannot read {flag} {}", path.display()))
+}
+
+/// The text of one file, with how errors name it.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Source {
+    pub(crate) name: String,
+    pub(crate) text: String,
+}
+
+pub(crate) type Flagged = (&'static str, PathBuf);
+
+struct State<T> {
+    value: Arc<T>,
+    /// As they were at the last look, or why they could not be read.
+    sources: Result<Vec<Source>, String>,
+    looked: Instant,
+}
+
+pub(crate) struct Watched<T> {
+    files: Vec<Flagged>,
+    make: fn(&[Source]) -> anyhow::Result<T>,
+    state: Mutex<State<T>>,
+}
+
+fn read_all(files: &[Flagged]) -> anyhow::Result<Vec<Source>> {
+    let read = |(flag, path): &Flagged| {
+        Ok(Source { name: format!("{flag} {}", path.display()), text: read_secret(flag, path)? })
+    };
+    files.iter().map(read).collect()
+}
+
+impl<T> Watched<T> {
+    pub(crate) fn new(files: Vec<Flagged>, make: fn(&[Source]) -> anyhow::Result<T>) -> anyhow::Result<Self> {
+        let sources = read_all(&files)?;
+        let state = State { value: make(&sources)?.into(), sources: Ok(sources), looked: Instant::now() };
+        Ok(Self { files, make, state: state.into() })
+    }
+
+    pub(crate) fn get(&self) -> Arc<T> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if state.looked.elapsed() >= LOOK_EVERY {
+            state.looked = Instant::now();
+            let sources = read_all(&self.files).map_err(|error| format!("{error:#}"));
+            if sources != state.sources {
+                let made =
+                    sources.clone().and_then(|all| (self.make)(&all).map_err(|error| format!("{error:#}")));
+                match made {
+                    Ok(value) => {
+                        tracing::info!("{} and what goes with it were read again", self.files[0].0);
+                        state.value = value.into();
+                    }
+                    Err(cause) => tracing::warn!("{cause}; the earlier keys stay in use"),
+                }
+                state.sources = sources;
+            }
+        }
+        state.value.clone()
+    }
+}
+
+impl<T> std::fmt::Debug for Watched<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Watched").field(&self.files).finish()
+    }
+}

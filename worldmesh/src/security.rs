@@ -1,0 +1,123 @@
+//! From the flags for keys and tokens to what servers and bots need. Nothing is open unless a flag says so.
+
+use crate::arguments::{Credentials, Entry, Security};
+use crate::failure::Failure;
+use std::time::{Duration, SystemTime};
+use tonic::transport::Endpoint;
+use worldmesh_gateway::{Door, Front, Guests};
+use worldmesh_harness::Bot;
+use worldmesh_service::{Identity, Quota, TokenChecker, TokenSigner, Trust, read_secret};
+
+const CONNECTIONS_PER_ADDRESS: u32 = 1000;
+/// Bots' tokens outlast their run by this much, for a gateway whose clock is ahead.
+const SPARE: Duration = Duration::from_secs(3600);
+
+pub(crate) fn bad_file(error: anyhow::Error) -> Failure {
+    Failure::input(format!("{error:#}"))
+}
+
+pub(crate) fn warn_insecure() {
+    tracing::warn!(
+        "INSECURE: anyone who reaches these ports can play as any account, and join or read the cluster"
+    );
+}
+
+impl Security {
+    /// Whom to speak to, among them these orchestrators.
+    pub(crate) fn trust(&self, orchestrators: &[Endpoint]) -> Result<Trust, Failure> {
+        let wants_tls = orchestrators.iter().any(|endpoint| endpoint.uri().scheme_str() == Some("https"));
+        Err(Failure::input(match (self.cert.clone(), self.key.clone(), self.ca.clone(), self.insecure_dev) {
+            (Some(cert), Some(key), Some(ca), false) => {
+                return Trust::mutual(cert, key, ca).map_err(bad_file);
+            }
+            (None, None, None, true) if wants_tls => {
+                "there is no TLS with --insecure-dev; use http://host:port"
+            }
+            (None, None, None, true) => return Ok(Trust::OPEN),
+            (.., true) => {
+                "--insecure-dev turns TLS off, and certificates were given too; drop one or the other"
+            }
+            (.., false) => {
+                "--cert, --key and --ca are all needed, and `keys DIR` makes them; or, on a network that you trust, \
+                 pass --insecure-dev"
+            }
+        }))
+    }
+}
+
+impl Entry {
+    pub(crate) fn door(&self, security: &Security) -> Result<Door, Failure> {
+        let guests = match (security.insecure_dev, self.allow_guests) {
+            (true, _) => Guests::Believed,
+            (false, true) => Guests::Marked,
+            (false, false) if self.token_key.is_empty() => {
+                return Err(Failure::input(
+                    "nobody could log in; pass --token-key, which `keys DIR` makes, or --allow-guests",
+                ));
+            }
+            (false, false) => Guests::Refused,
+        };
+        let tokens = (!self.token_key.is_empty())
+            .then(|| TokenChecker::load(self.token_key.clone(), &self.audience.name));
+        Ok(Door { tokens: tokens.transpose().map_err(bad_file)?, guests })
+    }
+
+    pub(crate) fn front(&self, security: &Security) -> Result<Front, Failure> {
+        let identity = |[cert_flag, key_flag]: [&'static str; 2], files: Option<_>| {
+            files
+                .map(|(cert, key)| Identity::load((cert_flag, cert), (key_flag, key)))
+                .transpose()
+                .map_err(bad_file)
+        };
+        let usual = if security.insecure_dev { 0 } else { CONNECTIONS_PER_ADDRESS };
+        Ok(Front {
+            public: identity(
+                ["--public-cert", "--public-key"],
+                self.public_cert.clone().zip(self.public_key.clone()),
+            )?,
+            cluster: identity(["--cert", "--key"], security.cert.clone().zip(security.key.clone()))?,
+            quota: Quota::new(self.connections_per_address.unwrap_or(usual)),
+        })
+    }
+}
+
+impl Credentials {
+    /// Whom bots believe to be `gateway`, which is a host:port.
+    pub(crate) fn trust(&self, gateway: &str) -> Result<worldmesh_client::Trust, Failure> {
+        use worldmesh_client::Trust;
+        let host = gateway.rsplit_once(':').map_or(gateway, |(host, _)| host);
+        match (&self.ca, self.insecure_dev) {
+            (Some(_), true) => {
+                Err(Failure::input("--insecure-dev believes any gateway, and --ca only some; drop one"))
+            }
+            (None, true) => Ok(Trust::anyone()),
+            (Some(ca), false) => Trust::authority(read_secret("--ca", ca).map_err(bad_file)?.as_bytes())
+                .map_err(|error| Failure::input(format!("cannot use --ca {}: {error}", ca.display()))),
+            (None, false) if self.token.is_empty() && self.token_key.is_none() => Err(Failure::input(
+                "pass --ca, and --token or --token-key unless the gateway takes guests; or pass --insecure-dev",
+            )),
+            (None, false) => Trust::system(host).map_err(Failure::input),
+        }
+    }
+
+    /// Gives tokens to `bots`, whose accounts are `prefix` and a number, and who will play for `seconds`.
+    pub(crate) fn equip(&self, bots: &mut [Bot], prefix: &str, seconds: Duration) -> Result<(), Failure> {
+        let (signer, count) = (self.token_key.as_deref().map(TokenSigner::load).transpose(), bots.len());
+        let tokens = match signer.map_err(bad_file)? {
+            Some(signer) => {
+                let expires = SystemTime::now() + seconds + SPARE;
+                let sign = |number| signer.sign(&format!("{prefix}{number}"), &self.audience.name, expires);
+                (0..count).map(sign).collect::<Result<_, _>>()?
+            }
+            None => self.token.clone(),
+        };
+        if (1..count).contains(&tokens.len()) {
+            let given = tokens.len();
+            return Err(Failure::input(format!(
+                "{count} bots need a --token each, not {given}; or pass --token-key"
+            )));
+        }
+        let mut pairs = bots.iter_mut().zip(tokens);
+        pairs.try_for_each(|(bot, token)| bot.io().0.set_token(&token)).map_err(Failure::input)
+    }
+}
