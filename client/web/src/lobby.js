@@ -1,8 +1,9 @@
-// The way into a game, for a page with no login screen of its own: it asks for a guest name, starts the frames, and says
-// what is wrong whenever the client is not playing. The page links overlay.css, and has a
+// The way into a game, for a page with no login screen of its own: it asks for a guest name, starts the frames, and
+// says what is wrong whenever the client is not playing. The page links overlay.css, and has a
 // `<dialog class="wm-panel wm-lobby">` with its title in it.
 //
-// `?name=NAME` skips the question, and `?transport=webtransport` or `websocket` forces one.
+// `?name=NAME` skips the question, and `?transport=webtransport` or `websocket` forces one. `#token=TOKEN` logs in
+// with a token, which a browser sends to no web server from there.
 
 import { Client } from "./index.js";
 
@@ -53,19 +54,20 @@ export async function enter(dialog) {
     return fail(`There is no transport "${transport}". Use webtransport or websocket.`, "transport");
   }
 
-  let account = options.get("name")?.trim();
+  const token = new URLSearchParams(location.hash.slice(1)).get("token") ?? undefined;
+  let account = token ? "" : (options.get("name")?.trim() ?? "");
   // A tab remembers its name, so that a reload gives the same avatar and a second tab gives another.
   name.value = sessionStorage.getItem(NAME_KEY) ?? inventName();
-  while (!account || new TextEncoder().encode(account).length > 128) {
+  while (!token && (!account || new TextEncoder().encode(account).length > 127)) {
     const chosen = say(account ? "That name is too long. Choose another." : "What are you called?", "Play");
     name.focus();
     name.select();
     await chosen;
     account = name.value.trim();
   }
-  sessionStorage.setItem(NAME_KEY, account);
+  if (account) sessionStorage.setItem(NAME_KEY, account);
 
-  const client = new Client({ account, transport, zones: true });
+  const client = new Client({ token, account, transport, zones: true });
   client.onStatus((status, error) => {
     document.body.dataset.status = status;
     if (status === "playing") dialog.open = false;

@@ -62,7 +62,7 @@ export function drawDust(pen, camera, velocity) {
   pen.stroke();
 }
 
-/** @type {(pen: CanvasRenderingContext2D, rgb: string, x: number, y: number, radius: number) => void} White at heart. */
+/** @type {(pen: CanvasRenderingContext2D, rgb: string, x: number, y: number, radius: number) => void} */
 export function glow(pen, rgb, x, y, radius) {
   let image = GLOWS.get(rgb);
   if (!image) {

@@ -19,7 +19,7 @@ pub(crate) fn build(game: &mut Game, level: Level) {
     wrecks(game, level);
 }
 
-/// People start together, facing the middle, which is where a few equal zones meet. Bots spread the load over the level.
+/// People start together, facing the middle, which is where a few equal zones meet. Bots spread the load.
 fn start(level: Level, account: &str, rng: &mut Rng) -> Position {
     match account.trim_start_matches('~').starts_with("bot") {
         true => level.anywhere(rng),

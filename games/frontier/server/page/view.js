@@ -140,7 +140,7 @@ export class View {
   }
 }
 
-/** @type {<T>(cache: Map<string, T>, most: number, key: string, make: () => T) => T} Drops what was used longest ago. */
+/** @type {<T>(cache: Map<string, T>, most: number, key: string, make: () => T) => T} Drops the least lately used. */
 function cached(cache, most, key, make) {
   const value = cache.get(key) ?? make();
   cache.delete(key);
