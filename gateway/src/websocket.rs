@@ -89,7 +89,13 @@ async fn serve(place: Place, socket: WebSocket) {
             _ = writer.send(Message::Close(Some(close))).await;
         }
         // Closing a socket with bytes unread resets it, and the client may then never read the reason.
-        while let Some(Ok(_)) = reader.next().await {}
+        let mut has_answered = matches!(ending, Ending::Client(_));
+        while let Some(Ok(message)) = reader.next().await {
+            has_answered |= matches!(message, Message::Close(_));
+        }
+        if !has_answered {
+            std::future::pending().await
+        }
     };
     _ = timeout(GOODBYE, goodbye).await;
 }
@@ -121,7 +127,7 @@ async fn write(
     mut datagrams: mpsc::Receiver<Bytes>,
 ) -> Result<(), axum::Error> {
     // A browser answers pings even for a page that it has put to sleep.
-    let mut pings = tokio::time::interval(KEEPALIVE);
+    let mut pings = tokio::time::interval_at(tokio::time::Instant::now() + KEEPALIVE, KEEPALIVE);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let message = tokio::select! {

@@ -2,6 +2,7 @@
 
 use crate::cluster::Site;
 use crate::process::{Process, folder, one_at_a_time, worldmesh};
+use crate::secure::Secure;
 use rustix::process::Signal;
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Path, PathBuf};
@@ -99,4 +100,17 @@ fn a_client_resumes_by_itself_when_its_gateway_is_killed() {
 #[test]
 fn a_client_goes_where_a_draining_gateway_sends_it() {
     resume(Signal::TERM, false);
+}
+
+#[test]
+fn a_client_checks_its_gateway_and_logs_in_with_a_token() {
+    let (program, secure) = (Program::shared("tests/frontier.c"), Secure::new(1));
+    let (_gateway, address) = secure.gateway("");
+    let environment = [
+        ("AUTHORITY", secure.read("keys/ca.pem")),
+        ("STRANGER", secure.read("other/ca.pem")),
+        ("STALE", secure.expired_token()),
+        ("GOOD", secure.token("keys", "--account ada")),
+    ];
+    Process::start(Command::new(&program.path).args([&address, "tokens"]).envs(environment)).wait().exited(0);
 }

@@ -14,13 +14,16 @@ use tempfile::TempDir;
 pub const WORLD_ENTITIES: usize = 3000;
 /// Two seconds of the cluster's time.
 const PLAY_TICKS: f64 = 60.0;
+const INSECURE: &str = "--insecure-dev";
 
 /// Where a cluster's servers meet. It outlasts them, so that they can be started again.
 pub struct Site {
     /// The leader's port, and then any standby's.
     pub orchestrators: Vec<ReservedPort>,
     pub store: Store,
-    folder: TempDir,
+    pub folder: TempDir,
+    /// The flags by which its servers and commands trust each other.
+    pub security: String,
     _turn: MutexGuard<'static, ()>,
 }
 
@@ -74,7 +77,7 @@ impl Site {
     pub fn new() -> Self {
         let (_turn, folder) = (one_at_a_time(), folder());
         let store = Store::Sqlite(folder.path().join(SQLITE_FILE));
-        Self { orchestrators: vec![ReservedPort::new()], store, folder, _turn }
+        Self { orchestrators: vec![ReservedPort::new()], store, folder, security: INSECURE.to_owned(), _turn }
     }
 
     /// `None` if there is no PostgreSQL to test with.
@@ -102,8 +105,8 @@ impl Site {
         run(&self.folder, line)
     }
 
-    fn server(&self, line: &str) -> Server {
-        let line = format!("{line} --http 127.0.0.1:0 --insecure-dev");
+    pub fn server(&self, line: &str) -> Server {
+        let line = format!("{line} --http 127.0.0.1:0 {}", self.security);
         let process = Process::start(&mut worldmesh(&self.folder, &line));
         Server { http: process.announced("/readyz are at http://"), process }
     }
@@ -181,7 +184,7 @@ impl Site {
     /// Runs a command that calls the orchestrator.
     #[track_caller]
     pub fn admin(&self, words: &str) -> Ended {
-        self.run(&format!("{words} --orchestrator {} --insecure-dev", self.url()))
+        self.run(&format!("{words} --orchestrator {} {}", self.url(), self.security))
     }
 
     pub fn status_text(&self) -> String {

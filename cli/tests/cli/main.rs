@@ -10,6 +10,7 @@ mod network;
 #[path = "../../../store/tests/store/server.rs"]
 mod postgres;
 mod process;
+mod secure;
 mod store;
 mod visitor;
 
@@ -20,12 +21,14 @@ mod closed_pipes;
 mod console;
 mod dev;
 mod drills;
+mod keys;
 mod overload;
 mod playing;
 mod refusals;
 mod replay;
 mod scaling;
 mod schema;
+mod security;
 mod separate_processes;
 mod settings;
 mod sim;

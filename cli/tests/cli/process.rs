@@ -82,7 +82,7 @@ impl Process {
         Self { child, name: format!("`worldmesh {}`", words.join(" ")), output }
     }
 
-    fn read(&self, name: &str) -> String {
+    pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.output.path().join(name)).unwrap_or_default()
     }
 

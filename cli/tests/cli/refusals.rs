@@ -90,8 +90,8 @@ fn a_bad_value_is_told_what_is_expected() {
 }
 
 #[test]
-fn nothing_listens_or_connects_without_insecure_dev() {
-    let remedy: &[&str] = &["no TLS", "pass --insecure-dev"];
+fn nothing_listens_or_connects_without_certificates_or_insecure_dev() {
+    let remedy: &[&str] = &["--ca", "pass --insecure-dev"];
     assert_refused(
         BAD_INPUT,
         &[

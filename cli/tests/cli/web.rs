@@ -136,10 +136,10 @@ fn websocket_carries_the_protocol_and_every_close_has_its_reason() {
             socket.send(message).await.unwrap();
             assert_eq!(reason_for_close(socket).await, Some(reason));
         }
-        let (older, newer) =
-            (play_by_websocket(&address, "ada").await, play_by_websocket(&address, "ada").await);
-        assert_eq!(reason_for_close(older).await, Some(Close::Replaced));
-        gateway.terminate();
+        let older = play_by_websocket(&address, "ada").await;
+        let (reason, newer) = tokio::join!(reason_for_close(older), play_by_websocket(&address, "ada"));
+        assert_eq!(reason, Some(Close::Replaced));
+        gateway.process.signal(rustix::process::Signal::TERM);
         assert_eq!(reason_for_close(newer).await, Some(Close::ShuttingDown));
     });
 }

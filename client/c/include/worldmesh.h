@@ -106,7 +106,7 @@ enum WorldmeshEnd
     WORLDMESH_END_REPLACED = 3,
     // No gateway let it in. A new client may do better.
     WORLDMESH_END_UNREACHABLE = 4,
-    // The gateway will not let this account in, as when its avatar is quarantined.
+    // The gateway will not let this account in, as when its token is bad or its avatar is quarantined.
     WORLDMESH_END_REFUSED = 5,
     // The gateway speaks another version of the protocol, or a resume led to another world.
     WORLDMESH_END_MISMATCH = 6,
@@ -114,6 +114,8 @@ enum WorldmeshEnd
     WORLDMESH_END_PROTOCOL = 7,
     // A bug in the library.
     WORLDMESH_END_PANIC = 8,
+    // Its token had expired. A new client with a fresh one can work.
+    WORLDMESH_END_EXPIRED = 9,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -272,8 +274,7 @@ enum WorldmeshOptionFlag
   : uint32_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
-    // Accept any certificate. The traffic is encrypted, but anyone on the path could stand in for the gateway. It is
-    // required, since this library cannot check one.
+    // Accept any certificate. The traffic is encrypted, but anyone on the path could stand in for the gateway.
     WORLDMESH_OPTION_FLAG_INSECURE = 1,
     // Stop at WORLDMESH_STATE_LOADING, with the account not yet logged in, until worldmesh_loaded().
     WORLDMESH_OPTION_FLAG_LOADING = 2,
@@ -356,12 +357,17 @@ typedef struct WorldmeshPose {
 typedef struct WorldmeshOptions {
     // Up to 64 of `host:port`, with commas between them. They are tried in turn, now and at each resume.
     const char *gateways;
-    // The guest account to play as: 1 to 128 bytes, with no control characters.
+    // The guest account to play as: 1 to 128 bytes, with no control characters. It is not read if there is a token.
     const char *account;
     // Some of WorldmeshOptionFlag.
     uint32_t flags;
     // How long to keep trying to join or to resume. 0 means 30,000. No frame counts for more than 250.
     uint32_t patience_ms;
+    // From the game's login service, or null for a guest.
+    const char *token;
+    // The text of the PEM file of the authority that signed the gateways' certificates. If it is null, they must be
+    // ones that the system trusts for the first gateway's host.
+    const char *authority;
 } WorldmeshOptions;
 
 // A client's state and statistics, as of its last poll.
@@ -502,6 +508,9 @@ WorldmeshStatus worldmesh_poll(WorldmeshClient client, double now_s);
 
 // Gives the client's state and statistics.
 WorldmeshStatus worldmesh_report(WorldmeshClient client, struct WorldmeshReport *report, uint32_t size);
+
+// Gives the client a fresh token. Every resume is a login, so call it before the last one expires.
+WorldmeshStatus worldmesh_set_token(WorldmeshClient client, const char *token);
 
 // Says that the level is loaded, so that the account is logged in. After WORLDMESH_STATE_LOADING it does nothing.
 WorldmeshStatus worldmesh_loaded(WorldmeshClient client);

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use worldmesh_client::untyped::{Arrival, Carrier};
-use worldmesh_client::{Client, Connection, Error, resolve};
+use worldmesh_client::{Client, Connection, Error, Trust, resolve};
 
 /// With this much waiting for a poll, reading stops. QUIC then holds frames back, and drops the oldest datagrams.
 const MAX_ARRIVED_BYTES: usize = 4 << 20;
@@ -55,13 +55,13 @@ pub(crate) struct Relay {
 }
 
 impl Relay {
-    pub(crate) fn start(gateways: Vec<String>) -> std::io::Result<Self> {
+    pub(crate) fn start(gateways: Vec<String>, trust: Trust) -> std::io::Result<Self> {
         let shared = Arc::<Shared>::default();
         let own = shared.clone();
         // The runtime is built there too, so that it leaves nothing on the engine's thread.
         let run = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => {
-                runtime.block_on(own.run(&gateways));
+                runtime.block_on(own.run(&gateways, &trust));
                 runtime.shutdown_timeout(LOOKUP_ENDS_WITHIN);
             }
             Err(error) => own.lock().inbox.failure = Some(Error::Transport(error.to_string())),
@@ -120,7 +120,7 @@ impl Drop for Relay {
     }
 }
 
-async fn open(gateways: &[String]) -> Result<Carrier, Error> {
+async fn open(gateways: &[String], trust: &Trust) -> Result<Carrier, Error> {
     let mut addresses = Vec::new();
     for gateway in gateways {
         addresses.extend(resolve(gateway).await);
@@ -128,7 +128,7 @@ async fn open(gateways: &[String]) -> Result<Carrier, Error> {
     if addresses.is_empty() {
         return Err(Error::Transport(format!("no address was found for {}", gateways.join(" or "))));
     }
-    Connection::insecure(&addresses).await.map(Carrier)
+    Connection::open(&addresses, trust).await.map(Carrier)
 }
 
 impl Shared {
@@ -150,8 +150,8 @@ impl Shared {
         }
     }
 
-    async fn run(&self, gateways: &[String]) {
-        let mut carrier = match self.closed.run_until_cancelled(open(gateways)).await {
+    async fn run(&self, gateways: &[String], trust: &Trust) {
+        let mut carrier = match self.closed.run_until_cancelled(open(gateways, trust)).await {
             Some(Ok(carrier)) => carrier,
             Some(Err(error)) => return self.report(|mailbox| mailbox.inbox.failure = Some(error)),
             None => return,

@@ -66,8 +66,7 @@ pub(crate) fn known(items: &Option<Items>) -> Outcome<&Items> {
 }
 
 impl Session {
-    pub(crate) fn new(relay: Relay, account: &str, loading: bool, patience: Duration) -> Self {
-        let mut client = untyped::client(account, loading);
+    pub(crate) fn new(relay: Relay, mut client: Client, loading: bool, patience: Duration) -> Self {
         relay.send(&mut client);
         Self {
             client,
@@ -235,6 +234,7 @@ impl End {
         match error {
             _ if error.is_passing() => Self::Unreachable,
             Error::Closed(Close::Kicked) => Self::Kicked,
+            Error::Closed(Close::Expired) => Self::Expired,
             Error::Closed(Close::Replaced) => Self::Replaced,
             Error::Closed(Close::Version) | Error::Mismatch(_) => Self::Mismatch,
             Error::Closed(Close::Protocol) | Error::Protocol(_) | Error::Schema(_) => Self::Protocol,

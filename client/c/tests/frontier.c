@@ -270,11 +270,34 @@ static void resume(void) {
     leave(&ada);
 }
 
+// The gateway checks tokens. The environment has its authority, a stale token and a good one.
+static void tokens(void) {
+    WorldmeshOptions options = {gateways, NULL, 0, 0, getenv("STALE"), getenv("AUTHORITY")};
+    Player late = {0}, ada = {0}, wary = {0};
+    OK(worldmesh_connect(&options, sizeof options, &late.client));
+    UNTIL(&late, CLOSED(&late));
+    CHECK(late.report.end == WORLDMESH_END_EXPIRED);
+
+    options.token = getenv("GOOD");
+    OK(worldmesh_connect(&options, sizeof options, &ada.client));
+    UNTIL(&ada, PLAYING(&ada));
+    CHECK(worldmesh_set_token(ada.client, "") == WORLDMESH_STATUS_ARGUMENT);
+    OK(worldmesh_set_token(ada.client, options.token));
+    leave(&ada);
+
+    options.authority = getenv("STRANGER");
+    OK(worldmesh_connect(&options, sizeof options, &wary.client));
+    UNTIL(&wary, CLOSED(&wary));
+    CHECK(wary.report.end == WORLDMESH_END_UNREACHABLE && strstr(wary.report.reason, "certificate"));
+    OK(worldmesh_free(late.client));
+    OK(worldmesh_free(wary.client));
+}
+
 int main(int argc, char **argv) {
     const Scenario scenarios[] = {
         {"loading", loading}, {"prediction", prediction}, {"correction", correction}, {"talk", talk},
         {"changes", changes}, {"carts", carts},           {"long_frame", long_frame}, {"resume", resume},
-        {NULL, NULL},
+        {"tokens", tokens},   {NULL, NULL},
     };
     return run(scenarios, argc, argv);
 }

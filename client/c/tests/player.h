@@ -57,7 +57,7 @@ static inline void frame(Player *player) {
 }
 
 static inline Player start(const char *account, uint32_t flags) {
-    WorldmeshOptions options = {gateways, account, WORLDMESH_OPTION_FLAG_INSECURE | flags, 0};
+    WorldmeshOptions options = {gateways, account, WORLDMESH_OPTION_FLAG_INSECURE | flags, 0, NULL, NULL};
     Player player = {0};
     OK(worldmesh_connect(&options, sizeof options, &player.client));
     return player;

@@ -11,7 +11,9 @@ import { Driver } from "./driver.js";
 
 /**
  * @typedef {object} Options
- * @property {string} account The guest account to play as: 1 to 128 bytes.
+ * @property {string | (() => string | Promise<string>)} [token] From the game's login service. A function is asked for
+ *   one at each connection.
+ * @property {string} [account] Without a token, the guest account to play as: 1 to 128 bytes.
  * @property {string[]} [gateways] Origins, which are tried in turn. By default, the page's own.
  * @property {"auto" | "webtransport" | "websocket"} [transport] `"auto"` tries them in that order.
  * @property {(settings: Settings) => unknown} [load] Loads a level. The account is logged in once its promise is kept.

@@ -2,8 +2,10 @@
 
 import { ClientError, closeCodeOf, isPassing } from "./errors.js";
 import { Meter } from "./meter.js";
+import { fetchToken } from "./token.js";
 
 /** @import { Session } from "./session.js" */
+/** @import { TokenSource } from "./token.js" */
 /** @import { Dialler } from "./transport/dialler.js" */
 /** @import { Link } from "./transport/link.js" */
 
@@ -35,6 +37,7 @@ export class Connection {
   #session;
   #dialler;
   #owner;
+  #tokens;
   #closing = new AbortController();
   /** Ends the present link, or the present pause. @type {((error: ClientError) => void) | undefined} */
   #interrupt;
@@ -46,8 +49,10 @@ export class Connection {
    * @param {Session} session
    * @param {Dialler} dialler
    * @param {Owner} owner
+   * @param {TokenSource} [tokens]
    */
-  constructor(session, dialler, owner) {
+  constructor(session, dialler, owner, tokens) {
+    this.#tokens = tokens;
     this.#session = session;
     this.#dialler = dialler;
     this.#owner = owner;
@@ -61,10 +66,7 @@ export class Connection {
     const { signal } = this.#closing;
     while (!signal.aborted) {
       /** @type {ClientError} */
-      const error = await this.#dialler.open(signal).then(
-        (link) => this.#serve(link),
-        (error) => error,
-      );
+      const error = await this.#attempt(signal).catch((error) => error);
       if (signal.aborted) break;
       if (this.#failures === 0) this.#failingSinceMs = performance.now();
       const patience = this.#session.login ? RESUME_WITHIN_MS : JOIN_WITHIN_MS;
@@ -81,6 +83,13 @@ export class Connection {
     return signal.reason;
   }
 
+  /** @param {AbortSignal} cancelled */
+  async #attempt(cancelled) {
+    // Every resume is a login, and the last token may have expired.
+    const token = this.#tokens === undefined ? undefined : await fetchToken(this.#tokens, cancelled);
+    return this.#serve(await this.#dialler.open(cancelled), token);
+  }
+
   /**
    * Stops for good.
    * @param {ClientError} error
@@ -93,9 +102,10 @@ export class Connection {
   /**
    * Gives the reason why the link ended.
    * @param {Link} link
+   * @param {string} [token]
    * @returns {Promise<ClientError>}
    */
-  #serve(link) {
+  #serve(link, token) {
     const session = this.#session;
     let [heardAtMs, failedChecks, hasDatagram, isWelcomed] = [performance.now(), 0, false, false];
     return new Promise((resolve) => {
@@ -136,7 +146,7 @@ export class Connection {
       [this.link, this.#interrupt] = [link, end];
       link.listen({ frame: (bytes) => receive(bytes, false), datagram: (bytes) => receive(bytes, true), ended: end });
       if (this.#closing.signal.aborted) end(this.#closing.signal.reason);
-      session.greet();
+      session.greet(token);
       this.flush();
     });
   }

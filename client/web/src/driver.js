@@ -48,16 +48,24 @@ export class Driver {
   #release;
 
   /** @param {Options} options */
-  constructor({ account, gateways = [location.origin], transport = "auto", load, zones = false }) {
+  constructor({
+    token,
+    account = token === undefined ? undefined : "",
+    gateways = [location.origin],
+    transport = "auto",
+    load,
+    zones = false,
+  }) {
     // The gateway judges a name. This only keeps the hello within a frame.
     if (typeof account !== "string" || account.length > 512) throw new TypeError("account must be a short string");
     const hello = { account, nonce: randomNonce(), loading: load !== undefined, zones: Boolean(zones) };
     this.#load = load;
     this.session = new Session(hello, this.scene, report);
-    this.connection = new Connection(this.session, new Dialler(gateways, transport), {
+    const owner = {
       received: () => this.advance(false),
-      dropped: (error) => this.#hasPlayed && this.#become("resuming", error),
-    });
+      dropped: (/** @type {ClientError} */ error) => this.#hasPlayed && this.#become("resuming", error),
+    };
+    this.connection = new Connection(this.session, new Dialler(gateways, transport), owner, token);
   }
 
   connect() {

@@ -15,9 +15,11 @@ const CLOSES = /** @type {const} */ ([
   ["quarantined", "the avatar is quarantined after a fault in the game; an operator must release it"],
   ["left", "the client left"],
   ["kicked", "the game ended the session"],
+  ["unauthorised", "a valid token is needed; this one is missing, forged, or meant for another audience"],
+  ["expired", "the token has expired"],
 ]);
 
-/** @typedef {(typeof CLOSES)[number][0] | "redirected" | "transport" | "mismatch" | "load"} ErrorCode */
+/** @typedef {(typeof CLOSES)[number][0] | "redirected" | "transport" | "token" | "mismatch" | "load"} ErrorCode */
 
 /** @type {ErrorCode[]} */
 const PASSING = [
@@ -29,6 +31,7 @@ const PASSING = [
   "full",
   "redirected",
   "transport",
+  "token",
 ];
 
 /** Why a connection or a session ended. */

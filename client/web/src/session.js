@@ -74,10 +74,11 @@ export class Session {
   /**
    * Starts on a new connection, to any gateway. Orders and events carry on where they were. The view holds still until
    * the welcome, when everything in it leaves and the present enters.
+   * @param {string} [token]
    */
-  greet() {
+  greet(token) {
     const hello = { protocol: PROTOCOL, ...this.#hello, attempt: this.#attempts++, resume: this.login !== undefined };
-    [this.#frames, this.phase] = [[helloFrame(hello)], "greeting"];
+    [this.#frames, this.phase] = [[helloFrame({ ...hello, token })], "greeting"];
   }
 
   /** Says that a loading client, which has been sent the world, is ready to join. */

@@ -237,3 +237,23 @@ test("bad options are refused by name", (t) => {
   }
   assert.throws(() => new Client({ account: "ada" }).settings, /yet to send the world/);
 });
+
+test("each connection asks for a token, and outlasts a login service that fails or hangs", async (t) => {
+  const answers = [() => "first", () => Promise.reject(new Error("down")), () => new Promise(() => {}), () => "second"];
+  const { browser, log } = await playing(t, { account: undefined, token: () => answers.shift()() });
+  assert.equal(browser.connection.hello.token, "first");
+  browser.connection.close(1);
+  await browser.pass(12_000);
+  assert.deepEqual([browser.connection.hello.token, log], ["second", ["resuming: shutting-down", "playing"]]);
+  browser.connection.close(14);
+  await browser.pass(500);
+  assert.equal(log.at(-1), "closed: expired");
+});
+
+test("what cannot be a token is refused without being quoted or sent", async (t) => {
+  const browser = new Browser(t);
+  const { joined } = start({ token: "Bearer secret" });
+  await browser.pass(100);
+  const { code, message } = await joined;
+  assert.deepEqual([code, message.includes("secret"), browser.connections], ["unauthorised", false, []]);
+});

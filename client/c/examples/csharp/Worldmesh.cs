@@ -21,6 +21,7 @@ public static unsafe class Worldmesh
     {
         public byte* Gateways, Account;
         public uint Flags, PatienceMs;
+        public byte* Token, Authority;
     }
 
     public struct Report

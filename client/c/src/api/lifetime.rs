@@ -8,7 +8,7 @@ use crate::session::{Session, known};
 use crate::status::{Outcome, Status, guard};
 use std::ffi::c_char;
 use std::time::Duration;
-use worldmesh_client::Close;
+use worldmesh_client::{Close, Error, Trust, untyped};
 use worldmesh_replication::wire::{MAX_ADDRESS, is_name};
 
 const MAX_GATEWAYS: usize = 64;
@@ -17,8 +17,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
 /// The bits of WorldmeshOptions.flags.
 #[repr(u32)]
 pub enum OptionFlag {
-    /// Accept any certificate. The traffic is encrypted, but anyone on the path could stand in for the gateway. It is
-    /// required, since this library cannot check one.
+    /// Accept any certificate. The traffic is encrypted, but anyone on the path could stand in for the gateway.
     Insecure = 1,
     /// Stop at WORLDMESH_STATE_LOADING, with the account not yet logged in, until worldmesh_loaded().
     Loading = 2,
@@ -30,16 +29,21 @@ pub enum OptionFlag {
 pub struct Options {
     /// Up to 64 of `host:port`, with commas between them. They are tried in turn, now and at each resume.
     pub gateways: *const c_char,
-    /// The guest account to play as: 1 to 128 bytes, with no control characters.
+    /// The guest account to play as: 1 to 128 bytes, with no control characters. It is not read if there is a token.
     pub account: *const c_char,
     /// Some of WorldmeshOptionFlag.
     pub flags: u32,
     /// How long to keep trying to join or to resume. 0 means 30,000. No frame counts for more than 250.
     pub patience_ms: u32,
+    /// From the game's login service, or null for a guest.
+    pub token: *const c_char,
+    /// The text of the PEM file of the authority that signed the gateways' certificates. If it is null, they must be
+    /// ones that the system trusts for the first gateway's host.
+    pub authority: *const c_char,
 }
 
 impl Growing for Options {
-    const FIRST_BYTES: usize = 2 * size_of::<usize>() + 8;
+    const FIRST_BYTES: usize = 4 * size_of::<usize>() + 8;
 }
 
 /// How far a client has come.
@@ -76,7 +80,7 @@ pub enum End {
     Replaced = 3,
     /// No gateway let it in. A new client may do better.
     Unreachable = 4,
-    /// The gateway will not let this account in, as when its avatar is quarantined.
+    /// The gateway will not let this account in, as when its token is bad or its avatar is quarantined.
     Refused = 5,
     /// The gateway speaks another version of the protocol, or a resume led to another world.
     Mismatch = 6,
@@ -84,6 +88,8 @@ pub enum End {
     Protocol = 7,
     /// A bug in the library.
     Panic = 8,
+    /// Its token had expired. A new client with a fresh one can work.
+    Expired = 9,
 }
 
 /// A client's state and statistics, as of its last poll.
@@ -142,6 +148,10 @@ fn gateways(list: &str) -> Outcome<Vec<String>> {
     }
 }
 
+fn refuse<T>(error: Error) -> Outcome<T> {
+    Status::Argument.because(error.to_string())
+}
+
 /// Makes a client, and starts its connection on a thread of its own. Free it with worldmesh_free().
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn worldmesh_connect(
@@ -151,30 +161,47 @@ pub unsafe extern "C" fn worldmesh_connect(
 ) -> Status {
     guard(|| {
         // SAFETY: the header's promise, which covers the strings in the options too. Any bytes are options.
-        let (out, Options { flags, patience_ms, .. }, list, account) = unsafe {
+        let (out, Options { flags, patience_ms, .. }, list, account, token, authority) = unsafe {
             let out = Out::number(client, "client")?;
             out.set(0);
             let options = read_struct(options, size, "options")?;
-            (out, options, read_text(options.gateways, "gateways")?, read_text(options.account, "account")?)
+            let optional =
+                |text: *const c_char, name| (!text.is_null()).then(|| read_text(text, name)).transpose();
+            let token = optional(options.token, "token")?;
+            let account = if token.is_some() { "" } else { read_text(options.account, "account")? };
+            (
+                out,
+                options,
+                read_text(options.gateways, "gateways")?,
+                account,
+                token,
+                optional(options.authority, "authority")?,
+            )
         };
         let [insecure, loading] = [OptionFlag::Insecure as u32, OptionFlag::Loading as u32];
         if flags & !(insecure | loading) != 0 {
             return Status::Argument
                 .because(format!("the flags {flags:#x} have one that this library lacks"));
         }
-        if flags & insecure == 0 {
-            return Status::Argument.because(
-                "this library cannot check a gateway's certificate; set WORLDMESH_OPTION_FLAG_INSECURE",
-            );
+        let (gateways, mut rust) = (gateways(list)?, untyped::client(account, flags & loading != 0));
+        match token {
+            Some(token) => rust.set_token(token).or_else(refuse)?,
+            None if is_name(account) => {}
+            None => return Status::Argument.because(Close::Account.to_string()),
         }
-        if !is_name(account) {
-            return Status::Argument.because(Close::Account.to_string());
-        }
-        let relay = Relay::start(gateways(list)?)
+        let trust = match (authority, flags & insecure != 0) {
+            (Some(_), true) => {
+                return Status::Argument.because("an `authority` is of no use with the insecure flag");
+            }
+            (Some(pem), false) => Trust::authority(pem.as_bytes()),
+            (None, true) => Ok(Trust::anyone()),
+            (None, false) => Trust::system(gateways[0].rsplit_once(':').unwrap_or_default().0),
+        };
+        let relay = Relay::start(gateways, trust.or_else(refuse)?)
             .or_else(|error| Status::System.because(format!("the network's thread cannot start: {error}")))?;
         let patience =
             if patience_ms == 0 { DEFAULT_PATIENCE } else { Duration::from_millis(patience_ms.into()) };
-        Ok(out.set(handles::insert(Session::new(relay, account, flags & loading != 0, patience))))
+        Ok(out.set(handles::insert(Session::new(relay, rust, flags & loading != 0, patience))))
     })
 }
 
@@ -220,6 +247,16 @@ pub unsafe extern "C" fn worldmesh_report(client: Client, report: *mut Report, s
             entities: client.entities().count() as u32,
             reason: if session.end == End::None { c"".as_ptr() } else { session.reason.as_ptr() },
         }))
+    })
+}
+
+/// Gives the client a fresh token. Every resume is a login, so call it before the last one expires.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn worldmesh_set_token(client: Client, token: *const c_char) -> Status {
+    with(client, |session| {
+        // SAFETY: the header's promise.
+        session.client.set_token(unsafe { read_text(token, "token")? }).or_else(refuse)?;
+        Ok(Status::Ok)
     })
 }
 

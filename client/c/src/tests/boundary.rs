@@ -61,7 +61,14 @@ fn bad_options_are_refused_with_the_cause() {
     let gateway = UdpSocket::bind("127.0.0.1:0").unwrap();
     let address = gateway.local_addr().unwrap().to_string();
     let [one, many] = [1, 65].map(|count| CString::new(vec![&*address; count].join(",")).unwrap());
-    let good = Options { gateways: one.as_ptr(), account: c"ada".as_ptr(), flags: 1, patience_ms: 0 };
+    let good = Options {
+        gateways: one.as_ptr(),
+        account: c"ada".as_ptr(),
+        flags: 1,
+        patience_ms: 0,
+        token: null(),
+        authority: null(),
+    };
     for (options, later, words) in [
         (Options { gateways: null(), ..good }, 0u64, "`gateways` is null"),
         (Options { gateways: c"".as_ptr(), ..good }, 0, "not a host:port"),
@@ -69,7 +76,9 @@ fn bad_options_are_refused_with_the_cause() {
         (Options { gateways: many.as_ptr(), ..good }, 0, "more than 64"),
         (Options { account: c"a\nb".as_ptr(), ..good }, 0, "no control characters"),
         (Options { account: c"\xff".as_ptr(), ..good }, 0, "`account` is not UTF-8"),
-        (Options { flags: 0, ..good }, 0, "certificate"),
+        (Options { flags: 0, authority: c"ca.pem".as_ptr(), ..good }, 0, "no authority's certificate"),
+        (Options { authority: c"".as_ptr(), ..good }, 0, "insecure flag"),
+        (Options { token: c"not one".as_ptr(), ..good }, 0, "a token is a JWT"),
         (Options { flags: 5, ..good }, 0, "0x5"),
         (good, 1, "too old"),
     ] {
@@ -163,7 +172,7 @@ fn the_first_version_of_each_struct_ends_where_it_did() {
         };
     }
     check! {
-        Options: patience_ms 4,
+        Options: authority size_of::<usize>(),
         Report: reason size_of::<usize>(),
         ItemInfo: text size_of::<usize>(),
         Pose: qw 4,

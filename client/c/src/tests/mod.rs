@@ -72,7 +72,14 @@ impl Engine {
         let gateway = UdpSocket::bind("127.0.0.1:0").unwrap();
         let address = CString::new(gateway.local_addr().unwrap().to_string()).unwrap();
         let flags = OptionFlag::Insecure as u32 | OptionFlag::Loading as u32;
-        let options = Options { gateways: address.as_ptr(), account: c"ada".as_ptr(), flags, patience_ms: 0 };
+        let options = Options {
+            gateways: address.as_ptr(),
+            account: c"ada".as_ptr(),
+            flags,
+            patience_ms: 0,
+            token: std::ptr::null(),
+            authority: std::ptr::null(),
+        };
         // SAFETY: the pointers are to whole values.
         let client =
             given(|client, _| unsafe { worldmesh_connect(&options, size_of::<Options>() as u32, client) });

@@ -64,6 +64,22 @@ fn a_wrong_password_user_or_database_is_refused() {
 }
 
 #[test]
+fn a_password_file_is_read_at_each_connection() {
+    let server = or_skip!(Server::shared());
+    let (url, file) = (server.new_database(), tempfile::NamedTempFile::new().unwrap());
+    let option =
+        format!("{}password_file={}", if url.contains('?') { '&' } else { '?' }, file.path().display());
+    assert!((url.clone() + &option).parse::<Location>().is_err());
+    let url = url.replace(&format!(":{PASSWORD}"), "") + &option;
+    std::fs::write(&file, "wrong").unwrap();
+    assert_refused(&url, "password authentication failed", "check the user");
+    std::fs::write(&file, format!("\u{feff}{PASSWORD}\r\n")).unwrap();
+    assert_eq!(Fixture::at(&url).create(world(1), Vec::new()), world(1));
+    drop(file);
+    assert_refused(&url, "password_file that cannot be read", "No such file");
+}
+
+#[test]
 fn a_user_needs_only_a_schema_of_its_own() {
     let server = or_skip!(Server::shared());
     let url = server.new_database();

@@ -1,0 +1,238 @@
+//! Nobody gets in who does not belong: not among the servers, and not as a player.
+
+use crate::cluster::{assert_played_cleanly, zones_of};
+use crate::network::{block_on, http_status};
+use crate::process::{Process, eventually, number, worldmesh};
+use crate::secure::{Secure, certificates};
+use rustix::process::Signal;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::Arc;
+use worldmesh::client::{Client, Close, Connection, Error, Trust};
+use worldmesh::prelude::*;
+use worldmesh_frontier_rules::{Name, declare};
+
+/// The name of the avatar that a client gets.
+fn log_in(gateway: &str, trust: &Trust, token: Option<&str>) -> Result<String, Error> {
+    block_on(async {
+        let mut client = Client::new(Schema::of(declare), "ada")?;
+        token.map_or(Ok(()), |token| client.set_token(token))?;
+        let mut connection = Connection::open(&[gateway.parse().unwrap()], trust).await?;
+        while client.avatar().is_none() {
+            connection.exchange(&mut client, |_| {}).await?;
+        }
+        connection.close().await;
+        Ok(client.avatar().unwrap().get::<Name>().unwrap().0.to_string())
+    })
+}
+
+fn trust(secure: &Secure, keys: &str) -> Trust {
+    Trust::authority(secure.read(&format!("{keys}/ca.pem")).as_bytes()).unwrap()
+}
+
+/// A GET over TLS, by a client that checks the server against `authority` and has no certificate itself.
+fn https_get(address: &str, authority: &str, path: &str) -> std::io::Result<String> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(authority.as_bytes()).unwrap()).unwrap();
+    #[allow(deprecated, reason = "ring is the one provider in this build")]
+    let config = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let client = rustls::ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
+    let (mut stream, mut response) =
+        (rustls::StreamOwned::new(client, TcpStream::connect(address)?), String::new());
+    stream.write_all(
+        format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").as_bytes(),
+    )?;
+    stream.read_to_string(&mut response).map(|_| response)
+}
+
+#[test]
+fn bots_with_tokens_trade_across_zones_and_no_secret_is_printed() {
+    let secure = Secure::new(2);
+    let (site, (gateway, address)) = (&secure.site, secure.gateway(""));
+    let (token, bad) = (secure.token("keys", "--account ada"), secure.token("other", "--account ada"));
+    let start = |flags: &str| {
+        let line = format!("bots --gateway {address} --ca keys/ca.pem --seconds 600 --json {flags}");
+        Process::start(worldmesh(&site.folder, &line).env("RUST_LOG", "debug"))
+    };
+    let many = start("--count 8 --token-key keys/token-key.pem");
+    let one = start(&format!("--count 1 --token {token}"));
+    let refused = start(&format!("--count 1 --token {bad}")).wait().exited(1);
+    assert!(refused.stderr.contains("a valid token is needed"), "{refused:?}");
+    let status = eventually("handoffs and trades", || {
+        let status = site.admin("status --json").exited(0).json();
+        let is_busy =
+            status["clients"] == 9 && number(&status, "handoffs") > 0.0 && site.audited_trades() > 0.0;
+        if is_busy { Ok(status) } else { Err(status.to_string()) }
+    });
+    let (many, one) = (many.stop(Signal::INT).exited(0), one.stop(Signal::INT).exited(0));
+    assert_played_cleanly(&many.json(), 8);
+
+    let servers = secure.zones.iter().chain([&secure.orchestrator, &gateway]);
+    let logs: String = servers.map(|server| server.process.read("stderr")).collect();
+    assert!(!logs.contains("INSECURE"), "{logs}");
+    let printed = [logs, status.to_string(), many.stderr, one.stderr, refused.stderr].concat();
+    let key_line = |name| secure.read(name).lines().nth(1).unwrap().to_owned();
+    for secret in [token, bad, key_line("keys/key.pem"), key_line("keys/token-key.pem")] {
+        assert!(!printed.contains(secret.rsplit('.').next().unwrap()), "{secret}");
+    }
+}
+
+#[test]
+fn an_expired_forged_or_misdirected_token_and_a_guest_are_each_refused() {
+    let secure = Secure::new(1);
+    let ((_gateway, address), trust) = (secure.gateway("--audience north"), trust(&secure, "keys"));
+    let verdict = |token: Option<&str>| log_in(&address, &trust, token);
+    assert_eq!(verdict(Some(&secure.token("keys", "--account bo --audience north"))), Ok("bo".to_owned()));
+    for (token, reason) in [
+        (Some(secure.expired_token()), Close::Expired),
+        (Some(secure.token("other", "--account ada --audience north")), Close::Unauthorised),
+        (Some(secure.token("keys", "--account ada --audience south")), Close::Unauthorised),
+        (Some("garbage".to_owned()), Close::Unauthorised),
+        (None, Close::Unauthorised),
+    ] {
+        assert_eq!(verdict(token.as_deref()), Err(Error::Closed(reason)), "{token:?}");
+    }
+    assert_eq!(secure.site.store.sql("SELECT count(*) FROM entity WHERE key LIKE '%ada'"), [0]);
+}
+
+#[test]
+fn a_guest_cannot_take_the_account_of_a_player_with_a_token() {
+    let secure = Secure::new(1);
+    let ((_gateway, address), trust) = (secure.gateway("--allow-guests"), trust(&secure, "keys"));
+    assert_eq!(log_in(&address, &trust, Some(&secure.token("keys", "--account ada"))).unwrap(), "ada");
+    assert_eq!(log_in(&address, &trust, None).unwrap(), "~ada");
+    assert_eq!(log_in(&address, &trust, Some(&secure.expired_token())), Err(Error::Closed(Close::Expired)));
+}
+
+#[test]
+fn a_peer_without_the_clusters_certificate_is_refused_by_every_server() {
+    let secure = Secure::new(1);
+    let (site, authority) = (&secure.site, secure.read("keys/ca.pem"));
+    let status = site.admin("status --json").exited(0).json();
+    for address in [
+        site.orchestrators[0].address.to_string(),
+        zones_of(&status)[0]["address"].as_str().unwrap().to_owned(),
+    ] {
+        let error = https_get(&address, &authority, "/healthz").unwrap_err();
+        assert!(error.to_string().contains("CertificateRequired"), "{error}");
+    }
+    // The stranger believes the cluster, so only the cluster's own check stands in its way.
+    std::fs::write(secure.path("other/both.pem"), authority + &secure.read("other/ca.pem")).unwrap();
+    let stranger = "--cert other/cert.pem --key other/key.pem --ca other/both.pem";
+    for (flags, cause) in
+        [("--insecure-dev", ""), (stranger, ""), (&certificates("other", "other"), "UnknownIssuer")]
+    {
+        site.run(&format!("status --orchestrator {} {flags}", site.url())).refused(1, &["no leader", cause]);
+    }
+    secure.orchestrator.process.announced("a TLS handshake failed; ");
+    assert_eq!(http_status(&secure.orchestrator.http, "/readyz"), 200);
+}
+
+#[test]
+fn a_client_sends_nothing_to_a_gateway_that_it_does_not_trust() {
+    let secure = Secure::new(1);
+    let ((_gateway, address), token) = (secure.gateway(""), secure.token("keys", "--account ada"));
+    let error = log_in(&address, &trust(&secure, "other"), Some(&token)).unwrap_err();
+    assert!(error.to_string().contains("UnknownIssuer"), "{error}");
+    // On Linux, the system's authorities are those in this file.
+    let bots = |authority: &str, seconds: u32| {
+        let line = format!("bots --gateway {address} --count 1 --seconds {seconds} --token {token}");
+        Process::start(
+            worldmesh(&secure.site.folder, &line).env("SSL_CERT_FILE", authority).env_remove("SSL_CERT_DIR"),
+        )
+    };
+    assert!(bots("other/ca.pem", 2).wait().exited(1).stderr.contains("1 of 1 bots could not join"));
+    if cfg!(target_os = "linux") {
+        let _playing = bots("keys/ca.pem", 600);
+        eventually("a login", || {
+            (secure.site.store.census().avatars == 1).then_some(()).ok_or(String::new())
+        });
+    }
+}
+
+#[test]
+fn a_public_certificate_turns_on_https_and_follows_its_files() {
+    let secure = Secure::new(1);
+    let (_gateway, address) =
+        secure.gateway("--allow-guests --public-cert other/cert.pem --public-key other/key.pem");
+    let response = https_get(&address, &secure.read("other/ca.pem"), "/certificate").unwrap();
+    assert!(response.ends_with(r#"{"sha256":[]}"#), "{response}");
+    assert!(log_in(&address, &trust(&secure, "other"), None).is_ok());
+
+    std::fs::remove_dir_all(secure.path("other")).unwrap();
+    secure.site.run("keys other").exited(0);
+    eventually("the new one", || {
+        https_get(&address, &secure.read("other/ca.pem"), "/").map_err(|error| error.to_string())
+    });
+    assert!(log_in(&address, &trust(&secure, "other"), None).is_ok());
+}
+
+#[test]
+fn the_authority_is_replaced_with_no_restart_and_a_bad_file_changes_nothing() {
+    let secure = Secure::new(1);
+    let status = |keys: &str| {
+        let ended = secure.site.run(&format!(
+            "status --orchestrator {} {}",
+            secure.site.url(),
+            certificates(keys, keys)
+        ));
+        if ended.code == Some(0) { Ok(()) } else { Err(ended.stderr) }
+    };
+    let copy = |from: &str, to: &str, name: &str| {
+        std::fs::create_dir_all(secure.path(to)).unwrap();
+        std::fs::write(secure.path(to).join(name), secure.read(&format!("{from}/{name}"))).unwrap();
+    };
+    let files = ["cert.pem", "key.pem", "ca.pem"];
+    files.iter().for_each(|name| copy("keys", "old", name));
+
+    copy("other", "keys", "cert.pem");
+    eventually("a warning", || {
+        status("old").unwrap();
+        let log = secure.orchestrator.process.read("stderr");
+        log.contains("--key keys/key.pem is not the key of --cert keys/cert.pem").then_some(()).ok_or(log)
+    });
+    files.iter().for_each(|name| copy("other", "keys", name));
+    eventually("the new authority", || status("other"));
+    assert!(status("old").is_err());
+    // A newcomer links up with the zone that began under the old one.
+    let (_gateway, address) = secure.gateway("--allow-guests");
+    assert!(log_in(&address, &trust(&secure, "other"), None).is_ok());
+}
+
+#[test]
+fn a_token_key_is_rotated_and_then_withdrawn_with_no_restart() {
+    let secure = Secure::new(1);
+    let ((_gateway, address), trust) = (secure.gateway(""), trust(&secure, "keys"));
+    let old = secure.token("keys", "--account ada");
+    secure.site.run("keys keys --rotate-token-key").exited(0);
+    let new = secure.token("keys", "--account bo");
+    eventually("the new key", || log_in(&address, &trust, Some(&new)).map_err(|error| error.to_string()));
+    assert!(log_in(&address, &trust, Some(&old)).is_ok());
+
+    std::fs::remove_file(secure.path("keys/token-public.pem")).unwrap();
+    secure.site.run("keys keys").exited(0);
+    let refusal =
+        eventually("the old key to go", || log_in(&address, &trust, Some(&old)).err().ok_or(String::new()));
+    assert_eq!(refusal, Error::Closed(Close::Unauthorised));
+    assert!(log_in(&address, &trust, Some(&new)).is_ok());
+}
+
+#[test]
+fn one_address_holds_only_so_many_connections_of_any_transport() {
+    let secure = Secure::new(1);
+    let (_gateway, address) = secure.gateway("--allow-guests --connections-per-address 12");
+    let line = format!("bots --gateway {address} --ca keys/ca.pem --count 16 --seconds 600 --json");
+    let bots = Process::start(&mut worldmesh(&secure.site.folder, &line));
+    eventually("twelve players", || {
+        (secure.site.store.census().avatars >= 12).then_some(()).ok_or(String::new())
+    });
+    let (mut stream, mut response) = (TcpStream::connect(&address).unwrap(), String::new());
+    _ = stream.write_all(b"GET / HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut response));
+    assert_eq!(response, "");
+    assert_eq!(bots.stop(Signal::INT).exited(1).json()["connected"], 12);
+    eventually("room again", || {
+        log_in(&address, &trust(&secure, "keys"), None).map_err(|error| error.to_string())
+    });
+}
