@@ -39,7 +39,9 @@ def visit(browser, processes, log):
     contexts = []
 
     def visit(url, before=None, size=(960, 600)):
-        contexts.append(browser.new_context(viewport={"width": size[0], "height": size[1]}))
+        # The browser does not know the authority of a test's HTTPS certificate.
+        viewport, is_https = {"width": size[0], "height": size[1]}, url.startswith("https")
+        contexts.append(browser.new_context(viewport=viewport, ignore_https_errors=is_https))
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_S * 1000)
         page.on("console", lambda line: log.append(line.text) if line.type in ("error", "warning") else None)

@@ -8,8 +8,8 @@ from processes import Cluster
 
 @pytest.mark.parametrize("transport", ["webtransport", "websocket"])
 def test_a_ship_is_predicted_exactly_through_a_handoff(processes, visit, transport):
-    # An asteroid would end the flight, and a wreck is a correction.
-    cluster = Cluster(processes, "asteroids --set asteroids=0")
+    # A wreck is a correction, so the asteroids are few and far between.
+    cluster = Cluster(processes, "asteroids --set asteroids=40 --set level_size_m=20000")
     ada = Player(visit, cluster.page, name="<i>ada</i>", transport=transport)
     expect(ada.page.locator("#name")).to_have_text("<i>ada</i>")
     assert ada.page.locator("i").count() == 0

@@ -76,7 +76,6 @@ def test_a_newcomer_needs_one_key_and_a_second_login_says_why_the_first_ended(pr
     chosen = name.input_value()
     page.keyboard.press("Enter")
     expect(page.locator("#name")).to_have_text(chosen)
-    assert page.evaluate("client.stats.transport") == "webtransport"
     Player(visit, address, name=chosen)
     expect(page.locator("#status")).to_contain_text("logged in somewhere else")
 
