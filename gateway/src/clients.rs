@@ -1,20 +1,24 @@
 //! The open connections of every transport. Each has a task, which turns it into events for the state machine.
 
 use crate::machine::MAX_CLIENTS;
-use crate::{ClientEvent, ClientKey, Door};
+use crate::traffic::{Traffic, Transport};
+use crate::{ClientEvent, ClientKey, Door, quic, websocket};
 use bytes::Bytes;
 use dashmap::DashMap;
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use worldmesh_proto::control::v1::{Queue, Report};
 use worldmesh_replication::snapshot::Link;
 use worldmesh_replication::wire::{Close, Frame};
-use worldmesh_service::Share;
+use worldmesh_service::{Metrics, QueueGauge, Share};
 
 /// A little above the state machine's limit, so that most who are turned away learn why.
 const MAX_CONNECTIONS: usize = MAX_CLIENTS + MAX_CLIENTS / 10;
+/// Connections that have yet to pass the door. A further one ends the oldest, so that they cannot fill the gateway.
+const MAX_STRANGERS: usize = 2048;
 /// Events waiting for the state machine. When it is full, datagrams are dropped and frames wait.
 const EVENT_QUEUE: usize = 16_384;
 /// The most datagrams from one client, and the most frames, so that it cannot crowd others out of that queue.
@@ -35,6 +39,8 @@ pub(crate) trait Carrier: Send + Sync {
     fn close(&self, reason: Close);
     /// What it can take in a tick of this length, or all that it can queue.
     fn link(&self, tick: Option<Duration>) -> Link;
+    /// What is waiting to be sent as datagrams, in the unit of its transport's bound.
+    fn backlog(&self) -> usize;
 }
 
 /// Counts what one client has sent in the present window.
@@ -61,20 +67,43 @@ impl Ration {
 
 struct Open {
     carrier: Box<dyn Carrier>,
+    transport: Transport,
     frames: mpsc::Sender<Bytes>,
+    /// Why the gateway closed it.
+    reason: OnceLock<Close>,
+}
+
+impl Open {
+    fn close(&self, reason: Close) {
+        _ = self.reason.set(reason);
+        self.carrier.close(reason);
+    }
+}
+
+struct Queues {
+    events: QueueGauge,
+    frames: QueueGauge,
+    quic: QueueGauge,
+    websocket: QueueGauge,
 }
 
 /// Shared by the connections' tasks and the state machine's thread.
 pub(crate) struct Clients {
     door: Door,
+    strangers: Mutex<BTreeSet<ClientKey>>,
     open: DashMap<ClientKey, Open>,
     events: mpsc::Sender<(ClientKey, ClientEvent)>,
     places: Arc<Semaphore>,
     next_key: AtomicU64,
     sent_bytes: AtomicU64,
+    /// How many of those the metrics have.
+    counted_bytes: AtomicU64,
+    pub(crate) traffic: Traffic,
+    pub(crate) handshakes: QueueGauge,
+    queues: Queues,
 }
 
-/// The right to one connection, from before its handshake until it has ended.
+/// The right to one connection, from its handshake until it has ended.
 pub(crate) struct Place {
     clients: Arc<Clients>,
     key: ClientKey,
@@ -83,18 +112,36 @@ pub(crate) struct Place {
 
 impl Place {
     /// Says that the handshake is done. Gives the frames to send.
-    pub(crate) async fn open(&self, carrier: impl Carrier + 'static) -> mpsc::Receiver<Bytes> {
+    pub(crate) async fn open(
+        &self,
+        carrier: impl Carrier + 'static,
+        transport: Transport,
+    ) -> mpsc::Receiver<Bytes> {
         let (frames, outgoing) = mpsc::channel(FRAME_QUEUE);
-        self.clients.open.insert(self.key, Open { carrier: Box::new(carrier), frames });
+        self.clients.open.insert(
+            self.key,
+            Open { carrier: Box::new(carrier), transport, frames, reason: OnceLock::new() },
+        );
+        let oldest = {
+            let mut strangers = self.clients.strangers();
+            strangers.insert(self.key);
+            if strangers.len() > MAX_STRANGERS { strangers.pop_first() } else { None }
+        };
+        oldest.inspect(|key| self.clients.close(*key, Close::TooSlow));
         self.tell(ClientEvent::Connected).await;
         outgoing
     }
 
     pub(crate) async fn frame(&self, ration: &mut Ration, frame: Bytes) {
+        self.clients.traffic.received.add(frame.len() as u64);
         ration.wait().await;
         let admitted = match Frame::decode(&frame) {
             Ok(Frame::Hello(hello)) => {
-                self.clients.door.admit(hello).map(|hello| Frame::Hello(hello).encode())
+                let had_token = hello.token.is_some();
+                let admitted = self.clients.door.admit(hello).map(|hello| Frame::Hello(hello).encode());
+                admitted
+                    .inspect(|_| _ = self.clients.strangers().remove(&self.key))
+                    .inspect_err(|reason| self.clients.traffic.turned_away(*reason, had_token))
             }
             _ => Ok(frame),
         };
@@ -105,14 +152,20 @@ impl Place {
     }
 
     pub(crate) fn datagram(&self, ration: &mut Ration, datagram: Bytes) {
-        if ration.take() {
-            _ = self.clients.events.try_send((self.key, ClientEvent::Datagram(datagram)));
+        let Clients { traffic, events, .. } = &*self.clients;
+        traffic.received.add(datagram.len() as u64);
+        if !ration.take() {
+            traffic.over_rate.add(1);
+        } else if events.try_send((self.key, ClientEvent::Datagram(datagram))).is_err() {
+            traffic.unqueued.add(1);
         }
     }
 
-    /// Says that the connection has ended, with the reason that the client gave.
+    /// Says that the connection has ended, with the reason that the client or the transport gave.
     pub(crate) async fn end(&self, reason: Option<Close>) {
-        self.clients.open.remove(&self.key);
+        self.clients.strangers().remove(&self.key);
+        let own = self.clients.open.remove(&self.key).and_then(|(_, open)| open.reason.into_inner());
+        self.clients.traffic.closed(own.or(reason).unwrap_or(Close::Dropped));
         self.tell(if reason == Some(Close::Left) { ClientEvent::Left } else { ClientEvent::Gone }).await;
     }
 
@@ -124,16 +177,47 @@ impl Place {
 }
 
 impl Clients {
-    pub(crate) fn new(door: Door) -> (Arc<Self>, mpsc::Receiver<(ClientKey, ClientEvent)>) {
+    pub(crate) fn new(
+        door: Door,
+        metrics: &Metrics,
+    ) -> (Arc<Self>, mpsc::Receiver<(ClientKey, ClientEvent)>) {
         let (events, receiver) = mpsc::channel(EVENT_QUEUE);
-        let (places, (open, next_key, sent_bytes)) =
+        let (places, (open, next_key, sent_bytes, counted_bytes)) =
             (Semaphore::new(MAX_CONNECTIONS).into(), Default::default());
-        (Arc::new(Self { door, open, events, places, next_key, sent_bytes }), receiver)
+        let queues = Queues {
+            events: metrics.queue("from_clients", EVENT_QUEUE),
+            frames: metrics.queue("client_frames", FRAME_QUEUE),
+            quic: metrics.queue("client_quic_bytes", quic::DATAGRAM_BUFFER),
+            websocket: metrics.queue("client_websocket_datagrams", websocket::DATAGRAM_QUEUE),
+        };
+        let (traffic, handshakes) =
+            (Traffic::new(metrics), metrics.queue("handshakes", quic::MAX_HANDSHAKES));
+        (
+            Arc::new(Self {
+                door,
+                strangers: Mutex::default(),
+                open,
+                events,
+                places,
+                next_key,
+                sent_bytes,
+                counted_bytes,
+                traffic,
+                handshakes,
+                queues,
+            }),
+            receiver,
+        )
+    }
+
+    fn strangers(&self) -> MutexGuard<'_, BTreeSet<ClientKey>> {
+        self.strangers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `None` if there are too many connections.
     pub(crate) fn place(self: &Arc<Self>, share: Arc<Share>) -> Option<Place> {
-        let permit = self.places.clone().try_acquire_owned().ok()?;
+        let permit =
+            self.places.clone().try_acquire_owned().inspect_err(|_| self.traffic.full.add(1)).ok()?;
         let key = ClientKey(self.next_key.fetch_add(1, Ordering::Relaxed));
         Some(Place { clients: self.clone(), key, _held: (permit, share) })
     }
@@ -151,18 +235,37 @@ impl Clients {
     }
 
     pub(crate) fn close(&self, key: ClientKey, reason: Close) {
-        self.open.get(&key).inspect(|open| open.carrier.close(reason));
+        self.open.get(&key).inspect(|open| open.close(reason));
     }
 
     /// Closes every connection, and waits for their tasks to end.
     pub(crate) async fn close_all(&self, reason: Close) {
-        self.open.iter().for_each(|open| open.carrier.close(reason));
+        self.open.iter().for_each(|open| open.close(reason));
         _ = self.places.acquire_many(MAX_CONNECTIONS as u32).await;
     }
 
     pub(crate) fn link(&self, key: ClientKey, tick: Option<Duration>) -> Link {
         let link = self.open.get(&key).map(|open| open.carrier.link(tick));
         link.unwrap_or(Link { max_datagram: Link::MIN_DATAGRAM, bytes: 0 })
+    }
+
+    /// Brings the metrics up to date.
+    pub(crate) fn sample(&self) {
+        // By transport, how many there are and the longest backlog.
+        let (mut found, mut least_room) = ([(0, 0); 3], FRAME_QUEUE);
+        for open in self.open.iter() {
+            let (count, backlog) = &mut found[open.transport as usize];
+            (*count, *backlog) = (*count + 1, open.carrier.backlog().max(*backlog));
+            least_room = least_room.min(open.frames.capacity());
+        }
+        self.traffic.open.iter().zip(found).for_each(|(gauge, (count, _))| gauge.count(count));
+        let [quic, web_transport, websocket] = found.map(|(_, backlog)| backlog);
+        self.queues.quic.set(quic.max(web_transport));
+        self.queues.websocket.set(websocket);
+        self.queues.frames.set(FRAME_QUEUE - least_room);
+        self.queues.events.set(EVENT_QUEUE - self.events.capacity());
+        let sent = self.sent_bytes.load(Ordering::Relaxed);
+        self.traffic.sent.add(sent - self.counted_bytes.swap(sent, Ordering::Relaxed));
     }
 
     /// Adds what only the driver knows to the state machine's report.

@@ -12,7 +12,10 @@ use tokio_util::task::AbortOnDropHandle;
 use worldmesh_model::clock::Pacing;
 use worldmesh_proto::control::v1::member_frame;
 use worldmesh_replication::wire::Close;
-use worldmesh_service::{self as service, Alarm, Clock, CpuClock, Links, OrchestratorLink, Readiness, Spent};
+use worldmesh_service::{
+    self as service, Alarm, Clock, CpuClock, Links, Metrics, OrchestratorLink, Readiness, SAMPLE_EVERY,
+    Spent, Vitals,
+};
 
 /// How long a stopping gateway waits for its goodbyes to be sent.
 const GOODBYE: Duration = Duration::from_millis(200);
@@ -41,9 +44,11 @@ pub struct GatewayServer {
 
 /// Runs a gateway until `stop`, when it sends its clients to other gateways, and closes those that are left.
 pub async fn serve(server: GatewayServer, door: Door, stop: CancellationToken) -> anyhow::Result<()> {
-    let (endpoint, (clients, events)) = (server.port.endpoint.clone(), Clients::new(door));
+    let metrics = Metrics::for_server("gateway");
+    let (endpoint, (clients, events)) = (server.port.endpoint.clone(), Clients::new(door, &metrics));
     let driven = clients.clone();
-    let outcome = service::on_own_thread("gateway", move || drive(server, driven, events, stop)).await;
+    let outcome =
+        service::on_own_thread("gateway", move || drive(server, driven, events, metrics, stop)).await;
     _ = tokio::time::timeout(GOODBYE, clients.close_all(Close::ShuttingDown)).await;
     endpoint.close((Close::ShuttingDown as u32).into(), Close::ShuttingDown.to_string().as_bytes());
     _ = tokio::time::timeout(GOODBYE, endpoint.wait_idle()).await;
@@ -54,6 +59,7 @@ async fn drive(
     server: GatewayServer,
     clients: Arc<Clients>,
     mut events: mpsc::Receiver<(ClientKey, ClientEvent)>,
+    metrics: Metrics,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let GatewayServer {
@@ -67,17 +73,20 @@ async fn drive(
         show_zones,
         readiness,
     } = server;
+    let (readiness, sending) = (readiness.measured(&metrics), Vitals::phase(&metrics, "send"));
     let page = watch::Sender::new(None);
     let (identity, quota) = (port.face.front.public.clone(), port.face.front.quota.clone());
-    let public = service::Public { listener: port.listener, identity, quota: quota.clone() };
+    let public =
+        service::Public { listener: port.listener, identity, quota: quota.clone(), metrics: metrics.clone() };
     let site = Site { clients: clients.clone(), face: port.face, page: page.subscribe() };
     let _http = service::serve_public(public, site.router(), &readiness)?;
     let _quic = AbortOnDropHandle::new(tokio::spawn(quic::accept(port.endpoint, quota, clients.clone())));
-    let (mut orchestrator, mut zones) =
-        (OrchestratorLink::join(orchestrators, trust.clone()), Links::default());
+    let mut orchestrator =
+        OrchestratorLink::join(orchestrators, trust.clone()).measured(&metrics, "orchestrator");
+    let mut zones = Links::default().measured(&metrics, "zone");
 
-    let mut gateway = Gateway::new(address, pacing).showing_zones(show_zones);
-    let (clock, mut alarm) = (Clock::start(), Alarm::default());
+    let mut gateway = Gateway::new(address, pacing).showing_zones(show_zones).measured(&metrics);
+    let (clock, mut alarm, mut sample_at) = (Clock::start(), Alarm::default(), Duration::ZERO);
     let (mut cpu, mut tick_began, mut stopping) = (CpuClock::start(), None, false);
     let _span = tracing::error_span!("gateway").entered();
     loop {
@@ -111,8 +120,9 @@ async fn drive(
             }
         }
         // A tick ends when its snapshots are handed to their connections.
-        if let Some(began) = tick_began.take() {
+        if let Some((began, built)) = tick_began.take() {
             let now = clock.now();
+            sending.record(now - built);
             gateway.handle(now, Event::Spent(Spent { took: now - began, cpu: cpu.lap() }));
         }
         readiness.set(gateway.is_ready());
@@ -132,6 +142,12 @@ async fn drive(
         }
         let now = clock.now();
         let tick = gateway.handle_timeout(now, |key, tick| clients.link(key, follow_links.then_some(tick)));
-        tick_began = tick.map(|_| now);
+        tick_began = tick.map(|_| (now, clock.now()));
+        if metrics.is_on() && now >= sample_at {
+            sample_at = now + SAMPLE_EVERY;
+            clients.sample();
+            orchestrator.sample();
+            zones.sample();
+        }
     }
 }

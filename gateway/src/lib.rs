@@ -11,6 +11,7 @@ mod machine;
 mod port;
 mod quic;
 mod site;
+mod traffic;
 mod websocket;
 
 pub use door::{Door, Guests};

@@ -4,6 +4,7 @@ use crate::clients::{Carrier, Clients, IDLE_TIMEOUT, KEEPALIVE, Place, Ration};
 use crate::machine::MAX_CLIENTS;
 use crate::port::Face;
 use crate::site::PLAY_PATH;
+use crate::traffic::Transport;
 use axum::http::StatusCode;
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -12,21 +13,22 @@ use quinn::{Connection, ConnectionError, Endpoint, EndpointConfig, ServerConfig,
 use std::net::UdpSocket;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio_util::codec::LengthDelimitedCodec;
 use web_transport_quinn::{Request, Session, SessionError, WebTransportError};
 use worldmesh_replication::snapshot::Link;
 use worldmesh_replication::wire::{ALPN, Close, MAX_CLIENT_FRAME};
-use worldmesh_service::{Quota, server_tls};
+use worldmesh_service::{Lobby, Quota, server_tls};
 
 /// Datagram bytes waiting for one client. Budgets keep it nearly empty; when it is full the oldest go.
-const DATAGRAM_BUFFER: usize = 512 << 10;
+pub(crate) const DATAGRAM_BUFFER: usize = 512 << 10;
 /// How long the handshakes of QUIC and HTTP/3 may take together.
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(20);
-/// Handshakes at once. Further clients are refused.
-const MAX_HANDSHAKES: usize = 2048;
-/// A first packet can bear anyone's address. So once there are this many handshakes, or its address holds this many
-/// connections, the sender must show that it is there before it counts against any limit. That costs a round trip.
+/// Handshakes at once. A further one ends the oldest.
+pub(crate) const MAX_HANDSHAKES: usize = 2048;
+/// A first packet can bear anyone's address, so it counts against that only once its handshake is done. With this many
+/// handshakes, or this many connections from the address, its sender must first show that it is there, at the cost of
+/// a round trip.
 const UNPROVEN_HANDSHAKES: usize = 64;
 const UNPROVEN_PER_ADDRESS: u32 = 8;
 
@@ -49,44 +51,55 @@ pub(crate) fn endpoint(socket: UdpSocket, face: Arc<Face>) -> anyhow::Result<End
 }
 
 pub(crate) async fn accept(endpoint: Endpoint, quota: Quota, clients: Arc<Clients>) {
-    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
+    let handshakes = Lobby::new(MAX_HANDSHAKES);
     while let Some(incoming) = endpoint.accept().await {
-        let address = incoming.remote_address().ip();
-        let is_busy = MAX_HANDSHAKES - handshakes.available_permits() >= UNPROVEN_HANDSHAKES
-            || quota.held_by(address) >= UNPROVEN_PER_ADDRESS;
-        if is_busy && !incoming.remote_address_validated() {
+        let (address, is_proven) = (incoming.remote_address().ip(), incoming.remote_address_validated());
+        if !is_proven
+            && (handshakes.taken() >= UNPROVEN_HANDSHAKES || !quota.is_quiet(address, UNPROVEN_PER_ADDRESS))
+        {
             _ = incoming.retry();
             continue;
         }
-        let turn = handshakes.clone().try_acquire_owned().ok();
-        match turn.and_then(|turn| Some((clients.place(quota.take(address)?.into())?, turn))) {
-            Some((place, turn)) => drop(tokio::spawn(async move {
-                let session = tokio::time::timeout(HANDSHAKE_WITHIN, handshake(incoming)).await;
-                drop(turn);
-                if let Ok(Some(session)) = session {
-                    serve(place, session).await;
-                }
-            })),
-            None => incoming.refuse(),
+        let (clients, handshakes, quota) = (clients.clone(), handshakes.clone(), quota.clone());
+        let share = is_proven.then(|| quota.take(address));
+        if let Some(None) = share {
+            clients.traffic.over_quota.add(1);
+            incoming.refuse();
+            continue;
         }
+        let shaking = handshakes.enter().hold(tokio::time::timeout(HANDSHAKE_WITHIN, handshake(incoming)));
+        clients.handshakes.set(handshakes.taken());
+        tokio::spawn(async move {
+            let shaken = shaking.await;
+            clients.handshakes.set(handshakes.taken());
+            let Some(Ok(Some((session, transport)))) = shaken else {
+                return clients.traffic.failed_handshakes.add(1);
+            };
+            let share = share.unwrap_or_else(|| quota.take(address));
+            clients.traffic.over_quota.add(share.is_none().into());
+            match share.and_then(|share| clients.place(share.into())) {
+                Some(place) => serve(place, session, transport).await,
+                None => Carrier::close(&session, Close::Full),
+            }
+        });
     }
 }
 
-async fn handshake(incoming: quinn::Incoming) -> Option<Session> {
+async fn handshake(incoming: quinn::Incoming) -> Option<(Session, Transport)> {
     let connection = incoming.await.ok()?;
     if connection.handshake_data()?.downcast::<HandshakeData>().ok()?.protocol? == ALPN {
-        return Some(Session::raw(connection));
+        return Some((Session::raw(connection), Transport::Quic));
     }
     let request = Request::accept(connection).await.ok()?;
     if request.url.path() != PLAY_PATH {
         _ = request.reject(StatusCode::NOT_FOUND).await;
         return None;
     }
-    request.ok().await.ok()
+    Some((request.ok().await.ok()?, Transport::WebTransport))
 }
 
-async fn serve(place: Place, session: Session) {
-    let outgoing = place.open(session.clone()).await;
+async fn serve(place: Place, session: Session, transport: Transport) {
+    let outgoing = place.open(session.clone(), transport).await;
     let datagrams = async {
         let mut ration = Ration::default();
         while let Ok(datagram) = session.read_datagram().await {
@@ -101,6 +114,7 @@ async fn serve(place: Place, session: Session) {
         SessionError::ConnectionError(ConnectionError::ApplicationClosed(close)) => {
             Some(close.error_code.into())
         }
+        SessionError::ConnectionError(ConnectionError::LocallyClosed) => Some(Close::Protocol as u64),
         _ => None,
     };
     place.end(code.and_then(Close::from_code)).await;
@@ -132,6 +146,10 @@ impl Carrier for Session {
 
     fn close(&self, reason: Close) {
         Session::close(self, reason as u32, reason.to_string().as_bytes());
+    }
+
+    fn backlog(&self) -> usize {
+        DATAGRAM_BUFFER.saturating_sub(self.datagram_send_buffer_space())
     }
 
     fn link(&self, tick: Option<Duration>) -> Link {

@@ -4,6 +4,7 @@
 //! tick's datagrams has no budget in this one.
 
 use crate::clients::{Carrier, IDLE_TIMEOUT, KEEPALIVE, Place, Ration};
+use crate::traffic::Transport;
 use axum::extract::WebSocketUpgrade;
 use axum::extract::ws::{CloseFrame, Message, WebSocket};
 use axum::response::Response;
@@ -22,7 +23,7 @@ const FIRST_CODE: u16 = 4000;
 /// As on QUIC, so that a client needs no more room for one transport than for another.
 const MAX_DATAGRAM: usize = 1200;
 /// Datagrams waiting for one client. When it is full, new ones are dropped.
-const DATAGRAM_QUEUE: usize = 256;
+pub(crate) const DATAGRAM_QUEUE: usize = 256;
 /// The budget of a client that keeps up.
 const BYTES_PER_TICK: usize = 64 << 10;
 /// How long a client has to take the reason for a close.
@@ -40,6 +41,10 @@ impl Carrier for Socket {
 
     fn close(&self, reason: Close) {
         _ = self.close.try_send(reason);
+    }
+
+    fn backlog(&self) -> usize {
+        DATAGRAM_QUEUE - self.datagrams.capacity()
     }
 
     fn link(&self, tick: Option<Duration>) -> Link {
@@ -69,7 +74,7 @@ enum Ending {
 
 async fn serve(place: Place, socket: WebSocket) {
     let ((datagrams, queued), (close, mut closed)) = (mpsc::channel(DATAGRAM_QUEUE), mpsc::channel(1));
-    let frames = place.open(Socket { datagrams, close }).await;
+    let frames = place.open(Socket { datagrams, close }, Transport::WebSocket).await;
     let (mut writer, mut reader) = socket.split();
     let writing = async {
         _ = write(&mut writer, frames, queued).await;
@@ -82,7 +87,11 @@ async fn serve(place: Place, socket: WebSocket) {
         never = writing => never,
         ending = read(&place, &mut reader) => ending,
     };
-    place.end(if let Ending::Client(reason) = ending { reason } else { None }).await;
+    let reason = match ending {
+        Ending::Client(reason) => reason,
+        Ending::Gateway(reason) => Some(reason),
+    };
+    place.end(reason).await;
     let goodbye = async {
         if let Ending::Gateway(reason) = ending {
             let close = CloseFrame { code: FIRST_CODE + reason as u16, reason: reason.to_string().into() };

@@ -22,7 +22,8 @@ use worldmesh_proto::control::v1::{
     PauseBalancingRequest, PauseBalancingResponse, PinCellRequest, PinCellResponse, StatusRequest,
     StatusResponse, UnpinCellRequest, UnpinCellResponse,
 };
-use worldmesh_service::{self as service, Acceptor, Clock, Links, Outgoing, Readiness};
+use worldmesh_proto::types::v1::TraceContext;
+use worldmesh_service::{self as service, Acceptor, Clock, Links, Metrics, Outgoing, Readiness, Step};
 use worldmesh_store::{Store, Worker};
 
 /// Admin calls that may wait at once. Any more are turned away.
@@ -100,12 +101,15 @@ impl Admin {
 
 impl Service {
     /// Gives the cell's zone before and after, once the edit is stored.
-    async fn edit(&self, edit: Edit) -> Result<[u32; 2], Status> {
+    async fn edit(&self, caller: Option<TraceContext>, edit: Edit) -> Result<[u32; 2], Status> {
         let (ticket, (answer, answered)) =
             (self.edits_seen.fetch_add(1, Ordering::Relaxed), oneshot::channel());
         self.admin
             .call(move |orchestrator, now, editors| {
-                orchestrator.edit(now, ticket, edit).map(|()| _ = editors.insert(ticket, answer))
+                orchestrator.edit(now, ticket, edit)?;
+                orchestrator.continue_trace(caller);
+                editors.insert(ticket, answer);
+                Ok(())
             })
             .await?;
         let Edited { from, to } = answered.await.map_err(|_| Status::unavailable("it is stopping"))??;
@@ -122,15 +126,20 @@ impl AdminService for Service {
     }
 
     async fn pin_cell(&self, request: Request<PinCellRequest>) -> Answer<PinCellResponse> {
-        let PinCellRequest { cell, zone } = request.into_inner();
+        let PinCellRequest { cell, zone } = *request.get_ref();
         let [from, to] = self
-            .edit(Edit::Pin(cell.unwrap_or_default().into(), (zone != 0).then_some(ZoneId(zone))))
+            .edit(
+                Step::caller(&request),
+                Edit::Pin(cell.unwrap_or_default().into(), (zone != 0).then_some(ZoneId(zone))),
+            )
             .await?;
         Ok(Response::new(PinCellResponse { from, to }))
     }
 
     async fn unpin_cell(&self, request: Request<UnpinCellRequest>) -> Answer<UnpinCellResponse> {
-        let [from, to] = self.edit(Edit::Unpin(request.into_inner().cell.unwrap_or_default().into())).await?;
+        let [from, to] = self
+            .edit(Step::caller(&request), Edit::Unpin(request.get_ref().cell.unwrap_or_default().into()))
+            .await?;
         Ok(Response::new(UnpinCellResponse { from, to }))
     }
 
@@ -138,7 +147,7 @@ impl AdminService for Service {
         &self,
         request: Request<PauseBalancingRequest>,
     ) -> Answer<PauseBalancingResponse> {
-        self.edit(Edit::Pause(request.into_inner().paused)).await?;
+        self.edit(Step::caller(&request), Edit::Pause(request.get_ref().paused)).await?;
         Ok(Response::new(PauseBalancingResponse {}))
     }
 
@@ -147,10 +156,12 @@ impl AdminService for Service {
     }
 
     async fn drain_zone(&self, request: Request<DrainZoneRequest>) -> Answer<DrainZoneResponse> {
-        let DrainZoneRequest { zone, within_ms } = request.into_inner();
+        let (caller, DrainZoneRequest { zone, within_ms }) = (Step::caller(&request), request.into_inner());
         self.admin
             .call(move |orchestrator, now, _| {
-                orchestrator.drain(now, ZoneId(zone), Duration::from_millis(within_ms))
+                orchestrator.drain(now, ZoneId(zone), Duration::from_millis(within_ms))?;
+                orchestrator.continue_trace(caller);
+                Ok(())
             })
             .await?;
         Ok(Response::new(DrainZoneResponse {}))
@@ -164,7 +175,13 @@ pub async fn serve(server: OrchestratorServer, stop: CancellationToken) -> anyho
 
 async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::Result<()> {
     let OrchestratorServer { store, listener, trust, readiness, console: options } = server;
-    let (mut members, (admin, mut calls)) = (Links::default(), mpsc::channel::<AdminCall>(ADMIN_QUEUE));
+    let metrics = Metrics::for_server("orchestrator");
+    let (readiness, waiting_calls) =
+        (readiness.measured(&metrics), metrics.queue("admin_calls", ADMIN_QUEUE));
+    let mut members = Links::default().measured(&metrics, "member");
+    let (admin, mut calls) = mpsc::channel::<AdminCall>(ADMIN_QUEUE);
+    let clock = Clock::start();
+    let mut orchestrator = Orchestrator::new(clock.unix_at_start(), service::entropy()?).measured(&metrics);
     let (console, mut reads) = Console::new(&options, service::entropy()?, Admin(admin.clone()));
     let grpc = Arc::new(Service {
         members: members.acceptor(),
@@ -175,21 +192,20 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
     let cluster = ClusterServiceServer::from_arc(grpc.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let routes = Routes::new(cluster).add_service(AdminServiceServer::from_arc(grpc)).into_axum_router();
     let routes = routes.route_layer(axum::middleware::from_fn(console::refuse_browsers));
-    let is_observed = options.insecure_dev || options.http.is_some() && options.token.is_some();
-    let _http = options
-        .http
-        .map(|http| service::serve_public(http.into(), console.routes(), &readiness))
-        .transpose()?;
+    let site = console.routes().merge(service::metrics_route());
+    let is_observed =
+        metrics.is_on() || options.insecure_dev || options.http.is_some() && options.token.is_some();
+    let _http =
+        options.http.map(|http| service::serve_public(http.into(), site.clone(), &readiness)).transpose()?;
     let _grpc = service::serve_grpc(
         (listener, &trust),
-        Routes::from(if options.insecure_dev { routes.merge(console.routes()) } else { routes }),
+        Routes::from(if options.insecure_dev { routes.merge(site) } else { routes }),
         &[cluster_service_server::SERVICE_NAME, admin_service_server::SERVICE_NAME],
-        &readiness,
+        (&readiness, &metrics),
     )?;
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
 
-    let (clock, mut editors) = (Clock::start(), Editors::new());
-    let mut orchestrator = Orchestrator::new(clock.unix_at_start(), service::entropy()?);
+    let mut editors = Editors::new();
     // A store request with no tag is the console's, which has one at a time so as never to delay a survey by much.
     let (mut reader, mut observations) =
         (None::<oneshot::Sender<_>>, tokio::time::interval(console::OBSERVE_EVERY));
@@ -218,7 +234,11 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
             (key, link) = members.next() => orchestrator.handle(clock.now(), Event::Member(key, link)),
             Some(call) = calls.recv() => call(&mut orchestrator, clock.now(), &mut editors),
             () = clock.sleep_until(orchestrator.poll_timeout()) => orchestrator.handle_timeout(clock.now()),
-            _ = observations.tick(), if is_observed => console.publish(orchestrator.observe(clock.now())),
+            _ = observations.tick(), if is_observed => {
+                console.publish(orchestrator.observe(clock.now()));
+                members.sample();
+                waiting_calls.set(calls.len());
+            }
             Some((request, answer)) = reads.recv(), if reader.is_none() => {
                 // While the store is down, each read that nobody waits for would hold up a survey until it failed.
                 if !answer.is_closed() {

@@ -37,7 +37,7 @@ fn read_runs(runs: &[CellRun], known: impl Fn(ZoneId) -> bool) -> Result<Vec<(Ce
 impl From<MapChange> for control::MapChange {
     fn from(MapChange { base, next: CellMap { version, zones, cells, pins, paused } }: MapChange) -> Self {
         let zones = zones.into_iter().map(|zone| zone.0).collect();
-        Self { base, version, zones, cells: write_runs(cells), pins: write_runs(pins), paused }
+        Self { base, version, zones, cells: write_runs(cells), pins: write_runs(pins), paused, trace: None }
     }
 }
 
@@ -45,7 +45,7 @@ impl TryFrom<control::MapChange> for MapChange {
     type Error = Malformed;
 
     fn try_from(change: control::MapChange) -> Result<Self, Malformed> {
-        let control::MapChange { base, version, zones, cells, pins, paused } = change;
+        let control::MapChange { base, version, zones, cells, pins, paused, trace: _ } = change;
         let zones: Vec<_> = zones.into_iter().map(ZoneId).collect();
         if !zones.is_sorted_by(|a, b| a < b) {
             return Err(Malformed("a cell map's zones are out of order"));

@@ -212,7 +212,7 @@ pub enum Close {
     #[error("the peer broke the protocol")]
     Protocol = 3,
     /// A retry needs another name.
-    #[error("an account's name must be 1 to 128 bytes, with no control characters")]
+    #[error("an account's name must be 1 to 128 bytes, or 127 for a guest, with no control characters")]
     Account = 4,
     /// A retry can work.
     #[error("the world could not be joined in time; it is overloaded, or part of the cluster is not running")]

@@ -3,7 +3,8 @@
 //! What is there is kept, so it can run at every start. Each file appears whole or not at all, and what depends on a
 //! new file is made again, so a run that was cut short is finished by the next.
 
-use crate::watched::read_secret;
+use crate::tokens::MAX_KEYS;
+use crate::watched::{Source, read_secret};
 use anyhow::{Context, ensure};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
@@ -132,7 +133,11 @@ fn make_certificates(folder: &mut Folder<'_>, names: &[String], renew: bool) -> 
     }
     ensure!(
         folder.has(CA_KEY) || !folder.has(CA),
-        "a certificate cannot be signed without {CA_KEY}; put it back, or remove {CA} to start a new authority"
+        "a certificate cannot be signed without {CA_KEY}; put it back, or remove {CA} and {CERT} to start a new authority"
+    );
+    ensure!(
+        folder.has(CA) || !folder.has(CERT),
+        "there is a {CERT} but no {CA}; add its authority's, or remove it"
     );
     let ca_key = folder.key_of(CA_KEY, CERT)?;
     if !folder.has(CA) {
@@ -142,10 +147,20 @@ fn make_certificates(folder: &mut Folder<'_>, names: &[String], renew: bool) -> 
     own.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
     own.use_authority_key_identifier_extension = true;
     let key = folder.key_of(KEY, CERT)?;
-    folder.write(CERT, &own.signed_by(&key, &Issuer::new(authority(&ca_key)?, ca_key))?.pem())
+    let cert = own.signed_by(&key, &Issuer::new(authority(&ca_key)?, ca_key))?.pem();
+    let files = [(CERT, cert.clone()), (KEY, key.serialize_pem()), (CA, folder.read(CA)?)];
+    crate::tls::check(files.map(|(name, text)| Source { name: name.to_owned(), text })).with_context(
+        || format!("{CA} was not made by `keys`, or is out of date; have your own authority sign {CERT}"),
+    )?;
+    folder.write(CERT, &cert)
 }
 
 fn make_token_keys(folder: &mut Folder<'_>, rotate: bool) -> anyhow::Result<()> {
+    let known = if folder.has(TOKEN_PUBLIC) { folder.read(TOKEN_PUBLIC)? + "\n" } else { String::new() };
+    ensure!(
+        !rotate || known.matches("-----BEGIN").count() < MAX_KEYS,
+        "{TOKEN_PUBLIC} has {MAX_KEYS} keys, which is all that a gateway takes; remove the last, oldest ones first"
+    );
     // With public keys alone, the private one is with the login service.
     if rotate || !folder.has(TOKEN_KEY) && !folder.has(TOKEN_PUBLIC) {
         let der = PrivatePkcs8KeyDer::from([&PRIVATE_PREFIX[..], &random::<32>()?].concat());
@@ -156,7 +171,6 @@ fn make_token_keys(folder: &mut Folder<'_>, rotate: bool) -> anyhow::Result<()> 
     }
     if folder.has(TOKEN_KEY) {
         let newest = folder.key(TOKEN_KEY)?.public_key_pem();
-        let known = if folder.has(TOKEN_PUBLIC) { folder.read(TOKEN_PUBLIC)? + "\n" } else { String::new() };
         if newest.lines().nth(1).is_none_or(|key| !known.contains(key)) {
             folder.write(TOKEN_PUBLIC, &(newest + &known))?;
         }

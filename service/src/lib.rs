@@ -1,16 +1,18 @@
-//! What every worldmesh server needs around its state machine: links, gRPC, TLS, tokens, logs, clocks, the measure of its
-//! load, and shutdown.
+//! What every worldmesh server needs around its state machine: links, gRPC, TLS, tokens, telemetry, clocks, the
+//! measure of its load, and shutdown.
 
 mod alarm;
 mod dial;
 pub mod keys;
 mod links;
 mod listen;
+mod lobby;
 mod meter;
 mod overload;
 mod process;
 mod pulse;
 mod quota;
+mod telemetry;
 mod tls;
 mod tokens;
 mod watched;
@@ -22,11 +24,16 @@ pub use dial::{
 };
 pub use links::{Acceptor, Link, Links, Outgoing};
 pub use listen::{Readiness, bind, describe_bind_error, serve_grpc, serve_probes};
+pub use lobby::{Lobby, Seat};
 pub use meter::{Meter, Spent};
 pub use overload::{Overload, name_of};
-pub use process::{Clock, CpuClock, entropy, init_logging, on_own_thread, stop_on_signal, stopwatch};
+pub use process::{Clock, CpuClock, allow_many_files, entropy, on_own_thread, stop_on_signal, stopwatch};
 pub use pulse::{Beat, Pulse};
 pub use quota::{Quota, Share};
+pub use telemetry::{
+    Counter, Gauge, Histogram, LAST_WORDS, Laps, LogFormat, Logs, Metric, Metrics, QueueGauge, SAMPLE_EVERY,
+    STEPS, Service, Step, Telemetry, Vitals, metrics_route,
+};
 pub use tls::{Identity, Trust, server_tls};
 pub use tokens::{BadToken, TokenChecker, TokenSigner};
 pub use watched::read_secret;

@@ -4,6 +4,7 @@
 //! stream after that. Sending never blocks: a link whose queue is full is broken, and the protocols above
 //! start afresh on the next one.
 
+use crate::{Counter, Metrics, QueueGauge};
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Debug;
 use std::pin::Pin;
@@ -92,18 +93,28 @@ pub struct Links<K, In, Out> {
     acceptor: Acceptor<K, In, Out>,
     events: mpsc::Receiver<(K, Event<In, Out>)>,
     ready: VecDeque<(K, Link<In>)>,
+    gauges: [QueueGauge; 2],
+    overflows: Counter,
 }
 
 impl<K, In, Out> Default for Links<K, In, Out> {
     fn default() -> Self {
-        let ((sender, events), (open, dialling, ready)) = (mpsc::channel(RECEIVE_QUEUE), Default::default());
-        Self { open, dialling, acceptor: Acceptor(sender), events, ready }
+        let ((sender, events), (open, dialling, ready, gauges, overflows)) =
+            (mpsc::channel(RECEIVE_QUEUE), Default::default());
+        Self { open, dialling, acceptor: Acceptor(sender), events, ready, gauges, overflows }
     }
 }
 
 impl<K: Ord + Copy + Debug + Send + Sync + 'static, In: Send + 'static, Out: Send + 'static>
     Links<K, In, Out>
 {
+    /// Has them keep these metrics. `sort` is what the peers are, such as "zone".
+    pub fn measured(self, metrics: &Metrics, sort: &str) -> Self {
+        let gauges = [("to", SEND_QUEUE), ("from", RECEIVE_QUEUE)]
+            .map(|(way, bound)| metrics.queue(&format!("{way}_{sort}"), bound));
+        Self { gauges, overflows: metrics.drops("links"), ..self }
+    }
+
     /// The way in for streams that peers open.
     pub fn acceptor(&self) -> Acceptor<K, In, Out> {
         self.acceptor.clone()
@@ -166,19 +177,27 @@ impl<K: Ord + Copy + Debug + Send + Sync + 'static, In: Send + 'static, Out: Sen
         if let Some(Err(error)) = self.open.get(&key).map(|open| open.sender.try_send(frame)) {
             if matches!(error, mpsc::error::TrySendError::Full(_)) {
                 tracing::warn!(?key, "a peer is not reading, so its link is reset");
+                self.overflows.add(1);
             }
             self.reset(key);
         }
     }
 
+    fn depths(&self) -> [usize; 2] {
+        let least_room = self.open.values().map(|open| open.sender.capacity()).min().unwrap_or(SEND_QUEUE);
+        [SEND_QUEUE - least_room, self.events.len()]
+    }
+
+    /// Brings the gauges up to date.
+    pub fn sample(&self) {
+        self.gauges.iter().zip(self.depths()).for_each(|(gauge, depth)| gauge.set(depth));
+    }
+
     /// The fullest link's queue, and the one that all links feed. `sort` is what the peers are, such as "zone".
     pub fn queues(&self, sort: &str) -> [Queue; 2] {
-        let least_room = self.open.values().map(|open| open.sender.capacity()).min().unwrap_or(SEND_QUEUE);
-        [
-            (format!("to a {sort}"), SEND_QUEUE - least_room, SEND_QUEUE),
-            (format!("from {sort}s"), self.events.len(), RECEIVE_QUEUE),
-        ]
-        .map(|(name, depth, bound)| Queue { name, depth: depth as u32, bound: bound as u32 })
+        let [to, from] = self.depths();
+        [(format!("to a {sort}"), to, SEND_QUEUE), (format!("from {sort}s"), from, RECEIVE_QUEUE)]
+            .map(|(name, depth, bound)| Queue { name, depth: depth as u32, bound: bound as u32 })
     }
 
     /// The next thing that happens. Cancel-safe.

@@ -1,13 +1,12 @@
 //! The listening side of a server: gRPC with health and reflection, and the HTTP probes.
 
-use crate::Trust;
+use crate::{Counter, Gauge, Metrics, Trust, metrics_route};
 use anyhow::anyhow;
 use axum::http::StatusCode;
 use axum::routing::get;
 use futures_util::future::Either;
 use futures_util::{Stream, StreamExt};
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -28,22 +27,24 @@ const HANDSHAKE_WITHIN: Duration = Duration::from_secs(3);
 /// A peer that is refused tries again and again.
 const MENTION_EVERY: Duration = Duration::from_secs(10);
 
+/// The longest request for health or reflection, which strangers can reach. tonic would allow 4 MiB.
+const MAX_QUESTION: usize = 4096;
 const STANDARD_SERVICES: [&str; 2] = ["grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection"];
 
 /// Whether a server is doing its job yet, for gRPC health and `/readyz`.
-#[derive(Clone, Debug)]
-pub struct Readiness(Arc<watch::Sender<bool>>);
-
-impl Default for Readiness {
-    fn default() -> Self {
-        Self(Arc::new(watch::Sender::new(false)))
-    }
-}
+#[derive(Clone, Debug, Default)]
+pub struct Readiness(watch::Sender<bool>, Gauge);
 
 impl Readiness {
+    /// Has it be a metric too.
+    pub fn measured(self, metrics: &Metrics) -> Self {
+        Self(self.0, metrics.named("worldmesh.ready", "{state}", "1 while /readyz says so").gauge())
+    }
+
     /// Says whether it is.
     pub fn set(&self, ready: bool) {
         self.0.send_if_modified(|was| std::mem::replace(was, ready) != ready);
+        self.1.set(ready);
     }
 
     /// Waits until it is.
@@ -52,8 +53,8 @@ impl Readiness {
     }
 
     fn probes(&self) -> axum::Router {
-        let readiness = self.clone();
-        let ready = move || match *readiness.0.borrow() {
+        let readiness = self.0.clone();
+        let ready = move || match *readiness.borrow() {
             true => std::future::ready((StatusCode::OK, "ready\n")),
             false => std::future::ready((StatusCode::SERVICE_UNAVAILABLE, "not ready\n")),
         };
@@ -97,9 +98,9 @@ pub(crate) fn with_standard_routes(
     };
     let (reporter, health) = tonic_health::server::health_reporter();
     let routes = routes
-        .add_service(health)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
+        .add_service(health.max_decoding_message_size(MAX_QUESTION))
+        .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_QUESTION))
+        .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_QUESTION));
     let mut ready = readiness.0.subscribe();
     let report = async move {
         loop {
@@ -115,7 +116,11 @@ pub(crate) fn with_standard_routes(
 }
 
 /// The connections whose peers have shown that they belong.
-fn trusted(incoming: TcpIncoming, trust: Trust) -> impl Stream<Item = io::Result<TlsStream<TcpStream>>> {
+fn trusted(
+    incoming: impl Stream<Item = io::Result<TcpStream>>,
+    trust: Trust,
+    refusals: Counter,
+) -> impl Stream<Item = io::Result<TlsStream<TcpStream>>> {
     let handshake = move |accepted: io::Result<TcpStream>| {
         let trust = trust.clone();
         async move {
@@ -130,10 +135,12 @@ fn trusted(incoming: TcpIncoming, trust: Trust) -> impl Stream<Item = io::Result
         // One that only connects and goes is a supervisor's probe.
         if let Err((Some(peer), error)) = &outcome
             && error.kind() == ErrorKind::InvalidData
-            && mentioned.is_none_or(|at| at.elapsed() >= MENTION_EVERY)
         {
+            refusals.add(1);
+            if mentioned.is_none_or(|at| at.elapsed() >= MENTION_EVERY) {
             mentioned = Some(Instant::now());
             tracing::warn!(%peer, %error, "a TLS handshake failed; each peer needs a certificate from the same --ca");
+}
         }
         std::future::ready(outcome.ok().map(Ok))
     })
@@ -145,8 +152,9 @@ pub fn serve_grpc(
     (listener, trust): (TcpListener, &Trust),
     routes: Routes,
     services: &[&str],
-    readiness: &Readiness,
+    (readiness, metrics): (&Readiness, &Metrics),
 ) -> anyhow::Result<AbortOnDropHandle<()>> {
+    let refusals = metrics.refusals("peer_certificate");
     let (routes, report) = with_standard_routes(routes, services, readiness)?;
     let server = Server::builder()
         .accept_http1(true)
@@ -155,10 +163,15 @@ pub fn serve_grpc(
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(WINDOW_BYTES)
         .add_routes(routes.into());
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true)).then(async |accepted| {
+        if accepted.is_err() {
+            tokio::time::sleep(crate::web::ACCEPT_RETRY).await;
+        }
+        accepted
+    });
     let server = match trust.is_open() {
         true => Either::Left(server.serve_with_incoming(incoming)),
-        false => Either::Right(server.serve_with_incoming(trusted(incoming, trust.clone()))),
+        false => Either::Right(server.serve_with_incoming(trusted(incoming, trust.clone(), refusals))),
     };
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         tokio::select! {
@@ -169,8 +182,8 @@ pub fn serve_grpc(
     })))
 }
 
-/// Serves `/healthz` and `/readyz` until the handle is dropped.
+/// Serves `/healthz`, `/readyz` and `/metrics` until the handle is dropped.
 pub fn serve_probes(listener: TcpListener, readiness: &Readiness) -> AbortOnDropHandle<()> {
-    let probes = readiness.probes();
+    let probes = readiness.probes().merge(metrics_route());
     AbortOnDropHandle::new(tokio::spawn(async move { _ = axum::serve(listener, probes).await }))
 }

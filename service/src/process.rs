@@ -1,12 +1,9 @@
-//! The process around a server: its clocks, its logs and its signals.
+//! The process around a server: its clocks, its threads and its signals.
 
-use std::io::IsTerminal;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::fmt::MakeWriter;
 
 /// The time that a driver tells its state machine.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +64,16 @@ pub fn stopwatch() -> Duration {
     START.elapsed()
 }
 
+/// Lets the process open as many files as the system allows. The usual 1,024 is less than a gateway has WebSockets.
+pub fn allow_many_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    }
+}
+
 /// A random number from the system.
 pub fn entropy() -> anyhow::Result<u64> {
     getrandom::u64().map_err(|error| anyhow::anyhow!("cannot get random numbers: {error}"))
@@ -93,19 +100,6 @@ where
     outcome
         .await
         .map_err(|_| anyhow::anyhow!("the {name} stopped on a broken invariant; see the panic above"))?
-}
-
-/// Sends logs to `writer`, filtered by `RUST_LOG` or else by `default_filter`.
-pub fn init_logging(default_filter: &str, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default_filter));
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(writer)
-        .with_ansi(colour)
-        .with_target(false);
-    // A game that set up its own logging keeps it.
-    _ = logs.try_init();
 }
 
 /// A token that SIGINT or SIGTERM cancels. A second signal ends the process at once.

@@ -61,10 +61,15 @@ impl Quota {
         Self((most > 0).then(|| Limits { most, ledger: ledger.into() }.into()))
     }
 
-    /// How many connections `address` holds, if they are counted.
-    pub fn held_by(&self, address: IpAddr) -> u32 {
-        let held = |limits: &Arc<Limits>| Some(limits.ledger().addresses.get(&subscriber(address))?.open);
-        self.0.as_ref().and_then(held).unwrap_or(0)
+    /// Whether `address` holds fewer than `few` connections, and has lately opened fewer than that.
+    pub fn is_quiet(&self, address: IpAddr, few: u32) -> bool {
+        let Some(limits) = &self.0 else { return true };
+        let lately = Instant::now() + REFILL / limits.most * few.min(limits.most - 1);
+        let ledger = limits.ledger();
+        ledger
+            .addresses
+            .get(&subscriber(address))
+            .is_none_or(|usage| usage.open < few && usage.rested_at < lately)
     }
 
     /// `None` if `address` has had its share.
@@ -115,7 +120,10 @@ mod tests {
         let (quota, start) = (Quota::new(3), Instant::now());
         let mut held: Vec<_> =
             (0..9).filter_map(|at| quota.take_at(ip("192.0.2.1"), start + at * REFILL)).collect();
-        assert_eq!((held.len(), quota.held_by(ip("::ffff:192.0.2.1"))), (3, 3));
+        assert_eq!(
+            (held.len(), quota.is_quiet(ip("::ffff:192.0.2.1"), 3), quota.is_quiet(ip("::2"), 3)),
+            (3, false, true)
+        );
         assert!(quota.take_at(ip("192.0.2.2"), start + 9 * REFILL).is_some());
         held.pop();
         assert!(quota.take_at(ip("192.0.2.1"), start + 9 * REFILL).is_some());

@@ -20,7 +20,7 @@ use std::sync::{Arc, LazyLock};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
-static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+pub(crate) static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
     let mut provider = rustls::crypto::ring::default_provider();
     // The default puts P-384 first, at several times the cost.
@@ -166,6 +166,11 @@ impl Mutual {
         server.send_tls13_tickets = 0;
         Ok(Self { acceptor: Arc::new(server).into(), connector: Arc::new(client).into() })
     }
+}
+
+/// Whether a server could use this certificate, key and authority.
+pub(crate) fn check(files: [Source; 3]) -> anyhow::Result<()> {
+    Mutual::new(&files).map(drop)
 }
 
 /// Whom a server speaks to on the control plane.

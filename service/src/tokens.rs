@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// A bad token is tried against each.
-const MAX_KEYS: usize = 16;
+pub(crate) const MAX_KEYS: usize = 16;
 /// How far a login service's clock may be ahead, for `nbf`. Expiry is exact.
 const EARLY_S: u64 = 60;
 /// What comes before the 32 bytes of an Ed25519 key in a `PUBLIC KEY` block (RFC 8410).

@@ -9,11 +9,18 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+const WARN_EVERY: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// A key in base64 has no other mark than its length.
+const MAX_PATH: usize = 150;
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The text of a file, which `flag` named, without a byte-order mark or space at the ends.
 pub fn read_secret(flag: &str, path: &Path) -> anyhow::Result<String> {
+    let is_a_key = path.as_os_str().len() > MAX_PATH
+        || path.to_string_lossy().contains(['\n', '\r'])
+        || path.to_string_lossy().contains("-----");
+    ensure!(!is_a_key || path.exists(), "{flag} takes the path of a file, not what is in it");
     let read = || {
         let mut bytes = Vec::new();
         std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
@@ -35,8 +42,10 @@ pub(crate) type Flagged = (&'static str, PathBuf);
 
 struct State<T> {
     value: Arc<T>,
-    /// As they were at the last look, or why they could not be read.
-    sources: Result<Vec<Source>, String>,
+    /// What it was made from.
+    sources: Vec<Source>,
+    /// When it last said that the files could not be used, if they still cannot.
+    warned: Option<Instant>,
     looked: Instant,
 }
 
@@ -56,26 +65,31 @@ fn read_all(files: &[Flagged]) -> anyhow::Result<Vec<Source>> {
 impl<T> Watched<T> {
     pub(crate) fn new(files: Vec<Flagged>, make: fn(&[Source]) -> anyhow::Result<T>) -> anyhow::Result<Self> {
         let sources = read_all(&files)?;
-        let state = State { value: make(&sources)?.into(), sources: Ok(sources), looked: Instant::now() };
+        let state = State { value: make(&sources)?.into(), sources, warned: None, looked: Instant::now() };
         Ok(Self { files, make, state: state.into() })
+    }
+
+    fn renew(&self, state: &mut State<T>) -> anyhow::Result<()> {
+        let sources = read_all(&self.files)?;
+        if sources != state.sources {
+            (state.value, state.sources) = ((self.make)(&sources)?.into(), sources);
+            tracing::info!("{} and what goes with it were read again", self.files[0].0);
+        }
+        Ok(())
     }
 
     pub(crate) fn get(&self) -> Arc<T> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         if state.looked.elapsed() >= LOOK_EVERY {
             state.looked = Instant::now();
-            let sources = read_all(&self.files).map_err(|error| format!("{error:#}"));
-            if sources != state.sources {
-                let made =
-                    sources.clone().and_then(|all| (self.make)(&all).map_err(|error| format!("{error:#}")));
-                match made {
-                    Ok(value) => {
-                        tracing::info!("{} and what goes with it were read again", self.files[0].0);
-                        state.value = value.into();
-                    }
-                    Err(cause) => tracing::warn!("{cause}; the earlier keys stay in use"),
+            // Files that are refused are tried at each look, since a certificate may only be not valid yet.
+            match self.renew(&mut state) {
+                Ok(()) => state.warned = None,
+                Err(_) if state.warned.is_some_and(|at| at.elapsed() < WARN_EVERY) => {}
+                Err(error) => {
+                    tracing::warn!("{error:#}; the earlier keys stay in use");
+                    state.warned = Some(Instant::now());
                 }
-                state.sources = sources;
             }
         }
         state.value.clone()

@@ -1,7 +1,7 @@
 //! HTTP for browsers: files, and a listener that strangers can reach.
 
 use crate::listen::with_standard_routes;
-use crate::{Identity, Quota, Readiness, server_tls};
+use crate::{Counter, Identity, Metrics, Quota, Readiness, server_tls};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router};
@@ -9,6 +9,7 @@ use bytes::Bytes;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
@@ -21,7 +22,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
 use tower::Layer;
 
-/// Connections that have not been upgraded. Further ones wait to be accepted.
+/// Connections that have not been upgraded. A further one ends the oldest.
 const MAX_CONNECTIONS: usize = 4096;
 /// How long such a connection may last. It takes new requests for the first half.
 const LIFETIME: Duration = Duration::from_secs(120);
@@ -29,7 +30,7 @@ const HEAD_WITHIN: Duration = Duration::from_secs(10);
 const MAX_HEAD: usize = 32 << 10;
 const MAX_HTTP2_STREAMS: u32 = 32;
 /// Accepting fails for want of file descriptors, which takes a while to pass.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// A file, with the type that its name implies. Browsers ask for it afresh at each load.
 pub fn file_response(path: &str, content: Bytes) -> Response {
@@ -43,13 +44,19 @@ pub fn file_response(path: &str, content: Bytes) -> Response {
 async fn open(
     stream: TcpStream,
     tls: Option<TlsAcceptor>,
+    failures: Counter,
 ) -> Option<Either<TcpStream, TlsStream<TcpStream>>> {
     _ = stream.set_nodelay(true);
     // The system then holds little that it has not sent, so a slow link shows in the sender's own queue.
     #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(8 << 10);
     match tls {
-        Some(tls) => timeout(HEAD_WITHIN, tls.accept(stream)).await.ok()?.ok().map(Either::Right),
+        Some(tls) => {
+            let shaken = timeout(HEAD_WITHIN, tls.accept(stream)).await.ok()?;
+            // One that only connects and goes is a supervisor's probe.
+            failures.add(shaken.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidData).into());
+            shaken.ok().map(Either::Right)
+        }
         None => timeout(HEAD_WITHIN, stream.peek(&mut [0])).await.ok().map(|_| Either::Left(stream)),
     }
 }
@@ -62,18 +69,20 @@ pub struct Public {
     pub identity: Option<Identity>,
     /// Each request has an `Arc` of its connection's [`Share`](crate::Share) as an extension.
     pub quota: Quota,
+    /// Where its connections and refusals are counted.
+    pub metrics: Metrics,
 }
 
 impl From<TcpListener> for Public {
     fn from(listener: TcpListener) -> Self {
-        Self { listener, identity: None, quota: Quota::default() }
+        Self { listener, identity: None, quota: Quota::default(), metrics: Metrics::default() }
     }
 }
 
 /// Serves `site`, gRPC health and reflection, and the probes, until the handle is dropped. A connection can be
 /// upgraded, and is then its handler's to bound.
 pub fn serve_public(
-    Public { listener, identity, quota }: Public,
+    Public { listener, identity, quota, metrics }: Public,
     site: Router,
     readiness: &Readiness,
 ) -> anyhow::Result<AbortOnDropHandle<()>> {
@@ -84,25 +93,31 @@ pub fn serve_public(
     let mut http = auto::Builder::new(TokioExecutor::new());
     http.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_WITHIN).max_buf_size(MAX_HEAD);
     http.http2().max_concurrent_streams(MAX_HTTP2_STREAMS);
+    let [over_quota, failures] = ["address_quota", "handshake"].map(|reason| metrics.refusals(reason));
+    let depth = metrics.queue("http_connections", MAX_CONNECTIONS);
     let accept = async move {
-        let mut connections = JoinSet::new();
+        let (mut connections, lobby) = (JoinSet::new(), crate::Lobby::new(MAX_CONNECTIONS));
         loop {
+            depth.set(lobby.taken());
             tokio::select! {
-                accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
+                accepted = listener.accept() => {
                     let Ok((stream, peer)) = accepted else {
                         tokio::time::sleep(ACCEPT_RETRY).await;
                         continue;
                     };
-                    let Some(share) = quota.take(peer.ip()) else { continue };
+                    let Some(share) = quota.take(peer.ip()) else {
+                        over_quota.add(1);
+                        continue;
+                    };
                     let service = TowerToHyperService::new(Extension(Arc::new(share)).layer(site.clone()));
-                    let (http, tls) = (http.clone(), tls.clone());
-                    connections.spawn(timeout(LIFETIME, async move {
-                        let stream = TokioIo::new(open(stream, tls).await?);
+                    let (http, tls, failures) = (http.clone(), tls.clone(), failures.clone());
+                    connections.spawn(lobby.enter().hold(timeout(LIFETIME, async move {
+                        let stream = TokioIo::new(open(stream, tls, failures).await?);
                         let mut serving = std::pin::pin!(http.serve_connection_with_upgrades(stream, service));
                         timeout(LIFETIME / 2, serving.as_mut()).await.err()?;
                         serving.as_mut().graceful_shutdown();
                         serving.await.ok()
-                    }));
+                    })));
                 }
                 Some(_) = connections.join_next() => {}
             }

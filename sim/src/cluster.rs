@@ -114,6 +114,7 @@ impl Cluster {
                 entropy,
                 pacing: self.options.pacing,
                 stopwatch: crate::work::stopwatch,
+                metrics: Default::default(),
             };
             self.start(Machine::Zone(Zone::new(self.rules.clone(), config).into()), clock);
         }

@@ -13,10 +13,11 @@ use clap::{Args, Parser, Subcommand, value_parser};
 use std::path::PathBuf;
 use std::time::Duration;
 use tonic::transport::Endpoint;
-use values::{Secret, address, number, scenario, seconds, workload};
+use values::{Secret, address, log_format, number, scenario, seconds, workload};
 use worldmesh_harness::bench::Workload;
 use worldmesh_model::EntityId;
 use worldmesh_orchestrator::AdminToken;
+use worldmesh_service::LogFormat;
 use worldmesh_sim::bench::Scenario;
 use worldmesh_store::Location;
 
@@ -106,9 +107,12 @@ pub(crate) struct StoreChoice {
 
 #[derive(Args)]
 pub(crate) struct Server {
-    /// Also serve /healthz and /readyz here, and an orchestrator's console
+    /// Also serve /healthz, /readyz and /metrics here, and an orchestrator's console
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) http: Option<String>,
+    /// How logs are written. RUST_LOG filters them, and the OTEL_* variables export them
+    #[arg(long, value_name = "FORMAT", default_value = "plain", value_parser = log_format())]
+    pub(crate) log_format: LogFormat,
     #[command(flatten)]
     pub(crate) security: Security,
 }

@@ -5,8 +5,10 @@ use crate::commands;
 use crate::console::Console;
 use crate::failure::Failure;
 use crate::game::{Choices, Game, Rules};
+use crate::watch::Watch;
 use std::process::ExitCode;
 use std::sync::Arc;
+use tokio::runtime::Runtime;
 use worldmesh_client::Behaviour;
 use worldmesh_harness::Bot;
 use worldmesh_model::SchemaError;
@@ -152,44 +154,45 @@ impl Binary {
 
     fn try_run(self) -> Result<(), Failure> {
         let Some(arguments) = arguments::parse(std::env::args_os().collect())? else { return Ok(()) };
+        let console = Console::new(arguments.json);
+        let watch = Watch::start(&arguments.command, &console)?;
+        worldmesh_service::allow_many_files();
+        let runtime = Runtime::new()?;
+        let outcome = self.carry_out(arguments.command, &runtime, &console);
+        // A name lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        // Servers have saved the world by now, so the last export holds up nothing that matters.
+        watch.end(outcome)
+    }
+
+    fn carry_out(&self, command: Command, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
         let title = |game: &GameChoice| self.find(game)?.title(game.choices()?);
-        let log_filter = match arguments.command {
-            Command::Orchestrator(_) | Command::Zone(_) | Command::Gateway(_) => "info",
-            // Its servers have much to complain of, and all of it is meant.
-            Command::Sim(_) => "off",
-            _ => "warn,quinn_udp=error",
-        };
-        let console = Console::new(arguments.json, log_filter);
-        let runtime = tokio::runtime::Runtime::new()?;
-        let outcome = match arguments.command {
-            Command::Dev(dev) => runtime.block_on(commands::dev(title(&dev.game)?, dev, &console)),
+        match command {
+            Command::Dev(dev) => runtime.block_on(commands::dev(title(&dev.game)?, dev, console)),
             Command::Orchestrator(orchestrator) => runtime.block_on(commands::orchestrator(orchestrator)),
             Command::Zone(zone) => runtime.block_on(commands::zone(title(&zone.game)?, zone)),
             Command::Gateway(gateway) => runtime.block_on(commands::gateway(gateway)),
-            Command::Bots(bots) => runtime.block_on(commands::bots(title(&bots.game)?, bots, &console)),
-            Command::Status(status) => runtime.block_on(commands::status(status, &console)),
-            Command::Drain(drain) => runtime.block_on(commands::drain(drain, &console)),
-            Command::Pin(pin) => runtime.block_on(commands::pin(pin, &console)),
-            Command::Unpin(cell) => runtime.block_on(commands::unpin(cell, &console)),
-            Command::Balance(balance) => runtime.block_on(commands::balance(balance, &console)),
-            Command::Audit(audit) => commands::audit(&title(&audit.game)?, &audit.store.location, &console),
-            Command::Release(release) => commands::release(&release, &console),
+            Command::Bots(bots) => runtime.block_on(commands::bots(title(&bots.game)?, bots, console)),
+            Command::Status(status) => runtime.block_on(commands::status(status, console)),
+            Command::Drain(drain) => runtime.block_on(commands::drain(drain, console)),
+            Command::Pin(pin) => runtime.block_on(commands::pin(pin, console)),
+            Command::Unpin(cell) => runtime.block_on(commands::unpin(cell, console)),
+            Command::Balance(balance) => runtime.block_on(commands::balance(balance, console)),
+            Command::Audit(audit) => commands::audit(&title(&audit.game)?, &audit.store.location, console),
+            Command::Release(release) => commands::release(&release, console),
             Command::Sim(sim) => {
                 let recipe = self.find(&sim.game)?;
                 commands::sim(
                     &recipe.small.as_deref().unwrap_or(recipe).title(sim.game.choices()?)?,
                     &sim,
-                    &console,
+                    console,
                 )
             }
-            Command::Replay(replay) => commands::replay(replay, &runtime, &console),
-            Command::Bench(bench) => commands::bench(bench, &console),
-            Command::Keys(keys) => commands::keys(keys, &console),
-            Command::Token(token) => commands::token(token, &console),
-            Command::Schema(game) => commands::schema(&title(&game)?, &console),
-        };
-        // A name lookup that hangs must not hold up the exit.
-        runtime.shutdown_background();
-        outcome
+            Command::Replay(replay) => commands::replay(replay, runtime, console),
+            Command::Bench(bench) => commands::bench(bench, console),
+            Command::Keys(keys) => commands::keys(keys, console),
+            Command::Token(token) => commands::token(token, console),
+            Command::Schema(game) => commands::schema(&title(&game)?, console),
+        }
     }
 }

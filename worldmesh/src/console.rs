@@ -8,6 +8,7 @@ use serde_json::Value;
 use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
+use worldmesh_service::{LogFormat, Logs};
 
 /// How often the status line is printed when standard error is not a terminal.
 const LOGGED_STATUS_EVERY: Duration = Duration::from_secs(2);
@@ -34,12 +35,16 @@ impl Write for AboveLine {
 }
 
 impl Console {
-    pub(crate) fn new(json: bool, log_filter: &str) -> Self {
+    pub(crate) fn new(json: bool) -> Self {
         let line = ProgressBar::new_spinner()
             .with_style(ProgressStyle::with_template("{msg}").expect("it is valid"));
-        let above = line.clone();
-        worldmesh_service::init_logging(log_filter, move || AboveLine(above.clone()));
         Self { json, line, next_logged: Mutex::new(Instant::now() + LOGGED_STATUS_EVERY / 2) }
+    }
+
+    /// Logs that keep clear of the status line.
+    pub(crate) fn logs(&self, format: LogFormat, default_filter: &'static str) -> Logs {
+        let above = self.line.clone();
+        Logs::new(format, default_filter, move || AboveLine(above.clone()))
     }
 
     /// Prints a line that stays, on standard error.

@@ -8,23 +8,31 @@ use std::process::ExitCode;
 pub(crate) struct Failure {
     status: u8,
     pub(crate) message: String,
+    /// Whether standard error has it already, as a line of the log.
+    pub(crate) is_shown: bool,
 }
 
 impl Failure {
     /// Bad usage or input: status 2.
     pub(crate) fn input(message: impl Display) -> Self {
-        Self { status: 2, message: message.to_string() }
+        Self { status: 2, message: message.to_string(), is_shown: false }
     }
 
     /// Something went wrong, or a promise was broken: status 1.
     pub(crate) fn run(message: impl Display) -> Self {
-        Self { status: 1, message: message.to_string() }
+        Self { status: 1, message: message.to_string(), is_shown: false }
     }
 
     pub(crate) fn report(self) -> ExitCode {
         // A path or a flag's value must not be able to start a line of its own, or drive the terminal.
         let printable = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-        _ = writeln!(std::io::stderr(), "error: {}", self.message.chars().map(printable).collect::<String>());
+        if !self.is_shown {
+            _ = writeln!(
+                std::io::stderr(),
+                "error: {}",
+                self.message.chars().map(printable).collect::<String>()
+            );
+        }
         ExitCode::from(self.status)
     }
 }

@@ -56,6 +56,7 @@ mod page;
 mod roles;
 mod security;
 mod settings;
+mod watch;
 
 pub use binary::{Binary, run};
 pub use worldmesh_client as client;

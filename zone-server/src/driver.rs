@@ -1,6 +1,7 @@
 //! Drives a [`Zone`] on a thread of its own, with gRPC links, a store worker and the real clock.
 
 use crate::game::Rules;
+use crate::store_figures::StoreFigures;
 use crate::{Config, Event, GatewayKey, Output, Zone};
 use anyhow::{Context, anyhow, bail};
 use prost::Message;
@@ -19,7 +20,8 @@ use worldmesh_proto::control::v1::{Page, member_frame};
 use worldmesh_proto::zone::v1::zone_service_server::{self, ZoneService, ZoneServiceServer};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
 use worldmesh_service::{
-    self as service, Acceptor, Alarm, Clock, CpuClock, Links, OrchestratorLink, Outgoing, Readiness, Spent,
+    self as service, Acceptor, Alarm, Clock, CpuClock, Links, Metrics, OrchestratorLink, Outgoing, Readiness,
+    SAMPLE_EVERY, Spent,
 };
 use worldmesh_store::{Store, Worker};
 
@@ -102,8 +104,13 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
         drain_within,
         readiness,
     } = server;
-    let (mut peers, mut gateways, mut orchestrator) =
-        (Links::default(), Links::default(), OrchestratorLink::default());
+    let metrics = Metrics::for_server("zone");
+    let (readiness, mut figures) = (readiness.measured(&metrics), StoreFigures::new(&metrics));
+    let sent = metrics.named("worldmesh.link.traffic", "By", "What a zone has sent to other servers");
+    let [to_zones, to_gateways] = ["zone", "gateway"].map(|sort| sent.with("to", sort).counter());
+    let mut peers = Links::default().measured(&metrics, "zone");
+    let mut gateways = Links::default().measured(&metrics, "gateway");
+    let mut orchestrator = OrchestratorLink::default().measured(&metrics, "orchestrator");
     let key = Arc::new(OnceLock::new());
     let grpc = Service {
         key: key.clone(),
@@ -112,8 +119,12 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
         gateways_seen: 0.into(),
     };
     let routes = Routes::new(ZoneServiceServer::new(grpc).max_decoding_message_size(MAX_MESSAGE_BYTES));
-    let _grpc =
-        service::serve_grpc((listener, &trust), routes, &[zone_service_server::SERVICE_NAME], &readiness)?;
+    let _grpc = service::serve_grpc(
+        (listener, &trust),
+        routes,
+        &[zone_service_server::SERVICE_NAME],
+        (&readiness, &metrics),
+    )?;
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
 
     let (clock, mut alarm, mut cpu) = (Clock::start(), Alarm::default(), CpuClock::start());
@@ -124,18 +135,24 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
         entropy,
         pacing,
         stopwatch: service::stopwatch,
+        metrics: metrics.clone(),
     };
     let mut zone = Zone::new(rules, config);
     let (mut identity, mut give_up_at, mut sent_bytes) = ((0, ZoneId::default()), None, 0);
+    let mut sample_at = Duration::ZERO;
     let span = tracing::error_span!("zone", id = tracing::field::Empty).entered();
     loop {
         while let Some(output) = zone.poll_output() {
             match output {
-                Output::Store(request) => store.submit((), request).expect("there is one request at a time"),
+                Output::Store(request) => {
+                    figures.asked(clock.now(), &request);
+                    store.submit((), request).expect("there is one request at a time");
+                }
                 Output::Registered { world, zone } => {
                     identity = (world, zone);
                     key.get_or_init(|| service::zone_call_key(world, zone.0));
-                    orchestrator = OrchestratorLink::join(orchestrators.clone(), trust.clone());
+                    orchestrator = OrchestratorLink::join(orchestrators.clone(), trust.clone())
+                        .measured(&metrics, "orchestrator");
                     span.record("id", zone.0);
                     tracing::info!("registered, at {address}");
                 }
@@ -164,13 +181,17 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
                     );
                 }
                 Output::Peer(peer, frame) => {
-                    sent_bytes += frame.encoded_len() as u64;
+                    let bytes = frame.encoded_len() as u64;
+                    sent_bytes += bytes;
+                    to_zones.add(bytes);
                     peers.send(peer, *frame);
                 }
                 Output::ResetPeer(peer) => peers.reset(peer),
                 Output::ForgetPeer(peer) => peers.forget(peer),
                 Output::Gateway(gateway, batch) => {
-                    sent_bytes += batch.encoded_len() as u64;
+                    let bytes = batch.encoded_len() as u64;
+                    sent_bytes += bytes;
+                    to_gateways.add(bytes);
                     gateways.send(gateway, batch);
                 }
                 Output::ResetGateway(gateway) => gateways.reset(gateway),
@@ -182,10 +203,21 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
             }
         }
         readiness.set(zone.is_ready());
-        let wake_at = zone.poll_timeout(clock.now());
+        let now = clock.now();
+        if now >= sample_at {
+            sample_at = now + SAMPLE_EVERY;
+            figures.sample(now);
+            peers.sample();
+            gateways.sample();
+            orchestrator.sample();
+        }
+        let wake_at = zone.poll_timeout(now);
         let event = async {
             Ok(tokio::select! {
-                ((), outcome) = store.next() => Event::Store(outcome),
+                ((), outcome) = store.next() => {
+                    figures.answered(clock.now(), &outcome);
+                    Event::Store(outcome)
+                }
                 ((), link) = orchestrator.next() => Event::Orchestrator(link),
                 (peer, link) = peers.next() => Event::Peer(peer, link),
                 (gateway, link) = gateways.next() => Event::Gateway(gateway, link),

@@ -6,6 +6,7 @@
 mod driver;
 mod ecs;
 pub mod game;
+mod store_figures;
 mod world;
 mod zone;
 

@@ -1,5 +1,6 @@
 //! From a new connection to a logged-in player. Nothing that a client sends is trusted.
 
+use super::timing::Arrival;
 use super::{ClientKey, Gateway, Output};
 use bytes::Bytes;
 use std::time::Duration;
@@ -26,6 +27,8 @@ pub(super) struct Guest {
     /// It was a player, and is only waiting to be closed.
     kicked: bool,
     deadline: Time,
+    /// `None` until the orchestrator is first asked.
+    pub(super) arrival: Option<Arrival>,
 }
 
 impl Gateway {
@@ -105,7 +108,10 @@ impl Gateway {
         } else if self.is_ready() {
             asked = true;
             let Hello { account, nonce: token, attempt, resume, .. } = hello;
-            let login = Login { client: key.0, account, token, attempt, resume, trace: None };
+            let trace = self.lobby.get_mut(&key).and_then(|guest| {
+                guest.arrival.get_or_insert_with(|| Arrival::begin(now, resume)).login.context().cloned()
+            });
+            let login = Login { client: key.0, account, token, attempt, resume, trace };
             self.tell_orchestrator(member_frame::Body::Login(login));
         }
         self.lobby.entry(key).and_modify(|guest| (guest.asked, guest.redirected) = (asked, redirected));
@@ -137,6 +143,7 @@ impl Gateway {
                 Denial::Quarantined => self.close(now, key, Close::Quarantined),
             };
         };
+        let arrival = guest.arrival.take().map(Arrival::seated);
         let wants_zones =
             self.lobby.remove(&key).and_then(|guest| guest.hello).is_some_and(|hello| hello.zones);
         let (schema, tick) = (cluster.catalog.schema().clone(), cluster.ticker.last().unwrap_or_default());
@@ -145,6 +152,6 @@ impl Gateway {
             key,
             Frame::Welcome(Box::new(Welcome { schema, avatar, session, tick })).encode(),
         ));
-        self.seat(now, key, avatar, [session, SessionNumber(result.since)], wants_zones);
+        self.seat(now, key, avatar, [session, SessionNumber(result.since)], wants_zones, arrival);
     }
 }

@@ -176,6 +176,9 @@ impl Gateway {
                 cluster.feeds.disconnect(zone);
             }
             Link::Frame(Batch { tick, records, events }) => {
+                if cluster.ticker.last().is_some() {
+                    self.figures.vitals.fed(now.saturating_sub(cluster.ticker.start(Tick(tick))));
+                }
                 let on_time = now <= cluster.ticker.deadline(Tick(tick));
                 if let Err(error) =
                     cluster.feeds.receive(zone, feed::Batch { tick: Tick(tick), records }, on_time)

@@ -2,9 +2,11 @@
 
 mod admission;
 mod cluster;
+mod figures;
 mod overlay;
 mod play;
 mod relief;
+mod timing;
 
 pub(crate) use admission::MAX_CLIENTS;
 
@@ -118,6 +120,7 @@ pub struct Gateway {
     others: Vec<GatewayAddress>,
     /// `None` unless it shows zones to clients.
     map: Option<CellMap>,
+    figures: figures::Figures,
     outputs: VecDeque<Output>,
 }
 
@@ -144,6 +147,7 @@ impl Gateway {
             drain,
             others,
             map: None,
+            figures: figures::Figures::default(),
             outputs,
         }
     }
@@ -182,6 +186,7 @@ impl Gateway {
             self.tend_overlays();
             self.report_if_due(now);
             self.tend_drain(now);
+            self.sample_if_due(now);
         }
         if due.is_some() || self.flush_at.is_some_and(|at| at <= now) {
             self.flush();
@@ -211,7 +216,9 @@ impl Gateway {
     }
 
     fn remove(&mut self, now: Time, key: ClientKey, reason: Close) {
-        self.lobby.remove(&key);
+        let waiting = self.lobby.remove(&key).and_then(|guest| guest.arrival);
+        let seated = self.players.get_mut(&key).and_then(|player| player.arrival.take());
+        waiting.or(seated).into_iter().for_each(|arrival| arrival.login.fail(reason));
         self.unseat(now, key, !reason.is_passing());
     }
 }

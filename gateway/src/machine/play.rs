@@ -1,6 +1,7 @@
 //! Logged-in clients: their inputs go to their avatars' zones, and each tick they get a snapshot.
 
 use super::overlay::Overlay;
+use super::timing::{Arrival, InputTimer};
 use super::{ClientKey, Gateway, Output};
 use bytes::Bytes;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use worldmesh_proto::control::v1::Shedding;
 use worldmesh_proto::zone::v1::{Events, Inputs};
 use worldmesh_replication::snapshot::{Link, Route, Viewer};
 use worldmesh_replication::wire::{Close, EventNumber, Frame, Upstream};
+use worldmesh_service::Laps;
 
 const READY_WITHIN: Duration = Duration::from_secs(30);
 /// A client whose avatar no zone has vouched for in this long is closed. Its resume unparks the avatar.
@@ -26,7 +28,7 @@ pub(super) struct Player {
     /// How many unreliable RPCs its client has sent, as far as is known.
     unreliable: u32,
     /// `None` until the client has had its welcome.
-    viewer: Option<Viewer>,
+    pub(super) viewer: Option<Viewer>,
     seated: Time,
     /// Spreads the players over the ticks, when each gets only every other snapshot.
     phase: u64,
@@ -39,6 +41,9 @@ pub(super) struct Player {
     pub(super) redirected: bool,
     /// `None` unless its client asked to be told of zones.
     pub(super) overlay: Option<Overlay>,
+    /// `None` once the avatar has obeyed.
+    pub(super) arrival: Option<Arrival>,
+    input_timer: InputTimer,
 }
 
 impl Player {
@@ -71,8 +76,10 @@ impl Gateway {
         avatar: EntityId,
         [session, since]: [SessionNumber; 2],
         wants_zones: bool,
+        arrival: Option<Arrival>,
     ) {
         if self.controllers.get(&avatar).is_some_and(|rival| self.players[rival].session > session) {
+            arrival.into_iter().for_each(|arrival| arrival.login.fail(Close::Replaced));
             return self.close(now, key, Close::Replaced);
         }
         if let Some(older) = self.controllers.insert(avatar, key) {
@@ -93,6 +100,8 @@ impl Gateway {
             forwarded,
             redirected: false,
             overlay: wants_zones.then(Overlay::default),
+            arrival,
+            input_timer: InputTimer::default(),
         };
         self.players.insert(key, player);
         self.cluster.as_mut().expect("logins need a world").feeds.want_avatar(avatar, true);
@@ -161,6 +170,9 @@ impl Gateway {
             true => player.unreliable = unreliable_before.saturating_add(unreliable.len() as u32),
             false => unreliable.clear(),
         }
+        if let Some(more) = inputs.len().checked_sub(1) {
+            player.input_timer.came(now, first_input.saturating_add(more as u32));
+        }
         if !inputs.is_empty() || !unreliable.is_empty() {
             player.forwarded = Some(now);
             let inputs = Inputs { first: first_input, inputs, unreliable, ..player.no_inputs() };
@@ -191,9 +203,13 @@ impl Gateway {
     ) {
         let halved = self.shedding() >= Shedding::ByteBudgets;
         let Some(cluster) = &mut self.cluster else { return };
+        let figures = &self.figures;
+        figures.vitals.advanced(cluster.ticker.last().map_or(1, |last| tick.since(last)));
+        let mut laps = Laps::start(&figures.feeds_phase);
         cluster.ticker.ran(tick);
         self.ticks += 1;
         let broken = cluster.feeds.advance(tick);
+        laps.lap(&figures.feeds_phase);
         cluster.encoder.begin(tick, &cluster.feeds);
         let length = Duration::from_secs(1) / cluster.catalog.settings().tick_rate;
         let (mut closed, mut keepalives) = (Vec::new(), Vec::new());
@@ -205,12 +221,21 @@ impl Gateway {
             let avatar = cluster.feeds.table().get_autonomous(player.avatar);
             let home = avatar.map(|avatar| avatar.cell);
             if let Some(avatar) = avatar {
-                let session = Progress::of(&avatar.lanes).session;
+                let Progress { session, applied, .. } = Progress::of(&avatar.lanes);
                 if session > player.session {
                     closed.push((*key, Close::Replaced));
                     continue;
                 }
-                player.obeyed |= session == player.session;
+                if session == player.session {
+                    player.obeyed = true;
+                    player.input_timer.applied(now, applied, &figures.input_latency);
+                    if let Some(arrival) = player.arrival.take() {
+                        if let Some(trace) = arrival.login.context() {
+                            self.to_zones.entry(avatar.source).or_default().logins.push(trace.clone());
+                        }
+                        arrival.end(now, &figures.login);
+                    }
+                }
                 player.avatar_seen = if avatar.is_current() { now } else { player.avatar_seen };
                 if player.forwarded.is_none_or(|forwarded| now >= forwarded + KEEPALIVE) {
                     player.forwarded = Some(now);
@@ -241,6 +266,7 @@ impl Gateway {
             }
         }
         cluster.encoder.end(&mut cluster.feeds);
+        laps.lap(&figures.snapshots_phase);
         keepalives.into_iter().for_each(|inputs| self.forward(now, inputs));
         closed.into_iter().for_each(|(key, reason)| self.close(now, key, reason));
         broken.into_iter().for_each(|(zone, error)| self.reset_zone(zone, error));

@@ -35,6 +35,7 @@ pub(super) struct Drain {
 impl Gateway {
     pub(super) fn spent(&mut self, now: Time, spent: Spent) {
         self.meter.record(now, spent);
+        self.figures.vitals.spent(spent);
         if let (Some(overload), Some(cluster)) = (&mut self.overload, &mut self.cluster) {
             overload.record(now, spent, cluster.catalog.settings().tick_rate);
             cluster.encoder.thin_distant_updates(overload.shedding() >= Shedding::DistantUpdates);

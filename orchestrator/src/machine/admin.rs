@@ -11,11 +11,12 @@ use worldmesh_proto::control::v1::orchestrator_frame::Body;
 use worldmesh_proto::control::v1::{
     CellStatus, DryRunResponse, GatewayStatus, PlannedMove, StatusResponse, ZoneStatus,
 };
+use worldmesh_proto::types::v1::TraceContext;
 
 /// Every change of the map lists them all.
 const MAX_PINS: usize = 4096;
 /// The most edits that may wait for the store.
-const MAX_EDITS: usize = 64;
+pub(super) const MAX_EDITS: usize = 64;
 
 /// An operator's change to the cell map.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +91,11 @@ impl Orchestrator {
         self.mapping.edits.push_back((ticket, edit));
         self.poll_soon(now);
         Ok(())
+    }
+
+    /// Makes the next change of the map a part of the trace of the operator who has just asked for it.
+    pub(crate) fn continue_trace(&mut self, caller: Option<TraceContext>) {
+        self.mapping.caller = caller;
     }
 
     pub(super) fn check(&self, now: Time, edit: Edit, map: &CellMap) -> Result<(), Refusal> {

@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use worldmesh_model::{Time, ZoneId};
 use worldmesh_proto::control::v1::Report;
+use worldmesh_proto::types::v1::TraceContext;
+use worldmesh_service::{Step, step};
 use worldmesh_store::{Inspection, Reply, Request, Roster, StoreError, Survey};
 
 /// A plan's smaller moves share one entry, so that a few plans in a large cluster do not push all else out.
@@ -28,11 +30,21 @@ pub(super) struct Chronicle {
     /// Zones whose burial was asked for, each with the commit number at which it fell silent, and the cause.
     accused: BTreeMap<ZoneId, (u64, &'static str)>,
     /// Dead zones whose entities may not all be claimed, each with when it was found dead.
-    recovering: BTreeMap<ZoneId, Time>,
+    recovering: BTreeMap<ZoneId, (Time, Step)>,
     inspection: Inspection,
     inspecting: bool,
     store_answered_at: Time,
     store_error: Option<String>,
+}
+
+impl Chronicle {
+    /// The trace of the first of `zones` that is being recovered.
+    pub(super) fn recovery_of<'a>(
+        &self,
+        mut zones: impl Iterator<Item = &'a ZoneId>,
+    ) -> Option<&TraceContext> {
+        zones.find_map(|zone| self.recovering.get(zone)?.1.context())
+    }
 }
 
 impl Orchestrator {
@@ -42,6 +54,12 @@ impl Orchestrator {
         if self.leads() && !self.store_failing && !std::mem::replace(&mut self.chronicle.inspecting, true) {
             self.outputs.push_back(Output::Store(StoreTag::Inspection, Request::Inspect));
         }
+        let observation = self.observation(now);
+        self.sample(&observation);
+        observation
+    }
+
+    fn observation(&self, now: Time) -> Observation {
         let (chronicle, members) = (&self.chronicle, &self.members);
         let silence = now.saturating_sub(chronicle.store_answered_at);
         let is_silent = self.poll_at.is_none() && silence >= STORE_SILENT_AFTER;
@@ -82,8 +100,9 @@ impl Orchestrator {
         self.chronicle.inspecting = false;
         // The surveys tell of the store's failures.
         let Ok(Reply::Inspection(inspection)) = outcome else { return };
-        let is_over = |zone: &ZoneId, _: &mut Time| !inspection.unclaimed.contains(zone);
-        for (zone, since) in self.chronicle.recovering.extract_if(.., is_over).collect::<Vec<_>>() {
+        let is_over = |zone: &ZoneId, _: &mut _| !inspection.unclaimed.contains(zone);
+        for (zone, (since, _step)) in self.chronicle.recovering.extract_if(.., is_over).collect::<Vec<_>>() {
+            self.figures.recovery.record(now - since);
             let took = ((now - since).as_secs_f64() * 10.0).ceil() / 10.0;
             let reason = format!("other zones claimed them from the store, within {took:.1} s of its death");
             self.note(
@@ -219,6 +238,7 @@ impl Orchestrator {
                 } else {
                     "it ended while this orchestrator stood by"
                 };
+                self.figures.exits.add(1);
                 self.note_server(now, Topic::Leave, ServerId::Zone(zone), "left", reason);
                 continue;
             };
@@ -226,7 +246,10 @@ impl Orchestrator {
             if self.chronicle.recovering.len() == MAX_RECOVERIES {
                 self.chronicle.recovering.pop_first();
             }
-            self.chronicle.recovering.insert(zone, now);
+            let step = step!("recover zone", None, zone = i64::from(zone.0), cause);
+            self.chronicle.recovering.insert(zone, (now, step));
+            self.figures.deaths.add(1);
+            tracing::warn!(%zone, "a zone is declared dead, because {cause}");
         }
         let commit_of = |zone: &ZoneId| survey.roster.live.binary_search(zone).map(|at| survey.commits[at]);
         self.chronicle.accused.retain(|zone, (commit, _)| commit_of(zone) == Ok(*commit));

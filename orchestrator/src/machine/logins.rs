@@ -6,22 +6,24 @@ use std::collections::VecDeque;
 use worldmesh_model::Rng;
 use worldmesh_proto::control::v1::orchestrator_frame::Body;
 use worldmesh_proto::control::v1::{self as control, LoginResult};
+use worldmesh_service::{Step, step};
 use worldmesh_store::{ACCOUNT_KEY_PREFIX, Denial, Login, Reply, Request, StoreError};
 
 /// The most that may wait. Gateways ask again for any that are turned away.
-const MAX_WAITING: usize = 4096;
+pub(super) const MAX_WAITING: usize = 4096;
 /// The most with the store at once, since the surveys and the lease queue behind them.
 const MAX_IN_FLIGHT: usize = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct Logins {
-    waiting: VecDeque<(StoreTag, Login)>,
-    in_flight: usize,
+    pub(super) waiting: VecDeque<(StoreTag, Login, Step)>,
+    in_flight: Vec<(StoreTag, Step)>,
 }
 
 impl Orchestrator {
     pub(super) fn log_in(&mut self, key: MemberKey, login: control::Login) {
-        let control::Login { client, account, token, attempt, resume, .. } = login;
+        let control::Login { client, account, token, attempt, resume, trace } = login;
+        let step = trace.map(|trace| step!("open session", Some(&trace))).unwrap_or_default();
         match (self.members.links.get(&key), &self.known) {
             (Some(Peer::Gateway(_)), Some(known))
                 if self.logins.waiting.len() < MAX_WAITING && !self.store_failing =>
@@ -29,20 +31,24 @@ impl Orchestrator {
                 let parts: Vec<u64> = account.bytes().map(u64::from).chain([known.world.id]).collect();
                 let (name, seed) = (format!("{ACCOUNT_KEY_PREFIX}{account}"), Rng::from_parts(&parts).bits());
                 let login = Login { key: name, seed, token, attempt, resume };
-                self.logins.waiting.push_back((StoreTag::Login(key, client), login));
+                self.logins.waiting.push_back((StoreTag::Login(key, client), login, step));
                 self.start_logins();
             }
-            _ => self.send(key, Body::Login(LoginResult { client, ..LoginResult::default() })),
+            _ => {
+                step.fail("the store is failing, or too many logins are waiting");
+                self.figures.deferred.add(1);
+                self.send(key, Body::Login(LoginResult { client, ..LoginResult::default() }));
+            }
         }
     }
 
     fn start_logins(&mut self) {
-        while self.logins.in_flight < MAX_IN_FLIGHT
-            && let Some((tag, login)) = self.logins.waiting.pop_front()
+        while self.logins.in_flight.len() < MAX_IN_FLIGHT
+            && let Some((tag, login, step)) = self.logins.waiting.pop_front()
         {
             // Its gateway asks again on its next link.
             if matches!(tag, StoreTag::Login(key, _) if self.members.links.contains_key(&key)) {
-                self.logins.in_flight += 1;
+                self.logins.in_flight.push((tag, step));
                 self.outputs.push_back(Output::Store(tag, Request::Login(login)));
             }
         }
@@ -50,6 +56,11 @@ impl Orchestrator {
 
     pub(super) fn logged_in(&mut self, key: MemberKey, client: u64, outcome: Result<Reply, StoreError>) {
         let mut result = LoginResult { client, ..LoginResult::default() };
+        let asked = self.logins.in_flight.iter().position(|(tag, _)| *tag == StoreTag::Login(key, client));
+        let (_, step) = self.logins.in_flight.remove(asked.expect("the store answers what it was asked"));
+        if let Err(error) = &outcome {
+            step.fail(error);
+        }
         match outcome {
             Ok(Reply::LoggedIn(Ok(session))) => {
                 (result.avatar, result.session, result.since) =
@@ -61,8 +72,14 @@ impl Orchestrator {
             Err(error) if !self.store_failing => tracing::warn!("a login failed: {error}"),
             Err(_) => {}
         }
+        let counter = match result.denial() {
+            _ if result.avatar != 0 => &self.figures.opened,
+            control::Denial::Replaced => &self.figures.replaced,
+            control::Denial::Quarantined => &self.figures.quarantined_logins,
+            control::Denial::Unspecified => &self.figures.deferred,
+        };
+        counter.add(1);
         self.send(key, Body::Login(result));
-        self.logins.in_flight -= 1;
         self.start_logins();
     }
 }

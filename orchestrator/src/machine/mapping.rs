@@ -14,6 +14,8 @@ use std::time::Duration;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{Cell, CellMap, Time, ZoneId};
 use worldmesh_proto::control::v1::{self as control, orchestrator_frame::Body};
+use worldmesh_proto::types::v1::TraceContext;
+use worldmesh_service::{Step, step};
 use worldmesh_store::{Request, StoredMap};
 
 /// Zones that start together get one map, not one each...
@@ -39,7 +41,9 @@ pub(super) struct Mapping {
     pub(super) map: Arc<CellMap>,
     /// Whether that is known to be the stored one.
     confirmed: bool,
-    saving: Option<(CellMap, Purpose)>,
+    saving: Option<(CellMap, Purpose, Step)>,
+    /// The trace of the operator who asked for the next map.
+    pub(super) caller: Option<TraceContext>,
     pub(super) edits: VecDeque<(u64, Edit)>,
     pub(super) balancer: Balancer,
     pub(super) cell_moves: u64,
@@ -131,16 +135,22 @@ impl Orchestrator {
 
     fn save(&mut self, next: CellMap, purpose: Purpose) {
         let map = StoredMap { version: next.version, bytes: whole(&next).encode_to_vec() };
-        self.mapping.saving = Some((next, purpose));
+        let caller = self.mapping.caller.take();
+        let dropped = self.mapping.map.zones.iter().filter(|zone| !next.zones.contains(zone));
+        let parent = self.chronicle.recovery_of(dropped).or(caller.as_ref());
+        let step =
+            step!("move cells", parent, version = next.version as i64, zones = next.zones.len() as i64);
+        self.mapping.saving = Some((next, purpose, step));
         self.poll(Request::SaveMap { holder: self.office.holder(), map });
     }
 
     /// The outcome of a save. If it is not known to have been `saved`, it still may have been.
     pub(super) fn map_saved(&mut self, now: Time, saved: bool) {
-        let Some((next, purpose)) = self.mapping.saving.take() else { return };
+        let Some((next, purpose, step)) = self.mapping.saving.take() else { return };
+        let moved_before = self.mapping.cell_moves;
         match (purpose, saved) {
             (Purpose::Plan(plan), true) => {
-                self.record(&plan, &next);
+                step.active(|| self.record(&plan, &next));
                 self.note_moves(now, &plan.moves);
             }
             (Purpose::Plan(_), false) => {}
@@ -149,13 +159,21 @@ impl Orchestrator {
                     if saved {
                         self.note_edit(now, edit, edited);
                     }
-                    self.mapping.cell_moves += u64::from(saved && edited.from != edited.to);
+                    let moved = u64::from(saved && edited.from != edited.to);
+                    self.mapping.cell_moves += moved;
+                    self.figures.pinned.add(moved);
                     let outcome = saved.then_some(edited).ok_or(Refusal::Unsaved);
                     self.outputs.push_back(Output::Edited(ticket, outcome));
                 }
             }
         }
-        if saved { self.announce_map(next) } else { self.mapping.doubt() }
+        step.set("cells", (self.mapping.cell_moves - moved_before) as usize);
+        if saved {
+            step.active(|| self.announce_map(next, step.context().cloned()));
+        } else {
+            step.fail("the store did not confirm the map");
+            self.mapping.doubt();
+        }
     }
 
     pub(super) fn map_read(&mut self, stored: &StoredMap) {
@@ -166,7 +184,7 @@ impl Orchestrator {
         });
         self.mapping.confirmed = true;
         if map != *self.mapping.map {
-            self.announce_map(map);
+            self.announce_map(map, None);
         }
     }
 
@@ -190,16 +208,17 @@ impl Orchestrator {
                 .join(" ");
             let load = format!("{cost:.4}");
             tracing::info!(%from, %to, cells = cells.len(), entities, %load, at, "cells move, because {reason}");
-            self.mapping.cell_moves +=
-                if starts && *reason == Reason::Orphaned { 0 } else { cells.len() as u64 };
+            let moved = if starts && *reason == Reason::Orphaned { 0 } else { cells.len() as u64 };
+            self.mapping.cell_moves += moved;
+            self.figures.moved(*reason, moved);
         }
         if let pins @ 1.. = old.pins.len() - next.pins.len() {
             tracing::warn!(pins, "cells are no longer pinned, because their zone is leaving");
         }
     }
 
-    fn announce_map(&mut self, next: CellMap) {
-        let change = control::MapChange::from(self.mapping.map.change_to(&next));
+    fn announce_map(&mut self, next: CellMap, trace: Option<TraceContext>) {
+        let change = control::MapChange { trace, ..self.mapping.map.change_to(&next).into() };
         self.mapping.map = Arc::new(next);
         let readers = self.members.links.iter().filter(|(_, peer)| match peer {
             Peer::Zone(_) => true,

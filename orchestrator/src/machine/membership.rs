@@ -65,6 +65,7 @@ impl Orchestrator {
     /// What it knew of the cluster still holds if nobody else has led since.
     pub(super) fn take_office(&mut self, now: Time) {
         tracing::info!(term = self.office.term(), "this orchestrator leads");
+        self.figures.terms.add(1);
         self.note_leading(now);
         let waiting = std::mem::take(&mut self.members.links);
         if std::mem::replace(&mut self.term, self.office.term()) != self.term {

@@ -2,6 +2,7 @@
 
 mod admin;
 mod chronicle;
+mod figures;
 mod logins;
 mod mapping;
 mod membership;
@@ -85,6 +86,7 @@ pub struct Orchestrator {
     poll_at: Option<Time>,
     surveyed_at: Time,
     store_failing: bool,
+    figures: figures::Figures,
     outputs: VecDeque<Output>,
 }
 
@@ -107,12 +109,16 @@ impl Orchestrator {
             poll_at: Some(Time::ZERO),
             surveyed_at: Time::ZERO,
             store_failing: false,
+            figures: figures::Figures::default(),
             outputs: VecDeque::new(),
         }
     }
 
     /// Takes in one event.
     pub fn handle(&mut self, now: Time, event: Event) {
+        if let Event::Store(_, Err(_)) = event {
+            self.figures.store_failures.add(1);
+        }
         match event {
             Event::Store(StoreTag::Poll, outcome) => self.polled(now, outcome),
             Event::Store(StoreTag::Login(key, client), outcome) => self.logged_in(key, client, outcome),

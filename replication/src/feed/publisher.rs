@@ -104,6 +104,11 @@ impl<K: Ord + Copy> Publisher<K> {
         }
     }
 
+    /// The most batches that any one subscriber has yet to acknowledge.
+    pub fn backlog(&self) -> usize {
+        self.watchers.subscriptions.iter().map(|(_, one)| one.unacknowledged.len()).max().unwrap_or(0)
+    }
+
     /// Whether `key` has been sent `cell`.
     pub fn is_watching(&self, key: K, cell: Cell) -> bool {
         self.subscribers.get(&key).is_some_and(|index| self.watchers.is_watching(*index, cell))

@@ -95,6 +95,11 @@ impl Subscriber {
         self.cells.len()
     }
 
+    /// The most batches from any one zone that have yet to be applied.
+    pub fn backlog(&self) -> usize {
+        self.sources.values().map(|source| source.queue.len()).max().unwrap_or(0)
+    }
+
     /// Starts or stops asking for a cell.
     pub fn want_cell(&mut self, cell: Cell, wanted: bool) {
         if if wanted { self.cells.insert(cell) } else { self.cells.remove(&cell) } {

@@ -59,6 +59,10 @@ pub struct Stats {
     pub encodings: u64,
     /// Bytes sent, headers included.
     pub bytes: u64,
+    /// Datagrams with records that clients acknowledged.
+    pub delivered: u64,
+    /// Those that they did not, or got out of order.
+    pub lost: u64,
     /// Samples held now as baselines or in flight.
     pub samples: usize,
 }
@@ -199,7 +203,7 @@ impl Encoder {
         let allowance = (self.allowance(link) - HEADER_BYTES as f64).max(1.0);
         let room = link.max_datagram * 8 - MAX_FRAMING_BITS;
         viewer.credit = (viewer.credit + allowance).min(allowance * BURST_TICKS);
-        viewer.settle(&mut self.baselines);
+        viewer.settle(&mut self.baselines, &mut self.stats);
         self.interest.refresh(world.table(), viewer, &mut self.baselines, &mut self.due);
         if viewer.followed != self.interest.lens.followed {
             self.refollow(viewer, self.interest.lens.followed.clone());

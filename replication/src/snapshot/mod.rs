@@ -43,7 +43,7 @@ pub use viewer::Viewer;
 
 /// The most ticks whose records may be unacknowledged, and so the most samples that a client keeps of an
 /// entity besides its baseline. Past it, a client gets only empty packets until it answers.
-const WINDOW: usize = 32;
+pub const WINDOW: usize = 32;
 
 /// The length of a packet's header.
 pub const HEADER_BYTES: usize = packet::HEADER_BITS / 8;

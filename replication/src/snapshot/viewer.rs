@@ -1,7 +1,7 @@
 //! What the gateway remembers about one client: its view, its baselines, and what is in flight to it.
 
 use super::baselines::{Baselines, NO_SAMPLE, SampleId};
-use super::{Ack, MAX_VIEW, WINDOW};
+use super::{Ack, MAX_VIEW, Stats, WINDOW};
 use crate::feed::Key;
 use crate::table::Hot;
 use bytes::Bytes;
@@ -132,6 +132,16 @@ impl Viewer {
         self.focus
     }
 
+    /// How many entities are in its view, or are leaving it.
+    pub fn aliases(&self) -> usize {
+        self.slots.len() - self.free.len()
+    }
+
+    /// How many ticks' snapshots it has yet to acknowledge.
+    pub fn ticks_in_flight(&self) -> usize {
+        self.ticks_in_flight
+    }
+
     /// Has the next snapshot carry an unreliable event, if there is room for it.
     pub fn notify(&mut self, event: Bytes) {
         self.notices.extend((self.notices.len() < MAX_NOTICES).then_some(event));
@@ -210,10 +220,11 @@ impl Viewer {
 
     /// Settles every datagram up to the newest that was acknowledged: the client will accept none of them
     /// now. This waits for the next build, so that the slots are fetched from memory once a tick.
-    pub(super) fn settle(&mut self, baselines: &mut Baselines) {
+    pub(super) fn settle(&mut self, baselines: &mut Baselines, stats: &mut Stats) {
         let newest = self.acknowledged.0;
         while let Some(mut flight) = self.flights.pop_front_if(|flight| flight.sequence <= newest) {
             let received = self.acknowledged.1.covers(newest - flight.sequence);
+            *if received { &mut stats.delivered } else { &mut stats.lost } += 1;
             self.ticks_in_flight -=
                 usize::from(self.flights.front().is_none_or(|next| next.tick != flight.tick));
             for (alias, sample) in flight.records.drain(..) {

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 use worldmesh_harness::bench::Workload;
 use worldmesh_replication::wire::MAX_ADDRESS;
+use worldmesh_service::LogFormat;
 use worldmesh_sim::bench::Scenario;
 
 pub(super) fn workload() -> impl TypedValueParser<Value = Workload> {
@@ -58,4 +59,9 @@ impl<T: Clone + Send + Sync + 'static> TypedValueParser for Secret<T> {
         };
         self.0(&value.to_string_lossy()).map_err(invalid)
     }
+}
+
+pub(super) fn log_format() -> impl TypedValueParser<Value = LogFormat> {
+    PossibleValuesParser::new(["plain", "json"])
+        .map(|name| if name == "json" { LogFormat::Json } else { LogFormat::Plain })
 }

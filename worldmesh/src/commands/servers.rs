@@ -45,7 +45,7 @@ fn announce(trust: &Trust, http: Option<&TcpListener>) -> Result<Readiness, Fail
         warn_insecure();
     }
     if let Some(listener) = http {
-        tracing::info!("/healthz and /readyz are at http://{}", listener.local_addr()?);
+        tracing::info!("/metrics, /healthz and /readyz are at http://{}", listener.local_addr()?);
     }
     Ok(Readiness::default())
 }

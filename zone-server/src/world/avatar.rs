@@ -4,7 +4,7 @@
 //! input is queued only if it is the very next one, which makes them take effect once and in order. RPCs are
 //! numbered with the inputs, and so get the same.
 
-use super::outbox::Outbox;
+use super::outbox::{self, Outbox};
 use bytes::Bytes;
 use std::collections::VecDeque;
 use worldmesh_model::{EntityId, SessionNumber, Settings, Tick};
@@ -52,7 +52,17 @@ pub(super) struct Turn {
     rpcs: u32,
 }
 
+type Depth = fn(&Avatar) -> usize;
+
 impl Avatar {
+    /// Each of its queues' name in metrics, bound and depth.
+    pub(crate) const QUEUES: [(&str, usize, Depth); 4] = [
+        ("avatar_inputs", MAX_INPUTS, |avatar| avatar.queue.len()),
+        ("avatar_unreliable_rpcs", MAX_UNRELIABLE, |avatar| avatar.unreliable.len()),
+        ("avatar_event_bytes", outbox::MAX_BYTES, |avatar| avatar.outbox.bytes),
+        ("avatar_unreliable_events", outbox::MAX_UNRELIABLE, |avatar| avatar.outbox.unreliable.len()),
+    ];
+
     /// One that comes from the store. It has missed ticks, so it may catch up on its client's backlog.
     pub(crate) fn new(session: SessionNumber, applied: u32, joining: bool, tick: Tick) -> Box<Self> {
         Box::new(Self { session, applied, allowance: MAX_ALLOWANCE, heard: tick, joining, ..Self::default() })

@@ -147,6 +147,11 @@ impl Ledger {
         self.urgent.len() + self.endings.len()
     }
 
+    /// How many loose saves have had their turn, and did not fit in a commit.
+    pub(crate) fn overdue(&self) -> usize {
+        self.due.len()
+    }
+
     pub(super) fn is_clean(&self, standing: &Standing) -> bool {
         !standing.urgent && standing.commit <= self.answered
     }

@@ -38,7 +38,7 @@ use worldmesh_store::{Row, Write};
 
 /// Once a zone's entities and its ledger's backlog come to this many, spawns fail and claims wait. Handoffs
 /// are still adopted, since their senders have already let go.
-const MAX_ENTITIES: usize = 1 << 20;
+pub(crate) const MAX_ENTITIES: usize = 1 << 20;
 
 /// Who gets a feed. A zone's own view of its entities is a feed to itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -165,6 +165,10 @@ impl World {
 
     pub(crate) fn get(&self, id: EntityId) -> Option<&Entity> {
         self.slots.get(&id).map(|slot| &self.entities[*slot])
+    }
+
+    pub(crate) fn all_avatars(&self) -> impl Iterator<Item = &Avatar> {
+        self.avatars.iter().filter_map(|id| self.get(*id)?.avatar.as_deref())
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Entity> {

@@ -6,17 +6,17 @@ use worldmesh_model::{Generation, Tick};
 use worldmesh_replication::wire::{EventNumber, Events};
 
 /// The most that may be unheard, with [`OVERHEAD`] for each event. Any more are dropped.
-const MAX_BYTES: usize = 256 << 10;
+pub(super) const MAX_BYTES: usize = 256 << 10;
 const OVERHEAD: usize = 16;
 /// The most unreliable events for one client in a tick.
-const MAX_UNRELIABLE: usize = 64;
+pub(super) const MAX_UNRELIABLE: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
     /// Each with the number of the commit that it waits for.
     held: VecDeque<(u64, Bytes)>,
     unheard: VecDeque<(EventNumber, Bytes)>,
-    bytes: usize,
+    pub(super) bytes: usize,
     /// This tick's unreliable events.
     pub(super) unreliable: Vec<Bytes>,
     /// Of the last event numbered in this zone.

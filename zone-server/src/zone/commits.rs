@@ -4,6 +4,7 @@ use super::running::{Flow, Running};
 use std::time::Duration;
 use worldmesh_model::{Tick, Time};
 use worldmesh_proto::zone::v1::{Settled, transfer};
+use worldmesh_service::Laps;
 use worldmesh_store::{Commit, Committed, Orphan, Reply, Request, Roster, StoreError, Write};
 
 /// The longest between commits. They show the orchestrator that the zone is alive, and the zone who is not.
@@ -35,6 +36,7 @@ impl Running {
         {
             return;
         }
+        let mut laps = Laps::start(&self.figures.phases.commit);
         let (tick, exit) = (self.tick(), self.is_leaving());
         (self.commits.due, self.commits.covered, self.mailbox.announced) = (now + COMMIT_EVERY, tick, false);
         let mut writes = self.world.writes(tick, exit);
@@ -58,6 +60,7 @@ impl Running {
             writes.extend(self.handoffs.in_transit().map(Write::Bequeath));
         }
         writes.sort_by_key(Write::id);
+        self.traces.claim(self.id, &claims);
         let commit = Commit {
             zone: self.id,
             number: self.world.ledger.number(),
@@ -72,6 +75,7 @@ impl Running {
             exit,
         };
         self.store.start(Request::Commit(commit), &mut self.outputs);
+        laps.lap(&self.figures.phases.commit);
     }
 
     pub(super) fn store_answered(&mut self, now: Time, outcome: Result<Reply, StoreError>) -> Flow {
@@ -92,6 +96,7 @@ impl Running {
         for zone in addressed {
             self.peers.frame(zone).into_iter().for_each(|frame| frame.mail = true);
         }
+        self.traces.claimed();
         self.claims.claimed.extend(claimed);
         self.choose_claims(orphans);
         self.learn_of_deaths(now, roster);

@@ -13,7 +13,7 @@ use super::running::Running;
 use crate::world::{Avatar, Helm, Origin, Subscriber};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use worldmesh_model::{Cell, EntityId, Generation, KindId, Settings, SpaceId, Tick, ZoneId};
+use worldmesh_model::{Cell, EntityId, Generation, KindId, Settings, SpaceId, Tick, Time, ZoneId};
 use worldmesh_proto::zone::v1::{Handoff, Settled, transfer};
 use worldmesh_replication::feed::Identity;
 use worldmesh_store::Row;
@@ -79,6 +79,10 @@ impl Handoffs {
         new
     }
 
+    pub(super) fn strays(&self) -> usize {
+        self.strays.len()
+    }
+
     /// The strays that only their own writes and mail have kept here, oldest first.
     pub(super) fn stuck(&self, tick: Tick, settings: &Settings) -> impl Iterator<Item = EntityId> {
         let patience = settings.ticks(STUCK_S);
@@ -141,10 +145,11 @@ impl Handoffs {
 }
 
 impl Running {
-    pub(super) fn adopt(&mut self, tick: Tick) {
+    pub(super) fn adopt(&mut self, now: Time, tick: Tick) {
         let due: Vec<_> =
             self.handoffs.arrivals.extract_if(.., |_, (_, handoff)| handoff.tick < tick.0).collect();
         for (id, (from, handoff)) in due {
+            handoff.trace.into_iter().for_each(|trace| self.traces.adopt(self.id, from, trace));
             let kind = KindId(u16::try_from(handoff.kind).unwrap_or(0));
             // Both zones were checked against one stored schema. Stopping lets the sender take it back.
             let words = self
@@ -168,7 +173,10 @@ impl Running {
             self.returned(id);
             self.make_up_broadcasts(id);
             self.handoffs.adopted += 1;
+            self.figures.adopted.add(1);
+            self.figures.handoff_delay.record(now.saturating_sub(self.ticker.start(Tick(handoff.tick) + 1)));
         }
+        self.traces.adopted();
     }
 
     pub(super) fn hand_off(&mut self, tick: Tick) {
@@ -265,7 +273,8 @@ impl Running {
         let (identity, words) = (entity.identity, self.world.words(entity));
         let layout = &self.rules.catalog()[identity.kind];
         let row = layout.is_stored().then(|| self.world.row(entity, &words));
-        let cost_ns = self.world.costs.rate(self.world.publisher.place_of(entity.handle).0) as u32;
+        let (cell, _) = self.world.publisher.place_of(entity.handle);
+        let cost_ns = self.world.costs.rate(cell) as u32;
         let (progress, joining) =
             (entity.progress(), self.world.attachments.joining(id).map_or(0, |ticks| *ticks));
         let (mut avatar, helm) = self.world.release(id);
@@ -279,13 +288,14 @@ impl Running {
             tick: tick.0,
             state: layout.write_tagged(&words, true).into(),
             control: avatar.map(|avatar| avatar.into_control(id)),
-            trace: None,
+            trace: self.traces.give(cell, tick),
             claim: identity.claim.into(),
             cost_ns,
             joining,
             helm: helm.map(|helm| helm.0),
         };
         self.peers.transfer(to, transfer::Body::Handoff(handoff.into()));
+        self.figures.given.add(1);
         self.handoffs.departures.insert(id, Departure { to, tick, row });
         self.handoffs.released.push(Owned { identity, words, progress });
     }

@@ -17,6 +17,7 @@ const MOST_HANDOFFS: usize = 512;
 impl Running {
     pub(super) fn spent(&mut self, now: Time, spent: Spent) {
         self.meter.record(now, spent);
+        self.figures.vitals.spent(spent);
         self.world.charge(spent.cpu);
         let Some(overload) = &mut self.overload else { return };
         if overload.record(now, spent, self.rules.catalog().settings().tick_rate)

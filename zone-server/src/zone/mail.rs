@@ -22,6 +22,8 @@ pub(super) struct Mailbox {
     receivers: FxHashSet<EntityId>,
     /// Another zone has posted mail for this one since the last commit began.
     pub(super) announced: bool,
+    /// How much the last commit returned.
+    pub(super) fetched: usize,
 }
 
 impl Mailbox {
@@ -30,6 +32,7 @@ impl Mailbox {
         let consumed: FxHashSet<_> = consumed.iter().map(|(id, _)| *id).collect();
         let mut latest = FxHashMap::<_, Turn>::default();
         self.held.clear();
+        self.fetched = fetched.len();
         for (generation, mail) in fetched.into_iter().filter(|(_, mail)| !consumed.contains(&mail.id)) {
             let turn = (mail.posted, mail.letter.seed, mail.letter.tick, mail.letter.ordinal);
             // A sender that was recovered by a zone with a slower clock must not overtake itself.

@@ -53,7 +53,8 @@ impl Running {
                     weight: weight as f32,
                 })
                 .collect(),
-            mirrors: self.view.table().entities().saturating_sub(self.world.len()) as u32,
+            entities: self.world.len() as u32,
+            mirrors: self.mirrors() as u32,
             handoffs: self.handoffs.adopted,
             load: self.meter.load(),
             tick_ms_p99: self.meter.tick_ms_p99(),
@@ -110,9 +111,12 @@ impl Running {
             Body::Directory(directory) => {
                 directory.zones.into_iter().for_each(|zone| self.meet(ZoneId(zone.id), zone.address));
             }
-            Body::Map(change) => {
+            Body::Map(mut change) => {
+                let trace = change.trace.take();
                 match MapChange::try_from(change).ok().and_then(|change| self.map.changed(change)) {
                     Some(map) => {
+                        let occupied = self.world.publisher.occupied().map(|(cell, _)| cell);
+                        self.traces.map_changed((self.id, self.tick()), [&self.map, &map], occupied, trace);
                         (self.map, self.commits.due) = (map, now);
                         self.review_cells();
                     }

@@ -10,9 +10,9 @@ use worldmesh_model::{EntityId, Tick, ZoneId};
 use worldmesh_proto::zone::v1::{Envelope, Inputs, transfer};
 
 /// The most messages waiting for delivery here, and the most waiting for their target to be found.
-const MAX_WAITING: usize = 1 << 20;
+pub(super) const MAX_WAITING: usize = 1 << 20;
 /// The most input packets held for avatars that are about to arrive. Clients repeat what is dropped.
-const MAX_HELD_INPUTS: usize = 1 << 14;
+pub(super) const MAX_HELD_INPUTS: usize = 1 << 14;
 const MAX_HOPS: u32 = 32;
 /// A target that no zone admits to owning for this long, while all of them answer, is taken to be gone.
 const SEARCH_S: f64 = 5.0;
@@ -32,7 +32,7 @@ pub(super) struct Post {
     searching: usize,
     /// Counts the ticks in which every peer could have answered.
     searched: u64,
-    held_inputs: Vec<Inputs>,
+    pub(super) held_inputs: Vec<Inputs>,
     /// Messages dropped for want of room.
     pub(super) overflowed: u64,
 }

@@ -3,6 +3,7 @@
 mod claims;
 mod commits;
 mod drain;
+mod figures;
 mod handoff;
 mod load;
 mod mail;
@@ -14,6 +15,7 @@ mod running;
 mod startup;
 mod tick;
 mod topics;
+mod traces;
 
 use crate::game::Rules;
 use running::Running;
@@ -26,7 +28,7 @@ use worldmesh_model::{Tick, Time, ZoneId};
 use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
 use worldmesh_replication::feed::Identity;
-use worldmesh_service::{Link, Spent};
+use worldmesh_service::{Link, Metrics, Spent};
 use worldmesh_store::{Reply, Request, StoreError};
 
 const STORE_RETRY: Duration = Duration::from_millis(100);
@@ -44,6 +46,8 @@ pub struct Config {
     pub pacing: Pacing,
     /// Times a sample of game calls, to tell which cells are costly. It affects nothing but the cell map.
     pub stopwatch: fn() -> Duration,
+    /// Where it is measured.
+    pub metrics: Metrics,
 }
 
 /// The driver's name for one gateway's link.

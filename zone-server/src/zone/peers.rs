@@ -12,7 +12,7 @@ use worldmesh_replication::feed::Batch;
 use worldmesh_service::Link;
 
 /// With this many transfers unacknowledged, a peer gets no more handoffs, and messages to it are dropped.
-const MAX_UNACKNOWLEDGED: usize = 1 << 16;
+pub(super) const MAX_UNACKNOWLEDGED: usize = 1 << 16;
 /// A frame takes no further transfer once it holds this many bytes of them.
 const TRANSFER_BYTES_PER_FRAME: usize = 1 << 20;
 /// A peer whose feed is this many ticks behind is given no entities, since they would wait there unplayed.
@@ -219,6 +219,9 @@ impl Running {
         self.feed_request(Subscriber::Zone(zone), Role::Server, &frame.feed_request)?;
         match frame.batch.map(|batch| Batch { tick: Tick(batch.tick), records: batch.records }) {
             Some(batch) => {
+                if self.ticker.last().is_some() {
+                    self.figures.vitals.fed(now.saturating_sub(self.ticker.start(batch.tick)));
+                }
                 let on_time = now <= self.ticker.deadline(batch.tick + 1);
                 self.view.receive(zone, batch, on_time)
             }

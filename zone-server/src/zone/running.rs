@@ -3,17 +3,20 @@
 use super::claims::Claims;
 use super::commits::Schedule;
 use super::drain::Drain;
+use super::figures::Figures;
 use super::handoff::Handoffs;
 use super::mail::Mailbox;
 use super::messages::Post;
 use super::moves::Moves;
 use super::peers::Peers;
 use super::topics::Broadcasts;
+use super::traces::Traces;
 use super::{Config, Event, GatewayKey, Output, StoreCall, load};
 use crate::game::Rules;
 use crate::world::{self, World};
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::clock::Ticker;
@@ -62,11 +65,20 @@ pub(super) struct Running {
     pub(super) stopping: Option<u32>,
     /// Why the orchestrator will not have it. The zone still exits through a last commit.
     pub(super) refusal: Option<String>,
+    pub(super) figures: Rc<Figures>,
+    pub(super) traces: Traces,
     pub(super) outputs: VecDeque<Output>,
 }
 
 impl Running {
-    pub(super) fn new(rules: Arc<Rules>, config: Config, world_id: u64, id: ZoneId, roster: Roster) -> Self {
+    pub(super) fn new(
+        rules: Arc<Rules>,
+        config: Config,
+        figures: Rc<Figures>,
+        world_id: u64,
+        id: ZoneId,
+        roster: Roster,
+    ) -> Self {
         let catalog = rules.catalog();
         let mut view = Subscriber::new(catalog.clone(), Role::Server);
         view.connect(id, true);
@@ -96,6 +108,8 @@ impl Running {
             drain: None,
             stopping: None,
             refusal: None,
+            figures,
+            traces: Traces::default(),
             outputs: VecDeque::new(),
             rules,
         };
@@ -116,6 +130,10 @@ impl Running {
             let quiet = ticks >= *LAST_TICKS.start() && self.post.is_empty() && self.peers.all_acknowledged();
             quiet && self.world.is_heard() || ticks >= *LAST_TICKS.end() || self.ticker.last().is_none()
         })
+    }
+
+    pub(super) fn mirrors(&self) -> usize {
+        self.view.table().entities().saturating_sub(self.world.len())
     }
 
     /// The last tick that ran.
@@ -139,7 +157,7 @@ impl Running {
     pub(super) fn handle_timeout(&mut self, now: Time) -> Option<Tick> {
         let due = self.next_tick(now).filter(|(_, at)| *at <= now).map(|(tick, _)| tick);
         if let Some(tick) = due {
-            self.run_tick(tick);
+            self.run_tick(now, tick);
             self.tend_drain(now);
         }
         self.store.retry_if_due(now, &mut self.outputs);
@@ -166,6 +184,7 @@ impl Running {
     fn gateway(&mut self, key: GatewayKey, link: Link<GatewayFrame>) {
         let subscriber = world::Subscriber::Gateway(key);
         let Link::Frame(frame) = link else { return self.world.publisher.close(subscriber) };
+        frame.logins.iter().for_each(|login| Traces::host(self.id, login));
         frame.inputs.into_iter().for_each(|inputs| self.take_inputs(inputs));
         if let Err(error) = self.feed_request(subscriber, Role::Client, &frame.feed_request) {
             tracing::error!(%error, "a gateway's link is reset");

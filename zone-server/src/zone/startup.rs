@@ -1,9 +1,11 @@
 //! Before a zone has an id: find or generate the world, check that it is this game's, and register.
 
+use super::figures::Figures;
 use super::running::Running;
 use super::{Config, Event, Output, StoreCall};
 use crate::game::Rules;
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::Arc;
 use worldmesh_model::{Rng, Schema, Time};
 use worldmesh_store::{Reply, Request, World};
@@ -11,6 +13,8 @@ use worldmesh_store::{Reply, Request, World};
 pub(super) struct Startup {
     rules: Arc<Rules>,
     config: Config,
+    /// They are made at once, so that they are exported while the zone waits for the store.
+    figures: Rc<Figures>,
     pub(super) store: StoreCall,
     world: Option<u64>,
     stop: bool,
@@ -20,7 +24,7 @@ impl Startup {
     pub(super) fn new(rules: Arc<Rules>, config: Config, outputs: &mut VecDeque<Output>) -> Self {
         let mut store = StoreCall::default();
         store.start(Request::ReadWorld, outputs);
-        Self { rules, config, store, world: None, stop: false }
+        Self { rules, figures: Figures::new(&config.metrics).into(), config, store, world: None, stop: false }
     }
 
     /// Gives the running zone once it is registered, or as an error the outcome with which to exit.
@@ -50,7 +54,14 @@ impl Startup {
             }
             (Some(Reply::Registered(zone, roster)), Some(world)) => {
                 outputs.push_back(Output::Registered { world, zone });
-                let mut running = Running::new(self.rules.clone(), self.config.clone(), world, zone, roster);
+                let mut running = Running::new(
+                    self.rules.clone(),
+                    self.config.clone(),
+                    self.figures.clone(),
+                    world,
+                    zone,
+                    roster,
+                );
                 running.stopping = self.stop.then_some(0);
                 return Ok(Some(Box::new(running)));
             }

@@ -2,25 +2,30 @@
 
 use super::Output;
 use super::running::Running;
+use super::traces::MOVE_OVER_S;
 use crate::world::Mishaps;
 use crate::world::Subscriber;
 use std::collections::BTreeMap;
-use worldmesh_model::Tick;
+use worldmesh_model::{Tick, Time};
 use worldmesh_proto::zone::v1::{Batch, Events};
+use worldmesh_service::Laps;
 
 impl Running {
-    pub(super) fn run_tick(&mut self, tick: Tick) {
+    pub(super) fn run_tick(&mut self, now: Time, tick: Tick) {
         let elapsed = self.ticker.last().map_or(1, |last| tick.since(last));
         self.ticker.ran(tick);
+        self.figures.vitals.advanced(elapsed);
+        let mut laps = Laps::start(&self.figures.phases.feeds);
 
         // Take in what happened elsewhere up to the previous tick.
         for (zone, error) in self.view.advance(tick - 1) {
             self.reset_peer(zone, error);
         }
         self.load_claimed(tick);
-        self.adopt(tick);
+        self.adopt(now, tick);
         self.queue_held_inputs();
         self.world.release_events();
+        laps.lap(&self.figures.phases.feeds);
 
         // Run the game. A stopping zone only delivers the messages that are already on their way.
         self.stopping = self.stopping.map(|ticks| ticks + 1);
@@ -33,15 +38,21 @@ impl Running {
         if playing {
             self.deliver_mail(tick);
             self.world.guess_steps(tick, self.view.table());
+            laps.lap(&self.figures.phases.inputs);
             self.world.ring_timers(tick, self.view.table());
             self.world.run_systems(tick, self.view.table());
             self.world.carry_attached(self.view.table());
         }
+        laps.lap(&self.figures.phases.systems);
         let idle = self.world.see_off_idle(tick, self.view.table());
         self.world.settle(tick);
         self.world.sample_costs();
         self.world.park(idle);
+        if tick >= self.chores_at {
+            self.figures.sample(self);
+        }
         let events = self.due_events(tick);
+        laps.lap(&self.figures.phases.pack);
 
         // Send on what belongs elsewhere. Messages follow handoffs, so that they find their targets.
         self.handoffs.released.clear();
@@ -53,7 +64,9 @@ impl Running {
         if tick >= self.chores_at {
             self.chores(tick);
         }
+        laps.lap(&self.figures.phases.handoffs);
         self.publish(tick, events);
+        laps.lap(&self.figures.phases.publish);
         let allowance = if self.drain.is_some() || !playing { 0 } else { self.handoff_allowance() };
         self.peers.offer_intake(tick, allowance, self.drain.as_ref().is_some_and(|drain| drain.vacated));
     }
@@ -64,13 +77,18 @@ impl Running {
         self.world.publisher.occupied().for_each(|(cell, _)| self.coverage.touch(cell, tick, &mut self.view));
         self.coverage.sweep(tick, &mut self.view);
         self.handoffs.forget_old(tick, settings);
+        self.traces.end_move_idle_since(tick - settings.ticks(MOVE_OVER_S));
         if let (calls, Some((entity, cause))) = std::mem::take(&mut self.world.effects.faults) {
+            self.figures.undone.add(calls);
             tracing::error!(calls, %entity, "game code was undone, because {cause}");
         }
         let Mishaps { quarantined, dropped_events } = std::mem::take(&mut self.world.mishaps);
         if let (entities, Some((first, cause))) = quarantined {
+            self.figures.quarantines.add(entities);
             tracing::error!(entities, %first, "an entity is quarantined, because {cause}");
         }
+        self.figures.dropped_messages.add(self.post.overflowed);
+        self.figures.dropped_events.add(dropped_events);
         if let dropped @ 1.. = std::mem::take(&mut self.post.overflowed) + dropped_events {
             tracing::error!(dropped, "messages or events were dropped, because a queue was full");
         }

@@ -12,7 +12,7 @@ use worldmesh_proto::zone::v1::{Broadcast, Cursor, Envelope, transfer};
 /// How long a broadcast is kept for avatars that are on their way here.
 const KEEP_S: f64 = 5.0;
 /// The most that are waiting, and the most that are kept.
-const MAX_BROADCASTS: usize = 1 << 16;
+pub(super) const MAX_BROADCASTS: usize = 1 << 16;
 
 #[derive(Debug)]
 struct Received {
@@ -34,6 +34,13 @@ pub(super) struct Broadcasts {
     offered: VecDeque<Received>,
     /// By sender, the last that was offered.
     cursors: BTreeMap<u32, Cursor>,
+}
+
+impl Broadcasts {
+    /// The longer of its two queues.
+    pub(super) fn backlog(&self) -> usize {
+        self.waiting.len().max(self.offered.len())
+    }
 }
 
 impl Running {
