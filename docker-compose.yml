@@ -57,7 +57,6 @@ x-monitoring-environment: &monitoring
   # Not taken from the standard variable, whose value in a shell is seldom an address that a container can reach.
   OTEL_EXPORTER_OTLP_ENDPOINT: ${WORLDMESH_OTLP_ENDPOINT-http://telemetry:4318}
   OTEL_EXPORTER_OTLP_PROTOCOL: http/protobuf
-  OTEL_METRIC_EXPORT_INTERVAL: "10000"
 
 services:
   # Makes what is missing, and copies each secret to a volume that only those who need it mount.

@@ -14,7 +14,7 @@ from player import Player
 from playwright.sync_api import sync_playwright
 from processes import eventually
 
-BOTS = 30
+BOTS = 25
 UP = "up --detach --wait"
 SECRETS = ["ca-key.pem", "key.pem", "token-key.pem", "admin-token", "store-password"]
 
@@ -52,6 +52,20 @@ def busiest(compose: Compose, status: Any) -> tuple[int, str]:
     zone = max(status["zones"], key=lambda zone: zone["entities"])
     (container,) = (one for one in compose.running("zone") if f"{address(one)}:7000" == zone["address"])
     return zone["id"], container
+
+
+def start_bots(compose: Compose, accounts: str) -> str:
+    return compose(f"run --detach bots --count={BOTS} --accounts={accounts} --json").splitlines()[-1]
+
+
+def stop_bots(container: str, when: str) -> None:
+    run("docker", "stop", container)
+    report = result(run("docker", "logs", container))
+    print(f"\nthe longest stall {when} was {report['longest_stall_ms']:.0f} ms: {report}")
+    assert run("docker", "wait", container) == "0"
+    run("docker", "rm", container)
+    assert report["connected"] == BOTS and report["trades"] > 0
+    assert [report[key] for key in ("disconnects", "stranded", "inputs_lost", "violations")] == [0] * 4
 
 
 def assert_no_secret_shows(compose: Compose) -> None:
@@ -171,22 +185,25 @@ def test_guests_can_be_shut_out(compose: Compose) -> None:
 
 def test_players_stay_through_scaling_and_faults_and_the_world_outlives_down(compose: Compose) -> None:
     network = f"{PROJECT}_default"
-    bots = compose(f"run --detach bots --count={BOTS} --accounts=drill- --json").splitlines()[-1]
-    settled(compose, 3, BOTS)
+    # The second lot leaves before the faults, to tell what scaling alone costs.
+    bots, early_bots = start_bots(compose, "drill-"), start_bots(compose, "early-")
+    settled(compose, 3, 2 * BOTS)
 
     compose("up --detach --scale zone=6")
-    assert len(settled(compose, 6, BOTS)["zones"]) == 6
+    settled(compose, 6, 2 * BOTS)
     compose("run --rm admin status")
     zones = {container: watch_exit(container) for container in compose.running("zone")}
     assert len(zones) == 6, "running a command must leave the number of zones alone"
 
     compose("up --detach --scale zone=2")
+    settled(compose, 2, 2 * BOTS)
+    stop_bots(early_bots, "in scaling")
     status = settled(compose, 2, BOTS)
-    kept = compose.running("zone")
-    for container in kept:
+    for container in compose.running("zone"):
         zones.pop(container).kill()
     assert [exit.communicate()[0] for exit in zones.values()] == ["0\n"] * 4
-    assert "dead" not in compose("logs --since=" + inspect(bots)["State"]["StartedAt"] + " orchestrator")
+    since_the_start = f"logs --since={inspect(bots)['State']['StartedAt']} orchestrator"
+    assert "declared dead" not in compose(since_the_start)
 
     killed, container = busiest(compose, status)
     run("docker", "kill", container)
@@ -201,14 +218,9 @@ def test_players_stay_through_scaling_and_faults_and_the_world_outlives_down(com
     run("docker", "network", "connect", network, container)
     settled(compose, 3, BOTS, without=cut_off)
     assert inspect(container)["RestartCount"] >= 1
+    assert "declared dead" in compose(since_the_start)
 
-    run("docker", "stop", bots)
-    report = result(run("docker", "logs", bots))
-    print(f"\nthe longest stall was {report['longest_stall_ms']:.0f} ms: {report}")
-    assert run("docker", "wait", bots) == "0"
-    run("docker", "rm", bots)
-    assert report["connected"] == BOTS and report["trades"] > 0
-    assert [report[key] for key in ("disconnects", "stranded", "inputs_lost", "violations")] == [0] * 4
+    stop_bots(bots, "in all")
     assert_no_secret_shows(compose)
 
     def avatars() -> str:
