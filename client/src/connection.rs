@@ -66,6 +66,10 @@ impl From<ConnectionError> for Error {
             ConnectionError::ApplicationClosed(close) => {
                 Close::from_code(close.error_code.into()).map_or_else(|| transport(&error), Self::Closed)
             }
+            // A TLS alert that this end raised.
+            ConnectionError::TransportError(cause) if u64::from(cause.code) >> 8 == 1 => {
+                Self::Credentials(format!("the gateway is not trusted: {}", cause.reason))
+            }
             ConnectionError::TimedOut => transport("the gateway does not answer"),
             _ => transport(error),
         }
@@ -82,14 +86,21 @@ impl Connection {
     pub async fn open(gateways: &[SocketAddr], trust: &Trust) -> Result<Self, Error> {
         let (mut gateways, mut failure) = (gateways.to_vec(), transport("no gateway was named"));
         for patience in PATIENCE_S.map(Duration::from_secs) {
+            let (next_round, mut untrusted) = (Instant::now() + patience, 0);
             for _ in 0..gateways.len() {
                 match timeout(patience, Self::open_first(&gateways, trust)).await {
                     Ok(Ok(connection)) => return Ok(connection),
                     Ok(Err(error)) => failure = error,
                     Err(_) => failure = ConnectionError::TimedOut.into(),
                 }
+                untrusted += usize::from(!failure.is_passing());
                 gateways.rotate_left(1);
             }
+            if untrusted == gateways.len() {
+                break;
+            }
+            // A gateway that refuses does so at once.
+            sleep_until(next_round).await;
         }
         Err(failure)
     }

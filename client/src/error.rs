@@ -11,7 +11,7 @@ pub enum Error {
     /// The client's own schema is unsound. No retry can work.
     #[error(transparent)]
     Schema(#[from] SchemaError),
-    /// The token or the authority that it was given cannot be used.
+    /// The token or the authority that it was given cannot be used, or the gateway is not one that it trusts.
     #[error("{0}")]
     Credentials(String),
     /// The server runs another game, or another version of it. No retry can work.

@@ -91,7 +91,8 @@ async fn session(
     let mut connection = loop {
         match stop.run_until_cancelled(Connection::open(&addresses, &trust)).await {
             Some(Ok(connection)) => break connection,
-            Some(Err(error)) => last_failure = error,
+            Some(Err(error)) if error.is_passing() => last_failure = error,
+            Some(Err(error)) => return Err(error),
             None => return Err(last_failure),
         }
         sleep(RETRY).await;

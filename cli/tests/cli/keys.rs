@@ -1,7 +1,7 @@
 //! `keys` and `token`, and what is said of keys that cannot be used.
 
 use crate::network::ReservedPort;
-use crate::process::{folder, run};
+use crate::process::{Process, folder, run, worldmesh};
 use crate::secure::certificates;
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -110,4 +110,32 @@ fn keys_that_were_saved_on_windows_work() {
     assert_certificates_load(&folder);
     run(&folder, "token --account ada --token-key keys/token-key.pem").exited(0);
     assert_eq!(changed_by(&folder, "keys keys --renew"), ["cert.pem"]);
+}
+
+#[test]
+fn a_key_that_is_given_in_place_of_its_path_is_not_repeated() {
+    let folder = folder();
+    run(&folder, "keys keys").exited(0);
+    let key = String::from_utf8(contents(&folder)["token-key.pem"].clone()).unwrap();
+    let ended =
+        Process::start(worldmesh(&folder, "token --account ada").env("WORLDMESH_TOKEN_KEY", &key)).wait();
+    assert!(!ended.stderr.contains(key.lines().nth(1).unwrap()), "{ended:?}");
+    ended.refused(2, &["takes the path of a file"]);
+}
+
+#[test]
+fn it_writes_nothing_that_would_lose_a_certificate_or_stop_a_server() {
+    let folder = folder();
+    ["keys keys", "keys other"].into_iter().for_each(|line| _ = run(&folder, line).exited(0));
+    let assert_refused = |line: &str, cause: &str| {
+        let before = contents(&folder);
+        run(&folder, line).refused(2, &[cause]);
+        assert_eq!(contents(&folder), before);
+    };
+    (1..16).for_each(|_| _ = run(&folder, "keys keys --rotate-token-key").exited(0));
+    assert_refused("keys keys --rotate-token-key", "has 16 keys");
+    std::fs::copy(folder.path().join("other/ca.pem"), folder.path().join("keys/ca.pem")).unwrap();
+    assert_refused("keys keys --renew", "have your own authority sign");
+    std::fs::remove_file(folder.path().join("keys/ca.pem")).unwrap();
+    assert_refused("keys keys", "but no ca.pem");
 }

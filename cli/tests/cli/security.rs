@@ -8,8 +8,11 @@ use rustix::process::Signal;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpStream, UdpSocket};
 use std::sync::Arc;
+use tonic::transport::Endpoint;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
 use worldmesh::client::{Client, Close, Connection, Error, Trust};
 use worldmesh::prelude::*;
 use worldmesh_frontier_rules::{Name, declare};
@@ -135,7 +138,7 @@ fn a_client_sends_nothing_to_a_gateway_that_it_does_not_trust() {
     let secure = Secure::new(1);
     let ((_gateway, address), token) = (secure.gateway(""), secure.token("keys", "--account ada"));
     let error = log_in(&address, &trust(&secure, "other"), Some(&token)).unwrap_err();
-    assert!(error.to_string().contains("UnknownIssuer"), "{error}");
+    assert!(error.to_string().contains("UnknownIssuer") && !error.is_passing(), "{error}");
     // On Linux, the system's authorities are those in this file.
     let bots = |authority: &str, seconds: u32| {
         let line = format!("bots --gateway {address} --count 1 --seconds {seconds} --token {token}");
@@ -235,4 +238,30 @@ fn one_address_holds_only_so_many_connections_of_any_transport() {
     eventually("room again", || {
         log_in(&address, &trust(&secure, "keys"), None).map_err(|error| error.to_string())
     });
+}
+
+#[test]
+fn first_packets_that_prove_nothing_cost_their_address_nothing() {
+    let secure = Secure::new(1);
+    let (_gateway, address) = secure.gateway("--allow-guests --connections-per-address 2");
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    for number in 0..50 {
+        // An Initial of QUIC version 1, with an 8-byte id, no token, and 1,182 bytes that do not decrypt.
+        let head = [&[0xc0, 0, 0, 0, 1, 8][..], &[number; 8], &[0, 0, 0x44, 0x9e]].concat();
+        socket.send_to(&[head, vec![7; 1182]].concat(), &address).unwrap();
+    }
+    // The login goes through the same queue, so it comes after all of those.
+    assert!(log_in(&address, &trust(&secure, "keys"), None).is_ok());
+    assert_eq!(http_status(&address, "/certificate"), 200);
+}
+
+#[test]
+fn a_stranger_cannot_make_a_gateway_hold_a_large_request() {
+    let secure = Secure::new(1);
+    let (_gateway, address) = secure.gateway("");
+    let refusal = block_on(async {
+        let channel = Endpoint::from_shared(format!("http://{address}")).unwrap().connect().await.unwrap();
+        HealthClient::new(channel).check(HealthCheckRequest { service: "x".repeat(5000) }).await.unwrap_err()
+    });
+    assert_eq!(refusal.code(), tonic::Code::OutOfRange, "{refusal}");
 }

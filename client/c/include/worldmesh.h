@@ -106,7 +106,8 @@ enum WorldmeshEnd
     WORLDMESH_END_REPLACED = 3,
     // No gateway let it in. A new client may do better.
     WORLDMESH_END_UNREACHABLE = 4,
-    // The gateway will not let this account in, as when its token is bad or its avatar is quarantined.
+    // The gateway will not let this account in, as when its token is bad or its avatar is quarantined. Or the
+    // client does not trust the gateway.
     WORLDMESH_END_REFUSED = 5,
     // The gateway speaks another version of the protocol, or a resume led to another world.
     WORLDMESH_END_MISMATCH = 6,

@@ -288,7 +288,7 @@ static void tokens(void) {
     options.authority = getenv("STRANGER");
     OK(worldmesh_connect(&options, sizeof options, &wary.client));
     UNTIL(&wary, CLOSED(&wary));
-    CHECK(wary.report.end == WORLDMESH_END_UNREACHABLE && strstr(wary.report.reason, "certificate"));
+    CHECK(wary.report.end == WORLDMESH_END_REFUSED && strstr(wary.report.reason, "certificate"));
     OK(worldmesh_free(late.client));
     OK(worldmesh_free(wary.client));
 }

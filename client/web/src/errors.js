@@ -6,7 +6,7 @@ const CLOSES = /** @type {const} */ ([
   ["shutting-down", "the gateway is shutting down"],
   ["version", "the client and the gateway speak different protocol versions"],
   ["protocol", "the gateway says that this client broke the protocol"],
-  ["account", "an account's name must be 1 to 128 bytes, with no control characters"],
+  ["account", "an account's name must be 1 to 128 bytes, or 127 for a guest, with no control characters"],
   ["unavailable", "the world could not be joined in time; it is overloaded, or part of the cluster is not running"],
   ["replaced", "the account logged in somewhere else"],
   ["avatar-gone", "the avatar is no longer in the world"],

@@ -44,7 +44,7 @@ export async function enter(dialog) {
   const fail = async (text, badOption = "") => {
     await say(text, "Try again");
     options.delete(badOption);
-    history.replaceState(null, "", `?${options}`);
+    history.replaceState(null, "", `?${options}${location.hash}`);
     location.reload();
     return new Promise(() => {});
   };

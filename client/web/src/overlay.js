@@ -55,7 +55,7 @@ export class Overlay {
     for (const [figure, label] of Object.entries({
       zone: "Your zone",
       nearest: "Next zone",
-      view: "In view",
+      view: "Entities in view",
       ...FIGURES,
     })) {
       add(list, "dt", "", label);
@@ -146,7 +146,7 @@ export class Overlay {
     const texts = {
       zone: this.#zones?.owner || "–",
       nearest: nearest ? `${nearest.zone}, in ${Math.round(nearest.distanceM)} m` : "none near",
-      view: `${this.#client.entities().length} entities`,
+      view: `${this.#client.entities().length}`,
       transport: stats.transport ? { webtransport: "WebTransport", websocket: "WebSocket" }[stats.transport] : "–",
       "round-trip": stats.roundTripMs === null ? "–" : `${Math.round(stats.roundTripMs)} ms`,
       bandwidth: `${Math.round((stats.bytesInPerS * 8) / 1000)} kbit/s`,

@@ -80,7 +80,8 @@ pub enum End {
     Replaced = 3,
     /// No gateway let it in. A new client may do better.
     Unreachable = 4,
-    /// The gateway will not let this account in, as when its token is bad or its avatar is quarantined.
+    /// The gateway will not let this account in, as when its token is bad or its avatar is quarantined. Or the
+    /// client does not trust the gateway.
     Refused = 5,
     /// The gateway speaks another version of the protocol, or a resume led to another world.
     Mismatch = 6,
