@@ -5,6 +5,7 @@ use worldmesh_service::{Counter, Gauge, Metrics};
 
 /// How a client is connected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(clippy::enum_variant_names, reason = "that is what WebTransport is called")]
 pub(crate) enum Transport {
     Quic,
     WebTransport,

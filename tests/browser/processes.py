@@ -24,10 +24,11 @@ def eventually(what, check):
 
 
 class Process:
-    def __init__(self, folder, log, words):
+    def __init__(self, folder, log, words, variables):
         self.log, self.words = log, words
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("WORLDMESH_")}
-        environment |= {"TMPDIR": str(folder), "RUST_LOG": "info"}
+        ours = ("WORLDMESH_", "OTEL_")
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+        environment |= {"TMPDIR": str(folder), "RUST_LOG": "info"} | variables
         with log.open("w") as output:
             self.child = subprocess.Popen(
                 [PROGRAM, *words], cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
@@ -46,8 +47,8 @@ class Processes:
     def __init__(self, folder):
         self.folder, self.started = folder, []
 
-    def start(self, line):
-        self.started.append(Process(self.folder, self.folder / f"{len(self.started)}.log", line.split()))
+    def start(self, line, **variables):
+        self.started.append(Process(self.folder, self.folder / f"{len(self.started)}.log", line.split(), variables))
         return self.started[-1]
 
     def run(self, line):

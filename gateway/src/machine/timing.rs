@@ -7,8 +7,9 @@ use worldmesh_service::{Histogram, Step, step};
 #[derive(Default)]
 pub(super) struct Arrival {
     began: Time,
-    pub(super) login: Step,
+    // Fields drop in this order, so the child ends first.
     _finding: Step,
+    pub(super) login: Step,
 }
 
 impl Arrival {

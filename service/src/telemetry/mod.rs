@@ -89,6 +89,7 @@ impl Telemetry {
 impl Drop for Telemetry {
     fn drop(&mut self) {
         let Some(otlp) = self.otlp.take() else { return };
+        otlp.outages.hush();
         let (meters, tracers, loggers) = (self.meters.take(), self.tracers.take(), self.loggers.take());
         let endings: [Box<dyn FnOnce() + Send>; 3] = [
             Box::new(move || _ = meters.map(|meters| meters.shutdown())),
@@ -105,7 +106,6 @@ impl Drop for Telemetry {
             });
         }
         drop(busy);
-        otlp.outages.hush();
         if !otlp.outages.is_total() {
             _ = all_ended.recv_timeout(LAST_EXPORT_WITHIN);
         }
