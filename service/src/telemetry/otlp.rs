@@ -9,7 +9,8 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use opentelemetry_http::hyper::HyperClient;
 use opentelemetry_http::{HttpClient, HttpError, Request, Response};
 use opentelemetry_otlp::{
-    LogExporter, MetricExporter, Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
+    LogExporter, MetricExporter, Protocol, RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig,
+    WithTonicConfig,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -74,13 +75,14 @@ pub(super) struct Otlp {
 
 /// The three builders have the same methods, and no trait in common.
 macro_rules! exporter {
-    ($method:ident, $Exporter:ident) => {
+    ($method:ident, $Exporter:ident, $retries:expr) => {
         pub(super) fn $method(&self, collector: &Collector) -> anyhow::Result<Watched<$Exporter>> {
             let built = match collector.is_grpc {
                 true => $Exporter::builder()
                     .with_tonic()
                     .with_channel(self.channel(collector)?)
                     .with_timeout(collector.timeout)
+                    .with_retry_policy($retries)
                     .build(),
                 false => $Exporter::builder()
                     .with_http()
@@ -88,6 +90,7 @@ macro_rules! exporter {
                     .with_endpoint(collector.uri.to_string())
                     .with_http_client(self.client(collector)?)
                     .with_timeout(collector.timeout)
+                    .with_retry_policy($retries)
                     .build(),
             };
             let signal = stringify!($method);
@@ -104,9 +107,10 @@ impl Otlp {
         Ok(Self { runtime: Box::leak(runtime.into()), outages: Arc::default() })
     }
 
-    exporter!(metrics, MetricExporter);
-    exporter!(traces, SpanExporter);
-    exporter!(logs, LogExporter);
+    // The next export has all that a failed one had.
+    exporter!(metrics, MetricExporter, RetryPolicy::disabled());
+    exporter!(traces, SpanExporter, RetryPolicy::recommended());
+    exporter!(logs, LogExporter, RetryPolicy::recommended());
 
     fn channel(&self, collector: &Collector) -> anyhow::Result<Channel> {
         let _inside = self.runtime.enter();
