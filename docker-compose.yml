@@ -171,6 +171,10 @@ services:
       - 127.0.0.1:${WORLDMESH_GRAFANA_PORT:-3000}:3000
     volumes:
       - telemetry:/data
+      - ./deploy/grafana/dashboards:/worldmesh/dashboards:ro
+      - ./deploy/grafana/dashboards.yml:/otel-lgtm/grafana/conf/provisioning/dashboards/worldmesh.yaml:ro
+      - ./deploy/prometheus/alerts.yml:/worldmesh/alerts.yml:ro
+      - ./deploy/prometheus/otel-lgtm.yml:/otel-lgtm/prometheus.yaml:ro
 
   bots:
     <<: *program

@@ -4,8 +4,7 @@ import signal
 import time
 
 import pytest
-from containers import GIVEN_IMAGE, LABEL, PROJECT, Compose, run
-from processes import TARGET
+from containers import GIVEN_IMAGE, LABEL, PROGRAM, PROJECT, Compose, run
 
 # So that fixtures are torn down, and child processes ended.
 signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -21,11 +20,10 @@ def image() -> str:
         compose("up --no-start")
         compose("down --volumes")
         print(f"built in {time.monotonic() - began:.0f} s")
-    program = TARGET / "deploy/worldmesh"
-    program.parent.mkdir(parents=True, exist_ok=True)
+    PROGRAM.parent.mkdir(parents=True, exist_ok=True)
     container = run("docker", "create", LABEL, name)
-    run("docker", "cp", f"{container}:/usr/local/bin/worldmesh", program)
+    run("docker", "cp", f"{container}:/usr/local/bin/worldmesh", PROGRAM)
     run("docker", "rm", container)
     size = int(run("docker", "image", "inspect", "--format={{.Size}}", name))
-    print(f"\nthe image is {size / 1e6:.0f} MB, of which the program is {program.stat().st_size / 1e6:.0f} MB")
+    print(f"\nthe image is {size / 1e6:.0f} MB, of which the program is {PROGRAM.stat().st_size / 1e6:.0f} MB")
     return name

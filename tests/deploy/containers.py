@@ -15,6 +15,8 @@ PROJECT = os.environ["WORLDMESH_TEST_PROJECT"]
 LABEL = f"--label=com.docker.compose.project={PROJECT}"
 STAND_INS = dict(line.split("=", 1) for line in os.environ["WORLDMESH_TEST_STAND_INS"].splitlines())
 GIVEN_IMAGE = os.environ.get("WORLDMESH_TEST_IMAGE")
+# Taken out of the image.
+PROGRAM = ROOT / "target/deploy/worldmesh"
 
 
 def attempt(*words: str | Path, **options: Any) -> subprocess.CompletedProcess[str]:

@@ -4,6 +4,7 @@ import json
 import secrets
 import ssl
 import subprocess
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,9 +12,9 @@ from typing import Any
 
 import pytest
 import yaml
-from containers import LABEL, PROJECT, Compose, attempt, free_ports, http, result, run
+from containers import LABEL, PROGRAM, PROJECT, Compose, attempt, free_ports, http, result, run
 from pods import Pod
-from processes import ROOT, TARGET, eventually
+from processes import ROOT, eventually
 
 CHART = ROOT / "deploy/helm"
 REQUIRED = [
@@ -138,7 +139,7 @@ def start_database(compose: Compose, network: str, keys: Path) -> str:
 )
 def test_its_pods_make_a_cluster_that_bots_can_play(image: str, tmp_path: Path, name: str, playing: str) -> None:
     keys, network = tmp_path / "keys", f"{PROJECT}-{name}"
-    run(TARGET / "deploy/worldmesh", "keys", keys, "--name=database", "--name=gateway")
+    run(PROGRAM, "keys", keys, "--name=database", "--name=gateway")
     for file in keys.iterdir():
         file.chmod(0o644)
     for path, file in {
@@ -169,11 +170,17 @@ def test_its_pods_make_a_cluster_that_bots_can_play(image: str, tmp_path: Path, 
             eventually("every probe", lambda pod=pod: pod.passes("livenessProbe") and pod.passes("readinessProbe"))
             assert pod.unread_variables() == set()
             assert not pod.files & {"ca-key.pem", "token-key.pem"}
-        bots = f"bots --gateway=gateway:7777 --ca=/keys/ca.pem --count=4 --seconds=5 --json {playing}".split()
-        report = result(run("docker", "run", "--rm", LABEL, f"--network={network}", f"-v{keys}:/keys:ro", image, *bots))
+        orchestrator = next(pod for pod in pods if pod.spec["name"] == "orchestrator")
+        line = f"bots --gateway=gateway:7777 --ca=/keys/ca.pem --count=4 --seconds=3600 --json {playing}"
+        bots = run("docker", "run", "-d", LABEL, f"--network={network}", f"-v{keys}:/keys:ro", image, *line.split())
+        stack.callback(run, "docker", "rm", "--force", bots)
+        eventually("the bots", lambda: result(orchestrator.exec("status --json"))["clients"] == 4)
+        # Time to play, which nothing outside them shows.
+        time.sleep(5)
+        run("docker", "stop", bots)
+        report = result(run("docker", "logs", bots))
         assert report["connected"] == 4 and report["inputs_applied"] > 0
 
-        orchestrator = next(pod for pod in pods if pod.spec["name"] == "orchestrator")
         status = result(orchestrator.exec("status --json"))
         assert len(status["gateways"]) == 2
         assert len(status["zones"]) == sum(pod.spec["name"] == "zone" for pod in pods)

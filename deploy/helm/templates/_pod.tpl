@@ -61,7 +61,9 @@ spec:
         - { name: WORLDMESH_CA, value: /keys/ca.pem }
         {{- if ne $role "gateway" }}
         - { name: WORLDMESH_STORE, value: {{ include "worldmesh.store" $root | quote }} }
-        - { name: WORLDMESH_GAME, value: {{ quote $values.game.name }} }
+        {{- with $values.game.name }}
+        - { name: WORLDMESH_GAME, value: {{ quote . }} }
+        {{- end }}
         {{- end }}
         - { name: RUST_LOG, value: {{ quote $values.telemetry.logFilter }} }
         {{- with $values.telemetry.otlpEndpoint }}
