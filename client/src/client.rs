@@ -21,6 +21,8 @@ use worldmesh_replication::wire::{Frame, Hello, MAX_INPUTS, MAX_TOKEN, PROTOCOL,
 /// may take.
 const INPUT_BYTES: usize = 1000;
 const UNRELIABLE_BYTES: usize = 500;
+/// How long after a resume's welcome the earlier view is held to have left. By then the present one has entered.
+const REFILL_S: u64 = 1;
 
 pub(crate) struct Session {
     pub(crate) avatar: EntityId,
@@ -157,7 +159,8 @@ impl Client {
     }
 
     /// Starts again on a new connection, to any gateway. Inputs, RPCs and events carry on where they were. The
-    /// view holds still until the welcome, when everything in it leaves and the present enters.
+    /// view holds still until the welcome, when everything in it leaves and the present enters. Those leaves are
+    /// dated a second ahead, so a [`Scene`](crate::Scene) hides only what is not back by then.
     pub fn resume(&mut self) {
         (self.hello.attempt, self.hello.resume) = (self.hello.attempt + 1, self.session.is_some());
         (self.frames, self.welcomed, self.awaited) =
@@ -241,7 +244,8 @@ impl Client {
             (Frame::Welcome(welcome), false) => {
                 let Welcome { schema, avatar, session: number, tick } = *welcome;
                 self.adopt(schema)?;
-                self.entities().for_each(|seen| report(Change::Left(seen.id(), tick)));
+                let refilled = tick + REFILL_S * u64::from(self.settings().tick_rate);
+                self.entities().for_each(|seen| report(Change::Left(seen.id(), refilled)));
                 self.controlled.clear();
                 self.predictor.doubt(self.applied + self.unapplied.len() as u32);
                 let since = self.session.as_ref().map_or(number, |earlier| earlier.since);

@@ -41,7 +41,7 @@ def test_a_player_meets_another_crosses_a_border_and_outlives_its_zone(processes
     assert_a_zone_answers(ada)
     for player in (ada, bo):
         assert player.get("[client.status, client.stats.disconnects]") == ["playing", 0]
-    assert ada.get("client.avatar.id") == ada.id
+    assert ada.wait("client.avatar?.id") == ada.id
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
@@ -53,7 +53,7 @@ def test_a_player_follows_a_draining_gateway_to_another(processes, visit, transp
     cluster.gateway.child.terminate()
     ada.wait("client.stats.resumes === 1 && client.status === 'playing'")
     assert_a_zone_answers(ada)
-    assert ada.get("[client.avatar.id, client.stats.transport]") == [ada.id, transport]
+    assert ada.wait("client.avatar && [client.avatar.id, client.stats.transport]") == [ada.id, transport]
 
 
 def test_markup_in_names_and_chat_stays_text(processes, visit):

@@ -21,6 +21,8 @@ import { Decoder } from "./snapshot/decoder.js";
 
 /** A gateway shows a client its avatar and up to 64 more as its own. Twice that allows for leaves that were lost. */
 const MAX_CONTROLLED = 130;
+/** How long after a resume's welcome the earlier view is held to have left. By then the present one has entered. */
+const REFILL_S = 1;
 
 /**
  * @typedef {object} Login
@@ -73,7 +75,7 @@ export class Session {
 
   /**
    * Starts on a new connection, to any gateway. Orders and events carry on where they were. The view holds still until
-   * the welcome, when everything in it leaves and the present enters.
+   * the welcome, when everything in it leaves and the present enters. A scene hides only what is not back in a second.
    * @param {string} [token]
    */
   greet(token) {
@@ -171,7 +173,7 @@ export class Session {
   /** @param {Frame & { type: "welcome" }} welcome */
   #welcome({ schema, avatar, session: number, tick }) {
     const [catalog, observer, controlled] = [this.#adopt(schema), this.#observer, this.controlled];
-    for (const id of this.login?.view.ids() ?? []) observer.left(id, tick);
+    for (const id of this.login?.view.ids() ?? []) observer.left(id, tick + REFILL_S * catalog.tickRate);
     controlled.clear();
     this.predictor.doubt(this.outbox.sent);
     const view = new Decoder(catalog, tick, {

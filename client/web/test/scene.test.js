@@ -165,12 +165,17 @@ test("callbacks follow an entity's life at the moment that is shown", () => {
   assert.deepEqual([log.at(-1)[1], entities.size], ["despawn", 1]);
 });
 
-test("a quick resume hides only what is no longer there", () => {
-  const [play] = watching();
-  const hidden = [];
-  play.callbacks.add("hide", "Walker", ({ id }) => hidden.push(id));
-  play.gateway.entities.delete("2");
-  play.resume();
-  play.run(5);
-  assert.deepEqual(hidden, ["2"]);
+test("a resume hides only what is not sent again within a second", () => {
+  for (const wait of [0, 3, 25]) {
+    const [play] = watching();
+    const hidden = [];
+    play.callbacks.add("hide", "Walker", ({ id }) => hidden.push(id));
+    play.gateway.entities.delete("2");
+    play.resume();
+    play.gateway.avatar.isQuiet = true;
+    play.run(wait);
+    play.gateway.avatar.isQuiet = false;
+    play.run(35 - wait);
+    assert.deepEqual(hidden, ["2"], `after ${wait} ticks`);
+  }
 });

@@ -162,6 +162,27 @@ fn callbacks_tell_of_a_spawn_each_change_a_hide_a_return_and_a_despawn() {
 }
 
 #[test]
+fn a_resume_hides_only_what_has_gone_meanwhile() {
+    let mut arena = Arena::new(2, far_clients(0, 0.0), |game| {
+        game.generate(|world| _ = [-12.0, -14.0].map(|x| world.spawn(wagon(x, 5.0))));
+    });
+    let ada = arena.join("ada");
+    {
+        let scene = &mut ada.strings().scene;
+        scene.on_hide::<Runner>(|notes, _| notes.push("the avatar".to_owned()));
+        scene.on_hide::<Wagon>(|notes, it| notes.push(format!("the wagon at {}", it.position().x)));
+    }
+    arena.wait(1.0);
+    let old = arena.gateways()[0];
+    arena.add_gateway();
+    arena.crash(old);
+    arena.act(IT(), |me| me.cx.despawn());
+    arena.wait(6.0);
+    assert_eq!(arena.bot_report().resumes, 1);
+    assert_eq!(ada.strings().notes, ["the wagon at -12"]);
+}
+
+#[test]
 fn a_reference_to_an_entity_out_of_view_is_absent_and_resolves_later() {
     let mut arena = Arena::new(2, Options::default(), |game| {
         one_wagon(game);
