@@ -4,6 +4,7 @@ use crate::clients::Clients;
 use crate::site::Site;
 use crate::{ClientEvent, ClientKey, Door, Event, Gateway, Output, Port, quic};
 use anyhow::anyhow;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
@@ -85,7 +86,9 @@ async fn drive(
         OrchestratorLink::join(orchestrators, trust.clone()).measured(&metrics, "orchestrator");
     let mut zones = Links::default().measured(&metrics, "zone");
 
-    let mut gateway = Gateway::new(address, pacing).showing_zones(show_zones).measured(&metrics);
+    let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+    let mut gateway =
+        Gateway::new(address, pacing).on_threads(cores).showing_zones(show_zones).measured(&metrics);
     let (clock, mut alarm, mut sample_at) = (Clock::start(), Alarm::default(), Duration::ZERO);
     let (mut cpu, mut tick_began, mut stopping) = (CpuClock::start(), None, false);
     let _span = tracing::error_span!("gateway").entered();

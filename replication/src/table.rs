@@ -3,12 +3,18 @@
 //! An entity that a client controls can have two rows: the one that everyone sees, and its Autonomous one. The second is found by
 //! id alone and is never in the spatial hash, so no search can hand it to the wrong client.
 
+mod bucket;
+mod hot;
 mod past;
 mod private;
 
+pub(crate) use bucket::Sphere;
+pub(crate) use hot::{Hot, Stamp};
 pub(crate) use private::Private;
 
 use crate::Slab;
+use bucket::Bucket;
+use hot::Warm;
 use past::Past;
 use rustc_hash::FxHashMap;
 use std::num::NonZeroU32;
@@ -57,28 +63,10 @@ impl Replica {
     }
 }
 
-/// What snapshots read of a row in every tick, apart from the rest so that it stays in cache.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Hot {
-    pub(crate) point: Point,
-    pub(crate) space: SpaceId,
-    /// Changes when the row's index is freed and when it is used again. It wraps, as `version` does, which is
-    /// safe because viewers compare both in every tick.
-    pub(crate) life: u16,
-    /// Changes with the lanes.
-    pub(crate) version: u16,
-    /// Changes with the lanes after the position, and with each use of the index. Never 0 while in use.
-    pub(crate) details: u32,
-    /// The zone that vouches for the row, unless it is frozen.
-    pub(crate) voucher: Option<NonZeroU32>,
-    /// Whether it takes more than its distance to tell who sees it.
-    pub(crate) special: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Member {
-    pub(crate) point: Point,
-    pub(crate) row: u32,
+/// Whether two runs of lanes, of one length, differ. `!=` would call the C library, which is slow for so few.
+#[inline]
+pub(crate) fn differ(a: &[u32], b: &[u32]) -> bool {
+    a.iter().zip(b).fold(0, |bits, (a, b)| bits | a ^ b) != 0
 }
 
 /// An entity's whole state, as a feed states it.
@@ -103,19 +91,20 @@ pub struct Table {
     past: Past,
     pub(crate) rows: Slab<Replica>,
     pub(crate) hot: Vec<Hot>,
+    pub(crate) warm: Vec<Warm>,
     /// Public rows, then Autonomous ones.
     by_id: [FxHashMap<EntityId, u32>; 2],
     cells: FxHashMap<Cell, u32>,
-    buckets: Slab<Vec<Member>>,
+    buckets: Slab<Bucket>,
 }
 
 impl Table {
     /// Only a zone's table keeps the past.
     pub(crate) fn new(catalog: Arc<Catalog>, role: Role) -> Self {
-        let (always_relevant, controlled, rows, hot, by_id, cells, buckets) = Default::default();
+        let (always_relevant, controlled, rows, hot, warm, by_id, cells, buckets) = Default::default();
         let (grid, settings) = (*catalog.grid(), catalog.settings());
         let past = Past::new(if role == Role::Server { settings.ticks(settings.rewind_s) } else { 0 });
-        Self { catalog, grid, always_relevant, controlled, past, rows, hot, by_id, cells, buckets }
+        Self { catalog, grid, always_relevant, controlled, past, rows, hot, warm, by_id, cells, buckets }
     }
 
     /// How many entities it holds.
@@ -143,24 +132,24 @@ impl Table {
         mut visit: impl FnMut(&'a Replica, u64),
     ) {
         let limit = (radius as u64).pow(2);
-        self.buckets_near(space, centre, Some(radius), |members| {
-            for member in members {
-                let distance = distance_squared(member.point, centre);
+        self.buckets_near(space, centre, Some(radius), |bucket| {
+            bucket.each(Sphere::new(centre, limit), |row, point| {
+                let distance = distance_squared(point, centre);
                 if distance <= limit {
-                    visit(&self.rows[member.row], distance);
+                    visit(&self.rows[row], distance);
                 }
-            }
+            })
         });
     }
 
-    /// Calls `visit` with the members of each cell that `radius` may reach, or of the whole space.
+    /// Calls `visit` with the bucket of each cell that `radius` may reach, or of the whole space.
     #[inline]
     pub(crate) fn buckets_near(
         &self,
         space: SpaceId,
         centre: Point,
         radius: Option<i32>,
-        mut visit: impl FnMut(&[Member]),
+        mut visit: impl FnMut(&Bucket),
     ) {
         let (low, high) = self.grid.span(space, centre, radius.unwrap_or(i32::MAX));
         let (xs, zs) = (low.x..=high.x, low.z..=high.z);
@@ -194,9 +183,7 @@ impl Table {
     }
 
     pub(crate) fn rows_in(&self, cell: Cell) -> Vec<u32> {
-        self.cells
-            .get(&cell)
-            .map_or(Vec::new(), |bucket| self.buckets[*bucket].iter().map(|member| member.row).collect())
+        self.cells.get(&cell).map_or(Vec::new(), |bucket| self.buckets[*bucket].rows().collect())
     }
 
     #[inline]
@@ -214,7 +201,7 @@ impl Table {
             let row = &mut self.rows[index];
             if row.kind == kind && row.cell.space == space {
                 (row.generation, row.source, row.tick, row.frozen) = (generation, source, tick, None);
-                self.hot[index as usize].voucher = NonZeroU32::new(source.0);
+                self.warm[index as usize].voucher = NonZeroU32::new(source.0);
                 if row.lanes != public {
                     let details = row.lanes[3..] != public[3..];
                     self.past.keep(row, tick);
@@ -243,14 +230,33 @@ impl Table {
         };
         let index = self.rows.insert(row);
         self.by_id[usize::from(autonomous)].insert(id, index);
-        self.hot.resize(self.hot.len().max(index as usize + 1), Hot::default());
-        let hot = &mut self.hot[index as usize];
-        let (life, details) = (hot.life.wrapping_add(1), hot.details.wrapping_add(1).max(1));
-        let special = autonomous || self.catalog[kind].def().always_relevant;
-        *hot = Hot { point, space, life, version: 0, details, voucher: NonZeroU32::new(source.0), special };
+        self.hot.resize(self.rows.end() as usize, Hot::default());
+        self.warm.resize(self.hot.len(), Warm::default());
+        let (hot, warm) = (&mut self.hot[index as usize], &mut self.warm[index as usize]);
+        let def = self.catalog[kind].def();
+        let special = autonomous || def.always_relevant;
+        *hot = Hot { point, stamp: hot.stamp.next_life().with_special(special) };
+        *warm = Warm {
+            details: warm.details.wrapping_add(1).max(1),
+            voucher: NonZeroU32::new(source.0),
+            importance: if autonomous { 0.0 } else { def.importance as f32 },
+        };
         self.always_relevant.extend((special && !autonomous).then_some(index));
         self.set_private(index, &lanes[private]);
         self.place(index);
+    }
+
+    /// Reads what a change to each of these rows will write. A change alone waits for memory four times, one after
+    /// another. These short loops have dozens of such waits under way at once.
+    #[inline]
+    pub(crate) fn fetch(&self, rows: impl Iterator<Item = u32> + Clone) {
+        let lanes = rows.clone().map(|index| {
+            let row = &self.rows[index];
+            row.tick.0 as u32 ^ row.source.0 ^ row.cell.x as u32 ^ self.hot[index as usize].point[0] as u32
+        });
+        std::hint::black_box(lanes.fold(0, u32::wrapping_add));
+        let members = rows.filter_map(|index| self.rows[index].place);
+        std::hint::black_box(members.fold(0, |sum, (bucket, at)| sum ^ self.buckets[bucket].get(at).0));
     }
 
     /// Gives a row a new point, and each of the later lanes in `changes`, which are pairs of an index and a value.
@@ -258,8 +264,9 @@ impl Table {
     pub(crate) fn change(&mut self, index: u32, point: [u32; 3], changes: &[[u32; 2]], tick: Tick) {
         let row = &mut self.rows[index];
         self.past.keep(row, tick);
-        let (moved, mut details, mut private) = (row.lanes[..3] != point, false, None);
-        row.lanes[..3].copy_from_slice(&point);
+        let held = row.lanes.first_chunk_mut().expect("every view has a position");
+        let (moved, mut details, mut private) =
+            (differ(&std::mem::replace(held, point), &point), false, None);
         row.tick = tick;
         for &[lane, value] in changes {
             match row.private.as_ref().and_then(|known| Some((known, known.offset_of(lane as usize)?))) {
@@ -280,15 +287,18 @@ impl Table {
     fn changed(&mut self, index: u32, details: bool) {
         let (row, hot) = (&mut self.rows[index], &mut self.hot[index as usize]);
         hot.point = point_of(&row.lanes);
-        hot.version = hot.version.wrapping_add(1);
-        hot.details = hot.details.wrapping_add(details.into()).max(1);
+        hot.stamp = hot.stamp.next_version();
+        if details {
+            let count = &mut self.warm[index as usize].details;
+            *count = count.wrapping_add(1).max(1);
+        }
         if !self.grid.holds(row.cell, hot.point) {
-            let cell = self.grid.cell(hot.space, hot.point);
+            let cell = self.grid.cell(row.cell.space, hot.point);
             self.displace(index);
             self.rows[index].cell = cell;
             self.place(index);
         } else if let Some((bucket, at)) = row.place {
-            self.buckets[bucket][at as usize].point = hot.point;
+            self.buckets[bucket].set(at, index, hot.point);
         }
     }
 
@@ -296,29 +306,27 @@ impl Table {
         self.displace(index);
         self.set_private(index, &[]);
         let row = self.rows.remove(index);
-        if self.hot[index as usize].special {
+        if self.hot[index as usize].stamp.is_special() {
             self.always_relevant.retain(|row| *row != index);
         }
         self.by_id[usize::from(row.role == Role::Autonomous)].remove(&row.id);
-        self.hot[index as usize].life = self.hot[index as usize].life.wrapping_add(1);
+        self.hot[index as usize].stamp = self.hot[index as usize].stamp.next_life();
     }
 
     fn place(&mut self, index: u32) {
         let row = &mut self.rows[index];
         if row.role != Role::Autonomous {
-            let bucket = *self.cells.entry(row.cell).or_insert_with(|| self.buckets.insert(Vec::new()));
-            row.place = Some((bucket, self.buckets[bucket].len() as u32));
-            self.buckets[bucket].push(Member { point: point_of(&row.lanes), row: index });
+            let bucket =
+                *self.cells.entry(row.cell).or_insert_with(|| self.buckets.insert(Bucket::default()));
+            row.place = Some((bucket, self.buckets[bucket].push(index, point_of(&row.lanes))));
         }
     }
 
     fn displace(&mut self, index: u32) {
         let Some((bucket, at)) = self.rows[index].place.take() else { return };
-        let members = &mut self.buckets[bucket];
-        members.swap_remove(at as usize);
-        if let Some(moved) = members.get(at as usize) {
-            self.rows[moved.row].place = Some((bucket, at));
-        } else if members.is_empty() {
+        if let Some(moved) = self.buckets[bucket].swap_remove(at) {
+            self.rows[moved].place = Some((bucket, at));
+        } else if self.buckets[bucket].is_empty() {
             self.buckets.remove(bucket);
             self.cells.remove(&self.rows[index].cell);
         }

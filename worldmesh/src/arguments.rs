@@ -10,6 +10,7 @@ pub(crate) use parse::parse;
 pub(crate) use security::{Credentials, Entry, Keys, Security, Token};
 
 use clap::{Args, Parser, Subcommand, value_parser};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 use tonic::transport::Endpoint;
@@ -302,14 +303,26 @@ pub(crate) struct Replay {
 
 #[derive(Subcommand)]
 pub(crate) enum Bench {
-    /// From a tick's new values to 500 clients' datagrams
-    Replication {
-        /// The world to replicate
-        #[arg(long, value_name = "W", value_parser = workload())]
-        workload: Workload,
-    },
+    /// From a tick's new values to clients' datagrams
+    Replication(BenchReplication),
     /// The balancer on 16 zones in virtual time, beside a fixed grid and hashing
     Balance(BenchBalance),
+}
+
+#[derive(Args)]
+pub(crate) struct BenchReplication {
+    /// The world to replicate
+    #[arg(long, value_name = "W", value_parser = workload())]
+    pub(crate) workload: Workload,
+    /// How many of its movers have a client
+    #[arg(long, value_name = "N", default_value = "500")]
+    pub(crate) clients: NonZeroUsize,
+    /// Lose 5% of datagrams, take 30 to 200 ms for a round trip, and allow each client 128 kbit/s
+    #[arg(long)]
+    pub(crate) lossy: bool,
+    /// The most threads that build snapshots
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=256))]
+    pub(crate) threads: u16,
 }
 
 #[derive(Args)]

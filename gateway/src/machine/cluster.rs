@@ -2,6 +2,7 @@
 
 use super::{Gateway, Output};
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_model::bytes::Malformed;
@@ -29,7 +30,7 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
-    fn new(world: &control::World, pacing: Pacing) -> Result<Self, SchemaError> {
+    fn new(world: &control::World, pacing: Pacing, threads: NonZeroUsize) -> Result<Self, SchemaError> {
         let catalog = Arc::new(Catalog::new(Schema::from_json(&world.schema)?)?);
         let settings = catalog.settings();
         let reach_m = settings.interest_radius_m + settings.interest_margin_m;
@@ -38,7 +39,7 @@ impl Cluster {
             ticker: Ticker::new(settings.tick_rate, pacing),
             feeds: Subscriber::new(catalog.clone(), Role::Client),
             coverage: (settings.interest_radius_m > 0.0).then(|| Coverage::new(settings, reach_m)),
-            encoder: Encoder::new(catalog.clone()),
+            encoder: Encoder::new(catalog.clone(), threads),
             zones: BTreeMap::new(),
             catalog,
         })
@@ -117,7 +118,7 @@ impl Gateway {
             }
             (Some(Body::World(world)), cluster) => {
                 if cluster.is_none() {
-                    match Cluster::new(&world, self.pacing) {
+                    match Cluster::new(&world, self.pacing, self.threads) {
                         Ok(new) => *cluster = Some(new),
                         Err(error) => {
                             return self

@@ -14,6 +14,7 @@ use bytes::Bytes;
 use cluster::Cluster;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
+use std::num::NonZeroUsize;
 use std::time::Duration;
 use worldmesh_model::clock::Pacing;
 use worldmesh_model::{CellMap, EntityId, Tick, Time, ZoneId};
@@ -96,6 +97,7 @@ pub enum Output {
 /// A gateway.
 pub struct Gateway {
     pacing: Pacing,
+    threads: NonZeroUsize,
     address: String,
     /// `None` until the orchestrator has said what the world is.
     cluster: Option<Cluster>,
@@ -131,6 +133,7 @@ impl Gateway {
         let (to_zones, flush_at, chores_at, ticks, meter, drain, others, outputs) = Default::default();
         Self {
             pacing,
+            threads: NonZeroUsize::MIN,
             address,
             cluster,
             admitted,
@@ -150,6 +153,11 @@ impl Gateway {
             figures: figures::Figures::default(),
             outputs,
         }
+    }
+
+    /// Lets it build snapshots on up to this many threads, and not only on its caller's.
+    pub fn on_threads(self, threads: NonZeroUsize) -> Self {
+        Self { threads, ..self }
     }
 
     /// Takes in one event.

@@ -5,7 +5,7 @@ use super::timing::{Arrival, InputTimer};
 use super::{ClientKey, Gateway, Output};
 use bytes::Bytes;
 use std::time::Duration;
-use worldmesh_model::{EntityId, Progress, Rng, SessionNumber, Tick, Time};
+use worldmesh_model::{Cell, EntityId, Progress, Rng, SessionNumber, Tick, Time};
 use worldmesh_proto::control::v1::Shedding;
 use worldmesh_proto::zone::v1::{Events, Inputs};
 use worldmesh_replication::snapshot::{Link, Route, Viewer};
@@ -29,6 +29,8 @@ pub(super) struct Player {
     unreliable: u32,
     /// `None` until the client has had its welcome.
     pub(super) viewer: Option<Viewer>,
+    /// The avatar's cell in the last tick.
+    home: Option<Cell>,
     seated: Time,
     /// Spreads the players over the ticks, when each gets only every other snapshot.
     phase: u64,
@@ -93,6 +95,7 @@ impl Gateway {
             heard,
             unreliable,
             viewer,
+            home: None,
             seated: now,
             phase: Rng::new(key.0).below(2),
             avatar_seen: now,
@@ -210,16 +213,12 @@ impl Gateway {
         self.ticks += 1;
         let broken = cluster.feeds.advance(tick);
         laps.lap(&figures.feeds_phase);
-        cluster.encoder.begin(tick, &cluster.feeds);
         let length = Duration::from_secs(1) / cluster.catalog.settings().tick_rate;
         let (mut closed, mut keepalives) = (Vec::new(), Vec::new());
-        let mut turns: Vec<_> = self.players.iter_mut().collect();
-        turns.sort_by_cached_key(|(_, player)| {
-            player.viewer.as_ref().map(|viewer| cluster.encoder.turn(viewer))
-        });
-        for (key, player) in turns {
+        let mut turns = Vec::with_capacity(self.players.len());
+        for (key, player) in &mut self.players {
             let avatar = cluster.feeds.table().get_autonomous(player.avatar);
-            let home = avatar.map(|avatar| avatar.cell);
+            player.home = avatar.map(|avatar| avatar.cell);
             if let Some(avatar) = avatar {
                 let Progress { session, applied, .. } = Progress::of(&avatar.lanes);
                 if session > player.session {
@@ -248,24 +247,24 @@ impl Gateway {
             }
             // A smaller snapshot costs nearly as much to make and send, so the budget is halved by sending fewer.
             let skipped = halved && (self.ticks + player.phase).is_multiple_of(2);
-            if let Some(viewer) = player.viewer.as_mut().filter(|_| !skipped) {
-                cluster.encoder.build(&cluster.feeds, viewer, link(*key, length), |route, packet| {
-                    self.outputs.push_back(match route {
-                        Route::Datagram => Output::Datagram(*key, Bytes::copy_from_slice(packet)),
-                        Route::Stream => {
-                            Output::Frame(*key, Frame::Oversize(Bytes::copy_from_slice(packet)).encode())
-                        }
-                    });
-                });
-            }
-            // The focus is as of that build, so the cells around it are asked for with whatever it let go.
-            if let (Some(coverage), Some(home)) = (&mut cluster.coverage, home) {
+            let viewer = player.viewer.as_mut().filter(|_| !skipped);
+            turns.extend(viewer.map(|viewer| (*key, viewer, link(*key, length))));
+        }
+        cluster.encoder.build(tick, &mut cluster.feeds, turns, |key, route, packet| {
+            self.outputs.push_back(match route {
+                Route::Datagram => Output::Datagram(key, packet),
+                Route::Stream => Output::Frame(key, Frame::Oversize(packet).encode()),
+            });
+        });
+        // The focus is as of that build, so the cells around it are asked for with whatever it let go.
+        if let Some(coverage) = &mut cluster.coverage {
+            for player in self.players.values() {
+                let Some(home) = player.home else { continue };
                 let focus = player.viewer.as_ref().and_then(Viewer::focus);
                 let cell = focus.map_or(home, |(space, point)| cluster.catalog.grid().cell(space, point));
                 coverage.touch(cell, tick, &mut cluster.feeds);
             }
         }
-        cluster.encoder.end(&mut cluster.feeds);
         laps.lap(&figures.snapshots_phase);
         keepalives.into_iter().for_each(|inputs| self.forward(now, inputs));
         closed.into_iter().for_each(|(key, reason)| self.close(now, key, reason));

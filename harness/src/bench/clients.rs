@@ -1,64 +1,74 @@
-//! The benchmark's clients. Some decode everything and are checked against brute force; the rest only
-//! acknowledge.
+//! The benchmark's clients, and the network to them. Some decode everything and are checked against brute force; the
+//! rest only acknowledge.
 
-use super::id_of;
-use super::workload::{CLIENTS, Population, RADIUS_M, Walker};
+use super::workload::{Population, RADIUS_M, Walker};
+use super::{Setup, id_of};
 use crate::Violations;
 use bytes::Bytes;
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use worldmesh_model::{Catalog, Kind, Role, Tick, distance_squared};
+use worldmesh_model::{Catalog, Kind, Rng, Role, Tick, distance_squared};
 use worldmesh_replication::snapshot::{Decoder, HEADER_BYTES, Route};
 use worldmesh_replication::wire::Upstream;
 
 const ACK_DELAY_TICKS: u64 = 3;
-const CHECK_EVERY: usize = 50;
+const CHECKED: usize = 10;
+/// On the lossy network.
+const LOSS: f64 = 0.05;
+const ROUND_TRIP_S: std::ops::Range<f64> = 0.03..0.2;
 
 pub(super) struct Clients {
     catalog: Arc<Catalog>,
-    decoders: Vec<Decoder>,
+    lossy: bool,
+    rng: Rng,
+    /// Each with its round trip in ticks.
+    decoders: Vec<(Decoder, u64)>,
+    /// Every client whose number is a multiple of this is checked.
+    check_every: usize,
     /// This tick's datagrams.
-    downstream: Vec<(usize, Bytes)>,
+    pub(super) downstream: Vec<(usize, Bytes)>,
     /// Acknowledgements, by the tick at which they arrive.
-    upstream: VecDeque<(Tick, usize, Bytes)>,
+    upstream: BTreeMap<Tick, Vec<(usize, Bytes)>>,
 }
 
 impl Clients {
-    pub(super) fn new(catalog: &Arc<Catalog>) -> Self {
-        let decoders = (0..CLIENTS).map(|_| Decoder::new(catalog.clone(), Tick(0))).collect();
-        Self { catalog: catalog.clone(), decoders, downstream: Vec::new(), upstream: VecDeque::new() }
+    pub(super) fn new(catalog: &Arc<Catalog>, Setup { clients, lossy, .. }: Setup) -> Self {
+        let (mut rng, rate) = (Rng::new(2), f64::from(catalog.settings().tick_rate));
+        let mut delay =
+            || if lossy { (rng.range(ROUND_TRIP_S) * rate).ceil() as u64 } else { ACK_DELAY_TICKS };
+        let decoders = (0..clients).map(|_| (Decoder::new(catalog.clone(), Tick(0)), delay())).collect();
+        let (check_every, (downstream, upstream)) = ((clients / CHECKED).max(1), Default::default());
+        Self { catalog: catalog.clone(), lossy, rng, decoders, check_every, downstream, upstream }
     }
 
-    /// Copies a datagram, as a gateway does for its transport.
-    pub(super) fn post(&mut self, client: usize, datagram: &[u8]) {
-        self.downstream.push((client, Bytes::copy_from_slice(datagram)));
-    }
-
-    pub(super) fn upstream(&mut self, tick: Tick) -> impl Iterator<Item = (usize, Bytes)> {
-        std::iter::from_fn(move || self.upstream.pop_front_if(|(due, ..)| *due <= tick))
-            .map(|(_, client, ack)| (client, ack))
+    pub(super) fn upstream(&mut self, tick: Tick) -> Vec<(usize, Bytes)> {
+        self.upstream.remove(&tick).unwrap_or_default()
     }
 
     pub(super) fn receive(&mut self, tick: Tick, violations: &mut Violations) {
-        for (client, datagram) in self.downstream.drain(..) {
-            let read = if client % CHECK_EVERY == 0 { &datagram[..] } else { &datagram[..HEADER_BYTES] };
-            if let Err(error) = self.decoders[client].receive(Route::Datagram, read, |_| {}) {
+        let mut arrives = || !self.lossy || !self.rng.chance(LOSS);
+        for (client, datagram) in self.downstream.drain(..).filter(|_| arrives()) {
+            let read = if client % self.check_every == 0 { &datagram[..] } else { &datagram[..HEADER_BYTES] };
+            if let Err(error) = self.decoders[client].0.receive(Route::Datagram, read, |_| {}) {
                 violations.add(format!("client {client} at tick {tick}: {error}"));
             }
         }
-        for (client, decoder) in self.decoders.iter().enumerate() {
-            let upstream = Upstream::of(decoder.ack());
-            self.upstream.push_back((tick + ACK_DELAY_TICKS, client, upstream.encode()));
+        for (client, (decoder, delay)) in self.decoders.iter().enumerate().filter(|_| arrives()) {
+            self.upstream
+                .entry(tick + *delay)
+                .or_default()
+                .push((client, Upstream::of(decoder.ack()).encode()));
         }
     }
 
-    /// Compares the decoding clients' views with brute force. Returns their mean size.
-    pub(super) fn check(&self, population: &Population, violations: &mut Violations) -> f64 {
+    /// Compares the decoding clients' views with brute force, and returns their mean size. On the lossy network a view
+    /// may be behind, so only what it holds of this very tick is compared.
+    pub(super) fn check(&self, tick: Tick, population: &Population, violations: &mut Violations) -> f64 {
         let (grid, layout) = (self.catalog.grid(), &self.catalog[Walker::ID]);
         let points: Vec<_> =
             population.walkers.iter().map(|walker| grid.point(*walker.pose.position)).collect();
         let (limit, mut visible) = ((grid.steps(RADIUS_M) as u64).pow(2), 0);
-        for (client, decoder) in self.decoders.iter().enumerate().step_by(CHECK_EVERY) {
+        for (client, (decoder, _)) in self.decoders.iter().enumerate().step_by(self.check_every) {
             let near: Vec<_> = (0..points.len())
                 .filter(|at| distance_squared(points[*at], points[client]) <= limit)
                 .collect();
@@ -66,12 +76,16 @@ impl Clients {
                 let truth = layout.pack(Role::Client, &population.walkers[*at].words());
                 decoder.get(id_of(*at)).is_some_and(|seen| seen.lanes().starts_with(&truth))
             };
-            if decoder.entities().count() != near.len() || !near.iter().all(is_exact) {
-                violations
-                    .add(format!("client {client} differs from brute force at tick {}", decoder.tick()));
+            let is_fresh = |at: &&usize| decoder.get(id_of(**at)).is_some_and(|seen| seen.tick() == tick);
+            let agrees = match self.lossy {
+                true => near.iter().filter(is_fresh).all(is_exact),
+                false => decoder.entities().count() == near.len() && near.iter().all(is_exact),
+            };
+            if !agrees {
+                violations.add(format!("client {client} differs from brute force at tick {tick}"));
             }
-            visible += near.len();
+            visible += decoder.entities().count();
         }
-        visible as f64 / CLIENTS.div_ceil(CHECK_EVERY) as f64
+        visible as f64 / self.decoders.len().div_ceil(self.check_every) as f64
     }
 }

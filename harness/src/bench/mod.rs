@@ -13,9 +13,10 @@ use crate::Violations;
 use clients::Clients;
 use cpu_time::ProcessTime;
 use serde::Serialize;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Duration;
-use workload::{CLIENTS, Population, RADIUS_M, Walker};
+use std::time::{Duration, Instant};
+use workload::{Population, RADIUS_M, Walker};
 use worldmesh_model::{Catalog, EntityId, Generation, Kind, Role, SpaceId, Tick, ZoneId, with_words};
 use worldmesh_replication::feed::{Coverage, Handle, Identity, Publisher, Request, Subscriber};
 use worldmesh_replication::snapshot::{Encoder, Link, Viewer};
@@ -26,6 +27,20 @@ const MEASURED_TICKS: u64 = 300;
 const ZONE: ZoneId = ZoneId(1);
 /// The datagram limit of a new QUIC connection, on a link that is never the bottleneck.
 const LINK: Link = Link { max_datagram: 1162, bytes: usize::MAX };
+const LOSSY_KBIT_PER_S: u32 = 128;
+
+/// What to measure.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Setup {
+    /// The world.
+    pub workload: Workload,
+    /// At least 1, and no more than it has movers.
+    pub clients: usize,
+    /// Whether 5% of datagrams are lost each way, round trips take 30 to 200 ms, and each client has 128 kbit/s.
+    pub lossy: bool,
+    /// The most threads that build snapshots.
+    pub threads: NonZeroUsize,
+}
 
 /// What the benchmark measured. `docs/commands.md` defines each figure.
 #[derive(Clone, Debug, Serialize)]
@@ -33,6 +48,7 @@ const LINK: Link = Link { max_datagram: 1162, bytes: usize::MAX };
 pub struct Report {
     pub workload: &'static str,
     pub cpu_ms_per_tick: f64,
+    pub elapsed_ms_per_tick: f64,
     pub ns_per_update: f64,
     pub bytes_per_update: f64,
     pub kbit_per_client: f64,
@@ -62,7 +78,7 @@ struct Servers {
 }
 
 impl Servers {
-    fn new(catalog: &Arc<Catalog>, population: &Population) -> Self {
+    fn new(catalog: &Arc<Catalog>, population: &Population, Setup { clients, threads, .. }: Setup) -> Self {
         let (mut publisher, mut feeds) =
             (Publisher::new(catalog.clone()), Subscriber::new(catalog.clone(), Role::Client));
         let handles = population.walkers.iter().enumerate().map(|(index, walker)| {
@@ -74,14 +90,14 @@ impl Servers {
                 space: SpaceId::OPEN,
                 seed: 0,
             };
-            publisher.insert(identity, &walker.words(), (index < CLIENTS).then_some([1, 0]))
+            publisher.insert(identity, &walker.words(), (index < clients).then_some([1, 0]))
         });
         let handles = handles.collect();
         feeds.connect(ZONE, false);
-        (0..CLIENTS).for_each(|client| feeds.want_avatar(id_of(client), true));
+        (0..clients).for_each(|client| feeds.want_avatar(id_of(client), true));
         let (coverage, encoder) =
-            (Coverage::new(catalog.settings(), RADIUS_M), Encoder::new(catalog.clone()));
-        let viewers = (0..CLIENTS).map(|client| Viewer::new(id_of(client))).collect();
+            (Coverage::new(catalog.settings(), RADIUS_M), Encoder::new(catalog.clone(), threads));
+        let viewers = (0..clients).map(|client| Viewer::new(id_of(client))).collect();
         Self { catalog: catalog.clone(), publisher, handles, feeds, coverage, encoder, viewers }
     }
 
@@ -111,36 +127,34 @@ impl Servers {
             );
         }
         assert_eq!(feeds.advance(tick), []);
-        encoder.begin(tick, feeds);
-        let mut turns: Vec<_> = viewers.iter_mut().enumerate().collect();
-        turns.sort_by_cached_key(|(_, viewer)| encoder.turn(viewer));
-        for (client, viewer) in turns {
-            if let Some(cell) = feeds.table().get_autonomous(id_of(client)).map(|avatar| avatar.cell) {
-                coverage.touch(cell, tick, feeds);
-            }
-            encoder.build(feeds, viewer, LINK, |_, packet| clients.post(client, packet));
+        let all = viewers.iter_mut().enumerate().map(|(client, viewer)| (client, viewer, LINK));
+        encoder.build(tick, feeds, all, |client, _, packet| clients.downstream.push((client, packet)));
+        for (space, point) in viewers.iter().filter_map(Viewer::focus) {
+            coverage.touch(catalog.grid().cell(space, point), tick, feeds);
         }
-        encoder.end(feeds);
         coverage.sweep(tick, feeds);
     }
 }
 
-/// Runs `workload` for 60 ticks of warm-up and 300 that are measured. `progress` is told the share done.
-pub fn replication(workload: Workload, mut progress: impl FnMut(f64)) -> Report {
-    let catalog = Arc::new(Catalog::new(Workload::schema()).expect("the workload's schema is sound"));
+/// Runs the workload for 60 ticks of warm-up and 300 that are measured. `progress` is told the share done.
+pub fn replication(setup: Setup, mut progress: impl FnMut(f64)) -> Report {
+    let (workload, mut schema) = (setup.workload, Workload::schema());
+    schema.settings.client_kbit_per_s = if setup.lossy { LOSSY_KBIT_PER_S } else { 0 };
+    let catalog = Arc::new(Catalog::new(schema).expect("the workload's schema is sound"));
     let mut population = Population::new(workload);
-    let (mut servers, mut clients) = (Servers::new(&catalog, &population), Clients::new(&catalog));
+    let (mut servers, mut clients) =
+        (Servers::new(&catalog, &population, setup), Clients::new(&catalog, setup));
     let (mut cpu, mut before, mut violations) = (Duration::ZERO, Default::default(), Violations::default());
-    let mut visible = 0.0;
+    let (mut visible, mut elapsed) = (0.0, Duration::ZERO);
     for tick in (1..=WARM_UP_TICKS + MEASURED_TICKS).map(Tick) {
         population.step();
-        let began = ProcessTime::now();
+        let began = (ProcessTime::now(), Instant::now());
         servers.tick(tick, &population, &mut clients);
-        let took = began.elapsed();
+        let took = (began.0.elapsed(), began.1.elapsed());
         clients.receive(tick, &mut violations);
         if tick.0 > WARM_UP_TICKS {
-            cpu += took;
-            visible += clients.check(&population, &mut violations);
+            (cpu, elapsed) = (cpu + took.0, elapsed + took.1);
+            visible += clients.check(tick, &population, &mut violations);
         } else {
             before = servers.encoder.stats();
         }
@@ -151,9 +165,13 @@ pub fn replication(workload: Workload, mut progress: impl FnMut(f64)) -> Report 
     Report {
         workload: workload.name,
         cpu_ms_per_tick: cpu.as_secs_f64() * 1e3 / ticks,
+        elapsed_ms_per_tick: elapsed.as_secs_f64() * 1e3 / ticks,
         ns_per_update: cpu.as_secs_f64() * 1e9 / updates,
         bytes_per_update: bytes / updates,
-        kbit_per_client: bytes / 125.0 / CLIENTS as f64 / (ticks / f64::from(catalog.settings().tick_rate)),
+        kbit_per_client: bytes
+            / 125.0
+            / setup.clients as f64
+            / (ticks / f64::from(catalog.settings().tick_rate)),
         updates_per_tick: updates / ticks,
         visible_per_client: visible / ticks,
         shared_encodings: 1.0 - (after.encodings - before.encodings) as f64 / updates,

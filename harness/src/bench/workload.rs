@@ -2,7 +2,6 @@
 
 use worldmesh_model::prelude::*;
 
-pub(super) const CLIENTS: usize = 500;
 pub(super) const RADIUS_M: f64 = 100.0;
 const STEP_M: f64 = 5.0 / 30.0;
 const WAYPOINT_RADIUS_M: f64 = 50.0;
@@ -50,7 +49,7 @@ pub struct Workload {
     pub name: &'static str,
     /// The side of the world.
     pub side_m: f64,
-    /// At least one for each of the 500 clients.
+    /// How many it has.
     pub entities: usize,
     /// How many of them move: those with the lowest ids.
     pub movers: usize,

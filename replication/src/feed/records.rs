@@ -10,6 +10,7 @@
 //! Lanes are sent as values, not differences, so a repeated or ignored record harms nothing.
 
 use super::Identity;
+use crate::table::differ;
 use worldmesh_model::bytes::{Malformed, Reader, put_varint, unzigzag, zigzag};
 use worldmesh_model::{Cell, EntityId, Grid, SpaceId};
 
@@ -27,6 +28,8 @@ pub(super) const RESET: u8 = 7;
 /// Everything has been stated again.
 pub(super) const SYNCED: u8 = 8;
 pub(super) const AUTONOMOUS: u8 = 0x80;
+/// The length of a change to the point alone.
+const MOVE_BYTES: usize = 22;
 
 /// Why a zone stops publishing an entity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,19 +63,21 @@ pub(super) fn put_whole(out: &mut Vec<u8>, view: u8, identity: &Identity, lanes:
 /// Writes nothing if nothing changed.
 #[inline]
 pub(super) fn put_change(out: &mut Vec<u8>, view: u8, id: EntityId, old: &[u32], new: &[u32]) {
-    let rest_changed = old[3..] != new[3..];
-    if !rest_changed && old[..3] == new[..3] {
-        return;
-    }
-    put_head(out, CHANGE | view, id);
-    put_point(out, new);
-    if rest_changed {
+    if differ(&old[3..], &new[3..]) {
+        put_head(out, CHANGE | view, id);
+        put_point(out, new);
         for index in (3..new.len()).filter(|index| old[*index] != new[*index]) {
             put_varint(out, index as u64);
             put_varint(out, new[index].into());
         }
+        out.push(0);
+    } else if differ(&old[..3], &new[..3]) {
+        let mut record = [0; MOVE_BYTES];
+        record[0] = CHANGE | view;
+        record[1..9].copy_from_slice(&id.to_bits().to_le_bytes());
+        record[9..21].copy_from_slice([new[0], new[1], new[2]].map(u32::to_le_bytes).as_flattened());
+        out.extend_from_slice(&record);
     }
-    out.push(0);
 }
 
 pub(super) fn put_removal(out: &mut Vec<u8>, tag: u8, identity: &Identity) {
@@ -101,8 +106,8 @@ pub(super) fn read_point(reader: &mut Reader<'_>) -> Result<[u32; 3], Malformed>
     Ok([axis()?, axis()?, axis()?])
 }
 
-pub(super) fn read_lane(reader: &mut Reader<'_>, width: u8) -> Result<u32, Malformed> {
-    let lane: u32 = reader.varint()?;
+#[inline]
+pub(super) fn check_lane(lane: u32, width: u8) -> Result<u32, Malformed> {
     if u64::from(lane) >> width == 0 { Ok(lane) } else { Err(Malformed("a number is wider than its field")) }
 }
 

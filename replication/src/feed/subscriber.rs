@@ -57,7 +57,7 @@ impl Subscriber {
     #[inline]
     pub(crate) fn row_as_of(&self, row: u32) -> Tick {
         let voucher =
-            self.table().hot[row as usize].voucher.and_then(|zone| self.sources.get(&ZoneId(zone.get())));
+            self.table().warm[row as usize].voucher.and_then(|zone| self.sources.get(&ZoneId(zone.get())));
         voucher.map(|source| source.request.applied).unwrap_or_else(|| {
             let replica = &self.table().rows[row];
             replica.frozen.unwrap_or(replica.tick)

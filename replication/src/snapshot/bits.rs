@@ -13,9 +13,9 @@ pub(super) fn code_len(value: u64, order: u32) -> u32 {
 
 /// The bits and length of `value`, which is below 2^27, in the code of order 0.
 #[inline(always)]
-pub(super) fn short_code(value: u32) -> (u64, u32) {
+pub(super) const fn short_code(value: u32) -> (u64, u32) {
     let k = (value + 1).ilog2();
-    (u64::from((value + 1 - (1 << k)) << 1 | 1) << k, 2 * k + 1)
+    ((((value + 1 - (1 << k)) << 1 | 1) as u64) << k, 2 * k + 1)
 }
 
 #[derive(Debug, Default)]
@@ -45,20 +45,26 @@ impl BitWriter {
 
     #[inline(always)]
     pub(super) fn put(&mut self, value: u64, count: u32) {
-        debug_assert!(count <= MAX_BITS && value >> count == 0);
-        let (at, used) = (self.len / 8, self.len as u32 % 8);
-        if at + 8 > self.bytes.len() {
-            self.grow();
+        self.run(self.len).put(value, count);
+    }
+
+    /// Makes room for writes that start at up to `last` bits.
+    #[inline(always)]
+    pub(super) fn run(&mut self, last: usize) -> Run<'_> {
+        if last / 8 + 8 > self.bytes.len() {
+            self.grow(last / 8);
         }
-        let bits = self.partial | value << used;
-        self.bytes[at..at + 8].copy_from_slice(&bits.to_le_bytes());
-        self.partial = bits >> ((used + count) & !7);
-        self.len += count as usize;
+        Run {
+            bytes: &mut self.bytes,
+            len: self.len,
+            partial: self.partial,
+            home: (&mut self.len, &mut self.partial),
+        }
     }
 
     #[cold]
-    fn grow(&mut self) {
-        self.bytes.resize(2 * self.bytes.len() + 64, 0);
+    fn grow(&mut self, len: usize) {
+        self.bytes.resize(2 * len + 64, 0);
     }
 
     #[inline]
@@ -86,6 +92,39 @@ impl BitWriter {
         for (index, chunk) in bytes[..len.div_ceil(8)].chunks(7).enumerate() {
             self.put(low_bytes(chunk), (len - index * 56).min(56) as u32);
         }
+    }
+}
+
+/// A [`BitWriter`]'s state, copied out for some writes so that the compiler can keep it in registers.
+pub(super) struct Run<'a> {
+    bytes: &'a mut [u8],
+    len: usize,
+    partial: u64,
+    home: (&'a mut usize, &'a mut u64),
+}
+
+impl Run<'_> {
+    /// In bits.
+    #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub(super) fn put(&mut self, value: u64, count: u32) {
+        debug_assert!(count <= MAX_BITS && value >> count == 0);
+        let (at, used) = (self.len / 8, self.len as u32 % 8);
+        let bits = self.partial | value << used;
+        self.bytes[at..at + 8].copy_from_slice(&bits.to_le_bytes());
+        self.partial = bits >> ((used + count) & !7);
+        self.len += count as usize;
+    }
+}
+
+impl Drop for Run<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        (*self.home.0, *self.home.1) = (self.len, self.partial);
     }
 }
 

@@ -13,8 +13,9 @@
 //! moving it if `still`. That velocity is the step from the baseline's baseline, which both ends know, so
 //! it costs no bits. `lag` is how many ticks the state is older than the packet.
 
-use super::bits::{BitReader, BitWriter, code_len};
+use super::bits::{BitReader, BitWriter, code_len, short_code};
 use crate::Lanes;
+use crate::table::differ;
 use worldmesh_model::bytes::{Malformed, unzigzag, zigzag};
 use worldmesh_model::{EntityId, KindId, Point, Role, SpaceId, Tick, ZoneId, point_of};
 
@@ -86,7 +87,9 @@ impl Course {
     #[inline]
     pub(super) fn velocity_to(&self, point: Point, as_of: Tick) -> Velocity {
         match (minus(point, self.point), as_of.since(self.as_of)) {
-            (step, ticks @ 1..=MAX_SPAN) if step != [0; 3] => Velocity { step, ticks: ticks as u32 },
+            (step @ [x, y, z], ticks @ 1..=MAX_SPAN) if x | y | z != 0 => {
+                Velocity { step, ticks: ticks as u32 }
+            }
             _ => Velocity::default(),
         }
     }
@@ -113,6 +116,17 @@ fn cost([x, y, z]: [u64; 3]) -> (u32, bool) {
     (narrow.min(wide) + if y == 0 { 0 } else { code_len(y - 1, HEIGHT) }, wide < narrow)
 }
 
+/// The bits and length of the usual delta, if this is one: of the tick's own state, close to where it was heading on the
+/// ground, with nothing else changed. [`put_delta`] would write the same.
+#[inline]
+pub(super) fn small_delta(base: &Course, point: Point, sent: Tick) -> Option<(u64, u32)> {
+    let [x, y, z] = minus(point, base.extrapolate(sent)).map(zigzag);
+    ((x | z) >> 3 | y == 0).then(|| {
+        let ((x, x_len), (z, z_len)) = (short_code(x), short_code(z));
+        (1 | x << 1 | z << (1 + x_len), 1 + x_len + z_len)
+    })
+}
+
 /// `details` may be `None` when only the position can differ.
 #[inline]
 pub(super) fn put_delta(
@@ -125,7 +139,7 @@ pub(super) fn put_delta(
 ) {
     let residual = |from: Point| minus(point, from).map(|steps| u64::from(zigzag(steps)));
     let (moving, resting) = (residual(base.extrapolate(as_of)), residual(base.point));
-    let details = details.filter(|details| details.old[3..] != details.new[3..]);
+    let details = details.filter(|details| differ(&details.old[3..], &details.new[3..]));
     let (changed, lag) = (details.is_some(), sent.since(as_of));
     let still = moving[0] | moving[1] | moving[2] > 7 && cost(resting).0 + 6 < cost(moving).0;
     let [x, y, z] = if still { resting } else { moving };

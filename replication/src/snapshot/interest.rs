@@ -1,10 +1,9 @@
 //! Keeps a client's view equal to the sphere around its avatar or camera, as its lens changes that, and lists what it is due.
 
-use super::baselines::Baselines;
 use super::lens::{Lens, Relevance};
-use super::viewer::{State, Viewer};
+use super::viewer::{Slot, State, Viewer};
 use crate::Table;
-use crate::table::Member;
+use crate::table::{Hot, Sphere};
 use worldmesh_model::{Grid, Point, Role, Settings, SpaceId, distance_squared};
 
 #[derive(Debug)]
@@ -22,6 +21,23 @@ pub(super) struct Interest {
     /// By row: equal to `mark` if the client at hand has it.
     marks: Vec<u16>,
     mark: u16,
+    /// Aliases that need a closer look, or rows that may be near.
+    unsure: Vec<u32>,
+}
+
+/// Checks the slots that are ordinary rows within the radius, which is nearly all, and lists the others in `unsure`.
+/// Leaves in `slots` what is owed.
+#[inline(never)]
+fn glance(slots: &mut [Slot], hot: &[Hot], centre: Point, limit: u64, unsure: &mut Vec<u32>) {
+    for (slot, alias) in slots.iter_mut().zip(0..) {
+        let Hot { point, stamp } = hot[slot.row as usize];
+        if slot.is_plain() & stamp.is_version_of(slot.stamp) & (distance_squared(point, centre) <= limit) {
+            slot.owed |= std::mem::replace(&mut slot.stamp, stamp) != stamp;
+        } else {
+            std::hint::cold_path();
+            unsure.push(alias);
+        }
+    }
 }
 
 impl Interest {
@@ -39,115 +55,87 @@ impl Interest {
             lens: Lens::default(),
             marks: Vec::new(),
             mark: 0,
+            unsure: Vec::new(),
         }
     }
 
     /// Updates the view, and puts in `due` the aliases that have something to send, in order.
-    pub(super) fn refresh(
-        &mut self,
-        table: &Table,
-        viewer: &mut Viewer,
-        baselines: &mut Baselines,
-        due: &mut Vec<u32>,
-    ) {
-        due.clear();
+    pub(super) fn refresh(&mut self, table: &Table, viewer: &mut Viewer, due: &mut Vec<u32>) {
+        let before = viewer.focus.map(|(space, _)| space);
         if let Some(own) = table.find(viewer.avatar, true) {
-            if let Some(sight) = table.rows[own].private.as_ref().and_then(|private| private.sight.as_ref()) {
+            let row = &table.rows[own];
+            if let Some(sight) = row.private.as_ref().and_then(|private| private.sight.as_ref()) {
                 viewer.sight = sight.clone();
             }
             let within = |point: Point| point.map(|steps| steps.clamp(-Grid::EDGE, Grid::EDGE));
-            let (hot, camera) = (&table.hot[own as usize], viewer.sight.camera());
-            viewer.focus =
-                Some((hot.space, camera.map_or(hot.point, |camera| within(self.grid.point(camera)))));
+            let camera = viewer.sight.camera().map(|camera| within(self.grid.point(camera)));
+            viewer.focus = Some((row.cell.space, camera.unwrap_or(table.hot[own as usize].point)));
         }
         self.lens.focus(table, viewer);
-        let Some((space, centre)) = viewer.focus else { return };
+        let Some((space, centre)) = viewer.focus else { return due.clear() };
 
-        let (mut inside, pinned) = self.review(table, viewer, baselines, (space, centre), due);
-        let settled = due.len();
+        self.unsure.clear();
+        if self.lens.plain && !self.full_snapshots && before == Some(space) {
+            glance(&mut viewer.slots, &table.hot, centre, self.enter_squared, &mut self.unsure);
+        } else {
+            self.unsure.extend(0..viewer.slots.len() as u32);
+        }
+        let (mut inside, pinned) = self.review(table, viewer, (space, centre));
+        inside += viewer.slots.len() - self.unsure.len();
         // The avatar comes from its Autonomous row, so its public one is left out.
         let public = table.find(viewer.avatar, false);
-        if let Some(hot) = public.map(|row| table.hot[row as usize]) {
-            inside +=
-                usize::from(hot.space == space && distance_squared(hot.point, centre) <= self.enter_squared);
-        }
-        // Counting is cheaper than matching, and on most ticks it shows that nothing is missing. It uses
-        // floats, which vectorise, and errs towards too many.
-        let (limit, mut present) = (self.enter_squared as f32 * 1.000_01, 0);
-        table.buckets_near(space, centre, self.radius, |members| {
-            let square =
-                |member: &Member, axis: usize| (member.point[axis].wrapping_sub(centre[axis]) as f32).powi(2);
-            let near = |member| u32::from(square(member, 0) + square(member, 1) + square(member, 2) <= limit);
-            present += members.iter().map(near).sum::<u32>() as usize;
-        });
+        let is_inside = |row: u32| {
+            table.rows[row].cell.space == space
+                && distance_squared(table.hot[row as usize].point, centre) <= self.enter_squared
+        };
+        inside += usize::from(public.is_some_and(is_inside));
+        // Counting is cheaper than matching, and on most ticks it shows that nothing is missing.
+        let (sphere, mut present) = (Sphere::new(centre, self.enter_squared), 0);
+        table.buckets_near(space, centre, self.radius, |bucket| present += bucket.count(sphere));
         if present != inside || pinned != self.lens.anywhere.len() {
-            self.admit(table, viewer, public, (space, centre), due);
+            self.admit(table, viewer, public, (space, centre));
         }
-        if due.len() > settled {
-            due.sort();
-        }
+        viewer.list_due(due);
     }
 
-    /// Checks what is in view. Returns how many public rows are within the radius, and how many rows are there
-    /// at any distance.
-    #[inline]
+    /// Checks the slots in `unsure`. Returns how many are public rows within the radius, and how many are there at
+    /// any distance.
     fn review(
         &self,
         table: &Table,
         viewer: &mut Viewer,
-        baselines: &mut Baselines,
         (space, centre): (SpaceId, Point),
-        due: &mut Vec<u32>,
     ) -> (usize, usize) {
-        let (mut inside, mut pinned, mut uncounted, mut count, mut leaving) = (0, 0, 0, 0, Vec::new());
-        due.resize(viewer.slots.len(), 0);
-        let (hot, due_slice, enter_squared) = (&table.hot[..], &mut due[..], self.enter_squared);
-        for (slot, alias) in viewer.slots.iter_mut().zip(0..) {
-            if slot.state == State::Free {
+        let (mut inside, mut pinned) = (0, 0);
+        for &alias in &self.unsure {
+            let Slot { row, stamp, state, .. } = viewer.slots[alias as usize];
+            if matches!(state, State::Free | State::Leaving) {
                 continue;
             }
-            let hot = &hot[slot.row as usize];
-            let mut alive = hot.life == slot.life && hot.space == space;
-            let mut distance = distance_squared(hot.point, centre);
-            let changed =
-                (std::mem::replace(&mut slot.version, hot.version) != hot.version) | self.full_snapshots;
-            match alive.then(|| self.lens.relevance(table, &viewer.sight, slot.row, hot)) {
-                Some(Relevance::Never) => alive = false,
-                Some(Relevance::Anywhere) if slot.state != State::Leaving => {
-                    // It is handled below as one that is near, which counts it.
-                    let is_counted =
-                        distance <= enter_squared && table.rows[slot.row].role != Role::Autonomous;
-                    (pinned, uncounted, distance) = (pinned + 1, uncounted + usize::from(!is_counted), 0);
-                }
-                _ => {}
-            }
-            let is_due = if slot.state == State::Visible && alive && distance <= enter_squared {
-                (slot.outside, slot.owed) = (0, slot.owed | changed);
-                inside += 1;
-                slot.owed
-            } else if slot.state == State::Leaving {
-                slot.owed
-            } else if slot.state == State::Streaming {
-                // However long the stream takes, a row that has gone must never look alive again.
-                slot.life = if hot.life == slot.life { slot.life } else { hot.life.wrapping_sub(1) };
-                slot.owed |= changed;
-                inside += usize::from(alive && distance <= enter_squared);
-                false
-            } else if !alive || distance > self.leave_squared && slot.outside >= self.linger_ticks {
-                leaving.push(alias);
-                slot.is_known()
-            } else {
-                slot.outside = if distance > self.leave_squared { slot.outside + 1 } else { 0 };
-                slot.owed |= changed;
-                slot.owed
+            let hot = table.hot[row as usize];
+            let is_there = hot.stamp.is_same_life(stamp);
+            let relevance = match is_there && table.rows[row].cell.space == space {
+                true => self.lens.relevance(table, &viewer.sight, row),
+                false => Relevance::Never,
             };
-            // Whether an entity changed is a coin toss to the branch predictor.
-            due_slice[count] = alias;
-            count += usize::from(is_due);
+            let (slot, distance) = (&mut viewer.slots[alias as usize], distance_squared(hot.point, centre));
+            // However long the stream takes, a row that has gone must never look alive again.
+            slot.stamp = if is_there { hot.stamp } else { hot.stamp.past_life() }.with_special(false);
+            slot.owed |= slot.stamp != stamp || self.full_snapshots;
+            let is_near = relevance != Relevance::Never && distance <= self.enter_squared;
+            inside += usize::from(is_near && table.rows[row].role != Role::Autonomous);
+            pinned += usize::from(relevance == Relevance::Anywhere);
+            let is_beyond = relevance == Relevance::IfNear && distance > self.leave_squared;
+            if state == State::Streaming {
+                continue;
+            }
+            if relevance == Relevance::Never || is_beyond && slot.outside >= self.linger_ticks {
+                viewer.leave(alias);
+            } else {
+                slot.outside = if is_beyond { slot.outside + 1 } else { 0 };
+            }
         }
-        due.truncate(count);
-        leaving.into_iter().for_each(|alias| viewer.leave(alias, baselines));
-        (inside - uncounted, pinned)
+        (inside, pinned)
     }
 
     /// Gives an alias to each row that should be in view and has none, but for `skipped`.
@@ -157,7 +145,6 @@ impl Interest {
         viewer: &mut Viewer,
         skipped: Option<u32>,
         (space, centre): (SpaceId, Point),
-        due: &mut Vec<u32>,
     ) {
         self.marks.resize(table.hot.len(), 0);
         self.mark = self.mark.wrapping_add(1);
@@ -165,17 +152,18 @@ impl Interest {
             self.marks.fill(0);
             self.mark = 1;
         }
-        let (marks, mark, enter_squared) = (&mut self.marks[..], self.mark, self.enter_squared);
+        let (marks, mark) = (&mut self.marks[..], self.mark);
         // Only a streaming slot can outlive its row.
         let held = viewer.slots.iter().filter(|slot| {
             slot.state == State::Visible
-                || slot.state == State::Streaming && table.hot[slot.row as usize].life == slot.life
+                || slot.state == State::Streaming
+                    && table.hot[slot.row as usize].stamp.is_same_life(slot.stamp)
         });
         held.map(|slot| slot.row).chain(skipped).for_each(|row| marks[row as usize] = mark);
-        let mut enter = |row: u32, viewer: &mut Viewer| {
+        let enter = |row: u32, viewer: &mut Viewer| {
             // A new alias could come and go before a record on the stream, which would then be news.
             if viewer.streaming.iter().all(|(.., id)| *id != table.rows[row].id) {
-                due.extend(viewer.enter(row, &table.hot[row as usize]));
+                viewer.enter(row, table.hot[row as usize].stamp);
             }
         };
         for &row in &self.lens.anywhere {
@@ -183,17 +171,15 @@ impl Interest {
                 enter(row, viewer);
             }
         }
-        table.buckets_near(space, centre, self.radius, |members| {
-            for &Member { point, row } in members {
-                let near = distance_squared(point, centre) <= enter_squared;
-                // One rare branch: either test alone is a coin toss.
-                if std::hint::select_unpredictable(near, marks[row as usize], mark) != mark
-                    && self.lens.relevance(table, &viewer.sight, row, &table.hot[row as usize])
-                        != Relevance::Never
-                {
-                    enter(row, viewer);
-                }
+        let sphere = Sphere::new(centre, self.enter_squared);
+        self.unsure.clear();
+        table.buckets_near(space, centre, self.radius, |bucket| bucket.collect(sphere, &mut self.unsure));
+        for &row in self.unsure.iter().filter(|row| marks[**row as usize] != mark) {
+            if distance_squared(table.hot[row as usize].point, centre) <= self.enter_squared
+                && self.lens.relevance(table, &viewer.sight, row) != Relevance::Never
+            {
+                enter(row, viewer);
             }
-        });
+        }
     }
 }

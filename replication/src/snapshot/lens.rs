@@ -8,7 +8,6 @@
 use super::viewer::Viewer;
 use crate::Table;
 use crate::feed::Key;
-use crate::table::Hot;
 use worldmesh_model::{EntityId, Groups, Role, Sight};
 
 /// The most entities that a client is shown as its own, besides its avatar.
@@ -34,7 +33,7 @@ pub(super) struct Lens {
     pub(super) followed: Vec<Key>,
     sees_group_0: bool,
     /// Whether a row that is not special is simply seen if near.
-    plain: bool,
+    pub(super) plain: bool,
 }
 
 impl Lens {
@@ -73,7 +72,7 @@ impl Lens {
             }
         }
         let space = viewer.focus.map(|(space, _)| space);
-        self.anywhere.retain(|row| Some(table.hot[*row as usize].space) == space);
+        self.anywhere.retain(|row| Some(table.rows[*row].cell.space) == space);
         self.named = self.anywhere.len().min(named);
     }
 
@@ -85,16 +84,13 @@ impl Lens {
     }
 
     /// The avatar's public row is never asked about.
-    #[inline]
-    pub(super) fn relevance(&self, table: &Table, sight: &Sight, row: u32, hot: &Hot) -> Relevance {
-        if self.plain && !hot.special { Relevance::IfNear } else { self.weigh(table, sight, row, hot) }
-    }
-
-    fn weigh(&self, table: &Table, sight: &Sight, row: u32, hot: &Hot) -> Relevance {
+    pub(super) fn relevance(&self, table: &Table, sight: &Sight, row: u32) -> Relevance {
+        let special = table.hot[row as usize].stamp.is_special();
         match () {
+            () if self.plain && !special => Relevance::IfNear,
             () if self.never.contains(&row) => Relevance::Never,
             () if self.anywhere[..self.named].contains(&row) => Relevance::Anywhere,
-            () if !hot.special && self.sees_group_0 => Relevance::IfNear,
+            () if !special && self.sees_group_0 => Relevance::IfNear,
             () if table.rows[row].role == Role::Autonomous || !self.shares_group(table, sight, row) => {
                 Relevance::Never
             }

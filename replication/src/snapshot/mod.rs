@@ -24,6 +24,7 @@
 mod ack;
 mod baselines;
 mod bits;
+mod choice;
 mod decoder;
 mod delta;
 mod encoder;
@@ -33,6 +34,7 @@ mod packet;
 mod pool;
 mod priority;
 mod seen;
+mod shard;
 mod viewer;
 
 pub use ack::Ack;

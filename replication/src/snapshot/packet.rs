@@ -1,7 +1,8 @@
 //! The framing of a packet: its header, and the part of each record that is one client's own.
 
 use super::MAX_VIEW;
-use super::bits::{BitReader, BitWriter, short_code};
+use super::bits::{BitReader, BitWriter, MAX_BITS, short_code};
+use super::choice::Chosen;
 use worldmesh_model::Tick;
 use worldmesh_model::bytes::Malformed;
 
@@ -13,6 +14,17 @@ const AGE: u32 = 2;
 /// `code(1)` and then 3.
 const NOTICE: u64 = 0b11_010;
 const NOTICE_BITS: u32 = 5;
+
+/// By the number of aliases that it skips, the framing of a delta of the same age, and its length.
+const GAPS: [(u16, u8); 128] = {
+    let (mut gaps, mut skipped) = ([(0, 0); 128], 0);
+    while skipped < gaps.len() {
+        let (bits, len) = short_code(if skipped == 0 { 0 } else { skipped as u32 + 1 });
+        gaps[skipped] = (bits as u16, len as u8);
+        skipped += 1;
+    }
+    gaps
+};
 
 /// What a record does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,17 +79,33 @@ pub(super) fn read_notice(reader: &mut BitReader<'_>) -> Result<Option<Vec<u8>>,
 }
 
 impl Cursor {
-    /// Starts a record. Returns the bits of its framing that are left to write, and their number: for the
-    /// usual record that is all of them, so that they can be written together with its delta.
-    #[inline(always)]
-    pub(super) fn start(&mut self, out: &mut BitWriter, alias: u32, record: Record) -> (u64, u32) {
+    /// Writes a record's framing.
+    pub(super) fn start(&mut self, out: &mut BitWriter, alias: u32, record: Record) {
         let skipped = alias - self.next;
         self.next = alias + 1;
-        if record == Record::Delta(self.age) {
-            return short_code(skipped + u32::from(skipped > 0));
+        match record == Record::Delta(self.age) {
+            true => out.code((skipped + u32::from(skipped > 0)).into(), 0),
+            false => self.escape(out, skipped.into(), record),
         }
-        self.escape(out, skipped.into(), record);
-        (0, 0)
+    }
+
+    /// Writes `records` for as long as they are short deltas of the present age, close together, and end within `room`
+    /// bits. Returns how many it wrote. Most records take this way, which keeps all its state in registers.
+    #[inline(never)]
+    pub(super) fn put_deltas(&mut self, out: &mut BitWriter, records: &[Chosen], room: usize) -> usize {
+        let (mut next, age, mut run) = (self.next, self.age as u32, out.run(room + MAX_BITS as usize));
+        let stop = records.iter().position(|&Chosen { encoding, alias, age: own_age }| {
+            let Some(&(framing, count)) = GAPS.get(alias.wrapping_sub(next) as usize) else { return true };
+            let len = encoding.len + u32::from(count);
+            if own_age != age || len > MAX_BITS || run.len() + encoding.len as usize > room {
+                return true;
+            }
+            run.put(u64::from(framing) | encoding.bits << count, len);
+            next = alias + 1;
+            false
+        });
+        self.next = next;
+        stop.unwrap_or(records.len())
     }
 
     fn escape(&mut self, out: &mut BitWriter, skipped: u64, record: Record) {

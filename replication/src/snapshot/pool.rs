@@ -1,64 +1,96 @@
-//! Counted items in one vector. The counts lie apart from the items, since they are touched far more often.
+//! Counted items in one vector, whose places are given out in a circle.
+//!
+//! Most items live for a few ticks, and are read in the order in which they were made, so that order is also the order
+//! in memory. The counts lie apart from the items, since they are touched far more often.
 
 use std::ops::{Index, IndexMut};
 
-/// Names no item. Releasing it does nothing.
-pub(super) const NONE: u32 = u32::MAX;
+/// Names no item. It may be held, released and read, and stays the default value.
+pub(super) const NONE: u32 = 0;
+/// The pool grows by this part of itself when less than that was free on one way round.
+const SLACK: usize = 4;
+const LEAST_GROWTH: usize = 64;
 
 #[derive(Debug)]
 pub(super) struct Pool<T> {
     items: Vec<T>,
     holders: Vec<u32>,
-    free: Vec<u32>,
+    next: usize,
+    /// How many were inserted on this way round.
+    inserted: usize,
 }
 
-impl<T> Default for Pool<T> {
+impl<T: Default> Default for Pool<T> {
     fn default() -> Self {
-        Self { items: Vec::new(), holders: Vec::new(), free: Vec::new() }
+        Self { items: vec![T::default()], holders: vec![0], next: 1, inserted: 0 }
     }
 }
 
-impl<T> Pool<T> {
+impl<T: Default> Pool<T> {
     /// How many items are held.
     pub(super) fn len(&self) -> usize {
-        self.items.len() - self.free.len()
+        self.holders[1..].iter().filter(|holders| **holders > 0).count()
     }
 
-    /// Stores `item`, held once. Gives its id, and the released item whose place it takes.
+    /// Finds a place, and holds it once. It still has the item that was released there.
     #[inline]
-    pub(super) fn insert(&mut self, item: T) -> (u32, Option<T>) {
-        let Some(id) = self.free.pop() else {
-            self.items.push(item);
-            self.holders.push(1);
-            return (self.items.len() as u32 - 1, None);
-        };
-        self.holders[id as usize] = 1;
-        (id, Some(std::mem::replace(&mut self.items[id as usize], item)))
+    pub(super) fn take(&mut self) -> u32 {
+        loop {
+            if let Some(at) = self.holders[self.next..].iter().position(|holders| *holders == 0) {
+                (self.next, self.inserted) = (self.next + at + 1, self.inserted + 1);
+                self.holders[self.next - 1] = 1;
+                return self.next as u32 - 1;
+            }
+            self.go_round();
+        }
+    }
+
+    #[cold]
+    fn go_round(&mut self) {
+        let len = self.items.len();
+        if self.inserted > len / SLACK {
+            (self.next, self.inserted) = (1, 0);
+        } else {
+            self.items.resize_with(len + (len / SLACK).max(LEAST_GROWTH), T::default);
+            self.holders.resize(self.items.len(), 0);
+            self.next = len;
+        }
+    }
+
+    /// Every item, held or not, by id.
+    pub(super) fn items(&self) -> &[T] {
+        &self.items
+    }
+
+    pub(super) fn items_mut(&mut self) -> &mut [T] {
+        &mut self.items
     }
 
     #[inline]
-    pub(super) fn get(&self, id: u32) -> Option<&T> {
-        self.items.get(id as usize)
+    pub(super) fn counts(&mut self) -> Counts<'_> {
+        Counts(&mut self.holders)
     }
+}
 
-    /// Every item, held or not.
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.items.iter_mut()
+/// Holds and releases the items of a [`Pool`].
+pub(super) struct Counts<'a>(&'a mut [u32]);
+
+impl Counts<'_> {
+    /// A copy for one loop, which the compiler can keep in registers.
+    #[inline]
+    pub(super) fn again(&mut self) -> Counts<'_> {
+        Counts(self.0)
     }
 
     #[inline]
     pub(super) fn hold(&mut self, id: u32) {
-        self.holders[id as usize] += 1;
+        self.0[id as usize] = self.0[id as usize].wrapping_add(1);
     }
 
     #[inline]
     pub(super) fn release(&mut self, id: u32) {
-        if let Some(holders) = self.holders.get_mut(id as usize) {
-            *holders -= 1;
-            if *holders == 0 {
-                self.free.push(id);
-            }
-        }
+        debug_assert!(id == NONE || self.0[id as usize] > 0);
+        self.0[id as usize] = self.0[id as usize].wrapping_sub(1);
     }
 }
 

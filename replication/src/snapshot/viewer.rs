@@ -1,9 +1,12 @@
 //! What the gateway remembers about one client: its view, its baselines, and what is in flight to it.
 
-use super::baselines::{Baselines, NO_SAMPLE, SampleId};
+use super::baselines::{NO_SAMPLE, SampleId};
+use super::choice::Chosen;
+use super::pool::Counts;
 use super::{Ack, MAX_VIEW, Stats, WINDOW};
+use crate::Table;
 use crate::feed::Key;
-use crate::table::Hot;
+use crate::table::Stamp;
 use bytes::Bytes;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -15,30 +18,30 @@ const MAX_NOTICES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
-    Free,
     Visible,
     /// A record is on the reliable stream. Nothing else is sent for the alias until it is acknowledged.
     Streaming,
     /// The client must be told that it left.
     Leaving,
+    Free,
 }
 
 /// One alias. Every slot of every client is read in every tick, so it is kept to 16 bytes.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub(super) struct Slot {
     pub(super) row: u32,
     /// The newest sample that the client acknowledged.
     pub(super) base: SampleId,
-    pub(super) life: u16,
-    /// The row's version at the last tick.
-    pub(super) version: u16,
+    /// The row's at the last tick, as if it were not special.
+    pub(super) stamp: Stamp,
     pub(super) state: State,
+    /// For how many ticks it has been beyond the margin.
+    pub(super) outside: u8,
     /// It is new, has changed since it was last sent, or its last record was lost.
     pub(super) owed: bool,
     /// 0 until it is first sent. Then 1, plus the number of its samples in datagrams in flight.
     sent: u8,
-    /// For how many ticks it has been beyond the margin.
-    pub(super) outside: u8,
 }
 
 const _: () = assert!(size_of::<Slot>() == 16 && WINDOW < u8::MAX as usize);
@@ -53,9 +56,15 @@ impl Slot {
         self.sent > 1
     }
 
+    /// Whether it was simply in view at the last tick.
+    #[inline]
+    pub(super) fn is_plain(&self) -> bool {
+        self.state as u8 | self.outside == 0
+    }
+
     /// What it owed was sent, with or without a sample in a datagram.
     #[inline]
-    pub(super) fn paid(&mut self, in_flight: bool) {
+    fn paid(&mut self, in_flight: bool) {
         (self.owed, self.sent) = (false, self.sent.max(1) + u8::from(in_flight));
     }
 }
@@ -64,9 +73,9 @@ impl Slot {
 #[derive(Debug)]
 pub(super) struct Flight {
     pub(super) sequence: u64,
-    pub(super) tick: Tick,
+    tick: Tick,
     /// Each alias and its sample, or [`NO_SAMPLE`] for a leave.
-    pub(super) records: Vec<(u32, SampleId)>,
+    records: Vec<(u32, SampleId)>,
 }
 
 /// One client's side of an [`Encoder`](super::Encoder). Give it back with
@@ -74,6 +83,8 @@ pub(super) struct Flight {
 #[derive(Debug)]
 pub struct Viewer {
     pub(super) avatar: EntityId,
+    /// The shard that has its baselines, from its first snapshot on.
+    pub(super) shard: Option<usize>,
     /// The avatar's, as it was last seen.
     pub(super) sight: Arc<Sight>,
     /// What the gateway follows for this client's sake, besides its avatar.
@@ -86,7 +97,7 @@ pub struct Viewer {
     /// Lowest first, which keeps the gaps between aliases short.
     free: BinaryHeap<Reverse<u32>>,
     /// The number of the last datagram.
-    pub(super) sequence: u64,
+    sequence: u64,
     /// The newest acknowledgement, and the number of the datagram that it starts from.
     acknowledged: (u64, Ack),
     flights: VecDeque<Flight>,
@@ -109,6 +120,7 @@ impl Viewer {
         let (sequence, acknowledged, ticks_in_flight, streamed, credit, priorities) = Default::default();
         Self {
             avatar,
+            shard: None,
             sight,
             followed,
             notices,
@@ -148,49 +160,75 @@ impl Viewer {
     }
 
     /// Gives `row` an alias, unless the view is full.
-    pub(super) fn enter(&mut self, row: u32, &Hot { life, version, .. }: &Hot) -> Option<u32> {
-        let slot = Slot {
-            row,
-            base: NO_SAMPLE,
-            life,
-            version,
-            state: State::Visible,
-            owed: true,
-            sent: 0,
-            outside: 0,
-        };
-        if let Some(Reverse(alias)) = self.free.pop() {
-            self.slots[alias as usize] = slot;
-            return Some(alias);
+    pub(super) fn enter(&mut self, row: u32, stamp: Stamp) {
+        let stamp = stamp.with_special(false);
+        let slot =
+            Slot { row, base: NO_SAMPLE, stamp, state: State::Visible, owed: true, sent: 0, outside: 0 };
+        match self.free.pop() {
+            Some(Reverse(alias)) => self.slots[alias as usize] = slot,
+            None => self.slots.extend((self.slots.len() < MAX_VIEW).then_some(slot)),
         }
-        (self.slots.len() < MAX_VIEW).then(|| {
-            self.slots.push(slot);
-            self.slots.len() as u32 - 1
-        })
+    }
+
+    /// Lists the aliases that have something to send, in order.
+    #[inline(never)]
+    pub(super) fn list_due(&self, due: &mut Vec<u32>) {
+        due.resize(self.slots.len(), 0);
+        let (places, mut count) = (&mut due[..], 0);
+        for (slot, alias) in self.slots.iter().zip(0..) {
+            // Whether an entity changed is a coin toss to the branch predictor.
+            places[count] = alias;
+            count += usize::from(slot.owed);
+        }
+        due.truncate(count);
+        if !self.streaming.is_empty() {
+            due.retain(|alias| self.slots[*alias as usize].state != State::Streaming);
+        }
     }
 
     /// Takes a visible entity out of view. The client is told only if it may have heard of it.
-    pub(super) fn leave(&mut self, alias: u32, baselines: &mut Baselines) {
+    pub(super) fn leave(&mut self, alias: u32) {
         let slot = &mut self.slots[alias as usize];
         (slot.state, slot.owed) = (State::Leaving, true);
         if !slot.is_known() {
-            self.vacate(alias, baselines);
+            (slot.state, slot.owed) = (State::Free, false);
+            self.free.push(Reverse(alias));
         }
-    }
-
-    fn vacate(&mut self, alias: u32, baselines: &mut Baselines) {
-        let slot = &mut self.slots[alias as usize];
-        baselines.release(std::mem::replace(&mut slot.base, NO_SAMPLE));
-        slot.state = State::Free;
-        self.free.push(Reverse(alias));
     }
 
     pub(super) fn window_is_full(&self) -> bool {
         self.ticks_in_flight >= WINDOW
     }
 
-    pub(super) fn record_list(&mut self) -> Vec<(u32, SampleId)> {
-        self.spare.pop().unwrap_or_default()
+    /// Starts the next datagram.
+    pub(super) fn next_flight(&mut self, tick: Tick) -> Flight {
+        self.sequence += 1;
+        Flight { sequence: self.sequence, tick, records: self.spare.pop().unwrap_or_default() }
+    }
+
+    /// These records are in the datagram of `flight`.
+    #[inline(never)]
+    pub(super) fn board(&mut self, flight: &mut Flight, records: &[Chosen], mut counts: Counts<'_>) {
+        let slots = &mut self.slots[..];
+        flight.records.extend(records.iter().map(move |&Chosen { alias, encoding, .. }| {
+            slots[alias as usize].paid(encoding.to != NO_SAMPLE);
+            counts.hold(encoding.to);
+            (alias, encoding.to)
+        }));
+    }
+
+    /// This record is on the stream.
+    pub(super) fn stream(
+        &mut self,
+        &Chosen { alias, encoding, .. }: &Chosen,
+        table: &Table,
+        mut counts: Counts<'_>,
+    ) {
+        let slot = &mut self.slots[alias as usize];
+        slot.paid(false);
+        slot.state = State::Streaming;
+        counts.hold(encoding.to);
+        self.streaming.push_back((alias, encoding.to, table.rows[slot.row].id));
     }
 
     pub(super) fn launch(&mut self, flight: Flight) {
@@ -202,14 +240,14 @@ impl Viewer {
     }
 
     /// Takes in an acknowledgement. A client that lies here harms only its own view.
-    pub(super) fn acknowledge(&mut self, ack: &Ack, baselines: &mut Baselines) {
+    pub(super) fn acknowledge(&mut self, ack: &Ack, mut counts: Counts<'_>) {
         let streamed = ack.streamed.wrapping_sub(self.streamed);
         if streamed <= self.streaming.len() as u64 {
             self.streamed = ack.streamed;
             for (alias, sample, _) in self.streaming.drain(..streamed as usize) {
                 let slot = &mut self.slots[alias as usize];
                 slot.state = State::Visible;
-                baselines.release(std::mem::replace(&mut slot.base, sample));
+                counts.release(std::mem::replace(&mut slot.base, sample));
             }
         }
         let newest = self.sequence.checked_sub((self.sequence as u16).wrapping_sub(ack.newest).into());
@@ -220,30 +258,44 @@ impl Viewer {
 
     /// Settles every datagram up to the newest that was acknowledged: the client will accept none of them
     /// now. This waits for the next build, so that the slots are fetched from memory once a tick.
-    pub(super) fn settle(&mut self, baselines: &mut Baselines, stats: &mut Stats) {
+    pub(super) fn settle(&mut self, mut counts: Counts<'_>, stats: &mut Stats) {
         let newest = self.acknowledged.0;
         while let Some(mut flight) = self.flights.pop_front_if(|flight| flight.sequence <= newest) {
             let received = self.acknowledged.1.covers(newest - flight.sequence);
             *if received { &mut stats.delivered } else { &mut stats.lost } += 1;
             self.ticks_in_flight -=
                 usize::from(self.flights.front().is_none_or(|next| next.tick != flight.tick));
-            for (alias, sample) in flight.records.drain(..) {
-                let slot = &mut self.slots[alias as usize];
-                match sample {
-                    NO_SAMPLE if received => self.vacate(alias, baselines),
-                    NO_SAMPLE => slot.owed = true,
-                    _ => {
-                        slot.sent -= 1;
-                        slot.owed |= !received && !slot.is_in_flight() && slot.state == State::Visible;
-                        baselines.release(if received {
-                            std::mem::replace(&mut slot.base, sample)
-                        } else {
-                            sample
-                        });
-                    }
-                }
+            match received {
+                true => self.arrived(&flight.records, &mut counts),
+                false => self.lost(&flight.records, &mut counts),
             }
+            flight.records.clear();
             self.spare.push(flight.records);
+        }
+    }
+
+    #[inline(never)]
+    fn arrived(&mut self, records: &[(u32, SampleId)], counts: &mut Counts<'_>) {
+        let (slots, mut counts) = (&mut self.slots[..], counts.again());
+        for &(alias, sample) in records {
+            let slot = &mut slots[alias as usize];
+            counts.release(std::mem::replace(&mut slot.base, sample));
+            if sample == NO_SAMPLE {
+                std::hint::cold_path();
+                (slot.state, slot.owed) = (State::Free, false);
+                self.free.push(Reverse(alias));
+            } else {
+                slot.sent -= 1;
+            }
+        }
+    }
+
+    fn lost(&mut self, records: &[(u32, SampleId)], counts: &mut Counts<'_>) {
+        for &(alias, sample) in records {
+            let slot = &mut self.slots[alias as usize];
+            slot.sent -= u8::from(sample != NO_SAMPLE);
+            slot.owed |= sample == NO_SAMPLE || !slot.is_in_flight() && slot.state == State::Visible;
+            counts.release(sample);
         }
     }
 

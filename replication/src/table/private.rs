@@ -58,7 +58,8 @@ impl Table {
         }
         let is_unusual =
             |private: &Private| private.controller.is_some() || private.groups != Groups::default();
-        self.hot[index as usize].special =
-            layout.def().always_relevant || row.private.as_deref().is_some_and(is_unusual);
+        let stamp = &mut self.hot[index as usize].stamp;
+        *stamp = stamp
+            .with_special(layout.def().always_relevant || row.private.as_deref().is_some_and(is_unusual));
     }
 }

@@ -107,9 +107,9 @@ fn a_damaged_batch_never_panics_and_what_is_accepted_can_be_sent_to_clients() {
         assert!(broken.iter().all(|(zone, _)| *zone == zone_id(A)));
 
         let client = &mut rig.clients[0];
-        rig.encoder.begin(rig.tick, &rig.feeds);
-        rig.encoder.build(&rig.feeds, &mut client.viewer, client.link, |route, packet| {
-            assert_eq!(client.decoder.receive(route, packet, |_| {}), Ok(true));
+        let viewer = [((), &mut client.viewer, client.link)];
+        rig.encoder.build(rig.tick, &mut rig.feeds, viewer, |(), route, packet| {
+            assert_eq!(client.decoder.receive(route, &packet, |_| {}), Ok(true));
         });
     });
     verdicts.assert_both_were_reached();

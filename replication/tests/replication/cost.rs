@@ -55,6 +55,21 @@ fn clients_in_step_share_encodings() {
 }
 
 #[test]
+fn many_clients_are_shared_among_threads_that_each_encode_a_change_once() {
+    let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
+    let crowd: Vec<_> = (0..20).map(|_| rig.spawn(HERE)).collect();
+    // Too far apart to see each other, or the crowd.
+    let far = |client: u32| [f64::from(client + 1) * 1000.0, 0.0, 0.0];
+    (0..300).for_each(|client| _ = rig.join(if client % 30 == 0 { HERE } else { far(client) }));
+    shuffle(&mut rig, rng, &crowd, 5);
+    let before = rig.encoder.stats();
+    shuffle(&mut rig, rng, &crowd, 10);
+    let after = rig.encoder.stats();
+    assert_eq!((after.updates - before.updates, after.encodings - before.encodings), (2000, 2 * 200));
+    (0..300).for_each(|client| rig.assert_converged(client));
+}
+
+#[test]
 fn a_client_that_stops_acknowledging_costs_bounded_memory_and_others_do_not_notice() {
     let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
     let crowd: Vec<_> = (0..20).map(|_| rig.spawn(HERE)).collect();

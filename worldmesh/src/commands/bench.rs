@@ -1,11 +1,12 @@
 //! `bench`: the benchmarks.
 
-use crate::arguments::{Bench, BenchBalance};
+use crate::arguments::{Bench, BenchBalance, BenchReplication};
 use crate::console::{Console, table};
 use crate::failure::Failure;
 use serde_json::{Value, json};
+use std::num::NonZeroUsize;
 use worldmesh_harness::Recording;
-use worldmesh_harness::bench::Workload;
+use worldmesh_harness::bench::{Setup, Workload};
 use worldmesh_model::Settings;
 use worldmesh_sim::bench::{Scenario, Score, plan_times};
 
@@ -13,7 +14,7 @@ const TILES: u32 = 100;
 
 pub(crate) fn bench(bench: Bench, console: &Console) -> Result<(), Failure> {
     match bench {
-        Bench::Replication { workload } => replication(workload, console),
+        Bench::Replication(arguments) => replication(arguments, console),
         Bench::Balance(arguments) => balance(arguments, console),
     }
 }
@@ -24,9 +25,22 @@ fn warn_of_debug_build(console: &Console) {
     }
 }
 
-fn replication(workload: Workload, console: &Console) -> Result<(), Failure> {
+/// Each client follows a mover of its own.
+pub(super) fn enough_movers(workload: Workload, clients: usize) -> Result<(), Failure> {
+    let Workload { name, movers, .. } = workload;
+    match clients <= movers {
+        true => Ok(()),
+        false => Err(Failure::input(format!("--clients is {clients}, but {name} has only {movers} movers"))),
+    }
+}
+
+fn replication(arguments: BenchReplication, console: &Console) -> Result<(), Failure> {
+    let BenchReplication { workload, clients, lossy, threads } = arguments;
+    enough_movers(workload, clients.get())?;
     warn_of_debug_build(console);
-    let report = worldmesh_harness::bench::replication(workload, |done| {
+    let threads = NonZeroUsize::new(threads.into()).expect("the flag is at least 1");
+    let setup = Setup { workload, clients: clients.get(), lossy, threads };
+    let report = worldmesh_harness::bench::replication(setup, |done| {
         console.status(format!("{}: {:.0}%", workload.name, done * 100.0))
     });
     console.result(&report)?;

@@ -5,16 +5,19 @@
 //! for is *frozen*: it stays visible for that same while, unless some zone states it again.
 
 use crate::Table;
-use crate::feed::records::{self, read_cell, read_id, read_lane, read_point};
+use crate::feed::records::{self, check_lane, read_cell, read_id, read_point};
 use crate::feed::{Batch, Key};
 use crate::table::Sample;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use worldmesh_model::bytes::{Malformed, Reader};
 use worldmesh_model::{Catalog, Generation, KindId, Role, SpaceId, Tick, ZoneId};
 
 const MEMORY_S: f64 = 5.0;
+/// The most changes that are applied together. What they touch must fit in the first-level cache.
+const CHANGES_AT_ONCE: usize = 48;
 
 type Stamp = (Generation, Tick);
 
@@ -22,6 +25,15 @@ type Stamp = (Generation, Tick);
 enum Expiry {
     Tombstone(Stamp),
     Frozen(Generation, Tick),
+}
+
+#[derive(Debug)]
+struct Change {
+    key: Key,
+    row: Option<u32>,
+    point: [u32; 3],
+    /// In [`Merge::changed_lanes`].
+    lanes: Range<usize>,
 }
 
 #[derive(Debug)]
@@ -36,24 +48,33 @@ pub(super) struct Merge {
     /// For each zone that is stating everything again, when it began and the rows it had supplied before.
     unconfirmed: FxHashMap<ZoneId, (Tick, Vec<Key>)>,
     lanes: Vec<u32>,
+    /// Read, and not yet applied. With them, pairs of a later lane and its value.
+    changes: Vec<Change>,
+    changed_lanes: Vec<[u32; 2]>,
 }
 
 impl Merge {
     pub(super) fn new(catalog: Arc<Catalog>, role: Role) -> Self {
-        let (table, (now, tombstones, expiries, unconfirmed, lanes)) =
+        let (table, (now, tombstones, expiries, unconfirmed, lanes, changes, changed_lanes)) =
             (Table::new(catalog.clone(), role), Default::default());
-        Self { catalog, role, table, now, tombstones, expiries, unconfirmed, lanes }
+        Self { catalog, role, table, now, tombstones, expiries, unconfirmed, lanes, changes, changed_lanes }
     }
 
     /// `previous` is the tick of the last batch from `zone`.
     pub(super) fn apply(&mut self, zone: ZoneId, previous: Tick, batch: &Batch) -> Result<(), Malformed> {
         let (mut reader, tick) = (Reader::new(&batch.records), batch.tick);
         let reader = &mut reader;
+        // A batch that was refused may have left some.
+        self.changes.clear();
         while !reader.is_empty() {
             let tag = reader.byte()?;
             let own = tag & records::AUTONOMOUS != 0;
-            match tag & !records::AUTONOMOUS {
-                records::CHANGE => self.change(reader, own, zone, tick)?,
+            let tag = tag & !records::AUTONOMOUS;
+            if self.changes.len() >= if tag == records::CHANGE { CHANGES_AT_ONCE } else { 1 } {
+                self.apply_changes(zone, tick)?;
+            }
+            match tag {
+                records::CHANGE => self.read_change(reader, own)?,
                 records::WHOLE => self.whole(reader, own, zone, tick)?,
                 reason @ (records::DESPAWNED | records::OUT_OF_VIEW) => {
                     let (key, stamp) = ((read_id(reader)?, own), (Generation(reader.varint()?), tick));
@@ -96,7 +117,7 @@ impl Merge {
                 _ => return Err(Malformed("a feed record has an unknown tag")),
             }
         }
-        Ok(())
+        self.apply_changes(zone, tick)
     }
 
     fn whole(
@@ -114,7 +135,7 @@ impl Merge {
         self.lanes.clear();
         self.lanes.extend(read_point(reader)?);
         for width in &layout.view(role).widths()[3..] {
-            self.lanes.push(read_lane(reader, *width)?);
+            self.lanes.push(check_lane(reader.varint()?, *width)?);
         }
         if self.stamp((id, own)) <= Some((generation, tick)) {
             self.table.put(&Sample { id, kind, role, generation, space, lanes: &self.lanes }, zone, tick);
@@ -122,31 +143,40 @@ impl Merge {
         Ok(())
     }
 
+    /// Reads a change, and puts it by for [`Self::apply_changes`].
     #[inline]
-    fn change(
-        &mut self,
-        reader: &mut Reader<'_>,
-        own: bool,
-        zone: ZoneId,
-        tick: Tick,
-    ) -> Result<(), Malformed> {
-        let (id, point) = (read_id(reader)?, read_point(reader)?);
-        // A change counts only on top of its own source's last word.
-        let current = |row: &crate::Replica| row.source == zone && row.frozen.is_none();
-        let Some(index) = self.table.find(id, own).filter(|index| current(&self.table.rows[*index])) else {
-            while reader.varint::<usize>()? != 0 {
-                reader.varint::<u32>()?;
-            }
-            return Ok(());
-        };
-        let row = &self.table.rows[index];
-        self.lanes.clear();
+    fn read_change(&mut self, reader: &mut Reader<'_>, own: bool) -> Result<(), Malformed> {
+        let (id, point, first) = (read_id(reader)?, read_point(reader)?, self.changed_lanes.len());
         while let lane @ 1.. = reader.varint::<u32>()? {
-            let width =
-                self.catalog[row.kind].view(row.role).widths().get(lane as usize).filter(|_| lane >= 3);
-            self.lanes.extend([lane, read_lane(reader, *width.ok_or(Malformed("a lane is out of range"))?)?]);
+            self.changed_lanes.push([lane, reader.varint()?]);
         }
-        self.table.change(index, point, self.lanes.as_chunks().0, tick);
+        self.changes.push(Change {
+            key: (id, own),
+            row: None,
+            point,
+            lanes: first..self.changed_lanes.len(),
+        });
+        Ok(())
+    }
+
+    /// Applies the changes that were put by. Taking them together lets their cache misses overlap.
+    fn apply_changes(&mut self, zone: ZoneId, tick: Tick) -> Result<(), Malformed> {
+        let Self { catalog, table, changes, changed_lanes, .. } = self;
+        changes.iter_mut().for_each(|change| change.row = table.find(change.key.0, change.key.1));
+        table.fetch(changes.iter().filter_map(|change| change.row));
+        for Change { row, point, lanes, .. } in changes.drain(..) {
+            // A change counts only on top of its own source's last word.
+            let current = |row: &crate::Replica| row.source == zone && row.frozen.is_none();
+            let Some(index) = row.filter(|index| current(&table.rows[*index])) else { continue };
+            let (row, lanes) = (&table.rows[index], &changed_lanes[lanes]);
+            for &[lane, value] in lanes {
+                let width =
+                    catalog[row.kind].view(row.role).widths().get(lane as usize).filter(|_| lane >= 3);
+                check_lane(value, *width.ok_or(Malformed("a lane is out of range"))?)?;
+            }
+            table.change(index, point, lanes, tick);
+        }
+        changed_lanes.clear();
         Ok(())
     }
 
@@ -175,7 +205,7 @@ impl Merge {
     }
 
     fn freeze(&mut self, index: u32, as_of: Tick) {
-        self.table.hot[index as usize].voucher = None;
+        self.table.warm[index as usize].voucher = None;
         let row = &mut self.table.rows[index];
         if row.frozen.is_none() {
             let as_of = *row.frozen.insert(as_of.max(row.tick));

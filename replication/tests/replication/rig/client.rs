@@ -5,7 +5,6 @@ use bytes::Bytes;
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use worldmesh_model::{Catalog, EntityId, Rng, Role, Tick};
-use worldmesh_replication::feed::Subscriber;
 use worldmesh_replication::snapshot::{Change, Decoder, Encoder, HEADER_BYTES, Link, Route, Viewer};
 use worldmesh_replication::wire::Upstream;
 
@@ -105,14 +104,14 @@ impl Client {
         std::mem::take(&mut self.tally)
     }
 
-    pub(super) fn step(&mut self, now: Tick, encoder: &mut Encoder, feeds: &Subscriber, history: &History) {
+    pub(super) fn acknowledge(&mut self, now: Tick, encoder: &mut Encoder) {
         for (_, datagram) in self.acks.extract_if(.., |(due, _)| *due <= now) {
             encoder.acknowledge(&mut self.viewer, &Upstream::decode(&datagram).unwrap().ack);
         }
-        self.sent.clear();
-        encoder.build(feeds, &mut self.viewer, self.link, |route, packet| {
-            self.sent.push((route, Bytes::copy_from_slice(packet)));
-        });
+    }
+
+    pub(super) fn step(&mut self, now: Tick, sent: Vec<(Route, Bytes)>, history: &History) {
+        self.sent = sent;
         assert!(self.sent.iter().any(|(route, _)| *route == Route::Datagram), "every tick has a datagram");
         for (route, packet) in self.sent.clone() {
             self.post(now, route, packet);

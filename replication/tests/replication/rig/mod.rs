@@ -15,6 +15,7 @@ pub use seeds::{for_seeds, pick, somewhere};
 use client::Client;
 use history::{Exactness, History};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use worldmesh_model::prelude::*;
 use worldmesh_model::{Catalog, Cell, Generation, Point, Role, SpaceId, ZoneId, distance_squared, point_of};
@@ -59,6 +60,8 @@ struct Entity {
     words: Vec<u64>,
     avatar: bool,
 }
+
+const THREADS: NonZeroUsize = NonZeroUsize::new(3).unwrap();
 
 pub struct Rig {
     pub catalog: Arc<Catalog>,
@@ -108,7 +111,8 @@ impl Rig {
             let (stalled, deaf, batches, bytes, requests) = Default::default();
             Zone { publisher: Publisher::new(catalog.clone()), stalled, deaf, batches, bytes, requests }
         });
-        let (feeds, encoder) = (Subscriber::new(catalog.clone(), role), Encoder::new(catalog.clone()));
+        let (feeds, encoder) =
+            (Subscriber::new(catalog.clone(), role), Encoder::new(catalog.clone(), THREADS));
         let (clients, entities, spawned, history, exactness) = Default::default();
         let (tick, rng) = (Tick(1), Rng::new(0));
         let mut rig = Self {
@@ -271,11 +275,16 @@ impl Rig {
         for row in self.history.ids().flat_map(|id| [table.get(id), table.get_autonomous(id)]).flatten() {
             self.exactness.check(&self.history, row.id, row.role, self.feeds.as_of(row), &row.lanes);
         }
-        self.encoder.begin(self.tick, &self.feeds);
-        for client in &mut self.clients {
-            client.step(self.tick, &mut self.encoder, &self.feeds, &self.history);
+        self.clients.iter_mut().for_each(|client| client.acknowledge(self.tick, &mut self.encoder));
+        let mut sent = vec![Vec::new(); self.clients.len()];
+        let viewers =
+            self.clients.iter_mut().zip(0..).map(|(client, at)| (at, &mut client.viewer, client.link));
+        self.encoder.build(self.tick, &mut self.feeds, viewers, |at: usize, route, packet| {
+            sent[at].push((route, packet))
+        });
+        for (client, sent) in self.clients.iter_mut().zip(sent) {
+            client.step(self.tick, sent, &self.history);
         }
-        self.encoder.end(&mut self.feeds);
         self.tick = self.tick + 1;
         let in_transit = self.entities.iter().filter(|(_, entity)| entity.handle.is_none());
         in_transit.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|id| self.insert(id));

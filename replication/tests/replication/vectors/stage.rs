@@ -1,6 +1,7 @@
 //! One zone and one gateway with one client, for a game of any schema: the real path from state to packets.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use worldmesh_model::prelude::*;
 use worldmesh_model::{CLAIM_LANE, Catalog, Generation, Role, SpaceId, ZoneId};
@@ -40,7 +41,7 @@ impl Stage {
             batches: VecDeque::new(),
             publisher: Publisher::new(catalog.clone()),
             feeds,
-            encoder: Encoder::new(catalog.clone()),
+            encoder: Encoder::new(catalog.clone(), NonZeroUsize::MIN),
             entities: BTreeMap::new(),
             catalog,
         }
@@ -97,11 +98,8 @@ impl Stage {
         }
         assert_eq!(feeds.advance(self.tick), []);
         let mut packets = Vec::new();
-        encoder.begin(self.tick, feeds);
-        encoder.build(feeds, &mut self.viewer, self.link, |route, packet| {
-            packets.push((route, packet.to_vec()))
-        });
-        encoder.end(feeds);
+        let viewer = [((), &mut self.viewer, self.link)];
+        encoder.build(self.tick, feeds, viewer, |(), route, packet| packets.push((route, packet.to_vec())));
         self.tick = self.tick + 1;
         packets
     }

@@ -1,0 +1,201 @@
+//! Builds one client's packets for one tick, in three steps: find what is due, choose what fits, write it.
+//!
+//! A shard has all that changes while it does so, and only reads the table. So shards can work side by side.
+
+use super::baselines::Baselines;
+use super::bits::BitWriter;
+use super::choice::{Choice, Chosen, Source};
+use super::interest::Interest;
+use super::packet::{Cursor, MAX_FRAMING_BITS, Record, notice_bytes, put_header, put_notice};
+use super::viewer::{State, Viewer};
+use super::{HEADER_BYTES, Link, Route, Stats};
+use crate::feed::{Key, Subscriber};
+use std::sync::Arc;
+use worldmesh_model::{Catalog, Role, Tick, distance_squared};
+
+/// The most datagrams for one client in one tick, whatever its budget. It keeps what is in flight well
+/// within the range of a sequence number.
+const MAX_DATAGRAMS_PER_TICK: usize = 256;
+/// How many ticks of unused budget can be saved up.
+const BURST_TICKS: f64 = 2.0;
+/// The rim, for nearness, when the whole space is in view.
+const DEFAULT_RIM_M: f64 = 100.0;
+/// While distant updates are thinned, they go in one of this many ticks. It is odd, so that a client which gets
+/// every other snapshot still meets each entity's turn.
+const THINNED: u64 = 3;
+
+#[derive(Debug)]
+#[repr(align(128))]
+pub(super) struct Shard {
+    catalog: Arc<Catalog>,
+    interest: Interest,
+    pub(super) baselines: Baselines,
+    /// The aliases that have something to send.
+    due: Vec<u32>,
+    choice: Choice,
+    out: BitWriter,
+    oversize: BitWriter,
+    pub(super) stats: Stats,
+    /// The ticks that were begun, which unlike their numbers skip none.
+    ticks: u64,
+    pub(super) thinning: bool,
+    pub(super) viewers: usize,
+    /// Each entity that a viewer has begun to follow, or has stopped.
+    pub(super) refollowed: Vec<(Key, bool)>,
+}
+
+impl Shard {
+    pub(super) fn new(catalog: Arc<Catalog>) -> Self {
+        let (baselines, due, choice, out, oversize, stats, ticks, thinning, viewers, refollowed) =
+            Default::default();
+        let interest = Interest::new(catalog.settings());
+        Self {
+            catalog,
+            interest,
+            baselines,
+            due,
+            choice,
+            out,
+            oversize,
+            stats,
+            ticks,
+            thinning,
+            viewers,
+            refollowed,
+        }
+    }
+
+    pub(super) fn begin(&mut self, tick: Tick) {
+        self.baselines.begin(tick);
+        self.ticks += 1;
+    }
+
+    pub(super) fn refollow(&mut self, viewer: &mut Viewer, followed: Vec<Key>) {
+        self.refollowed.extend(followed.iter().map(|key| (*key, true)));
+        self.refollowed
+            .extend(std::mem::replace(&mut viewer.followed, followed).into_iter().map(|key| (key, false)));
+    }
+
+    pub(super) fn build(
+        &mut self,
+        world: &Subscriber,
+        viewer: &mut Viewer,
+        link: Link,
+        send: &mut dyn FnMut(Route, &[u8]),
+    ) {
+        // The first header is sent whatever happens, so it is paid for up front and can run up no debt.
+        let allowance = (self.allowance(link) - HEADER_BYTES as f64).max(1.0);
+        let room = link.max_datagram * 8 - MAX_FRAMING_BITS;
+        viewer.credit = (viewer.credit + allowance).min(allowance * BURST_TICKS);
+        viewer.settle(self.baselines.counts(), &mut self.stats);
+        self.interest.refresh(world.table(), viewer, &mut self.due);
+        if viewer.followed != self.interest.lens.followed {
+            self.refollow(viewer, self.interest.lens.followed.clone());
+        }
+        let rim = self.interest.radius.unwrap_or(self.catalog.grid().steps(DEFAULT_RIM_M));
+        if self.thinning {
+            self.thin(world, viewer, rim);
+        }
+        // Events take at most half of the budget, and of the first datagram.
+        let mut spare = (viewer.credit as usize).min(room / 8) / 2;
+        viewer
+            .notices
+            .retain(|event| spare.checked_sub(notice_bytes(event)).map(|left| spare = left).is_some());
+        let source =
+            Source { catalog: &self.catalog, world, full_snapshots: self.interest.full_snapshots, rim };
+        match viewer.window_is_full() {
+            true => self.choice.records.clear(),
+            false => self.choice.choose(source, &mut self.baselines, viewer, &self.due, room),
+        }
+        let mut bytes = 0;
+        self.write(world, viewer, room, |route, packet| {
+            bytes += packet.len() as u64;
+            send(route, packet);
+        });
+        viewer.credit -= (bytes - HEADER_BYTES as u64) as f64;
+        self.stats.bytes += bytes;
+    }
+
+    /// The bytes that a client earns this tick.
+    fn allowance(&self, link: Link) -> f64 {
+        let settings = self.catalog.settings();
+        let carried = link.bytes.min(link.max_datagram * MAX_DATAGRAMS_PER_TICK) as f64;
+        match settings.client_kbit_per_s {
+            0 => carried,
+            kbit => carried.min(f64::from(kbit) * 125.0 / f64::from(settings.tick_rate)),
+        }
+    }
+
+    /// An entity's turn is the same for every client, so its encoding is still shared.
+    fn thin(&mut self, world: &Subscriber, viewer: &Viewer, rim: i32) {
+        let (centre, near) = (viewer.focus.map_or([0; 3], |(_, point)| point), (rim as u64 / 2).pow(2));
+        self.due.retain(|alias| {
+            let slot = &viewer.slots[*alias as usize];
+            let hot = &world.table().hot[slot.row as usize];
+            slot.state != State::Visible
+                || !slot.is_known()
+                || hot.stamp.is_special() && world.table().rows[slot.row].role == Role::Autonomous
+                || (u64::from(slot.row) + self.ticks).is_multiple_of(THINNED)
+                || distance_squared(hot.point, centre) <= near
+        });
+    }
+
+    /// `room` is the bits of a datagram that records may fill.
+    fn write(
+        &mut self,
+        world: &Subscriber,
+        viewer: &mut Viewer,
+        room: usize,
+        mut send: impl FnMut(Route, &[u8]),
+    ) {
+        let Self { baselines, choice, out, oversize, stats, .. } = self;
+        let (tick, mut records) = (baselines.tick, &choice.records[..]);
+        stats.updates += records.len() as u64;
+        loop {
+            let (mut flight, mut cursor) = (viewer.next_flight(tick), Cursor::default());
+            put_header(out, flight.sequence, tick);
+            viewer.notices.drain(..).for_each(|event| put_notice(out, &event));
+            loop {
+                let fitting;
+                (fitting, records) =
+                    records.split_at(pack(baselines, records, &mut cursor, room, out, stats));
+                viewer.board(&mut flight, fitting, baselines.counts());
+                let Some(large) = records.first().filter(|next| next.is_oversize(room)) else { break };
+                viewer.stream(large, world.table(), baselines.counts());
+                put_header(oversize, 0, tick);
+                Cursor::default().start(oversize, large.alias, large.record());
+                baselines.write(&large.encoding, oversize);
+                send(Route::Stream, oversize.bytes());
+                records = &records[1..];
+            }
+            send(Route::Datagram, out.bytes());
+            viewer.launch(flight);
+            if records.is_empty() {
+                return;
+            }
+        }
+    }
+}
+
+/// Writes `records` up to the first that does not fit in `room` bits, and says how many that was.
+fn pack(
+    baselines: &Baselines,
+    records: &[Chosen],
+    cursor: &mut Cursor,
+    room: usize,
+    out: &mut BitWriter,
+    stats: &mut Stats,
+) -> usize {
+    let mut done = 0;
+    loop {
+        done += cursor.put_deltas(out, &records[done..], room);
+        let Some(next) = records.get(done).filter(|next| out.len() + next.encoding.len as usize <= room)
+        else {
+            return done;
+        };
+        stats.updates -= u64::from(next.record() == Record::Leave);
+        cursor.start(out, next.alias, next.record());
+        baselines.write(&next.encoding, out);
+        done += 1;
+    }
+}

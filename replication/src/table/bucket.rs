@@ -1,0 +1,127 @@
+//! The rows in one cell, with their points laid out so that four distances are tested at once.
+
+use worldmesh_model::Point;
+
+const WIDTH: usize = 4;
+const NO_ROW: u32 = u32::MAX;
+
+/// Four members, in one cache line.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(64))]
+struct Group {
+    axes: [[i32; WIDTH]; 3],
+    rows: [u32; WIDTH],
+}
+
+/// A sphere for quick tests. They use floats, and take in a little more than it holds, never less.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sphere {
+    centre: Point,
+    limit: f32,
+}
+
+impl Sphere {
+    pub(crate) fn new(centre: Point, radius_squared: u64) -> Self {
+        Self { centre, limit: radius_squared as f32 * 1.000_01 }
+    }
+}
+
+impl Group {
+    /// 1 for each member that may be inside.
+    #[inline(always)]
+    fn inside(&self, Sphere { centre, limit }: Sphere) -> [u32; WIDTH] {
+        let mut squares = [0.0; WIDTH];
+        for (axis, centre) in self.axes.iter().zip(centre) {
+            for (square, steps) in squares.iter_mut().zip(axis) {
+                let difference = steps.wrapping_sub(centre) as f32;
+                *square += difference * difference;
+            }
+        }
+        std::array::from_fn(|at| u32::from((squares[at] <= limit) & (self.rows[at] != NO_ROW)))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Bucket {
+    groups: Vec<Group>,
+    len: u32,
+}
+
+impl Bucket {
+    pub(super) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Adds a member, and gives its index.
+    pub(super) fn push(&mut self, row: u32, point: Point) -> u32 {
+        if (self.len as usize).is_multiple_of(WIDTH) {
+            self.groups.push(Group { axes: [[0; WIDTH]; 3], rows: [NO_ROW; WIDTH] });
+        }
+        self.set(self.len, row, point);
+        self.len += 1;
+        self.len - 1
+    }
+
+    #[inline]
+    pub(super) fn set(&mut self, index: u32, row: u32, point: Point) {
+        let (group, at) = (&mut self.groups[index as usize / WIDTH], index as usize % WIDTH);
+        group.rows[at] = row;
+        group.axes.iter_mut().zip(point).for_each(|(axis, steps)| axis[at] = steps);
+    }
+
+    #[inline]
+    pub(super) fn get(&self, index: u32) -> (u32, Point) {
+        let (group, at) = (&self.groups[index as usize / WIDTH], index as usize % WIDTH);
+        (group.rows[at], group.axes.each_ref().map(|axis| axis[at]))
+    }
+
+    /// Takes a member out. Gives the row that now has its index, if any does.
+    pub(super) fn swap_remove(&mut self, index: u32) -> Option<u32> {
+        self.len -= 1;
+        let (row, point) = self.get(self.len);
+        self.set(index, row, point);
+        self.set(self.len, NO_ROW, [0; 3]);
+        self.groups.truncate((self.len as usize).div_ceil(WIDTH));
+        (index < self.len).then_some(row)
+    }
+
+    pub(super) fn rows(&self) -> impl Iterator<Item = u32> {
+        self.groups.iter().flat_map(|group| group.rows).take(self.len as usize)
+    }
+
+    /// How many members may be in `sphere`.
+    #[inline]
+    pub(crate) fn count(&self, sphere: Sphere) -> usize {
+        let mut counts = [0; WIDTH];
+        for group in &self.groups {
+            counts.iter_mut().zip(group.inside(sphere)).for_each(|(count, inside)| *count += inside);
+        }
+        counts.iter().sum::<u32>() as usize
+    }
+
+    /// Appends the rows that may be in `sphere`.
+    #[inline]
+    pub(crate) fn collect(&self, sphere: Sphere, rows: &mut Vec<u32>) {
+        let mut count = rows.len();
+        rows.resize(count + self.groups.len() * WIDTH, 0);
+        for group in &self.groups {
+            // Whether a member is inside is a coin toss to the branch predictor.
+            for (row, inside) in group.rows.into_iter().zip(group.inside(sphere)) {
+                rows[count] = row;
+                count += inside as usize;
+            }
+        }
+        rows.truncate(count);
+    }
+
+    /// Visits each member that may be in `sphere`.
+    #[inline]
+    pub(super) fn each(&self, sphere: Sphere, mut visit: impl FnMut(u32, Point)) {
+        for group in &self.groups {
+            let inside = group.inside(sphere);
+            for at in (0..WIDTH).filter(|at| inside[*at] != 0) {
+                visit(group.rows[at], group.axes.each_ref().map(|axis| axis[at]));
+            }
+        }
+    }
+}
