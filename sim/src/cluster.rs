@@ -2,6 +2,7 @@
 
 use crate::judge::Judge;
 use crate::network::{Happening, Name, Network, Payload};
+use crate::probe::Probe;
 use crate::process::{Clock, Machine, Process};
 use crate::{Node, Options};
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub struct Cluster {
     pub(crate) judge: Judge,
     /// The sender and receiver of the last handoff to be sent, until it is taken.
     pub(crate) last_handoff: Option<(Node, ZoneId)>,
+    pub(crate) probe: Probe,
 }
 
 impl Cluster {
@@ -51,6 +53,7 @@ impl Cluster {
             processes,
             judge,
             last_handoff,
+            probe: Probe::default(),
         };
         let (clock, _) = cluster.new_clock();
         cluster.start(Machine::None, clock);
@@ -113,7 +116,11 @@ impl Cluster {
                 unix_at_start,
                 entropy,
                 pacing: self.options.pacing,
-                stopwatch: crate::work::stopwatch,
+                stopwatch: if self.probe.is_on() {
+                    worldmesh_service::stopwatch
+                } else {
+                    crate::work::stopwatch
+                },
                 metrics: Default::default(),
             };
             self.start(Machine::Zone(Zone::new(self.rules.clone(), config).into()), clock);
@@ -213,7 +220,7 @@ impl Cluster {
             Machine::Gateway(gateway) => Some(gateway.poll_timeout(process.clock.read(now))),
             Machine::Zone(zone) => zone.poll_timeout(process.clock.read(now)),
             Machine::Bot(player) => player.wake_at(),
-            Machine::None => None,
+            Machine::Watcher(_) | Machine::None => None,
         };
         if let Some(at) = wake_at.map(|at| process.clock.when(at).max(now))
             && process.alarm.is_none_or(|set| at < set)

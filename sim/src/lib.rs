@@ -44,10 +44,12 @@ mod judge;
 mod links;
 mod network;
 mod options;
+mod probe;
 mod process;
 mod servers;
 mod storage;
 mod storm;
+mod watcher;
 mod work;
 
 pub use clients::BotId;

@@ -2,6 +2,7 @@
 
 use crate::clients::Player;
 use crate::network::{Happening, Name, Node};
+use crate::watcher::Watcher;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub(crate) enum Machine {
     Gateway(Box<Gateway>),
     Zone(Box<Zone>),
     Bot(Box<Player>),
+    Watcher(Box<Watcher>),
     /// The store's node, or a process that has ended.
     None,
 }

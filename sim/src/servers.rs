@@ -53,14 +53,15 @@ impl Cluster {
                 work::spend(process.snapshot_cost);
                 CLIENT_LINK
             }),
-            Machine::Zone(zone) => zone.handle_timeout(now).inspect(|tick| {
+            Machine::Zone(zone) => self.probe.time(node, || zone.handle_timeout(now)).inspect(|tick| {
+                work::spend(self.probe.ticked(node, *tick, self.network.now, zone.entities()));
                 work::spend(self.options.entity_cost * zone.entities() as u32);
                 if let (Some(id), true) = (process.zone, self.options.check) {
                     self.judge.zone_ticked(id, *tick, zone, self.store.is_alive(id));
                 }
             }),
             Machine::Bot(_) => return self.wake_bot(node),
-            Machine::None => None,
+            Machine::Watcher(_) | Machine::None => None,
         };
         if tick.is_some() {
             self.work(node, work::spent() - began + self.processes[node.0].tick_cost);
@@ -75,7 +76,9 @@ impl Cluster {
     ) {
         let now = self.processes[node.0].clock.read(self.now());
         match (&mut self.processes[node.0].machine, tag) {
-            (Machine::Zone(zone), _) => zone.handle(now, zone::Event::Store(outcome)),
+            (Machine::Zone(zone), _) => {
+                self.probe.time(node, || zone.handle(now, zone::Event::Store(outcome)))
+            }
             (Machine::Orchestrator(orchestrator), Some(tag)) => {
                 orchestrator.handle(now, orchestrator::Event::Store(tag, outcome))
             }
@@ -104,7 +107,10 @@ impl Cluster {
                     Name::Accepted(key) => zone::Event::Gateway(GatewayKey(key), link!(payload, Gateway)),
                     _ => zone::Event::Orchestrator(link!(payload, Orchestrator)),
                 };
-                zone.handle(now, event);
+                self.probe.time(node, || zone.handle(now, event));
+            }
+            (Machine::Watcher(watcher), Name::Zone(zone)) => {
+                watcher.handle(zone, link!(payload, Batch), &mut self.judge.violations)
             }
             (Machine::Bot(_), _) => self.bot_receives(node, payload),
             _ => {}
@@ -120,6 +126,9 @@ impl Cluster {
             Machine::Gateway(machine) => machine.poll_output().map(|output| self.obey_gateway(node, output)),
             Machine::Zone(machine) => machine.poll_output().map(|output| self.obey_zone(node, output)),
             Machine::Bot(player) => player.poll().map(|payload| self.send(node, Name::Gateway, payload)),
+            Machine::Watcher(watcher) => watcher
+                .poll()
+                .map(|(zone, frame)| self.send(node, Name::Zone(zone), Payload::Gateway(frame.into()))),
             Machine::None => None,
         }
         .is_some()
@@ -173,6 +182,7 @@ impl Cluster {
 
     fn obey_zone(&mut self, me: Node, output: zone::Output) {
         use zone::Output;
+        self.probe.count(&output);
         match output {
             Output::Store(request) => self.ask_store(me, None, request),
             Output::Registered { zone, .. } => {

@@ -68,7 +68,8 @@ impl Cluster {
     }
 
     pub(crate) fn store_replies(&mut self, node: Node, outcome: Result<Reply, StoreError>) {
-        if let Some((tag, _)) = self.processes[node.0].requests.pop_front() {
+        // The request is let go of first, so that it is its sender who frees it, as in a real process.
+        if let Some(tag) = self.processes[node.0].requests.pop_front().map(|(tag, _)| tag) {
             self.start_request(node);
             self.show_reply(node, tag, outcome);
         }

@@ -55,7 +55,9 @@ impl Cluster {
         let process = &mut self.processes[node.0];
         let (now, spent) = (process.clock.read(self.network.now), Spent { took, cpu: took });
         match &mut process.machine {
-            Machine::Zone(zone) => zone.handle(now, worldmesh_zone_server::Event::Spent(spent)),
+            Machine::Zone(zone) => {
+                self.probe.time(node, || zone.handle(now, worldmesh_zone_server::Event::Spent(spent)))
+            }
             Machine::Gateway(gateway) => gateway.handle(now, worldmesh_gateway::Event::Spent(spent)),
             _ => {}
         }

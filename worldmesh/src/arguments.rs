@@ -4,10 +4,12 @@ mod admin;
 mod parse;
 mod security;
 mod values;
+mod zone_bench;
 
 pub(crate) use admin::{Admin, Balance, Drain, OneCell, Pin};
 pub(crate) use parse::parse;
 pub(crate) use security::{Credentials, Entry, Keys, Security, Token};
+pub(crate) use zone_bench::{BenchHandoffs, BenchZone};
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use std::num::NonZeroUsize;
@@ -307,6 +309,10 @@ pub(crate) enum Bench {
     Replication(BenchReplication),
     /// The balancer on 16 zones in virtual time, beside a fixed grid and hashing
     Balance(BenchBalance),
+    /// What a world of walkers costs its zones, with feeds and commits
+    Zone(BenchZone),
+    /// Two zones that hand entities to each other at a steady rate
+    Handoffs(BenchHandoffs),
 }
 
 #[derive(Args)]

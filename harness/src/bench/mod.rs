@@ -5,7 +5,7 @@
 //! acknowledgements. Not measured: the workload's own movement, sockets, and the clients.
 
 mod clients;
-mod workload;
+pub mod workload;
 
 pub use workload::Workload;
 

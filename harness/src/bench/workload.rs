@@ -1,4 +1,4 @@
-//! The replication workloads: seeded worlds of wandering entities, under an ordinary derived schema.
+//! The benchmarks' workloads: seeded worlds of wandering entities, under an ordinary derived schema.
 
 use worldmesh_model::prelude::*;
 
@@ -6,22 +6,26 @@ pub(super) const RADIUS_M: f64 = 100.0;
 const STEP_M: f64 = 5.0 / 30.0;
 const WAYPOINT_RADIUS_M: f64 = 50.0;
 
+/// Where an entity is, and which way it faces.
 #[derive(Component, Clone, Copy, Default)]
 #[net(id = 1)]
-pub(super) struct Pose {
+pub struct Pose {
+    /// On the ground.
     #[net(id = 1)]
-    pub(super) position: Position,
+    pub position: Position,
     #[net(id = 2, bits = 10)]
     yaw: Angle,
 }
 
+/// A number that seldom changes.
 #[derive(Component, Clone, Copy, Default)]
 #[net(id = 2)]
-struct Health(u16);
+pub struct Health(u16);
 
+/// An entity's items.
 #[derive(Component, Clone, Copy, Default)]
 #[net(id = 3)]
-struct Slots([u16; 9]);
+pub struct Slots(pub [u16; 9]);
 
 #[derive(Kind, Default)]
 #[net(id = 1)]
@@ -91,26 +95,58 @@ fn word(rng: &mut Rng) -> u16 {
     (65536.0 * rng.unit()) as u16
 }
 
-fn pick_waypoint(rng: &mut Rng, side_m: f64, pose: &mut Pose) -> DVec3 {
-    let offset = loop {
-        let offset = DVec3::new(rng.range(-1.0..1.0), 0.0, rng.range(-1.0..1.0));
-        if offset.length_squared() <= 1.0 {
-            break offset * WAYPOINT_RADIUS_M;
-        }
-    };
-    let waypoint = (*pose.position + offset).clamp(DVec3::ZERO, DVec3::splat(side_m));
-    pose.yaw = Angle::towards(waypoint.x - pose.position.x, waypoint.z - pose.position.z);
-    waypoint
+impl Pose {
+    /// Picks a waypoint in a world of this side, and faces it.
+    pub fn pick_waypoint(&mut self, rng: &mut Rng, side_m: f64) -> DVec3 {
+        let offset = loop {
+            let offset = DVec3::new(rng.range(-1.0..1.0), 0.0, rng.range(-1.0..1.0));
+            if offset.length_squared() <= 1.0 {
+                break offset * WAYPOINT_RADIUS_M;
+            }
+        };
+        let waypoint = (*self.position + offset).clamp(DVec3::ZERO, DVec3::splat(side_m));
+        self.yaw = Angle::towards(waypoint.x - self.position.x, waypoint.z - self.position.z);
+        waypoint
+    }
+
+    /// Walks for one tick. Returns whether it has landed on `waypoint`.
+    #[inline]
+    pub fn walk(&mut self, waypoint: DVec3) -> bool {
+        let way = waypoint - *self.position;
+        let lands = way.length() <= STEP_M;
+        *self.position = if lands { waypoint } else { *self.position + way * (STEP_M / way.length()) };
+        lands
+    }
+}
+
+impl Health {
+    /// A mover's new health, in the ticks in which it gets one.
+    #[inline]
+    pub fn change(rng: &mut Rng) -> Option<Self> {
+        rng.chance(0.01).then(|| Self(word(rng)))
+    }
+}
+
+impl Slots {
+    /// One of a mover's slots and its new item, in the ticks in which it gets one.
+    #[inline]
+    pub fn change(rng: &mut Rng) -> Option<(usize, u16)> {
+        rng.chance(0.001).then(|| ((9.0 * rng.unit()) as usize, word(rng)))
+    }
+}
+
+/// The components of a new entity, anywhere in a world of this side.
+pub fn scatter(rng: &mut Rng, side_m: f64) -> (Pose, Health, Slots) {
+    let position = Position::new(rng.unit() * side_m, 0.0, rng.unit() * side_m);
+    (Pose { position, yaw: Angle(0.0) }, Health(word(rng)), Slots(std::array::from_fn(|_| word(rng))))
 }
 
 impl Population {
     pub(super) fn new(Workload { side_m, entities, movers, .. }: Workload) -> Self {
         let (mut rng, mut walkers, mut waypoints) = (Rng::new(1), Vec::new(), Vec::new());
         for index in 0..entities {
-            let position = Position::new(rng.unit() * side_m, 0.0, rng.unit() * side_m);
-            let (health, slots) = (Health(word(&mut rng)), Slots(std::array::from_fn(|_| word(&mut rng))));
-            let mut pose = Pose { position, yaw: Angle(0.0) };
-            waypoints.extend((index < movers).then(|| pick_waypoint(&mut rng, side_m, &mut pose)));
+            let (mut pose, health, slots) = scatter(&mut rng, side_m);
+            waypoints.extend((index < movers).then(|| pose.pick_waypoint(&mut rng, side_m)));
             walkers.push(Walker { pose, health, slots });
         }
         Self { side_m, rng, walkers, waypoints, written: vec![0; movers] }
@@ -121,21 +157,16 @@ impl Population {
         for ((walker, waypoint), written) in
             self.walkers.iter_mut().zip(&mut self.waypoints).zip(&mut self.written)
         {
-            let way = *waypoint - *walker.pose.position;
-            if way.length() > STEP_M {
-                *walker.pose.position += way * (STEP_M / way.length());
-            } else {
-                *walker.pose.position = *waypoint;
-                *waypoint = pick_waypoint(rng, self.side_m, &mut walker.pose);
+            if walker.pose.walk(*waypoint) {
+                *waypoint = walker.pose.pick_waypoint(rng, self.side_m);
             }
             *written = 0b001;
-            if rng.chance(0.01) {
-                walker.health.0 = word(rng);
+            if let Some(health) = Health::change(rng) {
+                walker.health = health;
                 *written |= 0b010;
             }
-            if rng.chance(0.001) {
-                let slot = (9.0 * rng.unit()) as usize;
-                walker.slots.0[slot] = word(rng);
+            if let Some((slot, item)) = Slots::change(rng) {
+                walker.slots.0[slot] = item;
                 *written |= 0b100;
             }
         }

@@ -2,13 +2,14 @@
 //!
 //! Only positions are simulated, every entity costs the same, and a move takes no time. The balancer is told of the
 //! positions one round late, as it is by zones' reports, and is judged by the present ones. `cluster.rs` checks
-//! that model against the real servers.
+//! that model against the real servers. The benchmarks of the zones themselves are in [`zones`].
 
 mod cluster;
 mod placements;
 mod planning;
 mod scenarios;
 mod tally;
+pub mod zones;
 
 pub use planning::plan_times;
 pub use scenarios::Scenario;

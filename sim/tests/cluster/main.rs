@@ -2,6 +2,7 @@
 
 mod arena;
 mod balancing;
+mod benchmarks;
 mod calls;
 mod checkers;
 mod console;

@@ -16,10 +16,12 @@ pub(crate) fn bench(bench: Bench, console: &Console) -> Result<(), Failure> {
     match bench {
         Bench::Replication(arguments) => replication(arguments, console),
         Bench::Balance(arguments) => balance(arguments, console),
+        Bench::Zone(arguments) => super::zone_bench::zone(arguments, console),
+        Bench::Handoffs(arguments) => super::zone_bench::handoffs(arguments, console),
     }
 }
 
-fn warn_of_debug_build(console: &Console) {
+pub(super) fn warn_of_debug_build(console: &Console) {
     if cfg!(debug_assertions) {
         console.note("This is a debug build, so its times mean little; build with --release.");
     }

@@ -11,6 +11,7 @@ mod schema;
 mod servers;
 mod sim;
 mod status;
+mod zone_bench;
 
 pub(crate) use admin::{balance, drain, fetch_status, pin, unpin};
 pub(crate) use audit::{audit, release};
