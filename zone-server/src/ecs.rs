@@ -2,7 +2,8 @@
 //!
 //! Components are registered by size and alignment, so a game's types need know nothing of flecs. What
 //! keeps this safe:
-//! - A [`Key`] cannot be copied, and deleting consumes it, so no stale flecs id can be used.
+//! - A [`Key`] cannot be copied, and deleting consumes it, so no stale flecs id can be used. It names its [`Ecs`],
+//!   and any other refuses it.
 //! - Components are `Copy`, so flecs may move them and never needs to drop them.
 //! - A column is handed out as a slice only for its own Rust type, and at most once for each `&mut Ecs`.
 //! - Nothing is created, deleted or moved while a system runs, since that too needs `&mut Ecs`.
@@ -14,6 +15,7 @@ use flecs_ecs::core::World;
 use flecs_ecs::sys;
 use std::any::TypeId;
 use std::marker::PhantomData;
+use std::ptr::NonNull;
 use std::sync::{Mutex, PoisonError};
 use worldmesh_model::Component;
 
@@ -22,8 +24,9 @@ pub(crate) const MAX_TERMS: usize = 8;
 /// Columns come from `malloc`.
 pub(crate) const MAX_ALIGN: usize = 16;
 
-/// flecs keeps process-wide state that making and dropping a world change without a lock.
-static LIFECYCLE: Mutex<()> = Mutex::new(());
+/// flecs keeps process-wide state that making and dropping a world change without a lock. This one counts the
+/// worlds that were made.
+static LIFECYCLE: Mutex<u64> = Mutex::new(0);
 
 /// A component's Rust type, erased.
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +63,12 @@ impl ComponentType {
 
 /// A live entity of one [`Ecs`].
 #[derive(Debug)]
-pub(crate) struct Key(sys::ecs_entity_t);
+pub(crate) struct Key {
+    /// Its table and row, which flecs keeps up to date at one address for as long as the entity lives. flecs' own
+    /// references rely on that, and it saves two searches of the entity index for each component that is read.
+    record: NonNull<sys::ecs_record_t>,
+    world: u64,
+}
 
 /// The table of one kind.
 #[derive(Clone, Copy, Debug)]
@@ -107,6 +115,8 @@ unsafe extern "C-unwind" fn visit_table(iterator: *mut sys::ecs_iter_t) {
 pub(crate) struct Ecs {
     world: Option<World>,
     raw: *mut sys::ecs_world_t,
+    /// Unique in the process.
+    number: u64,
     components: Vec<(ComponentType, sys::ecs_entity_t)>,
     slot: sys::ecs_entity_t,
     tables: Vec<(*mut sys::ecs_table_t, Vec<usize>)>,
@@ -115,7 +125,8 @@ pub(crate) struct Ecs {
 
 impl Ecs {
     pub(crate) fn new(types: &[ComponentType]) -> Self {
-        let _lifecycle = LIFECYCLE.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut worlds = LIFECYCLE.lock().unwrap_or_else(PoisonError::into_inner);
+        *worlds += 1;
         let world = World::new();
         let raw = world.ptr_mut();
         let register = |size: usize, align: usize| {
@@ -129,7 +140,15 @@ impl Ecs {
         };
         let components = types.iter().map(|of| (*of, register(of.size, of.align))).collect();
         let slot = register(size_of::<u32>(), align_of::<u32>());
-        Self { world: Some(world), raw, components, slot, tables: Vec::new(), systems: Vec::new() }
+        Self {
+            world: Some(world),
+            raw,
+            number: *worlds,
+            components,
+            slot,
+            tables: Vec::new(),
+            systems: Vec::new(),
+        }
     }
 
     fn distinct(components: &[usize]) {
@@ -166,7 +185,8 @@ impl Ecs {
     pub(crate) fn spawn<'a>(&mut self, table: TableId, slot: u32, words: impl Fn(usize) -> &'a [u64]) -> Key {
         let (table, components) = &self.tables[table.0];
         // SAFETY: the world and the table are live.
-        let key = Key(unsafe { sys::ecs_new_w_table(self.raw, *table) });
+        let record = unsafe { sys::ecs_record_find(self.raw, sys::ecs_new_w_table(self.raw, *table)) };
+        let key = Key { record: NonNull::new(record).expect("the entity was just made"), world: self.number };
         // SAFETY: the table has room for a `u32` in this column.
         unsafe { self.locate(&key, self.slot).expect("every table has slots").cast::<u32>().write(slot) };
         for (part, (of, id)) in components.iter().map(|component| self.components[*component]).enumerate() {
@@ -177,34 +197,57 @@ impl Ecs {
     }
 
     pub(crate) fn delete(&mut self, key: Key) {
-        self.locate(&key, self.slot);
-        // SAFETY: the world is live, and `locate` has checked that the entity is.
-        unsafe { sys::ecs_delete(self.raw, key.0) };
+        // SAFETY: the world is live, and so is the entity.
+        unsafe { sys::ecs_delete(self.raw, self.entity(&key)) };
     }
 
     /// Gives an entity a component, or a new value of one that it has, or takes it away.
     pub(crate) fn set(&mut self, key: &Key, component: usize, words: Option<&[u64]>) {
         let (of, id) = self.components[component];
         match (words, self.locate(key, id)) {
-            // SAFETY: the world is live, `locate` has checked that the entity is, and the id is the world's own.
-            (None, Some(_)) => unsafe { sys::ecs_remove_id(self.raw, key.0, id) },
+            // SAFETY: the world is live, so is the entity, and the id is the world's own.
+            (None, Some(_)) => unsafe { sys::ecs_remove_id(self.raw, self.entity(key), id) },
             (None, None) => {}
             // SAFETY: the same. The column was registered for this type, and a new value is initialised at once.
             (Some(words), _) => unsafe {
-                sys::ecs_add_id(self.raw, key.0, id);
+                sys::ecs_add_id(self.raw, self.entity(key), id);
                 (of.from_words)(self.locate(key, id).expect("it was just added"), words);
             },
         }
     }
 
+    /// The one way from a key into flecs.
+    #[inline]
+    fn record(&self, key: &Key) -> *const sys::ecs_record_t {
+        assert!(key.world == self.number, "a key is used in its own world");
+        key.record.as_ptr()
+    }
+
+    fn entity(&self, key: &Key) -> sys::ecs_entity_t {
+        // SAFETY: the record is that of a live entity of this world.
+        let entity = unsafe { sys::ecs_record_get_entity(self.record(key)) };
+        // SAFETY: the world is live.
+        assert!(entity != 0 && unsafe { sys::ecs_is_alive(self.raw, entity) }, "a key outlived its entity");
+        entity
+    }
+
     #[inline]
     fn locate(&self, key: &Key, component: sys::ecs_entity_t) -> Option<*mut u8> {
-        // SAFETY: the world is live, and the entity is checked before flecs follows its id.
-        let at = unsafe {
-            assert!(sys::ecs_is_alive(self.raw, key.0), "a key outlived its entity");
-            sys::ecs_get_mut_id(self.raw, key.0, component)
-        };
-        (!at.is_null()).then_some(at.cast())
+        let record = self.record(key);
+        // SAFETY: the record is that of a live entity of this world, so it has a table, and the column is that table's.
+        unsafe {
+            let column = sys::ecs_table_get_column_index(self.raw, (*record).table, component);
+            (column >= 0).then(|| sys::ecs_record_get_by_column(record, column, 0).cast())
+        }
+    }
+
+    /// Reads the start of a component, if the entity has it, only to bring it into the cache.
+    #[inline]
+    pub(crate) fn warm(&self, key: &Key, component: usize) {
+        if let Some(at) = self.locate(key, self.components[component].1) {
+            // SAFETY: every column has at least a byte for each entity. That may be padding.
+            std::hint::black_box(unsafe { at.cast::<std::mem::MaybeUninit<u8>>().read() });
+        }
     }
 
     /// Fills the first of `words` from a component. Returns false if the entity lacks it.

@@ -50,21 +50,25 @@ impl<'call, 'tick> Context<'call, 'tick> {
         }
     }
 
+    #[inline]
     pub(super) fn me(&self) -> &Entity {
         &self.scene.entities[self.slot]
     }
 
     /// The entity that this call is for.
+    #[inline]
     pub fn id(&self) -> EntityId {
         self.me().identity.id
     }
 
     /// The tick that is running. It rises by one, or by more after a stall or a restart.
+    #[inline]
     pub fn tick(&self) -> Tick {
         self.scene.tick
     }
 
     /// The length of a tick, in seconds.
+    #[inline]
     pub fn dt(&self) -> f64 {
         1.0 / f64::from(self.scene.catalog.settings().tick_rate)
     }
@@ -76,12 +80,15 @@ impl<'call, 'tick> Context<'call, 'tick> {
     }
 
     /// A fresh stream of random numbers, which depends on the entity and the tick but not on the zone.
+    #[inline]
     pub fn rng(&mut self) -> Rng {
         let ordinal = self.ordinal();
         Rng::from_parts(&[self.me().identity.seed, self.scene.tick.0, ordinal.into()])
     }
 
+    #[inline]
     fn ordinal(&mut self) -> u32 {
+        self.scene.visits += 1;
         self.scene.entities[self.slot].act(self.scene.tick)
     }
 
@@ -90,6 +97,7 @@ impl<'call, 'tick> Context<'call, 'tick> {
         Envelope { unreliable, ..self.scene.entities[self.slot].envelope(self.scene.tick, sort, body.into()) }
     }
 
+    #[inline]
     pub(super) fn layout(&self) -> &'tick Layout {
         &self.scene.catalog[self.me().identity.kind]
     }
@@ -264,16 +272,34 @@ impl<'call, 'tick> Context<'call, 'tick> {
         if let Err(invalid) = layout.parts()[part].record.check(words) {
             self.fail(invalid.to_string());
         } else if layout.def().is_static && part == layout.pose().part {
-            let (_, point) = self.scene.publisher.place_of(self.me().handle);
-            if self.scene.catalog.grid().point(layout.pose().position(words)) != point {
-                self.fail(format!("the kind {} is static, so it cannot move", layout.def().name));
-            }
+            self.check_unmoved(words);
+        }
+    }
+
+    #[cold]
+    fn check_unmoved(&mut self, words: &[u64]) {
+        let (layout, (_, point)) = (self.layout(), self.scene.publisher.place_of(self.me().handle));
+        if self.scene.catalog.grid().point(layout.pose().position(words)) != point {
+            self.fail(format!("the kind {} is static, so it cannot move", layout.def().name));
         }
     }
 
     /// Keeps the call's effects and returns true, or drops them and returns false. An error is a panic.
-    #[inline]
-    pub(super) fn finish(mut self, outcome: Result<(), String>) -> bool {
+    #[inline(always)]
+    pub(super) fn finish(self, outcome: Result<(), String>) -> bool {
+        let is_plain = outcome.is_ok() && !self.refused && !self.lasting && self.fault.is_none();
+        if !(is_plain && self.lacks.is_none() && self.ending.is_none()) {
+            return self.finish_any(outcome);
+        }
+        // Nearly every call does no more than write, and this much is worth compiling into each system.
+        if self.written != 0 {
+            self.scene.keep_writes(self.slot, self.written, false);
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn finish_any(mut self, outcome: Result<(), String>) -> bool {
         if let Some(Err(invalid)) = self.lacks.map(|lacks| self.layout().check_presence(lacks)) {
             self.fail(invalid.to_string());
         }
@@ -282,12 +308,7 @@ impl<'call, 'tick> Context<'call, 'tick> {
             return false;
         }
         if self.written != 0 || self.lasting {
-            let entity = &mut self.scene.entities[self.slot];
-            entity.lasting |= self.lasting;
-            entity.mark(self.slot, self.written, self.scene.effects);
-            if self.written & entity.reviewed != 0 {
-                self.scene.effects.deeds.push((self.slot, Deed::Review));
-            }
+            self.scene.keep_writes(self.slot, self.written, self.lasting);
         }
         if let Some(ending) = self.ending {
             self.scene.effects.endings.push((self.slot, ending));

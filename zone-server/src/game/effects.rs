@@ -1,7 +1,7 @@
 //! What calls ask for besides their own writes, which the zone acts on afterwards.
 
 use super::Rules;
-use crate::world::{Entity, Subscriber};
+use crate::world::{Entity, Kinds, Subscriber};
 use bytes::Bytes;
 use std::time::Duration;
 use worldmesh_model::{Catalog, EntityId, EventDelivery, KindId, SpaceId, Tick, Topic, ZoneId};
@@ -63,6 +63,8 @@ pub(crate) enum Outcome {
 pub(crate) struct Effects {
     /// The slots of entities with writes.
     pub(crate) written: Vec<u32>,
+    /// The slots of entities whose turn it is to be timed, and that have cost anything.
+    pub(crate) timed: Vec<u32>,
     pub(crate) sent: Vec<Envelope>,
     /// Durable messages, until the next commit.
     pub(crate) posted: Vec<(Address, Letter)>,
@@ -106,6 +108,7 @@ pub(crate) struct Scene<'a> {
     pub(crate) room: usize,
     pub(crate) view: &'a Table,
     pub(crate) publisher: &'a Publisher<Subscriber>,
+    pub(crate) kinds: &'a Kinds,
     pub(crate) entities: &'a mut Slab<Entity>,
     pub(crate) effects: &'a mut Effects,
     /// Of the last call that was not kept, or else `Kept`.
@@ -113,4 +116,20 @@ pub(crate) struct Scene<'a> {
     /// Which entities' calls are timed in this tick, and by what.
     pub(crate) turn: u32,
     pub(crate) stopwatch: fn() -> Duration,
+    /// How often the calls of the present batch have needed their [`Entity`].
+    pub(crate) visits: usize,
+}
+
+impl Scene<'_> {
+    /// Notes what a call that is kept has written, and whether its entity must be in the next commit.
+    #[inline]
+    pub(super) fn keep_writes(&mut self, slot: u32, written: u64, lasting: bool) {
+        let entity = &mut self.entities[slot];
+        self.visits += 1;
+        entity.lasting |= lasting;
+        entity.mark(slot, written, self.effects);
+        if entity.reviewed && written & self.kinds.reviewed(entity.identity.kind) != 0 {
+            self.effects.deeds.push((slot, Deed::Review));
+        }
+    }
 }

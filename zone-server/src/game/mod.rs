@@ -38,6 +38,7 @@ use crate::ecs::{Columns, ComponentType};
 use audit::Books;
 use query::Term;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use worldmesh_model::{
     Command, Component, ComponentVisitor, Declare, EntityId, Event, Input, Kind, KindId, Message, Rng, Rpc,
     Schema, Settings, ZoneId, to_words,
@@ -267,13 +268,18 @@ impl Declare for Game {
 pub struct Generator {
     /// Differs from world to world.
     pub rng: Rng,
-    spawned: Vec<(KindId, Vec<u64>)>,
+    /// Each entity's kind, and where its words are. One block is given back to the system when it is freed, which
+    /// the pieces of a large world would not be.
+    spawned: Vec<(KindId, Range<usize>)>,
+    words: Vec<u64>,
 }
 
 impl Generator {
     /// Adds an entity, which must have a component that is not transient.
     pub fn spawn<K: Kind>(&mut self, entity: K) -> EntityId {
-        self.spawned.push((K::ID, entity.words()));
+        let start = self.words.len();
+        self.words.extend(entity.words());
+        self.spawned.push((K::ID, start..self.words.len()));
         EntityId::new(ZoneId::WORLD, self.spawned.len() as u64)
     }
 }

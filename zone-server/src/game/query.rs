@@ -2,8 +2,9 @@
 
 use super::{Context, Scene, panics};
 use crate::ecs::Columns;
-use crate::world::CYCLE;
+use crate::world::{BATCH, CYCLE};
 use std::any::TypeId;
+use std::hint::black_box;
 use std::ops::{Deref, DerefMut};
 use worldmesh_model::{Component, with_words};
 
@@ -180,6 +181,13 @@ pub(super) fn call_each<Q: Query>(
 ) {
     let (slots, mut state) = (columns.slots(), Q::state(&mut columns));
     for (row, slot) in slots.iter().enumerate() {
+        // A system that only looks at its components must not pay for what it never reads.
+        if row % BATCH == 0 && std::mem::take(&mut scene.visits) >= BATCH / 4 {
+            slots[row..]
+                .iter()
+                .take(BATCH)
+                .for_each(|slot| _ = black_box(scene.entities[*slot].identity.seed));
+        }
         let began = (slot % CYCLE == scene.turn).then(scene.stopwatch);
         let mut cx = Context::new(scene, *slot);
         // A panic must not unwind through flecs. A game's codecs run in `written`, so that is covered too.
@@ -191,7 +199,7 @@ pub(super) fn call_each<Q: Query>(
         if let Some(began) = began {
             let took =
                 u32::try_from((scene.stopwatch)().saturating_sub(began).as_nanos()).unwrap_or(u32::MAX);
-            scene.entities[*slot].spent_ns = scene.entities[*slot].spent_ns.saturating_add(took);
+            scene.entities[*slot].spend(*slot, took, &mut scene.effects.timed);
         }
     }
 }

@@ -176,9 +176,10 @@ impl Rules {
 
     /// The rows of a new world.
     pub(crate) fn generate(&self, seed: u64) -> Result<Vec<Row>, String> {
-        let mut generator = Generator { rng: Rng::new(seed), spawned: Vec::new() };
+        let mut generator = Generator { rng: Rng::new(seed), spawned: Vec::new(), words: Vec::new() };
         panics::catch(|| self.generate.iter().for_each(|generate| generate(&mut generator)))?;
         let rows = generator.spawned.iter().zip(1..).map(|((kind, words), serial)| {
+            let words = &generator.words[words.clone()];
             let layout = self.stored(*kind, words)?;
             Ok(Row {
                 id: EntityId::new(ZoneId::WORLD, serial),

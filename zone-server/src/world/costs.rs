@@ -4,6 +4,8 @@
 //! them, that gives each cell a *weight* for each of its entities. The *price* is the thread's measured CPU time over
 //! the zone's weight, so weights times price add up to the true load, on a slow machine or a fast one.
 //!
+//! An entity that is neither called nor written is not looked at: its cell's head count stands for it.
+//!
 //! Both are rates, which hold while entities come and go. A cell's cost therefore follows its crowd at once.
 
 use super::World;
@@ -48,6 +50,8 @@ struct Rate {
     smooth: Mean,
     cycle: Mean,
     previous: f64,
+    /// Its entities at the end of the last cycle, and those that it has at the end of this one.
+    crowd: [u32; 2],
 }
 
 #[derive(Debug, Default)]
@@ -82,10 +86,14 @@ impl Costs {
         self.price.value().unwrap_or(0.0)
     }
 
-    fn end_cycle(&mut self) {
+    fn end_cycle(&mut self, occupied: impl Iterator<Item = (Cell, u32)>) {
+        occupied.for_each(|(cell, entities)| self.cells.entry(cell).or_default().crowd[1] = entities);
         let (usual, mut all) = (self.usual.value().unwrap_or(WRITE_NS.into()), (0, 0.0));
         self.cells.retain(|_, rate| {
-            let (cycle, known) = (std::mem::take(&mut rate.cycle), rate.smooth.value().unwrap_or(usual));
+            let (mut cycle, known) = (std::mem::take(&mut rate.cycle), rate.smooth.value().unwrap_or(usual));
+            // Those that were there throughout and gave no sample have cost nothing.
+            let [before, now] = rate.crowd;
+            (cycle.count, rate.crowd) = (cycle.count.max(before.min(now).into()), [now, 0]);
             let measured = cycle.value().unwrap_or(0.0);
             // A call in which the thread lost its core looks enormous, so a leap counts once it is repeated.
             let believed = measured
@@ -93,7 +101,7 @@ impl Costs {
             rate.smooth.fade_into(believed * cycle.count, cycle.count);
             // Whole numbers add up alike in any order.
             all = (all.0 + (believed * cycle.count) as u64, all.1 + cycle.count);
-            rate.smooth.count > 0.1
+            rate.smooth.count > 0.1 || now > 0
         });
         self.usual.fade_into(all.0 as f64, all.1);
     }
@@ -116,12 +124,15 @@ impl World {
 
     /// Collects the times of the entities whose turn it was. It ends each tick.
     pub(crate) fn sample_costs(&mut self) {
-        for slot in (self.costs.turn..self.entities.end()).step_by(CYCLE as usize) {
-            let Some(entity) = self.entities.get_mut(slot) else { continue };
-            let cycle =
-                &mut self.costs.cells.entry(self.publisher.place_of(entity.handle).0).or_default().cycle;
-            (cycle.sum, cycle.count) =
-                (cycle.sum + f64::from(std::mem::take(&mut entity.spent_ns)), cycle.count + 1.0);
+        // Their cache misses overlap, since nothing else is done in between.
+        let timed = self.effects.timed.drain(..).filter_map(|slot| {
+            let entity = self.entities.get_mut(slot)?;
+            std::mem::take(&mut entity.timed).then(|| (entity.handle, std::mem::take(&mut entity.spent_ns)))
+        });
+        let timed: Vec<_> = timed.map(|(handle, ns)| (self.publisher.place_of(handle).0, ns)).collect();
+        for (cell, ns) in timed {
+            let cycle = &mut self.costs.cells.entry(cell).or_default().cycle;
+            (cycle.sum, cycle.count) = (cycle.sum + f64::from(ns), cycle.count + 1.0);
         }
         self.costs.turn = (self.costs.turn + 1) % CYCLE;
     }
@@ -132,7 +143,7 @@ impl World {
         if self.costs.turn != 0 {
             return;
         }
-        self.costs.end_cycle();
+        self.costs.end_cycle(self.publisher.occupied());
         let tick_rate = f64::from(self.rules.catalog().settings().tick_rate);
         let weight = IDLE_NS * tick_rate / 1e9 + self.weights().map(|(.., weight)| weight).sum::<f64>();
         // For each tick that ran, so it says what an overloaded zone would need, and not what it gets.

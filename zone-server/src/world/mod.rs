@@ -16,7 +16,7 @@ mod timers;
 
 pub(crate) use avatar::Avatar;
 pub(crate) use costs::CYCLE;
-pub(crate) use entity::Entity;
+pub(crate) use entity::{BATCH, Entity};
 pub(crate) use helm::Helm;
 pub(crate) use ledger::{Ledger, Origin};
 
@@ -28,6 +28,7 @@ use costs::Costs;
 use ledger::Standing;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
+use std::hint::black_box;
 use std::sync::Arc;
 use std::time::Duration;
 use timers::Timers;
@@ -61,11 +62,26 @@ struct KindTable {
     reviewed: u64,
 }
 
+/// The table of each kind, by its id.
+pub(crate) struct Kinds(Vec<Option<Box<KindTable>>>);
+
+impl Kinds {
+    #[inline]
+    fn of(&self, kind: KindId) -> &KindTable {
+        self.0[usize::from(kind.0)].as_deref().expect("the kind is in the schema")
+    }
+
+    /// A bit for each of a kind's components that the zone must look at after a write.
+    pub(crate) fn reviewed(&self, kind: KindId) -> u64 {
+        self.of(kind).reviewed
+    }
+}
+
 pub(crate) struct World {
     zone: ZoneId,
     rules: Arc<Rules>,
     ecs: Ecs,
-    kinds: FxHashMap<KindId, KindTable>,
+    kinds: Kinds,
     /// Each system, with the index of its callback.
     systems: Vec<(SystemId, usize)>,
     entities: Slab<Entity>,
@@ -103,8 +119,10 @@ impl Mishaps {
 impl World {
     pub(crate) fn new(zone: ZoneId, rules: Arc<Rules>, stopwatch: fn() -> Duration) -> Self {
         let (catalog, mut ecs) = (rules.catalog(), Ecs::new(&rules.types));
-        let kinds = catalog.schema().kinds.iter().map(|def| {
-            let (layout, components) = (&catalog[def.id], rules.components(&catalog[def.id]));
+        let ids = catalog.schema().kinds.iter().map(|def| def.id.0);
+        let kinds = (0..=ids.max().unwrap_or(0)).map(|id| {
+            let layout = catalog.kind(KindId(id))?;
+            let components = rules.components(layout);
             let saved =
                 |persistence| layout.mask(|part| layout.is_stored() && part.persistence == persistence);
             let (durable, loose) = (saved(Persistence::Durable), saved(Persistence::Loose));
@@ -114,9 +132,9 @@ impl World {
             let always: Vec<_> =
                 (0..components.len()).filter(|part| !layout.parts()[*part].optional).collect();
             let table = ecs.add_table(&always.iter().map(|part| components[*part]).collect::<Vec<_>>());
-            (def.id, KindTable { table: (table, always), components, durable, loose, reviewed })
+            Some(Box::new(KindTable { table: (table, always), components, durable, loose, reviewed }))
         });
-        let kinds = kinds.collect();
+        let kinds = Kinds(kinds.collect());
         let systems = rules
             .callbacks
             .iter()
@@ -167,6 +185,16 @@ impl World {
         self.slots.get(&id).map(|slot| &self.entities[*slot])
     }
 
+    /// Brings into the cache what the zone and its publisher keep of the first [`BATCH`] of these.
+    pub(crate) fn warm(&self, mut ids: impl Iterator<Item = EntityId>) {
+        let slots: [_; BATCH] = std::array::from_fn(|_| self.slots.get(&ids.next()?).copied());
+        let entities =
+            slots.map(|slot| slot.map(|slot| (self.entities[slot].handle, self.entities[slot].lacks)));
+        for (handle, _) in black_box(entities).into_iter().flatten() {
+            black_box(self.publisher.place_of(handle));
+        }
+    }
+
     pub(crate) fn all_avatars(&self) -> impl Iterator<Item = &Avatar> {
         self.avatars.iter().filter_map(|id| self.get(*id)?.avatar.as_deref())
     }
@@ -194,7 +222,7 @@ impl World {
             "{:?} came to a zone that owns it",
             identity.id
         );
-        let KindTable { table: (table, always), components, reviewed, .. } = &self.kinds[&identity.kind];
+        let KindTable { table: (table, always), components, reviewed, .. } = self.kinds.of(identity.kind);
         let key = self.ecs.spawn(*table, slot, |column| &words[layout.parts()[always[column]].words.clone()]);
         for (part, component) in layout.parts().iter().zip(components).filter(|(part, _)| part.optional) {
             self.ecs.set(&key, *component, part.of(words));
@@ -205,15 +233,16 @@ impl World {
         self.avatars.extend(avatar.is_some().then_some(identity.id));
         self.steered.extend(helm.is_some().then_some(identity.id));
         self.moved.push(identity.id);
-        let (acts, written, lasting, listed, stays_until, spent_ns) = Default::default();
+        let (acted, acts, written, lasting, listed, stays_until, spent_ns, timed) = Default::default();
         self.entities.insert(Entity {
             identity,
             key,
             handle: self.publisher.insert(identity, words, progress),
+            acted,
             acts,
             written,
             lacks: layout.mask(|part| part.of(words).is_none()),
-            reviewed: *reviewed,
+            reviewed: *reviewed != 0,
             lasting,
             listed,
             standing: self.ledger.open(&identity, layout.is_stored(), origin),
@@ -221,6 +250,7 @@ impl World {
             helm,
             stays_until,
             spent_ns,
+            timed,
         });
         self.review(slot);
         &mut self.entities[slot]
@@ -266,11 +296,17 @@ impl World {
     /// The writes of the next commit, between ticks. With `everything`, no loose change is left for later.
     pub(crate) fn writes(&mut self, tick: Tick, everything: bool) -> Vec<Write> {
         let (ids, mut writes) = self.ledger.begin_commit(tick, everything);
-        for (id, in_turn) in ids {
+        let mut words = Vec::new();
+        writes.reserve(ids.len());
+        for (index, &(id, in_turn)) in ids.iter().enumerate() {
+            if index % BATCH == 0 {
+                self.warm(ids[index..].iter().map(|(id, _)| *id));
+            }
             let Some(&slot) = self.slots.get(&id) else { continue };
             if let Some(write) = self.ledger.include(&mut self.entities[slot].standing, in_turn) {
                 let entity = &self.entities[slot];
-                writes.push(write(self.row(entity, &self.words(entity))));
+                self.read_words(entity, u64::MAX, &mut words);
+                writes.push(write(self.row(entity, &words)));
             }
         }
         writes

@@ -33,27 +33,35 @@ impl World {
 
     /// The words of the parts with these bits, one after the other.
     pub(super) fn words_of(&self, entity: &Entity, parts: u64) -> Vec<u64> {
-        let (layout, kind, mut words) = (self.layout(entity), &self.kinds[&entity.identity.kind], Vec::new());
+        let mut words = Vec::new();
+        self.read_words(entity, parts, &mut words);
+        words
+    }
+
+    /// The same in place of what `words` held.
+    pub(super) fn read_words(&self, entity: &Entity, parts: u64, words: &mut Vec<u64>) {
+        let (layout, kind) = (self.layout(entity), self.kinds.of(entity.identity.kind));
+        words.clear();
+        words.reserve(if parts == u64::MAX { layout.words() } else { 0 });
         for (index, part) in layout.parts().iter().enumerate().filter(|(index, _)| parts >> index & 1 == 1) {
             let start = words.len();
             words.resize(start + part.words.len(), 0);
             read_part(&self.ecs, kind, layout, entity, index, &mut words[start..]);
         }
-        words
     }
 
     pub(super) fn component<C: Component>(&self, entity: &Entity) -> Option<C> {
-        let component = self.kinds[&entity.identity.kind].components[self.layout(entity).part_of::<C>()?];
+        let component = self.kinds.of(entity.identity.kind).components[self.layout(entity).part_of::<C>()?];
         with_words(C::WORDS, |words| self.ecs.read(&entity.key, component, words).then(|| C::read(words)))
     }
 
     /// Gives a part these checked words, or takes an optional one away.
     pub(super) fn write(&mut self, slot: u32, part: usize, words: Option<&[u64]>) {
         let entity = &mut self.entities[slot];
-        self.ecs.set(&entity.key, self.kinds[&entity.identity.kind].components[part], words);
+        self.ecs.set(&entity.key, self.kinds.of(entity.identity.kind).components[part], words);
         entity.lacks = entity.lacks & !(1 << part) | u64::from(words.is_none()) << part;
         entity.mark(slot, 1 << part, &mut self.effects);
-        if entity.reviewed >> part & 1 == 1 {
+        if self.kinds.reviewed(entity.identity.kind) >> part & 1 == 1 {
             self.review(slot);
         }
     }
@@ -67,10 +75,11 @@ impl World {
     /// Brings the zone's lists in line with an entity's timers, attachment and controller.
     pub(super) fn review(&mut self, slot: u32) {
         let entity = &self.entities[slot];
-        if entity.reviewed == 0 {
+        if !entity.reviewed {
             return;
         }
-        for part in (0..u64::BITS as usize).filter(|part| entity.reviewed >> part & 1 == 1) {
+        let reviewed = self.kinds.reviewed(entity.identity.kind);
+        for part in (0..u64::BITS as usize).filter(|part| reviewed >> part & 1 == 1) {
             self.timers.set(entity.identity.id, part, self.timer(entity, part));
         }
         self.attachments.link(entity.identity.id, self.component::<Attachment>(entity));

@@ -2,9 +2,10 @@
 
 use super::costs::{CYCLE, WRITE_NS};
 use super::parts::read_part;
-use super::{Origin, World};
+use super::{BATCH, Origin, World};
 use crate::ecs::SystemId;
 use crate::game::{Callback, Cause, Deed, Ending, MAX_MESSAGES, Outcome, Scene, Spawn, Trigger};
+use std::hint::black_box;
 use worldmesh_model::{EntityId, Generation, Tick};
 use worldmesh_proto::zone::v1::{Envelope, Sort};
 use worldmesh_replication::Table;
@@ -29,7 +30,7 @@ impl World {
     ) -> Option<Outcome> {
         let (catalog, rules, zone, room) = (&**self.rules.catalog(), &*self.rules, self.zone, self.room());
         let (outcome, turn, stopwatch) = (Outcome::Kept, self.costs.turn, self.stopwatch);
-        let Self { ecs, entities, effects, publisher, .. } = self;
+        let Self { ecs, kinds, entities, effects, publisher, .. } = self;
         let mut scene = Scene {
             catalog,
             rules,
@@ -39,11 +40,13 @@ impl World {
             room,
             view,
             publisher,
+            kinds,
             entities,
             effects,
             outcome,
             turn,
             stopwatch,
+            visits: 0,
         };
         match target {
             Target::Matching(system) => {
@@ -208,26 +211,13 @@ impl World {
     pub(crate) fn settle(&mut self, tick: Tick) {
         // flecs' order is shuffled by each entity that leaves, while everything from here on is kept by slot.
         self.effects.written.sort_unstable();
-        // No slot is reused between a write and here, so one that is missing was despawned.
-        for slot in self.effects.written.drain(..) {
-            let Some(entity) = self.entities.get_mut(slot) else { continue };
-            let (kind, written) = (&self.kinds[&entity.identity.kind], std::mem::take(&mut entity.written));
-            entity.listed = false;
-            if slot % CYCLE == self.costs.turn {
-                entity.spent_ns = entity.spent_ns.saturating_add(WRITE_NS);
-            }
-            let (layout, is_avatar) = (&self.rules.catalog()[entity.identity.kind], entity.avatar.is_some());
-            let read =
-                |part: usize, words: &mut [u64]| read_part(&self.ecs, kind, layout, entity, part, words);
-            if self.publisher.update(entity.handle, written, entity.progress().unwrap_or_default(), read) {
-                self.moved.push(entity.identity.id);
-            }
-            if std::mem::take(&mut entity.lasting) || written & kind.durable != 0 {
-                self.ledger.save_now(entity.identity.id, &mut entity.standing);
-            } else if written & kind.loose != 0 || is_avatar {
-                self.ledger.save_soon(entity.identity.id, &mut entity.standing, is_avatar, tick);
-            }
+        let mut written = std::mem::take(&mut self.effects.written);
+        for slots in written.chunks(BATCH) {
+            self.warm_written(slots);
+            slots.iter().for_each(|slot| self.pack(*slot, tick));
         }
+        written.clear();
+        self.effects.written = written;
         for Spawn { id, kind, space, seed, words } in std::mem::take(&mut self.effects.spawns) {
             self.add(
                 Identity { id, kind, generation: Generation(0), space, seed, claim: 0 },
@@ -235,6 +225,41 @@ impl World {
                 (None, None),
                 Origin::Spawn,
             );
+        }
+    }
+
+    fn warm_written(&mut self, slots: &[u32]) {
+        for slot in slots {
+            black_box(self.entities.get_mut(*slot).map(|entity| entity.lacks));
+        }
+        for slot in slots {
+            let Some(entity) = self.entities.get_mut(*slot) else { continue };
+            black_box(self.publisher.place_of(entity.handle).1[0]);
+            let components = &self.kinds.of(entity.identity.kind).components;
+            if let Some(component) = components.get(entity.written.trailing_zeros() as usize) {
+                self.ecs.warm(&entity.key, *component);
+            }
+        }
+    }
+
+    #[inline]
+    fn pack(&mut self, slot: u32, tick: Tick) {
+        // No slot is reused between a write and here, so one that is missing was despawned.
+        let Some(entity) = self.entities.get_mut(slot) else { return };
+        let (kind, written) = (self.kinds.of(entity.identity.kind), std::mem::take(&mut entity.written));
+        entity.listed = false;
+        if slot % CYCLE == self.costs.turn {
+            entity.spend(slot, WRITE_NS, &mut self.effects.timed);
+        }
+        let (layout, is_avatar) = (&self.rules.catalog()[entity.identity.kind], entity.avatar.is_some());
+        let read = |part: usize, words: &mut [u64]| read_part(&self.ecs, kind, layout, entity, part, words);
+        if self.publisher.update(entity.handle, written, entity.progress().unwrap_or_default(), read) {
+            self.moved.push(entity.identity.id);
+        }
+        if std::mem::take(&mut entity.lasting) || written & kind.durable != 0 {
+            self.ledger.save_now(entity.identity.id, &mut entity.standing);
+        } else if written & kind.loose != 0 || is_avatar {
+            self.ledger.save_soon(entity.identity.id, &mut entity.standing, is_avatar, tick);
         }
     }
 }

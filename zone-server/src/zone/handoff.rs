@@ -10,10 +10,10 @@
 
 use super::Owned;
 use super::running::Running;
-use crate::world::{Avatar, Helm, Origin, Subscriber};
+use crate::world::{Avatar, BATCH, Helm, Origin, Subscriber};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use worldmesh_model::{Cell, EntityId, Generation, KindId, Settings, SpaceId, Tick, Time, ZoneId};
+use worldmesh_model::{Cell, CellMap, EntityId, Generation, KindId, Settings, SpaceId, Tick, Time, ZoneId};
 use worldmesh_proto::zone::v1::{Handoff, Settled, transfer};
 use worldmesh_replication::feed::Identity;
 use worldmesh_store::Row;
@@ -46,6 +46,20 @@ struct Stray {
     prepared_since: Option<Tick>,
     /// Since when it has been due to leave, and has been unclean at every try.
     unclean_since: Option<Tick>,
+}
+
+/// What one tick's strays have found out about cells, which holds for the others.
+#[derive(Debug, Default)]
+struct Survey {
+    owners: FxHashMap<Cell, Option<ZoneId>>,
+    /// Whether a cell's owner sees all around it.
+    prepared: FxHashMap<Cell, bool>,
+}
+
+impl Survey {
+    fn owner(&mut self, cell: Cell, map: &CellMap) -> Option<ZoneId> {
+        *self.owners.entry(cell).or_insert_with(|| map.owner(cell))
+    }
 }
 
 #[derive(Debug)]
@@ -180,7 +194,11 @@ impl Running {
     }
 
     pub(super) fn hand_off(&mut self, tick: Tick) {
-        for id in std::mem::take(&mut self.world.moved) {
+        let moved = std::mem::take(&mut self.world.moved);
+        for (index, &id) in moved.iter().enumerate() {
+            if index % BATCH == 0 {
+                self.world.warm(moved[index..].iter().copied());
+            }
             let Some(entity) = self.world.get(id) else { continue };
             let (cell, _) = self.world.publisher.place_of(entity.handle);
             self.coverage.touch(cell, tick, &mut self.view);
@@ -197,36 +215,42 @@ impl Running {
                 family.into_iter().for_each(|id| self.send_away(id, to, tick));
             }
         }
-        let (mut strays, mut prepared) = (std::mem::take(&mut self.handoffs.strays), FxHashMap::default());
+        let (strays, mut survey) = (std::mem::take(&mut self.handoffs.strays), Survey::default());
         let (allowance, mut queued) = (self.giving_allowance(), 0);
-        strays.retain(|id| {
-            let verdict = match self.handoffs.released.len() < allowance {
-                true => self.try_handoff(*id, tick, &mut prepared),
+        for (index, id) in strays.iter().enumerate() {
+            let has_turn = self.handoffs.released.len() < allowance;
+            if has_turn && index % BATCH == 0 {
+                self.world.warm(strays[index..].iter().copied());
+            }
+            let verdict = match has_turn {
+                true => self.try_handoff(*id, tick, &mut survey),
                 false => Verdict::Queued,
             };
             queued += usize::from(verdict == Verdict::Queued);
-            if verdict == Verdict::Done {
-                self.handoffs.is_stray.remove(id);
+            match verdict {
+                Verdict::Done => _ = self.handoffs.is_stray.remove(id),
+                _ => self.handoffs.strays.push(*id),
             }
-            verdict != Verdict::Done
-        });
-        self.handoffs.strays = strays;
+        }
         self.advance_moves(tick, (TICKS_AHEAD * allowance).saturating_sub(queued));
     }
 
     /// One that cannot leave yet plays on where it is.
-    fn try_handoff(&mut self, id: EntityId, tick: Tick, prepared: &mut FxHashMap<Cell, bool>) -> Verdict {
+    fn try_handoff(&mut self, id: EntityId, tick: Tick, survey: &mut Survey) -> Verdict {
         let root = self.world.get(id).filter(|_| self.world.attachments.parent_of(id).is_none());
         let Some(entity) = root else { return Verdict::Done };
         let ((cell, point), grid) =
             (self.world.publisher.place_of(entity.handle), self.rules.catalog().grid());
-        let Some(to) = self.map.owner(cell).filter(|to| *to != self.id) else { return Verdict::Done };
-        let unclean_since = self.handoffs.is_stray.get_mut(&id).and_then(|stray| stray.unclean_since.take());
+        let Some(to) = survey.owner(cell, &self.map).filter(|to| *to != self.id) else {
+            return Verdict::Done;
+        };
+        let stray = self.handoffs.is_stray.entry(id).or_default();
+        let unclean_since = stray.unclean_since.take();
         if !self.peers.takes_entities(to, tick) {
             return Verdict::Held;
         }
         // Its next zone should see around it from its first tick there, so that zone is told ahead.
-        let prepared = *prepared.entry(cell).or_insert_with(|| {
+        let prepared = *survey.prepared.entry(cell).or_insert_with(|| {
             let ready = self
                 .coverage
                 .around(cell)
@@ -238,18 +262,20 @@ impl Running {
         });
         let (low, high) = grid.span(cell.space, point, grid.steps(DEAD_BAND_M).min(grid.cell_steps() / 4));
         let corners = [low, high, Cell { z: high.z, ..low }, Cell { z: low.z, ..high }];
+        stray.prepared_since = stray.prepared_since.or(prepared.then_some(tick));
+        let is_foreign = |corner: &Cell| *corner == cell || survey.owner(*corner, &self.map) != Some(self.id);
+        if tick < entity.stays_until || !corners.iter().all(is_foreign) {
+            return Verdict::Held;
+        }
         let (family, settings) = (self.world.attachments.family(id), self.rules.catalog().settings());
         // What a client controls may rewind in its first tick there, so that zone must have the past around it too.
-        let since = &mut self.handoffs.is_stray.entry(id).or_default().prepared_since;
-        *since = since.or(prepared.then_some(tick));
-        let lacks_past = since.map_or(0, |since| tick.since(since)) < settings.ticks(settings.rewind_s)
+        let lacks_past = stray.prepared_since.map_or(0, |since| tick.since(since))
+            < settings.ticks(settings.rewind_s)
             && family.iter().any(|id| self.world.get(*id).is_some_and(|entity| entity.helm.is_some()));
-        let is_due = corners.iter().all(|corner| *corner == cell || self.map.owner(*corner) != Some(self.id))
-            && tick >= entity.stays_until;
-        if is_due && !self.are_free(&family, tick) {
+        if !self.are_free(&family, tick) {
             self.handoffs.is_stray.entry(id).or_default().unclean_since = unclean_since.or(Some(tick));
             Verdict::Held
-        } else if !is_due || lacks_past {
+        } else if lacks_past {
             Verdict::Held
         } else if prepared && self.peers.take_intake(to) {
             family.into_iter().for_each(|id| self.send_away(id, to, tick));

@@ -4,18 +4,18 @@ use super::report::ran;
 use super::{Run, SECOND};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
-use worldmesh_model::{Role, Tick};
+use worldmesh_model::{Generation, Role, Tick};
 use worldmesh_store::MemoryStore;
 
-/// A hash of each row's state, in id order.
-pub(super) fn fingerprints(store: &MemoryStore) -> Vec<u64> {
+/// A hash of each row's state, and its generation, in id order.
+pub(super) fn fingerprints(store: &MemoryStore) -> Vec<(u64, Generation)> {
     let hasher = BuildHasherDefault::<DefaultHasher>::default();
-    store.rows().map(|stored| hasher.hash_one(&stored.row.state)).collect()
+    store.rows().map(|stored| (hasher.hash_one(&stored.row.state), stored.row.generation)).collect()
 }
 
 impl Run<'_> {
     /// The store has every entity, and since `before` each mover's row has changed and no other.
-    pub(super) fn check_saves(&mut self, before: &[u64]) {
+    pub(super) fn check_saves(&mut self, before: &[(u64, Generation)]) {
         let (now, violations) = (fingerprints(&self.cluster.store), &mut self.cluster.judge.violations);
         if now.len() != self.world.entities {
             violations.add(format!(
@@ -25,9 +25,12 @@ impl Run<'_> {
             ));
         }
         for (index, (before, now)) in before.iter().zip(now).enumerate() {
-            match (index < self.world.movers, *before != now) {
-                (true, false) => violations.add(format!("mover {} was not saved", index + 1)),
-                (false, true) => violations.add(format!("resting entity {} has changed", index + 1)),
+            // A shuttler is saved at the same point of every crossing, so only its generation may show it.
+            match index < self.world.movers {
+                true if *before == now => violations.add(format!("mover {} was not saved", index + 1)),
+                false if before.0 != now.0 => {
+                    violations.add(format!("resting entity {} has changed", index + 1))
+                }
                 _ => {}
             }
         }

@@ -9,8 +9,8 @@ use worldmesh_zone_server::game::{Game, Phase, Rules};
 
 /// The border that shuttlers cross is this many cells long.
 const BORDER_CELLS: i32 = 16;
-/// How far from it they turn round. At 5 m/s each then crosses once in [`CROSSING_S`].
-const SWING_M: f64 = 5.0;
+/// How far from it they turn round. At 5 m/s, with a short last step, each then crosses once in [`CROSSING_S`].
+const SWING_M: f64 = 4.99;
 const CROSSING_S: u32 = 2;
 
 /// Where a mover is going. An entity that lacks it rests.
