@@ -111,7 +111,8 @@ impl<C: Component> Query for &'static mut C {
                 let (old, new) = words.split_at_mut(C::WORDS);
                 before.write(old);
                 column[row].write(new);
-                if old != new {
+                // Comparing the slices whole would load wider than was just stored, which stalls.
+                if old.iter().zip(&*new).any(|(old, new)| old != new) {
                     show(C::ID, new);
                 }
             });

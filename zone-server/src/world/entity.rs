@@ -13,9 +13,18 @@ use worldmesh_replication::feed::{Handle, Identity};
 /// flecs' rows, of slots and of ids drift apart as entities come and go, and the processor then cannot guess what is next.
 pub(crate) const BATCH: usize = 32;
 
-/// It fills two cache lines. All that a call needs is in the first.
+/// It fills two cache lines. All that a call needs is in the second, from `identity` on.
 #[repr(C, align(64))]
 pub(crate) struct Entity {
+    pub(super) key: Key,
+    /// A bit for each optional component that it lacks.
+    pub(crate) lacks: u64,
+    pub(super) standing: Standing,
+    pub(crate) avatar: Option<Box<Avatar>>,
+    /// Of an avatar, and of a kind that has a `Controller`.
+    pub(crate) helm: Option<Box<Helm>>,
+    /// The first tick at which it may be handed off.
+    pub(crate) stays_until: Tick,
     pub(crate) identity: Identity,
     /// A bit for each component written in this tick.
     pub(super) written: u64,
@@ -33,15 +42,6 @@ pub(crate) struct Entity {
     pub(crate) lasting: bool,
     /// Whether its slot is in [`Effects::written`].
     pub(super) listed: bool,
-    pub(super) key: Key,
-    /// A bit for each optional component that it lacks.
-    pub(crate) lacks: u64,
-    pub(super) standing: Standing,
-    pub(crate) avatar: Option<Box<Avatar>>,
-    /// Of an avatar, and of a kind that has a `Controller`.
-    pub(crate) helm: Option<Box<Helm>>,
-    /// The first tick at which it may be handed off.
-    pub(crate) stays_until: Tick,
 }
 
 const _: () = assert!(size_of::<Option<Entity>>() <= 128);

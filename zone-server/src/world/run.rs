@@ -230,7 +230,7 @@ impl World {
 
     fn warm_written(&mut self, slots: &[u32]) {
         for slot in slots {
-            black_box(self.entities.get_mut(*slot).map(|entity| entity.lacks));
+            black_box(self.entities.get_mut(*slot).map(|entity| entity.lacks ^ entity.written));
         }
         for slot in slots {
             let Some(entity) = self.entities.get_mut(*slot) else { continue };

@@ -3,10 +3,10 @@
 use std::hint::black_box;
 use worldmesh_store::MemoryStore;
 
-/// The bytes that the process has resident, on Linux.
+/// The bytes that the process has resident, other than its code, on Linux.
 pub(super) fn resident() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kib = |line: &str| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok();
+    let kib = |line: &str| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok();
     Some(status.lines().find_map(kib)? * 1024)
 }
 
