@@ -38,10 +38,16 @@ pub(crate) struct Session {
 pub struct Traffic {
     /// Ticks for which a snapshot came.
     pub ticks: u64,
+    /// The packets of those snapshots.
+    pub packets: u64,
     /// Snapshot bytes, without the transport's headers.
     pub bytes: u64,
     /// The same, without the packets' own headers either.
     pub record_bytes: u64,
+    /// The datagrams that it has made.
+    pub sent_packets: u64,
+    /// Their bytes.
+    pub sent_bytes: u64,
 }
 
 /// A player's session, and its view of the world.
@@ -294,6 +300,7 @@ impl Client {
             report(change);
         })? && route == Route::Datagram;
         view.notices().iter().try_for_each(|event| self.events.notice(&self.catalog, event))?;
+        self.traffic.packets += 1;
         self.traffic.bytes += packet.len() as u64;
         self.traffic.record_bytes += (packet.len() - HEADER_BYTES) as u64;
         if view.tick() > before {
@@ -340,6 +347,10 @@ impl Client {
             .collect();
         let (ack, unreliable_before) = (session.view.ack().clone(), self.unreliable_before);
         self.unreliable_before = unreliable_before.saturating_add(unreliable.len() as u32);
-        Some(Upstream { ack, first_input: self.applied + 1, inputs, unreliable_before, unreliable }.encode())
+        let datagram =
+            Upstream { ack, first_input: self.applied + 1, inputs, unreliable_before, unreliable }.encode();
+        self.traffic.sent_packets += 1;
+        self.traffic.sent_bytes += datagram.len() as u64;
+        Some(datagram)
     }
 }

@@ -1,27 +1,24 @@
 //! The command line. Every flag can also be given as a `WORLDMESH_*` variable, which the flag overrides.
 
 mod admin;
+mod bench;
 mod parse;
 mod security;
 mod values;
-mod zone_bench;
 
 pub(crate) use admin::{Admin, Balance, Drain, OneCell, Pin};
+pub(crate) use bench::{Bench, BenchBalance, BenchGateway, BenchHandoffs, BenchReplication, BenchZone};
 pub(crate) use parse::parse;
 pub(crate) use security::{Credentials, Entry, Keys, Security, Token};
-pub(crate) use zone_bench::{BenchHandoffs, BenchZone};
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 use tonic::transport::Endpoint;
-use values::{Secret, address, log_format, number, scenario, seconds, workload};
-use worldmesh_harness::bench::Workload;
+use values::{Secret, address, log_format, number, seconds};
 use worldmesh_model::EntityId;
 use worldmesh_orchestrator::AdminToken;
 use worldmesh_service::LogFormat;
-use worldmesh_sim::bench::Scenario;
 use worldmesh_store::Location;
 
 const MAX_LOCAL_ZONES: i64 = crate::local::MAX_LOCAL_ZONES as i64;
@@ -301,48 +298,4 @@ pub(crate) struct Replay {
     /// Implied
     #[arg(long, hide = true)]
     insecure_dev: bool,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum Bench {
-    /// From a tick's new values to clients' datagrams
-    Replication(BenchReplication),
-    /// The balancer on 16 zones in virtual time, beside a fixed grid and hashing
-    Balance(BenchBalance),
-    /// What a world of walkers costs its zones, with feeds and commits
-    Zone(BenchZone),
-    /// Two zones that hand entities to each other at a steady rate
-    Handoffs(BenchHandoffs),
-}
-
-#[derive(Args)]
-pub(crate) struct BenchReplication {
-    /// The world to replicate
-    #[arg(long, value_name = "W", value_parser = workload())]
-    pub(crate) workload: Workload,
-    /// How many of its movers have a client
-    #[arg(long, value_name = "N", default_value = "500")]
-    pub(crate) clients: NonZeroUsize,
-    /// Lose 5% of datagrams, take 30 to 200 ms for a round trip, and allow each client 128 kbit/s
-    #[arg(long)]
-    pub(crate) lossy: bool,
-    /// The most threads that build snapshots
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=256))]
-    pub(crate) threads: u16,
-}
-
-#[derive(Args)]
-pub(crate) struct BenchBalance {
-    /// Run only these, with commas [default: all, and time the planner]
-    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = scenario())]
-    pub(crate) scenario: Vec<Scenario>,
-    /// Also play this movement recording, tiled 100 times on 4 m cells
-    #[arg(long, value_name = "FILE")]
-    pub(crate) recording: Option<PathBuf>,
-    /// Also run each scenario on the whole simulator, which takes minutes
-    #[arg(long)]
-    pub(crate) cluster: bool,
-    /// Decides where the entities go
-    #[arg(long, value_name = "S", default_value_t = 1)]
-    pub(crate) seed: u64,
 }

@@ -189,7 +189,7 @@ impl Binary {
                 )
             }
             Command::Replay(replay) => commands::replay(replay, runtime, console),
-            Command::Bench(bench) => commands::bench(bench, console),
+            Command::Bench(bench) => commands::bench(bench, runtime, console),
             Command::Keys(keys) => commands::keys(keys, console),
             Command::Token(token) => commands::token(token, console),
             Command::Schema(game) => commands::schema(&title(&game)?, console),

@@ -80,15 +80,15 @@ impl Console {
             unreachable!("results are structs")
         };
         let line = |(name, value): (&String, &Value)| match value {
-            Value::String(text) => format!("{name:<22}{text}"),
+            Value::String(text) => format!("{name:<25}{text}"),
             Value::Object(parts) => parts
                 .iter()
-                .fold(name.clone(), |lines, (name, value)| format!("{lines}\n  {name:<20}{value}")),
+                .fold(name.clone(), |lines, (name, value)| format!("{lines}\n  {name:<23}{value}")),
             Value::Number(number) if number.is_f64() => {
                 let number = number.as_f64().unwrap_or_default();
-                format!("{name:<22}{number:.*}", if number < 0.1 { 4 } else { 2 })
+                format!("{name:<25}{number:.*}", if number < 0.1 { 4 } else { 2 })
             }
-            _ => format!("{name:<22}{value}"),
+            _ => format!("{name:<25}{value}"),
         };
         self.print(&match self.json {
             true => serde_json::to_string(&fields)?,

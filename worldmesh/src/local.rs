@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -37,6 +38,8 @@ pub(crate) struct Plan<'a> {
     pub(crate) page: Page,
     /// The gateway's.
     pub(crate) port: Port,
+    /// Where that was bound, and where the gateway does its I/O.
+    pub(crate) gateway_runtime: Handle,
     /// The orchestrator's.
     pub(crate) listener: TcpListener,
     pub(crate) zones: u32,
@@ -72,7 +75,7 @@ fn reachable(address: SocketAddr) -> SocketAddr {
 
 impl LocalCluster {
     pub(crate) async fn start(
-        Plan { rules, page, port, listener, zones, data, pacing, follow_links }: Plan<'_>,
+        Plan { rules, page, port, gateway_runtime, listener, zones, data, pacing, follow_links }: Plan<'_>,
     ) -> Result<Self, Failure> {
         let temporary =
             data.is_none().then(|| tempfile::Builder::new().prefix("worldmesh-").tempdir()).transpose();
@@ -121,7 +124,7 @@ impl LocalCluster {
             show_zones: true,
             readiness: readiness[1].clone(),
         };
-        servers.spawn(worldmesh_gateway::serve(server, Door::OPEN, stop.clone()));
+        servers.spawn_on(worldmesh_gateway::serve(server, Door::OPEN, stop.clone()), &gateway_runtime);
         Ok(Self {
             orchestrator: address,
             gateway,

@@ -4,7 +4,9 @@
 //! Measured: checking and packing what was written, the feed, the merge, interest, priority, encoding and
 //! acknowledgements. Not measured: the workload's own movement, sockets, and the clients.
 
+pub mod bare;
 mod clients;
+pub mod process;
 pub mod workload;
 
 pub use workload::Workload;
@@ -175,17 +177,8 @@ pub fn replication(setup: Setup, mut progress: impl FnMut(f64)) -> Report {
         updates_per_tick: updates / ticks,
         visible_per_client: visible / ticks,
         shared_encodings: 1.0 - (after.encodings - before.encodings) as f64 / updates,
-        peak_mib: peak_mib(),
+        peak_mib: process::peak().map(|bytes| bytes as f64 / f64::from(1 << 20)),
         violations: violations.count,
         problems: violations.examples,
     }
-}
-
-/// The process's peak resident memory, on Linux.
-fn peak_mib() -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kib = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
-    kib.map(|kib| kib / 1024.0)
 }

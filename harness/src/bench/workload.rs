@@ -68,15 +68,15 @@ impl Workload {
     ];
 
     /// No hysteresis and no budget: every change reaches every viewer, each tick.
+    pub fn adjust(settings: &mut Settings) {
+        settings.interest_radius_m = RADIUS_M;
+        (settings.interest_margin_m, settings.interest_linger_ticks, settings.client_kbit_per_s) =
+            (0.0, 0, 0);
+    }
+
     pub(super) fn schema() -> Schema {
         Schema::of(|schema| {
-            *schema.settings() = Settings {
-                interest_radius_m: RADIUS_M,
-                interest_margin_m: 0.0,
-                interest_linger_ticks: 0,
-                client_kbit_per_s: 0,
-                ..Settings::default()
-            };
+            Self::adjust(schema.settings());
             schema.kind::<Walker>();
         })
     }

@@ -5,12 +5,14 @@
 //! that model against the real servers. The benchmarks of the zones themselves are in [`zones`].
 
 mod cluster;
+mod games;
 mod placements;
 mod planning;
 mod scenarios;
 mod tally;
 pub mod zones;
 
+pub use games::{Aimer, played};
 pub use planning::plan_times;
 pub use scenarios::Scenario;
 pub use tally::Score;

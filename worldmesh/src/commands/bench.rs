@@ -5,6 +5,7 @@ use crate::console::{Console, table};
 use crate::failure::Failure;
 use serde_json::{Value, json};
 use std::num::NonZeroUsize;
+use tokio::runtime::Runtime;
 use worldmesh_harness::Recording;
 use worldmesh_harness::bench::{Setup, Workload};
 use worldmesh_model::Settings;
@@ -12,9 +13,10 @@ use worldmesh_sim::bench::{Scenario, Score, plan_times};
 
 const TILES: u32 = 100;
 
-pub(crate) fn bench(bench: Bench, console: &Console) -> Result<(), Failure> {
+pub(crate) fn bench(bench: Bench, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
     match bench {
         Bench::Replication(arguments) => replication(arguments, console),
+        Bench::Gateway(arguments) => runtime.block_on(super::gateway_bench::gateway(arguments, console)),
         Bench::Balance(arguments) => balance(arguments, console),
         Bench::Zone(arguments) => super::zone_bench::zone(arguments, console),
         Bench::Handoffs(arguments) => super::zone_bench::handoffs(arguments, console),

@@ -77,6 +77,7 @@ pub(crate) async fn dev(
         Err(_) => TcpListener::bind(ANY_PORT).await?,
     };
     let plan = Plan {
+        gateway_runtime: tokio::runtime::Handle::current(),
         rules: title.rules.clone(),
         page: title.page.clone(),
         port,

@@ -5,6 +5,7 @@ mod audit;
 mod bench;
 mod bots;
 mod dev;
+mod gateway_bench;
 mod keys;
 mod replay;
 mod schema;

@@ -4,17 +4,17 @@
 //! runs on other threads or in other processes, which is protobuf, sockets, the store and the subscriber.
 
 mod checks;
-mod games;
 mod memory;
 mod report;
 
-pub use games::Wandering;
+pub use super::games::Wandering;
 pub use report::Report;
 
+use super::games::{self, World};
 use crate::probe::Probe;
 use crate::{Cluster, Options};
-use games::World;
 use std::time::Duration;
+use worldmesh_harness::bench::process;
 use worldmesh_model::Tick;
 use worldmesh_model::clock::Pacing;
 
@@ -69,7 +69,7 @@ impl<'a> Run<'a> {
         let mut cluster =
             Cluster::new(world.rules.clone(), Options { pacing, check: false, ..Options::default() });
         cluster.probe = Probe::on();
-        let mut run = Self { world, cluster, resident_at_start: memory::resident(), progress };
+        let mut run = Self { world, cluster, resident_at_start: process::resident(), progress };
         run.cluster.add_zones(zones as usize);
         let rows = run.world.entities;
         run.wait_for("loading the world", |cluster| {

@@ -1,6 +1,6 @@
 //! From what the probe saw to the figures.
 
-use super::games::World;
+use crate::bench::games::World;
 use crate::probe::{Lap, Probe, Sent};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use worldmesh_client::{Behaviour, Client, InputError};
+use worldmesh_harness::bench::Workload;
 use worldmesh_harness::bench::workload::{Health, Pose, Slots, scatter};
 use worldmesh_model::prelude::*;
 use worldmesh_model::{Cell, SpaceId};
@@ -39,6 +41,28 @@ struct Walker {
     waypoint: Option<Waypoint>,
 }
 
+#[derive(Component, Clone, Copy, Default)]
+#[net(id = 5)]
+struct Aim {
+    #[net(id = 1, audience = Authority)]
+    angle: Angle,
+}
+
+#[derive(Input, Clone, Copy)]
+#[net(id = 1)]
+struct Turn(Angle);
+
+/// It walks as any mover does, while its client aims.
+#[derive(Kind, Default)]
+#[net(id = 2, range = 20)]
+struct Player {
+    pose: Pose,
+    health: Health,
+    slots: Slots,
+    waypoint: Waypoint,
+    aim: Aim,
+}
+
 /// A game, with what a benchmark must know of it.
 pub(super) struct World {
     pub(super) rules: Arc<Rules>,
@@ -55,7 +79,6 @@ fn cells(xs: RangeInclusive<i32>, zs: RangeInclusive<i32>) -> Vec<Cell> {
 
 /// Movers walk to their waypoints, where `turn` gives the next, and now and then change their health or an item.
 fn walkers(game: &mut Game, turn: impl Fn(&mut Pose, &mut Rng) -> DVec3 + Send + Sync + 'static) {
-    game.avatar(|_| Walker::default());
     game.system::<(&mut Pose, &mut Waypoint)>(Phase::Act, move |cx, (mut pose, mut waypoint)| {
         if pose.walk(DVec3::new(waypoint.x, 0.0, waypoint.z)) {
             *waypoint = Waypoint::at(turn(&mut pose, &mut cx.rng()));
@@ -70,6 +93,45 @@ fn walkers(game: &mut Game, turn: impl Fn(&mut Pose, &mut Rng) -> DVec3 + Send +
             slots.0[slot] = item;
         }
     });
+}
+
+/// Fills a square world.
+fn wander(game: &mut Game, entities: usize, movers: usize, side_m: f64) {
+    walkers(game, move |pose, rng| pose.pick_waypoint(rng, side_m));
+    game.generate(move |world| {
+        let rng = &mut Rng::new(1);
+        for index in 0..entities {
+            let (mut pose, health, slots) = scatter(rng, side_m);
+            let waypoint = (index < movers).then(|| Waypoint::at(pose.pick_waypoint(rng, side_m)));
+            world.spawn(Walker { pose, health, slots, waypoint });
+        }
+    });
+}
+
+/// A workload as a game, in which `clients` of the movers are the avatars of [`Aimer`]s.
+pub fn played(Workload { side_m, entities, movers, .. }: Workload, clients: usize) -> Arc<Rules> {
+    let rules = Rules::new(|game| {
+        Workload::adjust(game.settings());
+        wander(game, entities - clients, movers - clients, side_m);
+        game.avatar(move |login| {
+            let (mut pose, health, slots) = scatter(&mut login.rng, side_m);
+            let waypoint = Waypoint::at(pose.pick_waypoint(&mut login.rng, side_m));
+            Player { pose, health, slots, waypoint, aim: Aim::default() }
+        });
+        game.on_input::<Turn, &mut Aim>(|_, turn, mut aim| aim.angle = turn.0);
+    });
+    rules.expect("the game is sound")
+}
+
+/// A bot that sends an input in every tick.
+#[derive(Debug, Default)]
+pub struct Aimer(Angle);
+
+impl Behaviour for Aimer {
+    fn act(&mut self, client: &mut Client) -> Result<(), InputError> {
+        self.0 = Angle((self.0.0 + 0.1) % std::f32::consts::TAU);
+        client.send_input(&Turn(self.0)).map(drop)
+    }
 }
 
 /// A square world in which some entities wander and the others rest.
@@ -95,15 +157,8 @@ impl Wandering {
         let Self { entities, movers, side_m, rewind_s } = self;
         let rules = Rules::new(|game| {
             game.settings().rewind_s = rewind_s;
-            walkers(game, move |pose, rng| pose.pick_waypoint(rng, side_m));
-            game.generate(move |world| {
-                let rng = &mut Rng::new(1);
-                for index in 0..entities {
-                    let (mut pose, health, slots) = scatter(rng, side_m);
-                    let waypoint = (index < movers).then(|| Waypoint::at(pose.pick_waypoint(rng, side_m)));
-                    world.spawn(Walker { pose, health, slots, waypoint });
-                }
-            });
+            game.avatar(|_| Walker::default());
+            wander(game, entities as usize, movers as usize, side_m);
         });
         let last = (side_m / Settings::default().cell_size_m) as i32;
         World {
@@ -119,6 +174,7 @@ impl Wandering {
 pub(super) fn shuttling(rate: u32) -> World {
     let (entities, cell_m) = (rate * CROSSING_S, Settings::default().cell_size_m);
     let rules = Rules::new(|game| {
+        game.avatar(|_| Walker::default());
         walkers(game, |pose, _| pose.position.with_x(-pose.position.x));
         game.generate(move |world| {
             let rng = &mut Rng::new(1);

@@ -1,0 +1,48 @@
+//! What this process uses, as Linux tells it. Elsewhere every answer is `None`.
+
+use std::fs;
+use std::time::Duration;
+
+/// The unit of the times in `/proc`, on every Linux.
+const JIFFY: Duration = Duration::from_millis(10);
+
+fn status_bytes(key: &str) -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let kib = |line: &str| line.strip_prefix(key)?.trim().strip_suffix(" kB")?.parse::<u64>().ok();
+    Some(status.lines().find_map(kib)? * 1024)
+}
+
+/// The bytes that it has resident, other than its code.
+pub fn resident() -> Option<u64> {
+    status_bytes("RssAnon:")
+}
+
+/// The most bytes that it has had resident.
+pub fn peak() -> Option<u64> {
+    status_bytes("VmHWM:")
+}
+
+/// The CPU time of its living threads whose names start with `prefix`. A thread with no name has its maker's.
+pub fn threads_cpu(prefix: &str) -> Option<Duration> {
+    let threads = fs::read_dir("/proc/self/task").ok()?;
+    let stats = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("stat")).ok());
+    Some(stats.filter_map(|stat| jiffies(&stat, prefix)).map(|count| JIFFY * count).sum())
+}
+
+/// User and system time.
+fn jiffies(stat: &str, prefix: &str) -> Option<u32> {
+    let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
+    let times = rest.split_whitespace().skip(11).take(2).map(|field| field.parse::<u32>().ok());
+    name.starts_with(prefix).then(|| times.sum())?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::jiffies;
+
+    #[test]
+    fn a_thread_counts_by_its_name_with_its_user_and_system_time() {
+        let stat = "71 (gateway (io)) S 1 70 70 0 -1 4194368 900 0 0 0 120 34 5 6 20 0 9";
+        assert_eq!([jiffies(stat, "gateway"), jiffies(stat, "zone")], [Some(154), None]);
+    }
+}
