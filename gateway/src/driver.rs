@@ -1,6 +1,8 @@
 //! Drives a [`Gateway`] on a thread of its own, with clients' connections, gRPC links and the real clock.
 
 use crate::clients::Clients;
+use crate::machine::GATHER;
+use crate::outbox::Outbox;
 use crate::site::Site;
 use crate::{ClientEvent, ClientKey, Door, Event, Gateway, Output, Port, quic};
 use anyhow::anyhow;
@@ -91,6 +93,7 @@ async fn drive(
         Gateway::new(address, pacing).on_threads(cores).showing_zones(show_zones).measured(&metrics);
     let (clock, mut alarm, mut sample_at) = (Clock::start(), Alarm::default(), Duration::ZERO);
     let (mut cpu, mut tick_began, mut stopping) = (CpuClock::start(), None, false);
+    let (mut outbox, mut gathering_until) = (Outbox::default(), None);
     let _span = tracing::error_span!("gateway").entered();
     loop {
         while let Some(output) = gateway.poll_output() {
@@ -116,34 +119,44 @@ async fn drive(
                 Output::ResetZone(zone) => zones.reset(zone),
                 Output::ForgetZone(zone) => zones.forget(zone),
                 Output::Frame(key, frame) => clients.send_frame(key, frame),
-                Output::Datagram(key, datagram) => clients.send_datagram(key, datagram),
+                Output::Datagram(key, datagram) => outbox.push(key, datagram),
                 Output::Close(key, reason) => clients.close(key, reason),
                 Output::Page(next) => _ = page.send_replace(Some(next)),
                 Output::Exit(outcome) => return outcome.map_err(|cause| anyhow!(cause)),
             }
         }
-        // A tick ends when its snapshots are handed to their connections.
+        outbox.flush(&clients).await;
+        // A tick ends when its snapshots are handed to the runtime.
         if let Some((began, built)) = tick_began.take() {
             let now = clock.now();
             sending.record(now - built);
             gateway.handle(now, Event::Spent(Spent { took: now - began, cpu: cpu.lap() }));
         }
         readiness.set(gateway.is_ready());
-        let wake_at = gateway.poll_timeout(clock.now());
+        let wake_at = gateway.poll_timeout(clock.now()).min(gathering_until.unwrap_or(Duration::MAX));
         let event = async {
             tokio::select! {
                 ((), link) = orchestrator.next() => Event::Orchestrator(link),
                 (zone, link) = zones.next() => Event::Zone(zone, link),
-                Some((key, event)) = events.recv() => Event::Client(key, event),
+                Some((key, event)) = events.recv(), if gathering_until.is_none() => Event::Client(key, event),
                 () = stop.cancelled(), if !stopping => Event::Stop(drain_within),
             }
         };
         if let Some(event) = alarm.race(&clock, Some(wake_at), event).await {
             stopping |= matches!(event, Event::Stop(_));
-            gateway.handle(clock.now(), event);
+            let now = clock.now();
+            // Its inputs wait for others anyway, so the datagrams that follow it need not each wake this thread.
+            if matches!(event, Event::Client(_, ClientEvent::Datagram(_))) {
+                gathering_until = Some(now + GATHER);
+            }
+            gateway.handle(now, event);
             continue;
         }
         let now = clock.now();
+        gathering_until = None;
+        for (key, event) in (0..events.len()).map_while(|_| events.try_recv().ok()) {
+            gateway.handle(now, Event::Client(key, event));
+        }
         let tick = gateway.handle_timeout(now, |key, tick| clients.link(key, follow_links.then_some(tick)));
         tick_began = tick.map(|_| (now, clock.now()));
         if metrics.is_on() && now >= sample_at {

@@ -8,6 +8,7 @@ mod clients;
 mod door;
 mod driver;
 mod machine;
+mod outbox;
 mod port;
 mod quic;
 mod site;

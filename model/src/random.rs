@@ -13,6 +13,7 @@ impl Rng {
     }
 
     /// A stream unrelated to that of any other list of numbers.
+    #[inline]
     pub fn from_parts(parts: &[u64]) -> Self {
         Self(parts.iter().fold(0, |seed, part| Self(seed ^ part).bits()))
     }

@@ -9,10 +9,12 @@
 //! be lost, reordered or repeated. [`wire`] is the rest of the client protocol.
 
 pub mod feed;
+mod prefetch;
 mod slab;
 pub mod snapshot;
 mod table;
 pub mod wire;
 
+pub use prefetch::prefetch;
 pub use slab::Slab;
 pub use table::{Lanes, Replica, Table};

@@ -1,5 +1,6 @@
 //! Dense storage whose indices stay valid until they are removed.
 
+use crate::prefetch::prefetch_all;
 use std::ops::{Index, IndexMut};
 
 /// A vector with holes that are filled first. An index is reused as soon as it is removed.
@@ -42,6 +43,20 @@ impl<T> Slab<T> {
         self.items[index as usize].take().expect("the index is in use")
     }
 
+    /// Starts to bring the item at `index` into the cache, if there is one.
+    #[inline]
+    pub fn prefetch(&self, index: u32) {
+        if let Some(item) = self.items.get(index as usize) {
+            prefetch_all(std::slice::from_ref(item));
+        }
+    }
+
+    /// The item at `index`, if there is one.
+    #[inline]
+    pub fn get(&self, index: u32) -> Option<&T> {
+        self.items.get(index as usize)?.as_ref()
+    }
+
     /// The item at `index`, if there is one.
     #[inline]
     pub fn get_mut(&mut self, index: u32) -> Option<&mut T> {
@@ -64,7 +79,7 @@ impl<T> Index<u32> for Slab<T> {
 
     #[inline]
     fn index(&self, index: u32) -> &T {
-        self.items[index as usize].as_ref().expect("the index is in use")
+        self.get(index).expect("the index is in use")
     }
 }
 

@@ -12,7 +12,7 @@ pub(crate) use bucket::Sphere;
 pub(crate) use hot::{Hot, Stamp};
 pub(crate) use private::Private;
 
-use crate::Slab;
+use crate::{Slab, prefetch};
 use bucket::Bucket;
 use hot::Warm;
 use past::Past;
@@ -25,7 +25,7 @@ use worldmesh_model::{
 use worldmesh_model::{distance_squared, point_of};
 
 /// Packed state. That of most entities is held in place, which saves a cache miss for each update.
-pub type Lanes = smallvec::SmallVec<[u32; 16]>;
+pub type Lanes = smallvec::SmallVec<[u32; 18]>;
 
 /// One row of a [`Table`].
 #[derive(Debug)]
@@ -246,17 +246,21 @@ impl Table {
         self.place(index);
     }
 
-    /// Reads what a change to each of these rows will write. A change alone waits for memory four times, one after
-    /// another. These short loops have dozens of such waits under way at once.
+    /// Starts to bring a row into the cache. It need not exist.
     #[inline]
-    pub(crate) fn fetch(&self, rows: impl Iterator<Item = u32> + Clone) {
-        let lanes = rows.clone().map(|index| {
-            let row = &self.rows[index];
-            row.tick.0 as u32 ^ row.source.0 ^ row.cell.x as u32 ^ self.hot[index as usize].point[0] as u32
-        });
-        std::hint::black_box(lanes.fold(0, u32::wrapping_add));
-        let members = rows.filter_map(|index| self.rows[index].place);
-        std::hint::black_box(members.fold(0, |sum, (bucket, at)| sum ^ self.buckets[bucket].get(at).0));
+    pub(crate) fn prefetch_row(&self, index: u32) {
+        self.rows.prefetch(index);
+        prefetch(self.hot.as_ptr().wrapping_add(index as usize));
+    }
+
+    /// The same for what else a change to it will write, which only the row can tell.
+    #[inline]
+    pub(crate) fn prefetch_change(&self, index: u32) {
+        let row = &self.rows[index];
+        prefetch(row.lanes.as_ptr());
+        if let Some((bucket, at)) = row.place {
+            self.buckets[bucket].prefetch(at);
+        }
     }
 
     /// Gives a row a new point, and each of the later lanes in `changes`, which are pairs of an index and a value.

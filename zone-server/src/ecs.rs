@@ -18,6 +18,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::{Mutex, PoisonError};
 use worldmesh_model::Component;
+use worldmesh_replication::prefetch;
 
 /// The most components that one system or handler can ask for.
 pub(crate) const MAX_TERMS: usize = 8;
@@ -68,6 +69,14 @@ pub(crate) struct Key {
     /// references rely on that, and it saves two searches of the entity index for each component that is read.
     record: NonNull<sys::ecs_record_t>,
     world: u64,
+}
+
+impl Key {
+    /// Starts to bring into the cache where its components are.
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        prefetch(self.record.as_ptr());
+    }
 }
 
 /// The table of one kind.
@@ -241,13 +250,10 @@ impl Ecs {
         }
     }
 
-    /// Reads the start of a component, if the entity has it, only to bring it into the cache.
+    /// Starts to bring a component into the cache, if the entity has it.
     #[inline]
-    pub(crate) fn warm(&self, key: &Key, component: usize) {
-        if let Some(at) = self.locate(key, self.components[component].1) {
-            // SAFETY: every column has at least a byte for each entity. That may be padding.
-            std::hint::black_box(unsafe { at.cast::<std::mem::MaybeUninit<u8>>().read() });
-        }
+    pub(crate) fn prefetch(&self, key: &Key, component: usize) {
+        self.locate(key, self.components[component].1).inspect(|at| prefetch(*at));
     }
 
     /// Fills the first of `words` from a component. Returns false if the entity lacks it.

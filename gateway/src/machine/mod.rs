@@ -9,6 +9,7 @@ mod relief;
 mod timing;
 
 pub(crate) use admission::MAX_CLIENTS;
+pub(crate) use play::GATHER;
 
 use bytes::Bytes;
 use cluster::Cluster;

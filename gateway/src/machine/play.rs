@@ -18,7 +18,7 @@ const AVATAR_WITHIN: Duration = Duration::from_secs(15);
 /// How often a zone hears of a session that sends no inputs.
 const KEEPALIVE: Duration = Duration::from_secs(1);
 /// Inputs wait this long for others to the same zone.
-const GATHER: Duration = Duration::from_millis(2);
+pub(crate) const GATHER: Duration = Duration::from_millis(2);
 
 pub(super) struct Player {
     pub(super) avatar: EntityId,

@@ -110,7 +110,8 @@ impl Servers {
             publisher.request((), Role::Client, &request).expect("the subscription is within its bounds");
         });
         let parts = catalog[Walker::ID].parts();
-        for ((walker, written), handle) in population.walkers.iter().zip(&population.written).zip(&*handles) {
+        for (at, (walker, written)) in population.walkers.iter().zip(&population.written).enumerate() {
+            publisher.prefetch(|later| handles.get(at + later).copied());
             // A zone checks each write as its call ends, and packs it when the tick does.
             for (index, part) in parts.iter().enumerate().filter(|(index, _)| written >> index & 1 == 1) {
                 with_words(part.words.len(), |words| {
@@ -118,7 +119,8 @@ impl Servers {
                     part.record.check(words).expect("the workload stays in range");
                 });
             }
-            publisher.update(*handle, *written, [1, tick.0 as u32], |part, words| walker.read(part, words));
+            publisher
+                .update(handles[at], *written, [1, tick.0 as u32], |part, words| walker.read(part, words));
         }
         publisher.publish(tick, |(), batch| feeds.receive(ZONE, batch, true).expect("batches come in order"));
 

@@ -36,7 +36,12 @@ struct Step {
 impl Plan {
     #[inline]
     pub(crate) fn check(&self, words: &[u64]) -> Result<(), Invalid> {
-        self.0.iter().try_for_each(|step| step.op.check(&words[step.word..], &step.field))
+        for Step { word, op, field, .. } in &self.0 {
+            if !op.allows(&words[*word..]) {
+                return Err(op.refusal(&words[*word..], field));
+            }
+        }
+        Ok(())
     }
 
     /// `words` must have passed [`Self::check`].

@@ -56,9 +56,10 @@ fn float(words: &[u64], index: usize) -> f64 {
 }
 
 impl Op {
-    #[inline]
-    pub(super) fn check(&self, words: &[u64], field: &str) -> Result<(), Invalid> {
-        let fits = match self {
+    /// Whether the value is allowed.
+    #[inline(always)]
+    pub(super) fn allows(&self, words: &[u64]) -> bool {
+        match self {
             Self::Int { min, top, .. } => words[0].wrapping_sub(*min as u64) <= u64::from(*top),
             Self::Wide => true,
             Self::Float32 | Self::Angle { .. } => (float(words, 0) as f32).is_finite(),
@@ -74,20 +75,26 @@ impl Op {
             Self::Quat { .. } => (length_squared(words) - 1.0).abs() <= QUAT_TOLERANCE,
             Self::Enum(values) => values.iter().any(|value| u64::from(*value) == words[0]),
             Self::Bytes { capacity, text } => {
-                let bytes = || words_to_bytes(&words[..=capacity.div_ceil(8)]).collect();
-                words[0] <= *capacity as u64 && (!text || String::from_utf8(bytes()).is_ok())
+                words[0] <= *capacity as u64 && (!text || is_text(&words[..=capacity.div_ceil(8)]))
             }
-            Self::List { capacity, item, item_words, .. } => {
-                for index in 0..words[0].min(*capacity as u64) as usize {
-                    item.check(&words[1 + index * item_words..])?;
-                }
-                words[0] <= *capacity as u64
-            }
-        };
-        if fits { Ok(()) } else { Err(Invalid { field: field.to_owned(), reason: self.complaint(words) }) }
+            Self::List { capacity, .. } => words[0] <= *capacity as u64 && self.check_items(words).is_ok(),
+        }
     }
 
+    #[inline(never)]
+    fn check_items(&self, words: &[u64]) -> Result<(), Invalid> {
+        let Self::List { capacity, item, item_words, .. } = self else { return Ok(()) };
+        (0..words[0].min(*capacity as u64) as usize)
+            .try_for_each(|index| item.check(&words[1 + index * item_words..]))
+    }
+
+    /// Why the value is not allowed.
     #[cold]
+    pub(super) fn refusal(&self, words: &[u64], field: &str) -> Invalid {
+        let own = || Invalid { field: field.to_owned(), reason: self.complaint(words) };
+        self.check_items(words).err().unwrap_or_else(own)
+    }
+
     fn complaint(&self, words: &[u64]) -> String {
         match self {
             Self::Int { min, top, signed } => {
@@ -184,6 +191,10 @@ impl Op {
             }
         }
     }
+}
+
+fn is_text(words: &[u64]) -> bool {
+    String::from_utf8(words_to_bytes(words).collect()).is_ok()
 }
 
 fn length_squared(words: &[u64]) -> f64 {

@@ -12,7 +12,7 @@ mod subscriber;
 mod watchers;
 
 pub use coverage::Coverage;
-pub use publisher::{Handle, Identity, Publisher};
+pub use publisher::{Handle, Identity, LOOK_AHEAD, Publisher};
 pub use records::Removal;
 pub use request::Request;
 pub use subscriber::Subscriber;

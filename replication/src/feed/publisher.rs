@@ -1,10 +1,11 @@
 //! The sending end of feeds: packs a zone's entities, notices what changed, and encodes it once for each
 //! cell and role. An entity that is not updated costs nothing.
 
-use super::records::{self, AUTONOMOUS, put_change, put_head, put_removal, put_whole};
+use super::records::{self, AUTONOMOUS, Change, MOVE_BYTES, put_head, put_removal, put_whole};
 use super::watchers::{Subscription, Watchers};
 use super::{Batch, Removal, Request};
 use crate::Slab;
+use crate::prefetch::{prefetch, prefetch_all};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,8 +14,11 @@ use worldmesh_model::{
     CLAIM_LANE, Catalog, Cell, EntityId, Generation, KindId, Point, Role, SpaceId, Tick, point_of,
 };
 
-/// A subscriber is sent no further new cell in a tick once this many bytes of them are in its batch.
-const NEW_CELL_BYTES_PER_TICK: usize = 256 << 10;
+/// A subscriber is sent nothing more of what it has newly asked for once this many bytes of that are in its batch.
+const CATCH_UP_BYTES_PER_TICK: usize = 256 << 10;
+
+/// How many updates ahead [`Publisher::prefetch`] looks.
+pub const LOOK_AHEAD: usize = 18;
 
 /// What does not change while one zone publishes an entity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -195,14 +199,12 @@ impl<K: Ord + Copy> Publisher<K> {
             }
         }
         let (id, lengths) = (entry.identity.id, [layout.view(Role::Client).widths().len(), old.len()]);
-        let put_public = |out: &mut Vec<u8>, role: usize| {
-            put_change(out, 0, id, &old[..lengths[role]], &entry.lanes[..lengths[role]])
-        };
+        let change = Change::between(0, id, old, &entry.lanes);
+        let put_public = |out: &mut Vec<u8>, role: usize| change.put(out, lengths[role]);
         if !entry.fresh {
             if let Some(own) = &entry.own {
-                self.watchers.each_follower((id, true), false, |to| {
-                    put_change(&mut to.samples, AUTONOMOUS, id, old_own, own)
-                });
+                let change = Change::between(AUTONOMOUS, id, old_own, own);
+                self.watchers.each_follower((id, true), false, |to| change.put(&mut to.samples, own.len()));
             }
             self.watchers
                 .each_follower((id, false), entry.always_relevant, |to| put_public(&mut to.samples, to.role));
@@ -242,9 +244,7 @@ impl<K: Ord + Copy> Publisher<K> {
 
     /// Ends `tick`, and gives each subscriber that is keeping up its batch.
     pub fn publish(&mut self, tick: Tick, mut send: impl FnMut(K, Batch)) {
-        while let Some(index) = self.fresh.pop() {
-            self.introduce(index);
-        }
+        std::mem::take(&mut self.fresh).into_iter().for_each(|index| self.introduce(index));
         self.watchers.distribute();
         if std::mem::take(&mut self.controlled.1) {
             self.subscribers.values().for_each(|index| self.watchers.imply(*index, &self.controlled.0));
@@ -254,23 +254,27 @@ impl<K: Ord + Copy> Publisher<K> {
                 continue;
             }
             self.catch_up_on_followed(index);
-            let limit = self.watchers.subscriptions[index].samples.len() + NEW_CELL_BYTES_PER_TICK;
-            while self.watchers.subscriptions[index].samples.len() < limit
-                && let Some(bucket) = self.watchers.next_pending(index)
-            {
-                let subscription = &mut self.watchers.subscriptions[index];
-                for entry in self.watchers.buckets[bucket].members.iter().map(|member| &self.entries[*member])
-                {
-                    put_whole(
-                        &mut subscription.samples,
-                        0,
-                        &entry.identity,
-                        entry.view(&self.catalog, subscription.role),
-                    );
-                }
-            }
+            self.catch_up(index);
             self.drop_unfollowed(index);
             send(key, Batch { tick, records: self.watchers.finish(index, tick).into() });
+        }
+    }
+
+    /// States some more of the cells that a subscriber wants, or of everything.
+    fn catch_up(&mut self, index: u32) {
+        let Self { catalog, entries, watchers, .. } = self;
+        let to = &mut watchers.subscriptions[index];
+        let limit = to.samples.len() + CATCH_UP_BYTES_PER_TICK;
+        while let Some(next) = to.pending_from.filter(|_| to.samples.len() < limit) {
+            entries.get_mut(next).into_iter().for_each(|entry| _ = entry.state(catalog, false, to));
+            to.pending_from = Some(next + 1).filter(|next| *next < entries.end());
+        }
+        while watchers.subscriptions[index].samples.len() < limit
+            && let Some(bucket) = watchers.next_pending(index)
+        {
+            for member in &watchers.buckets[bucket].members {
+                entries[*member].state(catalog, false, &mut watchers.subscriptions[index]);
+            }
         }
     }
 
@@ -316,6 +320,22 @@ impl<K: Ord + Copy> Publisher<K> {
     pub fn place_of(&self, handle: Handle) -> (Cell, Point) {
         let entry = &self.entries[handle.0];
         (entry.cell, point_of(&entry.lanes))
+    }
+
+    /// Starts to bring into the cache what later updates will need. Call it before each update of many. `later` gives
+    /// the entity that comes so many updates after this one, and is asked for at most [`LOOK_AHEAD`].
+    #[inline]
+    pub fn prefetch(&self, later: impl Fn(usize) -> Option<Handle>) {
+        // Each step reads only what the one before has fetched.
+        later(LOOK_AHEAD).inspect(|handle| self.entries.prefetch(handle.0));
+        if let Some(entry) = later(LOOK_AHEAD * 2 / 3).map(|handle| &self.entries[handle.0]) {
+            prefetch_all(&entry.lanes);
+            self.watchers.buckets.prefetch(entry.bucket);
+        }
+        if let Some(entry) = later(LOOK_AHEAD / 3).map(|handle| &self.entries[handle.0]) {
+            let samples = &self.watchers.buckets[entry.bucket].samples;
+            samples.iter().for_each(|samples| prefetch(samples.as_ptr_range().end.wrapping_add(MOVE_BYTES)));
+        }
     }
 
     /// Each cell that has entities, with their number, in no particular order.

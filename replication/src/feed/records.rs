@@ -29,7 +29,7 @@ pub(super) const RESET: u8 = 7;
 pub(super) const SYNCED: u8 = 8;
 pub(super) const AUTONOMOUS: u8 = 0x80;
 /// The length of a change to the point alone.
-const MOVE_BYTES: usize = 22;
+pub(super) const MOVE_BYTES: usize = 22;
 
 /// Why a zone stops publishing an entity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,23 +60,48 @@ pub(super) fn put_whole(out: &mut Vec<u8>, view: u8, identity: &Identity, lanes:
     lanes[3..].iter().for_each(|lane| put_varint(out, (*lane).into()));
 }
 
-/// Writes nothing if nothing changed.
-#[inline]
-pub(super) fn put_change(out: &mut Vec<u8>, view: u8, id: EntityId, old: &[u32], new: &[u32]) {
-    if differ(&old[3..], &new[3..]) {
-        put_head(out, CHANGE | view, id);
-        put_point(out, new);
-        for index in (3..new.len()).filter(|index| old[*index] != new[*index]) {
+/// What became of one view of an entity in a tick.
+pub(super) struct Change<'a> {
+    tag: u8,
+    id: EntityId,
+    old: &'a [u32],
+    new: &'a [u32],
+    moved: bool,
+    /// Whether any later lane differs.
+    details: bool,
+}
+
+impl<'a> Change<'a> {
+    #[inline]
+    pub(super) fn between(view: u8, id: EntityId, old: &'a [u32], new: &'a [u32]) -> Self {
+        let (moved, details) = (differ(&old[..3], &new[..3]), differ(&old[3..], &new[3..]));
+        Self { tag: CHANGE | view, id, old, new, moved, details }
+    }
+
+    /// Writes it for a subscriber that gets the first `lanes`, or nothing if those are as they were.
+    #[inline(always)]
+    pub(super) fn put(&self, out: &mut Vec<u8>, lanes: usize) {
+        if self.details && differ(&self.old[3..lanes], &self.new[3..lanes]) {
+            self.put_with_details(out, lanes);
+        } else if self.moved {
+            let mut record = [0; MOVE_BYTES];
+            record[0] = self.tag;
+            record[1..9].copy_from_slice(&self.id.to_bits().to_le_bytes());
+            for (bytes, lane) in record[9..21].chunks_exact_mut(4).zip(&self.new[..3]) {
+                bytes.copy_from_slice(&lane.to_le_bytes());
+            }
+            out.extend_from_slice(&record);
+        }
+    }
+
+    fn put_with_details(&self, out: &mut Vec<u8>, lanes: usize) {
+        put_head(out, self.tag, self.id);
+        put_point(out, self.new);
+        for index in (3..lanes).filter(|index| self.old[*index] != self.new[*index]) {
             put_varint(out, index as u64);
-            put_varint(out, new[index].into());
+            put_varint(out, self.new[index].into());
         }
         out.push(0);
-    } else if differ(&old[..3], &new[..3]) {
-        let mut record = [0; MOVE_BYTES];
-        record[0] = CHANGE | view;
-        record[1..9].copy_from_slice(&id.to_bits().to_le_bytes());
-        record[9..21].copy_from_slice([new[0], new[1], new[2]].map(u32::to_le_bytes).as_flattened());
-        out.extend_from_slice(&record);
     }
 }
 

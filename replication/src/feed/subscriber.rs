@@ -1,5 +1,6 @@
 //! The receiving end of feeds: holds batches until their tick is due, and asks for what is wanted.
 
+mod guesses;
 mod merge;
 
 use super::{Batch, Key, MAX_LAG, Request};

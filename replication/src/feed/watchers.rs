@@ -2,6 +2,9 @@
 //!
 //! A subscriber *wants* a cell from its request on, and *watches* it once the cell's entities have been
 //! sent whole. Only watchers get changes, so a change never arrives before the state it applies to.
+//!
+//! One that wants everything watches no cell. It follows every entity, and so gets the records in the order of the
+//! publisher's entries. Its rows are made in that order too, and it then writes them one after the other.
 
 use super::records::{self, put_cell};
 use super::{Key, MAX_LAG, Request};
@@ -39,6 +42,8 @@ pub(super) struct Subscription {
     implied: BTreeSet<EntityId>,
     followed: FxHashSet<Key>,
     pending_cells: VecDeque<Cell>,
+    /// If it wants everything, the first of the publisher's entries that it has yet to be sent whole.
+    pub(super) pending_from: Option<u32>,
     /// Followed, and not yet sent whole.
     pub(super) pending_entities: Vec<Key>,
     /// Whether the same goes for all the always-relevant ones.
@@ -63,6 +68,8 @@ pub(super) struct Watchers {
     pub(super) cells: FxHashMap<Cell, u32>,
     /// Of public views, and of Autonomous ones.
     pub(super) followers: [FxHashMap<EntityId, Vec<u32>>; 2],
+    /// The subscriptions to everything that are keeping up.
+    everywhere: Vec<u32>,
     /// The buckets that have records this tick, or may be idle after it.
     touched: Vec<u32>,
 }
@@ -77,7 +84,7 @@ impl Bucket {
 impl Subscription {
     /// Whether it gets the public view of an entity wherever that is.
     pub(super) fn follows(&self, id: EntityId, always_relevant: bool) -> bool {
-        always_relevant && self.follows_relevant() || self.followed.contains(&(id, false))
+        self.everywhere || always_relevant && self.follows_relevant() || self.followed.contains(&(id, false))
     }
 
     fn follows_relevant(&self) -> bool {
@@ -95,6 +102,9 @@ impl Watchers {
         always_relevant: bool,
         mut visit: impl FnMut(&mut Subscription),
     ) {
+        if !own {
+            self.everywhere.iter().for_each(|index| visit(&mut self.subscriptions[*index]));
+        }
         if always_relevant && !own {
             let all = self.subscriptions.iter_mut().map(|(_, subscription)| subscription);
             all.filter(|subscription| subscription.follows_relevant()).for_each(visit);
@@ -138,8 +148,9 @@ impl Watchers {
 
     fn want_cell(&mut self, index: u32, cell: Cell, wanted: bool) {
         let subscription = &mut self.subscriptions[index];
-        let changed = if wanted { subscription.cells.insert(cell) } else { subscription.cells.remove(&cell) };
-        if !changed || subscription.everywhere || subscription.lagging {
+        let changed = !subscription.everywhere
+            && if wanted { subscription.cells.insert(cell) } else { subscription.cells.remove(&cell) };
+        if !changed || subscription.lagging {
             return;
         }
         if wanted {
@@ -164,6 +175,7 @@ impl Watchers {
     fn refollow(&mut self, index: u32, key: Key) {
         let subscription = &mut self.subscriptions[index];
         let wanted = subscription.asked.contains(&key) || !key.1 && subscription.implied.contains(&key.0);
+        let wanted = wanted && (key.1 || !subscription.everywhere);
         let changed =
             if wanted { subscription.followed.insert(key) } else { subscription.followed.remove(&key) };
         if !changed || subscription.lagging {
@@ -184,10 +196,9 @@ impl Watchers {
         let subscription = &mut self.subscriptions[index];
         (subscription.lagging, subscription.syncing) = (false, true);
         subscription.samples.push(records::RESET);
-        let mut cells: Vec<Cell> = match subscription.everywhere {
-            true => self.cells.keys().copied().collect(),
-            false => subscription.cells.iter().copied().collect(),
-        };
+        subscription.pending_from = subscription.everywhere.then_some(0);
+        self.everywhere.extend(subscription.everywhere.then_some(index));
+        let mut cells: Vec<Cell> = subscription.cells.iter().copied().collect();
         cells.sort_unstable();
         subscription.pending_cells = cells.into();
         subscription.pending_relevant = subscription.follows_relevant();
@@ -199,6 +210,7 @@ impl Watchers {
     }
 
     fn detach(&mut self, index: u32) {
+        self.everywhere.retain(|other| *other != index);
         let watched = self.buckets.iter().filter(|(_, bucket)| bucket.watchers.contains(&index));
         for bucket in watched.map(|(bucket, _)| bucket).collect::<Vec<_>>() {
             self.unwatch(index, bucket);
@@ -226,17 +238,8 @@ impl Watchers {
         }
     }
 
-    /// The bucket of `cell`. A new one is empty, so those who want every cell can watch it at once.
     pub(super) fn bucket_of(&mut self, cell: Cell) -> u32 {
-        *self.cells.entry(cell).or_insert_with(|| {
-            let mut bucket = Bucket { cell, ..Bucket::default() };
-            for (index, subscription) in self.subscriptions.iter() {
-                if subscription.everywhere && !subscription.lagging {
-                    bucket.watch(index, subscription);
-                }
-            }
-            self.buckets.insert(bucket)
-        })
+        *self.cells.entry(cell).or_insert_with(|| self.buckets.insert(Bucket { cell, ..Bucket::default() }))
     }
 
     #[inline]
@@ -252,17 +255,15 @@ impl Watchers {
     pub(super) fn distribute(&mut self) {
         for index in self.touched.drain(..) {
             let bucket = &mut self.buckets[index];
-            let mut named = false;
             for watcher in &bucket.watchers {
                 let subscription = &mut self.subscriptions[*watcher];
                 subscription.samples.extend_from_slice(&bucket.samples[subscription.role]);
                 subscription.removals.extend_from_slice(&bucket.removals);
-                named |= !subscription.everywhere;
             }
             bucket.samples.iter_mut().for_each(Vec::clear);
             bucket.removals.clear();
             bucket.touched = false;
-            if bucket.members.is_empty() && !named {
+            if bucket.members.is_empty() && bucket.watchers.is_empty() {
                 self.cells.remove(&self.buckets.remove(index).cell);
             }
         }
@@ -273,11 +274,7 @@ impl Watchers {
         loop {
             let subscription = &mut self.subscriptions[index];
             let cell = subscription.pending_cells.pop_front()?;
-            let wanted = match subscription.everywhere {
-                true => self.cells.contains_key(&cell),
-                false => subscription.cells.contains(&cell),
-            };
-            if wanted {
+            if subscription.cells.contains(&cell) {
                 let bucket = self.bucket_of(cell);
                 if !self.buckets[bucket].watchers.contains(&index) {
                     self.buckets[bucket].watch(index, &self.subscriptions[index]);
@@ -290,12 +287,14 @@ impl Watchers {
     /// Joins the parts of a subscriber's batch, and cuts it off if it is too far behind for another.
     pub(super) fn finish(&mut self, index: u32, tick: Tick) -> Vec<u8> {
         let subscription = &mut self.subscriptions[index];
-        if subscription.pending_cells.is_empty() && std::mem::take(&mut subscription.syncing) {
+        let is_stated = subscription.pending_cells.is_empty() && subscription.pending_from.is_none();
+        if is_stated && std::mem::take(&mut subscription.syncing) {
             subscription.markers.push(records::SYNCED);
         }
-        let parts = [&mut subscription.samples, &mut subscription.removals, &mut subscription.markers];
-        let records = parts.each_ref().map(|part| &part[..]).concat();
-        parts.into_iter().for_each(Vec::clear);
+        let Subscription { samples, removals, markers, .. } = subscription;
+        samples.append(removals);
+        samples.append(markers);
+        let records = std::mem::replace(samples, Vec::with_capacity(samples.len() + samples.len() / 8));
         subscription.unacknowledged.push_back(tick);
         if subscription.unacknowledged.len() >= MAX_LAG {
             subscription.lagging = true;
@@ -305,6 +304,7 @@ impl Watchers {
     }
 
     pub(super) fn is_watching(&self, index: u32, cell: Cell) -> bool {
-        self.cells.get(&cell).is_some_and(|bucket| self.buckets[*bucket].watchers.contains(&index))
+        self.everywhere.contains(&index) && self.subscriptions[index].pending_from.is_none()
+            || self.cells.get(&cell).is_some_and(|bucket| self.buckets[*bucket].watchers.contains(&index))
     }
 }

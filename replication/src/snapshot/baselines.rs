@@ -10,8 +10,9 @@ use super::bits::{BitWriter, MAX_BITS, low_bytes};
 use super::delta::{Course, Details, Label, Velocity, put_delta, put_entry, small_delta};
 use super::pool::{Counts, NONE, Pool};
 use crate::feed::Subscriber;
-use crate::{Lanes, Table};
+use crate::{Lanes, Table, prefetch};
 use rustc_hash::FxHashMap;
+use std::hint::select_unpredictable;
 use std::num::NonZeroU32;
 use worldmesh_model::{Catalog, Point, Tick};
 
@@ -22,6 +23,9 @@ pub(super) const NO_SAMPLE: SampleId = NONE;
 /// How many of an entity's samples of one tick are searched for one with the same velocity. Clients that
 /// meet on one sample share every later encoding for as long as their acknowledgements keep in step.
 const MEETING_POINTS: usize = 16;
+
+/// Samples are made in the order of their places, and this many places ahead are fetched.
+const SAMPLES_AHEAD: usize = 16;
 
 /// The way from one baseline to the present.
 #[derive(Clone, Copy, Debug, Default)]
@@ -116,12 +120,22 @@ impl Baselines {
         }
     }
 
-    /// Readies these rows for encoding. It reads what that will need in one short loop, so that the misses overlap.
     #[inline]
-    pub(super) fn fetch(&mut self, table: &Table, rows: impl Iterator<Item = u32>) {
+    pub(super) fn prefetch_sample(&self, id: SampleId) {
+        prefetch(self.samples.items().as_ptr().wrapping_add(id as usize));
+    }
+
+    /// Readies these rows for encoding, and starts to bring what that will read into the cache.
+    #[inline]
+    pub(super) fn fetch(&mut self, table: &Table, rows: impl Iterator<Item = u32> + Clone) {
         self.by_row.resize(table.hot.len(), Made::default());
-        let read = |row: u32| self.by_row[row as usize].round ^ table.warm[row as usize].details;
-        std::hint::black_box(rows.map(read).fold(0, u32::wrapping_add));
+        for row in rows.clone() {
+            prefetch(&self.by_row[row as usize]);
+            prefetch(&table.warm[row as usize]);
+        }
+        for made in rows.map(|row| &self.by_row[row as usize]) {
+            self.prefetch_sample(select_unpredictable(made.round == self.round, made.sample, NO_SAMPLE));
+        }
     }
 
     /// Writes the bits of `encoding`.
@@ -235,6 +249,7 @@ impl Baselines {
             (id, searched) = (self.samples[id].sibling, searched + 1);
         }
         let (id, details) = (self.samples.take(), made.details.0);
+        prefetch(self.samples.items().as_ptr().wrapping_add(id as usize + SAMPLES_AHEAD));
         let (sent, lag) = (self.tick.0 as u32, self.tick.since(as_of) as u32);
         let sample = Sample { sent, lag, point, velocity, details, sibling, ..Sample::default() };
         // A sample lets go of its later lanes only now, when its cache line has to be fetched anyway.

@@ -12,6 +12,9 @@ const MAX_STREAMING: usize = 16;
 /// What a record's framing is reckoned at while choosing. Its real size is charged afterwards.
 const TYPICAL_FRAMING_BITS: i64 = 8;
 
+/// Samples are fetched ahead when more than one in this many has had to be encoded.
+const SCATTERED: usize = 32;
+
 /// One record for one client.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Chosen {
@@ -73,6 +76,8 @@ pub(super) struct Choice {
     pub(super) records: Vec<Chosen>,
     /// The places in `records` of those that no other client has had encoded.
     pending: Vec<u32>,
+    /// Whether many of the last client's samples were new to this tick, and so were not in the cache.
+    was_scattered: bool,
     ranking: Ranking,
     taken: Vec<bool>,
 }
@@ -116,6 +121,9 @@ impl Choice {
     fn look_up(&mut self, baselines: &Baselines, slots: &[Slot], due: &[u32]) {
         self.records.resize(due.len(), Chosen::default());
         self.pending.resize(due.len(), 0);
+        if self.was_scattered {
+            due.iter().for_each(|alias| baselines.prefetch_sample(slots[*alias as usize].base));
+        }
         let (known, pending, mut count) = (baselines.known(), &mut self.pending[..], 0);
         for ((chosen, &alias), place) in self.records.iter_mut().zip(due).zip(0..) {
             let slot = &slots[alias as usize];
@@ -130,6 +138,7 @@ impl Choice {
             count += usize::from(!is_ready);
         }
         self.pending.truncate(count);
+        self.was_scattered = count * SCATTERED > due.len();
     }
 
     /// Keeps the most pressing records, for as long as there are `bits` left.

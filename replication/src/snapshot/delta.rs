@@ -79,7 +79,8 @@ pub(super) struct Label {
 
 #[inline]
 fn minus(a: Point, b: Point) -> Point {
-    [0, 1, 2].map(|axis| a[axis].wrapping_sub(b[axis]))
+    // `array::map` is not always compiled in line.
+    [a[0].wrapping_sub(b[0]), a[1].wrapping_sub(b[1]), a[2].wrapping_sub(b[2])]
 }
 
 impl Course {
@@ -102,10 +103,12 @@ impl Course {
             return point;
         }
         let (ahead, ticks) = (ahead as i64, i64::from(ticks));
-        let moved = |step: i64| {
-            if ahead == ticks { step } else { (2 * step * ahead + step.signum() * ticks) / (2 * ticks) }
+        let moved = |step: i32| {
+            let step = i64::from(step);
+            ((2 * step * ahead + step.signum() * ticks) / (2 * ticks)) as i32
         };
-        [0, 1, 2].map(|axis| point[axis].wrapping_add(moved(step[axis].into()) as i32))
+        let [x, y, z] = if ahead == ticks { step } else { [moved(step[0]), moved(step[1]), moved(step[2])] };
+        [point[0].wrapping_add(x), point[1].wrapping_add(y), point[2].wrapping_add(z)]
     }
 }
 
@@ -120,7 +123,8 @@ fn cost([x, y, z]: [u64; 3]) -> (u32, bool) {
 /// ground, with nothing else changed. [`put_delta`] would write the same.
 #[inline]
 pub(super) fn small_delta(base: &Course, point: Point, sent: Tick) -> Option<(u64, u32)> {
-    let [x, y, z] = minus(point, base.extrapolate(sent)).map(zigzag);
+    let [x, y, z] = minus(point, base.extrapolate(sent));
+    let (x, y, z) = (zigzag(x), zigzag(y), zigzag(z));
     ((x | z) >> 3 | y == 0).then(|| {
         let ((x, x_len), (z, z_len)) = (short_code(x), short_code(z));
         (1 | x << 1 | z << (1 + x_len), 1 + x_len + z_len)

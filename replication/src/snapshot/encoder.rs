@@ -182,7 +182,9 @@ impl<K: Copy> Job<'_, K> {
     fn run(&mut self, shard: &mut Shard, world: &Subscriber) {
         self.turns.sort_unstable_by_key(|(turn, ..)| *turn);
         self.packets.reserve(self.turns.len());
-        for (_, key, viewer, link) in self.turns.drain(..) {
+        let mut turns = self.turns.drain(..).peekable();
+        while let Some((_, key, viewer, link)) = turns.next() {
+            turns.peek().inspect(|(_, _, next, _)| next.prefetch());
             // A slice of one buffer for all would let a client that does not read keep every tick's buffer alive.
             shard.build(world, viewer, link, &mut |route, packet| {
                 self.packets.push((key, route, Bytes::copy_from_slice(packet)))

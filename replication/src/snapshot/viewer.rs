@@ -6,6 +6,7 @@ use super::pool::Counts;
 use super::{Ack, MAX_VIEW, Stats, WINDOW};
 use crate::Table;
 use crate::feed::Key;
+use crate::prefetch::prefetch_all;
 use crate::table::Stamp;
 use bytes::Bytes;
 use std::cmp::Reverse;
@@ -15,6 +16,8 @@ use worldmesh_model::{EntityId, Point, Sight, SpaceId, Tick};
 
 /// The most unreliable events that wait for one client's next snapshot.
 const MAX_NOTICES: usize = 64;
+/// The most slots that are fetched before a client's turn. The processor finds any further ones by itself.
+const PREFETCHED: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
@@ -157,6 +160,14 @@ impl Viewer {
     /// Has the next snapshot carry an unreliable event, if there is room for it.
     pub fn notify(&mut self, event: Bytes) {
         self.notices.extend((self.notices.len() < MAX_NOTICES).then_some(event));
+    }
+
+    /// Starts to bring into the cache what its next snapshot will read first.
+    pub(super) fn prefetch(&self) {
+        self.flights
+            .front()
+            .inspect(|flight| prefetch_all(&flight.records[..flight.records.len().min(PREFETCHED)]));
+        prefetch_all(&self.slots[..self.slots.len().min(PREFETCHED)]);
     }
 
     /// Gives `row` an alias, unless the view is full.

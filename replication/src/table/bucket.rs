@@ -27,6 +27,11 @@ impl Sphere {
 }
 
 impl Group {
+    #[inline]
+    fn point(&self, at: usize) -> Point {
+        [self.axes[0][at], self.axes[1][at], self.axes[2][at]]
+    }
+
     /// 1 for each member that may be inside.
     #[inline(always)]
     fn inside(&self, Sphere { centre, limit }: Sphere) -> [u32; WIDTH] {
@@ -70,9 +75,13 @@ impl Bucket {
     }
 
     #[inline]
-    pub(super) fn get(&self, index: u32) -> (u32, Point) {
+    pub(super) fn prefetch(&self, index: u32) {
+        crate::prefetch(&self.groups[index as usize / WIDTH]);
+    }
+
+    fn get(&self, index: u32) -> (u32, Point) {
         let (group, at) = (&self.groups[index as usize / WIDTH], index as usize % WIDTH);
-        (group.rows[at], group.axes.each_ref().map(|axis| axis[at]))
+        (group.rows[at], group.point(at))
     }
 
     /// Takes a member out. Gives the row that now has its index, if any does.
@@ -120,7 +129,7 @@ impl Bucket {
         for group in &self.groups {
             let inside = group.inside(sphere);
             for at in (0..WIDTH).filter(|at| inside[*at] != 0) {
-                visit(group.rows[at], group.axes.each_ref().map(|axis| axis[at]));
+                visit(group.rows[at], group.point(at));
             }
         }
     }

@@ -112,6 +112,7 @@ fn wander(game: &mut Game, entities: usize, movers: usize, side_m: f64) {
 pub fn played(Workload { side_m, entities, movers, .. }: Workload, clients: usize) -> Arc<Rules> {
     let rules = Rules::new(|game| {
         Workload::adjust(game.settings());
+        game.kind::<Walker>();
         wander(game, entities - clients, movers - clients, side_m);
         game.avatar(move |login| {
             let (mut pose, health, slots) = scatter(&mut login.rng, side_m);

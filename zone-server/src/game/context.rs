@@ -80,7 +80,7 @@ impl<'call, 'tick> Context<'call, 'tick> {
     }
 
     /// A fresh stream of random numbers, which depends on the entity and the tick but not on the zone.
-    #[inline]
+    #[inline(always)]
     pub fn rng(&mut self) -> Rng {
         let ordinal = self.ordinal();
         Rng::from_parts(&[self.me().identity.seed, self.scene.tick.0, ordinal.into()])

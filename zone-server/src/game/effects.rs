@@ -122,7 +122,7 @@ pub(crate) struct Scene<'a> {
 
 impl Scene<'_> {
     /// Notes what a call that is kept has written, and whether its entity must be in the next commit.
-    #[inline]
+    #[inline(always)]
     pub(super) fn keep_writes(&mut self, slot: u32, written: u64, lasting: bool) {
         let entity = &mut self.entities[slot];
         self.visits += 1;

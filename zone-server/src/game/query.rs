@@ -4,7 +4,6 @@ use super::{Context, Scene, panics};
 use crate::ecs::Columns;
 use crate::world::{BATCH, CYCLE};
 use std::any::TypeId;
-use std::hint::black_box;
 use std::ops::{Deref, DerefMut};
 use worldmesh_model::{Component, with_words};
 
@@ -184,10 +183,7 @@ pub(super) fn call_each<Q: Query>(
     for (row, slot) in slots.iter().enumerate() {
         // A system that only looks at its components must not pay for what it never reads.
         if row % BATCH == 0 && std::mem::take(&mut scene.visits) >= BATCH / 4 {
-            slots[row..]
-                .iter()
-                .take(BATCH)
-                .for_each(|slot| _ = black_box(scene.entities[*slot].identity.seed));
+            slots[row..].iter().skip(BATCH / 2).take(BATCH).for_each(|slot| scene.entities.prefetch(*slot));
         }
         let began = (slot % CYCLE == scene.turn).then(scene.stopwatch);
         let mut cx = Context::new(scene, *slot);

@@ -9,7 +9,7 @@ use worldmesh_model::{Progress, Tick};
 use worldmesh_proto::zone::v1::{Envelope, Sort};
 use worldmesh_replication::feed::{Handle, Identity};
 
-/// Work on many entities first reads a little of each of this many, so that their cache misses overlap. The orders of
+/// Work on many entities first asks for this many of them, so that their cache misses overlap. The orders of
 /// flecs' rows, of slots and of ids drift apart as entities come and go, and the processor then cannot guess what is next.
 pub(crate) const BATCH: usize = 32;
 

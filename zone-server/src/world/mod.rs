@@ -28,13 +28,12 @@ use costs::Costs;
 use ledger::Standing;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
-use std::hint::black_box;
 use std::sync::Arc;
 use std::time::Duration;
 use timers::Timers;
 use worldmesh_model::{Attachment, Component, Controller, EntityId, KindId, Persistence, Tick, ZoneId};
 use worldmesh_replication::Slab;
-use worldmesh_replication::feed::{Identity, Publisher, Removal};
+use worldmesh_replication::feed::{Identity, LOOK_AHEAD, Publisher, Removal};
 use worldmesh_store::{Row, Write};
 
 /// Once a zone's entities and its ledger's backlog come to this many, spawns fail and claims wait. Handoffs
@@ -188,10 +187,10 @@ impl World {
     /// Brings into the cache what the zone and its publisher keep of the first [`BATCH`] of these.
     pub(crate) fn warm(&self, mut ids: impl Iterator<Item = EntityId>) {
         let slots: [_; BATCH] = std::array::from_fn(|_| self.slots.get(&ids.next()?).copied());
-        let entities =
-            slots.map(|slot| slot.map(|slot| (self.entities[slot].handle, self.entities[slot].lacks)));
-        for (handle, _) in black_box(entities).into_iter().flatten() {
-            black_box(self.publisher.place_of(handle));
+        slots.iter().flatten().for_each(|slot| self.entities.prefetch(*slot));
+        for entity in slots.iter().flatten().map(|slot| &self.entities[*slot]) {
+            entity.key.prefetch();
+            self.publisher.prefetch(|later| (later == LOOK_AHEAD).then_some(entity.handle));
         }
     }
 

@@ -2,14 +2,13 @@
 
 use super::costs::{CYCLE, WRITE_NS};
 use super::parts::read_part;
-use super::{BATCH, Origin, World};
+use super::{Origin, World};
 use crate::ecs::SystemId;
 use crate::game::{Callback, Cause, Deed, Ending, MAX_MESSAGES, Outcome, Scene, Spawn, Trigger};
-use std::hint::black_box;
 use worldmesh_model::{EntityId, Generation, Tick};
 use worldmesh_proto::zone::v1::{Envelope, Sort};
 use worldmesh_replication::Table;
-use worldmesh_replication::feed::{Identity, Removal};
+use worldmesh_replication::feed::{Identity, LOOK_AHEAD, Removal};
 use worldmesh_store::{Mail, Write};
 
 /// Who a callback is for.
@@ -212,9 +211,9 @@ impl World {
         // flecs' order is shuffled by each entity that leaves, while everything from here on is kept by slot.
         self.effects.written.sort_unstable();
         let mut written = std::mem::take(&mut self.effects.written);
-        for slots in written.chunks(BATCH) {
-            self.warm_written(slots);
-            slots.iter().for_each(|slot| self.pack(*slot, tick));
+        for (at, slot) in written.iter().enumerate() {
+            self.prefetch_written(&written[at..]);
+            self.pack(*slot, tick);
         }
         written.clear();
         self.effects.written = written;
@@ -228,16 +227,17 @@ impl World {
         }
     }
 
-    fn warm_written(&mut self, slots: &[u32]) {
-        for slot in slots {
-            black_box(self.entities.get_mut(*slot).map(|entity| entity.lacks ^ entity.written));
-        }
-        for slot in slots {
-            let Some(entity) = self.entities.get_mut(*slot) else { continue };
-            black_box(self.publisher.place_of(entity.handle).1[0]);
+    /// Starts to bring into the cache what packing some of the later of `slots` will need.
+    #[inline]
+    fn prefetch_written(&self, slots: &[u32]) {
+        slots.get(LOOK_AHEAD * 4 / 3).inspect(|slot| self.entities.prefetch(**slot));
+        let later = |places: usize| self.entities.get(*slots.get(places)?);
+        self.publisher.prefetch(|places| Some(later(places)?.handle));
+        later(LOOK_AHEAD).inspect(|entity| entity.key.prefetch());
+        if let Some(entity) = later(LOOK_AHEAD / 2) {
             let components = &self.kinds.of(entity.identity.kind).components;
             if let Some(component) = components.get(entity.written.trailing_zeros() as usize) {
-                self.ecs.warm(&entity.key, *component);
+                self.ecs.prefetch(&entity.key, *component);
             }
         }
     }

@@ -4,6 +4,7 @@
 //! older sample from a slower zone cannot bring the entity back. A row that its source no longer vouches
 //! for is *frozen*: it stays visible for that same while, unless some zone states it again.
 
+use super::guesses::Guesses;
 use crate::Table;
 use crate::feed::records::{self, check_lane, read_cell, read_id, read_point};
 use crate::feed::{Batch, Key};
@@ -51,13 +52,26 @@ pub(super) struct Merge {
     /// Read, and not yet applied. With them, pairs of a later lane and its value.
     changes: Vec<Change>,
     changed_lanes: Vec<[u32; 2]>,
+    guesses: Guesses,
 }
 
 impl Merge {
     pub(super) fn new(catalog: Arc<Catalog>, role: Role) -> Self {
-        let (table, (now, tombstones, expiries, unconfirmed, lanes, changes, changed_lanes)) =
+        let (table, (now, tombstones, expiries, unconfirmed, lanes, changes, changed_lanes, guesses)) =
             (Table::new(catalog.clone(), role), Default::default());
-        Self { catalog, role, table, now, tombstones, expiries, unconfirmed, lanes, changes, changed_lanes }
+        Self {
+            catalog,
+            role,
+            table,
+            now,
+            tombstones,
+            expiries,
+            unconfirmed,
+            lanes,
+            changes,
+            changed_lanes,
+            guesses,
+        }
     }
 
     /// `previous` is the tick of the last batch from `zone`.
@@ -66,6 +80,7 @@ impl Merge {
         let reader = &mut reader;
         // A batch that was refused may have left some.
         self.changes.clear();
+        self.guesses.fit(&self.table);
         while !reader.is_empty() {
             let tag = reader.byte()?;
             let own = tag & records::AUTONOMOUS != 0;
@@ -150,6 +165,7 @@ impl Merge {
         while let lane @ 1.. = reader.varint::<u32>()? {
             self.changed_lanes.push([lane, reader.varint()?]);
         }
+        self.guesses.prefetch((id, own));
         self.changes.push(Change {
             key: (id, own),
             row: None,
@@ -161,9 +177,11 @@ impl Merge {
 
     /// Applies the changes that were put by. Taking them together lets their cache misses overlap.
     fn apply_changes(&mut self, zone: ZoneId, tick: Tick) -> Result<(), Malformed> {
-        let Self { catalog, table, changes, changed_lanes, .. } = self;
-        changes.iter_mut().for_each(|change| change.row = table.find(change.key.0, change.key.1));
-        table.fetch(changes.iter().filter_map(|change| change.row));
+        let Self { catalog, table, changes, changed_lanes, guesses, .. } = self;
+        changes.iter().for_each(|change| table.prefetch_row(guesses.guess(change.key)));
+        for change in &mut *changes {
+            change.row = guesses.find(table, change.key).inspect(|row| table.prefetch_change(*row));
+        }
         for Change { row, point, lanes, .. } in changes.drain(..) {
             // A change counts only on top of its own source's last word.
             let current = |row: &crate::Replica| row.source == zone && row.frozen.is_none();

@@ -1,0 +1,20 @@
+//! Asks the processor for memory that will be needed soon. Most of a large world's tick would otherwise be spent
+//! waiting for one cache line after another.
+
+const LINE: usize = 64;
+
+/// Starts to bring the cache line at `address` near, and does not wait for it. Any address will do.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    branches::prefetch_read_data::<T, 0>(address);
+}
+
+/// The same for every line of `items`.
+#[inline(always)]
+pub(crate) fn prefetch_all<T>(items: &[T]) {
+    let (first, bytes) = (items.as_ptr().cast::<u8>(), size_of_val(items));
+    (0..bytes.div_ceil(LINE)).for_each(|line| prefetch(first.wrapping_add(line * LINE)));
+    if align_of::<T>() < LINE {
+        prefetch(first.wrapping_add(bytes.saturating_sub(1)));
+    }
+}
