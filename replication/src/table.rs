@@ -206,7 +206,7 @@ impl Table {
                     let details = row.lanes[3..] != public[3..];
                     self.past.keep(row, tick);
                     row.lanes = public;
-                    self.changed(index, details);
+                    self.changed(index, point_of(lanes), details);
                 }
                 return self.set_private(index, &lanes[private]);
             }
@@ -280,29 +280,28 @@ impl Table {
         }
         // That a private lane changed is itself private.
         if moved || details {
-            self.changed(index, details);
+            self.changed(index, point_of(&point), details);
         }
         private.into_iter().for_each(|lanes| self.set_private(index, &lanes));
     }
 
     /// Brings everything else in line with a row's new lanes. `details` says whether more than its position
     /// may have changed.
-    #[inline]
-    fn changed(&mut self, index: u32, details: bool) {
+    #[inline(always)]
+    fn changed(&mut self, index: u32, point: Point, details: bool) {
         let (row, hot) = (&mut self.rows[index], &mut self.hot[index as usize]);
-        hot.point = point_of(&row.lanes);
-        hot.stamp = hot.stamp.next_version();
+        *hot = Hot { point, stamp: hot.stamp.next_version() };
         if details {
             let count = &mut self.warm[index as usize].details;
             *count = count.wrapping_add(1).max(1);
         }
-        if !self.grid.holds(row.cell, hot.point) {
-            let cell = self.grid.cell(row.cell.space, hot.point);
+        if !self.grid.holds(row.cell, point) {
+            let cell = self.grid.cell(row.cell.space, point);
             self.displace(index);
             self.rows[index].cell = cell;
             self.place(index);
         } else if let Some((bucket, at)) = row.place {
-            self.buckets[bucket].set(at, index, hot.point);
+            self.buckets[bucket].set(at, index, point);
         }
     }
 

@@ -65,10 +65,6 @@ pub use worldmesh_model as __model;
 pub use worldmesh_sim as sim;
 pub use worldmesh_zone_server::game;
 
-#[cfg(feature = "mimalloc")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// What a game's server needs.
 pub mod prelude {
     pub use crate::game::{

@@ -25,7 +25,7 @@ pub(super) const NO_SAMPLE: SampleId = NONE;
 const MEETING_POINTS: usize = 16;
 
 /// Samples are made in the order of their places, and this many places ahead are fetched.
-const SAMPLES_AHEAD: usize = 16;
+const SAMPLES_AHEAD: u32 = 16;
 
 /// The way from one baseline to the present.
 #[derive(Clone, Copy, Debug, Default)]
@@ -134,6 +134,7 @@ impl Baselines {
             prefetch(&table.warm[row as usize]);
         }
         for made in rows.map(|row| &self.by_row[row as usize]) {
+            self.details.prefetch_count(made.details.0);
             self.prefetch_sample(select_unpredictable(made.round == self.round, made.sample, NO_SAMPLE));
         }
     }
@@ -249,7 +250,11 @@ impl Baselines {
             (id, searched) = (self.samples[id].sibling, searched + 1);
         }
         let (id, details) = (self.samples.take(), made.details.0);
-        prefetch(self.samples.items().as_ptr().wrapping_add(id as usize + SAMPLES_AHEAD));
+        (made.round, made.sample) = (round, id);
+        self.prefetch_sample(id + SAMPLES_AHEAD);
+        if let Some(sample) = self.samples.items().get((id + SAMPLES_AHEAD / 2) as usize) {
+            self.details.prefetch_count(sample.details);
+        }
         let (sent, lag) = (self.tick.0 as u32, self.tick.since(as_of) as u32);
         let sample = Sample { sent, lag, point, velocity, details, sibling, ..Sample::default() };
         // A sample lets go of its later lanes only now, when its cache line has to be fetched anyway.
@@ -257,7 +262,6 @@ impl Baselines {
         counts.release(std::mem::replace(&mut self.samples[id], sample).details);
         counts.hold(details);
         self.new.push(id);
-        (made.round, made.sample) = (round, id);
         id
     }
 }

@@ -184,9 +184,9 @@ impl<K: Copy> Job<'_, K> {
         self.packets.reserve(self.turns.len());
         let mut turns = self.turns.drain(..).peekable();
         while let Some((_, key, viewer, link)) = turns.next() {
-            turns.peek().inspect(|(_, _, next, _)| next.prefetch());
+            let next = turns.peek().map(|(_, _, next, _)| next.upcoming()).unwrap_or_default();
             // A slice of one buffer for all would let a client that does not read keep every tick's buffer alive.
-            shard.build(world, viewer, link, &mut |route, packet| {
+            shard.build(world, viewer, next, link, &mut |route, packet| {
                 self.packets.push((key, route, Bytes::copy_from_slice(packet)))
             });
         }

@@ -1,7 +1,7 @@
 //! Keeps a client's view equal to the sphere around its avatar or camera, as its lens changes that, and lists what it is due.
 
 use super::lens::{Lens, Relevance};
-use super::viewer::{Slot, State, Viewer};
+use super::viewer::{Slot, State, Upcoming, Viewer};
 use crate::Table;
 use crate::table::{Hot, Sphere};
 use worldmesh_model::{Grid, Point, Role, Settings, SpaceId, distance_squared};
@@ -28,8 +28,16 @@ pub(super) struct Interest {
 /// Checks the slots that are ordinary rows within the radius, which is nearly all, and lists the others in `unsure`.
 /// Leaves in `slots` what is owed.
 #[inline(never)]
-fn glance(slots: &mut [Slot], hot: &[Hot], centre: Point, limit: u64, unsure: &mut Vec<u32>) {
+fn glance(
+    slots: &mut [Slot],
+    hot: &[Hot],
+    centre: Point,
+    limit: u64,
+    unsure: &mut Vec<u32>,
+    next: Upcoming<'_>,
+) {
     for (slot, alias) in slots.iter_mut().zip(0..) {
+        next.prefetch(alias);
         let Hot { point, stamp } = hot[slot.row as usize];
         if slot.is_plain() & stamp.is_version_of(slot.stamp) & (distance_squared(point, centre) <= limit) {
             slot.owed |= std::mem::replace(&mut slot.stamp, stamp) != stamp;
@@ -60,7 +68,13 @@ impl Interest {
     }
 
     /// Updates the view, and puts in `due` the aliases that have something to send, in order.
-    pub(super) fn refresh(&mut self, table: &Table, viewer: &mut Viewer, due: &mut Vec<u32>) {
+    pub(super) fn refresh(
+        &mut self,
+        table: &Table,
+        viewer: &mut Viewer,
+        next: Upcoming<'_>,
+        due: &mut Vec<u32>,
+    ) {
         let before = viewer.focus.map(|(space, _)| space);
         if let Some(own) = table.find(viewer.avatar, true) {
             let row = &table.rows[own];
@@ -76,7 +90,7 @@ impl Interest {
 
         self.unsure.clear();
         if self.lens.plain && !self.full_snapshots && before == Some(space) {
-            glance(&mut viewer.slots, &table.hot, centre, self.enter_squared, &mut self.unsure);
+            glance(&mut viewer.slots, &table.hot, centre, self.enter_squared, &mut self.unsure, next);
         } else {
             self.unsure.extend(0..viewer.slots.len() as u32);
         }

@@ -62,6 +62,11 @@ impl<T: Default> Pool<T> {
         &self.items
     }
 
+    #[inline]
+    pub(super) fn prefetch_count(&self, id: u32) {
+        crate::prefetch(self.holders.as_ptr().wrapping_add(id as usize));
+    }
+
     pub(super) fn items_mut(&mut self) -> &mut [T] {
         &mut self.items
     }

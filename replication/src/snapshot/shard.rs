@@ -7,7 +7,7 @@ use super::bits::BitWriter;
 use super::choice::{Choice, Chosen, Source};
 use super::interest::Interest;
 use super::packet::{Cursor, MAX_FRAMING_BITS, Record, notice_bytes, put_header, put_notice};
-use super::viewer::{State, Viewer};
+use super::viewer::{State, Upcoming, Viewer};
 use super::{HEADER_BYTES, Link, Route, Stats};
 use crate::feed::{Key, Subscriber};
 use std::sync::Arc;
@@ -80,6 +80,7 @@ impl Shard {
         &mut self,
         world: &Subscriber,
         viewer: &mut Viewer,
+        next: Upcoming<'_>,
         link: Link,
         send: &mut dyn FnMut(Route, &[u8]),
     ) {
@@ -88,7 +89,7 @@ impl Shard {
         let room = link.max_datagram * 8 - MAX_FRAMING_BITS;
         viewer.credit = (viewer.credit + allowance).min(allowance * BURST_TICKS);
         viewer.settle(self.baselines.counts(), &mut self.stats);
-        self.interest.refresh(world.table(), viewer, &mut self.due);
+        self.interest.refresh(world.table(), viewer, next, &mut self.due);
         if viewer.followed != self.interest.lens.followed {
             self.refollow(viewer, self.interest.lens.followed.clone());
         }

@@ -4,10 +4,9 @@ use super::baselines::{NO_SAMPLE, SampleId};
 use super::choice::Chosen;
 use super::pool::Counts;
 use super::{Ack, MAX_VIEW, Stats, WINDOW};
-use crate::Table;
 use crate::feed::Key;
-use crate::prefetch::prefetch_all;
 use crate::table::Stamp;
+use crate::{Table, prefetch};
 use bytes::Bytes;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -16,8 +15,6 @@ use worldmesh_model::{EntityId, Point, Sight, SpaceId, Tick};
 
 /// The most unreliable events that wait for one client's next snapshot.
 const MAX_NOTICES: usize = 64;
-/// The most slots that are fetched before a client's turn. The processor finds any further ones by itself.
-const PREFETCHED: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
@@ -79,6 +76,25 @@ pub(super) struct Flight {
     tick: Tick,
     /// Each alias and its sample, or [`NO_SAMPLE`] for a leave.
     records: Vec<(u32, SampleId)>,
+}
+
+/// What the next client's snapshot will read first. It is fetched a little at a time during this client's, since a
+/// processor drops requests that come in a burst.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Upcoming<'a> {
+    slots: &'a [Slot],
+    records: &'a [(u32, SampleId)],
+}
+
+impl Upcoming<'_> {
+    /// Call it for each alias in turn.
+    #[inline(always)]
+    pub(super) fn prefetch(self, alias: u32) {
+        if alias.is_multiple_of(4) {
+            prefetch(self.slots.as_ptr().wrapping_add(alias as usize));
+            prefetch(self.records.as_ptr().wrapping_add(alias as usize));
+        }
+    }
 }
 
 /// One client's side of an [`Encoder`](super::Encoder). Give it back with
@@ -162,12 +178,8 @@ impl Viewer {
         self.notices.extend((self.notices.len() < MAX_NOTICES).then_some(event));
     }
 
-    /// Starts to bring into the cache what its next snapshot will read first.
-    pub(super) fn prefetch(&self) {
-        self.flights
-            .front()
-            .inspect(|flight| prefetch_all(&flight.records[..flight.records.len().min(PREFETCHED)]));
-        prefetch_all(&self.slots[..self.slots.len().min(PREFETCHED)]);
+    pub(super) fn upcoming(&self) -> Upcoming<'_> {
+        Upcoming { slots: &self.slots, records: self.flights.front().map_or(&[], |flight| &flight.records) }
     }
 
     /// Gives `row` an alias, unless the view is full.

@@ -1,5 +1,6 @@
 //! The rows in one cell, with their points laid out so that four distances are tested at once.
 
+use wide::{f32x4, i32x4};
 use worldmesh_model::Point;
 
 const WIDTH: usize = 4;
@@ -32,17 +33,16 @@ impl Group {
         [self.axes[0][at], self.axes[1][at], self.axes[2][at]]
     }
 
-    /// 1 for each member that may be inside.
+    /// A bit for each member that may be inside.
     #[inline(always)]
-    fn inside(&self, Sphere { centre, limit }: Sphere) -> [u32; WIDTH] {
-        let mut squares = [0.0; WIDTH];
-        for (axis, centre) in self.axes.iter().zip(centre) {
-            for (square, steps) in squares.iter_mut().zip(axis) {
-                let difference = steps.wrapping_sub(centre) as f32;
-                *square += difference * difference;
-            }
-        }
-        std::array::from_fn(|at| u32::from((squares[at] <= limit) & (self.rows[at] != NO_ROW)))
+    fn inside(&self, Sphere { centre, limit }: Sphere) -> u32 {
+        let square = |axis: usize| {
+            let difference = (i32x4::from_array(self.axes[axis]) - i32x4::splat(centre[axis])).round_float();
+            difference * difference
+        };
+        // Of all rows, only `NO_ROW` has its top bit set.
+        let absent = i32x4::from_array(wide::bytemuck::cast(self.rows)).to_bitmask();
+        (square(0) + square(1) + square(2)).simd_le(f32x4::splat(limit)).to_bitmask() & !absent
     }
 }
 
@@ -101,11 +101,9 @@ impl Bucket {
     /// How many members may be in `sphere`.
     #[inline]
     pub(crate) fn count(&self, sphere: Sphere) -> usize {
-        let mut counts = [0; WIDTH];
-        for group in &self.groups {
-            counts.iter_mut().zip(group.inside(sphere)).for_each(|(count, inside)| *count += inside);
-        }
-        counts.iter().sum::<u32>() as usize
+        // Baseline x86-64 has no instruction that counts bits.
+        const ONES: [u8; 16] = [0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4];
+        self.groups.iter().map(|group| usize::from(ONES[group.inside(sphere) as usize % 16])).sum()
     }
 
     /// Appends the rows that may be in `sphere`.
@@ -115,9 +113,10 @@ impl Bucket {
         rows.resize(count + self.groups.len() * WIDTH, 0);
         for group in &self.groups {
             // Whether a member is inside is a coin toss to the branch predictor.
-            for (row, inside) in group.rows.into_iter().zip(group.inside(sphere)) {
+            let inside = group.inside(sphere);
+            for (at, row) in group.rows.into_iter().enumerate() {
                 rows[count] = row;
-                count += inside as usize;
+                count += (inside >> at & 1) as usize;
             }
         }
         rows.truncate(count);
@@ -128,7 +127,7 @@ impl Bucket {
     pub(super) fn each(&self, sphere: Sphere, mut visit: impl FnMut(u32, Point)) {
         for group in &self.groups {
             let inside = group.inside(sphere);
-            for at in (0..WIDTH).filter(|at| inside[*at] != 0) {
+            for at in (0..WIDTH).filter(|at| inside >> at & 1 == 1) {
                 visit(group.rows[at], group.point(at));
             }
         }

@@ -55,6 +55,23 @@ fn clients_in_step_share_encodings() {
 }
 
 #[test]
+fn a_tick_allocates_for_each_packet_and_not_for_each_update() {
+    const CLIENTS: u64 = 5;
+    let allocations_per_tick = |entities: u64| {
+        let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
+        let crowd: Vec<_> = (0..entities).map(|_| rig.spawn(HERE)).collect();
+        (0..CLIENTS).for_each(|_| _ = rig.join(HERE));
+        shuffle(&mut rig, rng, &crowd, 30);
+        let (before, allocated) = (rig.encoder.stats(), rig.allocations);
+        shuffle(&mut rig, rng, &crowd, 30);
+        assert_eq!(rig.encoder.stats().updates - before.updates, 30 * CLIENTS * entities);
+        (rig.allocations - allocated) / 30
+    };
+    let (few, many) = (allocations_per_tick(10), allocations_per_tick(100));
+    assert!(many <= few + 1 && many <= 2 * CLIENTS + 16, "{few} for 50 updates, and {many} for 500");
+}
+
+#[test]
 fn many_clients_are_shared_among_threads_that_each_encode_a_change_once() {
     let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
     let crowd: Vec<_> = (0..20).map(|_| rig.spawn(HERE)).collect();

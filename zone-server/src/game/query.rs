@@ -6,6 +6,10 @@ use crate::world::{BATCH, CYCLE};
 use std::any::TypeId;
 use std::ops::{Deref, DerefMut};
 use worldmesh_model::{Component, with_words};
+use worldmesh_replication::prefetch;
+
+/// How many calls ahead an entity is fetched.
+const AHEAD: usize = 16;
 
 /// A component that may be written. Reading through it is free; the first write keeps a copy to undo to,
 /// and marks the component to be checked, replicated and saved.
@@ -54,6 +58,9 @@ pub trait Query: 'static {
     fn state<'a>(columns: &mut Columns<'a>) -> Self::State<'a>;
     #[doc(hidden)]
     fn item<'a>(state: &'a mut Self::State<'_>, row: usize) -> Self::Item<'a>;
+    /// `row` may be past the end.
+    #[doc(hidden)]
+    fn prefetch(state: &Self::State<'_>, row: usize);
     /// Shows the id and words of each component that was changed.
     #[doc(hidden)]
     fn written(state: &Self::State<'_>, row: usize, show: &mut impl FnMut(u16, &[u64]));
@@ -79,6 +86,11 @@ impl<C: Component> Query for &'static C {
     }
 
     #[inline]
+    fn prefetch(column: &&[C], row: usize) {
+        prefetch(column.as_ptr().wrapping_add(row));
+    }
+
+    #[inline]
     fn written(_: &&[C], _: usize, _: &mut impl FnMut(u16, &[u64])) {}
 
     #[inline]
@@ -100,6 +112,11 @@ impl<C: Component> Query for &'static mut C {
     #[inline]
     fn item<'a>((column, before): &'a mut Self::State<'_>, row: usize) -> Mut<'a, C> {
         Mut { value: &mut column[row], before }
+    }
+
+    #[inline]
+    fn prefetch((column, _): &Self::State<'_>, row: usize) {
+        prefetch(column.as_ptr().wrapping_add(row));
     }
 
     #[inline]
@@ -148,6 +165,11 @@ macro_rules! tuples {
             }
 
             #[inline]
+            fn prefetch(state: &Self::State<'_>, row: usize) {
+                $($query::prefetch(&state.$index, row);)*
+            }
+
+            #[inline]
             fn written(state: &Self::State<'_>, row: usize, show: &mut impl FnMut(u16, &[u64])) {
                 $($query::written(&state.$index, row, show);)*
             }
@@ -179,12 +201,14 @@ pub(super) fn call_each<Q: Query>(
     scene: &mut Scene<'_>,
     callback: impl Fn(&mut Context<'_, '_>, Q::Item<'_>),
 ) {
-    let (slots, mut state) = (columns.slots(), Q::state(&mut columns));
+    let (slots, mut state, mut needs_entities) = (columns.slots(), Q::state(&mut columns), false);
     for (row, slot) in slots.iter().enumerate() {
         // A system that only looks at its components must not pay for what it never reads.
-        if row % BATCH == 0 && std::mem::take(&mut scene.visits) >= BATCH / 4 {
-            slots[row..].iter().skip(BATCH / 2).take(BATCH).for_each(|slot| scene.entities.prefetch(*slot));
+        if row % BATCH == 0 {
+            needs_entities = std::mem::take(&mut scene.visits) >= BATCH / 4;
         }
+        slots.get(row + AHEAD).filter(|_| needs_entities).inspect(|slot| scene.entities.prefetch(**slot));
+        Q::prefetch(&state, row + AHEAD);
         let began = (slot % CYCLE == scene.turn).then(scene.stopwatch);
         let mut cx = Context::new(scene, *slot);
         // A panic must not unwind through flecs. A game's codecs run in `written`, so that is covered too.

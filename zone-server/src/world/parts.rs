@@ -5,7 +5,7 @@ use crate::ecs::Ecs;
 use worldmesh_model::{Attachment, Component, Controller, Layout, Tick, with_words};
 
 /// Fills all the words of one of an entity's parts.
-#[inline]
+#[inline(always)]
 pub(super) fn read_part(
     ecs: &Ecs,
     kind: &KindTable,

@@ -17,8 +17,10 @@ use worldmesh_model::bytes::{Malformed, Reader};
 use worldmesh_model::{Catalog, Generation, KindId, Role, SpaceId, Tick, ZoneId};
 
 const MEMORY_S: f64 = 5.0;
-/// The most changes that are applied together. What they touch must fit in the first-level cache.
-const CHANGES_AT_ONCE: usize = 48;
+/// The most changes that are read before they are applied.
+const CHANGES_AT_ONCE: usize = 512;
+/// How many changes ahead a row is fetched. What the row points to is fetched half as far ahead.
+const AHEAD: usize = 16;
 
 type Stamp = (Generation, Tick);
 
@@ -178,15 +180,18 @@ impl Merge {
     /// Applies the changes that were put by. Taking them together lets their cache misses overlap.
     fn apply_changes(&mut self, zone: ZoneId, tick: Tick) -> Result<(), Malformed> {
         let Self { catalog, table, changes, changed_lanes, guesses, .. } = self;
-        changes.iter().for_each(|change| table.prefetch_row(guesses.guess(change.key)));
-        for change in &mut *changes {
-            change.row = guesses.find(table, change.key).inspect(|row| table.prefetch_change(*row));
-        }
-        for Change { row, point, lanes, .. } in changes.drain(..) {
+        for next in 0..changes.len() + AHEAD {
+            changes.get(next).inspect(|change| table.prefetch_row(guesses.guess(change.key)));
+            if let Some(change) = changes.get_mut(next.wrapping_sub(AHEAD / 2)) {
+                change.row = guesses.find(table, change.key).inspect(|row| table.prefetch_change(*row));
+            }
+            let Some(&Change { row, point, ref lanes, .. }) = changes.get(next.wrapping_sub(AHEAD)) else {
+                continue;
+            };
             // A change counts only on top of its own source's last word.
             let current = |row: &crate::Replica| row.source == zone && row.frozen.is_none();
             let Some(index) = row.filter(|index| current(&table.rows[*index])) else { continue };
-            let (row, lanes) = (&table.rows[index], &changed_lanes[lanes]);
+            let (row, lanes) = (&table.rows[index], &changed_lanes[lanes.clone()]);
             for &[lane, value] in lanes {
                 let width =
                     catalog[row.kind].view(row.role).widths().get(lane as usize).filter(|_| lane >= 3);
@@ -194,6 +199,7 @@ impl Merge {
             }
             table.change(index, point, lanes, tick);
         }
+        changes.clear();
         changed_lanes.clear();
         Ok(())
     }

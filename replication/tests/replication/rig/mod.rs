@@ -63,6 +63,10 @@ struct Entity {
 
 const THREADS: NonZeroUsize = NonZeroUsize::new(3).unwrap();
 
+fn counted(allocations: &mut u64, work: impl FnOnce()) {
+    *allocations += allocation_counter::measure(work).count_total;
+}
+
 pub struct Rig {
     pub catalog: Arc<Catalog>,
     /// The tick that the verbs act in, and that the next step ends.
@@ -73,6 +77,8 @@ pub struct Rig {
     pub clients: Vec<Client>,
     /// Seeds the networks of the clients that join.
     pub rng: Rng,
+    /// What the publishers, the subscriber and the encoder have allocated on this thread.
+    pub allocations: u64,
     role: Role,
     everywhere: bool,
     entities: BTreeMap<EntityId, Entity>,
@@ -123,6 +129,7 @@ impl Rig {
             encoder,
             clients,
             rng,
+            allocations: 0,
             role,
             everywhere,
             entities,
@@ -225,8 +232,15 @@ impl Rig {
     fn update(&mut self, id: EntityId, parts: u64) {
         let entity = &self.entities[&id];
         let layout = &self.catalog[entity.identity.kind];
-        self.zones[entity.zone].publisher.update(entity.handle.unwrap(), parts, PROGRESS, |part, words| {
-            words.copy_from_slice(&entity.words[layout.parts()[part].words.clone()]);
+        counted(&mut self.allocations, || {
+            self.zones[entity.zone].publisher.update(
+                entity.handle.unwrap(),
+                parts,
+                PROGRESS,
+                |part, words| {
+                    words.copy_from_slice(&entity.words[layout.parts()[part].words.clone()]);
+                },
+            );
         });
         self.record(id);
     }
@@ -257,9 +271,11 @@ impl Rig {
     pub fn publish(&mut self) {
         self.send_requests();
         for (index, zone) in self.zones.iter_mut().enumerate() {
-            zone.publisher.publish(self.tick, |(), batch| {
-                zone.bytes += batch.records.len();
-                zone.batches.push_back(batch);
+            counted(&mut self.allocations, || {
+                zone.publisher.publish(self.tick, |(), batch| {
+                    zone.bytes += batch.records.len();
+                    zone.batches.push_back(batch);
+                });
             });
             while let Some(batch) = zone.batches.pop_front_if(|_| !zone.stalled) {
                 let on_time = batch.tick == self.tick;
@@ -270,7 +286,7 @@ impl Rig {
 
     /// Ends a published tick at the gateway and the clients, and starts the next.
     pub fn advance(&mut self) {
-        assert_eq!(self.feeds.advance(self.tick), []);
+        counted(&mut self.allocations, || assert_eq!(self.feeds.advance(self.tick), []));
         let table = self.feeds.table();
         for row in self.history.ids().flat_map(|id| [table.get(id), table.get_autonomous(id)]).flatten() {
             self.exactness.check(&self.history, row.id, row.role, self.feeds.as_of(row), &row.lanes);
@@ -279,8 +295,10 @@ impl Rig {
         let mut sent = vec![Vec::new(); self.clients.len()];
         let viewers =
             self.clients.iter_mut().zip(0..).map(|(client, at)| (at, &mut client.viewer, client.link));
-        self.encoder.build(self.tick, &mut self.feeds, viewers, |at: usize, route, packet| {
-            sent[at].push((route, packet))
+        counted(&mut self.allocations, || {
+            self.encoder.build(self.tick, &mut self.feeds, viewers, |at: usize, route, packet| {
+                sent[at].push((route, packet))
+            });
         });
         for (client, sent) in self.clients.iter_mut().zip(sent) {
             client.step(self.tick, sent, &self.history);
