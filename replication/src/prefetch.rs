@@ -9,12 +9,12 @@ pub fn prefetch<T>(address: *const T) {
     branches::prefetch_read_data::<T, 0>(address);
 }
 
-/// The same for every line of `items`.
+/// The same for every line of `item`.
 #[inline(always)]
-pub(crate) fn prefetch_all<T>(items: &[T]) {
-    let (first, bytes) = (items.as_ptr().cast::<u8>(), size_of_val(items));
-    (0..bytes.div_ceil(LINE)).for_each(|line| prefetch(first.wrapping_add(line * LINE)));
+pub(crate) fn prefetch_all<T>(item: &T) {
+    let first = std::ptr::from_ref(item).cast::<u8>();
+    (0..size_of::<T>().div_ceil(LINE)).for_each(|line| prefetch(first.wrapping_add(line * LINE)));
     if align_of::<T>() < LINE {
-        prefetch(first.wrapping_add(bytes.saturating_sub(1)));
+        prefetch(first.wrapping_add(size_of::<T>().saturating_sub(1)));
     }
 }

@@ -47,7 +47,7 @@ impl<T> Slab<T> {
     #[inline]
     pub fn prefetch(&self, index: u32) {
         if let Some(item) = self.items.get(index as usize) {
-            prefetch_all(std::slice::from_ref(item));
+            prefetch_all(item);
         }
     }
 

@@ -60,6 +60,9 @@ fn unknown_and_missing_words_get_a_suggestion() {
             ("bench", &["replication", "bench --help"]),
             ("bench replication", &["--workload", "`worldmesh bench replication --help`"]),
             ("bench replication --workload feild", &["'feild'", "field, crowd, sparse"]),
+            ("bench replication --workload crowd --clients 501", &["--clients is 501", "only 500 movers"]),
+            ("bench gateway --workload crowd --clients 501", &["--clients is 501", "only 500 movers"]),
+            ("bench zone --entities 100 --movers 101", &["--movers is 101", "only 100 entities"]),
         ],
     );
 }

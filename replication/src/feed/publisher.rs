@@ -4,8 +4,7 @@
 use super::records::{self, AUTONOMOUS, Change, MOVE_BYTES, put_head, put_removal, put_whole};
 use super::watchers::{Subscription, Watchers};
 use super::{Batch, Removal, Request};
-use crate::Slab;
-use crate::prefetch::{prefetch, prefetch_all};
+use crate::{Lanes, Slab, prefetch};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -45,9 +44,9 @@ pub struct Handle(u32);
 struct Entry {
     identity: Identity,
     /// The Server view, which starts with the Client view.
-    lanes: Box<[u32]>,
+    lanes: Lanes,
     /// The Autonomous view of an entity that a client can control.
-    own: Option<Box<[u32]>>,
+    own: Option<Box<Lanes>>,
     cell: Cell,
     bucket: u32,
     at: u32,
@@ -132,13 +131,13 @@ impl<K: Ord + Copy> Publisher<K> {
     /// generation.
     pub fn insert(&mut self, identity: Identity, words: &[u64], progress: Option<[u32; 2]>) -> Handle {
         let pack = |role, trailer: [u32; 2]| {
-            let mut lanes = self.catalog[identity.kind].pack(role, words).into_boxed_slice();
+            let mut lanes = Lanes::from_slice(&self.catalog[identity.kind].pack(role, words));
             *lanes.last_chunk_mut().expect("the view has a trailer") = trailer;
             lanes[CLAIM_LANE] = identity.claim.into();
             lanes
         };
         let lanes = pack(Role::Server, [identity.seed as u32, (identity.seed >> 32) as u32]);
-        let own = progress.map(|progress| pack(Role::Autonomous, progress));
+        let own = progress.map(|progress| pack(Role::Autonomous, progress).into());
         let cell = self.catalog.grid().cell(identity.space, point_of(&lanes));
         let always_relevant = self.catalog[identity.kind].def().always_relevant;
         let index = self.entries.insert(Entry {
@@ -182,7 +181,8 @@ impl<K: Ord + Copy> Publisher<K> {
         let entry = &mut self.entries[handle.0];
         let layout = &self.catalog[entry.identity.kind];
         let [old, old_own] = &mut self.old;
-        entry.lanes[..].clone_into(old);
+        let lanes = &mut entry.lanes[..];
+        lanes[..].clone_into(old);
         if let Some(own) = &mut entry.own {
             own[..].clone_into(old_own);
             *own.last_chunk_mut().expect("the view has a trailer") = progress;
@@ -193,13 +193,13 @@ impl<K: Ord + Copy> Publisher<K> {
             remaining &= remaining - 1;
             self.words.resize(layout.parts()[part].words.len(), 0);
             read(part, &mut self.words);
-            layout.view(Role::Server).pack(part, &self.words, &mut entry.lanes);
+            layout.view(Role::Server).pack(part, &self.words, lanes);
             if let Some(own) = &mut entry.own {
                 layout.view(Role::Autonomous).pack(part, &self.words, own);
             }
         }
         let (id, lengths) = (entry.identity.id, [layout.view(Role::Client).widths().len(), old.len()]);
-        let change = Change::between(0, id, old, &entry.lanes);
+        let change = Change::between(0, id, old, lanes);
         let put_public = |out: &mut Vec<u8>, role: usize| change.put(out, lengths[role]);
         if !entry.fresh {
             if let Some(own) = &entry.own {
@@ -209,7 +209,7 @@ impl<K: Ord + Copy> Publisher<K> {
             self.watchers
                 .each_follower((id, false), entry.always_relevant, |to| put_public(&mut to.samples, to.role));
         }
-        if !self.catalog.grid().holds(entry.cell, point_of(&entry.lanes)) {
+        if !self.catalog.grid().holds(entry.cell, point_of(lanes)) {
             self.relocate(handle.0);
             return true;
         }
@@ -329,12 +329,13 @@ impl<K: Ord + Copy> Publisher<K> {
         // Each step reads only what the one before has fetched.
         later(LOOK_AHEAD).inspect(|handle| self.entries.prefetch(handle.0));
         if let Some(entry) = later(LOOK_AHEAD * 2 / 3).map(|handle| &self.entries[handle.0]) {
-            prefetch_all(&entry.lanes);
+            prefetch(entry.lanes.as_ptr());
             self.watchers.buckets.prefetch(entry.bucket);
         }
         if let Some(entry) = later(LOOK_AHEAD / 3).map(|handle| &self.entries[handle.0]) {
-            let samples = &self.watchers.buckets[entry.bucket].samples;
-            samples.iter().for_each(|samples| prefetch(samples.as_ptr_range().end.wrapping_add(MOVE_BYTES)));
+            let in_use =
+                self.watchers.buckets[entry.bucket].samples.iter().filter(|samples| samples.capacity() > 0);
+            in_use.for_each(|samples| prefetch(samples.as_ptr_range().end.wrapping_add(MOVE_BYTES)));
         }
     }
 
@@ -403,8 +404,11 @@ impl<K: Ord + Copy> Publisher<K> {
 impl Entry {
     /// Sends one of its views whole. Returns false if it has no such view.
     fn state(&self, catalog: &Catalog, own: bool, to: &mut Subscription) -> bool {
-        let (view, lanes) =
-            if own { (AUTONOMOUS, self.own.as_deref()) } else { (0, Some(self.view(catalog, to.role))) };
+        let (view, lanes) = if own {
+            (AUTONOMOUS, self.own.as_ref().map(|own| &own[..]))
+        } else {
+            (0, Some(self.view(catalog, to.role)))
+        };
         lanes.map(|lanes| put_whole(&mut to.samples, view, &self.identity, lanes)).is_some()
     }
 

@@ -4,11 +4,16 @@ use super::bits::BitReader;
 use super::delta::{Label, Sample, read_delta, read_entry, read_label};
 use super::packet::{Cursor, Record, read_header, read_notice};
 use super::{Ack, Route, Seen, WINDOW};
+use crate::prefetch::{prefetch, prefetch_all};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{CLAIM_LANE, Catalog, EntityId, Tick};
+
+/// How many aliases ahead of the record at hand their samples are fetched.
+const AHEAD: usize = 8;
 
 /// What a packet did to the view.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +29,10 @@ pub enum Change<'a> {
 #[derive(Debug)]
 struct Held {
     label: Label,
+    /// Whether it is the alias that its id stands for.
+    is_shown: bool,
+    /// The tick of its last record.
+    heard: Tick,
     /// Oldest first: the newest baseline that was named, and up to [`WINDOW`] later samples.
     samples: VecDeque<Sample>,
 }
@@ -87,9 +96,7 @@ impl Decoder {
     }
 
     fn seen(&self, alias: u32) -> Option<Seen<'_>> {
-        let held = self.aliases[alias as usize]
-            .as_ref()
-            .filter(|held| self.by_id.get(&held.label.id) == Some(&alias))?;
+        let held = self.aliases[alias as usize].as_ref().filter(|held| held.is_shown)?;
         Some(Seen { catalog: &self.catalog, label: held.label, sample: held.newest() })
     }
 
@@ -112,9 +119,11 @@ impl Decoder {
         self.decoded.clear();
         let notices =
             std::iter::from_fn(|| read_notice(&mut reader).transpose()).collect::<Result<_, _>>()?;
-        let mut cursor = Cursor::default();
+        let (mut cursor, mut fetched) = (Cursor::default(), 0);
         while !reader.is_done() {
             let (alias, record) = cursor.read(&mut reader)?;
+            let until = alias as usize + AHEAD;
+            self.prefetch(std::mem::replace(&mut fetched, until).max(alias as usize)..until);
             let decoded = self.decode(&mut reader, alias, record, tick)?;
             self.decoded.push((alias, decoded));
         }
@@ -133,6 +142,19 @@ impl Decoder {
         decoded.drain(..).for_each(|(alias, leave)| self.apply(alias, leave, tick, &mut report));
         (self.decoded, self.notices) = (decoded, notices);
         Ok(true)
+    }
+
+    /// Starts to bring into the cache the samples of those of `aliases` that the last packet had too.
+    #[inline]
+    fn prefetch(&self, aliases: Range<usize>) {
+        for alias in aliases {
+            prefetch(self.aliases.as_ptr().wrapping_add(alias + AHEAD));
+            if let Some(Some(held)) = self.aliases.get(alias)
+                && held.heard >= self.tick
+            {
+                held.samples.iter().for_each(prefetch_all);
+            }
+        }
     }
 
     #[inline]
@@ -159,7 +181,7 @@ impl Decoder {
             }
             Record::Delta(age) => {
                 let missing = Malformed("a delta names a baseline that is not held");
-                let Held { label, samples } =
+                let Held { label, samples, .. } =
                     self.aliases.get(alias as usize).and_then(Option::as_ref).ok_or(missing)?;
                 let base = samples.iter().position(|sample| sample.sent + age == tick).ok_or(missing)?;
                 let mut sample = fresh();
@@ -184,8 +206,9 @@ impl Decoder {
                 (0, sample, before, self.enter(alias, label, tick, report))
             }
         };
-        let samples =
-            &mut self.aliases[alias as usize].as_mut().expect("it was decoded against this").samples;
+        let Held { samples, heard, .. } =
+            self.aliases[alias as usize].as_mut().expect("it was decoded against this");
+        *heard = tick;
         let before = before.or(samples.back().map(|newest| newest.lanes[CLAIM_LANE]));
         sample.discontinuous = before.is_some_and(|claim| claim != sample.lanes[CLAIM_LANE]);
         self.spare.extend(samples.drain(..obsolete));
@@ -206,16 +229,17 @@ impl Decoder {
         }
         self.vacate(alias, tick, report);
         let before = self.get(label.id).map(|seen| seen.sample.sent);
-        if before <= Some(tick) {
-            self.by_id.insert(label.id, alias);
+        let is_shown = before <= Some(tick);
+        if is_shown && let Some(earlier) = self.by_id.insert(label.id, alias) {
+            self.aliases[earlier as usize].iter_mut().for_each(|held| held.is_shown = false);
         }
-        self.aliases[alias as usize] = Some(Held { label, samples: VecDeque::new() });
+        self.aliases[alias as usize] = Some(Held { label, is_shown, heard: tick, samples: VecDeque::new() });
         before.is_none()
     }
 
     fn vacate(&mut self, alias: u32, tick: Tick, report: &mut impl FnMut(Change<'_>)) {
-        if let Some(Held { label, .. }) = self.aliases.get_mut(alias as usize).and_then(Option::take)
-            && self.by_id.get(&label.id) == Some(&alias)
+        if let Some(Held { label, is_shown: true, .. }) =
+            self.aliases.get_mut(alias as usize).and_then(Option::take)
         {
             self.by_id.remove(&label.id);
             report(Change::Left(label.id, tick));

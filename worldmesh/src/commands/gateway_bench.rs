@@ -1,6 +1,7 @@
 //! `bench gateway`: a whole cluster and its bots on a workload, and then a bare QUIC server with the same traffic.
 //!
-//! The gateway has a runtime of its own, as it has in a process of its own, so its threads tell its CPU time.
+//! The gateway has a runtime of its own, as it has in a process of its own, so its threads tell its CPU time. So
+//! do the clients, whose work would otherwise hold up the zones' links.
 
 use super::bench::{enough_movers, warn_of_debug_build};
 use super::bots::{all_joined, all_played_well};
@@ -13,7 +14,7 @@ use serde::Serialize;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpListener;
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
@@ -99,15 +100,16 @@ pub(super) async fn gateway(arguments: BenchGateway, console: &Console) -> Resul
         return Err(Failure::input("this benchmark reads its threads' times from /proc, so it needs Linux"));
     }
     warn_of_debug_build(console);
-    let runtime = Builder::new_multi_thread().thread_name(THREADS).enable_all().build()?;
-    let outcome = run(arguments, runtime.handle(), console).await;
-    runtime.shutdown_background();
+    let runtime = |name| Builder::new_multi_thread().thread_name(name).enable_all().build();
+    let (server, players) = (runtime(THREADS)?, runtime("bots")?);
+    let outcome = run(arguments, [server.handle(), players.handle()], console).await;
+    [server, players].into_iter().for_each(Runtime::shutdown_background);
     outcome
 }
 
 async fn run(
     BenchGateway { workload, clients, zones, seconds }: BenchGateway,
-    server: &Handle,
+    [server, players]: [&Handle; 2],
     console: &Console,
 ) -> Result<(), Failure> {
     let title = Title {
@@ -141,11 +143,12 @@ async fn run(
             sleep(WARM_UP).await;
             measure("worldmesh", seconds, console).await
         };
-        tokio::join!(playing, measuring)
+        tokio::join!(players.spawn(playing), measuring)
     };
     let (bots, usage) = cluster.run(interrupt.run_until_cancelled(work)).await?.0.ok_or_else(interrupted)?;
-    let (bots, traffic) = (BotReport::of(&bots), bots);
-    let [down, up] = flows(&traffic, bots.snapshots_per_s);
+    let players = bots?;
+    let bots = BotReport::of(&players);
+    let [down, up] = flows(&players, bots.snapshots_per_s);
 
     let floor = async {
         let bare = Bare::start(server, clients as usize, down, up).await;

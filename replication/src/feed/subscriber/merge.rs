@@ -5,10 +5,10 @@
 //! for is *frozen*: it stays visible for that same while, unless some zone states it again.
 
 use super::guesses::Guesses;
-use crate::Table;
 use crate::feed::records::{self, check_lane, read_cell, read_id, read_point};
 use crate::feed::{Batch, Key};
 use crate::table::Sample;
+use crate::{Table, prefetch};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
@@ -21,6 +21,8 @@ const MEMORY_S: f64 = 5.0;
 const CHANGES_AT_ONCE: usize = 512;
 /// How many changes ahead a row is fetched. What the row points to is fetched half as far ahead.
 const AHEAD: usize = 16;
+/// How far ahead a batch is fetched.
+const BYTES_AHEAD: usize = 512;
 
 type Stamp = (Generation, Tick);
 
@@ -84,6 +86,7 @@ impl Merge {
         self.changes.clear();
         self.guesses.fit(&self.table);
         while !reader.is_empty() {
+            prefetch(reader.clone().rest().as_ptr().wrapping_add(BYTES_AHEAD));
             let tag = reader.byte()?;
             let own = tag & records::AUTONOMOUS != 0;
             let tag = tag & !records::AUTONOMOUS;
