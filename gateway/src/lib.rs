@@ -12,6 +12,7 @@ mod outbox;
 mod port;
 mod quic;
 mod site;
+mod socket;
 mod traffic;
 mod websocket;
 

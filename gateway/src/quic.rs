@@ -4,6 +4,7 @@ use crate::clients::{Carrier, Clients, IDLE_TIMEOUT, KEEPALIVE, Place, Ration};
 use crate::machine::MAX_CLIENTS;
 use crate::port::Face;
 use crate::site::PLAY_PATH;
+use crate::socket::Socket;
 use crate::traffic::Transport;
 use axum::http::StatusCode;
 use bytes::Bytes;
@@ -11,10 +12,11 @@ use futures_util::StreamExt;
 use quinn::crypto::rustls::{HandshakeData, QuicServerConfig};
 use quinn::{Connection, ConnectionError, Endpoint, EndpointConfig, ServerConfig, TransportConfig, VarInt};
 use std::net::UdpSocket;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio_util::codec::LengthDelimitedCodec;
+use tokio_util::task::AbortOnDropHandle;
 use web_transport_quinn::{Request, Session, SessionError, WebTransportError};
 use worldmesh_replication::snapshot::Link;
 use worldmesh_replication::wire::{ALPN, Close, MAX_CLIENT_FRAME};
@@ -31,6 +33,7 @@ pub(crate) const MAX_HANDSHAKES: usize = 2048;
 /// a round trip.
 const UNPROVEN_HANDSHAKES: usize = 64;
 const UNPROVEN_PER_ADDRESS: u32 = 8;
+const LOOK_SERVES_TICKS: u32 = 8;
 
 pub(crate) fn endpoint(socket: UdpSocket, face: Arc<Face>) -> anyhow::Result<Endpoint> {
     let tls = server_tls(face, &[ALPN, web_transport_quinn::ALPN.as_bytes()]);
@@ -47,7 +50,8 @@ pub(crate) fn endpoint(socket: UdpSocket, face: Arc<Face>) -> anyhow::Result<End
         .keep_alive_interval(Some(KEEPALIVE));
     let mut config = ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls)?));
     config.transport_config(transport.into()).max_incoming(MAX_CLIENTS);
-    Ok(Endpoint::new(EndpointConfig::default(), Some(config), socket, Arc::new(quinn::TokioRuntime))?)
+    let (socket, runtime) = (Arc::new(Socket::new(socket)?), Arc::new(quinn::TokioRuntime));
+    Ok(Endpoint::new_with_abstract_socket(EndpointConfig::default(), Some(config), socket, runtime)?)
 }
 
 pub(crate) async fn accept(endpoint: Endpoint, quota: Quota, clients: Arc<Clients>) {
@@ -79,7 +83,7 @@ pub(crate) async fn accept(endpoint: Endpoint, quota: Quota, clients: Arc<Client
             clients.traffic.over_quota.add(share.is_none().into());
             match share.and_then(|share| clients.place(share.into())) {
                 Some(place) => serve(place, session, transport).await,
-                None => Carrier::close(&session, Close::Full),
+                None => close(&session, Close::Full),
             }
         });
     }
@@ -99,16 +103,14 @@ async fn handshake(incoming: quinn::Incoming) -> Option<(Session, Transport)> {
 }
 
 async fn serve(place: Place, session: Session, transport: Transport) {
-    let outgoing = place.open(session.clone(), transport).await;
-    let datagrams = async {
-        let mut ration = Ration::default();
-        while let Ok(datagram) = session.read_datagram().await {
-            place.datagram(&mut ration, datagram);
-        }
-    };
-    tokio::select! { () = datagrams => {}, _ = stream(&place, &session, outgoing) => {} }
+    let place = Arc::new(place);
+    let outgoing =
+        place.open(Quic { session: session.clone(), last_look: Mutex::default() }, transport).await;
+    // In this task, each datagram would also cost a look at the stream.
+    let datagrams = AbortOnDropHandle::new(tokio::spawn(datagrams(place.clone(), session.clone())));
+    tokio::select! { _ = datagrams => {}, _ = stream(&place, &session, outgoing) => {} }
     // If the connection is still open, its stream ended or broke its bounds.
-    Carrier::close(&session, Close::Protocol);
+    close(&session, Close::Protocol);
     let code = match session.closed().await {
         SessionError::WebTransportError(WebTransportError::Closed(code, _)) => Some(code.into()),
         SessionError::ConnectionError(ConnectionError::ApplicationClosed(close)) => {
@@ -118,6 +120,13 @@ async fn serve(place: Place, session: Session, transport: Transport) {
         _ => None,
     };
     place.end(code.and_then(Close::from_code)).await;
+}
+
+async fn datagrams(place: Arc<Place>, session: Session) {
+    let mut ration = Ration::default();
+    while let Ok(datagram) = session.read_datagram().await {
+        place.datagram(&mut ration, datagram);
+    }
 }
 
 async fn stream(place: &Place, session: &Session, mut outgoing: mpsc::Receiver<Bytes>) -> Option<()> {
@@ -139,21 +148,30 @@ async fn stream(place: &Place, session: &Session, mut outgoing: mpsc::Receiver<B
     tokio::select! { ended = read => ended, ended = write => ended }
 }
 
-impl Carrier for Session {
-    fn send_datagram(&self, datagram: Bytes) {
-        _ = Session::send_datagram(self, datagram);
+fn close(session: &Session, reason: Close) {
+    session.close(reason as u32, reason.to_string().as_bytes());
+}
+
+struct Quic {
+    session: Session,
+    last_look: Mutex<Option<Look>>,
+}
+
+/// What a connection could take when it was last asked. Asking takes three locks and several cache misses, so an answer
+/// serves for a few ticks if little of it is used.
+struct Look {
+    link: Link,
+    ticks: u32,
+    sent: usize,
+}
+
+impl Quic {
+    fn last_look(&self) -> MutexGuard<'_, Option<Look>> {
+        self.last_look.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn close(&self, reason: Close) {
-        Session::close(self, reason as u32, reason.to_string().as_bytes());
-    }
-
-    fn backlog(&self) -> usize {
-        DATAGRAM_BUFFER.saturating_sub(self.datagram_send_buffer_space())
-    }
-
-    fn link(&self, tick: Option<Duration>) -> Link {
-        let connection: &Connection = self;
+    fn look(&self, tick: Option<Duration>) -> Link {
+        let connection: &Connection = &self.session;
         let space = connection.datagram_send_buffer_space();
         let bytes = tick.map_or(space, |tick| {
             let path = connection.stats().path;
@@ -162,6 +180,32 @@ impl Carrier for Session {
                 1.5 * path.cwnd as f64 * tick.div_duration_f64(path.rtt.max(Duration::from_millis(1)));
             (carried as usize).min(space).saturating_sub(DATAGRAM_BUFFER.saturating_sub(space))
         });
-        Link { max_datagram: self.max_datagram_size().max(Link::MIN_DATAGRAM), bytes }
+        Link { max_datagram: self.session.max_datagram_size().max(Link::MIN_DATAGRAM), bytes }
+    }
+}
+
+impl Carrier for Quic {
+    fn send_datagram(&self, datagram: Bytes) {
+        let bytes = datagram.len();
+        // One that is refused may show that the path now takes less.
+        let is_sent = self.session.send_datagram(datagram).is_ok();
+        let mut last = self.last_look();
+        *last = last.take().filter(|_| is_sent).map(|look| Look { sent: look.sent + bytes, ..look });
+    }
+
+    fn close(&self, reason: Close) {
+        close(&self.session, reason);
+    }
+
+    fn backlog(&self) -> usize {
+        DATAGRAM_BUFFER.saturating_sub(self.session.datagram_send_buffer_space())
+    }
+
+    fn link(&self, tick: Option<Duration>) -> Link {
+        let mut last = self.last_look();
+        last.take_if(|look| look.ticks >= LOOK_SERVES_TICKS || look.sent >= look.link.bytes / 4);
+        let look = last.get_or_insert_with(|| Look { link: self.look(tick), ticks: 0, sent: 0 });
+        look.ticks += 1;
+        look.link
     }
 }
