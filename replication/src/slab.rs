@@ -3,6 +3,11 @@
 use crate::prefetch::prefetch_all;
 use std::ops::{Index, IndexMut};
 
+/// A slab this large takes that much address space at once, which costs no memory until it is used. Growing by steps
+/// would leave the allocator holding each former copy; from that size on it has the system move the pages instead.
+const LARGE_BYTES: usize = 256 << 10;
+const RESERVED_BYTES: usize = 32 << 20;
+
 /// A vector with holes that are filled first. An index is reused as soon as it is removed.
 #[derive(Debug)]
 pub struct Slab<T> {
@@ -32,7 +37,13 @@ impl<T> Slab<T> {
         let index = self.next_index();
         match self.free.pop() {
             Some(_) => self.items[index as usize] = Some(item),
-            None => self.items.push(Some(item)),
+            None => {
+                let bytes = size_of_val(&self.items[..]);
+                if (LARGE_BYTES..RESERVED_BYTES).contains(&bytes) {
+                    self.items.reserve((RESERVED_BYTES - bytes).div_ceil(size_of::<Option<T>>()));
+                }
+                self.items.push(Some(item));
+            }
         }
         index
     }
