@@ -73,7 +73,7 @@ async fn wait_for_clients(admin: &Channel, clients: u32, console: &Console) {
     let give_up_at = Instant::now() + JOIN_WITHIN;
     while Instant::now() < give_up_at {
         let joined = super::fetch_status(admin.clone()).await.map_or(0, |status| status.clients);
-        if joined >= clients.into() {
+        if joined >= clients {
             return;
         }
         console.status(format!("{joined} of {clients} bots have joined"));
