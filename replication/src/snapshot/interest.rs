@@ -127,8 +127,9 @@ impl Interest {
                 continue;
             }
             let hot = table.hot[row as usize];
-            let is_there = hot.stamp.is_same_life(stamp);
-            let relevance = match is_there && table.rows[row].cell.space == space {
+            // A row of another space counts as gone, since `glance` does not compare spaces.
+            let is_there = hot.stamp.is_same_life(stamp) && table.rows[row].cell.space == space;
+            let relevance = match is_there {
                 true => self.lens.relevance(table, &viewer.sight, row),
                 false => Relevance::Never,
             };

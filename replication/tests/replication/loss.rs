@@ -217,6 +217,22 @@ fn a_late_stream_packet_does_not_bring_back_an_older_state() {
 }
 
 #[test]
+fn an_entity_on_the_stream_leaves_when_either_side_goes_to_another_space() {
+    for traveller in 0..2 {
+        let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
+        let ids @ [_, large] = [rig.join(HERE), rig.spawn(HERE)];
+        (rig.client().link.max_datagram, rig.client().stream_delay) = (100, 20);
+        rig.set(large, Cargo::random(rng, 40));
+        rig.step();
+        rig.travel(ids[traveller], B, SpaceId(1));
+        rig.run(40);
+        assert_eq!(rig.client().tally.streamed, 1);
+        assert!(!rig.client().view.contains(&large));
+        rig.assert_converged(0);
+    }
+}
+
+#[test]
 fn a_very_late_acknowledgement_does_not_settle_newer_stream_packets() {
     let (mut rig, rng) = (Rig::with(|settings| settings.client_kbit_per_s = 0), &mut Rng::new(1));
     rig.join(HERE);

@@ -221,6 +221,12 @@ impl Rig {
         (entity.zone, entity.identity.generation) = (to, entity.identity.generation.handed_off());
     }
 
+    /// Hands the entity off to the same point of another space.
+    pub fn travel(&mut self, id: EntityId, to: usize, space: SpaceId) {
+        self.hand_off(id, to);
+        self.entities.get_mut(&id).unwrap().identity.space = space;
+    }
+
     fn insert(&mut self, id: EntityId) {
         let entity = self.entities.get_mut(&id).unwrap();
         let publisher = &mut self.zones[entity.zone].publisher;
