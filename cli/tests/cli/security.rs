@@ -228,8 +228,10 @@ fn one_address_holds_only_so_many_connections_of_any_transport() {
     let (_gateway, address) = secure.gateway("--allow-guests --connections-per-address 12");
     let line = format!("bots --gateway {address} --ca keys/ca.pem --count 16 --seconds 600 --json");
     let bots = Process::start(&mut worldmesh(&secure.site.folder, &line));
+    // An avatar is stored before its bot has seen it, and an input only after.
     eventually("twelve players", || {
-        (secure.site.store.census().avatars >= 12).then_some(()).ok_or(String::new())
+        let playing = secure.site.store.sql("SELECT count(*) FROM entity WHERE last_input > 0")[0];
+        (playing >= 12).then_some(()).ok_or(playing.to_string())
     });
     let (mut stream, mut response) = (TcpStream::connect(&address).unwrap(), String::new());
     _ = stream.write_all(b"GET / HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut response));
