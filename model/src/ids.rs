@@ -15,6 +15,9 @@ impl EntityId {
     /// The highest serial that one issuer can hand out.
     pub const MAX_SERIAL: u64 = (1 << Self::SERIAL_BITS) - 1;
 
+    /// Stands as the sender of mail from outside the world. No entity has it.
+    pub const OUTSIDE: Self = Self(Self::MAX_SERIAL);
+
     /// The id that `issuer` hands out as its `serial`th. Serials start at 1.
     ///
     /// # Panics
@@ -108,9 +111,29 @@ number! {
 impl SpaceId {
     /// The open world.
     pub const OPEN: Self = Self(0);
-    /// Reserved for placeless entities: its cells are buckets of ids, so the cell map, claims and handoff
-    /// apply to them unchanged.
+    /// Where placeless entities are. Its cells are buckets of ids, so the cell map, claims and handoff apply to
+    /// them unchanged.
     pub const PLACELESS: Self = Self(u32::MAX);
+
+    /// The instance that this keyed entity keeps, unless its id is too high to number one.
+    ///
+    /// The number is twice the keeper's serial, and one more if the instance is pinned. So it is never reused, and
+    /// every server can tell both from the number alone.
+    #[doc(hidden)]
+    pub fn kept_by(keeper: EntityId, pinned: bool) -> Option<Self> {
+        let number = u32::try_from(keeper.to_bits().checked_mul(2)? + u64::from(pinned)).ok()?;
+        Some(Self(number)).filter(|space| space.keeper().is_some())
+    }
+
+    /// The entity that keeps this space, if it is an instance.
+    pub fn keeper(self) -> Option<EntityId> {
+        EntityId::from_bits((self.0 / 2).into()).filter(|_| self.0 / 2 != Self::PLACELESS.0 / 2)
+    }
+
+    /// Whether it is an instance that one zone runs whole.
+    pub fn is_pinned(self) -> bool {
+        self.0 % 2 == 1 && self.keeper().is_some()
+    }
 }
 
 number! {
