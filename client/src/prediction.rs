@@ -6,7 +6,7 @@
 use crate::Seen;
 use std::collections::VecDeque;
 use worldmesh_model::{
-    Attachment, CLAIM_LANE, Catalog, EntityId, KindId, Part, Progress, Role, SessionNumber, Tick,
+    Attachment, CLAIM_LANE, Catalog, EntityId, KindId, Part, Pose, Progress, Role, SessionNumber, Tick,
 };
 
 /// How long a correction takes to fade in.
@@ -255,12 +255,8 @@ impl Track {
             !placed,
             SMOOTH_S * f64::from(catalog.settings().tick_rate),
         );
-        let distance_m = match layout.pose() {
-            pose if pose.part == self.part => {
-                pose.position(&predicted).distance(pose.position(&self.confirmed))
-            }
-            _ => 0.0,
-        };
+        let distance = |pose: &Pose| pose.position(&predicted).distance(pose.position(&self.confirmed));
+        let distance_m = layout.pose_in(self.part).map_or(0.0, distance);
         (was_sure && !placed).then_some(Correction { entity: self.entity, input: applied, distance_m })
     }
 

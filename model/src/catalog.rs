@@ -1,6 +1,7 @@
 //! A schema that was validated and compiled. Holding one proves that the schema is sound.
 
 use crate::bytes::{Malformed, Reader, put_varint};
+use crate::tagged::{self, Unknown};
 use crate::{
     Delivery, EventDelivery, Grid, Invalid, KindId, Layout, Record, RpcDef, Schema, SchemaError, Settings,
     Unreadable,
@@ -83,6 +84,29 @@ impl Catalog {
         self.messages.iter().find(|message| message.0.def().id == id).map(|message| (&message.0, message.1))
     }
 
+    /// Checks a durable message, and gives the form in which it is stored.
+    pub fn write_letter(&self, id: u16, words: &[u64]) -> Result<Vec<u8>, Invalid> {
+        let undeclared = || Invalid { field: format!("message {id}"), reason: "is not declared".to_owned() };
+        let declared = self.message(id).filter(|(record, _)| record.words() == words.len());
+        let ((record, _), mut body) = (declared.ok_or_else(undeclared)?, Vec::new());
+        record.check(words)?;
+        put_varint(&mut body, self.settings().version.into());
+        record.write_tagged(words, &mut body);
+        Ok(body)
+    }
+
+    /// Reads and checks what [`Self::write_letter`] wrote, in this version of the game or an earlier one. A field
+    /// that it lacks has the allowed value nearest to zero.
+    pub fn read_letter(&self, id: u16, body: &[u8]) -> Result<Vec<u64>, Unreadable> {
+        let (record, _) = self.message(id).ok_or(Malformed("it is a message that the schema lacks"))?;
+        let (mut reader, mut words, def) = (Reader::new(body), vec![0; record.words()], record.def());
+        let unknown = Unknown::in_version(reader.varint()?, self.settings().version)?;
+        tagged::blank_fields(&def.fields, &mut words);
+        tagged::read_fields((reader.rest(), unknown), &def.name, &def.fields, &mut words)?;
+        record.check(&words)?;
+        Ok(words)
+    }
+
     /// The RPC with this id.
     pub fn rpc(&self, id: u16) -> Option<&RpcDef> {
         self.schema.rpcs.iter().find(|def| def.record.id == id)
@@ -91,6 +115,11 @@ impl Catalog {
     /// What is promised about the event with this id.
     pub fn event(&self, id: u16) -> Option<EventDelivery> {
         self.schema.events.iter().find(|def| def.record.id == id).map(|def| def.delivery)
+    }
+
+    /// The event with this id.
+    pub fn event_record(&self, id: u16) -> Option<&Record> {
+        self.events.iter().find(|record| record.def().id == id)
     }
 
     /// How far any kind's game code can see.

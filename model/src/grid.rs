@@ -3,7 +3,7 @@
 //! A cell is always derived from the fixed-point position, never from the 64-bit one, so every server and
 //! client agrees on which side of a border an entity is.
 
-use crate::SpaceId;
+use crate::{EntityId, Rng, SpaceId};
 use glam::DVec3;
 
 /// A position in steps of the world's resolution: x, y (up) and z.
@@ -21,6 +21,16 @@ pub struct Cell {
 }
 
 impl Cell {
+    /// The cell of a placeless entity. There are 256, so that zones can share those evenly.
+    pub fn bucket_of(id: EntityId) -> Self {
+        Self { space: SpaceId::PLACELESS, x: Rng::new(id.to_bits()).below(256) as i32, z: 0 }
+    }
+
+    /// The cell that stands for this one in the cell map. One stands for the whole of a pinned instance.
+    pub fn unit(self) -> Self {
+        if self.space.is_pinned() { Self { x: 0, z: 0, ..self } } else { self }
+    }
+
     /// This cell and those up to `rings` cells away along each axis.
     pub fn around(self, rings: i32) -> impl Iterator<Item = Cell> {
         (-rings..=rings).flat_map(move |dx| {

@@ -130,6 +130,13 @@ impl SpaceId {
         EntityId::from_bits((self.0 / 2).into()).filter(|_| self.0 / 2 != Self::PLACELESS.0 / 2)
     }
 
+    /// Whether what is here can be shown to a viewer in `space`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn shows_in(self, space: Self) -> bool {
+        self == space || self == Self::PLACELESS
+    }
+
     /// Whether it is an instance that one zone runs whole.
     pub fn is_pinned(self) -> bool {
         self.0 % 2 == 1 && self.keeper().is_some()

@@ -1,8 +1,9 @@
 //! One kind, compiled: where its components lie in its words, and what each role sees of them.
 
 use crate::blend::{quat, spans};
-use crate::bytes::{Malformed, Reader, put_varint};
+use crate::bytes::put_varint;
 use crate::packing::Invalid;
+use crate::tagged::Unknown;
 use crate::{
     Angle, Audience, Component, Field, Grid, KindDef, Persistence, Position, Record, Role, Schema,
     SchemaError, Shape, Unreadable, View,
@@ -100,7 +101,7 @@ pub struct Layout {
     def: KindDef,
     version: u32,
     parts: Vec<Part>,
-    pose: Pose,
+    pose: Option<Pose>,
     stored: bool,
     /// The words of each of the declaration's constants.
     constants: Vec<Vec<u64>>,
@@ -139,7 +140,7 @@ impl Layout {
         Ok(Self {
             def: def.clone(),
             version: schema.settings.version,
-            pose: Pose::find(&parts).expect("the schema was validated"),
+            pose: Pose::find(&parts),
             stored: parts.iter().any(is_saved),
             parts,
             constants: constants.collect::<Result<_, _>>()?,
@@ -179,10 +180,16 @@ impl Layout {
         self.parts.iter().rev().fold(0, |bits, part| bits << 1 | u64::from(wanted(part)))
     }
 
-    /// Where its position and facing are.
+    /// Where its position and facing are, unless it is placeless.
     #[inline]
-    pub fn pose(&self) -> &Pose {
-        &self.pose
+    pub fn pose(&self) -> Option<&Pose> {
+        self.pose.as_ref()
+    }
+
+    /// The same, if they are in this part.
+    #[inline]
+    pub fn pose_in(&self, part: usize) -> Option<&Pose> {
+        self.pose().filter(|pose| pose.part == part)
     }
 
     /// How many words an entity takes.
@@ -263,7 +270,7 @@ impl Layout {
 
     /// Whether a part differs between two states that `role` sees.
     pub fn differs(&self, role: Role, part: usize, a: &[u32], b: &[u32]) -> bool {
-        self.view(role).differs(part, a, b) || part == self.pose.part && a[..3] != b[..3]
+        self.view(role).differs(part, a, b) || self.pose_in(part).is_some() && a[..3] != b[..3]
     }
 
     /// A checked entity in the tagged form. Transient components are included only with `transient`.
@@ -281,19 +288,23 @@ impl Layout {
 
     /// Reads and checks what [`Self::write_tagged`] wrote. An optional component that it lacks is absent. Anything
     /// else that it lacks keeps its words, which should start as the components' defaults.
+    ///
+    /// What an earlier version of the game stored and this one does not is skipped, since no patch is accepted that
+    /// has not given it up.
     pub fn read_tagged(&self, bytes: &[u8], words: &mut [u64]) -> Result<(), Unreadable> {
-        let (mut reader, mut found) = (Reader::new(bytes), 0u64);
-        if reader.byte()? != tagged::FORMAT {
-            return Err(Malformed("it was written by a later version of worldmesh").into());
-        }
-        if reader.varint::<u32>()? > self.version {
-            return Err(Malformed("it was written by a later version of the game").into());
-        }
+        let ((version, mut reader), mut found) = (tagged::open_entity(bytes)?, 0u64);
+        let unknown = Unknown::in_version(version, self.version)?;
         while !reader.is_empty() {
-            let index =
-                self.part(reader.varint()?).ok_or(Malformed("it has a component that its kind lacks"))?;
+            let is_kept = |index: &usize| {
+                unknown == Unknown::Refuse || self.parts[*index].persistence != Persistence::Transient
+            };
+            let (index, fields) = (self.part(reader.varint()?).filter(is_kept), reader.prefixed()?);
+            let Some(index) = index else {
+                unknown.meet("it has a component that its kind lacks")?;
+                continue;
+            };
             let (def, words) = (self.parts[index].record.def(), &mut words[self.parts[index].words.clone()]);
-            tagged::read_fields(reader.prefixed()?, &def.name, &def.fields, words)?;
+            tagged::read_fields((fields, unknown), &def.name, &def.fields, words)?;
             found |= 1 << index;
         }
         for (index, part) in self.parts.iter().enumerate().filter(|(_, part)| part.optional) {

@@ -57,9 +57,11 @@ pub mod clock;
 mod fields;
 mod grid;
 mod ids;
+mod json;
 mod layout;
 mod map;
 mod packing;
+pub mod patch;
 mod random;
 mod read_only;
 mod record;
@@ -87,6 +89,7 @@ pub use schema::{
     EventDelivery, FieldDef, Input, Kind, KindDef, Message, MessageDef, OpenRpc, Persistence, Precision,
     RecordDef, Rpc, RpcDef, Schema, SchemaError, Setting, Settings, Shape,
 };
+pub use tagged::{version_of_letter, version_of_state};
 pub use view::{CLAIM_LANE, Progress, Role, View, point_of, trailer_of};
 pub use worldmesh_derive::{Component, Event, Field, Input, Kind, Message, Rpc};
 
@@ -94,8 +97,8 @@ pub use worldmesh_derive::{Component, Event, Field, Input, Kind, Message, Rpc};
 pub mod prelude {
     pub use crate::{
         Angle, Attachment, Blob, Codec, Component, Controller, Declare, EntityId, Event, Field, Groups,
-        Input, Kind, List, Message, Moment, Position, ReadOnly, Rng, Rpc, Schema, Settings, Sight, Teleports,
-        Text, Tick, Timer, Topic, Topics,
+        Input, Kind, List, Message, Moment, Position, ReadOnly, Rng, Rpc, Schema, Settings, Sight, SpaceId,
+        Teleports, Text, Tick, Timer, Topic, Topics,
     };
     pub use glam::{DVec2, DVec3, Quat, Vec2, Vec3, Vec4};
 }

@@ -1,10 +1,11 @@
 //! The cell map: which zone should own which cell.
 //!
 //! It lists the cells that were occupied when it was made. Any other cell goes with the nearest listed one, so
-//! the whole unbounded plane has an owner, and a move takes the empty ground around a cell along. It is a goal
-//! only: the store says who does own an entity, and visibility never depends on the map.
+//! the whole unbounded plane has an owner, and a move takes the empty ground around a cell along. A space with
+//! no listed cell goes whole to a zone that its number picks. The map is a goal only: the store says who does own an
+//! entity, and visibility never depends on it.
 
-use crate::{Cell, ZoneId};
+use crate::{Cell, SpaceId, ZoneId};
 use std::collections::BTreeMap;
 
 /// Who should own each cell.
@@ -34,11 +35,11 @@ pub struct MapChange {
 impl CellMap {
     /// The zone that should own `cell`, unless the map has no zones.
     pub fn owner(&self, cell: Cell) -> Option<ZoneId> {
-        self.pins
-            .get(&cell)
-            .copied()
+        let cell = cell.unit();
+        let turn = if cell.space == SpaceId::PLACELESS { cell.x as usize } else { cell.space.0 as usize / 2 };
+        (self.pins.get(&cell).copied())
             .or_else(|| self.nearest(cell))
-            .or_else(|| self.zones.get((cell.space.0 as usize).checked_rem(self.zones.len())?).copied())
+            .or_else(|| self.zones.get(turn.checked_rem(self.zones.len())?).copied())
     }
 
     /// The zone of the nearest listed cell in the same space. Of equally near ones, the lowest counts.
@@ -48,6 +49,10 @@ impl CellMap {
         let at = first_from(cell.x, cell.z);
         if let Some((_, zone)) = cells.get(at).filter(|(listed, _)| *listed == cell) {
             return Some(*zone);
+        }
+        // One bucket is no nearer to another than the rest are.
+        if cell.space == SpaceId::PLACELESS {
+            return None;
         }
         let in_space = |index: usize| cells.get(index).filter(|(listed, _)| listed.space == cell.space);
         let square = |a: i32, b: i32| u128::from(a.abs_diff(b)).pow(2);

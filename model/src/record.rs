@@ -2,6 +2,7 @@
 
 use crate::bytes::{Malformed, Reader};
 use crate::packing::{Compiler, Invalid, Plan};
+use crate::tagged::Unknown;
 use crate::{Grid, RecordDef, SchemaError, Shape, schema, tagged};
 
 /// Why some bytes are not a value of their type.
@@ -62,7 +63,7 @@ impl Record {
 
     /// Reads and checks what [`Self::write_tagged`] wrote. Fields that it lacks keep their words.
     pub fn read_tagged(&self, bytes: &[u8], words: &mut [u64]) -> Result<(), Unreadable> {
-        tagged::read_fields(bytes, &self.def.name, &self.def.fields, words)?;
+        tagged::read_fields((bytes, Unknown::Refuse), &self.def.name, &self.def.fields, words)?;
         Ok(self.check(words)?)
     }
 

@@ -4,6 +4,7 @@
 //!
 //! ```text
 //! entity  = format (1 byte, now 1), game version (varint), entry per component
+//! letter  = game version (varint), entry per field
 //! entry   = id (varint), length (varint), value
 //! struct  = entry per field
 //! integer = magnitude, lowest byte first, without leading zeros; if negative, all 8 bytes and then a 1
@@ -12,12 +13,56 @@
 //! list    = length (varint) and value per item; arrays, vectors, positions and quaternions too
 //! ```
 
+use crate::blend::spans;
 use crate::bytes::{Malformed, Reader, put_varint};
 use crate::packing::{bytes_to_words, words_to_bytes};
 use crate::{FieldDef, Invalid, Precision, Shape, Unreadable};
+use std::cmp::Ordering;
 use std::slice::ChunksExactMut;
 
 pub(crate) const FORMAT: u8 = 1;
+
+/// What a reader does with a field or a component that its schema lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unknown {
+    /// Skipping it would lose it at the next save.
+    Refuse,
+    Skip,
+}
+
+impl Unknown {
+    /// For what version `written` of a game wrote, and version `reading` reads.
+    pub(crate) fn in_version(written: u32, reading: u32) -> Result<Self, Malformed> {
+        match written.cmp(&reading) {
+            Ordering::Less => Ok(Self::Skip),
+            Ordering::Equal => Ok(Self::Refuse),
+            Ordering::Greater => Err(Malformed("it was written by a later version of the game")),
+        }
+    }
+
+    pub(crate) fn meet(self, refusal: &'static str) -> Result<(), Malformed> {
+        if self == Self::Skip { Ok(()) } else { Err(Malformed(refusal)) }
+    }
+}
+
+/// The version of the game that wrote an entity, and its components' entries.
+pub(crate) fn open_entity(bytes: &[u8]) -> Result<(u32, Reader<'_>), Malformed> {
+    let mut reader = Reader::new(bytes);
+    match reader.byte()? {
+        FORMAT => Ok((reader.varint()?, reader)),
+        _ => Err(Malformed("it was written by a later version of worldmesh")),
+    }
+}
+
+/// The version of the game that wrote an entity's stored state.
+pub fn version_of_state(state: &[u8]) -> Result<u32, Malformed> {
+    Ok(open_entity(state)?.0)
+}
+
+/// The version of the game that wrote a durable message.
+pub fn version_of_letter(body: &[u8]) -> Result<u32, Malformed> {
+    Reader::new(body).varint()
+}
 
 /// Appends what `write` writes, after its length.
 pub(crate) fn put_delimited(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
@@ -90,20 +135,21 @@ fn misfit(reason: String) -> Unreadable {
 /// Overwrites the words of the fields that `bytes` has, and leaves the others. Errors name fields as
 /// parts of `owner`.
 pub(crate) fn read_fields(
-    bytes: &[u8],
+    (bytes, unknown): (&[u8], Unknown),
     owner: &str,
     fields: &[FieldDef],
     words: &mut [u64],
 ) -> Result<(), Unreadable> {
     let mut reader = Reader::new(bytes);
     while !reader.is_empty() {
-        let id: u16 = reader.varint()?;
-        let index = fields.iter().position(|field| field.id == id);
-        // Skipping it would lose it at the next save.
-        let index = index.ok_or(Malformed("it has a field that the schema lacks"))?;
+        let (id, value): (u16, _) = (reader.varint()?, reader.prefixed()?);
+        let Some(index) = fields.iter().position(|field| field.id == id) else {
+            unknown.meet("it has a field that the schema lacks")?;
+            continue;
+        };
         let (start, field) = (crate::schema::words(&fields[..index]), &fields[index]);
         let words = &mut words[start..start + field.shape.words()];
-        read_value(reader.prefixed()?, &field.shape, &field.precision, words).map_err(|mut error| {
+        read_value((value, unknown), &field.shape, &field.precision, words).map_err(|mut error| {
             if let Unreadable::Invalid(invalid) = &mut error {
                 invalid.field = format!("{owner}.{}{}", field.name, invalid.field);
             }
@@ -127,16 +173,13 @@ fn blank(shape: &Shape, precision: &Precision, words: &mut [u64]) {
         Shape::Array { item, .. } => {
             words.chunks_exact_mut(item.words()).for_each(|words| blank(item, precision, words));
         }
-        Shape::Struct { fields } => {
-            let mut start = 0;
-            for field in fields {
-                let end = start + field.shape.words();
-                blank(&field.shape, &field.precision, &mut words[start..end]);
-                start = end;
-            }
-        }
+        Shape::Struct { fields } => blank_fields(fields, words),
         _ => words.fill(0),
     }
+}
+
+pub(crate) fn blank_fields(fields: &[FieldDef], words: &mut [u64]) {
+    spans(fields).for_each(|(field, at)| blank(&field.shape, &field.precision, &mut words[at]));
 }
 
 /// Gives `read` the bytes and the slot of each item, and counts them.
@@ -167,14 +210,14 @@ fn read_integer(bytes: &[u8], signed: bool) -> Result<u64, Unreadable> {
 }
 
 fn read_value(
-    bytes: &[u8],
+    (bytes, unknown): (&[u8], Unknown),
     shape: &Shape,
     precision: &Precision,
     words: &mut [u64],
 ) -> Result<(), Unreadable> {
     let in_place = |item: &Shape, words: &mut [u64]| {
         let slots = words.chunks_exact_mut(item.words());
-        read_items(bytes, slots, |bytes, slot| read_value(bytes, item, precision, slot))
+        read_items(bytes, slots, |bytes, slot| read_value((bytes, unknown), item, precision, slot))
     };
     match shape {
         Shape::Int { signed, .. } => words[0] = read_integer(bytes, *signed)?,
@@ -198,10 +241,10 @@ fn read_value(
             words.fill(0);
             words[0] = read_items(bytes, words[1..].chunks_exact_mut(item.words()), |bytes, slot| {
                 blank(item, precision, slot);
-                read_value(bytes, item, precision, slot)
+                read_value((bytes, unknown), item, precision, slot)
             })?;
         }
-        Shape::Struct { fields } => read_fields(bytes, "", fields, words)?,
+        Shape::Struct { fields } => read_fields((bytes, unknown), "", fields, words)?,
     }
     Ok(())
 }

@@ -39,7 +39,8 @@ pub fn point_of(lanes: &[u32]) -> Point {
 }
 
 /// The lane after the position, whatever the kind and role. It holds the low 16 bits of the generation at which
-/// the entity was last claimed from the store, so it changes exactly when the entity's state may have gone back.
+/// the entity was last claimed from the store, and its top bit flips when the entity travels. So it
+/// changes exactly when the entity's state may not follow on from what it was.
 pub const CLAIM_LANE: usize = 3;
 
 /// The last two lanes of a Server or Autonomous view, which worldmesh itself fills: the halves of the

@@ -180,7 +180,7 @@ impl Members {
     }
 }
 
-/// What each occupied cell costs, in cell order. `unloaded` has the rows that no live zone owns.
+/// What each occupied cell, or pinned instance, costs, in cell order. `unloaded` has the rows that no live zone owns.
 pub(crate) fn demand<'a>(
     reports: impl Iterator<Item = (ZoneId, &'a Report)> + Clone,
     map: &CellMap,
@@ -199,7 +199,7 @@ pub(crate) fn demand<'a>(
         let price = if report.price > 0.0 { report.price } else { usual_price };
         parts.extend(report.cells.iter().map(|cell| {
             (
-                Cell::from(cell.cell.unwrap_or_default()),
+                Cell::from(cell.cell.unwrap_or_default()).unit(),
                 Some(zone),
                 cell.entities,
                 price * f64::from(cell.weight),
@@ -211,7 +211,7 @@ pub(crate) fn demand<'a>(
     let (entities, cost) =
         parts.iter().fold((0.0, 0.0), |sums, part| (sums.0 + f64::from(part.2), sums.1 + part.3));
     let row_cost = if cost > 0.0 { cost / entities.max(1.0) } else { ROW_COST };
-    parts.extend(unloaded.iter().map(|&(cell, rows)| (cell, None, rows, row_cost * f64::from(rows))));
+    parts.extend(unloaded.iter().map(|&(cell, rows)| (cell.unit(), None, rows, row_cost * f64::from(rows))));
     parts.sort_unstable_by_key(|(cell, zone, ..)| (*cell, *zone));
 
     let whole = |parts: &[(Cell, Option<ZoneId>, u32, f64)]| {

@@ -3,7 +3,7 @@
 use super::Stage;
 use super::actor::Actor;
 use worldmesh_model::prelude::DVec3;
-use worldmesh_model::{Attachment, Component, EntityId, Kind, Layout, ReadOnly, Role, with_words};
+use worldmesh_model::{Attachment, Component, EntityId, Kind, Layout, Pose, ReadOnly, Role, with_words};
 
 /// As deep as attachments go on the server. Samples of different ticks can make a ring.
 const MAX_DEPTH: u32 = 8;
@@ -39,9 +39,10 @@ impl<'a> Shown<'a> {
         self.stage.visible(reference?)
     }
 
-    /// Its position. That of an attached entity follows its parent as that is shown.
+    /// Its position. That of an attached entity follows its parent as that is shown. A placeless one is at the
+    /// origin.
     pub fn position(&self) -> DVec3 {
-        self.layout.pose().position(&self.pose(0))
+        self.pose(0).map_or(DVec3::ZERO, |(pose, words)| pose.position(&words))
     }
 
     /// One of its components, with hidden fields at their defaults. `None` if it lacks the component, or this client
@@ -60,16 +61,17 @@ impl<'a> Shown<'a> {
     }
 
     /// The words of the part that has its position.
-    fn pose(&self, depth: u32) -> Vec<u64> {
-        let part = self.layout.pose().part;
-        let mut words = vec![0; self.layout.parts()[part].record.words()];
-        self.fill(part, &mut words, depth);
-        words
+    fn pose(&self, depth: u32) -> Option<(&'a Pose, Vec<u64>)> {
+        let pose = self.layout.pose()?;
+        let mut words = vec![0; self.layout.parts()[pose.part].record.words()];
+        self.fill(pose.part, &mut words, depth);
+        Some((pose, words))
     }
 
     /// Returns false if the part is not there.
     pub(crate) fn fill(&self, part: usize, words: &mut [u64], depth: u32) -> bool {
-        let ((from, to), pose) = (self.actor.between(self.layout, self.stage.moment), self.layout.pose());
+        let ((from, to), pose) =
+            (self.actor.between(self.layout, self.stage.moment), self.layout.pose_in(part));
         let view = self.layout.view(from.role);
         if let Some((_, predicted)) = self.actor.predicted.iter().find(|(predicted, _)| *predicted == part) {
             words.copy_from_slice(predicted);
@@ -80,18 +82,19 @@ impl<'a> Shown<'a> {
                 view.unpack(part, &to.lanes, &mut next);
                 self.stage.blend(&self.layout.parts()[part], words, &next, share);
             }
-            if let Some(position) = self.actor.glide_at(self.stage.moment).filter(|_| part == pose.part) {
+            if let Some((pose, position)) = pose.zip(self.actor.glide_at(self.stage.moment)) {
                 pose.set_position(words, position);
             }
         } else {
             return false;
         }
-        if part == pose.part
+        if let Some(pose) = pose
             && depth < MAX_DEPTH
             && let Some(attachment) = self.get::<Attachment>()
             && let Some(parent) = self.resolve(attachment.parent)
+            && let Some((carrier, at)) = parent.pose(depth + 1)
         {
-            pose.set_position(words, parent.layout.pose().carry(&parent.pose(depth + 1), attachment.offset));
+            pose.set_position(words, carrier.carry(&at, attachment.offset));
         }
         true
     }

@@ -111,12 +111,13 @@ impl History {
         let (layout, grid) = (&self.catalog[it.kind], self.catalog.grid());
         let sight: Sight = self.catalog[own.kind].read(&own.words).unwrap_or_default();
         let centre = sight.camera().map_or_else(|| self.point(own), |camera| grid.point(camera));
-        let is_near = radius_m == 0.0
-            || layout.def().always_relevant
-            || sight.relevant().any(|relevant| relevant == id)
+        let is_within = radius_m == 0.0
             || distance_squared(self.point(it), centre) <= (grid.steps(radius_m) as u64).pow(2);
+        let is_near = is_within && it.space == own.space
+            || layout.def().always_relevant
+            || sight.relevant().any(|relevant| relevant == id);
         let groups: Groups = layout.read(&it.words).unwrap_or_default();
-        it.space == own.space
+        it.space.shows_in(own.space)
             && (self.is_controlled(id, viewer, tick) || is_near && sight.admits(id, groups.list()))
     }
 

@@ -49,9 +49,12 @@ pub fn component(input: &DeriveInput) -> Result<TokenStream> {
 }
 
 pub fn message(input: &DeriveInput) -> Result<TokenStream> {
-    let attributes = Attributes::parse(&input.attrs, &["id", "reliable", "unreliable", "durable"])?;
+    let attributes =
+        Attributes::parse(&input.attrs, &["id", "reliable", "unreliable", "durable", "outside"])?;
     let delivery = attributes.choice(&["reliable", "unreliable", "durable"])?;
-    let def = quote!(__model::MessageDef { record, delivery: __model::Delivery::#delivery });
+    let outside = attributes.flag("outside");
+    let def =
+        quote!(__model::MessageDef { record, delivery: __model::Delivery::#delivery, outside: #outside });
     record(input, &attributes, false, [quote!(Message), quote!(MessageDef), def])
 }
 
@@ -71,8 +74,9 @@ pub fn rpc(input: &DeriveInput) -> Result<TokenStream> {
 }
 
 pub fn event(input: &DeriveInput) -> Result<TokenStream> {
-    let attributes = Attributes::parse(&input.attrs, &["id", "reliable", "unreliable", "committed"])?;
-    let delivery = attributes.choice(&["reliable", "unreliable", "committed"])?;
+    let attributes =
+        Attributes::parse(&input.attrs, &["id", "reliable", "unreliable", "committed", "outside"])?;
+    let delivery = attributes.choice(&["reliable", "unreliable", "committed", "outside"])?;
     let def = quote!(__model::EventDef { record, delivery: __model::EventDelivery::#delivery });
     record(input, &attributes, false, [quote!(Event), quote!(EventDef), def])
 }
@@ -94,8 +98,10 @@ fn optional(ty: &Type) -> Option<&Type> {
 }
 
 pub fn kind(input: &DeriveInput) -> Result<TokenStream> {
-    let attributes =
-        Attributes::parse(&input.attrs, &["id", "importance", "range", "static", "always_relevant"])?;
+    let attributes = Attributes::parse(
+        &input.attrs,
+        &["id", "importance", "range", "static", "placeless", "always_relevant"],
+    )?;
     let (name, id) = (&input.ident, attributes.required_id(&input.ident)?);
     let (importance, range_m) =
         (attributes.number("importance").unwrap_or(1.0), attributes.number("range").unwrap_or(0.0));
@@ -114,8 +120,9 @@ pub fn kind(input: &DeriveInput) -> Result<TokenStream> {
         optionals.extend(inner.map(|_| component.clone()));
         components.push(component);
     }
-    let (text, is_static, always_relevant) =
-        (name.to_string(), attributes.flag("static"), attributes.flag("always_relevant"));
+    let text = name.to_string();
+    let [is_static, placeless, always_relevant] =
+        ["static", "placeless", "always_relevant"].map(|flag| attributes.flag(flag));
     Ok(quote! {
         #[automatically_derived]
         #[allow(unused_variables, unused_mut)]
@@ -129,6 +136,7 @@ pub fn kind(input: &DeriveInput) -> Result<TokenStream> {
                     optional: ::std::vec![#(#optionals::ID),*],
                     constants: ::std::vec::Vec::new(),
                     is_static: #is_static,
+                    placeless: #placeless,
                     always_relevant: #always_relevant,
                     importance: #importance,
                     range_m: #range_m,

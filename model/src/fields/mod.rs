@@ -8,7 +8,7 @@ mod bounded;
 
 pub use bounded::{Blob, Full, List, Text};
 
-use crate::{EntityId, Shape, Tick};
+use crate::{EntityId, Shape, SpaceId, Tick};
 use glam::{DVec2, DVec3, Quat, Vec2, Vec3, Vec4};
 
 /// A type that can be a field. Derive it for a struct of fields or an enum of plain variants.
@@ -44,7 +44,8 @@ pub trait Codec<T> {
     fn decode(wire: Self::Wire) -> T;
 }
 
-/// An entity's place in its space, in metres; y is up. Every kind has exactly one field of this type.
+/// An entity's place in its space, in metres; y is up. Every kind has exactly one field of this type, unless it is
+/// placeless.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Position(pub DVec3);
 
@@ -157,6 +158,9 @@ macro_rules! integers {
 integers!(u8 u16 u32 u64 i8 i16 i32 i64);
 scalar!(Timer, Shape::Timer, |timer| timer.0, |word| Timer(word));
 scalar!(Teleports, Shape::Teleports, |count| count.0.into(), |word| Teleports(word as u8));
+scalar!(SpaceId, Shape::Int { width: 32, signed: false }, |space| space.0.into(), |word| SpaceId(
+    word as u32
+));
 scalar!(bool, Shape::Bool, |value| u64::from(value), |word| word != 0);
 scalar!(f32, Shape::Float { width: 32 }, |value| f64::from(value).to_bits(), |word| f64::from_bits(word)
     as f32);

@@ -15,7 +15,11 @@ impl Display for Schema {
                 |id: &u16| self.name_of(*id).to_owned() + if kind.optional.contains(id) { "?" } else { "" };
             let constants = kind.constants.iter().map(|def| format!("const {}", def.record.name));
             let parts: Vec<_> = kind.components.iter().map(part).chain(constants).collect();
-            let notes = notes([(kind.is_static, "static"), (kind.always_relevant, "always relevant")]);
+            let notes = notes([
+                (kind.is_static, "static"),
+                (kind.placeless, "placeless"),
+                (kind.always_relevant, "always relevant"),
+            ]);
             let KindDef { id, name, importance, range_m, .. } = kind;
             writeln!(
                 f,
@@ -40,9 +44,10 @@ impl Display for Schema {
         for def in &self.events {
             record(f, "event", &def.record, &format!(" ({})", lower(def.delivery)))?;
         }
-        self.messages
-            .iter()
-            .try_for_each(|def| record(f, "message", &def.record, &format!(" ({})", lower(def.delivery))))
+        self.messages.iter().try_for_each(|def| {
+            let notes = notes([(def.outside, "outside")]);
+            record(f, "message", &def.record, &format!(" ({}{notes})", lower(def.delivery)))
+        })
     }
 }
 

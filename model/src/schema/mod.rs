@@ -52,6 +52,9 @@ pub struct KindDef {
     /// Whether its entities never move.
     #[serde(rename = "static")]
     pub is_static: bool,
+    /// Whether its entities are in no space, and have no position.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub placeless: bool,
     /// Whether clients see its entities at any distance.
     pub always_relevant: bool,
     /// Its weight when a client's byte budget is short.
@@ -115,9 +118,12 @@ pub struct MessageDef {
     pub record: RecordDef,
     /// What is promised about its arrival.
     pub delivery: Delivery,
+    /// Whether programs outside the world may send it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outside: bool,
 }
 
-/// An event for a client.
+/// An event for a client, or for the outside.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EventDef {
     /// Its fields.
@@ -137,6 +143,8 @@ pub enum EventDelivery {
     Reliable,
     /// The same, but held back until the tick that made it is committed.
     Committed,
+    /// It is for programs outside the world, and is committed with the call that emits it.
+    Outside,
 }
 
 /// When a component is written to the store.

@@ -3,10 +3,10 @@
 //! Schemas also arrive as data, so nothing that the derive macros enforce is taken on trust.
 
 use super::{
-    Audience, ComponentDef, EventDelivery, FieldDef, KindDef, Persistence, RecordDef, Schema, SchemaError,
-    Shape, words,
+    Audience, ComponentDef, Delivery, EventDelivery, FieldDef, KindDef, Persistence, RecordDef, Schema,
+    SchemaError, Shape, words,
 };
-use crate::{Attachment, Component, built_in};
+use crate::{Attachment, Component, Controller, built_in};
 
 const MAX_FIELDS: usize = 64;
 /// Sets of a kind's components are the bits of a `u64`.
@@ -39,6 +39,13 @@ impl Schema {
         unique("RPCs", self.rpcs.iter().map(|def| (def.record.id, &def.record.name)))?;
         unique("events", self.events.iter().map(|def| (def.record.id, &def.record.name)))?;
         self.components.iter().try_for_each(component)?;
+        for def in self.messages.iter().filter(|def| def.outside) {
+            let name = &def.record.name;
+            require!(
+                def.delivery == Delivery::Durable,
+                "{name} can come from outside, so it must be durable"
+            );
+        }
         let commands = self.inputs.iter().chain(self.rpcs.iter().map(|def| &def.record));
         let constants = self.kinds.iter().flat_map(|kind| &kind.constants);
         let records = (commands.map(|def| (def, MAX_INPUT_WORDS)))
@@ -97,8 +104,15 @@ impl Schema {
             "the kind {name} is static, so it cannot have an Attachment"
         );
         require!(
-            positions == 1,
-            "the components of {name} have {positions} fields of type Position; a kind needs exactly one"
+            def.placeless || positions == 1,
+            "the components of {name} have {positions} fields of type Position; a kind needs exactly one, \
+             unless it is `placeless`"
+        );
+        let needs_place = [Attachment::ID, Controller::ID].iter().any(|id| def.components.contains(id));
+        require!(
+            !(def.placeless && (positions > 0 || def.range_m > 0.0 || def.is_static || needs_place)),
+            "the kind {name} is placeless, so it cannot be static or have a Position, a range, an Attachment \
+             or a Controller"
         );
         require!(size <= MAX_WORDS, "the kind {name} holds {size} numbers; the most is {MAX_WORDS}");
         Ok(size)

@@ -43,6 +43,7 @@ pub fn thing(fields: Vec<FieldDef>) -> Schema {
         optional: Vec::new(),
         constants: Vec::new(),
         is_static: false,
+        placeless: false,
         always_relevant: false,
         importance: 1.0,
         range_m: 0.0,

@@ -2,11 +2,8 @@
 
 use crate::warnings::cell_json;
 use serde_json::{Value, json};
-use worldmesh_model::{Catalog, EntityId, FieldDef, Layout, Persistence, Shape, Unreadable, ZoneId};
+use worldmesh_model::{Catalog, EntityId, Layout, Persistence, Unreadable, ZoneId};
 use worldmesh_store::{ACCOUNT_KEY_PREFIX, Request, StoredRow};
-
-/// JavaScript's numbers are exact up to here.
-const MAX_EXACT: u64 = 1 << 53;
 
 /// The reads that could find what `query` names, to be tried in order. An account's name may look like an id, so
 /// `account:` before it rules the id out.
@@ -39,10 +36,9 @@ pub(super) fn describe(stored: &StoredRow, catalog: &Catalog) -> Value {
             layout.parts().iter().enumerate().filter(|(_, part)| part.persistence != Persistence::Transient);
         for (index, part, words) in kept.filter_map(|(index, part)| Some((index, part, part.of(words)?))) {
             let def = part.record.def();
-            let fields = fields(&def.fields, words);
+            let fields = def.to_json(words);
             components.push(json!({ "name": def.name, "persistence": part.persistence, "fields": fields }));
-            position =
-                position.or((index == layout.pose().part).then(|| layout.pose().position(words).to_array()));
+            position = position.or(layout.pose_in(index).map(|pose| pose.position(words).to_array()));
         }
     }
     json!({
@@ -70,43 +66,6 @@ fn read(layout: &Layout, state: &[u8]) -> Result<Vec<u64>, Unreadable> {
     match layout.read_tagged(state, &mut words) {
         Err(Unreadable::Invalid(invalid)) if is_transient(&invalid.field) => Ok(words),
         outcome => outcome.map(|()| words),
-    }
-}
-
-fn fields(defs: &[FieldDef], mut words: &[u64]) -> Value {
-    let field = |def: &FieldDef| {
-        let own = words.split_off(..def.shape.words()).expect("a record has words for all its fields");
-        (def.name.clone(), value(&def.shape, own))
-    };
-    defs.iter().map(field).collect()
-}
-
-fn value(shape: &Shape, words: &[u64]) -> Value {
-    let items =
-        |item: &Shape, words: &[u64]| words.chunks_exact(item.words()).map(|at| value(item, at)).collect();
-    let bytes = || words[1..].iter().flat_map(|word| word.to_le_bytes()).take(words[0] as usize);
-    match shape {
-        Shape::Bool => json!(words[0] != 0),
-        Shape::Int { signed: true, .. } => match words[0] as i64 {
-            exact if exact.unsigned_abs() <= MAX_EXACT => json!(exact),
-            large => json!(large.to_string()),
-        },
-        Shape::Int { .. } | Shape::Timer | Shape::Teleports if words[0] <= MAX_EXACT => json!(words[0]),
-        Shape::Int { .. } | Shape::Timer | Shape::Teleports => json!(words[0].to_string()),
-        Shape::Float { .. } | Shape::Angle => json!(f64::from_bits(words[0])),
-        Shape::Vector { .. } | Shape::Position | Shape::Quat => {
-            words.iter().map(|word| f64::from_bits(*word)).collect()
-        }
-        Shape::Enum { variants } => {
-            let variant = variants.iter().find(|(_, number)| u64::from(*number) == words[0]);
-            variant.map_or_else(|| json!(words[0]), |(name, _)| json!(name))
-        }
-        Shape::Entity => json!(EntityId::from_bits(words[0])),
-        Shape::Text { .. } => json!(String::from_utf8_lossy(&bytes().collect::<Vec<_>>())),
-        Shape::Bytes { .. } => json!(bytes().map(|byte| format!("{byte:02x}")).collect::<String>()),
-        Shape::Array { item, .. } => items(item, words),
-        Shape::List { item, .. } => items(item, &words[1..=words[0] as usize * item.words()]),
-        Shape::Struct { fields: defs } => fields(defs, words),
     }
 }
 

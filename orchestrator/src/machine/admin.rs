@@ -60,8 +60,8 @@ impl Edit {
     pub(super) fn apply(self, map: &mut CellMap) -> Edited {
         tracing::info!(edit = ?self, "an operator changes the cell map");
         let (cell, pin) = match self {
-            Self::Pin(cell, zone) => (cell, zone.or(map.owner(cell))),
-            Self::Unpin(cell) => (cell, None),
+            Self::Pin(cell, zone) => (cell.unit(), zone.or(map.owner(cell))),
+            Self::Unpin(cell) => (cell.unit(), None),
             Self::Pause(paused) => {
                 map.paused = paused;
                 return Edited::default();
@@ -108,7 +108,7 @@ impl Orchestrator {
             {
                 format!("zone {zone} takes no cells now: it is starting, draining or out of touch")
             }
-            Edit::Pin(cell, _) if map.pins.len() >= MAX_PINS && !map.pins.contains_key(&cell) => {
+            Edit::Pin(cell, _) if map.pins.len() >= MAX_PINS && !map.pins.contains_key(&cell.unit()) => {
                 format!("{MAX_PINS} cells are already pinned; unpin some first")
             }
             _ => return Ok(()),

@@ -19,7 +19,7 @@ const CATCH_UP_BYTES_PER_TICK: usize = 256 << 10;
 /// How many updates ahead [`Publisher::prefetch`] looks.
 pub const LOOK_AHEAD: usize = 18;
 
-/// What does not change while one zone publishes an entity.
+/// Who an entity is. While one zone publishes it, only travel changes any of this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identity {
     /// The entity.
@@ -138,7 +138,10 @@ impl<K: Ord + Copy> Publisher<K> {
         };
         let lanes = pack(Role::Server, [identity.seed as u32, (identity.seed >> 32) as u32]);
         let own = progress.map(|progress| pack(Role::Autonomous, progress).into());
-        let cell = self.catalog.grid().cell(identity.space, point_of(&lanes));
+        let cell = match identity.space {
+            SpaceId::PLACELESS => Cell::bucket_of(identity.id),
+            space => self.catalog.grid().cell(space, point_of(&lanes)),
+        };
         let always_relevant = self.catalog[identity.kind].def().always_relevant;
         let index = self.entries.insert(Entry {
             identity,
@@ -209,7 +212,7 @@ impl<K: Ord + Copy> Publisher<K> {
             self.watchers
                 .each_follower((id, false), entry.always_relevant, |to| put_public(&mut to.samples, to.role));
         }
-        if !self.catalog.grid().holds(entry.cell, point_of(lanes)) {
+        if !self.catalog.grid().holds(entry.cell, point_of(lanes)) && entry.cell.space != SpaceId::PLACELESS {
             self.relocate(handle.0);
             return true;
         }
@@ -220,6 +223,25 @@ impl<K: Ord + Copy> Publisher<K> {
                 .for_each(|role| put_public(&mut bucket.samples[role], role));
         }
         false
+    }
+
+    /// Moves an entity to a point of another space. Call it before the update that brings its position there.
+    ///
+    /// It flips a bit of the claim lane, so that whoever follows it sees a discontinuity. Returns who it is now.
+    pub fn travel(&mut self, handle: Handle, space: SpaceId, point: Point) -> Identity {
+        self.displace(handle.0, records::OUT_OF_VIEW);
+        let entry = &mut self.entries[handle.0];
+        (entry.identity.space, entry.cell) = (space, self.catalog.grid().cell(space, point));
+        entry.identity.claim ^= 1 << 15;
+        for lanes in [&mut entry.lanes].into_iter().chain(entry.own.as_deref_mut()) {
+            lanes[CLAIM_LANE] = entry.identity.claim.into();
+        }
+        // Only a whole record names a space, and those who follow the entity need one too.
+        if !std::mem::replace(&mut entry.fresh, true) {
+            self.fresh.push(handle.0);
+        }
+        self.place(handle.0);
+        self.entries[handle.0].identity
     }
 
     /// Stops publishing an entity.

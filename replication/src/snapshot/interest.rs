@@ -128,16 +128,18 @@ impl Interest {
             }
             let hot = table.hot[row as usize];
             // A row of another space counts as gone, since `glance` does not compare spaces.
-            let is_there = hot.stamp.is_same_life(stamp) && table.rows[row].cell.space == space;
-            let relevance = match is_there {
-                true => self.lens.relevance(table, &viewer.sight, row),
-                false => Relevance::Never,
+            let is_there = hot.stamp.is_same_life(stamp) && table.rows[row].cell.space.shows_in(space);
+            let is_placed = table.rows.get(row).is_some_and(|row| row.cell.space == space);
+            let relevance = match is_there.then(|| self.lens.relevance(table, &viewer.sight, row)) {
+                // A placeless entity is near to nothing.
+                Some(Relevance::IfNear) if !is_placed => Relevance::Never,
+                relevance => relevance.unwrap_or(Relevance::Never),
             };
             let (slot, distance) = (&mut viewer.slots[alias as usize], distance_squared(hot.point, centre));
             // However long the stream takes, a row that has gone must never look alive again.
             slot.stamp = if is_there { hot.stamp } else { hot.stamp.past_life() }.with_special(false);
             slot.owed |= slot.stamp != stamp || self.full_snapshots;
-            let is_near = relevance != Relevance::Never && distance <= self.enter_squared;
+            let is_near = is_placed && relevance != Relevance::Never && distance <= self.enter_squared;
             inside += usize::from(is_near && table.rows[row].role != Role::Autonomous);
             pinned += usize::from(relevance == Relevance::Anywhere);
             let is_beyond = relevance == Relevance::IfNear && distance > self.leave_squared;

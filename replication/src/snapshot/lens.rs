@@ -72,7 +72,7 @@ impl Lens {
             }
         }
         let space = viewer.focus.map(|(space, _)| space);
-        self.anywhere.retain(|row| Some(table.rows[*row].cell.space) == space);
+        self.anywhere.retain(|row| space.is_some_and(|space| table.rows[*row].cell.space.shows_in(space)));
         self.named = self.anywhere.len().min(named);
     }
 

@@ -173,7 +173,7 @@ impl Audit {
     }
 
     fn letter(&mut self, rules: &Rules, letter: &Letter) -> Result<(), String> {
-        let words = rules.read_message(letter.message, &letter.body)?;
+        let words = rules.read_letter(letter.message, &letter.body)?;
         let mut counts = rules.books.messages.iter().filter(|count| count.0 == letter.message);
         counts.try_for_each(|(_, count)| panics::catch(|| count(&words, &mut self.sums)))
     }

@@ -6,6 +6,7 @@ use super::effects::{Deed, Ending, Mark, Outcome, Scene, Spawn};
 use super::recipient::Name;
 use crate::world::Entity;
 use std::any::type_name;
+use worldmesh_model::prelude::DVec3;
 use worldmesh_model::{
     Component, Delivery, EntityId, Kind, Layout, Message, ReadOnly, Rng, Tick, Timer, to_words,
 };
@@ -166,18 +167,20 @@ impl<'call, 'tick> Context<'call, 'tick> {
         let Some((record, delivery)) = declared else {
             return self.fail(format!("the message {} is not declared", type_name::<M>()));
         };
-        let (words, mut body) = (to_words(&message), Vec::new());
+        let words = to_words(&message);
         if let Err(invalid) = record.check(&words) {
             return self.fail(invalid.to_string());
         }
-        record.write_tagged(&words, &mut body);
         let outcome = match (delivery, to.into().0) {
             (Delivery::Durable, name) => {
                 let (sender, seed, tick) = (self.id(), self.me().identity.seed, self.scene.tick);
+                let body = self.scene.catalog.write_letter(M::ID, &words).expect("it was just checked");
                 let letter = Letter { sender, seed, tick, ordinal: self.ordinal(), message: M::ID, body };
                 self.post(name, letter)
             }
             (_, Name::Id(to)) => {
+                let mut body = Vec::new();
+                record.write_tagged(&words, &mut body);
                 let envelope = self.envelope(Sort::Unspecified, body, delivery == Delivery::Unreliable);
                 self.pass(to, Envelope { message: M::ID.into(), ..envelope })
             }
@@ -271,15 +274,17 @@ impl<'call, 'tick> Context<'call, 'tick> {
         self.written |= 1 << part;
         if let Err(invalid) = layout.parts()[part].record.check(words) {
             self.fail(invalid.to_string());
-        } else if layout.def().is_static && part == layout.pose().part {
-            self.check_unmoved(words);
+        } else if layout.def().is_static
+            && let Some(pose) = layout.pose_in(part)
+        {
+            self.check_unmoved(pose.position(words));
         }
     }
 
     #[cold]
-    fn check_unmoved(&mut self, words: &[u64]) {
+    fn check_unmoved(&mut self, position: DVec3) {
         let (layout, (_, point)) = (self.layout(), self.scene.publisher.place_of(self.me().handle));
-        if self.scene.catalog.grid().point(layout.pose().position(words)) != point {
+        if self.scene.catalog.grid().point(position) != point {
             self.fail(format!("the kind {} is static, so it cannot move", layout.def().name));
         }
     }

@@ -145,6 +145,11 @@ impl Rules {
         Ok(words)
     }
 
+    /// The checked words of a durable message from its stored form.
+    pub(crate) fn read_letter(&self, id: u16, body: &[u8]) -> Result<Vec<u64>, String> {
+        self.catalog.read_letter(id, body).map_err(|error| error.to_string())
+    }
+
     /// Why this game cannot run or read a stored world, if `compare` finds that it cannot.
     pub(crate) fn difference(
         &self,

@@ -134,13 +134,13 @@ impl World {
                 (
                     layout,
                     self.publisher.place_of(parent.handle),
-                    self.words_of(parent, 1 << layout.pose().part),
+                    self.words_of(parent, 1 << layout.pose()?.part),
                 )
             }
             None => {
                 let (mirror, layout) = view.get(parent).map(|mirror| (mirror, &catalog[mirror.kind]))?;
-                let mut words = vec![0; layout.parts()[layout.pose().part].words.len()];
-                layout.view(Role::Server).unpack(layout.pose().part, &mirror.lanes, &mut words);
+                let mut words = vec![0; layout.parts()[layout.pose()?.part].words.len()];
+                layout.view(Role::Server).unpack(layout.pose()?.part, &mirror.lanes, &mut words);
                 (layout, (mirror.cell, point_of(&mirror.lanes)), words)
             }
         };
@@ -153,8 +153,8 @@ impl World {
         {
             return None;
         }
-        let (position, layout) = (layout.pose().carry(&words, offset), self.layout(child));
-        let (pose, mut words) = (*layout.pose(), self.words_of(child, 1 << layout.pose().part));
+        let (position, layout) = (layout.pose()?.carry(&words, offset), self.layout(child));
+        let (pose, mut words) = (*layout.pose()?, self.words_of(child, 1 << layout.pose()?.part));
         if pose.position(&words) != position {
             pose.set_position(&mut words, position);
             layout.parts()[pose.part].record.check(&words).ok()?;

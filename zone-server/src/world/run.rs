@@ -176,7 +176,7 @@ impl World {
         let slot = self.slots[&mail.to];
         self.entities[slot].lasting = true;
         self.entities[slot].mark(slot, 0, &mut self.effects);
-        let outcome = match self.rules.read_message(mail.letter.message, &mail.letter.body) {
+        let outcome = match self.rules.read_letter(mail.letter.message, &mail.letter.body) {
             Ok(words) => {
                 self.handle(mail.to, (trigger, true), (tick, view), Cause { sender, seen: None }, &words)
             }

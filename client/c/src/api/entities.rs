@@ -114,9 +114,11 @@ impl<'a> Reader<'a> {
             Found::Seen(seen) => (seen.id(), seen.controlled().is_some()),
         };
         let layout = self.layout(found);
-        let words = self.words(found, layout.pose().part).expect("every entity shows its position");
-        let [x, y, z] = layout.pose().position(&words).to_array();
-        let [qx, qy, qz, qw] = layout.pose().rotation(&words).as_quat().to_array();
+        let (position, rotation) = layout.pose().map_or_else(Default::default, |pose| {
+            let words = self.words(found, pose.part).expect("every entity shows its position");
+            (pose.position(&words), pose.rotation(&words))
+        });
+        let ([x, y, z], [qx, qy, qz, qw]) = (position.to_array(), rotation.as_quat().to_array());
         let flags = u32::from(is_controlled) * PoseFlag::Controlled as u32
             + u32::from(self.session.avatar == Some(id)) * PoseFlag::Avatar as u32;
         let kind = self.items.by_id(Group::Kinds, layout.def().id.0);

@@ -10,7 +10,7 @@ const MAX_DEPTH = 8;
 
 /**
  * The position of something that is attached at an offset, which turns with its parent.
- * @param {Layout["pose"]} pose
+ * @param {NonNullable<Layout["pose"]>} pose
  * @param {Fields} parent The parent's component that has its position.
  * @param {number[]} offset
  */
@@ -60,12 +60,13 @@ export class Entity {
   }
 
   /**
-   * Its position in metres. That of an attached entity follows its parent as that is shown.
+   * Its position in metres. That of an attached entity follows its parent as that is shown. A placeless one is at
+   * the origin.
    * @returns {[x: number, y: number, z: number]}
    */
   get position() {
-    const { component, position } = this.#label.layout.pose;
-    return this.#shown(component, 0)?.[position];
+    const { pose } = this.#label.layout;
+    return pose ? this.#shown(pose.component, 0)?.[pose.position] : [0, 0, 0];
   }
 
   /**
@@ -116,7 +117,7 @@ export class Entity {
       value = part.read(from);
       if (value && next) value = scene.blend(part.def, value, next, share);
     }
-    if (!value || component !== layout.pose.component) return value;
+    if (!value || component !== layout.pose?.component) return value;
     const gliding = track ? undefined : actor.glideAt(scene.moment)?.map((steps) => steps / scene.stepsPerM);
     const position = (depth < MAX_DEPTH ? this.#onParent(depth) : undefined) ?? gliding;
     return position ? { ...value, [layout.pose.position]: position } : value;
@@ -129,7 +130,7 @@ export class Entity {
     const parent = this.#scene.entity(attachment?.parent);
     if (!parent || !Array.isArray(attachment?.offset)) return undefined;
     const { pose } = parent.#label.layout;
-    const place = parent.#shown(pose.component, depth + 1);
-    return place && carry(pose, place, attachment.offset);
+    const place = pose && parent.#shown(pose.component, depth + 1);
+    return pose && place && carry(pose, place, attachment.offset);
   }
 }

@@ -130,8 +130,9 @@ export class Layout {
     const find = ({ fields }, types) => fields.find((it) => it.audience === "client" && types.includes(it.type));
     const component = components.find((component) => find(component, ["position"]));
     const position = component && find(component, ["position"]);
-    if (!component || !position) throw new Error(`${def.name} has no position`);
-    /** Where its position is, and the field that says how it is turned. */
-    this.pose = { component: component.name, position: position.name, facing: find(component, ["angle", "quat"]) };
+    if (!position && !def.placeless) throw new Error(`${def.name} has no position`);
+    /** Where its position is, and the field that says how it is turned, unless it is placeless. */
+    this.pose = component &&
+      position && { component: component.name, position: position.name, facing: find(component, ["angle", "quat"]) };
   }
 }

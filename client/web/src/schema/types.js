@@ -40,6 +40,7 @@
  * @property {string} name
  * @property {number[]} components
  * @property {number[]} optional
+ * @property {boolean} [placeless]
  * @property {(RecordDef & { value: number[] })[]} constants
  */
 

@@ -1,0 +1,51 @@
+//! Values as JSON, for people and for programs outside the world.
+
+use crate::{EntityId, FieldDef, RecordDef, Shape};
+use serde_json::{Value, json};
+
+/// JavaScript's numbers are exact up to here. Larger integers are written as text.
+const MAX_EXACT: u64 = 1 << 53;
+
+impl RecordDef {
+    /// A checked value, as an object with a member for each field.
+    pub fn to_json(&self, words: &[u64]) -> Value {
+        fields(&self.fields, words)
+    }
+}
+
+fn fields(defs: &[FieldDef], mut words: &[u64]) -> Value {
+    let field = |def: &FieldDef| {
+        let own = words.split_off(..def.shape.words()).expect("a record has words for all its fields");
+        (def.name.clone(), value(&def.shape, own))
+    };
+    defs.iter().map(field).collect()
+}
+
+fn value(shape: &Shape, words: &[u64]) -> Value {
+    let items =
+        |item: &Shape, words: &[u64]| words.chunks_exact(item.words()).map(|at| value(item, at)).collect();
+    let bytes = || words[1..].iter().flat_map(|word| word.to_le_bytes()).take(words[0] as usize);
+    match shape {
+        Shape::Bool => json!(words[0] != 0),
+        Shape::Int { signed: true, .. } => match words[0] as i64 {
+            exact if exact.unsigned_abs() <= MAX_EXACT => json!(exact),
+            large => json!(large.to_string()),
+        },
+        Shape::Int { .. } | Shape::Timer | Shape::Teleports if words[0] <= MAX_EXACT => json!(words[0]),
+        Shape::Int { .. } | Shape::Timer | Shape::Teleports => json!(words[0].to_string()),
+        Shape::Float { .. } | Shape::Angle => json!(f64::from_bits(words[0])),
+        Shape::Vector { .. } | Shape::Position | Shape::Quat => {
+            words.iter().map(|word| f64::from_bits(*word)).collect()
+        }
+        Shape::Enum { variants } => {
+            let variant = variants.iter().find(|(_, number)| u64::from(*number) == words[0]);
+            variant.map_or_else(|| json!(words[0]), |(name, _)| json!(name))
+        }
+        Shape::Entity => json!(EntityId::from_bits(words[0])),
+        Shape::Text { .. } => json!(String::from_utf8_lossy(&bytes().collect::<Vec<_>>())),
+        Shape::Bytes { .. } => json!(bytes().map(|byte| format!("{byte:02x}")).collect::<String>()),
+        Shape::Array { item, .. } => items(item, words),
+        Shape::List { item, .. } => items(item, &words[1..=words[0] as usize * item.words()]),
+        Shape::Struct { fields: defs } => fields(defs, words),
+    }
+}

@@ -1,0 +1,256 @@
+//! What a later schema cannot hold of all that an earlier one may have stored.
+//!
+//! Things are matched by id, so names and order are free to change. Only stored kinds, their saved components and
+//! durable messages count: everything else is gone when the last zone of the earlier version stops.
+
+use super::{Migration, Provisions};
+use crate::{Delivery, FieldDef, KindDef, Persistence, Precision, RecordDef, Schema, Shape, built_in};
+
+/// The first number in a [`Gone::ids`].
+const KIND: u16 = 0;
+const COMPONENT: u16 = 1;
+const MESSAGE: u16 = 2;
+
+/// Something that was stored, and has no place in the later schema.
+#[derive(Debug)]
+pub(super) struct Gone {
+    /// The way to it.
+    pub(super) ids: Vec<u16>,
+    /// What it can be retired as. The first is its own name.
+    pub(super) names: Vec<String>,
+    /// Whether a hook reads it.
+    pub(super) is_migrated: bool,
+}
+
+impl Gone {
+    pub(super) fn describe(&self, version: u32) -> String {
+        let name = &self.names[0];
+        let hook = match self.ids[..] {
+            [KIND, _] => "",
+            [MESSAGE, ..] => "read it in a `migrate_mail` hook, or ",
+            _ => "read it in a `migrate` hook, or ",
+        };
+        format!(
+            "{name} is no longer stored, so its data would be lost; {hook}give it up with game.retire({version}, {name:?})"
+        )
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Comparison {
+    pub(super) gone: Vec<Gone>,
+    /// What nothing can excuse.
+    pub(super) problems: Vec<String>,
+}
+
+/// The fields of a struct, or of the structs in a list.
+fn inner(shape: &Shape) -> &[FieldDef] {
+    match shape {
+        Shape::Struct { fields } => fields,
+        Shape::Array { item, .. } | Shape::List { item, .. } => inner(item),
+        _ => &[],
+    }
+}
+
+/// Whether `fields` have all of the field that these ids lead to, which was `old`.
+fn reads(fields: &[FieldDef], ids: &[u16], old: &Shape) -> bool {
+    fields.iter().find(|field| field.id == ids[0]).is_some_and(|field| match &ids[1..] {
+        [] => inner(old).iter().all(|part| reads(inner(&field.shape), &[part.id], &part.shape)),
+        rest => reads(inner(&field.shape), rest, old),
+    })
+}
+
+/// The lowest and the highest number that a field can hold.
+fn range(shape: &Shape, precision: &Precision) -> [f64; 2] {
+    let [low, high] = match *shape {
+        Shape::Int { width, signed: true } => [-1.0, 1.0].map(|sign| sign * f64::from(width - 1).exp2()),
+        Shape::Int { width, signed: false } => [0.0, f64::from(width).exp2()],
+        _ => [f64::NEG_INFINITY, f64::INFINITY],
+    };
+    let last = if matches!(shape, Shape::Int { .. }) { high - 1.0 } else { high };
+    [precision.min.unwrap_or(low), precision.max.unwrap_or(last)]
+}
+
+/// Whether every value of `old` is one of `new`, leaving the fields of structs aside.
+fn widens(old: (&Shape, &Precision), new: (&Shape, &Precision)) -> bool {
+    let ([low, high], [new_low, new_high]) = (range(old.0, old.1), range(new.0, new.1));
+    let covers = new_low <= low && high <= new_high;
+    match (old.0, new.0) {
+        (Shape::Int { .. }, Shape::Int { .. }) => covers,
+        (Shape::Float { width }, Shape::Float { width: wider }) => width <= wider && covers,
+        (Shape::Vector { len, width }, Shape::Vector { len: longer, width: wider }) => {
+            len <= longer && width <= wider && covers
+        }
+        (Shape::Enum { variants }, Shape::Enum { variants: more }) => {
+            variants.iter().all(|(_, number)| more.iter().any(|(_, kept)| kept == number))
+        }
+        (Shape::Text { capacity }, Shape::Text { capacity: more } | Shape::Bytes { capacity: more })
+        | (Shape::Bytes { capacity }, Shape::Bytes { capacity: more }) => capacity <= more,
+        (
+            Shape::Array { len, item },
+            Shape::Array { len: more, item: wider } | Shape::List { capacity: more, item: wider },
+        )
+        | (Shape::List { capacity: len, item }, Shape::List { capacity: more, item: wider }) => {
+            len <= more && widens((item, old.1), (wider, new.1))
+        }
+        (Shape::Struct { .. }, Shape::Struct { .. }) => true,
+        (old, new) => old == new,
+    }
+}
+
+fn type_of(FieldDef { shape, precision, .. }: &FieldDef) -> String {
+    let bound = |(word, bound): (&str, Option<f64>)| bound.map(|bound| format!(" {word} {bound}"));
+    let bounds: String =
+        [("from", precision.min), ("up to", precision.max)].into_iter().filter_map(bound).collect();
+    format!("{shape}{bounds}")
+}
+
+/// The components that an entity of this kind has in its row.
+fn saved<'a>(schema: &'a Schema, kind: &KindDef) -> Vec<&'a RecordDef> {
+    let components = kind.components.iter().filter_map(|id| schema.find_component(*id));
+    let saved: Vec<_> =
+        components.filter(|def| def.persistence != Persistence::Transient).map(|def| &def.record).collect();
+    if saved.iter().all(|def| built_in::def(def.id).is_some()) { Vec::new() } else { saved }
+}
+
+fn durable(schema: &Schema) -> impl Iterator<Item = &RecordDef> {
+    schema.messages.iter().filter(|def| def.delivery == Delivery::Durable).map(|def| &def.record)
+}
+
+/// The hooks that read the record `id`, and whose work ends in something that `is_kept`.
+fn readers<'a>(hooks: &[&'a Migration], id: u16, is_kept: &dyn Fn(u16) -> bool) -> Vec<&'a Migration> {
+    let lasts = |(index, hook): &(usize, &&Migration)| {
+        is_kept(hook.to) || !readers(&hooks[index + 1..], hook.to, is_kept).is_empty()
+    };
+    hooks
+        .iter()
+        .enumerate()
+        .filter(|(_, hook)| hook.from.id == id)
+        .filter(lasts)
+        .map(|(_, hook)| *hook)
+        .collect()
+}
+
+impl Comparison {
+    pub(super) fn of(old: &Schema, new: &Schema, provisions: &Provisions) -> Self {
+        let mut found = Self::default();
+        let hooks = provisions.migrations.iter().filter(|hook| hook.version > old.settings.version);
+        let (for_mail, for_rows): (Vec<_>, Vec<_>) = hooks.partition(|hook| hook.is_mail);
+        found.settings(old, new);
+        old.kinds.iter().for_each(|kind| found.kind((old, kind), new, &for_rows));
+        for message in durable(old) {
+            let find = |id| durable(new).find(|def| def.id == id);
+            let hooks = readers(&for_mail, message.id, &|id| find(id).is_some());
+            let whole = Gone {
+                ids: vec![MESSAGE, message.id],
+                names: vec![message.name.clone()],
+                is_migrated: false,
+            };
+            // A hook replaces the whole message, so whatever it does not read is lost.
+            found.record(
+                (MESSAGE, message),
+                find(message.id).filter(|_| hooks.is_empty()),
+                &hooks[..hooks.len().min(1)],
+                whole,
+            );
+        }
+        found
+    }
+
+    fn settings(&mut self, old: &Schema, new: &Schema) {
+        let (old, new) = (&old.settings, &new.settings);
+        if old.name != new.name {
+            self.problems.push(format!("it is the game {:?}, and the world is of {:?}", new.name, old.name));
+        }
+        if old.tick_rate != new.tick_rate {
+            self.problems.push(format!(
+                "tick_rate was {} and is {}, so every stored tick and timer would be wrong",
+                old.tick_rate, new.tick_rate
+            ));
+        }
+        if new.resolution_m < old.resolution_m {
+            self.problems.push(format!(
+                "resolution_m was {} and is {}, so stored entities could be beyond the world's edge",
+                old.resolution_m, new.resolution_m
+            ));
+        }
+    }
+
+    fn kind(&mut self, (old, kind): (&Schema, &KindDef), new: &Schema, hooks: &[&Migration]) {
+        let (components, later) = (saved(old, kind), new.kinds.iter().find(|def| def.id == kind.id));
+        let kept = later.map_or(Vec::new(), |later| saved(new, later));
+        if components.is_empty() {
+            return;
+        }
+        if kept.is_empty() {
+            let (ids, names) = (vec![KIND, kind.id.0], vec![kind.name.clone()]);
+            return self.gone.push(Gone { ids, names, is_migrated: false });
+        }
+        if later.is_some_and(|later| later.placeless != kind.placeless) {
+            self.problems.push(format!("{} cannot gain or lose its place; make that a new kind", kind.name));
+        }
+        for component in components {
+            let find = |id| kept.iter().copied().find(|def| def.id == id);
+            let (ids, names) =
+                (vec![KIND, kind.id.0, component.id], vec![format!("{}.{}", kind.name, component.name)]);
+            let hooks = readers(hooks, component.id, &|id| find(id).is_some());
+            self.record(
+                (COMPONENT, component),
+                find(component.id),
+                &hooks,
+                Gone { ids, names, is_migrated: false },
+            );
+        }
+    }
+
+    /// `whole` stands for all of `old`, if there is no `new`.
+    fn record(
+        &mut self,
+        (sort, old): (u16, &RecordDef),
+        new: Option<&RecordDef>,
+        hooks: &[&Migration],
+        whole: Gone,
+    ) {
+        let (path, first) = ((&[sort, old.id][..], &old.name[..]), self.gone.len());
+        for hook in hooks {
+            self.fields(path, &old.fields, &hook.from.fields, &[]);
+            self.gone.truncate(first);
+        }
+        match new {
+            Some(new) => self.fields(path, &old.fields, &new.fields, hooks),
+            None if hooks.is_empty() => self.gone.push(whole),
+            None => {
+                self.fields(path, &old.fields, &[], hooks);
+                self.gone[first..].iter_mut().for_each(|gone| gone.names.extend(whole.names.clone()));
+                self.gone.push(Gone { is_migrated: true, ..whole });
+            }
+        }
+    }
+
+    fn fields(
+        &mut self,
+        (ids, owner): (&[u16], &str),
+        old: &[FieldDef],
+        new: &[FieldDef],
+        hooks: &[&Migration],
+    ) {
+        for field in old {
+            let (ids, name) = ([ids, &[field.id]].concat(), format!("{owner}.{}", field.name));
+            match new.iter().find(|later| later.id == field.id) {
+                None => {
+                    let is_migrated = hooks.iter().any(|hook| reads(&hook.from.fields, &ids[2..], &field.shape));
+                    self.gone.push(Gone { ids, names: vec![name], is_migrated });
+                }
+                Some(later) if widens((&field.shape, &field.precision), (&later.shape, &later.precision)) => {
+                    self.fields((&ids, &name), inner(&field.shape), inner(&later.shape), hooks);
+                }
+                Some(later) => self.problems.push(format!(
+                    "{name} was {}, and {} cannot hold all of that; keep its type, or add a field with a new id and \
+                     migrate to it",
+                    type_of(field),
+                    type_of(later)
+                )),
+            }
+        }
+    }
+}
