@@ -118,7 +118,7 @@ impl Judge {
         }
         for write in &commit.writes {
             let generation = match write {
-                Write::Insert(row) | Write::Update(row) | Write::Park(row) | Write::Quarantine(row, _) => {
+                Write::Insert(row) | Write::Update(row) | Write::Park(row, _) | Write::Quarantine(row, _) => {
                     row.generation
                 }
                 Write::Delete(_, generation) => *generation,

@@ -4,20 +4,25 @@
 //! repeat when its outcome is unknown. A repeat of [`Request::Register`] leaves an incarnation that never
 //! commits, and so is buried.
 
+mod commit;
+mod journal;
+mod login;
 mod mail;
+mod orders;
 
-pub use mail::{Address, Letter, MAX_MAIL, Mail, MailId, SPAWN_WITHIN_TICKS};
+pub use commit::*;
+pub use journal::*;
+pub use login::*;
+pub use mail::*;
+pub use orders::*;
 
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, Tick, ZoneId};
-
-/// The most orphans that one commit reports.
-pub const MAX_ORPHANS: usize = 4096;
 
 /// The most quarantined rows that an [`Inspection`] names.
 pub const MAX_QUARANTINED: usize = 1000;
 
-/// An avatar's key is this, then its account's name.
-pub const ACCOUNT_KEY_PREFIX: &str = "account:";
+/// The most that a request with a `limit` returns. A higher limit counts as this.
+pub const MAX_PAGE: u32 = 1024;
 
 /// A place where a world is kept.
 pub trait Store: Send {
@@ -38,7 +43,7 @@ pub enum Record<'a> {
     Row(&'a StoredRow),
     /// A message that is waiting for its receiver.
     Mail(&'a Mail),
-    /// A message that came back and was refused, or had nobody to come back to. It is never delivered.
+    /// A message that came back and was refused, or had nobody to come back to. It waits for an operator.
     DeadLetter(&'a Mail),
 }
 
@@ -63,7 +68,7 @@ pub enum Request {
     ReadWorld,
     /// Stores the world and all its rows, ownerless, unless there is a world already. Gives
     /// [`Reply::World`] with whichever world is then stored. The rows' ids are issued by [`ZoneId::WORLD`];
-    /// any other id, or the same one twice, is refused.
+    /// any other id, [`EntityId::OUTSIDE`], or the same one twice, is refused.
     CreateWorld(World, Vec<Row>),
     /// Starts an incarnation, with commit number 0, that has seen every death so far. Gives
     /// [`Reply::Registered`]. Refused while there is no world, or when zone ids are used up.
@@ -111,6 +116,59 @@ pub enum Request {
     /// Takes this row, or every row, out of quarantine. One that has had a login stays parked, and any other
     /// is left for a zone to claim. Gives [`Reply::Released`].
     Release(Option<EntityId>),
+    /// Replaces the world's schema and history, if its schema is `from` and no zone is alive. A zone that registers
+    /// afterwards reads the new ones. Gives [`Reply::World`] with what is then stored.
+    Patch {
+        /// The schema that the patch was checked against.
+        from: String,
+        /// The next [`World::schema`].
+        schema: String,
+        /// The next [`World::history`].
+        history: String,
+    },
+    /// Gives [`Reply::Posted`].
+    Post(Order),
+    /// Gives [`Reply::Journal`].
+    ReadJournal {
+        /// The lowest position wanted.
+        from: u64,
+        /// The most entries wanted.
+        limit: u32,
+    },
+    /// Gives [`Reply::Rows`] with quarantined rows.
+    ReadQuarantined {
+        /// Only ids above this one.
+        after: Option<EntityId>,
+        /// The most rows wanted.
+        limit: u32,
+    },
+    /// Gives [`Reply::Letters`] with dead letters.
+    ReadDeadLetters {
+        /// Only ids above this one.
+        after: Option<MailId>,
+        /// The most letters wanted.
+        limit: u32,
+    },
+    /// Gives [`Reply::Letters`] with the mail that is waiting for one entity.
+    ReadMailbox {
+        /// The receiver.
+        of: EntityId,
+        /// The most letters wanted.
+        limit: u32,
+    },
+    /// Deletes this row if it is quarantined. The next commit bounces its mail. Gives [`Reply::Deleted`].
+    DeleteQuarantined(EntityId),
+    /// Gives [`Reply::Deleted`].
+    DeleteDeadLetter(MailId),
+    /// Turns a dead letter back into mail, with a new id, posted at the highest committed tick. A failure writes
+    /// nothing. Gives [`Reply::Redelivered`].
+    Redeliver {
+        /// The dead letter.
+        id: MailId,
+        /// Who gets it as an ordinary letter. With `None` its sender gets it as a returned one, or if the sender
+        /// has no row, the entity that it bounced from gets it as an ordinary one.
+        to: Option<EntityId>,
+    },
 }
 
 /// The answer to a [`Request`].
@@ -138,54 +196,18 @@ pub enum Reply {
     LoggedIn(Result<Session, Denial>),
     /// How many rows left quarantine.
     Released(u64),
-}
-
-/// Starts a session for the avatar with this key, and unparks it.
-///
-/// | The row's last login | Outcome |
-/// |---|---|
-/// | The row is quarantined | [`Denial::Quarantined`] |
-/// | Another `token`, and not `resume` | The session number rises by one, and `since` becomes it |
-/// | Another `token`, and `resume` | [`Denial::Replaced`] |
-/// | This `token`, at a lower `attempt` | The session number rises by one, and `since` stays |
-/// | This `token` and `attempt` | A repeat: the same session, and the row is unparked |
-/// | This `token`, at a higher `attempt` | [`Denial::Replaced`] |
-///
-/// A denial writes nothing. If there is no row, `resume` is [`Denial::Replaced`], and otherwise an *empty
-/// row* is inserted with session 1: it has no owner, the next unused id of [`ZoneId::WORLD`], this seed, kind
-/// 0, generation 0, the origin's cell and no state. Refused while there is no world.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Login {
-    /// The avatar's unique key.
-    pub key: String,
-    /// The seed for a new avatar.
-    pub seed: u64,
-    /// Random, and the same for all the connections of one client.
-    pub token: u64,
-    /// Counts that client's connections.
-    pub attempt: u32,
-    /// Whether the client has had a session, and wants to carry on from it.
-    pub resume: bool,
-}
-
-/// A login that succeeded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Session {
-    /// The account's avatar.
-    pub avatar: EntityId,
-    /// This session, which ends all earlier ones.
-    pub number: SessionNumber,
-    /// This client's first session. Inputs are numbered from its start.
-    pub since: SessionNumber,
-}
-
-/// Why a login can never succeed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Denial {
-    /// A later login has the account.
-    Replaced,
-    /// The avatar is quarantined.
-    Quarantined,
+    /// What came of an order.
+    Posted(Receipt),
+    /// The first entries that were asked for.
+    Journal(Page),
+    /// The first rows that were asked for, in id order.
+    Rows(Vec<StoredRow>),
+    /// The first letters that were asked for, in id order.
+    Letters(Vec<Mail>),
+    /// Whether this very request deleted it. A repeat does not.
+    Deleted(bool),
+    /// Who the letter is now waiting for. A repeat finds no letter.
+    Redelivered(Result<EntityId, Undeliverable>),
 }
 
 /// Who leads among the orchestrators. It has no expiry: a standby times the beats on its own clock.
@@ -219,6 +241,8 @@ pub struct World {
     pub created_unix_us: u64,
     /// The schema and settings, as JSON.
     pub schema: String,
+    /// What patches must remember of earlier schemas. It is opaque to the store, and empty at generation.
+    pub history: String,
 }
 
 /// What a zone writes about an entity.
@@ -259,122 +283,9 @@ pub struct StoredRow {
     pub since: SessionNumber,
     /// Why it is quarantined. Such a row is parked, and neither a login nor mail unparks it.
     pub quarantine: Option<String>,
-}
-
-/// One change in a commit.
-///
-/// A zone *holds* a row if the store has it unparked, either with this owner and the given generation, or
-/// one generation earlier with some other owner, which is a handoff being committed. Writing a row that the
-/// zone does not hold refuses the whole commit.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Write {
-    /// A spawn. The id must be new: one that a row has refuses the whole commit.
-    Insert(Row),
-    /// Replaces a held row, and makes the zone its owner.
-    Update(Row),
-    /// Replaces a held row and gives it up. It is parked, unless it has had a login later than `session`,
-    /// or has had none and mail is waiting for it. Then it is left for a zone to claim.
-    Park(Row),
-    /// Replaces a held row, gives it up, and parks it in quarantine with this cause. Its mail waits.
-    Quarantine(Row, String),
-    /// Deletes a held row.
-    Delete(EntityId, Generation),
-    /// Replaces the row of an entity that was handed off, if the store still has it with this owner and
-    /// generation, and otherwise does nothing. A zone that exits saves what is in transit this way.
-    Bequeath(Row),
-}
-
-impl Write {
-    /// The entity that is written.
-    pub fn id(&self) -> EntityId {
-        match self {
-            Self::Insert(row) | Self::Update(row) | Self::Park(row) | Self::Bequeath(row) => row.id,
-            Self::Quarantine(row, _) => row.id,
-            Self::Delete(id, _) => *id,
-        }
-    }
-}
-
-/// An unparked row that may be claimed: it has no owner, or its owner is dead and every live zone has
-/// recorded that death in a commit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Orphan {
-    /// The entity.
-    pub id: EntityId,
-    /// Its dead owner, if it has one.
-    pub owner: Option<ZoneId>,
-    /// Its stored generation.
-    pub generation: Generation,
-    /// Its stored cell.
-    pub cell: Cell,
-    /// Whether it has had a login. A claim ignores this.
-    pub avatar: bool,
-}
-
-/// Everything that a zone has to save, up to the end of a tick.
-///
-/// It takes effect if the zone is alive and its stored commit number is `number - 1`. If the stored number
-/// is `number`, this is a repeat: nothing is written, and the reply names the same claimed rows, as they are
-/// now stored. That holds for a repeat of an `exit` too, although the zone is dead by then. Any other commit
-/// of a dead or unknown zone is [`StoreError::Fenced`], even a repeat from one that was buried meanwhile, and
-/// any other number is [`StoreError::Refused`].
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Commit {
-    /// The committing zone.
-    pub zone: ZoneId,
-    /// Counts from 1.
-    pub number: u64,
-    /// The last tick that it covers.
-    pub tick: Tick,
-    /// The [`Roster::deaths`] that the zone has acted on: it adopts nothing more from those zones, and
-    /// all that it did adopt is in this commit or an earlier one. Recorded before claims are judged.
-    /// The record never falls, and more deaths than there have been are refused.
-    pub deaths_seen: u64,
-    /// The serial of the last entity that the zone has spawned. Those of its spawns that have no row after
-    /// this commit never will. The record never falls, nor stays below an id of its own that it inserts.
-    pub spawned: u64,
-    /// The mail that was delivered, in the order of delivery, and whether each was accepted. It is deleted
-    /// before the writes, and what was not accepted [bounces](Mail). The commit is refused if any of it does
-    /// not exist, or is for a row that this zone does not own.
-    pub consumed: Vec<(MailId, bool)>,
-    /// In id order, at most one for each entity, or the commit is refused.
-    pub writes: Vec<Write>,
-    /// New mail, in the order in which it was sent. It is posted after the writes.
-    pub sent: Vec<(Address, Letter)>,
-    /// Rows to take, after the mail. Each succeeds if the row is unparked, still has this owner and
-    /// generation, and is either an [`Orphan`] or the zone's own, which takes back a handoff whose receiver
-    /// died. The zone becomes its owner at [`Generation::claimed`]. One that fails is skipped.
-    pub claims: Vec<Orphan>,
-    /// Report orphans with ids above this one.
-    pub orphans_after: Option<EntityId>,
-    /// Marks the zone dead, after the claims. Mail that was waiting for its spawns bounces in this commit.
-    pub exit: bool,
-}
-
-impl Commit {
-    /// The serial up to which this commit settles the zone's spawns.
-    pub(crate) fn last_spawn(&self) -> u64 {
-        let inserted = self.writes.iter().filter(|write| matches!(write, Write::Insert(_))).map(Write::id);
-        let own = inserted.filter(|id| id.issuer() == self.zone).map(EntityId::serial);
-        own.fold(self.spawned.min(EntityId::MAX_SERIAL), u64::max)
-    }
-}
-
-/// The reply to a [`Commit`], as of its end.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Committed {
-    /// The rows of the claims that succeeded, in the claims' order.
-    pub claimed: Vec<StoredRow>,
-    /// Up to [`MAX_ORPHANS`] orphans, in id order.
-    pub orphans: Vec<Orphan>,
-    /// The first [`MAX_MAIL`] pieces of mail for the rows that the zone owns, in id order, each with its
-    /// row's generation.
-    pub mail: Vec<(Generation, Mail)>,
-    /// The other zones that own rows to which this commit posted or bounced mail, in id order. It is a hint,
-    /// and empty in a repeat.
-    pub addressed: Vec<ZoneId>,
-    /// Who is alive.
-    pub roster: Roster,
+    /// A commit of this tick or a later one unparks it. Only a parked row that has had no login and is not
+    /// quarantined has one, so any unparking clears it.
+    pub wakes: Option<Tick>,
 }
 
 /// Which incarnations are alive.

@@ -11,7 +11,7 @@
 //! use worldmesh_store::{MemoryStore, Reply, Request, Store, World};
 //!
 //! let mut store = MemoryStore::default();
-//! let world = World { id: 7, epoch: 1, created_unix_us: 0, schema: "{}".into() };
+//! let world = World { id: 7, epoch: 1, created_unix_us: 0, schema: "{}".into(), history: String::new() };
 //! store.execute(&Request::CreateWorld(world, Vec::new()))?;
 //!
 //! let Reply::Registered(zone, roster) = store.execute(&Request::Register)? else { unreachable!() };

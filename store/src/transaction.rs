@@ -4,9 +4,11 @@
 //! all if the rules return an error. No call may cost more than what it returns or writes, up to a logarithm:
 //! in particular, parked rows, their mail, dead letters and dead zones are never walked over.
 
-use crate::{Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredRow, World};
+use crate::{
+    Entry, Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredReceipt, StoredRow, World,
+};
 use std::ops::ControlFlow;
-use worldmesh_model::{EntityId, Generation, SessionNumber, Tick, ZoneId};
+use worldmesh_model::{EntityId, Generation, SessionNumber, SpaceId, Tick, ZoneId};
 
 /// The numbers that outlive the rows and zones they count. Each only rises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,6 +20,8 @@ pub(crate) struct Counters {
     pub world_serial: u64,
     /// The highest [`MailId`] handed out.
     pub newest_mail: u64,
+    /// The highest position in the journal.
+    pub newest_entry: u64,
 }
 
 /// One incarnation. It is kept after its death, so that a repeat of its exit is always answered.
@@ -80,7 +84,10 @@ pub(crate) trait Transaction {
     type Error: From<StoreError>;
 
     fn world(&self) -> Result<Option<World>, Self::Error>;
-    fn insert_world(&mut self, world: &World) -> Result<(), Self::Error>;
+    /// Inserts or replaces it.
+    fn put_world(&mut self, world: &World) -> Result<(), Self::Error>;
+    /// Of an existing world, without reading its schema.
+    fn epoch(&self) -> Result<u32, Self::Error>;
     fn counters(&self) -> Result<Counters, Self::Error>;
     fn set_counters(&mut self, counters: Counters) -> Result<(), Self::Error>;
     fn lease(&self) -> Result<Lease, Self::Error>;
@@ -108,16 +115,21 @@ pub(crate) trait Transaction {
     fn insert(&mut self, row: &Row, owner: Option<ZoneId>, key: Option<&str>) -> Result<bool, Self::Error>;
     /// Replaces what an owner writes of an existing row.
     fn replace(&mut self, row: &Row) -> Result<(), Self::Error>;
-    /// Replaces the custody of an existing row.
+    /// Replaces the custody of an existing row, and clears its time to wake.
     fn set_custody(&mut self, id: EntityId, custody: Custody) -> Result<(), Self::Error>;
     fn delete(&mut self, id: EntityId) -> Result<(), Self::Error>;
     /// Of an existing row.
     fn client(&self, id: EntityId) -> Result<Client, Self::Error>;
     fn set_client(&mut self, id: EntityId, client: Client) -> Result<(), Self::Error>;
     fn is_quarantined(&self, id: EntityId) -> Result<bool, Self::Error>;
-    /// The first `limit` quarantined rows, in id order.
-    fn quarantined(&self, limit: usize) -> Result<Vec<EntityId>, Self::Error>;
+    /// The first `limit` quarantined rows above `after`, in id order.
+    fn quarantined(&self, after: Option<EntityId>, limit: usize) -> Result<Vec<EntityId>, Self::Error>;
     fn set_quarantine(&mut self, id: EntityId, cause: Option<&str>) -> Result<(), Self::Error>;
+    fn set_wakes(&mut self, id: EntityId, tick: Tick) -> Result<(), Self::Error>;
+    /// The first `limit` rows that wake by `tick`, in order of that time and then of id.
+    fn waking(&self, tick: Tick, limit: usize) -> Result<Vec<EntityId>, Self::Error>;
+    /// Whether an unparked row that has had a login is in `space`, which is not the open world.
+    fn is_attended(&self, space: SpaceId) -> Result<bool, Self::Error>;
 
     /// The lowest zone above `after` that owns a row.
     fn next_owner(&self, after: ZoneId) -> Result<Option<ZoneId>, Self::Error>;
@@ -138,5 +150,25 @@ pub(crate) trait Transaction {
     fn inbox(&self, zone: ZoneId, limit: usize) -> Result<Vec<Mail>, Self::Error>;
     /// The receiver and id of the first [`Route::Rowless`] mail, in that order, for an entity above `after`.
     fn next_rowless(&self, after: Option<EntityId>) -> Result<Option<(EntityId, MailId)>, Self::Error>;
+    /// The first `limit` pieces of mail for `to`, in id order.
+    fn mailbox(&self, to: EntityId, limit: usize) -> Result<Vec<Mail>, Self::Error>;
+
     fn insert_dead_letter(&mut self, mail: Mail) -> Result<(), Self::Error>;
+    fn dead_letter(&self, id: MailId) -> Result<Option<Mail>, Self::Error>;
+    /// The first `limit` dead letters above `after`, in id order.
+    fn dead_letters(&self, after: Option<MailId>, limit: usize) -> Result<Vec<Mail>, Self::Error>;
+    /// Says if there was one.
+    fn delete_dead_letter(&mut self, id: MailId) -> Result<bool, Self::Error>;
+
+    fn receipt(&self, key: &str) -> Result<Option<StoredReceipt>, Self::Error>;
+    /// Its key is new.
+    fn insert_receipt(&mut self, receipt: StoredReceipt) -> Result<(), Self::Error>;
+    /// Deletes the first `limit` receipts from before `unix_s`, in order of time and then of key.
+    fn expire_receipts(&mut self, unix_s: u64, limit: usize) -> Result<(), Self::Error>;
+
+    fn insert_entry(&mut self, entry: Entry) -> Result<(), Self::Error>;
+    /// The first `limit` entries at or above `from`.
+    fn entries(&self, from: u64, limit: usize) -> Result<Vec<Entry>, Self::Error>;
+    /// Deletes the first `limit` entries below `position`.
+    fn trim_journal(&mut self, position: u64, limit: usize) -> Result<(), Self::Error>;
 }

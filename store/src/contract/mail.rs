@@ -74,3 +74,12 @@ pub struct Mail {
     /// What it says.
     pub letter: Letter,
 }
+
+/// Why a dead letter was not redelivered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Undeliverable {
+    /// No dead letter has that id.
+    NoLetter,
+    /// The entity that would receive it has no row.
+    NoReceiver,
+}

@@ -7,11 +7,12 @@ mod transaction;
 
 use crate::transaction::{Counters, Route, Zone};
 use crate::{
-    Lease, Mail, MailId, Record, Reply, Request, Store, StoreError, StoredMap, StoredRow, World, rules,
+    Entry, Lease, Mail, MailId, Record, Reply, Request, Store, StoreError, StoredMap, StoredReceipt,
+    StoredRow, World, rules,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use transaction::MemoryTransaction;
-use worldmesh_model::{EntityId, ZoneId};
+use worldmesh_model::{EntityId, SpaceId, Tick, ZoneId};
 
 /// A deterministic [`Store`] that is never unavailable. A clone is an independent copy, like a backup.
 #[derive(Clone, Debug, Default)]
@@ -27,16 +28,22 @@ pub struct MemoryStore {
     clients: BTreeMap<EntityId, (u64, u32)>,
     mail: BTreeMap<MailId, (Mail, Route)>,
     dead_letters: BTreeMap<MailId, Mail>,
+    receipts: BTreeMap<String, StoredReceipt>,
+    journal: BTreeMap<u64, Entry>,
 
-    // Indexes, which only `set_zone`, `set_row` and `set_mail` write.
+    // Indexes, which only `set_zone`, `set_row`, `set_mail` and `set_receipt` write.
     live: BTreeSet<ZoneId>,
     keys: BTreeMap<String, EntityId>,
     /// The unparked rows of each owner. No set is empty.
     owned: BTreeMap<Option<ZoneId>, BTreeSet<EntityId>>,
     quarantined: BTreeSet<EntityId>,
+    waking: BTreeSet<(Tick, EntityId)>,
+    /// The unparked rows that have had a login, outside the open world.
+    attending: BTreeSet<(SpaceId, EntityId)>,
     mailboxes: BTreeSet<(EntityId, MailId)>,
     inboxes: BTreeSet<(ZoneId, MailId)>,
     rowless: BTreeSet<(EntityId, MailId)>,
+    receipt_times: BTreeSet<(u64, String)>,
 }
 
 impl MemoryStore {
@@ -65,6 +72,11 @@ impl MemoryStore {
         self.dead_letters.values()
     }
 
+    /// The entries that the journal has kept, in order.
+    pub fn journal(&self) -> impl Iterator<Item = &Entry> {
+        self.journal.values()
+    }
+
     fn set_zone(&mut self, id: ZoneId, zone: Option<Zone>) -> Option<Zone> {
         include(&mut self.live, id, zone.is_some_and(|zone| zone.death.is_none()));
         set(&mut self.zones, id, zone)
@@ -74,6 +86,15 @@ impl MemoryStore {
         let old = set(&mut self.rows, id, row);
         let (before, now) = (old.as_ref(), self.rows.get(&id));
         include(&mut self.quarantined, id, now.is_some_and(|row| row.quarantine.is_some()));
+        for (stored, present) in [(before, false), (now, true)] {
+            let Some(stored) = stored else { continue };
+            if let Some(tick) = stored.wakes {
+                include(&mut self.waking, (tick, id), present);
+            }
+            if !stored.parked && stored.login.0 != 0 && stored.row.cell.space != SpaceId::OPEN {
+                include(&mut self.attending, (stored.row.cell.space, id), present);
+            }
+        }
 
         let [old_key, key] = [before, now].map(|row| row?.key.as_ref());
         if old_key != key {
@@ -109,6 +130,16 @@ impl MemoryStore {
                 Route::Zone(zone) => include(&mut self.inboxes, (zone, id), present),
                 Route::Rowless => include(&mut self.rowless, (mail.to, id), present),
                 Route::Ownerless => {}
+            }
+        }
+        old
+    }
+
+    fn set_receipt(&mut self, key: &str, receipt: Option<StoredReceipt>) -> Option<StoredReceipt> {
+        let old = set(&mut self.receipts, key.into(), receipt);
+        for (receipt, present) in [(old.as_ref(), false), (self.receipts.get(key), true)] {
+            if let Some(receipt) = receipt {
+                include(&mut self.receipt_times, (receipt.unix_s, key.into()), present);
             }
         }
         old

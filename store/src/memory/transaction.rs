@@ -5,9 +5,11 @@
 
 use super::{MemoryStore, set};
 use crate::transaction::{Client, Counters, Custody, Route, Transaction, Zone};
-use crate::{Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredRow, World};
+use crate::{
+    Entry, Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredReceipt, StoredRow, World,
+};
 use std::ops::{Bound, ControlFlow};
-use worldmesh_model::{EntityId, SessionNumber, ZoneId};
+use worldmesh_model::{EntityId, SessionNumber, SpaceId, Tick, ZoneId};
 
 const LAST_MAIL: MailId = MailId(u64::MAX);
 
@@ -22,7 +24,9 @@ enum Undo {
     Row(EntityId, Option<StoredRow>),
     Client(EntityId, Option<(u64, u32)>),
     Mail(MailId, Option<(Mail, Route)>),
-    DeadLetter(MailId),
+    DeadLetter(MailId, Option<Mail>),
+    Receipt(String, Option<StoredReceipt>),
+    Entry(u64, Option<Entry>),
 }
 
 pub(super) struct MemoryTransaction<'a> {
@@ -47,9 +51,16 @@ impl<'a> MemoryTransaction<'a> {
                 Undo::Row(id, row) => _ = self.store.set_row(id, row),
                 Undo::Client(id, client) => _ = set(&mut self.store.clients, id, client),
                 Undo::Mail(id, mail) => _ = self.store.set_mail(id, mail),
-                Undo::DeadLetter(id) => _ = self.store.dead_letters.remove(&id),
+                Undo::DeadLetter(id, mail) => _ = set(&mut self.store.dead_letters, id, mail),
+                Undo::Receipt(key, receipt) => _ = self.store.set_receipt(&key, receipt),
+                Undo::Entry(position, entry) => _ = set(&mut self.store.journal, position, entry),
             }
         }
+    }
+
+    fn write_receipt(&mut self, key: String, receipt: Option<StoredReceipt>) {
+        let old = self.store.set_receipt(&key, receipt);
+        self.undo.push(Undo::Receipt(key, old));
     }
 
     fn write_row(&mut self, id: EntityId, row: Option<StoredRow>) -> Result<(), StoreError> {
@@ -65,9 +76,13 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(self.store.world.clone())
     }
 
-    fn insert_world(&mut self, world: &World) -> Result<(), StoreError> {
+    fn put_world(&mut self, world: &World) -> Result<(), StoreError> {
         self.undo.push(Undo::World(self.store.world.replace(world.clone())));
         Ok(())
+    }
+
+    fn epoch(&self) -> Result<u32, StoreError> {
+        Ok(self.store.world.as_ref().expect("a zone registers only in a world").epoch)
     }
 
     fn counters(&self) -> Result<Counters, StoreError> {
@@ -156,6 +171,7 @@ impl Transaction for MemoryTransaction<'_> {
             login: SessionNumber(0),
             since: SessionNumber(0),
             quarantine: None,
+            wakes: None,
         };
         self.write_row(row.id, Some(stored))?;
         Ok(true)
@@ -173,7 +189,7 @@ impl Transaction for MemoryTransaction<'_> {
         let old = self.store.rows[&id].clone();
         self.write_row(
             id,
-            Some(StoredRow { row: Row { generation, ..old.row }, owner, parked, login, ..old }),
+            Some(StoredRow { row: Row { generation, ..old.row }, owner, parked, login, wakes: None, ..old }),
         )
     }
 
@@ -196,13 +212,27 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(self.store.row(id).is_some_and(|stored| stored.quarantine.is_some()))
     }
 
-    fn quarantined(&self, limit: usize) -> Result<Vec<EntityId>, StoreError> {
-        Ok(self.store.quarantined.iter().copied().take(limit).collect())
+    fn quarantined(&self, after: Option<EntityId>, limit: usize) -> Result<Vec<EntityId>, StoreError> {
+        Ok(self.store.quarantined.range(above(after)).copied().take(limit).collect())
     }
 
     fn set_quarantine(&mut self, id: EntityId, cause: Option<&str>) -> Result<(), StoreError> {
         let quarantine = cause.map(String::from);
         self.write_row(id, Some(StoredRow { quarantine, ..self.store.rows[&id].clone() }))
+    }
+
+    fn set_wakes(&mut self, id: EntityId, tick: Tick) -> Result<(), StoreError> {
+        self.write_row(id, Some(StoredRow { wakes: Some(tick), ..self.store.rows[&id].clone() }))
+    }
+
+    fn waking(&self, tick: Tick, limit: usize) -> Result<Vec<EntityId>, StoreError> {
+        let due = self.store.waking.iter().take_while(|(wakes, _)| *wakes <= tick);
+        Ok(due.take(limit).map(|(_, id)| *id).collect())
+    }
+
+    fn is_attended(&self, space: SpaceId) -> Result<bool, StoreError> {
+        let lowest = (space, EntityId::new(ZoneId::WORLD, 1));
+        Ok(self.store.attending.range(lowest..).next().is_some_and(|(found, _)| *found == space))
     }
 
     fn next_owner(&self, after: ZoneId) -> Result<Option<ZoneId>, StoreError> {
@@ -237,8 +267,7 @@ impl Transaction for MemoryTransaction<'_> {
     }
 
     fn reroute(&mut self, to: EntityId, route: Route) -> Result<bool, StoreError> {
-        let mailbox = self.store.mailboxes.range((to, MailId(0))..=(to, LAST_MAIL));
-        let mailbox: Vec<_> = mailbox.map(|(_, id)| self.store.mail[id].0.clone()).collect();
+        let mailbox = self.mailbox(to, usize::MAX)?;
         let any = !mailbox.is_empty();
         mailbox.into_iter().try_for_each(|mail| self.insert_mail(mail, route))?;
         Ok(any)
@@ -253,9 +282,61 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(self.store.rowless.range(above(after.map(|id| (id, LAST_MAIL)))).next().copied())
     }
 
+    fn mailbox(&self, to: EntityId, limit: usize) -> Result<Vec<Mail>, StoreError> {
+        let mailbox = self.store.mailboxes.range((to, MailId(0))..=(to, LAST_MAIL));
+        Ok(mailbox.take(limit).map(|(_, id)| self.store.mail[id].0.clone()).collect())
+    }
+
     fn insert_dead_letter(&mut self, mail: Mail) -> Result<(), StoreError> {
-        self.undo.push(Undo::DeadLetter(mail.id));
-        self.store.dead_letters.insert(mail.id, mail);
+        self.undo.push(Undo::DeadLetter(mail.id, self.store.dead_letters.insert(mail.id, mail)));
+        Ok(())
+    }
+
+    fn dead_letter(&self, id: MailId) -> Result<Option<Mail>, StoreError> {
+        Ok(self.store.dead_letters.get(&id).cloned())
+    }
+
+    fn dead_letters(&self, after: Option<MailId>, limit: usize) -> Result<Vec<Mail>, StoreError> {
+        Ok(self.store.dead_letters.range(above(after)).take(limit).map(|(_, mail)| mail.clone()).collect())
+    }
+
+    fn delete_dead_letter(&mut self, id: MailId) -> Result<bool, StoreError> {
+        let old = self.store.dead_letters.remove(&id);
+        let existed = old.is_some();
+        self.undo.push(Undo::DeadLetter(id, old));
+        Ok(existed)
+    }
+
+    fn receipt(&self, key: &str) -> Result<Option<StoredReceipt>, StoreError> {
+        Ok(self.store.receipts.get(key).cloned())
+    }
+
+    fn insert_receipt(&mut self, receipt: StoredReceipt) -> Result<(), StoreError> {
+        self.write_receipt(receipt.key.clone(), Some(receipt));
+        Ok(())
+    }
+
+    fn expire_receipts(&mut self, unix_s: u64, limit: usize) -> Result<(), StoreError> {
+        let expired = self.store.receipt_times.range(..(unix_s, String::new())).take(limit);
+        for (_, key) in Vec::from_iter(expired.cloned()) {
+            self.write_receipt(key, None);
+        }
+        Ok(())
+    }
+
+    fn insert_entry(&mut self, entry: Entry) -> Result<(), StoreError> {
+        self.undo.push(Undo::Entry(entry.position, self.store.journal.insert(entry.position, entry)));
+        Ok(())
+    }
+
+    fn entries(&self, from: u64, limit: usize) -> Result<Vec<Entry>, StoreError> {
+        Ok(self.store.journal.range(from..).take(limit).map(|(_, entry)| entry.clone()).collect())
+    }
+
+    fn trim_journal(&mut self, position: u64, limit: usize) -> Result<(), StoreError> {
+        for old in Vec::from_iter(self.store.journal.range(..position).take(limit).map(|(old, _)| *old)) {
+            self.undo.push(Undo::Entry(old, self.store.journal.remove(&old)));
+        }
         Ok(())
     }
 }

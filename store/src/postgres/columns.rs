@@ -12,6 +12,15 @@ type Outcome<V> = Result<V, Box<dyn Error + Sync + Send>>;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Big<N>(pub N);
 
+/// A number that SQL orders by. Flipping the top bit makes signed order its order.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Flipped(pub u64);
+
+/// A bound on numbers that count up from 1.
+pub(super) fn clamp(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
 pub(super) trait Number: Copy + Debug {
     fn store(self) -> i64;
     fn load(stored: i64) -> Option<Self>;
@@ -37,9 +46,8 @@ numbers! {
     u32: |number| number.into(), |stored| stored.try_into().ok();
     u64: |number| number.cast_signed(), |stored| Some(stored.cast_unsigned());
     ZoneId: |zone| zone.0.into(), |stored| stored.try_into().ok().map(ZoneId);
-    // Flipping the top bit makes signed order the ids' order.
-    EntityId: |id| id.to_bits().cast_signed() ^ i64::MIN,
-        |stored| Self::from_bits((stored ^ i64::MIN).cast_unsigned());
+    Flipped: |number| number.0.cast_signed() ^ i64::MIN, |stored| Some(Self((stored ^ i64::MIN).cast_unsigned()));
+    EntityId: |id| Flipped(id.to_bits()).store(), |stored| Self::from_bits(Flipped::load(stored)?.0);
 }
 
 impl<N: Number> ToSql for Big<N> {

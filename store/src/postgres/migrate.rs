@@ -12,8 +12,10 @@ const MIGRATIONS: &[&str] = &[concat!(
     include_str!("migrations/1_world/tables.sql"),
     include_str!("migrations/1_world/reads.sql"),
     include_str!("migrations/1_world/mail.sql"),
+    include_str!("migrations/1_world/journal.sql"),
     include_str!("migrations/1_world/commit.sql"),
     include_str!("migrations/1_world/requests.sql"),
+    include_str!("migrations/1_world/outside.sql"),
 )];
 
 /// The first with procedures that have `OUT` parameters.

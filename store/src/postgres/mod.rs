@@ -129,8 +129,8 @@ impl Store for PostgresStore {
     fn scan(&mut self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
         const ROWS: &str = "SELECT id, entity FROM entity WHERE id > $1 ORDER BY id LIMIT $2";
         const MAIL: &str = "SELECT id, mail FROM mail WHERE id > $1 ORDER BY id LIMIT $2";
-        const DEAD_LETTERS: &str = "SELECT id, (id, 0, receiver, true, returned_by, posted, letter)::mail
-            FROM dead_letter WHERE id > $1 ORDER BY id LIMIT $2";
+        const DEAD_LETTERS: &str =
+            "SELECT id, as_mail(dead_letter) FROM dead_letter WHERE id > $1 ORDER BY id LIMIT $2";
 
         self.with_session(|database, session| {
             database.wait(session.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))?;

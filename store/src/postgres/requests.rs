@@ -1,14 +1,16 @@
-//! Each request as one statement. Those that write are the procedures of `requests.sql`.
+//! Each request as one statement. Those that write are the procedures of `requests.sql` and `outside.sql`.
 
-use super::columns::Big;
+use super::columns::{Big, Flipped, clamp};
 use super::failure::FENCED;
-use super::types::{self, Action, CommitReply, CommitRequest, RowWrite};
+use super::types::{self, Action, CommitReply, CommitRequest, Posting, RowWrite};
 use super::{Failure, Session};
 use crate::{
-    Commit, Denial, Inspection, Login, MAX_QUARANTINED, Reply, Request, Roster, StoreError, StoredMap, World,
+    Commit, Denial, Inspection, Letter, Login, MAX_EXPIRED, MAX_ORDER_KEY_BYTES, MAX_PAGE, MAX_QUARANTINED,
+    Order, Page, RECEIPT_KEPT_S, Receipt, Reply, Request, Roster, StoreError, StoredMap, Undeliverable,
+    World,
 };
 use tokio_postgres::Row;
-use worldmesh_model::{Cell, SessionNumber, SpaceId};
+use worldmesh_model::{Cell, EntityId, SessionNumber, SpaceId, Tick};
 
 pub(super) async fn execute(session: &mut Session, request: &Request) -> Result<Reply, Failure> {
     match request {
@@ -62,11 +64,58 @@ pub(super) async fn execute(session: &mut Session, request: &Request) -> Result<
                 session.row("CALL release_rows($1, NULL)", &[&id.map(Big)]).await?.try_get(0)?;
             Ok(Reply::Released(released))
         }
+        Request::Patch { from, schema, history } => {
+            let [from, schema, history] = [from, schema, history].map(String::as_bytes);
+            world(session.row("CALL patch($1, $2, $3, NULL)", &[&from, &schema, &history]).await?)
+                .map(Reply::World)
+        }
+        Request::Post(order) => post(session, order).await.map(Reply::Posted),
+        Request::ReadJournal { from, limit } => {
+            let sql = "SELECT ARRAY(SELECT journal FROM journal WHERE id >= $1 ORDER BY id LIMIT $2), newest
+                FROM journal_ends";
+            let found = session.row(sql, &[&clamp(*from), &page(*limit)]).await?;
+            let Big(newest) = found.try_get(1)?;
+            Ok(Reply::Journal(Page { entries: types::convert::<types::Entry, _>(found.try_get(0)?), newest }))
+        }
+        Request::ReadQuarantined { after, limit } => {
+            let sql = "SELECT read_quarantined(coalesce($1, nobody()), $2)";
+            let found = session.row(sql, &[&after.map(Big), &page(*limit)]).await?;
+            Ok(Reply::Rows(types::convert::<types::Entity, _>(found.try_get(0)?)))
+        }
+        Request::ReadDeadLetters { after, limit } => {
+            let sql = "SELECT ARRAY(SELECT as_mail(dead_letter) FROM dead_letter WHERE id > $1 ORDER BY id LIMIT $2)";
+            letters(session.row(sql, &[&after.map_or(0, |id| clamp(id.0)), &page(*limit)]).await?)
+        }
+        Request::ReadMailbox { of, limit } => {
+            letters(session.row("SELECT read_mailbox($1, $2)", &[&Big(*of), &page(*limit)]).await?)
+        }
+        Request::DeleteQuarantined(id) => Ok(Reply::Deleted(
+            session.row("CALL delete_quarantined($1, NULL)", &[&Big(*id)]).await?.try_get(0)?,
+        )),
+        Request::DeleteDeadLetter(id) => Ok(Reply::Deleted(
+            session.row("CALL delete_dead_letter($1, NULL)", &[&Big(id.0)]).await?.try_get(0)?,
+        )),
+        Request::Redeliver { id, to } => {
+            let found =
+                session.row("CALL redeliver($1, $2, NULL, NULL)", &[&Big(id.0), &to.map(Big)]).await?;
+            Ok(Reply::Redelivered(match found.try_get("delivered_to")? {
+                Some(Big(to)) => Ok(to),
+                None if found.try_get("existed")? => Err(Undeliverable::NoReceiver),
+                None => Err(Undeliverable::NoLetter),
+            }))
+        }
     }
 }
 
+fn page(limit: u32) -> Big<u32> {
+    Big(limit.min(MAX_PAGE))
+}
+
 pub(super) async fn read_world(session: &mut Session) -> Result<Option<World>, Failure> {
-    let found = session.row("SELECT (SELECT world FROM world)", &[]).await?;
+    world(session.row("SELECT (SELECT world FROM world)", &[]).await?)
+}
+
+fn world(found: Row) -> Result<Option<World>, Failure> {
     Ok(found.try_get::<_, Option<types::World>>(0)?.map(Into::into))
 }
 
@@ -93,6 +142,35 @@ async fn log_in(session: &mut Session, login: &Login) -> Result<Reply, Failure> 
     }))
 }
 
+async fn post(session: &mut Session, order: &Order) -> Result<Receipt, Failure> {
+    let Order { ref key, fingerprint, unix_s, ref to, message, ref body } = *order;
+    // The procedure fills in the tick.
+    let letter =
+        Letter { sender: EntityId::OUTSIDE, seed: 0, tick: Tick(0), ordinal: 0, message, body: body.clone() };
+    let [now, expiry] = [unix_s, unix_s.saturating_sub(RECEIPT_KEPT_S)].map(|time| Big(Flipped(time)));
+    let [max_key, max_expired] = [MAX_ORDER_KEY_BYTES, MAX_EXPIRED].map(|bound| bound as i64);
+    let found = session
+        .row(
+            "CALL post_order($1, $2, $3, $4, $5, $6, $7, NULL, NULL)",
+            &[
+                &key.as_bytes(),
+                &Big(fingerprint),
+                &now,
+                &Posting::new(to, &letter),
+                &expiry,
+                &max_key,
+                &max_expired,
+            ],
+        )
+        .await?;
+    Ok(match (found.try_get("posted_to")?, found.try_get("known")?) {
+        (Some(Big(to)), false) => Receipt::New(to),
+        (Some(Big(to)), true) => Receipt::Repeat(to),
+        (None, true) => Receipt::Conflict,
+        (None, false) => Receipt::NoReceiver,
+    })
+}
+
 async fn inspect(session: &mut Session) -> Result<Inspection, Failure> {
     let sql = "SELECT ARRAY(SELECT id FROM entity WHERE quarantine IS NOT NULL ORDER BY id LIMIT $1),
         ARRAY(SELECT absent FROM absent_owners() WHERE absent <> 0 ORDER BY absent)";
@@ -105,6 +183,10 @@ async fn inspect(session: &mut Session) -> Result<Inspection, Failure> {
 
 fn stored_row(found: Row) -> Result<Reply, Failure> {
     Ok(Reply::Row(found.try_get::<_, Option<types::Entity>>(0)?.map(Into::into)))
+}
+
+fn letters(found: Row) -> Result<Reply, Failure> {
+    Ok(Reply::Letters(types::convert::<types::Mail, _>(found.try_get(0)?)))
 }
 
 fn survey(found: Row) -> Result<Reply, Failure> {

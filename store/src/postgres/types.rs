@@ -1,7 +1,9 @@
 //! The types of `tables.sql`, field for field, and their conversions to and from the contract's.
 
-use super::columns::{Big, Utf8};
-use crate::{self as contract, Address, Lease, MAX_MAIL, MAX_ORPHANS, MailId, Row, StoredRow, Write};
+use super::columns::{Big, Flipped, Utf8, clamp};
+use crate::{
+    self as contract, Address, Lease, MAX_MAIL, MAX_ORPHANS, MAX_WAKES, MailId, Row, StoredRow, Write,
+};
 use postgres_types::{FromSql, ToSql};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 
@@ -14,6 +16,10 @@ pub(super) fn plain<N>(numbers: Vec<Big<N>>) -> Vec<N> {
     numbers.into_iter().map(|number| number.0).collect()
 }
 
+pub(super) fn convert<A, B: From<A>>(found: Vec<A>) -> Vec<B> {
+    found.into_iter().map(Into::into).collect()
+}
+
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "world")]
 pub(super) struct World {
@@ -22,6 +28,7 @@ pub(super) struct World {
     epoch: Big<u32>,
     created_unix_us: Big<u64>,
     schema: Utf8,
+    history: Utf8,
 }
 
 impl From<&contract::World> for World {
@@ -32,13 +39,20 @@ impl From<&contract::World> for World {
             epoch: Big(world.epoch),
             created_unix_us: Big(world.created_unix_us),
             schema: Utf8(world.schema.clone()),
+            history: Utf8(world.history.clone()),
         }
     }
 }
 
 impl From<World> for contract::World {
-    fn from(World { id, epoch, created_unix_us, schema, .. }: World) -> Self {
-        Self { id: id.0, epoch: epoch.0, created_unix_us: created_unix_us.0, schema: schema.0 }
+    fn from(World { id, epoch, created_unix_us, schema, history, .. }: World) -> Self {
+        Self {
+            id: id.0,
+            epoch: epoch.0,
+            created_unix_us: created_unix_us.0,
+            schema: schema.0,
+            history: history.0,
+        }
     }
 }
 
@@ -61,6 +75,7 @@ pub(super) struct Entity {
     seed: Big<u64>,
     session: Big<u32>,
     last_input: Big<u32>,
+    wakes: Option<Big<Flipped>>,
     parked: bool,
     key: Option<Utf8>,
     quarantine: Option<Utf8>,
@@ -86,6 +101,7 @@ impl From<Entity> for StoredRow {
             login: SessionNumber(entity.login.0),
             since: SessionNumber(entity.since.0),
             quarantine: entity.quarantine.map(|cause| cause.0),
+            wakes: entity.wakes.map(|Big(Flipped(tick))| Tick(tick)),
         }
     }
 }
@@ -116,6 +132,7 @@ pub(super) struct RowWrite<'a> {
     last_input: Option<Big<u32>>,
     state: Option<&'a [u8]>,
     cause: Option<&'a [u8]>,
+    wakes: Option<Big<Flipped>>,
 }
 
 impl<'a> RowWrite<'a> {
@@ -137,6 +154,7 @@ impl<'a> RowWrite<'a> {
             last_input: row.map(|row| Big(row.last_input)),
             state: row.map(|row| &row.state[..]),
             cause: None,
+            wakes: None,
         }
     }
 }
@@ -146,7 +164,9 @@ impl<'a> From<&'a Write> for RowWrite<'a> {
         match write {
             Write::Insert(row) => Self::of(Action::Insert, row),
             Write::Update(row) => Self::of(Action::Update, row),
-            Write::Park(row) => Self::of(Action::Park, row),
+            Write::Park(row, wakes) => {
+                Self { wakes: wakes.map(|tick| Big(Flipped(tick.0))), ..Self::of(Action::Park, row) }
+            }
             Write::Quarantine(row, cause) => {
                 Self { cause: Some(cause.as_bytes()), ..Self::of(Action::Quarantine, row) }
             }
@@ -209,15 +229,15 @@ struct Letter {
 
 #[derive(Debug, ToSql)]
 #[postgres(name = "posting")]
-struct Posting<'a> {
+pub(super) struct Posting<'a> {
     receiver: Option<Big<EntityId>>,
     key: Option<&'a [u8]>,
     new_seed: Option<Big<u64>>,
     letter: Letter,
 }
 
-impl<'a> From<&'a (Address, contract::Letter)> for Posting<'a> {
-    fn from((address, letter): &'a (Address, contract::Letter)) -> Self {
+impl<'a> Posting<'a> {
+    pub fn new(address: &'a Address, letter: &contract::Letter) -> Self {
         let (receiver, key, new_seed) = match address {
             Address::Entity(id) => (Some(Big(*id)), None, None),
             Address::Key(key) => (None, Some(key.as_bytes()), None),
@@ -268,6 +288,37 @@ impl From<Mail> for contract::Mail {
     }
 }
 
+#[derive(Debug, ToSql, FromSql)]
+#[postgres(name = "emission")]
+struct Emission {
+    source: Big<EntityId>,
+    tick: Big<u64>,
+    name: Utf8,
+    json: Utf8,
+}
+
+impl From<&contract::Emission> for Emission {
+    fn from(contract::Emission { source, tick, name, json }: &contract::Emission) -> Self {
+        Self { source: Big(*source), tick: Big(tick.0), name: Utf8(name.clone()), json: Utf8(json.clone()) }
+    }
+}
+
+#[derive(Debug, FromSql)]
+#[postgres(name = "journal")]
+pub(super) struct Entry {
+    id: Big<u64>,
+    epoch: Big<u32>,
+    emission: Emission,
+}
+
+impl From<Entry> for contract::Entry {
+    fn from(Entry { id, epoch, emission: Emission { source, tick, name, json } }: Entry) -> Self {
+        let emission =
+            contract::Emission { source: source.0, tick: Tick(tick.0), name: name.0, json: json.0 };
+        Self { position: id.0, epoch: epoch.0, emission }
+    }
+}
+
 #[derive(Debug, ToSql)]
 #[postgres(name = "commit_request")]
 pub(super) struct CommitRequest<'a> {
@@ -283,8 +334,14 @@ pub(super) struct CommitRequest<'a> {
     claims: Vec<Orphan>,
     orphans_after: Option<Big<EntityId>>,
     exits: bool,
+    spaces: Vec<Big<u32>>,
+    keepers: Vec<Option<Big<EntityId>>>,
+    emitted: Vec<Emission>,
+    journal_kept: i64,
     max_orphans: i64,
     max_mail: i64,
+    max_wakes: i64,
+    max_trimmed: i64,
 }
 
 impl<'a> From<&'a contract::Commit> for CommitRequest<'a> {
@@ -306,12 +363,18 @@ impl<'a> From<&'a contract::Commit> for CommitRequest<'a> {
             accepted: consumed(true),
             refused: consumed(false),
             writes: commit.writes.iter().map(Into::into).collect(),
-            sent: commit.sent.iter().map(Into::into).collect(),
+            sent: commit.sent.iter().map(|(to, letter)| Posting::new(to, letter)).collect(),
             claims: commit.claims.iter().map(Into::into).collect(),
             orphans_after: commit.orphans_after.map(Big),
             exits: commit.exit,
+            spaces: commit.spaces.iter().map(|space| Big(space.0)).collect(),
+            keepers: commit.spaces.iter().map(|space| space.keeper().map(Big)).collect(),
+            emitted: commit.emitted.iter().map(Into::into).collect(),
+            journal_kept: clamp(commit.journal_kept),
             max_orphans: MAX_ORPHANS as i64,
             max_mail: MAX_MAIL as i64,
+            max_wakes: MAX_WAKES as i64,
+            max_trimmed: commit.max_trimmed() as i64,
         }
     }
 }
@@ -356,6 +419,24 @@ struct Delivery {
 }
 
 #[derive(Debug, FromSql)]
+#[postgres(name = "attendance", rename_all = "lowercase")]
+enum Attendance {
+    Closed,
+    Empty,
+    Attended,
+}
+
+impl From<Attendance> for contract::Attendance {
+    fn from(attendance: Attendance) -> Self {
+        match attendance {
+            Attendance::Closed => Self::Closed,
+            Attendance::Empty => Self::Empty,
+            Attendance::Attended => Self::Attended,
+        }
+    }
+}
+
+#[derive(Debug, FromSql)]
 #[postgres(name = "commit_reply")]
 pub(super) struct CommitReply {
     claimed: Vec<Entity>,
@@ -363,16 +444,18 @@ pub(super) struct CommitReply {
     mail: Vec<Delivery>,
     addressed: Vec<Big<ZoneId>>,
     roster: Roster,
+    spaces: Vec<Attendance>,
 }
 
 impl From<CommitReply> for contract::Committed {
-    fn from(CommitReply { claimed, orphans, mail, addressed, roster }: CommitReply) -> Self {
+    fn from(CommitReply { claimed, orphans, mail, addressed, roster, spaces }: CommitReply) -> Self {
         Self {
-            claimed: claimed.into_iter().map(Into::into).collect(),
-            orphans: orphans.into_iter().map(Into::into).collect(),
+            claimed: convert(claimed),
+            orphans: convert(orphans),
             mail: mail.into_iter().map(|found| (Generation(found.generation.0), found.mail.into())).collect(),
             addressed: plain(addressed),
             roster: roster.into(),
+            spaces: convert(spaces),
         }
     }
 }

@@ -1,13 +1,13 @@
 //! A commit, in its order: the fence, the deaths seen, the mail consumed, the writes, the mail sent, the
-//! claims, the exit, the bounces.
+//! claims, the exit, the bounces, the waking, the journal.
 //!
 //! Nothing is written unless the fence moved, and no row is written by a zone that does not hold it.
 
 use super::mail::{self, Post};
-use super::{mark_dead, orphans, refuse, roster};
+use super::{journal, mark_dead, orphans, refuse, require_usable, roster};
 use crate::transaction::{Counters, Custody, Route, Transaction, Zone};
-use crate::{Commit, Committed, Orphan, Row, StoreError, StoredRow, Write};
-use worldmesh_model::{EntityId, Generation, ZoneId};
+use crate::{Attendance, Commit, Committed, MAX_WAKES, Orphan, Row, StoreError, StoredRow, Write};
+use worldmesh_model::{EntityId, Generation, SpaceId, Tick, ZoneId};
 
 pub(super) fn execute<T: Transaction>(tx: &mut T, commit: &Commit) -> Result<Committed, T::Error> {
     let advanced = commit.number > 0 && tx.advance(commit.zone, commit.number - 1)?;
@@ -18,7 +18,16 @@ pub(super) fn execute<T: Transaction>(tx: &mut T, commit: &Commit) -> Result<Com
     let live = tx.live_zones()?;
     let orphans = orphans::page(tx, &live, commit.orphans_after)?;
     let mail = mail::inbox(tx, zone.id)?;
-    Ok(Committed { claimed, orphans, mail, addressed, roster: roster(&live, tx.counters()?) })
+    let spaces = commit.spaces.iter().map(|&space| attendance(tx, space)).collect::<Result<_, _>>()?;
+    Ok(Committed { claimed, orphans, mail, addressed, roster: roster(&live, tx.counters()?), spaces })
+}
+
+fn attendance<T: Transaction>(tx: &T, space: SpaceId) -> Result<Attendance, T::Error> {
+    Ok(match space.keeper().map(|keeper| tx.custody(keeper)).transpose()?.flatten() {
+        None => Attendance::Closed,
+        Some(_) if tx.is_attended(space)? => Attendance::Attended,
+        Some(_) => Attendance::Empty,
+    })
 }
 
 /// Answers a commit that did not move the fence, which only a repeat deserves.
@@ -80,12 +89,25 @@ fn apply<T: Transaction>(
     if commit.exit {
         mark_dead(tx, Zone { exited: true, ..zone })?;
     }
-    Ok((claimed, post.finish(tx)?))
+    let addressed = post.finish(tx)?;
+    wake(tx, commit.tick)?;
+    journal::append(tx, commit)?;
+    Ok((claimed, addressed))
+}
+
+fn wake<T: Transaction>(tx: &mut T, tick: Tick) -> Result<(), T::Error> {
+    for id in tx.waking(tick, MAX_WAKES)? {
+        if let Some(custody) = tx.custody(id)? {
+            tx.set_custody(id, Custody { parked: false, ..custody })?;
+        }
+    }
+    Ok(())
 }
 
 fn apply_write<T: Transaction>(tx: &mut T, zone: ZoneId, write: &Write) -> Result<(), T::Error> {
     match write {
         Write::Insert(row) => {
+            require_usable(row.id)?;
             if !tx.insert(row, Some(zone), None)? {
                 return refuse(format!("zone {zone} spawned entity {:?}, which exists", row.id));
             }
@@ -100,7 +122,7 @@ fn apply_write<T: Transaction>(tx: &mut T, zone: ZoneId, write: &Write) -> Resul
                 tx.reroute(row.id, Route::Zone(zone))?;
             }
         }
-        Write::Park(row) => {
+        Write::Park(row, wakes) => {
             let custody = held(tx, zone, row.id, row.generation)?;
             tx.replace(row)?;
             let has_mail = tx.reroute(row.id, Route::Ownerless)?;
@@ -109,6 +131,9 @@ fn apply_write<T: Transaction>(tx: &mut T, zone: ZoneId, write: &Write) -> Resul
                 row.id,
                 Custody { owner: None, generation: row.generation, parked: !wanted, ..custody },
             )?;
+            if let Some(tick) = wakes.filter(|_| !wanted && !custody.has_had_login()) {
+                tx.set_wakes(row.id, tick)?;
+            }
         }
         Write::Quarantine(row, cause) => {
             let custody = held(tx, zone, row.id, row.generation)?;

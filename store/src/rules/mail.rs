@@ -93,12 +93,8 @@ impl Post {
     }
 
     fn post<T: Transaction>(&mut self, tx: &mut T, mail: Mail) -> Result<(), T::Error> {
-        let Some(custody) = tx.custody(mail.to)? else { return tx.insert_mail(mail, Route::Rowless) };
-        if custody.parked && !custody.has_had_login() && !tx.is_quarantined(mail.to)? {
-            tx.set_custody(mail.to, Custody { parked: false, ..custody })?;
-        }
         self.receivers.insert(mail.to);
-        tx.insert_mail(mail, Route::to(custody.owner))
+        deliver(tx, mail)
     }
 
     fn take_undeliverable<T: Transaction>(&mut self, tx: &mut T) -> Result<(), T::Error> {
@@ -119,6 +115,23 @@ impl Post {
     }
 }
 
+/// Puts mail in its receiver's mailbox, and unparks a receiver that mail wakes.
+pub(super) fn deliver<T: Transaction>(tx: &mut T, mail: Mail) -> Result<(), T::Error> {
+    let Some(custody) = tx.custody(mail.to)? else { return tx.insert_mail(mail, Route::Rowless) };
+    if custody.parked && !custody.has_had_login() && !tx.is_quarantined(mail.to)? {
+        tx.set_custody(mail.to, Custody { parked: false, ..custody })?;
+    }
+    tx.insert_mail(mail, Route::to(custody.owner))
+}
+
+/// The id and the tick for mail that no commit posts.
+pub(super) fn stamp<T: Transaction>(tx: &mut T) -> Result<(MailId, Tick), T::Error> {
+    let mut counters = tx.counters()?;
+    counters.newest_mail += 1;
+    tx.set_counters(counters)?;
+    Ok((MailId(counters.newest_mail), counters.tick))
+}
+
 /// The mail that a commit's reply delivers.
 pub(super) fn inbox<T: Transaction>(tx: &T, zone: ZoneId) -> Result<Vec<(Generation, Mail)>, T::Error> {
     let tag = |mail: Mail| match tx.custody(mail.to)? {
@@ -130,7 +143,7 @@ pub(super) fn inbox<T: Transaction>(tx: &T, zone: ZoneId) -> Result<Vec<(Generat
     tx.inbox(zone, MAX_MAIL)?.into_iter().map(tag).collect()
 }
 
-fn resolve<T: Transaction>(tx: &mut T, address: &Address) -> Result<Option<EntityId>, T::Error> {
+pub(super) fn resolve<T: Transaction>(tx: &mut T, address: &Address) -> Result<Option<EntityId>, T::Error> {
     let found = match address {
         Address::Entity(id) => return Ok(Some(*id)),
         Address::Key(key) => tx.keyed(key)?,

@@ -4,12 +4,17 @@
 //! on the request and the tables, so all stores give the same replies.
 
 mod commit;
+mod journal;
 mod login;
 mod mail;
+mod orders;
 mod orphans;
+mod repairs;
 
 use crate::transaction::{Counters, Custody, Route, Transaction, Zone};
-use crate::{Inspection, Lease, MAX_QUARANTINED, Reply, Request, Roster, Row, StoreError, Survey, World};
+use crate::{
+    Inspection, Lease, MAX_PAGE, MAX_QUARANTINED, Reply, Request, Roster, Row, StoreError, Survey, World,
+};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, ZoneId};
 
 /// Whether `request` can write, so that a store need not lock others out for one that cannot.
@@ -17,6 +22,8 @@ pub(crate) fn writes(request: &Request) -> bool {
     match request {
         Request::ReadWorld | Request::Survey | Request::ReadMap | Request::Census => false,
         Request::Inspect | Request::ReadRow(_) | Request::ReadKeyed(_) => false,
+        Request::ReadJournal { .. } | Request::ReadQuarantined { .. } => false,
+        Request::ReadDeadLetters { .. } | Request::ReadMailbox { .. } => false,
         Request::CreateWorld(..)
         | Request::Register
         | Request::Commit(_)
@@ -24,7 +31,12 @@ pub(crate) fn writes(request: &Request) -> bool {
         | Request::Lead { .. }
         | Request::SaveMap { .. }
         | Request::Login(_)
-        | Request::Release(_) => true,
+        | Request::Release(_)
+        | Request::Patch { .. }
+        | Request::Post(_)
+        | Request::DeleteQuarantined(_)
+        | Request::DeleteDeadLetter(_)
+        | Request::Redeliver { .. } => true,
     }
 }
 
@@ -47,20 +59,39 @@ pub(crate) fn execute<T: Transaction>(tx: &mut T, request: &Request) -> Result<R
         Request::ReadRow(id) => tx.row(*id).map(Reply::Row),
         Request::ReadKeyed(key) => tx.keyed(key)?.map_or(Ok(None), |(id, _)| tx.row(id)).map(Reply::Row),
         Request::Login(login) => login::execute(tx, login).map(Reply::LoggedIn),
-        Request::Release(id) => release(tx, *id),
+        Request::Release(id) => repairs::release(tx, *id),
+        Request::Patch { from, schema, history } => patch(tx, from, schema, history),
+        Request::Post(order) => orders::post(tx, order).map(Reply::Posted),
+        Request::ReadJournal { from, limit } => journal::read(tx, *from, page(*limit)).map(Reply::Journal),
+        Request::ReadQuarantined { after, limit } => {
+            let ids = tx.quarantined(*after, page(*limit))?;
+            ids.into_iter().filter_map(|id| tx.row(id).transpose()).collect::<Result<_, _>>().map(Reply::Rows)
+        }
+        Request::ReadDeadLetters { after, limit } => {
+            tx.dead_letters(*after, page(*limit)).map(Reply::Letters)
+        }
+        Request::ReadMailbox { of, limit } => tx.mailbox(*of, page(*limit)).map(Reply::Letters),
+        Request::DeleteQuarantined(id) => repairs::delete_quarantined(tx, *id).map(Reply::Deleted),
+        Request::DeleteDeadLetter(id) => tx.delete_dead_letter(*id).map(Reply::Deleted),
+        Request::Redeliver { id, to } => repairs::redeliver(tx, *id, *to).map(Reply::Redelivered),
     }
+}
+
+fn page(limit: u32) -> usize {
+    limit.min(MAX_PAGE) as usize
 }
 
 fn create_world<T: Transaction>(tx: &mut T, world: &World, rows: &[Row]) -> Result<Reply, T::Error> {
     if let Some(winner) = tx.world()? {
         return Ok(Reply::World(Some(winner)));
     }
-    tx.insert_world(world)?;
+    tx.put_world(world)?;
     let mut counters = tx.counters()?;
     for row in rows {
         if row.id.issuer() != ZoneId::WORLD {
             return refuse(format!("generated entity {:?} has an id that belongs to a zone", row.id));
         }
+        require_usable(row.id)?;
         if !tx.insert(row, None, None)? {
             return refuse(format!("entity {:?} was generated twice", row.id));
         }
@@ -68,6 +99,18 @@ fn create_world<T: Transaction>(tx: &mut T, world: &World, rows: &[Row]) -> Resu
     }
     tx.set_counters(counters)?;
     Ok(Reply::World(Some(world.clone())))
+}
+
+fn patch<T: Transaction>(tx: &mut T, from: &str, schema: &str, history: &str) -> Result<Reply, T::Error> {
+    let mut stored = tx.world()?;
+    if let Some(world) = &mut stored
+        && world.schema == from
+        && tx.live_zones()?.is_empty()
+    {
+        (world.schema, world.history) = (schema.into(), history.into());
+        tx.put_world(world)?;
+    }
+    Ok(Reply::World(stored))
 }
 
 fn register<T: Transaction>(tx: &mut T) -> Result<Reply, T::Error> {
@@ -103,7 +146,7 @@ fn survey<T: Transaction>(tx: &T) -> Result<Reply, T::Error> {
 
 fn inspect<T: Transaction>(tx: &T) -> Result<Inspection, T::Error> {
     let unclaimed = orphans::absent_owners(tx, &tx.live_zones()?)?.into_iter().flatten().collect();
-    Ok(Inspection { quarantined: tx.quarantined(MAX_QUARANTINED)?, unclaimed })
+    Ok(Inspection { quarantined: tx.quarantined(None, MAX_QUARANTINED)?, unclaimed })
 }
 
 fn lead<T: Transaction>(tx: &mut T, holder: u64, seen: Lease) -> Result<Reply, T::Error> {
@@ -132,20 +175,6 @@ fn mark_dead<T: Transaction>(tx: &mut T, zone: Zone) -> Result<(), T::Error> {
     tx.put_zone(Zone { death: Some(counters.deaths), ..zone })
 }
 
-fn release<T: Transaction>(tx: &mut T, id: Option<EntityId>) -> Result<Reply, T::Error> {
-    let ids = match id {
-        Some(id) => Vec::from_iter(tx.is_quarantined(id)?.then_some(id)),
-        None => tx.quarantined(usize::MAX)?,
-    };
-    for &id in &ids {
-        tx.set_quarantine(id, None)?;
-        if let Some(custody) = tx.custody(id)?.filter(|custody| !custody.has_had_login()) {
-            tx.set_custody(id, Custody { parked: false, ..custody })?;
-        }
-    }
-    Ok(Reply::Released(ids.len() as u64))
-}
-
 /// Inserts the empty row for a key that nobody has.
 fn insert_empty<T: Transaction>(
     tx: &mut T,
@@ -154,7 +183,7 @@ fn insert_empty<T: Transaction>(
     session: SessionNumber,
 ) -> Result<(EntityId, Custody), T::Error> {
     let mut counters = tx.counters()?;
-    if counters.world_serial >= EntityId::MAX_SERIAL {
+    if counters.world_serial + 1 >= EntityId::OUTSIDE.serial() {
         return refuse("the ids for keyed entities of this world are used up".into());
     }
     counters.world_serial += 1;
@@ -174,6 +203,15 @@ fn insert_empty<T: Transaction>(
     }
     tx.reroute(row.id, Route::Ownerless)?;
     Ok((row.id, Custody { owner: None, generation: row.generation, parked: false, login: SessionNumber(0) }))
+}
+
+fn require_usable(id: EntityId) -> Result<(), StoreError> {
+    match id {
+        EntityId::OUTSIDE => {
+            refuse(format!("no entity may have the id {id:?}, which stands for the outside"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn require_world<T: Transaction>(tx: &T) -> Result<(), T::Error> {

@@ -3,13 +3,27 @@
 //! Each reader takes its columns in the order of the tables' definitions.
 
 use crate::transaction::{Custody, Route, Zone};
-use crate::{Letter, Mail, MailId, Orphan, Row, StoredRow};
+use crate::{Emission, Entry, Letter, Mail, MailId, Orphan, Row, StoredReceipt, StoredRow};
 use rusqlite::{Error, Result};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 
-/// Flips the top bit, so that signed order is the ids' order. No id sorts below `None`.
+/// Flips the top bit, so that signed order is the numbers' order.
+pub(super) fn flip(number: u64) -> i64 {
+    number.cast_signed() ^ i64::MIN
+}
+
+fn unflip(stored: i64) -> u64 {
+    (stored ^ i64::MIN).cast_unsigned()
+}
+
+/// A limit, or a bound on numbers that count up from 1.
+pub(super) fn clamp(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+/// No id sorts below `None`.
 pub(super) fn from_id(id: impl Into<Option<EntityId>>) -> i64 {
-    id.into().map_or(0, EntityId::to_bits).cast_signed() ^ i64::MIN
+    flip(id.into().map_or(0, EntityId::to_bits))
 }
 
 /// Zone ids count from 1, which leaves 0 for no owner.
@@ -44,8 +58,7 @@ pub(super) fn id(found: &rusqlite::Row) -> Result<EntityId> {
 
 fn id_at(found: &rusqlite::Row, column: usize) -> Result<EntityId> {
     let stored: i64 = found.get(column)?;
-    EntityId::from_bits((stored ^ i64::MIN).cast_unsigned())
-        .ok_or(Error::IntegralValueOutOfRange(column, stored))
+    EntityId::from_bits(unflip(stored)).ok_or(Error::IntegralValueOutOfRange(column, stored))
 }
 
 fn cell(found: &rusqlite::Row, first: usize) -> Result<Cell> {
@@ -96,7 +109,7 @@ pub(super) fn stored_row(found: &rusqlite::Row) -> Result<StoredRow> {
         seed: unsigned(found, 10)?,
         session: SessionNumber(found.get(11)?),
         last_input: found.get(12)?,
-        state: found.get(17)?,
+        state: found.get(18)?,
     };
     Ok(StoredRow {
         row,
@@ -106,6 +119,7 @@ pub(super) fn stored_row(found: &rusqlite::Row) -> Result<StoredRow> {
         login,
         since: SessionNumber(found.get(13)?),
         quarantine: found.get(16)?,
+        wakes: found.get::<_, Option<i64>>(17)?.map(unflip).map(Tick),
     })
 }
 
@@ -146,4 +160,25 @@ fn addressed(found: &rusqlite::Row, first: usize) -> Result<Mail> {
             body: found.get(first + 9)?,
         },
     })
+}
+
+/// From every column.
+pub(super) fn receipt(found: &rusqlite::Row) -> Result<StoredReceipt> {
+    Ok(StoredReceipt {
+        key: found.get(0)?,
+        fingerprint: unsigned(found, 1)?,
+        unix_s: unflip(found.get(2)?),
+        receiver: id_at(found, 3)?,
+    })
+}
+
+/// From every column.
+pub(super) fn entry(found: &rusqlite::Row) -> Result<Entry> {
+    let emission = Emission {
+        source: id_at(found, 2)?,
+        tick: Tick(unsigned(found, 3)?),
+        name: found.get(4)?,
+        json: found.get(5)?,
+    };
+    Ok(Entry { position: unsigned(found, 0)?, epoch: found.get(1)?, emission })
 }

@@ -25,7 +25,7 @@ const BUSY_SLEEPS: i32 = 5_000;
 const OPEN_PATIENCE: Duration = Duration::from_secs(10);
 
 /// More than there are statements, so that none is ever compiled twice.
-const CACHED_STATEMENTS: usize = 48;
+const CACHED_STATEMENTS: usize = 80;
 
 pub(super) const NOT_SQLITE: &str = "is not an SQLite database; choose another path, or move that file away";
 

@@ -16,7 +16,13 @@ pub(super) const OWNED: &str = "SELECT id, generation, space, cell_x, cell_z, lo
     FROM entity INDEXED BY entity_owner WHERE parked = 0 AND owner = ?1 AND id > ?2 ORDER BY id";
 
 pub(super) const QUARANTINED: &str = "SELECT id
-    FROM entity INDEXED BY entity_quarantine WHERE quarantine IS NOT NULL ORDER BY id LIMIT ?1";
+    FROM entity INDEXED BY entity_quarantine WHERE quarantine IS NOT NULL AND id > ?1 ORDER BY id LIMIT ?2";
+
+pub(super) const WAKING: &str = "SELECT id
+    FROM entity INDEXED BY entity_wakes WHERE wakes <= ?1 ORDER BY wakes, id LIMIT ?2";
+
+pub(super) const ATTENDED: &str = "SELECT 1
+    FROM entity INDEXED BY entity_attending WHERE space <> 0 AND parked = 0 AND login <> 0 AND space = ?1 LIMIT 1";
 
 pub(super) const REROUTE: &str = "UPDATE mail INDEXED BY mail_receiver SET route = ?2 WHERE receiver = ?1";
 
@@ -25,3 +31,9 @@ pub(super) const INBOX: &str = "SELECT *
 
 pub(super) const NEXT_ROWLESS: &str = "SELECT receiver, id
     FROM mail INDEXED BY mail_rowless WHERE route = -1 AND receiver > ?1 ORDER BY receiver, id LIMIT 1";
+
+pub(super) const MAILBOX: &str = "SELECT *
+    FROM mail INDEXED BY mail_receiver WHERE receiver = ?1 ORDER BY id LIMIT ?2";
+
+pub(super) const EXPIRED: &str = "SELECT key
+    FROM receipt INDEXED BY receipt_time WHERE unix_s < ?1 ORDER BY unix_s, key LIMIT ?2";

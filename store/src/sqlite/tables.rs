@@ -3,13 +3,13 @@
 //! SQLite rewrites an index entry whenever an `UPDATE` names one of its columns, changed or not, so the
 //! frequent statements name none.
 
-use super::columns::{self, from_id, from_owner, from_route, unsigned};
+use super::columns::{self, clamp, flip, from_id, from_owner, from_route, unsigned};
 use super::{Failure, searches};
 use crate::transaction::{Client, Counters, Custody, Route, Transaction, Zone};
-use crate::{Lease, Mail, MailId, Orphan, Record, Row, StoredMap, StoredRow, World};
+use crate::{Entry, Lease, Mail, MailId, Orphan, Record, Row, StoredMap, StoredReceipt, StoredRow, World};
 use rusqlite::{Connection, OptionalExtension, Params, ToSql, params, params_from_iter};
 use std::ops::ControlFlow;
-use worldmesh_model::{EntityId, SessionNumber, Tick, ZoneId};
+use worldmesh_model::{EntityId, SessionNumber, SpaceId, Tick, ZoneId};
 
 /// A connection with a transaction open.
 pub(super) struct Tables<'a>(pub &'a Connection);
@@ -83,26 +83,37 @@ impl Transaction for Tables<'_> {
     type Error = Failure;
 
     fn world(&self) -> Result<Option<World>, Failure> {
-        self.find("SELECT id, epoch, created_unix_us, schema FROM world", [], |found| {
+        self.find("SELECT id, epoch, created_unix_us, schema, history FROM world", [], |found| {
             Ok(World {
                 id: unsigned(found, 0)?,
                 epoch: found.get(1)?,
                 created_unix_us: unsigned(found, 2)?,
                 schema: found.get(3)?,
+                history: found.get(4)?,
             })
         })
     }
 
-    fn insert_world(&mut self, world: &World) -> Result<(), Failure> {
+    fn put_world(&mut self, world: &World) -> Result<(), Failure> {
         self.write(
-            "INSERT INTO world (singleton, id, epoch, created_unix_us, schema) VALUES (1, ?1, ?2, ?3, ?4)",
-            (world.id.cast_signed(), world.epoch, world.created_unix_us.cast_signed(), &world.schema),
+            "INSERT OR REPLACE INTO world VALUES (1, ?1, ?2, ?3, ?4, ?5)",
+            (
+                world.id.cast_signed(),
+                world.epoch,
+                world.created_unix_us.cast_signed(),
+                &world.schema,
+                &world.history,
+            ),
         )
+    }
+
+    fn epoch(&self) -> Result<u32, Failure> {
+        Ok(self.one("SELECT epoch FROM world", [], |found| found.get(0))?)
     }
 
     fn counters(&self) -> Result<Counters, Failure> {
         Ok(self.one(
-            "SELECT newest_zone, deaths, tick, world_serial, newest_mail FROM counters",
+            "SELECT newest_zone, deaths, tick, world_serial, newest_mail, newest_entry FROM counters",
             [],
             |found| {
                 Ok(Counters {
@@ -111,17 +122,18 @@ impl Transaction for Tables<'_> {
                     tick: Tick(unsigned(found, 2)?),
                     world_serial: unsigned(found, 3)?,
                     newest_mail: unsigned(found, 4)?,
+                    newest_entry: unsigned(found, 5)?,
                 })
             },
         )?)
     }
 
     fn set_counters(&mut self, counters: Counters) -> Result<(), Failure> {
-        let Counters { newest_zone, deaths, tick, world_serial, newest_mail } = counters;
+        let Counters { newest_zone, deaths, tick, world_serial, newest_mail, newest_entry } = counters;
         self.write(
             "UPDATE counters
-             SET deaths = ?1, tick = ?2, world_serial = ?3, newest_mail = ?4, newest_zone = ?5",
-            [deaths, tick.0, world_serial, newest_mail, newest_zone.0.into()].map(u64::cast_signed),
+             SET deaths = ?1, tick = ?2, world_serial = ?3, newest_mail = ?4, newest_zone = ?5, newest_entry = ?6",
+            [deaths, tick.0, world_serial, newest_mail, newest_zone.0.into(), newest_entry].map(u64::cast_signed),
         )
     }
 
@@ -242,7 +254,7 @@ impl Transaction for Tables<'_> {
     fn set_custody(&mut self, id: EntityId, custody: Custody) -> Result<(), Failure> {
         let Custody { owner, generation, parked, login } = custody;
         self.write(
-            "UPDATE entity SET owner = ?2, generation = ?3, parked = ?4, login = ?5 WHERE id = ?1",
+            "UPDATE entity SET owner = ?2, generation = ?3, parked = ?4, login = ?5, wakes = NULL WHERE id = ?1",
             (from_id(id), from_owner(owner), generation.0.cast_signed(), parked, login.0),
         )
     }
@@ -273,12 +285,24 @@ impl Transaction for Tables<'_> {
         Ok(self.find(sql, [from_id(id)], |_| Ok(()))?.is_some())
     }
 
-    fn quarantined(&self, limit: usize) -> Result<Vec<EntityId>, Failure> {
-        self.all(searches::QUARANTINED, [i64::try_from(limit).unwrap_or(i64::MAX)], columns::id)
+    fn quarantined(&self, after: Option<EntityId>, limit: usize) -> Result<Vec<EntityId>, Failure> {
+        self.all(searches::QUARANTINED, [from_id(after), clamp(limit)], columns::id)
     }
 
     fn set_quarantine(&mut self, id: EntityId, cause: Option<&str>) -> Result<(), Failure> {
         self.write("UPDATE entity SET quarantine = ?2 WHERE id = ?1", (from_id(id), cause))
+    }
+
+    fn set_wakes(&mut self, id: EntityId, tick: Tick) -> Result<(), Failure> {
+        self.write("UPDATE entity SET wakes = ?2 WHERE id = ?1", [from_id(id), flip(tick.0)])
+    }
+
+    fn waking(&self, tick: Tick, limit: usize) -> Result<Vec<EntityId>, Failure> {
+        self.all(searches::WAKING, [flip(tick.0), clamp(limit)], columns::id)
+    }
+
+    fn is_attended(&self, space: SpaceId) -> Result<bool, Failure> {
+        Ok(self.find(searches::ATTENDED, [space.0], |_| Ok(()))?.is_some())
     }
 
     fn next_owner(&self, after: ZoneId) -> Result<Option<ZoneId>, Failure> {
@@ -315,7 +339,7 @@ impl Transaction for Tables<'_> {
     }
 
     fn inbox(&self, zone: ZoneId, limit: usize) -> Result<Vec<Mail>, Failure> {
-        self.all(searches::INBOX, (zone.0, limit.try_into().unwrap_or(i64::MAX)), columns::mail)
+        self.all(searches::INBOX, (zone.0, clamp(limit)), columns::mail)
     }
 
     fn next_rowless(&self, after: Option<EntityId>) -> Result<Option<(EntityId, MailId)>, Failure> {
@@ -324,11 +348,65 @@ impl Transaction for Tables<'_> {
         })
     }
 
+    fn mailbox(&self, to: EntityId, limit: usize) -> Result<Vec<Mail>, Failure> {
+        self.all(searches::MAILBOX, [from_id(to), clamp(limit)], columns::mail)
+    }
+
     fn insert_dead_letter(&mut self, mail: Mail) -> Result<(), Failure> {
         self.write_mail(
             "INSERT INTO dead_letter VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
             &mail,
             None,
         )
+    }
+
+    fn dead_letter(&self, id: MailId) -> Result<Option<Mail>, Failure> {
+        self.find("SELECT * FROM dead_letter WHERE id = ?1", [id.0.cast_signed()], columns::dead_letter)
+    }
+
+    fn dead_letters(&self, after: Option<MailId>, limit: usize) -> Result<Vec<Mail>, Failure> {
+        let sql = "SELECT * FROM dead_letter WHERE id > ?1 ORDER BY id LIMIT ?2";
+        self.all(sql, [after.map_or(0, |id| clamp(id.0)), clamp(limit)], columns::dead_letter)
+    }
+
+    fn delete_dead_letter(&mut self, id: MailId) -> Result<bool, Failure> {
+        self.try_write("DELETE FROM dead_letter WHERE id = ?1", [id.0.cast_signed()])
+    }
+
+    fn receipt(&self, key: &str) -> Result<Option<StoredReceipt>, Failure> {
+        self.find("SELECT * FROM receipt WHERE key = ?1", [key], columns::receipt)
+    }
+
+    fn insert_receipt(&mut self, receipt: StoredReceipt) -> Result<(), Failure> {
+        let StoredReceipt { key, fingerprint, unix_s, receiver } = receipt;
+        self.write(
+            "INSERT INTO receipt VALUES (?1, ?2, ?3, ?4)",
+            (key, fingerprint.cast_signed(), flip(unix_s), from_id(receiver)),
+        )
+    }
+
+    fn expire_receipts(&mut self, unix_s: u64, limit: usize) -> Result<(), Failure> {
+        let keys: Vec<String> =
+            self.all(searches::EXPIRED, [flip(unix_s), clamp(limit)], |found| found.get(0))?;
+        keys.iter().try_for_each(|key| self.write("DELETE FROM receipt WHERE key = ?1", [key]))
+    }
+
+    fn insert_entry(&mut self, Entry { position, epoch, emission }: Entry) -> Result<(), Failure> {
+        let (source, tick) = (from_id(emission.source), emission.tick.0.cast_signed());
+        self.write(
+            "INSERT INTO journal VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            (position.cast_signed(), epoch, source, tick, emission.name, emission.json),
+        )
+    }
+
+    fn entries(&self, from: u64, limit: usize) -> Result<Vec<Entry>, Failure> {
+        let sql = "SELECT * FROM journal WHERE position >= ?1 ORDER BY position LIMIT ?2";
+        self.all(sql, [clamp(from), clamp(limit)], columns::entry)
+    }
+
+    fn trim_journal(&mut self, position: u64, limit: usize) -> Result<(), Failure> {
+        let sql = "DELETE FROM journal WHERE position < min(?1, (SELECT min(position) FROM journal) + ?2)";
+        self.0.prepare_cached(sql)?.execute([clamp(position), clamp(limit)])?;
+        Ok(())
     }
 }

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use worldmesh_model::{EntityId, Generation, SessionNumber, Tick, ZoneId};
+use worldmesh_model::{EntityId, Generation, SessionNumber, SpaceId, Tick, ZoneId};
 use worldmesh_store::*;
 
 /// The choices for one request. They shrink towards 0, which is always the plain choice.
@@ -32,6 +32,23 @@ impl Dice {
         format!("player {}", self.below(5))
     }
 
+    fn tick(&mut self) -> Tick {
+        Tick((self.below(256) as u64) << 56)
+    }
+
+    /// The open world, or an instance whose keeper is among the first generated or keyed rows.
+    fn space(&mut self) -> SpaceId {
+        SpaceId([0, 2, 3, 14, 16, u32::MAX][self.below(6)])
+    }
+
+    fn address(&mut self, rows: &[&StoredRow], live: &[ZoneId]) -> Address {
+        match self.below(8) {
+            6 => Address::Key(self.key()),
+            7 => Address::KeyOrNew(self.key(), self.below(4) as u64),
+            _ => Address::Entity(self.entity(rows, live)),
+        }
+    }
+
     /// Mostly an entity that has a row, or one that a live zone may be about to spawn.
     fn entity(&mut self, rows: &[&StoredRow], live: &[ZoneId]) -> EntityId {
         match (self.below(6), self.pick(rows), self.pick(live)) {
@@ -51,6 +68,9 @@ fn request(dice: &mut Dice, store: &mut MemoryStore, last: Option<&Commit>) -> R
     let Ok(Reply::Survey(survey)) = store.execute(&Request::Survey) else { panic!("no survey") };
     if store.execute(&Request::ReadWorld) == Ok(Reply::World(None)) && !dice.one_in(3) {
         return Request::CreateWorld(world(1), (1..=6).map(generated).collect());
+    }
+    if dice.one_in(4) {
+        return from_outside(dice, store, &survey.roster.live);
     }
     let live: Vec<_> = survey.roster.live.iter().copied().zip(survey.commits.iter().copied()).collect();
     let Some(&(mut zone, mut number)) = dice.pick(&live) else { return Request::Register };
@@ -93,6 +113,37 @@ fn request(dice: &mut Dice, store: &mut MemoryStore, last: Option<&Commit>) -> R
     }
 }
 
+fn from_outside(dice: &mut Dice, store: &MemoryStore, live: &[ZoneId]) -> Request {
+    let rows: Vec<_> = store.rows().collect();
+    let quarantined: Vec<_> = store.rows().filter(|stored| stored.quarantine.is_some()).collect();
+    let dead = dice.pick(&Vec::from_iter(store.dead_letters())).map_or(MailId(0), |mail| mail.id);
+    let limit = [u32::MAX, 0, 1, 2][dice.below(4)];
+    match dice.below(14) {
+        0 => Request::Patch {
+            from: world(1 + dice.below(2) as u64).schema,
+            schema: world(1 + dice.below(2) as u64).schema,
+            history: dice.key(),
+        },
+        1 => Request::ReadJournal { from: [0, 1, 5, 20, u64::MAX][dice.below(5)], limit },
+        2 => {
+            Request::ReadQuarantined { after: dice.one_in(2).then(|| dice.entity(&quarantined, live)), limit }
+        }
+        3 => Request::ReadDeadLetters { after: dice.one_in(2).then_some(dead), limit },
+        4 => Request::ReadMailbox { of: dice.entity(&rows, live), limit },
+        5 => Request::DeleteQuarantined(dice.entity(&quarantined, live)),
+        6 => Request::DeleteDeadLetter(dead),
+        7 | 8 => Request::Redeliver { id: dead, to: dice.one_in(2).then(|| dice.entity(&rows, live)) },
+        _ => Request::Post(Order {
+            key: dice.key(),
+            fingerprint: u64::MAX - dice.below(2) as u64,
+            unix_s: [0, RECEIPT_KEPT_S, RECEIPT_KEPT_S + 1, u64::MAX][dice.below(4)],
+            to: dice.address(&rows, live),
+            message: 21,
+            body: vec![dice.below(256) as u8],
+        }),
+    }
+}
+
 fn commit(dice: &mut Dice, store: &MemoryStore, zone: ZoneId, survey: &Survey) -> Commit {
     let rows: Vec<_> = store.rows().collect();
     let owned: Vec<_> = store.rows().filter(|stored| stored.owner.is_some()).collect();
@@ -117,11 +168,7 @@ fn commit(dice: &mut Dice, store: &MemoryStore, zone: ZoneId, survey: &Survey) -
         consumed.reverse();
     }
     let sent = (0..dice.below(4) as u32).map(|ordinal| {
-        let address = match dice.below(8) {
-            6 => Address::Key(dice.key()),
-            7 => Address::KeyOrNew(dice.key(), ordinal.into()),
-            _ => Address::Entity(dice.entity(&rows, &survey.roster.live)),
-        };
+        let address = dice.address(&rows, &survey.roster.live);
         let sender = dice.entity(&rows, &survey.roster.live);
         (address, Letter { sender, seed: dice.below(256) as u64, ..letter(&generated(1), ordinal) })
     });
@@ -138,10 +185,15 @@ fn commit(dice: &mut Dice, store: &MemoryStore, zone: ZoneId, survey: &Survey) -
         sent,
         spawned: if dice.one_in(8) { dice.below(12) as u64 } else { 0 },
         writes: writes.into_values().collect(),
-        tick: Tick((dice.below(256) as u64) << 56),
+        tick: dice.tick(),
         deaths_seen: survey.roster.deaths ^ u64::from(dice.one_in(8)),
         orphans_after: dice.one_in(4).then(|| dice.id()),
         exit: dice.one_in(24),
+        spaces: (0..dice.below(4)).map(|_| dice.space()).collect(),
+        emitted: (0..dice.below(3))
+            .map(|_| Emission { tick: dice.tick(), ..emission(&dice.key()) })
+            .collect(),
+        journal_kept: [0, 1, 6, u64::MAX][dice.below(4)],
     }
 }
 
@@ -149,18 +201,20 @@ fn write(dice: &mut Dice, stored: &StoredRow, zone: ZoneId) -> Write {
     let handoffs = u64::from((stored.owner != Some(zone)) != dice.one_in(20));
     let generation = stored.row.generation.0 + handoffs;
     let session = SessionNumber(stored.login.0.saturating_sub(dice.one_in(3).into()));
-    let row = Row { session, ..changed(&stored.row, generation) };
+    let mut row = Row { session, ..changed(&stored.row, generation) };
+    row.cell.space = dice.space();
     match dice.below(9) {
         0..=3 => Write::Update(row),
         8 => Write::Quarantine(row, "a panic".into()),
         4 => Write::Bequeath(row),
         5 => Write::Delete(row.id, Generation(generation)),
-        _ => Write::Park(row),
+        _ => Write::Park(row, (!dice.one_in(3)).then(|| dice.tick())),
     }
 }
 
 fn outcome(reply: &Result<Reply, StoreError>) -> &'static str {
     match reply {
+        Ok(Reply::Committed(reply)) if reply.spaces.contains(&Attendance::Attended) => "attended",
         Ok(Reply::Committed(reply)) if !reply.claimed.is_empty() => "claimed",
         Ok(Reply::Committed(reply)) if reply.orphans.iter().any(|orphan| orphan.owner.is_some()) => {
             "orphaned"
@@ -169,6 +223,12 @@ fn outcome(reply: &Result<Reply, StoreError>) -> &'static str {
         Ok(Reply::Committed(reply)) if !reply.addressed.is_empty() => "addressed",
         Ok(Reply::LoggedIn(Err(_))) => "denied",
         Ok(Reply::Released(1..)) => "released",
+        Ok(Reply::World(Some(world))) if !world.history.is_empty() => "patched",
+        Ok(Reply::Posted(Receipt::Repeat(_))) => "repeated",
+        Ok(Reply::Posted(Receipt::Conflict)) => "conflict",
+        Ok(Reply::Journal(page)) if !page.entries.is_empty() => "journal",
+        Ok(Reply::Deleted(true)) => "deleted",
+        Ok(Reply::Redelivered(Ok(_))) => "redelivered",
         Ok(_) => "answered",
         Err(StoreError::Fenced(_)) => "fenced",
         Err(StoreError::Refused(_)) => "refused",
@@ -204,14 +264,19 @@ fn agrees_with_memory(open: impl Fn() -> Fixture) {
         ..Config::default()
     };
     let outcomes = RefCell::new(BTreeSet::new());
-    let result = TestRunner::new(config).run(&vec(vec(any::<u8>(), 96), 1..200), |steps| {
+    let result = TestRunner::new(config).run(&vec(vec(any::<u8>(), 128), 1..300), |steps| {
         let (mut memory, mut other) = (MemoryStore::default(), open());
         let (mut last, mut ids) = (None, MailIds::default());
         for dice in steps {
             let request = request(&mut Dice(dice.into_iter()), &mut memory, last.as_ref());
             let mut translated = request.clone();
-            if let Request::Commit(commit) = &mut translated {
-                ids.translate(commit.consumed.iter_mut().map(|(id, _)| id));
+            match &mut translated {
+                Request::Commit(commit) => ids.translate(commit.consumed.iter_mut().map(|(id, _)| id)),
+                Request::ReadDeadLetters { after, .. } => ids.translate(after.iter_mut()),
+                Request::DeleteDeadLetter(id) | Request::Redeliver { id, .. } => {
+                    ids.translate([id].into_iter())
+                }
+                _ => {}
             }
             let (mut expected, reply) = (memory.execute(&request), other.execute(translated));
             let (mut contents, found) = (Contents::of(&mut memory), other.contents());
@@ -220,8 +285,12 @@ fn agrees_with_memory(open: impl Fn() -> Fixture) {
             ids.translate(
                 contents.mail.iter_mut().chain(&mut contents.dead_letters).map(|mail| &mut mail.id),
             );
-            if let Ok(Reply::Committed(committed)) = &mut expected {
-                ids.translate(committed.mail.iter_mut().map(|(_, mail)| &mut mail.id));
+            match &mut expected {
+                Ok(Reply::Committed(reply)) => {
+                    ids.translate(reply.mail.iter_mut().map(|(_, mail)| &mut mail.id))
+                }
+                Ok(Reply::Letters(letters)) => ids.translate(letters.iter_mut().map(|mail| &mut mail.id)),
+                _ => {}
             }
             // Each store words a refusal in its own way.
             if !matches!((&reply, &expected), (Err(StoreError::Refused(_)), Err(StoreError::Refused(_)))) {
@@ -232,6 +301,7 @@ fn agrees_with_memory(open: impl Fn() -> Fixture) {
 
             outcomes.borrow_mut().insert(outcome(&reply));
             outcomes.borrow_mut().extend(found.dead_letters.first().map(|_| "dead letter"));
+            outcomes.borrow_mut().extend(found.rows.iter().find_map(|stored| stored.wakes).map(|_| "asleep"));
             if let Request::Commit(commit) = request {
                 last = Some(commit);
             }
@@ -240,8 +310,8 @@ fn agrees_with_memory(open: impl Fn() -> Fixture) {
     });
     result.unwrap();
     // Agreement would mean little if the requests never got this far.
-    let expected =
-        "addressed, answered, bounced, claimed, dead letter, denied, fenced, orphaned, refused, released";
+    let expected = "addressed, answered, asleep, attended, bounced, claimed, conflict, dead letter, deleted, denied, \
+        fenced, journal, orphaned, patched, redelivered, refused, released, repeated";
     assert_eq!(Vec::from_iter(outcomes.into_inner()).join(", "), expected);
 }
 

@@ -82,7 +82,7 @@ fn a_commits_bounces_come_after_its_mail_and_keep_their_order(mut s: Fixture) {
 fn a_bounce_is_posted_like_any_mail(mut s: Fixture) {
     let [a, b] = s.start([]);
     let (parked, unborn) = (s.spawn(a, 1), row(b, 1));
-    s.write(a, [Write::Park(parked.clone())]);
+    s.write(a, [Write::Park(parked.clone(), None)]);
     let reply = s.send(a, [&parked, &unborn].map(|sender| (to(&generated(1)), letter(sender, 1))));
     assert_eq!(reply.orphans, [orphan(&parked, None)]);
     s.spawn(b, 1);

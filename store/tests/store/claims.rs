@@ -18,7 +18,7 @@ fn failed_claims_are_skipped_and_the_rest_keep_their_order(mut s: Fixture) {
     let [a, b] = s.start((1..=4).map(generated));
     let foreign = s.spawn(b, 1);
     let parked = s.spawn(b, 2);
-    s.write(b, [Write::Park(parked.clone())]);
+    s.write(b, [Write::Park(parked.clone(), None)]);
     let claims = [
         orphan(&generated(4), None),
         orphan(&changed(&generated(2), 1), None),

@@ -110,7 +110,7 @@ fn a_refused_commit_leaves_nothing_behind(mut s: Fixture) {
         deaths_seen: 1,
         writes: vec![
             Write::Update(changed(&updated, 0)),
-            Write::Park(parked),
+            Write::Park(parked, None),
             Write::Delete(deleted.id, deleted.generation),
             Write::Insert(row(a, 4)),
             Write::Update(row(a, 5)),

@@ -238,7 +238,13 @@ impl Fixture {
 }
 
 pub fn world(id: u64) -> World {
-    World { id, epoch: 1, created_unix_us: 1_700_000_000_000_000, schema: format!("{{\"game\":{id}}}") }
+    World {
+        id,
+        epoch: 1,
+        created_unix_us: 1_700_000_000_000_000,
+        schema: format!("{{\"game\":{id}}}"),
+        history: String::new(),
+    }
 }
 
 pub fn cell(x: i32, z: i32) -> Cell {
@@ -289,6 +295,7 @@ pub fn stored(row: &Row, owner: Option<ZoneId>) -> StoredRow {
         login: SessionNumber(0),
         since: SessionNumber(0),
         quarantine: None,
+        wakes: None,
     }
 }
 
@@ -311,6 +318,10 @@ pub fn login(key: &str) -> Login {
 /// Letters are told apart by their ordinals.
 pub fn letter(from: &Row, ordinal: u32) -> Letter {
     Letter { sender: from.id, seed: from.seed, tick: Tick(7), ordinal, message: 20, body: b"gift".to_vec() }
+}
+
+pub fn emission(name: &str) -> Emission {
+    Emission { source: generated(1).id, tick: Tick(7), name: name.into(), json: "{\"é\":\"\0\"}".into() }
 }
 
 pub fn to(row: &Row) -> Address {

@@ -69,7 +69,7 @@ fn a_first_login_is_refused_when_ids_are_used_up(mut s: Fixture) {
 fn a_parked_avatar_is_left_alone_until_its_next_login(mut s: Fixture) {
     let [a] = s.start([]);
     let avatar = changed(&s.enter(a, "ada"), 2);
-    assert_eq!(s.write(a, [Write::Park(avatar.clone())]).orphans, []);
+    assert_eq!(s.write(a, [Write::Park(avatar.clone(), None)]).orphans, []);
     let parked = s.row(avatar.id);
     assert_eq!((&parked.row, parked.owner, parked.parked), (&avatar, None, true));
     assert_eq!(s.census(), []);
@@ -90,12 +90,12 @@ fn a_park_that_races_a_login_leaves_the_avatar_to_be_claimed(mut s: Fixture) {
     let [a] = s.start([]);
     let avatar = changed(&s.enter(a, "ada"), 2);
     let (_, session) = s.login("ada");
-    let orphans = s.write(a, [Write::Park(avatar.clone())]).orphans;
+    let orphans = s.write(a, [Write::Park(avatar.clone(), None)]).orphans;
     assert_eq!(orphans, [orphan(&avatar, None)]);
 
     let row = s.claim(a, orphans).remove(0).row;
     assert_eq!(row.state, avatar.state);
-    s.write(a, [Write::Park(Row { session, ..row })]);
+    s.write(a, [Write::Park(Row { session, ..row }, None)]);
     assert!(s.row(avatar.id).parked);
 }
 
@@ -124,7 +124,7 @@ fn a_repeat_gives_the_same_session_and_an_overtaken_attempt_is_denied(mut s: Fix
     assert_eq!(numbers(&mut s, 5, 3, false), Ok((1, 1)));
     let orphans = s.see(a, 0);
     let avatar = s.claim(a, orphans).remove(0).row;
-    s.write(a, [Write::Park(avatar.clone())]);
+    s.write(a, [Write::Park(avatar.clone(), None)]);
 
     assert_eq!(numbers(&mut s, 5, 2, false), Err(Denial::Replaced));
     assert_eq!(numbers(&mut s, 5, 3, false), Ok((1, 1)));

@@ -85,24 +85,24 @@ fn mail_waits_for_a_spawn_that_is_yet_to_be_committed(mut s: Fixture) {
 fn mail_unparks_an_entity_and_keeps_it_from_parking(mut s: Fixture) {
     let [a] = s.start([]);
     let row = s.spawn(a, 1);
-    s.write(a, [Write::Park(row.clone())]);
+    s.write(a, [Write::Park(row.clone(), None)]);
     let orphans = s.send(a, [(to(&row), letter(&row, 1))]).orphans;
     assert_eq!(orphans, [orphan(&row, None)]);
 
     let row = s.claim(a, orphans).remove(0).row;
-    let reply = s.write(a, [Write::Park(row.clone())]);
+    let reply = s.write(a, [Write::Park(row.clone(), None)]);
     assert_eq!((&reply.orphans, reply.mail), (&vec![orphan(&row, None)], vec![]));
 
     let row = s.claim(a, reply.orphans).remove(0).row;
     let consumed = vec![(s.inbox(a)[0].id, true)];
-    s.commit(&Commit { consumed, writes: vec![Write::Park(row.clone())], ..s.next(a) });
+    s.commit(&Commit { consumed, writes: vec![Write::Park(row.clone(), None)], ..s.next(a) });
     assert!(s.row(row.id).parked);
 }
 
 fn claims_come_after_the_mail(mut s: Fixture) {
     let [a] = s.start([]);
     let row = s.spawn(a, 1);
-    s.write(a, [Write::Park(row.clone())]);
+    s.write(a, [Write::Park(row.clone(), None)]);
     let (sent, claims) = (vec![(to(&row), letter(&row, 1))], vec![orphan(&row, None)]);
     let reply = s.commit(&Commit { sent, claims, ..s.next(a) });
     assert_eq!((reply.claimed, reply.mail.len()), (vec![claimed(&row, a)], 1));
@@ -112,7 +112,7 @@ fn mail_for_a_parked_avatar_waits_for_its_login(mut s: Fixture) {
     let [a] = s.start([]);
     let avatar = s.enter(a, "ada");
     s.send(a, [(to(&avatar), letter(&avatar, 1))]);
-    s.write(a, [Write::Park(avatar.clone())]);
+    s.write(a, [Write::Park(avatar.clone(), None)]);
     let reply = s.send(a, [(Address::Key("ada".into()), letter(&avatar, 2))]);
     assert_eq!((reply.orphans, reply.mail), (vec![], vec![]));
 

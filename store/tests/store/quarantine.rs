@@ -43,7 +43,7 @@ fn a_quarantined_avatar_is_denied_and_stays_parked_when_released(mut s: Fixture)
 fn a_release_counts_and_touches_only_quarantined_rows(mut s: Fixture) {
     let [a] = s.start([]);
     let rows = [1, 2, 3, 4].map(|serial| s.spawn(a, serial));
-    s.write(a, rows[..3].iter().map(quarantine).chain([Write::Park(rows[3].clone())]));
+    s.write(a, rows[..3].iter().map(quarantine).chain([Write::Park(rows[3].clone(), None)]));
     let released = [Some(rows[3].id), Some(row(a, 9).id), Some(rows[0].id), Some(rows[0].id), None, None];
     assert_eq!(released.map(|id| s.release(id)), [0, 0, 1, 0, 2, 0]);
     assert!(s.rows().iter().map(|stored| stored.parked).eq([false, false, false, true]));

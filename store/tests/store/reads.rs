@@ -20,7 +20,7 @@ fn a_row_is_read_by_its_id_or_its_key_whatever_its_state(mut s: Fixture) {
     let (avatar, broken) = (s.enter(a, "ada\0é"), s.spawn(a, 1));
     s.spawn(a, 2);
     s.login("new");
-    s.write(a, [Write::Park(avatar), Write::Quarantine(broken, "a panic".into())]);
+    s.write(a, [Write::Park(avatar, None), Write::Quarantine(broken, "a panic".into())]);
     let before = s.contents();
     assert_eq!(before.rows.len(), 5);
     for stored in &before.rows {

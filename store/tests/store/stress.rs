@@ -170,7 +170,7 @@ impl Zone {
             }
             match deed {
                 0 => _ = writes.insert(purse.id, Write::Delete(purse.id, purse.generation)),
-                15..18 => _ = writes.insert(purse.id, Write::Park(purse)),
+                15..18 => _ = writes.insert(purse.id, Write::Park(purse, None)),
                 1 | 2 | 18..24 => leaving.push(Row { generation: purse.generation.handed_off(), ..purse }),
                 _ => _ = self.rows.insert(purse.id, purse),
             }

@@ -43,7 +43,13 @@ fn rows_are_kept_in_unsigned_id_order(mut s: Fixture) {
 }
 
 fn extreme_values_come_back_unchanged(mut s: Fixture) {
-    let world = World { id: u64::MAX, epoch: u32::MAX, created_unix_us: 1 << 63, schema: "\"é\0\"".into() };
+    let world = World {
+        id: u64::MAX,
+        epoch: u32::MAX,
+        created_unix_us: 1 << 63,
+        schema: "\"é\0\"".into(),
+        history: "\0é".into(),
+    };
     s.create(world.clone(), vec![]);
     assert_eq!(s.execute(Request::ReadWorld), Ok(Reply::World(Some(world))));
 

@@ -8,7 +8,7 @@ use worldmesh_store::*;
 fn held_writes(row: &Row) -> [Write; 4] {
     [
         Write::Update(row.clone()),
-        Write::Park(row.clone()),
+        Write::Park(row.clone(), None),
         Write::Quarantine(row.clone(), "a panic".into()),
         Write::Delete(row.id, row.generation),
     ]
@@ -51,7 +51,7 @@ fn committing_a_handoff_takes_the_row_from_its_sender(mut s: Fixture) {
 fn a_handoff_may_be_committed_by_parking_or_deleting(mut s: Fixture) {
     let [a, b] = s.start([]);
     let [parked, deleted] = [1, 2].map(|serial| changed(&s.spawn(a, serial), 1));
-    s.write(b, [Write::Park(parked.clone()), Write::Delete(deleted.id, deleted.generation)]);
+    s.write(b, [Write::Park(parked.clone(), None), Write::Delete(deleted.id, deleted.generation)]);
     assert_eq!(s.rows(), [StoredRow { parked: true, ..stored(&parked, None) }]);
 }
 
@@ -68,7 +68,7 @@ fn a_row_is_held_at_no_other_generation(mut s: Fixture) {
 fn nobody_holds_a_missing_ownerless_or_parked_row(mut s: Fixture) {
     let [a] = s.start([generated(1)]);
     let parked = s.spawn(a, 1);
-    s.write(a, [Write::Park(parked.clone())]);
+    s.write(a, [Write::Park(parked.clone(), None)]);
     for row in [row(a, 2), generated(1), parked] {
         for write in [0, 1].into_iter().flat_map(|generation| held_writes(&changed(&row, generation))) {
             s.refuses_writes(a, [write]);
@@ -101,7 +101,7 @@ fn a_bequest_of_a_row_that_has_moved_on_does_nothing(mut s: Fixture) {
         b,
         [
             Write::Update(changed(&adopted, 1)),
-            Write::Park(changed(&parked, 1)),
+            Write::Park(changed(&parked, 1), None),
             Write::Delete(deleted.id, Generation(1)),
             Write::Update(changed(&returned, 1)),
         ],

@@ -55,7 +55,7 @@ fn the_census_counts_unparked_rows_without_a_live_owner_in_cell_order(mut s: Fix
         s.start([at(placeless, generated(1)), at(cell(2, 0), generated(2)), at(cell(-1, 5), generated(3))]);
     s.spawn(a, 1);
     let parked = s.spawn(b, 1);
-    s.write(b, [Write::Park(parked), Write::Insert(at(cell(2, 0), row(b, 2)))]);
+    s.write(b, [Write::Park(parked, None), Write::Insert(at(cell(2, 0), row(b, 2)))]);
     assert_eq!(s.census(), [(cell(-1, 5), 1), (cell(2, 0), 1), (placeless, 1)]);
 
     // The barrier has not opened, but the row will need a zone.

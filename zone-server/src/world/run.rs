@@ -106,7 +106,7 @@ impl World {
                 self.mishaps.quarantine(identity.id, &cause);
                 self.ledger.put_away(row, &standing, |row| Write::Quarantine(row, cause));
             }
-            (Some(row), _) => self.ledger.put_away(row, &standing, Write::Park),
+            (Some(row), _) => self.ledger.put_away(row, &standing, |row| Write::Park(row, None)),
         }
     }
 

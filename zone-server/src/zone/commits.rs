@@ -73,6 +73,9 @@ impl Running {
             claims,
             orphans_after: self.claims.after,
             exit,
+            spaces: Vec::new(),
+            emitted: Vec::new(),
+            journal_kept: 0,
         };
         self.store.start(Request::Commit(commit), &mut self.outputs);
         laps.lap(&self.figures.phases.commit);
@@ -81,7 +84,7 @@ impl Running {
     pub(super) fn store_answered(&mut self, now: Time, outcome: Result<Reply, StoreError>) -> Flow {
         let exited =
             matches!(self.store.request.as_deref(), Some(Request::Commit(Commit { exit: true, .. })));
-        let Committed { claimed, orphans, mail, addressed, roster } =
+        let Committed { claimed, orphans, mail, addressed, roster, .. } =
             match self.store.answer(now, outcome).map_err(Err)? {
                 None => return Ok(()),
                 Some(_) if exited => return Err(self.refusal.take().map_or(Ok(()), Err)),

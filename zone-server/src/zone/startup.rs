@@ -77,6 +77,7 @@ impl Startup {
             epoch: 1,
             created_unix_us: (self.config.unix_at_start + now).as_micros() as u64,
             schema: self.rules.catalog().schema().to_json(),
+            history: String::new(),
         };
         let rows =
             self.rules.generate(rng.bits()).map_err(|cause| format!("world generation failed: {cause}"))?;

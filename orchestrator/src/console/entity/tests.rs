@@ -71,7 +71,7 @@ fn described(kind: KindId, state: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Value {
     let row = Row { id, kind, generation, cell, seed: 0, session: none, last_input: 0, state };
     let (key, quarantine) = Default::default();
     describe(
-        &StoredRow { row, owner: None, parked: true, key, login: none, since: none, quarantine },
+        &StoredRow { row, owner: None, parked: true, key, login: none, since: none, quarantine, wakes: None },
         &catalog,
     )
 }

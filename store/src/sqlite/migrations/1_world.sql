@@ -1,12 +1,14 @@
--- SQLite's integers are signed. An entity id is stored with its top bit flipped, which keeps ids in order.
--- Every other unsigned 64-bit value is stored with its bits unchanged, and SQL never orders by one.
+-- SQLite's integers are signed. An entity id, `wakes` and `unix_s` are stored with their top bit flipped, which
+-- keeps them in order. Every other unsigned 64-bit value is stored with its bits unchanged. Of those SQL orders
+-- only by mail ids and positions, which count up from 1.
 
 CREATE TABLE world (
     singleton       INTEGER PRIMARY KEY CHECK (singleton = 1),
     id              INTEGER NOT NULL,
     epoch           INTEGER NOT NULL,
     created_unix_us INTEGER NOT NULL,
-    schema          TEXT    NOT NULL
+    schema          TEXT    NOT NULL,
+    history         TEXT    NOT NULL
 ) STRICT;
 
 -- Apart from `world`, so that a commit does not rewrite the schema.
@@ -16,9 +18,10 @@ CREATE TABLE counters (
     deaths       INTEGER NOT NULL,
     tick         INTEGER NOT NULL,
     world_serial INTEGER NOT NULL,
-    newest_mail  INTEGER NOT NULL
+    newest_mail  INTEGER NOT NULL,
+    newest_entry INTEGER NOT NULL
 ) STRICT;
-INSERT INTO counters VALUES (1, 0, 0, 0, 0, 0);
+INSERT INTO counters VALUES (1, 0, 0, 0, 0, 0, 0);
 
 CREATE TABLE lease (
     singleton INTEGER PRIMARY KEY CHECK (singleton = 1),
@@ -66,11 +69,14 @@ CREATE TABLE entity (
     token      INTEGER NOT NULL DEFAULT 0,
     attempt    INTEGER NOT NULL DEFAULT 0,
     quarantine TEXT,
+    wakes      INTEGER,
     state      BLOB    NOT NULL
 ) STRICT;
 CREATE INDEX entity_owner ON entity (owner) WHERE parked = 0;
 CREATE UNIQUE INDEX entity_key ON entity (key) WHERE key IS NOT NULL;
 CREATE INDEX entity_quarantine ON entity (id) WHERE quarantine IS NOT NULL;
+CREATE INDEX entity_wakes ON entity (wakes) WHERE wakes IS NOT NULL;
+CREATE INDEX entity_attending ON entity (space) WHERE space <> 0 AND parked = 0 AND login <> 0;
 
 CREATE TABLE mail (
     id          INTEGER PRIMARY KEY,
@@ -102,4 +108,21 @@ CREATE TABLE dead_letter (
     ordinal     INTEGER NOT NULL,
     message     INTEGER NOT NULL,
     body        BLOB    NOT NULL
+) STRICT;
+
+CREATE TABLE receipt (
+    key         TEXT    PRIMARY KEY,
+    fingerprint INTEGER NOT NULL,
+    unix_s      INTEGER NOT NULL,
+    receiver    INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX receipt_time ON receipt (unix_s, key);
+
+CREATE TABLE journal (
+    position INTEGER PRIMARY KEY,
+    epoch    INTEGER NOT NULL,
+    source   INTEGER NOT NULL,
+    tick     INTEGER NOT NULL,
+    name     TEXT    NOT NULL,
+    json     TEXT    NOT NULL
 ) STRICT;

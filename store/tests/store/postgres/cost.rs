@@ -27,7 +27,11 @@ fn play(s: &mut Fixture, zone: ZoneId, round: u64) {
             .filter(|(_, mail)| mail.to == kept.id)
             .map(|(_, mail)| (mail.id, false))
             .collect(),
-        writes: vec![Write::Update(kept), Write::Park(parked), Write::Delete(deleted.id, deleted.generation)],
+        writes: vec![
+            Write::Update(kept),
+            Write::Park(parked, None),
+            Write::Delete(deleted.id, deleted.generation),
+        ],
         ..s.next(zone)
     });
     assert_eq!(s.claim(zone, reply.orphans).len(), 2);
@@ -38,7 +42,7 @@ fn crowd(s: &mut Fixture, offline: Row) {
     let (other, _) = s.register();
     let rows = || (1..=2 * MANY).map(|serial| row(other, serial));
     s.write(other, rows().map(Write::Insert));
-    s.write(other, rows().take(MANY as usize).map(Write::Park));
+    s.write(other, rows().take(MANY as usize).map(|row| Write::Park(row, None)));
     let nobody = generated(999);
     let receivers = [offline, row(other, 2 * MANY), row(other, 3 * MANY), nobody.clone()];
     s.send(other, receivers.iter().cycle().take(4 * MANY as usize).map(|row| (to(row), letter(&nobody, 0))));
@@ -62,7 +66,7 @@ fn a_commit_reads_nothing_that_is_parked_dead_or_another_zones() {
         let mut s = Fixture::at(&url);
         let [zone] = s.start([]);
         let offline = s.enter(zone, "offline");
-        s.write(zone, [Write::Park(offline.clone())]);
+        s.write(zone, [Write::Park(offline.clone(), None)]);
         let tables = ["entity", "mail", "zone", "dead_letter"];
         let by_hand =
             tables.map(|table| format!("ALTER TABLE worldmesh.{table} SET (autovacuum_enabled = off);"));

@@ -168,7 +168,7 @@ fn mail_that_races_a_change_of_its_receiver_is_never_stranded() {
             let writing = |zone, write| Commit { writes: vec![write], ..s.next(zone) };
             let commit = match change {
                 "delete" => writing(owner, Write::Delete(receiver.id, receiver.generation)),
-                "park" => writing(owner, Write::Park(receiver.clone())),
+                "park" => writing(owner, Write::Park(receiver.clone(), None)),
                 "handoff" => writing(other, Write::Update(changed(&receiver, 1))),
                 "claim" => Commit { claims: vec![orphan(&receiver, Some(owner))], ..s.next(owner) },
                 "spawn" => writing(owner, Write::Insert(receiver.clone())),
@@ -204,7 +204,7 @@ fn mail_that_races_a_login_or_a_release_is_delivered_in_order() {
     let (mut track, mut s) = or_skip!(Track::new());
     let [a] = s.start([]);
     let (avatar, unwell) = (s.enter(a, "ada"), s.spawn(a, 1));
-    s.write(a, [Write::Park(avatar.clone()), Write::Quarantine(unwell.clone(), "a panic".into())]);
+    s.write(a, [Write::Park(avatar.clone(), None), Write::Quarantine(unwell.clone(), "a panic".into())]);
     for (receiver, request) in [(avatar, Request::Login(login("ada"))), (unwell, Request::Release(None))] {
         let post = Commit { sent: vec![(to(&receiver), letter(&receiver, 1))], ..s.next(a) };
         s.count(&post);
@@ -233,7 +233,7 @@ fn a_login_that_races_a_park_leaves_the_avatar_to_be_claimed() {
     let [a] = s.start([]);
     for (key, parks_first) in [("ada", true), ("bob", false)] {
         let avatar = s.enter(a, key);
-        let park = Commit { writes: vec![Write::Park(avatar.clone())], ..s.next(a) };
+        let park = Commit { writes: vec![Write::Park(avatar.clone(), None)], ..s.next(a) };
         s.count(&park);
         let mut requests = [Request::Login(login(key)), Request::Commit(park)];
         requests.rotate_left(parks_first.into());

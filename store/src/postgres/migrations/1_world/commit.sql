@@ -1,7 +1,8 @@
 -- A commit, at READ COMMITTED, beside those of other zones.
 --
--- Every routine waits for locks in one order, and so cannot deadlock with another: its zone's row, entities
--- in id order, and `counters`. A row is judged only once it is locked, which reads its newest version.
+-- Every routine waits for locks in one order, and so cannot deadlock with another: its zone's row or an
+-- order's receipt or a dead letter, entities in id order, `counters`, and `journal_ends`. A row is judged only once
+-- it is locked, which reads its newest version.
 --
 -- The zone's row is the fence. A repeat waits there for an original that is still running, and so does a
 -- burial, so no commit lands after its zone's death.
@@ -27,6 +28,9 @@ BEGIN
     FROM unnest(writes) WHERE action = 'insert';
     IF wanted IS NULL THEN
         RETURN '{}';
+    END IF;
+    IF outside() = ANY (wanted) THEN
+        PERFORM refuse(format('no entity may have the id %s, which stands for the outside', name_of(outside())));
     END IF;
     IF serial IS NOT NULL THEN
         -- Otherwise a login would come to hand out the same id.
@@ -82,15 +86,15 @@ RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO entity AS e
         (id, generation, kind, space, cell_x, cell_z, seed, session, last_input, state,
-         quarantine, parked, owner)
-    SELECT id, generation, kind, space, cell_x, cell_z, seed, session, last_input, state, cause,
+         quarantine, wakes, parked, owner)
+    SELECT id, generation, kind, space, cell_x, cell_z, seed, session, last_input, state, cause, wakes,
            action IN ('park', 'quarantine'), CASE WHEN action IN ('park', 'quarantine') THEN 0 ELSE me END
     FROM unnest(writes) WHERE action NOT IN ('insert', 'delete') AND id NOT IN (SELECT unnest(lapsed))
     ON CONFLICT (id) DO UPDATE SET
         generation = excluded.generation, kind = excluded.kind, space = excluded.space,
         cell_x = excluded.cell_x, cell_z = excluded.cell_z, seed = excluded.seed, session = excluded.session,
         last_input = excluded.last_input, state = excluded.state, quarantine = excluded.quarantine,
-        owner = excluded.owner,
+        owner = excluded.owner, wakes = CASE WHEN e.login = 0 THEN excluded.wakes END,
         -- If mail should keep it from parking, sorting that mail unparks it.
         parked = excluded.parked AND (excluded.quarantine IS NOT NULL OR e.login <= excluded.session);
     DELETE FROM entity WHERE id = ANY (ARRAY(SELECT id FROM unnest(writes) WHERE action = 'delete'));
@@ -118,7 +122,19 @@ BEGIN
     RETURN won;
 END $$;
 
--- All that follows the fence. Returns the other zones that were addressed.
+-- A row that is locked is skipped, and so left to a later commit if it is still due.
+CREATE FUNCTION wake_rows(now bigint, most bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    due bigint[] := ARRAY(
+        SELECT id FROM entity WHERE wakes <= flip(now) ORDER BY wakes, id LIMIT most FOR UPDATE SKIP LOCKED
+    );
+BEGIN
+    IF cardinality(due) > 0 THEN
+        UPDATE entity SET parked = false, wakes = NULL WHERE id = ANY (due);
+    END IF;
+END $$;
+
+-- All that follows the fence, but for the journal. Returns the other zones that were addressed.
 CREATE FUNCTION apply_commit(c commit_request, me zone) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     known bigint := (SELECT deaths FROM counters);
@@ -174,6 +190,7 @@ BEGIN
         PERFORM sort_mail(unsorted);
         receivers := receivers || unsorted;
     END IF;
+    PERFORM wake_rows(c.tick, c.max_wakes);
     RETURN ARRAY(SELECT DISTINCT owner FROM entity
                  WHERE id = ANY (receivers) AND owner NOT IN (0, me.id) ORDER BY 1);
 END $$;
@@ -190,7 +207,8 @@ BEGIN
         read_orphans(coalesce(c.orphans_after, nobody()), c.max_orphans),
         read_inbox(c.zone, c.max_mail),
         addressed,
-        read_roster()
+        read_roster(),
+        CASE WHEN cardinality(c.spaces) > 0 THEN read_attendance(c.spaces, c.keepers) ELSE '{}' END
     )::commit_reply;
 END $$;
 
@@ -198,7 +216,8 @@ CREATE FUNCTION fence_and_commit(c commit_request) RETURNS commit_reply LANGUAGE
 DECLARE
     me zone;
     addressed bigint[] := '{}';
-    repeated boolean;
+    repeated boolean := false;
+    reply commit_reply;
 BEGIN
     UPDATE zone SET
         commit_number = c.number, tick = unsigned_max(tick, c.tick), claimed = '{}',
@@ -216,5 +235,9 @@ BEGIN
                                   me.id, c.number, me.commit_number));
         END IF;
     END IF;
-    RETURN read_reply(c, addressed);
+    reply := read_reply(c, addressed);
+    IF NOT repeated AND cardinality(c.emitted) > 0 THEN
+        PERFORM append_journal(c.emitted, c.journal_kept, c.max_trimmed);
+    END IF;
+    RETURN reply;
 END $$;

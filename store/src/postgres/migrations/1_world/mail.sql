@@ -34,7 +34,7 @@ END $$;
 CREATE FUNCTION insert_empty(serial bigint, new_key bytea, new_seed bigint, new_session bigint)
 RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
-    IF serial > max_serial() THEN
+    IF serial >= serial_of(outside()) THEN
         PERFORM refuse('the ids for keyed entities of this world are used up');
     END IF;
     INSERT INTO entity
@@ -109,20 +109,21 @@ DECLARE
     skipped bigint[] := '{}';
 BEGIN
     FOR batch IN
-        SELECT owner, wakes, array_agg(wanted) AS ids FROM unnest(receivers) wanted LEFT JOIN LATERAL (
-            SELECT owner, parked AND login = 0 AND quarantine IS NULL AS wakes
+        SELECT owner, woken, array_agg(wanted) AS ids FROM unnest(receivers) wanted LEFT JOIN LATERAL (
+            SELECT owner, parked AND login = 0 AND quarantine IS NULL AS woken
             FROM entity WHERE id = wanted FOR UPDATE SKIP LOCKED
         ) locked ON true
-        GROUP BY owner, wakes
+        GROUP BY owner, woken
     LOOP
         IF batch.owner IS NULL THEN
             skipped := batch.ids;
-        ELSIF batch.wakes THEN
+        ELSIF batch.woken THEN
             -- Before the lock was ours, a row may have been woken, have had its mail, and been parked again.
             WITH sorted AS (
                 UPDATE mail SET route = 0 WHERE route < 0 AND receiver = ANY (batch.ids) RETURNING receiver
             )
-            UPDATE entity SET parked = false WHERE id = ANY (ARRAY(SELECT receiver FROM sorted));
+            UPDATE entity SET parked = false, wakes = NULL
+            WHERE id = ANY (ARRAY(SELECT receiver FROM sorted));
         ELSE
             UPDATE mail SET route = batch.owner WHERE route < 0 AND receiver = ANY (batch.ids);
         END IF;
@@ -187,5 +188,16 @@ BEGIN
     RETURN ARRAY(
         SELECT ((SELECT generation FROM entity WHERE entity.id = mail.receiver), mail)::delivery FROM mail
         WHERE route > 0 AND route BETWEEN me AND me ORDER BY route, id LIMIT most
+    );
+END $$;
+
+CREATE FUNCTION read_mailbox(wanted bigint, most bigint) RETURNS mail[] STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT mail FROM (
+            SELECT id, mail FROM mail WHERE route >= 0 AND receiver = wanted
+            UNION ALL
+            SELECT id, mail FROM mail WHERE route < 0 AND receiver = wanted OFFSET 0
+        ) mailbox ORDER BY id LIMIT most
     );
 END $$;

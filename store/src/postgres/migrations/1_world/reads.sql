@@ -20,6 +20,11 @@ CREATE FUNCTION serial_of(id bigint) RETURNS bigint IMMUTABLE RETURN id & max_se
 CREATE FUNCTION name_of(id bigint) RETURNS text STABLE RETURN format('e%s.%s', issuer_of(id), serial_of(id));
 -- Below every id, and no entity's.
 CREATE FUNCTION nobody() RETURNS bigint IMMUTABLE RETURN entity_id(0, 0);
+-- The sender of orders, and no entity's id either.
+CREATE FUNCTION outside() RETURNS bigint IMMUTABLE RETURN entity_id(0, max_serial());
+
+CREATE FUNCTION as_mail(dead dead_letter) RETURNS mail IMMUTABLE
+    RETURN ((dead).id, 0, (dead).receiver, true, (dead).returned_by, (dead).posted, (dead).letter)::mail;
 
 CREATE FUNCTION refuse(reason text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -97,6 +102,25 @@ BEGIN
         ) page
         WHERE released ORDER BY page.id LIMIT most
     );
+END $$;
+
+CREATE FUNCTION read_attendance(spaces bigint[], keepers bigint[])
+RETURNS attendance[] STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT CASE
+            WHEN NOT EXISTS (SELECT FROM entity WHERE id = keeper OFFSET 0) THEN 'closed'
+            WHEN EXISTS (SELECT FROM entity WHERE space <> 0 AND NOT parked AND login <> 0 AND space = wanted
+                         OFFSET 0) THEN 'attended'
+            ELSE 'empty'
+        END::attendance
+        FROM unnest(spaces, keepers) WITH ORDINALITY AS each (wanted, keeper) ORDER BY ordinality
+    );
+END $$;
+
+CREATE FUNCTION read_quarantined(after bigint, most bigint) RETURNS entity[] STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT entity FROM entity WHERE quarantine IS NOT NULL AND id > after ORDER BY id LIMIT most);
 END $$;
 
 CREATE FUNCTION read_census()

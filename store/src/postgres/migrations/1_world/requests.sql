@@ -1,4 +1,4 @@
--- One procedure for each request that writes.
+-- One procedure for each of the servers' requests that writes.
 --
 -- Each ends with COMMIT, before its reply is sent. A statement on its own would commit only after the client
 -- had taken the reply and sent Sync, and until then a paused client would keep its locks.
@@ -21,6 +21,17 @@ BEGIN
         PERFORM insert_rows(0, generated);
     END IF;
     SELECT * INTO winner FROM world;
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE patch(old_schema bytea, new_schema bytea, new_history bytea, OUT stored world)
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- A registration takes this lock too. So either its zone is visible below, or it waits for the patch.
+    PERFORM FROM counters FOR UPDATE;
+    UPDATE world SET schema = new_schema, history = new_history
+    WHERE schema = old_schema AND NOT EXISTS (SELECT FROM zone WHERE death IS NULL);
+    stored := (SELECT world FROM world);
     COMMIT;
 END $$;
 
@@ -110,19 +121,9 @@ BEGIN
             PERFORM refuse(format('the session numbers of avatar %s are used up', name_of(avatar)));
         END IF;
         UPDATE entity
-        SET login = number, since = first_number, token = new_token, attempt = new_attempt, parked = false
+        SET login = number, since = first_number, token = new_token, attempt = new_attempt, parked = false,
+            wakes = NULL
         WHERE id = avatar;
     END IF;
-    COMMIT;
-END $$;
-
-CREATE PROCEDURE release_rows(wanted bigint, OUT released bigint) LANGUAGE plpgsql AS $$
-BEGIN
-    UPDATE entity SET quarantine = NULL, parked = login <> 0 WHERE id = ANY (ARRAY(
-        SELECT id FROM entity
-        WHERE quarantine IS NOT NULL AND id BETWEEN coalesce(wanted, nobody()) AND coalesce(wanted, flip(-1))
-        ORDER BY id FOR UPDATE
-    ));
-    GET DIAGNOSTICS released = ROW_COUNT;
     COMMIT;
 END $$;

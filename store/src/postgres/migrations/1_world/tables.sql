@@ -1,17 +1,19 @@
 -- The tables, and the types in which requests and replies travel.
 --
--- bigint is signed. An entity id is stored with its top bit flipped, which keeps ids in order. Every other
--- unsigned 64-bit value is stored with its bits unchanged. Strings are bytea, because text cannot hold a NUL.
+-- bigint is signed. An entity id, `wakes` and `unix_s` are stored with their top bit flipped, which keeps them
+-- in order. Every other unsigned 64-bit value is stored with its bits unchanged. Strings are bytea, because text
+-- cannot hold a NUL.
 
 CREATE TABLE world (
     singleton       boolean PRIMARY KEY DEFAULT true CHECK (singleton),
     id              bigint  NOT NULL,
     epoch           bigint  NOT NULL,
     created_unix_us bigint  NOT NULL,
-    schema          bytea   NOT NULL
+    schema          bytea   NOT NULL,
+    history         bytea   NOT NULL
 );
 
--- Locked by registrations, deaths and new keys, and never by an ordinary commit.
+-- Locked by registrations, patches, deaths and new keys, and never by an ordinary commit.
 CREATE TABLE counters (
     singleton    boolean PRIMARY KEY DEFAULT true CHECK (singleton),
     newest_zone  bigint  NOT NULL,
@@ -64,6 +66,7 @@ CREATE TABLE entity (
     seed       bigint  NOT NULL,
     session    bigint  NOT NULL,
     last_input bigint  NOT NULL,
+    wakes      bigint,
     parked     boolean NOT NULL DEFAULT false,
     key        bytea,
     quarantine bytea,
@@ -73,6 +76,8 @@ CREATE INDEX entity_owner ON entity (owner, id) WHERE NOT parked;
 -- An index entry has a size limit, and a key has none.
 CREATE UNIQUE INDEX entity_key ON entity (sha256(key)) WHERE key IS NOT NULL;
 CREATE INDEX entity_quarantine ON entity (id) WHERE quarantine IS NOT NULL;
+CREATE INDEX entity_wakes ON entity (wakes, id) WHERE wakes IS NOT NULL;
+CREATE INDEX entity_attending ON entity (space) WHERE space <> 0 AND NOT parked AND login <> 0;
 
 CREATE TYPE letter AS (sender bigint, seed bigint, tick bigint, ordinal bigint, message bigint, body bytea);
 
@@ -102,10 +107,34 @@ CREATE TABLE dead_letter (
     letter      letter  NOT NULL
 );
 
+CREATE TABLE receipt (
+    key         bytea  PRIMARY KEY,
+    fingerprint bigint NOT NULL,
+    unix_s      bigint NOT NULL,
+    receiver    bigint NOT NULL
+);
+CREATE INDEX receipt_time ON receipt (unix_s, key);
+
+CREATE TYPE emission AS (source bigint, tick bigint, name bytea, json bytea);
+
+CREATE TABLE journal (
+    id       bigint   PRIMARY KEY, -- the position
+    epoch    bigint   NOT NULL,
+    emission emission NOT NULL
+);
+
+-- Locked only by commits that emit.
+CREATE TABLE journal_ends (
+    singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+    oldest    bigint  NOT NULL, -- trimming starts here, and so never steps over what it has deleted
+    newest    bigint  NOT NULL
+) WITH (fillfactor = 10);
+INSERT INTO journal_ends VALUES (true, 1, 0);
+
 CREATE TYPE action AS ENUM ('insert', 'update', 'park', 'quarantine', 'delete', 'bequeath');
 CREATE TYPE row_write AS (
     action action, id bigint, generation bigint, kind bigint, space bigint, cell_x integer, cell_z integer,
-    seed bigint, session bigint, last_input bigint, state bytea, cause bytea
+    seed bigint, session bigint, last_input bigint, state bytea, cause bytea, wakes bigint
 );
 CREATE TYPE orphan AS (
     id bigint, owner bigint, generation bigint, space bigint, cell_x integer, cell_z integer, avatar boolean
@@ -115,12 +144,14 @@ CREATE TYPE posting AS (receiver bigint, key bytea, new_seed bigint, letter lett
 CREATE TYPE commit_request AS (
     zone bigint, number bigint, tick bigint, deaths_seen bigint, spawned bigint,
     accepted bigint[], refused bigint[], writes row_write[], sent posting[], claims orphan[],
-    orphans_after bigint, exits boolean, max_orphans bigint, max_mail bigint
+    orphans_after bigint, exits boolean, spaces bigint[], keepers bigint[], emitted emission[],
+    journal_kept bigint, max_orphans bigint, max_mail bigint, max_wakes bigint, max_trimmed bigint
 );
 
 CREATE TYPE roster AS (live bigint[], newest bigint, deaths bigint);
 CREATE TYPE survey AS (roster roster, commits bigint[], tick bigint, holder bigint, term bigint, beat bigint);
 CREATE TYPE delivery AS (generation bigint, mail mail);
+CREATE TYPE attendance AS ENUM ('closed', 'empty', 'attended');
 CREATE TYPE commit_reply AS (
-    claimed entity[], orphans orphan[], mail delivery[], addressed bigint[], roster roster
+    claimed entity[], orphans orphan[], mail delivery[], addressed bigint[], roster roster, spaces attendance[]
 );

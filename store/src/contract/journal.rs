@@ -1,0 +1,41 @@
+//! The journal: events for the world outside, appended by the commit that makes them true.
+//!
+//! Positions count from 1 with no gaps, and no reader sees one before it can see all the lower ones.
+
+use worldmesh_model::{EntityId, Tick};
+
+/// The most by which one commit shortens the journal.
+pub const MAX_TRIMMED: usize = 1024;
+
+/// An event as a zone commits it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Emission {
+    /// The entity that emitted it.
+    pub source: EntityId,
+    /// When it did.
+    pub tick: Tick,
+    /// The event's name in the schema.
+    pub name: String,
+    /// Its fields.
+    pub json: String,
+}
+
+/// An event in the journal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Its place. A restore from a backup gives out again those that were given after the backup was made.
+    pub position: u64,
+    /// The world's epoch when it was appended.
+    pub epoch: u32,
+    /// What happened.
+    pub emission: Emission,
+}
+
+/// A stretch of the journal, as of one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Page {
+    /// In order of position. If the first is later than was asked for, those between were deleted.
+    pub entries: Vec<Entry>,
+    /// The highest position ever given, or 0.
+    pub newest: u64,
+}

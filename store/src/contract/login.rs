@@ -1,0 +1,55 @@
+//! Logins: the store numbers each account's sessions, so that only one client controls an avatar.
+
+use worldmesh_model::{EntityId, SessionNumber};
+
+/// An avatar's key is this, then its account's name.
+pub const ACCOUNT_KEY_PREFIX: &str = "account:";
+
+/// Starts a session for the avatar with this key, and unparks it.
+///
+/// | The row's last login | Outcome |
+/// |---|---|
+/// | The row is quarantined | [`Denial::Quarantined`] |
+/// | Another `token`, and not `resume` | The session number rises by one, and `since` becomes it |
+/// | Another `token`, and `resume` | [`Denial::Replaced`] |
+/// | This `token`, at a lower `attempt` | The session number rises by one, and `since` stays |
+/// | This `token` and `attempt` | A repeat: the same session, and the row is unparked |
+/// | This `token`, at a higher `attempt` | [`Denial::Replaced`] |
+///
+/// A denial writes nothing. If there is no row, `resume` is [`Denial::Replaced`], and otherwise an *empty
+/// row* is inserted with session 1: it has no owner, the next unused id of [`ZoneId::WORLD`](worldmesh_model::ZoneId::WORLD),
+/// this seed, kind 0, generation 0, the origin's cell and no state.
+/// Refused while there is no world.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Login {
+    /// The avatar's unique key.
+    pub key: String,
+    /// The seed for a new avatar.
+    pub seed: u64,
+    /// Random, and the same for all the connections of one client.
+    pub token: u64,
+    /// Counts that client's connections.
+    pub attempt: u32,
+    /// Whether the client has had a session, and wants to carry on from it.
+    pub resume: bool,
+}
+
+/// A login that succeeded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Session {
+    /// The account's avatar.
+    pub avatar: EntityId,
+    /// This session, which ends all earlier ones.
+    pub number: SessionNumber,
+    /// This client's first session. Inputs are numbered from its start.
+    pub since: SessionNumber,
+}
+
+/// Why a login can never succeed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Denial {
+    /// A later login has the account.
+    Replaced,
+    /// The avatar is quarantined.
+    Quarantined,
+}

@@ -1,0 +1,100 @@
+-- The procedures for what comes from outside the world: orders, and an operator's repairs.
+--
+-- They post mail as a commit does, without waiting for its receiver's row. If that row is deleted meanwhile, a
+-- later commit bounces the mail.
+
+-- `posted_to` is NULL for a conflict, where the key is `known`, and for a receiver that has no row.
+CREATE PROCEDURE post_order(
+    new_key bytea, new_fingerprint bigint, now_s bigint, sent posting, expiry_s bigint, max_key bigint,
+    max_expired bigint, OUT posted_to bigint, OUT known boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    dated letter := sent.letter;
+BEGIN
+    PERFORM require_world();
+    IF length(new_key) > max_key THEN
+        PERFORM refuse(format('an idempotency key may have at most %s bytes', max_key));
+    END IF;
+    -- The second of two orders with one key waits here until the first has ended.
+    INSERT INTO receipt VALUES (new_key, new_fingerprint, now_s, nobody()) ON CONFLICT DO NOTHING;
+    known := NOT FOUND;
+    IF known THEN
+        SELECT CASE WHEN fingerprint = new_fingerprint THEN receiver END INTO posted_to
+        FROM receipt WHERE key = new_key;
+        IF NOT FOUND THEN
+            RAISE serialization_failure USING MESSAGE = 'the receipt for this key has just expired';
+        END IF;
+        COMMIT;
+        RETURN;
+    END IF;
+
+    IF sent.new_seed IS NULL THEN
+        sent.receiver := coalesce(sent.receiver, keyed(sent.key));
+        sent.key := NULL;
+        IF NOT EXISTS (SELECT FROM entity WHERE id = sent.receiver) THEN
+            ROLLBACK;
+            RETURN;
+        END IF;
+    END IF;
+    dated.tick := (read_survey()).tick;
+    sent.letter := dated;
+    posted_to := (post(ARRAY[sent]))[1];
+    PERFORM sort_mail(ARRAY[posted_to]);
+    UPDATE receipt SET receiver = posted_to WHERE key = new_key;
+    DELETE FROM receipt WHERE key = ANY (ARRAY(
+        SELECT key FROM receipt WHERE unix_s < expiry_s ORDER BY unix_s, key LIMIT max_expired
+        FOR UPDATE SKIP LOCKED
+    ));
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE release_rows(wanted bigint, OUT released bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE entity SET quarantine = NULL, parked = login <> 0 WHERE id = ANY (ARRAY(
+        SELECT id FROM entity
+        WHERE quarantine IS NOT NULL AND id BETWEEN coalesce(wanted, nobody()) AND coalesce(wanted, flip(-1))
+        ORDER BY id FOR UPDATE
+    ));
+    GET DIAGNOSTICS released = ROW_COUNT;
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE delete_quarantined(wanted bigint, OUT deleted boolean) LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM entity WHERE id = wanted AND quarantine IS NOT NULL;
+    deleted := FOUND;
+    IF deleted THEN
+        PERFORM unsort(ARRAY[wanted]);
+    END IF;
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE delete_dead_letter(wanted bigint, OUT deleted boolean) LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM dead_letter WHERE id = wanted;
+    deleted := FOUND;
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE redeliver(wanted bigint, chosen bigint, OUT existed boolean, OUT delivered_to bigint)
+LANGUAGE plpgsql AS $$
+DECLARE
+    dead dead_letter;
+    goes_back boolean;
+BEGIN
+    -- The second of two operators waits here, and then finds no letter.
+    SELECT * INTO dead FROM dead_letter WHERE id = wanted FOR UPDATE;
+    existed := FOUND;
+    IF existed THEN
+        goes_back := chosen IS NULL AND EXISTS (SELECT FROM entity WHERE id = (dead.letter).sender);
+        SELECT id INTO delivered_to FROM entity
+        WHERE id = CASE WHEN goes_back THEN (dead.letter).sender ELSE coalesce(chosen, dead.returned_by) END;
+    END IF;
+    IF delivered_to IS NOT NULL THEN
+        DELETE FROM dead_letter WHERE id = wanted;
+        INSERT INTO mail VALUES (nextval('mail_id'), -1, delivered_to, goes_back,
+                                 CASE WHEN goes_back THEN dead.returned_by END, (read_survey()).tick, dead.letter);
+        PERFORM sort_mail(ARRAY[delivered_to]);
+    END IF;
+    COMMIT;
+END $$;

@@ -1,0 +1,23 @@
+//! The journal. It grows at one end and is trimmed at the other, so its positions never have a gap.
+
+use crate::transaction::Transaction;
+use crate::{Commit, Entry, Page};
+
+pub(super) fn append<T: Transaction>(tx: &mut T, commit: &Commit) -> Result<(), T::Error> {
+    if commit.emitted.is_empty() {
+        return Ok(());
+    }
+    let (epoch, mut counters) = (tx.epoch()?, tx.counters()?);
+    for emission in &commit.emitted {
+        counters.newest_entry += 1;
+        tx.insert_entry(Entry { position: counters.newest_entry, epoch, emission: emission.clone() })?;
+    }
+    if commit.journal_kept > 0 {
+        tx.trim_journal(counters.newest_entry.saturating_sub(commit.journal_kept), commit.max_trimmed())?;
+    }
+    tx.set_counters(counters)
+}
+
+pub(super) fn read<T: Transaction>(tx: &T, from: u64, limit: usize) -> Result<Page, T::Error> {
+    Ok(Page { entries: tx.entries(from, limit)?, newest: tx.counters()?.newest_entry })
+}
