@@ -106,7 +106,7 @@ fn a_letter_whose_sender_is_gone_is_dead(mut s: Fixture) {
 }
 
 fn a_refused_commit_leaves_the_mail_as_it_was(mut s: Fixture) {
-    let [a] = s.start([generated(EntityId::MAX_SERIAL)]);
+    let [a] = s.start([generated(EntityId::OUTSIDE.serial() - 1)]);
     let [kept, deleted] = [1, 2].map(|serial| s.spawn(a, serial));
     s.send(a, [&kept, &deleted].map(|row| (to(row), letter(&kept, 0))));
     let mail = s.inbox(a);

@@ -62,7 +62,7 @@ fn avatar_ids_are_never_reused(mut s: Fixture) {
 }
 
 fn a_first_login_is_refused_when_ids_are_used_up(mut s: Fixture) {
-    let [] = s.start([generated(EntityId::MAX_SERIAL)]);
+    let [] = s.start([generated(EntityId::OUTSIDE.serial() - 1)]);
     s.refuses(Request::Login(login("ada")));
 }
 

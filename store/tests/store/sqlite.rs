@@ -137,7 +137,11 @@ fn searches_never_meet_parked_rows_dead_zones_or_what_is_another_owners() {
         (searches::KEYED, "SEARCH entity USING INDEX entity_key (key=?)"),
         (searches::NEXT_OWNER, "SEARCH entity USING INDEX entity_owner (owner>?)"),
         (searches::OWNED, "SEARCH entity USING INDEX entity_owner (owner=? AND rowid>?)"),
-        (searches::QUARANTINED, "SCAN entity USING INDEX entity_quarantine"),
+        (searches::QUARANTINED, "SEARCH entity USING INDEX entity_quarantine (id>?)"),
+        (searches::WAKING, "SEARCH entity USING INDEX entity_wakes (wakes<?)"),
+        (searches::ATTENDED, "SEARCH entity USING INDEX entity_attending (space=?)"),
+        (searches::MAILBOX, "SEARCH mail USING INDEX mail_receiver (receiver=?)"),
+        (searches::EXPIRED, "SEARCH receipt USING INDEX receipt_time (unix_s<?)"),
         (searches::REROUTE, "SEARCH mail USING INDEX mail_receiver (receiver=?)"),
         (searches::INBOX, "SEARCH mail USING INDEX mail_zone (route=?)"),
         (searches::NEXT_ROWLESS, "SEARCH mail USING INDEX mail_rowless (receiver>?)"),
@@ -148,12 +152,15 @@ fn searches_never_meet_parked_rows_dead_zones_or_what_is_another_owners() {
     assert_eq!(
         column("SELECT sql FROM sqlite_schema WHERE type = 'index' ORDER BY name", 0),
         [
+            "CREATE INDEX entity_attending ON entity (space) WHERE space <> 0 AND parked = 0 AND login <> 0",
             "CREATE UNIQUE INDEX entity_key ON entity (key) WHERE key IS NOT NULL",
             "CREATE INDEX entity_owner ON entity (owner) WHERE parked = 0",
             "CREATE INDEX entity_quarantine ON entity (id) WHERE quarantine IS NOT NULL",
+            "CREATE INDEX entity_wakes ON entity (wakes) WHERE wakes IS NOT NULL",
             "CREATE INDEX mail_receiver ON mail (receiver)",
             "CREATE INDEX mail_rowless ON mail (receiver) WHERE route = -1",
             "CREATE INDEX mail_zone ON mail (route) WHERE route > 0",
+            "CREATE INDEX receipt_time ON receipt (unix_s, key)",
             "CREATE INDEX zone_live ON zone (id) WHERE death IS NULL",
         ]
     );
