@@ -49,7 +49,7 @@ pub struct Replica {
     /// The tick at which it came into the table, and the number of its latest former state.
     past: (Tick, u64),
     /// When its source last sent anything about it.
-    pub(crate) tick: Tick,
+    pub tick: Tick,
     /// Set once its source no longer vouches for it: the last tick at which it did.
     pub(crate) frozen: Option<Tick>,
     /// Its bucket and its index there.
@@ -110,6 +110,11 @@ impl Table {
     /// How many entities it holds.
     pub fn entities(&self) -> usize {
         self.by_id[0].len()
+    }
+
+    /// Every row, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = &Replica> {
+        self.rows.iter().map(|(_, row)| row)
     }
 
     /// The row that everyone sees of `id`.
@@ -234,14 +239,14 @@ impl Table {
         self.warm.resize(self.hot.len(), Warm::default());
         let (hot, warm) = (&mut self.hot[index as usize], &mut self.warm[index as usize]);
         let def = self.catalog[kind].def();
-        let special = autonomous || def.always_relevant;
+        let special = autonomous || def.always_relevant || def.placeless;
         *hot = Hot { point, stamp: hot.stamp.next_life().with_special(special) };
         *warm = Warm {
             details: warm.details.wrapping_add(1).max(1),
             voucher: NonZeroU32::new(source.0),
             importance: if autonomous { 0.0 } else { def.importance as f32 },
         };
-        self.always_relevant.extend((special && !autonomous).then_some(index));
+        self.always_relevant.extend((def.always_relevant && !autonomous).then_some(index));
         self.set_private(index, &lanes[private]);
         self.place(index);
     }
@@ -309,7 +314,7 @@ impl Table {
         self.displace(index);
         self.set_private(index, &[]);
         let row = self.rows.remove(index);
-        if self.hot[index as usize].stamp.is_special() {
+        if self.catalog[row.kind].def().always_relevant {
             self.always_relevant.retain(|row| *row != index);
         }
         self.by_id[usize::from(row.role == Role::Autonomous)].remove(&row.id);

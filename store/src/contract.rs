@@ -8,6 +8,7 @@ mod commit;
 mod journal;
 mod login;
 mod mail;
+mod names;
 mod orders;
 
 pub use commit::*;

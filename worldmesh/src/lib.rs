@@ -68,7 +68,8 @@ pub use worldmesh_zone_server::game;
 /// What a game's server needs.
 pub mod prelude {
     pub use crate::game::{
-        Context, FirstLogin, Game, Generator, Mut, NewKey, Other, Phase, Recipient, Rewind, Sums,
+        Area, Context, FirstLogin, Game, Generator, Instancing, Mut, NewInstance, NewKey, Other, Phase,
+        Recipient, Resident, Resource, Rewind, Sums,
     };
     pub use worldmesh_model::prelude::*;
 }

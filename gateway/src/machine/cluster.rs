@@ -14,6 +14,7 @@ use worldmesh_proto::control::v1::{
 use worldmesh_proto::zone::v1::Batch;
 use worldmesh_replication::feed::{self, Coverage, Subscriber};
 use worldmesh_replication::snapshot::Encoder;
+use worldmesh_replication::wire::Close;
 use worldmesh_service::{Beat, Link};
 
 /// What the gateway has once it knows the world.
@@ -30,12 +31,12 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
-    fn new(world: &control::World, pacing: Pacing, threads: NonZeroUsize) -> Result<Self, SchemaError> {
-        let catalog = Arc::new(Catalog::new(Schema::from_json(&world.schema)?)?);
+    fn new(world: u64, schema: Schema, pacing: Pacing, threads: NonZeroUsize) -> Result<Self, SchemaError> {
+        let catalog = Arc::new(Catalog::new(schema)?);
         let settings = catalog.settings();
         let reach_m = settings.interest_radius_m + settings.interest_margin_m;
         Ok(Self {
-            world: world.id,
+            world,
             ticker: Ticker::new(settings.tick_rate, pacing),
             feeds: Subscriber::new(catalog.clone(), Role::Client),
             coverage: (settings.interest_radius_m > 0.0).then(|| Coverage::new(settings, reach_m)),
@@ -95,6 +96,7 @@ impl Gateway {
                 let hello = control::Hello {
                     protocol: worldmesh_proto::PROTOCOL,
                     world,
+                    version: self.cluster.as_ref().map_or(0, |cluster| cluster.catalog.settings().version),
                     gateway_address: self.address.clone(),
                     wants_map: self.map.is_some(),
                     ..control::Hello::default()
@@ -116,16 +118,9 @@ impl Gateway {
                     reason.escape_debug()
                 ))));
             }
-            (Some(Body::World(world)), cluster) => {
-                if cluster.is_none() {
-                    match Cluster::new(&world, self.pacing, self.threads) {
-                        Ok(new) => *cluster = Some(new),
-                        Err(error) => {
-                            return self
-                                .outputs
-                                .push_back(Output::Exit(Err(format!("the world has an {error}"))));
-                        }
-                    }
+            (Some(Body::World(world)), _) => {
+                if let Err(error) = self.learn_world(now, &world) {
+                    return self.outputs.push_back(Output::Exit(Err(format!("the world has an {error}"))));
                 }
                 self.admitted = true;
                 self.pulse.start(now);
@@ -161,6 +156,24 @@ impl Gateway {
             (Some(Body::Login(result)), _) => self.logged_in(now, &result),
             _ => {}
         }
+    }
+
+    /// After a patch it starts afresh. Its clients resume, and find out from the schema whether they can still play.
+    fn learn_world(&mut self, now: Time, world: &control::World) -> Result<(), SchemaError> {
+        let schema = Schema::from_json(&world.schema)?;
+        if let Some(cluster) = &self.cluster {
+            if cluster.catalog.settings().version == schema.settings.version {
+                return Ok(());
+            }
+            tracing::info!("the world is now at version {} of its game", schema.settings.version);
+            self.outputs.extend(cluster.zones.keys().map(|zone| Output::ForgetZone(*zone)));
+            for key in self.lobby.keys().chain(self.players.keys()).copied().collect::<Vec<_>>() {
+                self.close(now, key, Close::ShuttingDown);
+            }
+            self.to_zones.clear();
+        }
+        self.cluster = Some(Cluster::new(world.id, schema, self.pacing, self.threads)?);
+        Ok(())
     }
 
     pub(super) fn zone(&mut self, now: Time, zone: ZoneId, link: Link<Batch>) {

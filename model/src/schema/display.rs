@@ -18,6 +18,7 @@ impl Display for Schema {
             let notes = notes([
                 (kind.is_static, "static"),
                 (kind.placeless, "placeless"),
+                (self.keyed.contains(&kind.id), "keyed"),
                 (kind.always_relevant, "always relevant"),
             ]);
             let KindDef { id, name, importance, range_m, .. } = kind;

@@ -34,6 +34,9 @@ pub struct Schema {
     pub rpcs: Vec<RpcDef>,
     /// What entities tell clients.
     pub events: Vec<EventDef>,
+    /// The kinds that can be addressed by a name, in id order. Only a game's server declares these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keyed: Vec<KindId>,
 }
 
 /// A kind of entity.
@@ -305,11 +308,12 @@ impl Schema {
         serde_json::from_str(json).map_err(|error| SchemaError(format!("it cannot be read: {error}")))
     }
 
-    /// Like [`Self::difference`], but without what a server's operator chooses: the values of constants, and the
-    /// settings other than the name and the version.
+    /// Like [`Self::difference`], but without what only a server knows: which kinds have keys, the values of constants,
+    /// and the settings other than the name and the version.
     pub fn difference_in_types(&self, other: &Self) -> Option<String> {
         let [here, there] = [self, other].map(|schema| {
             let (mut types, Settings { name, version, .. }) = (schema.clone(), schema.settings.clone());
+            types.keyed.clear();
             types.settings = Settings { name, version, ..Settings::default() };
             types.kinds.iter_mut().flat_map(|kind| &mut kind.constants).for_each(|def| def.value.clear());
             types

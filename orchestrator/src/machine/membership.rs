@@ -85,7 +85,7 @@ impl Orchestrator {
     }
 
     fn admit(&mut self, now: Time, key: MemberKey, hello: control::Hello) {
-        let (Some(Known { world, .. }), Some(roster)) = (&self.known, &self.roster) else {
+        let (Some(Known { world, schema, .. }), Some(roster)) = (&self.known, &self.roster) else {
             self.members.links.insert(key, Peer::Waiting(hello));
             return;
         };
@@ -99,15 +99,26 @@ impl Orchestrator {
             );
             return self.send(key, Body::Refusal(reason));
         }
-        if hello.world != world.id && (hello.world != 0 || hello.zone.is_some()) {
-            return self.send(
-                key,
-                Body::Refusal("it serves another world; give every server the same --store".into()),
-            );
+        if hello.world != world.identity() && (hello.world != 0 || hello.zone.is_some()) {
+            let reason = "it serves another world, or this one as it was before a restore; give every server the \
+                          same --store, and start it again";
+            return self.send(key, Body::Refusal(reason.into()));
+        }
+        // Only the store has the new schema. The member comes back by itself.
+        if hello.version > schema.settings.version {
+            self.is_outdated = true;
+            self.poll_soon(now);
+            return self.outputs.push_back(Output::Dismiss(key));
         }
         match hello.zone.map(|zone| (ZoneId(zone.id), zone.address)) {
             Some((zone, _)) if roster.is_dead(zone) => {
                 return self.send(key, Body::Dead(true));
+            }
+            Some(_) if hello.version < schema.settings.version => {
+                let (theirs, ours) = (hello.version, schema.settings.version);
+                let reason =
+                    format!("it runs version {theirs} of the game, and the world is at version {ours}");
+                return self.send(key, Body::Refusal(reason));
             }
             Some((zone, address)) => {
                 self.members.links.insert(key, Peer::Zone(zone));
@@ -119,7 +130,8 @@ impl Orchestrator {
                 self.send_map(key);
             }
             None => {
-                let world = control::World { id: world.id, epoch: world.epoch, schema: world.schema.clone() };
+                let world =
+                    control::World { id: world.identity(), epoch: world.epoch, schema: world.schema.clone() };
                 let number = self.note_gateway_joined(now, hello.world == 0);
                 let gateway = Member::gateway(number, hello.gateway_address, hello.wants_map);
                 self.members.links.insert(key, Peer::Gateway(gateway));

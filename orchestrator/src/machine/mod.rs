@@ -70,6 +70,8 @@ struct Known {
 pub struct Orchestrator {
     unix_at_start: Duration,
     known: Option<Known>,
+    /// Whether a member has shown that the world was patched since it was read.
+    is_outdated: bool,
     /// `None` until the first survey.
     roster: Option<Roster>,
     office: Office,
@@ -97,6 +99,7 @@ impl Orchestrator {
         Self {
             unix_at_start,
             known: None,
+            is_outdated: false,
             roster: None,
             office: Office::new(entropy),
             term: 0,
@@ -136,7 +139,8 @@ impl Orchestrator {
             self.dismiss_all();
         }
         if self.poll_at.is_some_and(|at| at <= now) {
-            self.poll(if self.known.is_some() { self.office.survey(now) } else { Request::ReadWorld });
+            let knows_world = self.known.is_some() && !self.is_outdated;
+            self.poll(if knows_world { self.office.survey(now) } else { Request::ReadWorld });
         }
     }
 

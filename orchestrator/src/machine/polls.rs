@@ -53,7 +53,15 @@ impl Orchestrator {
             Ok(schema) => {
                 let age =
                     (self.unix_at_start + now).saturating_sub(Duration::from_micros(world.created_unix_us));
-                let clock = Timekeeper::new(schema.settings.tick_rate.max(1), now, age);
+                let (before, version) = (self.known.take(), schema.settings.version);
+                if before.as_ref().is_some_and(|known| known.schema.settings.version != version) {
+                    tracing::info!("the world is now at version {version} of its game");
+                    // Gateways are sent the world when they join.
+                    self.dismiss_all();
+                }
+                let start = || Timekeeper::new(schema.settings.tick_rate.max(1), now, age);
+                let clock = before.map_or_else(start, |known| known.clock);
+                self.is_outdated = false;
                 self.known = Some(Known { world, schema: schema.into(), clock });
                 self.poll(self.office.survey(now));
             }

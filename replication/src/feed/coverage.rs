@@ -3,7 +3,7 @@
 use super::Subscriber;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use worldmesh_model::{Cell, Settings, Tick};
+use worldmesh_model::{Cell, Settings, SpaceId, Tick};
 
 /// Covers the way that something travels while a new subscription takes effect.
 const HEAD_START_M: f64 = 8.0;
@@ -19,6 +19,7 @@ pub struct Coverage {
     centres: BTreeMap<Cell, Tick>,
     /// How many centres reach each cell.
     reached: FxHashMap<Cell, u32>,
+    changes: u64,
 }
 
 impl Coverage {
@@ -30,17 +31,29 @@ impl Coverage {
             keep_ticks: settings.ticks(KEEP_S),
             centres: BTreeMap::new(),
             reached: FxHashMap::default(),
+            changes: 0,
         }
     }
 
-    /// The cells that `centre` needs.
+    /// The cells that `centre` needs. A bucket of placeless entities needs none.
     pub fn around(&self, centre: Cell) -> impl Iterator<Item = Cell> + use<> {
-        centre.around(self.rings)
+        centre.around(self.rings).filter(|cell| cell.space != SpaceId::PLACELESS)
+    }
+
+    /// The cells that are covered, in no particular order.
+    pub fn cells(&self) -> impl Iterator<Item = Cell> {
+        self.reached.keys().copied()
+    }
+
+    /// Rises whenever those may have changed.
+    pub fn changes(&self) -> u64 {
+        self.changes
     }
 
     /// Something is in `centre`. To stay covered, it must be touched at least once a second.
     pub fn touch(&mut self, centre: Cell, tick: Tick, subscriber: &mut Subscriber) {
         if self.centres.insert(centre, tick).is_none() {
+            self.changes += 1;
             for cell in self.around(centre) {
                 *self.reached.entry(cell).or_default() += 1;
                 subscriber.want_cell(cell, true);
@@ -58,7 +71,11 @@ impl Coverage {
 
     /// Lets go of a centre at once, since nothing is coming back to it.
     pub fn release(&mut self, centre: Cell, subscriber: &mut Subscriber) {
-        for cell in self.centres.remove(&centre).into_iter().flat_map(|_| centre.around(self.rings)) {
+        if self.centres.remove(&centre).is_none() {
+            return;
+        }
+        self.changes += 1;
+        for cell in self.around(centre) {
             let count = self.reached.get_mut(&cell).expect("the centre counted it");
             *count -= 1;
             if *count == 0 {

@@ -59,7 +59,7 @@ impl Table {
         let is_unusual =
             |private: &Private| private.controller.is_some() || private.groups != Groups::default();
         let stamp = &mut self.hot[index as usize].stamp;
-        *stamp = stamp
-            .with_special(layout.def().always_relevant || row.private.as_deref().is_some_and(is_unusual));
+        let is_anywhere = layout.def().always_relevant || layout.def().placeless;
+        *stamp = stamp.with_special(is_anywhere || row.private.as_deref().is_some_and(is_unusual));
     }
 }

@@ -86,7 +86,7 @@ impl Game {
 pub struct Audit {
     /// Whether the store has a world at all.
     pub has_world: bool,
-    /// How the stored schema differs from the game's. Nothing is then summed.
+    /// Why the game cannot read that world. Nothing is then summed.
     pub mismatch: Option<String>,
     /// All rows.
     pub entities: u64,
@@ -130,8 +130,7 @@ impl Audit {
     fn read(&mut self, rules: &Rules, record: Record<'_>) {
         let outcome = match record {
             Record::World(world) => {
-                (self.has_world, self.mismatch) =
-                    (true, rules.difference(world, Schema::difference_in_types));
+                (self.has_world, self.mismatch) = (true, rules.open(world).err());
                 Ok(())
             }
             _ if self.mismatch.is_some() => Ok(()),
@@ -163,7 +162,8 @@ impl Audit {
         if key.is_some() && row.state.is_empty() {
             return Ok(());
         }
-        let (words, layout) = (rules.read_state(row.kind, &row.state)?, &rules.catalog()[row.kind]);
+        let Some(words) = rules.read_row(row.kind, &row.state)? else { return Ok(()) };
+        let layout = &rules.catalog()[row.kind];
         for (component, _, count) in &rules.books.components {
             if let Some(words) = layout.part(*component).and_then(|part| layout.parts()[part].of(&words)) {
                 panics::catch(|| count(words, &mut self.sums))?;
@@ -173,8 +173,8 @@ impl Audit {
     }
 
     fn letter(&mut self, rules: &Rules, letter: &Letter) -> Result<(), String> {
-        let words = rules.read_letter(letter.message, &letter.body)?;
-        let mut counts = rules.books.messages.iter().filter(|count| count.0 == letter.message);
+        let Some((message, words)) = rules.read_letter(letter.message, &letter.body)? else { return Ok(()) };
+        let mut counts = rules.books.messages.iter().filter(|count| count.0 == message);
         counts.try_for_each(|(_, count)| panics::catch(|| count(&words, &mut self.sums)))
     }
 }

@@ -74,8 +74,8 @@ impl<'call, 'tick> Context<'call, 'tick> {
         1.0 / f64::from(self.scene.catalog.settings().tick_rate)
     }
 
-    /// In a message's handler, the entity that sent it. In a bounce's, the one that it was sent to. In an input's or an
-    /// RPC's, the avatar of the client that sent it.
+    /// In a message's handler, the entity that sent it, unless it came from outside. In a bounce's, the one that it was
+    /// sent to. In an input's or an RPC's, the avatar of the client that sent it.
     pub fn sender(&self) -> Option<EntityId> {
         self.scene.cause.sender
     }
@@ -194,7 +194,7 @@ impl<'call, 'tick> Context<'call, 'tick> {
         if self.scene.effects.posted.len() >= MAX_MESSAGES {
             return Err(format!("{MAX_MESSAGES} durable messages are waiting for the store"));
         }
-        self.scene.effects.posted.push((to.address(&self.scene.rules.keyed)?, letter));
+        self.scene.effects.posted.push((to.address(&self.scene.catalog.schema().keyed)?, letter));
         Ok(())
     }
 
@@ -207,7 +207,7 @@ impl<'call, 'tick> Context<'call, 'tick> {
     }
 
     /// Ties the entity to the next commit, which it can only be if it has a row.
-    fn needs_row(&mut self, act: &str) -> Result<(), String> {
+    pub(super) fn needs_row(&mut self, act: &str) -> Result<(), String> {
         self.lasting = true;
         match &self.scene.catalog[self.me().identity.kind] {
             layout if layout.is_stored() => Ok(()),
@@ -215,24 +215,22 @@ impl<'call, 'tick> Context<'call, 'tick> {
         }
     }
 
-    /// Makes an entity in this one's space. Others see it at the end of this tick; it runs from the next.
+    /// Makes an entity in this one's space, or in the open world if this one is placeless. Others see it at the end of
+    /// this tick; it runs from the next.
     pub fn spawn<K: Kind>(&mut self, entity: K) -> EntityId {
         self.scene.effects.serial += 1;
         let (id, words) = (EntityId::new(self.scene.zone, self.scene.effects.serial), entity.words());
-        let catalog = self.scene.catalog;
-        let allowed = match catalog.kind(K::ID).filter(|layout| layout.words() == words.len()) {
-            None => Err(format!("the kind {} is not declared", type_name::<K>())),
-            Some(_) if self.scene.effects.spawns.len() >= self.scene.room => {
-                Err("this zone is full".to_owned())
-            }
-            Some(layout) => layout.check(&words).map_err(|invalid| invalid.to_string()).and_then(|()| {
-                if layout.is_stored() { self.needs_row("spawn a stored kind") } else { Ok(()) }
-            }),
-        };
-        let spawn =
-            Spawn { id, kind: K::ID, space: self.me().identity.space, seed: self.rng().bits(), words };
+        let (rules, seed) = (self.scene.rules, self.rng().bits());
+        let allowed = rules.spawnable(K::ID, &words).and_then(|layout| match () {
+            () if self.scene.effects.spawns.len() >= self.scene.room => Err("this zone is full".to_owned()),
+            () if layout.is_stored() => self.needs_row("spawn a stored kind"),
+            () => Ok(()),
+        });
         match allowed {
-            Ok(()) => self.scene.effects.spawns.push(spawn),
+            Ok(()) => {
+                let space = rules.space_for(K::ID, self.space());
+                self.scene.effects.spawns.push(Spawn { id, kind: K::ID, space, seed, words })
+            }
             Err(cause) => self.fail(cause),
         }
         id
@@ -248,10 +246,14 @@ impl<'call, 'tick> Context<'call, 'tick> {
     }
 
     /// Takes this entity out of the world when the call ends. It keeps its id and its row, costs nothing, and
-    /// comes back when a durable message is sent to it. An avatar cannot ask: it is parked when its player goes.
+    /// comes back when a durable message is sent to it or one of its saved timers is due. An avatar cannot ask: it is
+    /// parked when its player goes. Nor can anything in an instance, where it would be left behind.
     pub fn park(&mut self) {
         match self.needs_row("be parked") {
             Ok(()) if self.me().avatar.is_some() => self.fail("an avatar cannot park itself".to_owned()),
+            Ok(()) if self.space().keeper().is_some() => {
+                self.fail("nothing in an instance can park".to_owned())
+            }
             Ok(()) => self.ending = Some(Ending::Park),
             Err(cause) => self.fail(cause),
         }

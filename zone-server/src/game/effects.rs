@@ -1,14 +1,15 @@
 //! What calls ask for besides their own writes, which the zone acts on afterwards.
 
-use super::Rules;
+use super::{Resource, Rules};
 use crate::world::{Entity, Kinds, Subscriber};
 use bytes::Bytes;
 use std::time::Duration;
+use worldmesh_model::prelude::DVec3;
 use worldmesh_model::{Catalog, EntityId, EventDelivery, KindId, SpaceId, Tick, Topic, ZoneId};
 use worldmesh_proto::zone::v1::Envelope;
 use worldmesh_replication::feed::Publisher;
 use worldmesh_replication::{Slab, Table};
-use worldmesh_store::{Address, Letter};
+use worldmesh_store::{Address, Emission, Letter};
 
 pub(crate) struct Spawn {
     pub(crate) id: EntityId,
@@ -29,6 +30,7 @@ pub(crate) enum Deed {
     Announce(Envelope, Vec<EntityId>),
     Publish(Envelope, Topic),
     Kick(String),
+    Travel(SpaceId, DVec3),
     /// Gives the entity the optional part with this index, or takes it away.
     Reshape(usize, Option<Vec<u64>>),
     /// Looks again at the components that the zone acts on, one of which was written.
@@ -68,6 +70,8 @@ pub(crate) struct Effects {
     pub(crate) sent: Vec<Envelope>,
     /// Durable messages, until the next commit.
     pub(crate) posted: Vec<(Address, Letter)>,
+    /// Events for the outside, until then too.
+    pub(crate) emitted: Vec<Emission>,
     pub(crate) spawns: Vec<Spawn>,
     /// Each with its entity's slot.
     pub(crate) deeds: Vec<(u32, Deed)>,
@@ -81,17 +85,18 @@ pub(crate) struct Effects {
 
 /// How far the lists of an [`Effects`] went before a call.
 #[derive(Clone, Copy)]
-pub(super) struct Mark([usize; 4]);
+pub(super) struct Mark([usize; 5]);
 
 impl Effects {
     #[inline]
     pub(super) fn mark(&self) -> Mark {
-        Mark([self.sent.len(), self.posted.len(), self.spawns.len(), self.deeds.len()])
+        Mark([self.sent.len(), self.posted.len(), self.emitted.len(), self.spawns.len(), self.deeds.len()])
     }
 
-    pub(super) fn undo_to(&mut self, Mark([sent, posted, spawns, deeds]): Mark) {
+    pub(super) fn undo_to(&mut self, Mark([sent, posted, emitted, spawns, deeds]): Mark) {
         self.sent.truncate(sent);
         self.posted.truncate(posted);
+        self.emitted.truncate(emitted);
         self.spawns.truncate(spawns);
         self.deeds.truncate(deeds);
     }
@@ -111,6 +116,7 @@ pub(crate) struct Scene<'a> {
     pub(crate) kinds: &'a Kinds,
     pub(crate) entities: &'a mut Slab<Entity>,
     pub(crate) effects: &'a mut Effects,
+    pub(crate) resources: &'a mut [Box<dyn Resource>],
     /// Of the last call that was not kept, or else `Kept`.
     pub(crate) outcome: Outcome,
     /// Which entities' calls are timed in this tick, and by what.

@@ -11,34 +11,42 @@
 mod audit;
 mod context;
 mod effects;
+mod instances;
 mod looking;
 mod other;
-mod panics;
+pub(crate) mod panics;
+mod patches;
 mod query;
 mod recipient;
+mod resource;
 mod rules;
 mod settings;
 mod telling;
 
 pub use audit::{Audit, Sums};
 pub use context::Context;
+pub use instances::{Instancing, NewInstance};
 pub use looking::{RayHit, Rewind};
 pub use other::Other;
 pub use query::{Mut, Query};
 pub use recipient::Recipient;
+pub use resource::{Area, Resident, Resource};
 pub use rules::Rules;
 pub use settings::Choices;
 
 pub(crate) use context::MAX_MESSAGES;
 pub(crate) use effects::{Cause, Deed, Effects, Ending, Outcome, Scene, Spawn};
 pub(crate) use recipient::Name;
-pub(crate) use rules::Callback;
+pub(crate) use resource::Recipe;
+pub(crate) use rules::{Callback, Filled};
 
 use crate::ecs::{Columns, ComponentType};
 use audit::Books;
+use instances::MakeInstance;
 use query::Term;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use worldmesh_model::patch::Provisions;
 use worldmesh_model::{
     Command, Component, ComponentVisitor, Declare, EntityId, Event, Input, Kind, KindId, Message, Rng, Rpc,
     Schema, Settings, ZoneId, to_words,
@@ -69,6 +77,7 @@ pub(crate) enum Trigger {
     Timer(u16),
     Join,
     Leave,
+    Close,
 }
 
 type Call = dyn Fn(Columns<'_>, &mut Scene<'_>, &[u64]) + Send + Sync;
@@ -89,10 +98,17 @@ pub struct Game {
     generate: Vec<Box<Generate>>,
     avatar: Option<(KindId, Box<MakeAvatar>)>,
     keyed: BTreeMap<KindId, Box<MakeKeyed>>,
+    instances: BTreeMap<KindId, (Instancing, Box<MakeInstance>)>,
+    /// After how many seconds each of these kinds is parked.
+    idle_s: BTreeMap<KindId, f64>,
+    resources: Vec<Recipe>,
+    provisions: Provisions,
+    /// The code of each of its migrations.
+    hooks: Vec<patches::Hook>,
     books: Books,
     choices: Choices,
     own_settings: Choices,
-    /// What is wrong with those.
+    /// What is wrong with those, or with anything else that was added.
     refusals: Vec<String>,
 }
 
@@ -223,6 +239,13 @@ impl Game {
     pub fn keyed<K: Kind>(&mut self, make: impl Fn(&mut NewKey<'_>) -> K + Send + Sync + 'static) {
         self.kind::<K>();
         self.keyed.insert(K::ID, Box::new(move |key| make(key).words()));
+    }
+
+    /// [Parks](Context::park) each `K` for which no handler has been called in this many seconds, unless one of its timers
+    /// is due as soon.
+    pub fn park_when_idle<K: Kind>(&mut self, seconds: f64) {
+        self.kind::<K>();
+        self.idle_s.insert(K::ID, seconds);
     }
 }
 

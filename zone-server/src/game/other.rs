@@ -1,7 +1,9 @@
 //! The read-only view of another entity.
 
 use worldmesh_model::prelude::DVec3;
-use worldmesh_model::{Catalog, Component, EntityId, Grid, Kind, Layout, ReadOnly, Role, point_of, to_words};
+use worldmesh_model::{
+    Catalog, Component, EntityId, Grid, Kind, Layout, ReadOnly, Role, SpaceId, point_of, to_words,
+};
 use worldmesh_replication::Replica;
 
 /// Another entity, in the Server role: as it was at the end of the previous tick or at a rewound moment, quantised,
@@ -11,17 +13,19 @@ pub struct Other<'a> {
     pub(super) grid: &'a Grid,
     pub(super) layout: &'a Layout,
     pub(super) id: EntityId,
+    pub(super) space: SpaceId,
     pub(super) lanes: &'a [u32],
     /// Between two ticks: the later state, and how much of the way to it.
     pub(super) towards: Option<(&'a [u32], f32)>,
 }
 
 impl<'a> Other<'a> {
-    pub(super) fn present(catalog: &'a Catalog, replica: &'a Replica) -> Self {
+    pub(crate) fn present(catalog: &'a Catalog, replica: &'a Replica) -> Self {
         Self {
             grid: catalog.grid(),
             layout: &catalog[replica.kind],
             id: replica.id,
+            space: replica.cell.space,
             lanes: &replica.lanes,
             towards: None,
         }
@@ -35,6 +39,11 @@ impl<'a> Other<'a> {
     /// Whether it is a `K`.
     pub fn is<K: Kind>(&self) -> bool {
         self.layout.def().id == K::ID
+    }
+
+    /// Its space.
+    pub fn space(&self) -> SpaceId {
+        self.space
     }
 
     /// Its position.

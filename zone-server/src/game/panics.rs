@@ -32,7 +32,7 @@ pub(super) fn install_hook() {
 
 /// Runs game code. A panic becomes its message.
 #[inline]
-pub(super) fn catch<R>(call: impl FnOnce() -> R) -> Result<R, String> {
+pub(crate) fn catch<R>(call: impl FnOnce() -> R) -> Result<R, String> {
     IN_GAME.set(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(call));
     IN_GAME.set(false);

@@ -1,6 +1,6 @@
 //! Who a message is for, and the keys that stand for names in the store.
 
-use worldmesh_model::{EntityId, Kind, KindId, Rng};
+use worldmesh_model::{EntityId, Kind, KindId};
 use worldmesh_replication::wire::{MAX_ACCOUNT, is_name};
 use worldmesh_store::{ACCOUNT_KEY_PREFIX, Address};
 
@@ -21,7 +21,8 @@ impl<'a> Recipient<'a> {
         Self(Name::Account(name))
     }
 
-    /// The one `K` with this name, which [`Game::keyed`](super::Game::keyed) makes if there is none.
+    /// The one `K` with this name, which [`Game::keyed`](super::Game::keyed) or
+    /// [`Game::instance`](super::Game::instance) makes if there is none.
     pub fn keyed<K: Kind>(name: &'a str) -> Self {
         Self(Name::Keyed(K::ID, name))
     }
@@ -48,15 +49,11 @@ impl<'a> Name<'a> {
             Self::Account(name) | Self::Keyed(_, name) if !is_name(name) => {
                 Err(format!("a name must be 1 to {MAX_ACCOUNT} bytes, with no control characters"))
             }
-            Self::Account(name) => Ok(Address::Key(format!("{ACCOUNT_KEY_PREFIX}{name}"))),
+            Self::Account(name) => Ok(Address::account(name)),
             Self::Keyed(kind, _) if !keyed.contains(&kind) => {
-                Err(format!("the kind with id {kind} has no keys; add it with Game::keyed"))
+                Err(format!("the kind with id {kind} has no keys; add it with Game::keyed or Game::instance"))
             }
-            Self::Keyed(kind, name) => {
-                let key = format!("{kind}:{name}");
-                let seed = Rng::from_parts(&key.bytes().map(u64::from).collect::<Vec<_>>()).bits();
-                Ok(Address::KeyOrNew(key, seed))
-            }
+            Self::Keyed(kind, name) => Ok(Address::keyed(kind, name)),
         }
     }
 }

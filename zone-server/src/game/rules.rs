@@ -1,22 +1,35 @@
 //! A finished game: checked, compiled, and shared by every zone in the process.
 
+use super::instances::{MakeInstance, NewInstance};
+use super::patches::Hook;
 use super::{
-    Books, Call, Choices, FirstLogin, Game, Generate, Generator, MakeAvatar, MakeKeyed, Name, NewKey,
-    Trigger, panics,
+    Books, Call, Choices, FirstLogin, Game, Generate, Generator, Instancing, MakeAvatar, MakeKeyed, Name,
+    NewKey, Recipe, Spawn, Trigger, panics,
 };
 use crate::ecs::{ComponentType, MAX_ALIGN, MAX_TERMS};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use worldmesh_model::patch::Provisions;
 use worldmesh_model::{
-    Catalog, Component, Controller, Delivery, EntityId, Generation, KindId, Layout, Rng, Role, Schema,
+    Catalog, Cell, Component, Controller, Delivery, EntityId, Generation, KindId, Layout, Rng, Role,
     SchemaError, Shape, SpaceId, ZoneId, point_of,
 };
-use worldmesh_store::{Row, World};
+use worldmesh_store::Row;
 
 pub(crate) struct Callback {
     pub(crate) trigger: Trigger,
     /// Indices into [`Rules::types`].
     pub(crate) components: Vec<usize>,
     pub(crate) call: Box<Call>,
+}
+
+/// What a hook has made of an empty row.
+pub(crate) struct Filled {
+    pub(crate) kind: KindId,
+    pub(crate) space: SpaceId,
+    pub(crate) words: Vec<u64>,
+    /// What else its instance starts with.
+    pub(crate) spawns: Vec<Spawn>,
 }
 
 /// A [`Game`] that has passed every start-up check.
@@ -30,9 +43,12 @@ pub struct Rules {
     generate: Vec<Box<Generate>>,
     pub(crate) avatar_kind: KindId,
     avatar: Box<MakeAvatar>,
-    /// The kinds that have keys, and the hook of each.
-    pub(crate) keyed: Vec<KindId>,
-    make_keyed: Vec<Box<MakeKeyed>>,
+    keyed: BTreeMap<KindId, Box<MakeKeyed>>,
+    instances: BTreeMap<KindId, (Instancing, Box<MakeInstance>)>,
+    pub(crate) idle_s: BTreeMap<KindId, f64>,
+    pub(crate) resources: Vec<Recipe>,
+    pub(super) provisions: Provisions,
+    pub(super) hooks: Vec<Hook>,
     pub(super) books: Books,
 }
 
@@ -48,7 +64,11 @@ impl Rules {
         let mut game = Game { choices, ..Game::default() };
         build(&mut game);
         game.settle_settings().map_err(SchemaError)?;
-        let catalog = Arc::new(Catalog::new(game.schema)?);
+        game.check_provisions().map_err(SchemaError)?;
+        game.schema.keyed = game.keyed.keys().chain(game.instances.keys()).copied().collect();
+        game.schema.keyed.sort_unstable();
+        let catalog = Arc::new(Catalog::new(std::mem::take(&mut game.schema))?);
+        game.check_roles(&catalog).map_err(SchemaError)?;
         let (types, defaults): (Vec<ComponentType>, Vec<Vec<u64>>) = game.types.into_values().unzip();
         if let Some(index) = types.iter().position(|of| of.align() > MAX_ALIGN) {
             let name = &catalog.schema().components[index].record.name;
@@ -87,14 +107,8 @@ impl Rules {
         let no_avatar =
             || SchemaError("the game must say what a new player is, with Game::avatar".to_owned());
         let (avatar_kind, avatar) = game.avatar.ok_or_else(no_avatar)?;
-        if catalog[avatar_kind].part(Controller::ID).is_some() {
-            return Err(SchemaError(
-                "an avatar is its account's alone, so its kind cannot have a Controller".to_owned(),
-            ));
-        }
         game.books.check(catalog.schema()).map_err(SchemaError)?;
-        let ((keyed, make_keyed), generate, books) =
-            (game.keyed.into_iter().unzip(), game.generate, game.books);
+        let Game { generate, keyed, instances, idle_s, resources, provisions, hooks, books, .. } = game;
         Ok(Arc::new(Self {
             catalog,
             types,
@@ -104,7 +118,11 @@ impl Rules {
             avatar_kind,
             avatar,
             keyed,
-            make_keyed,
+            instances,
+            idle_s,
+            resources,
+            provisions,
+            hooks,
             books,
         }))
     }
@@ -145,36 +163,33 @@ impl Rules {
         Ok(words)
     }
 
-    /// The checked words of a durable message from its stored form.
-    pub(crate) fn read_letter(&self, id: u16, body: &[u8]) -> Result<Vec<u64>, String> {
-        self.catalog.read_letter(id, body).map_err(|error| error.to_string())
+    /// How the instances that this kind keeps are run, if it keeps any.
+    pub(crate) fn instancing(&self, kind: KindId) -> Option<Instancing> {
+        self.instances.get(&kind).map(|(instancing, _)| *instancing)
     }
 
-    /// Why this game cannot run or read a stored world, if `compare` finds that it cannot.
-    pub(crate) fn difference(
-        &self,
-        world: &World,
-        compare: fn(&Schema, &Schema) -> Option<String>,
-    ) -> Option<String> {
-        let difference = match Schema::from_json(&world.schema) {
-            Ok(stored) => compare(self.catalog.schema(), &stored)?,
-            Err(error) => return Some(format!("the stored world has an {error}")),
-        };
-        Some(format!(
-            "this game does not match the world in the store: {difference}; \
-             run the game and settings that made that world, or use another store"
-        ))
+    /// The space of a new entity of this kind, which something in `maker` has made.
+    pub(super) fn space_for(&self, kind: KindId, maker: SpaceId) -> SpaceId {
+        match maker {
+            _ if self.catalog[kind].def().placeless => SpaceId::PLACELESS,
+            SpaceId::PLACELESS => SpaceId::OPEN,
+            _ => maker,
+        }
     }
 
-    /// The layout of an entity that a hook made and that must have a row.
-    fn stored(&self, kind: KindId, words: &[u64]) -> Result<&Layout, String> {
+    /// The layout of an entity that game code has made.
+    fn checked(&self, kind: KindId, words: &[u64]) -> Result<&Layout, String> {
         let declared = self.catalog.kind(kind).filter(|layout| layout.words() == words.len());
         let layout = declared.ok_or_else(|| format!("the kind with id {kind} is not declared"))?;
-        layout.check(words).map_err(|invalid| invalid.to_string())?;
-        match layout.is_stored() {
-            true => Ok(layout),
-            false => {
-                Err(format!("{} has only transient components, so it cannot be stored", layout.def().name))
+        layout.check(words).map(|()| layout).map_err(|invalid| invalid.to_string())
+    }
+
+    /// The same, if it can do without a key.
+    pub(super) fn spawnable(&self, kind: KindId, words: &[u64]) -> Result<&Layout, String> {
+        match (self.checked(kind, words)?, self.instancing(kind)) {
+            (layout, None) => Ok(layout),
+            (layout, _) => {
+                Err(format!("a {} keeps an instance, so only mail to its name makes one", layout.def().name))
             }
         }
     }
@@ -184,13 +199,18 @@ impl Rules {
         let mut generator = Generator { rng: Rng::new(seed), spawned: Vec::new(), words: Vec::new() };
         panics::catch(|| self.generate.iter().for_each(|generate| generate(&mut generator)))?;
         let rows = generator.spawned.iter().zip(1..).map(|((kind, words), serial)| {
-            let words = &generator.words[words.clone()];
-            let layout = self.stored(*kind, words)?;
+            let (id, words) = (EntityId::new(ZoneId::WORLD, serial), &generator.words[words.clone()]);
+            let layout = self.spawnable(*kind, words).and_then(stored)?;
             Ok(Row {
-                id: EntityId::new(ZoneId::WORLD, serial),
+                id,
                 kind: *kind,
                 generation: Generation(0),
-                cell: self.catalog.grid().cell(SpaceId::OPEN, point_of(&layout.pack(Role::Client, words))),
+                cell: match layout.def().placeless {
+                    true => Cell::bucket_of(id),
+                    false => {
+                        self.catalog.grid().cell(SpaceId::OPEN, point_of(&layout.pack(Role::Client, words)))
+                    }
+                },
                 seed: Rng::from_parts(&[seed, serial]).bits(),
                 session: Default::default(),
                 last_input: 0,
@@ -200,22 +220,78 @@ impl Rules {
         rows.collect()
     }
 
-    /// Runs the hook that fills the empty row with this name.
-    pub(crate) fn fill(&self, name: Name<'_>, id: EntityId, seed: u64) -> Result<(KindId, Vec<u64>), String> {
-        let rng = Rng::new(seed);
+    /// Runs the hook that fills the empty row with this name. What it spawns gets ids from `zone`, after `serial`.
+    pub(crate) fn fill(
+        &self,
+        name: Name<'_>,
+        row: &Row,
+        (zone, serial): (ZoneId, &mut u64),
+    ) -> Result<Filled, String> {
+        let (id, rng, mut space, mut spawns) = (row.id, Rng::new(row.seed), SpaceId::OPEN, Vec::new());
         let (kind, words) = match name {
             Name::Account(account) => {
                 (self.avatar_kind, panics::catch(|| (self.avatar)(&mut FirstLogin { account, id, rng }))?)
             }
-            Name::Keyed(kind, name)
-                if let Some(index) = self.keyed.iter().position(|keyed| *keyed == kind) =>
-            {
-                (kind, panics::catch(|| self.make_keyed[index](&mut NewKey { name, id, rng }))?)
+            Name::Keyed(kind, name) if let Some(make) = self.keyed.get(&kind) => {
+                (kind, panics::catch(|| make(&mut NewKey { name, id, rng }))?)
+            }
+            Name::Keyed(kind, name) if let Some((instancing, make)) = self.instances.get(&kind) => {
+                space =
+                    SpaceId::kept_by(id, instancing.pinned).ok_or("the numbers for instances are used up")?;
+                let mut new =
+                    NewInstance { name, id, space, rng, issuer: (zone, *serial), spawned: Vec::new() };
+                let words = panics::catch(|| make(&mut new))?;
+                *serial = new.issuer.1;
+                for ((id, kind, words), place) in new.spawned.into_iter().zip(1..) {
+                    self.spawnable(kind, &words)?;
+                    let seed = Rng::from_parts(&[row.seed, place]).bits();
+                    spawns.push(Spawn { id, kind, space: self.space_for(kind, space), seed, words });
+                }
+                (kind, words)
             }
             _ => return Err("its key is for a kind that has none".to_owned()),
         };
-        self.stored(kind, &words)?;
-        Ok((kind, words))
+        self.checked(kind, &words).and_then(stored)?;
+        Ok(Filled { kind, space: self.space_for(kind, space), words, spawns })
+    }
+}
+
+fn stored(layout: &Layout) -> Result<&Layout, String> {
+    let transient = || format!("{} has only transient components, so it cannot be stored", layout.def().name);
+    layout.is_stored().then_some(layout).ok_or_else(transient)
+}
+
+impl Game {
+    /// Refuses a kind that cannot play the part that it was given.
+    fn check_roles(&self, catalog: &Catalog) -> Result<(), String> {
+        let (avatar, name) =
+            (self.avatar.as_ref().map(|(kind, _)| *kind), |kind: KindId| &catalog[kind].def().name);
+        if avatar.is_some_and(|kind| catalog[kind].part(Controller::ID).is_some()) {
+            return Err("an avatar is its account's alone, so its kind cannot have a Controller".to_owned());
+        }
+        let mut placed = avatar.into_iter().chain(self.instances.keys().copied());
+        if let Some(kind) = placed.find(|kind| catalog[*kind].def().placeless) {
+            return Err(format!("{} is an avatar or keeps instances, so it cannot be placeless", name(kind)));
+        }
+        let is_keeper = |kind: &KindId| self.instances.contains_key(kind);
+        let mut others = avatar.iter().chain(self.keyed.keys()).chain(self.idle_s.keys());
+        if let Some(kind) = others.find(|kind| is_keeper(kind)) {
+            return Err(format!(
+                "{} keeps instances, so it cannot also be an avatar, be keyed or park",
+                name(*kind)
+            ));
+        }
+        if let Some(kind) = avatar.filter(|kind| self.idle_s.contains_key(kind)) {
+            return Err(format!("{} is an avatar, so it is parked only when its player goes", name(kind)));
+        }
+        let empty_s = self.instances.iter().map(|(kind, (instancing, _))| (kind, &instancing.empty_s));
+        for (kind, seconds) in empty_s.chain(&self.idle_s) {
+            stored(&catalog[*kind])?;
+            if !(0.0..).contains(seconds) {
+                return Err(format!("{} is to wait {seconds} s; it must be 0 or more", name(*kind)));
+            }
+        }
+        Ok(())
     }
 }
 

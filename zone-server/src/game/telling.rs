@@ -1,18 +1,22 @@
-//! What a call says to clients.
+//! What a call says to clients, and to the outside.
 //!
 //! An event for another entity's client travels to that avatar as a message would, and joins its events there. So it
 //! is handled once through handoffs, by the same means.
 
-use super::Context;
 use super::effects::Deed;
+use super::{Context, MAX_MESSAGES};
 use std::any::type_name;
 use worldmesh_model::{EntityId, Event, EventDelivery, Topic, to_words};
 use worldmesh_proto::zone::v1::{Envelope, Sort};
 use worldmesh_replication::wire::MAX_REASON;
+use worldmesh_store::Emission;
 
 impl Context<'_, '_> {
     fn encode<E: Event>(&mut self, event: E) -> Option<(Vec<u8>, EventDelivery)> {
         let catalog = self.scene.catalog;
+        if catalog.event(E::ID) == Some(EventDelivery::Outside) {
+            self.fail(format!("{} is for the outside, so it can only be emitted", type_name::<E>()));
+        }
         let bytes =
             catalog.write_event(E::ID, &to_words(&event)).map_err(|invalid| self.fail(invalid.to_string()));
         bytes.ok().zip(catalog.event(E::ID))
@@ -73,6 +77,29 @@ impl Context<'_, '_> {
         if let Some(envelope) = self.wrap(event, Sort::Event) {
             self.ask(Deed::Publish(envelope, topic));
         }
+    }
+
+    /// Adds an event to the journal that programs outside the world follow. It is committed together with this call, so
+    /// they get it once, and only if no crash can undo the call.
+    pub fn emit<E: Event>(&mut self, event: E) {
+        self.try_emit(event).unwrap_or_else(|cause| self.fail(cause));
+    }
+
+    fn try_emit<E: Event>(&mut self, event: E) -> Result<(), String> {
+        let (catalog, words) = (self.scene.catalog, to_words(&event));
+        let declared = catalog.event_record(E::ID).filter(|record| record.words() == E::WORDS);
+        let record = declared.filter(|_| catalog.event(E::ID) == Some(EventDelivery::Outside));
+        let record =
+            record.ok_or_else(|| format!("{} is not a declared `outside` event", type_name::<E>()))?;
+        record.check(&words).map_err(|invalid| invalid.to_string())?;
+        self.needs_row("emit an event")?;
+        if self.scene.effects.emitted.len() >= MAX_MESSAGES {
+            return Err(format!("{MAX_MESSAGES} emitted events are waiting for the store"));
+        }
+        let (name, json) = (record.def().name.clone(), record.def().to_json(&words).to_string());
+        let emission = Emission { source: self.id(), tick: self.tick(), name, json };
+        self.scene.effects.emitted.push(emission);
+        Ok(())
     }
 
     /// Ends this avatar's session. Its client gets the first 512 bytes of `reason`, none of its further inputs is

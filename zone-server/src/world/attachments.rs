@@ -80,7 +80,7 @@ impl Attachments {
 }
 
 impl World {
-    fn detach(&mut self, id: EntityId) {
+    pub(super) fn detach(&mut self, id: EntityId) {
         let slot = self.slots[&id];
         let part = self.layout(&self.entities[slot]).part(Attachment::ID).expect("it was attached");
         self.write(slot, part, Some(&to_words(&Attachment::default())));

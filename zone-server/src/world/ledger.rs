@@ -142,6 +142,11 @@ impl Ledger {
         self.endings.push(Write::Quarantine(row, cause));
     }
 
+    /// Deletes a claimed row that never entered the world.
+    pub(crate) fn discard(&mut self, row: &Row) {
+        self.endings.push(Write::Delete(row.id, row.generation));
+    }
+
     /// How many entities await a commit, whether or not they still exist.
     pub(super) fn backlog(&self) -> usize {
         self.urgent.len() + self.endings.len()

@@ -7,11 +7,14 @@ mod costs;
 mod entity;
 mod events;
 mod helm;
+mod idling;
 mod ledger;
 mod orders;
 mod outbox;
 mod parts;
+mod resources;
 mod run;
+mod spaces;
 mod timers;
 
 pub(crate) use avatar::Avatar;
@@ -26,12 +29,16 @@ use crate::zone::GatewayKey;
 use attachments::Attachments;
 use costs::Costs;
 use ledger::Standing;
+use resources::Resources;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 use timers::Timers;
-use worldmesh_model::{Attachment, Component, Controller, EntityId, KindId, Persistence, Tick, ZoneId};
+use worldmesh_model::prelude::DVec3;
+use worldmesh_model::{
+    Attachment, Component, Controller, EntityId, KindId, Persistence, SpaceId, Tick, ZoneId,
+};
 use worldmesh_replication::Slab;
 use worldmesh_replication::feed::{Identity, LOOK_AHEAD, Publisher, Removal};
 use worldmesh_store::{Row, Write};
@@ -89,6 +96,11 @@ pub(crate) struct World {
     /// The entities whose last input may yet be repeated, or has been.
     steered: BTreeSet<EntityId>,
     timers: Timers,
+    /// For about how many seconds each keeper has had an empty instance, and each entity that parks when idle has been so.
+    idle: BTreeMap<EntityId, u32>,
+    /// Where entities go at the end of this tick.
+    travels: BTreeMap<EntityId, (SpaceId, DVec3)>,
+    resources: Resources,
     pub(crate) attachments: Attachments,
     pub(crate) effects: Effects,
     pub(crate) publisher: Publisher<Subscriber>,
@@ -106,6 +118,8 @@ pub(crate) struct Mishaps {
     /// How many entities were quarantined, and the first with its cause.
     pub(crate) quarantined: (u64, Option<(EntityId, String)>),
     pub(crate) dropped_events: u64,
+    /// How many hooks of resources panicked, and the first one's cause.
+    pub(crate) resources: (u64, Option<String>),
 }
 
 impl Mishaps {
@@ -146,6 +160,7 @@ impl World {
             Default::default();
         Self {
             zone,
+            resources: Resources::new(&rules.resources),
             rules,
             ecs,
             kinds,
@@ -155,6 +170,8 @@ impl World {
             avatars,
             steered,
             timers,
+            idle: BTreeMap::new(),
+            travels: BTreeMap::new(),
             attachments,
             effects,
             publisher,
@@ -231,6 +248,10 @@ impl World {
         let progress = entity::progress(avatar.as_deref(), helm.as_deref());
         self.avatars.extend(avatar.is_some().then_some(identity.id));
         self.steered.extend(helm.is_some().then_some(identity.id));
+        let idles =
+            self.rules.idle_s.contains_key(&identity.kind) || self.rules.instancing(identity.kind).is_some();
+        self.idle.extend(idles.then_some((identity.id, 0)));
+        self.resources.note(identity.id, identity.kind);
         self.moved.push(identity.id);
         let (acted, acts, written, lasting, listed, stays_until, spent_ns, timed) = Default::default();
         self.entities.insert(Entity {
@@ -261,6 +282,9 @@ impl World {
         self.avatars.remove(&identity.id);
         self.steered.remove(&identity.id);
         self.timers.forget(identity.id);
+        self.idle.remove(&identity.id);
+        self.travels.remove(&identity.id);
+        self.resources.note(identity.id, identity.kind);
         self.attachments.link(identity.id, None);
         self.ecs.delete(key);
         self.publisher.remove(handle, reason);

@@ -5,7 +5,7 @@ use super::parts::read_part;
 use super::{Origin, World};
 use crate::ecs::SystemId;
 use crate::game::{Callback, Cause, Deed, Ending, MAX_MESSAGES, Outcome, Scene, Spawn, Trigger};
-use worldmesh_model::{EntityId, Generation, Tick};
+use worldmesh_model::{EntityId, Generation, Persistence, Tick};
 use worldmesh_proto::zone::v1::{Envelope, Sort};
 use worldmesh_replication::Table;
 use worldmesh_replication::feed::{Identity, LOOK_AHEAD, Removal};
@@ -29,7 +29,7 @@ impl World {
     ) -> Option<Outcome> {
         let (catalog, rules, zone, room) = (&**self.rules.catalog(), &*self.rules, self.zone, self.room());
         let (outcome, turn, stopwatch) = (Outcome::Kept, self.costs.turn, self.stopwatch);
-        let Self { ecs, kinds, entities, effects, publisher, .. } = self;
+        let Self { ecs, kinds, entities, effects, publisher, resources, .. } = self;
         let mut scene = Scene {
             catalog,
             rules,
@@ -42,6 +42,7 @@ impl World {
             kinds,
             entities,
             effects,
+            resources: &mut resources.made,
             outcome,
             turn,
             stopwatch,
@@ -86,16 +87,31 @@ impl World {
             }
             Deed::Publish(..) => self.mishaps.dropped_events += 1,
             Deed::Kick(reason) => entity.avatar.as_mut().expect("only avatars kick").kick(reason),
+            Deed::Travel(space, position) => _ = self.travels.insert(entity.identity.id, (space, position)),
             Deed::Reshape(part, words) => self.write(slot, part, words.as_deref()),
             Deed::Review => self.review(slot),
         }
     }
 
     pub(super) fn end(&mut self, slot: u32, ending: Ending) {
-        self.detach_from(self.entities[slot].identity.id);
-        // One that a timer's handler parks must not hear that timer again when it wakes.
+        let (id, mut wakes) = (self.entities[slot].identity.id, None);
         if matches!(ending, Ending::Park) {
+            let goal = self.travels.get(&id).map_or(self.entities[slot].identity.space, |(space, _)| *space);
+            // Only a login would bring it back to be turned out.
+            if goal.keeper().is_some() && self.entities[slot].avatar.is_none() {
+                return;
+            }
+            // One that a timer's handler parks must not hear that timer again when it wakes.
             self.stop_ringing();
+            let parts = self.layout(&self.entities[slot]).parts();
+            let saved =
+                self.timers.of(id).filter(|(part, _)| parts[*part].persistence != Persistence::Transient);
+            wakes = saved.map(|(_, due)| due).min().filter(|_| self.entities[slot].avatar.is_none());
+        }
+        self.detach_from(id);
+        // The calls before the one that ended it stand, and its travel is one of their effects.
+        if !matches!(ending, Ending::Despawn) {
+            self.make_travel(id);
         }
         let entity = &self.entities[slot];
         let row = (!matches!(ending, Ending::Despawn)).then(|| self.row(entity, &self.words(entity)));
@@ -106,7 +122,7 @@ impl World {
                 self.mishaps.quarantine(identity.id, &cause);
                 self.ledger.put_away(row, &standing, |row| Write::Quarantine(row, cause));
             }
-            (Some(row), _) => self.ledger.put_away(row, &standing, |row| Write::Park(row, None)),
+            (Some(row), _) => self.ledger.put_away(row, &standing, |row| Write::Park(row, wakes)),
         }
     }
 
@@ -121,6 +137,11 @@ impl World {
         words: &[u64],
     ) -> Option<Outcome> {
         let mut last = None;
+        if !self.rules.idle_s.is_empty()
+            && self.get(id).is_some_and(|entity| self.rules.idle_s.contains_key(&entity.identity.kind))
+        {
+            self.idle.insert(id, 0);
+        }
         for callback in self.rules.clone().callbacks.iter().filter(|callback| callback.trigger == trigger) {
             let Some(&slot) = self.slots.get(&id).filter(|_| !only_first || last.is_none()) else { break };
             let outcome = self.call(callback, Target::One(slot), now, cause, words);
@@ -169,17 +190,24 @@ impl World {
 
     /// Consumes mail for an entity that is here. Whatever came of it goes in one commit with its deletion.
     pub(crate) fn deliver_mail(&mut self, mail: &Mail, tick: Tick, view: &Table) {
-        let (trigger, sender) = match mail.returned {
-            true => (Trigger::Bounce(mail.letter.message), mail.returned_by),
-            false => (Trigger::Message(mail.letter.message), Some(mail.letter.sender)),
+        let (trigger, sender): (fn(u16) -> Trigger, _) = match mail.returned {
+            true => (Trigger::Bounce, mail.returned_by),
+            false => (Trigger::Message, Some(mail.letter.sender).filter(|id| *id != EntityId::OUTSIDE)),
         };
         let slot = self.slots[&mail.to];
         self.entities[slot].lasting = true;
         self.entities[slot].mark(slot, 0, &mut self.effects);
+        self.idle.entry(mail.to).and_modify(|seconds| *seconds = 0);
         let outcome = match self.rules.read_letter(mail.letter.message, &mail.letter.body) {
-            Ok(words) => {
-                self.handle(mail.to, (trigger, true), (tick, view), Cause { sender, seen: None }, &words)
-            }
+            Ok(Some((message, words))) => self.handle(
+                mail.to,
+                (trigger(message), true),
+                (tick, view),
+                Cause { sender, seen: None },
+                &words,
+            ),
+            // The game has retired it.
+            Ok(None) => Some(Outcome::Kept),
             Err(error) => {
                 tracing::error!(target = %mail.to, %error, "mail that cannot be read is refused");
                 None
@@ -206,8 +234,9 @@ impl World {
         }
     }
 
-    /// Packs what was written, tells the ledger, and makes the spawns.
+    /// Makes the travels, packs what was written, tells the ledger, and makes the spawns.
     pub(crate) fn settle(&mut self, tick: Tick) {
+        self.make_travels();
         // flecs' order is shuffled by each entity that leaves, while everything from here on is kept by slot.
         self.effects.written.sort_unstable();
         let mut written = std::mem::take(&mut self.effects.written);
@@ -217,14 +246,12 @@ impl World {
         }
         written.clear();
         self.effects.written = written;
-        for Spawn { id, kind, space, seed, words } in std::mem::take(&mut self.effects.spawns) {
-            self.add(
-                Identity { id, kind, generation: Generation(0), space, seed, claim: 0 },
-                &words,
-                (None, None),
-                Origin::Spawn,
-            );
-        }
+        std::mem::take(&mut self.effects.spawns).into_iter().for_each(|spawn| self.make_spawn(spawn));
+    }
+
+    pub(crate) fn make_spawn(&mut self, Spawn { id, kind, space, seed, words }: Spawn) {
+        let identity = Identity { id, kind, generation: Generation(0), space, seed, claim: 0 };
+        self.add(identity, &words, (None, None), Origin::Spawn);
     }
 
     /// Starts to bring into the cache what packing some of the later of `slots` will need.

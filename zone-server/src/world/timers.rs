@@ -25,6 +25,11 @@ impl Timers {
         self.queue.extend(due.map(|due| (due, id, part)));
     }
 
+    /// Each of an entity's parts that has one running, and when that is due.
+    pub(super) fn of(&self, id: EntityId) -> impl Iterator<Item = (usize, Tick)> {
+        self.running.range((id, 0)..=(id, usize::MAX)).map(|((_, part), due)| (*part, *due))
+    }
+
     pub(super) fn forget(&mut self, id: EntityId) {
         for ((_, part), due) in self.running.extract_if((id, 0)..=(id, usize::MAX), |_, _| true) {
             self.queue.remove(&(due, id, part));

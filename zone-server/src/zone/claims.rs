@@ -1,8 +1,8 @@
 //! Claims: taking the stored rows in this zone's cells that have no live owner. A cold start, a login, mail
-//! for a parked entity and a zone's death all bring entities in this one way.
+//! or a timer for a parked entity, and a zone's death all bring entities in this one way.
 
 use super::running::Running;
-use crate::game::Name;
+use crate::game::{Filled, Name};
 use crate::world::{Avatar, Origin};
 use worldmesh_model::{EntityId, Tick};
 use worldmesh_proto::control::v1::Shedding;
@@ -57,24 +57,33 @@ impl Running {
         for StoredRow { row, key, login, since, .. } in std::mem::take(&mut self.claims.claimed) {
             let name = key.as_deref().and_then(Name::of_key);
             let loaded = match name.filter(|_| row.state.is_empty()) {
-                Some(name) => self.rules.fill(name, row.id, row.seed).map(|made| (made, Origin::Filled)),
-                None => self
-                    .rules
-                    .read_state(row.kind, &row.state)
-                    .map(|words| ((row.kind, words), Origin::Claim))
-                    .map_err(|cause| format!("its row cannot be read: {cause}")),
+                Some(name) => {
+                    let filled = self.rules.fill(name, &row, (self.id, &mut self.world.effects.serial));
+                    filled.map(|filled| Some((filled, Origin::Filled)))
+                }
+                None => {
+                    let stored =
+                        |words| Filled { kind: row.kind, space: row.cell.space, words, spawns: Vec::new() };
+                    let words = self.rules.read_row(row.kind, &row.state);
+                    let words = words.map_err(|cause| format!("its row cannot be read: {cause}"));
+                    words.map(|words| words.map(|words| (stored(words), Origin::Claim)))
+                }
             };
             self.returned(row.id);
             match loaded {
-                Ok(((kind, words), origin)) => {
-                    let Row { id, generation, cell, seed, session, last_input, .. } = row;
+                Ok(None) => self.world.ledger.discard(&row),
+                Ok(Some((Filled { kind, space, words, spawns }, origin))) => {
+                    let Row { id, generation, seed, session, last_input, .. } = row;
                     let applied = if since > session { 0 } else { last_input };
                     let joining = login > session || matches!(origin, Origin::Filled);
                     let avatar = matches!(name, Some(Name::Account(_)))
                         .then(|| Avatar::new(login.max(session), applied, joining, tick));
                     let claim = generation.0 as u16;
-                    let identity = Identity { id, kind, generation, space: cell.space, seed, claim };
+                    let identity = Identity { id, kind, generation, space, seed, claim };
+                    // It may have been parked in an instance that has closed since.
+                    self.instances.ask_about(avatar.iter().map(|_| space));
                     self.world.add(identity, &words, (avatar, None), origin);
+                    spawns.into_iter().for_each(|spawn| self.world.make_spawn(spawn));
                 }
                 Err(cause) => {
                     self.world.mishaps.quarantine(row.id, &cause);

@@ -12,6 +12,9 @@ const COMMIT_EVERY: Duration = Duration::from_millis(100);
 /// For this long after a death it commits after every tick, so as to claim as soon as the barrier opens.
 const HURRY: Duration = Duration::from_millis(500);
 
+/// How many emitted events the store keeps for followers that are behind.
+const JOURNAL_KEPT: u64 = 10_000_000;
+
 /// When the next commit is due, and what the last one covered.
 #[derive(Debug, Default)]
 pub(super) struct Schedule {
@@ -70,12 +73,12 @@ impl Running {
             consumed: std::mem::take(&mut self.world.ledger.consumed),
             writes,
             sent: std::mem::take(&mut self.world.effects.posted),
+            emitted: std::mem::take(&mut self.world.effects.emitted),
+            journal_kept: JOURNAL_KEPT,
+            spaces: self.instances.begin_commit(),
             claims,
             orphans_after: self.claims.after,
             exit,
-            spaces: Vec::new(),
-            emitted: Vec::new(),
-            journal_kept: 0,
         };
         self.store.start(Request::Commit(commit), &mut self.outputs);
         laps.lap(&self.figures.phases.commit);
@@ -84,7 +87,7 @@ impl Running {
     pub(super) fn store_answered(&mut self, now: Time, outcome: Result<Reply, StoreError>) -> Flow {
         let exited =
             matches!(self.store.request.as_deref(), Some(Request::Commit(Commit { exit: true, .. })));
-        let Committed { claimed, orphans, mail, addressed, roster, .. } =
+        let Committed { claimed, orphans, mail, addressed, spaces, roster } =
             match self.store.answer(now, outcome).map_err(Err)? {
                 None => return Ok(()),
                 Some(_) if exited => return Err(self.refusal.take().map_or(Ok(()), Err)),
@@ -99,6 +102,7 @@ impl Running {
         for zone in addressed {
             self.peers.frame(zone).into_iter().for_each(|frame| frame.mail = true);
         }
+        self.instances.committed(spaces);
         self.traces.claimed();
         self.claims.claimed.extend(claimed);
         self.choose_claims(orphans);

@@ -13,7 +13,7 @@ use worldmesh_store::{MAX_MAIL, MAX_ORPHANS};
 
 type Depth = fn(&Running) -> usize;
 
-const QUEUES: [(&str, usize, Depth); 14] = [
+const QUEUES: [(&str, usize, Depth); 15] = [
     ("entities", MAX_ENTITIES, |zone| MAX_ENTITIES - zone.world.room()),
     ("awaiting_commit", MAX_ENTITIES, |zone| zone.world.backlog()[0]),
     ("loose_saves", MAX_ENTITIES, |zone| zone.world.ledger.overdue()),
@@ -25,6 +25,7 @@ const QUEUES: [(&str, usize, Depth); 14] = [
     ("messages", MAX_WAITING, |zone| zone.post.backlog()[0]),
     ("messages_in_tick", MAX_MESSAGES, |zone| zone.world.effects.sent.len()),
     ("mail_to_commit", MAX_MESSAGES, |zone| zone.world.effects.posted.len()),
+    ("emitted_to_commit", MAX_MESSAGES, |zone| zone.world.effects.emitted.len()),
     ("mail_fetched", MAX_MAIL, |zone| zone.mailbox.fetched),
     ("topic_events", MAX_BROADCASTS, |zone| zone.broadcasts.backlog()),
     ("held_inputs", MAX_HELD_INPUTS, |zone| zone.post.held_inputs.len()),

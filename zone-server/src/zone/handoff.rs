@@ -264,7 +264,8 @@ impl Running {
         let corners = [low, high, Cell { z: high.z, ..low }, Cell { z: low.z, ..high }];
         stray.prepared_since = stray.prepared_since.or(prepared.then_some(tick));
         let is_foreign = |corner: &Cell| *corner == cell || survey.owner(*corner, &self.map) != Some(self.id);
-        if tick < entity.stays_until || !corners.iter().all(is_foreign) {
+        let is_past_band = cell.space == SpaceId::PLACELESS || corners.iter().all(is_foreign);
+        if tick < entity.stays_until || !is_past_band {
             return Verdict::Held;
         }
         let (family, settings) = (self.world.attachments.family(id), self.rules.catalog().settings());

@@ -77,6 +77,7 @@ impl Running {
                 let hello = control::Hello {
                     protocol: worldmesh_proto::PROTOCOL,
                     world: self.world_id,
+                    version: self.rules.catalog().settings().version,
                     zone,
                     ..control::Hello::default()
                 };

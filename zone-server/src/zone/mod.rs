@@ -5,6 +5,7 @@ mod commits;
 mod drain;
 mod figures;
 mod handoff;
+mod instances;
 mod load;
 mod mail;
 mod membership;
@@ -78,7 +79,7 @@ pub enum Output {
     Store(Arc<Request>),
     /// The zone has a world and an id. Join the orchestrator, and accept links meant for these.
     Registered {
-        /// The world's id.
+        /// The world's identity.
         world: u64,
         /// This incarnation.
         zone: ZoneId,
@@ -125,6 +126,10 @@ struct StoreCall {
 impl StoreCall {
     fn start(&mut self, request: Request, outputs: &mut VecDeque<Output>) {
         outputs.push_back(Output::Store(self.request.insert(Arc::new(request)).clone()));
+    }
+
+    fn start_at(&mut self, request: Request, at: Time) {
+        (self.request, self.retry_at) = (Some(Arc::new(request)), Some(at));
     }
 
     fn retry_if_due(&mut self, now: Time, outputs: &mut VecDeque<Output>) {

@@ -5,6 +5,7 @@ use super::commits::Schedule;
 use super::drain::Drain;
 use super::figures::Figures;
 use super::handoff::Handoffs;
+use super::instances::Instances;
 use super::mail::Mailbox;
 use super::messages::Post;
 use super::moves::Moves;
@@ -52,6 +53,7 @@ pub(super) struct Running {
     pub(super) broadcasts: Broadcasts,
     pub(super) mailbox: Mailbox,
     pub(super) claims: Claims,
+    pub(super) instances: Instances,
     pub(super) store: StoreCall,
     pub(super) commits: Schedule,
     pub(super) pulse: Pulse,
@@ -99,6 +101,7 @@ impl Running {
             broadcasts: Broadcasts::default(),
             mailbox: Mailbox::default(),
             claims: Claims::default(),
+            instances: Instances::default(),
             store: StoreCall::default(),
             commits: Schedule::default(),
             pulse: Pulse::default(),

@@ -1,4 +1,7 @@
-//! Before a zone has an id: find or generate the world, check that it is this game's, and register.
+//! Before a zone runs: find, generate or patch the world, check that it is this game's, and register.
+//!
+//! The store takes a patch only while no zone is alive, and a zone reads the world again once it is alive itself. So no
+//! two versions of a game ever run one world at once.
 
 use super::figures::Figures;
 use super::running::Running;
@@ -7,8 +10,22 @@ use crate::game::Rules;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
-use worldmesh_model::{Rng, Schema, Time};
-use worldmesh_store::{Reply, Request, World};
+use std::time::Duration;
+use worldmesh_model::{Rng, Time, ZoneId};
+use worldmesh_store::{Reply, Request, Roster, Survey, World};
+
+/// How long zones of an earlier version may go on committing before a patch gives up. A drain is over sooner.
+const PATCH_PATIENCE: Duration = Duration::from_secs(10);
+const PATCH_EVERY: Duration = Duration::from_millis(200);
+
+/// A patch that the store has not taken.
+struct Waiting {
+    since: Time,
+    /// The version that the world has.
+    version: u32,
+    /// The live zones and their commit numbers, at the last look.
+    progress: Option<(Vec<ZoneId>, Vec<u64>)>,
+}
 
 pub(super) struct Startup {
     rules: Arc<Rules>,
@@ -16,15 +33,18 @@ pub(super) struct Startup {
     /// They are made at once, so that they are exported while the zone waits for the store.
     figures: Rc<Figures>,
     pub(super) store: StoreCall,
-    world: Option<u64>,
+    waiting: Option<Waiting>,
+    /// The world that it is registering with.
+    world: Option<World>,
+    registered: Option<(ZoneId, Roster)>,
     stop: bool,
 }
 
 impl Startup {
     pub(super) fn new(rules: Arc<Rules>, config: Config, outputs: &mut VecDeque<Output>) -> Self {
-        let mut store = StoreCall::default();
+        let (mut store, figures) = (StoreCall::default(), Figures::new(&config.metrics).into());
         store.start(Request::ReadWorld, outputs);
-        Self { rules, figures: Figures::new(&config.metrics).into(), config, store, world: None, stop: false }
+        Self { rules, figures, config, store, waiting: None, world: None, registered: None, stop: false }
     }
 
     /// Gives the running zone once it is registered, or as an error the outcome with which to exit.
@@ -34,6 +54,7 @@ impl Startup {
         event: Event,
         outputs: &mut VecDeque<Output>,
     ) -> Result<Option<Box<Running>>, Result<(), String>> {
+        let was_patch = matches!(self.store.request.as_deref(), Some(Request::Patch { .. }));
         let reply = match event {
             Event::Store(outcome) => self.store.answer(now, outcome).map_err(Err)?,
             Event::Stop(_) if self.world.is_none() => return Err(Ok(())),
@@ -44,28 +65,22 @@ impl Startup {
             }
             _ => None,
         };
-        match (reply, self.world) {
-            (None, _) => {}
-            (Some(Reply::World(None)), _) => self.store.start(self.generate(now).map_err(Err)?, outputs),
-            (Some(Reply::World(Some(world))), _) => {
-                self.rules.difference(&world, Schema::difference).map_or(Ok(()), |cause| Err(Err(cause)))?;
-                self.world = Some(world.id);
-                self.store.start(Request::Register, outputs);
+        match reply {
+            None => {}
+            Some(Reply::World(None)) => self.store.start(self.generate(now).map_err(Err)?, outputs),
+            Some(Reply::World(Some(world))) => match self.registered.take() {
+                Some(registered) => return Ok(Some(self.run(&world, registered, outputs))),
+                None => {
+                    let request = self.approach(now, world, was_patch).map_err(Err)?;
+                    self.store.start(request, outputs);
+                }
+            },
+            Some(Reply::Survey(survey)) => self.wait_for_old_zones(now, survey).map_err(Err)?,
+            Some(Reply::Registered(zone, roster)) => {
+                self.registered = Some((zone, roster));
+                self.store.start(Request::ReadWorld, outputs);
             }
-            (Some(Reply::Registered(zone, roster)), Some(world)) => {
-                outputs.push_back(Output::Registered { world, zone });
-                let mut running = Running::new(
-                    self.rules.clone(),
-                    self.config.clone(),
-                    self.figures.clone(),
-                    world,
-                    zone,
-                    roster,
-                );
-                running.stopping = self.stop.then_some(0);
-                return Ok(Some(Box::new(running)));
-            }
-            (Some(reply), _) => unreachable!("the store answered another question: {reply:?}"),
+            Some(reply) => unreachable!("the store answered another question: {reply:?}"),
         }
         Ok(None)
     }
@@ -82,5 +97,78 @@ impl Startup {
         let rows =
             self.rules.generate(rng.bits()).map_err(|cause| format!("world generation failed: {cause}"))?;
         Ok(Request::CreateWorld(world, rows))
+    }
+
+    /// The next step towards running `world`, which may be the answer to a patch.
+    fn approach(&mut self, now: Time, world: World, was_patch: bool) -> Result<Request, String> {
+        let ((stored, history), schema) = (self.rules.open(&world)?, self.rules.catalog().schema());
+        let [version, own] = [&stored, schema].map(|schema| schema.settings.version);
+        if version < own {
+            self.waiting.get_or_insert(Waiting { since: now, version, progress: None });
+            let patch = || Request::Patch {
+                from: world.schema,
+                schema: schema.to_json(),
+                history: history.to_json(),
+            };
+            return Ok(if was_patch { Request::Survey } else { patch() });
+        }
+        if let Some(difference) = schema.difference(&stored) {
+            return Err(format!(
+                "this game does not match the world in the store: {difference}; run it with the settings that the \
+                 world has, or raise settings().version to change them"
+            ));
+        }
+        if let Some(Waiting { version, .. }) = self.waiting.take() {
+            tracing::info!("the world is patched from version {version} to version {own}");
+        }
+        self.world = Some(world);
+        Ok(Request::Register)
+    }
+
+    /// Zones that have crashed count as alive until an orchestrator buries them, and that is worth any wait.
+    fn wait_for_old_zones(
+        &mut self,
+        now: Time,
+        Survey { roster, commits, .. }: Survey,
+    ) -> Result<(), String> {
+        let Waiting { since, version, progress } =
+            self.waiting.as_mut().expect("only a patch asks who is alive");
+        let (zones, present) = (roster.live.len(), (roster.live, commits));
+        match progress.replace(present.clone()) {
+            None => tracing::info!(
+                zones,
+                "waiting for the zones of version {version} to stop, to patch the world"
+            ),
+            Some(before)
+                if before.0 == present.0 && before.1 != present.1 && now >= *since + PATCH_PATIENCE =>
+            {
+                return Err(format!(
+                    "this is version {} of the game, and zones of version {version} are running the world; \
+                     stop them all, and then start this version to patch it",
+                    self.rules.catalog().settings().version
+                ));
+            }
+            Some(_) => {}
+        }
+        self.store.start_at(Request::ReadWorld, now + PATCH_EVERY);
+        Ok(())
+    }
+
+    fn run(
+        &self,
+        world: &World,
+        (zone, roster): (ZoneId, Roster),
+        outputs: &mut VecDeque<Output>,
+    ) -> Box<Running> {
+        let (rules, config, figures) = (self.rules.clone(), self.config.clone(), self.figures.clone());
+        let mut running = Running::new(rules, config, figures, world.identity(), zone, roster);
+        if self.world.as_ref() == Some(world) {
+            outputs.push_back(Output::Registered { world: world.identity(), zone });
+        } else {
+            running.refusal =
+                Some("the world was patched to a later version of the game as this zone started".into());
+        }
+        running.stopping = (self.stop || running.refusal.is_some()).then_some(0);
+        Box::new(running)
     }
 }

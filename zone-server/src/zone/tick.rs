@@ -25,6 +25,7 @@ impl Running {
         self.adopt(now, tick);
         self.queue_held_inputs();
         self.world.release_events();
+        self.feed_resources(tick);
         laps.lap(&self.figures.phases.feeds);
 
         // Run the game. A stopping zone only delivers the messages that are already on their way.
@@ -40,11 +41,19 @@ impl Running {
             self.world.guess_steps(tick, self.view.table());
             laps.lap(&self.figures.phases.inputs);
             self.world.ring_timers(tick, self.view.table());
+            self.world.step_resources(&self.coverage, self.view.table());
             self.world.run_systems(tick, self.view.table());
             self.world.carry_attached(self.view.table());
         }
         laps.lap(&self.figures.phases.systems);
         let idle = self.world.see_off_idle(tick, self.view.table());
+        if playing && !self.instances.verdicts.is_empty() {
+            self.world
+                .tend_instances(&std::mem::take(&mut self.instances.verdicts), (tick, self.view.table()));
+        }
+        if playing && tick >= self.chores_at {
+            self.world.park_idle(tick);
+        }
         self.world.settle(tick);
         self.world.sample_costs();
         self.world.park(idle);
@@ -71,18 +80,33 @@ impl Running {
         self.peers.offer_intake(tick, allowance, self.drain.as_ref().is_some_and(|drain| drain.vacated));
     }
 
+    fn feed_resources(&mut self, tick: Tick) {
+        if self.world.has_resources() {
+            // An entity that has just come must not be added before the ground that it stands on.
+            for entity in self.world.moved.iter().filter_map(|id| self.world.get(*id)) {
+                self.coverage.touch(self.world.publisher.place_of(entity.handle).0, tick, &mut self.view);
+            }
+            self.world.feed_resources(&self.coverage, self.view.table());
+        }
+    }
+
     fn chores(&mut self, tick: Tick) {
         let settings = self.rules.catalog().settings();
         self.chores_at = tick + settings.ticks(1.0);
         self.world.publisher.occupied().for_each(|(cell, _)| self.coverage.touch(cell, tick, &mut self.view));
         self.coverage.sweep(tick, &mut self.view);
+        self.instances.ask_about(self.world.publisher.occupied().map(|(cell, _)| cell.space));
         self.handoffs.forget_old(tick, settings);
         self.traces.end_move_idle_since(tick - settings.ticks(MOVE_OVER_S));
         if let (calls, Some((entity, cause))) = std::mem::take(&mut self.world.effects.faults) {
             self.figures.undone.add(calls);
             tracing::error!(calls, %entity, "game code was undone, because {cause}");
         }
-        let Mishaps { quarantined, dropped_events } = std::mem::take(&mut self.world.mishaps);
+        let Mishaps { quarantined, dropped_events, resources } = std::mem::take(&mut self.world.mishaps);
+        if let (hooks, Some(cause)) = resources {
+            self.figures.undone.add(hooks);
+            tracing::error!(hooks, "a hook failed: {cause}");
+        }
         if let (entities, Some((first, cause))) = quarantined {
             self.figures.quarantines.add(entities);
             tracing::error!(entities, %first, "an entity is quarantined, because {cause}");

@@ -1,4 +1,5 @@
-//! Frontier's bot: it rambles, rides, fights, loots, trades and chats.
+//! Frontier's bot: it rambles, rides, fights, loots, trades and chats. An adventurer also keeps a guild and goes down
+//! its dungeon.
 //!
 //! Its choices depend on no id and on no order of the view, so it plays the same on any number of zones.
 
@@ -17,12 +18,15 @@ const ACQUAINTANCES: usize = 4;
 /// How far it strays from a spot that it was sent to.
 const STRAY_M: f64 = 25.0;
 
+const GUILDS: [&str; 3] = ["Smiths", "Drovers", "Wardens"];
+
 /// A bot that walks in long, slightly curving lines, and deals with whoever it meets.
 pub struct Rambler {
     rng: Rng,
     radius_m: f64,
     heading: f64,
     spot: Option<[f64; 2]>,
+    is_adventurer: bool,
     turns: u32,
     acquaintances: VecDeque<EntityId>,
     ignored: Option<EntityId>,
@@ -39,16 +43,47 @@ fn nearest(client: &Client, within_m: f64, wanted: impl Fn(Seen<'_>) -> bool) ->
 }
 
 impl Rambler {
-    /// The bot with this number, which seeds its choices.
+    /// The bot with this number, which seeds its choices. Every tenth is an adventurer.
     pub fn new(number: u32) -> Self {
-        Self::within(MAP_RADIUS_M, number)
+        Self::within(MAP_RADIUS_M, number).adventurer(number % 10 == 9)
     }
 
     /// One that turns back at this distance from the origin, along x or z.
     pub fn within(radius_m: f64, number: u32) -> Self {
-        let (mut rng, (spot, turns, acquaintances, ignored, watch)) =
+        let (mut rng, (spot, is_adventurer, turns, acquaintances, ignored, watch)) =
             (Rng::new(number.into()), Default::default());
-        Self { heading: rng.range(0.0..TAU), rng, radius_m, spot, turns, acquaintances, ignored, watch }
+        Self {
+            heading: rng.range(0.0..TAU),
+            rng,
+            radius_m,
+            spot,
+            is_adventurer,
+            turns,
+            acquaintances,
+            ignored,
+            watch,
+        }
+    }
+
+    /// Says whether it joins guilds and goes down dungeons.
+    pub fn adventurer(self, is_adventurer: bool) -> Self {
+        Self { is_adventurer, ..self }
+    }
+
+    fn adventure(&mut self, client: &mut Client) -> Result<(), InputError> {
+        let Some(me) = client.avatar() else { return Ok(()) };
+        let (is_below, is_member) =
+            (me.space() != SpaceId::OPEN, me.get::<Membership>().is_some_and(|it| it.guild.is_some()));
+        match (self.rng.below(60), is_member) {
+            (0..3, _) if !is_below && self.spot.is_none() => client.call(&Delve),
+            (0..7, _) if is_below => client.call(&Surface),
+            (7..13, false) => client.call(&Enlist(Text::truncated(GUILDS[self.rng.below(3) as usize]))),
+            (7..10, true) => client.call(&Deposit(1 + self.rng.below(150) as u16)),
+            (10..12, true) => client.call(&Withdraw(1 + self.rng.below(60) as u16)),
+            (12, true) => client.call(&Confide(Text::truncated("Who is for the dungeon?"))),
+            (13..15, true) => client.call(&Resign),
+            _ => Ok(()),
+        }
     }
 
     fn fight(&mut self, client: &mut Client) -> Result<(), InputError> {
@@ -116,11 +151,14 @@ impl Behaviour for Rambler {
     }
 
     fn act(&mut self, client: &mut Client) -> Result<(), InputError> {
-        let Some((me, at)) = client.avatar().map(|me| (me.id(), me.position())) else { return Ok(()) };
+        let Some((me, space, at)) = client.avatar().map(|me| (me.id(), me.space(), me.position())) else {
+            return Ok(());
+        };
+        let radius_m = if space == SpaceId::OPEN { self.radius_m } else { DUNGEON_RADIUS_M };
         self.watch.check_prediction(client, me);
         if let Some([x, z]) = self.spot.filter(|[x, z]| at.distance(DVec3::new(*x, at.y, *z)) > STRAY_M) {
             self.heading = Angle::towards(x - at.x, z - at.z).0.into();
-        } else if at.abs().max_element() > self.radius_m - 5.0 {
+        } else if at.abs().max_element() > radius_m - 5.0 {
             self.heading = Angle::towards(-at.x, -at.z).0.into();
         } else if self.rng.chance(0.03) {
             self.heading = (self.heading + self.rng.range(-0.6..0.6)) % TAU;
@@ -135,6 +173,7 @@ impl Behaviour for Rambler {
         match self.turns % LOOK_EVERY {
             0 => self.fight(client).and_then(|()| self.trade(client)),
             5 => self.ride(client).and_then(|()| self.idle(client)),
+            8 if self.is_adventurer => self.adventure(client),
             _ => Ok(()),
         }
     }

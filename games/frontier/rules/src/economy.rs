@@ -15,10 +15,12 @@ pub struct Loot {
 
 /// Where loot goes that nobody picks up. There is one, by name, and it is parked between deposits.
 #[derive(Kind, Default)]
-#[net(id = 5)]
+#[net(id = 5, placeless)]
 pub struct Vault {
     /// What it has taken in.
     pub hoard: Hoard,
+    /// What closed dungeons had brought into the world.
+    pub minted: Minted,
 }
 
 /// A player's gold, and their trading.
@@ -70,12 +72,12 @@ pub struct Pile {
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq)]
 #[net(id = 11, durable)]
 pub struct Hoard {
-    /// Far below the ground.
-    #[net(id = 1)]
-    pub position: Position,
     /// How much.
-    #[net(id = 2, audience = Authority)]
+    #[net(id = 1, audience = Authority)]
     pub gold: u64,
+    /// From how many dungeons.
+    #[net(id = 2, audience = Authority)]
+    pub dungeons: u64,
 }
 
 /// Reaches for loot.
@@ -122,7 +124,7 @@ pub struct Declined;
 #[net(id = 3)]
 pub struct Take;
 
-/// Gold from loot.
+/// Gold, for a player, a guild or the vault.
 #[derive(Message, Clone, Copy, Debug)]
 #[net(id = 4, durable)]
 pub struct Gift(pub u32);

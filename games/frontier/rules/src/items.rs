@@ -2,8 +2,10 @@
 
 use worldmesh_model::prelude::*;
 
-/// Items are numbered from 1 to this.
+/// The items that players start with are numbered from 1 to this.
 pub const ITEMS: usize = 40;
+/// The item that only the shop has.
+pub const SWORD: u16 = 41;
 
 /// One sort of item.
 #[derive(Field, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,7 +21,7 @@ pub struct Item {
 /// Every sort of item.
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[net(id = 15)]
-pub struct Catalogue(List<Item, ITEMS>);
+pub struct Catalogue(List<Item, { ITEMS + 1 }>);
 
 impl Catalogue {
     pub(crate) fn new() -> Self {
@@ -30,6 +32,7 @@ impl Catalogue {
                 .split(' ')
                 .map(move |thing| Item { name: Text::truncated(&format!("{metal} {thing}")), power })
         });
+        let items = items.chain([Item { name: Text::truncated("sword"), power: 10 }]);
         Self(items.collect::<Vec<_>>()[..].try_into().expect("there is room for them all"))
     }
 

@@ -3,17 +3,20 @@
 
 mod bot;
 mod carts;
+mod dungeons;
 mod economy;
 mod fights;
+mod guilds;
 mod items;
 mod movement;
+mod shop;
 mod talk;
 mod types;
 mod watch;
 
 pub use bot::Rambler;
 pub use movement::{MAP_RADIUS_M, drive, step, walk_towards};
-pub use {carts::*, economy::*, fights::*, items::*, talk::*, types::*};
+pub use {carts::*, dungeons::*, economy::*, fights::*, guilds::*, items::*, shop::*, talk::*, types::*};
 
 use worldmesh_model::prelude::*;
 
@@ -27,6 +30,8 @@ pub fn declare(schema: &mut impl Declare) {
     schema.kind::<Loot>();
     schema.kind::<Vault>();
     schema.kind::<Cart>();
+    schema.kind::<Guild>();
+    schema.kind::<Dungeon>();
 
     schema.input::<Controls>();
     schema.input::<Reins>();
@@ -45,6 +50,13 @@ pub fn declare(schema: &mut impl Declare) {
     schema.rpc::<Wave>();
     schema.rpc::<Ignore>();
     schema.rpc::<Listen>();
+    schema.rpc::<Enlist>();
+    schema.rpc::<Resign>();
+    schema.rpc::<Confide>();
+    schema.rpc::<Deposit>();
+    schema.rpc::<Withdraw>();
+    schema.rpc::<Delve>();
+    schema.rpc::<Surface>();
 
     schema.event::<Bought>();
     schema.event::<Declined>();
@@ -52,6 +64,9 @@ pub fn declare(schema: &mut impl Declare) {
     schema.event::<Bell>();
     schema.event::<Said>();
     schema.event::<Notice>();
+    schema.event::<Confided>();
+    schema.event::<Granted>();
+    schema.event::<Traded>();
     schema.message::<Bite>();
     schema.message::<Heal>();
     schema.message::<Take>();
@@ -59,4 +74,13 @@ pub fn declare(schema: &mut impl Declare) {
     schema.message::<Offer>();
     schema.message::<Goods>();
     schema.message::<Seat>();
+    schema.message::<Apply>();
+    schema.message::<Admitted>();
+    schema.message::<Resigned>();
+    schema.message::<Draft>();
+    schema.message::<Knock>();
+    schema.message::<Summons>();
+    schema.message::<Retreat>();
+    schema.message::<Bequest>();
+    schema.message::<Grant>();
 }

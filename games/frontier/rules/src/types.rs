@@ -1,6 +1,6 @@
 //! What Frontier's world is made of.
 
-use crate::{Actions, Bag, Fighter, Mana, Minted, Purse, Slots, Veiled, Voice};
+use crate::{Actions, Bag, Fighter, Mana, Membership, Minted, Purse, Slots, Veiled, Voice, WayBack};
 use worldmesh_model::prelude::*;
 
 /// Someone's avatar.
@@ -37,8 +37,12 @@ pub struct Player {
     pub groups: Groups,
     /// Whom they see.
     pub sight: Sight,
-    /// Whether they get the news.
+    /// Whether they get the news, and their guild's talk.
     pub topics: Topics,
+    /// Their guild.
+    pub membership: Membership,
+    /// Their way out of a dungeon.
+    pub way_back: WayBack,
 }
 
 /// An animal.

@@ -1,5 +1,6 @@
-//! Deer wander. Wolves wander too, until they scent a player or are hurt by one.
+//! Deer wander, and turn away from buildings. Wolves wander too, until they scent a player or are hurt by one.
 
+use crate::footprints::Footprints;
 use crate::once_a_second;
 use std::f64::consts::TAU;
 use worldmesh::prelude::*;
@@ -15,6 +16,8 @@ const BITE_REACH_M: f64 = 4.0;
 pub(crate) const DAWN: u64 = 90;
 
 pub(crate) fn build(game: &mut Game, radius_m: f64) {
+    game.resource(Footprints::default);
+    game.track::<Footprints, Structure>();
     let is_prey = |other: &Other| other.is::<Player>() && other.get::<Veiled>().is_none();
     game.on::<Bite, &mut Mind>(|cx, _, mut mind| {
         if mind.species == Species::Wolf {
@@ -46,10 +49,21 @@ fn chase(cx: &mut Context, motion: &mut Motion, prey: Other) {
 }
 
 fn wander(cx: &mut Context, radius_m: f64, mut motion: Mut<Motion>, mut mind: Mut<Mind>) {
-    if cx.tick().0 >= mind.rests_until && walk_towards(&mut motion, mind.goal, WALK_M_PER_S * cx.dt()) {
+    if cx.tick().0 < mind.rests_until {
+        return;
+    }
+    let (space, mut next) = (cx.space(), *motion);
+    let has_arrived = walk_towards(&mut next, mind.goal, WALK_M_PER_S * cx.dt());
+    let footprints = cx.resource::<Footprints>();
+    // One that a chase has left inside may walk out.
+    let is_blocked = footprints.covers(space, *next.position) && !footprints.covers(space, *motion.position);
+    if !is_blocked {
+        *motion = next;
+    }
+    if has_arrived || is_blocked {
         let mut rng = cx.rng();
         let way = Angle(rng.range(0.0..TAU) as f32).direction() * rng.range(5.0..WANDER_M);
-        mind.goal = (mind.goal + way).clamp(DVec3::splat(-radius_m), DVec3::splat(radius_m));
+        mind.goal = (*motion.position + way).clamp(DVec3::splat(-radius_m), DVec3::splat(radius_m));
         mind.rests_until = cx.tick().0 + rng.below(150);
     }
 }

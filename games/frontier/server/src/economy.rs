@@ -10,6 +10,10 @@ pub(crate) fn build(game: &mut Game) {
     books(game);
 }
 
+pub(crate) fn vault() -> Recipient<'static> {
+    Recipient::keyed::<Vault>("vault")
+}
+
 fn loot(game: &mut Game) {
     game.on_rpc::<Grab, &Motion>(|cx, grab, motion| {
         if let Some(loot) = crate::within_reach(cx, motion, grab.0) {
@@ -24,19 +28,16 @@ fn loot(game: &mut Game) {
     });
     game.on::<Gift, &mut Purse>(|cx, gift, mut purse| credit(cx, &mut purse, gift.0));
 
+    game.on_bounce::<Gift, &mut Purse>(|cx, gift, mut purse| credit(cx, &mut purse, gift.0));
     game.system::<&Pile>(Phase::Settle, |cx, pile| {
         if cx.tick().0 >= pile.expires {
-            cx.send(Recipient::keyed::<Vault>("vault"), Gift(pile.gold));
+            cx.send(vault(), Gift(pile.gold));
             cx.despawn();
         }
     });
-    game.keyed(|_| Vault { hoard: Hoard { position: Position::new(0.0, -1000.0, 0.0), gold: 0 } });
+    game.keyed(|_| Vault::default());
+    game.park_when_idle::<Vault>(1.0);
     game.on::<Gift, &mut Hoard>(|_, gift, mut hoard| hoard.gold += u64::from(gift.0));
-    game.system::<&Hoard>(Phase::Settle, |cx, _| {
-        if cx.rng().chance(cx.dt()) {
-            cx.park();
-        }
-    });
 }
 
 fn credit(cx: &mut Context, purse: &mut Purse, gold: u32) {
@@ -96,6 +97,7 @@ fn trades(game: &mut Game) {
         let Some(slot) = slots.0.iter_mut().rfind(|item| **item == 0) else { return cx.refuse() };
         (*slot, purse.offers, purse.bought) = (goods.0, purse.offers - 1, purse.bought + 1);
         cx.tell(Bought { number: purse.bought, item: goods.0 });
+        cx.emit(Traded { seller: cx.sender(), item: goods.0 });
     });
 }
 

@@ -1,10 +1,14 @@
 //! The server of Frontier: a square kilometre of huts, wells, carts, deer and wolves, where players fight, loot,
-//! trade and talk. Nothing here knows how many zones run it.
+//! trade, talk, keep guilds and go down dungeons. Nothing here knows how many zones run it.
 
 mod animals;
 mod carts;
+mod dungeons;
 mod economy;
 mod fights;
+mod footprints;
+mod guilds;
+mod shop;
 mod talk;
 
 pub use worldmesh_frontier_rules::Rambler;
@@ -14,7 +18,8 @@ use worldmesh::prelude::*;
 use worldmesh_frontier_rules::{self as rules, *};
 
 const STARTING_GOLD: u32 = 1000;
-const NEWS: Topic = Topic(1);
+/// A guild's topic is its id, which is never 0.
+const NEWS: Topic = Topic(0);
 const VILLAGE_RADIUS_M: f64 = 40.0;
 /// What stands around the middle of the map, where people start: each building with its x, z and yaw.
 const VILLAGE: [(Building, f64, f64, f32); 6] = [
@@ -35,14 +40,33 @@ struct Size {
     carts: u32,
     /// How long loot lies before it goes to the vault.
     loot_s: f64,
+    /// How often a guild pays the vault.
+    tithe_s: f64,
+    dungeon: dungeons::Plan,
     /// Whether the first structures, and the first cart, are the village's.
     has_village: bool,
 }
 
-const FULL: Size =
-    Size { radius_m: MAP_RADIUS_M, npcs: 2000, structures: 950, carts: 50, loot_s: 60.0, has_village: true };
-const SMALL: Size =
-    Size { radius_m: 32.0, npcs: 12, structures: 4, carts: 2, loot_s: 2.0, has_village: false };
+const FULL: Size = Size {
+    radius_m: MAP_RADIUS_M,
+    npcs: 2000,
+    structures: 950,
+    carts: 50,
+    loot_s: 60.0,
+    tithe_s: 3600.0,
+    dungeon: dungeons::Plan { towers: 24, wolves: 5, empty_s: 10.0 },
+    has_village: true,
+};
+const SMALL: Size = Size {
+    radius_m: 32.0,
+    npcs: 12,
+    structures: 4,
+    carts: 2,
+    loot_s: 2.0,
+    tithe_s: 8.0,
+    dungeon: dungeons::Plan { towers: 3, wolves: 1, empty_s: 1.0 },
+    has_village: false,
+};
 
 /// Puts the game together.
 pub fn build(game: &mut Game) {
@@ -57,7 +81,7 @@ pub fn build_small(game: &mut Game) {
 
 /// A bot for [`build_small`].
 pub fn small_bot(number: u32) -> Rambler {
-    Rambler::within(SMALL.radius_m, number)
+    Rambler::within(SMALL.radius_m, number).adventurer(true)
 }
 
 fn build_at(usual: Size, game: &mut Game) {
@@ -83,8 +107,11 @@ fn build_at(usual: Size, game: &mut Game) {
     game.on_input::<Controls, &mut Fighter>(|_, controls, mut fighter| fighter.awake |= controls.pace > 0.0);
     animals::build(game, size.radius_m);
     carts::build(game);
+    dungeons::build(game, size.dungeon);
     economy::build(game);
     fights::build(game, size.loot_s);
+    guilds::build(game, size.tithe_s);
+    shop::build(game);
     talk::build(game);
 }
 

@@ -12,14 +12,9 @@ pub(crate) fn build(game: &mut Game) {
     game.on_join::<()>(move |cx, ()| cx.tell(Notice(greeting)));
 
     game.on_rpc::<Say, &mut Voice>(|cx, Say(text), mut voice| {
-        if voice.lines == FLOOD.0 {
-            return cx.kick("You are talking too fast.");
+        if may_speak(cx, &mut voice) {
+            cx.announce(EARSHOT_M, Said { speaker: Some(cx.id()), text });
         }
-        voice.lines += 1;
-        if voice.resets == Timer::OFF {
-            voice.resets = cx.timer(FLOOD.1);
-        }
-        cx.announce(EARSHOT_M, Said { speaker: Some(cx.id()), text });
     });
     game.on_timer::<Voice, &mut Voice>(|_, mut voice| voice.lines = 0);
 
@@ -28,10 +23,27 @@ pub(crate) fn build(game: &mut Game) {
     });
     game.on_rpc::<Ignore, &mut Sight>(|cx, Ignore(player, ignored), mut sight| {
         if player.is_some_and(|player| sight.set_irrelevant(player, ignored).is_err()) {
-            cx.tell(Notice(Text::truncated("You cannot ignore any more players.")));
+            notify(cx, "You cannot ignore any more players.");
         }
     });
     game.on_rpc::<Listen, &mut Topics>(|_, Listen(on), mut topics| {
-        topics.set(NEWS, on).expect("there is one topic")
+        topics.set(NEWS, on).expect("there are two topics at most")
     });
+}
+
+pub(crate) fn notify(cx: &mut Context, text: &str) {
+    cx.tell(Notice(Text::truncated(text)));
+}
+
+/// Counts a line, or kicks the player.
+pub(crate) fn may_speak(cx: &mut Context, voice: &mut Voice) -> bool {
+    if voice.lines == FLOOD.0 {
+        cx.kick("You are talking too fast.");
+        return false;
+    }
+    voice.lines += 1;
+    if voice.resets == Timer::OFF {
+        voice.resets = cx.timer(FLOOD.1);
+    }
+    true
 }

@@ -35,7 +35,9 @@ fn scenario(seed: u64, zones: usize) -> impl PartialEq + std::fmt::Debug {
     let mut cluster = Cluster::new(Rules::new(build_small).unwrap(), Options { seed, ..Options::instant() });
     cluster.add_zones(zones);
     cluster.run_for(Duration::from_secs(1));
-    (0..12).for_each(|number| _ = cluster.add_bot(&format!("bot{number}"), Waiting(small_bot(number))));
+    (0..12).for_each(|number| {
+        _ = cluster.add_bot(&format!("bot{number}"), Waiting(small_bot(number).adventurer(false)))
+    });
     cluster.run_for(Duration::from_secs(22));
 
     let (audit, report, entities) = (cluster.audit(), cluster.bot_report(), cluster.entities());

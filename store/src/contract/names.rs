@@ -1,0 +1,25 @@
+//! The keys that stand for names, and the number that stands for a world.
+
+use super::{ACCOUNT_KEY_PREFIX, Address, World};
+use worldmesh_model::{KindId, Rng};
+
+impl Address {
+    /// An account's avatar.
+    pub fn account(name: &str) -> Self {
+        Self::Key(format!("{ACCOUNT_KEY_PREFIX}{name}"))
+    }
+
+    /// The one entity of this kind with this name, which gets a row if it has none.
+    pub fn keyed(kind: KindId, name: &str) -> Self {
+        let key = format!("{kind}:{name}");
+        let seed = Rng::from_parts(&key.bytes().map(u64::from).collect::<Vec<_>>()).bits();
+        Self::KeyOrNew(key, seed)
+    }
+}
+
+impl World {
+    /// What servers compare before they work together. It is never 0, and a restore changes it.
+    pub fn identity(&self) -> u64 {
+        Rng::from_parts(&[self.id, self.epoch.into()]).bits().max(1)
+    }
+}

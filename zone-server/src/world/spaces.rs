@@ -1,0 +1,110 @@
+//! Travel between spaces, and the closing of instances.
+//!
+//! Only the store knows whether an instance is open, and whether a player is in it on any zone. So each travel goes in
+//! the next commit, and the zone acts on what commits say of the spaces that it has entities in. One who arrives just
+//! after the closing is turned out like the rest.
+
+use super::World;
+use crate::game::{Cause, Ending, Outcome, Trigger};
+use worldmesh_model::prelude::DVec3;
+use worldmesh_model::{EntityId, SpaceId, Tick};
+use worldmesh_replication::Table;
+use worldmesh_store::Attendance;
+
+impl World {
+    fn position(&self, slot: u32) -> DVec3 {
+        let (entity, pose) = (&self.entities[slot], self.layout(&self.entities[slot]).pose());
+        pose.map_or(DVec3::ZERO, |pose| pose.position(&self.words_of(entity, 1 << pose.part)))
+    }
+
+    /// Makes the travels that calls have asked for. Nothing may look around it from then until the tick is packed.
+    pub(super) fn make_travels(&mut self) {
+        while let Some(&id) = self.travels.keys().next() {
+            self.make_travel(id);
+        }
+    }
+
+    /// The same for one entity, if it has asked.
+    pub(super) fn make_travel(&mut self, root: EntityId) {
+        let Some(((space, goal), &slot)) = self.travels.remove(&root).zip(self.slots.get(&root)) else {
+            return;
+        };
+        if self.attachments.parent_of(root).is_some() {
+            self.detach(root);
+        }
+        let (start, rules) = (self.position(slot), self.rules.clone());
+        let (catalog, edge) = (rules.catalog(), DVec3::splat(rules.catalog().grid().edge_m()));
+        for id in self.attachments.family(root) {
+            let (slot, entity) = (self.slots[&id], &self.entities[self.slots[&id]]);
+            let (kind, handle) = (entity.identity.kind, entity.handle);
+            // A keeper stays, and comes off.
+            let Some(pose) = catalog[kind].pose().filter(|_| rules.instancing(kind).is_none()) else {
+                continue;
+            };
+            let mut words = self.words_of(entity, 1 << pose.part);
+            let position = (goal + (pose.position(&words) - start)).clamp(-edge, edge);
+            pose.set_position(&mut words, position);
+            self.write(slot, pose.part, Some(&words));
+            let entity = &mut self.entities[slot];
+            entity.identity = self.publisher.travel(handle, space, catalog.grid().point(position));
+            entity.lasting = catalog[kind].is_stored();
+            self.resources.note(id, kind);
+            self.moved.push(id);
+        }
+    }
+
+    /// Acts on what the store has said of some instances, in order of space, which it does about once a second.
+    /// It follows the tick's other calls.
+    pub(crate) fn tend_instances(&mut self, verdicts: &[(SpaceId, Attendance)], now: (Tick, &Table)) {
+        let is_closed = |space| {
+            verdicts
+                .binary_search_by_key(&space, |(space, _)| *space)
+                .is_ok_and(|at| verdicts[at].1 == Attendance::Closed)
+        };
+        let cells = self.publisher.occupied().filter(|(cell, _)| is_closed(cell.space));
+        let mut stranded: Vec<_> = cells.flat_map(|(cell, _)| self.publisher.members(cell)).collect();
+        stranded.sort_unstable_by_key(|id| self.entities[self.slots[id]].identity.seed);
+        for &(space, attendance) in verdicts {
+            let Some((keeper, seconds)) = space.keeper().and_then(|id| Some((id, self.idle.get_mut(&id)?)))
+            else {
+                continue;
+            };
+            *seconds = if attendance == Attendance::Empty { seconds.saturating_add(1) } else { 0 };
+            // The first verdict may have come at the moment that the last player left.
+            let empty_s = f64::from(*seconds) - 1.0;
+            let instancing = self.rules.instancing(self.entities[self.slots[&keeper]].identity.kind);
+            stranded.extend(instancing.filter(|it| empty_s >= it.empty_s.max(1.0)).map(|_| keeper));
+        }
+        self.turn_out(stranded, now);
+    }
+
+    fn turn_out(&mut self, stranded: Vec<EntityId>, now: (Tick, &Table)) {
+        let mut leaving = Vec::new();
+        for id in stranded {
+            let Some(space) = self.get(id).map(|entity| entity.identity.space) else { continue };
+            // One that is on its way out already needs no push.
+            if !self.travels.contains_key(&id)
+                && self.handle(id, (Trigger::Close, false), now, Cause::default(), &[])
+                    != Some(Outcome::Undone)
+            {
+                leaving.push((id, space));
+            }
+        }
+        // Those who were told where to go leave first, then the other avatars. Each takes along what is attached to it.
+        for avatars in [true, false] {
+            self.make_travels();
+            for &(id, space) in &leaving {
+                let Some(&slot) =
+                    self.slots.get(&id).filter(|slot| self.entities[**slot].identity.space == space)
+                else {
+                    continue;
+                };
+                match (avatars, self.entities[slot].avatar.is_some()) {
+                    (true, true) => _ = self.travels.insert(id, (SpaceId::OPEN, self.position(slot))),
+                    (false, false) => self.end(slot, Ending::Despawn),
+                    _ => {}
+                }
+            }
+        }
+    }
+}
