@@ -99,9 +99,8 @@ impl Catalog {
     /// that it lacks has the allowed value nearest to zero.
     pub fn read_letter(&self, id: u16, body: &[u8]) -> Result<Vec<u64>, Unreadable> {
         let (record, _) = self.message(id).ok_or(Malformed("it is a message that the schema lacks"))?;
-        let (mut reader, mut words, def) = (Reader::new(body), vec![0; record.words()], record.def());
+        let (mut reader, mut words, def) = (Reader::new(body), record.blank(), record.def());
         let unknown = Unknown::in_version(reader.varint()?, self.settings().version)?;
-        tagged::blank_fields(&def.fields, &mut words);
         tagged::read_fields((reader.rest(), unknown), &def.name, &def.fields, &mut words)?;
         record.check(&words)?;
         Ok(words)

@@ -45,6 +45,13 @@ impl Record {
         self.words
     }
 
+    /// The allowed value that is nearest to zero.
+    pub fn blank(&self) -> Vec<u64> {
+        let mut words = vec![0; self.words];
+        tagged::blank_fields(&self.def.fields, &mut words);
+        words
+    }
+
     /// Refuses NaN, infinity and whatever is out of range.
     #[inline]
     pub fn check(&self, words: &[u64]) -> Result<(), Invalid> {

@@ -21,6 +21,7 @@ impl Cluster {
         if audit.mismatch.is_none() {
             self.judge.post.check_count(audit.mail + audit.dead_letters, &mut self.judge.violations);
         }
+        self.check_journal();
         audit
     }
 

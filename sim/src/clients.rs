@@ -177,9 +177,10 @@ impl Cluster {
         }
         let outcome = {
             let (client, mut report) = bot.io();
+            let is_checked = self.options.check && client.settings().version == self.judge.history.version();
             let report = |change: Change<'_>| {
                 report(change);
-                if self.options.check {
+                if is_checked {
                     self.judge.client_saw(now, change, seams);
                 }
             };

@@ -69,6 +69,7 @@ impl Cluster {
         let judge = Judge {
             violations: self.violations(),
             post: self.judge.post,
+            emitted: self.judge.emitted,
             ..Judge::new(rules.catalog().clone())
         };
         Self::with_store(rules, self.options, self.store, self.network.now, judge)
@@ -125,6 +126,11 @@ impl Cluster {
             };
             self.start(Machine::Zone(Zone::new(self.rules.clone(), config).into()), clock);
         }
+    }
+
+    /// Has the zones and bots that start from now on run another build of the game. Those that are running carry on.
+    pub fn deploy(&mut self, rules: Arc<Rules>) {
+        self.rules = rules;
     }
 
     /// Ends a process, whose host then closes its streams. Clients get no such word.

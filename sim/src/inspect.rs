@@ -4,8 +4,9 @@ use crate::process::{Machine, Process};
 use crate::{Cluster, Node};
 use std::sync::Arc;
 use worldmesh_harness::Violations;
-use worldmesh_model::{Catalog, Component, EntityId, Kind, KindId, ZoneId};
+use worldmesh_model::{Catalog, Component, EntityId, Kind, KindId, SpaceId, ZoneId};
 use worldmesh_proto::control::v1::StatusResponse;
+use worldmesh_replication::feed::Identity;
 use worldmesh_store::{Reply, Request, Store};
 use worldmesh_zone_server::Zone;
 
@@ -16,6 +17,8 @@ pub struct Entity {
     pub id: EntityId,
     /// Its owner.
     pub zone: ZoneId,
+    /// Its space.
+    pub space: SpaceId,
     kind: KindId,
     words: Vec<u64>,
     catalog: Arc<Catalog>,
@@ -81,9 +84,9 @@ impl Cluster {
         let mut found = Vec::new();
         for (zone, machine) in self.machines().filter(|(zone, _)| self.store.is_alive(*zone)) {
             found.extend(machine.owned().map(|owned| {
-                let (id, kind, catalog) =
-                    (owned.identity.id, owned.identity.kind, self.rules.catalog().clone());
-                (owned.identity.generation, Entity { id, zone, kind, words: owned.words, catalog })
+                let (Identity { id, kind, space, generation, .. }, catalog) =
+                    (owned.identity, machine.catalog().expect("it is running").clone());
+                (generation, Entity { id, zone, space, kind, words: owned.words, catalog })
             }));
         }
         // One that was just handed off is in its sender's last tick, and perhaps already in its receiver's.

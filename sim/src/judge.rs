@@ -2,6 +2,7 @@
 
 use crate::Node;
 use crate::network::{Happening, Payload};
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use worldmesh_harness::Violations;
 use worldmesh_harness::checkers::{History, Ownership, Piece, Post, Run, Seams};
 use worldmesh_model::{Catalog, Rng, Tick, Time, ZoneId};
 use worldmesh_replication::feed::Identity;
-use worldmesh_store::{Commit, Mail, MemoryStore, Reply, Request, StoreError, Write};
+use worldmesh_store::{Commit, Mail, MemoryStore, Receipt, Reply, Request, StoreError, Write};
 use worldmesh_zone_server::Zone;
 
 /// How long after a fault seams are excused: a little longer than a gateway holds an entity still.
@@ -20,6 +21,8 @@ pub(crate) struct Judge {
     pub(crate) history: History,
     pub(crate) ownership: Ownership,
     pub(crate) post: Post,
+    /// How many events have been committed for the outside.
+    pub(crate) emitted: u64,
     pub(crate) violations: Violations,
     /// P5 is promised only without faults.
     pub(crate) faulty: bool,
@@ -43,6 +46,7 @@ impl Judge {
             history: History::new(catalog),
             ownership,
             post,
+            emitted: 0,
             violations,
             faulty,
             faulty_until,
@@ -68,6 +72,17 @@ impl Judge {
 
     /// A zone that is dead may run on for a while, and be seen, but it owns nothing.
     pub(crate) fn zone_ticked(&mut self, zone: ZoneId, tick: Tick, machine: &Zone, alive: bool) {
+        let Some(catalog) = machine.catalog() else { return };
+        match catalog.settings().version.cmp(&self.history.version()) {
+            Ordering::Greater => self.history = History::new(catalog.clone()),
+            Ordering::Equal => {}
+            Ordering::Less if alive => {
+                return self
+                    .violations
+                    .add(format!("P1: zone {zone} runs a version that the world has left"));
+            }
+            Ordering::Less => return,
+        }
         for owned in machine.owned() {
             let (Identity { id, kind, generation, claim, space, .. }, words) = (owned.identity, &owned.words);
             let run = Run { zone, tick, id, kind, generation, claim, space, words, progress: owned.progress };
@@ -108,6 +123,7 @@ impl Judge {
             {
                 self.committed(commit, before)
             }
+            (_, Ok(Reply::Posted(Receipt::New(_)))) => self.post.posted += 1,
             _ => {}
         }
     }
@@ -125,7 +141,11 @@ impl Judge {
                 Write::Bequeath(_) => continue,
             };
             self.ownership.committed(commit.zone, write.id(), generation, &mut self.violations);
+            if let Write::Delete(id, _) = write {
+                self.ownership.deleted(*id);
+            }
         }
+        self.emitted += commit.emitted.len() as u64;
         let consumed = commit.consumed.iter().map(|(id, accepted)| (id.0, *accepted));
         self.post.committed(before.mail, consumed, commit.sent.len(), &mut self.violations);
     }

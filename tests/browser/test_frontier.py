@@ -122,3 +122,30 @@ def test_a_network_that_drops_udp_falls_back(processes, visit, log):
         ada.get("client.leave()")
     # The browser itself reports a handshake that fails.
     log[:] = [line for line in log if "WebTransport" not in line and "QUIC" not in line]
+
+
+def test_a_guild_talks_banks_and_goes_down_its_dungeon_together(processes, visit):
+    cluster = Cluster(processes, "frontier")
+    ada, bo = (Player(visit, cluster.page, name=name) for name in ("ada", "bo"))
+    ada.say("/nonsense")
+    expect(ada.page.locator("#chat")).to_contain_text("/guild NAME")
+    for player in (ada, bo):
+        player.say("/guild <i>Smiths")
+        expect(player.page.locator("#guild")).to_contain_text("<i>Smiths")
+    ada.say("/deposit 300")
+    expect(bo.page.locator("#guild")).to_contain_text("300 in the bank")
+    bo.say("/withdraw 120")
+    expect(bo.page.locator("#gold")).to_have_text("1,120")
+    ada.say(f"/g {MARKUP}")
+    expect(bo.page.locator("#chat .guild")).to_have_text(f"ada {MARKUP}")
+
+    home = bo.get("client.avatar.position")
+    ada.page.keyboard.press("g")
+    assert ada.wait("client.avatar?.space") == bo.wait("client.avatar?.space")
+    bo.wait("client.entities().filter(({ kind }) => kind === 'Structure').length === 24")
+    assert math.dist(bo.sees(ada), ada.get("client.avatar.position")) < 0.1
+    screenshot(ada.page, "frontier-dungeon")
+    ada.page.keyboard.press("g")
+    bo.wait("client.avatar?.space === 0")
+    eventually("bo to be back", lambda: math.dist(bo.wait("client.avatar?.position"), home) < 0.1)
+    assert [player.get("client.stats.corrections") for player in (ada, bo)] == [0, 0]

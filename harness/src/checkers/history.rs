@@ -43,6 +43,11 @@ impl History {
         Self { catalog, entities: FxHashMap::default() }
     }
 
+    /// The version of the game that it is of.
+    pub fn version(&self) -> u32 {
+        self.catalog.settings().version
+    }
+
     /// A zone ran an entity.
     pub fn record(&mut self, run: &Run<'_>) {
         let &Run { tick, kind, claim, space, words, progress, .. } = run;
@@ -88,6 +93,10 @@ impl History {
 
     pub(super) fn ran(&self, id: EntityId, tick: Tick) -> bool {
         self.spans(id, tick).next().is_some()
+    }
+
+    pub(super) fn space(&self, id: EntityId, tick: Tick) -> Option<SpaceId> {
+        self.spans(id, tick).next().map(|span| span.space)
     }
 
     /// Whether an entity that has an Autonomous view is an avatar.

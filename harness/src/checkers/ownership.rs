@@ -65,6 +65,11 @@ impl Ownership {
         }
     }
 
+    /// The store has deleted an entity's row, and will accept no further write of it.
+    pub fn deleted(&mut self, id: EntityId) {
+        self.commits.remove(&id);
+    }
+
     /// With the world settled, each of `stored`, the unparked rows, must be among `running` exactly once.
     pub fn check_settled(
         stored: impl IntoIterator<Item = EntityId>,

@@ -22,10 +22,11 @@ impl Seams {
         let stayed_near = |id, avatar: Option<EntityId>, from: Tick, to: Tick| {
             let radius_m = history.catalog.settings().interest_radius_m;
             avatar.is_some_and(|avatar| {
-                (from.0..=to.0)
-                    .rev()
-                    .take(90)
-                    .all(|tick| history.is_relevant(id, avatar, radius_m, Tick(tick)))
+                (from.0..=to.0).rev().take(90).all(|tick| {
+                    // A travel is no border crossing.
+                    history.space(id, Tick(tick)) == history.space(id, to)
+                        && history.is_relevant(id, avatar, radius_m, Tick(tick))
+                })
             })
         };
         match change {

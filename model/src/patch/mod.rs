@@ -124,7 +124,7 @@ impl History {
             problems.extend(found.problems);
             let is_missing = |name: &&String| provisions.migrations.iter().all(|hook| hook.name() != **name);
             problems.extend(migrations.iter().filter(is_missing).map(|name| {
-                format!("the migration from {name} is gone, but the store may still hold data that needs it")
+                format!("the migration from {name} is gone, but the store may still hold data that needs it; keep it")
             }));
         }
         let mut seen = BTreeSet::new();

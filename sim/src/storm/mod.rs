@@ -1,9 +1,11 @@
 //! A storm: one seed picks a cluster and a run of faults, which is then healed and must settle with every
 //! promise kept.
 
+mod upkeep;
 mod weather;
 
-use crate::{BotId, ClientLink, Cluster, Options};
+use crate::{BotId, ClientLink, Cluster, Emitted, Options};
+use std::collections::BTreeSet;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +19,10 @@ const STORM: Duration = Duration::from_secs(20);
 const STEP: Duration = Duration::from_millis(50);
 const HEALED_WITHIN_S: u32 = 15;
 const AUDIT_EVERY_STEPS: u32 = 10;
+const ORDERS_PER_S: f64 = 0.6;
+
+/// One version of a game, and what gives each of its bots a mind.
+pub type Build<'a> = (&'a Arc<Rules>, &'a dyn Fn(u32) -> Box<dyn Behaviour>);
 
 /// What came of one storm.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +40,10 @@ pub struct Outcome {
     pub mail: u64,
     /// How many trades were confirmed to bots.
     pub trades: u64,
+    /// How many different messages were sent from outside. Each was the plainest value of an `outside` message.
+    pub orders: u64,
+    /// What the game emitted.
+    pub emitted: Vec<Emitted>,
     /// The promises that were broken.
     pub violations: Violations,
     /// The same for the same seed and game, in any process.
@@ -48,6 +58,10 @@ struct Storm<'a> {
     cluster: Cluster,
     rng: Rng,
     behaviour: &'a dyn Fn(u32) -> Box<dyn Behaviour>,
+    first_build: Build<'a>,
+    next_build: Option<Build<'a>>,
+    /// The numbers of the orders that the store has taken.
+    orders: BTreeSet<u64>,
     /// How many orchestrators, gateways and zones a supervisor keeps running.
     wanted: [usize; 3],
     /// For each account, every bot that has played it.
@@ -62,6 +76,19 @@ struct Storm<'a> {
 /// Every entity is checked in every tick, so a world of tens of entities suits it best. A game that panics,
 /// and so has an entity quarantined, counts as a violation.
 pub fn storm(rules: &Arc<Rules>, seed: u64, behaviour: &dyn Fn(u32) -> Box<dyn Behaviour>) -> Outcome {
+    brew((rules, behaviour), None, seed)
+}
+
+/// The same, but at some moment of the storm the `next` version of the game replaces the `first`, and patches its world.
+pub fn storm_with_patch(first: Build<'_>, next: Build<'_>, seed: u64) -> Outcome {
+    brew(first, Some(next), seed)
+}
+
+fn brew<'a>(
+    first_build @ (rules, behaviour): Build<'a>,
+    next_build: Option<Build<'a>>,
+    seed: u64,
+) -> Outcome {
     let mut rng = Rng::from_parts(&[seed]);
     let ms = |rng: &mut Rng, most: f64| Duration::from_secs_f64(rng.range(0.0..most) / 1e3);
     let (latency, skewed) = (ms(&mut rng, 60.0), rng.chance(0.5));
@@ -86,6 +113,9 @@ pub fn storm(rules: &Arc<Rules>, seed: u64, behaviour: &dyn Fn(u32) -> Box<dyn B
         cluster,
         rng,
         behaviour,
+        first_build,
+        next_build,
+        orders: BTreeSet::new(),
         wanted,
         accounts,
         mendings: Vec::new(),
@@ -109,6 +139,7 @@ pub fn storm(rules: &Arc<Rules>, seed: u64, behaviour: &dyn Fn(u32) -> Box<dyn B
         maps: cluster.stored_map_version(),
         mail: cluster.judge.post.posted,
         trades: cluster.bot_report().trades,
+        emitted: cluster.emitted(),
         trace_hash: cluster.trace_hash(),
         ..outcome
     }
@@ -131,7 +162,15 @@ impl Storm<'_> {
         let calm_at_first = if self.rng.chance(0.1) { 0.0 } else { 3.0 };
         self.cluster.run_for(Duration::from_secs_f64(calm_at_first));
 
-        for step in 0..STORM.div_duration_f64(STEP) as u32 {
+        let steps = STORM.div_duration_f64(STEP) as u32;
+        let patch_at = self.rng.below(steps.into()) as u32;
+        for step in 0..steps {
+            if let Some(next) = self.next_build.filter(|_| step == patch_at) {
+                self.patch(next);
+            }
+            if self.rng.chance(ORDERS_PER_S * STEP.as_secs_f64()) {
+                self.place_order();
+            }
             // Faults fall anywhere in a tick.
             let before = STEP.mul_f64(self.rng.unit());
             self.cluster.run_for(before);
@@ -188,7 +227,12 @@ impl Storm<'_> {
     fn review_account(&mut self, account: usize) {
         let bots = &self.accounts[account];
         for failure in bots.iter().filter_map(|bot| self.cluster.bot(*bot).failure()) {
-            if !failure.is_passing() && (*failure != Error::Closed(Close::Replaced) || bots.len() == 1) {
+            // A client that comes before its version's patch is refused, as it should be.
+            let is_early = self.next_build.is_some() && matches!(failure, Error::Mismatch(_));
+            if !failure.is_passing()
+                && !is_early
+                && (*failure != Error::Closed(Close::Replaced) || bots.len() == 1)
+            {
                 self.outcome.violations.add(format!("a bot was closed for good: {failure}"));
             }
         }

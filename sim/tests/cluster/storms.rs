@@ -11,7 +11,7 @@ fn weather(seed: u64) -> Outcome {
     storm(&relay(), seed, &|bot| Box::new(customer(bot)))
 }
 
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is no number")))
 }
 

@@ -1,6 +1,6 @@
 //! Who a message is for, and the keys that stand for names in the store.
 
-use worldmesh_model::{EntityId, Kind, KindId};
+use worldmesh_model::{EntityId, Kind, KindId, Schema};
 use worldmesh_replication::wire::{MAX_ACCOUNT, is_name};
 use worldmesh_store::{ACCOUNT_KEY_PREFIX, Address};
 
@@ -25,6 +25,12 @@ impl<'a> Recipient<'a> {
     /// [`Game::instance`](super::Game::instance) makes if there is none.
     pub fn keyed<K: Kind>(name: &'a str) -> Self {
         Self(Name::Keyed(K::ID, name))
+    }
+
+    /// What the store knows it as.
+    #[doc(hidden)]
+    pub fn address(self, schema: &Schema) -> Result<Address, String> {
+        self.0.address(&schema.keyed)
     }
 }
 

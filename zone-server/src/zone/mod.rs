@@ -25,7 +25,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_model::clock::Pacing;
-use worldmesh_model::{Tick, Time, ZoneId};
+use worldmesh_model::{Catalog, Tick, Time, ZoneId};
 use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
 use worldmesh_replication::feed::Identity;
@@ -239,6 +239,11 @@ impl Zone {
     /// Whether it is ticking, has a place in the cell map, and is not on its way out.
     pub fn is_ready(&self) -> bool {
         self.running().is_some_and(Running::is_ready)
+    }
+
+    /// The schema of the game that it runs, once it is registered.
+    pub fn catalog(&self) -> Option<&Arc<Catalog>> {
+        self.running().map(|running| running.rules.catalog())
     }
 
     /// How many entities it owns.

@@ -37,9 +37,13 @@ pub struct Rambler {
 fn nearest(client: &Client, within_m: f64, wanted: impl Fn(Seen<'_>) -> bool) -> Option<(EntityId, DVec3)> {
     let me = client.avatar()?;
     let others = client.entities().filter(|seen| seen.id() != me.id() && wanted(*seen));
-    let ways = others.map(|seen| (seen.id(), seen.position() - me.position()));
-    let nearest = ways.min_by(|(_, a), (_, b)| a.length().total_cmp(&b.length()).then(a.x.total_cmp(&b.x)));
-    nearest.filter(|(_, way)| way.length() <= within_m)
+    let ways = others.map(|seen| (seen, seen.position() - me.position()));
+    // Two who boarded a cart in one tick can share a seat.
+    let name = |seen: &Seen<'_>| seen.get::<Name>().map(|name| name.0.to_string());
+    let nearest = ways.min_by(|(one, a), (other, b)| {
+        a.length().total_cmp(&b.length()).then(a.x.total_cmp(&b.x)).then_with(|| name(one).cmp(&name(other)))
+    });
+    nearest.filter(|(_, way)| way.length() <= within_m).map(|(seen, way)| (seen.id(), way))
 }
 
 impl Rambler {

@@ -39,6 +39,7 @@ export class Controls {
       KeyE: () => this.offer()?.take(),
       KeyQ: () => client.call("Veil"),
       KeyF: () => (this.#cart ? client.call("Ring", {}, this.#cart) : client.call("Wave")),
+      KeyG: () => client.call(client.avatar?.space ? "Surface" : "Delve"),
       KeyO: () => (overlay.isOn = !overlay.isOn),
     };
     addEventListener("keydown", (event) => {

@@ -6,7 +6,7 @@ import { bake, surface } from "./sprites.js";
 /** @typedef {import("/worldmesh/index.js").Client} Client */
 
 const ICON_PIXELS = 68;
-const MOST_GOLD = 65535;
+export const MOST_GOLD = 65535;
 
 /** @param {string} id */
 export function element(id) {
@@ -16,6 +16,8 @@ export function element(id) {
 export class Hud {
   /** @type {Map<string, string>} What each element shows, so that it is touched only when that changes. */
   #shown = new Map();
+  /** @type {number | undefined} What the guild had when it was last seen. */
+  #banked;
   #client;
 
   /** @param {Client} client */
@@ -38,6 +40,11 @@ export class Hud {
     this.#show("asking", asking, (input) => Object.assign(input, { value: asking || "" }));
     this.#show("health", avatar.get("Health")?.[0], (bar, value) => bar.setAttribute("value", value));
     this.#show("mana", avatar.get("Mana")?.[0], (bar, value) => bar.setAttribute("value", value));
+    const { name, guild } = avatar.get("Membership") ?? {};
+    // A guild is in view only while it is awake.
+    this.#banked = guild ? (this.#client.entity(guild)?.get("Bank")?.gold ?? this.#banked) : undefined;
+    const banked = this.#banked === undefined ? "" : ` · ${this.#banked.toLocaleString("en")} in the bank`;
+    this.#show("guild", guild ? name + banked : "", (line, text) => line.replaceChildren(text));
     this.#show("offer", offer ?? "", (line, text) => {
       line.hidden = !text;
       line.replaceChildren(Object.assign(document.createElement("kbd"), { textContent: "E" }), ` ${text}`);

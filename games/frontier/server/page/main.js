@@ -9,7 +9,7 @@ import { drive, step } from "./movement.js";
 import { View } from "./view.js";
 
 const view = new View(/** @type {HTMLCanvasElement} */ (element("world")));
-view.draw([0, 0, 0], [], null);
+view.draw({ position: [0, 0, 0], space: 0 }, [], null);
 const client = await enter(/** @type {HTMLDialogElement} */ (document.querySelector("dialog")));
 // For a look from the browser's console.
 Object.assign(globalThis, { client });
@@ -46,6 +46,6 @@ play(client, () => {
   const { avatar } = client;
   if (!avatar) return;
   overlay.update(avatar.get("Motion")?.yaw);
-  view.draw(avatar.position, client.entities(), overlay.isOn ? overlay : null);
+  view.draw(avatar, client.entities(), overlay.isOn ? overlay : null);
   hud.update(avatar, controls.offer()?.text);
 });

@@ -225,11 +225,16 @@ const THINGS = {
     hoop(metal, 0.11, (y, x) => [x * 0.8 - 0.4, 1 + y * 1.1, 0], 6),
     rod(PLASTER, [-0.4, -0.1, 0], [-0.4, 2.1, 0], 0.03),
   ],
+  sword: (metal) => [
+    rod(WOOD, [-0.75, 0, 0], [-0.45, 0.42, 0], 0.1),
+    rod(WOOD, [-0.8, 0.68, 0], [-0.1, 0.18, 0], 0.09),
+    rod(metal, [-0.45, 0.42, 0], [0.7, 2.05, 0], 0.17, 0.04),
+  ],
   staff: (metal) => [rod(WOOD, [-0.7, 0, 0], [0.5, 1.7, 0], 0.1), ball(metal, [0.55, 1.8, 0], 0.36)],
 };
 
-/** @param {string} name Such as "iron helm". */
+/** @param {string} name Such as "iron helm", or "sword". */
 export function item(name) {
-  const [metal, thing] = name.split(" ");
+  const [thing, metal = "silver"] = name.split(" ").reverse();
   return THINGS[thing](METALS[metal]).flat();
 }

@@ -2,6 +2,7 @@
 
 import { drawBorders, drawPointer } from "./borders.js";
 import { Camera } from "./camera.js";
+import { drawDarkness, drawFloor } from "./dungeon.js";
 import { Effects, label } from "./effects.js";
 import * as models from "./models.js";
 import { bake } from "./sprites.js";
@@ -13,6 +14,7 @@ import { makeTile, TILE_M } from "./terrain.js";
  * @typedef {{x: number, z: number, y?: number, sprite: Sprite, alpha?: number}} Standing
  */
 
+const DRAWN = ["Player", "Npc", "Structure", "Loot", "Cart"];
 const FACINGS = 16;
 /** Where the legs are in each frame of a walk, and how far each frame goes. */
 const [STRIDES, FRAME_M] = [[0, 1, 0, -1], 0.7];
@@ -37,17 +39,19 @@ export class View {
   }
 
   /**
-   * @param {readonly number[]} centre
+   * @param {{position: readonly number[], space: number}} viewer
    * @param {Entity[]} entities
    * @param {import("/worldmesh/overlay.js").Overlay | null} overlay
    */
-  draw(centre, entities, overlay) {
+  draw({ position: centre, space }, entities, overlay) {
     const [pen, camera, { scale }] = [this.#pen, this.camera, this.camera];
     camera.aim(pen.canvas, centre);
     if (camera.scale !== scale) [this.#sprites, this.#tiles] = [new Map(), new Map()];
 
-    const shown = entities.filter(({ kind, position }) => kind !== "Vault" && camera.shows(position[0], position[2]));
-    const plants = this.#drawGround(entities.filter(({ kind }) => kind === "Structure").map((it) => it.position));
+    const shown = entities.filter(({ kind, position }) => DRAWN.includes(kind) && camera.shows(position[0], position[2]));
+    const buildings = entities.filter(({ kind }) => kind === "Structure").map((it) => it.position);
+    const plants = space ? [] : this.#drawGround(buildings);
+    if (space) drawFloor(pen, camera);
     if (overlay) drawBorders(pen, camera, overlay, centre);
     /** @type {Standing[]} */
     const standing = [...plants, ...shown.map((entity) => this.#pose(entity))];
@@ -59,6 +63,7 @@ export class View {
       pen.drawImage(sprite.image, across - sprite.x, down - sprite.y);
     }
     pen.globalAlpha = 1;
+    if (space) drawDarkness(pen, camera, centre);
 
     if (overlay) drawPointer(pen, camera, overlay, centre);
     for (const entity of shown) this.#drawTag(entity);

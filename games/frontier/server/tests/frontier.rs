@@ -20,8 +20,14 @@ fn bots_roam_the_whole_map_on_a_lossy_network_and_find_nothing_wrong() {
 
     let (report, entities) = (cluster.bot_report(), cluster.entities());
     assert_eq!(cluster.violations().examples, [""; 0]);
+    let below =
+        entities.iter().filter(|entity| entity.is::<Player>() && entity.space != SpaceId::OPEN).count();
     assert_eq!((report.connected, report.inputs_lost, report.blackouts), (40, 0, 0));
-    assert_eq!(entities.iter().filter(|entity| !entity.is::<Loot>()).count(), 3040);
+    assert_eq!(
+        entities.iter().filter(|entity| entity.space == SpaceId::OPEN && !entity.is::<Loot>()).count()
+            + below,
+        3040
+    );
     assert!(report.trades > 20 && audit.sums.get("gold") > 40 * 1000, "there were trades and loot");
     assert!(report.inputs_applied > 40 * 150 && cluster.handoffs().0 > 30);
     let players: Vec<_> = entities.iter().filter(|entity| entity.is::<Player>()).collect();
@@ -84,15 +90,20 @@ fn movement_fights_and_trades_end_the_same_on_1_2_4_and_7_zones() {
 
 #[test]
 fn no_storm_breaks_a_promise() {
-    let (rules, mut trades) = (Rules::new(build_small).unwrap(), 0);
+    let (rules, mut totals) = (Rules::new(build_small).unwrap(), [0; 3]);
     for seed in 0..12 {
         let outcome = storm(&rules, seed, &|number| Box::new(small_bot(number)));
+        let (sums, emitted) =
+            (&outcome.audit.sums, |name| outcome.emitted.iter().filter(|it| it.name == name).count());
         assert_eq!(outcome.violations.examples, [""; 0], "seed {seed}: {:#?}", outcome.story);
-        assert!(outcome.audit.sums.get("trades") >= outcome.trades.into(), "a confirmed trade is missing");
+        assert!(sums.get("trades") >= outcome.trades.into(), "a confirmed trade is missing");
         assert_eq!(outcome.audit.dead_letters, 0, "whoever is sent gold can take it");
-        trades += outcome.trades;
+        assert_eq!(emitted("Granted") as u64, outcome.orders, "seed {seed}");
+        assert_eq!(emitted("Traded") as i128, sums.get("trades"), "seed {seed}");
+        let seen = [outcome.trades, outcome.orders, sums.get("dungeons_closed") as u64];
+        totals.iter_mut().zip(seen).for_each(|(total, seen)| *total += seen);
     }
-    assert!(trades > 200);
+    assert!(totals[0] > 200 && totals[1] > 40 && totals[2] > 20, "trades, orders and dungeons: {totals:?}");
 }
 
 /// Two players who do nothing by themselves, in a yard with one cart and no animals. They stand 3 m and 6 m east of it.

@@ -1,0 +1,95 @@
+//! What programs outside the world do: send durable messages, follow the journal, and take backups.
+
+use crate::Cluster;
+use worldmesh_model::{EntityId, Message, Rng, to_words};
+use worldmesh_store::{Address, MAX_PAGE, Order, Page, Receipt, Reply, Request, Store};
+use worldmesh_zone_server::game::Recipient;
+
+/// An event that a game has emitted, and a commit has made final.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Emitted {
+    /// The entity that emitted it.
+    pub source: EntityId,
+    /// The name of its type.
+    pub name: String,
+    /// Its fields, as followers get them.
+    pub fields: serde_json::Value,
+}
+
+impl Cluster {
+    /// Sends an `outside` message, as the outside API does. A repeat with the same `key` sends nothing. Gives the receiver.
+    pub fn send_from_outside<'a, M: Message>(
+        &mut self,
+        key: &str,
+        to: impl Into<Recipient<'a>>,
+        message: M,
+    ) -> Result<EntityId, String> {
+        let to = to.into().address(self.rules.catalog().schema())?;
+        match self.order(key, to, M::ID, &to_words(&message))? {
+            Receipt::New(receiver) | Receipt::Repeat(receiver) => Ok(receiver),
+            Receipt::Conflict => Err(format!("the key {key:?} was used for another message")),
+            Receipt::NoReceiver => Err("there is no such entity".to_owned()),
+        }
+    }
+
+    pub(crate) fn order(
+        &mut self,
+        key: &str,
+        to: Address,
+        message: u16,
+        words: &[u64],
+    ) -> Result<Receipt, String> {
+        let catalog = self.rules.catalog();
+        if !catalog.schema().messages.iter().any(|def| def.record.id == message && def.outside) {
+            return Err(format!("message {message} is not declared as `outside`"));
+        }
+        let body = catalog.write_letter(message, words).map_err(|invalid| invalid.to_string())?;
+        let parts = format!("{to:?}")
+            .bytes()
+            .map(u64::from)
+            .chain([message.into()])
+            .chain(words.iter().copied())
+            .collect::<Vec<_>>();
+        let (fingerprint, unix_s) = (Rng::from_parts(&parts).bits(), self.now().as_secs());
+        let request = Request::Post(Order { key: key.to_owned(), fingerprint, unix_s, to, message, body });
+        let outcome = self.store.execute(&request);
+        self.judge.store_answered(&request, Default::default(), &outcome, false);
+        match outcome.map_err(|error| error.to_string())? {
+            Reply::Posted(receipt) => Ok(receipt),
+            reply => unreachable!("the store answered another question: {reply:?}"),
+        }
+    }
+
+    fn journal(&mut self, from: u64) -> Page {
+        match self.store.execute(&Request::ReadJournal { from, limit: MAX_PAGE as _ }) {
+            Ok(Reply::Journal(page)) => page,
+            other => unreachable!("a store in memory always has a journal: {other:?}"),
+        }
+    }
+
+    /// Every event that the game has emitted, in the order in which followers get them.
+    pub fn emitted(&mut self) -> Vec<Emitted> {
+        let (mut found, mut from) = (Vec::new(), 1);
+        while let entries = self.journal(from).entries
+            && let Some(last) = entries.last()
+        {
+            from = last.position + 1;
+            found.extend(entries.into_iter().map(|entry| entry.emission).map(|emission| Emitted {
+                fields: serde_json::from_str(&emission.json).expect("a zone writes JSON"),
+                source: emission.source,
+                name: emission.name,
+            }));
+        }
+        found
+    }
+
+    pub(crate) fn check_journal(&mut self) {
+        let (newest, emitted) = (self.journal(u64::MAX).newest, self.judge.emitted);
+        if newest != emitted {
+            self.judge
+                .violations
+                .add(format!("P3: {emitted} events were emitted, and the journal has {newest}"));
+        }
+    }
+}

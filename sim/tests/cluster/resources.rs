@@ -1,0 +1,134 @@
+//! A zone's resources are shown what it runs and mirrors, each thing once, and survive their own panics.
+
+use crate::ground::*;
+use crate::stage::Log;
+use std::collections::{BTreeMap, BTreeSet};
+use worldmesh_sim::storm;
+use worldmesh_zone_server::game::{Area, Other, Resident, Resource};
+
+/// Notes whatever it is shown that does not follow from what it was shown before.
+#[derive(Default)]
+struct Chart {
+    cells: BTreeSet<(SpaceId, [i32; 2])>,
+    own: BTreeSet<EntityId>,
+    mirrors: BTreeMap<EntityId, DVec3>,
+    surprises: Log<String>,
+    /// While it is on, the next step panics.
+    trap: Switch,
+}
+
+impl Chart {
+    fn expect(&self, holds: bool, what: &str) {
+        if !holds {
+            self.surprises.push(what.to_owned());
+        }
+    }
+}
+
+impl Resource for Chart {
+    fn cell_added(&mut self, area: Area) {
+        let is_new = self.cells.insert((area.space, area.cell));
+        self.expect(is_new && area.corner.x == f64::from(area.cell[0]) * area.size_m, "a cell came twice");
+    }
+
+    fn cell_removed(&mut self, area: Area) {
+        let was_there = self.cells.remove(&(area.space, area.cell));
+        self.expect(was_there, "a cell left twice");
+    }
+
+    fn entity_added(&mut self, entity: Resident) {
+        assert_ne!(entity.get(), Some(Purse(13)), "thirteen");
+        let cell = [entity.position().x, entity.position().z].map(|metres| (metres / 16.0).floor() as i32);
+        self.expect(self.cells.contains(&(entity.space(), cell)), "an entity came before its cell");
+        let is_new = self.own.insert(entity.id()) && !self.mirrors.contains_key(&entity.id());
+        self.expect(is_new && entity.is::<Ball>(), "an entity came twice");
+    }
+
+    fn entity_removed(&mut self, id: EntityId) {
+        self.own.remove(&id);
+    }
+
+    fn mirror_added(&mut self, mirror: Other) {
+        let is_new =
+            self.mirrors.insert(mirror.id(), mirror.position()).is_none() && !self.own.contains(&mirror.id());
+        self.expect(is_new && mirror.is::<Ball>(), "a mirror came twice");
+    }
+
+    fn mirror_changed(&mut self, mirror: Other) {
+        let was_there = self.mirrors.insert(mirror.id(), mirror.position()).is_some();
+        self.expect(was_there, "a mirror changed before it came");
+    }
+
+    fn mirror_removed(&mut self, id: EntityId) {
+        let was_there = self.mirrors.remove(&id).is_some();
+        self.expect(was_there, "a mirror left twice");
+    }
+
+    fn step(&mut self, _: f64) {
+        if self.trap.is_on() {
+            self.trap.set(false);
+            panic!("the trap");
+        }
+    }
+}
+
+/// Each ball compares the chart with what it can see, and counts the mirrors that it finds there.
+fn charted(game: &mut Game, surprises: &Log<String>, trap: &Switch) {
+    let (surprises, trap) = (surprises.clone(), trap.clone());
+    add_balls(game, 40, &Switch::default());
+    game.resource(move || Chart { surprises: surprises.clone(), trap: trap.clone(), ..Chart::default() });
+    game.track::<Chart, Ball>();
+    game.system::<&mut Tally>(Phase::Think, |cx, mut tally| {
+        let (id, near) = (cx.id(), cx.near(12.0));
+        let chart = cx.resource::<Chart>();
+        chart.expect(chart.own.contains(&id), "a call came before its entity");
+        for other in near.iter().filter(|other| other.is::<Ball>() && !chart.own.contains(&other.id())) {
+            chart.expect(
+                chart.mirrors.get(&other.id()) == Some(&other.position()),
+                "a mirror is missing or stale",
+            );
+            tally.received += 1;
+        }
+    });
+}
+
+#[test]
+fn a_resource_follows_its_zone_through_any_storm() {
+    let surprises = Log::default();
+    let rules = rules(|game| charted(game, &surprises, &Switch::default()));
+    let mut handoffs = 0;
+    for seed in 0..4 {
+        let outcome = storm(&rules, seed, &|_| Box::new(Circler::default()));
+        assert_eq!((outcome.violations.examples, surprises.read()), (Vec::new(), Vec::new()), "seed {seed}");
+        handoffs += outcome.handoffs;
+    }
+    assert!(handoffs > 200);
+}
+
+#[test]
+fn one_whose_step_panics_is_made_and_fed_anew() {
+    let (surprises, trap) = (Log::default(), Switch::default());
+    let mut cluster = start(rules(|game| charted(game, &surprises, &trap)), 3, seeded(0));
+    trap.set(true);
+    cluster.run_for(seconds(2.0));
+    assert!(!trap.is_on() && all::<Tally>(&cluster).iter().any(|(_, tally)| tally.received > 0));
+    assert_eq!((surprises.read(), cluster.entities().len(), cluster.exits()), (Vec::new(), 40, Vec::new()));
+}
+
+#[test]
+fn an_entity_that_it_panics_on_is_quarantined() {
+    let surprises = Log::default();
+    let rules = rules(|game| {
+        charted(game, &surprises, &Switch::default());
+        game.generate(|world| {
+            _ = world.spawn(Ball(Place::default(), Velocity::default(), Purse(13), Tally::default()))
+        });
+    });
+    let mut cluster = start(rules, 1, seeded(0));
+    let audit = cluster.audit();
+    assert!(
+        matches!(&audit.quarantine[..], [cause] if cause.contains("Chart") && cause.contains("thirteen")),
+        "{audit:?}"
+    );
+    assert_eq!(cluster.entities().len(), 40);
+}
