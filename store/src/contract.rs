@@ -9,13 +9,16 @@ mod journal;
 mod login;
 mod mail;
 mod orders;
+mod whole;
 
 pub use commit::*;
 pub use journal::*;
 pub use login::*;
 pub use mail::*;
 pub use orders::*;
+pub use whole::*;
 
+use std::ops::ControlFlow;
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, Tick, ZoneId};
 
 /// The most quarantined rows that an [`Inspection`] names.
@@ -31,20 +34,29 @@ pub trait Store: Send {
 
     /// Shows `visit` the whole world as of one moment, in bounded memory and without holding up any commit:
     /// the marker, the rows in id order, and then the mail and the dead letters, each in id order.
-    fn scan(&mut self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError>;
-}
+    fn scan(&mut self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
+        self.dump(&mut |item| {
+            visit(match &item {
+                Item::World(world) => Record::World(world),
+                Item::Row(stored, _) => Record::Row(stored),
+                Item::Mail(mail) => Record::Mail(mail),
+                Item::DeadLetter(mail) => Record::DeadLetter(mail),
+                Item::Receipt(_) | Item::Entry(_) | Item::Counters(_) => return ControlFlow::Break(()),
+            });
+            ControlFlow::Continue(())
+        })
+    }
 
-/// One thing in a [`Store::scan`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Record<'a> {
-    /// The marker. A store with no world has no records.
-    World(&'a World),
-    /// An entity.
-    Row(&'a StoredRow),
-    /// A message that is waiting for its receiver.
-    Mail(&'a Mail),
-    /// A message that came back and was refused, or had nobody to come back to. It waits for an operator.
-    DeadLetter(&'a Mail),
+    /// Like a scan, but gives all that a backup needs, and stops when `visit` says so.
+    fn dump(&mut self, visit: &mut dyn FnMut(Item) -> ControlFlow<()>) -> Result<(), StoreError>;
+
+    /// Stores `world` and the rest of a dump in one transaction, in bounded memory. Gives `false`, and writes
+    /// nothing, if there is a world already. An error among `items` undoes it all, and is returned.
+    ///
+    /// No zone is alive afterwards, and no row has an owner. Mail is posted as it would be now, so the first commit
+    /// bounces what has no receiver. Two rows with one key are refused; for the rest,
+    /// [`backup::import`](crate::backup::import) checks that the items are as a dump gives them.
+    fn restore(&mut self, world: &World, items: &mut Items<'_>) -> Result<bool, StoreError>;
 }
 
 /// Why a request had no reply.

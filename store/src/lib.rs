@@ -3,7 +3,7 @@
 //! Servers speak to a [`Store`] in [`Request`]s, each of which is one transaction. [`SqliteStore`] keeps a
 //! world in a file that the processes of one host share, and [`MemoryStore`] keeps one for the simulator.
 //! A [`Location`] names a store on the command line, which may also be a PostgreSQL database that many hosts
-//! share. A [`Worker`] runs a store beside async code.
+//! share. A [`Worker`] runs a store beside async code, and [`backup`] copies a world out of one store and into another.
 //!
 //! The store knows nothing of games: an entity's state is opaque bytes.
 //!
@@ -19,6 +19,7 @@
 //! # Ok::<(), worldmesh_store::StoreError>(())
 //! ```
 
+pub mod backup;
 mod contract;
 mod location;
 mod memory;

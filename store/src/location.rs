@@ -5,7 +5,7 @@
 use crate::postgres::{PostgresStore, Url};
 use crate::{SqliteStore, Store, StoreError};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 /// The address of a store: `sqlite:PATH`, or a `postgres://` or `postgresql://` URL. Neither `Display` nor
@@ -57,6 +57,14 @@ impl Location {
     /// [`StoreError::Refused`] if there is none, and [`StoreError::Unavailable`] if it cannot be reached.
     pub fn open_existing(&self) -> Result<Box<dyn Store>, StoreError> {
         self.open_with(IfMissing::Refuse)
+    }
+
+    /// The file, if this is an SQLite store.
+    pub(crate) fn file(&self) -> Option<&Path> {
+        match &self.0 {
+            Place::Sqlite(path) => Some(path),
+            Place::Postgres(_) => None,
+        }
     }
 
     fn open_with(&self, if_missing: IfMissing) -> Result<Box<dyn Store>, StoreError> {

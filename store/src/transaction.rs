@@ -5,7 +5,8 @@
 //! in particular, parked rows, their mail, dead letters and dead zones are never walked over.
 
 use crate::{
-    Entry, Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredReceipt, StoredRow, World,
+    Entry, Highest, LastClient, Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredReceipt,
+    StoredRow, World,
 };
 use std::ops::ControlFlow;
 use worldmesh_model::{EntityId, Generation, SessionNumber, SpaceId, Tick, ZoneId};
@@ -22,6 +23,12 @@ pub(crate) struct Counters {
     pub newest_mail: u64,
     /// The highest position in the journal.
     pub newest_entry: u64,
+}
+
+impl From<Counters> for Highest {
+    fn from(Counters { newest_zone, tick, world_serial, newest_mail, newest_entry, .. }: Counters) -> Self {
+        Self { zone: newest_zone, world_serial, mail: MailId(newest_mail), position: newest_entry, tick }
+    }
 }
 
 /// One incarnation. It is kept after its death, so that a repeat of its exit is always answered.
@@ -113,6 +120,8 @@ pub(crate) trait Transaction {
     fn keyed(&self, key: &str) -> Result<Option<(EntityId, Custody)>, Self::Error>;
     /// Inserts an unparked row that has had no login, unless its id is taken, and says if it did.
     fn insert(&mut self, row: &Row, owner: Option<ZoneId>, key: Option<&str>) -> Result<bool, Self::Error>;
+    /// Inserts a row as it is, but with no owner, unless its id or key is taken, and says if it did.
+    fn insert_restored(&mut self, stored: StoredRow, client: LastClient) -> Result<bool, Self::Error>;
     /// Replaces what an owner writes of an existing row.
     fn replace(&mut self, row: &Row) -> Result<(), Self::Error>;
     /// Replaces the custody of an existing row, and clears its time to wake.

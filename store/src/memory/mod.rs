@@ -7,10 +7,11 @@ mod transaction;
 
 use crate::transaction::{Counters, Route, Zone};
 use crate::{
-    Entry, Lease, Mail, MailId, Record, Reply, Request, Store, StoreError, StoredMap, StoredReceipt,
-    StoredRow, World, rules,
+    Entry, Item, Items, LastClient, Lease, Mail, MailId, Record, Reply, Request, Store, StoreError,
+    StoredMap, StoredReceipt, StoredRow, World, rules,
 };
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
 use transaction::MemoryTransaction;
 use worldmesh_model::{EntityId, SpaceId, Tick, ZoneId};
 
@@ -24,8 +25,7 @@ pub struct MemoryStore {
     zones: BTreeMap<ZoneId, Zone>,
     claimed: BTreeMap<ZoneId, Vec<EntityId>>,
     rows: BTreeMap<EntityId, StoredRow>,
-    /// The token and attempt of each row's latest login.
-    clients: BTreeMap<EntityId, (u64, u32)>,
+    clients: BTreeMap<EntityId, LastClient>,
     mail: BTreeMap<MailId, (Mail, Route)>,
     dead_letters: BTreeMap<MailId, Mail>,
     receipts: BTreeMap<String, StoredReceipt>,
@@ -75,6 +75,18 @@ impl MemoryStore {
     /// The entries that the journal has kept, in order.
     pub fn journal(&self) -> impl Iterator<Item = &Entry> {
         self.journal.values()
+    }
+
+    fn transact<V>(
+        &mut self,
+        work: impl FnOnce(&mut MemoryTransaction) -> Result<V, StoreError>,
+    ) -> Result<V, StoreError> {
+        let mut tx = MemoryTransaction::begin(self);
+        let outcome = work(&mut tx);
+        if outcome.is_err() {
+            tx.roll_back();
+        }
+        outcome
     }
 
     fn set_zone(&mut self, id: ZoneId, zone: Option<Zone>) -> Option<Zone> {
@@ -148,14 +160,10 @@ impl MemoryStore {
 
 impl Store for MemoryStore {
     fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
-        let mut tx = MemoryTransaction::begin(self);
-        let reply = rules::execute(&mut tx, request);
-        if reply.is_err() {
-            tx.roll_back();
-        }
-        reply
+        self.transact(|tx| rules::execute(tx, request))
     }
 
+    // Unlike a dump, it copies nothing.
     fn scan(&mut self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
         (self.world.iter().map(Record::World))
             .chain(self.rows().map(Record::Row))
@@ -163,6 +171,23 @@ impl Store for MemoryStore {
             .chain(self.dead_letters().map(Record::DeadLetter))
             .for_each(visit);
         Ok(())
+    }
+
+    fn dump(&mut self, visit: &mut dyn FnMut(Item) -> ControlFlow<()>) -> Result<(), StoreError> {
+        let client = |stored: &StoredRow| self.clients.get(&stored.row.id).copied().unwrap_or_default();
+        _ = (self.world.iter().cloned().map(Item::World))
+            .chain(self.rows().map(|stored| Item::Row(stored.clone(), client(stored))))
+            .chain(self.mail().cloned().map(Item::Mail))
+            .chain(self.dead_letters().cloned().map(Item::DeadLetter))
+            .chain(self.receipts.values().cloned().map(Item::Receipt))
+            .chain(self.journal().cloned().map(Item::Entry))
+            .chain(self.world.iter().map(|_| Item::Counters(self.counters.into())))
+            .try_for_each(visit);
+        Ok(())
+    }
+
+    fn restore(&mut self, world: &World, items: &mut Items<'_>) -> Result<bool, StoreError> {
+        self.transact(|tx| rules::restore(tx, world, items))
     }
 }
 

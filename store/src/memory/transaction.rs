@@ -6,7 +6,8 @@
 use super::{MemoryStore, set};
 use crate::transaction::{Client, Counters, Custody, Route, Transaction, Zone};
 use crate::{
-    Entry, Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredReceipt, StoredRow, World,
+    Entry, LastClient, Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredReceipt, StoredRow,
+    World,
 };
 use std::ops::{Bound, ControlFlow};
 use worldmesh_model::{EntityId, SessionNumber, SpaceId, Tick, ZoneId};
@@ -22,7 +23,7 @@ enum Undo {
     Zone(ZoneId, Option<Zone>),
     Claimed(ZoneId, Option<Vec<EntityId>>),
     Row(EntityId, Option<StoredRow>),
-    Client(EntityId, Option<(u64, u32)>),
+    Client(EntityId, Option<LastClient>),
     Mail(MailId, Option<(Mail, Route)>),
     DeadLetter(MailId, Option<Mail>),
     Receipt(String, Option<StoredReceipt>),
@@ -177,6 +178,18 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(true)
     }
 
+    fn insert_restored(&mut self, stored: StoredRow, client: LastClient) -> Result<bool, StoreError> {
+        let id = stored.row.id;
+        if self.store.rows.contains_key(&id)
+            || stored.key.as_ref().is_some_and(|key| self.store.keys.contains_key(key))
+        {
+            return Ok(false);
+        }
+        self.undo.push(Undo::Client(id, self.store.clients.insert(id, client)));
+        self.write_row(id, Some(StoredRow { owner: None, ..stored }))?;
+        Ok(true)
+    }
+
     fn replace(&mut self, row: &Row) -> Result<(), StoreError> {
         let old = &self.store.rows[&row.id];
         let stored =
@@ -199,12 +212,13 @@ impl Transaction for MemoryTransaction<'_> {
     }
 
     fn client(&self, id: EntityId) -> Result<Client, StoreError> {
-        let (token, attempt) = self.store.clients.get(&id).copied().unwrap_or_default();
+        let LastClient { token, attempt } = self.store.clients.get(&id).copied().unwrap_or_default();
         Ok(Client { token, attempt, since: self.store.rows[&id].since })
     }
 
     fn set_client(&mut self, id: EntityId, client: Client) -> Result<(), StoreError> {
-        self.undo.push(Undo::Client(id, self.store.clients.insert(id, (client.token, client.attempt))));
+        let last = LastClient { token: client.token, attempt: client.attempt };
+        self.undo.push(Undo::Client(id, self.store.clients.insert(id, last)));
         self.write_row(id, Some(StoredRow { since: client.since, ..self.store.rows[&id].clone() }))
     }
 

@@ -7,9 +7,11 @@
 //! it is closed, and the next request makes another.
 
 mod columns;
+mod dump;
 mod failure;
 mod migrate;
 mod requests;
+mod restore;
 mod session;
 mod tls;
 mod types;
@@ -18,10 +20,10 @@ mod url;
 pub(crate) use url::Url;
 
 use crate::location::IfMissing;
-use crate::{Mail, Record, Reply, Request, Store, StoreError, StoredRow};
+use crate::{Item, Items, Reply, Request, Store, StoreError, World};
 use failure::Failure;
-use postgres_types::FromSqlOwned;
 use session::Session;
+use std::ops::ControlFlow;
 use std::time::Duration;
 use tokio::runtime::{Handle, Runtime};
 
@@ -31,9 +33,6 @@ const RETRY_PAUSES_MS: [u64; 3] = [10, 50, 250];
 
 /// A whole world may take this many times as long to store as any other request.
 const GENERATION_PATIENCE: u32 = 30;
-
-/// How many records a scan holds at once.
-const SCAN_PAGE: i64 = 1024;
 
 /// A [`Store`] with one connection, on which every request has a deadline.
 pub(crate) struct PostgresStore {
@@ -87,26 +86,6 @@ impl Database {
     fn wait<V: Send>(&self, work: impl Future<Output = Result<V, Failure>> + Send) -> Result<V, Failure> {
         self.runtime.run(self.url.request_timeout, work)
     }
-
-    /// Visits a table in id order. `sql` gives up to `$2` records above the id `$1`, each with its id.
-    fn each<T: FromSqlOwned>(
-        &self,
-        session: &mut Session,
-        sql: &'static str,
-        mut visit: impl FnMut(T),
-    ) -> Result<(), Failure> {
-        let mut after = i64::MIN;
-        loop {
-            let page = self.wait(session.rows(sql, &[&after, &SCAN_PAGE]))?;
-            for found in &page {
-                after = found.try_get(0)?;
-                visit(found.try_get(1)?);
-            }
-            if page.len() < SCAN_PAGE as usize {
-                return Ok(());
-            }
-        }
-    }
 }
 
 impl Store for PostgresStore {
@@ -126,25 +105,12 @@ impl Store for PostgresStore {
         })
     }
 
-    fn scan(&mut self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
-        const ROWS: &str = "SELECT id, entity FROM entity WHERE id > $1 ORDER BY id LIMIT $2";
-        const MAIL: &str = "SELECT id, mail FROM mail WHERE id > $1 ORDER BY id LIMIT $2";
-        const DEAD_LETTERS: &str =
-            "SELECT id, as_mail(dead_letter) FROM dead_letter WHERE id > $1 ORDER BY id LIMIT $2";
+    fn dump(&mut self, visit: &mut dyn FnMut(Item) -> ControlFlow<()>) -> Result<(), StoreError> {
+        self.with_session(|database, session| dump::dump(database, session, visit))
+    }
 
-        self.with_session(|database, session| {
-            database.wait(session.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))?;
-            if let Some(world) = database.wait(requests::read_world(session))? {
-                visit(Record::World(&world));
-                database
-                    .each(session, ROWS, |row: types::Entity| visit(Record::Row(&StoredRow::from(row))))?;
-                database.each(session, MAIL, |mail: types::Mail| visit(Record::Mail(&Mail::from(mail))))?;
-                database.each(session, DEAD_LETTERS, |mail: types::Mail| {
-                    visit(Record::DeadLetter(&mail.into()))
-                })?;
-            }
-            database.wait(session.script("COMMIT"))
-        })
+    fn restore(&mut self, world: &World, items: &mut Items<'_>) -> Result<bool, StoreError> {
+        self.with_session(|database, session| restore::restore(database, session, world, items))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::columns::{Big, Flipped, Utf8, clamp};
 use crate::{
-    self as contract, Address, Lease, MAX_MAIL, MAX_ORPHANS, MAX_WAKES, MailId, Row, StoredRow, Write,
+    self as contract, Address, Item, LastClient, Lease, MAX_MAIL, MAX_ORPHANS, MAX_WAKES, MailId, Row,
+    StoredReceipt, StoredRow, Write,
 };
 use postgres_types::{FromSql, ToSql};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
@@ -56,7 +57,7 @@ impl From<World> for contract::World {
     }
 }
 
-#[derive(Debug, FromSql)]
+#[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "entity")]
 pub(super) struct Entity {
     id: Big<EntityId>,
@@ -64,10 +65,8 @@ pub(super) struct Entity {
     generation: Big<u64>,
     login: Big<u32>,
     since: Big<u32>,
-    #[postgres(name = "token")]
-    _token: i64,
-    #[postgres(name = "attempt")]
-    _attempt: i64,
+    token: Big<u64>,
+    attempt: Big<u32>,
     kind: Big<u16>,
     space: Big<u32>,
     cell_x: i32,
@@ -80,6 +79,38 @@ pub(super) struct Entity {
     key: Option<Utf8>,
     quarantine: Option<Utf8>,
     state: Vec<u8>,
+}
+
+impl Entity {
+    pub fn ownerless(stored: StoredRow, client: LastClient) -> Self {
+        let StoredRow { row, owner: _, parked, key, login, since, quarantine, wakes } = stored;
+        Self {
+            id: Big(row.id),
+            owner: Big(ZoneId::WORLD),
+            generation: Big(row.generation.0),
+            login: Big(login.0),
+            since: Big(since.0),
+            token: Big(client.token),
+            attempt: Big(client.attempt),
+            kind: Big(row.kind.0),
+            space: Big(row.cell.space.0),
+            cell_x: row.cell.x,
+            cell_z: row.cell.z,
+            seed: Big(row.seed),
+            session: Big(row.session.0),
+            last_input: Big(row.last_input),
+            wakes: wakes.map(|tick| Big(Flipped(tick.0))),
+            parked,
+            key: key.map(Utf8),
+            quarantine: quarantine.map(Utf8),
+            state: row.state,
+        }
+    }
+
+    pub fn into_item(self) -> Item {
+        let client = LastClient { token: self.token.0, attempt: self.attempt.0 };
+        Item::Row(self.into(), client)
+    }
 }
 
 impl From<Entity> for StoredRow {
@@ -227,6 +258,19 @@ struct Letter {
     body: Vec<u8>,
 }
 
+impl From<contract::Letter> for Letter {
+    fn from(contract::Letter { sender, seed, tick, ordinal, message, body }: contract::Letter) -> Self {
+        Self {
+            sender: Big(sender),
+            seed: Big(seed),
+            tick: Big(tick.0),
+            ordinal: Big(ordinal),
+            message: Big(message),
+            body,
+        }
+    }
+}
+
 #[derive(Debug, ToSql)]
 #[postgres(name = "posting")]
 pub(super) struct Posting<'a> {
@@ -243,29 +287,34 @@ impl<'a> Posting<'a> {
             Address::Key(key) => (None, Some(key.as_bytes()), None),
             Address::KeyOrNew(key, seed) => (None, Some(key.as_bytes()), Some(Big(*seed))),
         };
-        let letter = Letter {
-            sender: Big(letter.sender),
-            seed: Big(letter.seed),
-            tick: Big(letter.tick.0),
-            ordinal: Big(letter.ordinal),
-            message: Big(letter.message),
-            body: letter.body.clone(),
-        };
-        Self { receiver, key, new_seed, letter }
+        Self { receiver, key, new_seed, letter: letter.clone().into() }
     }
 }
 
-#[derive(Debug, FromSql)]
+#[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "mail")]
 pub(super) struct Mail {
     id: Big<u64>,
-    #[postgres(name = "route")]
-    _route: i64,
+    route: i64,
     receiver: Big<EntityId>,
     returned: bool,
     returned_by: Option<Big<EntityId>>,
     posted: Big<u64>,
     letter: Letter,
+}
+
+impl From<contract::Mail> for Mail {
+    fn from(contract::Mail { id, to, returned, returned_by, posted, letter }: contract::Mail) -> Self {
+        Self {
+            id: Big(id.0),
+            route: -1,
+            receiver: Big(to),
+            returned,
+            returned_by: returned_by.map(Big),
+            posted: Big(posted.0),
+            letter: letter.into(),
+        }
+    }
 }
 
 impl From<Mail> for contract::Mail {
@@ -289,6 +338,32 @@ impl From<Mail> for contract::Mail {
 }
 
 #[derive(Debug, ToSql, FromSql)]
+#[postgres(name = "receipt")]
+pub(super) struct Receipt {
+    key: Utf8,
+    fingerprint: Big<u64>,
+    unix_s: Big<Flipped>,
+    receiver: Big<EntityId>,
+}
+
+impl From<StoredReceipt> for Receipt {
+    fn from(StoredReceipt { key, fingerprint, unix_s, receiver }: StoredReceipt) -> Self {
+        Self {
+            key: Utf8(key),
+            fingerprint: Big(fingerprint),
+            unix_s: Big(Flipped(unix_s)),
+            receiver: Big(receiver),
+        }
+    }
+}
+
+impl From<Receipt> for StoredReceipt {
+    fn from(Receipt { key, fingerprint, unix_s: Big(Flipped(unix_s)), receiver }: Receipt) -> Self {
+        Self { key: key.0, fingerprint: fingerprint.0, unix_s, receiver: receiver.0 }
+    }
+}
+
+#[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "emission")]
 struct Emission {
     source: Big<EntityId>,
@@ -303,12 +378,18 @@ impl From<&contract::Emission> for Emission {
     }
 }
 
-#[derive(Debug, FromSql)]
+#[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "journal")]
 pub(super) struct Entry {
     id: Big<u64>,
     epoch: Big<u32>,
     emission: Emission,
+}
+
+impl From<contract::Entry> for Entry {
+    fn from(contract::Entry { position, epoch, emission }: contract::Entry) -> Self {
+        Self { id: Big(position), epoch: Big(epoch), emission: (&emission).into() }
+    }
 }
 
 impl From<Entry> for contract::Entry {

@@ -10,6 +10,9 @@ mod mail;
 mod orders;
 mod orphans;
 mod repairs;
+mod restore;
+
+pub(crate) use restore::restore;
 
 use crate::transaction::{Counters, Custody, Route, Transaction, Zone};
 use crate::{

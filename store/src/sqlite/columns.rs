@@ -3,7 +3,7 @@
 //! Each reader takes its columns in the order of the tables' definitions.
 
 use crate::transaction::{Custody, Route, Zone};
-use crate::{Emission, Entry, Letter, Mail, MailId, Orphan, Row, StoredReceipt, StoredRow};
+use crate::{Emission, Entry, LastClient, Letter, Mail, MailId, Orphan, Row, StoredReceipt, StoredRow};
 use rusqlite::{Error, Result};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 
@@ -121,6 +121,11 @@ pub(super) fn stored_row(found: &rusqlite::Row) -> Result<StoredRow> {
         quarantine: found.get(16)?,
         wakes: found.get::<_, Option<i64>>(17)?.map(unflip).map(Tick),
     })
+}
+
+/// From every column.
+pub(super) fn client(found: &rusqlite::Row) -> Result<LastClient> {
+    Ok(LastClient { token: unsigned(found, 14)?, attempt: found.get(15)? })
 }
 
 /// From every column of `mail`.

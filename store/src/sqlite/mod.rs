@@ -6,12 +6,17 @@
 mod columns;
 mod open;
 mod searches;
+mod staging;
 mod tables;
 
+pub(crate) use staging::Staging;
+
 use crate::location::IfMissing;
-use crate::{Record, Reply, Request, Store, StoreError, rules};
+use crate::{Item, Items, Reply, Request, Store, StoreError, World, rules};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use tables::Tables;
 
 /// A [`Store`] in an SQLite file. Several processes may have it open, but not over a network file system.
 ///
@@ -38,31 +43,35 @@ impl SqliteStore {
         Ok(Self { connection, path: path.to_owned() })
     }
 
-    fn transact(&mut self, request: &Request) -> Result<Reply, Failure> {
-        let behavior = if rules::writes(request) {
-            TransactionBehavior::Immediate
-        } else {
-            TransactionBehavior::Deferred
+    fn transact<V>(
+        &mut self,
+        writes: bool,
+        work: impl FnOnce(&mut Tables) -> Result<V, Failure>,
+    ) -> Result<V, StoreError> {
+        let behavior = if writes { TransactionBehavior::Immediate } else { TransactionBehavior::Deferred };
+        let run = || -> Result<V, Failure> {
+            // Dropping it rolls back.
+            let transaction = self.connection.transaction_with_behavior(behavior)?;
+            let value = work(&mut Tables(&transaction))?;
+            transaction.commit()?;
+            Ok(value)
         };
-        // Dropping it rolls back.
-        let transaction = self.connection.transaction_with_behavior(behavior)?;
-        let reply = rules::execute(&mut tables::Tables(&transaction), request)?;
-        transaction.commit()?;
-        Ok(reply)
+        run().map_err(|failure| failure.explain(&self.path))
     }
 }
 
 impl Store for SqliteStore {
     fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
-        self.transact(request).map_err(|failure| failure.explain(&self.path))
+        self.transact(rules::writes(request), |tables| rules::execute(tables, request))
     }
 
-    fn scan(&mut self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
+    fn dump(&mut self, visit: &mut dyn FnMut(Item) -> ControlFlow<()>) -> Result<(), StoreError> {
         // A reader keeps the snapshot of its first read, and writers go on appending to the log.
-        let transaction = self.connection.transaction().map_err(Failure::from);
-        transaction
-            .and_then(|tx| tables::Tables(&tx).scan(visit))
-            .map_err(|failure| failure.explain(&self.path))
+        self.transact(false, |tables| tables.dump(visit))
+    }
+
+    fn restore(&mut self, world: &World, items: &mut Items<'_>) -> Result<bool, StoreError> {
+        self.transact(true, |tables| rules::restore(tables, world, items))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::StoreError;
 use crate::location::IfMissing;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 /// Marks the file as a worldmesh store, in its header.
@@ -32,10 +32,7 @@ pub(super) const NOT_SQLITE: &str = "is not an SQLite database; choose another p
 const NO_STORE: &str = "holds no worldmesh store; check the path, or start a zone server to create one";
 
 pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, Failure> {
-    let unreachable = |error| {
-        let path = path.display();
-        StoreError::Unavailable(format!("cannot create {path}: {error}; choose a folder that can be written"))
-    };
+    let unreachable = |error| cannot_create(path, &error);
     // SQLite gives special meanings to names such as `:memory:` and `file:x`, but never to an absolute path.
     let file = std::path::absolute(path).map_err(unreachable)?;
     match file.metadata() {
@@ -54,9 +51,7 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, Fai
         }
         Err(_) => file.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(unreachable)?,
     }
-    let mut log = file.clone().into_os_string();
-    log.push("-wal");
-    let had_log = Path::new(&log).exists();
+    let had_log = log_of(&file).exists();
 
     let mut flags = OpenFlags::default();
     flags.set(OpenFlags::SQLITE_OPEN_CREATE, if_missing == IfMissing::Create);
@@ -78,6 +73,19 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, Fai
             }
         }
     }
+}
+
+pub(super) fn log_of(store: &Path) -> PathBuf {
+    let mut log = store.as_os_str().to_owned();
+    log.push("-wal");
+    log.into()
+}
+
+pub(super) fn cannot_create(path: &Path, error: &std::io::Error) -> StoreError {
+    StoreError::Unavailable(format!(
+        "cannot create {}: {error}; choose a folder that can be written",
+        path.display()
+    ))
 }
 
 fn wait_while_busy(sleeps: i32) -> bool {

@@ -6,7 +6,9 @@
 use super::columns::{self, clamp, flip, from_id, from_owner, from_route, unsigned};
 use super::{Failure, searches};
 use crate::transaction::{Client, Counters, Custody, Route, Transaction, Zone};
-use crate::{Entry, Lease, Mail, MailId, Orphan, Record, Row, StoredMap, StoredReceipt, StoredRow, World};
+use crate::{
+    Entry, Item, LastClient, Lease, Mail, MailId, Orphan, Row, StoredMap, StoredReceipt, StoredRow, World,
+};
 use rusqlite::{Connection, OptionalExtension, Params, ToSql, params, params_from_iter};
 use std::ops::ControlFlow;
 use worldmesh_model::{EntityId, SessionNumber, SpaceId, Tick, ZoneId};
@@ -62,20 +64,28 @@ impl Tables<'_> {
         self.write(sql, params_from_iter(values.iter().copied().chain(route)))
     }
 
-    /// Visits a whole table in id order, a row at a time.
-    fn each<V>(&self, table: &str, read: Reader<V>, mut visit: impl FnMut(&V)) -> Result<(), Failure> {
-        for value in self.0.prepare(&format!("SELECT * FROM {table} ORDER BY id"))?.query_map([], read)? {
-            visit(&value?);
+    pub fn dump(&self, visit: &mut dyn FnMut(Item) -> ControlFlow<()>) -> Result<(), Failure> {
+        let tables: [(&str, Reader<Item>); _] = [
+            ("entity ORDER BY id", |found| {
+                Ok(Item::Row(columns::stored_row(found)?, columns::client(found)?))
+            }),
+            ("mail ORDER BY id", |found| columns::mail(found).map(Item::Mail)),
+            ("dead_letter ORDER BY id", |found| columns::dead_letter(found).map(Item::DeadLetter)),
+            ("receipt ORDER BY key", |found| columns::receipt(found).map(Item::Receipt)),
+            ("journal ORDER BY position", |found| columns::entry(found).map(Item::Entry)),
+        ];
+        if self.world()?.is_none_or(|world| visit(Item::World(world)).is_break()) {
+            return Ok(());
         }
+        for (table, read) in tables {
+            for item in self.0.prepare(&format!("SELECT * FROM {table}"))?.query_map([], read)? {
+                if visit(item?).is_break() {
+                    return Ok(());
+                }
+            }
+        }
+        _ = visit(Item::Counters(self.counters()?.into()));
         Ok(())
-    }
-
-    pub fn scan(&self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), Failure> {
-        let Some(world) = self.world()? else { return Ok(()) };
-        visit(Record::World(&world));
-        self.each("entity", columns::stored_row, |row| visit(Record::Row(row)))?;
-        self.each("mail", columns::mail, |mail| visit(Record::Mail(mail)))?;
-        self.each("dead_letter", columns::dead_letter, |mail| visit(Record::DeadLetter(mail)))
     }
 }
 
@@ -227,6 +237,35 @@ impl Transaction for Tables<'_> {
                 row.state,
                 from_owner(owner),
                 key,
+            ],
+        )
+    }
+
+    fn insert_restored(&mut self, stored: StoredRow, client: LastClient) -> Result<bool, Failure> {
+        let StoredRow { row, owner: _, parked, key, login, since, quarantine, wakes } = stored;
+        self.try_write(
+            "INSERT INTO entity
+             VALUES (?1, 0, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)
+             ON CONFLICT DO NOTHING",
+            params![
+                from_id(row.id),
+                row.generation.0.cast_signed(),
+                parked,
+                login.0,
+                key,
+                row.kind.0,
+                row.cell.space.0,
+                row.cell.x,
+                row.cell.z,
+                row.seed.cast_signed(),
+                row.session.0,
+                row.last_input,
+                since.0,
+                client.token.cast_signed(),
+                client.attempt,
+                quarantine,
+                wakes.map(|tick| flip(tick.0)),
+                row.state,
             ],
         )
     }

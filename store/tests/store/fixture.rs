@@ -2,6 +2,7 @@
 
 use crate::server::Server;
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering};
 use tempfile::TempDir;
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
@@ -134,6 +135,52 @@ impl Fixture {
 
     pub fn release(&mut self, id: Option<EntityId>) -> u64 {
         expect!(self, Request::Release(id), Reply::Released(count) => count)
+    }
+
+    pub fn post(&mut self, order: Order) -> Receipt {
+        expect!(self, Request::Post(order), Reply::Posted(receipt) => receipt)
+    }
+
+    pub fn journal(&mut self, from: u64, limit: u32) -> Page {
+        expect!(self, Request::ReadJournal { from, limit }, Reply::Journal(page) => page)
+    }
+
+    pub fn emit(&mut self, zone: ZoneId, count: usize, journal_kept: u64) {
+        self.commit(&Commit { emitted: vec![emission("won"); count], journal_kept, ..self.next(zone) });
+    }
+
+    pub fn letters(&mut self, request: Request) -> Vec<Mail> {
+        expect!(self, request, Reply::Letters(letters) => letters)
+    }
+
+    pub fn redeliver(&mut self, id: MailId, to: Option<EntityId>) -> Result<EntityId, Undeliverable> {
+        expect!(self, Request::Redeliver { id, to }, Reply::Redelivered(outcome) => outcome)
+    }
+
+    /// Has the zone refuse all the mail that is waiting for it.
+    pub fn refuse_mail(&mut self, zone: ZoneId) {
+        let consumed = self.inbox(zone).iter().map(|mail| (mail.id, false)).collect();
+        self.commit(&Commit { consumed, ..self.next(zone) });
+    }
+
+    pub fn dump(&mut self) -> Vec<Item> {
+        let mut items = Vec::new();
+        let mut keep = |item| {
+            items.push(item);
+            ControlFlow::Continue(())
+        };
+        self.store.dump(&mut keep).unwrap();
+        items
+    }
+
+    pub fn export(&mut self) -> Vec<u8> {
+        let mut file = Vec::new();
+        backup::export(&mut *self.store, &mut file, |_| {}).unwrap();
+        file
+    }
+
+    pub fn import(&mut self, file: &[u8]) -> Result<backup::Counts, backup::BackupError> {
+        backup::import(&mut *self.store, file, |_| {})
     }
 
     pub fn try_login(&mut self, login: Login) -> Result<Session, Denial> {
@@ -318,6 +365,21 @@ pub fn login(key: &str) -> Login {
 /// Letters are told apart by their ordinals.
 pub fn letter(from: &Row, ordinal: u32) -> Letter {
     Letter { sender: from.id, seed: from.seed, tick: Tick(7), ordinal, message: 20, body: b"gift".to_vec() }
+}
+
+pub fn order(key: &str, to: Address) -> Order {
+    Order {
+        key: key.into(),
+        fingerprint: u64::MAX,
+        unix_s: 1_700_000_000,
+        to,
+        message: 21,
+        body: b"gold".to_vec(),
+    }
+}
+
+pub fn patch(from: &str, schema: &str) -> Request {
+    Request::Patch { from: from.into(), schema: schema.into(), history: format!("was {from}\0é") }
 }
 
 pub fn emission(name: &str) -> Emission {

@@ -28,21 +28,28 @@ macro_rules! against_every_store {
 }
 
 mod agreement;
+mod attendance;
+mod backups;
 mod bounces;
 mod claims;
 mod commits;
 mod fixture;
+mod journal;
 mod lease;
 mod location;
 mod logins;
 mod mail;
 mod memory;
+mod orders;
+mod patches;
 mod postgres;
 mod quarantine;
 mod reads;
+mod repairs;
 mod server;
 mod sqlite;
 mod stress;
+mod waking;
 mod worker;
 mod world;
 mod writes;

@@ -1,6 +1,7 @@
 //! Running a store beside async code.
 
 use crate::fixture::*;
+use std::ops::ControlFlow;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use worldmesh_model::ZoneId;
@@ -19,8 +20,12 @@ impl Store for Gated {
         Ok(Reply::World(None))
     }
 
-    fn scan(&mut self, _: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
-        unreachable!("a worker never scans")
+    fn dump(&mut self, _: &mut dyn FnMut(Item) -> ControlFlow<()>) -> Result<(), StoreError> {
+        unreachable!("a worker never dumps")
+    }
+
+    fn restore(&mut self, _: &World, _: &mut Items<'_>) -> Result<bool, StoreError> {
+        unreachable!("a worker never restores")
     }
 }
 
@@ -80,8 +85,12 @@ async fn a_panic_in_the_store_reaches_whoever_waits() {
             panic!("a broken invariant")
         }
 
-        fn scan(&mut self, _: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
-            unreachable!("a worker never scans")
+        fn dump(&mut self, _: &mut dyn FnMut(Item) -> ControlFlow<()>) -> Result<(), StoreError> {
+            unreachable!("a worker never dumps")
+        }
+
+        fn restore(&mut self, _: &World, _: &mut Items<'_>) -> Result<bool, StoreError> {
+            unreachable!("a worker never restores")
         }
     }
     let mut worker = Worker::spawn(Box::new(Broken)).unwrap();

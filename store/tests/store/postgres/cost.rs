@@ -2,9 +2,12 @@
 
 use super::*;
 use crate::fixture::*;
-use worldmesh_model::ZoneId;
+use worldmesh_model::{Cell, SpaceId, Tick, ZoneId};
 
 const MANY: u64 = 4000;
+
+/// Kept by the first keyed row.
+const INSTANCE: SpaceId = SpaceId(2);
 
 /// How many rows and index entries have been read, once the sessions with this name have ended and reported.
 fn reads(server: &Server, url: &str, name: &str) -> u64 {
@@ -32,17 +35,30 @@ fn play(s: &mut Fixture, zone: ZoneId, round: u64) {
             Write::Park(parked, None),
             Write::Delete(deleted.id, deleted.generation),
         ],
+        spaces: vec![INSTANCE],
+        emitted: vec![emission("won")],
+        journal_kept: MANY,
         ..s.next(zone)
     });
+    assert_eq!(reply.spaces, [Attendance::Empty]);
     assert_eq!(s.claim(zone, reply.orphans).len(), 2);
+
+    s.post(order(&format!("{zone} {round}"), Address::Entity(avatar)));
+    assert_eq!(s.letters(Request::ReadMailbox { of: avatar, limit: 9 }).len(), 2);
+    s.letters(Request::ReadDeadLetters { after: None, limit: 9 });
+    assert_eq!(s.execute(Request::ReadQuarantined { after: None, limit: 9 }), Ok(Reply::Rows(vec![])));
+    s.journal(0, 9);
 }
 
 /// Adds [`MANY`] of each thing that a commit must not walk over.
 fn crowd(s: &mut Fixture, offline: Row) {
     let (other, _) = s.register();
-    let rows = || (1..=2 * MANY).map(|serial| row(other, serial));
+    let rows = || {
+        (1..=2 * MANY).map(|serial| Row { cell: Cell { space: INSTANCE, x: 0, z: 0 }, ..row(other, serial) })
+    };
     s.write(other, rows().map(Write::Insert));
-    s.write(other, rows().take(MANY as usize).map(|row| Write::Park(row, None)));
+    s.write(other, rows().take(MANY as usize).map(|row| Write::Park(row, Some(Tick(u64::MAX)))));
+    s.emit(other, 2 * MANY as usize, MANY);
     let nobody = generated(999);
     let receivers = [offline, row(other, 2 * MANY), row(other, 3 * MANY), nobody.clone()];
     s.send(other, receivers.iter().cycle().take(4 * MANY as usize).map(|row| (to(row), letter(&nobody, 0))));
@@ -67,7 +83,7 @@ fn a_commit_reads_nothing_that_is_parked_dead_or_another_zones() {
         let [zone] = s.start([]);
         let offline = s.enter(zone, "offline");
         s.write(zone, [Write::Park(offline.clone(), None)]);
-        let tables = ["entity", "mail", "zone", "dead_letter"];
+        let tables = ["entity", "mail", "zone", "dead_letter", "receipt", "journal"];
         let by_hand =
             tables.map(|table| format!("ALTER TABLE worldmesh.{table} SET (autovacuum_enabled = off);"));
         server.sql(&url, &(by_hand.concat() + early));
@@ -75,11 +91,35 @@ fn a_commit_reads_nothing_that_is_parked_dead_or_another_zones() {
 
         crowd(&mut Fixture::at(&format!("{url}?application_name=crowd")), offline);
         let dead = format!("SELECT n, 0, 0 FROM generate_series(10, {MANY}) n");
-        server.sql(&url, &format!("INSERT INTO worldmesh.zone (id, deaths_seen, death) {dead}; {late}"));
+        server.sql(&url, &format!("INSERT INTO worldmesh.zone (id, deaths_seen, death) {dead}"));
+        let receipts = format!("SELECT int4send(n), 0, 0, 0 FROM generate_series(1, {MANY}) n");
+        server.sql(&url, &format!("INSERT INTO worldmesh.receipt {receipts}; {late}"));
         let before = reads(server, &url, "crowd");
         play(&mut s, zone, 1);
         drop(s);
         let read = reads(server, &url, "worldmesh") - before;
         assert!((1..MANY / 2).contains(&read), "{read} were read, with {early:?} early and {late:?} late");
+    }
+}
+
+#[test]
+fn an_avatar_that_moves_within_a_space_touches_no_index() {
+    let server = or_skip!(Server::shared());
+    let url = server.new_database();
+    let mut s = Fixture::at(&url);
+    let [zone] = s.start([]);
+    let mut avatar = s.enter(zone, "ada");
+    // Each item is a version of the row that some index entry points to.
+    let entries = "CREATE EXTENSION IF NOT EXISTS pageinspect;
+        SELECT count(*) FROM bt_page_items('worldmesh.entity_pkey', 1)";
+    for space in [SpaceId::OPEN, INSTANCE] {
+        avatar.cell.space = space;
+        s.write(zone, [Write::Update(avatar.clone())]);
+        let before = server.sql(&url, entries);
+        for x in 0..5 {
+            avatar.cell.x = x;
+            s.write(zone, [Write::Update(avatar.clone())]);
+        }
+        assert_eq!(server.sql(&url, entries), before);
     }
 }

@@ -6,7 +6,7 @@
 use super::*;
 use crate::fixture::*;
 use std::thread;
-use worldmesh_model::{SessionNumber, ZoneId};
+use worldmesh_model::{SessionNumber, Tick, ZoneId};
 
 const GATE: &str = "
     CREATE TABLE public.gate ();
@@ -37,7 +37,7 @@ impl Track {
         let server = Server::shared()?;
         let url = server.new_database();
         let racers = ["first", "second"].map(|name| Fixture::at(&format!("{url}?application_name={name}")));
-        let triggers = ["zone", "entity", "lease"].map(|table| {
+        let triggers = ["zone", "entity", "lease", "world", "receipt", "mail"].map(|table| {
             format!(
                 "CREATE CONSTRAINT TRIGGER gate AFTER INSERT OR UPDATE ON worldmesh.{table}
                  INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION public.wait_at_gate();"
@@ -50,12 +50,22 @@ impl Track {
 
     #[track_caller]
     fn race(&mut self, first: Request, expected: Second, second: Request) -> [Outcome; 2] {
+        self.overlap(|s| s.execute(first), expected, |s| s.execute(second))
+    }
+
+    #[track_caller]
+    fn overlap<V: Send>(
+        &mut self,
+        first: impl FnOnce(&mut Fixture) -> V + Send,
+        expected: Second,
+        second: impl FnOnce(&mut Fixture) -> V + Send,
+    ) -> [V; 2] {
         let Self { server, url, racers: [a, b] } = self;
         server.sql(url, "INSERT INTO public.gate DEFAULT VALUES");
         thread::scope(|scope| {
-            let first = scope.spawn(|| a.execute(first));
+            let first = scope.spawn(|| first(a));
             wait_until(|| any_session(server, url, "wait_event = 'PgSleep'"));
-            let second = scope.spawn(|| b.execute(second));
+            let second = scope.spawn(|| second(b));
             let waiting = "application_name = 'second' AND wait_event IN ('transactionid', 'tuple')";
             wait_until(|| second.is_finished() || any_session(server, url, waiting));
             let seen = if second.is_finished() { Second::Passes } else { Second::Waits };
@@ -272,6 +282,110 @@ fn a_new_key_gets_one_row_whoever_races_for_it() {
         (4, 1)
     ]));
     assert!(mail.iter().map(|mail| mail.to.serial()).eq([2, 2, 3, 4]));
+}
+
+#[test]
+fn a_patch_and_a_registration_exclude_each_other() {
+    for patches_first in [true, false] {
+        let (mut track, mut s) = or_skip!(Track::new());
+        let [] = s.start([]);
+        let mut requests = [Request::Register, patch(&world(1).schema, "new")];
+        requests.rotate_left(patches_first.into());
+        let [first, second] = requests;
+        _ = track.race(first, Second::Waits, second).map(Result::unwrap);
+        assert_eq!(s.contents().world.unwrap().schema == "new", patches_first);
+    }
+}
+
+#[test]
+fn one_of_two_orders_with_one_key_is_posted() {
+    let (mut track, mut s) = or_skip!(Track::new());
+    let [] = s.start([generated(1)]);
+    let id = generated(1).id;
+    for (key, fingerprint, receipt) in [("1", u64::MAX, Receipt::Repeat(id)), ("2", 0, Receipt::Conflict)] {
+        let second = Order { fingerprint, ..order(key, Address::KeyOrNew("guild".into(), 1)) };
+        let outcomes =
+            track.race(Request::Post(order(key, Address::Entity(id))), Second::Waits, Request::Post(second));
+        assert_eq!(outcomes, [Receipt::New(id), receipt].map(|receipt| Ok(Reply::Posted(receipt))));
+    }
+    assert_eq!((s.rows().len(), s.contents().mail.len()), (1, 2));
+}
+
+#[test]
+fn an_order_that_races_a_change_of_its_receiver_is_never_stranded() {
+    let (mut track, mut s) = or_skip!(Track::new());
+    let [a] = s.start([]);
+    let [parked, deleted] = [1, 2].map(|serial| s.spawn(a, serial));
+    for write in [Write::Park(parked.clone(), None), Write::Delete(deleted.id, deleted.generation)] {
+        let post = Request::Post(order(&write.id().to_string(), Address::Entity(write.id())));
+        let commit = Commit { writes: vec![write], ..s.next(a) };
+        s.count(&commit);
+        _ = track.race(Request::Commit(commit), Second::Passes, post).map(Result::unwrap);
+    }
+    assert_eq!(s.see(a, 0), [orphan(&parked, None)]);
+    assert!(s.contents().dead_letters.iter().map(|mail| mail.returned_by).eq([Some(deleted.id)]));
+}
+
+#[test]
+fn only_commits_that_emit_wait_for_the_journal() {
+    let (mut track, mut s) = or_skip!(Track::new());
+    let [a, b] = s.start([]);
+    let emitting = |s: &Fixture, zone, name| Commit { emitted: vec![emission(name)], ..s.next(zone) };
+    let [first, second] = [emitting(&s, a, "one"), emitting(&s, b, "two")];
+    track.commits(&mut s, first, Second::Waits, second);
+    let [first, second] = [emitting(&s, b, "three"), s.next(a)];
+    track.commits(&mut s, first, Second::Passes, second);
+
+    let read = Request::ReadJournal { from: 0, limit: 9 };
+    let [_, read] = track.race(Request::Commit(emitting(&s, a, "unseen")), Second::Passes, read);
+    let Ok(Reply::Journal(Page { entries, newest: 3 })) = read else { panic!("{read:?}") };
+    assert!(entries.iter().map(|entry| (entry.position, &*entry.emission.name)).eq([
+        (1, "one"),
+        (2, "two"),
+        (3, "three")
+    ]));
+}
+
+#[test]
+fn commits_that_find_the_same_row_due_do_not_wait_for_each_other() {
+    let (mut track, mut s) = or_skip!(Track::new());
+    let [a, b] = s.start([]);
+    let row = s.spawn(a, 1);
+    s.write(a, [Write::Park(row.clone(), Some(Tick(9)))]);
+    let [first, second] = [a, b].map(|zone| Commit { tick: Tick(9), ..s.next(zone) });
+    let [woke, skipped] = track.commits(&mut s, first, Second::Passes, second);
+    assert_eq!((woke.orphans, skipped.orphans), (vec![orphan(&row, None)], vec![]));
+}
+
+#[test]
+fn one_of_two_repairs_wins() {
+    let (mut track, mut s) = or_skip!(Track::new());
+    let [a] = s.start([]);
+    let row = s.spawn(a, 1);
+    let sent = vec![(to(&generated(8)), letter(&generated(9), 0))];
+    s.commit(&Commit { writes: vec![Write::Quarantine(row.clone(), "a panic".into())], sent, ..s.next(a) });
+
+    let redeliver = Request::Redeliver { id: s.contents().dead_letters[0].id, to: Some(row.id) };
+    let outcomes = track.race(redeliver.clone(), Second::Waits, redeliver);
+    assert_eq!(outcomes, [Ok(row.id), Err(Undeliverable::NoLetter)].map(|to| Ok(Reply::Redelivered(to))));
+    let outcomes = track.race(Request::Release(None), Second::Waits, Request::DeleteQuarantined(row.id));
+    assert_eq!(outcomes, [Ok(Reply::Released(1)), Ok(Reply::Deleted(false))]);
+    assert_eq!(s.contents().mail.len(), 1);
+}
+
+#[test]
+fn an_import_and_a_generation_exclude_each_other() {
+    let file = crate::backups::small_backup();
+    let generate = |s: &mut Fixture| s.create(world(2), vec![generated(1)]).id;
+    for imports_first in [true, false] {
+        let (mut track, mut s) = or_skip!(Track::new());
+        let run = |imports: bool| {
+            let file = &file;
+            move |s: &mut Fixture| if imports { s.import(file).is_ok() } else { generate(s) == 2 }
+        };
+        assert_eq!(track.overlap(run(imports_first), Second::Waits, run(!imports_first)), [true, false]);
+        assert_eq!(s.rows().len(), if imports_first { 7 } else { 1 });
+    }
 }
 
 #[test]

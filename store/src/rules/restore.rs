@@ -1,0 +1,44 @@
+//! Filling an empty store from a dump.
+//!
+//! No zone is restored. An id up to the newest that is not alive counts as dead, so every old zone is fenced.
+
+use super::{mail, refuse};
+use crate::transaction::{Counters, Transaction};
+use crate::{Highest, Item, Items, World};
+
+/// The caller keeps the writes only if there is no error.
+pub(crate) fn restore<T: Transaction>(
+    tx: &mut T,
+    world: &World,
+    items: &mut Items<'_>,
+) -> Result<bool, T::Error> {
+    if tx.world()?.is_some() {
+        return Ok(false);
+    }
+    tx.put_world(world)?;
+    for item in items {
+        match item? {
+            Item::World(_) => return refuse("the backup has two worlds".into()),
+            Item::Row(stored, client) => {
+                if !tx.insert_restored(stored, client)? {
+                    return refuse("the backup has two entities with one id or key".into());
+                }
+            }
+            Item::Mail(mail) => mail::deliver(tx, mail)?,
+            Item::DeadLetter(mail) => tx.insert_dead_letter(mail)?,
+            Item::Receipt(receipt) => tx.insert_receipt(receipt)?,
+            Item::Entry(entry) => tx.insert_entry(entry)?,
+            Item::Counters(Highest { zone, world_serial, mail, position, tick }) => {
+                tx.set_counters(Counters {
+                    newest_zone: zone,
+                    deaths: zone.0.into(),
+                    tick,
+                    world_serial,
+                    newest_mail: mail.0,
+                    newest_entry: position,
+                })?
+            }
+        }
+    }
+    Ok(true)
+}
