@@ -1,12 +1,14 @@
 //! The command line. Every flag can also be given as a `WORLDMESH_*` variable, which the flag overrides.
 
 mod admin;
+mod backup;
 mod bench;
 mod parse;
 mod security;
 mod values;
 
 pub(crate) use admin::{Admin, Balance, Drain, OneCell, Pin};
+pub(crate) use backup::Backup;
 pub(crate) use bench::{Bench, BenchBalance, BenchGateway, BenchHandoffs, BenchReplication, BenchZone};
 pub(crate) use parse::parse;
 pub(crate) use security::{Credentials, Entry, Keys, Security, Token};
@@ -63,6 +65,10 @@ pub(crate) enum Command {
     Audit(Audit),
     /// Take entities out of quarantine, once the game is put right
     Release(Release),
+    /// Back a world up to a file, while it runs
+    Export(Backup),
+    /// Restore a backup into an empty store of either kind
+    Import(Backup),
     /// Run seeded fault storms on a simulated cluster, and check every promise
     Sim(Sim),
     /// Play a movement recording through a cluster, and score what a client sees

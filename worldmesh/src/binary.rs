@@ -180,6 +180,8 @@ impl Binary {
             Command::Balance(balance) => runtime.block_on(commands::balance(balance, console)),
             Command::Audit(audit) => commands::audit(&title(&audit.game)?, &audit.store.location, console),
             Command::Release(release) => commands::release(&release, console),
+            Command::Export(backup) => commands::export(&backup, runtime, console),
+            Command::Import(backup) => commands::import(&backup, runtime, console),
             Command::Sim(sim) => {
                 let recipe = self.find(&sim.game)?;
                 commands::sim(

@@ -16,6 +16,7 @@ mod visitor;
 
 mod admin;
 mod audit;
+mod backups;
 mod c_library;
 mod closed_pipes;
 mod console;

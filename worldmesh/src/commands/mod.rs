@@ -2,6 +2,7 @@
 
 mod admin;
 mod audit;
+mod backup;
 mod bench;
 mod bots;
 mod dev;
@@ -16,6 +17,7 @@ mod zone_bench;
 
 pub(crate) use admin::{balance, drain, fetch_status, pin, unpin};
 pub(crate) use audit::{audit, release};
+pub(crate) use backup::{export, import};
 pub(crate) use bench::bench;
 pub(crate) use bots::bots;
 pub(crate) use dev::dev;
