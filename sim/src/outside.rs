@@ -2,7 +2,7 @@
 
 use crate::Cluster;
 use worldmesh_model::{EntityId, Message, Rng, to_words};
-use worldmesh_store::{Address, MAX_PAGE, Order, Page, Receipt, Reply, Request, Store};
+use worldmesh_store::{Address, MAX_PAGE, MemoryStore, Order, Page, Receipt, Reply, Request, Store, backup};
 use worldmesh_zone_server::game::Recipient;
 
 /// An event that a game has emitted, and a commit has made final.
@@ -82,6 +82,27 @@ impl Cluster {
             }));
         }
         found
+    }
+
+    /// Kills every server, and replaces the store with a backup of it, as when a world moves to another database. It is a
+    /// violation if an audit can tell the two apart.
+    pub fn restore(&mut self) {
+        [self.orchestrators(), self.gateways(), self.zones()]
+            .concat()
+            .into_iter()
+            .for_each(|node| self.crash(node));
+        let (before, mut file, mut restored) = (self.audit(), Vec::new(), MemoryStore::default());
+        if !before.has_world {
+            return;
+        }
+        backup::export(&mut self.store, &mut file, |_| {})
+            .and_then(|_| backup::import(&mut restored, &file[..], |_| {}))
+            .expect("nothing in memory fails");
+        self.store = restored;
+        let after = self.audit();
+        if after != before {
+            self.judge.violations.add(format!("P2: a backup of {before:?} was restored as {after:?}"));
+        }
     }
 
     pub(crate) fn check_journal(&mut self) {

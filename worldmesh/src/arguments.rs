@@ -80,8 +80,8 @@ pub(crate) enum Command {
     Keys(Keys),
     /// Sign a login token, as a game's login service would
     Token(Token),
-    /// Print a game's schema
-    Schema(GameChoice),
+    /// Print a game's schema, or check that it can patch a world of an earlier version
+    Schema(Schema),
 }
 
 #[derive(Args)]
@@ -265,6 +265,15 @@ pub(crate) struct Release {
     /// Not needed
     #[arg(long, hide = true)]
     insecure_dev: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Schema {
+    #[command(flatten)]
+    pub(crate) game: GameChoice,
+    /// What `schema --json` printed for the earlier version, or the STORE of its world
+    #[arg(long, value_name = "OLD")]
+    pub(crate) check: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -194,7 +194,9 @@ impl Binary {
             Command::Bench(bench) => commands::bench(bench, runtime, console),
             Command::Keys(keys) => commands::keys(keys, console),
             Command::Token(token) => commands::token(token, console),
-            Command::Schema(game) => commands::schema(&title(&game)?, console),
+            Command::Schema(schema) => {
+                commands::schema(&title(&schema.game)?, schema.check.as_deref(), console)
+            }
         }
     }
 }

@@ -56,6 +56,7 @@ mod page;
 mod roles;
 mod security;
 mod settings;
+mod text;
 mod watch;
 
 pub use binary::{Binary, run};

@@ -3,27 +3,17 @@
 use crate::arguments::GameChoice;
 use crate::failure::Failure;
 use crate::game::Choices;
-use std::io::Read;
 use std::path::Path;
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_MIB: u64 = 1;
 
 fn read(path: &Path) -> Result<Choices, String> {
-    let mut text = String::new();
-    let read =
-        std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-    match read {
-        Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
-            Err("it is not UTF-8; save it as that".to_owned())
-        }
-        Err(error) => Err(error.to_string()),
-        Ok(length) if length as u64 > MAX_FILE_BYTES => Err("it is larger than 1 MiB".to_owned()),
-        Ok(_) => toml::from_str(&text).map_err(|error| {
-            let before = &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
-            let line = before.matches('\n').count() + 1;
-            format!("line {line}: {}; write each setting as name = value", error.message().trim_end())
-        }),
-    }
+    let text = crate::text::read(path, MAX_FILE_MIB)?;
+    toml::from_str(&text).map_err(|error| {
+        let before = &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
+        let line = before.matches('\n').count() + 1;
+        format!("line {line}: {}; write each setting as name = value", error.message().trim_end())
+    })
 }
 
 impl GameChoice {

@@ -12,7 +12,7 @@ fn a_pinned_cell_takes_its_entities_along_and_can_be_given_back() {
     let _cluster = site.cluster(2);
     let pin = |words: &str| site.admin(&format!("pin {words} --json"));
     assert_eq!(site.admin("balance pause --json").exited(0).json(), json!({ "paused": true }));
-    // Structures stay in their cell. One right at its edge may keep its zone, so this takes a cell with many.
+    // Structures stay in their cell. Those within 2 m of its edge may keep their zone, so this takes a cell with many.
     let structures = format!("FROM entity WHERE kind = {}", Structure::ID.0);
     let cells = site.store.sql(&format!(
         "SELECT cell_x, cell_z {structures} AND cell_x < 0 AND cell_z < 0 GROUP BY 1, 2 ORDER BY count(*) DESC"
@@ -20,19 +20,21 @@ fn a_pinned_cell_takes_its_entities_along_and_can_be_given_back() {
     let (x, z) = (cells[0], cells[1]);
     let home = pin(&format!("{x} {z}")).exited(0).json()["to"].as_i64().unwrap();
     let other = site.store.live_zones().into_iter().find(|zone| *zone != home).unwrap();
-    let wait_until_most_are_with = |zone: i64| {
-        let most = format!(
-            "SELECT 2 * sum(owner = {zone}) > count(*) {structures} AND cell_x = {x} AND cell_z = {z}"
+    // Waits for `least` of these to have come, and gives the condition that picks those.
+    let follow = |zone: i64, which: &str, least: usize| {
+        let come = format!(
+            "SELECT id {structures} AND cell_x = {x} AND cell_z = {z} AND owner = {zone} AND {which}"
         );
-        eventually(&format!("zone {zone} to own the cell's structures"), || {
-            (site.store.sql(&most) == [1]).then_some(()).ok_or("half or fewer".to_owned())
+        eventually(&format!("the cell's structures to come to zone {zone}"), || {
+            let ids: Vec<_> = site.store.sql(&come).iter().map(i64::to_string).collect();
+            (ids.len() >= least).then(|| format!("id IN ({})", ids.join(","))).ok_or(format!("only {ids:?}"))
         })
     };
 
-    wait_until_most_are_with(home);
+    let at_home = follow(home, "true", 4);
     let moves = number(&site.status_when("a status", |_| true), "cell_moves");
     assert_eq!(pin(&format!("{x} {z} {other}")).exited(0).json(), json!({ "from": home, "to": other }));
-    wait_until_most_are_with(other);
+    let away = follow(other, &at_home, 1);
     let pins = &site.status_when("a status", |_| true)["pins"];
     assert_eq!(
         [&pins[0]["x"], &pins[0]["z"], &pins[0]["zone"], &pins[1]],
@@ -43,9 +45,11 @@ fn a_pinned_cell_takes_its_entities_along_and_can_be_given_back() {
         site.admin(&format!("unpin {x} {z} --json")).exited(0).json(),
         json!({ "from": other, "to": home })
     );
-    wait_until_most_are_with(home);
+    follow(home, &away, 1);
     assert!(number(&site.wait_for_world(2), "cell_moves") >= moves + 2.0);
 
+    pin(&format!("5 6 {other} --space 15")).exited(0);
+    assert!(site.status_text().contains("0,0 in space 15"), "one cell stands for a pinned instance");
     pin("0 0 99").refused(2, &["no live zone 99", "`status`"]);
     pin("0.5 0").refused(2, &["'0.5'", "pin --help"]);
 }

@@ -24,6 +24,7 @@ mod dev;
 mod drills;
 mod keys;
 mod overload;
+mod patches;
 mod playing;
 mod refusals;
 mod replay;

@@ -41,7 +41,7 @@ fn a_bad_setting_is_refused_with_the_cause() {
         (b"level_size_m = 5", "", &["level_size_m is 5.0", "at least 100.0"]),
         (b"asteroids = 5\n\nlevel_size_m = 1,5", "", &["level.toml: line 3"]),
         (b"asteroids = 5\nasteroids = 6", "", &["line 2", "duplicate"]),
-        (b"\xff\xfea\0", "", &["level.toml", "not UTF-8"]),
+        (b"greeting = \"caf\xe9\"", "", &["level.toml", "not UTF-8"]),
     ];
     cases.into_iter().for_each(|(file, flags, phrases)| schema(file, flags).refused(2, phrases));
     run(&folder(), "schema --settings absent.toml").refused(2, &["cannot read absent.toml"]);

@@ -260,6 +260,8 @@ enum WorldmeshItemFlag
     WORLDMESH_ITEM_FLAG_AUTONOMOUS = 64,
     // A field that is always all zeros, since no client is sent it.
     WORLDMESH_ITEM_FLAG_HIDDEN = 128,
+    // A kind that has no position.
+    WORLDMESH_ITEM_FLAG_PLACELESS = 256,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -352,6 +354,10 @@ typedef struct WorldmeshPose {
     float qy;
     float qz;
     float qw;
+    // 0 for the open world, UINT32_MAX for a placeless entity, which is at the origin, and else an instance.
+    uint32_t space;
+    // Always 0.
+    uint32_t reserved;
 } WorldmeshPose;
 
 // How to connect. Zero it first.

@@ -86,8 +86,9 @@ impl Items {
             items.record(Group::Components as Item, Type::Component, &def.record, flags);
         }
         for def in &schema.kinds {
-            let flags =
-                flag(ItemFlag::Static, def.is_static) | flag(ItemFlag::AlwaysRelevant, def.always_relevant);
+            let flags = flag(ItemFlag::Static, def.is_static)
+                | flag(ItemFlag::AlwaysRelevant, def.always_relevant)
+                | flag(ItemFlag::Placeless, def.placeless);
             let children = def.components.iter().map(|id| items.by_id(Group::Components, *id)).collect();
             let node = Node { id: def.id.0, flags, children, ..Node::new(Type::Kind, &def.name) };
             let kind = items.add(Group::Kinds as Item, node);
@@ -103,7 +104,7 @@ impl Items {
             let flags = flag(ItemFlag::Unreliable, def.unreliable) | flag(ItemFlag::Open, def.open);
             items.record(Group::Rpcs as Item, Type::Rpc, &def.record, flags);
         }
-        for def in &schema.events {
+        for def in schema.events.iter().filter(|def| def.delivery != EventDelivery::Outside) {
             let flags = flag(ItemFlag::Unreliable, def.delivery == EventDelivery::Unreliable)
                 | flag(ItemFlag::Committed, def.delivery == EventDelivery::Committed);
             items.record(Group::Events as Item, Type::Event, &def.record, flags);

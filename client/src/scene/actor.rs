@@ -3,7 +3,7 @@
 use crate::Seen;
 use std::collections::VecDeque;
 use worldmesh_model::prelude::DVec3;
-use worldmesh_model::{KindId, Layout, Role};
+use worldmesh_model::{KindId, Layout, Role, SpaceId};
 use worldmesh_replication::Lanes;
 
 /// The most samples of one entity that wait to be shown.
@@ -16,6 +16,7 @@ pub(super) struct Sample {
     pub(super) tick: f64,
     pub(super) role: Role,
     pub(super) lanes: Lanes,
+    pub(super) space: SpaceId,
     position: DVec3,
     /// It says only that the entity left the view.
     pub(super) gone: bool,
@@ -64,8 +65,14 @@ impl Actor {
     /// `moment` is what is being shown.
     pub(super) fn observe(&mut self, seen: Seen<'_>, moment: f64) {
         let (tick, position) = (seen.tick().0 as f64, seen.position());
-        let mut sample =
-            Sample { tick, role: seen.role(), lanes: Lanes::from_slice(seen.lanes()), position, gone: false };
+        let mut sample = Sample {
+            tick,
+            role: seen.role(),
+            lanes: Lanes::from_slice(seen.lanes()),
+            space: seen.space(),
+            position,
+            gone: false,
+        };
         // It is back before it was shown to have left.
         self.samples.pop_back_if(|last| last.gone && last.tick > moment && tick - last.tick < 2.0);
         let (gap, earlier_gap, shown) = (tick - self.pace.0, self.pace.1, self.glide_at(moment));

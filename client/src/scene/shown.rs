@@ -3,7 +3,9 @@
 use super::Stage;
 use super::actor::Actor;
 use worldmesh_model::prelude::DVec3;
-use worldmesh_model::{Attachment, Component, EntityId, Kind, Layout, Pose, ReadOnly, Role, with_words};
+use worldmesh_model::{
+    Attachment, Component, EntityId, Kind, Layout, Pose, ReadOnly, Role, SpaceId, with_words,
+};
 
 /// As deep as attachments go on the server. Samples of different ticks can make a ring.
 const MAX_DEPTH: u32 = 8;
@@ -37,6 +39,11 @@ impl<'a> Shown<'a> {
     /// The entity that one of its fields refers to. `None` is normal: it resolves once that entity is in view.
     pub fn resolve(&self, reference: Option<EntityId>) -> Option<Shown<'a>> {
         self.stage.visible(reference?)
+    }
+
+    /// Its space.
+    pub fn space(&self) -> SpaceId {
+        self.actor.samples[0].space
     }
 
     /// Its position. That of an attached entity follows its parent as that is shown. A placeless one is at the

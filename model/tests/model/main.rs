@@ -11,6 +11,7 @@ mod ids;
 mod inputs;
 mod map;
 mod numbers;
+mod patches;
 mod random;
 mod round_trip;
 mod schema_as_data;

@@ -15,6 +15,7 @@ pub(super) enum Fault {
     CrashAny,
     PowerOff,
     CrashEverything,
+    Restore,
     StopZone,
     Terminate,
     DrainZone,
@@ -47,13 +48,14 @@ pub(super) enum Fault {
 }
 
 impl Fault {
-    pub(super) const ALL: [Self; 32] = {
+    pub(super) const ALL: [Self; 33] = {
         use Fault::*;
         [
             CrashZone,
             CrashAny,
             PowerOff,
             CrashEverything,
+            Restore,
             StopZone,
             Terminate,
             DrainZone,
@@ -211,6 +213,10 @@ impl Storm<'_> {
             }
             Fault::CrashEverything => {
                 servers.iter().for_each(|server| self.cluster.crash(*server));
+                return Some((String::new(), None));
+            }
+            Fault::Restore => {
+                self.cluster.restore();
                 return Some((String::new(), None));
             }
             Fault::CrashSender | Fault::CrashReceiver | Fault::BreakUnderHandoff | Fault::StallReceiver => {

@@ -33,6 +33,9 @@ pub(crate) struct OneCell {
     /// The floor of z over the cell size
     #[arg(allow_negative_numbers = true)]
     pub(crate) z: i32,
+    /// An instance's space, as the console shows it. Any cell of a pinned instance stands for all of it
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(crate) space: u32,
     #[command(flatten)]
     pub(crate) admin: Admin,
 }

@@ -70,7 +70,7 @@ impl Admin {
 
 impl OneCell {
     fn cell(&self) -> Option<types::v1::Cell> {
-        Some(Cell { space: SpaceId::OPEN, x: self.x, z: self.z }.into())
+        Some(Cell { space: SpaceId(self.space), x: self.x, z: self.z }.into())
     }
 }
 

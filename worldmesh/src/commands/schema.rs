@@ -1,10 +1,67 @@
-//! `schema`: what a game declares, to read or as the JSON that servers and clients exchange.
+//! `schema`: what a game declares, to read or as the JSON that servers and clients exchange; and whether it can patch the
+//! world of an earlier version.
 
 use crate::binary::Title;
 use crate::console::Console;
 use crate::failure::Failure;
+use serde_json::json;
+use std::path::Path;
+use worldmesh_model::{Catalog, Schema};
+use worldmesh_store::{Location, Reply, Request};
 
-pub(crate) fn schema(title: &Title, console: &Console) -> Result<(), Failure> {
+/// No schema within the limits comes near it.
+const MAX_FILE_MIB: u64 = 64;
+
+pub(crate) fn schema(title: &Title, check: Option<&Path>, console: &Console) -> Result<(), Failure> {
     let schema = title.rules.catalog().schema();
-    console.print(if console.json { schema.to_json() } else { schema.to_string() }.trim_end())
+    let Some(old) = check else {
+        return console.print(if console.json { schema.to_json() } else { schema.to_string() }.trim_end());
+    };
+    let store = old
+        .to_str()
+        .filter(|old| ["sqlite:", "postgres:", "postgresql:"].iter().any(|it| old.starts_with(it)));
+    let (earlier, history) = store.map_or_else(|| in_file(old), in_store)?;
+    let [from, to] = [&earlier, schema].map(|schema| schema.settings.version);
+    let problems = title.rules.check_patch(earlier, &history).err().unwrap_or_default();
+    let verdict = match () {
+        () if console.json => json!({ "from": from, "to": to, "problems": problems }).to_string(),
+        () if !problems.is_empty() => {
+            problems.iter().map(|it| it.replace(char::is_control, " ")).collect::<Vec<_>>().join("\n")
+        }
+        () if from == to => {
+            format!("Both are version {to}, with the same types. Zones can be replaced one at a time.")
+        }
+        () => format!("Version {to} can patch a world of version {from}. Stop all its zones first."),
+    };
+    console.print(&verdict)?;
+    match problems.is_empty() {
+        true => Ok(()),
+        false => Err(Failure::run(format!("a world of version {from} would refuse this version {to}"))),
+    }
+}
+
+fn read(json: &str) -> Result<Schema, String> {
+    let catalog = Schema::from_json(json).and_then(Catalog::new).map_err(|error| error.0)?;
+    Ok(catalog.schema().clone())
+}
+
+fn in_file(path: &Path) -> Result<(Schema, String), Failure> {
+    let schema = crate::text::read(path, MAX_FILE_MIB).and_then(|text| {
+        read(&text).map_err(|cause| format!("{cause}; make it with the earlier version's `schema --json`"))
+    });
+    let schema =
+        schema.map_err(|cause| Failure::input(format!("cannot use --check {}: {cause}", path.display())))?;
+    Ok((schema, String::new()))
+}
+
+fn in_store(text: &str) -> Result<(Schema, String), Failure> {
+    let location: Location = text.parse().map_err(Failure::input)?;
+    match location
+        .open_existing()
+        .and_then(|mut store| store.execute(&Request::ReadWorld))
+        .map_err(Failure::input)?
+    {
+        Reply::World(Some(world)) => Ok((read(&world.schema).map_err(Failure::input)?, world.history)),
+        _ => Err(Failure::input(format!("{location} has no world yet; check --check"))),
+    }
 }

@@ -27,6 +27,8 @@ struct Report {
     mail: u64,
     dead_letters: u64,
     trades: u64,
+    orders: u64,
+    emitted: u64,
     failed_seeds: u64,
     violations: u64,
     trace_hash: String,
@@ -36,6 +38,7 @@ struct Report {
 #[derive(Default)]
 struct Totals {
     sum: Outcome,
+    emitted: u64,
     done: u64,
     spent: Duration,
     failed: u64,
@@ -51,7 +54,8 @@ impl Totals {
         (sum.faults, sum.handoffs) = (sum.faults + outcome.faults, sum.handoffs + outcome.handoffs);
         (sum.mail, sum.trades) = (sum.mail + outcome.mail, sum.trades + outcome.trades);
         sum.trace_hash = sum.trace_hash.wrapping_add(Rng::from_parts(&[seed, outcome.trace_hash]).bits());
-        sum.maps += outcome.maps;
+        (sum.maps, sum.orders) = (sum.maps + outcome.maps, sum.orders + outcome.orders);
+        self.emitted += outcome.emitted.len() as u64;
         sum.audit.dead_letters += outcome.audit.dead_letters;
         sum.violations.count += outcome.violations.count;
         if let Some(problem) = outcome.violations.examples.first() {
@@ -86,7 +90,8 @@ pub(crate) fn sim(title: &Title, Sim { seeds, seed, .. }: &Sim, console: &Consol
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64).min(seeds);
     std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
 
-    let Totals { sum, spent, failed, first, .. } = totals.into_inner().expect("adding does not panic");
+    let Totals { sum, emitted, spent, failed, first, .. } =
+        totals.into_inner().expect("adding does not panic");
     console.result(&Report {
         seeds,
         simulated_s: sum.simulated.as_secs_f64(),
@@ -97,6 +102,8 @@ pub(crate) fn sim(title: &Title, Sim { seeds, seed, .. }: &Sim, console: &Consol
         mail: sum.mail,
         dead_letters: sum.audit.dead_letters,
         trades: sum.trades,
+        orders: sum.orders,
+        emitted,
         failed_seeds: failed,
         violations: sum.violations.count,
         trace_hash: format!("{:016x}", sum.trace_hash),

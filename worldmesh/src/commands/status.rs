@@ -33,7 +33,7 @@ fn as_json(status: &StatusResponse) -> Value {
     });
     let cell = |CellStatus { cell, zone, entities, load }: &CellStatus| {
         let cell = cell.unwrap_or_default();
-        json!({ "x": cell.x, "z": cell.z, "zone": zone, "entities": entities, "load": load })
+        json!({ "space": cell.space, "x": cell.x, "z": cell.z, "zone": zone, "entities": entities, "load": load })
     };
     json!({
         "tick": status.tick, "entities": status.entities, "clients": status.clients, "handoffs": status.handoffs,
@@ -76,7 +76,8 @@ fn as_text(status: &StatusResponse) -> String {
     for (title, cells) in [("pinned cell", &status.pins), ("hot cell", &status.hot_cells)] {
         let rows = cells.iter().map(|CellStatus { cell, zone, entities, load }| {
             let cell = cell.unwrap_or_default();
-            [format!("{},{}", cell.x, cell.z), zone.to_string(), entities.to_string(), percent(*load)]
+            let space = if cell.space == 0 { String::new() } else { format!(" in space {}", cell.space) };
+            [format!("{},{}{space}", cell.x, cell.z), zone.to_string(), entities.to_string(), percent(*load)]
         });
         parts.extend((!cells.is_empty()).then(|| table([title, "zone", "entities", "load"], rows)));
     }

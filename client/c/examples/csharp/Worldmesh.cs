@@ -42,6 +42,7 @@ public static unsafe class Worldmesh
         public uint Kind, Flags;
         public double X, Y, Z;
         public float Qx, Qy, Qz, Qw;
+        public uint Space, Reserved;
     }
 
     [UnmanagedFunctionPointer(C)]

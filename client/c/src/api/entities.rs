@@ -50,10 +50,14 @@ pub struct Pose {
     pub qy: f32,
     pub qz: f32,
     pub qw: f32,
+    /// 0 for the open world, UINT32_MAX for a placeless entity, which is at the origin, and else an instance.
+    pub space: u32,
+    /// Always 0.
+    pub reserved: u32,
 }
 
 impl Growing for Pose {
-    const FIRST_BYTES: usize = 56;
+    const FIRST_BYTES: usize = 64;
 }
 
 /// One view of one client.
@@ -109,9 +113,9 @@ impl<'a> Reader<'a> {
     }
 
     fn pose(&self, found: &Found<'a>) -> Pose {
-        let (id, is_controlled) = match found {
-            Found::Shown(shown) => (shown.id(), shown.is_controlled()),
-            Found::Seen(seen) => (seen.id(), seen.controlled().is_some()),
+        let (id, space, is_controlled) = match found {
+            Found::Shown(shown) => (shown.id(), shown.space(), shown.is_controlled()),
+            Found::Seen(seen) => (seen.id(), seen.space(), seen.controlled().is_some()),
         };
         let layout = self.layout(found);
         let (position, rotation) = layout.pose().map_or_else(Default::default, |pose| {
@@ -122,7 +126,7 @@ impl<'a> Reader<'a> {
         let flags = u32::from(is_controlled) * PoseFlag::Controlled as u32
             + u32::from(self.session.avatar == Some(id)) * PoseFlag::Avatar as u32;
         let kind = self.items.by_id(Group::Kinds, layout.def().id.0);
-        Pose { entity: id.to_bits(), kind, flags, x, y, z, qx, qy, qz, qw }
+        Pose { entity: id.to_bits(), kind, flags, x, y, z, qx, qy, qz, qw, space: space.0, reserved: 0 }
     }
 }
 

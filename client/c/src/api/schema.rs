@@ -94,6 +94,8 @@ pub enum ItemFlag {
     Autonomous = 64,
     /// A field that is always all zeros, since no client is sent it.
     Hidden = 128,
+    /// A kind that has no position.
+    Placeless = 256,
 }
 
 /// An item of the schema. What does not apply to it is 0 or empty.

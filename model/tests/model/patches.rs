@@ -1,0 +1,172 @@
+//! Which changes a patch may make, and that all which it may make can be read.
+
+use serde_json::{Value, json};
+use worldmesh_model::patch::{History, Migration, Provisions};
+use worldmesh_model::{Catalog, KindId, Schema};
+
+/// A game whose one kind has a place and a `Bag` with these fields.
+fn game(version: u32, fields: &[(u16, &str, Value)]) -> Schema {
+    let field = |(id, name, shape): &(u16, &str, Value)| {
+        let mut field = json!({ "id": id, "name": name, "audience": "client" });
+        field.as_object_mut().unwrap().extend(shape.as_object().unwrap().clone());
+        field
+    };
+    let component = |id, name, fields: Vec<Value>| json!({ "id": id, "name": name, "fields": fields, "persistence": "durable", "predicted": false, "requires": [] });
+    let mut schema = serde_json::to_value(Schema::default()).unwrap();
+    schema["settings"]["version"] = version.into();
+    schema["components"] = json!([
+        component(1, "Place", vec![field(&(1, "at", json!({ "type": "position" })))]),
+        component(2, "Bag", fields.iter().map(field).collect()),
+    ]);
+    schema["kinds"] = json!([{
+        "id": 1, "name": "Player", "components": [1, 2], "optional": [], "constants": [], "static": false,
+        "always_relevant": false, "importance": 1, "range_m": 0,
+    }]);
+    Catalog::new(serde_json::from_value(schema).unwrap()).unwrap().schema().clone()
+}
+
+fn int(width: u8, signed: bool) -> Value {
+    json!({ "type": "int", "width": width, "signed": signed })
+}
+
+fn with(mut shape: Value, key: &str, value: impl Into<Value>) -> Value {
+    shape[key] = value.into();
+    shape
+}
+
+fn list(capacity: usize, item: Value) -> Value {
+    json!({ "type": "list", "capacity": capacity, "item": item })
+}
+
+fn pair(second: Option<Value>) -> Value {
+    let part =
+        |id: u16, name: &str, shape| with(with(with(shape, "id", id), "name", name), "audience", "client");
+    let fields = [Some(part(1, "count", int(8, false))), second.map(|shape| part(2, "wear", shape))];
+    json!({ "type": "struct", "fields": fields.into_iter().flatten().collect::<Vec<_>>() })
+}
+
+fn problems(versions: &[Schema], provisions: &Provisions) -> Vec<String> {
+    let patched = versions.windows(2).try_fold(History::default(), |history, pair| {
+        let history = History::from_json(&history.to_json()).unwrap();
+        history.continued(pair[0].clone(), &pair[1], provisions)
+    });
+    patched.err().unwrap_or_default()
+}
+
+fn retiring(version: u32, name: &str) -> Provisions {
+    Provisions { retired: vec![(version, name.to_owned())], ..Provisions::default() }
+}
+
+#[test]
+fn a_field_can_widen_and_its_extremes_are_then_read_as_they_were_but_it_cannot_narrow() {
+    let float = |width: u8| json!({ "type": "float", "width": width });
+    let ranged = |max: f64| with(with(with(float(32), "min", 0), "max", max), "step", 0.5);
+    let colours = |count: u32| json!({ "type": "enum", "variants": (0..count).map(|at| json!([format!("c{at}"), at])).collect::<Vec<_>>() });
+    let text = |capacity: u32| json!({ "type": "text", "capacity": capacity });
+    let cases = [
+        (int(8, false), int(16, false), vec![255]),
+        (int(16, false), int(32, true), vec![65535]),
+        (int(8, true), int(64, true), vec![-128i64 as u64]),
+        (int(32, false), int(64, false), vec![u32::MAX.into()]),
+        (with(int(64, false), "max", 100), int(8, true), vec![100]),
+        (float(32), float(64), vec![f64::from(f32::MAX).to_bits()]),
+        (ranged(10.0), ranged(20.0), vec![10f64.to_bits()]),
+        (colours(2), colours(3), vec![1]),
+        (text(8), text(9), vec![8, u64::from_le_bytes(*b"abcdefgh")]),
+        (list(1, int(8, false)), list(2, int(8, false)), vec![1, 7]),
+        (list(1, int(8, false)), list(1, int(16, false)), vec![1, 255]),
+        (list(1, pair(Some(int(8, false)))), list(1, pair(Some(int(32, false)))), vec![1, 3, 255]),
+    ];
+    for (narrow, wide, value) in cases {
+        let schema = |version, shape: &Value| game(version, &[(1, "thing", shape.clone())]);
+        assert_eq!(problems(&[schema(1, &narrow), schema(2, &wide)], &Provisions::default()), [""; 0]);
+        let [old, new] = [schema(1, &narrow), schema(2, &wide)].map(|schema| Catalog::new(schema).unwrap());
+        let (stored, mut read) = ([&[0; 3], &value[..]].concat(), vec![0; new[KindId(1)].words()]);
+        new[KindId(1)].read_tagged(&old[KindId(1)].write_tagged(&stored, false), &mut read).unwrap();
+        assert_eq!(read[..stored.len()], stored, "{narrow}");
+
+        let refused = problems(&[schema(1, &wide), schema(2, &narrow)], &retiring(2, "Bag.thing"));
+        assert!(matches!(&refused[..], [problem] if problem.starts_with("Bag.thing")), "{wide}: {refused:?}");
+    }
+}
+
+#[test]
+fn a_field_cannot_change_its_sign_or_its_sort() {
+    let sorts = [
+        int(64, false),
+        int(64, true),
+        json!({ "type": "bool" }),
+        json!({ "type": "entity" }),
+        json!({ "type": "timer" }),
+    ];
+    for (old, new) in sorts.iter().flat_map(|old| sorts.iter().map(move |new| (old, new))) {
+        let versions =
+            [(1, old), (2, new)].map(|(version, shape)| game(version, &[(1, "thing", shape.clone())]));
+        assert_eq!(problems(&versions, &Provisions::default()).is_empty(), old == new, "{old} to {new}");
+    }
+}
+
+#[test]
+fn what_is_removed_must_be_retired_at_that_version_or_read_by_a_hook() {
+    let old = game(1, &[(1, "items", list(2, pair(Some(int(8, false)))))]);
+    let new = game(2, &[(1, "items", list(2, pair(None)))]);
+    let hook = |reads: &Schema, to| {
+        let migration =
+            Migration { version: 2, is_mail: false, from: reads.components[1].record.clone(), to };
+        Provisions { migrations: vec![migration], ..Provisions::default() }
+    };
+    let cases = [
+        (retiring(2, "Bag.items.wear"), true),
+        (hook(&old, 2), true),
+        (retiring(1, "Bag.items.wear"), false),
+        (retiring(2, "Bag.items"), false),
+        (hook(&new, 2), false),
+        // The kind has no such component, so the hook's work would be dropped.
+        (hook(&old, 7), false),
+    ];
+    for (provisions, is_enough) in cases {
+        let found = problems(&[old.clone(), new.clone()], &provisions);
+        assert_eq!(found.is_empty(), is_enough, "{provisions:?}");
+        assert!(found.iter().all(|problem| problem.starts_with("Bag.items.wear is no longer stored")));
+    }
+}
+
+#[test]
+fn a_component_that_is_no_longer_saved_counts_as_removed() {
+    let (old, mut new) = (game(1, &[(1, "gold", int(8, false))]), game(2, &[(1, "gold", int(8, false))]));
+    new.components[1].persistence = worldmesh_model::Persistence::Transient;
+    assert!(problems(&[old.clone(), new.clone()], &Provisions::default())[0].starts_with("Player.Bag is no"));
+    assert_eq!(problems(&[old, new], &retiring(2, "Player.Bag")), [""; 0]);
+}
+
+#[test]
+fn what_was_renamed_is_retired_by_its_last_name_and_its_id_stays_taken() {
+    let (gold, other) = (|name| (1, name, int(8, false)), (2, "other", int(8, false)));
+    let mut versions =
+        vec![game(1, &[gold("gold"), other.clone()]), game(2, &[gold("coins"), other.clone()])];
+    versions.push(game(3, std::slice::from_ref(&other)));
+    assert_eq!(problems(&versions, &retiring(3, "Bag.coins")), [""; 0]);
+    versions.push(game(4, &[gold("level"), other]));
+    let found = problems(&versions, &retiring(3, "Bag.coins"));
+    assert!(
+        matches!(&found[..], [problem] if problem.contains("the id of Bag.coins is used again")),
+        "{found:?}"
+    );
+}
+
+#[test]
+fn settings_can_change_unless_stored_numbers_depend_on_them() {
+    type Change = fn(&mut worldmesh_model::Settings);
+    let changes: [(Change, Option<&str>); 4] = [
+        (|it| (it.cell_size_m, it.interest_radius_m, it.resolution_m) = (32.0, 50.0, 0.1), None),
+        (|it| it.tick_rate = 60, Some("tick_rate was 30 and is 60")),
+        (|it| it.resolution_m = 0.001, Some("resolution_m was 0.01")),
+        (|it| it.name = "other".into(), Some("it is the game \"other\"")),
+    ];
+    for (change, cause) in changes {
+        let mut versions = [1, 2].map(|version| game(version, &[]));
+        change(&mut versions[1].settings);
+        let found = problems(&versions, &Provisions::default());
+        assert!(cause.map_or(found.is_empty(), |cause| found[0].starts_with(cause)), "{found:?}");
+    }
+}
