@@ -26,7 +26,7 @@ pub struct Census {
     pub owned: usize,
     /// The players among those.
     pub avatars: usize,
-    /// The animals, structures and carts among those.
+    /// The animals, structures and carts of the open world among those.
     generated: usize,
 }
 
@@ -88,7 +88,7 @@ impl Store {
         let counts = self.sql(&format!(
             "SELECT count(*), count(*) FILTER (WHERE {OWNED}),
                     count(*) FILTER (WHERE {OWNED} AND kind = {player}),
-                    count(*) FILTER (WHERE {OWNED} AND kind IN ({npc}, {structure}, {cart}))
+                    count(*) FILTER (WHERE {OWNED} AND space = 0 AND kind IN ({npc}, {structure}, {cart}))
              FROM entity WHERE NOT parked"
         ));
         let [all, owned, avatars, generated] = std::array::from_fn(|at| counts[at] as usize);

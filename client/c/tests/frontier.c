@@ -53,10 +53,10 @@ static void loading(void) {
         struct {
             WORLDMESH_BYTES(16) name;
             uint64_t power;
-        } items[40];
+        } items[41];
     } catalogue;
     OK(worldmesh_read_constant(again.client, FIND(&again, KINDS, "Player.Catalogue"), &catalogue, sizeof catalogue));
-    CHECK(catalogue.count == 40 && SAYS(catalogue.items[39].name, "gold staff") && catalogue.items[39].power == 5);
+    CHECK(catalogue.count == 41 && SAYS(catalogue.items[39].name, "gold staff") && catalogue.items[39].power == 5);
 
     // Until it has loaded, the account's earlier session plays on.
     walk(&ada, 20);

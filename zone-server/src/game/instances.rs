@@ -82,7 +82,7 @@ impl Game {
     /// every entity that is in the closed space or comes to it.
     ///
     /// Unless the handler has it [travel](Context::travel), an avatar goes to the same position in the open world, and
-    /// anything else is despawned. If the call is undone, the entity stays, and is called again in a second.
+    /// anything else is despawned. If all its handlers are undone, the entity stays, and is called again in a second.
     pub fn on_close<Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, Q::Item<'_>) + Send + Sync + 'static,

@@ -127,8 +127,8 @@ fn bad_arguments_are_refused_with_the_cause() {
         );
         wrong(worldmesh_child(client, player, 1, number), "Player has 1 children");
         wrong(worldmesh_describe(client, 9999, room.cast(), 80), "9999 is not an item");
-        wrong(worldmesh_poses(client, 3, null_mut(), 56, 0, number), "3 is not a view");
-        wrong(worldmesh_poses(client, 0, null_mut(), 56, 1, number), "`poses` is null");
+        wrong(worldmesh_poses(client, 3, null_mut(), 64, 0, number), "3 is not a view");
+        wrong(worldmesh_poses(client, 0, null_mut(), 64, 1, number), "`poses` is null");
         wrong(worldmesh_read(client, 0, 1, place, room.cast(), 16), "Place takes 24 bytes, not 16");
         wrong(worldmesh_read(client, 0, 1, place, null_mut(), 24), "`value` is null");
         wrong(worldmesh_send(client, say, null(), 24), "`value` is null");
@@ -151,7 +151,7 @@ fn calls_that_need_the_schema_say_so_until_it_comes() {
     assert_refused(worldmesh_loaded(engine.client), Status::State, "schema");
     assert_refused(worldmesh_watch(engine.client, 1), Status::State, "schema");
     // SAFETY: no poses are asked for, and the other pointer is to a whole value.
-    assert_eq!(given(|count, _| unsafe { worldmesh_poses(engine.client, 0, null_mut(), 56, 0, count) }), 0);
+    assert_eq!(given(|count, _| unsafe { worldmesh_poses(engine.client, 0, null_mut(), 64, 0, count) }), 0);
 }
 
 #[test]
@@ -175,7 +175,7 @@ fn the_first_version_of_each_struct_ends_where_it_did() {
         Options: authority size_of::<usize>(),
         Report: reason size_of::<usize>(),
         ItemInfo: text size_of::<usize>(),
-        Pose: qw 4,
+        Pose: reserved 4,
         Notice: after size_of::<usize>(),
         crate::api::notices::Event: value size_of::<usize>(),
     }
