@@ -3,6 +3,8 @@
 
 It makes two copies of one world, adds the parked rows to one, and runs them in turn. It runs the release build, or
 WORLDMESH_TEST_PROGRAM, as separate processes on loopback, and prints one JSON object. Linux only.
+
+A start includes the wait for the last orchestrator's lease. The copies compress far better than real characters do.
 """
 
 import argparse

@@ -132,8 +132,8 @@ pub struct Committed {
     pub claimed: Vec<StoredRow>,
     /// Up to [`MAX_ORPHANS`] orphans, in id order.
     pub orphans: Vec<Orphan>,
-    /// The first [`MAX_MAIL`] pieces of mail for the rows that the zone owns, in id order, each with its
-    /// row's generation.
+    /// The first [`MAX_MAIL`](super::MAX_MAIL) pieces of mail for the rows that the zone owns, in id order, each
+    /// with its row's generation.
     pub mail: Vec<(Generation, Mail)>,
     /// The other zones that own rows to which this commit posted or bounced mail, in id order. It is a hint,
     /// and empty in a repeat.

@@ -16,10 +16,10 @@ pub const ACCOUNT_KEY_PREFIX: &str = "account:";
 /// | This `token` and `attempt` | A repeat: the same session, and the row is unparked |
 /// | This `token`, at a higher `attempt` | [`Denial::Replaced`] |
 ///
-/// A denial writes nothing. If there is no row, `resume` is [`Denial::Replaced`], and otherwise an *empty
-/// row* is inserted with session 1: it has no owner, the next unused id of [`ZoneId::WORLD`](worldmesh_model::ZoneId::WORLD),
-/// this seed, kind 0, generation 0, the origin's cell and no state.
-/// Refused while there is no world.
+/// A denial writes nothing. If there is no row, `resume` is [`Denial::Replaced`], and otherwise an *empty row*
+/// is inserted with session 1: it has no owner, the next unused id of
+/// [`ZoneId::WORLD`](worldmesh_model::ZoneId::WORLD), this seed, kind 0, generation 0, the origin's cell and no
+/// state. Refused while there is no world.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Login {
     /// The avatar's unique key.
