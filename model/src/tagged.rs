@@ -230,6 +230,15 @@ fn read_value(
                 8 => u64::from_le_bytes(Reader::new(bytes).array()?),
                 _ => return Err(Malformed("a float is neither 4 nor 8 bytes").into()),
             };
+            // A coarser step let an earlier version store a value that is a little beyond its range.
+            if let (Unknown::Skip, Precision { min: Some(min), max: Some(max), step: Some(step), .. }) =
+                (unknown, *precision)
+                && let value = f64::from_bits(words[0])
+                && value.is_finite()
+                && !(min - step / 2.0 < value && value < max + step / 2.0)
+            {
+                words[0] = value.max(min).min(max).to_bits();
+            }
         }
         Shape::Vector { .. } | Shape::Position | Shape::Quat => _ = in_place(&part(shape), words)?,
         Shape::Text { capacity } | Shape::Bytes { capacity } if bytes.len() > *capacity => {

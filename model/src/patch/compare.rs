@@ -5,6 +5,7 @@
 
 use super::{Migration, Provisions};
 use crate::{Delivery, FieldDef, KindDef, Persistence, Precision, RecordDef, Schema, Shape, built_in};
+use std::collections::BTreeSet;
 
 /// The first number in a [`Gone::ids`].
 const KIND: u16 = 0;
@@ -39,6 +40,8 @@ impl Gone {
 #[derive(Debug, Default)]
 pub(super) struct Comparison {
     pub(super) gone: Vec<Gone>,
+    /// The way to each thing that is read as it was stored.
+    pub(super) kept: BTreeSet<Vec<u16>>,
     /// What nothing can excuse.
     pub(super) problems: Vec<String>,
 }
@@ -117,18 +120,14 @@ fn durable(schema: &Schema) -> impl Iterator<Item = &RecordDef> {
     schema.messages.iter().filter(|def| def.delivery == Delivery::Durable).map(|def| &def.record)
 }
 
-/// The hooks that read the record `id`, and whose work ends in something that `is_kept`.
-fn readers<'a>(hooks: &[&'a Migration], id: u16, is_kept: &dyn Fn(u16) -> bool) -> Vec<&'a Migration> {
-    let lasts = |(index, hook): &(usize, &&Migration)| {
-        is_kept(hook.to) || !readers(&hooks[index + 1..], hook.to, is_kept).is_empty()
-    };
-    hooks
-        .iter()
-        .enumerate()
-        .filter(|(_, hook)| hook.from.id == id)
-        .filter(lasts)
-        .map(|(_, hook)| *hook)
-        .collect()
+/// Whether what a hook writes ends in something that `is_kept`. Only the hooks of later versions see it.
+fn lasts(hook: &Migration, hooks: &[&Migration], is_kept: &dyn Fn(u16) -> bool) -> bool {
+    let mut next = hooks.iter().filter(|later| later.version > hook.version && later.from.id == hook.to);
+    match hook.is_mail {
+        // The first that fits replaces the letter.
+        true => next.next().map_or(is_kept(hook.to), |next| lasts(next, hooks, is_kept)),
+        false => is_kept(hook.to) || next.any(|next| lasts(next, hooks, is_kept)),
+    }
 }
 
 impl Comparison {
@@ -140,7 +139,8 @@ impl Comparison {
         old.kinds.iter().for_each(|kind| found.kind((old, kind), new, &for_rows));
         for message in durable(old) {
             let find = |id| durable(new).find(|def| def.id == id);
-            let hooks = readers(&for_mail, message.id, &|id| find(id).is_some());
+            let hook = for_mail.iter().copied().find(|hook| hook.from.id == message.id);
+            let reader = hook.filter(|hook| lasts(hook, &for_mail, &|id| find(id).is_some()));
             let whole = Gone {
                 ids: vec![MESSAGE, message.id],
                 names: vec![message.name.clone()],
@@ -149,8 +149,8 @@ impl Comparison {
             // A hook replaces the whole message, so whatever it does not read is lost.
             found.record(
                 (MESSAGE, message),
-                find(message.id).filter(|_| hooks.is_empty()),
-                &hooks[..hooks.len().min(1)],
+                find(message.id).filter(|_| hook.is_none()),
+                reader.as_slice(),
                 whole,
             );
         }
@@ -189,17 +189,46 @@ impl Comparison {
         if later.is_some_and(|later| later.placeless != kind.placeless) {
             self.problems.push(format!("{} cannot gain or lose its place; make that a new kind", kind.name));
         }
+        if old.keepers.contains(&kind.id) != new.keepers.contains(&kind.id) {
+            self.problems
+                .push(format!("{} cannot start or stop keeping instances; make that a new kind", kind.name));
+        }
+        self.kept.insert(vec![KIND, kind.id.0]);
         for component in components {
             let find = |id| kept.iter().copied().find(|def| def.id == id);
             let (ids, names) =
                 (vec![KIND, kind.id.0, component.id], vec![format!("{}.{}", kind.name, component.name)]);
-            let hooks = readers(hooks, component.id, &|id| find(id).is_some());
+            let is_reader = |hook: &&Migration| {
+                hook.from.id == component.id && lasts(hook, hooks, &|id| find(id).is_some())
+            };
+            let hooks: Vec<_> = hooks.iter().copied().filter(is_reader).collect();
+            if let Some(later) = later.filter(|_| find(component.id).is_some()) {
+                self.requirements([(old, kind), (new, later)], component, &hooks);
+            }
             self.record(
                 (COMPONENT, component),
                 find(component.id),
                 &hooks,
                 Gone { ids, names, is_migrated: false },
             );
+        }
+    }
+
+    /// No stored entity may come to have `component` without something that this now requires.
+    fn requirements(&mut self, kinds: [(&Schema, &KindDef); 2], component: &RecordDef, hooks: &[&Migration]) {
+        let [before, after] =
+            kinds.map(|(schema, _)| schema.find_component(component.id).map_or(&[][..], |def| &def.requires));
+        let [(_, kind), (new, later)] = kinds;
+        let was_there =
+            |id: &u16| before.contains(id) || kind.components.contains(id) && !kind.optional.contains(id);
+        for id in after.iter().filter(|id| later.optional.contains(id) && !was_there(id)) {
+            if hooks.iter().all(|hook| hook.to != *id) {
+                let (name, other) = (&component.name, new.name_of(*id));
+                self.problems.push(format!(
+                    "{name} now requires {other}, which a stored {} can lack; add it in a `migrate` hook",
+                    kind.name
+                ));
+            }
         }
     }
 
@@ -213,11 +242,15 @@ impl Comparison {
     ) {
         let (path, first) = ((&[sort, old.id][..], &old.name[..]), self.gone.len());
         for hook in hooks {
-            self.fields(path, &old.fields, &hook.from.fields, &[]);
-            self.gone.truncate(first);
+            let mut read = Self::default();
+            read.fields(path, &old.fields, &hook.from.fields, &[]);
+            self.problems.append(&mut read.problems);
         }
         match new {
-            Some(new) => self.fields(path, &old.fields, &new.fields, hooks),
+            Some(new) => {
+                self.kept.insert(whole.ids);
+                self.fields(path, &old.fields, &new.fields, hooks);
+            }
             None if hooks.is_empty() => self.gone.push(whole),
             None => {
                 self.fields(path, &old.fields, &[], hooks);
@@ -243,6 +276,7 @@ impl Comparison {
                 }
                 Some(later) if widens((&field.shape, &field.precision), (&later.shape, &later.precision)) => {
                     self.fields((&ids, &name), inner(&field.shape), inner(&later.shape), hooks);
+                    self.kept.insert(ids);
                 }
                 Some(later) => self.problems.push(format!(
                     "{name} was {}, and {} cannot hold all of that; keep its type, or add a field with a new id and \

@@ -114,7 +114,7 @@ impl History {
             let dropped =
                 later.replace(schema).map(|later| Comparison::of(schema, later, &Provisions::default()));
             for gone in dropped.iter().flat_map(|dropped| &dropped.gone) {
-                if !found.gone.iter().any(|still| gone.ids.starts_with(&still.ids)) {
+                if found.kept.contains(&gone.ids) {
                     problems.push(format!(
                         "the id of {} is used again, but version {} stored something else under it; choose a new id",
                         gone.names[0], schema.settings.version

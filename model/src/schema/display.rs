@@ -19,6 +19,7 @@ impl Display for Schema {
                 (kind.is_static, "static"),
                 (kind.placeless, "placeless"),
                 (self.keyed.contains(&kind.id), "keyed"),
+                (self.keepers.contains(&kind.id), "keeps instances"),
                 (kind.always_relevant, "always relevant"),
             ]);
             let KindDef { id, name, importance, range_m, .. } = kind;

@@ -37,6 +37,9 @@ pub struct Schema {
     /// The kinds that can be addressed by a name, in id order. Only a game's server declares these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keyed: Vec<KindId>,
+    /// Those among them that keep instances.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keepers: Vec<KindId>,
 }
 
 /// A kind of entity.
@@ -294,7 +297,7 @@ impl Schema {
         self.components.iter().find(|def| def.record.id == id)
     }
 
-    fn name_of(&self, component: u16) -> &str {
+    pub(crate) fn name_of(&self, component: u16) -> &str {
         self.find_component(component).map_or("a component that no kind has", |def| &def.record.name)
     }
 
@@ -313,7 +316,7 @@ impl Schema {
     pub fn difference_in_types(&self, other: &Self) -> Option<String> {
         let [here, there] = [self, other].map(|schema| {
             let (mut types, Settings { name, version, .. }) = (schema.clone(), schema.settings.clone());
-            types.keyed.clear();
+            (types.keyed, types.keepers) = Default::default();
             types.settings = Settings { name, version, ..Settings::default() };
             types.kinds.iter_mut().flat_map(|kind| &mut kind.constants).for_each(|def| def.value.clear());
             types

@@ -5,7 +5,7 @@ use worldmesh_model::{Cell, CellMap, Rng, SpaceId, ZoneId};
 
 /// Mostly near the origin, and sometimes at the ends of the number range.
 fn any_cell(rng: &mut Rng) -> Cell {
-    let space = SpaceId(rng.below(3) as u32);
+    let space = SpaceId(2 * rng.below(3) as u32);
     let mut number = || match rng.below(30) {
         0 => i32::MIN,
         1 => i32::MAX,
@@ -32,7 +32,7 @@ fn a_cell_goes_with_its_pin_or_else_the_nearest_listed_cell_of_its_space() {
             let listed = map.cells.iter().filter(|(listed, _)| listed.space == cell.space);
             let nearest =
                 listed.min_by_key(|(listed, _)| square(listed.x, cell.x) + square(listed.z, cell.z));
-            let by_space = map.zones[cell.space.0 as usize];
+            let by_space = map.zones[cell.space.0 as usize / 2];
             let expected = map.pins.get(&cell).or(nearest.map(|(_, zone)| zone)).unwrap_or(&by_space);
             assert_eq!(map.owner(cell), Some(*expected), "{cell:?}");
         }
@@ -50,4 +50,17 @@ fn a_change_holds_only_what_differs_and_applies_only_to_its_base() {
         assert_eq!(other.changed(CellMap::default().change_to(&new)).as_ref(), Some(&new));
         assert_eq!(new.change_to(&new).next.cells, []);
     }
+}
+
+#[test]
+fn a_pinned_instance_has_one_owner_and_a_bucket_draws_no_others_with_it() {
+    let cell = |space, x| Cell { space, x, z: 0 };
+    let cells = vec![
+        (cell(SpaceId(5), 0), ZoneId(4)),
+        (cell(SpaceId(5), 9), ZoneId(1)),
+        (cell(SpaceId::PLACELESS, 1), ZoneId(4)),
+    ];
+    let map = CellMap { zones: (1..=4).map(ZoneId).collect(), cells, ..CellMap::default() };
+    assert!((-10..10).all(|x| map.owner(cell(SpaceId(5), x)) == Some(ZoneId(4))));
+    assert_eq!([0, 1, 2, 4].map(|x| map.owner(cell(SpaceId::PLACELESS, x)).unwrap().0), [1, 4, 3, 1]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use worldmesh_model::patch::{History, Migration, Provisions};
-use worldmesh_model::{Catalog, KindId, Schema};
+use worldmesh_model::{Catalog, KindId, RecordDef, Schema};
 
 /// A game whose one kind has a place and a `Bag` with these fields.
 fn game(version: u32, fields: &[(u16, &str, Value)]) -> Schema {
@@ -169,4 +169,58 @@ fn settings_can_change_unless_stored_numbers_depend_on_them() {
         let found = problems(&versions, &Provisions::default());
         assert!(cause.map_or(found.is_empty(), |cause| found[0].starts_with(cause)), "{found:?}");
     }
+}
+
+#[test]
+fn a_hook_counts_only_if_later_versions_carry_its_work_to_something_that_is_kept() {
+    let (old, new) = (game(1, &[(1, "gold", int(8, false))]), game(3, &[]));
+    let hook = |version, from, to| Migration {
+        version,
+        is_mail: false,
+        from: RecordDef { id: from, ..old.components[1].record.clone() },
+        to,
+    };
+    for (second, is_enough) in [(2, false), (3, true)] {
+        let provisions =
+            Provisions { migrations: vec![hook(2, 2, 7), hook(second, 7, 1)], ..Provisions::default() };
+        assert_eq!(problems(&[old.clone(), new.clone()], &provisions).is_empty(), is_enough);
+    }
+}
+
+#[test]
+fn a_component_can_be_retired_after_one_of_its_fields() {
+    let mut versions = [game(1, &[(1, "gold", int(8, false))]), game(2, &[]), game(3, &[])];
+    versions[2].kinds[0].components.pop();
+    let retired = vec![(2, "Bag.gold".to_owned()), (3, "Player.Bag".to_owned())];
+    assert_eq!(problems(&versions, &Provisions { retired, ..Provisions::default() }), [""; 0]);
+}
+
+#[test]
+fn a_value_that_only_a_coarser_step_allowed_is_clamped() {
+    let stepped = |step: f64| json!({ "type": "float", "width": 64, "min": 0, "max": 100, "step": step });
+    let [old, new] =
+        [(1, 1.0), (2, 0.1)].map(|(at, step)| Catalog::new(game(at, &[(1, "heat", stepped(step))])).unwrap());
+    for (stored, expected) in [(100.3f64, 100.0), (-0.4, 0.0), (99.77, 99.77), (100.04, 100.04)] {
+        let (state, mut read) = (old[KindId(1)].write_tagged(&[0, 0, 0, stored.to_bits()], false), [0; 4]);
+        new[KindId(1)].read_tagged(&state, &mut read).unwrap();
+        assert_eq!(f64::from_bits(read[3]), expected);
+    }
+}
+
+#[test]
+fn a_stored_entity_cannot_be_left_without_what_it_now_needs() {
+    let mut versions = [1, 2].map(|version| game(version, &[]));
+    versions.iter_mut().for_each(|schema| schema.kinds[0].optional = vec![2]);
+    let mut strap = versions[1].components[1].clone();
+    (strap.record.id, strap.record.name, versions[1].components[1].requires) = (3, "Strap".into(), vec![3]);
+    versions[1].components.push(strap);
+    (versions[1].kinds[0].components, versions[1].kinds[0].optional) = (vec![1, 2, 3], vec![2, 3]);
+    assert!(problems(&versions, &Provisions::default())[0].starts_with("Bag now requires Strap"));
+    let hook =
+        Migration { version: 2, is_mail: false, from: versions[0].components[1].record.clone(), to: 3 };
+    let provisions = Provisions { migrations: vec![hook], ..Provisions::default() };
+    assert_eq!(problems(&versions, &provisions), [""; 0]);
+
+    versions[0].keepers = vec![KindId(1)];
+    assert!(problems(&versions, &provisions)[0].starts_with("Player cannot start or stop keeping instances"));
 }

@@ -74,7 +74,9 @@ fn a_kind_has_declared_components_once_each_and_one_position() {
     assert_eq!(with(9), "the kind Thing has component 9, which is not declared");
     assert_eq!(with(2), "the kind Thing has C2 twice");
     let positions = |count| {
-        format!("the components of Thing have {count} fields of type Position; a kind needs exactly one")
+        format!(
+            "the components of Thing have {count} fields of type Position; a kind needs exactly one, unless it is `placeless`"
+        )
     };
     assert_eq!(changed(|schema| schema.kinds[0].components = vec![2]), positions(0));
     assert_eq!(refusal(thing(vec![field(1, Shape::Position)])), positions(2));

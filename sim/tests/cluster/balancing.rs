@@ -48,7 +48,8 @@ fn assert_settles(cluster: &mut Cluster, within_s: f64, most: f64) {
 
 #[test]
 fn added_zones_take_their_share_and_players_cannot_tell() {
-    let mut cluster = start(field(10, 2, |_| 60.0), 1, seeded(0));
+    // In a lighter world, 5% of a zone's load would be too little to be worth a move.
+    let mut cluster = start(field(10, 2, |_| 115.0), 1, seeded(0));
     let bots = ["ada", "bob"].map(|account| cluster.add_bot(account, Circler::default()));
     cluster.run_for(seconds(2.0));
     cluster.add_zones(2);

@@ -140,14 +140,17 @@ fn the_audit_catches_mail_that_cannot_be_read_and_that_no_zone_sent() {
     let mut stage = Stage::new(0);
     let Ok(Reply::Registered(zone, _)) = stage.store().execute(&Request::Register) else { unreachable!() };
     let letter =
-        Letter { sender: resident(0), seed: 0, tick: Tick(0), ordinal: 0, message: 99, body: vec![] };
+        Letter { sender: resident(0), seed: 0, tick: Tick(0), ordinal: 0, message: 99, body: vec![1] };
     let sent = vec![(Address::Entity(traveller()), letter)];
     let commit = Commit { zone, number: 1, sent, exit: true, ..Commit::default() };
     stage.store().execute(&Request::Commit(commit)).unwrap();
     stage.audit();
     assert_eq!(
         stage.violations().examples,
-        ["P2: mail 1: the schema has no message 99", "P3: of 0 letters, 0 were accepted and 1 are kept"]
+        [
+            "P2: mail 1: malformed data: it is a message that the schema lacks",
+            "P3: of 0 letters, 0 were accepted and 1 are kept"
+        ]
     );
 }
 

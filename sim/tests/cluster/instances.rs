@@ -178,7 +178,9 @@ fn a_handler_that_refuses_keeps_its_entity_until_it_agrees() {
 
 #[test]
 fn what_is_attached_goes_in_and_is_turned_out_with_its_parent() {
-    let mut cluster = start(halls(Instancing::spread(), |_| {}), 3, seeded(4));
+    let bequeaths =
+        |game: &mut Game| game.on_close::<&Attachment>(|_, _| panic!("it lives on, and keeps what it has"));
+    let mut cluster = start(halls(Instancing::spread(), bequeaths), 3, seeded(4));
     let (bot, id) = join(&mut cluster, "ada");
     call(&mut cluster, bot, Adopt);
     cluster.run_for(seconds(1.0));
@@ -196,6 +198,38 @@ fn what_is_attached_goes_in_and_is_turned_out_with_its_parent() {
     assert_eq!(pet(&cluster), (SpaceId::OPEN, Some(id), DVec3::X));
     cluster.settle();
     assert_sound(&cluster);
+}
+
+#[test]
+fn what_has_only_just_been_attached_stays_behind_and_what_travels_by_itself_comes_off() {
+    let going = Switch::default();
+    let switch = going.clone();
+    let rules = halls(Instancing::pinned(), |game| {
+        game.system::<&Place>(Phase::Act, move |cx, _| {
+            if switch.is_on() && !cx.has::<Velocity>() {
+                cx.travel(SpaceId::OPEN, if cx.has::<Attachment>() { -DOOR } else { DOOR });
+            }
+        });
+    });
+    let mut cluster = start(rules, 1, seeded(0));
+    let (bot, id) = join(&mut cluster, "ada");
+    let pets = |cluster: &Cluster| {
+        let pets = cluster.entities().into_iter().filter(Entity::is::<Pet>);
+        pets.map(|pet| (pet.get::<Attachment>().unwrap().parent, *pet.get::<Place>().unwrap().0))
+            .collect::<Vec<_>>()
+    };
+    let home = *entity(&cluster, id).get::<Place>().unwrap().0;
+    call(&mut cluster, bot, Adopt);
+    cluster.run_for(seconds(0.1));
+    call(&mut cluster, bot, Go(SpaceId::OPEN, DVec3::splat(500.0)));
+    cluster.run_for(seconds(2.0));
+    assert!(matches!(pets(&cluster)[..], [(None, at)] if at.distance(home) < 2.0));
+
+    call(&mut cluster, bot, Adopt);
+    cluster.run_for(seconds(1.0));
+    going.set(true);
+    cluster.run_for(seconds(0.1));
+    assert_eq!(pets(&cluster), [(None, -DOOR); 2]);
 }
 
 #[test]

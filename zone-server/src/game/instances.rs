@@ -9,7 +9,7 @@ use worldmesh_model::prelude::DVec3;
 use worldmesh_model::{EntityId, Kind, KindId, Rng, SpaceId, ZoneId};
 
 /// The most entities in a template. They are all made in one tick, and saved in one commit.
-pub(super) const MAX_TEMPLATE: usize = 1 << 16;
+pub(crate) const MAX_TEMPLATE: usize = 1 << 16;
 
 pub(super) type MakeInstance = dyn Fn(&mut NewInstance<'_>) -> Vec<u64> + Send + Sync;
 

@@ -36,6 +36,7 @@ pub use settings::Choices;
 
 pub(crate) use context::MAX_MESSAGES;
 pub(crate) use effects::{Cause, Deed, Effects, Ending, Outcome, Scene, Spawn};
+pub(crate) use instances::MAX_TEMPLATE;
 pub(crate) use recipient::Name;
 pub(crate) use resource::Recipe;
 pub(crate) use rules::{Callback, Filled};

@@ -67,6 +67,7 @@ impl Rules {
         game.check_provisions().map_err(SchemaError)?;
         game.schema.keyed = game.keyed.keys().chain(game.instances.keys()).copied().collect();
         game.schema.keyed.sort_unstable();
+        game.schema.keepers = game.instances.keys().copied().collect();
         let catalog = Arc::new(Catalog::new(std::mem::take(&mut game.schema))?);
         game.check_roles(&catalog).map_err(SchemaError)?;
         let (types, defaults): (Vec<ComponentType>, Vec<Vec<u64>>) = game.types.into_values().unzip();

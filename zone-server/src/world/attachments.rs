@@ -70,12 +70,26 @@ impl Attachments {
 
     /// An entity, and all that is attached to it in this zone, each after its parent.
     pub(crate) fn family(&self, root: EntityId) -> Vec<EntityId> {
+        self.descend(root, |_| true)
+    }
+
+    /// The same without those that are still joining, which on another cluster would not be in this zone yet.
+    pub(super) fn joined_family(&self, root: EntityId) -> Vec<EntityId> {
+        self.descend(root, |child| self.links[&child].joining == 0)
+    }
+
+    fn descend(&self, root: EntityId, follows: impl Fn(EntityId) -> bool) -> Vec<EntityId> {
         let (mut family, mut next) = (vec![root], 0);
         while let Some(&parent) = family.get(next) {
-            family.extend(self.children_of(parent).filter(|child| *child != root));
+            family.extend(self.children_of(parent).filter(|child| *child != root && follows(*child)));
             next += 1;
         }
         family
+    }
+
+    /// How many entities it hangs from, as far as this zone knows.
+    pub(super) fn ancestors(&self, id: EntityId) -> usize {
+        std::iter::successors(self.parent_of(id), |id| self.parent_of(*id)).take(MAX_DEPTH).count()
     }
 }
 

@@ -80,7 +80,9 @@ impl World {
                 let tracked =
                     self.iter().map(|entity| entity.identity).filter(|it| recipe.tracked.contains(&it.kind));
                 let shown = Shown { noted: tracked.map(|it| it.id).collect(), ..Shown::nothing(recipe) };
-                (self.resources.made[index], self.resources.shown[index]) = ((recipe.make)(), shown);
+                let broken = std::mem::replace(&mut self.resources.made[index], (recipe.make)());
+                self.resources.shown[index] = shown;
+                _ = panics::catch(|| drop(broken));
                 self.feed(index, coverage, view);
             }
         }

@@ -6,6 +6,7 @@
 
 use super::World;
 use crate::game::{Cause, Ending, Outcome, Trigger};
+use std::collections::BTreeSet;
 use worldmesh_model::prelude::DVec3;
 use worldmesh_model::{EntityId, SpaceId, Tick};
 use worldmesh_replication::Table;
@@ -17,11 +18,18 @@ impl World {
         pose.map_or(DVec3::ZERO, |pose| pose.position(&self.words_of(entity, 1 << pose.part)))
     }
 
+    fn come_off(&mut self, id: EntityId) {
+        if self.attachments.parent_of(id).is_some() {
+            self.detach(id);
+        }
+    }
+
     /// Makes the travels that calls have asked for. Nothing may look around it from then until the tick is packed.
     pub(super) fn make_travels(&mut self) {
-        while let Some(&id) = self.travels.keys().next() {
-            self.make_travel(id);
-        }
+        let travellers: Vec<_> = self.travels.keys().copied().collect();
+        // Or one would go with its parent first, and so travel twice.
+        travellers.iter().for_each(|id| self.come_off(*id));
+        travellers.into_iter().for_each(|id| self.make_travel(id));
     }
 
     /// The same for one entity, if it has asked.
@@ -29,12 +37,10 @@ impl World {
         let Some(((space, goal), &slot)) = self.travels.remove(&root).zip(self.slots.get(&root)) else {
             return;
         };
-        if self.attachments.parent_of(root).is_some() {
-            self.detach(root);
-        }
+        self.come_off(root);
         let (start, rules) = (self.position(slot), self.rules.clone());
         let (catalog, edge) = (rules.catalog(), DVec3::splat(rules.catalog().grid().edge_m()));
-        for id in self.attachments.family(root) {
+        for id in self.attachments.joined_family(root) {
             let (slot, entity) = (self.slots[&id], &self.entities[self.slots[&id]]);
             let (kind, handle) = (entity.identity.kind, entity.handle);
             // A keeper stays, and comes off.
@@ -78,33 +84,26 @@ impl World {
         self.turn_out(stranded, now);
     }
 
-    fn turn_out(&mut self, stranded: Vec<EntityId>, now: (Tick, &Table)) {
-        let mut leaving = Vec::new();
+    fn turn_out(&mut self, mut stranded: Vec<EntityId>, now: (Tick, &Table)) {
+        // Parents come first, since what hangs from one that lives on must not give away what it holds.
+        stranded.sort_by_key(|id| self.attachments.ancestors(*id));
+        let (mut survivors, mut doomed) = (BTreeSet::new(), Vec::new());
         for id in stranded {
-            let Some(space) = self.get(id).map(|entity| entity.identity.space) else { continue };
-            // One that is on its way out already needs no push.
-            if !self.travels.contains_key(&id)
-                && self.handle(id, (Trigger::Close, false), now, Cause::default(), &[])
-                    != Some(Outcome::Undone)
-            {
-                leaving.push((id, space));
+            let is_carried = self.attachments.parent_of(id).is_some_and(|parent| survivors.contains(&parent));
+            let stays = is_carried
+                || self.travels.contains_key(&id)
+                || self.handle(id, (Trigger::Close, false), now, Cause::default(), &[])
+                    == Some(Outcome::Undone);
+            let Some(&slot) = self.slots.get(&id) else { continue };
+            if !stays && self.entities[slot].avatar.is_some() {
+                let position = self.position(slot);
+                self.travels.entry(id).or_insert((SpaceId::OPEN, position));
+            }
+            match stays || self.travels.contains_key(&id) {
+                true => _ = survivors.insert(id),
+                false => doomed.push(slot),
             }
         }
-        // Those who were told where to go leave first, then the other avatars. Each takes along what is attached to it.
-        for avatars in [true, false] {
-            self.make_travels();
-            for &(id, space) in &leaving {
-                let Some(&slot) =
-                    self.slots.get(&id).filter(|slot| self.entities[**slot].identity.space == space)
-                else {
-                    continue;
-                };
-                match (avatars, self.entities[slot].avatar.is_some()) {
-                    (true, true) => _ = self.travels.insert(id, (SpaceId::OPEN, self.position(slot))),
-                    (false, false) => self.end(slot, Ending::Despawn),
-                    _ => {}
-                }
-            }
-        }
+        doomed.into_iter().for_each(|slot| self.end(slot, Ending::Despawn));
     }
 }

@@ -2,7 +2,7 @@
 //! or a timer for a parked entity, and a zone's death all bring entities in this one way.
 
 use super::running::Running;
-use crate::game::{Filled, Name};
+use crate::game::{Filled, MAX_TEMPLATE, Name};
 use crate::world::{Avatar, Origin};
 use worldmesh_model::{EntityId, Tick};
 use worldmesh_proto::control::v1::Shedding;
@@ -17,7 +17,7 @@ pub(super) struct Claims {
     pub(super) take_back: Vec<Row>,
     /// Where the search through the orphans has come to.
     pub(super) after: Option<EntityId>,
-    /// Claimed, and waiting for the next tick.
+    /// Claimed, and waiting for the next tick, or for room for a template.
     pub(super) claimed: Vec<StoredRow>,
 }
 
@@ -54,9 +54,21 @@ impl Running {
     }
 
     pub(super) fn load_claimed(&mut self, tick: Tick) {
-        for StoredRow { row, key, login, since, .. } in std::mem::take(&mut self.claims.claimed) {
-            let name = key.as_deref().and_then(Name::of_key);
+        for stored in std::mem::take(&mut self.claims.claimed) {
+            let name = stored.key.as_deref().and_then(Name::of_key);
+            let is_template =
+                |name| matches!(name, Name::Keyed(kind, _) if self.rules.instancing(kind).is_some());
+            if stored.row.state.is_empty()
+                && name.is_some_and(is_template)
+                && self.world.room() <= MAX_TEMPLATE
+            {
+                self.claims.claimed.push(stored);
+                continue;
+            }
+            let StoredRow { row, login, since, .. } = stored;
             let loaded = match name.filter(|_| row.state.is_empty()) {
+                // Its kind is retired.
+                Some(Name::Keyed(kind, _)) if self.rules.catalog().kind(kind).is_none() => Ok(None),
                 Some(name) => {
                     let filled = self.rules.fill(name, &row, (self.id, &mut self.world.effects.serial));
                     filled.map(|filled| Some((filled, Origin::Filled)))

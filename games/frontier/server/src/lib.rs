@@ -90,7 +90,8 @@ fn build_at(usual: Size, game: &mut Game) {
         [("npcs", usual.npcs), ("structures", usual.structures), ("carts", usual.carts)]
             .map(|(name, default)| game.setting(name, default, ..=500_000));
     let empty_s = game.setting("dungeon_empty_s", usual.dungeon.empty_s, 0.0..=3600.0);
-    let size = Size { npcs, structures, carts, dungeon: dungeons::Plan { empty_s, ..usual.dungeon }, ..usual };
+    let size =
+        Size { npcs, structures, carts, dungeon: dungeons::Plan { empty_s, ..usual.dungeon }, ..usual };
     game.generate(move |world| generate(size, world));
     game.avatar(move |login| {
         let slots =
