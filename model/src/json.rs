@@ -1,5 +1,7 @@
 //! Values as JSON, for people and for programs outside the world.
 
+mod parse;
+
 use crate::{EntityId, FieldDef, RecordDef, Shape};
 use serde_json::{Value, json};
 

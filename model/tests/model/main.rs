@@ -9,6 +9,7 @@ mod everything;
 mod grid;
 mod ids;
 mod inputs;
+mod json;
 mod map;
 mod numbers;
 mod random;
