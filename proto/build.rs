@@ -3,10 +3,11 @@
 use prost::Message;
 use std::path::PathBuf;
 
-const FILES: [&str; 4] = [
+const FILES: [&str; 5] = [
     "worldmesh/types/v1/types.proto",
     "worldmesh/control/v1/admin.proto",
     "worldmesh/control/v1/cluster.proto",
+    "worldmesh/outside/v1/outside.proto",
     "worldmesh/zone/v1/zone.proto",
 ];
 

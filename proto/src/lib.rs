@@ -27,6 +27,13 @@ pub mod control {
     }
 }
 
+/// What the orchestrator serves to programs outside the world.
+pub mod outside {
+    pub mod v1 {
+        tonic::include_proto!("worldmesh.outside.v1");
+    }
+}
+
 /// What a zone serves.
 pub mod zone {
     pub mod v1 {
