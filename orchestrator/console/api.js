@@ -41,14 +41,17 @@
  *
  * @typedef {object} Entity
  * @property {string} id
+ * @property {?string} account
  * @property {?string} key
  * @property {?string} kind
  * @property {?number} owner
- * @property {Cell} cell
+ * @property {?Cell} cell
  * @property {?number[]} position
  * @property {number} generation
  * @property {boolean} parked
+ * @property {?number} wakes
  * @property {?string} quarantine
+ * @property {?number} game_version
  * @property {?string} unreadable
  * @property {{ name: string, persistence: string, fields: Record<string, unknown> }[]} components
  */

@@ -4,8 +4,6 @@ import * as api from "./api.js";
 import { button, facts, find, make } from "./dom.js";
 import { clock } from "./format.js";
 
-const ACCOUNT = "account:";
-
 /**
  * @param {unknown} value
  * @returns {string}
@@ -33,17 +31,21 @@ function fieldsOf({ name, fields }) {
 }
 
 /** @param {api.Entity} entity */
-function describe({ id, key, kind, owner, cell, generation, parked, quarantine, unreadable, components }) {
+function describe(entity) {
+  const { id, account, key, kind, owner, cell, generation, parked, wakes, quarantine, unreadable, components } = entity;
   const state = quarantine !== null ? "quarantined" : parked ? "parked" : owner === null ? "unclaimed" : "running";
   const pairs = [
     ["Id", id],
-    key?.startsWith(ACCOUNT) ? ["Account", key.slice(ACCOUNT.length)] : ["Key", key],
+    ["Account", account],
+    ["Key", key],
     ["Kind", kind ?? "none yet"],
     ["State", state],
+    ["Wakes", wakes === null ? null : `at tick ${wakes}`],
     ["Cause", quarantine],
     ["Owner", owner === null ? "none" : `zone ${owner}`],
-    ["Cell", `${cell.x},${cell.z}${cell.space === 0 ? "" : ` in space ${cell.space}`}`],
+    ["Cell", cell && `${cell.x},${cell.z}${cell.space === 0 ? "" : ` in space ${cell.space}`}`],
     ["Generation", `${generation}`],
+    ["Game version", entity.game_version?.toString() ?? null],
     ["Unreadable", unreadable],
   ];
   return [
@@ -79,7 +81,7 @@ export class Lookup {
     this.#map.reveal(null);
   }
 
-  /** @param {string} query An id, or an account's name. */
+  /** @param {string} query An id, an account's name, or a kind and a key. */
   async find(query) {
     this.#input.value = query;
     if (query === "") return this.close();
@@ -87,13 +89,14 @@ export class Lookup {
     const entity = await api.lookUp(query).catch((/** @type {Error} */ error) => error);
     if (asked !== this.#asked) return;
     if (entity === null || entity instanceof Error) {
-      const missing = "The store has no entity with this id or account. Transient entities are never stored.";
+      const missing = "The store has no entity with this id, account or key. Transient entities are never stored.";
       this.#show(query, [make("p", {}, entity ? `It cannot be looked up: ${entity.message}.` : missing)]);
       return this.#map.reveal(null);
     }
-    const { key, kind, id, cell, position } = entity;
-    const text = key?.startsWith(ACCOUNT) ? key.slice(ACCOUNT.length) : `${kind ?? "Entity"} ${id}`;
+    const { account, key, kind, id, cell, position } = entity;
+    const text = account ?? `${kind ?? "Entity"} ${key ?? id}`;
     this.#show(text, describe(entity));
+    if (cell === null) return this.#map.reveal(null);
     const size = this.#map.cellSizeM;
     const [x, z] = position ? [position[0] / size, position[2] / size] : [cell.x + 0.5, cell.z + 0.5];
     this.#map.reveal({ space: cell.space, x, z, text });

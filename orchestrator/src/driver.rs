@@ -1,7 +1,7 @@
 //! Drives an [`Orchestrator`] with gRPC links, a store worker and the real clock.
 
 use crate::console::{self, Console, ConsoleOptions};
-use crate::{Edit, Edited, Event, MemberKey, Orchestrator, Output, Refusal};
+use crate::{Edit, Edited, Event, MemberKey, Orchestrator, Output, OutsideApi, Refusal, outside};
 use anyhow::{Context, bail};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -46,6 +46,8 @@ pub struct OrchestratorServer {
     pub readiness: Readiness,
     /// Where the console is, and who may use it.
     pub console: ConsoleOptions,
+    /// The outside API, if it is to be served.
+    pub api: Option<OutsideApi>,
 }
 
 /// The way to the state machine's thread, for operators' calls.
@@ -174,7 +176,7 @@ pub async fn serve(server: OrchestratorServer, stop: CancellationToken) -> anyho
 }
 
 async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let OrchestratorServer { store, listener, trust, readiness, console: options } = server;
+    let OrchestratorServer { store, listener, trust, readiness, console: options, api } = server;
     let metrics = Metrics::for_server("orchestrator");
     let (readiness, waiting_calls) =
         (readiness.measured(&metrics), metrics.queue("admin_calls", ADMIN_QUEUE));
@@ -203,6 +205,7 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
         &[cluster_service_server::SERVICE_NAME, admin_service_server::SERVICE_NAME],
         (&readiness, &metrics),
     )?;
+    let _api = api.map(|api| outside::serve(api, &metrics)).transpose()?;
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
 
     let mut editors = Editors::new();

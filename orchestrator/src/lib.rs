@@ -1,23 +1,29 @@
-//! The worldmesh orchestrator: membership, the cluster clock, the cell map with its balancer, logins, and
-//! the console. It runs no game code.
+//! The worldmesh orchestrator: membership, the cluster clock, the cell map with its balancer, logins, the
+//! console and the outside API. It runs no game code.
 //!
 //! [`Orchestrator`] is the server as a state machine with no I/O, and [`serve`] drives it. It holds nothing
 //! that cannot be rebuilt from the store and its members, and the world runs on without it. Of several on
 //! one store, one leads and the others stand by.
 
 pub mod balancer;
+mod bearer;
 mod console;
 mod driver;
+mod legend;
 mod machine;
 mod members;
 mod observation;
 mod office;
+mod outside;
 mod timekeeper;
 mod timeline;
 mod warnings;
 mod watchdog;
 
-pub use console::{AdminToken, ConsoleOptions, DevOrder, DevRequest};
+pub use bearer::BearerToken;
+pub use legend::Legend;
+pub use outside::OutsideApi;
+pub use console::{ConsoleOptions, DevOrder, DevRequest};
 pub use driver::{OrchestratorServer, serve};
 pub use machine::{Edit, Edited, Event, Orchestrator, Output, Refusal, StoreTag};
 pub use members::MemberKey;

@@ -119,7 +119,7 @@ impl Observation {
         let ids = Some(&self.inspection.quarantined).filter(|ids| !ids.is_empty())?;
         let bound = if ids.len() == MAX_QUARANTINED { "At least " } else { "" };
         let text = format!("{bound}{} quarantined", counted(ids.len() as u64, "entity is", "entities are"));
-        let advice = "Look one up for the cause. Once that is fixed, `release` lets them back in.";
+        let advice = "Look one up for the cause. Once that is fixed, `quarantine release` lets them back in.";
         let entities = ids.iter().copied().take(NAMED).collect();
         Some(Warning { entities, ..warning(Trouble::Quarantine, text, advice) })
     }

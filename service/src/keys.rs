@@ -22,9 +22,10 @@ const KEY: &str = "key.pem";
 pub(crate) const TOKEN_KEY: &str = "token-key.pem";
 pub(crate) const TOKEN_PUBLIC: &str = "token-public.pem";
 const ADMIN_TOKEN: &str = "admin-token";
+const API_TOKEN: &str = "api-token";
 const STORE_PASSWORD: &str = "store-password";
 /// Every file's name, and what it is for.
-pub const FILES: [(&str, &str); 8] = [
+pub const FILES: [(&str, &str); 9] = [
     (CA, "--ca: the cluster's authority"),
     (CA_KEY, "signs certificates; no server needs it"),
     (CERT, "--cert: what servers and operators show"),
@@ -32,6 +33,7 @@ pub const FILES: [(&str, &str); 8] = [
     (TOKEN_KEY, "--token-key of `token` and `bots`: signs tokens; no server needs it"),
     (TOKEN_PUBLIC, "--token-key of gateways: checks tokens"),
     (ADMIN_TOKEN, "--admin-token-file: opens the console"),
+    (API_TOKEN, "--api-token-file: opens the outside API"),
     (STORE_PASSWORD, "a password for the database"),
 ];
 
@@ -184,7 +186,7 @@ pub fn make(path: &Path, names: &[String], renewal: Renewal) -> anyhow::Result<V
     let mut folder = Folder { path, made: Vec::new() };
     make_certificates(&mut folder, names, renewal.certificate)?;
     make_token_keys(&mut folder, renewal.token_key)?;
-    for name in [ADMIN_TOKEN, STORE_PASSWORD] {
+    for name in [ADMIN_TOKEN, API_TOKEN, STORE_PASSWORD] {
         if !folder.has(name) {
             folder.write(name, &hex(&random::<24>()?))?;
         }

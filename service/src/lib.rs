@@ -2,6 +2,7 @@
 //! measure of its load, and shutdown.
 
 mod alarm;
+mod api;
 mod dial;
 pub mod keys;
 mod links;
@@ -19,6 +20,7 @@ mod watched;
 mod web;
 
 pub use alarm::Alarm;
+pub use api::{Admission, serve_api};
 pub use dial::{
     OrchestratorLink, connect, dial_zone, endpoint, own_address_towards, zone_call_key, zone_call_origin,
 };

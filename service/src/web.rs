@@ -26,8 +26,8 @@ use tower::Layer;
 const MAX_CONNECTIONS: usize = 4096;
 /// How long such a connection may last. It takes new requests for the first half.
 const LIFETIME: Duration = Duration::from_secs(120);
-const HEAD_WITHIN: Duration = Duration::from_secs(10);
-const MAX_HEAD: usize = 32 << 10;
+pub(crate) const HEAD_WITHIN: Duration = Duration::from_secs(10);
+pub(crate) const MAX_HEAD: usize = 32 << 10;
 const MAX_HTTP2_STREAMS: u32 = 32;
 /// Accepting fails for want of file descriptors, which takes a while to pass.
 pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
@@ -41,7 +41,7 @@ pub fn file_response(path: &str, content: Bytes) -> Response {
 }
 
 /// Waits for a peer to say something, and shakes hands if there is `tls`.
-async fn open(
+pub(crate) async fn open(
     stream: TcpStream,
     tls: Option<TlsAcceptor>,
     failures: Counter,

@@ -2,13 +2,17 @@
 
 mod admin;
 mod bench;
+mod outside;
 mod parse;
+mod repairs;
 mod security;
 mod values;
 
 pub(crate) use admin::{Admin, Balance, Drain, OneCell, Pin};
 pub(crate) use bench::{Bench, BenchBalance, BenchGateway, BenchHandoffs, BenchReplication, BenchZone};
+pub(crate) use outside::Outside;
 pub(crate) use parse::parse;
+pub(crate) use repairs::{DeadLetters, Inspect, Listing, Quarantine, Stored};
 pub(crate) use security::{Credentials, Entry, Keys, Security, Token};
 
 use clap::{Args, Parser, Subcommand, value_parser};
@@ -16,8 +20,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use tonic::transport::Endpoint;
 use values::{Secret, address, log_format, number, seconds};
-use worldmesh_model::EntityId;
-use worldmesh_orchestrator::AdminToken;
+use worldmesh_orchestrator::BearerToken;
 use worldmesh_service::LogFormat;
 use worldmesh_store::Location;
 
@@ -61,8 +64,14 @@ pub(crate) enum Command {
     Balance(Balance),
     /// Check one consistent read of a stored world, with the game's own sums
     Audit(Audit),
-    /// Take entities out of quarantine, once the game is put right
-    Release(Release),
+    /// Show a stored entity, with its waiting mail
+    Inspect(Inspect),
+    /// List, release or delete the entities that were set aside
+    #[command(subcommand, arg_required_else_help = false)]
+    Quarantine(Quarantine),
+    /// List, release or delete the durable messages that nobody took
+    #[command(subcommand, arg_required_else_help = false)]
+    DeadLetters(DeadLetters),
     /// Run seeded fault storms on a simulated cluster, and check every promise
     Sim(Sim),
     /// Play a movement recording through a cluster, and score what a client sees
@@ -146,6 +155,9 @@ pub(crate) struct Dev {
     /// Where the gateway and the game's page are [default: 127.0.0.1:7777, or any free port]
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) listen: Option<String>,
+    /// Where the outside API is [default: 127.0.0.1:7779, or any free port]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub(crate) api: Option<String>,
     /// Stop this long after the cluster is ready [default: at Ctrl-C]
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub(crate) seconds: Option<Duration>,
@@ -162,13 +174,15 @@ pub(crate) struct Orchestrator {
     #[command(flatten)]
     pub(crate) store: StoreChoice,
     /// What the console asks for. Prefer the variable, which other users cannot see
-    #[arg(long, value_name = "TOKEN", value_parser = Secret(AdminToken::new))]
-    pub(crate) admin_token: Option<AdminToken>,
+    #[arg(long, value_name = "TOKEN", value_parser = Secret(BearerToken::new))]
+    pub(crate) admin_token: Option<BearerToken>,
     /// A file that holds it
     #[arg(long, value_name = "FILE", conflicts_with = "admin_token")]
     pub(crate) admin_token_file: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) server: Server,
+    #[command(flatten)]
+    pub(crate) outside: Outside,
 }
 
 #[derive(Args)]
@@ -244,18 +258,6 @@ pub(crate) struct Audit {
     pub(crate) store: StoreChoice,
     #[command(flatten)]
     pub(crate) game: GameChoice,
-    /// Not needed
-    #[arg(long, hide = true)]
-    insecure_dev: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct Release {
-    /// The entity, as `audit` shows it [default: all of them]
-    #[arg(value_parser = |text: &str| EntityId::try_from(text.to_owned()))]
-    pub(crate) id: Option<EntityId>,
-    #[command(flatten)]
-    pub(crate) store: StoreChoice,
     /// Not needed
     #[arg(long, hide = true)]
     insecure_dev: bool,

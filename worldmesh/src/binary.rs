@@ -179,7 +179,9 @@ impl Binary {
             Command::Unpin(cell) => runtime.block_on(commands::unpin(cell, console)),
             Command::Balance(balance) => runtime.block_on(commands::balance(balance, console)),
             Command::Audit(audit) => commands::audit(&title(&audit.game)?, &audit.store.location, console),
-            Command::Release(release) => commands::release(&release, console),
+            Command::Inspect(inspect) => commands::inspect(inspect, console),
+            Command::Quarantine(quarantine) => commands::quarantine(quarantine, console),
+            Command::DeadLetters(letters) => commands::dead_letters(letters, console),
             Command::Sim(sim) => {
                 let recipe = self.find(&sim.game)?;
                 commands::sim(

@@ -4,7 +4,7 @@ mod zones;
 
 pub(crate) use zones::MAX_LOCAL_ZONES;
 
-use crate::commands::{fetch_status, open_store};
+use crate::commands::{BoundApi, fetch_status, open_store};
 use crate::failure::Failure;
 use crate::game::Rules;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -42,6 +42,7 @@ pub(crate) struct Plan<'a> {
     pub(crate) gateway_runtime: Handle,
     /// The orchestrator's.
     pub(crate) listener: TcpListener,
+    pub(crate) api: Option<BoundApi>,
     pub(crate) zones: u32,
     /// `None` for a temporary folder.
     pub(crate) data: Option<&'a Path>,
@@ -75,7 +76,7 @@ fn reachable(address: SocketAddr) -> SocketAddr {
 
 impl LocalCluster {
     pub(crate) async fn start(
-        Plan { rules, page, port, gateway_runtime, listener, zones, data, pacing, follow_links }: Plan<'_>,
+        Plan { rules, page, port, gateway_runtime, listener, api, zones, data, pacing, follow_links }: Plan<'_>,
     ) -> Result<Self, Failure> {
         let temporary =
             data.is_none().then(|| tempfile::Builder::new().prefix("worldmesh-").tempdir()).transpose();
@@ -96,6 +97,7 @@ impl LocalCluster {
             trust: Trust::OPEN,
             readiness: readiness[0].clone(),
             console,
+            api: api.map(|api| api.open(&location)).transpose()?,
         };
         servers.spawn(worldmesh_orchestrator::serve(server, stop.clone()));
         let (count, (tasks, running, rally)) = (zones, Default::default());

@@ -2,6 +2,8 @@
 
 use crate::arguments::{Credentials, Entry, Security};
 use crate::failure::Failure;
+use std::path::PathBuf;
+use worldmesh_orchestrator::BearerToken;
 use std::time::{Duration, SystemTime};
 use tonic::transport::Endpoint;
 use worldmesh_gateway::{Door, Front, Guests};
@@ -14,6 +16,16 @@ const SPARE: Duration = Duration::from_secs(3600);
 
 pub(crate) fn bad_file(error: anyhow::Error) -> Failure {
     Failure::input(format!("{error:#}"))
+}
+
+/// The token that a flag gave, or the one in the file that `flag` named.
+pub(crate) fn bearer_token(
+    given: Option<BearerToken>,
+    (flag, file): (&str, Option<PathBuf>),
+) -> Result<Option<BearerToken>, Failure> {
+    let Some(path) = file else { return Ok(given) };
+    let token = BearerToken::new(&read_secret(flag, &path).map_err(bad_file)?);
+    token.map(Some).map_err(|cause| Failure::input(format!("cannot use {flag} {}: {cause}", path.display())))
 }
 
 pub(crate) fn warn_insecure() {

@@ -259,7 +259,7 @@ fn it_shows_a_cluster_finds_an_avatar_and_drains_a_zone() {
     let cell_x = avatar["position"][0].as_f64().unwrap() / number(&overview["world"], "cell_size_m");
     assert!((cell_x - 0.5 - number(&avatar["cell"], "x")).abs() < 0.51, "{avatar}");
     assert!(list(&avatar, "components").iter().any(|component| component["persistence"] == "durable"));
-    assert_eq!(console.call("entity", json!({ "query": avatar["id"] }))["key"], "account:bot-0");
+    assert_eq!(console.call("entity", json!({ "query": avatar["id"] }))["account"], "bot-0");
     assert_eq!(console.call("entity", json!({ "query": "nobody\0" })), Value::Null);
 
     console.refuses("drain", json!({ "zone": 9 }), "no live zone 9");

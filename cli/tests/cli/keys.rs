@@ -36,7 +36,7 @@ fn assert_certificates_load(folder: &TempDir) {
 fn it_keeps_what_is_there_and_makes_what_is_missing_or_asked_for() {
     let folder = folder();
     let made = run(&folder, "keys keys --json").exited(0).json();
-    assert_eq!((&made["cert"], made["made"].as_array().unwrap().len()), (&json!("keys/cert.pem"), 8));
+    assert_eq!((&made["cert"], made["made"].as_array().unwrap().len()), (&json!("keys/cert.pem"), 9));
     for name in contents(&folder).keys() {
         let mode = folder.path().join("keys").join(name).metadata().unwrap().permissions().mode() & 0o777;
         let is_public = ["ca.pem", "cert.pem", "token-public.pem"].contains(&name.as_str());
@@ -82,7 +82,16 @@ fn keys_that_cannot_be_used_are_named_with_the_cause() {
         ),
         (orchestrator, "--cert keys/cert.pem --key other/key.pem --ca keys/ca.pem", "is not the key of"),
         (orchestrator, &certificates("keys", "other"), "is refused by --ca other/ca.pem"),
-        (orchestrator, "--insecure-dev --admin-token-file notes.txt", "an admin token is"),
+        (orchestrator, "--insecure-dev --admin-token-file notes.txt", "notes.txt: a token is"),
+        (orchestrator, "--insecure-dev --api 127.0.0.1:0 --api-token-file notes.txt", "notes.txt: a token is"),
+        (orchestrator, "--insecure-dev --api 127.0.0.1:0 --api-token hunter2", "'--api-token': a token is"),
+        (orchestrator, "--insecure-dev --api-token-file keys/api-token", "--api <ADDR>"),
+        (orchestrator, &(certificates("keys", "keys") + " --api 127.0.0.1:0"), "--api needs --api-token"),
+        (
+            orchestrator,
+            "--insecure-dev --api 127.0.0.1:0 --api-token-file keys/api-token --admin-token-file keys/api-token",
+            "differ from the admin token",
+        ),
         (&gateway, "", "pass --token-key"),
         (&gateway, "--token-key keys/key.pem", "must hold Ed25519 keys"),
         (&gateway, "--allow-guests --public-cert keys/cert.pem", "--public-key"),

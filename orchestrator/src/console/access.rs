@@ -11,6 +11,7 @@
 //! The token travels only in a header, so no browser sends it unasked, as it would a cookie.
 
 use super::Console;
+use crate::BearerToken;
 use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
@@ -18,14 +19,10 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde::de::IgnoredAny;
-use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
-use subtle::ConstantTimeEq;
 
-const MIN_TOKEN: usize = 16;
-const MAX_TOKEN: usize = 256;
 /// It covers the reading of a body, and a look-up in a store that takes its usual 10 s to fail.
 const ANSWER_WITHIN: Duration = Duration::from_secs(15);
 
@@ -48,51 +45,14 @@ const HEADERS: [(&str, &str); 7] = [
     ("x-robots-tag", "noindex"),
 ];
 
-/// The secret that opens the console. It cannot be printed.
-#[derive(Clone)]
-pub struct AdminToken(Box<[u8; MAX_TOKEN]>);
-
-/// With zeros, which no header holds, so that the time of a comparison does not tell a token's length either.
-fn padded(bytes: &[u8]) -> Option<[u8; MAX_TOKEN]> {
-    let mut padded = [0; MAX_TOKEN];
-    padded.get_mut(..bytes.len())?.copy_from_slice(bytes);
-    Some(padded)
-}
-
-impl AdminToken {
-    /// Refuses one that is short enough to guess, or that a header cannot carry. The error does not quote it.
-    pub fn new(token: &str) -> Result<Self, String> {
-        let is_fit = token.len() >= MIN_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic());
-        padded(token.as_bytes()).filter(|_| is_fit).map(|bytes| Self(bytes.into())).ok_or_else(|| {
-            format!(
-                "an admin token is {MIN_TOKEN} to {MAX_TOKEN} printable ASCII characters with no spaces; \
-                 `openssl rand -hex 16` makes one"
-            )
-        })
-    }
-
-    fn is_in(&self, headers: &HeaderMap) -> bool {
-        let offered =
-            headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
-        let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "));
-        offered.and_then(|(_, token)| padded(token)).is_some_and(|token| token[..].ct_eq(&self.0[..]).into())
-    }
-}
-
-impl fmt::Debug for AdminToken {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("AdminToken(..)")
-    }
-}
-
 pub(super) enum Access {
     Closed,
     Open,
-    Token(AdminToken),
+    Token(BearerToken),
 }
 
 impl Access {
-    pub(super) fn new(token: Option<AdminToken>, insecure_dev: bool) -> Self {
+    pub(super) fn new(token: Option<BearerToken>, insecure_dev: bool) -> Self {
         token.map_or(if insecure_dev { Self::Open } else { Self::Closed }, Self::Token)
     }
 

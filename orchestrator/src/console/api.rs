@@ -3,7 +3,8 @@
 //! A refusal is an ordinary answer, `{"refusal": cause}`. An error status means that the call itself was wrong.
 
 use super::picture::Picture;
-use super::{Console, DevOrder, DevRequest, entity};
+use super::{Console, DevOrder, DevRequest};
+use crate::Legend;
 use crate::balancer::Standing;
 use crate::observation::Server;
 use axum::Json;
@@ -15,9 +16,9 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::oneshot;
-use worldmesh_model::{Catalog, Schema, SpaceId, ZoneId};
+use worldmesh_model::{Schema, SpaceId, ZoneId};
 use worldmesh_proto::control::v1::Shedding;
-use worldmesh_store::Reply;
+use worldmesh_store::{Reply, Request};
 
 /// As long as the `drain` command allows by default.
 const DRAIN_WITHIN: Duration = Duration::from_secs(60);
@@ -42,6 +43,12 @@ impl Console {
     async fn picture(&self) -> Arc<Picture> {
         let observation = self.published().observation.clone();
         self.easel.picture(observation).await
+    }
+
+    async fn read(&self, request: Request) -> Result<Reply, Refused> {
+        let (answer, answered) = oneshot::channel();
+        self.reads.try_send((request, answer)).map_err(|_| "too many look-ups are waiting for the store")?;
+        Ok(answered.await.map_err(|_| "the orchestrator is stopping")??)
     }
 
     fn schema(&self) -> Result<Arc<Schema>, Refused> {
@@ -137,15 +144,13 @@ pub(super) async fn entity(
     State(console): State<Arc<Console>>,
     Json(Query { query }): Json<Query>,
 ) -> Result<Json<Value>, Refused> {
-    let schema = console.schema()?;
-    for request in entity::reads(&query) {
-        let (answer, answered) = oneshot::channel();
-        console
-            .reads
-            .try_send((request, answer))
-            .map_err(|_| "too many look-ups are waiting for the store")?;
-        if let Reply::Row(Some(stored)) = answered.await.map_err(|_| "the orchestrator is stopping")?? {
-            return Ok(Json(entity::describe(&stored, &Catalog::new(Schema::clone(&schema))?)));
+    let Reply::World(Some(world)) = console.read(Request::ReadWorld).await? else {
+        return Err("there is no world yet".into());
+    };
+    let mut legend = Legend::of(&world)?;
+    for request in legend.reads(&query) {
+        if let Reply::Row(Some(stored)) = console.read(request).await? {
+            return Ok(Json(legend.entity(&stored)));
         }
     }
     Ok(Json(Value::Null))

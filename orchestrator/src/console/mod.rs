@@ -6,17 +6,15 @@
 mod access;
 mod api;
 mod dev;
-mod entity;
 mod history;
 mod picture;
 #[cfg(test)]
 mod tests;
 
-pub use access::AdminToken;
 pub(crate) use access::refuse_browsers;
 pub use dev::{DevOrder, DevRequest};
 
-use crate::Observation;
+use crate::{BearerToken, Observation};
 use crate::driver::Admin;
 use access::Access;
 use axum::Router;
@@ -47,7 +45,7 @@ pub struct ConsoleOptions {
     /// Whether it is on the gRPC listener too, and can do without a token.
     pub insecure_dev: bool,
     /// If there is one, every call needs it.
-    pub token: Option<AdminToken>,
+    pub token: Option<BearerToken>,
     /// Where the orders go that only `dev` can carry out. Without it, the page has no buttons for them.
     pub dev: Option<mpsc::Sender<DevRequest>>,
 }

@@ -1,6 +1,6 @@
 //! The console without `insecure_dev`, on real sockets.
 
-use crate::{AdminToken, ConsoleOptions, OrchestratorServer, serve};
+use crate::{BearerToken, ConsoleOptions, OrchestratorServer, serve};
 use std::net::SocketAddr;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -10,14 +10,14 @@ use worldmesh_store::MemoryStore;
 const TOKEN: &str = "0123456789abcdef";
 
 /// Gives the addresses of its HTTP and gRPC listeners. It ends with the test's runtime.
-async fn start(token: Option<AdminToken>) -> [SocketAddr; 2] {
+async fn start(token: Option<BearerToken>) -> [SocketAddr; 2] {
     let bind = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (http, listener) = (bind().await, bind().await);
     let addresses = [&http, &listener].map(|listener| listener.local_addr().unwrap());
     let console = ConsoleOptions { http: Some(http), token, ..ConsoleOptions::default() };
     let (store, readiness) = (Box::new(MemoryStore::default()), Default::default());
     tokio::spawn(serve(
-        OrchestratorServer { store, listener, trust: worldmesh_service::Trust::OPEN, readiness, console },
+        OrchestratorServer { store, listener, trust: worldmesh_service::Trust::OPEN, readiness, console, api: None },
         CancellationToken::new(),
     ));
     addresses
@@ -46,7 +46,7 @@ async fn with_no_token_it_is_closed_and_says_what_to_do() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_a_token_it_is_on_the_http_listener_alone() {
-    let [http, grpc] = start(Some(AdminToken::new(TOKEN).unwrap())).await;
+    let [http, grpc] = start(Some(BearerToken::new(TOKEN).unwrap())).await;
     assert!(ask(http, "POST /api/overview", TOKEN).await.contains(r#""role":"starting""#));
     assert!(ask(http, "POST /api/overview", "").await.starts_with("HTTP/1.1 401"));
     assert!(ask(grpc, "POST /api/overview", TOKEN).await.contains("grpc-status: 12"));
@@ -55,7 +55,7 @@ async fn with_a_token_it_is_on_the_http_listener_alone() {
 #[test]
 fn a_token_is_long_enough_and_fits_a_header_and_is_never_printed() {
     for unfit in [&TOKEN[1..], &"x".repeat(257), "0123456789 abcdef", "0123456789abcdeé"] {
-        assert!(AdminToken::new(unfit).is_err_and(|cause| !cause.contains(unfit)), "{unfit}");
+        assert!(BearerToken::new(unfit).is_err_and(|cause| !cause.contains(unfit)), "{unfit}");
     }
-    assert_eq!(format!("{:?}", AdminToken::new(&"x".repeat(256)).unwrap()), "AdminToken(..)");
+    assert_eq!(format!("{:?}", BearerToken::new(&"x".repeat(256)).unwrap()), "BearerToken(..)");
 }

@@ -1,15 +1,18 @@
-//! `audit` and `release`: a stored world's sums, and its quarantine.
+//! `audit`: a stored world's sums.
 
-use crate::arguments::Release;
 use crate::binary::Title;
 use crate::console::Console;
 use crate::failure::Failure;
 use crate::game::Audit;
 use serde_json::{Map, Value, json};
-use worldmesh_store::{Location, Reply, Request, StoreError};
+use worldmesh_store::{Location, StoreError};
 
-fn failure(error: StoreError) -> Failure {
+pub(super) fn failure(error: StoreError) -> Failure {
     if let StoreError::Unavailable(_) = error { Failure::run(error) } else { Failure::input(error) }
+}
+
+pub(super) fn no_world(location: &Location) -> Failure {
+    Failure::input(format!("{location} has no world yet; check --store"))
 }
 
 pub(crate) fn audit(title: &Title, location: &Location, console: &Console) -> Result<(), Failure> {
@@ -29,7 +32,7 @@ pub(crate) fn audit(title: &Title, location: &Location, console: &Console) -> Re
         ..
     } = audit.map_err(failure)?;
     if !has_world {
-        return Err(Failure::input(format!("{location} has no world yet; check --store")));
+        return Err(no_world(location));
     }
     mismatch.map_or(Ok(()), |cause| Err(Failure::input(cause)))?;
     quarantine.iter().for_each(|line| console.note(&line.replace(char::is_control, " ")));
@@ -40,15 +43,4 @@ pub(crate) fn audit(title: &Title, location: &Location, console: &Console) -> Re
         "dead_letters": dead_letters, "sums": sums, "violations": violations,
     }))?;
     super::no_violations(violations, &problems)
-}
-
-pub(crate) fn release(Release { id, store, .. }: &Release, console: &Console) -> Result<(), Failure> {
-    let reply = store.location.open_existing().and_then(|mut store| store.execute(&Request::Release(*id)));
-    match (reply.map_err(failure)?, id) {
-        (Reply::Released(0), Some(id)) => {
-            Err(Failure::input(format!("entity {id} is not quarantined; `audit` lists those that are")))
-        }
-        (Reply::Released(released), _) => console.result(&json!({ "released": released })),
-        (reply, _) => unreachable!("the store answered another question: {reply:?}"),
-    }
 }

@@ -1,5 +1,6 @@
 //! `dev`: a whole cluster and its bots in one process.
 
+use super::BoundApi;
 use super::bots::{all_joined, all_played_well, while_playing};
 use crate::arguments::Dev;
 use crate::binary::Title;
@@ -18,6 +19,7 @@ use worldmesh_proto::control::v1::StatusResponse;
 /// These are tried first, so that a page which is open works again after a restart.
 const USUAL_GATEWAY: &str = "127.0.0.1:7777";
 const USUAL_ORCHESTRATOR: &str = "127.0.0.1:7778";
+const USUAL_API: &str = "127.0.0.1:7779";
 
 #[derive(Serialize)]
 struct Report {
@@ -60,9 +62,17 @@ fn lock_folder(folder: &Path) -> Result<File, Failure> {
     }
 }
 
+/// Falls back on any port.
+async fn listen_if_free(usual: &str) -> std::io::Result<TcpListener> {
+    match TcpListener::bind(usual).await {
+        Ok(listener) => Ok(listener),
+        Err(_) => TcpListener::bind(ANY_PORT).await,
+    }
+}
+
 pub(crate) async fn dev(
     title: Title,
-    Dev { zones, bots, data, listen, seconds, .. }: Dev,
+    Dev { zones, bots, data, listen, api, seconds, .. }: Dev,
     console: &Console,
 ) -> Result<(), Failure> {
     let _lock = data.as_deref().map(lock_folder).transpose()?;
@@ -72,16 +82,19 @@ pub(crate) async fn dev(
         Err(_) if listen.is_none() => Port::bind(ANY_PORT, Front::default()).await?,
         port => port?,
     };
-    let listener = match TcpListener::bind(USUAL_ORCHESTRATOR).await {
-        Ok(listener) => listener,
-        Err(_) => TcpListener::bind(ANY_PORT).await?,
+    let listener = listen_if_free(USUAL_ORCHESTRATOR).await?;
+    let api = match api {
+        Some(address) => worldmesh_service::bind("--api", &address).await?,
+        None => listen_if_free(USUAL_API).await?,
     };
+    let api_address = api.local_addr()?;
     let plan = Plan {
         gateway_runtime: tokio::runtime::Handle::current(),
         rules: title.rules.clone(),
         page: title.page.clone(),
         port,
         listener,
+        api: Some(BoundApi::insecure(api)),
         zones,
         data: data.as_deref(),
         pacing: Pacing::default(),
@@ -95,7 +108,7 @@ pub(crate) async fn dev(
         stop.run_until_cancelled(ready).await?;
         crate::security::warn_insecure();
         console.note(&format!(
-            "{} is running on {zones} zones with {bots} bots. Ctrl-C stops it.\n  page          http://{gateway}\n  console       http://{orchestrator}\n  gateway       {gateway}\n  orchestrator  http://{orchestrator}",
+            "{} is running on {zones} zones with {bots} bots. Ctrl-C stops it.\n  page          http://{gateway}\n  console       http://{orchestrator}\n  gateway       {gateway}\n  orchestrator  http://{orchestrator}\n  outside API   {api_address}",
             title.name()
         ));
         let playing = async {

@@ -3,14 +3,14 @@
 use crate::arguments::{Gateway, Orchestrator, Server, Zone};
 use crate::binary::Title;
 use crate::failure::Failure;
-use crate::security::{bad_file, warn_insecure};
+use crate::security::{bearer_token, warn_insecure};
 use std::net::SocketAddr;
 use std::time::Duration;
 use tokio::net::TcpListener;
 use tonic::transport::Endpoint;
 use worldmesh_gateway::{GatewayServer, Port};
 use worldmesh_model::clock::Pacing;
-use worldmesh_orchestrator::{AdminToken, ConsoleOptions, OrchestratorServer};
+use worldmesh_orchestrator::{ConsoleOptions, OrchestratorServer};
 use worldmesh_service::{self as service, Readiness, Trust};
 use worldmesh_store::{Location, Store};
 use worldmesh_zone_server::ZoneServer;
@@ -55,24 +55,24 @@ fn scheme(is_secure: bool) -> &'static str {
 }
 
 pub(crate) async fn orchestrator(
-    Orchestrator { listen, store, admin_token, admin_token_file, server }: Orchestrator,
+    Orchestrator { listen, store, admin_token, admin_token_file, server, outside }: Orchestrator,
 ) -> Result<(), Failure> {
     let trust = server.security.trust(&[])?;
-    let filed = admin_token_file.map(|path| {
-        let text = service::read_secret("--admin-token-file", &path).map_err(bad_file)?;
-        AdminToken::new(&text)
-            .map_err(|cause| Failure::input(format!("cannot use {}: {cause}", path.display())))
-    });
-    let token = filed.transpose()?.or(admin_token);
+    let token = bearer_token(admin_token, ("--admin-token-file", admin_token_file))?;
+    let api = outside.bind(&server.security, token.as_ref()).await?;
     let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
-    let (http, store) = (server.bind_http().await?, open_store(&store.location)?);
+    let http = server.bind_http().await?;
+    let (api, store) = (api.map(|api| api.open(&store.location)).transpose()?, open_store(&store.location)?);
     let readiness = announce(&trust, http.as_ref())?;
+    if let Some(api) = &api {
+        tracing::info!("the outside API is at {}://{}", scheme(!trust.is_open()), api.listener.local_addr()?);
+    }
     if let Some(http) = &http {
         tracing::info!("the console is at http://{}", http.local_addr()?);
     }
     tracing::info!("the orchestrator is at {}://{}", scheme(!trust.is_open()), listener.local_addr()?);
     let console = ConsoleOptions { http, insecure_dev: trust.is_open(), token, dev: None };
-    let orchestrator = OrchestratorServer { store, listener, trust, readiness, console };
+    let orchestrator = OrchestratorServer { store, listener, trust, readiness, console, api };
     Ok(worldmesh_orchestrator::serve(orchestrator, stop).await?)
 }
 

@@ -1,0 +1,49 @@
+//! The outside API's part in starting an orchestrator. It is open to all only under `--insecure-dev`.
+
+use super::open_store;
+use crate::arguments::{Outside, Security};
+use crate::failure::Failure;
+use crate::security::{bad_file, bearer_token};
+use tokio::net::TcpListener;
+use worldmesh_orchestrator::{BearerToken, OutsideApi};
+use worldmesh_service::{self as service, Identity};
+use worldmesh_store::Location;
+
+/// An API that has its port, and has yet to open the store.
+pub(crate) struct BoundApi {
+    listener: TcpListener,
+    identity: Option<Identity>,
+    token: Option<BearerToken>,
+}
+
+impl Outside {
+    pub(super) async fn bind(
+        self,
+        security: &Security,
+        admin_token: Option<&BearerToken>,
+    ) -> Result<Option<BoundApi>, Failure> {
+        let Some(address) = self.api else { return Ok(None) };
+        let token = bearer_token(self.api_token, ("--api-token-file", self.api_token_file))?;
+        if token.is_none() && !security.insecure_dev {
+            return Err(Failure::input("--api needs --api-token or --api-token-file; `keys DIR` makes such a file"));
+        }
+        if token.is_some() && token.as_ref() == admin_token {
+            return Err(Failure::input("the API token would open the console too; make it differ from the admin token"));
+        }
+        let files = security.cert.clone().zip(security.key.clone());
+        let identity = files.map(|(cert, key)| Identity::load(("--cert", cert), ("--key", key)));
+        let identity = identity.transpose().map_err(bad_file)?;
+        Ok(Some(BoundApi { listener: service::bind("--api", &address).await?, identity, token }))
+    }
+}
+
+impl BoundApi {
+    pub(super) fn insecure(listener: TcpListener) -> Self {
+        Self { listener, identity: None, token: None }
+    }
+
+    pub(crate) fn open(self, location: &Location) -> Result<OutsideApi, Failure> {
+        let Self { listener, identity, token } = self;
+        Ok(OutsideApi { listener, identity, token, stores: [open_store(location)?, open_store(location)?] })
+    }
+}

@@ -1,0 +1,52 @@
+//! `quarantine`: the entities that were set aside.
+
+use super::{page, show};
+use crate::arguments::{Listing, Quarantine};
+use crate::console::Console;
+use crate::failure::Failure;
+use serde_json::json;
+use worldmesh_model::EntityId;
+use worldmesh_store::{Reply, Request};
+
+fn not_quarantined(id: EntityId) -> Failure {
+    Failure::input(format!("entity {id} is not quarantined; `quarantine list` shows those that are"))
+}
+
+pub(crate) fn quarantine(command: Quarantine, console: &Console) -> Result<(), Failure> {
+    match command {
+        Quarantine::List(listing) => list(listing, console),
+        Quarantine::Release { id, stored } => match (stored.open()?.ask(&Request::Release(id))?, id) {
+            (Reply::Released(0), Some(id)) => Err(not_quarantined(id)),
+            (Reply::Released(released), _) => console.result(&json!({ "released": released })),
+            (reply, _) => unreachable!("the store answered another question: {reply:?}"),
+        },
+        Quarantine::Delete { id, stored } => {
+            let mut world = stored.open()?;
+            let Reply::Row(Some(row)) = world.ask(&Request::ReadRow(id))? else { return Err(not_quarantined(id)) };
+            let entity = world.with_mail(&row)?;
+            if world.ask(&Request::DeleteQuarantined(id))? != Reply::Deleted(true) {
+                return Err(not_quarantined(id));
+            }
+            show::print(console, &json!({ "deleted": entity }), show::entity(&entity))?;
+            console.note(&format!("Entity {id} is deleted, and its mail will bounce. {}", show::SUMS_DIFFER));
+            Ok(())
+        }
+    }
+}
+
+fn list(Listing { after, limit, stored }: Listing, console: &Console) -> Result<(), Failure> {
+    let (mut world, after) = (stored.open()?, after.and_then(EntityId::from_bits));
+    let mut rows = match world.ask(&Request::ReadQuarantined { after, limit: limit + 1 })? {
+        Reply::Rows(rows) => rows,
+        reply => unreachable!("the store answered another question: {reply:?}"),
+    };
+    let next = json!(page(&mut rows, limit).map(|last| last.row.id));
+    let brief = |row| {
+        let mut entity = world.legend.entity(row);
+        entity.as_object_mut().map(|members| members.shift_remove("components"));
+        entity
+    };
+    let entities = Vec::from_iter(rows.iter().map(brief));
+    let lines = show::list(entities.iter().map(show::quarantined), &next, "No entity is quarantined.");
+    show::print(console, &json!({ "entities": entities, "next": next }), lines)
+}

@@ -1,0 +1,92 @@
+//! Descriptions as lines of text. Players write much of what they hold, so no character that could drive a terminal or
+//! reorder a line is printed as it is.
+
+use crate::console::Console;
+use crate::failure::Failure;
+use serde_json::Value;
+
+pub(super) const SUMS_DIFFER: &str =
+    "The totals of `audit` will differ by what it held, and a balance that counted it will no longer hold.";
+
+/// The escapes are JSON's, so JSON keeps its meaning.
+fn harmless(line: &str) -> String {
+    let escape = |c: char| match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        true => format!("\\u{:04x}", u32::from(c)),
+        false => c.to_string(),
+    };
+    line.chars().map(escape).collect()
+}
+
+pub(super) fn print(console: &Console, json: &Value, lines: Vec<String>) -> Result<(), Failure> {
+    let lines = if console.json { vec![json.to_string()] } else { lines };
+    console.print(&Vec::from_iter(lines.iter().map(|line| harmless(line))).join("\n"))
+}
+
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// `None` for null.
+fn given(value: &Value) -> Option<String> {
+    (!value.is_null()).then(|| plain(value))
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn entity(entity: &Value) -> Vec<String> {
+    let of = |name: &str| given(&entity[name]);
+    let cell = &entity["cell"];
+    let place = of("cell").map(|_| format!("cell {},{} of space {}", cell["x"], cell["z"], cell["space"]));
+    let facts = [
+        ("id", of("id")),
+        ("kind", of("kind").or(Some("none yet".to_owned()))),
+        ("account", of("account")),
+        ("key", of("key")),
+        ("owner", Some(of("owner").map_or("none".to_owned(), |zone| format!("zone {zone}")))),
+        ("place", place.or(Some("none".to_owned()))),
+        ("position", of("position")),
+        ("generation", of("generation")),
+        ("parked", of("parked")),
+        ("wakes", of("wakes").map(|tick| format!("at tick {tick}"))),
+        ("quarantined", of("quarantine")),
+        ("game version", of("game_version")),
+        ("unreadable", of("unreadable")),
+    ];
+    let facts = facts.into_iter().filter_map(|(name, value)| Some(format!("{name:<24} {}", value?)));
+    let components = items(&entity["components"]).iter().map(|component| {
+        format!("  {:<22} {:<8} {}", plain(&component["name"]), plain(&component["persistence"]), component["fields"])
+    });
+    let mail = items(&entity["mail"]).iter().map(|mail| format!("  {}", letter(mail)));
+    let more = (entity["more_mail"] == true).then(|| "  and more".to_owned());
+    let section = |title: &str, lines: Vec<String>| match lines.is_empty() {
+        true => vec![format!("{title:<24} none")],
+        false => [vec![title.to_owned()], lines].concat(),
+    };
+    [facts.collect(), section("components", components.collect()), section("mail", mail.chain(more).collect())]
+        .concat()
+}
+
+pub(super) fn quarantined(entity: &Value) -> String {
+    let of = |name: &str| given(&entity[name]);
+    let name = [&entity["account"], &entity["key"]].into_iter().find(|name| !name.is_null());
+    let (kind, name) = (of("kind").unwrap_or("Entity".to_owned()), name.map(|name| format!(" {name}")));
+    format!("{}  {kind}{}: {}", plain(&entity["id"]), name.unwrap_or_default(), plain(&entity["quarantine"]))
+}
+
+pub(super) fn letter(letter: &Value) -> String {
+    let of = |name: &str| given(&letter[name]);
+    let name = of("name").unwrap_or("A message".to_owned());
+    let body = of("fields").unwrap_or_else(|| format!("(unreadable: {})", plain(&letter["unreadable"])));
+    let (from, to) = (plain(&letter["sender"]), of("receiver").unwrap_or("nobody".to_owned()));
+    let fate = of("cause").or((letter["returned"] == true).then(|| "it has bounced".to_owned()));
+    let fate = fate.map(|fate| format!(": {fate}")).unwrap_or_default();
+    format!("{}  {name} {body} from {from} to {to} in tick {}{fate}", letter["id"], letter["tick"])
+}
+
+pub(super) fn list(lines: impl Iterator<Item = String>, next: &Value, if_empty: &str) -> Vec<String> {
+    let more = given(next).map(|last| format!("There are more; see them with --after {last}"));
+    let lines = Vec::from_iter(lines.chain(more));
+    if lines.is_empty() { vec![if_empty.to_owned()] } else { lines }
+}
