@@ -21,12 +21,12 @@ mod warnings;
 mod watchdog;
 
 pub use bearer::BearerToken;
-pub use legend::Legend;
-pub use outside::OutsideApi;
 pub use console::{ConsoleOptions, DevOrder, DevRequest};
 pub use driver::{OrchestratorServer, serve};
+pub use legend::Legend;
 pub use machine::{Edit, Edited, Event, Orchestrator, Output, Refusal, StoreTag};
 pub use members::MemberKey;
 pub use observation::Observation;
+pub use outside::OutsideApi;
 pub use timeline::{Entry, Topic};
 pub use warnings::{Trouble, Warning};

@@ -80,7 +80,9 @@ pub fn serve_api(
             let (http, tls, failures) = (http.clone(), tls.clone(), failures.clone());
             connections.spawn(async move {
                 let mut serving = std::pin::pin!(async {
-                    http.serve_connection(TokioIo::new(open(stream, tls, failures).await?), service).await.ok()
+                    http.serve_connection(TokioIo::new(open(stream, tls, failures).await?), service)
+                        .await
+                        .ok()
                 });
                 // `None` within means that it was admitted before it ended.
                 if seat.hold(admission.0.run_until_cancelled(&mut serving)).await == Some(None) {

@@ -76,7 +76,9 @@ fn reachable(address: SocketAddr) -> SocketAddr {
 
 impl LocalCluster {
     pub(crate) async fn start(
-        Plan { rules, page, port, gateway_runtime, listener, api, zones, data, pacing, follow_links }: Plan<'_>,
+        Plan { rules, page, port, gateway_runtime, listener, api, zones, data, pacing, follow_links }: Plan<
+            '_,
+        >,
     ) -> Result<Self, Failure> {
         let temporary =
             data.is_none().then(|| tempfile::Builder::new().prefix("worldmesh-").tempdir()).transpose();

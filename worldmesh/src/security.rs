@@ -3,11 +3,11 @@
 use crate::arguments::{Credentials, Entry, Security};
 use crate::failure::Failure;
 use std::path::PathBuf;
-use worldmesh_orchestrator::BearerToken;
 use std::time::{Duration, SystemTime};
 use tonic::transport::Endpoint;
 use worldmesh_gateway::{Door, Front, Guests};
 use worldmesh_harness::Bot;
+use worldmesh_orchestrator::BearerToken;
 use worldmesh_service::{Identity, Quota, TokenChecker, TokenSigner, Trust, read_secret};
 
 const CONNECTIONS_PER_ADDRESS: u32 = 1000;

@@ -1,4 +1,4 @@
-//! `audit` and `release`, on worlds that are sound, damaged or not there.
+//! `audit` and `quarantine release`, on worlds that are sound, damaged or not there.
 
 use crate::cluster::{Site, WORLD_ENTITIES};
 use crate::network::ReservedPort;
@@ -59,18 +59,19 @@ fn an_unreadable_row_is_quarantined_until_it_is_mended_and_released() {
     assert_eq!(kept, [1], "the row is left for its mender as it was found");
 
     site.store.sql(&format!("UPDATE entity SET state = (SELECT state FROM backup) WHERE id = {row}"));
-    let release = |id: &str| site.run(&format!("release {id} --store {} --json", site.store.location()));
+    let release =
+        |id: &str| site.run(&format!("quarantine release {id} --store {} --json", site.store.location()));
     assert_eq!(release(&id).exited(0).json()["released"], 1);
     site.wait_for_world(1);
     assert_eq!(site.audit().exited(0).json()["quarantined"], 0);
-    release(&id).refused(2, &[&id, "not quarantined", "`audit`"]);
+    release(&id).refused(2, &[&id, "not quarantined", "`quarantine list`"]);
     assert_eq!(release("").exited(0).json()["released"], 0);
 }
 
 #[test]
 fn a_missing_file_is_refused_and_not_created() {
     let folder = folder();
-    for command in ["audit", "release"] {
+    for command in ["audit", "quarantine release", "dead-letters list", "inspect 1"] {
         run(&folder, &format!("{command} --store sqlite:typo.db")).refused(2, &["typo.db"]);
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
@@ -80,7 +81,7 @@ fn a_missing_file_is_refused_and_not_created() {
 fn a_database_without_a_store_is_refused_and_left_empty() {
     let Some(server) = postgres::Server::shared() else { return };
     let url = server.new_database();
-    for command in ["audit", "release"] {
+    for command in ["audit", "quarantine release", "dead-letters list", "inspect 1"] {
         run(&folder(), &format!("{command} --store {url}")).refused(2, &["world_"]);
     }
     assert_eq!(server.sql(&url, "SELECT count(*) FROM pg_namespace WHERE nspname = 'worldmesh'"), "0");
@@ -91,7 +92,8 @@ fn a_wrong_password_or_database_is_one_line_without_the_password() {
     let Some(server) = postgres::Server::shared() else { return };
     let absent = ReservedPort::new();
     let zone = format!("zone --orchestrator http://{} --insecure-dev", absent.address);
-    for command in ["audit", "release", "orchestrator --listen 127.0.0.1:0 --insecure-dev", &zone] {
+    for command in ["audit", "quarantine release", "orchestrator --listen 127.0.0.1:0 --insecure-dev", &zone]
+    {
         for (store, password, remedy) in [
             (server.url().replace(PASSWORD, "hunter2"), "hunter2", "check the user and password"),
             (server.url_of("typo"), PASSWORD, "create the database"),

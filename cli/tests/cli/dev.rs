@@ -1,5 +1,6 @@
 //! `dev`: the whole cluster in one process.
 
+use crate::caller::{Caller, account};
 use crate::cluster::{WORLD_ENTITIES, assert_played_cleanly, status_when, wait_for_play, zones_of};
 use crate::process::{Process, assert_numbers, folder, one_at_a_time, run, worldmesh};
 use crate::store::{SQLITE_FILE, Store};
@@ -28,6 +29,8 @@ fn with_no_command_it_runs_until_interrupted_and_leaves_nothing_behind() {
     let data = folder.path().read_dir().unwrap().next().unwrap().unwrap().path();
     wait_for_play(&url, &Store::Sqlite(data.join(SQLITE_FILE)), 20);
     status_when(&url, "four zones", |status| zones_of(status).len() == 4);
+    let bot = Caller::plain(&dev.announced("  outside API ")).read(account("bot-0")).unwrap();
+    assert_eq!((bot.kind.as_str(), bot.parked), ("Player", false));
     assert_eq!(files(), 1, "the temporary world is in TMPDIR");
 
     let ended = dev.stop(Signal::INT).exited(0);

@@ -83,7 +83,11 @@ fn keys_that_cannot_be_used_are_named_with_the_cause() {
         (orchestrator, "--cert keys/cert.pem --key other/key.pem --ca keys/ca.pem", "is not the key of"),
         (orchestrator, &certificates("keys", "other"), "is refused by --ca other/ca.pem"),
         (orchestrator, "--insecure-dev --admin-token-file notes.txt", "notes.txt: a token is"),
-        (orchestrator, "--insecure-dev --api 127.0.0.1:0 --api-token-file notes.txt", "notes.txt: a token is"),
+        (
+            orchestrator,
+            "--insecure-dev --api 127.0.0.1:0 --api-token-file notes.txt",
+            "notes.txt: a token is",
+        ),
         (orchestrator, "--insecure-dev --api 127.0.0.1:0 --api-token hunter2", "'--api-token': a token is"),
         (orchestrator, "--insecure-dev --api-token-file keys/api-token", "--api <ADDR>"),
         (orchestrator, &(certificates("keys", "keys") + " --api 127.0.0.1:0"), "--api needs --api-token"),

@@ -4,6 +4,7 @@
 
 #![cfg(unix)]
 
+mod caller;
 mod cluster;
 mod drill;
 mod network;
@@ -22,9 +23,11 @@ mod console;
 mod dev;
 mod drills;
 mod keys;
+mod outside;
 mod overload;
 mod playing;
 mod refusals;
+mod repairs;
 mod replay;
 mod scaling;
 mod schema;

@@ -14,8 +14,8 @@ mod tests;
 pub(crate) use access::refuse_browsers;
 pub use dev::{DevOrder, DevRequest};
 
-use crate::{BearerToken, Observation};
 use crate::driver::Admin;
+use crate::{BearerToken, Observation};
 use access::Access;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Path};

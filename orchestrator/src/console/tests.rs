@@ -17,7 +17,14 @@ async fn start(token: Option<BearerToken>) -> [SocketAddr; 2] {
     let console = ConsoleOptions { http: Some(http), token, ..ConsoleOptions::default() };
     let (store, readiness) = (Box::new(MemoryStore::default()), Default::default());
     tokio::spawn(serve(
-        OrchestratorServer { store, listener, trust: worldmesh_service::Trust::OPEN, readiness, console, api: None },
+        OrchestratorServer {
+            store,
+            listener,
+            trust: worldmesh_service::Trust::OPEN,
+            readiness,
+            console,
+            api: None,
+        },
         CancellationToken::new(),
     ));
     addresses

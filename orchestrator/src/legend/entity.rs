@@ -83,7 +83,8 @@ impl Description {
             let def = part.record.def();
             let (name, fields) = (def.name.clone(), def.to_json(words));
             self.components.push(Component { name, persistence: part.persistence, fields });
-            self.position = self.position.or(layout.pose_in(index).map(|pose| pose.position(words).to_array()));
+            self.position =
+                self.position.or(layout.pose_in(index).map(|pose| pose.position(words).to_array()));
         }
         Ok(())
     }

@@ -12,7 +12,8 @@ impl Legend {
         let Letter { sender, tick, message, ref body, .. } = mail.letter;
         let mut name = None;
         let fields = self.catalog_at(version_of_letter(body)).and_then(|catalog| {
-            let (record, _) = catalog.message(message).ok_or(format!("the schema has no message {message}"))?;
+            let (record, _) =
+                catalog.message(message).ok_or(format!("the schema has no message {message}"))?;
             name = Some(record.def().name.clone());
             let words = catalog.read_letter(message, body).map_err(|error| error.to_string())?;
             Ok(record.def().to_json(&words))

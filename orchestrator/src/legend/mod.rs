@@ -6,7 +6,7 @@ mod entity;
 mod letter;
 mod names;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 pub(crate) use entity::Description;
 
@@ -46,7 +46,8 @@ impl Legend {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
                 let schema = self.history.schema_at(version).cloned();
-                let schema = schema.ok_or(format!("the world has never had version {version} of the game"))?;
+                let schema =
+                    schema.ok_or(format!("the world has never had version {version} of the game"))?;
                 place.insert(Catalog::new(schema).map_err(|error| error.to_string())?)
             }
         })

@@ -19,7 +19,12 @@ impl Legend {
     /// The kind with this name, if it has keys.
     pub(crate) fn keyed_kind(&self, name: &str) -> Option<KindId> {
         let schema = self.present.schema();
-        schema.kinds.iter().find(|kind| kind.name == name).map(|kind| kind.id).filter(|id| schema.keyed.contains(id))
+        schema
+            .kinds
+            .iter()
+            .find(|kind| kind.name == name)
+            .map(|kind| kind.id)
+            .filter(|id| schema.keyed.contains(id))
     }
 
     /// The read of the row at `address`. It makes none.
@@ -37,7 +42,9 @@ impl Legend {
             Some(account) => [None, None, Some(Address::account(account))],
             None => [
                 id(query).map(Address::Entity),
-                query.split_once(':').and_then(|(kind, key)| Some(Address::keyed(self.keyed_kind(kind)?, key))),
+                query
+                    .split_once(':')
+                    .and_then(|(kind, key)| Some(Address::keyed(self.keyed_kind(kind)?, key))),
                 Some(Address::account(query)),
             ],
         };

@@ -1,7 +1,9 @@
 use super::*;
+use serde_json::{Value, json};
+use worldmesh_model::patch::Provisions;
 use worldmesh_model::prelude::*;
-use worldmesh_model::{Blob, Cell, Generation, KindId, SessionNumber, to_words};
-use worldmesh_store::Row;
+use worldmesh_model::{Blob, Cell, Generation, KindId, SessionNumber, ZoneId, to_words};
+use worldmesh_store::{Letter, Mail, MailId, Request, Row, StoredRow};
 
 #[derive(Field, Clone, Copy, Default)]
 enum Mood {
@@ -57,8 +59,28 @@ struct Bag {
 #[net(id = 1)]
 struct Pedlar(Place, Pace, Bag);
 
+#[derive(Message, Clone, Copy)]
+#[net(id = 4, durable)]
+struct Pay(#[net(id = 1)] u32);
+
+fn first_schema() -> Schema {
+    let mut schema = Schema::of(|schema| schema.kind::<Pedlar>());
+    schema.message::<Pay>();
+    Schema { keyed: vec![Pedlar::ID], ..schema }
+}
+
+/// Of a world that was patched from [`first_schema`] to one that has other names.
+fn patched() -> Legend {
+    let renamed = first_schema().to_json().replace("Bag", "Sack").replace("Pay", "Tip");
+    let mut next = Schema::from_json(&renamed).unwrap();
+    next.settings.version = 2;
+    let history = History::default().continued(first_schema(), &next, &Provisions::default()).unwrap();
+    let (schema, history) = (next.to_json(), history.to_json());
+    Legend::of(&World { id: 1, epoch: 1, created_unix_us: 0, schema, history }).unwrap()
+}
+
 fn described(kind: KindId, state: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Value {
-    let catalog = Catalog::new(Schema::of(|schema| schema.kind::<Pedlar>())).unwrap();
+    let catalog = Catalog::new(first_schema()).unwrap();
     let (id, mut bag) = (EntityId::new(ZoneId(1), 2), Bag::default());
     bag.stacks.push(Stack { count: -3, from: Some(id) }).unwrap();
     (bag.label, bag.mood, bag.large, bag.flags) =
@@ -70,10 +92,9 @@ fn described(kind: KindId, state: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Value {
     let (generation, cell, none) = (Generation(4), Cell::default(), SessionNumber(0));
     let row = Row { id, kind, generation, cell, seed: 0, session: none, last_input: 0, state };
     let (key, quarantine) = Default::default();
-    describe(
-        &StoredRow { row, owner: None, parked: true, key, login: none, since: none, quarantine, wakes: None },
-        &catalog,
-    )
+    let stored =
+        StoredRow { row, owner: None, parked: true, key, login: none, since: none, quarantine, wakes: None };
+    patched().entity(&stored)
 }
 
 #[test]
@@ -112,14 +133,50 @@ fn a_row_that_is_empty_or_unreadable_is_still_described() {
 }
 
 #[test]
-fn a_query_is_tried_as_an_id_if_it_can_be_one_and_then_as_an_account() {
-    let (id, account) =
-        (EntityId::new(ZoneId(3), 17), |name: &str| Request::ReadKeyed(format!("account:{name}")));
+fn a_row_is_described_in_the_terms_of_the_version_that_wrote_it() {
+    let written_by = |version| {
+        let entity = described(Pedlar::ID, |state| [&[state[0], version], &state[2..]].concat());
+        json!([entity["game_version"], entity["components"][1]["name"], entity["unreadable"]])
+    };
+    assert_eq!(written_by(1), json!([1, "Bag", null]));
+    assert_eq!(written_by(2), json!([2, "Sack", null]));
+    assert_eq!(written_by(3), json!([3, null, "the world has never had version 3 of the game"]));
+}
+
+#[test]
+fn so_is_a_letter_and_a_bounce_keeps_its_receiver() {
+    let (mut legend, receiver, sender) = (patched(), EntityId::new(ZoneId(0), 5), EntityId::OUTSIDE);
+    let [old, new] = [&Catalog::new(first_schema()).unwrap(), legend.present()]
+        .map(|catalog| catalog.write_letter(Pay::ID, &to_words(&Pay(9))).unwrap());
+    let mut described = |message, body| {
+        let letter = Letter { sender, seed: 0, tick: Tick(3), ordinal: 0, message, body };
+        let mail = Mail {
+            id: MailId(1),
+            to: sender,
+            returned: true,
+            returned_by: Some(receiver),
+            posted: Tick(4),
+            letter,
+        };
+        let letter = legend.letter(&mail);
+        assert_eq!(json!([letter["sender"], letter["receiver"]]), json!(["outside", "5"]));
+        json!([letter["name"], letter["fields"], letter["unreadable"]])
+    };
+    assert_eq!(described(Pay::ID, old.clone()), json!(["Pay", { "0": 9 }, null]));
+    assert_eq!(described(Pay::ID, new), json!(["Tip", { "0": 9 }, null]));
+    assert_eq!(described(8, old), json!([null, null, "the schema has no message 8"]));
+}
+
+#[test]
+fn a_query_is_tried_as_an_id_or_a_key_if_it_can_be_one_and_then_as_an_account() {
+    let (legend, id) = (patched(), EntityId::new(ZoneId(3), 17));
+    let account = |name: &str| Request::ReadKeyed(format!("account:{name}"));
     for query in [id.to_string(), format!("{id:?}")] {
-        assert_eq!(Vec::from_iter(reads(&query)), [Request::ReadRow(id), account(&query)]);
+        assert_eq!(legend.reads(&query), [Request::ReadRow(id), account(&query)]);
     }
-    for query in ["ada", "0", "e3.0", "e16777216.1", "e1.1099511627776", ""] {
-        assert_eq!(Vec::from_iter(reads(query)), [account(query)]);
+    for query in ["ada", "0", "e3.0", "e16777216.1", "e1.1099511627776", "", "Tinker:jo"] {
+        assert_eq!(legend.reads(query), [account(query)]);
     }
-    assert_eq!(Vec::from_iter(reads("account:17")), [account("17")]);
+    assert_eq!(legend.reads("Pedlar:a:b"), [Request::ReadKeyed("1:a:b".to_owned()), account("Pedlar:a:b")]);
+    assert_eq!(legend.reads("account:17"), [account("17")]);
 }

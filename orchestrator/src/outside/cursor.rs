@@ -27,7 +27,8 @@ impl Cursor {
     /// Just before `page`, which was read from the start.
     pub(super) fn before(world: &World, page: &Page) -> Self {
         let first = page.entries.first();
-        let (position, epoch) = first.map_or((page.newest, world.epoch), |first| (first.position - 1, first.epoch));
+        let (position, epoch) =
+            first.map_or((page.newest, world.epoch), |first| (first.position - 1, first.epoch));
         Self { world: world.id, position, epoch, tick: 0 }
     }
 
@@ -57,7 +58,9 @@ impl Cursor {
     }
 
     fn check(&self, world: &World, page: &Page) -> Result<(), Status> {
-        let undone = || Status::data_loss("the world was restored from a backup, which undid events before the cursor");
+        let undone = || {
+            Status::data_loss("the world was restored from a backup, which undid events before the cursor")
+        };
         if self.world != world.id {
             return Err(Status::failed_precondition("the cursor is of another world"));
         }
@@ -70,9 +73,12 @@ impl Cursor {
             // Its own entry is gone, so nothing is missed only if the next is there, with no restore between them.
             _ => {
                 let kept = Self::before(world, page);
-                let follows = kept.position == self.position && (kept.epoch == self.epoch || self.position == 0);
+                let follows =
+                    kept.position == self.position && (kept.epoch == self.epoch || self.position == 0);
                 follows.then_some(()).ok_or_else(|| {
-                    Status::out_of_range("the journal was pruned past the cursor, so events after it may be lost")
+                    Status::out_of_range(
+                        "the journal was pruned past the cursor, so events after it may be lost",
+                    )
                 })
             }
         }

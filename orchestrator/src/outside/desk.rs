@@ -15,7 +15,7 @@ use worldmesh_proto::outside::v1::{FollowResponse, ReadResponse, SendResponse};
 use worldmesh_store::{Order, Page, Receipt, Reply, Request, Store, World};
 
 /// The most entries in one read of the journal.
-pub(super) const PAGE: u32 = 256;
+const PAGE: u32 = 256;
 
 /// Where a follower is.
 #[derive(Clone, Copy, Debug)]
@@ -102,8 +102,18 @@ impl Turn<'_> {
     pub(super) fn read(&mut self, target: &By) -> Result<ReadResponse, Status> {
         let request = Legend::read_of(order::address(target, self.legend)?);
         let Reply::Row(Some(stored)) = ask(self.store, &request)? else { return Err(not_found()) };
-        let Description { id, kind, account, key, parked, quarantine, game_version, unreadable, components, .. } =
-            self.legend.describe(&stored);
+        let Description {
+            id,
+            kind,
+            account,
+            key,
+            parked,
+            quarantine,
+            game_version,
+            unreadable,
+            components,
+            ..
+        } = self.legend.describe(&stored);
         if let Some(cause) = unreadable {
             return Err(Status::data_loss(format!("the state of entity {id} cannot be read: {cause}")));
         }

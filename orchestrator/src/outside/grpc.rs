@@ -7,8 +7,9 @@ use super::OutsideApi;
 use super::cursor::Cursor;
 use super::desk::{Desk, Place, Turn};
 use super::order::{self, Draft};
-use crate::{BearerToken, console};
+use crate::BearerToken;
 use axum::extract::State;
+use axum::http::header;
 use axum::middleware::{self, Next};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use std::sync::Arc;
@@ -82,9 +83,13 @@ impl Line {
         since: Instant,
         work: impl FnOnce(&mut Turn<'_>) -> Result<T, Status> + Send + 'static,
     ) -> Result<T, Status> {
-        let mut desk = self.0.clone().lock_owned().await;
-        let done = tokio::task::spawn_blocking(move || work(&mut desk.turn(since)?)).await;
-        done.map_err(|_| Status::unavailable("the call was cut short"))?
+        // In a task of its own, since a slow follower's stream is not polled, and would keep the desk once it got it.
+        let desk = self.0.clone();
+        let turn = AbortOnDropHandle::new(tokio::spawn(async move {
+            let mut desk = desk.lock_owned().await;
+            tokio::task::spawn_blocking(move || work(&mut desk.turn(since)?)).await
+        }));
+        turn.await.flatten().map_err(|_| Status::unavailable("the call was cut short"))?
     }
 }
 
@@ -93,7 +98,8 @@ struct Outcomes([Counter; 3]);
 
 impl Outcomes {
     fn new(metrics: &Metrics, call: &str) -> Self {
-        let calls = metrics.named("worldmesh.api.calls", "{call}", "Calls of the outside API").with("call", call);
+        let calls =
+            metrics.named("worldmesh.api.calls", "{call}", "Calls of the outside API").with("call", call);
         Self(["done", "refused", "unavailable"].map(|outcome| calls.with("outcome", outcome).counter()))
     }
 
@@ -134,7 +140,8 @@ impl Follower {
             let (now, place) = (Instant::now(), Place::After(self.cursor));
             let since = now.checked_sub(WORLD_KEPT).unwrap_or(now);
             let response;
-            (response, self.cursor, self.is_at_end) = self.journal.run(since, move |turn| turn.follow(place)).await?;
+            (response, self.cursor, self.is_at_end) =
+                self.journal.run(since, move |turn| turn.follow(place)).await?;
             if !response.events.is_empty() {
                 return Ok(Some((response, self)));
             }
@@ -176,7 +183,8 @@ impl OutsideService for Service {
         let call = async {
             let (start, _place) = (place(request.into_inner().start)?, self.followers.take("followers")?);
             let (journal, events) = (self.journal.clone(), self.events.clone());
-            let (first, cursor, is_at_end) = journal.run(Instant::now(), move |turn| turn.follow(start)).await?;
+            let (first, cursor, is_at_end) =
+                journal.run(Instant::now(), move |turn| turn.follow(start)).await?;
             let rest = stream::try_unfold(Follower { journal, cursor, is_at_end, _place }, Follower::next);
             let count = move |response: &Result<FollowResponse, _>| {
                 events.add(response.as_ref().map_or(0, |response| response.events.len() as u64));
@@ -200,11 +208,19 @@ async fn admit(
     next: Next,
 ) -> axum::response::Response {
     let call = async {
+        // A browser's POST always has one, and a form on another site could otherwise call an API that has no token.
+        if request.headers().contains_key(header::ORIGIN) {
+            return Err(Status::permission_denied("a web page may not call this service"));
+        }
         if gate.token.as_ref().is_some_and(|token| !token.is_in(request.headers())) {
             gate.refusals.add(1);
-            return Err(Status::unauthenticated("send the API token as the metadata `authorization: Bearer TOKEN`"));
+            return Err(Status::unauthenticated(
+                "send the API token as the metadata `authorization: Bearer TOKEN`",
+            ));
         }
-        if let Some(admission) = request.extensions().get::<Admission>() { admission.grant(); }
+        if let Some(admission) = request.extensions().get::<Admission>() {
+            admission.grant();
+        }
         let _place = gate.calls.take("calls waiting")?;
         let answer = tokio::time::timeout(ANSWER_WITHIN, next.run(request)).await;
         answer.map_err(|_| Status::unavailable("there was no answer in time"))
@@ -219,12 +235,15 @@ pub(crate) fn serve(api: OutsideApi, metrics: &Metrics) -> anyhow::Result<AbortO
     let [sends, reads, follows] = ["send", "read", "follow"].map(|call| Outcomes::new(metrics, call));
     let events = metrics.named("worldmesh.api.events", "{event}", "Events sent to followers").counter();
     let followers = Places::new(metrics, "api_followers", MAX_FOLLOWERS);
-    let service = OutsideServiceServer::new(Service { calls, journal, followers, sends, reads, follows, events });
-    let gate =
-        Gate { token, refusals: metrics.refusals("api_token"), calls: Places::new(metrics, "api_calls", MAX_CALLS) };
+    let service =
+        OutsideServiceServer::new(Service { calls, journal, followers, sends, reads, follows, events });
+    let gate = Gate {
+        token,
+        refusals: metrics.refusals("api_token"),
+        calls: Places::new(metrics, "api_calls", MAX_CALLS),
+    };
     let routes = Routes::new(service.max_decoding_message_size(MAX_REQUEST_BYTES))
         .into_axum_router()
-        .route_layer(middleware::from_fn_with_state(Arc::new(gate), admit))
-        .route_layer(middleware::from_fn(console::refuse_browsers));
+        .route_layer(middleware::from_fn_with_state(Arc::new(gate), admit));
     service::serve_api((listener, identity), routes.into(), &[outside_service_server::SERVICE_NAME], metrics)
 }

@@ -24,14 +24,17 @@ pub(super) struct Draft {
 
 fn require_name(what: &str, name: &str) -> Result<(), Status> {
     is_name(name).then_some(()).ok_or_else(|| {
-        Status::invalid_argument(format!("{what} must be 1 to {MAX_ACCOUNT} bytes, with no control characters"))
+        Status::invalid_argument(format!(
+            "{what} must be 1 to {MAX_ACCOUNT} bytes, with no control characters"
+        ))
     })
 }
 
 /// A target that is well formed, whatever the schema.
 pub(super) fn checked(target: Option<Target>) -> Result<By, Status> {
     let by = target.and_then(|target| target.by);
-    let by = by.ok_or_else(|| Status::invalid_argument("the target needs an id, an account, or a kind and a key"))?;
+    let by = by
+        .ok_or_else(|| Status::invalid_argument("the target needs an id, an account, or a kind and a key"))?;
     match &by {
         By::Id(_) => {}
         By::Account(account) => require_name("an account", account)?,
@@ -63,7 +66,8 @@ impl Draft {
     pub(super) fn order(&self, legend: &Legend, unix_s: u64) -> Result<Order, Status> {
         let (catalog, name) = (legend.present(), &self.name);
         let def = catalog.schema().messages.iter().find(|def| def.record.name == *name);
-        let def = def.ok_or_else(|| Status::invalid_argument(format!("the game has no message called {name:?}")))?;
+        let def =
+            def.ok_or_else(|| Status::invalid_argument(format!("the game has no message called {name:?}")))?;
         if !def.outside {
             return Err(Status::permission_denied(format!("the game has not marked {name} as `outside`")));
         }
@@ -76,7 +80,8 @@ impl Draft {
 
     /// An order to nobody. It posts nothing, and tells whether this request was posted before.
     pub(super) fn inquiry(&self, unix_s: u64) -> Order {
-        let (key, fingerprint, to) = (self.key.clone(), self.fingerprint(), Address::Entity(EntityId::OUTSIDE));
+        let (key, fingerprint, to) =
+            (self.key.clone(), self.fingerprint(), Address::Entity(EntityId::OUTSIDE));
         Order { key, fingerprint, unix_s, to, message: 0, body: Vec::new() }
     }
 

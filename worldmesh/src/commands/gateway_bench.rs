@@ -118,7 +118,7 @@ async fn run(
         page: Default::default(),
     };
     let plan = Plan {
-api: None,
+        api: None,
         rules: title.rules.clone(),
         page: Default::default(),
         port: server.spawn(Port::bind(ANY_PORT, Front::default())).await??,

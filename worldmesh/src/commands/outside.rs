@@ -25,10 +25,14 @@ impl Outside {
         let Some(address) = self.api else { return Ok(None) };
         let token = bearer_token(self.api_token, ("--api-token-file", self.api_token_file))?;
         if token.is_none() && !security.insecure_dev {
-            return Err(Failure::input("--api needs --api-token or --api-token-file; `keys DIR` makes such a file"));
+            return Err(Failure::input(
+                "--api needs --api-token or --api-token-file; `keys DIR` makes such a file",
+            ));
         }
         if token.is_some() && token.as_ref() == admin_token {
-            return Err(Failure::input("the API token would open the console too; make it differ from the admin token"));
+            return Err(Failure::input(
+                "the API token would open the console too; make it differ from the admin token",
+            ));
         }
         let files = security.cert.clone().zip(security.key.clone());
         let identity = files.map(|(cert, key)| Identity::load(("--cert", cert), ("--key", key)));

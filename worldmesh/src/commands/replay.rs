@@ -79,7 +79,7 @@ impl Show<'_> {
         let stop = worldmesh_service::stop_on_signal()?;
         let bot = Bot::new(self.rules.catalog().schema().clone(), ACCOUNT, Box::new(self.audience.clone()))?;
         let plan = Plan {
-api: None,
+            api: None,
             gateway_runtime: tokio::runtime::Handle::current(),
             rules: self.rules.clone(),
             page: Default::default(),

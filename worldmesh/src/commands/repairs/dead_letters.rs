@@ -32,7 +32,8 @@ pub(crate) fn dead_letters(command: DeadLetters, console: &Console) -> Result<()
     match command {
         DeadLetters::List(Listing { after, limit, stored }) => {
             let mut world = stored.open()?;
-            let mut read = world.letters(&Request::ReadDeadLetters { after: after.map(MailId), limit: limit + 1 })?;
+            let mut read =
+                world.letters(&Request::ReadDeadLetters { after: after.map(MailId), limit: limit + 1 })?;
             let next = json!(page(&mut read, limit).map(|last| last.id.0));
             let letters = Vec::from_iter(read.iter().map(|mail| world.dead_letter(mail)));
             let lines = show::list(letters.iter().map(show::letter), &next, "There are no dead letters.");
@@ -52,8 +53,10 @@ pub(crate) fn dead_letters(command: DeadLetters, console: &Console) -> Result<()
         }
         DeadLetters::Delete { id, stored } => {
             let mut world = stored.open()?;
-            let read = world.letters(&Request::ReadDeadLetters { after: id.checked_sub(1).map(MailId), limit: 1 })?;
-            let letter = world.dead_letter(read.iter().find(|mail| mail.id.0 == id).ok_or_else(|| no_letter(id))?);
+            let read = world
+                .letters(&Request::ReadDeadLetters { after: id.checked_sub(1).map(MailId), limit: 1 })?;
+            let letter =
+                world.dead_letter(read.iter().find(|mail| mail.id.0 == id).ok_or_else(|| no_letter(id))?);
             if world.ask(&Request::DeleteDeadLetter(MailId(id)))? != Reply::Deleted(true) {
                 return Err(no_letter(id));
             }

@@ -22,7 +22,9 @@ pub(crate) fn quarantine(command: Quarantine, console: &Console) -> Result<(), F
         },
         Quarantine::Delete { id, stored } => {
             let mut world = stored.open()?;
-            let Reply::Row(Some(row)) = world.ask(&Request::ReadRow(id))? else { return Err(not_quarantined(id)) };
+            let Reply::Row(Some(row)) = world.ask(&Request::ReadRow(id))? else {
+                return Err(not_quarantined(id));
+            };
             let entity = world.with_mail(&row)?;
             if world.ask(&Request::DeleteQuarantined(id))? != Reply::Deleted(true) {
                 return Err(not_quarantined(id));

@@ -10,10 +10,11 @@ pub(super) const SUMS_DIFFER: &str =
 
 /// The escapes are JSON's, so JSON keeps its meaning.
 fn harmless(line: &str) -> String {
-    let escape = |c: char| match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-        true => format!("\\u{:04x}", u32::from(c)),
-        false => c.to_string(),
-    };
+    let escape =
+        |c: char| match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            true => format!("\\u{:04x}", u32::from(c)),
+            false => c.to_string(),
+        };
     line.chars().map(escape).collect()
 }
 
@@ -56,7 +57,12 @@ pub(super) fn entity(entity: &Value) -> Vec<String> {
     ];
     let facts = facts.into_iter().filter_map(|(name, value)| Some(format!("{name:<24} {}", value?)));
     let components = items(&entity["components"]).iter().map(|component| {
-        format!("  {:<22} {:<8} {}", plain(&component["name"]), plain(&component["persistence"]), component["fields"])
+        format!(
+            "  {:<22} {:<8} {}",
+            plain(&component["name"]),
+            plain(&component["persistence"]),
+            component["fields"]
+        )
     });
     let mail = items(&entity["mail"]).iter().map(|mail| format!("  {}", letter(mail)));
     let more = (entity["more_mail"] == true).then(|| "  and more".to_owned());
@@ -64,8 +70,12 @@ pub(super) fn entity(entity: &Value) -> Vec<String> {
         true => vec![format!("{title:<24} none")],
         false => [vec![title.to_owned()], lines].concat(),
     };
-    [facts.collect(), section("components", components.collect()), section("mail", mail.chain(more).collect())]
-        .concat()
+    [
+        facts.collect(),
+        section("components", components.collect()),
+        section("mail", mail.chain(more).collect()),
+    ]
+    .concat()
 }
 
 pub(super) fn quarantined(entity: &Value) -> String {

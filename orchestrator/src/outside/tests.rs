@@ -1,0 +1,183 @@
+use super::cursor::Cursor;
+use super::desk::{Desk, Turn};
+use super::order::Draft;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+use tonic::{Code, Status};
+use worldmesh_model::patch::{History, Provisions};
+use worldmesh_model::prelude::*;
+use worldmesh_model::{ZoneId, version_of_letter};
+use worldmesh_proto::outside::v1::target::By;
+use worldmesh_proto::outside::v1::{Keyed, SendRequest, Target};
+use worldmesh_store::{Emission, Entry, MemoryStore, Page, Record, Reply, Request, Store, StoreError, World};
+
+#[derive(Component, Clone, Copy, Default)]
+#[net(id = 1, durable)]
+struct Bank(u32);
+
+#[derive(Kind, Default)]
+#[net(id = 1, placeless)]
+struct Guild(Bank);
+
+#[derive(Message, Clone, Copy)]
+#[net(id = 1, durable, outside)]
+struct Pay {
+    #[net(id = 1)]
+    gold: u32,
+}
+
+fn schema() -> Schema {
+    let mut schema = Schema::of(|schema| schema.kind::<Guild>());
+    schema.message::<Pay>();
+    Schema { keyed: vec![Guild::ID], ..schema }
+}
+
+fn world(epoch: u32) -> World {
+    World { id: 7, epoch, created_unix_us: 0, schema: schema().to_json(), history: String::new() }
+}
+
+fn smiths() -> By {
+    By::Keyed(Keyed { kind: "Guild".into(), key: "smiths".into() })
+}
+
+fn draft(key: &str, by: By, name: &str, fields: &str) -> Draft {
+    let (idempotency_key, target) = (key.into(), Some(Target { by: Some(by) }));
+    Draft::new(SendRequest { idempotency_key, target, name: name.into(), fields_json: fields.into() })
+        .unwrap()
+}
+
+fn fingerprint(by: By, name: &str, fields: &str) -> u64 {
+    draft("any", by, name, fields).inquiry(0).fingerprint
+}
+
+/// Stores hold these, so a build that computed others would take every retry for a conflict.
+#[test]
+fn fingerprints_never_change() {
+    let fields = r#"{"b": 7, "a": [null, true, -2, 0.5, "é"]}"#;
+    let found = [By::Id(1), By::Account("ada".into()), smiths()].map(|by| fingerprint(by, "Pay", fields));
+    assert_eq!(found, [0x41eb_8c07_e5fb_6419, 0x2b73_cd1b_f3dc_da8b, 0xfa02_818c_9244_3380]);
+}
+
+#[test]
+fn a_fingerprint_follows_the_meaning_of_a_request_and_not_its_spelling() {
+    let first = fingerprint(By::Id(1), "Pay", r#"{"a":"x","b":[1]}"#);
+    assert_eq!(first, fingerprint(By::Id(1), "Pay", r#" { "b": [ 1 ], "a": "\u0078" } "#));
+    for (id, name, fields) in [
+        (2, "Pay", r#"{"a":"x","b":[1]}"#),
+        (1, "Tip", r#"{"a":"x","b":[1]}"#),
+        (1, "Pay", r#"{"a":"x","b":[2]}"#),
+        (1, "Pay", r#"{"b":"x","a":[1]}"#),
+    ] {
+        assert_ne!(first, fingerprint(By::Id(id), name, fields));
+    }
+}
+
+#[derive(Clone, Default)]
+struct Shared(Arc<Mutex<MemoryStore>>);
+
+impl Store for Shared {
+    fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
+        self.0.lock().unwrap().execute(request)
+    }
+
+    fn scan(&mut self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
+        self.0.lock().unwrap().scan(visit)
+    }
+}
+
+fn call<T>(desk: &mut Desk, work: impl FnOnce(&mut Turn<'_>) -> Result<T, Status>) -> Result<T, Code> {
+    desk.turn(Instant::now()).and_then(|mut turn| work(&mut turn)).map_err(|status| status.code())
+}
+
+#[test]
+fn a_patch_holds_from_the_next_call_and_a_retry_from_before_it_is_still_a_repeat() {
+    let mut store = Shared::default();
+    let mut desk = Desk::new(Box::new(store.clone()));
+    let mut send = |key, fields| {
+        call(&mut desk, |turn| turn.send(&draft(key, smiths(), "Pay", fields), 0)).map(|sent| sent.repeat)
+    };
+    assert_eq!(send("first", r#"{"gold":5}"#), Err(Code::Unavailable));
+    store.execute(&Request::CreateWorld(world(1), Vec::new())).unwrap();
+    assert_eq!(send("first", r#"{"gold":5}"#), Ok(false));
+
+    let mut next = Schema::from_json(&schema().to_json().replace("gold", "coins")).unwrap();
+    next.settings.version = 2;
+    let history = History::default().continued(schema(), &next, &Provisions::default()).unwrap().to_json();
+    store.execute(&Request::Patch { from: schema().to_json(), schema: next.to_json(), history }).unwrap();
+    assert_eq!(send("first", r#"{"gold":5}"#), Ok(true));
+    assert_eq!(send("second", r#"{"gold":5}"#), Err(Code::InvalidArgument));
+    assert_eq!(send("second", r#"{"coins":5}"#), Ok(false));
+
+    let mut versions = Vec::new();
+    let mut note = |record: Record<'_>| {
+        if let Record::Mail(mail) = record {
+            versions.push(version_of_letter(&mail.letter.body).unwrap());
+        }
+    };
+    store.scan(&mut note).unwrap();
+    assert_eq!(versions, [1, 2]);
+    let unmade = call(&mut desk, |turn| turn.read(&smiths())).unwrap();
+    assert_eq!((&*unmade.kind, &*unmade.key, &*unmade.components_json), ("Guild", "smiths", "{}"));
+    assert_eq!(unmade.game_version, None);
+}
+
+/// Entries from position `first`, each with its epoch and tick.
+fn page(first: u64, entries: &[(u32, u64)], newest: u64) -> Page {
+    let entry = |(&(epoch, tick), position)| {
+        let (source, tick) = (EntityId::new(ZoneId(1), 1), Tick(tick));
+        Entry { position, epoch, emission: Emission { source, tick, name: "Won".into(), json: "{}".into() } }
+    };
+    Page { entries: entries.iter().zip(first..).map(entry).collect(), newest }
+}
+
+/// The ticks of the events that `cursor` passes, once it has been text.
+fn passed(cursor: Cursor, world: &World, page: Page) -> Result<Vec<u64>, Code> {
+    let response = cursor.to_string().parse::<Cursor>().unwrap().advance(world, page);
+    Ok(response.map_err(|status| status.code())?.events.iter().map(|event| event.tick).collect())
+}
+
+#[test]
+fn a_cursor_passes_only_what_is_known_to_follow_it() {
+    let cursor = Cursor::after(&world(1), &page(5, &[(1, 50)], 5));
+    let (pruned, undone) = (Err(Code::OutOfRange), Err(Code::DataLoss));
+    for (what, epoch, page, outcome) in [
+        ("nothing new", 1, page(5, &[(1, 50)], 5), Ok(vec![])),
+        ("something new", 1, page(5, &[(1, 50), (1, 60)], 6), Ok(vec![60])),
+        ("pruned up to it", 1, page(6, &[(1, 60)], 6), Ok(vec![60])),
+        ("pruned past it", 1, page(7, &[(1, 70)], 7), pruned.clone()),
+        ("pruned to nothing", 1, page(0, &[], 7), pruned.clone()),
+        ("restored to after it", 2, page(5, &[(1, 50), (2, 90)], 6), Ok(vec![90])),
+        ("restored to before it", 2, page(0, &[], 4), undone.clone()),
+        ("the same, and it is given again", 2, page(5, &[(2, 50), (2, 90)], 6), undone.clone()),
+        ("the same, in the same epoch", 1, page(5, &[(1, 80), (1, 90)], 6), undone),
+        ("restored, and pruned up to it", 2, page(6, &[(2, 90)], 6), pruned),
+    ] {
+        assert_eq!(passed(cursor, &world(epoch), page), outcome, "{what}");
+    }
+    let other = World { id: 8, ..world(1) };
+    assert_eq!(passed(cursor, &other, page(5, &[(1, 50)], 5)), Err(Code::FailedPrecondition));
+}
+
+#[test]
+fn the_cursor_of_an_empty_journal_outlasts_a_restore_and_not_pruning() {
+    let cursor = Cursor::after(&world(1), &Page::default());
+    assert_eq!(passed(cursor, &world(2), Page::default()), Ok(vec![]));
+    assert_eq!(passed(cursor, &world(2), page(1, &[(2, 10)], 1)), Ok(vec![10]));
+    assert_eq!(passed(cursor, &world(1), page(2, &[(1, 20)], 2)), Err(Code::OutOfRange));
+}
+
+#[test]
+fn large_events_make_a_short_response_whose_cursor_leads_to_the_rest() {
+    let mut large = page(1, &[(1, 10); 9], 9);
+    large.entries.iter_mut().for_each(|entry| entry.emission.json = "x".repeat(40 << 10));
+    let mut cursor = Cursor::before(&world(1), &large);
+    assert_eq!((cursor.advance(&world(1), large).unwrap().events.len(), cursor.position), (2, 2));
+}
+
+#[test]
+fn a_cursor_that_was_cut_or_added_to_is_none() {
+    let text = Cursor::after(&world(1), &page(5, &[(1, 50)], 5)).to_string();
+    for wrong in (0..text.len()).map(|len| text[..len].to_owned()).chain([format!("{text}-0")]) {
+        assert_eq!(wrong.parse::<Cursor>().unwrap_err().code(), Code::InvalidArgument, "{wrong}");
+    }
+}
