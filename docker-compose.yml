@@ -76,8 +76,8 @@ services:
       - -euc
       - |
         worldmesh keys /keys/all "$$@"
-        for copy in cluster/ca.pem cluster/cert.pem cluster/key.pem console/admin-token login/token-public.pem \
-            signer/ca.pem signer/token-key.pem store/store-password; do
+        for copy in cluster/ca.pem cluster/cert.pem cluster/key.pem console/admin-token console/api-token \
+            login/token-public.pem signer/ca.pem signer/token-key.pem store/store-password; do
           cmp -s "/keys/all/$${copy#*/}" "/keys/$$copy" && continue
           # Running servers must never read half a file.
           cp "/keys/all/$${copy#*/}" "/keys/$$copy.new"

@@ -32,6 +32,10 @@ telemetry:
   # Adds the prometheus.io/* annotations.
   scrapeAnnotations: true
 
+api:
+  # Serves the outside API, behind a Service of its own. keysSecret must then have api-token too.
+  enabled: false
+
 # More variables for every server, in a container's own form.
 env: []
 
@@ -98,3 +102,5 @@ networkPolicy:
   enabled: false
   # Who may reach the port of /metrics and the console, as a NetworkPolicy's peers. Empty means nobody.
   monitors: []
+  # The same for the outside API.
+  apiCallers: []

@@ -8,6 +8,7 @@ game:
   name: asteroids
   settings: { client_kbit_per_s: 1000000, rewind_s: 0.5, full_snapshots: false }
 telemetry: { logFormat: plain, logFilter: "warn,worldmesh=info", otlpEndpoint: "http://collector:4317", otlpProtocol: grpc }
+api: { enabled: true }
 env:
   - { name: OTEL_RESOURCE_ATTRIBUTES, value: deployment.environment.name=test }
 orchestrator: &placed
@@ -32,3 +33,4 @@ gateway:
 networkPolicy:
   enabled: true
   monitors: [{ namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: monitoring } } }]
+  apiCallers: [{ podSelector: { matchLabels: { app.kubernetes.io/name: shop } } }]

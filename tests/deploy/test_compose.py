@@ -16,7 +16,7 @@ from processes import eventually
 
 BOTS = 25
 UP = "up --detach --wait"
-SECRETS = ["ca-key.pem", "key.pem", "token-key.pem", "admin-token", "store-password"]
+SECRETS = ["ca-key.pem", "key.pem", "token-key.pem", "admin-token", "api-token", "store-password"]
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +131,7 @@ def test_a_peer_with_no_certificate_is_refused(compose: Compose, tmp_path: Path)
 def test_each_service_has_only_what_it_needs(compose: Compose) -> None:
     member = {"ca.pem", "cert.pem", "key.pem"}
     for service, files in {
-        "orchestrator": member | {"admin-token", "store-password"},
+        "orchestrator": member | {"admin-token", "api-token", "store-password"},
         "zone": member | {"store-password"},
         "gateway": member | {"token-public.pem"},
         "postgres": {"store-password"},

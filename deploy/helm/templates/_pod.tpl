@@ -122,6 +122,9 @@ spec:
                 - { key: key.pem, path: key.pem }
                 {{- if eq $role "orchestrator" }}
                 - { key: admin-token, path: admin-token }
+                {{- if $values.api.enabled }}
+                - { key: api-token, path: api-token }
+                {{- end }}
                 {{- else if eq $role "gateway" }}
                 - { key: token-public.pem, path: token-public.pem }
                 {{- end }}

@@ -21,6 +21,10 @@ spec:
               app.kubernetes.io/name: worldmesh
               app.kubernetes.io/instance: {{ quote $.Release.Name }}
     {{- end }}
+    {{- if and (eq $name "orchestrator") $.Values.api.enabled $.Values.networkPolicy.apiCallers }}
+    - ports: [{ port: 7779 }]
+      from: {{ toJson $.Values.networkPolicy.apiCallers }}
+    {{- end }}
     {{- with $.Values.networkPolicy.monitors }}
     - ports: [{ port: 7778 }]
       from: {{ toJson . }}

@@ -1,5 +1,19 @@
 {{- $role := list . "orchestrator" }}
 {{- $arguments := list "--listen=0.0.0.0:7000" "--admin-token-file=/keys/admin-token" }}
+{{- if .Values.api.enabled }}
+{{- $arguments = concat $arguments (list "--api=0.0.0.0:7779" "--api-token-file=/keys/api-token") }}
+# Any orchestrator serves the outside API, whether it leads or not.
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "worldmesh.metadata" (list . "api") | nindent 2 }}
+spec:
+  selector:
+    {{- include "worldmesh.selector" $role | nindent 4 }}
+  ports:
+    - { name: api, port: 7779, targetPort: 7779 }
+---
+{{- end }}
 # Gives each orchestrator a name of its own.
 apiVersion: v1
 kind: Service
