@@ -14,6 +14,7 @@ from receiver import Receiver, attributes
 from series import fetch, scrape, total, translated
 from servers import Servers, reserved_port
 
+API = "--api 127.0.0.1:0"
 BOTS = 6
 CALLER = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
@@ -30,7 +31,7 @@ def play(stack, folder):
     stack.callback(receiver.close)
     stack.callback(processes.end_all)
     servers = Servers(processes)
-    orchestrator = servers.orchestrator(**receiver.variables("grpc"))
+    orchestrator = servers.orchestrator(API, **receiver.variables("grpc"))
     gateway = servers.gateway(**receiver.variables("grpc"))
     zones = [servers.zone(**receiver.variables()) for _ in range(3)]
     prometheus = Prometheus(folder, [server.http for server in [orchestrator, gateway, *zones]])
@@ -228,7 +229,7 @@ def test_no_series_is_absent_before_its_first_event(run, servers):
         assert {name for name in counted if "commit" not in name and "phase" not in name} == set()
 
     # With no zone there is no world, and so nothing to lead.
-    starts_with_all(servers.orchestrator(), run.orchestrator)
+    starts_with_all(servers.orchestrator(API), run.orchestrator)
     nobody, servers.url = reserved_port()
     with nobody:
         starts_with_all(servers.gateway(), run.gateway)
