@@ -1,6 +1,7 @@
 //! The command line. Every flag can also be given as a `WORLDMESH_*` variable, which the flag overrides.
 
 mod admin;
+mod backup;
 mod bench;
 mod outside;
 mod parse;
@@ -9,6 +10,7 @@ mod security;
 mod values;
 
 pub(crate) use admin::{Admin, Balance, Drain, OneCell, Pin};
+pub(crate) use backup::Backup;
 pub(crate) use bench::{Bench, BenchBalance, BenchGateway, BenchHandoffs, BenchReplication, BenchZone};
 pub(crate) use outside::Outside;
 pub(crate) use parse::parse;
@@ -72,6 +74,10 @@ pub(crate) enum Command {
     /// List, release or delete the durable messages that nobody took
     #[command(subcommand, arg_required_else_help = false)]
     DeadLetters(DeadLetters),
+    /// Back a world up to a file, while it runs
+    Export(Backup),
+    /// Restore a backup into an empty store of either kind
+    Import(Backup),
     /// Run seeded fault storms on a simulated cluster, and check every promise
     Sim(Sim),
     /// Play a movement recording through a cluster, and score what a client sees

@@ -182,6 +182,8 @@ impl Binary {
             Command::Inspect(inspect) => commands::inspect(inspect, console),
             Command::Quarantine(quarantine) => commands::quarantine(quarantine, console),
             Command::DeadLetters(letters) => commands::dead_letters(letters, console),
+            Command::Export(backup) => commands::export(&backup, runtime, console),
+            Command::Import(backup) => commands::import(&backup, runtime, console),
             Command::Sim(sim) => {
                 let recipe = self.find(&sim.game)?;
                 commands::sim(

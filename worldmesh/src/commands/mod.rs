@@ -2,6 +2,7 @@
 
 mod admin;
 mod audit;
+mod backup;
 mod bench;
 mod bots;
 mod dev;
@@ -18,6 +19,7 @@ mod zone_bench;
 
 pub(crate) use admin::{balance, drain, fetch_status, pin, unpin};
 pub(crate) use audit::audit;
+pub(crate) use backup::{export, import};
 pub(crate) use bench::bench;
 pub(crate) use bots::bots;
 pub(crate) use dev::dev;
