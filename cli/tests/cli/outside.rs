@@ -31,19 +31,31 @@ fn still_world(site: &Site, flags: &str) -> (Server, String) {
     started
 }
 
-/// Appends events whose ticks count from `first_tick`, in one transaction. Only for SQLite.
-fn append(site: &Site, count: u64, first_tick: u64) {
+/// How many messages wait for `entity`.
+fn waiting(site: &Site, entity: &str) -> usize {
+    let inspected = site.run(&format!("inspect {entity} --store {} --json", site.store.location()));
+    inspected.exited(0).json()["mail"].as_array().unwrap().len()
+}
+
+/// A connection that has SQLite's one write lock.
+fn locked(site: &Site) -> rusqlite::Connection {
     let store = rusqlite::Connection::open(site.folder.path().join(SQLITE_FILE)).unwrap();
     store.busy_timeout(PATIENCE).unwrap();
+    store.execute_batch("BEGIN IMMEDIATE").unwrap();
+    store
+}
+
+/// Appends events whose ticks count from `first_tick`, in one transaction. Only for SQLite.
+fn append(site: &Site, count: u64, first_tick: u64) {
     let statements = format!(
-        "BEGIN IMMEDIATE;
-         WITH RECURSIVE n(at) AS (SELECT 0 UNION ALL SELECT at + 1 FROM n WHERE at + 1 < {count})
+        "WITH RECURSIVE n(at) AS (SELECT 0 UNION ALL SELECT at + 1 FROM n WHERE at + 1 < {count})
          INSERT INTO journal (position, epoch, source, tick, name, json)
-         SELECT newest_entry + 1 + at, 1, 1, {first_tick} + at, 'Filler', printf('{{%80s}}', '') FROM n, counters;
+         SELECT newest_entry + 1 + at, epoch, 1, {first_tick} + at, 'Filler', printf('{{%80s}}', '')
+         FROM n, counters, world;
          UPDATE counters SET newest_entry = newest_entry + {count};
          COMMIT"
     );
-    store.execute_batch(&statements).unwrap();
+    locked(site).execute_batch(&statements).unwrap();
 }
 
 /// The ticks of at least `count` more events, and the cursor after them.
@@ -86,7 +98,7 @@ fn it_takes_its_own_token_over_tls_and_nothing_else() {
         let status = bearing(&misled, "keys/api-token").send(grant(id(1), 1)).unwrap_err();
         assert!(std::error::Error::source(&status).is_some(), "a server answered: {status:?}");
     }
-    assert_eq!(site.store.sql("SELECT count(*) FROM mail WHERE message = 16"), [0]);
+    assert_eq!(waiting(&site, "1"), 0);
     let metrics = http_get(&orchestrator.http, "/metrics");
     assert!(
         metrics.lines().any(|line| line.contains(r#"reason="api_token""#) && line.ends_with(" 9")),
@@ -179,7 +191,7 @@ fn each_refusal_names_its_cause_and_leaves_the_key_free(site: &Site) {
     assert!(caller.send(respelt).unwrap().repeat);
     assert_refused(caller.send(grant(id(1), 2)), Code::InvalidArgument, "no message called \"Grant\"");
     assert!(!caller.send(SendRequest { name: "Award".into(), ..grant(id(1), 2) }).unwrap().repeat);
-    assert_eq!(site.store.sql("SELECT count(*) FROM mail WHERE message = 16"), [2]);
+    assert_eq!([waiting(site, "1"), waiting(site, "Guild:smiths")], [1, 1]);
 
     site.store.sql("UPDATE entity SET state = substr(state, 1, 3)");
     assert_refused(caller.read(id(1)), Code::DataLoss, "entity 1 cannot be read");
@@ -305,7 +317,7 @@ fn a_cursor_that_was_pruned_or_undone_is_refused_with_that_cause() {
     let (_, at_start) = ticks(&mut follower, 0);
     append(&site, 3, 100);
     let (_, at_backup) = ticks(&mut follower, 3);
-    site.store.sql(&format!("VACUUM INTO '{}'", site.folder.path().join("backup.db").display()));
+    site.run(&format!("export backup --store {}", site.store.location())).exited(0);
     append(&site, 3, 200);
     let (_, after_backup) = ticks(&mut follower, 3);
 
@@ -316,11 +328,10 @@ fn a_cursor_that_was_pruned_or_undone_is_refused_with_that_cause() {
     }
 
     orchestrator.terminate();
-    let file = |name: &str| site.folder.path().join(name);
-    ["-wal", "-shm"]
-        .into_iter()
-        .for_each(|end| _ = std::fs::remove_file(file(&format!("{SQLITE_FILE}{end}"))));
-    std::fs::rename(file("backup.db"), file(SQLITE_FILE)).unwrap();
+    for end in ["", "-wal", "-shm"] {
+        _ = std::fs::remove_file(site.folder.path().join(format!("{SQLITE_FILE}{end}")));
+    }
+    site.run(&format!("import backup --store {}", site.store.location())).exited(0);
     let (_orchestrator, address) = site.orchestrator_with_api(0, "");
     let caller = Caller::plain(&address);
     assert_refused(caller.follow(after_backup.clone()), Code::DataLoss, "restored from a backup");
@@ -362,4 +373,23 @@ fn followers_are_bounded_and_idle_connections_do_not_push_them_out() {
     assert!(!matches!(idle[0].peek(&mut [0]), Ok(1..)), "the oldest is closed");
     append(&site, 1, 7);
     followers.iter_mut().for_each(|follower| assert_eq!(ticks(follower, 1).0, [7]));
+}
+
+#[test]
+fn calls_that_wait_for_the_store_are_bounded_and_their_retries_post_once() {
+    const ORDERS: u64 = 300;
+    let site = Site::new();
+    let (_orchestrator, address) = still_world(&site, "");
+    let (callers, store) = ([(); 3].map(|()| Caller::plain(&address)), locked(&site));
+    let send = |order: u64| callers[order as usize % 3].send(grant(id(1), order));
+    let (answer, answers) = std::sync::mpsc::channel();
+    std::thread::scope(|scope| {
+        for (order, answer) in (0..ORDERS).zip(std::iter::repeat(answer)) {
+            scope.spawn(move || answer.send(send(order)));
+        }
+        assert_refused(answers.recv().unwrap(), Code::Unavailable, "256 calls");
+        drop(store);
+    });
+    (0..ORDERS).for_each(|order| _ = send(order).unwrap());
+    assert_eq!(site.store.sql("SELECT count(*) FROM mail WHERE message = 16"), [ORDERS as i64]);
 }

@@ -169,7 +169,8 @@ fn a_hook_that_panics_quarantines_the_row_as_it_was() {
     }));
     let audit = cluster.audit();
     assert!(
-        matches!(&audit.quarantine[..], [cause] if cause.contains("OldPurse to version 2") && cause.contains("not yet")), "{audit:?}"
+        matches!(&audit.quarantine[..], [cause] if cause.contains("OldPurse to version 2") && cause.contains("not yet")),
+        "{audit:?}"
     );
     assert_eq!((audit.violations, audit.sums.get("gems")), (0, 160));
 }
