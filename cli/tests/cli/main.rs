@@ -26,6 +26,7 @@ mod drills;
 mod keys;
 mod outside;
 mod overload;
+mod patches;
 mod playing;
 mod refusals;
 mod repairs;

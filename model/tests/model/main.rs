@@ -12,6 +12,7 @@ mod inputs;
 mod json;
 mod map;
 mod numbers;
+mod patches;
 mod random;
 mod round_trip;
 mod schema_as_data;
