@@ -1,7 +1,6 @@
 use super::cursor::Cursor;
 use super::desk::{Desk, Turn};
 use super::order::Draft;
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 use tonic::{Code, Status};
 use worldmesh_model::patch::{History, Provisions};
@@ -9,7 +8,7 @@ use worldmesh_model::prelude::*;
 use worldmesh_model::{ZoneId, version_of_letter};
 use worldmesh_proto::outside::v1::target::By;
 use worldmesh_proto::outside::v1::{Keyed, SendRequest, Target};
-use worldmesh_store::{Emission, Entry, MemoryStore, Page, Record, Reply, Request, Store, StoreError, World};
+use worldmesh_store::{Emission, Entry, Location, Page, Record, Request, World};
 
 #[derive(Component, Clone, Copy, Default)]
 #[net(id = 1, durable)]
@@ -72,27 +71,15 @@ fn a_fingerprint_follows_the_meaning_of_a_request_and_not_its_spelling() {
     }
 }
 
-#[derive(Clone, Default)]
-struct Shared(Arc<Mutex<MemoryStore>>);
-
-impl Store for Shared {
-    fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
-        self.0.lock().unwrap().execute(request)
-    }
-
-    fn scan(&mut self, visit: &mut dyn FnMut(Record<'_>)) -> Result<(), StoreError> {
-        self.0.lock().unwrap().scan(visit)
-    }
-}
-
 fn call<T>(desk: &mut Desk, work: impl FnOnce(&mut Turn<'_>) -> Result<T, Status>) -> Result<T, Code> {
     desk.turn(Instant::now()).and_then(|mut turn| work(&mut turn)).map_err(|status| status.code())
 }
 
 #[test]
 fn a_patch_holds_from_the_next_call_and_a_retry_from_before_it_is_still_a_repeat() {
-    let mut store = Shared::default();
-    let mut desk = Desk::new(Box::new(store.clone()));
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Location::sqlite(folder.path().join("world.db")).open().unwrap();
+    let (mut store, mut desk) = (open(), Desk::new(open()));
     let mut send = |key, fields| {
         call(&mut desk, |turn| turn.send(&draft(key, smiths(), "Pay", fields), 0)).map(|sent| sent.repeat)
     };
