@@ -4,6 +4,7 @@
 
 #![cfg(unix)]
 
+mod caller;
 mod cluster;
 mod drill;
 mod network;
@@ -23,10 +24,12 @@ mod console;
 mod dev;
 mod drills;
 mod keys;
+mod outside;
 mod overload;
 mod patches;
 mod playing;
 mod refusals;
+mod repairs;
 mod replay;
 mod scaling;
 mod schema;
