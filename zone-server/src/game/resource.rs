@@ -9,7 +9,7 @@ use worldmesh_model::{Component, EntityId, Kind, KindId, Layout, SpaceId};
 /// what can be built again from what these hooks are shown.
 ///
 /// The hooks for what has come and gone are called at the start of a tick, before any call: removals, then cells,
-/// entities and mirrors. Entities and mirrors are those of the kinds that it [tracks](Game::track).
+/// entities and mirrors. Entities and mirrors are those of the kinds that it [tracks](Game::track), each in id order.
 #[allow(unused_variables)]
 pub trait Resource: Any {
     /// The zone has entities in this cell, or within the game's longest `range` of it.

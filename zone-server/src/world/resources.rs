@@ -94,10 +94,10 @@ impl World {
         let has_gone = |id: &EntityId, (space, _): &mut (SpaceId, Tick)| {
             !is_mirror(*id) || view.get(*id).is_none_or(|row| row.cell.space != *space)
         };
-        let gone: Vec<_> = shown.mirrors.extract_if(has_gone).collect();
+        let mut gone: Vec<_> = shown.mirrors.extract_if(has_gone).collect();
         let rows = view.iter().take_while(|_| !shown.tracked.is_empty());
         // Each with whether it is new. One of its own that has just been despawned is still in the view.
-        let news: Vec<_> = rows
+        let mut news: Vec<_> = rows
             .filter(|row| shown.tracked.contains(&row.kind) && is_mirror(row.id))
             .filter(|row| row.source != self.zone || !row.is_current())
             .filter_map(|row| match shown.mirrors.insert(row.id, (row.cell.space, row.tick)) {
@@ -105,6 +105,9 @@ impl World {
                 before => Some((row, before.is_none())),
             })
             .collect();
+        // A physics engine's results depend on the order in which it is given its bodies.
+        gone.sort_unstable_by_key(|(id, _)| *id);
+        news.sort_unstable_by_key(|(row, _)| row.id);
 
         gone.into_iter().for_each(|(id, _)| _ = self.hook(index, |resource| resource.mirror_removed(id)));
         left.into_iter().for_each(|id| _ = self.hook(index, |resource| resource.entity_removed(*id)));
