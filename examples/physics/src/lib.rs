@@ -48,7 +48,7 @@ pub fn build(game: &mut Game) {
     game.system::<&mut Body>(Phase::Think, |cx, mut body| {
         let id = cx.id();
         let stepped = cx.resource::<Physics>().get(id);
-        // A body at rest is not written, so it is neither packed, sent nor saved.
+        // What is not written is neither packed, sent nor saved.
         if !body.rests_as(&stepped, NUDGE_M) {
             *body = stepped;
         }

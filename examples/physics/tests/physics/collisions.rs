@@ -87,3 +87,15 @@ fn a_pile_settles_on_four_zones_within_centimetres_of_how_it_does_on_one() {
     println!("a pile: {gap_m:.4} m");
     assert!(yard.owners() == 4 && gap_m < 0.05, "{gap_m} m");
 }
+
+#[test]
+fn a_violent_pile_ends_differently_on_four_zones_as_it_does_on_one_in_another_order() {
+    let mut shots = pile(2.5);
+    let expected = Yard::new(1, &shots).paths(300);
+    let zones_m = gap_m(&expected, &Yard::new(4, &shots).paths(300));
+    shots.reverse();
+    let reversed: Vec<_> = Yard::new(1, &shots).paths(300).into_iter().rev().collect();
+    let order_m = gap_m(&expected, &reversed);
+    println!("a violent pile: {zones_m:.4} m on four zones, {order_m:.4} m in reverse order");
+    assert!((0.05..3.0).contains(&zones_m) && (0.05..3.0).contains(&order_m), "{zones_m} m, {order_m} m");
+}

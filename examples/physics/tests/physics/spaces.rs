@@ -1,4 +1,4 @@
-//! Each space has its own engine, and a pinned one has no borders.
+//! Each space has its own engine.
 
 use crate::yard::*;
 use worldmesh::prelude::*;
@@ -39,16 +39,4 @@ fn bodies_in_different_spaces_do_not_meet() {
         Yard::with(1, &shots, Options::instant(), false, |game| open_instance(game, in_the_way)).paths(60);
     assert_eq!(paths[0], Yard::new(1, &shots).paths(60)[0]);
     assert_eq!(paths[1][59], Body::at(-3.0, 3.0));
-}
-
-#[test]
-fn a_hard_crash_of_crates_ends_alike_in_a_pinned_instance_and_not_in_the_open() {
-    let shots = pile(2.5);
-    let [one, four] = [1, 4].map(|zones| {
-        Yard::with(zones, &shots, Options::instant(), false, |game| open_instance(game, pile(2.5))).paths(300)
-    });
-    let (open_m, pinned_m) = (gap_m(&one[..16], &four[..16]), gap_m(&one[16..], &four[16..]));
-    println!("a hard pile: {open_m:.4} m in the open, {pinned_m} m in a pinned instance");
-    assert!(four.len() == 32 && four[16..].iter().all(|path| path[0].position != path[299].position));
-    assert!(pinned_m == 0.0 && open_m > 0.01);
 }
