@@ -53,3 +53,11 @@ export function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
   return power * ([1, 2, 3, 5].find((step) => step * power >= value) ?? 10);
 }
+
+const PLACELESS = 2 ** 32 - 1;
+
+/** @param {number} space */
+export function spaceName(space) {
+  if (space === 0) return "Open world";
+  return space === PLACELESS ? "Placeless entities" : `Instance ${space}`;
+}

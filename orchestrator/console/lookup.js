@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 import { button, facts, find, make } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, spaceName } from "./format.js";
 
 /**
  * @param {unknown} value
@@ -43,7 +43,7 @@ function describe(entity) {
     ["Wakes", wakes === null ? null : `at tick ${wakes}`],
     ["Cause", quarantine],
     ["Owner", owner === null ? "none" : `zone ${owner}`],
-    ["Cell", cell && `${cell.x},${cell.z}${cell.space === 0 ? "" : ` in space ${cell.space}`}`],
+    ["Cell", cell && `${cell.x},${cell.z}${cell.space === 0 ? "" : ` (${spaceName(cell.space)})`}`],
     ["Generation", `${generation}`],
     ["Game version", entity.game_version?.toString() ?? null],
     ["Unreadable", unreadable],

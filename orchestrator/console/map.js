@@ -2,7 +2,7 @@
 
 import { Cells } from "./cells.js";
 import { blank, facts, find, make, setText } from "./dom.js";
-import { count, distance, percent, roundUp } from "./format.js";
+import { count, distance, percent, roundUp, spaceName } from "./format.js";
 import { paint, paintLabel } from "./paint.js";
 
 /** @typedef {{ space: number, x: number, z: number, text: string }} Mark A place, in cells. */
@@ -87,8 +87,7 @@ export class WorldMap {
   listSpaces(occupied) {
     const spaces = [...new Set([0, this.space, ...occupied])].sort((a, b) => a - b);
     if (spaces.join() !== [...this.#spaces.options].map((option) => option.value).join()) {
-      const name = (/** @type {number} */ space) => (space === 0 ? "Open world" : `Space ${space}`);
-      this.#spaces.replaceChildren(...spaces.map((space) => new Option(name(space), `${space}`)));
+      this.#spaces.replaceChildren(...spaces.map((space) => new Option(spaceName(space), `${space}`)));
       this.#spaces.value = `${this.space}`;
     }
   }

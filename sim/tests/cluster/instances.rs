@@ -137,7 +137,11 @@ fn an_instance_stays_open_for_a_player_and_closes_after_the_last() {
 fn one_who_comes_to_a_closed_instance_is_turned_out() {
     for has_handler in [false, true] {
         let way_out = |game: &mut Game| game.on_close::<&Digest>(|cx, _| cx.travel(SpaceId::OPEN, DOOR));
-        let rules = halls(Instancing::pinned(), |game| has_handler.then(|| way_out(game)).unwrap_or(()));
+        let rules = halls(Instancing::pinned(), |game| {
+            if has_handler {
+                way_out(game);
+            }
+        });
         let mut cluster = start(rules, 3, seeded(2));
         let (bot, _) = join(&mut cluster, "ada");
         let space = enter(&mut cluster, bot, 1);

@@ -161,7 +161,7 @@ impl StoreCall {
 }
 
 enum State {
-    Starting(Startup),
+    Starting(Box<Startup>),
     Running(Box<Running>),
     Finished,
 }
@@ -176,7 +176,7 @@ impl Zone {
     /// A zone that starts by looking for the world in the store.
     pub fn new(rules: Arc<Rules>, config: Config) -> Self {
         let mut outputs = VecDeque::new();
-        Self { state: State::Starting(Startup::new(rules, config, &mut outputs)), outputs }
+        Self { state: State::Starting(Box::new(Startup::new(rules, config, &mut outputs))), outputs }
     }
 
     /// Takes in one event.
