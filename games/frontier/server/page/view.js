@@ -48,7 +48,9 @@ export class View {
     camera.aim(pen.canvas, centre);
     if (camera.scale !== scale) [this.#sprites, this.#tiles] = [new Map(), new Map()];
 
-    const shown = entities.filter(({ kind, position }) => DRAWN.includes(kind) && camera.shows(position[0], position[2]));
+    const shown = entities.filter(
+      ({ kind, position }) => DRAWN.includes(kind) && camera.shows(position[0], position[2]),
+    );
     const buildings = entities.filter(({ kind }) => kind === "Structure").map((it) => it.position);
     const plants = space ? [] : this.#drawGround(buildings);
     if (space) drawFloor(pen, camera);
