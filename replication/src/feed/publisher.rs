@@ -227,12 +227,14 @@ impl<K: Ord + Copy> Publisher<K> {
 
     /// Moves an entity to a point of another space. Call it before the update that brings its position there.
     ///
-    /// It flips a bit of the claim lane, so that whoever follows it sees a discontinuity. Returns who it is now.
+    /// It changes the claim lane, so that whoever follows it sees a discontinuity. Returns who it is now.
     pub fn travel(&mut self, handle: Handle, space: SpaceId, point: Point) -> Identity {
         self.displace(handle.0, records::OUT_OF_VIEW);
         let entry = &mut self.entries[handle.0];
         (entry.identity.space, entry.cell) = (space, self.catalog.grid().cell(space, point));
-        entry.identity.claim ^= 1 << 15;
+        // Odd, so that no travels cancel out for one who misses the samples between them, and far from the small
+        // steps that claims take.
+        entry.identity.claim = entry.identity.claim.wrapping_add(0x9e37);
         for lanes in [&mut entry.lanes].into_iter().chain(entry.own.as_deref_mut()) {
             lanes[CLAIM_LANE] = entry.identity.claim.into();
         }

@@ -250,6 +250,27 @@ fn a_travel_is_shown_as_a_jump() {
     assert_eq!(places[1..], [DVec3::new(10.0, 0.0, 1.0), DOOR]);
 }
 
+#[test]
+fn two_travels_are_still_a_jump_for_one_who_missed_what_lay_between() {
+    let slow = |loss| ClientLink { delay: seconds(0.2)..seconds(0.201), loss, ..Options::default().clients };
+    let options = Options { clients: slow(0.0), ..seeded(5) };
+    let mut cluster = start(halls(Instancing::pinned(), |_| {}), 1, options);
+    let shown = Log::default();
+    let bot = cluster.add_bot("ada", Onlooker(Scene::default(), shown.clone()));
+    cluster.run_for(seconds(4.0));
+    for position in [DVec3::new(-5.0, 0.0, 7.0), DOOR] {
+        call(&mut cluster, bot, Go(SpaceId::OPEN, position));
+        cluster.run_for(seconds(0.07));
+    }
+    cluster.set_client_link(slow(1.0));
+    cluster.run_for(seconds(0.25));
+    cluster.set_client_link(slow(0.0));
+    cluster.run_for(seconds(1.5));
+    let mut places = shown.read();
+    places.dedup();
+    assert_eq!(places[1..], [DOOR]);
+}
+
 /// Notes where its avatar is drawn.
 struct Onlooker(Scene, Log<DVec3>);
 

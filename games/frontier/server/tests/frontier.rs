@@ -5,7 +5,7 @@ use std::time::Duration;
 use worldmesh::client::{Behaviour, Change, Client, Heard, InputError};
 use worldmesh::game::Rules;
 use worldmesh::prelude::*;
-use worldmesh::sim::{BotId, ClientLink, Cluster, Options, storm};
+use worldmesh::sim::{BotId, ClientLink, Cluster, Options, storm, storm_with_patch};
 use worldmesh_frontier_rules::*;
 use worldmesh_frontier_server::{build, build_small, small_bot};
 
@@ -104,6 +104,30 @@ fn no_storm_breaks_a_promise() {
         totals.iter_mut().zip(seen).for_each(|(total, seen)| *total += seen);
     }
     assert!(totals[0] > 200 && totals[1] > 40 && totals[2] > 20, "trades, orders and dungeons: {totals:?}");
+}
+
+#[test]
+fn a_patch_that_pays_every_player_a_bonus_does_so_once_in_any_storm() {
+    // Far more than a storm mints in any other way.
+    const BONUS: u32 = 1_000_000;
+    let next_week = |game: &mut Game| {
+        build_small(game);
+        (game.settings().version, game.settings().cell_size_m) = (2, 12.0);
+        game.migrate::<Purse, Purse>(2, |old, purse| purse.gold = old.gold + BONUS);
+        game.migrate::<Purse, Minted>(2, |_, minted| minted.gold += u64::from(BONUS));
+        game.count::<Purse>(|_, sums| sums.add("players", 1));
+    };
+    let (old, new) = (Rules::new(build_small).unwrap(), Rules::new(next_week).unwrap());
+    let (bot, mut paid) = (|number| Box::new(small_bot(number)) as _, 0);
+    for seed in 0..6 {
+        let outcome = storm_with_patch((&old, &bot), (&new, &bot), seed);
+        assert_eq!(outcome.violations.examples, [""; 0], "seed {seed}: {:#?}", outcome.story);
+        let bonuses = outcome.audit.sums.get("gold") / i128::from(BONUS);
+        let players = outcome.audit.sums.get("players");
+        assert!(bonuses <= players, "seed {seed}: {bonuses} bonuses for {players} players");
+        paid += bonuses;
+    }
+    assert!(paid > 10, "{paid}");
 }
 
 /// Two players who do nothing by themselves, in a yard with one cart and no animals. They stand 3 m and 6 m east of it.
