@@ -8,6 +8,7 @@ from processes import Cluster, eventually
 
 TOKEN = "a-token-for-this-test"
 SIZE = (1440, 900)
+FRONTIER_CELLS = 16 * 16
 
 
 def cells_by_zone(page):
@@ -18,11 +19,11 @@ def cells_by_zone(page):
 def test_an_added_zone_takes_cells_a_killed_one_is_recovered_and_a_drained_one_leaves(processes, visit):
     dev = processes.start("dev --zones 2 --bots 2 --listen 127.0.0.1:0")
     page = visit(dev.announced(r"console +(\S+)"), size=SIZE)
-    eventually("two zones with cells", lambda: sum(cells > 0 for cells in cells_by_zone(page).values()) == 2)
-    everything = sum(cells_by_zone(page).values())
+    # A zone's count grows while it loads, so the world's is not taken from the page.
+    eventually("two zones to have the world", lambda: sum(cells_by_zone(page).values()) >= FRONTIER_CELLS)
 
     page.get_by_role("button", name="Add a zone").click()
-    eventually("zone 3 to take cells", lambda: cells_by_zone(page).get(3, 0) > everything / 10)
+    eventually("zone 3 to take cells", lambda: cells_by_zone(page).get(3, 0) > FRONTIER_CELLS / 10)
     expect(page.locator("#timeline [data-topic=move]").first).to_be_visible()
     screenshot(page, "console")
 
@@ -31,7 +32,7 @@ def test_an_added_zone_takes_cells_a_killed_one_is_recovered_and_a_drained_one_l
         expect(page.locator(f"#timeline [data-topic={topic}]")).to_have_count(1)
     page.locator("[data-zone='2']").get_by_role("button", name="Drain").click()
     eventually("one zone to be left", lambda: list(cells_by_zone(page)) == [3])
-    assert math.isclose(cells_by_zone(page)[3], everything, rel_tol=0.1)
+    eventually("it to have the world", lambda: math.isclose(cells_by_zone(page)[3], FRONTIER_CELLS, rel_tol=0.1))
 
     dev.child.terminate()
     page.goto("about:blank")
