@@ -50,3 +50,34 @@ impl Behaviour for () {
         Ok(())
     }
 }
+
+/// Lets a game give its bots different behaviours.
+impl Behaviour for Box<dyn Behaviour> {
+    fn prepare(&mut self, client: &mut Client) -> Result<(), SchemaError> {
+        (**self).prepare(client)
+    }
+
+    fn is_loading(&self) -> bool {
+        (**self).is_loading()
+    }
+
+    fn act(&mut self, client: &mut Client) -> Result<(), InputError> {
+        (**self).act(client)
+    }
+
+    fn observe(&mut self, change: Change<'_>) -> Result<(), String> {
+        (**self).observe(change)
+    }
+
+    fn hear(&mut self, event: &Heard) -> Result<(), String> {
+        (**self).hear(event)
+    }
+
+    fn gather(&mut self, spot: Option<[f64; 2]>) {
+        (**self).gather(spot);
+    }
+
+    fn trades(&self) -> u64 {
+        (**self).trades()
+    }
+}

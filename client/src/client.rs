@@ -224,7 +224,8 @@ impl Client {
     /// Takes on the server's settings and constants, if its types are the same.
     fn adopt(&mut self, schema: Schema) -> Result<(), Error> {
         if (self.knows_world || !self.takes_any_schema)
-            && let Some(difference) = self.catalog.schema().difference_in_types(&schema)
+            && let Some(difference) =
+                without_messages(self.catalog.schema()).difference_in_types(&without_messages(&schema))
         {
             return Err(Error::Mismatch(difference));
         }
@@ -353,4 +354,11 @@ impl Client {
         self.traffic.sent_bytes += datagram.len() as u64;
         Some(datagram)
     }
+}
+
+/// Clients never see messages, so a game may declare them in its server alone.
+fn without_messages(schema: &Schema) -> Schema {
+    let mut schema = schema.clone();
+    schema.messages.clear();
+    schema
 }

@@ -13,6 +13,7 @@ use worldmesh_replication::wire::MAX_GATEWAY_FRAME;
 
 /// A gateway sends something every tick, so one that has been silent for this long, and two round trips, is
 /// taken to be gone.
+#[doc(hidden)]
 pub const SILENCE: Duration = Duration::from_secs(2);
 /// How long each gateway gets to answer, in each round of trying them all.
 const PATIENCE_S: [u64; 4] = [1, 2, 4, 8];
@@ -41,6 +42,7 @@ pub struct Connection {
 
 /// Any free port from which `gateway` can be reached, on loopback if that is where it is.
 #[doc(hidden)]
+#[doc(hidden)]
 pub fn local_address_for(gateway: SocketAddr) -> SocketAddr {
     let local = match gateway.ip() {
         IpAddr::V4(ip) if ip.is_loopback() => Ipv4Addr::LOCALHOST.into(),
@@ -60,19 +62,18 @@ pub(crate) fn transport(error: impl std::fmt::Display) -> Error {
     Error::Transport(error.to_string())
 }
 
-impl From<ConnectionError> for Error {
-    fn from(error: ConnectionError) -> Self {
-        match &error {
-            ConnectionError::ApplicationClosed(close) => {
-                Close::from_code(close.error_code.into()).map_or_else(|| transport(&error), Self::Closed)
-            }
-            // A TLS alert that this end raised.
-            ConnectionError::TransportError(cause) if u64::from(cause.code) >> 8 == 1 => {
-                Self::Credentials(format!("the gateway is not trusted: {}", cause.reason))
-            }
-            ConnectionError::TimedOut => transport("the gateway does not answer"),
-            _ => transport(error),
+/// Not a `From`, which would tie the public API to one version of quinn.
+fn lost(error: ConnectionError) -> Error {
+    match &error {
+        ConnectionError::ApplicationClosed(close) => {
+            Close::from_code(close.error_code.into()).map_or_else(|| transport(&error), Error::Closed)
         }
+        // A TLS alert that this end raised.
+        ConnectionError::TransportError(cause) if u64::from(cause.code) >> 8 == 1 => {
+            Error::Credentials(format!("the gateway is not trusted: {}", cause.reason))
+        }
+        ConnectionError::TimedOut => transport("the gateway does not answer"),
+        _ => transport(error),
     }
 }
 
@@ -91,7 +92,7 @@ impl Connection {
                 match timeout(patience, Self::open_first(&gateways, trust)).await {
                     Ok(Ok(connection)) => return Ok(connection),
                     Ok(Err(error)) => failure = error,
-                    Err(_) => failure = ConnectionError::TimedOut.into(),
+                    Err(_) => failure = lost(ConnectionError::TimedOut),
                 }
                 untrusted += usize::from(!failure.is_passing());
                 gateways.rotate_left(1);
@@ -108,8 +109,8 @@ impl Connection {
     async fn open_first(gateways: &[SocketAddr], trust: &Trust) -> Result<Self, Error> {
         let endpoint = Endpoint::client(local_address_for(gateways[0])).map_err(transport)?;
         let connecting = endpoint.connect_with(trust.config.clone(), gateways[0], &trust.host);
-        let connection = connecting.map_err(transport)?.await?;
-        let (writer, reader) = connection.open_bi().await?;
+        let connection = connecting.map_err(transport)?.await.map_err(lost)?;
+        let (writer, reader) = connection.open_bi().await.map_err(lost)?;
         let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_GATEWAY_FRAME).new_read(reader);
         let (gateways, unwritten) = (gateways.to_vec(), BytesMut::new());
         Ok(Self {
@@ -206,7 +207,7 @@ impl Connection {
                 Some(Err(error)) => Err(self.failure(error)),
                 None => Err(self.failure("the gateway ended its stream")),
             },
-            datagram = self.connection.read_datagram() => Ok(Arrival::Datagram(datagram?)),
+            datagram = self.connection.read_datagram() => Ok(Arrival::Datagram(datagram.map_err(lost)?)),
             () = silence(give_up_at), if welcomed => Err(transport("the gateway fell silent")),
         };
         self.waiting_since = None;
@@ -220,7 +221,7 @@ impl Connection {
 
     /// Why the connection closed, if it did, which says more than a stream's error.
     fn failure(&self, error: impl std::fmt::Display) -> Error {
-        self.connection.close_reason().map_or_else(|| transport(error), Error::from)
+        self.connection.close_reason().map_or_else(|| transport(error), lost)
     }
 
     /// Waits up to 3 s for the client's last inputs and RPCs to be applied, and logs out. Returns whether they were.

@@ -58,12 +58,14 @@ pub mod untyped;
 
 pub use behaviour::Behaviour;
 pub use client::{Client, Traffic};
-pub use connection::{Connection, SILENCE, local_address_for, resolve};
+pub use connection::{Connection, resolve};
+#[doc(hidden)]
+pub use connection::{SILENCE, local_address_for};
 pub use error::{Error, InputError};
 pub use events::Heard;
 pub use prediction::Correction;
 pub use scene::{Scene, Shown};
 pub use tls::Trust;
-pub use worldmesh_model::{blend, step};
+pub use worldmesh_model::{SchemaError, blend, step};
 pub use worldmesh_replication::snapshot::{Change, Controlled, Seen};
 pub use worldmesh_replication::wire::Close;

@@ -4,7 +4,7 @@ use crate::prediction::{Numbering, Rule};
 use crate::{Client, Controlled, Correction, InputError};
 use std::time::Duration;
 use worldmesh_model::{
-    Command, Component, EntityId, Input, Kind, Moment, OpenRpc, ReadOnly, Rpc, SchemaError, Time, to_words,
+    Command, Component, EntityId, Input, Kind, Moment, OpenRpc, ReadOnly, Rpc, SchemaError, to_words,
 };
 use worldmesh_replication::wire::{MAX_UNRELIABLE, Order};
 
@@ -13,7 +13,7 @@ const MAX_UNAPPLIED: usize = 256;
 
 impl Client {
     /// Tells it the time, by any clock. Call it once a frame, after giving it what has arrived.
-    pub fn update(&mut self, now: Time) {
+    pub fn update(&mut self, now: Duration) {
         let newest = Some(self.tick()).filter(|_| self.has_snapshot);
         let ticks = self.clock.update(now, self.catalog.settings().tick_rate, newest);
         self.predictor.advance(&self.catalog, ticks);
@@ -29,7 +29,7 @@ impl Client {
     }
 
     /// When the next input is due, by the clock that [`Self::update`] is told.
-    pub fn next_input_at(&self) -> Option<Time> {
+    pub fn next_input_at(&self) -> Option<Duration> {
         self.avatar().and(self.clock.next_input_at())
     }
 
@@ -81,9 +81,14 @@ impl Client {
         self.predictor.latest(entity.id(), part).map(|words| C::read(words).into())
     }
 
-    /// How often a prediction was wrong, and the last time. Teleports, rides and recoveries are not counted.
-    pub fn corrections(&self) -> (u64, Option<Correction>) {
-        self.predictor.corrections
+    /// How often a prediction was wrong. Teleports, rides and recoveries are not counted.
+    pub fn corrections(&self) -> u64 {
+        self.predictor.corrections.0
+    }
+
+    /// The last of those.
+    pub fn last_correction(&self) -> Option<Correction> {
+        self.predictor.corrections.1
     }
 
     pub(crate) fn reconcile(&mut self) {

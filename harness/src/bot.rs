@@ -7,11 +7,13 @@ use hdrhistogram::Histogram;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::time::Duration;
-use worldmesh_client::{Behaviour, Change, Client, Close, Error, InputError};
+use worldmesh_client::{Behaviour, Change, Client, Close, Error, Heard, InputError};
 use worldmesh_model::{Component, Controller, EntityId, KindId, Schema, Tick, Time};
 
 /// Longer stalls are logged, to show when they happen.
 const NOTABLE_STALL: Duration = Duration::from_millis(80);
+/// How many of its last events a bot can keep.
+const MAX_KEPT: usize = 1024;
 
 /// Checks each change to the view, and shows it to the behaviour.
 struct Watcher {
@@ -78,6 +80,7 @@ pub struct Bot {
     pub(crate) latency_us: Histogram<u64>,
     pub(crate) refused_inputs: u64,
     pub(crate) failure: Option<Error>,
+    kept: Option<VecDeque<Heard>>,
 }
 
 impl Bot {
@@ -108,12 +111,23 @@ impl Bot {
             latency_us: Histogram::new(2).expect("two digits is a valid precision"),
             refused_inputs: 0,
             failure: None,
+            kept: None,
         })
     }
 
     /// Makes it act once for each snapshot, so that what it does depends on no clock.
     pub fn in_lockstep(self) -> Self {
         Self { lockstep: Some(Tick(0)), ..self }
+    }
+
+    /// Makes it keep its last events.
+    pub fn keeping_events(self) -> Self {
+        Self { kept: Some(VecDeque::new()), ..self }
+    }
+
+    /// The events that it has kept, oldest first.
+    pub fn events(&self) -> impl Iterator<Item = &Heard> {
+        self.kept.iter().flatten()
     }
 
     /// How many trades were confirmed to it.
@@ -187,6 +201,10 @@ impl Bot {
                 .behaviour
                 .hear(&event)
                 .unwrap_or_else(|problem| self.watcher.violations.add(problem));
+            if let Some(kept) = &mut self.kept {
+                kept.drain(..usize::from(kept.len() == MAX_KEPT));
+                kept.push_back(event);
+            }
         }
         let present = self.client.is_welcomed() && self.client.avatar().is_some();
         if present && self.joined.is_none() {

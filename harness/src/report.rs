@@ -44,7 +44,7 @@ impl BotReport {
             report.resumes += bot.resumes;
             report.stranded += usize::from(bot.failure.is_some());
             report.blackouts += bot.blackouts;
-            report.corrections += bot.client.corrections().0;
+            report.corrections += bot.client.corrections();
             report.trades += bot.trades();
             report.longest_stall_ms = report.longest_stall_ms.max(bot.longest_stall.as_secs_f64() * 1e3);
             report.inputs_applied += u64::from(bot.client.applied_inputs());

@@ -2,7 +2,7 @@
 
 const EXAMPLES: usize = 10;
 
-/// What a checker found.
+/// The promises that were found broken.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Violations {
     /// How many there were.
@@ -14,11 +14,13 @@ pub struct Violations {
 
 impl Violations {
     /// A list that keeps every one in words.
+    #[doc(hidden)]
     pub fn in_full() -> Self {
         Self { keeps_all: true, ..Self::default() }
     }
 
     /// Records one.
+    #[doc(hidden)]
     pub fn add(&mut self, what: String) {
         self.count += 1;
         if self.keeps_all || self.examples.len() < EXAMPLES {
@@ -27,6 +29,7 @@ impl Violations {
     }
 
     /// Records all of `other`'s.
+    #[doc(hidden)]
     pub fn merge(&mut self, other: &Self) {
         self.count += other.count;
         self.examples

@@ -1,7 +1,7 @@
 //! What an operator does. None of it is a fault, so none of it excuses a seam.
 
 use crate::process::Machine;
-use crate::{Cluster, Node};
+use crate::{Cluster, Node, Who};
 use std::time::Duration;
 use worldmesh_model::{Cell, Time, ZoneId};
 use worldmesh_orchestrator::{Edit, Observation, Orchestrator, Refusal};
@@ -10,14 +10,16 @@ use worldmesh_proto::control::v1::DryRunResponse;
 /// As long as the real servers and the real `drain` allow by default.
 const SIGNAL_WITHIN: Duration = Duration::from_secs(5);
 const DRAIN_WITHIN: Duration = Duration::from_secs(60);
+const NO_ZONE: &str = "that process is not a zone, or has yet to register";
 
 impl Cluster {
     /// Sends a zone or a gateway SIGTERM: it gives away its entities or clients, and exits.
-    pub fn terminate(&mut self, server: Node) {
-        self.signal(server, SIGNAL_WITHIN);
+    pub fn terminate(&mut self, server: impl Who) {
+        self.signal(server.node(self), SIGNAL_WITHIN);
     }
 
     /// Has a zone commit everything and exit at once, as when its time for draining is up.
+    #[doc(hidden)]
     pub fn stop_zone(&mut self, zone: ZoneId) {
         self.zone(zone).into_iter().for_each(|node| self.signal(node, Duration::ZERO));
     }
@@ -51,12 +53,14 @@ impl Cluster {
     }
 
     /// Does what the `drain` command does, without waiting.
-    pub fn drain_zone(&mut self, zone: ZoneId) -> Result<(), String> {
+    pub fn drain_zone(&mut self, zone: impl Who) -> Result<(), String> {
+        let zone = zone.zone_id(self).ok_or(NO_ZONE)?;
         self.ask_leader(|leader, now| leader.drain(now, zone, DRAIN_WITHIN))
     }
 
     /// Keeps a cell with a zone. Like the next two, it takes effect once the store has it.
-    pub fn pin(&mut self, cell: Cell, zone: ZoneId) -> Result<(), String> {
+    pub fn pin(&mut self, cell: Cell, zone: impl Who) -> Result<(), String> {
+        let zone = zone.zone_id(self).ok_or(NO_ZONE)?;
         self.ask_leader(|leader, now| leader.edit(now, 0, Edit::Pin(cell, Some(zone))))
     }
 
@@ -71,6 +75,7 @@ impl Cluster {
     }
 
     /// What an orchestrator's console would show, if that process answers. A real one is asked twice a second.
+    #[doc(hidden)]
     pub fn observe(&mut self, orchestrator: Node) -> Option<Observation> {
         let process = Some(&mut self.processes[orchestrator.0]).filter(|process| process.answers())?;
         let Machine::Orchestrator(machine) = &mut process.machine else { return None };
@@ -80,6 +85,7 @@ impl Cluster {
     }
 
     /// What the balancer would do now.
+    #[doc(hidden)]
     pub fn dry_run(&mut self) -> Result<DryRunResponse, String> {
         self.ask_leader(|leader, now| Ok(leader.dry_run(now)))
     }

@@ -13,10 +13,28 @@ const SETTLE_WITHIN: Duration = Duration::from_secs(45);
 const WATCH_FOR: Duration = Duration::from_secs(1);
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
+/// Panics with every violation and mistake, and then `context`.
+#[track_caller]
+pub(crate) fn assert_none(violations: &Violations, mistakes: &[String], context: &[String]) {
+    let unlisted = violations.count.saturating_sub(violations.examples.len() as u64);
+    let more = Vec::from_iter((unlisted > 0).then(|| format!("and {unlisted} more violations")));
+    let problems = [mistakes, &violations.examples, &more].concat();
+    assert!(problems.is_empty(), "{}", [&problems[..], context].concat().join("\n"));
+}
+
 impl Cluster {
+    /// Audits the store, and fails the test if there has been any [violation](Self::violations) or
+    /// [mistake](Self::mistakes).
+    #[track_caller]
+    pub fn assert_sound(&mut self) {
+        self.audit();
+        assert_none(&self.violations(), &self.mistakes(), &[]);
+    }
+
     /// Audits the store as it is now, and counts what is wrong among the violations. It holds at any moment.
     pub fn audit(&mut self) -> Audit {
-        let audit = Audit::of(&self.rules, &mut self.store).expect("a store in memory is always available");
+        let audit =
+            Audit::of(&self.rules, &mut self.store, |_| {}).expect("a store in memory is always available");
         audit.problems.iter().for_each(|problem| self.judge.violations.add(format!("P2: {problem}")));
         if audit.mismatch.is_none() {
             self.judge.post.check_count(audit.mail + audit.dead_letters, &mut self.judge.violations);
@@ -27,6 +45,7 @@ impl Cluster {
 
     /// Checks that every unparked row has exactly one live owner. Call it when no entity has been spawned,
     /// despawned or left without an owner for a second or two.
+    #[doc(hidden)]
     pub fn check_owners(&mut self) {
         let mut found = Violations::default();
         self.find_unowned(&mut found);
@@ -35,6 +54,7 @@ impl Cluster {
 
     /// Checks that every playing bot holds exactly what it should. Call it when the world has been at rest for
     /// long enough.
+    #[doc(hidden)]
     pub fn check_views(&mut self) {
         let mut found = Violations::default();
         self.find_stale_views(&mut found);

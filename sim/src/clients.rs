@@ -2,23 +2,17 @@
 
 use crate::network::{Name, Payload};
 use crate::process::{Clock, Machine};
-use crate::{ClientLink, Cluster, Node};
+use crate::{ClientLink, Cluster, Node, Who};
 use bytes::Bytes;
 use std::time::Duration;
 use worldmesh_client::{Behaviour, Change, Client, Close, Error, SILENCE};
 use worldmesh_harness::checkers::Seams;
 use worldmesh_harness::{Bot, BotReport};
-use worldmesh_model::Time;
+use worldmesh_model::{Event, Time};
 
-/// Names a bot in a [`Cluster`]. It converts to a [`Node`], to be cut off or paused.
+/// Names a bot in a [`Cluster`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BotId(Node);
-
-impl From<BotId> for Node {
-    fn from(bot: BotId) -> Self {
-        bot.0
-    }
-}
+pub struct BotId(pub(crate) Node);
 
 pub(crate) struct Player {
     pub(crate) bot: Bot,
@@ -45,14 +39,11 @@ impl Player {
 }
 
 impl Cluster {
-    /// Connects a bot that logs in as `account`. Bots take the gateways in turn.
+    /// Connects a bot that logs in as `account`. With `()` for a behaviour it does only what
+    /// [`Self::with_client`] says. Bots take the gateways in turn.
     pub fn add_bot(&mut self, account: &str, behaviour: impl Behaviour + 'static) -> BotId {
-        self.add_boxed_bot(account, Box::new(behaviour))
-    }
-
-    pub(crate) fn add_boxed_bot(&mut self, account: &str, behaviour: Box<dyn Behaviour>) -> BotId {
-        let bot = Bot::new(self.rules.catalog().schema().clone(), account, behaviour);
-        let bot = bot.expect("the schema was compiled before");
+        let bot = Bot::new(self.rules.catalog().schema().clone(), account, Box::new(behaviour));
+        let bot = bot.expect("the schema was compiled before").keeping_events();
         let bot = if self.options.lockstep { bot.in_lockstep() } else { bot };
         let (player, turn) =
             (Player { bot, seams: Seams::default(), heard: None, received: None }, self.players().count());
@@ -72,27 +63,44 @@ impl Cluster {
     }
 
     /// Whether the bot has neither logged out nor been closed for good.
-    pub(crate) fn wants_to_play(&self, bot: impl Into<Node>) -> bool {
-        !self.processes[bot.into().0].dials.is_empty()
+    pub(crate) fn wants_to_play(&self, bot: impl Who) -> bool {
+        !self.processes[bot.node(self).0].dials.is_empty()
     }
 
-    /// A bot, also after its session has ended.
-    pub fn bot(&self, id: BotId) -> &Bot {
+    fn bot(&self, id: BotId) -> &Bot {
         let Machine::Bot(player) = &self.processes[id.0.0].machine else {
             panic!("the bot was made to crash")
         };
         &player.bot
     }
 
-    /// Has a bot's client do something now.
-    pub fn with_client(&mut self, id: BotId, act: impl FnOnce(&mut Client)) {
-        if let Machine::Bot(player) = &mut self.processes[id.0.0].machine {
-            act(player.bot.io().0);
-            self.drain(id.0);
-        }
+    /// A bot's client, with its view of the world, also after its session has ended.
+    pub fn client(&self, bot: BotId) -> &Client {
+        self.bot(bot).client()
+    }
+
+    /// Why a bot has no session, unless it logged out or has never had one.
+    pub fn failure(&self, bot: BotId) -> Option<&Error> {
+        self.bot(bot).failure()
+    }
+
+    /// The events of one type among the last 1,024 that a bot has heard, oldest first.
+    pub fn heard<E: Event>(&self, bot: BotId) -> Vec<E> {
+        self.bot(bot).events().filter_map(|event| event.get()).collect()
+    }
+
+    /// Has a bot's client do something now, such as call an RPC.
+    pub fn with_client<R>(&mut self, bot: BotId, act: impl FnOnce(&mut Client) -> R) -> R {
+        let Machine::Bot(player) = &mut self.processes[bot.0.0].machine else {
+            panic!("the bot was made to crash")
+        };
+        let outcome = act(player.bot.io().0);
+        self.drain(bot.0);
+        outcome
     }
 
     /// Gives every frame and datagram that a bot has received since the last call. The first call starts the record.
+    #[doc(hidden)]
     pub fn take_received(&mut self, id: BotId) -> Vec<Vec<u8>> {
         let Machine::Bot(player) = &mut self.processes[id.0.0].machine else { return Vec::new() };
         player.received.replace(Vec::new()).into_iter().flatten().map(Vec::from).collect()
@@ -104,6 +112,7 @@ impl Cluster {
     }
 
     /// What the bots have measured.
+    #[doc(hidden)]
     pub fn bot_report(&self) -> BotReport {
         BotReport::of(self.players().map(|(_, player)| &player.bot))
     }
@@ -142,6 +151,7 @@ impl Cluster {
     }
 
     /// Sends the gateway any bytes as a datagram from this bot, as a faulty or dishonest client could.
+    #[doc(hidden)]
     pub fn forge_datagram(&mut self, id: BotId, datagram: Vec<u8>) {
         self.send(id.0, Name::Gateway, Payload::Datagram(datagram.into()));
     }

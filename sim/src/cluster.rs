@@ -70,6 +70,7 @@ impl Cluster {
             violations: self.violations(),
             post: self.judge.post,
             emitted: self.judge.emitted,
+            mistakes: self.judge.mistakes,
             ..Judge::new(rules.catalog().clone())
         };
         Self::with_store(rules, self.options, self.store, self.network.now, judge)
@@ -160,11 +161,12 @@ impl Cluster {
     }
 
     /// The virtual time since the first cluster on this store started.
-    pub fn now(&self) -> Time {
+    pub fn now(&self) -> Duration {
         self.network.now
     }
 
     /// The store, to read or to damage.
+    #[doc(hidden)]
     pub fn store(&mut self) -> &mut MemoryStore {
         &mut self.store
     }

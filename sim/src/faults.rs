@@ -2,7 +2,7 @@
 //! P5 is promised only without faults.
 
 use crate::process::Machine;
-use crate::{Cluster, Node};
+use crate::{Cluster, Node, Who};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -17,27 +17,29 @@ impl Cluster {
     }
 
     /// Kills a server, as SIGKILL does. Other servers see its links close.
-    pub fn crash(&mut self, server: Node) {
+    pub fn crash(&mut self, server: impl Who) {
         self.lasting_fault();
-        self.end_process(server);
+        self.end_process(server.node(self));
     }
 
     /// Loses a server's host. What it was sending is lost, and nobody is told.
-    pub fn power_off(&mut self, server: Node) {
+    pub fn power_off(&mut self, server: impl Who) {
         self.lasting_fault();
+        let server = server.node(self);
         self.network.bury(server);
         self.erase(server);
     }
 
     /// Freezes a process, as SIGSTOP does. Its clock runs on.
-    pub fn pause(&mut self, node: impl Into<Node>) {
+    pub fn pause(&mut self, node: impl Who) {
         self.lasting_fault();
-        self.processes[node.into().0].paused.get_or_insert_default();
+        let node = node.node(self);
+        self.processes[node.0].paused.get_or_insert_default();
     }
 
     /// Lets a paused process go on.
-    pub fn unpause(&mut self, node: impl Into<Node>) {
-        let node = node.into();
+    pub fn unpause(&mut self, node: impl Who) {
+        let node = node.node(self);
         if matches!(self.processes[node.0].machine, Machine::Bot(_)) && !self.wants_to_play(node) {
             return;
         }
@@ -51,20 +53,20 @@ impl Cluster {
     }
 
     /// Stops everything from getting from one node to another, in that direction only.
-    pub fn cut(&mut self, from: impl Into<Node>, to: impl Into<Node>) {
+    pub fn cut(&mut self, from: impl Who, to: impl Who) {
         self.lasting_fault();
-        self.network.cut(from.into(), to.into());
+        self.network.cut(from.node(self), to.node(self));
     }
 
     /// Undoes [`Self::cut`]. What was held up arrives, unless its link has timed out.
-    pub fn mend(&mut self, from: impl Into<Node>, to: impl Into<Node>) {
-        let cut = (from.into(), to.into());
+    pub fn mend(&mut self, from: impl Who, to: impl Who) {
+        let cut = (from.node(self), to.node(self));
         self.network.mend(|from, to| (from, to) == cut);
     }
 
     /// Cuts a node off from all present nodes and the store, in both directions.
-    pub fn isolate(&mut self, node: impl Into<Node>) {
-        let node = node.into();
+    pub fn isolate(&mut self, node: impl Who) {
+        let node = node.node(self);
         for other in (0..self.processes.len()).map(Node) {
             self.cut(node, other);
             self.cut(other, node);
@@ -103,14 +105,15 @@ impl Cluster {
     }
 
     /// Gives one server its own one-way delay to the store, or else the cluster's again.
-    pub fn set_store_delay(&mut self, server: Node, delay: Option<Range<Duration>>) {
+    pub fn set_store_delay(&mut self, server: impl Who, delay: Option<Range<Duration>>) {
         self.lasting_fault();
+        let server = server.node(self);
         self.processes[server.0].store_delay = delay;
     }
 
     /// Moves a process's monotonic clock forward.
-    pub fn jump_clock(&mut self, node: impl Into<Node>, by: Duration) {
-        let server = node.into();
+    pub fn jump_clock(&mut self, node: impl Who, by: Duration) {
+        let server = node.node(self);
         self.lasting_fault();
         self.processes[server.0].clock.ahead += by;
         if self.processes[server.0].answers() {

@@ -1,10 +1,11 @@
 //! What a test can learn about a cluster.
 
 use crate::process::{Machine, Process};
-use crate::{Cluster, Node};
+use crate::{BotId, Cluster, Node};
 use std::sync::Arc;
 use worldmesh_harness::Violations;
-use worldmesh_model::{Catalog, Component, EntityId, Kind, KindId, SpaceId, ZoneId};
+use worldmesh_model::prelude::DVec3;
+use worldmesh_model::{Catalog, Component, EntityId, Kind, KindId, Pose, SpaceId, ZoneId};
 use worldmesh_proto::control::v1::StatusResponse;
 use worldmesh_replication::feed::Identity;
 use worldmesh_store::{Reply, Request, Store};
@@ -31,8 +32,16 @@ impl Entity {
     }
 
     /// Its kind, and all its numbers at full precision, to compare with another's.
+    #[doc(hidden)]
     pub fn state(&self) -> (KindId, &[u64]) {
         (self.kind, &self.words)
+    }
+
+    /// Where it is. A placeless one is at the origin.
+    pub fn position(&self) -> DVec3 {
+        let layout = &self.catalog[self.kind];
+        let place = |pose: &Pose| Some(pose.position(layout.parts()[pose.part].of(&self.words)?));
+        layout.pose().and_then(place).unwrap_or_default()
     }
 
     /// One of its components.
@@ -95,17 +104,29 @@ impl Cluster {
         found.into_iter().map(|(_, entity)| entity).collect()
     }
 
+    /// The entity with this id, unless it is parked, gone or without a live owner.
+    pub fn entity(&self, id: EntityId) -> Option<Entity> {
+        self.entities().into_iter().find(|entity| entity.id == id)
+    }
+
+    /// A bot's avatar as its zone has it, once the bot has seen it.
+    pub fn avatar(&self, bot: BotId) -> Option<Entity> {
+        self.entity(self.client(bot).avatar()?.id())
+    }
+
     /// The zones that are running, have a place in the cell map, and are not on their way out.
     pub fn ready_zones(&self) -> Vec<ZoneId> {
         self.machines().filter(|(_, machine)| machine.is_ready()).map(|(zone, _)| zone).collect()
     }
 
     /// How each zone that has exited did so.
+    #[doc(hidden)]
     pub fn exits(&self) -> Vec<Result<(), String>> {
         self.processes.iter().filter_map(|process| process.exit.clone()).collect()
     }
 
     /// What the leading orchestrator would tell `status`. It is empty if none leads.
+    #[doc(hidden)]
     pub fn status(&self) -> StatusResponse {
         match self.leader().map(|leader| &self.processes[leader.0]) {
             Some(Process { machine: Machine::Orchestrator(leader), clock, .. }) => {
@@ -116,6 +137,7 @@ impl Cluster {
     }
 
     /// The version of the cell map in the store.
+    #[doc(hidden)]
     pub fn stored_map_version(&mut self) -> u64 {
         match self.store.execute(&Request::ReadMap) {
             Ok(Reply::Map(map)) => map.version,
@@ -124,6 +146,7 @@ impl Cluster {
     }
 
     /// The handoffs that the checkers have seen, and after how many of them the entity missed a tick.
+    #[doc(hidden)]
     pub fn handoffs(&self) -> (u64, u64) {
         (self.judge.ownership.handoffs, self.judge.ownership.late_handoffs)
     }
@@ -133,6 +156,12 @@ impl Cluster {
         let mut violations = self.judge.violations.clone();
         self.players().for_each(|(_, player)| violations.merge(player.bot.violations()));
         violations
+    }
+
+    /// The first thing that game code did wrong in each zone: a panic, or a call that was undone because it wrote a
+    /// value out of range, used an undeclared type or the like. `cx.refuse()` is no mistake.
+    pub fn mistakes(&self) -> Vec<String> {
+        self.judge.mistakes.iter().map(|(zone, mistake)| format!("in zone {zone}, {mistake}")).collect()
     }
 
     /// A hash of everything that has happened, and when. Equal runs have equal hashes, on any machine.

@@ -24,6 +24,8 @@ pub(crate) struct Judge {
     /// How many events have been committed for the outside.
     pub(crate) emitted: u64,
     pub(crate) violations: Violations,
+    /// The first of each zone.
+    pub(crate) mistakes: BTreeMap<ZoneId, String>,
     /// P5 is promised only without faults.
     pub(crate) faulty: bool,
     pub(crate) faulty_until: Time,
@@ -48,6 +50,7 @@ impl Judge {
             post,
             emitted: 0,
             violations,
+            mistakes: BTreeMap::new(),
             faulty,
             faulty_until,
             commits,

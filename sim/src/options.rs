@@ -16,7 +16,7 @@ pub struct ClientLink {
     pub duplication: f64,
 }
 
-/// How a [`Cluster`](crate::Cluster) is set up.
+/// How a [`Cluster`](crate::Cluster) is set up. Later versions may add fields, so end with `..Options::default()`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
     /// Decides the world, every delay and every loss.
@@ -28,6 +28,7 @@ pub struct Options {
     /// To clients.
     pub clients: ClientLink,
     /// How servers wait for feeds.
+    #[doc(hidden)]
     pub pacing: Pacing,
     /// What each entity takes its zone in each tick, besides what game code [`spend`](crate::spend)s.
     pub entity_cost: Duration,
@@ -40,6 +41,7 @@ pub struct Options {
     /// Whether bots act once for each snapshot, and not by their own clocks.
     pub lockstep: bool,
     /// Whether to run the checkers that need the truth, which reads every entity in every tick.
+    #[doc(hidden)]
     pub check: bool,
 }
 

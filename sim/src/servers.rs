@@ -56,6 +56,9 @@ impl Cluster {
             Machine::Zone(zone) => self.probe.time(node, || zone.handle_timeout(now)).inspect(|tick| {
                 work::spend(self.probe.ticked(node, *tick, self.network.now, zone.entities()));
                 work::spend(self.options.entity_cost * zone.entities() as u32);
+                if let Some((id, mistake)) = process.zone.zip(zone.mistake()) {
+                    self.judge.mistakes.entry(id).or_insert(mistake);
+                }
                 if let (Some(id), true) = (process.zone, self.options.check) {
                     self.judge.zone_ticked(id, *tick, zone, self.store.is_alive(id));
                 }

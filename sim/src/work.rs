@@ -38,6 +38,7 @@ pub(crate) fn stopwatch() -> Duration {
 
 impl Cluster {
     /// Makes each snapshot take a gateway this much virtual time.
+    #[doc(hidden)]
     pub fn set_snapshot_cost(&mut self, gateway: Node, cost: Duration) {
         self.processes[gateway.0].snapshot_cost = cost;
     }

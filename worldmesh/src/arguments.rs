@@ -3,6 +3,8 @@
 mod admin;
 mod backup;
 mod bench;
+mod examples;
+mod new;
 mod outside;
 mod parse;
 mod repairs;
@@ -12,8 +14,9 @@ mod values;
 pub(crate) use admin::{Admin, Balance, Drain, OneCell, Pin};
 pub(crate) use backup::Backup;
 pub(crate) use bench::{Bench, BenchBalance, BenchGateway, BenchHandoffs, BenchReplication, BenchZone};
+pub(crate) use new::New;
 pub(crate) use outside::Outside;
-pub(crate) use parse::parse;
+pub(crate) use parse::{completions, parse};
 pub(crate) use repairs::{DeadLetters, Inspect, Listing, Quarantine, Stored};
 pub(crate) use security::{Credentials, Entry, Keys, Security, Token};
 
@@ -43,6 +46,8 @@ pub(crate) struct Arguments {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Start a game of your own, in a new folder
+    New(New),
     /// Run a whole cluster and some bots in one process
     Dev(Dev),
     /// Run the orchestrator
@@ -91,6 +96,11 @@ pub(crate) enum Command {
     Token(Token),
     /// Print a game's schema, or check that it can patch a world of an earlier version
     Schema(Schema),
+    /// Print the script with which a shell completes this program's commands
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -167,9 +177,6 @@ pub(crate) struct Dev {
     /// Stop this long after the cluster is ready [default: at Ctrl-C]
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub(crate) seconds: Option<Duration>,
-    /// Implied
-    #[arg(long, hide = true)]
-    insecure_dev: bool,
 }
 
 #[derive(Args)]
@@ -264,9 +271,6 @@ pub(crate) struct Audit {
     pub(crate) store: StoreChoice,
     #[command(flatten)]
     pub(crate) game: GameChoice,
-    /// Not needed
-    #[arg(long, hide = true)]
-    insecure_dev: bool,
 }
 
 #[derive(Args)]
@@ -288,9 +292,6 @@ pub(crate) struct Sim {
     /// The first one's seed; a single storm also prints its faults [default: 0]
     #[arg(long, value_name = "S")]
     pub(crate) seed: Option<u64>,
-    /// Not needed
-    #[arg(long, hide = true)]
-    insecure_dev: bool,
 }
 
 #[derive(Args)]
@@ -312,7 +313,4 @@ pub(crate) struct Replay {
     /// Run in virtual time
     #[arg(long)]
     pub(crate) fast: bool,
-    /// Implied
-    #[arg(long, hide = true)]
-    insecure_dev: bool,
 }

@@ -51,7 +51,7 @@ impl Recipe {
         let refusal = |SchemaError(cause)| Failure::input(cause);
         let rules = match choices.is_empty() {
             true => Rules::new(&self.build).map_err(Failure::input),
-            false => Rules::with_settings(&self.build, choices).map_err(refusal),
+            false => Rules::with_choices(&self.build, choices).map_err(refusal),
         };
         Ok(Title {
             rules: rules?,
@@ -168,6 +168,7 @@ impl Binary {
     fn carry_out(&self, command: Command, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
         let title = |game: &GameChoice| self.find(game)?.title(game.choices()?);
         match command {
+            Command::New(new) => commands::new(new, console),
             Command::Dev(dev) => runtime.block_on(commands::dev(title(&dev.game)?, dev, console)),
             Command::Orchestrator(orchestrator) => runtime.block_on(commands::orchestrator(orchestrator)),
             Command::Zone(zone) => runtime.block_on(commands::zone(title(&zone.game)?, zone)),
@@ -189,6 +190,7 @@ impl Binary {
                 commands::sim(
                     &recipe.small.as_deref().unwrap_or(recipe).title(sim.game.choices()?)?,
                     &sim,
+                    runtime,
                     console,
                 )
             }
@@ -198,6 +200,9 @@ impl Binary {
             Command::Token(token) => commands::token(token, console),
             Command::Schema(schema) => {
                 commands::schema(&title(&schema.game)?, schema.check.as_deref(), console)
+            }
+            Command::Completions { shell } => {
+                console.print(arguments::completions(shell, &Vec::from_iter(std::env::args_os())).trim_end())
             }
         }
     }

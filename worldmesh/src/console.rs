@@ -1,5 +1,6 @@
 //! What a command shows: its result on standard output, and its logs and progress on standard error.
 
+use crate::escape::harmless;
 use crate::failure::Failure;
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -104,7 +105,7 @@ pub(crate) fn table<const N: usize>(
 ) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|text| text.replace(char::is_control, " "))));
+    table.add_rows(rows.into_iter().map(|row| row.map(|text| harmless(&text))));
     table.column_iter_mut().for_each(|column| column.set_cell_alignment(CellAlignment::Right));
     table.trim_fmt()
 }

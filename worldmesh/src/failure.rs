@@ -1,5 +1,6 @@
 //! How a command fails: one line that names the cause, and an exit status that says whose fault it is.
 
+use crate::escape::harmless;
 use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
@@ -24,14 +25,8 @@ impl Failure {
     }
 
     pub(crate) fn report(self) -> ExitCode {
-        // A path or a flag's value must not be able to start a line of its own, or drive the terminal.
-        let printable = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
         if !self.is_shown {
-            _ = writeln!(
-                std::io::stderr(),
-                "error: {}",
-                self.message.chars().map(printable).collect::<String>()
-            );
+            _ = writeln!(std::io::stderr(), "error: {}", harmless(&self.message));
         }
         ExitCode::from(self.status)
     }

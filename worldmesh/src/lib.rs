@@ -49,13 +49,16 @@ mod arguments;
 mod binary;
 mod commands;
 mod console;
+mod escape;
 mod failure;
 mod local;
 mod page;
+mod project;
 #[cfg(doctest)]
 mod roles;
 mod security;
 mod settings;
+pub mod sim;
 mod text;
 mod watch;
 
@@ -63,7 +66,7 @@ pub use binary::{Binary, run};
 pub use worldmesh_client as client;
 #[doc(hidden)]
 pub use worldmesh_model as __model;
-pub use worldmesh_sim as sim;
+#[doc(inline)]
 pub use worldmesh_zone_server::game;
 
 /// What a game's server needs.

@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
+use strum::VariantArray;
 use weather::{Fault, Mending};
 use worldmesh_client::{Behaviour, Close, Error};
 use worldmesh_harness::Violations;
@@ -22,12 +23,14 @@ const AUDIT_EVERY_STEPS: u32 = 10;
 const ORDERS_PER_S: f64 = 0.6;
 
 /// One version of a game, and what gives each of its bots a mind.
-pub type Build<'a> = (&'a Arc<Rules>, &'a dyn Fn(u32) -> Box<dyn Behaviour>);
+type Build<'a> = (&'a Arc<Rules>, &'a dyn Fn(u32) -> Box<dyn Behaviour>);
 
 /// What came of one storm.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Outcome {
+    /// What decided it.
+    pub seed: u64,
     /// How long it ran, in virtual time.
     pub simulated: Duration,
     /// How many faults there were.
@@ -35,6 +38,7 @@ pub struct Outcome {
     /// How many handoffs the checkers saw.
     pub handoffs: u64,
     /// How many cell maps were stored.
+    #[doc(hidden)]
     pub maps: u64,
     /// How many durable messages were committed.
     pub mail: u64,
@@ -44,7 +48,7 @@ pub struct Outcome {
     pub orders: u64,
     /// What the game emitted.
     pub emitted: Vec<Emitted>,
-    /// The promises that were broken.
+    /// The promises that were broken, and the game's own [mistakes](Cluster::mistakes).
     pub violations: Violations,
     /// The same for the same seed and game, in any process.
     pub trace_hash: u64,
@@ -52,6 +56,15 @@ pub struct Outcome {
     pub story: Vec<String>,
     /// Of the settled world.
     pub audit: Audit,
+}
+
+impl Outcome {
+    /// Fails the test if there was a violation, and tells the storm's story.
+    #[track_caller]
+    pub fn assert_sound(&self) {
+        let heading = [format!("in the storm with seed {}:", self.seed)];
+        crate::checks::assert_none(&self.violations, &[], &[&heading[..], &self.story].concat());
+    }
 }
 
 struct Storm<'a> {
@@ -71,17 +84,25 @@ struct Storm<'a> {
     outcome: Outcome,
 }
 
-/// Runs the storm with this seed on a game, whose bots get their minds from `behaviour`.
+/// Runs the storm with this seed on a game. `bot` makes the behaviour of the bot with a given number.
 ///
-/// Every entity is checked in every tick, so a world of tens of entities suits it best. A game that panics,
-/// and so has an entity quarantined, counts as a violation.
-pub fn storm(rules: &Arc<Rules>, seed: u64, behaviour: &dyn Fn(u32) -> Box<dyn Behaviour>) -> Outcome {
-    brew((rules, behaviour), None, seed)
+/// Every entity is checked in every tick, so a world of tens of entities suits it best.
+pub fn storm<B: Behaviour + 'static>(rules: &Arc<Rules>, seed: u64, bot: impl Fn(u32) -> B) -> Outcome {
+    brew((rules, &|number| Box::new(bot(number))), None, seed)
 }
 
-/// The same, but at some moment of the storm the `next` version of the game replaces the `first`, and patches its world.
-pub fn storm_with_patch(first: Build<'_>, next: Build<'_>, seed: u64) -> Outcome {
-    brew(first, Some(next), seed)
+/// The same, but at some moment of the storm the `next` version of the game, with its bots, replaces the `first` and
+/// patches its world.
+pub fn storm_with_patch<A: Behaviour + 'static, B: Behaviour + 'static>(
+    first: (&Arc<Rules>, impl Fn(u32) -> A),
+    next: (&Arc<Rules>, impl Fn(u32) -> B),
+    seed: u64,
+) -> Outcome {
+    brew(
+        (first.0, &|number| Box::new(first.1(number))),
+        Some((next.0, &|number| Box::new(next.1(number)))),
+        seed,
+    )
 }
 
 fn brew<'a>(
@@ -126,6 +147,7 @@ fn brew<'a>(
 
     let Storm { mut cluster, mut outcome, .. } = storm;
     outcome.violations.merge(&cluster.violations());
+    cluster.mistakes().into_iter().for_each(|mistake| outcome.violations.add(mistake));
     if let Some(panic) = broken {
         let text =
             panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
@@ -134,6 +156,7 @@ fn brew<'a>(
             .add(format!("a server stopped on a broken invariant: {}", text.unwrap_or_default()));
     }
     Outcome {
+        seed,
         simulated: cluster.now(),
         handoffs: cluster.handoffs().0,
         maps: cluster.stored_map_version(),
@@ -156,8 +179,8 @@ impl Storm<'_> {
         (0..self.accounts.len()).for_each(|account| self.log_in(account));
         // Each storm has only some kinds of fault, so that rare ones meet each other and none hides the rest.
         let share = self.rng.range(0.15..0.8);
-        let mut kinds: Vec<_> = Fault::ALL.into_iter().filter(|_| self.rng.chance(share)).collect();
-        kinds.push(Fault::ALL[self.rng.below(Fault::ALL.len() as u64) as usize]);
+        let mut kinds: Vec<_> = Fault::VARIANTS.iter().copied().filter(|_| self.rng.chance(share)).collect();
+        kinds.push(Fault::VARIANTS[self.rng.below(Fault::VARIANTS.len() as u64) as usize]);
         let per_step = self.rng.range(0.4..2.5) * STEP.as_secs_f64();
         let calm_at_first = if self.rng.chance(0.1) { 0.0 } else { 3.0 };
         self.cluster.run_for(Duration::from_secs_f64(calm_at_first));
@@ -226,7 +249,7 @@ impl Storm<'_> {
     /// Only another login may end a session for good, and each account ends up with one bot.
     fn review_account(&mut self, account: usize) {
         let bots = &self.accounts[account];
-        for failure in bots.iter().filter_map(|bot| self.cluster.bot(*bot).failure()) {
+        for failure in bots.iter().filter_map(|bot| self.cluster.failure(*bot)) {
             // A client that comes before its version's patch is refused, as it should be.
             let is_early = self.next_build.is_some() && matches!(failure, Error::Mismatch(_));
             if !failure.is_passing()
@@ -247,7 +270,7 @@ impl Storm<'_> {
 
     fn log_in(&mut self, account: usize) {
         let number = self.accounts.iter().map(Vec::len).sum::<usize>() as u32;
-        let bot = self.cluster.add_boxed_bot(&format!("bot-{account}"), (self.behaviour)(number));
+        let bot = self.cluster.add_bot(&format!("bot-{account}"), (self.behaviour)(number));
         self.accounts[account].push(bot);
     }
 

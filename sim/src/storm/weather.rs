@@ -9,7 +9,7 @@ use worldmesh_model::{Cell, Time, ZoneId};
 /// How long a fault waits for a handoff to strike.
 const AMBUSH_FOR: Duration = Duration::from_millis(600);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, strum::VariantArray)]
 pub(super) enum Fault {
     CrashZone,
     CrashAny,
@@ -45,47 +45,6 @@ pub(super) enum Fault {
     CrashReceiver,
     BreakUnderHandoff,
     StallReceiver,
-}
-
-impl Fault {
-    pub(super) const ALL: [Self; 33] = {
-        use Fault::*;
-        [
-            CrashZone,
-            CrashAny,
-            PowerOff,
-            CrashEverything,
-            Restore,
-            StopZone,
-            Terminate,
-            DrainZone,
-            Overload,
-            PauseBalancing,
-            Resize,
-            Pause,
-            CutOneWay,
-            CutBothWays,
-            CutFromStore,
-            Isolate,
-            Split,
-            BreakLinks,
-            Delay,
-            StoreOutage,
-            StoreLoss,
-            SlowStore,
-            JumpClock,
-            MoveCell,
-            BounceCell,
-            ClientLoss,
-            Reconnect,
-            LogOut,
-            DoubleLogin,
-            CrashSender,
-            CrashReceiver,
-            BreakUnderHandoff,
-            StallReceiver,
-        ]
-    };
 }
 
 #[derive(Clone, Debug)]
@@ -261,8 +220,7 @@ impl Storm<'_> {
             Fault::Resize => {
                 self.wanted[2] = 1 + self.rng.below(6) as usize;
                 let spare = self.cluster.ready_zones().into_iter().skip(self.wanted[2]);
-                let spare: Vec<_> = spare.filter_map(|zone| self.cluster.zone(zone)).collect();
-                spare.into_iter().for_each(|node| self.cluster.terminate(node));
+                spare.for_each(|zone| self.cluster.terminate(zone));
                 self.cluster.fault();
                 what = format!("to {} zones", self.wanted[2]);
             }

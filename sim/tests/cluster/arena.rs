@@ -229,13 +229,13 @@ impl Arena {
     pub fn join(&mut self, account: &str) -> Player {
         let puppet = Puppet::default();
         let bot = self.add_bot(account, puppet.clone());
-        self.until(|cluster| cluster.bot(bot).client().avatar().is_some());
+        self.until(|cluster| cluster.client(bot).avatar().is_some());
         self.wait(0.4);
-        Player { bot, id: self.bot(bot).client().avatar().unwrap().id(), puppet }
+        Player { bot, id: self.cluster.client(bot).avatar().unwrap().id(), puppet }
     }
 
     pub fn client(&self, player: &Player) -> &Client {
-        self.bot(player.bot).client()
+        self.cluster.client(player.bot)
     }
 
     pub fn sees(&self, player: &Player, id: EntityId) -> bool {

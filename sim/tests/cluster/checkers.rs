@@ -58,7 +58,7 @@ fn a_wrong_sample_a_missing_entity_and_a_vanishing_are_each_caught() {
     let mut cluster = start(rules.clone(), 1, seeded(0));
     let ada = cluster.add_bot("ada", ());
     cluster.run_for(seconds(1.0));
-    let client = cluster.bot(ada).client();
+    let client = cluster.client(ada);
     let (avatar, seen) = (client.avatar().unwrap(), client.entity(generated(1)).unwrap());
 
     // The truth as it was, or with the ball elsewhere, or with one more ball.
@@ -173,6 +173,6 @@ fn a_storm_catches_a_game_that_pays_by_a_message_that_is_not_durable() {
         });
         game.balance("coins", "minted");
     });
-    let found = worldmesh_sim::storm(&rules, 0, &|_| Box::new(Circler::default())).violations.examples;
+    let found = worldmesh_sim::storm(&rules, 0, |_| Circler::default()).violations.examples;
     assert!(found.first().is_some_and(|first| first.starts_with("P2: coins is ")), "{found:?}");
 }

@@ -135,7 +135,7 @@ fn drains_are_told_once_with_who_asked_and_end_in_no_death() {
         &without_moves(console.watch(&mut cluster, 3.0)),
         &[(Topic::Drain, "Zone 1*an operator asked"), (Topic::Leave, "Zone 1*saved everything")],
     );
-    cluster.terminate(cluster.zone(ZoneId(2)).unwrap());
+    cluster.terminate(ZoneId(2));
     assert_told(
         &without_moves(console.watch(&mut cluster, 3.0)),
         &[(Topic::Drain, "Zone 2*told to stop"), (Topic::Leave, "Zone 2*saved everything")],
@@ -149,7 +149,7 @@ fn a_drain_that_cannot_finish_is_told_as_given_up() {
     let mut cluster = start(rules(add_posts), 2, seeded(0));
     let mut console = Console::of(&mut cluster);
     cluster.drain_zone(ZoneId(1)).unwrap();
-    cluster.crash(cluster.zone(ZoneId(2)).unwrap());
+    cluster.crash(ZoneId(2));
     let mut entries = console.watch(&mut cluster, 5.0);
     entries.retain(|entry| entry.topic == Topic::Drain);
     assert_told(

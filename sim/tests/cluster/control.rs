@@ -45,7 +45,7 @@ fn driven(client: &Client) -> Option<Controlled> {
 fn give(arena: &mut Arena, to: &Player) -> Controlled {
     let (id, bot) = (to.id, to.bot);
     arena.act(generated(1), move |me| me.driver.0 = Some(id));
-    arena.until(|cluster| driven(cluster.bot(bot).client()).is_some());
+    arena.until(|cluster| driven(cluster.client(bot)).is_some());
     driven(arena.client(to)).unwrap()
 }
 
@@ -81,10 +81,7 @@ fn a_driver_predicts_its_vehicle_over_borders_and_far_from_its_avatar() {
     ada.once(move |client| client.send_input_to(wagon, &HALT).map(drop));
     arena.wait(1.0);
     let client = arena.client(&ada);
-    assert_eq!(
-        (*client.predicted::<Body>(wagon).unwrap(), client.corrections().0),
-        (arena.get(wagon.id()), 0)
-    );
+    assert_eq!((*client.predicted::<Body>(wagon).unwrap(), client.corrections()), (arena.get(wagon.id()), 0));
     assert!(
         arena.handoffs().0 >= 8 && ada.strings().leaves == 0 && arena.get::<Body>(ada.id) == at(-10.0, 10.0)
     );

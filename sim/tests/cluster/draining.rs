@@ -98,7 +98,7 @@ fn a_drain_goes_on_when_every_link_breaks_in_the_middle_of_it() {
         let (leaving, before) = (cluster.ready_zones()[seed as usize % 2], generations(&mut cluster));
         let handoffs = cluster.handoffs().0;
         cluster.break_links(1.0);
-        cluster.terminate(cluster.zone(leaving).unwrap());
+        cluster.terminate(leaving);
         cluster.run_for(seconds(3.0));
         // A claim from the store adds 2, and is no handoff.
         let moved = cluster.handoffs().0 - handoffs;
@@ -130,7 +130,7 @@ fn a_zone_with_nobody_to_give_to_commits_and_exits_on_a_signal() {
 fn an_operators_drain_is_given_up_if_the_other_zones_die() {
     let (mut cluster, ..) = lively(2, 0);
     let [drained, other] = cluster.ready_zones().try_into().unwrap();
-    cluster.crash(cluster.zone(other).unwrap());
+    cluster.crash(other);
     cluster.drain_zone(drained).unwrap();
     cluster.run_for(seconds(4.0));
     assert_eq!((cluster.ready_zones(), cluster.entities().len() as u64), (vec![drained], BALLS + 2));
@@ -149,7 +149,7 @@ fn past_its_deadline_a_zone_leaves_what_cannot_be_handed_off_in_the_store() {
     });
     let mut cluster = start(rules, 2, seeded(0));
     let home = entity(&cluster, generated(1)).zone;
-    cluster.terminate(cluster.zone(home).unwrap());
+    cluster.terminate(home);
     cluster.run_for(seconds(4.9));
     assert_eq!(cluster.entities().iter().filter(|entity| entity.zone == home).count(), 1);
     let earned = entity(&cluster, generated(1)).get::<Purse>().unwrap().0;

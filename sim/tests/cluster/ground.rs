@@ -181,7 +181,7 @@ impl Behaviour for Circler {
 /// Checks that a `Circler`'s avatar has applied each input once, in order. Returns how many there were.
 #[track_caller]
 pub fn assert_inputs_applied(cluster: &Cluster, bot: BotId) -> u32 {
-    let client = cluster.bot(bot).client();
+    let client = cluster.client(bot);
     assert_eq!(client.unapplied_inputs(), 0);
     let expected = (0..client.applied_inputs() as u16).fold(0, digest);
     assert_eq!(client.avatar().unwrap().get::<Digest>(), Some(Digest(expected).into()));

@@ -67,12 +67,12 @@ fn a_viewer_who_stands_still_misses_nothing_when_its_cell_changes_owner() {
         stage.pin(cell(0), second).unwrap();
         for step in 1..=12 {
             stage.act(traveller(), move |me| me.place.0.y = step.into());
-            let client = stage.bot(ada).client();
+            let client = stage.client(ada);
             assert!(client.avatar().is_some() && client.entities().count() == 5, "seed {seed}");
         }
         stage.run_for(seconds(0.2));
         assert!(stage.runs_in(avatar, 1) && stage.runs_in(traveller(), 1));
-        assert_eq!(stage.bot(ada).client().entity(traveller()).unwrap().position().y, 12.0);
+        assert_eq!(stage.client(ada).entity(traveller()).unwrap().position().y, 12.0);
         assert!(stage.notes.jumps.read().is_empty() && stage.bot_report().longest_stall_ms < 150.0);
         stage.finish();
     }

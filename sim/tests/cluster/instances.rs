@@ -68,8 +68,8 @@ fn halls(instancing: Instancing, more: impl FnOnce(&mut Game)) -> Arc<Rules> {
 
 fn join(cluster: &mut Cluster, account: &str) -> (BotId, EntityId) {
     let bot = cluster.add_bot(account, ());
-    assert!(cluster.run_until(seconds(5.0), |cluster| cluster.bot(bot).client().avatar().is_some()));
-    (bot, cluster.bot(bot).client().avatar().unwrap().id())
+    assert!(cluster.run_until(seconds(5.0), |cluster| cluster.client(bot).avatar().is_some()));
+    (bot, cluster.client(bot).avatar().unwrap().id())
 }
 
 fn call<R: Rpc>(cluster: &mut Cluster, bot: BotId, rpc: R) {
@@ -77,7 +77,7 @@ fn call<R: Rpc>(cluster: &mut Cluster, bot: BotId, rpc: R) {
 }
 
 fn space_of(cluster: &Cluster, bot: BotId) -> Option<SpaceId> {
-    Some(cluster.bot(bot).client().avatar()?.space())
+    Some(cluster.client(bot).avatar()?.space())
 }
 
 /// Gives the instance's space.
@@ -107,7 +107,7 @@ fn a_party_on_different_zones_gets_one_instance_and_sees_nothing_else() {
     assert_eq!([space, other].map(|space| inside(&cluster, space).len()), [4 + BALLS + 1, 1 + BALLS + 1]);
     assert_eq!(entity(&cluster, space.keeper().unwrap()).get(), Some(Purse(4)));
     for (bot, _) in &players[..4] {
-        let seen: Vec<_> = cluster.bot(*bot).client().entities().map(|seen| seen.space()).collect();
+        let seen: Vec<_> = cluster.client(*bot).entities().map(|seen| seen.space()).collect();
         assert_eq!(seen, [space; 4 + BALLS + 1]);
     }
     cluster.settle();
@@ -124,7 +124,7 @@ fn an_instance_stays_open_for_a_player_and_closes_after_the_last() {
     call(&mut cluster, bot, Go(SpaceId::OPEN, DOOR));
     cluster.run_for(seconds(EMPTY_S - 0.1));
     assert_eq!(inside(&cluster, first).len(), BALLS + 1);
-    assert_eq!(cluster.bot(bot).client().avatar().unwrap().position(), DOOR);
+    assert_eq!(cluster.client(bot).avatar().unwrap().position(), DOOR);
 
     cluster.run_for(seconds(4.0));
     assert_eq!((inside(&cluster, first).len(), rows_in_instances(&mut cluster)), (0, 0));

@@ -30,7 +30,7 @@ impl Behaviour for Slow {
 }
 
 fn failure(arena: &Arena, bot: BotId) -> Option<Error> {
-    arena.bot(bot).failure().cloned()
+    arena.failure(bot).cloned()
 }
 
 #[test]
@@ -38,14 +38,14 @@ fn an_avatar_enters_the_world_only_once_its_client_has_loaded() {
     let (mut arena, log) = door(seeded(0));
     let ada = arena.add_bot("ada", Slow);
     arena.wait(40.0);
-    assert!(arena.bot(ada).client().knows_world() && arena.entities().is_empty() && log.read().is_empty());
+    assert!(arena.cluster.client(ada).knows_world() && arena.entities().is_empty() && log.read().is_empty());
     arena.with_client(ada, Client::loaded);
     arena.wait(0.5);
-    assert!(arena.bot(ada).client().avatar().is_some() && log.read() == ["join"]);
+    assert!(arena.cluster.client(ada).avatar().is_some() && log.read() == ["join"]);
 
     // Until it has loaded, a second client does not disturb the first. If it never does, it is closed.
     let second = arena.add_bot("ada", Slow);
-    assert!(arena.run_until(seconds(121.0), |cluster| cluster.bot(second).failure().is_some()));
+    assert!(arena.run_until(seconds(121.0), |cluster| cluster.failure(second).is_some()));
     assert_eq!([ada, second].map(|bot| failure(&arena, bot)), [None, Some(Error::Closed(Close::TooSlow))]);
 }
 
@@ -118,8 +118,7 @@ fn tuned(choices: &[(&str, &str)]) -> Result<Settings, String> {
         game.setting("wolves", 3, ..100u32);
         game.setting("motto", "go".to_owned(), ..);
     };
-    let choices = choices.iter().map(|(name, value)| (name.to_string(), (*value).into())).collect();
-    Rules::with_settings(build, choices)
+    Rules::with_settings(build, choices.iter().copied())
         .map(|rules| rules.catalog().settings().clone())
         .map_err(|error| error.0)
 }

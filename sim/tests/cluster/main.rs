@@ -41,4 +41,5 @@ mod sessions;
 mod stage;
 mod standby;
 mod storms;
+mod toolkit;
 mod view;

@@ -76,7 +76,7 @@ fn melee(game: &mut Game) {
 fn no_storm_breaks_a_promise_of_views_control_or_attachments() {
     let (rules, mut handoffs) = (arena_rules(melee), 0);
     for seed in crate::storms::seeds(8) {
-        let outcome = storm(&rules, seed, &|_| {
+        let outcome = storm(&rules, seed, |_| {
             let puppet = Puppet::default();
             puppet.each_tick(|client, _| {
                 let (walk, driven) =
@@ -86,9 +86,9 @@ fn no_storm_breaks_a_promise_of_views_control_or_attachments() {
                     None => client.send_input(&walk).map(drop),
                 }
             });
-            Box::new(puppet)
+            puppet
         });
-        assert_eq!(outcome.violations.examples, [""; 0], "seed {seed}: {:#?}", outcome.story);
+        outcome.assert_sound();
         handoffs += outcome.handoffs;
     }
     assert!(handoffs > 100);

@@ -56,7 +56,8 @@ fn a_call_that_misuses_a_name_an_event_or_parking_is_undone() {
     let mut stage = Stage::with(seeded(0), |game| game.message::<Wave>());
     let (_, avatar) = stage.join("ada");
     type Mistake = fn(&mut Context<'_, '_>);
-    let mistakes: [Mistake; 7] = [
+    let mistakes: [Mistake; 8] = [
+        |cx| cx.reply(Wave),
         |cx| cx.send(Recipient::account("ada"), Wave),
         |cx| cx.send(Recipient::account(""), Pay(1)),
         |cx| cx.send(Recipient::account("a\nb"), Pay(1)),
@@ -72,7 +73,7 @@ fn a_call_that_misuses_a_name_an_event_or_parking_is_undone() {
         });
         entity(&stage, avatar).get::<Place>().unwrap().0.y
     };
-    assert_eq!(mistakes.map(&mut height_after), [0.0; 7]);
+    assert_eq!(mistakes.map(&mut height_after), [0.0; 8]);
     assert_eq!(height_after(|cx| cx.send(traveller(), Wave)), 1.0);
     let audit = stage.finish();
     assert_eq!((audit.entities, audit.quarantined), (5, 0));

@@ -57,7 +57,7 @@ fn a_bad_input_from_a_client_is_skipped_and_blocks_nothing() {
     let mut cluster = start(rules(|_| {}), 1, seeded(0));
     let ada = cluster.add_bot("ada", ());
     cluster.run_for(seconds(1.0));
-    let avatar = cluster.bot(ada).client().avatar().unwrap().id();
+    let avatar = cluster.client(ada).avatar().unwrap().id();
     // A pace of 7 quarters, an undeclared input, one cut short, and then a good one with token 9.
     let inputs = [&[1, 0, 0, 7, 1, 0][..], &[2], &[1, 0], &[1, 0, 0, 0, 9, 0]]
         .map(|command| Order { seen: 0, target: None, command }.encode());
@@ -126,9 +126,9 @@ fn a_world_9000_km_out_and_on_exact_borders_is_exact_and_silent_at_rest() {
         cluster.run_for(seconds(3.0));
         paused.set(true);
         cluster.run_for(seconds(1.5));
-        let before = cluster.bot(ada).client().traffic();
+        let before = cluster.client(ada).traffic();
         cluster.run_for(seconds(2.0));
-        let (client, after) = (cluster.bot(ada).client(), cluster.bot(ada).client().traffic());
+        let (client, after) = (cluster.client(ada), cluster.client(ada).traffic());
         assert_eq!((after.ticks - before.ticks, after.record_bytes), (60, before.record_bytes));
         assert!(client.entities().any(|seen| seen.position() == origin + DVec3::new(-24.0, 0.0, -24.0)));
         assert!(client.entities().count() > 45 && cluster.handoffs().0 > 0);

@@ -53,11 +53,10 @@ fn a_zone_sheds_loose_saves_and_then_new_logins_while_its_players_play_on() {
 
     crushed.set(true);
     assert_eq!(watch(&mut cluster, 6.0, of_zone), [LooseSaves, NewLogins]);
-    let (bob, applied) =
-        (cluster.add_bot("bob", Circler::default()), cluster.bot(ada).client().applied_inputs());
+    let (bob, applied) = (cluster.add_bot("bob", Circler::default()), cluster.client(ada).applied_inputs());
     assert_eq!(saves(&mut cluster), 1);
-    assert!(cluster.bot(bob).client().avatar().is_none());
-    assert!(cluster.bot(ada).client().applied_inputs() > applied + 500);
+    assert!(cluster.client(bob).avatar().is_none());
+    assert!(cluster.client(ada).applied_inputs() > applied + 500);
 
     crushed.set(false);
     assert_eq!(watch(&mut cluster, 6.0, of_zone), [LooseSaves, Unspecified]);
@@ -162,11 +161,11 @@ fn a_gateway_sheds_distant_updates_then_bytes_then_logins_and_recovers() {
     assert_eq!(watch(&mut cluster, 3.0, of_gateway), [NewLogins]);
     let late = cluster.add_bot("late", ());
     cluster.run_for(seconds(3.0));
-    assert!(!cluster.bot(late).client().is_welcomed());
+    assert!(!cluster.client(late).is_welcomed());
 
     cluster.set_snapshot_cost(gateway, seconds(0.0));
     assert_eq!(watch(&mut cluster, 15.0, of_gateway), [ByteBudgets, DistantUpdates, Unspecified]);
-    assert!(rates(&mut cluster) == [30, 30] && cluster.bot(late).client().avatar().is_some());
+    assert!(rates(&mut cluster) == [30, 30] && cluster.client(late).avatar().is_some());
     assert_eq!(cluster.bot_report().disconnects, 0);
     assert_sound(&cluster);
 }
@@ -182,6 +181,6 @@ fn a_gateway_that_sheds_logins_sends_new_players_to_another() {
     assert!(cluster.run_until(seconds(9.0), |cluster| of_gateway(cluster) == NewLogins));
     // It is the first gateway's turn.
     let late = cluster.add_bot("late", ());
-    assert!(cluster.run_until(seconds(2.0), |cluster| cluster.bot(late).client().avatar().is_some()));
+    assert!(cluster.run_until(seconds(2.0), |cluster| cluster.client(late).avatar().is_some()));
     assert_eq!(cluster.gateway_of(late), Some(other));
 }

@@ -12,9 +12,9 @@ use worldmesh_zone_server::game::Rules;
 
 fn join(cluster: &mut Cluster, account: &str) -> (BotId, EntityId) {
     let bot = cluster.add_bot(account, ());
-    assert!(cluster.run_until(seconds(5.0), |cluster| cluster.bot(bot).client().avatar().is_some()));
+    assert!(cluster.run_until(seconds(5.0), |cluster| cluster.client(bot).avatar().is_some()));
     cluster.run_for(seconds(0.5));
-    (bot, cluster.bot(bot).client().avatar().unwrap().id())
+    (bot, cluster.client(bot).avatar().unwrap().id())
 }
 
 /// A world of version 1, in which bot-1 is parked with a coin, some silver and an advert waiting, and bot-0 plays.
@@ -49,7 +49,7 @@ fn rows_and_waiting_mail_come_through_with_fields_added_removed_widened_and_migr
     let (mut cluster, old_client) = lived_in();
     replace(&mut cluster, rules(v2::build));
     assert!(
-        matches!(cluster.bot(old_client).failure(), Some(Error::Mismatch(cause)) if cause.contains("version is 1 here and 2"))
+        matches!(cluster.failure(old_client), Some(Error::Mismatch(cause)) if cause.contains("version is 1 here and 2"))
     );
 
     let [sender, receiver] = ["bot-0", "bot-1"].map(|account| join(&mut cluster, account).1);
@@ -131,7 +131,7 @@ fn a_later_version_is_refused_while_the_earlier_one_runs_and_nobody_notices() {
     cluster.add_zones(1);
     cluster.run_for(seconds(11.0));
     assert!(matches!(&refusals(&cluster)[..], [cause] if cause.contains("zones of version 1 are running")));
-    assert_eq!((cluster.bot(bot).failure(), cluster.ready_zones().len()), (None, 3));
+    assert_eq!((cluster.failure(bot), cluster.ready_zones().len()), (None, 3));
     assert_sound(&cluster);
 }
 
@@ -202,11 +202,10 @@ fn a_build_with_the_same_schema_rolls_out_with_nobody_disconnected() {
 
 #[test]
 fn a_patch_in_a_storm_breaks_no_promise() {
-    let (old, new, bot) =
-        (rules(v1::build), rules(v2::build), |number: u32| Box::new(Tipper(Rng::new(number.into()))) as _);
+    let (old, new, bot) = (rules(v1::build), rules(v2::build), |number: u32| Tipper(Rng::new(number.into())));
     for seed in crate::storms::seeds(10) {
-        let outcome = storm_with_patch((&old, &bot), (&new, &bot), seed);
-        assert_eq!(outcome.violations.examples, [""; 0], "seed {seed}: {:#?}", outcome.story);
+        let outcome = storm_with_patch((&old, bot), (&new, bot), seed);
+        outcome.assert_sound();
         let (sums, players) = (&outcome.audit.sums, outcome.audit.entities);
         assert_eq!(
             [sums.get("coins"), sums.get("gems")],

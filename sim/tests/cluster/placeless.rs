@@ -153,8 +153,7 @@ fn a_client_sees_one_only_if_it_is_relevant_to_it() {
         cluster.run_for(seconds(1.5));
         cluster.check_views();
         bots.map(|bot| {
-            let placeless =
-                cluster.bot(bot).client().entities().filter(|seen| seen.space() == SpaceId::PLACELESS);
+            let placeless = cluster.client(bot).entities().filter(|seen| seen.space() == SpaceId::PLACELESS);
             placeless.map(|seen| seen.get::<Purse>().unwrap().0).sum::<u32>()
         })
     };
@@ -188,7 +187,7 @@ fn what_one_publishes_reaches_every_zone_and_gateway_once() {
     let heard = [Log::default(), Log::default()];
     let bots = [("near", 0), ("far", 1)].map(|(name, at)| cluster.add_bot(name, Listener(heard[at].clone())));
     cluster.run_for(seconds(2.0));
-    let zones = bots.map(|bot| entity(&cluster, cluster.bot(bot).client().avatar().unwrap().id()).zone);
+    let zones = bots.map(|bot| entity(&cluster, cluster.client(bot).avatar().unwrap().id()).zone);
     assert!(zones[0] != zones[1] && cluster.gateway_of(bots[0]) != cluster.gateway_of(bots[1]));
     for coins in 0..20 {
         pay(&mut cluster, "smiths", Dues(coins, 0));

@@ -64,7 +64,7 @@ fn a_shove_is_one_correction_and_is_shown_over_several_frames() {
     arena.act(id, |me| me.body.0.z += 3.0);
     arena.wait(1.5);
 
-    let (count, last) = arena.client(&ada).corrections();
+    let (count, last) = (arena.client(&ada).corrections(), arena.client(&ada).last_correction());
     assert_eq!((count, last.map(|last| (last.entity, last.distance_m))), (1, Some((id, 3.0))));
     let (frames, mut sideways) = (frames.read(), Vec::new());
     for pair in frames.windows(2).skip(2) {

@@ -115,8 +115,8 @@ fn assert_locked_out_until_release(stage: &mut Stage, bot: BotId, avatar: Entity
     let refusal = Some(&Error::Closed(Close::Quarantined));
     let again = stage.knock("ada");
     stage.run_for(seconds(0.5));
-    assert_eq!(stage.bot(again).failure(), refusal);
-    assert!(stage.run_until(seconds(20.0), |cluster| cluster.bot(bot).failure() == refusal));
+    assert_eq!(stage.failure(again), refusal);
+    assert!(stage.run_until(seconds(20.0), |cluster| cluster.failure(bot) == refusal));
 
     release(stage, Some(avatar), 1);
     stage.run_for(seconds(0.3));
@@ -133,7 +133,7 @@ fn the_player_of_an_avatar_that_panicked_is_told_and_refused_until_its_release()
     stage.until(|stage| stage.purse(avatar) == 30);
     stage.act(avatar, |_| panic!("tripped"));
     assert_quarantined(&mut stage, avatar, "tripped");
-    let told = |cluster: &Cluster| cluster.bot(ada).failure() == Some(&Error::Closed(Close::Quarantined));
+    let told = |cluster: &Cluster| cluster.failure(ada) == Some(&Error::Closed(Close::Quarantined));
     assert!(stage.run_until(seconds(1.0), told));
     assert_locked_out_until_release(&mut stage, ada, avatar);
     assert_eq!(stage.purse(avatar), 30);

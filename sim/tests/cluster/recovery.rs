@@ -36,11 +36,11 @@ fn a_stall_leaves_no_lasting_delay() {
     let mut stage = Stage::new(0);
     let ((ada, _), victim) = (stage.join("ada"), stage.nodes[0]);
     stage.run_for(seconds(0.5));
-    let before = stage.bot(ada).client().unapplied_inputs();
+    let before = stage.client(ada).unapplied_inputs();
     stage.power_off(victim);
     stage.run_for(seconds(4.0));
     assert!(stage.bot_report().longest_stall_ms > 1500.0);
-    assert!(stage.bot(ada).client().unapplied_inputs() <= before + 1);
+    assert!(stage.client(ada).unapplied_inputs() <= before + 1);
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn a_recovery_is_flagged_as_a_discontinuity_and_a_handoff_is_not() {
     }
     stage.run_for(seconds(0.3));
     stage.act(traveller(), |me| me.place.0.y = 5.0);
-    let height = |stage: &Stage| stage.bot(ada).client().entity(traveller()).unwrap().position().y;
+    let height = |stage: &Stage| stage.client(ada).entity(traveller()).unwrap().position().y;
     stage.until(|stage| height(stage) == 5.0);
     assert_eq!(stage.notes.jumps.read(), []);
 

@@ -96,7 +96,7 @@ fn sent(secret: u32) -> [Vec<Vec<u8>>; 2] {
     let bots = [0, 1].map(|index| arena.add_bot(&index.to_string(), players[index].clone()));
     bots.into_iter().for_each(|bot| _ = arena.take_received(bot));
     arena.wait(1.0);
-    let [outsider, insider] = bots.map(|bot| arena.bot(bot).client().avatar().unwrap().id());
+    let [outsider, insider] = bots.map(|bot| arena.cluster.client(bot).avatar().unwrap().id());
     arena.act(outsider, move |me| me.sight.set_irrelevant(generated(3), true).unwrap());
     arena.act(insider, move |me| me.sight.set_group(8, true).unwrap());
     arena.direct(outsider, move |me| {

@@ -98,7 +98,7 @@ fn a_resource_follows_its_zone_through_any_storm() {
     let rules = rules(|game| charted(game, &surprises, &Switch::default()));
     let mut handoffs = 0;
     for seed in 0..4 {
-        let outcome = storm(&rules, seed, &|_| Box::new(Circler::default()));
+        let outcome = storm(&rules, seed, |_| Circler::default());
         assert_eq!((outcome.violations.examples, surprises.read()), (Vec::new(), Vec::new()), "seed {seed}");
         handoffs += outcome.handoffs;
     }

@@ -36,13 +36,13 @@ fn one_account_at_two_gateways_has_one_avatar_and_the_older_session_is_told_why(
         assert_ne!(stage.gateway_of(first), stage.gateway_of(second));
         stage.run_for(seconds(1.0));
         // Logins that start together may reach the store in either order.
-        let (loser, winner) = match stage.bot(second).failure() {
+        let (loser, winner) = match stage.failure(second) {
             Some(_) if wait.is_zero() => (second, first),
             _ => (first, second),
         };
-        assert_eq!(stage.bot(loser).failure(), Some(&Error::Closed(Close::Replaced)), "seed {seed}");
+        assert_eq!(stage.failure(loser), Some(&Error::Closed(Close::Replaced)), "seed {seed}");
         assert_eq!((stage.finish().entities, stage.entities().len()), (5, 5));
-        assert!(stage.bot(winner).client().applied_inputs() > 15);
+        assert!(stage.client(winner).applied_inputs() > 15);
     }
 }
 
@@ -55,13 +55,13 @@ fn a_resume_after_another_login_is_refused_and_disturbs_nobody() {
     stage.reconnect(first);
     let (second, _) = stage.join("ada");
     let login = stage.row(avatar).login;
-    assert!(stage.bot(first).failure().unwrap().is_passing());
+    assert!(stage.failure(first).unwrap().is_passing());
 
     stage.heal();
-    stage.until(|stage| stage.bot(first).failure() == Some(&Error::Closed(Close::Replaced)));
+    stage.until(|stage| stage.failure(first) == Some(&Error::Closed(Close::Replaced)));
     stage.finish();
-    assert_eq!((stage.row(avatar).login, stage.bot(second).failure()), (login, None));
-    assert!(stage.bot(second).client().applied_inputs() > 10 && stage.bot_report().resumes == 0);
+    assert_eq!((stage.row(avatar).login, stage.failure(second)), (login, None));
+    assert!(stage.client(second).applied_inputs() > 10 && stage.bot_report().resumes == 0);
 }
 
 #[test]
@@ -77,12 +77,12 @@ fn a_client_that_wakes_jumps_to_the_present_with_complete_state() {
         });
         stage.jump(traveller(), 2);
         stage.run_for(seconds(sleep_s));
-        assert!(stage.bot(ada).client().entity(resident(1)).is_some());
+        assert!(stage.client(ada).entity(resident(1)).is_some());
         assert_eq!(stage.row(avatar).parked, parked);
 
         stage.unpause(ada);
         stage.run_for(seconds(1.0));
-        let client = stage.bot(ada).client();
+        let client = stage.client(ada);
         assert!(stage.status().tick - client.tick().0 <= 3, "after {sleep_s} s");
         assert!(client.avatar().unwrap().id() == avatar && client.entity(resident(1)).is_none());
         let seen = client.entity(traveller()).unwrap();
@@ -103,7 +103,7 @@ fn a_login_that_overtakes_the_parking_of_its_avatar_gets_it_at_once() {
     stage.until(|stage| stage.row(avatar).login.0 == 2);
     assert!(stage.row(avatar).owner.is_some(), "the parking is still on its way to the store");
     stage.heal();
-    assert!(stage.run_until(seconds(2.0), |cluster| cluster.bot(second).client().avatar().is_some()));
+    assert!(stage.run_until(seconds(2.0), |cluster| cluster.client(second).avatar().is_some()));
     stage.finish();
 }
 

@@ -128,7 +128,7 @@ fn twenty_seconds_without_the_store_cost_no_zone_and_no_connection() {
     let (bob, before) = (stage.knock("bob"), stage.commits(0));
     stage.run_for(seconds(20.0));
     assert_eq!((stage.commits(0), traders(&stage)), (before, [70, COINS]));
-    assert!(stage.bot(ada).client().applied_inputs() > 590 && stage.bot(bob).client().avatar().is_none());
+    assert!(stage.client(ada).applied_inputs() > 590 && stage.client(bob).avatar().is_none());
 
     stage.heal();
     stage.run_for(seconds(4.0));

@@ -9,7 +9,7 @@ fn yard(zones: usize) -> Cluster {
 }
 
 fn avatar(cluster: &Cluster, bot: BotId) -> (EntityId, Place, Digest) {
-    let avatar = cluster.bot(bot).client().avatar().expect("it has joined");
+    let avatar = cluster.client(bot).avatar().expect("it has joined");
     (avatar.id(), *avatar.get().unwrap(), *avatar.get().unwrap())
 }
 
@@ -46,7 +46,7 @@ fn logging_out_and_in_again_at_any_moment_leaves_exactly_one_avatar() {
         bot = cluster.add_bot("ada", Circler::default());
     }
     cluster.run_for(seconds(2.0));
-    assert!(walkers(&cluster) == 1 && cluster.bot(bot).client().applied_inputs() > 20);
+    assert!(walkers(&cluster) == 1 && cluster.client(bot).applied_inputs() > 20);
     cluster.disconnect(bot);
     cluster.run_for(seconds(1.0));
     assert_eq!((walkers(&cluster), cluster.store().rows().filter(|row| row.parked).count()), (0, 1));
@@ -64,9 +64,9 @@ fn a_second_login_takes_the_avatar_and_the_first_is_told_why() {
     // The old connection's clean-up must spare the new session.
     cluster.disconnect(first);
     cluster.run_for(seconds(1.0));
-    assert_eq!(cluster.bot(first).failure(), Some(&Error::Closed(Close::Replaced)));
+    assert_eq!(cluster.failure(first), Some(&Error::Closed(Close::Replaced)));
     assert_eq!((avatar(&cluster, second).0, walkers(&cluster)), (id, 1));
-    assert!(cluster.bot(second).client().applied_inputs() > 50);
+    assert!(cluster.client(second).applied_inputs() > 50);
     assert_sound(&cluster);
 }
 
@@ -93,12 +93,12 @@ fn a_client_that_comes_before_the_zones_waits_for_them() {
     let ada = cluster.add_bot("ada", ());
     cluster.run_for(seconds(5.0));
     cluster.add_zones(2);
-    assert!(cluster.run_until(seconds(2.0), |cluster| cluster.bot(ada).client().avatar().is_some()));
+    assert!(cluster.run_until(seconds(2.0), |cluster| cluster.client(ada).avatar().is_some()));
 
     let mut empty = Cluster::new(rules(|_| {}), seeded(0));
     let ada = empty.add_bot("ada", ());
     empty.run_for(seconds(31.0));
-    assert_eq!(empty.bot(ada).failure(), Some(&Error::Closed(Close::Unavailable)));
+    assert_eq!(empty.failure(ada), Some(&Error::Closed(Close::Unavailable)));
 }
 
 #[test]
@@ -108,10 +108,10 @@ fn extra_inputs_buy_no_extra_steps() {
     hasty.per_tick = 3;
     let ada = cluster.add_bot("ada", hasty);
     cluster.run_for(seconds(1.0));
-    let before = cluster.bot(ada).client().applied_inputs();
+    let before = cluster.client(ada).applied_inputs();
     cluster.run_for(seconds(10.0));
     assert!(cluster.handoffs().0 >= 2);
-    assert_eq!(cluster.bot(ada).client().applied_inputs() - before, 300);
+    assert_eq!(cluster.client(ada).applied_inputs() - before, 300);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn a_bad_name_or_a_garbled_datagram_closes_only_that_client() {
     cluster.run_for(seconds(1.0));
     cluster.forge_datagram(garbled, vec![0xFF; 40]);
     cluster.run_for(seconds(1.0));
-    let reason = |bot| cluster.bot(bot).failure().cloned();
+    let reason = |bot| cluster.failure(bot).cloned();
     assert_eq!([good, garbled].map(reason), [None, Some(Error::Closed(Close::Protocol))]);
     assert_eq!([nameless, long, sly].map(reason), [const { Some(Error::Closed(Close::Account)) }; 3]);
     assert_eq!(walkers(&cluster), 1);
@@ -137,4 +137,17 @@ fn a_client_of_another_build_is_told_what_differs() {
     let welcome = Welcome { schema: newer, avatar: generated(1), session: Default::default(), tick: Tick(0) };
     let error = client.handle_frame(&Frame::Welcome(welcome.into()).encode(), |_| {}).unwrap_err();
     assert_eq!(error, Error::Mismatch("components.Purse.fields.0.width is 32 here and 64 there".to_owned()));
+}
+
+#[test]
+fn a_client_need_not_know_the_messages() {
+    #[derive(Message, Clone, Copy)]
+    #[net(id = 99)]
+    struct Secret;
+
+    let mut client = Client::new(rules(|_| {}).catalog().schema().clone(), "ada").unwrap();
+    let schema = rules(|game| game.message::<Secret>()).catalog().schema().clone();
+    let welcome = Welcome { schema, avatar: generated(1), session: Default::default(), tick: Tick(0) };
+    client.handle_frame(&Frame::Welcome(welcome.into()).encode(), |_| {}).unwrap();
+    assert!(client.is_welcomed());
 }

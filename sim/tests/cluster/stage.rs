@@ -223,8 +223,8 @@ impl Stage {
     #[track_caller]
     pub fn join(&mut self, account: &str) -> (BotId, EntityId) {
         let bot = self.knock(account);
-        self.until(|stage| stage.bot(bot).client().applied_inputs() > 0);
-        (bot, self.bot(bot).client().avatar().unwrap().id())
+        self.until(|stage| stage.client(bot).applied_inputs() > 0);
+        (bot, self.client(bot).avatar().unwrap().id())
     }
 
     /// Heals and settles the cluster, and checks that no promise was broken and that no coin was made or lost.

@@ -13,10 +13,10 @@ fn take_over(seed: u64, strike: fn(&mut Cluster, Node)) -> (Stage, Node) {
     assert_eq!(stage.leader(), Some(leader));
 
     strike(&mut stage, leader);
-    let first = stage.bot(ada).client().tick();
+    let first = stage.client(ada).tick();
     for tenth in 1..=60 {
         stage.run_for(seconds(0.1));
-        let ticks = stage.bot(ada).client().tick().since(first);
+        let ticks = stage.client(ada).tick().since(first);
         assert!(ticks.abs_diff(3 * tenth) <= 2, "seed {seed}: {ticks} ticks in {tenth} tenths of a second");
     }
     let (status, report) = (stage.status(), stage.bot_report());
@@ -25,7 +25,7 @@ fn take_over(seed: u64, strike: fn(&mut Cluster, Node)) -> (Stage, Node) {
         (Some(standby), 3, 1),
         "seed {seed}"
     );
-    assert!(status.tick.abs_diff(stage.bot(ada).client().tick().0) <= 3, "seed {seed}");
+    assert!(status.tick.abs_diff(stage.client(ada).tick().0) <= 3, "seed {seed}");
     assert!(report.disconnects == 0 && report.longest_stall_ms < 150.0, "seed {seed}: {report:?}");
 
     // It does a leader's work: logins, and burials.

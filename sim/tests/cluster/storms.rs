@@ -8,7 +8,7 @@ use std::thread;
 use worldmesh_sim::{Outcome, storm};
 
 fn weather(seed: u64) -> Outcome {
-    storm(&relay(), seed, &|bot| Box::new(customer(bot)))
+    storm(&relay(), seed, customer)
 }
 
 pub fn setting(name: &str, default: u64) -> u64 {

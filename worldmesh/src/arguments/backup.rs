@@ -10,9 +10,6 @@ pub(crate) struct Backup {
     file: PathBuf,
     #[command(flatten)]
     pub(crate) store: StoreChoice,
-    /// Not needed
-    #[arg(long, hide = true)]
-    insecure_dev: bool,
 }
 
 impl Backup {

@@ -1,18 +1,32 @@
 //! From the process's words and variables to [`Arguments`], or to one line on what is wrong with them.
 
 use super::Arguments;
+use super::examples::with_examples;
 use crate::failure::Failure;
 use clap::builder::BoolishValueParser;
-use clap::{ArgAction, Command, CommandFactory, FromArgMatches};
+use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches};
+use clap_complete::Shell;
 use std::ffi::OsString;
 use std::path::Path;
 
 /// The one flag that may come before the command.
 const GLOBAL_FLAG: &str = "--json";
+const INSECURE: &str = "insecure-dev";
+
+/// The name that the program was run by, since every game's has its own.
+fn program(words: &[OsString]) -> &str {
+    words.first().and_then(|word| Path::new(word).file_name()?.to_str()).unwrap_or("worldmesh")
+}
+
+pub(crate) fn completions(shell: Shell, words: &[OsString]) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), program(words), &mut script);
+    String::from_utf8_lossy(&script).into_owned()
+}
 
 /// The arguments, or `None` if they only asked for help or the version, which was printed.
 pub(crate) fn parse(mut words: Vec<OsString>) -> Result<Option<Arguments>, Failure> {
-    let command = with_variables(Arguments::command());
+    let command = with_variables(tolerant(with_examples(Arguments::command(), program(&words))));
     let is_dev_flag =
         |word: &OsString| word.to_string_lossy().starts_with("--") && word != "--help" && word != "--version";
     // Only the first word can name a command. A later one is a value, as in `--data replay`.
@@ -34,6 +48,14 @@ pub(crate) fn parse(mut words: Vec<OsString>) -> Result<Option<Arguments>, Failu
             }))
         }
     }
+}
+
+/// Has the commands that need no `--insecure-dev` take it anyway, so that a script can give it to all.
+fn tolerant(command: Command) -> Command {
+    if command.has_subcommands() || command.get_arguments().any(|flag| flag.get_long() == Some(INSECURE)) {
+        return command.mut_subcommands(tolerant);
+    }
+    command.arg(Arg::new(INSECURE).long(INSECURE).action(ArgAction::SetTrue).hide(true))
 }
 
 fn variable_of(flag: &str) -> String {
@@ -75,8 +97,7 @@ fn variable_at_fault(cause: &str, words: &[OsString]) -> Option<String> {
 
 /// The program and the commands that `words` begin with, such as `worldmesh bench replication`.
 fn command_path(mut command: &Command, words: &[OsString]) -> String {
-    let program = words.first().and_then(|word| Path::new(word).file_name()?.to_str());
-    let mut path = vec![program.unwrap_or(command.get_name())];
+    let mut path = vec![program(words)];
     for word in words.iter().skip(1).filter(|word| *word != GLOBAL_FLAG) {
         let Some(inner) = command.find_subcommand(word) else { break };
         path.push(inner.get_name());

@@ -14,9 +14,6 @@ fn entity_id(text: &str) -> Result<EntityId, String> {
 pub(crate) struct Stored {
     #[command(flatten)]
     pub(crate) store: StoreChoice,
-    /// Not needed
-    #[arg(long, hide = true)]
-    insecure_dev: bool,
 }
 
 #[derive(Args)]

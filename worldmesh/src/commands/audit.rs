@@ -1,22 +1,23 @@
 //! `audit`: a stored world's sums.
 
+use super::stored::{failure, no_world};
 use crate::binary::Title;
 use crate::console::Console;
+use crate::escape::harmless;
 use crate::failure::Failure;
 use crate::game::Audit;
 use serde_json::{Map, Value, json};
-use worldmesh_store::{Location, StoreError};
+use worldmesh_store::Location;
 
-pub(super) fn failure(error: StoreError) -> Failure {
-    if let StoreError::Unavailable(_) = error { Failure::run(error) } else { Failure::input(error) }
-}
-
-pub(super) fn no_world(location: &Location) -> Failure {
-    Failure::input(format!("{location} has no world yet; check --store"))
-}
+const RECORDS_PER_STATUS: u64 = 4096;
 
 pub(crate) fn audit(title: &Title, location: &Location, console: &Console) -> Result<(), Failure> {
-    let audit = location.open_existing().and_then(|mut store| Audit::of(&title.rules, &mut *store));
+    let progress = |Audit { entities, mail, dead_letters, .. }: &Audit| {
+        if (entities + mail + dead_letters).is_multiple_of(RECORDS_PER_STATUS) {
+            console.status(format!("auditing: {entities} entities, {} letters", mail + dead_letters));
+        }
+    };
+    let audit = location.open_existing().and_then(|mut store| Audit::of(&title.rules, &mut *store, progress));
     let Audit {
         has_world,
         mismatch,
@@ -32,10 +33,10 @@ pub(crate) fn audit(title: &Title, location: &Location, console: &Console) -> Re
         ..
     } = audit.map_err(failure)?;
     if !has_world {
-        return Err(no_world(location));
+        return Err(no_world(location, "--store"));
     }
     mismatch.map_or(Ok(()), |cause| Err(Failure::input(cause)))?;
-    quarantine.iter().for_each(|line| console.note(&line.replace(char::is_control, " ")));
+    quarantine.iter().for_each(|line| console.note(&harmless(line)));
     let number = |total: i128| i64::try_from(total).map_or_else(|_| total.to_string().into(), Value::from);
     let sums: Map<_, _> = sums.iter().map(|(name, total)| (name.to_owned(), number(total))).collect();
     console.result(&json!({

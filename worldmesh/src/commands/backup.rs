@@ -2,6 +2,7 @@
 //!
 //! A signal makes the next read or write fail, so that it is cleaned up after like any other failure.
 
+use super::stored::{failure, no_world};
 use crate::arguments::Backup;
 use crate::console::Console;
 use crate::failure::Failure;
@@ -12,8 +13,8 @@ use std::io::{self, Cursor, IsTerminal, Read, Seek, Write};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+use worldmesh_store::Location;
 use worldmesh_store::backup::{self, BackupError, Counts, Replacement};
-use worldmesh_store::{Location, StoreError};
 
 /// How much of an import's input is read at once. At most three such chunks are held.
 const CHUNK_BYTES: usize = 64 << 10;
@@ -116,12 +117,11 @@ impl<'a> Job<'a> {
             }
             BackupError::Io(error) => Failure::run(format!("cannot {verb} {name}: {error}")),
             BackupError::BadFile(problem) => Failure::input(format!("{name} {problem}")),
-            BackupError::NoWorld => Failure::input(format!("{location} has no world yet; check --store")),
+            BackupError::NoWorld => no_world(location, "--store"),
             BackupError::NotEmpty => Failure::input(format!(
                 "{location} is not empty: it has a world already; import into a new file or database"
             )),
-            BackupError::Store(error @ StoreError::Unavailable(_)) => Failure::run(error),
-            BackupError::Store(error) => Failure::input(error),
+            BackupError::Store(error) => failure(error),
         }
     }
 }

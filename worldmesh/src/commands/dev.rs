@@ -5,6 +5,7 @@ use super::bots::{all_joined, all_played_well, while_playing};
 use crate::arguments::Dev;
 use crate::binary::Title;
 use crate::console::Console;
+use crate::escape::harmless;
 use crate::failure::Failure;
 use crate::local::{ANY_PORT, LocalCluster, Plan};
 use serde::Serialize;
@@ -107,8 +108,12 @@ pub(crate) async fn dev(
     let work = async {
         stop.run_until_cancelled(ready).await?;
         crate::security::warn_insecure();
+        let kept = match &data {
+            Some(folder) => format!("kept in {}", harmless(&folder.to_string_lossy())),
+            None => "thrown away at the end; --data DIR keeps it".to_owned(),
+        };
         console.note(&format!(
-            "{} is running on {zones} zones with {bots} bots. Ctrl-C stops it.\n  page          http://{gateway}\n  console       http://{orchestrator}\n  gateway       {gateway}\n  orchestrator  http://{orchestrator}\n  outside API   {api_address}",
+            "{} is running on {zones} zones with {bots} bots. Ctrl-C stops it.\n  page          http://{gateway}\n  console       http://{orchestrator}\n  gateway       {gateway}\n  orchestrator  http://{orchestrator}\n  outside API   {api_address}\n  world         {kept}",
             title.name()
         ));
         let playing = async {

@@ -69,10 +69,10 @@ impl Show<'_> {
         cluster.add_zones(self.zones as usize);
         cluster.run_until(SLACK, |cluster| cluster.ready_zones().len() == self.zones as usize);
         let bot = cluster.add_bot(ACCOUNT, self.audience.clone());
-        cluster.run_until(self.limit, |cluster| self.progress() || cluster.bot(bot).failure().is_some());
+        cluster.run_until(self.limit, |cluster| self.progress() || cluster.failure(bot).is_some());
         let violations = cluster.violations();
         super::no_violations(violations.count, &violations.examples)?;
-        Ok((cluster.bot_report(), cluster.bot(bot).client().traffic().record_bytes, cluster.status()))
+        Ok((cluster.bot_report(), cluster.client(bot).traffic().record_bytes, cluster.status()))
     }
 
     async fn in_real_time(&self) -> Result<Outcome, Failure> {
@@ -112,7 +112,8 @@ impl Show<'_> {
 }
 
 pub(crate) fn replay(arguments: Replay, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
-    let Replay { file, zones, cell_size, tile, loss, fast, .. } = arguments;
+    let Replay { file, zones, cell_size, tile, loss, fast } = arguments;
+    console.status("reading the recording".to_owned());
     let recording =
         Recording::read(&file, Settings::default().tick_rate).and_then(|recording| recording.tiled(tile));
     let recording = Arc::new(recording.map_err(Failure::input)?);

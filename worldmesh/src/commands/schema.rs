@@ -1,8 +1,10 @@
 //! `schema`: what a game declares, to read or as the JSON that servers and clients exchange; and whether it can patch the
 //! world of an earlier version.
 
+use super::stored::no_world;
 use crate::binary::Title;
 use crate::console::Console;
+use crate::escape::harmless;
 use crate::failure::Failure;
 use serde_json::json;
 use std::path::Path;
@@ -25,9 +27,7 @@ pub(crate) fn schema(title: &Title, check: Option<&Path>, console: &Console) -> 
     let problems = title.rules.check_patch(earlier, &history).err().unwrap_or_default();
     let verdict = match () {
         () if console.json => json!({ "from": from, "to": to, "problems": problems }).to_string(),
-        () if !problems.is_empty() => {
-            problems.iter().map(|it| it.replace(char::is_control, " ")).collect::<Vec<_>>().join("\n")
-        }
+        () if !problems.is_empty() => problems.iter().map(|it| harmless(it)).collect::<Vec<_>>().join("\n"),
         () if from == to => {
             format!("Both are version {to}, with the same types. Zones can be replaced one at a time.")
         }
@@ -62,6 +62,6 @@ fn in_store(text: &str) -> Result<(Schema, String), Failure> {
         .map_err(Failure::input)?
     {
         Reply::World(Some(world)) => Ok((read(&world.schema).map_err(Failure::input)?, world.history)),
-        _ => Err(Failure::input(format!("{location} has no world yet; check --check"))),
+        _ => Err(no_world(&location, "--check")),
     }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
+use tokio::runtime::Runtime;
 use worldmesh_model::Rng;
 use worldmesh_sim::{Outcome, storm};
 
@@ -65,10 +66,16 @@ impl Totals {
     }
 }
 
-pub(crate) fn sim(title: &Title, Sim { seeds, seed, .. }: &Sim, console: &Console) -> Result<(), Failure> {
+pub(crate) fn sim(
+    title: &Title,
+    Sim { seeds, seed, .. }: &Sim,
+    runtime: &Runtime,
+    console: &Console,
+) -> Result<(), Failure> {
     let Title { rules, behaviour, .. } = title;
     let (first, seeds) = (seed.unwrap_or(0), seeds.unwrap_or(if seed.is_some() { 1 } else { DEFAULT_SEEDS }));
     let (next, totals) = (AtomicU64::new(0), Mutex::new(Totals::default()));
+    let stop = runtime.block_on(async { worldmesh_service::stop_on_signal() })?;
     let work = || {
         while let index = next.fetch_add(1, Ordering::Relaxed)
             && index < seeds
@@ -85,15 +92,19 @@ pub(crate) fn sim(title: &Title, Sim { seeds, seed, .. }: &Sim, console: &Consol
                 console.note(&format!("seed {seed}: {problem}"));
             }
             console.status(format!("{} of {seeds} storms, {} failed", totals.done, totals.failed));
+            // Every seed that was taken is run, so the totals are those of a shorter run from the same seed.
+            if stop.is_cancelled() {
+                break;
+            }
         }
     };
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64).min(seeds);
     std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
 
-    let Totals { sum, emitted, spent, failed, first, .. } =
+    let Totals { sum, emitted, done, spent, failed, first } =
         totals.into_inner().expect("adding does not panic");
     console.result(&Report {
-        seeds,
+        seeds: done,
         simulated_s: sum.simulated.as_secs_f64(),
         simulated_s_per_s: sum.simulated.div_duration_f64(spent),
         faults: sum.faults,
@@ -108,9 +119,13 @@ pub(crate) fn sim(title: &Title, Sim { seeds, seed, .. }: &Sim, console: &Consol
         violations: sum.violations.count,
         trace_hash: format!("{:016x}", sum.trace_hash),
     })?;
-    first.map_or(Ok(()), |(seed, problem)| {
-        Err(Failure::run(format!(
-            "{failed} of {seeds} storms broke a promise; replay the first with `sim --seed {seed}`: {problem}"
-        )))
-    })
+    match first {
+        Some((seed, problem)) => Err(Failure::run(format!(
+            "{failed} of {done} storms broke a promise; replay the first with `sim --seed {seed}`: {problem}"
+        ))),
+        None if done < seeds => {
+            Err(Failure::run(format!("stopped by a signal, after {done} of {seeds} storms")))
+        }
+        None => Ok(()),
+    }
 }

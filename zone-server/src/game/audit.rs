@@ -109,10 +109,18 @@ pub struct Audit {
 }
 
 impl Audit {
-    /// Audits the world in `store`, which may be running.
-    pub fn of(rules: &Rules, store: &mut dyn Store) -> Result<Self, StoreError> {
+    /// Audits the world in `store`, which may be running. `progress` is told of each record.
+    #[doc(hidden)]
+    pub fn of(
+        rules: &Rules,
+        store: &mut dyn Store,
+        mut progress: impl FnMut(&Self),
+    ) -> Result<Self, StoreError> {
         let mut audit = Self::default();
-        store.scan(&mut |record| audit.read(rules, record))?;
+        store.scan(&mut |record| {
+            audit.read(rules, record);
+            progress(&audit);
+        })?;
         for [total, other] in &rules.books.balances {
             let (left, right) = (audit.sums.get(total), audit.sums.get(other));
             if left != right {

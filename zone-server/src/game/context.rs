@@ -189,6 +189,14 @@ impl<'call, 'tick> Context<'call, 'tick> {
         outcome.unwrap_or_else(|cause| self.fail(cause));
     }
 
+    /// Sends a message to the [sender](Self::sender). A call that has no sender is undone.
+    pub fn reply<M: Message>(&mut self, message: M) {
+        match self.sender() {
+            Some(sender) => self.send(sender, message),
+            None => self.fail(format!("{} is a reply, but this call has no sender", type_name::<M>())),
+        }
+    }
+
     fn post(&mut self, to: Name<'_>, letter: Letter) -> Result<(), String> {
         self.needs_row("send a durable message")?;
         if self.scene.effects.posted.len() >= MAX_MESSAGES {

@@ -32,7 +32,9 @@ pub use query::{Mut, Query};
 pub use recipient::Recipient;
 pub use resource::{Area, Resident, Resource};
 pub use rules::Rules;
+#[doc(hidden)]
 pub use settings::Choices;
+pub use worldmesh_model::SchemaError;
 
 pub(crate) use context::MAX_MESSAGES;
 pub(crate) use effects::{Cause, Deed, Effects, Ending, Outcome, Scene, Spawn};
@@ -56,6 +58,7 @@ use worldmesh_model::{
 /// When in a tick a system runs. Before them all come inputs, messages and timers. Within a phase, systems
 /// run in the order in which they were added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Phase {
     /// Decide what to do.
     Think,

@@ -55,11 +55,21 @@ pub struct Rules {
 impl Rules {
     /// Runs `build` and checks what it made.
     pub fn new(build: impl FnOnce(&mut Game)) -> Result<Arc<Self>, SchemaError> {
-        Self::with_settings(build, Choices::new())
+        Self::with_choices(build, Choices::new())
     }
 
-    /// The same, with these values for the game's own settings and the world's.
-    pub fn with_settings(build: impl FnOnce(&mut Game), choices: Choices) -> Result<Arc<Self>, SchemaError> {
+    /// The same, with settings as `--set` would choose them: `[("wolves", 12), ("cell_size_m", 16)]`.
+    pub fn with_settings<'a>(
+        build: impl FnOnce(&mut Game),
+        settings: impl IntoIterator<Item = (&'a str, impl ToString)>,
+    ) -> Result<Arc<Self>, SchemaError> {
+        let as_text = settings.into_iter().map(|(name, value)| (name.to_owned(), value.to_string().into()));
+        Self::with_choices(build, as_text.collect())
+    }
+
+    /// The same, with settings that may have types, as those of a file do.
+    #[doc(hidden)]
+    pub fn with_choices(build: impl FnOnce(&mut Game), choices: Choices) -> Result<Arc<Self>, SchemaError> {
         panics::install_hook();
         let mut game = Game { choices, ..Game::default() };
         build(&mut game);
@@ -129,6 +139,7 @@ impl Rules {
     }
 
     /// The game's compiled schema.
+    #[doc(hidden)]
     pub fn catalog(&self) -> &Arc<Catalog> {
         &self.catalog
     }

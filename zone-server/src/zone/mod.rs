@@ -10,6 +10,7 @@ mod load;
 mod mail;
 mod membership;
 mod messages;
+mod mistakes;
 mod moves;
 mod peers;
 mod running;

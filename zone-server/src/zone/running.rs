@@ -59,6 +59,7 @@ pub(super) struct Running {
     pub(super) pulse: Pulse,
     /// The tick at which the once-a-second chores are next due.
     pub(super) chores_at: Tick,
+    pub(super) first_mistake: Option<String>,
     pub(super) meter: Meter,
     /// `None` if it sheds nothing.
     pub(super) overload: Option<Overload>,
@@ -106,6 +107,7 @@ impl Running {
             commits: Schedule::default(),
             pulse: Pulse::default(),
             chores_at: Tick(0),
+            first_mistake: None,
             meter: Meter::default(),
             overload: config.pacing.sheds.then(|| Overload::new(&load::LADDER)),
             drain: None,

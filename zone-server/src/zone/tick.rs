@@ -91,6 +91,7 @@ impl Running {
     }
 
     fn chores(&mut self, tick: Tick) {
+        self.remember_mistake();
         let settings = self.rules.catalog().settings();
         self.chores_at = tick + settings.ticks(1.0);
         self.world.publisher.occupied().for_each(|(cell, _)| self.coverage.touch(cell, tick, &mut self.view));

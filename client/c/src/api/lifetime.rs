@@ -229,7 +229,7 @@ pub unsafe extern "C" fn worldmesh_report(client: Client, report: *mut Report, s
         // SAFETY: the header's promise.
         let out = unsafe { Out::sized(report, size, "report")? };
         let (client, shown) = (&session.client, session.scene.moment());
-        let (traffic, (corrections, last)) = (client.traffic(), client.corrections());
+        let (traffic, corrections, last) = (client.traffic(), client.corrections(), client.last_correction());
         Ok(out.set(Report {
             state: session.state(),
             end: session.end,

@@ -20,7 +20,7 @@ fn a_crash_leaves_every_body_there_once_and_moving_as_it_was_saved() {
     yard.cluster.run_for(seconds(1.0));
     let before = props(&yard);
     let victim = before[0].zone;
-    yard.cluster.crash(yard.cluster.zone(victim).unwrap());
+    yard.cluster.crash(victim);
     yard.cluster.run_for(seconds(12.0));
     yard.cluster.heal();
     yard.cluster.settle();
@@ -38,8 +38,8 @@ fn a_crash_leaves_every_body_there_once_and_moving_as_it_was_saved() {
 fn no_storm_breaks_a_promise() {
     let (rules, mut handoffs) = (Rules::new(build).unwrap(), 0);
     for seed in 0..6 {
-        let outcome = storm(&rules, seed, &|number| Box::new(Kicker::new(number)));
-        assert_eq!(outcome.violations.examples, [""; 0], "seed {seed}: {:#?}", outcome.story);
+        let outcome = storm(&rules, seed, Kicker::new);
+        outcome.assert_sound();
         assert_eq!(outcome.audit.quarantine, [""; 0], "seed {seed}");
         handoffs += outcome.handoffs;
     }

@@ -20,7 +20,7 @@ fn a_lone_body_takes_the_same_path_on_4_zones_as_on_1_even_800_km_out() {
         assert!(handoffs >= 2 && gap_m < 1e-6, "{handoffs} handoffs, {gap_m} m");
         assert!(found[0].iter().any(|body| body.spin.abs() > 0.5), "it struck nothing");
         assert_eq!(found[0][329].velocity, DVec2::ZERO);
-        assert_eq!(four.cluster.bot(four.watcher).client().entities().count(), 2);
+        assert_eq!(four.cluster.client(four.watcher).entities().count(), 2);
     }
 }
 
@@ -44,7 +44,7 @@ fn a_pile_that_comes_to_rest_on_four_zones_sends_and_saves_nothing() {
     yard.paths(300);
     let costs = |yard: &mut Yard| {
         let rows: Vec<_> = yard.cluster.store().rows().map(|stored| stored.row.clone()).collect();
-        (samples.load(Relaxed), yard.cluster.bot(yard.watcher).client().traffic().record_bytes, rows)
+        (samples.load(Relaxed), yard.cluster.client(yard.watcher).traffic().record_bytes, rows)
     };
     let before = costs(&mut yard);
     let paths = yard.paths(500);

@@ -42,8 +42,7 @@ impl Yard {
         let middle = (DVec2::from(shots[0].1) / 80.0).round() * 80.0;
         let log = Arc::<Mutex<BTreeMap<_, BTreeMap<_, _>>>>::default();
         let (props, kicks, noted) = (shots.to_vec(), shots.to_vec(), log.clone());
-        let choices =
-            [("props".to_owned(), 0.into()), ("kinematic_mirrors".to_owned(), kinematic_mirrors.into())];
+        let choices = [("props", 0.to_string()), ("kinematic_mirrors", kinematic_mirrors.to_string())];
         let script = |game: &mut Game| {
             build(game);
             game.avatar(move |_| Player(Body::at(middle.x + 30.0, middle.y - 30.0), Shape(Form::Person)));
@@ -63,7 +62,7 @@ impl Yard {
             });
             more(game);
         };
-        let mut cluster = Cluster::new(Rules::with_settings(script, choices.into()).unwrap(), options);
+        let mut cluster = Cluster::new(Rules::with_settings(script, choices).unwrap(), options);
         cluster.add_zones(zones);
         assert!(cluster.run_until(seconds(2.0), |cluster| cluster.ready_zones().len() == zones));
         let (ids, [east, south]) = (cluster.ready_zones(), (middle / 16.0).as_ivec2().to_array());

@@ -45,11 +45,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
 
     let drawn = mirror.ecs.query_mut::<&Model>().without::<&Hidden>().into_iter().count();
-    println!(
-        "{drawn} entities to draw, {:.0?} behind; {} corrections",
-        client.delay(),
-        client.corrections().0
-    );
+    println!("{drawn} entities to draw, {:.0?} behind; {} corrections", client.delay(), client.corrections());
     for standing in &mirror.standings {
         // Most ships are out of view, so most of these references do not resolve.
         let place = scene

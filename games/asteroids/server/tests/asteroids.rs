@@ -11,8 +11,8 @@ fn bots_hunt_over_a_lossy_network_and_all_see_the_scores() {
     let delay = Duration::from_millis(50)..Duration::from_millis(52);
     let options =
         Options { clients: ClientLink { delay, loss: 0.1, duplication: 0.0 }, ..Options::default() };
-    let choices = [("asteroids".to_owned(), 150.into()), ("level_size_m".to_owned(), 400.into())];
-    let mut cluster = Cluster::new(Rules::with_settings(build, choices.into()).unwrap(), options);
+    let choices = [("asteroids", 150), ("level_size_m", 400)];
+    let mut cluster = Cluster::new(Rules::with_settings(build, choices).unwrap(), options);
     cluster.add_zones(4);
     let bots: Vec<_> =
         (0..8).map(|number| cluster.add_bot(&format!("bot{number}"), Pilot::new(number))).collect();
@@ -27,7 +27,7 @@ fn bots_hunt_over_a_lossy_network_and_all_see_the_scores() {
         entities.iter().filter_map(|entity| entity.get::<Record>()).map(|record| record.points).sum();
     assert!(points > 30 && cluster.handoffs().0 > 50, "{points} points");
     for bot in bots {
-        let board = cluster.bot(bot).client().entities().find(|seen| seen.is::<Scoreboard>()).unwrap();
+        let board = cluster.client(bot).entities().find(|seen| seen.is::<Scoreboard>()).unwrap();
         assert_eq!(
             board.get::<Scores>().unwrap().best.iter().map(|it| it.record.points).sum::<u32>(),
             points
@@ -68,8 +68,8 @@ fn rocks_are_shot_alike_on_1_and_on_4_zones() {
 fn no_storm_breaks_a_promise() {
     let (rules, mut mail) = (Rules::new(build_small).unwrap(), 0);
     for seed in 0..8 {
-        let outcome = storm(&rules, seed, &|number| Box::new(Pilot::new(number)));
-        assert_eq!(outcome.violations.examples, [""; 0], "seed {seed}: {:#?}", outcome.story);
+        let outcome = storm(&rules, seed, Pilot::new);
+        outcome.assert_sound();
         mail += outcome.mail;
     }
     assert!(mail > 100, "points were scored");

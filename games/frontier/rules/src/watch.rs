@@ -23,7 +23,7 @@ impl Watch {
     /// Nothing but its own inputs moves a player on foot. So an input that was lost, repeated or reordered, or any
     /// precision lost in a handoff, shows as a correction.
     pub(crate) fn check_prediction(&mut self, client: &Client, avatar: EntityId) {
-        let (count, last) = client.corrections();
+        let (count, last) = (client.corrections(), client.last_correction());
         if std::mem::replace(&mut self.corrections, count) < count
             && last.is_some_and(|last| last.entity == avatar)
         {

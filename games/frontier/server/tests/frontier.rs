@@ -92,10 +92,10 @@ fn movement_fights_and_trades_end_the_same_on_1_2_4_and_7_zones() {
 fn no_storm_breaks_a_promise() {
     let (rules, mut totals) = (Rules::new(build_small).unwrap(), [0; 3]);
     for seed in 0..12 {
-        let outcome = storm(&rules, seed, &|number| Box::new(small_bot(number)));
+        let outcome = storm(&rules, seed, small_bot);
         let (sums, emitted) =
             (&outcome.audit.sums, |name| outcome.emitted.iter().filter(|it| it.name == name).count());
-        assert_eq!(outcome.violations.examples, [""; 0], "seed {seed}: {:#?}", outcome.story);
+        outcome.assert_sound();
         assert!(sums.get("trades") >= outcome.trades.into(), "a confirmed trade is missing");
         assert_eq!(outcome.audit.dead_letters, 0, "whoever is sent gold can take it");
         assert_eq!(emitted("Granted") as u64, outcome.orders, "seed {seed}");
@@ -118,10 +118,10 @@ fn a_patch_that_pays_every_player_a_bonus_does_so_once_in_any_storm() {
         game.count::<Purse>(|_, sums| sums.add("players", 1));
     };
     let (old, new) = (Rules::new(build_small).unwrap(), Rules::new(next_week).unwrap());
-    let (bot, mut paid) = (|number| Box::new(small_bot(number)) as _, 0);
+    let mut paid = 0;
     for seed in 0..6 {
-        let outcome = storm_with_patch((&old, &bot), (&new, &bot), seed);
-        assert_eq!(outcome.violations.examples, [""; 0], "seed {seed}: {:#?}", outcome.story);
+        let outcome = storm_with_patch((&old, small_bot), (&new, small_bot), seed);
+        outcome.assert_sound();
         let bonuses = outcome.audit.sums.get("gold") / i128::from(BONUS);
         let players = outcome.audit.sums.get("players");
         assert!(bonuses <= players, "seed {seed}: {bonuses} bonuses for {players} players");
@@ -145,12 +145,12 @@ fn yard() -> (Cluster, [BotId; 2], [EntityId; 3]) {
             ..Player::default()
         });
     };
-    let none = ["npcs", "structures", "carts"].map(|name| (name.to_owned(), 0.into()));
-    let mut cluster = Cluster::new(Rules::with_settings(build, none.into()).unwrap(), Options::default());
+    let none = ["npcs", "structures", "carts"].map(|name| (name, 0));
+    let mut cluster = Cluster::new(Rules::with_settings(build, none).unwrap(), Options::default());
     cluster.add_zones(3);
     let bots = ["ada", "bob"].map(|name| cluster.add_bot(name, ()));
     cluster.run_for(Duration::from_secs(3));
-    let [ada, bob] = bots.map(|bot| cluster.bot(bot).client().avatar().unwrap().id());
+    let [ada, bob] = bots.map(|bot| cluster.client(bot).avatar().unwrap().id());
     let cart = cluster.entities().iter().find(|entity| entity.is::<Cart>()).unwrap().id;
     (cluster, bots, [ada, bob, cart])
 }
@@ -161,7 +161,7 @@ fn act(cluster: &mut Cluster, bot: BotId, act: impl FnOnce(&mut Client) -> Resul
 }
 
 fn seen<C: Component>(cluster: &Cluster, by: BotId, id: EntityId) -> Option<C> {
-    Some(*cluster.bot(by).client().entity(id)?.get()?)
+    Some(*cluster.client(by).entity(id)?.get()?)
 }
 
 #[test]
@@ -198,7 +198,7 @@ fn the_veil_costs_mana_hides_from_all_but_a_foe_and_lifts() {
 #[test]
 fn the_first_rider_drives_and_the_reins_pass_when_they_get_off() {
     let (mut cluster, bots @ [ada, bob], [_, bob_id, cart]) = yard();
-    let drives = |cluster: &Cluster| bots.map(|bot| cluster.bot(bot).client().controlled().count() == 1);
+    let drives = |cluster: &Cluster| bots.map(|bot| cluster.client(bot).controlled().count() == 1);
     bots.into_iter().for_each(|bot| act(&mut cluster, bot, |client| client.call_open(cart, &Board)));
     assert_eq!(drives(&cluster), [true, false]);
     act(&mut cluster, ada, |client| {
@@ -213,12 +213,12 @@ fn the_first_rider_drives_and_the_reins_pass_when_they_get_off() {
 
 #[test]
 fn people_start_together_and_are_safe_until_they_walk() {
-    let settings = [("npcs".to_owned(), 0.into()), ("structures".to_owned(), 0.into())];
-    let mut cluster = Cluster::new(Rules::with_settings(build, settings.into()).unwrap(), Options::default());
+    let settings = [("npcs", 0), ("structures", 0)];
+    let mut cluster = Cluster::new(Rules::with_settings(build, settings).unwrap(), Options::default());
     cluster.add_zones(2);
     let [ada, bob] = ["ada", "bob"].map(|name| cluster.add_bot(name, ()));
     cluster.run_for(Duration::from_secs(3));
-    let bob_id = cluster.bot(bob).client().avatar().unwrap().id();
+    let bob_id = cluster.client(bob).avatar().unwrap().id();
     for (pace, health) in [(0.0, 100), (0.125, 50)] {
         act(&mut cluster, bob, |client| client.send_input(&Controls { heading: Angle(0.0), pace }).map(drop));
         act(&mut cluster, ada, |client| client.call(&Attack(Some(bob_id))));

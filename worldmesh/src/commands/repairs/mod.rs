@@ -11,7 +11,7 @@ pub(crate) use dead_letters::dead_letters;
 pub(crate) use inspect::inspect;
 pub(crate) use quarantine::quarantine;
 
-use super::audit::{failure, no_world};
+use super::stored::{failure, no_world};
 use crate::arguments::Stored;
 use crate::failure::Failure;
 use worldmesh_orchestrator::Legend;
@@ -27,7 +27,7 @@ impl Stored {
     fn open(&self) -> Result<Opened, Failure> {
         let mut store = self.store.location.open_existing().map_err(failure)?;
         let Reply::World(Some(world)) = store.execute(&Request::ReadWorld).map_err(failure)? else {
-            return Err(no_world(&self.store.location));
+            return Err(no_world(&self.store.location, "--store"));
         };
         Ok(Opened { store, legend: Legend::of(&world).map_err(Failure::input)? })
     }

@@ -1,22 +1,12 @@
-//! Descriptions as lines of text. Players write much of what they hold, so no character that could drive a terminal or
-//! reorder a line is printed as it is.
+//! Descriptions as lines of text.
 
 use crate::console::Console;
+use crate::escape::harmless;
 use crate::failure::Failure;
 use serde_json::Value;
 
 pub(super) const SUMS_DIFFER: &str =
     "The totals of `audit` will differ by what it held, and a balance that counted it will no longer hold.";
-
-/// The escapes are JSON's, so JSON keeps its meaning.
-fn harmless(line: &str) -> String {
-    let escape =
-        |c: char| match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            true => format!("\\u{:04x}", u32::from(c)),
-            false => c.to_string(),
-        };
-    line.chars().map(escape).collect()
-}
 
 pub(super) fn print(console: &Console, json: &Value, lines: Vec<String>) -> Result<(), Failure> {
     let lines = if console.json { vec![json.to_string()] } else { lines };
