@@ -2,6 +2,7 @@
 """Has bots open and leave Frontier's dungeons, and watches what the servers and the store keep of them.
 
 It runs the release build as separate processes on loopback, on SQLite, and prints one JSON object. Linux only.
+With the defaults it takes a quarter of an hour.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import json
 import os
 import re
 import sqlite3
+import sys
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -16,7 +18,7 @@ from pathlib import Path
 from scaling import Cluster, Json, wait_for
 
 PLACELESS = 2**32 - 1
-STEP = 200
+STEP = 100
 
 
 def resident_mib(pid: int) -> float:
@@ -45,7 +47,7 @@ def sample(cluster: Cluster) -> Json:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bots", type=int, default=200, help="every tenth goes down dungeons")
+    parser.add_argument("--bots", type=int, default=100, help="every tenth goes down dungeons")
     parser.add_argument("--zones", type=int, default=3)
     parser.add_argument("--instances", type=int, default=3 * STEP, help=f"memory is sampled after each {STEP}")
     parser.set_defaults(store=None, logs=None)
@@ -60,6 +62,7 @@ def main() -> None:
             while closed(cluster) < min(samples[-1]["closed"] + STEP, options.instances):
                 time.sleep(2)
             samples.append(sample(cluster))
+            print(json.dumps(samples[-1]), file=sys.stderr)
         seconds, rows_in_use = round(time.monotonic() - began), rows_in_instances(cluster)
         bots = cluster.stop_bots()
         wait_for("the last dungeons to close", lambda: rows_in_instances(cluster) == 0)

@@ -149,11 +149,16 @@ class Cluster:
         self.status_when("the bots", lambda status: status["clients"] >= clients + count)
         return bots
 
-    def plays(self, accounts: str) -> bool:
-        """Whether one more bot logs in, and has its inputs applied."""
+    def log_in(self, accounts: str) -> Process:
+        """Gives one more bot, once its avatar is in the world."""
         bot = self.bots(accounts, 1)
         key = self.store.is_account(f"{accounts}0")
         wait_for("the avatar", lambda: self.store.sql(f"SELECT id FROM entity WHERE {key} AND owner <> 0"))
+        return bot
+
+    def plays(self, accounts: str) -> bool:
+        """Whether one more bot logs in, and has its inputs applied."""
+        bot = self.log_in(accounts)
         time.sleep(PLAY_S)
         report = json.loads(bot.stop())
         played: bool = report["connected"] == 1 and report["inputs_applied"] > 0 and report["violations"] == 0
@@ -177,12 +182,14 @@ def wait_for_parking(store: Store) -> None:
 
 
 def generate(folder: Path, store: Store) -> int:
-    """Makes a world with one parked avatar, which has met nobody to trade with. Gives the number of other rows."""
+    """Makes a world with one parked avatar. Gives the number of other rows.
+
+    The avatar logs out before it can win or lose any gold, so that its copies keep the game's sums in balance.
+    """
     with ExitStack() as stack:
         cluster = Cluster(stack, folder, store, 1, 1)
         entities = int(store.sql("SELECT count(*) FROM entity"))
-        if not cluster.plays("original"):
-            raise SystemExit("error: the first bot could not play")
+        cluster.log_in("original").stop()
         wait_for_parking(store)
         cluster.stop()
     return entities
