@@ -77,7 +77,7 @@ def test_a_newcomer_needs_one_key_and_a_second_login_says_why_the_first_ended(pr
     page.keyboard.press("Enter")
     expect(page.locator("#name")).to_have_text(chosen)
     Player(visit, address, name=chosen)
-    expect(page.locator("#status")).to_contain_text("logged in somewhere else")
+    expect(page.locator("dialog [role=status]")).to_contain_text("logged in somewhere else")
 
 
 def test_a_browser_without_webtransport_falls_back(processes, visit):
@@ -145,6 +145,8 @@ def test_a_guild_talks_banks_and_goes_down_its_dungeon_together(processes, visit
     bo.wait("client.entities().filter(({ kind }) => kind === 'Structure').length === 24")
     assert math.dist(bo.sees(ada), ada.get("client.avatar.position")) < 0.1
     screenshot(ada.page, "frontier-dungeon")
+    guild, keys = (ada.page.locator(part).bounding_box() for part in ("#guild", "#help"))
+    assert guild["y"] + guild["height"] < keys["y"]
     ada.page.keyboard.press("g")
     bo.wait("client.avatar?.space === 0")
     eventually("bo to be back", lambda: math.dist(bo.wait("client.avatar?.position"), home) < 0.1)

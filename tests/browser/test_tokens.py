@@ -23,5 +23,5 @@ def test_a_token_lets_a_player_in_and_a_guest_is_told_why_not(processes, visit, 
     player = visit(f"{address}/?transport={transport}#token={token}")
     expect(player.locator("#name")).to_have_text("ada")
     guest = visit(f"{address}/?transport={transport}&name=ada")
-    expect(guest.locator("#status")).to_contain_text("a valid token is needed")
+    expect(guest.locator("dialog [role=status]")).to_contain_text("a valid token is needed")
     assert player.evaluate("client.status") == "playing"

@@ -1,6 +1,7 @@
 // The client as a page sees it. docs/web-client.md is its manual.
 
 import { Driver } from "./driver.js";
+import { refuseOptions } from "./errors.js";
 
 /** @import { ClientError } from "./errors.js" */
 /** @import { Zones } from "./frames.js" */
@@ -13,7 +14,7 @@ import { Driver } from "./driver.js";
  * @typedef {object} Options
  * @property {string | (() => string | Promise<string>)} [token] From the game's login service. A function is asked for
  *   one at each connection.
- * @property {string} [account] Without a token, the guest account to play as: 1 to 128 bytes.
+ * @property {string} [account] Without a token, the guest account to play as: 1 to 127 bytes.
  * @property {string[]} [gateways] Origins, which are tried in turn. By default, the page's own.
  * @property {"auto" | "webtransport" | "websocket"} [transport] `"auto"` tries them in that order.
  * @property {(settings: Settings) => unknown} [load] Loads a level. The account is logged in once its promise is kept.
@@ -26,7 +27,7 @@ import { Driver } from "./driver.js";
  * @property {number | null} roundTripMs From sending an input to seeing it applied, smoothed.
  * @property {number} delayMs How far behind other entities are shown.
  * @property {number} bytesInPerS Over the last second, without the transport's headers.
- * @property {number} bytesOutPerS
+ * @property {number} bytesOutPerS The same for what was sent.
  * @property {number} corrections Predictions that were wrong.
  * @property {number} roundings Predictions that were right but for the last bits of floats.
  * @property {number} disconnects Connections that were lost after their welcome.
@@ -42,8 +43,11 @@ function idOf(entity) {
 export class Client {
   #driver;
 
-  /** @param {Options} options */
-  constructor(options) {
+  /**
+   * Makes a client that has yet to connect. It needs a `token` or an `account`.
+   * @param {Options} options
+   */
+  constructor(options = {}) {
     this.#driver = new Driver(options);
   }
 
@@ -68,24 +72,36 @@ export class Client {
     this.#driver.advance(true);
   }
 
-  /** @returns {Status} */
+  /**
+   * How far it has come. A later version may have more of these.
+   * @returns {Status}
+   */
   get status() {
     return this.#driver.status;
   }
 
-  /** @returns {Schema} */
+  /**
+   * All that the game declares. It throws until the gateway has sent it.
+   * @returns {Schema}
+   */
   get schema() {
     const { catalog } = this.#driver.session;
     if (!catalog) throw new Error("the gateway has yet to send the world; wait for connect(), or use the load option");
     return catalog.schema;
   }
 
-  /** @returns {Settings} */
+  /**
+   * The world's settings, with the game's own under `game`. It throws until the gateway has sent them.
+   * @returns {Settings}
+   */
   get settings() {
     return this.schema.settings;
   }
 
-  /** @returns {Zones | null} */
+  /**
+   * Which zones run the cells around the avatar, if it asked and the gateway tells. Each change gives a new object.
+   * @returns {Zones | null}
+   */
   get zones() {
     return this.#driver.session.zones;
   }
@@ -95,7 +111,10 @@ export class Client {
     return this.#driver.scene.moment;
   }
 
-  /** @returns {Stats} */
+  /**
+   * The figures of the link and of prediction, in a new object.
+   * @returns {Stats}
+   */
   get stats() {
     const [{ connection, session }, nowMs] = [this.#driver, performance.now()];
     return {
@@ -111,7 +130,10 @@ export class Client {
     };
   }
 
-  /** @returns {Entity | undefined} */
+  /**
+   * The player's own entity, while it is visible.
+   * @returns {Entity | undefined}
+   */
   get avatar() {
     return this.entity(this.#driver.session.login?.avatar);
   }
@@ -170,7 +192,9 @@ export class Client {
    * @param {(state: any, input: any) => void} step Changes `state` in place.
    * @param {{ tolerance?: number }} [options] How far a float may be out before that counts as a correction.
    */
-  predict(kind, component, input, step, { tolerance = 1e-4 } = {}) {
+  predict(kind, component, input, step, { tolerance = 1e-4, ...unknown } = {}) {
+    refuseOptions(unknown, "tolerance");
+    if (!(tolerance >= 0)) throw new RangeError("tolerance must be a number, and at least 0");
     if (typeof step !== "function") throw new TypeError("a step must be a function");
     this.#driver.session.predict({ kind, component, input, step, tolerance });
   }
@@ -181,11 +205,15 @@ export class Client {
    * @param {(from: any, to: any, share: number) => any} blend
    */
   interpolate(component, blend) {
+    if (typeof blend !== "function") throw new TypeError("a blend must be a function");
     this.#driver.session.require("component", component);
     this.#driver.scene.blends.set(component, blend);
   }
 
-  /** @param {(status: Status, error?: ClientError) => void} callback */
+  /**
+   * The status changes. `"resuming"` and `"closed"` come with the cause.
+   * @param {(status: Status, error?: ClientError) => void} callback
+   */
   onStatus(callback) {
     return this.#driver.callbacks.add("status", "", callback);
   }
@@ -199,6 +227,7 @@ export class Client {
   }
 
   /**
+   * An event arrives. A reliable one is heard once.
    * @param {string} name
    * @param {(event: any) => void} callback
    */

@@ -5,7 +5,7 @@
 
 import { Callbacks } from "./callbacks.js";
 import { Connection } from "./connection.js";
-import { ClientError } from "./errors.js";
+import { ClientError, refuseOptions } from "./errors.js";
 import { Scene } from "./scene/scene.js";
 import { Session } from "./session.js";
 import { Dialler } from "./transport/dialler.js";
@@ -55,9 +55,14 @@ export class Driver {
     transport = "auto",
     load,
     zones = false,
+    ...unknown
   }) {
+    refuseOptions(unknown, "token, account, gateways, transport, load and zones");
     // The gateway judges a name. This only keeps the hello within a frame.
-    if (typeof account !== "string" || account.length > 512) throw new TypeError("account must be a short string");
+    if (typeof account !== "string" || account.length > 512) {
+      throw new TypeError("without a token, account must be a short string");
+    }
+    if (load !== undefined && typeof load !== "function") throw new TypeError("load must be a function");
     const hello = { account, nonce: randomNonce(), loading: load !== undefined, zones: Boolean(zones) };
     this.#load = load;
     this.session = new Session(hello, this.scene, report);

@@ -34,7 +34,7 @@ const PASSING = [
   "token",
 ];
 
-/** Why a connection or a session ended. */
+/** Why a connection or a session ended, or what the page named that the game lacks. Only a client makes one. */
 export class ClientError extends Error {
   /**
    * @param {ErrorCode} code
@@ -44,9 +44,19 @@ export class ClientError extends Error {
   constructor(code, message, options) {
     super(message, options);
     this.name = "ClientError";
-    /** @readonly */
+    /** What went wrong, for a program. `message` is for people, and its words may change. @readonly */
     this.code = code;
   }
+}
+
+/**
+ * A misspelt option would otherwise do nothing, and could take on a meaning in a later version.
+ * @param {object} unknown What is left once the known ones are taken out.
+ * @param {string} known
+ */
+export function refuseOptions(unknown, known) {
+  const [name] = Object.keys(unknown);
+  if (name !== undefined) throw new TypeError(`there is no option named ${name}, only ${known}`);
 }
 
 /** @param {string} problem */

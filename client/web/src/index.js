@@ -1,4 +1,6 @@
 // The worldmesh client for browsers. It learns a game from the schema that the gateway sends.
+//
+// Only this file, keys.js, lobby.js, overlay.js and overlay.css are public. Any other may change or go.
 
 export { Client } from "./client.js";
 export { ClientError } from "./errors.js";

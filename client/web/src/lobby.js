@@ -1,6 +1,6 @@
 // The way into a game, for a page with no login screen of its own: it asks for a guest name, starts the frames, and
-// says what is wrong whenever the client is not playing. The page links overlay.css, and has a
-// `<dialog class="wm-panel wm-lobby">` with its title in it.
+// says what is wrong whenever the client is not playing. The page links overlay.css. The body's `data-status` follows
+// the client's status.
 //
 // `?name=NAME` skips the question, and `?transport=webtransport` or `websocket` forces one. `#token=TOKEN` logs in
 // with a token, which a browser sends to no web server from there.
@@ -15,13 +15,16 @@ const LONGEST_FRAME_MS = 100;
 const WAITS = { connecting: "Connecting…", loading: "Loading…", resuming: "Connection lost. Resuming…" };
 
 /**
- * Gives a client that has yet to connect, so that the game can add its steps and callbacks first.
- * @param {HTMLDialogElement} dialog
+ * Gives a client that has yet to connect, so that the game can add its steps and callbacks first. It speaks in the
+ * page's `<dialog class="wm-lobby">`, or else in one of its own, under the page's title.
+ * @param {import("./index.js").Options} [given] The client's options. With a `token` or an `account`, it asks nothing.
  * @returns {Promise<Client>}
  */
-export async function enter(dialog) {
+export async function enter(given = {}) {
+  /** @type {HTMLDialogElement} */
+  const dialog = document.querySelector("dialog.wm-lobby") ?? addDialog();
   const form = dialog.appendChild(document.createElement("form"));
-  const message = Object.assign(document.createElement("p"), { id: "status", role: "status" });
+  const message = Object.assign(document.createElement("p"), { role: "status" });
   const name = Object.assign(document.createElement("input"), {
     ariaLabel: "Your name",
     maxLength: 24,
@@ -49,13 +52,13 @@ export async function enter(dialog) {
     return new Promise(() => {});
   };
 
-  const transport = options.get("transport") ?? "auto";
+  const transport = options.get("transport") ?? given.transport ?? "auto";
   if (transport !== "auto" && transport !== "webtransport" && transport !== "websocket") {
     return fail(`There is no transport "${transport}". Use webtransport or websocket.`, "transport");
   }
 
-  const token = new URLSearchParams(location.hash.slice(1)).get("token") ?? undefined;
-  let account = token ? "" : (options.get("name")?.trim() ?? "");
+  const token = new URLSearchParams(location.hash.slice(1)).get("token") || given.token;
+  let account = token ? "" : (given.account ?? options.get("name")?.trim() ?? "");
   // A tab remembers its name, so that a reload gives the same avatar and a second tab gives another.
   name.value = sessionStorage.getItem(NAME_KEY) ?? inventName();
   while (!token && (!account || new TextEncoder().encode(account).length > 127)) {
@@ -67,7 +70,7 @@ export async function enter(dialog) {
   }
   if (account) sessionStorage.setItem(NAME_KEY, account);
 
-  const client = new Client({ token, account, transport, zones: true });
+  const client = new Client({ zones: true, ...given, token, account, transport });
   client.onStatus((status, error) => {
     document.body.dataset.status = status;
     if (status === "playing") dialog.open = false;
@@ -79,9 +82,10 @@ export async function enter(dialog) {
 }
 
 /**
- * Connects, and from then on calls `frame` to draw. Where frames are slow, as with no GPU, it leaves some out, so that
- * the page takes at most about half a core from a cluster on the same machine.
- * @type {(client: Client, frame: () => void) => void}
+ * Connects, and from then on updates the client and, while it has an avatar, calls `frame` to draw. Where frames are
+ * slow, as with no GPU, it leaves some out, so that the page takes at most about half a core from a local cluster.
+ * @param {Client} client
+ * @param {(avatar: import("./index.js").Entity) => void} frame
  */
 export function play(client, frame) {
   // If this fails, the dialog says why.
@@ -91,13 +95,20 @@ export function play(client, frame) {
     requestAnimationFrame(next);
     if (now < dueAt) return;
     const start = performance.now();
-    frame();
+    client.update();
+    if (client.avatar) frame(client.avatar);
     // A canvas is painted after this callback returns, and before the next task.
     setTimeout(() => {
       costMs += (performance.now() - start - costMs) / 8;
       dueAt = now + Math.min(2 * costMs, LONGEST_FRAME_MS);
     });
   });
+}
+
+function addDialog() {
+  const dialog = Object.assign(document.createElement("dialog"), { className: "wm-lobby" });
+  dialog.append(Object.assign(document.createElement("h1"), { textContent: document.title }));
+  return document.body.appendChild(dialog);
 }
 
 function inventName() {

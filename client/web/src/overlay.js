@@ -4,7 +4,8 @@
 // The page links overlay.css, and makes its client with `zones: true`.
 
 /**
- * @typedef {{x: number, z: number, zone: number}} Cell Its least corner, in metres, and its zone or 0.
+ * @typedef {{x: number, z: number, sizeM: number, zone: number}} Cell Its least corner in metres, its side, and its
+ *   zone or 0.
  * @typedef {{x: number, z: number, dx: number, dz: number, zones: number[]}} Border One side of a cell, from (x, z) to
  *   (x + dx, z + dz). `zones` are those on its lesser side and on its greater.
  * @typedef {{zone: number, bearing: number, distanceM: number}} Way `bearing` turns from x towards z.
@@ -13,6 +14,9 @@
 const REFRESH_MS = 100;
 const MAP_PIXELS = 392;
 const FIGURES = {
+  zone: "Your zone",
+  nearest: "Next zone",
+  view: "Entities in view",
   transport: "Transport",
   "round-trip": "Input round trip",
   bandwidth: "Bandwidth",
@@ -24,6 +28,7 @@ export function zoneColour(zone, alpha = 1, lightness = 62) {
   return `hsl(${(zone * 137.508) % 360} 85% ${lightness}% / ${alpha})`;
 }
 
+/** A panel that adds itself to the page. Its fields are for the game to read, and follow each `update`. */
 export class Overlay {
   /** @type {Cell[]} Those around the avatar. */
   cells = [];
@@ -31,7 +36,7 @@ export class Overlay {
   borders = [];
   /** @type {Way | null} To the nearest zone other than the avatar's. */
   nearest = null;
-  /** @type {{from: number, to: number, at: number} | null} The avatar's last, `at` a `performance.now()`. */
+  /** @type {{from: number, to: number, atMs: number} | null} The avatar's last, timed by `performance.now()`. */
   handoff = null;
 
   #client;
@@ -52,12 +57,7 @@ export class Overlay {
   constructor(client) {
     this.#client = client;
     const list = add(this.#panel, "dl");
-    for (const [figure, label] of Object.entries({
-      zone: "Your zone",
-      nearest: "Next zone",
-      view: "Entities in view",
-      ...FIGURES,
-    })) {
+    for (const [figure, label] of Object.entries(FIGURES)) {
       add(list, "dt", "", label);
       this.#values[figure] = add(list, "dd", "", "–");
       this.#values[figure].dataset.figure = figure;
@@ -70,6 +70,7 @@ export class Overlay {
     this.isOn = true;
   }
 
+  /** Whether the panel is open. The player can switch it too. */
   get isOn() {
     return this.#switch.ariaPressed === "true";
   }
@@ -81,9 +82,9 @@ export class Overlay {
 
   /**
    * Call it in each frame, after the client's `update`.
-   * @param {number} heading Which way the avatar faces, from x towards z.
+   * @param {number} [heading] Which way the avatar faces, from x towards z.
    */
-  update(heading) {
+  update(heading = 0) {
     const { avatar, zones } = this.#client;
     if (zones && zones !== this.#zones) this.#survey(zones);
     if (avatar) this.nearest = this.#findNearest(avatar.position);
@@ -99,6 +100,7 @@ export class Overlay {
     this.cells = cells.map((zone, at) => ({
       x: (zones.x + (at % side)) * size,
       z: (zones.z + Math.floor(at / side)) * size,
+      sizeM: size,
       zone,
     }));
     this.borders = this.cells
@@ -117,7 +119,7 @@ export class Overlay {
 
   /** @type {(from: number, to: number) => void} */
   #announce(from, to) {
-    this.handoff = { from, to, at: performance.now() };
+    this.handoff = { from, to, atMs: performance.now() };
     this.#banner.replaceChildren();
     add(this.#banner, "small", "", "You changed servers");
     add(this.#banner, "b", "", `Zone ${from}`).style.color = zoneColour(from);

@@ -104,7 +104,7 @@ export class Session {
   /** @param {Rule} rule */
   predict(rule) {
     if (this.catalog) checkRule(this.catalog, rule);
-    this.predictor.rules.push(rule);
+    this.predictor.add(rule);
     this.#reconcile();
   }
 

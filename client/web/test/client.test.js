@@ -230,12 +230,42 @@ test("a callback that throws is reported, and one that is removed is not called"
 
 test("bad options are refused by name", (t) => {
   new Browser(t);
-  assert.throws(() => new Client({}), /account must be/);
+  assert.throws(() => new Client(), /without a token, account must be/);
+  assert.throws(() => new Client({ account: "ada", gateway: ORIGIN }), /no option named gateway, only .*gateways/);
+  assert.throws(() => new Client({ account: "ada", load: true }), /load must be/);
   assert.throws(() => new Client({ account: "ada", transport: "udp" }), /transport must be/);
   for (const gateways of [[], ["gateway.test:7777"], ORIGIN]) {
     assert.throws(() => new Client({ account: "ada", gateways }), /gateways must be/);
   }
   assert.throws(() => new Client({ account: "ada" }).settings, /yet to send the world/);
+});
+
+test("a step or a blend that could not work is refused when it is added", async (t) => {
+  const { client } = await playing(t);
+  const predict = (options) => client.predict("Walker", "Motion", "Controls", walk, options);
+  assert.throws(predict, /Motion of Walker already has a step for Controls/);
+  assert.throws(() => predict({ tolerence: 1 }), /no option named tolerence/);
+  assert.throws(() => predict({ tolerance: -1 }), /tolerance must be/);
+  assert.throws(() => client.interpolate("Motion"), /must be a function/);
+});
+
+test("an entity refuses a name that the game lacks, and gives nothing for one that only it lacks", async (t) => {
+  const { avatar } = (await playing(t)).client;
+  for (const read of ["get", "latest", "constant"]) {
+    assert.throws(() => avatar[read]("Motoin"), { code: "mismatch", message: /has no co\w+ named Motoin; it has \w/ });
+  }
+  assert.deepEqual([avatar.get("Attachment"), avatar.latest("Attachment")], [undefined, undefined]);
+});
+
+test("changing what an entity gives leaves its prediction alone", async (t) => {
+  const { browser, client } = await playing(t);
+  // A blend of the page's own may pass on what it is given.
+  client.interpolate("Motion", (_, to) => to);
+  for (let frame = 0; frame < 30; frame++) {
+    client.avatar.position[1] += 2;
+    await browser.pass(16);
+  }
+  assert.deepEqual([client.avatar.position[1], client.stats.corrections], [0, 0]);
 });
 
 test("each connection asks for a token, and outlasts a login service that fails or hangs", async (t) => {

@@ -36,6 +36,15 @@ export class Predictor {
     this.#report = report;
   }
 
+  /** @param {Rule} rule */
+  add(rule) {
+    const { kind, component, input } = rule;
+    if (this.rules.some((other) => other.kind === kind && other.component === component && other.input === input)) {
+      throw new Error(`${component} of ${kind} already has a step for ${input}`);
+    }
+    this.rules.push(rule);
+  }
+
   /**
    * @param {string} id
    * @param {string} component

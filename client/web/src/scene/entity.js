@@ -27,7 +27,7 @@ function carry({ position, facing }, parent, [x, y, z]) {
   return turned.map((part, axis) => parent[position][axis] + part);
 }
 
-/** An entity at the moment that is shown. It is the same object from its spawn to its despawn. */
+/** An entity at the moment that is shown. Only a client makes one, and it is the same from its spawn to its despawn. */
 export class Entity {
   #scene;
   #actor;
@@ -49,7 +49,7 @@ export class Entity {
     return this.#actor.keys[0].sample.label;
   }
 
-  /** The space that it is in. */
+  /** The number of the space that it is in: 0 for the open world, and 2^32 − 1 if it is placeless. */
   get space() {
     return this.#label.space;
   }
@@ -75,7 +75,7 @@ export class Entity {
    * @returns {Fields | undefined}
    */
   get(component) {
-    return this.#shown(component, 0);
+    return this.#shown(component, 0) ?? this.#scene.absent("component", component);
   }
 
   /**
@@ -85,16 +85,17 @@ export class Entity {
    */
   latest(component) {
     const track = this.#scene.track(this.id, component);
-    return track ? structuredClone(track.course[1]) : this.#actor.keys.at(-1)?.sample.get(component);
+    if (track) return structuredClone(track.course[1]);
+    return this.#actor.keys.at(-1)?.sample.get(component) ?? this.#scene.absent("component", component);
   }
 
   /**
-   * Its kind's constant of this type.
+   * Its kind's constant of this type, or `undefined`. All of the kind share it, so do not change it.
    * @param {string} name
    * @returns {Fields | undefined}
    */
   constant(name) {
-    return this.#label.layout.constants.get(name);
+    return this.#label.layout.constants.get(name) ?? this.#scene.absent("constant", name);
   }
 
   /**
@@ -109,7 +110,8 @@ export class Entity {
     const track = scene.track(this.id, component);
     let value;
     if (track) {
-      value = track.shown((from, to, share) => scene.blend(part.def, from, to, share));
+      // A copy, or a page that changed it would change the prediction.
+      value = structuredClone(track.shown((from, to, share) => scene.blend(part.def, from, to, share)));
     } else {
       const [from, share] = [actor.keys[0].sample.lanes, actor.shareAt(scene.moment)];
       const to = share > 0 ? actor.keys[1].sample.lanes : from;

@@ -10,6 +10,7 @@ import { Entity } from "./entity.js";
 
 /** @import { Callbacks } from "../callbacks.js" */
 /** @import { Blend } from "../prediction/track.js" */
+/** @import { Sort } from "../schema/catalog.js" */
 /** @import { ComponentDef, Fields } from "../schema/types.js" */
 /** @import { Session } from "../session.js" */
 /** @import { Sample } from "../snapshot/delta.js" */
@@ -121,6 +122,16 @@ export class Scene {
     const visible = [];
     for (const { actor, entity } of this.#members.values()) if (actor.phase === "visible") visible.push(entity);
     return visible;
+  }
+
+  /**
+   * What an entity gives for something that it lacks. A name that the whole game lacks is a mistake, and is refused.
+   * @param {Sort} sort
+   * @param {string} name
+   */
+  absent(sort, name) {
+    this.#session?.require(sort, name);
+    return undefined;
   }
 
   /**

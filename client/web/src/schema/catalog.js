@@ -15,7 +15,7 @@ const MAX_COMPONENTS_PER_KIND = 64;
  * @typedef {{ def: Def, codec: Codec }} Compiled
  */
 
-/** @typedef {"kind" | "component" | "input" | "RPC" | "event"} Sort */
+/** @typedef {"kind" | "component" | "constant" | "input" | "RPC" | "event"} Sort */
 
 /** @param {Codec} codec */
 function emptyLanes(codec) {
@@ -28,11 +28,30 @@ function typesOf({ settings, kinds, components, inputs, rpcs, events }) {
   return JSON.stringify([settings.name, settings.version, bare, components, inputs, rpcs, events]);
 }
 
+/**
+ * What a page can name.
+ * @param {Schema} schema
+ * @returns {Record<Sort, Set<string>>}
+ */
+function namesOf({ kinds, components, inputs, rpcs, events }) {
+  /** @param {{ name: string }[]} defs */
+  const names = (defs) => new Set(defs.map(({ name }) => name));
+  return {
+    kind: names(kinds),
+    component: names(components),
+    constant: names(kinds.flatMap(({ constants }) => constants)),
+    input: names(inputs),
+    RPC: names(rpcs),
+    event: names(events.filter(({ delivery }) => delivery !== "outside")),
+  };
+}
+
 export class Catalog {
   /** @type {Map<number, Layout>} */
   kinds = new Map();
   /** The two codecs of each predicted component: one checks ranges, and one keeps every bit. */
   #predicted;
+  #names;
 
   /**
    * Compiles whatever a gateway sent as a schema.
@@ -55,6 +74,7 @@ export class Catalog {
     this.schema = schema;
     this.json = JSON.stringify(schema);
     this.types = typesOf(schema);
+    this.#names = namesOf(schema);
     this.tickRate = tick_rate;
     this.stepsPerM = 1 / resolution_m;
 
@@ -86,12 +106,9 @@ export class Catalog {
    * @param {string} name
    */
   require(sort, name) {
-    const { kinds, components, inputs, rpcs, events } = this.schema;
-    const defs = { kind: kinds, component: components, input: inputs, RPC: rpcs, event: events }[sort];
-    if (!defs.some((def) => def.name === name)) {
-      const known = defs.map((def) => def.name).join(", ") || "none";
-      throw new ClientError("mismatch", `the game has no ${sort} named ${name}; it has ${known}`);
-    }
+    if (this.#names[sort].has(name)) return;
+    const known = [...this.#names[sort]].join(", ") || "none";
+    throw new ClientError("mismatch", `the game has no ${sort} named ${name}; it has ${known}`);
   }
 
   /**

@@ -33,6 +33,7 @@
 /** @typedef {{ id: number, name: string, fields: FieldDef[] }} RecordDef */
 /** @typedef {RecordDef & { predicted: boolean }} ComponentDef */
 /** @typedef {RecordDef & { unreliable: boolean, open: boolean }} RpcDef */
+/** @typedef {RecordDef & { delivery: string }} EventDef */
 
 /**
  * @typedef {object} KindDef
@@ -51,7 +52,7 @@
  * @property {ComponentDef[]} components
  * @property {RecordDef[]} inputs
  * @property {RpcDef[]} rpcs
- * @property {RecordDef[]} events
+ * @property {EventDef[]} events
  */
 
 /** @typedef {Record<string, any>} Fields A component, an input, an RPC or an event, by the names of its fields. */

@@ -97,12 +97,13 @@ function panes(camera, ship, { corner, across, up, columns }, shownM, colour) {
 
 /** @type {(pen: CanvasRenderingContext2D, camera: Camera, overlay: Overlay, ship: Vector) => void} */
 export function drawFloor(pen, camera, { cells }, ship) {
-  const [size, y] = [cells.length > 1 ? cells[1].x - cells[0].x : 0, ship[1] - FLOOR_BELOW_M];
-  for (const { x, z, zone } of cells) {
-    const middle = [x + size / 2, y, z + size / 2];
+  for (const { x, z, sizeM, zone } of cells) {
+    const middle = [x + sizeM / 2, ship[1] - FLOOR_BELOW_M, z + sizeM / 2];
     const strength = 1 - distance(middle, ship) / FLOOR_SHOWN_M;
-    if (!zone || strength <= 0 || !camera.shows(camera.see(middle), size)) continue;
-    const corners = [0, 1, 2, 3].map((i) => camera.see(add(middle, [i % 3 ? 1 : -1, 0, i < 2 ? 1 : -1], size * 0.495)));
+    if (!zone || strength <= 0 || !camera.shows(camera.see(middle), sizeM)) continue;
+    const corners = [0, 1, 2, 3].map((i) =>
+      camera.see(add(middle, [i % 3 ? 1 : -1, 0, i < 2 ? 1 : -1], sizeM * 0.495)),
+    );
     pen.beginPath();
     camera.trace(pen, corners);
     pen.closePath();
@@ -118,7 +119,7 @@ export function drawFloor(pen, camera, { cells }, ship) {
 
 /** @type {(pen: CanvasRenderingContext2D, camera: Camera, overlay: Overlay, ship: Vector) => void} */
 export function drawPointer(pen, camera, { nearest, handoff }, ship) {
-  const age = handoff ? (performance.now() - handoff.at) / RIPPLE_MS : 1;
+  const age = handoff ? (performance.now() - handoff.atMs) / RIPPLE_MS : 1;
   for (const ring of handoff && age < 1 ? [1, 0.7, 0.4] : []) {
     pen.beginPath();
     pen.arc(...camera.project(camera.see(ship)), camera.focal * (0.1 + ring * age), 0, 2 * Math.PI);

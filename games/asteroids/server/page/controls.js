@@ -6,47 +6,36 @@ import { RIGHT, rotate, UP } from "./vectors.js";
 const RATE = 0.55;
 /** The mouse does not steer within this share of the way from the middle. */
 const DEAD_ZONE = 0.08;
+const STEERING = ["KeyA", "KeyS", "KeyD", "ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown"];
 
 export class Controls {
   /** The last that was read. */
   stick = { turn: [0, 0, 0], thrust: false, fire: false };
-  /** @type {Set<string>} */
-  #held = new Set();
-  /** @type {Set<string>} Since the last reading, so that a tap between two is not lost. */
-  #tapped = new Set();
   #mouse = [0, 0];
+  #keys;
 
-  /** @type {(canvas: HTMLElement, overlay: import("/worldmesh/overlay.js").Overlay) => void} */
-  listen(canvas, overlay) {
-    /** @param {string} code */
-    const press = (code) => this.#held.add(code) && this.#tapped.add(code);
-    addEventListener("keydown", (event) => {
-      if (event.target !== document.body || event.ctrlKey || event.metaKey || event.altKey) return;
-      press(event.code);
-      if (event.code === "KeyO" && !event.repeat) overlay.isOn = !overlay.isOn;
-      // Someone who steers by keys has let go of the mouse, wherever it lies.
-      if (/^(Arrow|Key[ADS])/.test(event.code)) this.#mouse = [0, 0];
-    });
-    addEventListener("keyup", ({ code }) => this.#held.delete(code));
-    addEventListener("blur", () => {
-      this.#held.clear();
-      this.#mouse = [0, 0];
-    });
-    canvas.addEventListener("pointerdown", ({ button }) => button === 0 && press("Mouse"));
-    addEventListener("pointerup", () => this.#held.delete("Mouse"));
+  /**
+   * @param {import("/worldmesh/keys.js").Keys} keys
+   * @param {HTMLElement} canvas
+   */
+  constructor(keys, canvas) {
+    this.#keys = keys;
+    const letGo = () => this.#mouse.fill(0);
+    // Someone who steers by keys has let go of the mouse, wherever it lies.
+    for (const code of STEERING) keys.onPress(code, letGo);
+    addEventListener("blur", letGo);
+    canvas.addEventListener("pointerleave", letGo);
     canvas.addEventListener("pointermove", ({ x, y }) => {
       const reach = Math.min(innerWidth, innerHeight) / 2;
       this.#mouse = [innerWidth / 2 - x, innerHeight / 2 - y].map(
         (pixels) => Math.sign(pixels) * Math.max(0, Math.abs(pixels) / reach - DEAD_ZONE),
       );
     });
-    canvas.addEventListener("pointerleave", () => this.#mouse.fill(0));
   }
 
   /** @param {import("./vectors.js").Vector} rotation The ship's. Call it once for each input. */
   read(rotation) {
-    const held = (/** @type {string[]} */ ...codes) =>
-      Number(codes.some((it) => this.#held.has(it) || this.#tapped.has(it)));
+    const held = this.#keys.held.bind(this.#keys);
     // Left alone, the ship rolls level, unless it points nearly straight up or down.
     const levelling = rotate(rotation, RIGHT)[1] * Math.abs(rotate(rotation, UP)[1]);
     const wanted = [
@@ -57,7 +46,6 @@ export class Controls {
     // The stick eases over, so a tap makes a fine adjustment.
     const turn = this.stick.turn.map((now, axis) => now + (Math.min(1, Math.max(-1, wanted[axis])) * RATE - now) * 0.3);
     this.stick = { turn, thrust: held("KeyW") > 0, fire: held("Space", "Mouse") > 0 };
-    this.#tapped.clear();
     return this.stick;
   }
 }

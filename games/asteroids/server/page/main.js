@@ -1,5 +1,6 @@
 // Asteroids in a browser: joins the world, predicts the player's ship, and draws each frame. Start reading here.
 
+import { Keys } from "/worldmesh/keys.js";
 import { enter, play } from "/worldmesh/lobby.js";
 import { Overlay } from "/worldmesh/overlay.js";
 import { Controls } from "./controls.js";
@@ -11,13 +12,14 @@ import { View } from "./view.js";
 const SHIP_BLAST_M = 5;
 
 const view = new View(/** @type {HTMLCanvasElement} */ (element("space")));
-const client = await enter(/** @type {HTMLDialogElement} */ (document.querySelector("dialog")));
+const client = await enter();
 // For a look from the browser's console.
 Object.assign(globalThis, { client });
 
 const overlay = new Overlay(client);
-const controls = new Controls();
-controls.listen(element("space"), overlay);
+const keys = new Keys(client);
+const controls = new Controls(keys, element("space"));
+keys.onPress("KeyO", () => (overlay.isOn = !overlay.isOn));
 
 client.predict("Ship", "Flight", "Stick", (flight, stick) =>
   fly(Number(client.settings.game.level_size_m), flight, stick),
@@ -36,15 +38,12 @@ for (const kind of ["Asteroid", "Ship"]) {
     const { avatar, settings, status } = client;
     const nearM = settings.interest_radius_m * 0.9 || Number.POSITIVE_INFINITY;
     if (status !== "playing" || !avatar || distance(entity.position, avatar.position) > nearM) return;
-    view.blasts.add([...entity.position], entity.get("Rock")?.[0] ?? SHIP_BLAST_M);
+    view.blasts.add(entity.position, entity.get("Rock")?.[0] ?? SHIP_BLAST_M);
   });
 }
 client.onEvent("Scored", () => element("point").animate({ opacity: [1, 1, 0], translate: ["0 0", "0 -30px"] }, 900));
 
-play(client, () => {
-  client.update();
-  const { avatar } = client;
-  if (!avatar) return;
+play(client, (avatar) => {
   const [x, , z] = rotate(avatar.get("Flight")?.rotation, AHEAD);
   overlay.update(Math.atan2(z, x));
   view.draw(client, avatar, controls.stick, overlay.isOn ? overlay : null);

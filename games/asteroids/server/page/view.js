@@ -90,7 +90,7 @@ export class View {
 
   /** @type {(entity: Entity, seen: Vector, isOwn: boolean) => void} */
   #drawBullet(entity, seen, isOwn) {
-    const [pen, camera, muzzle] = [this.#pen, this.#camera, this.#muzzles.get(entity) ?? entity.position.slice()];
+    const [pen, camera, muzzle] = [this.#pen, this.#camera, this.#muzzles.get(entity) ?? entity.position];
     this.#muzzles.set(entity, muzzle);
     if (seen[2] < 10) return;
     const [rgb, metre] = [isOwn ? "255 190 70" : "255 70 110", camera.focal / seen[2]];

@@ -18,14 +18,13 @@ const RIPPLE_MS = 1400;
 
 /** @type {Layer} It lies on the ground, under all that stands. */
 export function drawBorders(pen, camera, { cells, borders, handoff }, [ownX, , ownZ]) {
-  const size = cells.length > 1 ? cells[1].x - cells[0].x : 0;
   camera.onGround(pen);
-  for (const { x, z, zone } of cells) {
+  for (const { x, z, sizeM, zone } of cells) {
     pen.fillStyle = zoneColour(zone, zone ? 0.1 : 0, 58);
-    pen.fillRect(x, z, size, size);
+    pen.fillRect(x, z, sizeM, sizeM);
     pen.fillStyle = "#ffffff70";
-    pen.fillRect(x, z, size, 0.08);
-    pen.fillRect(x, z, 0.06, size);
+    pen.fillRect(x, z, sizeM, 0.08);
+    pen.fillRect(x, z, 0.06, sizeM);
   }
   for (const { x, z, dx, dz, zones } of borders) {
     for (const [side, zone] of zones.entries()) {
@@ -42,7 +41,7 @@ export function drawBorders(pen, camera, { cells, borders, handoff }, [ownX, , o
       band("#fff", 0.08);
     }
   }
-  const age = handoff ? (performance.now() - handoff.at) / RIPPLE_MS : 1;
+  const age = handoff ? (performance.now() - handoff.atMs) / RIPPLE_MS : 1;
   for (const ring of handoff && age < 1 ? [1, 0.7, 0.4] : []) {
     pen.beginPath();
     pen.arc(ownX, ownZ, 1 + 12 * ring * Math.sqrt(age), 0, 2 * Math.PI);

@@ -1,7 +1,5 @@
 // Turns keys and clicks into inputs and RPCs.
 
-import { element } from "./hud.js";
-
 /**
  * @typedef {import("/worldmesh/index.js").Client} Client
  * @typedef {import("/worldmesh/index.js").Entity} Entity
@@ -16,47 +14,34 @@ const PICK_UP_M = 2.5;
 const TICKS_BETWEEN_BLOWS = 9;
 
 export class Controls {
-  /** @type {Set<string>} */
-  #held = new Set();
-  #pointer = { x: 0, y: 0, isDown: false, wasClicked: false };
+  #pointer = { x: 0, y: 0 };
+  /** A click waits for the last blow to cool. */
+  #wasClicked = false;
   #heading = Math.PI / 2;
   #cooling = 0;
   /** @type {WeakSet<Entity>} */
   #grabbed = new WeakSet();
   #client;
+  #keys;
   #camera;
 
   /**
    * @param {Client} client
+   * @param {import("/worldmesh/keys.js").Keys} keys
    * @param {import("./camera.js").Camera} camera
-   * @param {import("/worldmesh/overlay.js").Overlay} overlay
    */
-  constructor(client, camera, overlay) {
+  constructor(client, keys, camera) {
     this.#client = client;
+    this.#keys = keys;
     this.#camera = camera;
-    /** @type {Record<string, () => unknown>} */
-    const presses = {
-      KeyE: () => this.offer()?.take(),
-      KeyQ: () => client.call("Veil"),
-      KeyF: () => (this.#cart ? client.call("Ring", {}, this.#cart) : client.call("Wave")),
-      KeyG: () => client.call(client.avatar?.space ? "Surface" : "Delve"),
-      KeyO: () => (overlay.isOn = !overlay.isOn),
-    };
-    addEventListener("keydown", (event) => {
-      if (event.target instanceof HTMLInputElement || event.ctrlKey || event.metaKey || event.altKey) return;
-      this.#held.add(event.code);
-      if (!event.repeat) presses[event.code]?.();
-    });
-    addEventListener("keyup", ({ code }) => this.#held.delete(code));
-    addEventListener("blur", () => {
-      this.#held.clear();
-      this.#pointer.isDown = false;
-    });
-    element("world").addEventListener("pointerdown", ({ x, y, button }) => {
-      this.#pointer = { x, y, isDown: button === 0, wasClicked: button === 0 };
-    });
-    addEventListener("pointermove", ({ x, y }) => Object.assign(this.#pointer, { x, y }));
-    addEventListener("pointerup", () => Object.assign(this.#pointer, { isDown: false }));
+    keys.onPress("KeyE", () => this.offer()?.take());
+    keys.onPress("KeyQ", () => client.call("Veil"));
+    keys.onPress("KeyF", () => (this.#cart ? client.call("Ring", {}, this.#cart) : client.call("Wave")));
+    keys.onPress("KeyG", () => client.call(client.avatar?.space ? "Surface" : "Delve"));
+    keys.onPress("Mouse", () => (this.#wasClicked = true));
+    const point = (/** @type {PointerEvent} */ { x, y }) => Object.assign(this.#pointer, { x, y });
+    addEventListener("pointerdown", point);
+    addEventListener("pointermove", point);
     client.onInput(() => this.#tick());
   }
 
@@ -83,12 +68,11 @@ export class Controls {
   }
 
   #tick() {
-    const [client, cart] = [this.#client, this.#cart];
-    const held = (/** @type {string[]} */ ...codes) => Number(codes.some((code) => this.#held.has(code)));
-    const east = held("KeyD", "ArrowRight") - held("KeyA", "ArrowLeft");
-    const south = held("KeyS", "ArrowDown") - held("KeyW", "ArrowUp");
+    const [client, keys, cart] = [this.#client, this.#keys, this.#cart];
+    const east = keys.held("KeyD", "ArrowRight") - keys.held("KeyA", "ArrowLeft");
+    const south = keys.held("KeyS", "ArrowDown") - keys.held("KeyW", "ArrowUp");
     const isMoving = east !== 0 || south !== 0;
-    if (this.#cooling-- <= 0 && (this.#pointer.isDown || this.#pointer.wasClicked)) this.#attack();
+    if (this.#cooling-- <= 0 && (keys.held("Mouse") || this.#wasClicked)) this.#attack();
     if (isMoving) this.#heading = Math.atan2(south, east);
 
     // A cart has no input for standing still. A player has, and sends it, or the zone would guess at more steps.
@@ -105,7 +89,7 @@ export class Controls {
   #attack() {
     const [client, { density }] = [this.#client, this.#camera];
     if (!client.avatar) return;
-    [this.#cooling, this.#pointer.wasClicked] = [TICKS_BETWEEN_BLOWS - 1, false];
+    [this.#cooling, this.#wasClicked] = [TICKS_BETWEEN_BLOWS - 1, false];
     // The player points at a body, which is drawn above its feet.
     const [pointedX, pointedZ] = this.#camera.ground(this.#pointer.x * density, this.#pointer.y * density);
     const pointed = [pointedX, 0, pointedZ + 1.5];

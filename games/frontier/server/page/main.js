@@ -1,5 +1,6 @@
 // Frontier in a browser: joins the world, predicts the player's steps, and draws each frame. Start reading here.
 
+import { Keys } from "/worldmesh/keys.js";
 import { enter, play } from "/worldmesh/lobby.js";
 import { Overlay } from "/worldmesh/overlay.js";
 import { startChat } from "./chat.js";
@@ -10,7 +11,7 @@ import { View } from "./view.js";
 
 const view = new View(/** @type {HTMLCanvasElement} */ (element("world")));
 view.draw({ position: [0, 0, 0], space: 0 }, [], null);
-const client = await enter(/** @type {HTMLDialogElement} */ (document.querySelector("dialog")));
+const client = await enter();
 // For a look from the browser's console.
 Object.assign(globalThis, { client });
 
@@ -18,7 +19,9 @@ client.predict("Player", "Motion", "Controls", step);
 client.predict("Cart", "Motion", "Reins", drive);
 
 const overlay = new Overlay(client);
-const controls = new Controls(client, view.camera, overlay);
+const keys = new Keys(client);
+const controls = new Controls(client, keys, view.camera);
+keys.onPress("KeyO", () => (overlay.isOn = !overlay.isOn));
 const hud = new Hud(client);
 startChat(client, view.effects);
 
@@ -41,10 +44,7 @@ client.onChange("Purse", (entity, old, now) => {
   if (change) view.effects.float(entity, `${change > 0 ? "+" : ""}${change} gold`, "#ffcb3d");
 });
 
-play(client, () => {
-  client.update();
-  const { avatar } = client;
-  if (!avatar) return;
+play(client, (avatar) => {
   overlay.update(avatar.get("Motion")?.yaw);
   view.draw(avatar, client.entities(), overlay.isOn ? overlay : null);
   hud.update(avatar, controls.offer()?.text);
