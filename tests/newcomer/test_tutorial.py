@@ -1,0 +1,79 @@
+"""The tutorial, from `worldmesh new` to a trade in a browser, in a folder outside the checkout."""
+
+import math
+import os
+import re
+import subprocess
+
+import processes as running
+import tutorial
+from player import Player, screenshot
+from processes import ROOT, TARGET, eventually
+
+
+def cargo(project, line):
+    # With the wrapper, clippy reads the game's crates as they are built.
+    settings = {"CARGO_TARGET_DIR": str(TARGET), "RUSTC_WORKSPACE_WRAPPER": "clippy-driver"}
+    ended = subprocess.run(
+        ["cargo", *line.split()], cwd=project, env=os.environ | settings, capture_output=True, text=True, check=False
+    )
+    assert ended.returncode == 0 and "warning" not in ended.stderr, ended.stdout + ended.stderr
+    return ended.stdout
+
+
+def pick_an_apple(player):
+    def step():
+        own = player.get("client.avatar.position")
+        apples = player.get("client.entities().filter((it) => it.kind === 'Apple').map((it) => it.position)")
+        return steer(player, min(apples, key=lambda apple: math.dist(apple, own), default=own), "Basket")
+
+    eventually("an apple", step)
+    player.hold("")
+
+
+def steer(player, goal, component):
+    """Takes a step towards `goal`. Gives the player's own `component`."""
+    x, _, z = (to - at for to, at in zip(goal, player.get("client.avatar.position"), strict=True))
+    player.hold([key for key, metres in {"d": x, "a": -x, "s": z, "w": -z}.items() if metres > 1])
+    return player.get(f"client.avatar.get('{component}')[0]")
+
+
+def test_the_tutorial_leads_to_a_predicted_player_a_pickup_and_a_trade(tmp_path, processes, visit, monkeypatch):
+    assert processes.run("new orchard")["name"] == "orchard"
+    project, passed = tmp_path / "orchard", []
+    assert str(ROOT) in (project / "Cargo.toml").read_text()
+
+    def run_tests():
+        cargo(project, "fmt --check")
+        passed.append(sum(map(int, re.findall(r"ok\. (\d+) passed", cargo(project, "test")))))
+
+    tutorial.follow(project, run_tests)
+    assert passed == [2, 3, 3, 4]
+
+    monkeypatch.setattr(running, "PROGRAM", TARGET / "debug/orchard")
+    dev = processes.start("dev --zones 3 --bots 0 --data world --listen 127.0.0.1:0")
+    ada, bob = (Player(visit, dev.announced(r"page +(\S+)"), name=name) for name in ("ada", "bob"))
+    pick_an_apple(ada)
+
+    def is_beside_ada():
+        goal = bob.sees(ada)
+        steer(bob, goal, "Purse")
+        return math.dist(goal, bob.get("client.avatar.position")) < 2
+
+    eventually("bob to reach ada", is_beside_ada)
+    bob.hold("")
+    bob.page.keyboard.press("b")
+    ada.wait("client.avatar.get('Purse')[0] === 11")
+    bob.wait("client.avatar.get('Purse')[0] === 9 && client.avatar.get('Basket')[0] > 0")
+    screenshot(bob.page, "orchard")
+
+    # Only a prediction can move an avatar before the server has had the input.
+    leap = """() => {
+      const x = () => client.avatar.latest("Place")[0][0];
+      const before = x();
+      return client.sendInput("Walk", { x: before > 0 ? -1 : 1, z: 0 }) && [Math.abs(x() - before)];
+    }"""
+    assert math.isclose(ada.wait(leap)[0], 0.2)
+
+    sums = processes.run("audit --store sqlite:world/world.db")["sums"]
+    assert sums["coins"] == 20 and sums["apples"] == sums["apples_dropped"] > 0
