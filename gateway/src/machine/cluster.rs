@@ -171,6 +171,8 @@ impl Gateway {
                 self.close(now, key, Close::ShuttingDown);
             }
             self.to_zones.clear();
+            // The next encoder counts from zero.
+            self.figures.counted = Default::default();
         }
         self.cluster = Some(Cluster::new(world.id, schema, self.pacing, self.threads)?);
         Ok(())

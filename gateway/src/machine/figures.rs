@@ -23,7 +23,7 @@ pub(super) struct Figures {
     pub(super) login: Histogram,
     players: Gauge,
     /// The encoder's totals, as they were last counted.
-    counted: Stats,
+    pub(super) counted: Stats,
     updates: Counter,
     delivered: Counter,
     lost: Counter,
