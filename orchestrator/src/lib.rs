@@ -8,6 +8,7 @@
 pub mod balancer;
 mod bearer;
 mod console;
+mod demand;
 mod driver;
 mod legend;
 mod machine;

@@ -4,7 +4,7 @@
 //! All that does cost something is worked out from it afterwards, on any thread.
 
 use crate::balancer::{Demand, Standing};
-use crate::members;
+use crate::demand;
 use crate::timeline::{Entry, Timeline};
 use serde::Serialize;
 use std::fmt;
@@ -89,6 +89,6 @@ impl Observation {
 
     /// What each occupied cell costs, in cell order.
     pub(crate) fn demand(&self) -> Vec<Demand> {
-        members::demand(self.zones(), &self.map, &[])
+        demand::of(self.zones(), &self.map, &[])
     }
 }

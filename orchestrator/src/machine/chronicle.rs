@@ -1,13 +1,12 @@
-//! Keeps the timeline, and gives observations. Nothing here changes what the orchestrator decides.
+//! Keeps the timeline. Nothing here changes what the orchestrator decides.
 
-use super::{Edit, Edited, Orchestrator, Output, StoreTag};
+use super::{Edit, Edited, Orchestrator};
 use crate::balancer::{Move, Standing};
-use crate::members::{Member, MemberKey, Peer};
-use crate::observation::{Observation, Role, Server, ServerId};
+use crate::members::{MemberKey, Peer};
+use crate::observation::ServerId;
 use crate::timeline::{Timeline, Topic, counted};
 use crate::warnings::cell_name;
 use std::collections::BTreeMap;
-use std::time::Duration;
 use worldmesh_model::{Time, ZoneId};
 use worldmesh_proto::control::v1::Report;
 use worldmesh_proto::types::v1::TraceContext;
@@ -18,12 +17,10 @@ use worldmesh_store::{Inspection, Reply, Request, Roster, StoreError, Survey};
 const MOVES_PER_PLAN: usize = 8;
 /// The most deaths whose recovery is awaited. Beyond it, the oldest get no entry for theirs.
 const MAX_RECOVERIES: usize = 1024;
-/// A store that takes this long over a survey is as good as down, though the request has yet to fail.
-const STORE_SILENT_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub(super) struct Chronicle {
-    timeline: Timeline,
+    pub(super) timeline: Timeline,
     gateways_seen: u64,
     /// Zones up to this one were running before this orchestrator led.
     inherited: ZoneId,
@@ -31,10 +28,10 @@ pub(super) struct Chronicle {
     accused: BTreeMap<ZoneId, (u64, &'static str)>,
     /// Dead zones whose entities may not all be claimed, each with when it was found dead.
     recovering: BTreeMap<ZoneId, (Time, Step)>,
-    inspection: Inspection,
-    inspecting: bool,
-    store_answered_at: Time,
-    store_error: Option<String>,
+    pub(super) inspection: Inspection,
+    pub(super) inspecting: bool,
+    pub(super) store_answered_at: Time,
+    pub(super) store_error: Option<String>,
 }
 
 impl Chronicle {
@@ -48,53 +45,6 @@ impl Chronicle {
 }
 
 impl Orchestrator {
-    /// The cluster now, at a cost that does not grow with its cells. Call it twice a second: each call also asks
-    /// the store about quarantines and recoveries, for the next.
-    pub fn observe(&mut self, now: Time) -> Observation {
-        if self.leads() && !self.store_failing && !std::mem::replace(&mut self.chronicle.inspecting, true) {
-            self.outputs.push_back(Output::Store(StoreTag::Inspection, Request::Inspect));
-        }
-        let observation = self.observation(now);
-        self.sample(&observation);
-        observation
-    }
-
-    fn observation(&self, now: Time) -> Observation {
-        let (chronicle, members) = (&self.chronicle, &self.members);
-        let silence = now.saturating_sub(chronicle.store_answered_at);
-        let is_silent = self.poll_at.is_none() && silence >= STORE_SILENT_AFTER;
-        let silence = is_silent.then(|| format!("it has not answered for {} s", silence.as_secs()));
-        let anyones = Observation {
-            unix: self.unix_at_start + now,
-            role: if self.stands_by() { Role::Standby } else { Role::Starting },
-            schema: self.known.as_ref().map(|known| known.schema.clone()),
-            tick: self.known.as_ref().map(|known| known.clock.tick(now)).unwrap_or_default(),
-            store_trouble: chronicle.store_error.clone().or(silence),
-            timeline: chronicle.timeline.clone(),
-            ..Observation::default()
-        };
-        if !self.leads() {
-            return anyones;
-        }
-        let zones = members.zones.iter().map(|(zone, member)| (ServerId::Zone(*zone), member));
-        let gateways = members.gateways().map(|(_, member)| (ServerId::Gateway(member.number), member));
-        let server = |(id, member): (_, &Member)| Server {
-            id,
-            address: member.address.clone(),
-            standing: member.standing(now),
-            report: member.report.clone(),
-        };
-        Observation {
-            role: Role::Leading,
-            handoffs: members.handoffs(),
-            cell_moves: self.mapping.cell_moves,
-            map: self.mapping.map.clone(),
-            servers: zones.chain(gateways).map(server).collect(),
-            inspection: chronicle.inspection.clone(),
-            ..anyones
-        }
-    }
-
     /// Requests are answered in order, so this one ran after every death that is known.
     pub(super) fn inspected(&mut self, now: Time, outcome: Result<Reply, StoreError>) {
         self.chronicle.inspecting = false;

@@ -6,6 +6,7 @@ mod figures;
 mod logins;
 mod mapping;
 mod membership;
+mod observing;
 mod polls;
 
 pub use admin::{Edit, Edited, Refusal};
