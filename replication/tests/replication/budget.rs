@@ -22,12 +22,13 @@ fn samples_of(rig: &mut Rig, crowd: &[EntityId], ticks: u16) -> Vec<u32> {
 #[test]
 fn the_budget_is_kept_and_used_counting_final_bytes() {
     // 48 kbit/s is 200 bytes a tick, as the link's limit or as the game's.
-    for (kbit, bytes, max_datagram) in [(0, 200, 1200), (48, usize::MAX, 1200), (0, 200, Link::MIN_DATAGRAM)]
+    for (kbit, bytes, max_datagram, entities) in
+        [(0, 200, 1200, 300), (48, usize::MAX, 1200, 2000), (0, 200, Link::MIN_DATAGRAM, 300)]
     {
         let mut rig = Rig::with(|settings| settings.client_kbit_per_s = kbit);
         rig.join(HERE);
         rig.client().link = Link { max_datagram, bytes };
-        let crowd: Vec<_> = (0..300).map(|_| rig.spawn(HERE)).collect();
+        let crowd: Vec<_> = (0..entities).map(|_| rig.spawn(HERE)).collect();
         samples_of(&mut rig, &crowd, 100);
         let sent = rig.client().tally.bytes;
         assert!((200 * 95..=200 * 101).contains(&sent), "{sent} bytes");
