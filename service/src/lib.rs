@@ -14,6 +14,7 @@ mod process;
 mod pulse;
 mod quota;
 mod telemetry;
+mod text;
 mod tls;
 mod tokens;
 mod watched;
@@ -36,6 +37,7 @@ pub use telemetry::{
     Counter, Gauge, Histogram, LAST_WORDS, Laps, LogFormat, Logs, Metric, Metrics, QueueGauge, SAMPLE_EVERY,
     STEPS, Service, Step, Telemetry, Vitals, metrics_route,
 };
+pub use text::read_text;
 pub use tls::{Identity, Trust, server_tls};
 pub use tokens::{BadToken, TokenChecker, TokenSigner};
 pub use watched::read_secret;

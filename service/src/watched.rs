@@ -3,8 +3,8 @@
 //! Files are looked at when the value is wanted, at most once a second. A change that cannot be used, such as a new
 //! certificate whose key has yet to be written, leaves the last good value in place. No error quotes a file.
 
-use anyhow::{Context, ensure};
-use std::io::Read;
+use anyhow::{Context, anyhow, ensure};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -13,22 +13,21 @@ const WARN_EVERY: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// A key in base64 has no other mark than its length.
 const MAX_PATH: usize = 150;
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_MIB: u64 = 1;
 
-/// The text of a file, which `flag` named, without a byte-order mark or space at the ends.
+/// The text of a file, which `flag` named, without space at the ends.
 pub fn read_secret(flag: &str, path: &Path) -> anyhow::Result<String> {
     let is_a_key = path.as_os_str().len() > MAX_PATH
         || path.to_string_lossy().contains(['\n', '\r'])
         || path.to_string_lossy().contains("-----");
     ensure!(!is_a_key || path.exists(), "{flag} takes the path of a file, not what is in it");
-    let read = || {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_BYTES, "it is larger than 1 MiB");
-        let text = String::from_utf8(bytes).ok().context("it is not UTF-8 text; keys must be in PEM form")?;
-        Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
-    };
-    read().with_context(|| format!("cannot read {flag} {}", path.display()))
+    let text = crate::read_text(path, MAX_MIB).map_err(|error| match error.kind() {
+        ErrorKind::InvalidData => anyhow!("{error}; keys must be in PEM form"),
+        _ => error.into(),
+    });
+    let text = text.with_context(|| format!("cannot read {flag} {}", path.display()))?;
+    // Files that were joined have a byte order mark at each seam, which would hide the block that follows it.
+    Ok(text.replace('\u{feff}', "").trim().to_owned())
 }
 
 /// The text of one file, with how errors name it.

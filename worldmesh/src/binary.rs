@@ -166,7 +166,7 @@ impl Binary {
     }
 
     fn carry_out(&self, command: Command, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
-        let title = |game: &GameChoice| self.find(game)?.title(game.choices()?);
+        let title = |game: &GameChoice| game.apply(|choices| self.find(game)?.title(choices));
         match command {
             Command::Dev(dev) => runtime.block_on(commands::dev(title(&dev.game)?, dev, console)),
             Command::Orchestrator(orchestrator) => runtime.block_on(commands::orchestrator(orchestrator)),
@@ -187,7 +187,7 @@ impl Binary {
             Command::Sim(sim) => {
                 let recipe = self.find(&sim.game)?;
                 commands::sim(
-                    &recipe.small.as_deref().unwrap_or(recipe).title(sim.game.choices()?)?,
+                    &sim.game.apply(|choices| recipe.small.as_deref().unwrap_or(recipe).title(choices))?,
                     &sim,
                     console,
                 )

@@ -56,7 +56,6 @@ mod page;
 mod roles;
 mod security;
 mod settings;
-mod text;
 mod watch;
 
 pub use binary::{Binary, run};

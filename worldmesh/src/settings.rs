@@ -3,30 +3,63 @@
 use crate::arguments::GameChoice;
 use crate::failure::Failure;
 use crate::game::Choices;
+use serde_json::Value;
+use std::collections::BTreeMap;
 use std::path::Path;
+use toml::Spanned;
 
 const MAX_FILE_MIB: u64 = 1;
+const FORM: &str = "write each setting as name = value on a line of its own, with a decimal point in a number, \
+                    quotes round text, and # before a comment";
 
-fn read(path: &Path) -> Result<Choices, String> {
-    let text = crate::text::read(path, MAX_FILE_MIB)?;
-    toml::from_str(&text).map_err(|error| {
-        let before = &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
-        let line = before.matches('\n').count() + 1;
-        format!("line {line}: {}; write each setting as name = value", error.message().trim_end())
-    })
+struct File<'a> {
+    path: &'a Path,
+    text: String,
+    settings: BTreeMap<Spanned<String>, Value>,
+}
+
+impl<'a> File<'a> {
+    fn read(path: &'a Path) -> Result<Self, Failure> {
+        let text = worldmesh_service::read_text(path, MAX_FILE_MIB)
+            .map_err(|error| Failure::input(format!("cannot read {}: {error}", path.display())))?;
+        let file = Self { path, text, settings: BTreeMap::new() };
+        let settings = toml::from_str(&file.text).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            file.refusal(offset, &format!("{}; {FORM}", error.message().trim_end()))
+        })?;
+        Ok(Self { settings, ..file })
+    }
+
+    fn refusal(&self, offset: usize, cause: &str) -> Failure {
+        let line = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+        Failure::input(format!("{}, line {line}: {cause}", self.path.display()))
+    }
+
+    /// Says where the setting is that `failure` is about: the one that alone makes a sound game fail in the same way.
+    fn locate<T>(&self, failure: &Failure, build: impl Fn(Choices) -> Result<T, Failure>) -> Option<Failure> {
+        build(Choices::new()).ok()?;
+        let (name, _) = self.settings.iter().find(|&(name, value)| {
+            let alone = Choices::from([(name.get_ref().clone(), value.clone())]);
+            build(alone).is_err_and(|own| own.message == failure.message)
+        })?;
+        Some(self.refusal(name.span().start, &failure.message))
+    }
 }
 
 impl GameChoice {
-    pub(crate) fn choices(&self) -> Result<Choices, Failure> {
-        let in_file = |path: &Path| {
-            read(path).map_err(|cause| Failure::input(format!("cannot read {}: {cause}", path.display())))
-        };
-        let mut choices = self.settings.as_deref().map(in_file).transpose()?.unwrap_or_default();
+    /// Has `build` make the game with these settings.
+    pub(crate) fn apply<T>(&self, build: impl Fn(Choices) -> Result<T, Failure>) -> Result<T, Failure> {
+        let (mut file, mut choices) = (self.settings.as_deref().map(File::read).transpose()?, Choices::new());
         for choice in &self.set {
             let malformed = || Failure::input(format!("--set takes NAME=VALUE, not {choice:?}"));
             let (name, value) = choice.split_once('=').ok_or_else(malformed)?;
             choices.insert(name.trim().to_owned(), value.into());
         }
-        Ok(choices)
+        if let Some(File { settings, .. }) = &mut file {
+            settings.retain(|name, _| !choices.contains_key(name.get_ref()));
+            choices.extend(settings.iter().map(|(name, value)| (name.get_ref().clone(), value.clone())));
+        }
+        build(choices)
+            .map_err(|failure| file.and_then(|file| file.locate(&failure, build)).unwrap_or(failure))
     }
 }

@@ -114,15 +114,28 @@ fn keys_that_cannot_be_used_are_named_with_the_cause() {
 
 #[test]
 fn keys_that_were_saved_on_windows_work() {
-    let folder = folder();
-    run(&folder, "keys keys").exited(0);
-    for (name, bytes) in contents(&folder) {
-        let text = format!("\u{feff}{}\r\n", String::from_utf8(bytes).unwrap().replace('\n', "\r\n"));
-        std::fs::write(folder.path().join("keys").join(name), text).unwrap();
+    // As Notepad saves them, and as PowerShell does.
+    let encodings: [fn(String) -> Vec<u8>; 2] =
+        [String::into_bytes, |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()];
+    for encode in encodings {
+        let folder = folder();
+        ["keys keys", "keys other"].into_iter().for_each(|line| _ = run(&folder, line).exited(0));
+        let saved = |bytes| {
+            encode(format!("\u{feff}{}\r\n", String::from_utf8(bytes).unwrap().replace('\n', "\r\n")))
+        };
+        for (name, bytes) in contents(&folder) {
+            std::fs::write(folder.path().join("keys").join(name), saved(bytes)).unwrap();
+        }
+        assert_certificates_load(&folder);
+        run(&folder, "token --account ada --token-key keys/token-key.pem").exited(0);
+        assert_eq!(changed_by(&folder, "keys keys --renew"), ["cert.pem"]);
+
+        // While an authority is replaced, its file is two that were joined.
+        let [old, new] =
+            ["other/ca.pem", "keys/ca.pem"].map(|name| std::fs::read(folder.path().join(name)).unwrap());
+        std::fs::write(folder.path().join("keys/ca.pem"), [saved(old), new].concat()).unwrap();
+        assert_certificates_load(&folder);
     }
-    assert_certificates_load(&folder);
-    run(&folder, "token --account ada --token-key keys/token-key.pem").exited(0);
-    assert_eq!(changed_by(&folder, "keys keys --renew"), ["cert.pem"]);
 }
 
 #[test]

@@ -12,14 +12,16 @@ fn schema(file: &[u8], flags: &str) -> Ended {
 #[test]
 fn a_flag_overrides_the_file_however_that_was_saved() {
     let plain = "asteroids = 1_500\nlevel_size_m = 400 # small\nfull_snapshots = true\n";
+    let windows = format!("\u{feff}{}", plain.replace('\n', "\r\n"));
     for file in [
-        plain.to_owned(),
-        format!("\u{feff}{}", plain.replace('\n', "\r\n")),
-        plain.replace("400", "\"400.0\""),
+        plain.into(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.into_bytes(),
+        plain.replace("400", "\"400.0\"").into_bytes(),
+        "# Level 2\n\n\t'full_snapshots'\t= 'true'\n\n\"level_size_m\"=4e2\nasteroids = \"many\"".into(),
     ] {
-        let settings = &schema(file.as_bytes(), "--set asteroids=7 --set relevancy_radius_m=0")
-            .exited(0)
-            .json()["settings"];
+        let settings =
+            &schema(&file, "--set asteroids=7 --set relevancy_radius_m=0").exited(0).json()["settings"];
         assert_eq!(
             settings["game"],
             json!({ "asteroids": 7, "level_size_m": 400.0, "relevancy_radius_m": 0.0 })
@@ -33,15 +35,26 @@ fn a_flag_overrides_the_file_however_that_was_saved() {
 
 #[test]
 fn a_bad_setting_is_refused_with_the_cause() {
-    let cases: [(&[u8], _, &[_]); 8] = [
-        (b"astroids = 5", "", &["no setting called \"astroids\"", "did you mean asteroids?"]),
+    let cases: [(&[u8], _, &[_]); _] = [
+        (
+            b"astroids = 5",
+            "",
+            &["level.toml, line 1: ", "no setting called \"astroids\"", "did you mean asteroids?"],
+        ),
+        (b"asteroids = 5\r\nLevel-Size-M = 400", "", &["line 2: ", "did you mean level_size_m?"]),
+        (b"\n[level]\nasteroids = 5", "", &["line 2: ", "no setting called \"level\""]),
         (b"", "--set colour=red", &["it has: asteroids, level_size_m"]),
         (b"", "--set asteroids", &["--set takes NAME=VALUE"]),
-        (b"asteroids = -1", "", &["asteroids is -1", "a whole number"]),
-        (b"level_size_m = 5", "", &["level_size_m is 5.0", "at least 100.0"]),
-        (b"asteroids = 5\n\nlevel_size_m = 1,5", "", &["level.toml: line 3"]),
-        (b"asteroids = 5\nasteroids = 6", "", &["line 2", "duplicate"]),
-        (b"greeting = \"caf\xe9\"", "", &["level.toml", "not UTF-8"]),
+        (b"level_size_m = 400\nasteroids = -1", "", &["line 2: ", "asteroids is -1", "a whole number"]),
+        (b"asteroids = -1", "--set asteroids=-1", &["error: the setting asteroids is"]),
+        (b"level_size_m = 5", "", &["line 1: ", "level_size_m is 5.0", "at least 100.0"]),
+        (b"asteroids = 5\ncell_size_m = 0", "", &["line 2: ", "cell_size_m"]),
+        (b"asteroids = 5\n\nlevel_size_m = 1,5", "", &["level.toml, line 3: ", "a decimal point"]),
+        (b"level_size_m = \"400,5\"", "", &["line 1: ", "is \"400,5\"", "a number"]),
+        (b"asteroids = 5; level_size_m = 400", "", &["line 1: ", "a line of its own"]),
+        (b"Level 2\nasteroids = 5", "", &["line 1: ", "# before a comment"]),
+        (b"asteroids = 5\nasteroids = 6", "", &["line 2: ", "duplicate"]),
+        (b"asteroids = 5\n# caf\xe9", "", &["level.toml: line 2 is not UTF-8"]),
     ];
     cases.into_iter().for_each(|(file, flags, phrases)| schema(file, flags).refused(2, phrases));
     run(&folder(), "schema --settings absent.toml").refused(2, &["cannot read absent.toml"]);

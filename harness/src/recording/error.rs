@@ -81,8 +81,6 @@ pub(super) enum Cause {
     Gzip(io::Error),
     #[error("this is {0}, not CSV text; save the table as CSV in UTF-8, plain or gzipped")]
     NotText(&'static str),
-    #[error("the UTF-16 text ends in the middle of a character; copy or save the file again")]
-    CutUtf16,
     #[error("the file is empty; write the header t,id,x,y,z and a row for each position")]
     Empty,
 

@@ -178,6 +178,10 @@ fn compression_encoding_and_line_ends_make_no_difference() {
             assert_reads_as_clean(&file);
             for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
                 let encode = |text: &str| text.encode_utf16().flat_map(to_bytes).collect::<Vec<_>>();
+                if mark.is_empty() {
+                    assert_refused(encode(&file), "UTF-16 with no byte order mark");
+                    continue;
+                }
                 assert_reads_as_clean(encode(&file));
                 assert_refused(encode(&format!("{file}{end}{end}?")), "line 6: ");
             }
@@ -263,6 +267,14 @@ fn repeats_and_the_origin_of_time_make_no_difference() {
 }
 
 #[test]
+fn a_spreadsheets_habits_make_no_difference_all_at_once() {
+    let file = "\u{feff}Lauf 3, Halle;;;;\r\n;;;;\r\nZ;\"Notiz\";ID;X;T\r\n\
+                4,25;\"a;b\";\"Zoë\";1.000,00;3600,1\r\n\r\n-2;;Ann;2,5;3600,2\r\n-2,0;;Ann;1,5;3600\r\n;;;;\r\n";
+    assert_reads_as_clean(file);
+    assert_refused(file.replace("2,5", "2,5 m"), "line 6: x is \"2,5 m\"");
+}
+
+#[test]
 fn a_bad_header_is_refused_with_its_cause() {
     for (header, expected) in [
         ("t,id,x,y", "line 1: the header \"t,id,x,y\" has no column z"),
@@ -319,7 +331,9 @@ fn files_that_hold_no_recording_are_refused() {
     assert_refused("t,id,x,y,z\n", "no rows");
     assert_refused(b"PK\x03\x04", "a spreadsheet");
     assert_refused(b"\x89PNG\0\0", "binary data");
-    assert_refused(b"\xff\xfet\0,", "in the middle of a character");
+    let utf16: Vec<_> =
+        format!("\u{feff}{}", CLEAN.trim_end()).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_refused(&utf16[..utf16.len() - 1], "line 4: z is \"4.2\u{fffd}\"");
     let whole = gzip(CLEAN);
     for length in 2..whole.len() {
         assert_refused(&whole[..length], "cut short or damaged");

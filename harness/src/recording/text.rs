@@ -4,6 +4,7 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use super::error::{Cause, RecordingError};
@@ -23,14 +24,11 @@ const OTHER_FORMATS: &[(&[u8], &str)] = &[
 ];
 
 type Source<'a> = Box<dyn Read + 'a>;
-type UnitFromBytes = fn([u8; 2]) -> u16;
 
 /// A cursor over the lines of a file.
 pub(super) struct Lines<'a> {
     source: BufReader<Source<'a>>,
     gzipped: bool,
-    /// The byte order, if the text is UTF-16.
-    utf16: Option<UnitFromBytes>,
     raw: Vec<u8>,
     text: String,
     number: u32,
@@ -49,16 +47,10 @@ impl<'a> Lines<'a> {
         if let Some((_, format)) = OTHER_FORMATS.iter().find(|(magic, _)| head.starts_with(magic)) {
             return Err(Cause::NotText(format).into());
         }
-        // Without a byte-order mark, the zero half of a first ASCII character gives UTF-16 away.
-        let utf16: Option<UnitFromBytes> = match head[..] {
-            [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => Some(u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => Some(u16::from_be_bytes),
-            _ => None,
-        };
+        let source = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(source);
         Ok(Self {
-            source: BufReader::new(source),
+            source: BufReader::new(Box::new(source)),
             gzipped,
-            utf16,
             raw: Vec::new(),
             text: String::new(),
             number: 0,
@@ -91,10 +83,7 @@ impl<'a> Lines<'a> {
         }
         self.text.clear();
         self.raw.clear();
-        let ended = match self.utf16 {
-            Some(unit_from) => self.read_utf16(unit_from)?,
-            None => self.read_bytes()?,
-        };
+        let ended = self.read_line()?;
         if !ended && self.text.is_empty() {
             return Ok(false);
         }
@@ -103,13 +92,13 @@ impl<'a> Lines<'a> {
             return Err(Cause::TooMuchText.into());
         }
         if self.text.contains('\0') {
-            return Err(Cause::NotText("binary data").at(self.number));
+            return Err(Cause::NotText("binary data, or UTF-16 with no byte order mark").at(self.number));
         }
         Ok(true)
     }
 
     /// Reads one line and says whether it had a line end.
-    fn read_bytes(&mut self) -> Result<bool, RecordingError> {
+    fn read_line(&mut self) -> Result<bool, RecordingError> {
         let ended = loop {
             let buffer = self.source.fill_buf().map_err(|error| read_failure(self.gzipped, error))?;
             let Some(&first) = buffer.first() else { break false };
@@ -121,7 +110,9 @@ impl<'a> Lines<'a> {
             let used = end.map_or(buffer.len(), |end| start + end + 1);
             self.source.consume(used);
             self.bytes_read += used as u64;
-            self.check_length(self.raw.len())?;
+            if self.raw.len() > MAX_LINE_BYTES {
+                return Err(Cause::LineTooLong.at(self.number + 1));
+            }
             if end.is_some() {
                 break true;
             }
@@ -132,33 +123,6 @@ impl<'a> Lines<'a> {
             Err(_) => self.text.extend(self.raw.iter().copied().map(char::from)),
         }
         Ok(ended)
-    }
-
-    /// Reads one line and says whether it had a line end.
-    fn read_utf16(&mut self, unit_from: UnitFromBytes) -> Result<bool, RecordingError> {
-        let mut units = Vec::new();
-        let ended = loop {
-            let Some(first) = self.next_byte()? else { break false };
-            let second = self.next_byte()?.ok_or_else(|| Cause::CutUtf16.at(self.number + 1))?;
-            let unit = unit_from([first, second]);
-            match (unit, std::mem::replace(&mut self.after_cr, unit == 0x0d)) {
-                (0x0a, true) => {}
-                (0x0a | 0x0d, _) => break true,
-                _ => units.push(unit),
-            }
-            self.check_length(units.len())?;
-        };
-        self.text.extend(char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)));
-        Ok(ended)
-    }
-
-    fn next_byte(&mut self) -> Result<Option<u8>, Cause> {
-        self.bytes_read += 1;
-        self.source.by_ref().bytes().next().transpose().map_err(|error| read_failure(self.gzipped, error))
-    }
-
-    fn check_length(&self, length: usize) -> Result<(), RecordingError> {
-        if length > MAX_LINE_BYTES { Err(Cause::LineTooLong.at(self.number + 1)) } else { Ok(()) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::outages::{Outages, Watched};
 use super::variables::{Collector, Variable};
+use crate::read_secret;
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -20,7 +21,8 @@ use tokio::runtime::{Handle, Runtime};
 use tonic::transport::{Channel, Endpoint};
 
 fn certificates(Variable { name, value }: &Variable) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found = CertificateDer::pem_file_iter(value).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let text = read_secret(name, value.as_ref()).unwrap_or_default();
+    let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
     let found = found.ok().filter(|found| !found.is_empty());
     found.with_context(|| format!("{name} must name a readable file of certificates in PEM form"))
 }
@@ -38,7 +40,8 @@ fn connector(collector: &Collector) -> anyhow::Result<HttpsConnector<HttpConnect
     let tls = match &collector.identity {
         Some((certificate, Variable { name, value })) => {
             let chain = certificates(certificate)?;
-            let paired = PrivateKeyDer::from_pem_file(value)
+            let text = read_secret(name, value.as_ref()).unwrap_or_default();
+            let paired = PrivateKeyDer::from_pem_slice(text.as_bytes())
                 .ok()
                 .and_then(|key| tls.with_client_auth_cert(chain, key).ok());
             paired.with_context(|| format!("{name} must name a readable file with the certificate's key"))?

@@ -9,6 +9,7 @@
 mod columns;
 mod dump;
 mod failure;
+mod files;
 mod migrate;
 mod requests;
 mod restore;

@@ -3,11 +3,9 @@
 //! No task runs in the background: the socket is served while a request waits, and closes when this is
 //! dropped.
 
-use super::{Failure, Url, tls};
+use super::{Failure, Url, files, tls};
 use postgres_types::ToSql;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::pin::Pin;
 use tokio_postgres::{Client, Error, Row, Statement};
@@ -40,8 +38,6 @@ const SETTINGS: &str = "
     SET jit = off;
 ";
 
-const MAX_PASSWORD: u64 = 1 << 16;
-
 /// Serves the socket, and ends only when the connection does.
 type Socket = Pin<Box<dyn Future<Output = Result<(), Error>> + Send>>;
 
@@ -52,11 +48,9 @@ pub(super) struct Session {
 }
 
 fn read_password(path: &Path) -> Result<String, Failure> {
-    let mut text = String::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_PASSWORD).read_to_string(&mut text))
+    let text = files::read_text(path)
         .map_err(|error| Failure::Unfit(format!("has a password_file that cannot be read ({error})")))?;
-    Ok(text.trim_start_matches('\u{feff}').lines().next().unwrap_or_default().to_owned())
+    Ok(text.lines().next().unwrap_or_default().to_owned())
 }
 
 impl Session {

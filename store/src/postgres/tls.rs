@@ -3,11 +3,11 @@
 //! Whatever is trusted, the server must prove that it has the certificate's key. Authorities are read at each
 //! connection, so they can be replaced without a restart.
 
-use super::Failure;
+use super::{Failure, files};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
@@ -56,8 +56,9 @@ fn load(roots: &Roots) -> Result<RootCertStore, Failure> {
     };
     let certificates = match roots {
         Roots::System => rustls_native_certs::load_native_certs().certs,
-        Roots::File(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
+        Roots::File(path) => files::read_text(path)
+            .map_err(pem::Error::Io)
+            .and_then(|text| CertificateDer::pem_slice_iter(text.as_bytes()).collect())
             .map_err(|error| unfit(format!("has an sslrootcert that cannot be read ({error})")))?,
     };
     let mut store = RootCertStore::empty();

@@ -46,7 +46,8 @@ fn read(json: &str) -> Result<Schema, String> {
 }
 
 fn in_file(path: &Path) -> Result<(Schema, String), Failure> {
-    let schema = crate::text::read(path, MAX_FILE_MIB).and_then(|text| {
+    let text = worldmesh_service::read_text(path, MAX_FILE_MIB).map_err(|error| error.to_string());
+    let schema = text.and_then(|text| {
         read(&text).map_err(|cause| format!("{cause}; make it with the earlier version's `schema --json`"))
     });
     let schema =

@@ -75,6 +75,9 @@ fn a_password_file_is_read_at_each_connection() {
     assert_refused(&url, "password authentication failed", "check the user");
     std::fs::write(&file, format!("\u{feff}{PASSWORD}\r\n")).unwrap();
     assert_eq!(Fixture::at(&url).create(world(1), Vec::new()), world(1));
+    let utf16: Vec<_> = format!("\u{feff}{PASSWORD}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(&file, utf16).unwrap();
+    assert_eq!(Fixture::at(&url).create(world(2), Vec::new()), world(1));
     drop(file);
     assert_refused(&url, "password_file that cannot be read", "No such file");
 }

@@ -41,7 +41,9 @@ fn each_mode_checks_what_it_promises() {
     let server = or_skip!(Server::start());
     let ours = authority("ours");
     let root = |name, pem: &str| format!("sslrootcert={}", server.write_file(name, pem).display());
-    let (trusted, stranger) = (root("ours.pem", &ours.pem()), root("other.pem", &authority("other").pem()));
+    // Two files that were saved on Windows, and then joined.
+    let joined = format!("\u{feff}{}\u{feff}{}", authority("old").pem(), ours.pem()).replace('\n', "\r\n");
+    let (trusted, stranger) = (root("ours.pem", &joined), root("other.pem", &authority("other").pem()));
     let refused =
         |options: &str, cause, remedy| assert_refused(&format!("{}?{options}", server.url()), cause, remedy);
 
