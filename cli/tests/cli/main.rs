@@ -24,6 +24,7 @@ mod console;
 mod dev;
 mod drills;
 mod keys;
+mod old_worlds;
 mod outside;
 mod overload;
 mod patches;

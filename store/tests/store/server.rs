@@ -142,6 +142,16 @@ impl Server {
         let options = ["--no-psqlrc", "--quiet", "--no-align", "--tuples-only"];
         run(self.programs.program("psql").args(options).args(["--dbname", url, "--command", statements]))
     }
+
+    /// The database at [`Self::url`], as statements for [`Self::sql`].
+    pub fn dump(&self) -> String {
+        let dump = run(self.programs.program("pg_dump").args(["--no-owner", "--inserts", &self.url()]));
+        // The others are commands to psql, or comments.
+        let statements = dump
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with('\\') && !line.starts_with("--"));
+        statements.flat_map(|line| [line, "\n"]).collect()
+    }
 }
 
 impl Drop for Server {
