@@ -59,7 +59,6 @@ mod roles;
 mod security;
 mod settings;
 pub mod sim;
-mod text;
 mod watch;
 
 pub use binary::{Binary, run};

@@ -25,6 +25,7 @@ mod dev;
 mod drills;
 mod keys;
 mod new;
+mod old_worlds;
 mod outside;
 mod overload;
 mod patches;

@@ -65,7 +65,7 @@ impl Source {
     pub(crate) fn of_this_program() -> Result<Self, String> {
         let installed = || {
             let program = std::env::current_exe().ok()?;
-            let record = crate::text::read(&program.parent()?.with_file_name(".crates.toml"), MAX_FILE_MIB);
+            let record = worldmesh_service::read_text(&program.parent()?.with_file_name(".crates.toml"), MAX_FILE_MIB);
             installed_from(&record.ok()?, program.file_name()?.to_str()?)
         };
         let built = Self::checkout(Path::new(BUILT_FROM));
@@ -79,7 +79,7 @@ impl Source {
     }
 
     pub(super) fn lock_file(&self) -> Option<String> {
-        crate::text::read(&self.checkout.as_ref()?.join("Cargo.lock"), MAX_FILE_MIB).ok()
+        worldmesh_service::read_text(&self.checkout.as_ref()?.join("Cargo.lock"), MAX_FILE_MIB).ok()
     }
 
     /// The folder of this machine that a build needs, if any.
