@@ -1,5 +1,6 @@
 //! The state of a component between two of its samples.
 
+use crate::schema::spans;
 use crate::{Component, FieldDef, Shape, to_words};
 use glam::DQuat;
 use std::f64::consts::{PI, TAU};
@@ -28,14 +29,6 @@ pub(crate) fn blend_words(fields: &[FieldDef], from: &mut [u64], to: &[u64], sha
     if share > 0.0 && !jumps {
         spans(fields).for_each(|(field, at)| value(&field.shape, &mut from[at.clone()], &to[at], share));
     }
-}
-
-/// Each field, with where it lies in its record's words.
-pub(crate) fn spans(fields: &[FieldDef]) -> impl Iterator<Item = (&FieldDef, std::ops::Range<usize>)> {
-    fields.iter().scan(0, |start, field| {
-        let from = std::mem::replace(start, *start + field.shape.words());
-        Some((field, from..*start))
-    })
 }
 
 pub(crate) fn quat(words: &[u64]) -> DQuat {

@@ -122,11 +122,13 @@ impl Sight {
     }
 
     /// Whether it has one of these groups.
+    #[doc(hidden)]
     pub fn shares(&self, groups: &[u64]) -> bool {
         groups.iter().any(|group| self.groups.contains(group))
     }
 
     /// Whether the client may see an entity that is in these groups, were it near.
+    #[doc(hidden)]
     pub fn admits(&self, id: EntityId, groups: &[u64]) -> bool {
         !self.irrelevant.contains(&Some(id)) && (self.relevant.contains(&Some(id)) || self.shares(groups))
     }

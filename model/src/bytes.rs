@@ -1,9 +1,9 @@
 //! Variable-length integers and checked reading, for every byte format that worldmesh defines.
 
-/// Bytes that do not follow their format.
+/// Bytes that do not follow their format. It displays as the cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("malformed data: {0}")]
-pub struct Malformed(pub &'static str);
+pub struct Malformed(#[doc(hidden)] pub &'static str);
 
 /// Appends `value` seven bits at a time, lowest first, with the top bit set on all bytes but the last.
 #[inline]

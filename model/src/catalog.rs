@@ -50,8 +50,7 @@ impl Catalog {
         let inputs = schema.inputs.iter().map(compile).collect::<Result<_, _>>()?;
         let rpcs = schema.rpcs.iter().map(|def| compile(&def.record)).collect::<Result<_, _>>()?;
         let events = schema.events.iter().map(|def| compile(&def.record)).collect::<Result<_, _>>()?;
-        let messages =
-            schema.messages.iter().map(|def| Ok((Record::compile(&def.record, grid)?, def.delivery)));
+        let messages = schema.messages.iter().map(|def| Ok((compile(&def.record)?, def.delivery)));
         let messages = messages.collect::<Result<_, _>>()?;
         Ok(Self { schema, grid, kinds, inputs, rpcs, messages, events })
     }

@@ -22,16 +22,19 @@ pub struct Cell {
 
 impl Cell {
     /// The cell of a placeless entity. There are 256, so that zones can share those evenly.
+    #[doc(hidden)]
     pub fn bucket_of(id: EntityId) -> Self {
         Self { space: SpaceId::PLACELESS, x: Rng::new(id.to_bits()).below(256) as i32, z: 0 }
     }
 
     /// The cell that stands for this one in the cell map. One stands for the whole of a pinned instance.
+    #[doc(hidden)]
     pub fn unit(self) -> Self {
         if self.space.is_pinned() { Self { x: 0, z: 0, ..self } } else { self }
     }
 
     /// This cell and those up to `rings` cells away along each axis.
+    #[doc(hidden)]
     pub fn around(self, rings: i32) -> impl Iterator<Item = Cell> {
         (-rings..=rings).flat_map(move |dx| {
             (-rings..=rings).map(move |dz| Cell { space: self.space, x: self.x + dx, z: self.z + dz })

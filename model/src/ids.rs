@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// An entity's name, the same on every server and client for its whole life.
-///
-/// The top 24 bits are the zone that spawned it, or 0 for world generation and logins. The rest count up.
+// The top 24 bits are the zone that spawned it, or 0 for world generation and logins. The rest count up.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct EntityId(u64);
@@ -13,15 +12,18 @@ pub struct EntityId(u64);
 impl EntityId {
     const SERIAL_BITS: u32 = 40;
     /// The highest serial that one issuer can hand out.
+    #[doc(hidden)]
     pub const MAX_SERIAL: u64 = (1 << Self::SERIAL_BITS) - 1;
 
     /// Stands as the sender of mail from outside the world. No entity has it.
+    #[doc(hidden)]
     pub const OUTSIDE: Self = Self(Self::MAX_SERIAL);
 
     /// The id that `issuer` hands out as its `serial`th. Serials start at 1.
     ///
     /// # Panics
     /// If either part is out of range.
+    #[doc(hidden)]
     pub fn new(issuer: ZoneId, serial: u64) -> Self {
         assert!(issuer <= ZoneId::MAX && (1..=Self::MAX_SERIAL).contains(&serial), "entity ids are used up");
         Self(u64::from(issuer.0) << Self::SERIAL_BITS | serial)
@@ -40,11 +42,13 @@ impl EntityId {
     }
 
     /// The zone that spawned the entity.
+    #[doc(hidden)]
     pub fn issuer(self) -> ZoneId {
         ZoneId((self.0 >> Self::SERIAL_BITS) as u32)
     }
 
     /// The entity's place among those of its issuer.
+    #[doc(hidden)]
     pub fn serial(self) -> u64 {
         self.0 & Self::MAX_SERIAL
     }
@@ -98,8 +102,10 @@ number! {
 
 impl ZoneId {
     /// The issuer of entities that no zone spawned: those of world generation, and avatars.
+    #[doc(hidden)]
     pub const WORLD: Self = Self(0);
     /// The last id that fits in an [`EntityId`].
+    #[doc(hidden)]
     pub const MAX: Self = Self((1 << 24) - 1);
 }
 
@@ -111,8 +117,8 @@ number! {
 impl SpaceId {
     /// The open world.
     pub const OPEN: Self = Self(0);
-    /// Where placeless entities are. Its cells are buckets of ids, so the cell map, claims and handoff apply to
-    /// them unchanged.
+    /// Where placeless entities are.
+    // Its cells are buckets of ids, so the cell map, claims and handoff apply to them unchanged.
     pub const PLACELESS: Self = Self(u32::MAX);
 
     /// The instance that this keyed entity keeps, unless its id is too high to number one.
@@ -138,7 +144,7 @@ impl SpaceId {
     }
 
     /// Whether it is an instance that one zone runs whole.
-    pub fn is_pinned(self) -> bool {
+    pub(crate) fn is_pinned(self) -> bool {
         self.0 % 2 == 1 && self.keeper().is_some()
     }
 }

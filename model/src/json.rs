@@ -2,6 +2,8 @@
 
 mod parse;
 
+use crate::packing::words_to_bytes;
+use crate::schema::spans;
 use crate::{EntityId, FieldDef, RecordDef, Shape};
 use serde_json::{Value, json};
 
@@ -15,18 +17,14 @@ impl RecordDef {
     }
 }
 
-fn fields(defs: &[FieldDef], mut words: &[u64]) -> Value {
-    let field = |def: &FieldDef| {
-        let own = words.split_off(..def.shape.words()).expect("a record has words for all its fields");
-        (def.name.clone(), value(&def.shape, own))
-    };
-    defs.iter().map(field).collect()
+fn fields(defs: &[FieldDef], words: &[u64]) -> Value {
+    spans(defs).map(|(def, at)| (def.name.clone(), value(&def.shape, &words[at]))).collect()
 }
 
 fn value(shape: &Shape, words: &[u64]) -> Value {
     let items =
         |item: &Shape, words: &[u64]| words.chunks_exact(item.words()).map(|at| value(item, at)).collect();
-    let bytes = || words[1..].iter().flat_map(|word| word.to_le_bytes()).take(words[0] as usize);
+    let bytes = || words_to_bytes(words);
     match shape {
         Shape::Bool => json!(words[0] != 0),
         Shape::Int { signed: true, .. } => match words[0] as i64 {

@@ -1,4 +1,4 @@
-//! Ids, ticks, the grid and the schema of a worldmesh world. No I/O and no clock.
+//! The types that a worldmesh game's rules are written in, for its server and its clients. No I/O and no clock.
 //!
 //! A game describes its state with plain `Copy` types and derives:
 //!
@@ -42,17 +42,22 @@
 //!     schema.message::<Hit>();
 //! }
 //!
-//! let catalog = worldmesh_model::Catalog::new(Schema::of(declare)).unwrap();
-//! assert_eq!(catalog[Player::ID].parts().len(), 2);
+//! // A client is made from this, and a server passes its `Game` to the same function.
+//! let schema = Schema::of(declare);
+//! assert!(schema.to_string().contains("kind 1 Player"));
 //! ```
+//!
+//! What this documentation does not show is for worldmesh's own crates and derives, and can change in any release.
 
 // The derives name this crate, also when it is the one that uses them.
 extern crate self as worldmesh_model;
 
 mod blend;
 mod built_in;
+#[doc(hidden)]
 pub mod bytes;
 mod catalog;
+#[doc(hidden)]
 pub mod clock;
 mod fields;
 mod grid;
@@ -61,7 +66,9 @@ mod json;
 mod layout;
 mod map;
 mod packing;
+#[doc(hidden)]
 pub mod patch;
+mod pose;
 mod random;
 mod read_only;
 mod record;
@@ -71,34 +78,43 @@ mod view;
 
 pub use blend::{blend, step};
 pub use built_in::{Attachment, Controller, Groups, Sight, Topic, Topics};
-pub use catalog::{Catalog, Command};
+pub use bytes::Malformed;
 pub use clock::Time;
-pub use fields::{
-    Angle, Blob, Codec, Field, Full, List, Position, Teleports, Text, Timer, to_words, with_words,
-};
-pub use grid::{Cell, Grid, Point, distance_squared};
-pub use ids::{EntityId, Generation, KindId, Moment, SessionNumber, SpaceId, Tick, ZoneId};
-pub use layout::{Layout, Part, Pose};
-pub use map::{CellMap, MapChange};
+pub use fields::{Angle, Blob, Codec, Field, Full, List, Position, Teleports, Text, Timer};
+pub use grid::Cell;
+pub use ids::{EntityId, KindId, Moment, SpaceId, Tick, ZoneId};
 pub use packing::Invalid;
 pub use random::Rng;
 pub use read_only::ReadOnly;
-pub use record::{Record, Unreadable};
 pub use schema::{
-    Audience, Component, ComponentDef, ComponentVisitor, ConstantDef, Declare, Delivery, Event, EventDef,
-    EventDelivery, FieldDef, Input, Kind, KindDef, Message, MessageDef, OpenRpc, Persistence, Precision,
-    RecordDef, Rpc, RpcDef, Schema, SchemaError, Setting, Settings, Shape,
+    Component, Declare, Event, Input, Kind, Message, OpenRpc, Rpc, Schema, SchemaError, Setting, Settings,
 };
-pub use tagged::{version_of_letter, version_of_state};
-pub use view::{CLAIM_LANE, Progress, Role, View, point_of, trailer_of};
 pub use worldmesh_derive::{Component, Event, Field, Input, Kind, Message, Rpc};
+
+#[doc(hidden)]
+pub use self::{
+    catalog::{Catalog, Command},
+    fields::{to_words, with_words},
+    grid::{Grid, Point, distance_squared},
+    ids::{Generation, SessionNumber},
+    layout::{Layout, Part},
+    map::{CellMap, MapChange},
+    pose::Pose,
+    record::{Record, Unreadable},
+    schema::{
+        Audience, ComponentDef, ComponentVisitor, ConstantDef, Delivery, EventDef, EventDelivery, FieldDef,
+        KindDef, MessageDef, Persistence, Precision, RecordDef, RpcDef, Shape,
+    },
+    tagged::{version_of_letter, version_of_state},
+    view::{CLAIM_LANE, Progress, Role, View, point_of, trailer_of},
+};
 
 /// What a game's rules need.
 pub mod prelude {
     pub use crate::{
-        Angle, Attachment, Blob, Codec, Component, Controller, Declare, EntityId, Event, Field, Groups,
-        Input, Kind, List, Message, Moment, Position, ReadOnly, Rng, Rpc, Schema, Settings, Sight, SpaceId,
-        Teleports, Text, Tick, Timer, Topic, Topics,
+        Angle, Attachment, Blob, Codec, Component, Controller, Declare, EntityId, Event, Field, Full, Groups,
+        Input, Kind, KindId, List, Message, Moment, OpenRpc, Position, ReadOnly, Rng, Rpc, Schema, Setting,
+        Settings, Sight, SpaceId, Teleports, Text, Tick, Timer, Topic, Topics,
     };
     pub use glam::{DVec2, DVec3, Quat, Vec2, Vec3, Vec4};
 }

@@ -75,7 +75,7 @@ impl Record {
     }
 
     /// Appends a checked value, quantised, with each lane in as few whole bytes as its width needs.
-    pub fn write_packed(&self, words: &[u64], out: &mut Vec<u8>) {
+    pub(crate) fn write_packed(&self, words: &[u64], out: &mut Vec<u8>) {
         let mut lanes = vec![0; self.widths.len()];
         self.plan.pack(words, &mut lanes);
         for (lane, width) in lanes.iter().zip(&self.widths) {
@@ -84,7 +84,7 @@ impl Record {
     }
 
     /// Reads and checks what [`Self::write_packed`] wrote.
-    pub fn read_packed(&self, bytes: &[u8], words: &mut [u64]) -> Result<(), Unreadable> {
+    pub(crate) fn read_packed(&self, bytes: &[u8], words: &mut [u64]) -> Result<(), Unreadable> {
         let mut reader = Reader::new(bytes);
         let mut lanes = Vec::with_capacity(self.widths.len());
         for width in &self.widths {

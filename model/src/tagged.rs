@@ -13,9 +13,9 @@
 //! list    = length (varint) and value per item; arrays, vectors, positions and quaternions too
 //! ```
 
-use crate::blend::spans;
 use crate::bytes::{Malformed, Reader, put_varint};
 use crate::packing::{bytes_to_words, words_to_bytes};
+use crate::schema::spans;
 use crate::{FieldDef, Invalid, Precision, Shape, Unreadable};
 use std::cmp::Ordering;
 use std::slice::ChunksExactMut;
@@ -79,12 +79,10 @@ pub(crate) fn put_delimited(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>))
     }
 }
 
-pub(crate) fn put_fields(out: &mut Vec<u8>, fields: &[FieldDef], mut words: &[u64]) {
-    for field in fields {
-        let (value, rest) = words.split_at(field.shape.words());
+pub(crate) fn put_fields(out: &mut Vec<u8>, fields: &[FieldDef], words: &[u64]) {
+    for (field, at) in spans(fields) {
         put_varint(out, field.id.into());
-        put_delimited(out, |out| put_value(out, &field.shape, value));
-        words = rest;
+        put_delimited(out, |out| put_value(out, &field.shape, &words[at]));
     }
 }
 

@@ -1,7 +1,7 @@
 //! The worldmesh zone server: runs a game's entities, and keeps them whole across borders and restarts.
 //!
 //! [`game`] is the API that games are written against. [`Zone`] is the server as a state machine with no
-//! I/O, and [`serve`] drives it with real sockets, a real store and a real clock.
+//! I/O, and [`serve`] drives it with real sockets, a real store and a real clock. Only [`game`] is stable.
 
 mod driver;
 mod ecs;

@@ -56,14 +56,9 @@ fn place([x, y, z]: [f64; 3]) -> Place {
 
 /// Puts together the game that plays `recording`, for a client that sees everything with no byte budget.
 pub fn build(game: &mut Game, recording: &Arc<Recording>, cell_size_m: f64) {
-    *game.settings() = Settings {
-        name: "playback".to_owned(),
-        tick_rate: recording.tick_rate(),
-        cell_size_m,
-        interest_radius_m: 0.0,
-        client_kbit_per_s: 0,
-        ..Settings::default()
-    };
+    let settings = game.settings();
+    (settings.name, settings.tick_rate) = ("playback".to_owned(), recording.tick_rate());
+    (settings.cell_size_m, settings.interest_radius_m, settings.client_kbit_per_s) = (cell_size_m, 0.0, 0);
     game.kind::<Walker>();
     let corner = place(recording.bounds().0);
     game.avatar(move |_| Director(corner, Cue::default()));

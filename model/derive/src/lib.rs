@@ -20,15 +20,15 @@ pub fn component(input: TokenStream) -> TokenStream {
 }
 
 /// Makes a struct of components, each a `C` or an `Option<C>`, a kind of entity. It takes `#[net(id = N)]`,
-/// optionally with `importance` (default 1), `range` in metres (default 0: it looks at no other entity), `static`
-/// and `always_relevant`.
+/// optionally with `importance` (default 1), `range` in metres (default 0: it looks at no other entity), `static`,
+/// `placeless` and `always_relevant`.
 #[proc_macro_derive(Kind, attributes(net))]
 pub fn kind(input: TokenStream) -> TokenStream {
     expand(input, items::kind)
 }
 
 /// Makes a struct a message. It takes `#[net(id = N)]`, optionally with `reliable` (the default),
-/// `unreliable` or `durable`.
+/// `unreliable` or `durable`; and with `durable`, `outside`.
 #[proc_macro_derive(Message, attributes(net))]
 pub fn message(input: TokenStream) -> TokenStream {
     expand(input, items::message)
@@ -48,7 +48,7 @@ pub fn rpc(input: TokenStream) -> TokenStream {
 }
 
 /// Makes a struct an event. It takes `#[net(id = N)]`, optionally with `reliable` (the default),
-/// `unreliable` or `committed`.
+/// `unreliable`, `committed` or `outside`.
 #[proc_macro_derive(Event, attributes(net))]
 pub fn event(input: TokenStream) -> TokenStream {
     expand(input, items::event)

@@ -8,6 +8,7 @@ use std::ops::{Deref, DerefMut};
 /// A value did not fit, and nothing was changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("there is room for only {capacity}")]
+#[non_exhaustive]
 pub struct Full {
     /// The items or bytes that fit.
     pub capacity: usize,

@@ -2,8 +2,8 @@
 //!
 //! An error names the field, and quotes only a few characters of the input.
 
-use crate::blend::spans;
 use crate::packing::bytes_to_words;
+use crate::schema::spans;
 use crate::{FieldDef, Invalid, Record, Shape};
 use serde_json::Value;
 

@@ -2,6 +2,7 @@
 
 use super::{Op, Plan, Step};
 use crate::grid::round;
+use crate::schema::spans;
 use crate::{FieldDef, Grid, Precision, SchemaError, Shape};
 use std::sync::Arc;
 
@@ -133,13 +134,9 @@ impl Compiler {
         fields: &[FieldDef],
         wanted: &dyn Fn(&FieldDef) -> bool,
     ) -> Result<(), SchemaError> {
-        let mut word = parent.word;
-        for field in fields {
-            if wanted(field) {
-                let path = &format!("{}.{}", parent.path, field.name);
-                self.value(plan, &field.shape, Value { path, word, precision: field.precision, ..parent })?;
-            }
-            word += field.shape.words();
+        for (field, at) in spans(fields).filter(|(field, _)| wanted(field)) {
+            let (path, word) = (&format!("{}.{}", parent.path, field.name), parent.word + at.start);
+            self.value(plan, &field.shape, Value { path, word, precision: field.precision, ..parent })?;
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ use std::sync::Arc;
 /// A value that its field does not allow.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{field} {reason}")]
+#[non_exhaustive]
 pub struct Invalid {
     /// The field, such as `Health.current`.
     pub field: String,

@@ -1,7 +1,7 @@
 //! Stored state and letters as migration hooks see them: through types that may have only some of their fields.
 
-use crate::blend::spans;
 use crate::bytes::{Malformed, Reader, put_varint};
+use crate::schema::spans;
 use crate::tagged::{self, Unknown};
 use crate::{Component, Message, RecordDef, Unreadable, to_words};
 use std::collections::BTreeMap;

@@ -109,23 +109,62 @@ pub trait ComponentVisitor {
 }
 
 /// Takes a game's declarations. A game's rules declare everything in one function over this trait, which
-/// its server and its clients both call.
+/// its server and its clients both call. Only [`Schema`] and a server's `Game` implement it.
 pub trait Declare {
+    /// What has been declared so far.
+    #[doc(hidden)]
+    fn declared(&mut self) -> &mut Schema;
+
+    /// Is told of each kind, for one that needs the components' Rust types.
+    #[doc(hidden)]
+    fn meet<K: Kind>(&mut self) {}
+
     /// The constants of the world.
-    fn settings(&mut self) -> &mut Settings;
+    fn settings(&mut self) -> &mut Settings {
+        &mut self.declared().settings
+    }
+
     /// Declares a kind and its components.
-    fn kind<K: Kind>(&mut self);
+    fn kind<K: Kind>(&mut self) {
+        self.meet::<K>();
+        let (schema, def) = (self.declared(), K::def());
+        K::visit(schema);
+        if !schema.kinds.iter().any(|known| KindDef { constants: Vec::new(), ..known.clone() } == def) {
+            insert(&mut schema.kinds, def, |def| def.id.0);
+        }
+    }
+
     /// Declares a kind, and gives it a constant: a value that every zone and client reads from the schema, and that
     /// is never sent or stored with an entity. It replaces an earlier one of the same type.
-    fn constant<K: Kind, C: Component>(&mut self, value: C);
+    fn constant<K: Kind, C: Component>(&mut self, value: C) {
+        self.kind::<K>();
+        let mut def = ConstantDef { record: C::def().record, value: Vec::new() };
+        crate::tagged::put_fields(&mut def.value, &def.record.fields, &crate::to_words(&value));
+        let kind =
+            self.declared().kinds.iter_mut().find(|kind| kind.id == K::ID).expect("it was just declared");
+        kind.constants.retain(|known| known.record != def.record);
+        insert(&mut kind.constants, def, |def| def.record.id);
+    }
+
     /// Declares an input.
-    fn input<I: Input>(&mut self);
+    fn input<I: Input>(&mut self) {
+        insert(&mut self.declared().inputs, I::def(), |def| def.id);
+    }
+
     /// Declares a message.
-    fn message<M: Message>(&mut self);
+    fn message<M: Message>(&mut self) {
+        insert(&mut self.declared().messages, M::def(), |def| def.record.id);
+    }
+
     /// Declares an RPC.
-    fn rpc<R: Rpc>(&mut self);
+    fn rpc<R: Rpc>(&mut self) {
+        insert(&mut self.declared().rpcs, R::def(), |def| def.record.id);
+    }
+
     /// Declares an event.
-    fn event<E: Event>(&mut self);
+    fn event<E: Event>(&mut self) {
+        insert(&mut self.declared().events, E::def(), |def| def.record.id);
+    }
 }
 
 /// Keeps `list` in id order, so that the order of declarations is no part of the schema. Two different
@@ -144,40 +183,7 @@ impl ComponentVisitor for Schema {
 }
 
 impl Declare for Schema {
-    fn settings(&mut self) -> &mut Settings {
-        &mut self.settings
-    }
-
-    fn kind<K: Kind>(&mut self) {
-        K::visit(self);
-        let def = K::def();
-        if !self.kinds.iter().any(|known| KindDef { constants: Vec::new(), ..known.clone() } == def) {
-            insert(&mut self.kinds, def, |def| def.id.0);
-        }
-    }
-
-    fn constant<K: Kind, C: Component>(&mut self, value: C) {
-        self.kind::<K>();
-        let mut def = ConstantDef { record: C::def().record, value: Vec::new() };
-        crate::tagged::put_fields(&mut def.value, &def.record.fields, &crate::to_words(&value));
-        let kind = self.kinds.iter_mut().find(|kind| kind.id == K::ID).expect("it was just declared");
-        kind.constants.retain(|known| known.record != def.record);
-        insert(&mut kind.constants, def, |def| def.record.id);
-    }
-
-    fn input<I: Input>(&mut self) {
-        insert(&mut self.inputs, I::def(), |def| def.id);
-    }
-
-    fn message<M: Message>(&mut self) {
-        insert(&mut self.messages, M::def(), |def| def.record.id);
-    }
-
-    fn rpc<R: Rpc>(&mut self) {
-        insert(&mut self.rpcs, R::def(), |def| def.record.id);
-    }
-
-    fn event<E: Event>(&mut self) {
-        insert(&mut self.events, E::def(), |def| def.record.id);
+    fn declared(&mut self) -> &mut Schema {
+        self
     }
 }

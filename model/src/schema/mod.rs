@@ -12,33 +12,42 @@ use crate::KindId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// A mistake in a game's declarations.
+/// A mistake in a game's declarations. It displays as the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("invalid schema: {0}")]
-pub struct SchemaError(pub String);
+pub struct SchemaError(#[doc(hidden)] pub String);
 
-/// Everything that a game declares.
+/// Everything that a game declares. It displays as `worldmesh schema` prints it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     /// The constants of the world.
+    #[doc(hidden)]
     pub settings: Settings,
     /// The kinds of entity.
+    #[doc(hidden)]
     pub kinds: Vec<KindDef>,
     /// The components of those kinds.
+    #[doc(hidden)]
     pub components: Vec<ComponentDef>,
     /// What clients send, once a tick, to an entity that they control.
+    #[doc(hidden)]
     pub inputs: Vec<RecordDef>,
     /// What entities send to each other.
+    #[doc(hidden)]
     pub messages: Vec<MessageDef>,
     /// What clients ask of entities.
+    #[doc(hidden)]
     pub rpcs: Vec<RpcDef>,
     /// What entities tell clients.
+    #[doc(hidden)]
     pub events: Vec<EventDef>,
     /// The kinds that can be addressed by a name, in id order. Only a game's server declares these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
     pub keyed: Vec<KindId>,
     /// Those among them that keep instances.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
     pub keepers: Vec<KindId>,
 }
 
@@ -285,6 +294,14 @@ pub(crate) fn words(fields: &[FieldDef]) -> usize {
     fields.iter().fold(0, |sum, field| field.shape.words().saturating_add(sum))
 }
 
+/// Each field, with where it lies in its record's words.
+pub(crate) fn spans(fields: &[FieldDef]) -> impl Iterator<Item = (&FieldDef, std::ops::Range<usize>)> {
+    fields.iter().scan(0, |start, field| {
+        let from = std::mem::replace(start, *start + field.shape.words());
+        Some((field, from..*start))
+    })
+}
+
 impl Schema {
     /// The schema that `declare` describes.
     pub fn of(declare: impl FnOnce(&mut Self)) -> Self {
@@ -302,17 +319,20 @@ impl Schema {
     }
 
     /// The form in which it is stored and exchanged.
+    #[doc(hidden)]
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("a schema has only string keys")
     }
 
     /// Reads what [`Self::to_json`] wrote.
+    #[doc(hidden)]
     pub fn from_json(json: &str) -> Result<Self, SchemaError> {
         serde_json::from_str(json).map_err(|error| SchemaError(format!("it cannot be read: {error}")))
     }
 
     /// Like [`Self::difference`], but without what only a server knows: which kinds have keys, the values of constants,
     /// and the settings other than the name and the version.
+    #[doc(hidden)]
     pub fn difference_in_types(&self, other: &Self) -> Option<String> {
         let [here, there] = [self, other].map(|schema| {
             let (mut types, Settings { name, version, .. }) = (schema.clone(), schema.settings.clone());
@@ -325,6 +345,7 @@ impl Schema {
     }
 
     /// The first way in which `other` differs, in words, with this schema as "here".
+    #[doc(hidden)]
     pub fn difference(&self, other: &Self) -> Option<String> {
         let value = |schema| serde_json::to_value(schema).expect("a schema has only string keys");
         let (here, there): (Value, Value) = (value(self), value(other));

@@ -35,8 +35,9 @@ setting! {
     String: "text",
 }
 
-/// The constants of a world.
+/// The constants of a world. A game changes them through [`Declare::settings`](crate::Declare::settings).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Settings {
     /// The game's name.
     pub name: String,
@@ -61,6 +62,7 @@ pub struct Settings {
     /// How far back game code can rewind, up to 2 s. Zones keep every change for this long.
     pub rewind_s: f64,
     /// The game's own settings, by name. Read them with [`Self::get`].
+    #[doc(hidden)]
     pub game: BTreeMap<String, Value>,
 }
 
@@ -90,6 +92,7 @@ impl Settings {
     }
 
     /// The grid that these settings describe.
+    #[doc(hidden)]
     pub fn grid(&self) -> Grid {
         Grid::new(self.resolution_m, self.cell_size_m)
     }

@@ -35,9 +35,9 @@ fn swap_removing_the_last_item_just_shortens_the_list() {
 
 #[test]
 fn what_does_not_fit_is_refused() {
-    assert_eq!(List::<u8, 2>::try_from(&[1, 2, 3][..]), Err(Full { capacity: 2 }));
-    assert_eq!(Blob::<2>::try_from(&[1, 2, 3][..]), Err(Full { capacity: 2 }));
-    assert_eq!(Text::<2>::try_from("hé"), Err(Full { capacity: 2 }));
+    assert!(matches!(List::<u8, 2>::try_from(&[1, 2, 3][..]), Err(Full { capacity: 2, .. })));
+    assert!(matches!(Blob::<2>::try_from(&[1, 2, 3][..]), Err(Full { capacity: 2, .. })));
+    assert!(matches!(Text::<2>::try_from("hé"), Err(Full { capacity: 2, .. })));
     assert_eq!(*Blob::<2>::try_from(&[0, 0][..]).unwrap(), [0, 0]);
 }
 

@@ -32,7 +32,8 @@ fn a_tick_begins_at_its_start_and_no_earlier() {
 #[test]
 fn seconds_become_the_fewest_ticks_that_last_as_long() {
     for tick_rate in [1, 30, 100, 120] {
-        let settings = Settings { tick_rate, ..Settings::default() };
+        let mut settings = Settings::default();
+        settings.tick_rate = tick_rate;
         for hundredths in 0..2000u32 {
             let expected = (hundredths * tick_rate).div_ceil(100);
             assert_eq!(settings.ticks(f64::from(hundredths) / 100.0), u64::from(expected));

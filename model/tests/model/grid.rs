@@ -8,6 +8,12 @@ const SPACE: SpaceId = SpaceId(3);
 /// The origin, 9,000 km out on a border between cells, and the edge.
 const PLACES: [i32; 5] = [0, 900_000_000, -900_000_000, Grid::EDGE, -Grid::EDGE];
 
+fn grid_of(resolution_m: f64, cell_size_m: f64) -> Grid {
+    let mut settings = Settings::default();
+    (settings.resolution_m, settings.cell_size_m) = (resolution_m, cell_size_m);
+    settings.grid()
+}
+
 fn grid() -> Grid {
     Settings::default().grid()
 }
@@ -31,7 +37,7 @@ fn index_by_walking(steps: i32, size: i32) -> i32 {
 #[test]
 fn a_cell_holds_its_low_border_and_not_its_high_one() {
     for cell_size_m in [64.0, 100.01] {
-        let grid = Settings { cell_size_m, ..Settings::default() }.grid();
+        let grid = grid_of(0.01, cell_size_m);
         let size = grid.cell_steps();
         for place in PLACES {
             let border = place / size * size;
@@ -61,7 +67,7 @@ fn positions_are_equally_exact_everywhere() {
 fn the_edge_is_a_billion_steps_out_at_any_resolution() {
     assert_eq!(grid().edge_m(), 1e7);
     for resolution_m in [1e-4, 0.003, 0.07, 1.0] {
-        let grid = Settings { resolution_m, ..Settings::default() }.grid();
+        let grid = grid_of(resolution_m, 64.0);
         assert_eq!([grid.steps(grid.edge_m()), grid.steps(-grid.edge_m())], [Grid::EDGE, -Grid::EDGE]);
     }
 }
@@ -76,7 +82,7 @@ fn distances_are_exact_from_corner_to_corner() {
 
 #[test]
 fn spans_and_rings_cover_everything_in_reach() {
-    let grid = Settings { resolution_m: 1.0, cell_size_m: 8.0, ..Settings::default() }.grid();
+    let grid = grid_of(1.0, 8.0);
     for x in PLACES.into_iter().flat_map(|place| place - 8..=place) {
         for radius in [0, 1, 7, 8, 9, 16] {
             let centre = [x, 0, -x];

@@ -46,6 +46,7 @@ impl<'a> Seen<'a> {
     }
 
     /// Autonomous for what this client controls, and Client for the rest.
+    #[doc(hidden)]
     pub fn role(&self) -> Role {
         self.label.role
     }
@@ -94,6 +95,7 @@ impl<'a> Seen<'a> {
     }
 
     /// Its packed state.
+    #[doc(hidden)]
     pub fn lanes(&self) -> &'a [u32] {
         &self.sample.lanes
     }

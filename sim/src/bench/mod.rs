@@ -61,7 +61,8 @@ fn mirrors(demand: &[Demand], owners: &[ZoneId], watchers: &[Vec<usize>]) -> f64
 }
 
 fn play(scenario: &Scenario, seed: u64) -> [Score; 3] {
-    let settings = Settings { cell_size_m: scenario.cell_size_m(), ..Settings::default() };
+    let mut settings = Settings::default();
+    settings.cell_size_m = scenario.cell_size_m();
     let (grid, coverage) = (settings.grid(), Coverage::new(&settings, RANGE_M));
     let placements = [
         Placement::Balancer(Box::default(), Default::default()),

@@ -97,7 +97,7 @@ pub fn far_clients(seed: u64, loss: f64) -> Options {
 /// The game with no entity in it, and then whatever `more` adds.
 pub fn arena_rules(more: impl FnOnce(&mut Game)) -> Arc<Rules> {
     let build = |game: &mut Game| {
-        *game.settings() = Settings { cell_size_m: 32.0, interest_radius_m: 40.0, ..Settings::default() };
+        (game.settings().cell_size_m, game.settings().interest_radius_m) = (32.0, 40.0);
         game.avatar(|_| Runner { 0: at(-10.0, 10.0), ..Runner::default() });
         game.kind::<Beacon>();
         game.predict::<Runner, _, _>(step);

@@ -79,7 +79,7 @@ pub fn digest(digest: u64, token: u16) -> u64 {
 /// The game with nothing in it, and then whatever `more` adds.
 pub fn rules(more: impl FnOnce(&mut Game)) -> Arc<Rules> {
     let build = |game: &mut Game| {
-        *game.settings() = Settings { cell_size_m: 16.0, interest_radius_m: 40.0, ..Settings::default() };
+        (game.settings().cell_size_m, game.settings().interest_radius_m) = (16.0, 40.0);
         game.kind::<Ball>();
         game.avatar(|login| {
             let [x, z] = [(); 2].map(|()| login.rng.range(-YARD_M..YARD_M));

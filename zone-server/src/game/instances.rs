@@ -6,7 +6,7 @@
 use super::effects::Deed;
 use super::{Context, Game, Query, Trigger};
 use worldmesh_model::prelude::DVec3;
-use worldmesh_model::{EntityId, Kind, KindId, Rng, SpaceId, ZoneId};
+use worldmesh_model::{Declare, EntityId, Kind, KindId, Rng, SpaceId, ZoneId};
 
 /// The most entities in a template. They are all made in one tick, and saved in one commit.
 pub(crate) const MAX_TEMPLATE: usize = 1 << 16;
@@ -74,7 +74,7 @@ impl Game {
         instancing: Instancing,
         make: impl Fn(&mut NewInstance<'_>) -> K + Send + Sync + 'static,
     ) {
-        worldmesh_model::Declare::kind::<K>(self);
+        self.kind::<K>();
         self.instances.insert(K::ID, (instancing, Box::new(move |new| make(new).words())));
     }
 

@@ -49,8 +49,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use worldmesh_model::patch::Provisions;
 use worldmesh_model::{
-    Command, Component, ComponentVisitor, Declare, EntityId, Event, Input, Kind, KindId, Message, Rng, Rpc,
-    Schema, Settings, ZoneId, to_words,
+    Command, Component, ComponentVisitor, Declare, EntityId, Input, Kind, KindId, Message, Rng, Rpc, Schema,
+    ZoneId, to_words,
 };
 
 /// When in a tick a system runs. Before them all come inputs, messages and timers. Within a phase, systems
@@ -158,7 +158,8 @@ impl Game {
     }
 
     /// Adds a handler for the input `I`, which is called on the avatar or other controlled entity that it is for: once
-    /// for each input, in order, after its step. A client gets one input a tick, or up to four while it makes up for ticks that had none.
+    /// for each input, in order, after its step. A client gets one input a tick, or up to four while it makes up for
+    /// ticks that had none.
     pub fn on_input<I: Input, Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, I, Q::Item<'_>) + Send + Sync + 'static,
@@ -257,34 +258,12 @@ impl ComponentVisitor for Game {
 }
 
 impl Declare for Game {
-    fn settings(&mut self) -> &mut Settings {
-        self.schema.settings()
+    fn declared(&mut self) -> &mut Schema {
+        &mut self.schema
     }
 
-    fn kind<K: Kind>(&mut self) {
+    fn meet<K: Kind>(&mut self) {
         K::visit(self);
-        self.schema.kind::<K>();
-    }
-
-    fn constant<K: Kind, C: Component>(&mut self, value: C) {
-        K::visit(self);
-        self.schema.constant::<K, C>(value);
-    }
-
-    fn input<I: Input>(&mut self) {
-        self.schema.input::<I>();
-    }
-
-    fn message<M: Message>(&mut self) {
-        self.schema.message::<M>();
-    }
-
-    fn rpc<R: Rpc>(&mut self) {
-        self.schema.rpc::<R>();
-    }
-
-    fn event<E: Event>(&mut self) {
-        self.schema.event::<E>();
     }
 }
 

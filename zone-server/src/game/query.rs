@@ -42,7 +42,7 @@ pub struct Term {
 }
 
 /// The components that a call works on: `&C` to read one, `&mut C` to get a [`Mut`], or a tuple of up to
-/// eight of those. `()` matches every entity.
+/// eight of those. `()` matches every entity. A game cannot implement it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a query",
     note = "ask for `&C`, `&mut C` or a tuple of those, where each `C` derives `Component`"

@@ -3,7 +3,7 @@
 use super::{Context, Game, Other};
 use std::any::{Any, TypeId, type_name};
 use worldmesh_model::prelude::{DVec2, DVec3};
-use worldmesh_model::{Component, EntityId, Kind, KindId, Layout, SpaceId};
+use worldmesh_model::{Component, Declare, EntityId, Kind, KindId, Layout, SpaceId};
 
 /// Something that each zone has its own of. It is neither saved, handed off nor undone with a call, so it must hold only
 /// what can be built again from what these hooks are shown.
@@ -113,7 +113,7 @@ impl Game {
     /// Has the resource `R` shown each `K` that its zone runs or mirrors. The zone then looks over all that it sees once
     /// a tick.
     pub fn track<R: Resource, K: Kind>(&mut self) {
-        worldmesh_model::Declare::kind::<K>(self);
+        self.kind::<K>();
         match self.resources.iter_mut().find(|recipe| recipe.type_id == TypeId::of::<R>()) {
             Some(recipe) => recipe.tracked.push(K::ID),
             None => self

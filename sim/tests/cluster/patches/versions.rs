@@ -22,8 +22,8 @@ fn somewhere(rng: &mut Rng) -> Place {
 }
 
 fn begin(game: &mut Game, version: u32) {
-    *game.settings() =
-        Settings { version, cell_size_m: 16.0, interest_radius_m: 24.0, ..Settings::default() };
+    let settings = game.settings();
+    (settings.version, settings.cell_size_m, settings.interest_radius_m) = (version, 16.0, 24.0);
     game.system::<&mut Place>(Phase::Act, |_, mut place| place.0.x = (place.0.x + 30.3) % 60.0 - 30.0);
     game.balance("coins", "minted");
 }

@@ -1,0 +1,62 @@
+//! Where a kind keeps its position and facing, and what follows from them for the entities attached to it.
+
+use crate::blend::quat;
+use crate::schema::spans;
+use crate::{Angle, Audience, Field, Part, Position, Shape};
+use glam::{DQuat, DVec3, Vec3};
+
+/// Where an entity is and how it is turned, within the words of one part.
+#[derive(Clone, Copy, Debug)]
+pub struct Pose {
+    /// The part that has the position.
+    pub part: usize,
+    position: usize,
+    /// That part's first angle or quaternion that clients see, and whether it is a quaternion.
+    facing: Option<(usize, bool)>,
+}
+
+impl Pose {
+    pub(crate) fn find(parts: &[Part]) -> Option<Self> {
+        parts.iter().enumerate().find_map(|(part, Part { record, .. })| {
+            let fields =
+                || spans(&record.def().fields).filter(|(field, _)| field.audience == Audience::Client);
+            let (_, position) = fields().find(|(field, _)| field.shape == Shape::Position)?;
+            let facing = fields().find(|(field, _)| matches!(field.shape, Shape::Angle | Shape::Quat));
+            let facing = facing.map(|(field, at)| (at.start, field.shape == Shape::Quat));
+            Some(Self { part, position: position.start, facing })
+        })
+    }
+
+    /// The position.
+    pub fn position(&self, words: &[u64]) -> DVec3 {
+        Position::read(&words[self.position..]).0
+    }
+
+    /// Changes the position.
+    pub fn set_position(&self, words: &mut [u64], position: DVec3) {
+        Position(position).write(&mut words[self.position..]);
+    }
+
+    /// How it is turned. An angle turns the x axis towards the z axis.
+    pub fn rotation(&self, words: &[u64]) -> DQuat {
+        match self.facing {
+            Some((at, true)) => quat(&words[at..]),
+            Some((at, false)) => DQuat::from_rotation_y(-f64::from(Angle::read(&words[at..]).0)),
+            None => DQuat::IDENTITY,
+        }
+    }
+
+    /// The position of something that is attached at `offset`.
+    pub fn carry(&self, words: &[u64], offset: Vec3) -> DVec3 {
+        let offset = offset.as_dvec3();
+        self.position(words)
+            + match self.facing {
+                Some((at, true)) => quat(&words[at..]) * offset,
+                Some((at, false)) => {
+                    let forward = Angle::read(&words[at..]).direction();
+                    forward * offset.x + DVec3::Y * offset.y + forward.cross(DVec3::Y) * offset.z
+                }
+                None => offset,
+            }
+    }
+}
