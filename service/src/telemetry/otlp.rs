@@ -19,9 +19,14 @@ use std::sync::Arc;
 use tokio::runtime::{Handle, Runtime};
 use tonic::transport::{Channel, Endpoint};
 
-fn certificates(Variable { name, value }: &Variable) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found = CertificateDer::pem_file_iter(value).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let found = found.ok().filter(|found| !found.is_empty());
+fn read(Variable { name, value }: &Variable) -> Option<String> {
+    crate::read_secret(name, value.as_ref()).ok()
+}
+
+fn certificates(file: &Variable) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let found = read(file)
+        .and_then(|text| CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>().ok());
+    let (found, name) = (found.filter(|found| !found.is_empty()), &file.name);
     found.with_context(|| format!("{name} must name a readable file of certificates in PEM form"))
 }
 
@@ -36,10 +41,10 @@ fn connector(collector: &Collector) -> anyhow::Result<HttpsConnector<HttpConnect
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots);
     let tls = match &collector.identity {
-        Some((certificate, Variable { name, value })) => {
+        Some((certificate, key @ Variable { name, .. })) => {
             let chain = certificates(certificate)?;
-            let paired = PrivateKeyDer::from_pem_file(value)
-                .ok()
+            let paired = read(key)
+                .and_then(|text| PrivateKeyDer::from_pem_slice(text.as_bytes()).ok())
                 .and_then(|key| tls.with_client_auth_cert(chain, key).ok());
             paired.with_context(|| format!("{name} must name a readable file with the certificate's key"))?
         }

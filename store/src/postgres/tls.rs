@@ -11,9 +11,13 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+const MAX_BYTES: u64 = 1 << 20;
 
 /// Which certificates are accepted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,14 +54,21 @@ pub(super) fn connector(trust: &Trust) -> Result<MakeRustlsConnect, Failure> {
     Ok(MakeRustlsConnect::new(config))
 }
 
+fn read_authorities(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
+    let mut pem = Vec::new();
+    if File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut pem)? as u64 > MAX_BYTES {
+        return Err(io::Error::other("it is larger than 1 MiB"));
+    }
+    CertificateDer::pem_slice_iter(&pem).collect::<Result<_, _>>().map_err(io::Error::other)
+}
+
 fn load(roots: &Roots) -> Result<RootCertStore, Failure> {
     let unfit = |problem| {
         Failure::Unfit(format!("{problem}; set sslrootcert to the PEM file of the server's authority"))
     };
     let certificates = match roots {
         Roots::System => rustls_native_certs::load_native_certs().certs,
-        Roots::File(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
+        Roots::File(path) => read_authorities(path)
             .map_err(|error| unfit(format!("has an sslrootcert that cannot be read ({error})")))?,
     };
     let mut store = RootCertStore::empty();
