@@ -20,7 +20,7 @@ use worldmesh_replication::wire::{Frame, Hello, MAX_INPUTS, MAX_TOKEN, PROTOCOL,
 /// The room for inputs and RPCs in a datagram, which then fits on any path, and how much of it the unreliable ones
 /// may take.
 const INPUT_BYTES: usize = 1000;
-const UNRELIABLE_BYTES: usize = 500;
+const UNRELIABLE_BYTES: usize = 400;
 /// How long after a resume's welcome the earlier view is held to have left. By then the present one has entered.
 const REFILL_S: u64 = 1;
 

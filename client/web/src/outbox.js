@@ -10,7 +10,7 @@ import { malformed } from "./errors.js";
 /** The most orders that may be waiting to be applied. */
 const MAX_UNAPPLIED = 256;
 /** The most orders of each sort in a datagram, and the most bytes of unreliable ones. */
-const [MAX_RELIABLE, MAX_UNRELIABLE, UNRELIABLE_BYTES] = [64, 16, 500];
+const [MAX_RELIABLE, MAX_UNRELIABLE, UNRELIABLE_BYTES] = [64, 16, 400];
 /** The most that the three numbers after the acknowledgement take. */
 const NUMBER_BYTES = 11;
 /** How many more orders may be unapplied than when all is well. */

@@ -121,12 +121,12 @@ test("it falls back to a WebSocket, and does not wait twice for what never answe
 
 test("datagrams stay within what the browser will send, by either name for its writer", async (t) => {
   const browser = new Browser(t);
-  Object.assign(browser.datagrams, { hasCreateWritable: true, maxDatagramSize: 500 });
+  Object.assign(browser.datagrams, { hasCreateWritable: true, maxDatagramSize: 600 });
   const { client } = start();
   await browser.pass(500);
-  for (let call = 0; call < 20; call++) client.call("Give", [["Calm", []], "", new Uint8Array(), [true, true]]);
+  for (let call = 0; call < 40; call++) client.call("Give", [["Calm", []], "", new Uint8Array(), [true, true]]);
   await browser.pass(1000);
-  assert.deepEqual([transports(browser), browser.gateway.calls.length], [["webtransport"], 20]);
+  assert.deepEqual([transports(browser), browser.gateway.calls.length], [["webtransport"], 40]);
 });
 
 test("attempts back off, take the gateways in turn, and end after a minute", async (t) => {

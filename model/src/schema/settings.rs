@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
+const MAX_TICK_RATE: f64 = 128.0;
 /// The most cells that an interest radius or an interaction range may reach across. Subscriptions name
 /// every cell in reach, so their size grows with the square of this.
 const MAX_REACH_CELLS: f64 = 32.0;
@@ -43,7 +44,7 @@ pub struct Settings {
     pub name: String,
     /// The game's version, which every stored row carries.
     pub version: u32,
-    /// Ticks per second, from 1 to 120. CPU and bandwidth grow with it.
+    /// Ticks per second, from 1 to 128. CPU and bandwidth grow with it.
     pub tick_rate: u32,
     /// The side of a cell. Smaller cells balance more finely, and make subscriptions longer.
     pub cell_size_m: f64,
@@ -114,7 +115,7 @@ impl Settings {
                 Err(SchemaError(format!("the setting {name} is {value}; it must be from {min} to {max}")))
             }
         };
-        within("tick_rate", f64::from(self.tick_rate), 1.0, 120.0)?;
+        within("tick_rate", f64::from(self.tick_rate), 1.0, MAX_TICK_RATE)?;
         within("rewind_s", self.rewind_s, 0.0, MAX_REWIND_S)?;
         within("resolution_m", self.resolution_m, 1e-4, 1.0)?;
         within("cell_size_m", self.cell_size_m, (self.resolution_m * 8.0).max(1.0), self.resolution_m * 1e7)?;

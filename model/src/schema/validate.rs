@@ -3,18 +3,22 @@
 //! Schemas also arrive as data, so nothing that the derive macros enforce is taken on trust.
 
 use super::{
-    Audience, ComponentDef, Delivery, EventDelivery, FieldDef, KindDef, Persistence, RecordDef, Schema,
-    SchemaError, Shape, words,
+    Audience, ComponentDef, Delivery, EventDelivery, FieldDef, KindDef, Persistence, RecordDef, RpcDef,
+    Schema, SchemaError, Shape, words,
 };
 use crate::{Attachment, Component, Controller, built_in};
 
 const MAX_FIELDS: usize = 64;
 /// Sets of a kind's components are the bits of a `u64`.
 const MAX_COMPONENTS_PER_KIND: usize = 64;
-/// The most numbers in an entity or a message: 32 KiB at full precision.
-const MAX_WORDS: usize = 4096;
-/// Keeps several inputs, RPCs or unreliable events within one datagram.
+/// The most numbers in an entity or a constant: 128 KiB at full precision.
+const MAX_WORDS: usize = 16_384;
+/// Queues of messages are bounded by count, so this bounds their memory.
+const MAX_MESSAGE_WORDS: usize = 4096;
+/// Keeps several inputs, unreliable RPCs or unreliable events within one datagram.
 const MAX_INPUT_WORDS: usize = 32;
+/// Keeps a reliable RPC within one datagram, beside the unreliable ones.
+const MAX_RPC_WORDS: usize = 64;
 const MAX_EVENT_WORDS: usize = 512;
 /// The most numbers in all kinds, inputs and messages together. Compiling takes memory for each.
 const MAX_TOTAL_WORDS: usize = 1 << 18;
@@ -46,11 +50,12 @@ impl Schema {
                 "{name} can come from outside, so it must be durable"
             );
         }
-        let commands = self.inputs.iter().chain(self.rpcs.iter().map(|def| &def.record));
+        let rpc_words = |def: &RpcDef| if def.unreliable { MAX_INPUT_WORDS } else { MAX_RPC_WORDS };
         let constants = self.kinds.iter().flat_map(|kind| &kind.constants);
-        let records = (commands.map(|def| (def, MAX_INPUT_WORDS)))
+        let records = (self.inputs.iter().map(|def| (def, MAX_INPUT_WORDS)))
+            .chain(self.rpcs.iter().map(|def| (&def.record, rpc_words(def))))
             .chain(constants.map(|def| (&def.record, MAX_WORDS)))
-            .chain(self.messages.iter().map(|def| (&def.record, MAX_WORDS)))
+            .chain(self.messages.iter().map(|def| (&def.record, MAX_MESSAGE_WORDS)))
             .chain(self.events.iter().map(|def| match def.delivery {
                 EventDelivery::Unreliable => (&def.record, MAX_INPUT_WORDS),
                 _ => (&def.record, MAX_EVENT_WORDS),

@@ -17,8 +17,8 @@ fn ticker() -> Ticker {
 
 #[test]
 fn a_tick_begins_at_its_start_and_no_earlier() {
-    let century = 120 * 3600 * 24 * 365 * 100;
-    for rate in 1..=120 {
+    let century = 128 * 3600 * 24 * 365 * 100;
+    for rate in 1..=128 {
         for tick in (1..130).chain(century..century + 130).map(Tick) {
             let start = start_of(tick, rate);
             assert_eq!(
@@ -31,7 +31,7 @@ fn a_tick_begins_at_its_start_and_no_earlier() {
 
 #[test]
 fn seconds_become_the_fewest_ticks_that_last_as_long() {
-    for tick_rate in [1, 30, 100, 120] {
+    for tick_rate in [1, 30, 100, 120, 128] {
         let mut settings = Settings::default();
         settings.tick_rate = tick_rate;
         for hundredths in 0..2000u32 {

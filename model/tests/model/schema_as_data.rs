@@ -74,10 +74,10 @@ fn absurd_sizes_are_refused_before_anything_is_built() {
     let list = |capacity, item| Shape::List { capacity, item: Box::new(item) };
     let huge = || array(usize::MAX, u8::shape());
     for (shape, expected) in [
-        (Shape::Text { capacity: usize::MAX }, "the most is 4096"),
-        (list(usize::MAX, huge()), "the most is 4096"),
-        (array(1 << 32, array(1 << 32, Shape::Bool)), "the most is 4096"),
-        (Shape::Struct { fields: vec![field(1, huge()), field(2, huge())] }, "the most is 4096"),
+        (Shape::Text { capacity: usize::MAX }, "the most is 16384"),
+        (list(usize::MAX, huge()), "the most is 16384"),
+        (array(1 << 32, array(1 << 32, Shape::Bool)), "the most is 16384"),
+        (Shape::Struct { fields: vec![field(1, huge()), field(2, huge())] }, "the most is 16384"),
         (list(0, huge()), "has room for nothing"),
         (array(usize::MAX, array(0, Shape::Bool)), "are empty"),
         ((0..200).fold(Shape::Bool, |item, _| array(1, item)), "recursion limit"),

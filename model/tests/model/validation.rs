@@ -40,9 +40,9 @@ fn sixty_four_components_are_the_most() {
 #[test]
 fn sizes_are_limited() {
     let bytes = |len| thing(vec![field(1, Shape::Array { len, item: Box::new(u8::shape()) })]);
-    assert!(Catalog::new(bytes(4093)).is_ok());
-    assert_eq!(refusal(bytes(4094)), "the kind Thing holds 4097 numbers; the most is 4096");
-    assert_eq!(refusal(bytes(4097)), "C2 holds 4097 numbers; the most is 4096");
+    assert!(Catalog::new(bytes(16_381)).is_ok());
+    assert_eq!(refusal(bytes(16_382)), "the kind Thing holds 16385 numbers; the most is 16384");
+    assert_eq!(refusal(bytes(16_385)), "C2 holds 16385 numbers; the most is 16384");
     let long = changed(|schema| schema.kinds[0].name = "a".repeat(129));
     assert_eq!(long, format!("the name {}… is longer than 128 bytes", "a".repeat(32)));
 }
@@ -190,8 +190,8 @@ fn settings_are_bounded() {
     let check = |change: fn(&mut Settings), expected: &str| {
         assert_eq!(changed(|schema| change(&mut schema.settings)), format!("the setting {expected}"));
     };
-    check(|settings| settings.tick_rate = 0, "tick_rate is 0; it must be from 1 to 120");
-    check(|settings| settings.tick_rate = 121, "tick_rate is 121; it must be from 1 to 120");
+    check(|settings| settings.tick_rate = 0, "tick_rate is 0; it must be from 1 to 128");
+    check(|settings| settings.tick_rate = 129, "tick_rate is 129; it must be from 1 to 128");
     check(|settings| settings.resolution_m = 0.0, "resolution_m is 0; it must be from 0.0001 to 1");
     check(|settings| settings.cell_size_m = f64::NAN, "cell_size_m is NaN; it must be from 1 to 100000");
     check(

@@ -16,7 +16,7 @@ pub const MAX_INPUTS: usize = 64;
 /// The same for unreliable RPCs.
 pub const MAX_UNRELIABLE: usize = 16;
 /// The longest encoded order.
-pub const MAX_INPUT_BYTES: usize = 272;
+pub const MAX_INPUT_BYTES: usize = 528;
 
 /// An input or an RPC, with whom it is for and what its sender was looking at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,6 +17,7 @@ mod hearing;
 mod instances;
 mod interpolation;
 mod joining;
+mod limits;
 mod mail;
 mod melee;
 mod messages;

@@ -26,7 +26,7 @@ fn mistakes_with_mail_sums_rpcs_and_events_are_named_at_start_up() {
     struct Bell;
     #[derive(Rpc, Clone, Copy)]
     #[net(id = 1)]
-    struct Essay([u64; 33]);
+    struct Essay([u64; 65]);
     #[derive(Rpc, Clone, Copy)]
     #[net(id = 1)]
     struct Nod;
@@ -38,7 +38,7 @@ fn mistakes_with_mail_sums_rpcs_and_events_are_named_at_start_up() {
         (|game| game.count::<Place>(|_, _| {}), "Place is counted, so it must be durable"),
         (|game| game.count::<Glow>(|_, _| {}), "in a declared kind"),
         (|game| game.on_rpc::<Nod, &Glow>(|_, _, _| {}), "Glow, which no declared kind has"),
-        (|game| game.rpc::<Essay>(), "Essay holds 33 numbers; the most is 32"),
+        (|game| game.rpc::<Essay>(), "Essay holds 65 numbers; the most is 64"),
         (|game| _ = (game.event::<Chime>(), game.event::<Bell>()), "Chime and Bell both have id 9"),
     ];
     for (mistake, cause) in mistakes {

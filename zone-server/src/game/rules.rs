@@ -11,10 +11,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use worldmesh_model::patch::Provisions;
 use worldmesh_model::{
-    Catalog, Cell, Component, Controller, Delivery, EntityId, Generation, KindId, Layout, Rng, Role,
+    Catalog, Cell, Component, Controller, Delivery, EntityId, Generation, KindId, Layout, Rng, Role, Schema,
     SchemaError, Shape, SpaceId, ZoneId, point_of,
 };
+use worldmesh_replication::wire::MAX_GATEWAY_FRAME;
 use worldmesh_store::Row;
+
+/// A client gets the schema as JSON in one frame, with the rest of its welcome.
+const MAX_SCHEMA_BYTES: usize = 4_000_000;
+const _: () = assert!(MAX_SCHEMA_BYTES + 4096 < MAX_GATEWAY_FRAME);
 
 pub(crate) struct Callback {
     pub(crate) trigger: Trigger,
@@ -69,6 +74,7 @@ impl Rules {
         game.schema.keyed.sort_unstable();
         game.schema.keepers = game.instances.keys().copied().collect();
         let catalog = Arc::new(Catalog::new(std::mem::take(&mut game.schema))?);
+        check_length(catalog.schema()).map_err(SchemaError)?;
         game.check_roles(&catalog).map_err(SchemaError)?;
         let (types, defaults): (Vec<ComponentType>, Vec<Vec<u64>>) = game.types.into_values().unzip();
         if let Some(index) = types.iter().position(|of| of.align() > MAX_ALIGN) {
@@ -254,6 +260,15 @@ impl Rules {
         };
         self.checked(kind, &words).and_then(stored)?;
         Ok(Filled { kind, space: self.space_for(kind, space), words, spawns })
+    }
+}
+
+fn check_length(schema: &Schema) -> Result<(), String> {
+    match schema.to_json().len() {
+        ..=MAX_SCHEMA_BYTES => Ok(()),
+        bytes => Err(format!(
+            "it is {bytes} bytes of JSON, and the most is {MAX_SCHEMA_BYTES}; shorten its constants or settings"
+        )),
     }
 }
 

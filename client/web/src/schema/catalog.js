@@ -49,7 +49,7 @@ export class Catalog {
   /** @param {Schema} schema */
   constructor(schema) {
     const { tick_rate, resolution_m } = schema.settings;
-    if (!(Number.isInteger(tick_rate) && tick_rate >= 1 && tick_rate <= 120 && resolution_m >= 1e-4)) {
+    if (!(Number.isInteger(tick_rate) && tick_rate >= 1 && tick_rate <= 128 && resolution_m >= 1e-4)) {
       throw new Error("its tick rate or its resolution is out of range");
     }
     this.schema = schema;

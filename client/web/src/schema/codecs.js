@@ -9,7 +9,7 @@ import { angle, float, integer, mistyped, position, quat, scaled, wide, widthOf 
 /** @import { FieldDef, Fields, Precision, Shape } from "./types.js" */
 
 /** Both are well above what the limits on a schema allow. */
-const MAX_LANES = 1 << 14;
+const MAX_LANES = 1 << 16;
 const MAX_TOTAL_LANES = 1 << 23;
 
 /**

@@ -9,7 +9,7 @@ import { abortion, MAX_DATAGRAM, MAX_UNSENT } from "./link.js";
 /** @import { Link } from "./link.js" */
 
 /** A datagram must have room for an acknowledgement and the longest order. */
-const MIN_DATAGRAM = 400;
+const MIN_DATAGRAM = 600;
 /** The datagrams that the browser should keep while the page is busy. By default it may keep only one. */
 const BACKLOG = 256;
 /** How long the code of a close may trail the end of the stream. */
