@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use worldmesh_harness::{BotReport, Impairment, Rally, Swarm};
+use worldmesh_replication::wire::{Close, is_name};
 
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 
@@ -24,6 +25,9 @@ pub(crate) async fn bots(title: Title, arguments: Bots, console: &Console) -> Re
     }
     // Two runs with the same accounts would log each other out.
     let prefix = accounts.unwrap_or_else(|| format!("bot-{:08x}-", RandomState::new().hash_one(()) as u32));
+    if !is_name(&format!("{prefix}{}", count - 1)) {
+        return Err(Failure::input(format!("{}; change --accounts", Close::Account)));
+    }
     let impairment = Impairment { loss, delay: Duration::from_secs_f64(delay_ms / 1e3) };
     let mut bots = title.bots(&prefix, count);
     credentials.equip(&mut bots, &prefix, seconds)?;

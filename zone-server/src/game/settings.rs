@@ -19,10 +19,16 @@ const ADJUSTABLE: [&str; 6] = [
 /// Values for settings, by name. Text is converted to the setting's type.
 pub type Choices = BTreeMap<String, Value>;
 
+/// The start of what an operator wrote, which may be as long as a file.
+fn excerpt(text: impl ToString) -> String {
+    let text = text.to_string();
+    if text.chars().nth(64).is_some() { format!("{text:.64}…") } else { text }
+}
+
 fn convert<T: Setting>(name: &str, chosen: &Value) -> Result<T, String> {
     let typed = |text: &str| serde_json::from_str(text.trim()).ok();
     let value = T::deserialize(chosen).ok().or_else(|| chosen.as_str().and_then(typed));
-    value.ok_or_else(|| format!("the setting {name} is {chosen}; it must be {}", T::EXPECTED))
+    value.ok_or_else(|| format!("the setting {name} is {}; it must be {}", excerpt(chosen), T::EXPECTED))
 }
 
 fn describe<T: Setting>(allowed: &impl RangeBounds<T>) -> String {
@@ -44,7 +50,10 @@ impl Game {
     pub fn setting<T: Setting>(&mut self, name: &str, default: T, allowed: impl RangeBounds<T>) -> T {
         let chosen = self.choices.get(name).map(|chosen| match convert::<T>(name, chosen)? {
             value if allowed.contains(&value) => Ok(value),
-            value => Err(format!("the setting {name} is {value:?}; it must be {}", describe(&allowed))),
+            value => {
+                let (value, allowed) = (excerpt(format_args!("{value:?}")), describe(&allowed));
+                Err(format!("the setting {name} is {value}; it must be {allowed}"))
+            }
         });
         let value = chosen
             .and_then(|chosen| chosen.map_err(|cause| self.refusals.push(cause)).ok())
@@ -71,7 +80,7 @@ impl Game {
                 "interest_margin_m" => settings.interest_margin_m = convert(name, chosen)?,
                 "interest_radius_m" => settings.interest_radius_m = convert(name, chosen)?,
                 "rewind_s" => settings.rewind_s = convert(name, chosen)?,
-                _ => return Err(unknown(name, settings)),
+                _ => return Err(unknown(&excerpt(name), settings)),
             }
         }
         self.refusals.drain(..).next().map_or(Ok(()), Err)
