@@ -70,11 +70,11 @@ pub struct Sight {
     #[net(id = 1, audience = Authority)]
     camera: List<DVec3, 1>,
     #[net(id = 2, audience = Authority)]
-    groups: List<u64, 8>,
+    groups: List<u64, 32>,
     #[net(id = 3, audience = Authority)]
-    relevant: List<Option<EntityId>, 16>,
+    relevant: List<Option<EntityId>, 64>,
     #[net(id = 4, audience = Authority)]
-    irrelevant: List<Option<EntityId>, 16>,
+    irrelevant: List<Option<EntityId>, 64>,
 }
 
 impl Default for Sight {
@@ -96,17 +96,17 @@ impl Sight {
         self.camera = camera.as_slice().try_into().expect("there is room for one");
     }
 
-    /// Starts or stops seeing an interest group. There is room for eight.
+    /// Starts or stops seeing an interest group. There is room for 32.
     pub fn set_group(&mut self, group: u64, seen: bool) -> Result<(), Full> {
         set(&mut self.groups, group, seen)
     }
 
-    /// Starts or stops showing an entity at any distance, whatever its groups. There is room for 16.
+    /// Starts or stops showing an entity at any distance, whatever its groups. There is room for 64.
     pub fn set_relevant(&mut self, id: EntityId, relevant: bool) -> Result<(), Full> {
         set(&mut self.relevant, Some(id), relevant)
     }
 
-    /// Starts or stops hiding an entity, which outranks all but control of it. There is room for 16.
+    /// Starts or stops hiding an entity, which outranks all but control of it. There is room for 64.
     pub fn set_irrelevant(&mut self, id: EntityId, irrelevant: bool) -> Result<(), Full> {
         set(&mut self.irrelevant, Some(id), irrelevant)
     }
@@ -145,10 +145,10 @@ impl Topic {
     }
 }
 
-/// The topics whose events an avatar's client hears, up to 16.
+/// The topics whose events an avatar's client hears, up to 32.
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[net(id = 65503)]
-pub struct Topics(#[net(audience = Authority)] List<u64, 16>);
+pub struct Topics(#[net(audience = Authority)] List<u64, 32>);
 
 impl Topics {
     /// Starts or stops listening.

@@ -120,3 +120,21 @@ fn just_past_a_limit_a_game_is_refused_with_the_figures() {
         assert!(error.as_ref().is_some_and(|error| error.contains(cause)), "{error:?} lacks {cause:?}");
     }
 }
+
+#[test]
+fn a_player_sees_a_whole_raid_at_any_distance() {
+    let mut arena = Arena::new(2, Options::default(), |game| {
+        game.generate(|world| (0..65).for_each(|index| _ = world.spawn(wagon(90.0, f64::from(index)))));
+    });
+    let (ada, refused) = (arena.join("ada"), Log::default());
+    let log = refused.clone();
+    arena.act(ada.id, move |me| {
+        (1..=65)
+            .filter(|serial| me.sight.set_relevant(generated(*serial), true).is_err())
+            .for_each(|it| log.push(it));
+    });
+    arena.wait(0.5);
+    let seen: Vec<_> = (1..=65).filter(|serial| arena.sees(&ada, generated(*serial))).collect();
+    assert_eq!((seen, refused.read()), (Vec::from_iter(1..=64), vec![65]));
+    arena.finish();
+}
