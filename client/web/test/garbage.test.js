@@ -60,8 +60,8 @@ function playBack(schema, spoil) {
     if (index % 4 !== 0) continue;
     for (const entity of scene.entities()) {
       assert.equal(entity.position.length, 3);
-      for (const name of names)
-        for (const read of [entity.get, entity.latest, entity.constant]) read.call(entity, name);
+      // Not every name is a constant's, and a damaged schema may have lost one.
+      for (const name of names) for (const read of ["get", "latest", "constant"]) offer(() => entity[read](name));
     }
   }
   return counts;

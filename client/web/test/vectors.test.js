@@ -7,6 +7,7 @@ import { heardFrame, loadedFrame, readFrame, readyFrame } from "../src/frames.js
 import { Inbox } from "../src/inbox.js";
 import { encodeOrder, Outbox } from "../src/outbox.js";
 import { Catalog } from "../src/schema/catalog.js";
+import { readTagged } from "../src/schema/tagged.js";
 import { Decoder } from "../src/snapshot/decoder.js";
 
 const catalog = Catalog.of(vectors.schema);
@@ -39,6 +40,15 @@ test("each kind has the server's lanes and constants", () => {
     const expected = Object.entries(constants).map(([name, json]) => [name, reviveNamed(name, json)]);
     assert.deepEqual(layout.constants, new Map(expected));
   }
+});
+
+test("a constant's timer and count of teleports are integers", () => {
+  const fields = [
+    { id: 1, name: "due", type: "timer" },
+    { id: 2, name: "jumps", type: "teleports" },
+  ];
+  assert.deepEqual(readTagged(fromHex("01022c01020107"), fields), { due: 300n, jumps: 7 });
+  assert.deepEqual(readTagged(fromHex("01000200"), fields), { due: 0n, jumps: 0 });
 });
 
 test("packets give the same view, events and acknowledgements, and malformed ones change nothing", () => {

@@ -38,6 +38,10 @@ function readValue(bytes, shape) {
       return readInteger(bytes) !== 0n;
     case "int":
       return shape.width === 64 ? readInteger(bytes) : Number(readInteger(bytes));
+    case "timer":
+      return readInteger(bytes);
+    case "teleports":
+      return Number(readInteger(bytes));
     case "entity":
       return readInteger(bytes) === 0n ? null : String(readInteger(bytes));
     case "enum": {
