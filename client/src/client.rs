@@ -293,6 +293,11 @@ impl Client {
                 Change::Entered(seen) | Change::Changed(seen) => (seen.id(), seen.role() == Role::Autonomous),
                 Change::Left(id, _) => (id, false),
             };
+            if let Change::Entered(seen) | Change::Changed(seen) = change
+                && seen.is_whole()
+            {
+                self.predictor.forget_other_kinds(seen);
+            }
             if is_own != self.controlled.contains(&id) {
                 self.controlled.retain(|other| *other != id);
                 self.controlled.extend(is_own.then_some(id));

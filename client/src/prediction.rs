@@ -146,6 +146,11 @@ impl Predictor {
         self.tracks.retain(|track| kept(track.entity));
     }
 
+    /// Stops predicting whatever had this id as another kind.
+    pub(crate) fn forget_other_kinds(&mut self, seen: Seen<'_>) {
+        self.tracks.retain(|track| track.entity != seen.id() || track.kind == seen.kind());
+    }
+
     /// Takes in the newest sample of a controlled entity.
     pub(crate) fn reconcile(&mut self, catalog: &Catalog, seen: Seen<'_>, numbering: Numbering) {
         for &Rule { kind, part, .. } in self.rules.iter().filter(|rule| rule.kind == seen.kind()) {

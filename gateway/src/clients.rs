@@ -1,6 +1,7 @@
 //! The open connections of every transport. Each has a task, which turns it into events for the state machine.
 
 use crate::machine::MAX_CLIENTS;
+use crate::ration::Ration;
 use crate::traffic::{Traffic, Transport};
 use crate::{ClientEvent, ClientKey, Door, quic, websocket};
 use bytes::Bytes;
@@ -8,7 +9,7 @@ use dashmap::DashMap;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use worldmesh_proto::control::v1::{Queue, Report};
 use worldmesh_replication::snapshot::Link;
@@ -21,10 +22,6 @@ const MAX_CONNECTIONS: usize = MAX_CLIENTS + MAX_CLIENTS / 10;
 const MAX_STRANGERS: usize = 2048;
 /// Events waiting for the state machine. When it is full, datagrams are dropped and frames wait.
 const EVENT_QUEUE: usize = 16_384;
-/// The most datagrams from one client, and the most frames, so that it cannot crowd others out of that queue.
-/// Further datagrams are dropped, and further frames wait.
-const MAX_PER_WINDOW: u32 = 32;
-const RATE_WINDOW: Duration = Duration::from_millis(100);
 /// Frames waiting for one client. A client that lets it fill is closed.
 const FRAME_QUEUE: usize = 64;
 /// A connection on which nothing arrives for this long is dropped.
@@ -41,28 +38,6 @@ pub(crate) trait Carrier: Send + Sync {
     fn link(&self, tick: Option<Duration>) -> Link;
     /// What is waiting to be sent as datagrams, in the unit of its transport's bound.
     fn backlog(&self) -> usize;
-}
-
-/// Counts what one client has sent in the present window.
-#[derive(Default)]
-pub(crate) struct Ration(Option<(Instant, u32)>);
-
-impl Ration {
-    /// Returns whether there is room for one more.
-    fn take(&mut self) -> bool {
-        let now = Instant::now();
-        self.0.take_if(|(began, _)| now - *began >= RATE_WINDOW);
-        let (_, count) = self.0.get_or_insert((now, 0));
-        *count = count.saturating_add(1);
-        *count <= MAX_PER_WINDOW
-    }
-
-    /// Waits until there is.
-    pub(crate) async fn wait(&mut self) {
-        while !self.take() {
-            tokio::time::sleep(RATE_WINDOW / 4).await;
-        }
-    }
 }
 
 struct Open {
@@ -151,11 +126,12 @@ impl Place {
         }
     }
 
-    pub(crate) fn datagram(&self, ration: &mut Ration, datagram: Bytes) {
+    pub(crate) async fn datagram(&self, ration: &mut Ration, datagram: Bytes) {
         let Clients { traffic, events, .. } = &*self.clients;
         traffic.received.add(datagram.len() as u64);
         if !ration.take() {
             traffic.over_rate.add(1);
+            ration.rest_if_flooded().await;
         } else if events.try_send((self.key, ClientEvent::Datagram(datagram))).is_err() {
             traffic.unqueued.add(1);
         }

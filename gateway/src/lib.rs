@@ -11,6 +11,7 @@ mod machine;
 mod outbox;
 mod port;
 mod quic;
+mod ration;
 mod site;
 mod socket;
 mod traffic;

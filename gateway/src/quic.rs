@@ -1,8 +1,9 @@
 //! Clients on QUIC: raw, or as WebTransport sessions. They share a socket, and say which they are by ALPN.
 
-use crate::clients::{Carrier, Clients, IDLE_TIMEOUT, KEEPALIVE, Place, Ration};
+use crate::clients::{Carrier, Clients, IDLE_TIMEOUT, KEEPALIVE, Place};
 use crate::machine::MAX_CLIENTS;
 use crate::port::Face;
+use crate::ration::Ration;
 use crate::site::PLAY_PATH;
 use crate::socket::Socket;
 use crate::traffic::Transport;
@@ -125,7 +126,7 @@ async fn serve(place: Place, session: Session, transport: Transport) {
 async fn datagrams(place: Arc<Place>, session: Session) {
     let mut ration = Ration::default();
     while let Ok(datagram) = session.read_datagram().await {
-        place.datagram(&mut ration, datagram);
+        place.datagram(&mut ration, datagram).await;
     }
 }
 

@@ -3,7 +3,8 @@
 //! TCP loses nothing, so a slow link would queue stale snapshots. Instead, a client that has yet to be sent the last
 //! tick's datagrams has no budget in this one.
 
-use crate::clients::{Carrier, IDLE_TIMEOUT, KEEPALIVE, Place, Ration};
+use crate::clients::{Carrier, IDLE_TIMEOUT, KEEPALIVE, Place};
+use crate::ration::Ration;
 use crate::traffic::Transport;
 use axum::extract::WebSocketUpgrade;
 use axum::extract::ws::{CloseFrame, Message, WebSocket};
@@ -114,7 +115,7 @@ async fn read(place: &Place, reader: &mut SplitStream<WebSocket>) -> Ending {
     loop {
         match timeout(IDLE_TIMEOUT, reader.next()).await {
             Ok(Some(Ok(Message::Binary(message)))) => match message.first() {
-                Some(&DATAGRAM_TAG) => place.datagram(&mut datagrams, message.slice(1..)),
+                Some(&DATAGRAM_TAG) => place.datagram(&mut datagrams, message.slice(1..)).await,
                 _ => place.frame(&mut others, message).await,
             },
             Ok(Some(Ok(Message::Ping(_) | Message::Pong(_)))) => others.wait().await,

@@ -20,9 +20,11 @@
 //!
 //! A frame on the stream is its length in 4 bytes, highest first, then a tag byte and a body.
 
+mod close;
 mod events;
 mod upstream;
 
+pub use close::Close;
 pub use events::{EventNumber, Events};
 pub use upstream::{MAX_INPUT_BYTES, MAX_INPUTS, MAX_UNRELIABLE, Order, Upstream};
 
@@ -47,6 +49,8 @@ pub const MAX_TOKEN: usize = 3 << 10;
 pub const MAX_ADDRESS: usize = 260;
 /// The longest reason for a kick, in bytes.
 pub const MAX_REASON: usize = 512;
+/// The latest tick in a welcome. JSON carries it exactly, and a client can count on from it.
+const MAX_TICK: Tick = Tick(1 << 53);
 
 /// Whether an account may have this name: 1 to [`MAX_ACCOUNT`] bytes, with no control characters.
 pub fn is_name(name: &str) -> bool {
@@ -172,7 +176,10 @@ impl Frame {
         let not_json = |_| Malformed("a frame is not the JSON that was expected");
         match bytes.split_first() {
             Some((1, body)) => serde_json::from_slice(body).map(Self::Hello).map_err(not_json),
-            Some((2, body)) => serde_json::from_slice(body).map(Self::Welcome).map_err(not_json),
+            Some((2, body)) => match serde_json::from_slice::<Box<Welcome>>(body).map_err(not_json)? {
+                welcome if welcome.tick > MAX_TICK => Err(Malformed("a welcome's tick is out of range")),
+                welcome => Ok(Self::Welcome(welcome)),
+            },
             Some((3, [])) => Ok(Self::Ready),
             Some((4, _)) => Ok(Self::Oversize(bytes.slice(1..))),
             Some((5, _)) => Ok(Self::Events(bytes.slice(1..))),
@@ -192,74 +199,5 @@ impl Frame {
             Some((11, body)) => serde_json::from_slice(body).map(Self::Zones).map_err(not_json),
             _ => Err(Malformed("a frame has an unknown tag")),
         }
-    }
-}
-
-/// Why a connection was closed. The number is its QUIC error code, and the text goes with it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Close {
-    /// The peer let go of the connection. The avatar waits a while for its client to resume.
-    #[error("the connection was dropped")]
-    Dropped = 0,
-    /// Another gateway, or this one once it is back, will do.
-    #[error("the gateway is shutting down")]
-    ShuttingDown = 1,
-    /// A retry cannot work.
-    #[error("the client and the gateway speak different protocol versions")]
-    Version = 2,
-    /// A bug in the peer.
-    #[error("the peer broke the protocol")]
-    Protocol = 3,
-    /// A retry needs another name.
-    #[error("an account's name must be 1 to 128 bytes, or 127 for a guest, with no control characters")]
-    Account = 4,
-    /// A retry can work.
-    #[error("the world could not be joined in time; it is overloaded, or part of the cluster is not running")]
-    Unavailable = 5,
-    /// A retry would close the newer session in turn.
-    #[error("the account logged in somewhere else")]
-    Replaced = 6,
-    /// A retry can work.
-    #[error("the avatar is no longer in the world")]
-    AvatarGone = 7,
-    /// A retry can work.
-    #[error("the client is too slow")]
-    TooSlow = 8,
-    /// Another gateway will do.
-    #[error("the gateway is full, or overloaded")]
-    Full = 9,
-    /// A retry needs an operator first.
-    #[error("the avatar is quarantined after a fault in the game; an operator must release it")]
-    Quarantined = 10,
-    /// The client is done, and its avatar is parked at once.
-    #[error("the client left")]
-    Left = 11,
-    /// A new login is for the game to allow. The reason came before this, on the stream.
-    #[error("the game ended the session")]
-    Kicked = 12,
-    /// A retry needs a token from the game's login service.
-    #[error("a valid token is needed; this one is missing, forged, or meant for another audience")]
-    Unauthorised = 13,
-    /// A retry needs a fresh token.
-    #[error("the token has expired")]
-    Expired = 14,
-}
-
-impl Close {
-    const PASSING: [Self; 6] =
-        [Self::Dropped, Self::ShuttingDown, Self::Unavailable, Self::AvatarGone, Self::TooSlow, Self::Full];
-
-    /// The reason with this code.
-    pub fn from_code(code: u64) -> Option<Self> {
-        use Close::*;
-        let for_good =
-            [Left, Version, Protocol, Account, Replaced, Quarantined, Kicked, Unauthorised, Expired];
-        Self::PASSING.into_iter().chain(for_good).find(|close| *close as u64 == code)
-    }
-
-    /// Whether connecting again can work.
-    pub fn is_passing(self) -> bool {
-        Self::PASSING.contains(&self)
     }
 }

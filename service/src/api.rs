@@ -4,17 +4,14 @@
 //! them ends a caller's stream.
 
 use crate::listen::with_standard_routes;
-use crate::web::{ACCEPT_RETRY, HEAD_WITHIN, MAX_HEAD, open};
-use crate::{Identity, Lobby, Metrics, Readiness, server_tls};
+use crate::web::{ACCEPT_RETRY, for_strangers, open};
+use crate::{Identity, Lobby, Metrics, Readiness};
 use axum::Extension;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::server::conn::auto;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
@@ -51,10 +48,7 @@ pub fn serve_api(
     let readiness = Readiness::default();
     readiness.set(true);
     let (site, report) = with_standard_routes(routes, services, &readiness)?;
-    let tls =
-        identity.map(|own| TlsAcceptor::from(Arc::new(server_tls(Arc::new(own), &[b"h2", b"http/1.1"]))));
-    let mut http = auto::Builder::new(TokioExecutor::new());
-    http.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_WITHIN).max_buf_size(MAX_HEAD);
+    let (mut http, tls) = for_strangers(identity);
     http.http2().timer(TokioTimer::new()).keep_alive_interval(KEEPALIVE).keep_alive_timeout(KEEPALIVE);
     http.http2().max_concurrent_streams(MAX_STREAMS).max_send_buf_size(MAX_UNSENT);
     let failures = metrics.refusals("api_handshake");

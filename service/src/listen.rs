@@ -138,9 +138,10 @@ fn trusted(
         {
             refusals.add(1);
             if mentioned.is_none_or(|at| at.elapsed() >= MENTION_EVERY) {
-            mentioned = Some(Instant::now());
-            tracing::warn!(%peer, %error, "a TLS handshake failed; each peer needs a certificate from the same --ca");
-}
+                mentioned = Some(Instant::now());
+                let remedy = "each peer needs a certificate from the same --ca";
+                tracing::warn!(%peer, %error, "a TLS handshake failed; {remedy}");
+            }
         }
         std::future::ready(outcome.ok().map(Ok))
     })

@@ -26,8 +26,8 @@ use tower::Layer;
 const MAX_CONNECTIONS: usize = 4096;
 /// How long such a connection may last. It takes new requests for the first half.
 const LIFETIME: Duration = Duration::from_secs(120);
-pub(crate) const HEAD_WITHIN: Duration = Duration::from_secs(10);
-pub(crate) const MAX_HEAD: usize = 32 << 10;
+const HEAD_WITHIN: Duration = Duration::from_secs(10);
+const MAX_HEAD: usize = 32 << 10;
 const MAX_HTTP2_STREAMS: u32 = 32;
 /// Accepting fails for want of file descriptors, which takes a while to pass.
 pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
@@ -38,6 +38,17 @@ pub fn file_response(path: &str, content: Bytes) -> Response {
     let charset = if kind.type_() == mime_guess::mime::TEXT { "; charset=utf-8" } else { "" };
     let fixed = [(header::CACHE_CONTROL, "no-cache"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     ([(header::CONTENT_TYPE, format!("{kind}{charset}"))], fixed, content).into_response()
+}
+
+/// An HTTP server that bounds a request's head, and the TLS in front of it if there is an `identity`.
+pub(crate) fn for_strangers(
+    identity: Option<Identity>,
+) -> (auto::Builder<TokioExecutor>, Option<TlsAcceptor>) {
+    let tls =
+        identity.map(|own| TlsAcceptor::from(Arc::new(server_tls(Arc::new(own), &[b"h2", b"http/1.1"]))));
+    let mut http = auto::Builder::new(TokioExecutor::new());
+    http.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_WITHIN).max_buf_size(MAX_HEAD);
+    (http, tls)
 }
 
 /// Waits for a peer to say something, and shakes hands if there is `tls`.
@@ -88,10 +99,7 @@ pub fn serve_public(
 ) -> anyhow::Result<AbortOnDropHandle<()>> {
     let (standard, report) = with_standard_routes(Routes::default(), &[], readiness)?;
     let site = site.merge(standard.reset_fallback());
-    let tls =
-        identity.map(|own| TlsAcceptor::from(Arc::new(server_tls(Arc::new(own), &[b"h2", b"http/1.1"]))));
-    let mut http = auto::Builder::new(TokioExecutor::new());
-    http.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_WITHIN).max_buf_size(MAX_HEAD);
+    let (mut http, tls) = for_strangers(identity);
     http.http2().max_concurrent_streams(MAX_HTTP2_STREAMS);
     let [over_quota, failures] = ["address_quota", "handshake"].map(|reason| metrics.refusals(reason));
     let depth = metrics.queue("http_connections", MAX_CONNECTIONS);

@@ -13,7 +13,9 @@ mod postgres;
 mod process;
 mod secure;
 mod store;
+mod vandals;
 mod visitor;
+mod wire;
 
 mod admin;
 mod audit;
@@ -23,6 +25,7 @@ mod closed_pipes;
 mod console;
 mod dev;
 mod drills;
+mod hostile_clients;
 mod keys;
 mod outside;
 mod overload;

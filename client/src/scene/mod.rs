@@ -148,7 +148,12 @@ impl<T> Scene<T> {
         let Stage { actors, moment, .. } = &mut self.stage;
         match change {
             Change::Entered(seen) | Change::Changed(seen) => {
-                actors.entry(seen.id()).or_insert_with(|| Actor::new(seen.kind())).observe(seen, *moment);
+                let actor = actors.entry(seen.id()).or_insert_with(|| Actor::new(seen.kind()));
+                // Samples of two kinds cannot be compared, and a gateway may send an id again as anything.
+                if actor.kind != seen.kind() {
+                    *actor = Actor::new(seen.kind());
+                }
+                actor.observe(seen, *moment);
             }
             Change::Left(id, tick) => match actors.get_mut(&id) {
                 Some(actor) if actor.phase == Phase::Unborn && tick.0 as f64 > *moment + NEGLECTED => {

@@ -157,7 +157,7 @@ impl Gateway {
     }
 
     /// Lets it build snapshots on up to this many threads, and not only on its caller's.
-    pub fn on_threads(self, threads: NonZeroUsize) -> Self {
+    pub(crate) fn on_threads(self, threads: NonZeroUsize) -> Self {
         Self { threads, ..self }
     }
 

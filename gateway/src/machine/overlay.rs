@@ -32,7 +32,7 @@ fn around(owner: ZoneId, centre: Cell, map: &CellMap, settings: &Settings) -> Zo
 
 impl Gateway {
     /// Has it tell the clients that ask which zones are around them.
-    pub fn showing_zones(mut self, shows: bool) -> Self {
+    pub(crate) fn showing_zones(mut self, shows: bool) -> Self {
         self.map = shows.then(CellMap::default);
         self
     }

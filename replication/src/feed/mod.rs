@@ -1,8 +1,9 @@
 //! Feeds: one mechanism that takes state from a zone to gateways and to other zones' mirrors.
 //!
 //! A subscriber names cells, and follows single entities; a gateway also follows the always-relevant ones. Every zone
-//! streams to it those that it owns: whole at first, then as changes, in one batch a tick. Who should own a cell plays no part, so nothing
-//! resubscribes when a cell moves. A feed needs a reliable, ordered link, and starts afresh on a new one.
+//! streams to it those that it owns: whole at first, then as changes, in one batch a tick. Who should own a cell plays
+//! no part, so nothing resubscribes when a cell moves. A feed needs a reliable, ordered link, and starts afresh on a
+//! new one.
 
 mod coverage;
 mod publisher;

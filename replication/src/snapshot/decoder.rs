@@ -15,7 +15,7 @@ use worldmesh_model::{CLAIM_LANE, Catalog, EntityId, Tick};
 /// How many aliases ahead of the record at hand their samples are fetched.
 const AHEAD: usize = 8;
 
-/// What a packet did to the view.
+/// What happened to one entity in a client's view. These three are all that can, so a `match` needs no other arm.
 #[derive(Clone, Copy, Debug)]
 pub enum Change<'a> {
     /// It came into view.

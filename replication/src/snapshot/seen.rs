@@ -1,6 +1,7 @@
 //! An entity in a client's view. None of it can be written: a client acts only by inputs and RPCs.
 
 use super::delta::{Label, Sample};
+use std::fmt;
 use worldmesh_model::prelude::DVec3;
 use worldmesh_model::{Catalog, Component, EntityId, Kind, KindId, ReadOnly, Role, SpaceId, Tick, point_of};
 
@@ -17,11 +18,22 @@ impl Controlled {
 }
 
 /// An entity as a client holds it: exactly its quantised state at some tick.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Seen<'a> {
     pub(super) catalog: &'a Catalog,
     pub(super) label: Label,
     pub(super) sample: &'a Sample,
+}
+
+// By hand, because a derived one would print the whole schema.
+impl fmt::Debug for Seen<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(&self.catalog[self.label.kind].def().name)
+            .field("id", &self.id())
+            .field("tick", &self.tick().0)
+            .field("position", &self.position().to_array())
+            .finish_non_exhaustive()
+    }
 }
 
 impl<'a> Seen<'a> {
@@ -31,6 +43,7 @@ impl<'a> Seen<'a> {
     }
 
     /// Its kind.
+    #[doc(hidden)]
     pub fn kind(&self) -> KindId {
         self.label.kind
     }
@@ -46,6 +59,7 @@ impl<'a> Seen<'a> {
     }
 
     /// Autonomous for what this client controls, and Client for the rest.
+    #[doc(hidden)]
     pub fn role(&self) -> Role {
         self.label.role
     }
@@ -77,6 +91,7 @@ impl<'a> Seen<'a> {
     }
 
     /// Whether this sample came whole, not as a delta.
+    #[doc(hidden)]
     pub fn is_whole(&self) -> bool {
         self.sample.whole
     }
@@ -94,6 +109,7 @@ impl<'a> Seen<'a> {
     }
 
     /// Its packed state.
+    #[doc(hidden)]
     pub fn lanes(&self) -> &'a [u32] {
         &self.sample.lanes
     }

@@ -128,7 +128,8 @@ pub struct Viewer {
     spare: Vec<Vec<(u32, SampleId)>>,
     /// Bytes that it may be sent. Negative after a record larger than its budget.
     pub(super) credit: f64,
-    /// By alias, what each has gained by waiting, and for how many ticks. Empty unless the last tick had more to send than fitted.
+    /// By alias, what each has gained by waiting, and for how many ticks. Empty unless the last tick had more to send
+    /// than fitted.
     pub(super) priorities: Vec<(f32, u32)>,
 }
 

@@ -10,10 +10,14 @@ mod control;
 mod crossing;
 mod draining;
 mod events;
+#[path = "../../../fuzz/src/lib.rs"]
+#[allow(dead_code, reason = "only the fuzzer writes seeds to a folder")]
+mod fuzz;
 mod gateways;
 mod ground;
 mod handoffs;
 mod hearing;
+mod hostile_bytes;
 mod instances;
 mod interpolation;
 mod joining;
@@ -28,6 +32,7 @@ mod patches;
 mod placeless;
 mod prediction;
 mod quarantine;
+mod recorded;
 mod recovery;
 mod relay;
 mod relevancy;

@@ -10,7 +10,7 @@ use crate::{
 use prost::{Message, Oneof};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 
-/// Mail ids and positions must be able to go on counting in a signed column.
+/// Generations, mail ids and positions must be able to go on counting in a signed column.
 const MAX_COUNT: u64 = 1 << 62;
 
 #[derive(Message)]
@@ -257,7 +257,7 @@ impl Entity {
         let row = Row {
             id: EntityId::from_bits(self.id).filter(|id| *id != EntityId::OUTSIDE)?,
             kind: KindId(self.kind.try_into().ok()?),
-            generation: Generation(self.generation),
+            generation: Generation(Some(self.generation).filter(|generation| *generation <= MAX_COUNT)?),
             cell: Cell { space: SpaceId(self.space), x: self.cell_x, z: self.cell_z },
             seed: self.seed,
             session: SessionNumber(self.session),

@@ -1,6 +1,6 @@
 //! The game that the vectors are of. It has every type of field, and every way for a component to be hidden.
 
-use crate::rig::pick;
+use super::pick;
 use worldmesh_model::prelude::*;
 
 #[derive(Component, Clone, Copy, Default)]

@@ -8,6 +8,7 @@ mod scenes;
 mod stage;
 mod values;
 
+use crate::rig::pick;
 use bytes::Bytes;
 use serde_json::{Value, json};
 use std::path::PathBuf;

@@ -1,0 +1,7 @@
+#![no_main]
+
+use worldmesh_fuzz::exports::TARGET;
+
+libfuzzer_sys::fuzz_target!(init: TARGET.sow(), |bytes: &[u8]| {
+    (TARGET.run)(bytes);
+});

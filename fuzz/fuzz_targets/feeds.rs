@@ -1,0 +1,7 @@
+#![no_main]
+
+use worldmesh_fuzz::feeds::TARGET;
+
+libfuzzer_sys::fuzz_target!(init: TARGET.sow(), |bytes: &[u8]| {
+    (TARGET.run)(bytes);
+});

@@ -1,0 +1,184 @@
+//! A short scene, played through a real publisher, subscriber and encoder. All that passes between them is kept.
+
+use super::game::CATALOG;
+use super::kinds::*;
+use bytes::Bytes;
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::sync::LazyLock;
+use worldmesh_model::prelude::*;
+use worldmesh_model::{Cell, Generation, Role, ZoneId};
+use worldmesh_replication::feed::{Batch, Handle, Identity, Publisher, Removal, Subscriber};
+use worldmesh_replication::snapshot::{Ack, Change, Decoder, Encoder, Link, Route, Viewer};
+
+pub const ZONE: ZoneId = ZoneId(1);
+/// The tick before the first. The short tick in snapshots wraps during the scene.
+pub const START: Tick = Tick((1 << 24) - 8);
+const TICKS: u64 = 16;
+/// Small enough for the largest entity to go by stream.
+const LINK: Link = Link { max_datagram: 160, bytes: usize::MAX };
+
+/// The avatar is the first.
+pub fn id(serial: u64) -> EntityId {
+    EntityId::new(ZONE, serial)
+}
+
+/// The publishing side, with a feed for each role.
+pub struct Zone {
+    pub publisher: Publisher<Role>,
+    handles: BTreeMap<u64, Handle>,
+}
+
+impl Default for Zone {
+    fn default() -> Self {
+        Self { publisher: Publisher::new(CATALOG.clone()), handles: BTreeMap::new() }
+    }
+}
+
+impl Zone {
+    fn put<K: Kind>(&mut self, turn: u64, serial: u64, state: &K) {
+        let (words, layout, progress) = (state.words(), &CATALOG[K::ID], [1, turn as u32 / 4]);
+        if let Some(handle) = self.handles.get(&serial) {
+            self.publisher.update(*handle, layout.mask(|_| true), progress, |part, into| {
+                into.copy_from_slice(&words[layout.parts()[part].words.clone()]);
+            });
+            return;
+        }
+        let (generation, space) = (Generation(turn), SpaceId::OPEN);
+        let identity = Identity { id: id(serial), kind: K::ID, generation, space, seed: serial, claim: 0 };
+        let handle = self.publisher.insert(identity, &words, Some(progress));
+        self.publisher.set_controller(handle, layout.read::<Controller>(&words).and_then(|it| it.0));
+        self.handles.insert(serial, handle);
+    }
+
+    /// Has the entities do what they do in the scene's `turn`th tick.
+    pub fn act(&mut self, turn: u64) {
+        let rng = &mut Rng::new(turn);
+        let at = |speed: f64| Position::new(speed * (turn as f64 - 4.0), 0.0, 3.0);
+        let motion = |speed| Motion { position: at(speed), yaw: Angle(turn as f32), ..Motion::default() };
+        let mut avatar = Walker { motion: motion(0.5), ..Walker::default() };
+        avatar.stunned = (turn % 5 == 2).then_some(Stunned);
+        avatar.sight.set_relevant(id(5), (3..7).contains(&turn)).unwrap();
+        avatar.sight.set_camera((turn > 13).then_some(DVec3::X));
+        self.put(turn, 1, &avatar);
+        match turn {
+            9 => self.publisher.remove(self.handles.remove(&2).unwrap(), Removal::HandedOff),
+            _ => self.put(turn, 2, &Walker { motion: motion(-14.0), ..Walker::default() }),
+        }
+        let flight = Flight { position: at(1.0), rotation: rotation(rng) };
+        self.put(turn, 3, &Drone(Controller((turn < 12).then_some(id(1))), flight, None));
+        match turn {
+            ..7 => {
+                self.put(turn, 4, &Rider(motion(1.0), Attachment { parent: Some(id(3)), offset: Vec3::Y }))
+            }
+            7 => self.publisher.remove(self.handles.remove(&4).unwrap(), Removal::Despawned),
+            _ => {}
+        }
+        if turn.is_multiple_of(10) {
+            let (integers, floats) = (Integers::any(rng), Floats::any(rng));
+            self.put(
+                turn,
+                5,
+                &Everything(flight, integers, floats, Containers::any(rng, 140), Fuse::default()),
+            );
+        }
+    }
+}
+
+/// One that asks for the cells of the scene.
+pub fn subscriber(role: Role) -> Subscriber {
+    let mut feeds = Subscriber::new(CATALOG.clone(), role);
+    Cell::default().around(1).for_each(|cell| feeds.want_cell(cell, true));
+    feeds.want_avatar(id(1), role == Role::Client);
+    feeds.connect(ZONE, false);
+    feeds
+}
+
+/// A gateway's part, with an honest client that loses nothing.
+pub struct Gateway {
+    pub feeds: Subscriber,
+    pub encoder: Encoder,
+    viewer: Viewer,
+    view: Decoder,
+}
+
+impl Default for Gateway {
+    fn default() -> Self {
+        Self {
+            feeds: subscriber(Role::Client),
+            encoder: Encoder::new(CATALOG.clone(), NonZeroUsize::MIN),
+            viewer: Viewer::new(id(1)),
+            view: Decoder::new(CATALOG.clone(), START),
+        }
+    }
+}
+
+impl Gateway {
+    /// Builds `tick`, for `other` too. The honest client must decode its packets to exactly what the table has.
+    pub fn build(&mut self, tick: Tick, other: Option<&mut Viewer>) -> Vec<(Route, Bytes)> {
+        let mut packets = Vec::new();
+        let viewers =
+            other.map(|other| (false, other, LINK)).into_iter().chain([(true, &mut self.viewer, LINK)]);
+        self.encoder.build(tick, &mut self.feeds, viewers, |is_honest, route, packet| {
+            packets.extend(is_honest.then_some((route, packet)));
+        });
+        let table = self.feeds.table();
+        for (route, packet) in &packets {
+            let check = |change: Change<'_>| {
+                let (Change::Entered(seen) | Change::Changed(seen)) = change else { return };
+                let row = match seen.controlled() {
+                    Some(_) => table.get_autonomous(seen.id()),
+                    None => table.get(seen.id()),
+                };
+                assert_eq!(Some(seen.lanes()), row.map(|row| &row.lanes[..]));
+            };
+            assert_eq!(self.view.receive(*route, packet, check), Ok(true));
+        }
+        self.encoder.acknowledge(&mut self.viewer, self.view.ack());
+        packets
+    }
+
+    /// Lets the clients go, after which no sample may be held.
+    pub fn close(mut self, tick: Tick, other: Option<Viewer>) {
+        other.into_iter().chain([self.viewer]).for_each(|viewer| self.encoder.close(viewer));
+        self.encoder.build(tick, &mut self.feeds, [], |(), _, _| {});
+        assert_eq!(self.encoder.stats().samples, 0);
+    }
+}
+
+/// What passed in one tick.
+pub struct Turn {
+    pub requests: Vec<Bytes>,
+    /// For a gateway, and for another zone.
+    pub batches: Vec<Batch>,
+    pub packets: Vec<(Route, Bytes)>,
+    /// The client's, after those packets.
+    pub ack: Ack,
+}
+
+pub static SCENE: LazyLock<Vec<Turn>> = LazyLock::new(|| {
+    let (mut zone, mut gateway, mut mirrors) =
+        (Zone::default(), Gateway::default(), subscriber(Role::Server));
+    let turn = |turn| {
+        let (tick, mut requests, mut batches) = (START + 1 + turn, Vec::new(), Vec::new());
+        for (role, feeds) in [(Role::Client, &mut gateway.feeds), (Role::Server, &mut mirrors)] {
+            feeds.want_cell(Cell { x: -1, ..Cell::default() }, turn != 6);
+            feeds.poll_requests(|_, request| {
+                zone.publisher.request(role, role, &request).unwrap();
+                requests.push(request.encode());
+            });
+        }
+        zone.act(turn);
+        zone.publisher.publish(tick, |_, batch| batches.push(batch));
+        for (feeds, batch) in [&mut gateway.feeds, &mut mirrors].into_iter().zip(&batches) {
+            feeds.receive(ZONE, batch.clone(), true).unwrap();
+            assert_eq!(feeds.advance(tick), []);
+        }
+        if turn == 5 {
+            let sparked = worldmesh_model::to_words(&Sparked(Some(id(2)), Angle(1.0)));
+            gateway.viewer.notify(CATALOG.write_event(Sparked::ID, &sparked).unwrap().into());
+        }
+        Turn { requests, batches, packets: gateway.build(tick, None), ack: gateway.view.ack().clone() }
+    };
+    (0..TICKS).map(turn).collect()
+});
