@@ -20,10 +20,10 @@ fn run(input: &[u8]) -> bool {
         assert_eq!(store.execute(&Request::ReadWorld), Ok(Reply::World(None)));
         return false;
     }
-    carry_on(&mut store);
     let mut again = Vec::new();
     backup::export(&mut store, &mut again, |_| {}).unwrap();
     backup::verify(&again[..], |_| {}).unwrap();
+    carry_on(&mut store);
     true
 }
 

@@ -193,7 +193,12 @@ impl Player {
             9 => client.call(&Wave).unwrap(),
             _ => {}
         }
-        let way = if self.steps < 16 { Vec2::new(0.75, -0.25) } else { Vec2::new(-0.5, 1.0) };
+        // The last stands still, so that a zone's guess at a further one changes nothing.
+        let way = match self.steps {
+            ..16 => Vec2::new(0.75, -0.25),
+            16..23 => Vec2::new(-0.5, 1.0),
+            _ => Vec2::ZERO,
+        };
         client.send_input(&Walk(way, Angle(std::f32::consts::FRAC_PI_2), self.steps)).unwrap();
         self.steps += 1;
     }
