@@ -364,7 +364,7 @@ typedef struct WorldmeshPose {
 typedef struct WorldmeshOptions {
     // Up to 64 of `host:port`, with commas between them. They are tried in turn, now and at each resume.
     const char *gateways;
-    // The guest account to play as: 1 to 128 bytes, with no control characters. It is not read if there is a token.
+    // The guest account to play as: 1 to 127 bytes, with no control characters. It is not read if there is a token.
     const char *account;
     // Some of WorldmeshOptionFlag.
     uint32_t flags;

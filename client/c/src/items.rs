@@ -9,6 +9,7 @@ use std::sync::Arc;
 use worldmesh_model::{Audience, Catalog, EventDelivery, FieldDef, KindId, Precision, RecordDef, Shape};
 
 /// The parts of [`ItemInfo`](crate::api::schema::ItemInfo), and what the library itself needs.
+#[derive(Default)]
 pub(crate) struct Node {
     pub(crate) r#type: Type,
     pub(crate) name: CString,
@@ -30,25 +31,7 @@ pub(crate) struct Node {
 
 impl Node {
     fn new(r#type: Type, name: &str) -> Self {
-        let (flags, id, children, offset, size, length, width, precision, number, text, fields, kind) =
-            Default::default();
-        let name = c_text(name);
-        Self {
-            r#type,
-            name,
-            flags,
-            id,
-            children,
-            offset,
-            size,
-            length,
-            width,
-            precision,
-            number,
-            text,
-            fields,
-            kind,
-        }
+        Self { r#type, name: c_text(name), ..Self::default() }
     }
 
     pub(crate) fn name(&self) -> &str {

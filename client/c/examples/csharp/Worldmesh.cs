@@ -14,7 +14,7 @@ public static unsafe class Worldmesh
     public const uint Insecure = 1, Loading = 2;
 
     public enum State : uint { Connecting, Loading, Joining, Playing, Resuming, Leaving, Closed }
-    public enum End : uint { None, Left, Kicked, Replaced, Unreachable, Refused, Mismatch, Protocol, Panic }
+    public enum End : uint { None, Left, Kicked, Replaced, Unreachable, Refused, Mismatch, Protocol, Panic, Expired }
     public enum View : uint { Shown, Newest, Predicted }
 
     public struct Options

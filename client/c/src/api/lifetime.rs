@@ -29,7 +29,7 @@ pub enum OptionFlag {
 pub struct Options {
     /// Up to 64 of `host:port`, with commas between them. They are tried in turn, now and at each resume.
     pub gateways: *const c_char,
-    /// The guest account to play as: 1 to 128 bytes, with no control characters. It is not read if there is a token.
+    /// The guest account to play as: 1 to 127 bytes, with no control characters. It is not read if there is a token.
     pub account: *const c_char,
     /// Some of WorldmeshOptionFlag.
     pub flags: u32,

@@ -23,9 +23,10 @@ pub enum Group {
 
 /// What an item is. For a field, it is also how that lies in a value.
 #[repr(u32)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Type {
     /// It only holds others.
+    #[default]
     Group = 1,
     /// Its children are its components, and then its constants.
     Kind = 2,
