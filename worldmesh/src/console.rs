@@ -98,15 +98,21 @@ impl Console {
     }
 }
 
-/// Rows in right-aligned columns. What they hold may come from another process, so it cannot drive the terminal.
+/// Rows in columns, with numbers to the right. What they hold may come from another process, so it cannot drive the terminal.
 pub(crate) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|text| harmless(&text))));
-    table.column_iter_mut().for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    let rows = Vec::from_iter(rows.into_iter().map(|row| row.map(|text| harmless(&text))));
+    for (index, column) in table.column_iter_mut().enumerate() {
+        if rows.iter().any(|row| row[index].starts_with(|first: char| first.is_ascii_digit() || first == '-'))
+        {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.add_rows(rows);
     table.trim_fmt()
 }
 

@@ -31,6 +31,10 @@ fn with_no_command_it_runs_until_interrupted_and_leaves_nothing_behind() {
     status_when(&url, "four zones", |status| zones_of(status).len() == 4);
     let bot = Caller::plain(&dev.announced("  outside API ")).read(account("bot-0")).unwrap();
     assert_eq!((bot.kind.as_str(), bot.parked), ("Player", false));
+    let other_game =
+        format!("bots --gateway {} --game asteroids --count 1 --seconds 3", dev.announced(GATEWAY));
+    let ended = run(&folder, &format!("{other_game} --insecure-dev")).exited(1);
+    assert!(ended.stderr.contains("does not match") && ended.stderr.contains("check --game"), "{ended:?}");
     assert_eq!(files(), 1, "the temporary world is in TMPDIR");
 
     let ended = dev.stop(Signal::INT).exited(0);

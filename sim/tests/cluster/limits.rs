@@ -47,7 +47,7 @@ fn the_largest_entity_is_handed_off_sent_and_recovered_whole() {
         arena.act(ada.id, move |me| me.cx.send(dragon, Rouse));
         expected.0[16_378] = 7;
         arena.until(|cluster| {
-            let seen = cluster.bot(ada.bot).client().entity(dragon).and_then(|seen| seen.get::<Hoard>());
+            let seen = cluster.client(ada.bot).entity(dragon).and_then(|seen| seen.get::<Hoard>());
             seen.is_some_and(|hoard| hoard.0 == expected.0)
         });
         arena.wait(0.5);
@@ -84,8 +84,8 @@ fn a_player_crosses_a_border_at_the_highest_tick_rate() {
     let mut arena = Arena::new(2, Options::default(), |game| game.settings().tick_rate = 128);
     let ada = arena.join("ada");
     ada.each_tick(|client, _| client.send_input(&Walk(Angle(0.0), 0.1)).map(drop));
-    arena.until(|cluster| cluster.bot(ada.bot).client().applied_inputs() > 160);
-    assert_eq!((arena.owner(ada.id), arena.client(&ada).corrections().0), (1, 0));
+    arena.until(|cluster| cluster.client(ada.bot).applied_inputs() > 160);
+    assert_eq!((arena.owner(ada.id), arena.client(&ada).corrections()), (1, 0));
     arena.finish();
 }
 

@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use worldmesh_client::Error;
 use worldmesh_harness::{BotReport, Impairment, Rally, Swarm};
 use worldmesh_replication::wire::{Close, is_name};
 
@@ -37,10 +38,15 @@ pub(crate) async fn bots(title: Title, arguments: Bots, console: &Console) -> Re
     let show = async || {
         console.status(format!("{count} bots, {} of {} s", started.elapsed().as_secs(), seconds.as_secs()))
     };
-    let report = BotReport::of(&while_playing(playing, Some(seconds), &stop, show).await);
+    let bots = while_playing(playing, Some(seconds), &stop, show).await;
+    let report = BotReport::of(&bots);
     console.result(&report)?;
     all_played_well(&report)?;
-    all_joined(&report, "check --gateway and that the cluster is running, or raise --seconds")
+    let remedy = match bots.iter().any(|bot| matches!(bot.failure(), Some(Error::Mismatch(_)))) {
+        true => "check --game, and that this is the servers' build",
+        false => "check --gateway and that the cluster is running, or raise --seconds",
+    };
+    all_joined(&report, remedy)
 }
 
 /// Waits for `playing`, which is told to stop after `seconds`, and calls `each` a few times a second.

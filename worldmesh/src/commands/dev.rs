@@ -113,7 +113,7 @@ pub(crate) async fn dev(
             None => "thrown away at the end; --data DIR keeps it".to_owned(),
         };
         console.note(&format!(
-            "{} is running on {zones} zones with {bots} bots. Ctrl-C stops it.\n  page          http://{gateway}\n  console       http://{orchestrator}\n  gateway       {gateway}\n  orchestrator  http://{orchestrator}\n  outside API   {api_address}\n  world         {kept}",
+            "{} is running on {zones} zones with {bots} bots. Ctrl-C stops it.\n  page          http://{gateway}\n  console       http://{orchestrator}\n  gateway       {gateway}\n  orchestrator  http://{orchestrator}  (commands need --insecure-dev)\n  outside API   {api_address}\n  world         {kept}",
             title.name()
         ));
         let playing = async {

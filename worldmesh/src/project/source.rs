@@ -65,7 +65,8 @@ impl Source {
     pub(crate) fn of_this_program() -> Result<Self, String> {
         let installed = || {
             let program = std::env::current_exe().ok()?;
-            let record = worldmesh_service::read_text(&program.parent()?.with_file_name(".crates.toml"), MAX_FILE_MIB);
+            let record =
+                worldmesh_service::read_text(&program.parent()?.with_file_name(".crates.toml"), MAX_FILE_MIB);
             installed_from(&record.ok()?, program.file_name()?.to_str()?)
         };
         let built = Self::checkout(Path::new(BUILT_FROM));
