@@ -21,21 +21,23 @@ def cargo(project, line):
     return ended.stdout
 
 
-def pick_an_apple(player):
-    def step():
-        own = player.get("client.avatar.position")
-        apples = player.get("client.entities().filter((it) => it.kind === 'Apple').map((it) => it.position)")
-        return steer(player, min(apples, key=lambda apple: math.dist(apple, own), default=own), "Basket")
+def stands_near(player, goal):
+    """Walks towards `goal`, and says whether the player has stopped there."""
 
-    eventually("an apple", step)
-    player.hold("")
+    def way():
+        x, _, z = player.get("client.avatar.latest('Place')[0]")
+        return goal[0] - x, goal[2] - z
 
-
-def steer(player, goal, component):
-    """Takes a step towards `goal`. Gives the player's own `component`."""
-    x, _, z = (to - at for to, at in zip(goal, player.get("client.avatar.position"), strict=True))
+    x, z = way()
     player.hold([key for key, metres in {"d": x, "a": -x, "s": z, "w": -z}.items() if metres > 1])
-    return player.get(f"client.avatar.get('{component}')[0]")
+    return not player.held and math.hypot(*way()) < 2
+
+
+def has_found_an_apple(player):
+    own = player.get("client.avatar.position")
+    apples = player.get("client.entities().filter((it) => it.kind === 'Apple').map((it) => it.position)")
+    stands_near(player, min(apples, key=lambda apple: math.dist(apple, own), default=own))
+    return player.get("client.avatar.get('Basket')[0]") > 0
 
 
 def test_the_tutorial_leads_to_a_predicted_player_a_pickup_and_a_trade(tmp_path, processes, visit, monkeypatch):
@@ -53,15 +55,9 @@ def test_the_tutorial_leads_to_a_predicted_player_a_pickup_and_a_trade(tmp_path,
     monkeypatch.setattr(running, "PROGRAM", TARGET / "debug/orchard")
     dev = processes.start("dev --zones 3 --bots 0 --data world --listen 127.0.0.1:0")
     ada, bob = (Player(visit, dev.announced(r"page +(\S+)"), name=name) for name in ("ada", "bob"))
-    pick_an_apple(ada)
-
-    def is_beside_ada():
-        goal = bob.sees(ada)
-        steer(bob, goal, "Purse")
-        return math.dist(goal, bob.get("client.avatar.position")) < 2
-
-    eventually("bob to reach ada", is_beside_ada)
-    bob.hold("")
+    eventually("an apple", lambda: has_found_an_apple(ada))
+    ada.hold("")
+    eventually("bob to reach ada", lambda: stands_near(bob, ada.get("client.avatar.latest('Place')[0]")))
     bob.page.keyboard.press("b")
     ada.wait("client.avatar.get('Purse')[0] === 11")
     bob.wait("client.avatar.get('Purse')[0] === 9 && client.avatar.get('Basket')[0] > 0")

@@ -10,6 +10,7 @@ const LOOKS = {
   Player: { colour: "#6cb6ff", radius: 0.6 },
   Tree: { colour: "#3fa34d", radius: 1 },
 };
+const look = (kind = "") => LOOKS[kind] ?? { colour: "grey", radius: 0.5 };
 
 const pen = /** @type {CanvasRenderingContext2D} */ (document.querySelector("canvas")?.getContext("2d"));
 const client = await enter();
@@ -34,8 +35,8 @@ play(client, (avatar) => {
     pen.fillStyle = zoneColour(zone, zone ? 0.2 : 0);
     pen.fillRect(x, z, sizeM, sizeM);
   }
-  for (const entity of client.entities()) {
-    const { colour, radius } = LOOKS[entity.kind] ?? { colour: "grey", radius: 0.5 };
+  for (const entity of client.entities().toSorted((a, b) => look(b.kind).radius - look(a.kind).radius)) {
+    const { colour, radius } = look(entity.kind);
     pen.fillStyle = entity === avatar ? "white" : colour;
     pen.beginPath();
     pen.arc(entity.position[0], entity.position[2], radius, 0, 2 * Math.PI);
