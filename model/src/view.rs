@@ -39,7 +39,7 @@ pub fn point_of(lanes: &[u32]) -> Point {
 }
 
 /// The lane after the position, whatever the kind and role. It holds the low 16 bits of the generation at which
-/// the entity was last claimed from the store, and its top bit flips when the entity travels. So it
+/// the entity was last claimed from the store, and each travel adds an odd constant to it. So it
 /// changes exactly when the entity's state may not follow on from what it was.
 pub const CLAIM_LANE: usize = 3;
 

@@ -17,6 +17,7 @@ const ADJUSTABLE: [&str; 6] = [
 ];
 
 /// Values for settings, by name. Text is converted to the setting's type.
+#[doc(hidden)]
 pub type Choices = BTreeMap<String, Value>;
 
 /// The start of what an operator wrote, which may be as long as a file.
