@@ -76,13 +76,16 @@ def test_ctrl_c_saves_the_world_of_dev(terminal, processes):
 
 @pytest.mark.parametrize(
     ("words", "offered"),
-    [("worldmesh qua", "quarantine"), ("worldmesh dev --zo", "--zones"), ("worldmesh bench rep", "replication")],
+    [("qua", "quarantine"), ("dev --zo", "--zones"), ("bench rep", "replication"), ("dead-letters rel", "release")],
 )
-def test_bash_completes_commands_and_flags(words, offered):
+@pytest.mark.parametrize("name", ["worldmesh", "my-game"])
+def test_bash_completes_commands_and_flags(name, words, offered, tmp_path):
     script = """
         source <("$0" completions bash)
         COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
-        _worldmesh "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+        "$(complete -p "$1" | sed 's/.*-F \\([^ ]*\\).*/\\1/')" "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
         echo "${COMPREPLY[@]}"
     """
-    assert subprocess.check_output(["bash", "-c", script, PROGRAM, *words.split()], text=True).split() == [offered]
+    (tmp_path / name).symlink_to(PROGRAM)
+    shown = subprocess.check_output(["bash", "-c", script, tmp_path / name, name, *words.split()], text=True)
+    assert shown.split() == [offered]

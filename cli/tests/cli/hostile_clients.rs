@@ -50,12 +50,13 @@ impl Player {
                 *calls += u16::from(client.call(&Ask(*calls + 1)).is_ok());
             }
         }
+        let ticks = client.tick().since(first_tick);
         eprintln!(
-            "{transport:?} {when}: {:.2} snapshots/s, {snapshots} for {} ticks, longest gap {longest_gap:.1?}, \
+            "{transport:?} {when}: {:.2} snapshots/s, {snapshots} for {ticks} ticks, longest gap {longest_gap:.1?}, \
              at most {most_unapplied} calls unapplied",
             f64::from(snapshots) / (last - began).as_secs_f64(),
-            client.tick().since(first_tick),
         );
+        assert!(2 * u64::from(snapshots) >= ticks, "{snapshots} snapshots for {ticks} ticks");
         while client.unapplied_inputs() > 0 {
             wire.exchange(client).await.unwrap();
         }

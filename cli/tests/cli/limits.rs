@@ -98,7 +98,7 @@ fn endless_and_huge_files_are_refused() {
             server.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("https://{}", absent.address));
             server.env("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", "keys/cert.pem");
             server.env("OTEL_EXPORTER_OTLP_CLIENT_KEY", "keys/key.pem");
-            assert_refuses(server.env(&name, file), &[&name, "must name a readable file"]);
+            assert_refuses(server.env(&name, file), &[&name, "larger than 1 MiB"]);
         }
     }
     assert_refused(&folder, &[("audit --store sqlite:huge", &["not an SQLite"])]);

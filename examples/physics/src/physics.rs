@@ -39,8 +39,13 @@ impl Physics {
     pub(crate) fn new(kinematic_mirrors: bool) -> Self {
         let stand_in =
             if kinematic_mirrors { RigidBodyType::KinematicVelocityBased } else { RigidBodyType::Dynamic };
-        let (worlds, ground, bodies, samples) = Default::default();
-        Self { stand_in, worlds, ground, bodies, samples }
+        Self {
+            stand_in,
+            worlds: BTreeMap::new(),
+            ground: BTreeMap::new(),
+            bodies: BTreeMap::new(),
+            samples: BTreeMap::new(),
+        }
     }
 
     /// Where the last step left a body.

@@ -20,11 +20,17 @@ use std::sync::Arc;
 use tokio::runtime::{Handle, Runtime};
 use tonic::transport::{Channel, Endpoint};
 
-fn certificates(Variable { name, value }: &Variable) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let text = read_secret(name, value.as_ref()).unwrap_or_default();
+/// The error has the cause without the value, which may be a secret in the wrong variable.
+fn read(Variable { name, value }: &Variable) -> anyhow::Result<String> {
+    read_secret(name, value.as_ref())
+        .map_err(|error| anyhow::anyhow!("{name} must name a readable file: {}", error.root_cause()))
+}
+
+fn certificates(file: &Variable) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let (name, text) = (&file.name, read(file)?);
     let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
     let found = found.ok().filter(|found| !found.is_empty());
-    found.with_context(|| format!("{name} must name a readable file of certificates in PEM form"))
+    found.with_context(|| format!("{name} must name a file of certificates in PEM form"))
 }
 
 fn connector(collector: &Collector) -> anyhow::Result<HttpsConnector<HttpConnector>> {
@@ -38,13 +44,13 @@ fn connector(collector: &Collector) -> anyhow::Result<HttpsConnector<HttpConnect
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots);
     let tls = match &collector.identity {
-        Some((certificate, Variable { name, value })) => {
+        Some((certificate, key)) => {
             let chain = certificates(certificate)?;
-            let text = read_secret(name, value.as_ref()).unwrap_or_default();
+            let (name, text) = (&key.name, read(key)?);
             let paired = PrivateKeyDer::from_pem_slice(text.as_bytes())
                 .ok()
                 .and_then(|key| tls.with_client_auth_cert(chain, key).ok());
-            paired.with_context(|| format!("{name} must name a readable file with the certificate's key"))?
+            paired.with_context(|| format!("{name} must name a file with the certificate's key"))?
         }
         None => tls.with_no_client_auth(),
     };

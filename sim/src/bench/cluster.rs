@@ -1,8 +1,9 @@
 //! A scenario on the whole simulator: real zones that measure their cells, report them, and hand entities off at
 //! their own pace, under a real orchestrator. It takes about as long as the scenario lasts.
 
+use super::model::{ENTITY_COST, RANGE_M, count};
 use super::scenarios::{Population, Scenario};
-use super::{ENTITY_COST, RANGE_M, Score, Tally, count};
+use super::tally::{Score, Tally};
 use crate::{Cluster, Options};
 use std::sync::{Arc, RwLock};
 use std::time::Duration;

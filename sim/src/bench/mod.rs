@@ -1,11 +1,10 @@
 //! The balance benchmark: the orchestrator's balancer in virtual time, beside a fixed grid and beside hashing.
 //!
-//! Only positions are simulated, every entity costs the same, and a move takes no time. The balancer is told of the
-//! positions one round late, as it is by zones' reports, and is judged by the present ones. `cluster.rs` checks
-//! that model against the real servers. The benchmarks of the zones themselves are in [`zones`].
+//! The benchmarks of the zones themselves are in [`zones`].
 
 mod cluster;
 mod games;
+mod model;
 mod placements;
 mod planning;
 mod scenarios;
@@ -13,101 +12,17 @@ mod tally;
 pub mod zones;
 
 pub use games::{Aimer, played};
-pub use planning::plan_times;
+pub use planning::{PlanTime, plan_times};
 pub use scenarios::Scenario;
 pub use tally::Score;
-
-use placements::Placement;
-use scenarios::Population;
-use std::collections::BTreeMap;
-use std::time::Duration;
-use tally::Tally;
-use worldmesh_model::prelude::{DVec2, DVec3};
-use worldmesh_model::{Cell, Grid, Settings, SpaceId, ZoneId};
-use worldmesh_orchestrator::balancer::{Demand, ROUND};
-use worldmesh_replication::feed::Coverage;
-
-/// A share of a core, which makes 20,000 entities a world that needs its 16 zones: 10 µs in each of 30 ticks.
-const ENTITY_COST: f64 = 3e-4;
-/// How far entities look, which decides the mirrors.
-const RANGE_M: f64 = 4.0;
-
-fn cell_of(grid: &Grid, at: DVec2) -> Cell {
-    grid.cell(SpaceId::OPEN, grid.point(DVec3::new(at.x, 0.0, at.y)))
-}
-
-fn count(grid: &Grid, positions: Vec<DVec2>) -> Vec<Demand> {
-    let mut cells: Vec<_> = positions.into_iter().map(|at| cell_of(grid, at)).collect();
-    cells.sort_unstable();
-    let demand = |same: &[Cell]| Demand {
-        cell: same[0],
-        cost: ENTITY_COST * same.len() as f64,
-        entities: same.len() as u32,
-        in_flight: false,
-    };
-    cells.chunk_by(Cell::eq).map(demand).collect()
-}
-
-/// `watchers` has, for each cell, those whose owners mirror it.
-fn mirrors(demand: &[Demand], owners: &[ZoneId], watchers: &[Vec<usize>]) -> f64 {
-    let of_cell = |((at, owner), watchers): ((&Demand, &ZoneId), &Vec<usize>)| {
-        let mut others: Vec<_> =
-            watchers.iter().map(|cell| owners[*cell]).filter(|zone| zone != owner).collect();
-        others.sort_unstable();
-        others.dedup();
-        f64::from(at.entities) * others.len() as f64
-    };
-    demand.iter().zip(owners).zip(watchers).map(of_cell).sum()
-}
-
-fn play(scenario: &Scenario, seed: u64) -> [Score; 3] {
-    let mut settings = Settings::default();
-    settings.cell_size_m = scenario.cell_size_m();
-    let (grid, coverage) = (settings.grid(), Coverage::new(&settings, RANGE_M));
-    let placements = [
-        Placement::Balancer(Box::default(), Default::default()),
-        Placement::Grid(scenario.bounds().map(|corner| cell_of(&grid, corner))),
-        Placement::Hash,
-    ];
-    let mut runs = placements.map(|placement| (Tally::new(scenario, placement.name()), placement));
-    let (mut population, mut earlier) = (Population::new(seed), None::<(Vec<Demand>, Vec<ZoneId>)>);
-    for now_s in scenario.steps() {
-        let (demand, zones) =
-            (count(&grid, population.step(scenario, now_s, ROUND.as_secs_f64())), scenario.zones(now_s));
-        let Some(largest) = demand.iter().map(|at| at.entities).max() else { continue };
-        let find = |cell| demand.binary_search_by_key(&cell, |at| at.cell).ok();
-        let watchers: Vec<_> =
-            demand.iter().map(|at| coverage.around(at.cell).filter_map(find).collect()).collect();
-        let owners = |placement: &Placement, zones| {
-            demand.iter().map(|at| placement.owner(at.cell, zones)).collect::<Vec<_>>()
-        };
-        for (tally, placement) in &mut runs {
-            let before = earlier.as_ref().map(|(_, zones)| owners(placement, zones));
-            let reported = earlier.as_ref().map_or(&demand, |(demand, _)| demand);
-            placement.update(Duration::from_secs_f64(now_s), reported, &zones);
-            let (owners, mut loads) = (owners(placement, &zones), BTreeMap::<ZoneId, f64>::new());
-            for (index, (at, owner)) in demand.iter().zip(&owners).enumerate() {
-                *loads.entry(*owner).or_default() += f64::from(at.entities);
-                if before.as_ref().is_some_and(|before| before[index] != *owner) {
-                    tally.moves(now_s, 1, at.entities.into());
-                }
-            }
-            tally.loads(
-                now_s,
-                loads.into_values(),
-                zones.len(),
-                largest.into(),
-                mirrors(&demand, &owners, &watchers),
-            );
-        }
-        earlier = Some((demand, zones));
-    }
-    runs.map(|(tally, _)| tally.finish())
-}
 
 /// Runs a scenario with every placement. With `whole_cluster`, one that is not recorded also runs on the whole
 /// simulator, which tells `progress` its seconds.
 pub fn balance(scenario: &Scenario, seed: u64, whole_cluster: bool, progress: impl FnMut(f64)) -> Vec<Score> {
     let whole = whole_cluster && !matches!(scenario, Scenario::Recorded(_));
-    whole.then(|| cluster::play(scenario, seed, progress)).into_iter().chain(play(scenario, seed)).collect()
+    whole
+        .then(|| cluster::play(scenario, seed, progress))
+        .into_iter()
+        .chain(model::play(scenario, seed))
+        .collect()
 }

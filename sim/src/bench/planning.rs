@@ -1,5 +1,7 @@
 //! How long the planner takes over a very large world.
 
+use super::model::ENTITY_COST;
+use serde::Serialize;
 use std::collections::BTreeMap;
 use std::time::Instant;
 use worldmesh_model::{Cell, CellMap, Rng, SpaceId, ZoneId};
@@ -10,16 +12,28 @@ const COLUMN: i32 = 316;
 const ZONES: u32 = 200;
 const RUNS: usize = 5;
 
-/// For each of several cases with 100,000 occupied cells and 200 zones: its name, the median milliseconds of a
-/// plan, and the busiest zone's load over the mean before and after.
-pub fn plan_times(seed: u64) -> Vec<(&'static str, f64, [f64; 2])> {
+/// What the planner made of one case.
+#[derive(Clone, Copy, Serialize)]
+pub struct PlanTime {
+    /// Its name.
+    pub case: &'static str,
+    /// The median milliseconds of a plan.
+    pub ms: f64,
+    /// The busiest zone's load over the mean, before the plan.
+    pub before: f64,
+    /// The same, after it.
+    pub after: f64,
+}
+
+/// Times several cases with 100,000 occupied cells and 200 zones.
+pub fn plan_times(seed: u64) -> Vec<PlanTime> {
     let world = |crowding: &dyn Fn(f64, f64) -> f64| {
         let mut rng = Rng::new(seed);
         let cell = |index: i32| {
             let cell = Cell { space: SpaceId::OPEN, x: index / COLUMN, z: index % COLUMN };
             let [x, z] = [cell.x, cell.z].map(|at| f64::from(at) / f64::from(COLUMN));
             let entities = ((1 + rng.below(5)) as f64 * crowding(x, z) + rng.unit()) as u32;
-            Demand { cell, cost: super::ENTITY_COST * f64::from(entities), entities, in_flight: false }
+            Demand { cell, cost: ENTITY_COST * f64::from(entities), entities, in_flight: false }
         };
         (0..CELLS).map(cell).collect::<Vec<_>>()
     };
@@ -38,14 +52,14 @@ pub fn plan_times(seed: u64) -> Vec<(&'static str, f64, [f64; 2])> {
         ("crowd", map_for(&all), &crowd),
         ("slope", map_for(&all), &world(&|x, _| 1.0 + 0.3 * x)),
     ];
-    let time = |(name, map, demand): (_, CellMap, &Vec<Demand>)| {
-        let mut runs: [_; RUNS] = std::array::from_fn(|_| {
+    let time = |(case, map, demand): (_, CellMap, &Vec<Demand>)| {
+        let mut runs = [(); RUNS].map(|()| {
             let began = Instant::now();
             let plan = plan(&map, demand, &all);
-            (began.elapsed(), [plan.before, plan.after])
+            PlanTime { case, ms: began.elapsed().as_secs_f64() * 1e3, before: plan.before, after: plan.after }
         });
-        runs.sort_by_key(|(took, _)| *took);
-        (name, runs[RUNS / 2].0.as_secs_f64() * 1e3, runs[RUNS / 2].1)
+        runs.sort_by(|a, b| a.ms.total_cmp(&b.ms));
+        runs[RUNS / 2]
     };
     cases.into_iter().map(time).collect()
 }

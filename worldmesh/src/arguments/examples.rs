@@ -59,7 +59,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("Let ada in for a day", "token --account ada --token-key keys/token-key.pem --lifetime 86400"),
     ("Keep this version's", "schema --json > version-1.json"),
     ("Check a later build against it", "schema --check version-1.json"),
-    ("Complete in bash from now on", "completions bash > ~/.local/share/bash-completion/completions/PROGRAM"),
+    ("Complete in bash from now on", "completions bash >> ~/.bash_completion"),
 ];
 
 fn spelt_out(words: &str, program: &str) -> String {
@@ -98,7 +98,7 @@ mod tests {
             let lines = Vec::from_iter(help.lines().filter(|line| line.starts_with("  orchard ")));
             assert!(!lines.is_empty(), "{} has no example", command.get_name());
             for line in lines {
-                let words = line.split_whitespace().take_while(|word| *word != ">");
+                let words = line.split_whitespace().take_while(|word| !word.starts_with('>'));
                 let refusal = Arguments::command().try_get_matches_from(words).err();
                 assert_eq!(refusal.map(|error| error.to_string()), None, "{line}");
             }

@@ -19,9 +19,14 @@ fn program(words: &[OsString]) -> &str {
 }
 
 pub(crate) fn completions(shell: Shell, words: &[OsString]) -> String {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), program(words), &mut script);
-    String::from_utf8_lossy(&script).into_owned()
+    let (mut script, name) = (Vec::new(), program(words));
+    clap_complete::generate(shell, &mut Arguments::command(), name, &mut script);
+    let script = String::from_utf8_lossy(&script);
+    match shell {
+        // clap_complete 4.6 spells a hyphen in the name in two ways, and then no subcommand matches.
+        Shell::Bash => script.replace(&name.replace('-', "__subcmd__"), &name.replace('-', "__")),
+        _ => script.into_owned(),
+    }
 }
 
 /// The arguments, or `None` if they only asked for help or the version, which was printed.

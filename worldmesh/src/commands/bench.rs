@@ -3,13 +3,13 @@
 use crate::arguments::{Bench, BenchBalance, BenchReplication};
 use crate::console::{Console, table};
 use crate::failure::Failure;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::num::NonZeroUsize;
 use tokio::runtime::Runtime;
 use worldmesh_harness::Recording;
 use worldmesh_harness::bench::{Setup, Workload};
 use worldmesh_model::Settings;
-use worldmesh_sim::bench::{Scenario, Score, plan_times};
+use worldmesh_sim::bench::{PlanTime, Scenario, Score, plan_times};
 
 const TILES: u32 = 100;
 
@@ -68,12 +68,8 @@ fn balance(
     };
     let scores: Vec<_> = scenarios.iter().flat_map(play).collect();
     if console.json {
-        let slowest = plans.iter().map(|(_, ms, _)| *ms).reduce(f64::max);
-        let plans = plans.iter().map(
-            |(case, ms, [before, after])| json!({ "case": case, "ms": ms, "before": before, "after": after }),
-        );
-        return console
-            .result(&json!({ "scores": scores, "plans": Value::from_iter(plans), "plan_ms": slowest }));
+        let slowest = plans.iter().map(|plan| plan.ms).reduce(f64::max);
+        return console.result(&json!({ "scores": scores, "plans": plans, "plan_ms": slowest }));
     }
     let scores = scores.into_iter().map(|score| {
         let Score { scenario, placement, imbalance, worst_imbalance, floor, mirrors_per_entity, .. } = score;
@@ -110,7 +106,7 @@ fn balance(
     if plans.is_empty() {
         return console.print(&table(header, scores));
     }
-    let plans = plans.into_iter().map(|(case, ms, [before, after])| {
+    let plans = plans.into_iter().map(|PlanTime { case, ms, before, after }| {
         [case.to_owned(), format!("{ms:.1} ms"), format!("{before:.3}"), format!("{after:.3}")]
     });
     let plans = table(["100,000 cells, 200 zones", "plan", "before", "after"], plans);

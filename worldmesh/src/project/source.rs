@@ -72,7 +72,8 @@ impl Source {
         let built = Self::checkout(Path::new(BUILT_FROM));
         match installed() {
             Some(place) => Ok(Self { place, checkout: built.ok().and_then(|built| built.checkout) }),
-            None => built.map_err(|_| {
+            // Cargo's own checkouts have this file, and it deletes them when it likes.
+            None => built.ok().filter(|_| !Path::new(BUILT_FROM).join(".cargo-ok").exists()).ok_or_else(|| {
                 "this program's source is not on this machine; say where worldmesh is, with --git URL or --path DIR"
                     .to_owned()
             }),

@@ -27,22 +27,16 @@ pub struct Pilot {
 impl Pilot {
     /// The bot with this number, which seeds its choices.
     pub fn new(number: u32) -> Self {
-        let (level, mirror, turns, target, spot, problem) = Default::default();
         Self {
             rng: Rng::new(number.into()),
-            level,
+            level: None,
             scene: Mirror::scene(),
-            mirror,
-            turns,
-            target,
-            spot,
-            problem,
+            mirror: Mirror::default(),
+            turns: 0,
+            target: None,
+            spot: None,
+            problem: None,
         }
-    }
-
-    /// What it has been shown.
-    pub fn mirror(&self) -> &Mirror {
-        &self.mirror
     }
 
     fn draw(&mut self, client: &mut Client, me: EntityId, at: DVec3) {

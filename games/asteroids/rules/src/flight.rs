@@ -4,7 +4,7 @@ use crate::{Flight, Stick};
 use worldmesh_model::prelude::*;
 
 /// A ship's top speed, in metres a tick.
-pub const MAX_SPEED_M: f32 = 1.5;
+const MAX_SPEED_M: f32 = 1.5;
 const THRUST_M: f32 = 0.05;
 const DRAG: f32 = 0.98;
 /// In radians a tick.

@@ -7,7 +7,7 @@ mod mirror;
 mod types;
 
 pub use bot::Pilot;
-pub use flight::{Level, MAX_SPEED_M, forward};
+pub use flight::{Level, forward};
 pub use mirror::{Hidden, Mirror, Model, ServerId, Transform};
 pub use types::*;
 

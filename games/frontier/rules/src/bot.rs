@@ -54,18 +54,17 @@ impl Rambler {
 
     /// One that turns back at this distance from the origin, along x or z.
     pub fn within(radius_m: f64, number: u32) -> Self {
-        let (mut rng, (spot, is_adventurer, turns, acquaintances, ignored, watch)) =
-            (Rng::new(number.into()), Default::default());
+        let mut rng = Rng::new(number.into());
         Self {
             heading: rng.range(0.0..TAU),
             rng,
             radius_m,
-            spot,
-            is_adventurer,
-            turns,
-            acquaintances,
-            ignored,
-            watch,
+            spot: None,
+            is_adventurer: false,
+            turns: 0,
+            acquaintances: VecDeque::new(),
+            ignored: None,
+            watch: Watch::default(),
         }
     }
 

@@ -65,13 +65,18 @@ fn party(cx: &Context, member: &Membership) -> Vec<EntityId> {
     cx.near(PARTY_M).into_iter().filter(is_mate).map(|mate| mate.id()).collect()
 }
 
+/// A guild shares a dungeon, and a player without a guild has their own.
+fn key_of(cx: &Context, member: &Membership) -> String {
+    member.guild.unwrap_or(cx.id()).to_string()
+}
+
 fn comings_and_goings(game: &mut Game) {
     game.on_rpc::<Delve, &Membership>(|cx, _, member| {
         if cx.space() == SpaceId::OPEN {
             let mut knock = Knock(List::default());
             // Those for whom there is no room can follow by themselves.
             [cx.id()].into_iter().chain(party(cx, member)).for_each(|player| _ = knock.0.push(Some(player)));
-            cx.send(Recipient::keyed::<Dungeon>(&member.guild.unwrap_or(cx.id()).to_string()), knock);
+            cx.send(Recipient::keyed::<Dungeon>(&key_of(cx, member)), knock);
         }
     });
     game.on::<Knock, &Stairs>(|cx, knock, stairs| {
@@ -84,7 +89,7 @@ fn comings_and_goings(game: &mut Game) {
     });
     // It was closing, and the next knock opens another.
     game.on_bounce::<Knock, &Membership>(|cx, knock, member| {
-        cx.send(Recipient::keyed::<Dungeon>(&member.guild.unwrap_or(cx.id()).to_string()), knock)
+        cx.send(Recipient::keyed::<Dungeon>(&key_of(cx, member)), knock)
     });
     game.on::<Summons, (&Motion, &mut WayBack)>(|cx, summons, (motion, mut way_back)| {
         if cx.space() == SpaceId::OPEN {
