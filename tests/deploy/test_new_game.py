@@ -1,6 +1,5 @@
 """The Dockerfile and the compose file that `worldmesh new` writes."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -48,6 +47,7 @@ def test_its_dockerfile_reaches_a_worldmesh_outside_the_project(source: str, tmp
     (project / "server/src/lib.rs").write_text("pub use worldmesh::FROM;")
     (project / "server/src/main.rs").write_text('fn main() { println!("{} {}", server::FROM, rules::FROM) }')
 
-    own, config = f"{PROJECT}:orchard", os.environ.get("WORLDMESH_TEST_DOCKER_CONFIG")
-    Compose(own, project)("build", **({"DOCKER_CONFIG": config} if config else {}))
+    own = f"{PROJECT}:orchard"
+    for line in ["build worldmesh", "build"]:
+        Compose(own, project)(line, PWD=str(project))
     assert run("docker", "run", "--rm", LABEL, own) == "worldmesh model"

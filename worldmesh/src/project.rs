@@ -69,6 +69,12 @@ fn write(folder: &Path, name: &str, source: &Source) -> io::Result<()> {
         std::fs::create_dir_all(path.parent().expect("it is in the folder"))?;
         std::fs::write(path, filled + rest)?;
     }
+    if source.local().is_some() {
+        std::fs::write(
+            folder.join("worldmesh.Dockerfile"),
+            include_str!("../template/worldmesh.Dockerfile"),
+        )?;
+    }
     // Cargo drops what the game does not need, and keeps the versions that worldmesh was tested with.
     source.lock_file().map_or(Ok(()), |lock| std::fs::write(folder.join("Cargo.lock"), lock))
 }

@@ -1,14 +1,18 @@
-# One image runs every role. It needs BuildKit, Docker's default builder.
+# One image runs every role.
 ARG RUST_IMAGE=rust:1.95.0-slim-bookworm
-ARG BASE_IMAGE=debian:12.13-slim
+ARG BASE_IMAGE=debian:12.13-slim@STAGE@
 
 FROM ${RUST_IMAGE} AS build@COPY@
 WORKDIR /source/my-game
+# The dependencies have a layer of their own, built with empty crates. A new crate must be added here.
+COPY Cargo.* ./
+COPY rules/Cargo.toml rules/
+COPY server/Cargo.toml server/
+RUN mkdir rules/src server/src && touch rules/src/lib.rs server/src/lib.rs \
+    && echo 'fn main() {}' > server/src/main.rs && cargo build --release --bin my-game
 COPY . .
-RUN --mount=type=cache,target=/usr/local/cargo/git \
-    --mount=type=cache,target=/usr/local/cargo/registry \
-    --mount=type=cache,target=/source/my-game/target \
-    cargo build --release --bin my-game && cp target/release/my-game /program
+# Cargo goes by the times of files, and COPY keeps them.
+RUN touch */src/*.rs && cargo build --release --bin my-game && cp target/release/my-game /program
 
 FROM ${BASE_IMAGE}
 # A new volume takes the owner of the folder that it covers, which lets `keys` write without being root.

@@ -1,9 +1,6 @@
 # The game on one machine, with PostgreSQL and mutual TLS. Every container can read every key, and anyone who
 # reaches the port can play as a guest. worldmesh's own compose file keeps the keys apart, and adds monitoring.
-#
-#   docker compose up -d --build           the game is at http://127.0.0.1:7777
-#   docker compose up -d --scale zone=6
-#   docker compose run --rm admin status
+# README.md says how to start it.
 
 x-program: &program
   image: ${WORLDMESH_IMAGE:-my-game:local}
@@ -32,7 +29,7 @@ services:
       context: .
       args:
         RUST_IMAGE: ${WORLDMESH_RUST_IMAGE:-rust:1.95.0-slim-bookworm}
-        BASE_IMAGE: ${WORLDMESH_BASE_IMAGE:-debian:12.13-slim}@CONTEXT@
+        BASE_IMAGE: ${WORLDMESH_BASE_IMAGE:-debian:12.13-slim}@ARGUMENTS@
     command: [keys, /keys/all]
     network_mode: none
     volumes: ["keys:/keys/all"]
@@ -78,7 +75,7 @@ services:
   admin:
     <<: *program
     profiles: [admin]
-    command: [status]
+    command: [status]@SERVICE@
 
 volumes:
   keys:

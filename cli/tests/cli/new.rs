@@ -21,7 +21,10 @@ fn a_project_is_named_for_its_folder_and_depends_on_what_was_asked() {
     assert!(read(&project, "server/Cargo.toml").contains(r#"name = "deep_sea-2""#));
     for file in ["Dockerfile", "docker-compose.yml", ".gitignore", "README.md", "rules/src/lib.rs"] {
         let text = read(&project, file);
-        assert!(!["@CO", "my-game", "LOCAL_WORLDMESH"].iter().any(|it| text.contains(it)), "{file}: {text}");
+        assert!(
+            !["@CO", "@S", "@ARG", "@FIRST", "my-game", "LOCAL_"].iter().any(|it| text.contains(it)),
+            "{file}: {text}"
+        );
     }
 }
 

@@ -8,6 +8,28 @@ const MAX_FILE_MIB: u64 = 16;
 /// The root of the checkout that this program was built from, if it was built from one.
 const BUILT_FROM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
+// What the README, the compose file and the Dockerfile need if worldmesh is in a folder of this machine.
+const FIRST: &str = "\ndocker compose build worldmesh  # at first, and whenever worldmesh has changed";
+const ARGUMENTS: &str = "
+        LOCAL_IMAGE: &local-image ${WORLDMESH_IMAGE:-${COMPOSE_PROJECT_NAME}:local}-worldmesh
+        LOCAL_WORLDMESH: &local FOLDER";
+const SERVICE: &str = "
+
+  worldmesh:
+    image: *local-image
+    profiles: [build]
+    build:
+      context: *local
+      dockerfile: ${PWD}/worldmesh.Dockerfile";
+const STAGE: &str = "
+ARG LOCAL_IMAGE
+
+# If this image is missing, run `docker compose build worldmesh`.
+FROM ${LOCAL_IMAGE} AS worldmesh";
+const COPY: &str = "
+ARG LOCAL_WORLDMESH
+COPY --from=worldmesh /source ${LOCAL_WORLDMESH}/";
+
 enum Place {
     Git { url: String, rev: Option<String> },
     Folder(String),
@@ -85,7 +107,7 @@ impl Source {
     }
 
     /// The folder of this machine that a build needs, if any.
-    fn local(&self) -> Option<String> {
+    pub(super) fn local(&self) -> Option<String> {
         match &self.place {
             Place::Folder(root) => Some(root.clone()),
             Place::Git { url, .. } => {
@@ -98,7 +120,7 @@ impl Source {
     }
 
     /// What goes in each of the template's blanks.
-    pub(super) fn blanks(&self) -> [(&'static str, String); 4] {
+    pub(super) fn blanks(&self) -> [(&'static str, String); 7] {
         let dependency = |folder: &str| match &self.place {
             Place::Folder(root) => format!("{{ path = {} }}", quoted(&format!("{root}/{folder}"))),
             Place::Git { url, rev: None } => format!("{{ git = {} }}", quoted(url)),
@@ -108,18 +130,15 @@ impl Source {
         };
         // Compose would take a $ for the start of a variable.
         let local = self.local().map(|folder| quoted(&folder.replace('$', "$$")));
-        let context = local.as_ref().map(|folder| {
-            format!("\n        LOCAL_WORLDMESH: &local {folder}\n      additional_contexts:\n        worldmesh: *local")
-        });
-        let copy = local.map(|_| {
-            "\n# Cargo.toml names a folder outside this one, which docker-compose.yml supplies.\n\
-             ARG LOCAL_WORLDMESH\nCOPY --from=worldmesh . ${LOCAL_WORLDMESH}/"
-        });
+        let if_local = |text: &str| local.as_ref().map(|it| text.replace("FOLDER", it)).unwrap_or_default();
         [
             ("WORLDMESH", dependency("worldmesh")),
             ("MODEL", dependency("model")),
-            ("CONTEXT", context.unwrap_or_default()),
-            ("COPY", copy.unwrap_or_default().to_owned()),
+            ("FIRST", if_local(FIRST)),
+            ("ARGUMENTS", if_local(ARGUMENTS)),
+            ("SERVICE", if_local(SERVICE)),
+            ("STAGE", if_local(STAGE)),
+            ("COPY", if_local(COPY)),
         ]
     }
 }
