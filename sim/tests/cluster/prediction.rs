@@ -1,7 +1,7 @@
 //! Prediction, late inputs, and clients' clocks.
 
 use crate::arena::*;
-use crate::ground::{ClientLink, Options, assert_sound, seconds};
+use crate::ground::{ClientLink, Options, SpaceId, assert_sound, seconds};
 use crate::stage::Log;
 
 fn corrections(arena: &Arena) -> u64 {
@@ -87,6 +87,28 @@ fn a_flagged_teleport_is_shown_at_once_and_is_no_correction() {
     let mut seen = frames.read();
     seen.dedup();
     assert_eq!((seen, corrections(&arena)), (vec![10.0, 20.0], 0));
+}
+
+#[test]
+fn a_travel_while_an_input_is_late_costs_no_step() {
+    for goal_x in [-10.0, 10.0] {
+        let mut arena = Arena::new(2, far_clients(0, 0.0), |_| {});
+        let ada = arena.join("ada");
+        let send = |arena: &mut Arena, input: Walk, seconds| {
+            ada.once(move |client| client.send_input(&input).map(drop));
+            arena.wait(seconds);
+        };
+        send(&mut arena, EAST, 0.25);
+        arena.act(ada.id, move |me| me.cx.travel(SpaceId::OPEN, DVec3::new(goal_x, 0.0, 20.0)));
+        arena.wait(0.15);
+        send(&mut arena, EAST, 0.05);
+        send(&mut arena, HALT, 1.0);
+        assert_eq!(
+            (*arena.get::<Body>(ada.id).0, corrections(&arena)),
+            (DVec3::new(goal_x + 0.5, 0.0, 20.0), 0)
+        );
+        arena.finish();
+    }
 }
 
 #[test]

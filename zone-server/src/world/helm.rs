@@ -75,7 +75,7 @@ impl World {
         }
     }
 
-    fn take_back_guesses(&mut self, slot: u32) {
+    pub(super) fn take_back_guesses(&mut self, slot: u32) {
         self.check_guesses(slot);
         if std::mem::take(&mut self.helm(slot).guesses) > 0 {
             let (before, rules) = (std::mem::take(&mut self.helm(slot).before), self.rules.clone());

@@ -47,8 +47,12 @@ impl World {
             let Some(pose) = catalog[kind].pose().filter(|_| rules.instancing(kind).is_none()) else {
                 continue;
             };
-            let mut words = self.words_of(entity, 1 << pose.part);
-            let position = (goal + (pose.position(&words) - start)).clamp(-edge, edge);
+            let position = (goal + (self.position(slot) - start)).clamp(-edge, edge);
+            // Guesses that stood would take the place of its first steps at the goal.
+            if entity.helm.is_some() {
+                self.take_back_guesses(slot);
+            }
+            let mut words = self.words_of(&self.entities[slot], 1 << pose.part);
             pose.set_position(&mut words, position);
             self.write(slot, pose.part, Some(&words));
             let entity = &mut self.entities[slot];
