@@ -9,7 +9,6 @@ use rusqlite::config::DbConfig;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Barrier;
 use tempfile::TempDir;
 use worldmesh_model::{SessionNumber, ZoneId};
 use worldmesh_store::*;
@@ -68,28 +67,9 @@ fn everything_survives_reopening() {
 
 #[test]
 fn servers_that_start_at_the_same_instant_share_one_world() {
-    const SERVERS: usize = 6;
     for _ in 0..12 {
         let folder = TempDir::new().unwrap();
-        let path = folder.path().join("new/world.db");
-        let start = Barrier::new(SERVERS);
-        let server = |id| {
-            start.wait();
-            let mut s = open(&path);
-            let world = s.create(world(id), vec![generated(id)]);
-            let (zone, _) = s.register();
-            let claimed = s.claim(zone, [orphan(&generated(world.id), None)]);
-            (world.id, zone, claimed.len())
-        };
-        let outcomes: [_; SERVERS] = std::thread::scope(|scope| {
-            std::array::from_fn(|index| scope.spawn(move || server(index as u64 + 1)))
-                .map(|thread| thread.join().unwrap())
-        });
-
-        assert_eq!(BTreeSet::from(outcomes.map(|(world, ..)| world)).len(), 1);
-        assert_eq!(BTreeSet::from(outcomes.map(|(_, zone, _)| zone)).len(), SERVERS);
-        assert_eq!(outcomes.iter().map(|(.., claimed)| claimed).sum::<usize>(), 1);
-        assert_eq!(open(&path).rows().len(), 1);
+        crate::world::start_servers_at_once(&Location::sqlite(folder.path().join("new/world.db")));
     }
 }
 

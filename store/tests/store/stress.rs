@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
-use worldmesh_model::{EntityId, Tick, ZoneId};
+use worldmesh_model::{EntityId, Rng, Tick, ZoneId};
 use worldmesh_store::*;
 
 const THREADS: u64 = 4;
@@ -46,12 +46,11 @@ struct Network {
     consumed: Mutex<BTreeMap<(EntityId, EntityId), Tick>>,
 }
 
-struct Dice(u64);
+struct Dice(Rng);
 
 impl Dice {
     fn below(&mut self, sides: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % sides
+        self.0.below(sides as u64) as usize
     }
 
     fn address(&mut self, network: &Network) -> Address {
@@ -195,7 +194,7 @@ fn coins_are_conserved_and_no_mail_is_stranded(mut s: Fixture) {
     let [] = s.start(purses);
     let location = s.location.clone().unwrap();
     let play = |seed| {
-        let (mut s, mut dice) = (Fixture::open(&location), Dice(seed));
+        let (mut s, mut dice) = (Fixture::open(&location), Dice(Rng::new(seed)));
         let mut zone = Zone::register(&mut s);
         for _ in 0..COMMITS_PER_THREAD {
             if !zone.step(&mut s, &network, Some(&mut dice)) {
@@ -207,7 +206,7 @@ fn coins_are_conserved_and_no_mail_is_stranded(mut s: Fixture) {
 
     thread::scope(|scope| {
         let zones: Vec<_> = (1..=THREADS).map(|seed| scope.spawn(move || play(seed))).collect();
-        let mut dice = Dice(0);
+        let mut dice = Dice(Rng::new(0));
         while !zones.iter().all(|zone| zone.is_finished()) {
             s.login(PLAYERS[dice.below(PLAYERS.len())]);
             assert_conserved(&s.contents());

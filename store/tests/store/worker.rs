@@ -79,21 +79,9 @@ async fn a_cancelled_wait_loses_no_reply() {
 #[tokio::test]
 #[should_panic(expected = "the store's thread panicked")]
 async fn a_panic_in_the_store_reaches_whoever_waits() {
-    struct Broken;
-    impl Store for Broken {
-        fn execute(&mut self, _: &Request) -> Result<Reply, StoreError> {
-            panic!("a broken invariant")
-        }
-
-        fn dump(&mut self, _: &mut dyn FnMut(Item) -> ControlFlow<()>) -> Result<(), StoreError> {
-            unreachable!("a worker never dumps")
-        }
-
-        fn restore(&mut self, _: &World, _: &mut Items<'_>) -> Result<bool, StoreError> {
-            unreachable!("a worker never restores")
-        }
-    }
-    let mut worker = Worker::spawn(Box::new(Broken)).unwrap();
+    let (mut worker, starts, _gate) = gated();
+    // The store panics when it has nobody to tell that it has started.
+    drop(starts);
     worker.submit((), read()).unwrap();
     _ = worker.next().await;
 }

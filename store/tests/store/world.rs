@@ -1,8 +1,32 @@
 //! World generation, and reading back what is stored.
 
 use crate::fixture::*;
+use std::collections::BTreeSet;
+use std::sync::Barrier;
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 use worldmesh_store::*;
+
+/// Each opens the same new store, generates a world and claims its row. They must end up with one of each.
+pub fn start_servers_at_once(location: &Location) {
+    const SERVERS: usize = 6;
+    let start = Barrier::new(SERVERS);
+    let server = |id| {
+        start.wait();
+        let mut s = Fixture::open(location);
+        let world = s.create(world(id), vec![generated(id)]);
+        let (zone, _) = s.register();
+        (world.id, zone, s.claim(zone, [orphan(&generated(world.id), None)]).len())
+    };
+    let outcomes: [_; SERVERS] = std::thread::scope(|scope| {
+        std::array::from_fn(|index| scope.spawn(move || server(index as u64 + 1)))
+            .map(|thread| thread.join().unwrap())
+    });
+
+    assert_eq!(BTreeSet::from(outcomes.map(|(world, ..)| world)).len(), 1);
+    assert_eq!(BTreeSet::from(outcomes.map(|(_, zone, _)| zone)).len(), SERVERS);
+    assert_eq!(outcomes.iter().map(|(.., claimed)| claimed).sum::<usize>(), 1);
+    assert_eq!(Fixture::open(location).rows().len(), 1);
+}
 
 fn a_new_store_is_empty(mut s: Fixture) {
     assert_eq!(s.execute(Request::ReadWorld), Ok(Reply::World(None)));

@@ -3,34 +3,16 @@
 use super::*;
 use crate::fixture::*;
 use crate::server::USER;
-use std::collections::BTreeSet;
-use std::sync::{Arc, Barrier};
+use std::sync::Arc;
 use worldmesh_model::ZoneId;
 
 const TABLES: &str = "SELECT string_agg(relname, ' ' ORDER BY relname) FROM pg_class WHERE oid > 16383";
 
 #[test]
 fn servers_that_start_at_the_same_instant_share_one_world() {
-    const SERVERS: usize = 6;
     let server = or_skip!(Server::shared());
     for _ in 0..3 {
-        let (url, start) = (server.new_database(), Barrier::new(SERVERS));
-        let run = |id| {
-            start.wait();
-            let mut s = Fixture::at(&url);
-            let world = s.create(world(id), vec![generated(id)]);
-            let (zone, _) = s.register();
-            (world.id, zone, s.claim(zone, [orphan(&generated(world.id), None)]).len())
-        };
-        let outcomes: [_; SERVERS] = std::thread::scope(|scope| {
-            std::array::from_fn(|index| scope.spawn(move || run(index as u64 + 1)))
-                .map(|thread| thread.join().unwrap())
-        });
-
-        assert_eq!(BTreeSet::from(outcomes.map(|(world, ..)| world)).len(), 1);
-        assert_eq!(BTreeSet::from(outcomes.map(|(_, zone, _)| zone)).len(), SERVERS);
-        assert_eq!(outcomes.iter().map(|(.., claimed)| claimed).sum::<usize>(), 1);
-        assert_eq!(Fixture::at(&url).rows().len(), 1);
+        crate::world::start_servers_at_once(&server.new_database().parse().unwrap());
     }
 }
 
