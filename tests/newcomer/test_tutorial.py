@@ -11,13 +11,13 @@ from player import Player, screenshot
 from processes import ROOT, TARGET, eventually
 
 
-def cargo(project, line):
+def cargo(project, line, status=0):
     # With the wrapper, clippy reads the game's crates as they are built.
     settings = {"CARGO_TARGET_DIR": str(TARGET), "RUSTC_WORKSPACE_WRAPPER": "clippy-driver"}
     ended = subprocess.run(
         ["cargo", *line.split()], cwd=project, env=os.environ | settings, capture_output=True, text=True, check=False
     )
-    assert ended.returncode == 0 and "warning" not in ended.stderr, ended.stdout + ended.stderr
+    assert ended.returncode == status and "warning" not in ended.stderr, ended.stdout + ended.stderr
     return ended.stdout
 
 
@@ -73,3 +73,8 @@ def test_the_tutorial_leads_to_a_predicted_player_a_pickup_and_a_trade(tmp_path,
 
     sums = processes.run("audit --store sqlite:world/world.db")["sums"]
     assert sums["coins"] == 20 and sums["apples"] == sums["apples_dropped"] > 0
+
+    # The bug that the reader is invited to make.
+    apples = project / "server/src/apples.rs"
+    apples.write_text(re.sub(r", durable|.*count_mail.*\n", "", apples.read_text()))
+    assert re.search(r"P2: apples is \d+, but apples_dropped", cargo(project, "test", status=101))
