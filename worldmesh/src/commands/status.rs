@@ -63,7 +63,8 @@ fn as_text(status: &StatusResponse) -> String {
             [gateway.clients, gateway.cells, gateway.entities].map(|n| n.to_string());
         let [load, tick, notes] =
             health(gateway.load, gateway.tick_ms_p99, gateway.draining, gateway.shedding());
-        [gateway.address.clone(), clients, cells, entities, load, tick, notes]
+        let address = if gateway.address.is_empty() { "(not advertised)" } else { &gateway.address };
+        [address.to_owned(), clients, cells, entities, load, tick, notes]
     });
     let mut parts = vec![
         format!(
@@ -82,4 +83,17 @@ fn as_text(status: &StatusResponse) -> String {
         parts.extend((!cells.is_empty()).then(|| table([title, "zone", "entities", "load"], rows)));
     }
     parts.join("\n\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gateway_with_no_address_says_so() {
+        let gateway = |address: &str| GatewayStatus { address: address.into(), ..Default::default() };
+        let gateways = vec![gateway(""), gateway("play.test:7777")];
+        let text = as_text(&StatusResponse { gateways, ..Default::default() });
+        assert_eq!(["(not advertised)", "play.test:7777"].map(|words| text.matches(words).count()), [1, 1]);
+    }
 }
