@@ -111,7 +111,7 @@ impl ZoneId {
 
 number! {
     /// The open world or an instance. Nothing sees from one space into another.
-    SpaceId(u32)
+    SpaceId(u64)
 }
 
 impl SpaceId {
@@ -119,7 +119,7 @@ impl SpaceId {
     pub const OPEN: Self = Self(0);
     /// Where placeless entities are.
     // Its cells are buckets of ids, so the cell map, claims and handoff apply to them unchanged.
-    pub const PLACELESS: Self = Self(u32::MAX);
+    pub const PLACELESS: Self = Self(u32::MAX as u64);
 
     /// The instance that this keyed entity keeps, unless its id is too high to number one.
     ///
@@ -127,13 +127,14 @@ impl SpaceId {
     /// every server can tell both from the number alone.
     #[doc(hidden)]
     pub fn kept_by(keeper: EntityId, pinned: bool) -> Option<Self> {
-        let number = u32::try_from(keeper.to_bits().checked_mul(2)? + u64::from(pinned)).ok()?;
+        let number = keeper.to_bits().checked_mul(2)? + u64::from(pinned);
         Some(Self(number)).filter(|space| space.keeper().is_some())
     }
 
     /// The entity that keeps this space, if it is an instance.
     pub fn keeper(self) -> Option<EntityId> {
-        EntityId::from_bits((self.0 / 2).into()).filter(|_| self.0 / 2 != Self::PLACELESS.0 / 2)
+        let keeper = EntityId::from_bits(self.0 / 2)?;
+        (keeper.issuer() == ZoneId::WORLD && self.0 / 2 != Self::PLACELESS.0 / 2).then_some(keeper)
     }
 
     /// Whether what is here can be shown to a viewer in `space`.

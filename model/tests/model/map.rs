@@ -5,7 +5,7 @@ use worldmesh_model::{Cell, CellMap, Rng, SpaceId, ZoneId};
 
 /// Mostly near the origin, and sometimes at the ends of the number range.
 fn any_cell(rng: &mut Rng) -> Cell {
-    let space = SpaceId(2 * rng.below(3) as u32);
+    let space = SpaceId(2 * rng.below(3));
     let mut number = || match rng.below(30) {
         0 => i32::MIN,
         1 => i32::MAX,

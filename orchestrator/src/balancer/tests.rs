@@ -220,7 +220,7 @@ fn any_world(rng: &mut Rng) -> Vec<Demand> {
     let (side, spaces, heavy) = (1 + rng.below(24), 1 + rng.below(3), rng.unit().powi(3));
     let mut any = |_| {
         let [x, z] = [(); 2].map(|()| rng.below(side) as i32 - 5);
-        let cell = Cell { space: SpaceId(rng.below(spaces) as u32), x, z };
+        let cell = Cell { space: SpaceId(rng.below(spaces)), x, z };
         let most = if rng.chance(heavy) { 500 } else { 10 };
         (cell, Demand { in_flight: rng.chance(0.02), ..holding(cell, rng.below(most) as u32) })
     };

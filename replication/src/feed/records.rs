@@ -53,7 +53,7 @@ fn put_point(out: &mut Vec<u8>, lanes: &[u32]) {
 
 pub(super) fn put_whole(out: &mut Vec<u8>, view: u8, identity: &Identity, lanes: &[u32]) {
     put_head(out, WHOLE | view, identity.id);
-    for number in [identity.generation.0, identity.kind.0.into(), identity.space.0.into()] {
+    for number in [identity.generation.0, identity.kind.0.into(), identity.space.0] {
         put_varint(out, number);
     }
     put_point(out, lanes);
@@ -111,8 +111,8 @@ pub(super) fn put_removal(out: &mut Vec<u8>, tag: u8, identity: &Identity) {
 }
 
 pub(super) fn put_cell(out: &mut Vec<u8>, cell: Cell) {
-    for number in [cell.space.0, zigzag(cell.x), zigzag(cell.z)] {
-        put_varint(out, number.into());
+    for number in [cell.space.0, zigzag(cell.x).into(), zigzag(cell.z).into()] {
+        put_varint(out, number);
     }
 }
 

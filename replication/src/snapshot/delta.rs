@@ -209,7 +209,7 @@ pub(super) fn put_entry(out: &mut BitWriter, widths: &[u8], label: Label, lanes:
     out.code(label.id.serial(), SERIAL);
     out.code(label.kind.0.into(), 2);
     out.flag(label.role == Role::Autonomous);
-    out.code(label.space.0.into(), 0);
+    out.code(label.space.0, 0);
     out.code(lag, 0);
     for (steps, order) in point_of(lanes).into_iter().zip([FAR, HEIGHT, FAR]) {
         out.code(zigzag(steps).into(), order);

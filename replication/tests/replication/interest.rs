@@ -31,7 +31,7 @@ fn without_hysteresis_the_view_equals_brute_force() {
                 })
             };
             for index in 0..60 {
-                let id = rig.spawn_in(index % 3, SpaceId(index as u32 % 2), &Unit::at(spot(rng)), index < 4);
+                let id = rig.spawn_in(index % 3, SpaceId(index as u64 % 2), &Unit::at(spot(rng)), index < 4);
                 if index < 4 {
                     rig.control(id);
                 }

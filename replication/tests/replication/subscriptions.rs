@@ -98,7 +98,7 @@ fn wobbling_over_a_cell_border_changes_no_subscription() {
 
 fn churn(rig: &mut Rig, rng: &mut Rng) {
     if rig.alive().len() < 25 && rng.chance(0.3) {
-        let (zone, space) = (rng.below(3) as usize, SpaceId(rng.below(2) as u32));
+        let (zone, space) = (rng.below(3) as usize, SpaceId(rng.below(2)));
         rig.spawn_in(zone, space, &Unit::at(somewhere(rng, 128.0)), true);
     }
     for id in rig.alive() {
@@ -133,7 +133,7 @@ fn the_table_equals_brute_force_under_moves_handoffs_subscriptions_and_delays() 
         for tick in 0..300 {
             for _ in 0..rng.below(3) {
                 let [x, z] = [(); 2].map(|()| rng.below(4) as i32 - 2);
-                let (cell, wanted) = (Cell { space: SpaceId(rng.below(2) as u32), x, z }, rng.chance(0.6));
+                let (cell, wanted) = (Cell { space: SpaceId(rng.below(2)), x, z }, rng.chance(0.6));
                 rig.feeds.want_cell(cell, wanted);
                 _ = if wanted { cells.insert(cell) } else { cells.remove(&cell) };
                 if let ids @ [_, ..] = &rig.alive()[..] {

@@ -59,8 +59,8 @@ struct Entity {
     kind: u32,
     #[prost(uint64, tag = "3")]
     generation: u64,
-    #[prost(uint32, tag = "4")]
-    space: u32,
+    #[prost(uint64, tag = "4")]
+    space: u64,
     #[prost(sint32, tag = "5")]
     cell_x: i32,
     #[prost(sint32, tag = "6")]

@@ -62,7 +62,7 @@ fn id_at(found: &rusqlite::Row, column: usize) -> Result<EntityId> {
 }
 
 fn cell(found: &rusqlite::Row, first: usize) -> Result<Cell> {
-    Ok(Cell { space: SpaceId(found.get(first)?), x: found.get(first + 1)?, z: found.get(first + 2)? })
+    Ok(Cell { space: SpaceId(unsigned(found, first)?), x: found.get(first + 1)?, z: found.get(first + 2)? })
 }
 
 pub(super) fn zone(found: &rusqlite::Row) -> Result<Zone> {

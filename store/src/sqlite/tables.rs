@@ -228,7 +228,7 @@ impl Transaction for Tables<'_> {
                 from_id(row.id),
                 row.generation.0.cast_signed(),
                 row.kind.0,
-                row.cell.space.0,
+                row.cell.space.0.cast_signed(),
                 row.cell.x,
                 row.cell.z,
                 row.seed.cast_signed(),
@@ -254,7 +254,7 @@ impl Transaction for Tables<'_> {
                 login.0,
                 key,
                 row.kind.0,
-                row.cell.space.0,
+                row.cell.space.0.cast_signed(),
                 row.cell.x,
                 row.cell.z,
                 row.seed.cast_signed(),
@@ -279,7 +279,7 @@ impl Transaction for Tables<'_> {
                 from_id(row.id),
                 row.generation.0.cast_signed(),
                 row.kind.0,
-                row.cell.space.0,
+                row.cell.space.0.cast_signed(),
                 row.cell.x,
                 row.cell.z,
                 row.seed.cast_signed(),
@@ -341,7 +341,7 @@ impl Transaction for Tables<'_> {
     }
 
     fn is_attended(&self, space: SpaceId) -> Result<bool, Failure> {
-        Ok(self.find(searches::ATTENDED, [space.0], |_| Ok(()))?.is_some())
+        Ok(self.find(searches::ATTENDED, [space.0.cast_signed()], |_| Ok(()))?.is_some())
     }
 
     fn next_owner(&self, after: ZoneId) -> Result<Option<ZoneId>, Failure> {

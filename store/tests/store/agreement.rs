@@ -38,7 +38,7 @@ impl Dice {
 
     /// The open world, or an instance whose keeper is among the first generated or keyed rows.
     fn space(&mut self) -> SpaceId {
-        SpaceId([0, 2, 3, 14, 16, u32::MAX][self.below(6)])
+        SpaceId([0, 2, 3, 14, 16, SpaceId::PLACELESS.0][self.below(6)])
     }
 
     fn address(&mut self, rows: &[&StoredRow], live: &[ZoneId]) -> Address {

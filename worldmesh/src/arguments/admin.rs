@@ -35,7 +35,7 @@ pub(crate) struct OneCell {
     pub(crate) z: i32,
     /// An instance's space, as the console shows it. Any cell of a pinned instance stands for all of it
     #[arg(long, value_name = "N", default_value_t = 0)]
-    pub(crate) space: u32,
+    pub(crate) space: u64,
     #[command(flatten)]
     pub(crate) admin: Admin,
 }

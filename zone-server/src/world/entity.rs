@@ -13,7 +13,7 @@ use worldmesh_replication::feed::{Handle, Identity};
 /// flecs' rows, of slots and of ids drift apart as entities come and go, and the processor then cannot guess what is next.
 pub(crate) const BATCH: usize = 32;
 
-/// It fills two cache lines. All that a call needs is in the second, from `identity` on.
+/// It fills two cache lines. A call that only writes needs just the second, from `identity` on.
 #[repr(C, align(64))]
 pub(crate) struct Entity {
     pub(super) key: Key,
@@ -25,11 +25,12 @@ pub(crate) struct Entity {
     pub(crate) helm: Option<Box<Helm>>,
     /// The first tick at which it may be handed off.
     pub(crate) stays_until: Tick,
+    /// The tick of its last act.
+    pub(super) acted: Tick,
     pub(crate) identity: Identity,
     /// A bit for each component written in this tick.
     pub(super) written: u64,
-    /// The tick of its last act, and how many it had made in that tick before.
-    pub(super) acted: Tick,
+    /// How many acts it had made in that tick before its last.
     pub(super) acts: u32,
     pub(crate) handle: Handle,
     /// What it has cost in this tick, if it is its turn to be timed.

@@ -53,8 +53,8 @@ pub(super) struct Standing {
     loose: bool,
     /// Whether it has a turn coming. It never has two, however many commits it is in meanwhile.
     queued: bool,
-    /// The last commit that it was in.
-    commit: u64,
+    /// The low bits of the last commit that it was in.
+    commit: u32,
 }
 
 #[derive(Debug, Default)]
@@ -158,7 +158,7 @@ impl Ledger {
     }
 
     pub(super) fn is_clean(&self, standing: &Standing) -> bool {
-        !standing.urgent && standing.commit <= self.answered
+        !standing.urgent && (self.begun == self.answered || standing.commit != self.begun as u32)
     }
 
     /// Whether anything awaits a commit, other than loose changes that can wait for a routine one.
@@ -205,7 +205,7 @@ impl Ledger {
                 row: RowState::Present,
                 urgent: false,
                 loose: false,
-                commit: self.begun,
+                commit: self.begun as u32,
                 ..*standing
             };
             write

@@ -126,7 +126,20 @@ impl<'a> Reader<'a> {
         let flags = u32::from(is_controlled) * PoseFlag::Controlled as u32
             + u32::from(self.session.avatar == Some(id)) * PoseFlag::Avatar as u32;
         let kind = self.items.by_id(Group::Kinds, layout.def().id.0);
-        Pose { entity: id.to_bits(), kind, flags, x, y, z, qx, qy, qz, qw, space: space.0, reserved: 0 }
+        Pose {
+            entity: id.to_bits(),
+            kind,
+            flags,
+            x,
+            y,
+            z,
+            qx,
+            qy,
+            qz,
+            qw,
+            space: space.0 as u32,
+            reserved: 0,
+        }
     }
 }
 
