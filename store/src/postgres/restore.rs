@@ -4,7 +4,7 @@
 //! waits for the outcome. Nothing else writes to these tables while no marker is visible.
 
 use super::columns::Big;
-use super::{Database, Failure, GENERATION_PATIENCE, Session, types};
+use super::{Database, Failure, Session, types};
 use crate::{Highest, Item, Items, StoreError, World};
 use postgres_types::ToSql;
 use tokio_postgres::error::SqlState;
@@ -48,9 +48,7 @@ pub(super) fn restore(
         _ => failure,
     });
     match &outcome {
-        Ok(_) => database
-            .runtime
-            .run(database.url.request_timeout * GENERATION_PATIENCE, session.script("COMMIT"))?,
+        Ok(_) => database.wait_long(session.script("COMMIT"))?,
         // After any other failure the connection is closed.
         Err(failure) if failure.is_verdict() => database.wait(session.script("ROLLBACK"))?,
         Err(_) => {}
