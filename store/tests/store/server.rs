@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Once, OnceLock};
+use std::time::{Duration, Instant};
 
 /// The superuser.
 pub const USER: &str = "tester";
@@ -63,14 +64,7 @@ impl Server {
 
     /// A running server of the caller's own.
     pub fn start() -> Option<Self> {
-        let programs = Programs::find()?;
-        let mut keeper = programs.command("/bin/sh");
-        keeper.args(["-c", KEEPER]).arg(programs.bin.join("pg_ctl")).arg(&programs.folder);
-        // In a group of its own, so that Ctrl-C does not end it with the tests.
-        keeper.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let keeper = keeper.spawn().expect("the keeper starts");
-        let server = Self { programs, port: free_port(), databases: AtomicU32::new(0), keeper };
-
+        let server = Self::without_data(Programs::find()?);
         let password = server.write_file("password", PASSWORD);
         run(server
             .programs
@@ -81,6 +75,52 @@ impl Server {
         server.configure(&format!("{SETTINGS}\nport = {}", server.port));
         server.start_again();
         Some(server)
+    }
+
+    /// A running copy of this server that follows it by streaming replication, asynchronously. Its name for
+    /// `synchronous_standby_names` is `standby`.
+    pub fn start_standby(&self) -> Self {
+        let standby = Self::without_data(Programs::find().expect("this server's programs are still there"));
+        run(standby
+            .programs
+            .program("pg_basebackup")
+            .args(["--pgdata=data", "--no-sync", "--checkpoint=fast", "--write-recovery-conf"])
+            .args(["--dbname", &self.url()]));
+        standby.configure(&format!("port = {}\ncluster_name = standby", standby.port));
+        standby.start_again();
+        standby
+    }
+
+    /// Returns once this standby has replayed all that `primary` had written at the call.
+    pub fn catch_up_with(&self, primary: &Self) {
+        let written = primary.sql(&primary.url(), "SELECT pg_current_wal_flush_lsn()");
+        let has_replayed = format!("SELECT pg_last_wal_replay_lsn() >= '{written}'");
+        let started = Instant::now();
+        while self.sql(&self.url(), &has_replayed) != "t" {
+            assert!(started.elapsed() < Duration::from_secs(60), "the standby did not catch up");
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    /// Makes this standby lag from now on: it gets nothing more from its primary.
+    pub fn stop_following(&self) {
+        self.sql(&self.url(), "ALTER SYSTEM SET primary_conninfo = ''");
+        self.stop(Stop::Fast);
+        self.start_again();
+    }
+
+    /// Makes this standby a primary, and returns once it takes writes.
+    pub fn promote(&self) {
+        run(self.programs.program("pg_ctl").args(["promote", "--pgdata=data"]));
+    }
+
+    fn without_data(programs: Programs) -> Self {
+        let mut keeper = programs.command("/bin/sh");
+        keeper.args(["-c", KEEPER]).arg(programs.bin.join("pg_ctl")).arg(&programs.folder);
+        // In a group of its own, so that Ctrl-C does not end it with the tests.
+        keeper.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let keeper = keeper.spawn().expect("the keeper starts");
+        Self { programs, port: free_port(), databases: AtomicU32::new(0), keeper }
     }
 
     /// Returns once the server has stopped.
