@@ -32,6 +32,10 @@ pub trait Behaviour: Send {
         Ok(())
     }
 
+    /// Called when the world has [gone back](Client::poll_rollback) to an earlier state, before anything of the new
+    /// epoch is observed or heard. Forget here what the server had confirmed.
+    fn rolled_back(&mut self) {}
+
     /// Called when someone at the console sends the bots to a spot on the ground, as x and z in metres, or with
     /// `None` lets them go.
     fn gather(&mut self, spot: Option<[f64; 2]>) {
@@ -71,6 +75,10 @@ impl Behaviour for Box<dyn Behaviour> {
 
     fn hear(&mut self, event: &Heard) -> Result<(), String> {
         (**self).hear(event)
+    }
+
+    fn rolled_back(&mut self) {
+        (**self).rolled_back();
     }
 
     fn gather(&mut self, spot: Option<[f64; 2]>) {

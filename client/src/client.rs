@@ -7,7 +7,7 @@ use crate::clock::Clock;
 use crate::events::Inbox;
 use crate::pace::Pace;
 use crate::prediction::Predictor;
-use crate::{Change, Error, Heard, Seen};
+use crate::{Change, Error, Heard, Seen, Skipped};
 use bytes::Bytes;
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
@@ -70,6 +70,10 @@ pub struct Client {
     pub(crate) applied: u32,
     /// The inputs after `applied`.
     pub(crate) unapplied: VecDeque<Bytes>,
+    /// The number of the last of them that was put in a datagram.
+    last_sent: u32,
+    /// Whether the game has yet to be told of a rollback.
+    rolled_back: bool,
     /// The unreliable RPCs for the next datagram, and how many went before.
     pub(crate) unreliable: Vec<Bytes>,
     unreliable_before: u32,
@@ -105,6 +109,8 @@ impl Client {
             nonce,
             attempt: 0,
             resume: false,
+            epoch: 0,
+            last_sent: 0,
             loading,
             zones: false,
         };
@@ -122,6 +128,8 @@ impl Client {
             events: Inbox::default(),
             applied: 0,
             unapplied: VecDeque::new(),
+            last_sent: 0,
+            rolled_back: false,
             unreliable: Vec::new(),
             unreliable_before: 0,
             pace: Pace::default(),
@@ -167,7 +175,10 @@ impl Client {
     /// Starts again on a new connection, to any gateway. Inputs, RPCs and events carry on where they were. The
     /// view holds still until the welcome, when everything in it leaves and the present enters. Those leaves are
     /// dated a second ahead, so a [`Scene`](crate::Scene) hides only what is not back by then.
+    ///
+    /// If the world has been [rolled back](Self::poll_rollback) meanwhile, nothing carries on.
     pub fn resume(&mut self) {
+        self.hello.last_sent = self.last_sent;
         (self.hello.attempt, self.hello.resume) = (self.hello.attempt + 1, self.session.is_some());
         (self.frames, self.welcomed, self.awaited) =
             ([Frame::Hello(self.hello.clone()).encode()].into(), false, false);
@@ -176,6 +187,18 @@ impl Client {
     /// Whether the gateway has logged it in on the present connection.
     pub fn is_welcomed(&self) -> bool {
         self.welcomed
+    }
+
+    /// The world's epoch as of the last welcome, or 0 before the first. It changes when the world is rolled back.
+    pub fn epoch(&self) -> u64 {
+        self.hello.epoch
+    }
+
+    /// Gives the new epoch, once, after a welcome has shown that the world went back to an earlier state. Whatever the
+    /// game was told before may have been undone, even by a committed event. The client has logged in afresh: it has
+    /// dropped its unapplied orders and the events that were waiting, and counts its inputs from 1 again.
+    pub fn poll_rollback(&mut self) -> Option<u64> {
+        std::mem::take(&mut self.rolled_back).then_some(self.hello.epoch)
     }
 
     /// The constants of the world.
@@ -221,6 +244,27 @@ impl Client {
         self.events.waiting.pop_front()
     }
 
+    /// The next RPC that a zone did not run. Only the last 256 are kept.
+    pub fn poll_skipped(&mut self) -> Option<Skipped> {
+        self.events.skipped.pop_front()
+    }
+
+    /// Forgets all that it had under way in an earlier epoch. `tick` is the present in the new one.
+    fn start_afresh(&mut self, tick: Tick) {
+        self.session = None;
+        self.events = Inbox::default();
+        self.applied = 0;
+        self.unapplied.clear();
+        self.last_sent = 0;
+        self.unreliable.clear();
+        self.unreliable_before = 0;
+        self.pace = Pace::default();
+        self.clock.restart(tick);
+        self.seen = None;
+        self.predictor.retain(|_| false);
+        self.rolled_back = true;
+    }
+
     /// Takes on the server's settings and constants, if its types are the same.
     fn adopt(&mut self, schema: Schema) -> Result<(), Error> {
         if (self.knows_world || !self.takes_any_schema)
@@ -249,11 +293,15 @@ impl Client {
                 Ok(())
             }
             (Frame::Welcome(welcome), false) => {
-                let Welcome { schema, avatar, session: number, tick } = *welcome;
+                let Welcome { schema, avatar, session: number, tick, epoch } = *welcome;
                 self.adopt(schema)?;
                 let refilled = tick + REFILL_S * u64::from(self.settings().tick_rate);
                 self.entities().for_each(|seen| report(Change::Left(seen.id(), refilled)));
                 self.controlled.clear();
+                if self.session.is_some() && epoch != self.hello.epoch {
+                    self.start_afresh(tick);
+                }
+                self.hello.epoch = epoch;
                 self.predictor.doubt(self.applied + self.unapplied.len() as u32);
                 let since = self.session.as_ref().map_or(number, |earlier| earlier.since);
                 self.session =
@@ -344,13 +392,14 @@ impl Client {
         };
         let unreliable: Vec<_> =
             self.unreliable.drain(..).filter(|order| fits(order, UNRELIABLE_BYTES)).collect();
-        let inputs = self
+        let inputs: Vec<_> = self
             .unapplied
             .iter()
             .take(MAX_INPUTS)
             .take_while(|order| fits(order, INPUT_BYTES))
             .cloned()
             .collect();
+        self.last_sent = self.last_sent.max(self.applied + inputs.len() as u32);
         let (ack, unreliable_before) = (session.view.ack().clone(), self.unreliable_before);
         self.unreliable_before = unreliable_before.saturating_add(unreliable.len() as u32);
         let datagram =

@@ -39,7 +39,7 @@ pub(crate) struct Clock {
     late: u32,
     longest_wait: f64,
     pub(crate) delay: f64,
-    /// What is shown. It never goes back, nor past the newest snapshot.
+    /// What is shown. It goes back only at a restart, and never passes the newest snapshot.
     pub(crate) moment: f64,
     /// Inputs that are due.
     owed: f64,
@@ -76,6 +76,12 @@ impl Clock {
             self.longest_wait =
                 self.longest_wait.max((self.present - previous).min(MAX_DELAY_S * self.tick_rate));
         }
+    }
+
+    /// The world has started again at `tick`, which may be earlier than what was last shown.
+    pub(crate) fn restart(&mut self, tick: Tick) {
+        let moment = self.moment.min(tick.0 as f64);
+        *self = Self { now: self.now, tick_rate: self.tick_rate, moment, ..Self::default() };
     }
 
     pub(crate) fn present(&self) -> Option<f64> {

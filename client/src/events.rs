@@ -4,10 +4,12 @@ use bytes::Bytes;
 use std::collections::VecDeque;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{Catalog, Event};
-use worldmesh_replication::wire::{EventNumber, Events};
+use worldmesh_replication::wire::{EventNumber, Events, Skipped};
 
 /// The most events that may wait for the game. Later ones are left with the avatar, which sends them again.
 const MAX_WAITING: usize = 1024;
+/// The most skipped RPCs that may wait. The oldest is then dropped, so a game that never asks still gets its events.
+const MAX_SKIPPED: usize = 256;
 
 /// One event.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +29,7 @@ impl Heard {
 pub(crate) struct Inbox {
     last: EventNumber,
     pub(crate) waiting: VecDeque<Heard>,
+    pub(crate) skipped: VecDeque<Skipped>,
 }
 
 fn read(catalog: &Catalog, event: &[u8]) -> Result<Heard, Malformed> {
@@ -50,10 +53,25 @@ impl Inbox {
                 break;
             }
             if number > self.last {
-                self.waiting.push_back(read(catalog, &event)?);
+                self.take(catalog, &event)?;
                 self.last = number;
             }
         }
         Ok(self.last)
+    }
+
+    fn take(&mut self, catalog: &Catalog, event: &[u8]) -> Result<(), Malformed> {
+        let Some(skipped) = Skipped::decode(event)? else {
+            self.waiting.push_back(read(catalog, event)?);
+            return Ok(());
+        };
+        if catalog.rpc(skipped.rpc).is_none() {
+            return Err(Malformed("an RPC was skipped that the schema lacks"));
+        }
+        if self.skipped.len() == MAX_SKIPPED {
+            self.skipped.pop_front();
+        }
+        self.skipped.push_back(skipped);
+        Ok(())
     }
 }

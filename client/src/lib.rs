@@ -68,4 +68,4 @@ pub use scene::{Scene, Shown};
 pub use tls::Trust;
 pub use worldmesh_model::{SchemaError, blend, step};
 pub use worldmesh_replication::snapshot::{Change, Controlled, Seen};
-pub use worldmesh_replication::wire::Close;
+pub use worldmesh_replication::wire::{Close, SkipCause, Skipped};

@@ -173,7 +173,7 @@ impl Client {
         Ok(words)
     }
 
-    /// How many of its inputs it has seen its avatar take. A crash can undo the last of them.
+    /// How many of its inputs it has seen its avatar take in this epoch. A crash can undo the last of them.
     pub fn applied_inputs(&self) -> u32 {
         self.applied
     }

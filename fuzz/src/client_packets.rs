@@ -84,6 +84,8 @@ fn seeds() -> Vec<Vec<u8>> {
         nonce: 7,
         attempt: 1,
         resume: true,
+        epoch: 1,
+        last_sent: 3,
         loading: true,
         zones: true,
     };

@@ -24,7 +24,8 @@ pub const WELCOME: u8 = 3;
 
 pub fn welcome(tick: Tick) -> Bytes {
     let schema = CATALOG.schema().clone();
-    Frame::Welcome(Welcome { schema, avatar: id(1), session: SessionNumber(1), tick }.into()).encode()
+    Frame::Welcome(Welcome { schema, avatar: id(1), session: SessionNumber(1), tick, epoch: 1 }.into())
+        .encode()
 }
 
 fn run(input: &[u8]) -> bool {

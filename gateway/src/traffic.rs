@@ -29,6 +29,7 @@ fn name_of(reason: Close) -> &'static str {
         Close::Kicked => "kicked",
         Close::Unauthorised => "unauthorised",
         Close::Expired => "expired",
+        Close::RolledBack => "rolled_back",
         _ => "other",
     }
 }

@@ -7,12 +7,12 @@ use hdrhistogram::Histogram;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::time::Duration;
-use worldmesh_client::{Behaviour, Change, Client, Close, Error, Heard, InputError};
+use worldmesh_client::{Behaviour, Change, Client, Close, Error, Heard, InputError, Skipped};
 use worldmesh_model::{Component, Controller, EntityId, KindId, Schema, Tick, Time};
 
 /// Longer stalls are logged, to show when they happen.
 const NOTABLE_STALL: Duration = Duration::from_millis(80);
-/// How many of its last events a bot can keep.
+/// How many of its last events a bot can keep, and of its last skipped RPCs.
 const MAX_KEPT: usize = 1024;
 
 /// Checks each change to the view, and shows it to the behaviour.
@@ -81,6 +81,10 @@ pub struct Bot {
     pub(crate) refused_inputs: u64,
     pub(crate) failure: Option<Error>,
     kept: Option<VecDeque<Heard>>,
+    skipped: VecDeque<Skipped>,
+    /// The inputs that it has seen applied in earlier epochs, and in this one as of the last update.
+    applied_earlier: u64,
+    applied: u32,
 }
 
 impl Bot {
@@ -112,6 +116,9 @@ impl Bot {
             refused_inputs: 0,
             failure: None,
             kept: None,
+            skipped: VecDeque::new(),
+            applied_earlier: 0,
+            applied: 0,
         })
     }
 
@@ -128,6 +135,16 @@ impl Bot {
     /// The events that it has kept, oldest first.
     pub fn events(&self) -> impl Iterator<Item = &Heard> {
         self.kept.iter().flatten()
+    }
+
+    /// The last of its RPCs that zones did not run, oldest first.
+    pub fn skipped(&self) -> impl Iterator<Item = &Skipped> {
+        self.skipped.iter()
+    }
+
+    /// How many inputs it has seen applied, in all epochs.
+    pub(crate) fn applied_inputs(&self) -> u64 {
+        self.applied_earlier + u64::from(self.client.applied_inputs())
     }
 
     /// How many trades were confirmed to it.
@@ -189,6 +206,10 @@ impl Bot {
     pub fn update(&mut self, now: Time) {
         self.now = now;
         self.client.update(now);
+        if self.client.poll_rollback().is_some() {
+            self.start_afresh();
+        }
+        self.applied = self.client.applied_inputs();
         if self.client.knows_world() && !std::mem::replace(&mut self.prepared, true) {
             let prepared = self.watcher.behaviour.prepare(&mut self.client);
             prepared.unwrap_or_else(|error| self.watcher.violations.add(error.to_string()));
@@ -205,6 +226,12 @@ impl Bot {
                 kept.drain(..usize::from(kept.len() == MAX_KEPT));
                 kept.push_back(event);
             }
+        }
+        while let Some(skipped) = self.client.poll_skipped() {
+            if self.skipped.len() == MAX_KEPT {
+                self.skipped.pop_front();
+            }
+            self.skipped.push_back(skipped);
         }
         let present = self.client.is_welcomed() && self.client.avatar().is_some();
         if present && self.joined.is_none() {
@@ -234,6 +261,16 @@ impl Bot {
             self.lockstep = Some(self.client.tick());
             self.act(now);
         }
+    }
+
+    /// The world was rolled back, and its client has dropped the inputs that were unapplied.
+    fn start_afresh(&mut self) {
+        self.applied_earlier += u64::from(self.applied);
+        self.sent.clear();
+        if let Some(acted) = &mut self.lockstep {
+            *acted = Tick(0);
+        }
+        self.watcher.behaviour.rolled_back();
     }
 
     fn act(&mut self, now: Time) {

@@ -47,7 +47,7 @@ impl BotReport {
             report.corrections += bot.client.corrections();
             report.trades += bot.trades();
             report.longest_stall_ms = report.longest_stall_ms.max(bot.longest_stall.as_secs_f64() * 1e3);
-            report.inputs_applied += u64::from(bot.client.applied_inputs());
+            report.inputs_applied += bot.applied_inputs();
             report.inputs_lost += bot.refused_inputs + bot.client.unapplied_inputs() as u64;
             latency_us += &bot.latency_us;
             seconds += (bot.now - joined).as_secs_f64();

@@ -22,10 +22,12 @@
 
 mod close;
 mod events;
+mod skipped;
 mod upstream;
 
 pub use close::Close;
 pub use events::{EventNumber, Events};
+pub use skipped::{SkipCause, Skipped};
 pub use upstream::{MAX_INPUT_BYTES, MAX_INPUTS, MAX_UNRELIABLE, Order, Upstream};
 
 use bytes::Bytes;
@@ -34,7 +36,7 @@ use worldmesh_model::bytes::{Malformed, Reader};
 use worldmesh_model::{EntityId, Schema, SessionNumber, Tick, ZoneId};
 
 /// The version of this protocol.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 /// Its name in the TLS handshake.
 pub const ALPN: &[u8] = b"worldmesh";
 /// The longest frame that a client may send.
@@ -51,6 +53,8 @@ pub const MAX_ADDRESS: usize = 260;
 pub const MAX_REASON: usize = 512;
 /// The latest tick in a welcome. JSON carries it exactly, and a client can count on from it.
 const MAX_TICK: Tick = Tick(1 << 53);
+/// The highest epoch, for the same reason.
+const MAX_EPOCH: u64 = (1 << 53) - 1;
 
 /// Whether an account may have this name: 1 to [`MAX_ACCOUNT`] bytes, with no control characters.
 pub fn is_name(name: &str) -> bool {
@@ -85,9 +89,15 @@ pub struct Hello {
     #[serde(default)]
     pub attempt: u32,
     /// Whether it has had a welcome. Its inputs and events then carry on where they were, unless another
-    /// client has logged in to the account since.
+    /// client has logged in to the account since, or the world is at another epoch.
     #[serde(default)]
     pub resume: bool,
+    /// The epoch of its last welcome, or 0 if it has had none.
+    #[serde(default)]
+    pub epoch: u64,
+    /// The number of the last reliable order that it has put in a datagram in that epoch.
+    #[serde(default)]
+    pub last_sent: u32,
     /// Whether it must load the world first. The account is not logged in until it has.
     #[serde(default)]
     pub loading: bool,
@@ -122,6 +132,8 @@ pub struct Welcome {
     pub session: SessionNumber,
     /// The present, from which the short ticks in snapshots are expanded.
     pub tick: Tick,
+    /// The world's epoch, which changes when its store goes back in time.
+    pub epoch: u64,
 }
 
 /// A frame on the reliable stream.
@@ -178,6 +190,7 @@ impl Frame {
             Some((1, body)) => serde_json::from_slice(body).map(Self::Hello).map_err(not_json),
             Some((2, body)) => match serde_json::from_slice::<Box<Welcome>>(body).map_err(not_json)? {
                 welcome if welcome.tick > MAX_TICK => Err(Malformed("a welcome's tick is out of range")),
+                welcome if welcome.epoch > MAX_EPOCH => Err(Malformed("a welcome's epoch is out of range")),
                 welcome => Ok(Self::Welcome(welcome)),
             },
             Some((3, [])) => Ok(Self::Ready),

@@ -5,7 +5,7 @@ use crate::process::{Clock, Machine};
 use crate::{ClientLink, Cluster, Node, Who};
 use bytes::Bytes;
 use std::time::Duration;
-use worldmesh_client::{Behaviour, Change, Client, Close, Error, SILENCE};
+use worldmesh_client::{Behaviour, Change, Client, Close, Error, SILENCE, Skipped};
 use worldmesh_harness::checkers::Seams;
 use worldmesh_harness::{Bot, BotReport};
 use worldmesh_model::{Event, Time};
@@ -87,6 +87,11 @@ impl Cluster {
     /// The events of one type among the last 1,024 that a bot has heard, oldest first.
     pub fn heard<E: Event>(&self, bot: BotId) -> Vec<E> {
         self.bot(bot).events().filter_map(|event| event.get()).collect()
+    }
+
+    /// The last 1,024 of a bot's RPCs that zones did not run, oldest first.
+    pub fn skipped(&self, bot: BotId) -> Vec<Skipped> {
+        self.bot(bot).skipped().copied().collect()
     }
 
     /// Has a bot's client do something now, such as call an RPC.

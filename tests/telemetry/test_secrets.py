@@ -25,7 +25,7 @@ def hello_by_websocket(address, token):
     key = base64.b64encode(bytes(16)).decode()
     link.sendall(f"GET /play HTTP/1.1\r\nHost: {address}\r\n{upgrade}Sec-WebSocket-Key: {key}\r\n\r\n".encode())
     assert b" 101 " in link.recv(4096)
-    hello = b"\x01" + json.dumps({"protocol": 1, "token": token}).encode()
+    hello = b"\x01" + json.dumps({"protocol": 2, "token": token}).encode()
     # A binary message, with a mask of zeros.
     link.sendall(b"\x82\xfe" + len(hello).to_bytes(2, "big") + bytes(4) + hello)
     return link

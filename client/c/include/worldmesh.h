@@ -19,7 +19,7 @@
 #define WORLDMESH_BYTES(capacity) struct { uint64_t length; char bytes[((capacity) + 7) / 8 * 8]; }
 
 // The version of this header. It rises whenever something is added, and nothing is ever changed or taken away.
-#define WORLDMESH_VERSION 1
+#define WORLDMESH_VERSION 2
 
 // How a call ended. Errors are below 0.
 enum WorldmeshStatus
@@ -150,6 +150,25 @@ enum WorldmeshNoticeType
 typedef enum WorldmeshNoticeType WorldmeshNoticeType;
 #else
 typedef uint32_t WorldmeshNoticeType;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// Why an RPC was not run.
+enum WorldmeshSkipCause
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // A zone that has since crashed may have run it. All, some or none of its effects may have lasted.
+    WORLDMESH_SKIP_CAUSE_MAY_HAVE_RUN = 0,
+    // Its handler is switched off, after faults in the game's code.
+    WORLDMESH_SKIP_CAUSE_SWITCHED_OFF = 1,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum WorldmeshSkipCause WorldmeshSkipCause;
+#else
+typedef uint32_t WorldmeshSkipCause;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -409,6 +428,8 @@ typedef struct WorldmeshReport {
     uint32_t entities;
     // Empty until it is closed, and then why, in words that last until worldmesh_free(). It may be a server's text.
     const char *reason;
+    // The world's, or 0 before the first login. It changes when the world is rolled back.
+    uint64_t epoch;
 } WorldmeshReport;
 
 typedef struct WorldmeshNotice {
@@ -432,6 +453,15 @@ typedef struct WorldmeshEvent {
     // It is aligned to 8 bytes, and lasts until the next worldmesh_next_event() or worldmesh_free().
     const void *value;
 } WorldmeshEvent;
+
+// An RPC that counts as applied, but was not run.
+typedef struct WorldmeshSkipped {
+    // Which RPC it was.
+    WorldmeshItem item;
+    // Its number: what the report's `applied` and `unapplied` added up to once it was sent.
+    uint32_t order;
+    WorldmeshSkipCause cause;
+} WorldmeshSkipped;
 
 // Moves the component `state` on by one `input`, exactly as the server's step does. The input is as the server will
 // get it, rounded. Both are aligned to 8 bytes, and last only for the call.
@@ -516,6 +546,12 @@ WorldmeshStatus worldmesh_poll(WorldmeshClient client, double now_s);
 // Gives the client's state and statistics.
 WorldmeshStatus worldmesh_report(WorldmeshClient client, struct WorldmeshReport *report, uint32_t size);
 
+// Gives the new epoch, once, after the world has gone back to an earlier state, and otherwise WORLDMESH_STATUS_ABSENT.
+//
+// Whatever the game was told before may have been undone. The client has logged in afresh by itself, and has dropped
+// its unapplied inputs and RPCs, and the events that were waiting.
+WorldmeshStatus worldmesh_next_rollback(WorldmeshClient client, uint64_t *epoch);
+
 // Gives the client a fresh token. Every resume is a login, so call it before the last one expires.
 WorldmeshStatus worldmesh_set_token(WorldmeshClient client, const char *token);
 
@@ -539,6 +575,9 @@ WorldmeshStatus worldmesh_next_notice(WorldmeshClient client, struct WorldmeshNo
 // Takes the oldest event, or gives WORLDMESH_STATUS_ABSENT. Up to 1,024 wait here, and further reliable ones wait
 // with the avatar.
 WorldmeshStatus worldmesh_next_event(WorldmeshClient client, struct WorldmeshEvent *event, uint32_t size);
+
+// Takes the oldest RPC that a zone did not run, or gives WORLDMESH_STATUS_ABSENT. Only the last 256 are kept.
+WorldmeshStatus worldmesh_next_skipped(WorldmeshClient client, struct WorldmeshSkipped *skipped, uint32_t size);
 
 // Gives how many inputs to send now, and counts them as sent. One is due for each of the server's ticks, and at most
 // five after a long frame. None is while there is no avatar.

@@ -102,6 +102,18 @@ impl Actor {
         }
     }
 
+    /// Time has gone back to `moment`, after a rollback. Whatever was waiting to be shown is due at once.
+    pub(super) fn go_back_to(&mut self, moment: f64) {
+        for sample in &mut self.samples {
+            sample.tick = sample.tick.min(moment);
+        }
+        if let Phase::Hidden(since) = &mut self.phase {
+            *since = since.min(moment);
+        }
+        self.pace = (0.0, 0.0);
+        self.glide = None;
+    }
+
     fn push(&mut self, sample: Sample) {
         if self.samples.len() == MAX_SAMPLES {
             self.samples.remove(1);

@@ -172,6 +172,9 @@ impl<T> Scene<T> {
         let (moment, hide_ticks) = (client.clock.moment, HIDE_S * f64::from(catalog.settings().tick_rate));
         client.set_seen(Moment::from_ticks(moment));
         for (id, actor) in &mut stage.actors {
+            if moment < stage.moment {
+                actor.go_back_to(moment);
+            }
             let layout = &catalog[actor.kind];
             let is_watched =
                 |samples: [&Sample; 2]| self.on_change.iter().any(|(id, _)| differs(layout, *id, samples));

@@ -69,6 +69,7 @@ class Bits {
 
 export class Gateway {
   tick = 1000;
+  epoch = 1;
   session = 0;
   applied = 0;
   isGuessing = false;
@@ -90,7 +91,16 @@ export class Gateway {
 
   welcome(schema = vectors.schema) {
     [this.#sequence, this.#sent] = [0, new Set()];
-    return frame(2, { schema, avatar: AVATAR, session: ++this.session, tick: this.tick });
+    return frame(2, { schema, avatar: AVATAR, session: ++this.session, tick: this.tick, epoch: this.epoch });
+  }
+
+  /** The store goes back to before the client's first login. */
+  rollBack() {
+    this.epoch++;
+    this.session = 0;
+    this.applied = 0;
+    this.avatar.Motion = motion(0);
+    this.#queue.clear();
   }
 
   receive(datagram) {

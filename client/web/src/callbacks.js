@@ -1,6 +1,9 @@
 // The page's callbacks. Whatever one throws is reported, so that a page's bug never leaves the client half way.
 
-/** @typedef {"spawn" | "hide" | "show" | "despawn" | "change" | "event" | "input" | "status" | "press"} Occasion */
+/**
+ * @typedef {"spawn" | "hide" | "show" | "despawn" | "change" | "event" | "skipped" | "rollback" | "input" | "status"
+ *   | "press"} Occasion
+ */
 
 export class Callbacks {
   /**

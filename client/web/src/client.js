@@ -5,6 +5,7 @@ import { refuseOptions } from "./errors.js";
 
 /** @import { ClientError } from "./errors.js" */
 /** @import { Zones } from "./frames.js" */
+/** @import { Skipped } from "./inbox.js" */
 /** @import { Entity } from "./scene/entity.js" */
 /** @import { Schema, Settings } from "./schema/types.js" */
 
@@ -104,6 +105,11 @@ export class Client {
    */
   get zones() {
     return this.#driver.session.zones;
+  }
+
+  /** The world's epoch, or 0 before the first login. It changes when the world is rolled back. */
+  get epoch() {
+    return this.#driver.session.epoch;
   }
 
   /** The tick that is shown, with a fraction. */
@@ -233,6 +239,23 @@ export class Client {
    */
   onEvent(name, callback) {
     return this.#on("event", "event", name, callback);
+  }
+
+  /**
+   * A zone did not run one of this client's RPCs.
+   * @param {(skipped: Skipped) => void} callback
+   */
+  onSkipped(callback) {
+    return this.#driver.callbacks.add("skipped", "", callback);
+  }
+
+  /**
+   * The world has gone back to an earlier state, so whatever the page was told before may have been undone. The client
+   * has logged in afresh, and has dropped the inputs and RPCs that were unapplied.
+   * @param {(epoch: number) => void} callback
+   */
+  onRollback(callback) {
+    return this.#driver.callbacks.add("rollback", "", callback);
   }
 
   /**

@@ -26,7 +26,7 @@ const EARLY = 0.06;
 
 export class Clock {
   delay = 0;
-  /** What is shown. It never goes back, nor past the newest snapshot. */
+  /** What is shown. It goes back only at a restart, and never passes the newest snapshot. */
   moment = 0;
   /** @type {number | undefined} */
   #nowMs;
@@ -77,6 +77,17 @@ export class Clock {
       const wait = Math.min(this.#present - previous, MAX_WAIT_S * this.#tickRate);
       this.#longestWait = Math.max(this.#longestWait, wait);
     }
+  }
+
+  /**
+   * The world has started again at `tick`, which may be earlier than what was last shown.
+   * @param {number} tick
+   */
+  restart(tick) {
+    this.moment = Math.min(this.moment, tick);
+    this.#newest = undefined;
+    this.#error = 0;
+    this.#late = 0;
   }
 
   /** No input is owed for the time before now. */

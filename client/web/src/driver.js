@@ -87,6 +87,7 @@ export class Driver {
   }
 
   leave() {
+    // A rollback replaces it, so what was unapplied then stays unapplied here.
     const { outbox } = this.session;
     this.#leaving ??= new Promise((resolve) => {
       this.#release = () => {
@@ -115,6 +116,7 @@ export class Driver {
     const [{ session, scene, callbacks, connection }, nowMs] = [this, performance.now()];
     this.#isAdvancing = true;
     try {
+      if (session.pollRollback()) callbacks.call("rollback", "", session.epoch);
       session.update(nowMs);
       scene.update(session);
       if (isFrame) this.#drawnAtMs = nowMs;
@@ -123,6 +125,7 @@ export class Driver {
       const isLive = connection.link && session.phase === "welcomed" && session.avatar;
       if (isLive && scene.entity(session.login?.avatar)) this.#become("playing");
       for (const { name, fields } of session.inbox.waiting.splice(0)) callbacks.call("event", name, fields);
+      for (const skipped of session.inbox.skipped.splice(0)) callbacks.call("skipped", "", skipped);
       while (session.inputIsDue()) if (this.#hasPlayed && !this.#leaving) callbacks.call("input", "");
     } finally {
       this.#isAdvancing = false;

@@ -17,6 +17,7 @@ const CLOSES = /** @type {const} */ ([
   ["kicked", "the game ended the session"],
   ["unauthorised", "a valid token is needed; this one is missing, forged, or meant for another audience"],
   ["expired", "the token has expired"],
+  ["rolled-back", "the world went back to an earlier state"],
 ]);
 
 /** @typedef {(typeof CLOSES)[number][0] | "redirected" | "transport" | "token" | "mismatch" | "load"} ErrorCode */
@@ -29,6 +30,7 @@ const PASSING = [
   "avatar-gone",
   "too-slow",
   "full",
+  "rolled-back",
   "redirected",
   "transport",
   "token",

@@ -5,7 +5,7 @@ import { malformed } from "./errors.js";
 
 /** @import { Schema } from "./schema/types.js" */
 
-export const PROTOCOL = 1;
+export const PROTOCOL = 2;
 export const MAX_GATEWAY_FRAME = 4 << 20;
 const MAX_ADDRESS = 260;
 const MAX_REASON = 512;
@@ -21,7 +21,7 @@ const MAX_ZONES_SIDE = 33;
  */
 
 /**
- * @typedef {{ type: "welcome", schema: Schema, avatar: string, session: number, tick: number }
+ * @typedef {{ type: "welcome", schema: Schema, avatar: string, session: number, tick: number, epoch: number }
  *   | { type: "oversize" | "events", body: Uint8Array }
  *   | { type: "redirect", address: string }
  *   | { type: "world", schema: Schema }
@@ -59,9 +59,10 @@ export function readFrame(bytes) {
   const body = bytes.subarray(1);
   switch (bytes[0]) {
     case 2: {
-      const { schema, avatar, session, tick } = readJson(body);
-      if (typeof avatar !== "string" || !isCount(session) || !isCount(tick)) throw malformed("a welcome is incomplete");
-      return { type: "welcome", schema, avatar, session, tick };
+      const { schema, avatar, session, tick, epoch } = readJson(body);
+      const isComplete = typeof avatar === "string" && [session, tick, epoch].every(isCount);
+      if (!isComplete) throw malformed("a welcome is incomplete");
+      return { type: "welcome", schema, avatar, session, tick, epoch };
     }
     case 4:
       return { type: "oversize", body };

@@ -1,14 +1,45 @@
 // The events that a client is sent. The reliable ones are each taken once and in order, through any resume.
 //
 //   events = number, then (number, length, event) for each;  number = generation, ordinal;  all varints
+//
+// An event with the id 0 is not the game's. It tells of an RPC that was not run.
+//
+//   skipped = 0, order, RPC's id, cause;  all varints
 
 import { ByteReader, varint } from "./bytes.js";
+import { malformed } from "./errors.js";
 
 /** @import { Catalog } from "./schema/catalog.js" */
 /** @import { Fields } from "./schema/types.js" */
 
 /** The most events that may wait for the page. Later ones are left with the avatar, which sends them again. */
 const MAX_WAITING = 1024;
+/** The most skipped RPCs that may wait. The oldest is then dropped. */
+const MAX_SKIPPED = 256;
+/** By their codes. */
+const SKIP_CAUSES = /** @type {const} */ (["may-have-run", "switched-off"]);
+
+/**
+ * @typedef {object} Skipped An RPC that counts as applied, but was not run.
+ * @property {string} name
+ * @property {number} order Its number among this client's inputs and reliable RPCs, which count from 1.
+ * @property {(typeof SKIP_CAUSES)[number]} cause
+ */
+
+/**
+ * @param {Catalog} catalog
+ * @param {Uint8Array} body What follows the event's id.
+ * @returns {Skipped}
+ */
+function readSkipped(catalog, body) {
+  const reader = new ByteReader(body);
+  const order = Number(reader.varint());
+  const id = Number(reader.varint());
+  const cause = SKIP_CAUSES[Number(reader.varint())];
+  const rpc = catalog.schema.rpcs.find((def) => def.id === id);
+  if (!rpc || !cause || order >= 2 ** 32 || !reader.isEmpty) throw malformed("a skipped RPC cannot be read");
+  return { name: rpc.name, order, cause };
+}
 
 /**
  * A generation above an ordinal, so that two numbers compare as one.
@@ -21,6 +52,8 @@ function readNumber(reader) {
 export class Inbox {
   /** @type {{ name: string, fields: Fields }[]} */
   waiting = [];
+  /** @type {Skipped[]} */
+  skipped = [];
   #last = 0n;
 
   /**
@@ -45,7 +78,9 @@ export class Inbox {
     while (!reader.isEmpty) {
       const [number, bytes] = [readNumber(reader), reader.prefixed()];
       if (follows && number > this.#last && this.waiting.length < MAX_WAITING) {
-        this.waiting.push(catalog.readEvent(bytes));
+        if (bytes[0] === 0) this.skipped.push(readSkipped(catalog, bytes.subarray(1)));
+        else this.waiting.push(catalog.readEvent(bytes));
+        if (this.skipped.length > MAX_SKIPPED) this.skipped.shift();
         this.#last = number;
       }
     }

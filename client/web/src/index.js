@@ -11,6 +11,7 @@ export { ClientError } from "./errors.js";
 /** @typedef {import("./client.js").Options} Options */
 /** @typedef {import("./schema/types.js").Schema} Schema */
 /** @typedef {import("./schema/types.js").Settings} Settings */
+/** @typedef {import("./inbox.js").Skipped} Skipped */
 /** @typedef {import("./client.js").Stats} Stats */
 /** @typedef {import("./client.js").Status} Status */
 /** @typedef {import("./frames.js").Zones} Zones */

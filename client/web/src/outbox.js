@@ -38,6 +38,8 @@ function prefixed(order) {
 export class Outbox {
   /** How many orders the avatar was seen to take. */
   applied = 0;
+  /** The number of the last order that was put in a datagram. */
+  lastSent = 0;
   /** From sending an order to seeing it applied, smoothed. @type {number | null} */
   roundTripMs = null;
   /** The orders after `applied`, with when each was first sent. @type {{ bytes: number[], sentMs?: number }[]} */
@@ -105,10 +107,11 @@ export class Outbox {
       orders.push(...order);
       count++;
     }
-    for (const order of this.#unapplied.slice(0, MAX_RELIABLE)) {
+    for (const [index, order] of this.#unapplied.slice(0, MAX_RELIABLE).entries()) {
       if (orders.length + order.bytes.length > room) break;
       orders.push(...order.bytes);
       order.sentMs ??= nowMs;
+      this.lastSent = Math.max(this.lastSent, this.applied + index + 1);
     }
     const before = count > 0 ? varint(this.#unreliableBefore) : [];
     this.#unreliableBefore += count;

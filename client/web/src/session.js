@@ -48,6 +48,8 @@ export class Session {
   redirect = "";
   /** The moment that the player is looking at, which orders carry for the server to rewind to. @type {number?} */
   seen = null;
+  /** The world's, as of the last welcome. */
+  epoch = 0;
   clock = new Clock();
   inbox = new Inbox();
   outbox = new Outbox();
@@ -58,6 +60,7 @@ export class Session {
   /** @type {Uint8Array[]} */
   #frames = [];
   #attempts = 0;
+  #hasRolledBack = false;
   #hasSnapshot = false;
   #isDatagramDue = false;
   #hasOrderedSinceSnapshot = false;
@@ -80,7 +83,8 @@ export class Session {
    */
   greet(token) {
     const hello = { protocol: PROTOCOL, ...this.#hello, attempt: this.#attempts++, resume: this.login !== undefined };
-    [this.#frames, this.phase] = [[helloFrame({ ...hello, token })], "greeting"];
+    this.#frames = [helloFrame({ ...hello, epoch: this.epoch, last_sent: this.outbox.lastSent, token })];
+    this.phase = "greeting";
   }
 
   /** Says that a loading client, which has been sent the world, is ready to join. */
@@ -171,10 +175,12 @@ export class Session {
   }
 
   /** @param {Frame & { type: "welcome" }} welcome */
-  #welcome({ schema, avatar, session: number, tick }) {
+  #welcome({ schema, avatar, session: number, tick, epoch }) {
     const [catalog, observer, controlled] = [this.#adopt(schema), this.#observer, this.controlled];
     for (const id of this.login?.view.ids() ?? []) observer.left(id, tick + REFILL_S * catalog.tickRate);
     controlled.clear();
+    if (this.login && epoch !== this.epoch) this.#startAfresh(tick);
+    this.epoch = epoch;
     this.predictor.doubt(this.outbox.sent);
     const view = new Decoder(catalog, tick, {
       sampled(sample) {
@@ -191,6 +197,27 @@ export class Session {
     this.login = { avatar, number, since: this.login?.since ?? number, catalog, view };
     [this.phase, this.#hasSnapshot] = ["welcomed", false];
     this.#frames.push(readyFrame());
+  }
+
+  /**
+   * Forgets all that it had under way in an earlier epoch.
+   * @param {number} tick The present in the new one.
+   */
+  #startAfresh(tick) {
+    this.login = undefined;
+    this.inbox = new Inbox();
+    this.outbox = new Outbox();
+    this.seen = null;
+    this.clock.restart(tick);
+    this.predictor.clear();
+    this.#hasRolledBack = true;
+  }
+
+  /** Whether the world has gone back to an earlier state since the last call. */
+  pollRollback() {
+    const hasRolledBack = this.#hasRolledBack;
+    this.#hasRolledBack = false;
+    return hasRolledBack;
   }
 
   /**

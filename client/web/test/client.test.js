@@ -61,7 +61,9 @@ for (const transport of ["webtransport", "websocket"]) {
       reasons.flatMap((reason) => [`resuming: ${reason}`, "playing"]),
     );
     const hellos = browser.connections.map(({ hello }) => hello);
-    assert.deepEqual(hellos.at(-1), { ...hellos[0], attempt: 3, resume: true });
+    const { last_sent } = hellos.at(-1);
+    assert.deepEqual(hellos.at(-1), { ...hellos[0], attempt: 3, resume: true, epoch: 1, last_sent });
+    assert.ok(last_sent > hellos.at(-2).last_sent && last_sent < browser.gateway.applied);
     const { disconnects, resumes, corrections } = client.stats;
     assert.deepEqual([disconnects, resumes, corrections, browser.reported], [3, 3, 0, []]);
   });
@@ -286,4 +288,48 @@ test("what cannot be a token is refused without being quoted or sent", async (t)
   await browser.pass(100);
   const { code, message } = await joined;
   assert.deepEqual([code, message.includes("secret"), browser.connections], ["unauthorised", false, []]);
+});
+
+for (const ticksBack of [0, 600]) {
+  test(`after a rollback that takes the clock back ${ticksBack} ticks, it says so once and plays afresh`, async (t) => {
+    const { browser, client, log } = await playing(t);
+    const told = [];
+    client.onRollback((epoch) => told.push(epoch));
+    client.onEvent("Said", (said) => told.push(said[0]));
+    browser.connection.sendFrame(events([0, 0], [4, 1, "old"]));
+    browser.gateway.isStalled = true;
+    client.call("Give", [["Calm", []], "", new Uint8Array(), [true, true]]);
+    await browser.pass(100);
+
+    browser.connection.close(15);
+    browser.gateway.rollBack();
+    browser.gateway.isStalled = false;
+    browser.gateway.tick -= ticksBack;
+    await browser.pass(1000);
+    browser.connection.sendFrame(events([0, 0], [2, 1, "new"]));
+    await browser.pass(100);
+    assert.deepEqual([told, client.epoch, log], [["old", 2, "new"], 2, ["resuming: rolled-back", "playing"]]);
+    assert.deepEqual([browser.gateway.calls, client.stats.corrections, browser.reported], [[], 0, []]);
+    assert.ok(browser.gateway.applied > 20 && browser.gateway.tick - client.moment < 4);
+    assert.ok(Math.abs(client.avatar.position[0] - browser.gateway.avatar.Motion.position[0]) < 0.5);
+  });
+}
+
+test("a skipped RPC is told once, by its name, and a garbled one ends the session", async (t) => {
+  const { browser, client, log } = await playing(t);
+  const told = [];
+  client.onSkipped((skipped) => told.push(skipped));
+  /** An Events frame with one event. */
+  const frameOf = (ordinal, ...event) => Uint8Array.of(5, 0, 0, 1, ordinal, event.length, ...event);
+  for (const next of [frameOf(1, 0, 9, 2, 0), frameOf(1, 0, 9, 2, 0), frameOf(2, 0, 0xac, 2, 2, 1)]) {
+    browser.connection.sendFrame(next);
+  }
+  await browser.pass(100);
+  assert.deepEqual(told, [
+    { name: "Give", order: 9, cause: "may-have-run" },
+    { name: "Give", order: 300, cause: "switched-off" },
+  ]);
+  browser.connection.sendFrame(frameOf(3, 0, 9, 2, 7));
+  await browser.pass(100);
+  assert.deepEqual(log, ["closed: protocol"]);
 });

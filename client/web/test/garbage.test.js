@@ -45,7 +45,7 @@ function playBack(schema, spoil) {
   // A first welcome, with orders out for the recording's avatar to have applied.
   [session.catalog, session.login] = [undefined, undefined];
   session.greet();
-  if (!offer(() => session.handleFrame(frame(2, { schema, avatar: "1", session: 2, tick: vectors.tick }), 0)))
+  if (!offer(() => session.handleFrame(frame(2, { schema, avatar: "1", session: 2, tick: vectors.tick, epoch: 1 }), 0)))
     return [0, 1];
   for (let order = 0; order < 12; order++) session.outbox.push([], true);
   for (const [index, { route, bytes }] of vectors.packets.entries()) {

@@ -21,8 +21,8 @@ const give = (text = "") => [["Calm", []], text, new Uint8Array(), [true, false]
 
 test("a loading client is logged in only once it has loaded", () => {
   const session = newSession({ loading: true });
-  const hello = { protocol: 1, account: "ada", nonce: 7, loading: true, zones: false, attempt: 0, resume: false };
-  assert.deepEqual(frames(session), [hello]);
+  const hello = { protocol: 2, account: "ada", nonce: 7, loading: true, zones: false, attempt: 0, resume: false };
+  assert.deepEqual(frames(session), [{ ...hello, epoch: 0, last_sent: 0 }]);
   session.handleFrame(frame(8, vectors.schema), 0);
   assert.deepEqual([session.phase, session.catalog.tickRate, frames(session)], ["loading", 30, []]);
   session.loaded();
@@ -260,4 +260,16 @@ test("a value that its field does not allow is refused by name, and nothing is s
     assert.throws(() => session.order(sort, name, fields), { name: type.name, message });
   }
   assert.equal(session.pollDatagram(1000, 0), undefined);
+});
+
+test("a resume states the last order that was in a datagram, and not those that were only queued", () => {
+  const { session } = new Play();
+  for (let order = 0; order < 3; order++) session.order("RPC", "Give", give());
+  sent(session);
+  session.order("RPC", "Give", give());
+  session.greet();
+  assert.deepEqual(
+    frames(session).map(({ epoch, last_sent }) => [epoch, last_sent]),
+    [[1, 3]],
+  );
 });

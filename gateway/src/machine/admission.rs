@@ -1,10 +1,11 @@
 //! From a new connection to a logged-in player. Nothing that a client sends is trusted.
 
+use super::play::Admission;
 use super::timing::Arrival;
 use super::{ClientKey, Gateway, Output};
 use bytes::Bytes;
 use std::time::Duration;
-use worldmesh_model::{EntityId, SessionNumber, Time};
+use worldmesh_model::{EntityId, Rng, SessionNumber, Time};
 use worldmesh_proto::control::v1::{Denial, Login, LoginResult, Shedding, member_frame};
 use worldmesh_replication::wire::{Close, Frame, Hello, PROTOCOL, Welcome, is_name};
 
@@ -29,6 +30,11 @@ pub(super) struct Guest {
     deadline: Time,
     /// `None` until the orchestrator is first asked.
     pub(super) arrival: Option<Arrival>,
+}
+
+/// Whether a client carries on with its session. One from another epoch cannot: the store may never have heard of it.
+fn resumes_in(epoch: u64, hello: &Hello) -> bool {
+    hello.resume && hello.epoch == epoch
 }
 
 impl Gateway {
@@ -105,9 +111,12 @@ impl Gateway {
                     Frame::World(cluster.catalog.schema().clone().into()).encode(),
                 ));
             }
-        } else if self.is_ready() {
+        } else if let (true, Some(cluster)) = (self.is_ready(), &self.cluster) {
             asked = true;
-            let Hello { account, nonce: token, attempt, resume, .. } = hello;
+            let resume = resumes_in(cluster.epoch, &hello);
+            // In each epoch the store sees a new client, so the avatar's count of orders starts again.
+            let token = Rng::from_parts(&[hello.nonce, cluster.epoch]).bits();
+            let Hello { account, attempt, .. } = hello;
             let trace = self.lobby.get_mut(&key).and_then(|guest| {
                 guest.arrival.get_or_insert_with(|| Arrival::begin(now, resume)).login.context().cloned()
             });
@@ -144,14 +153,24 @@ impl Gateway {
             };
         };
         let arrival = guest.arrival.take().map(Arrival::seated);
-        let wants_zones =
-            self.lobby.remove(&key).and_then(|guest| guest.hello).is_some_and(|hello| hello.zones);
-        let (schema, tick) = (cluster.catalog.schema().clone(), cluster.ticker.last().unwrap_or_default());
-        let session = SessionNumber(result.session);
-        self.outputs.push_back(Output::Frame(
-            key,
-            Frame::Welcome(Box::new(Welcome { schema, avatar, session, tick })).encode(),
-        ));
-        self.seat(now, key, avatar, [session, SessionNumber(result.since)], wants_zones, arrival);
+        let Some(hello) = guest.hello.take() else { return };
+        self.lobby.remove(&key);
+        let welcome = Welcome {
+            schema: cluster.catalog.schema().clone(),
+            avatar,
+            session: SessionNumber(result.session),
+            tick: cluster.ticker.last().unwrap_or_default(),
+            epoch: cluster.epoch,
+        };
+        let admission = Admission {
+            avatar,
+            session: welcome.session,
+            since: SessionNumber(result.since),
+            last_sent: if resumes_in(cluster.epoch, &hello) { hello.last_sent } else { 0 },
+            wants_zones: hello.zones,
+            arrival,
+        };
+        self.outputs.push_back(Output::Frame(key, Frame::Welcome(Box::new(welcome)).encode()));
+        self.seat(now, key, admission);
     }
 }

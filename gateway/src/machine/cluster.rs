@@ -20,6 +20,7 @@ use worldmesh_service::{Beat, Link};
 /// What the gateway has once it knows the world.
 pub(super) struct Cluster {
     world: u64,
+    pub(super) epoch: u64,
     pub(super) catalog: Arc<Catalog>,
     pub(super) ticker: Ticker,
     pub(super) feeds: Subscriber,
@@ -31,12 +32,18 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
-    fn new(world: u64, schema: Schema, pacing: Pacing, threads: NonZeroUsize) -> Result<Self, SchemaError> {
+    fn new(
+        world: &control::World,
+        schema: Schema,
+        pacing: Pacing,
+        threads: NonZeroUsize,
+    ) -> Result<Self, SchemaError> {
         let catalog = Arc::new(Catalog::new(schema)?);
         let settings = catalog.settings();
         let reach_m = settings.interest_radius_m + settings.interest_margin_m;
         Ok(Self {
-            world,
+            world: world.id,
+            epoch: world.epoch,
             ticker: Ticker::new(settings.tick_rate, pacing),
             feeds: Subscriber::new(catalog.clone(), Role::Client),
             coverage: (settings.interest_radius_m > 0.0).then(|| Coverage::new(settings, reach_m)),
@@ -48,6 +55,10 @@ impl Cluster {
 
     pub(super) fn is_ready(&self) -> bool {
         self.ticker.last().is_some() && self.zones.values().any(|up| *up)
+    }
+
+    pub(super) fn is_linked_to(&self, zone: ZoneId) -> bool {
+        self.zones.get(&zone) == Some(&true)
     }
 
     /// The next tick, and when to build it: as soon as the zones that met the last deadline have delivered
@@ -96,6 +107,7 @@ impl Gateway {
                 let hello = control::Hello {
                     protocol: worldmesh_proto::PROTOCOL,
                     world,
+                    epoch: self.cluster.as_ref().map_or(0, |cluster| cluster.epoch),
                     version: self.cluster.as_ref().map_or(0, |cluster| cluster.catalog.settings().version),
                     gateway_address: self.address.clone(),
                     wants_map: self.map.is_some(),
@@ -158,23 +170,32 @@ impl Gateway {
         }
     }
 
-    /// After a patch it starts afresh. Its clients resume, and find out from the schema whether they can still play.
+    /// After a patch or a rollback it starts afresh. Its clients connect again, and find out from their welcomes whether
+    /// they can still play, and whether they carry on where they were.
     fn learn_world(&mut self, now: Time, world: &control::World) -> Result<(), SchemaError> {
         let schema = Schema::from_json(&world.schema)?;
         if let Some(cluster) = &self.cluster {
-            if cluster.catalog.settings().version == schema.settings.version {
+            let reason = if cluster.world != world.id || cluster.epoch != world.epoch {
+                tracing::warn!(
+                    epoch = world.epoch,
+                    "the world was rolled back, so every client logs in afresh"
+                );
+                Close::RolledBack
+            } else if cluster.catalog.settings().version != schema.settings.version {
+                tracing::info!("the world is now at version {} of its game", schema.settings.version);
+                Close::ShuttingDown
+            } else {
                 return Ok(());
-            }
-            tracing::info!("the world is now at version {} of its game", schema.settings.version);
+            };
             self.outputs.extend(cluster.zones.keys().map(|zone| Output::ForgetZone(*zone)));
             for key in self.lobby.keys().chain(self.players.keys()).copied().collect::<Vec<_>>() {
-                self.close(now, key, Close::ShuttingDown);
+                self.close(now, key, reason);
             }
             self.to_zones.clear();
             // The next encoder counts from zero.
             self.figures.counted = Default::default();
         }
-        self.cluster = Some(Cluster::new(world.id, schema, self.pacing, self.threads)?);
+        self.cluster = Some(Cluster::new(world, schema, self.pacing, self.threads)?);
         Ok(())
     }
 

@@ -6,6 +6,7 @@ mod figures;
 mod overlay;
 mod play;
 mod relief;
+mod sent_orders;
 mod timing;
 
 pub(crate) use admission::MAX_CLIENTS;

@@ -1,11 +1,12 @@
 //! Logged-in clients: their inputs go to their avatars' zones, and each tick they get a snapshot.
 
 use super::overlay::Overlay;
+use super::sent_orders::SentOrders;
 use super::timing::{Arrival, InputTimer};
 use super::{ClientKey, Gateway, Output};
 use bytes::Bytes;
 use std::time::Duration;
-use worldmesh_model::{Cell, EntityId, Progress, Rng, SessionNumber, Tick, Time};
+use worldmesh_model::{CLAIM_LANE, Cell, EntityId, Progress, Rng, SessionNumber, Tick, Time};
 use worldmesh_proto::control::v1::Shedding;
 use worldmesh_proto::zone::v1::{Events, Inputs};
 use worldmesh_replication::snapshot::{Link, Route, Viewer};
@@ -20,11 +21,24 @@ const KEEPALIVE: Duration = Duration::from_secs(1);
 /// Inputs wait this long for others to the same zone.
 pub(crate) const GATHER: Duration = Duration::from_millis(2);
 
+/// A client whose login has succeeded.
+pub(super) struct Admission {
+    pub(super) avatar: EntityId,
+    pub(super) session: SessionNumber,
+    /// The client's first session, from which its orders count.
+    pub(super) since: SessionNumber,
+    /// The last order that it sent in an earlier session.
+    pub(super) last_sent: u32,
+    pub(super) wants_zones: bool,
+    pub(super) arrival: Option<Arrival>,
+}
+
 pub(super) struct Player {
     pub(super) avatar: EntityId,
     session: SessionNumber,
     since: SessionNumber,
     heard: EventNumber,
+    sent: SentOrders,
     /// How many unreliable RPCs its client has sent, as far as is known.
     unreliable: u32,
     /// `None` until the client has had its welcome.
@@ -71,15 +85,8 @@ impl Player {
 }
 
 impl Gateway {
-    pub(super) fn seat(
-        &mut self,
-        now: Time,
-        key: ClientKey,
-        avatar: EntityId,
-        [session, since]: [SessionNumber; 2],
-        wants_zones: bool,
-        arrival: Option<Arrival>,
-    ) {
+    pub(super) fn seat(&mut self, now: Time, key: ClientKey, admission: Admission) {
+        let Admission { avatar, session, since, last_sent, wants_zones, arrival } = admission;
         if self.controllers.get(&avatar).is_some_and(|rival| self.players[rival].session > session) {
             arrival.into_iter().for_each(|arrival| arrival.login.fail(Close::Replaced));
             return self.close(now, key, Close::Replaced);
@@ -93,6 +100,7 @@ impl Gateway {
             session,
             since,
             heard,
+            sent: SentOrders::new(last_sent),
             unreliable,
             viewer,
             home: None,
@@ -112,15 +120,16 @@ impl Gateway {
 
     /// Without `logout`, the avatar stays in the world for a while, in case its client resumes.
     pub(super) fn unseat(&mut self, now: Time, key: ClientKey, logout: bool) {
-        let Some(player) = self.players.remove(&key) else { return };
+        let Some(player) = self.players.get(&key) else { return };
         // A newer session of the same account is spared.
         let last = self.controllers.get(&player.avatar) == Some(&key);
         if last {
             self.controllers.remove(&player.avatar);
         }
         if last && logout {
-            self.forward(now, Inputs { logout: true, ..player.no_inputs() });
+            self.forward(now, key, Inputs { logout: true, ..player.no_inputs() });
         }
+        let player = self.players.remove(&key).expect("it was just found");
         let cluster = self.cluster.as_mut().expect("logins need a world");
         cluster.feeds.want_avatar(player.avatar, !last);
         player.viewer.into_iter().for_each(|viewer| cluster.encoder.close(viewer));
@@ -146,13 +155,15 @@ impl Gateway {
         kick.into_iter().for_each(|reason| self.kick(now, key, reason));
     }
 
-    /// Sends inputs to the zone that last published their avatar. Clients repeat what is dropped.
-    fn forward(&mut self, now: Time, inputs: Inputs) {
-        let table = self.cluster.as_ref().map(|cluster| cluster.feeds.table());
-        let Some(replica) = EntityId::from_bits(inputs.avatar).and_then(|id| table?.get_autonomous(id))
-        else {
+    /// Sends a player's inputs to the zone that last published its avatar. Clients repeat what is dropped.
+    fn forward(&mut self, now: Time, key: ClientKey, mut inputs: Inputs) {
+        let (Some(player), Some(cluster)) = (self.players.get_mut(&key), &self.cluster) else { return };
+        let Some(replica) = cluster.feeds.table().get_autonomous(player.avatar) else { return };
+        // They are dropped here and not by the driver, so that they are known not to have reached the avatar.
+        if !cluster.is_linked_to(replica.source) {
             return;
-        };
+        }
+        player.sent.record(replica.lanes[CLAIM_LANE], &mut inputs);
         self.to_zones.entry(replica.source).or_default().inputs.push(inputs);
         self.flush_at.get_or_insert(now + GATHER);
     }
@@ -179,7 +190,7 @@ impl Gateway {
         if !inputs.is_empty() || !unreliable.is_empty() {
             player.forwarded = Some(now);
             let inputs = Inputs { first: first_input, inputs, unreliable, ..player.no_inputs() };
-            self.forward(now, inputs);
+            self.forward(now, key, inputs);
         }
     }
 
@@ -238,7 +249,7 @@ impl Gateway {
                 player.avatar_seen = if avatar.is_current() { now } else { player.avatar_seen };
                 if player.forwarded.is_none_or(|forwarded| now >= forwarded + KEEPALIVE) {
                     player.forwarded = Some(now);
-                    keepalives.push(player.no_inputs());
+                    keepalives.push((*key, player.no_inputs()));
                 }
             } else if player.obeyed {
                 // It was parked or quarantined. A resume brings it back, or is told why not.
@@ -266,7 +277,9 @@ impl Gateway {
             }
         }
         laps.lap(&figures.snapshots_phase);
-        keepalives.into_iter().for_each(|inputs| self.forward(now, inputs));
+        for (key, inputs) in keepalives {
+            self.forward(now, key, inputs);
+        }
         closed.into_iter().for_each(|(key, reason)| self.close(now, key, reason));
         broken.into_iter().for_each(|(zone, error)| self.reset_zone(zone, error));
     }

@@ -49,11 +49,21 @@ pub enum Close {
     /// A retry needs a fresh token.
     #[error("the token has expired")]
     Expired = 14,
+    /// A retry can work, and is a fresh login.
+    #[error("the world went back to an earlier state")]
+    RolledBack = 15,
 }
 
 impl Close {
-    const PASSING: [Self; 6] =
-        [Self::Dropped, Self::ShuttingDown, Self::Unavailable, Self::AvatarGone, Self::TooSlow, Self::Full];
+    const PASSING: [Self; 7] = [
+        Self::Dropped,
+        Self::ShuttingDown,
+        Self::Unavailable,
+        Self::AvatarGone,
+        Self::TooSlow,
+        Self::Full,
+        Self::RolledBack,
+    ];
 
     /// The reason with this code.
     #[doc(hidden)]

@@ -182,6 +182,8 @@ fn frames_round_trip_and_damaged_ones_never_panic() {
             nonce: 7,
             attempt: 2,
             resume: true,
+            epoch: 3,
+            last_sent: 40,
             loading: true,
             zones: true,
         }),
@@ -192,7 +194,13 @@ fn frames_round_trip_and_damaged_ones_never_panic() {
         Frame::Ready,
         Frame::Kicked("no more".to_owned()),
         Frame::Redirect("localhost:7777".to_owned()),
-        Frame::Welcome(Box::new(Welcome { schema, avatar, session: SessionNumber(1), tick: Tick(9) })),
+        Frame::Welcome(Box::new(Welcome {
+            schema,
+            avatar,
+            session: SessionNumber(1),
+            tick: Tick(9),
+            epoch: 3,
+        })),
         Frame::Loaded,
         Frame::Oversize(Bytes::from_static(b"a packet")),
     ];

@@ -23,6 +23,7 @@ mod instances;
 mod interpolation;
 mod joining;
 mod limits;
+mod lone_gateway;
 mod mail;
 mod melee;
 mod messages;

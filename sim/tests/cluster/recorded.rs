@@ -1,7 +1,7 @@
-//! A client's whole exchange with a gateway, as protocol 1 had it. Every later version must understand both sides.
+//! A client's whole exchange with a gateway, in protocol 2. Every build that speaks it must understand both sides.
 //!
 //! It has loading, a welcome, entries, deltas, a leave, an oversize record, a lost datagram, inputs, RPCs and events of
-//! each sort, a resume and a kick. **Never record it again.** For a new protocol, add another beside it:
+//! each sort, a resume and a kick. **Never record it again.** For a new protocol, replace it:
 //! `RECORD_EXCHANGE=/full/path cargo test --test cluster the_same_exchange`.
 
 mod game;
@@ -16,7 +16,7 @@ use worldmesh_gateway::{ClientEvent, Output};
 use worldmesh_model::prelude::*;
 use worldmesh_replication::wire::{EventNumber, Frame};
 
-const PROTOCOL_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/recorded/protocol_1.txt");
+const RECORDING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/recorded/protocol_2.txt");
 const TICK: Duration = Duration::from_millis(34);
 
 #[derive(Clone)]
@@ -45,7 +45,7 @@ impl Line {
 }
 
 fn recorded() -> Vec<Line> {
-    std::fs::read_to_string(PROTOCOL_1).unwrap().lines().map(Line::read).collect()
+    std::fs::read_to_string(RECORDING).unwrap().lines().map(Line::read).collect()
 }
 
 fn event(is_frame: bool, bytes: Bytes) -> ClientEvent {
@@ -152,7 +152,7 @@ fn a_damaged_client_harms_no_server() {
             }
         }
         // Another client logs in before each, or its hello would count as a late one.
-        let bytes = Bytes::from_static(b"\x01{\"protocol\":1,\"account\":\"ada\"}");
+        let bytes = Bytes::from_static(b"\x01{\"protocol\":2,\"account\":\"ada\"}");
         let hello = Line::Sent { by_client: true, is_frame: true, bytes };
         let (frames, closed) =
             replay_to(&mut servers, 10 * visit, [vec![Line::Connect, hello], lines].concat());

@@ -134,7 +134,8 @@ fn a_client_of_another_build_is_told_what_differs() {
     let mut client = Client::new(schema.clone(), "ada").unwrap();
     let mut newer = schema;
     newer.components[3].record.fields[0].shape = <u64 as Field>::shape();
-    let welcome = Welcome { schema: newer, avatar: generated(1), session: Default::default(), tick: Tick(0) };
+    let welcome =
+        Welcome { schema: newer, avatar: generated(1), session: Default::default(), tick: Tick(0), epoch: 1 };
     let error = client.handle_frame(&Frame::Welcome(welcome.into()).encode(), |_| {}).unwrap_err();
     assert_eq!(error, Error::Mismatch("components.Purse.fields.0.width is 32 here and 64 there".to_owned()));
 }
@@ -147,7 +148,8 @@ fn a_client_need_not_know_the_messages() {
 
     let mut client = Client::new(rules(|_| {}).catalog().schema().clone(), "ada").unwrap();
     let schema = rules(|game| game.message::<Secret>()).catalog().schema().clone();
-    let welcome = Welcome { schema, avatar: generated(1), session: Default::default(), tick: Tick(0) };
+    let welcome =
+        Welcome { schema, avatar: generated(1), session: Default::default(), tick: Tick(0), epoch: 1 };
     client.handle_frame(&Frame::Welcome(welcome.into()).encode(), |_| {}).unwrap();
     assert!(client.is_welcomed());
 }

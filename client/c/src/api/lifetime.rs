@@ -127,6 +127,8 @@ pub struct Report {
     pub entities: u32,
     /// Empty until it is closed, and then why, in words that last until worldmesh_free(). It may be a server's text.
     pub reason: *const c_char,
+    /// The world's, or 0 before the first login. It changes when the world is rolled back.
+    pub epoch: u64,
 }
 
 impl Growing for Report {
@@ -247,7 +249,21 @@ pub unsafe extern "C" fn worldmesh_report(client: Client, report: *mut Report, s
             resumes: session.resumes,
             entities: client.entities().count() as u32,
             reason: if session.end == End::None { c"".as_ptr() } else { session.reason.as_ptr() },
+            epoch: client.epoch(),
         }))
+    })
+}
+
+/// Gives the new epoch, once, after the world has gone back to an earlier state, and otherwise WORLDMESH_STATUS_ABSENT.
+///
+/// Whatever the game was told before may have been undone. The client has logged in afresh by itself, and has dropped
+/// its unapplied inputs and RPCs, and the events that were waiting.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn worldmesh_next_rollback(client: Client, epoch: *mut u64) -> Status {
+    with(client, |session| {
+        // SAFETY: the header's promise.
+        let out = unsafe { Out::number(epoch, "epoch")? };
+        Ok(out.set_if(session.client.poll_rollback()))
     })
 }
 

@@ -12,7 +12,7 @@ pub(crate) mod schema;
 use std::ffi::c_char;
 
 /// The version of this header. It rises whenever something is added, and nothing is ever changed or taken away.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// One player's session. 0 is none, and no number is used twice.
 pub type Client = u64;

@@ -1,4 +1,4 @@
-//! The two queues: notices of what happens in the scene, and the game's events.
+//! The queues: notices of what happens in the scene, the game's events, and RPCs that were skipped.
 
 use super::schema::{Group, Type};
 use super::{Client, Entity, Item};
@@ -64,6 +64,31 @@ impl Growing for Event {
     const FIRST_BYTES: usize = 8 + size_of::<usize>();
 }
 
+/// Why an RPC was not run.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SkipCause {
+    /// A zone that has since crashed may have run it. All, some or none of its effects may have lasted.
+    MayHaveRun = 0,
+    /// Its handler is switched off, after faults in the game's code.
+    SwitchedOff = 1,
+}
+
+/// An RPC that counts as applied, but was not run.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Skipped {
+    /// Which RPC it was.
+    pub item: Item,
+    /// Its number: what the report's `applied` and `unapplied` added up to once it was sent.
+    pub order: u32,
+    pub cause: SkipCause,
+}
+
+impl Growing for Skipped {
+    const FIRST_BYTES: usize = 12;
+}
+
 /// From now on, gives a notice whenever this component of a spawned entity changes.
 #[unsafe(no_mangle)]
 pub extern "C" fn worldmesh_watch(client: Client, component: Item) -> Status {
@@ -118,5 +143,21 @@ pub unsafe extern "C" fn worldmesh_next_event(client: Client, event: *mut Event,
         session.event = words;
         tidy(&node.fields, &mut session.event);
         Ok(out.set(Event { item, size: node.size, value: session.event.as_ptr().cast() }))
+    })
+}
+
+/// Takes the oldest RPC that a zone did not run, or gives WORLDMESH_STATUS_ABSENT. Only the last 256 are kept.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn worldmesh_next_skipped(client: Client, skipped: *mut Skipped, size: u32) -> Status {
+    with(client, |session| {
+        // SAFETY: the header's promise.
+        let out = unsafe { Out::sized(skipped, size, "skipped")? };
+        let Some(skipped) = session.client.poll_skipped() else { return Ok(Status::Absent) };
+        let item = known(&session.items)?.by_id(Group::Rpcs, skipped.rpc);
+        let cause = match skipped.cause {
+            worldmesh_client::SkipCause::SwitchedOff => SkipCause::SwitchedOff,
+            _ => SkipCause::MayHaveRun,
+        };
+        Ok(out.set(Skipped { item, order: skipped.order, cause }))
     })
 }

@@ -178,6 +178,7 @@ fn the_first_version_of_each_struct_ends_where_it_did() {
         Pose: reserved 4,
         Notice: after size_of::<usize>(),
         crate::api::notices::Event: value size_of::<usize>(),
+        crate::api::notices::Skipped: cause 4,
     }
 }
 

@@ -80,6 +80,11 @@ export class Predictor {
     for (const track of this.#tracks) track.unsureUntil = sent + 1;
   }
 
+  /** Drops every prediction, and keeps the rules. */
+  clear() {
+    this.#tracks = [];
+  }
+
   /**
    * Takes in the newest sample of everything that the client controls, and stops predicting the rest.
    * @param {Catalog} catalog

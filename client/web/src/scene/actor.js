@@ -77,6 +77,17 @@ export class Actor {
     this.#push({ tick: Math.max(tick, last.tick), sample: last.sample, isGone: true });
   }
 
+  /**
+   * Time has gone back to `moment`, after a rollback. Whatever was waiting to be shown is due at once.
+   * @param {number} moment
+   */
+  goBackTo(moment) {
+    for (const key of this.keys) key.tick = Math.min(key.tick, moment);
+    this.hiddenAt = Math.min(this.hiddenAt, moment);
+    this.#gap = 0;
+    this.#glide = null;
+  }
+
   /** @param {Key} key */
   #push(key) {
     if (this.keys.length === MAX_KEYS) this.keys.splice(1, 1);

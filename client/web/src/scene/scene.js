@@ -65,6 +65,7 @@ export class Scene {
   update(session) {
     if (!session.login) return;
     const [{ stepsPerM, tickRate }, { moment }] = [session.login.catalog, session.clock];
+    if (moment < this.moment) for (const { actor } of this.#members.values()) actor.goBackTo(moment);
     [this.#session, this.moment, this.stepsPerM] = [session, moment, stepsPerM];
     const watched = this.#callbacks.names("change");
     /** @type {(() => void)[]} */

@@ -189,11 +189,15 @@ impl Behaviour for Rambler {
         self.watch.hear(event)
     }
 
+    fn rolled_back(&mut self) {
+        self.watch.rolled_back();
+    }
+
     fn gather(&mut self, spot: Option<[f64; 2]>) {
         self.spot = spot;
     }
 
     fn trades(&self) -> u64 {
-        self.watch.bought.1
+        self.watch.purchases
     }
 }

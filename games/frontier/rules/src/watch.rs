@@ -11,8 +11,10 @@ const MAX_STEP_M: f64 = 4.0 * PLAYER_STEP_M;
 
 #[derive(Default)]
 pub(crate) struct Watch {
-    /// The number of its last confirmed purchase, and how many were confirmed.
-    pub(crate) bought: (u32, u64),
+    /// The number of its last confirmed purchase in this epoch.
+    last_purchase: u32,
+    /// How many were confirmed, in all epochs.
+    pub(crate) purchases: u64,
     /// The last sample of each entity in view, unless it was on wheels.
     sightings: HashMap<EntityId, (Tick, DVec3, Option<Teleports>)>,
     corrections: u64,
@@ -65,11 +67,16 @@ impl Watch {
     /// If a crash undid a confirmed purchase, the next one would have its number again.
     pub(crate) fn hear(&mut self, event: &Heard) -> Result<(), String> {
         let Some(Bought { number, .. }) = event.get() else { return Ok(()) };
-        let (last, count) = self.bought;
-        self.bought = (number, count + 1);
-        match number > last {
-            true => Ok(()),
-            false => Err(format!("purchase {number} was confirmed after purchase {last}")),
+        let last = std::mem::replace(&mut self.last_purchase, number);
+        self.purchases += 1;
+        if number <= last {
+            return Err(format!("purchase {number} was confirmed after purchase {last}"));
         }
+        Ok(())
+    }
+
+    /// Only a rollback of the whole world may undo a confirmed purchase.
+    pub(crate) fn rolled_back(&mut self) {
+        self.last_purchase = 0;
     }
 }

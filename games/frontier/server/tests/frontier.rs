@@ -36,6 +36,28 @@ fn bots_roam_the_whole_map_on_a_lossy_network_and_find_nothing_wrong() {
     assert!(players.iter().any(|player| player.get() != Some(Health::FULL)), "a wolf has bitten someone");
 }
 
+#[test]
+fn bots_play_on_when_the_world_goes_back_to_a_backup() {
+    let mut cluster = Cluster::new(Rules::new(build_small).unwrap(), Options::default());
+    cluster.add_zones(2);
+    let bots: Vec<_> =
+        (0..6).map(|number| cluster.add_bot(&format!("bot{number}"), small_bot(number))).collect();
+    cluster.run_for(Duration::from_secs(10));
+    let before = cluster.bot_report();
+    assert!(before.trades > 10);
+
+    cluster.restore();
+    cluster.add_orchestrator();
+    cluster.add_gateway();
+    cluster.add_zones(2);
+    cluster.run_for(Duration::from_secs(12));
+    cluster.settle();
+    cluster.assert_sound();
+    let after = cluster.bot_report();
+    assert!(after.trades > before.trades && after.inputs_applied > before.inputs_applied + 6 * 100);
+    assert!(bots.iter().all(|bot| cluster.client(*bot).epoch() > 1));
+}
+
 /// Bots walk, fight, loot and trade for 20 s. Gives every entity's state without its id, and the books.
 fn scenario(seed: u64, zones: usize) -> impl PartialEq + std::fmt::Debug {
     let mut cluster = Cluster::new(Rules::new(build_small).unwrap(), Options { seed, ..Options::instant() });
@@ -71,6 +93,10 @@ impl Behaviour for Waiting {
 
     fn hear(&mut self, event: &Heard) -> Result<(), String> {
         self.0.hear(event)
+    }
+
+    fn rolled_back(&mut self) {
+        self.0.rolled_back();
     }
 
     fn trades(&self) -> u64 {
