@@ -13,6 +13,7 @@ use tokio_postgres::error::{DbError, SqlState};
 /// The states that the routines raise.
 const REFUSED: &str = "WM001";
 pub(super) const FENCED: &str = "WM002";
+const TRY_LATER: &str = "WM003";
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
@@ -26,6 +27,18 @@ pub(super) enum Failure {
     Silent(Duration),
     #[error("the server closed the connection")]
     Closed,
+    #[error("it is a standby, or otherwise read-only; list the primary among the hosts")]
+    ReadOnly,
+    #[error("it takes writes, and target_session_attrs asks for a server that does not")]
+    Writable,
+    #[error("the wait for a synchronous standby was cancelled, so the commit may not be replicated")]
+    NotReplicated,
+    /// It names an index that is missing.
+    #[error("the schema worldmesh is missing or incomplete (it has no {0}); finish restoring it")]
+    Incomplete(String),
+    /// The name and the failure of each host, or of each address of one.
+    #[error("{}", list(.0))]
+    Several(Vec<(String, Failure)>),
     #[error("{}", describe(.0))]
     Postgres(tokio_postgres::Error),
     #[error(transparent)]
@@ -38,12 +51,23 @@ impl From<tokio_postgres::Error> for Failure {
             Some(raised) if raised.code().code() == REFUSED => {
                 Self::Verdict(StoreError::Refused(raised.message().into()))
             }
+            Some(raised) if raised.code().code() == TRY_LATER => {
+                Self::Verdict(StoreError::Unavailable(raised.message().into()))
+            }
             _ => Self::Postgres(error),
         }
     }
 }
 
 impl Failure {
+    /// A failure that is alone needs no name.
+    pub fn of_each(failures: impl Iterator<Item = (String, Self)>) -> Self {
+        match <[_; 1]>::try_from(failures.collect::<Vec<_>>()) {
+            Ok([(_, only)]) => only,
+            Err(several) => Self::Several(several),
+        }
+    }
+
     pub fn is_verdict(&self) -> bool {
         matches!(self, Self::Verdict(_))
     }
@@ -60,20 +84,75 @@ impl Failure {
         }
     }
 
-    pub fn explain(self, url: &Url) -> StoreError {
-        let remedy = match self {
-            Self::Verdict(error) => return error,
-            Self::Unfit(problem) => return StoreError::Refused(format!("{url} {problem}")),
-            Self::Postgres(ref error) => {
-                error.as_db_error().map_or_else(|| client_remedy(error), server_remedy)
+    /// Whether the server turned down the user, the password, the database or a privilege.
+    pub fn is_denied_access(&self) -> bool {
+        let Self::Postgres(error) = self else { return false };
+        error.as_db_error().is_some_and(|raised| access_remedy(raised).is_some())
+    }
+
+    /// Whether we or the system gave up waiting.
+    pub fn is_timeout(&self) -> bool {
+        match self {
+            Self::Silent(_) => true,
+            Self::Postgres(error) => {
+                let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+                cause.is_some_and(|cause| cause.kind() == io::ErrorKind::TimedOut)
             }
-            _ => None,
-        };
-        match remedy {
-            Some(remedy) => StoreError::Refused(format!("{url}: {self}; {remedy}")),
-            None => StoreError::Unavailable(format!("{url}: {self}")),
+            _ => false,
         }
     }
+
+    /// Whether any host had no room for another connection.
+    pub fn is_out_of_slots(&self) -> bool {
+        match self {
+            Self::Several(failures) => failures.iter().any(|(_, failure)| failure.is_out_of_slots()),
+            _ => self.state() == Some(&SqlState::TOO_MANY_CONNECTIONS),
+        }
+    }
+
+    /// Whether any host was passed over for being read-only.
+    pub fn is_read_only(&self) -> bool {
+        match self {
+            Self::Several(failures) => failures.iter().any(|(_, failure)| failure.is_read_only()),
+            _ => matches!(self, Self::ReadOnly),
+        }
+    }
+
+    pub fn explain(self, url: &Url) -> StoreError {
+        match self {
+            Self::Verdict(error) => error,
+            Self::Unfit(_) => StoreError::Refused(self.line(url)),
+            _ if self.remedy().is_some() => StoreError::Refused(self.line(url)),
+            _ => StoreError::Unavailable(self.line(url)),
+        }
+    }
+
+    /// For a location that has worked, and so may work again.
+    pub fn explain_as_unavailable(self, url: &Url) -> StoreError {
+        StoreError::Unavailable(self.line(url))
+    }
+
+    fn line(&self, url: &Url) -> String {
+        match (self, self.remedy()) {
+            (Self::Unfit(problem), _) => format!("{url} {problem}"),
+            (_, Some(remedy)) => format!("{url}: {self}; {remedy}"),
+            (_, None) => format!("{url}: {self}"),
+        }
+    }
+
+    /// What an operator must do, if waiting will not help.
+    fn remedy(&self) -> Option<&'static str> {
+        match self {
+            Self::Postgres(error) => error.as_db_error().map_or_else(|| client_remedy(error), server_remedy),
+            Self::Several(failures) => failures.iter().find_map(|(_, failure)| failure.remedy()),
+            _ => None,
+        }
+    }
+}
+
+fn list(failures: &[(String, Failure)]) -> String {
+    let each: Vec<_> = failures.iter().map(|(name, failure)| format!("{name} ({failure})")).collect();
+    each.join(", ")
 }
 
 fn describe(error: &tokio_postgres::Error) -> String {
@@ -86,13 +165,22 @@ fn describe(error: &tokio_postgres::Error) -> String {
 }
 
 fn server_remedy(error: &DbError) -> Option<&'static str> {
+    match error.code().code() {
+        "54000" => Some("a value is too large for PostgreSQL"),
+        "XX001" | "XX002" => Some("the database is damaged, so restore it from a backup"),
+        _ => access_remedy(error),
+    }
+}
+
+fn access_remedy(error: &DbError) -> Option<&'static str> {
     Some(match error.code().code() {
         "28P01" => "check the user and password",
         "28000" => "check the user, sslmode and the server's pg_hba.conf",
         "3D000" => "create the database, or check its name",
         "42501" => "use the user that created the store, or for a new one grant CREATE on the database",
-        "54000" => "a value is too large for PostgreSQL",
-        "XX001" | "XX002" => "the database is damaged, so restore it from a backup",
+        // PgBouncer has one state for all its errors.
+        "08P01" if error.message().contains("authentication failed") => "check the user and password",
+        "08P01" if error.message().starts_with("no such database") => "add the database to the pooler",
         _ => return None,
     })
 }

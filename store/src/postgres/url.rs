@@ -9,17 +9,15 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 use tokio_postgres::Config;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
 /// For each address of each host.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REQUEST_TIMEOUT_S: u64 = 3600;
 
-/// The system gives up on a host that acknowledges nothing for this long, be it a request or a keepalive.
-const TCP_TIMEOUT: Duration = Duration::from_secs(5);
-const KEEPALIVE: Duration = Duration::from_secs(1);
-const KEEPALIVE_PROBES: u32 = 4;
+const DEFAULT_PORT: u16 = 5432;
+const MAX_HOSTS: usize = 16;
 
 /// The options that the client library reads as libpq does.
 const PASSED_ON: [&str; 9] = [
@@ -37,9 +35,24 @@ const PASSED_ON: [&str; 9] = [
 const MALFORMED: &str = "write postgres://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE, \
                          with any @, ? or & in a password as %40, %3F or %26";
 
+/// Which kind of server to use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Target {
+    Writable,
+    /// A read-only server will do if no other answers.
+    PreferWritable,
+    ReadOnly,
+    Any,
+}
+
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Url {
     pub(super) config: Config,
+    /// Each with its port. There is at least one.
+    pub(super) hosts: Vec<(Host, u16)>,
+    /// What `target_session_attrs` asks for, if it is given.
+    pub(super) target: Option<Target>,
+    pub(super) connect_timeout: Duration,
     pub(super) trust: Trust,
     /// Read at each connection.
     pub(super) password_file: Option<PathBuf>,
@@ -82,20 +95,30 @@ impl Url {
 
         let passed = format!("{scheme}://{credentials}{place}?{}", passed.join("&"));
         let mut config: Config = passed.parse().map_err(|_| MALFORMED)?;
-        if config.get_hosts().is_empty() {
-            return Err(MALFORMED.into());
-        }
+        let hosts = hosts(&config)?;
+        let names_target = shown.iter().any(|option| option.starts_with("target_session_attrs="));
+        let target = match config.get_target_session_attrs() {
+            _ if !names_target => None,
+            TargetSessionAttrs::ReadWrite => Some(Target::Writable),
+            TargetSessionAttrs::ReadOnly => Some(Target::ReadOnly),
+            _ => Some(Target::Any),
+        };
         if password_file.is_some() && config.get_password().is_some() {
             return Err("give a password or a password_file, not both".into());
         }
         let (mode, trust) = security(mode.as_deref(), roots)?;
         config.ssl_mode(mode);
-        set_defaults(&mut config);
+        if config.get_application_name().is_none() {
+            config.application_name("worldmesh");
+        }
 
         let user = credentials.split_once(':').map_or(credentials.into(), |(user, _)| format!("{user}@"));
         let query = if shown.is_empty() { String::new() } else { format!("?{}", shown.join("&")) };
         Ok(Self {
+            connect_timeout: config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT),
             config,
+            hosts,
+            target,
             trust,
             password_file,
             request_timeout,
@@ -112,10 +135,9 @@ fn seconds(value: &str) -> Result<Duration, String> {
 }
 
 fn security(mode: Option<&str>, roots: Option<Roots>) -> Result<(SslMode, Trust), &'static str> {
-    let signed = |roots: Option<Roots>| roots.map_or(Trust::Anyone, Trust::Signed);
     Ok(match (mode, roots) {
         (Some("disable"), _) => (SslMode::Disable, Trust::Anyone),
-        (Some("verify-full"), roots) | (None, roots @ Some(Roots::System)) => {
+        (Some("verify-full"), roots) | (None, roots @ Some(_)) => {
             (SslMode::Require, Trust::Named(roots.unwrap_or(Roots::System)))
         }
         // Anybody can get a certificate from a public authority, for some name.
@@ -123,21 +145,28 @@ fn security(mode: Option<&str>, roots: Option<Roots>) -> Result<(SslMode, Trust)
             return Err("the system's authorities prove nothing without the host's name; \
                         use sslmode=verify-full, or sslrootcert=FILE");
         }
-        (Some("require" | "verify-ca"), roots) => (SslMode::Require, signed(roots)),
-        (Some("prefer") | None, roots) => (SslMode::Prefer, signed(roots)),
+        // Checking an authority would be no use if an impostor could decline TLS.
+        (Some("prefer" | "require" | "verify-ca"), Some(roots)) => (SslMode::Require, Trust::Signed(roots)),
+        (Some("require"), None) => (SslMode::Require, Trust::Anyone),
+        (Some("prefer") | None, None) => (SslMode::Prefer, Trust::Anyone),
         _ => return Err("sslmode is disable, prefer, require, verify-ca or verify-full"),
     })
 }
 
-fn set_defaults(config: &mut Config) {
-    if config.get_connect_timeout().is_none() {
-        config.connect_timeout(CONNECT_TIMEOUT);
+fn hosts(config: &Config) -> Result<Vec<(Host, u16)>, String> {
+    let hosts = config.get_hosts();
+    let ports = match config.get_ports() {
+        [] => vec![DEFAULT_PORT; hosts.len()],
+        [port] => vec![*port; hosts.len()],
+        ports => ports.to_vec(),
+    };
+    if hosts.is_empty() || ports.len() != hosts.len() {
+        return Err(MALFORMED.into());
     }
-    if config.get_application_name().is_none() {
-        config.application_name("worldmesh");
+    if hosts.len() > MAX_HOSTS {
+        return Err(format!("a PostgreSQL URL lists at most {MAX_HOSTS} hosts"));
     }
-    config.tcp_user_timeout(TCP_TIMEOUT);
-    config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE).keepalives_retries(KEEPALIVE_PROBES);
+    Ok(hosts.iter().cloned().zip(ports).collect())
 }
 
 impl fmt::Display for Url {

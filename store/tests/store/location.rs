@@ -43,6 +43,7 @@ fn a_mistake_in_a_postgres_location_is_explained_without_repeating_it() {
         ("postgres://db/world?sslmode=secret", "disable, prefer"),
         ("postgres://db/world?sslmode=verify-ca", "sslrootcert=FILE"),
         ("postgres://db/world?sslmode=require&sslrootcert=system", "verify-full"),
+        ("postgres://a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q/world", "at most 16 hosts"),
         ("postgres://db/world?request_timeout=0", "seconds"),
     ] {
         let error = text.parse::<Location>().unwrap_err();

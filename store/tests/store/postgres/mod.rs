@@ -1,10 +1,14 @@
 //! What is particular to PostgreSQL: a network, a server that can fail, and transactions that overlap.
 
 mod cost;
+mod hosts;
 mod opening;
 mod outages;
 mod proxy;
 mod races;
+mod reconnecting;
+mod slots;
+mod slow_link;
 mod stalls;
 mod tls;
 
@@ -29,6 +33,20 @@ fn any_session(server: &Server, url: &str, condition: &str) -> bool {
     let sessions =
         "SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
     server.sql(url, &format!("SELECT EXISTS ({sessions} AND {condition})")) == "t"
+}
+
+/// Ends the stores' sessions in the database at `url`, and returns once they are gone.
+fn end_sessions(server: &Server, url: &str) {
+    let end = "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+               WHERE datname = current_database() AND application_name = 'worldmesh'";
+    server.sql(url, end);
+}
+
+/// Creates an ordinary user and a database that it owns, both called `name`, and returns its URL for that.
+fn new_owned_database(server: &Server, name: &str) -> String {
+    server.sql(&server.url(), &format!("CREATE USER {name} PASSWORD '{PASSWORD}'"));
+    server.sql(&server.url(), &format!("CREATE DATABASE {name} OWNER {name}"));
+    server.url_of(name).replace(crate::server::USER, name)
 }
 
 /// The error is one line, with these parts and no password.

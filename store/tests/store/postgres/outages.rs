@@ -24,8 +24,6 @@ fn a_store_waits_for_its_server_and_loses_nothing_in_a_restart_or_a_crash() {
         s.send(a, [(to(&row), letter(&row, 0))]);
         let before = (s.survey(), s.contents());
         server.stop(how);
-        // First the old connection fails, and then a new one.
-        assert_unavailable(s.execute(Request::Commit(s.next(a))));
         assert_unavailable(s.execute(Request::Commit(s.next(a))));
         server.start_again();
         assert_eq!((s.survey(), s.contents()), before);
@@ -47,6 +45,29 @@ fn a_commit_is_not_answered_while_its_synchronous_standby_lacks_it() {
         any_session(&server, &server.url(), "wait_event = 'SyncRep'")
     });
     assert_unavailable(s.execute(Request::Commit(s.next(a))));
+}
+
+#[test]
+fn a_commit_whose_wait_for_a_standby_is_cancelled_is_not_acknowledged() {
+    let server = or_skip!(Server::start());
+    let url = server.url();
+    let [a] = Fixture::at(&url).start([]);
+    server.stop(Stop::Fast);
+    // The second would hide the only sign of what happened.
+    server.configure("synchronous_standby_names = absent\nclient_min_messages = error");
+    server.start_again();
+
+    let mut s = Fixture::at(&format!("{url}?request_timeout=3600"));
+    let outcome = std::thread::scope(|scope| {
+        let request = scope.spawn(|| s.execute(Request::Commit(s.next(a))));
+        let cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+        wait_until(|| {
+            server.sql(&url, cancel);
+            request.is_finished()
+        });
+        request.join().unwrap()
+    });
+    assert_says(&outcome.unwrap_err(), &["unavailable", "may not be replicated"]);
 }
 
 #[test]
@@ -90,9 +111,7 @@ fn a_scan_that_is_cut_short_says_so() {
     let url = server.new_database();
     let mut s = Fixture::at(&url);
     let [] = s.start([generated(1)]);
-    let end = "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
-               WHERE datname = current_database() AND application_name = 'worldmesh'";
-    let outcome = s.store.scan(&mut |_| _ = server.sql(&url, end));
+    let outcome = s.store.scan(&mut |_| end_sessions(server, &url));
     assert!(matches!(outcome, Err(StoreError::Unavailable(_))), "{outcome:?}");
     assert_eq!(s.rows().len(), 1);
 }

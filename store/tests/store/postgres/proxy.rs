@@ -7,6 +7,9 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
+use std::time::Duration;
+
+const PACKET_BYTES: usize = 1400;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Towards {
@@ -20,6 +23,8 @@ struct Flow {
     allowed: [Option<usize>; 2],
     /// The bytes that have passed, a run for each change of direction.
     runs: Vec<(Towards, usize)>,
+    bytes_per_s: Option<usize>,
+    connections: usize,
     closed: bool,
 }
 
@@ -31,7 +36,7 @@ struct Shared {
 
 pub struct Proxy {
     shared: Arc<Shared>,
-    port: u16,
+    pub port: u16,
     /// The database, through the proxy.
     pub url: String,
 }
@@ -48,6 +53,7 @@ impl Proxy {
         };
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.flow.lock().unwrap().closed) {
+                shared.flow.lock().unwrap().connections += 1;
                 let server = TcpStream::connect(("127.0.0.1", server_port)).unwrap();
                 for (from, to, towards) in
                     [(&client, &server, Towards::Server), (&server, &client, Towards::Client)]
@@ -67,6 +73,16 @@ impl Proxy {
 
     pub fn stall(&self, towards: Towards, after_bytes: usize) {
         self.flow().allowed[towards as usize] = Some(after_bytes);
+    }
+
+    /// Slows each direction of each connection.
+    pub fn limit_rate(&self, bytes_per_s: usize) {
+        self.flow().bytes_per_s = Some(bytes_per_s);
+    }
+
+    /// How many it has accepted.
+    pub fn connections(&self) -> usize {
+        self.flow().connections
     }
 
     pub fn wait_for_stall(&self, towards: Towards) {
@@ -105,7 +121,13 @@ fn pump(shared: &Shared, mut from: TcpStream, mut to: TcpStream, towards: Toward
     while let Ok(length @ 1..) = from.read(&mut buffer) {
         let mut bytes = &buffer[..length];
         while !bytes.is_empty() {
-            let passing = bytes.split_off(..admit(shared, towards, bytes.len())).unwrap();
+            let mut wanted = bytes.len();
+            let rate = shared.flow.lock().unwrap().bytes_per_s;
+            if let Some(bytes_per_s) = rate {
+                wanted = wanted.min(PACKET_BYTES);
+                thread::sleep(Duration::from_secs_f64(wanted as f64 / bytes_per_s as f64));
+            }
+            let passing = bytes.split_off(..admit(shared, towards, wanted)).unwrap();
             // If the other end has gone, the pump in the other direction closes this one.
             _ = to.write_all(passing);
         }

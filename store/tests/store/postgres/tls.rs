@@ -50,10 +50,13 @@ fn each_mode_checks_what_it_promises() {
     assert_eq!(version(&server, ""), "");
     refused("sslmode=require", "does not support TLS", "turn on ssl");
     refused(&format!("sslmode=verify-full&{trusted}"), "does not support TLS", "turn on ssl");
+    refused(&trusted, "does not support TLS", "turn on ssl");
+    refused(&format!("sslmode=prefer&{trusted}"), "does not support TLS", "turn on ssl");
 
     secure(&server, &ours, "127.0.0.1", "TLSv1.3");
     assert_eq!(version(&server, "sslmode=disable"), "");
-    for options in ["", "sslmode=require", &format!("sslmode=verify-full&{trusted}&channel_binding=require")]
+    for options in
+        ["", "sslmode=require", &trusted, &format!("sslmode=verify-full&{trusted}&channel_binding=require")]
     {
         assert_eq!(version(&server, options), "TLSv1.3", "{options}");
     }
@@ -66,7 +69,10 @@ fn each_mode_checks_what_it_promises() {
     refused(&format!("sslmode=verify-ca&{trusted}.missing"), "cannot be read", "set sslrootcert");
     refused(&format!("sslmode=verify-ca&{}", root("notes", "notes")), "no authority", "set sslrootcert");
 
+    let mut running = Fixture::at(&format!("{}?{trusted}", server.url()));
     secure(&server, &ours, "elsewhere.test", "TLSv1.2");
+    assert_says(&running.execute(Request::ReadWorld).unwrap_err(), &["unavailable", "not valid for name"]);
+    refused(&trusted, "not valid for name", "the host's name");
     assert_eq!(version(&server, &format!("sslmode=verify-ca&{trusted}")), "TLSv1.2");
     refused(&format!("sslmode=verify-full&{trusted}"), "not valid for name", "the host's name");
 }
