@@ -121,6 +121,17 @@ impl SpaceId {
     // Its cells are buckets of ids, so the cell map, claims and handoff apply to them unchanged.
     pub const PLACELESS: Self = Self(u32::MAX as u64);
 
+    /// Every space's number fits in this many bits, so JSON and JavaScript carry it exactly.
+    #[doc(hidden)]
+    pub const BITS: u8 = 42;
+
+    /// The space with this number, unless it is too large.
+    #[doc(hidden)]
+    #[inline]
+    pub fn checked(number: u64) -> Option<Self> {
+        (number >> Self::BITS == 0).then_some(Self(number))
+    }
+
     /// The instance that this keyed entity keeps, unless its id is too high to number one.
     ///
     /// The number is twice the keeper's serial, and one more if the instance is pinned. So it is never reused, and

@@ -41,6 +41,7 @@ fn value(shape: &Shape, words: &[u64]) -> Value {
             let variant = variants.iter().find(|(_, number)| u64::from(*number) == words[0]);
             variant.map_or_else(|| json!(words[0]), |(name, _)| json!(name))
         }
+        Shape::Space => json!(words[0]),
         Shape::Entity => json!(EntityId::from_bits(words[0])),
         Shape::Text { .. } => json!(String::from_utf8_lossy(&bytes().collect::<Vec<_>>())),
         Shape::Bytes { .. } => json!(bytes().map(|byte| format!("{byte:02x}")).collect::<String>()),

@@ -111,6 +111,7 @@ fn put_value(out: &mut Vec<u8>, shape: &Shape, words: &[u64]) {
         | Shape::Int { .. }
         | Shape::Enum { .. }
         | Shape::Entity
+        | Shape::Space
         | Shape::Timer
         | Shape::Teleports => {
             out.extend(&words[0].to_le_bytes()[..8 - words[0].leading_zeros() as usize / 8]);
@@ -219,7 +220,7 @@ fn read_value(
     };
     match shape {
         Shape::Int { signed, .. } => words[0] = read_integer(bytes, *signed)?,
-        Shape::Bool | Shape::Enum { .. } | Shape::Entity | Shape::Timer | Shape::Teleports => {
+        Shape::Bool | Shape::Enum { .. } | Shape::Entity | Shape::Space | Shape::Timer | Shape::Teleports => {
             words[0] = read_integer(bytes, false)?
         }
         Shape::Float { .. } | Shape::Angle => {

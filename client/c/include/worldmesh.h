@@ -374,9 +374,12 @@ typedef struct WorldmeshPose {
     float qz;
     float qw;
     // 0 for the open world, UINT32_MAX for a placeless entity, which is at the origin, and else an instance.
+    // An instance's number may not fit, and is then folded into another: `space_id` has it whole.
     uint32_t space;
     // Always 0.
     uint32_t reserved;
+    // The space's number, as the server and a `SpaceId` field have it.
+    uint64_t space_id;
 } WorldmeshPose;
 
 // How to connect. Zero it first.

@@ -136,6 +136,7 @@ impl Items {
             Shape::Angle => (Type::Angle, 0, 32),
             Shape::Quat => (Type::Quat, 4, 32),
             Shape::Enum { .. } => (Type::Enum, 0, 0),
+            Shape::Space => (Type::Uint, 0, 64),
             Shape::Entity => (Type::Entity, 0, 0),
             Shape::Timer => (Type::Timer, 0, 0),
             Shape::Teleports => (Type::Teleports, 0, 8),

@@ -181,7 +181,7 @@ impl Gateway {
                     "the world was rolled back, so every client logs in afresh"
                 );
                 Close::RolledBack
-            } else if cluster.catalog.settings().version != schema.settings.version {
+            } else if *cluster.catalog.schema() != schema {
                 tracing::info!("the world is now at version {} of its game", schema.settings.version);
                 Close::ShuttingDown
             } else {

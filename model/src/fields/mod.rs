@@ -158,7 +158,7 @@ macro_rules! integers {
 integers!(u8 u16 u32 u64 i8 i16 i32 i64);
 scalar!(Timer, Shape::Timer, |timer| timer.0, |word| Timer(word));
 scalar!(Teleports, Shape::Teleports, |count| count.0.into(), |word| Teleports(word as u8));
-scalar!(SpaceId, Shape::Int { width: 32, signed: false }, |space| space.0, |word| SpaceId(word));
+scalar!(SpaceId, Shape::Space, |space| space.0, |word| SpaceId(word));
 scalar!(bool, Shape::Bool, |value| u64::from(value), |word| word != 0);
 scalar!(f32, Shape::Float { width: 32 }, |value| f64::from(value).to_bits(), |word| f64::from_bits(word)
     as f32);

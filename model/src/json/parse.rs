@@ -88,7 +88,7 @@ fn value(shape: &Shape, json: &Value, words: &mut [u64]) -> Result<(), Invalid> 
     match shape {
         Shape::Bool => words[0] = json.as_bool().ok_or_else(|| must_be("true or false"))?.into(),
         Shape::Int { width, signed } => words[0] = integer(json, *width, *signed)?,
-        Shape::Timer => words[0] = integer(json, 64, false)?,
+        Shape::Timer | Shape::Space => words[0] = integer(json, 64, false)?,
         Shape::Teleports => words[0] = integer(json, 8, false)?,
         Shape::Float { width } => words[0] = float(json, *width)?,
         Shape::Angle => words[0] = float(json, 32)?,

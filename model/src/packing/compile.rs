@@ -3,7 +3,7 @@
 use super::{Op, Plan, Step};
 use crate::grid::round;
 use crate::schema::spans;
-use crate::{FieldDef, Grid, Precision, SchemaError, Shape};
+use crate::{FieldDef, Grid, Precision, SchemaError, Shape, SpaceId};
 use std::sync::Arc;
 
 const DEFAULT_ANGLE_BITS: u8 = 12;
@@ -181,7 +181,7 @@ impl Compiler {
     fn value(&mut self, plan: &mut Plan, shape: &Shape, value: Value<'_>) -> Result<(), SchemaError> {
         if matches!(shape, Shape::Bool | Shape::Position | Shape::Enum { .. } | Shape::Entity)
             || matches!(shape, Shape::Text { .. } | Shape::Bytes { .. } | Shape::Struct { .. })
-            || matches!(shape, Shape::Timer | Shape::Teleports)
+            || matches!(shape, Shape::Space | Shape::Timer | Shape::Teleports)
         {
             value.plain()?;
         }
@@ -215,6 +215,7 @@ impl Compiler {
                 self.push(plan, value, Op::Enum(values), &[width(top.into())]);
             }
             Shape::Entity | Shape::Timer => self.push(plan, value, Op::Wide, &[32, 32]),
+            Shape::Space => self.push(plan, value, Op::Space, &[32, SpaceId::BITS - 32]),
             Shape::Teleports => {
                 self.teleports.push(self.widths.len());
                 self.push(plan, value, Op::Int { min: 0, top: u8::MAX.into(), signed: false }, &[8]);

@@ -1,8 +1,8 @@
 //! Checking, quantising and restoring one value. Each method gets slices that start at the value.
 
 use super::{Invalid, Plan, words_to_bytes};
-use crate::Grid;
 use crate::grid::round;
+use crate::{Grid, SpaceId};
 use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 use std::sync::Arc;
 
@@ -19,6 +19,8 @@ pub(super) enum Op {
     },
     /// Any 64 bits, in two lanes.
     Wide,
+    /// A space's number, in two lanes.
+    Space,
     Float32,
     Float64,
     /// The lane is the float in steps, less `min` steps, and at most `top`.
@@ -62,6 +64,7 @@ impl Op {
         match self {
             Self::Int { min, top, .. } => words[0].wrapping_sub(*min as u64) <= u64::from(*top),
             Self::Wide => true,
+            Self::Space => SpaceId::checked(words[0]).is_some(),
             Self::Float32 | Self::Angle { .. } => (float(words, 0) as f32).is_finite(),
             Self::Float64 => float(words, 0).is_finite(),
             Self::Scaled { steps_per_unit, min, top } => {
@@ -112,6 +115,7 @@ impl Op {
             Self::Quat { .. } => {
                 format!("has length {}, and must be normalised", length_squared(words).sqrt())
             }
+            Self::Space => format!("is {}, which is too large to be a space", words[0]),
             Self::Enum(_) => format!("is {}, which is none of its variants", words[0]),
             Self::Bytes { capacity, .. } | Self::List { capacity, .. } if words[0] > *capacity as u64 => {
                 format!("has length {}, above its capacity of {capacity}", words[0])
@@ -125,7 +129,9 @@ impl Op {
     pub(super) fn pack(&self, words: &[u64], lanes: &mut [u32]) {
         match self {
             Self::Int { min, .. } => lanes[0] = words[0].wrapping_sub(*min as u64) as u32,
-            Self::Wide | Self::Float64 => [lanes[0], lanes[1]] = [words[0] as u32, (words[0] >> 32) as u32],
+            Self::Wide | Self::Space | Self::Float64 => {
+                [lanes[0], lanes[1]] = [words[0] as u32, (words[0] >> 32) as u32]
+            }
             Self::Float32 => lanes[0] = (float(words, 0) as f32).to_bits(),
             Self::Scaled { steps_per_unit, min, .. } => {
                 lanes[0] = round(float(words, 0) * steps_per_unit).wrapping_sub(*min) as u32;
@@ -162,7 +168,9 @@ impl Op {
         let lane = lanes[0];
         match self {
             Self::Int { min, .. } => words[0] = (min + i64::from(lane)) as u64,
-            Self::Wide | Self::Float64 => words[0] = u64::from(lane) | u64::from(lanes[1]) << 32,
+            Self::Wide | Self::Space | Self::Float64 => {
+                words[0] = u64::from(lane) | u64::from(lanes[1]) << 32
+            }
             Self::Float32 => words[0] = f64::from(f32::from_bits(lane)).to_bits(),
             Self::Scaled { steps_per_unit, min, .. } => {
                 words[0] = ((min + i64::from(lane)) as f64 / steps_per_unit).to_bits();

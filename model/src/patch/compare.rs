@@ -4,7 +4,9 @@
 //! durable messages count: everything else is gone when the last zone of the earlier version stops.
 
 use super::{Migration, Provisions};
-use crate::{Delivery, FieldDef, KindDef, Persistence, Precision, RecordDef, Schema, Shape, built_in};
+use crate::{
+    Delivery, FieldDef, KindDef, Persistence, Precision, RecordDef, Schema, Shape, SpaceId, built_in,
+};
 use std::collections::BTreeSet;
 
 /// The first number in a [`Gone::ids`].
@@ -68,9 +70,10 @@ fn range(shape: &Shape, precision: &Precision) -> [f64; 2] {
     let [low, high] = match *shape {
         Shape::Int { width, signed: true } => [-1.0, 1.0].map(|sign| sign * f64::from(width - 1).exp2()),
         Shape::Int { width, signed: false } => [0.0, f64::from(width).exp2()],
+        Shape::Space => [0.0, f64::from(SpaceId::BITS).exp2()],
         _ => [f64::NEG_INFINITY, f64::INFINITY],
     };
-    let last = if matches!(shape, Shape::Int { .. }) { high - 1.0 } else { high };
+    let last = if matches!(shape, Shape::Int { .. } | Shape::Space) { high - 1.0 } else { high };
     [precision.min.unwrap_or(low), precision.max.unwrap_or(last)]
 }
 
@@ -79,7 +82,7 @@ fn widens(old: (&Shape, &Precision), new: (&Shape, &Precision)) -> bool {
     let ([low, high], [new_low, new_high]) = (range(old.0, old.1), range(new.0, new.1));
     let covers = new_low <= low && high <= new_high;
     match (old.0, new.0) {
-        (Shape::Int { .. }, Shape::Int { .. }) => covers,
+        (Shape::Int { .. } | Shape::Space, Shape::Int { .. } | Shape::Space) => covers,
         (Shape::Float { width }, Shape::Float { width: wider }) => width <= wider && covers,
         (Shape::Vector { len, width }, Shape::Vector { len: longer, width: wider }) => {
             len <= longer && width <= wider && covers

@@ -95,6 +95,7 @@ impl Display for Shape {
             Self::Position | Self::Angle | Self::Quat | Self::Timer | Self::Teleports => {
                 write!(f, "{self:?}")
             }
+            Self::Space => write!(f, "SpaceId"),
             Self::Entity => write!(f, "Option<EntityId>"),
             Self::Text { capacity } => write!(f, "Text<{capacity}>"),
             Self::Bytes { capacity } => write!(f, "Blob<{capacity}>"),

@@ -3,12 +3,13 @@
 mod declare;
 mod display;
 mod settings;
+mod upgrade;
 mod validate;
 
 pub use declare::{Component, ComponentVisitor, Declare, Event, Input, Kind, Message, OpenRpc, Rpc};
 pub use settings::{Setting, Settings};
 
-use crate::KindId;
+use crate::{KindId, Rng};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -257,6 +258,8 @@ pub enum Shape {
     Enum { variants: Vec<(String, u32)> },
     /// An entity's id, or none.
     Entity,
+    /// A space's number.
+    Space,
     /// The tick at which a timer is due, or 0.
     Timer,
     /// Counts the entity's teleports, in 8 bits.
@@ -277,7 +280,7 @@ impl Shape {
     /// How many 64-bit words a value takes at full precision. See [`Field`](crate::Field).
     pub fn words(&self) -> usize {
         match self {
-            Self::Bool | Self::Int { .. } | Self::Float { .. } => 1,
+            Self::Bool | Self::Int { .. } | Self::Float { .. } | Self::Space => 1,
             Self::Angle | Self::Enum { .. } | Self::Entity | Self::Timer | Self::Teleports => 1,
             Self::Vector { len, .. } => usize::from(*len),
             Self::Position => 3,
@@ -322,6 +325,14 @@ impl Schema {
     #[doc(hidden)]
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("a schema has only string keys")
+    }
+
+    /// A number, never 0, by which two servers can tell that they lay out entities, orders and events alike.
+    #[doc(hidden)]
+    pub fn layout_hash(&self) -> u64 {
+        let types = (&self.components, &self.inputs, &self.rpcs, &self.events, &self.messages);
+        let json = serde_json::to_vec(&types).expect("a schema has only string keys");
+        json.iter().fold(0, |hash, byte| Rng::new(hash ^ u64::from(*byte)).bits()).max(1)
     }
 
     /// Reads what [`Self::to_json`] wrote.

@@ -264,6 +264,7 @@ fn shape(path: &str, of: &Shape) -> Result<(), SchemaError> {
         | Shape::Angle
         | Shape::Quat
         | Shape::Entity
+        | Shape::Space
         | Shape::Text { .. }
         | Shape::Bytes { .. } => {}
     }

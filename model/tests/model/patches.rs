@@ -68,6 +68,8 @@ fn a_field_can_widen_and_its_extremes_are_then_read_as_they_were_but_it_cannot_n
         (int(16, false), int(32, true), vec![65535]),
         (int(8, true), int(64, true), vec![-128i64 as u64]),
         (int(32, false), int(64, false), vec![u32::MAX.into()]),
+        (int(32, false), json!({ "type": "space" }), vec![u32::MAX.into()]),
+        (json!({ "type": "space" }), int(64, false), vec![(1 << 42) - 1]),
         (with(int(64, false), "max", 100), int(8, true), vec![100]),
         (float(32), float(64), vec![f64::from(f32::MAX).to_bits()]),
         (ranged(10.0), ranged(20.0), vec![10f64.to_bits()]),

@@ -105,7 +105,9 @@ impl Orchestrator {
             return self.send(key, Body::Refusal(reason.into()));
         }
         // Only the store has the new schema. The member comes back by itself.
-        if hello.version > schema.settings.version {
+        let is_upgraded = hello.version == schema.settings.version
+            && ![0, schema.layout_hash()].contains(&hello.layout_hash);
+        if hello.version > schema.settings.version || is_upgraded {
             self.is_outdated = true;
             self.poll_soon(now);
             return self.outputs.push_back(Output::Dismiss(key));

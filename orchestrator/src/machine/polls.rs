@@ -54,7 +54,7 @@ impl Orchestrator {
                 let age =
                     (self.unix_at_start + now).saturating_sub(Duration::from_micros(world.created_unix_us));
                 let (before, version) = (self.known.take(), schema.settings.version);
-                if before.as_ref().is_some_and(|known| known.schema.settings.version != version) {
+                if before.as_ref().is_some_and(|known| known.world.schema != world.schema) {
                     tracing::info!("the world is now at version {version} of its game");
                     // Gateways are sent the world when they join.
                     self.dismiss_all();

@@ -136,10 +136,10 @@ pub(super) fn check_lane(lane: u32, width: u8) -> Result<u32, Malformed> {
     if u64::from(lane) >> width == 0 { Ok(lane) } else { Err(Malformed("a number is wider than its field")) }
 }
 
+pub(super) fn read_space(reader: &mut Reader<'_>) -> Result<SpaceId, Malformed> {
+    SpaceId::checked(reader.varint()?).ok_or(Malformed("a space is out of range"))
+}
+
 pub(super) fn read_cell(reader: &mut Reader<'_>) -> Result<Cell, Malformed> {
-    Ok(Cell {
-        space: SpaceId(reader.varint()?),
-        x: unzigzag(reader.varint()?),
-        z: unzigzag(reader.varint()?),
-    })
+    Ok(Cell { space: read_space(reader)?, x: unzigzag(reader.varint()?), z: unzigzag(reader.varint()?) })
 }

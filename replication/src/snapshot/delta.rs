@@ -224,7 +224,8 @@ pub(super) fn read_label(reader: &mut BitReader<'_>) -> Result<Label, Malformed>
     }
     let kind = KindId(reader.code(2)?);
     let role = if reader.flag()? { Role::Autonomous } else { Role::Client };
-    Ok(Label { id: EntityId::new(issuer, serial), kind, role, space: SpaceId(reader.code(0)?) })
+    let space = SpaceId::checked(reader.code(0)?).ok_or(Malformed("a space is out of range"))?;
+    Ok(Label { id: EntityId::new(issuer, serial), kind, role, space })
 }
 
 /// Reads what follows the label. Fills in all of `sample` but `sent`, which must be set.

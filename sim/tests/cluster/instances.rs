@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_client::{Behaviour, Change, Client, InputError, Scene};
+use worldmesh_store::{Reply, Request, Store};
 use worldmesh_zone_server::game::Instancing;
 
 const BALLS: usize = 6;
@@ -113,6 +114,58 @@ fn a_party_on_different_zones_gets_one_instance_and_sees_nothing_else() {
     cluster.settle();
     assert_sound(&cluster);
     assert_eq!(cluster.bot_report().blackouts, 0);
+}
+
+/// A cluster with no zones, whose gateway has the schema that `edit` leaves. Its next keyed entity has an id above 2^32.
+fn stored_world(edit: impl FnOnce(&str) -> String) -> Cluster {
+    let rules = halls(Instancing::pinned(), |_| {});
+    let mut first = start(rules.clone(), 1, seeded(0));
+    let Ok(Reply::World(Some(mut world))) = first.store().execute(&Request::ReadWorld) else {
+        unreachable!()
+    };
+    world.schema = edit(&world.schema);
+    let mut row = first.store().rows().next().unwrap().row.clone();
+    row.id = generated(5 << 32);
+    let mut cluster = Cluster::new(rules, seeded(0));
+    cluster.store().execute(&Request::CreateWorld(world, vec![row])).unwrap();
+    cluster.run_for(seconds(3.0));
+    cluster
+}
+
+/// The schema as worldmesh 0.1.0 stored it.
+fn with_narrow_spaces(schema: &str) -> String {
+    assert!(schema.contains(r#""type":"space""#));
+    schema.replace(r#""type":"space""#, r#""type":"int","width":32,"signed":false"#)
+}
+
+#[test]
+fn a_space_above_32_bits_reaches_mail_rpcs_and_clients_also_in_a_world_that_was_stored_with_narrow_ones() {
+    for edit in [str::to_owned, with_narrow_spaces] {
+        let mut cluster = stored_world(edit);
+        cluster.add_zones(2);
+        let [(ada, _), (bob, _)] = ["ada", "bob"].map(|name| join(&mut cluster, name));
+        let space = enter(&mut cluster, ada, 1);
+        assert!(space.keeper().unwrap().to_bits() > 1 << 32);
+        call(&mut cluster, bob, Go(space, DOOR));
+        cluster.run_for(seconds(1.5));
+        assert_eq!((space_of(&cluster, bob), inside(&cluster, space).len()), (Some(space), 2 + BALLS + 1));
+        assert_eq!(cluster.client(bob).settings().version, 1);
+        cluster.settle();
+        assert_sound(&cluster);
+    }
+}
+
+#[test]
+fn widening_spaces_lets_no_other_change_in_at_the_same_version() {
+    for (old, new) in [(r#""cell_size_m":16.0"#, r#""cell_size_m":32.0"#), (r#""width":16"#, r#""width":8"#)]
+    {
+        let mut cluster = stored_world(|schema| with_narrow_spaces(schema).replace(old, new));
+        let before = cluster.store().execute(&Request::ReadWorld);
+        cluster.add_zones(1);
+        cluster.run_for(seconds(2.0));
+        assert!(matches!(&cluster.exits()[..], [Err(cause)] if cause.contains("does not match")), "{new}");
+        assert_eq!(cluster.store().execute(&Request::ReadWorld), before);
+    }
 }
 
 #[test]

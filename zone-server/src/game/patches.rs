@@ -75,8 +75,9 @@ impl Rules {
     /// Every reason why this game could not take over a world that has the schema `stored`, and has had those in
     /// `history`, which is the store's JSON or else empty.
     #[doc(hidden)]
-    pub fn check_patch(&self, stored: Schema, history: &str) -> Result<History, Vec<String>> {
+    pub fn check_patch(&self, mut stored: Schema, history: &str) -> Result<History, Vec<String>> {
         let schema = self.catalog().schema();
+        self.widen_spaces(&mut stored);
         let is_other = stored.settings.name != schema.settings.name;
         if let Some(difference) = schema.difference_in_types(&stored)
             && (is_other || stored.settings.version == schema.settings.version)
@@ -91,12 +92,26 @@ impl Rules {
 
     /// Whether this game can read a stored world. Gives its schema, and its history from then on.
     pub(crate) fn open(&self, world: &World) -> Result<(Schema, History), String> {
-        let stored =
+        let mut stored =
             Schema::from_json(&world.schema).map_err(|error| format!("the stored world has an {error}"))?;
+        self.widen_spaces(&mut stored);
         let history = self.check_patch(stored.clone(), &world.history).map_err(|problems| {
             format!("this game does not match the world in the store: {}", problems.join(". Also, "))
         })?;
         Ok((stored, history))
+    }
+
+    /// At another version the two schemas are compared as for any patch, in which a `u32` may become a space.
+    fn widen_spaces(&self, stored: &mut Schema) -> bool {
+        let schema = self.catalog().schema();
+        stored.settings.version == schema.settings.version && stored.widen_spaces(schema)
+    }
+
+    /// Whether `world` is of this very game, but its schema has spaces of 32 bits. Gateways take their layouts from that
+    /// schema, so it has to be replaced before a zone runs.
+    pub(crate) fn has_to_upgrade(&self, world: &World) -> bool {
+        let Ok(mut stored) = Schema::from_json(&world.schema) else { return false };
+        self.widen_spaces(&mut stored) && self.catalog().schema().difference(&stored).is_none()
     }
 
     fn hooks_after(&self, version: u32) -> impl Iterator<Item = (&Migration, &Hook)> {

@@ -78,6 +78,7 @@ impl Running {
                     protocol: worldmesh_proto::PROTOCOL,
                     world: self.world_id,
                     version: self.rules.catalog().settings().version,
+                    layout_hash: self.rules.catalog().schema().layout_hash(),
                     zone,
                     ..control::Hello::default()
                 };

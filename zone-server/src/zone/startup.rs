@@ -103,7 +103,7 @@ impl Startup {
     fn approach(&mut self, now: Time, world: World, was_patch: bool) -> Result<Request, String> {
         let ((stored, history), schema) = (self.rules.open(&world)?, self.rules.catalog().schema());
         let [version, own] = [&stored, schema].map(|schema| schema.settings.version);
-        if version < own {
+        if version < own || self.rules.has_to_upgrade(&world) {
             self.waiting.get_or_insert(Waiting { since: now, version, progress: None });
             let patch = || Request::Patch {
                 from: world.schema,
@@ -118,7 +118,9 @@ impl Startup {
                  world has, or raise settings().version to change them"
             ));
         }
-        if let Some(Waiting { version, .. }) = self.waiting.take() {
+        if let Some(Waiting { version, .. }) = self.waiting.take()
+            && version < own
+        {
             tracing::info!("the world is patched from version {version} to version {own}");
         }
         self.world = Some(world);

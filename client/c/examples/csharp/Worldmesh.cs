@@ -8,7 +8,7 @@ public static unsafe class Worldmesh
     const string Library = "worldmesh_c";
     const CallingConvention C = CallingConvention.Cdecl;
 
-    public const uint Version = 1;
+    public const uint Version = 2;
     public const int Ok = 0;
     public const uint Kinds = 1, Components = 2, Inputs = 3;
     public const uint Insecure = 1, Loading = 2;
@@ -34,6 +34,7 @@ public static unsafe class Worldmesh
         public double LastCorrectionM;
         public uint Applied, Unapplied, Resumes, Entities;
         public IntPtr Reason;
+        public ulong Epoch;
     }
 
     public struct Pose
@@ -43,6 +44,7 @@ public static unsafe class Worldmesh
         public double X, Y, Z;
         public float Qx, Qy, Qz, Qw;
         public uint Space, Reserved;
+        public ulong SpaceId;
     }
 
     [UnmanagedFunctionPointer(C)]

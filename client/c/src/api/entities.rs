@@ -10,7 +10,7 @@ use crate::status::{Outcome, Status};
 use crate::words::tidy;
 use std::ffi::c_void;
 use worldmesh_client::{Seen, Shown, untyped};
-use worldmesh_model::{EntityId, Layout};
+use worldmesh_model::{EntityId, Layout, SpaceId};
 
 /// Which state of an entity to read.
 #[repr(u32)]
@@ -51,13 +51,21 @@ pub struct Pose {
     pub qz: f32,
     pub qw: f32,
     /// 0 for the open world, UINT32_MAX for a placeless entity, which is at the origin, and else an instance.
+    /// An instance's number may not fit, and is then folded into another: `space_id` has it whole.
     pub space: u32,
     /// Always 0.
     pub reserved: u32,
+    /// The space's number, as the server and a `SpaceId` field have it.
+    pub space_id: u64,
 }
 
 impl Growing for Pose {
     const FIRST_BYTES: usize = 64;
+}
+
+/// A space in 32 bits. An instance never gets the number of the open world, nor that of placeless entities.
+pub(crate) fn fold(space: SpaceId) -> u32 {
+    u32::try_from(space.0).unwrap_or((space.0 % u64::from(u32::MAX - 1)) as u32 + 1)
 }
 
 /// One view of one client.
@@ -137,8 +145,9 @@ impl<'a> Reader<'a> {
             qy,
             qz,
             qw,
-            space: space.0 as u32,
+            space: fold(space),
             reserved: 0,
+            space_id: space.0,
         }
     }
 }

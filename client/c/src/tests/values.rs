@@ -144,3 +144,12 @@ fn any_words_are_tidied_to_what_the_rust_type_would_hold() {
         assert_eq!(words, worldmesh_model::to_words(&Loose(value.0, value.1, Text::truncated(&value.2))));
     }
 }
+
+#[test]
+fn an_instance_is_never_folded_into_the_open_world_or_the_placeless_space() {
+    use crate::api::entities::fold;
+    assert_eq!([SpaceId::OPEN, SpaceId(14), SpaceId::PLACELESS].map(fold), [0, 14, u32::MAX]);
+    for number in [1 << 33, (1 << 34) - 1, 3 * u64::from(u32::MAX - 1), 3 * u64::from(u32::MAX - 1) - 1] {
+        assert!(![0, u32::MAX].contains(&fold(SpaceId(number))), "{number}");
+    }
+}

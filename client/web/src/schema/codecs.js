@@ -3,7 +3,7 @@
 // A schema is data from the network, so the work and memory that it can ask for are bounded here.
 
 import { fromText, toText } from "../bytes.js";
-import { angle, float, integer, mistyped, position, quat, scaled, wide, widthOf } from "./numbers.js";
+import { angle, float, integer, mistyped, position, quat, scaled, space, wide, widthOf } from "./numbers.js";
 
 /** @import { Codec } from "./numbers.js" */
 /** @import { FieldDef, Fields, Precision, Shape } from "./types.js" */
@@ -261,6 +261,8 @@ export class Compiler {
         return enumeration(path, shape.variants);
       case "entity":
         return entity(path);
+      case "space":
+        return space(path);
       case "timer":
         return wide(path, false);
       case "teleports":

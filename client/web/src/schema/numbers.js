@@ -13,6 +13,8 @@ const TAU = 2 * Math.PI;
 const QUAT_TOLERANCE = 0.02;
 /** The edge of the world along each axis, in steps. */
 const EDGE = 1e9;
+/** Every space's number fits in this many bits. */
+export const SPACE_BITS = 42;
 const BITS = new DataView(new ArrayBuffer(8));
 
 /**
@@ -113,6 +115,24 @@ export function wide(path, signed) {
       const bits = BigInt.asUintN(64, BigInt(whole(path, value, min, min + 2n ** 64n - 1n)));
       lanes[at] = Number(bits & 0xffffffffn);
       lanes[at + 1] = Number(bits >> 32n);
+    },
+  };
+}
+
+/**
+ * A space's number.
+ * @param {string} path
+ * @returns {Codec}
+ */
+export function space(path) {
+  return {
+    widths: [32, SPACE_BITS - 32],
+    read: (lanes, at) => lanes[at] + lanes[at + 1] * 2 ** 32,
+    allows: () => true,
+    write(value, lanes, at) {
+      const number = Number(whole(path, value, 0, 2 ** SPACE_BITS - 1));
+      lanes[at] = number % 2 ** 32;
+      lanes[at + 1] = Math.floor(number / 2 ** 32);
     },
   };
 }

@@ -40,6 +40,7 @@ function readValue(bytes, shape) {
       return shape.width === 64 ? readInteger(bytes) : Number(readInteger(bytes));
     case "timer":
       return readInteger(bytes);
+    case "space":
     case "teleports":
       return Number(readInteger(bytes));
     case "entity":

@@ -17,7 +17,7 @@
  */
 
 /**
- * @typedef {{ type: "bool" | "position" | "angle" | "quat" | "entity" | "timer" | "teleports" }
+ * @typedef {{ type: "bool" | "position" | "angle" | "quat" | "entity" | "space" | "timer" | "teleports" }
  *   | { type: "int", width: number, signed: boolean }
  *   | { type: "float", width: number }
  *   | { type: "vector", len: number, width: number }

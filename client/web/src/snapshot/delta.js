@@ -8,6 +8,7 @@
 
 import { malformed } from "../errors.js";
 import { CLAIM_LANE } from "../schema/layout.js";
+import { SPACE_BITS } from "../schema/numbers.js";
 
 /** @import { Catalog } from "../schema/catalog.js" */
 /** @import { Layout, View } from "../schema/layout.js" */
@@ -131,7 +132,9 @@ export function readEntry(reader, catalog, tick) {
   const [issuer, serial] = [reader.code(1, U32), reader.code(SERIAL, ANY)];
   if (issuer >= 2 ** 24 || serial === 0 || serial >= 2 ** 40) throw malformed("an entity id is out of range");
   const id = String((BigInt(issuer) << 40n) | BigInt(serial));
-  const [layout, isOwn, space] = [catalog.kinds.get(reader.code(2, U16)), reader.flag(), reader.code(0, U32)];
+  const layout = catalog.kinds.get(reader.code(2, U16));
+  const isOwn = reader.flag();
+  const space = reader.code(0, 2 ** SPACE_BITS - 1);
   if (!layout) throw malformed("an entity is of an unknown kind");
   const view = isOwn ? layout.autonomous : layout.client;
   const asOf = Math.max(tick - reader.code(0, ANY), 0);

@@ -5,7 +5,7 @@
 //! for is *frozen*: it stays visible for that same while, unless some zone states it again.
 
 use super::guesses::Guesses;
-use crate::feed::records::{self, check_lane, read_cell, read_id, read_point};
+use crate::feed::records::{self, check_lane, read_cell, read_id, read_point, read_space};
 use crate::feed::{Batch, Key};
 use crate::table::Sample;
 use crate::{Table, prefetch};
@@ -14,7 +14,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use worldmesh_model::bytes::{Malformed, Reader};
-use worldmesh_model::{Catalog, Generation, KindId, Role, SpaceId, Tick, ZoneId};
+use worldmesh_model::{Catalog, Generation, KindId, Role, Tick, ZoneId};
 
 const MEMORY_S: f64 = 5.0;
 /// The most changes that are read before they are applied.
@@ -148,7 +148,7 @@ impl Merge {
         tick: Tick,
     ) -> Result<(), Malformed> {
         let (id, generation) = (read_id(reader)?, Generation(reader.varint()?));
-        let (kind, space) = (KindId(reader.varint()?), SpaceId(reader.varint()?));
+        let (kind, space) = (KindId(reader.varint()?), read_space(reader)?);
         let role = if own { Role::Autonomous } else { self.role };
         let layout =
             self.catalog.kind(kind).ok_or(Malformed("an entity is of a kind that the schema lacks"))?;

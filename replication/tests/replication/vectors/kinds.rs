@@ -74,6 +74,7 @@ pub struct Integers(
     #[net(min = -5, max = 2)] pub i8,
     #[net(min = -9, max = 4e9)] pub i64,
     pub Option<EntityId>,
+    pub SpaceId,
 );
 
 #[derive(Component, Clone, Copy, Default)]
@@ -198,6 +199,7 @@ impl Integers {
             rng.below(8) as i8 - 5,
             pick(rng, &[-9, 0, 4_000_000_000]),
             EntityId::from_bits(bits(rng)),
+            SpaceId(bits(rng) >> 22),
         )
     }
 }

@@ -12,7 +12,7 @@ use worldmesh_replication::snapshot::Route;
 
 /// The 24 bits of a packet's tick wrap soon after.
 const START: Tick = Tick((3 << 24) - 20);
-const SPACE: SpaceId = SpaceId(7);
+const SPACE: SpaceId = SpaceId((1 << 40) + 7);
 /// The ticks that an acknowledgement takes to arrive.
 const ROUND_TRIP: usize = 3;
 

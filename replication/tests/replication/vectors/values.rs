@@ -43,7 +43,7 @@ fn value(shape: &Shape, words: &[u64]) -> Value {
         Shape::Bool => json!(words[0] != 0),
         Shape::Int { width: 64, signed: true } => json!((words[0] as i64).to_string()),
         Shape::Int { width: 64, .. } | Shape::Timer => json!(words[0].to_string()),
-        Shape::Int { .. } | Shape::Teleports => json!(words[0] as i64),
+        Shape::Int { .. } | Shape::Space | Shape::Teleports => json!(words[0] as i64),
         Shape::Entity => json!(EntityId::from_bits(words[0])),
         Shape::Float { width: 64 } => json!(f64::from_bits(words[0])),
         Shape::Float { .. } | Shape::Angle => json!(f64::from(f64::from_bits(words[0]) as f32)),
