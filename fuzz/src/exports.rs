@@ -59,13 +59,17 @@ fn carry_on(store: &mut MemoryStore) {
     requests.extend([log_in("newcomer"), Request::Release(None)]);
     requests.iter().for_each(|request| _ = store.execute(request));
 
-    let Ok(Reply::Registered(zone, _)) = store.execute(&Request::Register) else { return };
+    let Ok(Reply::Registered(zone, _, _)) = store.execute(&Request::Register) else { return };
     let mut commit = Commit { zone, ..Commit::default() };
     for number in 1..=4 {
         let Ok(Reply::Committed(done)) = store.execute(&Request::Commit(Commit { number, ..commit })) else {
             return;
         };
-        let consumed = done.mail.iter().map(|(_, mail)| (mail.id, false)).collect();
+        let consumed = done
+            .mail
+            .iter()
+            .map(|(_, mail)| (mail.id, worldmesh_store::Verdict::Refused(String::new())))
+            .collect();
         commit = Commit { zone, claims: done.orphans, consumed, ..Commit::default() };
     }
 }

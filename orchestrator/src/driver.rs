@@ -218,7 +218,7 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
         while let Some(output) = orchestrator.poll_output() {
             match output {
                 Output::Store(tag, request) => {
-                    store.submit(Some(tag), Arc::new(request)).expect("the queue holds every login")
+                    store.submit(Some(tag), None, Arc::new(request)).expect("the queue holds every login")
                 }
                 Output::Member(key, frame) => members.send(key, frame),
                 Output::Dismiss(key) => members.reset(key),
@@ -245,7 +245,7 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
             Some((request, answer)) = reads.recv(), if reader.is_none() => {
                 // While the store is down, each read that nobody waits for would hold up a survey until it failed.
                 if !answer.is_closed() {
-                    store.submit(None, Arc::new(request)).expect("the queue holds one more than every login");
+                    store.submit(None, None, Arc::new(request)).expect("the queue holds one more than every login");
                     reader = Some(answer);
                 }
             }

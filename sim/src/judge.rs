@@ -137,9 +137,11 @@ impl Judge {
         }
         for write in &commit.writes {
             let generation = match write {
-                Write::Insert(row) | Write::Update(row) | Write::Park(row, _) | Write::Quarantine(row, _) => {
-                    row.generation
-                }
+                Write::Insert(row)
+                | Write::Update(row)
+                | Write::TryUpdate(row)
+                | Write::Park(row, _)
+                | Write::Quarantine(row, _) => row.generation,
                 Write::Delete(_, generation) => *generation,
                 Write::Bequeath(_) => continue,
             };
@@ -149,7 +151,10 @@ impl Judge {
             }
         }
         self.emitted += commit.emitted.len() as u64;
-        let consumed = commit.consumed.iter().map(|(id, accepted)| (id.0, *accepted));
+        let consumed = commit
+            .consumed
+            .iter()
+            .map(|(id, verdict)| (id.0, *verdict == worldmesh_store::Verdict::Accepted));
         self.post.committed(before.mail, consumed, commit.sent.len(), &mut self.violations);
     }
 

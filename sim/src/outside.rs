@@ -27,7 +27,7 @@ impl Cluster {
     ) -> Result<EntityId, String> {
         let to = to.into().address(self.rules.catalog().schema())?;
         match self.order(key, to, M::ID, &to_words(&message))? {
-            Receipt::New(receiver) | Receipt::Repeat(receiver) => Ok(receiver),
+            Receipt::New(receiver) | Receipt::Repeat(receiver) | Receipt::Dead(receiver, _) => Ok(receiver),
             Receipt::Conflict => Err(format!("the key {key:?} was used for another message")),
             Receipt::NoReceiver => Err("there is no such entity".to_owned()),
         }
@@ -52,7 +52,8 @@ impl Cluster {
             .chain(words.iter().copied())
             .collect::<Vec<_>>();
         let (fingerprint, unix_s) = (Rng::from_parts(&parts).bits(), self.now().as_secs());
-        let request = Request::Post(Order { key: key.to_owned(), fingerprint, unix_s, to, message, body });
+        let request =
+            Request::Post(Order { key: key.to_owned(), fingerprint, unix_s, to, message, body, lane: 0 });
         let outcome = self.store.execute(&request);
         self.judge.store_answered(&request, Default::default(), &outcome, false);
         match outcome.map_err(|error| error.to_string())? {

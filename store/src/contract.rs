@@ -5,24 +5,28 @@
 //! commits, and so is buried.
 
 mod commit;
+mod continuity;
 mod journal;
 mod login;
 mod mail;
 mod names;
 mod orders;
+mod strikes;
 mod whole;
 
 pub use commit::*;
+pub use continuity::*;
 pub use journal::*;
 pub use login::*;
 pub use mail::*;
 pub use orders::*;
+pub use strikes::*;
 pub use whole::*;
 
 use std::ops::ControlFlow;
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, Tick, ZoneId};
 
-/// The most quarantined rows that an [`Inspection`] names.
+/// The most quarantined rows that an [`Inspection`] names, and the most dead letters that it counts.
 pub const MAX_QUARANTINED: usize = 1000;
 
 /// The most that a request with a `limit` returns. A higher limit counts as this.
@@ -30,8 +34,18 @@ pub const MAX_PAGE: u32 = 1024;
 
 /// A place where a world is kept.
 pub trait Store: Send {
-    /// Runs one request as one transaction, and blocks until it is durable.
-    fn execute(&mut self, request: &Request) -> Result<Reply, StoreError>;
+    /// Runs one request as one transaction, and blocks until it is durable. A server [stamps](Stamp) its writes.
+    fn execute_stamped(&mut self, stamp: Option<Stamp>, request: &Request) -> Result<Reply, StoreError>;
+
+    /// The same for a tool, which remembers nothing from one request to the next.
+    fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
+        self.execute_stamped(None, request)
+    }
+
+    /// The time, in microseconds since 1970.
+    fn unix_us(&self) -> u64 {
+        crate::ids::unix_us()
+    }
 
     /// Shows `visit` the whole world as of one moment, in bounded memory and without holding up any commit:
     /// the marker, the rows in id order, and then the mail and the dead letters, each in id order.
@@ -69,6 +83,10 @@ pub enum StoreError {
     /// The zone is marked dead. Nothing was written, and no retry can work.
     #[error("zone {0} was declared dead, so it may no longer write to the store")]
     Fenced(ZoneId),
+    /// The store has gone back in time since the stamp's epoch. The request had no effect, and its sender must drop all
+    /// that it holds and read the world again.
+    #[error("the store has gone back in time, so the world has a new epoch")]
+    RolledBack,
     /// The request contradicts what is stored. Nothing was written, and no retry can work.
     #[error("the store refused: {0}")]
     Refused(String),
@@ -88,6 +106,13 @@ pub enum Request {
     Register,
     /// Gives [`Reply::Committed`].
     Commit(Commit),
+    /// Writes nothing but its stamp. Gives [`Reply::Done`].
+    Vouch,
+    /// Records a strike outside any commit, for a zone that hangs. Gives [`Reply::Done`].
+    Strike(Strike),
+    /// Says which build of the game is starting. If the last one was another, every row leaves quarantine and all
+    /// waiting mail is tried again. Gives [`Reply::Released`].
+    AnnounceBuild(u64),
     /// Gives [`Reply::Survey`].
     Survey,
     /// Renews the lease if `holder` has it, or takes it if it is still exactly `seen`, at the next term.
@@ -99,7 +124,8 @@ pub enum Request {
         seen: Lease,
     },
     /// Marks `zone` dead if it is alive and its commit number is still `commit`. A zone that is paused or cut
-    /// off in the middle of a commit must not be able to hold this up. Gives [`Reply::Survey`].
+    /// off in the middle of a commit must not be able to hold this up. Nor may a lock, so it can do nothing, and be
+    /// asked again. Gives [`Reply::Survey`].
     Bury {
         /// The silent zone.
         zone: ZoneId,
@@ -127,7 +153,8 @@ pub enum Request {
     /// Gives [`Reply::LoggedIn`].
     Login(Login),
     /// Takes this row, or every row, out of quarantine. One that has had a login stays parked, and any other
-    /// is left for a zone to claim. Gives [`Reply::Released`].
+    /// is left for a zone to claim. It also deletes this entity's strikes, or all strikes, and if there were any, all
+    /// waiting mail is tried again. Gives [`Reply::Released`].
     Release(Option<EntityId>),
     /// Replaces the world's schema and history, if its schema is `from` and no zone is alive. A zone that registers
     /// afterwards reads the new ones. Gives [`Reply::World`] with what is then stored.
@@ -184,13 +211,43 @@ pub enum Request {
     },
 }
 
+impl Request {
+    /// Whether it can write.
+    pub fn writes(&self) -> bool {
+        match self {
+            Self::ReadWorld | Self::Survey | Self::ReadMap | Self::Census => false,
+            Self::Inspect | Self::ReadRow(_) | Self::ReadKeyed(_) => false,
+            Self::ReadJournal { .. } | Self::ReadQuarantined { .. } => false,
+            Self::ReadDeadLetters { .. } | Self::ReadMailbox { .. } => false,
+            Self::CreateWorld(..)
+            | Self::Register
+            | Self::Commit(_)
+            | Self::Vouch
+            | Self::Strike(_)
+            | Self::AnnounceBuild(_)
+            | Self::Bury { .. }
+            | Self::Lead { .. }
+            | Self::SaveMap { .. }
+            | Self::Login(_)
+            | Self::Release(_)
+            | Self::Patch { .. }
+            | Self::Post(_)
+            | Self::DeleteQuarantined(_)
+            | Self::DeleteDeadLetter(_)
+            | Self::Redeliver { .. } => true,
+        }
+    }
+}
+
 /// The answer to a [`Request`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
     /// The stored world, if one was generated.
     World(Option<World>),
-    /// The new incarnation, and a roster that includes it.
-    Registered(ZoneId, Roster),
+    /// The new incarnation, a roster that includes it, and the serial after which its spawns begin.
+    Registered(ZoneId, Roster, u64),
+    /// The request took effect.
+    Done,
     /// A commit took effect, now or earlier.
     Committed(Committed),
     /// Who is alive, and how far they have come.
@@ -248,8 +305,8 @@ pub struct StoredMap {
 pub struct World {
     /// Random, so that servers of two different worlds refuse each other.
     pub id: u64,
-    /// Starts at 1. A restore from a backup raises it.
-    pub epoch: u32,
+    /// Starts at 1. A rollback or an import raises it to the time, in microseconds since 1970, so no two share one.
+    pub epoch: u64,
     /// When tick 0 began, in microseconds since 1970.
     pub created_unix_us: u64,
     /// The schema and settings, as JSON.
@@ -277,6 +334,8 @@ pub struct Row {
     pub last_input: u32,
     /// Its components in the tagged form. Empty until the game's hook has filled a new keyed row.
     pub state: Vec<u8>,
+    /// What else its zone remembers of an avatar's client. It is opaque to the store, and may be empty.
+    pub client: Vec<u8>,
 }
 
 /// A row, with the columns that only the store writes.
@@ -326,6 +385,10 @@ pub struct Inspection {
     pub quarantined: Vec<EntityId>,
     /// The dead zones that still own rows, in id order.
     pub unclaimed: Vec<ZoneId>,
+    /// How many dead letters there are, up to [`MAX_QUARANTINED`].
+    pub dead_letters: u64,
+    /// The strikes against the build that was last announced, oldest first.
+    pub strikes: Vec<Strike>,
 }
 
 /// What the orchestrator watches.
@@ -339,4 +402,9 @@ pub struct Survey {
     pub tick: Tick,
     /// Who leads.
     pub lease: Lease,
+    /// The world's epoch, or 0 if there is no world.
+    pub epoch: u64,
+    /// The live zones that have yet to record the death of a zone that still owns rows, in id order. Nobody can
+    /// claim those rows until they have.
+    pub blocking: Vec<ZoneId>,
 }

@@ -14,13 +14,14 @@
 //! let world = World { id: 7, epoch: 1, created_unix_us: 0, schema: "{}".into(), history: String::new() };
 //! store.execute(&Request::CreateWorld(world, Vec::new()))?;
 //!
-//! let Reply::Registered(zone, roster) = store.execute(&Request::Register)? else { unreachable!() };
+//! let Reply::Registered(zone, roster, _) = store.execute(&Request::Register)? else { unreachable!() };
 //! assert_eq!(roster.live, [zone]);
 //! # Ok::<(), worldmesh_store::StoreError>(())
 //! ```
 
 pub mod backup;
 mod contract;
+pub mod ids;
 mod location;
 mod memory;
 mod postgres;
@@ -33,4 +34,4 @@ pub use contract::*;
 pub use location::Location;
 pub use memory::MemoryStore;
 pub use sqlite::SqliteStore;
-pub use worker::Worker;
+pub use worker::{SharedStore, Worker};

@@ -6,12 +6,12 @@
 
 use crate::{
     Entry, Highest, LastClient, Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredReceipt,
-    StoredRow, World,
+    StoredRow, Strike, World,
 };
 use std::ops::ControlFlow;
 use worldmesh_model::{EntityId, Generation, SessionNumber, SpaceId, Tick, ZoneId};
 
-/// The numbers that outlive the rows and zones they count. Each only rises.
+/// The numbers that outlive the rows and zones they count. Each but `build` only rises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Counters {
     pub newest_zone: ZoneId,
@@ -23,12 +23,55 @@ pub(crate) struct Counters {
     pub newest_mail: u64,
     /// The highest position in the journal.
     pub newest_entry: u64,
+    pub strikes_version: u64,
+    /// The last that was announced, or 0.
+    pub build: u64,
 }
 
 impl From<Counters> for Highest {
     fn from(Counters { newest_zone, tick, world_serial, newest_mail, newest_entry, .. }: Counters) -> Self {
         Self { zone: newest_zone, world_serial, mail: MailId(newest_mail), position: newest_entry, tick }
     }
+}
+
+/// A world without its schema.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Header {
+    pub id: u64,
+    pub epoch: u64,
+    pub created_unix_us: u64,
+}
+
+/// Tells a store from its replicas and its restored dumps, though not from a copy of its disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Identity {
+    /// Differs from dump to dump. It is 0 only where none has been recorded.
+    pub lineage: u64,
+    /// Rises when a replica is promoted.
+    pub timeline: u64,
+}
+
+/// What a store knows of its own past.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Continuity {
+    /// The last identity under which it is known to have lost nothing in this epoch.
+    pub identity: Identity,
+    /// Since when it has been waiting for witnesses, or 0.
+    pub doubted_unix_us: u64,
+}
+
+/// What a store remembers of a [`Writer`](crate::Writer).
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Witness {
+    pub id: u64,
+    pub epoch: u64,
+    /// Of its last write.
+    pub number: u64,
+    pub seen_unix_us: u64,
+    /// The zone that it registered.
+    pub zone: Option<ZoneId>,
+    /// The last new identity under which its stamp was confirmed.
+    pub vouched: Identity,
 }
 
 /// One incarnation. It is kept after its death, so that a repeat of its exit is always answered.
@@ -78,6 +121,8 @@ pub(crate) enum Route {
     Ownerless,
     /// Its receiver to get a row.
     Rowless,
+    /// A commit that has it retried. Until then it does not follow its receiver's row.
+    Waiting,
 }
 
 impl Route {
@@ -93,8 +138,22 @@ pub(crate) trait Transaction {
     fn world(&self) -> Result<Option<World>, Self::Error>;
     /// Inserts or replaces it.
     fn put_world(&mut self, world: &World) -> Result<(), Self::Error>;
-    /// Of an existing world, without reading its schema.
-    fn epoch(&self) -> Result<u32, Self::Error>;
+    fn header(&self) -> Result<Option<Header>, Self::Error>;
+    /// In microseconds since 1970.
+    fn now(&self) -> u64;
+    /// What it is now, whatever was recorded.
+    fn identity(&self) -> Identity;
+    fn continuity(&self) -> Result<Continuity, Self::Error>;
+    fn set_continuity(&mut self, continuity: Continuity) -> Result<(), Self::Error>;
+    fn witness(&self, id: u64) -> Result<Option<Witness>, Self::Error>;
+    /// Those of one epoch. It walks over all, so it is for rare occasions.
+    fn witnesses(&self, epoch: u64) -> Result<Vec<Witness>, Self::Error>;
+    /// Inserts or replaces it.
+    fn put_witness(&mut self, witness: Witness) -> Result<(), Self::Error>;
+
+    /// Oldest first.
+    fn strikes(&self) -> Result<Vec<Strike>, Self::Error>;
+    fn set_strikes(&mut self, strikes: Vec<Strike>) -> Result<(), Self::Error>;
     fn counters(&self) -> Result<Counters, Self::Error>;
     fn set_counters(&mut self, counters: Counters) -> Result<(), Self::Error>;
     fn lease(&self) -> Result<Lease, Self::Error>;
@@ -114,6 +173,16 @@ pub(crate) trait Transaction {
     /// the row already leaves it looking just like one that succeeded.
     fn claimed(&self, zone: ZoneId) -> Result<Vec<EntityId>, Self::Error>;
     fn set_claimed(&mut self, zone: ZoneId, ids: Vec<EntityId>) -> Result<(), Self::Error>;
+
+    /// Whether somebody else has the row locked. Only the simulator's store has such locks, and so skips rows.
+    fn is_locked(&self, _: EntityId) -> bool {
+        false
+    }
+    /// What the zone's last commit skipped.
+    fn skipped(&self, _: ZoneId) -> Vec<EntityId> {
+        Vec::new()
+    }
+    fn set_skipped(&mut self, _: ZoneId, _: Vec<EntityId>) {}
 
     fn row(&self, id: EntityId) -> Result<Option<StoredRow>, Self::Error>;
     fn custody(&self, id: EntityId) -> Result<Option<Custody>, Self::Error>;
@@ -153,8 +222,10 @@ pub(crate) trait Transaction {
     fn insert_mail(&mut self, mail: Mail, route: Route) -> Result<(), Self::Error>;
     /// Deletes a piece of mail, and returns it.
     fn take_mail(&mut self, id: MailId) -> Result<Option<(Mail, Route)>, Self::Error>;
-    /// Sets the route of all the mail for `to`, and says if there is any.
+    /// Sets the route of the mail for `to` that is not waiting, and says if there is any.
     fn reroute(&mut self, to: EntityId, route: Route) -> Result<bool, Self::Error>;
+    /// The [`Route::Waiting`] mail for `to`, or for anybody, in order of receiver and then of id.
+    fn waiting_mail(&self, to: Option<EntityId>) -> Result<Vec<Mail>, Self::Error>;
     /// The first `limit` pieces of mail that are routed to `zone`, in id order.
     fn inbox(&self, zone: ZoneId, limit: usize) -> Result<Vec<Mail>, Self::Error>;
     /// The receiver and id of the first [`Route::Rowless`] mail, in that order, for an entity above `after`.
@@ -170,8 +241,8 @@ pub(crate) trait Transaction {
     fn delete_dead_letter(&mut self, id: MailId) -> Result<bool, Self::Error>;
 
     fn receipt(&self, key: &str) -> Result<Option<StoredReceipt>, Self::Error>;
-    /// Its key is new.
-    fn insert_receipt(&mut self, receipt: StoredReceipt) -> Result<(), Self::Error>;
+    /// Inserts or replaces it.
+    fn put_receipt(&mut self, receipt: StoredReceipt) -> Result<(), Self::Error>;
     /// Deletes the first `limit` receipts from before `unix_s`, in order of time and then of key.
     fn expire_receipts(&mut self, unix_s: u64, limit: usize) -> Result<(), Self::Error>;
 

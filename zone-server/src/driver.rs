@@ -146,7 +146,7 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
             match output {
                 Output::Store(request) => {
                     figures.asked(clock.now(), &request);
-                    store.submit((), request).expect("there is one request at a time");
+                    store.submit((), None, request).expect("there is one request at a time");
                 }
                 Output::Registered { world, zone } => {
                     identity = (world, zone);

@@ -53,7 +53,11 @@ impl StoreFigures {
             self.duration.record(now - *began);
             self.rows.add(commit.writes.len() as u64);
             self.claims.add(committed.claimed.len() as u64);
-            let accepted = commit.consumed.iter().filter(|(_, accepted)| *accepted).count();
+            let accepted = commit
+                .consumed
+                .iter()
+                .filter(|(_, verdict)| *verdict == worldmesh_store::Verdict::Accepted)
+                .count();
             let counts = [commit.sent.len(), accepted, commit.consumed.len() - accepted];
             self.mail.iter().zip(counts).for_each(|(counter, count)| counter.add(count as u64));
         }

@@ -90,7 +90,8 @@ fn described(kind: KindId, state: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Value {
         .concat();
     let state = state(catalog[Pedlar::ID].write_tagged(&words, false));
     let (generation, cell, none) = (Generation(4), Cell::default(), SessionNumber(0));
-    let row = Row { id, kind, generation, cell, seed: 0, session: none, last_input: 0, state };
+    let row =
+        Row { id, kind, generation, cell, seed: 0, session: none, last_input: 0, state, client: Vec::new() };
     let (key, quarantine) = Default::default();
     let stored =
         StoredRow { row, owner: None, parked: true, key, login: none, since: none, quarantine, wakes: None };
@@ -149,7 +150,7 @@ fn so_is_a_letter_and_a_bounce_keeps_its_receiver() {
     let [old, new] = [&Catalog::new(first_schema()).unwrap(), legend.present()]
         .map(|catalog| catalog.write_letter(Pay::ID, &to_words(&Pay(9))).unwrap());
     let mut described = |message, body| {
-        let letter = Letter { sender, seed: 0, tick: Tick(3), ordinal: 0, message, body };
+        let letter = Letter { sender, seed: 0, tick: Tick(3), ordinal: 0, message, body, order_key: None };
         let mail = Mail {
             id: MailId(1),
             to: sender,
@@ -157,6 +158,8 @@ fn so_is_a_letter_and_a_bounce_keeps_its_receiver() {
             returned_by: Some(receiver),
             posted: Tick(4),
             letter,
+            reason: None,
+            waiting: false,
         };
         let letter = legend.letter(&mail);
         assert_eq!(json!([letter["sender"], letter["receiver"]]), json!(["outside", "5"]));

@@ -68,6 +68,7 @@ impl Orchestrator {
             }
             Ok(Reply::LoggedIn(Err(Denial::Replaced))) => result.set_denial(control::Denial::Replaced),
             Ok(Reply::LoggedIn(Err(Denial::Quarantined))) => result.set_denial(control::Denial::Quarantined),
+            Ok(Reply::LoggedIn(Err(Denial::Locked))) => {}
             Ok(reply) => unreachable!("the store answered another question: {reply:?}"),
             Err(error) if !self.store_failing => tracing::warn!("a login failed: {error}"),
             Err(_) => {}

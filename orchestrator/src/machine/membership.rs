@@ -132,11 +132,8 @@ impl Orchestrator {
                 self.send_map(key);
             }
             None => {
-                let world = control::World {
-                    id: world.identity(),
-                    schema: world.schema.clone(),
-                    epoch: world.epoch.into(),
-                };
+                let world =
+                    control::World { id: world.identity(), schema: world.schema.clone(), epoch: world.epoch };
                 let number = self.note_gateway_joined(now, hello.world == 0);
                 let gateway = Member::gateway(number, hello.gateway_address, hello.wants_map);
                 self.members.links.insert(key, Peer::Gateway(gateway));

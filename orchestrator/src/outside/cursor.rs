@@ -19,7 +19,7 @@ pub(super) struct Cursor {
     /// Of the last entry that was passed, or 0.
     pub(super) position: u64,
     /// That entry's epoch and tick. If it was not there to be read, they are the world's epoch and 0.
-    epoch: u32,
+    epoch: u64,
     tick: u64,
 }
 
@@ -98,7 +98,7 @@ impl FromStr for Cursor {
     fn from_str(text: &str) -> Result<Self, Status> {
         let mut parts = text.split('-').skip(1).map(|part| u64::from_str_radix(part, 16).ok());
         let mut parse = || {
-            let (world, epoch) = (parts.next()??, parts.next()??.try_into().ok()?);
+            let (world, epoch) = (parts.next()??, parts.next()??);
             Some(Self { world, epoch, position: parts.next()??, tick: parts.next()?? })
         };
         (parse().filter(|cursor| cursor.to_string() == text))

@@ -84,7 +84,9 @@ impl Turn<'_> {
         };
         match receipt {
             Receipt::New(id) => Ok(SendResponse { receiver: id.to_bits(), repeat: false }),
-            Receipt::Repeat(id) => Ok(SendResponse { receiver: id.to_bits(), repeat: true }),
+            Receipt::Repeat(id) | Receipt::Dead(id, _) => {
+                Ok(SendResponse { receiver: id.to_bits(), repeat: true })
+            }
             Receipt::Conflict => Err(Status::already_exists(
                 "the idempotency key was used for another target, message or fields",
             )),

@@ -82,7 +82,7 @@ impl Draft {
     pub(super) fn inquiry(&self, unix_s: u64) -> Order {
         let (key, fingerprint, to) =
             (self.key.clone(), self.fingerprint(), Address::Entity(EntityId::OUTSIDE));
-        Order { key, fingerprint, unix_s, to, message: 0, body: Vec::new() }
+        Order { key, fingerprint, unix_s, to, message: 0, body: Vec::new(), lane: 0 }
     }
 
     fn fingerprint(&self) -> u64 {

@@ -31,7 +31,7 @@ fn schema() -> Schema {
     Schema { keyed: vec![Guild::ID], ..schema }
 }
 
-fn world(epoch: u32) -> World {
+fn world(epoch: u64) -> World {
     World { id: 7, epoch, created_unix_us: 0, schema: schema().to_json(), history: String::new() }
 }
 

@@ -138,9 +138,16 @@ fn the_audit_catches_coins_that_come_from_nowhere() {
 #[test]
 fn the_audit_catches_mail_that_cannot_be_read_and_that_no_zone_sent() {
     let mut stage = Stage::new(0);
-    let Ok(Reply::Registered(zone, _)) = stage.store().execute(&Request::Register) else { unreachable!() };
-    let letter =
-        Letter { sender: resident(0), seed: 0, tick: Tick(0), ordinal: 0, message: 99, body: vec![1] };
+    let Ok(Reply::Registered(zone, _, _)) = stage.store().execute(&Request::Register) else { unreachable!() };
+    let letter = Letter {
+        sender: resident(0),
+        seed: 0,
+        tick: Tick(0),
+        ordinal: 0,
+        message: 99,
+        body: vec![1],
+        order_key: None,
+    };
     let sent = vec![(Address::Entity(traveller()), letter)];
     let commit = Commit { zone, number: 1, sent, exit: true, ..Commit::default() };
     stage.store().execute(&Request::Commit(commit)).unwrap();

@@ -82,7 +82,7 @@ fn a_stored_row_with_a_bad_number_is_set_aside_untouched() {
     let mut row = cluster.store().row(generated(2)).unwrap().row.clone();
     let x = row.state.windows(8).position(|bytes| bytes == 1.5f64.to_le_bytes()).unwrap();
     row.state[x..x + 8].copy_from_slice(&f64::NAN.to_le_bytes());
-    let Ok(Reply::Registered(zone, _)) = cluster.store().execute(&Request::Register) else { panic!() };
+    let Ok(Reply::Registered(zone, _, _)) = cluster.store().execute(&Request::Register) else { panic!() };
     let writes = vec![Write::Update(Row { generation: Generation(row.generation.0 + 1), ..row.clone() })];
     let commit = Commit { zone, number: 1, tick: Tick(0), writes, exit: true, ..Commit::default() };
     cluster.store().execute(&Request::Commit(commit)).unwrap();

@@ -175,7 +175,7 @@ fn mail_for_a_key_whose_hook_panics_waits_for_the_release() {
 /// Writes a row's state as a zone would that had adopted it and then exited.
 fn overwrite(stage: &mut Stage, id: EntityId, state: Vec<u8>) {
     let (row, store) = (stage.row(id).row, stage.store());
-    let Ok(Reply::Registered(zone, _)) = store.execute(&Request::Register) else { unreachable!() };
+    let Ok(Reply::Registered(zone, _, _)) = store.execute(&Request::Register) else { unreachable!() };
     let writes = vec![Write::Update(Row { generation: row.generation.handed_off(), state, ..row })];
     store
         .execute(&Request::Commit(Commit { zone, number: 1, writes, exit: true, ..Commit::default() }))

@@ -10,7 +10,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 pub(super) const MAGIC: &[u8; 16] = b"worldmesh backup";
 
 /// Every version that was ever written must stay readable.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// The largest record of a backup, such as an entity with its state.
 pub const MAX_RECORD_BYTES: usize = 64 << 20;
@@ -122,7 +122,7 @@ impl<R: Read> Reader<R> {
             _ if header.is_empty() => "is empty".into(),
             _ if !MAGIC.starts_with(magic) => "is not a worldmesh backup; `export` writes one".into(),
             Err(_) => return damaged("it ends in its header"),
-            Ok(VERSION) => {
+            Ok(1..=VERSION) => {
                 let records = BufReader::with_capacity(BUFFER_BYTES, DeflateDecoder::new(input));
                 return Ok(Self { records, record: Vec::new() });
             }

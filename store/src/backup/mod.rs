@@ -32,12 +32,14 @@ use std::ops::ControlFlow;
 
 /// How many items pass between two reports of progress.
 const PROGRESS_EVERY: u64 = 256;
+/// JSON carries an epoch exactly.
+const MAX_EPOCH: u64 = (1 << 53) - 1;
 
 /// What a backup holds, or how much of it has passed so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     /// The world's epoch. For an import, that which it has in its new store.
-    pub epoch: u32,
+    pub epoch: u64,
     /// Rows.
     pub entities: u64,
     /// Durable messages that are waiting.
@@ -119,7 +121,7 @@ pub fn verify(input: impl Read, progress: impl FnMut(&Counts)) -> Result<Counts,
     Ok(reader.counts())
 }
 
-/// [Restores](Store::restore) a backup into an empty store, at the epoch after the backup's. A failure leaves the
+/// [Restores](Store::restore) a backup into an empty store, at a new epoch. A failure leaves the
 /// store as it was.
 pub fn import(
     store: &mut dyn Store,
@@ -133,8 +135,10 @@ fn restore(
     store: &mut dyn Store,
     (mut reader, mut world): (Reader<impl Read, impl FnMut(&Counts)>, World),
 ) -> Result<Counts, BackupError> {
-    world.epoch = (world.epoch.checked_add(1))
-        .ok_or_else(|| BackupError::BadFile("is of a world whose epochs are used up".into()))?;
+    if world.epoch >= MAX_EPOCH {
+        return Err(BackupError::BadFile("is of a world whose epochs are used up".into()));
+    }
+    world.epoch = store.unix_us().max(world.epoch + 1);
     let mut failure = None;
     let mut items = std::iter::from_fn(|| {
         let next = reader.next().map_err(|error| StoreError::Refused(failure.insert(error).to_string()));

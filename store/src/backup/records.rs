@@ -41,8 +41,8 @@ enum Kind {
 struct World {
     #[prost(fixed64, tag = "1")]
     id: u64,
-    #[prost(uint32, tag = "2")]
-    epoch: u32,
+    #[prost(uint64, tag = "2")]
+    epoch: u64,
     #[prost(uint64, tag = "3")]
     created_unix_us: u64,
     #[prost(string, tag = "4")]
@@ -89,6 +89,8 @@ struct Entity {
     quarantine: Option<String>,
     #[prost(uint64, optional, tag = "18")]
     wakes: Option<u64>,
+    #[prost(bytes, tag = "19")]
+    client: Vec<u8>,
 }
 
 #[derive(Message)]
@@ -115,6 +117,10 @@ struct Mail {
     message: u32,
     #[prost(bytes, tag = "11")]
     body: Vec<u8>,
+    #[prost(string, optional, tag = "12")]
+    order_key: Option<String>,
+    #[prost(string, optional, tag = "13")]
+    reason: Option<String>,
 }
 
 #[derive(Message)]
@@ -127,14 +133,16 @@ struct Receipt {
     unix_s: u64,
     #[prost(uint64, tag = "4")]
     receiver: u64,
+    #[prost(string, optional, tag = "5")]
+    dead: Option<String>,
 }
 
 #[derive(Message)]
 struct Event {
     #[prost(uint64, tag = "1")]
     position: u64,
-    #[prost(uint32, tag = "2")]
-    epoch: u32,
+    #[prost(uint64, tag = "2")]
+    epoch: u64,
     #[prost(uint64, tag = "3")]
     source: u64,
     #[prost(uint64, tag = "4")]
@@ -167,8 +175,8 @@ pub(super) fn encode(item: Item) -> Vec<u8> {
         Item::Row(stored, client) => Kind::Entity(Entity::new(stored, client)),
         Item::Mail(mail) => Kind::Mail(Mail::new(mail)),
         Item::DeadLetter(mail) => Kind::DeadLetter(Mail::new(mail)),
-        Item::Receipt(StoredReceipt { key, fingerprint, unix_s, receiver }) => {
-            Kind::Receipt(Receipt { key, fingerprint, unix_s, receiver: receiver.to_bits() })
+        Item::Receipt(StoredReceipt { key, fingerprint, unix_s, receiver, dead }) => {
+            Kind::Receipt(Receipt { key, fingerprint, unix_s, receiver: receiver.to_bits(), dead })
         }
         Item::Entry(contract::Entry { position, epoch, emission: Emission { source, tick, name, json } }) => {
             Kind::Event(Event { position, epoch, source: source.to_bits(), tick: tick.0, name, json })
@@ -195,13 +203,14 @@ fn item(kind: Kind) -> Option<Item> {
         Kind::Entity(entity) => entity.into_item()?,
         Kind::Mail(mail) => Item::Mail(mail.into_mail()?),
         Kind::DeadLetter(mail) => Item::DeadLetter(mail.into_mail().filter(|mail| mail.returned)?),
-        Kind::Receipt(Receipt { key, fingerprint, unix_s, receiver }) => {
+        Kind::Receipt(Receipt { key, fingerprint, unix_s, receiver, dead }) => {
             let key = Some(key).filter(|key| key.len() <= MAX_ORDER_KEY_BYTES)?;
             Item::Receipt(StoredReceipt {
                 key,
                 fingerprint,
                 unix_s,
                 receiver: EntityId::from_bits(receiver)?,
+                dead,
             })
         }
         Kind::Event(Event { position, epoch, source, tick, name, json }) => {
@@ -226,7 +235,7 @@ fn counted(number: u64) -> Option<u64> {
 impl Entity {
     fn new(stored: StoredRow, LastClient { token, attempt }: LastClient) -> Self {
         let StoredRow { row, owner: _, parked, key, login, since, quarantine, wakes } = stored;
-        let Row { id, kind, generation, cell, seed, session, last_input, state } = row;
+        let Row { id, kind, generation, cell, seed, session, last_input, state, client } = row;
         Self {
             id: id.to_bits(),
             kind: kind.0.into(),
@@ -238,6 +247,7 @@ impl Entity {
             session: session.0,
             last_input,
             state,
+            client,
             parked,
             key,
             login: login.0,
@@ -263,6 +273,7 @@ impl Entity {
             session: SessionNumber(self.session),
             last_input: self.last_input,
             state: self.state,
+            client: self.client,
         };
         let stored = StoredRow {
             row,
@@ -279,8 +290,10 @@ impl Entity {
 }
 
 impl Mail {
-    fn new(contract::Mail { id, to, returned, returned_by, posted, letter }: contract::Mail) -> Self {
-        let Letter { sender, seed, tick, ordinal, message, body } = letter;
+    fn new(
+        contract::Mail { id, to, returned, returned_by, posted, letter, reason, waiting: _ }: contract::Mail,
+    ) -> Self {
+        let Letter { sender, seed, tick, ordinal, message, body, order_key } = letter;
         Self {
             id: id.0,
             receiver: to.to_bits(),
@@ -293,6 +306,8 @@ impl Mail {
             ordinal,
             message: message.into(),
             body,
+            order_key,
+            reason,
         }
     }
 
@@ -310,7 +325,11 @@ impl Mail {
                 ordinal: self.ordinal,
                 message: self.message.try_into().ok()?,
                 body: self.body,
+                order_key: self.order_key,
             },
+            // It is tried again.
+            waiting: false,
+            reason: self.reason,
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Commits: all that a zone saves, and all that it learns in return.
 
-use super::{Address, Emission, Letter, Mail, MailId, Roster, Row, StoredRow};
+use super::{Address, Emission, Letter, Mail, MailId, Roster, Row, StoredRow, Strike, Strikes, Verdict};
 use worldmesh_model::{Cell, EntityId, Generation, SpaceId, Tick, ZoneId};
 
 /// The most orphans that one commit reports.
@@ -20,6 +20,9 @@ pub enum Write {
     Insert(Row),
     /// Replaces a held row, and makes the zone its owner.
     Update(Row),
+    /// The same, unless somebody has the row locked. It is then [skipped](Committed::skipped), where any other write
+    /// would make the whole commit wait.
+    TryUpdate(Row),
     /// Replaces a held row and gives it up. It is parked, unless it has had a login later than `session`,
     /// or has had none and mail is waiting for it. Then it is left for a zone to claim.
     ///
@@ -38,7 +41,7 @@ impl Write {
     /// The entity that is written.
     pub fn id(&self) -> EntityId {
         match self {
-            Self::Insert(row) | Self::Update(row) | Self::Bequeath(row) => row.id,
+            Self::Insert(row) | Self::Update(row) | Self::TryUpdate(row) | Self::Bequeath(row) => row.id,
             Self::Park(row, _) | Self::Quarantine(row, _) => row.id,
             Self::Delete(id, _) => *id,
         }
@@ -86,17 +89,22 @@ pub struct Commit {
     /// The serial of the last entity that the zone has spawned. Those of its spawns that have no row after
     /// this commit never will. The record never falls, nor stays below an id of its own that it inserts.
     pub spawned: u64,
-    /// The mail that was delivered, in the order of delivery, and whether each was accepted. It is deleted
-    /// before the writes, and what was not accepted [bounces](Mail). The commit is refused if any of it does
-    /// not exist, or is for a row that this zone does not own.
-    pub consumed: Vec<(MailId, bool)>,
+    /// The commits of other zones that this one depends on: those that covered the entities that it adopts. If the store
+    /// lacks one, it has gone back in time. They are checked only if the commit is stamped.
+    pub after: Vec<(ZoneId, u64)>,
+    /// The mail that was delivered, in the order of delivery, and what came of each. It is dealt with before the writes.
+    /// The commit is refused if any of it does not exist, or is for a row that this zone does not own.
+    pub consumed: Vec<(MailId, Verdict)>,
+    /// Entities whose waiting mail is to be tried again, after the writes.
+    pub retried: Vec<EntityId>,
     /// In id order, at most one for each entity, or the commit is refused.
     pub writes: Vec<Write>,
     /// New mail, in the order in which it was sent. It is posted after the writes.
     pub sent: Vec<(Address, Letter)>,
     /// Rows to take, after the mail. Each succeeds if the row is unparked, still has this owner and
     /// generation, and is either an [`Orphan`] or the zone's own, which takes back a handoff whose receiver
-    /// died. The zone becomes its owner at [`Generation::claimed`]. One that fails is skipped.
+    /// died. The zone becomes its owner at [`Generation::claimed`]. One that fails is skipped, and so is an
+    /// orphan that somebody has locked.
     pub claims: Vec<Orphan>,
     /// Report orphans with ids above this one.
     pub orphans_after: Option<EntityId>,
@@ -109,6 +117,12 @@ pub struct Commit {
     /// If the commit emits, it deletes the oldest entries that are more than this many behind the newest: as
     /// many as it adds, and up to [`MAX_TRIMMED`](super::MAX_TRIMMED) more. 0 keeps everything.
     pub journal_kept: u64,
+    /// Strikes to record.
+    pub strikes: Vec<Strike>,
+    /// The [`Strikes::version`] that the zone has.
+    pub strikes_seen: u64,
+    /// Rows to take out of quarantine, before the writes, because the fault was their handler's. Their strikes stay.
+    pub released: Vec<EntityId>,
 }
 
 impl Commit {
@@ -130,10 +144,14 @@ impl Commit {
 pub struct Committed {
     /// The rows of the claims that succeeded, in the claims' order.
     pub claimed: Vec<StoredRow>,
+    /// The rows that [`Write::TryUpdate`] left as they were, in id order. A repeat names the same.
+    pub skipped: Vec<EntityId>,
+    /// `None` if the zone has seen them.
+    pub strikes: Option<Strikes>,
     /// Up to [`MAX_ORPHANS`] orphans, in id order.
     pub orphans: Vec<Orphan>,
     /// The first [`MAX_MAIL`](super::MAX_MAIL) pieces of mail for the rows that the zone owns, in id order, each
-    /// with its row's generation.
+    /// with its row's generation. What is waiting is left out.
     pub mail: Vec<(Generation, Mail)>,
     /// The other zones that own rows to which this commit posted or bounced mail, in id order. It is a hint,
     /// and empty in a repeat.

@@ -23,10 +23,10 @@ pub struct Emission {
 /// An event in the journal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
-    /// Its place. A restore from a backup gives out again those that were given after the backup was made.
+    /// Its place. After a rollback, those of the entries that were undone are given out again.
     pub position: u64,
     /// The world's epoch when it was appended.
-    pub epoch: u32,
+    pub epoch: u64,
     /// What happened.
     pub emission: Emission,
 }
@@ -39,3 +39,6 @@ pub struct Page {
     /// The highest position ever given, or 0.
     pub newest: u64,
 }
+
+/// The name of the event that tells of an order that has become a dead letter. No game's event has a dot in its name.
+pub const DEAD_LETTER_EVENT: &str = "worldmesh.DeadLetter";

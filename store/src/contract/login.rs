@@ -9,6 +9,7 @@ pub const ACCOUNT_KEY_PREFIX: &str = "account:";
 ///
 /// | The row's last login | Outcome |
 /// |---|---|
+/// | The row is locked | [`Denial::Locked`] |
 /// | The row is quarantined | [`Denial::Quarantined`] |
 /// | Another `token`, and not `resume` | The session number rises by one, and `since` becomes it |
 /// | Another `token`, and `resume` | [`Denial::Replaced`] |
@@ -45,11 +46,13 @@ pub struct Session {
     pub since: SessionNumber,
 }
 
-/// Why a login can never succeed.
+/// Why a login has no session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Denial {
     /// A later login has the account.
     Replaced,
     /// The avatar is quarantined.
     Quarantined,
+    /// Somebody has its row locked. The same login can succeed later.
+    Locked,
 }

@@ -32,7 +32,7 @@ pub enum Address {
 pub struct Letter {
     /// Who wrote it.
     pub sender: EntityId,
-    /// The sender's seed.
+    /// The sender's seed, or an order's [lane](super::Order::lane).
     pub seed: u64,
     /// The tick in which it was written.
     pub tick: Tick,
@@ -42,6 +42,8 @@ pub struct Letter {
     pub message: u16,
     /// The message, in the tagged form.
     pub body: Vec<u8>,
+    /// The idempotency key, if it is an [order](super::Order).
+    pub order_key: Option<String>,
 }
 
 /// A letter in the store.
@@ -73,6 +75,36 @@ pub struct Mail {
     pub posted: Tick,
     /// What it says.
     pub letter: Letter,
+    /// Whether it was [deferred](Verdict::Deferred). In a commit's reply: whether an earlier letter in its
+    /// [lane](Self::lane) was, so that this one must be too.
+    pub waiting: bool,
+    /// Why it bounced, and why it then became a dead letter.
+    pub reason: Option<String>,
+}
+
+impl Mail {
+    /// Mail in one lane is taken in order, so a letter that waits holds up the later ones. A lane is one sender's letters
+    /// to one receiver, or the orders to it that share an ordering key. Bounces and other orders are in none.
+    pub fn lane(&self) -> Option<Lane> {
+        let Letter { sender, seed, .. } = self.letter;
+        let is_unordered = self.returned || sender == EntityId::OUTSIDE && seed == 0;
+        (!is_unordered).then_some((self.to, sender, seed))
+    }
+}
+
+/// A receiver, a sender, and that sender's seed.
+pub type Lane = (EntityId, EntityId, u64);
+
+/// What a zone made of a piece of mail.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It is deleted.
+    Accepted,
+    /// It bounces, with this reason, which has no control characters.
+    Refused(String),
+    /// It waits until a commit has its receiver's mail [retried](super::Commit::retried). Meanwhile it is in no
+    /// commit's reply, and unparks nothing.
+    Deferred,
 }
 
 /// Why a dead letter was not redelivered.

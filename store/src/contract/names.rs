@@ -18,8 +18,8 @@ impl Address {
 }
 
 impl World {
-    /// What servers compare before they work together. It is never 0, and a restore changes it.
+    /// What servers compare before they work together. It is never 0, and each epoch has its own.
     pub fn identity(&self) -> u64 {
-        Rng::from_parts(&[self.id, self.epoch.into()]).bits().max(1)
+        Rng::from_parts(&[self.id, self.epoch]).bits().max(1)
     }
 }

@@ -12,11 +12,12 @@ pub const MAX_ORDER_KEY_BYTES: usize = 1024;
 /// The most expired receipts that one order deletes.
 pub const MAX_EXPIRED: usize = 8;
 
-/// Posts a letter from [`EntityId::OUTSIDE`], with seed and ordinal 0, at the highest committed tick.
+/// Posts a letter from [`EntityId::OUTSIDE`], with ordinal 0, at the highest committed tick.
 ///
 /// Only a [`Receipt::New`] writes anything. It records the key, and deletes up to [`MAX_EXPIRED`] of those that
 /// were recorded more than [`RECEIPT_KEPT_S`] before `unix_s`, the oldest first. A letter that bounces has nobody
-/// to go back to, and so is a dead letter. Refused while there is no world, or if the key is too long.
+/// to go back to, and so is a dead letter. That is noted in its receipt, and told in the journal by a
+/// [`DEAD_LETTER_EVENT`](super::DEAD_LETTER_EVENT). Refused while there is no world, or if the key is too long.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Order {
     /// The idempotency key.
@@ -27,6 +28,8 @@ pub struct Order {
     pub unix_s: u64,
     /// The receiver.
     pub to: Address,
+    /// Orders to one receiver with the same lane are taken in order, even if one waits. 0 is none.
+    pub lane: u64,
     /// The message's id in the schema.
     pub message: u16,
     /// The message, in the tagged form.
@@ -34,12 +37,14 @@ pub struct Order {
 }
 
 /// What came of an [`Order`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Receipt {
     /// It was posted to this entity.
     New(EntityId),
     /// An order with its key and fingerprint was posted earlier, to this entity.
     Repeat(EntityId),
+    /// The same, but it became a dead letter, for this reason.
+    Dead(EntityId, String),
     /// An order with its key and another fingerprint was posted earlier.
     Conflict,
     /// The receiver has no row. The key is still free.
@@ -57,4 +62,6 @@ pub struct StoredReceipt {
     pub unix_s: u64,
     /// Who it was posted to.
     pub receiver: EntityId,
+    /// Why it became a dead letter, unless it has been redelivered since.
+    pub dead: Option<String>,
 }

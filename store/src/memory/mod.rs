@@ -5,17 +5,17 @@
 
 mod transaction;
 
-use crate::transaction::{Counters, Route, Zone};
+use crate::transaction::{Continuity, Counters, Identity, Route, Witness, Zone};
 use crate::{
-    Entry, Item, Items, LastClient, Lease, Mail, MailId, Record, Reply, Request, Store, StoreError,
-    StoredMap, StoredReceipt, StoredRow, World, rules,
+    Entry, Item, Items, LastClient, Lease, Mail, MailId, Record, Reply, Request, Stamp, Store, StoreError,
+    StoredMap, StoredReceipt, StoredRow, Strike, World, rules,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use transaction::MemoryTransaction;
 use worldmesh_model::{EntityId, SpaceId, Tick, ZoneId};
 
-/// A deterministic [`Store`] that is never unavailable. A clone is an independent copy, like a backup.
+/// A deterministic [`Store`]. A clone is an independent copy, like that of a disk.
 #[derive(Clone, Debug, Default)]
 pub struct MemoryStore {
     world: Option<World>,
@@ -30,6 +30,17 @@ pub struct MemoryStore {
     dead_letters: BTreeMap<MailId, Mail>,
     receipts: BTreeMap<String, StoredReceipt>,
     journal: BTreeMap<u64, Entry>,
+    continuity: Continuity,
+    witnesses: BTreeMap<u64, Witness>,
+    strikes: Vec<Strike>,
+    skipped: BTreeMap<ZoneId, Vec<EntityId>>,
+
+    // What a real store has around its tables.
+    unix_us: u64,
+    /// How often it was restored from a dump, and how often promoted.
+    dumps: u64,
+    promotions: u64,
+    locked: BTreeSet<EntityId>,
 
     // Indexes, which only `set_zone`, `set_row`, `set_mail` and `set_receipt` write.
     live: BTreeSet<ZoneId>,
@@ -43,10 +54,54 @@ pub struct MemoryStore {
     mailboxes: BTreeSet<(EntityId, MailId)>,
     inboxes: BTreeSet<(ZoneId, MailId)>,
     rowless: BTreeSet<(EntityId, MailId)>,
+    waiting: BTreeSet<(EntityId, MailId)>,
     receipt_times: BTreeSet<(u64, String)>,
 }
 
 impl MemoryStore {
+    /// Sets its clock, which otherwise stands still at 1970.
+    pub fn set_clock(&mut self, unix_us: u64) {
+        self.unix_us = unix_us;
+    }
+
+    /// Makes it the promoted replica of `primary`, which it is an earlier clone of.
+    pub fn take_over_from(&mut self, primary: &Self) {
+        self.dumps = primary.dumps;
+        self.promotions = primary.promotions + 1;
+        self.unix_us = primary.unix_us;
+        self.locked.clear();
+    }
+
+    /// Makes it a restored dump of `original`, which it is an earlier clone of.
+    pub fn replace_as_dump(&mut self, original: &Self) {
+        self.take_over_from(original);
+        self.dumps += 1;
+    }
+
+    /// Holds a row's lock, as an open transaction would, or lets it go.
+    pub fn set_locked(&mut self, id: EntityId, locked: bool) {
+        include(&mut self.locked, id, locked);
+    }
+
+    /// Lets go of every lock.
+    pub fn unlock_all(&mut self) {
+        self.locked.clear();
+    }
+
+    /// The world's epoch, or 0 if there is no world.
+    pub fn epoch(&self) -> u64 {
+        self.world.as_ref().map_or(0, |world| world.epoch)
+    }
+
+    /// Every strike, oldest first.
+    pub fn strikes(&self) -> &[Strike] {
+        &self.strikes
+    }
+
+    fn identity(&self) -> Identity {
+        Identity { lineage: self.dumps + 1, timeline: self.promotions }
+    }
+
     /// The row of one entity, if it has one.
     pub fn row(&self, id: EntityId) -> Option<&StoredRow> {
         self.rows.get(&id)
@@ -141,6 +196,7 @@ impl MemoryStore {
             match *route {
                 Route::Zone(zone) => include(&mut self.inboxes, (zone, id), present),
                 Route::Rowless => include(&mut self.rowless, (mail.to, id), present),
+                Route::Waiting => include(&mut self.waiting, (mail.to, id), present),
                 Route::Ownerless => {}
             }
         }
@@ -159,8 +215,12 @@ impl MemoryStore {
 }
 
 impl Store for MemoryStore {
-    fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
-        self.transact(|tx| rules::execute(tx, request))
+    fn execute_stamped(&mut self, stamp: Option<Stamp>, request: &Request) -> Result<Reply, StoreError> {
+        self.transact(|tx| rules::execute(tx, stamp, request))?
+    }
+
+    fn unix_us(&self) -> u64 {
+        self.unix_us
     }
 
     // Unlike a dump, it copies nothing.

@@ -4,10 +4,12 @@
 //! than the request's own writes.
 
 use super::{MemoryStore, set};
-use crate::transaction::{Client, Counters, Custody, Route, Transaction, Zone};
+use crate::transaction::{
+    Client, Continuity, Counters, Custody, Header, Identity, Route, Transaction, Witness, Zone,
+};
 use crate::{
     Entry, LastClient, Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredReceipt, StoredRow,
-    World,
+    Strike, World,
 };
 use std::ops::{Bound, ControlFlow};
 use worldmesh_model::{EntityId, SessionNumber, SpaceId, Tick, ZoneId};
@@ -28,6 +30,10 @@ enum Undo {
     DeadLetter(MailId, Option<Mail>),
     Receipt(String, Option<StoredReceipt>),
     Entry(u64, Option<Entry>),
+    Continuity(Continuity),
+    Witness(u64, Option<Witness>),
+    Strikes(Vec<Strike>),
+    Skipped(ZoneId, Option<Vec<EntityId>>),
 }
 
 pub(super) struct MemoryTransaction<'a> {
@@ -55,6 +61,10 @@ impl<'a> MemoryTransaction<'a> {
                 Undo::DeadLetter(id, mail) => _ = set(&mut self.store.dead_letters, id, mail),
                 Undo::Receipt(key, receipt) => _ = self.store.set_receipt(&key, receipt),
                 Undo::Entry(position, entry) => _ = set(&mut self.store.journal, position, entry),
+                Undo::Continuity(continuity) => self.store.continuity = continuity,
+                Undo::Witness(id, witness) => _ = set(&mut self.store.witnesses, id, witness),
+                Undo::Strikes(strikes) => self.store.strikes = strikes,
+                Undo::Skipped(zone, ids) => _ = set(&mut self.store.skipped, zone, ids),
             }
         }
     }
@@ -82,8 +92,63 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(())
     }
 
-    fn epoch(&self) -> Result<u32, StoreError> {
-        Ok(self.store.world.as_ref().expect("a zone registers only in a world").epoch)
+    fn header(&self) -> Result<Option<Header>, StoreError> {
+        Ok(self.store.world.as_ref().map(|&World { id, epoch, created_unix_us, .. }| Header {
+            id,
+            epoch,
+            created_unix_us,
+        }))
+    }
+
+    fn now(&self) -> u64 {
+        self.store.unix_us
+    }
+
+    fn identity(&self) -> Identity {
+        self.store.identity()
+    }
+
+    fn continuity(&self) -> Result<Continuity, StoreError> {
+        Ok(self.store.continuity)
+    }
+
+    fn set_continuity(&mut self, continuity: Continuity) -> Result<(), StoreError> {
+        self.undo.push(Undo::Continuity(std::mem::replace(&mut self.store.continuity, continuity)));
+        Ok(())
+    }
+
+    fn witness(&self, id: u64) -> Result<Option<Witness>, StoreError> {
+        Ok(self.store.witnesses.get(&id).copied())
+    }
+
+    fn witnesses(&self, epoch: u64) -> Result<Vec<Witness>, StoreError> {
+        Ok(self.store.witnesses.values().filter(|witness| witness.epoch == epoch).copied().collect())
+    }
+
+    fn put_witness(&mut self, witness: Witness) -> Result<(), StoreError> {
+        self.undo.push(Undo::Witness(witness.id, self.store.witnesses.insert(witness.id, witness)));
+        Ok(())
+    }
+
+    fn strikes(&self) -> Result<Vec<Strike>, StoreError> {
+        Ok(self.store.strikes.clone())
+    }
+
+    fn set_strikes(&mut self, strikes: Vec<Strike>) -> Result<(), StoreError> {
+        self.undo.push(Undo::Strikes(std::mem::replace(&mut self.store.strikes, strikes)));
+        Ok(())
+    }
+
+    fn is_locked(&self, id: EntityId) -> bool {
+        self.store.locked.contains(&id)
+    }
+
+    fn skipped(&self, zone: ZoneId) -> Vec<EntityId> {
+        self.store.skipped.get(&zone).cloned().unwrap_or_default()
+    }
+
+    fn set_skipped(&mut self, zone: ZoneId, ids: Vec<EntityId>) {
+        self.undo.push(Undo::Skipped(zone, self.store.skipped.insert(zone, ids)));
     }
 
     fn counters(&self) -> Result<Counters, StoreError> {
@@ -270,6 +335,7 @@ impl Transaction for MemoryTransaction<'_> {
     }
 
     fn insert_mail(&mut self, mail: Mail, route: Route) -> Result<(), StoreError> {
+        let mail = Mail { waiting: route == Route::Waiting, ..mail };
         self.undo.push(Undo::Mail(mail.id, self.store.set_mail(mail.id, Some((mail, route)))));
         Ok(())
     }
@@ -281,10 +347,19 @@ impl Transaction for MemoryTransaction<'_> {
     }
 
     fn reroute(&mut self, to: EntityId, route: Route) -> Result<bool, StoreError> {
-        let mailbox = self.mailbox(to, usize::MAX)?;
+        let mut mailbox = self.mailbox(to, usize::MAX)?;
+        mailbox.retain(|mail| !mail.waiting);
         let any = !mailbox.is_empty();
         mailbox.into_iter().try_for_each(|mail| self.insert_mail(mail, route))?;
         Ok(any)
+    }
+
+    fn waiting_mail(&self, to: Option<EntityId>) -> Result<Vec<Mail>, StoreError> {
+        let waiting = match to {
+            Some(to) => self.store.waiting.range((to, MailId(0))..=(to, LAST_MAIL)),
+            None => self.store.waiting.range(..),
+        };
+        Ok(waiting.map(|(_, id)| self.store.mail[id].0.clone()).collect())
     }
 
     fn inbox(&self, zone: ZoneId, limit: usize) -> Result<Vec<Mail>, StoreError> {
@@ -325,7 +400,7 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(self.store.receipts.get(key).cloned())
     }
 
-    fn insert_receipt(&mut self, receipt: StoredReceipt) -> Result<(), StoreError> {
+    fn put_receipt(&mut self, receipt: StoredReceipt) -> Result<(), StoreError> {
         self.write_receipt(receipt.key.clone(), Some(receipt));
         Ok(())
     }

@@ -10,6 +10,11 @@ use worldmesh_model::Tick;
 /// How many items are held at once.
 const PAGE: i64 = 1024;
 
+/// A client that vanishes must not keep its snapshot for long.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+    SELECT worldmesh.configure();
+    SET LOCAL idle_in_transaction_session_timeout = '10min'";
+
 // Each gives up to `$2` items from the cursor `$1`, and beside each item the cursor for what follows it.
 const ROWS: &str = "SELECT id, entity FROM entity WHERE id > $1 ORDER BY id LIMIT $2";
 const MAIL: &str = "SELECT id, mail FROM mail WHERE id > $1 ORDER BY id LIMIT $2";
@@ -28,7 +33,7 @@ pub(super) fn dump(
     session: &mut Session,
     visit: &mut dyn FnMut(Item) -> ControlFlow<()>,
 ) -> Result<(), Failure> {
-    database.wait(session.script("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))?;
+    database.wait(session.script(BEGIN))?;
     if let Some(world) = database.wait(requests::read_world(session))? {
         let flow = visit(Item::World(world));
         let mut reader = Reader { database, session, visit, flow };

@@ -4,19 +4,12 @@
 //! doing the same at once, so a migration takes a lock and looks again. It is one message, so that a process
 //! that is paused cannot keep that lock.
 
-use super::{Failure, Session};
+use super::{Failure, Session, routines};
 use crate::location::IfMissing;
 
 /// `worldmesh_migration` has a row for each of these that was applied. Add to the end, and never change one.
-const MIGRATIONS: &[&str] = &[concat!(
-    include_str!("migrations/1_world/tables.sql"),
-    include_str!("migrations/1_world/reads.sql"),
-    include_str!("migrations/1_world/mail.sql"),
-    include_str!("migrations/1_world/journal.sql"),
-    include_str!("migrations/1_world/commit.sql"),
-    include_str!("migrations/1_world/requests.sql"),
-    include_str!("migrations/1_world/outside.sql"),
-)];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/1_world.sql"), include_str!("migrations/2_continuity.sql")];
 
 /// The first with procedures that have `OUT` parameters.
 const OLDEST_SERVER: i32 = 14;
@@ -36,26 +29,38 @@ pub(super) async fn prepare(session: &mut Session, if_missing: IfMissing) -> Res
             _ => "was written by an older worldmesh; start a zone server to upgrade it".into(),
         }));
     }
-    for (migration, version) in MIGRATIONS.iter().zip(1..).skip(applied) {
-        tracing::debug!(version, "migrating the store");
-        session.script(&script(version, migration)).await?;
-    }
+    tracing::debug!(from = applied, "migrating the store");
+    session.script(&script()).await?;
     // A newer build may have had the lock first.
     recognise(session).await.map(drop)
 }
 
+/// One transaction, which applies the migrations that are missing and then installs the routines.
+///
 /// `CREATE SCHEMA IF NOT EXISTS` would need the right to create one, even where an administrator has made it.
-fn script(version: u32, migration: &str) -> String {
+fn script() -> String {
+    let steps = MIGRATIONS.iter().zip(1..).map(|(migration, version)| {
+        format!(
+            "INSERT INTO worldmesh_migration VALUES ({version}) ON CONFLICT DO NOTHING;
+             IF FOUND THEN
+                 EXECUTE $migration${migration}$migration$;
+             END IF;"
+        )
+    });
+    let (steps, routines) = (steps.collect::<String>(), routines::script());
     format!(
-        "SELECT pg_advisory_xact_lock({LOCK});
+        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+         SET LOCAL search_path = worldmesh;
+         SET LOCAL client_min_messages = warning;
+         SELECT pg_advisory_xact_lock({LOCK});
          DO $once$ BEGIN
              IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'worldmesh') THEN
                  CREATE SCHEMA worldmesh;
              END IF;
-             CREATE TABLE IF NOT EXISTS worldmesh.worldmesh_migration (version integer PRIMARY KEY);
-             INSERT INTO worldmesh.worldmesh_migration VALUES ({version}) ON CONFLICT DO NOTHING;
+             CREATE TABLE IF NOT EXISTS worldmesh_migration (version integer PRIMARY KEY);
+             {steps}
              IF FOUND THEN
-                 EXECUTE $migration${migration}$migration$;
+                 EXECUTE $routines${routines}$routines$;
              END IF;
          END $once$"
     )

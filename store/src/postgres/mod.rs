@@ -1,16 +1,18 @@
 //! A store in a PostgreSQL database, shared by any number of hosts.
 //!
-//! The rules run in the server, as the routines in `migrations/`, so a request is one round trip and a client
+//! The rules run in the server, as the SQL in `routines/`, so a request is one round trip and a client
 //! never holds a lock. They are a second copy of `rules`, and the tests keep the two in agreement.
 
 mod columns;
 mod connection;
 mod dump;
+mod exchange;
 mod failure;
 mod files;
 mod migrate;
 mod requests;
 mod restore;
+mod routines;
 mod session;
 mod tls;
 mod types;
@@ -19,15 +21,15 @@ mod url;
 pub(crate) use connection::PostgresStore;
 pub(crate) use url::Url;
 
-use crate::{Item, Items, Reply, Request, Store, StoreError, World};
+use crate::{Item, Items, Reply, Request, Stamp, Store, StoreError, World};
 use connection::Database;
 use failure::Failure;
 use session::Session;
 use std::ops::ControlFlow;
 
 impl Store for PostgresStore {
-    fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
-        self.run_request(request)
+    fn execute_stamped(&mut self, stamp: Option<Stamp>, request: &Request) -> Result<Reply, StoreError> {
+        self.run_request(stamp, request)
     }
 
     fn dump(&mut self, visit: &mut dyn FnMut(Item) -> ControlFlow<()>) -> Result<(), StoreError> {

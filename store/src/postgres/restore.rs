@@ -13,6 +13,12 @@ use tokio_postgres::error::SqlState;
 const BATCH_ITEMS: usize = 1024;
 const BATCH_BYTES: usize = 4 << 20;
 
+/// It may have to wait for a world that is being generated.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
+    SELECT worldmesh.configure();
+    SET LOCAL lock_timeout = '5min';
+    SET LOCAL statement_timeout = 0;
+    SET LOCAL idle_in_transaction_session_timeout = '10min'";
 const MARKER: &str = "INSERT INTO world SELECT ($1::world).* ON CONFLICT DO NOTHING RETURNING true";
 const ROWS: &str = "INSERT INTO entity SELECT * FROM unnest($1::entity[])";
 /// A dump can hold mail that had yet to be sorted, and so to wake its receiver.
@@ -20,13 +26,11 @@ const MAIL: &str = "
     WITH posted AS (
         INSERT INTO mail
         SELECT id, coalesce((SELECT 0 FROM entity WHERE entity.id = receiver), -1), receiver, returned,
-               returned_by, posted, letter
-        FROM unnest($1::mail[]) RETURNING receiver
+               returned_by, posted, letter, reason FROM unnest($1::mail[]) RETURNING receiver
     )
     UPDATE entity SET parked = false, wakes = NULL
     WHERE id = ANY (ARRAY(SELECT receiver FROM posted)) AND parked AND login = 0 AND quarantine IS NULL";
-const DEAD_LETTERS: &str =
-    "INSERT INTO dead_letter SELECT id, receiver, returned_by, posted, letter FROM unnest($1::mail[])";
+const DEAD_LETTERS: &str = "INSERT INTO dead_letter SELECT id, receiver, returned_by, posted, letter, reason FROM unnest($1::mail[])";
 const RECEIPTS: &str = "INSERT INTO receipt SELECT * FROM unnest($1::receipt[])";
 const JOURNAL: &str = "INSERT INTO journal SELECT * FROM unnest($1::journal[])";
 /// A rollback does not undo `setval`, but gaps in mail ids do no harm.
@@ -42,7 +46,7 @@ pub(super) fn restore(
     world: &World,
     items: &mut Items<'_>,
 ) -> Result<bool, Failure> {
-    database.wait(session.script("BEGIN"))?;
+    database.wait(session.script(BEGIN))?;
     let outcome = fill(database, session, world, items).map_err(|failure| match failure.state() {
         Some(&SqlState::UNIQUE_VIOLATION) => refusal("the backup has two entities with one id or key"),
         _ => failure,
@@ -65,6 +69,7 @@ fn fill(
     if database.wait(session.rows(MARKER, &[&types::World::from(world)]))?.is_empty() {
         return Ok(false);
     }
+    database.wait(session.script("SELECT record_identity()"))?;
     let mut batch = Batch::default();
     for item in items {
         let item = item.map_err(Failure::Verdict)?;

@@ -1,10 +1,7 @@
-//! The types of `tables.sql`, field for field, and their conversions to and from the contract's.
+//! The types of rows, mail and the like, field for field, and their conversions to and from the contract's.
 
-use super::columns::{Big, Flipped, Utf8, clamp};
-use crate::{
-    self as contract, Address, Item, LastClient, Lease, MAX_MAIL, MAX_ORPHANS, MAX_WAKES, MailId, Row,
-    StoredReceipt, StoredRow, Write,
-};
+use super::columns::{Big, Flipped, Utf8};
+use crate::{self as contract, Address, Item, LastClient, MailId, Row, StoredReceipt, StoredRow, Write};
 use postgres_types::{FromSql, ToSql};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 
@@ -26,7 +23,7 @@ pub(super) fn convert<A, B: From<A>>(found: Vec<A>) -> Vec<B> {
 pub(super) struct World {
     singleton: bool,
     id: Big<u64>,
-    epoch: Big<u32>,
+    epoch: Big<u64>,
     created_unix_us: Big<u64>,
     schema: Utf8,
     history: Utf8,
@@ -79,6 +76,7 @@ pub(super) struct Entity {
     key: Option<Utf8>,
     quarantine: Option<Utf8>,
     state: Vec<u8>,
+    client: Vec<u8>,
 }
 
 impl Entity {
@@ -104,6 +102,7 @@ impl Entity {
             key: key.map(Utf8),
             quarantine: quarantine.map(Utf8),
             state: row.state,
+            client: row.client,
         }
     }
 
@@ -125,6 +124,7 @@ impl From<Entity> for StoredRow {
                 session: SessionNumber(entity.session.0),
                 last_input: entity.last_input.0,
                 state: entity.state,
+                client: entity.client,
             },
             owner: owner(entity.owner),
             parked: entity.parked,
@@ -138,10 +138,11 @@ impl From<Entity> for StoredRow {
 }
 
 #[derive(Debug, ToSql)]
-#[postgres(name = "action", rename_all = "lowercase")]
+#[postgres(name = "action", rename_all = "snake_case")]
 pub(super) enum Action {
     Insert,
     Update,
+    TryUpdate,
     Park,
     Quarantine,
     Delete,
@@ -162,6 +163,7 @@ pub(super) struct RowWrite<'a> {
     session: Option<Big<u32>>,
     last_input: Option<Big<u32>>,
     state: Option<&'a [u8]>,
+    client: Option<&'a [u8]>,
     cause: Option<&'a [u8]>,
     wakes: Option<Big<Flipped>>,
 }
@@ -184,6 +186,7 @@ impl<'a> RowWrite<'a> {
             session: row.map(|row| Big(row.session.0)),
             last_input: row.map(|row| Big(row.last_input)),
             state: row.map(|row| &row.state[..]),
+            client: row.map(|row| &row.client[..]),
             cause: None,
             wakes: None,
         }
@@ -195,6 +198,7 @@ impl<'a> From<&'a Write> for RowWrite<'a> {
         match write {
             Write::Insert(row) => Self::of(Action::Insert, row),
             Write::Update(row) => Self::of(Action::Update, row),
+            Write::TryUpdate(row) => Self::of(Action::TryUpdate, row),
             Write::Park(row, wakes) => {
                 Self { wakes: wakes.map(|tick| Big(Flipped(tick.0))), ..Self::of(Action::Park, row) }
             }
@@ -209,7 +213,7 @@ impl<'a> From<&'a Write> for RowWrite<'a> {
 
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "orphan")]
-struct Orphan {
+pub(super) struct Orphan {
     id: Big<EntityId>,
     owner: Big<ZoneId>,
     generation: Big<u64>,
@@ -256,10 +260,13 @@ struct Letter {
     ordinal: Big<u32>,
     message: Big<u16>,
     body: Vec<u8>,
+    order_key: Option<Utf8>,
 }
 
 impl From<contract::Letter> for Letter {
-    fn from(contract::Letter { sender, seed, tick, ordinal, message, body }: contract::Letter) -> Self {
+    fn from(
+        contract::Letter { sender, seed, tick, ordinal, message, body, order_key }: contract::Letter,
+    ) -> Self {
         Self {
             sender: Big(sender),
             seed: Big(seed),
@@ -267,6 +274,7 @@ impl From<contract::Letter> for Letter {
             ordinal: Big(ordinal),
             message: Big(message),
             body,
+            order_key: order_key.map(Utf8),
         }
     }
 }
@@ -301,10 +309,13 @@ pub(super) struct Mail {
     returned_by: Option<Big<EntityId>>,
     posted: Big<u64>,
     letter: Letter,
+    reason: Option<Utf8>,
 }
 
 impl From<contract::Mail> for Mail {
-    fn from(contract::Mail { id, to, returned, returned_by, posted, letter }: contract::Mail) -> Self {
+    fn from(
+        contract::Mail { id, to, returned, returned_by, posted, letter, reason, waiting: _ }: contract::Mail,
+    ) -> Self {
         Self {
             id: Big(id.0),
             route: -1,
@@ -313,12 +324,13 @@ impl From<contract::Mail> for Mail {
             returned_by: returned_by.map(Big),
             posted: Big(posted.0),
             letter: letter.into(),
+            reason: reason.map(Utf8),
         }
     }
 }
 
 impl From<Mail> for contract::Mail {
-    fn from(Mail { id, receiver, returned, returned_by, posted, letter, .. }: Mail) -> Self {
+    fn from(Mail { id, receiver, returned, returned_by, posted, letter, route, reason }: Mail) -> Self {
         Self {
             id: MailId(id.0),
             to: receiver.0,
@@ -332,7 +344,10 @@ impl From<Mail> for contract::Mail {
                 ordinal: letter.ordinal.0,
                 message: letter.message.0,
                 body: letter.body,
+                order_key: letter.order_key.map(|key| key.0),
             },
+            waiting: route == -2,
+            reason: reason.map(|reason| reason.0),
         }
     }
 }
@@ -344,28 +359,36 @@ pub(super) struct Receipt {
     fingerprint: Big<u64>,
     unix_s: Big<Flipped>,
     receiver: Big<EntityId>,
+    dead: Option<Utf8>,
 }
 
 impl From<StoredReceipt> for Receipt {
-    fn from(StoredReceipt { key, fingerprint, unix_s, receiver }: StoredReceipt) -> Self {
+    fn from(StoredReceipt { key, fingerprint, unix_s, receiver, dead }: StoredReceipt) -> Self {
         Self {
             key: Utf8(key),
             fingerprint: Big(fingerprint),
             unix_s: Big(Flipped(unix_s)),
             receiver: Big(receiver),
+            dead: dead.map(Utf8),
         }
     }
 }
 
 impl From<Receipt> for StoredReceipt {
-    fn from(Receipt { key, fingerprint, unix_s: Big(Flipped(unix_s)), receiver }: Receipt) -> Self {
-        Self { key: key.0, fingerprint: fingerprint.0, unix_s, receiver: receiver.0 }
+    fn from(Receipt { key, fingerprint, unix_s: Big(Flipped(unix_s)), receiver, dead }: Receipt) -> Self {
+        Self {
+            key: key.0,
+            fingerprint: fingerprint.0,
+            unix_s,
+            receiver: receiver.0,
+            dead: dead.map(|reason| reason.0),
+        }
     }
 }
 
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "emission")]
-struct Emission {
+pub(super) struct Emission {
     source: Big<EntityId>,
     tick: Big<u64>,
     name: Utf8,
@@ -382,7 +405,7 @@ impl From<&contract::Emission> for Emission {
 #[postgres(name = "journal")]
 pub(super) struct Entry {
     id: Big<u64>,
-    epoch: Big<u32>,
+    epoch: Big<u64>,
     emission: Emission,
 }
 
@@ -400,143 +423,42 @@ impl From<Entry> for contract::Entry {
     }
 }
 
-#[derive(Debug, ToSql)]
-#[postgres(name = "commit_request")]
-pub(super) struct CommitRequest<'a> {
-    zone: Big<ZoneId>,
-    number: Big<u64>,
-    tick: Big<u64>,
-    deaths_seen: Big<u64>,
-    spawned: Big<u64>,
-    accepted: Vec<Big<u64>>,
-    refused: Vec<Big<u64>>,
-    writes: Vec<RowWrite<'a>>,
-    sent: Vec<Posting<'a>>,
-    claims: Vec<Orphan>,
-    orphans_after: Option<Big<EntityId>>,
-    exits: bool,
-    spaces: Vec<Big<u64>>,
-    keepers: Vec<Option<Big<EntityId>>>,
-    emitted: Vec<Emission>,
-    journal_kept: i64,
-    max_orphans: i64,
-    max_mail: i64,
-    max_wakes: i64,
-    max_trimmed: i64,
+#[derive(Debug, ToSql, FromSql)]
+#[postgres(name = "strike")]
+pub(super) struct Strike {
+    build: Big<u64>,
+    handler: Utf8,
+    entity: Option<Big<EntityId>>,
+    hung: bool,
+    by_client: bool,
+    second: Big<u64>,
+    cause: Utf8,
 }
 
-impl<'a> From<&'a contract::Commit> for CommitRequest<'a> {
-    fn from(commit: &'a contract::Commit) -> Self {
-        let consumed = |accepted| {
-            commit
-                .consumed
-                .iter()
-                .filter(|(_, verdict)| *verdict == accepted)
-                .map(|(id, _)| Big(id.0))
-                .collect()
-        };
+impl From<&contract::Strike> for Strike {
+    fn from(strike: &contract::Strike) -> Self {
         Self {
-            zone: Big(commit.zone),
-            number: Big(commit.number),
-            tick: Big(commit.tick.0),
-            deaths_seen: Big(commit.deaths_seen),
-            spawned: Big(commit.last_spawn()),
-            accepted: consumed(true),
-            refused: consumed(false),
-            writes: commit.writes.iter().map(Into::into).collect(),
-            sent: commit.sent.iter().map(|(to, letter)| Posting::new(to, letter)).collect(),
-            claims: commit.claims.iter().map(Into::into).collect(),
-            orphans_after: commit.orphans_after.map(Big),
-            exits: commit.exit,
-            spaces: commit.spaces.iter().map(|space| Big(space.0)).collect(),
-            keepers: commit.spaces.iter().map(|space| space.keeper().map(Big)).collect(),
-            emitted: commit.emitted.iter().map(Into::into).collect(),
-            journal_kept: clamp(commit.journal_kept),
-            max_orphans: MAX_ORPHANS as i64,
-            max_mail: MAX_MAIL as i64,
-            max_wakes: MAX_WAKES as i64,
-            max_trimmed: commit.max_trimmed() as i64,
+            build: Big(strike.build),
+            handler: Utf8(strike.handler.clone()),
+            entity: strike.entity.map(Big),
+            hung: strike.hung,
+            by_client: strike.by_client,
+            second: Big(strike.second),
+            cause: Utf8(strike.cause.clone()),
         }
     }
 }
 
-#[derive(Debug, FromSql)]
-#[postgres(name = "roster")]
-pub(super) struct Roster {
-    live: Vec<Big<ZoneId>>,
-    newest: Big<ZoneId>,
-    deaths: Big<u64>,
-}
-
-impl From<Roster> for contract::Roster {
-    fn from(Roster { live, newest, deaths }: Roster) -> Self {
-        Self { live: plain(live), newest: newest.0, deaths: deaths.0 }
-    }
-}
-
-#[derive(Debug, FromSql)]
-#[postgres(name = "survey")]
-pub(super) struct Survey {
-    roster: Roster,
-    commits: Vec<Big<u64>>,
-    tick: Big<u64>,
-    holder: Big<u64>,
-    term: Big<u64>,
-    beat: Big<u64>,
-}
-
-impl From<Survey> for contract::Survey {
-    fn from(Survey { roster, commits, tick, holder, term, beat }: Survey) -> Self {
-        let lease = Lease { holder: holder.0, term: term.0, beat: beat.0 };
-        Self { roster: roster.into(), commits: plain(commits), tick: Tick(tick.0), lease }
-    }
-}
-
-#[derive(Debug, FromSql)]
-#[postgres(name = "delivery")]
-struct Delivery {
-    generation: Big<u64>,
-    mail: Mail,
-}
-
-#[derive(Debug, FromSql)]
-#[postgres(name = "attendance", rename_all = "lowercase")]
-enum Attendance {
-    Closed,
-    Empty,
-    Attended,
-}
-
-impl From<Attendance> for contract::Attendance {
-    fn from(attendance: Attendance) -> Self {
-        match attendance {
-            Attendance::Closed => Self::Closed,
-            Attendance::Empty => Self::Empty,
-            Attendance::Attended => Self::Attended,
-        }
-    }
-}
-
-#[derive(Debug, FromSql)]
-#[postgres(name = "commit_reply")]
-pub(super) struct CommitReply {
-    claimed: Vec<Entity>,
-    orphans: Vec<Orphan>,
-    mail: Vec<Delivery>,
-    addressed: Vec<Big<ZoneId>>,
-    roster: Roster,
-    spaces: Vec<Attendance>,
-}
-
-impl From<CommitReply> for contract::Committed {
-    fn from(CommitReply { claimed, orphans, mail, addressed, roster, spaces }: CommitReply) -> Self {
+impl From<Strike> for contract::Strike {
+    fn from(Strike { build, handler, entity, hung, by_client, second, cause }: Strike) -> Self {
         Self {
-            claimed: convert(claimed),
-            orphans: convert(orphans),
-            mail: mail.into_iter().map(|found| (Generation(found.generation.0), found.mail.into())).collect(),
-            addressed: plain(addressed),
-            roster: roster.into(),
-            spaces: convert(spaces),
+            build: build.0,
+            handler: handler.0,
+            entity: entity.map(|id| id.0),
+            hung,
+            by_client,
+            second: second.0,
+            cause: cause.0,
         }
     }
 }

@@ -1,10 +1,10 @@
-//! A commit, in its order: the fence, the deaths seen, the mail consumed, the writes, the mail sent, the
-//! claims, the exit, the bounces, the waking, the journal.
+//! A commit, in its order: the fence, the deaths seen, the releases, the mail consumed, the writes, the retries,
+//! the mail sent, the claims, the strikes, the exit, the bounces, the waking, the journal.
 //!
 //! Nothing is written unless the fence moved, and no row is written by a zone that does not hold it.
 
 use super::mail::{self, Post};
-use super::{journal, mark_dead, orphans, refuse, require_usable, roster};
+use super::{journal, mark_dead, orphans, refuse, repairs, require_usable, roster, strikes};
 use crate::transaction::{Counters, Custody, Route, Transaction, Zone};
 use crate::{Attendance, Commit, Committed, MAX_WAKES, Orphan, Row, StoreError, StoredRow, Write};
 use worldmesh_model::{EntityId, Generation, SpaceId, Tick, ZoneId};
@@ -19,7 +19,17 @@ pub(super) fn execute<T: Transaction>(tx: &mut T, commit: &Commit) -> Result<Com
     let orphans = orphans::page(tx, &live, commit.orphans_after)?;
     let mail = mail::inbox(tx, zone.id)?;
     let spaces = commit.spaces.iter().map(|&space| attendance(tx, space)).collect::<Result<_, _>>()?;
-    Ok(Committed { claimed, orphans, mail, addressed, roster: roster(&live, tx.counters()?), spaces })
+    let (skipped, strikes) = (tx.skipped(zone.id), strikes::unless_seen(tx, commit.strikes_seen)?);
+    Ok(Committed {
+        claimed,
+        skipped,
+        strikes,
+        orphans,
+        mail,
+        addressed,
+        roster: roster(&live, tx.counters()?),
+        spaces,
+    })
 }
 
 fn attendance<T: Transaction>(tx: &T, space: SpaceId) -> Result<Attendance, T::Error> {
@@ -57,11 +67,12 @@ fn apply<T: Transaction>(
         let (seen, deaths) = (commit.deaths_seen, before.deaths);
         return refuse(format!("zone {} has seen {seen} deaths, but there were only {deaths}", zone.id));
     }
+    repairs::leave_quarantine(tx, &commit.released)?;
     let mut post = Post::new(zone.id, commit.tick);
     post.consume(tx, &commit.consumed)?;
 
     let mut counters = Counters { tick: before.tick.max(commit.tick), ..before };
-    let mut previous = None;
+    let (mut previous, mut skipped) = (None, Vec::new());
     for write in &commit.writes {
         let id = write.id();
         if previous.replace(id) >= Some(id) {
@@ -71,8 +82,15 @@ fn apply<T: Transaction>(
             // Otherwise a login would come to hand out the same id.
             counters.world_serial = counters.world_serial.max(id.serial());
         }
-        apply_write(tx, zone.id, write)?;
+        if !tx.is_locked(id) {
+            apply_write(tx, zone.id, write)?;
+        } else if matches!(write, Write::TryUpdate(_)) {
+            skipped.push(id);
+        } else {
+            return Err(locked(id).into());
+        }
     }
+    tx.set_skipped(zone.id, skipped);
     if counters != before {
         tx.set_counters(counters)?;
     }
@@ -83,15 +101,19 @@ fn apply<T: Transaction>(
         tx.put_zone(zone)?;
     }
 
+    for &id in &commit.retried {
+        mail::retry(tx, Some(id))?;
+    }
     post.send(tx, &commit.sent)?;
     let claimed = apply_claims(tx, zone.id, &commit.claims)?;
     tx.set_claimed(zone.id, claimed.iter().map(|stored| stored.row.id).collect())?;
+    strikes::record(tx, &commit.strikes)?;
     if commit.exit {
         mark_dead(tx, Zone { exited: true, ..zone })?;
     }
-    let addressed = post.finish(tx)?;
+    let (addressed, notices) = post.finish(tx)?;
     wake(tx, commit.tick)?;
-    journal::append(tx, commit)?;
+    journal::append(tx, commit, &notices)?;
     Ok((claimed, addressed))
 }
 
@@ -113,7 +135,7 @@ fn apply_write<T: Transaction>(tx: &mut T, zone: ZoneId, write: &Write) -> Resul
             }
             tx.reroute(row.id, Route::Zone(zone))?;
         }
-        Write::Update(row) => {
+        Write::Update(row) | Write::TryUpdate(row) => {
             let custody = held(tx, zone, row.id, row.generation)?;
             tx.replace(row)?;
             // Most updates stop here, and so leave the index of owners alone.
@@ -147,8 +169,7 @@ fn apply_write<T: Transaction>(tx: &mut T, zone: ZoneId, write: &Write) -> Resul
         }
         Write::Delete(id, generation) => {
             held(tx, zone, *id, *generation)?;
-            tx.delete(*id)?;
-            tx.reroute(*id, Route::Rowless)?;
+            mail::delete_receiver(tx, *id)?;
         }
         Write::Bequeath(row @ Row { id, generation, .. }) => {
             if tx.custody(*id)?.is_some_and(|custody| unchanged(custody, Some(zone), *generation)) {
@@ -192,6 +213,13 @@ fn apply_claims<T: Transaction>(
     }
     let barrier = orphans::Barrier::of(&tx.live_zones()?);
     for claim in claims {
+        if tx.is_locked(claim.id) {
+            // An orphan is offered again, but nobody else would take back a handoff.
+            if claim.owner == Some(zone) {
+                return Err(locked(claim.id).into());
+            }
+            continue;
+        }
         if let Some(custody) = tx.custody(claim.id)?
             && unchanged(custody, claim.owner, claim.generation)
             && (claim.owner == Some(zone) || barrier.releases(tx, claim.owner)?)
@@ -208,4 +236,8 @@ fn apply_claims<T: Transaction>(
 /// The comparison of a compare-and-swap.
 fn unchanged(custody: Custody, owner: Option<ZoneId>, generation: Generation) -> bool {
     !custody.parked && custody.owner == owner && custody.generation == generation
+}
+
+fn locked(id: EntityId) -> StoreError {
+    StoreError::Unavailable(format!("the row of entity {id} is locked"))
 }

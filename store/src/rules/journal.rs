@@ -1,14 +1,19 @@
 //! The journal. It grows at one end and is trimmed at the other, so its positions never have a gap.
 
 use crate::transaction::Transaction;
-use crate::{Commit, Entry, Page};
+use crate::{Commit, Emission, Entry, Page};
 
-pub(super) fn append<T: Transaction>(tx: &mut T, commit: &Commit) -> Result<(), T::Error> {
-    if commit.emitted.is_empty() {
+/// `notices` tell of the orders that the commit has made dead letters.
+pub(super) fn append<T: Transaction>(
+    tx: &mut T,
+    commit: &Commit,
+    notices: &[Emission],
+) -> Result<(), T::Error> {
+    if commit.emitted.is_empty() && notices.is_empty() {
         return Ok(());
     }
-    let (epoch, mut counters) = (tx.epoch()?, tx.counters()?);
-    for emission in &commit.emitted {
+    let (epoch, mut counters) = (tx.header()?.map_or(0, |world| world.epoch), tx.counters()?);
+    for emission in commit.emitted.iter().chain(notices) {
         counters.newest_entry += 1;
         tx.insert_entry(Entry { position: counters.newest_entry, epoch, emission: emission.clone() })?;
     }

@@ -22,6 +22,9 @@ pub(super) fn execute<T: Transaction>(
             insert_empty(tx, key, seed, SessionNumber(1))?
         }
     };
+    if tx.is_locked(avatar) {
+        return Ok(Err(Denial::Locked));
+    }
     if tx.is_quarantined(avatar)? {
         return Ok(Err(Denial::Quarantined));
     }

@@ -1,11 +1,14 @@
-//! The mail of one commit: consuming, posting and bouncing.
+//! The mail of one commit: consuming, deferring, posting and bouncing.
 //!
-//! All the mail for one receiver has the [`Route`] that its row calls for, so whatever changes a row's owner
+//! Mail that is not waiting has the [`Route`] that its receiver's row calls for, so whatever changes a row's owner
 //! reroutes its mail. After a commit, the only rowless mail is for spawns that a live zone has yet to commit.
 
 use super::{insert_empty, refuse};
 use crate::transaction::{Custody, Route, Transaction};
-use crate::{Address, Letter, MAX_MAIL, Mail, MailId, SPAWN_WITHIN_TICKS};
+use crate::{
+    Address, DEAD_LETTER_EVENT, Emission, Letter, MAX_MAIL, Mail, MailId, SPAWN_WITHIN_TICKS, StoredReceipt,
+    Verdict,
+};
 use std::collections::{BTreeMap, BTreeSet};
 use worldmesh_model::{EntityId, Generation, SessionNumber, Tick, ZoneId};
 
@@ -19,7 +22,8 @@ pub(super) struct Post {
 }
 
 enum Bounce {
-    Mail(Mail),
+    /// With the reason.
+    Mail(Mail, String),
     /// It was for a key that nobody has.
     Unaddressed(Letter),
 }
@@ -32,16 +36,18 @@ impl Post {
     pub fn consume<T: Transaction>(
         &mut self,
         tx: &mut T,
-        consumed: &[(MailId, bool)],
+        consumed: &[(MailId, Verdict)],
     ) -> Result<(), T::Error> {
-        for &(id, accepted) in consumed {
+        for &(id, ref verdict) in consumed {
             let Some((mail, _)) = tx.take_mail(id)?.filter(|(_, route)| *route == Route::Zone(self.zone))
             else {
                 let zone = self.zone;
                 return refuse(format!("zone {zone} consumed mail {}, which is not waiting for it", id.0));
             };
-            if !accepted {
-                self.due.insert(id, Bounce::Mail(mail));
+            match verdict {
+                Verdict::Accepted => {}
+                Verdict::Refused(reason) => _ = self.due.insert(id, Bounce::Mail(mail, reason.clone())),
+                Verdict::Deferred => tx.insert_mail(mail, Route::Waiting)?,
             }
         }
         Ok(())
@@ -51,36 +57,43 @@ impl Post {
         for ((address, letter), id) in sent.iter().zip(new_ids(tx, sent.len())?) {
             let letter = letter.clone();
             match resolve(tx, address)? {
-                Some(to) => {
-                    let mail =
-                        Mail { id, to, returned: false, returned_by: None, posted: letter.tick, letter };
-                    self.post(tx, mail)?;
-                }
+                Some(to) => self.post(tx, fresh(id, to, letter.tick, letter))?,
                 None => _ = self.due.insert(id, Bounce::Unaddressed(letter)),
             }
         }
         Ok(())
     }
 
-    /// Makes every bounce that is due, and returns the other zones that were addressed.
-    pub fn finish<T: Transaction>(mut self, tx: &mut T) -> Result<Vec<ZoneId>, T::Error> {
+    /// Makes every bounce that is due. Returns the other zones that were addressed, and the notices for the journal.
+    pub fn finish<T: Transaction>(mut self, tx: &mut T) -> Result<(Vec<ZoneId>, Vec<Emission>), T::Error> {
         self.take_undeliverable(tx)?;
-        let due = std::mem::take(&mut self.due);
+        let (due, mut notices) = (std::mem::take(&mut self.due), Vec::new());
         let ids = new_ids(tx, due.len())?;
         for (bounce, id) in due.into_values().zip(ids) {
-            let (returned_by, letter) = match bounce {
-                Bounce::Mail(mail) if mail.returned => {
-                    tx.insert_dead_letter(mail)?;
+            let (returned_by, letter, reason) = match bounce {
+                Bounce::Mail(mail, reason) if mail.returned => {
+                    let reason = Some(format!(
+                        "{}; on its return, {reason}",
+                        mail.reason.as_deref().unwrap_or("it bounced")
+                    ));
+                    tx.insert_dead_letter(Mail { reason, ..mail })?;
                     continue;
                 }
-                Bounce::Mail(mail) => (Some(mail.to), mail.letter),
-                Bounce::Unaddressed(letter) => (None, letter),
+                Bounce::Mail(mail, reason) => (Some(mail.to), mail.letter, reason),
+                Bounce::Unaddressed(letter) => (None, letter, "nobody has its receiver's name".to_owned()),
             };
-            let mail = Mail { id, to: letter.sender, returned: true, returned_by, posted: self.tick, letter };
+            let mail = Mail { returned: true, returned_by, ..fresh(id, letter.sender, self.tick, letter) };
             if tx.custody(mail.to)?.is_some() || may_yet_spawn(tx, mail.to)? {
-                self.post(tx, mail)?;
+                self.post(tx, Mail { reason: Some(reason), ..mail })?;
+            } else if mail.to == EntityId::OUTSIDE {
+                set_fate(tx, &mail, Some(&reason))?;
+                notices.extend(notice(&mail, &reason));
+                tx.insert_dead_letter(Mail { reason: Some(reason), ..mail })?;
             } else {
-                tx.insert_dead_letter(mail)?;
+                tx.insert_dead_letter(Mail {
+                    reason: Some(format!("{reason}; its sender is gone")),
+                    ..mail
+                })?;
             }
         }
 
@@ -89,7 +102,7 @@ impl Post {
             addressed.extend(tx.custody(id)?.and_then(|custody| custody.owner));
         }
         addressed.remove(&self.zone);
-        Ok(addressed.into_iter().collect())
+        Ok((addressed.into_iter().collect(), notices))
     }
 
     fn post<T: Transaction>(&mut self, tx: &mut T, mail: Mail) -> Result<(), T::Error> {
@@ -105,14 +118,56 @@ impl Post {
                 // So may all the later ids of that zone.
                 after = Some(EntityId::new(to.issuer(), EntityId::MAX_SERIAL));
             } else if let Some((mail, _)) = tx.take_mail(id)? {
-                match may_spawn && self.tick.since(mail.posted) <= SPAWN_WITHIN_TICKS {
-                    true => recent.push(mail),
-                    false => _ = self.due.insert(id, Bounce::Mail(mail)),
+                if may_spawn && self.tick.since(mail.posted) <= SPAWN_WITHIN_TICKS {
+                    recent.push(mail);
+                } else {
+                    self.due.insert(id, Bounce::Mail(mail, "the entity that it was for is gone".to_owned()));
                 }
             }
         }
         recent.into_iter().try_for_each(|mail| tx.insert_mail(mail, Route::Rowless))
     }
+}
+
+/// Mail that has neither bounced nor waited.
+pub(super) fn fresh(id: MailId, to: EntityId, posted: Tick, letter: Letter) -> Mail {
+    Mail { id, to, returned: false, returned_by: None, posted, letter, waiting: false, reason: None }
+}
+
+/// Notes in an order's receipt why it is `dead`, or that it no longer is.
+pub(super) fn set_fate<T: Transaction>(
+    tx: &mut T,
+    dead: &Mail,
+    reason: Option<&str>,
+) -> Result<(), T::Error> {
+    match &dead.letter.order_key {
+        Some(key) if let Some(receipt) = tx.receipt(key)? => {
+            tx.put_receipt(StoredReceipt { dead: reason.map(String::from), ..receipt })
+        }
+        _ => Ok(()),
+    }
+}
+
+fn notice(dead: &Mail, reason: &str) -> Option<Emission> {
+    let json = serde_json::json!({ "idempotency_key": dead.letter.order_key.as_ref()?, "reason": reason })
+        .to_string();
+    Some(Emission { source: dead.returned_by?, tick: dead.posted, name: DEAD_LETTER_EVENT.into(), json })
+}
+
+/// Posts the waiting mail of one entity, or of all, again. It keeps its ids, and so its order.
+pub(super) fn retry<T: Transaction>(tx: &mut T, to: Option<EntityId>) -> Result<(), T::Error> {
+    for mail in tx.waiting_mail(to)? {
+        tx.take_mail(mail.id)?;
+        deliver(tx, mail)?;
+    }
+    Ok(())
+}
+
+/// Deletes a row, and leaves all its mail for a commit to bounce.
+pub(super) fn delete_receiver<T: Transaction>(tx: &mut T, id: EntityId) -> Result<(), T::Error> {
+    tx.delete(id)?;
+    tx.reroute(id, Route::Rowless)?;
+    retry(tx, Some(id))
 }
 
 /// Puts mail in its receiver's mailbox, and unparks a receiver that mail wakes.
@@ -134,13 +189,26 @@ pub(super) fn stamp<T: Transaction>(tx: &mut T) -> Result<(MailId, Tick), T::Err
 
 /// The mail that a commit's reply delivers.
 pub(super) fn inbox<T: Transaction>(tx: &T, zone: ZoneId) -> Result<Vec<(Generation, Mail)>, T::Error> {
-    let tag = |mail: Mail| match tx.custody(mail.to)? {
-        Some(custody) if custody.owner == Some(zone) => Ok((custody.generation, mail)),
-        _ => {
-            refuse(format!("mail {} is routed to the wrong zone; restore the store from a backup", mail.id.0))
+    let (mut delivered, mut receivers, mut first_waiting) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
+    for mut mail in tx.inbox(zone, MAX_MAIL)? {
+        let Some(custody) = tx.custody(mail.to)?.filter(|custody| custody.owner == Some(zone)) else {
+            return refuse(format!(
+                "mail {} is routed to the wrong zone; restore the store from a backup",
+                mail.id.0
+            ));
+        };
+        if receivers.insert(mail.to) {
+            for waiting in tx.waiting_mail(Some(mail.to))? {
+                if let Some(lane) = waiting.lane() {
+                    first_waiting.entry(lane).or_insert(waiting.id);
+                }
+            }
         }
-    };
-    tx.inbox(zone, MAX_MAIL)?.into_iter().map(tag).collect()
+        mail.waiting =
+            mail.lane().and_then(|lane| first_waiting.get(&lane)).is_some_and(|first| *first < mail.id);
+        delivered.push((custody.generation, mail));
+    }
+    Ok(delivered)
 }
 
 pub(super) fn resolve<T: Transaction>(tx: &mut T, address: &Address) -> Result<Option<EntityId>, T::Error> {

@@ -4,6 +4,7 @@
 //! on the request and the tables, so all stores give the same replies.
 
 mod commit;
+mod continuity;
 mod journal;
 mod login;
 mod mail;
@@ -11,44 +12,41 @@ mod orders;
 mod orphans;
 mod repairs;
 mod restore;
+mod strikes;
 
 pub(crate) use restore::restore;
 
-use crate::transaction::{Counters, Custody, Route, Transaction, Zone};
+use crate::ids::{Age, FIRST_KEY_CEILING};
+use crate::transaction::{Counters, Custody, Route, Transaction, Witness, Zone};
 use crate::{
-    Inspection, Lease, MAX_PAGE, MAX_QUARANTINED, Reply, Request, Roster, Row, StoreError, Survey, World,
+    Inspection, Lease, MAX_PAGE, MAX_QUARANTINED, Reply, Request, Roster, Row, Stamp, StoreError, Survey,
+    World,
 };
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, ZoneId};
 
-/// Whether `request` can write, so that a store need not lock others out for one that cannot.
-pub(crate) fn writes(request: &Request) -> bool {
-    match request {
-        Request::ReadWorld | Request::Survey | Request::ReadMap | Request::Census => false,
-        Request::Inspect | Request::ReadRow(_) | Request::ReadKeyed(_) => false,
-        Request::ReadJournal { .. } | Request::ReadQuarantined { .. } => false,
-        Request::ReadDeadLetters { .. } | Request::ReadMailbox { .. } => false,
-        Request::CreateWorld(..)
-        | Request::Register
-        | Request::Commit(_)
-        | Request::Bury { .. }
-        | Request::Lead { .. }
-        | Request::SaveMap { .. }
-        | Request::Login(_)
-        | Request::Release(_)
-        | Request::Patch { .. }
-        | Request::Post(_)
-        | Request::DeleteQuarantined(_)
-        | Request::DeleteDeadLetter(_)
-        | Request::Redeliver { .. } => true,
+/// Runs `request`. The caller keeps the writes unless the outer result is an error.
+pub(crate) fn execute<T: Transaction>(
+    tx: &mut T,
+    stamp: Option<Stamp>,
+    request: &Request,
+) -> Result<Result<Reply, StoreError>, T::Error> {
+    let stamp = stamp.filter(|_| request.writes());
+    if let Some(stamp) = stamp
+        && let Some(verdict) = continuity::admit(tx, stamp, request)?
+    {
+        return Ok(Err(verdict));
     }
+    run(tx, stamp, request).map(Ok)
 }
 
-/// Runs `request`. The caller keeps the writes only if there is a reply.
-pub(crate) fn execute<T: Transaction>(tx: &mut T, request: &Request) -> Result<Reply, T::Error> {
+fn run<T: Transaction>(tx: &mut T, stamp: Option<Stamp>, request: &Request) -> Result<Reply, T::Error> {
     match request {
         Request::ReadWorld => tx.world().map(Reply::World),
         Request::CreateWorld(world, rows) => create_world(tx, world, rows),
-        Request::Register => register(tx),
+        Request::Register => register(tx, stamp),
+        Request::Vouch => Ok(Reply::Done),
+        Request::Strike(strike) => strikes::record(tx, std::slice::from_ref(strike)).map(|()| Reply::Done),
+        Request::AnnounceBuild(build) => strikes::announce_build(tx, *build).map(Reply::Released),
         Request::Commit(commit) => commit::execute(tx, commit).map(Reply::Committed),
         Request::Survey => survey(tx),
         Request::Lead { holder, seen } => lead(tx, *holder, *seen),
@@ -89,6 +87,7 @@ fn create_world<T: Transaction>(tx: &mut T, world: &World, rows: &[Row]) -> Resu
         return Ok(Reply::World(Some(winner)));
     }
     tx.put_world(world)?;
+    continuity::record_identity(tx)?;
     let mut counters = tx.counters()?;
     for row in rows {
         if row.id.issuer() != ZoneId::WORLD {
@@ -116,8 +115,8 @@ fn patch<T: Transaction>(tx: &mut T, from: &str, schema: &str, history: &str) ->
     Ok(Reply::World(stored))
 }
 
-fn register<T: Transaction>(tx: &mut T) -> Result<Reply, T::Error> {
-    require_world(tx)?;
+fn register<T: Transaction>(tx: &mut T, stamp: Option<Stamp>) -> Result<Reply, T::Error> {
+    let age = age(tx)?;
     let mut counters = tx.counters()?;
     if counters.newest_zone >= ZoneId::MAX {
         return refuse(format!("all {} zone ids of this world are used up", ZoneId::MAX));
@@ -125,15 +124,15 @@ fn register<T: Transaction>(tx: &mut T) -> Result<Reply, T::Error> {
     let id = ZoneId(counters.newest_zone.0 + 1);
     counters.newest_zone = id;
     tx.set_counters(counters)?;
-    tx.put_zone(Zone {
-        id,
-        commit: 0,
-        deaths_seen: counters.deaths,
-        spawned: 0,
-        death: None,
-        exited: false,
-    })?;
-    Ok(Reply::Registered(id, roster(&tx.live_zones()?, counters)))
+    let has_jumped = counters.world_serial >= FIRST_KEY_CEILING;
+    let spawned = if has_jumped && stamp.is_some() { age.spawn_ceiling() } else { 0 };
+    tx.put_zone(Zone { id, commit: 0, deaths_seen: counters.deaths, spawned, death: None, exited: false })?;
+    if let Some(stamp) = stamp
+        && let Some(witness) = tx.witness(stamp.writer)?
+    {
+        tx.put_witness(Witness { zone: Some(id), ..witness })?;
+    }
+    Ok(Reply::Registered(id, roster(&tx.live_zones()?, counters), spawned))
 }
 
 fn survey<T: Transaction>(tx: &T) -> Result<Reply, T::Error> {
@@ -144,12 +143,21 @@ fn survey<T: Transaction>(tx: &T) -> Result<Reply, T::Error> {
         commits,
         tick: counters.tick,
         lease: tx.lease()?,
+        epoch: tx.header()?.map_or(0, |world| world.epoch),
+        blocking: orphans::blocking(tx, &live, counters.deaths)?,
     }))
 }
 
 fn inspect<T: Transaction>(tx: &T) -> Result<Inspection, T::Error> {
     let unclaimed = orphans::absent_owners(tx, &tx.live_zones()?)?.into_iter().flatten().collect();
-    Ok(Inspection { quarantined: tx.quarantined(None, MAX_QUARANTINED)?, unclaimed })
+    let (build, mut strikes) = (tx.counters()?.build, tx.strikes()?);
+    strikes.retain(|strike| strike.build == build);
+    Ok(Inspection {
+        quarantined: tx.quarantined(None, MAX_QUARANTINED)?,
+        unclaimed,
+        dead_letters: tx.dead_letters(None, MAX_QUARANTINED)?.len() as u64,
+        strikes,
+    })
 }
 
 fn lead<T: Transaction>(tx: &mut T, holder: u64, seen: Lease) -> Result<Reply, T::Error> {
@@ -190,6 +198,12 @@ fn insert_empty<T: Transaction>(
         return refuse("the ids for keyed entities of this world are used up".into());
     }
     counters.world_serial += 1;
+    if age(tx)?.is_too_soon_for(counters.world_serial) {
+        return Err(StoreError::Unavailable(
+            "new accounts and keys are using ids faster than the clock allows".into(),
+        )
+        .into());
+    }
     tx.set_counters(counters)?;
     let row = Row {
         id: EntityId::new(ZoneId::WORLD, counters.world_serial),
@@ -200,6 +214,7 @@ fn insert_empty<T: Transaction>(
         session,
         last_input: 0,
         state: Vec::new(),
+        client: Vec::new(),
     };
     if !tx.insert(&row, None, Some(key))? {
         return refuse(format!("the next id for a keyed entity, {:?}, is taken", row.id));
@@ -218,8 +233,12 @@ fn require_usable(id: EntityId) -> Result<(), StoreError> {
 }
 
 fn require_world<T: Transaction>(tx: &T) -> Result<(), T::Error> {
-    match tx.world()? {
-        Some(_) => Ok(()),
+    age(tx).map(drop)
+}
+
+fn age<T: Transaction>(tx: &T) -> Result<Age, T::Error> {
+    match tx.header()? {
+        Some(world) => Ok(Age::new(world.created_unix_us, tx.now())),
         None => refuse("no world has been generated yet".into()),
     }
 }

@@ -2,18 +2,21 @@
 
 use super::{mail, refuse, require_world};
 use crate::transaction::Transaction;
-use crate::{Letter, MAX_EXPIRED, MAX_ORDER_KEY_BYTES, Mail, Order, RECEIPT_KEPT_S, Receipt, StoredReceipt};
+use crate::{Letter, MAX_EXPIRED, MAX_ORDER_KEY_BYTES, Order, RECEIPT_KEPT_S, Receipt, StoredReceipt};
 use worldmesh_model::EntityId;
 
 pub(super) fn post<T: Transaction>(tx: &mut T, order: &Order) -> Result<Receipt, T::Error> {
-    let Order { ref key, fingerprint, unix_s, ref to, message, ref body } = *order;
+    let Order { ref key, fingerprint, unix_s, ref to, lane, message, ref body } = *order;
     require_world(tx)?;
     if key.len() > MAX_ORDER_KEY_BYTES {
         return refuse(format!("an idempotency key may have at most {MAX_ORDER_KEY_BYTES} bytes"));
     }
     match tx.receipt(key)? {
-        Some(first) if first.fingerprint == fingerprint => return Ok(Receipt::Repeat(first.receiver)),
-        Some(_) => return Ok(Receipt::Conflict),
+        Some(first) if first.fingerprint != fingerprint => return Ok(Receipt::Conflict),
+        Some(StoredReceipt { receiver, dead: Some(reason), .. }) => {
+            return Ok(Receipt::Dead(receiver, reason));
+        }
+        Some(first) => return Ok(Receipt::Repeat(first.receiver)),
         None => {}
     }
     let to = match mail::resolve(tx, to)? {
@@ -21,9 +24,17 @@ pub(super) fn post<T: Transaction>(tx: &mut T, order: &Order) -> Result<Receipt,
         _ => return Ok(Receipt::NoReceiver),
     };
     let (id, tick) = mail::stamp(tx)?;
-    let letter = Letter { sender: EntityId::OUTSIDE, seed: 0, tick, ordinal: 0, message, body: body.clone() };
-    mail::deliver(tx, Mail { id, to, returned: false, returned_by: None, posted: tick, letter })?;
-    tx.insert_receipt(StoredReceipt { key: key.clone(), fingerprint, unix_s, receiver: to })?;
+    let letter = Letter {
+        sender: EntityId::OUTSIDE,
+        seed: lane,
+        tick,
+        ordinal: 0,
+        message,
+        body: body.clone(),
+        order_key: Some(key.clone()),
+    };
+    mail::deliver(tx, mail::fresh(id, to, tick, letter))?;
+    tx.put_receipt(StoredReceipt { key: key.clone(), fingerprint, unix_s, receiver: to, dead: None })?;
     tx.expire_receipts(unix_s.saturating_sub(RECEIPT_KEPT_S), MAX_EXPIRED)?;
     Ok(Receipt::New(to))
 }

@@ -76,3 +76,14 @@ pub(super) fn absent_owners<T: Transaction>(tx: &T, live: &[Zone]) -> Result<Vec
     }
     Ok(absent)
 }
+
+/// The live zones that keep the barrier closed on some row.
+pub(super) fn blocking<T: Transaction>(tx: &T, live: &[Zone], deaths: u64) -> Result<Vec<ZoneId>, T::Error> {
+    let mut last_death = 0;
+    if Barrier::of(live).deaths_seen_by_all < deaths {
+        for owner in absent_owners(tx, live)?.into_iter().flatten() {
+            last_death = last_death.max(tx.zone(owner)?.and_then(|zone| zone.death).unwrap_or(0));
+        }
+    }
+    Ok(live.iter().filter(|zone| zone.deaths_seen < last_death).map(|zone| zone.id).collect())
+}

@@ -2,30 +2,41 @@
 //!
 //! A failure is a reply, so its transaction is kept. Every failure therefore comes before the first write.
 
-use super::mail;
-use crate::transaction::{Custody, Route, Transaction};
+use super::{mail, strikes};
+use crate::transaction::{Custody, Transaction};
 use crate::{Mail, MailId, Reply, Undeliverable};
 use worldmesh_model::EntityId;
 
 pub(super) fn release<T: Transaction>(tx: &mut T, id: Option<EntityId>) -> Result<Reply, T::Error> {
     let ids = match id {
-        Some(id) => Vec::from_iter(tx.is_quarantined(id)?.then_some(id)),
+        Some(id) => vec![id],
         None => tx.quarantined(None, usize::MAX)?,
     };
-    for &id in &ids {
+    let released = leave_quarantine(tx, &ids)?;
+    strikes::pardon(tx, id)?;
+    Ok(Reply::Released(released))
+}
+
+/// Returns how many of them were in it.
+pub(super) fn leave_quarantine<T: Transaction>(tx: &mut T, ids: &[EntityId]) -> Result<u64, T::Error> {
+    let mut released = 0;
+    for &id in ids {
+        if !tx.is_quarantined(id)? {
+            continue;
+        }
+        released += 1;
         tx.set_quarantine(id, None)?;
         if let Some(custody) = tx.custody(id)?.filter(|custody| !custody.has_had_login()) {
             tx.set_custody(id, Custody { parked: false, ..custody })?;
         }
     }
-    Ok(Reply::Released(ids.len() as u64))
+    Ok(released)
 }
 
 pub(super) fn delete_quarantined<T: Transaction>(tx: &mut T, id: EntityId) -> Result<bool, T::Error> {
     let quarantined = tx.is_quarantined(id)?;
     if quarantined {
-        tx.delete(id)?;
-        tx.reroute(id, Route::Rowless)?;
+        mail::delete_receiver(tx, id)?;
     }
     Ok(quarantined)
 }
@@ -43,7 +54,8 @@ pub(super) fn redeliver<T: Transaction>(
     };
     tx.delete_dead_letter(id)?;
     let (id, posted) = mail::stamp(tx)?;
-    let returned_by = dead.returned_by.filter(|_| returned);
-    mail::deliver(tx, Mail { id, to, returned, returned_by, posted, letter: dead.letter })?;
+    mail::set_fate(tx, &dead, None)?;
+    let (returned_by, reason) = if returned { (dead.returned_by, dead.reason) } else { (None, None) };
+    mail::deliver(tx, Mail { returned, returned_by, reason, ..mail::fresh(id, to, posted, dead.letter) })?;
     Ok(Ok(to))
 }

@@ -2,7 +2,7 @@
 //!
 //! No zone is restored. An id up to the newest that is not alive counts as dead, so every old zone is fenced.
 
-use super::{mail, refuse};
+use super::{continuity, mail, refuse};
 use crate::transaction::{Counters, Transaction};
 use crate::{Highest, Item, Items, World};
 
@@ -16,6 +16,7 @@ pub(crate) fn restore<T: Transaction>(
         return Ok(false);
     }
     tx.put_world(world)?;
+    continuity::record_identity(tx)?;
     for item in items {
         match item? {
             Item::World(_) => return refuse("the backup has two worlds".into()),
@@ -26,7 +27,7 @@ pub(crate) fn restore<T: Transaction>(
             }
             Item::Mail(mail) => mail::deliver(tx, mail)?,
             Item::DeadLetter(mail) => tx.insert_dead_letter(mail)?,
-            Item::Receipt(receipt) => tx.insert_receipt(receipt)?,
+            Item::Receipt(receipt) => tx.put_receipt(receipt)?,
             Item::Entry(entry) => tx.insert_entry(entry)?,
             Item::Counters(Highest { zone, world_serial, mail, position, tick }) => {
                 tx.set_counters(Counters {
@@ -36,6 +37,7 @@ pub(crate) fn restore<T: Transaction>(
                     world_serial,
                     newest_mail: mail.0,
                     newest_entry: position,
+                    ..Counters::default()
                 })?
             }
         }

@@ -2,8 +2,10 @@
 //!
 //! Each reader takes its columns in the order of the tables' definitions.
 
-use crate::transaction::{Custody, Route, Zone};
-use crate::{Emission, Entry, LastClient, Letter, Mail, MailId, Orphan, Row, StoredReceipt, StoredRow};
+use crate::transaction::{Custody, Identity, Route, Witness, Zone};
+use crate::{
+    Emission, Entry, LastClient, Letter, Mail, MailId, Orphan, Row, StoredReceipt, StoredRow, Strike,
+};
 use rusqlite::{Error, Result};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 
@@ -36,6 +38,7 @@ pub(super) fn from_route(route: Route) -> i64 {
         Route::Zone(zone) => zone.0.into(),
         Route::Ownerless => 0,
         Route::Rowless => -1,
+        Route::Waiting => -2,
     }
 }
 
@@ -59,6 +62,10 @@ pub(super) fn id(found: &rusqlite::Row) -> Result<EntityId> {
 fn id_at(found: &rusqlite::Row, column: usize) -> Result<EntityId> {
     let stored: i64 = found.get(column)?;
     EntityId::from_bits(unflip(stored)).ok_or(Error::IntegralValueOutOfRange(column, stored))
+}
+
+fn optional_id_at(found: &rusqlite::Row, column: usize) -> Result<Option<EntityId>> {
+    found.get::<_, Option<i64>>(column)?.map(|_| id_at(found, column)).transpose()
 }
 
 fn cell(found: &rusqlite::Row, first: usize) -> Result<Cell> {
@@ -110,6 +117,7 @@ pub(super) fn stored_row(found: &rusqlite::Row) -> Result<StoredRow> {
         session: SessionNumber(found.get(11)?),
         last_input: found.get(12)?,
         state: found.get(18)?,
+        client: found.get(19)?,
     };
     Ok(StoredRow {
         row,
@@ -130,12 +138,13 @@ pub(super) fn client(found: &rusqlite::Row) -> Result<LastClient> {
 
 /// From every column of `mail`.
 pub(super) fn mail(found: &rusqlite::Row) -> Result<Mail> {
-    addressed(found, 2)
+    Ok(Mail { waiting: found.get::<_, i64>(1)? == from_route(Route::Waiting), ..addressed(found, 2)? })
 }
 
 /// From every column of `mail`.
 pub(super) fn routed_mail(found: &rusqlite::Row) -> Result<(Mail, Route)> {
     let route = match found.get::<_, i64>(1)? {
+        -2 => Route::Waiting,
         -1 => Route::Rowless,
         0 => Route::Ownerless,
         _ => Route::Zone(ZoneId(found.get(1)?)),
@@ -154,7 +163,7 @@ fn addressed(found: &rusqlite::Row, first: usize) -> Result<Mail> {
         id: MailId(unsigned(found, 0)?),
         to: id_at(found, first)?,
         returned: found.get(first + 1)?,
-        returned_by: found.get::<_, Option<i64>>(first + 2)?.map(|_| id_at(found, first + 2)).transpose()?,
+        returned_by: optional_id_at(found, first + 2)?,
         posted: Tick(unsigned(found, first + 3)?),
         letter: Letter {
             sender: id_at(found, first + 4)?,
@@ -163,7 +172,10 @@ fn addressed(found: &rusqlite::Row, first: usize) -> Result<Mail> {
             ordinal: found.get(first + 7)?,
             message: found.get(first + 8)?,
             body: found.get(first + 9)?,
+            order_key: found.get(first + 10)?,
         },
+        waiting: false,
+        reason: found.get(first + 11)?,
     })
 }
 
@@ -174,6 +186,7 @@ pub(super) fn receipt(found: &rusqlite::Row) -> Result<StoredReceipt> {
         fingerprint: unsigned(found, 1)?,
         unix_s: unflip(found.get(2)?),
         receiver: id_at(found, 3)?,
+        dead: found.get(4)?,
     })
 }
 
@@ -185,5 +198,35 @@ pub(super) fn entry(found: &rusqlite::Row) -> Result<Entry> {
         name: found.get(4)?,
         json: found.get(5)?,
     };
-    Ok(Entry { position: unsigned(found, 0)?, epoch: found.get(1)?, emission })
+    Ok(Entry { position: unsigned(found, 0)?, epoch: unsigned(found, 1)?, emission })
+}
+
+/// A file has no timelines.
+pub(super) fn identity(lineage: u64) -> Identity {
+    Identity { lineage, timeline: 0 }
+}
+
+/// From every column.
+pub(super) fn witness(found: &rusqlite::Row) -> Result<Witness> {
+    Ok(Witness {
+        id: unsigned(found, 0)?,
+        epoch: unsigned(found, 1)?,
+        number: unsigned(found, 2)?,
+        seen_unix_us: unsigned(found, 3)?,
+        zone: found.get::<_, Option<u32>>(4)?.map(ZoneId),
+        vouched: identity(unsigned(found, 5)?),
+    })
+}
+
+/// From every column.
+pub(super) fn strike(found: &rusqlite::Row) -> Result<Strike> {
+    Ok(Strike {
+        build: unsigned(found, 1)?,
+        handler: found.get(2)?,
+        entity: optional_id_at(found, 3)?,
+        hung: found.get(4)?,
+        by_client: found.get(5)?,
+        second: unsigned(found, 6)?,
+        cause: found.get(7)?,
+    })
 }

@@ -12,7 +12,7 @@ mod tables;
 pub(crate) use staging::Staging;
 
 use crate::location::IfMissing;
-use crate::{Item, Items, Reply, Request, Store, StoreError, World, rules};
+use crate::{Item, Items, Reply, Request, Stamp, Store, StoreError, World, rules};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -26,6 +26,7 @@ use tables::Tables;
 pub struct SqliteStore {
     connection: Connection,
     path: PathBuf,
+    lineage: u64,
 }
 
 impl SqliteStore {
@@ -40,7 +41,8 @@ impl SqliteStore {
 
     pub(crate) fn open_with(path: &Path, if_missing: IfMissing) -> Result<Self, StoreError> {
         let connection = open::open(path, if_missing).map_err(|failure| failure.explain(path))?;
-        Ok(Self { connection, path: path.to_owned() })
+        let lineage = open::lineage(path).map_err(|error| open::cannot_create(path, &error))?;
+        Ok(Self { connection, path: path.to_owned(), lineage })
     }
 
     fn transact<V>(
@@ -52,7 +54,7 @@ impl SqliteStore {
         let run = || -> Result<V, Failure> {
             // Dropping it rolls back.
             let transaction = self.connection.transaction_with_behavior(behavior)?;
-            let value = work(&mut Tables(&transaction))?;
+            let value = work(&mut Tables { connection: &transaction, lineage: self.lineage })?;
             transaction.commit()?;
             Ok(value)
         };
@@ -61,8 +63,8 @@ impl SqliteStore {
 }
 
 impl Store for SqliteStore {
-    fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
-        self.transact(rules::writes(request), |tables| rules::execute(tables, request))
+    fn execute_stamped(&mut self, stamp: Option<Stamp>, request: &Request) -> Result<Reply, StoreError> {
+        self.transact(request.writes(), |tables| rules::execute(tables, stamp, request))?
     }
 
     fn dump(&mut self, visit: &mut dyn FnMut(Item) -> ControlFlow<()>) -> Result<(), StoreError> {
@@ -97,6 +99,9 @@ impl Failure {
                 StoreError::Refused(format!("{path} is damaged ({error}); restore it from a backup"))
             }
             Some(ErrorCode::TooBig) => StoreError::Refused(format!("a value is too large for {path}")),
+            Some(ErrorCode::DiskFull) => {
+                StoreError::Unavailable(format!("the disk that holds {path} is full"))
+            }
             Some(ErrorCode::DatabaseBusy) => StoreError::Unavailable(format!(
                 "{path} is locked by another process; if this lasts, look for one that is paused"
             )),

@@ -15,7 +15,8 @@ use std::time::{Duration, Instant};
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"wmsh");
 
 /// A file's `user_version` is how many of these it has had. Add to the end, and never change one.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1_world.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/1_world.sql"), include_str!("migrations/2_continuity.sql")];
 
 /// SQLite's own handler backs off to 100 ms, and so keeps losing the lock to processes that came later.
 const BUSY_SLEEP: Duration = Duration::from_millis(1);
@@ -25,7 +26,7 @@ const BUSY_SLEEPS: i32 = 5_000;
 const OPEN_PATIENCE: Duration = Duration::from_secs(10);
 
 /// More than there are statements, so that none is ever compiled twice.
-const CACHED_STATEMENTS: usize = 80;
+const CACHED_STATEMENTS: usize = 96;
 
 pub(super) const NOT_SQLITE: &str = "is not an SQLite database; choose another path, or move that file away";
 
@@ -49,7 +50,7 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, Fai
                 _ => refuse(path, &format!("cannot be read: {error}; check the permissions on its folder")),
             };
         }
-        Err(_) => file.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(unreachable)?,
+        Err(_) => create_private(&file).map_err(unreachable)?,
     }
     let had_log = log_of(&file).exists();
 
@@ -61,7 +62,10 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, Fai
     let started = Instant::now();
     loop {
         match prepare(&mut connection, path, if_missing) {
-            Ok(()) => return Ok(connection),
+            Ok(()) => {
+                make_private(&file, path);
+                return Ok(connection);
+            }
             // The switch to WAL upgrades a read lock, where SQLite gives up without calling the busy handler.
             Err(Failure::Sqlite(error)) if is_contention(&error) && started.elapsed() < OPEN_PATIENCE => {
                 std::thread::sleep(BUSY_SLEEP);
@@ -73,6 +77,48 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, Fai
             }
         }
     }
+}
+
+/// SQLite gives the files beside it the same permissions.
+fn create_private(file: &Path) -> std::io::Result<()> {
+    file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    // Closing any descriptor of a file drops this process's locks on it, so none is open once it has its name.
+    let empty = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?.into_temp_path();
+    match empty.persist_noclobber(file) {
+        Err(failure) if failure.error.kind() != std::io::ErrorKind::AlreadyExists => Err(failure.error),
+        _ => Ok(()),
+    }
+}
+
+/// Takes away what everybody else may do with a store. Its group keeps what an operator has given it.
+fn make_private(file: &Path, shown: &Path) {
+    #[cfg(unix)]
+    for suffix in ["", "-wal", "-shm"] {
+        use std::os::unix::fs::PermissionsExt;
+        let mut name = file.as_os_str().to_owned();
+        name.push(suffix);
+        let mode = std::fs::metadata(&name).map_or(0, |found| found.permissions().mode());
+        if mode & 0o007 != 0
+            && let Err(error) = std::fs::set_permissions(&name, PermissionsExt::from_mode(mode & !0o007))
+        {
+            tracing::warn!(
+                "other users can read {}{suffix}, and that cannot be changed: {error}",
+                shown.display()
+            );
+        }
+    }
+}
+
+/// Tells the file from a copy of it, unless that was written over the original. It is never 0.
+pub(super) fn lineage(path: &Path) -> std::io::Result<u64> {
+    let found = path.metadata()?;
+    // Not every file system knows when a file was made.
+    let made = found.created().ok().and_then(|made| made.duration_since(std::time::UNIX_EPOCH).ok());
+    #[cfg(unix)]
+    let number = std::os::unix::fs::MetadataExt::ino(&found);
+    #[cfg(not(unix))]
+    let number = 0;
+    Ok(worldmesh_model::Rng::from_parts(&[number, made.unwrap_or_default().as_nanos() as u64]).bits().max(1))
 }
 
 pub(super) fn log_of(store: &Path) -> PathBuf {
@@ -104,6 +150,8 @@ fn prepare(connection: &mut Connection, path: &Path, if_missing: IfMissing) -> R
         return refuse(path, if version == 0 { NO_STORE } else { older });
     }
     connection.pragma_update(None, "synchronous", "FULL")?;
+    // On macOS a plain sync leaves the data in the drive's cache.
+    connection.pragma_update(None, "fullfsync", true)?;
     let mode: String = connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
     if mode != "wal" {
         return refuse(path, "is on a file system that cannot share memory; put it on a local disk");

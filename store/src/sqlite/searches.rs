@@ -24,7 +24,11 @@ pub(super) const WAKING: &str = "SELECT id
 pub(super) const ATTENDED: &str = "SELECT 1
     FROM entity INDEXED BY entity_attending WHERE space <> 0 AND parked = 0 AND login <> 0 AND space = ?1 LIMIT 1";
 
-pub(super) const REROUTE: &str = "UPDATE mail INDEXED BY mail_receiver SET route = ?2 WHERE receiver = ?1";
+pub(super) const REROUTE: &str =
+    "UPDATE mail INDEXED BY mail_receiver SET route = ?2 WHERE receiver = ?1 AND route <> -2";
+
+pub(super) const WAITING: &str = "SELECT *
+    FROM mail INDEXED BY mail_waiting WHERE route = -2 AND receiver BETWEEN ?1 AND ?2 ORDER BY receiver, id";
 
 pub(super) const INBOX: &str = "SELECT *
     FROM mail INDEXED BY mail_zone WHERE route > 0 AND route = ?1 ORDER BY id LIMIT ?2";

@@ -33,7 +33,7 @@ impl Staging {
 
     /// Moves the store to its place, unless a file has appeared there, and says if it did.
     pub fn finish(self) -> Result<bool, StoreError> {
-        let Self { store: SqliteStore { connection, path }, folder, place } = self;
+        let Self { store: SqliteStore { connection, path, .. }, folder, place } = self;
         // Closing folds the log into the file too, but would say nothing of a full disk.
         connection
             .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))

@@ -5,22 +5,28 @@
 
 use super::columns::{self, clamp, flip, from_id, from_owner, from_route, unsigned};
 use super::{Failure, searches};
-use crate::transaction::{Client, Counters, Custody, Route, Transaction, Zone};
+use crate::transaction::{
+    Client, Continuity, Counters, Custody, Header, Identity, Route, Transaction, Witness, Zone,
+};
 use crate::{
-    Entry, Item, LastClient, Lease, Mail, MailId, Orphan, Row, StoredMap, StoredReceipt, StoredRow, World,
+    Entry, Item, LastClient, Lease, Mail, MailId, Orphan, Row, StoredMap, StoredReceipt, StoredRow, Strike,
+    World,
 };
 use rusqlite::{Connection, OptionalExtension, Params, ToSql, params, params_from_iter};
 use std::ops::ControlFlow;
 use worldmesh_model::{EntityId, SessionNumber, SpaceId, Tick, ZoneId};
 
 /// A connection with a transaction open.
-pub(super) struct Tables<'a>(pub &'a Connection);
+pub(super) struct Tables<'a> {
+    pub connection: &'a Connection,
+    pub lineage: u64,
+}
 
 type Reader<V> = fn(&rusqlite::Row) -> rusqlite::Result<V>;
 
 impl Tables<'_> {
     fn one<V>(&self, sql: &str, params: impl Params, read: Reader<V>) -> rusqlite::Result<V> {
-        self.0.prepare_cached(sql)?.query_row(params, read)
+        self.connection.prepare_cached(sql)?.query_row(params, read)
     }
 
     fn find<V>(&self, sql: &str, params: impl Params, read: Reader<V>) -> Result<Option<V>, Failure> {
@@ -28,17 +34,17 @@ impl Tables<'_> {
     }
 
     fn all<V>(&self, sql: &str, params: impl Params, read: Reader<V>) -> Result<Vec<V>, Failure> {
-        Ok(self.0.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+        Ok(self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
     }
 
     /// Writes a row if the statement's condition holds, and says if it did.
     fn try_write(&self, sql: &str, params: impl Params) -> Result<bool, Failure> {
-        Ok(self.0.prepare_cached(sql)?.execute(params)? == 1)
+        Ok(self.connection.prepare_cached(sql)?.execute(params)? == 1)
     }
 
     /// Writes exactly one row. SQL skips a missing one silently, which must not pass for success.
     fn write(&self, sql: &str, params: impl Params) -> Result<(), Failure> {
-        match self.0.prepare_cached(sql)?.execute(params)? {
+        match self.connection.prepare_cached(sql)?.execute(params)? {
             1 => Ok(()),
             changed => Err(rusqlite::Error::StatementChangedRows(changed).into()),
         }
@@ -46,7 +52,7 @@ impl Tables<'_> {
 
     /// Runs an `INSERT` of the mail's columns, in the tables' order, and then the route if there is one.
     fn write_mail(&self, sql: &str, mail: &Mail, route: Option<i64>) -> Result<(), Failure> {
-        let Mail { id, to, returned, returned_by, posted, letter } = mail;
+        let Mail { id, to, returned, returned_by, posted, letter, reason, waiting: _ } = mail;
         let values = params![
             id.0.cast_signed(),
             from_id(*to),
@@ -59,6 +65,8 @@ impl Tables<'_> {
             letter.ordinal,
             letter.message,
             letter.body,
+            letter.order_key,
+            reason,
         ];
         let route = route.as_ref().map(|route| route as &dyn ToSql);
         self.write(sql, params_from_iter(values.iter().copied().chain(route)))
@@ -78,7 +86,7 @@ impl Tables<'_> {
             return Ok(());
         }
         for (table, read) in tables {
-            for item in self.0.prepare(&format!("SELECT * FROM {table}"))?.query_map([], read)? {
+            for item in self.connection.prepare(&format!("SELECT * FROM {table}"))?.query_map([], read)? {
                 if visit(item?).is_break() {
                     return Ok(());
                 }
@@ -96,7 +104,7 @@ impl Transaction for Tables<'_> {
         self.find("SELECT id, epoch, created_unix_us, schema, history FROM world", [], |found| {
             Ok(World {
                 id: unsigned(found, 0)?,
-                epoch: found.get(1)?,
+                epoch: unsigned(found, 1)?,
                 created_unix_us: unsigned(found, 2)?,
                 schema: found.get(3)?,
                 history: found.get(4)?,
@@ -109,7 +117,7 @@ impl Transaction for Tables<'_> {
             "INSERT OR REPLACE INTO world VALUES (1, ?1, ?2, ?3, ?4, ?5)",
             (
                 world.id.cast_signed(),
-                world.epoch,
+                world.epoch.cast_signed(),
                 world.created_unix_us.cast_signed(),
                 &world.schema,
                 &world.history,
@@ -117,13 +125,83 @@ impl Transaction for Tables<'_> {
         )
     }
 
-    fn epoch(&self) -> Result<u32, Failure> {
-        Ok(self.one("SELECT epoch FROM world", [], |found| found.get(0))?)
+    fn header(&self) -> Result<Option<Header>, Failure> {
+        self.find("SELECT id, epoch, created_unix_us FROM world", [], |found| {
+            Ok(Header {
+                id: unsigned(found, 0)?,
+                epoch: unsigned(found, 1)?,
+                created_unix_us: unsigned(found, 2)?,
+            })
+        })
+    }
+
+    fn now(&self) -> u64 {
+        crate::ids::unix_us()
+    }
+
+    fn identity(&self) -> Identity {
+        columns::identity(self.lineage)
+    }
+
+    fn continuity(&self) -> Result<Continuity, Failure> {
+        Ok(self.one("SELECT lineage, doubted_unix_us FROM continuity", [], |found| {
+            Ok(Continuity {
+                identity: columns::identity(unsigned(found, 0)?),
+                doubted_unix_us: unsigned(found, 1)?,
+            })
+        })?)
+    }
+
+    fn set_continuity(&mut self, continuity: Continuity) -> Result<(), Failure> {
+        let values = [continuity.identity.lineage, continuity.doubted_unix_us].map(u64::cast_signed);
+        self.write("UPDATE continuity SET lineage = ?1, doubted_unix_us = ?2", values)
+    }
+
+    fn witness(&self, id: u64) -> Result<Option<Witness>, Failure> {
+        self.find("SELECT * FROM witness WHERE id = ?1", [id.cast_signed()], columns::witness)
+    }
+
+    fn witnesses(&self, epoch: u64) -> Result<Vec<Witness>, Failure> {
+        self.all("SELECT * FROM witness WHERE epoch = ?1", [epoch.cast_signed()], columns::witness)
+    }
+
+    fn put_witness(&mut self, witness: Witness) -> Result<(), Failure> {
+        let Witness { id, epoch, number, seen_unix_us, zone, vouched } = witness;
+        let [id, epoch, number, seen, vouched] =
+            [id, epoch, number, seen_unix_us, vouched.lineage].map(u64::cast_signed);
+        self.write(
+            "INSERT OR REPLACE INTO witness VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            (id, epoch, number, seen, zone.map(|zone| zone.0), vouched),
+        )
+    }
+
+    fn strikes(&self) -> Result<Vec<Strike>, Failure> {
+        self.all("SELECT * FROM strike ORDER BY place", [], columns::strike)
+    }
+
+    fn set_strikes(&mut self, strikes: Vec<Strike>) -> Result<(), Failure> {
+        self.connection.execute("DELETE FROM strike", [])?;
+        for Strike { build, handler, entity, hung, by_client, second, cause } in strikes {
+            self.write(
+                "INSERT INTO strike VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+                (
+                    build.cast_signed(),
+                    handler,
+                    entity.map(from_id),
+                    hung,
+                    by_client,
+                    second.cast_signed(),
+                    cause,
+                ),
+            )?;
+        }
+        Ok(())
     }
 
     fn counters(&self) -> Result<Counters, Failure> {
         Ok(self.one(
-            "SELECT newest_zone, deaths, tick, world_serial, newest_mail, newest_entry FROM counters",
+            "SELECT newest_zone, deaths, tick, world_serial, newest_mail, newest_entry, strikes_version, build
+             FROM counters",
             [],
             |found| {
                 Ok(Counters {
@@ -133,17 +211,29 @@ impl Transaction for Tables<'_> {
                     world_serial: unsigned(found, 3)?,
                     newest_mail: unsigned(found, 4)?,
                     newest_entry: unsigned(found, 5)?,
+strikes_version: unsigned(found, 6)?,
+build: unsigned(found, 7)?,
                 })
             },
         )?)
     }
 
     fn set_counters(&mut self, counters: Counters) -> Result<(), Failure> {
-        let Counters { newest_zone, deaths, tick, world_serial, newest_mail, newest_entry } = counters;
+        let Counters {
+            newest_zone,
+            deaths,
+            tick,
+            world_serial,
+            newest_mail,
+            newest_entry,
+            strikes_version,
+            build,
+        } = counters;
         self.write(
             "UPDATE counters
-             SET deaths = ?1, tick = ?2, world_serial = ?3, newest_mail = ?4, newest_zone = ?5, newest_entry = ?6",
-            [deaths, tick.0, world_serial, newest_mail, newest_zone.0.into(), newest_entry].map(u64::cast_signed),
+             SET deaths = ?1, tick = ?2, world_serial = ?3, newest_mail = ?4, newest_zone = ?5, newest_entry = ?6,
+                 strikes_version = ?7, build = ?8",
+            [deaths, tick.0, world_serial, newest_mail, newest_zone.0.into(), newest_entry, strikes_version, build].map(u64::cast_signed),
         )
     }
 
@@ -222,8 +312,8 @@ impl Transaction for Tables<'_> {
     fn insert(&mut self, row: &Row, owner: Option<ZoneId>, key: Option<&str>) -> Result<bool, Failure> {
         self.try_write(
             "INSERT INTO entity (id, generation, kind, space, cell_x, cell_z, seed, session, last_input,
-                                 state, owner, key, login, parked)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, 0, 0) ON CONFLICT (id) DO NOTHING",
+                                 state, owner, key, client, login, parked)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, 0, 0) ON CONFLICT (id) DO NOTHING",
             params![
                 from_id(row.id),
                 row.generation.0.cast_signed(),
@@ -236,8 +326,9 @@ impl Transaction for Tables<'_> {
                 row.last_input,
                 row.state,
                 from_owner(owner),
-                key,
-            ],
+key,
+row.client,
+],
         )
     }
 
@@ -245,7 +336,7 @@ impl Transaction for Tables<'_> {
         let StoredRow { row, owner: _, parked, key, login, since, quarantine, wakes } = stored;
         self.try_write(
             "INSERT INTO entity
-             VALUES (?1, 0, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)
+             VALUES (?1, 0, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19)
              ON CONFLICT DO NOTHING",
             params![
                 from_id(row.id),
@@ -266,6 +357,7 @@ impl Transaction for Tables<'_> {
                 quarantine,
                 wakes.map(|tick| flip(tick.0)),
                 row.state,
+                row.client,
             ],
         )
     }
@@ -273,7 +365,7 @@ impl Transaction for Tables<'_> {
     fn replace(&mut self, row: &Row) -> Result<(), Failure> {
         self.write(
             "UPDATE entity SET generation = ?2, kind = ?3, space = ?4, cell_x = ?5, cell_z = ?6, seed = ?7,
-                               session = ?8, last_input = ?9, state = ?10
+                               session = ?8, last_input = ?9, state = ?10, client = ?11
              WHERE id = ?1",
             params![
                 from_id(row.id),
@@ -286,6 +378,7 @@ impl Transaction for Tables<'_> {
                 row.session.0,
                 row.last_input,
                 row.state,
+                row.client,
             ],
         )
     }
@@ -354,7 +447,7 @@ impl Transaction for Tables<'_> {
         after: Option<EntityId>,
         mut visit: impl FnMut(Orphan) -> ControlFlow<()>,
     ) -> Result<(), Failure> {
-        let mut statement = self.0.prepare_cached(searches::OWNED)?;
+        let mut statement = self.connection.prepare_cached(searches::OWNED)?;
         let mut rows = statement.query((from_owner(owner), from_id(after)))?;
         while let Some(found) = rows.next()? {
             if visit(columns::orphan(found, owner)?).is_break() {
@@ -365,7 +458,7 @@ impl Transaction for Tables<'_> {
     }
 
     fn insert_mail(&mut self, mail: Mail, route: Route) -> Result<(), Failure> {
-        let sql = "INSERT INTO mail VALUES (?1, ?12, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)";
+        let sql = "INSERT INTO mail VALUES (?1, ?14, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)";
         self.write_mail(sql, &mail, Some(from_route(route)))
     }
 
@@ -374,7 +467,11 @@ impl Transaction for Tables<'_> {
     }
 
     fn reroute(&mut self, to: EntityId, route: Route) -> Result<bool, Failure> {
-        Ok(self.0.prepare_cached(searches::REROUTE)?.execute([from_id(to), from_route(route)])? > 0)
+        Ok(self.connection.prepare_cached(searches::REROUTE)?.execute([from_id(to), from_route(route)])? > 0)
+    }
+
+    fn waiting_mail(&self, to: Option<EntityId>) -> Result<Vec<Mail>, Failure> {
+        self.all(searches::WAITING, [from_id(to), to.map_or(i64::MAX, from_id)], columns::mail)
     }
 
     fn inbox(&self, zone: ZoneId, limit: usize) -> Result<Vec<Mail>, Failure> {
@@ -393,7 +490,7 @@ impl Transaction for Tables<'_> {
 
     fn insert_dead_letter(&mut self, mail: Mail) -> Result<(), Failure> {
         self.write_mail(
-            "INSERT INTO dead_letter VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
+            "INSERT INTO dead_letter VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)",
             &mail,
             None,
         )
@@ -416,11 +513,11 @@ impl Transaction for Tables<'_> {
         self.find("SELECT * FROM receipt WHERE key = ?1", [key], columns::receipt)
     }
 
-    fn insert_receipt(&mut self, receipt: StoredReceipt) -> Result<(), Failure> {
-        let StoredReceipt { key, fingerprint, unix_s, receiver } = receipt;
+    fn put_receipt(&mut self, receipt: StoredReceipt) -> Result<(), Failure> {
+        let StoredReceipt { key, fingerprint, unix_s, receiver, dead } = receipt;
         self.write(
-            "INSERT INTO receipt VALUES (?1, ?2, ?3, ?4)",
-            (key, fingerprint.cast_signed(), flip(unix_s), from_id(receiver)),
+            "INSERT OR REPLACE INTO receipt VALUES (?1, ?2, ?3, ?4, ?5)",
+            (key, fingerprint.cast_signed(), flip(unix_s), from_id(receiver), dead),
         )
     }
 
@@ -434,7 +531,7 @@ impl Transaction for Tables<'_> {
         let (source, tick) = (from_id(emission.source), emission.tick.0.cast_signed());
         self.write(
             "INSERT INTO journal VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
-            (position.cast_signed(), epoch, source, tick, emission.name, emission.json),
+            (position.cast_signed(), epoch.cast_signed(), source, tick, emission.name, emission.json),
         )
     }
 
@@ -445,7 +542,7 @@ impl Transaction for Tables<'_> {
 
     fn trim_journal(&mut self, position: u64, limit: usize) -> Result<(), Failure> {
         let sql = "DELETE FROM journal WHERE position < min(?1, (SELECT min(position) FROM journal) + ?2)";
-        self.0.prepare_cached(sql)?.execute([clamp(position), clamp(limit)])?;
+        self.connection.prepare_cached(sql)?.execute([clamp(position), clamp(limit)])?;
         Ok(())
     }
 }

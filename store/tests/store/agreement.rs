@@ -107,6 +107,8 @@ fn request(dice: &mut Dice, store: &mut MemoryStore, last: Option<&Commit>) -> R
             let map = StoredMap { version: dice.below(3) as u64, bytes: vec![dice.below(256) as u8] };
             Request::SaveMap { holder: dice.below(4) as u64, map }
         }
+        (12, _) if dice.one_in(2) => Request::AnnounceBuild(1 + dice.below(2) as u64),
+        (12, _) => Request::Strike(strike(1, dice.id())),
         (8, _) => Request::CreateWorld(world(2), vec![generated(30)]),
         (9..=11, Some(last)) => Request::Commit(last.clone()),
         _ => Request::Commit(Commit { number: number + 1, ..commit(dice, store, zone, &survey) }),
@@ -138,6 +140,7 @@ fn from_outside(dice: &mut Dice, store: &MemoryStore, live: &[ZoneId]) -> Reques
             fingerprint: u64::MAX - dice.below(2) as u64,
             unix_s: [0, RECEIPT_KEPT_S, RECEIPT_KEPT_S + 1, u64::MAX][dice.below(4)],
             to: dice.address(&rows, live),
+            lane: dice.below(2) as u64,
             message: 21,
             body: vec![dice.below(256) as u8],
         }),
@@ -161,7 +164,8 @@ fn commit(dice: &mut Dice, store: &MemoryStore, zone: ZoneId, survey: &Survey) -
     for mail in store.mail().take(12) {
         let owned = store.row(mail.to).is_some_and(|stored| stored.owner == Some(zone));
         if dice.one_in(if owned { 2 } else { 128 }) {
-            consumed.push((mail.id, !dice.one_in(2)));
+            consumed
+                .push((mail.id, [Verdict::Accepted, refused(), Verdict::Deferred][dice.below(3)].clone()));
         }
     }
     if dice.one_in(2) {
@@ -194,6 +198,13 @@ fn commit(dice: &mut Dice, store: &MemoryStore, zone: ZoneId, survey: &Survey) -
             .map(|_| Emission { tick: dice.tick(), ..emission(&dice.key()) })
             .collect(),
         journal_kept: [0, 1, 6, u64::MAX][dice.below(4)],
+        retried: (0..dice.below(2)).map(|_| dice.entity(&rows, &survey.roster.live)).collect(),
+        released: (0..dice.below(8) / 7).map(|_| dice.entity(&rows, &survey.roster.live)).collect(),
+        strikes: (0..dice.below(4) / 3)
+            .map(|_| strike(1 + dice.below(2) as u64, dice.entity(&rows, &[])))
+            .collect(),
+        strikes_seen: dice.below(3) as u64,
+        after: Vec::new(),
     }
 }
 
@@ -204,7 +215,8 @@ fn write(dice: &mut Dice, stored: &StoredRow, zone: ZoneId) -> Write {
     let mut row = Row { session, ..changed(&stored.row, generation) };
     row.cell.space = dice.space();
     match dice.below(9) {
-        0..=3 => Write::Update(row),
+        0..=2 => Write::Update(row),
+        3 => Write::TryUpdate(row),
         8 => Write::Quarantine(row, "a panic".into()),
         4 => Write::Bequeath(row),
         5 => Write::Delete(row.id, Generation(generation)),
@@ -232,7 +244,7 @@ fn outcome(reply: &Result<Reply, StoreError>) -> &'static str {
         Ok(_) => "answered",
         Err(StoreError::Fenced(_)) => "fenced",
         Err(StoreError::Refused(_)) => "refused",
-        Err(StoreError::Unavailable(_)) => "unavailable",
+        Err(StoreError::Unavailable(_) | StoreError::RolledBack) => "unavailable",
     }
 }
 

@@ -9,20 +9,21 @@ fn a_refused_letter_comes_back_once_and_then_is_dead(mut s: Fixture) {
     let (sender, receiver) = (s.spawn(a, 1), s.spawn(b, 1));
     s.send(a, [(to(&receiver), letter(&sender, 1))]);
     let sent = s.inbox(b).remove(0);
-    let reply = s.commit(&Commit { tick: Tick(50), consumed: vec![(sent.id, false)], ..s.next(b) });
+    let reply = s.commit(&Commit { tick: Tick(50), consumed: vec![(sent.id, refused())], ..s.next(b) });
     assert_eq!((reply.mail, reply.addressed), (vec![], vec![a]));
 
     let back = s.inbox(a).remove(0);
     assert!(back.id > sent.id);
-    let returned_by = Some(receiver.id);
+    let (returned_by, reason) = (Some(receiver.id), Some(REFUSAL.to_owned()));
     assert_eq!(
         back,
-        Mail { id: back.id, to: sender.id, returned: true, returned_by, posted: Tick(50), ..sent }
+        Mail { id: back.id, to: sender.id, returned: true, returned_by, posted: Tick(50), reason, ..sent }
     );
 
-    s.commit(&Commit { tick: Tick(60), consumed: vec![(back.id, false)], ..s.next(a) });
+    s.commit(&Commit { tick: Tick(60), consumed: vec![(back.id, refused())], ..s.next(a) });
     let contents = s.contents();
-    assert_eq!((contents.mail, contents.dead_letters), (vec![], vec![back]));
+    let reason = Some(format!("{REFUSAL}; on its return, {REFUSAL}"));
+    assert_eq!((contents.mail, contents.dead_letters), (vec![], vec![Mail { reason, ..back }]));
 }
 
 fn mail_for_what_can_never_have_a_row_bounces_at_once(mut s: Fixture) {
@@ -71,7 +72,7 @@ fn a_commits_bounces_come_after_its_mail_and_keep_their_order(mut s: Fixture) {
     let sent = [&picky, &deleted, &picky].into_iter().zip(0..).map(|(row, n)| (to(row), letter(&sender, n)));
     let mail = s.send(a, sent).mail;
     s.commit(&Commit {
-        consumed: vec![(mail[2].1.id, false), (mail[0].1.id, false)],
+        consumed: vec![(mail[2].1.id, refused()), (mail[0].1.id, refused())],
         writes: vec![Write::Delete(deleted.id, deleted.generation)],
         sent: vec![(to(&deleted), letter(&sender, 3)), (to(&sender), letter(&sender, 4))],
         ..s.next(a)
@@ -101,7 +102,11 @@ fn a_letter_whose_sender_is_gone_is_dead(mut s: Fixture) {
     });
 
     let Contents { mail, dead_letters, .. } = s.contents();
-    let second = Mail { id: dead_letters[1].id, posted: Tick(9), letter: letter(&sender, 2), ..back.clone() };
+    let gone = "the entity that it was for is gone";
+    let reason = Some(format!("{gone}; its sender is gone"));
+    let second =
+        Mail { id: dead_letters[1].id, posted: Tick(9), letter: letter(&sender, 2), reason, ..back.clone() };
+    let back = Mail { reason: Some(format!("{gone}; on its return, {gone}")), ..back };
     assert_eq!((mail, dead_letters), (vec![], vec![back, second]));
 }
 
@@ -111,7 +116,7 @@ fn a_refused_commit_leaves_the_mail_as_it_was(mut s: Fixture) {
     s.send(a, [&kept, &deleted].map(|row| (to(row), letter(&kept, 0))));
     let mail = s.inbox(a);
     s.refuses(Request::Commit(Commit {
-        consumed: vec![(mail[0].id, false)],
+        consumed: vec![(mail[0].id, refused())],
         writes: vec![Write::Delete(deleted.id, deleted.generation)],
         sent: vec![
             (to(&kept), letter(&kept, 1)),

@@ -110,7 +110,7 @@ impl Fixture {
     }
 
     pub fn register(&mut self) -> (ZoneId, Roster) {
-        expect!(self, Request::Register, Reply::Registered(zone, roster) => (zone, roster))
+        expect!(self, Request::Register, Reply::Registered(zone, roster, _) => (zone, roster))
     }
 
     pub fn survey(&mut self) -> Survey {
@@ -159,7 +159,7 @@ impl Fixture {
 
     /// Has the zone refuse all the mail that is waiting for it.
     pub fn refuse_mail(&mut self, zone: ZoneId) {
-        let consumed = self.inbox(zone).iter().map(|mail| (mail.id, false)).collect();
+        let consumed = self.inbox(zone).iter().map(|mail| (mail.id, refused())).collect();
         self.commit(&Commit { consumed, ..self.next(zone) });
     }
 
@@ -189,7 +189,11 @@ impl Fixture {
 
     /// Logs in as a client that has never been seen.
     pub fn login(&mut self, key: &str) -> (EntityId, SessionNumber) {
-        let session = self.try_login(login(key)).unwrap();
+        let login = login(key);
+        let outcome = (0..10_000)
+            .map(|_| self.try_login(login.clone()))
+            .find(|outcome| *outcome != Err(Denial::Locked));
+        let session = outcome.expect("its row is not locked for ever").unwrap();
         (session.avatar, session.number)
     }
 
@@ -308,6 +312,7 @@ pub fn row(issuer: ZoneId, serial: u64) -> Row {
         session: SessionNumber(0),
         last_input: 0,
         state: b"first".to_vec(),
+        client: Vec::new(),
     }
 }
 
@@ -324,6 +329,7 @@ pub fn changed(row: &Row, generation: u64) -> Row {
         seed: row.seed.wrapping_add(1),
         last_input: row.last_input + 1,
         state: [&row.state[..], b" and more"].concat(),
+        client: [&row.client[..], b"+"].concat(),
         ..*row
     }
 }
@@ -364,7 +370,15 @@ pub fn login(key: &str) -> Login {
 
 /// Letters are told apart by their ordinals.
 pub fn letter(from: &Row, ordinal: u32) -> Letter {
-    Letter { sender: from.id, seed: from.seed, tick: Tick(7), ordinal, message: 20, body: b"gift".to_vec() }
+    Letter {
+        sender: from.id,
+        seed: from.seed,
+        tick: Tick(7),
+        ordinal,
+        message: 20,
+        body: b"gift".to_vec(),
+        order_key: None,
+    }
 }
 
 pub fn order(key: &str, to: Address) -> Order {
@@ -373,6 +387,7 @@ pub fn order(key: &str, to: Address) -> Order {
         fingerprint: u64::MAX,
         unix_s: 1_700_000_000,
         to,
+        lane: 0,
         message: 21,
         body: b"gold".to_vec(),
     }
@@ -392,4 +407,22 @@ pub fn to(row: &Row) -> Address {
 
 pub fn ordinals(mail: &[Mail]) -> Vec<u32> {
     mail.iter().map(|mail| mail.letter.ordinal).collect()
+}
+
+pub const REFUSAL: &str = "the \"bag\" is full\\é";
+
+pub fn refused() -> Verdict {
+    Verdict::Refused(REFUSAL.into())
+}
+
+pub fn strike(build: u64, entity: EntityId) -> Strike {
+    Strike {
+        build,
+        handler: "wolves".into(),
+        entity: Some(entity),
+        hung: false,
+        by_client: false,
+        second: 9,
+        cause: "it panicked: é".into(),
+    }
 }

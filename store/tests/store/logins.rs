@@ -22,6 +22,7 @@ fn a_first_login_inserts_an_empty_orphan(mut s: Fixture) {
         session,
         last_input: 0,
         state: vec![],
+        client: Vec::new(),
     };
     assert_eq!(
         s.rows(),

@@ -16,11 +16,23 @@ fn mail_is_delivered_in_order_until_it_is_consumed(mut s: Fixture) {
     let (id, letter) = (mail[0].id, letter(&sender, 9));
     assert_eq!(
         mail[0],
-        Mail { id, to: second.id, returned: false, returned_by: None, posted: Tick(7), letter }
+        Mail {
+            id,
+            to: second.id,
+            returned: false,
+            returned_by: None,
+            posted: Tick(7),
+            letter,
+            reason: None,
+            waiting: false
+        }
     );
     assert_eq!(s.inbox(b), mail);
 
-    let reply = s.commit(&Commit { consumed: vec![(id, true), (mail[2].id, true)], ..s.next(b) });
+    let reply = s.commit(&Commit {
+        consumed: vec![(id, Verdict::Accepted), (mail[2].id, Verdict::Accepted)],
+        ..s.next(b)
+    });
     assert_eq!(reply.mail, [(Generation(0), mail[1].clone())]);
     assert_eq!(s.contents().mail, mail[1..2]);
 }
@@ -37,7 +49,7 @@ fn a_repeat_neither_posts_nor_consumes_again(mut s: Fixture) {
     let [a, b] = s.start([]);
     let (ours, theirs) = (s.spawn(a, 1), s.spawn(b, 1));
     s.send(b, [(to(&ours), letter(&theirs, 1))]);
-    let consumed = vec![(s.inbox(a)[0].id, false)];
+    let consumed = vec![(s.inbox(a)[0].id, refused())];
     let commit = Commit { consumed, sent: vec![(to(&ours), letter(&ours, 2))], ..s.next(a) };
     let (reply, contents) = (s.commit(&commit), s.contents());
     assert_eq!(reply.addressed, [b]);
@@ -54,10 +66,17 @@ fn only_waiting_mail_for_a_zones_own_rows_can_be_consumed(mut s: Fixture) {
 
     // The first of them makes a duplicate.
     for id in mail.iter().chain(&dead_letters).map(|mail| mail.id).chain([MailId(0), MailId(u64::MAX)]) {
-        s.refuses(Request::Commit(Commit { consumed: vec![(mail[0].id, false), (id, true)], ..s.next(a) }));
+        s.refuses(Request::Commit(Commit {
+            consumed: vec![(mail[0].id, refused()), (id, Verdict::Accepted)],
+            ..s.next(a)
+        }));
     }
     let writes = vec![Write::Update(changed(&theirs, 1))];
-    s.refuses(Request::Commit(Commit { consumed: vec![(mail[1].id, true)], writes, ..s.next(a) }));
+    s.refuses(Request::Commit(Commit {
+        consumed: vec![(mail[1].id, Verdict::Accepted)],
+        writes,
+        ..s.next(a)
+    }));
 }
 
 fn mail_follows_its_receiver_through_a_handoff_and_a_claim(mut s: Fixture) {
@@ -94,7 +113,7 @@ fn mail_unparks_an_entity_and_keeps_it_from_parking(mut s: Fixture) {
     assert_eq!((&reply.orphans, reply.mail), (&vec![orphan(&row, None)], vec![]));
 
     let row = s.claim(a, reply.orphans).remove(0).row;
-    let consumed = vec![(s.inbox(a)[0].id, true)];
+    let consumed = vec![(s.inbox(a)[0].id, Verdict::Accepted)];
     s.commit(&Commit { consumed, writes: vec![Write::Park(row.clone(), None)], ..s.next(a) });
     assert!(s.row(row.id).parked);
 }
@@ -146,7 +165,10 @@ fn a_reply_holds_the_oldest_mail_up_to_a_bound(mut s: Fixture) {
     let bound = MAX_MAIL as u32;
     let mail = s.send(a, (0..bound + 2).map(|ordinal| (to(&row), letter(&row, ordinal)))).mail;
     assert!(mail.iter().map(|(_, mail)| mail.letter.ordinal).eq(0..bound));
-    s.commit(&Commit { consumed: mail.iter().map(|(_, mail)| (mail.id, true)).collect(), ..s.next(a) });
+    s.commit(&Commit {
+        consumed: mail.iter().map(|(_, mail)| (mail.id, Verdict::Accepted)).collect(),
+        ..s.next(a)
+    });
     assert_eq!(ordinals(&s.inbox(a)), [bound, bound + 1]);
 }
 

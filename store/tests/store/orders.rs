@@ -14,10 +14,27 @@ fn an_order_is_posted_once(mut s: Fixture) {
 
     let mail = s.inbox(a);
     let (sender, tick) = (EntityId::OUTSIDE, Tick(70));
-    let letter = Letter { sender, seed: 0, tick, ordinal: 0, message: 21, body: b"gold".to_vec() };
+    let letter = Letter {
+        sender,
+        seed: 0,
+        tick,
+        ordinal: 0,
+        message: 21,
+        body: b"gold".to_vec(),
+        order_key: Some("é\0".into()),
+    };
     assert_eq!(
         mail,
-        [Mail { id: mail[0].id, to: first.id, returned: false, returned_by: None, posted: tick, letter }]
+        [Mail {
+            id: mail[0].id,
+            to: first.id,
+            returned: false,
+            returned_by: None,
+            posted: tick,
+            letter,
+            reason: None,
+            waiting: false
+        }]
     );
     assert_eq!(s.rows().len(), 2);
 }
@@ -60,10 +77,10 @@ fn each_order_deletes_a_few_receipts_that_have_expired(mut s: Fixture) {
         |key: usize, unix_s| s.post(Order { unix_s, ..order(&format!("{key:02}"), to(&generated(1))) });
     let (new, repeat) = (Receipt::New(generated(1).id), Receipt::Repeat(generated(1).id));
     (0..=MAX_EXPIRED).for_each(|key| assert_eq!(post(key, 10), new));
-    assert_eq!([post(50, 10 + RECEIPT_KEPT_S), post(0, 10)], [new, repeat]);
+    assert_eq!([post(50, 10 + RECEIPT_KEPT_S), post(0, 10)], [new.clone(), repeat.clone()]);
     assert_eq!(
         [post(51, 11 + RECEIPT_KEPT_S), post(MAX_EXPIRED, 10), post(MAX_EXPIRED - 1, 10)],
-        [new, repeat, new]
+        [new.clone(), repeat.clone(), new]
     );
 }
 

@@ -62,7 +62,15 @@ fn a_dead_letter_is_redelivered_once(mut s: Fixture) {
         let returned_by = returned.then_some(receiver.id);
         assert_eq!(
             mail,
-            Mail { id: mail.id, to: to.id, returned, returned_by, posted: Tick(90), ..dead.clone() }
+            Mail {
+                id: mail.id,
+                to: to.id,
+                returned,
+                returned_by,
+                posted: Tick(90),
+                reason: dead.reason.clone().filter(|_| returned),
+                ..dead.clone()
+            }
         );
     }
     assert_eq!(s.claim(a, [orphan(&other, None)]).len(), 1);

@@ -123,6 +123,7 @@ fn searches_never_meet_parked_rows_dead_zones_or_what_is_another_owners() {
         (searches::MAILBOX, "SEARCH mail USING INDEX mail_receiver (receiver=?)"),
         (searches::EXPIRED, "SEARCH receipt USING INDEX receipt_time (unix_s<?)"),
         (searches::REROUTE, "SEARCH mail USING INDEX mail_receiver (receiver=?)"),
+        (searches::WAITING, "SEARCH mail USING INDEX mail_waiting (receiver>? AND receiver<?)"),
         (searches::INBOX, "SEARCH mail USING INDEX mail_zone (route=?)"),
         (searches::NEXT_ROWLESS, "SEARCH mail USING INDEX mail_rowless (receiver>?)"),
     ] {
@@ -139,6 +140,7 @@ fn searches_never_meet_parked_rows_dead_zones_or_what_is_another_owners() {
             "CREATE INDEX entity_wakes ON entity (wakes) WHERE wakes IS NOT NULL",
             "CREATE INDEX mail_receiver ON mail (receiver)",
             "CREATE INDEX mail_rowless ON mail (receiver) WHERE route = -1",
+            "CREATE INDEX mail_waiting ON mail (receiver) WHERE route = -2",
             "CREATE INDEX mail_zone ON mail (route) WHERE route > 0",
             "CREATE INDEX receipt_time ON receipt (unix_s, key)",
             "CREATE INDEX zone_live ON zone (id) WHERE death IS NULL",
@@ -210,4 +212,22 @@ fn a_folder_that_cannot_be_created_is_reported() {
     let error = SqliteStore::open(path.join("inner.db")).unwrap_err();
     let cause = "inner.db has a file where a folder should be; choose another path";
     assert!(matches!(&error, StoreError::Refused(message) if message.ends_with(cause)), "{error}");
+}
+
+#[test]
+fn no_other_user_can_read_a_store_even_if_it_was_made_readable() {
+    use std::os::unix::fs::PermissionsExt;
+    let (folder, path) = scratch();
+    let modes = || {
+        let files = std::fs::read_dir(folder.path()).unwrap();
+        Vec::from_iter(files.map(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777))
+    };
+    let mut s = open(&path);
+    s.start::<1>([]);
+    assert_eq!(modes(), [0o600; 3]);
+    drop(s);
+    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o664)).unwrap();
+    let mut s = open(&path);
+    s.register();
+    assert_eq!(modes(), [0o660; 3]);
 }

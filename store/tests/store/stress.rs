@@ -122,7 +122,7 @@ impl Zone {
             let accepted = dice.as_mut().is_none_or(|dice| dice.below(5) > 0);
             row.state = bytes(coins(&row.state) + i64::from(accepted) * coins(&mail.letter.body));
             changed.insert(row.id);
-            commit.consumed.push((mail.id, accepted));
+            commit.consumed.push((mail.id, if accepted { Verdict::Accepted } else { refused() }));
         }
 
         let mut writes: BTreeMap<_, _> =

@@ -42,7 +42,7 @@ fn mail_or_a_login_ends_the_sleep_for_good(mut s: Fixture) {
         let sleep = |s: &mut Fixture, wakes| {
             let orphans = s.see(a, 0);
             let StoredRow { row, login, .. } = s.claim(a, orphans).remove(0);
-            let consumed = s.inbox(a).iter().map(|mail| (mail.id, true)).collect();
+            let consumed = s.inbox(a).iter().map(|mail| (mail.id, Verdict::Accepted)).collect();
             let writes = vec![Write::Park(Row { session: login, ..row.clone() }, wakes)];
             s.commit(&Commit { consumed, writes, ..s.next(a) });
             row

@@ -69,7 +69,7 @@ fn rows_are_kept_in_unsigned_id_order(mut s: Fixture) {
 fn extreme_values_come_back_unchanged(mut s: Fixture) {
     let world = World {
         id: u64::MAX,
-        epoch: u32::MAX,
+        epoch: u64::MAX,
         created_unix_us: 1 << 63,
         schema: "\"é\0\"".into(),
         history: "\0é".into(),
@@ -87,6 +87,7 @@ fn extreme_values_come_back_unchanged(mut s: Fixture) {
         session: SessionNumber(u32::MAX),
         last_input: u32::MAX,
         state: (0..=255).cycle().take(100_000).collect(),
+        client: Vec::new(),
     };
     s.commit(&Commit { tick: Tick(u64::MAX), writes: vec![Write::Insert(row.clone())], ..s.next(a) });
     let claim = Commit { tick: Tick(5), claims: vec![orphan(&row, Some(a))], ..s.next(a) };
@@ -122,7 +123,7 @@ fn a_scan_shows_one_moment_and_holds_up_no_commit(mut s: Fixture) {
     let scan = location.open_existing().unwrap().scan(&mut |record| {
         if matches!(record, Record::World(_)) {
             s.commit(&Commit {
-                consumed: vec![(mail[0].1.id, true)],
+                consumed: vec![(mail[0].1.id, Verdict::Accepted)],
                 writes: vec![Write::Update(changed(&last, 0))],
                 sent: vec![(to(&nobody), letter(&nobody, 2))],
                 ..s.next(a)

@@ -30,7 +30,17 @@ fn a_survey_gives_live_commit_numbers_and_the_highest_tick_of_any_zone(mut s: Fi
     s.commit(&Commit { tick: Tick(20), ..s.next(a) });
     s.bury(b);
     let roster = Roster { live: vec![a, c], newest: c, deaths: 1 };
-    assert_eq!(s.survey(), Survey { roster, commits: vec![2, 0], tick: Tick(90), lease: Lease::default() });
+    assert_eq!(
+        s.survey(),
+        Survey {
+            roster,
+            commits: vec![2, 0],
+            tick: Tick(90),
+            lease: Lease::default(),
+            blocking: Vec::new(),
+            epoch: 1
+        }
+    );
 }
 
 fn a_zone_that_has_committed_since_is_not_buried(mut s: Fixture) {

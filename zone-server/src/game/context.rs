@@ -175,7 +175,15 @@ impl<'call, 'tick> Context<'call, 'tick> {
             (Delivery::Durable, name) => {
                 let (sender, seed, tick) = (self.id(), self.me().identity.seed, self.scene.tick);
                 let body = self.scene.catalog.write_letter(M::ID, &words).expect("it was just checked");
-                let letter = Letter { sender, seed, tick, ordinal: self.ordinal(), message: M::ID, body };
+                let letter = Letter {
+                    sender,
+                    seed,
+                    tick,
+                    ordinal: self.ordinal(),
+                    message: M::ID,
+                    body,
+                    order_key: None,
+                };
                 self.post(name, letter)
             }
             (_, Name::Id(to)) => {

@@ -233,6 +233,7 @@ impl Rules {
                 session: Default::default(),
                 last_input: 0,
                 state: layout.write_tagged(words, false),
+                client: Vec::new(),
             })
         });
         rows.collect()

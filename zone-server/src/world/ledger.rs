@@ -74,7 +74,7 @@ pub(crate) struct Ledger {
     /// Those that need the row which the next commit inserts.
     later_endings: Vec<Write>,
     /// Mail that was delivered since the last commit began, and whether it was accepted.
-    pub(crate) consumed: Vec<(MailId, bool)>,
+    pub(crate) consumed: Vec<(MailId, worldmesh_store::Verdict)>,
     unsettled: Vec<Settlement>,
     settling: Vec<Settlement>,
 }

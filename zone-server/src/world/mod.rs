@@ -313,6 +313,7 @@ impl World {
             session,
             last_input,
             state,
+            client: Vec::new(),
         }
     }
 

@@ -215,7 +215,12 @@ impl World {
         };
         // Mail that its receiver panicked on waits with it, for a game that has been put right.
         if outcome != Some(Outcome::Panicked) {
-            self.ledger.consumed.push((mail.id, outcome == Some(Outcome::Kept)));
+            let verdict = if outcome == Some(Outcome::Kept) {
+                worldmesh_store::Verdict::Accepted
+            } else {
+                worldmesh_store::Verdict::Refused("its receiver refused it".into())
+            };
+            self.ledger.consumed.push((mail.id, verdict));
         }
     }
 

@@ -79,6 +79,7 @@ impl Running {
             claims,
             orphans_after: self.claims.after,
             exit,
+            ..Commit::default()
         };
         self.store.start(Request::Commit(commit), &mut self.outputs);
         laps.lap(&self.figures.phases.commit);
@@ -87,7 +88,7 @@ impl Running {
     pub(super) fn store_answered(&mut self, now: Time, outcome: Result<Reply, StoreError>) -> Flow {
         let exited =
             matches!(self.store.request.as_deref(), Some(Request::Commit(Commit { exit: true, .. })));
-        let Committed { claimed, orphans, mail, addressed, spaces, roster } =
+        let Committed { claimed, orphans, mail, addressed, spaces, roster, .. } =
             match self.store.answer(now, outcome).map_err(Err)? {
                 None => return Ok(()),
                 Some(_) if exited => return Err(self.refusal.take().map_or(Ok(()), Err)),

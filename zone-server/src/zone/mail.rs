@@ -28,7 +28,11 @@ pub(super) struct Mailbox {
 
 impl Mailbox {
     /// Takes what a commit returned. `consumed` was delivered while that commit was in flight.
-    pub(super) fn replace(&mut self, fetched: Vec<(Generation, Mail)>, consumed: &[(MailId, bool)]) {
+    pub(super) fn replace(
+        &mut self,
+        fetched: Vec<(Generation, Mail)>,
+        consumed: &[(MailId, worldmesh_store::Verdict)],
+    ) {
         let consumed: FxHashSet<_> = consumed.iter().map(|(id, _)| *id).collect();
         let mut latest = FxHashMap::<_, Turn>::default();
         self.held.clear();

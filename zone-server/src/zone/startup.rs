@@ -76,7 +76,7 @@ impl Startup {
                 }
             },
             Some(Reply::Survey(survey)) => self.wait_for_old_zones(now, survey).map_err(Err)?,
-            Some(Reply::Registered(zone, roster)) => {
+            Some(Reply::Registered(zone, roster, _)) => {
                 self.registered = Some((zone, roster));
                 self.store.start(Request::ReadWorld, outputs);
             }

@@ -70,14 +70,18 @@ impl PostgresStore {
     }
 
     /// Runs one request within its deadline, and again if it loses to another transaction.
-    pub(super) fn run_request(&mut self, request: &Request) -> Result<Reply, StoreError> {
+    pub(super) fn run_request(
+        &mut self,
+        stamp: Option<crate::Stamp>,
+        request: &Request,
+    ) -> Result<Reply, StoreError> {
         let mut connection = self.take_connection()?;
-        let mut outcome = self.database.execute(&mut connection.session, request);
+        let mut outcome = self.database.execute(&mut connection.session, stamp, request);
         if state_of(&outcome) == Some(&SqlState::READ_ONLY_SQL_TRANSACTION) {
             // Nothing was written, and another host may be the primary now.
             drop(connection);
             connection = self.take_connection()?;
-            outcome = self.database.execute(&mut connection.session, request);
+            outcome = self.database.execute(&mut connection.session, stamp, request);
         }
         if is_answer(&outcome) || state_of(&outcome) == Some(&SqlState::LOCK_NOT_AVAILABLE) {
             self.put_back(connection);
@@ -192,16 +196,21 @@ impl Database {
         self.runtime.run(self.traffic.until_silent(self.url.request_timeout * GENERATION_PATIENCE, work))
     }
 
-    fn execute(&self, session: &mut Session, request: &Request) -> Result<Reply, Failure> {
+    fn execute(
+        &self,
+        session: &mut Session,
+        stamp: Option<crate::Stamp>,
+        request: &Request,
+    ) -> Result<Reply, Failure> {
         let work = async {
             for pause_ms in RETRY_PAUSES_MS {
-                match requests::execute(session, request).await {
+                match requests::execute(session, stamp, request).await {
                     Err(failure) if failure.is_contention() => tracing::debug!(%failure, "retrying"),
                     outcome => return outcome,
                 }
                 tokio::time::sleep(Duration::from_millis(pause_ms)).await;
             }
-            requests::execute(session, request).await
+            requests::execute(session, stamp, request).await
         };
         if matches!(request, Request::CreateWorld(..)) { self.wait_long(work) } else { self.wait(work) }
     }

@@ -79,7 +79,7 @@ fn each_kind_of_wrong_file_is_named(mut s: Fixture) {
     for (file, cause) in [
         (vec![], "is empty"),
         (b"SQLite format 3\0 and so on".to_vec(), "is not a worldmesh backup"),
-        ([&file[..16], &[2], &file[17..]].concat(), "backup version 2; this build reads up to 1"),
+        ([&file[..16], &[3], &file[17..]].concat(), "backup version 3; this build reads up to 2"),
         ([&file[..], b"\n"].concat(), "goes on after its checksum"),
         (edited(&|records| _ = records.remove(0)), "does not begin with a world"),
         (edited(&|records| _ = records.pop()), "ends early"),

@@ -49,11 +49,13 @@ pub fn small_backup() -> Vec<u8> {
     s.export()
 }
 
-/// A dump as it should be after a restore.
-fn restored(mut items: Vec<Item>) -> Vec<Item> {
+/// A dump as it should be after a restore into `copy`.
+fn restored(mut items: Vec<Item>, copy: &mut Fixture) -> Vec<Item> {
+    let epoch = copy.survey().epoch;
+    assert!(epoch > 1);
     for item in &mut items {
         match item {
-            Item::World(world) => world.epoch += 1,
+            Item::World(world) => world.epoch = epoch,
             Item::Row(stored, _) => stored.owner = None,
             _ => {}
         }

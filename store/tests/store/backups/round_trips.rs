@@ -15,15 +15,27 @@ fn an_export_holds_the_whole_dump(mut s: Fixture) {
         Counts { epoch: 1, entities: 7, mail: 7, dead_letters: 1, receipts: 3, events: 3, bytes }
     );
     assert_eq!(backup::verify(&file[..], |_| {}).unwrap(), counts);
-    assert_eq!(copy.import(&file).unwrap(), Counts { epoch: 2, ..counts });
-    assert_eq!(copy.dump(), restored(s.dump()));
+    assert_eq!(copy.import(&file).unwrap(), Counts { epoch: copy.survey().epoch, ..counts });
+    assert_eq!(copy.dump(), restored(s.dump(), &mut copy));
 }
 
 fn a_backup_of_version_1_is_read_for_ever(mut s: Fixture) {
     let mut original = Fixture::memory();
     populate(&mut original);
     s.import(include_bytes!("version_1.backup")).unwrap();
-    assert_eq!(s.dump(), restored(original.dump()));
+    let mut expected = restored(original.dump(), &mut s);
+    // That version kept neither reasons, nor the keys of orders, nor a record of clients.
+    for item in &mut expected {
+        match item {
+            Item::Row(stored, _) => stored.row.client.clear(),
+            Item::Mail(mail) | Item::DeadLetter(mail) => {
+                mail.reason = None;
+                mail.letter.order_key = None;
+            }
+            _ => {}
+        }
+    }
+    assert_eq!(s.dump(), expected);
 }
 
 fn a_world_of_many_pages_goes_in_and_comes_out(mut s: Fixture) {
@@ -38,13 +50,13 @@ fn a_world_of_many_pages_goes_in_and_comes_out(mut s: Fixture) {
     let mut reports = Vec::new();
     backup::import(&mut *s.store, &original.export()[..], |counts| reports.push(*counts)).unwrap();
     assert!(reports.len() > 10 && reports.is_sorted_by_key(|counts| (counts.bytes, counts.entities)));
-    assert!(s.dump() == restored(original.dump()));
+    assert!(s.dump() == restored(original.dump(), &mut s));
 }
 
 fn a_restored_world_has_no_zones_and_reuses_no_number(mut s: Fixture) {
-    s.import(&small_backup()).unwrap();
+    let epoch = s.import(&small_backup()).unwrap().epoch;
     let roster = Roster { live: vec![], newest: ZoneId(2), deaths: 2 };
-    assert_eq!(s.survey(), Survey { roster, commits: vec![], tick: Tick(40), lease: Lease::default() });
+    assert_eq!(s.survey(), Survey { roster, commits: vec![], tick: Tick(40), epoch, ..Survey::default() });
     s.fences(Commit { zone: ZoneId(2), number: 1, ..Commit::default() });
     let (zone, _) = s.register();
     assert_eq!((zone, s.login("eve").0.serial()), (ZoneId(3), 21));
@@ -91,6 +103,8 @@ fn mail_that_had_yet_to_wake_its_receiver_does_so(mut s: Fixture) {
         returned_by: None,
         posted: Tick(0),
         letter: letter(&row, 0),
+        reason: None,
+        waiting: false,
     };
     let items = [Item::Row(asleep, LastClient::default()), Item::Mail(mail)];
     assert_eq!(s.store.restore(&world(1), &mut items.into_iter().map(Ok)), Ok(true));
@@ -129,4 +143,10 @@ against_every_store! {
     mail_that_had_yet_to_wake_its_receiver_does_so,
     an_import_needs_an_empty_store_and_an_export_a_world,
     an_export_stops_at_the_first_write_that_fails,
+}
+
+#[test]
+fn two_imports_of_one_backup_have_different_epochs() {
+    let [first, second] = [(); 2].map(|()| Fixture::sqlite().import(&small_backup()).unwrap().epoch);
+    assert!(first < second);
 }

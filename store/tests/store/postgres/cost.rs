@@ -28,7 +28,7 @@ fn play(s: &mut Fixture, zone: ZoneId, round: u64) {
         consumed: mail
             .iter()
             .filter(|(_, mail)| mail.to == kept.id)
-            .map(|(_, mail)| (mail.id, false))
+            .map(|(_, mail)| (mail.id, refused()))
             .collect(),
         writes: vec![
             Write::Update(kept),

@@ -2,6 +2,7 @@
 
 mod cost;
 mod hosts;
+mod locks;
 mod opening;
 mod outages;
 mod proxy;

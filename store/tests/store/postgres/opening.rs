@@ -25,7 +25,7 @@ async fn a_store_is_opened_used_and_dropped_inside_a_runtime() {
     assert_eq!(s.rows().len(), 1);
 
     let mut worker = Worker::spawn(s.location.as_ref().unwrap().open().unwrap()).unwrap();
-    worker.submit((), Arc::new(Request::ReadWorld)).unwrap();
+    worker.submit((), None, Arc::new(Request::ReadWorld)).unwrap();
     assert_eq!(worker.next().await.1, Ok(Reply::World(Some(world(1)))));
     drop((s, worker));
     wait_until(|| !any_session(server, &url, "application_name = 'worldmesh'"));

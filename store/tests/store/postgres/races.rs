@@ -10,6 +10,8 @@ use worldmesh_model::{SessionNumber, Tick, ZoneId};
 
 const GATE: &str = "
     CREATE TABLE public.gate ();
+    CREATE OR REPLACE FUNCTION worldmesh.lock_wait() RETURNS text RETURN '1min';
+    CREATE OR REPLACE FUNCTION worldmesh.burial_wait() RETURNS text RETURN '1min';
     CREATE FUNCTION public.wait_at_gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
         WHILE current_setting('application_name') = 'first' AND EXISTS (SELECT FROM public.gate) LOOP
             PERFORM pg_sleep(0.005);
@@ -111,7 +113,7 @@ fn a_zone_that_registers_during_a_death_either_has_seen_it_or_holds_the_barrier(
         let [first, second] = requests;
         let outcomes = track.race(first, Second::Waits, second);
 
-        let Ok(Reply::Registered(_, roster)) = &outcomes[usize::from(!registers_first)] else {
+        let Ok(Reply::Registered(_, roster, _)) = &outcomes[usize::from(!registers_first)] else {
             panic!("{outcomes:?}")
         };
         assert_eq!((roster.is_dead(dying), roster.deaths == 1), (!registers_first, !registers_first));
@@ -148,7 +150,7 @@ fn one_of_two_claims_wins() {
     let zones: [_; 2] = s.start([generated(1)]);
     let [first, second] =
         zones.map(|zone| Commit { claims: vec![orphan(&generated(1), None)], ..s.next(zone) });
-    let [won, lost] = track.commits(&mut s, first, Second::Waits, second);
+    let [won, lost] = track.commits(&mut s, first, Second::Passes, second);
     assert_eq!((won.claimed, lost.claimed), (vec![claimed(&generated(1), zones[0])], vec![]));
 }
 
@@ -160,7 +162,7 @@ fn a_claim_loses_to_a_late_adoption_that_opens_the_barrier() {
     s.bury(dead);
     let adoption = Commit { deaths_seen: 1, writes: vec![Write::Update(changed(&row, 1))], ..s.next(a) };
     let claim = Commit { deaths_seen: 1, claims: vec![orphan(&row, Some(dead))], ..s.next(b) };
-    let [_, lost] = track.commits(&mut s, adoption, Second::Waits, claim);
+    let [_, lost] = track.commits(&mut s, adoption, Second::Passes, claim);
     assert_eq!((lost.claimed, s.rows()), (vec![], vec![stored(&changed(&row, 1), Some(a))]));
 }
 
@@ -203,7 +205,7 @@ fn mail_that_races_a_change_of_its_receiver_is_never_stranded() {
                 mail.iter().map(|mail| mail.returned).eq([returned]),
                 "{change}, {posts_first}: {mail:?}"
             );
-            s.commit(&Commit { consumed: vec![(mail[0].id, true)], ..s.next(zone) });
+            s.commit(&Commit { consumed: vec![(mail[0].id, Verdict::Accepted)], ..s.next(zone) });
         }
     }
     assert_eq!(s.contents().mail, []);
@@ -248,7 +250,13 @@ fn a_login_that_races_a_park_leaves_the_avatar_to_be_claimed() {
         let mut requests = [Request::Login(login(key)), Request::Commit(park)];
         requests.rotate_left(parks_first.into());
         let [first, second] = requests;
-        _ = track.race(first, Second::Waits, second).map(Result::unwrap);
+        if parks_first {
+            let [_, denied] = track.race(first, Second::Passes, second.clone());
+            assert_eq!(denied, Ok(Reply::LoggedIn(Err(Denial::Locked))));
+            session(s.execute(second));
+        } else {
+            _ = track.race(first, Second::Waits, second).map(Result::unwrap);
+        }
         assert!(s.see(a, 0).contains(&orphan(&avatar, None)));
     }
 }

@@ -2,31 +2,43 @@
 --
 -- Each ends with COMMIT, before its reply is sent. A statement on its own would commit only after the client
 -- had taken the reply and sent Sync, and until then a paused client would keep its locks.
+--
+-- There is no search path until `begin_write` has returned, so declarations name the schema.
 
-CREATE PROCEDURE run_commit(request commit_request, OUT reply commit_reply) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE vouch(s stamp) LANGUAGE plpgsql AS $$
 BEGIN
-    reply := fence_and_commit(request);
+    CALL worldmesh.begin_write(s);
     COMMIT;
 END $$;
 
-CREATE PROCEDURE create_world(wanted world, generated row_write[], OUT winner world) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE run_commit(s stamp, request commit_request, OUT reply commit_reply) LANGUAGE plpgsql AS $$
 BEGIN
+    CALL worldmesh.begin_write(s, request.after_zones, request.after_commits);
+    reply := fence_and_commit(s, request);
+    COMMIT;
+END $$;
+
+CREATE PROCEDURE create_world(s stamp, wanted world, generated row_write[], OUT winner world) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL worldmesh.begin_write(s);
     -- A loser waits here until the winner has committed.
+    PERFORM set_config('lock_timeout', '5min', true);
     INSERT INTO world SELECT wanted.* ON CONFLICT DO NOTHING;
     IF FOUND THEN
         PERFORM refuse(format('generated entity %s has an id that belongs to a zone', name_of(id)))
         FROM unnest(generated) WHERE issuer_of(id) <> 0;
         PERFORM refuse(format('entity %s was generated twice', name_of(id)))
         FROM unnest(generated) GROUP BY id HAVING count(*) > 1;
-        PERFORM insert_rows(0, generated);
+        PERFORM insert_rows(0, generated), record_identity();
     END IF;
     SELECT * INTO winner FROM world;
     COMMIT;
 END $$;
 
-CREATE PROCEDURE patch(old_schema bytea, new_schema bytea, new_history bytea, OUT stored world)
+CREATE PROCEDURE patch(s stamp, old_schema bytea, new_schema bytea, new_history bytea, OUT stored world)
 LANGUAGE plpgsql AS $$
 BEGIN
+    CALL worldmesh.begin_write(s);
     -- A registration takes this lock too. So either its zone is visible below, or it waits for the patch.
     PERFORM FROM counters FOR UPDATE;
     UPDATE world SET schema = new_schema, history = new_history
@@ -36,24 +48,32 @@ BEGIN
 END $$;
 
 -- The new zone is the roster's newest.
-CREATE PROCEDURE register(OUT reply roster) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE register(s stamp, OUT reply roster, OUT first_serial bigint) LANGUAGE plpgsql AS $$
 DECLARE
-    raised counters;
+    raised worldmesh.counters;
 BEGIN
+    CALL worldmesh.begin_write(s);
     PERFORM require_world();
     UPDATE counters SET newest_zone = newest_zone + 1 RETURNING * INTO raised;
     IF raised.newest_zone >= 1 << 24 THEN
         PERFORM refuse(format('all %s zone ids of this world are used up', raised.newest_zone - 1));
     END IF;
-    INSERT INTO zone (id, deaths_seen) VALUES (raised.newest_zone, raised.deaths);
+    PERFORM require_epoch(s);
+    first_serial := 0;
+    IF raised.world_serial >= {FIRST_KEY_CEILING} AND s.writer IS NOT NULL THEN
+        first_serial := age_us() * {SPAWNS_PER_US} % {FIRST_SERIALS};
+    END IF;
+    INSERT INTO zone (id, deaths_seen, spawned) VALUES (raised.newest_zone, raised.deaths, first_serial);
+    UPDATE witness SET zone = raised.newest_zone WHERE id = s.writer;
     reply := read_roster();
     COMMIT;
 END $$;
 
 CREATE PROCEDURE take_lease(
-    candidate bigint, seen_holder bigint, seen_term bigint, seen_beat bigint, OUT reply survey
+    s stamp, candidate bigint, seen_holder bigint, seen_term bigint, seen_beat bigint, OUT reply survey
 ) LANGUAGE plpgsql AS $$
 BEGIN
+    CALL worldmesh.begin_write(s);
     IF candidate = 0 THEN
         PERFORM refuse('0 cannot hold the lease, because it stands for nobody');
     END IF;
@@ -64,8 +84,9 @@ BEGIN
     COMMIT;
 END $$;
 
-CREATE PROCEDURE save_map(leader bigint, next bigint, contents bytea, OUT saved boolean) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE save_map(s stamp, leader bigint, next bigint, contents bytea, OUT saved boolean) LANGUAGE plpgsql AS $$
 BEGIN
+    CALL worldmesh.begin_write(s);
     -- The lock makes a standby that is taking the lease wait, so the map that it then reads is the last.
     PERFORM FROM lease WHERE holder = leader AND leader <> 0 FOR SHARE;
     IF FOUND THEN
@@ -75,30 +96,42 @@ BEGIN
     COMMIT;
 END $$;
 
-CREATE PROCEDURE bury(silent bigint, number bigint, OUT reply survey) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE bury(s stamp, silent bigint, number bigint, OUT reply survey) LANGUAGE plpgsql AS $$
 DECLARE
-    dying zone;
+    dying worldmesh.zone;
 BEGIN
-    SELECT * INTO dying FROM zone WHERE id = silent AND death IS NULL AND commit_number = number FOR UPDATE;
-    IF FOUND THEN
-        PERFORM mark_dead(dying, false);
-    END IF;
+    CALL worldmesh.begin_write(s);
+    PERFORM set_config('lock_timeout', burial_wait(), true);
+    BEGIN
+        SELECT * INTO dying FROM zone WHERE id = silent AND death IS NULL AND commit_number = number FOR UPDATE;
+        IF FOUND THEN
+            PERFORM mark_dead(dying, false);
+        END IF;
+    EXCEPTION WHEN lock_not_available THEN
+        -- The next survey asks again.
+        NULL;
+    END;
     reply := read_survey();
     COMMIT;
 END $$;
 
 -- A denial has no avatar.
 CREATE PROCEDURE log_in(
-    wanted bytea, new_seed bigint, new_token bigint, new_attempt bigint, resume boolean,
-    OUT avatar bigint, OUT number bigint, OUT first_number bigint, OUT quarantined boolean
+    s stamp, wanted bytea, new_seed bigint, new_token bigint, new_attempt bigint, resume boolean,
+    OUT avatar bigint, OUT number bigint, OUT first_number bigint, OUT quarantined boolean, OUT locked boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    stored entity;
+    stored worldmesh.entity;
     serial bigint;
     same_client boolean;
 BEGIN
-    SELECT * INTO stored FROM entity WHERE key IS NOT NULL AND sha256(key) = sha256(wanted) FOR UPDATE;
-    IF NOT FOUND THEN
+    CALL worldmesh.begin_write(s);
+    SELECT * INTO stored FROM entity WHERE key IS NOT NULL AND sha256(key) = sha256(wanted) FOR UPDATE SKIP LOCKED;
+    locked := NOT FOUND AND keyed(wanted) IS NOT NULL;
+    IF locked THEN
+        COMMIT;
+        RETURN;
+    ELSIF NOT FOUND THEN
         PERFORM require_world();
         IF NOT resume THEN
             UPDATE counters SET world_serial = world_serial + 1 RETURNING world_serial INTO serial;

@@ -8,26 +8,60 @@
 -- because every commit ends by sorting or bouncing all the unsorted mail that it can see. Nothing is
 -- overtaken, because a sorter takes all of a receiver's mail, and a sender's letter is visible before its
 -- next is posted.
+--
+-- Mail that is deferred has a route of its own, which no change of owner touches. A retry unsorts it.
 
--- Deletes mail that was delivered to a zone, and returns what the zone refused.
-CREATE FUNCTION consume(me bigint, accepted bigint[], refused bigint[]) RETURNS mail[] LANGUAGE plpgsql AS $$
+-- Mail that is about to bounce, or to become a dead letter, with why.
+CREATE FUNCTION with_reason(m mail, why bytea) RETURNS mail IMMUTABLE LANGUAGE plpgsql AS $$
+BEGIN
+    m.reason := CASE WHEN m.returned THEN coalesce(m.reason, 'it bounced') || '; on its return, ' || why ELSE why END;
+    RETURN m;
+END $$;
+
+CREATE FUNCTION undeliverable(m mail) RETURNS mail IMMUTABLE RETURN with_reason(m, CASE
+    WHEN (m).receiver = nobody() THEN 'nobody has its receiver''s name'::bytea ELSE 'the entity that it was for is gone'
+END);
+
+-- Deletes or defers the mail that was delivered to a zone, and returns what the zone refused.
+CREATE FUNCTION consume(c commit_request) RETURNS mail[] LANGUAGE plpgsql AS $$
 DECLARE
-    consumed bigint[] := accepted || refused;
+    consumed bigint := cardinality(c.accepted) + cardinality(c.refused) + cardinality(c.deferred);
     due mail[] := '{}';
     deleted bigint;
+    deferred bigint := 0;
 BEGIN
-    IF consumed = '{}' THEN
+    IF consumed = 0 THEN
         RETURN due;
     END IF;
-    DELETE FROM mail WHERE id = ANY (accepted) AND route = me;
+    DELETE FROM mail WHERE id = ANY (c.accepted) AND route = c.zone;
     GET DIAGNOSTICS deleted = ROW_COUNT;
-    WITH taken AS (DELETE FROM mail WHERE id = ANY (refused) AND route = me RETURNING mail)
+    WITH taken AS (
+        DELETE FROM mail WHERE id = ANY (c.refused) AND route = c.zone
+        RETURNING with_reason(mail, c.reasons[array_position(c.refused, id)]) AS mail
+    )
     SELECT ARRAY(SELECT taken.mail FROM taken) INTO due;
-    IF deleted + cardinality(due) <> cardinality(consumed) THEN
+    IF cardinality(c.deferred) > 0 THEN
+        UPDATE mail SET route = -2 WHERE id = ANY (c.deferred) AND route = c.zone;
+        GET DIAGNOSTICS deferred = ROW_COUNT;
+    END IF;
+    IF deleted + cardinality(due) + deferred <> consumed THEN
         PERFORM refuse(format('zone %s consumed %s pieces of mail, of which only %s were waiting for it',
-                              me, cardinality(consumed), deleted + cardinality(due)));
+                              c.zone, consumed, deleted + cardinality(due) + deferred));
     END IF;
     RETURN due;
+END $$;
+
+CREATE FUNCTION retry_mail(receivers bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE mail SET route = -1 WHERE route = -2 AND receiver = ANY (receivers);
+END $$;
+
+CREATE FUNCTION retry_all_mail() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    receivers bigint[] := ARRAY(SELECT DISTINCT receiver FROM mail WHERE route = -2);
+BEGIN
+    PERFORM retry_mail(receivers);
+    PERFORM sort_mail(receivers);
 END $$;
 
 -- The caller has locked `counters`, and stores `serial` there.
@@ -36,6 +70,8 @@ RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     IF serial >= serial_of(outside()) THEN
         PERFORM refuse('the ids for keyed entities of this world are used up');
+    ELSIF serial - key_ceiling() BETWEEN {KEYS_PER_S} + 1 AND {KEYS_PER_S} * {MAX_WAIT_S} THEN
+        RAISE EXCEPTION 'new accounts and keys are using ids faster than the clock allows' USING ERRCODE = 'WM003';
     END IF;
     INSERT INTO entity
         (id, owner, generation, kind, space, cell_x, cell_z, seed, session, last_input, key, state)
@@ -90,14 +126,14 @@ END $$;
 CREATE FUNCTION unsorted_receivers(touched bigint[]) RETURNS bigint[] STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
-        SELECT receiver FROM mail WHERE route < 0 AND receiver = ANY (touched)
+        SELECT receiver FROM mail WHERE route = -1 AND receiver = ANY (touched)
         UNION
         SELECT receiver FROM (
             SELECT lag(entity_id(id, max_serial()), 1, nobody()) OVER (ORDER BY id) AS low,
                    coalesce(entity_id(id, spawned), flip(-1)) AS high
             FROM (SELECT id, spawned FROM zone WHERE death IS NULL UNION ALL SELECT NULL, NULL) live
         ) issued,
-        LATERAL (SELECT receiver FROM mail WHERE route < 0 AND receiver BETWEEN low AND high OFFSET 0) found
+        LATERAL (SELECT receiver FROM mail WHERE route = -1 AND receiver BETWEEN low AND high OFFSET 0) found
     );
 END $$;
 
@@ -120,12 +156,12 @@ BEGIN
         ELSIF batch.woken THEN
             -- Before the lock was ours, a row may have been woken, have had its mail, and been parked again.
             WITH sorted AS (
-                UPDATE mail SET route = 0 WHERE route < 0 AND receiver = ANY (batch.ids) RETURNING receiver
+                UPDATE mail SET route = 0 WHERE route = -1 AND receiver = ANY (batch.ids) RETURNING receiver
             )
             UPDATE entity SET parked = false, wakes = NULL
             WHERE id = ANY (ARRAY(SELECT receiver FROM sorted));
         ELSE
-            UPDATE mail SET route = batch.owner WHERE route < 0 AND receiver = ANY (batch.ids);
+            UPDATE mail SET route = batch.owner WHERE route = -1 AND receiver = ANY (batch.ids);
         END IF;
     END LOOP;
     RETURN skipped;
@@ -139,55 +175,95 @@ BEGIN
     WITH taken AS (
         DELETE FROM mail WHERE id = ANY (ARRAY(
             SELECT id FROM mail
-            WHERE route < 0 AND receiver > entity_id(me.id, me.spawned)
+            WHERE route = -1 AND receiver > entity_id(me.id, me.spawned)
               AND receiver <= entity_id(me.id, max_serial()) AND flip(posted)::numeric + 64 < flip(now)
               AND NOT EXISTS (SELECT FROM entity WHERE entity.id = mail.receiver OFFSET 0)
             FOR UPDATE SKIP LOCKED
         ))
         RETURNING mail
     )
-    SELECT ARRAY(SELECT taken.mail FROM taken) INTO overdue;
+    SELECT ARRAY(SELECT undeliverable(taken.mail) FROM taken) INTO overdue;
     RETURN overdue;
 END $$;
 
--- Bounces `due`, and the mail of those `receivers` that are gone. Returns whom it was returned to.
-CREATE FUNCTION bounce(due mail[], receivers bigint[], now bigint) RETURNS bigint[] LANGUAGE plpgsql AS $$
+-- Text as a JSON string, whatever the database's encoding.
+CREATE FUNCTION json_string(raw bytea) RETURNS bytea STABLE RETURN '"' || coalesce((
+    SELECT string_agg(CASE
+        WHEN byte = 0 THEN convert_to('\u0000', 'UTF8')
+        WHEN byte < 128 THEN convert_to(left(right(to_json(chr(byte))::text, -1), -1), 'UTF8')
+        ELSE set_byte('?', 0, byte)
+    END, '' ORDER BY place)
+    FROM generate_series(0, length(raw) - 1) place, get_byte(raw, place) byte
+), '') || '"';
+
+-- Bounces `due`, and the mail of those `receivers` that are gone.
+CREATE FUNCTION bounce(
+    due mail[], receivers bigint[], now bigint,
+    OUT senders bigint[],  -- whom it was returned to
+    OUT notices emission[] -- of the orders that have become dead letters
+) LANGUAGE plpgsql AS $$
 DECLARE
     gone bigint[] := ARRAY(SELECT wanted FROM unnest(receivers) wanted WHERE is_gone(wanted));
-    senders bigint[];
+    dead_order record;
 BEGIN
     -- Mail that is locked is being bounced by another commit.
     WITH taken AS (
         DELETE FROM mail WHERE id = ANY (ARRAY(
-            SELECT id FROM mail WHERE route < 0 AND receiver = ANY (gone) FOR UPDATE SKIP LOCKED
+            SELECT id FROM mail WHERE route = -1 AND receiver = ANY (gone) FOR UPDATE SKIP LOCKED
         ))
         RETURNING mail
     )
-    SELECT due || ARRAY(SELECT taken.mail FROM taken) INTO due;
+    SELECT due || ARRAY(SELECT undeliverable(taken.mail) FROM taken) INTO due;
 
     WITH back AS MATERIALIZED (
         SELECT nextval('mail_id') AS new_id, (letter).sender, nullif(receiver, nobody()) AS returned_by,
-               letter, is_gone((letter).sender) AS lost
+               letter, reason, is_gone((letter).sender) AS lost
         FROM unnest(due) WHERE NOT returned ORDER BY id
     ), dead AS (
         INSERT INTO dead_letter
-        SELECT id, receiver, returned_by, posted, letter FROM unnest(due) WHERE returned
+        SELECT id, receiver, returned_by, posted, letter, reason FROM unnest(due) WHERE returned
         UNION ALL
-        SELECT new_id, sender, returned_by, now, letter FROM back WHERE lost
+        SELECT new_id, sender, returned_by, now, letter,
+               CASE WHEN sender = outside() THEN reason ELSE reason || '; its sender is gone' END
+        FROM back WHERE lost
     ), posted AS (
-        INSERT INTO mail SELECT new_id, -1, sender, true, returned_by, now, letter FROM back WHERE NOT lost
+        INSERT INTO mail SELECT new_id, -1, sender, true, returned_by, now, letter, reason FROM back WHERE NOT lost
         RETURNING receiver
     )
     SELECT ARRAY(SELECT DISTINCT receiver FROM posted) INTO senders;
-    RETURN senders;
+
+    notices := '{}';
+    FOR dead_order IN
+        SELECT receiver, (letter).order_key, reason FROM unnest(due)
+        WHERE NOT returned AND (letter).sender = outside() AND (letter).order_key IS NOT NULL ORDER BY id
+    LOOP
+        UPDATE receipt SET dead = dead_order.reason WHERE key = dead_order.order_key;
+        notices := notices || (dead_order.receiver, now, '{DEAD_LETTER_EVENT}', '{"idempotency_key":'
+            || json_string(dead_order.order_key) || ',"reason":' || json_string(dead_order.reason) || '}')::emission;
+    END LOOP;
+END $$;
+
+-- Whether an earlier letter in its lane is waiting, or has been retried and has yet to be sorted.
+CREATE FUNCTION is_behind(m mail) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN NOT m.returned AND ((m.letter).sender, (m.letter).seed) <> (outside(), 0) AND EXISTS (
+        SELECT FROM (
+            SELECT id, returned, letter FROM mail WHERE route = -2 AND receiver = m.receiver
+            UNION ALL
+            SELECT id, returned, letter FROM mail WHERE route = -1 AND receiver = m.receiver OFFSET 0
+        ) earlier
+        WHERE id < m.id AND NOT returned AND ((letter).sender, (letter).seed) = ((m.letter).sender, (m.letter).seed)
+    );
 END $$;
 
 CREATE FUNCTION read_inbox(me bigint, most bigint) RETURNS delivery[] STABLE LANGUAGE plpgsql AS $$
 BEGIN
     -- With `route = me`, the primary key would give the order too, and walk over everybody's mail.
     RETURN ARRAY(
-        SELECT ((SELECT generation FROM entity WHERE entity.id = mail.receiver), mail)::delivery FROM mail
-        WHERE route > 0 AND route BETWEEN me AND me ORDER BY route, id LIMIT most
+        SELECT ((SELECT generation FROM entity WHERE entity.id = mail.receiver),
+                (id, CASE WHEN is_behind(mail) THEN -2 ELSE route END, receiver, returned, returned_by, posted, letter,
+                 reason)::mail)::delivery
+        FROM mail WHERE route > 0 AND route BETWEEN me AND me ORDER BY route, id LIMIT most
     );
 END $$;
 
@@ -197,7 +273,9 @@ BEGIN
         SELECT mail FROM (
             SELECT id, mail FROM mail WHERE route >= 0 AND receiver = wanted
             UNION ALL
-            SELECT id, mail FROM mail WHERE route < 0 AND receiver = wanted OFFSET 0
+            SELECT id, mail FROM mail WHERE route = -2 AND receiver = wanted
+            UNION ALL
+            SELECT id, mail FROM mail WHERE route = -1 AND receiver = wanted OFFSET 0
         ) mailbox ORDER BY id LIMIT most
     );
 END $$;

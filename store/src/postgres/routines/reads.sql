@@ -24,7 +24,8 @@ CREATE FUNCTION nobody() RETURNS bigint IMMUTABLE RETURN entity_id(0, 0);
 CREATE FUNCTION outside() RETURNS bigint IMMUTABLE RETURN entity_id(0, max_serial());
 
 CREATE FUNCTION as_mail(dead dead_letter) RETURNS mail IMMUTABLE
-    RETURN ((dead).id, 0, (dead).receiver, true, (dead).returned_by, (dead).posted, (dead).letter)::mail;
+    RETURN ((dead).id, 0, (dead).receiver, true, (dead).returned_by, (dead).posted, (dead).letter,
+            (dead).reason)::mail;
 
 CREATE FUNCTION refuse(reason text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -66,6 +67,13 @@ BEGIN
     INTO reply.commits, reply.tick FROM zone WHERE death IS NULL;
     SELECT unsigned_max(reply.tick, dead_tick) INTO reply.tick FROM counters;
     SELECT holder, term, beat INTO reply.holder, reply.term, reply.beat FROM lease;
+    reply.epoch := coalesce((SELECT epoch FROM world), 0);
+    reply.blocking := '{}';
+    IF EXISTS (SELECT FROM zone WHERE death IS NULL AND deaths_seen < (reply.roster).deaths) THEN
+        reply.blocking := ARRAY(SELECT id FROM zone WHERE death IS NULL AND deaths_seen < (
+            SELECT max((SELECT death FROM zone dead WHERE dead.id = absent)) FROM absent_owners()
+        ) ORDER BY id);
+    END IF;
     RETURN reply;
 END $$;
 
@@ -130,3 +138,13 @@ BEGIN ATOMIC
     WHERE NOT parked AND owner = ANY (ARRAY(SELECT absent FROM absent_owners()))
     GROUP BY 1, 2, 3 ORDER BY 1, 2, 3;
 END;
+
+CREATE FUNCTION inspect(
+    most bigint, OUT quarantined bigint[], OUT unclaimed bigint[], OUT dead_letters bigint, OUT struck strike[]
+) STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    quarantined := ARRAY(SELECT id FROM entity WHERE quarantine IS NOT NULL ORDER BY id LIMIT most);
+    unclaimed := ARRAY(SELECT absent FROM absent_owners() WHERE absent <> 0 ORDER BY absent);
+    dead_letters := (SELECT count(*) FROM (SELECT FROM dead_letter ORDER BY id LIMIT most) counted);
+    struck := ARRAY(SELECT each FROM strikes, unnest(list) each WHERE each.build = strikes.build);
+END $$;

@@ -5,12 +5,13 @@
 
 -- `posted_to` is NULL for a conflict, where the key is `known`, and for a receiver that has no row.
 CREATE PROCEDURE post_order(
-    new_key bytea, new_fingerprint bigint, now_s bigint, sent posting, expiry_s bigint, max_key bigint,
-    max_expired bigint, OUT posted_to bigint, OUT known boolean
+    s stamp, new_key bytea, new_fingerprint bigint, now_s bigint, sent posting, expiry_s bigint, max_key bigint,
+    max_expired bigint, OUT posted_to bigint, OUT known boolean, OUT why_dead bytea
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    dated letter := sent.letter;
+    dated worldmesh.letter := sent.letter;
 BEGIN
+    CALL worldmesh.begin_write(s);
     PERFORM require_world();
     IF length(new_key) > max_key THEN
         PERFORM refuse(format('an idempotency key may have at most %s bytes', max_key));
@@ -19,7 +20,7 @@ BEGIN
     INSERT INTO receipt VALUES (new_key, new_fingerprint, now_s, nobody()) ON CONFLICT DO NOTHING;
     known := NOT FOUND;
     IF known THEN
-        SELECT CASE WHEN fingerprint = new_fingerprint THEN receiver END INTO posted_to
+        SELECT CASE WHEN fingerprint = new_fingerprint THEN receiver END, dead INTO posted_to, why_dead
         FROM receipt WHERE key = new_key;
         IF NOT FOUND THEN
             RAISE serialization_failure USING MESSAGE = 'the receipt for this key has just expired';
@@ -32,7 +33,8 @@ BEGIN
         sent.receiver := coalesce(sent.receiver, keyed(sent.key));
         sent.key := NULL;
         IF NOT EXISTS (SELECT FROM entity WHERE id = sent.receiver) THEN
-            ROLLBACK;
+            DELETE FROM receipt WHERE key = new_key;
+            COMMIT;
             RETURN;
         END IF;
     END IF;
@@ -48,52 +50,46 @@ BEGIN
     COMMIT;
 END $$;
 
-CREATE PROCEDURE release_rows(wanted bigint, OUT released bigint) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE delete_quarantined(s stamp, wanted bigint, OUT deleted boolean) LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE entity SET quarantine = NULL, parked = login <> 0 WHERE id = ANY (ARRAY(
-        SELECT id FROM entity
-        WHERE quarantine IS NOT NULL AND id BETWEEN coalesce(wanted, nobody()) AND coalesce(wanted, flip(-1))
-        ORDER BY id FOR UPDATE
-    ));
-    GET DIAGNOSTICS released = ROW_COUNT;
-    COMMIT;
-END $$;
-
-CREATE PROCEDURE delete_quarantined(wanted bigint, OUT deleted boolean) LANGUAGE plpgsql AS $$
-BEGIN
+    CALL worldmesh.begin_write(s);
     DELETE FROM entity WHERE id = wanted AND quarantine IS NOT NULL;
     deleted := FOUND;
     IF deleted THEN
-        PERFORM unsort(ARRAY[wanted]);
+        PERFORM unsort(ARRAY[wanted]), retry_mail(ARRAY[wanted]);
     END IF;
     COMMIT;
 END $$;
 
-CREATE PROCEDURE delete_dead_letter(wanted bigint, OUT deleted boolean) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE delete_dead_letter(s stamp, wanted bigint, OUT deleted boolean) LANGUAGE plpgsql AS $$
 BEGIN
+    CALL worldmesh.begin_write(s);
     DELETE FROM dead_letter WHERE id = wanted;
     deleted := FOUND;
     COMMIT;
 END $$;
 
-CREATE PROCEDURE redeliver(wanted bigint, chosen bigint, OUT existed boolean, OUT delivered_to bigint)
+CREATE PROCEDURE redeliver(s stamp, wanted bigint, chosen bigint, OUT existed boolean, OUT delivered_to bigint)
 LANGUAGE plpgsql AS $$
 DECLARE
-    dead dead_letter;
+    dead_one worldmesh.dead_letter;
     goes_back boolean;
 BEGIN
+    CALL worldmesh.begin_write(s);
     -- The second of two operators waits here, and then finds no letter.
-    SELECT * INTO dead FROM dead_letter WHERE id = wanted FOR UPDATE;
+    SELECT * INTO dead_one FROM dead_letter WHERE id = wanted FOR UPDATE;
     existed := FOUND;
     IF existed THEN
-        goes_back := chosen IS NULL AND EXISTS (SELECT FROM entity WHERE id = (dead.letter).sender);
+        goes_back := chosen IS NULL AND EXISTS (SELECT FROM entity WHERE id = (dead_one.letter).sender);
         SELECT id INTO delivered_to FROM entity
-        WHERE id = CASE WHEN goes_back THEN (dead.letter).sender ELSE coalesce(chosen, dead.returned_by) END;
+        WHERE id = CASE WHEN goes_back THEN (dead_one.letter).sender ELSE coalesce(chosen, dead_one.returned_by) END;
     END IF;
     IF delivered_to IS NOT NULL THEN
         DELETE FROM dead_letter WHERE id = wanted;
         INSERT INTO mail VALUES (nextval('mail_id'), -1, delivered_to, goes_back,
-                                 CASE WHEN goes_back THEN dead.returned_by END, (read_survey()).tick, dead.letter);
+                                 CASE WHEN goes_back THEN dead_one.returned_by END, (read_survey()).tick, dead_one.letter,
+                                 CASE WHEN goes_back THEN dead_one.reason END);
+        UPDATE receipt SET dead = NULL WHERE key = (dead_one.letter).order_key;
         PERFORM sort_mail(ARRAY[delivered_to]);
     END IF;
     COMMIT;

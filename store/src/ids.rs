@@ -1,0 +1,65 @@
+//! How ids stay unique when a store goes back in time, and so forgets what it has issued.
+//!
+//! Ids stay below ceilings that rise with the world's age, by the store's clock. Whenever the store may have gone back,
+//! they *jump* to those ceilings.
+//!
+//! | Part of an id | Bits | Its ceiling rises by | For |
+//! |---|---|---|---|
+//! | The serial of an account or a key | 40 | [`KEYS_PER_S`], from [`FIRST_KEY_CEILING`] | [`LIFETIME_S`] |
+//! | A zone | 24 | One in [`SECONDS_PER_ZONE`] | The same |
+//! | The serial of a spawn | 40 | [`SPAWNS_PER_US`] | 3 days, and then it starts again |
+//!
+//! Zones must be able to start in bursts, so their ids may pass their ceiling, and a rollback can give such an id out
+//! again. Its entities' ids still differ, because after a jump each zone starts its serials at their ceiling, which
+//! rises faster than a zone can spawn.
+
+use worldmesh_model::ZoneId;
+
+/// 30 years. The ceilings stop rising then, a little short of the last ids.
+pub const LIFETIME_S: u64 = 30 * 365 * 24 * 60 * 60;
+/// Above what any world is generated with.
+pub const FIRST_KEY_CEILING: u64 = 1 << 32;
+/// How many accounts and keyed entities can be made in a second, on average since the last jump.
+pub const KEYS_PER_S: u64 = 1024;
+/// How often a zone can start, on average, without outrunning the ceiling.
+pub const SECONDS_PER_ZONE: u64 = 64;
+/// How fast the ceiling of a zone's serials rises.
+pub const SPAWNS_PER_US: u64 = 2;
+/// Serials start in the lower half, which leaves each zone at least the upper.
+pub(crate) const FIRST_SERIALS: u64 = 1 << 39;
+/// Keys that are further ahead than this show that the clock was set back. Waiting for it would stop the world.
+pub(crate) const MAX_WAIT_S: u64 = 64;
+
+/// The time since a world was generated.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Age {
+    us: u64,
+}
+
+impl Age {
+    pub fn new(created_unix_us: u64, now_unix_us: u64) -> Self {
+        Self { us: now_unix_us.saturating_sub(created_unix_us).min(LIFETIME_S * 1_000_000) }
+    }
+
+    pub fn key_ceiling(self) -> u64 {
+        FIRST_KEY_CEILING + self.us * KEYS_PER_S / 1_000_000
+    }
+
+    /// Whether a key must wait for this serial. It may be a second early, since no restore is that quick.
+    pub fn is_too_soon_for(self, serial: u64) -> bool {
+        (KEYS_PER_S + 1..=KEYS_PER_S * MAX_WAIT_S).contains(&serial.saturating_sub(self.key_ceiling()))
+    }
+
+    pub fn zone_ceiling(self) -> ZoneId {
+        ZoneId((self.us / 1_000_000 / SECONDS_PER_ZONE) as u32)
+    }
+
+    pub fn spawn_ceiling(self) -> u64 {
+        self.us * SPAWNS_PER_US % FIRST_SERIALS
+    }
+}
+
+/// The system's clock, in microseconds since 1970.
+pub(crate) fn unix_us() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
+}
