@@ -109,7 +109,7 @@ fn a_patch_holds_from_the_next_call_and_a_retry_from_before_it_is_still_a_repeat
 }
 
 /// Entries from position `first`, each with its epoch and tick.
-fn page(first: u64, entries: &[(u32, u64)], newest: u64) -> Page {
+fn page(first: u64, entries: &[(u64, u64)], newest: u64) -> Page {
     let entry = |(&(epoch, tick), position)| {
         let (source, tick) = (EntityId::new(ZoneId(1), 1), Tick(tick));
         Entry { position, epoch, emission: Emission { source, tick, name: "Won".into(), json: "{}".into() } }

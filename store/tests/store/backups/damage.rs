@@ -25,7 +25,7 @@ fn assert_untouched(mut s: Fixture) {
     for store in [&mut s, &mut fresh] {
         store.import(&small_backup()).unwrap();
     }
-    assert_eq!(s.dump(), fresh.dump());
+    assert_eq!(s.dump(), restored(fresh.dump(), &mut s));
 }
 
 /// The small backup's records, each with its length.

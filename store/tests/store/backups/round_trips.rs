@@ -71,7 +71,7 @@ fn a_restored_world_has_no_zones_and_reuses_no_number(mut s: Fixture) {
     assert!(s.journal(0, 9).entries.iter().map(|entry| (entry.position, entry.epoch)).eq([
         (4, 1),
         (5, 1),
-        (6, 2)
+        (6, epoch)
     ]));
     let resumed = Login { token: u64::MAX, attempt: 4, resume: true, ..login("ada\0é") };
     assert_eq!(
