@@ -235,8 +235,7 @@ impl Track {
         if recovered || is_lost {
             self.unsure_until = numbering.sent + 1;
         }
-        // A guess is no input's outcome, so there is nothing to compare it with.
-        if progress.guessing && !recovered || !is_lost && seen.lanes() == self.lanes {
+        if !is_lost && seen.lanes() == self.lanes {
             return None;
         }
         let placed = layout.view(Role::Autonomous).teleported(&self.lanes, seen.lanes())

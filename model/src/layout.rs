@@ -25,6 +25,8 @@ pub struct Part {
     pub words: Range<usize>,
     /// Where its timer lies in its own words.
     pub timer: Option<usize>,
+    /// Where its count of teleports lies in its own words.
+    pub teleports: Option<usize>,
     /// A bit for each part that it requires.
     requires: u64,
 }
@@ -59,6 +61,8 @@ impl Layout {
             let words = start..start + record.words() + usize::from(optional);
             start = words.end;
             let timer = spans(&component.record.fields).find(|(field, _)| field.shape == Shape::Timer);
+            let teleports =
+                spans(&component.record.fields).find(|(field, _)| field.shape == Shape::Teleports);
             let required = def.components.iter().rev().map(|id| u64::from(component.requires.contains(id)));
             parts.push(Part {
                 record,
@@ -67,6 +71,7 @@ impl Layout {
                 optional,
                 words,
                 timer: timer.map(|(_, at)| at.start),
+                teleports: teleports.map(|(_, at)| at.start),
                 requires: required.fold(0, |bits, bit| bits << 1 | bit),
             });
         }

@@ -37,6 +37,11 @@ impl Pose {
         Position(position).write(&mut words[self.position..]);
     }
 
+    /// Moves the position by `way`.
+    pub fn shift(&self, words: &mut [u64], way: DVec3) {
+        self.set_position(words, self.position(words) + way);
+    }
+
     /// How it is turned. An angle turns the x axis towards the z axis.
     pub fn rotation(&self, words: &[u64]) -> DQuat {
         match self.facing {

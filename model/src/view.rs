@@ -1,10 +1,13 @@
 //! What one role sees of a kind, as lanes.
 //!
 //! ```text
-//! Client     = position, claim, Client fields, private
+//! Client     = position, claim, Client fields, extrapolation, private
 //! Server     = the Client view, Server fields, the entity's seed
-//! Autonomous = position, claim, Client fields, Autonomous fields, private, progress
+//! Autonomous = position, claim, Client fields, extrapolation, Autonomous fields, private, progress
 //! ```
+//!
+//! Only a kind whose position is predicted has an extrapolation. It is the way from the entity's true position to where it
+//! is drawn while its inputs are late, and is otherwise zero.
 //!
 //! The private lanes hold the built-in components that decide who sees what. They travel as far as a gateway, which
 //! takes them out, so a client has only zeros there.
@@ -12,7 +15,7 @@
 use crate::packing::{Compiler, Plan};
 use crate::{
     Audience, Component, Controller, FieldDef, Grid, Groups, KindDef, Point, Schema, SchemaError,
-    SessionNumber, Sight,
+    SessionNumber, Shape, Sight,
 };
 use std::ops::Range;
 
@@ -56,26 +59,18 @@ pub struct Progress {
     pub session: SessionNumber,
     /// The number of the last that was applied.
     pub applied: u32,
-    /// Whether its predicted components are ahead of that input, because the next is late.
-    pub guessing: bool,
 }
 
 impl Progress {
-    const GUESSING: u32 = 1 << 31;
-
     /// The progress in an Autonomous view.
     pub fn of(lanes: &[u32]) -> Self {
         let [session, applied] = trailer_of(lanes);
-        Self {
-            session: SessionNumber(session & !Self::GUESSING),
-            applied,
-            guessing: session >= Self::GUESSING,
-        }
+        Self { session: SessionNumber(session), applied }
     }
 
     /// Its lanes.
     pub fn to_trailer(self) -> [u32; 2] {
-        [self.session.0 | if self.guessing { Self::GUESSING } else { 0 }, self.applied]
+        [self.session.0, self.applied]
     }
 }
 
@@ -98,6 +93,14 @@ pub struct View {
     packings: Vec<Packing>,
     private: Range<usize>,
     teleports: Vec<usize>,
+    /// The first of its three lanes.
+    extrapolation: Option<usize>,
+}
+
+fn has_predicted_position(schema: &Schema, def: &KindDef) -> bool {
+    let mut components = def.components.iter().filter_map(|id| schema.find_component(*id));
+    components
+        .any(|def| def.predicted && def.record.fields.iter().any(|field| field.shape == Shape::Position))
 }
 
 impl View {
@@ -110,7 +113,7 @@ impl View {
         let mut compiler = Compiler::entity(grid);
         compiler.widths.insert(CLAIM_LANE, 16);
         let mut packings = vec![Packing::default(); def.components.len()];
-        let mut add = |wanted: &dyn Fn(u16, Audience) -> bool| {
+        let mut add = |compiler: &mut Compiler, wanted: &dyn Fn(u16, Audience) -> bool| {
             let start = compiler.widths.len();
             for (packing, id) in packings.iter_mut().zip(&def.components) {
                 let component = schema.find_component(*id).expect("the schema was validated");
@@ -130,19 +133,25 @@ impl View {
             Ok(start..compiler.widths.len())
         };
         let private_ids = [Controller::ID, if role == Role::Autonomous { Sight::ID } else { Groups::ID }];
-        add(&|_, audience| audience == Audience::Client)?;
-        if role == Role::Autonomous {
-            add(&|_, audience| audience == Audience::Autonomous)?;
+        add(&mut compiler, &|_, audience| audience == Audience::Client)?;
+        // After the fields, whose changes then take no more bits to name.
+        let mut extrapolation = None;
+        if has_predicted_position(schema, def) {
+            extrapolation = Some(compiler.widths.len());
+            compiler.widths.extend([32; 3]);
         }
-        let mut private = add(&|id, _| private_ids.contains(&id))?;
+        if role == Role::Autonomous {
+            add(&mut compiler, &|_, audience| audience == Audience::Autonomous)?;
+        }
+        let mut private = add(&mut compiler, &|id, _| private_ids.contains(&id))?;
         if role == Role::Server {
-            add(&|id, audience| audience == Audience::Server && !private_ids.contains(&id))?;
+            add(&mut compiler, &|id, audience| audience == Audience::Server && !private_ids.contains(&id))?;
             private = 0..0;
         }
         if role != Role::Client {
             compiler.widths.extend([32, 32]);
         }
-        Ok(Self { widths: compiler.widths, packings, private, teleports: compiler.teleports })
+        Ok(Self { widths: compiler.widths, packings, private, teleports: compiler.teleports, extrapolation })
     }
 
     /// The width in bits of each lane.
@@ -155,6 +164,20 @@ impl View {
     #[inline]
     pub fn private(&self) -> Range<usize> {
         self.private.clone()
+    }
+
+    /// The way from the true position in `lanes` to where the entity is drawn.
+    #[inline]
+    pub fn extrapolation(&self, lanes: &[u32]) -> Point {
+        self.extrapolation.map_or([0; 3], |first| point_of(&lanes[first..]))
+    }
+
+    /// Changes that. It does nothing for a kind whose position is not predicted.
+    #[inline]
+    pub fn set_extrapolation(&self, lanes: &mut [u32], way: Point) {
+        if let Some(first) = self.extrapolation {
+            lanes[first..first + 3].copy_from_slice(&way.map(i32::cast_unsigned));
+        }
     }
 
     /// Quantises the checked words of one part into the entity's lanes.

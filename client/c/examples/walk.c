@@ -76,7 +76,7 @@ int main(int argc, char **argv) {
         uint32_t due;
         check(worldmesh_inputs_due(client, &due));
         for (; due > 0 && left >= 0; due--) {
-            // The last input stands still, or the server would guess further steps.
+            // The last input stands still, or others would see it drawn a few steps too far.
             Controls inwards = {.heading = atan2(-from.z, -from.x), .pace = left > 0};
             if (check(worldmesh_send(client, controls, &inwards, sizeof inwards)) == WORLDMESH_STATUS_OK) left--;
         }

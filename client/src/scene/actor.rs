@@ -17,7 +17,8 @@ pub(super) struct Sample {
     pub(super) role: Role,
     pub(super) lanes: Lanes,
     pub(super) space: SpaceId,
-    position: DVec3,
+    /// Where it is drawn, which is ahead of its lanes while its inputs are late.
+    pub(super) position: DVec3,
     /// It says only that the entity left the view.
     pub(super) gone: bool,
 }
@@ -64,7 +65,7 @@ impl Actor {
 
     /// `moment` is what is being shown.
     pub(super) fn observe(&mut self, seen: Seen<'_>, moment: f64) {
-        let (tick, position) = (seen.tick().0 as f64, seen.position());
+        let (tick, position) = (seen.tick().0 as f64, seen.extrapolated_position());
         let mut sample = Sample {
             tick,
             role: seen.role(),

@@ -1,7 +1,7 @@
 //! An entity as a scene shows it.
 
 use super::Stage;
-use super::actor::Actor;
+use super::actor::{Actor, Sample};
 use worldmesh_model::prelude::DVec3;
 use worldmesh_model::{
     Attachment, Component, EntityId, Kind, Layout, Pose, ReadOnly, Role, SpaceId, with_words,
@@ -75,6 +75,18 @@ impl<'a> Shown<'a> {
         Some((pose, words))
     }
 
+    /// A part as one sample has it, with the position at which that is drawn.
+    fn unpack(&self, sample: &Sample, part: usize, words: &mut [u64]) {
+        let view = self.layout.view(sample.role);
+        view.unpack(part, &sample.lanes, words);
+        // Otherwise the words stay, since those of a controlled entity are exact.
+        if let Some(pose) = self.layout.pose_in(part)
+            && view.extrapolation(&sample.lanes) != [0; 3]
+        {
+            pose.set_position(words, sample.position);
+        }
+    }
+
     /// Returns false if the part is not there.
     pub(crate) fn fill(&self, part: usize, words: &mut [u64], depth: u32) -> bool {
         let ((from, to), pose) =
@@ -83,10 +95,10 @@ impl<'a> Shown<'a> {
         if let Some((_, predicted)) = self.actor.predicted.iter().find(|(predicted, _)| *predicted == part) {
             words.copy_from_slice(predicted);
         } else if view.shows(part, &from.lanes) {
-            view.unpack(part, &from.lanes, words);
+            self.unpack(from, part, words);
             if let Some((to, share)) = to.filter(|(to, _)| view.shows(part, &to.lanes)) {
                 let mut next = words.to_vec();
-                view.unpack(part, &to.lanes, &mut next);
+                self.unpack(to, part, &mut next);
                 self.stage.blend(&self.layout.parts()[part], words, &next, share);
             }
             if let Some((pose, position)) = pose.zip(self.actor.glide_at(self.stage.moment)) {

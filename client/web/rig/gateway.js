@@ -72,12 +72,11 @@ export class Gateway {
   epoch = 1;
   session = 0;
   applied = 0;
-  isGuessing = false;
   /** While set, the zone takes no orders. */
   isStalled = false;
   /** What the zone does with each `Controls`. */
   step = walk;
-  /** By id, which is also the alias. An entity with `isQuiet` is not sent. */
+  /** By id, which is also the alias. An entity with `isQuiet` is not sent, and `aheadM` extrapolates one along x. */
   entities = new Map([[AVATAR, { kind: "Walker", isOwn: true, Motion: motion(0) }]]);
   /** The ids of the RPCs that were applied. */
   calls = [];
@@ -147,8 +146,8 @@ export class Gateway {
       if (part.presence !== undefined) lanes[part.presence] = 1;
       for (const slot of part.slots) slot.codec.write(entity[name][slot.name], lanes, slot.at);
     }
-    if (entity.isOwn)
-      lanes.splice(-2, 2, this.session + (this.isGuessing ? 2 ** 31 : 0), entity.applied ?? this.applied);
+    if (entity.aheadM) lanes[view.extrapolation] = Math.round(entity.aheadM * 100) >>> 0;
+    if (entity.isOwn) lanes.splice(-2, 2, this.session, entity.applied ?? this.applied);
     out
       .code(0, 1)
       .code(serial, 8)

@@ -74,13 +74,13 @@ test("a difference in the last bits is replayed, and is a correction only with n
   assert.equal(lenient.avatar.latest("Motion").position[0], lenient.gateway.avatar.Motion.position[0]);
 });
 
-test("the server's guesses at late inputs are not compared", () => {
+test("an extrapolation of the avatar does not move its prediction", () => {
   const play = walking();
-  Object.assign(play.gateway, { isStalled: true, isGuessing: true });
-  play.gateway.avatar.Motion.position[0] += 0.4;
+  play.gateway.isStalled = true;
+  play.gateway.avatar.aheadM = 0.4;
   play.walk(2);
-  Object.assign(play.gateway, { isStalled: false, isGuessing: false });
-  play.gateway.avatar.Motion.position[0] = play.gateway.applied * 0.2;
+  play.gateway.isStalled = false;
+  play.gateway.avatar.aheadM = 0;
   play.walk(1);
   assert.deepEqual([play.x(), play.counts()[0]], ["4.600", 0]);
 });

@@ -38,6 +38,26 @@ test("an entity is shown on its path, a tick and a half behind", () => {
   assertNear([play.session.clock.delay, shown.latest("Motion").position[0]], [1.5, 29]);
 });
 
+for (const stepM of [0.25, -0.25]) {
+  test(`a walk of ${stepM} m a tick is drawn evenly through three late inputs, and its state is not`, () => {
+    const [play, other, shown] = watching();
+    const start = play.gateway.tick + 1;
+    const states = new Set();
+    const act = (tick) => {
+      const late = Math.max((tick % 10) - 6, 0);
+      other.Motion.position[0] = (tick + 1 - late) * stepM;
+      other.aheadM = late * stepM;
+    };
+    const draw = () => {
+      const expected = Math.max(play.scene.moment - start, 0) * stepM;
+      assertNear([shown.position[0], shown.get("Motion").position[0]], [expected, expected], 1e-6);
+      states.add(shown.latest("Motion").position[0] / stepM + 0);
+    };
+    play.run(13, { act, draw });
+    assert.deepEqual([...states], [0, 1, 2, 3, 4, 5, 6, 7, 11, 12]);
+  });
+}
+
 test("the delay grows with loss until motion is smooth, and shrinks again", () => {
   const [play, other, shown] = watching();
   const [act, isLost, places] = [() => other.Motion.position[0]++, (tick) => tick % 10 < 3, []];

@@ -11,12 +11,13 @@ import { readTagged } from "../src/schema/tagged.js";
 import { Decoder } from "../src/snapshot/decoder.js";
 
 const catalog = Catalog.of(vectors.schema);
-const FACTS = ["kind", "own", "space", "tick", "claim", "progress"];
+const FACTS = ["kind", "own", "space", "tick", "claim", "extrapolation", "progress"];
 const reviveEvent = ({ name, fields }) => ({ name, fields: reviveNamed(name, fields) });
 
 function describe(sample) {
   const { layout, isOwn, space, view } = sample.label;
   const facts = { kind: layout.name, own: isOwn, space, tick: sample.asOf, claim: sample.lanes[3] };
+  facts.extrapolation = sample.drawnPoint().map((steps, axis) => steps - sample.lanes[axis]);
   if (isOwn) facts.progress = Object.values(sample.progress());
   for (const name of view.parts.keys()) if (sample.get(name)) facts[name] = sample.get(name);
   return facts;

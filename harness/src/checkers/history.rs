@@ -131,8 +131,11 @@ impl History {
     }
 
     fn matches(&self, seen: Seen<'_>, tick: Tick) -> bool {
+        // Where an entity is drawn is no part of its state.
+        let mut lanes = seen.lanes().to_vec();
+        self.catalog[seen.kind()].view(seen.role()).set_extrapolation(&mut lanes, [0; 3]);
         self.spans(seen.id(), tick)
-            .any(|span| span.kind == seen.kind() && self.lanes(span, seen.role()) == seen.lanes())
+            .any(|span| span.kind == seen.kind() && self.lanes(span, seen.role()) == lanes)
     }
 
     /// A client decoded a sample.

@@ -40,13 +40,21 @@ pub struct Identity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handle(u32);
 
+/// What only an entity that a client can control has.
+#[derive(Debug)]
+struct Own {
+    /// The Autonomous view.
+    lanes: Lanes,
+    /// What its next update puts in each view.
+    extrapolation: Point,
+}
+
 #[derive(Debug)]
 struct Entry {
     identity: Identity,
     /// The Server view, which starts with the Client view.
     lanes: Lanes,
-    /// The Autonomous view of an entity that a client can control.
-    own: Option<Box<Lanes>>,
+    own: Option<Box<Own>>,
     cell: Cell,
     bucket: u32,
     at: u32,
@@ -137,7 +145,8 @@ impl<K: Ord + Copy> Publisher<K> {
             lanes
         };
         let lanes = pack(Role::Server, [identity.seed as u32, (identity.seed >> 32) as u32]);
-        let own = progress.map(|progress| pack(Role::Autonomous, progress).into());
+        let own = progress
+            .map(|progress| Box::new(Own { lanes: pack(Role::Autonomous, progress), extrapolation: [0; 3] }));
         let cell = match identity.space {
             SpaceId::PLACELESS => Cell::bucket_of(identity.id),
             space => self.catalog.grid().cell(space, point_of(&lanes)),
@@ -171,6 +180,13 @@ impl<K: Ord + Copy> Publisher<K> {
             };
     }
 
+    /// Says how far from its position an entity that a client can control is to be drawn. Returns whether that has
+    /// changed, in which case the entity needs an [update](Self::update).
+    pub fn set_extrapolation(&mut self, handle: Handle, way: Point) -> bool {
+        let Some(own) = &mut self.entries[handle.0].own else { return false };
+        std::mem::replace(&mut own.extrapolation, way) != way
+    }
+
     /// Repacks the components whose bits are set in `parts`, for each of which `read` fills in checked
     /// words, and records what differs. Returns whether the entity changed cell.
     #[inline]
@@ -187,8 +203,10 @@ impl<K: Ord + Copy> Publisher<K> {
         let lanes = &mut entry.lanes[..];
         lanes[..].clone_into(old);
         if let Some(own) = &mut entry.own {
-            own[..].clone_into(old_own);
-            *own.last_chunk_mut().expect("the view has a trailer") = progress;
+            own.lanes[..].clone_into(old_own);
+            *own.lanes.last_chunk_mut().expect("the view has a trailer") = progress;
+            layout.view(Role::Autonomous).set_extrapolation(&mut own.lanes, own.extrapolation);
+            layout.view(Role::Server).set_extrapolation(lanes, own.extrapolation);
         }
         let mut remaining = parts;
         while remaining != 0 {
@@ -198,7 +216,7 @@ impl<K: Ord + Copy> Publisher<K> {
             read(part, &mut self.words);
             layout.view(Role::Server).pack(part, &self.words, lanes);
             if let Some(own) = &mut entry.own {
-                layout.view(Role::Autonomous).pack(part, &self.words, own);
+                layout.view(Role::Autonomous).pack(part, &self.words, &mut own.lanes);
             }
         }
         let (id, lengths) = (entry.identity.id, [layout.view(Role::Client).widths().len(), old.len()]);
@@ -206,8 +224,9 @@ impl<K: Ord + Copy> Publisher<K> {
         let put_public = |out: &mut Vec<u8>, role: usize| change.put(out, lengths[role]);
         if !entry.fresh {
             if let Some(own) = &entry.own {
-                let change = Change::between(AUTONOMOUS, id, old_own, own);
-                self.watchers.each_follower((id, true), false, |to| change.put(&mut to.samples, own.len()));
+                let change = Change::between(AUTONOMOUS, id, old_own, &own.lanes);
+                self.watchers
+                    .each_follower((id, true), false, |to| change.put(&mut to.samples, own.lanes.len()));
             }
             self.watchers
                 .each_follower((id, false), entry.always_relevant, |to| put_public(&mut to.samples, to.role));
@@ -235,7 +254,7 @@ impl<K: Ord + Copy> Publisher<K> {
         // Odd, so that no travels cancel out for one who misses the samples between them, and far from the small
         // steps that claims take.
         entry.identity.claim = entry.identity.claim.wrapping_add(0x9e37);
-        for lanes in [&mut entry.lanes].into_iter().chain(entry.own.as_deref_mut()) {
+        for lanes in [&mut entry.lanes].into_iter().chain(entry.own.as_mut().map(|own| &mut own.lanes)) {
             lanes[CLAIM_LANE] = entry.identity.claim.into();
         }
         // Only a whole record names a space, and those who follow the entity need one too.
@@ -429,7 +448,7 @@ impl Entry {
     /// Sends one of its views whole. Returns false if it has no such view.
     fn state(&self, catalog: &Catalog, own: bool, to: &mut Subscription) -> bool {
         let (view, lanes) = if own {
-            (AUTONOMOUS, self.own.as_ref().map(|own| &own[..]))
+            (AUTONOMOUS, self.own.as_ref().map(|own| &own.lanes[..]))
         } else {
             (0, Some(self.view(catalog, to.role)))
         };

@@ -79,6 +79,13 @@ impl<'a> Seen<'a> {
         self.catalog.grid().position(point_of(&self.sample.lanes))
     }
 
+    /// Where a scene draws it at this tick, and where a rewind finds it. That is up to three steps beyond its
+    /// [position](Self::position) while its player's inputs are late.
+    pub fn extrapolated_position(&self) -> DVec3 {
+        let way = self.catalog[self.label.kind].view(self.label.role).extrapolation(&self.sample.lanes);
+        self.position() + self.catalog.grid().position(way)
+    }
+
     /// One of its components, with hidden fields at their defaults. `None` if it lacks the component
     /// or this client sees none of its fields.
     pub fn get<C: Component>(&self) -> Option<ReadOnly<C>> {

@@ -22,6 +22,7 @@ mod hostile_bytes;
 mod instances;
 mod interpolation;
 mod joining;
+mod late_inputs;
 mod limits;
 mod lone_gateway;
 mod mail;

@@ -112,40 +112,7 @@ fn a_travel_while_an_input_is_late_costs_no_step() {
 }
 
 #[test]
-fn when_inputs_stop_the_last_step_repeats_briefly_and_no_handler_does() {
-    let handled = Log::default();
-    let log = handled.clone();
-    let mut arena =
-        Arena::new(1, far_clients(0, 0.0), |game| game.on_input::<Walk, ()>(move |_, _, ()| log.push(())));
-    let ada = arena.join("ada");
-    ada.once(|client| client.send_input(&EAST).map(drop));
-    arena.wait(0.5);
-    assert_eq!((arena.get::<Body>(ada.id).0.x, handled.read().len()), (-10.0 + 4.0 * 0.5, 1));
-
-    // In the end it is where its client shows it.
-    arena.wait(1.0);
-    assert_eq!(arena.get::<Body>(ada.id).0.x, -9.5);
-    ada.once(|client| client.send_input(&HALT).map(drop));
-    arena.wait(1.0);
-    assert_eq!((arena.get::<Body>(ada.id).0.x, handled.read().len(), corrections(&arena)), (-9.5, 2, 0));
-    arena.finish();
-}
-
-#[test]
-fn others_see_no_stutter_when_an_input_is_lost() {
-    let mut arena = Arena::new(1, far_clients(0, 0.15), |_| {});
-    let (ada, places) = (arena.join("ada"), Log::default());
-    ada.each_tick(|client, _| client.send_input(&EAST).map(drop));
-    arena.wait(1.0);
-    let log = places.clone();
-    arena.direct(ada.id, move |me| (log.push(me.body.0.x), true).1);
-    arena.wait(10.0);
-    let uneven = places.read().windows(2).filter(|pair| pair[1] - pair[0] != 0.5).count();
-    assert!(uneven <= 6, "of 300 ticks, about 45 lacked their input, and {uneven} showed it");
-}
-
-#[test]
-fn a_hoarded_burst_gains_no_step_also_across_a_handoff_or_with_guesses_that_are_kept() {
+fn a_hoarded_burst_gains_no_step_also_across_a_handoff_or_while_it_is_shoved() {
     for is_shoved in [false, true] {
         let mut arena = Arena::new(2, far_clients(0, 0.0), |_| {});
         let (ada, places, mut turns) = (arena.join("ada"), Log::default(), 0);
@@ -164,11 +131,7 @@ fn a_hoarded_burst_gains_no_step_also_across_a_handoff_or_with_guesses_that_are_
         arena.wait(10.0);
         let places = places.read();
         let steps = (places.last().unwrap() - places[0]) / 0.25;
-        assert!(
-            (150.0..=(places.len() + 16 + 3) as f64).contains(&steps),
-            "{steps} in {} ticks",
-            places.len()
-        );
+        assert!((150.0..=(places.len() + 16) as f64).contains(&steps), "{steps} in {} ticks", places.len());
         assert!(places.windows(2).all(|pair| pair[1] - pair[0] <= 4.0 * 0.25));
         assert_eq!((first_owner, arena.owner(ada.id)), (0, 1));
     }

@@ -2,8 +2,13 @@
 
 use super::{Context, Other};
 use worldmesh_model::prelude::DVec3;
-use worldmesh_model::{EntityId, Moment, Role, distance_squared, point_of, trailer_of};
+use worldmesh_model::{
+    Attachment, Catalog, EntityId, Moment, Role, Tick, distance_squared, point_of, trailer_of,
+};
 use worldmesh_replication::{Replica, Table};
+
+/// As deep as attachments go.
+const ATTACHMENT_DEPTH: usize = 8;
 
 impl<'tick> Context<'_, 'tick> {
     /// The rows within `radius_m` and this kind's range, nearest first.
@@ -51,8 +56,10 @@ impl<'tick> Context<'_, 'tick> {
         self.scene.cause.seen.map_or(previous, |short| previous.expand(short))
     }
 
-    /// The entities that are now within this kind's `range`, as they were at `moment`. That is clamped to between
-    /// the previous tick and `rewind_s` before it. The call is undone if that setting is 0.
+    /// The entities that are now within this kind's `range`, as clients drew them at `moment`. That is clamped to
+    /// between the previous tick and `rewind_s` before it. The call is undone if that setting is 0.
+    ///
+    /// A player whose inputs were late then is up to three steps beyond its true position, as it was on every screen.
     pub fn rewind(&mut self, moment: Moment) -> Rewind<'tick> {
         let (catalog, view, previous) = (self.scene.catalog, self.scene.view, self.scene.tick - 1);
         let window = catalog.settings().ticks(catalog.settings().rewind_s);
@@ -60,18 +67,43 @@ impl<'tick> Context<'_, 'tick> {
             self.fail("the setting rewind_s is 0, so no past is kept to rewind to".to_owned());
         }
         let moment = moment.clamp((previous - window).into(), previous.into());
-        let past = |replica| Other::present(catalog, replica).rewound(view, replica, moment);
+        let past = |replica| Other::present(catalog, replica).rewound(catalog, view, replica, moment);
         Rewind { moment, entities: self.rows_near(f64::INFINITY).into_iter().filter_map(past).collect() }
     }
 }
 
 impl<'a> Other<'a> {
-    fn rewound(self, view: &'a Table, replica: &'a Replica, moment: Moment) -> Option<Self> {
+    fn rewound(
+        self,
+        catalog: &Catalog,
+        view: &'a Table,
+        replica: &'a Replica,
+        moment: Moment,
+    ) -> Option<Self> {
         let (lanes, next) =
             (view.lanes_at(replica, moment.tick())?, view.lanes_at(replica, moment.tick() + 1)?);
         let glides = moment.fraction() > 0.0 && !self.layout.view(Role::Server).jumped(lanes, next);
-        Some(Self { lanes, towards: glides.then_some((next, moment.fraction())), ..self })
+        let mut extrapolation = extrapolation_at(catalog, view, replica, moment.tick());
+        if glides {
+            let later = extrapolation_at(catalog, view, replica, moment.tick() + 1);
+            extrapolation = extrapolation.lerp(later, moment.fraction().into());
+        }
+        Some(Self { lanes, towards: glides.then_some((next, moment.fraction())), extrapolation, ..self })
     }
+}
+
+/// How far ahead of its position an entity was drawn at `tick`. One that is attached is drawn on its parent.
+fn extrapolation_at<'a>(catalog: &Catalog, view: &'a Table, mut replica: &'a Replica, tick: Tick) -> DVec3 {
+    for _ in 0..=ATTACHMENT_DEPTH {
+        let Some(lanes) = view.lanes_at(replica, tick) else { break };
+        let layout = &catalog[replica.kind];
+        let parent = layout.get::<Attachment>(Role::Server, lanes).and_then(|attachment| attachment.parent);
+        match parent.and_then(|parent| view.get(parent)) {
+            Some(parent) => replica = parent,
+            None => return catalog.grid().position(layout.view(Role::Server).extrapolation(lanes)),
+        }
+    }
+    DVec3::ZERO
 }
 
 /// The surroundings of an entity at an earlier moment, whichever zones owned them. An entity whose state then is

@@ -73,7 +73,7 @@ pub enum Phase {
 pub(crate) enum Trigger {
     System(Phase),
     Command(Command),
-    /// An input, or a guess at one, for an entity of this kind.
+    /// An input for an entity of this kind.
     Step(KindId, u16),
     Message(u16),
     Bounce(u16),
@@ -176,8 +176,8 @@ impl Game {
     /// Has each input `I` move the predicted component `C` of a `K`, by the pure function with which its client
     /// predicts it.
     ///
-    /// While an input is late, the step is repeated with the last one for up to three ticks, so that others see no
-    /// stutter. Those guesses are taken back when it comes. No handler is ever called for a guess.
+    /// While an input is late, nothing changes. Others draw the entity going on by its last step for up to three ticks, so
+    /// that they see no stutter.
     pub fn predict<K: Kind, C: Component, I: Input>(
         &mut self,
         step: impl Fn(&mut C, I) + Send + Sync + 'static,

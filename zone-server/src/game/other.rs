@@ -17,6 +17,8 @@ pub struct Other<'a> {
     pub(super) lanes: &'a [u32],
     /// Between two ticks: the later state, and how much of the way to it.
     pub(super) towards: Option<(&'a [u32], f32)>,
+    /// In a rewind, how far ahead of its position clients drew it because its inputs were late.
+    pub(super) extrapolation: DVec3,
 }
 
 impl<'a> Other<'a> {
@@ -28,6 +30,7 @@ impl<'a> Other<'a> {
             space: replica.cell.space,
             lanes: &replica.lanes,
             towards: None,
+            extrapolation: DVec3::ZERO,
         }
     }
 
@@ -50,19 +53,27 @@ impl<'a> Other<'a> {
     pub fn position(&self) -> DVec3 {
         let position = |lanes| self.grid.position(point_of(lanes));
         let from = position(self.lanes);
-        self.towards.map_or(from, |(to, share)| from.lerp(position(to), share.into()))
+        self.towards.map_or(from, |(to, share)| from.lerp(position(to), share.into())) + self.extrapolation
     }
 
     /// One of its components, with hidden fields at their defaults. `None` if it lacks the component, or all of its
     /// fields are hidden.
     pub fn get<C: Component>(&self) -> Option<ReadOnly<C>> {
         let from = self.layout.get::<C>(Role::Server, self.lanes)?;
-        let blended = self.towards.and_then(|(to, share)| {
-            let (mut words, to) = (to_words(&from), to_words(&self.layout.get::<C>(Role::Server, to)?));
-            self.layout.parts()[self.layout.part(C::ID)?].record.blend(&mut words, &to, share);
-            Some(C::read(&words))
-        });
-        Some(blended.unwrap_or(from).into())
+        if self.towards.is_none() && self.extrapolation == DVec3::ZERO {
+            return Some(from.into());
+        }
+        let part = self.layout.part(C::ID)?;
+        let mut words = to_words(&from);
+        if let Some((to, share)) = self.towards
+            && let Some(to) = self.layout.get::<C>(Role::Server, to)
+        {
+            self.layout.parts()[part].record.blend(&mut words, &to_words(&to), share);
+        }
+        if let Some(pose) = self.layout.pose_in(part) {
+            pose.shift(&mut words, self.extrapolation);
+        }
+        Some(C::read(&words).into())
     }
 
     /// Its kind's constant of this type.

@@ -51,7 +51,7 @@ const _: () = assert!(size_of::<Option<Entity>>() <= 128);
 #[inline]
 pub(super) fn progress(avatar: Option<&Avatar>, helm: Option<&Helm>) -> Option<[u32; 2]> {
     let progress = helm?.progress();
-    let own = |avatar: &Avatar| Progress { session: avatar.session(), applied: avatar.applied(), ..progress };
+    let own = |avatar: &Avatar| Progress { session: avatar.session(), applied: avatar.applied() };
     Some(avatar.map_or(progress, own).to_trailer())
 }
 

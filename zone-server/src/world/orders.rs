@@ -122,7 +122,7 @@ impl World {
 
     fn obey(&mut self, id: EntityId, command: Command, words: &[u64], cause: Cause, now: (Tick, &Table)) {
         if let Command::Input(input) = command {
-            self.step(id, input, words, now);
+            return self.apply_input(id, input, words, cause, now);
         }
         self.handle(id, (Trigger::Command(command), false), now, cause, words);
     }

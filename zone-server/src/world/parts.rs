@@ -50,6 +50,15 @@ impl World {
         }
     }
 
+    /// Gives `look` the words of one part, without allocating.
+    pub(super) fn with_part<R>(&self, entity: &Entity, part: usize, look: impl FnOnce(&[u64]) -> R) -> R {
+        let layout = self.layout(entity);
+        with_words(layout.parts()[part].words.len(), |words| {
+            read_part(&self.ecs, self.kinds.of(entity.identity.kind), layout, entity, part, words);
+            look(words)
+        })
+    }
+
     pub(super) fn component<C: Component>(&self, entity: &Entity) -> Option<C> {
         let component = self.kinds.of(entity.identity.kind).components[self.layout(entity).part_of::<C>()?];
         with_words(C::WORDS, |words| self.ecs.read(&entity.key, component, words).then(|| C::read(words)))

@@ -242,6 +242,7 @@ impl World {
     /// Makes the travels, packs what was written, tells the ledger, and makes the spawns.
     pub(crate) fn settle(&mut self, tick: Tick) {
         self.make_travels();
+        self.extrapolate(tick);
         // flecs' order is shuffled by each entity that leaves, while everything from here on is kept by slot.
         self.effects.written.sort_unstable();
         let mut written = std::mem::take(&mut self.effects.written);

@@ -13,9 +13,9 @@ use worldmesh_replication::Table;
 use worldmesh_store::Attendance;
 
 impl World {
-    fn position(&self, slot: u32) -> DVec3 {
+    pub(super) fn position(&self, slot: u32) -> DVec3 {
         let (entity, pose) = (&self.entities[slot], self.layout(&self.entities[slot]).pose());
-        pose.map_or(DVec3::ZERO, |pose| pose.position(&self.words_of(entity, 1 << pose.part)))
+        pose.map_or(DVec3::ZERO, |pose| self.with_part(entity, pose.part, |words| pose.position(words)))
     }
 
     fn come_off(&mut self, id: EntityId) {
@@ -48,9 +48,8 @@ impl World {
                 continue;
             };
             let position = (goal + (self.position(slot) - start)).clamp(-edge, edge);
-            // Guesses that stood would take the place of its first steps at the goal.
-            if entity.helm.is_some() {
-                self.take_back_guesses(slot);
+            if let Some(helm) = &mut self.entities[slot].helm {
+                helm.stop_extrapolating();
             }
             let mut words = self.words_of(&self.entities[slot], 1 << pose.part);
             pose.set_position(&mut words, position);

@@ -38,7 +38,6 @@ impl Running {
         self.deliver_broadcasts(tick);
         if playing {
             self.deliver_mail(tick);
-            self.world.guess_steps(tick, self.view.table());
             laps.lap(&self.figures.phases.inputs);
             self.world.ring_timers(tick, self.view.table());
             self.world.step_resources(&self.coverage, self.view.table());

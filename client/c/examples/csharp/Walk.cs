@@ -86,7 +86,7 @@ public static unsafe class Walk
             Check(worldmesh_inputs_due(client, out uint due));
             for (; due > 0 && left >= 0; due--)
             {
-                // The last input stands still, or the server would guess further steps.
+                // The last input stands still, or others would see it drawn a few steps too far.
                 var inwards = new Controls { Heading = Math.Atan2(-from.Z, -from.X), Pace = left > 0 ? 1 : 0 };
                 if (Check(worldmesh_send(client, controls, &inwards, sizeof(Controls))) == Ok) left--;
             }

@@ -152,8 +152,6 @@ export class Track {
     const [earlier, progress, isLost] = [this.sample, sample.progress(), this.#expire(numbering)];
     const hasRecovered = sample.lanes[CLAIM_LANE] !== earlier.lanes[CLAIM_LANE];
     if (hasRecovered || isLost) this.unsureUntil = numbering.sent + 1;
-    // A guess is no input's outcome, so there is nothing to compare it with.
-    if (progress.isGuessing && !hasRecovered) return undefined;
     if (!isLost && sample.lanes.every((lane, index) => lane === earlier.lanes[index])) return undefined;
 
     const wasPlaced = sample.label.view.teleported(earlier.lanes, sample.lanes) || [earlier, sample].some(isCarried);

@@ -53,14 +53,16 @@ export class Actor {
     this.#gap = 0;
     if (this.#glide && this.#glide.end <= moment) this.#glide = null;
     if (last) {
-      const from = last.sample.lanes;
-      const to = sample.lanes;
-      const isElsewhere = from[0] !== to[0] || from[1] !== to[1] || from[2] !== to[2];
+      const from = last.sample;
+      const isElsewhere =
+        from.drawnAt(0) !== sample.drawnAt(0) ||
+        from.drawnAt(1) !== sample.drawnAt(1) ||
+        from.drawnAt(2) !== sample.drawnAt(2);
       const hasMoved = isElsewhere && !last.isGone && !sample.hasJumpedFrom(last.sample);
       if (hasMoved && (this.#glide || (last.tick < moment && moment + span > tick))) {
         // With a tick to spare, it is still under way when the next sample comes.
         const end = Math.max(tick, moment + span + 1);
-        this.#glide = { start: moment, end, from: this.glideAt(moment) ?? from.slice(0, 3), to };
+        this.#glide = { start: moment, end, from: this.glideAt(moment) ?? from.drawnPoint(), to: sample.drawnPoint() };
       } else if (isElsewhere) {
         this.#glide = null;
       }

@@ -2,6 +2,7 @@
 
 /** @import { Layout } from "../schema/layout.js" */
 /** @import { Fields } from "../schema/types.js" */
+/** @import { Sample } from "../snapshot/delta.js" */
 /** @import { Actor } from "./actor.js" */
 /** @import { Scene } from "./scene.js" */
 
@@ -113,16 +114,31 @@ export class Entity {
       // A copy, or a page that changed it would change the prediction.
       value = structuredClone(track.shown((from, to, share) => scene.blend(part.def, from, to, share)));
     } else {
-      const [from, share] = [actor.keys[0].sample.lanes, actor.shareAt(scene.moment)];
-      const to = share > 0 ? actor.keys[1].sample.lanes : from;
-      const next = to !== from && part.differs(from, to) ? part.read(to) : undefined;
-      value = part.read(from);
+      const [from, share] = [actor.keys[0].sample, actor.shareAt(scene.moment)];
+      const to = share > 0 ? actor.keys[1].sample : from;
+      const differs = to !== from && (part.differs(from.lanes, to.lanes) || from.isExtrapolated || to.isExtrapolated);
+      const next = differs ? this.#drawn(to, component) : undefined;
+      value = this.#drawn(from, component);
       if (value && next) value = scene.blend(part.def, value, next, share);
     }
     if (!value || component !== layout.pose?.component) return value;
     const gliding = track ? undefined : actor.glideAt(scene.moment)?.map((steps) => steps / scene.stepsPerM);
     const position = (depth < MAX_DEPTH ? this.#onParent(depth) : undefined) ?? gliding;
     return position ? { ...value, [layout.pose.position]: position } : value;
+  }
+
+  /**
+   * A component as one sample has it, with the position at which that is drawn.
+   * @param {Sample} sample
+   * @param {string} component
+   */
+  #drawn(sample, component) {
+    const value = sample.get(component);
+    const { pose } = sample.label.layout;
+    if (value && component === pose?.component && sample.isExtrapolated) {
+      value[pose.position] = sample.drawnPoint().map((steps) => steps / this.#scene.stepsPerM);
+    }
+    return value;
   }
 
   /** @param {number} depth */

@@ -1,7 +1,7 @@
 // One kind, compiled: where its components lie in the lanes of the two views that a client can get.
 //
-//   Client     = position, claim, Client fields, private
-//   Autonomous = position, claim, Client fields, Autonomous fields, private, progress
+//   Client     = position, claim, Client fields, extrapolation, private
+//   Autonomous = position, claim, Client fields, extrapolation, Autonomous fields, private, progress
 //
 // The private lanes hold the components that decide who sees what. A client has only zeros there.
 
@@ -14,6 +14,11 @@ import { readTagged } from "./tagged.js";
 /** It changes exactly when the entity was loaded from the store, so that its state may have gone back. */
 export const CLAIM_LANE = 3;
 const [GROUPS, SIGHT, CONTROLLER, ATTACHMENT] = [65501, 65502, 65504, 65505];
+
+/** @param {ComponentDef} def */
+function hasPredictedPosition({ predicted, fields }) {
+  return predicted && fields.some(({ type }) => type === "position");
+}
 
 /** What one view has of one component. */
 export class Part {
@@ -54,6 +59,8 @@ export class View {
   widths = [32, 32, 32, 16];
   /** By component name. @type {Map<string, Part>} */
   parts = new Map();
+  /** The first of three lanes, if the kind's position is predicted. @type {number | undefined} */
+  extrapolation;
   /** The lanes that count teleports. @type {number[]} */
   #teleports = [];
 
@@ -71,6 +78,10 @@ export class View {
         if (fields.length > 0 || isMarker) {
           this.#add(compiler, def, fields, kind.optional.includes(def.id), def.predicted && isAutonomous);
         }
+      }
+      if (audience === "client" && components.some(hasPredictedPosition)) {
+        this.extrapolation = this.widths.length;
+        this.widths.push(32, 32, 32);
       }
     }
     for (const def of components) {

@@ -60,10 +60,30 @@ export class Sample {
     return label.view !== view || lanes[CLAIM_LANE] !== this.lanes[CLAIM_LANE] || view.teleported(lanes, this.lanes);
   }
 
+  /**
+   * Where it is drawn along one axis, in steps. That is ahead of its position while its player's inputs are late.
+   * @param {number} axis
+   */
+  drawnAt(axis) {
+    const first = this.label.view.extrapolation;
+    return this.lanes[axis] + (first === undefined ? 0 : this.lanes[first + axis] | 0);
+  }
+
+  /** The same along all three. */
+  drawnPoint() {
+    return [this.drawnAt(0), this.drawnAt(1), this.drawnAt(2)];
+  }
+
+  /** Whether that is anywhere but at its position. */
+  get isExtrapolated() {
+    const { lanes } = this;
+    return this.drawnAt(0) !== lanes[0] || this.drawnAt(1) !== lanes[1] || this.drawnAt(2) !== lanes[2];
+  }
+
   /** How far an entity in the Autonomous view has come with its controller's inputs. */
   progress() {
     const [session, applied] = this.lanes.slice(-2);
-    return { session: session & 0x7fffffff, applied, isGuessing: session > 0x7fffffff };
+    return { session, applied };
   }
 }
 

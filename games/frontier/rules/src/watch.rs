@@ -57,8 +57,7 @@ impl Watch {
         };
         let step_m = if jumps.is_some() { MAX_STEP_M } else { 0.0 };
         let (moved_m, ticks) = (seen.position().distance(position), seen.tick().since(tick));
-        // Guesses that are taken back can add three steps.
-        match moved_m <= step_m * (ticks as f64 + 0.75) + 0.02 {
+        match moved_m <= step_m * ticks as f64 + 0.02 {
             true => Ok(()),
             false => Err(format!("{:?} moved {moved_m} m in {ticks} ticks", seen.id())),
         }

@@ -75,7 +75,7 @@ export class Controls {
     if (this.#cooling-- <= 0 && (keys.held("Mouse") || this.#wasClicked)) this.#attack();
     if (isMoving) this.#heading = Math.atan2(south, east);
 
-    // A cart has no input for standing still. A player has, and sends it, or the zone would guess at more steps.
+    // A cart has no input for standing still. A player has, and sends it, or others would draw it too far on.
     if (cart && isMoving) client.sendInput("Reins", [this.#heading], cart);
     else {
       const pace = isMoving && !client.avatar?.latest("Attachment")?.parent ? 1 : 0;

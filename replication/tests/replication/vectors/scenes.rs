@@ -48,8 +48,7 @@ impl Cast {
             },
             time,
         ) = (&mut *self, f64::from(t));
-        stage.progress =
-            Progress { session: SessionNumber(2), applied: t.min(12), guessing: t == 13 }.to_trailer();
+        stage.progress = Progress { session: SessionNumber(2), applied: t.min(12) }.to_trailer();
         if t <= 12 {
             avatar.motion =
                 Motion { velocity: Vec2::new(0.123, -1.0 / 3.0), ..motion(time / 7.0, 0.0, -1.0) };
@@ -97,6 +96,11 @@ impl Cast {
             let attachment = Attachment { parent: Some(*drone), offset: Vec3::new(1.0, 0.5, 0.0) };
             return stage.spawn(*rider, SPACE, &Rider(motion(1.0, 2.0, 3.0), attachment), 0);
         }
+        stage.extrapolate(*me, if t == 13 { [14, 0, 0] } else { [0; 3] });
+        stage.extrapolate(
+            *walker,
+            if (18..21).contains(&t) { [0, 99, -100].map(|it| it * (t as i32 - 17)) } else { [0; 3] },
+        );
         stage.write(*me, avatar);
         stage.write(*walker, other);
         stage.write(*drone, &flying);

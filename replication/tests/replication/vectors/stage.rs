@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use worldmesh_model::prelude::*;
-use worldmesh_model::{CLAIM_LANE, Catalog, Generation, Role, SpaceId, ZoneId};
+use worldmesh_model::{CLAIM_LANE, Catalog, Generation, Point, Role, SpaceId, ZoneId};
 use worldmesh_replication::feed::{Batch, Handle, Identity, Publisher, Removal, Subscriber};
 use worldmesh_replication::snapshot::{Ack, Encoder, Link, Route, Viewer};
 
@@ -24,6 +24,7 @@ pub struct Stage {
     feeds: Subscriber,
     encoder: Encoder,
     entities: BTreeMap<EntityId, (Handle, Identity, Vec<u64>)>,
+    extrapolations: BTreeMap<EntityId, Point>,
 }
 
 impl Stage {
@@ -43,6 +44,7 @@ impl Stage {
             feeds,
             encoder: Encoder::new(catalog.clone(), NonZeroUsize::MIN),
             entities: BTreeMap::new(),
+            extrapolations: BTreeMap::new(),
             catalog,
         }
     }
@@ -66,6 +68,12 @@ impl Stage {
         self.publisher.set_controller(*handle, layout.read::<Controller>(words).and_then(|it| it.0));
     }
 
+    /// It takes effect with the entity's next write.
+    pub fn extrapolate(&mut self, id: EntityId, way: Point) {
+        self.publisher.set_extrapolation(self.entities[&id].0, way);
+        self.extrapolations.insert(id, way);
+    }
+
     pub fn despawn(&mut self, id: EntityId) {
         self.publisher.remove(self.entities.remove(&id).unwrap().0, Removal::Despawned);
     }
@@ -77,6 +85,9 @@ impl Stage {
         let mut lanes = layout.pack(role, words);
         lanes[layout.view(role).private()].fill(0);
         lanes[CLAIM_LANE] = identity.claim.into();
+        layout
+            .view(role)
+            .set_extrapolation(&mut lanes, self.extrapolations.get(&id).copied().unwrap_or_default());
         if role == Role::Autonomous {
             *lanes.last_chunk_mut().unwrap() = self.progress;
         }

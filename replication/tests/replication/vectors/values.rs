@@ -84,15 +84,16 @@ pub fn ack(ack: &Ack) -> String {
 /// All that a client can tell of an entity. A component is under its own name.
 fn entity(catalog: &Catalog, seen: Seen<'_>) -> Map<String, Value> {
     let (layout, lanes, own) = (&catalog[seen.kind()], seen.lanes(), seen.role() == Role::Autonomous);
-    let Progress { session, applied, guessing } = Progress::of(lanes);
+    let Progress { session, applied } = Progress::of(lanes);
     let mut facts = Map::from_iter([
         ("kind".to_owned(), json!(layout.def().name)),
         ("own".to_owned(), json!(own)),
         ("space".to_owned(), json!(seen.space())),
         ("tick".to_owned(), json!(seen.tick())),
         ("claim".to_owned(), json!(lanes[CLAIM_LANE])),
+        ("extrapolation".to_owned(), json!(layout.view(seen.role()).extrapolation(lanes))),
     ]);
-    facts.extend(own.then(|| ("progress".to_owned(), json!([session, applied, guessing]))));
+    facts.extend(own.then(|| ("progress".to_owned(), json!([session, applied]))));
     let view = layout.view(seen.role());
     for (index, part) in layout.parts().iter().enumerate().filter(|(index, _)| view.shows(*index, lanes)) {
         let (def, mut words) = (part.record.def(), vec![0; part.record.words()]);

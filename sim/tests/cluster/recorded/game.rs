@@ -193,7 +193,6 @@ impl Player {
             9 => client.call(&Wave).unwrap(),
             _ => {}
         }
-        // The last stands still, so that a zone's guess at a further one changes nothing.
         let way = match self.steps {
             ..16 => Vec2::new(0.75, -0.25),
             16..23 => Vec2::new(-0.5, 1.0),
