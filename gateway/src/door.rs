@@ -5,9 +5,6 @@
 use worldmesh_replication::wire::{Close, Hello, PROTOCOL, is_name};
 use worldmesh_service::{BadToken, TokenChecker};
 
-/// Sets guests' accounts apart, so that no guest can take the name of a player with a token.
-const GUEST_MARK: char = '~';
-
 /// What becomes of a client with no token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guests {
@@ -37,16 +34,15 @@ impl Door {
             _ if hello.protocol != PROTOCOL => return Err(Close::Version),
             (Some(token), _) => {
                 let checked = self.tokens.as_ref().ok_or(Close::Unauthorised)?.check(&token.0);
-                checked.inspect_err(|cause| tracing::debug!(?cause, "a token is refused")).map_err(
-                    |cause| match cause {
-                        BadToken::Expired => Close::Expired,
-                        BadToken::Forged | BadToken::Audience | BadToken::Claims => Close::Unauthorised,
-                    },
-                )?
+                match checked {
+                    Ok(account) => account,
+                    Err(BadToken::Expired) => return Err(Close::Expired),
+                    Err(_) => return Err(Close::Unauthorised),
+                }
             }
             (None, Guests::Refused) => return Err(Close::Unauthorised),
             (None, _) if !is_name(&hello.account) => return Err(Close::Account),
-            (None, Guests::Marked) => format!("{GUEST_MARK}{}", hello.account),
+            (None, Guests::Marked) => format!("{}{}", TokenChecker::GUEST_MARK, hello.account),
             (None, Guests::Believed) => hello.account,
         };
         Ok(Hello { account, token: None, ..hello })

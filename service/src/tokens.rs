@@ -10,15 +10,34 @@ use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{PrivatePkcs8KeyDer, SubjectPublicKeyInfoDer};
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
 
 /// A bad token is tried against each.
 pub(crate) const MAX_KEYS: usize = 16;
 /// How far a login service's clock may be ahead, for `nbf`. Expiry is exact.
 const EARLY_S: u64 = 60;
+/// How far ahead a token may expire. It cannot be revoked, and an `exp` in milliseconds would last for ever.
+const MAX_LIFE_DAYS: u64 = 366;
+/// Each cause of refusing a signed token is logged at most this often.
+const WARN_EVERY: Duration = Duration::from_secs(60);
 /// What comes before the 32 bytes of an Ed25519 key in a `PUBLIC KEY` block (RFC 8410).
 const PUBLIC_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0x00];
+
+const GUEST_MARK: char = TokenChecker::GUEST_MARK;
+
+/// The rules that both signing and checking apply.
+fn check_claims(account: &str, expires_unix_s: u64) -> Result<(), BadToken> {
+    if account.starts_with(GUEST_MARK) {
+        return Err(BadToken::GuestAccount);
+    }
+    if expires_unix_s > jsonwebtoken::get_current_timestamp() + MAX_LIFE_DAYS * 86_400 {
+        return Err(BadToken::TooLongLived);
+    }
+    Ok(())
+}
 
 fn ed25519(der: &PrivatePkcs8KeyDer<'_>) -> Option<rcgen::KeyPair> {
     rcgen::KeyPair::from_pkcs8_der_and_sign_algo(der, &rcgen::PKCS_ED25519).ok()
@@ -37,7 +56,7 @@ impl TokenSigner {
         Ok(Self(EncodingKey::from_ed_der(der.secret_pkcs8_der())))
     }
 
-    /// A token for `account`.
+    /// A token for `account`. It fails for one that gateways would never accept.
     pub fn sign(&self, account: &str, audience: &str, expires: SystemTime) -> anyhow::Result<String> {
         #[derive(Serialize)]
         struct Claims<'a> {
@@ -46,6 +65,7 @@ impl TokenSigner {
             exp: u64,
         }
         let exp = expires.duration_since(SystemTime::UNIX_EPOCH)?.as_secs();
+        check_claims(account, exp)?;
         Ok(jsonwebtoken::encode(
             &Header::new(Algorithm::EdDSA),
             &Claims { sub: account, aud: audience, exp },
@@ -55,7 +75,7 @@ impl TokenSigner {
 }
 
 /// Why a token is refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BadToken {
     /// None of the keys signed it, or it is no token at all.
     Forged,
@@ -65,7 +85,31 @@ pub enum BadToken {
     Audience,
     /// It is signed, but lacks `sub`, `aud` or `exp`, or is not valid yet.
     Claims,
+    /// It is signed, but for an account that only a guest can have.
+    GuestAccount,
+    /// It is signed, but expires too far ahead.
+    TooLongLived,
 }
+
+impl std::fmt::Display for BadToken {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Forged => write!(f, "none of the keys signed the token"),
+            Self::Expired => write!(f, "the token has expired"),
+            Self::Audience => write!(f, "the token's aud is not this gateway's --audience"),
+            Self::Claims => write!(f, "a token needs sub, aud and exp, and any nbf must be past, in seconds"),
+            Self::GuestAccount => {
+                write!(f, "a token's account cannot begin with {GUEST_MARK}, which marks guests")
+            }
+            Self::TooLongLived => write!(
+                f,
+                "a token's exp is at most {MAX_LIFE_DAYS} days ahead; give it in seconds since 1970, not milliseconds"
+            ),
+        }
+    }
+}
+
+impl std::error::Error for BadToken {}
 
 fn public_keys(files: &[Source]) -> anyhow::Result<Vec<DecodingKey>> {
     let mut keys = Vec::new();
@@ -92,9 +136,13 @@ fn public_keys(files: &[Source]) -> anyhow::Result<Vec<DecodingKey>> {
 pub struct TokenChecker {
     keys: Watched<Vec<DecodingKey>>,
     rules: Validation,
+    warned_at: Mutex<HashMap<BadToken, Instant>>,
 }
 
 impl TokenChecker {
+    /// Begins every guest's account and no token's, so that the two never share one.
+    pub const GUEST_MARK: char = '~';
+
     /// Reads the files that `--token-key` named. Each holds public keys, or the private ones that go with them.
     pub fn load(files: Vec<PathBuf>, audience: &str) -> anyhow::Result<Self> {
         let mut rules = Validation::new(Algorithm::EdDSA);
@@ -104,19 +152,46 @@ impl TokenChecker {
         (rules.leeway, rules.reject_tokens_expiring_in_less_than, rules.validate_nbf) =
             (EARLY_S, EARLY_S, true);
         let files = files.into_iter().map(|path| ("--token-key", path)).collect();
-        Ok(Self { keys: Watched::new(files, public_keys)?, rules })
+        Ok(Self { keys: Watched::new(files, public_keys)?, rules, warned_at: Mutex::default() })
     }
 
-    /// The account that `token` is for.
+    /// The account that `token` is for. A refusal that shows a mistake in the login service is logged.
     pub fn check(&self, token: &str) -> Result<String, BadToken> {
+        let outcome = self.decode(token);
+        match outcome {
+            Ok(_) => {}
+            // Anybody can cause these.
+            Err(cause @ (BadToken::Forged | BadToken::Expired)) => {
+                tracing::debug!(%cause, "a token is refused")
+            }
+            Err(cause) => self.warn(cause),
+        }
+        outcome
+    }
+
+    fn warn(&self, cause: BadToken) {
+        let mut warned_at = self.warned_at.lock().unwrap_or_else(PoisonError::into_inner);
+        if warned_at.get(&cause).is_none_or(|at| at.elapsed() >= WARN_EVERY) {
+            warned_at.insert(cause, Instant::now());
+            tracing::warn!(%cause, "a token that the login service signed is refused");
+        }
+    }
+
+    fn decode(&self, token: &str) -> Result<String, BadToken> {
         #[derive(Deserialize)]
         struct Claims {
             #[serde(default)]
             sub: String,
+            /// It may have a fraction.
+            #[serde(default)]
+            exp: f64,
         }
         for key in self.keys.get().iter() {
             return Err(match jsonwebtoken::decode::<Claims>(token, key, &self.rules) {
-                Ok(token) => return Ok(token.claims.sub),
+                Ok(token) => {
+                    check_claims(&token.claims.sub, token.claims.exp as u64)?;
+                    return Ok(token.claims.sub);
+                }
                 Err(error) => match error.kind() {
                     ErrorKind::InvalidSignature | ErrorKind::InvalidEddsaKey => continue,
                     ErrorKind::ExpiredSignature => BadToken::Expired,
@@ -137,7 +212,6 @@ mod tests {
     use super::*;
     use crate::keys::{self, Renewal};
     use std::collections::BTreeMap;
-    use std::time::Duration;
 
     #[derive(Serialize)]
     #[serde(untagged)]
@@ -172,6 +246,16 @@ mod tests {
         let signed =
             |claims| jsonwebtoken::encode(&Header::new(Algorithm::EdDSA), &claims, &signer.0).unwrap();
         assert!(checker.check(&signed(claims("", EARLY_S / 2))).is_ok());
+        let with = |name, claim| {
+            let mut claims = claims("", 0);
+            claims.insert(name, claim);
+            signed(claims)
+        };
+        let last_second = now + MAX_LIFE_DAYS * 86_400;
+        assert!(checker.check(&with("exp", Claim::Time(last_second))).is_ok());
+        assert!(checker.check(&with("sub", Claim::Text("a~da"))).is_ok());
+        let far_ahead = SystemTime::UNIX_EPOCH + Duration::from_secs(now * 1000);
+        assert!(signer.sign("ada", "game", far_ahead).unwrap_err().to_string().contains("not milliseconds"));
         let ([head, body, signature], other) = (
             <[&str; 3]>::try_from(good.split('.').collect::<Vec<_>>()).unwrap(),
             signer.sign("bo", "game", soon).unwrap(),
@@ -195,6 +279,9 @@ mod tests {
             (signed(claims("aud", 0)), BadToken::Claims),
             (signed(claims("exp", 0)), BadToken::Claims),
             (signed(claims("", 3600)), BadToken::Claims),
+            (with("sub", Claim::Text("~ada")), BadToken::GuestAccount),
+            (with("exp", Claim::Time(last_second + 3600)), BadToken::TooLongLived),
+            (with("exp", Claim::Time(now * 1000)), BadToken::TooLongLived),
         ] {
             assert_eq!(checker.check(&token), Err(verdict), "{token}");
         }

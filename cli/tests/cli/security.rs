@@ -4,9 +4,10 @@ use crate::cluster::{assert_played_cleanly, zones_of};
 use crate::network::{block_on, http_status};
 use crate::process::{Process, eventually, number, worldmesh};
 use crate::secure::{Secure, certificates};
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use rustix::process::Signal;
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use std::io::{Read, Write};
 use std::net::{TcpStream, UdpSocket};
 use std::sync::Arc;
@@ -33,6 +34,18 @@ fn log_in(gateway: &str, trust: &Trust, token: Option<&str>) -> Result<String, E
 
 fn trust(secure: &Secure, keys: &str) -> Trust {
     Trust::authority(secure.read(&format!("{keys}/ca.pem")).as_bytes()).unwrap()
+}
+
+/// A token as a login service of the game's own would make it, whatever its claims.
+fn foreign_token(secure: &Secure, sub: &str, exp: u64) -> String {
+    let key = PrivatePkcs8KeyDer::from_pem_file(secure.path("keys/token-key.pem")).unwrap();
+    let claims = serde_json::json!({ "sub": sub, "aud": "worldmesh", "exp": exp });
+    jsonwebtoken::encode(
+        &Header::new(Algorithm::EdDSA),
+        &claims,
+        &EncodingKey::from_ed_der(key.secret_pkcs8_der()),
+    )
+    .unwrap()
 }
 
 /// A GET over TLS, by a client that checks the server against `authority` and has no certificate itself.
@@ -107,6 +120,28 @@ fn a_guest_cannot_take_the_account_of_a_player_with_a_token() {
     assert_eq!(log_in(&address, &trust, Some(&secure.token("keys", "--account ada"))).unwrap(), "ada");
     assert_eq!(log_in(&address, &trust, None).unwrap(), "~ada");
     assert_eq!(log_in(&address, &trust, Some(&secure.expired_token())), Err(Error::Closed(Close::Expired)));
+}
+
+#[test]
+fn a_token_for_a_guests_account_or_in_milliseconds_is_refused_and_the_operator_is_told_once() {
+    let secure = Secure::new(1);
+    // It takes no guests, but another gateway of the same world may.
+    let ((gateway, address), trust) = (secure.gateway(""), trust(&secure, "keys"));
+    let soon_s = jsonwebtoken::get_current_timestamp() + 3600;
+    assert_eq!(log_in(&address, &trust, Some(&foreign_token(&secure, "ada", soon_s))).unwrap(), "ada");
+    for (sub, exp, cause) in [("~ada", soon_s, "marks guests"), ("ada", soon_s * 1000, "not milliseconds")] {
+        let token = foreign_token(&secure, sub, exp);
+        for _ in 0..2 {
+            assert_eq!(log_in(&address, &trust, Some(&token)), Err(Error::Closed(Close::Unauthorised)));
+        }
+        eventually("one warning", || {
+            let log = gateway.process.read("stderr");
+            let warnings = log.lines().filter(|line| line.contains("WARN") && line.contains(cause));
+            if warnings.count() == 1 { Ok(()) } else { Err(log) }
+        });
+    }
+    let refused = secure.site.run("token --token-key keys/token-key.pem --account ~ada");
+    assert!(refused.stdout.is_empty() && refused.stderr.contains("marks guests"), "{refused:?}");
 }
 
 #[test]
