@@ -104,27 +104,47 @@ def test_a_collector_is_reached_by_mutual_tls_only_if_it_is_trusted(processes, s
         receiver.close()
 
 
+def assert_warns_once_without_quoting(server, name, value):
+    log = server.log.read_text()
+    [said] = (line for line in log.splitlines() if name in line)
+    assert "WARN" in said and value not in said and "hunter2" not in log
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [
         ("OTEL_SDK_DISABLED", "perhaps"),
         ("OTEL_TRACES_EXPORTER", "zipkin"),
+        ("OTEL_LOGS_EXPORTER", "console,otlp"),
         ("OTEL_METRIC_EXPORT_INTERVAL", "10s"),
         ("OTEL_RESOURCE_ATTRIBUTES", "nowhere"),
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://ada:hunter2@127.0.0.1:1"),
         ("OTEL_EXPORTER_OTLP_HEADERS", "Bearer hunter2"),
         ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "soon"),
+    ],
+)
+def test_an_unsupported_value_is_a_warning_and_the_default_is_used(servers, receiver, name, value):
+    orchestrator = make_a_map(servers, **receiver.variables() | {name: value})
+    assert stop(orchestrator) == 0
+    eventually("every signal", lambda: receiver.signals() == {"metrics", "traces", "logs"})
+    assert_warns_once_without_quoting(orchestrator, name, value)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://ada:hunter2@127.0.0.1:1"),
         ("OTEL_EXPORTER_OTLP_CERTIFICATE", "missing.pem"),
         ("OTEL_EXPORTER_OTLP_CLIENT_KEY", "alone.pem"),
     ],
 )
-def test_a_bad_variable_is_named_and_not_quoted(processes, receiver, name, value):
-    line = "orchestrator --listen 127.0.0.1:0 --store sqlite:world.db --insecure-dev"
-    server = processes.start(line, **receiver.variables() | {name: value})
-    assert server.child.wait(PATIENCE_S) == 2
-    [said] = server.log.read_text().splitlines()
-    assert said.startswith(f"error: {name} ") and value not in said and "hunter2" not in said
+def test_an_unusable_address_or_certificate_is_a_warning_and_nothing_is_sent(servers, receiver, name, value):
+    orchestrator = make_a_map(servers, **receiver.variables() | {name: value})
+    assert total(scrape(orchestrator.http), "leader_terms_total") == 1
+    assert stop(orchestrator) == 0
+    assert receiver.exports == []
+    assert_warns_once_without_quoting(orchestrator, name, value)
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

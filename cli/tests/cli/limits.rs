@@ -98,7 +98,9 @@ fn endless_and_huge_files_are_refused() {
             server.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("https://{}", absent.address));
             server.env("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", "keys/cert.pem");
             server.env("OTEL_EXPORTER_OTLP_CLIENT_KEY", "keys/key.pem");
-            assert_refuses(server.env(&name, file), &[&name, "larger than 1 MiB"]);
+            let server = Process::start(server.env(&name, file));
+            server.announced(&name);
+            assert!(server.read("stderr").contains("larger than 1 MiB"), "{}", server.read("stderr"));
         }
     }
     assert_refused(&folder, &[("audit --store sqlite:huge", &["not an SQLite"])]);

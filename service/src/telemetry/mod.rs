@@ -22,7 +22,7 @@ use opentelemetry_sdk::trace::SdkTracerProvider;
 use otlp::Otlp;
 use std::sync::mpsc;
 use std::time::Duration;
-use variables::Variables;
+use variables::{Variables, Warnings};
 
 /// How often servers bring their gauges up to date.
 pub const SAMPLE_EVERY: Duration = Duration::from_secs(1);
@@ -48,35 +48,48 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    /// Starts the logs, and for a `service` whatever the `OTEL_*` variables ask for. The error names a variable
-    /// that is wrong, and never quotes it.
+    /// Starts the logs, and for a `service` whatever the `OTEL_*` variables ask for. A variable that is wrong
+    /// is named in a warning, and stops nothing.
     pub fn start(logs: Logs, service: Option<Service>) -> anyhow::Result<Self> {
         let mut telemetry = Self::default();
+        let mut warnings = Warnings::default();
         if let Some(service) = service
-            && let Some(variables) = Variables::read(service.name)?
+            && let Some(variables) = Variables::read(service.name, &mut warnings)?
         {
-            telemetry.provide(variables, service.is_scraped)?;
+            telemetry.provide(variables, service.is_scraped, &mut warnings)?;
         }
         logs.install(telemetry.loggers.as_ref(), telemetry.tracers.as_ref());
+        warnings.log();
         Ok(telemetry)
     }
 
-    fn provide(&mut self, variables: Variables, is_scraped: bool) -> anyhow::Result<()> {
+    fn provide(
+        &mut self,
+        variables: Variables,
+        is_scraped: bool,
+        warnings: &mut Warnings,
+    ) -> anyhow::Result<()> {
         let Variables { resource, metrics, traces, logs, metrics_every } = variables;
         let mut meters = SdkMeterProvider::builder().with_resource(resource.clone());
         if metrics.is_some() || traces.is_some() || logs.is_some() {
             let otlp = self.otlp.insert(Otlp::start()?);
-            if let Some(collector) = &metrics {
-                let reader = PeriodicReader::builder(otlp.metrics(collector)?).with_interval(metrics_every);
+            if let Some(collector) = &metrics
+                && let Some(exporter) = warnings.unless_unusable(otlp.metrics(collector))
+            {
+                let reader = PeriodicReader::builder(exporter).with_interval(metrics_every);
                 meters = meters.with_reader(reader.build());
             }
-            if let Some(collector) = &traces {
+            if let Some(collector) = &traces
+                && let Some(exporter) = warnings.unless_unusable(otlp.traces(collector))
+            {
                 let tracers = SdkTracerProvider::builder().with_resource(resource.clone());
-                self.tracers = Some(tracers.with_batch_exporter(otlp.traces(collector)?).build());
+                self.tracers = Some(tracers.with_batch_exporter(exporter).build());
             }
-            if let Some(collector) = &logs {
+            if let Some(collector) = &logs
+                && let Some(exporter) = warnings.unless_unusable(otlp.logs(collector))
+            {
                 let loggers = SdkLoggerProvider::builder().with_resource(resource);
-                self.loggers = Some(loggers.with_batch_exporter(otlp.logs(collector)?).build());
+                self.loggers = Some(loggers.with_batch_exporter(exporter).build());
             }
         }
         if is_scraped || metrics.is_some() {

@@ -1,18 +1,59 @@
 //! The `OTEL_*` variables that the SDK ignores, or reads in a way that does not suit. It reads the rest itself.
 //!
-//! An empty variable counts as unset. An error never quotes a value, since one may hold a secret.
+//! An empty variable counts as unset. So does one with a value that we do not support, after a warning, as the
+//! specification asks. A warning never quotes a value, since one may hold a secret.
 
 use anyhow::{Context, bail};
 use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::resource::TelemetryResourceDetector;
 use percent_encoding::percent_decode_str;
+use std::collections::BTreeSet;
 use std::time::Duration;
 use tonic::transport::Uri;
 
 /// The standard's minute is too coarse for a game, and for the dashboards' windows.
 const METRICS_EVERY: Duration = Duration::from_secs(10);
 const EXPORT_WITHIN: Duration = Duration::from_secs(10);
+
+/// What is wrong with the variables, kept until there is a log. The three signals often share a variable.
+#[derive(Default)]
+pub(super) struct Warnings(BTreeSet<String>);
+
+impl Warnings {
+    /// The value of `variable`, if it is set and `parse` takes it.
+    fn parse<T>(
+        &mut self,
+        variable: Option<Variable>,
+        parse: impl FnOnce(&Variable) -> anyhow::Result<T>,
+    ) -> Option<T> {
+        match parse(&variable?) {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.0.insert(format!("{error}; the value is ignored"));
+                None
+            }
+        }
+    }
+
+    /// For an address or a certificate. No default can stand in for one, since it would send to the wrong place or
+    /// trust the wrong collector.
+    pub(super) fn unless_unusable<T>(&mut self, export: anyhow::Result<T>) -> Option<T> {
+        match export {
+            Ok(export) => Some(export),
+            Err(error) => {
+                self.0.insert(format!("{error}; the signals that need it are not exported"));
+                None
+            }
+        }
+    }
+
+    pub(super) fn log(self) {
+        for warning in self.0 {
+            tracing::warn!("{warning}");
+        }
+    }
+}
 
 /// A variable that is set.
 #[derive(Debug)]
@@ -68,28 +109,26 @@ pub(super) struct Collector {
 
 impl Collector {
     /// `signal` is METRICS, TRACES or LOGS.
-    fn read(signal: &str) -> anyhow::Result<Option<Self>> {
+    fn read(signal: &str, warnings: &mut Warnings) -> anyhow::Result<Option<Self>> {
         let own = |setting: &str| variable(&format!("OTEL_EXPORTER_OTLP_{signal}_{setting}"));
         let any = |setting: &str| own(setting).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{setting}")));
         let Some(endpoint) = any("ENDPOINT") else { return Ok(None) };
-        if let Some(Variable { name, value }) = variable(&format!("OTEL_{signal}_EXPORTER")) {
-            // `/metrics` is served in any case.
-            let known = &["otlp", "none", "prometheus"][..if signal == "METRICS" { 3 } else { 2 }];
-            let choose =
-                |one: &str| Variable { name: name.clone(), value: one.trim().to_owned() }.one_of(known);
-            if !value.split(',').map(choose).collect::<Result<Vec<_>, _>>()?.contains(&"otlp") {
-                return Ok(None);
-            }
+        if !is_exported(signal, warnings) {
+            return Ok(None);
         }
-        let protocol = any("PROTOCOL").map(|it| it.one_of(&["http/protobuf", "grpc"])).transpose()?;
+        let shared = |setting: &str| variable(&format!("OTEL_EXPORTER_OTLP_{setting}"));
+        let protocol = |it: &Variable| it.one_of(&["http/protobuf", "grpc"]);
+        let protocol = warnings
+            .parse(own("PROTOCOL"), protocol)
+            .or_else(|| warnings.parse(shared("PROTOCOL"), protocol));
         let is_grpc = protocol == Some("grpc");
-        // The SDK reads these two. It would pass over a bad one, and the collector would then refuse in silence.
-        any("HEADERS").map(|it| it.pairs()).transpose()?;
-        any("COMPRESSION").map(|it| it.one_of(&["gzip", "none"])).transpose()?;
+        // The SDK reads these two. It passes over a bad one before there is a log to say so in.
+        warnings.parse(any("HEADERS"), Variable::pairs);
+        warnings.parse(any("COMPRESSION"), |it| it.one_of(&["gzip", "none"]));
 
         let Variable { name, value: mut url } = endpoint;
         if is_grpc && !url.contains("://") {
-            let is_insecure = any("INSECURE").map(|it| it.is_true()).transpose()? == Some(true);
+            let is_insecure = warnings.parse(any("INSECURE"), Variable::is_true) == Some(true);
             url = format!("{}://{url}", if is_insecure { "http" } else { "https" });
         } else if !is_grpc && own("ENDPOINT").is_none() {
             url = format!("{}/v1/{}", url.trim_end_matches('/'), signal.to_lowercase());
@@ -109,9 +148,24 @@ impl Collector {
             }
             (certificate, key) => certificate.zip(key),
         };
-        let timeout = any("TIMEOUT").map_or(Ok(EXPORT_WITHIN), |it| it.milliseconds())?;
+        let timeout = warnings.parse(any("TIMEOUT"), Variable::milliseconds).unwrap_or(EXPORT_WITHIN);
         Ok(Some(Self { is_grpc, uri, timeout, authorities: any("CERTIFICATE"), identity }))
     }
+}
+
+/// Whether the signal's list of exporters has OTLP, which is the default.
+fn is_exported(signal: &str, warnings: &mut Warnings) -> bool {
+    let Some(Variable { name, value }) = variable(&format!("OTEL_{signal}_EXPORTER")) else { return true };
+    // `/metrics` is served in any case.
+    let known: &[_] = if signal == "METRICS" { &["otlp", "none", "prometheus"] } else { &["otlp", "none"] };
+    let mut chosen = Vec::new();
+    for exporter in value.split(',') {
+        let exporter = Variable { name: name.clone(), value: exporter.trim().to_owned() };
+        if let Some(exporter) = warnings.parse(Some(exporter), |it| it.one_of(known)) {
+            chosen.push(exporter);
+        }
+    }
+    chosen.is_empty() || chosen.contains(&"otlp")
 }
 
 pub(super) struct Variables {
@@ -124,28 +178,32 @@ pub(super) struct Variables {
 
 impl Variables {
     /// `None` if telemetry is turned off.
-    pub(super) fn read(service: &'static str) -> anyhow::Result<Option<Self>> {
-        if variable("OTEL_SDK_DISABLED").map_or(Ok(false), |it| it.is_true())? {
+    pub(super) fn read(service: &'static str, warnings: &mut Warnings) -> anyhow::Result<Option<Self>> {
+        if warnings.parse(variable("OTEL_SDK_DISABLED"), Variable::is_true) == Some(true) {
             return Ok(None);
         }
+        let [metrics, traces, logs] = ["METRICS", "TRACES", "LOGS"].map(|signal| {
+            let collector = Collector::read(signal, warnings);
+            warnings.unless_unusable(collector).flatten()
+        });
+        let metrics_every = warnings.parse(variable("OTEL_METRIC_EXPORT_INTERVAL"), Variable::milliseconds);
         Ok(Some(Self {
-            resource: resource(service)?,
-            metrics: Collector::read("METRICS")?,
-            traces: Collector::read("TRACES")?,
-            logs: Collector::read("LOGS")?,
-            metrics_every: variable("OTEL_METRIC_EXPORT_INTERVAL")
-                .map_or(Ok(METRICS_EVERY), |it| it.milliseconds())?,
+            resource: resource(service, warnings)?,
+            metrics,
+            traces,
+            logs,
+            metrics_every: metrics_every.unwrap_or(METRICS_EVERY),
         }))
     }
 }
 
 /// Later attributes replace earlier ones.
-fn resource(service: &'static str) -> anyhow::Result<Resource> {
+fn resource(service: &'static str, warnings: &mut Warnings) -> anyhow::Result<Resource> {
     let filed = || Some(std::fs::read_to_string("/etc/hostname").ok()?.trim().to_owned());
     let host = variable("HOSTNAME").map(|it| it.value).or_else(filed).filter(|name| !name.is_empty());
     // The host's name says where to look, and the rest tells its processes, and their restarts, apart.
     let instance = format!("{}-{:08x}", host.as_deref().unwrap_or(service), crate::entropy()? as u32);
-    let given = variable("OTEL_RESOURCE_ATTRIBUTES").map(|it| it.pairs()).transpose()?;
+    let given = warnings.parse(variable("OTEL_RESOURCE_ATTRIBUTES"), Variable::pairs);
     let resource = Resource::builder_empty()
         .with_detector(Box::new(TelemetryResourceDetector))
         .with_service_name(service)
