@@ -166,7 +166,17 @@ services:
     logging: *logging
     environment:
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /worldmesh/dashboards/overview.json
-    # Grafana takes every visitor for an administrator.
+      # The image would take every visitor for an administrator. Here they may look and explore, and save nothing.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
+      GF_USERS_VIEWERS_CAN_EDIT: "true"
+      # Nobody can log in, since the user `admin` has a password that everybody knows.
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      # A web page could otherwise point a name of its own at this port, and read from it.
+      GF_SERVER_DOMAIN: ${WORLDMESH_GRAFANA_HOST:-127.0.0.1}
+      GF_SERVER_ENFORCE_DOMAIN: "true"
+      GF_SERVER_ROOT_URL: http://${WORLDMESH_GRAFANA_HOST:-127.0.0.1}:${WORLDMESH_GRAFANA_PORT:-3000}/
     ports:
       - 127.0.0.1:${WORLDMESH_GRAFANA_PORT:-3000}:3000
     volumes:

@@ -14,7 +14,7 @@ store:
   url: ""
   # Where the password is. An empty name means keysSecret.
   passwordSecret: { name: "", key: store-password }
-  # The authority of the database's certificate, unless it is a public one.
+  # The authority of the database's certificate, unless it is a public one. It makes sslmode=verify-full the default.
   caSecret: { name: "", key: ca.crt }
 
 game:
