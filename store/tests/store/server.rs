@@ -268,7 +268,7 @@ fn run(command: &mut Command) -> String {
 }
 
 /// Below the range that the system hands out, so that no other socket gets it while the server is stopped.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     let mut candidates = (0..100).map(|_| 10_000 + (RandomState::new().hash_one(0) % 20_000) as u16);
     candidates.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("a loopback port is free")
 }

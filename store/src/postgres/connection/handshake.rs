@@ -19,21 +19,6 @@ const IS_READ_ONLY: &str = "SELECT current_setting('transaction_read_only')::boo
 const LOGIN_OPTIONS: &str = "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_keepalives_count=4 \
                              -c statement_timeout=0";
 
-/// These override whatever the server, the database or the user has by default.
-const SETTINGS: &str = "
-    SET search_path = worldmesh;
-    SET default_transaction_isolation = 'read committed';
-    SELECT set_config('synchronous_commit', CASE setting WHEN 'off' THEN 'on' ELSE setting END, false)
-    FROM current_setting('synchronous_commit') AS setting;
-    SET client_min_messages = warning;
-    SET idle_in_transaction_session_timeout = '10min';
-    SET plan_cache_mode = force_generic_plan;
-    SET enable_seqscan = off;
-    SET enable_bitmapscan = off;
-    SET max_parallel_workers_per_gather = 0;
-    SET jit = off;
-";
-
 pub struct Connection {
     pub session: Session,
     pub socket: Socket,
@@ -67,21 +52,20 @@ impl Credentials {
         open: impl Fn() -> F,
     ) -> Result<Connection, Failure> {
         let mut with_options = self.config.clone();
-        with_options.options(LOGIN_OPTIONS);
+        // A read that the client has abandoned must not go on waiting for a table.
+        with_options.options(format!("{LOGIN_OPTIONS} -c lock_timeout={}", self.lock_timeout_ms));
         let mut connection = match self.start(&with_options, host_name, open().await?).await {
             Err(failure) if may_be_about_options(&failure) => {
                 self.start(&self.config, host_name, open().await?).await?
             }
             outcome => outcome?,
         };
-        let session = &mut connection.session;
-        let is_read_only: bool = session.catalog_row(IS_READ_ONLY).await?.try_get(0)?;
+        let is_read_only: bool = connection.session.catalog_row(IS_READ_ONLY).await?.try_get(0)?;
         match target {
             Target::Writable | Target::PreferWritable if is_read_only => return Err(Failure::ReadOnly),
             Target::ReadOnly if !is_read_only => return Err(Failure::Writable),
             _ => {}
         }
-        session.script(&format!("{SETTINGS} SET lock_timeout = {}", self.lock_timeout_ms)).await?;
         Ok(connection)
     }
 

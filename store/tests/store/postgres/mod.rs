@@ -5,6 +5,8 @@ mod hosts;
 mod locks;
 mod opening;
 mod outages;
+mod pgbouncer;
+mod pooling;
 mod proxy;
 mod races;
 mod reconnecting;
