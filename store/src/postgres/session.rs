@@ -65,6 +65,12 @@ impl Session {
         self.is_broken
     }
 
+    /// Reads what follows an error. The server sends the error at once, and says that it is ready only after it
+    /// has rolled back.
+    pub async fn wait_until_ready(&mut self) -> Result<(), Failure> {
+        self.script("").await
+    }
+
     /// Sends statements in one message. The server runs them as one transaction, without waiting for the
     /// client.
     pub async fn script(&mut self, sql: &str) -> Result<(), Failure> {

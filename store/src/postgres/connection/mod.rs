@@ -84,7 +84,10 @@ impl PostgresStore {
             outcome = self.database.execute(&mut connection.session, stamp, request);
         }
         if is_answer(&outcome) || state_of(&outcome) == Some(&SqlState::LOCK_NOT_AVAILABLE) {
-            self.put_back(connection);
+            // Anything left unread would be taken for the server closing the connection.
+            if outcome.is_ok() || self.database.wait(connection.session.wait_until_ready()).is_ok() {
+                self.put_back(connection);
+            }
         }
         self.conclude(outcome)
     }

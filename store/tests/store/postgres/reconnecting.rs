@@ -96,7 +96,10 @@ fn a_lock_that_is_not_available_and_a_request_to_wait_keep_the_connection() {
                  CREATE OR REPLACE TRIGGER fail BEFORE INSERT ON worldmesh.zone EXECUTE FUNCTION public.fail()"
             ),
         );
-        assert_says(&s.execute(Request::Register).unwrap_err(), &["unavailable", "not now"]);
+        // The end of an error's answer comes in a packet of its own, which may or may not be late.
+        for _ in 0..50 {
+            assert_says(&s.execute(Request::Register).unwrap_err(), &["unavailable", "not now"]);
+        }
         s.survey();
         assert_eq!(server.sql(&url, session), before);
     }
