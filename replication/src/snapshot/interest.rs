@@ -76,7 +76,8 @@ impl Interest {
         due: &mut Vec<u32>,
     ) {
         let before = viewer.focus.map(|(space, _)| space);
-        if let Some(own) = table.find(viewer.avatar, true) {
+        let own = table.find(viewer.avatar, true);
+        if let Some(own) = own {
             let row = &table.rows[own];
             if let Some(sight) = row.private.as_ref().and_then(|private| private.sight.as_ref()) {
                 viewer.sight = sight.clone();
@@ -110,6 +111,9 @@ impl Interest {
             self.admit(table, viewer, public, (space, centre));
         }
         viewer.list_due(due);
+        if let Some(own) = own {
+            viewer.keep_avatar_in_view(own, due);
+        }
     }
 
     /// Checks the slots in `unsure`. Returns how many are public rows within the radius, and how many are there at

@@ -102,6 +102,8 @@ impl Upcoming<'_> {
 #[derive(Debug)]
 pub struct Viewer {
     pub(super) avatar: EntityId,
+    /// The alias under which the client has its avatar.
+    avatar_alias: Option<u32>,
     /// The shard that has its baselines, from its first snapshot on.
     pub(super) shard: Option<usize>,
     /// The avatar's, as it was last seen.
@@ -140,6 +142,7 @@ impl Viewer {
         let (sequence, acknowledged, ticks_in_flight, streamed, credit, priorities) = Default::default();
         Self {
             avatar,
+            avatar_alias: None,
             shard: None,
             sight,
             followed,
@@ -207,6 +210,24 @@ impl Viewer {
         due.truncate(count);
         if !self.streaming.is_empty() {
             due.retain(|alias| self.slots[*alias as usize].state != State::Streaming);
+        }
+    }
+
+    /// A travel gives the avatar, whose row is `own`, a new alias. The old one's leave is taken out of `due` until the
+    /// client has acknowledged the new one, or a lost datagram could leave it with neither.
+    pub(super) fn keep_avatar_in_view(&mut self, own: u32, due: &mut Vec<u32>) {
+        let is_own = |slot: &Slot| slot.row == own && matches!(slot.state, State::Visible | State::Streaming);
+        if self.avatar_alias.is_some_and(|alias| is_own(&self.slots[alias as usize])) {
+            return;
+        }
+        let Some(new) = self.slots.iter().position(is_own) else { return };
+        match self.avatar_alias {
+            Some(old)
+                if self.slots[old as usize].state == State::Leaving && self.slots[new].base == NO_SAMPLE =>
+            {
+                due.retain(|alias| *alias != old);
+            }
+            _ => self.avatar_alias = Some(new as u32),
         }
     }
 

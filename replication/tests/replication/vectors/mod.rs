@@ -6,6 +6,7 @@ mod malformed;
 mod messages;
 mod scenes;
 mod stage;
+mod travel;
 mod values;
 
 use crate::rig::pick;

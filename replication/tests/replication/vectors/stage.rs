@@ -74,6 +74,12 @@ impl Stage {
         self.extrapolations.insert(id, way);
     }
 
+    /// It must be written next, at the origin.
+    pub fn travel(&mut self, id: EntityId, space: SpaceId) {
+        let (handle, identity, _) = self.entities.get_mut(&id).unwrap();
+        *identity = self.publisher.travel(*handle, space, [0; 3]);
+    }
+
     pub fn despawn(&mut self, id: EntityId) {
         self.publisher.remove(self.entities.remove(&id).unwrap().0, Removal::Despawned);
     }
