@@ -50,8 +50,10 @@ pub async fn serve(server: GatewayServer, door: Door, stop: CancellationToken) -
     let metrics = Metrics::for_server("gateway");
     let (endpoint, (clients, events)) = (server.port.endpoint.clone(), Clients::new(door, &metrics));
     let driven = clients.clone();
-    let outcome =
-        service::on_own_thread("gateway", move || drive(server, driven, events, metrics, stop)).await;
+    let outcome = service::on_own_thread("gateway", move |heartbeat| {
+        drive(server, driven, events, metrics, heartbeat, stop)
+    })
+    .await;
     _ = tokio::time::timeout(GOODBYE, clients.close_all(Close::ShuttingDown)).await;
     endpoint.close((Close::ShuttingDown as u32).into(), Close::ShuttingDown.to_string().as_bytes());
     _ = tokio::time::timeout(GOODBYE, endpoint.wait_idle()).await;
@@ -63,6 +65,7 @@ async fn drive(
     clients: Arc<Clients>,
     mut events: mpsc::Receiver<(ClientKey, ClientEvent)>,
     metrics: Metrics,
+    heartbeat: service::Heartbeat,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let GatewayServer {
@@ -96,6 +99,7 @@ async fn drive(
     let (mut outbox, mut gathering_until) = (Outbox::default(), None);
     let _span = tracing::error_span!("gateway").entered();
     loop {
+        heartbeat.beat();
         while let Some(output) = gateway.poll_output() {
             match output {
                 Output::Orchestrator(mut frame) => {

@@ -6,8 +6,8 @@
 //! Autonomous = position, claim, Client fields, extrapolation, Autonomous fields, private, progress
 //! ```
 //!
-//! Only a kind whose position is predicted has an extrapolation. It is the way from the entity's true position to where it
-//! is drawn while its inputs are late, and is otherwise zero.
+//! Only a kind whose position is predicted has an extrapolation. It is the way from the entity's true position to where
+//! it is drawn while its inputs are late, and is otherwise zero.
 //!
 //! The private lanes hold the built-in components that decide who sees what. They travel as far as a gateway, which
 //! takes them out, so a client has only zeros there.

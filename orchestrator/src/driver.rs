@@ -1,7 +1,7 @@
 //! Drives an [`Orchestrator`] with gRPC links, a store worker and the real clock.
 
 use crate::console::{self, Console, ConsoleOptions};
-use crate::{Edit, Edited, Event, MemberKey, Orchestrator, Output, OutsideApi, Refusal, outside};
+use crate::{Edit, Edited, Event, MemberKey, Orchestrator, Output, OutsideApi, Refusal, StoreLane, outside};
 use anyhow::{Context, bail};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -36,8 +36,10 @@ type Editors = BTreeMap<u64, oneshot::Sender<Result<Edited, Refusal>>>;
 
 /// What [`serve`] needs.
 pub struct OrchestratorServer {
-    /// Where the world is kept.
+    /// Where the world is kept, on a connection for the lease and for burials.
     pub store: Box<dyn Store>,
+    /// A second connection, for logins and the console.
+    pub login_store: Box<dyn Store>,
     /// Where to serve gRPC.
     pub listener: TcpListener,
     /// Who may call it there.
@@ -172,11 +174,15 @@ impl AdminService for Service {
 
 /// Runs an orchestrator until `stop`.
 pub async fn serve(server: OrchestratorServer, stop: CancellationToken) -> anyhow::Result<()> {
-    service::on_own_thread("orchestrator", move || drive(server, stop)).await
+    service::on_own_thread("orchestrator", move |heartbeat| drive(server, heartbeat, stop)).await
 }
 
-async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let OrchestratorServer { store, listener, trust, readiness, console: options, api } = server;
+async fn drive(
+    server: OrchestratorServer,
+    heartbeat: service::Heartbeat,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
+    let OrchestratorServer { store, login_store, listener, trust, readiness, console: options, api } = server;
     let metrics = Metrics::for_server("orchestrator");
     let (readiness, waiting_calls) =
         (readiness.measured(&metrics), metrics.queue("admin_calls", ADMIN_QUEUE));
@@ -208,18 +214,23 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
     let _api = api.map(|api| outside::serve(api, &metrics)).transpose()?;
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
 
+    let mut login_store = Worker::spawn(login_store).context("cannot start the store's thread")?;
     let mut editors = Editors::new();
-    // A store request with no tag is the console's, which has one at a time so as never to delay a survey by much.
+    // A store request with no tag is the console's, which has one at a time so as never to delay a login by much.
     let (mut reader, mut observations) =
         (None::<oneshot::Sender<_>>, tokio::time::interval(console::OBSERVE_EVERY));
     observations.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let _span = tracing::error_span!("orchestrator").entered();
     loop {
+        heartbeat.beat();
         while let Some(output) = orchestrator.poll_output() {
             match output {
-                Output::Store(tag, request) => {
-                    store.submit(Some(tag), None, Arc::new(request)).expect("the queue holds every login")
-                }
+                Output::Store(tag, stamp, request) => match tag.lane() {
+                    StoreLane::Control => store.submit(tag, stamp, request).expect("there are two at most"),
+                    StoreLane::Logins => {
+                        login_store.submit(Some(tag), stamp, request).expect("there are two at most")
+                    }
+                },
                 Output::Member(key, frame) => members.send(key, frame),
                 Output::Dismiss(key) => members.reset(key),
                 Output::Edited(ticket, outcome) => {
@@ -230,7 +241,8 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
         }
         readiness.set(orchestrator.leads());
         tokio::select! {
-            (tag, outcome) = store.next() => match tag {
+            (tag, outcome) = store.next() => orchestrator.handle(clock.now(), Event::Store(tag, outcome)),
+            (tag, outcome) = login_store.next() => match tag {
                 Some(tag) => orchestrator.handle(clock.now(), Event::Store(tag, outcome)),
                 None => _ = reader.take().expect("a read was submitted").send(outcome),
             },
@@ -243,9 +255,9 @@ async fn drive(server: OrchestratorServer, stop: CancellationToken) -> anyhow::R
                 waiting_calls.set(calls.len());
             }
             Some((request, answer)) = reads.recv(), if reader.is_none() => {
-                // While the store is down, each read that nobody waits for would hold up a survey until it failed.
+                // While the store is down, each read that nobody waits for would hold up a login until it failed.
                 if !answer.is_closed() {
-                    store.submit(None, None, Arc::new(request)).expect("the queue holds one more than every login");
+                    login_store.submit(None, None, Arc::new(request)).expect("there are two at most");
                     reader = Some(answer);
                 }
             }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use worldmesh_model::{Cell, EntityId};
 use worldmesh_proto::control::v1::Shedding;
-use worldmesh_store::MAX_QUARANTINED;
+use worldmesh_store::{Breaker, MAX_QUARANTINED, breakers};
 
 /// A cell that takes this much of a core is hot.
 pub(crate) const HOT: f64 = 0.5;
@@ -28,8 +28,12 @@ pub enum Trouble {
     NoZones,
     /// Entities of dead zones have yet to be claimed.
     Unclaimed,
+    /// A system or handler is switched off.
+    HandlerOff,
     /// Entities are in quarantine.
     Quarantine,
+    /// Durable messages could be neither delivered nor returned.
+    DeadLetters,
     /// Entities cannot be handed off, because they are never clean.
     Stuck,
     /// One cell takes half a core or more.
@@ -87,8 +91,12 @@ impl Observation {
     }
 
     pub(crate) fn warnings_for(&self, demand: &[Demand]) -> Vec<Warning> {
-        let singles = [self.store_down(), self.idle(), self.unclaimed(), self.quarantine(), self.stuck()];
-        singles.into_iter().flatten().chain(self.hot_cells(demand)).chain(self.shedding()).collect()
+        let gravest = [self.store_down(), self.idle(), self.unclaimed()]
+            .into_iter()
+            .flatten()
+            .chain(self.handlers_off());
+        let others = [self.quarantine(), self.dead_letters(), self.stuck()].into_iter().flatten();
+        gravest.chain(others).chain(self.hot_cells(demand)).chain(self.shedding()).collect()
     }
 
     fn store_down(&self) -> Option<Warning> {
@@ -113,6 +121,34 @@ impl Observation {
         let dead = Some(&self.inspection.unclaimed).filter(|dead| !dead.is_empty())?;
         let text = format!("Entities of dead {} have no owner", zones(dead));
         Some(warning(Trouble::Unclaimed, text, "They stand still until live zones have claimed them."))
+    }
+
+    fn handlers_off(&self) -> impl Iterator<Item = Warning> {
+        let strikes = &self.inspection.strikes;
+        breakers(strikes).into_iter().take(NAMED).map(|(handler, breaker)| {
+            let whom = if breaker == Breaker::Off { "" } else { " for accounts that have never used it" };
+            let own = || strikes.iter().rev().filter(|strike| strike.handler == handler);
+            let cause = own().next().map_or("", |last| &last.cause);
+            let advice = format!(
+                "It kept failing, last because {cause}. A new build or `quarantine release` switches it on."
+            );
+            let entities = own().filter_map(|strike| strike.entity).take(NAMED).collect();
+            Warning {
+                entities,
+                ..warning(Trouble::HandlerOff, format!("{handler} is switched off{whom}"), advice)
+            }
+        })
+    }
+
+    fn dead_letters(&self) -> Option<Warning> {
+        let count = Some(self.inspection.dead_letters).filter(|count| *count > 0)?;
+        let bound = if count == MAX_QUARANTINED as u64 { "At least " } else { "" };
+        let text = format!("{bound}{} dead", counted(count, "letter is", "letters are"));
+        Some(warning(
+            Trouble::DeadLetters,
+            text,
+            "What they carry has reached nobody. `dead-letters list` says why.",
+        ))
     }
 
     fn quarantine(&self) -> Option<Warning> {

@@ -5,7 +5,7 @@
 mod map;
 
 /// The version of the protocol between servers, which every link checks.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 /// The largest message that a server accepts from another.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;

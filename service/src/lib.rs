@@ -15,6 +15,7 @@ mod pulse;
 mod quota;
 mod telemetry;
 mod text;
+mod thread;
 mod tls;
 mod tokens;
 mod watched;
@@ -30,7 +31,7 @@ pub use listen::{Readiness, bind, describe_bind_error, serve_grpc, serve_probes}
 pub use lobby::{Lobby, Seat};
 pub use meter::{Meter, Spent};
 pub use overload::{Overload, name_of};
-pub use process::{Clock, CpuClock, allow_many_files, entropy, on_own_thread, stop_on_signal, stopwatch};
+pub use process::{Clock, CpuClock, allow_many_files, build_id, entropy, stop_on_signal, stopwatch};
 pub use pulse::{Beat, Pulse};
 pub use quota::{Quota, Share};
 pub use telemetry::{
@@ -38,6 +39,7 @@ pub use telemetry::{
     STEPS, Service, Step, Telemetry, Vitals, metrics_route,
 };
 pub use text::read_text;
+pub use thread::{HUNG_AFTER, Heartbeat, on_own_thread};
 pub use tls::{Identity, Trust, server_tls};
 pub use tokens::{BadToken, TokenChecker, TokenSigner};
 pub use watched::read_secret;

@@ -1,5 +1,7 @@
-//! The process around a server: its clocks, its threads and its signals.
+//! The process around a server: its clocks, its build and its signals.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
@@ -79,27 +81,19 @@ pub fn entropy() -> anyhow::Result<u64> {
     getrandom::u64().map_err(|error| anyhow::anyhow!("cannot get random numbers: {error}"))
 }
 
-/// Runs a server's loop on a new thread, so that its ticks and the runtime's I/O never wait for each other.
-/// Dropping the future ends the loop where it next waits.
-pub async fn on_own_thread<Loop>(
-    name: &str,
-    make: impl FnOnce() -> Loop + Send + 'static,
-) -> anyhow::Result<()>
-where
-    Loop: Future<Output = anyhow::Result<()>>,
-{
-    let (runtime, (mut done, outcome)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
-    std::thread::Builder::new().name(name.to_owned()).spawn(move || {
-        runtime.block_on(async {
-            tokio::select! {
-                outcome = make() => drop(done.send(outcome)),
-                () = done.closed() => {}
-            }
-        })
-    })?;
-    outcome
-        .await
-        .map_err(|_| anyhow::anyhow!("the {name} stopped on a broken invariant; see the panic above"))?
+/// Names this build of the program, by a hash of its file. It is never 0.
+pub fn build_id() -> anyhow::Result<u64> {
+    static ID: LazyLock<std::io::Result<u64>> = LazyLock::new(|| {
+        let mut file = BufReader::with_capacity(1 << 20, File::open(std::env::current_exe()?)?);
+        let mut hash = ring::digest::Context::new(&ring::digest::SHA256);
+        while let piece @ [_, ..] = file.fill_buf()? {
+            hash.update(piece);
+            let length = piece.len();
+            file.consume(length);
+        }
+        Ok(u64::from_le_bytes(*hash.finish().as_ref().first_chunk().expect("a digest has 32 bytes")).max(1))
+    });
+    ID.as_ref().copied().map_err(|error| anyhow::anyhow!("cannot read this program's own file: {error}"))
 }
 
 /// A token that SIGINT or SIGTERM cancels. A second signal ends the process at once.

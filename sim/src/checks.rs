@@ -68,7 +68,13 @@ impl Cluster {
 
     fn find_stale_views(&self, found: &mut Violations) {
         for (_, player) in self.players().filter(|(node, _)| self.wants_to_play(*node)) {
-            self.judge.history.check_view(player.bot.client(), found);
+            let client = player.bot.client();
+            match self.judge.histories.get(&client.epoch()) {
+                Some(history) => history.check_view(client, found),
+                None => {
+                    found.add(format!("P4: a client is in epoch {}, which no zone has run", client.epoch()))
+                }
+            }
         }
     }
 
@@ -134,7 +140,7 @@ impl Cluster {
                 .row(id)
                 .is_some_and(|stored| stored.parked && (stored.login.0 > 0 || stored.quarantine.is_some()))
         };
-        for mail in self.store.mail().filter(|mail| !waits(mail.to)) {
+        for mail in self.store.mail().filter(|mail| !mail.waiting && !waits(mail.to)) {
             found.add(format!("P3: mail {} for {:?} is not delivered", mail.id.0, mail.to));
         }
         for (node, player) in self.players().filter(|(node, _)| self.wants_to_play(*node)) {

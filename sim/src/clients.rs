@@ -192,12 +192,10 @@ impl Cluster {
         }
         let outcome = {
             let (client, mut report) = bot.io();
-            let is_checked = self.options.check && client.settings().version == self.judge.history.version();
+            let world = (client.epoch(), client.settings().version);
             let report = |change: Change<'_>| {
                 report(change);
-                if is_checked {
-                    self.judge.client_saw(now, change, seams);
-                }
+                self.judge.client_saw(now, world, change, seams);
             };
             match payload {
                 Payload::Frame(frame) => client.handle_frame(&frame, report),

@@ -4,6 +4,7 @@ use crate::judge::Judge;
 use crate::network::{Happening, Name, Network, Payload};
 use crate::probe::Probe;
 use crate::process::{Clock, Machine, Process};
+use crate::sabotage::{self, Sabotage};
 use crate::{Node, Options};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use worldmesh_model::{Rng, Time, ZoneId};
 use worldmesh_orchestrator::Orchestrator;
 use worldmesh_store::MemoryStore;
 use worldmesh_zone_server::game::Rules;
-use worldmesh_zone_server::{Config, Zone};
+use worldmesh_zone_server::{CallTracker, Config, Watchdog, Zone};
 
 /// What a true wall clock reads at virtual time zero.
 const UNIX_AT_START: Duration = Duration::from_secs(1_800_000_000);
@@ -31,6 +32,11 @@ pub struct Cluster {
     /// The sender and receiver of the last handoff to be sent, until it is taken.
     pub(crate) last_handoff: Option<(Node, ZoneId)>,
     pub(crate) probe: Probe,
+    /// Counts the builds of the game that have been deployed.
+    pub(crate) build: u64,
+    pub(crate) sabotage: Option<Sabotage>,
+    /// Whether the zones that start can be sabotaged.
+    pub(crate) allows_sabotage: bool,
 }
 
 impl Cluster {
@@ -54,6 +60,9 @@ impl Cluster {
             judge,
             last_handoff,
             probe: Probe::default(),
+            build: 1,
+            sabotage: None,
+            allows_sabotage: false,
         };
         let (clock, _) = cluster.new_clock();
         cluster.start(Machine::None, clock);
@@ -66,14 +75,15 @@ impl Cluster {
     /// Ends every process where it stands, bots too, and starts a cluster of `rules`, with no zones yet, on the
     /// store that they leave.
     pub fn restart(self, rules: Arc<Rules>) -> Self {
-        let judge = Judge {
-            violations: self.violations(),
-            post: self.judge.post,
-            emitted: self.judge.emitted,
-            mistakes: self.judge.mistakes,
-            ..Judge::new(rules.catalog().clone())
-        };
-        Self::with_store(rules, self.options, self.store, self.network.now, judge)
+        let (violations, build) =
+            (self.violations(), self.build + u64::from(!Arc::ptr_eq(&rules, &self.rules)));
+        let judge = Judge::new(rules.catalog().clone()).after(self.judge, violations);
+        Self { build, ..Self::with_store(rules, self.options, self.store, self.network.now, judge) }
+    }
+
+    /// What the store's clock reads, which is true.
+    pub(crate) fn unix_us(&self) -> u64 {
+        (UNIX_AT_START + self.network.now).as_micros() as u64
     }
 
     /// The clock of a process that starts now, and what its wall clock reads.
@@ -113,6 +123,7 @@ impl Cluster {
             let ((clock, unix_at_start), address) = (self.new_clock(), self.processes.len().to_string());
             // The world must not depend on how many processes have drawn numbers before.
             let entropy = Rng::from_parts(&[self.options.seed]).bits();
+            let calls = Arc::new(CallTracker::default());
             let config = Config {
                 address,
                 unix_at_start,
@@ -124,13 +135,18 @@ impl Cluster {
                     crate::work::stopwatch
                 },
                 metrics: Default::default(),
+                build: self.build,
+                calls: calls.clone(),
+                before_call: self.allows_sabotage.then_some(sabotage::before_call),
             };
-            self.start(Machine::Zone(Zone::new(self.rules.clone(), config).into()), clock);
+            let node = self.start(Machine::Zone(Zone::new(self.rules.clone(), config).into()), clock);
+            self.processes[node.0].watchdog = Some(Watchdog::new(calls, self.rules.clone(), self.build));
         }
     }
 
     /// Has the zones and bots that start from now on run another build of the game. Those that are running carry on.
     pub fn deploy(&mut self, rules: Arc<Rules>) {
+        self.build += u64::from(!Arc::ptr_eq(&rules, &self.rules));
         self.rules = rules;
     }
 
@@ -197,13 +213,14 @@ impl Cluster {
         self.judge.trace(now, node, &happening);
         match (happening, &mut process.paused) {
             (Happening::Keepalives, _) => return self.check_keepalives(),
-            (Happening::StoreRequest { request, awaited }, _) => {
-                return self.store_receives(node, &request, awaited);
+            (Happening::StoreRequest { call, awaited }, _) => {
+                return self.store_receives(node, &call, awaited);
             }
             // An alarm that was brought forward leaves its earlier setting in the queue.
             (Happening::Wake, _) if process.alarm.take_if(|at| *at == now).is_none() => return,
             (Happening::Wake | Happening::Arrive(.., Payload::Datagram(_)), Some(_)) => return,
             (happening, Some(backlog)) => return backlog.push(happening),
+            (Happening::Hung(strike, give_up_at), None) => self.record_hang(node, strike, give_up_at),
             (Happening::Worked(took), None) => self.end_work(node, took),
             (happening, None) if let Some(backlog) = &mut process.busy => {
                 return backlog.extend((!matches!(happening, Happening::Wake)).then_some(happening));
@@ -211,7 +228,7 @@ impl Cluster {
             (Happening::Wake, None) => self.wake(node),
             (Happening::Dial(name), None) => self.dial(node, name),
             (Happening::Arrive(number, name, payload), None) => self.arrive(node, number, name, payload),
-            (Happening::StoreReply(outcome), None) => self.store_replies(node, *outcome),
+            (Happening::StoreReply(lane, outcome), None) => self.store_replies(node, lane, *outcome),
         }
         self.drain(node);
     }

@@ -5,6 +5,7 @@ use crate::process::Machine;
 use crate::{Cluster, Node, Who};
 use std::ops::Range;
 use std::time::Duration;
+use worldmesh_model::EntityId;
 
 impl Cluster {
     pub(crate) fn fault(&mut self) {
@@ -111,6 +112,12 @@ impl Cluster {
         self.processes[server.0].store_delay = delay;
     }
 
+    /// Holds the lock on an entity's row, as an operator's open transaction would, or lets it go.
+    pub fn set_row_locked(&mut self, entity: EntityId, locked: bool) {
+        self.lasting_fault();
+        self.store.set_locked(entity, locked);
+    }
+
     /// Moves a process's monotonic clock forward.
     pub fn jump_clock(&mut self, node: impl Who, by: Duration) {
         let server = node.node(self);
@@ -124,6 +131,7 @@ impl Cluster {
     /// Ends every pause, cut and trouble of the store. It starts no process.
     pub fn heal(&mut self) {
         self.network.mend(|_, _| true);
+        self.store.unlock_all();
         (self.store_is_down, self.store_loss, self.judge.faulty) = (false, 0.0, false);
         for node in (0..self.processes.len()).map(Node) {
             self.processes[node.0].store_delay = None;

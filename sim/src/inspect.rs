@@ -91,7 +91,11 @@ impl Cluster {
     /// Every entity that a live zone ran in its last tick, in id order.
     pub fn entities(&self) -> Vec<Entity> {
         let mut found = Vec::new();
-        for (zone, machine) in self.machines().filter(|(zone, _)| self.store.is_alive(*zone)) {
+        let live = self.nodes().filter_map(|(node, process)| match &process.machine {
+            Machine::Zone(machine) => Some((self.live_id(node)?, machine)),
+            _ => None,
+        });
+        for (zone, machine) in live {
             found.extend(machine.owned().map(|owned| {
                 let (Identity { id, kind, space, generation, .. }, catalog) =
                     (owned.identity, machine.catalog().expect("it is running").clone());
@@ -162,6 +166,11 @@ impl Cluster {
     /// value out of range, used an undeclared type or the like. `cx.refuse()` is no mistake.
     pub fn mistakes(&self) -> Vec<String> {
         self.judge.mistakes.iter().map(|(zone, mistake)| format!("in zone {zone}, {mistake}")).collect()
+    }
+
+    /// How many messages and topic events the running zones have dropped, for want of room or of a link.
+    pub fn dropped_messages(&self) -> u64 {
+        self.machines().map(|(_, zone)| zone.dropped_messages()).sum()
     }
 
     /// A hash of everything that has happened, and when. Equal runs have equal hashes, on any machine.

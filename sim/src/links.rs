@@ -29,8 +29,17 @@ impl Cluster {
         };
         let to = choices.get(self.processes[from.0].turn % choices.len().max(1)).copied();
         self.processes[from.0].turn += usize::from(zone.is_none());
+        // A zone that has started again refuses what is meant for its earlier self.
+        let is_meant = |to: &Node| match name {
+            Name::Zone(id) => {
+                self.processes[to.0].zone == Some(id)
+                    && [0, self.processes[to.0].world].contains(&self.processes[from.0].world)
+            }
+            _ => true,
+        };
         let reached = |to: &Node| {
             self.processes[to.0].answers()
+                && is_meant(to)
                 && !self.network.is_cut(from, *to)
                 && !self.network.is_cut(*to, from)
         };
@@ -89,6 +98,24 @@ impl Cluster {
     pub(crate) fn forget(&mut self, node: Node, name: Name) {
         self.processes[node.0].dials.remove(&name);
         self.reset(node, name, Payload::Down);
+    }
+
+    /// Ends every stream of a process that lives on, those that are opening too, and tells only the other ends.
+    pub(crate) fn end_links(&mut self, node: Node) {
+        let process = &mut self.processes[node.0];
+        process.links.clear();
+        process.dials.clear();
+        process.opening.clear();
+        let own =
+            self.network.streams.iter().filter(|(_, stream)| stream.ends.iter().any(|end| end.node == node));
+        for number in Vec::from_iter(own.map(|(number, _)| *number)) {
+            self.network.sever(number);
+        }
+    }
+
+    pub(crate) fn far_end(&self, node: Node, name: Name) -> Option<Node> {
+        let stream = self.network.streams.get(self.processes[node.0].links.get(&name)?)?;
+        stream.ends.iter().map(|end| end.node).find(|other| *other != node)
     }
 
     /// Sends on a link, if it is up.

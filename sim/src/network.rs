@@ -2,17 +2,18 @@
 //! partition until that heals, and loses what is in flight when it breaks.
 
 use crate::options::draw;
+use crate::storage::StoreCall;
 use bytes::Bytes;
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::ops::Range;
-use std::sync::Arc;
+
 use std::time::Duration;
 use worldmesh_client::Close;
 use worldmesh_model::{Rng, Time, ZoneId};
 use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
-use worldmesh_store::{Reply, Request, StoreError};
+use worldmesh_store::{Reply, StoreError, Strike};
 
 /// Names a process in a [`Cluster`](crate::Cluster), or the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,13 +53,15 @@ pub(crate) enum Happening {
     Wake,
     Dial(Name),
     Arrive(u64, Name, Payload),
-    /// The store's answer to its request, or the failure to get one.
-    StoreReply(Box<Result<Reply, StoreError>>),
+    /// The store's answer to its request on this lane, or the failure to get one.
+    StoreReply(usize, Box<Result<Reply, StoreError>>),
     /// Its request reaches the store. If it is not `awaited`, the node has already been told that it failed.
     StoreRequest {
-        request: Arc<Request>,
+        call: StoreCall,
         awaited: bool,
     },
+    /// Its watchdog tries to store this strike, and gives up at this time.
+    Hung(Box<Strike>, Time),
     /// Its tick, which took this long, is over.
     Worked(Duration),
     /// Streams that have been silent for too long end. It happens to the store's node.

@@ -1,8 +1,12 @@
 //! What programs outside the world do: send durable messages, follow the journal, and take backups.
 
 use crate::Cluster;
+use std::collections::BTreeSet;
 use worldmesh_model::{EntityId, Message, Rng, to_words};
-use worldmesh_store::{Address, MAX_PAGE, MemoryStore, Order, Page, Receipt, Reply, Request, Store, backup};
+use worldmesh_store::{
+    Address, DEAD_LETTER_EVENT, MAX_PAGE, MemoryStore, Order, Page, Receipt, Reply, Request, Store,
+    StoredRow, backup,
+};
 use worldmesh_zone_server::game::Recipient;
 
 /// An event that a game has emitted, and a commit has made final.
@@ -54,9 +58,7 @@ impl Cluster {
         let (fingerprint, unix_s) = (Rng::from_parts(&parts).bits(), self.now().as_secs());
         let request =
             Request::Post(Order { key: key.to_owned(), fingerprint, unix_s, to, message, body, lane: 0 });
-        let outcome = self.store.execute(&request);
-        self.judge.store_answered(&request, Default::default(), &outcome, false);
-        match outcome.map_err(|error| error.to_string())? {
+        match self.execute(None, &request, false).map_err(|error| error.to_string())? {
             Reply::Posted(receipt) => Ok(receipt),
             reply => unreachable!("the store answered another question: {reply:?}"),
         }
@@ -92,14 +94,23 @@ impl Cluster {
             .concat()
             .into_iter()
             .for_each(|node| self.crash(node));
-        let (before, mut file, mut restored) = (self.audit(), Vec::new(), MemoryStore::default());
+        let (mut before, mut file, mut restored) = (self.audit(), Vec::new(), MemoryStore::default());
+        self.store.set_clock(self.unix_us());
+        restored.replace_as_dump(&self.store);
         if !before.has_world {
             return;
         }
+        // Deferred mail is tried again, which wakes its receivers.
+        let deferring =
+            BTreeSet::from_iter(self.store.mail().filter(|mail| mail.waiting).map(|mail| mail.to));
+        let sleeps =
+            |stored: &&StoredRow| stored.parked && stored.login.0 == 0 && stored.quarantine.is_none();
+        before.parked -= deferring.iter().filter_map(|id| self.store.row(*id)).filter(sleeps).count() as u64;
         backup::export(&mut self.store, &mut file, |_| {})
             .and_then(|_| backup::import(&mut restored, &file[..], |_| {}))
             .expect("nothing in memory fails");
         self.store = restored;
+        self.note_new_epoch();
         let after = self.audit();
         if after != before {
             self.judge.violations.add(format!("P2: a backup of {before:?} was restored as {after:?}"));
@@ -107,7 +118,9 @@ impl Cluster {
     }
 
     pub(crate) fn check_journal(&mut self) {
-        let (newest, emitted) = (self.journal(u64::MAX).newest, self.judge.emitted);
+        let notices =
+            self.store.journal().filter(|entry| entry.emission.name == DEAD_LETTER_EVENT).count() as u64;
+        let (newest, emitted) = (self.journal(u64::MAX).newest - notices, self.judge.emitted);
         if newest != emitted {
             self.judge
                 .violations

@@ -72,7 +72,7 @@ impl Probe {
     pub(crate) fn count(&mut self, output: &Output) {
         match output {
             _ if !self.is_on() => {}
-            Output::Store(request) if let Request::Commit(commit) = &**request => {
+            Output::Store(_, request) if let Request::Commit(commit) = &**request => {
                 let sent = self.sent.entry(commit.tick).or_default();
                 (sent.commits, sent.rows) = (sent.commits + 1, sent.rows + commit.writes.len());
             }

@@ -2,16 +2,16 @@
 
 use crate::clients::Player;
 use crate::network::{Happening, Name, Node};
+use crate::storage::StoreCall;
 use crate::watcher::Watcher;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::Arc;
+
 use std::time::Duration;
 use worldmesh_gateway::Gateway;
 use worldmesh_model::{Time, ZoneId};
-use worldmesh_orchestrator::{Orchestrator, StoreTag};
-use worldmesh_store::Request;
-use worldmesh_zone_server::Zone;
+use worldmesh_orchestrator::Orchestrator;
+use worldmesh_zone_server::{Watchdog, Zone};
 
 const MILLION: u128 = 1_000_000;
 
@@ -72,11 +72,14 @@ pub(crate) struct Process {
     pub(crate) opening: Vec<(Name, u64)>,
     /// Which orchestrator or gateway it tries next.
     pub(crate) turn: usize,
-    /// In order. The first is with the store.
-    pub(crate) requests: VecDeque<(Option<StoreTag>, Arc<Request>)>,
+    /// For each of its connections, in order. The first is with the store.
+    pub(crate) requests: [VecDeque<StoreCall>; 2],
     /// One way, if it differs from the cluster's.
     pub(crate) store_delay: Option<Range<Duration>>,
     pub(crate) zone: Option<ZoneId>,
+    /// The identity of the world that its links to zones are for, or 0 for any.
+    pub(crate) world: u64,
+    pub(crate) watchdog: Option<Watchdog>,
     pub(crate) exit: Option<Result<(), String>>,
 }
 
@@ -100,6 +103,8 @@ impl Process {
             requests,
             store_delay,
             zone,
+            world: 0,
+            watchdog: None,
             exit,
         }
     }

@@ -1,15 +1,18 @@
 //! The simulator's drivers: they join each server's state machine to the virtual network and store.
 
 use crate::network::{Name, Payload};
-use crate::process::Machine;
-use crate::{Cluster, Node, work};
+use crate::process::{Machine, Process};
+use crate::storage::StoreCall;
+use crate::{Cluster, Node, sabotage, work};
 use worldmesh_client::Close;
 use worldmesh_gateway::{self as gateway, ClientEvent, ClientKey};
+use worldmesh_model::Tick;
 use worldmesh_orchestrator::{self as orchestrator, MemberKey, StoreTag};
+use worldmesh_proto::control::v1::member_frame;
 use worldmesh_proto::zone::v1::transfer::Body;
 use worldmesh_replication::snapshot;
 use worldmesh_service::Link;
-use worldmesh_store::{Reply, StoreError};
+use worldmesh_store::{Reply, Request, StoreError};
 use worldmesh_zone_server::{self as zone, GatewayKey};
 
 /// A new QUIC connection's datagram limit, on a link that is never the bottleneck.
@@ -53,21 +56,32 @@ impl Cluster {
                 work::spend(process.snapshot_cost);
                 CLIENT_LINK
             }),
-            Machine::Zone(zone) => self.probe.time(node, || zone.handle_timeout(now)).inspect(|tick| {
-                work::spend(self.probe.ticked(node, *tick, self.network.now, zone.entities()));
-                work::spend(self.options.entity_cost * zone.entities() as u32);
-                if let Some((id, mistake)) = process.zone.zip(zone.mistake()) {
-                    self.judge.mistakes.entry(id).or_insert(mistake);
+            Machine::Zone(zone) => {
+                let turn = || self.probe.time(node, || zone.handle_timeout(now));
+                match sabotage::watched(&mut process.watchdog, &mut self.sabotage, turn) {
+                    (_, Some(strike)) => return self.hang(node, strike),
+                    (tick, None) => tick.inspect(|tick| self.zone_ticked(node, *tick)),
                 }
-                if let (Some(id), true) = (process.zone, self.options.check) {
-                    self.judge.zone_ticked(id, *tick, zone, self.store.is_alive(id));
-                }
-            }),
+            }
             Machine::Bot(_) => return self.wake_bot(node),
             Machine::Watcher(_) | Machine::None => None,
         };
         if tick.is_some() {
             self.work(node, work::spent() - began + self.processes[node.0].tick_cost);
+        }
+    }
+
+    fn zone_ticked(&mut self, node: Node, tick: Tick) {
+        let is_alive = self.live_id(node).is_some();
+        let Process { machine: Machine::Zone(zone), zone: id, .. } = &self.processes[node.0] else { return };
+        work::spend(self.probe.ticked(node, tick, self.network.now, zone.entities()));
+        work::spend(self.options.entity_cost * zone.entities() as u32);
+        let Some(id) = *id else { return };
+        if let Some(mistake) = zone.mistake().filter(|mistake| !self.is_own_doing(mistake)) {
+            self.judge.mistakes.entry(id).or_insert(mistake);
+        }
+        if self.options.check {
+            self.judge.zone_ticked(id, tick, zone, is_alive);
         }
     }
 
@@ -94,6 +108,16 @@ impl Cluster {
         let now = self.processes[node.0].clock.read(self.now());
         match (&mut self.processes[node.0].machine, name) {
             (Machine::Orchestrator(orchestrator), Name::Accepted(key)) => {
+                match (&payload, self.network.streams.get(&key)) {
+                    (Payload::Member(frame), Some(stream))
+                        if matches!(frame.body, Some(member_frame::Body::Report(_)))
+                            && orchestrator.leads() =>
+                    {
+                        self.judge.operations.reported(self.network.now, node, stream.ends[0].node);
+                    }
+                    (Payload::Down, _) => self.judge.operations.lost_a_link(node),
+                    _ => {}
+                }
                 orchestrator.handle(now, orchestrator::Event::Member(MemberKey(key), link!(payload, Member)))
             }
             (Machine::Gateway(gateway), _) => {
@@ -140,7 +164,19 @@ impl Cluster {
     fn obey_orchestrator(&mut self, me: Node, output: orchestrator::Output) {
         use orchestrator::Output;
         match output {
-            Output::Store(tag, request) => self.ask_store(me, Some(tag), request.into()),
+            Output::Store(tag, stamp, request) => {
+                if let Request::Bury { zone, .. } = *request
+                    && let Some(node) = self.zone(zone)
+                {
+                    self.judge.operations.accused(
+                        self.network.now,
+                        me,
+                        (zone, node),
+                        &mut self.judge.violations,
+                    );
+                }
+                self.ask_store(me, StoreCall { tag: Some(tag), stamp, request });
+            }
             Output::Member(MemberKey(key), frame) => {
                 self.send(me, Name::Accepted(key), Payload::Orchestrator(frame.into()))
             }
@@ -161,7 +197,10 @@ impl Cluster {
         match output {
             Output::Orchestrator(frame) => self.send(me, Name::Orchestrator, Payload::Member(frame.into())),
             Output::ResetOrchestrator => self.reset(me, Name::Orchestrator, Payload::Down),
-            Output::Dial { zone, address, .. } => self.keep_dialling(me, Name::Zone(zone), zone_at(&address)),
+            Output::Dial { world, zone, address } => {
+                self.processes[me.0].world = world;
+                self.keep_dialling(me, Name::Zone(zone), zone_at(&address));
+            }
             Output::Zone(zone, frame) => self.send(me, Name::Zone(zone), Payload::Gateway(frame.into())),
             Output::ResetZone(zone) => self.reset_unreadable(me, Name::Zone(zone)),
             Output::ForgetZone(zone) => self.forget(me, Name::Zone(zone)),
@@ -187,8 +226,9 @@ impl Cluster {
         use zone::Output;
         self.probe.count(&output);
         match output {
-            Output::Store(request) => self.ask_store(me, None, request),
-            Output::Registered { zone, .. } => {
+            Output::Store(stamp, request) => self.ask_store(me, StoreCall { tag: None, stamp, request }),
+            Output::Registered { world, zone } => {
+                self.processes[me.0].world = world;
                 self.processes[me.0].zone = Some(zone);
                 self.keep_dialling(me, Name::Orchestrator, None);
             }
@@ -199,12 +239,26 @@ impl Cluster {
                 if frame.transfers.iter().any(|transfer| matches!(transfer.body, Some(Body::Handoff(_)))) {
                     self.last_handoff = Some((me, peer));
                 }
+                if !frame.transfers.is_empty()
+                    && let Some(to) = self.far_end(me, Name::Zone(peer))
+                {
+                    self.judge.operations.sent(
+                        self.network.now,
+                        (me, to),
+                        &frame,
+                        &mut self.judge.violations,
+                    );
+                }
                 self.send(me, Name::Zone(peer), Payload::Peer(frame));
             }
             Output::ResetPeer(peer) => self.reset_unreadable(me, Name::Zone(peer)),
             Output::ForgetPeer(peer) => self.forget(me, Name::Zone(peer)),
             Output::Gateway(key, batch) => self.send(me, Name::Accepted(key.0), Payload::Batch(batch.into())),
             Output::ResetGateway(key) => self.reset_unreadable(me, Name::Accepted(key.0)),
+            Output::Restart => {
+                self.processes[me.0].zone = None;
+                self.end_links(me);
+            }
             Output::Exit(outcome) => {
                 self.processes[me.0].exit = Some(outcome);
                 self.end_process(me);

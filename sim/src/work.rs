@@ -14,9 +14,10 @@ thread_local! {
 }
 
 /// Makes the calling game code take this much virtual time, as if it had worked for that long. Otherwise it takes
-/// none. That is how a test gives the balancer something to measure, or overloads a zone.
+/// none. That is how a test gives the balancer something to measure, overloads a zone, or has a handler hang.
 pub fn spend(time: Duration) {
     SPENT.set(SPENT.get() + time);
+    crate::sabotage::watch(time);
 }
 
 /// All that was spent so far.

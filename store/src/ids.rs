@@ -17,6 +17,9 @@ use worldmesh_model::ZoneId;
 
 /// 30 years. The ceilings stop rising then, a little short of the last ids.
 pub const LIFETIME_S: u64 = 30 * 365 * 24 * 60 * 60;
+/// A world's birth is by the clock of the zone that generated it, which may be this far ahead of the store's. Its age
+/// counts from that much earlier, or the ceilings would stand still at first.
+pub const CLOCK_LEAD_S: u64 = 24 * 60 * 60;
 /// Above what any world is generated with.
 pub const FIRST_KEY_CEILING: u64 = 1 << 32;
 /// How many accounts and keyed entities can be made in a second, on average since the last jump.
@@ -38,7 +41,8 @@ pub(crate) struct Age {
 
 impl Age {
     pub fn new(created_unix_us: u64, now_unix_us: u64) -> Self {
-        Self { us: now_unix_us.saturating_sub(created_unix_us).min(LIFETIME_S * 1_000_000) }
+        let us = (now_unix_us + CLOCK_LEAD_S * 1_000_000).saturating_sub(created_unix_us);
+        Self { us: us.min(LIFETIME_S * 1_000_000) }
     }
 
     pub fn key_ceiling(self) -> u64 {
@@ -51,7 +55,8 @@ impl Age {
     }
 
     pub fn zone_ceiling(self) -> ZoneId {
-        ZoneId((self.us / 1_000_000 / SECONDS_PER_ZONE) as u32)
+        // A young world keeps its small zone ids, which need not be unique.
+        ZoneId(((self.us / 1_000_000).saturating_sub(CLOCK_LEAD_S) / SECONDS_PER_ZONE) as u32)
     }
 
     pub fn spawn_ceiling(self) -> u64 {

@@ -95,6 +95,7 @@ impl LocalCluster {
         let console = ConsoleOptions { insecure_dev: true, dev: Some(dev), ..ConsoleOptions::default() };
         let server = OrchestratorServer {
             store,
+            login_store: open_store(&location)?,
             listener,
             trust: Trust::OPEN,
             readiness: readiness[0].clone(),
@@ -163,7 +164,7 @@ impl LocalCluster {
         let work = async {
             let result = work.await;
             tokio::time::sleep(LAST_REPORTS).await;
-            Ok((result, fetch_status(admin).await?))
+            Ok((result, fetch_status(admin).await))
         };
         let mut work = std::pin::pin!(work);
         let mut outcome = loop {
@@ -187,7 +188,9 @@ impl LocalCluster {
         while let Some(ended) = self.servers.join_next().await {
             outcome = outcome.and_then(|result| Ok(ended?.map(|()| result)?));
         }
-        outcome
+        // There is no status while the store is down, and a zone says better what that has cost.
+        let (result, status) = outcome?;
+        Ok((result, status?))
     }
 
     async fn obey(&mut self, order: DevOrder) -> Result<(), Failure> {

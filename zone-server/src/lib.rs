@@ -7,8 +7,10 @@ mod driver;
 mod ecs;
 pub mod game;
 mod store_figures;
+mod watchdog;
 mod world;
 mod zone;
 
-pub use driver::{ZoneServer, serve};
+pub use driver::{RECORD_WITHIN, ZoneServer, serve};
+pub use watchdog::{CallTracker, MAX_CALL, MAX_SYSTEM, Watchdog};
 pub use zone::{Config, Event, GatewayKey, Output, Owned, Zone};

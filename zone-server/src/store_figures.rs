@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_service::{Counter, Gauge, Histogram, Metrics};
-use worldmesh_store::{Reply, Request, StoreError};
+use worldmesh_store::{Reply, Request, StoreError, Verdict};
 
 pub(crate) struct StoreFigures {
     /// The request in flight, and when it was made.
@@ -14,8 +14,8 @@ pub(crate) struct StoreFigures {
     failures: Counter,
     rows: Counter,
     claims: Counter,
-    /// Sent, accepted and refused.
-    mail: [Counter; 3],
+    /// Sent, accepted, refused and deferred.
+    mail: [Counter; 4],
 }
 
 impl StoreFigures {
@@ -35,7 +35,7 @@ impl StoreFigures {
                 .counter(),
             rows: metrics.named("worldmesh.commit.rows", "{row}", "Rows written by commits").counter(),
             claims: metrics.named("worldmesh.claims", "{entity}", "Entities taken from the store").counter(),
-            mail: ["sent", "accepted", "refused"].map(|step| mail.with("step", step).counter()),
+            mail: ["sent", "accepted", "refused", "deferred"].map(|step| mail.with("step", step).counter()),
         }
     }
 
@@ -53,13 +53,15 @@ impl StoreFigures {
             self.duration.record(now - *began);
             self.rows.add(commit.writes.len() as u64);
             self.claims.add(committed.claimed.len() as u64);
-            let accepted = commit
-                .consumed
-                .iter()
-                .filter(|(_, verdict)| *verdict == worldmesh_store::Verdict::Accepted)
-                .count();
-            let counts = [commit.sent.len(), accepted, commit.consumed.len() - accepted];
-            self.mail.iter().zip(counts).for_each(|(counter, count)| counter.add(count as u64));
+            let [sent, accepted, refused, deferred] = &self.mail;
+            sent.add(commit.sent.len() as u64);
+            for (_, verdict) in &commit.consumed {
+                match verdict {
+                    Verdict::Accepted => accepted.add(1),
+                    Verdict::Refused(_) => refused.add(1),
+                    Verdict::Deferred => deferred.add(1),
+                }
+            }
         }
     }
 

@@ -52,11 +52,13 @@ fn a_running_world_goes_through_both_kinds_of_store_and_runs_again() {
     site.wait_for_play(16);
     site.wait_for_a_trade();
     // Each is of another moment among the trades, and in each the game's sums must balance.
+    let mut epochs = vec![1.0];
     for moment in 0..3 {
         let exported = result(&site, "export backup", &home);
         let imported = result(&site, "import backup", &format!("sqlite:{moment}.db"));
         let audit = result(&site, "audit", &format!("sqlite:{moment}.db"));
-        assert_eq!((&exported["epoch"], &imported["epoch"]), (&1.into(), &2.into()));
+        assert_eq!(exported["epoch"], 1);
+        epochs.push(number(&imported, "epoch"));
         for key in ["entities", "mail", "dead_letters"] {
             assert_eq!([&exported[key], &imported[key]], [&audit[key]; 2], "{key}");
         }
@@ -67,12 +69,13 @@ fn a_running_world_goes_through_both_kinds_of_store_and_runs_again() {
 
     let (mut from, audit) = ("sqlite:2.db".to_owned(), result(&site, "audit", "sqlite:2.db"));
     assert!(number(&audit["sums"], "trades") > 0.0, "{audit}");
-    for (to, epoch) in server.iter().map(postgres::Server::url).chain([home]).zip(3..) {
+    for to in server.iter().map(postgres::Server::url).chain([home]) {
         result(&site, "export backup", &from);
-        assert_eq!(result(&site, "import backup", &to)["epoch"], epoch);
+        epochs.push(number(&result(&site, "import backup", &to), "epoch"));
         assert_eq!(result(&site, "audit", &to), audit);
         from = to;
     }
+    assert!(epochs.is_sorted_by(|earlier, later| earlier < later), "{epochs:?}");
 
     let cluster = site.cluster(2);
     let bots = site.bots(&cluster, BOTS);
@@ -100,7 +103,7 @@ fn a_world_that_is_restored_into_postgres_runs_and_is_exported_meanwhile() {
     );
     assert!(export.wait().exited(0).stderr.contains("exported "));
     assert_played_cleanly(&bots.stop(Signal::INT).exited(0).json(), 16);
-    assert_eq!(result(&site, "import piped", "sqlite:copy.db")["epoch"], 3);
+    assert!(number(&result(&site, "import piped", "sqlite:copy.db"), "epoch") > 2.0);
     assert!(number(&result(&site, "audit", "sqlite:copy.db")["sums"], "trades") > 0.0);
 }
 

@@ -43,7 +43,13 @@ pub fn keyed(kind: &str, key: &str) -> Option<Target> {
 /// A sword, under a key that the order's number makes.
 pub fn grant(target: Option<Target>, order: u64) -> SendRequest {
     let fields_json = json!({ "item": SWORD, "order": order }).to_string();
-    SendRequest { idempotency_key: format!("order-{order}"), target, name: "Grant".into(), fields_json }
+    SendRequest {
+        idempotency_key: format!("order-{order}"),
+        target,
+        name: "Grant".into(),
+        fields_json,
+        ..SendRequest::default()
+    }
 }
 
 impl Site {
@@ -129,8 +135,12 @@ impl Caller {
 
     #[track_caller]
     pub fn follow(&self, start: impl Into<Option<Start>>) -> Result<Follower, Status> {
-        let request = self.request(FollowRequest { start: start.into() });
-        Ok(Follower(wait(self.client.clone().follow(request))?.into_inner()))
+        self.follow_with(FollowRequest { start: start.into(), accept_rollback: false })
+    }
+
+    #[track_caller]
+    pub fn follow_with(&self, request: FollowRequest) -> Result<Follower, Status> {
+        Ok(Follower(wait(self.client.clone().follow(self.request(request)))?.into_inner()))
     }
 
     /// Waits until the entity exists and `holds`, which is also given its components.

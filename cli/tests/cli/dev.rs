@@ -66,3 +66,19 @@ fn a_data_folder_keeps_the_world_and_serves_one_process_at_a_time() {
     status_when(&second.announced(ORCHESTRATOR), "one world", |status| status["entities"] == WORLD_ENTITIES);
     second.stop(Signal::TERM).exited(0);
 }
+
+#[test]
+fn an_interrupt_while_the_store_takes_nothing_says_what_is_lost() {
+    let (_turn, folder) = (one_at_a_time(), folder());
+    let dev = Process::start(&mut worldmesh(&folder, "--data . --zones 1 --bots 0"));
+    status_when(&dev.announced(ORCHESTRATOR), "the world", |status| status["entities"] == WORLD_ENTITIES);
+    let store = Store::Sqlite(folder.path().join(SQLITE_FILE));
+    store.sql("CREATE TRIGGER full BEFORE INSERT ON witness BEGIN SELECT RAISE(ABORT, 'no room left'); END");
+    dev.announced("the lease could not be ");
+    let ended = dev.stop(Signal::INT).exited(1);
+    let cause = ended.stderr.lines().last().unwrap();
+    assert!(
+        cause.starts_with("error: ") && cause.contains("what happened to its 3000 entities"),
+        "{ended:?}"
+    );
+}

@@ -23,7 +23,7 @@ const SOURCES: [&str; 14] = [
 /// These tune an algorithm, or are part of a format. Nobody can run into them.
 const INTERNAL: &str = "MAX_AHEAD MAX_BITS MAX_CODE_BITS MAX_COUNT MAX_DELAY_S MAX_FLOAT_STEPS MAX_FRAMING_BITS \
     MAX_GAP_NS MAX_GLIDE MAX_OWED MAX_PATH MAX_RECOVERIES MAX_RUNS MAX_SAVED MAX_SILENT_TICKS MAX_SPAN \
-    MAX_UNANSWERED MAX_WATCHED MAX_EXACT MAX_REACH";
+    MAX_UNANSWERED MAX_WATCHED MAX_EXACT MAX_REACH MAX_UNSENT_BYTES";
 
 #[derive(Debug)]
 struct Constant {
@@ -48,7 +48,12 @@ fn evaluate(expression: &str) -> Option<f64> {
 fn constant(line: &str, file: &Path) -> Option<Constant> {
     let (head, expression) = line.split_once("const ")?.1.strip_suffix(';')?.split_once(" = ")?;
     let name = head.split(':').next()?;
-    let value = evaluate(expression)? * if name.ends_with("_MIB") { f64::from(1 << 20) } else { 1.0 };
+    let unit = match name.rsplit('_').next()? {
+        "MIB" => f64::from(1 << 20),
+        "DAYS" => 86_400.0,
+        _ => 1.0,
+    };
+    let value = evaluate(expression)? * unit;
     Some(Constant { name: name.to_owned(), value, file: file.display().to_string() })
 }
 

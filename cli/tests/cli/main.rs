@@ -8,6 +8,7 @@ mod caller;
 mod cluster;
 mod drill;
 mod network;
+mod own_game;
 #[path = "../../../store/tests/store/server.rs"]
 mod postgres;
 mod process;
@@ -25,6 +26,7 @@ mod closed_pipes;
 mod console;
 mod dev;
 mod drills;
+mod game_faults;
 mod hostile_clients;
 mod keys;
 mod limits;

@@ -12,7 +12,7 @@ use std::net::TcpStream;
 use tonic::{Code, Status};
 use tonic_health::pb::health_check_response::ServingStatus;
 use worldmesh_proto::outside::v1::follow_request::Start;
-use worldmesh_proto::outside::v1::{Event, SendRequest};
+use worldmesh_proto::outside::v1::{Event, FollowRequest, SendRequest};
 
 #[track_caller]
 fn assert_refused<T>(outcome: Result<T, Status>, code: Code, phrase: &str) {
@@ -334,10 +334,17 @@ fn a_cursor_that_was_pruned_or_undone_is_refused_with_that_cause() {
     site.run(&format!("import backup --store {}", site.store.location())).exited(0);
     let (_orchestrator, address) = site.orchestrator_with_api(0, "");
     let caller = Caller::plain(&address);
-    assert_refused(caller.follow(after_backup.clone()), Code::DataLoss, "restored from a backup");
+    assert_refused(caller.follow(after_backup.clone()), Code::DataLoss, "rolled back");
     append(&site, 4, 300);
-    assert_refused(caller.follow(after_backup), Code::DataLoss, "restored from a backup");
-    assert_eq!(ticks(&mut caller.follow(at_backup.clone()).unwrap(), 4).0, [300, 301, 302, 303]);
+    // Orders may have been undone, even if no event before the cursor was.
+    for cursor in [&after_backup, &at_backup] {
+        assert_refused(caller.follow(cursor.clone()), Code::DataLoss, "rolled back");
+        let request = FollowRequest { start: Some(cursor.clone()), accept_rollback: true };
+        let response = caller.follow_with(request).unwrap().next().unwrap();
+        let events = Vec::from_iter(response.events.iter().map(|event| (event.position, event.tick)));
+        assert_eq!((response.undone_after, events), (Some(3), vec![(4, 300), (5, 301), (6, 302), (7, 303)]));
+        assert!(response.epoch > 1 && response.epoch == caller.read(id(1)).unwrap().epoch);
+    }
     site.store.sql("UPDATE world SET id = ~id");
     assert_refused(caller.follow(at_backup), Code::FailedPrecondition, "another world");
 }

@@ -108,7 +108,7 @@ fn dead_letters_are_listed_released_and_deleted(site: Site) {
     let facts = ["name", "sender", "receiver", "fields"].map(|name| &letters[0][name]);
     assert_eq!(json!(facts), json!(["Grant", "outside", guild.to_string(), { "item": 41, "order": 1 }]));
     let more = format!("--after {second}\n");
-    assert_has(&world.text("dead-letters list --limit 2"), &["\"order\":2", "receiver refused it", &more]);
+    assert_has(&world.text("dead-letters list --limit 2"), &["\"order\":2", "has no handler for it", &more]);
     let rest = world.json(&format!("dead-letters list --limit 1 --after {second}"));
     assert_eq!(rest, json!({ "letters": [letters[2]], "next": null }));
 

@@ -14,14 +14,16 @@ const HELLO_WITHIN: Duration = Duration::from_secs(10);
 const LOAD_WITHIN: Duration = Duration::from_secs(120);
 /// How long a kicked client has to read the reason before its connection is closed.
 const FAREWELL: Duration = Duration::from_secs(2);
+/// How long a client waits for its login, unless it is waiting its turn in a queue that moves.
 const LOGIN_WITHIN: Duration = Duration::from_secs(30);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct Guest {
     /// `None` until its hello.
     hello: Option<Hello>,
-    /// Whether the orchestrator has its login.
-    pub(super) asked: bool,
+    /// When to ask again, if its login has failed.
+    retry_at: Option<Time>,
     redirected: bool,
     /// Whether it has been sent the world, to load.
     shown: bool,
@@ -96,13 +98,20 @@ impl Gateway {
     }
 
     fn ask_for_login(&mut self, now: Time, key: ClientKey) {
-        let guest = self.lobby.get(&key).filter(|guest| !guest.asked && !guest.redirected && self.admitted);
-        let Some(hello) = guest.and_then(|guest| guest.hello.clone()) else { return };
-        let (mut asked, mut redirected) = (false, false);
-        if self.turns_away(&hello) {
-            redirected = self.redirect(key);
+        let Some(guest) = self.lobby.get(&key).filter(|guest| !guest.redirected && self.admitted) else {
+            return;
+        };
+        let Some(hello) = &guest.hello else { return };
+        if self.logins.is_asked(key) || guest.retry_at.is_some_and(|at| now < at) {
+            return;
+        }
+        let (is_loading, resumes) = (hello.loading, hello.resume);
+        if self.turns_away(hello) {
+            self.logins.leave(key);
+            let redirected = self.redirect(key);
+            self.lobby.entry(key).and_modify(|guest| guest.redirected = redirected);
         } else if let (true, Some(cluster), Some(guest)) =
-            (hello.loading, &self.cluster, self.lobby.get_mut(&key))
+            (is_loading, &self.cluster, self.lobby.get_mut(&key))
         {
             if !std::mem::replace(&mut guest.shown, true) {
                 guest.deadline = now + LOAD_WITHIN;
@@ -111,19 +120,35 @@ impl Gateway {
                     Frame::World(cluster.catalog.schema().clone().into()).encode(),
                 ));
             }
-        } else if let (true, Some(cluster)) = (self.is_ready(), &self.cluster) {
-            asked = true;
-            let resume = resumes_in(cluster.epoch, &hello);
+        } else {
+            self.logins.join(key, resumes);
+            self.start_logins(now);
+        }
+    }
+
+    fn start_logins(&mut self, now: Time) {
+        let Some(epoch) = self.cluster.as_ref().map(|cluster| cluster.epoch) else { return };
+        while self.admitted
+            && self.is_ready()
+            && let Some(key) = self.logins.next()
+        {
+            let guest = self.lobby.get_mut(&key).expect("a client leaves the queue with the lobby");
+            let hello = guest.hello.as_ref().expect("it joined the queue with its hello");
+            let resume = resumes_in(epoch, hello);
             // In each epoch the store sees a new client, so the avatar's count of orders starts again.
-            let token = Rng::from_parts(&[hello.nonce, cluster.epoch]).bits();
-            let Hello { account, attempt, .. } = hello;
-            let trace = self.lobby.get_mut(&key).and_then(|guest| {
-                guest.arrival.get_or_insert_with(|| Arrival::begin(now, resume)).login.context().cloned()
-            });
-            let login = Login { client: key.0, account, token, attempt, resume, trace };
+            let token = Rng::from_parts(&[hello.nonce, epoch]).bits();
+            let trace =
+                guest.arrival.get_or_insert_with(|| Arrival::begin(now, resume)).login.context().cloned();
+            let login = Login {
+                client: key.0,
+                account: hello.account.clone(),
+                token,
+                attempt: hello.attempt,
+                resume,
+                trace,
+            };
             self.tell_orchestrator(member_frame::Body::Login(login));
         }
-        self.lobby.entry(key).and_modify(|guest| (guest.asked, guest.redirected) = (asked, redirected));
     }
 
     pub(super) fn tend_lobby(&mut self, now: Time) {
@@ -131,6 +156,13 @@ impl Gateway {
             _ if now < guest.deadline => None,
             None => Some(if guest.kicked { Close::Kicked } else { Close::TooSlow }),
             Some(hello) if hello.loading && guest.shown => Some(Close::TooSlow),
+            Some(hello)
+                if guest.retry_at.is_none()
+                    && !self.turns_away(hello)
+                    && now < self.last_login + LOGIN_WITHIN =>
+            {
+                None
+            }
             Some(hello) => Some(if self.turns_away(hello) { Close::Full } else { Close::Unavailable }),
         };
         for (key, overdue) in self.lobby.iter().map(|(key, guest)| (*key, overdue(guest))).collect::<Vec<_>>()
@@ -144,10 +176,19 @@ impl Gateway {
 
     pub(super) fn logged_in(&mut self, now: Time, result: &LoginResult) {
         let key = ClientKey(result.client);
+        self.logins.answered(key);
+        if result.avatar != 0 {
+            self.last_login = now;
+        }
+        self.take_login(now, key, result);
+        self.start_logins(now);
+    }
+
+    fn take_login(&mut self, now: Time, key: ClientKey, result: &LoginResult) {
         let (Some(guest), Some(cluster)) = (self.lobby.get_mut(&key), &self.cluster) else { return };
         let Some(avatar) = EntityId::from_bits(result.avatar) else {
             return match result.denial() {
-                Denial::Unspecified => guest.asked = false,
+                Denial::Unspecified => guest.retry_at = Some(now + RETRY_AFTER),
                 Denial::Replaced => self.close(now, key, Close::Replaced),
                 Denial::Quarantined => self.close(now, key, Close::Quarantined),
             };
@@ -155,6 +196,7 @@ impl Gateway {
         let arrival = guest.arrival.take().map(Arrival::seated);
         let Some(hello) = guest.hello.take() else { return };
         self.lobby.remove(&key);
+        self.logins.leave(key);
         let welcome = Welcome {
             schema: cluster.catalog.schema().clone(),
             avatar,

@@ -118,7 +118,7 @@ impl Gateway {
             Link::Down => {
                 self.admitted = false;
                 self.pulse.stop();
-                return self.lobby.values_mut().for_each(|guest| guest.asked = false);
+                return self.logins.forget_asked();
             }
             Link::Frame(frame) => frame.body,
         };
@@ -170,8 +170,8 @@ impl Gateway {
         }
     }
 
-    /// After a patch or a rollback it starts afresh. Its clients connect again, and find out from their welcomes whether
-    /// they can still play, and whether they carry on where they were.
+    /// After a patch or a rollback it starts afresh. Its clients connect again, and find out from their welcomes
+    /// whether they can still play, and whether they carry on where they were.
     fn learn_world(&mut self, now: Time, world: &control::World) -> Result<(), SchemaError> {
         let schema = Schema::from_json(&world.schema)?;
         if let Some(cluster) = &self.cluster {

@@ -3,6 +3,7 @@
 mod admission;
 mod cluster;
 mod figures;
+mod login_queue;
 mod overlay;
 mod play;
 mod relief;
@@ -108,6 +109,9 @@ pub struct Gateway {
     pulse: Pulse,
     /// Clients that are not logged in yet.
     lobby: BTreeMap<ClientKey, admission::Guest>,
+    logins: login_queue::LoginQueue,
+    /// When one last succeeded.
+    last_login: Time,
     players: BTreeMap<ClientKey, play::Player>,
     controllers: FxHashMap<EntityId, ClientKey>,
     /// What is to be sent to each zone, and when.
@@ -141,6 +145,8 @@ impl Gateway {
             admitted,
             pulse,
             lobby,
+            logins: login_queue::LoginQueue::default(),
+            last_login: Time::ZERO,
             players,
             controllers,
             to_zones,
@@ -226,6 +232,7 @@ impl Gateway {
     }
 
     fn remove(&mut self, now: Time, key: ClientKey, reason: Close) {
+        self.logins.leave(key);
         let waiting = self.lobby.remove(&key).and_then(|guest| guest.arrival);
         let seated = self.players.get_mut(&key).and_then(|player| player.arrival.take());
         waiting.or(seated).into_iter().for_each(|arrival| arrival.login.fail(reason));

@@ -14,7 +14,7 @@ struct Reign {
 }
 
 /// Follows who runs and who commits each entity.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Ownership {
     reigns: FxHashMap<EntityId, Reign>,
     commits: FxHashMap<EntityId, (Generation, ZoneId)>,
@@ -63,6 +63,17 @@ impl Ownership {
                 "P1: zone {zone} committed {id:?} at generation {generation}, after {before:?}"
             ));
         }
+    }
+
+    /// The zones that have run entities so far are of a world that was rolled back.
+    pub fn forget_reigns(&mut self) {
+        self.reigns.clear();
+    }
+
+    /// The store is again as it was when `earlier` was cloned.
+    pub fn go_back_to(&mut self, earlier: Self) {
+        self.forget_reigns();
+        self.commits = earlier.commits;
     }
 
     /// The store has deleted an entity's row, and will accept no further write of it.

@@ -12,12 +12,12 @@ pub struct Piece {
     pub sender: EntityId,
     /// Who it is waiting for.
     pub to: EntityId,
-    /// Whether it is on its way back.
-    pub returned: bool,
+    /// Whether it is in no lane, as a bounce is, and so may be overtaken.
+    pub is_unordered: bool,
 }
 
 /// Follows the mail through the commits that take effect.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Post {
     /// Letters that were posted.
     pub posted: u64,
@@ -43,9 +43,10 @@ impl Post {
                 continue;
             };
             let piece = waiting.remove(index);
-            let same_pair =
-                |other: &&Piece| (other.sender, other.to, other.returned) == (piece.sender, piece.to, false);
-            if let Some(earlier) = waiting[..index].iter().find(same_pair).filter(|_| !piece.returned) {
+            let same_pair = |other: &&Piece| {
+                (other.sender, other.to, other.is_unordered) == (piece.sender, piece.to, false)
+            };
+            if let Some(earlier) = waiting[..index].iter().find(same_pair).filter(|_| !piece.is_unordered) {
                 violations.add(format!("P3: mail {id} for {:?} overtook mail {}", piece.to, earlier.id));
             }
         }

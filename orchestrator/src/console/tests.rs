@@ -19,6 +19,7 @@ async fn start(token: Option<BearerToken>) -> [SocketAddr; 2] {
     tokio::spawn(serve(
         OrchestratorServer {
             store,
+            login_store: Box::new(MemoryStore::default()),
             listener,
             trust: worldmesh_service::Trust::OPEN,
             readiness,

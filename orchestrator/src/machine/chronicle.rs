@@ -2,6 +2,7 @@
 
 use super::{Edit, Edited, Orchestrator};
 use crate::balancer::{Move, Standing};
+use crate::liveness::Accusation;
 use crate::members::{MemberKey, Peer};
 use crate::observation::ServerId;
 use crate::timeline::{Timeline, Topic, counted};
@@ -11,7 +12,7 @@ use worldmesh_model::{Time, ZoneId};
 use worldmesh_proto::control::v1::Report;
 use worldmesh_proto::types::v1::TraceContext;
 use worldmesh_service::{Step, step};
-use worldmesh_store::{Inspection, Reply, Request, Roster, StoreError, Survey};
+use worldmesh_store::{Inspection, Reply, Roster, StoreError, Survey};
 
 /// A plan's smaller moves share one entry, so that a few plans in a large cluster do not push all else out.
 const MOVES_PER_PLAN: usize = 8;
@@ -35,6 +36,10 @@ pub(super) struct Chronicle {
 }
 
 impl Chronicle {
+    pub(super) fn forget_zones(&mut self) {
+        self.accused.clear();
+        self.recovering.clear();
+    }
     /// The trace of the first of `zones` that is being recovered.
     pub(super) fn recovery_of<'a>(
         &self,
@@ -61,6 +66,12 @@ impl Orchestrator {
                 Some(zone),
                 format!("Zone {zone}'s entities are recovered"),
                 reason,
+            );
+        }
+        if inspection.dead_letters > self.chronicle.inspection.dead_letters {
+            tracing::error!(
+                count = inspection.dead_letters,
+                "there are dead letters; `dead-letters list` says why"
             );
         }
         self.chronicle.inspection = inspection;
@@ -166,13 +177,15 @@ impl Orchestrator {
     }
 
     /// A burial fails if the zone commits first, so it is told of only once a survey shows the death.
-    pub(super) fn note_burial(&mut self, burial: &Request) {
-        let &Request::Bury { zone, commit } = burial else { return };
-        let cause = match self.watchdog.has_vanished(zone) {
-            true => "its link ended and its commits stopped, as when a process is killed",
-            false => "its commits stopped, as when a process is paused or cut off from the store",
-        };
-        self.chronicle.accused.insert(zone, (commit, cause));
+    pub(super) fn note_accusation(&mut self, Accusation { zone, commit, cause }: Accusation) {
+        self.chronicle.accused.insert(zone, (commit, cause.describe()));
+    }
+
+    pub(super) fn note_rollback(&mut self, now: Time, epoch: u64) {
+        let reason = "the store has gone back in time, or could not show that it has not";
+        tracing::error!(epoch, "the world has a new epoch, because {reason}");
+        self.figures.rollbacks.add(1);
+        self.note(now, Topic::StoreDown, None, format!("The world is rolled back, to epoch {epoch}"), reason);
     }
 
     /// It comes before the dead are removed. `led` if this orchestrator also led at the survey `before`.

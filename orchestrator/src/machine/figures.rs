@@ -17,6 +17,7 @@ pub(super) struct Figures {
     pub(super) terms: Counter,
     pub(super) deaths: Counter,
     pub(super) exits: Counter,
+    pub(super) rollbacks: Counter,
     pub(super) recovery: Histogram,
     pub(super) store_failures: Counter,
     pub(super) opened: Counter,
@@ -35,6 +36,8 @@ pub(super) struct Figures {
     players: Gauge,
     quarantined: Gauge,
     unrecovered: Gauge,
+    dead_letters: Gauge,
+    handlers_off: Gauge,
     logins: QueueGauge,
     edits: QueueGauge,
 }
@@ -76,6 +79,9 @@ impl Orchestrator {
             exits: metrics
                 .named("worldmesh.zone.exits", "{zone}", "Zones that left without being declared dead")
                 .counter(),
+            rollbacks: metrics
+                .named("worldmesh.rollbacks", "{epoch}", "Times that the world got a new epoch")
+                .counter(),
             recovery: metrics
                 .named(
                     "worldmesh.recovery.duration",
@@ -114,6 +120,12 @@ impl Orchestrator {
                 "{zone}",
                 "Dead zones that still own entities",
             ),
+            dead_letters: gauge("worldmesh.cluster.dead_letters", "{message}", "Dead letters, up to 1,000"),
+            handlers_off: gauge(
+                "worldmesh.cluster.handlers_off",
+                "{handler}",
+                "Systems and handlers that are switched off, for anybody",
+            ),
             logins: metrics.queue("logins", MAX_WAITING),
             edits: metrics.queue("edits", MAX_EDITS),
         };
@@ -136,6 +148,8 @@ impl Orchestrator {
         figures.entities.count(seen.zones().map(|(_, report)| report.entities as usize).sum());
         figures.quarantined.count(seen.inspection.quarantined.len());
         figures.unrecovered.count(seen.inspection.unclaimed.len());
+        figures.dead_letters.count(seen.inspection.dead_letters as usize);
+        figures.handlers_off.count(worldmesh_store::breakers(&seen.inspection.strikes).len());
         figures.logins.set(self.logins.waiting.len());
         figures.edits.set(self.mapping.edits.len());
     }

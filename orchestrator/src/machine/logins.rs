@@ -11,13 +11,10 @@ use worldmesh_store::{ACCOUNT_KEY_PREFIX, Denial, Login, Reply, Request, StoreEr
 
 /// The most that may wait. Gateways ask again for any that are turned away.
 pub(super) const MAX_WAITING: usize = 4096;
-/// The most with the store at once, since the surveys and the lease queue behind them.
-const MAX_IN_FLIGHT: usize = 4;
-
 #[derive(Debug, Default)]
 pub(super) struct Logins {
     pub(super) waiting: VecDeque<(StoreTag, Login, Step)>,
-    in_flight: Vec<(StoreTag, Step)>,
+    in_flight: Option<Step>,
 }
 
 impl Orchestrator {
@@ -32,7 +29,7 @@ impl Orchestrator {
                 let (name, seed) = (format!("{ACCOUNT_KEY_PREFIX}{account}"), Rng::from_parts(&parts).bits());
                 let login = Login { key: name, seed, token, attempt, resume };
                 self.logins.waiting.push_back((StoreTag::Login(key, client), login, step));
-                self.start_logins();
+                self.start_login();
             }
             _ => {
                 step.fail("the store is failing, or too many logins are waiting");
@@ -42,22 +39,22 @@ impl Orchestrator {
         }
     }
 
-    fn start_logins(&mut self) {
-        while self.logins.in_flight.len() < MAX_IN_FLIGHT
+    pub(super) fn start_login(&mut self) {
+        while !self.login_lane.is_writing()
             && let Some((tag, login, step)) = self.logins.waiting.pop_front()
         {
             // Its gateway asks again on its next link.
             if matches!(tag, StoreTag::Login(key, _) if self.members.links.contains_key(&key)) {
-                self.logins.in_flight.push((tag, step));
-                self.outputs.push_back(Output::Store(tag, Request::Login(login)));
+                let request = Request::Login(login);
+                self.logins.in_flight = Some(step);
+                self.outputs.push_back(Output::Store(tag, self.login_lane.stamp(&request), request.into()));
             }
         }
     }
 
     pub(super) fn logged_in(&mut self, key: MemberKey, client: u64, outcome: Result<Reply, StoreError>) {
         let mut result = LoginResult { client, ..LoginResult::default() };
-        let asked = self.logins.in_flight.iter().position(|(tag, _)| *tag == StoreTag::Login(key, client));
-        let (_, step) = self.logins.in_flight.remove(asked.expect("the store answers what it was asked"));
+        let step = self.logins.in_flight.take().expect("the store answers what it was asked");
         if let Err(error) = &outcome {
             step.fail(error);
         }
@@ -81,6 +78,6 @@ impl Orchestrator {
         };
         counter.add(1);
         self.send(key, Body::Login(result));
-        self.start_logins();
+        self.start_login();
     }
 }

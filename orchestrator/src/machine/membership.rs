@@ -20,11 +20,13 @@ impl Orchestrator {
                 member_frame::Body::Hello(hello) => self.admit(now, key, hello),
                 member_frame::Body::Report(report) => self.reported(now, key, report),
                 member_frame::Body::Login(login) => self.log_in(key, login),
+                member_frame::Body::HungZone(zone) if self.leads() => self.liveness.wait_for(ZoneId(zone)),
+                member_frame::Body::HungZone(_) => self.outputs.push_back(Output::Dismiss(key)),
             },
             Link::Down => {
                 self.note_link_down(now, key);
                 if let Some(zone) = self.members.unlink(key) {
-                    self.watchdog.set_vanished(zone, true);
+                    self.liveness.set_vanished(zone, true);
                 }
             }
             Link::Up | Link::Frame(_) => {}
@@ -35,7 +37,7 @@ impl Orchestrator {
         self.note_report(now, key, &report);
         match self.members.links.get(&key) {
             Some(&Peer::Zone(zone)) => {
-                self.watchdog.set_committing(zone, report.committing);
+                self.liveness.reported(zone, &report);
                 // A zone that is out of touch is either back or buried before long.
                 let goes = |(other, standing)| other == zone || standing == Standing::Draining;
                 if report.draining && self.standings(now).into_iter().all(goes) {
@@ -72,7 +74,7 @@ impl Orchestrator {
             (self.members, self.mapping) = (Members::default(), Default::default());
         }
         self.mapping.doubt();
-        self.watchdog.excuse_all();
+        self.liveness.excuse_all();
         for (key, peer) in waiting {
             let Peer::Waiting(hello) = peer else { continue };
             self.admit(now, key, hello);
@@ -99,15 +101,18 @@ impl Orchestrator {
             );
             return self.send(key, Body::Refusal(reason));
         }
-        if hello.world != world.identity() && (hello.world != 0 || hello.zone.is_some()) {
-            let reason = "it serves another world, or this one as it was before a restore; give every server the \
-                          same --store, and start it again";
+        if hello.world != world.identity_at(hello.epoch) && (hello.world != 0 || hello.zone.is_some()) {
+            let reason = "it serves another world; give every server the same --store, and start it again";
             return self.send(key, Body::Refusal(reason.into()));
+        }
+        // A zone of an earlier epoch learns of the rollback from the store, and a gateway from what it is sent below.
+        if hello.zone.is_some() && hello.epoch < world.epoch {
+            return self.outputs.push_back(Output::Dismiss(key));
         }
         // Only the store has the new schema. The member comes back by itself.
         let is_upgraded = hello.version == schema.settings.version
             && ![0, schema.layout_hash()].contains(&hello.layout_hash);
-        if hello.version > schema.settings.version || is_upgraded {
+        if hello.version > schema.settings.version || is_upgraded || hello.epoch > world.epoch {
             self.is_outdated = true;
             self.poll_soon(now);
             return self.outputs.push_back(Output::Dismiss(key));
@@ -124,7 +129,7 @@ impl Orchestrator {
             }
             Some((zone, address)) => {
                 self.members.links.insert(key, Peer::Zone(zone));
-                self.watchdog.set_vanished(zone, false);
+                self.liveness.set_vanished(zone, false);
                 if self.members.add_zone(zone, address, hello.page) {
                     (self.mapping.last_join, self.directory_changed) = (now, true);
                     self.note_zone_joined(now, zone);

@@ -3,6 +3,7 @@
 mod admin;
 mod chronicle;
 mod figures;
+mod lanes;
 mod logins;
 mod mapping;
 mod membership;
@@ -10,11 +11,13 @@ mod observing;
 mod polls;
 
 pub use admin::{Edit, Edited, Refusal};
+pub use lanes::StoreLane;
 
+use crate::liveness::Liveness;
 use crate::members::{MemberKey, Members};
 use crate::office::Office;
 use crate::timekeeper::Timekeeper;
-use crate::watchdog::Watchdog;
+use lanes::LaneWriter;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +25,7 @@ use worldmesh_model::{Schema, Time};
 use worldmesh_proto::control::v1::orchestrator_frame::Body;
 use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
 use worldmesh_service::Link;
-use worldmesh_store::{Reply, Request, Roster, StoreError, World};
+use worldmesh_store::{Reply, Request, Roster, Stamp, StoreError, World};
 
 /// Says which request a reply from the store is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +34,20 @@ pub enum StoreTag {
     Poll,
     /// A login, for this gateway's client.
     Login(MemberKey, u64),
+    /// In place of a login, when there has been none for a while.
+    Vouch,
     /// For the next observation. There is one at a time.
     Inspection,
+}
+
+impl StoreTag {
+    /// The connection that it must use.
+    pub fn lane(self) -> StoreLane {
+        match self {
+            Self::Poll | Self::Inspection => StoreLane::Control,
+            Self::Login(..) | Self::Vouch => StoreLane::Logins,
+        }
+    }
 }
 
 /// What can happen to the orchestrator.
@@ -48,7 +63,7 @@ pub enum Event {
 #[derive(Debug)]
 pub enum Output {
     /// Run this.
-    Store(StoreTag, Request),
+    Store(StoreTag, Option<Stamp>, Arc<Request>),
     /// Send this to a member.
     Member(MemberKey, OrchestratorFrame),
     /// End this member's link, so that it tries another orchestrator.
@@ -71,7 +86,7 @@ struct Known {
 pub struct Orchestrator {
     unix_at_start: Duration,
     known: Option<Known>,
-    /// Whether a member has shown that the world was patched since it was read.
+    /// Whether a member has shown that the world was patched or rolled back since it was read.
     is_outdated: bool,
     /// `None` until the first survey.
     roster: Option<Roster>,
@@ -82,7 +97,9 @@ pub struct Orchestrator {
     /// Whether zones have come or gone since members were last told.
     directory_changed: bool,
     mapping: mapping::Mapping,
-    watchdog: Watchdog,
+    liveness: Liveness,
+    control_lane: LaneWriter,
+    login_lane: LaneWriter,
     logins: logins::Logins,
     chronicle: chronicle::Chronicle,
     /// `None` while a poll is with the store.
@@ -107,7 +124,9 @@ impl Orchestrator {
             members: Members::default(),
             directory_changed: false,
             mapping: mapping::Mapping::default(),
-            watchdog: Watchdog::default(),
+            liveness: Liveness::default(),
+            control_lane: LaneWriter::default(),
+            login_lane: LaneWriter::default(),
             logins: logins::Logins::default(),
             chronicle: chronicle::Chronicle::default(),
             poll_at: Some(Time::ZERO),
@@ -125,7 +144,15 @@ impl Orchestrator {
         }
         match event {
             Event::Store(StoreTag::Poll, outcome) => self.polled(now, outcome),
-            Event::Store(StoreTag::Login(key, client), outcome) => self.logged_in(key, client, outcome),
+            Event::Store(StoreTag::Login(key, client), outcome) => {
+                self.login_lane.answered(now, &outcome);
+                self.logged_in(key, client, outcome);
+            }
+            // The polls tell of the store's failures, and of a rollback.
+            Event::Store(StoreTag::Vouch, outcome) => {
+                self.login_lane.answered(now, &outcome);
+                self.start_login();
+            }
             Event::Store(StoreTag::Inspection, outcome) => self.inspected(now, outcome),
             Event::Member(key, link) => self.member(now, key, link),
         }
@@ -140,14 +167,17 @@ impl Orchestrator {
             self.dismiss_all();
         }
         if self.poll_at.is_some_and(|at| at <= now) {
-            let knows_world = self.known.is_some() && !self.is_outdated;
-            self.poll(if knows_world { self.office.survey(now) } else { Request::ReadWorld });
+            self.poll(self.next_poll(now));
+        }
+        if self.login_lane.vouch_at().is_some_and(|at| at <= now) {
+            let stamp = self.login_lane.stamp(&Request::Vouch);
+            self.outputs.push_back(Output::Store(StoreTag::Vouch, stamp, Request::Vouch.into()));
         }
     }
 
     /// When [`Self::handle_timeout`] next has something to do.
     pub fn poll_timeout(&self) -> Option<Time> {
-        self.poll_at.into_iter().chain(self.office.resigns_at()).min()
+        [self.poll_at, self.office.resigns_at(), self.login_lane.vouch_at()].into_iter().flatten().min()
     }
 
     /// The next thing for the driver to do.

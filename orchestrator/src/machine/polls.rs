@@ -1,6 +1,8 @@
 //! The orchestrator's own questions to the store, one at a time, and what it does about the answers.
 
 use super::{Known, Orchestrator, Output, StoreTag};
+use crate::members::Members;
+use crate::office::Office;
 use crate::timekeeper::Timekeeper;
 use std::time::Duration;
 use worldmesh_model::{Schema, Time};
@@ -14,7 +16,32 @@ const MAX_WATCHED: Duration = Duration::from_millis(75);
 impl Orchestrator {
     pub(super) fn poll(&mut self, request: Request) {
         self.poll_at = None;
-        self.outputs.push_back(Output::Store(StoreTag::Poll, request));
+        let stamp = self.control_lane.stamp(&request);
+        self.outputs.push_back(Output::Store(StoreTag::Poll, stamp, request.into()));
+    }
+
+    pub(super) fn next_poll(&self, now: Time) -> Request {
+        if self.known.is_none() || self.is_outdated {
+            return Request::ReadWorld;
+        }
+        match self.office.survey(now) {
+            Request::Survey if self.control_lane.vouch_at().is_some_and(|at| at <= now) => Request::Vouch,
+            survey => survey,
+        }
+    }
+
+    /// The store has gone back in time, so all that it knows of the cluster is of a world that is gone.
+    fn start_over(&mut self, now: Time) {
+        self.dismiss_all();
+        self.office = Office::new(self.office.holder());
+        self.roster = None;
+        self.term = 0;
+        self.members = Members::default();
+        self.mapping = Default::default();
+        self.logins.waiting.clear();
+        self.chronicle.forget_zones();
+        self.is_outdated = true;
+        self.poll_soon(now);
     }
 
     /// Brings the next survey forward, and with it the next look at the map.
@@ -24,10 +51,15 @@ impl Orchestrator {
 
     pub(super) fn polled(&mut self, now: Time, outcome: Result<Reply, StoreError>) {
         self.poll_at = Some(now + POLL_EVERY);
+        self.control_lane.answered(now, &outcome);
+        if outcome == Err(StoreError::RolledBack) {
+            self.map_saved(now, false);
+            return self.start_over(now);
+        }
         self.note_store(now, outcome.as_ref().err());
         let was_failing = std::mem::replace(&mut self.store_failing, outcome.is_err());
         if self.store_failing {
-            self.watchdog.excuse_all();
+            self.liveness.excuse_all();
             self.office.excuse();
             self.map_saved(now, false);
         } else if was_failing {
@@ -37,7 +69,7 @@ impl Orchestrator {
             Err(StoreError::Unavailable(_)) if was_failing => {}
             Err(error @ StoreError::Unavailable(_)) => tracing::warn!("{error}; retrying"),
             Err(error) => self.outputs.push_back(Output::Exit(error.to_string())),
-            Ok(Reply::World(None)) => {}
+            Ok(Reply::World(None) | Reply::Done) => {}
             Ok(Reply::World(Some(world))) => self.found(now, world),
             Ok(Reply::Survey(survey)) => self.surveyed(now, survey),
             Ok(Reply::Map(stored)) => self.map_read(&stored),
@@ -49,6 +81,23 @@ impl Orchestrator {
     }
 
     fn found(&mut self, now: Time, world: World) {
+        match self.known.as_ref().map(|known| (known.world.id, known.world.epoch)) {
+            Some((id, _)) if id != world.id => {
+                let cause = "the store now holds another world than this server's; start the server again";
+                return self.outputs.push_back(Output::Exit(cause.to_owned()));
+            }
+            // It has lost even the last rollback. The next write makes it start another.
+            Some((_, epoch)) if epoch > world.epoch => return self.poll(Request::Vouch),
+            Some((_, epoch)) if epoch == world.epoch => {}
+            before => {
+                if before.is_some() {
+                    self.start_over(now);
+                    self.note_rollback(now, world.epoch);
+                }
+                self.control_lane.write_to(&world, self.office.holder());
+                self.login_lane.write_to(&world, !self.office.holder());
+            }
+        }
         match Schema::from_json(&world.schema) {
             Ok(schema) => {
                 let age =
@@ -70,6 +119,11 @@ impl Orchestrator {
     }
 
     fn surveyed(&mut self, now: Time, survey: Survey) {
+        match self.known.as_ref().map(|known| known.world.epoch) {
+            Some(epoch) if epoch < survey.epoch => return self.start_over(now),
+            Some(epoch) if epoch > survey.epoch => return self.poll(Request::Vouch),
+            _ => {}
+        }
         let watched = (now - std::mem::replace(&mut self.surveyed_at, now)).min(MAX_WATCHED);
         let (led, before) = (self.leads(), self.roster.replace(survey.roster.clone()));
         self.office.observe(now, survey.lease, watched);
@@ -96,10 +150,10 @@ impl Orchestrator {
         if std::mem::take(&mut self.directory_changed) || died {
             self.announce_directory();
         }
-        match self.watchdog.observe(&survey, watched) {
-            Some(burial) => {
-                self.note_burial(&burial);
-                self.poll(burial);
+        match self.liveness.observe(&survey, watched) {
+            Some(accusation) => {
+                self.note_accusation(accusation);
+                self.poll(Request::Bury { zone: accusation.zone, commit: accusation.commit });
             }
             None => self.tend_map(now),
         }

@@ -1,8 +1,8 @@
 //! A follower's place in the journal. It moves on only over entries that are known to follow what it has seen.
 //!
-//! A restore gives positions out again. So a cursor remembers the entry that it stands on, and every read begins with
-//! that entry. Its tick is compared as well as its epoch, since a backup can be restored twice, and a database's own
-//! restore does not raise the epoch.
+//! A rollback gives positions out again, and undoes orders too, so a cursor ends with the epoch in which it was given.
+//! A copy of a disk keeps its epoch. So a cursor also remembers the tick of the entry that it stands on, and every read
+//! begins with that entry.
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,33 +12,48 @@ use worldmesh_store::{Emission, Entry, Page, World};
 
 /// A response ends with the event that passes this many bytes.
 const RESPONSE_BYTES: usize = 64 << 10;
+/// Entries are in the order of their commits, which can be this far out of the order of their ticks.
+const DISORDER_TICKS: u64 = 128 * 120;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Cursor {
     world: u64,
     /// Of the last entry that was passed, or 0.
     pub(super) position: u64,
-    /// That entry's epoch and tick. If it was not there to be read, they are the world's epoch and 0.
+    /// The world's.
     epoch: u64,
+    /// That entry's, or 0 if it was not there to be read.
     tick: u64,
 }
 
 impl Cursor {
     /// Just before `page`, which was read from the start.
     pub(super) fn before(world: &World, page: &Page) -> Self {
-        let first = page.entries.first();
-        let (position, epoch) =
-            first.map_or((page.newest, world.epoch), |first| (first.position - 1, first.epoch));
-        Self { world: world.id, position, epoch, tick: 0 }
+        Self::at(world, page.entries.first().map_or(page.newest, |first| first.position - 1))
+    }
+
+    /// After the entry at `position`, without having read it.
+    pub(super) fn at(world: &World, position: u64) -> Self {
+        Self { world: world.id, position, epoch: world.epoch, tick: 0 }
     }
 
     /// Just after `page`, which was read from the newest position.
     pub(super) fn after(world: &World, page: &Page) -> Self {
-        page.entries.last().map_or_else(|| Self::before(world, page), |last| Self::on(world.id, last))
+        page.entries.last().map_or_else(|| Self::before(world, page), |last| Self::on(world, last))
     }
 
-    fn on(world: u64, entry: &Entry) -> Self {
-        Self { world, position: entry.position, epoch: entry.epoch, tick: entry.emission.tick.0 }
+    fn on(world: &World, entry: &Entry) -> Self {
+        Self { tick: entry.emission.tick.0, ..Self::at(world, entry.position) }
+    }
+
+    /// After a rollback: whether `entry` is known to be the one that this cursor's follower has had at its position.
+    pub(super) fn has_had(&self, world: &World, entry: &Entry) -> bool {
+        let is_older = if world.epoch == self.epoch {
+            entry.emission.tick.0.saturating_add(DISORDER_TICKS) < self.tick
+        } else {
+            entry.epoch <= self.epoch
+        };
+        is_older && entry.position <= self.position
     }
 
     /// Passes the first events of `page`, which was read from this cursor's own position.
@@ -46,48 +61,49 @@ impl Cursor {
         self.check(world, &page)?;
         let (mut events, mut bytes, passed) = (Vec::new(), 0, self.position);
         for entry in page.entries.into_iter().skip_while(|entry| entry.position == passed) {
-            *self = Self::on(self.world, &entry);
+            *self = Self::on(world, &entry);
             let Emission { source, tick, name, json } = entry.emission;
             bytes += name.len() + json.len();
-            events.push(Event { name, fields_json: json, source: source.to_bits(), tick: tick.0 });
+            events.push(Event {
+                name,
+                fields_json: json,
+                source: source.to_bits(),
+                tick: tick.0,
+                position: self.position,
+            });
             if bytes >= RESPONSE_BYTES {
                 break;
             }
         }
-        Ok(FollowResponse { events, cursor: self.to_string() })
+        Ok(FollowResponse { events, cursor: self.to_string(), epoch: self.epoch, undone_after: None })
     }
 
     fn check(&self, world: &World, page: &Page) -> Result<(), Status> {
-        let undone = || {
-            Status::data_loss("the world was restored from a backup, which undid events before the cursor")
-        };
         if self.world != world.id {
             return Err(Status::failed_precondition("the cursor is of another world"));
         }
-        match page.entries.first() {
-            _ if self.position > page.newest => Err(undone()),
-            Some(own) if own.position == self.position => {
-                let is_same = own.epoch == self.epoch && [0, own.emission.tick.0].contains(&self.tick);
-                is_same.then_some(()).ok_or_else(undone)
-            }
-            // Its own entry is gone, so nothing is missed only if the next is there, with no restore between them.
-            _ => {
-                let kept = Self::before(world, page);
-                let follows =
-                    kept.position == self.position && (kept.epoch == self.epoch || self.position == 0);
-                follows.then_some(()).ok_or_else(|| {
-                    Status::out_of_range(
-                        "the journal was pruned past the cursor, so events after it may be lost",
-                    )
-                })
-            }
+        let own = page.entries.first().filter(|own| own.position == self.position);
+        let is_replaced = own.is_some_and(|own| ![0, own.emission.tick.0].contains(&self.tick));
+        let is_of_later_epoch = page.entries.last().is_some_and(|last| last.epoch > self.epoch);
+        if self.epoch != world.epoch || is_of_later_epoch || is_replaced || self.position > page.newest {
+            return Err(Status::data_loss(
+                "the world was rolled back since the cursor was given, so events before it and acknowledged messages \
+                 may have been undone; follow with accept_rollback to learn which",
+            ));
         }
+        // If its own entry is gone, nothing is missed only if the next is there.
+        if own.is_none() && Self::before(world, page).position != self.position {
+            return Err(Status::out_of_range(
+                "the journal was pruned past the cursor, so events after it may be lost",
+            ));
+        }
+        Ok(())
     }
 }
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Of one length, so that one which was cut short is no cursor.
+        // Its last part has one length, so that one which was cut short is no cursor.
         write!(f, "1-{:016x}-{:08x}-{:016x}-{:016x}", self.world, self.epoch, self.position, self.tick)
     }
 }

@@ -9,10 +9,11 @@ use crate::Legend;
 use crate::legend::Description;
 use serde_json::Value;
 use std::time::Instant;
-use tonic::Status;
+use tonic::{Code, Status};
+use worldmesh_model::EntityId;
 use worldmesh_proto::outside::v1::target::By;
 use worldmesh_proto::outside::v1::{FollowResponse, ReadResponse, SendResponse};
-use worldmesh_store::{Order, Page, Receipt, Reply, Request, Store, World};
+use worldmesh_store::{Order, Page, Receipt, Reply, Request, Store, StoreError, World, Writer};
 
 /// The most entries in one read of the journal.
 const PAGE: u32 = 256;
@@ -35,23 +36,48 @@ struct Known {
 pub(super) struct Desk {
     store: Box<dyn Store>,
     known: Option<Known>,
+    /// With the latest epoch that it has seen.
+    writer: Option<(u64, Writer)>,
+    entropy: u64,
 }
 
 /// A desk whose world is new enough for one call.
 pub(super) struct Turn<'a> {
     store: &'a mut dyn Store,
+    writer: &'a mut Writer,
     world: &'a World,
     legend: &'a mut Legend,
 }
 
 /// Even a refusal by the store is no answer to the caller, whose earlier attempt may have worked.
+fn unavailable(error: StoreError) -> Status {
+    Status::unavailable(error.to_string())
+}
+
 fn ask(store: &mut dyn Store, request: &Request) -> Result<Reply, Status> {
-    store.execute(request).map_err(|error| Status::unavailable(error.to_string()))
+    store.execute(request).map_err(unavailable)
+}
+
+fn write(store: &mut dyn Store, writer: &mut Writer, request: &Request) -> Result<Reply, StoreError> {
+    let outcome = store.execute_stamped(writer.stamp(request), request);
+    writer.answered(&outcome);
+    outcome
 }
 
 impl Desk {
-    pub(super) fn new(store: Box<dyn Store>) -> Self {
-        Self { store, known: None }
+    pub(super) fn new(store: Box<dyn Store>, entropy: u64) -> Self {
+        Self { store, known: None, writer: None, entropy }
+    }
+
+    /// Keeps it among the store's witnesses, so that a failover cannot lose an order unnoticed.
+    pub(super) fn vouch(&mut self) {
+        let outcome = match &mut self.writer {
+            Some((_, writer)) => write(&mut *self.store, writer, &Request::Vouch),
+            None => Err(StoreError::RolledBack),
+        };
+        if outcome == Err(StoreError::RolledBack) {
+            _ = self.turn(Instant::now());
+        }
     }
 
     /// With a world that was read after `since`.
@@ -68,7 +94,10 @@ impl Desk {
             self.known = Some(Known { world, legend, as_of });
         }
         let Known { world, legend, .. } = self.known.as_mut().expect("it was just read");
-        Ok(Turn { store: &mut *self.store, world, legend })
+        // One of a later epoch than the store's is kept, since its next write makes the store roll back.
+        self.writer.take_if(|(epoch, _)| *epoch < world.epoch);
+        let (_, writer) = self.writer.get_or_insert_with(|| (world.epoch, Writer::new(world, self.entropy)));
+        Ok(Turn { store: &mut *self.store, writer, world, legend })
     }
 }
 
@@ -78,15 +107,17 @@ impl Turn<'_> {
             Ok(order) => self.post(order)?,
             // What the schema now refuses may have been posted before a patch, and its caller must hear so.
             Err(refusal) => match self.post(draft.inquiry(unix_s))? {
-                repeat @ Receipt::Repeat(_) => repeat,
+                repeat @ (Receipt::Repeat(_) | Receipt::Dead(..)) => repeat,
                 _ => return Err(refusal),
             },
         };
+        let sent = |id: EntityId, repeat, dead_letter| {
+            Ok(SendResponse { receiver: id.to_bits(), repeat, epoch: self.world.epoch, dead_letter })
+        };
         match receipt {
-            Receipt::New(id) => Ok(SendResponse { receiver: id.to_bits(), repeat: false }),
-            Receipt::Repeat(id) | Receipt::Dead(id, _) => {
-                Ok(SendResponse { receiver: id.to_bits(), repeat: true })
-            }
+            Receipt::New(id) => sent(id, false, None),
+            Receipt::Repeat(id) => sent(id, true, None),
+            Receipt::Dead(id, reason) => sent(id, true, Some(reason)),
             Receipt::Conflict => Err(Status::already_exists(
                 "the idempotency key was used for another target, message or fields",
             )),
@@ -95,7 +126,7 @@ impl Turn<'_> {
     }
 
     fn post(&mut self, order: Order) -> Result<Receipt, Status> {
-        match ask(self.store, &Request::Post(order))? {
+        match write(self.store, self.writer, &Request::Post(order)).map_err(unavailable)? {
             Reply::Posted(receipt) => Ok(receipt),
             reply => unreachable!("the store answered another question: {reply:?}"),
         }
@@ -128,12 +159,50 @@ impl Turn<'_> {
             parked,
             quarantined: quarantine.is_some(),
             game_version,
+            epoch: self.world.epoch,
             components_json: Value::from_iter(components).to_string(),
         })
     }
 
     /// The next events after `place`, the place after those, and whether that is the journal's end.
-    pub(super) fn follow(&mut self, place: Place) -> Result<(FollowResponse, Cursor, bool), Status> {
+    pub(super) fn follow(
+        &mut self,
+        place: Place,
+        accepts_rollback: bool,
+    ) -> Result<(FollowResponse, Cursor, bool), Status> {
+        match (self.read_on(place), place) {
+            (Err(status), Place::After(lost)) if accepts_rollback && status.code() == Code::DataLoss => {
+                let cursor = Cursor::at(self.world, self.last_surviving(lost)?);
+                let (response, next, is_at_end) = match self.read_on(Place::After(cursor)) {
+                    // This desk's world is older than the journal. The next attempt reads it again.
+                    Err(status) if status.code() == Code::DataLoss => {
+                        Err(Status::unavailable("the world is being rolled back"))
+                    }
+                    outcome => outcome,
+                }?;
+                Ok((FollowResponse { undone_after: Some(cursor.position), ..response }, next, is_at_end))
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// The position up to which the journal still has what the follower at `lost` has had.
+    fn last_surviving(&mut self, lost: Cursor) -> Result<u64, Status> {
+        let oldest = self.journal(0, 1)?;
+        let (mut stands, mut highest) =
+            (Cursor::before(self.world, &oldest).position.min(lost.position), oldest.newest);
+        while stands < highest {
+            let middle = stands + (highest - stands).div_ceil(2);
+            if self.journal(middle, 1)?.entries.first().is_some_and(|entry| lost.has_had(self.world, entry)) {
+                stands = middle;
+            } else {
+                highest = middle - 1;
+            }
+        }
+        Ok(stands)
+    }
+
+    fn read_on(&mut self, place: Place) -> Result<(FollowResponse, Cursor, bool), Status> {
         let (mut cursor, page) = match place {
             Place::After(cursor) => (cursor, self.journal(cursor.position, PAGE)?),
             Place::Oldest => self.journal(0, PAGE).map(|page| (Cursor::before(self.world, &page), page))?,

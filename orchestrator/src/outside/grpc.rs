@@ -34,7 +34,7 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(15);
 /// How often a follower that has had every event looks for more.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// A follower needs the world only for its id and epoch, so its later reads make do with one this old.
-const WORLD_KEPT: Duration = Duration::from_secs(5);
+const WORLD_KEPT: Duration = Duration::from_secs(1);
 
 /// A bounded number of places.
 struct Places {
@@ -78,6 +78,13 @@ impl Drop for Held {
 struct Line(Arc<Mutex<Desk>>);
 
 impl Line {
+    async fn keep_vouching(self) {
+        loop {
+            let mut desk = self.0.clone().lock_owned().await;
+            _ = tokio::task::spawn_blocking(move || desk.vouch()).await;
+            tokio::time::sleep(worldmesh_store::VOUCH_EVERY).await;
+        }
+    }
     async fn run<T: Send + 'static>(
         &self,
         since: Instant,
@@ -128,6 +135,7 @@ struct Follower {
     journal: Line,
     cursor: Cursor,
     is_at_end: bool,
+    accepts_rollback: bool,
     _place: Held,
 }
 
@@ -139,10 +147,11 @@ impl Follower {
             }
             let (now, place) = (Instant::now(), Place::After(self.cursor));
             let since = now.checked_sub(WORLD_KEPT).unwrap_or(now);
-            let response;
+            let accepts_rollback = self.accepts_rollback;
+            let response: FollowResponse;
             (response, self.cursor, self.is_at_end) =
-                self.journal.run(since, move |turn| turn.follow(place)).await?;
-            if !response.events.is_empty() {
+                self.journal.run(since, move |turn| turn.follow(place, accepts_rollback)).await?;
+            if !response.events.is_empty() || response.undone_after.is_some() {
                 return Ok(Some((response, self)));
             }
         }
@@ -181,11 +190,15 @@ impl OutsideService for Service {
 
     async fn follow(&self, request: Request<FollowRequest>) -> Result<Response<Self::FollowStream>, Status> {
         let call = async {
-            let (start, _place) = (place(request.into_inner().start)?, self.followers.take("followers")?);
+            let FollowRequest { start, accept_rollback: accepts_rollback } = request.into_inner();
+            let (start, _place) = (place(start)?, self.followers.take("followers")?);
             let (journal, events) = (self.journal.clone(), self.events.clone());
             let (first, cursor, is_at_end) =
-                journal.run(Instant::now(), move |turn| turn.follow(start)).await?;
-            let rest = stream::try_unfold(Follower { journal, cursor, is_at_end, _place }, Follower::next);
+                journal.run(Instant::now(), move |turn| turn.follow(start, accepts_rollback)).await?;
+            let rest = stream::try_unfold(
+                Follower { journal, cursor, is_at_end, accepts_rollback, _place },
+                Follower::next,
+            );
             let count = move |response: &Result<FollowResponse, _>| {
                 events.add(response.as_ref().map_or(0, |response| response.events.len() as u64));
             };
@@ -228,10 +241,12 @@ async fn admit(
     call.await.unwrap_or_else(Status::into_http)
 }
 
-/// Serves the API until the handle is dropped.
-pub(crate) fn serve(api: OutsideApi, metrics: &Metrics) -> anyhow::Result<AbortOnDropHandle<()>> {
+/// Serves the API until the handles are dropped.
+pub(crate) fn serve(api: OutsideApi, metrics: &Metrics) -> anyhow::Result<[AbortOnDropHandle<()>; 2]> {
     let OutsideApi { listener, identity, token, stores } = api;
-    let [calls, journal] = stores.map(|store| Line(Arc::new(Desk::new(store).into())));
+    let entropy = service::entropy()?;
+    let [calls, journal] = stores.map(|store| Line(Arc::new(Desk::new(store, entropy).into())));
+    let vouching = AbortOnDropHandle::new(tokio::spawn(calls.clone().keep_vouching()));
     let [sends, reads, follows] = ["send", "read", "follow"].map(|call| Outcomes::new(metrics, call));
     let events = metrics.named("worldmesh.api.events", "{event}", "Events sent to followers").counter();
     let followers = Places::new(metrics, "api_followers", MAX_FOLLOWERS);
@@ -245,5 +260,11 @@ pub(crate) fn serve(api: OutsideApi, metrics: &Metrics) -> anyhow::Result<AbortO
     let routes = Routes::new(service.max_decoding_message_size(MAX_REQUEST_BYTES))
         .into_axum_router()
         .route_layer(middleware::from_fn_with_state(Arc::new(gate), admit));
-    service::serve_api((listener, identity), routes.into(), &[outside_service_server::SERVICE_NAME], metrics)
+    let serving = service::serve_api(
+        (listener, identity),
+        routes.into(),
+        &[outside_service_server::SERVICE_NAME],
+        metrics,
+    )?;
+    Ok([serving, vouching])
 }

@@ -20,6 +20,7 @@ pub(super) struct Draft {
     target: By,
     name: String,
     fields: Value,
+    ordering_key: String,
 }
 
 fn require_name(what: &str, name: &str) -> Result<(), Status> {
@@ -55,12 +56,15 @@ pub(super) fn address(target: &By, legend: &Legend) -> Result<Address, Status> {
 
 impl Draft {
     pub(super) fn new(request: SendRequest) -> Result<Self, Status> {
-        let SendRequest { idempotency_key: key, target, name, fields_json } = request;
+        let SendRequest { idempotency_key: key, target, name, fields_json, ordering_key } = request;
+        if !ordering_key.is_empty() {
+            require_name("the ordering key", &ordering_key)?;
+        }
         require_name("the idempotency key", &key)?;
         require_name("the message's name", &name)?;
         let fields = serde_json::from_str(&fields_json)
             .map_err(|error| Status::invalid_argument(format!("the fields are not JSON: {error}")))?;
-        Ok(Self { key, target: checked(target)?, name, fields })
+        Ok(Self { key, target: checked(target)?, name, fields, ordering_key })
     }
 
     pub(super) fn order(&self, legend: &Legend, unix_s: u64) -> Result<Order, Status> {
@@ -82,7 +86,16 @@ impl Draft {
     pub(super) fn inquiry(&self, unix_s: u64) -> Order {
         let (key, fingerprint, to) =
             (self.key.clone(), self.fingerprint(), Address::Entity(EntityId::OUTSIDE));
-        Order { key, fingerprint, unix_s, to, message: 0, body: Vec::new(), lane: 0 }
+        Order { key, fingerprint, unix_s, to, message: 0, body: Vec::new(), lane: self.lane() }
+    }
+
+    fn lane(&self) -> u64 {
+        if self.ordering_key.is_empty() {
+            return 0;
+        }
+        let mut hash = Hash(Context::new(&SHA256));
+        hash.text(b'>', &self.ordering_key);
+        hash.finish().max(1)
     }
 
     fn fingerprint(&self) -> u64 {
@@ -94,7 +107,10 @@ impl Draft {
         }
         hash.text(b'!', &self.name);
         hash.json(&self.fields);
-        u64::from_le_bytes(*hash.0.finish().as_ref().first_chunk().expect("a digest has 32 bytes"))
+        if !self.ordering_key.is_empty() {
+            hash.text(b'>', &self.ordering_key);
+        }
+        hash.finish()
     }
 }
 
@@ -102,6 +118,9 @@ impl Draft {
 struct Hash(Context);
 
 impl Hash {
+    fn finish(self) -> u64 {
+        u64::from_le_bytes(*self.0.finish().as_ref().first_chunk().expect("a digest has 32 bytes"))
+    }
     fn number(&mut self, tag: u8, number: u64) {
         self.0.update(&[tag]);
         self.0.update(&number.to_le_bytes());

@@ -41,8 +41,14 @@ fn smiths() -> By {
 
 fn draft(key: &str, by: By, name: &str, fields: &str) -> Draft {
     let (idempotency_key, target) = (key.into(), Some(Target { by: Some(by) }));
-    Draft::new(SendRequest { idempotency_key, target, name: name.into(), fields_json: fields.into() })
-        .unwrap()
+    Draft::new(SendRequest {
+        idempotency_key,
+        target,
+        name: name.into(),
+        fields_json: fields.into(),
+        ..SendRequest::default()
+    })
+    .unwrap()
 }
 
 fn fingerprint(by: By, name: &str, fields: &str) -> u64 {
@@ -79,7 +85,7 @@ fn call<T>(desk: &mut Desk, work: impl FnOnce(&mut Turn<'_>) -> Result<T, Status
 fn a_patch_holds_from_the_next_call_and_a_retry_from_before_it_is_still_a_repeat() {
     let folder = tempfile::tempdir().unwrap();
     let open = || Location::sqlite(folder.path().join("world.db")).open().unwrap();
-    let (mut store, mut desk) = (open(), Desk::new(open()));
+    let (mut store, mut desk) = (open(), Desk::new(open(), 1));
     let mut send = |key, fields| {
         call(&mut desk, |turn| turn.send(&draft(key, smiths(), "Pay", fields), 0)).map(|sent| sent.repeat)
     };
@@ -132,12 +138,13 @@ fn a_cursor_passes_only_what_is_known_to_follow_it() {
         ("something new", 1, page(5, &[(1, 50), (1, 60)], 6), Ok(vec![60])),
         ("pruned up to it", 1, page(6, &[(1, 60)], 6), Ok(vec![60])),
         ("pruned past it", 1, page(7, &[(1, 70)], 7), pruned.clone()),
-        ("pruned to nothing", 1, page(0, &[], 7), pruned.clone()),
-        ("restored to after it", 2, page(5, &[(1, 50), (2, 90)], 6), Ok(vec![90])),
+        ("pruned to nothing", 1, page(0, &[], 7), pruned),
+        ("restored to after it, which undoes orders", 2, page(5, &[(1, 50)], 5), undone.clone()),
+        ("the same, before the world is read again", 1, page(5, &[(1, 50), (2, 90)], 6), undone.clone()),
         ("restored to before it", 2, page(0, &[], 4), undone.clone()),
         ("the same, and it is given again", 2, page(5, &[(2, 50), (2, 90)], 6), undone.clone()),
-        ("the same, in the same epoch", 1, page(5, &[(1, 80), (1, 90)], 6), undone),
-        ("restored, and pruned up to it", 2, page(6, &[(2, 90)], 6), pruned),
+        ("the same, in the same epoch", 1, page(5, &[(1, 80), (1, 90)], 6), undone.clone()),
+        ("restored, and pruned up to it", 2, page(6, &[(2, 90)], 6), undone),
     ] {
         assert_eq!(passed(cursor, &world(epoch), page), outcome, "{what}");
     }
@@ -146,10 +153,10 @@ fn a_cursor_passes_only_what_is_known_to_follow_it() {
 }
 
 #[test]
-fn the_cursor_of_an_empty_journal_outlasts_a_restore_and_not_pruning() {
+fn the_cursor_of_an_empty_journal_outlasts_neither_a_restore_nor_pruning() {
     let cursor = Cursor::after(&world(1), &Page::default());
-    assert_eq!(passed(cursor, &world(2), Page::default()), Ok(vec![]));
-    assert_eq!(passed(cursor, &world(2), page(1, &[(2, 10)], 1)), Ok(vec![10]));
+    assert_eq!(passed(cursor, &world(2), Page::default()), Err(Code::DataLoss));
+    assert_eq!(passed(cursor, &world(1), page(1, &[(1, 10)], 1)), Ok(vec![10]));
     assert_eq!(passed(cursor, &world(1), page(2, &[(1, 20)], 2)), Err(Code::OutOfRange));
 }
 

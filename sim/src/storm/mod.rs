@@ -1,6 +1,7 @@
 //! A storm: one seed picks a cluster and a run of faults, which is then healed and must settle with every
 //! promise kept.
 
+mod operations;
 mod upkeep;
 mod weather;
 
@@ -37,6 +38,10 @@ pub struct Outcome {
     pub faults: u64,
     /// How many handoffs the checkers saw.
     pub handoffs: u64,
+    /// How often the store was replaced by a replica or a copy, which may undo what was confirmed.
+    pub failovers: u64,
+    /// How many zones were lost to game code that hung.
+    pub hangs: u64,
     /// How many cell maps were stored.
     #[doc(hidden)]
     pub maps: u64,
@@ -44,7 +49,8 @@ pub struct Outcome {
     pub mail: u64,
     /// How many trades were confirmed to bots.
     pub trades: u64,
-    /// How many different messages were sent from outside. Each was the plainest value of an `outside` message.
+    /// How many different messages were sent from outside, and not rolled back. Each was the plainest value of an
+    /// `outside` message.
     pub orders: u64,
     /// What the game emitted.
     pub emitted: Vec<Emitted>,
@@ -80,6 +86,8 @@ struct Storm<'a> {
     /// For each account, every bot that has played it.
     accounts: Vec<Vec<BotId>>,
     mendings: Vec<(Time, Mending)>,
+    lagging: Option<operations::Lagging>,
+    was_sabotaged: bool,
     calm: Options,
     outcome: Outcome,
 }
@@ -140,12 +148,15 @@ fn brew<'a>(
         wanted,
         accounts,
         mendings: Vec::new(),
+        lagging: None,
+        was_sabotaged: false,
         calm,
         outcome: Outcome::default(),
     };
+    storm.cluster.allows_sabotage = true;
     let broken = panic::catch_unwind(AssertUnwindSafe(|| storm.run())).err();
 
-    let Storm { mut cluster, mut outcome, .. } = storm;
+    let Storm { mut cluster, mut outcome, orders, .. } = storm;
     outcome.violations.merge(&cluster.violations());
     cluster.mistakes().into_iter().for_each(|mistake| outcome.violations.add(mistake));
     if let Some(panic) = broken {
@@ -158,7 +169,10 @@ fn brew<'a>(
     Outcome {
         seed,
         simulated: cluster.now(),
+        orders: orders.len() as u64,
         handoffs: cluster.handoffs().0,
+        failovers: cluster.judge.failovers,
+        hangs: cluster.judge.hangs.len() as u64,
         maps: cluster.stored_map_version(),
         mail: cluster.judge.post.posted,
         trades: cluster.bot_report().trades,
@@ -216,6 +230,7 @@ impl Storm<'_> {
         self.mend(Time::MAX);
         self.cluster.set_client_link(ClientLink { loss: 0.0, ..self.calm.clients.clone() });
         self.cluster.heal();
+        self.outlast_doubt();
         for second in 0..HEALED_WITHIN_S {
             // A zone that the storm told to leave has yet to do so, and is replaced like any other.
             let drains = self.cluster.status().zones.iter().any(|zone| zone.draining);
@@ -225,23 +240,24 @@ impl Storm<'_> {
             }
             self.supervise(1.0);
             self.cluster.run_for(Duration::from_secs(1));
+            // Strikes can be stored long after they were made.
+            if self.was_sabotaged {
+                self.cluster.release_all();
+            }
         }
         self.supervise(1.0);
         (0..self.accounts.len()).for_each(|account| self.review_account(account));
         // What the storm did may still be timing out, and is no seam.
         self.cluster.lasting_fault();
         self.outcome.audit = self.cluster.settle();
+
         if self.cluster.zones().len() < self.wanted[2] {
             self.outcome.violations.add("a zone died after everything had healed".to_owned());
         }
         self.outcome.audit.quarantine.iter().for_each(|line| self.outcome.violations.add(line.clone()));
-        for exit in self
-            .cluster
-            .exits()
-            .into_iter()
-            .filter_map(Result::err)
-            .filter(|exit| !exit.contains("declared dead"))
-        {
+        for exit in self.cluster.exits().into_iter().filter_map(Result::err).filter(|exit| {
+            !["declared dead", "gone back in time", "game code hung"].iter().any(|cause| exit.contains(cause))
+        }) {
             self.outcome.violations.add(format!("a zone exited: {exit}"));
         }
     }
@@ -250,12 +266,14 @@ impl Storm<'_> {
     fn review_account(&mut self, account: usize) {
         let bots = &self.accounts[account];
         for failure in bots.iter().filter_map(|bot| self.cluster.failure(*bot)) {
-            // A client that comes before its version's patch is refused, as it should be.
-            let is_early = self.next_build.is_some() && matches!(failure, Error::Mismatch(_));
-            if !failure.is_passing()
-                && !is_early
-                && (*failure != Error::Closed(Close::Replaced) || bots.len() == 1)
-            {
+            let is_expected = match failure {
+                Error::Closed(Close::Quarantined) => self.was_sabotaged,
+                Error::Closed(Close::Replaced) => bots.len() > 1,
+                // A client that comes before its version's patch is refused, as it should be.
+                Error::Mismatch(_) => self.next_build.is_some(),
+                _ => false,
+            };
+            if !failure.is_passing() && !is_expected {
                 self.outcome.violations.add(format!("a bot was closed for good: {failure}"));
             }
         }

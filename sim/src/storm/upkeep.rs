@@ -20,11 +20,10 @@ impl<'a> Storm<'a> {
             return;
         };
         let to = Address::account(&format!("bot-{}", number as usize % self.accounts.len()));
-        if let Ok(Receipt::New(_)) = self.cluster.order(&number.to_string(), to, id, &words) {
-            if !self.orders.insert(number) {
-                self.outcome.violations.add(format!("P3: order {number} was taken twice"));
-            }
-            self.outcome.orders += 1;
+        if let Ok(Receipt::New(_)) = self.cluster.order(&number.to_string(), to, id, &words)
+            && !self.orders.insert(number)
+        {
+            self.outcome.violations.add(format!("P3: order {number} was taken twice"));
         }
     }
 

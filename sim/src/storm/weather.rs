@@ -4,7 +4,7 @@ use super::Storm;
 use crate::Node;
 use crate::options::ClientLink;
 use std::time::Duration;
-use worldmesh_model::{Cell, Time, ZoneId};
+use worldmesh_model::{Cell, EntityId, Time, ZoneId};
 
 /// How long a fault waits for a handoff to strike.
 const AMBUSH_FOR: Duration = Duration::from_millis(600);
@@ -33,6 +33,15 @@ pub(super) enum Fault {
     StoreOutage,
     StoreLoss,
     SlowStore,
+    SlowStoreForAll,
+    UnevenReturn,
+    LockRow,
+    FailOver,
+    RestoreDump,
+    RestoreDisk,
+    SlowJoin,
+    HandlerPanics,
+    HandlerHangs,
     JumpClock,
     MoveCell,
     BounceCell,
@@ -61,14 +70,18 @@ pub(super) enum Mending {
     Unpin(Cell),
     ClientLoss,
     LogIn(usize),
+    Unlock(EntityId),
+    /// The lagging replica takes over, as this fault says.
+    GoBack(Fault),
+    Sabotage,
 }
 
 impl Storm<'_> {
-    fn pick<T: Copy>(&mut self, from: &[T]) -> Option<T> {
+    pub(super) fn pick<T: Copy>(&mut self, from: &[T]) -> Option<T> {
         from.get(self.rng.below(from.len() as u64) as usize).copied()
     }
 
-    fn seconds(&mut self, most: f64) -> Duration {
+    pub(super) fn seconds(&mut self, most: f64) -> Duration {
         Duration::from_secs_f64(self.rng.range(0.0..most))
     }
 
@@ -278,12 +291,12 @@ impl Storm<'_> {
                 self.log_in(account);
                 what = format!("bot-{account}");
             }
-            _ => return None,
+            _ => return self.begin_in_operations(fault),
         }
         Some((what, mending))
     }
 
-    fn cut(&mut self, cuts: impl Iterator<Item = (Node, Node)>) -> Mending {
+    pub(super) fn cut(&mut self, cuts: impl Iterator<Item = (Node, Node)>) -> Mending {
         Mending::Cuts(cuts.inspect(|(from, to)| self.cluster.cut(*from, *to)).collect())
     }
 
@@ -303,6 +316,9 @@ impl Storm<'_> {
                 Mending::Overload(node) => self.cluster.processes[node.0].tick_cost = Duration::ZERO,
                 Mending::ClientLoss => self.cluster.set_client_link(self.calm.clients.clone()),
                 Mending::LogIn(account) => self.log_in(account),
+                Mending::Unlock(id) => self.cluster.set_row_locked(id, false),
+                Mending::GoBack(fault) => self.go_back(fault),
+                Mending::Sabotage => self.end_sabotage(),
             }
         }
     }

@@ -101,7 +101,8 @@ fn a_wrong_sample_a_missing_entity_and_a_vanishing_are_each_caught() {
 
 #[test]
 fn mail_that_is_consumed_twice_overtakes_or_goes_missing_is_caught() {
-    let piece = |id, sender, returned| Piece { id, sender: generated(sender), to: generated(9), returned };
+    let piece =
+        |id, sender, is_unordered| Piece { id, sender: generated(sender), to: generated(9), is_unordered };
     let waiting = [piece(1, 1, false), piece(2, 2, false), piece(3, 1, false), piece(4, 1, true)];
     let consume = |ids: &[u64]| {
         let consumed = ids.iter().map(|id| (*id, true));

@@ -88,8 +88,8 @@ fn a_plan_for_many_zones_takes_few_entries_that_add_up_to_it() {
 fn a_death_is_told_with_its_cause_and_then_its_recovery() {
     type Strike = fn(&mut Cluster, Node);
     let strikes: [(Strike, _); 2] = [
-        (Cluster::crash, "declared dead, because its link ended"),
-        (|cluster, zone| cluster.cut(zone, Node::STORE), "declared dead, because its commits stopped"),
+        (Cluster::crash, "declared dead, because its links ended"),
+        (|cluster, zone| cluster.pause(zone), "declared dead, because its reports and its commits stopped"),
     ];
     for (seed, (strike, cause)) in (0..).zip(strikes) {
         let mut stage = Stage::new(seed);

@@ -154,6 +154,14 @@ pub fn assert_sound(cluster: &Cluster) {
     assert_eq!(cluster.violations().examples, [""; 0]);
 }
 
+/// What the console warns of, once the leader has looked at the store.
+pub fn warnings(cluster: &mut Cluster) -> Vec<String> {
+    let leader = cluster.leader().unwrap();
+    cluster.observe(leader);
+    cluster.run_for(seconds(0.5));
+    cluster.observe(leader).unwrap().warnings().into_iter().map(|warning| warning.text).collect()
+}
+
 /// A bot that circles the yard at up to 15 m/s, with `per_tick` inputs a tick, whose tokens count up.
 pub struct Circler {
     pub per_tick: u16,

@@ -1,7 +1,7 @@
 //! Events for one client, for those near, and for a topic.
 
 use crate::arena::*;
-use crate::ground::{ClientLink, Options, generated, seconds, seeded};
+use crate::ground::{Cell, ClientLink, Options, SpaceId, generated, seconds, seeded};
 
 const NEWS: Topic = Topic(5);
 
@@ -109,4 +109,29 @@ fn an_announcement_does_not_carry_beyond_the_view() {
     arena.act(generated(1), |me| me.cx.announce(20.0, Word(1)));
     arena.wait(0.5);
     assert_eq!(players.map(|it| it.strings().words.clone()), [vec![1], vec![]]);
+}
+
+#[test]
+fn a_topic_reaches_a_player_in_a_new_zone_whose_links_come_up_one_at_a_time() {
+    let mut arena = crier(2, seeded(0));
+    let ada = arena.join("ada");
+    arena.act(ada.id, |me| {
+        me.topics.set(NEWS, true).unwrap();
+        me.body.0.x = -15.0;
+    });
+    arena.wait(1.0);
+
+    arena.add_zones(1);
+    let (criers, newcomer) = (arena.entity(generated(1)).unwrap().zone, *arena.zones().last().unwrap());
+    arena.cut(criers, newcomer);
+    arena.cut(newcomer, criers);
+    count(&arena, |me, number| me.cx.publish(NEWS, Word(number)));
+    arena.wait(1.0);
+    arena.pin(Cell { space: SpaceId::OPEN, x: -1, z: 0 }, newcomer).unwrap();
+    arena.wait(10.0);
+    assert!(!arena.zones.contains(&arena.entity(ada.id).unwrap().zone));
+    assert!(ada.strings().words.len() < 300);
+    arena.heal();
+    arena.wait(8.0);
+    assert_eq!(ada.strings().words.clone(), Vec::from_iter(0..300));
 }

@@ -116,7 +116,8 @@ fn a_party_on_different_zones_gets_one_instance_and_sees_nothing_else() {
     assert_eq!(cluster.bot_report().blackouts, 0);
 }
 
-/// A cluster with no zones, whose gateway has the schema that `edit` leaves. Its next keyed entity has an id above 2^32.
+/// A cluster with no zones, whose gateway has the schema that `edit` leaves. Its next keyed entity has an id above
+/// 2^32.
 fn stored_world(edit: impl FnOnce(&str) -> String) -> Cluster {
     let rules = halls(Instancing::pinned(), |_| {});
     let mut first = start(rules.clone(), 1, seeded(0));

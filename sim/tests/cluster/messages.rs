@@ -137,8 +137,8 @@ fn a_flock_ends_up_the_same_on_one_zone_as_on_many() {
     [2, 4, 7].into_iter().for_each(|zones| assert!(flock(zones) == alone, "{zones} zones"));
 }
 
-#[test]
-fn a_reliable_message_waits_for_a_zone_that_is_cut_off_but_alive() {
+/// A stage on which a letter has just been sent to a zone that its sender's cannot reach.
+fn letter_behind_a_broken_link() -> Stage {
     let mut stage = Stage::with(seeded(0), |game| {
         game.on::<Letter, &mut Tally>(|_, letter, mut tally| tally.received += letter.0)
     });
@@ -148,7 +148,22 @@ fn a_reliable_message_waits_for_a_zone_that_is_cut_off_but_alive() {
     // Until the link has timed out and the mirrors have gone, so that the receiver must be searched for.
     stage.run_for(seconds(16.0));
     stage.act(resident(0), |me| me.cx.send(resident(2), Letter(7)));
+    stage
+}
+
+#[test]
+fn a_reliable_message_waits_for_a_zone_that_is_cut_off_but_alive() {
+    let mut stage = letter_behind_a_broken_link();
     stage.run_for(seconds(8.0));
     stage.finish();
     assert_eq!(entity(&stage, resident(2)).get::<Tally>().unwrap().received, 7);
+}
+
+#[test]
+fn a_message_that_a_broken_link_keeps_for_a_minute_is_dropped_and_counted() {
+    let mut stage = letter_behind_a_broken_link();
+    stage.run_for(seconds(55.0));
+    assert_eq!(stage.dropped_messages(), 0);
+    stage.until(|stage| stage.dropped_messages() == 1);
+    stage.finish();
 }

@@ -89,11 +89,11 @@ pub struct Commit {
     /// The serial of the last entity that the zone has spawned. Those of its spawns that have no row after
     /// this commit never will. The record never falls, nor stays below an id of its own that it inserts.
     pub spawned: u64,
-    /// The commits of other zones that this one depends on: those that covered the entities that it adopts. If the store
-    /// lacks one, it has gone back in time. They are checked only if the commit is stamped.
+    /// The commits of other zones that this one depends on: those that covered the entities that it adopts. If the
+    /// store lacks one, it has gone back in time. They are checked only if the commit is stamped.
     pub after: Vec<(ZoneId, u64)>,
-    /// The mail that was delivered, in the order of delivery, and what came of each. It is dealt with before the writes.
-    /// The commit is refused if any of it does not exist, or is for a row that this zone does not own.
+    /// The mail that was delivered, in the order of delivery, and what came of each. It is dealt with before the
+    /// writes. The commit is refused if any of it does not exist, or is for a row that this zone does not own.
     pub consumed: Vec<(MailId, Verdict)>,
     /// Entities whose waiting mail is to be tried again, after the writes.
     pub retried: Vec<EntityId>,

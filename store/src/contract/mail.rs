@@ -83,8 +83,8 @@ pub struct Mail {
 }
 
 impl Mail {
-    /// Mail in one lane is taken in order, so a letter that waits holds up the later ones. A lane is one sender's letters
-    /// to one receiver, or the orders to it that share an ordering key. Bounces and other orders are in none.
+    /// Mail in one lane is taken in order, so a letter that waits holds up the later ones. A lane is one sender's
+    /// letters to one receiver, or the orders to it that share an ordering key. Bounces and other orders are in none.
     pub fn lane(&self) -> Option<Lane> {
         let Letter { sender, seed, .. } = self.letter;
         let is_unordered = self.returned || sender == EntityId::OUTSIDE && seed == 0;

@@ -20,6 +20,11 @@ impl Address {
 impl World {
     /// What servers compare before they work together. It is never 0, and each epoch has its own.
     pub fn identity(&self) -> u64 {
-        Rng::from_parts(&[self.id, self.epoch]).bits().max(1)
+        self.identity_at(self.epoch)
+    }
+
+    /// The same at another epoch.
+    pub fn identity_at(&self, epoch: u64) -> u64 {
+        Rng::from_parts(&[self.id, epoch]).bits().max(1)
     }
 }

@@ -83,6 +83,16 @@ impl MemoryStore {
         include(&mut self.locked, id, locked);
     }
 
+    /// Whether it is held.
+    pub fn is_locked(&self, id: EntityId) -> bool {
+        self.locked.contains(&id)
+    }
+
+    /// Whether it is waiting for witnesses.
+    pub fn is_in_doubt(&self) -> bool {
+        self.world.is_some() && self.continuity.identity != self.identity()
+    }
+
     /// Lets go of every lock.
     pub fn unlock_all(&mut self) {
         self.locked.clear();

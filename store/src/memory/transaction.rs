@@ -140,7 +140,7 @@ impl Transaction for MemoryTransaction<'_> {
     }
 
     fn is_locked(&self, id: EntityId) -> bool {
-        self.store.locked.contains(&id)
+        self.store.is_locked(id)
     }
 
     fn skipped(&self, zone: ZoneId) -> Vec<EntityId> {

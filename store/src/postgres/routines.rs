@@ -18,6 +18,7 @@ const ROUTINES: &str = concat!(
 
 pub(super) fn script() -> String {
     let constants: [(&str, &dyn ToString); _] = [
+        ("CLOCK_LEAD_S", &ids::CLOCK_LEAD_S),
         ("DEAD_LETTER_EVENT", &DEAD_LETTER_EVENT),
         ("FIRST_KEY_CEILING", &ids::FIRST_KEY_CEILING),
         ("FIRST_SERIALS", &ids::FIRST_SERIALS),

@@ -89,7 +89,8 @@ impl Session {
         serve(&mut self.driver, self.client.query_typed_one(sql, &values)).await
     }
 
-    /// Like [`Self::row`], and always one round trip. It is for a statement with no parameters, and only built-in types.
+    /// Like [`Self::row`], and always one round trip. It is for a statement with no parameters, and only built-in
+    /// types.
     pub async fn catalog_row(&mut self, sql: &str) -> Result<Row, Failure> {
         serve(&mut self.driver, self.client.query_typed_one(sql, &[])).await
     }

@@ -113,7 +113,7 @@ fn was_silent<T: Transaction>(tx: &T, world: Header) -> Result<bool, T::Error> {
     // A world that was just generated has had no time to be copied.
     let generated = (world.epoch == 1).then_some(world.created_unix_us);
     let last_write =
-        tx.witnesses(world.epoch)?.iter().map(|witness| witness.seen_unix_us).chain(generated).max();
+        tx.witnesses(world.epoch)?.iter().map(|witness| witness.seen_unix_us).max().or(generated);
     Ok(last_write.is_none_or(|last_write| between(last_write, tx.now()) > SILENCE))
 }
 

@@ -202,7 +202,7 @@ fn keys_wait_for_the_clock_and_so_never_pass_where_a_later_jump_lands() {
         }
     });
     assert!(matches!(refusal, Some(Err(StoreError::Unavailable(_)))), "{refusal:?}");
-    assert_eq!(highest, ids::FIRST_KEY_CEILING + 101 * ids::KEYS_PER_S);
+    assert_eq!(highest, ids::FIRST_KEY_CEILING + (ids::CLOCK_LEAD_S + 101) * ids::KEYS_PER_S);
     timeline.age += Duration::from_millis(1);
     assert!(timeline.ask(&mut caller, Request::Login(login("late"))).is_ok());
 }

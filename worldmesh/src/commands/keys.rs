@@ -41,7 +41,10 @@ pub(crate) fn token(
         return Err(Failure::input(Close::Account));
     }
     let expires = SystemTime::now() + lifetime;
-    let token = TokenSigner::load(&token_key).map_err(bad_file)?.sign(&account, &audience.name, expires)?;
+    let token = TokenSigner::load(&token_key)
+        .map_err(bad_file)?
+        .sign(&account, &audience.name, expires)
+        .map_err(Failure::input)?;
     if token.len() > MAX_TOKEN {
         return Err(Failure::input(format!("a token has at most {MAX_TOKEN} bytes; shorten --audience")));
     }

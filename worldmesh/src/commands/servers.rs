@@ -62,7 +62,8 @@ pub(crate) async fn orchestrator(
     let api = outside.bind(&server.security, token.as_ref()).await?;
     let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
     let http = server.bind_http().await?;
-    let (api, store) = (api.map(|api| api.open(&store.location)).transpose()?, open_store(&store.location)?);
+    let api = api.map(|api| api.open(&store.location)).transpose()?;
+    let (store, login_store) = (open_store(&store.location)?, open_store(&store.location)?);
     let readiness = announce(&trust, http.as_ref())?;
     if let Some(api) = &api {
         tracing::info!("the outside API is at {}://{}", scheme(!trust.is_open()), api.listener.local_addr()?);
@@ -72,7 +73,7 @@ pub(crate) async fn orchestrator(
     }
     tracing::info!("the orchestrator is at {}://{}", scheme(!trust.is_open()), listener.local_addr()?);
     let console = ConsoleOptions { http, insecure_dev: trust.is_open(), token, dev: None };
-    let orchestrator = OrchestratorServer { store, listener, trust, readiness, console, api };
+    let orchestrator = OrchestratorServer { store, login_store, listener, trust, readiness, console, api };
     Ok(worldmesh_orchestrator::serve(orchestrator, stop).await?)
 }
 

@@ -23,6 +23,8 @@ struct Report {
     /// On one core.
     simulated_s_per_s: f64,
     faults: u64,
+    failovers: u64,
+    hangs: u64,
     handoffs: u64,
     maps: u64,
     mail: u64,
@@ -56,6 +58,8 @@ impl Totals {
         (sum.mail, sum.trades) = (sum.mail + outcome.mail, sum.trades + outcome.trades);
         sum.trace_hash = sum.trace_hash.wrapping_add(Rng::from_parts(&[seed, outcome.trace_hash]).bits());
         (sum.maps, sum.orders) = (sum.maps + outcome.maps, sum.orders + outcome.orders);
+        sum.failovers += outcome.failovers;
+        sum.hangs += outcome.hangs;
         self.emitted += outcome.emitted.len() as u64;
         sum.audit.dead_letters += outcome.audit.dead_letters;
         sum.violations.count += outcome.violations.count;
@@ -108,6 +112,8 @@ pub(crate) fn sim(
         simulated_s: sum.simulated.as_secs_f64(),
         simulated_s_per_s: sum.simulated.div_duration_f64(spent),
         faults: sum.faults,
+        failovers: sum.failovers,
+        hangs: sum.hangs,
         handoffs: sum.handoffs,
         maps: sum.maps,
         mail: sum.mail,

@@ -2,7 +2,7 @@
 //! `telling.rs` what it says to clients.
 
 use super::Recipient;
-use super::effects::{Deed, Ending, Mark, Outcome, Scene, Spawn};
+use super::effects::{Deed, Ending, Mark, Outcome, Scene, Spawn, Undo};
 use super::recipient::Name;
 use crate::world::Entity;
 use std::any::type_name;
@@ -16,6 +16,7 @@ use worldmesh_store::Letter;
 /// The most messages that one zone's entities can send in one tick, and the most durable ones that may be
 /// waiting for a commit.
 pub(crate) const MAX_MESSAGES: usize = 1 << 18;
+const MAX_REASON: usize = 200;
 
 /// What a system or handler can see and do, besides its own entity's components.
 pub struct Context<'call, 'tick> {
@@ -30,6 +31,7 @@ pub struct Context<'call, 'tick> {
     /// crash it could do so again.
     pub(super) lasting: bool,
     ending: Option<Ending>,
+    /// Whether the game has asked for it to be undone.
     refused: bool,
     fault: Option<String>,
 }
@@ -277,7 +279,26 @@ impl<'call, 'tick> Context<'call, 'tick> {
 
     /// Undoes this call when it ends. If it is handling a durable message, that goes back to its sender.
     pub fn refuse(&mut self) {
+        self.undo_as(Undo::Refused(self.scene.handler, None));
+    }
+
+    /// The same, with a reason for whoever finds the message among the dead letters. It is cut to 200 characters.
+    pub fn refuse_because(&mut self, reason: &str) {
+        let reason = reason.chars().filter(|character| !character.is_control()).take(MAX_REASON).collect();
+        self.undo_as(Undo::Refused(self.scene.handler, Some(reason)));
+    }
+
+    /// Undoes this call when it ends. If it is handling a durable message or a bounce, that waits, and is tried again
+    /// whenever one of this entity's durable components has changed.
+    ///
+    /// Later messages from the same sender wait behind it. Nobody else's do, and the entity moves and parks as usual.
+    pub fn defer(&mut self) {
+        self.undo_as(Undo::Deferred);
+    }
+
+    fn undo_as(&mut self, undo: Undo) {
         self.refused = true;
+        self.scene.effects.undo = undo;
     }
 
     #[cold]
@@ -342,14 +363,15 @@ impl<'call, 'tick> Context<'call, 'tick> {
     #[cold]
     fn undo(&mut self, panic: Option<String>) {
         let id = self.id();
-        let Scene { effects, outcome, .. } = self.scene;
+        let Scene { effects, outcome, rules, handler, tick, .. } = self.scene;
         effects.undo_to(self.before);
         *outcome = if panic.is_some() { Outcome::Panicked } else { Outcome::Undone };
         if let Some(cause) = panic {
-            effects.endings.push((self.slot, Ending::Quarantine(cause)));
+            effects.panics.push((self.slot, cause));
         } else if let Some(cause) = self.fault.take() {
             effects.faults.0 += 1;
-            effects.faults.1.get_or_insert((id, cause));
+            effects.faults.1.get_or_insert_with(|| (id, rules.locate(*handler, *tick, &cause)));
+            effects.undo = Undo::Refused(*handler, Some(cause));
         }
     }
 }

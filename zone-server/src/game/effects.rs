@@ -1,6 +1,7 @@
 //! What calls ask for besides their own writes, which the zone acts on afterwards.
 
-use super::{Resource, Rules};
+use super::{HandlerId, Resource, Rules};
+use crate::CallTracker;
 use crate::world::{Entity, Kinds, Subscriber};
 use bytes::Bytes;
 use std::time::Duration;
@@ -57,7 +58,17 @@ pub(crate) enum Ending {
 pub(crate) enum Outcome {
     Kept,
     Undone,
+    /// Its entity is quarantined, unless the fault turns out to be its handler's.
     Panicked,
+}
+
+/// Why a call was undone, which decides what becomes of a durable message.
+#[derive(Debug, Default)]
+pub(crate) enum Undo {
+    /// The game asked for the message to wait, or its handler is out of order.
+    #[default]
+    Deferred,
+    Refused(HandlerId, Option<String>),
 }
 
 /// What calls have done that the zone has yet to act on.
@@ -77,6 +88,10 @@ pub(crate) struct Effects {
     pub(crate) deeds: Vec<(u32, Deed)>,
     pub(crate) published: Vec<(Topic, Envelope)>,
     pub(crate) endings: Vec<(u32, Ending)>,
+    /// Each with its entity's slot.
+    pub(crate) panics: Vec<(u32, String)>,
+    /// Of the last call that was undone.
+    pub(crate) undo: Undo,
     /// The serial of the last entity that this zone spawned.
     pub(crate) serial: u64,
     /// How many calls were undone for a fault, and the first one's entity and cause.
@@ -106,6 +121,9 @@ impl Effects {
 pub(crate) struct Scene<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) rules: &'a Rules,
+    pub(crate) handler: HandlerId,
+    pub(crate) calls: &'a CallTracker,
+    pub(crate) before_call: Option<fn(&str, EntityId)>,
     pub(crate) zone: ZoneId,
     pub(crate) tick: Tick,
     pub(crate) cause: Cause,

@@ -69,12 +69,14 @@ impl Game {
     /// Adds a template for instances. The first durable message to a name, with
     /// [`Recipient::keyed::<K>`](super::Recipient::keyed), opens a new space. `make` fills it, and gives its keeper: the
     /// `K` in that space which gets the message. Once it has closed, the next message opens another.
+    #[track_caller]
     pub fn instance<K: Kind>(
         &mut self,
         instancing: Instancing,
         make: impl Fn(&mut NewInstance<'_>) -> K + Send + Sync + 'static,
     ) {
         self.kind::<K>();
+        self.handlers.add_maker(K::ID);
         self.instances.insert(K::ID, (instancing, Box::new(move |new| make(new).words())));
     }
 
@@ -83,6 +85,7 @@ impl Game {
     ///
     /// Unless the handler has it [travel](Context::travel), an avatar goes to the same position in the open world, and
     /// anything else is despawned. If all its handlers are undone, the entity stays, and is called again in a second.
+    #[track_caller]
     pub fn on_close<Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, Q::Item<'_>) + Send + Sync + 'static,

@@ -6,11 +6,13 @@
 //!
 //! A call is all or nothing. If it refuses, panics, or leaves a value that its field does not allow, then
 //! everything that it did is undone. After a panic its entity is also quarantined: saved as it was before the
-//! call, and taken out of the world until an operator releases it.
+//! call, and taken out of the world until an operator or a new build releases it. If a handler fails for many
+//! entities, the fault is taken to be its own: it is switched off, and they stay in play.
 
 mod audit;
 mod context;
 mod effects;
+mod handlers;
 mod instances;
 mod looking;
 mod other;
@@ -37,7 +39,8 @@ pub use settings::Choices;
 pub use worldmesh_model::SchemaError;
 
 pub(crate) use context::MAX_MESSAGES;
-pub(crate) use effects::{Cause, Deed, Effects, Ending, Outcome, Scene, Spawn};
+pub(crate) use effects::{Cause, Deed, Effects, Ending, Outcome, Scene, Spawn, Undo};
+pub(crate) use handlers::{HandlerId, Handlers};
 pub(crate) use instances::MAX_TEMPLATE;
 pub(crate) use recipient::Name;
 pub(crate) use resource::Recipe;
@@ -84,6 +87,12 @@ pub(crate) enum Trigger {
     Close,
 }
 
+impl Trigger {
+    pub(crate) fn takes_input(self, input: u16) -> bool {
+        matches!(self, Self::Command(Command::Input(id)) | Self::Step(_, id) if id == input)
+    }
+}
+
 type Call = dyn Fn(Columns<'_>, &mut Scene<'_>, &[u64]) + Send + Sync;
 type Generate = dyn Fn(&mut Generator) + Send + Sync;
 type MakeAvatar = dyn Fn(&mut FirstLogin<'_>) -> Vec<u64> + Send + Sync;
@@ -98,7 +107,8 @@ pub struct Game {
     schema: Schema,
     /// Each component's type and default words.
     types: BTreeMap<u16, (ComponentType, Vec<u64>)>,
-    callbacks: Vec<(Trigger, Vec<Term>, Box<Call>)>,
+    callbacks: Vec<(HandlerId, Trigger, Vec<Term>, Box<Call>)>,
+    handlers: Handlers,
     generate: Vec<Box<Generate>>,
     avatar: Option<(KindId, Box<MakeAvatar>)>,
     keyed: BTreeMap<KindId, Box<MakeKeyed>>,
@@ -118,6 +128,7 @@ pub struct Game {
 
 impl Game {
     /// Adds a system, which is called each tick for every entity that has the components in `Q`.
+    #[track_caller]
     pub fn system<Q: Query>(
         &mut self,
         phase: Phase,
@@ -129,7 +140,8 @@ impl Game {
     /// Adds a handler for the message `M`, which is called if the receiver has the components in `Q`.
     ///
     /// A durable message goes only to the first handler that fits. It comes back to its sender if there is
-    /// none, or if that call is undone, as by [`Context::refuse`].
+    /// none, or if that call is undone, as by [`Context::refuse`]. [`Context::defer`] has it wait instead.
+    #[track_caller]
     pub fn on<M: Message, Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, M, Q::Item<'_>) + Send + Sync + 'static,
@@ -139,7 +151,9 @@ impl Game {
     }
 
     /// Adds a handler for a durable `M` that has come back, which is called on its sender. If none fits, or
-    /// that call is undone, the message becomes a dead letter.
+    /// that call is undone, the message becomes a dead letter. A handler that has no room for it yet should
+    /// [defer](Context::defer) it.
+    #[track_caller]
     pub fn on_bounce<M: Message, Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, M, Q::Item<'_>) + Send + Sync + 'static,
@@ -150,7 +164,8 @@ impl Game {
 
     /// Adds a handler for the RPC `R`, which is called on the entity that a client names: its avatar, another that it
     /// controls, or any if the RPC is `open`. A client gets at most four RPCs in a tick, and the reliable ones once
-    /// each, in order with its inputs.
+    /// each, in order with its inputs. One that a crashed zone may have run is skipped, and its client is told.
+    #[track_caller]
     pub fn on_rpc<R: Rpc, Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, R, Q::Item<'_>) + Send + Sync + 'static,
@@ -163,6 +178,7 @@ impl Game {
     /// Adds a handler for the input `I`, which is called on the avatar or other controlled entity that it is for: once
     /// for each input, in order, after its step. A client gets one input a tick, or up to four while it makes up for
     /// ticks that had none.
+    #[track_caller]
     pub fn on_input<I: Input, Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, I, Q::Item<'_>) + Send + Sync + 'static,
@@ -176,8 +192,9 @@ impl Game {
     /// Has each input `I` move the predicted component `C` of a `K`, by the pure function with which its client
     /// predicts it.
     ///
-    /// While an input is late, nothing changes. Others draw the entity going on by its last step for up to three ticks, so
-    /// that they see no stutter.
+    /// While an input is late, nothing changes. Others draw the entity going on by its last step for up to three ticks,
+    /// so that they see no stutter.
+    #[track_caller]
     pub fn predict<K: Kind, C: Component, I: Input>(
         &mut self,
         step: impl Fn(&mut C, I) + Send + Sync + 'static,
@@ -191,6 +208,7 @@ impl Game {
 
     /// Adds a handler for the `Timer` in `C`, which is called when that is due. The timer then stops, unless the
     /// handler has set it again. If the call is undone, it is due again in the next tick.
+    #[track_caller]
     pub fn on_timer<C: Component, Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, Q::Item<'_>) + Send + Sync + 'static,
@@ -200,6 +218,7 @@ impl Game {
 
     /// Adds a handler that is called on an avatar, before any input, when a login has brought it into the world or
     /// has given it to another client. A crash just after a resume can call it once more.
+    #[track_caller]
     pub fn on_join<Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, Q::Item<'_>) + Send + Sync + 'static,
@@ -208,6 +227,7 @@ impl Game {
     }
 
     /// Adds a handler that is called on an avatar just before it is parked: after a logout, a kick or a long silence.
+    #[track_caller]
     pub fn on_leave<Q: Query>(
         &mut self,
         handler: impl Fn(&mut Context<'_, '_>, Q::Item<'_>) + Send + Sync + 'static,
@@ -215,6 +235,7 @@ impl Game {
         self.add::<Q>(Trigger::Leave, move |cx, _, item| handler(cx, item));
     }
 
+    #[track_caller]
     fn add<Q: Query>(
         &mut self,
         trigger: Trigger,
@@ -225,7 +246,8 @@ impl Game {
         let call = move |columns: Columns<'_>, scene: &mut Scene<'_>, words: &[u64]| {
             query::call_each::<Q>(columns, scene, |cx, item| callback(cx, words, item));
         };
-        self.callbacks.push((trigger, terms, Box::new(call)));
+        let id = self.handlers.add(matches!(trigger, Trigger::Command(_) | Trigger::Step(..)));
+        self.callbacks.push((id, trigger, terms, Box::new(call)));
     }
 
     /// Adds to what a new world starts with. It takes effect once in the world's life.
@@ -234,15 +256,19 @@ impl Game {
     }
 
     /// Says what an account's avatar is when it first logs in.
+    #[track_caller]
     pub fn avatar<K: Kind>(&mut self, make: impl Fn(&mut FirstLogin<'_>) -> K + Send + Sync + 'static) {
         self.kind::<K>();
+        self.handlers.add_maker(K::ID);
         self.avatar = Some((K::ID, Box::new(move |login| make(login).words())));
     }
 
     /// Says what a `K` is when a durable message is first sent to its name, with [`Recipient::keyed`]. There is
     /// never more than one for a name, however many zones write to it at once.
+    #[track_caller]
     pub fn keyed<K: Kind>(&mut self, make: impl Fn(&mut NewKey<'_>) -> K + Send + Sync + 'static) {
         self.kind::<K>();
+        self.handlers.add_maker(K::ID);
         self.keyed.insert(K::ID, Box::new(move |key| make(key).words()));
     }
 

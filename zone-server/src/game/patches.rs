@@ -56,6 +56,7 @@ impl Game {
         let at = self.provisions.migrations.partition_point(|earlier| earlier.version <= migration.version);
         self.provisions.migrations.insert(at, migration);
         self.hooks.insert(at, hook);
+        self.handlers.add_migration();
     }
 
     /// A hook for a version to come would run again on what it had written.
@@ -107,8 +108,8 @@ impl Rules {
         stored.settings.version == schema.settings.version && stored.widen_spaces(schema)
     }
 
-    /// Whether `world` is of this very game, but its schema has spaces of 32 bits. Gateways take their layouts from that
-    /// schema, so it has to be replaced before a zone runs.
+    /// Whether `world` is of this very game, but its schema has spaces of 32 bits. Gateways take their layouts from
+    /// that schema, so it has to be replaced before a zone runs.
     pub(crate) fn has_to_upgrade(&self, world: &World) -> bool {
         let Ok(mut stored) = Schema::from_json(&world.schema) else { return false };
         self.widen_spaces(&mut stored) && self.catalog().schema().difference(&stored).is_none()

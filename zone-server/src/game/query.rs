@@ -210,9 +210,13 @@ pub(super) fn call_each<Q: Query>(
         slots.get(row + AHEAD).filter(|_| needs_entities).inspect(|slot| scene.entities.prefetch(**slot));
         Q::prefetch(&state, row + AHEAD);
         let began = (slot % CYCLE == scene.turn).then(scene.stopwatch);
+        scene.calls.visit(*slot);
         let mut cx = Context::new(scene, *slot);
         // A panic must not unwind through flecs. A game's codecs run in `written`, so that is covered too.
         let outcome = panics::catch(|| {
+            if let Some(hook) = cx.scene.before_call {
+                hook(cx.scene.rules.handlers.name(cx.scene.handler), cx.id());
+            }
             callback(&mut cx, Q::item(&mut state, row));
             Q::written(&state, row, &mut |component, words| cx.wrote(component, words));
         });

@@ -1,6 +1,6 @@
 //! Resources: what a game keeps in each zone beside its entities, such as a physics engine or a navigation mesh.
 
-use super::{Context, Game, Other};
+use super::{Context, Game, HandlerId, Other};
 use std::any::{Any, TypeId, type_name};
 use worldmesh_model::prelude::{DVec2, DVec3};
 use worldmesh_model::{Component, Declare, EntityId, Kind, KindId, Layout, SpaceId};
@@ -92,6 +92,7 @@ impl Resident<'_> {
 /// One type of resource.
 pub(crate) struct Recipe {
     pub(super) type_id: TypeId,
+    pub(crate) handler: HandlerId,
     pub(crate) name: &'static str,
     pub(crate) make: Box<dyn Fn() -> Box<dyn Resource> + Send + Sync>,
     pub(crate) tracked: Vec<KindId>,
@@ -99,10 +100,13 @@ pub(crate) struct Recipe {
 
 impl Game {
     /// Gives each zone an `R`, which calls reach with [`Context::resource`].
+    #[track_caller]
     pub fn resource<R: Resource>(&mut self, make: impl Fn() -> R + Send + Sync + 'static) {
         let (type_id, name) = (TypeId::of::<R>(), type_name::<R>());
         self.resources.retain(|recipe| recipe.type_id != type_id);
+        let handler = self.handlers.add(false);
         self.resources.push(Recipe {
+            handler,
             type_id,
             name,
             make: Box::new(move || Box::new(make())),

@@ -3,8 +3,8 @@
 use super::instances::{MakeInstance, NewInstance};
 use super::patches::Hook;
 use super::{
-    Books, Call, Choices, FirstLogin, Game, Generate, Generator, Instancing, MakeAvatar, MakeKeyed, Name,
-    NewKey, Recipe, Spawn, Trigger, panics,
+    Books, Call, Choices, FirstLogin, Game, Generate, Generator, HandlerId, Handlers, Instancing, MakeAvatar,
+    MakeKeyed, Name, NewKey, Recipe, Spawn, Trigger, panics,
 };
 use crate::ecs::{ComponentType, MAX_ALIGN, MAX_TERMS};
 use std::collections::BTreeMap;
@@ -22,6 +22,7 @@ const MAX_SCHEMA_BYTES: usize = 4_000_000;
 const _: () = assert!(MAX_SCHEMA_BYTES + 4096 < MAX_GATEWAY_FRAME);
 
 pub(crate) struct Callback {
+    pub(crate) id: HandlerId,
     pub(crate) trigger: Trigger,
     /// Indices into [`Rules::types`].
     pub(crate) components: Vec<usize>,
@@ -45,6 +46,7 @@ pub struct Rules {
     defaults: Vec<Vec<u64>>,
     /// Systems in the order in which they run, and handlers in the order in which they were added.
     pub(crate) callbacks: Vec<Callback>,
+    pub(crate) handlers: Handlers,
     generate: Vec<Box<Generate>>,
     pub(crate) avatar_kind: KindId,
     avatar: Box<MakeAvatar>,
@@ -100,7 +102,7 @@ impl Rules {
             }
         }
         let mut callbacks = Vec::new();
-        for (trigger, terms, call) in game.callbacks {
+        for (id, trigger, terms, call) in game.callbacks {
             let mut components = Vec::new();
             for term in terms {
                 let problem =
@@ -115,7 +117,7 @@ impl Rules {
                 }
             }
             check_trigger(&catalog, trigger, &components).map_err(SchemaError)?;
-            callbacks.push(Callback { trigger, components, call });
+            callbacks.push(Callback { id, trigger, components, call });
         }
         callbacks.sort_by_key(|callback| match callback.trigger {
             Trigger::System(phase) => Some(phase),
@@ -125,12 +127,15 @@ impl Rules {
             || SchemaError("the game must say what a new player is, with Game::avatar".to_owned());
         let (avatar_kind, avatar) = game.avatar.ok_or_else(no_avatar)?;
         game.books.check(catalog.schema()).map_err(SchemaError)?;
-        let Game { generate, keyed, instances, idle_s, resources, provisions, hooks, books, .. } = game;
+        let Game {
+            handlers, generate, keyed, instances, idle_s, resources, provisions, hooks, books, ..
+        } = game;
         Ok(Arc::new(Self {
             catalog,
             types,
             defaults,
             callbacks,
+            handlers,
             generate,
             avatar_kind,
             avatar,

@@ -4,6 +4,7 @@
 //! input is queued only if it is the very next one, which makes them take effect once and in order. RPCs are
 //! numbered with the inputs, and so get the same.
 
+use super::OrderHistory;
 use super::outbox::{self, Outbox};
 use bytes::Bytes;
 use std::collections::VecDeque;
@@ -42,6 +43,7 @@ pub(crate) struct Avatar {
     /// Why the game has ended the session. The gateway is told until it logs the client out.
     kicked: Option<String>,
     pub(super) outbox: Outbox,
+    pub(super) history: OrderHistory,
     /// The broadcasts that it was offered before it came to this zone.
     pub(crate) cursors: Vec<Cursor>,
 }
@@ -64,8 +66,22 @@ impl Avatar {
     ];
 
     /// One that comes from the store. It has missed ticks, so it may catch up on its client's backlog.
-    pub(crate) fn new(session: SessionNumber, applied: u32, joining: bool, tick: Tick) -> Box<Self> {
-        Box::new(Self { session, applied, allowance: MAX_ALLOWANCE, heard: tick, joining, ..Self::default() })
+    pub(crate) fn new(
+        session: SessionNumber,
+        applied: u32,
+        joining: bool,
+        history: OrderHistory,
+        tick: Tick,
+    ) -> Box<Self> {
+        Box::new(Self {
+            session,
+            applied,
+            allowance: MAX_ALLOWANCE,
+            heard: tick,
+            joining,
+            history,
+            ..Self::default()
+        })
     }
 
     pub(crate) fn from_control(control: Control) -> Box<Self> {
@@ -81,6 +97,7 @@ impl Avatar {
             kicked: control.kick,
             outbox: Outbox::unpack(&control.events),
             cursors: control.cursors,
+            history: OrderHistory { proven: control.proven, repeats_until: control.repeats_until },
             ..Self::default()
         })
     }
@@ -97,6 +114,7 @@ impl Avatar {
             kicked,
             outbox,
             cursors,
+            history,
             ..
         } = self;
         let queued = Inputs {
@@ -115,6 +133,8 @@ impl Avatar {
             events: outbox.pack(),
             kick: kicked,
             cursors,
+            proven: history.proven,
+            repeats_until: history.repeats_until,
         }
     }
 
@@ -126,8 +146,8 @@ impl Avatar {
         self.applied
     }
 
-    /// Returns whether its progress changed.
-    pub(super) fn receive(&mut self, inputs: &Inputs, tick: Tick) -> bool {
+    /// `claim` is the avatar's own. Returns whether its progress changed.
+    pub(super) fn receive(&mut self, inputs: &Inputs, claim: u16, tick: Tick) -> bool {
         let (session, before) = (SessionNumber(inputs.session), (self.session, self.applied));
         if session < self.session {
             return false;
@@ -137,6 +157,7 @@ impl Avatar {
             if SessionNumber(inputs.since) > self.session {
                 (self.applied, self.queue, self.unreliable, self.outbox, self.kicked) = Default::default();
                 self.joining = true;
+                self.history.repeats_until = self.history.repeats_until.map(|_| 0);
             }
             (self.session, self.logout) = (session, false);
             self.outbox.start_again();
@@ -151,9 +172,13 @@ impl Avatar {
             self.queue.drain(..self.queue.len().min((seen - self.applied) as usize));
             self.applied = seen;
         }
-        let known = (self.applied - seen) as usize + self.queue.len();
-        let room = MAX_INPUTS.saturating_sub(self.queue.len());
-        self.queue.extend(inputs.inputs.iter().skip(known).take(room).cloned());
+        // A gateway that has yet to see the last claim cannot say which of these came before it.
+        if inputs.claim == u32::from(claim) {
+            self.history.repeats_until.get_or_insert(inputs.sent_before_claim);
+            let known = (self.applied - seen) as usize + self.queue.len();
+            let room = MAX_INPUTS.saturating_sub(self.queue.len());
+            self.queue.extend(inputs.inputs.iter().skip(known).take(room).cloned());
+        }
         let rpcs = inputs.unreliable.iter().filter(|order| Order::is_rpc(order));
         self.unreliable.extend(rpcs.take(MAX_UNRELIABLE.saturating_sub(self.unreliable.len())).cloned());
         (self.session, self.applied) != before

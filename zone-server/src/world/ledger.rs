@@ -3,17 +3,25 @@
 //! One commit is in flight at a time. Everything urgent goes in the next one, which makes each commit a
 //! consistent cut at the end of a tick. Loose changes wait for their entity's turn, and never make it
 //! unclean while they wait: a handoff carries them, and the receiver saves them.
+//!
+//! A loose save skips a row that somebody has locked, and so does an adoption, which changes no durable state. Both are
+//! tried again. Only a durable change makes a commit wait for a lock.
 
+use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 use worldmesh_model::{EntityId, Generation, Settings, Tick, ZoneId};
 use worldmesh_replication::feed::Identity;
-use worldmesh_store::{MailId, Row, Write};
+use worldmesh_store::{MailId, Row, Verdict, Write};
 
 // With up to 0.1 s more until a routine commit, these save avatars within 1 s and the rest within 5 s.
 const AVATAR_PERIOD_S: f64 = 0.8;
 const LOOSE_PERIOD_S: f64 = 4.8;
 /// The most loose saves in one commit. The rest wait, so a slow store delays them first.
 const MAX_LOOSE_PER_COMMIT: usize = 4096;
+/// After a commit that takes this long, the next has half as many loose saves of entities other than avatars.
+const SLOW_COMMIT: Duration = Duration::from_secs(1);
+const MIN_LOOSE_PER_COMMIT: usize = 16;
 /// How many times as long the periods are in an overloaded zone.
 const SHED_PERIODS: u64 = 4;
 /// Entities with neighbouring ids take their turns together, since their rows share pages.
@@ -23,7 +31,8 @@ const IDS_PER_TURN: u64 = 32;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Origin {
     Spawn,
-    Handoff(ZoneId),
+    /// From this zone, whose last commit had this number.
+    Handoff(ZoneId, u64),
     Claim,
     /// A claim of an empty row, which a hook has filled.
     Filled,
@@ -33,6 +42,7 @@ pub(crate) enum Origin {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settlement {
     pub(crate) sender: ZoneId,
+    senders_commit: u64,
     pub(crate) id: EntityId,
     pub(crate) generation: Generation,
 }
@@ -45,12 +55,31 @@ enum RowState {
     Present,
 }
 
+/// What a commit cannot leave for later, besides durable changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Urgency {
+    Routine,
+    /// Adoptions, since it records a death, which lets others claim whatever the dead zone is still stored as owning.
+    Death,
+    /// Anything.
+    Exit,
+}
+
+/// The most pressing reason to write an entity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    None,
+    Loose,
+    /// Its row is still its last zone's.
+    Adoption,
+    Durable,
+}
+
 /// One entity's standing with the store.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Standing {
     row: RowState,
-    urgent: bool,
-    loose: bool,
+    need: Need,
     /// Whether it has a turn coming. It never has two, however many commits it is in meanwhile.
     queued: bool,
     /// The low bits of the last commit that it was in.
@@ -66,15 +95,22 @@ pub(crate) struct Ledger {
     begun: u64,
     answered: u64,
     urgent: Vec<EntityId>,
-    /// Loose changes, by the tick of their turn.
-    turns: BTreeMap<Tick, Vec<EntityId>>,
-    due: VecDeque<EntityId>,
+    /// Loose changes, by the tick of their turn, each with whether it is an avatar's.
+    turns: BTreeMap<Tick, Vec<(EntityId, bool)>>,
+    /// Those whose turn has come.
+    due_avatars: VecDeque<EntityId>,
+    due_others: VecDeque<EntityId>,
+    /// How many of the others the next commit may take, and how many the last one took.
+    budget: usize,
+    taken: usize,
     /// The last writes of entities that have left the world.
     endings: Vec<Write>,
     /// Those that need the row which the next commit inserts.
     later_endings: Vec<Write>,
-    /// Mail that was delivered since the last commit began, and whether it was accepted.
-    pub(crate) consumed: Vec<(MailId, worldmesh_store::Verdict)>,
+    /// Mail that was delivered since the last commit began, and what came of it.
+    pub(crate) consumed: Vec<(MailId, Verdict)>,
+    /// The entities whose waiting mail is to be tried again.
+    pub(crate) retried: FxHashSet<EntityId>,
     unsettled: Vec<Settlement>,
     settling: Vec<Settlement>,
 }
@@ -83,6 +119,7 @@ impl Ledger {
     pub(super) fn new(settings: &Settings) -> Self {
         Self {
             periods: [AVATAR_PERIOD_S, LOOSE_PERIOD_S].map(|period| settings.ticks(period)),
+            budget: MAX_LOOSE_PER_COMMIT,
             ..Self::default()
         }
     }
@@ -93,29 +130,47 @@ impl Ledger {
             Origin::Spawn => RowState::Missing,
             _ => RowState::Present,
         };
-        let mut standing = Standing { row, urgent: false, loose: false, queued: false, commit: 0 };
-        if stored && !matches!(origin, Origin::Claim) {
-            self.save_now(identity.id, &mut standing);
-        }
-        if let (Origin::Handoff(sender), true) = (origin, stored) {
-            self.unsettled.push(Settlement { sender, id: identity.id, generation: identity.generation });
+        let mut standing = Standing { row, need: Need::None, queued: false, commit: 0 };
+        let Identity { id, generation, .. } = *identity;
+        match origin {
+            _ if !stored => {}
+            Origin::Claim => {}
+            Origin::Spawn | Origin::Filled => self.save_now(id, &mut standing),
+            Origin::Handoff(sender, senders_commit) => {
+                self.save_next(id, &mut standing, Need::Adoption);
+                self.unsettled.push(Settlement { sender, senders_commit, id, generation });
+            }
         }
         standing
     }
 
     pub(super) fn save_now(&mut self, id: EntityId, standing: &mut Standing) {
-        if !std::mem::replace(&mut standing.urgent, true) {
+        self.save_next(id, standing, Need::Durable);
+    }
+
+    fn save_next(&mut self, id: EntityId, standing: &mut Standing, need: Need) {
+        if standing.need < Need::Adoption {
             self.urgent.push(id);
+        }
+        standing.need = standing.need.max(need);
+    }
+
+    /// The last commit skipped its row.
+    pub(super) fn save_again(&mut self, id: EntityId, standing: &mut Standing, avatar: bool, tick: Tick) {
+        if self.unsettled.iter().any(|settlement| settlement.id == id) {
+            self.save_next(id, standing, Need::Adoption);
+        } else {
+            self.save_soon(id, standing, avatar, tick);
         }
     }
 
     #[inline]
     pub(super) fn save_soon(&mut self, id: EntityId, standing: &mut Standing, avatar: bool, tick: Tick) {
-        standing.loose = true;
+        standing.need = standing.need.max(Need::Loose);
         if !std::mem::replace(&mut standing.queued, true) {
             let period = self.periods[usize::from(!avatar)] * if self.shedding { SHED_PERIODS } else { 1 };
             let wait = (id.to_bits() / IDS_PER_TURN % period + period - tick.0 % period) % period;
-            self.turns.entry(tick + wait).or_default().push(id);
+            self.turns.entry(tick + wait).or_default().push((id, avatar));
         }
     }
 
@@ -154,16 +209,21 @@ impl Ledger {
 
     /// How many loose saves have had their turn, and did not fit in a commit.
     pub(crate) fn overdue(&self) -> usize {
-        self.due.len()
+        self.due_avatars.len() + self.due_others.len()
     }
 
     pub(super) fn is_clean(&self, standing: &Standing) -> bool {
-        !standing.urgent && (self.begun == self.answered || standing.commit != self.begun as u32)
+        standing.need < Need::Adoption
+            && (self.begun == self.answered || standing.commit != self.begun as u32)
     }
 
     /// Whether anything awaits a commit, other than loose changes that can wait for a routine one.
     pub(crate) fn is_pressing(&self) -> bool {
-        !(self.urgent.is_empty() && self.endings.is_empty() && self.due.is_empty())
+        !(self.urgent.is_empty()
+            && self.endings.is_empty()
+            && self.overdue() == 0
+            && self.consumed.is_empty()
+            && self.retried.is_empty())
     }
 
     /// The number of the last commit that was begun.
@@ -172,7 +232,7 @@ impl Ledger {
     }
 
     /// The number of the last commit that took effect.
-    pub(super) fn answered(&self) -> u64 {
+    pub(crate) fn answered(&self) -> u64 {
         self.answered
     }
 
@@ -181,40 +241,70 @@ impl Ledger {
     pub(super) fn begin_commit(
         &mut self,
         tick: Tick,
-        everything: bool,
+        urgency: Urgency,
     ) -> (Vec<(EntityId, bool)>, Vec<Write>) {
         assert_eq!(self.begun, self.answered, "one commit is in flight at a time");
         self.begun += 1;
         self.settling = std::mem::take(&mut self.unsettled);
+        let everything = urgency == Urgency::Exit;
         while let Some(turn) = self.turns.first_entry().filter(|turn| everything || *turn.key() <= tick) {
-            self.due.extend(turn.remove());
+            for (id, avatar) in turn.remove() {
+                let due = if avatar { &mut self.due_avatars } else { &mut self.due_others };
+                due.push_back(id);
+            }
         }
-        let loose = if everything { self.due.len() } else { self.due.len().min(MAX_LOOSE_PER_COMMIT) };
+        let (mut avatars, mut others) = (self.due_avatars.len(), self.due_others.len());
+        if !everything {
+            avatars = avatars.min(MAX_LOOSE_PER_COMMIT);
+            others = others.min(self.budget).min(MAX_LOOSE_PER_COMMIT - avatars);
+        }
+        self.taken = others;
         let endings = std::mem::replace(&mut self.endings, std::mem::take(&mut self.later_endings));
-        let (urgent, due) =
-            (self.urgent.drain(..).map(|id| (id, false)), self.due.drain(..loose).map(|id| (id, true)));
-        (urgent.chain(due).collect(), endings)
+        let due = self.due_avatars.drain(..avatars).chain(self.due_others.drain(..others));
+        (self.urgent.drain(..).map(|id| (id, false)).chain(due.map(|id| (id, true))).collect(), endings)
+    }
+
+    /// The commits of other zones that the one which was begun depends on.
+    pub(crate) fn dependencies(&self) -> Vec<(ZoneId, u64)> {
+        let mut latest = BTreeMap::<ZoneId, u64>::new();
+        for settlement in &self.settling {
+            let commit = latest.entry(settlement.sender).or_default();
+            *commit = settlement.senders_commit.max(*commit);
+        }
+        latest.into_iter().collect()
     }
 
     /// Puts an entity in the commit that was begun, if it has anything to save, and says how to write it.
-    pub(super) fn include(&self, standing: &mut Standing, in_turn: bool) -> Option<fn(Row) -> Write> {
+    pub(super) fn include(
+        &self,
+        standing: &mut Standing,
+        in_turn: bool,
+        urgency: Urgency,
+    ) -> Option<fn(Row) -> Write> {
         standing.queued &= !in_turn;
-        let write = if standing.row == RowState::Missing { Write::Insert } else { Write::Update };
-        (standing.urgent || standing.loose).then(|| {
-            *standing = Standing {
-                row: RowState::Present,
-                urgent: false,
-                loose: false,
-                commit: self.begun as u32,
-                ..*standing
-            };
-            write
-        })
+        let write = match (standing.need, urgency) {
+            (Need::None, _) => return None,
+            _ if standing.row == RowState::Missing => Write::Insert,
+            (Need::Durable, _) | (Need::Adoption, Urgency::Death) | (_, Urgency::Exit) => Write::Update,
+            _ => Write::TryUpdate,
+        };
+        *standing =
+            Standing { row: RowState::Present, need: Need::None, commit: self.begun as u32, ..*standing };
+        Some(write)
     }
 
-    /// The commit in flight took effect. Returns the handoffs that it settled.
-    pub(crate) fn committed(&mut self) -> Vec<Settlement> {
+    /// The commit in flight took effect, but for the rows that it `skipped`, which are in id order. Returns the
+    /// handoffs that it settled.
+    pub(super) fn committed(&mut self, skipped: &[EntityId], took: Duration) -> Vec<Settlement> {
         self.answered = self.begun;
-        std::mem::take(&mut self.settling)
+        if took >= SLOW_COMMIT {
+            self.budget = (self.taken / 2).max(MIN_LOOSE_PER_COMMIT);
+        } else if took < SLOW_COMMIT / 2 {
+            self.budget = (self.budget * 2).min(MAX_LOOSE_PER_COMMIT);
+        }
+        let mut settled = std::mem::take(&mut self.settling);
+        self.unsettled
+            .extend(settled.extract_if(.., |settlement| skipped.binary_search(&settlement.id).is_ok()));
+        settled
     }
 }

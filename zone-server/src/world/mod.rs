@@ -3,12 +3,15 @@
 
 mod attachments;
 mod avatar;
+mod breakers;
 mod costs;
 mod entity;
 mod events;
 mod helm;
+mod history;
 mod idling;
 mod ledger;
+mod mail;
 mod orders;
 mod outbox;
 mod parts;
@@ -21,12 +24,15 @@ pub(crate) use avatar::Avatar;
 pub(crate) use costs::CYCLE;
 pub(crate) use entity::{BATCH, Entity};
 pub(crate) use helm::Helm;
-pub(crate) use ledger::{Ledger, Origin};
+pub(crate) use history::OrderHistory;
+pub(crate) use ledger::{Ledger, Origin, Settlement, Urgency};
 
+use crate::CallTracker;
 use crate::ecs::{Ecs, SystemId, TableId};
 use crate::game::{Effects, Rules, Trigger};
-use crate::zone::GatewayKey;
+use crate::zone::{Config, GatewayKey};
 use attachments::Attachments;
+use breakers::{Breakers, Caller};
 use costs::Costs;
 use ledger::Standing;
 use resources::Resources;
@@ -109,6 +115,11 @@ pub(crate) struct World {
     pub(crate) moved: Vec<EntityId>,
     pub(crate) mishaps: Mishaps,
     pub(crate) costs: Costs,
+    pub(crate) breakers: Breakers,
+    pub(crate) calls: Arc<CallTracker>,
+    /// While an order is being obeyed.
+    caller: Option<Caller>,
+    before_call: Option<fn(&str, EntityId)>,
     stopwatch: fn() -> Duration,
 }
 
@@ -120,6 +131,8 @@ pub(crate) struct Mishaps {
     pub(crate) dropped_events: u64,
     /// How many hooks of resources panicked, and the first one's cause.
     pub(crate) resources: (u64, Option<String>),
+    /// The same for calls whose panic was not their entity's fault.
+    pub(crate) excused: (u64, Option<(EntityId, String)>),
 }
 
 impl Mishaps {
@@ -130,7 +143,7 @@ impl Mishaps {
 }
 
 impl World {
-    pub(crate) fn new(zone: ZoneId, rules: Arc<Rules>, stopwatch: fn() -> Duration) -> Self {
+    pub(crate) fn new(zone: ZoneId, rules: Arc<Rules>, config: &Config) -> Self {
         let (catalog, mut ecs) = (rules.catalog(), Ecs::new(&rules.types));
         let ids = catalog.schema().kinds.iter().map(|def| def.id.0);
         let kinds = (0..=ids.max().unwrap_or(0)).map(|id| {
@@ -161,6 +174,10 @@ impl World {
         Self {
             zone,
             resources: Resources::new(&rules.resources),
+            breakers: Breakers::new(rules.clone(), config.build),
+            calls: config.calls.clone(),
+            caller: None,
+            before_call: config.before_call,
             rules,
             ecs,
             kinds,
@@ -179,7 +196,7 @@ impl World {
             moved,
             mishaps,
             costs: Costs::default(),
-            stopwatch,
+            stopwatch: config.stopwatch,
         }
     }
 
@@ -252,6 +269,7 @@ impl World {
             self.rules.idle_s.contains_key(&identity.kind) || self.rules.instancing(identity.kind).is_some();
         self.idle.extend(idles.then_some((identity.id, 0)));
         self.resources.note(identity.id, identity.kind);
+        self.calls.place(slot, identity.id);
         self.moved.push(identity.id);
         let (acted, acts, written, lasting, listed, stays_until, spent_ns, timed) = Default::default();
         self.entities.insert(Entity {
@@ -298,8 +316,8 @@ impl World {
         pilot
     }
 
-    /// The entity as the store should have it, between ticks.
-    pub(crate) fn row(&self, entity: &Entity, words: &[u64]) -> Row {
+    /// The entity as the store should have it, between ticks. It `is_final` if no zone runs it until it is claimed.
+    pub(crate) fn row(&self, entity: &Entity, words: &[u64], is_final: bool) -> Row {
         let Identity { id, kind, generation, seed, .. } = entity.identity;
         let (session, last_input) =
             entity.avatar.as_ref().map_or_else(Default::default, |avatar| avatar.saved());
@@ -313,13 +331,21 @@ impl World {
             session,
             last_input,
             state,
-            client: Vec::new(),
+            client: entity.avatar.as_ref().map_or(Vec::new(), |avatar| {
+                avatar.history.store(avatar.applied(), is_final.then_some(generation))
+            }),
         }
     }
 
-    /// The writes of the next commit, between ticks. With `everything`, no loose change is left for later.
-    pub(crate) fn writes(&mut self, tick: Tick, everything: bool) -> Vec<Write> {
-        let (ids, mut writes) = self.ledger.begin_commit(tick, everything);
+    /// The writes of the next commit, between ticks.
+    pub(crate) fn writes(&mut self, tick: Tick, urgency: Urgency) -> Vec<Write> {
+        if urgency == Urgency::Exit {
+            // So that the next zone knows that none of their orders can have run without being saved.
+            for id in &self.avatars {
+                self.ledger.save_now(*id, &mut self.entities[self.slots[id]].standing);
+            }
+        }
+        let (ids, mut writes) = self.ledger.begin_commit(tick, urgency);
         let mut words = Vec::new();
         writes.reserve(ids.len());
         for (index, &(id, in_turn)) in ids.iter().enumerate() {
@@ -327,12 +353,24 @@ impl World {
                 self.warm(ids[index..].iter().map(|(id, _)| *id));
             }
             let Some(&slot) = self.slots.get(&id) else { continue };
-            if let Some(write) = self.ledger.include(&mut self.entities[slot].standing, in_turn) {
+            if let Some(write) = self.ledger.include(&mut self.entities[slot].standing, in_turn, urgency) {
                 let entity = &self.entities[slot];
                 self.read_words(entity, u64::MAX, &mut words);
-                writes.push(write(self.row(entity, &words)));
+                writes.push(write(self.row(entity, &words, urgency == Urgency::Exit)));
             }
         }
         writes
+    }
+
+    /// The commit in flight took effect, after this long, but for the rows that it `skipped`. Returns the handoffs that
+    /// it settled.
+    pub(crate) fn committed(&mut self, skipped: &[EntityId], took: Duration, tick: Tick) -> Vec<Settlement> {
+        let settled = self.ledger.committed(skipped, took);
+        for id in skipped {
+            let Some(&slot) = self.slots.get(id) else { continue };
+            let entity = &mut self.entities[slot];
+            self.ledger.save_again(*id, &mut entity.standing, entity.avatar.is_some(), tick);
+        }
+        settled
     }
 }

@@ -2,14 +2,26 @@
 //!
 //! All of a client's orders go to its avatar, which holds them to the client's rate and takes each once. One that is for
 //! another entity goes on from there as a message, and that entity decides whether the client may give it.
+//!
+//! A client repeats what it has not seen applied, so after a crash it can repeat an order whose messages other entities
+//! have already acted on. Such an RPC is skipped. Such an input runs, since it moves the player, but sends nothing.
 
-use super::World;
-use crate::game::{Cause, Ending, Trigger};
+use super::{Caller, World, history};
+use crate::game::{Callback, Cause, Ending, Outcome, Trigger};
 use bytes::Bytes;
-use worldmesh_model::{Command, EntityId, Tick, Unreadable};
+use worldmesh_model::{Command, EntityId, EventDelivery, Tick, Unreadable};
 use worldmesh_proto::zone::v1::{Envelope, Inputs, Sort};
 use worldmesh_replication::Table;
-use worldmesh_replication::wire::Order;
+use worldmesh_replication::wire::{Order, SkipCause, Skipped};
+
+/// What came of an order.
+enum Obeyed {
+    Done,
+    /// It showed nothing new about whether its handlers work for its client.
+    Unproven,
+    /// The RPC with this id was not run.
+    SwitchedOff(u16),
+}
 
 impl World {
     /// Queues inputs. Returns false if the avatar is not here.
@@ -18,7 +30,7 @@ impl World {
             return false;
         };
         let entity = &mut self.entities[slot];
-        if entity.avatar.as_mut().is_some_and(|avatar| avatar.receive(inputs, tick)) {
+        if entity.avatar.as_mut().is_some_and(|avatar| avatar.receive(inputs, entity.identity.claim, tick)) {
             entity.mark(slot, 0, &mut self.effects);
         }
         true
@@ -58,22 +70,41 @@ impl World {
         let (order, sent, entity) =
             (Order::decode(bytes)?, self.effects.sent.len(), &mut self.entities[slot]);
         let (id, (command, words)) = (entity.identity.id, self.rules.catalog().read_command(order.command)?);
+        let avatar = entity.avatar.as_ref().expect("only avatars take orders");
+        let (session, number, key) = (avatar.session().0, avatar.applied(), history::key_of(command));
+        let (is_repeat, is_proven) =
+            (reliable && avatar.history.may_be_repeat(number), avatar.history.is_proven(key));
+        if let (Command::Rpc(rpc), true) = (command, is_repeat) {
+            let skipped = Skipped { order: number, rpc, cause: SkipCause::MayHaveRun };
+            self.tell(slot, skipped.encode(), EventDelivery::Reliable);
+            return Ok(());
+        }
         match order.target.filter(|target| *target != id) {
-            None => self.obey(id, command, &words, Cause { sender: Some(id), seen: Some(order.seen) }, now),
+            None => {
+                let caller = Caller { avatar: id, is_proven };
+                match self.obey(id, (command, &words), caller, (order.seen, is_repeat), now) {
+                    Obeyed::Done if !is_proven => self.take_proof(id, key),
+                    Obeyed::SwitchedOff(rpc) if reliable && self.slots.contains_key(&id) => {
+                        let skipped = Skipped { order: number, rpc, cause: SkipCause::SwitchedOff };
+                        self.tell(slot, skipped.encode(), EventDelivery::Reliable);
+                    }
+                    _ => {}
+                }
+            }
             Some(target) => {
-                let avatar = entity.avatar.as_ref().expect("only avatars take orders");
-                let (session, number) = (avatar.session().0, avatar.applied());
                 let envelope = entity.envelope(now.0, Sort::Order, bytes.clone());
                 self.send(Envelope {
                     target: target.to_bits(),
                     unreliable: !reliable,
                     session,
                     number,
+                    proven: is_proven,
+                    repeated: is_repeat,
                     ..envelope
                 });
             }
         }
-        // Until the row records this RPC, a crash would have it send those messages again.
+        // Until the row records this RPC, a crash would undo what it cost its avatar, though not what it did to others.
         if let (Command::Rpc(_), true) = (command, reliable && self.effects.sent.len() > sent)
             && let Some(entity) = self.entities.get_mut(slot)
         {
@@ -116,15 +147,68 @@ impl World {
             None if !is_open => return Ok(()),
             _ => {}
         }
-        self.obey(id, command, &words, Cause { sender, seen: Some(order.seen) }, now);
+        let Some(avatar) = sender else { return Ok(()) };
+        let caller = Caller { avatar, is_proven: envelope.proven };
+        let answer = Envelope { target: avatar.to_bits(), tick: now.0.0, ..Envelope::default() };
+        match self.obey(id, (command, &words), caller, (order.seen, envelope.repeated), now) {
+            Obeyed::Done if !envelope.proven => {
+                self.send(Envelope { sort: Sort::Proof.into(), message: history::key_of(command), ..answer });
+            }
+            Obeyed::SwitchedOff(rpc) if !envelope.unreliable => {
+                let body = Skipped { order: envelope.number, rpc, cause: SkipCause::SwitchedOff }.encode();
+                self.send(Envelope { sort: Sort::Event.into(), body, ..answer });
+            }
+            _ => {}
+        }
         Ok(())
     }
 
-    fn obey(&mut self, id: EntityId, command: Command, words: &[u64], cause: Cause, now: (Tick, &Table)) {
-        if let Command::Input(input) = command {
-            return self.apply_input(id, input, words, cause, now);
+    /// The order with this key has worked for this avatar's client.
+    pub(super) fn take_proof(&mut self, id: EntityId, key: u32) {
+        let Some(&slot) = self.slots.get(&id) else { return };
+        if let Some(avatar) = &mut self.entities[slot].avatar {
+            avatar.history.prove(key);
         }
-        self.handle(id, (Trigger::Command(command), false), now, cause, words);
+    }
+
+    fn obey(
+        &mut self,
+        id: EntityId,
+        (command, words): (Command, &[u64]),
+        caller: Caller,
+        (seen, is_repeat): (u16, bool),
+        now: (Tick, &Table),
+    ) -> Obeyed {
+        let (trigger, sent) = (Trigger::Command(command), self.effects.sent.len());
+        if let Command::Rpc(rpc) = command
+            && self
+                .rules
+                .callbacks
+                .iter()
+                .any(|it| it.trigger == trigger && !self.breakers.allows(it.id, Some(caller)))
+        {
+            return Obeyed::SwitchedOff(rpc);
+        }
+        let failures = self.mishaps.excused.0;
+        self.caller = Some(caller);
+        let cause = Cause { sender: Some(caller.avatar), seen: Some(seen) };
+        let has_worked = match command {
+            Command::Rpc(_) => self.handle(id, (trigger, false), now, cause, words) == Some(Outcome::Kept),
+            // An input may have a step and no handler.
+            Command::Input(input) => {
+                self.apply_input(id, input, words, cause, now);
+                let is_open =
+                    |it: &Callback| !it.trigger.takes_input(input) || self.breakers.state(it.id).is_none();
+                !caller.is_proven
+                    && self.mishaps.excused.0 == failures
+                    && self.rules.callbacks.iter().all(is_open)
+            }
+        };
+        self.caller = None;
+        if is_repeat {
+            self.effects.sent.truncate(sent);
+        }
+        if has_worked { Obeyed::Done } else { Obeyed::Unproven }
     }
 
     /// Calls the last handlers of the avatars whose sessions are over, and names them.

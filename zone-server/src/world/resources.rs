@@ -59,7 +59,14 @@ impl World {
 
     /// Calls a hook. Gives the cause if it panics.
     fn hook(&mut self, index: usize, hook: impl FnOnce(&mut dyn Resource)) -> Option<String> {
-        let cause = panics::catch(|| hook(&mut *self.resources.made[index])).err()?;
+        let handler = self.rules.resources[index].handler;
+        if !self.breakers.allows(handler, None) {
+            return None;
+        }
+        let cause = self
+            .calls
+            .watch(handler, None, || panics::catch(|| hook(&mut *self.resources.made[index])))
+            .err()?;
         let cause = format!("in the resource {}, {cause}", self.rules.resources[index].name);
         self.mishaps.resources.0 += 1;
         self.mishaps.resources.1.get_or_insert_with(|| cause.clone());
@@ -89,6 +96,11 @@ impl World {
     }
 
     fn feed(&mut self, index: usize, coverage: &Coverage, view: &Table) {
+        // It is told the whole difference when it is switched on again.
+        if !self.breakers.allows(self.rules.resources[index].handler, None) {
+            let shown = &mut self.resources.shown[index];
+            return shown.noted.retain(|id| self.slots.contains_key(id) || shown.entities.contains(id));
+        }
         let (rules, shown) = (self.rules.clone(), &mut self.resources.shown[index]);
         let (catalog, noted) = (rules.catalog(), std::mem::take(&mut shown.noted));
         let left: Vec<_> = noted.iter().filter(|id| shown.entities.remove(id)).collect();

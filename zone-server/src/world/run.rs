@@ -4,12 +4,14 @@ use super::costs::{CYCLE, WRITE_NS};
 use super::parts::read_part;
 use super::{Origin, World};
 use crate::ecs::SystemId;
-use crate::game::{Callback, Cause, Deed, Ending, MAX_MESSAGES, Outcome, Scene, Spawn, Trigger};
+use crate::game::{
+    Callback, Cause, Deed, Ending, HandlerId, MAX_MESSAGES, Outcome, Scene, Spawn, Trigger, Undo,
+};
 use worldmesh_model::{EntityId, Generation, Persistence, Tick};
 use worldmesh_proto::zone::v1::{Envelope, Sort};
 use worldmesh_replication::Table;
 use worldmesh_replication::feed::{Identity, LOOK_AHEAD, Removal};
-use worldmesh_store::{Mail, Write};
+use worldmesh_store::Write;
 
 /// Who a callback is for.
 enum Target {
@@ -18,8 +20,33 @@ enum Target {
 }
 
 impl World {
-    /// Gives `None` if the one target lacks a component that the callback asks for.
+    /// Makes the calls, and acts on what cannot wait for the end of the tick. Gives `None` if the one target lacks a
+    /// component that the callback asks for.
     fn call(
+        &mut self,
+        callback: &Callback,
+        target: Target,
+        (tick, view): (Tick, &Table),
+        cause: Cause,
+        words: &[u64],
+    ) -> Option<Outcome> {
+        if !self.breakers.allows(callback.id, self.caller) {
+            if let Target::One(slot) = target {
+                self.ecs.columns(&self.entities[slot].key, &callback.components)?;
+            }
+            self.effects.undo = Undo::Deferred;
+            return Some(Outcome::Undone);
+        }
+        let mut outcome = self.run_calls(callback, target, (tick, view), cause, words)?;
+        if !self.effects.panics.is_empty() && !self.judge_panics(callback.id, tick) {
+            self.effects.undo = Undo::Deferred;
+            outcome = Outcome::Undone;
+        }
+        self.after_call();
+        Some(outcome)
+    }
+
+    fn run_calls(
         &mut self,
         callback: &Callback,
         target: Target,
@@ -29,10 +56,14 @@ impl World {
     ) -> Option<Outcome> {
         let (catalog, rules, zone, room) = (&**self.rules.catalog(), &*self.rules, self.zone, self.room());
         let (outcome, turn, stopwatch) = (Outcome::Kept, self.costs.turn, self.stopwatch);
+        let (calls, blamed) = (&*self.calls, self.caller.map(|caller| caller.avatar));
         let Self { ecs, kinds, entities, effects, publisher, resources, .. } = self;
         let mut scene = Scene {
             catalog,
             rules,
+            handler: callback.id,
+            calls,
+            before_call: self.before_call,
             zone,
             tick,
             cause,
@@ -49,18 +80,41 @@ impl World {
             visits: 0,
         };
         match target {
-            Target::Matching(system) => {
+            Target::Matching(system) => calls.watch(callback.id, None, || {
                 ecs.run(system, |columns| (callback.call)(columns, &mut scene, words))
-            }
+            }),
             Target::One(slot) => {
                 let columns = ecs.columns(&scene.entities[slot].key, &callback.components)?;
-                (callback.call)(columns, &mut scene, words);
+                calls.watch(callback.id, blamed, || (callback.call)(columns, &mut scene, words));
             }
         }
         Some(scene.outcome)
     }
 
-    /// Acts on what cannot wait for the end of the tick. It follows each [`Self::call`].
+    /// Counts the panics of a handler against it, and quarantines their entities unless it is to blame. Returns whether
+    /// any was.
+    #[cold]
+    fn judge_panics(&mut self, handler: HandlerId, tick: Tick) -> bool {
+        let (panics, caller) =
+            (std::mem::take(&mut self.effects.panics), self.caller.map(|caller| caller.avatar));
+        for (slot, problem) in &panics {
+            let blamed = caller.unwrap_or(self.entities[*slot].identity.id);
+            self.breakers.strike(handler, self.rules.strike(handler, Some(blamed), tick, problem));
+        }
+        let mut has_quarantined = false;
+        for (slot, problem) in panics {
+            let (id, cause) = (self.entities[slot].identity.id, self.rules.locate(handler, tick, &problem));
+            // No player may put another entity out of play by what they ask of it.
+            if self.breakers.state(handler).is_some() || caller.is_some_and(|avatar| avatar != id) {
+                self.mishaps.excused.0 += 1;
+                self.mishaps.excused.1.get_or_insert((id, cause));
+            } else {
+                self.effects.endings.push((slot, Ending::Quarantine(cause)));
+                has_quarantined = true;
+            }
+        }
+        has_quarantined
+    }
     fn after_call(&mut self) {
         if !self.effects.deeds.is_empty() {
             std::mem::take(&mut self.effects.deeds)
@@ -114,7 +168,10 @@ impl World {
             self.make_travel(id);
         }
         let entity = &self.entities[slot];
-        let row = (!matches!(ending, Ending::Despawn)).then(|| self.row(entity, &self.words(entity)));
+        let row = (!matches!(ending, Ending::Despawn)).then(|| self.row(entity, &self.words(entity), true));
+        if entity.written & self.kinds.of(entity.identity.kind).durable != 0 {
+            self.ledger.retried.insert(id);
+        }
         let (identity, standing, _) = self.remove(slot, Removal::Despawned);
         match (row, ending) {
             (None, _) => self.ledger.delete(&identity, &standing),
@@ -146,7 +203,6 @@ impl World {
             let Some(&slot) = self.slots.get(&id).filter(|_| !only_first || last.is_none()) else { break };
             let outcome = self.call(callback, Target::One(slot), now, cause, words);
             last = last.filter(|last| *last == Outcome::Kept).or(outcome).or(last);
-            self.after_call();
         }
         last
     }
@@ -166,6 +222,7 @@ impl World {
         };
         let outcome = match envelope.sort() {
             Sort::Event | Sort::NearbyEvent => return self.deliver_event(target, envelope),
+            Sort::Proof => return self.take_proof(target, envelope.message),
             Sort::Order => {
                 self.deliver_order(target, envelope, (tick, view)).map_err(|error| error.to_string())
             }
@@ -188,42 +245,6 @@ impl World {
         );
     }
 
-    /// Consumes mail for an entity that is here. Whatever came of it goes in one commit with its deletion.
-    pub(crate) fn deliver_mail(&mut self, mail: &Mail, tick: Tick, view: &Table) {
-        let (trigger, sender): (fn(u16) -> Trigger, _) = match mail.returned {
-            true => (Trigger::Bounce, mail.returned_by),
-            false => (Trigger::Message, Some(mail.letter.sender).filter(|id| *id != EntityId::OUTSIDE)),
-        };
-        let slot = self.slots[&mail.to];
-        self.entities[slot].lasting = true;
-        self.entities[slot].mark(slot, 0, &mut self.effects);
-        self.idle.entry(mail.to).and_modify(|seconds| *seconds = 0);
-        let outcome = match self.rules.read_letter(mail.letter.message, &mail.letter.body) {
-            Ok(Some((message, words))) => self.handle(
-                mail.to,
-                (trigger(message), true),
-                (tick, view),
-                Cause { sender, seen: None },
-                &words,
-            ),
-            // The game has retired it.
-            Ok(None) => Some(Outcome::Kept),
-            Err(error) => {
-                tracing::error!(target = %mail.to, %error, "mail that cannot be read is refused");
-                None
-            }
-        };
-        // Mail that its receiver panicked on waits with it, for a game that has been put right.
-        if outcome != Some(Outcome::Panicked) {
-            let verdict = if outcome == Some(Outcome::Kept) {
-                worldmesh_store::Verdict::Accepted
-            } else {
-                worldmesh_store::Verdict::Refused("its receiver refused it".into())
-            };
-            self.ledger.consumed.push((mail.id, verdict));
-        }
-    }
-
     pub(crate) fn run_systems(&mut self, tick: Tick, view: &Table) {
         let rules = self.rules.clone();
         for index in 0..self.systems.len() {
@@ -235,7 +256,6 @@ impl World {
                 Cause::default(),
                 &[],
             );
-            self.after_call();
         }
     }
 
@@ -288,6 +308,9 @@ impl World {
         let read = |part: usize, words: &mut [u64]| read_part(&self.ecs, kind, layout, entity, part, words);
         if self.publisher.update(entity.handle, written, entity.progress().unwrap_or_default(), read) {
             self.moved.push(entity.identity.id);
+        }
+        if written & kind.durable != 0 {
+            self.ledger.retried.insert(entity.identity.id);
         }
         if std::mem::take(&mut entity.lasting) || written & kind.durable != 0 {
             self.ledger.save_now(entity.identity.id, &mut entity.standing);

@@ -3,7 +3,7 @@
 
 use super::running::Running;
 use crate::game::{Filled, MAX_TEMPLATE, Name};
-use crate::world::{Avatar, Origin};
+use crate::world::{Avatar, OrderHistory, Origin};
 use worldmesh_model::{EntityId, Tick};
 use worldmesh_proto::control::v1::Shedding;
 use worldmesh_replication::feed::Identity;
@@ -17,7 +17,7 @@ pub(super) struct Claims {
     pub(super) take_back: Vec<Row>,
     /// Where the search through the orphans has come to.
     pub(super) after: Option<EntityId>,
-    /// Claimed, and waiting for the next tick, or for room for a template.
+    /// Claimed, and waiting for the next tick, or [for longer](Running::must_wait).
     pub(super) claimed: Vec<StoredRow>,
 }
 
@@ -37,14 +37,24 @@ impl Running {
             return self.claims.after = None;
         }
         self.claims.after = orphans.last().filter(|_| orphans.len() == MAX_ORPHANS).map(|orphan| orphan.id);
-        // An avatar with no owner, not even a dead one, is that of a player who is logging in.
-        let waits = |orphan: &Orphan| {
-            orphan.avatar && orphan.owner.is_none() && self.shedding() == Shedding::NewLogins
-        };
-        let ours = orphans
-            .into_iter()
-            .filter(|orphan| self.map.owner(orphan.cell) == Some(self.id) && !waits(orphan));
-        self.claims.wanted = ours.take(self.world.room()).collect();
+        let ours = orphans.into_iter().filter(|orphan| self.map.owner(orphan.cell) == Some(self.id));
+        self.claims.wanted = ours.take(self.world.room().saturating_sub(self.claims.claimed.len())).collect();
+    }
+
+    /// Whether a claimed row cannot be loaded yet. Leaving it unclaimed would have every zone read it in every commit.
+    fn must_wait(&self, stored: &StoredRow, name: Option<Name<'_>>) -> bool {
+        let row = &stored.row;
+        let needs_room = row.state.is_empty()
+            && matches!(name, Some(Name::Keyed(kind, _)) if self.rules.instancing(kind).is_some())
+            && self.world.room() <= MAX_TEMPLATE;
+        let is_new_login = stored.since > row.session || row.state.is_empty() && stored.login.0 > 0;
+        let is_shed = is_new_login
+            && self.shedding() == Shedding::NewLogins
+            && self.is_ready()
+            && self.map.owner(row.cell) == Some(self.id);
+        needs_room
+            || is_shed
+            || self.rules.loader(name, row).is_some_and(|hook| !self.world.breakers.allows(hook, None))
     }
 
     /// The entity is here again, so whoever it was handed to has committed it, and it cannot be taken back.
@@ -56,31 +66,24 @@ impl Running {
     pub(super) fn load_claimed(&mut self, tick: Tick) {
         for stored in std::mem::take(&mut self.claims.claimed) {
             let name = stored.key.as_deref().and_then(Name::of_key);
-            let is_template =
-                |name| matches!(name, Name::Keyed(kind, _) if self.rules.instancing(kind).is_some());
-            if stored.row.state.is_empty()
-                && name.is_some_and(is_template)
-                && self.world.room() <= MAX_TEMPLATE
-            {
+            if self.must_wait(&stored, name) {
                 self.claims.claimed.push(stored);
                 continue;
             }
             let StoredRow { row, login, since, .. } = stored;
-            let loaded = match name.filter(|_| row.state.is_empty()) {
-                // Its kind is retired.
-                Some(Name::Keyed(kind, _)) if self.rules.catalog().kind(kind).is_none() => Ok(None),
-                Some(name) => {
-                    let filled = self.rules.fill(name, &row, (self.id, &mut self.world.effects.serial));
-                    filled.map(|filled| Some((filled, Origin::Filled)))
+            let mut serial = self.world.effects.serial;
+            let loaded = match (self.world.breakers.danger(row.id), self.rules.loader(name, &row)) {
+                (Some(cause), _) => Err(cause.to_owned()),
+                (None, Some(hook)) => {
+                    let loaded =
+                        self.world.calls.watch(hook, Some(row.id), || self.load(name, &row, &mut serial));
+                    loaded.map_err(|problem| self.rules.locate(hook, tick, &problem))
                 }
-                None => {
-                    let stored =
-                        |words| Filled { kind: row.kind, space: row.cell.space, words, spawns: Vec::new() };
-                    let words = self.rules.read_row(row.kind, &row.state);
-                    let words = words.map_err(|cause| format!("its row cannot be read: {cause}"));
-                    words.map(|words| words.map(|words| (stored(words), Origin::Claim)))
-                }
+                (None, None) => self.load(name, &row, &mut serial),
             };
+            self.world.effects.serial = serial;
+            // Its mail may have been deferred while it waited here, or for what a crash has since undone.
+            self.world.ledger.retried.insert(row.id);
             self.returned(row.id);
             match loaded {
                 Ok(None) => self.world.ledger.discard(&row),
@@ -88,8 +91,9 @@ impl Running {
                     let Row { id, generation, seed, session, last_input, .. } = row;
                     let applied = if since > session { 0 } else { last_input };
                     let joining = login > session || matches!(origin, Origin::Filled);
-                    let avatar = matches!(name, Some(Name::Account(_)))
-                        .then(|| Avatar::new(login.max(session), applied, joining, tick));
+                    let avatar = matches!(name, Some(Name::Account(_))).then(|| {
+                        Avatar::new(login.max(session), applied, joining, OrderHistory::load(&row), tick)
+                    });
                     let claim = generation.0 as u16;
                     let identity = Identity { id, kind, generation, space, seed, claim };
                     // It may have been parked in an instance that has closed since.
@@ -101,6 +105,26 @@ impl Running {
                     self.world.mishaps.quarantine(row.id, &cause);
                     self.world.ledger.set_aside(row, cause);
                 }
+            }
+        }
+    }
+
+    /// `None` if its kind is retired.
+    fn load(
+        &self,
+        name: Option<Name<'_>>,
+        row: &Row,
+        serial: &mut u64,
+    ) -> Result<Option<(Filled, Origin)>, String> {
+        match name.filter(|_| row.state.is_empty()) {
+            Some(Name::Keyed(kind, _)) if self.rules.catalog().kind(kind).is_none() => Ok(None),
+            Some(name) => Ok(Some((self.rules.fill(name, row, (self.id, serial))?, Origin::Filled))),
+            None => {
+                let words = self.rules.read_row(row.kind, &row.state);
+                let words = words.map_err(|cause| format!("its row cannot be read: {cause}"))?;
+                let stored =
+                    |words| Filled { kind: row.kind, space: row.cell.space, words, spawns: Vec::new() };
+                Ok(words.map(|words| (stored(words), Origin::Claim)))
             }
         }
     }

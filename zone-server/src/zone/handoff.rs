@@ -178,13 +178,16 @@ impl Running {
                 identity,
                 &words,
                 (handoff.control.map(Avatar::from_control), handoff.helm.map(|helm| Helm(helm).into())),
-                Origin::Handoff(from),
+                Origin::Handoff(from, handoff.commit),
             );
             entity.stays_until = tick + self.rules.catalog().settings().ticks(STAY_S);
             let handle = entity.handle;
             self.world.costs.inherit(self.world.publisher.place_of(handle).0, handoff.cost_ns);
             self.world.attachments.joining(id).into_iter().for_each(|ticks| *ticks = handoff.joining);
             self.returned(id);
+            if handoff.build != self.world.breakers.build() {
+                self.world.ledger.retried.insert(id);
+            }
             self.make_up_broadcasts(id);
             self.handoffs.adopted += 1;
             self.figures.adopted.add(1);
@@ -299,7 +302,7 @@ impl Running {
         let entity = self.world.get(id).expect("it was just checked");
         let (identity, words) = (entity.identity, self.world.words(entity));
         let layout = &self.rules.catalog()[identity.kind];
-        let row = layout.is_stored().then(|| self.world.row(entity, &words));
+        let row = layout.is_stored().then(|| self.world.row(entity, &words, false));
         let (cell, _) = self.world.publisher.place_of(entity.handle);
         let cost_ns = self.world.costs.rate(cell) as u32;
         let (progress, joining) =
@@ -319,6 +322,8 @@ impl Running {
             claim: identity.claim.into(),
             cost_ns,
             joining,
+            commit: self.world.ledger.answered(),
+            build: self.world.breakers.build(),
             helm: helm.map(|helm| helm.0),
         };
         self.peers.transfer(to, transfer::Body::Handoff(handoff.into()));

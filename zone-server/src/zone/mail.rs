@@ -2,11 +2,14 @@
 //!
 //! The store is the mailbox, and this is only a copy of its first page: each commit replaces it, and losing it
 //! loses nothing. Mail counts as consumed once the commit with its receiver's new state has deleted it.
+//!
+//! Mail that is deferred leaves the page with the next commit, and from then on the store marks what comes behind it.
+//! Until then this does.
 
 use super::running::Running;
 use rustc_hash::{FxHashMap, FxHashSet};
 use worldmesh_model::{EntityId, Generation, Tick};
-use worldmesh_store::{Mail, MailId};
+use worldmesh_store::{Lane, Mail, MailId, Verdict};
 
 /// Mail is delivered no sooner than this many ticks after it was posted. With a quick store that is time
 /// enough to reach any zone, even past a handoff, so a game cannot tell how many zones there are.
@@ -20,6 +23,10 @@ pub(super) struct Mailbox {
     /// In order of delivery, each with the generation of its receiver's row.
     held: Vec<(Turn, Generation, Mail)>,
     receivers: FxHashSet<EntityId>,
+    /// What was deferred and is in no answered commit, each with its receiver.
+    deferred: Vec<(MailId, EntityId, Option<Lane>)>,
+    /// The first of those in each lane.
+    blocked: FxHashMap<Lane, MailId>,
     /// Another zone has posted mail for this one since the last commit began.
     pub(super) announced: bool,
     /// How much the last commit returned.
@@ -28,12 +35,14 @@ pub(super) struct Mailbox {
 
 impl Mailbox {
     /// Takes what a commit returned. `consumed` was delivered while that commit was in flight.
-    pub(super) fn replace(
-        &mut self,
-        fetched: Vec<(Generation, Mail)>,
-        consumed: &[(MailId, worldmesh_store::Verdict)],
-    ) {
+    pub(super) fn replace(&mut self, fetched: Vec<(Generation, Mail)>, consumed: &[(MailId, Verdict)]) {
         let consumed: FxHashSet<_> = consumed.iter().map(|(id, _)| *id).collect();
+        self.blocked.clear();
+        for (id, receiver, lane) in std::mem::take(&mut self.deferred) {
+            if consumed.contains(&id) {
+                self.defer(id, receiver, lane);
+            }
+        }
         let mut latest = FxHashMap::<_, Turn>::default();
         self.held.clear();
         self.fetched = fetched.len();
@@ -51,9 +60,29 @@ impl Mailbox {
     fn index(&mut self) {
         self.receivers.clear();
         self.receivers.extend(self.held.iter().map(|(.., mail)| mail.to));
+        self.receivers.extend(self.deferred.iter().map(|(_, receiver, _)| *receiver));
     }
 
-    /// Whether mail is about to be delivered to the entity, which should then stay where it is.
+    fn defer(&mut self, id: MailId, receiver: EntityId, lane: Option<Lane>) {
+        self.deferred.push((id, receiver, lane));
+        if let Some(lane) = lane {
+            let first = self.blocked.entry(lane).or_insert(id);
+            *first = id.min(*first);
+        }
+    }
+
+    fn is_blocked(&self, mail: &Mail) -> bool {
+        mail.waiting
+            || mail.lane().and_then(|lane| self.blocked.get(&lane)).is_some_and(|first| *first < mail.id)
+    }
+
+    /// The receivers of mail that has been deferred since the last commit that was answered began.
+    pub(super) fn deferring(&self) -> impl Iterator<Item = EntityId> {
+        self.deferred.iter().map(|(_, receiver, _)| *receiver)
+    }
+
+    /// Whether the entity has mail that is about to be delivered, or whose deferral is about to be committed. It should
+    /// then stay where it is.
     pub(super) fn is_expected_by(&self, id: EntityId) -> bool {
         self.receivers.contains(&id)
     }
@@ -64,16 +93,32 @@ impl Running {
         if self.mailbox.held.is_empty() {
             return;
         }
-        self.mailbox.held.retain(|((posted, ..), generation, mail)| {
+        let unloaded: FxHashSet<_> = self.claims.claimed.iter().map(|stored| stored.row.id).collect();
+        for (turn, generation, mail) in std::mem::take(&mut self.mailbox.held) {
             // At another generation the entity has been away, and may have consumed this there.
-            let here =
-                self.world.get(mail.to).is_some_and(|entity| entity.identity.generation == *generation);
-            let due = *posted + DELAY_TICKS <= tick;
-            if here && due {
-                self.world.deliver_mail(mail, tick, self.view.table());
+            let is_here =
+                self.world.get(mail.to).is_some_and(|entity| entity.identity.generation == generation);
+            let verdict = if unloaded.contains(&mail.to) {
+                Some(Verdict::Deferred)
+            } else if !is_here {
+                None
+            } else if tick < turn.0 + DELAY_TICKS {
+                self.mailbox.held.push((turn, generation, mail));
+                continue;
+            } else if self.mailbox.is_blocked(&mail) {
+                Some(Verdict::Deferred)
+            } else {
+                self.world.deliver_mail(&mail, tick, self.view.table())
+            };
+            let Some(verdict) = verdict else { continue };
+            if verdict == Verdict::Deferred {
+                self.mailbox.defer(mail.id, mail.to, mail.lane());
+            } else {
+                // What came behind it may have been deferred for that alone.
+                self.world.ledger.retried.insert(mail.to);
             }
-            here && !due
-        });
+            self.world.ledger.consumed.push((mail.id, verdict));
+        }
         self.mailbox.index();
     }
 }

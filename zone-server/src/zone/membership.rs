@@ -2,7 +2,7 @@
 //! it, the zone runs on with what it last heard.
 
 use super::Output;
-use super::running::{Flow, Running};
+use super::running::{End, Flow, Running};
 use std::time::Duration;
 use worldmesh_model::{EntityId, MapChange, Time, ZoneId};
 use worldmesh_proto::control::v1::{self as control, member_frame, orchestrator_frame};
@@ -63,6 +63,7 @@ impl Running {
             shedding: self.shedding().into(),
             cluster_us: self.ticker.cluster_time(now).unwrap_or_default().as_micros() as u64,
             queues: queues.map(queue).into(),
+            peers: self.peers.heard_by(self.tick()).map(|zone| zone.0).collect(),
             stuck: stuck().count() as u32,
             stuck_examples: stuck().take(STUCK_EXAMPLES).map(EntityId::to_bits).collect(),
             ..control::Report::default()
@@ -77,6 +78,7 @@ impl Running {
                 let hello = control::Hello {
                     protocol: worldmesh_proto::PROTOCOL,
                     world: self.world_id,
+                    epoch: self.epoch,
                     version: self.rules.catalog().settings().version,
                     layout_hash: self.rules.catalog().schema().layout_hash(),
                     zone,
@@ -101,7 +103,9 @@ impl Running {
         use orchestrator_frame::Body;
         match body {
             // A zone that is cut off from the store would otherwise never learn of it.
-            Body::Dead(_) if !self.is_leaving() => return Err(Err(StoreError::Fenced(self.id).to_string())),
+            Body::Dead(_) if !self.is_leaving() => {
+                return Err(End::Failed(StoreError::Fenced(self.id).to_string()));
+            }
             Body::Refusal(reason) => {
                 self.refusal = Some(format!("the orchestrator refused this zone: {}", reason.escape_debug()));
                 self.stopping.get_or_insert(0);

@@ -16,6 +16,8 @@ pub(super) const MAX_HELD_INPUTS: usize = 1 << 14;
 const MAX_HOPS: u32 = 32;
 /// A target that no zone admits to owning for this long, while all of them answer, is taken to be gone.
 const SEARCH_S: f64 = 5.0;
+/// How long a message waits for a zone that does not answer. It is then dropped, and counted.
+const LONGEST_SEARCH_S: f64 = 60.0;
 const ASK_EVERY_TICKS: u64 = 8;
 
 #[derive(Debug)]
@@ -33,8 +35,10 @@ pub(super) struct Post {
     /// Counts the ticks in which every peer could have answered.
     searched: u64,
     pub(super) held_inputs: Vec<Inputs>,
-    /// Messages dropped for want of room.
+    /// Messages dropped for want of room or of a way.
     pub(super) overflowed: u64,
+    /// How many of those have been logged and counted.
+    reported: u64,
 }
 
 impl Post {
@@ -48,6 +52,12 @@ impl Post {
     }
 }
 
+impl Post {
+    pub(super) fn take_newly_dropped(&mut self) -> u64 {
+        self.overflowed - std::mem::replace(&mut self.reported, self.overflowed)
+    }
+}
+
 impl Running {
     fn is_here(&self, id: EntityId) -> bool {
         self.world.get(id).is_some() || self.handoffs.is_arriving(id)
@@ -55,6 +65,7 @@ impl Running {
 
     pub(super) fn route(&mut self, envelope: Envelope) {
         let Some(target) = EntityId::from_bits(envelope.target).filter(|_| envelope.hops < MAX_HOPS) else {
+            self.post.overflowed += 1;
             return;
         };
         if self.is_here(target) {
@@ -152,11 +163,16 @@ impl Running {
         let all_answer = self.peers.zones().into_iter().all(|zone| self.peers.is_responsive(zone, tick));
         self.post.searched += u64::from(all_answer);
         let (patience, mut unanswered) = (self.rules.catalog().settings().ticks(SEARCH_S), Vec::new());
-        let Post { searches, searching, searched, .. } = &mut self.post;
+        let longest = self.rules.catalog().settings().ticks(LONGEST_SEARCH_S);
+        let Post { searches, searching, searched, overflowed, .. } = &mut self.post;
         searches.retain(|id, search| {
             if tick.since(search.asked) >= ASK_EVERY_TICKS {
                 let hopeless = search.messages.partition_point(|(came, _)| *searched - came >= patience);
                 *searching -= search.messages.drain(..hopeless).count();
+                let overdue =
+                    search.messages.extract_if(.., |(_, envelope)| envelope.tick + longest < tick.0).count();
+                *searching -= overdue;
+                *overflowed += overdue as u64;
                 search.asked = tick;
                 unanswered.extend(search.messages.first().map(|_| *id));
             }

@@ -17,7 +17,10 @@ impl Running {
             mishaps.quarantined.1.as_ref().map(|(id, cause)| format!("entity {id} was set aside: {cause}"))
         };
         let hook = || mishaps.resources.1.as_ref().map(|cause| format!("a hook failed: {cause}"));
-        self.first_mistake.clone().or_else(undone).or_else(quarantined).or_else(hook)
+        let excused = || {
+            mishaps.excused.1.as_ref().map(|(id, cause)| format!("a call on entity {id} was undone: {cause}"))
+        };
+        self.first_mistake.clone().or_else(undone).or_else(quarantined).or_else(excused).or_else(hook)
     }
 }
 

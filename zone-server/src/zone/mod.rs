@@ -15,25 +15,28 @@ mod moves;
 mod peers;
 mod running;
 mod startup;
+mod store_call;
 mod tick;
 mod topics;
 mod traces;
 
+use crate::CallTracker;
 use crate::game::Rules;
-use running::Running;
+use figures::Figures;
+use running::{End, Running};
 use startup::Startup;
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
+use store_call::StoreCall;
 use worldmesh_model::clock::Pacing;
-use worldmesh_model::{Catalog, Tick, Time, ZoneId};
+use worldmesh_model::{Catalog, EntityId, Tick, Time, ZoneId};
 use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
 use worldmesh_replication::feed::Identity;
 use worldmesh_service::{Link, Metrics, Spent};
-use worldmesh_store::{Reply, Request, StoreError};
-
-const STORE_RETRY: Duration = Duration::from_millis(100);
+use worldmesh_store::{Reply, Request, Stamp, StoreError};
 
 /// What a zone is told at its start.
 #[derive(Clone, Debug)]
@@ -50,6 +53,12 @@ pub struct Config {
     pub stopwatch: fn() -> Duration,
     /// Where it is measured.
     pub metrics: Metrics,
+    /// Names this build of the game. Handlers that are switched off stay so until there is another.
+    pub build: u64,
+    /// Where it notes its calls of game code, for a [`Watchdog`](crate::Watchdog).
+    pub calls: Arc<CallTracker>,
+    /// Runs as a part of each call, with its handler's name. The simulator makes game code fail by it.
+    pub before_call: Option<fn(&str, EntityId)>,
 }
 
 /// The driver's name for one gateway's link.
@@ -77,7 +86,7 @@ pub enum Event {
 #[derive(Debug)]
 pub enum Output {
     /// Run this. There is at most one at a time.
-    Store(Arc<Request>),
+    Store(Option<Stamp>, Arc<Request>),
     /// The zone has a world and an id. Join the orchestrator, and accept links meant for these.
     Registered {
         /// The world's identity.
@@ -101,6 +110,9 @@ pub enum Output {
     Gateway(GatewayKey, Batch),
     /// End this gateway's link.
     ResetGateway(GatewayKey),
+    /// The store has gone back in time, and the zone has dropped all that it held. End every link, and accept none
+    /// until it has registered again.
+    Restart,
     /// The zone is finished: cleanly, or for this reason.
     Exit(Result<(), String>),
 }
@@ -116,51 +128,6 @@ pub struct Owned {
     pub progress: Option<[u32; 2]>,
 }
 
-/// The one request that a zone has with the store. It is repeated, unchanged, until it is answered.
-#[derive(Debug, Default)]
-struct StoreCall {
-    request: Option<Arc<Request>>,
-    retry_at: Option<Time>,
-    failing: bool,
-}
-
-impl StoreCall {
-    fn start(&mut self, request: Request, outputs: &mut VecDeque<Output>) {
-        outputs.push_back(Output::Store(self.request.insert(Arc::new(request)).clone()));
-    }
-
-    fn start_at(&mut self, request: Request, at: Time) {
-        (self.request, self.retry_at) = (Some(Arc::new(request)), Some(at));
-    }
-
-    fn retry_if_due(&mut self, now: Time, outputs: &mut VecDeque<Output>) {
-        if self.retry_at.take_if(|at| *at <= now).is_some() {
-            outputs.extend(self.request.clone().map(Output::Store));
-        }
-    }
-
-    /// The reply, or `None` if the request will be repeated.
-    fn answer(&mut self, now: Time, outcome: Result<Reply, StoreError>) -> Result<Option<Reply>, String> {
-        match outcome {
-            Ok(reply) => {
-                if std::mem::take(&mut self.failing) {
-                    tracing::info!("the store answers again");
-                }
-                self.request = None;
-                Ok(Some(reply))
-            }
-            Err(error @ StoreError::Unavailable(_)) => {
-                if !std::mem::replace(&mut self.failing, true) {
-                    tracing::warn!("{error}; retrying");
-                }
-                self.retry_at = Some(now + STORE_RETRY);
-                Ok(None)
-            }
-            Err(error) => Err(error.to_string()),
-        }
-    }
-}
-
 enum State {
     Starting(Box<Startup>),
     Running(Box<Running>),
@@ -169,6 +136,11 @@ enum State {
 
 /// A zone server. It must stay on the thread that made it.
 pub struct Zone {
+    rules: Arc<Rules>,
+    config: Config,
+    /// They are made at once, so that they are exported while the zone waits for the store.
+    figures: Rc<Figures>,
+    was_told_to_stop: bool,
     state: State,
     outputs: VecDeque<Output>,
 }
@@ -176,12 +148,28 @@ pub struct Zone {
 impl Zone {
     /// A zone that starts by looking for the world in the store.
     pub fn new(rules: Arc<Rules>, config: Config) -> Self {
-        let mut outputs = VecDeque::new();
-        Self { state: State::Starting(Box::new(Startup::new(rules, config, &mut outputs))), outputs }
+        let figures = Figures::new(&config.metrics).into();
+        let mut zone = Self {
+            rules,
+            config,
+            figures,
+            was_told_to_stop: false,
+            state: State::Finished,
+            outputs: VecDeque::new(),
+        };
+        zone.start();
+        zone
+    }
+
+    fn start(&mut self) {
+        let startup =
+            Startup::new(self.rules.clone(), self.config.clone(), self.figures.clone(), &mut self.outputs);
+        self.state = State::Starting(Box::new(startup));
     }
 
     /// Takes in one event.
     pub fn handle(&mut self, now: Time, event: Event) {
+        self.was_told_to_stop |= matches!(event, Event::Stop(_));
         match &mut self.state {
             State::Starting(startup) => match startup.handle(now, event, &mut self.outputs) {
                 Ok(Some(running)) => self.state = State::Running(running),
@@ -197,8 +185,21 @@ impl Zone {
         }
     }
 
-    fn finish(&mut self, outcome: Result<(), String>) {
+    fn finish(&mut self, end: End) {
         self.state = State::Finished;
+        let outcome = match end {
+            End::Clean => Ok(()),
+            End::Failed(cause) => Err(cause),
+            End::RolledBack if self.was_told_to_stop => Err(StoreError::RolledBack.to_string()),
+            End::RolledBack => {
+                tracing::error!(
+                    "{}; this zone drops all that it holds, and starts again",
+                    StoreError::RolledBack
+                );
+                self.outputs.push_back(Output::Restart);
+                return self.start();
+            }
+        };
         self.outputs.push_back(Output::Exit(outcome));
     }
 
@@ -242,9 +243,29 @@ impl Zone {
         self.running().is_some_and(Running::is_ready)
     }
 
+    /// Whether it has yet to register. It may then be generating the world, which can take any time.
+    pub fn is_starting(&self) -> bool {
+        matches!(self.state, State::Starting(_))
+    }
+
+    /// What it would lose if it ended now, in words.
+    pub fn unsaved(&self) -> String {
+        self.running().map_or("nothing".to_owned(), Running::unsaved)
+    }
+
     /// The schema of the game that it runs, once it is registered.
     pub fn catalog(&self) -> Option<&Arc<Catalog>> {
         self.running().map(|running| running.rules.catalog())
+    }
+
+    /// The epoch of the world that it runs, or 0 until it is registered.
+    pub fn epoch(&self) -> u64 {
+        self.running().map_or(0, |running| running.epoch)
+    }
+
+    /// How many messages and topic events it has dropped.
+    pub fn dropped_messages(&self) -> u64 {
+        self.running().map_or(0, |running| running.post.overflowed)
     }
 
     /// How many entities it owns.

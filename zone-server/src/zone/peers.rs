@@ -4,6 +4,7 @@ use super::Output;
 use super::running::Running;
 use crate::world::Subscriber;
 use prost::Message;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{Role, Tick, Time, ZoneId};
@@ -42,7 +43,7 @@ struct Peer {
     gives_until: Tick,
 }
 
-/// The other zones that are not known to be dead.
+/// The other zones that are not known to be dead, whether or not they have ever been reached.
 #[derive(Debug, Default)]
 pub(super) struct Peers(BTreeMap<ZoneId, Peer>);
 
@@ -73,6 +74,12 @@ impl Peers {
     pub(super) fn is_responsive(&self, zone: ZoneId, tick: Tick) -> bool {
         self.has_room(zone)
             && self.0.get(&zone).is_some_and(|peer| peer.up && tick.since(peer.heard) <= MAX_SILENT_TICKS)
+    }
+
+    /// The peers whose feeds are arriving.
+    pub(super) fn heard_by(&self, tick: Tick) -> impl Iterator<Item = ZoneId> {
+        let is_heard = move |peer: &Peer| peer.up && tick.since(peer.heard) <= MAX_SILENT_TICKS;
+        self.0.iter().filter(move |(_, peer)| is_heard(peer)).map(|(zone, _)| *zone)
     }
 
     /// Whether `zone` is responsive, and not draining.
@@ -134,27 +141,50 @@ impl Peers {
 }
 
 impl Running {
-    /// Learns of a zone from the orchestrator. Of each pair, the higher id dials.
-    pub(super) fn meet(&mut self, zone: ZoneId, address: String) {
-        if zone < self.id && !self.roster.is_dead(zone) {
-            let peer = self.peers.0.entry(zone).or_default();
-            if !std::mem::replace(&mut peer.dialled, true) {
-                self.outputs.push_back(Output::Dial(zone, address));
-            }
+    /// Makes sure that `zone` is among the peers, so that what is meant for it waits for its link. `None` if it is no
+    /// peer.
+    fn add_peer(&mut self, zone: ZoneId) -> Option<&mut Peer> {
+        if zone == self.id || self.roster.is_dead(zone) {
+            return None;
+        }
+        if let Entry::Vacant(vacant) = self.peers.0.entry(zone) {
+            vacant.insert(Peer::default());
+            self.repeat_broadcasts_to(zone);
+        }
+        self.peers.0.get_mut(&zone)
+    }
+
+    pub(super) fn expect_peers(&mut self) {
+        for zone in self.roster.live.clone() {
+            self.add_peer(zone);
         }
     }
 
+    /// Learns of a zone from the orchestrator. Of each pair, the higher id dials.
+    pub(super) fn meet(&mut self, zone: ZoneId, address: String) {
+        let dials = zone < self.id;
+        if let Some(peer) = self.add_peer(zone)
+            && dials
+            && !std::mem::replace(&mut peer.dialled, true)
+        {
+            self.outputs.push_back(Output::Dial(zone, address));
+        }
+    }
     pub(super) fn peer(&mut self, now: Time, zone: ZoneId, link: Link<PeerFrame>) {
         match link {
-            Link::Up if zone == self.id || self.roster.is_dead(zone) => {
-                self.outputs.push_back(Output::ForgetPeer(zone))
-            }
             Link::Up => {
-                let peer = self.peers.0.entry(zone).or_default();
-                (peer.up, peer.sent) = (true, 0);
+                let Some(peer) = self.add_peer(zone) else {
+                    return self.outputs.push_back(Output::ForgetPeer(zone));
+                };
+                peer.up = true;
+                peer.sent = 0;
                 self.view.connect(zone, false);
             }
-            Link::Down => self.link_down(zone),
+            Link::Down => {
+                self.link_down(zone);
+                // The orchestrator fences a crashed zone once nobody says that they hear it.
+                self.pulse.hurry(now);
+            }
             Link::Frame(frame) => {
                 if let Err(error) = self.peer_frame(now, zone, frame) {
                     self.reset_peer(zone, error);

@@ -10,6 +10,7 @@ use super::mail::Mailbox;
 use super::messages::Post;
 use super::moves::Moves;
 use super::peers::Peers;
+use super::startup::Registration;
 use super::topics::Broadcasts;
 use super::traces::Traces;
 use super::{Config, Event, GatewayKey, Output, StoreCall, load};
@@ -31,12 +32,20 @@ use worldmesh_store::Roster;
 /// the most ends a game whose handlers answer each other for ever.
 const LAST_TICKS: RangeInclusive<u32> = 3..=15;
 
-/// An error ends the zone, with this outcome.
-pub(super) type Flow = Result<(), Result<(), String>>;
+/// How an incarnation ends.
+pub(super) enum End {
+    Clean,
+    Failed(String),
+    /// The store has gone back in time.
+    RolledBack,
+}
+
+pub(super) type Flow = Result<(), End>;
 
 pub(super) struct Running {
     pub(super) id: ZoneId,
     pub(super) world_id: u64,
+    pub(super) epoch: u64,
     pub(super) address: String,
     pub(super) rules: Arc<Rules>,
     pub(super) world: World,
@@ -78,18 +87,19 @@ impl Running {
         rules: Arc<Rules>,
         config: Config,
         figures: Rc<Figures>,
-        world_id: u64,
-        id: ZoneId,
-        roster: Roster,
+        stored: &worldmesh_store::World,
+        Registration { id, roster, first_serial }: Registration,
+        store: StoreCall,
     ) -> Self {
         let catalog = rules.catalog();
         let mut view = Subscriber::new(catalog.clone(), Role::Server);
         view.connect(id, true);
         let mut running = Self {
             id,
-            world_id,
+            world_id: stored.identity(),
+            epoch: stored.epoch,
+            world: World::new(id, rules.clone(), &config),
             address: config.address,
-            world: World::new(id, rules.clone(), config.stopwatch),
             view,
             coverage: Coverage::new(catalog.settings(), catalog.range_m()),
             ticker: Ticker::new(catalog.settings().tick_rate, config.pacing),
@@ -103,7 +113,7 @@ impl Running {
             mailbox: Mailbox::default(),
             claims: Claims::default(),
             instances: Instances::default(),
-            store: StoreCall::default(),
+            store,
             commits: Schedule::default(),
             pulse: Pulse::default(),
             chores_at: Tick(0),
@@ -118,6 +128,8 @@ impl Running {
             outputs: VecDeque::new(),
             rules,
         };
+        running.world.effects.serial = first_serial;
+        running.expect_peers();
         running.flush();
         running
     }

@@ -4,7 +4,7 @@
 //! two versions of a game ever run one world at once.
 
 use super::figures::Figures;
-use super::running::Running;
+use super::running::{End, Running};
 use super::{Config, Event, Output, StoreCall};
 use crate::game::Rules;
 use std::collections::VecDeque;
@@ -27,22 +27,33 @@ struct Waiting {
     progress: Option<(Vec<ZoneId>, Vec<u64>)>,
 }
 
+/// What the store has given an incarnation.
+pub(super) struct Registration {
+    pub(super) id: ZoneId,
+    pub(super) roster: Roster,
+    pub(super) first_serial: u64,
+}
+
 pub(super) struct Startup {
     rules: Arc<Rules>,
     config: Config,
-    /// They are made at once, so that they are exported while the zone waits for the store.
     figures: Rc<Figures>,
     pub(super) store: StoreCall,
     waiting: Option<Waiting>,
     /// The world that it is registering with.
     world: Option<World>,
-    registered: Option<(ZoneId, Roster)>,
+    registered: Option<Registration>,
     stop: bool,
 }
 
 impl Startup {
-    pub(super) fn new(rules: Arc<Rules>, config: Config, outputs: &mut VecDeque<Output>) -> Self {
-        let (mut store, figures) = (StoreCall::default(), Figures::new(&config.metrics).into());
+    pub(super) fn new(
+        rules: Arc<Rules>,
+        config: Config,
+        figures: Rc<Figures>,
+        outputs: &mut VecDeque<Output>,
+    ) -> Self {
+        let mut store = StoreCall::default();
         store.start(Request::ReadWorld, outputs);
         Self { rules, figures, config, store, waiting: None, world: None, registered: None, stop: false }
     }
@@ -53,11 +64,11 @@ impl Startup {
         now: Time,
         event: Event,
         outputs: &mut VecDeque<Output>,
-    ) -> Result<Option<Box<Running>>, Result<(), String>> {
+    ) -> Result<Option<Box<Running>>, End> {
         let was_patch = matches!(self.store.request.as_deref(), Some(Request::Patch { .. }));
         let reply = match event {
-            Event::Store(outcome) => self.store.answer(now, outcome).map_err(Err)?,
-            Event::Stop(_) if self.world.is_none() => return Err(Ok(())),
+            Event::Store(outcome) => self.store.answer(now, outcome)?,
+            Event::Stop(_) if self.world.is_none() => return Err(End::Clean),
             // An incarnation that is being registered must also be marked dead.
             Event::Stop(_) => {
                 self.stop = true;
@@ -67,22 +78,43 @@ impl Startup {
         };
         match reply {
             None => {}
-            Some(Reply::World(None)) => self.store.start(self.generate(now).map_err(Err)?, outputs),
+            Some(Reply::World(None)) => {
+                self.store = StoreCall::default();
+                self.store.start(self.generate(now).map_err(End::Failed)?, outputs);
+            }
             Some(Reply::World(Some(world))) => match self.registered.take() {
+                Some(_) if self.world.as_ref().is_some_and(|first| first.epoch != world.epoch) => {
+                    return Err(End::RolledBack);
+                }
                 Some(registered) => return Ok(Some(self.run(&world, registered, outputs))),
                 None => {
-                    let request = self.approach(now, world, was_patch).map_err(Err)?;
+                    self.store.write_to(&world, self.writer_entropy(now));
+                    let request = self.approach(now, world, was_patch).map_err(End::Failed)?;
                     self.store.start(request, outputs);
                 }
             },
-            Some(Reply::Survey(survey)) => self.wait_for_old_zones(now, survey).map_err(Err)?,
-            Some(Reply::Registered(zone, roster, _)) => {
-                self.registered = Some((zone, roster));
+            Some(Reply::Survey(survey)) => self.wait_for_old_zones(now, survey).map_err(End::Failed)?,
+            Some(Reply::Released(released)) => {
+                if released > 0 {
+                    tracing::info!(released, "this is a new build of the game, so entities leave quarantine");
+                }
+                self.store.start(Request::Register, outputs);
+            }
+            Some(Reply::Registered(id, roster, first_serial)) => {
+                self.registered = Some(Registration { id, roster, first_serial });
                 self.store.start(Request::ReadWorld, outputs);
             }
             Some(reply) => unreachable!("the store answered another question: {reply:?}"),
         }
         Ok(None)
+    }
+
+    /// Zones may share their `entropy`, as those of the simulator do.
+    fn writer_entropy(&self, now: Time) -> u64 {
+        let Config { entropy, unix_at_start, address, .. } = &self.config;
+        let parts =
+            address.bytes().map(u64::from).chain([*entropy, (*unix_at_start + now).as_nanos() as u64]);
+        Rng::from_parts(&Vec::from_iter(parts)).bits()
     }
 
     fn generate(&self, now: Time) -> Result<Request, String> {
@@ -124,7 +156,7 @@ impl Startup {
             tracing::info!("the world is patched from version {version} to version {own}");
         }
         self.world = Some(world);
-        Ok(Request::Register)
+        Ok(Request::AnnounceBuild(self.config.build))
     }
 
     /// Zones that have crashed count as alive until an orchestrator buries them, and that is worth any wait.
@@ -157,13 +189,14 @@ impl Startup {
     }
 
     fn run(
-        &self,
+        &mut self,
         world: &World,
-        (zone, roster): (ZoneId, Roster),
+        registration: Registration,
         outputs: &mut VecDeque<Output>,
     ) -> Box<Running> {
         let (rules, config, figures) = (self.rules.clone(), self.config.clone(), self.figures.clone());
-        let mut running = Running::new(rules, config, figures, world.identity(), zone, roster);
+        let (zone, store) = (registration.id, std::mem::take(&mut self.store));
+        let mut running = Running::new(rules, config, figures, world, registration, store);
         if self.world.as_ref() == Some(world) {
             outputs.push_back(Output::Registered { world: world.identity(), zone });
         } else {

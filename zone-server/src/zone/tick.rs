@@ -14,6 +14,7 @@ impl Running {
     pub(super) fn run_tick(&mut self, now: Time, tick: Tick) {
         let elapsed = self.ticker.last().map_or(1, |last| tick.since(last));
         self.ticker.ran(tick);
+        self.world.calls.begin_tick(tick);
         self.figures.vitals.advanced(elapsed);
         let mut laps = Laps::start(&self.figures.phases.feeds);
 
@@ -102,7 +103,12 @@ impl Running {
             self.figures.undone.add(calls);
             tracing::error!(calls, %entity, "game code was undone, because {cause}");
         }
-        let Mishaps { quarantined, dropped_events, resources } = std::mem::take(&mut self.world.mishaps);
+        let Mishaps { quarantined, dropped_events, resources, excused } =
+            std::mem::take(&mut self.world.mishaps);
+        if let (calls, Some((entity, cause))) = excused {
+            self.figures.undone.add(calls);
+            tracing::error!(calls, %entity, "game code was undone, because {cause}");
+        }
         if let (hooks, Some(cause)) = resources {
             self.figures.undone.add(hooks);
             tracing::error!(hooks, "a hook failed: {cause}");
@@ -111,10 +117,14 @@ impl Running {
             self.figures.quarantines.add(entities);
             tracing::error!(entities, %first, "an entity is quarantined, because {cause}");
         }
-        self.figures.dropped_messages.add(self.post.overflowed);
+        let dropped_messages = self.post.take_newly_dropped();
+        self.figures.dropped_messages.add(dropped_messages);
         self.figures.dropped_events.add(dropped_events);
-        if let dropped @ 1.. = std::mem::take(&mut self.post.overflowed) + dropped_events {
-            tracing::error!(dropped, "messages or events were dropped, because a queue was full");
+        if let dropped @ 1.. = dropped_messages + dropped_events {
+            tracing::error!(
+                dropped,
+                "messages or events were dropped, because a queue was full or a link was down for too long"
+            );
         }
     }
 

@@ -5,15 +5,14 @@
 //! `cargo test --test cli keep_this_release -- --ignored`.
 
 mod game;
-mod servers;
 
 use crate::caller::{OLDEST, account, id, keyed};
 use crate::cluster::{Site, wait_for_ticks};
+use crate::own_game::{Servers, order};
 use crate::process::eventually;
 use crate::store::SQLITE_FILE;
 use game::{STONES, v1, v2};
 use serde_json::{Value, json};
-use servers::{Servers, order};
 use std::fs;
 use std::path::{Path, PathBuf};
 use worldmesh_proto::outside::v1::Target;

@@ -2,7 +2,7 @@
 
 use worldmesh_model::prelude::*;
 
-/// Puts an item that was paid for in a player's bag. If the bag is full, it becomes a dead letter.
+/// Puts an item that was paid for in a player's bag. If the bag is full, it waits until there is room.
 #[derive(Message, Clone, Copy, Debug)]
 #[net(id = 16, durable, outside)]
 pub struct Grant {

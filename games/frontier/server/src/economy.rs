@@ -43,7 +43,7 @@ fn loot(game: &mut Game) {
 fn credit(cx: &mut Context, purse: &mut Purse, gold: u32) {
     match purse.gold.checked_add(gold) {
         Some(sum) => purse.gold = sum,
-        None => cx.refuse(),
+        None => cx.defer(),
     }
 }
 
@@ -94,7 +94,7 @@ fn trades(game: &mut Game) {
         cx.tell(Declined);
     });
     game.on::<Goods, (&mut Slots, &mut Purse)>(|cx, goods, (mut slots, mut purse)| {
-        let Some(slot) = slots.0.iter_mut().rfind(|item| **item == 0) else { return cx.refuse() };
+        let Some(slot) = slots.0.iter_mut().rfind(|item| **item == 0) else { return cx.defer() };
         (*slot, purse.offers, purse.bought) = (goods.0, purse.offers - 1, purse.bought + 1);
         cx.tell(Bought { number: purse.bought, item: goods.0 });
         cx.emit(Traded { seller: cx.sender(), item: goods.0 });

@@ -5,10 +5,10 @@ use worldmesh::prelude::*;
 use worldmesh_frontier_rules::*;
 
 pub(crate) fn build(game: &mut Game) {
-    game.on::<Grant, (&Name, &mut Bag, &mut Minted)>(
+    game.named("the shop").on::<Grant, (&Name, &mut Bag, &mut Minted)>(
         |cx, Grant { item, order }, (name, mut bag, mut minted)| {
             if bag.0.push(item).is_err() {
-                return cx.refuse();
+                return cx.defer();
             }
             minted.items += u64::from(item);
             cx.emit(Granted { order, item, player: name.0 });

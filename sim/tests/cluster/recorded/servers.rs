@@ -37,6 +37,9 @@ impl Servers {
             pacing: Pacing::default(),
             stopwatch: || Duration::ZERO,
             metrics: Default::default(),
+            build: 1,
+            calls: Default::default(),
+            before_call: None,
         };
         let mut servers = Self {
             now: Duration::ZERO,
@@ -97,7 +100,7 @@ impl Servers {
     fn obey_orchestrator(&mut self) -> Option<()> {
         use orchestrator::{Event, Output};
         match self.orchestrator.poll_output()? {
-            Output::Store(tag, request) => {
+            Output::Store(tag, _, request) => {
                 self.orchestrator.handle(self.now, Event::Store(tag, self.store.execute(&request)))
             }
             Output::Member(ZONE, frame) => {
@@ -114,7 +117,9 @@ impl Servers {
     fn obey_zone(&mut self) -> Option<()> {
         use zone::{Event, Output};
         match self.zone.poll_output()? {
-            Output::Store(request) => self.zone.handle(self.now, Event::Store(self.store.execute(&request))),
+            Output::Store(_, request) => {
+                self.zone.handle(self.now, Event::Store(self.store.execute(&request)))
+            }
             Output::Registered { .. } => {
                 self.orchestrator.handle(self.now, orchestrator::Event::Member(ZONE, Link::Up));
                 self.zone.handle(self.now, Event::Orchestrator(Link::Up));

@@ -1,6 +1,6 @@
 //! The relay's players: numbered RPCs, each filed in a register, and events whose order the bot checks.
 
-use super::{Slips, somewhere};
+use super::{RUNNERS, Slips, somewhere};
 use crate::ground::*;
 use std::collections::BTreeSet;
 use worldmesh_client::{Behaviour, Client, Heard, InputError};
@@ -40,6 +40,11 @@ struct Register(Place, Slips, Filed);
 #[net(id = 3, durable)]
 struct File(u32, u32);
 
+/// Asks a runner to file a bot's order. It is not durable, so only the runner's commit makes it last.
+#[derive(Message, Clone, Copy)]
+#[net(id = 4)]
+struct Forward(u32, u32);
+
 /// The bot, its order's number, and the last of its mailed orders that it has heard was sealed.
 #[derive(Rpc, Clone, Copy)]
 #[net(id = 1)]
@@ -54,9 +59,10 @@ struct Echo(u64, u32);
 #[net(id = 2, committed)]
 struct Sealed(u32);
 
-/// An order's number, modulo 3, says which lasting effect it has. The third sort has none.
+/// An order's number, modulo 4, says which lasting effect it has. The fourth sort has none.
 const MAILED: u32 = 0;
 const SPAWNED: u32 = 1;
+const RELAYED: u32 = 2;
 
 /// An order changes nothing durable in its avatar, so only the zone's own care keeps it from running twice.
 pub(super) fn add(game: &mut Game) {
@@ -69,15 +75,19 @@ pub(super) fn add(game: &mut Game) {
     game.on_rpc::<Order, (&Place, &mut Life)>(|cx, Order(bot, number, sealed), (place, mut life)| {
         *life = Life(if life.1 == 0 { cx.rng().bits() } else { life.0 }, life.1 + 1);
         cx.tell(Echo(life.0, life.1));
-        match number % 3 {
+        match number % 4 {
             MAILED => cx.send(Recipient::keyed::<Register>(&bot.to_string()), File(number, sealed)),
             SPAWNED => _ = cx.spawn(Receipt(*place, Stub(bot, number))),
+            RELAYED => cx.send(generated(1 + u64::from(number) % RUNNERS as u64), Forward(bot, number)),
             _ => return,
         }
         // A committed event also ties its avatar to the commit, which would hide a failure to do so without.
-        if number.is_multiple_of(2) {
+        if (number / 4).is_multiple_of(2) {
             cx.tell(Sealed(number));
         }
+    });
+    game.on::<Forward, ()>(|cx, Forward(bot, number), ()| {
+        cx.send(Recipient::keyed::<Register>(&bot.to_string()), File(number, 0));
     });
     game.system::<&Stub>(Phase::Settle, |cx, Stub(bot, number)| {
         if cx.rng().chance(0.2) {
@@ -86,6 +96,10 @@ pub(super) fn add(game: &mut Game) {
         }
     });
     game.on::<File, (&mut Filed, &mut Slips)>(|cx, File(number, sealed), (mut filed, mut slips)| {
+        // Only an order of another sort can then make room.
+        if number % 4 == MAILED && filed.0.map(u64::count_ones).iter().sum::<u32>() % 5 == 4 {
+            return cx.defer();
+        }
         let has = |number: u32| filed.0[number as usize / 64] >> (number % 64) & 1 == 1;
         slips.orders_repeated += u32::from(has(number));
         slips.seals_broken += u32::from(sealed != 0 && !has(sealed));
@@ -133,13 +147,19 @@ impl Behaviour for Customer {
             }
         } else if let Some(Sealed(number)) = event.get() {
             let last = std::mem::replace(&mut self.sealed, number);
-            self.sealed_mail = if number % 3 == MAILED { number } else { self.sealed_mail };
+            self.sealed_mail = if number % 4 == MAILED { number } else { self.sealed_mail };
             self.seals += 1;
             if number <= last || number > self.orders {
                 return Err(format!("bot {bot} heard that order {number} was sealed after order {last}"));
             }
         }
         Ok(())
+    }
+
+    fn rolled_back(&mut self) {
+        self.sealed_mail = 0;
+        // The world may live through the same ticks again, with the same random numbers.
+        self.lives.clear();
     }
 
     fn trades(&self) -> u64 {

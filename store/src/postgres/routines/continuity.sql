@@ -43,9 +43,11 @@ BEGIN
 END $$;
 
 CREATE FUNCTION age_us() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    latest bigint := now_us() + {CLOCK_LEAD_S}::bigint * 1000000;
 BEGIN
-    RETURN (SELECT CASE WHEN created_unix_us BETWEEN 0 AND now_us()
-                        THEN least(now_us() - created_unix_us, {LIFETIME_S}::bigint * 1000000) ELSE 0 END FROM world);
+    RETURN (SELECT CASE WHEN created_unix_us BETWEEN 0 AND latest
+                        THEN least(latest - created_unix_us, {LIFETIME_S}::bigint * 1000000) ELSE 0 END FROM world);
 END $$;
 
 CREATE FUNCTION key_ceiling() RETURNS bigint RETURN {FIRST_KEY_CEILING} + age_us() * {KEYS_PER_S} / 1000000;
@@ -53,7 +55,7 @@ CREATE FUNCTION key_ceiling() RETURNS bigint RETURN {FIRST_KEY_CEILING} + age_us
 CREATE FUNCTION jump_ids() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE counters SET world_serial = greatest(world_serial, key_ceiling()),
-                        newest_zone = greatest(newest_zone, age_us() / 1000000 / {SECONDS_PER_ZONE});
+                        newest_zone = greatest(newest_zone, (age_us() / 1000000 - {CLOCK_LEAD_S}) / {SECONDS_PER_ZONE});
 END $$;
 
 -- The ids jump at the new epoch's first write, since it has had no writer.
@@ -145,7 +147,7 @@ BEGIN
     END IF;
 
     -- A world that was just generated has had no time to be copied.
-    IF now_us() - greatest((SELECT max(seen_unix_us) FROM witness WHERE epoch = s.epoch),
+    IF now_us() - coalesce((SELECT max(seen_unix_us) FROM witness WHERE epoch = s.epoch),
                            CASE WHEN s.epoch = 1 THEN present.created_unix_us END, 0) > {SILENCE_US} THEN
         PERFORM jump_ids();
     END IF;

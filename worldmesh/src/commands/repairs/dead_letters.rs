@@ -14,7 +14,7 @@ fn no_letter(id: u64) -> Failure {
 impl Opened {
     fn dead_letter(&mut self, mail: &Mail) -> Value {
         let mut letter = self.legend.letter(mail);
-        // The store keeps no cause, only where the letter has been.
+        // A letter that died in an earlier release has no reason, only where it has been.
         let there = match mail.returned_by {
             Some(_) => "its receiver refused it or was gone",
             None => "nobody had its receiver's name",
@@ -23,7 +23,7 @@ impl Opened {
             true => "it came from outside",
             false => "its sender refused it or was gone",
         };
-        letter["cause"] = format!("{there}, and {back}").into();
+        letter["cause"] = mail.reason.clone().unwrap_or_else(|| format!("{there}, and {back}")).into();
         letter
     }
 }

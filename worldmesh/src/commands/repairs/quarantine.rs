@@ -1,12 +1,12 @@
 //! `quarantine`: the entities that were set aside.
 
-use super::{page, show};
+use super::{Opened, page, show};
 use crate::arguments::{Listing, Quarantine};
 use crate::console::Console;
 use crate::failure::Failure;
-use serde_json::json;
+use serde_json::{Value, json};
 use worldmesh_model::EntityId;
-use worldmesh_store::{Reply, Request};
+use worldmesh_store::{Breaker, Reply, Request, breakers};
 
 fn not_quarantined(id: EntityId) -> Failure {
     Failure::input(format!("entity {id} is not quarantined; `quarantine list` shows those that are"))
@@ -49,6 +49,20 @@ fn list(Listing { after, limit, stored }: Listing, console: &Console) -> Result<
         entity
     };
     let entities = Vec::from_iter(rows.iter().map(brief));
-    let lines = show::list(entities.iter().map(show::quarantined), &next, "No entity is quarantined.");
-    show::print(console, &json!({ "entities": entities, "next": next }), lines)
+    let handlers = switched_off(&mut world)?;
+    let mut lines = show::list(entities.iter().map(show::quarantined), &next, "No entity is quarantined.");
+    lines.extend(handlers.iter().map(show::handler));
+    show::print(console, &json!({ "entities": entities, "next": next, "handlers": handlers }), lines)
+}
+
+fn switched_off(world: &mut Opened) -> Result<Vec<Value>, Failure> {
+    let strikes = match world.ask(&Request::Inspect)? {
+        Reply::Inspection(inspection) => inspection.strikes,
+        reply => unreachable!("the store answered another question: {reply:?}"),
+    };
+    let describe = |(name, breaker)| {
+        let cause = strikes.iter().rfind(|strike| strike.handler == name).map(|last| &last.cause);
+        json!({ "name": name, "restricted": breaker == Breaker::Restricted, "cause": cause })
+    };
+    Ok(breakers(&strikes).into_iter().map(describe).collect())
 }

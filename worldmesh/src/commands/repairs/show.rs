@@ -75,12 +75,18 @@ pub(super) fn quarantined(entity: &Value) -> String {
     format!("{}  {kind}{}: {}", plain(&entity["id"]), name.unwrap_or_default(), plain(&entity["quarantine"]))
 }
 
+pub(super) fn handler(handler: &Value) -> String {
+    let whom = if handler["restricted"] == true { " for accounts that have never used it" } else { "" };
+    format!("{} is switched off{whom}: {}", plain(&handler["name"]), plain(&handler["cause"]))
+}
+
 pub(super) fn letter(letter: &Value) -> String {
     let of = |name: &str| given(&letter[name]);
     let name = of("name").unwrap_or("A message".to_owned());
     let body = of("fields").unwrap_or_else(|| format!("(unreadable: {})", plain(&letter["unreadable"])));
     let (from, to) = (plain(&letter["sender"]), of("receiver").unwrap_or("nobody".to_owned()));
-    let fate = of("cause").or((letter["returned"] == true).then(|| "it has bounced".to_owned()));
+    let is = |flag: &str, words: &str| (letter[flag] == true).then(|| words.to_owned());
+    let fate = of("cause").or(is("waiting", "it is deferred")).or(is("returned", "it has bounced"));
     let fate = fate.map(|fate| format!(": {fate}")).unwrap_or_default();
     format!("{}  {name} {body} from {from} to {to} in tick {}{fate}", letter["id"], letter["tick"])
 }

@@ -1,26 +1,32 @@
 //! Drives a [`Zone`] on a thread of its own, with gRPC links, a store worker and the real clock.
 
+mod grpc;
+mod hangs;
+
+pub use hangs::RECORD_WITHIN;
+
 use crate::game::Rules;
 use crate::store_figures::StoreFigures;
-use crate::{Config, Event, GatewayKey, Output, Zone};
+use crate::{CallTracker, Config, Event, Output, Watchdog, Zone};
 use anyhow::{Context, anyhow, bail};
+use grpc::{Entrances, Service};
+use hangs::HangReporter;
 use prost::Message;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 use tokio::net::TcpListener;
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::transport::Endpoint;
-use tonic::{Request, Response, Status, Streaming};
 use worldmesh_model::ZoneId;
 use worldmesh_model::clock::Pacing;
 use worldmesh_proto::MAX_MESSAGE_BYTES;
 use worldmesh_proto::control::v1::{Page, member_frame};
-use worldmesh_proto::zone::v1::zone_service_server::{self, ZoneService, ZoneServiceServer};
-use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
+use worldmesh_proto::zone::v1::zone_service_server::{self, ZoneServiceServer};
 use worldmesh_service::{
-    self as service, Acceptor, Alarm, Clock, CpuClock, Links, Metrics, OrchestratorLink, Outgoing, Readiness,
+    self as service, Alarm, Clock, CpuClock, Heartbeat, Links, Metrics, OrchestratorLink, Readiness,
     SAMPLE_EVERY, Spent,
 };
 use worldmesh_store::{Store, Worker};
@@ -54,44 +60,26 @@ pub struct ZoneServer {
     pub readiness: Readiness,
 }
 
-struct Service {
-    /// Set once the zone has an id.
-    key: Arc<OnceLock<String>>,
-    peers: Acceptor<ZoneId, PeerFrame, PeerFrame>,
-    gateways: Acceptor<GatewayKey, GatewayFrame, Batch>,
-    gateways_seen: AtomicU64,
-}
-
-#[tonic::async_trait]
-impl ZoneService for Service {
-    type PeerStream = Outgoing<PeerFrame>;
-    type FeedStream = Outgoing<Batch>;
-
-    async fn peer(
-        &self,
-        request: Request<Streaming<PeerFrame>>,
-    ) -> Result<Response<Self::PeerStream>, Status> {
-        let from = service::zone_call_origin(request.metadata(), self.key.get())?;
-        Ok(self.peers.accept(ZoneId(from), request.into_inner()))
-    }
-
-    async fn feed(
-        &self,
-        request: Request<Streaming<GatewayFrame>>,
-    ) -> Result<Response<Self::FeedStream>, Status> {
-        service::zone_call_origin(request.metadata(), self.key.get())?;
-        let key = GatewayKey(self.gateways_seen.fetch_add(1, Ordering::Relaxed));
-        Ok(self.gateways.accept(key, request.into_inner()))
-    }
-}
-
 /// Runs a zone until `stop`, or an operator's drain. It then gives away what it can, commits the rest, and marks
-/// itself dead. Dropping the future ends it at once, as a crash would.
+/// itself dead. Dropping the future ends it at once, as a crash would. If game code hangs it fails, and the
+/// process must then end, since nothing else stops that code.
 pub async fn serve(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()> {
-    service::on_own_thread("zone", move || drive(server, stop)).await
+    let (hand_over, reporter) = oneshot::channel();
+    let driven = service::on_own_thread("zone", move |heartbeat| drive(server, heartbeat, hand_over, stop));
+    let hang = async { Some(HangReporter::run(reporter.await.ok()?).await) };
+    tokio::select! {
+        outcome = driven => outcome,
+        Some(error) = hang => Err(error),
+    }
 }
 
-async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()> {
+async fn drive(
+    server: ZoneServer,
+    heartbeat: Heartbeat,
+    hand_over: oneshot::Sender<HangReporter>,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
+    heartbeat.excuse(true);
     let ZoneServer {
         rules,
         page,
@@ -111,14 +99,9 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
     let mut peers = Links::default().measured(&metrics, "zone");
     let mut gateways = Links::default().measured(&metrics, "gateway");
     let mut orchestrator = OrchestratorLink::default().measured(&metrics, "orchestrator");
-    let key = Arc::new(OnceLock::new());
-    let grpc = Service {
-        key: key.clone(),
-        peers: peers.acceptor(),
-        gateways: gateways.acceptor(),
-        gateways_seen: 0.into(),
-    };
-    let routes = Routes::new(ZoneServiceServer::new(grpc).max_decoding_message_size(MAX_MESSAGE_BYTES));
+    let grpc = Arc::new(Service::default());
+    let routes =
+        Routes::new(ZoneServiceServer::from_arc(grpc.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES));
     let _grpc = service::serve_grpc(
         (listener, &trust),
         routes,
@@ -128,7 +111,15 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
 
     let (clock, mut alarm, mut cpu) = (Clock::start(), Alarm::default(), CpuClock::start());
-    let entropy = service::entropy()?;
+    let (entropy, build) = (service::entropy()?, service::build_id()?);
+    let (calls, own_id) = (Arc::new(CallTracker::default()), Arc::new(AtomicU32::new(0)));
+    _ = hand_over.send(HangReporter {
+        watchdog: Watchdog::new(calls.clone(), rules.clone(), build),
+        store: store.share(),
+        orchestrators: orchestrators.clone(),
+        trust: trust.clone(),
+        zone: own_id.clone(),
+    });
     let config = Config {
         address: address.clone(),
         unix_at_start: clock.unix_at_start(),
@@ -136,24 +127,33 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
         pacing,
         stopwatch: service::stopwatch,
         metrics: metrics.clone(),
+        build,
+        calls,
+        before_call: None,
     };
     let mut zone = Zone::new(rules, config);
     let (mut identity, mut give_up_at, mut sent_bytes) = ((0, ZoneId::default()), None, 0);
     let mut sample_at = Duration::ZERO;
-    let span = tracing::error_span!("zone", id = tracing::field::Empty).entered();
+    let mut _span = tracing::error_span!("zone").entered();
+    let mut store_error = None;
     loop {
+        heartbeat.beat();
+        heartbeat.excuse(zone.is_starting());
         while let Some(output) = zone.poll_output() {
             match output {
-                Output::Store(request) => {
+                Output::Store(stamp, request) => {
                     figures.asked(clock.now(), &request);
-                    store.submit((), None, request).expect("there is one request at a time");
+                    store.submit((), stamp, request).expect("there is one request at a time");
                 }
                 Output::Registered { world, zone } => {
                     identity = (world, zone);
-                    key.get_or_init(|| service::zone_call_key(world, zone.0));
+                    own_id.store(zone.0, Ordering::Relaxed);
+                    let key = service::zone_call_key(world, zone.0);
+                    grpc.set(Some(Entrances { key, peers: peers.acceptor(), gateways: gateways.acceptor() }));
                     orchestrator = OrchestratorLink::join(orchestrators.clone(), trust.clone())
                         .measured(&metrics, "orchestrator");
-                    span.record("id", zone.0);
+                    drop(_span);
+                    _span = tracing::error_span!("zone", id = zone.0).entered();
                     tracing::info!("registered, at {address}");
                 }
                 Output::Orchestrator(mut frame) => {
@@ -195,6 +195,12 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
                     gateways.send(gateway, batch);
                 }
                 Output::ResetGateway(gateway) => gateways.reset(gateway),
+                Output::Restart => {
+                    grpc.set(None);
+                    peers = Links::default().measured(&metrics, "zone");
+                    gateways = Links::default().measured(&metrics, "gateway");
+                    orchestrator = OrchestratorLink::default().measured(&metrics, "orchestrator");
+                }
                 Output::Exit(outcome) => {
                     return outcome
                         .inspect(|()| tracing::info!("stopped, with everything saved"))
@@ -216,6 +222,7 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
             Ok(tokio::select! {
                 ((), outcome) = store.next() => {
                     figures.answered(clock.now(), &outcome);
+                    store_error = outcome.as_ref().err().cloned();
                     Event::Store(outcome)
                 }
                 ((), link) = orchestrator.next() => Event::Orchestrator(link),
@@ -225,7 +232,11 @@ async fn drive(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()
                     give_up_at = Some(clock.now() + STOP_WITHIN.max(drain_within + COMMIT_WITHIN));
                     Event::Stop(drain_within)
                 }
-                () = clock.sleep_until(give_up_at) => bail!("the store did not take the last commit in time; recent changes are lost"),
+                () = clock.sleep_until(give_up_at) => {
+                    let cause = store_error.as_ref().map_or("it does not answer".to_owned(), ToString::to_string);
+                    let lost = zone.unsaved();
+                    bail!("the store did not take this zone's last commit in time ({cause}), so {lost} is lost")
+                }
             })
         };
         if let Some(event) = alarm.race(&clock, wake_at, event).await {

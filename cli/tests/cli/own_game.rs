@@ -1,4 +1,4 @@
-//! The stock program's orchestrator and gateway, with a zone of the kept worlds' game in this process.
+//! The stock program's orchestrator and gateway, with a zone of a test's own game in this process.
 
 use crate::caller::Caller;
 use crate::cluster::{Server, Site};
@@ -29,21 +29,31 @@ pub struct Servers<'a> {
 pub struct Zone {
     rules: Arc<Rules>,
     stop: CancellationToken,
-    task: JoinHandle<()>,
+    task: JoinHandle<Result<(), String>>,
     runtime: Runtime,
 }
 
 impl Zone {
     pub fn stop(self) {
         self.stop.cancel();
-        self.runtime.block_on(self.task).unwrap();
+        self.end().unwrap();
+    }
+
+    pub fn end(self) -> Result<(), String> {
+        self.runtime.block_on(self.task).unwrap()
     }
 }
 
 /// The message `name`, whose one field is `number`.
 pub fn order(key: &str, target: Option<Target>, name: &str, number: u32) -> SendRequest {
     let fields_json = json!({ "0": number }).to_string();
-    SendRequest { idempotency_key: key.into(), target, name: name.into(), fields_json }
+    SendRequest {
+        idempotency_key: key.into(),
+        target,
+        name: name.into(),
+        fields_json,
+        ..SendRequest::default()
+    }
 }
 
 impl<'a> Servers<'a> {
@@ -79,7 +89,7 @@ impl<'a> Servers<'a> {
         };
         let (readiness, stop) = (server.readiness.clone(), CancellationToken::new());
         let serving = worldmesh_zone_server::serve(server, stop.clone());
-        let mut task = runtime.spawn(async { serving.await.unwrap() });
+        let mut task = runtime.spawn(async { serving.await.map_err(|error| error.to_string()) });
         block_on(async {
             tokio::select! {
                 () = readiness.wait() => {}

@@ -1,0 +1,62 @@
+//! The zone's gRPC service, which turns the calls of peers and gateways into links.
+
+use crate::GatewayKey;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{PoisonError, RwLock};
+use tonic::{Request, Response, Status, Streaming};
+use worldmesh_model::ZoneId;
+use worldmesh_proto::zone::v1::zone_service_server::ZoneService;
+use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
+use worldmesh_service::{self as service, Acceptor, Outgoing};
+
+/// The ways in to one incarnation. They are replaced together, so no link that was meant for one reaches the next.
+#[derive(Clone)]
+pub(super) struct Entrances {
+    /// What callers must name.
+    pub(super) key: String,
+    pub(super) peers: Acceptor<ZoneId, PeerFrame, PeerFrame>,
+    pub(super) gateways: Acceptor<GatewayKey, GatewayFrame, Batch>,
+}
+
+#[derive(Default)]
+pub(super) struct Service {
+    /// `None` while the zone has no id.
+    entrances: RwLock<Option<Entrances>>,
+    gateways_seen: AtomicU64,
+}
+
+impl Service {
+    pub(super) fn set(&self, entrances: Option<Entrances>) {
+        *self.entrances.write().unwrap_or_else(PoisonError::into_inner) = entrances;
+    }
+
+    /// Gives the caller's zone id too.
+    fn admit<T>(&self, request: &Request<T>) -> Result<(Entrances, u32), Status> {
+        let entrances = self.entrances.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let from = service::zone_call_origin(request.metadata(), entrances.as_ref().map(|it| &it.key))?;
+        Ok((entrances.expect("a call is refused while there is no key"), from))
+    }
+}
+
+#[tonic::async_trait]
+impl ZoneService for Service {
+    type PeerStream = Outgoing<PeerFrame>;
+    type FeedStream = Outgoing<Batch>;
+
+    async fn peer(
+        &self,
+        request: Request<Streaming<PeerFrame>>,
+    ) -> Result<Response<Self::PeerStream>, Status> {
+        let (entrances, from) = self.admit(&request)?;
+        Ok(entrances.peers.accept(ZoneId(from), request.into_inner()))
+    }
+
+    async fn feed(
+        &self,
+        request: Request<Streaming<GatewayFrame>>,
+    ) -> Result<Response<Self::FeedStream>, Status> {
+        let (entrances, _) = self.admit(&request)?;
+        let key = GatewayKey(self.gateways_seen.fetch_add(1, Ordering::Relaxed));
+        Ok(entrances.gateways.accept(key, request.into_inner()))
+    }
+}

@@ -1,0 +1,80 @@
+//! Runs the [`Watchdog`] beside the tick thread, and ends the zone when game code hangs.
+
+use crate::Watchdog;
+use anyhow::anyhow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+use tonic::transport::Endpoint;
+use worldmesh_proto::control::v1::{MemberFrame, member_frame};
+use worldmesh_service::{Link, OrchestratorLink, Trust};
+use worldmesh_store::{Request, SharedStore, StoreError, Strike};
+
+/// Looks are counted and not timed, so a process that was paused in a call blames nobody.
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// How long the zone's entities stand still while the store does not take the strike.
+pub const RECORD_WITHIN: Duration = Duration::from_secs(10);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+
+pub(super) struct HangReporter {
+    pub(super) watchdog: Watchdog,
+    pub(super) store: SharedStore,
+    pub(super) orchestrators: Vec<Endpoint>,
+    pub(super) trust: Trust,
+    /// The zone's present id.
+    pub(super) zone: Arc<AtomicU32>,
+}
+
+impl HangReporter {
+    /// Completes only if game code hangs, with the error to exit with.
+    pub(super) async fn run(mut self) -> anyhow::Error {
+        let strike = loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            if let Some(strike) = self.watchdog.look(LOOK_EVERY) {
+                break strike;
+            }
+        };
+        let subject = strike.entity.map_or(String::new(), |entity| format!(" for entity {entity}"));
+        let what = format!("game code hung{subject}: {}", strike.cause);
+        tracing::error!("{what}");
+        let is_recorded = tokio::select! {
+            is_recorded = record(self.store.clone(), strike) => is_recorded,
+            () = self.hold_off_burial() => false,
+            () = tokio::time::sleep(RECORD_WITHIN) => false,
+        };
+        if is_recorded {
+            anyhow!("{what}; that is recorded, so no other zone will repeat it")
+        } else {
+            anyhow!("{what}; the store did not take the record of that, so another zone may repeat it")
+        }
+    }
+
+    /// The zone's own link has fallen silent with its thread.
+    async fn hold_off_burial(&self) {
+        let mut link = OrchestratorLink::join(self.orchestrators.clone(), self.trust.clone());
+        let body = Some(member_frame::Body::HungZone(self.zone.load(Ordering::Relaxed)));
+        loop {
+            if !matches!(tokio::time::timeout(RETRY_AFTER, link.next()).await, Ok(((), Link::Down))) {
+                link.send((), MemberFrame { body: body.clone() });
+            }
+        }
+    }
+}
+
+/// On a thread that the runtime does not wait for at the end.
+async fn record(store: SharedStore, strike: Strike) -> bool {
+    let (done, outcome) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || {
+        let request = Request::Strike(strike);
+        while !done.is_closed() {
+            match store.execute(None, &request) {
+                Err(StoreError::Unavailable(_)) => std::thread::sleep(RETRY_AFTER),
+                outcome => {
+                    _ = done.send(outcome.is_ok());
+                    return;
+                }
+            }
+        }
+    });
+    outcome.await.unwrap_or(false)
+}
