@@ -2,6 +2,7 @@
 
 An order is saved before anything is sent, and its number is the idempotency key, so sending it again is always safe.
 The cursor is saved in one transaction with the events before it, so each event counts once.
+If the world is rolled back, the orders that it may have lost are sent again.
 """
 
 import argparse
@@ -25,18 +26,20 @@ from worldmesh.outside.v1 import outside_pb2 as api
 from worldmesh.outside.v1.outside_pb2_grpc import OutsideServiceStub
 
 SWORD = 41
+KEY_PREFIX = "shop-"
 PAUSE_S = 0.5
 MAX_FORM_BYTES = 1024
 Code = grpc.StatusCode
 # After any other failure the outcome is unknown, and the same call is made again.
 REFUSALS = {Code.INVALID_ARGUMENT, Code.PERMISSION_DENIED, Code.NOT_FOUND, Code.ALREADY_EXISTS}
-LOST_PLACE = {Code.INVALID_ARGUMENT, Code.OUT_OF_RANGE, Code.DATA_LOSS, Code.FAILED_PRECONDITION}
+LOST_PLACE = {Code.INVALID_ARGUMENT, Code.OUT_OF_RANGE, Code.FAILED_PRECONDITION}
 
 TABLES = """
     CREATE TABLE IF NOT EXISTS orders (
         number INTEGER PRIMARY KEY,
         account TEXT NOT NULL,
-        state TEXT NOT NULL DEFAULT 'paid' -- then 'sent' and 'delivered', or 'refused'
+        state TEXT NOT NULL DEFAULT 'paid', -- then 'sent' and 'delivered', or 'refused'
+        position INTEGER -- of the event that settled it
     );
     CREATE INDEX IF NOT EXISTS orders_unsent ON orders (number) WHERE state = 'paid';
     CREATE TABLE IF NOT EXISTS place (singleton INTEGER PRIMARY KEY, cursor TEXT NOT NULL);
@@ -56,6 +59,8 @@ class Shop:
     database: Path
     world: OutsideServiceStub
     metadata: tuple[tuple[str, str], ...]
+    # How many rollbacks this process has heard of.
+    rollbacks: int = 0
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -65,7 +70,7 @@ class Shop:
     def send(self, number: int, account: str) -> str:
         """Calls until the world answers, and gives the order's next state."""
         request = api.SendRequest(
-            idempotency_key=f"shop-{number}",
+            idempotency_key=f"{KEY_PREFIX}{number}",
             target=api.Target(account=account),
             name="Grant",
             fields_json=json.dumps({"item": SWORD, "order": number}),
@@ -79,6 +84,9 @@ class Shop:
                     return "refused"
                 time.sleep(PAUSE_S)
             else:
+                if answer.HasField("dead_letter"):
+                    log.warning("order %d: %s", number, answer.dead_letter)
+                    return "refused"
                 log.info("order %d %s", number, "was sent before" if answer.repeat else "is sent")
                 return "sent"
 
@@ -87,10 +95,14 @@ class Shop:
             with self.transaction() as db:
                 unsent = db.execute("SELECT number, account FROM orders WHERE state = 'paid' LIMIT 100").fetchall()
             for number, account in unsent:
+                rollbacks = self.rollbacks
                 state = self.send(number, account)
-                # Its delivery may have been heard of first.
                 with self.transaction() as db:
+                    # Its delivery may have been heard of first.
                     db.execute("UPDATE orders SET state = ? WHERE number = ? AND state = 'paid'", (state, number))
+                    # So may a rollback that has undone the answer.
+                    if self.rollbacks != rollbacks:
+                        db.rollback()
             if not unsent:
                 time.sleep(PAUSE_S)
 
@@ -99,21 +111,41 @@ class Shop:
             with self.transaction() as db:
                 saved = db.execute("SELECT cursor FROM place").fetchone()
             start = api.FollowRequest(cursor=saved[0]) if saved else api.FollowRequest(end=api.END_OLDEST)
+            start.accept_rollback = True
             try:
-                for response in self.world.Follow(start, metadata=self.metadata):
-                    self.record(response)
+                for count, response in enumerate(self.world.Follow(start, metadata=self.metadata)):
+                    self.record(response, is_first=count == 0)
             except grpc.RpcError as error:
                 if error.code() in LOST_PLACE:
                     raise  # Somebody has to compare the orders with the world.
                 log.warning("following: %s: %s", error.code().name, error.details())
             time.sleep(PAUSE_S)
 
-    def record(self, response: api.FollowResponse) -> None:
-        # An integer above 2**53 comes as text.
-        granted = [(int(json.loads(one.fields_json)["order"]),) for one in response.events if one.name == "Granted"]
+    def record(self, response: api.FollowResponse, is_first: bool) -> None:
         with self.transaction() as db:
-            db.executemany("UPDATE orders SET state = 'delivered' WHERE number = ?", granted)
+            if response.HasField("undone_after"):
+                log.warning("the world was rolled back to event %d", response.undone_after)
+                self.rollbacks += 1
+                undone = (response.undone_after,)
+                db.execute("UPDATE orders SET state = 'paid', position = NULL WHERE position > ?", undone)
+            # A store that was replaced by a copy of its disk ends the stream, and may show no other sign.
+            if is_first or response.HasField("undone_after"):
+                db.execute("UPDATE orders SET state = 'paid' WHERE state = 'sent'")
+            for event in response.events:
+                if outcome := outcome_of(event):
+                    db.execute("UPDATE orders SET state = ?, position = ? WHERE number = ?", outcome)
             db.execute("REPLACE INTO place VALUES (1, ?)", (response.cursor,))
+
+
+def outcome_of(event: api.Event) -> tuple[str, int, int] | None:
+    """The state that an event gives an order, the event's position, and the order's number."""
+    fields = json.loads(event.fields_json)
+    if event.name == "Granted":
+        # An integer above 2**53 comes as text.
+        return "delivered", event.position, int(fields["order"])
+    if event.name == "worldmesh.DeadLetter" and fields["idempotency_key"].startswith(KEY_PREFIX):
+        return "refused", event.position, int(fields["idempotency_key"].removeprefix(KEY_PREFIX))
+    return None
 
 
 def counter(shop: Shop) -> type[BaseHTTPRequestHandler]:

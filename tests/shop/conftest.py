@@ -14,7 +14,6 @@ import pytest
 from processes import PATIENCE_S, ROOT, Processes, eventually
 
 SWORD = 41
-STORE = "--store sqlite:world.db"
 CERTIFICATES = "--cert keys/cert.pem --key keys/key.pem --ca keys/ca.pem"
 
 
@@ -26,18 +25,28 @@ def reserved_address(stack):
     return f"127.0.0.1:{held.getsockname()[1]}"
 
 
-class World:
-    """It has one player, whose account is p0."""
+def fields_of(player, name):
+    [fields] = [component["fields"] for component in player["components"] if component["name"] == name]
+    return fields
 
-    def __init__(self, stack, folder):
+
+def grants_in_mail(player):
+    return sum(letter["name"] == "Grant" for letter in player["mail"])
+
+
+class World:
+    """Its players' accounts are p0, p1 and so on."""
+
+    def __init__(self, stack, folder, store="sqlite:world.db", players=1):
         self.processes, self.running = Processes(folder), {}
+        self.store, self.players = f"--store {store}", players
         stack.callback(self.processes.end_all)
         control, self.api = reserved_address(stack), reserved_address(stack)
         member = f"--orchestrator https://{control} {CERTIFICATES}"
         self.lines = {
-            "orchestrator": f"orchestrator --listen {control} {STORE} {CERTIFICATES}"
+            "orchestrator": f"orchestrator --listen {control} {self.store} {CERTIFICATES}"
             f" --api {self.api} --api-token-file keys/api-token",
-            "zone": f"zone {member} {STORE}",
+            "zone": f"zone {member} {self.store}",
         }
         assert self.processes.run("keys keys")
         self.start("orchestrator", "zone")
@@ -52,13 +61,18 @@ class World:
         for server in servers:
             self.running.pop(server).kill()
 
-    def player(self):
-        return self.processes.run(f"inspect p0 {STORE}")
+    def player(self, number=0):
+        return self.processes.run(f"inspect p{number} {self.store}")
+
+    def is_playing(self, number):
+        player = self.player(number)
+        return player and player["components"] and not player["parked"]
 
     def log_in(self):
-        flags = "--count 1 --accounts p --seconds 600 --ca keys/ca.pem --token-key keys/token-key.pem"
-        self.bot = self.processes.start(f"bots --gateway {self.gateway} {flags}")
-        eventually("the login", lambda: (player := self.player()) and player["components"] and not player["parked"])
+        flags = "--accounts p --seconds 3600 --ca keys/ca.pem --token-key keys/token-key.pem --json"
+        self.bot = self.processes.start(f"bots --gateway {self.gateway} --count {self.players} {flags}")
+        for number in range(self.players):
+            eventually("the login", lambda number=number: self.is_playing(number))
 
     def log_out(self):
         self.bot.child.terminate()
@@ -67,11 +81,10 @@ class World:
     def grants(self):
         """The swords in the player's bag, and those in their mailbox."""
         player = self.player()
-        [bag] = [component["fields"]["0"] for component in player["components"] if component["name"] == "Bag"]
-        return bag.count(SWORD), sum(letter["name"] == "Grant" for letter in player["mail"])
+        return fields_of(player, "Bag")["0"].count(SWORD), grants_in_mail(player)
 
     def audit(self):
-        audit = self.processes.run(f"audit {STORE}")
+        audit = self.processes.run(f"audit {self.store}")
         return audit and {name: audit[name] for name in ("violations", "dead_letters", "quarantined")}
 
 
