@@ -70,6 +70,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.server }} {{ $labels.instance }} takes over 0.5 s for some commits"
+      - alert: WorldmeshRolledBack
+        expr: sum(increase(worldmesh_rollbacks_total[10m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The store went back in time, and the world was rolled back"
       - alert: WorldmeshZoneDied
         expr: sum(increase(worldmesh_zone_deaths_total[10m])) > 0
         labels: { severity: warning }
@@ -125,6 +130,18 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $value }} entities are in quarantine"
+      - alert: WorldmeshHandlerOff
+        expr: max(last_over_time(worldmesh_cluster_handlers_off[40s])) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value }} of the game's systems and handlers are switched off"
+      - alert: WorldmeshDeadLetters
+        expr: max(last_over_time(worldmesh_cluster_dead_letters[40s])) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} durable messages have reached nobody"
       - alert: WorldmeshEntitiesStuck
         expr: last_over_time(worldmesh_entities_stuck[40s]) > 0
         for: 5m
