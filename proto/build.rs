@@ -19,6 +19,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         descriptors.encode_to_vec(),
     )?;
     let handoff = ".worldmesh.zone.v1.Transfer.body.handoff";
-    tonic_prost_build::configure().bytes(".").boxed(handoff).compile_fds(descriptors)?;
+    tonic_prost_build::configure()
+        .bytes(".")
+        .btree_map(".worldmesh.zone")
+        .boxed(handoff)
+        .compile_fds(descriptors)?;
     Ok(())
 }

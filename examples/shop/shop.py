@@ -39,11 +39,13 @@ TABLES = """
         number INTEGER PRIMARY KEY,
         account TEXT NOT NULL,
         state TEXT NOT NULL DEFAULT 'paid', -- then 'sent' and 'delivered', or 'refused'
-        position INTEGER -- of the event that settled it
+        position INTEGER, -- of the event that settled it
+        was_taken INTEGER -- whether the world has ever acknowledged it
     );
     CREATE INDEX IF NOT EXISTS orders_unsent ON orders (number) WHERE state = 'paid';
     CREATE TABLE IF NOT EXISTS place (singleton INTEGER PRIMARY KEY, cursor TEXT NOT NULL);
 """
+NEXT_UNSENT = "SELECT number, account, was_taken FROM orders WHERE state = 'paid' AND number > ? ORDER BY number"
 # The form carries the order's number, so one that is submitted twice is still one order.
 PAGE = """<!doctype html><title>Swords</title>
 <form method="post" action="/orders">
@@ -67,7 +69,7 @@ class Shop:
         with closing(sqlite3.connect(self.database, timeout=600)) as db, db:
             yield db
 
-    def send(self, number: int, account: str) -> str:
+    def send(self, number: int, account: str, was_taken: bool) -> str:
         """Calls until the world answers, and gives the order's next state."""
         request = api.SendRequest(
             idempotency_key=f"{KEY_PREFIX}{number}",
@@ -80,6 +82,9 @@ class Shop:
                 answer = self.world.Send(request, timeout=20, metadata=self.metadata)
             except grpc.RpcError as error:
                 log.warning("order %d: %s: %s", number, error.code().name, error.details())
+                # A rollback has undone the account's first login. It exists again when its player comes back.
+                if error.code() == Code.NOT_FOUND and was_taken:
+                    return "paid"
                 if error.code() in REFUSALS:
                     return "refused"
                 time.sleep(PAUSE_S)
@@ -91,20 +96,25 @@ class Shop:
                 return "sent"
 
     def send_orders(self) -> None:
+        number = -1
         while True:
             with self.transaction() as db:
-                unsent = db.execute("SELECT number, account FROM orders WHERE state = 'paid' LIMIT 100").fetchall()
-            for number, account in unsent:
-                rollbacks = self.rollbacks
-                state = self.send(number, account)
-                with self.transaction() as db:
-                    # Its delivery may have been heard of first.
-                    db.execute("UPDATE orders SET state = ? WHERE number = ? AND state = 'paid'", (state, number))
-                    # So may a rollback that has undone the answer.
-                    if self.rollbacks != rollbacks:
-                        db.rollback()
-            if not unsent:
+                unsent = db.execute(NEXT_UNSENT, (number,)).fetchone()
+            if unsent is None:
+                number = -1
                 time.sleep(PAUSE_S)
+                continue
+            number, account, was_taken = unsent
+            rollbacks = self.rollbacks
+            state = self.send(number, account, bool(was_taken))
+            with self.transaction() as db:
+                if state == "sent":
+                    db.execute("UPDATE orders SET was_taken = TRUE WHERE number = ?", (number,))
+                # Its delivery may have been heard of first.
+                db.execute("UPDATE orders SET state = ? WHERE number = ? AND state = 'paid'", (state, number))
+                # So may a rollback that has undone the answer.
+                if self.rollbacks != rollbacks:
+                    db.execute("UPDATE orders SET state = 'paid' WHERE number = ? AND position IS NULL", (number,))
 
     def follow_deliveries(self) -> None:
         while True:
@@ -133,7 +143,7 @@ class Shop:
                 db.execute("UPDATE orders SET state = 'paid' WHERE state = 'sent'")
             for event in response.events:
                 if outcome := outcome_of(event):
-                    db.execute("UPDATE orders SET state = ?, position = ? WHERE number = ?", outcome)
+                    db.execute("UPDATE orders SET state = ?, position = ?, was_taken = TRUE WHERE number = ?", outcome)
             db.execute("REPLACE INTO place VALUES (1, ?)", (response.cursor,))
 
 

@@ -147,7 +147,8 @@ impl Liveness {
         watch.peers = report.peers.iter().copied().map(ZoneId).collect();
     }
 
-    /// The zone's watchdog is recording why it hangs. That has to be stored before its entities are claimed.
+    /// The zone's watchdog is timing slow game code. If that hangs, the strike must be stored before its entities are
+    /// claimed.
     pub(crate) fn wait_for(&mut self, zone: ZoneId) {
         if let Some(watch) = self.zones.get_mut(&zone) {
             *watch = Watch {

@@ -126,7 +126,7 @@ impl Observation {
     fn handlers_off(&self) -> impl Iterator<Item = Warning> {
         let strikes = &self.inspection.strikes;
         breakers(strikes).into_iter().take(NAMED).map(|(handler, breaker)| {
-            let whom = if breaker == Breaker::Off { "" } else { " for accounts that have never used it" };
+            let whom = if breaker == Breaker::Off { "" } else { " for accounts that are new to it" };
             let own = || strikes.iter().rev().filter(|strike| strike.handler == handler);
             let cause = own().next().map_or("", |last| &last.cause);
             let advice = format!(

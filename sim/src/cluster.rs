@@ -221,6 +221,7 @@ impl Cluster {
             (Happening::Wake | Happening::Arrive(.., Payload::Datagram(_)), Some(_)) => return,
             (happening, Some(backlog)) => return backlog.push(happening),
             (Happening::Hung(strike, give_up_at), None) => self.record_hang(node, strike, give_up_at),
+            (Happening::Slow(until), None) => self.wait_for_slow_tick(node, until),
             (Happening::Worked(took), None) => self.end_work(node, took),
             (happening, None) if let Some(backlog) = &mut process.busy => {
                 return backlog.extend((!matches!(happening, Happening::Wake)).then_some(happening));

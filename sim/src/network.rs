@@ -62,6 +62,8 @@ pub(crate) enum Happening {
     },
     /// Its watchdog tries to store this strike, and gives up at this time.
     Hung(Box<Strike>, Time),
+    /// Its watchdog asks the orchestrator to wait for a slow tick, which ends at this time.
+    Slow(Time),
     /// Its tick, which took this long, is over.
     Worked(Duration),
     /// Streams that have been silent for too long end. It happens to the store's node.

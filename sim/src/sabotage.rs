@@ -8,7 +8,7 @@ use std::time::Duration;
 use worldmesh_model::{EntityId, Time};
 use worldmesh_proto::control::v1::{MemberFrame, member_frame};
 use worldmesh_store::{Request, Strike};
-use worldmesh_zone_server::{MAX_CALL, RECORD_WITHIN, Watchdog};
+use worldmesh_zone_server::{MAX_CALL, RECORD_WITHIN, SLOW_TICK, Watchdog};
 
 /// In the message of each panic that is the simulator's own doing.
 pub(crate) const MARK: &str = "sabotaged by the simulator";
@@ -111,18 +111,16 @@ impl Cluster {
     }
 
     pub(crate) fn record_hang(&mut self, node: Node, strike: Box<Strike>, give_up_at: Time) {
-        let (Machine::Zone(_), Some(zone)) = (&self.processes[node.0].machine, self.processes[node.0].zone)
-        else {
+        if !matches!(self.processes[node.0].machine, Machine::Zone(_)) {
             return;
-        };
+        }
         if self.reaches_store(node) {
             if self.live_id(node).is_some() {
                 self.judge.operations.hang_recorded_in_time(&strike);
             }
             self.execute(None, &Request::Strike((*strike).clone()), true).expect("a strike is never refused");
         } else if self.now() < give_up_at {
-            let frame = MemberFrame { body: Some(member_frame::Body::HungZone(zone.0)) };
-            self.send(node, Name::Orchestrator, Payload::Member(frame.into()));
+            self.ask_to_wait(node);
             return self.network.schedule(
                 self.now() + RETRY_AFTER,
                 node,
@@ -131,6 +129,26 @@ impl Cluster {
         }
         self.processes[node.0].exit = Some(Err(format!("game code hung: {}", strike.cause)));
         self.end_process(node);
+    }
+
+    /// A tick that takes this long has begun.
+    pub(crate) fn watch_tick(&mut self, node: Node, took: Duration) {
+        if took > SLOW_TICK && self.processes[node.0].watchdog.as_ref().is_some_and(Watchdog::is_slow) {
+            self.network.schedule(self.now() + SLOW_TICK, node, Happening::Slow(self.now() + took));
+        }
+    }
+
+    pub(crate) fn wait_for_slow_tick(&mut self, node: Node, until: Time) {
+        if self.now() < until && matches!(self.processes[node.0].machine, Machine::Zone(_)) {
+            self.ask_to_wait(node);
+            self.network.schedule(self.now() + RETRY_AFTER, node, Happening::Slow(until));
+        }
+    }
+
+    fn ask_to_wait(&mut self, node: Node) {
+        let Some(zone) = self.processes[node.0].zone else { return };
+        let frame = MemberFrame { body: Some(member_frame::Body::HungZone(zone.0)) };
+        self.send(node, Name::Orchestrator, Payload::Member(frame.into()));
     }
 
     /// Does what `quarantine release` does: lets every entity back, and switches every handler on.

@@ -50,6 +50,7 @@ impl Cluster {
             return self.end_work(node, took);
         }
         self.processes[node.0].busy = Some(Vec::new());
+        self.watch_tick(node, took);
         self.network.schedule(self.now() + took, node, Happening::Worked(took));
     }
 

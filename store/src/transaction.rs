@@ -243,8 +243,9 @@ pub(crate) trait Transaction {
     fn receipt(&self, key: &str) -> Result<Option<StoredReceipt>, Self::Error>;
     /// Inserts or replaces it.
     fn put_receipt(&mut self, receipt: StoredReceipt) -> Result<(), Self::Error>;
-    /// Deletes the first `limit` receipts from before `unix_s`, in order of time and then of key.
-    fn expire_receipts(&mut self, unix_s: u64, limit: usize) -> Result<(), Self::Error>;
+    /// The first `limit` receipts from before `unix_s`, in order of time and then of key.
+    fn receipts_before(&self, unix_s: u64, limit: usize) -> Result<Vec<StoredReceipt>, Self::Error>;
+    fn delete_receipt(&mut self, key: &str) -> Result<(), Self::Error>;
 
     fn insert_entry(&mut self, entry: Entry) -> Result<(), Self::Error>;
     /// The first `limit` entries at or above `from`.

@@ -68,6 +68,28 @@ def test_bad_orders_are_refused_and_hold_up_no_good_one(world, shop):
     assert (shop.state(1), world.grants()) == ("refused", (1, 0))
 
 
+def test_an_order_waits_for_an_account_whose_first_login_was_undone(world, shop):
+    world.log_out()
+    world.kill("orchestrator", "zone")
+    copy = {file: file.read_bytes() for file in shop.folder.glob("world.db*")}
+    world.start("orchestrator", "zone")
+    world.players = 2
+    world.log_in()
+    shop.order(1, "p1")
+    shop.wait_for(1, "delivered")
+
+    world.log_out()
+    world.kill("orchestrator", "zone")
+    for file, contents in copy.items():
+        file.write_bytes(contents)
+    world.start("orchestrator", "zone")
+    eventually("a call to fail", lambda: "order 1: NOT_FOUND" in shop.log())
+    shop.order(2)
+    shop.wait_for(2, "sent")
+    world.log_in()
+    shop.wait_for(1, "delivered")
+
+
 def test_a_shop_whose_cursor_is_refused_stops_and_says_why(world, shop):
     shop.order(1)
     shop.wait_for(1, "delivered")

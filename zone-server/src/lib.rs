@@ -12,5 +12,5 @@ mod world;
 mod zone;
 
 pub use driver::{RECORD_WITHIN, ZoneServer, serve};
-pub use watchdog::{CallTracker, MAX_CALL, MAX_SYSTEM, Watchdog};
+pub use watchdog::{CallTracker, MAX_CALL, MAX_HANDLER, SLOW_TICK, Watchdog};
 pub use zone::{Config, Event, GatewayKey, Output, Owned, Zone};

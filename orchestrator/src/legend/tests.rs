@@ -150,7 +150,16 @@ fn so_is_a_letter_and_a_bounce_keeps_its_receiver() {
     let [old, new] = [&Catalog::new(first_schema()).unwrap(), legend.present()]
         .map(|catalog| catalog.write_letter(Pay::ID, &to_words(&Pay(9))).unwrap());
     let mut described = |message, body| {
-        let letter = Letter { sender, seed: 0, tick: Tick(3), ordinal: 0, message, body, order_key: None };
+        let letter = Letter {
+            sender,
+            seed: 0,
+            tick: Tick(3),
+            ordinal: 0,
+            message,
+            body,
+            order_key: None,
+            caller: None,
+        };
         let mail = Mail {
             id: MailId(1),
             to: sender,

@@ -2,7 +2,8 @@
 //!
 //! A rollback gives positions out again, and undoes orders too, so a cursor ends with the epoch in which it was given.
 //! A copy of a disk keeps its epoch. So a cursor also remembers the tick of the entry that it stands on, and every read
-//! begins with that entry.
+//! begins with that entry. It also remembers where the epochs of its entries began, which says how much of another
+//! history it shares.
 
 use std::fmt;
 use std::str::FromStr;
@@ -14,8 +15,17 @@ use worldmesh_store::{Emission, Entry, Page, World};
 const RESPONSE_BYTES: usize = 64 << 10;
 /// Entries are in the order of their commits, which can be this far out of the order of their ticks.
 const DISORDER_TICKS: u64 = 128 * 120;
+/// How many epochs a cursor remembers.
+const MAX_STRETCHES: usize = 16;
 
+/// Entries of one epoch that a follower has had, from this position on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Stretch {
+    epoch: u64,
+    first: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Cursor {
     world: u64,
     /// Of the last entry that was passed, or 0.
@@ -24,6 +34,8 @@ pub(super) struct Cursor {
     epoch: u64,
     /// That entry's, or 0 if it was not there to be read.
     tick: u64,
+    /// Oldest first.
+    stretches: Vec<Stretch>,
 }
 
 impl Cursor {
@@ -33,25 +45,42 @@ impl Cursor {
     }
 
     /// After the entry at `position`, without having read it.
-    pub(super) fn at(world: &World, position: u64) -> Self {
-        Self { world: world.id, position, epoch: world.epoch, tick: 0 }
+    fn at(world: &World, position: u64) -> Self {
+        Self { world: world.id, position, epoch: world.epoch, tick: 0, stretches: Vec::new() }
+    }
+
+    /// Back at `position`, in the world as it is after a rollback.
+    pub(super) fn rewound(mut self, world: &World, position: u64) -> Self {
+        self.stretches.retain(|stretch| stretch.first <= position);
+        Self { stretches: self.stretches, ..Self::at(world, position) }
     }
 
     /// Just after `page`, which was read from the newest position.
     pub(super) fn after(world: &World, page: &Page) -> Self {
-        page.entries.last().map_or_else(|| Self::before(world, page), |last| Self::on(world, last))
+        let mut cursor = Self::before(world, page);
+        for entry in &page.entries {
+            cursor.pass(entry);
+        }
+        cursor
     }
 
-    fn on(world: &World, entry: &Entry) -> Self {
-        Self { tick: entry.emission.tick.0, ..Self::at(world, entry.position) }
+    fn pass(&mut self, entry: &Entry) {
+        self.position = entry.position;
+        self.tick = entry.emission.tick.0;
+        if self.stretches.last().is_none_or(|last| last.epoch != entry.epoch) {
+            self.stretches.push(Stretch { epoch: entry.epoch, first: entry.position });
+            self.stretches.drain(..self.stretches.len().saturating_sub(MAX_STRETCHES));
+        }
     }
 
     /// After a rollback: whether `entry` is known to be the one that this cursor's follower has had at its position.
     pub(super) fn has_had(&self, world: &World, entry: &Entry) -> bool {
         let is_older = if world.epoch == self.epoch {
             entry.emission.tick.0.saturating_add(DISORDER_TICKS) < self.tick
+        } else if let Some(stretch) = self.stretches.iter().rfind(|it| it.first <= entry.position) {
+            entry.epoch == stretch.epoch
         } else {
-            entry.epoch <= self.epoch
+            entry.epoch <= self.stretches.first().map_or(self.epoch, |oldest| oldest.epoch)
         };
         is_older && entry.position <= self.position
     }
@@ -61,7 +90,7 @@ impl Cursor {
         self.check(world, &page)?;
         let (mut events, mut bytes, passed) = (Vec::new(), 0, self.position);
         for entry in page.entries.into_iter().skip_while(|entry| entry.position == passed) {
-            *self = Self::on(world, &entry);
+            self.pass(&entry);
             let Emission { source, tick, name, json } = entry.emission;
             bytes += name.len() + json.len();
             events.push(Event {
@@ -103,8 +132,12 @@ impl Cursor {
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "1-{:016x}-{:08x}", self.world, self.epoch)?;
+        for Stretch { epoch, first } in &self.stretches {
+            write!(f, ".{epoch:x}_{first:x}")?;
+        }
         // Its last part has one length, so that one which was cut short is no cursor.
-        write!(f, "1-{:016x}-{:08x}-{:016x}-{:016x}", self.world, self.epoch, self.position, self.tick)
+        write!(f, "-{:016x}-{:016x}", self.position, self.tick)
     }
 }
 
@@ -112,10 +145,25 @@ impl FromStr for Cursor {
     type Err = Status;
 
     fn from_str(text: &str) -> Result<Self, Status> {
-        let mut parts = text.split('-').skip(1).map(|part| u64::from_str_radix(part, 16).ok());
-        let mut parse = || {
-            let (world, epoch) = (parts.next()??, parts.next()??);
-            Some(Self { world, epoch, position: parts.next()??, tick: parts.next()?? })
+        let number = |part: &str| u64::from_str_radix(part, 16).ok();
+        let parse = || {
+            let [_, world, epochs, position, tick] = text.split('-').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let mut epochs = epochs.split('.');
+            let epoch = number(epochs.next()?)?;
+            let mut stretches = Vec::new();
+            for stretch in epochs.take(MAX_STRETCHES) {
+                let (epoch, first) = stretch.split_once('_')?;
+                stretches.push(Stretch { epoch: number(epoch)?, first: number(first)? });
+            }
+            Some(Self {
+                world: number(world)?,
+                epoch,
+                position: number(position)?,
+                tick: number(tick)?,
+                stretches,
+            })
         };
         (parse().filter(|cursor| cursor.to_string() == text))
             .ok_or_else(|| Status::invalid_argument("that is not a cursor that Follow gave"))

@@ -19,7 +19,7 @@ use worldmesh_store::{Order, Page, Receipt, Reply, Request, Store, StoreError, W
 const PAGE: u32 = 256;
 
 /// Where a follower is.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Place {
     Oldest,
     Newest,
@@ -170,9 +170,10 @@ impl Turn<'_> {
         place: Place,
         accepts_rollback: bool,
     ) -> Result<(FollowResponse, Cursor, bool), Status> {
-        match (self.read_on(place), place) {
+        match (self.read_on(place.clone()), place) {
             (Err(status), Place::After(lost)) if accepts_rollback && status.code() == Code::DataLoss => {
-                let cursor = Cursor::at(self.world, self.last_surviving(lost)?);
+                let stands = self.last_surviving(&lost)?;
+                let cursor = lost.rewound(self.world, stands);
                 let (response, next, is_at_end) = match self.read_on(Place::After(cursor)) {
                     // This desk's world is older than the journal. The next attempt reads it again.
                     Err(status) if status.code() == Code::DataLoss => {
@@ -180,14 +181,14 @@ impl Turn<'_> {
                     }
                     outcome => outcome,
                 }?;
-                Ok((FollowResponse { undone_after: Some(cursor.position), ..response }, next, is_at_end))
+                Ok((FollowResponse { undone_after: Some(stands), ..response }, next, is_at_end))
             }
             (outcome, _) => outcome,
         }
     }
 
     /// The position up to which the journal still has what the follower at `lost` has had.
-    fn last_surviving(&mut self, lost: Cursor) -> Result<u64, Status> {
+    fn last_surviving(&mut self, lost: &Cursor) -> Result<u64, Status> {
         let oldest = self.journal(0, 1)?;
         let (mut stands, mut highest) =
             (Cursor::before(self.world, &oldest).position.min(lost.position), oldest.newest);
@@ -204,7 +205,7 @@ impl Turn<'_> {
 
     fn read_on(&mut self, place: Place) -> Result<(FollowResponse, Cursor, bool), Status> {
         let (mut cursor, page) = match place {
-            Place::After(cursor) => (cursor, self.journal(cursor.position, PAGE)?),
+            Place::After(cursor) => self.journal(cursor.position, PAGE).map(|page| (cursor, page))?,
             Place::Oldest => self.journal(0, PAGE).map(|page| (Cursor::before(self.world, &page), page))?,
             Place::Newest => {
                 let newest = self.journal(0, 1)?.newest;
@@ -216,7 +217,9 @@ impl Turn<'_> {
             }
         };
         let newest = page.newest;
-        Ok((cursor.advance(self.world, page)?, cursor, cursor.position == newest))
+        let response = cursor.advance(self.world, page)?;
+        let is_at_end = cursor.position == newest;
+        Ok((response, cursor, is_at_end))
     }
 
     fn journal(&mut self, from: u64, limit: u32) -> Result<Page, Status> {

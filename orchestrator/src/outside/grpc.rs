@@ -145,7 +145,7 @@ impl Follower {
             if self.is_at_end {
                 tokio::time::sleep(LOOK_EVERY).await;
             }
-            let (now, place) = (Instant::now(), Place::After(self.cursor));
+            let (now, place) = (Instant::now(), Place::After(self.cursor.clone()));
             let since = now.checked_sub(WORLD_KEPT).unwrap_or(now);
             let accepts_rollback = self.accepts_rollback;
             let response: FollowResponse;

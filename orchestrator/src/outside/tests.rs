@@ -124,7 +124,7 @@ fn page(first: u64, entries: &[(u64, u64)], newest: u64) -> Page {
 }
 
 /// The ticks of the events that `cursor` passes, once it has been text.
-fn passed(cursor: Cursor, world: &World, page: Page) -> Result<Vec<u64>, Code> {
+fn passed(cursor: &Cursor, world: &World, page: Page) -> Result<Vec<u64>, Code> {
     let response = cursor.to_string().parse::<Cursor>().unwrap().advance(world, page);
     Ok(response.map_err(|status| status.code())?.events.iter().map(|event| event.tick).collect())
 }
@@ -146,18 +146,18 @@ fn a_cursor_passes_only_what_is_known_to_follow_it() {
         ("the same, in the same epoch", 1, page(5, &[(1, 80), (1, 90)], 6), undone.clone()),
         ("restored, and pruned up to it", 2, page(6, &[(2, 90)], 6), undone),
     ] {
-        assert_eq!(passed(cursor, &world(epoch), page), outcome, "{what}");
+        assert_eq!(passed(&cursor, &world(epoch), page), outcome, "{what}");
     }
     let other = World { id: 8, ..world(1) };
-    assert_eq!(passed(cursor, &other, page(5, &[(1, 50)], 5)), Err(Code::FailedPrecondition));
+    assert_eq!(passed(&cursor, &other, page(5, &[(1, 50)], 5)), Err(Code::FailedPrecondition));
 }
 
 #[test]
 fn the_cursor_of_an_empty_journal_outlasts_neither_a_restore_nor_pruning() {
     let cursor = Cursor::after(&world(1), &Page::default());
-    assert_eq!(passed(cursor, &world(2), Page::default()), Err(Code::DataLoss));
-    assert_eq!(passed(cursor, &world(1), page(1, &[(1, 10)], 1)), Ok(vec![10]));
-    assert_eq!(passed(cursor, &world(1), page(2, &[(1, 20)], 2)), Err(Code::OutOfRange));
+    assert_eq!(passed(&cursor, &world(2), Page::default()), Err(Code::DataLoss));
+    assert_eq!(passed(&cursor, &world(1), page(1, &[(1, 10)], 1)), Ok(vec![10]));
+    assert_eq!(passed(&cursor, &world(1), page(2, &[(1, 20)], 2)), Err(Code::OutOfRange));
 }
 
 #[test]
@@ -174,4 +174,25 @@ fn a_cursor_that_was_cut_or_added_to_is_none() {
     for wrong in (0..text.len()).map(|len| text[..len].to_owned()).chain([format!("{text}-0")]) {
         assert_eq!(wrong.parse::<Cursor>().unwrap_err().code(), Code::InvalidArgument, "{wrong}");
     }
+}
+
+#[test]
+fn a_cursor_knows_where_it_left_a_history_that_a_second_restore_brings_back() {
+    let mut cursor = Cursor::before(&world(1), &Page::default());
+    cursor.advance(&world(1), page(1, &[(1, 10), (1, 20), (1, 30), (1, 40)], 4)).unwrap();
+    let mut cursor = cursor.rewound(&world(2), 2);
+    cursor.advance(&world(2), page(2, &[(1, 20), (2, 31), (2, 41), (2, 51)], 5)).unwrap();
+
+    let cursor: Cursor = cursor.to_string().parse().unwrap();
+    let had = |journal: &[(u64, u64)]| {
+        page(1, journal, 4).entries.iter().filter(|entry| cursor.has_had(&world(3), entry)).count()
+    };
+    assert_eq!(had(&[(1, 10), (1, 20), (1, 30), (1, 40)]), 2);
+    assert_eq!(had(&[(1, 10), (1, 20), (2, 31), (3, 42)]), 3);
+}
+
+#[test]
+fn a_cursor_of_the_first_release_is_still_one() {
+    let text = format!("1-{:016x}-00000001-0000000000000005-0000000000000032", world(1).id);
+    assert_eq!(passed(&text.parse().unwrap(), &world(1), page(5, &[(1, 50), (1, 60)], 6)), Ok(vec![60]));
 }

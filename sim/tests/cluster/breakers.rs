@@ -97,6 +97,103 @@ fn a_client_that_keeps_hanging_an_rpc_from_new_accounts_costs_two_zones_at_most_
 }
 
 #[test]
+fn accounts_that_were_made_ready_beforehand_cost_two_zones_and_regulars_still_use_it() {
+    let mut cluster = smithy();
+    let regular = join(&mut cluster, "ada");
+    craft(&mut cluster, regular, false);
+    cluster.run_for(seconds(1.0));
+    cluster.disconnect(regular);
+    cluster.run_for(seconds(610.0));
+    let vandals = Vec::from_iter((0..8).map(|number| join(&mut cluster, &format!("vandal{number}"))));
+    vandals.iter().for_each(|bot| craft(&mut cluster, *bot, false));
+    supervise(&mut cluster, 2);
+    for vandal in vandals {
+        craft(&mut cluster, vandal, true);
+        supervise(&mut cluster, 5);
+    }
+    let regular = join(&mut cluster, "ada");
+    craft(&mut cluster, regular, false);
+    supervise(&mut cluster, 1);
+    assert_eq!((cluster.exits().len(), purse(&cluster, regular)), (2, 2));
+}
+
+#[test]
+fn calls_that_each_stay_under_the_limit_are_waited_for_or_struck_together() {
+    for (calls, exits) in [(2, 0), (4, 1)] {
+        let rules = rules(|game| {
+            game.on_rpc::<Craft, &mut Purse>(|_, _, mut purse| {
+                spend(seconds(1.1));
+                purse.0 += 1;
+            });
+        });
+        let mut cluster = start(rules, 3, seeded(0));
+        let ada = join(&mut cluster, "ada");
+        let avatar = cluster.avatar(ada).unwrap().id;
+        cluster.run_for(seconds(1.0));
+        (0..calls).for_each(|_| craft(&mut cluster, ada, false));
+        supervise(&mut cluster, 20);
+        let struck = Vec::from_iter(cluster.store().strikes().iter().map(|strike| strike.entity));
+        assert_eq!(
+            (cluster.exits().len(), struck),
+            (exits, vec![Some(avatar); exits]),
+            "{:?}",
+            cluster.exits()
+        );
+        let buried = (1..=3).filter(|zone| !cluster.store().is_alive(ZoneId(*zone))).count();
+        assert_eq!(buried, exits);
+    }
+}
+
+/// Has the avatar pass this amount on to a post, in a durable message or not.
+#[derive(Rpc, Clone, Copy)]
+#[net(id = 2)]
+struct Offer(u32, bool);
+
+#[derive(Message, Clone, Copy)]
+#[net(id = 2)]
+struct Tip(u32);
+
+#[test]
+fn what_a_player_makes_a_messages_handler_do_is_blamed_on_that_player() {
+    for (is_durable, hangs) in [(false, false), (false, true), (true, false), (true, true)] {
+        let take = move |amount: u32, purse: &mut u32| {
+            if amount == 13 && hangs {
+                hang();
+            }
+            assert!(amount != 13 || hangs, "thirteen");
+            *purse += amount;
+        };
+        let rules = rules(|game| {
+            add_posts(game);
+            game.on_rpc::<Offer, &Purse>(|cx, Offer(amount, is_durable), _| {
+                if is_durable {
+                    cx.send(generated(7), Gift(amount));
+                } else {
+                    cx.send(generated(7), Tip(amount));
+                }
+            });
+            game.on::<Gift, &mut Purse>(move |_, Gift(amount), mut purse| take(amount, &mut purse.0));
+            game.on::<Tip, &mut Purse>(move |_, Tip(amount), mut purse| take(amount, &mut purse.0));
+        });
+        let mut cluster = start(rules, 3, seeded(0));
+        let offer = |cluster: &mut Cluster, bot, amount| {
+            cluster.with_client(bot, |client| _ = client.call(&Offer(amount, is_durable)));
+            supervise(cluster, 4);
+        };
+        let ada = join(&mut cluster, "ada");
+        offer(&mut cluster, ada, 1);
+        for number in 0..7 {
+            let vandal = join(&mut cluster, &format!("vandal{number}"));
+            offer(&mut cluster, vandal, 13);
+        }
+        offer(&mut cluster, ada, 2);
+        let post = cluster.entity(generated(7)).map(|post| post.get::<Purse>().unwrap().0);
+        let outcome = (post, cluster.audit().quarantined, cluster.exits().len());
+        assert_eq!(outcome, (Some(3), 0, usize::from(hangs)), "durable: {is_durable}, hangs: {hangs}");
+    }
+}
+
+#[test]
 fn a_system_that_hangs_for_one_entity_costs_one_zone_and_that_entity() {
     let broken = Switch::default();
     let switch = broken.clone();

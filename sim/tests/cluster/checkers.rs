@@ -148,6 +148,7 @@ fn the_audit_catches_mail_that_cannot_be_read_and_that_no_zone_sent() {
         message: 99,
         body: vec![1],
         order_key: None,
+        caller: None,
     };
     let sent = vec![(Address::Entity(traveller()), letter)];
     let commit = Commit { zone, number: 1, sent, exit: true, ..Commit::default() };

@@ -132,3 +132,20 @@ fn an_entity_that_it_panics_on_is_quarantined() {
     );
     assert_eq!(cluster.entities().len(), 40);
 }
+
+#[test]
+fn one_that_panics_on_many_entities_is_switched_off_in_their_place() {
+    let rules = rules(|game| {
+        game.kind::<Ball>();
+        game.resource(Chart::default);
+        game.track::<Chart, Ball>();
+        game.generate(|world| {
+            for _ in 0..20 {
+                world.spawn(Ball(Place::default(), Velocity::default(), Purse(13), Tally::default()));
+            }
+        });
+    });
+    let mut cluster = start(rules, 1, seeded(0));
+    cluster.run_for(seconds(2.0));
+    assert_eq!((cluster.entities().len(), cluster.audit().quarantined), (20, 0));
+}

@@ -121,6 +121,10 @@ struct Mail {
     order_key: Option<String>,
     #[prost(string, optional, tag = "13")]
     reason: Option<String>,
+    #[prost(uint64, tag = "14")]
+    caller: u64,
+    #[prost(uint64, optional, tag = "15")]
+    caller_proven_at: Option<u64>,
 }
 
 #[derive(Message)]
@@ -293,7 +297,7 @@ impl Mail {
     fn new(
         contract::Mail { id, to, returned, returned_by, posted, letter, reason, waiting: _ }: contract::Mail,
     ) -> Self {
-        let Letter { sender, seed, tick, ordinal, message, body, order_key } = letter;
+        let Letter { sender, seed, tick, ordinal, message, body, order_key, caller } = letter;
         Self {
             id: id.0,
             receiver: to.to_bits(),
@@ -308,6 +312,8 @@ impl Mail {
             body,
             order_key,
             reason,
+            caller: caller.map_or(0, |caller| caller.avatar.to_bits()),
+            caller_proven_at: caller.and_then(|caller| caller.proven_at),
         }
     }
 
@@ -326,6 +332,8 @@ impl Mail {
                 message: self.message.try_into().ok()?,
                 body: self.body,
                 order_key: self.order_key,
+                caller: EntityId::from_bits(self.caller)
+                    .map(|avatar| contract::Caller { avatar, proven_at: self.caller_proven_at }),
             },
             // It is tried again.
             waiting: false,

@@ -1,5 +1,6 @@
 //! Mail: the store is the only mailbox for durable messages. Sending inserts a row, and consuming deletes it.
 
+use super::Caller;
 use worldmesh_model::{EntityId, Tick};
 
 /// The most mail that one commit returns.
@@ -44,6 +45,8 @@ pub struct Letter {
     pub body: Vec<u8>,
     /// The idempotency key, if it is an [order](super::Order).
     pub order_key: Option<String>,
+    /// The client whose input or RPC led to it.
+    pub caller: Option<Caller>,
 }
 
 /// A letter in the store.

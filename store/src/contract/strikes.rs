@@ -15,11 +15,23 @@ const MANY: Threshold = Threshold { panics: 5, hangs: 2 };
 const TO_RESTRICT: Threshold = Threshold { panics: 5, hangs: 1 };
 /// A restricted handler goes off only if it also fails for several accounts that it used to work for.
 const RESTRICTED_TO_OFF: Threshold = Threshold { panics: 20, hangs: 5 };
+/// How long before the restriction an account must have used the order, by the number of accounts that have hung it.
+/// A second hang shows that somebody made accounts ready beforehand.
+const SENIORITY_S: [u64; RESTRICTED_TO_OFF.hangs] = [0, 0, 600, 86_400, 604_800];
 
 #[derive(Clone, Copy)]
 struct Threshold {
     panics: usize,
     hangs: usize,
+}
+
+/// The client whose order led to a call, directly or through messages. It is blamed if that call fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Caller {
+    /// Its avatar.
+    pub avatar: EntityId,
+    /// When its account first used that order successfully, in seconds of the world's time.
+    pub proven_at: Option<u64>,
 }
 
 /// One failure of one system or handler.
@@ -29,11 +41,11 @@ pub struct Strike {
     pub build: u64,
     /// The system's or handler's name.
     pub handler: String,
-    /// The entity that it was called for, or for a client's order that client's avatar. `None` if no one call was slow.
+    /// The entity that it was called for, or its [`Caller`]'s avatar. `None` if no one call was slow.
     pub entity: Option<EntityId>,
     /// Whether it hung. Otherwise it panicked.
     pub hung: bool,
-    /// Whether it handles clients' orders, which players can make it fail on purpose.
+    /// Whether the call had a [`Caller`], who may have made it fail on purpose.
     pub by_client: bool,
     /// When, in seconds of the world's time.
     pub second: u64,
@@ -51,10 +63,13 @@ pub struct Strikes {
 }
 
 /// Who a handler is no longer called for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Breaker {
-    /// Accounts that have never used it successfully.
-    Restricted,
+    /// [`Caller`]s that it has failed for, and those that are too new.
+    Restricted {
+        /// A caller must have been proven before this second.
+        proven_before: u64,
+    },
     /// Anybody.
     Off,
 }
@@ -65,25 +80,29 @@ pub fn breakers<'a>(strikes: impl IntoIterator<Item = &'a Strike>) -> BTreeMap<&
     for strike in strikes {
         by_handler.entry(&strike.handler).or_default().push(strike);
     }
-    let mut tripped = BTreeMap::new();
-    for (handler, strikes) in by_handler {
-        let by_client = strikes[0].by_client;
-        if reach(&strikes, if by_client { RESTRICTED_TO_OFF } else { MANY }) {
-            tripped.insert(handler, Breaker::Off);
-        } else if by_client && reach(&strikes, TO_RESTRICT) {
-            tripped.insert(handler, Breaker::Restricted);
-        }
-    }
-    tripped
+    by_handler.into_iter().filter_map(|(handler, strikes)| Some((handler, breaker(strikes)?))).collect()
 }
 
-/// Whether enough different entities were struck within one window.
-fn reach(strikes: &[&Strike], threshold: Threshold) -> bool {
-    strikes.iter().any(|first| {
-        let window = first.second..=first.second.saturating_add(STRIKE_WINDOW_S);
+fn breaker(strikes: Vec<&Strike>) -> Option<Breaker> {
+    let (by_clients, others): (Vec<_>, Vec<_>) = strikes.into_iter().partition(|strike| strike.by_client);
+    if reached_at(&others, MANY).is_some() || reached_at(&by_clients, RESTRICTED_TO_OFF).is_some() {
+        return Some(Breaker::Off);
+    }
+    let restricted_at = reached_at(&by_clients, TO_RESTRICT)?;
+    let hung_for: BTreeSet<_> =
+        by_clients.iter().filter(|strike| strike.hung).map(|strike| strike.entity).collect();
+    let seniority_s = SENIORITY_S[hung_for.len().min(SENIORITY_S.len() - 1)];
+    Some(Breaker::Restricted { proven_before: restricted_at.saturating_add(1).saturating_sub(seniority_s) })
+}
+
+/// The first second by which enough different entities had been struck within one window.
+fn reached_at(strikes: &[&Strike], threshold: Threshold) -> Option<u64> {
+    let completes_it = |last: &Strike| {
+        let window = last.second.saturating_sub(STRIKE_WINDOW_S)..=last.second;
         let alike =
-            strikes.iter().filter(|strike| strike.hung == first.hung && window.contains(&strike.second));
+            strikes.iter().filter(|strike| strike.hung == last.hung && window.contains(&strike.second));
         let struck: BTreeSet<_> = alike.map(|strike| strike.entity.ok_or(strike.second)).collect();
-        struck.len() >= if first.hung { threshold.hangs } else { threshold.panics }
-    })
+        struck.len() >= if last.hung { threshold.hangs } else { threshold.panics }
+    };
+    strikes.iter().filter(|strike| completes_it(strike)).map(|strike| strike.second).min()
 }

@@ -405,11 +405,13 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(())
     }
 
-    fn expire_receipts(&mut self, unix_s: u64, limit: usize) -> Result<(), StoreError> {
-        let expired = self.store.receipt_times.range(..(unix_s, String::new())).take(limit);
-        for (_, key) in Vec::from_iter(expired.cloned()) {
-            self.write_receipt(key, None);
-        }
+    fn receipts_before(&self, unix_s: u64, limit: usize) -> Result<Vec<StoredReceipt>, StoreError> {
+        let old = self.store.receipt_times.range(..(unix_s, String::new())).take(limit);
+        Ok(old.map(|(_, key)| self.store.receipts[key].clone()).collect())
+    }
+
+    fn delete_receipt(&mut self, key: &str) -> Result<(), StoreError> {
+        self.write_receipt(key.to_owned(), None);
         Ok(())
     }
 

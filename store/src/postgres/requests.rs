@@ -213,6 +213,7 @@ async fn post(session: &mut Session, stamp: &Stamp, order: &Order) -> Result<Rec
         message,
         body: body.clone(),
         order_key: Some(key.clone()),
+        caller: None,
     };
     let [now, expiry] = [unix_s, unix_s.saturating_sub(RECEIPT_KEPT_S)].map(|time| Big(Flipped(time)));
     let [max_key, max_expired] = [MAX_ORDER_KEY_BYTES, MAX_EXPIRED].map(|bound| bound as i64);

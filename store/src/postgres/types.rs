@@ -261,11 +261,13 @@ struct Letter {
     message: Big<u16>,
     body: Vec<u8>,
     order_key: Option<Utf8>,
+    caller: Option<Big<EntityId>>,
+    caller_proven_at: Option<Big<u64>>,
 }
 
 impl From<contract::Letter> for Letter {
     fn from(
-        contract::Letter { sender, seed, tick, ordinal, message, body, order_key }: contract::Letter,
+        contract::Letter { sender, seed, tick, ordinal, message, body, order_key, caller }: contract::Letter,
     ) -> Self {
         Self {
             sender: Big(sender),
@@ -275,6 +277,8 @@ impl From<contract::Letter> for Letter {
             message: Big(message),
             body,
             order_key: order_key.map(Utf8),
+            caller: caller.map(|caller| Big(caller.avatar)),
+            caller_proven_at: caller.and_then(|caller| caller.proven_at).map(Big),
         }
     }
 }
@@ -345,6 +349,10 @@ impl From<Mail> for contract::Mail {
                 message: letter.message.0,
                 body: letter.body,
                 order_key: letter.order_key.map(|key| key.0),
+                caller: letter.caller.map(|avatar| contract::Caller {
+                    avatar: avatar.0,
+                    proven_at: letter.caller_proven_at.map(|second| second.0),
+                }),
             },
             waiting: route == -2,
             reason: reason.map(|reason| reason.0),

@@ -32,9 +32,23 @@ pub(super) fn post<T: Transaction>(tx: &mut T, order: &Order) -> Result<Receipt,
         message,
         body: body.clone(),
         order_key: Some(key.clone()),
+        caller: None,
     };
     mail::deliver(tx, mail::fresh(id, to, tick, letter))?;
     tx.put_receipt(StoredReceipt { key: key.clone(), fingerprint, unix_s, receiver: to, dead: None })?;
-    tx.expire_receipts(unix_s.saturating_sub(RECEIPT_KEPT_S), MAX_EXPIRED)?;
+    expire_receipts(tx, unix_s)?;
     Ok(Receipt::New(to))
+}
+
+/// One whose letter still waits is renewed, since its sender has no reason to stop repeating it.
+fn expire_receipts<T: Transaction>(tx: &mut T, unix_s: u64) -> Result<(), T::Error> {
+    for receipt in tx.receipts_before(unix_s.saturating_sub(RECEIPT_KEPT_S), MAX_EXPIRED)? {
+        let mailbox = tx.mailbox(receipt.receiver, usize::MAX)?;
+        if mailbox.iter().any(|mail| mail.letter.order_key.as_ref() == Some(&receipt.key)) {
+            tx.put_receipt(StoredReceipt { unix_s, ..receipt })?;
+        } else {
+            tx.delete_receipt(&receipt.key)?;
+        }
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@
 
 use crate::transaction::{Custody, Identity, Route, Witness, Zone};
 use crate::{
-    Emission, Entry, LastClient, Letter, Mail, MailId, Orphan, Row, StoredReceipt, StoredRow, Strike,
+    Caller, Emission, Entry, LastClient, Letter, Mail, MailId, Orphan, Row, StoredReceipt, StoredRow, Strike,
 };
 use rusqlite::{Error, Result};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
@@ -159,6 +159,7 @@ pub(super) fn dead_letter(found: &rusqlite::Row) -> Result<Mail> {
 
 /// From the id, and the columns that start with the receiver.
 fn addressed(found: &rusqlite::Row, first: usize) -> Result<Mail> {
+    let proven_at = found.get::<_, Option<i64>>(first + 13)?.map(i64::cast_unsigned);
     Ok(Mail {
         id: MailId(unsigned(found, 0)?),
         to: id_at(found, first)?,
@@ -173,6 +174,7 @@ fn addressed(found: &rusqlite::Row, first: usize) -> Result<Mail> {
             message: found.get(first + 8)?,
             body: found.get(first + 9)?,
             order_key: found.get(first + 10)?,
+            caller: optional_id_at(found, first + 12)?.map(|avatar| Caller { avatar, proven_at }),
         },
         waiting: false,
         reason: found.get(first + 11)?,

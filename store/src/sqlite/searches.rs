@@ -39,5 +39,5 @@ pub(super) const NEXT_ROWLESS: &str = "SELECT receiver, id
 pub(super) const MAILBOX: &str = "SELECT *
     FROM mail INDEXED BY mail_receiver WHERE receiver = ?1 ORDER BY id LIMIT ?2";
 
-pub(super) const EXPIRED: &str = "SELECT key
+pub(super) const EXPIRED: &str = "SELECT *
     FROM receipt INDEXED BY receipt_time WHERE unix_s < ?1 ORDER BY unix_s, key LIMIT ?2";

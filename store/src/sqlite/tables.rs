@@ -67,6 +67,8 @@ impl Tables<'_> {
             letter.body,
             letter.order_key,
             reason,
+            letter.caller.map(|caller| from_id(caller.avatar)),
+            letter.caller.and_then(|caller| caller.proven_at).map(u64::cast_signed),
         ];
         let route = route.as_ref().map(|route| route as &dyn ToSql);
         self.write(sql, params_from_iter(values.iter().copied().chain(route)))
@@ -458,7 +460,8 @@ row.client,
     }
 
     fn insert_mail(&mut self, mail: Mail, route: Route) -> Result<(), Failure> {
-        let sql = "INSERT INTO mail VALUES (?1, ?14, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)";
+        let sql =
+            "INSERT INTO mail VALUES (?1, ?16, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)";
         self.write_mail(sql, &mail, Some(from_route(route)))
     }
 
@@ -490,7 +493,7 @@ row.client,
 
     fn insert_dead_letter(&mut self, mail: Mail) -> Result<(), Failure> {
         self.write_mail(
-            "INSERT INTO dead_letter VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)",
+            "INSERT INTO dead_letter VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)",
             &mail,
             None,
         )
@@ -521,10 +524,12 @@ row.client,
         )
     }
 
-    fn expire_receipts(&mut self, unix_s: u64, limit: usize) -> Result<(), Failure> {
-        let keys: Vec<String> =
-            self.all(searches::EXPIRED, [flip(unix_s), clamp(limit)], |found| found.get(0))?;
-        keys.iter().try_for_each(|key| self.write("DELETE FROM receipt WHERE key = ?1", [key]))
+    fn receipts_before(&self, unix_s: u64, limit: usize) -> Result<Vec<StoredReceipt>, Failure> {
+        self.all(searches::EXPIRED, [flip(unix_s), clamp(limit)], columns::receipt)
+    }
+
+    fn delete_receipt(&mut self, key: &str) -> Result<(), Failure> {
+        self.write("DELETE FROM receipt WHERE key = ?1", [key])
     }
 
     fn insert_entry(&mut self, Entry { position, epoch, emission }: Entry) -> Result<(), Failure> {

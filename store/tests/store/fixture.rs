@@ -378,6 +378,7 @@ pub fn letter(from: &Row, ordinal: u32) -> Letter {
         message: 20,
         body: b"gift".to_vec(),
         order_key: None,
+        caller: Some(Caller { avatar: from.id, proven_at: ordinal.checked_sub(1).map(u64::from) }),
     }
 }
 

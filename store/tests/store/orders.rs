@@ -22,6 +22,7 @@ fn an_order_is_posted_once(mut s: Fixture) {
         message: 21,
         body: b"gold".to_vec(),
         order_key: Some("é\0".into()),
+        caller: None,
     };
     assert_eq!(
         mail,
@@ -72,16 +73,37 @@ fn a_refused_order_is_a_dead_letter(mut s: Fixture) {
 }
 
 fn each_order_deletes_a_few_receipts_that_have_expired(mut s: Fixture) {
-    let [] = s.start([generated(1)]);
-    let mut post =
-        |key: usize, unix_s| s.post(Order { unix_s, ..order(&format!("{key:02}"), to(&generated(1))) });
-    let (new, repeat) = (Receipt::New(generated(1).id), Receipt::Repeat(generated(1).id));
-    (0..=MAX_EXPIRED).for_each(|key| assert_eq!(post(key, 10), new));
+    let [a] = s.start([]);
+    let row = s.spawn(a, 1);
+    let post = |s: &mut Fixture, key: usize, unix_s| {
+        s.post(Order { unix_s, ..order(&format!("{key:02}"), to(&row)) })
+    };
+    let (new, repeat) = (Receipt::New(row.id), Receipt::Repeat(row.id));
+    (0..=MAX_EXPIRED).for_each(|key| assert_eq!(post(&mut s, key, 10), new));
+    let consumed = s.inbox(a).iter().map(|mail| (mail.id, Verdict::Accepted)).collect();
+    s.commit(&Commit { consumed, ..s.next(a) });
+    let mut post = |key, unix_s| post(&mut s, key, unix_s);
     assert_eq!([post(50, 10 + RECEIPT_KEPT_S), post(0, 10)], [new.clone(), repeat.clone()]);
     assert_eq!(
         [post(51, 11 + RECEIPT_KEPT_S), post(MAX_EXPIRED, 10), post(MAX_EXPIRED - 1, 10)],
         [new.clone(), repeat.clone(), new]
     );
+}
+
+fn a_receipt_lasts_as_long_as_its_letter_waits(mut s: Fixture) {
+    let [a] = s.start([generated(1)]);
+    let rows = [generated(1), s.spawn(a, 1), s.spawn(a, 2)];
+    let post =
+        |s: &mut Fixture, key: &str, row: &Row, unix_s| s.post(Order { unix_s, ..order(key, to(row)) });
+    for (key, row) in ["unclaimed", "deferred", "unread"].into_iter().zip(&rows) {
+        post(&mut s, key, row, 10);
+    }
+    let consumed = vec![(s.inbox(a)[0].id, Verdict::Deferred)];
+    s.commit(&Commit { consumed, ..s.next(a) });
+    post(&mut s, "later", &rows[0], 11 + RECEIPT_KEPT_S);
+    for (key, row) in ["unclaimed", "deferred", "unread"].into_iter().zip(&rows) {
+        assert_eq!(post(&mut s, key, row, 12 + RECEIPT_KEPT_S), Receipt::Repeat(row.id), "{key}");
+    }
 }
 
 fn an_order_needs_a_world_and_a_key_that_fits(mut s: Fixture) {
@@ -107,6 +129,7 @@ against_every_store! {
     an_order_wakes_what_mail_wakes,
     a_refused_order_is_a_dead_letter,
     each_order_deletes_a_few_receipts_that_have_expired,
+    a_receipt_lasts_as_long_as_its_letter_waits,
     an_order_needs_a_world_and_a_key_that_fits,
     no_entity_gets_the_id_of_the_outside,
 }

@@ -52,19 +52,22 @@ fn a_breaker_trips_for_enough_different_entities_in_one_window() {
         let nth = |nth| Strike {
             hung,
             by_client,
-            second: nth * apart_s,
+            second: 100_000 + nth * apart_s,
             ..strike(1, generated(1 + nth % entities).id)
         };
         breakers(&Vec::from_iter((0..count).map(nth))).get("wolves").copied()
     };
-    let (off, restricted) = (Some(Breaker::Off), Some(Breaker::Restricted));
+    let (off, restricted) = (Some(Breaker::Off), |proven_before| Some(Breaker::Restricted { proven_before }));
     assert_eq!([4, 5].map(|panics| after(panics, false, false, 1, 99)), [None, off]);
     assert_eq!([1, 2].map(|hangs| after(hangs, true, false, 1, 99)), [None, off]);
     assert_eq!(
         [4, 5, 19, 20].map(|panics| after(panics, false, true, 1, 99)),
-        [None, restricted, restricted, off]
+        [None, restricted(100_005), restricted(100_005), off]
     );
-    assert_eq!([1, 4, 5].map(|hangs| after(hangs, true, true, 1, 99)), [restricted, restricted, off]);
-    assert_eq!(after(99, true, true, 1, 2), restricted, "two players cannot switch it off");
+    assert_eq!(
+        [1, 2, 3, 4, 5].map(|hangs| after(hangs, true, true, 1, 99)),
+        [restricted(100_001), restricted(99_401), restricted(13_601), restricted(0), off]
+    );
+    assert_eq!(after(99, true, true, 1, 2), restricted(99_401), "two players cannot switch it off");
     assert_eq!(after(99, false, false, STRIKE_WINDOW_S, 99), None, "rare faults are the entities' own");
 }

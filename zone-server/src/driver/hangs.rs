@@ -18,6 +18,7 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 pub(super) struct HangReporter {
     pub(super) watchdog: Watchdog,
+
     pub(super) store: SharedStore,
     pub(super) orchestrators: Vec<Endpoint>,
     pub(super) trust: Trust,
@@ -27,19 +28,23 @@ pub(super) struct HangReporter {
 
 impl HangReporter {
     /// Completes only if game code hangs, with the error to exit with.
-    pub(super) async fn run(mut self) -> anyhow::Error {
+    pub(super) async fn run(self) -> anyhow::Error {
+        let Self { mut watchdog, store, orchestrators, trust, zone } = self;
         let strike = loop {
-            tokio::time::sleep(LOOK_EVERY).await;
-            if let Some(strike) = self.watchdog.look(LOOK_EVERY) {
-                break strike;
+            let is_slow = watchdog.is_slow();
+            tokio::select! {
+                         strike = watch(&mut watchdog) => if let Some(strike) = strike {
+                             break strike;
+                         },
+                         () = hold_off_burial(&orchestrators, &trust, &zone), if is_slow => {}
             }
         };
         let subject = strike.entity.map_or(String::new(), |entity| format!(" for entity {entity}"));
         let what = format!("game code hung{subject}: {}", strike.cause);
         tracing::error!("{what}");
         let is_recorded = tokio::select! {
-            is_recorded = record(self.store.clone(), strike) => is_recorded,
-            () = self.hold_off_burial() => false,
+            is_recorded = record(store, strike) => is_recorded,
+            () = hold_off_burial(&orchestrators, &trust, &zone) => false,
             () = tokio::time::sleep(RECORD_WITHIN) => false,
         };
         if is_recorded {
@@ -48,17 +53,29 @@ impl HangReporter {
             anyhow!("{what}; the store did not take the record of that, so another zone may repeat it")
         }
     }
+}
 
-    /// The zone's own link has fallen silent with its thread.
-    async fn hold_off_burial(&self) {
-        let mut link = OrchestratorLink::join(self.orchestrators.clone(), self.trust.clone());
-        let body = Some(member_frame::Body::HungZone(self.zone.load(Ordering::Relaxed)));
-        loop {
-            if !matches!(tokio::time::timeout(RETRY_AFTER, link.next()).await, Ok(((), Link::Down))) {
-                link.send((), MemberFrame { body: body.clone() });
-            }
+/// The zone's own link has fallen silent with its thread.
+async fn hold_off_burial(orchestrators: &[Endpoint], trust: &Trust, zone: &AtomicU32) {
+    let mut link = OrchestratorLink::join(orchestrators.to_vec(), trust.clone());
+    let body = Some(member_frame::Body::HungZone(zone.load(Ordering::Relaxed)));
+    loop {
+        if !matches!(tokio::time::timeout(RETRY_AFTER, link.next()).await, Ok(((), Link::Down))) {
+            link.send((), MemberFrame { body: body.clone() });
         }
     }
+}
+
+/// Looks until the zone becomes slow or stops being so. Gives the strike if it hangs first.
+async fn watch(watchdog: &mut Watchdog) -> Option<Strike> {
+    let was_slow = watchdog.is_slow();
+    while watchdog.is_slow() == was_slow {
+        tokio::time::sleep(LOOK_EVERY).await;
+        if let Some(strike) = watchdog.look(LOOK_EVERY) {
+            return Some(strike);
+        }
+    }
+    None
 }
 
 /// On a thread that the runtime does not wait for at the end.

@@ -185,6 +185,7 @@ impl<'call, 'tick> Context<'call, 'tick> {
                     message: M::ID,
                     body,
                     order_key: None,
+                    caller: self.scene.caller,
                 };
                 self.post(name, letter)
             }
@@ -192,7 +193,9 @@ impl<'call, 'tick> Context<'call, 'tick> {
                 let mut body = Vec::new();
                 record.write_tagged(&words, &mut body);
                 let envelope = self.envelope(Sort::Unspecified, body, delivery == Delivery::Unreliable);
-                self.pass(to, Envelope { message: M::ID.into(), ..envelope })
+                let caller = self.scene.caller.map_or(0, |caller| caller.avatar.to_bits());
+                let proven_at = self.scene.caller.and_then(|caller| caller.proven_at);
+                self.pass(to, Envelope { message: M::ID.into(), caller, proven_at, ..envelope })
             }
             _ => Err(format!("{} is not durable, so it can only be sent to an id", type_name::<M>())),
         };

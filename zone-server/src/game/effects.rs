@@ -10,7 +10,7 @@ use worldmesh_model::{Catalog, EntityId, EventDelivery, KindId, SpaceId, Tick, T
 use worldmesh_proto::zone::v1::Envelope;
 use worldmesh_replication::feed::Publisher;
 use worldmesh_replication::{Slab, Table};
-use worldmesh_store::{Address, Emission, Letter};
+use worldmesh_store::{Address, Caller, Emission, Letter};
 
 pub(crate) struct Spawn {
     pub(crate) id: EntityId,
@@ -127,6 +127,7 @@ pub(crate) struct Scene<'a> {
     pub(crate) zone: ZoneId,
     pub(crate) tick: Tick,
     pub(crate) cause: Cause,
+    pub(crate) caller: Option<Caller>,
     /// How many more entities the zone can take.
     pub(crate) room: usize,
     pub(crate) view: &'a Table,

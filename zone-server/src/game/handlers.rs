@@ -10,8 +10,27 @@ use worldmesh_store::{Row, Strike};
 const MAX_NAME: usize = 200;
 
 /// A place in a game's [`Handlers`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct HandlerId(pub(crate) u32);
+
+/// Who a call that fails is counted against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Blame {
+    Nobody,
+    /// The entity that it is for.
+    Entity(EntityId),
+    /// The avatar of the client whose order led to it.
+    Client(EntityId),
+}
+
+impl Blame {
+    pub(crate) fn entity(self) -> Option<EntityId> {
+        match self {
+            Self::Nobody => None,
+            Self::Entity(id) | Self::Client(id) => Some(id),
+        }
+    }
+}
 
 struct Handler {
     name: String,
@@ -73,6 +92,10 @@ impl Handlers {
         &self.list[id.0 as usize].name
     }
 
+    pub(crate) fn is_for_orders(&self, id: HandlerId) -> bool {
+        self.list[id.0 as usize].by_client
+    }
+
     pub(crate) fn find(&self, name: &str) -> Option<HandlerId> {
         self.list.iter().position(|handler| handler.name == name).map(|index| HandlerId(index as u32))
     }
@@ -118,22 +141,19 @@ impl Rules {
         format!("{problem} (in {}, at tick {tick})", self.handlers.name(handler))
     }
 
+    pub(crate) fn second_of(&self, tick: Tick) -> u64 {
+        tick.0 / u64::from(self.catalog().settings().tick_rate)
+    }
+
     /// A strike for a panic, against no build yet.
-    pub(crate) fn strike(
-        &self,
-        handler: HandlerId,
-        entity: Option<EntityId>,
-        tick: Tick,
-        problem: &str,
-    ) -> Strike {
-        let Handler { name, by_client } = &self.handlers.list[handler.0 as usize];
+    pub(crate) fn strike(&self, handler: HandlerId, blame: Blame, tick: Tick, problem: &str) -> Strike {
         Strike {
             build: 0,
-            handler: name.clone(),
-            entity,
+            handler: self.handlers.name(handler).to_owned(),
+            entity: blame.entity(),
             hung: false,
-            by_client: *by_client,
-            second: tick.0 / u64::from(self.catalog().settings().tick_rate),
+            by_client: matches!(blame, Blame::Client(_)),
+            second: self.second_of(tick),
             cause: self.locate(handler, tick, problem),
         }
     }

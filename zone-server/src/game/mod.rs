@@ -40,7 +40,7 @@ pub use worldmesh_model::SchemaError;
 
 pub(crate) use context::MAX_MESSAGES;
 pub(crate) use effects::{Cause, Deed, Effects, Ending, Outcome, Scene, Spawn, Undo};
-pub(crate) use handlers::{HandlerId, Handlers};
+pub(crate) use handlers::{Blame, HandlerId, Handlers};
 pub(crate) use instances::MAX_TEMPLATE;
 pub(crate) use recipient::Name;
 pub(crate) use resource::Recipe;

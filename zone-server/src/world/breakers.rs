@@ -7,15 +7,7 @@ use crate::game::{HandlerId, Rules};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use worldmesh_model::EntityId;
-use worldmesh_store::{Breaker, MAX_STRIKES, STRIKE_WINDOW_S, Strike, Strikes, breakers};
-
-/// The client whose order a call is for.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Caller {
-    pub(crate) avatar: EntityId,
-    /// Whether its account has used this order successfully.
-    pub(crate) is_proven: bool,
-}
+use worldmesh_store::{Breaker, Caller, MAX_STRIKES, STRIKE_WINDOW_S, Strike, Strikes, breakers};
 
 pub(crate) struct Breakers {
     rules: Arc<Rules>,
@@ -66,12 +58,21 @@ impl Breakers {
     pub(crate) fn allows(&self, handler: HandlerId, caller: Option<Caller>) -> bool {
         match (self.state(handler), caller) {
             (None, _) => true,
-            (Some(Breaker::Restricted), Some(Caller { avatar, is_proven: true })) => {
+            (Some(Breaker::Off), _) => false,
+            (Some(Breaker::Restricted { .. }), None) => !self.rules.handlers.is_for_orders(handler),
+            (Some(Breaker::Restricted { proven_before }), Some(caller)) => {
                 let name = self.rules.handlers.name(handler);
-                !self.all().any(|strike| strike.entity == Some(avatar) && strike.handler == name)
+                caller.proven_at.is_some_and(|second| second < proven_before)
+                    && !self
+                        .all()
+                        .any(|strike| strike.entity == Some(caller.avatar) && strike.handler == name)
             }
-            _ => false,
         }
+    }
+
+    /// Whether the handler is taken to be at fault for this kind of call, in place of the entity.
+    pub(super) fn excuses(&self, handler: HandlerId, by_client: bool) -> bool {
+        self.state(handler).is_some_and(|breaker| by_client || breaker == Breaker::Off)
     }
 
     /// Why this entity must not be loaded, if it has hung a zone.
@@ -82,7 +83,8 @@ impl Breakers {
     /// Counts a panic in this zone, unless it adds nothing to what is known.
     pub(super) fn strike(&mut self, handler: HandlerId, strike: Strike) {
         let is_repeat = |earlier: &Strike| {
-            (earlier.entity, &earlier.handler) == (strike.entity, &strike.handler)
+            (earlier.entity, earlier.by_client, &earlier.handler)
+                == (strike.entity, strike.by_client, &strike.handler)
                 && earlier.second + STRIKE_WINDOW_S > strike.second
         };
         if self.state(handler) != Some(Breaker::Off)
@@ -94,15 +96,14 @@ impl Breakers {
         }
     }
 
-    /// Returns whether any handler is more open than it was.
+    /// Returns whether any handler may be more open than it was.
     fn review(&mut self) -> bool {
         let (handlers, mut states) = (&self.rules.handlers, vec![None; self.states.len()]);
         for (name, breaker) in breakers(self.all()) {
             let Some(handler) = handlers.find(name) else { continue };
             states[handler.0 as usize] = Some(breaker);
             if self.state(handler) != Some(breaker) {
-                let whom =
-                    if breaker == Breaker::Off { "everybody" } else { "accounts that have never used it" };
+                let whom = if breaker == Breaker::Off { "everybody" } else { "accounts that are new to it" };
                 let cause =
                     self.all().filter(|strike| strike.handler == name).last().map(|strike| &strike.cause);
                 tracing::error!(
@@ -112,7 +113,10 @@ impl Breakers {
                 );
             }
         }
-        let has_opened = states.iter().zip(&self.states).any(|(now, before)| now < before);
+        let has_opened = states
+            .iter()
+            .zip(&self.states)
+            .any(|(now, before)| before.is_some() && now != before && *now != Some(Breaker::Off));
         self.states = states;
         has_opened
     }
@@ -148,7 +152,7 @@ impl Breakers {
             else {
                 continue;
             };
-            if self.state(handler).is_some() {
+            if self.excuses(handler, strike.by_client) {
                 self.innocent.push(entity);
             } else if strike.hung {
                 self.dangerous.insert(entity, strike.cause.clone());

@@ -1,14 +1,15 @@
 //! What an avatar remembers of its client's past orders: which have worked, and which a crashed zone may have run.
 
 use prost::Message;
+use std::collections::BTreeMap;
 use worldmesh_model::{Command, Generation};
 use worldmesh_store::Row;
 
 /// [`Row::client`]. It is stored, so no tag may change its meaning.
 #[derive(Message)]
 struct Stored {
-    #[prost(uint32, repeated, tag = "1")]
-    proven: Vec<u32>,
+    #[prost(btree_map = "uint32, uint64", tag = "1")]
+    proven: BTreeMap<u32, u64>,
     /// Set if the avatar left the world with this write, at this generation, and so ran no order after it.
     #[prost(uint64, optional, tag = "2")]
     final_generation: Option<u64>,
@@ -16,8 +17,8 @@ struct Stored {
 
 #[derive(Debug, Default)]
 pub(crate) struct OrderHistory {
-    /// The [keys](key_of) of the inputs and RPCs that have worked, in order.
-    pub(super) proven: Vec<u32>,
+    /// The [keys](key_of) of the inputs and RPCs that have worked, each with the second in which it first did.
+    pub(super) proven: BTreeMap<u32, u64>,
     /// The last order that a crashed zone may have run. After a recovery it is `None`, until a gateway has said.
     pub(super) repeats_until: Option<u32>,
 }
@@ -51,13 +52,11 @@ impl OrderHistory {
         self.repeats_until.is_none_or(|last| order <= last)
     }
 
-    pub(super) fn is_proven(&self, key: u32) -> bool {
-        self.proven.binary_search(&key).is_ok()
+    pub(super) fn proven_at(&self, key: u32) -> Option<u64> {
+        self.proven.get(&key).copied()
     }
 
-    pub(super) fn prove(&mut self, key: u32) {
-        if let Err(at) = self.proven.binary_search(&key) {
-            self.proven.insert(at, key);
-        }
+    pub(super) fn prove(&mut self, key: u32, second: u64) {
+        self.proven.entry(key).or_insert(second);
     }
 }

@@ -1,7 +1,7 @@
 //! Gives a durable message to its receiver's handler, and says what came of it.
 
 use super::World;
-use crate::game::{Cause, Outcome, Trigger, Undo};
+use crate::game::{Blame, Cause, Outcome, Trigger, Undo};
 use worldmesh_model::{EntityId, Tick};
 use worldmesh_replication::Table;
 use worldmesh_store::{Mail, Verdict};
@@ -20,13 +20,16 @@ impl World {
             Some(hooks) if !self.breakers.allows(hooks, None) && self.rules.is_old(&mail.letter.body) => {
                 return Some(Verdict::Deferred);
             }
-            Some(hooks) => self.calls.watch(hooks, Some(mail.to), read),
+            Some(hooks) => self.calls.watch(hooks, Blame::Entity(mail.to), read),
             None => read(),
         };
         let verdict = match letter {
             Ok(Some((message, words))) => {
                 let cause = Cause { sender, seen: None };
-                match self.handle(mail.to, (trigger(message), true), (tick, view), cause, &words) {
+                self.caller = mail.letter.caller;
+                let outcome = self.handle(mail.to, (trigger(message), true), (tick, view), cause, &words);
+                self.caller = None;
+                match outcome {
                     Some(Outcome::Kept) => Verdict::Accepted,
                     Some(Outcome::Undone) => self.verdict_of_undo(),
                     Some(Outcome::Panicked) => return None,

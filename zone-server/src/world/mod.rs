@@ -32,7 +32,7 @@ use crate::ecs::{Ecs, SystemId, TableId};
 use crate::game::{Effects, Rules, Trigger};
 use crate::zone::{Config, GatewayKey};
 use attachments::Attachments;
-use breakers::{Breakers, Caller};
+use breakers::Breakers;
 use costs::Costs;
 use ledger::Standing;
 use resources::Resources;
@@ -47,7 +47,7 @@ use worldmesh_model::{
 };
 use worldmesh_replication::Slab;
 use worldmesh_replication::feed::{Identity, LOOK_AHEAD, Publisher, Removal};
-use worldmesh_store::{Row, Write};
+use worldmesh_store::{Caller, Row, Write};
 
 /// Once a zone's entities and its ledger's backlog come to this many, spawns fail and claims wait. Handoffs
 /// are still adopted, since their senders have already let go.
@@ -117,7 +117,7 @@ pub(crate) struct World {
     pub(crate) costs: Costs,
     pub(crate) breakers: Breakers,
     pub(crate) calls: Arc<CallTracker>,
-    /// While an order is being obeyed.
+    /// While an order is being obeyed, or a message that one has led to.
     caller: Option<Caller>,
     before_call: Option<fn(&str, EntityId)>,
     stopwatch: fn() -> Duration,

@@ -6,13 +6,14 @@
 //! A client repeats what it has not seen applied, so after a crash it can repeat an order whose messages other entities
 //! have already acted on. Such an RPC is skipped. Such an input runs, since it moves the player, but sends nothing.
 
-use super::{Caller, World, history};
+use super::{World, history};
 use crate::game::{Callback, Cause, Ending, Outcome, Trigger};
 use bytes::Bytes;
 use worldmesh_model::{Command, EntityId, EventDelivery, Tick, Unreadable};
 use worldmesh_proto::zone::v1::{Envelope, Inputs, Sort};
 use worldmesh_replication::Table;
 use worldmesh_replication::wire::{Order, SkipCause, Skipped};
+use worldmesh_store::Caller;
 
 /// What came of an order.
 enum Obeyed {
@@ -72,25 +73,22 @@ impl World {
         let (id, (command, words)) = (entity.identity.id, self.rules.catalog().read_command(order.command)?);
         let avatar = entity.avatar.as_ref().expect("only avatars take orders");
         let (session, number, key) = (avatar.session().0, avatar.applied(), history::key_of(command));
-        let (is_repeat, is_proven) =
-            (reliable && avatar.history.may_be_repeat(number), avatar.history.is_proven(key));
+        let is_repeat = reliable && avatar.history.may_be_repeat(number);
+        let caller = Caller { avatar: id, proven_at: avatar.history.proven_at(key) };
         if let (Command::Rpc(rpc), true) = (command, is_repeat) {
             let skipped = Skipped { order: number, rpc, cause: SkipCause::MayHaveRun };
             self.tell(slot, skipped.encode(), EventDelivery::Reliable);
             return Ok(());
         }
         match order.target.filter(|target| *target != id) {
-            None => {
-                let caller = Caller { avatar: id, is_proven };
-                match self.obey(id, (command, &words), caller, (order.seen, is_repeat), now) {
-                    Obeyed::Done if !is_proven => self.take_proof(id, key),
-                    Obeyed::SwitchedOff(rpc) if reliable && self.slots.contains_key(&id) => {
-                        let skipped = Skipped { order: number, rpc, cause: SkipCause::SwitchedOff };
-                        self.tell(slot, skipped.encode(), EventDelivery::Reliable);
-                    }
-                    _ => {}
+            None => match self.obey(id, (command, &words), caller, (order.seen, is_repeat), now) {
+                Obeyed::Done if caller.proven_at.is_none() => self.take_proof(id, key, now.0),
+                Obeyed::SwitchedOff(rpc) if reliable && self.slots.contains_key(&id) => {
+                    let skipped = Skipped { order: number, rpc, cause: SkipCause::SwitchedOff };
+                    self.tell(slot, skipped.encode(), EventDelivery::Reliable);
                 }
-            }
+                _ => {}
+            },
             Some(target) => {
                 let envelope = entity.envelope(now.0, Sort::Order, bytes.clone());
                 self.send(Envelope {
@@ -98,7 +96,8 @@ impl World {
                     unreliable: !reliable,
                     session,
                     number,
-                    proven: is_proven,
+                    caller: id.to_bits(),
+                    proven_at: caller.proven_at,
                     repeated: is_repeat,
                     ..envelope
                 });
@@ -148,10 +147,10 @@ impl World {
             _ => {}
         }
         let Some(avatar) = sender else { return Ok(()) };
-        let caller = Caller { avatar, is_proven: envelope.proven };
+        let caller = Caller { avatar, proven_at: envelope.proven_at };
         let answer = Envelope { target: avatar.to_bits(), tick: now.0.0, ..Envelope::default() };
         match self.obey(id, (command, &words), caller, (order.seen, envelope.repeated), now) {
-            Obeyed::Done if !envelope.proven => {
+            Obeyed::Done if caller.proven_at.is_none() => {
                 self.send(Envelope { sort: Sort::Proof.into(), message: history::key_of(command), ..answer });
             }
             Obeyed::SwitchedOff(rpc) if !envelope.unreliable => {
@@ -164,10 +163,10 @@ impl World {
     }
 
     /// The order with this key has worked for this avatar's client.
-    pub(super) fn take_proof(&mut self, id: EntityId, key: u32) {
+    pub(super) fn take_proof(&mut self, id: EntityId, key: u32, tick: Tick) {
         let Some(&slot) = self.slots.get(&id) else { return };
         if let Some(avatar) = &mut self.entities[slot].avatar {
-            avatar.history.prove(key);
+            avatar.history.prove(key, self.rules.second_of(tick));
         }
     }
 
@@ -199,7 +198,7 @@ impl World {
                 self.apply_input(id, input, words, cause, now);
                 let is_open =
                     |it: &Callback| !it.trigger.takes_input(input) || self.breakers.state(it.id).is_none();
-                !caller.is_proven
+                caller.proven_at.is_none()
                     && self.mishaps.excused.0 == failures
                     && self.rules.callbacks.iter().all(is_open)
             }

@@ -4,7 +4,7 @@
 //! the same code as an old one.
 
 use super::World;
-use crate::game::{Area, Ending, Other, Recipe, Resident, Resource, panics};
+use crate::game::{Area, Blame, Ending, Other, Recipe, Resident, Resource, panics};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use worldmesh_model::prelude::DVec2;
@@ -57,15 +57,24 @@ impl World {
         !self.resources.made.is_empty()
     }
 
-    /// Calls a hook. Gives the cause if it panics.
+    /// Calls a hook that is for no entity. Gives the cause if it panics.
     fn hook(&mut self, index: usize, hook: impl FnOnce(&mut dyn Resource)) -> Option<String> {
+        self.hook_for(index, Blame::Nobody, hook)
+    }
+
+    fn hook_for(
+        &mut self,
+        index: usize,
+        blame: Blame,
+        hook: impl FnOnce(&mut dyn Resource),
+    ) -> Option<String> {
         let handler = self.rules.resources[index].handler;
         if !self.breakers.allows(handler, None) {
             return None;
         }
         let cause = self
             .calls
-            .watch(handler, None, || panics::catch(|| hook(&mut *self.resources.made[index])))
+            .watch(handler, blame, || panics::catch(|| hook(&mut *self.resources.made[index])))
             .err()?;
         let cause = format!("in the resource {}, {cause}", self.rules.resources[index].name);
         self.mishaps.resources.0 += 1;
@@ -74,28 +83,33 @@ impl World {
     }
 
     /// It comes before the tick's first call.
-    pub(crate) fn feed_resources(&mut self, coverage: &Coverage, view: &Table) {
-        (0..self.resources.made.len()).for_each(|index| self.feed(index, coverage, view));
+    pub(crate) fn feed_resources(&mut self, tick: Tick, coverage: &Coverage, view: &Table) {
+        (0..self.resources.made.len()).for_each(|index| self.feed(index, tick, coverage, view));
     }
 
     /// It comes just before the systems.
-    pub(crate) fn step_resources(&mut self, coverage: &Coverage, view: &Table) {
+    pub(crate) fn step_resources(&mut self, tick: Tick, coverage: &Coverage, view: &Table) {
         let dt = 1.0 / f64::from(self.rules.catalog().settings().tick_rate);
         for index in 0..self.resources.made.len() {
             if self.hook(index, |resource| resource.step(dt)).is_some() {
-                let recipe = &self.rules.resources[index];
-                let tracked =
-                    self.iter().map(|entity| entity.identity).filter(|it| recipe.tracked.contains(&it.kind));
-                let shown = Shown { noted: tracked.map(|it| it.id).collect(), ..Shown::nothing(recipe) };
-                let broken = std::mem::replace(&mut self.resources.made[index], (recipe.make)());
-                self.resources.shown[index] = shown;
-                _ = panics::catch(|| drop(broken));
-                self.feed(index, coverage, view);
+                self.remake(index);
+                self.feed(index, tick, coverage, view);
             }
         }
     }
 
-    fn feed(&mut self, index: usize, coverage: &Coverage, view: &Table) {
+    /// Replaces a resource with a new one, which has been shown nothing.
+    fn remake(&mut self, index: usize) {
+        let recipe = &self.rules.resources[index];
+        let tracked =
+            self.iter().map(|entity| entity.identity).filter(|it| recipe.tracked.contains(&it.kind));
+        let shown = Shown { noted: tracked.map(|it| it.id).collect(), ..Shown::nothing(recipe) };
+        let broken = std::mem::replace(&mut self.resources.made[index], (recipe.make)());
+        self.resources.shown[index] = shown;
+        _ = panics::catch(|| drop(broken));
+    }
+
+    fn feed(&mut self, index: usize, tick: Tick, coverage: &Coverage, view: &Table) {
         // It is told the whole difference when it is switched on again.
         if !self.breakers.allows(self.rules.resources[index].handler, None) {
             let shown = &mut self.resources.shown[index];
@@ -131,9 +145,17 @@ impl World {
             let (layout, words) = (&catalog[entity.identity.kind], &self.words(entity));
             let resident = Resident { layout, id, space: entity.identity.space, words };
             self.resources.shown[index].entities.insert(id);
-            if let Some(cause) = self.hook(index, |resource| resource.entity_added(resident)) {
-                self.end(self.slots[&id], Ending::Quarantine(cause));
+            let Some(problem) =
+                self.hook_for(index, Blame::Entity(id), |resource| resource.entity_added(resident))
+            else {
+                continue;
+            };
+            let handler = rules.resources[index].handler;
+            self.breakers.strike(handler, rules.strike(handler, Blame::Entity(id), tick, &problem));
+            if self.breakers.excuses(handler, false) {
+                return self.remake(index);
             }
+            self.end(self.slots[&id], Ending::Quarantine(problem));
         }
         for (row, is_new) in news {
             let mirror = Other::present(catalog, row);

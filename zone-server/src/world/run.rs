@@ -5,18 +5,22 @@ use super::parts::read_part;
 use super::{Origin, World};
 use crate::ecs::SystemId;
 use crate::game::{
-    Callback, Cause, Deed, Ending, HandlerId, MAX_MESSAGES, Outcome, Scene, Spawn, Trigger, Undo,
+    Blame, Callback, Cause, Deed, Ending, HandlerId, MAX_MESSAGES, Outcome, Scene, Spawn, Trigger, Undo,
 };
 use worldmesh_model::{EntityId, Generation, Persistence, Tick};
 use worldmesh_proto::zone::v1::{Envelope, Sort};
 use worldmesh_replication::Table;
 use worldmesh_replication::feed::{Identity, LOOK_AHEAD, Removal};
-use worldmesh_store::Write;
+use worldmesh_store::{Caller, Write};
 
 /// Who a callback is for.
 enum Target {
     Matching(SystemId),
     One(u32),
+}
+
+fn blame(caller: Option<Caller>, target: EntityId) -> Blame {
+    caller.map_or(Blame::Entity(target), |caller| Blame::Client(caller.avatar))
 }
 
 impl World {
@@ -56,7 +60,8 @@ impl World {
     ) -> Option<Outcome> {
         let (catalog, rules, zone, room) = (&**self.rules.catalog(), &*self.rules, self.zone, self.room());
         let (outcome, turn, stopwatch) = (Outcome::Kept, self.costs.turn, self.stopwatch);
-        let (calls, blamed) = (&*self.calls, self.caller.map(|caller| caller.avatar));
+        let calls = &*self.calls;
+        let caller = self.caller;
         let Self { ecs, kinds, entities, effects, publisher, resources, .. } = self;
         let mut scene = Scene {
             catalog,
@@ -67,6 +72,7 @@ impl World {
             zone,
             tick,
             cause,
+            caller,
             room,
             view,
             publisher,
@@ -80,12 +86,13 @@ impl World {
             visits: 0,
         };
         match target {
-            Target::Matching(system) => calls.watch(callback.id, None, || {
+            Target::Matching(system) => calls.watch(callback.id, Blame::Nobody, || {
                 ecs.run(system, |columns| (callback.call)(columns, &mut scene, words))
             }),
             Target::One(slot) => {
                 let columns = ecs.columns(&scene.entities[slot].key, &callback.components)?;
-                calls.watch(callback.id, blamed, || (callback.call)(columns, &mut scene, words));
+                let blame = blame(caller, scene.entities[slot].identity.id);
+                calls.watch(callback.id, blame, || (callback.call)(columns, &mut scene, words));
             }
         }
         Some(scene.outcome)
@@ -98,14 +105,14 @@ impl World {
         let (panics, caller) =
             (std::mem::take(&mut self.effects.panics), self.caller.map(|caller| caller.avatar));
         for (slot, problem) in &panics {
-            let blamed = caller.unwrap_or(self.entities[*slot].identity.id);
-            self.breakers.strike(handler, self.rules.strike(handler, Some(blamed), tick, problem));
+            let blame = blame(self.caller, self.entities[*slot].identity.id);
+            self.breakers.strike(handler, self.rules.strike(handler, blame, tick, problem));
         }
         let mut has_quarantined = false;
         for (slot, problem) in panics {
             let (id, cause) = (self.entities[slot].identity.id, self.rules.locate(handler, tick, &problem));
             // No player may put another entity out of play by what they ask of it.
-            if self.breakers.state(handler).is_some() || caller.is_some_and(|avatar| avatar != id) {
+            if self.breakers.excuses(handler, caller.is_some()) || caller.is_some_and(|avatar| avatar != id) {
                 self.mishaps.excused.0 += 1;
                 self.mishaps.excused.1.get_or_insert((id, cause));
             } else {
@@ -115,6 +122,7 @@ impl World {
         }
         has_quarantined
     }
+
     fn after_call(&mut self) {
         if !self.effects.deeds.is_empty() {
             std::mem::take(&mut self.effects.deeds)
@@ -222,7 +230,7 @@ impl World {
         };
         let outcome = match envelope.sort() {
             Sort::Event | Sort::NearbyEvent => return self.deliver_event(target, envelope),
-            Sort::Proof => return self.take_proof(target, envelope.message),
+            Sort::Proof => return self.take_proof(target, envelope.message, tick),
             Sort::Order => {
                 self.deliver_order(target, envelope, (tick, view)).map_err(|error| error.to_string())
             }
@@ -230,6 +238,8 @@ impl World {
                 let (message, sender) =
                     (u16::try_from(envelope.message).unwrap_or(0), EntityId::from_bits(envelope.sender));
                 self.rules.read_message(message, &envelope.body).map(|words| {
+                    self.caller = EntityId::from_bits(envelope.caller)
+                        .map(|avatar| Caller { avatar, proven_at: envelope.proven_at });
                     self.handle(
                         target,
                         (Trigger::Message(message), false),
@@ -237,6 +247,7 @@ impl World {
                         Cause { sender, seen: None },
                         &words,
                     );
+                    self.caller = None;
                 })
             }
         };

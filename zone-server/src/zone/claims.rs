@@ -2,7 +2,7 @@
 //! or a timer for a parked entity, and a zone's death all bring entities in this one way.
 
 use super::running::Running;
-use crate::game::{Filled, MAX_TEMPLATE, Name};
+use crate::game::{Blame, Filled, MAX_TEMPLATE, Name};
 use crate::world::{Avatar, OrderHistory, Origin};
 use worldmesh_model::{EntityId, Tick};
 use worldmesh_proto::control::v1::Shedding;
@@ -75,8 +75,10 @@ impl Running {
             let loaded = match (self.world.breakers.danger(row.id), self.rules.loader(name, &row)) {
                 (Some(cause), _) => Err(cause.to_owned()),
                 (None, Some(hook)) => {
-                    let loaded =
-                        self.world.calls.watch(hook, Some(row.id), || self.load(name, &row, &mut serial));
+                    let loaded = self
+                        .world
+                        .calls
+                        .watch(hook, Blame::Entity(row.id), || self.load(name, &row, &mut serial));
                     loaded.map_err(|problem| self.rules.locate(hook, tick, &problem))
                 }
                 (None, None) => self.load(name, &row, &mut serial),

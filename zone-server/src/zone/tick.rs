@@ -41,7 +41,7 @@ impl Running {
             self.deliver_mail(tick);
             laps.lap(&self.figures.phases.inputs);
             self.world.ring_timers(tick, self.view.table());
-            self.world.step_resources(&self.coverage, self.view.table());
+            self.world.step_resources(tick, &self.coverage, self.view.table());
             self.world.run_systems(tick, self.view.table());
             self.world.carry_attached(self.view.table());
         }
@@ -86,7 +86,7 @@ impl Running {
             for entity in self.world.moved.iter().filter_map(|id| self.world.get(*id)) {
                 self.coverage.touch(self.world.publisher.place_of(entity.handle).0, tick, &mut self.view);
             }
-            self.world.feed_resources(&self.coverage, self.view.table());
+            self.world.feed_resources(tick, &self.coverage, self.view.table());
         }
     }
 

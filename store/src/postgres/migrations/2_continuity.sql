@@ -43,7 +43,7 @@ INSERT INTO strikes VALUES (true, 0, 0, '{}');
 
 ALTER TABLE zone ADD COLUMN skipped bigint[] NOT NULL DEFAULT '{}'; -- what its last commit skipped
 ALTER TABLE entity ADD COLUMN client bytea NOT NULL DEFAULT '';
-ALTER TYPE letter ADD ATTRIBUTE order_key bytea;
+ALTER TYPE letter ADD ATTRIBUTE order_key bytea, ADD ATTRIBUTE caller bigint, ADD ATTRIBUTE caller_proven_at bigint;
 ALTER TABLE mail ADD COLUMN reason bytea;
 ALTER TABLE dead_letter ADD COLUMN reason bytea;
 ALTER TABLE receipt ADD COLUMN dead bytea;

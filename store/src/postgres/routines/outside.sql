@@ -10,6 +10,7 @@ CREATE PROCEDURE post_order(
 ) LANGUAGE plpgsql AS $$
 DECLARE
     dated worldmesh.letter := sent.letter;
+    expired bytea[];
 BEGIN
     CALL worldmesh.begin_write(s);
     PERFORM require_world();
@@ -43,10 +44,18 @@ BEGIN
     posted_to := (post(ARRAY[sent]))[1];
     PERFORM sort_mail(ARRAY[posted_to]);
     UPDATE receipt SET receiver = posted_to WHERE key = new_key;
-    DELETE FROM receipt WHERE key = ANY (ARRAY(
+    expired := ARRAY(
         SELECT key FROM receipt WHERE unix_s < expiry_s ORDER BY unix_s, key LIMIT max_expired
         FOR UPDATE SKIP LOCKED
-    ));
+    );
+    IF cardinality(expired) > 0 THEN
+        -- One whose letter still waits is renewed. Each range of routes has its own index.
+        UPDATE receipt SET unix_s = now_s WHERE key = ANY (expired) AND EXISTS (
+            SELECT FROM mail WHERE mail.receiver = receipt.receiver AND (route >= 0 OR route = -1 OR route = -2)
+                AND (letter).order_key = receipt.key
+        );
+        DELETE FROM receipt WHERE key = ANY (expired) AND unix_s < expiry_s;
+    END IF;
     COMMIT;
 END $$;
 

@@ -35,9 +35,13 @@ ALTER TABLE entity ADD COLUMN client BLOB NOT NULL DEFAULT x'';
 -- The route of mail that waits is -2.
 ALTER TABLE mail ADD COLUMN order_key TEXT;
 ALTER TABLE mail ADD COLUMN reason TEXT;
+ALTER TABLE mail ADD COLUMN caller INTEGER;
+ALTER TABLE mail ADD COLUMN caller_proven_at INTEGER;
 CREATE INDEX mail_waiting ON mail (receiver) WHERE route = -2;
 
 ALTER TABLE dead_letter ADD COLUMN order_key TEXT;
 ALTER TABLE dead_letter ADD COLUMN reason TEXT;
+ALTER TABLE dead_letter ADD COLUMN caller INTEGER;
+ALTER TABLE dead_letter ADD COLUMN caller_proven_at INTEGER;
 
 ALTER TABLE receipt ADD COLUMN dead TEXT;

@@ -62,7 +62,7 @@ fn switched_off(world: &mut Opened) -> Result<Vec<Value>, Failure> {
     };
     let describe = |(name, breaker)| {
         let cause = strikes.iter().rfind(|strike| strike.handler == name).map(|last| &last.cause);
-        json!({ "name": name, "restricted": breaker == Breaker::Restricted, "cause": cause })
+        json!({ "name": name, "restricted": breaker != Breaker::Off, "cause": cause })
     };
     Ok(breakers(&strikes).into_iter().map(describe).collect())
 }

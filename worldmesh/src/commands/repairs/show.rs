@@ -76,7 +76,7 @@ pub(super) fn quarantined(entity: &Value) -> String {
 }
 
 pub(super) fn handler(handler: &Value) -> String {
-    let whom = if handler["restricted"] == true { " for accounts that have never used it" } else { "" };
+    let whom = if handler["restricted"] == true { " for accounts that are new to it" } else { "" };
     format!("{} is switched off{whom}: {}", plain(&handler["name"]), plain(&handler["cause"]))
 }
 
