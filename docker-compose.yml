@@ -1,4 +1,4 @@
-# A playable, monitored and persistent cluster on one machine. docs/deploy.md has the settings, which go in .env.
+# A playable, monitored and persistent cluster on one machine. docs/operations/deploy.md has the settings, which go in .env.
 #
 #   docker compose up -d                   the game at http://127.0.0.1:7777, the console at :7778, Grafana at :3000
 #   docker compose up -d --scale zone=6

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures a real Frontier cluster while servers come and go. docs/scaling.md has the results.
+"""Measures a real Frontier cluster while servers come and go. docs/operations/scaling.md has the results.
 
 It runs the release build as separate processes on loopback, and prints one JSON object. Linux only.
 """

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what telemetry costs the servers of a real Frontier cluster. docs/telemetry.md has the results.
+"""Measures what telemetry costs the servers of a real Frontier cluster. docs/operations/telemetry.md has the results.
 
 Three clusters run at once, so that whatever else the machine does falls on all alike: with telemetry off, with a
 collector, and with one that is absent. Each round has fresh ones. It prints one JSON object. Linux only.

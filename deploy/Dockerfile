@@ -8,7 +8,7 @@ ARG BASE_IMAGE=debian:12.13-slim
 #   engine    everything outside GAME_FOLDERS
 #   game      GAME_FOLDERS, on which nothing else that is built may depend
 FROM ${RUST_IMAGE} AS sort
-ARG GAME_FOLDERS="cli games/asteroids games/frontier"
+ARG GAME_FOLDERS="cli examples/asteroids examples/frontier"
 WORKDIR /source
 COPY . .
 RUN set -eu; \

@@ -11,5 +11,5 @@ fn main() -> std::process::ExitCode {
         .game(asteroids::build, asteroids::Pilot::new)
         .page(asteroids::page())
         .small_world(asteroids::build_small, asteroids::Pilot::new)
-        .run()
+        .run_with::<worldmesh_bench::Commands>()
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use worldmesh_model::{
     Command, Component, EntityId, Input, Kind, Moment, OpenRpc, ReadOnly, Rpc, SchemaError, to_words,
 };
-use worldmesh_replication::wire::{MAX_UNRELIABLE, Order};
+use worldmesh_replication::wire::{Action, MAX_UNRELIABLE};
 
 /// The most inputs that may be waiting to be applied.
 const MAX_UNAPPLIED: usize = 256;
@@ -160,7 +160,7 @@ impl Client {
         let (_, words) = self.catalog.read_command(&packed).expect("a checked input is valid once quantised");
         let target = target.filter(|id| self.session.as_ref().is_none_or(|session| session.avatar != *id));
         let order =
-            Order { seen: self.seen.unwrap_or(self.tick().into()).to_short(), target, command: &packed }
+            Action { seen: self.seen.unwrap_or(self.tick().into()).to_short(), target, command: &packed }
                 .encode();
         match command {
             Command::Rpc(id) if self.catalog.rpc(id).is_some_and(|rpc| rpc.unreliable) => {

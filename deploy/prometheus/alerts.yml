@@ -1,4 +1,4 @@
-# Alert rules for one cluster. docs/operations.md says what each means, and what to do.
+# Alert rules for one cluster. docs/operations/alerts.md says what each means, and what to do.
 #
 # They work on metrics that are scraped and on those that come by OTLP, at least every 15 s. With OTLP there is no
 # `up`, and a dead server's last sample stays current for 5 minutes. So gauges are read through last_over_time, and

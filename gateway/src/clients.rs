@@ -3,7 +3,7 @@
 use crate::machine::MAX_CLIENTS;
 use crate::ration::Ration;
 use crate::traffic::{Traffic, Transport};
-use crate::{ClientEvent, ClientKey, Door, quic, websocket};
+use crate::{Authenticator, ClientEvent, ClientKey, quic, websocket};
 use bytes::Bytes;
 use dashmap::DashMap;
 use std::collections::BTreeSet;
@@ -11,10 +11,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use worldmesh_net::AddressPermit;
 use worldmesh_proto::control::v1::{Queue, Report};
 use worldmesh_replication::snapshot::Link;
 use worldmesh_replication::wire::{Close, Frame};
-use worldmesh_service::{Metrics, QueueGauge, Share};
+use worldmesh_telemetry::{Metrics, QueueGauge};
 
 /// A little above the state machine's limit, so that most who are turned away learn why.
 const MAX_CONNECTIONS: usize = MAX_CLIENTS + MAX_CLIENTS / 10;
@@ -64,7 +65,7 @@ struct Queues {
 
 /// Shared by the connections' tasks and the state machine's thread.
 pub(crate) struct Clients {
-    door: Door,
+    door: Authenticator,
     strangers: Mutex<BTreeSet<ClientKey>>,
     open: DashMap<ClientKey, Open>,
     events: mpsc::Sender<(ClientKey, ClientEvent)>,
@@ -82,7 +83,7 @@ pub(crate) struct Clients {
 pub(crate) struct Place {
     clients: Arc<Clients>,
     key: ClientKey,
-    _held: (OwnedSemaphorePermit, Arc<Share>),
+    _held: (OwnedSemaphorePermit, Arc<AddressPermit>),
 }
 
 impl Place {
@@ -154,7 +155,7 @@ impl Place {
 
 impl Clients {
     pub(crate) fn new(
-        door: Door,
+        door: Authenticator,
         metrics: &Metrics,
     ) -> (Arc<Self>, mpsc::Receiver<(ClientKey, ClientEvent)>) {
         let (events, receiver) = mpsc::channel(EVENT_QUEUE);
@@ -191,7 +192,7 @@ impl Clients {
     }
 
     /// `None` if there are too many connections.
-    pub(crate) fn place(self: &Arc<Self>, share: Arc<Share>) -> Option<Place> {
+    pub(crate) fn place(self: &Arc<Self>, share: Arc<AddressPermit>) -> Option<Place> {
         let permit =
             self.places.clone().try_acquire_owned().inspect_err(|_| self.traffic.full.add(1)).ok()?;
         let key = ClientKey(self.next_key.fetch_add(1, Ordering::Relaxed));

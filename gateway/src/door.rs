@@ -2,8 +2,8 @@
 //!
 //! Every hello passes through it. The state machine sees only the account that it has settled on, and no token.
 
+use worldmesh_net::{BadToken, TokenChecker};
 use worldmesh_replication::wire::{Close, Hello, PROTOCOL, is_name};
-use worldmesh_service::{BadToken, TokenChecker};
 
 /// What becomes of a client with no token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,14 +18,14 @@ pub enum Guests {
 
 /// Who may play.
 #[derive(Debug)]
-pub struct Door {
+pub struct Authenticator {
     /// With none, no token is good.
     pub tokens: Option<TokenChecker>,
     /// Who needs no token.
     pub guests: Guests,
 }
 
-impl Door {
+impl Authenticator {
     /// Anyone, as anyone.
     pub const OPEN: Self = Self { tokens: None, guests: Guests::Believed };
 

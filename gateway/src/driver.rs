@@ -4,7 +4,7 @@ use crate::clients::Clients;
 use crate::machine::GATHER;
 use crate::outbox::Outbox;
 use crate::site::Site;
-use crate::{ClientEvent, ClientKey, Door, Event, Gateway, Output, Port, quic};
+use crate::{Authenticator, ClientEvent, ClientKey, Event, Gateway, Output, Port, quic};
 use anyhow::anyhow;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -13,12 +13,10 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use worldmesh_model::clock::Pacing;
+use worldmesh_net::{Clock, EventSelector, Links, OrchestratorLink, Readiness};
 use worldmesh_proto::control::v1::member_frame;
 use worldmesh_replication::wire::Close;
-use worldmesh_service::{
-    self as service, Alarm, Clock, CpuClock, Links, Metrics, OrchestratorLink, Readiness, SAMPLE_EVERY,
-    Spent, Vitals,
-};
+use worldmesh_telemetry::{CpuClock, Metrics, SAMPLE_EVERY, TickCost, TickMetrics};
 
 /// How long a stopping gateway waits for its goodbyes to be sent.
 const GOODBYE: Duration = Duration::from_millis(200);
@@ -28,7 +26,7 @@ pub struct GatewayServer {
     /// The orchestrator, and any standbys.
     pub orchestrators: Vec<tonic::transport::Endpoint>,
     /// Which other servers it speaks to.
-    pub trust: service::Trust,
+    pub trust: worldmesh_net::ClusterTls,
     /// Where clients connect. gRPC health is there too.
     pub port: Port,
     /// The host:port at which clients reach `port`, for other gateways to send them to. It may be empty.
@@ -46,11 +44,15 @@ pub struct GatewayServer {
 }
 
 /// Runs a gateway until `stop`, when it sends its clients to other gateways, and closes those that are left.
-pub async fn serve(server: GatewayServer, door: Door, stop: CancellationToken) -> anyhow::Result<()> {
+pub async fn serve(
+    server: GatewayServer,
+    door: Authenticator,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
     let metrics = Metrics::for_server("gateway");
     let (endpoint, (clients, events)) = (server.port.endpoint.clone(), Clients::new(door, &metrics));
     let driven = clients.clone();
-    let outcome = service::on_own_thread("gateway", move |heartbeat| {
+    let outcome = worldmesh_net::on_own_thread("gateway", move |heartbeat| {
         drive(server, driven, events, metrics, heartbeat, stop)
     })
     .await;
@@ -65,7 +67,7 @@ async fn drive(
     clients: Arc<Clients>,
     mut events: mpsc::Receiver<(ClientKey, ClientEvent)>,
     metrics: Metrics,
-    heartbeat: service::Heartbeat,
+    heartbeat: worldmesh_net::ThreadMonitor,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let GatewayServer {
@@ -79,13 +81,17 @@ async fn drive(
         show_zones,
         readiness,
     } = server;
-    let (readiness, sending) = (readiness.measured(&metrics), Vitals::phase(&metrics, "send"));
+    let (readiness, sending) = (readiness.measured(&metrics), TickMetrics::phase(&metrics, "send"));
     let page = watch::Sender::new(None);
     let (identity, quota) = (port.face.front.public.clone(), port.face.front.quota.clone());
-    let public =
-        service::Public { listener: port.listener, identity, quota: quota.clone(), metrics: metrics.clone() };
+    let public = worldmesh_net::PublicPort {
+        listener: port.listener,
+        identity,
+        quota: quota.clone(),
+        metrics: metrics.clone(),
+    };
     let site = Site { clients: clients.clone(), face: port.face, page: page.subscribe() };
-    let _http = service::serve_public(public, site.router(), &readiness)?;
+    let _http = worldmesh_net::serve_public(public, site.router(), &readiness)?;
     let _quic = AbortOnDropHandle::new(tokio::spawn(quic::accept(port.endpoint, quota, clients.clone())));
     let mut orchestrator =
         OrchestratorLink::join(orchestrators, trust.clone()).measured(&metrics, "orchestrator");
@@ -94,7 +100,7 @@ async fn drive(
     let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
     let mut gateway =
         Gateway::new(address, pacing).on_threads(cores).showing_zones(show_zones).measured(&metrics);
-    let (clock, mut alarm, mut sample_at) = (Clock::start(), Alarm::default(), Duration::ZERO);
+    let (clock, mut alarm, mut sample_at) = (Clock::start(), EventSelector::default(), Duration::ZERO);
     let (mut cpu, mut tick_began, mut stopping) = (CpuClock::start(), None, false);
     let (mut outbox, mut gathering_until) = (Outbox::default(), None);
     let _span = tracing::error_span!("gateway").entered();
@@ -110,8 +116,8 @@ async fn drive(
                 }
                 Output::ResetOrchestrator => orchestrator.reset(()),
                 Output::Dial { world, zone, address } => {
-                    let names = (0, service::zone_call_key(world, zone.0));
-                    service::dial_zone(
+                    let names = (0, worldmesh_net::zone_call_key(world, zone.0));
+                    worldmesh_net::dial_zone(
                         &mut zones,
                         zone,
                         (&address, &trust),
@@ -134,7 +140,7 @@ async fn drive(
         if let Some((began, built)) = tick_began.take() {
             let now = clock.now();
             sending.record(now - built);
-            gateway.handle(now, Event::Spent(Spent { took: now - began, cpu: cpu.lap() }));
+            gateway.handle(now, Event::Spent(TickCost { took: now - began, cpu: cpu.lap() }));
         }
         readiness.set(gateway.is_ready());
         let wake_at = gateway.poll_timeout(clock.now()).min(gathering_until.unwrap_or(Duration::MAX));

@@ -17,7 +17,7 @@ mod socket;
 mod traffic;
 mod websocket;
 
-pub use door::{Door, Guests};
+pub use door::{Authenticator, Guests};
 pub use driver::{GatewayServer, serve};
 pub use machine::{ClientEvent, ClientKey, Event, Gateway, Output};
 pub use port::{Front, Port};

@@ -6,8 +6,8 @@ use rustls::sign::CertifiedKey;
 use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
 use std::sync::Arc;
 use tokio::net::TcpListener;
+use worldmesh_net::{AddressLimiter, TlsIdentity};
 use worldmesh_replication::wire::ALPN;
-use worldmesh_service::{Identity, Quota};
 
 /// How many free UDP ports are tried in the search for one whose TCP twin is free too.
 const TRIES: usize = 16;
@@ -17,11 +17,11 @@ const SOCKET_BUFFER: usize = 8 << 20;
 #[derive(Debug, Default)]
 pub struct Front {
     /// The certificate that it shows to everyone, on TCP too.
-    pub public: Option<Identity>,
+    pub public: Option<TlsIdentity>,
     /// Without that, what it shows on raw QUIC.
-    pub cluster: Option<Identity>,
+    pub cluster: Option<TlsIdentity>,
     /// What one address may take.
-    pub quota: Quota,
+    pub quota: AddressLimiter,
 }
 
 /// Chooses each client's certificate.
@@ -63,10 +63,10 @@ impl Port {
         let mut tries = if listen.ends_with(":0") { TRIES } else { 1 };
         loop {
             let socket = bind_udp(listen)
-                .map_err(|error| worldmesh_service::describe_bind_error("--listen", listen, &error))?;
+                .map_err(|error| worldmesh_net::describe_bind_error("--listen", listen, &error))?;
             let address = socket.local_addr()?;
             tries -= 1;
-            let listener = match worldmesh_service::bind("--listen", &address.to_string()).await {
+            let listener = match worldmesh_net::bind("--listen", &address.to_string()).await {
                 Err(_) if tries > 0 => continue,
                 listener => listener?,
             };

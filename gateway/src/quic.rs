@@ -19,9 +19,9 @@ use tokio::sync::mpsc;
 use tokio_util::codec::LengthDelimitedCodec;
 use tokio_util::task::AbortOnDropHandle;
 use web_transport_quinn::{Request, Session, SessionError, WebTransportError};
+use worldmesh_net::{AddressLimiter, EvictingPool, server_tls};
 use worldmesh_replication::snapshot::Link;
 use worldmesh_replication::wire::{ALPN, Close, MAX_CLIENT_FRAME};
-use worldmesh_service::{Lobby, Quota, server_tls};
 
 /// Datagram bytes waiting for one client. Budgets keep it nearly empty; when it is full the oldest go.
 pub(crate) const DATAGRAM_BUFFER: usize = 512 << 10;
@@ -55,8 +55,8 @@ pub(crate) fn endpoint(socket: UdpSocket, face: Arc<Face>) -> anyhow::Result<End
     Ok(Endpoint::new_with_abstract_socket(EndpointConfig::default(), Some(config), socket, runtime)?)
 }
 
-pub(crate) async fn accept(endpoint: Endpoint, quota: Quota, clients: Arc<Clients>) {
-    let handshakes = Lobby::new(MAX_HANDSHAKES);
+pub(crate) async fn accept(endpoint: Endpoint, quota: AddressLimiter, clients: Arc<Clients>) {
+    let handshakes = EvictingPool::new(MAX_HANDSHAKES);
     while let Some(incoming) = endpoint.accept().await {
         let (address, is_proven) = (incoming.remote_address().ip(), incoming.remote_address_validated());
         if !is_proven

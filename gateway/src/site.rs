@@ -13,8 +13,8 @@ use axum::{Extension, Json, Router};
 use std::sync::Arc;
 use std::time::SystemTime;
 use tokio::sync::watch;
+use worldmesh_net::{AddressPermit, file_response};
 use worldmesh_proto::control::v1::Page;
-use worldmesh_service::{Share, file_response};
 
 /// Where both WebSocket and WebTransport connect.
 pub(crate) const PLAY_PATH: &str = "/play";
@@ -62,7 +62,7 @@ impl Site {
 
 async fn play(
     State(site): State<Site>,
-    Extension(share): Extension<Arc<Share>>,
+    Extension(share): Extension<Arc<AddressPermit>>,
     upgrade: WebSocketUpgrade,
 ) -> Response {
     match site.clients.place(share) {

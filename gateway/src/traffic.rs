@@ -1,7 +1,7 @@
 //! What is measured of clients' connections.
 
 use worldmesh_replication::wire::Close;
-use worldmesh_service::{Counter, Gauge, Metrics};
+use worldmesh_telemetry::{Counter, Gauge, Metrics};
 
 /// How a client is connected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

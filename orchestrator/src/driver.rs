@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 use worldmesh_model::{Time, ZoneId};
+use worldmesh_net::{Acceptor, Clock, Links, Outgoing, Readiness};
 use worldmesh_proto::MAX_MESSAGE_BYTES;
 use worldmesh_proto::control::v1::admin_service_server::{self, AdminService, AdminServiceServer};
 use worldmesh_proto::control::v1::cluster_service_server::{self, ClusterService, ClusterServiceServer};
@@ -23,8 +24,8 @@ use worldmesh_proto::control::v1::{
     StatusResponse, UnpinCellRequest, UnpinCellResponse,
 };
 use worldmesh_proto::types::v1::TraceContext;
-use worldmesh_service::{self as service, Acceptor, Clock, Links, Metrics, Outgoing, Readiness, Step};
 use worldmesh_store::{Store, Worker};
+use worldmesh_telemetry::{Metrics, TraceSpan};
 
 /// Admin calls that may wait at once. Any more are turned away.
 const ADMIN_QUEUE: usize = 64;
@@ -43,7 +44,7 @@ pub struct OrchestratorServer {
     /// Where to serve gRPC.
     pub listener: TcpListener,
     /// Who may call it there.
-    pub trust: service::Trust,
+    pub trust: worldmesh_net::ClusterTls,
     /// Set while it leads.
     pub readiness: Readiness,
     /// Where the console is, and who may use it.
@@ -133,7 +134,7 @@ impl AdminService for Service {
         let PinCellRequest { cell, zone } = *request.get_ref();
         let [from, to] = self
             .edit(
-                Step::caller(&request),
+                TraceSpan::caller(&request),
                 Edit::Pin(cell.unwrap_or_default().into(), (zone != 0).then_some(ZoneId(zone))),
             )
             .await?;
@@ -142,7 +143,7 @@ impl AdminService for Service {
 
     async fn unpin_cell(&self, request: Request<UnpinCellRequest>) -> Answer<UnpinCellResponse> {
         let [from, to] = self
-            .edit(Step::caller(&request), Edit::Unpin(request.get_ref().cell.unwrap_or_default().into()))
+            .edit(TraceSpan::caller(&request), Edit::Unpin(request.get_ref().cell.unwrap_or_default().into()))
             .await?;
         Ok(Response::new(UnpinCellResponse { from, to }))
     }
@@ -151,7 +152,7 @@ impl AdminService for Service {
         &self,
         request: Request<PauseBalancingRequest>,
     ) -> Answer<PauseBalancingResponse> {
-        self.edit(Step::caller(&request), Edit::Pause(request.get_ref().paused)).await?;
+        self.edit(TraceSpan::caller(&request), Edit::Pause(request.get_ref().paused)).await?;
         Ok(Response::new(PauseBalancingResponse {}))
     }
 
@@ -160,7 +161,8 @@ impl AdminService for Service {
     }
 
     async fn drain_zone(&self, request: Request<DrainZoneRequest>) -> Answer<DrainZoneResponse> {
-        let (caller, DrainZoneRequest { zone, within_ms }) = (Step::caller(&request), request.into_inner());
+        let (caller, DrainZoneRequest { zone, within_ms }) =
+            (TraceSpan::caller(&request), request.into_inner());
         self.admin
             .call(move |orchestrator, now, _| {
                 orchestrator.drain(now, ZoneId(zone), Duration::from_millis(within_ms))?;
@@ -174,12 +176,12 @@ impl AdminService for Service {
 
 /// Runs an orchestrator until `stop`.
 pub async fn serve(server: OrchestratorServer, stop: CancellationToken) -> anyhow::Result<()> {
-    service::on_own_thread("orchestrator", move |heartbeat| drive(server, heartbeat, stop)).await
+    worldmesh_net::on_own_thread("orchestrator", move |heartbeat| drive(server, heartbeat, stop)).await
 }
 
 async fn drive(
     server: OrchestratorServer,
-    heartbeat: service::Heartbeat,
+    heartbeat: worldmesh_net::ThreadMonitor,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let OrchestratorServer { store, login_store, listener, trust, readiness, console: options, api } = server;
@@ -189,8 +191,9 @@ async fn drive(
     let mut members = Links::default().measured(&metrics, "member");
     let (admin, mut calls) = mpsc::channel::<AdminCall>(ADMIN_QUEUE);
     let clock = Clock::start();
-    let mut orchestrator = Orchestrator::new(clock.unix_at_start(), service::entropy()?).measured(&metrics);
-    let (console, mut reads) = Console::new(&options, service::entropy()?, Admin(admin.clone()));
+    let mut orchestrator =
+        Orchestrator::new(clock.unix_at_start(), worldmesh_net::entropy()?).measured(&metrics);
+    let (console, mut reads) = Console::new(&options, worldmesh_net::entropy()?, Admin(admin.clone()));
     let grpc = Arc::new(Service {
         members: members.acceptor(),
         members_seen: 0.into(),
@@ -200,12 +203,14 @@ async fn drive(
     let cluster = ClusterServiceServer::from_arc(grpc.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let routes = Routes::new(cluster).add_service(AdminServiceServer::from_arc(grpc)).into_axum_router();
     let routes = routes.route_layer(axum::middleware::from_fn(console::refuse_browsers));
-    let site = console.routes().merge(service::metrics_route());
+    let site = console.routes().merge(worldmesh_telemetry::metrics_route());
     let is_observed =
         metrics.is_on() || options.insecure_dev || options.http.is_some() && options.token.is_some();
-    let _http =
-        options.http.map(|http| service::serve_public(http.into(), site.clone(), &readiness)).transpose()?;
-    let _grpc = service::serve_grpc(
+    let _http = options
+        .http
+        .map(|http| worldmesh_net::serve_public(http.into(), site.clone(), &readiness))
+        .transpose()?;
+    let _grpc = worldmesh_net::serve_grpc(
         (listener, &trust),
         Routes::from(if options.insecure_dev { routes.merge(site) } else { routes }),
         &[cluster_service_server::SERVICE_NAME, admin_service_server::SERVICE_NAME],

@@ -24,7 +24,7 @@ mod warnings;
 pub use bearer::BearerToken;
 pub use console::{ConsoleOptions, DevOrder, DevRequest};
 pub use driver::{OrchestratorServer, serve};
-pub use legend::Legend;
+pub use legend::RowDecoder;
 pub use machine::{Edit, Edited, Event, Orchestrator, Output, Refusal, StoreLane, StoreTag};
 pub use members::MemberKey;
 pub use observation::Observation;

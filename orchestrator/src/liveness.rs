@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use worldmesh_model::ZoneId;
 use worldmesh_proto::control::v1::Report;
-use worldmesh_store::Survey;
+use worldmesh_store::ClusterState;
 
 /// A zone commits ten times a second, and reports twice.
 const SILENT_FOR: Duration = Duration::from_millis(1800);
@@ -107,10 +107,10 @@ pub(crate) struct Liveness {
 
 impl Liveness {
     /// Takes in a survey that came `elapsed` after the last.
-    pub(crate) fn observe(&mut self, survey: &Survey, elapsed: Duration) -> Option<Accusation> {
-        self.zones.retain(|zone, _| !survey.roster.is_dead(*zone));
+    pub(crate) fn observe(&mut self, survey: &ClusterState, elapsed: Duration) -> Option<Accusation> {
+        self.zones.retain(|zone, _| !survey.membership.is_dead(*zone));
         let any_saves_well = self.zones.values().any(Watch::saves_well);
-        for (zone, &commit) in survey.roster.live.iter().zip(&survey.commits) {
+        for (zone, &commit) in survey.membership.live.iter().zip(&survey.commits) {
             let watch = self.zones.entry(*zone).or_default();
             watch.unheard = watch.unheard.map(|unheard| unheard + elapsed);
             if std::mem::replace(&mut watch.commit, commit) == commit {
@@ -169,7 +169,7 @@ impl Liveness {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use worldmesh_store::Roster;
+    use worldmesh_store::Membership;
 
     const STEP: Duration = Duration::from_millis(50);
 
@@ -188,7 +188,7 @@ mod tests {
     /// When zone 2 is accused, in tenths of a second, and of what.
     fn verdict(situation: Situation) -> Option<(u64, Cause)> {
         let mut liveness = Liveness::default();
-        let roster = Roster { live: vec![ZoneId(1), ZoneId(2)], newest: ZoneId(2), deaths: 0 };
+        let membership = Membership { live: vec![ZoneId(1), ZoneId(2)], newest: ZoneId(2), deaths: 0 };
         let blocking = if situation.blocks { vec![ZoneId(2)] } else { Vec::new() };
         for step in 0..2400 {
             let peers = if situation.is_heard_by_the_other { vec![2] } else { Vec::new() };
@@ -202,8 +202,12 @@ mod tests {
                 liveness.excuse_all();
             }
             let commits = vec![if situation.other_saves { step / 2 } else { 0 }, 7];
-            let survey =
-                Survey { roster: roster.clone(), commits, blocking: blocking.clone(), ..Survey::default() };
+            let survey = ClusterState {
+                membership: membership.clone(),
+                commits,
+                blocking: blocking.clone(),
+                ..ClusterState::default()
+            };
             if let Some(Accusation { zone, commit, cause }) = liveness.observe(&survey, STEP) {
                 assert_eq!((zone, commit), (ZoneId(2), 7));
                 return Some((step / 2, cause));

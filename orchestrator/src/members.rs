@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_model::{Cell, CellMap, Time, ZoneId};
 use worldmesh_proto::control::v1::{GatewayAddress, Hello, Page, Report, Shedding, ZoneAddress};
-use worldmesh_store::Roster;
+use worldmesh_store::Membership;
 
 /// A member that has not reported for this long is given no cells or clients.
 const SILENT_AFTER: Duration = Duration::from_secs(2);
@@ -87,9 +87,9 @@ impl Members {
     }
 
     /// Returns the zones that were dead.
-    pub(crate) fn remove_dead(&mut self, roster: &Roster) -> Vec<ZoneId> {
+    pub(crate) fn remove_dead(&mut self, membership: &Membership) -> Vec<ZoneId> {
         let mut dead = Vec::new();
-        for (zone, member) in self.zones.extract_if(.., |zone, _| roster.is_dead(*zone)) {
+        for (zone, member) in self.zones.extract_if(.., |zone, _| membership.is_dead(*zone)) {
             tracing::info!(%zone, "a zone has left");
             self.past_handoffs += member.report.handoffs;
             dead.push(zone);
@@ -126,13 +126,13 @@ impl Members {
     }
 
     /// The zones that are alive but have not joined.
-    pub(crate) fn absent(&self, roster: &Roster) -> Vec<ZoneId> {
-        roster.live.iter().copied().filter(|zone| !self.zones.contains_key(zone)).collect()
+    pub(crate) fn absent(&self, membership: &Membership) -> Vec<ZoneId> {
+        membership.live.iter().copied().filter(|zone| !self.zones.contains_key(zone)).collect()
     }
 
     /// Of every live zone.
-    pub(crate) fn standings(&self, now: Time, roster: &Roster) -> BTreeMap<ZoneId, Standing> {
-        let absent = self.absent(roster).into_iter().map(|zone| (zone, Standing::Silent));
+    pub(crate) fn standings(&self, now: Time, membership: &Membership) -> BTreeMap<ZoneId, Standing> {
+        let absent = self.absent(membership).into_iter().map(|zone| (zone, Standing::Silent));
         self.zones.iter().map(|(zone, member)| (*zone, member.standing(now))).chain(absent).collect()
     }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_model::{CellMap, Schema, Tick, ZoneId};
 use worldmesh_proto::control::v1::Report;
-use worldmesh_store::Inspection;
+use worldmesh_store::HealthReport;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -73,7 +73,7 @@ pub struct Observation {
     pub(crate) servers: Vec<Server>,
     /// What is wrong with the store, if anything is.
     pub(crate) store_trouble: Option<String>,
-    pub(crate) inspection: Inspection,
+    pub(crate) inspection: HealthReport,
     pub(crate) timeline: Timeline,
 }
 

@@ -47,7 +47,11 @@ impl Office {
             Some(renewed) => now >= renewed + RENEW_EVERY,
             None => [0, self.holder].contains(&self.seen.holder) || self.still >= TAKE_AFTER,
         };
-        if writes { Request::Lead { holder: self.holder, seen: self.seen } } else { Request::Survey }
+        if writes {
+            Request::RenewLease { holder: self.holder, seen: self.seen }
+        } else {
+            Request::ReadClusterState
+        }
     }
 
     /// Takes in the lease from a survey that came `elapsed` after the last.

@@ -200,7 +200,8 @@ impl Observation {
         }
         steps.into_iter().rev().map(|(step, servers)| {
             let verb = if servers.len() == 1 { "is" } else { "are" };
-            let text = format!("{} {verb} shedding {}", listed(&servers), worldmesh_service::name_of(step));
+            let text =
+                format!("{} {verb} shedding {}", listed(&servers), worldmesh_telemetry::shedding_label(step));
             warning(
                 Trouble::Shedding,
                 text,

@@ -2,7 +2,12 @@
 
 #![allow(missing_docs, reason = "generated clients and servers have none")]
 
+mod heartbeat;
+mod link;
 mod map;
+
+pub use heartbeat::{Heartbeat, HeartbeatAction};
+pub use link::LinkEvent;
 
 /// The version of the protocol between servers, which every link checks.
 pub const PROTOCOL: u32 = 2;

@@ -1,11 +1,11 @@
-"""The page in docs/web-client.md, which has only the lobby and the keys to help it."""
+"""The page in docs/reference/web-client.md, which has only the lobby and the keys to help it."""
 
 import re
 
 from playwright.sync_api import expect
 from processes import ROOT, Cluster, eventually
 
-MANUAL = (ROOT / "docs/web-client.md").read_text()
+MANUAL = (ROOT / "docs/reference/web-client.md").read_text()
 # The page keeps its client to itself, so the inputs are noted on their way in.
 WATCH = """async () => {
     const { prototype } = (await import("/worldmesh/index.js")).Client;

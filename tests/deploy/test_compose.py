@@ -1,4 +1,4 @@
-"""The compose file, used as docs/deploy.md says. Each test leaves the cluster as `up` makes it."""
+"""The compose file, used as docs/operations/deploy.md says. Each test leaves the cluster as `up` makes it."""
 
 import os
 import shutil

@@ -24,7 +24,7 @@ def test_a_change_to_a_game_compiles_only_the_games(image: str, tmp_path: Path) 
     shutil.copytree(ROOT, root, symlinks=True, ignore=shutil.ignore_patterns("target", ".git"))
     mark = f"changed by {PROJECT}"
     for file, line in [("src/lib.rs", f"// {mark}\n"), ("page/index.html", f"<!-- {mark} -->\n")]:
-        with (root / "games/frontier/server" / file).open("a") as source:
+        with (root / "examples/frontier/server" / file).open("a") as source:
             source.write(line)
 
     began = time.monotonic()

@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md in a project's folder."""
+"""Follows docs/guide/tutorial.md in a project's folder."""
 
 import re
 from collections.abc import Callable
@@ -20,7 +20,7 @@ def patch(text: str, diff: str) -> str:
 
 def follow(project: Path, run_tests: Callable[[], None]) -> None:
     """Makes every edit, and calls `run_tests` wherever the reader is told to."""
-    page = (ROOT / "docs/tutorial.md").read_text()
+    page = (ROOT / "docs/guide/tutorial.md").read_text()
     blocks = list(BLOCK.finditer(page))
     assert 2 * len(blocks) == page.count("```")
     for block in blocks:

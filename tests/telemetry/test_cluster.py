@@ -206,7 +206,7 @@ def test_dashboards_and_alerts_use_only_what_otlp_has(run):
 
 
 def test_the_manual_lists_every_metric_and_label_value(run):
-    manual, exported = (ROOT / "docs/telemetry.md").read_text(), translated(run.receiver.items["metrics"])
+    manual, exported = (ROOT / "docs/operations/telemetry.md").read_text(), translated(run.receiver.items["metrics"])
     names = {re.sub(r"^worldmesh_|_(bucket|sum|count)$", "", name) for name, _ in exported}
     rows = re.findall(r"^\| (`.*?) \| [OZG ]+ \|", manual, re.MULTILINE)
     assert set(re.findall(r"`(\w+)`", " ".join(rows))) == names

@@ -2,7 +2,6 @@
 
 mod admin;
 mod backup;
-mod bench;
 mod examples;
 mod new;
 mod outside;
@@ -13,21 +12,22 @@ mod values;
 
 pub(crate) use admin::{Admin, Balance, Drain, OneCell, Pin};
 pub(crate) use backup::Backup;
-pub(crate) use bench::{Bench, BenchBalance, BenchGateway, BenchHandoffs, BenchReplication, BenchZone};
+pub use examples::{Example, faults_in_examples};
 pub(crate) use new::New;
 pub(crate) use outside::Outside;
 pub(crate) use parse::{completions, parse};
 pub(crate) use repairs::{DeadLetters, Inspect, Listing, Quarantine, Stored};
 pub(crate) use security::{Credentials, Entry, Keys, Security, Token};
+pub use values::{number, seconds};
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use std::path::PathBuf;
 use std::time::Duration;
 use tonic::transport::Endpoint;
-use values::{Secret, address, log_format, number, seconds};
+use values::{Secret, address, log_format};
 use worldmesh_orchestrator::BearerToken;
-use worldmesh_service::LogFormat;
 use worldmesh_store::Location;
+use worldmesh_telemetry::LogFormat;
 
 const MAX_LOCAL_ZONES: i64 = crate::local::MAX_LOCAL_ZONES as i64;
 const MAX_BOTS: i64 = 10_000;
@@ -36,12 +36,20 @@ const MAX_SEEDS: u64 = 10_000_000;
 /// One seamless game world on many servers. With no command, runs `dev`.
 #[derive(Parser)]
 #[command(name = "worldmesh", version)]
-pub(crate) struct Arguments {
+pub(crate) struct Arguments<Extra: Subcommand> {
     #[command(subcommand)]
-    pub(crate) command: Command,
+    pub(crate) command: AnyCommand<Extra>,
     /// Print the result as one JSON object
     #[arg(long, global = true)]
     pub(crate) json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum AnyCommand<Extra: Subcommand> {
+    #[command(flatten)]
+    BuiltIn(Box<Command>),
+    #[command(flatten)]
+    Extra(Extra),
 }
 
 #[derive(Subcommand)]
@@ -85,11 +93,6 @@ pub(crate) enum Command {
     Import(Backup),
     /// Run seeded fault storms on a simulated cluster, and check every promise
     Sim(Sim),
-    /// Play a movement recording through a cluster, and score what a client sees
-    Replay(Replay),
-    /// Run a benchmark
-    #[command(subcommand, arg_required_else_help = false)]
-    Bench(Bench),
     /// Make the certificates and keys that a cluster needs
     Keys(Keys),
     /// Sign a login token, as a game's login service would
@@ -119,7 +122,7 @@ pub(crate) struct GameChoice {
 #[derive(Args)]
 pub(crate) struct Orchestrators {
     /// The orchestrator: http(s)://host:port. List any standbys too, with commas
-    #[arg(long = "orchestrator", value_name = "URL", required = true, value_delimiter = ',', value_parser = worldmesh_service::endpoint)]
+    #[arg(long = "orchestrator", value_name = "URL", required = true, value_delimiter = ',', value_parser = worldmesh_net::endpoint)]
     pub(crate) endpoints: Vec<Endpoint>,
 }
 
@@ -292,25 +295,4 @@ pub(crate) struct Sim {
     /// The first one's seed; a single storm also prints its faults [default: 0]
     #[arg(long, value_name = "S")]
     pub(crate) seed: Option<u64>,
-}
-
-#[derive(Args)]
-pub(crate) struct Replay {
-    /// CSV with the columns t, id, x, y and z; it may be gzipped
-    pub(crate) file: PathBuf,
-    /// How many zone servers
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u32).range(1..=MAX_LOCAL_ZONES))]
-    pub(crate) zones: u32,
-    /// The side of a cell, in metres
-    #[arg(long, value_name = "M", default_value_t = 64.0, value_parser = number(1.0..=100_000.0))]
-    pub(crate) cell_size: f64,
-    /// Play K copies side by side
-    #[arg(long, value_name = "K", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
-    pub(crate) tile: u32,
-    /// The share of packets to drop, in each direction
-    #[arg(long, value_name = "P", default_value_t = 0.0, value_parser = number(0.0..=1.0))]
-    pub(crate) loss: f64,
-    /// Run in virtual time
-    #[arg(long)]
-    pub(crate) fast: bool,
 }

@@ -1,8 +1,9 @@
 //! A game's program: the games that it holds, and the way from its arguments to a command.
 
-use crate::arguments::{self, Command, GameChoice};
+use crate::arguments::{self, AnyCommand, Command, GameChoice};
 use crate::commands;
 use crate::console::Console;
+use crate::extension::{ExtraCommands, NoExtraCommands};
 use crate::failure::Failure;
 use crate::game::{Choices, Game, Rules};
 use crate::watch::Watch;
@@ -10,18 +11,18 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use tokio::runtime::Runtime;
 use worldmesh_client::Behaviour;
-use worldmesh_harness::Bot;
 use worldmesh_model::SchemaError;
 use worldmesh_proto::control::v1::{Page, PageFile};
+use worldmesh_testkit::Bot;
 
 type MakeBehaviour = Arc<dyn Fn(u32) -> Box<dyn Behaviour> + Send + Sync>;
 
 /// A game, with its bots and its page.
 #[derive(Clone)]
-pub(crate) struct Title {
-    pub(crate) rules: Arc<Rules>,
-    pub(crate) behaviour: MakeBehaviour,
-    pub(crate) page: Page,
+pub struct LoadedGame {
+    pub rules: Arc<Rules>,
+    pub behaviour: MakeBehaviour,
+    pub page: Page,
 }
 
 /// A game before its settings are known.
@@ -46,14 +47,14 @@ impl Recipe {
         }
     }
 
-    fn title(&self, choices: Choices) -> Result<Title, Failure> {
+    fn title(&self, choices: Choices) -> Result<LoadedGame, Failure> {
         // A setting that is wrong is the operator's mistake, and the schema has no part in it.
         let refusal = |SchemaError(cause)| Failure::input(cause);
         let rules = match choices.is_empty() {
             true => Rules::new(&self.build).map_err(Failure::input),
             false => Rules::with_choices(&self.build, choices).map_err(refusal),
         };
-        Ok(Title {
+        Ok(LoadedGame {
             rules: rules?,
             behaviour: self.behaviour.clone(),
             page: crate::page::checked(&self.page)?,
@@ -61,13 +62,13 @@ impl Recipe {
     }
 }
 
-impl Title {
+impl LoadedGame {
     pub(crate) fn name(&self) -> &str {
         &self.rules.catalog().settings().name
     }
 
     /// `count` bots, whose accounts are `prefix` and a number.
-    pub(crate) fn bots(&self, prefix: &str, count: u32) -> Vec<Bot> {
+    pub fn bots(&self, prefix: &str, count: u32) -> Vec<Bot> {
         let bot = |number| {
             Bot::new(
                 self.rules.catalog().schema().clone(),
@@ -139,7 +140,13 @@ impl Binary {
 
     /// Runs the command that the process's arguments name.
     pub fn run(self) -> ExitCode {
-        self.try_run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+        self.run_with::<NoExtraCommands>()
+    }
+
+    /// The same, with further commands.
+    #[doc(hidden)]
+    pub fn run_with<Extra: ExtraCommands>(self) -> ExitCode {
+        self.try_run::<Extra>().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
     }
 
     fn find(&self, GameChoice { game, .. }: &GameChoice) -> Result<&Recipe, Failure> {
@@ -152,20 +159,34 @@ impl Binary {
         })
     }
 
-    fn try_run(self) -> Result<(), Failure> {
-        let Some(arguments) = arguments::parse(std::env::args_os().collect())? else { return Ok(()) };
+    fn try_run<Extra: ExtraCommands>(self) -> Result<(), Failure> {
+        let Some(arguments) = arguments::parse::<Extra>(std::env::args_os().collect())? else {
+            return Ok(());
+        };
         let console = Console::new(arguments.json);
-        let watch = Watch::start(&arguments.command, &console)?;
-        worldmesh_service::allow_many_files();
+        let built_in = match &arguments.command {
+            AnyCommand::BuiltIn(command) => Some(&**command),
+            AnyCommand::Extra(_) => None,
+        };
+        let watch = Watch::start(built_in, &console)?;
+        worldmesh_net::allow_many_files();
         let runtime = Runtime::new()?;
-        let outcome = self.carry_out(arguments.command, &runtime, &console);
+        let outcome = match arguments.command {
+            AnyCommand::BuiltIn(command) => self.run_built_in::<Extra>(*command, &runtime, &console),
+            AnyCommand::Extra(command) => command.run(&runtime, &console),
+        };
         // A name lookup that hangs must not hold up the exit.
         runtime.shutdown_background();
         // Servers have saved the world by now, so the last export holds up nothing that matters.
         watch.end(outcome)
     }
 
-    fn carry_out(&self, command: Command, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
+    fn run_built_in<Extra: ExtraCommands>(
+        &self,
+        command: Command,
+        runtime: &Runtime,
+        console: &Console,
+    ) -> Result<(), Failure> {
         let title = |game: &GameChoice| game.apply(|choices| self.find(game)?.title(choices));
         match command {
             Command::New(new) => commands::new(new, console),
@@ -194,16 +215,14 @@ impl Binary {
                     console,
                 )
             }
-            Command::Replay(replay) => commands::replay(replay, runtime, console),
-            Command::Bench(bench) => commands::bench(bench, runtime, console),
             Command::Keys(keys) => commands::keys(keys, console),
             Command::Token(token) => commands::token(token, console),
             Command::Schema(schema) => {
                 commands::schema(&title(&schema.game)?, schema.check.as_deref(), console)
             }
-            Command::Completions { shell } => {
-                console.print(arguments::completions(shell, &Vec::from_iter(std::env::args_os())).trim_end())
-            }
+            Command::Completions { shell } => console.print(
+                arguments::completions::<Extra>(shell, &Vec::from_iter(std::env::args_os())).trim_end(),
+            ),
         }
     }
 }

@@ -9,13 +9,13 @@ use serde_json::Value;
 use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
-use worldmesh_service::{LogFormat, Logs};
+use worldmesh_telemetry::{LogFormat, Logs};
 
 /// How often the status line is printed when standard error is not a terminal.
 const LOGGED_STATUS_EVERY: Duration = Duration::from_secs(2);
 
-pub(crate) struct Console {
-    pub(crate) json: bool,
+pub struct Console {
+    pub json: bool,
     line: ProgressBar,
     next_logged: Mutex<Instant>,
 }
@@ -36,25 +36,25 @@ impl Write for AboveLine {
 }
 
 impl Console {
-    pub(crate) fn new(json: bool) -> Self {
+    pub fn new(json: bool) -> Self {
         let line = ProgressBar::new_spinner()
             .with_style(ProgressStyle::with_template("{msg}").expect("it is valid"));
         Self { json, line, next_logged: Mutex::new(Instant::now() + LOGGED_STATUS_EVERY / 2) }
     }
 
     /// Logs that keep clear of the status line.
-    pub(crate) fn logs(&self, format: LogFormat, default_filter: &'static str) -> Logs {
+    pub fn logs(&self, format: LogFormat, default_filter: &'static str) -> Logs {
         let above = self.line.clone();
         Logs::new(format, default_filter, move || AboveLine(above.clone()))
     }
 
     /// Prints a line that stays, on standard error.
-    pub(crate) fn note(&self, text: &str) {
+    pub fn note(&self, text: &str) {
         _ = AboveLine(self.line.clone()).write(format!("{text}\n").as_bytes());
     }
 
     /// Replaces the live status line.
-    pub(crate) fn status(&self, text: String) {
+    pub fn status(&self, text: String) {
         let mut next_logged = self.next_logged.lock().unwrap_or_else(PoisonError::into_inner);
         if !self.line.is_hidden() {
             self.line.set_message(text);
@@ -65,7 +65,7 @@ impl Console {
     }
 
     /// Prints the result, in place of the status line.
-    pub(crate) fn print(&self, text: &str) -> Result<(), Failure> {
+    pub fn print(&self, text: &str) -> Result<(), Failure> {
         self.line.finish_and_clear();
         match writeln!(io::stdout(), "{text}") {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -76,7 +76,7 @@ impl Console {
     }
 
     /// Prints a result: as JSON, or as a figure on each line.
-    pub(crate) fn result(&self, result: &impl Serialize) -> Result<(), Failure> {
+    pub fn result(&self, result: &impl Serialize) -> Result<(), Failure> {
         let Value::Object(fields) = serde_json::to_value(result)? else {
             unreachable!("results are structs")
         };
@@ -99,10 +99,7 @@ impl Console {
 }
 
 /// Rows in columns, with numbers to the right. What they hold may come from another process, so it cannot drive the terminal.
-pub(crate) fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
     let rows = Vec::from_iter(rows.into_iter().map(|row| row.map(|text| harmless(&text))));

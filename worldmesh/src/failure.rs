@@ -6,25 +6,25 @@ use std::io::Write;
 use std::process::ExitCode;
 
 #[derive(Debug)]
-pub(crate) struct Failure {
+pub struct Failure {
     status: u8,
-    pub(crate) message: String,
+    pub message: String,
     /// Whether standard error has it already, as a line of the log.
-    pub(crate) is_shown: bool,
+    pub is_shown: bool,
 }
 
 impl Failure {
     /// Bad usage or input: status 2.
-    pub(crate) fn input(message: impl Display) -> Self {
+    pub fn input(message: impl Display) -> Self {
         Self { status: 2, message: message.to_string(), is_shown: false }
     }
 
     /// Something went wrong, or a promise was broken: status 1.
-    pub(crate) fn run(message: impl Display) -> Self {
+    pub fn run(message: impl Display) -> Self {
         Self { status: 1, message: message.to_string(), is_shown: false }
     }
 
-    pub(crate) fn report(self) -> ExitCode {
+    pub fn report(self) -> ExitCode {
         if !self.is_shown {
             _ = writeln!(std::io::stderr(), "error: {}", harmless(&self.message));
         }

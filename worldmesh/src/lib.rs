@@ -50,6 +50,8 @@ mod binary;
 mod commands;
 mod console;
 mod escape;
+#[doc(hidden)]
+pub mod extension;
 mod failure;
 mod local;
 mod page;

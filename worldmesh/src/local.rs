@@ -2,7 +2,7 @@
 
 mod zones;
 
-pub(crate) use zones::MAX_LOCAL_ZONES;
+pub use zones::MAX_LOCAL_ZONES;
 
 use crate::commands::{BoundApi, fetch_status, open_store};
 use crate::failure::Failure;
@@ -18,44 +18,44 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
-use worldmesh_gateway::{Door, GatewayServer, Port};
-use worldmesh_harness::Rally;
+use worldmesh_gateway::{Authenticator, GatewayServer, Port};
 use worldmesh_model::clock::Pacing;
+use worldmesh_net::{ClusterTls, Readiness};
 use worldmesh_orchestrator::{ConsoleOptions, DevOrder, DevRequest, OrchestratorServer};
 use worldmesh_proto::control::v1::{Page, StatusResponse};
-use worldmesh_service::{self as service, Readiness, Trust};
 use worldmesh_store::Location;
+use worldmesh_testkit::GatherPoint;
 use zones::Zones;
 
-pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
+pub const ANY_PORT: &str = "127.0.0.1:0";
 /// A little longer than the time between a zone's reports.
 const LAST_REPORTS: Duration = Duration::from_millis(600);
 /// The console's orders that may wait. Any more are refused.
 const ORDER_QUEUE: usize = 8;
 
-pub(crate) struct Plan<'a> {
-    pub(crate) rules: Arc<Rules>,
-    pub(crate) page: Page,
+pub struct LocalOptions<'a> {
+    pub rules: Arc<Rules>,
+    pub page: Page,
     /// The gateway's.
-    pub(crate) port: Port,
+    pub port: Port,
     /// Where that was bound, and where the gateway does its I/O.
-    pub(crate) gateway_runtime: Handle,
+    pub gateway_runtime: Handle,
     /// The orchestrator's.
-    pub(crate) listener: TcpListener,
-    pub(crate) api: Option<BoundApi>,
-    pub(crate) zones: u32,
+    pub listener: TcpListener,
+    pub api: Option<BoundApi>,
+    pub zones: u32,
     /// `None` for a temporary folder.
-    pub(crate) data: Option<&'a Path>,
-    pub(crate) pacing: Pacing,
-    pub(crate) follow_links: bool,
+    pub data: Option<&'a Path>,
+    pub pacing: Pacing,
+    pub follow_links: bool,
 }
 
-pub(crate) struct LocalCluster {
-    pub(crate) orchestrator: SocketAddr,
-    pub(crate) gateway: SocketAddr,
-    pub(crate) admin: Channel,
+pub struct LocalCluster {
+    pub orchestrator: SocketAddr,
+    pub gateway: SocketAddr,
+    pub admin: Channel,
     /// Where the console has sent the bots.
-    pub(crate) rally: Rally,
+    pub rally: GatherPoint,
     orders: mpsc::Receiver<DevRequest>,
     zones: Zones,
     readiness: Vec<Readiness>,
@@ -75,8 +75,8 @@ fn reachable(address: SocketAddr) -> SocketAddr {
 }
 
 impl LocalCluster {
-    pub(crate) async fn start(
-        Plan { rules, page, port, gateway_runtime, listener, api, zones, data, pacing, follow_links }: Plan<
+    pub async fn start(
+        LocalOptions { rules, page, port, gateway_runtime, listener, api, zones, data, pacing, follow_links }: LocalOptions<
             '_,
         >,
     ) -> Result<Self, Failure> {
@@ -90,14 +90,14 @@ impl LocalCluster {
         let mut readiness = vec![Readiness::default(), Readiness::default()];
 
         let (store, address) = (open_store(&location)?, listener.local_addr()?);
-        let orchestrator = service::endpoint(&format!("http://{address}")).map_err(Failure::run)?;
+        let orchestrator = worldmesh_net::endpoint(&format!("http://{address}")).map_err(Failure::run)?;
         let (dev, orders) = mpsc::channel(ORDER_QUEUE);
         let console = ConsoleOptions { insecure_dev: true, dev: Some(dev), ..ConsoleOptions::default() };
         let server = OrchestratorServer {
             store,
             login_store: open_store(&location)?,
             listener,
-            trust: Trust::OPEN,
+            trust: ClusterTls::OPEN,
             readiness: readiness[0].clone(),
             console,
             api: api.map(|api| api.open(&location)).transpose()?,
@@ -120,7 +120,7 @@ impl LocalCluster {
         let (gateway, admin) = (reachable(port.address()), orchestrator.connect_lazy());
         let server = GatewayServer {
             orchestrators: vec![orchestrator],
-            trust: Trust::OPEN,
+            trust: ClusterTls::OPEN,
             port,
             address: gateway.to_string(),
             drain_within: Duration::ZERO,
@@ -129,7 +129,8 @@ impl LocalCluster {
             show_zones: true,
             readiness: readiness[1].clone(),
         };
-        servers.spawn_on(worldmesh_gateway::serve(server, Door::OPEN, stop.clone()), &gateway_runtime);
+        servers
+            .spawn_on(worldmesh_gateway::serve(server, Authenticator::OPEN, stop.clone()), &gateway_runtime);
         Ok(Self {
             orchestrator: address,
             gateway,
@@ -145,7 +146,7 @@ impl LocalCluster {
     }
 
     /// Completes once every server is ready.
-    pub(crate) fn ready(&self) -> impl Future<Output = ()> + use<> {
+    pub fn ready(&self) -> impl Future<Output = ()> + use<> {
         let all = self.readiness.clone();
         async move {
             for readiness in all {
@@ -156,10 +157,7 @@ impl LocalCluster {
 
     /// Runs `work`, then stops every server cleanly. Gives its result, and the cluster's last status. If a
     /// server fails first, so does this.
-    pub(crate) async fn run<T>(
-        mut self,
-        work: impl Future<Output = T>,
-    ) -> Result<(T, StatusResponse), Failure> {
+    pub async fn run<T>(mut self, work: impl Future<Output = T>) -> Result<(T, StatusResponse), Failure> {
         let admin = self.admin.clone();
         let work = async {
             let result = work.await;

@@ -5,10 +5,11 @@ use crate::failure::Failure;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 use tonic::transport::Endpoint;
-use worldmesh_gateway::{Door, Front, Guests};
-use worldmesh_harness::Bot;
+use worldmesh_gateway::{Authenticator, Front, Guests};
+use worldmesh_net::{AddressLimiter, ClusterTls, TlsIdentity, TokenChecker, TokenSigner};
 use worldmesh_orchestrator::BearerToken;
-use worldmesh_service::{Identity, Quota, TokenChecker, TokenSigner, Trust, read_secret};
+use worldmesh_testkit::Bot;
+use worldmesh_text::read_secret;
 
 const CONNECTIONS_PER_ADDRESS: u32 = 1000;
 /// Bots' tokens outlast their run by this much, for a gateway whose clock is ahead.
@@ -36,16 +37,16 @@ pub(crate) fn warn_insecure() {
 
 impl Security {
     /// Whom to speak to, among them these orchestrators.
-    pub(crate) fn trust(&self, orchestrators: &[Endpoint]) -> Result<Trust, Failure> {
+    pub(crate) fn trust(&self, orchestrators: &[Endpoint]) -> Result<ClusterTls, Failure> {
         let wants_tls = orchestrators.iter().any(|endpoint| endpoint.uri().scheme_str() == Some("https"));
         Err(Failure::input(match (self.cert.clone(), self.key.clone(), self.ca.clone(), self.insecure_dev) {
             (Some(cert), Some(key), Some(ca), false) => {
-                return Trust::mutual(cert, key, ca).map_err(bad_file);
+                return ClusterTls::mutual(cert, key, ca).map_err(bad_file);
             }
             (None, None, None, true) if wants_tls => {
                 "there is no TLS with --insecure-dev; use http://host:port"
             }
-            (None, None, None, true) => return Ok(Trust::OPEN),
+            (None, None, None, true) => return Ok(ClusterTls::OPEN),
             (.., true) => {
                 "--insecure-dev turns TLS off, and certificates were given too; drop one or the other"
             }
@@ -58,7 +59,7 @@ impl Security {
 }
 
 impl Entry {
-    pub(crate) fn door(&self, security: &Security) -> Result<Door, Failure> {
+    pub(crate) fn door(&self, security: &Security) -> Result<Authenticator, Failure> {
         let guests = match (security.insecure_dev, self.allow_guests) {
             (true, _) => Guests::Believed,
             (false, true) => Guests::Marked,
@@ -71,13 +72,13 @@ impl Entry {
         };
         let tokens = (!self.token_key.is_empty())
             .then(|| TokenChecker::load(self.token_key.clone(), &self.audience.name));
-        Ok(Door { tokens: tokens.transpose().map_err(bad_file)?, guests })
+        Ok(Authenticator { tokens: tokens.transpose().map_err(bad_file)?, guests })
     }
 
     pub(crate) fn front(&self, security: &Security) -> Result<Front, Failure> {
         let identity = |[cert_flag, key_flag]: [&'static str; 2], files: Option<_>| {
             files
-                .map(|(cert, key)| Identity::load((cert_flag, cert), (key_flag, key)))
+                .map(|(cert, key)| TlsIdentity::load((cert_flag, cert), (key_flag, key)))
                 .transpose()
                 .map_err(bad_file)
         };
@@ -88,7 +89,7 @@ impl Entry {
                 self.public_cert.clone().zip(self.public_key.clone()),
             )?,
             cluster: identity(["--cert", "--key"], security.cert.clone().zip(security.key.clone()))?,
-            quota: Quota::new(self.connections_per_address.unwrap_or(usual)),
+            quota: AddressLimiter::new(self.connections_per_address.unwrap_or(usual)),
         })
     }
 }

@@ -20,7 +20,7 @@ struct File<'a> {
 
 impl<'a> File<'a> {
     fn read(path: &'a Path) -> Result<Self, Failure> {
-        let text = worldmesh_service::read_text(path, MAX_FILE_MIB)
+        let text = worldmesh_text::read_text(path, MAX_FILE_MIB)
             .map_err(|error| Failure::input(format!("cannot read {}: {error}", path.display())))?;
         let file = Self { path, text, settings: BTreeMap::new() };
         let settings = toml::from_str(&file.text).map_err(|error| {

@@ -4,7 +4,7 @@ use crate::arguments::Command;
 use crate::console::Console;
 use crate::failure::Failure;
 use tracing::Level;
-use worldmesh_service::{LAST_WORDS, LogFormat, Service, Telemetry};
+use worldmesh_telemetry::{FATAL_TARGET, LogFormat, ServiceInfo, Telemetry};
 
 /// web-transport-quinn warns of whatever a client sends that it does not know.
 const USUAL: &str = "info,web_transport_quinn=error";
@@ -17,26 +17,26 @@ pub(crate) struct Watch {
 
 impl Watch {
     /// Only servers and `dev` have metrics and traces. Other commands pay the `OTEL_*` variables no heed.
-    pub(crate) fn start(command: &Command, console: &Console) -> Result<Self, Failure> {
+    pub(crate) fn start(command: Option<&Command>, console: &Console) -> Result<Self, Failure> {
         let server = match command {
-            Command::Orchestrator(it) => {
+            Some(Command::Orchestrator(it)) => {
                 Some(("worldmesh-orchestrator", &it.server, it.server.security.insecure_dev))
             }
-            Command::Zone(it) => Some(("worldmesh-zone", &it.server, false)),
-            Command::Gateway(it) => Some(("worldmesh-gateway", &it.server, false)),
+            Some(Command::Zone(it)) => Some(("worldmesh-zone", &it.server, false)),
+            Some(Command::Gateway(it)) => Some(("worldmesh-gateway", &it.server, false)),
             _ => None,
         };
         let (format, filter, service) = match (server, command) {
             (Some((name, server, is_open)), _) => (
                 server.log_format,
                 USUAL,
-                Some(Service { name, is_scraped: is_open || server.http.is_some() }),
+                Some(ServiceInfo { name, is_scraped: is_open || server.http.is_some() }),
             ),
-            (_, Command::Dev(_)) => {
-                (LogFormat::Plain, QUIET, Some(Service { name: "worldmesh-dev", is_scraped: true }))
+            (_, Some(Command::Dev(_))) => {
+                (LogFormat::Plain, QUIET, Some(ServiceInfo { name: "worldmesh-dev", is_scraped: true }))
             }
             // Its servers have much to complain of, and all of it is meant.
-            (_, Command::Sim(_)) => (LogFormat::Plain, "off", None),
+            (_, Some(Command::Sim(_))) => (LogFormat::Plain, "off", None),
             _ => (LogFormat::Plain, QUIET, None),
         };
         let telemetry = Telemetry::start(console.logs(format, filter), service).map_err(Failure::input)?;
@@ -46,9 +46,9 @@ impl Watch {
     /// Logs a failure, and exports what is left.
     pub(crate) fn end(self, outcome: Result<(), Failure>) -> Result<(), Failure> {
         outcome.map_err(|mut failure| {
-            tracing::error!(target: LAST_WORDS, "{}", failure.message);
+            tracing::error!(target: FATAL_TARGET, "{}", failure.message);
             failure.is_shown =
-                self.format == LogFormat::Json && tracing::enabled!(target: LAST_WORDS, Level::ERROR);
+                self.format == LogFormat::Json && tracing::enabled!(target: FATAL_TARGET, Level::ERROR);
             failure
         })
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 use std::time::Duration;
-use worldmesh_service::{Counter, Gauge, Histogram, Metrics};
-use worldmesh_store::{Reply, Request, StoreError, Verdict};
+use worldmesh_store::{MailOutcome, Reply, Request, StoreError};
+use worldmesh_telemetry::{Counter, Gauge, Histogram, Metrics};
 
 pub(crate) struct StoreFigures {
     /// The request in flight, and when it was made.
@@ -57,9 +57,9 @@ impl StoreFigures {
             sent.add(commit.sent.len() as u64);
             for (_, verdict) in &commit.consumed {
                 match verdict {
-                    Verdict::Accepted => accepted.add(1),
-                    Verdict::Refused(_) => refused.add(1),
-                    Verdict::Deferred => deferred.add(1),
+                    MailOutcome::Accepted => accepted.add(1),
+                    MailOutcome::Refused(_) => refused.add(1),
+                    MailOutcome::Deferred => deferred.add(1),
                 }
             }
         }

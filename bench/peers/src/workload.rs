@@ -1,6 +1,6 @@
 //! The seeded worlds of wandering entities.
 //!
-//! Every draw and every step must match `harness/src/bench/workload.rs`, so that both sides replicate the same
+//! Every draw and every step must match `bench/src/workload.rs`, so that both sides replicate the same
 //! world. `bench/compare.py` fails if their counts of updates drift apart.
 
 use crate::protocol::{Health, Position, Slots, View, Yaw};

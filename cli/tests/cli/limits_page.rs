@@ -1,21 +1,23 @@
-//! `docs/limits.md` has the figures that the code has. The last column of its tables names the constants.
+//! `docs/reference/limits.md` has the figures that the code has. The last column of its tables names the constants.
 
 use std::fs;
 use std::path::Path;
 
-const SOURCES: [&str; 14] = [
+const SOURCES: [&str; 16] = [
     "client/src",
     "client/c/src",
     "client/web/src",
     "gateway/src",
-    "harness/src/recording",
+    "bench/src/recording",
     "model/derive/src",
     "model/src",
     "orchestrator/src",
     "proto/src",
-    "replication/src",
-    "service/src",
-    "store/src",
+    "crates/replication/src",
+    "crates/net/src",
+    "crates/telemetry/src",
+    "crates/text/src",
+    "crates/store/src",
     "worldmesh/src",
     "zone-server/src",
 ];
@@ -89,7 +91,7 @@ fn figures(cell: &str) -> Vec<f64> {
 fn the_page_states_every_limit_with_its_value_in_the_code() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let constants: Vec<_> = SOURCES.iter().flat_map(|folder| constants(&root.join(folder))).collect();
-    let page = fs::read_to_string(root.join("docs/limits.md")).unwrap();
+    let page = fs::read_to_string(root.join("docs/reference/limits.md")).unwrap();
     let (mut stated, mut faults) = (Vec::new(), Vec::new());
     for row in page.lines() {
         let ["", what, limit, _, names, ""] = row.split('|').collect::<Vec<_>>()[..] else { continue };
@@ -110,5 +112,9 @@ fn the_page_states_every_limit_with_its_value_in_the_code() {
             faults.push(format!("{name} is {value} in {file}, and no row says so"));
         }
     }
-    assert!(faults.is_empty() && stated.len() > 100, "docs/limits.md is out of date:\n{}", faults.join("\n"));
+    assert!(
+        faults.is_empty() && stated.len() > 100,
+        "docs/reference/limits.md is out of date:\n{}",
+        faults.join("\n")
+    );
 }

@@ -9,8 +9,6 @@ mod cluster;
 mod drill;
 mod network;
 mod own_game;
-#[path = "../../../store/tests/store/server.rs"]
-mod postgres;
 mod process;
 mod secure;
 mod store;
@@ -49,3 +47,5 @@ mod settings;
 mod sim;
 mod variables;
 mod web;
+
+use worldmesh_test_support::postgres;

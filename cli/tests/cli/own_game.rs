@@ -13,8 +13,8 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use worldmesh::client::{Client, Connection};
 use worldmesh::game::{Game, Rules};
+use worldmesh_net::ClusterTls;
 use worldmesh_proto::outside::v1::{SendRequest, SendResponse, Target};
-use worldmesh_service::Trust;
 use worldmesh_store::Location;
 use worldmesh_zone_server::ZoneServer;
 
@@ -79,10 +79,10 @@ impl<'a> Servers<'a> {
             rules: rules.clone(),
             page: Default::default(),
             store: location.open().unwrap(),
-            orchestrators: vec![worldmesh_service::endpoint(&self.site.url()).unwrap()],
+            orchestrators: vec![worldmesh_net::endpoint(&self.site.url()).unwrap()],
             address: listener.local_addr().unwrap().to_string(),
             listener,
-            trust: Trust::OPEN,
+            trust: ClusterTls::OPEN,
             pacing: Default::default(),
             drain_within: Duration::ZERO,
             readiness: Default::default(),

@@ -3,7 +3,7 @@
 use crate::cluster::{Server, Site};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
-use worldmesh_service::TokenSigner;
+use worldmesh_net::TokenSigner;
 
 pub fn certificates(own: &str, authority: &str) -> String {
     format!("--cert {own}/cert.pem --key {own}/key.pem --ca {authority}/ca.pem")

@@ -107,7 +107,7 @@ fn the_page_comes_from_the_zones_and_outlasts_them() {
     zone.terminate();
 
     let (page, library) = (http_get(&address, "/?name=ada"), http_get(&address, "/worldmesh/index.js"));
-    assert_eq!(body(&page), include_str!("../../../games/frontier/server/page/index.html"));
+    assert_eq!(body(&page), include_str!("../../../examples/frontier/server/page/index.html"));
     assert!(page.contains("content-type: text/html; charset=utf-8"), "{page}");
     assert_eq!(body(&library), include_str!("../../../client/web/src/index.js"));
     assert!(library.contains("content-type: text/javascript"), "{library}");

@@ -1,4 +1,4 @@
-// The worldmesh client, for game engines. docs/c-client.md is its manual.
+// The worldmesh client, for game engines. docs/reference/c-client.md is its manual.
 // Generated from client/c/src by cbindgen. Do not edit.
 //
 // Status    A function gives WORLDMESH_STATUS_OK, or a number above 0 if there is nothing to do, or one below 0 for an

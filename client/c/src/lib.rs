@@ -1,4 +1,4 @@
-//! The worldmesh client as a C library. `docs/c-client.md` is its manual, and `include/worldmesh.h` its reference.
+//! The worldmesh client as a C library. `docs/reference/c-client.md` is its manual, and `include/worldmesh.h` its reference.
 //!
 //! `api/` is what the header is generated from, and is the only code that is given a caller's pointers. What must hold:
 //!

@@ -1,4 +1,4 @@
-// The client as a page sees it. docs/web-client.md is its manual.
+// The client as a page sees it. docs/reference/web-client.md is its manual.
 
 import { Driver } from "./driver.js";
 import { refuseOptions } from "./errors.js";

@@ -10,7 +10,7 @@ import * as lobby from "../src/lobby.js";
 import * as overlay from "../src/overlay.js";
 
 const read = (path) => readFileSync(new URL(path, import.meta.url), "utf8");
-const manual = read("../../../docs/web-client.md");
+const manual = read("../../../docs/reference/web-client.md");
 
 function assertPublic(found, names) {
   assert.deepEqual(found.toSorted(), names.split(/\s+/).sort());

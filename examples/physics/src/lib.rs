@@ -1,5 +1,5 @@
 //! A walled yard of balls and crates, which players push and kick across borders. Each zone keeps a rapier world as a
-//! [`Resource`], and `docs/physics.md` says what that does and does not promise.
+//! [`Resource`], and `docs/guide/physics.md` says what that does and does not promise.
 
 mod bot;
 mod ground;

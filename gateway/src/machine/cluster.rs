@@ -12,10 +12,10 @@ use worldmesh_proto::control::v1::{
     self as control, MemberFrame, OrchestratorFrame, member_frame, orchestrator_frame,
 };
 use worldmesh_proto::zone::v1::Batch;
+use worldmesh_proto::{HeartbeatAction, LinkEvent};
 use worldmesh_replication::feed::{self, Coverage, Subscriber};
 use worldmesh_replication::snapshot::Encoder;
 use worldmesh_replication::wire::Close;
-use worldmesh_service::{Beat, Link};
 
 /// What the gateway has once it knows the world.
 pub(super) struct Cluster {
@@ -75,8 +75,8 @@ impl Gateway {
 
     pub(super) fn report_if_due(&mut self, now: Time) {
         match self.pulse.poll(now) {
-            Some(Beat::Report) => {}
-            Some(Beat::GiveUp) => return self.outputs.push_back(Output::ResetOrchestrator),
+            Some(HeartbeatAction::Report) => {}
+            Some(HeartbeatAction::GiveUp) => return self.outputs.push_back(Output::ResetOrchestrator),
             None => return,
         }
         let ticker = self.cluster.as_ref().map(|cluster| &cluster.ticker);
@@ -97,10 +97,10 @@ impl Gateway {
         self.tell_orchestrator(member_frame::Body::Report(report));
     }
 
-    pub(super) fn orchestrator(&mut self, now: Time, link: Link<OrchestratorFrame>) {
+    pub(super) fn orchestrator(&mut self, now: Time, link: LinkEvent<OrchestratorFrame>) {
         use orchestrator_frame::Body;
         let body = match link {
-            Link::Up => {
+            LinkEvent::Up => {
                 self.pulse.start(now);
                 self.cluster.iter_mut().for_each(|cluster| cluster.ticker.forget_exchanges());
                 let world = self.cluster.as_ref().map_or(0, |cluster| cluster.world);
@@ -115,12 +115,12 @@ impl Gateway {
                 };
                 return self.tell_orchestrator(member_frame::Body::Hello(hello));
             }
-            Link::Down => {
+            LinkEvent::Down => {
                 self.admitted = false;
                 self.pulse.stop();
                 return self.logins.forget_asked();
             }
-            Link::Frame(frame) => frame.body,
+            LinkEvent::Frame(frame) => frame.body,
         };
         self.pulse.heard();
         match (body, &mut self.cluster) {
@@ -199,20 +199,20 @@ impl Gateway {
         Ok(())
     }
 
-    pub(super) fn zone(&mut self, now: Time, zone: ZoneId, link: Link<Batch>) {
+    pub(super) fn zone(&mut self, now: Time, zone: ZoneId, link: LinkEvent<Batch>) {
         let Some(cluster) = &mut self.cluster else { return };
         let Some(up) = cluster.zones.get_mut(&zone) else { return };
         match link {
-            Link::Up => {
+            LinkEvent::Up => {
                 *up = true;
                 cluster.feeds.connect(zone, cluster.coverage.is_none());
                 self.flush();
             }
-            Link::Down => {
+            LinkEvent::Down => {
                 *up = false;
                 cluster.feeds.disconnect(zone);
             }
-            Link::Frame(Batch { tick, records, events }) => {
+            LinkEvent::Frame(Batch { tick, records, events }) => {
                 if cluster.ticker.last().is_some() {
                     self.figures.vitals.fed(now.saturating_sub(cluster.ticker.start(Tick(tick))));
                 }

@@ -5,7 +5,7 @@ use super::{Gateway, MAX_CLIENTS};
 use worldmesh_model::Time;
 use worldmesh_replication::feed::MAX_LAG;
 use worldmesh_replication::snapshot::{MAX_VIEW, Stats, Viewer, WINDOW};
-use worldmesh_service::{Counter, Gauge, Histogram, Metrics, QueueGauge, SAMPLE_EVERY, Vitals};
+use worldmesh_telemetry::{Counter, Gauge, Histogram, Metrics, QueueGauge, SAMPLE_EVERY, TickMetrics};
 
 type Depth = fn(&Viewer) -> usize;
 
@@ -16,7 +16,7 @@ const VIEWER_QUEUES: [(&str, usize, Depth); 2] =
 pub(super) struct Figures {
     /// `None` if nothing is measured.
     sample_at: Option<Time>,
-    pub(super) vitals: Vitals,
+    pub(super) vitals: TickMetrics,
     pub(super) feeds_phase: Histogram,
     pub(super) snapshots_phase: Histogram,
     pub(super) input_latency: Histogram,
@@ -42,9 +42,9 @@ impl Gateway {
         );
         self.figures = Figures {
             sample_at: metrics.is_on().then_some(Time::ZERO),
-            vitals: Vitals::new(metrics, &LADDER),
-            feeds_phase: Vitals::phase(metrics, "feeds"),
-            snapshots_phase: Vitals::phase(metrics, "snapshots"),
+            vitals: TickMetrics::new(metrics, &LADDER),
+            feeds_phase: TickMetrics::phase(metrics, "feeds"),
+            snapshots_phase: TickMetrics::phase(metrics, "snapshots"),
             input_latency: metrics
                 .named(
                     "worldmesh.input.latency",

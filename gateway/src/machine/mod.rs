@@ -23,9 +23,10 @@ use worldmesh_model::clock::Pacing;
 use worldmesh_model::{CellMap, EntityId, Tick, Time, ZoneId};
 use worldmesh_proto::control::v1::{GatewayAddress, MemberFrame, OrchestratorFrame, Page};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame};
+use worldmesh_proto::{Heartbeat, LinkEvent};
 use worldmesh_replication::snapshot;
 use worldmesh_replication::wire::Close;
-use worldmesh_service::{Link, Meter, Overload, Pulse, Spent};
+use worldmesh_telemetry::{LoadShedder, TickCost, TickStats};
 
 const CHORES_EVERY: Duration = Duration::from_millis(100);
 
@@ -52,13 +53,13 @@ pub enum ClientEvent {
 #[derive(Debug)]
 pub enum Event {
     /// On the link to the orchestrator.
-    Orchestrator(Link<OrchestratorFrame>),
+    Orchestrator(LinkEvent<OrchestratorFrame>),
     /// On the link to a zone.
-    Zone(ZoneId, Link<Batch>),
+    Zone(ZoneId, LinkEvent<Batch>),
     /// On a client's connection.
     Client(ClientKey, ClientEvent),
     /// What the last tick cost. One follows each tick.
-    Spent(Spent),
+    Spent(TickCost),
     /// Send the clients to other gateways, for at most this long, and exit.
     Stop(Duration),
 }
@@ -106,7 +107,7 @@ pub struct Gateway {
     cluster: Option<Cluster>,
     /// Whether the orchestrator has admitted it on the present link.
     admitted: bool,
-    pulse: Pulse,
+    pulse: Heartbeat,
     /// Clients that are not logged in yet.
     lobby: BTreeMap<ClientKey, admission::Guest>,
     logins: login_queue::LoginQueue,
@@ -120,9 +121,9 @@ pub struct Gateway {
     chores_at: Time,
     /// The ticks that it has run, which unlike their numbers skip none.
     ticks: u64,
-    meter: Meter,
+    meter: TickStats,
     /// `None` if it sheds nothing.
-    overload: Option<Overload>,
+    overload: Option<LoadShedder>,
     drain: Option<relief::Drain>,
     /// The other gateways that take clients, as of its last report.
     others: Vec<GatewayAddress>,
@@ -154,7 +155,7 @@ impl Gateway {
             chores_at,
             ticks,
             meter,
-            overload: pacing.sheds.then(|| Overload::new(&relief::LADDER)),
+            overload: pacing.sheds.then(|| LoadShedder::new(&relief::LADDER)),
             drain,
             others,
             map: None,

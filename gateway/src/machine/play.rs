@@ -11,7 +11,7 @@ use worldmesh_proto::control::v1::Shedding;
 use worldmesh_proto::zone::v1::{Events, Inputs};
 use worldmesh_replication::snapshot::{Link, Route, Viewer};
 use worldmesh_replication::wire::{Close, EventNumber, Frame, Upstream};
-use worldmesh_service::Laps;
+use worldmesh_telemetry::PhaseTimer;
 
 const READY_WITHIN: Duration = Duration::from_secs(30);
 /// A client whose avatar no zone has vouched for in this long is closed. Its resume unparks the avatar.
@@ -219,7 +219,7 @@ impl Gateway {
         let Some(cluster) = &mut self.cluster else { return };
         let figures = &self.figures;
         figures.vitals.advanced(cluster.ticker.last().map_or(1, |last| tick.since(last)));
-        let mut laps = Laps::start(&figures.feeds_phase);
+        let mut laps = PhaseTimer::start(&figures.feeds_phase);
         cluster.ticker.ran(tick);
         self.ticks += 1;
         let broken = cluster.feeds.advance(tick);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use worldmesh_model::Time;
 use worldmesh_proto::control::v1::Shedding;
 use worldmesh_replication::wire::Frame;
-use worldmesh_service::Spent;
+use worldmesh_telemetry::TickCost;
 
 pub(super) const LADDER: [Shedding; 3] =
     [Shedding::DistantUpdates, Shedding::ByteBudgets, Shedding::NewLogins];
@@ -33,7 +33,7 @@ pub(super) struct Drain {
 }
 
 impl Gateway {
-    pub(super) fn spent(&mut self, now: Time, spent: Spent) {
+    pub(super) fn spent(&mut self, now: Time, spent: TickCost) {
         self.meter.record(now, spent);
         self.figures.vitals.spent(spent);
         if let (Some(overload), Some(cluster)) = (&mut self.overload, &mut self.cluster) {

@@ -1,25 +1,25 @@
 //! Follows a login, and a sample of a client's inputs, to the tick in which each takes effect.
 
 use worldmesh_model::Time;
-use worldmesh_service::{Histogram, Step, step};
+use worldmesh_telemetry::{Histogram, TraceSpan, start_span};
 
 /// A login, from when the orchestrator is first asked until the avatar obeys the new session.
 #[derive(Default)]
 pub(super) struct Arrival {
     began: Time,
     // Fields drop in this order, so the child ends first.
-    _finding: Step,
-    pub(super) login: Step,
+    _finding: TraceSpan,
+    pub(super) login: TraceSpan,
 }
 
 impl Arrival {
     pub(super) fn begin(now: Time, resume: bool) -> Self {
-        Self { began: now, login: step!("login", None, resume), _finding: Step::default() }
+        Self { began: now, login: start_span!("login", None, resume), _finding: TraceSpan::default() }
     }
 
     /// There is a session. Some zone has yet to claim its avatar, or to hear of the session.
     pub(super) fn seated(self) -> Self {
-        Self { _finding: step!("find avatar", self.login.context()), ..self }
+        Self { _finding: start_span!("find avatar", self.login.context()), ..self }
     }
 
     pub(super) fn end(self, now: Time, duration: &Histogram) {

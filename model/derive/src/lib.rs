@@ -1,4 +1,4 @@
-//! Derive macros for worldmesh schemas. `docs/schema.md` lists every attribute.
+//! Derive macros for worldmesh schemas. `docs/reference/schema.md` lists every attribute.
 //!
 //! They generate only a description and the conversion to and from words. Whatever can be told from one
 //! type's own source is refused here, at the offending token; the rest is refused at start-up.

@@ -4,7 +4,7 @@
 
 use super::picture::Picture;
 use super::{Console, DevOrder, DevRequest};
-use crate::Legend;
+use crate::RowDecoder;
 use crate::balancer::Standing;
 use crate::observation::Server;
 use axum::Json;
@@ -147,7 +147,7 @@ pub(super) async fn entity(
     let Reply::World(Some(world)) = console.read(Request::ReadWorld).await? else {
         return Err("there is no world yet".into());
     };
-    let mut legend = Legend::of(&world)?;
+    let mut legend = RowDecoder::of(&world)?;
     for request in legend.reads(&query) {
         if let Reply::Row(Some(stored)) = console.read(request).await? {
             return Ok(Json(legend.entity(&stored)));

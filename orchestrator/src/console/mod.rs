@@ -77,7 +77,7 @@ struct Page;
 
 fn file(name: &str) -> Response {
     match Page::get(name) {
-        Some(file) => worldmesh_service::file_response(name, file.data.into_owned().into()),
+        Some(file) => worldmesh_net::file_response(name, file.data.into_owned().into()),
         None => (StatusCode::NOT_FOUND, "the console has no such file\n").into_response(),
     }
 }

@@ -21,7 +21,7 @@ async fn start(token: Option<BearerToken>) -> [SocketAddr; 2] {
             store,
             login_store: Box::new(MemoryStore::default()),
             listener,
-            trust: worldmesh_service::Trust::OPEN,
+            trust: worldmesh_net::ClusterTls::OPEN,
             readiness,
             console,
             api: None,

@@ -1,6 +1,6 @@
 //! An entity's row. One whose state is empty or cannot be read is still described, as far as it goes.
 
-use super::Legend;
+use super::RowDecoder;
 use crate::warnings::cell_json;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -36,7 +36,7 @@ pub(crate) struct Description {
     pub(crate) components: Vec<Component>,
 }
 
-impl Legend {
+impl RowDecoder {
     /// A row, as a JSON object.
     pub fn entity(&mut self, stored: &StoredRow) -> Value {
         json!(self.describe(stored))

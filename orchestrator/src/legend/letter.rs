@@ -1,11 +1,11 @@
 //! A durable message in the store, waiting or dead.
 
-use super::Legend;
+use super::RowDecoder;
 use serde_json::{Value, json};
 use worldmesh_model::{EntityId, version_of_letter};
 use worldmesh_store::{Letter, Mail};
 
-impl Legend {
+impl RowDecoder {
     /// A piece of mail or a dead letter, as a JSON object. Its `receiver` is whom it was written to, even if it has
     /// bounced since.
     pub fn letter(&mut self, mail: &Mail) -> Value {

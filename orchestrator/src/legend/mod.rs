@@ -15,20 +15,20 @@ use std::collections::btree_map::Entry;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::patch::History;
 use worldmesh_model::{Catalog, Schema, SchemaError};
-use worldmesh_store::World;
+use worldmesh_store::WorldRecord;
 
 /// Describes a world's rows and letters, for the console, the outside API and the commands alike.
 #[derive(Debug)]
-pub struct Legend {
+pub struct RowDecoder {
     present: Catalog,
     history: History,
     /// By version, each compiled when it is first needed.
     earlier: BTreeMap<u32, Catalog>,
 }
 
-impl Legend {
+impl RowDecoder {
     /// The legend of `world`, until that is patched.
-    pub fn of(world: &World) -> Result<Self, SchemaError> {
+    pub fn of(world: &WorldRecord) -> Result<Self, SchemaError> {
         let present = Catalog::new(Schema::from_json(&world.schema)?)?;
         Ok(Self { present, history: History::from_json(&world.history)?, earlier: BTreeMap::new() })
     }

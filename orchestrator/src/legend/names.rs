@@ -1,6 +1,6 @@
 //! From the names that people and programs give an entity to its row.
 
-use super::Legend;
+use super::RowDecoder;
 use worldmesh_model::{EntityId, KindId, ZoneId};
 use worldmesh_store::{ACCOUNT_KEY_PREFIX, Address, Request};
 
@@ -15,7 +15,7 @@ fn id(query: &str) -> Option<EntityId> {
     query.parse().ok().and_then(EntityId::from_bits).or_else(logged)
 }
 
-impl Legend {
+impl RowDecoder {
     /// The kind with this name, if it has keys.
     pub(crate) fn keyed_kind(&self, name: &str) -> Option<KindId> {
         let schema = self.present.schema();

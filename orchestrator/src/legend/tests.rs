@@ -70,13 +70,13 @@ fn first_schema() -> Schema {
 }
 
 /// Of a world that was patched from [`first_schema`] to one that has other names.
-fn patched() -> Legend {
+fn patched() -> RowDecoder {
     let renamed = first_schema().to_json().replace("Bag", "Sack").replace("Pay", "Tip");
     let mut next = Schema::from_json(&renamed).unwrap();
     next.settings.version = 2;
     let history = History::default().continued(first_schema(), &next, &Provisions::default()).unwrap();
     let (schema, history) = (next.to_json(), history.to_json());
-    Legend::of(&World { id: 1, epoch: 1, created_unix_us: 0, schema, history }).unwrap()
+    RowDecoder::of(&WorldRecord { id: 1, epoch: 1, created_unix_us: 0, schema, history }).unwrap()
 }
 
 fn described(kind: KindId, state: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Value {

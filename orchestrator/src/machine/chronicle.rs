@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 use worldmesh_model::{Time, ZoneId};
 use worldmesh_proto::control::v1::Report;
 use worldmesh_proto::types::v1::TraceContext;
-use worldmesh_service::{Step, step};
-use worldmesh_store::{Inspection, Reply, Roster, StoreError, Survey};
+use worldmesh_store::{ClusterState, HealthReport, Membership, Reply, StoreError};
+use worldmesh_telemetry::{TraceSpan, start_span};
 
 /// A plan's smaller moves share one entry, so that a few plans in a large cluster do not push all else out.
 const MOVES_PER_PLAN: usize = 8;
@@ -28,8 +28,8 @@ pub(super) struct Chronicle {
     /// Zones whose burial was asked for, each with the commit number at which it fell silent, and the cause.
     accused: BTreeMap<ZoneId, (u64, &'static str)>,
     /// Dead zones whose entities may not all be claimed, each with when it was found dead.
-    recovering: BTreeMap<ZoneId, (Time, Step)>,
-    pub(super) inspection: Inspection,
+    recovering: BTreeMap<ZoneId, (Time, TraceSpan)>,
+    pub(super) inspection: HealthReport,
     pub(super) inspecting: bool,
     pub(super) store_answered_at: Time,
     pub(super) store_error: Option<String>,
@@ -54,7 +54,7 @@ impl Orchestrator {
     pub(super) fn inspected(&mut self, now: Time, outcome: Result<Reply, StoreError>) {
         self.chronicle.inspecting = false;
         // The surveys tell of the store's failures.
-        let Ok(Reply::Inspection(inspection)) = outcome else { return };
+        let Ok(Reply::Health(inspection)) = outcome else { return };
         let is_over = |zone: &ZoneId, _: &mut _| !inspection.unclaimed.contains(zone);
         for (zone, (since, _step)) in self.chronicle.recovering.extract_if(.., is_over).collect::<Vec<_>>() {
             self.figures.recovery.record(now - since);
@@ -121,11 +121,11 @@ impl Orchestrator {
             1 => "it is the world's first",
             _ => {
                 self.chronicle.inherited =
-                    self.roster.as_ref().map(|roster| roster.newest).unwrap_or_default();
+                    self.membership.as_ref().map(|membership| membership.newest).unwrap_or_default();
                 "the last leader had stopped renewing the lease"
             }
         };
-        self.chronicle.inspection = Inspection::default();
+        self.chronicle.inspection = HealthReport::default();
         self.note(now, Topic::Lease, None, "This orchestrator leads", reason);
     }
 
@@ -189,9 +189,15 @@ impl Orchestrator {
     }
 
     /// It comes before the dead are removed. `led` if this orchestrator also led at the survey `before`.
-    pub(super) fn note_deaths(&mut self, now: Time, before: Option<&Roster>, survey: &Survey, led: bool) {
-        let known = before.iter().flat_map(|roster| &roster.live).chain(self.members.zones.keys());
-        let mut dead: Vec<_> = known.copied().filter(|zone| survey.roster.is_dead(*zone)).collect();
+    pub(super) fn note_deaths(
+        &mut self,
+        now: Time,
+        before: Option<&Membership>,
+        survey: &ClusterState,
+        led: bool,
+    ) {
+        let known = before.iter().flat_map(|membership| &membership.live).chain(self.members.zones.keys());
+        let mut dead: Vec<_> = known.copied().filter(|zone| survey.membership.is_dead(*zone)).collect();
         dead.sort_unstable();
         dead.dedup();
         for zone in dead {
@@ -209,12 +215,13 @@ impl Orchestrator {
             if self.chronicle.recovering.len() == MAX_RECOVERIES {
                 self.chronicle.recovering.pop_first();
             }
-            let step = step!("recover zone", None, zone = i64::from(zone.0), cause);
+            let step = start_span!("recover zone", None, zone = i64::from(zone.0), cause);
             self.chronicle.recovering.insert(zone, (now, step));
             self.figures.deaths.add(1);
             tracing::warn!(%zone, "a zone is declared dead, because {cause}");
         }
-        let commit_of = |zone: &ZoneId| survey.roster.live.binary_search(zone).map(|at| survey.commits[at]);
+        let commit_of =
+            |zone: &ZoneId| survey.membership.live.binary_search(zone).map(|at| survey.commits[at]);
         self.chronicle.accused.retain(|zone, (commit, _)| commit_of(zone) == Ok(*commit));
     }
 

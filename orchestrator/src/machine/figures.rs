@@ -7,7 +7,7 @@ use super::admin::MAX_EDITS;
 use super::logins::MAX_WAITING;
 use crate::balancer::{Reason, Standing};
 use crate::observation::{Observation, Role};
-use worldmesh_service::{Counter, Gauge, Histogram, Metrics, QueueGauge};
+use worldmesh_telemetry::{Counter, Gauge, Histogram, Metrics, QueueGauge};
 
 const STANDINGS: [(Standing, &str); 3] =
     [(Standing::Open, "open"), (Standing::Silent, "silent"), (Standing::Draining, "draining")];

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 use worldmesh_model::Time;
-use worldmesh_store::{Reply, Request, Stamp, StoreError, VOUCH_EVERY, World, Writer};
+use worldmesh_store::{KEEP_ALIVE_EVERY, Reply, Request, Stamper, StoreError, WorldRecord, WriteStamp};
 
 /// One of the orchestrator's connections. Each answers in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub enum StoreLane {
 #[derive(Debug, Default)]
 pub(super) struct LaneWriter {
     /// `None` until there is a world.
-    writer: Option<Writer>,
+    writer: Option<Stamper>,
     is_writing: bool,
     /// When the store should next hear from it, so that it counts as a witness.
     vouch_at: Time,
@@ -25,11 +25,11 @@ pub(super) struct LaneWriter {
 
 impl LaneWriter {
     /// The answer to a write in flight does not count for the new world.
-    pub(super) fn write_to(&mut self, world: &World, entropy: u64) {
-        self.writer = Some(Writer::new(world, entropy));
+    pub(super) fn write_to(&mut self, world: &WorldRecord, entropy: u64) {
+        self.writer = Some(Stamper::new(world, entropy));
     }
 
-    pub(super) fn stamp(&mut self, request: &Request) -> Option<Stamp> {
+    pub(super) fn stamp(&mut self, request: &Request) -> Option<WriteStamp> {
         self.is_writing = request.writes();
         self.writer.as_mut()?.stamp(request)
     }
@@ -39,7 +39,7 @@ impl LaneWriter {
             writer.answered(outcome);
         }
         if std::mem::take(&mut self.is_writing) {
-            self.vouch_at = now + if outcome.is_ok() { VOUCH_EVERY } else { Duration::from_millis(50) };
+            self.vouch_at = now + if outcome.is_ok() { KEEP_ALIVE_EVERY } else { Duration::from_millis(50) };
         }
     }
 

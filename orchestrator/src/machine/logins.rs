@@ -6,21 +6,21 @@ use std::collections::VecDeque;
 use worldmesh_model::Rng;
 use worldmesh_proto::control::v1::orchestrator_frame::Body;
 use worldmesh_proto::control::v1::{self as control, LoginResult};
-use worldmesh_service::{Step, step};
 use worldmesh_store::{ACCOUNT_KEY_PREFIX, Denial, Login, Reply, Request, StoreError};
+use worldmesh_telemetry::{TraceSpan, start_span};
 
 /// The most that may wait. Gateways ask again for any that are turned away.
 pub(super) const MAX_WAITING: usize = 4096;
 #[derive(Debug, Default)]
 pub(super) struct Logins {
-    pub(super) waiting: VecDeque<(StoreTag, Login, Step)>,
-    in_flight: Option<Step>,
+    pub(super) waiting: VecDeque<(StoreTag, Login, TraceSpan)>,
+    in_flight: Option<TraceSpan>,
 }
 
 impl Orchestrator {
     pub(super) fn log_in(&mut self, key: MemberKey, login: control::Login) {
         let control::Login { client, account, token, attempt, resume, trace } = login;
-        let step = trace.map(|trace| step!("open session", Some(&trace))).unwrap_or_default();
+        let step = trace.map(|trace| start_span!("open session", Some(&trace))).unwrap_or_default();
         match (self.members.links.get(&key), &self.known) {
             (Some(Peer::Gateway(_)), Some(known))
                 if self.logins.waiting.len() < MAX_WAITING && !self.store_failing =>

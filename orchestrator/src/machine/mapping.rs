@@ -15,8 +15,8 @@ use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{Cell, CellMap, Time, ZoneId};
 use worldmesh_proto::control::v1::{self as control, orchestrator_frame::Body};
 use worldmesh_proto::types::v1::TraceContext;
-use worldmesh_service::{Step, step};
 use worldmesh_store::{Request, StoredMap};
+use worldmesh_telemetry::{TraceSpan, start_span};
 
 /// Zones that start together get one map, not one each...
 const SETTLE: Duration = Duration::from_millis(300);
@@ -41,7 +41,7 @@ pub(super) struct Mapping {
     pub(super) map: Arc<CellMap>,
     /// Whether that is known to be the stored one.
     confirmed: bool,
-    saving: Option<(CellMap, Purpose, Step)>,
+    saving: Option<(CellMap, Purpose, TraceSpan)>,
     /// The trace of the operator who asked for the next map.
     pub(super) caller: Option<TraceContext>,
     pub(super) edits: VecDeque<(u64, Edit)>,
@@ -72,7 +72,7 @@ fn whole(map: &CellMap) -> control::MapChange {
 
 impl Orchestrator {
     pub(super) fn standings(&self, now: Time) -> BTreeMap<ZoneId, Standing> {
-        self.roster.as_ref().map(|roster| self.members.standings(now, roster)).unwrap_or_default()
+        self.membership.as_ref().map(|membership| self.members.standings(now, membership)).unwrap_or_default()
     }
 
     /// Asks the store for whatever the map needs next, if anything.
@@ -96,7 +96,7 @@ impl Orchestrator {
                 }
             };
             if settled || now >= since + LONGEST_WAIT {
-                self.poll(Request::Census);
+                self.poll(Request::CountUnowned);
             }
         } else if !mapping.edits.is_empty() {
             self.save_edits(now);
@@ -139,7 +139,7 @@ impl Orchestrator {
         let dropped = self.mapping.map.zones.iter().filter(|zone| !next.zones.contains(zone));
         let parent = self.chronicle.recovery_of(dropped).or(caller.as_ref());
         let step =
-            step!("move cells", parent, version = next.version as i64, zones = next.zones.len() as i64);
+            start_span!("move cells", parent, version = next.version as i64, zones = next.zones.len() as i64);
         self.mapping.saving = Some((next, purpose, step));
         self.poll(Request::SaveMap { holder: self.office.holder(), map });
     }

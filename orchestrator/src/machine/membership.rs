@@ -5,31 +5,31 @@ use crate::balancer::Standing;
 use crate::members::{Member, MemberKey, Members, Peer};
 use std::time::Duration;
 use worldmesh_model::{Tick, Time, ZoneId};
+use worldmesh_proto::LinkEvent;
 use worldmesh_proto::PROTOCOL;
 use worldmesh_proto::control::v1::orchestrator_frame::Body;
 use worldmesh_proto::control::v1::{self as control, MemberFrame, member_frame};
-use worldmesh_service::Link;
 
 /// A member's time that is further ahead than this is no error of its estimate, but an earlier leader's clock.
 const CLOCK_SLACK: Duration = Duration::from_millis(20);
 
 impl Orchestrator {
-    pub(super) fn member(&mut self, now: Time, key: MemberKey, link: Link<MemberFrame>) {
+    pub(super) fn member(&mut self, now: Time, key: MemberKey, link: LinkEvent<MemberFrame>) {
         match link {
-            Link::Frame(MemberFrame { body: Some(body) }) => match body {
+            LinkEvent::Frame(MemberFrame { body: Some(body) }) => match body {
                 member_frame::Body::Hello(hello) => self.admit(now, key, hello),
                 member_frame::Body::Report(report) => self.reported(now, key, report),
                 member_frame::Body::Login(login) => self.log_in(key, login),
                 member_frame::Body::HungZone(zone) if self.leads() => self.liveness.wait_for(ZoneId(zone)),
                 member_frame::Body::HungZone(_) => self.outputs.push_back(Output::Dismiss(key)),
             },
-            Link::Down => {
+            LinkEvent::Down => {
                 self.note_link_down(now, key);
                 if let Some(zone) = self.members.unlink(key) {
                     self.liveness.set_vanished(zone, true);
                 }
             }
-            Link::Up | Link::Frame(_) => {}
+            LinkEvent::Up | LinkEvent::Frame(_) => {}
         }
     }
 
@@ -87,7 +87,7 @@ impl Orchestrator {
     }
 
     fn admit(&mut self, now: Time, key: MemberKey, hello: control::Hello) {
-        let (Some(Known { world, schema, .. }), Some(roster)) = (&self.known, &self.roster) else {
+        let (Some(Known { world, schema, .. }), Some(membership)) = (&self.known, &self.membership) else {
             self.members.links.insert(key, Peer::Waiting(hello));
             return;
         };
@@ -118,7 +118,7 @@ impl Orchestrator {
             return self.outputs.push_back(Output::Dismiss(key));
         }
         match hello.zone.map(|zone| (ZoneId(zone.id), zone.address)) {
-            Some((zone, _)) if roster.is_dead(zone) => {
+            Some((zone, _)) if membership.is_dead(zone) => {
                 return self.send(key, Body::Dead(true));
             }
             Some(_) if hello.version < schema.settings.version => {
@@ -172,6 +172,10 @@ impl Orchestrator {
 
     /// The zones that are alive but have not joined.
     pub(super) fn absent(&self) -> Vec<u32> {
-        self.roster.iter().flat_map(|roster| self.members.absent(roster)).map(|zone| zone.0).collect()
+        self.membership
+            .iter()
+            .flat_map(|membership| self.members.absent(membership))
+            .map(|zone| zone.0)
+            .collect()
     }
 }

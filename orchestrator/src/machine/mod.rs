@@ -22,10 +22,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_model::{Schema, Time};
+use worldmesh_proto::LinkEvent;
 use worldmesh_proto::control::v1::orchestrator_frame::Body;
 use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
-use worldmesh_service::Link;
-use worldmesh_store::{Reply, Request, Roster, Stamp, StoreError, World};
+use worldmesh_store::{Membership, Reply, Request, StoreError, WorldRecord, WriteStamp};
 
 /// Says which request a reply from the store is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub enum StoreTag {
     /// A login, for this gateway's client.
     Login(MemberKey, u64),
     /// In place of a login, when there has been none for a while.
-    Vouch,
+    KeepAlive,
     /// For the next observation. There is one at a time.
     Inspection,
 }
@@ -45,7 +45,7 @@ impl StoreTag {
     pub fn lane(self) -> StoreLane {
         match self {
             Self::Poll | Self::Inspection => StoreLane::Control,
-            Self::Login(..) | Self::Vouch => StoreLane::Logins,
+            Self::Login(..) | Self::KeepAlive => StoreLane::Logins,
         }
     }
 }
@@ -56,14 +56,14 @@ pub enum Event {
     /// The outcome of an [`Output::Store`].
     Store(StoreTag, Result<Reply, StoreError>),
     /// On a member's link.
-    Member(MemberKey, Link<MemberFrame>),
+    Member(MemberKey, LinkEvent<MemberFrame>),
 }
 
 /// What the orchestrator asks of its driver.
 #[derive(Debug)]
 pub enum Output {
     /// Run this.
-    Store(StoreTag, Option<Stamp>, Arc<Request>),
+    Store(StoreTag, Option<WriteStamp>, Arc<Request>),
     /// Send this to a member.
     Member(MemberKey, OrchestratorFrame),
     /// End this member's link, so that it tries another orchestrator.
@@ -76,7 +76,7 @@ pub enum Output {
 
 #[derive(Debug)]
 struct Known {
-    world: World,
+    world: WorldRecord,
     schema: Arc<Schema>,
     clock: Timekeeper,
 }
@@ -89,7 +89,7 @@ pub struct Orchestrator {
     /// Whether a member has shown that the world was patched or rolled back since it was read.
     is_outdated: bool,
     /// `None` until the first survey.
-    roster: Option<Roster>,
+    membership: Option<Membership>,
     office: Office,
     /// The term in which `members` and `mapping` were filled.
     term: u64,
@@ -118,7 +118,7 @@ impl Orchestrator {
             unix_at_start,
             known: None,
             is_outdated: false,
-            roster: None,
+            membership: None,
             office: Office::new(entropy),
             term: 0,
             members: Members::default(),
@@ -149,7 +149,7 @@ impl Orchestrator {
                 self.logged_in(key, client, outcome);
             }
             // The polls tell of the store's failures, and of a rollback.
-            Event::Store(StoreTag::Vouch, outcome) => {
+            Event::Store(StoreTag::KeepAlive, outcome) => {
                 self.login_lane.answered(now, &outcome);
                 self.start_login();
             }
@@ -170,8 +170,8 @@ impl Orchestrator {
             self.poll(self.next_poll(now));
         }
         if self.login_lane.vouch_at().is_some_and(|at| at <= now) {
-            let stamp = self.login_lane.stamp(&Request::Vouch);
-            self.outputs.push_back(Output::Store(StoreTag::Vouch, stamp, Request::Vouch.into()));
+            let stamp = self.login_lane.stamp(&Request::KeepAlive);
+            self.outputs.push_back(Output::Store(StoreTag::KeepAlive, stamp, Request::KeepAlive.into()));
         }
     }
 
@@ -192,7 +192,7 @@ impl Orchestrator {
 
     /// Whether it has found a world and the lease, but does not hold the lease.
     pub fn stands_by(&self) -> bool {
-        self.roster.is_some() && !self.leads()
+        self.membership.is_some() && !self.leads()
     }
 
     fn send(&mut self, key: MemberKey, body: Body) {

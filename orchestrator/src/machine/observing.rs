@@ -15,7 +15,7 @@ impl Orchestrator {
     /// the store about quarantines and recoveries, for the next.
     pub fn observe(&mut self, now: Time) -> Observation {
         if self.leads() && !self.store_failing && !std::mem::replace(&mut self.chronicle.inspecting, true) {
-            self.outputs.push_back(Output::Store(StoreTag::Inspection, None, Request::Inspect.into()));
+            self.outputs.push_back(Output::Store(StoreTag::Inspection, None, Request::ReadHealth.into()));
         }
         let observation = self.observation(now);
         self.sample(&observation);

@@ -7,7 +7,7 @@ use crate::timekeeper::Timekeeper;
 use std::time::Duration;
 use worldmesh_model::{Schema, Time};
 use worldmesh_proto::control::v1::orchestrator_frame::Body;
-use worldmesh_store::{Reply, Request, StoreError, Survey, World};
+use worldmesh_store::{ClusterState, Reply, Request, StoreError, WorldRecord};
 
 const POLL_EVERY: Duration = Duration::from_millis(50);
 /// The most time that counts as watched between two surveys. Any more was this process or the store being slow.
@@ -25,7 +25,9 @@ impl Orchestrator {
             return Request::ReadWorld;
         }
         match self.office.survey(now) {
-            Request::Survey if self.control_lane.vouch_at().is_some_and(|at| at <= now) => Request::Vouch,
+            Request::ReadClusterState if self.control_lane.vouch_at().is_some_and(|at| at <= now) => {
+                Request::KeepAlive
+            }
             survey => survey,
         }
     }
@@ -34,7 +36,7 @@ impl Orchestrator {
     fn start_over(&mut self, now: Time) {
         self.dismiss_all();
         self.office = Office::new(self.office.holder());
-        self.roster = None;
+        self.membership = None;
         self.term = 0;
         self.members = Members::default();
         self.mapping = Default::default();
@@ -71,23 +73,23 @@ impl Orchestrator {
             Err(error) => self.outputs.push_back(Output::Exit(error.to_string())),
             Ok(Reply::World(None) | Reply::Done) => {}
             Ok(Reply::World(Some(world))) => self.found(now, world),
-            Ok(Reply::Survey(survey)) => self.surveyed(now, survey),
+            Ok(Reply::ClusterState(survey)) => self.surveyed(now, survey),
             Ok(Reply::Map(stored)) => self.map_read(&stored),
-            Ok(Reply::Census(unloaded)) if self.leads() => self.balance(now, &unloaded),
-            Ok(Reply::Census(_)) => {}
+            Ok(Reply::Unowned(unloaded)) if self.leads() => self.balance(now, &unloaded),
+            Ok(Reply::Unowned(_)) => {}
             Ok(Reply::Saved(saved)) => self.map_saved(now, saved),
             Ok(reply) => unreachable!("the store answered another question: {reply:?}"),
         }
     }
 
-    fn found(&mut self, now: Time, world: World) {
+    fn found(&mut self, now: Time, world: WorldRecord) {
         match self.known.as_ref().map(|known| (known.world.id, known.world.epoch)) {
             Some((id, _)) if id != world.id => {
                 let cause = "the store now holds another world than this server's; start the server again";
                 return self.outputs.push_back(Output::Exit(cause.to_owned()));
             }
             // It has lost even the last rollback. The next write makes it start another.
-            Some((_, epoch)) if epoch > world.epoch => return self.poll(Request::Vouch),
+            Some((_, epoch)) if epoch > world.epoch => return self.poll(Request::KeepAlive),
             Some((_, epoch)) if epoch == world.epoch => {}
             before => {
                 if before.is_some() {
@@ -118,14 +120,14 @@ impl Orchestrator {
         }
     }
 
-    fn surveyed(&mut self, now: Time, survey: Survey) {
+    fn surveyed(&mut self, now: Time, survey: ClusterState) {
         match self.known.as_ref().map(|known| known.world.epoch) {
             Some(epoch) if epoch < survey.epoch => return self.start_over(now),
-            Some(epoch) if epoch > survey.epoch => return self.poll(Request::Vouch),
+            Some(epoch) if epoch > survey.epoch => return self.poll(Request::KeepAlive),
             _ => {}
         }
         let watched = (now - std::mem::replace(&mut self.surveyed_at, now)).min(MAX_WATCHED);
-        let (led, before) = (self.leads(), self.roster.replace(survey.roster.clone()));
+        let (led, before) = (self.leads(), self.membership.replace(survey.membership.clone()));
         self.office.observe(now, survey.lease, watched);
         let keeps_time = self.term == survey.lease.term;
         self.known.iter_mut().for_each(|known| known.clock.surveyed(now, survey.tick, keeps_time));
@@ -141,19 +143,19 @@ impl Orchestrator {
         }
 
         self.note_deaths(now, before.as_ref(), &survey, led);
-        let dead = self.members.remove_dead(&survey.roster);
+        let dead = self.members.remove_dead(&survey.membership);
         for key in dead.iter().flat_map(|zone| self.members.links_of(*zone)).collect::<Vec<_>>() {
             self.send(key, Body::Dead(true));
         }
         // One that never joined this orchestrator counts too, since gateways may still be dialling it.
-        let died = before.is_some_and(|before| before.deaths < survey.roster.deaths);
+        let died = before.is_some_and(|before| before.deaths < survey.membership.deaths);
         if std::mem::take(&mut self.directory_changed) || died {
             self.announce_directory();
         }
         match self.liveness.observe(&survey, watched) {
             Some(accusation) => {
                 self.note_accusation(accusation);
-                self.poll(Request::Bury { zone: accusation.zone, commit: accusation.commit });
+                self.poll(Request::MarkDead { zone: accusation.zone, commit: accusation.commit });
             }
             None => self.tend_map(now),
         }

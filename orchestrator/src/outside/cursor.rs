@@ -9,7 +9,7 @@ use std::fmt;
 use std::str::FromStr;
 use tonic::Status;
 use worldmesh_proto::outside::v1::{Event, FollowResponse};
-use worldmesh_store::{Emission, Entry, Page, World};
+use worldmesh_store::{EmittedEvent, JournalEntry, JournalPage, WorldRecord};
 
 /// A response ends with the event that passes this many bytes.
 const RESPONSE_BYTES: usize = 64 << 10;
@@ -40,23 +40,23 @@ pub(super) struct Cursor {
 
 impl Cursor {
     /// Just before `page`, which was read from the start.
-    pub(super) fn before(world: &World, page: &Page) -> Self {
+    pub(super) fn before(world: &WorldRecord, page: &JournalPage) -> Self {
         Self::at(world, page.entries.first().map_or(page.newest, |first| first.position - 1))
     }
 
     /// After the entry at `position`, without having read it.
-    fn at(world: &World, position: u64) -> Self {
+    fn at(world: &WorldRecord, position: u64) -> Self {
         Self { world: world.id, position, epoch: world.epoch, tick: 0, stretches: Vec::new() }
     }
 
     /// Back at `position`, in the world as it is after a rollback.
-    pub(super) fn rewound(mut self, world: &World, position: u64) -> Self {
+    pub(super) fn rewound(mut self, world: &WorldRecord, position: u64) -> Self {
         self.stretches.retain(|stretch| stretch.first <= position);
         Self { stretches: self.stretches, ..Self::at(world, position) }
     }
 
     /// Just after `page`, which was read from the newest position.
-    pub(super) fn after(world: &World, page: &Page) -> Self {
+    pub(super) fn after(world: &WorldRecord, page: &JournalPage) -> Self {
         let mut cursor = Self::before(world, page);
         for entry in &page.entries {
             cursor.pass(entry);
@@ -64,7 +64,7 @@ impl Cursor {
         cursor
     }
 
-    fn pass(&mut self, entry: &Entry) {
+    fn pass(&mut self, entry: &JournalEntry) {
         self.position = entry.position;
         self.tick = entry.emission.tick.0;
         if self.stretches.last().is_none_or(|last| last.epoch != entry.epoch) {
@@ -74,7 +74,7 @@ impl Cursor {
     }
 
     /// After a rollback: whether `entry` is known to be the one that this cursor's follower has had at its position.
-    pub(super) fn has_had(&self, world: &World, entry: &Entry) -> bool {
+    pub(super) fn has_had(&self, world: &WorldRecord, entry: &JournalEntry) -> bool {
         let is_older = if world.epoch == self.epoch {
             entry.emission.tick.0.saturating_add(DISORDER_TICKS) < self.tick
         } else if let Some(stretch) = self.stretches.iter().rfind(|it| it.first <= entry.position) {
@@ -86,12 +86,16 @@ impl Cursor {
     }
 
     /// Passes the first events of `page`, which was read from this cursor's own position.
-    pub(super) fn advance(&mut self, world: &World, page: Page) -> Result<FollowResponse, Status> {
+    pub(super) fn advance(
+        &mut self,
+        world: &WorldRecord,
+        page: JournalPage,
+    ) -> Result<FollowResponse, Status> {
         self.check(world, &page)?;
         let (mut events, mut bytes, passed) = (Vec::new(), 0, self.position);
         for entry in page.entries.into_iter().skip_while(|entry| entry.position == passed) {
             self.pass(&entry);
-            let Emission { source, tick, name, json } = entry.emission;
+            let EmittedEvent { source, tick, name, json } = entry.emission;
             bytes += name.len() + json.len();
             events.push(Event {
                 name,
@@ -107,7 +111,7 @@ impl Cursor {
         Ok(FollowResponse { events, cursor: self.to_string(), epoch: self.epoch, undone_after: None })
     }
 
-    fn check(&self, world: &World, page: &Page) -> Result<(), Status> {
+    fn check(&self, world: &WorldRecord, page: &JournalPage) -> Result<(), Status> {
         if self.world != world.id {
             return Err(Status::failed_precondition("the cursor is of another world"));
         }

@@ -5,7 +5,7 @@
 
 use super::cursor::Cursor;
 use super::order::{self, Draft};
-use crate::Legend;
+use crate::RowDecoder;
 use crate::legend::Description;
 use serde_json::Value;
 use std::time::Instant;
@@ -13,7 +13,9 @@ use tonic::{Code, Status};
 use worldmesh_model::EntityId;
 use worldmesh_proto::outside::v1::target::By;
 use worldmesh_proto::outside::v1::{FollowResponse, ReadResponse, SendResponse};
-use worldmesh_store::{Order, Page, Receipt, Reply, Request, Store, StoreError, World, Writer};
+use worldmesh_store::{
+    JournalPage, OutsideOrder, Receipt, Reply, Request, Stamper, Store, StoreError, WorldRecord,
+};
 
 /// The most entries in one read of the journal.
 const PAGE: u32 = 256;
@@ -27,8 +29,8 @@ pub(super) enum Place {
 }
 
 struct Known {
-    world: World,
-    legend: Legend,
+    world: WorldRecord,
+    legend: RowDecoder,
     /// When its read began.
     as_of: Instant,
 }
@@ -37,16 +39,16 @@ pub(super) struct Desk {
     store: Box<dyn Store>,
     known: Option<Known>,
     /// With the latest epoch that it has seen.
-    writer: Option<(u64, Writer)>,
+    writer: Option<(u64, Stamper)>,
     entropy: u64,
 }
 
 /// A desk whose world is new enough for one call.
 pub(super) struct Turn<'a> {
     store: &'a mut dyn Store,
-    writer: &'a mut Writer,
-    world: &'a World,
-    legend: &'a mut Legend,
+    writer: &'a mut Stamper,
+    world: &'a WorldRecord,
+    legend: &'a mut RowDecoder,
 }
 
 /// Even a refusal by the store is no answer to the caller, whose earlier attempt may have worked.
@@ -58,7 +60,7 @@ fn ask(store: &mut dyn Store, request: &Request) -> Result<Reply, Status> {
     store.execute(request).map_err(unavailable)
 }
 
-fn write(store: &mut dyn Store, writer: &mut Writer, request: &Request) -> Result<Reply, StoreError> {
+fn write(store: &mut dyn Store, writer: &mut Stamper, request: &Request) -> Result<Reply, StoreError> {
     let outcome = store.execute_stamped(writer.stamp(request), request);
     writer.answered(&outcome);
     outcome
@@ -72,7 +74,7 @@ impl Desk {
     /// Keeps it among the store's witnesses, so that a failover cannot lose an order unnoticed.
     pub(super) fn vouch(&mut self) {
         let outcome = match &mut self.writer {
-            Some((_, writer)) => write(&mut *self.store, writer, &Request::Vouch),
+            Some((_, writer)) => write(&mut *self.store, writer, &Request::KeepAlive),
             None => Err(StoreError::RolledBack),
         };
         if outcome == Err(StoreError::RolledBack) {
@@ -89,14 +91,14 @@ impl Desk {
             };
             let legend = match self.known.take() {
                 Some(known) if known.world == world => known.legend,
-                _ => Legend::of(&world).map_err(|error| Status::unavailable(error.to_string()))?,
+                _ => RowDecoder::of(&world).map_err(|error| Status::unavailable(error.to_string()))?,
             };
             self.known = Some(Known { world, legend, as_of });
         }
         let Known { world, legend, .. } = self.known.as_mut().expect("it was just read");
         // One of a later epoch than the store's is kept, since its next write makes the store roll back.
         self.writer.take_if(|(epoch, _)| *epoch < world.epoch);
-        let (_, writer) = self.writer.get_or_insert_with(|| (world.epoch, Writer::new(world, self.entropy)));
+        let (_, writer) = self.writer.get_or_insert_with(|| (world.epoch, Stamper::new(world, self.entropy)));
         Ok(Turn { store: &mut *self.store, writer, world, legend })
     }
 }
@@ -125,15 +127,15 @@ impl Turn<'_> {
         }
     }
 
-    fn post(&mut self, order: Order) -> Result<Receipt, Status> {
-        match write(self.store, self.writer, &Request::Post(order)).map_err(unavailable)? {
+    fn post(&mut self, order: OutsideOrder) -> Result<Receipt, Status> {
+        match write(self.store, self.writer, &Request::PostOrder(order)).map_err(unavailable)? {
             Reply::Posted(receipt) => Ok(receipt),
             reply => unreachable!("the store answered another question: {reply:?}"),
         }
     }
 
     pub(super) fn read(&mut self, target: &By) -> Result<ReadResponse, Status> {
-        let request = Legend::read_of(order::address(target, self.legend)?);
+        let request = RowDecoder::read_of(order::address(target, self.legend)?);
         let Reply::Row(Some(stored)) = ask(self.store, &request)? else { return Err(not_found()) };
         let Description {
             id,
@@ -222,7 +224,7 @@ impl Turn<'_> {
         Ok((response, cursor, is_at_end))
     }
 
-    fn journal(&mut self, from: u64, limit: u32) -> Result<Page, Status> {
+    fn journal(&mut self, from: u64, limit: u32) -> Result<JournalPage, Status> {
         match ask(self.store, &Request::ReadJournal { from, limit })? {
             Reply::Journal(page) => Ok(page),
             reply => unreachable!("the store answered another question: {reply:?}"),

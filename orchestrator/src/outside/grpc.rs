@@ -18,12 +18,13 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
 use tonic::{Code, Request, Response, Status};
+use worldmesh_net::CallerTrust;
 use worldmesh_proto::outside::v1::follow_request::Start;
 use worldmesh_proto::outside::v1::outside_service_server::{self, OutsideService, OutsideServiceServer};
 use worldmesh_proto::outside::v1::{
     End, FollowRequest, FollowResponse, ReadRequest, ReadResponse, SendRequest, SendResponse,
 };
-use worldmesh_service::{self as service, Admission, Counter, Metrics, QueueGauge};
+use worldmesh_telemetry::{Counter, Metrics, QueueGauge};
 
 const MAX_REQUEST_BYTES: usize = 256 << 10;
 /// Calls that have yet to be answered, which bounds those that wait for the store.
@@ -82,7 +83,7 @@ impl Line {
         loop {
             let mut desk = self.0.clone().lock_owned().await;
             _ = tokio::task::spawn_blocking(move || desk.vouch()).await;
-            tokio::time::sleep(worldmesh_store::VOUCH_EVERY).await;
+            tokio::time::sleep(worldmesh_store::KEEP_ALIVE_EVERY).await;
         }
     }
     async fn run<T: Send + 'static>(
@@ -231,7 +232,7 @@ async fn admit(
                 "send the API token as the metadata `authorization: Bearer TOKEN`",
             ));
         }
-        if let Some(admission) = request.extensions().get::<Admission>() {
+        if let Some(admission) = request.extensions().get::<CallerTrust>() {
             admission.grant();
         }
         let _place = gate.calls.take("calls waiting")?;
@@ -244,7 +245,7 @@ async fn admit(
 /// Serves the API until the handles are dropped.
 pub(crate) fn serve(api: OutsideApi, metrics: &Metrics) -> anyhow::Result<[AbortOnDropHandle<()>; 2]> {
     let OutsideApi { listener, identity, token, stores } = api;
-    let entropy = service::entropy()?;
+    let entropy = worldmesh_net::entropy()?;
     let [calls, journal] = stores.map(|store| Line(Arc::new(Desk::new(store, entropy).into())));
     let vouching = AbortOnDropHandle::new(tokio::spawn(calls.clone().keep_vouching()));
     let [sends, reads, follows] = ["send", "read", "follow"].map(|call| Outcomes::new(metrics, call));
@@ -260,7 +261,7 @@ pub(crate) fn serve(api: OutsideApi, metrics: &Metrics) -> anyhow::Result<[Abort
     let routes = Routes::new(service.max_decoding_message_size(MAX_REQUEST_BYTES))
         .into_axum_router()
         .route_layer(middleware::from_fn_with_state(Arc::new(gate), admit));
-    let serving = service::serve_api(
+    let serving = worldmesh_net::serve_api(
         (listener, identity),
         routes.into(),
         &[outside_service_server::SERVICE_NAME],

@@ -21,7 +21,7 @@ pub(crate) use grpc::serve;
 
 use crate::BearerToken;
 use tokio::net::TcpListener;
-use worldmesh_service::Identity;
+use worldmesh_net::TlsIdentity;
 use worldmesh_store::Store;
 
 /// Where the outside API is, and who may use it.
@@ -29,7 +29,7 @@ pub struct OutsideApi {
     /// Its socket.
     pub listener: TcpListener,
     /// With one it speaks TLS alone, and asks for no certificate.
-    pub identity: Option<Identity>,
+    pub identity: Option<TlsIdentity>,
     /// Without one, anyone but a web page may call.
     pub token: Option<BearerToken>,
     /// Two connections of its own: one for calls, and one for followers.

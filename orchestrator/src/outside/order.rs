@@ -1,9 +1,9 @@
-//! From a caller's request to an [`Order`].
+//! From a caller's request to an [`OutsideOrder`].
 //!
 //! A fingerprint outlives the process, the build and the schema that made it. So it depends on the request alone, and
 //! the bytes that are hashed must never change.
 
-use crate::Legend;
+use crate::RowDecoder;
 use ring::digest::{Context, SHA256};
 use serde_json::Value;
 use tonic::Status;
@@ -11,7 +11,7 @@ use worldmesh_model::EntityId;
 use worldmesh_proto::outside::v1::target::By;
 use worldmesh_proto::outside::v1::{Keyed, SendRequest, Target};
 use worldmesh_replication::wire::{MAX_ACCOUNT, is_name};
-use worldmesh_store::{Address, Order};
+use worldmesh_store::{Address, OutsideOrder};
 
 /// A request that is well formed, whatever the schema.
 #[derive(Debug)]
@@ -44,7 +44,7 @@ pub(super) fn checked(target: Option<Target>) -> Result<By, Status> {
     Ok(by)
 }
 
-pub(super) fn address(target: &By, legend: &Legend) -> Result<Address, Status> {
+pub(super) fn address(target: &By, legend: &RowDecoder) -> Result<Address, Status> {
     let address = match target {
         By::Id(id) => EntityId::from_bits(*id).map(Address::Entity).ok_or("0 is no entity's id".to_owned()),
         By::Account(account) => Ok(Address::account(account)),
@@ -67,7 +67,7 @@ impl Draft {
         Ok(Self { key, target: checked(target)?, name, fields, ordering_key })
     }
 
-    pub(super) fn order(&self, legend: &Legend, unix_s: u64) -> Result<Order, Status> {
+    pub(super) fn order(&self, legend: &RowDecoder, unix_s: u64) -> Result<OutsideOrder, Status> {
         let (catalog, name) = (legend.present(), &self.name);
         let def = catalog.schema().messages.iter().find(|def| def.record.name == *name);
         let def =
@@ -79,14 +79,14 @@ impl Draft {
         let (record, _) = catalog.message(message).expect("the catalog has its schema's messages");
         let body = record.read_json(&self.fields).and_then(|words| catalog.write_letter(message, &words));
         let body = body.map_err(|invalid| Status::invalid_argument(invalid.to_string()))?;
-        Ok(Order { to: address(&self.target, legend)?, message, body, ..self.inquiry(unix_s) })
+        Ok(OutsideOrder { to: address(&self.target, legend)?, message, body, ..self.inquiry(unix_s) })
     }
 
     /// An order to nobody. It posts nothing, and tells whether this request was posted before.
-    pub(super) fn inquiry(&self, unix_s: u64) -> Order {
+    pub(super) fn inquiry(&self, unix_s: u64) -> OutsideOrder {
         let (key, fingerprint, to) =
             (self.key.clone(), self.fingerprint(), Address::Entity(EntityId::OUTSIDE));
-        Order { key, fingerprint, unix_s, to, message: 0, body: Vec::new(), lane: self.lane() }
+        OutsideOrder { key, fingerprint, unix_s, to, message: 0, body: Vec::new(), lane: self.lane() }
     }
 
     fn lane(&self) -> u64 {

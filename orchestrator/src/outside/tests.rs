@@ -8,7 +8,7 @@ use worldmesh_model::prelude::*;
 use worldmesh_model::{ZoneId, version_of_letter};
 use worldmesh_proto::outside::v1::target::By;
 use worldmesh_proto::outside::v1::{Keyed, SendRequest, Target};
-use worldmesh_store::{Emission, Entry, Location, Page, Record, Request, World};
+use worldmesh_store::{EmittedEvent, JournalEntry, JournalPage, Location, Request, ScanItem, WorldRecord};
 
 #[derive(Component, Clone, Copy, Default)]
 #[net(id = 1, durable)]
@@ -31,8 +31,8 @@ fn schema() -> Schema {
     Schema { keyed: vec![Guild::ID], ..schema }
 }
 
-fn world(epoch: u64) -> World {
-    World { id: 7, epoch, created_unix_us: 0, schema: schema().to_json(), history: String::new() }
+fn world(epoch: u64) -> WorldRecord {
+    WorldRecord { id: 7, epoch, created_unix_us: 0, schema: schema().to_json(), history: String::new() }
 }
 
 fn smiths() -> By {
@@ -102,8 +102,8 @@ fn a_patch_holds_from_the_next_call_and_a_retry_from_before_it_is_still_a_repeat
     assert_eq!(send("second", r#"{"coins":5}"#), Ok(false));
 
     let mut versions = Vec::new();
-    let mut note = |record: Record<'_>| {
-        if let Record::Mail(mail) = record {
+    let mut note = |record: ScanItem<'_>| {
+        if let ScanItem::Mail(mail) = record {
             versions.push(version_of_letter(&mail.letter.body).unwrap());
         }
     };
@@ -115,16 +115,20 @@ fn a_patch_holds_from_the_next_call_and_a_retry_from_before_it_is_still_a_repeat
 }
 
 /// Entries from position `first`, each with its epoch and tick.
-fn page(first: u64, entries: &[(u64, u64)], newest: u64) -> Page {
+fn page(first: u64, entries: &[(u64, u64)], newest: u64) -> JournalPage {
     let entry = |(&(epoch, tick), position)| {
         let (source, tick) = (EntityId::new(ZoneId(1), 1), Tick(tick));
-        Entry { position, epoch, emission: Emission { source, tick, name: "Won".into(), json: "{}".into() } }
+        JournalEntry {
+            position,
+            epoch,
+            emission: EmittedEvent { source, tick, name: "Won".into(), json: "{}".into() },
+        }
     };
-    Page { entries: entries.iter().zip(first..).map(entry).collect(), newest }
+    JournalPage { entries: entries.iter().zip(first..).map(entry).collect(), newest }
 }
 
 /// The ticks of the events that `cursor` passes, once it has been text.
-fn passed(cursor: &Cursor, world: &World, page: Page) -> Result<Vec<u64>, Code> {
+fn passed(cursor: &Cursor, world: &WorldRecord, page: JournalPage) -> Result<Vec<u64>, Code> {
     let response = cursor.to_string().parse::<Cursor>().unwrap().advance(world, page);
     Ok(response.map_err(|status| status.code())?.events.iter().map(|event| event.tick).collect())
 }
@@ -148,14 +152,14 @@ fn a_cursor_passes_only_what_is_known_to_follow_it() {
     ] {
         assert_eq!(passed(&cursor, &world(epoch), page), outcome, "{what}");
     }
-    let other = World { id: 8, ..world(1) };
+    let other = WorldRecord { id: 8, ..world(1) };
     assert_eq!(passed(&cursor, &other, page(5, &[(1, 50)], 5)), Err(Code::FailedPrecondition));
 }
 
 #[test]
 fn the_cursor_of_an_empty_journal_outlasts_neither_a_restore_nor_pruning() {
-    let cursor = Cursor::after(&world(1), &Page::default());
-    assert_eq!(passed(&cursor, &world(2), Page::default()), Err(Code::DataLoss));
+    let cursor = Cursor::after(&world(1), &JournalPage::default());
+    assert_eq!(passed(&cursor, &world(2), JournalPage::default()), Err(Code::DataLoss));
     assert_eq!(passed(&cursor, &world(1), page(1, &[(1, 10)], 1)), Ok(vec![10]));
     assert_eq!(passed(&cursor, &world(1), page(2, &[(1, 20)], 2)), Err(Code::OutOfRange));
 }
@@ -178,7 +182,7 @@ fn a_cursor_that_was_cut_or_added_to_is_none() {
 
 #[test]
 fn a_cursor_knows_where_it_left_a_history_that_a_second_restore_brings_back() {
-    let mut cursor = Cursor::before(&world(1), &Page::default());
+    let mut cursor = Cursor::before(&world(1), &JournalPage::default());
     cursor.advance(&world(1), page(1, &[(1, 10), (1, 20), (1, 30), (1, 40)], 4)).unwrap();
     let mut cursor = cursor.rewound(&world(2), 2);
     cursor.advance(&world(2), page(2, &[(1, 20), (2, 31), (2, 41), (2, 51)], 5)).unwrap();

@@ -1,6 +1,11 @@
 //! The examples at the end of each `--help`.
 
-use clap::Command;
+use super::Arguments;
+use crate::extension::ExtraCommands;
+use clap::{Command, CommandFactory};
+
+/// What an example does, and its words after the program's name.
+pub type Example = (&'static str, &'static str);
 
 const TLS: &str = "--cert keys/cert.pem --key keys/key.pem --ca keys/ca.pem";
 const LOCAL: &str = "--orchestrator http://127.0.0.1:7778 --insecure-dev";
@@ -8,8 +13,8 @@ const STORE: &str = "--store sqlite:world/world.db";
 
 /// How many of the first are in the program's own help.
 const OVERVIEW: usize = 4;
-/// What each does, and its words after the program's name. TLS, LOCAL and STORE stand for those flags.
-const EXAMPLES: &[(&str, &str)] = &[
+/// TLS, LOCAL and STORE stand for those flags.
+const EXAMPLES: &[Example] = &[
     ("Run a world, and keep it between runs", "dev --data world"),
     ("Start a game", "new orchard"),
     ("See what a running `dev` is doing", "status LOCAL"),
@@ -49,12 +54,6 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("Back up the world of `dev --data world`", "export monday.backup STORE"),
     ("Restore it into PostgreSQL", "import monday.backup --store postgres://game@db/game"),
     ("Run one storm again, and print its faults", "sim --seed 42"),
-    ("Play a recording across small cells, in virtual time", "replay match.csv --cell-size 4 --fast"),
-    ("500 clients who all see each other", "bench replication --workload crowd"),
-    ("100 real clients", "bench gateway --clients 100"),
-    ("A crowd that moves", "bench balance --scenario moving_crowd"),
-    ("10,000 entities on two zones", "bench zone --entities 10000 --zones 2"),
-    ("5,000 a second", "bench handoffs --rate 5000"),
     ("Make them in the folder keys", "keys keys"),
     ("Let ada in for a day", "token --account ada --token-key keys/token-key.pem --lifetime 86400"),
     ("Keep this version's", "schema --json > version-1.json"),
@@ -67,42 +66,49 @@ fn spelt_out(words: &str, program: &str) -> String {
     parts.into_iter().fold(format!("PROGRAM {words}"), |line, (short, long)| line.replace(short, long))
 }
 
-pub(super) fn with_examples(command: Command, program: &str) -> Command {
-    add(command, "", program)
+/// The program's whole command line, with its examples.
+pub(super) fn with_examples<Extra: ExtraCommands>(program: &str) -> Command {
+    add(Arguments::<Extra>::command(), "", program, &[EXAMPLES, Extra::EXAMPLES].concat())
 }
 
 /// `path` is the words that lead to `command`, each with a space after it.
-fn add(command: Command, path: &str, program: &str) -> Command {
-    let shown = if path.is_empty() { &EXAMPLES[..OVERVIEW] } else { EXAMPLES };
+fn add(command: Command, path: &str, program: &str, examples: &[Example]) -> Command {
+    let shown = if path.is_empty() { &examples[..OVERVIEW] } else { examples };
     let mut text = format!("{0}Examples:{0:#}", command.get_styles().get_header());
     for (purpose, words) in shown.iter().filter(|(_, words)| format!("{words} ").starts_with(path)) {
         text += &format!("\n  # {purpose}\n  {}", spelt_out(words, program));
     }
     command.after_help(text).mut_subcommands(|inner| {
         let path = format!("{path}{} ", inner.get_name());
-        add(inner, &path, program)
+        add(inner, &path, program, examples)
     })
+}
+
+/// For tests: the commands that have no example, and the examples that are refused.
+pub fn faults_in_examples<Extra: ExtraCommands>() -> Vec<String> {
+    let mut faults = Vec::new();
+    let mut commands = vec![with_examples::<Extra>("orchard")];
+    while let Some(command) = commands.pop() {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let lines: Vec<_> = help.lines().filter(|line| line.starts_with("  orchard ")).collect();
+        if lines.is_empty() {
+            faults.push(format!("{} has no example", command.get_name()));
+        }
+        for line in lines {
+            let words = line.split_whitespace().take_while(|word| !word.starts_with('>'));
+            if let Err(error) = Arguments::<Extra>::command().try_get_matches_from(words) {
+                faults.push(format!("{line}: {error}"));
+            }
+        }
+        commands.extend(command.get_subcommands().cloned());
+    }
+    faults
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::arguments::Arguments;
-    use clap::CommandFactory;
-
     #[test]
     fn every_command_has_an_example_that_it_accepts() {
-        let mut commands = vec![with_examples(Arguments::command(), "orchard")];
-        while let Some(command) = commands.pop() {
-            let help = command.get_after_help().unwrap().to_string();
-            let lines = Vec::from_iter(help.lines().filter(|line| line.starts_with("  orchard ")));
-            assert!(!lines.is_empty(), "{} has no example", command.get_name());
-            for line in lines {
-                let words = line.split_whitespace().take_while(|word| !word.starts_with('>'));
-                let refusal = Arguments::command().try_get_matches_from(words).err();
-                assert_eq!(refusal.map(|error| error.to_string()), None, "{line}");
-            }
-            commands.extend(command.get_subcommands().cloned());
-        }
+        assert_eq!(super::faults_in_examples::<crate::extension::NoExtraCommands>(), [""; 0]);
     }
 }

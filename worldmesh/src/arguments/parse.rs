@@ -2,6 +2,7 @@
 
 use super::Arguments;
 use super::examples::with_examples;
+use crate::extension::ExtraCommands;
 use crate::failure::Failure;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches};
@@ -18,9 +19,9 @@ fn program(words: &[OsString]) -> &str {
     words.first().and_then(|word| Path::new(word).file_name()?.to_str()).unwrap_or("worldmesh")
 }
 
-pub(crate) fn completions(shell: Shell, words: &[OsString]) -> String {
+pub(crate) fn completions<Extra: ExtraCommands>(shell: Shell, words: &[OsString]) -> String {
     let (mut script, name) = (Vec::new(), program(words));
-    clap_complete::generate(shell, &mut Arguments::command(), name, &mut script);
+    clap_complete::generate(shell, &mut Arguments::<Extra>::command(), name, &mut script);
     let script = String::from_utf8_lossy(&script);
     match shell {
         // clap_complete 4.6 spells a hyphen in the name in two ways, and then no subcommand matches.
@@ -30,8 +31,10 @@ pub(crate) fn completions(shell: Shell, words: &[OsString]) -> String {
 }
 
 /// The arguments, or `None` if they only asked for help or the version, which was printed.
-pub(crate) fn parse(mut words: Vec<OsString>) -> Result<Option<Arguments>, Failure> {
-    let command = with_variables(tolerant(with_examples(Arguments::command(), program(&words))));
+pub(crate) fn parse<Extra: ExtraCommands>(
+    mut words: Vec<OsString>,
+) -> Result<Option<Arguments<Extra>>, Failure> {
+    let command = with_variables(tolerant(with_examples::<Extra>(program(&words))));
     let is_dev_flag =
         |word: &OsString| word.to_string_lossy().starts_with("--") && word != "--help" && word != "--version";
     // Only the first word can name a command. A later one is a value, as in `--data replay`.

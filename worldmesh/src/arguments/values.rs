@@ -4,31 +4,19 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use std::ops::RangeInclusive;
 use std::time::Duration;
-use worldmesh_harness::bench::Workload;
 use worldmesh_replication::wire::MAX_ADDRESS;
-use worldmesh_service::LogFormat;
-use worldmesh_sim::bench::Scenario;
+use worldmesh_telemetry::LogFormat;
 
-pub(super) fn workload() -> impl TypedValueParser<Value = Workload> {
-    let named = |name: String| Workload::ALL.into_iter().find(|workload| workload.name == name);
-    PossibleValuesParser::new(Workload::ALL.map(|workload| workload.name))
-        .map(move |name| named(name).expect("it is listed"))
-}
-
-pub(super) fn scenario() -> impl TypedValueParser<Value = Scenario> {
-    let named = |name: String| Scenario::MADE_UP.into_iter().find(|scenario| scenario.name() == name);
-    PossibleValuesParser::new(Scenario::MADE_UP.map(|scenario| scenario.name()))
-        .map(move |name| named(name).expect("it is listed"))
-}
-
-pub(super) fn number(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
+/// Parses a number within `range`.
+pub fn number(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
     move |text| {
         let number = text.parse().ok().filter(|number| range.contains(number));
         number.ok_or_else(|| format!("expected a number from {} to {}", range.start(), range.end()))
     }
 }
 
-pub(super) fn seconds(text: &str) -> Result<Duration, String> {
+/// Parses a length of time, in seconds.
+pub fn seconds(text: &str) -> Result<Duration, String> {
     number(0.1..=31_536_000.0)(text).map(Duration::from_secs_f64)
 }
 

@@ -33,7 +33,7 @@ async fn in_time<T>(
     }
 }
 
-pub(crate) async fn fetch_status(orchestrator: Channel) -> Result<StatusResponse, Status> {
+pub async fn fetch_status(orchestrator: Channel) -> Result<StatusResponse, Status> {
     in_time(orchestrator, async |leader| leader.status(StatusRequest {}).await).await
 }
 
@@ -46,7 +46,7 @@ impl Admin {
         let trust = self.security.trust(&self.orchestrators.endpoints)?;
         let mut causes = Vec::new();
         for endpoint in &self.orchestrators.endpoints {
-            match async { in_time(worldmesh_service::connect(endpoint, &trust).await?, &call).await }.await {
+            match async { in_time(worldmesh_net::connect(endpoint, &trust).await?, &call).await }.await {
                 Ok(answer) => return Ok(answer),
                 Err(error) if error.code() == Code::FailedPrecondition => {
                     return Err(Failure::input(error.message()));
@@ -114,7 +114,7 @@ pub(crate) async fn drain(Drain { zone, within, admin }: Drain, console: &Consol
 
 pub(crate) async fn balance(command: Balance, console: &Console) -> Result<(), Failure> {
     let (admin, paused) = match command {
-        Balance::Plan(admin) => {
+        Balance::LocalOptions(admin) => {
             return show_plan(
                 admin.call(async |leader| leader.dry_run(DryRunRequest {}).await).await?,
                 console,

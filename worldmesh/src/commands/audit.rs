@@ -1,7 +1,7 @@
 //! `audit`: a stored world's sums.
 
 use super::stored::{failure, no_world};
-use crate::binary::Title;
+use crate::binary::LoadedGame;
 use crate::console::Console;
 use crate::escape::harmless;
 use crate::failure::Failure;
@@ -11,7 +11,7 @@ use worldmesh_store::Location;
 
 const RECORDS_PER_STATUS: u64 = 4096;
 
-pub(crate) fn audit(title: &Title, location: &Location, console: &Console) -> Result<(), Failure> {
+pub(crate) fn audit(title: &LoadedGame, location: &Location, console: &Console) -> Result<(), Failure> {
     let progress = |Audit { entities, mail, dead_letters, .. }: &Audit| {
         if (entities + mail + dead_letters).is_multiple_of(RECORDS_PER_STATUS) {
             console.status(format!("auditing: {entities} entities, {} letters", mail + dead_letters));

@@ -87,7 +87,7 @@ impl<'a> Job<'a> {
     /// Until this is called there is nothing to clean up, and a signal just ends the process.
     fn stop_on_signal(&mut self, runtime: &Runtime) -> io::Result<()> {
         let _entered = runtime.enter();
-        self.stop = worldmesh_service::stop_on_signal()?;
+        self.stop = worldmesh_net::stop_on_signal()?;
         Ok(())
     }
 

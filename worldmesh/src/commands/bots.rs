@@ -1,7 +1,7 @@
 //! `bots`: real clients that play for a while, and report.
 
 use crate::arguments::Bots;
-use crate::binary::Title;
+use crate::binary::LoadedGame;
 use crate::console::Console;
 use crate::failure::Failure;
 use std::hash::{BuildHasher, RandomState};
@@ -9,15 +9,15 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use worldmesh_client::Error;
-use worldmesh_harness::{BotReport, Impairment, Rally, Swarm};
 use worldmesh_replication::wire::{Close, is_name};
+use worldmesh_testkit::{BotReport, GatherPoint, Impairment, Swarm};
 
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 
-pub(crate) async fn bots(title: Title, arguments: Bots, console: &Console) -> Result<(), Failure> {
+pub(crate) async fn bots(title: LoadedGame, arguments: Bots, console: &Console) -> Result<(), Failure> {
     let Bots { gateway, count, seconds, loss, delay_ms, accounts, credentials, .. } = arguments;
     let trust = credentials.trust(&gateway[0])?;
-    let stop = worldmesh_service::stop_on_signal()?;
+    let stop = worldmesh_net::stop_on_signal()?;
     let mut addresses = Vec::new();
     for gateway in gateway {
         let found = worldmesh_client::resolve(&gateway).await;
@@ -32,8 +32,8 @@ pub(crate) async fn bots(title: Title, arguments: Bots, console: &Console) -> Re
     let impairment = Impairment { loss, delay: Duration::from_secs_f64(delay_ms / 1e3) };
     let mut bots = title.bots(&prefix, count);
     credentials.equip(&mut bots, &prefix, seconds)?;
-    let swarm = Swarm { gateways: addresses, trust, impairment, rally: Rally::default() };
-    let playing = worldmesh_harness::play(bots, swarm, stop.clone());
+    let swarm = Swarm { gateways: addresses, trust, impairment, rally: GatherPoint::default() };
+    let playing = worldmesh_testkit::play(bots, swarm, stop.clone());
     let started = Instant::now();
     let show = async || {
         console.status(format!("{count} bots, {} of {} s", started.elapsed().as_secs(), seconds.as_secs()))
@@ -50,7 +50,7 @@ pub(crate) async fn bots(title: Title, arguments: Bots, console: &Console) -> Re
 }
 
 /// Waits for `playing`, which is told to stop after `seconds`, and calls `each` a few times a second.
-pub(super) async fn while_playing<T>(
+pub async fn while_playing<T>(
     playing: impl Future<Output = T>,
     seconds: Option<Duration>,
     stop: &CancellationToken,
@@ -71,7 +71,7 @@ pub(super) async fn while_playing<T>(
 }
 
 /// Fails unless the bots that joined played to the end and found nothing wrong.
-pub(super) fn all_played_well(report: &BotReport) -> Result<(), Failure> {
+pub fn all_played_well(report: &BotReport) -> Result<(), Failure> {
     super::no_violations(report.violations, &report.problems)?;
     match report.stranded {
         0 => Ok(()),
@@ -84,7 +84,7 @@ pub(super) fn all_played_well(report: &BotReport) -> Result<(), Failure> {
 }
 
 /// Fails, with `remedy`, unless every bot joined.
-pub(super) fn all_joined(report: &BotReport, remedy: &str) -> Result<(), Failure> {
+pub fn all_joined(report: &BotReport, remedy: &str) -> Result<(), Failure> {
     match report.bots - report.connected {
         0 => Ok(()),
         absent => Err(Failure::run(format!(

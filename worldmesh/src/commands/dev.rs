@@ -3,19 +3,19 @@
 use super::BoundApi;
 use super::bots::{all_joined, all_played_well, while_playing};
 use crate::arguments::Dev;
-use crate::binary::Title;
+use crate::binary::LoadedGame;
 use crate::console::Console;
 use crate::escape::harmless;
 use crate::failure::Failure;
-use crate::local::{ANY_PORT, LocalCluster, Plan};
+use crate::local::{ANY_PORT, LocalCluster, LocalOptions};
 use serde::Serialize;
 use std::fs::{File, TryLockError};
 use std::path::Path;
 use tokio::net::TcpListener;
 use worldmesh_gateway::{Front, Port};
-use worldmesh_harness::{BotReport, Swarm};
 use worldmesh_model::clock::Pacing;
 use worldmesh_proto::control::v1::StatusResponse;
+use worldmesh_testkit::{BotReport, Swarm};
 
 /// These are tried first, so that a page which is open works again after a restart.
 const USUAL_GATEWAY: &str = "127.0.0.1:7777";
@@ -72,12 +72,12 @@ async fn listen_if_free(usual: &str) -> std::io::Result<TcpListener> {
 }
 
 pub(crate) async fn dev(
-    title: Title,
+    title: LoadedGame,
     Dev { zones, bots, data, listen, api, seconds, .. }: Dev,
     console: &Console,
 ) -> Result<(), Failure> {
     let _lock = data.as_deref().map(lock_folder).transpose()?;
-    let interrupt = worldmesh_service::stop_on_signal()?;
+    let interrupt = worldmesh_net::stop_on_signal()?;
     let stop = interrupt.child_token();
     let port = match Port::bind(listen.as_deref().unwrap_or(USUAL_GATEWAY), Front::default()).await {
         Err(_) if listen.is_none() => Port::bind(ANY_PORT, Front::default()).await?,
@@ -85,11 +85,11 @@ pub(crate) async fn dev(
     };
     let listener = listen_if_free(USUAL_ORCHESTRATOR).await?;
     let api = match api {
-        Some(address) => worldmesh_service::bind("--api", &address).await?,
+        Some(address) => worldmesh_net::bind("--api", &address).await?,
         None => listen_if_free(USUAL_API).await?,
     };
     let api_address = api.local_addr()?;
-    let plan = Plan {
+    let plan = LocalOptions {
         gateway_runtime: tokio::runtime::Handle::current(),
         rules: title.rules.clone(),
         page: title.page.clone(),
@@ -117,7 +117,7 @@ pub(crate) async fn dev(
             title.name()
         ));
         let playing = async {
-            let bots = worldmesh_harness::play(
+            let bots = worldmesh_testkit::play(
                 title.bots("bot-", bots),
                 Swarm { rally, ..Swarm::local(gateway) },
                 stop.clone(),

@@ -6,16 +6,16 @@ use crate::failure::Failure;
 use crate::security::bad_file;
 use serde_json::{Map, Value, json};
 use std::time::{Duration, SystemTime};
+use worldmesh_net::TokenSigner;
+use worldmesh_net::keys::{FILES, Renewal};
 use worldmesh_replication::wire::{Close, MAX_TOKEN, is_name};
-use worldmesh_service::TokenSigner;
-use worldmesh_service::keys::{FILES, Renewal};
 
 pub(crate) fn keys(
     Keys { dir, name, renew, rotate_token_key }: Keys,
     console: &Console,
 ) -> Result<(), Failure> {
     let renewal = Renewal { certificate: renew, token_key: rotate_token_key };
-    let made = worldmesh_service::keys::make(&dir, &name, renewal).map_err(bad_file)?;
+    let made = worldmesh_net::keys::make(&dir, &name, renewal).map_err(bad_file)?;
     let files = FILES.into_iter().map(|(name, purpose)| (name, dir.join(name), purpose));
     let files = files.filter(|(_, path, _)| path.exists());
     if console.json {

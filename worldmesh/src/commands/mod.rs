@@ -3,33 +3,29 @@
 mod admin;
 mod audit;
 mod backup;
-mod bench;
 mod bots;
 mod dev;
-mod gateway_bench;
 mod keys;
 mod new;
 mod outside;
 mod repairs;
-mod replay;
 mod schema;
 mod servers;
 mod sim;
 mod status;
 mod stored;
-mod zone_bench;
 
-pub(crate) use admin::{balance, drain, fetch_status, pin, unpin};
+pub use admin::fetch_status;
+pub(crate) use admin::{balance, drain, pin, unpin};
 pub(crate) use audit::audit;
 pub(crate) use backup::{export, import};
-pub(crate) use bench::bench;
 pub(crate) use bots::bots;
+pub use bots::{all_joined, all_played_well, while_playing};
 pub(crate) use dev::dev;
 pub(crate) use keys::{keys, token};
 pub(crate) use new::new;
 pub(crate) use outside::BoundApi;
 pub(crate) use repairs::{dead_letters, inspect, quarantine};
-pub(crate) use replay::replay;
 pub(crate) use schema::schema;
 pub(crate) use servers::{gateway, open_store, orchestrator, zone};
 pub(crate) use sim::sim;
@@ -38,7 +34,7 @@ pub(crate) use status::status;
 use crate::failure::Failure;
 
 /// Fails with the first of `problems` if there were violations.
-fn no_violations(count: u64, problems: &[String]) -> Result<(), Failure> {
+pub fn no_violations(count: u64, problems: &[String]) -> Result<(), Failure> {
     match (count, problems.first()) {
         (0, _) => Ok(()),
         (_, first) => {

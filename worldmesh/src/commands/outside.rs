@@ -5,14 +5,14 @@ use crate::arguments::{Outside, Security};
 use crate::failure::Failure;
 use crate::security::{bad_file, bearer_token};
 use tokio::net::TcpListener;
+use worldmesh_net::TlsIdentity;
 use worldmesh_orchestrator::{BearerToken, OutsideApi};
-use worldmesh_service::{self as service, Identity};
 use worldmesh_store::Location;
 
 /// An API that has its port, and has yet to open the store.
-pub(crate) struct BoundApi {
+pub struct BoundApi {
     listener: TcpListener,
-    identity: Option<Identity>,
+    identity: Option<TlsIdentity>,
     token: Option<BearerToken>,
 }
 
@@ -35,9 +35,9 @@ impl Outside {
             ));
         }
         let files = security.cert.clone().zip(security.key.clone());
-        let identity = files.map(|(cert, key)| Identity::load(("--cert", cert), ("--key", key)));
+        let identity = files.map(|(cert, key)| TlsIdentity::load(("--cert", cert), ("--key", key)));
         let identity = identity.transpose().map_err(bad_file)?;
-        Ok(Some(BoundApi { listener: service::bind("--api", &address).await?, identity, token }))
+        Ok(Some(BoundApi { listener: worldmesh_net::bind("--api", &address).await?, identity, token }))
     }
 }
 

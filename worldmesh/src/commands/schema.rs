@@ -2,7 +2,7 @@
 //! world of an earlier version.
 
 use super::stored::no_world;
-use crate::binary::Title;
+use crate::binary::LoadedGame;
 use crate::console::Console;
 use crate::escape::harmless;
 use crate::failure::Failure;
@@ -14,7 +14,7 @@ use worldmesh_store::{Location, Reply, Request};
 /// No schema within the limits comes near it.
 const MAX_FILE_MIB: u64 = 64;
 
-pub(crate) fn schema(title: &Title, check: Option<&Path>, console: &Console) -> Result<(), Failure> {
+pub(crate) fn schema(title: &LoadedGame, check: Option<&Path>, console: &Console) -> Result<(), Failure> {
     let schema = title.rules.catalog().schema();
     let Some(old) = check else {
         return console.print(if console.json { schema.to_json() } else { schema.to_string() }.trim_end());
@@ -46,7 +46,7 @@ fn read(json: &str) -> Result<Schema, String> {
 }
 
 fn in_file(path: &Path) -> Result<(Schema, String), Failure> {
-    let text = worldmesh_service::read_text(path, MAX_FILE_MIB).map_err(|error| error.to_string());
+    let text = worldmesh_text::read_text(path, MAX_FILE_MIB).map_err(|error| error.to_string());
     let schema = text.and_then(|text| {
         read(&text).map_err(|cause| format!("{cause}; make it with the earlier version's `schema --json`"))
     });

@@ -1,7 +1,7 @@
 //! `orchestrator`, `zone` and `gateway`: one server in its own process, until a signal.
 
 use crate::arguments::{Gateway, Orchestrator, Server, Zone};
-use crate::binary::Title;
+use crate::binary::LoadedGame;
 use crate::failure::Failure;
 use crate::security::{bearer_token, warn_insecure};
 use std::net::SocketAddr;
@@ -10,8 +10,8 @@ use tokio::net::TcpListener;
 use tonic::transport::Endpoint;
 use worldmesh_gateway::{GatewayServer, Port};
 use worldmesh_model::clock::Pacing;
+use worldmesh_net::{ClusterTls, Readiness};
 use worldmesh_orchestrator::{ConsoleOptions, OrchestratorServer};
-use worldmesh_service::{self as service, Readiness, Trust};
 use worldmesh_store::{Location, Store};
 use worldmesh_zone_server::ZoneServer;
 
@@ -35,12 +35,12 @@ impl Server {
     /// Ports are taken before the store is opened, so that a refused start leaves no new file behind.
     async fn bind_http(&self) -> Result<Option<TcpListener>, Failure> {
         let Some(address) = &self.http else { return Ok(None) };
-        Ok(Some(service::bind("--http", address).await?))
+        Ok(Some(worldmesh_net::bind("--http", address).await?))
     }
 }
 
 /// Comes after every step that can refuse a start, so that a refusal is the only line printed.
-fn announce(trust: &Trust, http: Option<&TcpListener>) -> Result<Readiness, Failure> {
+fn announce(trust: &ClusterTls, http: Option<&TcpListener>) -> Result<Readiness, Failure> {
     if trust.is_open() {
         warn_insecure();
     }
@@ -60,7 +60,8 @@ pub(crate) async fn orchestrator(
     let trust = server.security.trust(&[])?;
     let token = bearer_token(admin_token, ("--admin-token-file", admin_token_file))?;
     let api = outside.bind(&server.security, token.as_ref()).await?;
-    let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
+    let (stop, listener) =
+        (worldmesh_net::stop_on_signal()?, worldmesh_net::bind("--listen", &listen).await?);
     let http = server.bind_http().await?;
     let api = api.map(|api| api.open(&store.location)).transpose()?;
     let (store, login_store) = (open_store(&store.location)?, open_store(&store.location)?);
@@ -81,7 +82,7 @@ pub(crate) async fn orchestrator(
 async fn address_on_the_network(orchestrators: &[Endpoint], port: u16) -> Result<String, Failure> {
     // In a container, the orchestrator's name may not exist until it has started.
     for (endpoint, tries) in orchestrators.iter().cycle().zip(0u64..) {
-        match service::own_address_towards(endpoint).await {
+        match worldmesh_net::own_address_towards(endpoint).await {
             Ok(ip) if ip.is_loopback() => break,
             Ok(ip) => return Ok(SocketAddr::new(ip, port).to_string()),
             Err(error) if tries % 40 == 4 => tracing::warn!("still looking for {}: {error}", endpoint.uri()),
@@ -95,11 +96,12 @@ async fn address_on_the_network(orchestrators: &[Endpoint], port: u16) -> Result
 }
 
 pub(crate) async fn zone(
-    title: Title,
+    title: LoadedGame,
     Zone { orchestrators, store, listen, advertise, draining, server, .. }: Zone,
 ) -> Result<(), Failure> {
     let trust = server.security.trust(&orchestrators.endpoints)?;
-    let (stop, listener) = (service::stop_on_signal()?, service::bind("--listen", &listen).await?);
+    let (stop, listener) =
+        (worldmesh_net::stop_on_signal()?, worldmesh_net::bind("--listen", &listen).await?);
     let bound = listener.local_addr()?;
     let address = match advertised(advertise, bound) {
         Some(address) => address,
@@ -113,7 +115,7 @@ pub(crate) async fn zone(
     };
     let (http, store) = (server.bind_http().await?, open_store(&store.location)?);
     let readiness = announce(&trust, http.as_ref())?;
-    let _probes = http.map(|listener| service::serve_probes(listener, &readiness));
+    let _probes = http.map(|listener| worldmesh_net::serve_probes(listener, &readiness));
     let zone = ZoneServer {
         rules: title.rules,
         page: title.page,
@@ -135,10 +137,10 @@ pub(crate) async fn gateway(
     let trust = server.security.trust(&orchestrators.endpoints)?;
     let (door, front) = (entry.door(&server.security)?, entry.front(&server.security)?);
     let is_https = front.public.is_some();
-    let (stop, port) = (service::stop_on_signal()?, Port::bind(&listen, front).await?);
+    let (stop, port) = (worldmesh_net::stop_on_signal()?, Port::bind(&listen, front).await?);
     let http = server.bind_http().await?;
     let readiness = announce(&trust, http.as_ref())?;
-    let _probes = http.map(|listener| service::serve_probes(listener, &readiness));
+    let _probes = http.map(|listener| worldmesh_net::serve_probes(listener, &readiness));
     tracing::info!("the gateway is at {}", port.address());
     tracing::info!("the game's page is at {}://{}", scheme(is_https), port.address());
     if !trust.is_open() && !is_https && !port.address().ip().is_loopback() {

@@ -1,7 +1,7 @@
 //! `sim`: seeded fault storms, on every core.
 
 use crate::arguments::Sim;
-use crate::binary::Title;
+use crate::binary::LoadedGame;
 use crate::console::Console;
 use crate::failure::Failure;
 use serde::Serialize;
@@ -71,15 +71,15 @@ impl Totals {
 }
 
 pub(crate) fn sim(
-    title: &Title,
+    title: &LoadedGame,
     Sim { seeds, seed, .. }: &Sim,
     runtime: &Runtime,
     console: &Console,
 ) -> Result<(), Failure> {
-    let Title { rules, behaviour, .. } = title;
+    let LoadedGame { rules, behaviour, .. } = title;
     let (first, seeds) = (seed.unwrap_or(0), seeds.unwrap_or(if seed.is_some() { 1 } else { DEFAULT_SEEDS }));
     let (next, totals) = (AtomicU64::new(0), Mutex::new(Totals::default()));
-    let stop = runtime.block_on(async { worldmesh_service::stop_on_signal() })?;
+    let stop = runtime.block_on(async { worldmesh_net::stop_on_signal() })?;
     let work = || {
         while let index = next.fetch_add(1, Ordering::Relaxed)
             && index < seeds

@@ -5,7 +5,7 @@ use crate::console::{Console, table};
 use crate::failure::Failure;
 use serde_json::{Value, json};
 use worldmesh_proto::control::v1::{CellStatus, GatewayStatus, Shedding, StatusResponse, ZoneStatus};
-use worldmesh_service::name_of;
+use worldmesh_telemetry::shedding_label;
 
 pub(crate) async fn status(admin: Admin, console: &Console) -> Result<(), Failure> {
     let status = admin.status().await?;
@@ -13,7 +13,7 @@ pub(crate) async fn status(admin: Admin, console: &Console) -> Result<(), Failur
 }
 
 fn shed(shedding: Shedding) -> Option<&'static str> {
-    (shedding != Shedding::Unspecified).then(|| name_of(shedding))
+    (shedding != Shedding::Unspecified).then(|| shedding_label(shedding))
 }
 
 fn as_json(status: &StatusResponse) -> Value {

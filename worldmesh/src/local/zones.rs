@@ -11,12 +11,13 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Endpoint;
 use worldmesh_model::clock::Pacing;
+use worldmesh_net::{ClusterTls, Readiness};
 use worldmesh_proto::control::v1::Page;
-use worldmesh_service::{self as service, Readiness, Trust};
 use worldmesh_store::Location;
 use worldmesh_zone_server::ZoneServer;
 
-pub(crate) const MAX_LOCAL_ZONES: usize = 64;
+/// The most zones that one process runs.
+pub const MAX_LOCAL_ZONES: usize = 64;
 
 pub(super) struct Zones {
     pub(super) rules: Arc<Rules>,
@@ -36,7 +37,8 @@ impl Zones {
         if self.running.len() >= MAX_LOCAL_ZONES {
             return Err(Failure::run(format!("one process runs at most {MAX_LOCAL_ZONES} zones")));
         }
-        let (store, listener) = (open_store(&self.location)?, service::bind("--listen", ANY_PORT).await?);
+        let (store, listener) =
+            (open_store(&self.location)?, worldmesh_net::bind("--listen", ANY_PORT).await?);
         let (address, readiness) = (listener.local_addr()?.to_string(), Readiness::default());
         let zone = ZoneServer {
             rules: self.rules.clone(),
@@ -44,7 +46,7 @@ impl Zones {
             store,
             orchestrators: vec![self.orchestrator.clone()],
             listener,
-            trust: Trust::OPEN,
+            trust: ClusterTls::OPEN,
             address: address.clone(),
             pacing: self.pacing,
             // They all stop together, so none has another to give its work to.

@@ -88,7 +88,7 @@ impl Source {
         let installed = || {
             let program = std::env::current_exe().ok()?;
             let record =
-                worldmesh_service::read_text(&program.parent()?.with_file_name(".crates.toml"), MAX_FILE_MIB);
+                worldmesh_text::read_text(&program.parent()?.with_file_name(".crates.toml"), MAX_FILE_MIB);
             installed_from(&record.ok()?, program.file_name()?.to_str()?)
         };
         let built = Self::checkout(Path::new(BUILT_FROM));
@@ -103,7 +103,7 @@ impl Source {
     }
 
     pub(super) fn lock_file(&self) -> Option<String> {
-        worldmesh_service::read_text(&self.checkout.as_ref()?.join("Cargo.lock"), MAX_FILE_MIB).ok()
+        worldmesh_text::read_text(&self.checkout.as_ref()?.join("Cargo.lock"), MAX_FILE_MIB).ok()
     }
 
     /// The folder of this machine that a build needs, if any.

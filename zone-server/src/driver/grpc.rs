@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{PoisonError, RwLock};
 use tonic::{Request, Response, Status, Streaming};
 use worldmesh_model::ZoneId;
+use worldmesh_net::{Acceptor, Outgoing};
 use worldmesh_proto::zone::v1::zone_service_server::ZoneService;
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
-use worldmesh_service::{self as service, Acceptor, Outgoing};
 
 /// The ways in to one incarnation. They are replaced together, so no link that was meant for one reaches the next.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ impl Service {
     /// Gives the caller's zone id too.
     fn admit<T>(&self, request: &Request<T>) -> Result<(Entrances, u32), Status> {
         let entrances = self.entrances.read().unwrap_or_else(PoisonError::into_inner).clone();
-        let from = service::zone_call_origin(request.metadata(), entrances.as_ref().map(|it| &it.key))?;
+        let from = worldmesh_net::zone_call_origin(request.metadata(), entrances.as_ref().map(|it| &it.key))?;
         Ok((entrances.expect("a call is refused while there is no key"), from))
     }
 }

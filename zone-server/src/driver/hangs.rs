@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 use tonic::transport::Endpoint;
+use worldmesh_net::{ClusterTls, OrchestratorLink};
+use worldmesh_proto::LinkEvent;
 use worldmesh_proto::control::v1::{MemberFrame, member_frame};
-use worldmesh_service::{Link, OrchestratorLink, Trust};
 use worldmesh_store::{Request, SharedStore, StoreError, Strike};
 
 /// Looks are counted and not timed, so a process that was paused in a call blames nobody.
@@ -21,7 +22,7 @@ pub(super) struct HangReporter {
 
     pub(super) store: SharedStore,
     pub(super) orchestrators: Vec<Endpoint>,
-    pub(super) trust: Trust,
+    pub(super) trust: ClusterTls,
     /// The zone's present id.
     pub(super) zone: Arc<AtomicU32>,
 }
@@ -56,11 +57,11 @@ impl HangReporter {
 }
 
 /// The zone's own link has fallen silent with its thread.
-async fn hold_off_burial(orchestrators: &[Endpoint], trust: &Trust, zone: &AtomicU32) {
+async fn hold_off_burial(orchestrators: &[Endpoint], trust: &ClusterTls, zone: &AtomicU32) {
     let mut link = OrchestratorLink::join(orchestrators.to_vec(), trust.clone());
     let body = Some(member_frame::Body::HungZone(zone.load(Ordering::Relaxed)));
     loop {
-        if !matches!(tokio::time::timeout(RETRY_AFTER, link.next()).await, Ok(((), Link::Down))) {
+        if !matches!(tokio::time::timeout(RETRY_AFTER, link.next()).await, Ok(((), LinkEvent::Down))) {
             link.send((), MemberFrame { body: body.clone() });
         }
     }

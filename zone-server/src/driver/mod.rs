@@ -22,14 +22,12 @@ use tonic::service::Routes;
 use tonic::transport::Endpoint;
 use worldmesh_model::ZoneId;
 use worldmesh_model::clock::Pacing;
+use worldmesh_net::{Clock, EventSelector, Links, OrchestratorLink, Readiness, ThreadMonitor};
 use worldmesh_proto::MAX_MESSAGE_BYTES;
 use worldmesh_proto::control::v1::{Page, member_frame};
 use worldmesh_proto::zone::v1::zone_service_server::{self, ZoneServiceServer};
-use worldmesh_service::{
-    self as service, Alarm, Clock, CpuClock, Heartbeat, Links, Metrics, OrchestratorLink, Readiness,
-    SAMPLE_EVERY, Spent,
-};
 use worldmesh_store::{Store, Worker};
+use worldmesh_telemetry::{CpuClock, Metrics, SAMPLE_EVERY, TickCost};
 
 /// How long a stopping zone waits for its last commit: at least so long after the signal, and after the time for
 /// draining. Container runtimes usually allow 10 s.
@@ -49,7 +47,7 @@ pub struct ZoneServer {
     /// Where to serve gRPC.
     pub listener: TcpListener,
     /// Which other servers it speaks to.
-    pub trust: service::Trust,
+    pub trust: worldmesh_net::ClusterTls,
     /// The host:port at which others reach `listener`.
     pub address: String,
     /// How to wait for peers' feeds.
@@ -65,7 +63,8 @@ pub struct ZoneServer {
 /// process must then end, since nothing else stops that code.
 pub async fn serve(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()> {
     let (hand_over, reporter) = oneshot::channel();
-    let driven = service::on_own_thread("zone", move |heartbeat| drive(server, heartbeat, hand_over, stop));
+    let driven =
+        worldmesh_net::on_own_thread("zone", move |heartbeat| drive(server, heartbeat, hand_over, stop));
     let hang = async { Some(HangReporter::run(reporter.await.ok()?).await) };
     tokio::select! {
         outcome = driven => outcome,
@@ -75,7 +74,7 @@ pub async fn serve(server: ZoneServer, stop: CancellationToken) -> anyhow::Resul
 
 async fn drive(
     server: ZoneServer,
-    heartbeat: Heartbeat,
+    heartbeat: ThreadMonitor,
     hand_over: oneshot::Sender<HangReporter>,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
@@ -102,7 +101,7 @@ async fn drive(
     let grpc = Arc::new(Service::default());
     let routes =
         Routes::new(ZoneServiceServer::from_arc(grpc.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES));
-    let _grpc = service::serve_grpc(
+    let _grpc = worldmesh_net::serve_grpc(
         (listener, &trust),
         routes,
         &[zone_service_server::SERVICE_NAME],
@@ -110,8 +109,8 @@ async fn drive(
     )?;
     let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
 
-    let (clock, mut alarm, mut cpu) = (Clock::start(), Alarm::default(), CpuClock::start());
-    let (entropy, build) = (service::entropy()?, service::build_id()?);
+    let (clock, mut alarm, mut cpu) = (Clock::start(), EventSelector::default(), CpuClock::start());
+    let (entropy, build) = (worldmesh_net::entropy()?, worldmesh_net::build_id()?);
     let (calls, own_id) = (Arc::new(CallTracker::default()), Arc::new(AtomicU32::new(0)));
     _ = hand_over.send(HangReporter {
         watchdog: Watchdog::new(calls.clone(), rules.clone(), build),
@@ -125,7 +124,7 @@ async fn drive(
         unix_at_start: clock.unix_at_start(),
         entropy,
         pacing,
-        stopwatch: service::stopwatch,
+        stopwatch: worldmesh_telemetry::stopwatch,
         metrics: metrics.clone(),
         build,
         calls,
@@ -148,7 +147,7 @@ async fn drive(
                 Output::Registered { world, zone } => {
                     identity = (world, zone);
                     own_id.store(zone.0, Ordering::Relaxed);
-                    let key = service::zone_call_key(world, zone.0);
+                    let key = worldmesh_net::zone_call_key(world, zone.0);
                     grpc.set(Some(Entrances { key, peers: peers.acceptor(), gateways: gateways.acceptor() }));
                     orchestrator = OrchestratorLink::join(orchestrators.clone(), trust.clone())
                         .measured(&metrics, "orchestrator");
@@ -171,8 +170,8 @@ async fn drive(
                 }
                 Output::ResetOrchestrator => orchestrator.reset(()),
                 Output::Dial(peer, address) => {
-                    let names = (identity.1.0, service::zone_call_key(identity.0, peer.0));
-                    service::dial_zone(
+                    let names = (identity.1.0, worldmesh_net::zone_call_key(identity.0, peer.0));
+                    worldmesh_net::dial_zone(
                         &mut peers,
                         peer,
                         (&address, &trust),
@@ -246,7 +245,7 @@ async fn drive(
         let began = clock.now();
         if zone.handle_timeout(began).is_some() {
             let now = clock.now();
-            zone.handle(now, Event::Spent(Spent { took: now - began, cpu: cpu.lap() }));
+            zone.handle(now, Event::Spent(TickCost { took: now - began, cpu: cpu.lap() }));
         }
     }
 }

@@ -6,7 +6,7 @@
 use super::{Game, Rules, panics};
 use std::collections::BTreeMap;
 use worldmesh_model::{Component, Declare, Delivery, Message, Schema};
-use worldmesh_store::{Letter, Record, Store, StoreError, StoredRow};
+use worldmesh_store::{Letter, ScanItem, Store, StoreError, StoredRow};
 
 /// How many violations are put in words.
 const EXAMPLES: usize = 10;
@@ -135,18 +135,18 @@ impl Audit {
         self.problems.extend((self.problems.len() < EXAMPLES).then_some(problem));
     }
 
-    fn read(&mut self, rules: &Rules, record: Record<'_>) {
+    fn read(&mut self, rules: &Rules, record: ScanItem<'_>) {
         let outcome = match record {
-            Record::World(world) => {
+            ScanItem::World(world) => {
                 (self.has_world, self.mismatch) = (true, rules.open(world).err());
                 Ok(())
             }
             _ if self.mismatch.is_some() => Ok(()),
-            Record::Row(stored) => {
+            ScanItem::Row(stored) => {
                 self.row(rules, stored).map_err(|cause| format!("entity {}: {cause}", stored.row.id))
             }
-            Record::Mail(mail) | Record::DeadLetter(mail) => {
-                *if let Record::Mail(_) = record { &mut self.mail } else { &mut self.dead_letters } += 1;
+            ScanItem::Mail(mail) | ScanItem::DeadLetter(mail) => {
+                *if let ScanItem::Mail(_) = record { &mut self.mail } else { &mut self.dead_letters } += 1;
                 self.letter(rules, &mail.letter).map_err(|cause| format!("mail {}: {cause}", mail.id.0))
             }
         };

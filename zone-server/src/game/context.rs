@@ -10,7 +10,7 @@ use worldmesh_model::prelude::DVec3;
 use worldmesh_model::{
     Component, Delivery, EntityId, Kind, Layout, Message, ReadOnly, Rng, Tick, Timer, to_words,
 };
-use worldmesh_proto::zone::v1::{Envelope, Sort};
+use worldmesh_proto::zone::v1::{Envelope, EnvelopeKind};
 use worldmesh_store::Letter;
 
 /// The most messages that one zone's entities can send in one tick, and the most durable ones that may be
@@ -96,7 +96,7 @@ impl<'call, 'tick> Context<'call, 'tick> {
     }
 
     /// An envelope from this entity, with no target yet.
-    pub(super) fn envelope(&mut self, sort: Sort, body: Vec<u8>, unreliable: bool) -> Envelope {
+    pub(super) fn envelope(&mut self, sort: EnvelopeKind, body: Vec<u8>, unreliable: bool) -> Envelope {
         Envelope { unreliable, ..self.scene.entities[self.slot].envelope(self.scene.tick, sort, body.into()) }
     }
 
@@ -192,7 +192,8 @@ impl<'call, 'tick> Context<'call, 'tick> {
             (_, Name::Id(to)) => {
                 let mut body = Vec::new();
                 record.write_tagged(&words, &mut body);
-                let envelope = self.envelope(Sort::Unspecified, body, delivery == Delivery::Unreliable);
+                let envelope =
+                    self.envelope(EnvelopeKind::Unspecified, body, delivery == Delivery::Unreliable);
                 let caller = self.scene.caller.map_or(0, |caller| caller.avatar.to_bits());
                 let proven_at = self.scene.caller.and_then(|caller| caller.proven_at);
                 self.pass(to, Envelope { message: M::ID.into(), caller, proven_at, ..envelope })

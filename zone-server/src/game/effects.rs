@@ -10,7 +10,7 @@ use worldmesh_model::{Catalog, EntityId, EventDelivery, KindId, SpaceId, Tick, T
 use worldmesh_proto::zone::v1::Envelope;
 use worldmesh_replication::feed::Publisher;
 use worldmesh_replication::{Slab, Table};
-use worldmesh_store::{Address, Caller, Emission, Letter};
+use worldmesh_store::{Address, Caller, EmittedEvent, Letter};
 
 pub(crate) struct Spawn {
     pub(crate) id: EntityId,
@@ -82,7 +82,7 @@ pub(crate) struct Effects {
     /// Durable messages, until the next commit.
     pub(crate) posted: Vec<(Address, Letter)>,
     /// Events for the outside, until then too.
-    pub(crate) emitted: Vec<Emission>,
+    pub(crate) emitted: Vec<EmittedEvent>,
     pub(crate) spawns: Vec<Spawn>,
     /// Each with its entity's slot.
     pub(crate) deeds: Vec<(u32, Deed)>,

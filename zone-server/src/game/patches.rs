@@ -5,7 +5,7 @@ use worldmesh_model::patch::{History, Migration, StoredState, read_old_letter, w
 use worldmesh_model::{
     Component, Delivery, KindId, Message, Schema, Unreadable, version_of_letter, version_of_state,
 };
-use worldmesh_store::World;
+use worldmesh_store::WorldRecord;
 
 type MigrateState = dyn Fn(&StoredState, &mut StoredState) -> Result<(), Unreadable> + Send + Sync;
 type MigrateLetter = dyn Fn(u32, &[u8]) -> Result<Vec<u8>, Unreadable> + Send + Sync;
@@ -92,7 +92,7 @@ impl Rules {
     }
 
     /// Whether this game can read a stored world. Gives its schema, and its history from then on.
-    pub(crate) fn open(&self, world: &World) -> Result<(Schema, History), String> {
+    pub(crate) fn open(&self, world: &WorldRecord) -> Result<(Schema, History), String> {
         let mut stored =
             Schema::from_json(&world.schema).map_err(|error| format!("the stored world has an {error}"))?;
         self.widen_spaces(&mut stored);
@@ -110,7 +110,7 @@ impl Rules {
 
     /// Whether `world` is of this very game, but its schema has spaces of 32 bits. Gateways take their layouts from
     /// that schema, so it has to be replaced before a zone runs.
-    pub(crate) fn has_to_upgrade(&self, world: &World) -> bool {
+    pub(crate) fn has_to_upgrade(&self, world: &WorldRecord) -> bool {
         let Ok(mut stored) = Schema::from_json(&world.schema) else { return false };
         self.widen_spaces(&mut stored) && self.catalog().schema().difference(&stored).is_none()
     }

@@ -7,9 +7,9 @@ use super::effects::Deed;
 use super::{Context, MAX_MESSAGES};
 use std::any::type_name;
 use worldmesh_model::{EntityId, Event, EventDelivery, Topic, to_words};
-use worldmesh_proto::zone::v1::{Envelope, Sort};
+use worldmesh_proto::zone::v1::{Envelope, EnvelopeKind};
 use worldmesh_replication::wire::MAX_REASON;
-use worldmesh_store::Emission;
+use worldmesh_store::EmittedEvent;
 
 impl Context<'_, '_> {
     fn encode<E: Event>(&mut self, event: E) -> Option<(Vec<u8>, EventDelivery)> {
@@ -22,7 +22,7 @@ impl Context<'_, '_> {
         bytes.ok().zip(catalog.event(E::ID))
     }
 
-    fn wrap<E: Event>(&mut self, event: E, sort: Sort) -> Option<Envelope> {
+    fn wrap<E: Event>(&mut self, event: E, sort: EnvelopeKind) -> Option<Envelope> {
         let (bytes, delivery) = self.encode(event)?;
         if delivery == EventDelivery::Committed {
             self.fail(format!(
@@ -38,7 +38,7 @@ impl Context<'_, '_> {
     pub fn tell<E: Event>(&mut self, event: E) {
         if self.me().avatar.is_none() && self.me().helm.is_some() {
             return self
-                .wrap(event, Sort::Event)
+                .wrap(event, EnvelopeKind::Event)
                 .into_iter()
                 .for_each(|it| self.ask(Deed::TellController(it)));
         }
@@ -50,7 +50,9 @@ impl Context<'_, '_> {
 
     /// Sends an event to the client of an avatar at any distance, if that is in the world.
     pub fn tell_to<E: Event>(&mut self, avatar: EntityId, event: E) {
-        if let Some(Err(cause)) = self.wrap(event, Sort::Event).map(|envelope| self.pass(avatar, envelope)) {
+        if let Some(Err(cause)) =
+            self.wrap(event, EnvelopeKind::Event).map(|envelope| self.pass(avatar, envelope))
+        {
             self.fail(cause);
         }
     }
@@ -66,7 +68,7 @@ impl Context<'_, '_> {
             .filter(|other| other.layout.def().id == kind)
             .map(|other| other.id);
         let hearers = near.chain(self.me().avatar.as_ref().map(|_| self.id())).collect();
-        if let Some(envelope) = self.wrap(event, Sort::NearbyEvent) {
+        if let Some(envelope) = self.wrap(event, EnvelopeKind::NearbyEvent) {
             self.ask(Deed::Announce(envelope, hearers));
         }
     }
@@ -74,7 +76,7 @@ impl Context<'_, '_> {
     /// Sends an event to the client of every avatar in the world whose `Topics` have this one. Every zone is sent
     /// it, so it suits what is said a few times a second, not in every tick.
     pub fn publish<E: Event>(&mut self, topic: Topic, event: E) {
-        if let Some(envelope) = self.wrap(event, Sort::Event) {
+        if let Some(envelope) = self.wrap(event, EnvelopeKind::Event) {
             self.ask(Deed::Publish(envelope, topic));
         }
     }
@@ -97,7 +99,7 @@ impl Context<'_, '_> {
             return Err(format!("{MAX_MESSAGES} emitted events are waiting for the store"));
         }
         let (name, json) = (record.def().name.clone(), record.def().to_json(&words).to_string());
-        let emission = Emission { source: self.id(), tick: self.tick(), name, json };
+        let emission = EmittedEvent { source: self.id(), tick: self.tick(), name, json };
         self.scene.effects.emitted.push(emission);
         Ok(())
     }

@@ -9,8 +9,8 @@ use super::outbox::{self, Outbox};
 use bytes::Bytes;
 use std::collections::VecDeque;
 use worldmesh_model::{EntityId, SessionNumber, Settings, Tick};
-use worldmesh_proto::zone::v1::{Control, Cursor, Events, Inputs};
-use worldmesh_replication::wire::{EventNumber, MAX_INPUTS, MAX_UNRELIABLE, Order};
+use worldmesh_proto::zone::v1::{AvatarSession, Events, Inputs, TopicCursor};
+use worldmesh_replication::wire::{Action, EventNumber, MAX_INPUTS, MAX_UNRELIABLE};
 
 /// The most unused ticks that an avatar can save up. It never gets more steps than ticks have passed.
 const MAX_ALLOWANCE: u32 = 16;
@@ -45,7 +45,7 @@ pub(crate) struct Avatar {
     pub(super) outbox: Outbox,
     pub(super) history: OrderHistory,
     /// The broadcasts that it was offered before it came to this zone.
-    pub(crate) cursors: Vec<Cursor>,
+    pub(crate) cursors: Vec<TopicCursor>,
 }
 
 /// How many more inputs and RPCs an avatar takes in this tick.
@@ -84,7 +84,7 @@ impl Avatar {
         })
     }
 
-    pub(crate) fn from_control(control: Control) -> Box<Self> {
+    pub(crate) fn from_control(control: AvatarSession) -> Box<Self> {
         let Inputs { session, first, inputs, logout, unreliable, .. } = control.queued.unwrap_or_default();
         Box::new(Self {
             session: SessionNumber(session),
@@ -102,7 +102,7 @@ impl Avatar {
         })
     }
 
-    pub(crate) fn into_control(self, id: EntityId) -> Control {
+    pub(crate) fn into_control(self, id: EntityId) -> AvatarSession {
         let Self {
             session,
             applied,
@@ -126,7 +126,7 @@ impl Avatar {
             logout,
             ..Inputs::default()
         };
-        Control {
+        AvatarSession {
             queued: Some(queued),
             allowance,
             heard: heard.0,
@@ -179,7 +179,7 @@ impl Avatar {
             let room = MAX_INPUTS.saturating_sub(self.queue.len());
             self.queue.extend(inputs.inputs.iter().skip(known).take(room).cloned());
         }
-        let rpcs = inputs.unreliable.iter().filter(|order| Order::is_rpc(order));
+        let rpcs = inputs.unreliable.iter().filter(|order| Action::is_rpc(order));
         self.unreliable.extend(rpcs.take(MAX_UNRELIABLE.saturating_sub(self.unreliable.len())).cloned());
         (self.session, self.applied) != before
     }
@@ -209,7 +209,7 @@ impl Avatar {
         if self.kicked.is_some() {
             return None;
         }
-        match self.queue.front().map(|next| Order::is_rpc(next)) {
+        match self.queue.front().map(|next| Action::is_rpc(next)) {
             Some(true) if turn.rpcs > 0 => turn.rpcs -= 1,
             Some(false) if turn.inputs > 0 => {
                 (turn.inputs, self.allowance) = (turn.inputs - 1, self.allowance - 1)

@@ -1,12 +1,12 @@
 //! What a zone keeps of an entity besides its components.
 
 use super::ledger::Standing;
-use super::{Avatar, Helm};
+use super::{Avatar, InputState};
 use crate::ecs::Key;
 use crate::game::Effects;
 use bytes::Bytes;
 use worldmesh_model::{Progress, Tick};
-use worldmesh_proto::zone::v1::{Envelope, Sort};
+use worldmesh_proto::zone::v1::{Envelope, EnvelopeKind};
 use worldmesh_replication::feed::{Handle, Identity};
 
 /// Work on many entities first asks for this many of them, so that their cache misses overlap. The orders of
@@ -22,7 +22,7 @@ pub(crate) struct Entity {
     pub(super) standing: Standing,
     pub(crate) avatar: Option<Box<Avatar>>,
     /// Of an avatar, and of a kind that has a `Controller`.
-    pub(crate) helm: Option<Box<Helm>>,
+    pub(crate) helm: Option<Box<InputState>>,
     /// The first tick at which it may be handed off.
     pub(crate) stays_until: Tick,
     /// The tick of its last act.
@@ -49,7 +49,7 @@ const _: () = assert!(size_of::<Option<Entity>>() <= 128);
 
 /// The trailer of the Autonomous view of an entity that has one.
 #[inline]
-pub(super) fn progress(avatar: Option<&Avatar>, helm: Option<&Helm>) -> Option<[u32; 2]> {
+pub(super) fn progress(avatar: Option<&Avatar>, helm: Option<&InputState>) -> Option<[u32; 2]> {
     let progress = helm?.progress();
     let own = |avatar: &Avatar| Progress { session: avatar.session(), applied: avatar.applied() };
     Some(avatar.map_or(progress, own).to_trailer())
@@ -85,14 +85,14 @@ impl Entity {
     }
 
     /// An envelope from it, with no target yet.
-    pub(crate) fn envelope(&mut self, tick: Tick, sort: Sort, body: Bytes) -> Envelope {
+    pub(crate) fn envelope(&mut self, tick: Tick, kind: EnvelopeKind, body: Bytes) -> Envelope {
         let (sender, sender_seed) = (self.identity.id.to_bits(), self.identity.seed);
         Envelope {
             sender,
             sender_seed,
             tick: tick.0,
             ordinal: self.act(tick),
-            sort: sort.into(),
+            kind: kind.into(),
             body,
             ..Envelope::default()
         }

@@ -3,7 +3,7 @@
 use super::{Avatar, World};
 use bytes::Bytes;
 use worldmesh_model::{EntityId, EventDelivery, Groups, Sight, Tick, Topic, Topics};
-use worldmesh_proto::zone::v1::{self as proto, Envelope, Sort};
+use worldmesh_proto::zone::v1::{self as proto, Envelope, EnvelopeKind};
 
 /// Events that a client has not heard after this long are sent again.
 const RESEND_S: f64 = 1.0;
@@ -29,8 +29,8 @@ impl World {
         let controller = self.entities[slot].helm.as_ref().and_then(|helm| helm.controller());
         for to in hearers {
             // A client sees what it controls, whatever its groups.
-            let sort = if Some(to) == controller { Sort::Event.into() } else { envelope.sort };
-            self.send(Envelope { target: to.to_bits(), sort, ..envelope.clone() });
+            let kind = if Some(to) == controller { EnvelopeKind::Event.into() } else { envelope.kind };
+            self.send(Envelope { target: to.to_bits(), kind, ..envelope.clone() });
         }
     }
 
@@ -44,7 +44,8 @@ impl World {
                     .unwrap_or_default()
                     .admits(sender, &envelope.groups)
         };
-        if envelope.sort() == Sort::Event || EntityId::from_bits(envelope.sender).is_some_and(may_see) {
+        if envelope.kind() == EnvelopeKind::Event || EntityId::from_bits(envelope.sender).is_some_and(may_see)
+        {
             let delivery =
                 if envelope.unreliable { EventDelivery::Unreliable } else { EventDelivery::Reliable };
             self.tell(slot, envelope.body.clone(), delivery);

@@ -18,9 +18,9 @@ const HOLD_TICKS: u64 = 10;
 const MAX_SAVED: u64 = 32;
 
 #[derive(Debug, Default)]
-pub(crate) struct Helm(pub(crate) proto::Helm);
+pub(crate) struct InputState(pub(crate) proto::InputState);
 
-impl Helm {
+impl InputState {
     pub(super) fn progress(&self) -> Progress {
         Progress { session: SessionNumber(self.0.session), applied: self.0.applied }
     }
@@ -38,7 +38,7 @@ impl Helm {
 
     /// Another client is in control. No step is gained by that.
     pub(super) fn start_again(&mut self) {
-        self.0 = proto::Helm { spent: self.0.spent, ..proto::Helm::default() };
+        self.0 = proto::InputState { spent: self.0.spent, ..proto::InputState::default() };
     }
 
     /// An input from its controller has come. Returns false if a crash has repeated it, or a later one overtook it.
@@ -87,7 +87,7 @@ impl Helm {
 }
 
 impl World {
-    fn helm(&mut self, slot: u32) -> &mut Helm {
+    fn helm(&mut self, slot: u32) -> &mut InputState {
         self.entities[slot].helm.as_mut().expect("only what has a helm is steered")
     }
 

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 use worldmesh_model::{EntityId, Generation, Settings, Tick, ZoneId};
 use worldmesh_replication::feed::Identity;
-use worldmesh_store::{MailId, Row, Verdict, Write};
+use worldmesh_store::{MailId, MailOutcome, Row, Write};
 
 // With up to 0.1 s more until a routine commit, these save avatars within 1 s and the rest within 5 s.
 const AVATAR_PERIOD_S: f64 = 0.8;
@@ -108,7 +108,7 @@ pub(crate) struct Ledger {
     /// Those that need the row which the next commit inserts.
     later_endings: Vec<Write>,
     /// Mail that was delivered since the last commit began, and what came of it.
-    pub(crate) consumed: Vec<(MailId, Verdict)>,
+    pub(crate) consumed: Vec<(MailId, MailOutcome)>,
     /// The entities whose waiting mail is to be tried again.
     pub(crate) retried: FxHashSet<EntityId>,
     unsettled: Vec<Settlement>,

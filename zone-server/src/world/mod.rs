@@ -23,7 +23,7 @@ mod timers;
 pub(crate) use avatar::Avatar;
 pub(crate) use costs::CYCLE;
 pub(crate) use entity::{BATCH, Entity};
-pub(crate) use helm::Helm;
+pub(crate) use helm::InputState;
 pub(crate) use history::OrderHistory;
 pub(crate) use ledger::{Ledger, Origin, Settlement, Urgency};
 
@@ -61,7 +61,7 @@ pub(crate) enum Subscriber {
 }
 
 /// What an entity has of a client, besides its components.
-pub(crate) type Pilot = (Option<Box<Avatar>>, Option<Box<Helm>>);
+pub(crate) type Pilot = (Option<Box<Avatar>>, Option<Box<InputState>>);
 
 struct KindTable {
     /// Of an entity with no optional component, and the part of each of its columns.

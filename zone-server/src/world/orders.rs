@@ -10,9 +10,9 @@ use super::{World, history};
 use crate::game::{Callback, Cause, Ending, Outcome, Trigger};
 use bytes::Bytes;
 use worldmesh_model::{Command, EntityId, EventDelivery, Tick, Unreadable};
-use worldmesh_proto::zone::v1::{Envelope, Inputs, Sort};
+use worldmesh_proto::zone::v1::{Envelope, EnvelopeKind, Inputs};
 use worldmesh_replication::Table;
-use worldmesh_replication::wire::{Order, SkipCause, Skipped};
+use worldmesh_replication::wire::{Action, SkipCause, Skipped};
 use worldmesh_store::Caller;
 
 /// What came of an order.
@@ -69,7 +69,7 @@ impl World {
         now: (Tick, &Table),
     ) -> Result<(), Unreadable> {
         let (order, sent, entity) =
-            (Order::decode(bytes)?, self.effects.sent.len(), &mut self.entities[slot]);
+            (Action::decode(bytes)?, self.effects.sent.len(), &mut self.entities[slot]);
         let (id, (command, words)) = (entity.identity.id, self.rules.catalog().read_command(order.command)?);
         let avatar = entity.avatar.as_ref().expect("only avatars take orders");
         let (session, number, key) = (avatar.session().0, avatar.applied(), history::key_of(command));
@@ -90,7 +90,7 @@ impl World {
                 _ => {}
             },
             Some(target) => {
-                let envelope = entity.envelope(now.0, Sort::Order, bytes.clone());
+                let envelope = entity.envelope(now.0, EnvelopeKind::Action, bytes.clone());
                 self.send(Envelope {
                     target: target.to_bits(),
                     unreliable: !reliable,
@@ -131,7 +131,7 @@ impl World {
         envelope: &Envelope,
         now: (Tick, &Table),
     ) -> Result<(), Unreadable> {
-        let (order, sender) = (Order::decode(&envelope.body)?, EntityId::from_bits(envelope.sender));
+        let (order, sender) = (Action::decode(&envelope.body)?, EntityId::from_bits(envelope.sender));
         let ((command, words), slot) = (self.rules.catalog().read_command(order.command)?, self.slots[&id]);
         let entity = &mut self.entities[slot];
         let is_open =
@@ -151,11 +151,15 @@ impl World {
         let answer = Envelope { target: avatar.to_bits(), tick: now.0.0, ..Envelope::default() };
         match self.obey(id, (command, &words), caller, (order.seen, envelope.repeated), now) {
             Obeyed::Done if caller.proven_at.is_none() => {
-                self.send(Envelope { sort: Sort::Proof.into(), message: history::key_of(command), ..answer });
+                self.send(Envelope {
+                    kind: EnvelopeKind::Proof.into(),
+                    message: history::key_of(command),
+                    ..answer
+                });
             }
             Obeyed::SwitchedOff(rpc) if !envelope.unreliable => {
                 let body = Skipped { order: envelope.number, rpc, cause: SkipCause::SwitchedOff }.encode();
-                self.send(Envelope { sort: Sort::Event.into(), body, ..answer });
+                self.send(Envelope { kind: EnvelopeKind::Event.into(), body, ..answer });
             }
             _ => {}
         }

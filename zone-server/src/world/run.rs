@@ -8,7 +8,7 @@ use crate::game::{
     Blame, Callback, Cause, Deed, Ending, HandlerId, MAX_MESSAGES, Outcome, Scene, Spawn, Trigger, Undo,
 };
 use worldmesh_model::{EntityId, Generation, Persistence, Tick};
-use worldmesh_proto::zone::v1::{Envelope, Sort};
+use worldmesh_proto::zone::v1::{Envelope, EnvelopeKind};
 use worldmesh_replication::Table;
 use worldmesh_replication::feed::{Identity, LOOK_AHEAD, Removal};
 use worldmesh_store::{Caller, Write};
@@ -228,13 +228,13 @@ impl World {
         else {
             return;
         };
-        let outcome = match envelope.sort() {
-            Sort::Event | Sort::NearbyEvent => return self.deliver_event(target, envelope),
-            Sort::Proof => return self.take_proof(target, envelope.message, tick),
-            Sort::Order => {
+        let outcome = match envelope.kind() {
+            EnvelopeKind::Event | EnvelopeKind::NearbyEvent => return self.deliver_event(target, envelope),
+            EnvelopeKind::Proof => return self.take_proof(target, envelope.message, tick),
+            EnvelopeKind::Action => {
                 self.deliver_order(target, envelope, (tick, view)).map_err(|error| error.to_string())
             }
-            Sort::Unspecified => {
+            EnvelopeKind::Unspecified => {
                 let (message, sender) =
                     (u16::try_from(envelope.message).unwrap_or(0), EntityId::from_bits(envelope.sender));
                 self.rules.read_message(message, &envelope.body).map(|words| {

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use worldmesh_model::prelude::DVec3;
 use worldmesh_model::{EntityId, SpaceId, Tick};
 use worldmesh_replication::Table;
-use worldmesh_store::Attendance;
+use worldmesh_store::InstanceStatus;
 
 impl World {
     pub(super) fn position(&self, slot: u32) -> DVec3 {
@@ -64,11 +64,11 @@ impl World {
 
     /// Acts on what the store has said of some instances, in order of space, which it does about once a second.
     /// It follows the tick's other calls.
-    pub(crate) fn tend_instances(&mut self, verdicts: &[(SpaceId, Attendance)], now: (Tick, &Table)) {
+    pub(crate) fn tend_instances(&mut self, verdicts: &[(SpaceId, InstanceStatus)], now: (Tick, &Table)) {
         let is_closed = |space| {
             verdicts
                 .binary_search_by_key(&space, |(space, _)| *space)
-                .is_ok_and(|at| verdicts[at].1 == Attendance::Closed)
+                .is_ok_and(|at| verdicts[at].1 == InstanceStatus::Closed)
         };
         let cells = self.publisher.occupied().filter(|(cell, _)| is_closed(cell.space));
         let mut stranded: Vec<_> = cells.flat_map(|(cell, _)| self.publisher.members(cell)).collect();
@@ -78,7 +78,7 @@ impl World {
             else {
                 continue;
             };
-            *seconds = if attendance == Attendance::Empty { seconds.saturating_add(1) } else { 0 };
+            *seconds = if attendance == InstanceStatus::Empty { seconds.saturating_add(1) } else { 0 };
             // The first verdict may have come at the moment that the last player left.
             let empty_s = f64::from(*seconds) - 1.0;
             let instancing = self.rules.instancing(self.entities[self.slots[&keeper]].identity.kind);

@@ -5,8 +5,8 @@ use crate::world::Urgency;
 use std::time::Duration;
 use worldmesh_model::{Tick, Time};
 use worldmesh_proto::zone::v1::{Settled, transfer};
-use worldmesh_service::Laps;
-use worldmesh_store::{Commit, Committed, Orphan, Reply, Request, Roster, StoreError, Write};
+use worldmesh_store::{Commit, Committed, Membership, Orphan, Reply, Request, StoreError, Write};
+use worldmesh_telemetry::PhaseTimer;
 
 /// The longest between commits. They show the orchestrator that the zone can save, and the zone who is dead.
 const COMMIT_EVERY: Duration = Duration::from_millis(100);
@@ -47,12 +47,12 @@ impl Running {
         {
             return;
         }
-        let mut laps = Laps::start(&self.figures.phases.commit);
+        let mut laps = PhaseTimer::start(&self.figures.phases.commit);
         let (tick, exit) = (self.tick(), self.is_leaving());
         (self.commits.due, self.commits.covered, self.mailbox.announced) = (now + COMMIT_EVERY, tick, false);
         self.commits.began = now;
         let records_death =
-            std::mem::replace(&mut self.commits.deaths_seen, self.roster.deaths) < self.roster.deaths;
+            std::mem::replace(&mut self.commits.deaths_seen, self.membership.deaths) < self.membership.deaths;
         let urgency = match (exit, records_death) {
             (true, _) => Urgency::Exit,
             (false, true) => Urgency::Death,
@@ -70,13 +70,13 @@ impl Running {
                 cell: row.cell,
                 avatar: false,
             });
-            writes.push(Write::Bequeath(row));
+            writes.push(Write::UpdateIfOwned(row));
         }
         if exit {
             // Whatever arrives from now on, no further tick may run.
             self.stopping = Some(u32::MAX);
             claims.clear();
-            writes.extend(self.handoffs.in_transit().map(Write::Bequeath));
+            writes.extend(self.handoffs.in_transit().map(Write::UpdateIfOwned));
         }
         writes.sort_by_key(Write::id);
         self.traces.claim(self.id, &claims);
@@ -87,7 +87,7 @@ impl Running {
             zone: self.id,
             number: self.world.ledger.number(),
             tick,
-            deaths_seen: self.roster.deaths,
+            deaths_seen: self.membership.deaths,
             spawned: self.world.effects.serial,
             consumed: std::mem::take(&mut self.world.ledger.consumed),
             writes,
@@ -111,7 +111,7 @@ impl Running {
     pub(super) fn store_answered(&mut self, now: Time, outcome: Result<Reply, StoreError>) -> Flow {
         let exited =
             matches!(self.store.request.as_deref(), Some(Request::Commit(Commit { exit: true, .. })));
-        let Committed { claimed, skipped, strikes, orphans, mail, addressed, spaces, roster } =
+        let Committed { claimed, skipped, strikes, orphans, mail, addressed, spaces, membership } =
             match self.store.answer(now, outcome)? {
                 None => return Ok(()),
                 Some(_) if exited => return Err(self.refusal.take().map_or(End::Clean, End::Failed)),
@@ -134,21 +134,21 @@ impl Running {
         self.traces.claimed();
         self.claims.claimed.extend(claimed);
         self.choose_claims(orphans);
-        self.learn_of_deaths(now, roster);
+        self.learn_of_deaths(now, membership);
         Ok(())
     }
 
-    fn learn_of_deaths(&mut self, now: Time, roster: Roster) {
-        if roster.deaths > self.roster.deaths {
+    fn learn_of_deaths(&mut self, now: Time, membership: Membership) {
+        if membership.deaths > self.membership.deaths {
             // Nobody can claim the dead zones' rows until this zone has recorded their deaths.
             (self.commits.due, self.commits.hurry_until) = (now, now + HURRY);
             self.world.breakers.zone_ended();
         }
-        for zone in self.peers.zones().into_iter().filter(|zone| roster.is_dead(*zone)) {
+        for zone in self.peers.zones().into_iter().filter(|zone| membership.is_dead(*zone)) {
             self.forget_peer(zone);
             self.claims.take_back.extend(self.handoffs.zone_died(zone));
         }
-        self.roster = roster;
+        self.membership = membership;
         self.expect_peers();
     }
 

@@ -8,8 +8,8 @@ use super::topics::MAX_BROADCASTS;
 use crate::game::MAX_MESSAGES;
 use crate::world::{Avatar, MAX_ENTITIES};
 use worldmesh_replication::feed::MAX_LAG;
-use worldmesh_service::{Counter, Gauge, Histogram, Metrics, QueueGauge, Vitals};
 use worldmesh_store::{MAX_MAIL, MAX_ORPHANS};
+use worldmesh_telemetry::{Counter, Gauge, Histogram, Metrics, QueueGauge, TickMetrics};
 
 type Depth = fn(&Running) -> usize;
 
@@ -45,7 +45,7 @@ pub(super) struct Phases {
 #[derive(Debug)]
 pub(super) struct Figures {
     is_on: bool,
-    pub(super) vitals: Vitals,
+    pub(super) vitals: TickMetrics,
     pub(super) phases: Phases,
     pub(super) given: Counter,
     pub(super) adopted: Counter,
@@ -63,12 +63,12 @@ pub(super) struct Figures {
 
 impl Figures {
     pub(super) fn new(metrics: &Metrics) -> Self {
-        let phase = |name| Vitals::phase(metrics, name);
+        let phase = |name| TickMetrics::phase(metrics, name);
         let handoffs = metrics.named("worldmesh.handoffs", "{handoff}", "Entities that changed zones");
         let faults = metrics.named("worldmesh.game.faults", "{fault}", "Calls of game code that went wrong");
         Self {
             is_on: metrics.is_on(),
-            vitals: Vitals::new(metrics, &LADDER),
+            vitals: TickMetrics::new(metrics, &LADDER),
             phases: Phases {
                 feeds: phase("feeds"),
                 inputs: phase("inputs"),

@@ -10,7 +10,7 @@
 
 use super::Owned;
 use super::running::Running;
-use crate::world::{Avatar, BATCH, Helm, Origin, Subscriber};
+use crate::world::{Avatar, BATCH, InputState, Origin, Subscriber};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use worldmesh_model::{Cell, CellMap, EntityId, Generation, KindId, Settings, SpaceId, Tick, Time, ZoneId};
@@ -177,7 +177,10 @@ impl Running {
             let entity = self.world.add(
                 identity,
                 &words,
-                (handoff.control.map(Avatar::from_control), handoff.helm.map(|helm| Helm(helm).into())),
+                (
+                    handoff.session.map(Avatar::from_control),
+                    handoff.input_state.map(|helm| InputState(helm).into()),
+                ),
                 Origin::Handoff(from, handoff.commit),
             );
             entity.stays_until = tick + self.rules.catalog().settings().ticks(STAY_S);
@@ -317,14 +320,14 @@ impl Running {
             seed: identity.seed,
             tick: tick.0,
             state: layout.write_tagged(&words, true).into(),
-            control: avatar.map(|avatar| avatar.into_control(id)),
+            session: avatar.map(|avatar| avatar.into_control(id)),
             trace: self.traces.give(cell, tick),
             claim: identity.claim.into(),
             cost_ns,
             joining,
             commit: self.world.ledger.answered(),
             build: self.world.breakers.build(),
-            helm: helm.map(|helm| helm.0),
+            input_state: helm.map(|helm| helm.0),
         };
         self.peers.transfer(to, transfer::Body::Handoff(handoff.into()));
         self.figures.given.add(1);

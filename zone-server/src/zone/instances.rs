@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use worldmesh_model::SpaceId;
-use worldmesh_store::Attendance;
+use worldmesh_store::InstanceStatus;
 
 #[derive(Debug, Default)]
 pub(super) struct Instances {
@@ -11,7 +11,7 @@ pub(super) struct Instances {
     /// In the commit in flight.
     asked: Vec<SpaceId>,
     /// For the next tick, in order of space. A zone that is behind keeps only the last commit's that had any.
-    pub(super) verdicts: Vec<(SpaceId, Attendance)>,
+    pub(super) verdicts: Vec<(SpaceId, InstanceStatus)>,
 }
 
 impl Instances {
@@ -24,7 +24,7 @@ impl Instances {
         self.asked.clone()
     }
 
-    pub(super) fn committed(&mut self, answers: Vec<Attendance>) {
+    pub(super) fn committed(&mut self, answers: Vec<InstanceStatus>) {
         if !answers.is_empty() {
             self.verdicts = self.asked.drain(..).zip(answers).collect();
         }

@@ -4,7 +4,7 @@ use super::running::Running;
 use std::time::Duration;
 use worldmesh_model::Time;
 use worldmesh_proto::control::v1::Shedding;
-use worldmesh_service::Spent;
+use worldmesh_telemetry::TickCost;
 
 pub(super) const LADDER: [Shedding; 2] = [Shedding::LooseSaves, Shedding::NewLogins];
 
@@ -15,7 +15,7 @@ const FEWEST_HANDOFFS: usize = 64;
 const MOST_HANDOFFS: usize = 512;
 
 impl Running {
-    pub(super) fn spent(&mut self, now: Time, spent: Spent) {
+    pub(super) fn spent(&mut self, now: Time, spent: TickCost) {
         self.meter.record(now, spent);
         self.figures.vitals.spent(spent);
         self.world.charge(spent.cpu);

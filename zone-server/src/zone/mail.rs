@@ -9,7 +9,7 @@
 use super::running::Running;
 use rustc_hash::{FxHashMap, FxHashSet};
 use worldmesh_model::{EntityId, Generation, Tick};
-use worldmesh_store::{Lane, Mail, MailId, Verdict};
+use worldmesh_store::{Mail, MailId, MailOutcome, OrderingKey};
 
 /// Mail is delivered no sooner than this many ticks after it was posted. With a quick store that is time
 /// enough to reach any zone, even past a handoff, so a game cannot tell how many zones there are.
@@ -24,9 +24,9 @@ pub(super) struct Mailbox {
     held: Vec<(Turn, Generation, Mail)>,
     receivers: FxHashSet<EntityId>,
     /// What was deferred and is in no answered commit, each with its receiver.
-    deferred: Vec<(MailId, EntityId, Option<Lane>)>,
+    deferred: Vec<(MailId, EntityId, Option<OrderingKey>)>,
     /// The first of those in each lane.
-    blocked: FxHashMap<Lane, MailId>,
+    blocked: FxHashMap<OrderingKey, MailId>,
     /// Another zone has posted mail for this one since the last commit began.
     pub(super) announced: bool,
     /// How much the last commit returned.
@@ -35,7 +35,7 @@ pub(super) struct Mailbox {
 
 impl Mailbox {
     /// Takes what a commit returned. `consumed` was delivered while that commit was in flight.
-    pub(super) fn replace(&mut self, fetched: Vec<(Generation, Mail)>, consumed: &[(MailId, Verdict)]) {
+    pub(super) fn replace(&mut self, fetched: Vec<(Generation, Mail)>, consumed: &[(MailId, MailOutcome)]) {
         let consumed: FxHashSet<_> = consumed.iter().map(|(id, _)| *id).collect();
         self.blocked.clear();
         for (id, receiver, lane) in std::mem::take(&mut self.deferred) {
@@ -63,7 +63,7 @@ impl Mailbox {
         self.receivers.extend(self.deferred.iter().map(|(_, receiver, _)| *receiver));
     }
 
-    fn defer(&mut self, id: MailId, receiver: EntityId, lane: Option<Lane>) {
+    fn defer(&mut self, id: MailId, receiver: EntityId, lane: Option<OrderingKey>) {
         self.deferred.push((id, receiver, lane));
         if let Some(lane) = lane {
             let first = self.blocked.entry(lane).or_insert(id);
@@ -99,19 +99,19 @@ impl Running {
             let is_here =
                 self.world.get(mail.to).is_some_and(|entity| entity.identity.generation == generation);
             let verdict = if unloaded.contains(&mail.to) {
-                Some(Verdict::Deferred)
+                Some(MailOutcome::Deferred)
             } else if !is_here {
                 None
             } else if tick < turn.0 + DELAY_TICKS {
                 self.mailbox.held.push((turn, generation, mail));
                 continue;
             } else if self.mailbox.is_blocked(&mail) {
-                Some(Verdict::Deferred)
+                Some(MailOutcome::Deferred)
             } else {
                 self.world.deliver_mail(&mail, tick, self.view.table())
             };
             let Some(verdict) = verdict else { continue };
-            if verdict == Verdict::Deferred {
+            if verdict == MailOutcome::Deferred {
                 self.mailbox.defer(mail.id, mail.to, mail.lane());
             } else {
                 // What came behind it may have been deferred for that alone.

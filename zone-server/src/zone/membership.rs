@@ -6,7 +6,7 @@ use super::running::{End, Flow, Running};
 use std::time::Duration;
 use worldmesh_model::{EntityId, MapChange, Time, ZoneId};
 use worldmesh_proto::control::v1::{self as control, member_frame, orchestrator_frame};
-use worldmesh_service::{Beat, Link};
+use worldmesh_proto::{HeartbeatAction, LinkEvent};
 use worldmesh_store::{Request, StoreError};
 
 const STUCK_EXAMPLES: usize = 4;
@@ -18,8 +18,8 @@ impl Running {
 
     pub(super) fn report_if_due(&mut self, now: Time) {
         match self.pulse.poll(now) {
-            Some(Beat::Report) => self.report(now),
-            Some(Beat::GiveUp) => self.outputs.push_back(Output::ResetOrchestrator),
+            Some(HeartbeatAction::Report) => self.report(now),
+            Some(HeartbeatAction::GiveUp) => self.outputs.push_back(Output::ResetOrchestrator),
             None => {}
         }
     }
@@ -71,9 +71,9 @@ impl Running {
         self.tell_orchestrator(member_frame::Body::Report(report));
     }
 
-    pub(super) fn orchestrator(&mut self, now: Time, link: Link<control::OrchestratorFrame>) -> Flow {
+    pub(super) fn orchestrator(&mut self, now: Time, link: LinkEvent<control::OrchestratorFrame>) -> Flow {
         match link {
-            Link::Up => {
+            LinkEvent::Up => {
                 let zone = Some(control::ZoneAddress { id: self.id.0, address: self.address.clone() });
                 let hello = control::Hello {
                     protocol: worldmesh_proto::PROTOCOL,
@@ -89,8 +89,8 @@ impl Running {
                 self.pulse.start(now);
                 self.report_if_due(now);
             }
-            Link::Down => self.pulse.stop(),
-            Link::Frame(frame) => {
+            LinkEvent::Down => self.pulse.stop(),
+            LinkEvent::Frame(frame) => {
                 self.pulse.heard();
                 self.drain.iter_mut().for_each(|drain| drain.led = now);
                 return frame.body.map_or(Ok(()), |body| self.obey(now, body));

@@ -32,11 +32,12 @@ use std::time::Duration;
 use store_call::StoreCall;
 use worldmesh_model::clock::Pacing;
 use worldmesh_model::{Catalog, EntityId, Tick, Time, ZoneId};
+use worldmesh_proto::LinkEvent;
 use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
 use worldmesh_replication::feed::Identity;
-use worldmesh_service::{Link, Metrics, Spent};
-use worldmesh_store::{Reply, Request, Stamp, StoreError};
+use worldmesh_store::{Reply, Request, StoreError, WriteStamp};
+use worldmesh_telemetry::{Metrics, TickCost};
 
 /// What a zone is told at its start.
 #[derive(Clone, Debug)]
@@ -71,13 +72,13 @@ pub enum Event {
     /// The outcome of the last [`Output::Store`].
     Store(Result<Reply, StoreError>),
     /// On the link to the orchestrator.
-    Orchestrator(Link<OrchestratorFrame>),
+    Orchestrator(LinkEvent<OrchestratorFrame>),
     /// On the link to another zone.
-    Peer(ZoneId, Link<PeerFrame>),
+    Peer(ZoneId, LinkEvent<PeerFrame>),
     /// On a link from a gateway.
-    Gateway(GatewayKey, Link<GatewayFrame>),
+    Gateway(GatewayKey, LinkEvent<GatewayFrame>),
     /// What the last tick cost. One follows each tick.
-    Spent(Spent),
+    Spent(TickCost),
     /// Give everything to other zones, for at most this long. Then commit what is left, and exit.
     Stop(Duration),
 }
@@ -86,7 +87,7 @@ pub enum Event {
 #[derive(Debug)]
 pub enum Output {
     /// Run this. There is at most one at a time.
-    Store(Option<Stamp>, Arc<Request>),
+    Store(Option<WriteStamp>, Arc<Request>),
     /// The zone has a world and an id. Join the orchestrator, and accept links meant for these.
     Registered {
         /// The world's identity.

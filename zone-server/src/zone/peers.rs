@@ -8,9 +8,9 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{Role, Tick, Time, ZoneId};
+use worldmesh_proto::LinkEvent;
 use worldmesh_proto::zone::v1::{PeerFrame, Transfer, transfer};
 use worldmesh_replication::feed::Batch;
-use worldmesh_service::Link;
 
 /// With this many transfers unacknowledged, a peer gets no more handoffs, and messages to it are dropped.
 pub(super) const MAX_UNACKNOWLEDGED: usize = 1 << 16;
@@ -144,7 +144,7 @@ impl Running {
     /// Makes sure that `zone` is among the peers, so that what is meant for it waits for its link. `None` if it is no
     /// peer.
     fn add_peer(&mut self, zone: ZoneId) -> Option<&mut Peer> {
-        if zone == self.id || self.roster.is_dead(zone) {
+        if zone == self.id || self.membership.is_dead(zone) {
             return None;
         }
         if let Entry::Vacant(vacant) = self.peers.0.entry(zone) {
@@ -155,7 +155,7 @@ impl Running {
     }
 
     pub(super) fn expect_peers(&mut self) {
-        for zone in self.roster.live.clone() {
+        for zone in self.membership.live.clone() {
             self.add_peer(zone);
         }
     }
@@ -170,9 +170,9 @@ impl Running {
             self.outputs.push_back(Output::Dial(zone, address));
         }
     }
-    pub(super) fn peer(&mut self, now: Time, zone: ZoneId, link: Link<PeerFrame>) {
+    pub(super) fn peer(&mut self, now: Time, zone: ZoneId, link: LinkEvent<PeerFrame>) {
         match link {
-            Link::Up => {
+            LinkEvent::Up => {
                 let Some(peer) = self.add_peer(zone) else {
                     return self.outputs.push_back(Output::ForgetPeer(zone));
                 };
@@ -180,12 +180,12 @@ impl Running {
                 peer.sent = 0;
                 self.view.connect(zone, false);
             }
-            Link::Down => {
+            LinkEvent::Down => {
                 self.link_down(zone);
                 // The orchestrator fences a crashed zone once nobody says that they hear it.
                 self.pulse.hurry(now);
             }
-            Link::Frame(frame) => {
+            LinkEvent::Frame(frame) => {
                 if let Err(error) = self.peer_frame(now, zone, frame) {
                     self.reset_peer(zone, error);
                 }

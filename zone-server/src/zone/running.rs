@@ -24,9 +24,10 @@ use worldmesh_model::bytes::Malformed;
 use worldmesh_model::clock::Ticker;
 use worldmesh_model::{CellMap, Role, Tick, Time, ZoneId};
 use worldmesh_proto::zone::v1::GatewayFrame;
+use worldmesh_proto::{Heartbeat, LinkEvent};
 use worldmesh_replication::feed::{Coverage, Request, Subscriber};
-use worldmesh_service::{Link, Meter, Overload, Pulse};
-use worldmesh_store::Roster;
+use worldmesh_store::Membership;
+use worldmesh_telemetry::{LoadShedder, TickStats};
 
 /// How many ticks a stopping zone runs. The least lets through what other stopping zones are sending, and
 /// the most ends a game whose handlers answer each other for ever.
@@ -54,7 +55,7 @@ pub(super) struct Running {
     pub(super) coverage: Coverage,
     pub(super) ticker: Ticker,
     pub(super) map: CellMap,
-    pub(super) roster: Roster,
+    pub(super) membership: Membership,
     pub(super) peers: Peers,
     pub(super) handoffs: Handoffs,
     pub(super) moves: Moves,
@@ -65,13 +66,13 @@ pub(super) struct Running {
     pub(super) instances: Instances,
     pub(super) store: StoreCall,
     pub(super) commits: Schedule,
-    pub(super) pulse: Pulse,
+    pub(super) pulse: Heartbeat,
     /// The tick at which the once-a-second chores are next due.
     pub(super) chores_at: Tick,
     pub(super) first_mistake: Option<String>,
-    pub(super) meter: Meter,
+    pub(super) meter: TickStats,
     /// `None` if it sheds nothing.
-    pub(super) overload: Option<Overload>,
+    pub(super) overload: Option<LoadShedder>,
     pub(super) drain: Option<Drain>,
     /// Once it is stopping: how many ticks it has run since, which only deliver messages.
     pub(super) stopping: Option<u32>,
@@ -87,8 +88,8 @@ impl Running {
         rules: Arc<Rules>,
         config: Config,
         figures: Rc<Figures>,
-        stored: &worldmesh_store::World,
-        Registration { id, roster, first_serial }: Registration,
+        stored: &worldmesh_store::WorldRecord,
+        Registration { id, membership, first_serial }: Registration,
         store: StoreCall,
     ) -> Self {
         let catalog = rules.catalog();
@@ -104,7 +105,7 @@ impl Running {
             coverage: Coverage::new(catalog.settings(), catalog.range_m()),
             ticker: Ticker::new(catalog.settings().tick_rate, config.pacing),
             map: CellMap::default(),
-            roster,
+            membership,
             peers: Peers::default(),
             handoffs: Handoffs::default(),
             moves: Moves::default(),
@@ -115,11 +116,11 @@ impl Running {
             instances: Instances::default(),
             store,
             commits: Schedule::default(),
-            pulse: Pulse::default(),
+            pulse: Heartbeat::default(),
             chores_at: Tick(0),
             first_mistake: None,
-            meter: Meter::default(),
-            overload: config.pacing.sheds.then(|| Overload::new(&load::LADDER)),
+            meter: TickStats::default(),
+            overload: config.pacing.sheds.then(|| LoadShedder::new(&load::LADDER)),
             drain: None,
             stopping: None,
             refusal: None,
@@ -198,9 +199,9 @@ impl Running {
         self.ticker.schedule(now, |tick| self.view.is_ready(tick - 1)).filter(|_| !self.is_leaving())
     }
 
-    fn gateway(&mut self, key: GatewayKey, link: Link<GatewayFrame>) {
+    fn gateway(&mut self, key: GatewayKey, link: LinkEvent<GatewayFrame>) {
         let subscriber = world::Subscriber::Gateway(key);
-        let Link::Frame(frame) = link else { return self.world.publisher.close(subscriber) };
+        let LinkEvent::Frame(frame) = link else { return self.world.publisher.close(subscriber) };
         frame.logins.iter().for_each(|login| Traces::host(self.id, login));
         frame.inputs.into_iter().for_each(|inputs| self.take_inputs(inputs));
         if let Err(error) = self.feed_request(subscriber, Role::Client, &frame.feed_request) {

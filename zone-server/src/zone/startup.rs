@@ -12,7 +12,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_model::{Rng, Time, ZoneId};
-use worldmesh_store::{Reply, Request, Roster, Survey, World};
+use worldmesh_store::{ClusterState, Membership, Reply, Request, WorldRecord};
 
 /// How long zones of an earlier version may go on committing before a patch gives up. A drain is over sooner.
 const PATCH_PATIENCE: Duration = Duration::from_secs(10);
@@ -30,7 +30,7 @@ struct Waiting {
 /// What the store has given an incarnation.
 pub(super) struct Registration {
     pub(super) id: ZoneId,
-    pub(super) roster: Roster,
+    pub(super) membership: Membership,
     pub(super) first_serial: u64,
 }
 
@@ -41,7 +41,7 @@ pub(super) struct Startup {
     pub(super) store: StoreCall,
     waiting: Option<Waiting>,
     /// The world that it is registering with.
-    world: Option<World>,
+    world: Option<WorldRecord>,
     registered: Option<Registration>,
     stop: bool,
 }
@@ -93,15 +93,15 @@ impl Startup {
                     self.store.start(request, outputs);
                 }
             },
-            Some(Reply::Survey(survey)) => self.wait_for_old_zones(now, survey).map_err(End::Failed)?,
+            Some(Reply::ClusterState(survey)) => self.wait_for_old_zones(now, survey).map_err(End::Failed)?,
             Some(Reply::Released(released)) => {
                 if released > 0 {
                     tracing::info!(released, "this is a new build of the game, so entities leave quarantine");
                 }
                 self.store.start(Request::Register, outputs);
             }
-            Some(Reply::Registered(id, roster, first_serial)) => {
-                self.registered = Some(Registration { id, roster, first_serial });
+            Some(Reply::Registered(id, membership, first_serial)) => {
+                self.registered = Some(Registration { id, membership, first_serial });
                 self.store.start(Request::ReadWorld, outputs);
             }
             Some(reply) => unreachable!("the store answered another question: {reply:?}"),
@@ -119,7 +119,7 @@ impl Startup {
 
     fn generate(&self, now: Time) -> Result<Request, String> {
         let mut rng = Rng::new(self.config.entropy);
-        let world = World {
+        let world = WorldRecord {
             id: rng.bits().max(1),
             epoch: 1,
             created_unix_us: (self.config.unix_at_start + now).as_micros() as u64,
@@ -132,7 +132,7 @@ impl Startup {
     }
 
     /// The next step towards running `world`, which may be the answer to a patch.
-    fn approach(&mut self, now: Time, world: World, was_patch: bool) -> Result<Request, String> {
+    fn approach(&mut self, now: Time, world: WorldRecord, was_patch: bool) -> Result<Request, String> {
         let ((stored, history), schema) = (self.rules.open(&world)?, self.rules.catalog().schema());
         let [version, own] = [&stored, schema].map(|schema| schema.settings.version);
         if version < own || self.rules.has_to_upgrade(&world) {
@@ -142,7 +142,7 @@ impl Startup {
                 schema: schema.to_json(),
                 history: history.to_json(),
             };
-            return Ok(if was_patch { Request::Survey } else { patch() });
+            return Ok(if was_patch { Request::ReadClusterState } else { patch() });
         }
         if let Some(difference) = schema.difference(&stored) {
             return Err(format!(
@@ -163,11 +163,11 @@ impl Startup {
     fn wait_for_old_zones(
         &mut self,
         now: Time,
-        Survey { roster, commits, .. }: Survey,
+        ClusterState { membership, commits, .. }: ClusterState,
     ) -> Result<(), String> {
         let Waiting { since, version, progress } =
             self.waiting.as_mut().expect("only a patch asks who is alive");
-        let (zones, present) = (roster.live.len(), (roster.live, commits));
+        let (zones, present) = (membership.live.len(), (membership.live, commits));
         match progress.replace(present.clone()) {
             None => tracing::info!(
                 zones,
@@ -190,7 +190,7 @@ impl Startup {
 
     fn run(
         &mut self,
-        world: &World,
+        world: &WorldRecord,
         registration: Registration,
         outputs: &mut VecDeque<Output>,
     ) -> Box<Running> {

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_model::Time;
-use worldmesh_store::{Reply, Request, StoreError, World, Writer};
+use worldmesh_store::{Reply, Request, Stamper, StoreError, WorldRecord};
 
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
@@ -16,14 +16,14 @@ pub(super) struct StoreCall {
     pub(super) retry_at: Option<Time>,
     pub(super) failing: bool,
     /// `None` until there is a world.
-    writer: Option<Writer>,
+    writer: Option<Stamper>,
 }
 
 impl StoreCall {
     /// Stamps its writes for this world from now on.
-    pub(super) fn write_to(&mut self, world: &World, entropy: u64) {
+    pub(super) fn write_to(&mut self, world: &WorldRecord, entropy: u64) {
         if !self.writer.as_ref().is_some_and(|writer| writer.is_for(world)) {
-            self.writer = Some(Writer::new(world, entropy));
+            self.writer = Some(Stamper::new(world, entropy));
         }
     }
 

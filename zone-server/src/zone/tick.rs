@@ -8,7 +8,7 @@ use crate::world::Subscriber;
 use std::collections::BTreeMap;
 use worldmesh_model::{Tick, Time};
 use worldmesh_proto::zone::v1::{Batch, Events};
-use worldmesh_service::Laps;
+use worldmesh_telemetry::PhaseTimer;
 
 impl Running {
     pub(super) fn run_tick(&mut self, now: Time, tick: Tick) {
@@ -16,7 +16,7 @@ impl Running {
         self.ticker.ran(tick);
         self.world.calls.begin_tick(tick);
         self.figures.vitals.advanced(elapsed);
-        let mut laps = Laps::start(&self.figures.phases.feeds);
+        let mut laps = PhaseTimer::start(&self.figures.phases.feeds);
 
         // Take in what happened elsewhere up to the previous tick.
         for (zone, error) in self.view.advance(tick - 1) {

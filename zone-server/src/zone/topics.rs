@@ -9,8 +9,8 @@ use super::running::Running;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
 use worldmesh_model::{EntityId, Tick, Topic, ZoneId};
-use worldmesh_proto::zone::v1::{Broadcast, Cursor, Envelope, transfer};
-use worldmesh_store::Roster;
+use worldmesh_proto::zone::v1::{Broadcast, Envelope, TopicCursor, transfer};
+use worldmesh_store::Membership;
 
 /// How long a broadcast is kept for avatars that come here from a zone that has not had it.
 const KEEP_S: f64 = 60.0;
@@ -19,20 +19,20 @@ pub(super) const MAX_BROADCASTS: usize = 1 << 16;
 
 #[derive(Debug)]
 struct Received {
-    from: Cursor,
+    from: TopicCursor,
     topic: Topic,
     envelope: Envelope,
 }
 
 impl Received {
-    fn is_news(&self, cursors: &[Cursor]) -> bool {
+    fn is_news(&self, cursors: &[TopicCursor]) -> bool {
         !cursors.iter().any(|cursor| cursor.zone == self.from.zone && cursor.number >= self.from.number)
     }
 }
 
 /// A cursor must outlast every copy of its broadcast, which a live sender keeps until a broken link is mended.
-fn is_needed(cursor: &Cursor, roster: &Roster, forgotten_before: Tick) -> bool {
-    cursor.tick >= forgotten_before.0 || !roster.is_dead(ZoneId(cursor.zone))
+fn is_needed(cursor: &TopicCursor, membership: &Membership, forgotten_before: Tick) -> bool {
+    cursor.tick >= forgotten_before.0 || !membership.is_dead(ZoneId(cursor.zone))
 }
 
 #[derive(Debug, Default)]
@@ -42,7 +42,7 @@ pub(super) struct Broadcasts {
     /// By sender, each in order.
     offered: BTreeMap<u32, VecDeque<Received>>,
     /// By sender, the last that was offered.
-    cursors: BTreeMap<u32, Cursor>,
+    cursors: BTreeMap<u32, TopicCursor>,
 }
 
 impl Broadcasts {
@@ -90,7 +90,7 @@ impl Running {
     pub(super) fn take_broadcast(&mut self, zone: ZoneId, Broadcast { number, topic, envelope }: Broadcast) {
         match envelope.filter(|_| self.broadcasts.waiting.len() < MAX_BROADCASTS) {
             Some(envelope) => {
-                let from = Cursor { zone: zone.0, number, tick: envelope.tick };
+                let from = TopicCursor { zone: zone.0, number, tick: envelope.tick };
                 self.broadcasts.waiting.push(Received { from, topic: Topic(topic), envelope });
             }
             None => self.post.overflowed += 1,
@@ -130,7 +130,7 @@ impl Running {
             while kept.pop_front_if(|oldest| oldest.from.tick + keep < tick.0).is_some() {}
             !kept.is_empty()
         });
-        cursors.retain(|_, cursor| is_needed(cursor, &self.roster, tick - 2 * keep));
+        cursors.retain(|_, cursor| is_needed(cursor, &self.membership, tick - 2 * keep));
     }
 
     /// Gives an avatar that has just been adopted what its last zone had not had.
@@ -161,10 +161,10 @@ impl Running {
     }
 
     /// Brings the cursors of an avatar that leaves in `tick` up to this zone's.
-    pub(super) fn advance_cursors(&self, cursors: &mut Vec<Cursor>, tick: Tick) {
+    pub(super) fn advance_cursors(&self, cursors: &mut Vec<TopicCursor>, tick: Tick) {
         let keep = self.rules.catalog().settings().ticks(KEEP_S);
         cursors.extend(self.broadcasts.cursors.values());
-        cursors.retain(|cursor| is_needed(cursor, &self.roster, tick - 2 * keep));
+        cursors.retain(|cursor| is_needed(cursor, &self.membership, tick - 2 * keep));
         cursors.sort_unstable_by_key(|cursor| (cursor.zone, !cursor.number));
         cursors.dedup_by_key(|cursor| cursor.zone);
     }

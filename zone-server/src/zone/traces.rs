@@ -4,8 +4,8 @@ use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 use worldmesh_model::{Cell, CellMap, Tick, ZoneId};
 use worldmesh_proto::types::v1::TraceContext;
-use worldmesh_service::{Step, step};
 use worldmesh_store::Orphan;
+use worldmesh_telemetry::{TraceSpan, start_span};
 
 /// A move counts as over once no entity has followed it for this long. Some, at a border, never do.
 pub(super) const MOVE_OVER_S: f64 = 2.0;
@@ -14,7 +14,7 @@ const MAX_RECOVERIES: usize = 64;
 
 #[derive(Debug)]
 struct Giving {
-    step: Step,
+    step: TraceSpan,
     cells: FxHashSet<Cell>,
     entities: usize,
     last: Tick,
@@ -30,11 +30,11 @@ impl Drop for Giving {
 pub(super) struct Traces {
     giving: Option<Giving>,
     /// In this tick: each giver's context, and the step and the count of what was adopted from it.
-    adopting: Vec<(TraceContext, Step, usize)>,
+    adopting: Vec<(TraceContext, TraceSpan, usize)>,
     /// For each zone that has left the map, the change that took it out.
     recoveries: BTreeMap<ZoneId, TraceContext>,
     /// Those of the commit in flight.
-    claiming: Vec<Step>,
+    claiming: Vec<TraceSpan>,
 }
 
 impl Traces {
@@ -51,7 +51,7 @@ impl Traces {
         let cells: FxHashSet<_> = occupied.filter(is_lost).collect();
         if !cells.is_empty() {
             let step =
-                step!("give cells", Some(&trace), zone = i64::from(zone.0), cells = cells.len() as i64);
+                start_span!("give cells", Some(&trace), zone = i64::from(zone.0), cells = cells.len() as i64);
             step.active(|| ());
             self.giving = Some(Giving { step, cells, entities: 0, last: tick });
         }
@@ -79,8 +79,12 @@ impl Traces {
         match self.adopting.iter_mut().find(|(giver, ..)| *giver == trace) {
             Some((.., entities)) => *entities += 1,
             None => {
-                let step =
-                    step!("adopt entities", Some(&trace), zone = i64::from(zone.0), from = i64::from(from.0));
+                let step = start_span!(
+                    "adopt entities",
+                    Some(&trace),
+                    zone = i64::from(zone.0),
+                    from = i64::from(from.0)
+                );
                 self.adopting.push((trace, step, 1));
             }
         }
@@ -96,7 +100,7 @@ impl Traces {
         for (dead, trace) in &self.recoveries {
             if let rows @ 1.. = claims.iter().filter(|claim| claim.owner == Some(*dead)).count() as i64 {
                 let (zone, from) = (i64::from(zone.0), i64::from(dead.0));
-                self.claiming.push(step!("claim entities", Some(trace), zone, from, entities = rows));
+                self.claiming.push(start_span!("claim entities", Some(trace), zone, from, entities = rows));
             }
         }
     }
@@ -108,6 +112,6 @@ impl Traces {
 
     /// A gateway has found the avatar of a new session in this zone.
     pub(super) fn host(zone: ZoneId, login: &TraceContext) {
-        drop(step!("host avatar", Some(login), zone = i64::from(zone.0)));
+        drop(start_span!("host avatar", Some(login), zone = i64::from(zone.0)));
     }
 }

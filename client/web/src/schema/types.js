@@ -1,4 +1,4 @@
-// The schema's JSON, as far as a client reads it. docs/protocol.md describes each property.
+// The schema's JSON, as far as a client reads it. docs/reference/protocol.md describes each property.
 
 /**
  * @typedef {object} Settings The constants of a world.

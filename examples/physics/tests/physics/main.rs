@@ -1,4 +1,4 @@
-//! The yard on a simulated cluster. `--nocapture` prints the figures that `docs/physics.md` gives.
+//! The yard on a simulated cluster. `--nocapture` prints the figures that `docs/guide/physics.md` gives.
 
 mod collisions;
 mod faults;

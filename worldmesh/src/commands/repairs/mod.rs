@@ -14,13 +14,13 @@ pub(crate) use quarantine::quarantine;
 use super::stored::{failure, no_world};
 use crate::arguments::Stored;
 use crate::failure::Failure;
-use worldmesh_orchestrator::Legend;
+use worldmesh_orchestrator::RowDecoder;
 use worldmesh_store::{Mail, Reply, Request, Store, StoredRow};
 
 /// A store that has a world.
 struct Opened {
     store: Box<dyn Store>,
-    legend: Legend,
+    legend: RowDecoder,
 }
 
 impl Stored {
@@ -29,7 +29,7 @@ impl Stored {
         let Reply::World(Some(world)) = store.execute(&Request::ReadWorld).map_err(failure)? else {
             return Err(no_world(&self.store.location, "--store"));
         };
-        Ok(Opened { store, legend: Legend::of(&world).map_err(Failure::input)? })
+        Ok(Opened { store, legend: RowDecoder::of(&world).map_err(Failure::input)? })
     }
 }
 

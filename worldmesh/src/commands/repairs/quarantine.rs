@@ -56,8 +56,8 @@ fn list(Listing { after, limit, stored }: Listing, console: &Console) -> Result<
 }
 
 fn switched_off(world: &mut Opened) -> Result<Vec<Value>, Failure> {
-    let strikes = match world.ask(&Request::Inspect)? {
-        Reply::Inspection(inspection) => inspection.strikes,
+    let strikes = match world.ask(&Request::ReadHealth)? {
+        Reply::Health(inspection) => inspection.strikes,
         reply => unreachable!("the store answered another question: {reply:?}"),
     };
     let describe = |(name, breaker)| {

@@ -1,0 +1,55 @@
+//! The commands that only the stock program has: `bench`, which runs the benchmarks, and `replay`, which plays a
+//! movement recording through a cluster. No game links this crate.
+
+mod arguments;
+mod balance;
+mod commands;
+mod games;
+mod gateway;
+mod process;
+mod recording;
+mod replay;
+mod replication;
+mod workload;
+pub mod zones;
+
+pub use recording::{Recording, RecordingError};
+
+use tokio::runtime::Runtime;
+use worldmesh::extension::{Console, Example, ExtraCommands, Failure};
+
+/// What the stock program gives to [`worldmesh::Binary::run_with`].
+#[derive(clap::Subcommand)]
+pub enum Commands {
+    /// Play a movement recording through a cluster, and score what a client sees
+    Replay(arguments::Replay),
+    /// Run a benchmark
+    #[command(subcommand, arg_required_else_help = false)]
+    Bench(arguments::Bench),
+}
+
+impl ExtraCommands for Commands {
+    const EXAMPLES: &[Example] = &[
+        ("Play a recording across small cells, in virtual time", "replay match.csv --cell-size 4 --fast"),
+        ("500 clients who all see each other", "bench replication --workload crowd"),
+        ("100 real clients", "bench gateway --clients 100"),
+        ("A crowd that moves", "bench balance --scenario moving_crowd"),
+        ("10,000 entities on two zones", "bench zone --entities 10000 --zones 2"),
+        ("5,000 a second", "bench handoffs --rate 5000"),
+    ];
+
+    fn run(self, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
+        match self {
+            Self::Replay(replay) => replay::replay(replay, runtime, console),
+            Self::Bench(bench) => commands::bench(bench, runtime, console),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_command_has_an_example_that_it_accepts() {
+        assert_eq!(worldmesh::extension::faults_in_examples::<super::Commands>(), [""; 0]);
+    }
+}

@@ -1,0 +1,32 @@
+//! What a worldmesh server needs around its state machine: links to other servers, gRPC and HTTP ports, TLS, login
+//! tokens, its thread and its signals. It knows nothing of entities, and no state machine imports it.
+
+mod address_limits;
+mod api;
+mod dial;
+mod event_selector;
+mod evicting_pool;
+pub mod keys;
+mod links;
+mod listen;
+mod process;
+mod reloading;
+mod thread;
+mod tls;
+mod tokens;
+mod web;
+
+pub use address_limits::{AddressLimiter, AddressPermit};
+pub use api::{CallerTrust, serve_api};
+pub use dial::{
+    OrchestratorLink, connect, dial_zone, endpoint, own_address_towards, zone_call_key, zone_call_origin,
+};
+pub use event_selector::EventSelector;
+pub use evicting_pool::{EvictingPool, PoolSlot};
+pub use links::{Acceptor, Links, Outgoing};
+pub use listen::{Readiness, bind, describe_bind_error, serve_grpc, serve_probes};
+pub use process::{Clock, allow_many_files, build_id, entropy, stop_on_signal};
+pub use thread::{HUNG_AFTER, ThreadMonitor, on_own_thread};
+pub use tls::{ClusterTls, TlsIdentity, server_tls};
+pub use tokens::{BadToken, TokenChecker, TokenSigner};
+pub use web::{PublicPort, file_response, serve_public};

@@ -1,0 +1,215 @@
+//! Links: ordered, two-way streams of frames between servers, as a state machine wants to see them.
+//!
+//! For each key the machine sees `Up`, frames, `Down`, and perhaps `Up` again; never a frame of an earlier
+//! stream after that. Sending never blocks: a link whose queue is full is broken, and the protocols above
+//! start afresh on the next one.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt::Debug;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::{Stream, StreamExt};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::AbortOnDropHandle;
+use tonic::{Response, Status, Streaming};
+use worldmesh_proto::LinkEvent;
+use worldmesh_proto::control::v1::Queue;
+use worldmesh_telemetry::{Counter, Metrics, QueueGauge};
+
+/// Frames waiting to be sent on one link.
+const SEND_QUEUE: usize = 8192;
+/// Frames waiting for the state machine, from all links. When it is full, reading stops.
+const RECEIVE_QUEUE: usize = 1024;
+/// The system accepts connections for a process that is paused, so connecting proves nothing.
+const ANSWER_WITHIN: Duration = Duration::from_secs(3);
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+const LONGEST_RETRY: Duration = Duration::from_millis(500);
+/// A peer that cannot be reached is mentioned after this many tries, about 2 s, and then at ten times that.
+const TRIES_BEFORE_WARNING: u32 = 8;
+
+/// What a gRPC method returns for a link.
+pub type Outgoing<Out> = Pin<Box<dyn Stream<Item = Result<Out, Status>> + Send>>;
+
+struct Open<Out> {
+    stream: u64,
+    sender: mpsc::Sender<Out>,
+    _reader: DropGuard,
+}
+
+enum Event<In, Out> {
+    Opened(Open<Out>),
+    Frame(u64, In),
+    Ended(u64),
+}
+
+/// Adds the streams that a gRPC service accepts to its [`Links`].
+pub struct Acceptor<K, In, Out>(mpsc::Sender<(K, Event<In, Out>)>);
+
+impl<K, In, Out> Clone for Acceptor<K, In, Out> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<K: Copy + Send + Sync + 'static, In: Send + 'static, Out: Send + 'static> Acceptor<K, In, Out> {
+    /// Makes `incoming` the link of `key`, in place of any other.
+    pub fn accept(&self, key: K, incoming: Streaming<In>) -> Response<Outgoing<Out>> {
+        let ((sender, outgoing), acceptor) = (mpsc::channel(SEND_QUEUE), self.clone());
+        tokio::spawn(async move { acceptor.read(key, sender, incoming).await });
+        Response::new(Box::pin(ReceiverStream::new(outgoing).map(Ok)))
+    }
+
+    async fn read(&self, key: K, sender: mpsc::Sender<Out>, mut incoming: Streaming<In>) {
+        static STREAMS: AtomicU64 = AtomicU64::new(0);
+        let (stream, closed) = (STREAMS.fetch_add(1, Ordering::Relaxed), CancellationToken::new());
+        let mut event = Event::Opened(Open { stream, sender, _reader: closed.clone().drop_guard() });
+        while self.0.send((key, event)).await.is_ok() {
+            match closed.run_until_cancelled(incoming.message()).await {
+                Some(Ok(Some(frame))) => event = Event::Frame(stream, frame),
+                _ => break,
+            }
+        }
+        _ = self.0.send((key, Event::Ended(stream))).await;
+    }
+}
+
+/// The links of one kind that a server has, by key.
+pub struct Links<K, In, Out> {
+    open: BTreeMap<K, Open<Out>>,
+    dialling: BTreeMap<K, AbortOnDropHandle<()>>,
+    acceptor: Acceptor<K, In, Out>,
+    events: mpsc::Receiver<(K, Event<In, Out>)>,
+    ready: VecDeque<(K, LinkEvent<In>)>,
+    gauges: [QueueGauge; 2],
+    overflows: Counter,
+}
+
+impl<K, In, Out> Default for Links<K, In, Out> {
+    fn default() -> Self {
+        let ((sender, events), (open, dialling, ready, gauges, overflows)) =
+            (mpsc::channel(RECEIVE_QUEUE), Default::default());
+        Self { open, dialling, acceptor: Acceptor(sender), events, ready, gauges, overflows }
+    }
+}
+
+impl<K: Ord + Copy + Debug + Send + Sync + 'static, In: Send + 'static, Out: Send + 'static>
+    Links<K, In, Out>
+{
+    /// Has them keep these metrics. `sort` is what the peers are, such as "zone".
+    pub fn measured(self, metrics: &Metrics, sort: &str) -> Self {
+        let gauges = [("to", SEND_QUEUE), ("from", RECEIVE_QUEUE)]
+            .map(|(way, bound)| metrics.queue(&format!("{way}_{sort}"), bound));
+        Self { gauges, overflows: metrics.drops("links"), ..self }
+    }
+
+    /// The way in for streams that peers open.
+    pub fn acceptor(&self) -> Acceptor<K, In, Out> {
+        self.acceptor.clone()
+    }
+
+    /// Keeps a link to `key`, which logs call `name`, by calling `call` whenever there is none.
+    pub fn dial<Call>(
+        &mut self,
+        key: K,
+        name: String,
+        call: impl Fn(ReceiverStream<Out>) -> Call + Send + 'static,
+    ) where
+        Call: Future<Output = Result<Response<Streaming<In>>, Status>> + Send,
+    {
+        let acceptor = self.acceptor();
+        let task = tokio::spawn(async move {
+            let mut failures: u32 = 0;
+            loop {
+                let (sender, outgoing) = mpsc::channel(SEND_QUEUE);
+                let answer = tokio::time::timeout(ANSWER_WITHIN, call(ReceiverStream::new(outgoing))).await;
+                match answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("it does not answer"))) {
+                    Ok(response) => {
+                        let opened = tokio::time::Instant::now();
+                        acceptor.read(key, sender, response.into_inner()).await;
+                        // One that ends at once, as a standby's does, is not dialled again at full speed.
+                        failures = if opened.elapsed() < LONGEST_RETRY { 2 } else { 0 };
+                    }
+                    Err(status) => {
+                        failures += 1;
+                        if failures % (10 * TRIES_BEFORE_WARNING) == TRIES_BEFORE_WARNING {
+                            tracing::warn!("still waiting for {name}: {}", status.message().escape_debug());
+                        }
+                    }
+                }
+                tokio::time::sleep(LONGEST_RETRY.min(FIRST_RETRY * (1 << failures.min(8)))).await;
+            }
+        });
+        self.dialling.insert(key, AbortOnDropHandle::new(task));
+    }
+
+    /// Stops dialling `key`, and ends its link.
+    pub fn forget(&mut self, key: K) {
+        self.dialling.remove(&key);
+        self.reset(key);
+    }
+
+    /// Ends the link of `key`. If it is dialled, another follows.
+    pub fn reset(&mut self, key: K) {
+        if self.open.remove(&key).is_some() {
+            self.ready.push_back((key, LinkEvent::Down));
+        }
+    }
+
+    /// Sends `frame` if the link is up.
+    pub fn send(&mut self, key: K, frame: Out) {
+        // Until the machine hears of a new stream, what it sends is meant for the old one.
+        if self.ready.iter().any(|(pending, _)| *pending == key) {
+            return;
+        }
+        if let Some(Err(error)) = self.open.get(&key).map(|open| open.sender.try_send(frame)) {
+            if matches!(error, mpsc::error::TrySendError::Full(_)) {
+                tracing::warn!(?key, "a peer is not reading, so its link is reset");
+                self.overflows.add(1);
+            }
+            self.reset(key);
+        }
+    }
+
+    fn depths(&self) -> [usize; 2] {
+        let least_room = self.open.values().map(|open| open.sender.capacity()).min().unwrap_or(SEND_QUEUE);
+        [SEND_QUEUE - least_room, self.events.len()]
+    }
+
+    /// Brings the gauges up to date.
+    pub fn sample(&self) {
+        self.gauges.iter().zip(self.depths()).for_each(|(gauge, depth)| gauge.set(depth));
+    }
+
+    /// The fullest link's queue, and the one that all links feed. `sort` is what the peers are, such as "zone".
+    pub fn queues(&self, sort: &str) -> [Queue; 2] {
+        let [to, from] = self.depths();
+        [(format!("to a {sort}"), to, SEND_QUEUE), (format!("from {sort}s"), from, RECEIVE_QUEUE)]
+            .map(|(name, depth, bound)| Queue { name, depth: depth as u32, bound: bound as u32 })
+    }
+
+    /// The next thing that happens. Cancel-safe.
+    pub async fn next(&mut self) -> (K, LinkEvent<In>) {
+        loop {
+            if let Some(ready) = self.ready.pop_front() {
+                return ready;
+            }
+            let (key, event) = self.events.recv().await.expect("this holds a sender");
+            let current = self.open.get(&key).map(|open| open.stream);
+            match event {
+                Event::Opened(open) => {
+                    self.reset(key);
+                    self.open.insert(key, open);
+                    self.ready.push_back((key, LinkEvent::Up));
+                }
+                Event::Frame(stream, frame) if current == Some(stream) => {
+                    return (key, LinkEvent::Frame(frame));
+                }
+                Event::Ended(stream) if current == Some(stream) => self.reset(key),
+                Event::Frame(..) | Event::Ended(_) => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The listening side of a server: gRPC with health and reflection, and the HTTP probes.
+
+use crate::ClusterTls;
+use anyhow::anyhow;
+use axum::http::StatusCode;
+use axum::routing::get;
+use futures_util::future::Either;
+use futures_util::{Stream, StreamExt};
+use std::io::{self, ErrorKind};
+use std::time::{Duration, Instant};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio_rustls::server::TlsStream;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::service::Routes;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic_health::ServingStatus;
+use worldmesh_telemetry::{Counter, Gauge, Metrics, metrics_route};
+
+pub(crate) const KEEPALIVE: Duration = Duration::from_secs(2);
+pub(crate) const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(8);
+pub(crate) const WINDOW_BYTES: u32 = 8 << 20;
+
+/// TLS handshakes at once, and how long each may take. Further connections wait to be accepted.
+const MAX_HANDSHAKES: usize = 1024;
+const HANDSHAKE_WITHIN: Duration = Duration::from_secs(3);
+/// A peer that is refused tries again and again.
+const MENTION_EVERY: Duration = Duration::from_secs(10);
+
+/// The longest request for health or reflection, which strangers can reach. tonic would allow 4 MiB.
+const MAX_QUESTION: usize = 4096;
+const STANDARD_SERVICES: [&str; 2] = ["grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection"];
+
+/// Whether a server is doing its job yet, for gRPC health and `/readyz`.
+#[derive(Clone, Debug, Default)]
+pub struct Readiness(watch::Sender<bool>, Gauge);
+
+impl Readiness {
+    /// Has it be a metric too.
+    pub fn measured(self, metrics: &Metrics) -> Self {
+        Self(self.0, metrics.named("worldmesh.ready", "{state}", "1 while /readyz says so").gauge())
+    }
+
+    /// Says whether it is.
+    pub fn set(&self, ready: bool) {
+        self.0.send_if_modified(|was| std::mem::replace(was, ready) != ready);
+        self.1.set(ready);
+    }
+
+    /// Waits until it is.
+    pub async fn wait(&self) {
+        _ = self.0.subscribe().wait_for(|ready| *ready).await;
+    }
+
+    fn probes(&self) -> axum::Router {
+        let readiness = self.0.clone();
+        let ready = move || match *readiness.borrow() {
+            true => std::future::ready((StatusCode::OK, "ready\n")),
+            false => std::future::ready((StatusCode::SERVICE_UNAVAILABLE, "not ready\n")),
+        };
+        axum::Router::new().route("/healthz", get(async || "alive\n")).route("/readyz", get(ready))
+    }
+}
+
+/// One line on why `address`, which came from `flag`, cannot be listened on.
+pub fn describe_bind_error(flag: &str, address: &str, error: &std::io::Error) -> anyhow::Error {
+    let (cause, remedy) = match error.kind() {
+        ErrorKind::AddrInUse => ("the port is in use".to_owned(), "stop what is using it, or choose another"),
+        ErrorKind::AddrNotAvailable => {
+            ("this machine has no such address".to_owned(), "choose one that it has")
+        }
+        ErrorKind::PermissionDenied => ("permission denied".to_owned(), "choose a port above 1023"),
+        _ => (error.to_string(), "give a host:port of this machine"),
+    };
+    anyhow!("cannot listen on {address}: {cause}; {remedy} with {flag}")
+}
+
+/// Listens for TCP on `address`, which came from `flag`.
+pub async fn bind(flag: &str, address: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| describe_bind_error(flag, address, &error))
+}
+
+/// Adds gRPC health and reflection, and the probes, to `routes`, which has the `services` named. The future keeps
+/// the health up to date.
+pub(crate) fn with_standard_routes(
+    routes: Routes,
+    services: &[&str],
+    readiness: &Readiness,
+) -> anyhow::Result<(axum::Router, impl Future<Output = ()> + use<>)> {
+    let reflection = || {
+        let names = services.iter().chain(&STANDARD_SERVICES);
+        names
+            .fold(tonic_reflection::server::Builder::configure(), |builder, name| {
+                builder.with_service_name(*name)
+            })
+            .register_encoded_file_descriptor_set(worldmesh_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let routes = routes
+        .add_service(health.max_decoding_message_size(MAX_QUESTION))
+        .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_QUESTION))
+        .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_QUESTION));
+    let mut ready = readiness.0.subscribe();
+    let report = async move {
+        loop {
+            let status =
+                if *ready.borrow_and_update() { ServingStatus::Serving } else { ServingStatus::NotServing };
+            reporter.set_service_status("", status).await;
+            if ready.changed().await.is_err() {
+                return;
+            }
+        }
+    };
+    Ok((routes.into_axum_router().merge(readiness.probes()), report))
+}
+
+/// The connections whose peers have shown that they belong.
+fn trusted(
+    incoming: impl Stream<Item = io::Result<TcpStream>>,
+    trust: ClusterTls,
+    refusals: Counter,
+) -> impl Stream<Item = io::Result<TlsStream<TcpStream>>> {
+    let handshake = move |accepted: io::Result<TcpStream>| {
+        let trust = trust.clone();
+        async move {
+            let stream = accepted.map_err(|error| (None, error))?;
+            let peer = stream.peer_addr().ok();
+            let done = tokio::time::timeout(HANDSHAKE_WITHIN, trust.accept(stream)).await;
+            done.unwrap_or(Err(ErrorKind::TimedOut.into())).map_err(|error| (peer, error))
+        }
+    };
+    let mut mentioned: Option<Instant> = None;
+    incoming.map(handshake).buffer_unordered(MAX_HANDSHAKES).filter_map(move |outcome| {
+        // One that only connects and goes is a supervisor's probe.
+        if let Err((Some(peer), error)) = &outcome
+            && error.kind() == ErrorKind::InvalidData
+        {
+            refusals.add(1);
+            if mentioned.is_none_or(|at| at.elapsed() >= MENTION_EVERY) {
+                mentioned = Some(Instant::now());
+                let remedy = "each peer needs a certificate from the same --ca";
+                tracing::warn!(%peer, %error, "a TLS handshake failed; {remedy}");
+            }
+        }
+        std::future::ready(outcome.ok().map(Ok))
+    })
+}
+
+/// Serves `routes`, which has the `services` named, gRPC health and reflection, and the probes, to those that it
+/// trusts, until the handle is dropped.
+pub fn serve_grpc(
+    (listener, trust): (TcpListener, &ClusterTls),
+    routes: Routes,
+    services: &[&str],
+    (readiness, metrics): (&Readiness, &Metrics),
+) -> anyhow::Result<AbortOnDropHandle<()>> {
+    let refusals = metrics.refusals("peer_certificate");
+    let (routes, report) = with_standard_routes(routes, services, readiness)?;
+    let server = Server::builder()
+        .accept_http1(true)
+        .http2_keepalive_interval(Some(KEEPALIVE))
+        .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(WINDOW_BYTES)
+        .add_routes(routes.into());
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true)).then(async |accepted| {
+        if accepted.is_err() {
+            tokio::time::sleep(crate::web::ACCEPT_RETRY).await;
+        }
+        accepted
+    });
+    let server = match trust.is_open() {
+        true => Either::Left(server.serve_with_incoming(incoming)),
+        false => Either::Right(server.serve_with_incoming(trusted(incoming, trust.clone(), refusals))),
+    };
+    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+        tokio::select! {
+            biased;
+            () = report => {}
+            Err(error) = server => tracing::error!(%error, "the gRPC server stopped"),
+        }
+    })))
+}
+
+/// Serves `/healthz`, `/readyz` and `/metrics` until the handle is dropped.
+pub fn serve_probes(listener: TcpListener, readiness: &Readiness) -> AbortOnDropHandle<()> {
+    let probes = readiness.probes().merge(metrics_route());
+    AbortOnDropHandle::new(tokio::spawn(async move { _ = axum::serve(listener, probes).await }))
+}

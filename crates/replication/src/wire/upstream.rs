@@ -1,0 +1,115 @@
+//! What a client sends in datagrams.
+//!
+//! ```text
+//! upstream = acknowledgement, first input, count of unreliable RPCs, [first of those], (length, order) for each
+//!            unreliable RPC and then for each input or reliable RPC
+//! order    = seen (2 bytes), target (0 for the avatar), command;   the other numbers are varints
+//! ```
+
+use crate::snapshot::Ack;
+use bytes::Bytes;
+use worldmesh_model::bytes::{Malformed, Reader, put_prefixed, put_varint};
+use worldmesh_model::{Command, EntityId};
+
+/// The most inputs in one datagram, and the most that a zone queues for one avatar.
+pub const MAX_INPUTS: usize = 64;
+/// The same for unreliable RPCs.
+pub const MAX_UNRELIABLE: usize = 16;
+/// The longest encoded order.
+pub const MAX_INPUT_BYTES: usize = 528;
+
+/// An input or an RPC, with whom it is for and what its sender was looking at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Action<'a> {
+    /// The short form of the moment that the client was showing.
+    pub seen: u16,
+    /// `None` for the avatar.
+    pub target: Option<EntityId>,
+    /// As the catalog writes it.
+    pub command: &'a [u8],
+}
+
+impl<'a> Action<'a> {
+    /// Its wire form.
+    pub fn encode(&self) -> Bytes {
+        let mut out = self.seen.to_le_bytes().to_vec();
+        put_varint(&mut out, self.target.map_or(0, EntityId::to_bits));
+        out.extend(self.command);
+        out.into()
+    }
+
+    /// Reads what [`Self::encode`] wrote.
+    pub fn decode(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        let mut reader = Reader::new(bytes);
+        let (seen, target) = (u16::from_le_bytes(reader.array()?), EntityId::from_bits(reader.varint()?));
+        Ok(Self { seen, target, command: reader.rest() })
+    }
+
+    /// Whether these bytes are an RPC. All else, however garbled, is held to the rate of inputs.
+    pub fn is_rpc(bytes: &'a [u8]) -> bool {
+        Self::decode(bytes).is_ok_and(|order| Command::is_rpc(order.command))
+    }
+}
+
+/// A client's datagram: an acknowledgement, and the oldest inputs and RPCs that it has not seen applied.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Upstream {
+    /// What it has decoded.
+    pub ack: Ack,
+    /// The number of the oldest input that it holds. They count from 1, and on through a resume.
+    pub first_input: u32,
+    /// That input and those after it.
+    pub inputs: Vec<Bytes>,
+    /// How many unreliable RPCs it sent before these, by which a gateway knows a repeated datagram.
+    pub unreliable_before: u32,
+    /// Its new unreliable RPCs.
+    pub unreliable: Vec<Bytes>,
+}
+
+impl Upstream {
+    /// One that only acknowledges.
+    pub fn of(ack: &Ack) -> Self {
+        Self {
+            ack: ack.clone(),
+            first_input: 1,
+            inputs: Vec::new(),
+            unreliable_before: 0,
+            unreliable: Vec::new(),
+        }
+    }
+
+    /// Its wire form.
+    pub fn encode(&self) -> Bytes {
+        let mut out = Vec::new();
+        self.ack.write(&mut out);
+        put_varint(&mut out, self.first_input.into());
+        put_varint(&mut out, self.unreliable.len() as u64);
+        if !self.unreliable.is_empty() {
+            put_varint(&mut out, self.unreliable_before.into());
+        }
+        self.unreliable.iter().chain(&self.inputs).for_each(|order| put_prefixed(&mut out, order));
+        out.into()
+    }
+
+    /// Reads what [`Self::encode`] wrote.
+    pub fn decode(bytes: &Bytes) -> Result<Self, Malformed> {
+        let mut reader = Reader::new(bytes);
+        let (ack, first_input, count) =
+            (Ack::read(&mut reader)?, reader.varint()?, reader.varint::<usize>()?);
+        if !(1..u32::MAX - MAX_INPUTS as u32).contains(&first_input) {
+            return Err(Malformed("an input's number is out of range"));
+        }
+        let (unreliable_before, mut unreliable) = (if count > 0 { reader.varint()? } else { 0 }, Vec::new());
+        while !reader.is_empty() || unreliable.len() < count {
+            let order = reader.prefixed()?;
+            if order.len() > MAX_INPUT_BYTES
+                || count > MAX_UNRELIABLE
+                || unreliable.len() == count + MAX_INPUTS
+            {
+                return Err(Malformed("an input is too long, or there are too many"));
+            }
+            unreliable.push(bytes.slice_ref(order));
+        }
+        Ok(Self { ack, first_input, inputs: unreliable.split_off(count), unreliable_before, unreliable })
+    }
+}

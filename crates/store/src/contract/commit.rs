@@ -1,0 +1,176 @@
+//! Commits: all that a zone saves, and all that it learns in return.
+
+use super::{
+    Address, EmittedEvent, Letter, Mail, MailId, MailOutcome, Membership, Row, StoredRow, Strike, Strikes,
+};
+use worldmesh_model::{Cell, EntityId, Generation, SpaceId, Tick, ZoneId};
+
+/// The most orphans that one commit reports.
+pub const MAX_ORPHANS: usize = 4096;
+
+/// The most rows that one commit wakes at their set time. The rest are left to the next.
+pub const MAX_WAKES: usize = 1024;
+
+/// One change in a commit.
+///
+/// A zone *holds* a row if the store has it unparked, either with this owner and the given generation, or
+/// one generation earlier with some other owner, which is a handoff being committed. Writing a row that the
+/// zone does not hold refuses the whole commit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Write {
+    /// A spawn. The id must be new: one that a row has, or [`EntityId::OUTSIDE`], refuses the whole commit.
+    Insert(Row),
+    /// Replaces a held row, and makes the zone its owner.
+    Update(Row),
+    /// The same, unless somebody has the row locked. It is then [skipped](Committed::skipped), where any other write
+    /// would make the whole commit wait.
+    TryUpdate(Row),
+    /// Replaces a held row and gives it up. It is parked, unless it has had a login later than `session`,
+    /// or has had none and mail is waiting for it. Then it is left for a zone to claim.
+    ///
+    /// A row that is parked with a tick, and has had no login, [wakes](StoredRow::wakes) then.
+    Park(Row, Option<Tick>),
+    /// Replaces a held row, gives it up, and parks it in quarantine with this cause. Its mail waits.
+    Quarantine(Row, String),
+    /// Deletes a held row.
+    Delete(EntityId, Generation),
+    /// Replaces the row of an entity that was handed off, if the store still has it with this owner and
+    /// generation, and otherwise does nothing. A zone that exits saves what is in transit this way.
+    UpdateIfOwned(Row),
+}
+
+impl Write {
+    /// The entity that is written.
+    pub fn id(&self) -> EntityId {
+        match self {
+            Self::Insert(row) | Self::Update(row) | Self::TryUpdate(row) | Self::UpdateIfOwned(row) => row.id,
+            Self::Park(row, _) | Self::Quarantine(row, _) => row.id,
+            Self::Delete(id, _) => *id,
+        }
+    }
+}
+
+/// An unparked row that may be claimed: it has no owner, or its owner is dead and every live zone has
+/// recorded that death in a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Orphan {
+    /// The entity.
+    pub id: EntityId,
+    /// Its dead owner, if it has one.
+    pub owner: Option<ZoneId>,
+    /// Its stored generation.
+    pub generation: Generation,
+    /// Its stored cell.
+    pub cell: Cell,
+    /// Whether it has had a login. A claim ignores this.
+    pub avatar: bool,
+}
+
+/// Everything that a zone has to save, up to the end of a tick.
+///
+/// It takes effect if the zone is alive and its stored commit number is `number - 1`. If the stored number
+/// is `number`, this is a repeat: nothing is written, and the reply names the same claimed rows, as they are
+/// now stored. That holds for a repeat of an `exit` too, although the zone is dead by then. Any other commit
+/// of a dead or unknown zone is [`Fenced`](super::StoreError::Fenced), even a repeat from one that was buried
+/// meanwhile, and any other number is [`Refused`](super::StoreError::Refused).
+///
+/// After its bounces, it unparks up to [`MAX_WAKES`] rows that [wake](StoredRow::wakes) by its tick, the earliest
+/// first, and then by id. Where commits overlap, a row that another has locked is left to a later one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Commit {
+    /// The committing zone.
+    pub zone: ZoneId,
+    /// Counts from 1.
+    pub number: u64,
+    /// The last tick that it covers.
+    pub tick: Tick,
+    /// The [`Membership::deaths`] that the zone has acted on: it adopts nothing more from those zones, and
+    /// all that it did adopt is in this commit or an earlier one. Recorded before claims are judged.
+    /// The record never falls, and more deaths than there have been are refused.
+    pub deaths_seen: u64,
+    /// The serial of the last entity that the zone has spawned. Those of its spawns that have no row after
+    /// this commit never will. The record never falls, nor stays below an id of its own that it inserts.
+    pub spawned: u64,
+    /// The commits of other zones that this one depends on: those that covered the entities that it adopts. If the
+    /// store lacks one, it has gone back in time. They are checked only if the commit is stamped.
+    pub after: Vec<(ZoneId, u64)>,
+    /// The mail that was delivered, in the order of delivery, and what came of each. It is dealt with before the
+    /// writes. The commit is refused if any of it does not exist, or is for a row that this zone does not own.
+    pub consumed: Vec<(MailId, MailOutcome)>,
+    /// Entities whose waiting mail is to be tried again, after the writes.
+    pub retried: Vec<EntityId>,
+    /// In id order, at most one for each entity, or the commit is refused.
+    pub writes: Vec<Write>,
+    /// New mail, in the order in which it was sent. It is posted after the writes.
+    pub sent: Vec<(Address, Letter)>,
+    /// Rows to take, after the mail. Each succeeds if the row is unparked, still has this owner and
+    /// generation, and is either an [`Orphan`] or the zone's own, which takes back a handoff whose receiver
+    /// died. The zone becomes its owner at [`Generation::claimed`]. One that fails is skipped, and so is an
+    /// orphan that somebody has locked.
+    pub claims: Vec<Orphan>,
+    /// Report orphans with ids above this one.
+    pub orphans_after: Option<EntityId>,
+    /// Marks the zone dead, after the claims. Mail that was waiting for its spawns bounces in this commit.
+    pub exit: bool,
+    /// The spaces whose [`InstanceStatus`] to report.
+    pub spaces: Vec<SpaceId>,
+    /// Events for the journal, in order.
+    pub emitted: Vec<EmittedEvent>,
+    /// If the commit emits, it deletes the oldest entries that are more than this many behind the newest: as
+    /// many as it adds, and up to [`MAX_TRIMMED`](super::MAX_TRIMMED) more. 0 keeps everything.
+    pub journal_kept: u64,
+    /// Strikes to record.
+    pub strikes: Vec<Strike>,
+    /// The [`Strikes::version`] that the zone has.
+    pub strikes_seen: u64,
+    /// Rows to take out of quarantine, before the writes, because the fault was their handler's. Their strikes stay.
+    pub released: Vec<EntityId>,
+}
+
+impl Commit {
+    /// The serial up to which this commit settles the zone's spawns.
+    pub(crate) fn last_spawn(&self) -> u64 {
+        let inserted = self.writes.iter().filter(|write| matches!(write, Write::Insert(_))).map(Write::id);
+        let own = inserted.filter(|id| id.issuer() == self.zone).map(EntityId::serial);
+        own.fold(self.spawned.min(EntityId::MAX_SERIAL), u64::max)
+    }
+
+    /// The most journal entries that this commit deletes.
+    pub(crate) fn max_trimmed(&self) -> usize {
+        self.emitted.len() + super::MAX_TRIMMED
+    }
+}
+
+/// The reply to a [`Commit`], as of its end.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Committed {
+    /// The rows of the claims that succeeded, in the claims' order.
+    pub claimed: Vec<StoredRow>,
+    /// The rows that [`Write::TryUpdate`] left as they were, in id order. A repeat names the same.
+    pub skipped: Vec<EntityId>,
+    /// `None` if the zone has seen them.
+    pub strikes: Option<Strikes>,
+    /// Up to [`MAX_ORPHANS`] orphans, in id order.
+    pub orphans: Vec<Orphan>,
+    /// The first [`MAX_MAIL`](super::MAX_MAIL) pieces of mail for the rows that the zone owns, in id order, each
+    /// with its row's generation. What is waiting is left out.
+    pub mail: Vec<(Generation, Mail)>,
+    /// The other zones that own rows to which this commit posted or bounced mail, in id order. It is a hint,
+    /// and empty in a repeat.
+    pub addressed: Vec<ZoneId>,
+    /// Who is alive.
+    pub membership: Membership,
+    /// The attendance of each of [`Commit::spaces`].
+    pub spaces: Vec<InstanceStatus>,
+}
+
+/// Whether an instance is open, and whether any player is in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InstanceStatus {
+    /// The space has no [keeper](SpaceId::keeper), or its keeper has no row.
+    Closed,
+    /// It is open, and not attended.
+    Empty,
+    /// It is open, and holds an unparked row that has had a login.
+    Occupied,
+}

@@ -1,0 +1,84 @@
+//! Continuity: how a store finds out that it has gone back in time.
+//!
+//! A promoted replica or a restored dump is a consistent world, but an earlier one. Servers that went on writing to it
+//! from memory would mix two moments. So each write of a server carries a [`WriteStamp`], which names that server's last
+//! acknowledged write.
+//!
+//! | The store finds | It |
+//! |---|---|
+//! | That it lacks a stamp's last write, or a commit that a [handoff depends on](super::Commit::after) | Rolls back |
+//! | That it is another database, or another timeline of it | Takes no stamped write until every *witness* has come with a stamp that it can confirm |
+//! | That a witness has not come within [`WITNESS_WAIT`], or that none can be expected | Rolls back |
+//! | That no server has written for [`SILENCE`] | Makes the [ids](crate::ids) jump, since it may be a copy of a disk |
+//!
+//! The witnesses are the writers that wrote in the store's last [`WITNESS_WINDOW`], except zones that are dead.
+//!
+//! A *rollback* deletes nothing. It gives the world a new epoch, marks every zone dead, and makes the ids jump. Each
+//! stamp of an earlier epoch is then [`RolledBack`](StoreError::RolledBack).
+
+use super::{Reply, Request, StoreError, WorldRecord};
+use std::time::Duration;
+use worldmesh_model::Rng;
+
+/// How long a store waits for a witness. Servers find a new primary at different moments.
+pub const WITNESS_WAIT: Duration = Duration::from_secs(60);
+/// A writer that was silent for this long before the store's last write is not waited for.
+pub const WITNESS_WINDOW: Duration = Duration::from_secs(5);
+/// No failover takes this long, so after such a gap a server that has just started waits for no witness.
+pub const WITNESSES_GONE_AFTER: Duration = Duration::from_secs(600);
+/// A gap in the servers' writes that could hide a restore.
+pub const SILENCE: Duration = Duration::from_secs(2);
+/// How often a writer with nothing to write sends [`Request::KeepAlive`].
+pub const KEEP_ALIVE_EVERY: Duration = Duration::from_millis(500);
+
+/// Says who makes a write, and what the store must have before it may take it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WriteStamp {
+    /// The [`WorldRecord::id`]. A store with another world refuses the write.
+    pub world: u64,
+    /// The [`WorldRecord::epoch`].
+    pub epoch: u64,
+    /// Names one [`Stamper`].
+    pub writer: u64,
+    /// The number of its last write that was answered, or 0.
+    pub acknowledged: u64,
+    /// This write's number. A repeat has a higher one.
+    pub number: u64,
+}
+
+/// Stamps the writes that one server makes on one connection, in one epoch. It has one in flight at a time.
+#[derive(Clone, Debug)]
+pub struct Stamper {
+    last: WriteStamp,
+    is_writing: bool,
+}
+
+impl Stamper {
+    /// `entropy` must differ from that of every other writer.
+    pub fn new(world: &WorldRecord, entropy: u64) -> Self {
+        let writer = Rng::from_parts(&[entropy, world.epoch]).bits();
+        Self {
+            last: WriteStamp { world: world.id, epoch: world.epoch, writer, ..WriteStamp::default() },
+            is_writing: false,
+        }
+    }
+
+    /// Whether it was made for this world, at this epoch.
+    pub fn is_for(&self, world: &WorldRecord) -> bool {
+        (self.last.world, self.last.epoch) == (world.id, world.epoch)
+    }
+
+    /// The stamp for a request that is about to be sent. A read needs none.
+    pub fn stamp(&mut self, request: &Request) -> Option<WriteStamp> {
+        self.is_writing = request.writes();
+        self.last.number += u64::from(self.is_writing);
+        self.is_writing.then_some(self.last)
+    }
+
+    /// Takes the outcome of that request.
+    pub fn answered(&mut self, outcome: &Result<Reply, StoreError>) {
+        if std::mem::take(&mut self.is_writing) && outcome.is_ok() {
+            self.last.acknowledged = self.last.number;
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The journal: events for the world outside, appended by the commit that makes them true.
+//!
+//! Positions count from 1 with no gaps, and no reader sees one before it can see all the lower ones.
+
+use worldmesh_model::{EntityId, Tick};
+
+/// The most by which one commit shortens the journal.
+pub const MAX_TRIMMED: usize = 1024;
+
+/// An event as a zone commits it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EmittedEvent {
+    /// The entity that emitted it.
+    pub source: EntityId,
+    /// When it did.
+    pub tick: Tick,
+    /// The event's name in the schema.
+    pub name: String,
+    /// Its fields.
+    pub json: String,
+}
+
+/// An event in the journal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JournalEntry {
+    /// Its place. After a rollback, those of the entries that were undone are given out again.
+    pub position: u64,
+    /// The world's epoch when it was appended.
+    pub epoch: u64,
+    /// What happened.
+    pub emission: EmittedEvent,
+}
+
+/// A stretch of the journal, as of one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct JournalPage {
+    /// In order of position. If the first is later than was asked for, those between were deleted.
+    pub entries: Vec<JournalEntry>,
+    /// The highest position ever given, or 0.
+    pub newest: u64,
+}
+
+/// The name of the event that tells of an order that has become a dead letter. No game's event has a dot in its name.
+pub const DEAD_LETTER_EVENT: &str = "worldmesh.DeadLetter";

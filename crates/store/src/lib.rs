@@ -1,0 +1,37 @@
+//! The store that arbitrates ownership in a worldmesh world.
+//!
+//! Servers speak to a [`Store`] in [`Request`]s, each of which is one transaction. [`SqliteStore`] keeps a
+//! world in a file that the processes of one host share, and [`MemoryStore`] keeps one for the simulator.
+//! A [`Location`] names a store on the command line, which may also be a PostgreSQL database that many hosts
+//! share. A [`Worker`] runs a store beside async code, and [`backup`] copies a world out of one store and into another.
+//!
+//! The store knows nothing of games: an entity's state is opaque bytes.
+//!
+//! ```
+//! use worldmesh_store::{MemoryStore, Reply, Request, Store, WorldRecord};
+//!
+//! let mut store = MemoryStore::default();
+//! let world = WorldRecord { id: 7, epoch: 1, created_unix_us: 0, schema: "{}".into(), history: String::new() };
+//! store.execute(&Request::CreateWorld(world, Vec::new()))?;
+//!
+//! let Reply::Registered(zone, membership, _) = store.execute(&Request::Register)? else { unreachable!() };
+//! assert_eq!(membership.live, [zone]);
+//! # Ok::<(), worldmesh_store::StoreError>(())
+//! ```
+
+pub mod backup;
+mod contract;
+pub mod ids;
+mod location;
+mod memory;
+mod postgres;
+mod rules;
+mod sqlite;
+mod transaction;
+mod worker;
+
+pub use contract::*;
+pub use location::Location;
+pub use memory::MemoryStore;
+pub use sqlite::SqliteStore;
+pub use worker::{SharedStore, Worker};

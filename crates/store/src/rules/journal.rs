@@ -1,0 +1,28 @@
+//! The journal. It grows at one end and is trimmed at the other, so its positions never have a gap.
+
+use crate::transaction::Transaction;
+use crate::{Commit, EmittedEvent, JournalEntry, JournalPage};
+
+/// `notices` tell of the orders that the commit has made dead letters.
+pub(super) fn append<T: Transaction>(
+    tx: &mut T,
+    commit: &Commit,
+    notices: &[EmittedEvent],
+) -> Result<(), T::Error> {
+    if commit.emitted.is_empty() && notices.is_empty() {
+        return Ok(());
+    }
+    let (epoch, mut counters) = (tx.header()?.map_or(0, |world| world.epoch), tx.counters()?);
+    for emission in commit.emitted.iter().chain(notices) {
+        counters.newest_entry += 1;
+        tx.insert_entry(JournalEntry { position: counters.newest_entry, epoch, emission: emission.clone() })?;
+    }
+    if commit.journal_kept > 0 {
+        tx.trim_journal(counters.newest_entry.saturating_sub(commit.journal_kept), commit.max_trimmed())?;
+    }
+    tx.set_counters(counters)
+}
+
+pub(super) fn read<T: Transaction>(tx: &T, from: u64, limit: usize) -> Result<JournalPage, T::Error> {
+    Ok(JournalPage { entries: tx.entries(from, limit)?, newest: tx.counters()?.newest_entry })
+}

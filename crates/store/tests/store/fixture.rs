@@ -1,0 +1,429 @@
+//! A store under test, with plain verbs that unwrap its replies and number its commits.
+
+use crate::server::Server;
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicU64, Ordering};
+use tempfile::TempDir;
+use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
+use worldmesh_store::*;
+
+pub struct Fixture {
+    pub store: Box<dyn Store>,
+    commits: BTreeMap<ZoneId, u64>,
+    /// Where others can open the same store.
+    pub location: Option<Location>,
+    _folder: Option<TempDir>,
+}
+
+/// All that a scan shows.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Contents {
+    pub world: Option<WorldRecord>,
+    pub rows: Vec<StoredRow>,
+    pub mail: Vec<Mail>,
+    pub dead_letters: Vec<Mail>,
+}
+
+impl Contents {
+    pub fn of(store: &mut dyn Store) -> Self {
+        let mut contents = Self::default();
+        store.scan(&mut |record| contents.add(record)).unwrap();
+        contents
+    }
+
+    /// Panics if the record is out of order.
+    pub fn add(&mut self, record: ScanItem) {
+        assert_eq!(self.world.is_none(), matches!(record, ScanItem::World(_)));
+        match record {
+            ScanItem::World(world) => self.world = Some(world.clone()),
+            ScanItem::Row(stored) => {
+                assert!(self.mail.is_empty() && self.dead_letters.is_empty());
+                assert!(self.rows.last().is_none_or(|last| last.row.id < stored.row.id));
+                self.rows.push(stored.clone());
+            }
+            ScanItem::Mail(mail) => {
+                assert!(
+                    self.dead_letters.is_empty() && self.mail.last().is_none_or(|last| last.id < mail.id)
+                );
+                self.mail.push(mail.clone());
+            }
+            ScanItem::DeadLetter(mail) => {
+                assert!(self.dead_letters.last().is_none_or(|last| last.id < mail.id));
+                self.dead_letters.push(mail.clone());
+            }
+        }
+    }
+}
+
+/// Runs a request that must be answered with the given variant.
+macro_rules! expect {
+    ($fixture:expr, $request:expr, $reply:pat => $value:expr) => {
+        match $fixture.execute($request) {
+            Ok($reply) => $value,
+            other => panic!("unexpected outcome: {other:?}"),
+        }
+    };
+}
+
+impl Fixture {
+    pub fn new(store: impl Store + 'static) -> Self {
+        Self { store: Box::new(store), commits: BTreeMap::new(), location: None, _folder: None }
+    }
+
+    pub fn open(location: &Location) -> Self {
+        let store = location.open().unwrap();
+        Self { store, commits: BTreeMap::new(), location: Some(location.clone()), _folder: None }
+    }
+
+    pub fn memory() -> Self {
+        Self::new(MemoryStore::default())
+    }
+
+    pub fn sqlite() -> Self {
+        let folder = TempDir::new().unwrap();
+        let location = Location::sqlite(folder.path().join("world.db"));
+        Self { _folder: Some(folder), ..Self::open(&location) }
+    }
+
+    /// In a new database.
+    pub fn postgres(server: &Server) -> Self {
+        Self::at(&server.new_database())
+    }
+
+    pub fn at(url: &str) -> Self {
+        Self::open(&url.parse().unwrap())
+    }
+
+    pub fn execute(&mut self, request: Request) -> Result<Reply, StoreError> {
+        self.store.execute(&request)
+    }
+
+    /// Generates a world of `rows`, and starts `N` zones.
+    pub fn start<const N: usize>(&mut self, rows: impl IntoIterator<Item = Row>) -> [ZoneId; N] {
+        self.create(world(1), rows.into_iter().collect());
+        std::array::from_fn(|_| self.register().0)
+    }
+
+    pub fn create(&mut self, world: WorldRecord, rows: Vec<Row>) -> WorldRecord {
+        expect!(self, Request::CreateWorld(world, rows), Reply::World(Some(world)) => world)
+    }
+
+    pub fn register(&mut self) -> (ZoneId, Membership) {
+        expect!(self, Request::Register, Reply::Registered(zone, membership, _) => (zone, membership))
+    }
+
+    pub fn survey(&mut self) -> ClusterState {
+        expect!(self, Request::ReadClusterState, Reply::ClusterState(survey) => survey)
+    }
+
+    pub fn bury_at(&mut self, zone: ZoneId, commit: u64) -> ClusterState {
+        expect!(self, Request::MarkDead { zone, commit }, Reply::ClusterState(survey) => survey)
+    }
+
+    pub fn bury(&mut self, zone: ZoneId) {
+        assert!(self.bury_at(zone, self.next(zone).number - 1).membership.is_dead(zone));
+    }
+
+    pub fn census(&mut self) -> Vec<(Cell, u32)> {
+        expect!(self, Request::CountUnowned, Reply::Unowned(census) => census)
+    }
+
+    pub fn lead(&mut self, holder: u64, seen: Lease) -> Lease {
+        expect!(self, Request::RenewLease { holder, seen }, Reply::ClusterState(survey) => survey.lease)
+    }
+
+    pub fn release(&mut self, id: Option<EntityId>) -> u64 {
+        expect!(self, Request::Release(id), Reply::Released(count) => count)
+    }
+
+    pub fn post(&mut self, order: OutsideOrder) -> Receipt {
+        expect!(self, Request::PostOrder(order), Reply::Posted(receipt) => receipt)
+    }
+
+    pub fn journal(&mut self, from: u64, limit: u32) -> JournalPage {
+        expect!(self, Request::ReadJournal { from, limit }, Reply::Journal(page) => page)
+    }
+
+    pub fn emit(&mut self, zone: ZoneId, count: usize, journal_kept: u64) {
+        self.commit(&Commit { emitted: vec![emission("won"); count], journal_kept, ..self.next(zone) });
+    }
+
+    pub fn letters(&mut self, request: Request) -> Vec<Mail> {
+        expect!(self, request, Reply::Letters(letters) => letters)
+    }
+
+    pub fn redeliver(&mut self, id: MailId, to: Option<EntityId>) -> Result<EntityId, Undeliverable> {
+        expect!(self, Request::Redeliver { id, to }, Reply::Redelivered(outcome) => outcome)
+    }
+
+    /// Has the zone refuse all the mail that is waiting for it.
+    pub fn refuse_mail(&mut self, zone: ZoneId) {
+        let consumed = self.inbox(zone).iter().map(|mail| (mail.id, refused())).collect();
+        self.commit(&Commit { consumed, ..self.next(zone) });
+    }
+
+    pub fn dump(&mut self) -> Vec<DumpItem> {
+        let mut items = Vec::new();
+        let mut keep = |item| {
+            items.push(item);
+            ControlFlow::Continue(())
+        };
+        self.store.dump(&mut keep).unwrap();
+        items
+    }
+
+    pub fn export(&mut self) -> Vec<u8> {
+        let mut file = Vec::new();
+        backup::export(&mut *self.store, &mut file, |_| {}).unwrap();
+        file
+    }
+
+    pub fn import(&mut self, file: &[u8]) -> Result<backup::Counts, backup::BackupError> {
+        backup::import(&mut *self.store, file, |_| {})
+    }
+
+    pub fn try_login(&mut self, login: Login) -> Result<Session, Denial> {
+        expect!(self, Request::Login(login), Reply::LoggedIn(outcome) => outcome)
+    }
+
+    /// Logs in as a client that has never been seen.
+    pub fn login(&mut self, key: &str) -> (EntityId, SessionNumber) {
+        let login = login(key);
+        let outcome = (0..10_000)
+            .map(|_| self.try_login(login.clone()))
+            .find(|outcome| *outcome != Err(Denial::Locked));
+        let session = outcome.expect("its row is not locked for ever").unwrap();
+        (session.avatar, session.number)
+    }
+
+    /// Logs in for the first time, and has `zone` claim the avatar.
+    pub fn enter(&mut self, zone: ZoneId, key: &str) -> Row {
+        let (id, _) = self.login(key);
+        let avatar = self.row(id).row;
+        self.claim(zone, [orphan(&avatar, None)]).remove(0).row
+    }
+
+    pub fn contents(&mut self) -> Contents {
+        Contents::of(&mut *self.store)
+    }
+
+    pub fn rows(&mut self) -> Vec<StoredRow> {
+        self.contents().rows
+    }
+
+    pub fn row(&mut self, id: EntityId) -> StoredRow {
+        self.rows().into_iter().find(|stored| stored.row.id == id).expect("the entity has a row")
+    }
+
+    /// The zone's next commit, with nothing in it.
+    pub fn next(&self, zone: ZoneId) -> Commit {
+        Commit { zone, number: self.commits.get(&zone).map_or(1, |last| last + 1), ..Commit::default() }
+    }
+
+    /// Numbers the zone's next commit after this one, which somebody else may run.
+    pub fn count(&mut self, commit: &Commit) {
+        self.commits.insert(commit.zone, commit.number);
+    }
+
+    pub fn commit(&mut self, commit: &Commit) -> Committed {
+        self.count(commit);
+        expect!(self, Request::Commit(commit.clone()), Reply::Committed(committed) => committed)
+    }
+
+    pub fn write(&mut self, zone: ZoneId, writes: impl IntoIterator<Item = Write>) -> Committed {
+        self.commit(&Commit { writes: writes.into_iter().collect(), ..self.next(zone) })
+    }
+
+    pub fn claim(&mut self, zone: ZoneId, claims: impl IntoIterator<Item = Orphan>) -> Vec<StoredRow> {
+        self.commit(&Commit { claims: claims.into_iter().collect(), ..self.next(zone) }).claimed
+    }
+
+    pub fn send(&mut self, zone: ZoneId, sent: impl IntoIterator<Item = (Address, Letter)>) -> Committed {
+        self.commit(&Commit { sent: sent.into_iter().collect(), ..self.next(zone) })
+    }
+
+    /// The mail that an empty commit delivers.
+    pub fn inbox(&mut self, zone: ZoneId) -> Vec<Mail> {
+        self.write(zone, []).mail.into_iter().map(|(_, mail)| mail).collect()
+    }
+
+    /// Commits that the zone has seen this many deaths, and returns the orphans.
+    pub fn see(&mut self, zone: ZoneId, deaths_seen: u64) -> Vec<Orphan> {
+        self.commit(&Commit { deaths_seen, ..self.next(zone) }).orphans
+    }
+
+    /// Commits a spawn of the zone's `serial`th entity.
+    pub fn spawn(&mut self, zone: ZoneId, serial: u64) -> Row {
+        let row = row(zone, serial);
+        self.write(zone, [Write::Insert(row.clone())]);
+        row
+    }
+
+    /// Runs a request that must fail and change nothing.
+    #[track_caller]
+    pub fn fails(&mut self, request: Request) -> StoreError {
+        let observe = |s: &mut Self| (s.survey(), s.census(), s.contents());
+        let before = observe(self);
+        let error = self.execute(request).expect_err("the request fails");
+        assert_eq!(observe(self), before);
+        error
+    }
+
+    #[track_caller]
+    pub fn refuses(&mut self, request: Request) {
+        let error = self.fails(request);
+        assert!(matches!(error, StoreError::Refused(_)), "{error:?}");
+    }
+
+    #[track_caller]
+    pub fn refuses_writes(&mut self, zone: ZoneId, writes: impl IntoIterator<Item = Write>) {
+        self.refuses(Request::Commit(Commit { writes: writes.into_iter().collect(), ..self.next(zone) }));
+    }
+
+    #[track_caller]
+    pub fn fences(&mut self, commit: Commit) {
+        let zone = commit.zone;
+        assert_eq!(self.fails(Request::Commit(commit)), StoreError::Fenced(zone));
+    }
+}
+
+pub fn world(id: u64) -> WorldRecord {
+    WorldRecord {
+        id,
+        epoch: 1,
+        created_unix_us: 1_700_000_000_000_000,
+        schema: format!("{{\"game\":{id}}}"),
+        history: String::new(),
+    }
+}
+
+pub fn cell(x: i32, z: i32) -> Cell {
+    Cell { space: SpaceId::OPEN, x, z }
+}
+
+pub fn row(issuer: ZoneId, serial: u64) -> Row {
+    Row {
+        id: EntityId::new(issuer, serial),
+        kind: KindId(3),
+        generation: Generation(0),
+        cell: cell(1, -2),
+        seed: serial * 31,
+        session: SessionNumber(0),
+        last_input: 0,
+        state: b"first".to_vec(),
+        client: Vec::new(),
+    }
+}
+
+pub fn generated(serial: u64) -> Row {
+    row(ZoneId::WORLD, serial)
+}
+
+/// The row at this generation, with everything else that an owner may change changed too.
+pub fn changed(row: &Row, generation: u64) -> Row {
+    Row {
+        kind: KindId(row.kind.0 + 1),
+        generation: Generation(generation),
+        cell: cell(row.cell.x + 1, row.cell.z - 1),
+        seed: row.seed.wrapping_add(1),
+        last_input: row.last_input + 1,
+        state: [&row.state[..], b" and more"].concat(),
+        client: [&row.client[..], b"+"].concat(),
+        ..*row
+    }
+}
+
+/// The row as a claim leaves it.
+pub fn claimed(row: &Row, zone: ZoneId) -> StoredRow {
+    stored(&Row { generation: row.generation.claimed(), ..row.clone() }, Some(zone))
+}
+
+pub fn stored(row: &Row, owner: Option<ZoneId>) -> StoredRow {
+    StoredRow {
+        row: row.clone(),
+        owner,
+        parked: false,
+        key: None,
+        login: SessionNumber(0),
+        since: SessionNumber(0),
+        quarantine: None,
+        wakes: None,
+    }
+}
+
+pub fn orphan(row: &Row, owner: Option<ZoneId>) -> Orphan {
+    Orphan { id: row.id, owner, generation: row.generation, cell: row.cell, avatar: row.session.0 != 0 }
+}
+
+/// The first attempt of a new client.
+pub fn login(key: &str) -> Login {
+    static TOKENS: AtomicU64 = AtomicU64::new(1 << 63);
+    Login {
+        key: key.into(),
+        seed: 99,
+        token: TOKENS.fetch_add(1, Ordering::Relaxed),
+        attempt: 0,
+        resume: false,
+    }
+}
+
+/// Letters are told apart by their ordinals.
+pub fn letter(from: &Row, ordinal: u32) -> Letter {
+    Letter {
+        sender: from.id,
+        seed: from.seed,
+        tick: Tick(7),
+        ordinal,
+        message: 20,
+        body: b"gift".to_vec(),
+        order_key: None,
+        caller: Some(Caller { avatar: from.id, proven_at: ordinal.checked_sub(1).map(u64::from) }),
+    }
+}
+
+pub fn order(key: &str, to: Address) -> OutsideOrder {
+    OutsideOrder {
+        key: key.into(),
+        fingerprint: u64::MAX,
+        unix_s: 1_700_000_000,
+        to,
+        lane: 0,
+        message: 21,
+        body: b"gold".to_vec(),
+    }
+}
+
+pub fn patch(from: &str, schema: &str) -> Request {
+    Request::Patch { from: from.into(), schema: schema.into(), history: format!("was {from}\0é") }
+}
+
+pub fn emission(name: &str) -> EmittedEvent {
+    EmittedEvent { source: generated(1).id, tick: Tick(7), name: name.into(), json: "{\"é\":\"\0\"}".into() }
+}
+
+pub fn to(row: &Row) -> Address {
+    Address::Entity(row.id)
+}
+
+pub fn ordinals(mail: &[Mail]) -> Vec<u32> {
+    mail.iter().map(|mail| mail.letter.ordinal).collect()
+}
+
+pub const REFUSAL: &str = "the \"bag\" is full\\é";
+
+pub fn refused() -> MailOutcome {
+    MailOutcome::Refused(REFUSAL.into())
+}
+
+pub fn strike(build: u64, entity: EntityId) -> Strike {
+    Strike {
+        build,
+        handler: "wolves".into(),
+        entity: Some(entity),
+        hung: false,
+        by_client: false,
+        second: 9,
+        cause: "it panicked: é".into(),
+    }
+}

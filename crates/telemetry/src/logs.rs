@@ -1,0 +1,109 @@
+//! Where `tracing`'s events and spans go: to standard error, and to the collector.
+
+use super::SPAN_TARGET;
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_appender_tracing::layer::{OpenTelemetryTracingBridge, TracingSpanAttributes};
+use opentelemetry_sdk::logs::SdkLoggerProvider;
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use std::io::{IsTerminal, Write};
+use tracing::level_filters::LevelFilter;
+use tracing::{Level, Metadata};
+use tracing_subscriber::filter::{FilterExt, filter_fn};
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
+use tracing_subscriber::layer::{Filter, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{EnvFilter, Layer, Registry};
+
+/// The target of the event that says why a process exits. Plain logs leave it out, for the `error:` line.
+pub const FATAL_TARGET: &str = "worldmesh::exit";
+
+/// Crates whose debug lines can quote what is on the wire, and so tokens and passwords. Most are also those that
+/// an export runs on, so their lines would each cause more.
+const ON_THE_WIRE: [&str; 11] = [
+    "h2",
+    "hyper",
+    "opentelemetry",
+    "postgres",
+    "rustls",
+    "tokio_postgres",
+    "tokio_tungstenite",
+    "tonic",
+    "tower",
+    "tungstenite",
+    "web_transport",
+];
+
+/// How a line on standard error is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LogFormat {
+    /// For people.
+    #[default]
+    Plain,
+    /// One object on each line.
+    Json,
+}
+
+/// A process's own logs.
+pub struct Logs {
+    format: LogFormat,
+    default_filter: &'static str,
+    writer: BoxMakeWriter,
+}
+
+fn may_be_logged(line: &Metadata) -> bool {
+    let is_from = |name: &&str| line.target().starts_with(name);
+    // The SDK has a line for each export that is retried, and `Outages` speaks for all of them.
+    let is_retry = is_from(&"opentelemetry") && line.name().starts_with("Export.");
+    line.target() != SPAN_TARGET
+        && !is_retry
+        && (*line.level() <= Level::WARN || !ON_THE_WIRE.iter().any(is_from))
+}
+
+impl Logs {
+    /// Logs that go to `writer`, filtered by `RUST_LOG` or else by `default_filter`.
+    pub fn new<W: Write + 'static>(
+        format: LogFormat,
+        default_filter: &'static str,
+        writer: impl Fn() -> W + Send + Sync + 'static,
+    ) -> Self {
+        Self { format, default_filter, writer: BoxMakeWriter::new(writer) }
+    }
+
+    pub(super) fn install(self, loggers: Option<&SdkLoggerProvider>, tracers: Option<&SdkTracerProvider>) {
+        let Self { format, default_filter, writer } = self;
+        let lines = tracing_subscriber::fmt::layer().with_writer(writer);
+        let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+        let mut layers = vec![match format {
+            LogFormat::Plain => {
+                let filter = filter(default_filter, |line| line.target() != FATAL_TARGET);
+                lines.with_ansi(colour).with_target(false).with_filter(filter).boxed()
+            }
+            LogFormat::Json => {
+                let lines = lines.json().flatten_event(true).with_span_list(false);
+                lines.with_filter(filter(default_filter, |_| true)).boxed()
+            }
+        }];
+        layers.extend(loggers.map(|loggers| {
+            OpenTelemetryTracingBridge::builder(loggers)
+                .with_tracing_span_attributes(TracingSpanAttributes::all())
+                .build()
+                .with_filter(filter(default_filter, |line| !line.target().starts_with("opentelemetry")))
+                .boxed()
+        }));
+        layers.extend(tracers.map(|tracers| {
+            let spans = tracing_opentelemetry::layer().with_tracer(tracers.tracer("worldmesh"));
+            let steps =
+                filter_fn(|span| span.target() == SPAN_TARGET).with_max_level_hint(LevelFilter::ERROR);
+            let spans = spans.with_location(false).with_threads(false).with_tracked_inactivity(false);
+            spans.with_target(false).with_filter(steps).boxed()
+        }));
+        // A game that set up its own logging keeps it.
+        _ = Registry::default().with(layers).try_init();
+    }
+}
+
+fn filter(default: &str, also: fn(&Metadata) -> bool) -> impl Filter<Registry> + Send + Sync + use<> {
+    let asked = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
+    let allowed = filter_fn(move |line| may_be_logged(line) && also(line));
+    asked.and(allowed.with_max_level_hint(LevelFilter::TRACE))
+}

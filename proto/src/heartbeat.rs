@@ -1,0 +1,61 @@
+//! The rhythm of a member's link to the orchestrator: when to report, and when to give the link up.
+
+use std::time::Duration;
+
+const REPORT_EVERY: Duration = Duration::from_millis(500);
+/// Each report is answered. A leader that misses this many in a row is paused or cut off, and a standby may
+/// have taken over. They are counted, not timed, so a member that was itself paused blames nobody.
+const MAX_UNANSWERED: u32 = 5;
+
+/// What a member should do about its link to the orchestrator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HeartbeatAction {
+    /// Send a report.
+    Report,
+    /// End the link, so that another is dialled.
+    GiveUp,
+}
+
+/// Times a member's reports. It is stopped at first.
+#[derive(Debug, Default)]
+pub struct Heartbeat {
+    due: Option<Duration>,
+    unanswered: u32,
+}
+
+impl Heartbeat {
+    /// The link is up, and a report is due.
+    pub fn start(&mut self, now: Duration) {
+        *self = Self { due: Some(now), unanswered: 0 };
+    }
+
+    /// Brings the next report forward, since there is news.
+    pub fn hurry(&mut self, now: Duration) {
+        self.due = self.due.map(|_| now);
+    }
+
+    /// The link is down.
+    pub fn stop(&mut self) {
+        self.due = None;
+    }
+
+    /// The orchestrator said something.
+    pub fn heard(&mut self) {
+        self.unanswered = 0;
+    }
+
+    /// When [`Self::poll`] next has something to say.
+    pub fn due(&self) -> Option<Duration> {
+        self.due
+    }
+
+    /// What to do by `now`.
+    pub fn poll(&mut self, now: Duration) -> Option<HeartbeatAction> {
+        self.due.take_if(|due| *due <= now)?;
+        if self.unanswered >= MAX_UNANSWERED {
+            return Some(HeartbeatAction::GiveUp);
+        }
+        (self.due, self.unanswered) = (Some(now + REPORT_EVERY), self.unanswered + 1);
+        Some(HeartbeatAction::Report)
+    }
+}

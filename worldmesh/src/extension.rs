@@ -1,0 +1,30 @@
+//! What the stock program needs in order to add commands of its own, such as `bench`. It is not for games.
+
+pub use crate::arguments::{Example, faults_in_examples, number, seconds};
+pub use crate::binary::LoadedGame;
+pub use crate::commands::{all_joined, all_played_well, fetch_status, no_violations, while_playing};
+pub use crate::console::{Console, table};
+pub use crate::failure::Failure;
+pub use crate::local::{ANY_PORT, LocalCluster, LocalOptions, MAX_LOCAL_ZONES};
+
+use tokio::runtime::Runtime;
+
+/// Commands that a program has besides those of every game.
+pub trait ExtraCommands: clap::Subcommand {
+    /// Shown at the end of `--help`. Each command needs one.
+    const EXAMPLES: &[Example];
+
+    /// Runs the one that was chosen.
+    fn run(self, runtime: &Runtime, console: &Console) -> Result<(), Failure>;
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum NoExtraCommands {}
+
+impl ExtraCommands for NoExtraCommands {
+    const EXAMPLES: &[Example] = &[];
+
+    fn run(self, _: &Runtime, _: &Console) -> Result<(), Failure> {
+        match self {}
+    }
+}
