@@ -33,7 +33,9 @@ FROM ${RUST_IMAGE} AS build
 ARG PACKAGE=worldmesh-cli
 ARG BINARY=worldmesh
 ARG PROFILE=release
-ENV BUILD="cargo build --locked --package $PACKAGE --bin $BINARY --profile $PROFILE"
+# A game may leave out PostgreSQL, telemetry and tokens for quick builds. An image needs them.
+ARG FEATURES=worldmesh/default
+ENV BUILD="cargo build --locked --package $PACKAGE --bin $BINARY --profile $PROFILE --features=$FEATURES"
 WORKDIR /source
 COPY --from=sort /parts/outline .
 RUN $BUILD

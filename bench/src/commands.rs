@@ -9,12 +9,12 @@ use crate::zones::{self, Report, Wandering};
 use serde_json::json;
 use std::num::NonZeroUsize;
 use tokio::runtime::Runtime;
-use worldmesh::extension::{Console, Failure, no_violations, table};
+use worldmesh::extension::{Failure, Terminal, no_violations, table};
 use worldmesh_model::Settings;
 
 const TILES: u32 = 100;
 
-pub(crate) fn bench(bench: Bench, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
+pub(crate) fn bench(bench: Bench, runtime: &Runtime, console: &Terminal) -> Result<(), Failure> {
     match bench {
         Bench::Replication(arguments) => replication(arguments, console),
         Bench::Gateway(arguments) => runtime.block_on(crate::gateway::gateway(arguments, console)),
@@ -24,7 +24,7 @@ pub(crate) fn bench(bench: Bench, runtime: &Runtime, console: &Console) -> Resul
     }
 }
 
-pub(crate) fn warn_of_debug_build(console: &Console) {
+pub(crate) fn warn_of_debug_build(console: &Terminal) {
     if cfg!(debug_assertions) {
         console.note("This is a debug build, so its times mean little; build with --release.");
     }
@@ -39,7 +39,7 @@ pub(crate) fn enough_movers(workload: Workload, clients: usize) -> Result<(), Fa
     }
 }
 
-fn replication(arguments: BenchReplication, console: &Console) -> Result<(), Failure> {
+fn replication(arguments: BenchReplication, console: &Terminal) -> Result<(), Failure> {
     let BenchReplication { workload, clients, lossy, threads } = arguments;
     enough_movers(workload, clients.get())?;
     warn_of_debug_build(console);
@@ -54,7 +54,7 @@ fn replication(arguments: BenchReplication, console: &Console) -> Result<(), Fai
 
 fn balance(
     BenchBalance { scenario, recording, cluster, seed }: BenchBalance,
-    console: &Console,
+    console: &Terminal,
 ) -> Result<(), Failure> {
     let read = |file| Recording::read(file, Settings::default().tick_rate)?.tiled(TILES);
     let recording = recording.as_deref().map(read).transpose().map_err(Failure::input)?;
@@ -114,7 +114,7 @@ fn balance(
     console.print(&format!("{}\n\n{plans}", table(header, scores)))
 }
 
-fn zone(arguments: BenchZone, console: &Console) -> Result<(), Failure> {
+fn zone(arguments: BenchZone, console: &Terminal) -> Result<(), Failure> {
     let BenchZone { entities, movers, zones, side, rewind, grow } = arguments;
     let movers = movers.unwrap_or(entities / 2);
     if movers > entities {
@@ -126,12 +126,12 @@ fn zone(arguments: BenchZone, console: &Console) -> Result<(), Failure> {
     show(&zones::wandering(world, zones, grow, |stage| console.status(stage)), console)
 }
 
-fn handoffs(BenchHandoffs { rate }: BenchHandoffs, console: &Console) -> Result<(), Failure> {
+fn handoffs(BenchHandoffs { rate }: BenchHandoffs, console: &Terminal) -> Result<(), Failure> {
     warn_of_debug_build(console);
     show(&zones::handoffs(rate, |stage| console.status(stage)), console)
 }
 
-fn show(report: &Report, console: &Console) -> Result<(), Failure> {
+fn show(report: &Report, console: &Terminal) -> Result<(), Failure> {
     console.result(report)?;
     no_violations(report.violations, &report.problems)
 }

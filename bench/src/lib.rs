@@ -16,7 +16,7 @@ pub mod zones;
 pub use recording::{Recording, RecordingError};
 
 use tokio::runtime::Runtime;
-use worldmesh::extension::{Console, Example, ExtraCommands, Failure};
+use worldmesh::extension::{Example, ExtraCommands, Failure, Terminal};
 
 /// What the stock program gives to [`worldmesh::Binary::run_with`].
 #[derive(clap::Subcommand)]
@@ -38,7 +38,7 @@ impl ExtraCommands for Commands {
         ("5,000 a second", "bench handoffs --rate 5000"),
     ];
 
-    fn run(self, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
+    fn run(self, runtime: &Runtime, console: &Terminal) -> Result<(), Failure> {
         match self {
             Self::Replay(replay) => replay::replay(replay, runtime, console),
             Self::Bench(bench) => commands::bench(bench, runtime, console),

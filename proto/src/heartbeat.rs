@@ -1,4 +1,4 @@
-//! The rhythm of a member's link to the orchestrator: when to report, and when to give the link up.
+//! The heartbeat of a member's link to the orchestrator: when to report, and when to give the link up.
 
 use std::time::Duration;
 
@@ -55,7 +55,8 @@ impl Heartbeat {
         if self.unanswered >= MAX_UNANSWERED {
             return Some(HeartbeatAction::GiveUp);
         }
-        (self.due, self.unanswered) = (Some(now + REPORT_EVERY), self.unanswered + 1);
+        self.due = Some(now + REPORT_EVERY);
+        self.unanswered += 1;
         Some(HeartbeatAction::Report)
     }
 }

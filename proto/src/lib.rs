@@ -1,4 +1,6 @@
 //! The gRPC services of a worldmesh cluster, generated from the `.proto` files beside this crate.
+//!
+//! After a change to one, run `WRITE_GENERATED=1 cargo test -p worldmesh-proto`.
 
 #![allow(missing_docs, reason = "generated clients and servers have none")]
 
@@ -16,33 +18,33 @@ pub const PROTOCOL: u32 = 2;
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 /// Every file's descriptor, for reflection.
-pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+pub const DESCRIPTORS: &[u8] = include_bytes!("../generated/descriptors.bin");
 
 /// Types that more than one service uses.
 pub mod types {
     pub mod v1 {
-        tonic::include_proto!("worldmesh.types.v1");
+        include!("../generated/worldmesh.types.v1.rs");
     }
 }
 
 /// What the orchestrator serves.
 pub mod control {
     pub mod v1 {
-        tonic::include_proto!("worldmesh.control.v1");
+        include!("../generated/worldmesh.control.v1.rs");
     }
 }
 
 /// What the orchestrator serves to programs outside the world.
 pub mod outside {
     pub mod v1 {
-        tonic::include_proto!("worldmesh.outside.v1");
+        include!("../generated/worldmesh.outside.v1.rs");
     }
 }
 
 /// What a zone serves.
 pub mod zone {
     pub mod v1 {
-        tonic::include_proto!("worldmesh.zone.v1");
+        include!("../generated/worldmesh.zone.v1.rs");
     }
 }
 

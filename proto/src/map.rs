@@ -8,7 +8,8 @@ use worldmesh_model::{Cell, CellMap, MapChange, ZoneId};
 const MAX_CELLS: u64 = 1 << 24;
 
 fn write_runs(cells: impl IntoIterator<Item = (Cell, ZoneId)>) -> Vec<CellRun> {
-    let (mut runs, mut expected) = (Vec::<CellRun>::new(), None);
+    let mut runs = Vec::<CellRun>::new();
+    let mut expected = None;
     for (cell, zone) in cells {
         match runs.last_mut() {
             Some(run) if expected == Some((cell, zone)) => run.more += 1,
@@ -25,7 +26,8 @@ fn read_runs(runs: &[CellRun], known: impl Fn(ZoneId) -> bool) -> Result<Vec<(Ce
     }
     let mut cells = Vec::new();
     for run in runs {
-        let (first, zone) = (Cell::from(run.first.unwrap_or_default()), ZoneId(run.zone));
+        let first = Cell::from(run.first.unwrap_or_default());
+        let zone = ZoneId(run.zone);
         let in_order = cells.last().is_none_or(|(previous, _)| *previous < first);
         let last = first.z.checked_add_unsigned(run.more).filter(|_| in_order && known(zone));
         let last = last.ok_or(Malformed("a cell map is out of order, or names an unknown zone"))?;

@@ -137,7 +137,8 @@ def test_the_rules_and_the_settings_that_load_them_are_valid(tmp_path):
 
 
 def test_every_alert_has_its_paragraph():
-    paragraphs = dict(re.findall(r"^### (Worldmesh\w+)\n\n(\w+)\. \S", (ROOT / "docs/operations/alerts.md").read_text(), re.M))
+    page = (ROOT / "docs/operations/alerts.md").read_text()
+    paragraphs = dict(re.findall(r"^### (Worldmesh\w+)\n\n(\w+)\. \S", page, re.M))
     assert paragraphs == {name: rule["labels"]["severity"].title() for name, rule in RULES.items()}
 
 

@@ -17,7 +17,7 @@ pub(crate) use new::New;
 pub(crate) use outside::Outside;
 pub(crate) use parse::{completions, parse};
 pub(crate) use repairs::{DeadLetters, Inspect, Listing, Quarantine, Stored};
-pub(crate) use security::{Credentials, Entry, Keys, Security, Token};
+pub(crate) use security::{Credentials, Keys, PlayerAccess, Security, Token};
 pub use values::{number, seconds};
 
 use clap::{Args, Parser, Subcommand, value_parser};
@@ -174,6 +174,12 @@ pub(crate) struct Dev {
     /// Where the gateway and the game's page are [default: 127.0.0.1:7777, or any free port]
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) listen: Option<String>,
+    /// Where the orchestrator and its console are [default: 127.0.0.1:7778, or any free port]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub(crate) console: Option<String>,
+    /// Where the first zone listens. Later ones take the ports after it [default: any free ports on 127.0.0.1]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub(crate) zone_listen: Option<String>,
     /// Where the outside API is [default: 127.0.0.1:7779, or any free port]
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) api: Option<String>,
@@ -239,7 +245,7 @@ pub(crate) struct Gateway {
     #[command(flatten)]
     pub(crate) server: Server,
     #[command(flatten)]
-    pub(crate) entry: Entry,
+    pub(crate) access: PlayerAccess,
 }
 
 #[derive(Args)]

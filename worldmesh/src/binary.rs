@@ -2,11 +2,11 @@
 
 use crate::arguments::{self, AnyCommand, Command, GameChoice};
 use crate::commands;
-use crate::console::Console;
 use crate::extension::{ExtraCommands, NoExtraCommands};
 use crate::failure::Failure;
 use crate::game::{Choices, Game, Rules};
-use crate::watch::Watch;
+use crate::telemetry::CommandTelemetry;
+use crate::terminal::Terminal;
 use std::process::ExitCode;
 use std::sync::Arc;
 use tokio::runtime::Runtime;
@@ -20,21 +20,24 @@ type MakeBehaviour = Arc<dyn Fn(u32) -> Box<dyn Behaviour> + Send + Sync>;
 /// A game, with its bots and its page.
 #[derive(Clone)]
 pub struct LoadedGame {
+    /// Its systems, handlers and schema.
     pub rules: Arc<Rules>,
+    /// Makes the behaviour of the bot with a given number.
     pub behaviour: MakeBehaviour,
+    /// What gateways serve to browsers.
     pub page: Page,
 }
 
 /// A game before its settings are known.
-struct Recipe {
+struct GameDefinition {
     build: Box<dyn Fn(&mut Game)>,
     behaviour: MakeBehaviour,
     page: Page,
     /// What `sim` runs in its place.
-    small: Option<Box<Recipe>>,
+    small: Option<Box<GameDefinition>>,
 }
 
-impl Recipe {
+impl GameDefinition {
     fn new<B: Behaviour + 'static>(
         build: impl Fn(&mut Game) + 'static,
         bot: impl Fn(u32) -> B + Send + Sync + 'static,
@@ -47,12 +50,13 @@ impl Recipe {
         }
     }
 
-    fn title(&self, choices: Choices) -> Result<LoadedGame, Failure> {
+    fn load(&self, choices: Choices) -> Result<LoadedGame, Failure> {
         // A setting that is wrong is the operator's mistake, and the schema has no part in it.
         let refusal = |SchemaError(cause)| Failure::input(cause);
-        let rules = match choices.is_empty() {
-            true => Rules::new(&self.build).map_err(Failure::input),
-            false => Rules::with_choices(&self.build, choices).map_err(refusal),
+        let rules = if choices.is_empty() {
+            Rules::new(&self.build).map_err(Failure::input)
+        } else {
+            Rules::with_choices(&self.build, choices).map_err(refusal)
         };
         Ok(LoadedGame {
             rules: rules?,
@@ -83,7 +87,7 @@ impl LoadedGame {
 /// A program with one or more games, and bots that play them.
 #[derive(Default)]
 pub struct Binary {
-    recipes: Vec<Recipe>,
+    games: Vec<GameDefinition>,
 }
 
 /// Runs the command that the process's arguments name, for the game that `build` puts together. Its bots
@@ -100,7 +104,7 @@ impl Binary {
         build: impl Fn(&mut Game) + 'static,
         bot: impl Fn(u32) -> B + Send + Sync + 'static,
     ) -> Self {
-        self.recipes.push(Recipe::new(build, bot));
+        self.games.push(GameDefinition::new(build, bot));
         self
     }
 
@@ -119,7 +123,7 @@ impl Binary {
         let files = files
             .into_iter()
             .map(|(path, content)| PageFile { path: path.into(), content: content.into().into() });
-        self.recipes.last_mut().expect("a page follows its game").page = Page { files: files.collect() };
+        self.games.last_mut().expect("a page follows its game").page = Page { files: files.collect() };
         self
     }
 
@@ -133,8 +137,8 @@ impl Binary {
         build: impl Fn(&mut Game) + 'static,
         bot: impl Fn(u32) -> B + Send + Sync + 'static,
     ) -> Self {
-        self.recipes.last_mut().expect("a small world follows its game").small =
-            Some(Recipe::new(build, bot).into());
+        self.games.last_mut().expect("a small world follows its game").small =
+            Some(GameDefinition::new(build, bot).into());
         self
     }
 
@@ -149,11 +153,12 @@ impl Binary {
         self.try_run::<Extra>().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
     }
 
-    fn find(&self, GameChoice { game, .. }: &GameChoice) -> Result<&Recipe, Failure> {
-        let titles = self.recipes.iter().map(|recipe| Ok(recipe.title(Choices::new())?.name().to_owned()));
-        let names: Vec<_> = titles.collect::<Result<_, Failure>>()?;
+    fn find(&self, GameChoice { game, .. }: &GameChoice) -> Result<&GameDefinition, Failure> {
+        let names =
+            self.games.iter().map(|definition| Ok(definition.load(Choices::new())?.name().to_owned()));
+        let names: Vec<_> = names.collect::<Result<_, Failure>>()?;
         let found = names.iter().position(|name| game.as_ref().is_none_or(|asked| asked == name));
-        found.map(|index| &self.recipes[index]).ok_or_else(|| {
+        found.map(|index| &self.games[index]).ok_or_else(|| {
             let asked = game.as_deref().unwrap_or_default();
             Failure::input(format!("there is no game called {asked:?}; --game takes: {}", names.join(", ")))
         })
@@ -163,64 +168,65 @@ impl Binary {
         let Some(arguments) = arguments::parse::<Extra>(std::env::args_os().collect())? else {
             return Ok(());
         };
-        let console = Console::new(arguments.json);
+        let terminal = Terminal::new(arguments.json);
         let built_in = match &arguments.command {
             AnyCommand::BuiltIn(command) => Some(&**command),
             AnyCommand::Extra(_) => None,
         };
-        let watch = Watch::start(built_in, &console)?;
+        let telemetry = CommandTelemetry::start(built_in, &terminal)?;
         worldmesh_net::allow_many_files();
         let runtime = Runtime::new()?;
         let outcome = match arguments.command {
-            AnyCommand::BuiltIn(command) => self.run_built_in::<Extra>(*command, &runtime, &console),
-            AnyCommand::Extra(command) => command.run(&runtime, &console),
+            AnyCommand::BuiltIn(command) => self.run_built_in::<Extra>(*command, &runtime, &terminal),
+            AnyCommand::Extra(command) => command.run(&runtime, &terminal),
         };
         // A name lookup that hangs must not hold up the exit.
         runtime.shutdown_background();
         // Servers have saved the world by now, so the last export holds up nothing that matters.
-        watch.end(outcome)
+        telemetry.end(outcome)
     }
 
     fn run_built_in<Extra: ExtraCommands>(
         &self,
         command: Command,
         runtime: &Runtime,
-        console: &Console,
+        terminal: &Terminal,
     ) -> Result<(), Failure> {
-        let title = |game: &GameChoice| game.apply(|choices| self.find(game)?.title(choices));
+        let load = |game: &GameChoice| game.apply(|choices| self.find(game)?.load(choices));
         match command {
-            Command::New(new) => commands::new(new, console),
-            Command::Dev(dev) => runtime.block_on(commands::dev(title(&dev.game)?, dev, console)),
+            Command::New(new) => commands::new(new, terminal),
+            Command::Dev(dev) => runtime.block_on(commands::dev(load(&dev.game)?, dev, terminal)),
             Command::Orchestrator(orchestrator) => runtime.block_on(commands::orchestrator(orchestrator)),
-            Command::Zone(zone) => runtime.block_on(commands::zone(title(&zone.game)?, zone)),
+            Command::Zone(zone) => runtime.block_on(commands::zone(load(&zone.game)?, zone)),
             Command::Gateway(gateway) => runtime.block_on(commands::gateway(gateway)),
-            Command::Bots(bots) => runtime.block_on(commands::bots(title(&bots.game)?, bots, console)),
-            Command::Status(status) => runtime.block_on(commands::status(status, console)),
-            Command::Drain(drain) => runtime.block_on(commands::drain(drain, console)),
-            Command::Pin(pin) => runtime.block_on(commands::pin(pin, console)),
-            Command::Unpin(cell) => runtime.block_on(commands::unpin(cell, console)),
-            Command::Balance(balance) => runtime.block_on(commands::balance(balance, console)),
-            Command::Audit(audit) => commands::audit(&title(&audit.game)?, &audit.store.location, console),
-            Command::Inspect(inspect) => commands::inspect(inspect, console),
-            Command::Quarantine(quarantine) => commands::quarantine(quarantine, console),
-            Command::DeadLetters(letters) => commands::dead_letters(letters, console),
-            Command::Export(backup) => commands::export(&backup, runtime, console),
-            Command::Import(backup) => commands::import(&backup, runtime, console),
+            Command::Bots(bots) => runtime.block_on(commands::bots(load(&bots.game)?, bots, terminal)),
+            Command::Status(status) => runtime.block_on(commands::status(status, terminal)),
+            Command::Drain(drain) => runtime.block_on(commands::drain(drain, terminal)),
+            Command::Pin(pin) => runtime.block_on(commands::pin(pin, terminal)),
+            Command::Unpin(cell) => runtime.block_on(commands::unpin(cell, terminal)),
+            Command::Balance(balance) => runtime.block_on(commands::balance(balance, terminal)),
+            Command::Audit(audit) => commands::audit(&load(&audit.game)?, &audit.store.location, terminal),
+            Command::Inspect(inspect) => commands::inspect(inspect, terminal),
+            Command::Quarantine(quarantine) => commands::quarantine(quarantine, terminal),
+            Command::DeadLetters(letters) => commands::dead_letters(letters, terminal),
+            Command::Export(backup) => commands::export(&backup, runtime, terminal),
+            Command::Import(backup) => commands::import(&backup, runtime, terminal),
             Command::Sim(sim) => {
-                let recipe = self.find(&sim.game)?;
+                let definition = self.find(&sim.game)?;
                 commands::sim(
-                    &sim.game.apply(|choices| recipe.small.as_deref().unwrap_or(recipe).title(choices))?,
+                    &sim.game
+                        .apply(|choices| definition.small.as_deref().unwrap_or(definition).load(choices))?,
                     &sim,
                     runtime,
-                    console,
+                    terminal,
                 )
             }
-            Command::Keys(keys) => commands::keys(keys, console),
-            Command::Token(token) => commands::token(token, console),
+            Command::Keys(keys) => commands::keys(keys, terminal),
+            Command::Token(token) => commands::token(token, terminal),
             Command::Schema(schema) => {
-                commands::schema(&title(&schema.game)?, schema.check.as_deref(), console)
+                commands::schema(&load(&schema.game)?, schema.check.as_deref(), terminal)
             }
-            Command::Completions { shell } => console.print(
+            Command::Completions { shell } => terminal.print(
                 arguments::completions::<Extra>(shell, &Vec::from_iter(std::env::args_os())).trim_end(),
             ),
         }

@@ -2,11 +2,14 @@
 //! start a line or reorder one is printed as it is.
 
 /// The escapes are JSON's, so JSON keeps its meaning.
-pub(crate) fn harmless(line: &str) -> String {
-    let escape =
-        |c: char| match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            true => format!("\\u{:04x}", u32::from(c)),
-            false => c.to_string(),
-        };
-    line.chars().map(escape).collect()
+pub(crate) fn escape_controls(line: &str) -> String {
+    let mut escaped = String::new();
+    for c in line.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
 }

@@ -3,9 +3,9 @@
 pub use crate::arguments::{Example, faults_in_examples, number, seconds};
 pub use crate::binary::LoadedGame;
 pub use crate::commands::{all_joined, all_played_well, fetch_status, no_violations, while_playing};
-pub use crate::console::{Console, table};
 pub use crate::failure::Failure;
 pub use crate::local::{ANY_PORT, LocalCluster, LocalOptions, MAX_LOCAL_ZONES};
+pub use crate::terminal::{Terminal, table};
 
 use tokio::runtime::Runtime;
 
@@ -15,7 +15,7 @@ pub trait ExtraCommands: clap::Subcommand {
     const EXAMPLES: &[Example];
 
     /// Runs the one that was chosen.
-    fn run(self, runtime: &Runtime, console: &Console) -> Result<(), Failure>;
+    fn run(self, runtime: &Runtime, terminal: &Terminal) -> Result<(), Failure>;
 }
 
 #[derive(clap::Subcommand)]
@@ -24,7 +24,7 @@ pub(crate) enum NoExtraCommands {}
 impl ExtraCommands for NoExtraCommands {
     const EXAMPLES: &[Example] = &[];
 
-    fn run(self, _: &Runtime, _: &Console) -> Result<(), Failure> {
+    fn run(self, _: &Runtime, _: &Terminal) -> Result<(), Failure> {
         match self {}
     }
 }

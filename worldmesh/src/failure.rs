@@ -1,16 +1,17 @@
 //! How a command fails: one line that names the cause, and an exit status that says whose fault it is.
 
-use crate::escape::harmless;
+use crate::escape::escape_controls;
 use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
 
+/// Why a command failed.
 #[derive(Debug)]
 pub struct Failure {
     status: u8,
-    pub message: String,
+    pub(crate) message: String,
     /// Whether standard error has it already, as a line of the log.
-    pub is_shown: bool,
+    pub(crate) is_shown: bool,
 }
 
 impl Failure {
@@ -24,9 +25,9 @@ impl Failure {
         Self { status: 1, message: message.to_string(), is_shown: false }
     }
 
-    pub fn report(self) -> ExitCode {
+    pub(crate) fn report(self) -> ExitCode {
         if !self.is_shown {
-            _ = writeln!(std::io::stderr(), "error: {}", harmless(&self.message));
+            _ = writeln!(std::io::stderr(), "error: {}", escape_controls(&self.message));
         }
         ExitCode::from(self.status)
     }

@@ -44,16 +44,27 @@
 //!
 //! That program has every command: `dev` runs a whole cluster, and `zone`, `gateway` and `orchestrator`
 //! each run one server. [`game`] has the API, and [`sim`] runs a cluster in a test.
+//!
+//! # Features
+//!
+//! All are on by default. A build without one is quicker, and says so when it is asked for what it lacks.
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `postgres` | `--store postgres://…` |
+//! | `telemetry` | `/metrics`, and the export of metrics, traces and logs by OTLP |
+//! | `tokens` | Signing and checking login tokens, with `--token-key` |
 
 mod arguments;
 mod binary;
 mod commands;
-mod console;
 mod escape;
 #[doc(hidden)]
 pub mod extension;
 mod failure;
 mod local;
+#[cfg(doctest)]
+mod manual;
 mod page;
 mod project;
 #[cfg(doctest)]
@@ -61,7 +72,8 @@ mod roles;
 mod security;
 mod settings;
 pub mod sim;
-mod watch;
+mod telemetry;
+mod terminal;
 
 pub use binary::{Binary, run};
 pub use worldmesh_client as client;

@@ -7,6 +7,7 @@ pub use zones::MAX_LOCAL_ZONES;
 use crate::commands::{BoundApi, fetch_status, open_store};
 use crate::failure::Failure;
 use crate::game::Rules;
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
@@ -27,36 +28,50 @@ use worldmesh_store::Location;
 use worldmesh_testkit::GatherPoint;
 use zones::Zones;
 
+/// A free port on loopback.
 pub const ANY_PORT: &str = "127.0.0.1:0";
 /// A little longer than the time between a zone's reports.
 const LAST_REPORTS: Duration = Duration::from_millis(600);
-/// The console's orders that may wait. Any more are refused.
-const ORDER_QUEUE: usize = 8;
+/// The console's commands that may wait. Any more are refused.
+const COMMAND_QUEUE: usize = 8;
 
+/// What a [`LocalCluster`] is made of.
 pub struct LocalOptions<'a> {
+    /// The game.
     pub rules: Arc<Rules>,
+    /// Its page for browsers.
     pub page: Page,
-    /// The gateway's.
+    /// The gateway's port.
     pub port: Port,
     /// Where that was bound, and where the gateway does its I/O.
     pub gateway_runtime: Handle,
-    /// The orchestrator's.
+    /// The orchestrator's port, which also has the console.
     pub listener: TcpListener,
+    /// The outside API's port.
     pub api: Option<BoundApi>,
+    /// How many zones to start with.
     pub zones: u32,
-    /// `None` for a temporary folder.
+    /// Where the first zone listens. Later ones take the ports after it, unless that is 0.
+    pub zone_listen: &'a str,
+    /// The folder for the store. `None` for a temporary one.
     pub data: Option<&'a Path>,
+    /// How the servers keep their ticks.
     pub pacing: Pacing,
+    /// Whether clients' byte budgets follow their connections.
     pub follow_links: bool,
 }
 
+/// An orchestrator, a gateway and some zones, running in this process.
 pub struct LocalCluster {
+    /// Where the orchestrator listens.
     pub orchestrator: SocketAddr,
+    /// Where clients connect.
     pub gateway: SocketAddr,
+    /// A connection to the orchestrator.
     pub admin: Channel,
     /// Where the console has sent the bots.
-    pub rally: GatherPoint,
-    orders: mpsc::Receiver<DevRequest>,
+    pub gather_point: GatherPoint,
+    commands: mpsc::Receiver<DevRequest>,
     zones: Zones,
     readiness: Vec<Readiness>,
     /// All but the zones.
@@ -75,23 +90,35 @@ fn reachable(address: SocketAddr) -> SocketAddr {
 }
 
 impl LocalCluster {
-    pub async fn start(
-        LocalOptions { rules, page, port, gateway_runtime, listener, api, zones, data, pacing, follow_links }: LocalOptions<
-            '_,
-        >,
-    ) -> Result<Self, Failure> {
+    /// Starts the servers, without waiting for them to be ready.
+    pub async fn start(options: LocalOptions<'_>) -> Result<Self, Failure> {
+        let LocalOptions {
+            rules,
+            page,
+            port,
+            gateway_runtime,
+            listener,
+            api,
+            zones: count,
+            zone_listen,
+            data,
+            pacing,
+            follow_links,
+        } = options;
         let temporary =
             data.is_none().then(|| tempfile::Builder::new().prefix("worldmesh-").tempdir()).transpose();
         let temporary = temporary
             .map_err(|error| Failure::run(format!("cannot make a temporary folder: {error}; set TMPDIR")))?;
         let folder = data.or(temporary.as_ref().map(TempDir::path)).expect("there is one or the other");
         let location = Location::sqlite(folder.join("world.db"));
-        let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
+        let mut servers = JoinSet::new();
+        let stop = CancellationToken::new();
         let mut readiness = vec![Readiness::default(), Readiness::default()];
 
-        let (store, address) = (open_store(&location)?, listener.local_addr()?);
+        let store = open_store(&location)?;
+        let address = listener.local_addr()?;
         let orchestrator = worldmesh_net::endpoint(&format!("http://{address}")).map_err(Failure::run)?;
-        let (dev, orders) = mpsc::channel(ORDER_QUEUE);
+        let (dev, commands) = mpsc::channel(COMMAND_QUEUE);
         let console = ConsoleOptions { insecure_dev: true, dev: Some(dev), ..ConsoleOptions::default() };
         let server = OrchestratorServer {
             store,
@@ -103,7 +130,6 @@ impl LocalCluster {
             api: api.map(|api| api.open(&location)).transpose()?,
         };
         servers.spawn(worldmesh_orchestrator::serve(server, stop.clone()));
-        let (count, (tasks, running, rally)) = (zones, Default::default());
         let mut zones = Zones {
             rules,
             page,
@@ -111,13 +137,16 @@ impl LocalCluster {
             orchestrator: orchestrator.clone(),
             pacing,
             stop: stop.clone(),
-            tasks,
-            running,
+            first_address: zone_listen.to_owned(),
+            started: 0,
+            tasks: JoinSet::new(),
+            running: BTreeMap::new(),
         };
         for _ in 0..count {
             readiness.push(zones.add().await?);
         }
-        let (gateway, admin) = (reachable(port.address()), orchestrator.connect_lazy());
+        let gateway = reachable(port.address());
+        let admin = orchestrator.connect_lazy();
         let server = GatewayServer {
             orchestrators: vec![orchestrator],
             trust: ClusterTls::OPEN,
@@ -135,8 +164,8 @@ impl LocalCluster {
             orchestrator: address,
             gateway,
             admin,
-            rally,
-            orders,
+            gather_point: GatherPoint::default(),
+            commands,
             zones,
             readiness,
             servers,
@@ -174,8 +203,8 @@ impl LocalCluster {
                 Some(ended) = self.zones.next_end() => if let Err(failure) = ended {
                     break Err(failure);
                 },
-                Some(DevRequest { order, answer }) = self.orders.recv() => {
-                    drop(answer.send(self.obey(order).await.map_err(|failure| failure.message)));
+                Some(DevRequest { order, answer }) = self.commands.recv() => {
+                    drop(answer.send(self.run_console_command(order).await.map_err(|failure| failure.message)));
                 }
             }
         };
@@ -191,7 +220,7 @@ impl LocalCluster {
         Ok((result, status?))
     }
 
-    async fn obey(&mut self, order: DevOrder) -> Result<(), Failure> {
+    async fn run_console_command(&mut self, order: DevOrder) -> Result<(), Failure> {
         match order {
             DevOrder::AddZone => _ = self.zones.add().await?,
             DevOrder::KillZone(id) => {
@@ -201,7 +230,7 @@ impl LocalCluster {
                     &zone.ok_or_else(|| Failure::run(format!("there is no live zone {id}")))?.address,
                 )?;
             }
-            DevOrder::Gather(spot) => self.rally.set(spot),
+            DevOrder::Gather(spot) => self.gather_point.set(spot),
         }
         Ok(())
     }

@@ -12,7 +12,8 @@ const RESERVED: [&str; 5] = ["certificate", "healthz", "play", "readyz", "worldm
 fn fault(files: &[PageFile]) -> Option<String> {
     let bytes: usize = files.iter().map(|file| file.path.len() + file.content.len()).sum();
     if files.len() > MAX_FILES || bytes > MAX_BYTES {
-        let (count, most) = (files.len(), MAX_BYTES >> 20);
+        let count = files.len();
+        let most = MAX_BYTES >> 20;
         return Some(format!("has {count} files and {bytes} bytes; the most is {MAX_FILES} and {most} MiB"));
     }
     for (index, PageFile { path, .. }) in files.iter().enumerate() {

@@ -59,11 +59,13 @@ fn write(folder: &Path, name: &str, source: &Source) -> io::Result<()> {
         let text = text.replace("my-game", name);
         // In one pass, so that nothing in a path or a URL is taken for a blank.
         let fill = |part| blanks.iter().find(|(blank, _)| *blank == part).map(|(_, value)| value.as_str());
-        let (mut filled, mut rest) = (String::new(), text.as_str());
+        let mut filled = String::new();
+        let mut rest = text.as_str();
         while let Some((before, after)) = rest.split_once('@') {
             let found = after.split_once('@').and_then(|(blank, after)| Some((fill(blank)?, after)));
             let (value, after) = found.unwrap_or(("@", after));
-            (filled, rest) = (filled + before + value, after);
+            filled = filled + before + value;
+            rest = after;
         }
         let path = folder.join(path.trim_end_matches(".in"));
         std::fs::create_dir_all(path.parent().expect("it is in the folder"))?;

@@ -1,8 +1,8 @@
 //! From the flags for keys and tokens to what servers and bots need. Nothing is open unless a flag says so.
 
-use crate::arguments::{Credentials, Entry, Security};
+use crate::arguments::{Credentials, PlayerAccess, Security};
 use crate::failure::Failure;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use tonic::transport::Endpoint;
 use worldmesh_gateway::{Authenticator, Front, Guests};
@@ -22,11 +22,26 @@ pub(crate) fn bad_file(error: anyhow::Error) -> Failure {
 /// The token that a flag gave, or the one in the file that `flag` named.
 pub(crate) fn bearer_token(
     given: Option<BearerToken>,
-    (flag, file): (&str, Option<PathBuf>),
+    flag: &str,
+    file: Option<PathBuf>,
 ) -> Result<Option<BearerToken>, Failure> {
     let Some(path) = file else { return Ok(given) };
     let token = BearerToken::new(&read_secret(flag, &path).map_err(bad_file)?);
     token.map(Some).map_err(|cause| Failure::input(format!("cannot use {flag} {}: {cause}", path.display())))
+}
+
+/// The signatures' cryptography is a feature, and must be there before any token is signed or checked.
+fn require_tokens_feature() -> anyhow::Result<()> {
+    if !cfg!(feature = "tokens") {
+        anyhow::bail!(
+            "--token-key cannot be used, because this program was built without worldmesh's `tokens` feature"
+        );
+    }
+    Ok(())
+}
+
+pub(crate) fn token_signer(key: &Path) -> Result<TokenSigner, Failure> {
+    require_tokens_feature().and_then(|()| TokenSigner::load(key)).map_err(bad_file)
 }
 
 pub(crate) fn warn_insecure() {
@@ -39,27 +54,25 @@ impl Security {
     /// Whom to speak to, among them these orchestrators.
     pub(crate) fn trust(&self, orchestrators: &[Endpoint]) -> Result<ClusterTls, Failure> {
         let wants_tls = orchestrators.iter().any(|endpoint| endpoint.uri().scheme_str() == Some("https"));
-        Err(Failure::input(match (self.cert.clone(), self.key.clone(), self.ca.clone(), self.insecure_dev) {
-            (Some(cert), Some(key), Some(ca), false) => {
-                return ClusterTls::mutual(cert, key, ca).map_err(bad_file);
+        match (self.cert.clone(), self.key.clone(), self.ca.clone()) {
+            (None, None, None) if self.insecure_dev && wants_tls => {
+                Err(Failure::input("there is no TLS with --insecure-dev; use http://host:port"))
             }
-            (None, None, None, true) if wants_tls => {
-                "there is no TLS with --insecure-dev; use http://host:port"
-            }
-            (None, None, None, true) => return Ok(ClusterTls::OPEN),
-            (.., true) => {
-                "--insecure-dev turns TLS off, and certificates were given too; drop one or the other"
-            }
-            (.., false) => {
+            (None, None, None) if self.insecure_dev => Ok(ClusterTls::OPEN),
+            _ if self.insecure_dev => Err(Failure::input(
+                "--insecure-dev turns TLS off, and certificates were given too; drop one or the other",
+            )),
+            (Some(cert), Some(key), Some(ca)) => ClusterTls::mutual(cert, key, ca).map_err(bad_file),
+            _ => Err(Failure::input(
                 "--cert, --key and --ca are all needed, and `keys DIR` makes them; or, on a network that you trust, \
-                 pass --insecure-dev"
-            }
-        }))
+                 pass --insecure-dev",
+            )),
+        }
     }
 }
 
-impl Entry {
-    pub(crate) fn door(&self, security: &Security) -> Result<Authenticator, Failure> {
+impl PlayerAccess {
+    pub(crate) fn authenticator(&self, security: &Security) -> Result<Authenticator, Failure> {
         let guests = match (security.insecure_dev, self.allow_guests) {
             (true, _) => Guests::Believed,
             (false, true) => Guests::Marked,
@@ -70,9 +83,12 @@ impl Entry {
             }
             (false, false) => Guests::Refused,
         };
-        let tokens = (!self.token_key.is_empty())
-            .then(|| TokenChecker::load(self.token_key.clone(), &self.audience.name));
-        Ok(Authenticator { tokens: tokens.transpose().map_err(bad_file)?, guests })
+        if self.token_key.is_empty() {
+            return Ok(Authenticator { tokens: None, guests });
+        }
+        require_tokens_feature().map_err(bad_file)?;
+        let tokens = TokenChecker::load(self.token_key.clone(), &self.audience.name).map_err(bad_file)?;
+        Ok(Authenticator { tokens: Some(tokens), guests })
     }
 
     pub(crate) fn front(&self, security: &Security) -> Result<Front, Failure> {
@@ -114,9 +130,15 @@ impl Credentials {
     }
 
     /// Gives tokens to `bots`, whose accounts are `prefix` and a number, and who will play for `seconds`.
-    pub(crate) fn equip(&self, bots: &mut [Bot], prefix: &str, seconds: Duration) -> Result<(), Failure> {
-        let (signer, count) = (self.token_key.as_deref().map(TokenSigner::load).transpose(), bots.len());
-        let tokens = match signer.map_err(bad_file)? {
+    pub(crate) fn give_tokens(
+        &self,
+        bots: &mut [Bot],
+        prefix: &str,
+        seconds: Duration,
+    ) -> Result<(), Failure> {
+        let signer = self.token_key.as_deref().map(token_signer).transpose()?;
+        let count = bots.len();
+        let tokens = match signer {
             Some(signer) => {
                 let expires = SystemTime::now() + seconds + SPARE;
                 let sign = |number| signer.sign(&format!("{prefix}{number}"), &self.audience.name, expires);
@@ -130,7 +152,9 @@ impl Credentials {
                 "{count} bots need a --token each, not {given}; or pass --token-key"
             )));
         }
-        let mut pairs = bots.iter_mut().zip(tokens);
-        pairs.try_for_each(|(bot, token)| bot.io().0.set_token(&token)).map_err(Failure::input)
+        for (bot, token) in bots.iter_mut().zip(tokens) {
+            bot.io().0.set_token(&token).map_err(Failure::input)?;
+        }
+        Ok(())
     }
 }

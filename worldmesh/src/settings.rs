@@ -49,7 +49,8 @@ impl<'a> File<'a> {
 impl GameChoice {
     /// Has `build` make the game with these settings.
     pub(crate) fn apply<T>(&self, build: impl Fn(Choices) -> Result<T, Failure>) -> Result<T, Failure> {
-        let (mut file, mut choices) = (self.settings.as_deref().map(File::read).transpose()?, Choices::new());
+        let mut file = self.settings.as_deref().map(File::read).transpose()?;
+        let mut choices = Choices::new();
         for choice in &self.set {
             let malformed = || Failure::input(format!("--set takes NAME=VALUE, not {choice:?}"));
             let (name, value) = choice.split_once('=').ok_or_else(malformed)?;

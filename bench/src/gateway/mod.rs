@@ -18,9 +18,9 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
-use worldmesh::extension::Console;
 use worldmesh::extension::Failure;
 use worldmesh::extension::LoadedGame;
+use worldmesh::extension::Terminal;
 use worldmesh::extension::{ANY_PORT, LocalCluster, LocalOptions};
 use worldmesh::extension::{all_joined, all_played_well};
 use worldmesh_gateway::{Front, Port};
@@ -57,7 +57,7 @@ struct Usage {
     resident_mib: Vec<u64>,
 }
 
-async fn measure(what: &str, length: Duration, console: &Console) -> Usage {
+async fn measure(what: &str, length: Duration, console: &Terminal) -> Usage {
     let cpu = || [THREADS, ""].map(|prefix| process::threads_cpu(prefix).unwrap_or_default());
     let (began, before, mut resident_mib) = (Instant::now(), cpu(), Vec::new());
     for part in 0..=PARTS {
@@ -71,7 +71,7 @@ async fn measure(what: &str, length: Duration, console: &Console) -> Usage {
     Usage { server_cores, all_cores, resident_mib }
 }
 
-async fn wait_for_clients(admin: &Channel, clients: u32, console: &Console) {
+async fn wait_for_clients(admin: &Channel, clients: u32, console: &Terminal) {
     let give_up_at = Instant::now() + JOIN_WITHIN;
     while Instant::now() < give_up_at {
         let joined =
@@ -97,7 +97,7 @@ fn flows(bots: &[Bot], snapshots_per_s: f64) -> [Flow; 2] {
     })
 }
 
-pub(crate) async fn gateway(arguments: BenchGateway, console: &Console) -> Result<(), Failure> {
+pub(crate) async fn gateway(arguments: BenchGateway, console: &Terminal) -> Result<(), Failure> {
     enough_movers(arguments.workload, arguments.clients as usize)?;
     if process::threads_cpu(THREADS).is_none() {
         return Err(Failure::input("this benchmark reads its threads' times from /proc, so it needs Linux"));
@@ -113,7 +113,7 @@ pub(crate) async fn gateway(arguments: BenchGateway, console: &Console) -> Resul
 async fn run(
     BenchGateway { workload, clients, zones, seconds }: BenchGateway,
     [server, players]: [&Handle; 2],
-    console: &Console,
+    console: &Terminal,
 ) -> Result<(), Failure> {
     let title = LoadedGame {
         rules: played(workload, clients as usize),
@@ -128,6 +128,7 @@ async fn run(
         gateway_runtime: server.clone(),
         listener: TcpListener::bind(ANY_PORT).await?,
         zones,
+        zone_listen: ANY_PORT,
         data: None,
         // A gateway that shed work would look cheaper than it is.
         pacing: Pacing { sheds: false, ..Pacing::default() },

@@ -10,8 +10,8 @@ use serde::Serialize;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::runtime::Runtime;
-use worldmesh::extension::Console;
 use worldmesh::extension::Failure;
+use worldmesh::extension::Terminal;
 use worldmesh::extension::no_violations;
 use worldmesh::extension::{LocalCluster, LocalOptions};
 use worldmesh::extension::{all_played_well, while_playing};
@@ -50,7 +50,7 @@ struct Show<'a> {
     loss: f64,
     limit: Duration,
     ticks: u64,
-    console: &'a Console,
+    console: &'a Terminal,
 }
 
 /// The client's report, the bytes of records that it received, and the cluster's last status.
@@ -91,6 +91,7 @@ impl Show<'_> {
             port: worldmesh_gateway::Port::bind(worldmesh::extension::ANY_PORT, Default::default()).await?,
             listener: worldmesh_net::bind("--listen", worldmesh::extension::ANY_PORT).await?,
             zones: self.zones,
+            zone_listen: worldmesh::extension::ANY_PORT,
             data: None,
             pacing: PATIENT,
             follow_links: false,
@@ -116,7 +117,7 @@ impl Show<'_> {
     }
 }
 
-pub(crate) fn replay(arguments: Replay, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
+pub(crate) fn replay(arguments: Replay, runtime: &Runtime, console: &Terminal) -> Result<(), Failure> {
     let Replay { file, zones, cell_size, tile, loss, fast } = arguments;
     console.status("reading the recording".to_owned());
     let recording =

@@ -1,6 +1,6 @@
 //! `pin`, `unpin`, `balance` and `status`, also where there is a leader and a standby.
 
-use crate::cluster::Site;
+use crate::cluster::TestWorld;
 use crate::process::{eventually, number};
 use serde_json::json;
 use worldmesh::prelude::*;
@@ -8,7 +8,7 @@ use worldmesh_frontier_rules::Structure;
 
 #[test]
 fn a_pinned_cell_takes_its_entities_along_and_can_be_given_back() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let _cluster = site.cluster(2);
     let pin = |words: &str| site.admin(&format!("pin {words} --json"));
     assert_eq!(site.admin("balance pause --json").exited(0).json(), json!({ "paused": true }));
@@ -17,7 +17,8 @@ fn a_pinned_cell_takes_its_entities_along_and_can_be_given_back() {
     let cells = site.store.sql(&format!(
         "SELECT cell_x, cell_z {structures} AND cell_x < 0 AND cell_z < 0 GROUP BY 1, 2 ORDER BY count(*) DESC"
     ));
-    let (x, z) = (cells[0], cells[1]);
+    let x = cells[0];
+    let z = cells[1];
     let home = pin(&format!("{x} {z}")).exited(0).json()["to"].as_i64().unwrap();
     let other = site.store.live_zones().into_iter().find(|zone| *zone != home).unwrap();
     // Waits for `least` of these to have come, and gives the condition that picks those.
@@ -56,7 +57,7 @@ fn a_pinned_cell_takes_its_entities_along_and_can_be_given_back() {
 
 #[test]
 fn a_dry_run_shows_what_a_paused_balancer_does_once_it_is_resumed() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let _cluster = site.cluster(1);
     assert!(site.admin("balance plan").exited(0).stdout.contains("No move is worth making"));
     site.admin("balance pause").exited(0);
@@ -76,9 +77,11 @@ fn a_dry_run_shows_what_a_paused_balancer_does_once_it_is_resumed() {
 
 #[test]
 fn a_standby_says_what_it_is_and_is_passed_over_for_the_leader() {
-    let site = Site::new().with_standby();
-    let (_cluster, _standby) = (site.cluster(1), site.standby());
-    let (leader, standby) = (site.url_of(0), site.url_of(1));
+    let site = TestWorld::new().with_standby();
+    let _cluster = site.cluster(1);
+    let _standby = site.standby();
+    let leader = site.url_of(0);
+    let standby = site.url_of(1);
     for (command, key) in [("status", "tick"), ("pin -1 -1", "to")] {
         let ask = |urls: &str| site.run(&format!("{command} --orchestrator {urls} --json --insecure-dev"));
         ask(&standby).refused(1, &[&standby, "is a standby", "--orchestrator"]);

@@ -1,6 +1,6 @@
 //! `audit` and `quarantine release`, on worlds that are sound, damaged or not there.
 
-use crate::cluster::{Site, WORLD_ENTITIES};
+use crate::cluster::{TestWorld, WORLD_ENTITIES};
 use crate::network::ReservedPort;
 use crate::postgres::{self, PASSWORD};
 use crate::process::{assert_numbers, folder, number, run};
@@ -10,7 +10,7 @@ use worldmesh_frontier_rules::{Player, Structure};
 
 #[test]
 fn a_deleted_row_is_found_by_the_sums() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let cluster = site.cluster(1);
     let bots = site.bots(&cluster, "--count 16");
     site.wait_for_play(16);
@@ -30,7 +30,8 @@ fn a_deleted_row_is_found_by_the_sums() {
         site.audit()
     });
     let audit = audits.find(|audit| audit.code != Some(0)).expect("some player has traded");
-    let (report, sums) = (audit.json(), &audit.json()["sums"]);
+    let report = audit.json();
+    let sums = &audit.json()["sums"];
     assert!(number(&report, "violations") > 0.0, "{report}");
     let balances = [["gold", "gold_minted"], ["items", "items_minted"], ["offers_open", "offers_in_mail"]];
     let [total, other] = balances.into_iter().find(|[total, other]| sums[total] != sums[other]).unwrap();
@@ -39,7 +40,7 @@ fn a_deleted_row_is_found_by_the_sums() {
 
 #[test]
 fn an_unreadable_row_is_quarantined_until_it_is_mended_and_released() {
-    let site = Site::new();
+    let site = TestWorld::new();
     site.cluster(1).terminate();
     let row = site.store.sql(&format!("SELECT min(id) FROM entity WHERE kind = {}", Structure::ID.0))[0];
     // The store flips an id's top bit.
@@ -48,7 +49,8 @@ fn an_unreadable_row_is_quarantined_until_it_is_mended_and_released() {
     site.store.sql(&format!("UPDATE entity SET state = x'ff' WHERE id = {row}"));
     site.audit().refused(1, &[&format!("entity {id}: ")]);
 
-    let (_orchestrator, zone) = (site.orchestrator(), site.zone());
+    let _orchestrator = site.orchestrator();
+    let zone = site.zone();
     zone.process.announced("an entity is quarantined, ");
     site.status_when("the rest of the world", |status| {
         status["entities"] == WORLD_ENTITIES - 1 && site.audit().json()["quarantined"] == 1
@@ -78,8 +80,9 @@ fn a_missing_file_is_refused_and_not_created() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_database_without_a_store_is_refused_and_left_empty() {
-    let Some(server) = postgres::Server::shared() else { return };
+    let server = postgres::Server::shared();
     let url = server.new_database();
     for command in ["audit", "quarantine release", "dead-letters list", "inspect 1"] {
         run(&folder(), &format!("{command} --store {url}")).refused(2, &["world_"]);
@@ -88,8 +91,9 @@ fn a_database_without_a_store_is_refused_and_left_empty() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_wrong_password_or_database_is_one_line_without_the_password() {
-    let Some(server) = postgres::Server::shared() else { return };
+    let server = postgres::Server::shared();
     let absent = ReservedPort::new();
     let zone = format!("zone --orchestrator http://{} --insecure-dev", absent.address);
     for command in ["audit", "quarantine release", "orchestrator --listen 127.0.0.1:0 --insecure-dev", &zone]

@@ -1,6 +1,6 @@
 //! `export` and `import`: of a running world, between both kinds of store, and of what must be refused.
 
-use crate::cluster::{Site, WORLD_ENTITIES, assert_played_cleanly};
+use crate::cluster::{TestWorld, WORLD_ENTITIES, assert_played_cleanly};
 use crate::postgres;
 use crate::process::{Process, eventually, number, worldmesh};
 use crate::store::SQLITE_FILE;
@@ -14,20 +14,20 @@ const BOTS: &str = "--count 16 --accounts bot";
 
 /// Runs a command that must succeed, and returns its result.
 #[track_caller]
-fn result(site: &Site, words: &str, store: &str) -> Value {
+fn result(site: &TestWorld, words: &str, store: &str) -> Value {
     site.run(&format!("{words} --store {store} --json --insecure-dev")).exited(0).json()
 }
 
 /// A site with a world that is not running, and a backup of it called `backup`.
-fn backed_up() -> (Site, Vec<u8>) {
-    let site = Site::new();
+fn backed_up() -> (TestWorld, Vec<u8>) {
+    let site = TestWorld::new();
     site.cluster(1).terminate();
     result(&site, "export backup", &site.store.location());
     let backup = fs::read(site.folder.path().join("backup")).unwrap();
     (site, backup)
 }
 
-fn files(site: &Site) -> Vec<String> {
+fn files(site: &TestWorld) -> Vec<String> {
     let entries = fs::read_dir(&site.folder).unwrap();
     let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
@@ -35,7 +35,7 @@ fn files(site: &Site) -> Vec<String> {
 }
 
 /// An import that has been given `bytes`, and waits for more.
-fn import_from_pipe(site: &Site, store: &str, bytes: &[u8]) -> (Process, PipeWriter) {
+fn import_from_pipe(site: &TestWorld, store: &str, bytes: &[u8]) -> (Process, PipeWriter) {
     let (reader, mut writer) = std::io::pipe().unwrap();
     let import =
         Process::start(worldmesh(&site.folder, &format!("import - --store {store} --json")).stdin(reader));
@@ -44,9 +44,19 @@ fn import_from_pipe(site: &Site, store: &str, bytes: &[u8]) -> (Process, PipeWri
 }
 
 #[test]
+fn a_running_world_is_exported_and_imported_and_runs_again() {
+    a_running_world_goes_through(None);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_running_world_goes_through_both_kinds_of_store_and_runs_again() {
-    let site = Site::new();
-    let (home, server) = (site.store.location(), postgres::Server::start());
+    a_running_world_goes_through(Some(postgres::Server::start()));
+}
+
+fn a_running_world_goes_through(server: Option<postgres::Server>) {
+    let site = TestWorld::new();
+    let home = site.store.location();
     let cluster = site.cluster(2);
     let bots = site.bots(&cluster, BOTS);
     site.wait_for_play(16);
@@ -67,7 +77,8 @@ fn a_running_world_goes_through_both_kinds_of_store_and_runs_again() {
     cluster.terminate();
     fs::remove_file(site.folder.path().join(SQLITE_FILE)).unwrap();
 
-    let (mut from, audit) = ("sqlite:2.db".to_owned(), result(&site, "audit", "sqlite:2.db"));
+    let mut from = "sqlite:2.db".to_owned();
+    let audit = result(&site, "audit", "sqlite:2.db");
     assert!(number(&audit["sums"], "trades") > 0.0, "{audit}");
     for to in server.iter().map(postgres::Server::url).chain([home]) {
         result(&site, "export backup", &from);
@@ -86,10 +97,11 @@ fn a_running_world_goes_through_both_kinds_of_store_and_runs_again() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_world_that_is_restored_into_postgres_runs_and_is_exported_meanwhile() {
     let (site, backup) = backed_up();
     drop(site);
-    let Some(site) = Site::on_postgres() else { return };
+    let site = TestWorld::on_postgres();
     let (import, _) = import_from_pipe(&site, &site.store.location(), &backup);
     assert_eq!(import.wait().exited(0).json()["entities"], WORLD_ENTITIES);
 
@@ -115,7 +127,8 @@ fn what_is_refused_changes_nothing() {
     for (name, bytes) in [("cut", &backup[..backup.len() - 1]), ("flipped", &flipped), ("empty", &[])] {
         fs::write(site.folder.path().join(name), bytes).unwrap();
     }
-    let (before, audit) = (files(&site), site.audit().json());
+    let before = files(&site);
+    let audit = site.audit().json();
 
     for (line, cause) in [
         ("import cut --store sqlite:new/new.db", "cut is damaged or cut short"),
@@ -142,9 +155,11 @@ fn what_is_refused_changes_nothing() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn an_import_that_is_interrupted_or_killed_leaves_no_world() {
     let (site, backup) = backed_up();
-    let (before, most) = (files(&site), &backup[..backup.len() - 100]);
+    let before = files(&site);
+    let most = &backup[..backup.len() - 100];
     for signal in [Signal::INT, Signal::KILL] {
         let (import, _open) = import_from_pipe(&site, "sqlite:new.db", most);
         eventually("the import to begin", || (files(&site) != before).then_some(()).ok_or_else(String::new));
@@ -157,7 +172,7 @@ fn an_import_that_is_interrupted_or_killed_leaves_no_world() {
     }
     assert_eq!(result(&site, "import backup", "sqlite:new.db")["entities"], WORLD_ENTITIES);
 
-    let Some(server) = postgres::Server::start() else { return };
+    let server = postgres::Server::start();
     for signal in [Signal::INT, Signal::KILL] {
         let (import, _open) = import_from_pipe(&site, &server.url(), most);
         let writing = "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'INSERT INTO entity%'";

@@ -1,6 +1,6 @@
 //! The C library against real clusters, through its header: the example, and the scenarios in `client/c/tests`.
 
-use crate::cluster::Site;
+use crate::cluster::TestWorld;
 use crate::process::{Process, folder, one_at_a_time, worldmesh};
 use crate::secure::Secure;
 use rustix::process::Signal;
@@ -17,9 +17,10 @@ struct Program {
 
 impl Program {
     fn build(source: &str, library: &str) -> Self {
-        let (sources, folder) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../client/c"), folder());
-        let (path, library) =
-            (folder.path().join("program"), std::env::current_exe().unwrap().with_file_name(library));
+        let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../client/c");
+        let folder = folder();
+        let path = folder.path().join("program");
+        let library = std::env::current_exe().unwrap().with_file_name(library);
         let mut cc = Command::new(std::env::var_os("CC").unwrap_or("cc".into()));
         cc.args("-std=c99 -pedantic -Wall -Wextra -Werror -ffp-contract=off -I".split(' '));
         cc.args([sources.join("include"), sources.join(source), library])
@@ -41,13 +42,16 @@ impl Program {
     fn play(&self, flags: &str, scenarios: &[&str]) {
         on_dev(flags, |gateway| {
             let players: Vec<_> = scenarios.iter().map(|scenario| self.start(&[gateway, scenario])).collect();
-            players.into_iter().for_each(|player| _ = player.wait().exited(0));
+            for player in players {
+                player.wait().exited(0);
+            }
         });
     }
 }
 
 fn on_dev(flags: &str, play: impl FnOnce(&str)) {
-    let (_turn, folder) = (one_at_a_time(), folder());
+    let _turn = one_at_a_time();
+    let folder = folder();
     let dev = Process::start(&mut worldmesh(
         &folder,
         &format!("dev --listen 127.0.0.1:0 --zones 2 --bots 0 {flags}"),
@@ -81,11 +85,15 @@ fn the_same_library_shows_asteroids() {
 
 /// Stops the gateway that a player is on. The player has been told of the other one, or has not.
 fn resume(signal: Signal, knows_spare: bool) {
-    let (program, site) = (Program::shared("tests/frontier.c"), Site::new());
-    let (cluster, spare) = (site.cluster(1), site.gateway());
+    let program = Program::shared("tests/frontier.c");
+    let site = TestWorld::new();
+    let cluster = site.cluster(1);
+    let spare = site.gateway();
     spare.wait_until_ready();
     let mut gateways = vec![cluster.gateway_address()];
-    gateways.extend(knows_spare.then(|| spare.process.announced("the gateway is at ")));
+    if knows_spare {
+        gateways.push(spare.process.announced("the gateway is at "));
+    }
     let player = program.start(&[&gateways.join(", "), "resume"]);
     player.announced("playing as ");
     cluster.gateway.process.signal(signal);
@@ -104,7 +112,8 @@ fn a_client_goes_where_a_draining_gateway_sends_it() {
 
 #[test]
 fn a_client_checks_its_gateway_and_logs_in_with_a_token() {
-    let (program, secure) = (Program::shared("tests/frontier.c"), Secure::new(1));
+    let program = Program::shared("tests/frontier.c");
+    let secure = Secure::new(1);
     let (_gateway, address) = secure.gateway("");
     let environment = [
         ("AUTHORITY", secure.read("keys/ca.pem")),

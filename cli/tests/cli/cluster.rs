@@ -17,7 +17,7 @@ const PLAY_TICKS: f64 = 60.0;
 const INSECURE: &str = "--insecure-dev";
 
 /// Where a cluster's servers meet. It outlasts them, so that they can be started again.
-pub struct Site {
+pub struct TestWorld {
     /// The leader's port, and then any standby's.
     pub orchestrators: Vec<ReservedPort>,
     pub store: Store,
@@ -58,7 +58,9 @@ impl Cluster {
     /// Sends SIGTERM to all servers at once.
     #[track_caller]
     pub fn terminate(self) {
-        self.servers().for_each(|server| server.process.signal(Signal::TERM));
+        for server in self.servers() {
+            server.process.signal(Signal::TERM);
+        }
         for Server { process, .. } in self.zones.into_iter().chain([self.orchestrator, self.gateway]) {
             process.wait().exited(0);
         }
@@ -73,17 +75,18 @@ impl Cluster {
     }
 }
 
-impl Site {
+impl TestWorld {
     pub fn new() -> Self {
-        let (_turn, folder) = (one_at_a_time(), folder());
+        let _turn = one_at_a_time();
+        let folder = folder();
         let store = Store::Sqlite(folder.path().join(SQLITE_FILE));
         Self { orchestrators: vec![ReservedPort::new()], store, folder, security: INSECURE.to_owned(), _turn }
     }
 
     /// `None` if there is no PostgreSQL to test with.
-    pub fn on_postgres() -> Option<Self> {
+    pub fn on_postgres() -> Self {
         let site = Self::new();
-        Some(Self { store: Store::postgres()?, ..site })
+        Self { store: Store::postgres(), ..site }
     }
 
     /// Has every server and command know of a second orchestrator.
@@ -142,9 +145,12 @@ impl Site {
     /// Starts each server before those that it needs, and waits for the whole world to be running.
     #[track_caller]
     pub fn cluster(&self, zones: usize) -> Cluster {
-        let (gateway, started) = (self.gateway(), (0..zones).map(|_| self.zone()).collect());
+        let gateway = self.gateway();
+        let started = (0..zones).map(|_| self.zone()).collect();
         let cluster = Cluster { gateway, zones: started, orchestrator: self.orchestrator() };
-        cluster.servers().for_each(Server::wait_until_ready);
+        for server in cluster.servers() {
+            server.wait_until_ready();
+        }
         self.wait_for_world(zones);
         cluster
     }
@@ -198,7 +204,7 @@ impl Site {
             let live = zones_of(status);
             live.len() == zones
                 && live.iter().all(|zone| number(zone, "entities") > 0.0)
-                && self.store.census().is_all_owned(status)
+                && self.store.row_counts().is_all_owned(status)
         })
     }
 
@@ -249,7 +255,7 @@ pub fn status_when(url: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Val
 #[track_caller]
 fn wait_for_avatars(url: &str, store: &Store, bots: usize) -> Value {
     status_when(url, "the bots' avatars", |status| {
-        status["clients"] == bots && store.census().avatars == bots
+        status["clients"] == bots && store.row_counts().avatars == bots
     })
 }
 

@@ -1,6 +1,6 @@
 //! The console's routes and guards, over HTTP. Its page is tested in a browser, elsewhere.
 
-use crate::cluster::{Server, Site, WORLD_ENTITIES};
+use crate::cluster::{Server, TestWorld, WORLD_ENTITIES};
 use crate::process::{PATIENCE, Process, eventually, folder, number, one_at_a_time, worldmesh};
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -40,7 +40,8 @@ impl Console {
         let usual = [("Host", &*self.0), ("Content-Type", "application/json"), ("Content-Length", &length)];
         let usual = usual.iter().filter(|(name, _)| headers.iter().all(|(given, _)| given != name));
         let head: String = usual.chain(headers).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let (mut stream, mut bytes) = (TcpStream::connect(&self.0).unwrap(), Vec::new());
+        let mut stream = TcpStream::connect(&self.0).unwrap();
+        let mut bytes = Vec::new();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream
             .write_all(format!("{line} HTTP/1.1\r\nConnection: close\r\n{head}\r\n{body}").as_bytes())
@@ -167,7 +168,8 @@ fn another_site_can_neither_call_it_nor_rebind_a_name_to_it() {
         assert_eq!(console.send("GET /", &[("Sec-Fetch-Site", "cross-site")], "").status, 200);
     }
     // An empty gRPC message, as a page can send it with no preflight.
-    let (call, message) = ("POST /worldmesh.control.v1.AdminService/Status", "\0\0\0\0\0");
+    let call = "POST /worldmesh.control.v1.AdminService/Status";
+    let message = "\0\0\0\0\0";
     let plain = ("Content-Type", "text/plain");
     assert_eq!(consoles[1].send(call, &[plain], message).status, 200);
     assert_eq!(consoles[1].send(call, &[plain, ("Origin", "http://site.example")], message).status, 403);
@@ -220,10 +222,10 @@ fn a_token_that_is_given_is_needed_on_both_ports_and_is_never_logged() {
 
 #[test]
 fn it_shows_a_cluster_finds_an_avatar_and_drains_a_zone() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let cluster = site.cluster(2);
-    let (console, _bots) =
-        (Console(cluster.orchestrator.http.clone()), site.bots(&cluster, "--count 1 --accounts bot-"));
+    let console = Console(cluster.orchestrator.http.clone());
+    let _bots = site.bots(&cluster, "--count 1 --accounts bot-");
     site.wait_for_play(1);
     site.admin("pin 0 0 2").exited(0);
 
@@ -270,7 +272,7 @@ fn it_shows_a_cluster_finds_an_avatar_and_drains_a_zone() {
 
 #[test]
 fn a_standby_says_so_and_finds_entities_but_drains_nothing() {
-    let site = Site::new().with_standby();
+    let site = TestWorld::new().with_standby();
     let _cluster = site.cluster(1);
     let Server { http, process: _standby } = site.standby();
     let console = Console(http);
@@ -282,7 +284,8 @@ fn a_standby_says_so_and_finds_entities_but_drains_nothing() {
 
 #[test]
 fn under_dev_it_adds_and_kills_zones_and_sends_the_bots() {
-    let (_turn, folder) = (one_at_a_time(), folder());
+    let _turn = one_at_a_time();
+    let folder = folder();
     let dev = Process::start(&mut worldmesh(&folder, "dev --zones 1 --bots 1 --listen 127.0.0.1:0"));
     let console =
         Console(dev.announced("  console ").trim_start_matches("http://").trim_end_matches('/').to_owned());

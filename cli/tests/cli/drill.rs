@@ -3,10 +3,10 @@
 //! Each fault has bots of its own, so that their report is about that fault alone. It is printed on one line,
 //! which `--nocapture` shows. `WORLDMESH_TEST_BOTS` sets how many there are.
 
-use crate::cluster::{Server, Site, gateways_of, wait_for_ticks, zones_of};
+use crate::cluster::{Server, TestWorld, gateways_of, wait_for_ticks, zones_of};
+use crate::landmarks::Landmarks;
 use crate::network::gateway_address;
 use crate::process::{Process, number};
-use crate::visitor::Landmarks;
 use rustix::process::Signal;
 use serde_json::Value;
 use std::ops::RangeInclusive;
@@ -55,14 +55,19 @@ pub struct Drill {
     pub zones: Vec<Server>,
     pub gateways: Vec<Server>,
     pub gateway_addresses: Vec<String>,
-    pub site: Site,
+    pub site: TestWorld,
 }
 
 impl Drill {
     #[track_caller]
-    pub fn at(site: Site, gateways: usize) -> Self {
-        let (orchestrators, zones, gateway_addresses) = Default::default();
-        let mut drill = Self { orchestrators, zones, gateways: Vec::new(), gateway_addresses, site };
+    pub fn at(site: TestWorld, gateways: usize) -> Self {
+        let mut drill = Self {
+            orchestrators: Vec::new(),
+            zones: Default::default(),
+            gateways: Vec::new(),
+            gateway_addresses: Vec::new(),
+            site,
+        };
         // One at a time, so that the second address is not the first again.
         for _ in 0..gateways {
             drill.gateway_addresses.push(gateway_address());
@@ -75,7 +80,9 @@ impl Drill {
     #[track_caller]
     pub fn start_servers(&mut self) {
         let Self { orchestrators, zones, gateways, gateway_addresses, site } = self;
-        orchestrators.extend(orchestrators.is_empty().then(|| site.orchestrator()));
+        if orchestrators.is_empty() {
+            orchestrators.push(site.orchestrator());
+        }
         zones.resize_with(ZONES, || site.zone());
         gateways.extend(gateway_addresses[gateways.len()..].iter().map(|address| site.gateway_at(address)));
     }
@@ -89,7 +96,8 @@ impl Drill {
     /// Takes out the zone whose loss the most bots will feel. Returns its id too.
     #[track_caller]
     pub fn take_busiest_zone(&mut self) -> (i64, Process) {
-        let (id, status) = (self.site.store.zone_with_most_avatars(), self.wait_for_its_zones());
+        let id = self.site.store.zone_with_most_avatars();
+        let status = self.wait_for_its_zones();
         let address = &zones_of(&status).iter().find(|zone| zone["id"] == id).unwrap()["address"];
         let index = self.zones.iter().position(|zone| *address == address_of(zone)).unwrap();
         (id, self.zones.remove(index).process)
@@ -130,7 +138,8 @@ impl Drill {
     /// Sees the cluster recover, the same bots trade again, and a player log in.
     #[track_caller]
     pub fn finish(&self, round: Round, connections: Connections) {
-        let (site, bots) = (&self.site, bot_count());
+        let site = &self.site;
+        let bots = bot_count();
         site.audited_trades();
         self.wait_until_whole();
         let recovered = site.wait_for_avatars(bots);

@@ -1,6 +1,6 @@
 //! Faults in real processes, while bots trade. [`crate::drill`] checks what all of them must leave intact.
 
-use crate::cluster::{Site, wait_for_ticks};
+use crate::cluster::{TestWorld, wait_for_ticks};
 use crate::drill::{Connections, Drill, bot_count};
 use crate::network::http_status;
 use crate::postgres::Stop;
@@ -16,12 +16,13 @@ fn kill_a_zone(drill: &mut Drill, fault: &'static str) {
 
 #[test]
 fn a_killed_zone_is_taken_over_on_sqlite() {
-    kill_a_zone(&mut Drill::at(Site::new(), 1), "zone-killed-sqlite");
+    kill_a_zone(&mut Drill::at(TestWorld::new(), 1), "zone-killed-sqlite");
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_killed_or_stopped_zone_is_taken_over() {
-    let Some(site) = Site::on_postgres() else { return };
+    let site = TestWorld::on_postgres();
     let mut drill = Drill::at(site, 1);
     kill_a_zone(&mut drill, "zone-killed");
 
@@ -73,8 +74,9 @@ fn while_its_commit_waits(store: &Store, zone: i64, fault: impl FnOnce()) -> i64
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_killed_orchestrator_is_restarted_and_so_is_the_database() {
-    let Some(site) = Site::on_postgres() else { return };
+    let site = TestWorld::on_postgres();
     let mut drill = Drill::at(site, 1);
     let round = drill.begin("orchestrator-killed");
     let zones = drill.site.store.live_zones();
@@ -99,8 +101,9 @@ fn a_killed_orchestrator_is_restarted_and_so_is_the_database() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_standby_takes_over_from_a_stopped_or_killed_leader() {
-    let Some(site) = Site::on_postgres() else { return };
+    let site = TestWorld::on_postgres();
     let mut drill = Drill::at(site.with_standby(), 1);
     drill.wait_until_whole();
     drill.orchestrators.push(drill.site.standby());
@@ -132,8 +135,9 @@ fn a_standby_takes_over_from_a_stopped_or_killed_leader() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn bots_resume_on_another_gateway_or_on_a_replacement() {
-    let Some(site) = Site::on_postgres() else { return };
+    let site = TestWorld::on_postgres();
     let mut drill = Drill::at(site, 2);
     let round = drill.begin("one-of-two-gateways-killed");
     drill.gateways.remove(0).process.stop(Signal::KILL);
@@ -151,13 +155,16 @@ fn bots_resume_on_another_gateway_or_on_a_replacement() {
 /// Signals all servers at once. Returns once they have ended.
 fn end_every_server(drill: &mut Drill, signal: Signal) -> Vec<Ended> {
     let servers = drill.take_servers();
-    servers.iter().for_each(|server| server.signal(signal));
+    for server in servers.iter() {
+        server.signal(signal);
+    }
     servers.into_iter().map(Process::wait).collect()
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn no_confirmed_trade_is_lost_when_everything_ends_at_once() {
-    let Some(site) = Site::on_postgres() else { return };
+    let site = TestWorld::on_postgres();
     let mut drill = Drill::at(site, 1);
     let round = drill.begin("everything-killed");
     end_every_server(&mut drill, Signal::KILL);
@@ -166,7 +173,9 @@ fn no_confirmed_trade_is_lost_when_everything_ends_at_once() {
     drill.finish(round, Connections::AllLost);
 
     let round = drill.begin("everything-terminated");
-    end_every_server(&mut drill, Signal::TERM).into_iter().for_each(|ended| _ = ended.exited(0));
+    for ended in end_every_server(&mut drill, Signal::TERM) {
+        ended.exited(0);
+    }
     assert_eq!(drill.site.store.live_zones(), [0; 0], "each zone's last commit records its exit");
     drill.site.audited_trades();
     drill.start_servers();

@@ -1,7 +1,7 @@
 //! Game code that hangs, defers or refuses, in a real zone.
 
-use crate::caller::id;
-use crate::cluster::Site;
+use crate::api_client::id;
+use crate::cluster::TestWorld;
 use crate::own_game::{Servers, order};
 use crate::process::eventually;
 use std::sync::mpsc;
@@ -43,7 +43,11 @@ fn build(game: &mut Game, hang: &Arc<Mutex<mpsc::Receiver<()>>>) {
     let hang = hang.clone();
     game.kind::<Mule>();
     game.avatar(|_| Driver::default());
-    game.generate(|world| (0..2).for_each(|_| _ = world.spawn(Mule::default())));
+    game.generate(|world| {
+        for _ in 0..2 {
+            world.spawn(Mule::default());
+        }
+    });
     game.on::<Unpack, &mut Load>(|_, Unpack(weight), mut load| load.0 -= weight);
     game.named("packing").on::<Pack, &mut Load>(move |cx, Pack(weight), mut load| match weight {
         HANGS => _ = hang.lock().unwrap().recv(),
@@ -54,12 +58,13 @@ fn build(game: &mut Game, hang: &Arc<Mutex<mpsc::Receiver<()>>>) {
 }
 
 fn wait_for_load(servers: &Servers<'_>, mule: u64, load: u32) {
-    servers.caller.read_when(id(mule), |_, components| components["Load"]["0"] == load);
+    servers.api_client.read_when(id(mule), |_, components| components["Load"]["0"] == load);
 }
 
-fn a_handler_that_hangs_ends_one_zone_and_the_next_sets_its_entity_aside(site: Site) {
+fn a_handler_that_hangs_ends_one_zone_and_the_next_sets_its_entity_aside(site: TestWorld) {
     let (_release, hang) = mpsc::channel();
-    let (servers, hang) = (Servers::start(&site), Arc::new(Mutex::new(hang)));
+    let servers = Servers::start(&site);
+    let hang = Arc::new(Mutex::new(hang));
     let first = servers.zone(|game| build(game, &hang));
     servers.send("first", id(1), "Pack", HANGS);
     let cause = first.end().unwrap_err();
@@ -71,32 +76,33 @@ fn a_handler_that_hangs_ends_one_zone_and_the_next_sets_its_entity_aside(site: S
     let second = servers.zone(|game| build(game, &hang));
     servers.send("second", id(2), "Pack", 1);
     wait_for_load(&servers, 2, 1);
-    servers.caller.read_when(id(1), |mule, _| mule.quarantined);
+    servers.api_client.read_when(id(1), |mule, _| mule.quarantined);
     assert!(servers.json("quarantine list").to_string().contains("in packing, at tick"));
     second.stop();
 }
 
 #[test]
 fn a_hang_on_sqlite() {
-    a_handler_that_hangs_ends_one_zone_and_the_next_sets_its_entity_aside(Site::new());
+    a_handler_that_hangs_ends_one_zone_and_the_next_sets_its_entity_aside(TestWorld::new());
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_hang_on_postgres() {
-    if let Some(site) = Site::on_postgres() {
-        a_handler_that_hangs_ends_one_zone_and_the_next_sets_its_entity_aside(site);
-    }
+    let site = TestWorld::on_postgres();
+    a_handler_that_hangs_ends_one_zone_and_the_next_sets_its_entity_aside(site);
 }
 
 #[test]
 fn an_order_that_waits_holds_up_only_its_ordering_key_and_a_dead_one_is_told_to_its_repeat() {
-    let site = Site::new();
-    let (servers, hang) = (Servers::start(&site), Arc::new(Mutex::new(mpsc::channel().1)));
+    let site = TestWorld::new();
+    let servers = Servers::start(&site);
+    let hang = Arc::new(Mutex::new(mpsc::channel().1));
     let zone = servers.zone(|game| build(game, &hang));
     servers.send("first", id(1), "Pack", 3);
     for (key, weight) in [("heavy", 4), ("light", 1)] {
         let in_line = SendRequest { ordering_key: "line".into(), ..order(key, id(1), "Pack", weight) };
-        servers.caller.send(in_line).unwrap();
+        servers.api_client.send(in_line).unwrap();
     }
     servers.send("apart", id(1), "Pack", 2);
     wait_for_load(&servers, 1, FULL);

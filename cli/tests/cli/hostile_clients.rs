@@ -1,8 +1,8 @@
 //! While some clients flood, stall or send garbage, the others play on. With `--nocapture` it prints their rates.
 
-use crate::cluster::Site;
+use crate::bad_clients::{BadClient, Mischief};
+use crate::cluster::TestWorld;
 use crate::network::{block_on, http_get};
-use crate::vandals::{Mischief, Vandal};
 use crate::wire::{Transport, Wire};
 use futures_util::future::join_all;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -38,14 +38,19 @@ impl Player {
     /// on this one connection.
     async fn play(&mut self, when: &str, least: u16, is_done: impl Fn() -> bool) {
         let Self { transport, wire, client, calls } = self;
-        let (began, first_tick) = (Instant::now(), client.tick());
-        let (mut snapshots, mut last, mut longest_gap, mut most_unapplied) = (0, began, Duration::ZERO, 0);
+        let began = Instant::now();
+        let first_tick = client.tick();
+        let mut snapshots = 0;
+        let mut last = began;
+        let mut longest_gap = Duration::ZERO;
+        let mut most_unapplied = 0;
         while snapshots < least || !is_done() {
             let before = client.tick();
             wire.exchange(client).await.unwrap();
             if client.tick() > before {
                 longest_gap = longest_gap.max(std::mem::replace(&mut last, Instant::now()).elapsed());
-                (snapshots, most_unapplied) = (snapshots + 1, most_unapplied.max(client.unapplied_inputs()));
+                snapshots += 1;
+                most_unapplied = most_unapplied.max(client.unapplied_inputs());
                 // A client refuses calls while hundreds are unapplied, which a starved zone could cause.
                 *calls += u16::from(client.call(&Ask(*calls + 1)).is_ok());
             }
@@ -65,21 +70,22 @@ impl Player {
     }
 }
 
-/// Runs a vandal of each sort until `over` is sent or dropped. Sets `all_struck` once each has done its mischief.
+/// Runs a bad client of each sort until `over` is sent or dropped. Sets `all_struck` once each has done its mischief.
 async fn besiege(gateway: &str, all_struck: &AtomicBool, over: oneshot::Receiver<()>) {
-    let of = |mischief| TRANSPORTS.map(|transport| Vandal { mischief, transport, deeds: 0.into() });
-    let vandals = Vec::from_iter(Mischief::ALL.into_iter().flat_map(of));
+    let of = |mischief| TRANSPORTS.map(|transport| BadClient { mischief, transport, deeds: 0.into() });
+    let bad_clients = Vec::from_iter(Mischief::ALL.into_iter().flat_map(of));
     let watch = async {
-        while vandals.iter().any(|vandal| vandal.deeds.get() == 0) {
+        while bad_clients.iter().any(|bad_client| bad_client.deeds.get() == 0) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         all_struck.store(true, Ordering::Relaxed);
     };
-    let mischief = async { tokio::join!(watch, join_all(vandals.iter().map(|vandal| vandal.run(gateway)))) };
+    let mischief =
+        async { tokio::join!(watch, join_all(bad_clients.iter().map(|bad_client| bad_client.run(gateway)))) };
     tokio::select! { _ = over => {}, _ = mischief => {} }
-    vandals.iter().for_each(|vandal| {
-        eprintln!("{:?} by {:?}: {}", vandal.mischief, vandal.transport, vandal.deeds.get())
-    });
+    for bad_client in &bad_clients {
+        eprintln!("{:?} by {:?}: {}", bad_client.mischief, bad_client.transport, bad_client.deeds.get())
+    }
 }
 
 fn drops(metrics: &str, what: &str) -> f64 {
@@ -90,9 +96,11 @@ fn drops(metrics: &str, what: &str) -> f64 {
 
 #[test]
 fn players_keep_their_snapshots_and_lose_no_call_while_others_flood_stall_and_send_garbage() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let cluster = site.cluster(1);
-    let (gateway, all_struck, began) = (&cluster.gateway_address(), &AtomicBool::new(false), Instant::now());
+    let gateway = &cluster.gateway_address();
+    let all_struck = &AtomicBool::new(false);
+    let began = Instant::now();
     std::thread::scope(|scope| {
         block_on(async {
             let mut players = join_all(TRANSPORTS.map(|transport| Player::join(gateway, transport))).await;
@@ -106,8 +114,8 @@ fn players_keep_their_snapshots_and_lose_no_call_while_others_flood_stall_and_se
     });
     let metrics = http_get(&cluster.gateway.http, "/metrics");
     // Each of the four that flood with datagrams is read at 2,560 a second at most, however slow the machine is.
-    let (over_rate, most) =
-        (drops(&metrics, "client_datagrams_over_rate"), 4.0 * 2560.0 * began.elapsed().as_secs_f64());
+    let over_rate = drops(&metrics, "client_datagrams_over_rate");
+    let most = 4.0 * 2560.0 * began.elapsed().as_secs_f64();
     assert!(0.0 < over_rate && over_rate < most, "{over_rate} of {most}");
     assert_eq!(drops(&metrics, "client_datagrams"), 0.0);
     cluster.terminate();

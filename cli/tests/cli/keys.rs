@@ -51,7 +51,9 @@ fn it_keeps_what_is_there_and_makes_what_is_missing_or_asked_for() {
     assert_certificates_load(&folder);
 
     // These two are best kept somewhere else.
-    ["ca-key.pem", "token-key.pem"].into_iter().for_each(remove);
+    for name in ["ca-key.pem", "token-key.pem"] {
+        remove(name);
+    }
     assert_eq!(changed_by(&folder, "keys keys"), [""; 0]);
     run(&folder, "keys keys --renew").refused(2, &["without ca-key.pem"]);
 }
@@ -59,7 +61,9 @@ fn it_keeps_what_is_there_and_makes_what_is_missing_or_asked_for() {
 #[test]
 fn keys_that_cannot_be_used_are_named_with_the_cause() {
     let folder = folder();
-    ["keys keys", "keys other"].into_iter().for_each(|line| _ = run(&folder, line).exited(0));
+    for line in ["keys keys", "keys other"] {
+        run(&folder, line).exited(0);
+    }
     std::fs::write(folder.path().join("notes.txt"), "hunter2").unwrap();
     let orchestrator = "orchestrator --listen 127.0.0.1:0 --store sqlite:world.db";
     let absent = ReservedPort::new();
@@ -119,7 +123,9 @@ fn keys_that_were_saved_on_windows_work() {
         [String::into_bytes, |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()];
     for encode in encodings {
         let folder = folder();
-        ["keys keys", "keys other"].into_iter().for_each(|line| _ = run(&folder, line).exited(0));
+        for line in ["keys keys", "keys other"] {
+            run(&folder, line).exited(0);
+        }
         let saved = |bytes| {
             encode(format!("\u{feff}{}\r\n", String::from_utf8(bytes).unwrap().replace('\n', "\r\n")))
         };
@@ -152,13 +158,17 @@ fn a_key_that_is_given_in_place_of_its_path_is_not_repeated() {
 #[test]
 fn it_writes_nothing_that_would_lose_a_certificate_or_stop_a_server() {
     let folder = folder();
-    ["keys keys", "keys other"].into_iter().for_each(|line| _ = run(&folder, line).exited(0));
+    for line in ["keys keys", "keys other"] {
+        run(&folder, line).exited(0);
+    }
     let assert_refused = |line: &str, cause: &str| {
         let before = contents(&folder);
         run(&folder, line).refused(2, &[cause]);
         assert_eq!(contents(&folder), before);
     };
-    (1..16).for_each(|_| _ = run(&folder, "keys keys --rotate-token-key").exited(0));
+    for _ in 1..16 {
+        run(&folder, "keys keys --rotate-token-key").exited(0);
+    }
     assert_refused("keys keys --rotate-token-key", "has 16 keys");
     std::fs::copy(folder.path().join("other/ca.pem"), folder.path().join("keys/ca.pem")).unwrap();
     assert_refused("keys keys --renew", "have your own authority sign");

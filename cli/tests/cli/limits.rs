@@ -1,7 +1,7 @@
 //! Past a limit the refusal is quick and clear. Each process here has a cap on its memory and its CPU time, so one that
 //! took in all that it was given would be killed, or would give another cause.
 
-use crate::caller::{Caller, grant, id};
+use crate::api_client::{ApiClient, grant, id};
 use crate::network::{ReservedPort, http_status};
 use crate::process::{PATIENCE, Process, folder, one_at_a_time, run, worldmesh};
 use flate2::Compression;
@@ -20,7 +20,8 @@ const CPU_S: u32 = 10;
 const BAD_INPUT: i32 = 2;
 
 fn capped_at(memory_mib: usize, folder: &TempDir, line: &str) -> Command {
-    let (plain, mut command) = (worldmesh(folder, line), Command::new("/bin/sh"));
+    let plain = worldmesh(folder, line);
+    let mut command = Command::new("/bin/sh");
     let caps = format!(r#"ulimit -d {} && ulimit -t {CPU_S} && exec "$0" "$@" </dev/null"#, memory_mib << 10);
     command.args(["-c", &caps]).arg(plain.get_program()).args(plain.get_args()).current_dir(folder);
     for (name, value) in plain.get_envs() {
@@ -48,7 +49,9 @@ fn assert_refuses(command: &mut Command, phrases: &[&str]) {
 
 #[track_caller]
 fn assert_refused(folder: &TempDir, cases: &[(&str, &[&str])]) {
-    cases.iter().for_each(|(line, phrases)| assert_refuses(&mut capped(folder, line), phrases));
+    for (line, phrases) in cases.iter() {
+        assert_refuses(&mut capped(folder, line), phrases);
+    }
 }
 
 fn write(folder: &TempDir, name: &str, bytes: impl AsRef<[u8]>) {
@@ -63,7 +66,8 @@ fn the_cap_on_memory_holds() {
 
 #[test]
 fn endless_and_huge_files_are_refused() {
-    let (folder, absent) = (folder(), ReservedPort::new());
+    let folder = folder();
+    let absent = ReservedPort::new();
     run(&folder, "keys keys").exited(0);
     // It is all one hole, so it takes no room.
     File::create(folder.path().join("huge")).unwrap().set_len(8 << 30).unwrap();
@@ -94,7 +98,8 @@ fn endless_and_huge_files_are_refused() {
             ],
         );
         for variable in ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"] {
-            let (mut server, name) = (capped(&folder, &gateway), format!("OTEL_EXPORTER_OTLP_{variable}"));
+            let mut server = capped(&folder, &gateway);
+            let name = format!("OTEL_EXPORTER_OTLP_{variable}");
             server.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("https://{}", absent.address));
             server.env("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE", "keys/cert.pem");
             server.env("OTEL_EXPORTER_OTLP_CLIENT_KEY", "keys/key.pem");
@@ -156,7 +161,8 @@ fn files_that_expand_without_measure_are_refused() {
 
 #[test]
 fn small_files_that_ask_for_too_much_are_refused() {
-    let (folder, long) = (folder(), "a".repeat(500_000));
+    let folder = folder();
+    let long = "a".repeat(500_000);
     write(&folder, "deep.toml", format!("npcs = {}", "[".repeat(500_000)));
     write(&folder, "name.toml", format!("{long} = 1"));
     write(&folder, "value.toml", format!("npcs = \"{long}\""));
@@ -191,7 +197,9 @@ fn small_files_that_ask_for_too_much_are_refused() {
 
 #[test]
 fn absurd_counts_and_lengths_in_flags_are_refused() {
-    let (folder, absent, long) = (folder(), ReservedPort::new(), "a".repeat(4000));
+    let folder = folder();
+    let absent = ReservedPort::new();
+    let long = "a".repeat(4000);
     run(&folder, "keys keys").exited(0);
     write(&folder, "run.csv", "t,id,x,y,z\n0,1,0,0,0\n1,1,1,0,0\n");
     let bots = format!("bots --gateway {} --insecure-dev", absent.address);
@@ -231,7 +239,8 @@ fn absurd_counts_and_lengths_in_flags_are_refused() {
 /// Sends `head`, and then twice as many bytes as a server has memory. Gives what it answered before it hung up.
 #[track_caller]
 fn answer_to_endless(address: &str, head: &[u8]) -> String {
-    let (stream, mut answer) = (TcpStream::connect(address).unwrap(), Vec::new());
+    let stream = TcpStream::connect(address).unwrap();
+    let mut answer = Vec::new();
     stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.set_write_timeout(Some(PATIENCE))).unwrap();
     std::thread::scope(|scope| {
         // A reset ends the reading, and what came before it is kept.
@@ -245,7 +254,9 @@ fn answer_to_endless(address: &str, head: &[u8]) -> String {
 
 #[test]
 fn oversized_requests_are_refused_and_the_servers_live_on() {
-    let (_turn, folder, control) = (one_at_a_time(), folder(), ReservedPort::new());
+    let _turn = one_at_a_time();
+    let folder = folder();
+    let control = ReservedPort::new();
     let start = |line: String| Process::start(&mut capped(&folder, &format!("{line} --insecure-dev")));
     let orchestrator = start(format!(
         "orchestrator --listen {} --store sqlite:world.db --http 127.0.0.1:0 --api 127.0.0.1:0",
@@ -277,7 +288,7 @@ fn oversized_requests_are_refused_and_the_servers_live_on() {
 
     let api = orchestrator.announced("the outside API is at http://");
     let order = SendRequest { fields_json: " ".repeat(MEMORY_MIB << 20), ..grant(id(1), 1) };
-    let refusal = Caller::plain(&api).send(order).unwrap_err();
+    let refusal = ApiClient::plain(&api).send(order).unwrap_err();
     assert!(refusal.code() == tonic::Code::OutOfRange && refusal.message().contains("262144"), "{refusal}");
 
     assert_eq!([http_status(&console, "/healthz"), http_status(&front, "/certificate")], [200; 2]);

@@ -92,7 +92,8 @@ fn the_page_states_every_limit_with_its_value_in_the_code() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let constants: Vec<_> = SOURCES.iter().flat_map(|folder| constants(&root.join(folder))).collect();
     let page = fs::read_to_string(root.join("docs/reference/limits.md")).unwrap();
-    let (mut stated, mut faults) = (Vec::new(), Vec::new());
+    let mut stated = Vec::new();
+    let mut faults = Vec::new();
     for row in page.lines() {
         let ["", what, limit, _, names, ""] = row.split('|').collect::<Vec<_>>()[..] else { continue };
         let figures = figures(limit);

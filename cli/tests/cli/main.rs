@@ -4,16 +4,16 @@
 
 #![cfg(unix)]
 
-mod caller;
+mod api_client;
+mod bad_clients;
 mod cluster;
 mod drill;
+mod landmarks;
 mod network;
 mod own_game;
 mod process;
 mod secure;
 mod store;
-mod vandals;
-mod visitor;
 mod wire;
 
 mod admin;

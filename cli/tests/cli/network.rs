@@ -46,7 +46,8 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
 
 /// The whole response to a GET.
 pub fn http_get(address: &str, path: &str) -> String {
-    let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    let mut stream = TcpStream::connect(address).unwrap();
+    let mut response = String::new();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     write!(stream, "GET {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n").unwrap();
     stream.read_to_string(&mut response).unwrap();

@@ -16,7 +16,8 @@ fn a_project_is_named_for_its_folder_and_depends_on_what_was_asked() {
         run(&folder, "new games/deep_sea-2 --git https://git.example/wm@COPY@.git --rev v1 --json").exited(0);
     assert_eq!(made.json()["name"], "deep_sea-2");
     let project = folder.path().join("games/deep_sea-2");
-    let wanted = r#"worldmesh = { git = "https://git.example/wm@COPY@.git", rev = "v1" }"#;
+    let wanted =
+        r#"worldmesh = { git = "https://git.example/wm@COPY@.git", rev = "v1", default-features = false }"#;
     assert!(read(&project, "Cargo.toml").contains(wanted));
     assert!(read(&project, "server/Cargo.toml").contains(r#"name = "deep_sea-2""#));
     for file in ["Dockerfile", "docker-compose.yml", ".gitignore", "README.md", "rules/src/lib.rs"] {
@@ -47,7 +48,8 @@ fn a_checkout_with_an_odd_name_stays_text() {
 #[test]
 fn an_installed_program_names_the_commit_that_it_came_from() {
     // On the program's own file system, so that it can be linked.
-    let (home, folder) = (tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), folder());
+    let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let folder = folder();
     let program = home.path().join("bin/worldmesh");
     fs::create_dir(home.path().join("bin")).unwrap();
     fs::hard_link(env!("CARGO_BIN_EXE_worldmesh"), &program).unwrap();

@@ -1,7 +1,7 @@
 //! Real servers that are starved of time shed in order, say so, and recover.
 
-use crate::cluster::{Server, Site};
-use crate::visitor::Landmarks;
+use crate::cluster::{Server, TestWorld};
+use crate::landmarks::Landmarks;
 use rustix::process::Signal;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
@@ -17,7 +17,7 @@ impl Drop for Release<'_> {
 }
 
 /// Gives `server` a third of its time until it sheds logins, and then waits for it to recover.
-fn starve(site: &Site, server: &Server, role: &str) {
+fn starve(site: &TestWorld, server: &Server, role: &str) {
     let starving = AtomicBool::new(true);
     std::thread::scope(|scope| {
         let _release = Release(&starving);
@@ -39,14 +39,16 @@ fn starve(site: &Site, server: &Server, role: &str) {
 fn shed(log: &str) -> Vec<&str> {
     let mut shed = Vec::new();
     for line in log.lines().filter_map(|line| line.split_once("so it sheds ")?.1.split(" tick_ms").next()) {
-        shed.extend((!shed.contains(&line)).then_some(line));
+        if !shed.contains(&line) {
+            shed.push(line);
+        }
     }
     shed
 }
 
 #[test]
 fn a_starved_zone_and_a_starved_gateway_shed_in_order_and_recover() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let mut cluster = site.cluster(1);
     starve(&site, &cluster.zones[0], "zones");
     starve(&site, &cluster.gateway, "gateways");

@@ -1,7 +1,7 @@
 //! The stock program's orchestrator and gateway, with a zone of a test's own game in this process.
 
-use crate::caller::Caller;
-use crate::cluster::{Server, Site};
+use crate::api_client::ApiClient;
+use crate::cluster::{Server, TestWorld};
 use crate::network::{block_on, http_get};
 use crate::process::eventually;
 use crate::store::Store;
@@ -19,8 +19,8 @@ use worldmesh_store::Location;
 use worldmesh_zone_server::ZoneServer;
 
 pub struct Servers<'a> {
-    pub site: &'a Site,
-    pub caller: Caller,
+    pub site: &'a TestWorld,
+    pub api_client: ApiClient,
     orchestrator: Server,
     gateway: Server,
 }
@@ -57,9 +57,9 @@ pub fn order(key: &str, target: Option<Target>, name: &str, number: u32) -> Send
 }
 
 impl<'a> Servers<'a> {
-    pub fn start(site: &'a Site) -> Self {
+    pub fn start(site: &'a TestWorld) -> Self {
         let (orchestrator, api) = site.orchestrator_with_api(0, "");
-        Self { site, caller: Caller::plain(&api), orchestrator, gateway: site.gateway() }
+        Self { site, api_client: ApiClient::plain(&api), orchestrator, gateway: site.gateway() }
     }
 
     pub fn stop(self) {
@@ -69,7 +69,8 @@ impl<'a> Servers<'a> {
 
     /// Returns once it runs.
     pub fn zone(&self, build: impl FnOnce(&mut Game)) -> Zone {
-        let (rules, runtime) = (Rules::new(build).unwrap(), Runtime::new().unwrap());
+        let rules = Rules::new(build).unwrap();
+        let runtime = Runtime::new().unwrap();
         let location = match &self.site.store {
             Store::Sqlite(path) => Location::sqlite(path.clone()),
             Store::Postgres(server) => server.url().parse().unwrap(),
@@ -87,7 +88,8 @@ impl<'a> Servers<'a> {
             drain_within: Duration::ZERO,
             readiness: Default::default(),
         };
-        let (readiness, stop) = (server.readiness.clone(), CancellationToken::new());
+        let readiness = server.readiness.clone();
+        let stop = CancellationToken::new();
         let serving = worldmesh_zone_server::serve(server, stop.clone());
         let mut task = runtime.spawn(async { serving.await.map_err(|error| error.to_string()) });
         block_on(async {
@@ -127,7 +129,7 @@ impl<'a> Servers<'a> {
 
     #[track_caller]
     pub fn send(&self, key: &str, target: Option<Target>, name: &str, number: u32) -> SendResponse {
-        self.caller.send(order(key, target, name, number)).unwrap()
+        self.api_client.send(order(key, target, name, number)).unwrap()
     }
 
     /// What a command that takes the store prints.

@@ -2,7 +2,7 @@
 //!
 //! The program has one version, so the earlier one is its schema, edited.
 
-use crate::cluster::{Site, assert_played_cleanly};
+use crate::cluster::{TestWorld, assert_played_cleanly};
 use crate::process::{folder, run};
 use crate::store::Store;
 use serde_json::{Value, json};
@@ -50,7 +50,7 @@ fn a_check_says_what_a_patch_would_lose() {
     run(&folder, "schema --check sqlite:none.db").refused(2, &["none.db", "no worldmesh store"]);
 }
 
-fn a_world_is_patched_under_a_running_orchestrator_and_gateway(site: &Site) {
+fn a_world_is_patched_under_a_running_orchestrator_and_gateway(site: &TestWorld) {
     let store_schema = |schema: String| {
         let text = format!("'{}'", schema.replace('\'', "''"));
         let value =
@@ -61,7 +61,8 @@ fn a_world_is_patched_under_a_running_orchestrator_and_gateway(site: &Site) {
     let bots = site.bots(&cluster, "--count 4 --accounts old");
     site.let_play(bots, 4);
     cluster.terminate();
-    let (before, location) = (site.audit().exited(0).json(), site.store.location());
+    let before = site.audit().exited(0).json();
+    let location = site.store.location();
 
     store_schema(with_a_debt());
     assert!(site.run(&format!("schema --check {location}")).exited(1).stdout.contains("Purse.debt"));
@@ -71,12 +72,15 @@ fn a_world_is_patched_under_a_running_orchestrator_and_gateway(site: &Site) {
 
     store_schema(earlier(|_| {}));
     assert_eq!(site.audit().exited(0).json(), before);
-    let (orchestrator, gateway) = (site.orchestrator(), site.gateway());
+    let orchestrator = site.orchestrator();
+    let gateway = site.gateway();
     site.status_when("the gateway to join", |status| status["gateways"][0].is_object());
     let zones = vec![site.zone(), site.zone()];
     gateway.process.announced("the world is now at version 1");
     let cluster = crate::cluster::Cluster { orchestrator, zones, gateway };
-    cluster.servers().for_each(|server| server.wait_until_ready());
+    for server in cluster.servers() {
+        server.wait_until_ready();
+    }
     site.wait_for_world(2);
     let bots = site.bots(&cluster, "--count 4 --accounts old");
     assert_played_cleanly(&site.let_play(bots, 4), 4);
@@ -86,10 +90,11 @@ fn a_world_is_patched_under_a_running_orchestrator_and_gateway(site: &Site) {
 
 #[test]
 fn a_world_is_patched_on_sqlite() {
-    a_world_is_patched_under_a_running_orchestrator_and_gateway(&Site::new());
+    a_world_is_patched_under_a_running_orchestrator_and_gateway(&TestWorld::new());
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_world_is_patched_on_postgres() {
-    Site::on_postgres().iter().for_each(a_world_is_patched_under_a_running_orchestrator_and_gateway);
+    a_world_is_patched_under_a_running_orchestrator_and_gateway(&TestWorld::on_postgres());
 }

@@ -1,6 +1,6 @@
 //! A real client that plays Frontier over QUIC.
 
-use crate::cluster::Site;
+use crate::cluster::TestWorld;
 use crate::network::block_on;
 use worldmesh::client::{Client, Connection, Error};
 use worldmesh::prelude::*;
@@ -18,16 +18,20 @@ async fn join(gateway: &str) -> (Client, Connection) {
 
 #[test]
 fn a_quit_loses_no_last_call_and_a_flood_of_chat_is_kicked_with_the_reason() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let cluster = site.cluster(2);
     block_on(async {
         let (mut client, connection) = join(&cluster.gateway_address()).await;
-        (1..=40).for_each(|price| client.call(&Ask(price)).unwrap());
+        for price in 1..=40 {
+            client.call(&Ask(price)).unwrap();
+        }
         assert!(connection.quit(&mut client).await);
 
         let (mut client, mut connection) = join(&cluster.gateway_address()).await;
         assert_eq!(client.avatar().unwrap().get::<Purse>().unwrap().asking, 40);
-        (0..20).for_each(|_| client.call(&Say(Text::truncated("<b>hello</b>"))).unwrap());
+        for _ in 0..20 {
+            client.call(&Say(Text::truncated("<b>hello</b>"))).unwrap();
+        }
         let error = loop {
             if let Err(error) = connection.exchange(&mut client, |_| {}).await {
                 break error;

@@ -21,7 +21,8 @@ pub fn one_at_a_time() -> MutexGuard<'static, ()> {
 /// Polls `check` until it is `Ok`. Its `Err` says what it saw instead.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Result<T, String>) -> T {
-    let (deadline, mut pause) = (Instant::now() + PATIENCE, Duration::from_millis(5));
+    let deadline = Instant::now() + PATIENCE;
+    let mut pause = Duration::from_millis(5);
     loop {
         match check() {
             Ok(found) => return found,

@@ -24,11 +24,9 @@ fn assert_refused(code: i32, cases: &[(&str, &[&str])]) -> TempDir {
     std::fs::write(path("nan.csv"), "t,id,x,y,z\n0,1,0,0,0\n1,1,NaN,0,0\n").unwrap();
     // Unlike a file without permissions, this is unreadable for root too.
     symlink("loop.csv", path("loop.csv")).unwrap();
-    let (absent, tcp, udp) = (
-        ReservedPort::new(),
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-        UdpSocket::bind("127.0.0.1:0").unwrap(),
-    );
+    let absent = ReservedPort::new();
+    let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+    let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
     let names = [
         ("$ORCHESTRATOR", "orchestrator --insecure-dev".to_owned()),
         ("$ZONE", "zone --orchestrator $URL --insecure-dev".to_owned()),

@@ -1,24 +1,27 @@
 //! `inspect`, `quarantine` and `dead-letters`, on a world that is running.
 
-use crate::caller::{Caller, account, grant, id, keyed, swords};
-use crate::cluster::{Server, Site};
+use crate::api_client::{ApiClient, account, grant, id, keyed, swords};
+use crate::cluster::{Server, TestWorld};
 use crate::process::{Ended, eventually};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 struct World {
-    caller: Caller,
+    api_client: ApiClient,
     gateway: Server,
     _others: [Server; 2],
-    site: Site,
+    site: TestWorld,
 }
 
 impl World {
-    fn new(site: Site) -> Self {
-        let ((orchestrator, api), zone, gateway) =
-            (site.orchestrator_with_api(0, ""), site.zone(), site.gateway());
-        [&orchestrator, &zone, &gateway].into_iter().for_each(Server::wait_until_ready);
-        Self { caller: Caller::plain(&api), gateway, _others: [orchestrator, zone], site }
+    fn new(site: TestWorld) -> Self {
+        let (orchestrator, api) = site.orchestrator_with_api(0, "");
+        let zone = site.zone();
+        let gateway = site.gateway();
+        for server in [&orchestrator, &zone, &gateway] {
+            server.wait_until_ready();
+        }
+        Self { api_client: ApiClient::plain(&api), gateway, _others: [orchestrator, zone], site }
     }
 
     /// Has the account `p0` play until it has `count` swords, and log out. Gives its avatar's id.
@@ -26,11 +29,11 @@ impl World {
         let bot = self
             .site
             .bots_at(&self.gateway.process.announced("the gateway is at "), "--count 1 --accounts p");
-        self.caller.read_when(account("p0"), |read, state| {
+        self.api_client.read_when(account("p0"), |read, state| {
             read.kind == "Player" && !read.parked && swords(state) == count
         });
         bot.stop(Signal::INT);
-        self.caller.read_when(account("p0"), |read, _| read.parked).id
+        self.api_client.read_when(account("p0"), |read, _| read.parked).id
     }
 
     #[track_caller]
@@ -61,14 +64,18 @@ impl World {
 
 #[track_caller]
 fn assert_has(text: &str, phrases: &[&str]) {
-    phrases.iter().for_each(|phrase| assert!(text.contains(phrase), "no {phrase:?} in:\n{text}"));
+    for phrase in phrases.iter() {
+        assert!(text.contains(phrase), "no {phrase:?} in:\n{text}");
+    }
 }
 
 #[test]
 fn inspect_finds_an_entity_by_any_name_and_shows_its_mail() {
-    let world = World::new(Site::new());
+    let world = World::new(TestWorld::new());
     let player = world.visit(0);
-    (1..=101).for_each(|order| _ = world.caller.send(grant(account("p0"), order)).unwrap());
+    for order in 1..=101 {
+        world.api_client.send(grant(account("p0"), order)).unwrap();
+    }
     let entity = world.json("inspect p0");
     for name in [player.to_string(), format!("e0.{player}"), "account:p0".to_owned()] {
         assert_eq!(world.json(&format!("inspect {name}")), entity);
@@ -87,8 +94,8 @@ fn inspect_finds_an_entity_by_any_name_and_shows_its_mail() {
     ];
     assert_has(&world.text("inspect p0"), &[&lines[..], &[&letter]].concat());
 
-    let guild = world.caller.send(grant(keyed("Guild", "smiths"), 200)).unwrap().receiver;
-    world.caller.read_when(id(guild), |read, _| read.game_version.is_some());
+    let guild = world.api_client.send(grant(keyed("Guild", "smiths"), 200)).unwrap().receiver;
+    world.api_client.read_when(id(guild), |read, _| read.game_version.is_some());
     let lines =
         [&format!("id {guild}\n"), "\nkind Guild\nkey smiths\n", "\nplace none\n", "\n Bank durable "];
     assert_has(&world.text("inspect Guild:smiths"), &lines);
@@ -97,12 +104,13 @@ fn inspect_finds_an_entity_by_any_name_and_shows_its_mail() {
     }
 }
 
-fn dead_letters_are_listed_released_and_deleted(site: Site) {
+fn dead_letters_are_listed_released_and_deleted(site: TestWorld) {
     let world = World::new(site);
     assert_eq!(world.text("dead-letters list"), "There are no dead letters.\n");
     // A guild has no bag.
-    let send = |order| world.caller.send(grant(keyed("Guild", "smiths"), order)).unwrap().receiver;
-    let ([guild, ..], player) = ([1, 2, 3].map(send), world.visit(0));
+    let send = |order| world.api_client.send(grant(keyed("Guild", "smiths"), order)).unwrap().receiver;
+    let [guild, ..] = [1, 2, 3].map(send);
+    let player = world.visit(0);
     let letters = world.dead_letters(3);
     let [first, second, third] = [0, 1, 2].map(|at| &letters[at]["id"]);
     let facts = ["name", "sender", "receiver", "fields"].map(|name| &letters[0][name]);
@@ -134,27 +142,28 @@ fn dead_letters_are_listed_released_and_deleted(site: Site) {
 
 #[test]
 fn dead_letters_on_sqlite() {
-    dead_letters_are_listed_released_and_deleted(Site::new());
+    dead_letters_are_listed_released_and_deleted(TestWorld::new());
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn dead_letters_on_postgres() {
-    Site::on_postgres().into_iter().for_each(dead_letters_are_listed_released_and_deleted);
+    dead_letters_are_listed_released_and_deleted(TestWorld::on_postgres());
 }
 
-fn the_quarantined_are_listed_released_and_deleted(site: Site) {
+fn the_quarantined_are_listed_released_and_deleted(site: TestWorld) {
     let world = World::new(site);
     assert_eq!(world.text("quarantine list"), "No entity is quarantined.\n");
-    let (player, guild) =
-        (world.visit(0), world.caller.send(grant(keyed("Guild", "smiths"), 1)).unwrap().receiver);
-    world.caller.read_when(id(guild), |read, _| read.game_version.is_some() && read.parked);
+    let player = world.visit(0);
+    let guild = world.api_client.send(grant(keyed("Guild", "smiths"), 1)).unwrap().receiver;
+    world.api_client.read_when(id(guild), |read, _| read.game_version.is_some() && read.parked);
     // A panic's message can quote what a player wrote.
     let cause = "it said \u{1b}[2J\u{9b}H\u{202e}\nboo";
     world.site.store.sql(&format!(
         "UPDATE entity SET quarantine = '{cause}', wakes = NULL WHERE key LIKE '%:p0' OR key LIKE '%:smiths'"
     ));
-    world.caller.send(grant(id(guild), 2)).unwrap();
-    assert!(world.caller.read(id(guild)).unwrap().quarantined);
+    world.api_client.send(grant(id(guild), 2)).unwrap();
+    assert!(world.api_client.read(id(guild)).unwrap().quarantined);
 
     let shown = r"it said \u001b[2J\u009bH\u202e\u000aboo";
     let lines = format!("{player} Player \"p0\": {shown}\n{guild} Guild \"smiths\": {shown}\n");
@@ -185,10 +194,11 @@ fn the_quarantined_are_listed_released_and_deleted(site: Site) {
 
 #[test]
 fn quarantine_on_sqlite() {
-    the_quarantined_are_listed_released_and_deleted(Site::new());
+    the_quarantined_are_listed_released_and_deleted(TestWorld::new());
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn quarantine_on_postgres() {
-    Site::on_postgres().into_iter().for_each(the_quarantined_are_listed_released_and_deleted);
+    the_quarantined_are_listed_released_and_deleted(TestWorld::on_postgres());
 }

@@ -12,7 +12,8 @@ const MAX_ERROR_M: f64 = 0.0051;
 
 /// Runners who go round the origin. Track 0 teleports across it, 1 starts late and 2 ends early.
 fn recording(seconds: u32) -> String {
-    let (rows, mut csv) = (seconds * ROWS_PER_S, "t,id,x,y,z\n".to_owned());
+    let rows = seconds * ROWS_PER_S;
+    let mut csv = "t,id,x,y,z\n".to_owned();
     for (row, track) in (0..=rows).flat_map(|row| (0..TRACKS).map(move |track| (row, track))) {
         if (track == 1 && row < rows / 3) || (track == 2 && row > 2 * rows / 3) {
             continue;
@@ -28,7 +29,8 @@ fn recording(seconds: u32) -> String {
 /// Replays a recording of this length, and checks that every track came through whole.
 #[track_caller]
 fn replay_faithfully(seconds: u32, flags: &str) -> Value {
-    let (_turn, folder) = (one_at_a_time(), folder());
+    let _turn = one_at_a_time();
+    let folder = folder();
     std::fs::write(folder.path().join("run.csv"), recording(seconds)).unwrap();
     let report =
         run(&folder, &format!("replay run.csv --zones 4 --cell-size 4 --json {flags}")).exited(0).json();

@@ -1,14 +1,15 @@
 //! A save that fails is loud, and is repeated until the store takes it.
 
-use crate::cluster::Site;
+use crate::cluster::TestWorld;
 use crate::network::http_get;
 use crate::process::eventually;
 use rustix::process::Signal;
 
 #[test]
 fn a_failed_save_is_logged_counted_and_retried() {
-    let site = Site::new();
-    let (orchestrator, zone) = (site.orchestrator(), site.zone());
+    let site = TestWorld::new();
+    let orchestrator = site.orchestrator();
+    let zone = site.zone();
     site.wait_for_world(1);
     // It would take a zone that cannot commit for dead.
     orchestrator.terminate();

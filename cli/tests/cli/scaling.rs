@@ -1,12 +1,12 @@
 //! Servers are added and taken away under bots, which must not lose their connections or an input.
 
-use crate::cluster::{Site, gateways_of, zones_of};
+use crate::cluster::{TestWorld, gateways_of, zones_of};
 use crate::drill::{Connections, Drill, bot_count};
 use rustix::process::Signal;
 
 #[test]
 fn zones_are_added_drained_and_all_restarted_in_turn() {
-    let mut drill = Drill::at(Site::new(), 1);
+    let mut drill = Drill::at(TestWorld::new(), 1);
     let round = drill.begin("zone-added-and-drained");
     drill.zones.push(drill.site.zone());
     drill.wait_until_whole();
@@ -28,7 +28,7 @@ fn zones_are_added_drained_and_all_restarted_in_turn() {
 
 #[test]
 fn the_last_zone_refuses_a_drain_and_obeys_a_signal() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let mut cluster = site.cluster(1);
     site.admin("drain 1").refused(2, &["zone 1 is the last", "start another", "SIGTERM"]);
     site.admin("drain 7").refused(2, &["no live zone 7", "`status`"]);
@@ -40,7 +40,7 @@ fn the_last_zone_refuses_a_drain_and_obeys_a_signal() {
 
 #[test]
 fn a_gateway_sends_its_clients_to_one_that_they_were_never_told_of() {
-    let mut drill = Drill::at(Site::new(), 1);
+    let mut drill = Drill::at(TestWorld::new(), 1);
     let round = drill.begin("gateway-drained");
     drill.gateways.push(drill.site.gateway());
     drill.gateway_addresses[0] = drill.gateways[1].process.announced("the gateway is at ");

@@ -1,6 +1,6 @@
 //! A cluster with mutual TLS and tokens, from keys in `keys/`. Those in `other/` are a stranger's.
 
-use crate::cluster::{Server, Site};
+use crate::cluster::{Server, TestWorld};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 use worldmesh_net::TokenSigner;
@@ -12,18 +12,22 @@ pub fn certificates(own: &str, authority: &str) -> String {
 pub struct Secure {
     pub orchestrator: Server,
     pub zones: Vec<Server>,
-    pub site: Site,
+    pub site: TestWorld,
 }
 
 impl Secure {
     /// With no gateway yet.
     pub fn new(zones: usize) -> Self {
-        let mut site = Site::new();
-        ["keys keys", "keys other"].into_iter().for_each(|line| _ = site.run(line).exited(0));
+        let mut site = TestWorld::new();
+        for line in ["keys keys", "keys other"] {
+            site.run(line).exited(0);
+        }
         site.security = certificates("keys", "keys");
-        let (orchestrator, zones) =
-            (site.orchestrator(), (0..zones).map(|_| site.zone()).collect::<Vec<_>>());
-        zones.iter().for_each(Server::wait_until_ready);
+        let orchestrator = site.orchestrator();
+        let zones = (0..zones).map(|_| site.zone()).collect::<Vec<_>>();
+        for server in zones.iter() {
+            server.wait_until_ready();
+        }
         Self { orchestrator, zones, site }
     }
 

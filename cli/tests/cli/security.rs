@@ -55,8 +55,8 @@ fn https_get(address: &str, authority: &str, path: &str) -> std::io::Result<Stri
     #[allow(deprecated, reason = "ring is the one provider in this build")]
     let config = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     let client = rustls::ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
-    let (mut stream, mut response) =
-        (rustls::StreamOwned::new(client, TcpStream::connect(address)?), String::new());
+    let mut stream = rustls::StreamOwned::new(client, TcpStream::connect(address)?);
+    let mut response = String::new();
     stream.write_all(
         format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").as_bytes(),
     )?;
@@ -66,8 +66,10 @@ fn https_get(address: &str, authority: &str, path: &str) -> std::io::Result<Stri
 #[test]
 fn bots_with_tokens_trade_across_zones_and_no_secret_is_printed() {
     let secure = Secure::new(2);
-    let (site, (gateway, address)) = (&secure.site, secure.gateway(""));
-    let (token, bad) = (secure.token("keys", "--account ada"), secure.token("other", "--account ada"));
+    let site = &secure.site;
+    let (gateway, address) = secure.gateway("");
+    let token = secure.token("keys", "--account ada");
+    let bad = secure.token("other", "--account ada");
     let start = |flags: &str| {
         let line = format!("bots --gateway {address} --ca keys/ca.pem --seconds 600 --json {flags}");
         Process::start(worldmesh(&site.folder, &line).env("RUST_LOG", "debug"))
@@ -82,7 +84,8 @@ fn bots_with_tokens_trade_across_zones_and_no_secret_is_printed() {
             status["clients"] == 9 && number(&status, "handoffs") > 0.0 && site.audited_trades() > 0.0;
         if is_busy { Ok(status) } else { Err(status.to_string()) }
     });
-    let (many, one) = (many.stop(Signal::INT).exited(0), one.stop(Signal::INT).exited(0));
+    let many = many.stop(Signal::INT).exited(0);
+    let one = one.stop(Signal::INT).exited(0);
     assert_played_cleanly(&many.json(), 8);
 
     let servers = secure.zones.iter().chain([&secure.orchestrator, &gateway]);
@@ -98,7 +101,8 @@ fn bots_with_tokens_trade_across_zones_and_no_secret_is_printed() {
 #[test]
 fn an_expired_forged_or_misdirected_token_and_a_guest_are_each_refused() {
     let secure = Secure::new(1);
-    let ((_gateway, address), trust) = (secure.gateway("--audience north"), trust(&secure, "keys"));
+    let (_gateway, address) = secure.gateway("--audience north");
+    let trust = trust(&secure, "keys");
     let verdict = |token: Option<&str>| log_in(&address, &trust, token);
     assert_eq!(verdict(Some(&secure.token("keys", "--account bo --audience north"))), Ok("bo".to_owned()));
     for (token, reason) in [
@@ -116,7 +120,8 @@ fn an_expired_forged_or_misdirected_token_and_a_guest_are_each_refused() {
 #[test]
 fn a_guest_cannot_take_the_account_of_a_player_with_a_token() {
     let secure = Secure::new(1);
-    let ((_gateway, address), trust) = (secure.gateway("--allow-guests"), trust(&secure, "keys"));
+    let (_gateway, address) = secure.gateway("--allow-guests");
+    let trust = trust(&secure, "keys");
     assert_eq!(log_in(&address, &trust, Some(&secure.token("keys", "--account ada"))).unwrap(), "ada");
     assert_eq!(log_in(&address, &trust, None).unwrap(), "~ada");
     assert_eq!(log_in(&address, &trust, Some(&secure.expired_token())), Err(Error::Closed(Close::Expired)));
@@ -126,7 +131,8 @@ fn a_guest_cannot_take_the_account_of_a_player_with_a_token() {
 fn a_token_for_a_guests_account_or_in_milliseconds_is_refused_and_the_operator_is_told_once() {
     let secure = Secure::new(1);
     // It takes no guests, but another gateway of the same world may.
-    let ((gateway, address), trust) = (secure.gateway(""), trust(&secure, "keys"));
+    let (gateway, address) = secure.gateway("");
+    let trust = trust(&secure, "keys");
     let soon_s = jsonwebtoken::get_current_timestamp() + 3600;
     assert_eq!(log_in(&address, &trust, Some(&foreign_token(&secure, "ada", soon_s))).unwrap(), "ada");
     for (sub, exp, cause) in [("~ada", soon_s, "marks guests"), ("ada", soon_s * 1000, "not milliseconds")] {
@@ -147,7 +153,8 @@ fn a_token_for_a_guests_account_or_in_milliseconds_is_refused_and_the_operator_i
 #[test]
 fn a_peer_without_the_clusters_certificate_is_refused_by_every_server() {
     let secure = Secure::new(1);
-    let (site, authority) = (&secure.site, secure.read("keys/ca.pem"));
+    let site = &secure.site;
+    let authority = secure.read("keys/ca.pem");
     let status = site.admin("status --json").exited(0).json();
     for address in [
         site.orchestrators[0].address.to_string(),
@@ -171,7 +178,8 @@ fn a_peer_without_the_clusters_certificate_is_refused_by_every_server() {
 #[test]
 fn a_client_sends_nothing_to_a_gateway_that_it_does_not_trust() {
     let secure = Secure::new(1);
-    let ((_gateway, address), token) = (secure.gateway(""), secure.token("keys", "--account ada"));
+    let (_gateway, address) = secure.gateway("");
+    let token = secure.token("keys", "--account ada");
     let error = log_in(&address, &trust(&secure, "other"), Some(&token)).unwrap_err();
     assert!(error.to_string().contains("UnknownIssuer") && !error.is_passing(), "{error}");
     // On Linux, the system's authorities are those in this file.
@@ -185,7 +193,7 @@ fn a_client_sends_nothing_to_a_gateway_that_it_does_not_trust() {
     if cfg!(target_os = "linux") {
         let _playing = bots("keys/ca.pem", 600);
         eventually("a login", || {
-            (secure.site.store.census().avatars == 1).then_some(()).ok_or(String::new())
+            (secure.site.store.row_counts().avatars == 1).then_some(()).ok_or(String::new())
         });
     }
 }
@@ -223,7 +231,9 @@ fn the_authority_is_replaced_with_no_restart_and_a_bad_file_changes_nothing() {
         std::fs::write(secure.path(to).join(name), secure.read(&format!("{from}/{name}"))).unwrap();
     };
     let files = ["cert.pem", "key.pem", "ca.pem"];
-    files.iter().for_each(|name| copy("keys", "old", name));
+    for name in files.iter() {
+        copy("keys", "old", name);
+    }
 
     copy("other", "keys", "cert.pem");
     eventually("a warning", || {
@@ -231,7 +241,9 @@ fn the_authority_is_replaced_with_no_restart_and_a_bad_file_changes_nothing() {
         let log = secure.orchestrator.process.read("stderr");
         log.contains("--key keys/key.pem is not the key of --cert keys/cert.pem").then_some(()).ok_or(log)
     });
-    files.iter().for_each(|name| copy("other", "keys", name));
+    for name in files.iter() {
+        copy("other", "keys", name);
+    }
     eventually("the new authority", || status("other"));
     assert!(status("old").is_err());
     // A newcomer links up with the zone that began under the old one.
@@ -242,7 +254,8 @@ fn the_authority_is_replaced_with_no_restart_and_a_bad_file_changes_nothing() {
 #[test]
 fn a_token_key_is_rotated_and_then_withdrawn_with_no_restart() {
     let secure = Secure::new(1);
-    let ((_gateway, address), trust) = (secure.gateway(""), trust(&secure, "keys"));
+    let (_gateway, address) = secure.gateway("");
+    let trust = trust(&secure, "keys");
     let old = secure.token("keys", "--account ada");
     secure.site.run("keys keys --rotate-token-key").exited(0);
     let new = secure.token("keys", "--account bo");
@@ -268,7 +281,8 @@ fn one_address_holds_only_so_many_connections_of_any_transport() {
         let playing = secure.site.store.sql("SELECT count(*) FROM entity WHERE last_input > 0")[0];
         (playing >= 12).then_some(()).ok_or(playing.to_string())
     });
-    let (mut stream, mut response) = (TcpStream::connect(&address).unwrap(), String::new());
+    let mut stream = TcpStream::connect(&address).unwrap();
+    let mut response = String::new();
     _ = stream.write_all(b"GET / HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut response));
     assert_eq!(response, "");
     assert_eq!(bots.stop(Signal::INT).exited(1).json()["connected"], 12);

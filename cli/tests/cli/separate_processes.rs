@@ -1,16 +1,18 @@
 //! `orchestrator`, `zone`, `gateway`, `bots` and `status`, each in a process of its own.
 
-use crate::cluster::{Cluster, Server, Site, WORLD_ENTITIES, assert_played_cleanly, gateways_of, zones_of};
+use crate::cluster::{
+    Cluster, Server, TestWorld, WORLD_ENTITIES, assert_played_cleanly, gateways_of, zones_of,
+};
+use crate::landmarks::Landmarks;
 use crate::network::{health, http_status, reflected_services};
 use crate::process::{assert_numbers, eventually, number};
-use crate::visitor::Landmarks;
 use rustix::process::Signal;
 use serde_json::Value;
 use tonic_health::pb::health_check_response::ServingStatus;
 
 #[test]
 fn bots_play_cleanly_while_entities_cross_borders() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let cluster = site.cluster(3);
     let bots = site.bots(&cluster, "--count 6");
     site.wait_for_play(6);
@@ -21,7 +23,7 @@ fn bots_play_cleanly_while_entities_cross_borders() {
 
 #[test]
 fn bots_lose_no_input_on_a_lossy_slow_link() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let cluster = site.cluster(2);
     let bots = site.bots(&cluster, "--count 3 --loss 0.1 --delay-ms 40");
     assert_played_cleanly(&site.let_play(bots, 3), 3);
@@ -29,7 +31,7 @@ fn bots_lose_no_input_on_a_lossy_slow_link() {
 
 #[test]
 fn status_shows_the_whole_world_and_each_zone() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let _cluster = site.cluster(2);
     let status = site.status_when("mirrors and a gateway", |status| {
         status["entities"] == WORLD_ENTITIES
@@ -37,7 +39,8 @@ fn status_shows_the_whole_world_and_each_zone() {
             && zones_of(status).iter().all(|zone| number(zone, "mirrors") > 0.0)
     });
     assert_numbers(&status, "tick entities clients handoffs cell_moves");
-    let (zones, text) = (zones_of(&status), site.status_text());
+    let zones = zones_of(&status);
+    let text = site.status_text();
     assert_eq!(zones.iter().map(|zone| number(zone, "entities")).sum::<f64>(), WORLD_ENTITIES as f64);
     for zone in zones {
         assert_numbers(zone, "id cells entities mirrors load tick_ms_p99");
@@ -48,8 +51,9 @@ fn status_shows_the_whole_world_and_each_zone() {
 
 #[test]
 fn every_server_answers_probes_health_and_reflection() {
-    let site = Site::new();
-    let (gateway, zone) = (site.gateway(), site.zone());
+    let site = TestWorld::new();
+    let gateway = site.gateway();
+    let zone = site.zone();
     let gateway_address = gateway.process.announced("the gateway is at ");
     for waiting in [&gateway, &zone] {
         assert_eq!(http_status(&waiting.http, "/healthz"), 200);
@@ -62,7 +66,8 @@ fn every_server_answers_probes_health_and_reflection() {
         server.wait_until_ready();
         assert_eq!(http_status(&server.http, "/healthz"), 200);
     }
-    let (status, orchestrator) = (site.wait_for_world(1), site.orchestrators[0].address.to_string());
+    let status = site.wait_for_world(1);
+    let orchestrator = site.orchestrators[0].address.to_string();
     assert_eq!(["/healthz", "/readyz"].map(|path| http_status(&orchestrator, path)), [200, 200]);
     let control = ["worldmesh.control.v1.AdminService", "worldmesh.control.v1.ClusterService"];
     for (address, own) in [
@@ -83,7 +88,7 @@ fn every_server_answers_probes_health_and_reflection() {
 
 #[test]
 fn the_other_zones_take_over_from_one_that_is_terminated() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let mut cluster = site.cluster(3);
     cluster.zones.remove(0).terminate();
     site.wait_for_world(2);
@@ -92,10 +97,11 @@ fn the_other_zones_take_over_from_one_that_is_terminated() {
 
 #[test]
 fn a_restarted_orchestrator_is_rejoined_and_players_stay() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let cluster = site.cluster(2);
     let ids = |status: &Value| zones_of(status).iter().map(|zone| zone["id"].clone()).collect::<Vec<_>>();
-    let (before, bots) = (site.wait_for_world(2), site.bots(&cluster, "--count 2"));
+    let before = site.wait_for_world(2);
+    let bots = site.bots(&cluster, "--count 2");
     site.wait_for_play(2);
 
     cluster.orchestrator.terminate();
@@ -107,15 +113,18 @@ fn a_restarted_orchestrator_is_rejoined_and_players_stay() {
 
 #[test]
 fn a_terminated_cluster_starts_again_with_the_same_entities() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let cluster = site.cluster(3);
     let landmarks = Landmarks::seen_from(&cluster.gateway_address());
     cluster.terminate();
 
-    let (orchestrator, zones, gateway) =
-        (site.orchestrator(), vec![site.zone(), site.zone()], site.gateway());
+    let orchestrator = site.orchestrator();
+    let zones = vec![site.zone(), site.zone()];
+    let gateway = site.gateway();
     let cluster = Cluster { orchestrator, zones, gateway };
-    cluster.servers().for_each(Server::wait_until_ready);
+    for server in cluster.servers() {
+        server.wait_until_ready();
+    }
     landmarks.assert_still_seen_from(&cluster.gateway_address());
     // The visitor's avatar is parked once it has left.
     site.status_when("the avatar to leave", |status| status["entities"] == WORLD_ENTITIES);
@@ -124,7 +133,7 @@ fn a_terminated_cluster_starts_again_with_the_same_entities() {
 
 #[test]
 fn a_second_login_closes_the_first_and_says_why() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let cluster = site.cluster(1);
     let first = site.bots(&cluster, "--count 1 --accounts ada");
     site.wait_for_play(1);

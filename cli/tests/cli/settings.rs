@@ -56,13 +56,16 @@ fn a_bad_setting_is_refused_with_the_cause() {
         (b"asteroids = 5\nasteroids = 6", "", &["line 2: ", "duplicate"]),
         (b"asteroids = 5\n# caf\xe9", "", &["level.toml: line 2 is not UTF-8"]),
     ];
-    cases.into_iter().for_each(|(file, flags, phrases)| schema(file, flags).refused(2, phrases));
+    for (file, flags, phrases) in cases {
+        schema(file, flags).refused(2, phrases);
+    }
     run(&folder(), "schema --settings absent.toml").refused(2, &["cannot read absent.toml"]);
 }
 
 #[test]
 fn a_world_keeps_its_settings_and_an_audit_needs_none() {
-    let (_turn, folder) = (one_at_a_time(), folder());
+    let _turn = one_at_a_time();
+    let folder = folder();
     let dev = |flags| {
         run(
             &folder,

@@ -20,7 +20,7 @@ pub enum Store {
 }
 
 /// Counts of the rows that are not parked, at one moment.
-pub struct Census {
+pub struct RowCounts {
     all: usize,
     /// Those of live zones.
     pub owned: usize,
@@ -30,7 +30,7 @@ pub struct Census {
     generated: usize,
 }
 
-impl Census {
+impl RowCounts {
     /// Whether no entity is missing or without a live zone, and the zones in `status` run just these.
     pub fn is_all_owned(&self, status: &Value) -> bool {
         self.generated == WORLD_ENTITIES && self.owned == self.all && status["entities"] == self.all
@@ -38,15 +38,15 @@ impl Census {
 }
 
 impl Store {
-    pub fn postgres() -> Option<Self> {
-        let server = postgres::Server::start()?;
+    pub fn postgres() -> Self {
+        let server = postgres::Server::start();
         // A measurement must include the wait for the disk.
         if other_program().is_some() {
             server.configure("fsync = on");
             server.stop(Stop::Fast);
             server.start_again();
         }
-        Some(Self::Postgres(server))
+        Self::Postgres(server)
     }
 
     /// What `--store` takes.
@@ -83,8 +83,11 @@ impl Store {
     }
 
     #[track_caller]
-    pub fn census(&self) -> Census {
-        let (player, npc, structure, cart) = (Player::ID.0, Npc::ID.0, Structure::ID.0, Cart::ID.0);
+    pub fn row_counts(&self) -> RowCounts {
+        let player = Player::ID.0;
+        let npc = Npc::ID.0;
+        let structure = Structure::ID.0;
+        let cart = Cart::ID.0;
         let counts = self.sql(&format!(
             "SELECT count(*), count(*) FILTER (WHERE {OWNED}),
                     count(*) FILTER (WHERE {OWNED} AND kind = {player}),
@@ -92,7 +95,7 @@ impl Store {
              FROM entity WHERE NOT parked"
         ));
         let [all, owned, avatars, generated] = std::array::from_fn(|at| counts[at] as usize);
-        Census { all, owned, avatars, generated }
+        RowCounts { all, owned, avatars, generated }
     }
 
     pub fn live_zones(&self) -> Vec<i64> {

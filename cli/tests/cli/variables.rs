@@ -12,7 +12,8 @@ fn run_with(variables: &[(&str, &str)], line: &str) -> Ended {
 
 #[test]
 fn a_server_needs_no_flags() {
-    let (folder, port) = (folder(), ReservedPort::new());
+    let folder = folder();
+    let port = ReservedPort::new();
     let server = Process::start(worldmesh(&folder, "orchestrator").envs([
         ("WORLDMESH_LISTEN", &*port.address.to_string()),
         ("WORLDMESH_STORE", "sqlite:kept.db"),

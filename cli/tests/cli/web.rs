@@ -1,6 +1,6 @@
 //! What a gateway offers to browsers, tried without one: files, WebSocket and WebTransport.
 
-use crate::cluster::{Cluster, Site};
+use crate::cluster::{Cluster, TestWorld};
 use crate::network::{block_on, http_get, http_status};
 use crate::process::eventually;
 use futures_util::{SinkExt, StreamExt};
@@ -47,7 +47,8 @@ fn asking(client: &Client) -> Option<u16> {
 
 /// Joins, and has an RPC applied, which takes frames and datagrams in both directions.
 async fn play_by_websocket(gateway: &str, account: &str) -> Socket {
-    let (mut client, mut socket) = (Client::new(Schema::of(declare), account).unwrap(), open(gateway).await);
+    let mut client = Client::new(Schema::of(declare), account).unwrap();
+    let mut socket = open(gateway).await;
     while asking(&client) != Some(7) {
         if client.avatar().is_some() && client.unapplied_inputs() == 0 {
             client.call(&Ask(7)).unwrap();
@@ -84,8 +85,8 @@ fn published_hashes(gateway: &str) -> Vec<Vec<u8>> {
 
 /// Says hello, and waits for the welcome.
 async fn log_in(session: &Session, account: &str) -> impl Sized + use<> {
-    let ((mut writer, mut reader), hello) =
-        (session.open_bi().await.unwrap(), hello(PROTOCOL, account).into_data());
+    let (mut writer, mut reader) = session.open_bi().await.unwrap();
+    let hello = hello(PROTOCOL, account).into_data();
     writer.write_u32(hello.len() as u32).await.unwrap();
     writer.write_all(&hello).await.unwrap();
     let mut head = [0; 5];
@@ -98,15 +99,17 @@ async fn log_in(session: &Session, account: &str) -> impl Sized + use<> {
 
 #[test]
 fn the_page_comes_from_the_zones_and_outlasts_them() {
-    let site = Site::new();
-    let (_orchestrator, gateway) = (site.orchestrator(), site.gateway());
+    let site = TestWorld::new();
+    let _orchestrator = site.orchestrator();
+    let gateway = site.gateway();
     let address = gateway.process.announced("the gateway is at ");
     assert_eq!(http_status(&address, "/"), 503);
     let zone = site.zone();
     eventually("the page", || (http_status(&address, "/") == 200).then_some(()).ok_or(String::new()));
     zone.terminate();
 
-    let (page, library) = (http_get(&address, "/?name=ada"), http_get(&address, "/worldmesh/index.js"));
+    let page = http_get(&address, "/?name=ada");
+    let library = http_get(&address, "/worldmesh/index.js");
     assert_eq!(body(&page), include_str!("../../../examples/frontier/server/page/index.html"));
     assert!(page.contains("content-type: text/html; charset=utf-8"), "{page}");
     assert_eq!(body(&library), include_str!("../../../client/web/src/index.js"));
@@ -121,7 +124,7 @@ fn the_page_comes_from_the_zones_and_outlasts_them() {
 
 #[test]
 fn websocket_carries_the_protocol_and_every_close_has_its_reason() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let Cluster { gateway, zones: _zones, orchestrator: _orchestrator } = site.cluster(1);
     let address = gateway.process.announced("the gateway is at ");
     block_on(async {
@@ -146,7 +149,7 @@ fn websocket_carries_the_protocol_and_every_close_has_its_reason() {
 
 #[test]
 fn webtransport_takes_the_published_certificate_and_gives_reasons() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let Cluster { gateway, zones: _zones, orchestrator: _orchestrator } = site.cluster(1);
     let address = gateway.process.announced("the gateway is at ");
     let hashes = published_hashes(&address);
@@ -169,9 +172,10 @@ fn webtransport_takes_the_published_certificate_and_gives_reasons() {
 
 #[test]
 fn only_a_client_that_says_it_left_is_parked_at_once() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let cluster = site.cluster(1);
-    let (address, runtime) = (cluster.gateway_address(), tokio::runtime::Runtime::new().unwrap());
+    let address = cluster.gateway_address();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
     let (dropped, mut socket, session, _stream) = runtime.block_on(async {
         let session = open_session(&address, "/play", published_hashes(&address)).await.unwrap();
         let stream = log_in(&session, "cy").await;
@@ -198,7 +202,8 @@ fn only_a_client_that_says_it_left_is_parked_at_once() {
 
 /// The first Zones frame, unless a second of snapshots comes without one.
 async fn zones_shown(gateway: &str) -> Option<Zones> {
-    let (mut socket, mut client) = (open(gateway).await, Client::new(Schema::of(declare), "ada").unwrap());
+    let mut socket = open(gateway).await;
+    let mut client = Client::new(Schema::of(declare), "ada").unwrap();
     socket.send(hello(PROTOCOL, "ada")).await.unwrap();
     let mut with_avatar = 0;
     while with_avatar < 30 {
@@ -219,8 +224,9 @@ async fn zones_shown(gateway: &str) -> Option<Zones> {
 
 #[test]
 fn zones_are_shown_only_by_a_gateway_that_is_told_to() {
-    let site = Site::new();
-    let (cluster, showing) = (site.cluster(1), site.gateway_at("127.0.0.1:0 --show-zones"));
+    let site = TestWorld::new();
+    let cluster = site.cluster(1);
+    let showing = site.gateway_at("127.0.0.1:0 --show-zones");
     assert_eq!(block_on(zones_shown(&cluster.gateway_address())), None);
     let zones = block_on(zones_shown(&showing.process.announced("the gateway is at "))).unwrap();
     assert_eq!(zones.owner.0, 1);

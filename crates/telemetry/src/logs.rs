@@ -1,10 +1,5 @@
 //! Where `tracing`'s events and spans go: to standard error, and to the collector.
 
-use super::SPAN_TARGET;
-use opentelemetry::trace::TracerProvider;
-use opentelemetry_appender_tracing::layer::{OpenTelemetryTracingBridge, TracingSpanAttributes};
-use opentelemetry_sdk::logs::SdkLoggerProvider;
-use opentelemetry_sdk::trace::SdkTracerProvider;
 use std::io::{IsTerminal, Write};
 use tracing::level_filters::LevelFilter;
 use tracing::{Level, Metadata};
@@ -14,6 +9,8 @@ use tracing_subscriber::layer::{Filter, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer, Registry};
 
+/// The target of the spans that are exported.
+pub const SPAN_TARGET: &str = "worldmesh::span";
 /// The target of the event that says why a process exits. Plain logs leave it out, for the `error:` line.
 pub const FATAL_TARGET: &str = "worldmesh::exit";
 
@@ -32,6 +29,8 @@ const ON_THE_WIRE: [&str; 11] = [
     "tungstenite",
     "web_transport",
 ];
+
+pub(crate) type BoxedLayer = Box<dyn Layer<Registry> + Send + Sync>;
 
 /// How a line on standard error is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,41 +68,29 @@ impl Logs {
         Self { format, default_filter, writer: BoxMakeWriter::new(writer) }
     }
 
-    pub(super) fn install(self, loggers: Option<&SdkLoggerProvider>, tracers: Option<&SdkTracerProvider>) {
-        let Self { format, default_filter, writer } = self;
-        let lines = tracing_subscriber::fmt::layer().with_writer(writer);
+    /// Passes what `RUST_LOG` asks for, if it is safe to log and `also` agrees.
+    pub(crate) fn filter(&self, also: fn(&Metadata) -> bool) -> impl Filter<Registry> + Send + Sync + use<> {
+        let asked = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(self.default_filter));
+        let allowed = filter_fn(move |line| may_be_logged(line) && also(line));
+        asked.and(allowed.with_max_level_hint(LevelFilter::TRACE))
+    }
+
+    /// Sends the process's events to standard error, and to the layers in `exports`.
+    pub(crate) fn install(self, exports: Vec<BoxedLayer>) {
+        let filter = match self.format {
+            LogFormat::Plain => self.filter(|line| line.target() != FATAL_TARGET),
+            LogFormat::Json => self.filter(|_| true),
+        };
+        let lines = tracing_subscriber::fmt::layer().with_writer(self.writer);
         let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-        let mut layers = vec![match format {
-            LogFormat::Plain => {
-                let filter = filter(default_filter, |line| line.target() != FATAL_TARGET);
-                lines.with_ansi(colour).with_target(false).with_filter(filter).boxed()
-            }
+        let mut layers = vec![match self.format {
+            LogFormat::Plain => lines.with_ansi(colour).with_target(false).with_filter(filter).boxed(),
             LogFormat::Json => {
-                let lines = lines.json().flatten_event(true).with_span_list(false);
-                lines.with_filter(filter(default_filter, |_| true)).boxed()
+                lines.json().flatten_event(true).with_span_list(false).with_filter(filter).boxed()
             }
         }];
-        layers.extend(loggers.map(|loggers| {
-            OpenTelemetryTracingBridge::builder(loggers)
-                .with_tracing_span_attributes(TracingSpanAttributes::all())
-                .build()
-                .with_filter(filter(default_filter, |line| !line.target().starts_with("opentelemetry")))
-                .boxed()
-        }));
-        layers.extend(tracers.map(|tracers| {
-            let spans = tracing_opentelemetry::layer().with_tracer(tracers.tracer("worldmesh"));
-            let steps =
-                filter_fn(|span| span.target() == SPAN_TARGET).with_max_level_hint(LevelFilter::ERROR);
-            let spans = spans.with_location(false).with_threads(false).with_tracked_inactivity(false);
-            spans.with_target(false).with_filter(steps).boxed()
-        }));
+        layers.extend(exports);
         // A game that set up its own logging keeps it.
         _ = Registry::default().with(layers).try_init();
     }
-}
-
-fn filter(default: &str, also: fn(&Metadata) -> bool) -> impl Filter<Registry> + Send + Sync + use<> {
-    let asked = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
-    let allowed = filter_fn(move |line| may_be_logged(line) && also(line));
-    asked.and(allowed.with_max_level_hint(LevelFilter::TRACE))
 }

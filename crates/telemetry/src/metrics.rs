@@ -3,68 +3,28 @@
 //! A series exists from the moment that its handle is made, so a server makes them all as it starts, and nothing is
 //! absent before its first event. Labels are fixed then too, so no entity, client or cell can become one.
 
+use crate::sdk::{BoundCounter, BoundHistogram, Registry, WHY_NO_METRICS};
+use crate::series::Series;
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use opentelemetry::KeyValue;
-use opentelemetry::metrics::{BoundCounter, BoundHistogram, Meter, MeterProvider};
-use opentelemetry_sdk::metrics::{
-    Aggregation, Instrument, InstrumentKind, MeterProviderBuilder, SdkMeterProvider, Stream,
-};
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
-/// Every histogram is of seconds. The bounds are closest around the length of a tick.
-const BOUNDS_S: [f64; 20] = [
-    0.0001, 0.00025, 0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.025, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25,
-    0.5, 1.0, 2.5, 10.0, 30.0,
-];
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4";
 
-/// A gauge's series. One whose handles are gone is no longer exported.
-type Readings = Arc<Mutex<Vec<(Vec<KeyValue>, Weak<AtomicU64>)>>>;
-
-struct Process {
-    meter: Meter,
-    registry: prometheus::Registry,
-    gauges: Mutex<BTreeMap<&'static str, Readings>>,
-    /// The labels of the servers that are running.
-    servers: Mutex<Vec<Weak<str>>>,
-}
-
-static PROCESS: OnceLock<Process> = OnceLock::new();
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(super) fn install(meters: MeterProviderBuilder) -> anyhow::Result<SdkMeterProvider> {
-    let registry = prometheus::Registry::new();
-    let scrapes =
-        opentelemetry_prometheus::exporter().with_registry(registry.clone()).scope_info_enabled(false);
-    let bounded = |instrument: &Instrument| {
-        // An empty histogram's least and greatest would be exported as nonsense.
-        let buckets =
-            Aggregation::ExplicitBucketHistogram { boundaries: BOUNDS_S.into(), record_min_max: false };
-        let stream = Stream::builder().with_aggregation(buckets).build().ok();
-        stream.filter(|_| instrument.kind() == InstrumentKind::Histogram)
-    };
-    let meters = meters.with_reader(scrapes.build()?).with_view(bounded).build();
-    let (gauges, servers) = Default::default();
-    _ = PROCESS.set(Process { meter: meters.meter("worldmesh"), registry, gauges, servers });
-    Ok(meters)
-}
+/// The `server` labels of the servers that are running in this process.
+static SERVERS: Mutex<Vec<Weak<str>>> = Mutex::new(Vec::new());
 
 /// Serves the metrics of every server in the process at `/metrics`.
 pub fn metrics_route() -> Router {
     async fn scrape() -> Response {
-        let Some(process) = PROCESS.get() else {
-            return (StatusCode::NOT_FOUND, "metrics are off; unset OTEL_SDK_DISABLED\n").into_response();
+        let Some(registry) = Registry::get() else {
+            return (StatusCode::NOT_FOUND, WHY_NO_METRICS).into_response();
         };
-        let encode = || prometheus::TextEncoder::new().encode_to_string(&process.registry.gather());
-        match tokio::task::spawn_blocking(encode).await {
-            Ok(Ok(text)) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        match tokio::task::spawn_blocking(|| registry.scrape()).await {
+            Ok(Some(text)) => ([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], text).into_response(),
             _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
         }
     }
@@ -76,18 +36,19 @@ pub fn metrics_route() -> Router {
 pub struct Metrics(Option<Arc<str>>);
 
 impl Metrics {
-    /// Their `server` label is `sort`, such as "zone". If one in this process has that, it is "zone-2", and so on.
-    pub fn for_server(sort: &str) -> Self {
-        Self(PROCESS.get().map(|process| {
-            let mut servers = lock(&process.servers);
-            servers.retain(|server| server.strong_count() > 0);
-            let is_free =
-                |name: &String| !servers.iter().filter_map(Weak::upgrade).any(|taken| *taken == **name);
-            let mut names = std::iter::once(sort.to_owned()).chain((2..).map(|at| format!("{sort}-{at}")));
-            let name: Arc<str> = names.find(is_free).expect("the names have no end").into();
-            servers.push(Arc::downgrade(&name));
-            name
-        }))
+    /// Their `server` label is `role`, such as "zone". If one in this process has that, it is "zone-2", and so on.
+    pub fn for_server(role: &str) -> Self {
+        if Registry::get().is_none() {
+            return Self(None);
+        }
+        let mut servers = SERVERS.lock().unwrap_or_else(PoisonError::into_inner);
+        servers.retain(|server| server.strong_count() > 0);
+        let is_free = |name: &String| !servers.iter().filter_map(Weak::upgrade).any(|taken| *taken == **name);
+        let mut names =
+            std::iter::once(role.to_owned()).chain((2..).map(|number| format!("{role}-{number}")));
+        let name: Arc<str> = names.find(is_free).expect("the names have no end").into();
+        servers.push(Arc::downgrade(&name));
+        Self(Some(name))
     }
 
     /// Whether anything is measured.
@@ -97,8 +58,11 @@ impl Metrics {
 
     /// Describes a metric. Prometheus appends its unit to its name, unless that is in braces.
     pub fn named(&self, name: &'static str, unit: &'static str, help: &'static str) -> Metric {
-        let labels = self.0.iter().map(|server| KeyValue::new("server", server.to_string())).collect();
-        Metric { process: PROCESS.get().filter(|_| self.is_on()), name, unit, help, labels }
+        let labels = self.0.iter().map(|server| ("server", server.to_string())).collect();
+        Metric {
+            registry: Registry::get().filter(|_| self.is_on()),
+            series: Series { name, unit, help, labels },
+        }
     }
 
     /// The depth and the bound of a queue. Where there is one for each peer or client, it is the fullest.
@@ -128,64 +92,33 @@ impl Metrics {
 /// A series that has yet to be given a type.
 #[derive(Clone)]
 pub struct Metric {
-    process: Option<&'static Process>,
-    name: &'static str,
-    unit: &'static str,
-    help: &'static str,
-    labels: Vec<KeyValue>,
+    registry: Option<&'static Registry>,
+    series: Series,
 }
 
 impl Metric {
     /// The same, with one more label.
     pub fn with(&self, label: &'static str, value: &str) -> Self {
         let mut metric = self.clone();
-        metric.labels.extend(self.process.map(|_| KeyValue::new(label, value.to_owned())));
+        if self.registry.is_some() {
+            metric.series.labels.push((label, value.to_owned()));
+        }
         metric
     }
 
     /// Makes it a total that only rises.
     pub fn counter(&self) -> Counter {
-        Counter(self.process.map(|process| {
-            let counter = process.meter.u64_counter(self.name).with_unit(self.unit);
-            counter.with_description(self.help).build().bind(&self.labels)
-        }))
+        Counter(self.registry.map(|registry| registry.counter(&self.series)))
     }
 
     /// Makes it a distribution of times.
     pub fn histogram(&self) -> Histogram {
-        Histogram(self.process.map(|process| {
-            let histogram = process.meter.f64_histogram(self.name).with_unit(self.unit);
-            histogram.with_description(self.help).build().bind(&self.labels)
-        }))
+        Histogram(self.registry.map(|registry| registry.histogram(&self.series)))
     }
 
     /// Makes it a present value, which is exported until the handle is dropped.
     pub fn gauge(&self) -> Gauge {
-        Gauge(self.process.map(|process| {
-            let readings =
-                lock(&process.gauges).entry(self.name).or_insert_with(|| self.observe(process)).clone();
-            let (bits, mut readings) = (Arc::default(), lock(&readings));
-            readings.retain(|(labels, bits)| *labels != self.labels && bits.strong_count() > 0);
-            readings.push((self.labels.clone(), Arc::downgrade(&bits)));
-            bits
-        }))
-    }
-
-    fn observe(&self, process: &Process) -> Readings {
-        let readings = Readings::default();
-        let observed = readings.clone();
-        let gauge = process.meter.f64_observable_gauge(self.name).with_unit(self.unit);
-        gauge
-            .with_description(self.help)
-            .with_callback(move |observer| {
-                for (labels, bits) in lock(&observed).iter() {
-                    if let Some(bits) = bits.upgrade() {
-                        observer.observe(f64::from_bits(bits.load(Ordering::Relaxed)), labels);
-                    }
-                }
-            })
-            .build();
-        readings
+        Gauge(self.registry.map(|registry| registry.gauge(&self.series)))
     }
 }
 
@@ -196,7 +129,9 @@ pub struct Counter(Option<BoundCounter<u64>>);
 impl Counter {
     /// Adds to it.
     pub fn add(&self, count: u64) {
-        self.0.iter().for_each(|counter| counter.add(count));
+        if let Some(counter) = &self.0 {
+            counter.add(count);
+        }
     }
 }
 
@@ -239,7 +174,9 @@ pub struct Histogram(Option<BoundHistogram<f64>>);
 impl Histogram {
     /// Adds one.
     pub fn record(&self, time: Duration) {
-        self.0.iter().for_each(|histogram| histogram.record(time.as_secs_f64()));
+        if let Some(histogram) = &self.0 {
+            histogram.record(time.as_secs_f64());
+        }
     }
 }
 

@@ -1,22 +1,22 @@
-//! Notices that a server cannot keep its tick, and says what to shed: one step more for each second of that,
+//! Notices that a server cannot keep its tick, and says what to shed: one level more for each second of that,
 //! and one less after a calm.
 
 use crate::TickCost;
 use std::time::Duration;
 use worldmesh_proto::control::v1::Shedding;
 
-/// Ticks are judged in spans of at least this long, and this many.
-const SPAN: Duration = Duration::from_millis(500);
-const SPAN_TICKS: u32 = 3;
-/// A single long pause strains one span, and shedding would not have helped with it.
-const STRAINED_SPANS: u32 = 2;
-/// A span is strained if the thread was busy for this much of it, or ran under this much of its ticks.
+/// Ticks are judged in windows of at least this long, and this many.
+const WINDOW: Duration = Duration::from_millis(500);
+const WINDOW_TICKS: u32 = 3;
+/// A single long pause strains one window, and shedding would not have helped with it.
+const STRAINED_WINDOWS: u32 = 2;
+/// A window is strained if the thread was busy for this much of it, or ran under this much of its ticks.
 const STRAINED: f64 = 0.9;
 const KEPT: f64 = 0.75;
-/// It is calm below this. Any other span that is not strained counts for an eighth, or a server that is always
+/// It is calm below this. Any other window that is not strained counts for an eighth, or a server that is always
 /// busy would never recover.
 const CALM: f64 = 0.7;
-/// How long a calm must last. It doubles each time that a step back proves too early, so that a server which
+/// How long a calm must last. It doubles each time that shedding less proves too early, so that a server which
 /// copes only while it sheds does not keep trying without.
 const FIRST_CALM: Duration = Duration::from_secs(2);
 const LONGEST_CALM: Duration = Duration::from_secs(32);
@@ -33,65 +33,90 @@ pub fn shedding_label(shedding: Shedding) -> &'static str {
     }
 }
 
-/// One server's place on its ladder of things to shed.
+/// The ticks that are judged together.
 #[derive(Debug)]
+struct Window {
+    began: Duration,
+    ticks: u32,
+    /// The time for which they kept the thread busy.
+    busy: Duration,
+}
+
+impl Window {
+    fn new(began: Duration) -> Self {
+        Self { began, ticks: 0, busy: Duration::ZERO }
+    }
+}
+
+/// Decides how much one server sheds.
+#[derive(Debug, Default)]
 pub struct LoadShedder {
-    ladder: &'static [Shedding],
-    steps: usize,
-    /// When the present span began, its ticks, and the time for which they kept the thread busy.
-    span: Option<(Duration, u32, Duration)>,
-    strained_spans: u32,
+    levels: &'static [Shedding],
+    /// How many of `levels` are being shed.
+    level: usize,
+    window: Option<Window>,
+    strained_windows: u32,
     calm: Duration,
     calm_needed: Duration,
-    stepped_back: Option<Duration>,
+    lowered_at: Option<Duration>,
 }
 
 impl LoadShedder {
-    /// A server that sheds these, in this order.
-    pub fn new(ladder: &'static [Shedding]) -> Self {
-        let (steps, span, strained_spans, calm, stepped_back) = Default::default();
-        Self { ladder, steps, span, strained_spans, calm, calm_needed: FIRST_CALM, stepped_back }
+    /// For a server that sheds these, in this order.
+    pub fn new(levels: &'static [Shedding]) -> Self {
+        Self { levels, calm_needed: FIRST_CALM, ..Self::default() }
     }
 
     /// The last thing that is being shed.
     pub fn shedding(&self) -> Shedding {
-        self.ladder[..self.steps].last().copied().unwrap_or_default()
+        self.levels[..self.level].last().copied().unwrap_or_default()
     }
 
-    /// Takes in a tick that ended at `now`, and logs any step. Returns whether more is now shed.
-    pub fn record(&mut self, now: Duration, spent: TickCost, tick_rate: u32) -> bool {
-        let Some((began, ticks, busy)) = &mut self.span else {
-            self.span = Some((now, 0, Duration::ZERO));
+    /// Takes in a tick that ended at `now`, and logs any change. Returns whether more is now shed.
+    pub fn record(&mut self, now: Duration, cost: TickCost, tick_rate: u32) -> bool {
+        let Some(window) = &mut self.window else {
+            self.window = Some(Window::new(now));
             return false;
         };
-        (*ticks, *busy) = (*ticks + 1, *busy + spent.busy());
-        let (elapsed, ticks, busy) = (now - *began, *ticks, *busy);
-        if elapsed < SPAN || ticks < SPAN_TICKS {
+        window.ticks += 1;
+        window.busy += cost.busy();
+        let elapsed = now - window.began;
+        if elapsed < WINDOW || window.ticks < WINDOW_TICKS {
             return false;
         }
-        self.span = Some((now, 0, Duration::ZERO));
+        let Window { ticks, busy, .. } = std::mem::replace(window, Window::new(now));
         let share = busy.div_duration_f64(elapsed);
-        let strained =
-            share > STRAINED || f64::from(ticks) < KEPT * elapsed.as_secs_f64() * f64::from(tick_rate);
-        self.strained_spans = if strained { self.strained_spans.saturating_add(1) } else { 0 };
-        self.calm =
-            if strained { Duration::ZERO } else { self.calm + elapsed / if share < CALM { 1 } else { 8 } };
+        if share > STRAINED || f64::from(ticks) < KEPT * elapsed.as_secs_f64() * f64::from(tick_rate) {
+            self.strained_windows = self.strained_windows.saturating_add(1);
+            self.calm = Duration::ZERO;
+        } else {
+            self.strained_windows = 0;
+            self.calm += if share < CALM { elapsed } else { elapsed / 8 };
+        }
 
-        let steps_up = self.strained_spans >= STRAINED_SPANS && self.steps < self.ladder.len();
-        if steps_up {
-            self.calm_needed = match self.stepped_back.take() {
-                Some(at) if now < at + RELAPSE => (2 * self.calm_needed).min(LONGEST_CALM),
-                _ if self.steps == 0 => FIRST_CALM,
-                _ => self.calm_needed,
-            };
-            (self.steps, self.strained_spans) = (self.steps + 1, 0);
+        if self.strained_windows >= STRAINED_WINDOWS && self.level < self.levels.len() {
+            self.raise(now);
             let tick_ms = format_args!("{:.1}", busy.as_secs_f64() * 1e3 / f64::from(ticks));
             tracing::warn!(%tick_ms, "it cannot keep its tick, so it sheds {}", shedding_label(self.shedding()));
-        } else if self.steps > 0 && self.calm >= self.calm_needed {
-            tracing::info!("it keeps its tick, so it no longer sheds {}", shedding_label(self.shedding()));
-            (self.steps, self.calm, self.stepped_back) = (self.steps - 1, Duration::ZERO, Some(now));
+            return true;
         }
-        steps_up
+        if self.level > 0 && self.calm >= self.calm_needed {
+            tracing::info!("it keeps its tick, so it no longer sheds {}", shedding_label(self.shedding()));
+            self.level -= 1;
+            self.calm = Duration::ZERO;
+            self.lowered_at = Some(now);
+        }
+        false
+    }
+
+    fn raise(&mut self, now: Duration) {
+        if self.lowered_at.take().is_some_and(|at| now < at + RELAPSE) {
+            self.calm_needed = (2 * self.calm_needed).min(LONGEST_CALM);
+        } else if self.level == 0 {
+            self.calm_needed = FIRST_CALM;
+        }
+        self.level += 1;
+        self.strained_windows = 0;
     }
 }
 
@@ -99,17 +124,21 @@ impl LoadShedder {
 mod tests {
     use super::*;
 
-    const LADDER: [Shedding; 2] = [Shedding::LooseSaves, Shedding::NewLogins];
+    const LEVELS: [Shedding; 2] = [Shedding::LooseSaves, Shedding::NewLogins];
 
     /// Runs at 10 Hz for `seconds`, with ticks that take `cost_ms`. Returns each change, with its second.
     fn run(seconds: u64, cost_ms: impl Fn(Duration, Shedding) -> u64) -> Vec<(u64, Shedding)> {
-        let (mut overload, mut now, mut changes) = (LoadShedder::new(&LADDER), Duration::ZERO, Vec::new());
+        let mut shedder = LoadShedder::new(&LEVELS);
+        let mut now = Duration::ZERO;
+        let mut changes = Vec::new();
         while now.as_secs() < seconds {
-            let before = overload.shedding();
+            let before = shedder.shedding();
             let took = Duration::from_millis(cost_ms(now, before));
             now += took.max(Duration::from_millis(100));
-            overload.record(now, TickCost { took, cpu: took }, 10);
-            changes.extend((overload.shedding() != before).then(|| (now.as_secs(), overload.shedding())));
+            shedder.record(now, TickCost { took, cpu: took }, 10);
+            if shedder.shedding() != before {
+                changes.push((now.as_secs(), shedder.shedding()));
+            }
         }
         changes
     }
@@ -117,7 +146,7 @@ mod tests {
     #[test]
     fn it_sheds_step_by_step_and_recovers_in_reverse() {
         let changes = run(30, |now, _| if (5..10).contains(&now.as_secs()) { 125 } else { 10 });
-        let [first, second] = LADDER;
+        let [first, second] = LEVELS;
         assert_eq!(changes, [(6, first), (7, second), (11, first), (13, Shedding::Unspecified)]);
     }
 

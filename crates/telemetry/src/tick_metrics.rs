@@ -17,11 +17,11 @@ pub struct TickMetrics {
 }
 
 impl TickMetrics {
-    /// For a server that sheds what is on `ladder`.
-    pub fn new(metrics: &Metrics, ladder: &[Shedding]) -> Self {
+    /// For a server that sheds what is on `levels`.
+    pub fn new(metrics: &Metrics, levels: &[Shedding]) -> Self {
         let shedding = metrics.named("worldmesh.shedding", "{state}", "1 while a server does without this");
-        let step = |step: &Shedding| {
-            (*step, shedding.with("what", &shedding_label(*step).replace(' ', "_")).gauge())
+        let level = |level: &Shedding| {
+            (*level, shedding.with("what", &shedding_label(*level).replace(' ', "_")).gauge())
         };
         Self {
             tick: metrics.named("worldmesh.tick.duration", "s", "The time that a tick takes").histogram(),
@@ -41,7 +41,7 @@ impl TickMetrics {
             mirrors: metrics
                 .named("worldmesh.mirrors", "{entity}", "Entities that a server is fed and does not own")
                 .gauge(),
-            shedding: ladder.iter().map(step).collect(),
+            shedding: levels.iter().map(level).collect(),
         }
     }
 
@@ -71,9 +71,11 @@ impl TickMetrics {
     }
 
     /// Brings the gauges up to date.
-    pub fn sample(&self, meter: &TickStats, mirrors: usize, shedding: Shedding) {
-        self.load.set(meter.load());
+    pub fn sample(&self, stats: &TickStats, mirrors: usize, shedding: Shedding) {
+        self.load.set(stats.load());
         self.mirrors.count(mirrors);
-        self.shedding.iter().for_each(|(step, gauge)| gauge.set(shedding >= *step));
+        for (level, gauge) in &self.shedding {
+            gauge.set(shedding >= *level);
+        }
     }
 }

@@ -11,7 +11,8 @@ const MAX_SECRET_MIB: u64 = 1;
 /// UTF-8, or what a byte order mark says, as in the UTF-16 that Windows PowerShell's `>` writes. Anything else is
 /// [`ErrorKind::InvalidData`].
 pub fn read_text(path: &Path, max_mib: u64) -> io::Result<String> {
-    let (mut bytes, limit) = (Vec::new(), max_mib << 20);
+    let mut bytes = Vec::new();
+    let limit = max_mib << 20;
     if std::fs::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
         return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {max_mib} MiB")));
     }

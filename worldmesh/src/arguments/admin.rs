@@ -52,7 +52,7 @@ pub(crate) struct Pin {
 #[derive(Subcommand)]
 pub(crate) enum Balance {
     /// Show the moves that the balancer would make now, and make none
-    LocalOptions(Admin),
+    Plan(Admin),
     /// Stop cells from moving for the sake of load
     Pause(Admin),
     /// Let them move again

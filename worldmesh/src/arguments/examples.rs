@@ -61,7 +61,7 @@ const EXAMPLES: &[Example] = &[
     ("Complete in bash from now on", "completions bash >> ~/.bash_completion"),
 ];
 
-fn spelt_out(words: &str, program: &str) -> String {
+fn expand(words: &str, program: &str) -> String {
     let parts = [("TLS", TLS), ("LOCAL", LOCAL), ("STORE", STORE), ("PROGRAM", program)];
     parts.into_iter().fold(format!("PROGRAM {words}"), |line, (short, long)| line.replace(short, long))
 }
@@ -76,7 +76,7 @@ fn add(command: Command, path: &str, program: &str, examples: &[Example]) -> Com
     let shown = if path.is_empty() { &examples[..OVERVIEW] } else { examples };
     let mut text = format!("{0}Examples:{0:#}", command.get_styles().get_header());
     for (purpose, words) in shown.iter().filter(|(_, words)| format!("{words} ").starts_with(path)) {
-        text += &format!("\n  # {purpose}\n  {}", spelt_out(words, program));
+        text += &format!("\n  # {purpose}\n  {}", expand(words, program));
     }
     command.after_help(text).mut_subcommands(|inner| {
         let path = format!("{path}{} ", inner.get_name());

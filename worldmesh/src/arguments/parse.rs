@@ -20,7 +20,8 @@ fn program(words: &[OsString]) -> &str {
 }
 
 pub(crate) fn completions<Extra: ExtraCommands>(shell: Shell, words: &[OsString]) -> String {
-    let (mut script, name) = (Vec::new(), program(words));
+    let mut script = Vec::new();
+    let name = program(words);
     clap_complete::generate(shell, &mut Arguments::<Extra>::command(), name, &mut script);
     let script = String::from_utf8_lossy(&script);
     match shell {
@@ -34,7 +35,7 @@ pub(crate) fn completions<Extra: ExtraCommands>(shell: Shell, words: &[OsString]
 pub(crate) fn parse<Extra: ExtraCommands>(
     mut words: Vec<OsString>,
 ) -> Result<Option<Arguments<Extra>>, Failure> {
-    let command = with_variables(tolerant(with_examples::<Extra>(program(&words))));
+    let command = with_variables(accepting_insecure_flag(with_examples::<Extra>(program(&words))));
     let is_dev_flag =
         |word: &OsString| word.to_string_lossy().starts_with("--") && word != "--help" && word != "--version";
     // Only the first word can name a command. A later one is a value, as in `--data replay`.
@@ -59,9 +60,9 @@ pub(crate) fn parse<Extra: ExtraCommands>(
 }
 
 /// Has the commands that need no `--insecure-dev` take it anyway, so that a script can give it to all.
-fn tolerant(command: Command) -> Command {
+fn accepting_insecure_flag(command: Command) -> Command {
     if command.has_subcommands() || command.get_arguments().any(|flag| flag.get_long() == Some(INSECURE)) {
-        return command.mut_subcommands(tolerant);
+        return command.mut_subcommands(accepting_insecure_flag);
     }
     command.arg(Arg::new(INSECURE).long(INSECURE).action(ArgAction::SetTrue).hide(true))
 }

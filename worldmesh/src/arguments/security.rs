@@ -34,7 +34,7 @@ pub(crate) struct Audience {
 
 #[derive(Args)]
 #[command(next_help_heading = HEADING)]
-pub(crate) struct Entry {
+pub(crate) struct PlayerAccess {
     /// The keys that players' tokens are checked against. It can be repeated
     #[arg(long, value_name = "FILE", value_delimiter = ',')]
     pub(crate) token_key: Vec<PathBuf>,

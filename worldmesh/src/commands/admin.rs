@@ -1,8 +1,8 @@
 //! `drain`, `pin`, `unpin` and `balance`: calls to whichever orchestrator leads.
 
 use crate::arguments::{Admin, Balance, Drain, OneCell, Pin};
-use crate::console::{Console, table};
 use crate::failure::Failure;
+use crate::terminal::{Terminal, table};
 use serde_json::json;
 use std::time::{Duration, Instant};
 use tonic::transport::Channel;
@@ -33,6 +33,7 @@ async fn in_time<T>(
     }
 }
 
+/// Asks this orchestrator for the cluster's status.
 pub async fn fetch_status(orchestrator: Channel) -> Result<StatusResponse, Status> {
     in_time(orchestrator, async |leader| leader.status(StatusRequest {}).await).await
 }
@@ -43,10 +44,10 @@ impl Admin {
         &self,
         call: impl AsyncFn(&mut Leader) -> Result<Response<T>, Status>,
     ) -> Result<T, Failure> {
-        let trust = self.security.trust(&self.orchestrators.endpoints)?;
+        let tls = self.security.trust(&self.orchestrators.endpoints)?;
         let mut causes = Vec::new();
         for endpoint in &self.orchestrators.endpoints {
-            match async { in_time(worldmesh_net::connect(endpoint, &trust).await?, &call).await }.await {
+            match async { in_time(worldmesh_net::connect(endpoint, &tls).await?, &call).await }.await {
                 Ok(answer) => return Ok(answer),
                 Err(error) if error.code() == Code::FailedPrecondition => {
                     return Err(Failure::input(error.message()));
@@ -74,21 +75,22 @@ impl OneCell {
     }
 }
 
-pub(crate) async fn pin(Pin { cell, zone }: Pin, console: &Console) -> Result<(), Failure> {
+pub(crate) async fn pin(Pin { cell, zone }: Pin, terminal: &Terminal) -> Result<(), Failure> {
     let request = PinCellRequest { cell: cell.cell(), zone: zone.unwrap_or(0) };
     let PinCellResponse { from, to } = cell.admin.call(async |leader| leader.pin_cell(request).await).await?;
-    console.result(&json!({ "from": from, "to": to }))
+    terminal.result(&json!({ "from": from, "to": to }))
 }
 
-pub(crate) async fn unpin(cell: OneCell, console: &Console) -> Result<(), Failure> {
+pub(crate) async fn unpin(cell: OneCell, terminal: &Terminal) -> Result<(), Failure> {
     let request = UnpinCellRequest { cell: cell.cell() };
     let UnpinCellResponse { from, to } =
         cell.admin.call(async |leader| leader.unpin_cell(request).await).await?;
-    console.result(&json!({ "from": from, "to": to }))
+    terminal.result(&json!({ "from": from, "to": to }))
 }
 
-pub(crate) async fn drain(Drain { zone, within, admin }: Drain, console: &Console) -> Result<(), Failure> {
-    let (request, began) = (DrainZoneRequest { zone, within_ms: within.as_millis() as u64 }, Instant::now());
+pub(crate) async fn drain(Drain { zone, within, admin }: Drain, terminal: &Terminal) -> Result<(), Failure> {
+    let request = DrainZoneRequest { zone, within_ms: within.as_millis() as u64 };
+    let began = Instant::now();
     admin.call(async |leader| leader.drain_zone(request).await).await?;
     while began.elapsed() < within + EXIT_WITHIN {
         tokio::time::sleep(WATCH_EVERY).await;
@@ -97,10 +99,10 @@ pub(crate) async fn drain(Drain { zone, within, admin }: Drain, console: &Consol
         match status.zones.iter().find(|live| live.id == zone) {
             None if status.absent.contains(&zone) => {}
             None => {
-                return console.result(&json!({ "zone": zone, "seconds": began.elapsed().as_secs_f64() }));
+                return terminal.result(&json!({ "zone": zone, "seconds": began.elapsed().as_secs_f64() }));
             }
             Some(live) if live.draining => {
-                console.status(format!("zone {zone} has {} entities left", live.entities))
+                terminal.status(format!("zone {zone} has {} entities left", live.entities))
             }
             Some(_) => {
                 return Err(Failure::run(format!(
@@ -112,36 +114,36 @@ pub(crate) async fn drain(Drain { zone, within, admin }: Drain, console: &Consol
     Err(Failure::run(format!("zone {zone} is not known to have exited; see `status`, and its log")))
 }
 
-pub(crate) async fn balance(command: Balance, console: &Console) -> Result<(), Failure> {
+pub(crate) async fn balance(command: Balance, terminal: &Terminal) -> Result<(), Failure> {
     let (admin, paused) = match command {
-        Balance::LocalOptions(admin) => {
+        Balance::Plan(admin) => {
             return show_plan(
                 admin.call(async |leader| leader.dry_run(DryRunRequest {}).await).await?,
-                console,
+                terminal,
             );
         }
         Balance::Pause(admin) => (admin, true),
         Balance::Resume(admin) => (admin, false),
     };
     admin.call(async |leader| leader.pause_balancing(PauseBalancingRequest { paused }).await).await?;
-    console.result(&json!({ "paused": paused }))
+    terminal.result(&json!({ "paused": paused }))
 }
 
 fn show_plan(
     DryRunResponse { before, after, moves }: DryRunResponse,
-    console: &Console,
+    terminal: &Terminal,
 ) -> Result<(), Failure> {
-    if console.json {
+    if terminal.json {
         let moves = moves.iter().map(|PlannedMove { from, to, cells, entities, load, reason }| {
             let cells: Vec<_> = cells.iter().map(|cell| [cell.x, cell.z]).collect();
             json!({ "from": from, "to": to, "cells": cells, "entities": entities, "load": load, "reason": reason })
         });
-        return console
+        return terminal
             .result(&json!({ "before": before, "after": after, "moves": moves.collect::<Vec<_>>() }));
     }
     let now = format!("The busiest zone has {before:.2} times the mean load.");
     if moves.is_empty() {
-        return console.print(&format!("{now} No move is worth making."));
+        return terminal.print(&format!("{now} No move is worth making."));
     }
     let rows = moves.into_iter().map(|PlannedMove { from, to, cells, entities, load, reason }| {
         let [from, to, cells, entities] =
@@ -149,5 +151,5 @@ fn show_plan(
         [from, to, cells, entities, format!("{:.1}%", load * 100.0), reason]
     });
     let table = table(["from", "to", "cells", "entities", "load", "because"], rows);
-    console.print(&format!("{now} These moves would bring it to {after:.2}.\n{table}"))
+    terminal.print(&format!("{now} These moves would bring it to {after:.2}.\n{table}"))
 }

@@ -2,22 +2,27 @@
 
 use super::stored::{failure, no_world};
 use crate::binary::LoadedGame;
-use crate::console::Console;
-use crate::escape::harmless;
+use crate::escape::escape_controls;
 use crate::failure::Failure;
 use crate::game::Audit;
+use crate::terminal::Terminal;
 use serde_json::{Map, Value, json};
 use worldmesh_store::Location;
 
 const RECORDS_PER_STATUS: u64 = 4096;
 
-pub(crate) fn audit(title: &LoadedGame, location: &Location, console: &Console) -> Result<(), Failure> {
+pub(crate) fn audit(
+    loaded_game: &LoadedGame,
+    location: &Location,
+    terminal: &Terminal,
+) -> Result<(), Failure> {
     let progress = |Audit { entities, mail, dead_letters, .. }: &Audit| {
         if (entities + mail + dead_letters).is_multiple_of(RECORDS_PER_STATUS) {
-            console.status(format!("auditing: {entities} entities, {} letters", mail + dead_letters));
+            terminal.status(format!("auditing: {entities} entities, {} letters", mail + dead_letters));
         }
     };
-    let audit = location.open_existing().and_then(|mut store| Audit::of(&title.rules, &mut *store, progress));
+    let audit =
+        location.open_existing().and_then(|mut store| Audit::of(&loaded_game.rules, &mut *store, progress));
     let Audit {
         has_world,
         mismatch,
@@ -35,11 +40,15 @@ pub(crate) fn audit(title: &LoadedGame, location: &Location, console: &Console) 
     if !has_world {
         return Err(no_world(location, "--store"));
     }
-    mismatch.map_or(Ok(()), |cause| Err(Failure::input(cause)))?;
-    quarantine.iter().for_each(|line| console.note(&harmless(line)));
+    if let Some(cause) = mismatch {
+        return Err(Failure::input(cause));
+    }
+    for line in &quarantine {
+        terminal.note(&escape_controls(line));
+    }
     let number = |total: i128| i64::try_from(total).map_or_else(|_| total.to_string().into(), Value::from);
     let sums: Map<_, _> = sums.iter().map(|(name, total)| (name.to_owned(), number(total))).collect();
-    console.result(&json!({
+    terminal.result(&json!({
         "entities": entities, "parked": parked, "quarantined": quarantined, "mail": mail,
         "dead_letters": dead_letters, "sums": sums, "violations": violations,
     }))?;

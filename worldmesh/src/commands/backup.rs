@@ -4,8 +4,8 @@
 
 use super::stored::{failure, no_world};
 use crate::arguments::Backup;
-use crate::console::Console;
 use crate::failure::Failure;
+use crate::terminal::Terminal;
 use indicatif::HumanBytes;
 use serde_json::json;
 use std::fs::File;
@@ -19,36 +19,37 @@ use worldmesh_store::backup::{self, BackupError, Counts, Replacement};
 /// How much of an import's input is read at once. At most three such chunks are held.
 const CHUNK_BYTES: usize = 64 << 10;
 
-pub(crate) fn export(backup: &Backup, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
-    let mut job = Job::new(backup, "standard output", "write", console);
-    let open = || job.location.open_existing().map_err(|error| job.explain(error.into()));
+pub(crate) fn export(backup: &Backup, runtime: &Runtime, terminal: &Terminal) -> Result<(), Failure> {
+    let mut transfer = Transfer::new(backup, "standard output", "write", terminal);
+    let open = || transfer.location.open_existing().map_err(|error| transfer.explain(error.into()));
     let Some(path) = backup.file() else {
-        if console.json {
+        if terminal.json {
             return Err(Failure::input("--json and the backup cannot share standard output; name a file"));
         } else if io::stdout().is_terminal() {
             return Err(Failure::input("a backup is not text; name a file, or send the output to a pipe"));
         }
-        let counts = backup::export(&mut *open()?, io::stdout().lock(), job.progress("exporting", None));
-        let counts = counts.map_err(|error| job.explain(error))?;
-        console.note(&format!("exported {}", describe(&counts)));
+        let counts = backup::export(&mut *open()?, io::stdout().lock(), transfer.progress("exporting", None));
+        let counts = counts.map_err(|error| transfer.explain(error))?;
+        terminal.note(&format!("exported {}", describe(&counts)));
         return Ok(());
     };
 
     let mut store = open()?;
-    job.stop_on_signal(runtime)?;
-    let replacement = Replacement::of(path).map_err(|error| Failure::input(job.explain(error).message))?;
-    let output = Output { file: replacement.file(), stop: &job.stop };
-    let counts = backup::export(&mut *store, output, job.progress("exporting", None));
-    job.report(counts.and_then(|counts| replacement.finish().map(|()| counts)))
+    transfer.stop_on_signal(runtime)?;
+    let replacement =
+        Replacement::of(path).map_err(|error| Failure::input(transfer.explain(error).message))?;
+    let output = Output { file: replacement.file(), stop: &transfer.stop };
+    let counts = backup::export(&mut *store, output, transfer.progress("exporting", None));
+    transfer.report(counts.and_then(|counts| replacement.finish().map(|()| counts)))
 }
 
-pub(crate) fn import(backup: &Backup, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
-    let mut job = Job::new(backup, "standard input", "read", console);
-    let unreadable = |error: io::Error| Failure::input(job.explain(error.into()).message);
+pub(crate) fn import(backup: &Backup, runtime: &Runtime, terminal: &Terminal) -> Result<(), Failure> {
+    let mut transfer = Transfer::new(backup, "standard input", "read", terminal);
+    let unreadable = |error: io::Error| Failure::input(transfer.explain(error.into()).message);
     let file = backup.file().map(File::open).transpose().map_err(unreadable)?;
     let found = file.as_ref().map(File::metadata).transpose().map_err(unreadable)?;
     if found.as_ref().is_some_and(|found| found.is_dir()) {
-        return Err(Failure::input(format!("{} is a folder; name a backup inside it", job.name)));
+        return Err(Failure::input(format!("{} is a folder; name a backup inside it", transfer.name)));
     } else if file.is_none() && io::stdin().is_terminal() {
         return Err(Failure::input("a backup is not text; name a file, or send one through a pipe"));
     }
@@ -56,32 +57,32 @@ pub(crate) fn import(backup: &Backup, runtime: &Runtime, console: &Console) -> R
     // A file can be read twice, so a bad one need not even create the store's tables.
     let size = found.filter(|found| found.is_file()).map(|found| found.len());
     if let Some(mut file) = file.as_ref().filter(|_| size.is_some()) {
-        backup::verify(file, job.progress("checking", size)).map_err(|error| job.explain(error))?;
+        backup::verify(file, transfer.progress("checking", size)).map_err(|error| transfer.explain(error))?;
         file.rewind().map_err(unreadable)?;
     }
-    job.stop_on_signal(runtime)?;
+    transfer.stop_on_signal(runtime)?;
     let source: Box<dyn Read + Send> = match file {
         Some(file) => Box::new(file),
         None => Box::new(io::stdin()),
     };
-    let input = Input::start(source, runtime, &job.stop)?;
-    job.report(backup::import_to(job.location, input, job.progress("importing", size)))
+    let input = Input::start(source, runtime, &transfer.stop)?;
+    transfer.report(backup::import_to(transfer.location, input, transfer.progress("importing", size)))
 }
 
-struct Job<'a> {
+struct Transfer<'a> {
     /// Of the file or the pipe.
     name: String,
     /// What is done with it.
     verb: &'static str,
     location: &'a Location,
-    console: &'a Console,
+    terminal: &'a Terminal,
     stop: CancellationToken,
 }
 
-impl<'a> Job<'a> {
-    fn new(backup: &'a Backup, pipe: &str, verb: &'static str, console: &'a Console) -> Self {
+impl<'a> Transfer<'a> {
+    fn new(backup: &'a Backup, pipe: &str, verb: &'static str, terminal: &'a Terminal) -> Self {
         let name = backup.file().map_or(pipe.into(), |path| path.display().to_string());
-        Self { name, verb, location: &backup.store.location, console, stop: CancellationToken::new() }
+        Self { name, verb, location: &backup.store.location, terminal, stop: CancellationToken::new() }
     }
 
     /// Until this is called there is nothing to clean up, and a signal just ends the process.
@@ -95,14 +96,14 @@ impl<'a> Job<'a> {
         move |counts| {
             let share = size.and_then(|size| (100 * counts.bytes).checked_div(size));
             let share = share.map(|percent| format!(" {percent}%")).unwrap_or_default();
-            self.console.status(format!("{doing}{share}: {}", describe(counts)));
+            self.terminal.status(format!("{doing}{share}: {}", describe(counts)));
         }
     }
 
     fn report(&self, outcome: Result<Counts, BackupError>) -> Result<(), Failure> {
         let Counts { epoch, entities, mail, dead_letters, receipts, events, bytes } =
             outcome.map_err(|error| self.explain(error))?;
-        self.console.result(&json!({
+        self.terminal.result(&json!({
             "epoch": epoch, "entities": entities, "mail": mail, "dead_letters": dead_letters,
             "receipts": receipts, "events": events, "bytes": bytes,
         }))

@@ -2,8 +2,8 @@
 
 use crate::arguments::Bots;
 use crate::binary::LoadedGame;
-use crate::console::Console;
 use crate::failure::Failure;
+use crate::terminal::Terminal;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
@@ -14,7 +14,11 @@ use worldmesh_testkit::{BotReport, GatherPoint, Impairment, Swarm};
 
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 
-pub(crate) async fn bots(title: LoadedGame, arguments: Bots, console: &Console) -> Result<(), Failure> {
+pub(crate) async fn bots(
+    loaded_game: LoadedGame,
+    arguments: Bots,
+    terminal: &Terminal,
+) -> Result<(), Failure> {
     let Bots { gateway, count, seconds, loss, delay_ms, accounts, credentials, .. } = arguments;
     let trust = credentials.trust(&gateway[0])?;
     let stop = worldmesh_net::stop_on_signal()?;
@@ -30,21 +34,22 @@ pub(crate) async fn bots(title: LoadedGame, arguments: Bots, console: &Console) 
         return Err(Failure::input(format!("{}; change --accounts", Close::Account)));
     }
     let impairment = Impairment { loss, delay: Duration::from_secs_f64(delay_ms / 1e3) };
-    let mut bots = title.bots(&prefix, count);
-    credentials.equip(&mut bots, &prefix, seconds)?;
+    let mut bots = loaded_game.bots(&prefix, count);
+    credentials.give_tokens(&mut bots, &prefix, seconds)?;
     let swarm = Swarm { gateways: addresses, trust, impairment, rally: GatherPoint::default() };
     let playing = worldmesh_testkit::play(bots, swarm, stop.clone());
     let started = Instant::now();
     let show = async || {
-        console.status(format!("{count} bots, {} of {} s", started.elapsed().as_secs(), seconds.as_secs()))
+        terminal.status(format!("{count} bots, {} of {} s", started.elapsed().as_secs(), seconds.as_secs()))
     };
     let bots = while_playing(playing, Some(seconds), &stop, show).await;
     let report = BotReport::of(&bots);
-    console.result(&report)?;
+    terminal.result(&report)?;
     all_played_well(&report)?;
-    let remedy = match bots.iter().any(|bot| matches!(bot.failure(), Some(Error::Mismatch(_)))) {
-        true => "check --game, and that this is the servers' build",
-        false => "check --gateway and that the cluster is running, or raise --seconds",
+    let remedy = if bots.iter().any(|bot| matches!(bot.failure(), Some(Error::Mismatch(_)))) {
+        "check --game, and that this is the servers' build"
+    } else {
+        "check --gateway and that the cluster is running, or raise --seconds"
     };
     all_joined(&report, remedy)
 }

@@ -4,10 +4,10 @@ use super::BoundApi;
 use super::bots::{all_joined, all_played_well, while_playing};
 use crate::arguments::Dev;
 use crate::binary::LoadedGame;
-use crate::console::Console;
-use crate::escape::harmless;
+use crate::escape::escape_controls;
 use crate::failure::Failure;
 use crate::local::{ANY_PORT, LocalCluster, LocalOptions};
+use crate::terminal::Terminal;
 use serde::Serialize;
 use std::fs::{File, TryLockError};
 use std::path::Path;
@@ -63,18 +63,21 @@ fn lock_folder(folder: &Path) -> Result<File, Failure> {
     }
 }
 
-/// Falls back on any port.
-async fn listen_if_free(usual: &str) -> std::io::Result<TcpListener> {
+/// Binds the address that `flag` gave. Without one it tries the usual address, and then any port.
+async fn bind(flag: &str, given: Option<&str>, usual: &str) -> Result<TcpListener, Failure> {
+    if let Some(address) = given {
+        return Ok(worldmesh_net::bind(flag, address).await?);
+    }
     match TcpListener::bind(usual).await {
         Ok(listener) => Ok(listener),
-        Err(_) => TcpListener::bind(ANY_PORT).await,
+        Err(_) => Ok(TcpListener::bind(ANY_PORT).await?),
     }
 }
 
 pub(crate) async fn dev(
-    title: LoadedGame,
-    Dev { zones, bots, data, listen, api, seconds, .. }: Dev,
-    console: &Console,
+    loaded_game: LoadedGame,
+    Dev { zones, bots, data, listen, console, zone_listen, api, seconds, .. }: Dev,
+    terminal: &Terminal,
 ) -> Result<(), Failure> {
     let _lock = data.as_deref().map(lock_folder).transpose()?;
     let interrupt = worldmesh_net::stop_on_signal()?;
@@ -83,42 +86,41 @@ pub(crate) async fn dev(
         Err(_) if listen.is_none() => Port::bind(ANY_PORT, Front::default()).await?,
         port => port?,
     };
-    let listener = listen_if_free(USUAL_ORCHESTRATOR).await?;
-    let api = match api {
-        Some(address) => worldmesh_net::bind("--api", &address).await?,
-        None => listen_if_free(USUAL_API).await?,
-    };
+    let listener = bind("--console", console.as_deref(), USUAL_ORCHESTRATOR).await?;
+    let api = bind("--api", api.as_deref(), USUAL_API).await?;
     let api_address = api.local_addr()?;
-    let plan = LocalOptions {
+    let options = LocalOptions {
         gateway_runtime: tokio::runtime::Handle::current(),
-        rules: title.rules.clone(),
-        page: title.page.clone(),
+        rules: loaded_game.rules.clone(),
+        page: loaded_game.page.clone(),
         port,
         listener,
         api: Some(BoundApi::insecure(api)),
         zones,
+        zone_listen: zone_listen.as_deref().unwrap_or(ANY_PORT),
         data: data.as_deref(),
         pacing: Pacing::default(),
         follow_links: true,
     };
-    let cluster = LocalCluster::start(plan).await?;
-    let (ready, admin, orchestrator, gateway) =
-        (cluster.ready(), cluster.admin.clone(), cluster.orchestrator, cluster.gateway);
-    let rally = cluster.rally.clone();
+    let cluster = LocalCluster::start(options).await?;
+    let ready = cluster.ready();
+    let admin = cluster.admin.clone();
+    let LocalCluster { orchestrator, gateway, .. } = cluster;
+    let rally = cluster.gather_point.clone();
     let work = async {
         stop.run_until_cancelled(ready).await?;
         crate::security::warn_insecure();
         let kept = match &data {
-            Some(folder) => format!("kept in {}", harmless(&folder.to_string_lossy())),
+            Some(folder) => format!("kept in {}", escape_controls(&folder.to_string_lossy())),
             None => "thrown away at the end; --data DIR keeps it".to_owned(),
         };
-        console.note(&format!(
+        terminal.note(&format!(
             "{} is running on {zones} zones with {bots} bots. Ctrl-C stops it.\n  page          http://{gateway}\n  console       http://{orchestrator}\n  gateway       {gateway}\n  orchestrator  http://{orchestrator}  (commands need --insecure-dev)\n  outside API   {api_address}\n  world         {kept}",
-            title.name()
+            loaded_game.name()
         ));
         let playing = async {
             let bots = worldmesh_testkit::play(
-                title.bots("bot-", bots),
+                loaded_game.bots("bot-", bots),
                 Swarm { rally, ..Swarm::local(gateway) },
                 stop.clone(),
             )
@@ -128,14 +130,14 @@ pub(crate) async fn dev(
         };
         let show = async || {
             if let Ok(status) = super::fetch_status(admin.clone()).await {
-                console.status(status_line(&status));
+                terminal.status(status_line(&status));
             }
         };
         Some(while_playing(playing, seconds, &stop, show).await)
     };
     let (bots, StatusResponse { handoffs, cell_moves, .. }) = cluster.run(work).await?;
     let report = Report { bots: BotReport::of(bots.iter().flatten()), handoffs, cell_moves };
-    console.result(&report)?;
+    terminal.result(&report)?;
     all_played_well(&report.bots)?;
     // Ctrl-C while bots are still logging in is no failure.
     if interrupt.is_cancelled() {

@@ -23,7 +23,7 @@ impl Outside {
         admin_token: Option<&BearerToken>,
     ) -> Result<Option<BoundApi>, Failure> {
         let Some(address) = self.api else { return Ok(None) };
-        let token = bearer_token(self.api_token, ("--api-token-file", self.api_token_file))?;
+        let token = bearer_token(self.api_token, "--api-token-file", self.api_token_file)?;
         if token.is_none() && !security.insecure_dev {
             return Err(Failure::input(
                 "--api needs --api-token or --api-token-file; `keys DIR` makes such a file",

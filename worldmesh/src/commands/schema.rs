@@ -3,9 +3,9 @@
 
 use super::stored::no_world;
 use crate::binary::LoadedGame;
-use crate::console::Console;
-use crate::escape::harmless;
+use crate::escape::escape_controls;
 use crate::failure::Failure;
+use crate::terminal::Terminal;
 use serde_json::json;
 use std::path::Path;
 use worldmesh_model::{Catalog, Schema};
@@ -14,30 +14,35 @@ use worldmesh_store::{Location, Reply, Request};
 /// No schema within the limits comes near it.
 const MAX_FILE_MIB: u64 = 64;
 
-pub(crate) fn schema(title: &LoadedGame, check: Option<&Path>, console: &Console) -> Result<(), Failure> {
-    let schema = title.rules.catalog().schema();
+pub(crate) fn schema(
+    loaded_game: &LoadedGame,
+    check: Option<&Path>,
+    terminal: &Terminal,
+) -> Result<(), Failure> {
+    let schema = loaded_game.rules.catalog().schema();
     let Some(old) = check else {
-        return console.print(if console.json { schema.to_json() } else { schema.to_string() }.trim_end());
+        return terminal.print(if terminal.json { schema.to_json() } else { schema.to_string() }.trim_end());
     };
     let store = old
         .to_str()
         .filter(|old| ["sqlite:", "postgres:", "postgresql:"].iter().any(|it| old.starts_with(it)));
     let (earlier, history) = store.map_or_else(|| in_file(old), in_store)?;
     let [from, to] = [&earlier, schema].map(|schema| schema.settings.version);
-    let problems = title.rules.check_patch(earlier, &history).err().unwrap_or_default();
-    let verdict = match () {
-        () if console.json => json!({ "from": from, "to": to, "problems": problems }).to_string(),
-        () if !problems.is_empty() => problems.iter().map(|it| harmless(it)).collect::<Vec<_>>().join("\n"),
-        () if from == to => {
-            format!("Both are version {to}, with the same types. Zones can be replaced one at a time.")
-        }
-        () => format!("Version {to} can patch a world of version {from}. Stop all its zones first."),
+    let problems = loaded_game.rules.check_patch(earlier, &history).err().unwrap_or_default();
+    let verdict = if terminal.json {
+        json!({ "from": from, "to": to, "problems": problems }).to_string()
+    } else if !problems.is_empty() {
+        problems.iter().map(|it| escape_controls(it)).collect::<Vec<_>>().join("\n")
+    } else if from == to {
+        format!("Both are version {to}, with the same types. Zones can be replaced one at a time.")
+    } else {
+        format!("Version {to} can patch a world of version {from}. Stop all its zones first.")
     };
-    console.print(&verdict)?;
-    match problems.is_empty() {
-        true => Ok(()),
-        false => Err(Failure::run(format!("a world of version {from} would refuse this version {to}"))),
+    terminal.print(&verdict)?;
+    if !problems.is_empty() {
+        return Err(Failure::run(format!("a world of version {from} would refuse this version {to}")));
     }
+    Ok(())
 }
 
 fn read(json: &str) -> Result<Schema, String> {

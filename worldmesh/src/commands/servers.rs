@@ -58,10 +58,10 @@ pub(crate) async fn orchestrator(
     Orchestrator { listen, store, admin_token, admin_token_file, server, outside }: Orchestrator,
 ) -> Result<(), Failure> {
     let trust = server.security.trust(&[])?;
-    let token = bearer_token(admin_token, ("--admin-token-file", admin_token_file))?;
+    let token = bearer_token(admin_token, "--admin-token-file", admin_token_file)?;
     let api = outside.bind(&server.security, token.as_ref()).await?;
-    let (stop, listener) =
-        (worldmesh_net::stop_on_signal()?, worldmesh_net::bind("--listen", &listen).await?);
+    let stop = worldmesh_net::stop_on_signal()?;
+    let listener = worldmesh_net::bind("--listen", &listen).await?;
     let http = server.bind_http().await?;
     let api = api.map(|api| api.open(&store.location)).transpose()?;
     let (store, login_store) = (open_store(&store.location)?, open_store(&store.location)?);
@@ -96,12 +96,12 @@ async fn address_on_the_network(orchestrators: &[Endpoint], port: u16) -> Result
 }
 
 pub(crate) async fn zone(
-    title: LoadedGame,
+    loaded_game: LoadedGame,
     Zone { orchestrators, store, listen, advertise, draining, server, .. }: Zone,
 ) -> Result<(), Failure> {
     let trust = server.security.trust(&orchestrators.endpoints)?;
-    let (stop, listener) =
-        (worldmesh_net::stop_on_signal()?, worldmesh_net::bind("--listen", &listen).await?);
+    let stop = worldmesh_net::stop_on_signal()?;
+    let listener = worldmesh_net::bind("--listen", &listen).await?;
     let bound = listener.local_addr()?;
     let address = match advertised(advertise, bound) {
         Some(address) => address,
@@ -113,12 +113,13 @@ pub(crate) async fn zone(
             None => return Ok(()),
         },
     };
-    let (http, store) = (server.bind_http().await?, open_store(&store.location)?);
+    let http = server.bind_http().await?;
+    let store = open_store(&store.location)?;
     let readiness = announce(&trust, http.as_ref())?;
     let _probes = http.map(|listener| worldmesh_net::serve_probes(listener, &readiness));
     let zone = ZoneServer {
-        rules: title.rules,
-        page: title.page,
+        rules: loaded_game.rules,
+        page: loaded_game.page,
         store,
         orchestrators: orchestrators.endpoints,
         listener,
@@ -132,12 +133,14 @@ pub(crate) async fn zone(
 }
 
 pub(crate) async fn gateway(
-    Gateway { orchestrators, listen, advertise, show_zones, draining, server, entry }: Gateway,
+    Gateway { orchestrators, listen, advertise, show_zones, draining, server, access }: Gateway,
 ) -> Result<(), Failure> {
     let trust = server.security.trust(&orchestrators.endpoints)?;
-    let (door, front) = (entry.door(&server.security)?, entry.front(&server.security)?);
+    let authenticator = access.authenticator(&server.security)?;
+    let front = access.front(&server.security)?;
     let is_https = front.public.is_some();
-    let (stop, port) = (worldmesh_net::stop_on_signal()?, Port::bind(&listen, front).await?);
+    let stop = worldmesh_net::stop_on_signal()?;
+    let port = Port::bind(&listen, front).await?;
     let http = server.bind_http().await?;
     let readiness = announce(&trust, http.as_ref())?;
     let _probes = http.map(|listener| worldmesh_net::serve_probes(listener, &readiness));
@@ -159,5 +162,5 @@ pub(crate) async fn gateway(
         show_zones,
         readiness,
     };
-    Ok(worldmesh_gateway::serve(gateway, door, stop).await?)
+    Ok(worldmesh_gateway::serve(gateway, authenticator, stop).await?)
 }

@@ -2,8 +2,8 @@
 
 use crate::arguments::Sim;
 use crate::binary::LoadedGame;
-use crate::console::Console;
 use crate::failure::Failure;
+use crate::terminal::Terminal;
 use serde::Serialize;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,7 +16,7 @@ const DEFAULT_SEEDS: u64 = 100;
 /// How many failed seeds are printed.
 const PRINTED: u64 = 20;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Report {
     seeds: u64,
     simulated_s: f64,
@@ -40,62 +40,93 @@ struct Report {
 /// Only sums, so that it does not depend on the order in which storms end.
 #[derive(Default)]
 struct Totals {
-    sum: Outcome,
-    emitted: u64,
-    done: u64,
+    counts: Report,
+    simulated: Duration,
     spent: Duration,
-    failed: u64,
+    trace_hash: u64,
     /// The lowest seed that failed, and its first violation.
-    first: Option<(u64, String)>,
+    first_failure: Option<(u64, String)>,
 }
 
 impl Totals {
     fn add(&mut self, seed: u64, outcome: &Outcome, spent: Duration) {
-        let sum = &mut self.sum;
-        (self.done, self.spent, sum.simulated) =
-            (self.done + 1, self.spent + spent, sum.simulated + outcome.simulated);
-        (sum.faults, sum.handoffs) = (sum.faults + outcome.faults, sum.handoffs + outcome.handoffs);
-        (sum.mail, sum.trades) = (sum.mail + outcome.mail, sum.trades + outcome.trades);
-        sum.trace_hash = sum.trace_hash.wrapping_add(Rng::from_parts(&[seed, outcome.trace_hash]).bits());
-        (sum.maps, sum.orders) = (sum.maps + outcome.maps, sum.orders + outcome.orders);
-        sum.failovers += outcome.failovers;
-        sum.hangs += outcome.hangs;
-        self.emitted += outcome.emitted.len() as u64;
-        sum.audit.dead_letters += outcome.audit.dead_letters;
-        sum.violations.count += outcome.violations.count;
+        self.simulated += outcome.simulated;
+        self.spent += spent;
+        self.trace_hash = self.trace_hash.wrapping_add(Rng::from_parts(&[seed, outcome.trace_hash]).bits());
+        let counts = &mut self.counts;
+        counts.seeds += 1;
+        counts.faults += outcome.faults;
+        counts.failovers += outcome.failovers;
+        counts.hangs += outcome.hangs;
+        counts.handoffs += outcome.handoffs;
+        counts.maps += outcome.maps;
+        counts.mail += outcome.mail;
+        counts.dead_letters += outcome.audit.dead_letters;
+        counts.trades += outcome.trades;
+        counts.orders += outcome.orders;
+        counts.emitted += outcome.emitted.len() as u64;
+        counts.violations += outcome.violations.count;
         if let Some(problem) = outcome.violations.examples.first() {
-            self.failed += 1;
-            self.first = self.first.take().into_iter().chain([(seed, problem.clone())]).min();
+            counts.failed_seeds += 1;
+            if self.first_failure.as_ref().is_none_or(|(lowest, _)| seed < *lowest) {
+                self.first_failure = Some((seed, problem.clone()));
+            }
+        }
+    }
+
+    /// Prints the result of a run that was asked for `seeds` storms.
+    fn finish(self, seeds: u64, terminal: &Terminal) -> Result<(), Failure> {
+        let report = Report {
+            simulated_s: self.simulated.as_secs_f64(),
+            simulated_s_per_s: self.simulated.div_duration_f64(self.spent),
+            trace_hash: format!("{:016x}", self.trace_hash),
+            ..self.counts
+        };
+        terminal.result(&report)?;
+        let Report { seeds: done, failed_seeds: failed, .. } = report;
+        match self.first_failure {
+            Some((seed, problem)) => Err(Failure::run(format!(
+                "{failed} of {done} storms broke a promise; replay the first with `sim --seed {seed}`: {problem}"
+            ))),
+            None if done < seeds => {
+                Err(Failure::run(format!("stopped by a signal, after {done} of {seeds} storms")))
+            }
+            None => Ok(()),
         }
     }
 }
 
 pub(crate) fn sim(
-    title: &LoadedGame,
+    LoadedGame { rules, behaviour, .. }: &LoadedGame,
     Sim { seeds, seed, .. }: &Sim,
     runtime: &Runtime,
-    console: &Console,
+    terminal: &Terminal,
 ) -> Result<(), Failure> {
-    let LoadedGame { rules, behaviour, .. } = title;
-    let (first, seeds) = (seed.unwrap_or(0), seeds.unwrap_or(if seed.is_some() { 1 } else { DEFAULT_SEEDS }));
-    let (next, totals) = (AtomicU64::new(0), Mutex::new(Totals::default()));
+    let first = seed.unwrap_or(0);
+    let seeds = seeds.unwrap_or(if seed.is_some() { 1 } else { DEFAULT_SEEDS });
+    let next = AtomicU64::new(0);
+    let totals = Mutex::new(Totals::default());
     let stop = runtime.block_on(async { worldmesh_net::stop_on_signal() })?;
     let work = || {
         while let index = next.fetch_add(1, Ordering::Relaxed)
             && index < seeds
         {
-            let (seed, began) = (first.wrapping_add(index), Instant::now());
+            let seed = first.wrapping_add(index);
+            let began = Instant::now();
             let outcome = storm(rules, seed, &**behaviour);
             let mut totals = totals.lock().expect("adding does not panic");
             totals.add(seed, &outcome, began.elapsed());
+            let Report { seeds: done, failed_seeds: failed, .. } = totals.counts;
             if seeds == 1 {
-                outcome.story.iter().chain(&outcome.violations.examples).for_each(|line| console.note(line));
-            } else if let Some(problem) =
-                outcome.violations.examples.first().filter(|_| totals.failed <= PRINTED)
+                for line in outcome.story.iter().chain(&outcome.violations.examples) {
+                    terminal.note(line);
+                }
+            } else if let Some(problem) = outcome.violations.examples.first()
+                && failed <= PRINTED
             {
-                console.note(&format!("seed {seed}: {problem}"));
+                terminal.note(&format!("seed {seed}: {problem}"));
             }
-            console.status(format!("{} of {seeds} storms, {} failed", totals.done, totals.failed));
+            terminal.status(format!("{done} of {seeds} storms, {failed} failed"));
             // Every seed that was taken is run, so the totals are those of a shorter run from the same seed.
             if stop.is_cancelled() {
                 break;
@@ -103,35 +134,10 @@ pub(crate) fn sim(
         }
     };
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64).min(seeds);
-    std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
-
-    let Totals { sum, emitted, done, spent, failed, first } =
-        totals.into_inner().expect("adding does not panic");
-    console.result(&Report {
-        seeds: done,
-        simulated_s: sum.simulated.as_secs_f64(),
-        simulated_s_per_s: sum.simulated.div_duration_f64(spent),
-        faults: sum.faults,
-        failovers: sum.failovers,
-        hangs: sum.hangs,
-        handoffs: sum.handoffs,
-        maps: sum.maps,
-        mail: sum.mail,
-        dead_letters: sum.audit.dead_letters,
-        trades: sum.trades,
-        orders: sum.orders,
-        emitted,
-        failed_seeds: failed,
-        violations: sum.violations.count,
-        trace_hash: format!("{:016x}", sum.trace_hash),
-    })?;
-    match first {
-        Some((seed, problem)) => Err(Failure::run(format!(
-            "{failed} of {done} storms broke a promise; replay the first with `sim --seed {seed}`: {problem}"
-        ))),
-        None if done < seeds => {
-            Err(Failure::run(format!("stopped by a signal, after {done} of {seeds} storms")))
+    std::thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(work);
         }
-        None => Ok(()),
-    }
+    });
+    totals.into_inner().expect("adding does not panic").finish(seeds, terminal)
 }

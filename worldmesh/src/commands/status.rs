@@ -1,15 +1,15 @@
 //! `status`: the cluster now, as tables or as JSON.
 
 use crate::arguments::Admin;
-use crate::console::{Console, table};
 use crate::failure::Failure;
+use crate::terminal::{Terminal, table};
 use serde_json::{Value, json};
 use worldmesh_proto::control::v1::{CellStatus, GatewayStatus, Shedding, StatusResponse, ZoneStatus};
 use worldmesh_telemetry::shedding_label;
 
-pub(crate) async fn status(admin: Admin, console: &Console) -> Result<(), Failure> {
+pub(crate) async fn status(admin: Admin, terminal: &Terminal) -> Result<(), Failure> {
     let status = admin.status().await?;
-    if console.json { console.result(&as_json(&status)) } else { console.print(&as_text(&status)) }
+    if terminal.json { terminal.result(&as_json(&status)) } else { terminal.print(&as_text(&status)) }
 }
 
 fn shed(shedding: Shedding) -> Option<&'static str> {
@@ -48,8 +48,13 @@ fn as_text(status: &StatusResponse) -> String {
     let StatusResponse { tick, entities, clients, handoffs, cell_moves, map_version, .. } = status;
     let percent = |load: f64| format!("{:.1}%", load * 100.0);
     let health = |load, tick_ms: f64, draining: bool, shedding| {
-        let notes = draining.then(|| "draining".to_owned()).into_iter();
-        let notes: Vec<_> = notes.chain(shed(shedding).map(|what| format!("sheds {what}"))).collect();
+        let mut notes = Vec::new();
+        if draining {
+            notes.push("draining".to_owned());
+        }
+        if let Some(what) = shed(shedding) {
+            notes.push(format!("sheds {what}"));
+        }
         [percent(load), format!("{tick_ms:.2} ms"), notes.join(", ")]
     };
     let zones = status.zones.iter().map(|zone| {
@@ -80,7 +85,9 @@ fn as_text(status: &StatusResponse) -> String {
             let space = if cell.space == 0 { String::new() } else { format!(" in space {}", cell.space) };
             [format!("{},{}{space}", cell.x, cell.z), zone.to_string(), entities.to_string(), percent(*load)]
         });
-        parts.extend((!cells.is_empty()).then(|| table([title, "zone", "entities", "load"], rows)));
+        if !cells.is_empty() {
+            parts.push(table([title, "zone", "entities", "load"], rows));
+        }
     }
     parts.join("\n\n")
 }

@@ -1,6 +1,5 @@
 //! The zones of a local cluster, which can be added and killed while it runs.
 
-use super::ANY_PORT;
 use crate::commands::open_store;
 use crate::failure::Failure;
 use crate::game::Rules;
@@ -26,20 +25,38 @@ pub(super) struct Zones {
     pub(super) orchestrator: Endpoint,
     pub(super) pacing: Pacing,
     pub(super) stop: CancellationToken,
+    /// A host:port. Each later zone takes the next port, unless it is 0.
+    pub(super) first_address: String,
+    /// How many have ever been started.
+    pub(super) started: u16,
     pub(super) tasks: JoinSet<anyhow::Result<()>>,
     /// By the address that each listens on.
     pub(super) running: BTreeMap<String, AbortHandle>,
 }
 
 impl Zones {
+    fn next_address(&mut self) -> Result<String, Failure> {
+        let (host, port) = self.first_address.rsplit_once(':').expect("the flag is a host:port");
+        let first: u16 = port.parse()?;
+        if first == 0 {
+            return Ok(self.first_address.clone());
+        }
+        let port = first.checked_add(self.started).ok_or_else(|| {
+            Failure::input("--zone-listen leaves too few ports for the zones; choose a lower one")
+        })?;
+        self.started += 1;
+        Ok(format!("{host}:{port}"))
+    }
+
     pub(super) async fn add(&mut self) -> Result<Readiness, Failure> {
         self.running.retain(|_, task| !task.is_finished());
         if self.running.len() >= MAX_LOCAL_ZONES {
             return Err(Failure::run(format!("one process runs at most {MAX_LOCAL_ZONES} zones")));
         }
-        let (store, listener) =
-            (open_store(&self.location)?, worldmesh_net::bind("--listen", ANY_PORT).await?);
-        let (address, readiness) = (listener.local_addr()?.to_string(), Readiness::default());
+        let listener = worldmesh_net::bind("--zone-listen", &self.next_address()?).await?;
+        let store = open_store(&self.location)?;
+        let address = super::reachable(listener.local_addr()?).to_string();
+        let readiness = Readiness::default();
         let zone = ZoneServer {
             rules: self.rules.clone(),
             page: self.page.clone(),
@@ -60,14 +77,16 @@ impl Zones {
     /// Ends the zone at this address with no last commit and no goodbye.
     pub(super) fn kill(&mut self, address: &str) -> Result<(), Failure> {
         self.running.retain(|_, task| !task.is_finished());
-        match (self.running.contains_key(address), self.running.len()) {
-            (false, _) => Err(Failure::run("that zone has ended, or runs in another process")),
-            (true, 1) => Err(Failure::run("that is the last zone; add another first")),
-            (true, _) => {
-                self.running.remove(address).inspect(AbortHandle::abort);
-                Ok(())
-            }
+        if !self.running.contains_key(address) {
+            return Err(Failure::run("that zone has ended, or runs in another process"));
         }
+        if self.running.len() == 1 {
+            return Err(Failure::run("that is the last zone; add another first"));
+        }
+        if let Some(task) = self.running.remove(address) {
+            task.abort();
+        }
+        Ok(())
     }
 
     /// Waits for a zone to end, and says whether that was a failure. `None` if there are no zones.

@@ -47,10 +47,10 @@ fn quoted(text: &str) -> String {
 }
 
 fn plain(text: String) -> Result<String, String> {
-    match text.contains(char::is_control) {
-        true => Err(format!("{text:?} has a control character, so it cannot go in Cargo.toml")),
-        false => Ok(text),
+    if text.contains(char::is_control) {
+        return Err(format!("{text:?} has a control character, so it cannot go in Cargo.toml"));
     }
+    Ok(text)
 }
 
 /// The repository that `cargo install` says it took `program` from. `record` is its `.crates.toml`.
@@ -121,19 +121,17 @@ impl Source {
 
     /// What goes in each of the template's blanks.
     pub(super) fn blanks(&self) -> [(&'static str, String); 7] {
-        let dependency = |folder: &str| match &self.place {
-            Place::Folder(root) => format!("{{ path = {} }}", quoted(&format!("{root}/{folder}"))),
-            Place::Git { url, rev: None } => format!("{{ git = {} }}", quoted(url)),
-            Place::Git { url, rev: Some(rev) } => {
-                format!("{{ git = {}, rev = {} }}", quoted(url), quoted(rev))
-            }
+        let location = |folder: &str| match &self.place {
+            Place::Folder(root) => format!("path = {}", quoted(&format!("{root}/{folder}"))),
+            Place::Git { url, rev: None } => format!("git = {}", quoted(url)),
+            Place::Git { url, rev: Some(rev) } => format!("git = {}, rev = {}", quoted(url), quoted(rev)),
         };
         // Compose would take a $ for the start of a variable.
         let local = self.local().map(|folder| quoted(&folder.replace('$', "$$")));
         let if_local = |text: &str| local.as_ref().map(|it| text.replace("FOLDER", it)).unwrap_or_default();
         [
-            ("WORLDMESH", dependency("worldmesh")),
-            ("MODEL", dependency("model")),
+            ("WORLDMESH", location("worldmesh")),
+            ("MODEL", location("model")),
             ("FIRST", if_local(FIRST)),
             ("ARGUMENTS", if_local(ARGUMENTS)),
             ("SERVICE", if_local(SERVICE)),

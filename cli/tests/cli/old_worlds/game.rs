@@ -19,7 +19,9 @@ fn at([x, y, z]: [f64; 3]) -> Place {
 
 fn begin(game: &mut Game, version: u32) {
     let settings = game.settings();
-    (settings.name, settings.version, settings.tick_rate) = ("keepsake".into(), version, 20);
+    settings.name = "keepsake".into();
+    settings.version = version;
+    settings.tick_rate = 20;
     game.setting("greeting", "Grüß dich".to_owned(), ..);
     game.kind::<Stone>();
     game.generate(|world| _ = STONES.map(|place| world.spawn(Stone(at(place)))));

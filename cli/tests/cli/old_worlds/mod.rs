@@ -2,12 +2,12 @@
 //!
 //! Each folder here is named for a release, and has one world as an SQLite file, a PostgreSQL dump and an export.
 //! They must never be edited or made again. For a release that changes a stored format, add a folder with
-//! `cargo test --test cli keep_this_release -- --ignored`.
+//! `WRITE_WORLDS=1 cargo test --test cli this_release_can_write -- --ignored`.
 
 mod game;
 
-use crate::caller::{OLDEST, account, id, keyed};
-use crate::cluster::{Site, wait_for_ticks};
+use crate::api_client::{OLDEST, account, id, keyed};
+use crate::cluster::{TestWorld, wait_for_ticks};
 use crate::own_game::{Servers, order};
 use crate::process::eventually;
 use crate::store::SQLITE_FILE;
@@ -31,14 +31,15 @@ impl Servers<'_> {
     /// Its components, once it has this many coins.
     #[track_caller]
     fn with_coins(&self, target: Option<Target>, coins: u32) -> Value {
-        let read = self.caller.read_when(target, |_, state| state["Purse"]["coins"] == coins);
+        let read = self.api_client.read_when(target, |_, state| state["Purse"]["coins"] == coins);
         serde_json::from_str(&read.components_json).unwrap()
     }
 
     /// The name and fields of each event, once there are `count`.
     #[track_caller]
     fn events(&self, count: usize) -> Vec<(String, Value)> {
-        let (mut follower, mut events) = (self.caller.follow(OLDEST).unwrap(), Vec::new());
+        let mut follower = self.api_client.follow(OLDEST).unwrap();
+        let mut events = Vec::new();
         while events.len() < count {
             events.extend(follower.next().unwrap().events);
         }
@@ -50,11 +51,11 @@ impl Servers<'_> {
 }
 
 /// Plays both versions of the game, and leaves a world whose last zone has crashed.
-fn fill(site: &Site) {
+fn fill(site: &TestWorld) {
     let servers = Servers::start(site);
     let zone = servers.zone(v1::build);
     servers.visit(&zone, "ada", || {});
-    servers.caller.read_when(account("ada"), |read, _| read.parked);
+    servers.api_client.read_when(account("ada"), |read, _| read.parked);
     servers.send("silver", account("ada"), "Silver", 3);
     zone.stop();
 
@@ -68,14 +69,14 @@ fn fill(site: &Site) {
     servers.send("ages", guild("dormant"), "Sleep", u32::MAX);
     servers.with_coins(guild("smiths"), 20);
     servers.with_coins(keyed("Vault", "crypt"), 500);
-    servers.caller.read_when(guild("jinxed"), |read, _| read.quarantined);
-    servers.caller.read_when(guild("dormant"), |read, _| read.parked);
+    servers.api_client.read_when(guild("jinxed"), |read, _| read.quarantined);
+    servers.api_client.read_when(guild("dormant"), |read, _| read.parked);
     eventually("a dead letter", || {
         servers.json("dead-letters list")["letters"][0].as_object().map(drop).ok_or_else(String::new)
     });
     site.admin("balance pause").exited(0);
     servers.send("nap", guild("napping"), "Sleep", 3);
-    servers.caller.read_when(guild("napping"), |read, _| read.parked);
+    servers.api_client.read_when(guild("napping"), |read, _| read.parked);
     drop(zone);
 
     servers.send("late", guild("weavers"), "Pay", 7);
@@ -83,12 +84,14 @@ fn fill(site: &Site) {
 }
 
 #[test]
-#[ignore = "it writes into the source tree"]
-fn keep_this_release() {
-    let folder = folder_of(env!("CARGO_PKG_VERSION"));
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
+fn this_release_can_write_its_worlds() {
+    let scratch = tempfile::tempdir().unwrap();
+    let is_kept = std::env::var_os("WRITE_WORLDS").is_some();
+    let folder = if is_kept { folder_of(env!("CARGO_PKG_VERSION")) } else { scratch.path().join("worlds") };
     fs::create_dir(&folder).expect("this release has no worlds yet");
     {
-        let site = Site::new();
+        let site = TestWorld::new();
         fill(&site);
         site.run(&format!("export world.backup --store {}", site.store.location())).exited(0);
         site.store.sql("PRAGMA wal_checkpoint(TRUNCATE)");
@@ -96,9 +99,12 @@ fn keep_this_release() {
             fs::write(folder.join(name), fs::read(site.folder.path().join(name)).unwrap()).unwrap();
         }
     }
-    let site = Site::on_postgres().expect("there is a PostgreSQL to dump");
+    let site = TestWorld::on_postgres();
     fill(&site);
     fs::write(folder.join("world.sql"), site.store.server().dump()).unwrap();
+    for name in [SQLITE_FILE, "world.backup", "world.sql"] {
+        assert!(fs::metadata(folder.join(name)).unwrap().len() > 500, "{name}");
+    }
 }
 
 /// What tools find before any zone has run.
@@ -119,12 +125,12 @@ fn assert_stored_whole(servers: &Servers) {
 
     let cause = &servers.json("quarantine list")["entities"][0]["quarantine"];
     assert!(cause.as_str().unwrap().contains("thirteen is unlucky"), "{cause}");
-    assert!(servers.caller.read(guild("napping")).unwrap().parked);
+    assert!(servers.api_client.read(guild("napping")).unwrap().parked);
 
     // This comes before any new order, which would delete receipts that have expired by now.
     let repeat = servers.send("dues", guild("smiths"), "Pay", 20);
     assert_eq!((repeat.repeat, json!(repeat.receiver.to_string())), (true, smiths["id"].clone()));
-    let conflict = servers.caller.send(order("dues", guild("smiths"), "Pay", 21)).unwrap_err();
+    let conflict = servers.api_client.send(order("dues", guild("smiths"), "Pay", 21)).unwrap_err();
     assert_eq!(conflict.code(), tonic::Code::AlreadyExists);
 
     let counts = servers.json("export again.backup");
@@ -176,10 +182,10 @@ fn assert_placed_entities_carry_on(servers: &Servers) {
 }
 
 /// Returns the cluster's last status.
-fn assert_opens_whole_and_runs(site: &Site) -> Value {
+fn assert_opens_whole_and_runs(site: &TestWorld) -> Value {
     let servers = Servers::start(site);
     // Only a server upgrades a store, so the tools must wait for one.
-    servers.caller.read_when(account("ada"), |_, _| true);
+    servers.api_client.read_when(account("ada"), |_, _| true);
     assert_stored_whole(&servers);
 
     let zone = servers.zone(|game| v2::build(game, false));
@@ -188,7 +194,7 @@ fn assert_opens_whole_and_runs(site: &Site) -> Value {
     assert_eq!(servers.events(2)[1], ("Woke".to_owned(), json!({})));
     assert_placed_entities_carry_on(&servers);
     servers.visit(&zone, "ada", || {
-        servers.caller.read_when(account("ada"), |_, state| {
+        servers.api_client.read_when(account("ada"), |_, state| {
             state["Purse"]["coins"] == 105 && state["Gems"]["0"] == 100
         });
     });
@@ -201,7 +207,7 @@ fn assert_opens_whole_and_runs(site: &Site) -> Value {
 
     // All but Ada, who has left, and the guild that sleeps on.
     let status = site.status_when("every entity to run", |status| status["entities"] == 10);
-    assert!(servers.caller.read(guild("dormant")).unwrap().parked);
+    assert!(servers.api_client.read(guild("dormant")).unwrap().parked);
     zone.stop();
     status
 }
@@ -209,16 +215,17 @@ fn assert_opens_whole_and_runs(site: &Site) -> Value {
 #[test]
 fn an_sqlite_file_opens_whole_and_runs() {
     for release in RELEASES {
-        let site = Site::new();
+        let site = TestWorld::new();
         fs::copy(folder_of(release).join(SQLITE_FILE), site.folder.path().join(SQLITE_FILE)).unwrap();
         assert_eq!(assert_opens_whole_and_runs(&site)["paused"], true);
     }
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_postgres_dump_opens_whole_and_runs() {
     for release in RELEASES {
-        let Some(site) = Site::on_postgres() else { return };
+        let site = TestWorld::on_postgres();
         let server = site.store.server();
         server.sql(&server.url(), &fs::read_to_string(folder_of(release).join("world.sql")).unwrap());
         assert_eq!(assert_opens_whole_and_runs(&site)["paused"], true);
@@ -228,7 +235,7 @@ fn a_postgres_dump_opens_whole_and_runs() {
 #[test]
 fn an_export_opens_whole_and_runs() {
     for release in RELEASES {
-        let site = Site::new();
+        let site = TestWorld::new();
         fs::copy(folder_of(release).join("world.backup"), site.folder.path().join("world.backup")).unwrap();
         site.run(&format!("import world.backup --store {}", site.store.location())).exited(0);
         assert_opens_whole_and_runs(&site);
@@ -237,7 +244,7 @@ fn an_export_opens_whole_and_runs() {
 
 #[test]
 fn a_gateway_that_has_had_players_runs_on_through_a_patch() {
-    let site = Site::new();
+    let site = TestWorld::new();
     let servers = Servers::start(&site);
     let zone = servers.zone(v1::build);
     servers.visit(&zone, "ada", || servers.wait_for_metrics());

@@ -18,22 +18,22 @@ use worldmesh_orchestrator::RowDecoder;
 use worldmesh_store::{Mail, Reply, Request, Store, StoredRow};
 
 /// A store that has a world.
-struct Opened {
+struct StoredWorld {
     store: Box<dyn Store>,
-    legend: RowDecoder,
+    decoder: RowDecoder,
 }
 
 impl Stored {
-    fn open(&self) -> Result<Opened, Failure> {
+    fn open(&self) -> Result<StoredWorld, Failure> {
         let mut store = self.store.location.open_existing().map_err(failure)?;
         let Reply::World(Some(world)) = store.execute(&Request::ReadWorld).map_err(failure)? else {
             return Err(no_world(&self.store.location, "--store"));
         };
-        Ok(Opened { store, legend: RowDecoder::of(&world).map_err(Failure::input)? })
+        Ok(StoredWorld { store, decoder: RowDecoder::of(&world).map_err(Failure::input)? })
     }
 }
 
-impl Opened {
+impl StoredWorld {
     fn ask(&mut self, request: &Request) -> Result<Reply, Failure> {
         self.store.execute(request).map_err(failure)
     }
@@ -46,7 +46,7 @@ impl Opened {
     }
 
     fn find(&mut self, query: &str) -> Result<StoredRow, Failure> {
-        for request in self.legend.reads(query) {
+        for request in self.decoder.reads(query) {
             if let Reply::Row(Some(stored)) = self.ask(&request)? {
                 return Ok(stored);
             }

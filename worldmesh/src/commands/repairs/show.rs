@@ -1,16 +1,16 @@
 //! Descriptions as lines of text.
 
-use crate::console::Console;
-use crate::escape::harmless;
+use crate::escape::escape_controls;
 use crate::failure::Failure;
+use crate::terminal::Terminal;
 use serde_json::Value;
 
 pub(super) const SUMS_DIFFER: &str =
     "The totals of `audit` will differ by what it held, and a balance that counted it will no longer hold.";
 
-pub(super) fn print(console: &Console, json: &Value, lines: Vec<String>) -> Result<(), Failure> {
-    let lines = if console.json { vec![json.to_string()] } else { lines };
-    console.print(&Vec::from_iter(lines.iter().map(|line| harmless(line))).join("\n"))
+pub(super) fn print(terminal: &Terminal, json: &Value, lines: Vec<String>) -> Result<(), Failure> {
+    let lines = if terminal.json { vec![json.to_string()] } else { lines };
+    terminal.print(&Vec::from_iter(lines.iter().map(|line| escape_controls(line))).join("\n"))
 }
 
 fn plain(value: &Value) -> String {
@@ -56,9 +56,12 @@ pub(super) fn entity(entity: &Value) -> Vec<String> {
     });
     let mail = items(&entity["mail"]).iter().map(|mail| format!("  {}", letter(mail)));
     let more = (entity["more_mail"] == true).then(|| "  and more".to_owned());
-    let section = |title: &str, lines: Vec<String>| match lines.is_empty() {
-        true => vec![format!("{title:<24} none")],
-        false => [vec![title.to_owned()], lines].concat(),
+    let section = |title: &str, lines: Vec<String>| {
+        if lines.is_empty() {
+            vec![format!("{title:<24} none")]
+        } else {
+            [vec![title.to_owned()], lines].concat()
+        }
     };
     [
         facts.collect(),
@@ -71,7 +74,8 @@ pub(super) fn entity(entity: &Value) -> Vec<String> {
 pub(super) fn quarantined(entity: &Value) -> String {
     let of = |name: &str| given(&entity[name]);
     let name = [&entity["account"], &entity["key"]].into_iter().find(|name| !name.is_null());
-    let (kind, name) = (of("kind").unwrap_or("Entity".to_owned()), name.map(|name| format!(" {name}")));
+    let kind = of("kind").unwrap_or("Entity".to_owned());
+    let name = name.map(|name| format!(" {name}"));
     format!("{}  {kind}{}: {}", plain(&entity["id"]), name.unwrap_or_default(), plain(&entity["quarantine"]))
 }
 
@@ -84,7 +88,8 @@ pub(super) fn letter(letter: &Value) -> String {
     let of = |name: &str| given(&letter[name]);
     let name = of("name").unwrap_or("A message".to_owned());
     let body = of("fields").unwrap_or_else(|| format!("(unreadable: {})", plain(&letter["unreadable"])));
-    let (from, to) = (plain(&letter["sender"]), of("receiver").unwrap_or("nobody".to_owned()));
+    let from = plain(&letter["sender"]);
+    let to = of("receiver").unwrap_or("nobody".to_owned());
     let is = |flag: &str, words: &str| (letter[flag] == true).then(|| words.to_owned());
     let fate = of("cause").or(is("waiting", "it is deferred")).or(is("returned", "it has bounced"));
     let fate = fate.map(|fate| format!(": {fate}")).unwrap_or_default();

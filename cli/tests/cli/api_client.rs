@@ -1,6 +1,6 @@
 //! A program outside the world, which calls the outside API and waits for each answer.
 
-use crate::cluster::{Server, Site};
+use crate::cluster::{Server, TestWorld};
 use crate::process::{PATIENCE, eventually};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::CertificateDer;
@@ -52,10 +52,11 @@ pub fn grant(target: Option<Target>, order: u64) -> SendRequest {
     }
 }
 
-impl Site {
+impl TestWorld {
     /// The orchestrator at this index, and the address of its API.
     pub fn orchestrator_with_api(&self, index: usize, flags: &str) -> (Server, String) {
-        let (listen, store) = (self.orchestrators[index].address, self.store.location());
+        let listen = self.orchestrators[index].address;
+        let store = self.store.location();
         let server =
             self.server(&format!("orchestrator --listen {listen} --store {store} --api 127.0.0.1:0 {flags}"));
         let url = server.process.announced("the outside API is at ");
@@ -64,7 +65,7 @@ impl Site {
 }
 
 #[derive(Clone)]
-pub struct Caller {
+pub struct ApiClient {
     client: OutsideServiceClient<Channel>,
     metadata: Vec<(&'static str, String)>,
 }
@@ -78,7 +79,7 @@ impl Follower {
     }
 }
 
-impl Caller {
+impl ApiClient {
     fn on(channel: impl FnOnce(Endpoint) -> Channel, address: &str) -> Self {
         let _runtime = RUNTIME.enter();
         let channel = channel(Endpoint::from_shared(format!("http://{address}")).unwrap());
@@ -96,9 +97,11 @@ impl Caller {
         #[allow(deprecated, reason = "ring is the one provider in this build")]
         let mut config = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
         config.alpn_protocols = vec![b"h2".to_vec()];
-        let (tls, to) = (tokio_rustls::TlsConnector::from(Arc::new(config)), address.to_owned());
+        let tls = tokio_rustls::TlsConnector::from(Arc::new(config));
+        let to = address.to_owned();
         let connector = tower::service_fn(move |_| {
-            let (tls, to) = (tls.clone(), to.clone());
+            let tls = tls.clone();
+            let to = to.clone();
             async move {
                 tls.connect("localhost".try_into().unwrap(), TcpStream::connect(to).await?)
                     .await
@@ -110,9 +113,9 @@ impl Caller {
 
     /// The same connection, with one more entry in the metadata of each call.
     pub fn with(&self, name: &'static str, value: &str) -> Self {
-        let mut caller = self.clone();
-        caller.metadata.push((name, value.to_owned()));
-        caller
+        let mut api_client = self.clone();
+        api_client.metadata.push((name, value.to_owned()));
+        api_client
     }
 
     fn request<T>(&self, message: T) -> Request<T> {

@@ -1,6 +1,6 @@
 //! What a command shows: its result on standard output, and its logs and progress on standard error.
 
-use crate::escape::harmless;
+use crate::escape::escape_controls;
 use crate::failure::Failure;
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -14,7 +14,9 @@ use worldmesh_telemetry::{LogFormat, Logs};
 /// How often the status line is printed when standard error is not a terminal.
 const LOGGED_STATUS_EVERY: Duration = Duration::from_secs(2);
 
-pub struct Console {
+/// Where a command prints.
+pub struct Terminal {
+    /// Whether results are printed as JSON.
     pub json: bool,
     line: ProgressBar,
     next_logged: Mutex<Instant>,
@@ -35,15 +37,15 @@ impl Write for AboveLine {
     }
 }
 
-impl Console {
-    pub fn new(json: bool) -> Self {
+impl Terminal {
+    pub(crate) fn new(json: bool) -> Self {
         let line = ProgressBar::new_spinner()
             .with_style(ProgressStyle::with_template("{msg}").expect("it is valid"));
         Self { json, line, next_logged: Mutex::new(Instant::now() + LOGGED_STATUS_EVERY / 2) }
     }
 
     /// Logs that keep clear of the status line.
-    pub fn logs(&self, format: LogFormat, default_filter: &'static str) -> Logs {
+    pub(crate) fn logs(&self, format: LogFormat, default_filter: &'static str) -> Logs {
         let above = self.line.clone();
         Logs::new(format, default_filter, move || AboveLine(above.clone()))
     }
@@ -91,10 +93,11 @@ impl Console {
             }
             _ => format!("{name:<25}{value}"),
         };
-        self.print(&match self.json {
-            true => serde_json::to_string(&fields)?,
-            false => fields.iter().map(line).collect::<Vec<_>>().join("\n"),
-        })
+        if self.json {
+            self.print(&serde_json::to_string(&fields)?)
+        } else {
+            self.print(&fields.iter().map(line).collect::<Vec<_>>().join("\n"))
+        }
     }
 }
 
@@ -102,7 +105,7 @@ impl Console {
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
-    let rows = Vec::from_iter(rows.into_iter().map(|row| row.map(|text| harmless(&text))));
+    let rows = Vec::from_iter(rows.into_iter().map(|row| row.map(|text| escape_controls(&text))));
     for (index, column) in table.column_iter_mut().enumerate() {
         if rows.iter().any(|row| row[index].starts_with(|first: char| first.is_ascii_digit() || first == '-'))
         {
@@ -113,7 +116,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     table.trim_fmt()
 }
 
-impl Drop for Console {
+impl Drop for Terminal {
     fn drop(&mut self) {
         self.line.finish_and_clear();
     }

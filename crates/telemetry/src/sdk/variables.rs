@@ -48,10 +48,8 @@ impl Warnings {
         }
     }
 
-    pub(super) fn log(self) {
-        for warning in self.0 {
-            tracing::warn!("{warning}");
-        }
+    pub(super) fn into_lines(self) -> Vec<String> {
+        self.0.into_iter().collect()
     }
 }
 

@@ -11,16 +11,16 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-const MENTION_EVERY: Duration = Duration::from_secs(600);
+const WARN_EVERY: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Default)]
 struct State {
     /// For each signal that has been exported, whether the last try failed.
     failing: BTreeMap<&'static str, bool>,
-    mentioned: Option<Instant>,
+    warned_at: Option<Instant>,
     /// Whether the last line said that it fails.
-    owes_good_news: bool,
-    hushed: bool,
+    last_logged_failure: bool,
+    is_silent: bool,
 }
 
 #[derive(Debug, Default)]
@@ -31,8 +31,8 @@ impl Outages {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn watch<E>(self: &Arc<Self>, signal: &'static str, exporter: E) -> Watched<E> {
-        Watched { exporter, signal, outages: self.clone() }
+    pub(super) fn watch<E>(self: &Arc<Self>, signal: &'static str, exporter: E) -> Monitored<E> {
+        Monitored { exporter, signal, outages: self.clone() }
     }
 
     /// Whether all that has been tried is failing.
@@ -42,17 +42,18 @@ impl Outages {
     }
 
     /// Says nothing more, so that a command's last line is its own.
-    pub(super) fn hush(&self) {
-        self.state().hushed = true;
+    pub(super) fn stop_logging(&self) {
+        self.state().is_silent = true;
     }
 
-    fn note(&self, signal: &'static str, outcome: &OTelSdkResult) {
+    fn record(&self, signal: &'static str, outcome: &OTelSdkResult) {
         let mut state = self.state();
         state.failing.insert(signal, outcome.is_err());
         match outcome {
-            _ if state.hushed => {}
-            Err(error) if state.mentioned.is_none_or(|at| at.elapsed() >= MENTION_EVERY) => {
-                (state.mentioned, state.owes_good_news) = (Some(Instant::now()), true);
+            _ if state.is_silent => {}
+            Err(error) if state.warned_at.is_none_or(|at| at.elapsed() >= WARN_EVERY) => {
+                state.warned_at = Some(Instant::now());
+                state.last_logged_failure = true;
                 let cause = match error {
                     OTelSdkError::InternalFailure(cause) => cause.clone(),
                     error => error.to_string(),
@@ -62,8 +63,8 @@ impl Outages {
                     "the collector does not take {signal}, so they are dropped until it does"
                 );
             }
-            Ok(()) if state.owes_good_news && !state.failing.values().any(|fails| *fails) => {
-                state.owes_good_news = false;
+            Ok(()) if state.last_logged_failure && !state.failing.values().any(|fails| *fails) => {
+                state.last_logged_failure = false;
                 tracing::info!("the collector takes telemetry again");
             }
             _ => {}
@@ -73,23 +74,23 @@ impl Outages {
 
 /// An exporter whose outcomes are noted.
 #[derive(Debug)]
-pub(super) struct Watched<E> {
+pub(super) struct Monitored<E> {
     exporter: E,
     signal: &'static str,
     outages: Arc<Outages>,
 }
 
-impl<E> Watched<E> {
+impl<E> Monitored<E> {
     /// The SDK would do nothing with a failure but log it.
-    fn noted(&self, outcome: OTelSdkResult) -> OTelSdkResult {
-        self.outages.note(self.signal, &outcome);
+    fn recorded(&self, outcome: OTelSdkResult) -> OTelSdkResult {
+        self.outages.record(self.signal, &outcome);
         Ok(())
     }
 }
 
-impl<E: PushMetricExporter> PushMetricExporter for Watched<E> {
+impl<E: PushMetricExporter> PushMetricExporter for Monitored<E> {
     async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
-        self.noted(self.exporter.export(metrics).await)
+        self.recorded(self.exporter.export(metrics).await)
     }
 
     fn force_flush(&self) -> OTelSdkResult {
@@ -105,9 +106,9 @@ impl<E: PushMetricExporter> PushMetricExporter for Watched<E> {
     }
 }
 
-impl<E: SpanExporter> SpanExporter for Watched<E> {
+impl<E: SpanExporter> SpanExporter for Monitored<E> {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        self.noted(self.exporter.export(batch).await)
+        self.recorded(self.exporter.export(batch).await)
     }
 
     fn set_resource(&mut self, resource: &Resource) {
@@ -115,9 +116,9 @@ impl<E: SpanExporter> SpanExporter for Watched<E> {
     }
 }
 
-impl<E: LogExporter> LogExporter for Watched<E> {
+impl<E: LogExporter> LogExporter for Monitored<E> {
     async fn export(&self, batch: LogBatch<'_>) -> OTelSdkResult {
-        self.noted(self.exporter.export(batch).await)
+        self.recorded(self.exporter.export(batch).await)
     }
 
     fn set_resource(&mut self, resource: &Resource) {

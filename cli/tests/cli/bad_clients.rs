@@ -54,7 +54,7 @@ impl Mischief {
 }
 
 #[derive(Debug)]
-pub struct Vandal {
+pub struct BadClient {
     pub mischief: Mischief,
     pub transport: Transport,
     /// Bursts sent, stalls begun, or times that it was closed for breaking the protocol.
@@ -65,7 +65,7 @@ fn noise(rng: &mut Rng) -> Bytes {
     (0..=rng.below(1000)).map(|_| rng.bits() as u8).collect()
 }
 
-impl Vandal {
+impl BadClient {
     /// Keeps at it, whatever becomes of its connections.
     pub async fn run(&self, gateway: &str) {
         let mut rng = Rng::new(self.mischief as u64);
@@ -115,7 +115,8 @@ impl Vandal {
     }
 
     async fn log_in(&self, mut wire: Wire) -> Result<Wire, Error> {
-        let (account, nonce) = (format!("{:?} by {:?}", self.mischief, self.transport), self.deeds.get());
+        let account = format!("{:?} by {:?}", self.mischief, self.transport);
+        let nonce = self.deeds.get();
         let hello = serde_json::json!({ "protocol": PROTOCOL, "account": account, "nonce": nonce });
         wire.send_frame(format!("\x01{hello}").into()).await;
         wire.receive().await?;
@@ -134,10 +135,16 @@ impl Vandal {
             match &mut wire {
                 Wire::WebSocket(socket) => socket.get_mut().write_all(&burst).await.map_err(broken)?,
                 Wire::Quic(carrier) if is_frame => {
-                    (0..QUIC_BURST).for_each(|_| carrier.send_frame(message.clone()));
+                    for _ in 0..QUIC_BURST {
+                        carrier.send_frame(message.clone());
+                    }
                     carrier.receive(false).await?;
                 }
-                Wire::Quic(carrier) => (0..QUIC_BURST).for_each(|_| carrier.send_datagram(message.clone())),
+                Wire::Quic(carrier) => {
+                    for _ in 0..QUIC_BURST {
+                        carrier.send_datagram(message.clone());
+                    }
+                }
             }
             sleep(BURST_EVERY).await;
         }

@@ -1,6 +1,6 @@
 //! OTLP exporters, over gRPC or HTTP. Their sockets have a runtime of their own, which outlasts the servers'.
 
-use super::outages::{Outages, Watched};
+use super::outages::{Monitored, Outages};
 use super::variables::{Collector, Variable};
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
@@ -27,7 +27,8 @@ fn read(Variable { name, value }: &Variable) -> anyhow::Result<String> {
 }
 
 fn certificates(file: &Variable) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let (name, text) = (&file.name, read(file)?);
+    let name = &file.name;
+    let text = read(file)?;
     let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
     let found = found.ok().filter(|found| !found.is_empty());
     found.with_context(|| format!("{name} must name a file of certificates in PEM form"))
@@ -48,7 +49,8 @@ fn connector(collector: &Collector) -> anyhow::Result<HttpsConnector<HttpConnect
     let tls = match &collector.identity {
         Some((certificate, key)) => {
             let chain = certificates(certificate)?;
-            let (name, text) = (&key.name, read(key)?);
+            let name = &key.name;
+            let text = read(key)?;
             let paired = PrivateKeyDer::from_pem_slice(text.as_bytes())
                 .ok()
                 .and_then(|key| tls.with_client_auth_cert(chain, key).ok());
@@ -61,10 +63,11 @@ fn connector(collector: &Collector) -> anyhow::Result<HttpsConnector<HttpConnect
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(collector.timeout));
     let builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-    Ok(match collector.is_grpc {
-        true => builder.enable_http2().wrap_connector(tcp),
-        false => builder.enable_http1().wrap_connector(tcp),
-    })
+    if collector.is_grpc {
+        Ok(builder.enable_http2().wrap_connector(tcp))
+    } else {
+        Ok(builder.enable_http1().wrap_connector(tcp))
+    }
 }
 
 /// The SDK exports from plain threads, and hyper needs a runtime.
@@ -87,22 +90,23 @@ pub(super) struct Otlp {
 /// The three builders have the same methods, and no trait in common.
 macro_rules! exporter {
     ($method:ident, $Exporter:ident, $retries:expr) => {
-        pub(super) fn $method(&self, collector: &Collector) -> anyhow::Result<Watched<$Exporter>> {
-            let built = match collector.is_grpc {
-                true => $Exporter::builder()
+        pub(super) fn $method(&self, collector: &Collector) -> anyhow::Result<Monitored<$Exporter>> {
+            let built = if collector.is_grpc {
+                $Exporter::builder()
                     .with_tonic()
                     .with_channel(self.channel(collector)?)
                     .with_timeout(collector.timeout)
                     .with_retry_policy($retries)
-                    .build(),
-                false => $Exporter::builder()
+                    .build()
+            } else {
+                $Exporter::builder()
                     .with_http()
                     .with_protocol(Protocol::HttpBinary)
                     .with_endpoint(collector.uri.to_string())
                     .with_http_client(self.client(collector)?)
                     .with_timeout(collector.timeout)
                     .with_retry_policy($retries)
-                    .build(),
+                    .build()
             };
             let signal = stringify!($method);
             Ok(self.outages.watch(signal, built.map_err(|error| anyhow!("cannot export {signal}: {error}"))?))

@@ -1,8 +1,8 @@
 //! What each command logs and exports.
 
 use crate::arguments::Command;
-use crate::console::Console;
 use crate::failure::Failure;
+use crate::terminal::Terminal;
 use tracing::Level;
 use worldmesh_telemetry::{FATAL_TARGET, LogFormat, ServiceInfo, Telemetry};
 
@@ -10,14 +10,14 @@ use worldmesh_telemetry::{FATAL_TARGET, LogFormat, ServiceInfo, Telemetry};
 const USUAL: &str = "info,web_transport_quinn=error";
 const QUIET: &str = "warn,quinn_udp=error,web_transport_quinn=error";
 
-pub(crate) struct Watch {
+pub(crate) struct CommandTelemetry {
     format: LogFormat,
     _telemetry: Telemetry,
 }
 
-impl Watch {
+impl CommandTelemetry {
     /// Only servers and `dev` have metrics and traces. Other commands pay the `OTEL_*` variables no heed.
-    pub(crate) fn start(command: Option<&Command>, console: &Console) -> Result<Self, Failure> {
+    pub(crate) fn start(command: Option<&Command>, terminal: &Terminal) -> Result<Self, Failure> {
         let server = match command {
             Some(Command::Orchestrator(it)) => {
                 Some(("worldmesh-orchestrator", &it.server, it.server.security.insecure_dev))
@@ -39,7 +39,7 @@ impl Watch {
             (_, Some(Command::Sim(_))) => (LogFormat::Plain, "off", None),
             _ => (LogFormat::Plain, QUIET, None),
         };
-        let telemetry = Telemetry::start(console.logs(format, filter), service).map_err(Failure::input)?;
+        let telemetry = Telemetry::start(terminal.logs(format, filter), service).map_err(Failure::input)?;
         Ok(Self { format, _telemetry: telemetry })
     }
 
