@@ -1,4 +1,5 @@
-//! The game that the vectors are of. It has every type of field, and every way for a component to be hidden.
+//! The sample game behind the protocol's test vectors and the fuzz targets. It has every type of field, and every way
+//! for a component to be hidden.
 
 use super::pick;
 use worldmesh_model::prelude::*;
@@ -176,7 +177,7 @@ pub fn schema() -> Schema {
     })
 }
 
-/// Often at the limit of some width.
+/// Random bits, which are often an edge case for some integer width.
 fn bits(rng: &mut Rng) -> u64 {
     let any = rng.bits();
     pick(rng, &[0, 1, u64::MAX, 1 << 63, 1 << 31, (1 << 53) + 1, any, any, any])

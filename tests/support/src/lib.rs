@@ -1,7 +1,6 @@
-//! What the tests of several crates share.
+//! What the tests of several crates share: a sample game's types, and a throw-away PostgreSQL server.
 
-#![allow(missing_docs, reason = "the sample game's types only stand for each sort of field")]
-
+#[allow(missing_docs, reason = "the sample game's types only stand for each sort of field")]
 pub mod kinds;
 #[cfg(unix)]
 pub mod postgres;

@@ -1,21 +1,21 @@
 //! A throw-away PostgreSQL server, on a loopback port and in a temporary folder.
 //!
-//! `WORLDMESH_TEST_POSTGRES_BIN` names the folder with `initdb`, `postgres`, `pg_ctl` and `psql`. Without it
-//! there is no server, and a note says that tests are skipped.
+//! `WORLDMESH_TEST_POSTGRES_BIN` names the folder with `initdb`, `postgres`, `pg_ctl` and `psql`. Starting a server
+//! without it panics, so mark each test that needs one `#[ignore]`. `scripts/test` passes `--include-ignored`.
 //!
-//! The server never outlives the tests, even if they are killed or it is never dropped: a keeper process
+//! The server never outlives the tests, even if they are killed or it is never dropped: a cleanup process
 //! waits for a pipe from them to close, and then stops it and removes its folder.
 
 use std::fs::{self, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
+use std::io::Write;
 use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
 
 /// The superuser.
@@ -23,7 +23,7 @@ pub const USER: &str = "tester";
 /// Its password, which no output of the product may contain.
 pub const PASSWORD: &str = "open-sesame";
 
-const VARIABLE: &str = "WORLDMESH_TEST_POSTGRES_BIN";
+const BIN_VARIABLE: &str = "WORLDMESH_TEST_POSTGRES_BIN";
 
 /// Stopping the server loses nothing that it has written, so only a test of the machine's disk needs `fsync`.
 const SETTINGS: &str = "
@@ -33,7 +33,8 @@ const SETTINGS: &str = "
     max_connections = 200
 ";
 
-const KEEPER: &str = r#"read -r line; "$0" stop --pgdata "$1/data" --mode immediate; rm -rf "$1""#;
+/// Waits for its standard input to close, and then stops the server and removes its folder.
+const CLEANUP_SCRIPT: &str = r#"read -r line; "$0" stop --pgdata "$1/data" --mode immediate; rm -rf "$1""#;
 
 /// How a server is stopped.
 #[derive(Clone, Copy, Debug)]
@@ -49,19 +50,22 @@ pub struct Server {
     programs: Programs,
     port: u16,
     databases: AtomicU32,
-    keeper: Child,
+    cleanup: Child,
 }
 
 impl Server {
-    /// The server that all tests share, which none may stop or reconfigure.
-    pub fn shared() -> Option<&'static Self> {
-        static SHARED: OnceLock<Option<Server>> = OnceLock::new();
-        SHARED.get_or_init(Self::start).as_ref()
+    /// The server that all tests share, which none may stop or reconfigure. It panics as [`Self::start`] does.
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceLock<Server> = OnceLock::new();
+        SHARED.get_or_init(Self::start)
     }
 
     /// A running server of the caller's own.
-    pub fn start() -> Option<Self> {
-        let server = Self::without_data(Programs::find()?);
+    ///
+    /// # Panics
+    /// If `WORLDMESH_TEST_POSTGRES_BIN` does not name a folder with PostgreSQL's programs.
+    pub fn start() -> Self {
+        let server = Self::without_data(Programs::find());
         let password = server.write_file("password", PASSWORD);
         run(server
             .programs
@@ -71,13 +75,13 @@ impl Server {
             .arg(password));
         server.configure(&format!("{SETTINGS}\nport = {}", server.port));
         server.start_again();
-        Some(server)
+        server
     }
 
     /// A running copy of this server that follows it by streaming replication, asynchronously. Its name for
     /// `synchronous_standby_names` is `standby`.
     pub fn start_standby(&self) -> Self {
-        let standby = Self::without_data(Programs::find().expect("this server's programs are still there"));
+        let standby = Self::without_data(Programs::find());
         run(standby
             .programs
             .program("pg_basebackup")
@@ -112,12 +116,12 @@ impl Server {
     }
 
     fn without_data(programs: Programs) -> Self {
-        let mut keeper = programs.command("/bin/sh");
-        keeper.args(["-c", KEEPER]).arg(programs.bin.join("pg_ctl")).arg(&programs.folder);
+        let mut cleanup = programs.command("/bin/sh");
+        cleanup.args(["-c", CLEANUP_SCRIPT]).arg(programs.bin.join("pg_ctl")).arg(&programs.folder);
         // In a group of its own, so that Ctrl-C does not end it with the tests.
-        keeper.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let keeper = keeper.spawn().expect("the keeper starts");
-        Self { programs, port: free_port(), databases: AtomicU32::new(0), keeper }
+        cleanup.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let cleanup = cleanup.spawn().expect("the cleanup process starts");
+        Self { programs, port: free_port(), databases: AtomicU32::new(0), cleanup }
     }
 
     /// Returns once the server has stopped.
@@ -148,7 +152,7 @@ impl Server {
         let path = self.programs.folder.join(name);
         let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&path);
         file.unwrap().write_all(text.as_bytes()).unwrap();
-        self.programs.hand_over(&path);
+        self.programs.give_to_server_user(&path);
         path
     }
 
@@ -194,7 +198,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         // Waiting closes the pipe first.
-        _ = self.keeper.wait();
+        _ = self.cleanup.wait();
     }
 }
 
@@ -203,34 +207,38 @@ struct Programs {
     bin: PathBuf,
     folder: PathBuf,
     /// The user and group to switch to, because PostgreSQL will not run as root.
-    unprivileged: Option<(u32, u32)>,
+    unprivileged: Option<Account>,
+}
+
+#[derive(Clone, Copy)]
+struct Account {
+    user: u32,
+    group: u32,
 }
 
 impl Programs {
-    fn find() -> Option<Self> {
-        let Some(bin) = std::env::var_os(VARIABLE).filter(|bin| !bin.is_empty()).map(PathBuf::from) else {
-            static NOTE: Once = Once::new();
-            // The test harness would swallow `eprintln!`.
-            NOTE.call_once(|| {
-                _ = writeln!(io::stderr(), "note: {VARIABLE} is not set, so the PostgreSQL tests are skipped")
-            });
-            return None;
-        };
+    fn find() -> Self {
+        let bin = PathBuf::from(std::env::var_os(BIN_VARIABLE).unwrap_or_default());
+        assert!(
+            !bin.as_os_str().is_empty(),
+            "this test needs PostgreSQL: run scripts/test, or set {BIN_VARIABLE} to the folder that has initdb"
+        );
         assert!(
             bin.is_absolute() && bin.join("initdb").is_file(),
-            "{VARIABLE} is not the full path of a folder with initdb"
+            "{BIN_VARIABLE} is not the full path of a folder with initdb"
         );
 
         let folder = tempfile::Builder::new().prefix("worldmesh-postgres-").tempdir().unwrap().keep();
         let nobody = |flag| run(Command::new("id").args([flag, "nobody"])).parse().unwrap();
-        let unprivileged = (folder.metadata().unwrap().uid() == 0).then(|| (nobody("-u"), nobody("-g")));
+        let unprivileged = (folder.metadata().unwrap().uid() == 0)
+            .then(|| Account { user: nobody("-u"), group: nobody("-g") });
         let programs = Self { bin, folder, unprivileged };
-        programs.hand_over(&programs.folder);
-        Some(programs)
+        programs.give_to_server_user(&programs.folder);
+        programs
     }
 
-    fn hand_over(&self, path: &Path) {
-        if let Some((user, group)) = self.unprivileged {
+    fn give_to_server_user(&self, path: &Path) {
+        if let Some(Account { user, group }) = self.unprivileged {
             chown(path, Some(user), Some(group)).unwrap();
         }
     }
@@ -246,7 +254,7 @@ impl Programs {
             .env_clear()
             .envs(std::env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"PG")));
         command.current_dir(&self.folder).env("HOME", &self.folder).env("LC_ALL", "C").stdin(Stdio::null());
-        if let Some((user, group)) = self.unprivileged {
+        if let Some(Account { user, group }) = self.unprivileged {
             command.uid(user).gid(group);
         }
         command
