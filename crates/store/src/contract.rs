@@ -1,54 +1,60 @@
 //! What every store does: the requests, their replies, and the rules that tie them together.
 //!
 //! Each request is one transaction. It takes effect wholly or not at all, and every request is safe to
-//! repeat when its outcome is unknown. A repeat of [`Request::Register`] leaves an incarnation that never
-//! commits, and so is buried.
+//! repeat when its outcome is unknown. A repeat of [`Request::Register`] leaves a zone id that never commits,
+//! and so is declared dead.
+//!
+//! This file has the requests and the replies. The modules under `contract/` have the types that they carry.
 
+mod cluster;
 mod commit;
 mod continuity;
+mod dump;
+mod health;
 mod journal;
 mod login;
 mod mail;
-mod names;
 mod orders;
+mod rows;
 mod strikes;
-mod whole;
+mod world;
 
+pub use cluster::*;
 pub use commit::*;
 pub use continuity::*;
+pub use dump::*;
+pub use health::*;
 pub use journal::*;
 pub use login::*;
 pub use mail::*;
 pub use orders::*;
+pub use rows::*;
 pub use strikes::*;
-pub use whole::*;
+pub use world::*;
 
 use std::ops::ControlFlow;
-use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, Tick, ZoneId};
+use worldmesh_model::{Cell, EntityId, ZoneId};
 
-/// The most quarantined rows that an [`HealthReport`] names, and the most dead letters that it counts.
-pub const MAX_QUARANTINED: usize = 1000;
-
-/// The most that a request with a `limit` returns. A higher limit counts as this.
+/// The most items that a request with a `limit` returns. A higher limit counts as this.
 pub const MAX_PAGE: u32 = 1024;
 
-/// A place where a world is kept.
+/// Keeps one world: in an SQLite file, in PostgreSQL or in memory.
 pub trait Store: Send {
     /// Runs one request as one transaction, and blocks until it is durable. A server [stamps](WriteStamp) its writes.
     fn execute_stamped(&mut self, stamp: Option<WriteStamp>, request: &Request) -> Result<Reply, StoreError>;
 
-    /// The same for a tool, which remembers nothing from one request to the next.
+    /// Runs one request without a stamp. This is for tools, which remember nothing from one request to the next.
     fn execute(&mut self, request: &Request) -> Result<Reply, StoreError> {
         self.execute_stamped(None, request)
     }
 
-    /// The time, in microseconds since 1970.
+    /// The store's clock, in microseconds since 1970.
     fn unix_us(&self) -> u64 {
         crate::ids::unix_us()
     }
 
     /// Shows `visit` the whole world as of one moment, in bounded memory and without holding up any commit:
-    /// the marker, the rows in id order, and then the mail and the dead letters, each in id order.
+    /// the world record, the rows in id order, and then the mail and the dead letters, each in id order.
     fn scan(&mut self, visit: &mut dyn FnMut(ScanItem<'_>)) -> Result<(), StoreError> {
         self.dump(&mut |item| {
             visit(match &item {
@@ -76,7 +82,7 @@ pub trait Store: Send {
     fn restore(&mut self, world: &WorldRecord, items: &mut DumpItems<'_>) -> Result<bool, StoreError>;
 }
 
-/// Why a request had no reply.
+/// Why a request failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StoreError {
     /// The store could not be reached or written. The request may have taken effect; a retry can work.
@@ -94,7 +100,7 @@ pub enum StoreError {
     Refused(String),
 }
 
-/// One transaction.
+/// What a store is asked to do. Each request is one transaction.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
     /// Gives [`Reply::World`].
@@ -103,12 +109,12 @@ pub enum Request {
     /// [`Reply::World`] with whichever world is then stored. The rows' ids are issued by [`ZoneId::WORLD`];
     /// any other id, [`EntityId::OUTSIDE`], or the same one twice, is refused.
     CreateWorld(WorldRecord, Vec<Row>),
-    /// Starts an incarnation, with commit number 0, that has seen every death so far. Gives
+    /// Gives a starting zone a new id, with commit number 0, and counts every death so far as seen by it. Gives
     /// [`Reply::Registered`]. Refused while there is no world, or when zone ids are used up.
     Register,
     /// Gives [`Reply::Committed`].
     Commit(Commit),
-    /// Writes nothing but its stamp. Gives [`Reply::Done`].
+    /// Writes nothing but its stamp, so that an idle server still notices a rollback. Gives [`Reply::Done`].
     KeepAlive,
     /// Records a strike outside any commit, for a zone that hangs. Gives [`Reply::Done`].
     Strike(Strike),
@@ -118,20 +124,20 @@ pub enum Request {
     /// Gives [`Reply::ClusterState`].
     ReadClusterState,
     /// Renews the lease if `holder` has it, or takes it if it is still exactly `seen`, at the next term.
-    /// Either raises its beat, so it is a real write. Otherwise nothing is written. Gives [`Reply::ClusterState`].
+    /// Either raises [`Lease::beat`]. Otherwise nothing is written. Gives [`Reply::ClusterState`].
     RenewLease {
-        /// Names one orchestrator process. 0 is refused.
+        /// The id of the orchestrator process that asks. 0 is refused.
         holder: u64,
         /// The lease as the caller last saw it.
         seen: Lease,
     },
     /// Marks `zone` dead if it is alive and its commit number is still `commit`. A zone that is paused or cut
-    /// off in the middle of a commit must not be able to hold this up. Nor may a lock, so it can do nothing, and be
-    /// asked again. Gives [`Reply::ClusterState`].
+    /// off in the middle of a commit must not be able to hold this up. If the zone's row is locked, it does nothing,
+    /// and the caller asks again. Gives [`Reply::ClusterState`].
     MarkDead {
-        /// The silent zone.
+        /// The zone that has stopped committing.
         zone: ZoneId,
-        /// The number at which it fell silent.
+        /// Its last commit number, as the caller saw it.
         commit: u64,
     },
     /// Gives [`Reply::Map`].
@@ -214,7 +220,7 @@ pub enum Request {
 }
 
 impl Request {
-    /// Whether it can write.
+    /// Whether the request may write. Only such a request is stamped.
     pub fn writes(&self) -> bool {
         match self {
             Self::ReadWorld | Self::ReadClusterState | Self::ReadMap | Self::CountUnowned => false,
@@ -246,21 +252,21 @@ impl Request {
 pub enum Reply {
     /// The stored world, if one was generated.
     World(Option<WorldRecord>),
-    /// The new incarnation, a roster that includes it, and the serial after which its spawns begin.
+    /// The new zone's id, a membership that includes it, and the serial after which its spawns begin.
     Registered(ZoneId, Membership, u64),
     /// The request took effect.
     Done,
     /// A commit took effect, now or earlier.
     Committed(Committed),
-    /// Who is alive, and how far they have come.
+    /// The live zones with their commit numbers, and the leader lease.
     ClusterState(ClusterState),
     /// The stored cell map.
     Map(StoredMap),
     /// Whether this very request replaced the map. A repeat does not.
     Saved(bool),
-    /// Rows per cell, in cell order.
+    /// How many unparked rows without a live owner each cell has, in cell order.
     Unowned(Vec<(Cell, u32)>),
-    /// What is amiss.
+    /// Quarantined and unclaimed rows, dead letters and strikes.
     Health(HealthReport),
     /// One row as it is stored, if it exists.
     Row(Option<StoredRow>),
@@ -268,7 +274,7 @@ pub enum Reply {
     LoggedIn(Result<Session, Denial>),
     /// How many rows left quarantine.
     Released(u64),
-    /// What came of an order.
+    /// Whether an order was posted, now or earlier.
     Posted(Receipt),
     /// The first entries that were asked for.
     Journal(JournalPage),
@@ -278,135 +284,6 @@ pub enum Reply {
     Letters(Vec<Mail>),
     /// Whether this very request deleted it. A repeat does not.
     Deleted(bool),
-    /// Who the letter is now waiting for. A repeat finds no letter.
+    /// The entity whose mailbox now has the letter. A repeat finds no letter.
     Redelivered(Result<EntityId, Undeliverable>),
-}
-
-/// Who leads among the orchestrators. It has no expiry: a standby times the beats on its own clock.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Lease {
-    /// The leader, or 0 if there has never been one.
-    pub holder: u64,
-    /// How many times it was taken.
-    pub term: u64,
-    /// How many times it was taken or renewed.
-    pub beat: u64,
-}
-
-/// The cell map, which only orchestrators read. A world starts with an empty one at version 0.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct StoredMap {
-    /// How many times it was replaced.
-    pub version: u64,
-    /// Its contents.
-    pub bytes: Vec<u8>,
-}
-
-/// The marker that world generation leaves, with what servers without game code need to know.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct WorldRecord {
-    /// Random, so that servers of two different worlds refuse each other.
-    pub id: u64,
-    /// Starts at 1. A rollback or an import raises it to the time, in microseconds since 1970, so no two share one.
-    pub epoch: u64,
-    /// When tick 0 began, in microseconds since 1970.
-    pub created_unix_us: u64,
-    /// The schema and settings, as JSON.
-    pub schema: String,
-    /// What patches must remember of earlier schemas. It is opaque to the store, and empty at generation.
-    pub history: String,
-}
-
-/// What a zone writes about an entity.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Row {
-    /// The entity.
-    pub id: EntityId,
-    /// Its kind.
-    pub kind: KindId,
-    /// The generation at which its owner runs it.
-    pub generation: Generation,
-    /// Where it is.
-    pub cell: Cell,
-    /// The root of its randomness.
-    pub seed: u64,
-    /// The session that its owner obeys, or 0 if it is no avatar.
-    pub session: SessionNumber,
-    /// The last input of `session` that was applied.
-    pub last_input: u32,
-    /// Its components in the tagged form. Empty until the game's hook has filled a new keyed row.
-    pub state: Vec<u8>,
-    /// What else its zone remembers of an avatar's client. It is opaque to the store, and may be empty.
-    pub client: Vec<u8>,
-}
-
-/// A row, with the columns that only the store writes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoredRow {
-    /// What its owner last wrote.
-    pub row: Row,
-    /// The zone that last committed or claimed it.
-    pub owner: Option<ZoneId>,
-    /// A parked entity is in the store only, and has no owner.
-    pub parked: bool,
-    /// Its unique key, if it has one.
-    pub key: Option<String>,
-    /// The session of the latest login, or 0 if there was none.
-    pub login: SessionNumber,
-    /// The [`Session::since`] of that login, or 0.
-    pub since: SessionNumber,
-    /// Why it is quarantined. Such a row is parked, and neither a login nor mail unparks it.
-    pub quarantine: Option<String>,
-    /// A commit of this tick or a later one unparks it. Only a parked row that has had no login and is not
-    /// quarantined has one, so any unparking clears it.
-    pub wakes: Option<Tick>,
-}
-
-/// Which incarnations are alive.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Membership {
-    /// The live ones, in id order.
-    pub live: Vec<ZoneId>,
-    /// The highest id handed out.
-    pub newest: ZoneId,
-    /// How many have ever died.
-    pub deaths: u64,
-}
-
-impl Membership {
-    /// Whether `zone` is known to be dead. One that registered after this roster was read is not.
-    pub fn is_dead(&self, zone: ZoneId) -> bool {
-        zone <= self.newest && self.live.binary_search(&zone).is_err()
-    }
-}
-
-/// The rows that should be running and are not.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct HealthReport {
-    /// The first [`MAX_QUARANTINED`] that are in quarantine, in id order.
-    pub quarantined: Vec<EntityId>,
-    /// The dead zones that still own rows, in id order.
-    pub unclaimed: Vec<ZoneId>,
-    /// How many dead letters there are, up to [`MAX_QUARANTINED`].
-    pub dead_letters: u64,
-    /// The strikes against the build that was last announced, oldest first.
-    pub strikes: Vec<Strike>,
-}
-
-/// What the orchestrator watches.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ClusterState {
-    /// Who is alive.
-    pub membership: Membership,
-    /// The commit number of each of `membership.live`.
-    pub commits: Vec<u64>,
-    /// The highest tick that any zone, dead or alive, has committed.
-    pub tick: Tick,
-    /// Who leads.
-    pub lease: Lease,
-    /// The world's epoch, or 0 if there is no world.
-    pub epoch: u64,
-    /// The live zones that have yet to record the death of a zone that still owns rows, in id order. Nobody can
-    /// claim those rows until they have.
-    pub blocking: Vec<ZoneId>,
 }

@@ -17,10 +17,10 @@ use worldmesh_model::ZoneId;
 
 /// 30 years. The ceilings stop rising then, a little short of the last ids.
 pub const LIFETIME_S: u64 = 30 * 365 * 24 * 60 * 60;
-/// A world's birth is by the clock of the zone that generated it, which may be this far ahead of the store's. Its age
-/// counts from that much earlier, or the ceilings would stand still at first.
+/// A world's creation time is by the clock of the zone that generated it, which may be this far ahead of the store's.
+/// Its age counts from that much earlier, or the ceilings would stand still at first.
 pub const CLOCK_LEAD_S: u64 = 24 * 60 * 60;
-/// Above what any world is generated with.
+/// The key ceiling at age 0. It is above any serial that a world is generated with.
 pub const FIRST_KEY_CEILING: u64 = 1 << 32;
 /// How many accounts and keyed entities can be made in a second, on average since the last jump.
 pub const KEYS_PER_S: u64 = 1024;
@@ -28,9 +28,10 @@ pub const KEYS_PER_S: u64 = 1024;
 pub const SECONDS_PER_ZONE: u64 = 64;
 /// How fast the ceiling of a zone's serials rises.
 pub const SPAWNS_PER_US: u64 = 2;
-/// Serials start in the lower half, which leaves each zone at least the upper.
+/// A zone's first serial is below this, which leaves each zone at least the upper half of the serials.
 pub(crate) const FIRST_SERIALS: u64 = 1 << 39;
-/// Keys that are further ahead than this show that the clock was set back. Waiting for it would stop the world.
+/// The longest that a new key waits for its ceiling. Keys that are further ahead show that the clock was set back,
+/// and waiting for it would stop the world.
 pub(crate) const MAX_WAIT_S: u64 = 64;
 
 /// The time since a world was generated.

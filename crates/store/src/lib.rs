@@ -1,4 +1,4 @@
-//! The store that arbitrates ownership in a worldmesh world.
+//! The store: it keeps a worldmesh world, and decides which zone owns each entity.
 //!
 //! Servers speak to a [`Store`] in [`Request`]s, each of which is one transaction. [`SqliteStore`] keeps a
 //! world in a file that the processes of one host share, and [`MemoryStore`] keeps one for the simulator.
@@ -6,6 +6,8 @@
 //! share. A [`Worker`] runs a store beside async code, and [`backup`] copies a world out of one store and into another.
 //!
 //! The store knows nothing of games: an entity's state is opaque bytes.
+//!
+//! PostgreSQL needs the Cargo feature `postgres`, which is on by default.
 //!
 //! ```
 //! use worldmesh_store::{MemoryStore, Reply, Request, Store, WorldRecord};
@@ -21,9 +23,14 @@
 
 pub mod backup;
 mod contract;
+mod fsync;
 pub mod ids;
+mod if_missing;
 mod location;
 mod memory;
+#[cfg(not(feature = "postgres"))]
+mod no_postgres;
+#[cfg(feature = "postgres")]
 mod postgres;
 mod rules;
 mod sqlite;

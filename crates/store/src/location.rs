@@ -1,44 +1,43 @@
-//! Where a store is, as an operator writes it.
+//! The address of a store, as it is written on the command line.
 //!
 //! A location that is not understood may be a URL with a password in it, so no error repeats its input.
 
-use crate::postgres::{PostgresStore, Url};
+use crate::if_missing::IfMissing;
+#[cfg(not(feature = "postgres"))]
+use crate::no_postgres::Url;
+#[cfg(feature = "postgres")]
+use crate::postgres::Url;
 use crate::{SqliteStore, Store, StoreError};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 /// The address of a store: `sqlite:PATH`, or a `postgres://` or `postgresql://` URL. Neither `Display` nor
-/// `Debug` shows a password.
+/// `Debug` shows a password. Without the `postgres` feature, a URL does not parse.
 ///
 /// ```
 /// let location: worldmesh_store::Location = "sqlite:data/world.db".parse()?;
 /// assert_eq!(location.to_string(), "sqlite:data/world.db");
 ///
+/// # #[cfg(feature = "postgres")] {
 /// let location: worldmesh_store::Location = "postgres://ada:secret@db/world?sslmode=require".parse()?;
 /// assert_eq!(location.to_string(), "postgres://ada@db/world?sslmode=require");
+/// # }
 /// # Ok::<(), String>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Location(Place);
+pub struct Location(Backend);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Place {
+enum Backend {
     Sqlite(PathBuf),
     Postgres(Box<Url>),
-}
-
-/// What opening does where there is no store, or only one that needs a migration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum IfMissing {
-    Create,
-    Refuse,
 }
 
 impl Location {
     /// The SQLite file at `path`.
     pub fn sqlite(path: PathBuf) -> Self {
-        Self(Place::Sqlite(path))
+        Self(Backend::Sqlite(path))
     }
 
     /// Opens the store, creating or upgrading it as needed. It blocks, and may be called inside a runtime.
@@ -62,15 +61,15 @@ impl Location {
     /// The file, if this is an SQLite store.
     pub(crate) fn file(&self) -> Option<&Path> {
         match &self.0 {
-            Place::Sqlite(path) => Some(path),
-            Place::Postgres(_) => None,
+            Backend::Sqlite(path) => Some(path),
+            Backend::Postgres(_) => None,
         }
     }
 
     fn open_with(&self, if_missing: IfMissing) -> Result<Box<dyn Store>, StoreError> {
         Ok(match &self.0 {
-            Place::Sqlite(path) => Box::new(SqliteStore::open_with(path, if_missing)?),
-            Place::Postgres(url) => Box::new(PostgresStore::open(url, if_missing)?),
+            Backend::Sqlite(path) => Box::new(SqliteStore::open_with(path, if_missing)?),
+            Backend::Postgres(url) => url.open(if_missing)?,
         })
     }
 }
@@ -81,7 +80,7 @@ impl FromStr for Location {
     fn from_str(text: &str) -> Result<Self, String> {
         let problem = match text.split_once(':') {
             Some(("postgres" | "postgresql", _)) => {
-                return Ok(Self(Place::Postgres(Box::new(Url::parse(text)?))));
+                return Ok(Self(Backend::Postgres(Box::new(Url::parse(text)?))));
             }
             Some(("sqlite", ":memory:")) => "servers share the store, so it must be a file; use sqlite:PATH",
             // Elsewhere `sqlite://world.db` is a relative path. Here it would be a file in the root folder.
@@ -98,8 +97,8 @@ impl FromStr for Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Place::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
-            Place::Postgres(url) => url.fmt(f),
+            Backend::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
+            Backend::Postgres(url) => url.fmt(f),
         }
     }
 }

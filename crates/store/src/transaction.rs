@@ -1,4 +1,4 @@
-//! The reads and writes that the rules are made of.
+//! The table operations that `rules` needs of a store. SQLite and the store in memory each implement them.
 //!
 //! An implementation decides nothing. It runs alone against its tables, sees its own writes, and undoes them
 //! all if the rules return an error. No call may cost more than what it returns or writes, up to a logarithm:
@@ -24,7 +24,7 @@ pub(crate) struct Counters {
     /// The highest position in the journal.
     pub newest_entry: u64,
     pub strikes_version: u64,
-    /// The last that was announced, or 0.
+    /// The last build that was announced, or 0.
     pub build: u64,
 }
 
@@ -34,9 +34,9 @@ impl From<Counters> for HighWaterMarks {
     }
 }
 
-/// A world without its schema.
+/// The fields of a [`WorldRecord`] that every write reads, without the large ones.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Header {
+pub(crate) struct WorldHeader {
     pub id: u64,
     pub epoch: u64,
     pub created_unix_us: u64,
@@ -45,19 +45,19 @@ pub(crate) struct Header {
 /// Tells a store from its replicas and its restored dumps, though not from a copy of its disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Identity {
-    /// Differs from dump to dump. It is 0 only where none has been recorded.
+    /// Changes when a dump is restored. It is 0 only where no identity has been recorded.
     pub lineage: u64,
     /// Rises when a replica is promoted.
     pub timeline: u64,
 }
 
-/// What a store knows of its own past.
+/// What a store records in order to notice a failover or a restore.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Continuity {
     /// The last identity under which it is known to have lost nothing in this epoch.
     pub identity: Identity,
     /// Since when it has been waiting for witnesses, or 0.
-    pub doubted_unix_us: u64,
+    pub waiting_since_unix_us: u64,
 }
 
 /// What a store remembers of a [`Stamper`](crate::Stamper).
@@ -65,16 +65,16 @@ pub(crate) struct Continuity {
 pub(crate) struct Witness {
     pub id: u64,
     pub epoch: u64,
-    /// Of its last write.
+    /// The number of its last write.
     pub number: u64,
     pub seen_unix_us: u64,
     /// The zone that it registered.
     pub zone: Option<ZoneId>,
     /// The last new identity under which its stamp was confirmed.
-    pub vouched: Identity,
+    pub confirmed_under: Identity,
 }
 
-/// One incarnation. It is kept after its death, so that a repeat of its exit is always answered.
+/// One run of a zone server. It is kept after its death, so that a repeat of its exit is always answered.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Zone {
     pub id: ZoneId,
@@ -84,44 +84,44 @@ pub(crate) struct Zone {
     pub spawned: u64,
     /// Which death this was, counting from 1.
     pub death: Option<u64>,
-    /// Whether it died by its own last commit, and was not buried.
+    /// Whether it died by its own last commit, and was not declared dead.
     pub exited: bool,
 }
 
 /// The columns of a row that decide who may write it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Custody {
+pub(crate) struct Ownership {
     pub owner: Option<ZoneId>,
     pub generation: Generation,
     pub parked: bool,
     pub login: SessionNumber,
 }
 
-impl Custody {
+impl Ownership {
     pub fn has_had_login(self) -> bool {
         self.login != SessionNumber(0)
     }
 }
 
-/// Who made a row's latest login. It means nothing while there has been none.
+/// The client that made a row's latest login. It means nothing while there has been none.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Client {
+pub(crate) struct LatestLogin {
     pub token: u64,
     pub attempt: u32,
     pub since: SessionNumber,
 }
 
-/// What a piece of mail is waiting for. It mirrors its receiver's row, so that finding a zone's mail never
+/// Where a piece of mail is queued. It follows its receiver's row, so that finding a zone's mail never
 /// means looking at anybody else's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Route {
-    /// The zone that owns its receiver.
+    /// Its receiver is owned by this zone.
     Zone(ZoneId),
-    /// Its receiver's row to get an owner.
+    /// Its receiver's row has no owner.
     Ownerless,
-    /// Its receiver to get a row.
+    /// Its receiver has no row.
     Rowless,
-    /// A commit that has it retried. Until then it does not follow its receiver's row.
+    /// It was deferred. Until a commit has it retried, it does not follow its receiver's row.
     Waiting,
 }
 
@@ -131,24 +131,25 @@ impl Route {
     }
 }
 
+/// An open transaction on a store's tables.
 pub(crate) trait Transaction {
-    /// A verdict of the rules, or a failure of the storage.
+    /// A rejection by the rules, or a failure of the storage.
     type Error: From<StoreError>;
 
     fn world(&self) -> Result<Option<WorldRecord>, Self::Error>;
-    /// Inserts or replaces it.
+    /// Inserts or replaces.
     fn put_world(&mut self, world: &WorldRecord) -> Result<(), Self::Error>;
-    fn header(&self) -> Result<Option<Header>, Self::Error>;
-    /// In microseconds since 1970.
+    fn header(&self) -> Result<Option<WorldHeader>, Self::Error>;
+    /// The store's clock, in microseconds since 1970.
     fn now(&self) -> u64;
-    /// What it is now, whatever was recorded.
+    /// The store's present identity, which may differ from the recorded one.
     fn identity(&self) -> Identity;
     fn continuity(&self) -> Result<Continuity, Self::Error>;
     fn set_continuity(&mut self, continuity: Continuity) -> Result<(), Self::Error>;
     fn witness(&self, id: u64) -> Result<Option<Witness>, Self::Error>;
-    /// Those of one epoch. It walks over all, so it is for rare occasions.
+    /// The witnesses of one epoch. It reads the whole table, so it is for rare occasions.
     fn witnesses(&self, epoch: u64) -> Result<Vec<Witness>, Self::Error>;
-    /// Inserts or replaces it.
+    /// Inserts or replaces.
     fn put_witness(&mut self, witness: Witness) -> Result<(), Self::Error>;
 
     /// Oldest first.
@@ -168,7 +169,7 @@ pub(crate) trait Transaction {
     /// Inserts or replaces a zone, leaving its claimed ids as they are.
     fn put_zone(&mut self, zone: Zone) -> Result<(), Self::Error>;
     /// The fence: raises the zone's commit number by one if it is alive and at `from`, and says if it did.
-    fn advance(&mut self, zone: ZoneId, from: u64) -> Result<bool, Self::Error>;
+    fn advance_commit(&mut self, zone: ZoneId, from: u64) -> Result<bool, Self::Error>;
     /// What the zone's last commit claimed. The rows cannot tell: a claim that failed because the zone had
     /// the row already leaves it looking just like one that succeeded.
     fn claimed(&self, zone: ZoneId) -> Result<Vec<EntityId>, Self::Error>;
@@ -185,20 +186,20 @@ pub(crate) trait Transaction {
     fn set_skipped(&mut self, _: ZoneId, _: Vec<EntityId>) {}
 
     fn row(&self, id: EntityId) -> Result<Option<StoredRow>, Self::Error>;
-    fn custody(&self, id: EntityId) -> Result<Option<Custody>, Self::Error>;
-    fn keyed(&self, key: &str) -> Result<Option<(EntityId, Custody)>, Self::Error>;
+    fn ownership(&self, id: EntityId) -> Result<Option<Ownership>, Self::Error>;
+    fn keyed(&self, key: &str) -> Result<Option<(EntityId, Ownership)>, Self::Error>;
     /// Inserts an unparked row that has had no login, unless its id is taken, and says if it did.
     fn insert(&mut self, row: &Row, owner: Option<ZoneId>, key: Option<&str>) -> Result<bool, Self::Error>;
     /// Inserts a row as it is, but with no owner, unless its id or key is taken, and says if it did.
     fn insert_restored(&mut self, stored: StoredRow, client: LastClient) -> Result<bool, Self::Error>;
     /// Replaces what an owner writes of an existing row.
     fn replace(&mut self, row: &Row) -> Result<(), Self::Error>;
-    /// Replaces the custody of an existing row, and clears its time to wake.
-    fn set_custody(&mut self, id: EntityId, custody: Custody) -> Result<(), Self::Error>;
+    /// Replaces the ownership of an existing row, and clears its time to wake.
+    fn set_ownership(&mut self, id: EntityId, ownership: Ownership) -> Result<(), Self::Error>;
     fn delete(&mut self, id: EntityId) -> Result<(), Self::Error>;
-    /// Of an existing row.
-    fn client(&self, id: EntityId) -> Result<Client, Self::Error>;
-    fn set_client(&mut self, id: EntityId, client: Client) -> Result<(), Self::Error>;
+    /// The row must exist.
+    fn latest_login(&self, id: EntityId) -> Result<LatestLogin, Self::Error>;
+    fn set_latest_login(&mut self, id: EntityId, client: LatestLogin) -> Result<(), Self::Error>;
     fn is_quarantined(&self, id: EntityId) -> Result<bool, Self::Error>;
     /// The first `limit` quarantined rows above `after`, in id order.
     fn quarantined(&self, after: Option<EntityId>, limit: usize) -> Result<Vec<EntityId>, Self::Error>;
@@ -207,7 +208,7 @@ pub(crate) trait Transaction {
     /// The first `limit` rows that wake by `tick`, in order of that time and then of id.
     fn waking(&self, tick: Tick, limit: usize) -> Result<Vec<EntityId>, Self::Error>;
     /// Whether an unparked row that has had a login is in `space`, which is not the open world.
-    fn is_attended(&self, space: SpaceId) -> Result<bool, Self::Error>;
+    fn is_occupied(&self, space: SpaceId) -> Result<bool, Self::Error>;
 
     /// The lowest zone above `after` that owns a row.
     fn next_owner(&self, after: ZoneId) -> Result<Option<ZoneId>, Self::Error>;
@@ -237,11 +238,11 @@ pub(crate) trait Transaction {
     fn dead_letter(&self, id: MailId) -> Result<Option<Mail>, Self::Error>;
     /// The first `limit` dead letters above `after`, in id order.
     fn dead_letters(&self, after: Option<MailId>, limit: usize) -> Result<Vec<Mail>, Self::Error>;
-    /// Says if there was one.
+    /// Returns whether it existed.
     fn delete_dead_letter(&mut self, id: MailId) -> Result<bool, Self::Error>;
 
     fn receipt(&self, key: &str) -> Result<Option<StoredReceipt>, Self::Error>;
-    /// Inserts or replaces it.
+    /// Inserts or replaces.
     fn put_receipt(&mut self, receipt: StoredReceipt) -> Result<(), Self::Error>;
     /// The first `limit` receipts from before `unix_s`, in order of time and then of key.
     fn receipts_before(&self, unix_s: u64, limit: usize) -> Result<Vec<StoredReceipt>, Self::Error>;

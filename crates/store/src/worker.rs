@@ -17,22 +17,31 @@ const QUEUE_LENGTH: usize = 1024;
 pub struct Worker<Tag> {
     // Fields drop in this order: closing both queues is what ends the thread that is then joined.
     replies: mpsc::Receiver<(Tag, Result<Reply, StoreError>)>,
-    requests: mpsc::Sender<(Tag, Option<WriteStamp>, Arc<Request>)>,
+    requests: mpsc::Sender<Job<Tag>>,
     store: SharedStore,
     _thread: JoinOnDrop,
+}
+
+struct Job<Tag> {
+    tag: Tag,
+    stamp: Option<WriteStamp>,
+    request: Arc<Request>,
 }
 
 impl<Tag: Send + 'static> Worker<Tag> {
     /// Moves `store` to a new thread. Fails only if the system will not start one.
     pub fn spawn(store: Box<dyn Store>) -> std::io::Result<Self> {
-        let (requests, mut inbox) = mpsc::channel::<(Tag, Option<WriteStamp>, Arc<Request>)>(QUEUE_LENGTH);
+        let (requests, mut inbox) = mpsc::channel(QUEUE_LENGTH);
         let (outbox, replies) = mpsc::channel(QUEUE_LENGTH);
         let store = SharedStore(Arc::new(Mutex::new(store)));
         let shared = store.clone();
         let thread = std::thread::Builder::new().name("worldmesh-store".into()).spawn(move || {
-            while let Some((tag, stamp, request)) = inbox.blocking_recv() {
-                if outbox.is_closed() || outbox.blocking_send((tag, shared.execute(stamp, &request))).is_err()
-                {
+            while let Some(Job { tag, stamp, request }) = inbox.blocking_recv() {
+                if outbox.is_closed() {
+                    break;
+                }
+                let outcome = shared.execute(stamp, &request);
+                if outbox.blocking_send((tag, outcome)).is_err() {
                     break;
                 }
             }
@@ -40,7 +49,7 @@ impl<Tag: Send + 'static> Worker<Tag> {
         Ok(Self { replies, requests, store, _thread: JoinOnDrop(Some(thread)) })
     }
 
-    /// A way to the same connection for another thread, which still works if this worker's owner hangs.
+    /// A handle to the same store for another thread, which still works if this worker's owner hangs.
     pub fn share(&self) -> SharedStore {
         self.store.clone()
     }
@@ -48,7 +57,7 @@ impl<Tag: Send + 'static> Worker<Tag> {
     /// Queues `request` without blocking. Gives the tag back if 1,024 requests are already waiting, or if the
     /// thread has died, which [`Self::next`] reports.
     pub fn submit(&self, tag: Tag, stamp: Option<WriteStamp>, request: Arc<Request>) -> Result<(), Tag> {
-        self.requests.try_send((tag, stamp, request)).map_err(|error| error.into_inner().0)
+        self.requests.try_send(Job { tag, stamp, request }).map_err(|error| error.into_inner().tag)
     }
 
     /// Waits for the reply to the oldest unanswered request, or for one yet to be submitted. Cancelling the
@@ -62,7 +71,7 @@ impl<Tag: Send + 'static> Worker<Tag> {
     }
 }
 
-/// A [`Worker`]'s store.
+/// A handle to a [`Worker`]'s store, for blocking requests from another thread.
 #[derive(Clone)]
 pub struct SharedStore(Arc<Mutex<Box<dyn Store>>>);
 

@@ -1,4 +1,4 @@
-//! The outside of a backup: a header, one DEFLATE stream of records, and the SHA-256 of both.
+//! A backup's container format: a header, one DEFLATE stream of records, and the SHA-256 of both.
 //!
 //! The checksum is of the bytes as they are stored, so no bit of a file can change unnoticed.
 
@@ -96,7 +96,7 @@ impl<W: Write> Writer<W> {
         Ok(self.0.write_all(record)?)
     }
 
-    /// Gives the size of the whole.
+    /// Writes the checksum, and returns the size of the whole backup.
     pub fn finish(self) -> io::Result<u64> {
         let Hashed { mut stream, hash, bytes, .. } =
             self.0.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
@@ -113,10 +113,13 @@ pub(super) struct Reader<R> {
 
 impl<R: Read> Reader<R> {
     pub fn open(input: R) -> Result<Self, BackupError> {
-        let (mut input, mut header) =
-            (Hashed::new(BufReader::with_capacity(BUFFER_BYTES, input)), Vec::new());
+        let mut input = Hashed::new(BufReader::with_capacity(BUFFER_BYTES, input));
+        let mut header = Vec::new();
         let read = (&mut input).take(MAGIC.len() as u64 + 4).read_to_end(&mut header);
-        input.failure.take().map_or(read, Err)?;
+        if let Some(failure) = input.failure.take() {
+            return Err(failure.into());
+        }
+        read?;
         let (magic, version) = header.split_at(header.len().min(MAGIC.len()));
         let problem = match version.try_into().map(u32::from_le_bytes) {
             _ if header.is_empty() => "is empty".into(),
@@ -146,7 +149,7 @@ impl<R: Read> Reader<R> {
         if length > MAX_RECORD_BYTES as u64 {
             return damaged(format_args!("a record claims {length} bytes"));
         }
-        // Memory is taken as the bytes arrive, and not on the length's word.
+        // The length may be damaged, so memory is taken only as the bytes arrive.
         self.record.clear();
         match (&mut self.records).take(length).read_to_end(&mut self.record) {
             Ok(read) if read as u64 == length => Ok(&self.record),
@@ -160,7 +163,8 @@ impl<R: Read> Reader<R> {
         if self.records.read(&mut [0]).or_else(|error| self.explain(error))? > 0 {
             return damaged("it goes on after its last record");
         }
-        let (input, mut rest) = (self.records.get_mut().get_mut(), Vec::new());
+        let input = self.records.get_mut().get_mut();
+        let mut rest = Vec::new();
         let hash = input.hash.clone().finish();
         input
             .take(SHA256_OUTPUT_LEN as u64 + 1)

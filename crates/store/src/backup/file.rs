@@ -2,6 +2,7 @@
 
 use super::BackupError;
 use super::container::MAGIC;
+use crate::fsync::sync_folder_of;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -33,7 +34,7 @@ impl Replacement {
         self.temporary.as_file()
     }
 
-    /// Syncs what was written, and gives it the name.
+    /// Syncs what was written, and renames it over the file that it replaces.
     pub fn finish(self) -> Result<(), BackupError> {
         self.file().sync_all()?;
         // An export can take minutes.
@@ -61,10 +62,4 @@ fn require_replaceable(path: &Path) -> Result<(), BackupError> {
         }
     };
     Err(BackupError::BadFile(problem.into()))
-}
-
-/// Makes a new name survive a loss of power.
-pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
-    // Elsewhere a folder cannot be opened.
-    path.parent().filter(|_| cfg!(unix)).map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }

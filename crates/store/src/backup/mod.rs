@@ -4,13 +4,15 @@
 //! the format.
 //!
 //! ```
-//! use worldmesh_store::{MemoryStore, Request, Store, World, backup};
+//! use worldmesh_store::{MemoryStore, Request, Store, WorldRecord, backup};
 //!
-//! let (mut old, mut new, mut file) = (MemoryStore::default(), MemoryStore::default(), Vec::new());
-//! let world = World { id: 7, epoch: 1, created_unix_us: 0, schema: "{}".into(), history: String::new() };
+//! let mut old = MemoryStore::default();
+//! let world = WorldRecord { id: 7, epoch: 1, created_unix_us: 0, schema: "{}".into(), history: String::new() };
 //! old.execute(&Request::CreateWorld(world, Vec::new()))?;
 //!
+//! let mut file = Vec::new();
 //! backup::export(&mut old, &mut file, |_| {})?;
+//! let mut new = MemoryStore::default();
 //! assert_eq!(backup::import(&mut new, &file[..], |_| {})?.epoch, 2);
 //! # Ok::<(), backup::BackupError>(())
 //! ```
@@ -22,7 +24,6 @@ mod records;
 
 pub use container::MAX_RECORD_BYTES;
 pub use file::Replacement;
-pub(crate) use file::sync_folder_of;
 
 use crate::sqlite::Staging;
 use crate::{DumpItem, Location, Reply, Request, Store, StoreError, WorldRecord};
@@ -32,7 +33,7 @@ use std::ops::ControlFlow;
 
 /// How many items pass between two reports of progress.
 const PROGRESS_EVERY: u64 = 256;
-/// JSON carries an epoch exactly.
+/// The highest epoch that JSON carries exactly.
 const MAX_EPOCH: u64 = (1 << 53) - 1;
 
 /// What a backup holds, or how much of it has passed so far.
@@ -40,17 +41,17 @@ const MAX_EPOCH: u64 = (1 << 53) - 1;
 pub struct Counts {
     /// The world's epoch. For an import, that which it has in its new store.
     pub epoch: u64,
-    /// Rows.
+    /// Entities.
     pub entities: u64,
     /// Durable messages that are waiting.
     pub mail: u64,
     /// Dead letters.
     pub dead_letters: u64,
-    /// Idempotency keys.
+    /// Receipts of orders.
     pub receipts: u64,
     /// Entries of the journal.
     pub events: u64,
-    /// The size of the stream.
+    /// The size of the stream, in bytes.
     pub bytes: u64,
 }
 
@@ -80,7 +81,7 @@ pub enum BackupError {
     /// An import needs an empty store.
     #[error("the store has a world already")]
     NotEmpty,
-    /// The stream cannot be imported, or the file must not be replaced. The cause is worded to follow its name.
+    /// The stream cannot be imported, or the file must not be replaced. The text is worded to follow the file's name.
     #[error("the file {0}")]
     BadFile(String),
     /// The stream could not be read or written.
@@ -101,8 +102,9 @@ pub fn export(
     if store.execute(&Request::ReadWorld)? == Reply::World(None) {
         return Err(BackupError::NoWorld);
     }
-    let (mut writer, mut counts, mut outcome) =
-        (container::Writer::start(output)?, Counts::default(), Ok(()));
+    let mut writer = container::Writer::start(output)?;
+    let mut counts = Counts::default();
+    let mut outcome = Ok(());
     store.dump(&mut |item| {
         if counts.add(&item) {
             progress(&Counts { bytes: writer.bytes(), ..counts });
@@ -128,12 +130,14 @@ pub fn import(
     input: impl Read,
     progress: impl FnMut(&Counts),
 ) -> Result<Counts, BackupError> {
-    restore(store, Reader::open(input, progress)?)
+    let (reader, world) = Reader::open(input, progress)?;
+    restore(store, reader, world)
 }
 
 fn restore(
     store: &mut dyn Store,
-    (mut reader, mut world): (Reader<impl Read, impl FnMut(&Counts)>, WorldRecord),
+    mut reader: Reader<impl Read, impl FnMut(&Counts)>,
+    mut world: WorldRecord,
 ) -> Result<Counts, BackupError> {
     if world.epoch >= MAX_EPOCH {
         return Err(BackupError::BadFile("is of a world whose epochs are used up".into()));
@@ -145,8 +149,14 @@ fn restore(
         next.transpose()
     });
     let restored = store.restore(&world, &mut items);
-    failure.map_or(Ok(()), Err)?;
-    restored?.then(|| Counts { epoch: world.epoch, ..reader.counts() }).ok_or(BackupError::NotEmpty)
+    // The store saw only a copy of the reader's error.
+    if let Some(error) = failure {
+        return Err(error);
+    }
+    if !restored? {
+        return Err(BackupError::NotEmpty);
+    }
+    Ok(Counts { epoch: world.epoch, ..reader.counts() })
 }
 
 /// Like [`import`], for a store that may have to be created. A new SQLite file appears only once it is whole.
@@ -155,14 +165,14 @@ pub fn import_to(
     input: impl Read,
     progress: impl FnMut(&Counts),
 ) -> Result<Counts, BackupError> {
-    let opened = Reader::open(input, progress)?;
-    match location.file().map(Staging::beside).transpose()?.flatten() {
-        Some(mut staging) => {
-            let counts = restore(&mut staging.store, opened)?;
-            staging.finish()?.then_some(counts).ok_or(BackupError::NotEmpty)
-        }
-        None => restore(&mut *location.open()?, opened),
+    let (reader, world) = Reader::open(input, progress)?;
+    if let Some(path) = location.file()
+        && let Some(mut staging) = Staging::beside(path)?
+    {
+        let counts = restore(&mut staging.store, reader, world)?;
+        return if staging.finish()? { Ok(counts) } else { Err(BackupError::NotEmpty) };
     }
+    restore(&mut *location.open()?, reader, world)
 }
 
 fn damaged<V>(how: impl std::fmt::Display) -> Result<V, BackupError> {

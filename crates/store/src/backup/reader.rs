@@ -1,4 +1,4 @@
-//! A backup as the items of a dump.
+//! Reading a backup as the items of a dump.
 //!
 //! The checksum comes last, so a store is given items that may yet prove damaged. Each is therefore checked to be
 //! in order, and the counters, which end a dump, are given only once the checksum has matched.
@@ -8,16 +8,16 @@ use crate::{DumpItem, HighWaterMarks, MailId, WorldRecord};
 use std::io::Read;
 use worldmesh_model::{Tick, ZoneId};
 
-/// An item's place in a dump: its variant, and its number or key.
-type Place = (u8, u64, String);
+/// What the items of a dump are sorted by: the variant, and then the number or key.
+type SortKey = (u8, u64, String);
 
 pub(super) struct Reader<R, P> {
     container: container::Reader<R>,
     progress: P,
     counts: Counts,
-    last: Place,
-    /// Among the items so far.
-    seen: HighWaterMarks,
+    last: SortKey,
+    /// The highest numbers among the items so far.
+    highest_seen: HighWaterMarks,
     ended: bool,
 }
 
@@ -28,14 +28,17 @@ impl<R: Read, P: FnMut(&Counts)> Reader<R, P> {
             return damaged("it does not begin with a world");
         };
         let counts = Counts { epoch: world.epoch, ..Counts::default() };
-        let seen = HighWaterMarks {
+        let highest_seen = HighWaterMarks {
             zone: ZoneId::WORLD,
             world_serial: 0,
             mail: MailId(0),
             position: 0,
             tick: Tick(0),
         };
-        Ok((Self { container, progress, counts, last: Place::default(), seen, ended: false }, world))
+        Ok((
+            Self { container, progress, counts, last: SortKey::default(), highest_seen, ended: false },
+            world,
+        ))
     }
 
     pub fn counts(&self) -> Counts {
@@ -47,25 +50,27 @@ impl<R: Read, P: FnMut(&Counts)> Reader<R, P> {
             return Ok(None);
         }
         let mut item = records::decode(self.container.read()?)?;
-        let place = place(&item);
-        if place <= self.last {
+        let key = sort_key(&item);
+        if key <= self.last {
             return damaged("its records are out of order");
         }
-        self.last = place;
-        let seen = &mut self.seen;
+        self.last = key;
+        let highest_seen = &mut self.highest_seen;
         match &mut item {
             DumpItem::Row(stored, _) if stored.row.id.issuer() == ZoneId::WORLD => {
-                seen.world_serial = stored.row.id.serial();
+                highest_seen.world_serial = stored.row.id.serial();
             }
-            DumpItem::Mail(mail) | DumpItem::DeadLetter(mail) => seen.mail = seen.mail.max(mail.id),
-            DumpItem::Entry(entry) => seen.position = entry.position,
+            DumpItem::Mail(mail) | DumpItem::DeadLetter(mail) => {
+                highest_seen.mail = highest_seen.mail.max(mail.id)
+            }
+            DumpItem::Entry(entry) => highest_seen.position = entry.position,
             DumpItem::Counters(highest) => {
                 self.container.finish()?;
                 self.ended = true;
                 // Rows that were added to a store by hand must not have their ids handed out again.
-                highest.world_serial = highest.world_serial.max(seen.world_serial);
-                highest.mail = highest.mail.max(seen.mail);
-                highest.position = highest.position.max(seen.position);
+                highest.world_serial = highest.world_serial.max(highest_seen.world_serial);
+                highest.mail = highest.mail.max(highest_seen.mail);
+                highest.position = highest.position.max(highest_seen.position);
             }
             _ => {}
         }
@@ -77,9 +82,9 @@ impl<R: Read, P: FnMut(&Counts)> Reader<R, P> {
     }
 }
 
-fn place(item: &DumpItem) -> Place {
+fn sort_key(item: &DumpItem) -> SortKey {
     match item {
-        DumpItem::World(_) => Place::default(),
+        DumpItem::World(_) => SortKey::default(),
         DumpItem::Row(stored, _) => (1, stored.row.id.to_bits(), String::new()),
         DumpItem::Mail(mail) => (2, mail.id.0, String::new()),
         DumpItem::DeadLetter(mail) => (3, mail.id.0, String::new()),

@@ -1,4 +1,4 @@
-//! The inside of a backup: each item as a Protocol Buffers message.
+//! A backup's records: each item of a dump as a Protocol Buffers message.
 //!
 //! Backups are kept for ever, so no tag may change its meaning. Decoding checks every range that a store relies on.
 
@@ -185,7 +185,7 @@ pub(super) fn encode(item: DumpItem) -> Vec<u8> {
         DumpItem::Entry(contract::JournalEntry {
             position,
             epoch,
-            emission: EmittedEvent { source, tick, name, json },
+            event: EmittedEvent { source, tick, name, json },
         }) => Kind::Event(Event { position, epoch, source: source.to_bits(), tick: tick.0, name, json }),
         DumpItem::Counters(HighWaterMarks { zone, world_serial, mail, position, tick }) => {
             Kind::Counters(Counters { zone: zone.0, world_serial, mail: mail.0, position, tick: tick.0 })
@@ -198,9 +198,13 @@ pub(super) fn decode(bytes: &[u8]) -> Result<DumpItem, BackupError> {
     let Ok(Record { kind: Some(kind) }) = Record::decode(bytes) else {
         return damaged("a record cannot be read");
     };
-    item(kind).map_or_else(|| damaged("a record holds what no store can"), Ok)
+    match item(kind) {
+        Some(item) => Ok(item),
+        None => damaged("a record holds what no store can"),
+    }
 }
 
+/// `None` if a value is out of range.
 fn item(kind: Kind) -> Option<DumpItem> {
     Some(match kind {
         Kind::World(World { id, epoch, created_unix_us, schema, history }) => {
@@ -220,9 +224,8 @@ fn item(kind: Kind) -> Option<DumpItem> {
             })
         }
         Kind::Event(Event { position, epoch, source, tick, name, json }) => {
-            let emission =
-                EmittedEvent { source: EntityId::from_bits(source)?, tick: Tick(tick), name, json };
-            DumpItem::Entry(contract::JournalEntry { position: counted(position)?, epoch, emission })
+            let event = EmittedEvent { source: EntityId::from_bits(source)?, tick: Tick(tick), name, json };
+            DumpItem::Entry(contract::JournalEntry { position: checked_count(position)?, epoch, event })
         }
         Kind::Counters(Counters { zone, world_serial, mail, position, tick }) => {
             let fits = zone <= ZoneId::MAX.0
@@ -240,7 +243,7 @@ fn item(kind: Kind) -> Option<DumpItem> {
     })
 }
 
-fn counted(number: u64) -> Option<u64> {
+fn checked_count(number: u64) -> Option<u64> {
     (1..=MAX_COUNT).contains(&number).then_some(number)
 }
 
@@ -327,10 +330,13 @@ impl Mail {
 
     fn into_mail(self) -> Option<contract::Mail> {
         Some(contract::Mail {
-            id: MailId(counted(self.id)?),
+            id: MailId(checked_count(self.id)?),
             to: EntityId::from_bits(self.receiver)?,
             returned: self.returned,
-            returned_by: self.returned_by.map_or(Some(None), |id| EntityId::from_bits(id).map(Some))?,
+            returned_by: match self.returned_by {
+                Some(bits) => Some(EntityId::from_bits(bits)?),
+                None => None,
+            },
             posted: Tick(self.posted),
             letter: Letter {
                 sender: EntityId::from_bits(self.sender)?,
@@ -343,7 +349,7 @@ impl Mail {
                 caller: EntityId::from_bits(self.caller)
                     .map(|avatar| contract::Caller { avatar, proven_at: self.caller_proven_at }),
             },
-            // It is tried again.
+            // Deferred mail is tried again after an import.
             waiting: false,
             reason: self.reason,
         })

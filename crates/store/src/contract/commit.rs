@@ -1,4 +1,4 @@
-//! Commits: all that a zone saves, and all that it learns in return.
+//! Commits: the one request with which a zone saves its entities, and the reply that brings it mail and claims.
 
 use super::{
     Address, EmittedEvent, Letter, Mail, MailId, MailOutcome, Membership, Row, StoredRow, Strike, Strikes,
@@ -22,8 +22,8 @@ pub enum Write {
     Insert(Row),
     /// Replaces a held row, and makes the zone its owner.
     Update(Row),
-    /// The same, unless somebody has the row locked. It is then [skipped](Committed::skipped), where any other write
-    /// would make the whole commit wait.
+    /// Like `Update`, unless somebody has the row locked. It is then [skipped](Committed::skipped), where any other
+    /// write would make the whole commit wait.
     TryUpdate(Row),
     /// Replaces a held row and gives it up. It is parked, unless it has had a login later than `session`,
     /// or has had none and mail is waiting for it. Then it is left for a zone to claim.
@@ -71,7 +71,7 @@ pub struct Orphan {
 /// It takes effect if the zone is alive and its stored commit number is `number - 1`. If the stored number
 /// is `number`, this is a repeat: nothing is written, and the reply names the same claimed rows, as they are
 /// now stored. That holds for a repeat of an `exit` too, although the zone is dead by then. Any other commit
-/// of a dead or unknown zone is [`Fenced`](super::StoreError::Fenced), even a repeat from one that was buried
+/// of a dead or unknown zone is [`Fenced`](super::StoreError::Fenced), even a repeat from one that was marked dead
 /// meanwhile, and any other number is [`Refused`](super::StoreError::Refused).
 ///
 /// After its bounces, it unparks up to [`MAX_WAKES`] rows that [wake](StoredRow::wakes) by its tick, the earliest
@@ -80,12 +80,12 @@ pub struct Orphan {
 pub struct Commit {
     /// The committing zone.
     pub zone: ZoneId,
-    /// Counts from 1.
+    /// The commit's number among this zone's, counting from 1.
     pub number: u64,
     /// The last tick that it covers.
     pub tick: Tick,
     /// The [`Membership::deaths`] that the zone has acted on: it adopts nothing more from those zones, and
-    /// all that it did adopt is in this commit or an earlier one. Recorded before claims are judged.
+    /// all that it did adopt is in this commit or an earlier one. It is recorded before the claims are checked.
     /// The record never falls, and more deaths than there have been are refused.
     pub deaths_seen: u64,
     /// The serial of the last entity that the zone has spawned. Those of its spawns that have no row after
@@ -94,7 +94,7 @@ pub struct Commit {
     /// The commits of other zones that this one depends on: those that covered the entities that it adopts. If the
     /// store lacks one, it has gone back in time. They are checked only if the commit is stamped.
     pub after: Vec<(ZoneId, u64)>,
-    /// The mail that was delivered, in the order of delivery, and what came of each. It is dealt with before the
+    /// The mail that was delivered, in the order of delivery, with the outcome of each. It is dealt with before the
     /// writes. The commit is refused if any of it does not exist, or is for a row that this zone does not own.
     pub consumed: Vec<(MailId, MailOutcome)>,
     /// Entities whose waiting mail is to be tried again, after the writes.
@@ -121,14 +121,14 @@ pub struct Commit {
     pub journal_kept: u64,
     /// Strikes to record.
     pub strikes: Vec<Strike>,
-    /// The [`Strikes::version`] that the zone has.
+    /// The [`Strikes::version`] that the zone already has.
     pub strikes_seen: u64,
     /// Rows to take out of quarantine, before the writes, because the fault was their handler's. Their strikes stay.
     pub released: Vec<EntityId>,
 }
 
 impl Commit {
-    /// The serial up to which this commit settles the zone's spawns.
+    /// The highest serial that the zone has spawned. After this commit, a lower one that has no row never will.
     pub(crate) fn last_spawn(&self) -> u64 {
         let inserted = self.writes.iter().filter(|write| matches!(write, Write::Insert(_))).map(Write::id);
         let own = inserted.filter(|id| id.issuer() == self.zone).map(EntityId::serial);
@@ -148,7 +148,7 @@ pub struct Committed {
     pub claimed: Vec<StoredRow>,
     /// The rows that [`Write::TryUpdate`] left as they were, in id order. A repeat names the same.
     pub skipped: Vec<EntityId>,
-    /// `None` if the zone has seen them.
+    /// All the strikes, or `None` if [`Commit::strikes_seen`] is still their version.
     pub strikes: Option<Strikes>,
     /// Up to [`MAX_ORPHANS`] orphans, in id order.
     pub orphans: Vec<Orphan>,
@@ -158,9 +158,9 @@ pub struct Committed {
     /// The other zones that own rows to which this commit posted or bounced mail, in id order. It is a hint,
     /// and empty in a repeat.
     pub addressed: Vec<ZoneId>,
-    /// Who is alive.
+    /// Which zones are alive.
     pub membership: Membership,
-    /// The attendance of each of [`Commit::spaces`].
+    /// The status of each of [`Commit::spaces`].
     pub spaces: Vec<InstanceStatus>,
 }
 
@@ -169,8 +169,8 @@ pub struct Committed {
 pub enum InstanceStatus {
     /// The space has no [keeper](SpaceId::keeper), or its keeper has no row.
     Closed,
-    /// It is open, and not attended.
+    /// It is open, and no player is in it.
     Empty,
-    /// It is open, and holds an unparked row that has had a login.
+    /// It is open, and a player is in it: it holds an unparked row that has had a login.
     Occupied,
 }

@@ -11,7 +11,8 @@
 //! | That a witness has not come within [`WITNESS_WAIT`], or that none can be expected | Rolls back |
 //! | That no server has written for [`SILENCE`] | Makes the [ids](crate::ids) jump, since it may be a copy of a disk |
 //!
-//! The witnesses are the writers that wrote in the store's last [`WITNESS_WINDOW`], except zones that are dead.
+//! A *witness* is a writer that wrote in the store's last [`WITNESS_WINDOW`], unless it is a zone that is dead. Only
+//! the witnesses can tell whether the store has lost a write.
 //!
 //! A *rollback* deletes nothing. It gives the world a new epoch, marks every zone dead, and makes the ids jump. Each
 //! stamp of an earlier epoch is then [`RolledBack`](StoreError::RolledBack).
@@ -31,16 +32,16 @@ pub const SILENCE: Duration = Duration::from_secs(2);
 /// How often a writer with nothing to write sends [`Request::KeepAlive`].
 pub const KEEP_ALIVE_EVERY: Duration = Duration::from_millis(500);
 
-/// Says who makes a write, and what the store must have before it may take it.
+/// Sent with each write of a server. It names the writer, and the earlier write that the store must already have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct WriteStamp {
     /// The [`WorldRecord::id`]. A store with another world refuses the write.
     pub world: u64,
     /// The [`WorldRecord::epoch`].
     pub epoch: u64,
-    /// Names one [`Stamper`].
+    /// The id of the [`Stamper`] that made it.
     pub writer: u64,
-    /// The number of its last write that was answered, or 0.
+    /// The number of that writer's last write that was answered, or 0.
     pub acknowledged: u64,
     /// This write's number. A repeat has a higher one.
     pub number: u64,
@@ -75,7 +76,7 @@ impl Stamper {
         self.is_writing.then_some(self.last)
     }
 
-    /// Takes the outcome of that request.
+    /// Records the outcome of the request that was last stamped.
     pub fn answered(&mut self, outcome: &Result<Reply, StoreError>) {
         if std::mem::take(&mut self.is_writing) && outcome.is_ok() {
             self.last.acknowledged = self.last.number;

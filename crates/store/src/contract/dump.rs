@@ -1,12 +1,12 @@
-//! A whole world, one piece at a time: for an audit, a backup or a restore.
+//! Scans and dumps: a whole world, one item at a time, for an audit, a backup or a restore.
 
 use super::{JournalEntry, Mail, MailId, StoreError, StoredReceipt, StoredRow, WorldRecord};
 use worldmesh_model::{Tick, ZoneId};
 
-/// One thing in a [scan](super::Store::scan).
+/// One item of a [scan](super::Store::scan).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScanItem<'a> {
-    /// The marker. A store with no world has no records.
+    /// The world record. A store with no world has no items.
     World(&'a WorldRecord),
     /// An entity.
     Row(&'a StoredRow),
@@ -16,10 +16,10 @@ pub enum ScanItem<'a> {
     DeadLetter(&'a Mail),
 }
 
-/// One thing in a [dump](super::Store::dump). They come in the order of these variants.
+/// One item of a [dump](super::Store::dump). Items come in the order of these variants.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DumpItem {
-    /// The marker, once. A store with no world has no items.
+    /// The world record, once. A store with no world has no items.
     World(WorldRecord),
     /// The entities, in id order.
     Row(StoredRow, LastClient),
@@ -35,10 +35,10 @@ pub enum DumpItem {
     Counters(HighWaterMarks),
 }
 
-/// What follows the marker in a [restore](super::Store::restore).
+/// The items that follow the world record in a [restore](super::Store::restore).
 pub type DumpItems<'a> = dyn Iterator<Item = Result<DumpItem, StoreError>> + 'a;
 
-/// Who made a row's latest [login](super::Login). Both are 0 if there was none.
+/// The client that made a row's latest [login](super::Login). Both fields are 0 if there was none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LastClient {
     /// That login's token.
@@ -50,14 +50,14 @@ pub struct LastClient {
 /// The highest of each number that a world has used, or 0. They outlive what they numbered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HighWaterMarks {
-    /// Of zones.
+    /// The highest zone id.
     pub zone: ZoneId,
-    /// Of the serials of [`ZoneId::WORLD`].
+    /// The highest serial of [`ZoneId::WORLD`].
     pub world_serial: u64,
-    /// Of mail. It may be higher than any that was posted.
+    /// The highest mail id. It may be higher than any that was posted.
     pub mail: MailId,
-    /// Of the journal's positions.
+    /// The highest position in the journal.
     pub position: u64,
-    /// Of committed ticks.
+    /// The highest committed tick.
     pub tick: Tick,
 }

@@ -4,7 +4,7 @@
 
 use worldmesh_model::{EntityId, Tick};
 
-/// The most by which one commit shortens the journal.
+/// The most entries that one commit deletes from the journal, beyond as many as it adds.
 pub const MAX_TRIMMED: usize = 1024;
 
 /// An event as a zone commits it.
@@ -12,26 +12,26 @@ pub const MAX_TRIMMED: usize = 1024;
 pub struct EmittedEvent {
     /// The entity that emitted it.
     pub source: EntityId,
-    /// When it did.
+    /// The tick in which it was emitted.
     pub tick: Tick,
     /// The event's name in the schema.
     pub name: String,
-    /// Its fields.
+    /// Its fields, as a JSON object.
     pub json: String,
 }
 
 /// An event in the journal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JournalEntry {
-    /// Its place. After a rollback, those of the entries that were undone are given out again.
+    /// Its position. After a rollback, the positions of the entries that were undone are given out again.
     pub position: u64,
     /// The world's epoch when it was appended.
     pub epoch: u64,
-    /// What happened.
-    pub emission: EmittedEvent,
+    /// The event, as its zone committed it.
+    pub event: EmittedEvent,
 }
 
-/// A stretch of the journal, as of one moment.
+/// Consecutive entries of the journal, as of one moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JournalPage {
     /// In order of position. If the first is later than was asked for, those between were deleted.
@@ -40,5 +40,5 @@ pub struct JournalPage {
     pub newest: u64,
 }
 
-/// The name of the event that tells of an order that has become a dead letter. No game's event has a dot in its name.
+/// The name of the event that is emitted when an order becomes a dead letter. No game's event has a dot in its name.
 pub const DEAD_LETTER_EVENT: &str = "worldmesh.DeadLetter";

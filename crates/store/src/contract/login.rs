@@ -29,7 +29,7 @@ pub struct Login {
     pub seed: u64,
     /// Random, and the same for all the connections of one client.
     pub token: u64,
-    /// Counts that client's connections.
+    /// Which of that client's connections this is. It rises with each.
     pub attempt: u32,
     /// Whether the client has had a session, and wants to carry on from it.
     pub resume: bool,
@@ -40,13 +40,13 @@ pub struct Login {
 pub struct Session {
     /// The account's avatar.
     pub avatar: EntityId,
-    /// This session, which ends all earlier ones.
+    /// This session's number. It ends all sessions with a lower one.
     pub number: SessionNumber,
     /// This client's first session. Inputs are numbered from its start.
     pub since: SessionNumber,
 }
 
-/// Why a login has no session.
+/// Why a login was denied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Denial {
     /// A later login has the account.

@@ -1,22 +1,22 @@
 //! Mail: the store is the only mailbox for durable messages. Sending inserts a row, and consuming deletes it.
 
-use super::Caller;
-use worldmesh_model::{EntityId, Tick};
+use super::{ACCOUNT_KEY_PREFIX, Caller};
+use worldmesh_model::{EntityId, KindId, Rng, Tick};
 
 /// The most mail that one commit returns.
 pub const MAX_MAIL: usize = 4096;
 
-/// A spawn comes before any mail to it, give or take the zones' clocks. So mail that has waited this long for
-/// one is to an id that somebody made up.
+/// How long mail waits for its receiver to be spawned. A spawn comes before any mail to it, give or take the zones'
+/// clocks, so mail that has waited this long is to an id that somebody made up.
 pub const SPAWN_WITHIN_TICKS: u64 = 64;
 
-/// Names a piece of mail. Ids are never reused, and what is posted after a commit has been answered, or later
+/// The id of a piece of mail. Ids are never reused, and what is posted after a commit has been answered, or later
 /// in the same commit, has a higher one. There may be gaps. Mail from commits that overlap can be
 /// delivered in any order, so a lower id may first appear in a later reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MailId(pub u64);
 
-/// Who a letter is for.
+/// A letter's receiver, by id or by key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     /// The entity with this id.
@@ -28,16 +28,30 @@ pub enum Address {
     KeyOrNew(String, u64),
 }
 
+impl Address {
+    /// An account's avatar.
+    pub fn account(name: &str) -> Self {
+        Self::Key(format!("{ACCOUNT_KEY_PREFIX}{name}"))
+    }
+
+    /// The one entity of this kind with this name, which gets a row if it has none.
+    pub fn keyed(kind: KindId, name: &str) -> Self {
+        let key = format!("{kind}:{name}");
+        let seed = Rng::from_parts(&key.bytes().map(u64::from).collect::<Vec<_>>()).bits();
+        Self::KeyOrNew(key, seed)
+    }
+}
+
 /// A durable message as its sender wrote it. A bounce changes none of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Letter {
-    /// Who wrote it.
+    /// The entity that sent it.
     pub sender: EntityId,
-    /// The sender's seed, or an order's [lane](super::OutsideOrder::lane).
+    /// The sender's seed, or an order's [ordering key](super::OutsideOrder::ordering_key).
     pub seed: u64,
     /// The tick in which it was written.
     pub tick: Tick,
-    /// Its place among what the sender did in that tick.
+    /// Its position among what the sender did in that tick.
     pub ordinal: u32,
     /// The message's id in the schema.
     pub message: u16,
@@ -66,39 +80,40 @@ pub struct Letter {
 /// be left to a later commit of any zone. One sender's letters to one receiver never overtake each other.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mail {
-    /// Its id.
+    /// The mail's id.
     pub id: MailId,
-    /// Whose mailbox it is in.
+    /// The entity whose mailbox it is in.
     pub to: EntityId,
     /// Whether it has bounced, and so is on its way back to the letter's sender.
     pub returned: bool,
-    /// Who it bounced from, unless that was a key that nobody has.
+    /// The entity that it bounced from, unless it was for a key that no entity has.
     pub returned_by: Option<EntityId>,
     /// The letter's tick, or the tick of the commit in which it bounced.
     pub posted: Tick,
-    /// What it says.
+    /// The message, as its sender wrote it.
     pub letter: Letter,
-    /// Whether it was [deferred](MailOutcome::Deferred). In a commit's reply: whether an earlier letter in its
-    /// [lane](Self::lane) was, so that this one must be too.
+    /// Whether it was [deferred](MailOutcome::Deferred). In a commit's reply: whether an earlier letter with its
+    /// [ordering key](Self::ordering_key) was, so that this one must be too.
     pub waiting: bool,
     /// Why it bounced, and why it then became a dead letter.
     pub reason: Option<String>,
 }
 
 impl Mail {
-    /// Mail in one lane is taken in order, so a letter that waits holds up the later ones. A lane is one sender's
-    /// letters to one receiver, or the orders to it that share an ordering key. Bounces and other orders are in none.
-    pub fn lane(&self) -> Option<OrderingKey> {
+    /// Mail with one ordering key is delivered in order, so a letter that waits holds up the later ones. One sender's
+    /// letters to one receiver share a key, and so do the orders to it that name one. Bounces and other orders
+    /// have none.
+    pub fn ordering_key(&self) -> Option<OrderingKey> {
         let Letter { sender, seed, .. } = self.letter;
         let is_unordered = self.returned || sender == EntityId::OUTSIDE && seed == 0;
         (!is_unordered).then_some((self.to, sender, seed))
     }
 }
 
-/// A receiver, a sender, and that sender's seed.
+/// What letters that must stay in order have in common: the receiver, the sender, and [`Letter::seed`].
 pub type OrderingKey = (EntityId, EntityId, u64);
 
-/// What a zone made of a piece of mail.
+/// What a zone did with a piece of mail that was delivered to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MailOutcome {
     /// It is deleted.

@@ -16,7 +16,7 @@ pub const MAX_EXPIRED: usize = 8;
 ///
 /// Only a [`Receipt::New`] writes anything. It records the key, and deletes up to [`MAX_EXPIRED`] of those that
 /// were recorded more than [`RECEIPT_KEPT_S`] before `unix_s`, the oldest first. A letter that bounces has nobody
-/// to go back to, and so is a dead letter. That is noted in its receipt, and told in the journal by a
+/// to go back to, and so is a dead letter. That is noted in its receipt, and in the journal by a
 /// [`DEAD_LETTER_EVENT`](super::DEAD_LETTER_EVENT). Refused while there is no world, or if the key is too long.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OutsideOrder {
@@ -28,22 +28,22 @@ pub struct OutsideOrder {
     pub unix_s: u64,
     /// The receiver.
     pub to: Address,
-    /// Orders to one receiver with the same lane are taken in order, even if one waits. 0 is none.
-    pub lane: u64,
+    /// Orders to one receiver with the same ordering key are delivered in order, even if one waits. 0 is no key.
+    pub ordering_key: u64,
     /// The message's id in the schema.
     pub message: u16,
     /// The message, in the tagged form.
     pub body: Vec<u8>,
 }
 
-/// What came of an [`OutsideOrder`].
+/// The outcome of an [`OutsideOrder`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Receipt {
     /// It was posted to this entity.
     New(EntityId),
     /// An order with its key and fingerprint was posted earlier, to this entity.
     Repeat(EntityId),
-    /// The same, but it became a dead letter, for this reason.
+    /// Like `Repeat`, but that order became a dead letter, for this reason.
     Dead(EntityId, String),
     /// An order with its key and another fingerprint was posted earlier.
     Conflict,
@@ -60,7 +60,7 @@ pub struct StoredReceipt {
     pub fingerprint: u64,
     /// The order's time.
     pub unix_s: u64,
-    /// Who it was posted to.
+    /// The entity that it was posted to.
     pub receiver: EntityId,
     /// Why it became a dead letter, unless it has been redelivered since.
     pub dead: Option<String>,

@@ -35,10 +35,11 @@ pub struct MemoryStore {
     strikes: Vec<Strike>,
     skipped: BTreeMap<ZoneId, Vec<EntityId>>,
 
-    // What a real store has around its tables.
+    // What a real database has besides its tables: a clock, an identity and locks.
     unix_us: u64,
-    /// How often it was restored from a dump, and how often promoted.
-    dumps: u64,
+    /// How often it was restored from a dump.
+    restores: u64,
+    /// How often it was promoted from a replica.
     promotions: u64,
     locked: BTreeSet<EntityId>,
 
@@ -50,7 +51,7 @@ pub struct MemoryStore {
     quarantined: BTreeSet<EntityId>,
     waking: BTreeSet<(Tick, EntityId)>,
     /// The unparked rows that have had a login, outside the open world.
-    attending: BTreeSet<(SpaceId, EntityId)>,
+    occupants: BTreeSet<(SpaceId, EntityId)>,
     mailboxes: BTreeSet<(EntityId, MailId)>,
     inboxes: BTreeSet<(ZoneId, MailId)>,
     rowless: BTreeSet<(EntityId, MailId)>,
@@ -64,31 +65,31 @@ impl MemoryStore {
         self.unix_us = unix_us;
     }
 
-    /// Makes it the promoted replica of `primary`, which it is an earlier clone of.
+    /// Simulates a failover. This store, an earlier clone of `primary`, becomes its promoted replica.
     pub fn take_over_from(&mut self, primary: &Self) {
-        self.dumps = primary.dumps;
+        self.restores = primary.restores;
         self.promotions = primary.promotions + 1;
         self.unix_us = primary.unix_us;
         self.locked.clear();
     }
 
-    /// Makes it a restored dump of `original`, which it is an earlier clone of.
+    /// Simulates a restore. This store, an earlier clone of `original`, becomes a restored dump of it.
     pub fn replace_as_dump(&mut self, original: &Self) {
         self.take_over_from(original);
-        self.dumps += 1;
+        self.restores += 1;
     }
 
     /// Holds a row's lock, as an open transaction would, or lets it go.
     pub fn set_locked(&mut self, id: EntityId, locked: bool) {
-        include(&mut self.locked, id, locked);
+        set_present(&mut self.locked, id, locked);
     }
 
-    /// Whether it is held.
+    /// Whether a row's lock is held.
     pub fn is_locked(&self, id: EntityId) -> bool {
         self.locked.contains(&id)
     }
 
-    /// Whether it is waiting for witnesses.
+    /// Whether it has failed over or was restored, and has yet to learn from its witnesses if it lost a write.
     pub fn is_in_doubt(&self) -> bool {
         self.world.is_some() && self.continuity.identity != self.identity()
     }
@@ -109,7 +110,7 @@ impl MemoryStore {
     }
 
     fn identity(&self) -> Identity {
-        Identity { lineage: self.dumps + 1, timeline: self.promotions }
+        Identity { lineage: self.restores + 1, timeline: self.promotions }
     }
 
     /// The row of one entity, if it has one.
@@ -122,7 +123,7 @@ impl MemoryStore {
         self.rows.values()
     }
 
-    /// Whether `zone` has registered, and has neither exited nor been buried.
+    /// Whether `zone` has registered, and has neither exited nor been declared dead.
     pub fn is_alive(&self, zone: ZoneId) -> bool {
         self.live.contains(&zone)
     }
@@ -155,21 +156,22 @@ impl MemoryStore {
     }
 
     fn set_zone(&mut self, id: ZoneId, zone: Option<Zone>) -> Option<Zone> {
-        include(&mut self.live, id, zone.is_some_and(|zone| zone.death.is_none()));
+        set_present(&mut self.live, id, zone.is_some_and(|zone| zone.death.is_none()));
         set(&mut self.zones, id, zone)
     }
 
     fn set_row(&mut self, id: EntityId, row: Option<StoredRow>) -> Option<StoredRow> {
         let old = set(&mut self.rows, id, row);
-        let (before, now) = (old.as_ref(), self.rows.get(&id));
-        include(&mut self.quarantined, id, now.is_some_and(|row| row.quarantine.is_some()));
+        let before = old.as_ref();
+        let now = self.rows.get(&id);
+        set_present(&mut self.quarantined, id, now.is_some_and(|row| row.quarantine.is_some()));
         for (stored, present) in [(before, false), (now, true)] {
             let Some(stored) = stored else { continue };
             if let Some(tick) = stored.wakes {
-                include(&mut self.waking, (tick, id), present);
+                set_present(&mut self.waking, (tick, id), present);
             }
             if !stored.parked && stored.login.0 != 0 && stored.row.cell.space != SpaceId::OPEN {
-                include(&mut self.attending, (stored.row.cell.space, id), present);
+                set_present(&mut self.occupants, (stored.row.cell.space, id), present);
             }
         }
 
@@ -178,7 +180,9 @@ impl MemoryStore {
             if let Some(old_key) = old_key {
                 self.keys.remove(old_key);
             }
-            self.keys.extend(key.map(|key| (key.clone(), id)));
+            if let Some(key) = key {
+                self.keys.insert(key.clone(), id);
+            }
         }
 
         let [old_owner, owner] = [before, now].map(|row| row.filter(|row| !row.parked).map(|row| row.owner));
@@ -202,11 +206,11 @@ impl MemoryStore {
         let old = set(&mut self.mail, id, mail);
         for (entry, present) in [(old.as_ref(), false), (self.mail.get(&id), true)] {
             let Some((mail, route)) = entry else { continue };
-            include(&mut self.mailboxes, (mail.to, id), present);
+            set_present(&mut self.mailboxes, (mail.to, id), present);
             match *route {
-                Route::Zone(zone) => include(&mut self.inboxes, (zone, id), present),
-                Route::Rowless => include(&mut self.rowless, (mail.to, id), present),
-                Route::Waiting => include(&mut self.waiting, (mail.to, id), present),
+                Route::Zone(zone) => set_present(&mut self.inboxes, (zone, id), present),
+                Route::Rowless => set_present(&mut self.rowless, (mail.to, id), present),
+                Route::Waiting => set_present(&mut self.waiting, (mail.to, id), present),
                 Route::Ownerless => {}
             }
         }
@@ -217,7 +221,7 @@ impl MemoryStore {
         let old = set(&mut self.receipts, key.into(), receipt);
         for (receipt, present) in [(old.as_ref(), false), (self.receipts.get(key), true)] {
             if let Some(receipt) = receipt {
-                include(&mut self.receipt_times, (receipt.unix_s, key.into()), present);
+                set_present(&mut self.receipt_times, (receipt.unix_s, key.into()), present);
             }
         }
         old
@@ -226,7 +230,7 @@ impl MemoryStore {
 
 impl Store for MemoryStore {
     fn execute_stamped(&mut self, stamp: Option<WriteStamp>, request: &Request) -> Result<Reply, StoreError> {
-        self.transact(|tx| rules::execute(tx, stamp, request))?
+        self.transact(|tx| rules::execute(tx, stamp, request))?.into_result()
     }
 
     fn unix_us(&self) -> u64 {
@@ -235,24 +239,30 @@ impl Store for MemoryStore {
 
     // Unlike a dump, it copies nothing.
     fn scan(&mut self, visit: &mut dyn FnMut(ScanItem<'_>)) -> Result<(), StoreError> {
-        (self.world.iter().map(ScanItem::World))
+        let items = (self.world.iter().map(ScanItem::World))
             .chain(self.rows().map(ScanItem::Row))
             .chain(self.mail().map(ScanItem::Mail))
-            .chain(self.dead_letters().map(ScanItem::DeadLetter))
-            .for_each(visit);
+            .chain(self.dead_letters().map(ScanItem::DeadLetter));
+        for item in items {
+            visit(item);
+        }
         Ok(())
     }
 
     fn dump(&mut self, visit: &mut dyn FnMut(DumpItem) -> ControlFlow<()>) -> Result<(), StoreError> {
         let client = |stored: &StoredRow| self.clients.get(&stored.row.id).copied().unwrap_or_default();
-        _ = (self.world.iter().cloned().map(DumpItem::World))
+        let items = (self.world.iter().cloned().map(DumpItem::World))
             .chain(self.rows().map(|stored| DumpItem::Row(stored.clone(), client(stored))))
             .chain(self.mail().cloned().map(DumpItem::Mail))
             .chain(self.dead_letters().cloned().map(DumpItem::DeadLetter))
             .chain(self.receipts.values().cloned().map(DumpItem::Receipt))
             .chain(self.journal().cloned().map(DumpItem::Entry))
-            .chain(self.world.iter().map(|_| DumpItem::Counters(self.counters.into())))
-            .try_for_each(visit);
+            .chain(self.world.iter().map(|_| DumpItem::Counters(self.counters.into())));
+        for item in items {
+            if visit(item).is_break() {
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -261,7 +271,8 @@ impl Store for MemoryStore {
     }
 }
 
-fn include<K: Ord>(index: &mut BTreeSet<K>, key: K, present: bool) {
+/// Inserts `key` if it should be `present`, and otherwise removes it.
+fn set_present<K: Ord>(index: &mut BTreeSet<K>, key: K, present: bool) {
     if present {
         index.insert(key);
     } else {

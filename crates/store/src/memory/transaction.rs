@@ -5,7 +5,7 @@
 
 use super::{MemoryStore, set};
 use crate::transaction::{
-    Client, Continuity, Counters, Custody, Header, Identity, Route, Transaction, Witness, Zone,
+    Continuity, Counters, Identity, LatestLogin, Ownership, Route, Transaction, Witness, WorldHeader, Zone,
 };
 use crate::{
     JournalEntry, LastClient, Lease, Mail, MailId, Orphan, Row, StoreError, StoredMap, StoredReceipt,
@@ -25,7 +25,7 @@ enum Undo {
     Zone(ZoneId, Option<Zone>),
     Claimed(ZoneId, Option<Vec<EntityId>>),
     Row(EntityId, Option<StoredRow>),
-    Client(EntityId, Option<LastClient>),
+    LastClient(EntityId, Option<LastClient>),
     Mail(MailId, Option<(Mail, Route)>),
     DeadLetter(MailId, Option<Mail>),
     Receipt(String, Option<StoredReceipt>),
@@ -56,7 +56,7 @@ impl<'a> MemoryTransaction<'a> {
                 Undo::Zone(id, zone) => _ = self.store.set_zone(id, zone),
                 Undo::Claimed(zone, ids) => _ = set(&mut self.store.claimed, zone, ids),
                 Undo::Row(id, row) => _ = self.store.set_row(id, row),
-                Undo::Client(id, client) => _ = set(&mut self.store.clients, id, client),
+                Undo::LastClient(id, client) => _ = set(&mut self.store.clients, id, client),
                 Undo::Mail(id, mail) => _ = self.store.set_mail(id, mail),
                 Undo::DeadLetter(id, mail) => _ = set(&mut self.store.dead_letters, id, mail),
                 Undo::Receipt(key, receipt) => _ = self.store.set_receipt(&key, receipt),
@@ -92,8 +92,8 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(())
     }
 
-    fn header(&self) -> Result<Option<Header>, StoreError> {
-        Ok(self.store.world.as_ref().map(|&WorldRecord { id, epoch, created_unix_us, .. }| Header {
+    fn header(&self) -> Result<Option<WorldHeader>, StoreError> {
+        Ok(self.store.world.as_ref().map(|&WorldRecord { id, epoch, created_unix_us, .. }| WorldHeader {
             id,
             epoch,
             created_unix_us,
@@ -194,7 +194,7 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(())
     }
 
-    fn advance(&mut self, zone: ZoneId, from: u64) -> Result<bool, StoreError> {
+    fn advance_commit(&mut self, zone: ZoneId, from: u64) -> Result<bool, StoreError> {
         match self.zone(zone)? {
             Some(zone) if zone.death.is_none() && zone.commit == from => {
                 self.put_zone(Zone { commit: from + 1, ..zone })?;
@@ -217,12 +217,12 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(self.store.row(id).cloned())
     }
 
-    fn custody(&self, id: EntityId) -> Result<Option<Custody>, StoreError> {
-        Ok(self.store.row(id).map(custody))
+    fn ownership(&self, id: EntityId) -> Result<Option<Ownership>, StoreError> {
+        Ok(self.store.row(id).map(ownership))
     }
 
-    fn keyed(&self, key: &str) -> Result<Option<(EntityId, Custody)>, StoreError> {
-        Ok(self.store.keys.get(key).map(|id| (*id, custody(&self.store.rows[id]))))
+    fn keyed(&self, key: &str) -> Result<Option<(EntityId, Ownership)>, StoreError> {
+        Ok(self.store.keys.get(key).map(|id| (*id, ownership(&self.store.rows[id]))))
     }
 
     fn insert(&mut self, row: &Row, owner: Option<ZoneId>, key: Option<&str>) -> Result<bool, StoreError> {
@@ -250,7 +250,7 @@ impl Transaction for MemoryTransaction<'_> {
         {
             return Ok(false);
         }
-        self.undo.push(Undo::Client(id, self.store.clients.insert(id, client)));
+        self.undo.push(Undo::LastClient(id, self.store.clients.insert(id, client)));
         self.write_row(id, Some(StoredRow { owner: None, ..stored }))?;
         Ok(true)
     }
@@ -262,8 +262,8 @@ impl Transaction for MemoryTransaction<'_> {
         self.write_row(row.id, Some(stored))
     }
 
-    fn set_custody(&mut self, id: EntityId, custody: Custody) -> Result<(), StoreError> {
-        let Custody { owner, generation, parked, login } = custody;
+    fn set_ownership(&mut self, id: EntityId, ownership: Ownership) -> Result<(), StoreError> {
+        let Ownership { owner, generation, parked, login } = ownership;
         let old = self.store.rows[&id].clone();
         self.write_row(
             id,
@@ -272,18 +272,18 @@ impl Transaction for MemoryTransaction<'_> {
     }
 
     fn delete(&mut self, id: EntityId) -> Result<(), StoreError> {
-        self.undo.push(Undo::Client(id, self.store.clients.remove(&id)));
+        self.undo.push(Undo::LastClient(id, self.store.clients.remove(&id)));
         self.write_row(id, None)
     }
 
-    fn client(&self, id: EntityId) -> Result<Client, StoreError> {
+    fn latest_login(&self, id: EntityId) -> Result<LatestLogin, StoreError> {
         let LastClient { token, attempt } = self.store.clients.get(&id).copied().unwrap_or_default();
-        Ok(Client { token, attempt, since: self.store.rows[&id].since })
+        Ok(LatestLogin { token, attempt, since: self.store.rows[&id].since })
     }
 
-    fn set_client(&mut self, id: EntityId, client: Client) -> Result<(), StoreError> {
+    fn set_latest_login(&mut self, id: EntityId, client: LatestLogin) -> Result<(), StoreError> {
         let last = LastClient { token: client.token, attempt: client.attempt };
-        self.undo.push(Undo::Client(id, self.store.clients.insert(id, last)));
+        self.undo.push(Undo::LastClient(id, self.store.clients.insert(id, last)));
         self.write_row(id, Some(StoredRow { since: client.since, ..self.store.rows[&id].clone() }))
     }
 
@@ -309,9 +309,9 @@ impl Transaction for MemoryTransaction<'_> {
         Ok(due.take(limit).map(|(_, id)| *id).collect())
     }
 
-    fn is_attended(&self, space: SpaceId) -> Result<bool, StoreError> {
+    fn is_occupied(&self, space: SpaceId) -> Result<bool, StoreError> {
         let lowest = (space, EntityId::new(ZoneId::WORLD, 1));
-        Ok(self.store.attending.range(lowest..).next().is_some_and(|(found, _)| *found == space))
+        Ok(self.store.occupants.range(lowest..).next().is_some_and(|(found, _)| *found == space))
     }
 
     fn next_owner(&self, after: ZoneId) -> Result<Option<ZoneId>, StoreError> {
@@ -350,7 +350,9 @@ impl Transaction for MemoryTransaction<'_> {
         let mut mailbox = self.mailbox(to, usize::MAX)?;
         mailbox.retain(|mail| !mail.waiting);
         let any = !mailbox.is_empty();
-        mailbox.into_iter().try_for_each(|mail| self.insert_mail(mail, route))?;
+        for mail in mailbox {
+            self.insert_mail(mail, route)?;
+        }
         Ok(any)
     }
 
@@ -432,9 +434,9 @@ impl Transaction for MemoryTransaction<'_> {
     }
 }
 
-fn custody(stored: &StoredRow) -> Custody {
+fn ownership(stored: &StoredRow) -> Ownership {
     let StoredRow { row: Row { generation, .. }, owner, parked, login, .. } = *stored;
-    Custody { owner, generation, parked, login }
+    Ownership { owner, generation, parked, login }
 }
 
 fn above<K>(after: Option<K>) -> (Bound<K>, Bound<K>) {

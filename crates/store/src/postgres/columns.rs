@@ -6,17 +6,17 @@ use std::error::Error;
 use std::fmt::Debug;
 use worldmesh_model::{EntityId, ZoneId};
 
-type Outcome<V> = Result<V, Box<dyn Error + Sync + Send>>;
+type SqlResult<V> = Result<V, Box<dyn Error + Sync + Send>>;
 
 /// A number as a `bigint`.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Big<N>(pub N);
+pub(super) struct BigInt<N>(pub N);
 
 /// A number that SQL orders by. Flipping the top bit makes signed order its order.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Flipped(pub u64);
 
-/// A bound on numbers that count up from 1.
+/// A bound on numbers that count up from 1, capped at what a `bigint` can hold.
 pub(super) fn clamp(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
@@ -50,8 +50,8 @@ numbers! {
     EntityId: |id| Flipped(id.to_bits()).store(), |stored| Self::from_bits(Flipped::load(stored)?.0);
 }
 
-impl<N: Number> ToSql for Big<N> {
-    fn to_sql(&self, column: &Type, out: &mut BytesMut) -> Outcome<IsNull> {
+impl<N: Number> ToSql for BigInt<N> {
+    fn to_sql(&self, column: &Type, out: &mut BytesMut) -> SqlResult<IsNull> {
         self.0.store().to_sql(column, out)
     }
 
@@ -59,8 +59,8 @@ impl<N: Number> ToSql for Big<N> {
     to_sql_checked!();
 }
 
-impl<N: Number> FromSql<'_> for Big<N> {
-    fn from_sql(column: &Type, raw: &[u8]) -> Outcome<Self> {
+impl<N: Number> FromSql<'_> for BigInt<N> {
+    fn from_sql(column: &Type, raw: &[u8]) -> SqlResult<Self> {
         let stored = i64::from_sql(column, raw)?;
         N::load(stored).map(Self).ok_or_else(|| format!("{stored} is out of range").into())
     }
@@ -73,7 +73,7 @@ impl<N: Number> FromSql<'_> for Big<N> {
 pub(super) struct Utf8(pub String);
 
 impl ToSql for Utf8 {
-    fn to_sql(&self, column: &Type, out: &mut BytesMut) -> Outcome<IsNull> {
+    fn to_sql(&self, column: &Type, out: &mut BytesMut) -> SqlResult<IsNull> {
         self.0.as_bytes().to_sql(column, out)
     }
 
@@ -82,7 +82,7 @@ impl ToSql for Utf8 {
 }
 
 impl FromSql<'_> for Utf8 {
-    fn from_sql(_: &Type, raw: &[u8]) -> Outcome<Self> {
+    fn from_sql(_: &Type, raw: &[u8]) -> SqlResult<Self> {
         Ok(Self(str::from_utf8(raw)?.into()))
     }
 

@@ -1,7 +1,10 @@
 //! A dump: one snapshot, read a page at a time.
 
-use super::columns::Big;
-use super::{Database, Failure, Session, requests, types};
+use super::columns::BigInt;
+use super::connection::Database;
+use super::failure::Failure;
+use super::session::Session;
+use super::{requests, row_types};
 use crate::{DumpItem, HighWaterMarks, MailId};
 use postgres_types::{FromSqlOwned, ToSql};
 use std::ops::ControlFlow;
@@ -37,17 +40,20 @@ pub(super) fn dump(
     if let Some(world) = database.wait(requests::read_world(session))? {
         let flow = visit(DumpItem::World(world));
         let mut reader = Reader { database, session, visit, flow };
-        reader.each(ROWS, i64::MIN, types::Entity::into_item)?;
-        reader.each(MAIL, i64::MIN, |mail: types::Mail| DumpItem::Mail(mail.into()))?;
-        reader.each(DEAD_LETTERS, i64::MIN, |mail: types::Mail| DumpItem::DeadLetter(mail.into()))?;
+        reader.visit_table(ROWS, i64::MIN, row_types::Entity::into_item)?;
+        reader.visit_table(MAIL, i64::MIN, |mail: row_types::Mail| DumpItem::Mail(mail.into()))?;
         reader
-            .each(RECEIPTS, Vec::<u8>::new(), |receipt: types::Receipt| DumpItem::Receipt(receipt.into()))?;
-        reader.each(JOURNAL, i64::MIN, |entry: types::Entry| DumpItem::Entry(entry.into()))?;
+            .visit_table(DEAD_LETTERS, i64::MIN, |mail: row_types::Mail| DumpItem::DeadLetter(mail.into()))?;
+        reader.visit_table(RECEIPTS, Vec::<u8>::new(), |receipt: row_types::Receipt| {
+            DumpItem::Receipt(receipt.into())
+        })?;
+        reader.visit_table(JOURNAL, i64::MIN, |entry: row_types::Entry| DumpItem::Entry(entry.into()))?;
         if reader.flow.is_continue() {
-            let found = database.wait(session.row(COUNTERS, &[]))?;
-            let number = |column| found.try_get::<_, Big<u64>>(column).map(|Big(number)| number);
-            let Big(zone) = found.try_get(0)?;
-            let (mail, tick) = (MailId(number(2)?), Tick(number(4)?));
+            let row = database.wait(session.row(COUNTERS, &[]))?;
+            let number = |column| row.try_get::<_, BigInt<u64>>(column).map(|BigInt(number)| number);
+            let BigInt(zone) = row.try_get(0)?;
+            let mail = MailId(number(2)?);
+            let tick = Tick(number(4)?);
             _ = visit(DumpItem::Counters(HighWaterMarks {
                 zone,
                 world_serial: number(1)?,
@@ -69,7 +75,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// Visits a table, unless or until told to stop.
-    fn each<C: FromSqlOwned + ToSql + Sync, T: FromSqlOwned>(
+    fn visit_table<C: FromSqlOwned + ToSql + Sync, T: FromSqlOwned>(
         &mut self,
         sql: &'static str,
         mut cursor: C,
@@ -77,8 +83,8 @@ impl Reader<'_> {
     ) -> Result<(), Failure> {
         while self.flow.is_continue() {
             let page = self.database.wait(self.session.rows(sql, &[&cursor, &PAGE]))?;
-            for found in &page {
-                self.flow = (self.visit)(item(found.try_get(1)?));
+            for row in &page {
+                self.flow = (self.visit)(item(row.try_get(1)?));
                 if self.flow.is_break() {
                     break;
                 }

@@ -3,28 +3,29 @@
 //!
 //! What is not recognised is unavailable: a wrong retry costs time, while a wrong refusal stops a zone.
 
-use super::Url;
+use super::url::Url;
 use crate::StoreError;
 use std::error::Error as _;
 use std::io;
 use std::time::Duration;
 use tokio_postgres::error::{DbError, SqlState};
 
-/// The states that the routines raise.
+/// The SQLSTATE codes that the routines raise.
 const REFUSED: &str = "WM001";
 pub(super) const FENCED: &str = "WM002";
 const TRY_LATER: &str = "WM003";
+pub(super) const ROLLED_BACK: &str = "WM004";
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
-    /// The rules' own answer.
+    /// The rules rejected the request. The connection is still good.
     #[error(transparent)]
-    Verdict(StoreError),
-    /// Why the location cannot be used, and the remedy, worded to follow its name.
+    Rejected(StoreError),
+    /// Why the location cannot be used, and the remedy, worded to follow the URL.
     #[error("{0}")]
-    Unfit(String),
+    Unusable(String),
     #[error("no answer within {} s; check the server and the network", .0.as_secs())]
-    Silent(Duration),
+    TimedOut(Duration),
     #[error("the server closed the connection")]
     Closed,
     #[error("it is a standby, or otherwise read-only; list the primary among the hosts")]
@@ -49,10 +50,10 @@ impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
         match error.as_db_error() {
             Some(raised) if raised.code().code() == REFUSED => {
-                Self::Verdict(StoreError::Refused(raised.message().into()))
+                Self::Rejected(StoreError::Refused(raised.message().into()))
             }
             Some(raised) if raised.code().code() == TRY_LATER => {
-                Self::Verdict(StoreError::Unavailable(raised.message().into()))
+                Self::Rejected(StoreError::Unavailable(raised.message().into()))
             }
             _ => Self::Postgres(error),
         }
@@ -60,7 +61,7 @@ impl From<tokio_postgres::Error> for Failure {
 }
 
 impl Failure {
-    /// A failure that is alone needs no name.
+    /// Combines the failures of several hosts or addresses. A single one is not labelled with its name.
     pub fn of_each(failures: impl Iterator<Item = (String, Self)>) -> Self {
         match <[_; 1]>::try_from(failures.collect::<Vec<_>>()) {
             Ok([(_, only)]) => only,
@@ -68,8 +69,8 @@ impl Failure {
         }
     }
 
-    pub fn is_verdict(&self) -> bool {
-        matches!(self, Self::Verdict(_))
+    pub fn is_rejection(&self) -> bool {
+        matches!(self, Self::Rejected(_))
     }
 
     /// Whether the server undid the transaction in favour of another.
@@ -84,6 +85,11 @@ impl Failure {
         }
     }
 
+    /// Whether a routine raised this SQLSTATE code.
+    pub fn has_code(&self, code: &str) -> bool {
+        self.state().is_some_and(|state| state.code() == code)
+    }
+
     /// Whether the server turned down the user, the password, the database or a privilege.
     pub fn is_denied_access(&self) -> bool {
         let Self::Postgres(error) = self else { return false };
@@ -93,7 +99,7 @@ impl Failure {
     /// Whether we or the system gave up waiting.
     pub fn is_timeout(&self) -> bool {
         match self {
-            Self::Silent(_) => true,
+            Self::TimedOut(_) => true,
             Self::Postgres(error) => {
                 let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
                 cause.is_some_and(|cause| cause.kind() == io::ErrorKind::TimedOut)
@@ -118,23 +124,24 @@ impl Failure {
         }
     }
 
+    /// The error for the caller: refused if an operator must act, and otherwise unavailable.
     pub fn explain(self, url: &Url) -> StoreError {
         match self {
-            Self::Verdict(error) => error,
-            Self::Unfit(_) => StoreError::Refused(self.line(url)),
+            Self::Rejected(error) => error,
+            Self::Unusable(_) => StoreError::Refused(self.line(url)),
             _ if self.remedy().is_some() => StoreError::Refused(self.line(url)),
             _ => StoreError::Unavailable(self.line(url)),
         }
     }
 
-    /// For a location that has worked, and so may work again.
+    /// Like [`Self::explain`], but never a refusal. It is for a location that has worked, and so may work again.
     pub fn explain_as_unavailable(self, url: &Url) -> StoreError {
         StoreError::Unavailable(self.line(url))
     }
 
     fn line(&self, url: &Url) -> String {
         match (self, self.remedy()) {
-            (Self::Unfit(problem), _) => format!("{url} {problem}"),
+            (Self::Unusable(problem), _) => format!("{url} {problem}"),
             (_, Some(remedy)) => format!("{url}: {self}; {remedy}"),
             (_, None) => format!("{url}: {self}"),
         }

@@ -4,26 +4,28 @@
 //! doing the same at once, so a migration takes a lock and looks again. It is one message, so that a process
 //! that is paused cannot keep that lock.
 
-use super::{Failure, Session, routines};
-use crate::location::IfMissing;
+use super::failure::Failure;
+use super::routines;
+use super::session::Session;
+use crate::if_missing::IfMissing;
 
 /// `worldmesh_migration` has a row for each of these that was applied. Add to the end, and never change one.
 const MIGRATIONS: &[&str] =
     &[include_str!("migrations/1_world.sql"), include_str!("migrations/2_continuity.sql")];
 
-/// The first with procedures that have `OUT` parameters.
+/// The first major version of PostgreSQL whose procedures can have `OUT` parameters.
 const OLDEST_SERVER: i32 = 14;
 
 /// An advisory lock, which belongs to one database.
 const LOCK: i64 = i64::from_be_bytes(*b"wmsh ddl");
 
 pub(super) async fn prepare(session: &mut Session, if_missing: IfMissing) -> Result<(), Failure> {
-    let applied = recognise(session).await?;
+    let applied = applied_migrations(session).await?;
     if applied == MIGRATIONS.len() {
         return Ok(());
     }
     if if_missing == IfMissing::Refuse {
-        return Err(Failure::Unfit(match applied {
+        return Err(Failure::Unusable(match applied {
             0 => "holds no worldmesh store; check the database's name, or start a zone server to create one"
                 .into(),
             _ => "was written by an older worldmesh; start a zone server to upgrade it".into(),
@@ -32,14 +34,14 @@ pub(super) async fn prepare(session: &mut Session, if_missing: IfMissing) -> Res
     tracing::debug!(from = applied, "migrating the store");
     session.script(&script()).await?;
     // A newer build may have had the lock first.
-    recognise(session).await.map(drop)
+    applied_migrations(session).await.map(drop)
 }
 
 /// One transaction, which applies the migrations that are missing and then installs the routines.
 ///
 /// `CREATE SCHEMA IF NOT EXISTS` would need the right to create one, even where an administrator has made it.
 fn script() -> String {
-    let steps = MIGRATIONS.iter().zip(1..).map(|(migration, version)| {
+    let migrations = MIGRATIONS.iter().zip(1..).map(|(migration, version)| {
         format!(
             "INSERT INTO worldmesh_migration VALUES ({version}) ON CONFLICT DO NOTHING;
              IF FOUND THEN
@@ -47,7 +49,8 @@ fn script() -> String {
              END IF;"
         )
     });
-    let (steps, routines) = (steps.collect::<String>(), routines::script());
+    let migrations = migrations.collect::<String>();
+    let routines = routines::script();
     format!(
         "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
          SET LOCAL search_path = worldmesh;
@@ -58,7 +61,7 @@ fn script() -> String {
                  CREATE SCHEMA worldmesh;
              END IF;
              CREATE TABLE IF NOT EXISTS worldmesh_migration (version integer PRIMARY KEY);
-             {steps}
+             {migrations}
              IF FOUND THEN
                  EXECUTE $routines${routines}$routines$;
              END IF;
@@ -67,16 +70,16 @@ fn script() -> String {
 }
 
 /// How many migrations the schema has had.
-async fn recognise(session: &mut Session) -> Result<usize, Failure> {
+async fn applied_migrations(session: &mut Session) -> Result<usize, Failure> {
     const SCHEMA: &str = "
         SELECT current_setting('server_version_num')::integer / 10000,
                bool_or(relname = 'worldmesh_migration')
         FROM pg_class WHERE relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = 'worldmesh')";
     const VERSION: &str = "SELECT coalesce(max(version), 0) FROM worldmesh.worldmesh_migration";
 
-    let found = session.row(SCHEMA, &[]).await?;
+    let row = session.row(SCHEMA, &[]).await?;
     let known = MIGRATIONS.len();
-    let problem = match (found.try_get::<_, i32>(0)?, found.try_get(1)?) {
+    let problem = match (row.try_get::<_, i32>(0)?, row.try_get(1)?) {
         (server @ ..OLDEST_SERVER, _) => {
             format!("is PostgreSQL {server}; upgrade it to {OLDEST_SERVER} or later")
         }
@@ -95,5 +98,5 @@ async fn recognise(session: &mut Session) -> Result<usize, Failure> {
             }
         }
     };
-    Err(Failure::Unfit(problem))
+    Err(Failure::Unusable(problem))
 }

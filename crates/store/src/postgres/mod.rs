@@ -6,26 +6,31 @@
 mod columns;
 mod connection;
 mod dump;
-mod exchange;
 mod failure;
 mod files;
 mod migrate;
+mod request_types;
 mod requests;
 mod restore;
 mod routines;
+mod row_types;
 mod session;
 mod tls;
-mod types;
 mod url;
 
-pub(crate) use connection::PostgresStore;
 pub(crate) use url::Url;
 
+use crate::if_missing::IfMissing;
 use crate::{DumpItem, DumpItems, Reply, Request, Store, StoreError, WorldRecord, WriteStamp};
-use connection::Database;
-use failure::Failure;
-use session::Session;
+use connection::PostgresStore;
 use std::ops::ControlFlow;
+
+impl Url {
+    /// Opens the store at this URL.
+    pub fn open(&self, if_missing: IfMissing) -> Result<Box<dyn Store>, StoreError> {
+        Ok(Box::new(PostgresStore::open(self, if_missing)?))
+    }
+}
 
 impl Store for PostgresStore {
     fn execute_stamped(&mut self, stamp: Option<WriteStamp>, request: &Request) -> Result<Reply, StoreError> {

@@ -1,7 +1,11 @@
-//! The types in which a stamp, a commit and a survey travel, field for field as `routines/types.sql` has them.
+//! The SQL composite types of a stamp, a commit, its reply and the cluster state, field for field.
+//!
+//! Names are matched when a statement runs, so a field whose SQL name differs needs `#[postgres(name)]`.
 
-use super::columns::{Big, clamp};
-use super::types::{EmittedEvent, Entity, Mail, Orphan, Posting, RowWrite, Strike, convert, plain};
+use super::columns::{BigInt, clamp};
+use super::row_types::{
+    EmittedEvent, Entity, Mail, Orphan, OutgoingLetter, RowWrite, Strike, convert_all, unwrap_numbers,
+};
 use crate::{self as contract, Lease, MAX_MAIL, MAX_ORPHANS, MAX_WAKES, MailOutcome, Strikes};
 use postgres_types::{FromSql, ToSql};
 use worldmesh_model::{EntityId, Generation, Tick, ZoneId};
@@ -9,29 +13,29 @@ use worldmesh_model::{EntityId, Generation, Tick, ZoneId};
 #[derive(Debug, ToSql)]
 #[postgres(name = "commit_request")]
 pub(super) struct CommitRequest<'a> {
-    zone: Big<ZoneId>,
-    number: Big<u64>,
-    tick: Big<u64>,
-    deaths_seen: Big<u64>,
-    spawned: Big<u64>,
-    after_zones: Vec<Big<ZoneId>>,
-    after_commits: Vec<Big<u64>>,
-    accepted: Vec<Big<u64>>,
-    refused: Vec<Big<u64>>,
+    zone: BigInt<ZoneId>,
+    number: BigInt<u64>,
+    tick: BigInt<u64>,
+    deaths_seen: BigInt<u64>,
+    spawned: BigInt<u64>,
+    after_zones: Vec<BigInt<ZoneId>>,
+    after_commits: Vec<BigInt<u64>>,
+    accepted: Vec<BigInt<u64>>,
+    refused: Vec<BigInt<u64>>,
     reasons: Vec<&'a [u8]>,
-    deferred: Vec<Big<u64>>,
-    retried: Vec<Big<EntityId>>,
+    deferred: Vec<BigInt<u64>>,
+    retried: Vec<BigInt<EntityId>>,
     writes: Vec<RowWrite<'a>>,
-    sent: Vec<Posting<'a>>,
+    sent: Vec<OutgoingLetter<'a>>,
     claims: Vec<Orphan>,
-    orphans_after: Option<Big<EntityId>>,
+    orphans_after: Option<BigInt<EntityId>>,
     exits: bool,
-    spaces: Vec<Big<u64>>,
-    keepers: Vec<Option<Big<EntityId>>>,
+    spaces: Vec<BigInt<u64>>,
+    keepers: Vec<Option<BigInt<EntityId>>>,
     emitted: Vec<EmittedEvent>,
     strikes: Vec<Strike>,
-    strikes_seen: Big<u64>,
-    released: Vec<Big<EntityId>>,
+    strikes_seen: BigInt<u64>,
+    released: Vec<BigInt<EntityId>>,
     journal_kept: i64,
     max_orphans: i64,
     max_mail: i64,
@@ -41,42 +45,44 @@ pub(super) struct CommitRequest<'a> {
 
 impl<'a> From<&'a contract::Commit> for CommitRequest<'a> {
     fn from(commit: &'a contract::Commit) -> Self {
-        let (mut accepted, mut refused, mut reasons, mut deferred) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (id, verdict) in &commit.consumed {
-            match verdict {
-                MailOutcome::Accepted => accepted.push(Big(id.0)),
+        let mut accepted = Vec::new();
+        let mut refused = Vec::new();
+        let mut reasons = Vec::new();
+        let mut deferred = Vec::new();
+        for (id, outcome) in &commit.consumed {
+            match outcome {
+                MailOutcome::Accepted => accepted.push(BigInt(id.0)),
                 MailOutcome::Refused(reason) => {
-                    refused.push(Big(id.0));
+                    refused.push(BigInt(id.0));
                     reasons.push(reason.as_bytes());
                 }
-                MailOutcome::Deferred => deferred.push(Big(id.0)),
+                MailOutcome::Deferred => deferred.push(BigInt(id.0)),
             }
         }
         Self {
-            zone: Big(commit.zone),
-            number: Big(commit.number),
-            tick: Big(commit.tick.0),
-            deaths_seen: Big(commit.deaths_seen),
-            spawned: Big(commit.last_spawn()),
-            after_zones: commit.after.iter().map(|(zone, _)| Big(*zone)).collect(),
-            after_commits: commit.after.iter().map(|(_, number)| Big(*number)).collect(),
+            zone: BigInt(commit.zone),
+            number: BigInt(commit.number),
+            tick: BigInt(commit.tick.0),
+            deaths_seen: BigInt(commit.deaths_seen),
+            spawned: BigInt(commit.last_spawn()),
+            after_zones: commit.after.iter().map(|(zone, _)| BigInt(*zone)).collect(),
+            after_commits: commit.after.iter().map(|(_, number)| BigInt(*number)).collect(),
             accepted,
             refused,
             reasons,
             deferred,
-            retried: commit.retried.iter().copied().map(Big).collect(),
+            retried: commit.retried.iter().copied().map(BigInt).collect(),
             writes: commit.writes.iter().map(Into::into).collect(),
-            sent: commit.sent.iter().map(|(to, letter)| Posting::new(to, letter)).collect(),
+            sent: commit.sent.iter().map(|(to, letter)| OutgoingLetter::new(to, letter)).collect(),
             claims: commit.claims.iter().map(Into::into).collect(),
-            orphans_after: commit.orphans_after.map(Big),
+            orphans_after: commit.orphans_after.map(BigInt),
             exits: commit.exit,
-            spaces: commit.spaces.iter().map(|space| Big(space.0)).collect(),
-            keepers: commit.spaces.iter().map(|space| space.keeper().map(Big)).collect(),
+            spaces: commit.spaces.iter().map(|space| BigInt(space.0)).collect(),
+            keepers: commit.spaces.iter().map(|space| space.keeper().map(BigInt)).collect(),
             emitted: commit.emitted.iter().map(Into::into).collect(),
             strikes: commit.strikes.iter().map(Into::into).collect(),
-            strikes_seen: Big(commit.strikes_seen),
-            released: commit.released.iter().copied().map(Big).collect(),
+            strikes_seen: BigInt(commit.strikes_seen),
+            released: commit.released.iter().copied().map(BigInt).collect(),
             journal_kept: clamp(commit.journal_kept),
             max_orphans: MAX_ORPHANS as i64,
             max_mail: MAX_MAIL as i64,
@@ -89,40 +95,43 @@ impl<'a> From<&'a contract::Commit> for CommitRequest<'a> {
 #[derive(Debug, FromSql)]
 #[postgres(name = "roster")]
 pub(super) struct Membership {
-    live: Vec<Big<ZoneId>>,
-    newest: Big<ZoneId>,
-    deaths: Big<u64>,
+    live: Vec<BigInt<ZoneId>>,
+    newest: BigInt<ZoneId>,
+    deaths: BigInt<u64>,
 }
 
 impl From<Membership> for contract::Membership {
     fn from(Membership { live, newest, deaths }: Membership) -> Self {
-        Self { live: plain(live), newest: newest.0, deaths: deaths.0 }
+        Self { live: unwrap_numbers(live), newest: newest.0, deaths: deaths.0 }
     }
 }
 
 #[derive(Debug, FromSql)]
 #[postgres(name = "survey")]
-pub(super) struct Survey {
+pub(super) struct ClusterState {
+    #[postgres(name = "roster")]
     membership: Membership,
-    commits: Vec<Big<u64>>,
-    tick: Big<u64>,
-    holder: Big<u64>,
-    term: Big<u64>,
-    beat: Big<u64>,
-    epoch: Big<u64>,
-    blocking: Vec<Big<ZoneId>>,
+    commits: Vec<BigInt<u64>>,
+    tick: BigInt<u64>,
+    holder: BigInt<u64>,
+    term: BigInt<u64>,
+    beat: BigInt<u64>,
+    epoch: BigInt<u64>,
+    blocking: Vec<BigInt<ZoneId>>,
 }
 
-impl From<Survey> for contract::ClusterState {
-    fn from(Survey { membership, commits, tick, holder, term, beat, epoch, blocking }: Survey) -> Self {
+impl From<ClusterState> for contract::ClusterState {
+    fn from(
+        ClusterState { membership, commits, tick, holder, term, beat, epoch, blocking }: ClusterState,
+    ) -> Self {
         let lease = Lease { holder: holder.0, term: term.0, beat: beat.0 };
         Self {
             membership: membership.into(),
-            commits: plain(commits),
+            commits: unwrap_numbers(commits),
             tick: Tick(tick.0),
             lease,
             epoch: epoch.0,
-            blocking: plain(blocking),
+            blocking: unwrap_numbers(blocking),
         }
     }
 }
@@ -130,7 +139,7 @@ impl From<Survey> for contract::ClusterState {
 #[derive(Debug, FromSql)]
 #[postgres(name = "delivery")]
 struct Delivery {
-    generation: Big<u64>,
+    generation: BigInt<u64>,
     mail: Mail,
 }
 
@@ -139,12 +148,13 @@ struct Delivery {
 enum InstanceStatus {
     Closed,
     Empty,
+    #[postgres(name = "attended")]
     Occupied,
 }
 
 impl From<InstanceStatus> for contract::InstanceStatus {
-    fn from(attendance: InstanceStatus) -> Self {
-        match attendance {
+    fn from(status: InstanceStatus) -> Self {
+        match status {
             InstanceStatus::Closed => Self::Closed,
             InstanceStatus::Empty => Self::Empty,
             InstanceStatus::Occupied => Self::Occupied,
@@ -156,12 +166,13 @@ impl From<InstanceStatus> for contract::InstanceStatus {
 #[postgres(name = "commit_reply")]
 pub(super) struct CommitReply {
     claimed: Vec<Entity>,
-    skipped: Vec<Big<EntityId>>,
-    strikes_version: Big<u64>,
+    skipped: Vec<BigInt<EntityId>>,
+    strikes_version: BigInt<u64>,
     strikes: Option<Vec<Strike>>,
     orphans: Vec<Orphan>,
     mail: Vec<Delivery>,
-    addressed: Vec<Big<ZoneId>>,
+    addressed: Vec<BigInt<ZoneId>>,
+    #[postgres(name = "roster")]
     membership: Membership,
     spaces: Vec<InstanceStatus>,
 }
@@ -180,38 +191,41 @@ impl From<CommitReply> for contract::Committed {
             spaces,
         } = reply;
         Self {
-            claimed: convert(claimed),
-            skipped: plain(skipped),
-            strikes: strikes.map(|list| Strikes { version: strikes_version.0, list: convert(list) }),
-            orphans: convert(orphans),
-            mail: mail.into_iter().map(|found| (Generation(found.generation.0), found.mail.into())).collect(),
-            addressed: plain(addressed),
+            claimed: convert_all(claimed),
+            skipped: unwrap_numbers(skipped),
+            strikes: strikes.map(|list| Strikes { version: strikes_version.0, list: convert_all(list) }),
+            orphans: convert_all(orphans),
+            mail: mail
+                .into_iter()
+                .map(|delivery| (Generation(delivery.generation.0), delivery.mail.into()))
+                .collect(),
+            addressed: unwrap_numbers(addressed),
             membership: membership.into(),
-            spaces: convert(spaces),
+            spaces: convert_all(spaces),
         }
     }
 }
 
 #[derive(Debug, ToSql)]
 #[postgres(name = "stamp")]
-pub(super) struct Stamp {
-    world: Big<u64>,
-    epoch: Big<u64>,
-    writer: Big<u64>,
-    acknowledged: Big<u64>,
-    number: Big<u64>,
+pub(super) struct WriteStamp {
+    world: BigInt<u64>,
+    epoch: BigInt<u64>,
+    writer: BigInt<u64>,
+    acknowledged: BigInt<u64>,
+    number: BigInt<u64>,
 }
 
-impl From<contract::WriteStamp> for Stamp {
+impl From<contract::WriteStamp> for WriteStamp {
     fn from(
         contract::WriteStamp { world, epoch, writer, acknowledged, number }: contract::WriteStamp,
     ) -> Self {
         Self {
-            world: Big(world),
-            epoch: Big(epoch),
-            writer: Big(writer),
-            acknowledged: Big(acknowledged),
-            number: Big(number),
+            world: BigInt(world),
+            epoch: BigInt(epoch),
+            writer: BigInt(writer),
+            acknowledged: BigInt(acknowledged),
+            number: BigInt(number),
         }
     }
 }

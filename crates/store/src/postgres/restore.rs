@@ -1,10 +1,13 @@
 //! A restore: one transaction, sent a batch at a time.
 //!
-//! It begins by inserting the marker, so a zone that generates a world either wins before anything is written or
-//! waits for the outcome. Nothing else writes to these tables while no marker is visible.
+//! It begins by inserting the world record, so a zone that generates a world either wins before anything is written or
+//! waits for the outcome. Nothing else writes to these tables while no world record is visible.
 
-use super::columns::Big;
-use super::{Database, Failure, Session, types};
+use super::columns::BigInt;
+use super::connection::Database;
+use super::failure::Failure;
+use super::row_types;
+use super::session::Session;
 use crate::{DumpItem, DumpItems, HighWaterMarks, StoreError, WorldRecord};
 use postgres_types::ToSql;
 use tokio_postgres::error::SqlState;
@@ -19,7 +22,7 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL lock_timeout = '5min';
     SET LOCAL statement_timeout = 0;
     SET LOCAL idle_in_transaction_session_timeout = '10min'";
-const MARKER: &str = "INSERT INTO world SELECT ($1::world).* ON CONFLICT DO NOTHING RETURNING true";
+const WORLD: &str = "INSERT INTO world SELECT ($1::world).* ON CONFLICT DO NOTHING RETURNING true";
 const ROWS: &str = "INSERT INTO entity SELECT * FROM unnest($1::entity[])";
 /// A dump can hold mail that had yet to be sorted, and so to wake its receiver.
 const MAIL: &str = "
@@ -54,7 +57,7 @@ pub(super) fn restore(
     match &outcome {
         Ok(_) => database.wait_long(session.script("COMMIT"))?,
         // After any other failure the connection is closed.
-        Err(failure) if failure.is_verdict() => database.wait(session.script("ROLLBACK"))?,
+        Err(failure) if failure.is_rejection() => database.wait(session.script("ROLLBACK"))?,
         Err(_) => {}
     }
     outcome
@@ -66,18 +69,18 @@ fn fill(
     world: &WorldRecord,
     items: &mut DumpItems<'_>,
 ) -> Result<bool, Failure> {
-    if database.wait(session.rows(MARKER, &[&types::World::from(world)]))?.is_empty() {
+    if database.wait(session.rows(WORLD, &[&row_types::World::from(world)]))?.is_empty() {
         return Ok(false);
     }
     database.wait(session.script("SELECT record_identity()"))?;
     let mut batch = Batch::default();
     for item in items {
-        let item = item.map_err(Failure::Verdict)?;
+        let item = item.map_err(Failure::Rejected)?;
         batch.items += 1;
         batch.bytes += size(&item);
         match item {
             DumpItem::World(_) => return Err(refusal("the backup has two worlds")),
-            DumpItem::Row(stored, client) => batch.rows.push(types::Entity::ownerless(stored, client)),
+            DumpItem::Row(stored, client) => batch.rows.push(row_types::Entity::ownerless(stored, client)),
             DumpItem::Mail(mail) => batch.mail.push(mail.into()),
             DumpItem::DeadLetter(mail) => batch.dead_letters.push(mail.into()),
             DumpItem::Receipt(receipt) => batch.receipts.push(receipt.into()),
@@ -93,10 +96,10 @@ fn fill(
 }
 
 fn refusal(reason: &str) -> Failure {
-    Failure::Verdict(StoreError::Refused(reason.into()))
+    Failure::Rejected(StoreError::Refused(reason.into()))
 }
 
-/// Of the parts that have no fixed size.
+/// The bytes in an item's fields of variable length.
 fn size(item: &DumpItem) -> usize {
     match item {
         DumpItem::Row(stored, _) => {
@@ -105,18 +108,18 @@ fn size(item: &DumpItem) -> usize {
         }
         DumpItem::Mail(mail) | DumpItem::DeadLetter(mail) => mail.letter.body.len(),
         DumpItem::Receipt(receipt) => receipt.key.len(),
-        DumpItem::Entry(entry) => entry.emission.name.len() + entry.emission.json.len(),
+        DumpItem::Entry(entry) => entry.event.name.len() + entry.event.json.len(),
         DumpItem::World(_) | DumpItem::Counters(_) => 0,
     }
 }
 
 #[derive(Default)]
 struct Batch {
-    rows: Vec<types::Entity>,
-    mail: Vec<types::Mail>,
-    dead_letters: Vec<types::Mail>,
-    receipts: Vec<types::Receipt>,
-    journal: Vec<types::Entry>,
+    rows: Vec<row_types::Entity>,
+    mail: Vec<row_types::Mail>,
+    dead_letters: Vec<row_types::Mail>,
+    receipts: Vec<row_types::Receipt>,
+    journal: Vec<row_types::Entry>,
     counters: Option<HighWaterMarks>,
     items: usize,
     bytes: usize,
@@ -130,8 +133,18 @@ impl Batch {
         insert(session, RECEIPTS, &self.receipts).await?;
         insert(session, JOURNAL, &self.journal).await?;
         if let Some(HighWaterMarks { zone, world_serial, mail, position, tick }) = self.counters {
-            let [world_serial, tick, position, mail] = [world_serial, tick.0, position, mail.0].map(Big);
-            session.row(COUNTERS, &[&Big(zone), &world_serial, &tick, &position, &mail]).await?;
+            session
+                .row(
+                    COUNTERS,
+                    &[
+                        &BigInt(zone),
+                        &BigInt(world_serial),
+                        &BigInt(tick.0),
+                        &BigInt(position),
+                        &BigInt(mail.0),
+                    ],
+                )
+                .await?;
         }
         Ok(())
     }

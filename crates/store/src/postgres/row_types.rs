@@ -1,30 +1,36 @@
-//! The types of rows, mail and the like, field for field, and their conversions to and from the contract's.
+//! The SQL composite types of rows, mail and the like, field for field, with conversions to and from the contract's.
+//!
+//! Names are matched when a statement runs, so a field whose SQL name differs needs `#[postgres(name)]`.
 
-use super::columns::{Big, Flipped, Utf8};
+use super::columns::{BigInt, Flipped, Utf8};
 use crate::{self as contract, Address, DumpItem, LastClient, MailId, Row, StoredReceipt, StoredRow, Write};
 use postgres_types::{FromSql, ToSql};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 
+// Two values of `mail.route`. `routines/mail.sql` explains them.
+const ROUTE_UNSORTED: i64 = -1;
+const ROUTE_WAITING: i64 = -2;
+
 /// Zone ids count from 1, which leaves 0 for no owner.
-fn owner(Big(zone): Big<ZoneId>) -> Option<ZoneId> {
+fn owner(BigInt(zone): BigInt<ZoneId>) -> Option<ZoneId> {
     (zone != ZoneId::WORLD).then_some(zone)
 }
 
-pub(super) fn plain<N>(numbers: Vec<Big<N>>) -> Vec<N> {
+pub(super) fn unwrap_numbers<N>(numbers: Vec<BigInt<N>>) -> Vec<N> {
     numbers.into_iter().map(|number| number.0).collect()
 }
 
-pub(super) fn convert<A, B: From<A>>(found: Vec<A>) -> Vec<B> {
-    found.into_iter().map(Into::into).collect()
+pub(super) fn convert_all<A, B: From<A>>(values: Vec<A>) -> Vec<B> {
+    values.into_iter().map(Into::into).collect()
 }
 
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "world")]
 pub(super) struct World {
     singleton: bool,
-    id: Big<u64>,
-    epoch: Big<u64>,
-    created_unix_us: Big<u64>,
+    id: BigInt<u64>,
+    epoch: BigInt<u64>,
+    created_unix_us: BigInt<u64>,
     schema: Utf8,
     history: Utf8,
 }
@@ -33,9 +39,9 @@ impl From<&contract::WorldRecord> for World {
     fn from(world: &contract::WorldRecord) -> Self {
         Self {
             singleton: true,
-            id: Big(world.id),
-            epoch: Big(world.epoch),
-            created_unix_us: Big(world.created_unix_us),
+            id: BigInt(world.id),
+            epoch: BigInt(world.epoch),
+            created_unix_us: BigInt(world.created_unix_us),
             schema: Utf8(world.schema.clone()),
             history: Utf8(world.history.clone()),
         }
@@ -57,21 +63,21 @@ impl From<World> for contract::WorldRecord {
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "entity")]
 pub(super) struct Entity {
-    id: Big<EntityId>,
-    owner: Big<ZoneId>,
-    generation: Big<u64>,
-    login: Big<u32>,
-    since: Big<u32>,
-    token: Big<u64>,
-    attempt: Big<u32>,
-    kind: Big<u16>,
-    space: Big<u64>,
+    id: BigInt<EntityId>,
+    owner: BigInt<ZoneId>,
+    generation: BigInt<u64>,
+    login: BigInt<u32>,
+    since: BigInt<u32>,
+    token: BigInt<u64>,
+    attempt: BigInt<u32>,
+    kind: BigInt<u16>,
+    space: BigInt<u64>,
     cell_x: i32,
     cell_z: i32,
-    seed: Big<u64>,
-    session: Big<u32>,
-    last_input: Big<u32>,
-    wakes: Option<Big<Flipped>>,
+    seed: BigInt<u64>,
+    session: BigInt<u32>,
+    last_input: BigInt<u32>,
+    wakes: Option<BigInt<Flipped>>,
     parked: bool,
     key: Option<Utf8>,
     quarantine: Option<Utf8>,
@@ -83,21 +89,21 @@ impl Entity {
     pub fn ownerless(stored: StoredRow, client: LastClient) -> Self {
         let StoredRow { row, owner: _, parked, key, login, since, quarantine, wakes } = stored;
         Self {
-            id: Big(row.id),
-            owner: Big(ZoneId::WORLD),
-            generation: Big(row.generation.0),
-            login: Big(login.0),
-            since: Big(since.0),
-            token: Big(client.token),
-            attempt: Big(client.attempt),
-            kind: Big(row.kind.0),
-            space: Big(row.cell.space.0),
+            id: BigInt(row.id),
+            owner: BigInt(ZoneId::WORLD),
+            generation: BigInt(row.generation.0),
+            login: BigInt(login.0),
+            since: BigInt(since.0),
+            token: BigInt(client.token),
+            attempt: BigInt(client.attempt),
+            kind: BigInt(row.kind.0),
+            space: BigInt(row.cell.space.0),
             cell_x: row.cell.x,
             cell_z: row.cell.z,
-            seed: Big(row.seed),
-            session: Big(row.session.0),
-            last_input: Big(row.last_input),
-            wakes: wakes.map(|tick| Big(Flipped(tick.0))),
+            seed: BigInt(row.seed),
+            session: BigInt(row.session.0),
+            last_input: BigInt(row.last_input),
+            wakes: wakes.map(|tick| BigInt(Flipped(tick.0))),
             parked,
             key: key.map(Utf8),
             quarantine: quarantine.map(Utf8),
@@ -132,59 +138,61 @@ impl From<Entity> for StoredRow {
             login: SessionNumber(entity.login.0),
             since: SessionNumber(entity.since.0),
             quarantine: entity.quarantine.map(|cause| cause.0),
-            wakes: entity.wakes.map(|Big(Flipped(tick))| Tick(tick)),
+            wakes: entity.wakes.map(|BigInt(Flipped(tick))| Tick(tick)),
         }
     }
 }
 
 #[derive(Debug, ToSql)]
 #[postgres(name = "action", rename_all = "snake_case")]
-pub(super) enum Action {
+pub(super) enum WriteKind {
     Insert,
     Update,
     TryUpdate,
     Park,
     Quarantine,
     Delete,
+    #[postgres(name = "bequeath")]
     UpdateIfOwned,
 }
 
 #[derive(Debug, ToSql)]
 #[postgres(name = "row_write")]
 pub(super) struct RowWrite<'a> {
-    action: Action,
-    id: Big<EntityId>,
-    generation: Big<u64>,
-    kind: Option<Big<u16>>,
-    space: Option<Big<u64>>,
+    #[postgres(name = "action")]
+    write_kind: WriteKind,
+    id: BigInt<EntityId>,
+    generation: BigInt<u64>,
+    kind: Option<BigInt<u16>>,
+    space: Option<BigInt<u64>>,
     cell_x: Option<i32>,
     cell_z: Option<i32>,
-    seed: Option<Big<u64>>,
-    session: Option<Big<u32>>,
-    last_input: Option<Big<u32>>,
+    seed: Option<BigInt<u64>>,
+    session: Option<BigInt<u32>>,
+    last_input: Option<BigInt<u32>>,
     state: Option<&'a [u8]>,
     client: Option<&'a [u8]>,
     cause: Option<&'a [u8]>,
-    wakes: Option<Big<Flipped>>,
+    wakes: Option<BigInt<Flipped>>,
 }
 
 impl<'a> RowWrite<'a> {
-    pub fn of(action: Action, row: &'a Row) -> Self {
-        Self::new(action, row.id, row.generation, Some(row))
+    pub fn of(write_kind: WriteKind, row: &'a Row) -> Self {
+        Self::new(write_kind, row.id, row.generation, Some(row))
     }
 
-    fn new(action: Action, id: EntityId, generation: Generation, row: Option<&'a Row>) -> Self {
+    fn new(write_kind: WriteKind, id: EntityId, generation: Generation, row: Option<&'a Row>) -> Self {
         Self {
-            action,
-            id: Big(id),
-            generation: Big(generation.0),
-            kind: row.map(|row| Big(row.kind.0)),
-            space: row.map(|row| Big(row.cell.space.0)),
+            write_kind,
+            id: BigInt(id),
+            generation: BigInt(generation.0),
+            kind: row.map(|row| BigInt(row.kind.0)),
+            space: row.map(|row| BigInt(row.cell.space.0)),
             cell_x: row.map(|row| row.cell.x),
             cell_z: row.map(|row| row.cell.z),
-            seed: row.map(|row| Big(row.seed)),
-            session: row.map(|row| Big(row.session.0)),
-            last_input: row.map(|row| Big(row.last_input)),
+            seed: row.map(|row| BigInt(row.seed)),
+            session: row.map(|row| BigInt(row.session.0)),
+            last_input: row.map(|row| BigInt(row.last_input)),
             state: row.map(|row| &row.state[..]),
             client: row.map(|row| &row.client[..]),
             cause: None,
@@ -196,17 +204,17 @@ impl<'a> RowWrite<'a> {
 impl<'a> From<&'a Write> for RowWrite<'a> {
     fn from(write: &'a Write) -> Self {
         match write {
-            Write::Insert(row) => Self::of(Action::Insert, row),
-            Write::Update(row) => Self::of(Action::Update, row),
-            Write::TryUpdate(row) => Self::of(Action::TryUpdate, row),
+            Write::Insert(row) => Self::of(WriteKind::Insert, row),
+            Write::Update(row) => Self::of(WriteKind::Update, row),
+            Write::TryUpdate(row) => Self::of(WriteKind::TryUpdate, row),
             Write::Park(row, wakes) => {
-                Self { wakes: wakes.map(|tick| Big(Flipped(tick.0))), ..Self::of(Action::Park, row) }
+                Self { wakes: wakes.map(|tick| BigInt(Flipped(tick.0))), ..Self::of(WriteKind::Park, row) }
             }
             Write::Quarantine(row, cause) => {
-                Self { cause: Some(cause.as_bytes()), ..Self::of(Action::Quarantine, row) }
+                Self { cause: Some(cause.as_bytes()), ..Self::of(WriteKind::Quarantine, row) }
             }
-            Write::Delete(id, generation) => Self::new(Action::Delete, *id, *generation, None),
-            Write::UpdateIfOwned(row) => Self::of(Action::UpdateIfOwned, row),
+            Write::Delete(id, generation) => Self::new(WriteKind::Delete, *id, *generation, None),
+            Write::UpdateIfOwned(row) => Self::of(WriteKind::UpdateIfOwned, row),
         }
     }
 }
@@ -214,10 +222,10 @@ impl<'a> From<&'a Write> for RowWrite<'a> {
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "orphan")]
 pub(super) struct Orphan {
-    id: Big<EntityId>,
-    owner: Big<ZoneId>,
-    generation: Big<u64>,
-    space: Big<u64>,
+    id: BigInt<EntityId>,
+    owner: BigInt<ZoneId>,
+    generation: BigInt<u64>,
+    space: BigInt<u64>,
     cell_x: i32,
     cell_z: i32,
     avatar: bool,
@@ -225,12 +233,13 @@ pub(super) struct Orphan {
 
 impl From<&contract::Orphan> for Orphan {
     fn from(&contract::Orphan { id, owner, generation, cell, avatar }: &contract::Orphan) -> Self {
-        let (owner, generation) = (Big(owner.unwrap_or(ZoneId::WORLD)), Big(generation.0));
+        let owner = BigInt(owner.unwrap_or(ZoneId::WORLD));
+        let generation = BigInt(generation.0);
         Self {
-            id: Big(id),
+            id: BigInt(id),
             owner,
             generation,
-            space: Big(cell.space.0),
+            space: BigInt(cell.space.0),
             cell_x: cell.x,
             cell_z: cell.z,
             avatar,
@@ -254,15 +263,15 @@ impl From<Orphan> for contract::Orphan {
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "letter")]
 struct Letter {
-    sender: Big<EntityId>,
-    seed: Big<u64>,
-    tick: Big<u64>,
-    ordinal: Big<u32>,
-    message: Big<u16>,
+    sender: BigInt<EntityId>,
+    seed: BigInt<u64>,
+    tick: BigInt<u64>,
+    ordinal: BigInt<u32>,
+    message: BigInt<u16>,
     body: Vec<u8>,
     order_key: Option<Utf8>,
-    caller: Option<Big<EntityId>>,
-    caller_proven_at: Option<Big<u64>>,
+    caller: Option<BigInt<EntityId>>,
+    caller_proven_at: Option<BigInt<u64>>,
 }
 
 impl From<contract::Letter> for Letter {
@@ -270,34 +279,34 @@ impl From<contract::Letter> for Letter {
         contract::Letter { sender, seed, tick, ordinal, message, body, order_key, caller }: contract::Letter,
     ) -> Self {
         Self {
-            sender: Big(sender),
-            seed: Big(seed),
-            tick: Big(tick.0),
-            ordinal: Big(ordinal),
-            message: Big(message),
+            sender: BigInt(sender),
+            seed: BigInt(seed),
+            tick: BigInt(tick.0),
+            ordinal: BigInt(ordinal),
+            message: BigInt(message),
             body,
             order_key: order_key.map(Utf8),
-            caller: caller.map(|caller| Big(caller.avatar)),
-            caller_proven_at: caller.and_then(|caller| caller.proven_at).map(Big),
+            caller: caller.map(|caller| BigInt(caller.avatar)),
+            caller_proven_at: caller.and_then(|caller| caller.proven_at).map(BigInt),
         }
     }
 }
 
 #[derive(Debug, ToSql)]
 #[postgres(name = "posting")]
-pub(super) struct Posting<'a> {
-    receiver: Option<Big<EntityId>>,
+pub(super) struct OutgoingLetter<'a> {
+    receiver: Option<BigInt<EntityId>>,
     key: Option<&'a [u8]>,
-    new_seed: Option<Big<u64>>,
+    new_seed: Option<BigInt<u64>>,
     letter: Letter,
 }
 
-impl<'a> Posting<'a> {
+impl<'a> OutgoingLetter<'a> {
     pub fn new(address: &'a Address, letter: &contract::Letter) -> Self {
         let (receiver, key, new_seed) = match address {
-            Address::Entity(id) => (Some(Big(*id)), None, None),
+            Address::Entity(id) => (Some(BigInt(*id)), None, None),
             Address::Key(key) => (None, Some(key.as_bytes()), None),
-            Address::KeyOrNew(key, seed) => (None, Some(key.as_bytes()), Some(Big(*seed))),
+            Address::KeyOrNew(key, seed) => (None, Some(key.as_bytes()), Some(BigInt(*seed))),
         };
         Self { receiver, key, new_seed, letter: letter.clone().into() }
     }
@@ -306,12 +315,12 @@ impl<'a> Posting<'a> {
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "mail")]
 pub(super) struct Mail {
-    id: Big<u64>,
+    id: BigInt<u64>,
     route: i64,
-    receiver: Big<EntityId>,
+    receiver: BigInt<EntityId>,
     returned: bool,
-    returned_by: Option<Big<EntityId>>,
-    posted: Big<u64>,
+    returned_by: Option<BigInt<EntityId>>,
+    posted: BigInt<u64>,
     letter: Letter,
     reason: Option<Utf8>,
 }
@@ -321,12 +330,12 @@ impl From<contract::Mail> for Mail {
         contract::Mail { id, to, returned, returned_by, posted, letter, reason, waiting: _ }: contract::Mail,
     ) -> Self {
         Self {
-            id: Big(id.0),
-            route: -1,
-            receiver: Big(to),
+            id: BigInt(id.0),
+            route: ROUTE_UNSORTED,
+            receiver: BigInt(to),
             returned,
-            returned_by: returned_by.map(Big),
-            posted: Big(posted.0),
+            returned_by: returned_by.map(BigInt),
+            posted: BigInt(posted.0),
             letter: letter.into(),
             reason: reason.map(Utf8),
         }
@@ -354,7 +363,7 @@ impl From<Mail> for contract::Mail {
                     proven_at: letter.caller_proven_at.map(|second| second.0),
                 }),
             },
-            waiting: route == -2,
+            waiting: route == ROUTE_WAITING,
             reason: reason.map(|reason| reason.0),
         }
     }
@@ -364,9 +373,9 @@ impl From<Mail> for contract::Mail {
 #[postgres(name = "receipt")]
 pub(super) struct Receipt {
     key: Utf8,
-    fingerprint: Big<u64>,
-    unix_s: Big<Flipped>,
-    receiver: Big<EntityId>,
+    fingerprint: BigInt<u64>,
+    unix_s: BigInt<Flipped>,
+    receiver: BigInt<EntityId>,
     dead: Option<Utf8>,
 }
 
@@ -374,16 +383,16 @@ impl From<StoredReceipt> for Receipt {
     fn from(StoredReceipt { key, fingerprint, unix_s, receiver, dead }: StoredReceipt) -> Self {
         Self {
             key: Utf8(key),
-            fingerprint: Big(fingerprint),
-            unix_s: Big(Flipped(unix_s)),
-            receiver: Big(receiver),
+            fingerprint: BigInt(fingerprint),
+            unix_s: BigInt(Flipped(unix_s)),
+            receiver: BigInt(receiver),
             dead: dead.map(Utf8),
         }
     }
 }
 
 impl From<Receipt> for StoredReceipt {
-    fn from(Receipt { key, fingerprint, unix_s: Big(Flipped(unix_s)), receiver, dead }: Receipt) -> Self {
+    fn from(Receipt { key, fingerprint, unix_s: BigInt(Flipped(unix_s)), receiver, dead }: Receipt) -> Self {
         Self {
             key: key.0,
             fingerprint: fingerprint.0,
@@ -397,61 +406,67 @@ impl From<Receipt> for StoredReceipt {
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "emission")]
 pub(super) struct EmittedEvent {
-    source: Big<EntityId>,
-    tick: Big<u64>,
+    source: BigInt<EntityId>,
+    tick: BigInt<u64>,
     name: Utf8,
     json: Utf8,
 }
 
 impl From<&contract::EmittedEvent> for EmittedEvent {
     fn from(contract::EmittedEvent { source, tick, name, json }: &contract::EmittedEvent) -> Self {
-        Self { source: Big(*source), tick: Big(tick.0), name: Utf8(name.clone()), json: Utf8(json.clone()) }
+        Self {
+            source: BigInt(*source),
+            tick: BigInt(tick.0),
+            name: Utf8(name.clone()),
+            json: Utf8(json.clone()),
+        }
     }
 }
 
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "journal")]
 pub(super) struct Entry {
-    id: Big<u64>,
-    epoch: Big<u64>,
-    emission: EmittedEvent,
+    id: BigInt<u64>,
+    epoch: BigInt<u64>,
+    #[postgres(name = "emission")]
+    event: EmittedEvent,
 }
 
 impl From<contract::JournalEntry> for Entry {
-    fn from(contract::JournalEntry { position, epoch, emission }: contract::JournalEntry) -> Self {
-        Self { id: Big(position), epoch: Big(epoch), emission: (&emission).into() }
+    fn from(contract::JournalEntry { position, epoch, event }: contract::JournalEntry) -> Self {
+        Self { id: BigInt(position), epoch: BigInt(epoch), event: (&event).into() }
     }
 }
 
 impl From<Entry> for contract::JournalEntry {
-    fn from(Entry { id, epoch, emission: EmittedEvent { source, tick, name, json } }: Entry) -> Self {
-        let emission =
+    fn from(Entry { id, epoch, event: EmittedEvent { source, tick, name, json } }: Entry) -> Self {
+        let event =
             contract::EmittedEvent { source: source.0, tick: Tick(tick.0), name: name.0, json: json.0 };
-        Self { position: id.0, epoch: epoch.0, emission }
+        Self { position: id.0, epoch: epoch.0, event }
     }
 }
 
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "strike")]
 pub(super) struct Strike {
-    build: Big<u64>,
+    build: BigInt<u64>,
     handler: Utf8,
-    entity: Option<Big<EntityId>>,
+    entity: Option<BigInt<EntityId>>,
     hung: bool,
     by_client: bool,
-    second: Big<u64>,
+    second: BigInt<u64>,
     cause: Utf8,
 }
 
 impl From<&contract::Strike> for Strike {
     fn from(strike: &contract::Strike) -> Self {
         Self {
-            build: Big(strike.build),
+            build: BigInt(strike.build),
             handler: Utf8(strike.handler.clone()),
-            entity: strike.entity.map(Big),
+            entity: strike.entity.map(BigInt),
             hung: strike.hung,
             by_client: strike.by_client,
-            second: Big(strike.second),
+            second: BigInt(strike.second),
             cause: Utf8(strike.cause.clone()),
         }
     }

@@ -6,7 +6,7 @@
 //! No task runs in the background: the socket is served while a request waits, and closes when this is
 //! dropped.
 
-use super::Failure;
+use super::failure::Failure;
 use futures_util::{Stream, StreamExt, stream};
 use postgres_types::{ToSql, Type};
 use std::collections::{BTreeMap, HashMap};

@@ -1,9 +1,11 @@
-//! Judging the server's certificate as strictly as `sslmode` asks.
+//! Verifying the server's certificate as strictly as `sslmode` asks.
 //!
 //! Whatever is trusted, the server must prove that it has the certificate's key. Authorities are read at each
 //! connection, so they can be replaced without a restart.
 
-use super::{Failure, files};
+use super::failure::Failure;
+use super::files;
+use super::url::{Roots, Trust};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature};
@@ -11,24 +13,8 @@ use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use std::path::PathBuf;
 use std::sync::Arc;
 use tokio_postgres_rustls::MakeRustlsConnect;
-
-/// Which certificates are accepted.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Trust {
-    Anyone,
-    Signed(Roots),
-    /// Signed, and for the host that was asked for.
-    Named(Roots),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Roots {
-    System,
-    File(PathBuf),
-}
 
 pub(super) fn connector(trust: &Trust) -> Result<MakeRustlsConnect, Failure> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only a C compiler")]
@@ -51,20 +37,20 @@ pub(super) fn connector(trust: &Trust) -> Result<MakeRustlsConnect, Failure> {
 }
 
 fn load(roots: &Roots) -> Result<RootCertStore, Failure> {
-    let unfit = |problem| {
-        Failure::Unfit(format!("{problem}; set sslrootcert to the PEM file of the server's authority"))
+    let unusable = |problem| {
+        Failure::Unusable(format!("{problem}; set sslrootcert to the PEM file of the server's authority"))
     };
     let certificates = match roots {
         Roots::System => rustls_native_certs::load_native_certs().certs,
-        Roots::File(path) => files::read_text(path)
+        Roots::File(path) => files::read(path)
             .map_err(pem::Error::Io)
             .and_then(|text| CertificateDer::pem_slice_iter(text.as_bytes()).collect())
-            .map_err(|error| unfit(format!("has an sslrootcert that cannot be read ({error})")))?,
+            .map_err(|error| unusable(format!("has an sslrootcert that cannot be read ({error})")))?,
     };
     let mut store = RootCertStore::empty();
     store.add_parsable_certificates(certificates);
     if store.is_empty() {
-        return Err(unfit("has no authority's certificate to check the server against".into()));
+        return Err(unusable("has no authority's certificate to check the server against".into()));
     }
     Ok(store)
 }

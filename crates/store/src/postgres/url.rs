@@ -3,7 +3,6 @@
 //! The password is never shown. A URL that is not understood may have it anywhere, so no error repeats any
 //! part of one, and one in which the password's end is unclear is not understood.
 
-use super::tls::{Roots, Trust};
 use percent_encoding::percent_decode_str;
 use std::fmt;
 use std::path::PathBuf;
@@ -11,7 +10,7 @@ use std::time::Duration;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 
-/// For each address of each host.
+/// The default time allowed for connecting to one address of one host.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REQUEST_TIMEOUT_S: u64 = 3600;
@@ -45,6 +44,23 @@ pub(super) enum Target {
     Any,
 }
 
+/// Which certificates are accepted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Trust {
+    Anyone,
+    /// Signed by one of these authorities.
+    Signed(Roots),
+    /// Signed, and for the host that was asked for.
+    Named(Roots),
+}
+
+/// Where the certificate authorities come from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Roots {
+    System,
+    File(PathBuf),
+}
+
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Url {
     pub(super) config: Config,
@@ -68,11 +84,14 @@ impl Url {
         if credentials.contains('?') || rest.contains('@') {
             return Err(MALFORMED.into());
         }
-        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (hosts_and_database, query) = rest.split_once('?').unwrap_or((rest, ""));
 
-        let (mut passed, mut shown) = (Vec::new(), Vec::new());
-        let (mut mode, mut roots, mut password_file, mut request_timeout) =
-            (None, None, None, REQUEST_TIMEOUT);
+        let mut passed = Vec::new();
+        let mut shown = Vec::new();
+        let mut mode = None;
+        let mut roots = None;
+        let mut password_file = None;
+        let mut request_timeout = REQUEST_TIMEOUT;
         for option in query.split('&').filter(|option| !option.is_empty()) {
             let (name, value) = option.split_once('=').ok_or(MALFORMED)?;
             let value = percent_decode_str(value).decode_utf8_lossy();
@@ -90,10 +109,12 @@ impl Url {
                     ));
                 }
             }
-            shown.extend((name != "password").then_some(option));
+            if name != "password" {
+                shown.push(option);
+            }
         }
 
-        let passed = format!("{scheme}://{credentials}{place}?{}", passed.join("&"));
+        let passed = format!("{scheme}://{credentials}{hosts_and_database}?{}", passed.join("&"));
         let mut config: Config = passed.parse().map_err(|_| MALFORMED)?;
         let hosts = hosts(&config)?;
         let names_target = shown.iter().any(|option| option.starts_with("target_session_attrs="));
@@ -122,7 +143,7 @@ impl Url {
             trust,
             password_file,
             request_timeout,
-            shown: format!("{scheme}://{user}{place}{query}"),
+            shown: format!("{scheme}://{user}{hosts_and_database}{query}"),
         })
     }
 }

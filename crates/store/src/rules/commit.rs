@@ -1,25 +1,35 @@
-//! A commit, in its order: the fence, the deaths seen, the releases, the mail consumed, the writes, the retries,
-//! the mail sent, the claims, the strikes, the exit, the bounces, the waking, the journal.
+//! A commit, in the order of its work: the fence, the deaths seen, the releases, the mail consumed, the writes, the
+//! retries, the mail sent, the claims, the strikes, the exit, the bounces, the waking, the journal.
 //!
-//! Nothing is written unless the fence moved, and no row is written by a zone that does not hold it.
+//! The *fence* is the compare-and-swap that raises a live zone's commit number. Nothing is written unless it
+//! succeeds, and no row is written by a zone that does not hold it.
 
-use super::mail::{self, Post};
-use super::{journal, mark_dead, membership, orphans, refuse, repairs, require_usable, strikes};
-use crate::transaction::{Counters, Custody, Route, Transaction, Zone};
+use super::checks::{refuse, require_usable};
+use super::cluster::{mark_dead, membership};
+use super::mail::{self, CommitMail};
+use super::{journal, orphans, repairs, strikes};
+use crate::transaction::{Counters, Ownership, Route, Transaction, Zone};
 use crate::{Commit, Committed, InstanceStatus, MAX_WAKES, Orphan, Row, StoreError, StoredRow, Write};
 use worldmesh_model::{EntityId, Generation, SpaceId, Tick, ZoneId};
 
+/// The parts of a reply that depend on what the commit did, and not only on what is stored afterwards.
+struct Applied {
+    claimed: Vec<StoredRow>,
+    addressed: Vec<ZoneId>,
+}
+
 pub(super) fn execute<T: Transaction>(tx: &mut T, commit: &Commit) -> Result<Committed, T::Error> {
-    let advanced = commit.number > 0 && tx.advance(commit.zone, commit.number - 1)?;
+    let advanced = commit.number > 0 && tx.advance_commit(commit.zone, commit.number - 1)?;
     let zone = tx.zone(commit.zone)?.ok_or(StoreError::Fenced(commit.zone))?;
-    let (claimed, addressed) =
-        if advanced { apply(tx, zone, commit)? } else { (repeat(tx, zone, commit)?, Vec::new()) };
+    let Applied { claimed, addressed } =
+        if advanced { apply(tx, zone, commit)? } else { answer_repeat(tx, zone, commit)? };
 
     let live = tx.live_zones()?;
     let orphans = orphans::page(tx, &live, commit.orphans_after)?;
     let mail = mail::inbox(tx, zone.id)?;
-    let spaces = commit.spaces.iter().map(|&space| attendance(tx, space)).collect::<Result<_, _>>()?;
-    let (skipped, strikes) = (tx.skipped(zone.id), strikes::unless_seen(tx, commit.strikes_seen)?);
+    let spaces = commit.spaces.iter().map(|&space| instance_status(tx, space)).collect::<Result<_, _>>()?;
+    let skipped = tx.skipped(zone.id);
+    let strikes = strikes::read_if_changed(tx, commit.strikes_seen)?;
     Ok(Committed {
         claimed,
         skipped,
@@ -32,16 +42,19 @@ pub(super) fn execute<T: Transaction>(tx: &mut T, commit: &Commit) -> Result<Com
     })
 }
 
-fn attendance<T: Transaction>(tx: &T, space: SpaceId) -> Result<InstanceStatus, T::Error> {
-    Ok(match space.keeper().map(|keeper| tx.custody(keeper)).transpose()?.flatten() {
-        None => InstanceStatus::Closed,
-        Some(_) if tx.is_attended(space)? => InstanceStatus::Occupied,
-        Some(_) => InstanceStatus::Empty,
+fn instance_status<T: Transaction>(tx: &T, space: SpaceId) -> Result<InstanceStatus, T::Error> {
+    let Some(keeper) = space.keeper() else { return Ok(InstanceStatus::Closed) };
+    Ok(if tx.ownership(keeper)?.is_none() {
+        InstanceStatus::Closed
+    } else if tx.is_occupied(space)? {
+        InstanceStatus::Occupied
+    } else {
+        InstanceStatus::Empty
     })
 }
 
-/// Answers a commit that did not move the fence, which only a repeat deserves.
-fn repeat<T: Transaction>(tx: &T, zone: Zone, commit: &Commit) -> Result<Vec<StoredRow>, T::Error> {
+/// Answers a commit that did not pass the fence. Anything but a repeat of the zone's last commit is an error.
+fn answer_repeat<T: Transaction>(tx: &T, zone: Zone, commit: &Commit) -> Result<Applied, T::Error> {
     let repeated = commit.number > 0 && commit.number == zone.commit;
     if zone.death.is_some() && !(repeated && zone.exited && commit.exit) {
         return Err(StoreError::Fenced(zone.id).into());
@@ -52,27 +65,26 @@ fn repeat<T: Transaction>(tx: &T, zone: Zone, commit: &Commit) -> Result<Vec<Sto
             zone.id, commit.number, zone.commit
         ));
     }
-    tx.claimed(zone.id)?.into_iter().filter_map(|id| tx.row(id).transpose()).collect()
+    let rows = tx.claimed(zone.id)?.into_iter().filter_map(|id| tx.row(id).transpose());
+    Ok(Applied { claimed: rows.collect::<Result<_, _>>()?, addressed: Vec::new() })
 }
 
-/// Returns the rows claimed and the zones addressed.
-fn apply<T: Transaction>(
-    tx: &mut T,
-    mut zone: Zone,
-    commit: &Commit,
-) -> Result<(Vec<StoredRow>, Vec<ZoneId>), T::Error> {
+fn apply<T: Transaction>(tx: &mut T, mut zone: Zone, commit: &Commit) -> Result<Applied, T::Error> {
     let before = tx.counters()?;
     if commit.deaths_seen > before.deaths {
         // Believing it would open the barrier for deaths that have yet to happen.
-        let (seen, deaths) = (commit.deaths_seen, before.deaths);
-        return refuse(format!("zone {} has seen {seen} deaths, but there were only {deaths}", zone.id));
+        return refuse(format!(
+            "zone {} has seen {} deaths, but there were only {}",
+            zone.id, commit.deaths_seen, before.deaths
+        ));
     }
     repairs::leave_quarantine(tx, &commit.released)?;
-    let mut post = Post::new(zone.id, commit.tick);
-    post.consume(tx, &commit.consumed)?;
+    let mut commit_mail = CommitMail::new(zone.id, commit.tick);
+    commit_mail.consume(tx, &commit.consumed)?;
 
     let mut counters = Counters { tick: before.tick.max(commit.tick), ..before };
-    let (mut previous, mut skipped) = (None, Vec::new());
+    let mut previous = None;
+    let mut skipped = Vec::new();
     for write in &commit.writes {
         let id = write.id();
         if previous.replace(id) >= Some(id) {
@@ -104,23 +116,23 @@ fn apply<T: Transaction>(
     for &id in &commit.retried {
         mail::retry(tx, Some(id))?;
     }
-    post.send(tx, &commit.sent)?;
+    commit_mail.send(tx, &commit.sent)?;
     let claimed = apply_claims(tx, zone.id, &commit.claims)?;
     tx.set_claimed(zone.id, claimed.iter().map(|stored| stored.row.id).collect())?;
     strikes::record(tx, &commit.strikes)?;
     if commit.exit {
         mark_dead(tx, Zone { exited: true, ..zone })?;
     }
-    let (addressed, notices) = post.finish(tx)?;
+    let effects = commit_mail.finish(tx)?;
     wake(tx, commit.tick)?;
-    journal::append(tx, commit, &notices)?;
-    Ok((claimed, addressed))
+    journal::append(tx, commit, &effects.dead_letter_events)?;
+    Ok(Applied { claimed, addressed: effects.addressed })
 }
 
 fn wake<T: Transaction>(tx: &mut T, tick: Tick) -> Result<(), T::Error> {
     for id in tx.waking(tick, MAX_WAKES)? {
-        if let Some(custody) = tx.custody(id)? {
-            tx.set_custody(id, Custody { parked: false, ..custody })?;
+        if let Some(ownership) = tx.ownership(id)? {
+            tx.set_ownership(id, Ownership { parked: false, ..ownership })?;
         }
     }
     Ok(())
@@ -136,43 +148,47 @@ fn apply_write<T: Transaction>(tx: &mut T, zone: ZoneId, write: &Write) -> Resul
             tx.reroute(row.id, Route::Zone(zone))?;
         }
         Write::Update(row) | Write::TryUpdate(row) => {
-            let custody = held(tx, zone, row.id, row.generation)?;
+            let ownership = require_held(tx, zone, row.id, row.generation)?;
             tx.replace(row)?;
             // Most updates stop here, and so leave the index of owners alone.
-            if custody.owner != Some(zone) {
-                tx.set_custody(row.id, Custody { owner: Some(zone), generation: row.generation, ..custody })?;
+            if ownership.owner != Some(zone) {
+                tx.set_ownership(
+                    row.id,
+                    Ownership { owner: Some(zone), generation: row.generation, ..ownership },
+                )?;
                 tx.reroute(row.id, Route::Zone(zone))?;
             }
         }
         Write::Park(row, wakes) => {
-            let custody = held(tx, zone, row.id, row.generation)?;
+            let ownership = require_held(tx, zone, row.id, row.generation)?;
             tx.replace(row)?;
             let has_mail = tx.reroute(row.id, Route::Ownerless)?;
-            let wanted = if custody.has_had_login() { custody.login > row.session } else { has_mail };
-            tx.set_custody(
+            let stays_unparked =
+                if ownership.has_had_login() { ownership.login > row.session } else { has_mail };
+            tx.set_ownership(
                 row.id,
-                Custody { owner: None, generation: row.generation, parked: !wanted, ..custody },
+                Ownership { owner: None, generation: row.generation, parked: !stays_unparked, ..ownership },
             )?;
-            if let Some(tick) = wakes.filter(|_| !wanted && !custody.has_had_login()) {
+            if let Some(tick) = wakes.filter(|_| !stays_unparked && !ownership.has_had_login()) {
                 tx.set_wakes(row.id, tick)?;
             }
         }
         Write::Quarantine(row, cause) => {
-            let custody = held(tx, zone, row.id, row.generation)?;
+            let ownership = require_held(tx, zone, row.id, row.generation)?;
             tx.replace(row)?;
             tx.reroute(row.id, Route::Ownerless)?;
-            tx.set_custody(
+            tx.set_ownership(
                 row.id,
-                Custody { owner: None, generation: row.generation, parked: true, ..custody },
+                Ownership { owner: None, generation: row.generation, parked: true, ..ownership },
             )?;
             tx.set_quarantine(row.id, Some(cause))?;
         }
         Write::Delete(id, generation) => {
-            held(tx, zone, *id, *generation)?;
+            require_held(tx, zone, *id, *generation)?;
             mail::delete_receiver(tx, *id)?;
         }
         Write::UpdateIfOwned(row @ Row { id, generation, .. }) => {
-            if tx.custody(*id)?.is_some_and(|custody| unchanged(custody, Some(zone), *generation)) {
+            if tx.ownership(*id)?.is_some_and(|ownership| is_unchanged(ownership, Some(zone), *generation)) {
                 tx.replace(row)?;
             }
         }
@@ -180,21 +196,21 @@ fn apply_write<T: Transaction>(tx: &mut T, zone: ZoneId, write: &Write) -> Resul
     Ok(())
 }
 
-/// The custody of a row that `zone` holds at `generation`, or else a refusal that says who has it.
-fn held<T: Transaction>(
+/// The ownership of a row that `zone` holds at `generation`, or else a refusal that says who has it.
+fn require_held<T: Transaction>(
     tx: &T,
     zone: ZoneId,
     id: EntityId,
     generation: Generation,
-) -> Result<Custody, T::Error> {
-    let found = match tx.custody(id)? {
+) -> Result<Ownership, T::Error> {
+    let found = match tx.ownership(id)? {
         None => "it has no row".into(),
-        Some(Custody { parked: true, .. }) => "it is parked".into(),
-        Some(Custody { owner: None, .. }) => "it has not been claimed".into(),
-        Some(custody @ Custody { owner: Some(owner), generation: stored, .. }) => {
+        Some(Ownership { parked: true, .. }) => "it is parked".into(),
+        Some(Ownership { owner: None, .. }) => "it has not been claimed".into(),
+        Some(ownership @ Ownership { owner: Some(owner), generation: stored, .. }) => {
             let handoffs = u64::from(owner != zone);
             if generation.0.checked_sub(stored.0) == Some(handoffs) {
-                return Ok(custody);
+                return Ok(ownership);
             }
             format!("zone {owner} has it at generation {stored}")
         }
@@ -220,22 +236,24 @@ fn apply_claims<T: Transaction>(
             }
             continue;
         }
-        if let Some(custody) = tx.custody(claim.id)?
-            && unchanged(custody, claim.owner, claim.generation)
+        if let Some(ownership) = tx.ownership(claim.id)?
+            && is_unchanged(ownership, claim.owner, claim.generation)
             && (claim.owner == Some(zone) || barrier.releases(tx, claim.owner)?)
         {
             let generation = claim.generation.claimed();
-            tx.set_custody(claim.id, Custody { owner: Some(zone), generation, ..custody })?;
+            tx.set_ownership(claim.id, Ownership { owner: Some(zone), generation, ..ownership })?;
             tx.reroute(claim.id, Route::Zone(zone))?;
-            claimed.extend(tx.row(claim.id)?);
+            if let Some(stored) = tx.row(claim.id)? {
+                claimed.push(stored);
+            }
         }
     }
     Ok(claimed)
 }
 
 /// The comparison of a compare-and-swap.
-fn unchanged(custody: Custody, owner: Option<ZoneId>, generation: Generation) -> bool {
-    !custody.parked && custody.owner == owner && custody.generation == generation
+fn is_unchanged(ownership: Ownership, owner: Option<ZoneId>, generation: Generation) -> bool {
+    !ownership.parked && ownership.owner == owner && ownership.generation == generation
 }
 
 fn locked(id: EntityId) -> StoreError {

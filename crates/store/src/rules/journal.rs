@@ -3,19 +3,20 @@
 use crate::transaction::Transaction;
 use crate::{Commit, EmittedEvent, JournalEntry, JournalPage};
 
-/// `notices` tell of the orders that the commit has made dead letters.
+/// Appends the commit's own events, and then one for each order that it has made a dead letter.
 pub(super) fn append<T: Transaction>(
     tx: &mut T,
     commit: &Commit,
-    notices: &[EmittedEvent],
+    dead_letter_events: &[EmittedEvent],
 ) -> Result<(), T::Error> {
-    if commit.emitted.is_empty() && notices.is_empty() {
+    if commit.emitted.is_empty() && dead_letter_events.is_empty() {
         return Ok(());
     }
-    let (epoch, mut counters) = (tx.header()?.map_or(0, |world| world.epoch), tx.counters()?);
-    for emission in commit.emitted.iter().chain(notices) {
+    let epoch = tx.header()?.map_or(0, |world| world.epoch);
+    let mut counters = tx.counters()?;
+    for event in commit.emitted.iter().chain(dead_letter_events) {
         counters.newest_entry += 1;
-        tx.insert_entry(JournalEntry { position: counters.newest_entry, epoch, emission: emission.clone() })?;
+        tx.insert_entry(JournalEntry { position: counters.newest_entry, epoch, event: event.clone() })?;
     }
     if commit.journal_kept > 0 {
         tx.trim_journal(counters.newest_entry.saturating_sub(commit.journal_kept), commit.max_trimmed())?;

@@ -2,45 +2,48 @@
 //!
 //! A denial is a reply, so its transaction is kept. Every denial therefore comes before the first write.
 
-use super::{insert_empty, refuse, require_world};
-use crate::transaction::{Client, Custody, Transaction};
-use crate::{Denial, Login, Session};
+use super::checks::{refuse, require_world};
+use super::keys::insert_empty;
+use crate::transaction::{LatestLogin, Ownership, Transaction};
+use crate::{Denial, Login, Reply, Session};
 use worldmesh_model::SessionNumber;
 
-pub(super) fn execute<T: Transaction>(
-    tx: &mut T,
-    login: &Login,
-) -> Result<Result<Session, Denial>, T::Error> {
+pub(super) fn execute<T: Transaction>(tx: &mut T, login: &Login) -> Result<Reply, T::Error> {
     let Login { ref key, seed, token, attempt, resume } = *login;
-    let (avatar, custody) = match tx.keyed(key)? {
+    let (avatar, ownership) = match tx.keyed(key)? {
         Some(found) => found,
         None => {
             require_world(tx)?;
             if resume {
-                return Ok(Err(Denial::Replaced));
+                return Ok(denied(Denial::Replaced));
             }
             insert_empty(tx, key, seed, SessionNumber(1))?
         }
     };
     if tx.is_locked(avatar) {
-        return Ok(Err(Denial::Locked));
+        return Ok(denied(Denial::Locked));
     }
     if tx.is_quarantined(avatar)? {
-        return Ok(Err(Denial::Quarantined));
+        return Ok(denied(Denial::Quarantined));
     }
 
-    let earlier = Some(tx.client(avatar)?).filter(|last| custody.has_had_login() && last.token == token);
+    let earlier =
+        Some(tx.latest_login(avatar)?).filter(|last| ownership.has_had_login() && last.token == token);
     let number = match earlier {
-        None if resume => return Ok(Err(Denial::Replaced)),
-        Some(earlier) if earlier.attempt > attempt => return Ok(Err(Denial::Replaced)),
-        Some(earlier) if earlier.attempt == attempt => custody.login,
-        _ => match custody.login.0.checked_add(1) {
+        None if resume => return Ok(denied(Denial::Replaced)),
+        Some(earlier) if earlier.attempt > attempt => return Ok(denied(Denial::Replaced)),
+        Some(earlier) if earlier.attempt == attempt => ownership.login,
+        _ => match ownership.login.0.checked_add(1) {
             Some(next) => SessionNumber(next),
             None => return refuse(format!("the session numbers of avatar {avatar:?} are used up")),
         },
     };
     let since = earlier.map_or(number, |earlier| earlier.since);
-    tx.set_custody(avatar, Custody { login: number, parked: false, ..custody })?;
-    tx.set_client(avatar, Client { token, attempt, since })?;
-    Ok(Ok(Session { avatar, number, since }))
+    tx.set_ownership(avatar, Ownership { login: number, parked: false, ..ownership })?;
+    tx.set_latest_login(avatar, LatestLogin { token, attempt, since })?;
+    Ok(Reply::LoggedIn(Ok(Session { avatar, number, since })))
+}
+
+fn denied(denial: Denial) -> Reply {
+    Reply::LoggedIn(Err(denial))
 }

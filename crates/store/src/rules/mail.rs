@@ -3,8 +3,9 @@
 //! Mail that is not waiting has the [`Route`] that its receiver's row calls for, so whatever changes a row's owner
 //! reroutes its mail. After a commit, the only rowless mail is for spawns that a live zone has yet to commit.
 
-use super::{insert_empty, refuse};
-use crate::transaction::{Custody, Route, Transaction};
+use super::checks::refuse;
+use super::keys::insert_empty;
+use crate::transaction::{Ownership, Route, Transaction};
 use crate::{
     Address, DEAD_LETTER_EVENT, EmittedEvent, Letter, MAX_MAIL, Mail, MailId, MailOutcome,
     SPAWN_WITHIN_TICKS, StoredReceipt,
@@ -13,24 +14,32 @@ use std::collections::{BTreeMap, BTreeSet};
 use worldmesh_model::{EntityId, Generation, SessionNumber, Tick, ZoneId};
 
 /// What a commit has done with mail so far.
-pub(super) struct Post {
+pub(super) struct CommitMail {
     zone: ZoneId,
     tick: Tick,
     /// Mail that has left the tables, and bounces at the end.
-    due: BTreeMap<MailId, Bounce>,
+    bounces: BTreeMap<MailId, Bounce>,
     receivers: BTreeSet<EntityId>,
 }
 
+/// What the rest of a commit needs to know of its mail.
+pub(super) struct MailEffects {
+    /// The other zones that own its receivers, in id order.
+    pub addressed: Vec<ZoneId>,
+    /// For the journal: one for each order that has become a dead letter.
+    pub dead_letter_events: Vec<EmittedEvent>,
+}
+
 enum Bounce {
-    /// With the reason.
+    /// It was refused, or its receiver is gone. The string says why.
     Mail(Mail, String),
     /// It was for a key that nobody has.
     Unaddressed(Letter),
 }
 
-impl Post {
+impl CommitMail {
     pub fn new(zone: ZoneId, tick: Tick) -> Self {
-        Self { zone, tick, due: BTreeMap::new(), receivers: BTreeSet::new() }
+        Self { zone, tick, bounces: BTreeMap::new(), receivers: BTreeSet::new() }
     }
 
     pub fn consume<T: Transaction>(
@@ -38,15 +47,17 @@ impl Post {
         tx: &mut T,
         consumed: &[(MailId, MailOutcome)],
     ) -> Result<(), T::Error> {
-        for &(id, ref verdict) in consumed {
+        for &(id, ref outcome) in consumed {
             let Some((mail, _)) = tx.take_mail(id)?.filter(|(_, route)| *route == Route::Zone(self.zone))
             else {
                 let zone = self.zone;
                 return refuse(format!("zone {zone} consumed mail {}, which is not waiting for it", id.0));
             };
-            match verdict {
+            match outcome {
                 MailOutcome::Accepted => {}
-                MailOutcome::Refused(reason) => _ = self.due.insert(id, Bounce::Mail(mail, reason.clone())),
+                MailOutcome::Refused(reason) => {
+                    self.bounces.insert(id, Bounce::Mail(mail, reason.clone()));
+                }
                 MailOutcome::Deferred => tx.insert_mail(mail, Route::Waiting)?,
             }
         }
@@ -57,22 +68,22 @@ impl Post {
         for ((address, letter), id) in sent.iter().zip(new_ids(tx, sent.len())?) {
             let letter = letter.clone();
             match resolve(tx, address)? {
-                Some(to) => self.post(tx, fresh(id, to, letter.tick, letter))?,
-                None => _ = self.due.insert(id, Bounce::Unaddressed(letter)),
+                Some(to) => self.post(tx, new_mail(id, to, letter.tick, letter))?,
+                None => {
+                    self.bounces.insert(id, Bounce::Unaddressed(letter));
+                }
             }
         }
         Ok(())
     }
 
-    /// Makes every bounce that is due. Returns the other zones that were addressed, and the notices for the journal.
-    pub fn finish<T: Transaction>(
-        mut self,
-        tx: &mut T,
-    ) -> Result<(Vec<ZoneId>, Vec<EmittedEvent>), T::Error> {
+    /// Makes every bounce that is due.
+    pub fn finish<T: Transaction>(mut self, tx: &mut T) -> Result<MailEffects, T::Error> {
         self.take_undeliverable(tx)?;
-        let (due, mut notices) = (std::mem::take(&mut self.due), Vec::new());
-        let ids = new_ids(tx, due.len())?;
-        for (bounce, id) in due.into_values().zip(ids) {
+        let bounces = std::mem::take(&mut self.bounces);
+        let mut dead_letter_events = Vec::new();
+        let ids = new_ids(tx, bounces.len())?;
+        for (bounce, id) in bounces.into_values().zip(ids) {
             let (returned_by, letter, reason) = match bounce {
                 Bounce::Mail(mail, reason) if mail.returned => {
                     let reason = Some(format!(
@@ -85,12 +96,14 @@ impl Post {
                 Bounce::Mail(mail, reason) => (Some(mail.to), mail.letter, reason),
                 Bounce::Unaddressed(letter) => (None, letter, "nobody has its receiver's name".to_owned()),
             };
-            let mail = Mail { returned: true, returned_by, ..fresh(id, letter.sender, self.tick, letter) };
-            if tx.custody(mail.to)?.is_some() || may_yet_spawn(tx, mail.to)? {
+            let mail = Mail { returned: true, returned_by, ..new_mail(id, letter.sender, self.tick, letter) };
+            if tx.ownership(mail.to)?.is_some() || may_yet_spawn(tx, mail.to)? {
                 self.post(tx, Mail { reason: Some(reason), ..mail })?;
             } else if mail.to == EntityId::OUTSIDE {
-                set_fate(tx, &mail, Some(&reason))?;
-                notices.extend(notice(&mail, &reason));
+                set_receipt_dead_reason(tx, &mail, Some(&reason))?;
+                if let Some(event) = dead_letter_event(&mail, &reason) {
+                    dead_letter_events.push(event);
+                }
                 tx.insert_dead_letter(Mail { reason: Some(reason), ..mail })?;
             } else {
                 tx.insert_dead_letter(Mail {
@@ -102,10 +115,12 @@ impl Post {
 
         let mut addressed = BTreeSet::new();
         for id in self.receivers {
-            addressed.extend(tx.custody(id)?.and_then(|custody| custody.owner));
+            if let Some(owner) = tx.ownership(id)?.and_then(|ownership| ownership.owner) {
+                addressed.insert(owner);
+            }
         }
         addressed.remove(&self.zone);
-        Ok((addressed.into_iter().collect(), notices))
+        Ok(MailEffects { addressed: addressed.into_iter().collect(), dead_letter_events })
     }
 
     fn post<T: Transaction>(&mut self, tx: &mut T, mail: Mail) -> Result<(), T::Error> {
@@ -113,8 +128,10 @@ impl Post {
         deliver(tx, mail)
     }
 
+    /// Finds the mail whose receiver has no row and never will, so that it bounces.
     fn take_undeliverable<T: Transaction>(&mut self, tx: &mut T) -> Result<(), T::Error> {
-        let (mut after, mut recent) = (None, Vec::new());
+        let mut after = None;
+        let mut recent = Vec::new();
         while let Some((to, id)) = tx.next_rowless(after)? {
             let may_spawn = may_yet_spawn(tx, to)?;
             if may_spawn && to.issuer() != self.zone {
@@ -124,21 +141,25 @@ impl Post {
                 if may_spawn && self.tick.since(mail.posted) <= SPAWN_WITHIN_TICKS {
                     recent.push(mail);
                 } else {
-                    self.due.insert(id, Bounce::Mail(mail, "the entity that it was for is gone".to_owned()));
+                    self.bounces
+                        .insert(id, Bounce::Mail(mail, "the entity that it was for is gone".to_owned()));
                 }
             }
         }
-        recent.into_iter().try_for_each(|mail| tx.insert_mail(mail, Route::Rowless))
+        for mail in recent {
+            tx.insert_mail(mail, Route::Rowless)?;
+        }
+        Ok(())
     }
 }
 
-/// Mail that has neither bounced nor waited.
-pub(super) fn fresh(id: MailId, to: EntityId, posted: Tick, letter: Letter) -> Mail {
+/// Mail that has neither bounced nor been deferred.
+pub(super) fn new_mail(id: MailId, to: EntityId, posted: Tick, letter: Letter) -> Mail {
     Mail { id, to, returned: false, returned_by: None, posted, letter, waiting: false, reason: None }
 }
 
 /// Notes in an order's receipt why it is `dead`, or that it no longer is.
-pub(super) fn set_fate<T: Transaction>(
+pub(super) fn set_receipt_dead_reason<T: Transaction>(
     tx: &mut T,
     dead: &Mail,
     reason: Option<&str>,
@@ -151,7 +172,7 @@ pub(super) fn set_fate<T: Transaction>(
     }
 }
 
-fn notice(dead: &Mail, reason: &str) -> Option<EmittedEvent> {
+fn dead_letter_event(dead: &Mail, reason: &str) -> Option<EmittedEvent> {
     let json = serde_json::json!({ "idempotency_key": dead.letter.order_key.as_ref()?, "reason": reason })
         .to_string();
     Some(EmittedEvent { source: dead.returned_by?, tick: dead.posted, name: DEAD_LETTER_EVENT.into(), json })
@@ -175,15 +196,15 @@ pub(super) fn delete_receiver<T: Transaction>(tx: &mut T, id: EntityId) -> Resul
 
 /// Puts mail in its receiver's mailbox, and unparks a receiver that mail wakes.
 pub(super) fn deliver<T: Transaction>(tx: &mut T, mail: Mail) -> Result<(), T::Error> {
-    let Some(custody) = tx.custody(mail.to)? else { return tx.insert_mail(mail, Route::Rowless) };
-    if custody.parked && !custody.has_had_login() && !tx.is_quarantined(mail.to)? {
-        tx.set_custody(mail.to, Custody { parked: false, ..custody })?;
+    let Some(ownership) = tx.ownership(mail.to)? else { return tx.insert_mail(mail, Route::Rowless) };
+    if ownership.parked && !ownership.has_had_login() && !tx.is_quarantined(mail.to)? {
+        tx.set_ownership(mail.to, Ownership { parked: false, ..ownership })?;
     }
-    tx.insert_mail(mail, Route::to(custody.owner))
+    tx.insert_mail(mail, Route::to(ownership.owner))
 }
 
 /// The id and the tick for mail that no commit posts.
-pub(super) fn stamp<T: Transaction>(tx: &mut T) -> Result<(MailId, Tick), T::Error> {
+pub(super) fn next_id_and_tick<T: Transaction>(tx: &mut T) -> Result<(MailId, Tick), T::Error> {
     let mut counters = tx.counters()?;
     counters.newest_mail += 1;
     tx.set_counters(counters)?;
@@ -192,9 +213,11 @@ pub(super) fn stamp<T: Transaction>(tx: &mut T) -> Result<(MailId, Tick), T::Err
 
 /// The mail that a commit's reply delivers.
 pub(super) fn inbox<T: Transaction>(tx: &T, zone: ZoneId) -> Result<Vec<(Generation, Mail)>, T::Error> {
-    let (mut delivered, mut receivers, mut first_waiting) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
+    let mut delivered = Vec::new();
+    let mut receivers = BTreeSet::new();
+    let mut first_waiting = BTreeMap::new();
     for mut mail in tx.inbox(zone, MAX_MAIL)? {
-        let Some(custody) = tx.custody(mail.to)?.filter(|custody| custody.owner == Some(zone)) else {
+        let Some(ownership) = tx.ownership(mail.to)?.filter(|ownership| ownership.owner == Some(zone)) else {
             return refuse(format!(
                 "mail {} is routed to the wrong zone; restore the store from a backup",
                 mail.id.0
@@ -202,18 +225,21 @@ pub(super) fn inbox<T: Transaction>(tx: &T, zone: ZoneId) -> Result<Vec<(Generat
         };
         if receivers.insert(mail.to) {
             for waiting in tx.waiting_mail(Some(mail.to))? {
-                if let Some(lane) = waiting.lane() {
-                    first_waiting.entry(lane).or_insert(waiting.id);
+                if let Some(ordering_key) = waiting.ordering_key() {
+                    first_waiting.entry(ordering_key).or_insert(waiting.id);
                 }
             }
         }
-        mail.waiting =
-            mail.lane().and_then(|lane| first_waiting.get(&lane)).is_some_and(|first| *first < mail.id);
-        delivered.push((custody.generation, mail));
+        mail.waiting = mail
+            .ordering_key()
+            .and_then(|ordering_key| first_waiting.get(&ordering_key))
+            .is_some_and(|first| *first < mail.id);
+        delivered.push((ownership.generation, mail));
     }
     Ok(delivered)
 }
 
+/// The entity at `address`, if it is known. A new key gets an empty row.
 pub(super) fn resolve<T: Transaction>(tx: &mut T, address: &Address) -> Result<Option<EntityId>, T::Error> {
     let found = match address {
         Address::Entity(id) => return Ok(Some(*id)),

@@ -1,4 +1,4 @@
-//! Finding the unparked rows that have no live owner, and judging which of them may be claimed.
+//! Finding the unparked rows that have no live owner, and deciding which of them may be claimed.
 //!
 //! Every commit looks for them, so the search starts from the owners that rows have now. It steps over each
 //! live zone's rows at once, and never meets a parked row or a dead zone that owns nothing.
@@ -51,8 +51,8 @@ pub(super) fn page<T: Transaction>(
     Ok(page.into_values().collect())
 }
 
-/// Counts rows behind the barrier too: they will need a zone just the same.
-pub(super) fn census<T: Transaction>(tx: &T) -> Result<Vec<(Cell, u32)>, T::Error> {
+/// Counts the unparked rows without a live owner in each cell. Those behind the barrier will need a zone too.
+pub(super) fn count_unowned<T: Transaction>(tx: &T) -> Result<Vec<(Cell, u32)>, T::Error> {
     let mut counts = BTreeMap::<Cell, u32>::new();
     for owner in absent_owners(tx, &tx.live_zones()?)? {
         tx.visit_owned(owner, None, |orphan| {
@@ -64,7 +64,7 @@ pub(super) fn census<T: Transaction>(tx: &T) -> Result<Vec<(Cell, u32)>, T::Erro
     Ok(counts.into_iter().collect())
 }
 
-/// Nobody, and each dead zone that still owns a row.
+/// The owners whose rows need a new one: `None`, and each dead zone that still owns a row.
 pub(super) fn absent_owners<T: Transaction>(tx: &T, live: &[Zone]) -> Result<Vec<Option<ZoneId>>, T::Error> {
     let mut absent = vec![None];
     let mut after = ZoneId::WORLD;

@@ -1,11 +1,24 @@
-//! What an operator does about quarantined rows and dead letters.
+//! Reporting and repairing what has gone wrong: quarantined rows and dead letters.
 //!
 //! A failure is a reply, so its transaction is kept. Every failure therefore comes before the first write.
 
-use super::{mail, strikes};
-use crate::transaction::{Custody, Transaction};
-use crate::{Mail, MailId, Reply, Undeliverable};
+use super::{mail, orphans, strikes};
+use crate::transaction::{Ownership, Transaction};
+use crate::{HealthReport, MAX_QUARANTINED, MailId, Reply, Undeliverable};
 use worldmesh_model::EntityId;
+
+pub(super) fn health_report<T: Transaction>(tx: &T) -> Result<HealthReport, T::Error> {
+    let unclaimed = orphans::absent_owners(tx, &tx.live_zones()?)?.into_iter().flatten().collect();
+    let build = tx.counters()?.build;
+    let mut strikes = tx.strikes()?;
+    strikes.retain(|strike| strike.build == build);
+    Ok(HealthReport {
+        quarantined: tx.quarantined(None, MAX_QUARANTINED)?,
+        unclaimed,
+        dead_letters: tx.dead_letters(None, MAX_QUARANTINED)?.len() as u64,
+        strikes,
+    })
+}
 
 pub(super) fn release<T: Transaction>(tx: &mut T, id: Option<EntityId>) -> Result<Reply, T::Error> {
     let ids = match id {
@@ -13,11 +26,24 @@ pub(super) fn release<T: Transaction>(tx: &mut T, id: Option<EntityId>) -> Resul
         None => tx.quarantined(None, usize::MAX)?,
     };
     let released = leave_quarantine(tx, &ids)?;
-    strikes::pardon(tx, id)?;
+    strikes::clear(tx, id)?;
     Ok(Reply::Released(released))
 }
 
-/// Returns how many of them were in it.
+/// A new build may have fixed what the last one failed on, so it gets to try. Returns how many rows left quarantine.
+pub(super) fn announce_build<T: Transaction>(tx: &mut T, build: u64) -> Result<u64, T::Error> {
+    let mut counters = tx.counters()?;
+    let before = std::mem::replace(&mut counters.build, build);
+    tx.set_counters(counters)?;
+    if before == 0 || before == build {
+        return Ok(0);
+    }
+    mail::retry(tx, None)?;
+    let quarantined = tx.quarantined(None, usize::MAX)?;
+    leave_quarantine(tx, &quarantined)
+}
+
+/// Returns how many of `ids` were in quarantine.
 pub(super) fn leave_quarantine<T: Transaction>(tx: &mut T, ids: &[EntityId]) -> Result<u64, T::Error> {
     let mut released = 0;
     for &id in ids {
@@ -26,8 +52,8 @@ pub(super) fn leave_quarantine<T: Transaction>(tx: &mut T, ids: &[EntityId]) -> 
         }
         released += 1;
         tx.set_quarantine(id, None)?;
-        if let Some(custody) = tx.custody(id)?.filter(|custody| !custody.has_had_login()) {
-            tx.set_custody(id, Custody { parked: false, ..custody })?;
+        if let Some(ownership) = tx.ownership(id)?.filter(|ownership| !ownership.has_had_login()) {
+            tx.set_ownership(id, Ownership { parked: false, ..ownership })?;
         }
     }
     Ok(released)
@@ -45,17 +71,23 @@ pub(super) fn redeliver<T: Transaction>(
     tx: &mut T,
     id: MailId,
     to: Option<EntityId>,
-) -> Result<Result<EntityId, Undeliverable>, T::Error> {
-    let Some(dead) = tx.dead_letter(id)? else { return Ok(Err(Undeliverable::NoLetter)) };
-    let returned = to.is_none() && tx.custody(dead.letter.sender)?.is_some();
-    let to = match if returned { Some(dead.letter.sender) } else { to.or(dead.returned_by) } {
-        Some(to) if tx.custody(to)?.is_some() => to,
-        _ => return Ok(Err(Undeliverable::NoReceiver)),
+) -> Result<Reply, T::Error> {
+    let Some(dead) = tx.dead_letter(id)? else { return Ok(Reply::Redelivered(Err(Undeliverable::NoLetter))) };
+    let returned = to.is_none() && tx.ownership(dead.letter.sender)?.is_some();
+    let receiver = if returned { Some(dead.letter.sender) } else { to.or(dead.returned_by) };
+    let to = match receiver {
+        Some(to) if tx.ownership(to)?.is_some() => to,
+        _ => return Ok(Reply::Redelivered(Err(Undeliverable::NoReceiver))),
     };
     tx.delete_dead_letter(id)?;
-    let (id, posted) = mail::stamp(tx)?;
-    mail::set_fate(tx, &dead, None)?;
-    let (returned_by, reason) = if returned { (dead.returned_by, dead.reason) } else { (None, None) };
-    mail::deliver(tx, Mail { returned, returned_by, reason, ..mail::fresh(id, to, posted, dead.letter) })?;
-    Ok(Ok(to))
+    let (id, posted) = mail::next_id_and_tick(tx)?;
+    mail::set_receipt_dead_reason(tx, &dead, None)?;
+    let mut redelivered = mail::new_mail(id, to, posted, dead.letter);
+    if returned {
+        redelivered.returned = true;
+        redelivered.returned_by = dead.returned_by;
+        redelivered.reason = dead.reason;
+    }
+    mail::deliver(tx, redelivered)?;
+    Ok(Reply::Redelivered(Ok(to)))
 }

@@ -2,7 +2,8 @@
 //!
 //! No zone is restored. An id up to the newest that is not alive counts as dead, so every old zone is fenced.
 
-use super::{continuity, mail, refuse};
+use super::checks::refuse;
+use super::{continuity, mail};
 use crate::transaction::{Counters, Transaction};
 use crate::{DumpItem, DumpItems, HighWaterMarks, WorldRecord};
 
@@ -29,17 +30,20 @@ pub(crate) fn restore<T: Transaction>(
             DumpItem::DeadLetter(mail) => tx.insert_dead_letter(mail)?,
             DumpItem::Receipt(receipt) => tx.put_receipt(receipt)?,
             DumpItem::Entry(entry) => tx.insert_entry(entry)?,
-            DumpItem::Counters(HighWaterMarks { zone, world_serial, mail, position, tick }) => tx
-                .set_counters(Counters {
-                    newest_zone: zone,
-                    deaths: zone.0.into(),
-                    tick,
-                    world_serial,
-                    newest_mail: mail.0,
-                    newest_entry: position,
-                    ..Counters::default()
-                })?,
+            DumpItem::Counters(highest) => tx.set_counters(counters_after(highest))?,
         }
     }
     Ok(true)
+}
+
+fn counters_after(highest: HighWaterMarks) -> Counters {
+    Counters {
+        newest_zone: highest.zone,
+        deaths: highest.zone.0.into(),
+        tick: highest.tick,
+        world_serial: highest.world_serial,
+        newest_mail: highest.mail.0,
+        newest_entry: highest.position,
+        ..Counters::default()
+    }
 }

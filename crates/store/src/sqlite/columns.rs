@@ -2,7 +2,7 @@
 //!
 //! Each reader takes its columns in the order of the tables' definitions.
 
-use crate::transaction::{Custody, Identity, Route, Witness, Zone};
+use crate::transaction::{Counters, Identity, Ownership, Route, Witness, Zone};
 use crate::{
     Caller, EmittedEvent, JournalEntry, LastClient, Letter, Mail, MailId, Orphan, Row, StoredReceipt,
     StoredRow, Strike,
@@ -19,12 +19,12 @@ fn unflip(stored: i64) -> u64 {
     (stored ^ i64::MIN).cast_unsigned()
 }
 
-/// A limit, or a bound on numbers that count up from 1.
+/// A limit, or a bound on numbers that count up from 1, capped at what a column can hold.
 pub(super) fn clamp(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
-/// No id sorts below `None`.
+/// `None` sorts below every id.
 pub(super) fn from_id(id: impl Into<Option<EntityId>>) -> i64 {
     flip(id.into().map_or(0, EntityId::to_bits))
 }
@@ -47,161 +47,178 @@ pub(super) fn from_ids(ids: &[EntityId]) -> Vec<u8> {
     ids.iter().flat_map(|id| id.to_bits().to_be_bytes()).collect()
 }
 
-pub(super) fn ids(found: &rusqlite::Row) -> Result<Vec<EntityId>> {
-    let bytes: Vec<u8> = found.get(0)?;
+pub(super) fn ids(sql_row: &rusqlite::Row) -> Result<Vec<EntityId>> {
+    let bytes: Vec<u8> = sql_row.get(0)?;
     Ok(bytes.as_chunks().0.iter().filter_map(|id| EntityId::from_bits(u64::from_be_bytes(*id))).collect())
 }
 
-pub(super) fn unsigned(found: &rusqlite::Row, column: usize) -> Result<u64> {
-    found.get(column).map(i64::cast_unsigned)
+pub(super) fn unsigned(sql_row: &rusqlite::Row, column: usize) -> Result<u64> {
+    sql_row.get(column).map(i64::cast_unsigned)
 }
 
-pub(super) fn id(found: &rusqlite::Row) -> Result<EntityId> {
-    id_at(found, 0)
+pub(super) fn id(sql_row: &rusqlite::Row) -> Result<EntityId> {
+    id_at(sql_row, 0)
 }
 
-fn id_at(found: &rusqlite::Row, column: usize) -> Result<EntityId> {
-    let stored: i64 = found.get(column)?;
+fn id_at(sql_row: &rusqlite::Row, column: usize) -> Result<EntityId> {
+    let stored: i64 = sql_row.get(column)?;
     EntityId::from_bits(unflip(stored)).ok_or(Error::IntegralValueOutOfRange(column, stored))
 }
 
-fn optional_id_at(found: &rusqlite::Row, column: usize) -> Result<Option<EntityId>> {
-    found.get::<_, Option<i64>>(column)?.map(|_| id_at(found, column)).transpose()
+fn optional_id_at(sql_row: &rusqlite::Row, column: usize) -> Result<Option<EntityId>> {
+    sql_row.get::<_, Option<i64>>(column)?.map(|_| id_at(sql_row, column)).transpose()
 }
 
-fn cell(found: &rusqlite::Row, first: usize) -> Result<Cell> {
-    Ok(Cell { space: SpaceId(unsigned(found, first)?), x: found.get(first + 1)?, z: found.get(first + 2)? })
+fn cell(sql_row: &rusqlite::Row, first: usize) -> Result<Cell> {
+    Ok(Cell {
+        space: SpaceId(unsigned(sql_row, first)?),
+        x: sql_row.get(first + 1)?,
+        z: sql_row.get(first + 2)?,
+    })
 }
 
-pub(super) fn zone(found: &rusqlite::Row) -> Result<Zone> {
+pub(super) fn counters(sql_row: &rusqlite::Row) -> Result<Counters> {
+    Ok(Counters {
+        newest_zone: ZoneId(sql_row.get(0)?),
+        deaths: unsigned(sql_row, 1)?,
+        tick: Tick(unsigned(sql_row, 2)?),
+        world_serial: unsigned(sql_row, 3)?,
+        newest_mail: unsigned(sql_row, 4)?,
+        newest_entry: unsigned(sql_row, 5)?,
+        strikes_version: unsigned(sql_row, 6)?,
+        build: unsigned(sql_row, 7)?,
+    })
+}
+
+pub(super) fn zone(sql_row: &rusqlite::Row) -> Result<Zone> {
     Ok(Zone {
-        id: ZoneId(found.get(0)?),
-        commit: unsigned(found, 1)?,
-        deaths_seen: unsigned(found, 2)?,
-        spawned: unsigned(found, 3)?,
-        death: found.get::<_, Option<i64>>(4)?.map(i64::cast_unsigned),
-        exited: found.get(5)?,
+        id: ZoneId(sql_row.get(0)?),
+        commit: unsigned(sql_row, 1)?,
+        deaths_seen: unsigned(sql_row, 2)?,
+        spawned: unsigned(sql_row, 3)?,
+        death: sql_row.get::<_, Option<i64>>(4)?.map(i64::cast_unsigned),
+        exited: sql_row.get(5)?,
     })
 }
 
 /// From the four columns that follow the id.
-pub(super) fn custody(found: &rusqlite::Row) -> Result<Custody> {
-    let owner: u32 = found.get(1)?;
-    Ok(Custody {
+pub(super) fn ownership(sql_row: &rusqlite::Row) -> Result<Ownership> {
+    let owner: u32 = sql_row.get(1)?;
+    Ok(Ownership {
         owner: (owner != 0).then_some(ZoneId(owner)),
-        generation: Generation(unsigned(found, 2)?),
-        parked: found.get(3)?,
-        login: SessionNumber(found.get(4)?),
+        generation: Generation(unsigned(sql_row, 2)?),
+        parked: sql_row.get(3)?,
+        login: SessionNumber(sql_row.get(4)?),
     })
 }
 
 /// From the id, the generation and the cell.
-pub(super) fn orphan(found: &rusqlite::Row, owner: Option<ZoneId>) -> Result<Orphan> {
+pub(super) fn orphan(sql_row: &rusqlite::Row, owner: Option<ZoneId>) -> Result<Orphan> {
     Ok(Orphan {
-        id: id(found)?,
+        id: id(sql_row)?,
         owner,
-        generation: Generation(unsigned(found, 1)?),
-        cell: cell(found, 2)?,
-        avatar: found.get(5)?,
+        generation: Generation(unsigned(sql_row, 1)?),
+        cell: cell(sql_row, 2)?,
+        avatar: sql_row.get(5)?,
     })
 }
 
 /// From every column.
-pub(super) fn stored_row(found: &rusqlite::Row) -> Result<StoredRow> {
-    let Custody { owner, generation, parked, login } = custody(found)?;
+pub(super) fn stored_row(sql_row: &rusqlite::Row) -> Result<StoredRow> {
+    let Ownership { owner, generation, parked, login } = ownership(sql_row)?;
     let row = Row {
-        id: id(found)?,
-        kind: KindId(found.get(6)?),
+        id: id(sql_row)?,
+        kind: KindId(sql_row.get(6)?),
         generation,
-        cell: cell(found, 7)?,
-        seed: unsigned(found, 10)?,
-        session: SessionNumber(found.get(11)?),
-        last_input: found.get(12)?,
-        state: found.get(18)?,
-        client: found.get(19)?,
+        cell: cell(sql_row, 7)?,
+        seed: unsigned(sql_row, 10)?,
+        session: SessionNumber(sql_row.get(11)?),
+        last_input: sql_row.get(12)?,
+        state: sql_row.get(18)?,
+        client: sql_row.get(19)?,
     };
     Ok(StoredRow {
         row,
         owner,
         parked,
-        key: found.get(5)?,
+        key: sql_row.get(5)?,
         login,
-        since: SessionNumber(found.get(13)?),
-        quarantine: found.get(16)?,
-        wakes: found.get::<_, Option<i64>>(17)?.map(unflip).map(Tick),
+        since: SessionNumber(sql_row.get(13)?),
+        quarantine: sql_row.get(16)?,
+        wakes: sql_row.get::<_, Option<i64>>(17)?.map(unflip).map(Tick),
     })
 }
 
 /// From every column.
-pub(super) fn client(found: &rusqlite::Row) -> Result<LastClient> {
-    Ok(LastClient { token: unsigned(found, 14)?, attempt: found.get(15)? })
+pub(super) fn last_client(sql_row: &rusqlite::Row) -> Result<LastClient> {
+    Ok(LastClient { token: unsigned(sql_row, 14)?, attempt: sql_row.get(15)? })
 }
 
 /// From every column of `mail`.
-pub(super) fn mail(found: &rusqlite::Row) -> Result<Mail> {
-    Ok(Mail { waiting: found.get::<_, i64>(1)? == from_route(Route::Waiting), ..addressed(found, 2)? })
+pub(super) fn mail(sql_row: &rusqlite::Row) -> Result<Mail> {
+    Ok(Mail { waiting: sql_row.get::<_, i64>(1)? == from_route(Route::Waiting), ..mail_columns(sql_row, 2)? })
 }
 
 /// From every column of `mail`.
-pub(super) fn routed_mail(found: &rusqlite::Row) -> Result<(Mail, Route)> {
-    let route = match found.get::<_, i64>(1)? {
+pub(super) fn routed_mail(sql_row: &rusqlite::Row) -> Result<(Mail, Route)> {
+    let route = match sql_row.get::<_, i64>(1)? {
         -2 => Route::Waiting,
         -1 => Route::Rowless,
         0 => Route::Ownerless,
-        _ => Route::Zone(ZoneId(found.get(1)?)),
+        _ => Route::Zone(ZoneId(sql_row.get(1)?)),
     };
-    Ok((mail(found)?, route))
+    Ok((mail(sql_row)?, route))
 }
 
 /// From every column of `dead_letter`.
-pub(super) fn dead_letter(found: &rusqlite::Row) -> Result<Mail> {
-    addressed(found, 1)
+pub(super) fn dead_letter(sql_row: &rusqlite::Row) -> Result<Mail> {
+    mail_columns(sql_row, 1)
 }
 
 /// From the id, and the columns that start with the receiver.
-fn addressed(found: &rusqlite::Row, first: usize) -> Result<Mail> {
-    let proven_at = found.get::<_, Option<i64>>(first + 13)?.map(i64::cast_unsigned);
+fn mail_columns(sql_row: &rusqlite::Row, first: usize) -> Result<Mail> {
+    let proven_at = sql_row.get::<_, Option<i64>>(first + 13)?.map(i64::cast_unsigned);
     Ok(Mail {
-        id: MailId(unsigned(found, 0)?),
-        to: id_at(found, first)?,
-        returned: found.get(first + 1)?,
-        returned_by: optional_id_at(found, first + 2)?,
-        posted: Tick(unsigned(found, first + 3)?),
+        id: MailId(unsigned(sql_row, 0)?),
+        to: id_at(sql_row, first)?,
+        returned: sql_row.get(first + 1)?,
+        returned_by: optional_id_at(sql_row, first + 2)?,
+        posted: Tick(unsigned(sql_row, first + 3)?),
         letter: Letter {
-            sender: id_at(found, first + 4)?,
-            seed: unsigned(found, first + 5)?,
-            tick: Tick(unsigned(found, first + 6)?),
-            ordinal: found.get(first + 7)?,
-            message: found.get(first + 8)?,
-            body: found.get(first + 9)?,
-            order_key: found.get(first + 10)?,
-            caller: optional_id_at(found, first + 12)?.map(|avatar| Caller { avatar, proven_at }),
+            sender: id_at(sql_row, first + 4)?,
+            seed: unsigned(sql_row, first + 5)?,
+            tick: Tick(unsigned(sql_row, first + 6)?),
+            ordinal: sql_row.get(first + 7)?,
+            message: sql_row.get(first + 8)?,
+            body: sql_row.get(first + 9)?,
+            order_key: sql_row.get(first + 10)?,
+            caller: optional_id_at(sql_row, first + 12)?.map(|avatar| Caller { avatar, proven_at }),
         },
         waiting: false,
-        reason: found.get(first + 11)?,
+        reason: sql_row.get(first + 11)?,
     })
 }
 
 /// From every column.
-pub(super) fn receipt(found: &rusqlite::Row) -> Result<StoredReceipt> {
+pub(super) fn receipt(sql_row: &rusqlite::Row) -> Result<StoredReceipt> {
     Ok(StoredReceipt {
-        key: found.get(0)?,
-        fingerprint: unsigned(found, 1)?,
-        unix_s: unflip(found.get(2)?),
-        receiver: id_at(found, 3)?,
-        dead: found.get(4)?,
+        key: sql_row.get(0)?,
+        fingerprint: unsigned(sql_row, 1)?,
+        unix_s: unflip(sql_row.get(2)?),
+        receiver: id_at(sql_row, 3)?,
+        dead: sql_row.get(4)?,
     })
 }
 
 /// From every column.
-pub(super) fn entry(found: &rusqlite::Row) -> Result<JournalEntry> {
-    let emission = EmittedEvent {
-        source: id_at(found, 2)?,
-        tick: Tick(unsigned(found, 3)?),
-        name: found.get(4)?,
-        json: found.get(5)?,
+pub(super) fn entry(sql_row: &rusqlite::Row) -> Result<JournalEntry> {
+    let event = EmittedEvent {
+        source: id_at(sql_row, 2)?,
+        tick: Tick(unsigned(sql_row, 3)?),
+        name: sql_row.get(4)?,
+        json: sql_row.get(5)?,
     };
-    Ok(JournalEntry { position: unsigned(found, 0)?, epoch: unsigned(found, 1)?, emission })
+    Ok(JournalEntry { position: unsigned(sql_row, 0)?, epoch: unsigned(sql_row, 1)?, event })
 }
 
 /// A file has no timelines.
@@ -210,26 +227,26 @@ pub(super) fn identity(lineage: u64) -> Identity {
 }
 
 /// From every column.
-pub(super) fn witness(found: &rusqlite::Row) -> Result<Witness> {
+pub(super) fn witness(sql_row: &rusqlite::Row) -> Result<Witness> {
     Ok(Witness {
-        id: unsigned(found, 0)?,
-        epoch: unsigned(found, 1)?,
-        number: unsigned(found, 2)?,
-        seen_unix_us: unsigned(found, 3)?,
-        zone: found.get::<_, Option<u32>>(4)?.map(ZoneId),
-        vouched: identity(unsigned(found, 5)?),
+        id: unsigned(sql_row, 0)?,
+        epoch: unsigned(sql_row, 1)?,
+        number: unsigned(sql_row, 2)?,
+        seen_unix_us: unsigned(sql_row, 3)?,
+        zone: sql_row.get::<_, Option<u32>>(4)?.map(ZoneId),
+        confirmed_under: identity(unsigned(sql_row, 5)?),
     })
 }
 
 /// From every column.
-pub(super) fn strike(found: &rusqlite::Row) -> Result<Strike> {
+pub(super) fn strike(sql_row: &rusqlite::Row) -> Result<Strike> {
     Ok(Strike {
-        build: unsigned(found, 1)?,
-        handler: found.get(2)?,
-        entity: optional_id_at(found, 3)?,
-        hung: found.get(4)?,
-        by_client: found.get(5)?,
-        second: unsigned(found, 6)?,
-        cause: found.get(7)?,
+        build: unsigned(sql_row, 1)?,
+        handler: sql_row.get(2)?,
+        entity: optional_id_at(sql_row, 3)?,
+        hung: sql_row.get(4)?,
+        by_client: sql_row.get(5)?,
+        second: unsigned(sql_row, 6)?,
+        cause: sql_row.get(7)?,
     })
 }

@@ -4,6 +4,7 @@
 //! interleave, and is synced to disk before it is answered. No transaction outlasts its request.
 
 mod columns;
+mod failure;
 mod open;
 mod searches;
 mod staging;
@@ -11,9 +12,10 @@ mod tables;
 
 pub(crate) use staging::Staging;
 
-use crate::location::IfMissing;
+use crate::if_missing::IfMissing;
 use crate::{DumpItem, DumpItems, Reply, Request, Store, StoreError, WorldRecord, WriteStamp, rules};
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use failure::Failure;
+use rusqlite::{Connection, TransactionBehavior};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use tables::Tables;
@@ -47,10 +49,9 @@ impl SqliteStore {
 
     fn transact<V>(
         &mut self,
-        writes: bool,
+        behavior: TransactionBehavior,
         work: impl FnOnce(&mut Tables) -> Result<V, Failure>,
     ) -> Result<V, StoreError> {
-        let behavior = if writes { TransactionBehavior::Immediate } else { TransactionBehavior::Deferred };
         let run = || -> Result<V, Failure> {
             // Dropping it rolls back.
             let transaction = self.connection.transaction_with_behavior(behavior)?;
@@ -64,51 +65,17 @@ impl SqliteStore {
 
 impl Store for SqliteStore {
     fn execute_stamped(&mut self, stamp: Option<WriteStamp>, request: &Request) -> Result<Reply, StoreError> {
-        self.transact(request.writes(), |tables| rules::execute(tables, stamp, request))?
+        let behavior =
+            if request.writes() { TransactionBehavior::Immediate } else { TransactionBehavior::Deferred };
+        self.transact(behavior, |tables| rules::execute(tables, stamp, request))?.into_result()
     }
 
     fn dump(&mut self, visit: &mut dyn FnMut(DumpItem) -> ControlFlow<()>) -> Result<(), StoreError> {
         // A reader keeps the snapshot of its first read, and writers go on appending to the log.
-        self.transact(false, |tables| tables.dump(visit))
+        self.transact(TransactionBehavior::Deferred, |tables| tables.dump(visit))
     }
 
     fn restore(&mut self, world: &WorldRecord, items: &mut DumpItems<'_>) -> Result<bool, StoreError> {
-        self.transact(true, |tables| rules::restore(tables, world, items))
-    }
-}
-
-/// Keeps rusqlite's error out of the public API, and lets the path be added in one place.
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-}
-
-impl Failure {
-    fn explain(self, path: &Path) -> StoreError {
-        let error = match self {
-            Self::Store(error) => return error,
-            Self::Sqlite(error) => error,
-        };
-        let path = path.display();
-        match error.sqlite_error_code() {
-            Some(ErrorCode::NotADatabase) => StoreError::Refused(format!("{path} {}", open::NOT_SQLITE)),
-            Some(ErrorCode::DatabaseCorrupt) => {
-                StoreError::Refused(format!("{path} is damaged ({error}); restore it from a backup"))
-            }
-            Some(ErrorCode::TooBig) => StoreError::Refused(format!("a value is too large for {path}")),
-            Some(ErrorCode::DiskFull) => {
-                StoreError::Unavailable(format!("the disk that holds {path} is full"))
-            }
-            Some(ErrorCode::DatabaseBusy) => StoreError::Unavailable(format!(
-                "{path} is locked by another process; if this lasts, look for one that is paused"
-            )),
-            Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => StoreError::Unavailable(format!(
-                "{path} cannot be opened for writing; check the permissions on it and on its folder"
-            )),
-            _ => StoreError::Unavailable(format!("{path}: {error}")),
-        }
+        self.transact(TransactionBehavior::Immediate, |tables| rules::restore(tables, world, items))
     }
 }

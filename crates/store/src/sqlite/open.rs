@@ -3,9 +3,9 @@
 //! Nothing is written until the file is known to be empty or ours. Any number of processes may be doing the
 //! same at once, so each step is safe to repeat, and a migration looks again once it has the write lock.
 
-use super::Failure;
+use super::failure::{Failure, NOT_SQLITE};
 use crate::StoreError;
-use crate::location::IfMissing;
+use crate::if_missing::IfMissing;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use std::path::{Path, PathBuf};
@@ -23,23 +23,21 @@ const BUSY_SLEEP: Duration = Duration::from_millis(1);
 const BUSY_SLEEPS: i32 = 5_000;
 
 /// How long to keep starting over while other processes set the file up.
-const OPEN_PATIENCE: Duration = Duration::from_secs(10);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// More than there are statements, so that none is ever compiled twice.
 const CACHED_STATEMENTS: usize = 96;
 
-pub(super) const NOT_SQLITE: &str = "is not an SQLite database; choose another path, or move that file away";
-
 const NO_STORE: &str = "holds no worldmesh store; check the path, or start a zone server to create one";
 
 pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, Failure> {
-    let unreachable = |error| cannot_create(path, &error);
+    let not_creatable = |error| cannot_create(path, &error);
     // SQLite gives special meanings to names such as `:memory:` and `file:x`, but never to an absolute path.
-    let file = std::path::absolute(path).map_err(unreachable)?;
+    let file = std::path::absolute(path).map_err(not_creatable)?;
     match file.metadata() {
-        Ok(found) if found.is_dir() => return refuse(path, "is a folder; name a file inside it"),
+        Ok(metadata) if metadata.is_dir() => return refuse(path, "is a folder; name a file inside it"),
         // SQLite would take a file of one byte for an empty one, and overwrite it.
-        Ok(found) if found.len() == 1 => return refuse(path, NOT_SQLITE),
+        Ok(metadata) if metadata.len() == 1 => return refuse(path, NOT_SQLITE),
         Ok(_) => {}
         Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => {
             return refuse(path, "has a file where a folder should be; choose another path");
@@ -50,9 +48,9 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, Fai
                 _ => refuse(path, &format!("cannot be read: {error}; check the permissions on its folder")),
             };
         }
-        Err(_) => create_private(&file).map_err(unreachable)?,
+        Err(_) => create_private(&file).map_err(not_creatable)?,
     }
-    let had_log = log_of(&file).exists();
+    let had_log = wal_path(&file).exists();
 
     let mut flags = OpenFlags::default();
     flags.set(OpenFlags::SQLITE_OPEN_CREATE, if_missing == IfMissing::Create);
@@ -67,7 +65,7 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, Fai
                 return Ok(connection);
             }
             // The switch to WAL upgrades a read lock, where SQLite gives up without calling the busy handler.
-            Err(Failure::Sqlite(error)) if is_contention(&error) && started.elapsed() < OPEN_PATIENCE => {
+            Err(Failure::Sqlite(error)) if is_contention(&error) && started.elapsed() < OPEN_TIMEOUT => {
                 std::thread::sleep(BUSY_SLEEP);
             }
             Err(failure) => {
@@ -79,7 +77,7 @@ pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, Fai
     }
 }
 
-/// SQLite gives the files beside it the same permissions.
+/// Creates an empty file that only its owner can use. SQLite gives the files beside it the same permissions.
 fn create_private(file: &Path) -> std::io::Result<()> {
     file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
     // Closing any descriptor of a file drops this process's locks on it, so none is open once it has its name.
@@ -90,14 +88,14 @@ fn create_private(file: &Path) -> std::io::Result<()> {
     }
 }
 
-/// Takes away what everybody else may do with a store. Its group keeps what an operator has given it.
+/// Removes the permissions of other users. The file's group keeps what an operator has given it.
 fn make_private(file: &Path, shown: &Path) {
     #[cfg(unix)]
     for suffix in ["", "-wal", "-shm"] {
         use std::os::unix::fs::PermissionsExt;
         let mut name = file.as_os_str().to_owned();
         name.push(suffix);
-        let mode = std::fs::metadata(&name).map_or(0, |found| found.permissions().mode());
+        let mode = std::fs::metadata(&name).map_or(0, |metadata| metadata.permissions().mode());
         if mode & 0o007 != 0
             && let Err(error) = std::fs::set_permissions(&name, PermissionsExt::from_mode(mode & !0o007))
         {
@@ -109,19 +107,22 @@ fn make_private(file: &Path, shown: &Path) {
     }
 }
 
-/// Tells the file from a copy of it, unless that was written over the original. It is never 0.
+/// A number that differs between the file and a copy of it, unless that was written over the original. It is never 0.
 pub(super) fn lineage(path: &Path) -> std::io::Result<u64> {
-    let found = path.metadata()?;
+    let metadata = path.metadata()?;
     // Not every file system knows when a file was made.
-    let made = found.created().ok().and_then(|made| made.duration_since(std::time::UNIX_EPOCH).ok());
+    let created =
+        metadata.created().ok().and_then(|created| created.duration_since(std::time::UNIX_EPOCH).ok());
     #[cfg(unix)]
-    let number = std::os::unix::fs::MetadataExt::ino(&found);
+    let number = std::os::unix::fs::MetadataExt::ino(&metadata);
     #[cfg(not(unix))]
     let number = 0;
-    Ok(worldmesh_model::Rng::from_parts(&[number, made.unwrap_or_default().as_nanos() as u64]).bits().max(1))
+    Ok(worldmesh_model::Rng::from_parts(&[number, created.unwrap_or_default().as_nanos() as u64])
+        .bits()
+        .max(1))
 }
 
-pub(super) fn log_of(store: &Path) -> PathBuf {
+pub(super) fn wal_path(store: &Path) -> PathBuf {
     let mut log = store.as_os_str().to_owned();
     log.push("-wal");
     log.into()
@@ -144,7 +145,7 @@ fn is_contention(error: &rusqlite::Error) -> bool {
 }
 
 fn prepare(connection: &mut Connection, path: &Path, if_missing: IfMissing) -> Result<(), Failure> {
-    let version = recognise(&connection.transaction()?, path)?;
+    let version = applied_migrations(&connection.transaction()?, path)?;
     if if_missing == IfMissing::Refuse && version < MIGRATIONS.len() {
         let older = "was written by an older worldmesh; start a zone server to upgrade it";
         return refuse(path, if version == 0 { NO_STORE } else { older });
@@ -162,7 +163,7 @@ fn prepare(connection: &mut Connection, path: &Path, if_missing: IfMissing) -> R
     }
 
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    for (migration, version) in MIGRATIONS.iter().zip(1..).skip(recognise(&transaction, path)?) {
+    for (migration, version) in MIGRATIONS.iter().zip(1..).skip(applied_migrations(&transaction, path)?) {
         transaction.execute_batch(migration)?;
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
         transaction.pragma_update(None, "user_version", version)?;
@@ -172,7 +173,7 @@ fn prepare(connection: &mut Connection, path: &Path, if_missing: IfMissing) -> R
 }
 
 /// How many migrations the file has had. It takes a transaction so that its reads agree with each other.
-fn recognise(transaction: &rusqlite::Transaction, path: &Path) -> Result<usize, Failure> {
+fn applied_migrations(transaction: &rusqlite::Transaction, path: &Path) -> Result<usize, Failure> {
     let number = |sql| transaction.query_row(sql, [], |row| row.get::<_, i32>(0));
     let objects = number("SELECT count(*) FROM sqlite_schema")?;
     let known = MIGRATIONS.len();

@@ -1,7 +1,6 @@
 //! The statements that find rows by something other than a primary key.
 //!
-//! Each must stay within an index, and come out of it in order. The tests compile this file too, to
-//! check the query plans, so it holds nothing else.
+//! Each must stay within an index, and come out of it in order. The test below checks their query plans.
 
 pub(super) const LIVE_ZONES: &str = "SELECT id, commit_number, deaths_seen, spawned, death, exited
     FROM zone INDEXED BY zone_live WHERE death IS NULL ORDER BY id";
@@ -21,7 +20,7 @@ pub(super) const QUARANTINED: &str = "SELECT id
 pub(super) const WAKING: &str = "SELECT id
     FROM entity INDEXED BY entity_wakes WHERE wakes <= ?1 ORDER BY wakes, id LIMIT ?2";
 
-pub(super) const ATTENDED: &str = "SELECT 1
+pub(super) const OCCUPIED: &str = "SELECT 1
     FROM entity INDEXED BY entity_attending WHERE space <> 0 AND parked = 0 AND login <> 0 AND space = ?1 LIMIT 1";
 
 pub(super) const REROUTE: &str =
@@ -41,3 +40,57 @@ pub(super) const MAILBOX: &str = "SELECT *
 
 pub(super) const EXPIRED: &str = "SELECT *
     FROM receipt INDEXED BY receipt_time WHERE unix_s < ?1 ORDER BY unix_s, key LIMIT ?2";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::SqliteStore;
+    use rusqlite::Connection;
+
+    #[test]
+    fn searches_never_meet_parked_rows_dead_zones_or_what_is_another_owners() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("world.db");
+        SqliteStore::open(&path).unwrap();
+        let connection = Connection::open(&path).unwrap();
+        let column = |query: &str, column: usize| -> Vec<String> {
+            let mut statement = connection.prepare(query).unwrap();
+            statement.raw_query().mapped(|row| row.get(column)).map(Result::unwrap).collect()
+        };
+
+        for (search, plan) in [
+            (LIVE_ZONES, "SCAN zone USING INDEX zone_live"),
+            (KEYED, "SEARCH entity USING INDEX entity_key (key=?)"),
+            (NEXT_OWNER, "SEARCH entity USING INDEX entity_owner (owner>?)"),
+            (OWNED, "SEARCH entity USING INDEX entity_owner (owner=? AND rowid>?)"),
+            (QUARANTINED, "SEARCH entity USING INDEX entity_quarantine (id>?)"),
+            (WAKING, "SEARCH entity USING INDEX entity_wakes (wakes<?)"),
+            (OCCUPIED, "SEARCH entity USING INDEX entity_attending (space=?)"),
+            (MAILBOX, "SEARCH mail USING INDEX mail_receiver (receiver=?)"),
+            (EXPIRED, "SEARCH receipt USING INDEX receipt_time (unix_s<?)"),
+            (REROUTE, "SEARCH mail USING INDEX mail_receiver (receiver=?)"),
+            (WAITING, "SEARCH mail USING INDEX mail_waiting (receiver>? AND receiver<?)"),
+            (INBOX, "SEARCH mail USING INDEX mail_zone (route=?)"),
+            (NEXT_ROWLESS, "SEARCH mail USING INDEX mail_rowless (receiver>?)"),
+        ] {
+            let plan_rows = column(&format!("EXPLAIN QUERY PLAN {search}"), 3);
+            assert_eq!(plan_rows.join("; ").replace("COVERING ", ""), plan);
+        }
+        assert_eq!(
+            column("SELECT sql FROM sqlite_schema WHERE type = 'index' ORDER BY name", 0),
+            [
+                "CREATE INDEX entity_attending ON entity (space) WHERE space <> 0 AND parked = 0 AND login <> 0",
+                "CREATE UNIQUE INDEX entity_key ON entity (key) WHERE key IS NOT NULL",
+                "CREATE INDEX entity_owner ON entity (owner) WHERE parked = 0",
+                "CREATE INDEX entity_quarantine ON entity (id) WHERE quarantine IS NOT NULL",
+                "CREATE INDEX entity_wakes ON entity (wakes) WHERE wakes IS NOT NULL",
+                "CREATE INDEX mail_receiver ON mail (receiver)",
+                "CREATE INDEX mail_rowless ON mail (receiver) WHERE route = -1",
+                "CREATE INDEX mail_waiting ON mail (receiver) WHERE route = -2",
+                "CREATE INDEX mail_zone ON mail (route) WHERE route > 0",
+                "CREATE INDEX receipt_time ON receipt (unix_s, key)",
+                "CREATE INDEX zone_live ON zone (id) WHERE death IS NULL",
+            ]
+        );
+    }
+}

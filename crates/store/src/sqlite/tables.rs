@@ -4,9 +4,10 @@
 //! frequent statements name none.
 
 use super::columns::{self, clamp, flip, from_id, from_owner, from_route, unsigned};
-use super::{Failure, searches};
+use super::failure::Failure;
+use super::searches;
 use crate::transaction::{
-    Client, Continuity, Counters, Custody, Header, Identity, Route, Transaction, Witness, Zone,
+    Continuity, Counters, Identity, LatestLogin, Ownership, Route, Transaction, Witness, WorldHeader, Zone,
 };
 use crate::{
     DumpItem, JournalEntry, LastClient, Lease, Mail, MailId, Orphan, Row, StoredMap, StoredReceipt,
@@ -76,13 +77,13 @@ impl Tables<'_> {
 
     pub fn dump(&self, visit: &mut dyn FnMut(DumpItem) -> ControlFlow<()>) -> Result<(), Failure> {
         let tables: [(&str, Reader<DumpItem>); _] = [
-            ("entity ORDER BY id", |found| {
-                Ok(DumpItem::Row(columns::stored_row(found)?, columns::client(found)?))
+            ("entity ORDER BY id", |sql_row| {
+                Ok(DumpItem::Row(columns::stored_row(sql_row)?, columns::last_client(sql_row)?))
             }),
-            ("mail ORDER BY id", |found| columns::mail(found).map(DumpItem::Mail)),
-            ("dead_letter ORDER BY id", |found| columns::dead_letter(found).map(DumpItem::DeadLetter)),
-            ("receipt ORDER BY key", |found| columns::receipt(found).map(DumpItem::Receipt)),
-            ("journal ORDER BY position", |found| columns::entry(found).map(DumpItem::Entry)),
+            ("mail ORDER BY id", |sql_row| columns::mail(sql_row).map(DumpItem::Mail)),
+            ("dead_letter ORDER BY id", |sql_row| columns::dead_letter(sql_row).map(DumpItem::DeadLetter)),
+            ("receipt ORDER BY key", |sql_row| columns::receipt(sql_row).map(DumpItem::Receipt)),
+            ("journal ORDER BY position", |sql_row| columns::entry(sql_row).map(DumpItem::Entry)),
         ];
         if self.world()?.is_none_or(|world| visit(DumpItem::World(world)).is_break()) {
             return Ok(());
@@ -103,13 +104,13 @@ impl Transaction for Tables<'_> {
     type Error = Failure;
 
     fn world(&self) -> Result<Option<WorldRecord>, Failure> {
-        self.find("SELECT id, epoch, created_unix_us, schema, history FROM world", [], |found| {
+        self.find("SELECT id, epoch, created_unix_us, schema, history FROM world", [], |sql_row| {
             Ok(WorldRecord {
-                id: unsigned(found, 0)?,
-                epoch: unsigned(found, 1)?,
-                created_unix_us: unsigned(found, 2)?,
-                schema: found.get(3)?,
-                history: found.get(4)?,
+                id: unsigned(sql_row, 0)?,
+                epoch: unsigned(sql_row, 1)?,
+                created_unix_us: unsigned(sql_row, 2)?,
+                schema: sql_row.get(3)?,
+                history: sql_row.get(4)?,
             })
         })
     }
@@ -127,12 +128,12 @@ impl Transaction for Tables<'_> {
         )
     }
 
-    fn header(&self) -> Result<Option<Header>, Failure> {
-        self.find("SELECT id, epoch, created_unix_us FROM world", [], |found| {
-            Ok(Header {
-                id: unsigned(found, 0)?,
-                epoch: unsigned(found, 1)?,
-                created_unix_us: unsigned(found, 2)?,
+    fn header(&self) -> Result<Option<WorldHeader>, Failure> {
+        self.find("SELECT id, epoch, created_unix_us FROM world", [], |sql_row| {
+            Ok(WorldHeader {
+                id: unsigned(sql_row, 0)?,
+                epoch: unsigned(sql_row, 1)?,
+                created_unix_us: unsigned(sql_row, 2)?,
             })
         })
     }
@@ -146,16 +147,16 @@ impl Transaction for Tables<'_> {
     }
 
     fn continuity(&self) -> Result<Continuity, Failure> {
-        Ok(self.one("SELECT lineage, doubted_unix_us FROM continuity", [], |found| {
+        Ok(self.one("SELECT lineage, doubted_unix_us FROM continuity", [], |sql_row| {
             Ok(Continuity {
-                identity: columns::identity(unsigned(found, 0)?),
-                doubted_unix_us: unsigned(found, 1)?,
+                identity: columns::identity(unsigned(sql_row, 0)?),
+                waiting_since_unix_us: unsigned(sql_row, 1)?,
             })
         })?)
     }
 
     fn set_continuity(&mut self, continuity: Continuity) -> Result<(), Failure> {
-        let values = [continuity.identity.lineage, continuity.doubted_unix_us].map(u64::cast_signed);
+        let values = [continuity.identity.lineage, continuity.waiting_since_unix_us].map(u64::cast_signed);
         self.write("UPDATE continuity SET lineage = ?1, doubted_unix_us = ?2", values)
     }
 
@@ -168,12 +169,16 @@ impl Transaction for Tables<'_> {
     }
 
     fn put_witness(&mut self, witness: Witness) -> Result<(), Failure> {
-        let Witness { id, epoch, number, seen_unix_us, zone, vouched } = witness;
-        let [id, epoch, number, seen, vouched] =
-            [id, epoch, number, seen_unix_us, vouched.lineage].map(u64::cast_signed);
         self.write(
             "INSERT OR REPLACE INTO witness VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
-            (id, epoch, number, seen, zone.map(|zone| zone.0), vouched),
+            (
+                witness.id.cast_signed(),
+                witness.epoch.cast_signed(),
+                witness.number.cast_signed(),
+                witness.seen_unix_us.cast_signed(),
+                witness.zone.map(|zone| zone.0),
+                witness.confirmed_under.lineage.cast_signed(),
+            ),
         )
     }
 
@@ -201,47 +206,36 @@ impl Transaction for Tables<'_> {
     }
 
     fn counters(&self) -> Result<Counters, Failure> {
-        Ok(self.one(
-            "SELECT newest_zone, deaths, tick, world_serial, newest_mail, newest_entry, strikes_version, build
-             FROM counters",
-            [],
-            |found| {
-                Ok(Counters {
-                    newest_zone: ZoneId(found.get(0)?),
-                    deaths: unsigned(found, 1)?,
-                    tick: Tick(unsigned(found, 2)?),
-                    world_serial: unsigned(found, 3)?,
-                    newest_mail: unsigned(found, 4)?,
-                    newest_entry: unsigned(found, 5)?,
-strikes_version: unsigned(found, 6)?,
-build: unsigned(found, 7)?,
-                })
-            },
-        )?)
+        let sql = "SELECT newest_zone, deaths, tick, world_serial, newest_mail, newest_entry,
+                          strikes_version, build
+                   FROM counters";
+        Ok(self.one(sql, [], columns::counters)?)
     }
 
     fn set_counters(&mut self, counters: Counters) -> Result<(), Failure> {
-        let Counters {
-            newest_zone,
-            deaths,
-            tick,
-            world_serial,
-            newest_mail,
-            newest_entry,
-            strikes_version,
-            build,
-        } = counters;
-        self.write(
-            "UPDATE counters
-             SET deaths = ?1, tick = ?2, world_serial = ?3, newest_mail = ?4, newest_zone = ?5, newest_entry = ?6,
-                 strikes_version = ?7, build = ?8",
-            [deaths, tick.0, world_serial, newest_mail, newest_zone.0.into(), newest_entry, strikes_version, build].map(u64::cast_signed),
-        )
+        let sql = "UPDATE counters
+                   SET newest_zone = ?1, deaths = ?2, tick = ?3, world_serial = ?4, newest_mail = ?5,
+                       newest_entry = ?6, strikes_version = ?7, build = ?8";
+        let values = [
+            counters.newest_zone.0.into(),
+            counters.deaths,
+            counters.tick.0,
+            counters.world_serial,
+            counters.newest_mail,
+            counters.newest_entry,
+            counters.strikes_version,
+            counters.build,
+        ];
+        self.write(sql, values.map(u64::cast_signed))
     }
 
     fn lease(&self) -> Result<Lease, Failure> {
-        Ok(self.one("SELECT holder, term, beat FROM lease", [], |found| {
-            Ok(Lease { holder: unsigned(found, 0)?, term: unsigned(found, 1)?, beat: unsigned(found, 2)? })
+        Ok(self.one("SELECT holder, term, beat FROM lease", [], |sql_row| {
+            Ok(Lease {
+                holder: unsigned(sql_row, 0)?,
+                term: unsigned(sql_row, 1)?,
+                beat: unsigned(sql_row, 2)?,
+            })
         })?)
     }
 
@@ -253,8 +247,8 @@ build: unsigned(found, 7)?,
     }
 
     fn map(&self) -> Result<StoredMap, Failure> {
-        Ok(self.one("SELECT version, bytes FROM cell_map", [], |found| {
-            Ok(StoredMap { version: unsigned(found, 0)?, bytes: found.get(1)? })
+        Ok(self.one("SELECT version, bytes FROM cell_map", [], |sql_row| {
+            Ok(StoredMap { version: unsigned(sql_row, 0)?, bytes: sql_row.get(1)? })
         })?)
     }
 
@@ -283,7 +277,7 @@ build: unsigned(found, 7)?,
         )
     }
 
-    fn advance(&mut self, zone: ZoneId, from: u64) -> Result<bool, Failure> {
+    fn advance_commit(&mut self, zone: ZoneId, from: u64) -> Result<bool, Failure> {
         self.try_write(
             "UPDATE zone SET commit_number = ?2 + 1 WHERE id = ?1 AND commit_number = ?2 AND death IS NULL",
             (zone.0, from.cast_signed()),
@@ -302,13 +296,13 @@ build: unsigned(found, 7)?,
         self.find("SELECT * FROM entity WHERE id = ?1", [from_id(id)], columns::stored_row)
     }
 
-    fn custody(&self, id: EntityId) -> Result<Option<Custody>, Failure> {
+    fn ownership(&self, id: EntityId) -> Result<Option<Ownership>, Failure> {
         let sql = "SELECT id, owner, generation, parked, login FROM entity WHERE id = ?1";
-        self.find(sql, [from_id(id)], columns::custody)
+        self.find(sql, [from_id(id)], columns::ownership)
     }
 
-    fn keyed(&self, key: &str) -> Result<Option<(EntityId, Custody)>, Failure> {
-        self.find(searches::KEYED, [key], |found| Ok((columns::id(found)?, columns::custody(found)?)))
+    fn keyed(&self, key: &str) -> Result<Option<(EntityId, Ownership)>, Failure> {
+        self.find(searches::KEYED, [key], |sql_row| Ok((columns::id(sql_row)?, columns::ownership(sql_row)?)))
     }
 
     fn insert(&mut self, row: &Row, owner: Option<ZoneId>, key: Option<&str>) -> Result<bool, Failure> {
@@ -328,9 +322,9 @@ build: unsigned(found, 7)?,
                 row.last_input,
                 row.state,
                 from_owner(owner),
-key,
-row.client,
-],
+                key,
+                row.client,
+            ],
         )
     }
 
@@ -385,8 +379,8 @@ row.client,
         )
     }
 
-    fn set_custody(&mut self, id: EntityId, custody: Custody) -> Result<(), Failure> {
-        let Custody { owner, generation, parked, login } = custody;
+    fn set_ownership(&mut self, id: EntityId, ownership: Ownership) -> Result<(), Failure> {
+        let Ownership { owner, generation, parked, login } = ownership;
         self.write(
             "UPDATE entity SET owner = ?2, generation = ?3, parked = ?4, login = ?5, wakes = NULL WHERE id = ?1",
             (from_id(id), from_owner(owner), generation.0.cast_signed(), parked, login.0),
@@ -397,17 +391,17 @@ row.client,
         self.write("DELETE FROM entity WHERE id = ?1", [from_id(id)])
     }
 
-    fn client(&self, id: EntityId) -> Result<Client, Failure> {
-        Ok(self.one("SELECT token, attempt, since FROM entity WHERE id = ?1", [from_id(id)], |found| {
-            Ok(Client {
-                token: unsigned(found, 0)?,
-                attempt: found.get(1)?,
-                since: SessionNumber(found.get(2)?),
+    fn latest_login(&self, id: EntityId) -> Result<LatestLogin, Failure> {
+        Ok(self.one("SELECT token, attempt, since FROM entity WHERE id = ?1", [from_id(id)], |sql_row| {
+            Ok(LatestLogin {
+                token: unsigned(sql_row, 0)?,
+                attempt: sql_row.get(1)?,
+                since: SessionNumber(sql_row.get(2)?),
             })
         })?)
     }
 
-    fn set_client(&mut self, id: EntityId, client: Client) -> Result<(), Failure> {
+    fn set_latest_login(&mut self, id: EntityId, client: LatestLogin) -> Result<(), Failure> {
         self.write(
             "UPDATE entity SET token = ?2, attempt = ?3, since = ?4 WHERE id = ?1",
             (from_id(id), client.token.cast_signed(), client.attempt, client.since.0),
@@ -435,12 +429,12 @@ row.client,
         self.all(searches::WAKING, [flip(tick.0), clamp(limit)], columns::id)
     }
 
-    fn is_attended(&self, space: SpaceId) -> Result<bool, Failure> {
-        Ok(self.find(searches::ATTENDED, [space.0.cast_signed()], |_| Ok(()))?.is_some())
+    fn is_occupied(&self, space: SpaceId) -> Result<bool, Failure> {
+        Ok(self.find(searches::OCCUPIED, [space.0.cast_signed()], |_| Ok(()))?.is_some())
     }
 
     fn next_owner(&self, after: ZoneId) -> Result<Option<ZoneId>, Failure> {
-        self.find(searches::NEXT_OWNER, [after.0], |found| found.get(0).map(ZoneId))
+        self.find(searches::NEXT_OWNER, [after.0], |sql_row| sql_row.get(0).map(ZoneId))
     }
 
     fn visit_owned(
@@ -451,8 +445,8 @@ row.client,
     ) -> Result<(), Failure> {
         let mut statement = self.connection.prepare_cached(searches::OWNED)?;
         let mut rows = statement.query((from_owner(owner), from_id(after)))?;
-        while let Some(found) = rows.next()? {
-            if visit(columns::orphan(found, owner)?).is_break() {
+        while let Some(sql_row) = rows.next()? {
+            if visit(columns::orphan(sql_row, owner)?).is_break() {
                 break;
             }
         }
@@ -482,8 +476,8 @@ row.client,
     }
 
     fn next_rowless(&self, after: Option<EntityId>) -> Result<Option<(EntityId, MailId)>, Failure> {
-        self.find(searches::NEXT_ROWLESS, [from_id(after)], |found| {
-            Ok((columns::id(found)?, MailId(unsigned(found, 1)?)))
+        self.find(searches::NEXT_ROWLESS, [from_id(after)], |sql_row| {
+            Ok((columns::id(sql_row)?, MailId(unsigned(sql_row, 1)?)))
         })
     }
 
@@ -532,14 +526,12 @@ row.client,
         self.write("DELETE FROM receipt WHERE key = ?1", [key])
     }
 
-    fn insert_entry(
-        &mut self,
-        JournalEntry { position, epoch, emission }: JournalEntry,
-    ) -> Result<(), Failure> {
-        let (source, tick) = (from_id(emission.source), emission.tick.0.cast_signed());
+    fn insert_entry(&mut self, JournalEntry { position, epoch, event }: JournalEntry) -> Result<(), Failure> {
+        let source = from_id(event.source);
+        let tick = event.tick.0.cast_signed();
         self.write(
             "INSERT INTO journal VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
-            (position.cast_signed(), epoch.cast_signed(), source, tick, emission.name, emission.json),
+            (position.cast_signed(), epoch.cast_signed(), source, tick, event.name, event.json),
         )
     }
 

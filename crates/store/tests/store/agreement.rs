@@ -11,6 +11,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use worldmesh_model::{EntityId, Generation, SessionNumber, SpaceId, Tick, ZoneId};
 use worldmesh_store::*;
+use worldmesh_test_support::postgres::Server;
 
 /// The choices for one request. They shrink towards 0, which is always the plain choice.
 struct Dice(std::vec::IntoIter<u8>);
@@ -65,19 +66,20 @@ impl Dice {
 }
 
 fn request(dice: &mut Dice, store: &mut MemoryStore, last: Option<&Commit>) -> Request {
-    let Ok(Reply::ClusterState(survey)) = store.execute(&Request::ReadClusterState) else {
-        panic!("no survey")
+    let Ok(Reply::ClusterState(cluster)) = store.execute(&Request::ReadClusterState) else {
+        panic!("no cluster state")
     };
     if store.execute(&Request::ReadWorld) == Ok(Reply::World(None)) && !dice.one_in(3) {
         return Request::CreateWorld(world(1), (1..=6).map(generated).collect());
     }
     if dice.one_in(4) {
-        return from_outside(dice, store, &survey.membership.live);
+        return from_outside(dice, store, &cluster.membership.live);
     }
-    let live: Vec<_> = survey.membership.live.iter().copied().zip(survey.commits.iter().copied()).collect();
+    let live: Vec<_> = cluster.membership.live.iter().copied().zip(cluster.commits.iter().copied()).collect();
     let Some(&(mut zone, mut number)) = dice.pick(&live) else { return Request::Register };
     if dice.one_in(20) {
-        (zone, number) = (ZoneId(dice.below(8) as u32), dice.below(4) as u64);
+        zone = ZoneId(dice.below(8) as u32);
+        number = dice.below(4) as u64;
     }
     match (dice.below(24), last) {
         (1 | 2, _) if live.len() < 4 => Request::Register,
@@ -86,11 +88,11 @@ fn request(dice: &mut Dice, store: &mut MemoryStore, last: Option<&Commit>) -> R
             0 => Request::CountUnowned,
             1 => Request::ReadHealth,
             2 => Request::ReadKeyed(dice.key()),
-            _ => Request::ReadRow(dice.entity(&Vec::from_iter(store.rows()), &survey.membership.live)),
+            _ => Request::ReadRow(dice.entity(&Vec::from_iter(store.rows()), &cluster.membership.live)),
         },
         (4, _) => {
-            let beat = survey.lease.beat ^ u64::from(dice.one_in(3));
-            Request::RenewLease { holder: dice.below(4) as u64, seen: Lease { beat, ..survey.lease } }
+            let beat = cluster.lease.beat ^ u64::from(dice.one_in(3));
+            Request::RenewLease { holder: dice.below(4) as u64, seen: Lease { beat, ..cluster.lease } }
         }
         (5 | 6, _) => Request::Login(Login {
             key: dice.key(),
@@ -113,7 +115,7 @@ fn request(dice: &mut Dice, store: &mut MemoryStore, last: Option<&Commit>) -> R
         (12, _) => Request::Strike(strike(1, dice.id())),
         (8, _) => Request::CreateWorld(world(2), vec![generated(30)]),
         (9..=11, Some(last)) => Request::Commit(last.clone()),
-        _ => Request::Commit(Commit { number: number + 1, ..commit(dice, store, zone, &survey) }),
+        _ => Request::Commit(Commit { number: number + 1, ..commit(dice, store, zone, &cluster) }),
     }
 }
 
@@ -142,14 +144,14 @@ fn from_outside(dice: &mut Dice, store: &MemoryStore, live: &[ZoneId]) -> Reques
             fingerprint: u64::MAX - dice.below(2) as u64,
             unix_s: [0, RECEIPT_KEPT_S, RECEIPT_KEPT_S + 1, u64::MAX][dice.below(4)],
             to: dice.address(&rows, live),
-            lane: dice.below(2) as u64,
+            ordering_key: dice.below(2) as u64,
             message: 21,
             body: vec![dice.below(256) as u8],
         }),
     }
 }
 
-fn commit(dice: &mut Dice, store: &MemoryStore, zone: ZoneId, survey: &ClusterState) -> Commit {
+fn commit(dice: &mut Dice, store: &MemoryStore, zone: ZoneId, cluster: &ClusterState) -> Commit {
     let rows: Vec<_> = store.rows().collect();
     let owned: Vec<_> = store.rows().filter(|stored| stored.owner.is_some()).collect();
     let mut writes = BTreeMap::new();
@@ -176,8 +178,8 @@ fn commit(dice: &mut Dice, store: &MemoryStore, zone: ZoneId, survey: &ClusterSt
         consumed.reverse();
     }
     let sent = (0..dice.below(4) as u32).map(|ordinal| {
-        let address = dice.address(&rows, &survey.membership.live);
-        let sender = dice.entity(&rows, &survey.membership.live);
+        let address = dice.address(&rows, &cluster.membership.live);
+        let sender = dice.entity(&rows, &cluster.membership.live);
         (address, Letter { sender, seed: dice.below(256) as u64, ..letter(&generated(1), ordinal) })
     });
     let sent = sent.collect();
@@ -194,16 +196,16 @@ fn commit(dice: &mut Dice, store: &MemoryStore, zone: ZoneId, survey: &ClusterSt
         spawned: if dice.one_in(8) { dice.below(12) as u64 } else { 0 },
         writes: writes.into_values().collect(),
         tick: dice.tick(),
-        deaths_seen: survey.membership.deaths ^ u64::from(dice.one_in(8)),
+        deaths_seen: cluster.membership.deaths ^ u64::from(dice.one_in(8)),
         orphans_after: dice.one_in(4).then(|| dice.id()),
         exit: dice.one_in(24),
         spaces: (0..dice.below(4)).map(|_| dice.space()).collect(),
         emitted: (0..dice.below(3))
-            .map(|_| EmittedEvent { tick: dice.tick(), ..emission(&dice.key()) })
+            .map(|_| EmittedEvent { tick: dice.tick(), ..emitted_event(&dice.key()) })
             .collect(),
         journal_kept: [0, 1, 6, u64::MAX][dice.below(4)],
-        retried: (0..dice.below(2)).map(|_| dice.entity(&rows, &survey.membership.live)).collect(),
-        released: (0..dice.below(8) / 7).map(|_| dice.entity(&rows, &survey.membership.live)).collect(),
+        retried: (0..dice.below(2)).map(|_| dice.entity(&rows, &cluster.membership.live)).collect(),
+        released: (0..dice.below(8) / 7).map(|_| dice.entity(&rows, &cluster.membership.live)).collect(),
         strikes: (0..dice.below(4) / 3)
             .map(|_| strike(1 + dice.below(2) as u64, dice.entity(&rows, &[])))
             .collect(),
@@ -230,7 +232,7 @@ fn write(dice: &mut Dice, stored: &StoredRow, zone: ZoneId) -> Write {
 
 fn outcome(reply: &Result<Reply, StoreError>) -> &'static str {
     match reply {
-        Ok(Reply::Committed(reply)) if reply.spaces.contains(&InstanceStatus::Occupied) => "attended",
+        Ok(Reply::Committed(reply)) if reply.spaces.contains(&InstanceStatus::Occupied) => "occupied",
         Ok(Reply::Committed(reply)) if !reply.claimed.is_empty() => "claimed",
         Ok(Reply::Committed(reply)) if reply.orphans.iter().any(|orphan| orphan.owner.is_some()) => {
             "orphaned"
@@ -267,7 +269,9 @@ impl MailIds {
     }
 
     fn translate<'a>(&self, ids: impl Iterator<Item = &'a mut MailId>) {
-        ids.for_each(|id| *id = self.0.get(id).copied().unwrap_or(MailId(0)));
+        for id in ids {
+            *id = self.0.get(id).copied().unwrap_or(MailId(0));
+        }
     }
 }
 
@@ -280,10 +284,12 @@ fn agrees_with_memory(open: impl Fn() -> Fixture) {
         ..Config::default()
     };
     let outcomes = RefCell::new(BTreeSet::new());
-    let result = TestRunner::new(config).run(&vec(vec(any::<u8>(), 128), 1..300), |steps| {
-        let (mut memory, mut other) = (MemoryStore::default(), open());
-        let (mut last, mut ids) = (None, MailIds::default());
-        for dice in steps {
+    let result = TestRunner::new(config).run(&vec(vec(any::<u8>(), 128), 1..300), |rolls| {
+        let mut memory = MemoryStore::default();
+        let mut other = open();
+        let mut last = None;
+        let mut ids = MailIds::default();
+        for dice in rolls {
             let request = request(&mut Dice(dice.into_iter()), &mut memory, last.as_ref());
             let mut translated = request.clone();
             match &mut translated {
@@ -294,8 +300,10 @@ fn agrees_with_memory(open: impl Fn() -> Fixture) {
                 }
                 _ => {}
             }
-            let (mut expected, reply) = (memory.execute(&request), other.execute(translated));
-            let (mut contents, found) = (Contents::of(&mut memory), other.contents());
+            let mut expected = memory.execute(&request);
+            let reply = other.execute(translated);
+            let mut contents = Contents::of(&mut memory);
+            let found = other.contents();
 
             ids.learn(&contents, &found);
             ids.translate(
@@ -319,8 +327,12 @@ fn agrees_with_memory(open: impl Fn() -> Fixture) {
             );
 
             outcomes.borrow_mut().insert(outcome(&reply));
-            outcomes.borrow_mut().extend(found.dead_letters.first().map(|_| "dead letter"));
-            outcomes.borrow_mut().extend(found.rows.iter().find_map(|stored| stored.wakes).map(|_| "asleep"));
+            if !found.dead_letters.is_empty() {
+                outcomes.borrow_mut().insert("dead letter");
+            }
+            if found.rows.iter().any(|stored| stored.wakes.is_some()) {
+                outcomes.borrow_mut().insert("asleep");
+            }
             if let Request::Commit(commit) = request {
                 last = Some(commit);
             }
@@ -329,8 +341,8 @@ fn agrees_with_memory(open: impl Fn() -> Fixture) {
     });
     result.unwrap();
     // Agreement would mean little if the requests never got this far.
-    let expected = "addressed, answered, asleep, attended, bounced, claimed, conflict, dead letter, deleted, denied, \
-        fenced, journal, orphaned, patched, redelivered, refused, released, repeated";
+    let expected = "addressed, answered, asleep, bounced, claimed, conflict, dead letter, deleted, denied, \
+        fenced, journal, occupied, orphaned, patched, redelivered, refused, released, repeated";
     assert_eq!(Vec::from_iter(outcomes.into_inner()).join(", "), expected);
 }
 
@@ -340,7 +352,8 @@ fn sqlite_agrees_with_memory() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn postgres_agrees_with_memory() {
-    let server = or_skip!(crate::server::Server::shared());
+    let server = Server::shared();
     agrees_with_memory(|| Fixture::postgres(server));
 }

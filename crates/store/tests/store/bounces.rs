@@ -6,7 +6,8 @@ use worldmesh_store::*;
 
 fn a_refused_letter_comes_back_once_and_then_is_dead(mut s: Fixture) {
     let [a, b] = s.start([]);
-    let (sender, receiver) = (s.spawn(a, 1), s.spawn(b, 1));
+    let sender = s.spawn(a, 1);
+    let receiver = s.spawn(b, 1);
     s.send(a, [(to(&receiver), letter(&sender, 1))]);
     let sent = s.inbox(b).remove(0);
     let reply = s.commit(&Commit { tick: Tick(50), consumed: vec![(sent.id, refused())], ..s.next(b) });
@@ -14,7 +15,8 @@ fn a_refused_letter_comes_back_once_and_then_is_dead(mut s: Fixture) {
 
     let back = s.inbox(a).remove(0);
     assert!(back.id > sent.id);
-    let (returned_by, reason) = (Some(receiver.id), Some(REFUSAL.to_owned()));
+    let returned_by = Some(receiver.id);
+    let reason = Some(REFUSAL.to_owned());
     assert_eq!(
         back,
         Mail { id: back.id, to: sender.id, returned: true, returned_by, posted: Tick(50), reason, ..sent }
@@ -28,11 +30,12 @@ fn a_refused_letter_comes_back_once_and_then_is_dead(mut s: Fixture) {
 
 fn mail_for_what_can_never_have_a_row_bounces_at_once(mut s: Fixture) {
     let [a, passed, dead] = s.start([]);
-    let (sender, deleted) = (s.spawn(a, 1), s.spawn(a, 2));
+    let sender = s.spawn(a, 1);
+    let deleted = s.spawn(a, 2);
     s.write(a, [Write::Delete(deleted.id, deleted.generation)]);
     s.commit(&Commit { spawned: 5, ..s.next(passed) });
     s.write(passed, []);
-    s.bury(dead);
+    s.mark_dead(dead);
 
     let nobody = [row(ZoneId::MAX, 1), deleted, row(passed, 5), row(dead, 1), generated(1)];
     let addresses = nobody.iter().map(to).chain([Address::Key("nobody".into())]);
@@ -44,7 +47,8 @@ fn mail_for_what_can_never_have_a_row_bounces_at_once(mut s: Fixture) {
 fn mail_for_a_made_up_id_of_a_live_zone_bounces_once_that_zone_is_well_past_its_tick(mut s: Fixture) {
     let [a, b] = s.start([]);
     let sender = s.spawn(a, 1);
-    let (made_up, posted) = (row(b, EntityId::MAX_SERIAL), letter(&sender, 0).tick);
+    let made_up = row(b, EntityId::MAX_SERIAL);
+    let posted = letter(&sender, 0).tick;
     s.send(a, [(to(&made_up), letter(&sender, 0))]);
     s.commit(&Commit { tick: posted + 1000, ..s.next(a) });
     assert_eq!(s.commit(&Commit { tick: posted + SPAWN_WITHIN_TICKS, ..s.next(b) }).addressed, []);
@@ -52,7 +56,7 @@ fn mail_for_a_made_up_id_of_a_live_zone_bounces_once_that_zone_is_well_past_its_
     assert_eq!(ordinals(&s.inbox(a)), [0]);
 }
 
-fn waiting_mail_bounces_when_its_spawner_commits_past_it_exits_or_is_buried(mut s: Fixture) {
+fn waiting_mail_bounces_when_its_spawner_commits_past_it_exits_or_is_marked_dead(mut s: Fixture) {
     let [a, b, c] = s.start([]);
     let sender = s.spawn(a, 1);
     let receivers = [row(b, 2), row(b, 3), row(c, 1), row(b, EntityId::MAX_SERIAL)];
@@ -62,7 +66,7 @@ fn waiting_mail_bounces_when_its_spawner_commits_past_it_exits_or_is_buried(mut 
     assert_eq!(ordinals(&s.inbox(a)), [0]);
     assert_eq!(s.commit(&Commit { exit: true, ..s.next(b) }).addressed, [a]);
     assert_eq!(ordinals(&s.inbox(a)), [0, 1, 3]);
-    s.bury(c);
+    s.mark_dead(c);
     assert_eq!(ordinals(&s.inbox(a)), [0, 1, 3, 2]);
 }
 
@@ -82,7 +86,8 @@ fn a_commits_bounces_come_after_its_mail_and_keep_their_order(mut s: Fixture) {
 
 fn a_bounce_is_posted_like_any_mail(mut s: Fixture) {
     let [a, b] = s.start([]);
-    let (parked, unborn) = (s.spawn(a, 1), row(b, 1));
+    let parked = s.spawn(a, 1);
+    let unborn = row(b, 1);
     s.write(a, [Write::Park(parked.clone(), None)]);
     let reply = s.send(a, [&parked, &unborn].map(|sender| (to(&generated(1)), letter(sender, 1))));
     assert_eq!(reply.orphans, [orphan(&parked, None)]);
@@ -115,7 +120,7 @@ fn a_refused_commit_leaves_the_mail_as_it_was(mut s: Fixture) {
     let [kept, deleted] = [1, 2].map(|serial| s.spawn(a, serial));
     s.send(a, [&kept, &deleted].map(|row| (to(row), letter(&kept, 0))));
     let mail = s.inbox(a);
-    s.refuses(Request::Commit(Commit {
+    s.assert_refused(Request::Commit(Commit {
         consumed: vec![(mail[0].id, refused())],
         writes: vec![Write::Delete(deleted.id, deleted.generation)],
         sent: vec![
@@ -131,7 +136,7 @@ against_every_store! {
     a_refused_letter_comes_back_once_and_then_is_dead,
     mail_for_what_can_never_have_a_row_bounces_at_once,
     mail_for_a_made_up_id_of_a_live_zone_bounces_once_that_zone_is_well_past_its_tick,
-    waiting_mail_bounces_when_its_spawner_commits_past_it_exits_or_is_buried,
+    waiting_mail_bounces_when_its_spawner_commits_past_it_exits_or_is_marked_dead,
     a_commits_bounces_come_after_its_mail_and_keep_their_order,
     a_bounce_is_posted_like_any_mail,
     a_letter_whose_sender_is_gone_is_dead,

@@ -5,7 +5,7 @@ use worldmesh_store::*;
 
 fn the_first_claim_of_an_ownerless_row_wins(mut s: Fixture) {
     let [a, b] = s.start([generated(1)]);
-    let orphans = s.see(a, 0);
+    let orphans = s.see_deaths(a, 0);
     assert_eq!(orphans, [orphan(&generated(1), None)]);
 
     let reply = s.commit(&Commit { claims: orphans.clone(), ..s.next(a) });
@@ -38,8 +38,8 @@ fn a_dead_zones_rows_wait_until_every_live_zone_has_recorded_the_death(mut s: Fi
     let [a, b, c] = s.start([]);
     let row = s.spawn(c, 1);
     let lost = orphan(&row, Some(c));
-    s.bury(c);
-    assert_eq!(s.see(a, 1), []);
+    s.mark_dead(c);
+    assert_eq!(s.see_deaths(a, 1), []);
     assert_eq!(s.claim(a, [lost]), []);
 
     // The last zone to record it may claim in the same commit.
@@ -50,8 +50,8 @@ fn a_dead_zones_rows_wait_until_every_live_zone_has_recorded_the_death(mut s: Fi
 fn the_barrier_lets_an_adoption_from_a_dead_zone_commit_first(mut s: Fixture) {
     let [a, b, c] = s.start([]);
     let row = s.spawn(c, 1);
-    s.bury(c);
-    s.see(a, 1);
+    s.mark_dead(c);
+    s.see_deaths(a, 1);
     let adoption = Commit { deaths_seen: 1, writes: vec![Write::Update(changed(&row, 1))], ..s.next(b) };
     assert_eq!(s.commit(&adoption).orphans, []);
     assert_eq!(s.claim(a, [orphan(&row, Some(c))]), []);
@@ -60,56 +60,57 @@ fn the_barrier_lets_an_adoption_from_a_dead_zone_commit_first(mut s: Fixture) {
 fn the_barrier_opens_one_death_at_a_time_in_the_order_of_dying(mut s: Fixture) {
     let [a, b, c] = s.start([]);
     let [of_b, of_c] = [b, c].map(|zone| orphan(&s.spawn(zone, 1), Some(zone)));
-    s.bury(c);
-    s.bury(b);
-    assert_eq!(s.see(a, 0), []);
-    assert_eq!(s.see(a, 1), [of_c]);
-    assert_eq!(s.see(a, 2), [of_b, of_c]);
+    s.mark_dead(c);
+    s.mark_dead(b);
+    assert_eq!(s.see_deaths(a, 0), []);
+    assert_eq!(s.see_deaths(a, 1), [of_c]);
+    assert_eq!(s.see_deaths(a, 2), [of_b, of_c]);
 }
 
 fn a_new_zone_has_seen_every_earlier_death(mut s: Fixture) {
     let [a] = s.start([]);
     let row = s.spawn(a, 1);
-    s.bury(a);
+    s.mark_dead(a);
     let (b, _) = s.register();
-    assert_eq!(s.see(b, 0), [orphan(&row, Some(a))]);
+    assert_eq!(s.see_deaths(b, 0), [orphan(&row, Some(a))]);
 }
 
 fn a_zone_that_dies_stops_holding_the_barrier(mut s: Fixture) {
     let [a, slow, c] = s.start([]);
     let row = s.spawn(c, 1);
-    s.bury(c);
-    assert_eq!(s.see(a, 1), []);
-    s.bury(slow);
-    assert_eq!(s.see(a, 1), [orphan(&row, Some(c))]);
+    s.mark_dead(c);
+    assert_eq!(s.see_deaths(a, 1), []);
+    s.mark_dead(slow);
+    assert_eq!(s.see_deaths(a, 1), [orphan(&row, Some(c))]);
 }
 
 fn deaths_that_have_not_happened_cannot_be_recorded(mut s: Fixture) {
     let [a] = s.start([]);
-    s.refuses(Request::Commit(Commit { deaths_seen: 1, ..s.next(a) }));
+    s.assert_refused(Request::Commit(Commit { deaths_seen: 1, ..s.next(a) }));
 }
 
 fn taking_back_a_handoff_loads_the_stored_row_and_outranks_the_receiver(mut s: Fixture) {
     let [a, receiver, other] = s.start([]);
     let row = s.spawn(a, 1);
-    s.bury(receiver);
+    s.mark_dead(receiver);
     assert_eq!(s.claim(a, [orphan(&row, Some(a))]), [claimed(&row, a)]);
-    s.refuses_writes(other, [Write::Update(changed(&row, 1))]);
+    s.assert_writes_refused(other, [Write::Update(changed(&row, 1))]);
 }
 
 fn a_handoff_that_was_committed_cannot_be_taken_back(mut s: Fixture) {
     let [a, receiver] = s.start([]);
     let row = s.spawn(a, 1);
     s.write(receiver, [Write::Update(changed(&row, 1))]);
-    s.bury(receiver);
-    assert_eq!(s.see(a, 1), [orphan(&changed(&row, 1), Some(receiver))]);
+    s.mark_dead(receiver);
+    assert_eq!(s.see_deaths(a, 1), [orphan(&changed(&row, 1), Some(receiver))]);
     assert_eq!(s.claim(a, [orphan(&row, Some(a))]), []);
 }
 
 fn claims_come_after_the_writes(mut s: Fixture) {
     let [a] = s.start([]);
     let row = changed(&s.spawn(a, 1), 0);
-    let (writes, claims) = (vec![Write::UpdateIfOwned(row.clone())], vec![orphan(&row, Some(a))]);
+    let writes = vec![Write::UpdateIfOwned(row.clone())];
+    let claims = vec![orphan(&row, Some(a))];
     assert_eq!(s.commit(&Commit { writes, claims, ..s.next(a) }).claimed, [claimed(&row, a)]);
 }
 
@@ -120,7 +121,7 @@ fn orphans_of_several_owners_are_paged_in_id_order(mut s: Fixture) {
     for zone in [b, c] {
         let share = (1..=total).filter(|&serial| owner(serial) == Some(zone));
         s.claim(zone, share.map(|serial| orphan(&generated(serial), None)));
-        s.bury(zone);
+        s.mark_dead(zone);
     }
 
     let mut found: Vec<Orphan> = Vec::new();

@@ -5,12 +5,12 @@ use worldmesh_model::ZoneId;
 use worldmesh_store::*;
 
 against_every_store!(
-    deferred_mail_holds_up_only_its_own_lane_until_it_is_retried,
-    orders_wait_for_each_other_only_if_they_share_a_lane,
+    deferred_mail_holds_up_only_its_own_ordering_key_until_it_is_retried,
+    orders_wait_for_each_other_only_if_they_share_an_ordering_key,
     deferred_mail_wakes_nothing_and_follows_its_receiver_when_retried,
     deferred_mail_bounces_when_its_receiver_is_deleted,
     a_dead_letter_keeps_both_its_reasons,
-    an_order_that_is_refused_is_told_in_its_receipt_and_the_journal,
+    an_order_that_is_refused_is_noted_in_its_receipt_and_the_journal,
 );
 
 fn defer_all(s: &mut Fixture, zone: ZoneId) -> Committed {
@@ -22,7 +22,7 @@ fn held_up(s: &mut Fixture, zone: ZoneId) -> Vec<bool> {
     s.inbox(zone).iter().map(|mail| mail.waiting).collect()
 }
 
-fn deferred_mail_holds_up_only_its_own_lane_until_it_is_retried(mut s: Fixture) {
+fn deferred_mail_holds_up_only_its_own_ordering_key_until_it_is_retried(mut s: Fixture) {
     let [zone] = s.start([]);
     let [bag, ada, bo] = [1, 2, 3].map(|serial| s.spawn(zone, serial));
     s.send(zone, [(to(&bag), letter(&ada, 0))]);
@@ -34,15 +34,16 @@ fn deferred_mail_holds_up_only_its_own_lane_until_it_is_retried(mut s: Fixture) 
     assert_eq!((ordinals(&s.inbox(zone)), held_up(&mut s, zone)), (vec![0, 1, 2, 3], vec![false; 4]));
 }
 
-fn orders_wait_for_each_other_only_if_they_share_a_lane(mut s: Fixture) {
+fn orders_wait_for_each_other_only_if_they_share_an_ordering_key(mut s: Fixture) {
     let [zone] = s.start([]);
     let bag = s.spawn(zone, 1);
-    let post = |s: &mut Fixture, key, lane| s.post(OutsideOrder { lane, ..order(key, to(&bag)) });
+    let post =
+        |s: &mut Fixture, key, ordering_key| s.post(OutsideOrder { ordering_key, ..order(key, to(&bag)) });
     post(&mut s, "a", 0);
     post(&mut s, "b", 7);
     defer_all(&mut s, zone);
-    for (key, lane) in [("c", 0), ("d", 7), ("e", 8)] {
-        post(&mut s, key, lane);
+    for (key, ordering_key) in [("c", 0), ("d", 7), ("e", 8)] {
+        post(&mut s, key, ordering_key);
     }
     assert_eq!(held_up(&mut s, zone), [false, true, false]);
 }
@@ -81,19 +82,21 @@ fn a_dead_letter_keeps_both_its_reasons(mut s: Fixture) {
     refuse_all(&mut s, zone, "no room");
     refuse_all(&mut s, zone, "no handler");
     assert_eq!(s.contents().dead_letters[0].reason.as_deref(), Some("no room; on its return, no handler"));
-    let Ok(Reply::Health(inspection)) = s.execute(Request::ReadHealth) else { panic!("no inspection") };
-    assert_eq!(inspection.dead_letters, 1);
+    let health = s.health();
+    assert_eq!(health.dead_letters, 1);
 }
 
-fn an_order_that_is_refused_is_told_in_its_receipt_and_the_journal(mut s: Fixture) {
+fn an_order_that_is_refused_is_noted_in_its_receipt_and_the_journal(mut s: Fixture) {
     let [zone] = s.start([]);
-    let (bag, key, reason) = (s.spawn(zone, 1), "shop \"7\" \\ é\0\n", "no room");
+    let bag = s.spawn(zone, 1);
+    let key = "shop \"7\" \\ é\0\n";
+    let reason = "no room";
     s.post(order(key, to(&bag)));
     refuse_all(&mut s, zone, reason);
     assert_eq!(s.post(order(key, to(&bag))), Receipt::Dead(bag.id, reason.into()));
-    let told = s.journal(0, 9).entries.remove(0).emission;
-    assert_eq!((told.name.as_str(), told.source), (DEAD_LETTER_EVENT, bag.id));
-    assert_eq!(told.json, r#"{"idempotency_key":"shop \"7\" \\ é\u0000\n","reason":"no room"}"#);
+    let event = s.journal(0, 9).entries.remove(0).event;
+    assert_eq!((event.name.as_str(), event.source), (DEAD_LETTER_EVENT, bag.id));
+    assert_eq!(event.json, r#"{"idempotency_key":"shop \"7\" \\ é\u0000\n","reason":"no room"}"#);
 
     let dead = s.contents().dead_letters[0].id;
     s.redeliver(dead, None).unwrap();

@@ -1,12 +1,12 @@
-//! A store under test, with plain verbs that unwrap its replies and number its commits.
+//! A store under test, with helpers that unwrap its replies and number its commits. Tests call it `s`.
 
-use crate::server::Server;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering};
 use tempfile::TempDir;
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 use worldmesh_store::*;
+use worldmesh_test_support::postgres::Server;
 
 pub struct Fixture {
     pub store: Box<dyn Store>,
@@ -113,24 +113,29 @@ impl Fixture {
         expect!(self, Request::Register, Reply::Registered(zone, membership, _) => (zone, membership))
     }
 
-    pub fn survey(&mut self) -> ClusterState {
-        expect!(self, Request::ReadClusterState, Reply::ClusterState(survey) => survey)
+    pub fn cluster_state(&mut self) -> ClusterState {
+        expect!(self, Request::ReadClusterState, Reply::ClusterState(state) => state)
     }
 
-    pub fn bury_at(&mut self, zone: ZoneId, commit: u64) -> ClusterState {
-        expect!(self, Request::MarkDead { zone, commit }, Reply::ClusterState(survey) => survey)
+    pub fn mark_dead_at(&mut self, zone: ZoneId, commit: u64) -> ClusterState {
+        expect!(self, Request::MarkDead { zone, commit }, Reply::ClusterState(state) => state)
     }
 
-    pub fn bury(&mut self, zone: ZoneId) {
-        assert!(self.bury_at(zone, self.next(zone).number - 1).membership.is_dead(zone));
+    /// Marks the zone dead at its last commit, which must succeed.
+    pub fn mark_dead(&mut self, zone: ZoneId) {
+        assert!(self.mark_dead_at(zone, self.next(zone).number - 1).membership.is_dead(zone));
     }
 
-    pub fn census(&mut self) -> Vec<(Cell, u32)> {
-        expect!(self, Request::CountUnowned, Reply::Unowned(census) => census)
+    pub fn count_unowned(&mut self) -> Vec<(Cell, u32)> {
+        expect!(self, Request::CountUnowned, Reply::Unowned(counts) => counts)
     }
 
-    pub fn lead(&mut self, holder: u64, seen: Lease) -> Lease {
-        expect!(self, Request::RenewLease { holder, seen }, Reply::ClusterState(survey) => survey.lease)
+    pub fn health(&mut self) -> HealthReport {
+        expect!(self, Request::ReadHealth, Reply::Health(report) => report)
+    }
+
+    pub fn renew_lease(&mut self, holder: u64, seen: Lease) -> Lease {
+        expect!(self, Request::RenewLease { holder, seen }, Reply::ClusterState(state) => state.lease)
     }
 
     pub fn release(&mut self, id: Option<EntityId>) -> u64 {
@@ -146,7 +151,7 @@ impl Fixture {
     }
 
     pub fn emit(&mut self, zone: ZoneId, count: usize, journal_kept: u64) {
-        self.commit(&Commit { emitted: vec![emission("won"); count], journal_kept, ..self.next(zone) });
+        self.commit(&Commit { emitted: vec![emitted_event("won"); count], journal_kept, ..self.next(zone) });
     }
 
     pub fn letters(&mut self, request: Request) -> Vec<Mail> {
@@ -222,12 +227,12 @@ impl Fixture {
     }
 
     /// Numbers the zone's next commit after this one, which somebody else may run.
-    pub fn count(&mut self, commit: &Commit) {
+    pub fn count_commit(&mut self, commit: &Commit) {
         self.commits.insert(commit.zone, commit.number);
     }
 
     pub fn commit(&mut self, commit: &Commit) -> Committed {
-        self.count(commit);
+        self.count_commit(commit);
         expect!(self, Request::Commit(commit.clone()), Reply::Committed(committed) => committed)
     }
 
@@ -249,7 +254,7 @@ impl Fixture {
     }
 
     /// Commits that the zone has seen this many deaths, and returns the orphans.
-    pub fn see(&mut self, zone: ZoneId, deaths_seen: u64) -> Vec<Orphan> {
+    pub fn see_deaths(&mut self, zone: ZoneId, deaths_seen: u64) -> Vec<Orphan> {
         self.commit(&Commit { deaths_seen, ..self.next(zone) }).orphans
     }
 
@@ -262,8 +267,8 @@ impl Fixture {
 
     /// Runs a request that must fail and change nothing.
     #[track_caller]
-    pub fn fails(&mut self, request: Request) -> StoreError {
-        let observe = |s: &mut Self| (s.survey(), s.census(), s.contents());
+    pub fn assert_fails(&mut self, request: Request) -> StoreError {
+        let observe = |s: &mut Self| (s.cluster_state(), s.count_unowned(), s.contents());
         let before = observe(self);
         let error = self.execute(request).expect_err("the request fails");
         assert_eq!(observe(self), before);
@@ -271,20 +276,23 @@ impl Fixture {
     }
 
     #[track_caller]
-    pub fn refuses(&mut self, request: Request) {
-        let error = self.fails(request);
+    pub fn assert_refused(&mut self, request: Request) {
+        let error = self.assert_fails(request);
         assert!(matches!(error, StoreError::Refused(_)), "{error:?}");
     }
 
     #[track_caller]
-    pub fn refuses_writes(&mut self, zone: ZoneId, writes: impl IntoIterator<Item = Write>) {
-        self.refuses(Request::Commit(Commit { writes: writes.into_iter().collect(), ..self.next(zone) }));
+    pub fn assert_writes_refused(&mut self, zone: ZoneId, writes: impl IntoIterator<Item = Write>) {
+        self.assert_refused(Request::Commit(Commit {
+            writes: writes.into_iter().collect(),
+            ..self.next(zone)
+        }));
     }
 
     #[track_caller]
-    pub fn fences(&mut self, commit: Commit) {
+    pub fn assert_fenced(&mut self, commit: Commit) {
         let zone = commit.zone;
-        assert_eq!(self.fails(Request::Commit(commit)), StoreError::Fenced(zone));
+        assert_eq!(self.assert_fails(Request::Commit(commit)), StoreError::Fenced(zone));
     }
 }
 
@@ -316,6 +324,7 @@ pub fn row(issuer: ZoneId, serial: u64) -> Row {
     }
 }
 
+/// A row as world generation makes it.
 pub fn generated(serial: u64) -> Row {
     row(ZoneId::WORLD, serial)
 }
@@ -388,7 +397,7 @@ pub fn order(key: &str, to: Address) -> OutsideOrder {
         fingerprint: u64::MAX,
         unix_s: 1_700_000_000,
         to,
-        lane: 0,
+        ordering_key: 0,
         message: 21,
         body: b"gold".to_vec(),
     }
@@ -398,7 +407,7 @@ pub fn patch(from: &str, schema: &str) -> Request {
     Request::Patch { from: from.into(), schema: schema.into(), history: format!("was {from}\0é") }
 }
 
-pub fn emission(name: &str) -> EmittedEvent {
+pub fn emitted_event(name: &str) -> EmittedEvent {
     EmittedEvent { source: generated(1).id, tick: Tick(7), name: name.into(), json: "{\"é\":\"\0\"}".into() }
 }
 

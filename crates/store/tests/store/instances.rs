@@ -13,8 +13,8 @@ fn inside(row: &Row, space: SpaceId) -> Row {
     Row { cell: Cell { space, ..row.cell }, ..row.clone() }
 }
 
-/// The attendance of the first instance, after these writes.
-fn after(s: &mut Fixture, zone: ZoneId, writes: impl IntoIterator<Item = Write>) -> InstanceStatus {
+/// The status of the first instance, after these writes.
+fn status_after(s: &mut Fixture, zone: ZoneId, writes: impl IntoIterator<Item = Write>) -> InstanceStatus {
     let writes = writes.into_iter().collect();
     s.commit(&Commit { writes, spaces: vec![instance(1)], ..s.next(zone) }).spaces[0]
 }
@@ -29,29 +29,29 @@ fn spaces_are_answered_in_order_and_in_a_repeat(mut s: Fixture) {
     }
 }
 
-fn only_an_unparked_avatar_attends(mut s: Fixture) {
+fn only_an_unparked_avatar_occupies_an_instance(mut s: Fixture) {
     let [a] = s.start([generated(1)]);
-    assert_eq!(after(&mut s, a, [Write::Insert(inside(&row(a, 1), instance(1)))]), Empty);
+    assert_eq!(status_after(&mut s, a, [Write::Insert(inside(&row(a, 1), instance(1)))]), Empty);
     let avatar = inside(&s.enter(a, "ada"), instance(1));
-    assert_eq!(after(&mut s, a, [Write::Update(avatar.clone())]), Occupied);
-    assert_eq!(after(&mut s, a, [Write::Update(inside(&avatar, SpaceId::OPEN))]), Empty);
-    assert_eq!(after(&mut s, a, [Write::Park(avatar, None)]), Empty);
+    assert_eq!(status_after(&mut s, a, [Write::Update(avatar.clone())]), Occupied);
+    assert_eq!(status_after(&mut s, a, [Write::Update(inside(&avatar, SpaceId::OPEN))]), Empty);
+    assert_eq!(status_after(&mut s, a, [Write::Park(avatar, None)]), Empty);
     s.login("ada");
-    assert_eq!(after(&mut s, a, []), Occupied);
+    assert_eq!(status_after(&mut s, a, []), Occupied);
 }
 
 fn an_instance_is_open_for_as_long_as_its_keeper_has_a_row(mut s: Fixture) {
     let [a] = s.start([generated(1)]);
     let avatar = inside(&s.enter(a, "ada"), instance(1));
     let keeper = s.claim(a, [orphan(&generated(1), None)]).remove(0).row;
-    assert_eq!(after(&mut s, a, [Write::Park(keeper.clone(), None), Write::Update(avatar)]), Occupied);
+    assert_eq!(status_after(&mut s, a, [Write::Park(keeper.clone(), None), Write::Update(avatar)]), Occupied);
     s.post(order("wake", to(&keeper)));
     let keeper = s.claim(a, [orphan(&keeper, None)]).remove(0).row;
-    assert_eq!(after(&mut s, a, [Write::Delete(keeper.id, keeper.generation)]), Closed);
+    assert_eq!(status_after(&mut s, a, [Write::Delete(keeper.id, keeper.generation)]), Closed);
 }
 
 against_every_store! {
     spaces_are_answered_in_order_and_in_a_repeat,
-    only_an_unparked_avatar_attends,
+    only_an_unparked_avatar_occupies_an_instance,
     an_instance_is_open_for_as_long_as_its_keeper_has_a_row,
 }

@@ -11,14 +11,14 @@ fn events_are_appended_once_and_in_order(mut s: Fixture) {
     assert_eq!(s.journal(0, 10), JournalPage::default());
     s.create(WorldRecord { epoch: 4, ..world(1) }, vec![]);
     let [a, b] = s.start([]);
-    let first = Commit { emitted: vec![emission("one"), emission("two")], ..s.next(a) };
+    let first = Commit { emitted: vec![emitted_event("one"), emitted_event("two")], ..s.next(a) };
     s.commit(&first);
     s.commit(&first);
-    let lost = Commit { emitted: vec![emission("lost")], ..s.next(b) };
-    s.refuses(Request::Commit(Commit { writes: vec![Write::Update(row(b, 1))], ..lost }));
-    s.commit(&Commit { emitted: vec![emission("three")], exit: true, ..s.next(b) });
+    let lost = Commit { emitted: vec![emitted_event("lost")], ..s.next(b) };
+    s.assert_refused(Request::Commit(Commit { writes: vec![Write::Update(row(b, 1))], ..lost }));
+    s.commit(&Commit { emitted: vec![emitted_event("three")], exit: true, ..s.next(b) });
 
-    let entry = |(name, position)| JournalEntry { position, epoch: 4, emission: emission(name) };
+    let entry = |(name, position)| JournalEntry { position, epoch: 4, event: emitted_event(name) };
     let entries = ["one", "two", "three"].into_iter().zip(1..).map(entry).collect();
     assert_eq!(s.journal(0, 10), JournalPage { entries, newest: 3 });
 }

@@ -5,25 +5,25 @@ use worldmesh_store::*;
 
 fn the_holder_renews_whatever_it_has_seen(mut s: Fixture) {
     let holder = u64::MAX;
-    assert_eq!(s.lead(holder, Lease::default()), Lease { holder, term: 1, beat: 1 });
-    let lease = s.lead(holder, Lease::default());
+    assert_eq!(s.renew_lease(holder, Lease::default()), Lease { holder, term: 1, beat: 1 });
+    let lease = s.renew_lease(holder, Lease::default());
     assert_eq!(lease, Lease { holder, term: 1, beat: 2 });
-    assert_eq!(s.lead(holder, lease), Lease { holder, term: 1, beat: 3 });
+    assert_eq!(s.renew_lease(holder, lease), Lease { holder, term: 1, beat: 3 });
 }
 
 fn a_standby_takes_only_a_lease_that_has_not_moved(mut s: Fixture) {
-    let stale = s.lead(1, Lease::default());
-    let current = s.lead(1, stale);
+    let stale = s.renew_lease(1, Lease::default());
+    let current = s.renew_lease(1, stale);
     for seen in [stale, Lease { term: 2, ..current }, Lease { holder: 2, ..current }] {
-        assert_eq!(s.lead(2, seen), current);
+        assert_eq!(s.renew_lease(2, seen), current);
     }
-    let taken = s.lead(2, current);
+    let taken = s.renew_lease(2, current);
     assert_eq!(taken, Lease { holder: 2, term: 2, beat: 3 });
-    assert_eq!([s.lead(1, current), s.lead(3, current), s.survey().lease], [taken; 3]);
+    assert_eq!([s.renew_lease(1, current), s.renew_lease(3, current), s.cluster_state().lease], [taken; 3]);
 }
 
 fn nobody_leads_as_zero(mut s: Fixture) {
-    s.refuses(Request::RenewLease { holder: 0, seen: Lease::default() });
+    s.assert_refused(Request::RenewLease { holder: 0, seen: Lease::default() });
 }
 
 fn only_the_leader_saves_a_map_and_only_the_next(mut s: Fixture) {
@@ -33,10 +33,10 @@ fn only_the_leader_saves_a_map_and_only_the_next(mut s: Fixture) {
     };
     assert_eq!(s.execute(Request::ReadMap), Ok(Reply::Map(StoredMap::default())));
     assert!(!save(&mut s, 0, 1) && !save(&mut s, 7, 1));
-    let lease = s.lead(7, Lease::default());
+    let lease = s.renew_lease(7, Lease::default());
     let saved = [0, 2, 1, 1, u64::MAX, 2].map(|version| save(&mut s, 7, version));
     assert_eq!(saved, [false, false, true, false, false, true]);
-    s.lead(8, lease);
+    s.renew_lease(8, lease);
     assert!(!save(&mut s, 7, 3));
     assert_eq!(s.execute(Request::ReadMap), Ok(Reply::Map(map(2))));
     assert!(save(&mut s, 8, 3));

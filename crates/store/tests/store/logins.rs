@@ -5,8 +5,8 @@ use worldmesh_model::{EntityId, Generation, KindId, SessionNumber, ZoneId};
 use worldmesh_store::*;
 
 fn a_login_needs_a_world(mut s: Fixture) {
-    s.refuses(Request::Login(login("ada")));
-    s.refuses(Request::Login(Login { resume: true, ..login("ada") }));
+    s.assert_refused(Request::Login(login("ada")));
+    s.assert_refused(Request::Login(Login { resume: true, ..login("ada") }));
 }
 
 fn a_first_login_inserts_an_empty_orphan(mut s: Fixture) {
@@ -28,7 +28,7 @@ fn a_first_login_inserts_an_empty_orphan(mut s: Fixture) {
         s.rows(),
         [StoredRow { key: Some("ada".into()), login: session, since: session, ..stored(&row, None) }]
     );
-    assert_eq!(s.see(a, 0), [orphan(&row, None)]);
+    assert_eq!(s.see_deaths(a, 0), [orphan(&row, None)]);
 }
 
 fn keys_are_compared_exactly(mut s: Fixture) {
@@ -64,7 +64,7 @@ fn avatar_ids_are_never_reused(mut s: Fixture) {
 
 fn a_first_login_is_refused_when_ids_are_used_up(mut s: Fixture) {
     let [] = s.start([generated(EntityId::OUTSIDE.serial() - 1)]);
-    s.refuses(Request::Login(login("ada")));
+    s.assert_refused(Request::Login(login("ada")));
 }
 
 fn a_parked_avatar_is_left_alone_until_its_next_login(mut s: Fixture) {
@@ -73,10 +73,10 @@ fn a_parked_avatar_is_left_alone_until_its_next_login(mut s: Fixture) {
     assert_eq!(s.write(a, [Write::Park(avatar.clone(), None)]).orphans, []);
     let parked = s.row(avatar.id);
     assert_eq!((&parked.row, parked.owner, parked.parked), (&avatar, None, true));
-    assert_eq!(s.census(), []);
+    assert_eq!(s.count_unowned(), []);
 
     assert_eq!(s.login("ada"), (avatar.id, SessionNumber(2)));
-    let orphans = s.see(a, 0);
+    let orphans = s.see_deaths(a, 0);
     assert_eq!(orphans, [orphan(&avatar, None)]);
     let expected = StoredRow {
         key: parked.key,
@@ -123,7 +123,7 @@ fn a_client_resumes_until_another_replaces_it(mut s: Fixture) {
 fn a_repeat_gives_the_same_session_and_an_overtaken_attempt_is_denied(mut s: Fixture) {
     let [a] = s.start([]);
     assert_eq!(numbers(&mut s, 5, 3, false), Ok((1, 1)));
-    let orphans = s.see(a, 0);
+    let orphans = s.see_deaths(a, 0);
     let avatar = s.claim(a, orphans).remove(0).row;
     s.write(a, [Write::Park(avatar.clone(), None)]);
 

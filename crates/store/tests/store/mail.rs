@@ -6,14 +6,17 @@ use worldmesh_store::*;
 
 fn mail_is_delivered_in_order_until_it_is_consumed(mut s: Fixture) {
     let [a, b] = s.start([]);
-    let (sender, first, second) = (s.spawn(a, 1), s.spawn(b, 1), s.spawn(b, 2));
+    let sender = s.spawn(a, 1);
+    let first = s.spawn(b, 1);
+    let second = s.spawn(b, 2);
     let reply = s.send(a, [(to(&second), letter(&sender, 9)), (to(&first), letter(&sender, 8))]);
     assert_eq!((reply.mail, reply.addressed), (vec![], vec![b]));
     s.send(a, [(to(&second), letter(&sender, 7))]);
 
     let mail = s.inbox(b);
     assert_eq!(ordinals(&mail), [9, 8, 7]);
-    let (id, letter) = (mail[0].id, letter(&sender, 9));
+    let id = mail[0].id;
+    let letter = letter(&sender, 9);
     assert_eq!(
         mail[0],
         Mail {
@@ -40,18 +43,21 @@ fn mail_is_delivered_in_order_until_it_is_consumed(mut s: Fixture) {
 fn mail_within_a_zone_comes_back_in_the_same_reply(mut s: Fixture) {
     let [a] = s.start([]);
     let row = row(a, 1);
-    let (writes, sent) = (vec![Write::Insert(row.clone())], vec![(to(&row), letter(&row, 1))]);
+    let writes = vec![Write::Insert(row.clone())];
+    let sent = vec![(to(&row), letter(&row, 1))];
     let reply = s.commit(&Commit { writes, sent, ..s.next(a) });
     assert_eq!((reply.mail.len(), reply.addressed), (1, vec![]));
 }
 
 fn a_repeat_neither_posts_nor_consumes_again(mut s: Fixture) {
     let [a, b] = s.start([]);
-    let (ours, theirs) = (s.spawn(a, 1), s.spawn(b, 1));
+    let ours = s.spawn(a, 1);
+    let theirs = s.spawn(b, 1);
     s.send(b, [(to(&ours), letter(&theirs, 1))]);
     let consumed = vec![(s.inbox(a)[0].id, refused())];
     let commit = Commit { consumed, sent: vec![(to(&ours), letter(&ours, 2))], ..s.next(a) };
-    let (reply, contents) = (s.commit(&commit), s.contents());
+    let reply = s.commit(&commit);
+    let contents = s.contents();
     assert_eq!(reply.addressed, [b]);
     assert_eq!(s.commit(&commit), Committed { addressed: vec![], ..reply });
     assert_eq!(s.contents(), contents);
@@ -59,20 +65,22 @@ fn a_repeat_neither_posts_nor_consumes_again(mut s: Fixture) {
 
 fn only_waiting_mail_for_a_zones_own_rows_can_be_consumed(mut s: Fixture) {
     let [a, b] = s.start([generated(1)]);
-    let (ours, theirs, nobody) = (s.spawn(a, 1), s.spawn(b, 1), generated(2));
+    let ours = s.spawn(a, 1);
+    let theirs = s.spawn(b, 1);
+    let nobody = generated(2);
     s.send(a, [&ours, &theirs, &generated(1), &row(b, 2), &nobody].map(|row| (to(row), letter(&nobody, 0))));
     let Contents { mail, dead_letters, .. } = s.contents();
     assert_eq!((mail.len(), dead_letters.len()), (4, 1));
 
     // The first of them makes a duplicate.
     for id in mail.iter().chain(&dead_letters).map(|mail| mail.id).chain([MailId(0), MailId(u64::MAX)]) {
-        s.refuses(Request::Commit(Commit {
+        s.assert_refused(Request::Commit(Commit {
             consumed: vec![(mail[0].id, refused()), (id, MailOutcome::Accepted)],
             ..s.next(a)
         }));
     }
     let writes = vec![Write::Update(changed(&theirs, 1))];
-    s.refuses(Request::Commit(Commit {
+    s.assert_refused(Request::Commit(Commit {
         consumed: vec![(mail[1].id, MailOutcome::Accepted)],
         writes,
         ..s.next(a)
@@ -87,7 +95,7 @@ fn mail_follows_its_receiver_through_a_handoff_and_a_claim(mut s: Fixture) {
     assert_eq!(s.write(b, [Write::Update(row.clone())]).mail, [(Generation(1), mail.clone())]);
     assert_eq!(s.inbox(a), []);
 
-    s.bury(b);
+    s.mark_dead(b);
     let claim = Commit { deaths_seen: 1, claims: vec![orphan(&row, Some(b))], ..s.next(a) };
     assert_eq!(s.commit(&claim).mail, [(Generation(3), mail)]);
 }
@@ -122,7 +130,8 @@ fn claims_come_after_the_mail(mut s: Fixture) {
     let [a] = s.start([]);
     let row = s.spawn(a, 1);
     s.write(a, [Write::Park(row.clone(), None)]);
-    let (sent, claims) = (vec![(to(&row), letter(&row, 1))], vec![orphan(&row, None)]);
+    let sent = vec![(to(&row), letter(&row, 1))];
+    let claims = vec![orphan(&row, None)];
     let reply = s.commit(&Commit { sent, claims, ..s.next(a) });
     assert_eq!((reply.claimed, reply.mail.len()), (vec![claimed(&row, a)], 1));
 }
@@ -154,7 +163,8 @@ fn a_new_key_gets_one_empty_row(mut s: Fixture) {
     };
     let Contents { rows, mail, .. } = s.contents();
     assert_eq!(rows[1..], [empty(5, "z", 1), empty(6, "y", 2), stored(&sender, Some(a))]);
-    let (z, y) = (rows[1].row.id, rows[2].row.id);
+    let z = rows[1].row.id;
+    let y = rows[2].row.id;
     let expected = [(1, z), (2, y), (3, z), (4, z), (0, sender.id)];
     assert!(mail.iter().map(|mail| (mail.letter.ordinal, mail.to)).eq(expected));
 }

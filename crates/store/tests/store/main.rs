@@ -1,15 +1,5 @@
 //! The store's tests: the contract against every store, and then what is particular to each part.
 
-/// Unwraps a PostgreSQL server, or ends the test if there can be none.
-macro_rules! or_skip {
-    ($server:expr) => {
-        match $server {
-            Some(server) => server,
-            None => return,
-        }
-    };
-}
-
 /// Makes each named function, which takes a `Fixture`, a test of every store.
 macro_rules! against_every_store {
     ($($test:ident),* $(,)?) => {
@@ -20,15 +10,19 @@ macro_rules! against_every_store {
             $(#[test] fn $test() { super::$test(crate::fixture::Fixture::sqlite()) })*
         }
         mod postgres {
-            $(#[test] fn $test() {
-                super::$test(crate::fixture::Fixture::postgres(or_skip!(crate::server::Server::shared())))
-            })*
+            $(
+                #[test]
+                #[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
+                fn $test() {
+                    let server = worldmesh_test_support::postgres::Server::shared();
+                    super::$test(crate::fixture::Fixture::postgres(server))
+                }
+            )*
         }
     };
 }
 
 mod agreement;
-mod attendance;
 mod backups;
 mod bounces;
 mod claims;
@@ -36,6 +30,7 @@ mod commits;
 mod continuity;
 mod deferral;
 mod fixture;
+mod instances;
 mod journal;
 mod lease;
 mod location;
@@ -48,7 +43,6 @@ mod postgres;
 mod quarantine;
 mod reads;
 mod repairs;
-use worldmesh_test_support::postgres as server;
 mod sqlite;
 mod stress;
 mod strikes;

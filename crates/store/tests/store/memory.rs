@@ -19,7 +19,9 @@ fn rows_can_be_inspected_and_a_clone_is_independent() {
 #[test]
 fn zones_and_mail_can_be_inspected() {
     let mut store = MemoryStore::default();
-    let (zone, somebody, nobody) = (ZoneId(1), generated(1), generated(2));
+    let zone = ZoneId(1);
+    let somebody = generated(1);
+    let nobody = generated(2);
     store.execute(&Request::CreateWorld(world(1), vec![somebody.clone()])).unwrap();
     assert!(!store.is_alive(zone));
     store.execute(&Request::Register).unwrap();

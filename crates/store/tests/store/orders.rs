@@ -13,7 +13,8 @@ fn an_order_is_posted_once(mut s: Fixture) {
     assert_eq!(s.post(OutsideOrder { fingerprint: 1, ..order("é\0", to(&other)) }), Receipt::Conflict);
 
     let mail = s.inbox(a);
-    let (sender, tick) = (EntityId::OUTSIDE, Tick(70));
+    let sender = EntityId::OUTSIDE;
+    let tick = Tick(70);
     let letter = Letter {
         sender,
         seed: 0,
@@ -56,7 +57,9 @@ fn an_order_wakes_what_mail_wakes(mut s: Fixture) {
     let [a] = s.start([]);
     let rows = [s.enter(a, "ada"), s.spawn(a, 1)];
     s.write(a, rows.clone().map(|row| Write::Park(row, None)));
-    rows.iter().for_each(|row| _ = s.post(order(&row.id.to_string(), to(row))));
+    for row in &rows {
+        s.post(order(&row.id.to_string(), to(row)));
+    }
     assert!(s.rows().iter().map(|stored| stored.parked).eq([true, false]));
 }
 
@@ -78,8 +81,11 @@ fn each_order_deletes_a_few_receipts_that_have_expired(mut s: Fixture) {
     let post = |s: &mut Fixture, key: usize, unix_s| {
         s.post(OutsideOrder { unix_s, ..order(&format!("{key:02}"), to(&row)) })
     };
-    let (new, repeat) = (Receipt::New(row.id), Receipt::Repeat(row.id));
-    (0..=MAX_EXPIRED).for_each(|key| assert_eq!(post(&mut s, key, 10), new));
+    let new = Receipt::New(row.id);
+    let repeat = Receipt::Repeat(row.id);
+    for key in 0..=MAX_EXPIRED {
+        assert_eq!(post(&mut s, key, 10), new);
+    }
     let consumed = s.inbox(a).iter().map(|mail| (mail.id, MailOutcome::Accepted)).collect();
     s.commit(&Commit { consumed, ..s.next(a) });
     let mut post = |key, unix_s| post(&mut s, key, unix_s);
@@ -109,18 +115,18 @@ fn a_receipt_lasts_as_long_as_its_letter_waits(mut s: Fixture) {
 
 fn an_order_needs_a_world_and_a_key_that_fits(mut s: Fixture) {
     let with_key = |bytes| order(&"k".repeat(bytes), Address::KeyOrNew("guild".into(), 1));
-    s.refuses(Request::PostOrder(with_key(1)));
+    s.assert_refused(Request::PostOrder(with_key(1)));
     let [] = s.start([]);
-    s.refuses(Request::PostOrder(with_key(MAX_ORDER_KEY_BYTES + 1)));
+    s.assert_refused(Request::PostOrder(with_key(MAX_ORDER_KEY_BYTES + 1)));
     assert_eq!(s.post(with_key(MAX_ORDER_KEY_BYTES)), Receipt::New(generated(1).id));
 }
 
 fn no_entity_gets_the_id_of_the_outside(mut s: Fixture) {
     let outside = generated(EntityId::OUTSIDE.serial());
-    s.refuses(Request::CreateWorld(world(1), vec![outside.clone()]));
+    s.assert_refused(Request::CreateWorld(world(1), vec![outside.clone()]));
     let [a] = s.start([generated(outside.id.serial() - 1)]);
-    s.refuses_writes(a, [Write::Insert(outside)]);
-    s.refuses(Request::PostOrder(order("1", Address::KeyOrNew("guild".into(), 1))));
+    s.assert_writes_refused(a, [Write::Insert(outside)]);
+    s.assert_refused(Request::PostOrder(order("1", Address::KeyOrNew("guild".into(), 1))));
     assert!(matches!(s.post(order("1", to(&generated(EntityId::OUTSIDE.serial() - 1)))), Receipt::New(_)));
 }
 

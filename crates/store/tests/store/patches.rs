@@ -9,7 +9,7 @@ fn a_patch_needs_the_schema_that_it_names_and_no_live_zone(mut s: Fixture) {
     let [a] = s.start([]);
     let unchanged = Ok(Reply::World(Some(old.clone())));
     assert_eq!(s.execute(patch(&old.schema, "new")), unchanged);
-    s.bury(a);
+    s.mark_dead(a);
     assert_eq!(s.execute(patch("another", "new")), unchanged);
 
     let history = format!("was {}\0é", old.schema);

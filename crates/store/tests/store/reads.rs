@@ -1,13 +1,8 @@
-//! What the console asks: for one row, and for those that should be running and are not.
+//! The console's reads: one row, and the health report.
 
 use crate::fixture::*;
 use worldmesh_model::{EntityId, ZoneId};
 use worldmesh_store::*;
-
-fn inspect(s: &mut Fixture) -> HealthReport {
-    let Ok(Reply::Health(inspection)) = s.execute(Request::ReadHealth) else { panic!("no inspection") };
-    inspection
-}
 
 fn a_row_is_read_by_its_id_or_its_key_whatever_its_state(mut s: Fixture) {
     let missing = [Request::ReadRow(row(ZoneId::MAX, 1).id), Request::ReadKeyed("ad".into())];
@@ -17,37 +12,40 @@ fn a_row_is_read_by_its_id_or_its_key_whatever_its_state(mut s: Fixture) {
     );
 
     let [a] = s.start([generated(1)]);
-    let (avatar, broken) = (s.enter(a, "ada\0é"), s.spawn(a, 1));
+    let avatar = s.enter(a, "ada\0é");
+    let broken = s.spawn(a, 1);
     s.spawn(a, 2);
     s.login("new");
     s.write(a, [Write::Park(avatar, None), Write::Quarantine(broken, "a panic".into())]);
     let before = s.contents();
     assert_eq!(before.rows.len(), 5);
     for stored in &before.rows {
-        for request in
-            stored.key.clone().map(Request::ReadKeyed).into_iter().chain([Request::ReadRow(stored.row.id)])
-        {
-            assert_eq!(s.execute(request), Ok(Reply::Row(Some(stored.clone()))));
+        let expected = Ok(Reply::Row(Some(stored.clone())));
+        if let Some(key) = &stored.key {
+            assert_eq!(s.execute(Request::ReadKeyed(key.clone())), expected);
         }
+        assert_eq!(s.execute(Request::ReadRow(stored.row.id)), expected);
     }
     assert_eq!(missing.map(|request| s.execute(request)), [Ok(Reply::Row(None)), Ok(Reply::Row(None))]);
     assert_eq!(s.contents(), before);
 }
 
-fn an_inspection_names_the_dead_zones_that_still_own_rows(mut s: Fixture) {
-    assert_eq!(inspect(&mut s), HealthReport::default());
+fn a_health_report_names_the_dead_zones_that_still_own_rows(mut s: Fixture) {
+    assert_eq!(s.health(), HealthReport::default());
     let [a, b, c, idle] = s.start([generated(1)]);
     let [_, of_b, _] = [a, b, c].map(|zone| s.spawn(zone, 1));
-    assert_eq!(inspect(&mut s), HealthReport::default());
+    assert_eq!(s.health(), HealthReport::default());
 
-    [c, b, idle].into_iter().for_each(|zone| s.bury(zone));
-    assert_eq!(inspect(&mut s).unclaimed, [b, c]);
-    s.see(a, 3);
+    for zone in [c, b, idle] {
+        s.mark_dead(zone);
+    }
+    assert_eq!(s.health().unclaimed, [b, c]);
+    s.see_deaths(a, 3);
     s.claim(a, [orphan(&of_b, Some(b))]);
-    assert_eq!(inspect(&mut s).unclaimed, [c]);
+    assert_eq!(s.health().unclaimed, [c]);
 }
 
-fn an_inspection_names_the_first_quarantined_rows(mut s: Fixture) {
+fn a_health_report_names_the_first_quarantined_rows(mut s: Fixture) {
     let [a] = s.start([]);
     // The second issuer's ids have their top bit set, and still come last.
     let rows: Vec<_> =
@@ -55,13 +53,13 @@ fn an_inspection_names_the_first_quarantined_rows(mut s: Fixture) {
     let ids: Vec<EntityId> = rows.iter().map(|row| row.id).collect();
     s.write(a, rows.iter().cloned().map(Write::Insert));
     s.write(a, rows.into_iter().map(|row| Write::Quarantine(row, "a panic".into())));
-    assert_eq!(inspect(&mut s).quarantined, ids[..MAX_QUARANTINED]);
+    assert_eq!(s.health().quarantined, ids[..MAX_QUARANTINED]);
     s.release(Some(ids[0]));
-    assert_eq!(inspect(&mut s).quarantined, ids[1..]);
+    assert_eq!(s.health().quarantined, ids[1..]);
 }
 
 against_every_store! {
     a_row_is_read_by_its_id_or_its_key_whatever_its_state,
-    an_inspection_names_the_dead_zones_that_still_own_rows,
-    an_inspection_names_the_first_quarantined_rows,
+    a_health_report_names_the_dead_zones_that_still_own_rows,
+    a_health_report_names_the_first_quarantined_rows,
 }

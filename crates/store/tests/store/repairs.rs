@@ -17,7 +17,9 @@ fn quarantined_rows_come_in_pages(mut s: Fixture) {
 
 fn mailboxes_and_dead_letters_come_in_pages(mut s: Fixture) {
     let [a] = s.start([]);
-    let (kept, unborn, gone) = (s.spawn(a, 1), row(a, 2), generated(9));
+    let kept = s.spawn(a, 1);
+    let unborn = row(a, 2);
+    let gone = generated(9);
     s.send(a, [&kept, &unborn, &gone].iter().cycle().zip(0..9).map(|(row, n)| (to(row), letter(&gone, n))));
     assert_eq!(ordinals(&s.letters(Request::ReadMailbox { of: kept.id, limit: 2 })), [0, 3]);
     assert_eq!(ordinals(&s.letters(Request::ReadMailbox { of: unborn.id, limit: 9 })), [1, 4, 7]);
@@ -34,14 +36,16 @@ fn mailboxes_and_dead_letters_come_in_pages(mut s: Fixture) {
 
 fn only_a_quarantined_row_is_deleted_and_its_mail_bounces(mut s: Fixture) {
     let [a] = s.start([]);
-    let (unwell, sender, parked) = (s.enter(a, "ada"), s.spawn(a, 1), s.spawn(a, 2));
-    s.write(a, [Write::Quarantine(unwell.clone(), "a panic".into()), Write::Park(parked.clone(), None)]);
-    s.send(a, [(to(&unwell), letter(&sender, 1))]);
-    for (row, deleted) in [(&sender, false), (&parked, false), (&unwell, true), (&unwell, false)] {
+    let faulty = s.enter(a, "ada");
+    let sender = s.spawn(a, 1);
+    let parked = s.spawn(a, 2);
+    s.write(a, [Write::Quarantine(faulty.clone(), "a panic".into()), Write::Park(parked.clone(), None)]);
+    s.send(a, [(to(&faulty), letter(&sender, 1))]);
+    for (row, deleted) in [(&sender, false), (&parked, false), (&faulty, true), (&faulty, false)] {
         assert_eq!(s.execute(Request::DeleteQuarantined(row.id)), Ok(Reply::Deleted(deleted)));
     }
-    assert!(s.inbox(a).iter().map(|mail| (mail.to, mail.returned_by)).eq([(sender.id, Some(unwell.id))]));
-    assert!(s.login("ada").0 > unwell.id, "the key is free, and the id is not");
+    assert!(s.inbox(a).iter().map(|mail| (mail.to, mail.returned_by)).eq([(sender.id, Some(faulty.id))]));
+    assert!(s.login("ada").0 > faulty.id, "the key is free, and the id is not");
 }
 
 fn a_dead_letter_is_redelivered_once(mut s: Fixture) {

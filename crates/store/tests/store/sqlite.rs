@@ -1,7 +1,4 @@
-//! The file: keeping it, sharing it, searching it, and refusing one that is not ours.
-
-#[path = "../../src/sqlite/searches.rs"]
-mod searches;
+//! The SQLite file: reopening it, sharing it, and refusing one that is not ours.
 
 use crate::fixture::*;
 use rusqlite::Connection;
@@ -50,13 +47,13 @@ fn everything_survives_reopening() {
     let [a, b] = s.start([generated(1)]);
     s.login("ada");
     s.spawn(b, 1);
-    s.bury(b);
+    s.mark_dead(b);
     let commit = Commit { deaths_seen: 1, claims: vec![orphan(&generated(1), None)], ..s.next(a) };
-    let before = (s.commit(&commit), s.rows(), s.survey());
+    let before = (s.commit(&commit), s.rows(), s.cluster_state());
     drop(s);
 
     let mut s = open(&path);
-    assert_eq!((s.commit(&commit), s.rows(), s.survey()), before);
+    assert_eq!((s.commit(&commit), s.rows(), s.cluster_state()), before);
     assert_eq!(s.create(world(2), vec![]), world(1));
     assert_eq!(s.register().0, ZoneId(3));
     assert_eq!(s.login("ada"), (generated(2).id, SessionNumber(2)));
@@ -82,7 +79,7 @@ fn a_stuck_writer_makes_writes_unavailable_until_it_lets_go() {
     // Opening and reading do not wait for it.
     let mut s = open(&path);
     let commit = s.next(a);
-    let error = s.fails(Request::Commit(commit.clone()));
+    let error = s.assert_fails(Request::Commit(commit.clone()));
     assert!(matches!(&error, StoreError::Unavailable(why) if why.contains("world.db is locked")), "{error}");
     drop(stuck);
     s.commit(&commit);
@@ -94,58 +91,13 @@ fn zone_ids_and_session_numbers_run_out_with_a_refusal() {
     let mut s = open(&path);
     let [] = s.start([]);
     s.login("ada");
-    let (zone, login) = (ZoneId::MAX.0 - 1, u32::MAX);
+    let zone = ZoneId::MAX.0 - 1;
+    let login = u32::MAX;
     sql(&path, &format!("UPDATE counters SET newest_zone = {zone}; UPDATE entity SET login = {login}"));
 
     assert_eq!(s.register().0, ZoneId::MAX);
-    s.refuses(Request::Register);
-    s.refuses(Request::Login(crate::fixture::login("ada")));
-}
-
-#[test]
-fn searches_never_meet_parked_rows_dead_zones_or_what_is_another_owners() {
-    let (_folder, path) = scratch();
-    let _store = open(&path);
-    let connection = sql(&path, "");
-    let column = |query: &str, column: usize| -> Vec<String> {
-        let mut statement = connection.prepare(query).unwrap();
-        statement.raw_query().mapped(|row| row.get(column)).map(Result::unwrap).collect()
-    };
-
-    for (search, plan) in [
-        (searches::LIVE_ZONES, "SCAN zone USING INDEX zone_live"),
-        (searches::KEYED, "SEARCH entity USING INDEX entity_key (key=?)"),
-        (searches::NEXT_OWNER, "SEARCH entity USING INDEX entity_owner (owner>?)"),
-        (searches::OWNED, "SEARCH entity USING INDEX entity_owner (owner=? AND rowid>?)"),
-        (searches::QUARANTINED, "SEARCH entity USING INDEX entity_quarantine (id>?)"),
-        (searches::WAKING, "SEARCH entity USING INDEX entity_wakes (wakes<?)"),
-        (searches::ATTENDED, "SEARCH entity USING INDEX entity_attending (space=?)"),
-        (searches::MAILBOX, "SEARCH mail USING INDEX mail_receiver (receiver=?)"),
-        (searches::EXPIRED, "SEARCH receipt USING INDEX receipt_time (unix_s<?)"),
-        (searches::REROUTE, "SEARCH mail USING INDEX mail_receiver (receiver=?)"),
-        (searches::WAITING, "SEARCH mail USING INDEX mail_waiting (receiver>? AND receiver<?)"),
-        (searches::INBOX, "SEARCH mail USING INDEX mail_zone (route=?)"),
-        (searches::NEXT_ROWLESS, "SEARCH mail USING INDEX mail_rowless (receiver>?)"),
-    ] {
-        let steps = column(&format!("EXPLAIN QUERY PLAN {search}"), 3);
-        assert_eq!(steps.join("; ").replace("COVERING ", ""), plan);
-    }
-    assert_eq!(
-        column("SELECT sql FROM sqlite_schema WHERE type = 'index' ORDER BY name", 0),
-        [
-            "CREATE INDEX entity_attending ON entity (space) WHERE space <> 0 AND parked = 0 AND login <> 0",
-            "CREATE UNIQUE INDEX entity_key ON entity (key) WHERE key IS NOT NULL",
-            "CREATE INDEX entity_owner ON entity (owner) WHERE parked = 0",
-            "CREATE INDEX entity_quarantine ON entity (id) WHERE quarantine IS NOT NULL",
-            "CREATE INDEX entity_wakes ON entity (wakes) WHERE wakes IS NOT NULL",
-            "CREATE INDEX mail_receiver ON mail (receiver)",
-            "CREATE INDEX mail_rowless ON mail (receiver) WHERE route = -1",
-            "CREATE INDEX mail_waiting ON mail (receiver) WHERE route = -2",
-            "CREATE INDEX mail_zone ON mail (route) WHERE route > 0",
-            "CREATE INDEX receipt_time ON receipt (unix_s, key)",
-            "CREATE INDEX zone_live ON zone (id) WHERE death IS NULL",
-        ]
-    );
+    s.assert_refused(Request::Register);
+    s.assert_refused(Request::Login(crate::fixture::login("ada")));
 }
 
 #[test]

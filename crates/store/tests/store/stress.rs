@@ -3,20 +3,20 @@
 //! Every scan must find the same total, no letter may overtake another, and in the end no mail may be left.
 
 use crate::fixture::*;
-use crate::server::Server;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 use worldmesh_model::{EntityId, Rng, Tick, ZoneId};
 use worldmesh_store::*;
+use worldmesh_test_support::postgres::Server;
 
 const THREADS: u64 = 4;
 const COMMITS_PER_THREAD: usize = 250;
 const PURSES: u64 = 24;
 const COINS_EACH: i64 = 1000;
 /// A zone with fewer entities spawns one.
-const CROWD: usize = 8;
+const ENTITIES_PER_ZONE: usize = 8;
 const PLAYERS: [&str; 3] = ["ada", "bob", "eve"];
 
 /// A row's state and a letter's body are each a number of coins, or a debt. An empty row has none.
@@ -41,7 +41,7 @@ struct Network {
     /// With their senders. Any other zone may adopt one.
     handoffs: Mutex<Vec<(ZoneId, Row)>>,
     /// Entities that were lately heard of, some of which will never have a row.
-    names: Mutex<Vec<EntityId>>,
+    known_ids: Mutex<Vec<EntityId>>,
     /// The tick of the last letter that was consumed, for each sender and receiver.
     consumed: Mutex<BTreeMap<(EntityId, EntityId), Tick>>,
 }
@@ -54,11 +54,11 @@ impl Dice {
     }
 
     fn address(&mut self, network: &Network) -> Address {
-        let names = network.names.lock().unwrap();
+        let known_ids = network.known_ids.lock().unwrap();
         match self.below(10) {
             0 => Address::Key(PLAYERS[self.below(PLAYERS.len())].into()),
             1 => Address::KeyOrNew(format!("guild {}", self.below(4)), 0),
-            _ => Address::Entity(names[names.len() - 1 - self.below(PURSES as usize)]),
+            _ => Address::Entity(known_ids[known_ids.len() - 1 - self.below(PURSES as usize)]),
         }
     }
 }
@@ -84,7 +84,7 @@ impl Zone {
     }
 
     /// Plays one tick and commits it, and says if the zone lives on. Without dice, it only takes what comes.
-    fn step(&mut self, s: &mut Fixture, network: &Network, mut dice: Option<&mut Dice>) -> bool {
+    fn play_tick(&mut self, s: &mut Fixture, network: &Network, mut dice: Option<&mut Dice>) -> bool {
         self.number += 1;
         let tick = Tick(network.tick.fetch_add(1, Ordering::Relaxed));
         let mut commit = Commit {
@@ -111,12 +111,8 @@ impl Zone {
             };
             if !mail.returned {
                 let pair = (mail.letter.sender, mail.to);
-                let earlier = heard.insert(pair, mail.letter.tick).or(network
-                    .consumed
-                    .lock()
-                    .unwrap()
-                    .get(&pair)
-                    .copied());
+                let committed = network.consumed.lock().unwrap().get(&pair).copied();
+                let earlier = heard.insert(pair, mail.letter.tick).or(committed);
                 assert!(earlier < Some(mail.letter.tick), "{mail:?} was overtaken, or came twice");
             }
             let accepted = dice.as_mut().is_none_or(|dice| dice.below(5) > 0);
@@ -158,27 +154,28 @@ impl Zone {
         commit.exit = dice.below(100) == 0;
         let mut leaving = Vec::new();
         for mut purse in std::mem::take(&mut self.rows).into_values() {
-            let (deed, has) = (dice.below(40), coins(&purse.state));
-            if deed < 16 {
-                let gives = if deed == 0 { has } else { 1 + dice.below(1000) as i64 };
+            let roll = dice.below(40);
+            let has = coins(&purse.state);
+            if roll < 16 {
+                let gives = if roll == 0 { has } else { 1 + dice.below(1000) as i64 };
                 let letter = Letter { tick: commit.tick, body: bytes(gives), ..letter(&purse, 0) };
                 commit.sent.push((dice.address(network), letter));
                 purse.state = bytes(has - gives);
                 writes.insert(purse.id, Write::Update(purse.clone()));
-                network.names.lock().unwrap().push(purse.id);
+                network.known_ids.lock().unwrap().push(purse.id);
             }
-            match deed {
+            match roll {
                 0 => _ = writes.insert(purse.id, Write::Delete(purse.id, purse.generation)),
                 15..18 => _ = writes.insert(purse.id, Write::Park(purse, None)),
                 1 | 2 | 18..24 => leaving.push(Row { generation: purse.generation.handed_off(), ..purse }),
                 _ => _ = self.rows.insert(purse.id, purse),
             }
         }
-        if self.rows.len() < CROWD {
+        if self.rows.len() < ENTITIES_PER_ZONE {
             // Others hear of it before it is committed, and of a bullet that never is.
             self.spawned += 2;
             let purse = Row { state: bytes(0), ..row(self.id, self.spawned) };
-            network.names.lock().unwrap().extend([EntityId::new(self.id, self.spawned - 1), purse.id]);
+            network.known_ids.lock().unwrap().extend([EntityId::new(self.id, self.spawned - 1), purse.id]);
             writes.insert(purse.id, Write::Insert(purse.clone()));
             self.rows.insert(purse.id, purse);
         }
@@ -190,18 +187,19 @@ fn coins_are_conserved_and_no_mail_is_stranded(mut s: Fixture) {
     let purses: Vec<_> =
         (1..=PURSES).map(|serial| Row { state: bytes(COINS_EACH), ..generated(serial) }).collect();
     let network =
-        Network { names: Mutex::new(purses.iter().map(|row| row.id).collect()), ..Network::default() };
+        Network { known_ids: Mutex::new(purses.iter().map(|row| row.id).collect()), ..Network::default() };
     let [] = s.start(purses);
     let location = s.location.clone().unwrap();
     let play = |seed| {
-        let (mut s, mut dice) = (Fixture::open(&location), Dice(Rng::new(seed)));
+        let mut s = Fixture::open(&location);
+        let mut dice = Dice(Rng::new(seed));
         let mut zone = Zone::register(&mut s);
         for _ in 0..COMMITS_PER_THREAD {
-            if !zone.step(&mut s, &network, Some(&mut dice)) {
+            if !zone.play_tick(&mut s, &network, Some(&mut dice)) {
                 zone = Zone::register(&mut s);
             }
         }
-        s.bury_at(zone.id, zone.number);
+        s.mark_dead_at(zone.id, zone.number);
     };
 
     thread::scope(|scope| {
@@ -210,10 +208,10 @@ fn coins_are_conserved_and_no_mail_is_stranded(mut s: Fixture) {
         while !zones.iter().all(|zone| zone.is_finished()) {
             s.login(PLAYERS[dice.below(PLAYERS.len())]);
             assert_conserved(&s.contents());
-            let ClusterState { membership, commits, .. } = s.survey();
+            let ClusterState { membership, commits, .. } = s.cluster_state();
             if let Some((&zone, &commit)) = membership.live.iter().zip(&commits).find(|_| dice.below(40) == 0)
             {
-                s.bury_at(zone, commit);
+                s.mark_dead_at(zone, commit);
             }
         }
     });
@@ -225,7 +223,7 @@ fn coins_are_conserved_and_no_mail_is_stranded(mut s: Fixture) {
     assert_eq!(last.last.membership.live, [last.id]);
     // Enough to bounce, claim, deliver and consume.
     for _ in 0..6 {
-        assert!(last.step(&mut s, &network, None));
+        assert!(last.play_tick(&mut s, &network, None));
     }
     let contents = s.contents();
     assert_conserved(&contents);
@@ -243,8 +241,9 @@ fn sqlite_conserves_coins_and_strands_no_mail() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn postgres_conserves_coins_and_strands_no_mail_without_a_deadlock() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     coins_are_conserved_and_no_mail_is_stranded(Fixture::at(&url));
     assert_eq!(

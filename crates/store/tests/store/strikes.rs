@@ -21,18 +21,18 @@ fn a_zone_is_sent_the_strikes_when_they_change(mut s: Fixture) {
 
 fn a_new_build_releases_the_quarantined_and_retries_mail(mut s: Fixture) {
     let [zone] = s.start([]);
-    let [unwell, bag] = [1, 2].map(|serial| s.spawn(zone, serial));
+    let [faulty, bag] = [1, 2].map(|serial| s.spawn(zone, serial));
     let mail = s.send(zone, [(to(&bag), letter(&bag, 0))]).mail;
     s.commit(&Commit {
         consumed: vec![(mail[0].1.id, MailOutcome::Deferred)],
-        writes: vec![Write::Quarantine(unwell.clone(), "a panic".into())],
-        strikes: vec![strike(1, unwell.id)],
+        writes: vec![Write::Quarantine(faulty.clone(), "a panic".into())],
+        strikes: vec![strike(1, faulty.id)],
         ..s.next(zone)
     });
     for (build, released, strikes) in [(1, 0, 1), (1, 0, 1), (2, 1, 0)] {
         assert_eq!(s.execute(Request::AnnounceBuild(build)), Ok(Reply::Released(released)));
-        let Ok(Reply::Health(inspection)) = s.execute(Request::ReadHealth) else { panic!("no inspection") };
-        assert_eq!((inspection.strikes.len(), s.inbox(zone).len() as u64), (strikes, released));
+        let health = s.health();
+        assert_eq!((health.strikes.len(), s.inbox(zone).len() as u64), (strikes, released));
     }
 }
 
@@ -57,7 +57,8 @@ fn a_breaker_trips_for_enough_different_entities_in_one_window() {
         };
         breakers(&Vec::from_iter((0..count).map(nth))).get("wolves").copied()
     };
-    let (off, restricted) = (Some(Breaker::Off), |proven_before| Some(Breaker::Restricted { proven_before }));
+    let off = Some(Breaker::Off);
+    let restricted = |proven_before| Some(Breaker::Restricted { proven_before });
     assert_eq!([4, 5].map(|panics| after(panics, false, false, 1, 99)), [None, off]);
     assert_eq!([1, 2].map(|hangs| after(hangs, true, false, 1, 99)), [None, off]);
     assert_eq!(

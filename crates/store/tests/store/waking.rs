@@ -35,12 +35,12 @@ fn an_avatar_never_wakes(mut s: Fixture) {
     assert_eq!((orphans_at(&mut s, a, 2), s.row(avatar.id).wakes), (vec![], None));
 }
 
-fn mail_or_a_login_ends_the_sleep_for_good(mut s: Fixture) {
+fn mail_or_a_login_clears_the_time_to_wake(mut s: Fixture) {
     let [a] = s.start([]);
     for (key, logs_in) in [("guild", false), ("ada", true)] {
         s.post(order(key, Address::KeyOrNew(key.into(), 1)));
         let sleep = |s: &mut Fixture, wakes| {
-            let orphans = s.see(a, 0);
+            let orphans = s.see_deaths(a, 0);
             let StoredRow { row, login, .. } = s.claim(a, orphans).remove(0);
             let consumed = s.inbox(a).iter().map(|mail| (mail.id, MailOutcome::Accepted)).collect();
             let writes = vec![Write::Park(Row { session: login, ..row.clone() }, wakes)];
@@ -48,9 +48,10 @@ fn mail_or_a_login_ends_the_sleep_for_good(mut s: Fixture) {
             row
         };
         let row = sleep(&mut s, Some(Tick(100)));
-        match logs_in {
-            true => _ = s.login(key),
-            false => _ = s.send(a, [(to(&row), letter(&row, 0))]),
+        if logs_in {
+            s.login(key);
+        } else {
+            s.send(a, [(to(&row), letter(&row, 0))]);
         }
         assert_eq!(s.row(row.id).wakes, None);
         sleep(&mut s, None);
@@ -71,6 +72,6 @@ against_every_store! {
     any_zones_commit_wakes_a_row_once_its_tick_has_come,
     a_time_that_has_passed_wakes_in_the_same_commit,
     an_avatar_never_wakes,
-    mail_or_a_login_ends_the_sleep_for_good,
+    mail_or_a_login_clears_the_time_to_wake,
     a_commit_wakes_only_so_many_and_the_earliest_first,
 }

@@ -30,7 +30,8 @@ impl Store for Gated {
 }
 
 fn gated<Tag: Send + 'static>() -> (Worker<Tag>, mpsc::Receiver<Option<String>>, mpsc::Sender<()>) {
-    let ((started, starts), (opener, gate)) = (mpsc::channel(), mpsc::channel());
+    let (started, starts) = mpsc::channel();
+    let (opener, gate) = mpsc::channel();
     (Worker::spawn(Box::new(Gated { started, gate })).unwrap(), starts, opener)
 }
 

@@ -31,7 +31,7 @@ pub fn start_servers_at_once(location: &Location) {
 fn a_new_store_is_empty(mut s: Fixture) {
     assert_eq!(s.execute(Request::ReadWorld), Ok(Reply::World(None)));
     assert_eq!(
-        (s.survey(), s.census(), s.contents()),
+        (s.cluster_state(), s.count_unowned(), s.contents()),
         (ClusterState::default(), vec![], Contents::default())
     );
 }
@@ -51,8 +51,8 @@ fn a_losing_or_repeated_generation_gets_the_winner_and_stores_nothing(mut s: Fix
 }
 
 fn generation_with_a_zones_id_or_a_duplicate_is_refused_whole(mut s: Fixture) {
-    s.refuses(Request::CreateWorld(world(1), vec![generated(1), row(ZoneId(1), 1)]));
-    s.refuses(Request::CreateWorld(world(1), vec![generated(1), generated(2), generated(1)]));
+    s.assert_refused(Request::CreateWorld(world(1), vec![generated(1), row(ZoneId(1), 1)]));
+    s.assert_refused(Request::CreateWorld(world(1), vec![generated(1), generated(2), generated(1)]));
     assert_eq!(s.create(world(2), vec![generated(1)]), world(2));
 }
 
@@ -96,7 +96,7 @@ fn extreme_values_come_back_unchanged(mut s: Fixture) {
     let claim = Commit { tick: Tick(5), claims: vec![orphan(&row, Some(a))], ..s.next(a) };
     assert_eq!(s.commit(&claim).claimed, [claimed(&row, a)]);
     assert_eq!(s.commit(&claim).claimed, [claimed(&row, a)]);
-    assert_eq!(s.survey().tick, Tick(u64::MAX));
+    assert_eq!(s.cluster_state().tick, Tick(u64::MAX));
 
     let letter =
         Letter { tick: Tick(u64::MAX), message: u16::MAX, body: row.state.clone(), ..letter(&row, u32::MAX) };
@@ -105,8 +105,8 @@ fn extreme_values_come_back_unchanged(mut s: Fixture) {
         (generation, mail.to, mail.posted, mail.letter),
         (row.generation.claimed(), row.id, letter.tick, letter)
     );
-    s.bury(a);
-    assert_eq!(s.survey().tick, Tick(u64::MAX));
+    s.mark_dead(a);
+    assert_eq!(s.cluster_state().tick, Tick(u64::MAX));
 }
 
 fn a_scan_shows_one_moment_and_holds_up_no_commit(mut s: Fixture) {

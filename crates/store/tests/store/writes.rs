@@ -28,14 +28,14 @@ fn an_owner_spawns_updates_and_deletes(mut s: Fixture) {
 fn a_spawn_needs_a_new_id(mut s: Fixture) {
     let [a] = s.start([generated(1)]);
     let row = s.spawn(a, 1);
-    s.refuses_writes(a, [Write::Insert(row)]);
-    s.refuses_writes(a, [Write::Insert(generated(1))]);
+    s.assert_writes_refused(a, [Write::Insert(row)]);
+    s.assert_writes_refused(a, [Write::Insert(generated(1))]);
 }
 
 fn writes_must_be_in_id_order_and_one_for_each_entity(mut s: Fixture) {
     let [a] = s.start([]);
-    s.refuses_writes(a, [Write::Insert(row(a, 2)), Write::Insert(row(a, 1))]);
-    s.refuses_writes(a, [Write::Insert(row(a, 1)), Write::Update(row(a, 1))]);
+    s.assert_writes_refused(a, [Write::Insert(row(a, 2)), Write::Insert(row(a, 1))]);
+    s.assert_writes_refused(a, [Write::Insert(row(a, 1)), Write::Update(row(a, 1))]);
 }
 
 fn committing_a_handoff_takes_the_row_from_its_sender(mut s: Fixture) {
@@ -44,8 +44,8 @@ fn committing_a_handoff_takes_the_row_from_its_sender(mut s: Fixture) {
     let adopted = changed(&row, 1);
     s.write(b, [Write::Update(adopted.clone())]);
     assert_eq!(s.rows(), [stored(&adopted, Some(b))]);
-    s.refuses_writes(a, [Write::Update(row)]);
-    s.refuses_writes(c, [Write::Update(adopted)]);
+    s.assert_writes_refused(a, [Write::Update(row)]);
+    s.assert_writes_refused(c, [Write::Update(adopted)]);
 }
 
 fn a_handoff_may_be_committed_by_parking_or_deleting(mut s: Fixture) {
@@ -60,7 +60,7 @@ fn a_row_is_held_at_no_other_generation(mut s: Fixture) {
     s.write(a, [Write::Insert(changed(&row(a, 1), 5))]);
     for (zone, generation) in [(a, 4), (a, 6), (a, 7), (b, 0), (b, 4), (b, 5), (b, 7)] {
         for write in held_writes(&changed(&row(a, 1), generation)) {
-            s.refuses_writes(zone, [write]);
+            s.assert_writes_refused(zone, [write]);
         }
     }
 }
@@ -71,21 +71,21 @@ fn nobody_holds_a_missing_ownerless_or_parked_row(mut s: Fixture) {
     s.write(a, [Write::Park(parked.clone(), None)]);
     for row in [row(a, 2), generated(1), parked] {
         for write in [0, 1].into_iter().flat_map(|generation| held_writes(&changed(&row, generation))) {
-            s.refuses_writes(a, [write]);
+            s.assert_writes_refused(a, [write]);
         }
     }
 }
 
-fn a_bequest_saves_a_handoff_that_is_never_committed(mut s: Fixture) {
+fn update_if_owned_saves_a_handoff_that_is_never_committed(mut s: Fixture) {
     let [a, b] = s.start([]);
     let row = changed(&s.spawn(a, 1), 0);
     s.commit(&Commit { writes: vec![Write::UpdateIfOwned(row.clone())], exit: true, ..s.next(a) });
     assert_eq!(s.rows(), [stored(&row, Some(a))]);
-    let orphans = s.see(b, 1);
+    let orphans = s.see_deaths(b, 1);
     assert_eq!(s.claim(b, orphans), [claimed(&row, b)]);
 }
 
-fn a_bequest_does_not_stop_the_receiver_committing(mut s: Fixture) {
+fn update_if_owned_does_not_stop_the_receiver_committing(mut s: Fixture) {
     let [a, b] = s.start([]);
     let row = changed(&s.spawn(a, 1), 0);
     s.commit(&Commit { writes: vec![Write::UpdateIfOwned(row.clone())], exit: true, ..s.next(a) });
@@ -93,7 +93,7 @@ fn a_bequest_does_not_stop_the_receiver_committing(mut s: Fixture) {
     assert_eq!(s.rows(), [stored(&changed(&row, 1), Some(b))]);
 }
 
-fn a_bequest_of_a_row_that_has_moved_on_does_nothing(mut s: Fixture) {
+fn update_if_owned_does_nothing_to_a_row_that_has_moved_on(mut s: Fixture) {
     let [a, b] = s.start([]);
     let [adopted, parked, deleted, returned] = [1, 2, 3, 4].map(|serial| s.spawn(a, serial));
     let foreign = s.spawn(b, 1);
@@ -124,7 +124,7 @@ against_every_store! {
     a_handoff_may_be_committed_by_parking_or_deleting,
     a_row_is_held_at_no_other_generation,
     nobody_holds_a_missing_ownerless_or_parked_row,
-    a_bequest_saves_a_handoff_that_is_never_committed,
-    a_bequest_does_not_stop_the_receiver_committing,
-    a_bequest_of_a_row_that_has_moved_on_does_nothing,
+    update_if_owned_saves_a_handoff_that_is_never_committed,
+    update_if_owned_does_not_stop_the_receiver_committing,
+    update_if_owned_does_nothing_to_a_row_that_has_moved_on,
 }

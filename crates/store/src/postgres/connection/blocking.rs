@@ -1,6 +1,6 @@
 //! Running the asynchronous client from blocking code.
 
-use super::Failure;
+use crate::postgres::failure::Failure;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 /// A runtime of the store's own, which may be used and dropped inside another. It is `None` only while

@@ -3,7 +3,8 @@
 //! A restore makes the tables, fills them, and only then builds their indexes. So a schema that has its unique
 //! indexes also has its rows.
 
-use super::{Failure, Session};
+use crate::postgres::failure::Failure;
+use crate::postgres::session::Session;
 use std::collections::BTreeSet;
 
 /// The copies that `REINDEX CONCURRENTLY` makes for a while are not valid.
@@ -24,9 +25,9 @@ pub struct UniqueIndexes {
 
 impl UniqueIndexes {
     pub async fn read(session: &mut Session) -> Result<Self, Failure> {
-        let found = session.catalog_row(READ).await?;
-        let names: Vec<String> = found.try_get(0)?;
-        Ok(Self { names: names.into_iter().collect(), has_migrations_table: found.try_get(1)? })
+        let row = session.catalog_row(READ).await?;
+        let names: Vec<String> = row.try_get(0)?;
+        Ok(Self { names: names.into_iter().collect(), has_migrations_table: row.try_get(1)? })
     }
 
     /// For a first connection, which has nothing to compare with.

@@ -1,7 +1,9 @@
 //! Logging in to one server, and learning whether it is the kind that is wanted.
 
 use super::socket::{Socket, Stream};
-use super::{Failure, Session, Target, Url};
+use crate::postgres::failure::Failure;
+use crate::postgres::session::Session;
+use crate::postgres::url::{Target, Url};
 use crate::postgres::{files, tls};
 use std::path::Path;
 use tokio_postgres::Config;
@@ -54,9 +56,11 @@ impl Credentials {
         let mut with_options = self.config.clone();
         // A read that the client has abandoned must not go on waiting for a table.
         with_options.options(format!("{LOGIN_OPTIONS} -c lock_timeout={}", self.lock_timeout_ms));
-        let mut connection = match self.start(&with_options, host_name, open().await?).await {
+        let (stream, socket) = open().await?;
+        let mut connection = match self.start(&with_options, host_name, stream, socket).await {
             Err(failure) if may_be_about_options(&failure) => {
-                self.start(&self.config, host_name, open().await?).await?
+                let (stream, socket) = open().await?;
+                self.start(&self.config, host_name, stream, socket).await?
             }
             outcome => outcome?,
         };
@@ -73,7 +77,8 @@ impl Credentials {
         &self,
         config: &Config,
         host_name: &str,
-        (stream, socket): (Stream, Socket),
+        stream: Stream,
+        socket: Socket,
     ) -> Result<Connection, Failure> {
         let Ok(tls) = MakeTlsConnect::<Stream>::make_tls_connect(&mut self.tls.clone(), host_name);
         let (client, driver) = config.connect_raw(stream, tls).await?;
@@ -86,7 +91,7 @@ fn may_be_about_options(failure: &Failure) -> bool {
 }
 
 fn read_password(path: &Path) -> Result<String, Failure> {
-    let text = files::read_text(path)
-        .map_err(|error| Failure::Unfit(format!("has a password_file that cannot be read ({error})")))?;
+    let text = files::read(path)
+        .map_err(|error| Failure::Unusable(format!("has a password_file that cannot be read ({error})")))?;
     Ok(text.lines().next().unwrap_or_default().to_owned())
 }

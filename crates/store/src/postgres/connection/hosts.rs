@@ -3,7 +3,10 @@
 //! Attempts overlap, so one that hangs delays the next only by a short head start.
 
 use super::handshake::{Connection, Credentials};
-use super::{Failure, Target, Traffic, Url, socket};
+use super::socket;
+use super::traffic::Traffic;
+use crate::postgres::failure::Failure;
+use crate::postgres::url::{Target, Url};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use std::collections::BTreeMap;
@@ -17,7 +20,7 @@ const HEAD_START: Duration = Duration::from_millis(250);
 /// While one attempt hangs, those that failed are made again this often, since a standby may be promoted.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// Gives the connection and its host's place in the URL. It begins at the place `first`.
+/// Returns the connection and its host's index in the URL. It tries the host at `first` before the others.
 pub async fn find(
     url: &Url,
     target: Target,
@@ -45,12 +48,12 @@ struct Search<'a> {
 
 impl Search<'_> {
     async fn any_host(&self, target: Target, first: usize) -> Result<(usize, Connection), Vec<Failure>> {
-        race(self.url.hosts.len(), first, |place| self.one_host(target, place)).await
+        race(self.url.hosts.len(), first, |index| self.one_host(target, index)).await
     }
 
     /// The deadline covers the name's lookup and the whole handshake.
-    async fn one_host(&self, target: Target, place: usize) -> Result<Connection, Failure> {
-        let (host, port) = &self.url.hosts[place];
+    async fn one_host(&self, target: Target, index: usize) -> Result<Connection, Failure> {
+        let (host, port) = &self.url.hosts[index];
         let attempt = async {
             match host {
                 Host::Tcp(name) => self.any_address(target, name, *port).await,
@@ -64,7 +67,7 @@ impl Search<'_> {
             }
         };
         let limit = self.url.request_timeout;
-        timeout(limit, attempt).await.map_err(|_| Failure::Silent(limit))?
+        timeout(limit, attempt).await.map_err(|_| Failure::TimedOut(limit))?
     }
 
     async fn any_address(&self, target: Target, name: &str, port: u16) -> Result<Connection, Failure> {
@@ -72,8 +75,8 @@ impl Search<'_> {
         if addresses.is_empty() {
             return Err(io::Error::other("the name has no address").into());
         }
-        let attempt = |place: usize| {
-            let address = addresses[place];
+        let attempt = |index: usize| {
+            let address = addresses[index];
             let open = move || socket::open_tcp(address, self.url.connect_timeout, self.traffic);
             self.credentials.log_in(name, target, open)
         };
@@ -92,27 +95,27 @@ async fn race<F: Future<Output = Result<Connection, Failure>>>(
     first: usize,
     attempt: impl Fn(usize) -> F,
 ) -> Result<(usize, Connection), Vec<Failure>> {
-    let start = |place: usize, pause: Option<Duration>| {
-        let attempt = attempt(place);
+    let start = |index: usize, pause: Option<Duration>| {
+        let attempt = attempt(index);
         async move {
             if let Some(pause) = pause {
                 sleep(pause).await;
             }
-            (place, attempt.await)
+            (index, attempt.await)
         }
     };
     let mut untried = (first..count).chain(0..first);
     let mut running = FuturesUnordered::new();
     let mut failures = BTreeMap::new();
     loop {
-        if let Some(place) = untried.next() {
-            running.push(start(place, None));
+        if let Some(index) = untried.next() {
+            running.push(start(index, None));
         }
         match timeout(HEAD_START, running.next()).await {
-            Ok(Some((place, Ok(connection)))) => return Ok((place, connection)),
-            Ok(Some((place, Err(failure)))) => {
-                failures.insert(place, failure);
-                running.push(start(place, Some(RETRY_AFTER)));
+            Ok(Some((index, Ok(connection)))) => return Ok((index, connection)),
+            Ok(Some((index, Err(failure)))) => {
+                failures.insert(index, failure);
+                running.push(start(index, Some(RETRY_AFTER)));
             }
             Ok(None) | Err(_) => {}
         }

@@ -1,6 +1,6 @@
 //! The store's one connection: when it is made, how long a request may take, and when it is replaced.
 //!
-//! A connection outlives only a reply, a verdict of the rules or a wait for a lock that timed out. After anything
+//! A connection is kept only after a reply, a rejection by the rules or a lock wait that timed out. After anything
 //! else its state is unknown, so it is closed, and the next request makes another.
 //!
 //! The first connection may create or migrate the schema, and refuses a location that is wrong. Later ones write
@@ -14,10 +14,12 @@ mod slots;
 mod socket;
 mod traffic;
 
-use super::url::Target;
-use super::{Failure, Session, Url, migrate, requests};
-use crate::location::IfMissing;
-use crate::{Reply, Request, StoreError};
+use super::failure::Failure;
+use super::session::Session;
+use super::url::{Target, Url};
+use super::{migrate, requests};
+use crate::if_missing::IfMissing;
+use crate::{Reply, Request, StoreError, WriteStamp};
 use blocking::Blocking;
 use completeness::UniqueIndexes;
 use handshake::Connection;
@@ -31,7 +33,7 @@ use traffic::Traffic;
 const RETRY_PAUSES_MS: [u64; 3] = [10, 50, 250];
 
 /// A whole world may take this many times as long to store as any other request.
-const GENERATION_PATIENCE: u32 = 30;
+const WHOLE_WORLD_TIMEOUT_FACTOR: u32 = 30;
 
 /// A [`Store`](crate::Store) with one connection, on which every request has a deadline.
 pub(crate) struct PostgresStore {
@@ -72,7 +74,7 @@ impl PostgresStore {
     /// Runs one request within its deadline, and again if it loses to another transaction.
     pub(super) fn run_request(
         &mut self,
-        stamp: Option<crate::WriteStamp>,
+        stamp: Option<WriteStamp>,
         request: &Request,
     ) -> Result<Reply, StoreError> {
         let mut connection = self.take_connection()?;
@@ -83,29 +85,29 @@ impl PostgresStore {
             connection = self.take_connection()?;
             outcome = self.database.execute(&mut connection.session, stamp, request);
         }
-        if is_answer(&outcome) || state_of(&outcome) == Some(&SqlState::LOCK_NOT_AVAILABLE) {
+        if is_reply_or_rejection(&outcome) || state_of(&outcome) == Some(&SqlState::LOCK_NOT_AVAILABLE) {
             // Anything left unread would be taken for the server closing the connection.
             if outcome.is_ok() || self.database.wait(connection.session.wait_until_ready()).is_ok() {
                 self.put_back(connection);
             }
         }
-        self.conclude(outcome)
+        self.finish_request(outcome)
     }
 
-    /// For work of several statements, which must end its transaction before it returns a reply or a verdict.
+    /// For work of several statements, which must end its transaction before it returns a reply or a rejection.
     pub(super) fn with_session<V>(
         &mut self,
         work: impl FnOnce(&Database, &mut Session) -> Result<V, Failure>,
     ) -> Result<V, StoreError> {
         let mut connection = self.take_connection()?;
         let outcome = work(&self.database, &mut connection.session);
-        if is_answer(&outcome) {
+        if is_reply_or_rejection(&outcome) {
             self.put_back(connection);
         }
-        self.conclude(outcome)
+        self.finish_request(outcome)
     }
 
-    fn conclude<V>(&mut self, outcome: Result<V, Failure>) -> Result<V, StoreError> {
+    fn finish_request<V>(&mut self, outcome: Result<V, Failure>) -> Result<V, StoreError> {
         self.has_answered |= outcome.is_ok();
         outcome.map_err(|failure| {
             // A pooler reconnects for us, and a restore grants privileges last.
@@ -118,7 +120,7 @@ impl PostgresStore {
     }
 
     fn put_back(&mut self, connection: Connection) {
-        if self.turns.must_give_up() {
+        if self.turns.must_disconnect() {
             self.turns.end_turn();
         } else if !connection.session.is_broken() {
             self.connection = Some(connection);
@@ -170,15 +172,15 @@ impl PostgresStore {
     }
 }
 
-fn is_answer<V>(outcome: &Result<V, Failure>) -> bool {
-    outcome.as_ref().err().is_none_or(Failure::is_verdict)
+fn is_reply_or_rejection<V>(outcome: &Result<V, Failure>) -> bool {
+    outcome.as_ref().err().is_none_or(Failure::is_rejection)
 }
 
 fn state_of<V>(outcome: &Result<V, Failure>) -> Option<&SqlState> {
     outcome.as_ref().err()?.state()
 }
 
-/// What outlasts a connection.
+/// The part of a store that outlasts a connection. It runs async work under the URL's deadlines.
 pub(super) struct Database {
     url: Url,
     runtime: Blocking,
@@ -188,7 +190,7 @@ pub(super) struct Database {
 impl Database {
     /// Blocks until `work` is done, or the connection has been silent for `request_timeout`.
     pub fn wait<V: Send>(&self, work: impl Future<Output = Result<V, Failure>> + Send) -> Result<V, Failure> {
-        self.runtime.run(self.traffic.until_silent(self.url.request_timeout, work))
+        self.runtime.run(self.traffic.with_idle_timeout(self.url.request_timeout, work))
     }
 
     /// Like [`Self::wait`], for work on a whole world.
@@ -196,13 +198,14 @@ impl Database {
         &self,
         work: impl Future<Output = Result<V, Failure>> + Send,
     ) -> Result<V, Failure> {
-        self.runtime.run(self.traffic.until_silent(self.url.request_timeout * GENERATION_PATIENCE, work))
+        self.runtime
+            .run(self.traffic.with_idle_timeout(self.url.request_timeout * WHOLE_WORLD_TIMEOUT_FACTOR, work))
     }
 
     fn execute(
         &self,
         session: &mut Session,
-        stamp: Option<crate::WriteStamp>,
+        stamp: Option<WriteStamp>,
         request: &Request,
     ) -> Result<Reply, Failure> {
         let work = async {

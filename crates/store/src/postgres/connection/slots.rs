@@ -4,7 +4,9 @@
 //! keeps the last free slot. One that finds it has taken it, or that was lately turned away, takes turns: it
 //! closes its connection after each request, and pauses before the next. Each connection decides afresh.
 
-use super::{Failure, Session, Url};
+use crate::postgres::failure::Failure;
+use crate::postgres::session::Session;
+use crate::postgres::url::Url;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 use tokio::time::sleep;
@@ -16,7 +18,7 @@ const RETRY_MS: std::ops::Range<u64> = 20..80;
 /// How long a request waits for a slot before it is unavailable.
 const MAX_WAIT: Duration = Duration::from_secs(2);
 /// How long a store takes turns after it was turned away, since others probably still are.
-const LATELY: Duration = Duration::from_secs(5);
+const TAKE_TURNS_FOR: Duration = Duration::from_secs(5);
 
 /// Names a limit that has no room for another connection. A session that lacks our login's options is a
 /// pooler's, so leaving it would free nothing. Superusers are exempt from all but the total.
@@ -44,13 +46,14 @@ const LIMIT_REACHED: &str = "
 /// The limit whose last slot this session has, if there is one.
 pub async fn limit_reached(session: &mut Session) -> Result<Option<String>, Failure> {
     match session.catalog_row(LIMIT_REACHED).await {
-        Ok(found) => Ok(found.try_get(0)?),
+        Ok(row) => Ok(row.try_get(0)?),
         // Some hosts hide who else is connected.
         Err(failure) if failure.is_denied_access() => Ok(None),
         Err(failure) => Err(failure),
     }
 }
 
+/// Whether this store is taking turns at the last slot, and when it last had one.
 #[derive(Default)]
 pub struct Turns {
     is_taking_turns: bool,
@@ -70,7 +73,7 @@ impl Turns {
 
     /// Call with each new connection.
     pub fn begin_turn(&mut self, url: &Url, limit_reached: Option<String>) {
-        let was_turned_away = self.turned_away_at.is_some_and(|at| at.elapsed() < LATELY);
+        let was_turned_away = self.turned_away_at.is_some_and(|at| at.elapsed() < TAKE_TURNS_FOR);
         self.is_taking_turns = was_turned_away || limit_reached.is_some();
         if let Some(limit) = limit_reached {
             self.warn(url, &limit);
@@ -81,7 +84,7 @@ impl Turns {
     }
 
     /// Whether the connection must be closed after this request.
-    pub fn must_give_up(&self) -> bool {
+    pub fn must_disconnect(&self) -> bool {
         self.is_taking_turns
     }
 

@@ -1,6 +1,7 @@
 //! The socket under a connection. The client library could open it, but would not say when bytes move.
 
-use super::{Failure, Traffic};
+use super::traffic::Traffic;
+use crate::postgres::failure::Failure;
 use socket2::{SockRef, TcpKeepalive};
 use std::io;
 use std::mem::MaybeUninit;
@@ -42,7 +43,7 @@ pub async fn open_tcp(
     traffic: &Traffic,
 ) -> Result<(Stream, Socket), Failure> {
     let connecting = tokio::time::timeout(limit, TcpStream::connect(address));
-    let stream = connecting.await.map_err(|_| Failure::Silent(limit))??;
+    let stream = connecting.await.map_err(|_| Failure::TimedOut(limit))??;
     stream.set_nodelay(true)?;
     let socket = SockRef::from(&stream).try_clone()?;
     socket.set_tcp_keepalive(

@@ -1,9 +1,9 @@
-//! The deadline of a request, which is for silence: it is renewed whenever bytes move.
+//! A request's idle timeout: its deadline is renewed whenever bytes move.
 //!
 //! A proxy can take a large request at once and pass it on slowly, and then nothing is seen to move. So once a
 //! large request has timed out, the link counts as slow for a while, and requests get time for their size too.
 
-use super::Failure;
+use crate::postgres::failure::Failure;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
@@ -48,7 +48,7 @@ impl Traffic {
     }
 
     /// Runs `work`, and abandons it when nothing has moved for `limit`.
-    pub async fn until_silent<V>(
+    pub async fn with_idle_timeout<V>(
         &self,
         limit: Duration,
         work: impl Future<Output = Result<V, Failure>>,
@@ -66,7 +66,7 @@ impl Traffic {
                 deadline = moved_at + limit + Duration::from_secs(transit_s);
             }
             if deadline <= Instant::now() {
-                break Err(Failure::Silent(limit));
+                break Err(Failure::TimedOut(limit));
             }
         };
         let mut state = self.state();

@@ -2,10 +2,10 @@
 --
 -- Every routine waits for locks in one order, and so cannot deadlock with another: its witness, `continuity`, its
 -- zone's row or an order's receipt or a dead letter, entities in id order, `counters`, `strikes`, and `journal_ends`.
--- A row is judged only once it is locked, which reads its newest version.
+-- A row is checked only once it is locked, which reads its newest version.
 --
--- The zone's row is the fence. A repeat waits there for an original that is still running, and so does a
--- burial, so no commit lands after its zone's death.
+-- The zone's row is the fence. A repeat waits there for an original that is still running, and so does marking
+-- the zone dead, so no commit lands after its zone's death.
 
 -- The caller has locked the zone's row.
 CREATE FUNCTION mark_dead(dying zone, by_exit boolean) RETURNS void LANGUAGE plpgsql AS $$
@@ -54,7 +54,7 @@ END $$;
 CREATE FUNCTION hold_rows(
     me bigint, writes row_write[],
     OUT moved bigint[], -- the rows whose owner will change
-    OUT lapsed bigint[], -- the bequests that do nothing
+    OUT lapsed bigint[], -- the `UpdateIfOwned` writes that do nothing
     OUT skipped bigint[] -- the rows that somebody has locked, and that need not be waited for
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -267,7 +267,7 @@ BEGIN
         SELECT * INTO me FROM zone WHERE id = c.zone;
         repeated := c.number > 0 AND c.number = me.commit_number;
         IF NOT FOUND OR (me.death IS NOT NULL AND NOT (repeated AND me.exited AND c.exits)) THEN
-            -- A rollback may have marked it dead since its stamp was judged.
+            -- A rollback may have marked it dead since its stamp was checked.
             PERFORM require_epoch(s);
             RAISE EXCEPTION 'zone % is fenced', c.zone USING ERRCODE = 'WM002';
         ELSIF NOT repeated THEN

@@ -1,10 +1,10 @@
--- How every write begins: with the settings that the routines rely on, and the judging of its stamp.
+-- How every write begins: with the settings that the routines rely on, and the check of its stamp.
 --
 -- `contract/continuity.rs` has the rules, and `ids.rs` the ceilings. A name in braces is a constant of theirs.
 
 -- How long a write waits for a lock. It then fails, which frees the locks that it holds, and its sender tries again.
 CREATE FUNCTION lock_wait() RETURNS text IMMUTABLE RETURN '1s';
--- The same for a burial, which shares its connection with the lease.
+-- The same for marking a zone dead, which shares its connection with the lease.
 CREATE FUNCTION burial_wait() RETURNS text IMMUTABLE RETURN '100ms';
 
 -- These override what the server, the database or the user has by default. They end with the transaction, since

@@ -200,7 +200,7 @@ CREATE FUNCTION json_string(raw bytea) RETURNS bytea STABLE RETURN '"' || coales
 CREATE FUNCTION bounce(
     due mail[], receivers bigint[], now bigint,
     OUT senders bigint[],  -- whom it was returned to
-    OUT notices emission[] -- of the orders that have become dead letters
+    OUT notices emission[] -- journal events for the orders that have become dead letters
 ) LANGUAGE plpgsql AS $$
 DECLARE
     gone bigint[] := ARRAY(SELECT wanted FROM unnest(receivers) wanted WHERE is_gone(wanted));
@@ -243,7 +243,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- Whether an earlier letter in its lane is waiting, or has been retried and has yet to be sorted.
+-- Whether an earlier letter with its ordering key is waiting, or has been retried and has yet to be sorted.
 CREATE FUNCTION is_behind(m mail) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN NOT m.returned AND ((m.letter).sender, (m.letter).seed) <> (outside(), 0) AND EXISTS (

@@ -1,4 +1,4 @@
--- What the routines share, and the questions that they ask.
+-- The helpers that the routines share, and the queries that only read.
 --
 -- A STABLE function sees the snapshot of the statement that calls it, so its reads agree with each other.
 --
@@ -52,12 +52,14 @@ BEGIN
                        WHERE id = issuer_of(wanted) AND death IS NULL AND spawned < serial_of(wanted));
 END $$;
 
+-- The membership: which zones are alive.
 CREATE FUNCTION read_roster() RETURNS roster STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT (ARRAY(SELECT id FROM zone WHERE death IS NULL ORDER BY id), newest_zone, deaths)::roster
             FROM counters);
 END $$;
 
+-- The cluster state, which the orchestrator polls.
 CREATE FUNCTION read_survey() RETURNS survey STABLE LANGUAGE plpgsql AS $$
 DECLARE
     reply survey;
@@ -112,6 +114,7 @@ BEGIN
     );
 END $$;
 
+-- The instance status of each space.
 CREATE FUNCTION read_attendance(spaces bigint[], keepers bigint[])
 RETURNS attendance[] STABLE LANGUAGE plpgsql AS $$
 BEGIN
@@ -131,6 +134,7 @@ BEGIN
     RETURN ARRAY(SELECT entity FROM entity WHERE quarantine IS NOT NULL AND id > after ORDER BY id LIMIT most);
 END $$;
 
+-- Counts the unparked rows without a live owner in each cell.
 CREATE FUNCTION read_census()
 RETURNS TABLE (space bigint, cell_x integer, cell_z integer, count bigint) STABLE
 BEGIN ATOMIC
@@ -139,6 +143,7 @@ BEGIN ATOMIC
     GROUP BY 1, 2, 3 ORDER BY 1, 2, 3;
 END;
 
+-- The health report.
 CREATE FUNCTION inspect(
     most bigint, OUT quarantined bigint[], OUT unclaimed bigint[], OUT dead_letters bigint, OUT struck strike[]
 ) STABLE LANGUAGE plpgsql AS $$

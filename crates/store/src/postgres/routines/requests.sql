@@ -5,6 +5,7 @@
 --
 -- There is no search path until `begin_write` has returned, so declarations name the schema.
 
+-- A keep-alive, which writes nothing but its stamp.
 CREATE PROCEDURE vouch(s stamp) LANGUAGE plpgsql AS $$
 BEGIN
     CALL worldmesh.begin_write(s);
@@ -47,7 +48,7 @@ BEGIN
     COMMIT;
 END $$;
 
--- The new zone is the roster's newest.
+-- The new zone's id is the `newest` of the membership that is returned.
 CREATE PROCEDURE register(s stamp, OUT reply roster, OUT first_serial bigint) LANGUAGE plpgsql AS $$
 DECLARE
     raised worldmesh.counters;
@@ -77,7 +78,7 @@ BEGIN
     IF candidate = 0 THEN
         PERFORM refuse('0 cannot hold the lease, because it stands for nobody');
     END IF;
-    -- The second of two standbys waits for the first, and is then judged against what that one wrote.
+    -- The second of two standbys waits for the first, and is then checked against what that one wrote.
     UPDATE lease SET holder = candidate, term = term + (holder <> candidate)::integer, beat = beat + 1
     WHERE holder = candidate OR (holder, term, beat) = (seen_holder, seen_term, seen_beat);
     reply := read_survey();
@@ -96,6 +97,7 @@ BEGIN
     COMMIT;
 END $$;
 
+-- Marks a zone dead, unless it has committed since commit `number`.
 CREATE PROCEDURE bury(s stamp, silent bigint, number bigint, OUT reply survey) LANGUAGE plpgsql AS $$
 DECLARE
     dying worldmesh.zone;
@@ -108,7 +110,7 @@ BEGIN
             PERFORM mark_dead(dying, false);
         END IF;
     EXCEPTION WHEN lock_not_available THEN
-        -- The next survey asks again.
+        -- The orchestrator asks again at its next poll.
         NULL;
     END;
     reply := read_survey();

@@ -1,4 +1,4 @@
--- Strikes, and the ways out of quarantine. 
+-- Strikes, and the ways out of quarantine.
 
 CREATE FUNCTION record_strikes(new strike[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

@@ -10,7 +10,7 @@ const HEADER_BYTES: usize = 20;
 
 /// Returns the cause.
 #[track_caller]
-fn refuses(s: &mut Fixture, file: &[u8]) -> String {
+fn assert_import_refused(s: &mut Fixture, file: &[u8]) -> String {
     let error = s.import(file).expect_err("it is refused");
     assert!(matches!(error, BackupError::BadFile(_) | BackupError::Store(StoreError::Refused(_))), "{error}");
     assert_eq!(s.execute(Request::ReadWorld), Ok(Reply::World(None)));
@@ -20,7 +20,7 @@ fn refuses(s: &mut Fixture, file: &[u8]) -> String {
 /// Anything that a refused import had left behind would be in the way, or show in the dump.
 #[track_caller]
 fn assert_untouched(mut s: Fixture) {
-    assert_eq!(s.survey(), ClusterState::default());
+    assert_eq!(s.cluster_state(), ClusterState::default());
     let mut fresh = Fixture::memory();
     for store in [&mut s, &mut fresh] {
         store.import(&small_backup()).unwrap();
@@ -30,7 +30,8 @@ fn assert_untouched(mut s: Fixture) {
 
 /// The small backup's records, each with its length.
 fn records() -> Vec<Vec<u8>> {
-    let (mut bytes, mut records) = (Vec::new(), Vec::new());
+    let mut bytes = Vec::new();
+    let mut records = Vec::new();
     DeflateDecoder::new(&small_backup()[HEADER_BYTES..]).read_to_end(&mut bytes).unwrap();
     while let Some(length) = bytes.first_chunk() {
         records.push(bytes.drain(..4 + u32::from_le_bytes(*length) as usize).collect());
@@ -49,14 +50,15 @@ fn sealed(records: &[Vec<u8>]) -> Vec<u8> {
 fn every_truncation_is_refused(mut s: Fixture) {
     let file = small_backup();
     for length in 1..file.len() {
-        let cause = refuses(&mut s, &file[..length]);
+        let cause = assert_import_refused(&mut s, &file[..length]);
         assert!(cause.contains("cut short"), "{length}: {cause}");
     }
     assert_untouched(s);
 }
 
 fn a_change_to_any_byte_is_refused(mut s: Fixture) {
-    let (file, mut rng) = (small_backup(), Rng::new(1));
+    let file = small_backup();
+    let mut rng = Rng::new(1);
     for at in 0..file.len() {
         let mut changed = file.clone();
         match rng.bits() % 8 {
@@ -64,13 +66,14 @@ fn a_change_to_any_byte_is_refused(mut s: Fixture) {
             1 => changed.insert(at, rng.bits() as u8),
             _ => changed[at] ^= 1 << (rng.bits() % 8),
         }
-        refuses(&mut s, &changed);
+        assert_import_refused(&mut s, &changed);
     }
     assert_untouched(s);
 }
 
 fn each_kind_of_wrong_file_is_named(mut s: Fixture) {
-    let (file, records) = (small_backup(), records());
+    let file = small_backup();
+    let records = records();
     let edited = |edit: &dyn Fn(&mut Vec<Vec<u8>>)| {
         let mut records = records.clone();
         edit(&mut records);
@@ -96,7 +99,7 @@ fn each_kind_of_wrong_file_is_named(mut s: Fixture) {
             "one id or key",
         ),
     ] {
-        let found = refuses(&mut s, &file);
+        let found = assert_import_refused(&mut s, &file);
         assert!(found.contains(cause), "{found:?} does not say {cause:?}");
     }
     assert_untouched(s);
@@ -119,16 +122,19 @@ fn a_read_that_fails_is_not_taken_for_damage(mut s: Fixture) {
 
 #[test]
 fn records_that_are_changed_under_a_right_checksum_give_a_refusal_or_a_world_that_runs() {
-    let (records, mut rng, mut imported) = (records(), Rng::new(2), 0);
+    let records = records();
+    let mut rng = Rng::new(2);
+    let mut imported = 0;
     for _ in 0..2000 {
-        let (mut records, mut s) = (records.clone(), Fixture::memory());
+        let mut records = records.clone();
+        let mut s = Fixture::memory();
         let index = rng.bits() as usize % records.len();
         let at = rng.bits() as usize % records[index].len();
         records[index][at] = rng.bits() as u8;
         if s.import(&sealed(&records)).is_ok() {
             imported += 1;
             let (zone, _) = s.register();
-            let orphans = s.see(zone, 0);
+            let orphans = s.see_deaths(zone, 0);
             assert_eq!(s.claim(zone, orphans.clone()).len(), orphans.len());
             s.emit(zone, 1, 1);
             backup::verify(&s.export()[..], |_| {}).unwrap();
@@ -139,7 +145,8 @@ fn records_that_are_changed_under_a_right_checksum_give_a_refusal_or_a_world_tha
 
 #[test]
 fn counters_are_raised_to_cover_what_the_backup_holds() {
-    let (mut records, mut s) = (records(), Fixture::memory());
+    let mut records = records();
+    let mut s = Fixture::memory();
     *records.last_mut().unwrap() = vec![2, 0, 0, 0, 0x3a, 0];
     s.import(&sealed(&records)).unwrap();
     let Some(DumpItem::Counters(highest)) = s.dump().pop() else { panic!("a dump ends with the counters") };

@@ -13,15 +13,17 @@ fn names(folder: &TempDir) -> Vec<String> {
 
 #[test]
 fn a_backup_is_replaced_only_once_the_next_is_finished() {
-    let (folder, earlier) = (TempDir::new().unwrap(), small_backup());
+    let folder = TempDir::new().unwrap();
+    let earlier = small_backup();
     let path = folder.path().join("backup");
     fs::write(&path, &earlier).unwrap();
     for (finishes, left) in [(false, &earlier[..]), (true, b"later")] {
         let replacement = Replacement::of(&path).unwrap();
         replacement.file().write_all(b"later").unwrap();
-        match finishes {
-            true => replacement.finish().unwrap(),
-            false => drop(replacement),
+        if finishes {
+            replacement.finish().unwrap();
+        } else {
+            drop(replacement);
         }
         assert_eq!((&fs::read(&path).unwrap()[..], names(&folder)), (left, vec!["backup".into()]));
     }
@@ -39,7 +41,8 @@ fn a_file_that_appears_during_an_export_is_kept() {
 
 #[test]
 fn a_new_sqlite_store_appears_only_once_it_is_whole() {
-    let (folder, file) = (TempDir::new().unwrap(), small_backup());
+    let folder = TempDir::new().unwrap();
+    let file = small_backup();
     let location = Location::sqlite(folder.path().join("world.db"));
     backup::import_to(&location, &file[..file.len() - 1], |_| {}).unwrap_err();
     assert_eq!(names(&folder), [""; 0]);
@@ -50,7 +53,8 @@ fn a_new_sqlite_store_appears_only_once_it_is_whole() {
 
 #[test]
 fn a_world_that_is_generated_during_an_import_is_kept() {
-    let (folder, mut original) = (TempDir::new().unwrap(), Fixture::memory());
+    let folder = TempDir::new().unwrap();
+    let mut original = Fixture::memory();
     let location = Location::sqlite(folder.path().join("world.db"));
     let [] = original.start((1..=300).map(generated));
     let generate = |_: &_| _ = Fixture::open(&location).create(world(2), vec![]);

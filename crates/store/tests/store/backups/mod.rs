@@ -17,16 +17,16 @@ pub fn populate(s: &mut Fixture) {
         s.claim(a, [orphan(&row, None)]).remove(0).row
     });
     ada = changed(&ada, 2);
-    let [running, asleep, unwell] = [1, 2, 3].map(|serial| s.spawn(a, serial));
+    let [running, asleep, faulty] = [1, 2, 3].map(|serial| s.spawn(a, serial));
     let writes = vec![
         Write::Update(ada),
         Write::Park(bob.clone(), None),
         Write::Park(asleep, Some(Tick(u64::MAX))),
-        Write::Quarantine(unwell.clone(), "a panic".into()),
+        Write::Quarantine(faulty.clone(), "a panic".into()),
     ];
     s.commit(&Commit { tick: Tick(40), writes, ..s.next(a) });
     let mut sent = Vec::from_iter(
-        [&running, &bob, &unwell, &row(b, 1)]
+        [&running, &bob, &faulty, &row(b, 1)]
             .into_iter()
             .zip(1..)
             .map(|(row, n)| (to(row), letter(&running, n))),
@@ -51,7 +51,7 @@ pub fn small_backup() -> Vec<u8> {
 
 /// A dump as it should be after a restore into `copy`.
 fn restored(mut items: Vec<DumpItem>, copy: &mut Fixture) -> Vec<DumpItem> {
-    let epoch = copy.survey().epoch;
+    let epoch = copy.cluster_state().epoch;
     assert!(epoch > 1);
     for item in &mut items {
         match item {

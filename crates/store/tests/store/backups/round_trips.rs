@@ -7,7 +7,8 @@ use worldmesh_store::backup::{BackupError, Counts};
 
 fn an_export_holds_the_whole_dump(mut s: Fixture) {
     populate(&mut s);
-    let (mut file, mut copy) = (Vec::new(), Fixture::memory());
+    let mut file = Vec::new();
+    let mut copy = Fixture::memory();
     let counts = backup::export(&mut *s.store, &mut file, |_| {}).unwrap();
     let bytes = file.len() as u64;
     assert_eq!(
@@ -15,7 +16,7 @@ fn an_export_holds_the_whole_dump(mut s: Fixture) {
         Counts { epoch: 1, entities: 7, mail: 7, dead_letters: 1, receipts: 3, events: 3, bytes }
     );
     assert_eq!(backup::verify(&file[..], |_| {}).unwrap(), counts);
-    assert_eq!(copy.import(&file).unwrap(), Counts { epoch: copy.survey().epoch, ..counts });
+    assert_eq!(copy.import(&file).unwrap(), Counts { epoch: copy.cluster_state().epoch, ..counts });
     assert_eq!(copy.dump(), restored(s.dump(), &mut copy));
 }
 
@@ -45,7 +46,9 @@ fn a_world_of_many_pages_goes_in_and_comes_out(mut s: Fixture) {
     let letters = |to_row: Row| (0..1100).map(move |n| (to(&to_row), letter(&generated(9999), n)));
     original.send(a, letters(generated(1)).chain(letters(generated(9998))));
     original.write(a, [Write::Insert(Row { state: vec![7; 5 << 20], ..row(a, 1) })]);
-    (0..1100).for_each(|key| _ = original.post(order(&key.to_string(), to(&generated(2)))));
+    for key in 0..1100 {
+        original.post(order(&key.to_string(), to(&generated(2))));
+    }
     original.emit(a, 1100, 0);
 
     let mut reports = Vec::new();
@@ -58,10 +61,10 @@ fn a_restored_world_has_no_zones_and_reuses_no_number(mut s: Fixture) {
     let epoch = s.import(&small_backup()).unwrap().epoch;
     let membership = Membership { live: vec![], newest: ZoneId(2), deaths: 2 };
     assert_eq!(
-        s.survey(),
+        s.cluster_state(),
         ClusterState { membership, commits: vec![], tick: Tick(40), epoch, ..ClusterState::default() }
     );
-    s.fences(Commit { zone: ZoneId(2), number: 1, ..Commit::default() });
+    s.assert_fenced(Commit { zone: ZoneId(2), number: 1, ..Commit::default() });
     let (zone, _) = s.register();
     assert_eq!((zone, s.login("eve").0.serial()), (ZoneId(3), 21));
 
@@ -87,7 +90,7 @@ fn a_restored_world_has_no_zones_and_reuses_no_number(mut s: Fixture) {
 fn a_restored_world_is_claimed_and_gets_its_mail(mut s: Fixture) {
     s.import(&small_backup()).unwrap();
     let (zone, _) = s.register();
-    let orphans = s.see(zone, 2);
+    let orphans = s.see_deaths(zone, 2);
     assert_eq!(s.claim(zone, orphans).len(), 4);
     // The second was for a spawn that was never committed.
     assert!(

@@ -12,6 +12,10 @@ const INSTANCE: SpaceId = SpaceId(2);
 /// How many rows and index entries have been read, once the sessions with this name have ended and reported.
 fn reads(server: &Server, url: &str, name: &str) -> u64 {
     wait_until(|| !any_session(server, url, &format!("application_name = '{name}'")));
+    // Before version 15, statistics arrive up to half a second after their session has ended.
+    if server.sql(url, "SHOW server_version").starts_with("14") {
+        std::thread::sleep(Duration::from_secs(2));
+    }
     let sql = "SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)
         + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)";
     server.sql(url, sql).parse().unwrap()
@@ -36,7 +40,7 @@ fn play(s: &mut Fixture, zone: ZoneId, round: u64) {
             Write::Delete(deleted.id, deleted.generation),
         ],
         spaces: vec![INSTANCE],
-        emitted: vec![emission("won")],
+        emitted: vec![emitted_event("won")],
         journal_kept: MANY,
         ..s.next(zone)
     });
@@ -51,7 +55,7 @@ fn play(s: &mut Fixture, zone: ZoneId, round: u64) {
 }
 
 /// Adds [`MANY`] of each thing that a commit must not walk over.
-fn crowd(s: &mut Fixture, offline: Row) {
+fn add_bulk_data(s: &mut Fixture, offline: Row) {
     let (other, _) = s.register();
     let rows = || {
         (1..=2 * MANY).map(|serial| Row { cell: Cell { space: INSTANCE, x: 0, z: 0 }, ..row(other, serial) })
@@ -69,13 +73,10 @@ fn crowd(s: &mut Fixture, offline: Row) {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_commit_reads_nothing_that_is_parked_dead_or_another_zones() {
     // Another test's open transaction, in any database, would keep dead index entries from being skipped.
-    let server = &or_skip!(Server::start());
-    // Before version 15, statistics arrive some time after their session has ended.
-    if server.sql(&server.url(), "SHOW server_version").starts_with("14") {
-        return;
-    }
+    let server = &Server::start();
     // Plans are made with no statistics, with those of tiny tables, or with those of large ones.
     for (early, late) in [("", ""), ("ANALYZE", ""), ("", "ANALYZE")] {
         let url = server.new_database();
@@ -89,7 +90,7 @@ fn a_commit_reads_nothing_that_is_parked_dead_or_another_zones() {
         server.sql(&url, &(by_hand.concat() + early));
         play(&mut s, zone, 0);
 
-        crowd(&mut Fixture::at(&format!("{url}?application_name=crowd")), offline);
+        add_bulk_data(&mut Fixture::at(&format!("{url}?application_name=crowd")), offline);
         let dead = format!("SELECT n, 0, 0 FROM generate_series(10, {MANY}) n");
         server.sql(&url, &format!("INSERT INTO worldmesh.zone (id, deaths_seen, death) {dead}"));
         let receipts = format!("SELECT int4send(n), 0, 0, 0 FROM generate_series(1, {MANY}) n");
@@ -103,8 +104,9 @@ fn a_commit_reads_nothing_that_is_parked_dead_or_another_zones() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn an_avatar_that_moves_within_a_space_touches_no_index() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let mut s = Fixture::at(&url);
     let [zone] = s.start([]);

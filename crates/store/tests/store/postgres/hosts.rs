@@ -3,8 +3,8 @@
 use super::proxy::{Proxy, Towards};
 use super::*;
 use crate::fixture::*;
-use crate::server::{Stop, USER};
 use std::net::TcpListener;
+use worldmesh_test_support::postgres::Stop;
 
 fn url_of(ports: &[u16], options: &str) -> String {
     let hosts: Vec<_> = ports.iter().map(|port| format!("127.0.0.1:{port}")).collect();
@@ -19,8 +19,9 @@ fn hung_host() -> (TcpListener, u16) {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn the_primary_is_found_behind_a_standby_and_followed_through_a_failover() {
-    let primary = or_skip!(Server::start());
+    let primary = Server::start();
     let standby = primary.start_standby();
     let url = url_of(&[standby.port(), primary.port()], "");
     let mut s = Fixture::at(&url);
@@ -39,12 +40,13 @@ fn the_primary_is_found_behind_a_standby_and_followed_through_a_failover() {
     assert_eq!(Contents::of(&mut *lone).rows.len(), 1);
 
     standby.promote();
-    assert!(!s.survey().membership.is_dead(a));
+    assert!(!s.cluster_state().membership.is_dead(a));
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_server_that_turns_read_only_is_left_for_one_that_is_not() {
-    let old = or_skip!(Server::start());
+    let old = Server::start();
     let [] = Fixture::at(&old.url()).start([]);
     let new = old.start_standby();
     let mut s = Fixture::at(&url_of(&[old.port(), new.port()], ""));
@@ -59,8 +61,9 @@ fn a_server_that_turns_read_only_is_left_for_one_that_is_not() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_host_that_hangs_is_passed_over_and_not_tried_first_again() {
-    let server = or_skip!(Server::start());
+    let server = Server::start();
     let (hung, port) = hung_host();
     // Waiting for this deadline would outlast any run of the tests.
     let mut s = Fixture::at(&url_of(&[port, server.port()], "request_timeout=3600"));
@@ -72,14 +75,15 @@ fn a_host_that_hangs_is_passed_over_and_not_tried_first_again() {
     wait_until(|| {
         while hung.accept().is_ok() {}
         end_sessions(&server, &server.url());
-        s.survey();
+        s.cluster_state();
         hung.accept().is_err()
     });
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_standby_that_is_promoted_while_the_old_primary_hangs_is_found_at_once() {
-    let primary = or_skip!(Server::start());
+    let primary = Server::start();
     let standby = primary.start_standby();
     let (_hung, port) = hung_host();
     let proxy = Proxy::new(&standby, &standby.url());
@@ -93,8 +97,9 @@ fn a_standby_that_is_promoted_while_the_old_primary_hangs_is_found_at_once() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn each_host_has_a_deadline_for_its_whole_handshake() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let (_hung, port) = hung_host();
     let proxy = Proxy::new(server, &server.url());
     // The server's first answer gets through.

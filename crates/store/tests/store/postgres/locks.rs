@@ -5,12 +5,14 @@ use crate::fixture::*;
 use std::thread;
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn only_what_needs_a_locked_row_waits_for_it() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let mut s = Fixture::at(&url);
     let [zone, silent] = s.start([generated(1)]);
-    let (held, avatar) = (s.spawn(zone, 1), s.enter(zone, "ada"));
+    let held = s.spawn(zone, 1);
+    let avatar = s.enter(zone, "ada");
     s.write(zone, [Write::Park(avatar, None)]);
     server.sql(&url, "CREATE TABLE public.gate AS SELECT");
     let hold = "DO $$ BEGIN
@@ -36,14 +38,14 @@ fn only_what_needs_a_locked_row_waits_for_it() {
         assert_eq!([s.row(held.id).row, s.row(free.id).row], [held.clone(), changed(&free, 0)]);
         assert_eq!(s.try_login(login("ada")), Err(Denial::Locked));
         assert!(s.try_login(login("bo")).is_ok());
-        assert!(!s.bury_at(silent, 0).membership.is_dead(silent));
+        assert!(!s.mark_dead_at(silent, 0).membership.is_dead(silent));
 
         let durable = Commit { writes: vec![Write::Update(changed(&held, 0))], ..s.next(zone) };
-        assert!(matches!(s.fails(Request::Commit(durable.clone())), StoreError::Unavailable(_)));
+        assert!(matches!(s.assert_fails(Request::Commit(durable.clone())), StoreError::Unavailable(_)));
         server.sql(&url, "DELETE FROM public.gate");
         durable
     });
     assert_eq!(s.commit(&durable).skipped, []);
     assert!(s.try_login(login("ada")).is_ok());
-    s.bury(silent);
+    s.mark_dead(silent);
 }

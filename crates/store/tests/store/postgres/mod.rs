@@ -15,9 +15,9 @@ mod slow_link;
 mod stalls;
 mod tls;
 
-use crate::server::{PASSWORD, Server};
 use std::time::{Duration, Instant};
 use worldmesh_store::*;
+use worldmesh_test_support::postgres::{PASSWORD, Server, USER};
 
 /// Long enough that only a hang reaches it.
 const HANG: Duration = Duration::from_secs(60);
@@ -49,7 +49,7 @@ fn end_sessions(server: &Server, url: &str) {
 fn new_owned_database(server: &Server, name: &str) -> String {
     server.sql(&server.url(), &format!("CREATE USER {name} PASSWORD '{PASSWORD}'"));
     server.sql(&server.url(), &format!("CREATE DATABASE {name} OWNER {name}"));
-    server.url_of(name).replace(crate::server::USER, name)
+    server.url_of(name).replace(USER, name)
 }
 
 /// The error is one line, with these parts and no password.

@@ -2,23 +2,24 @@
 
 use super::*;
 use crate::fixture::*;
-use crate::server::USER;
 use std::sync::Arc;
 use worldmesh_model::ZoneId;
 
 const TABLES: &str = "SELECT string_agg(relname, ' ' ORDER BY relname) FROM pg_class WHERE oid > 16383";
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn servers_that_start_at_the_same_instant_share_one_world() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     for _ in 0..3 {
         crate::world::start_servers_at_once(&server.new_database().parse().unwrap());
     }
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 async fn a_store_is_opened_used_and_dropped_inside_a_runtime() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let mut s = Fixture::at(&url);
     let [] = s.start([generated(1)]);
@@ -32,23 +33,26 @@ async fn a_store_is_opened_used_and_dropped_inside_a_runtime() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_wrong_password_user_or_database_is_refused() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.url();
     assert_refused(
         &url.replace(PASSWORD, &PASSWORD.repeat(2)),
         "password authentication failed",
         "check the user and password",
     );
-    assert_refused(&url.replace(USER, "stranger"), "password authentication failed", "check the user");
+    assert_refused(&url.replace(USER, "unknown"), "password authentication failed", "check the user");
     assert_refused(&url.replace(&format!(":{PASSWORD}"), ""), "password missing", "check the user, password");
     assert_refused(&server.url_of("missing"), "does not exist", "create the database");
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_password_file_is_read_at_each_connection() {
-    let server = or_skip!(Server::shared());
-    let (url, file) = (server.new_database(), tempfile::NamedTempFile::new().unwrap());
+    let server = Server::shared();
+    let url = server.new_database();
+    let file = tempfile::NamedTempFile::new().unwrap();
     let option =
         format!("{}password_file={}", if url.contains('?') { '&' } else { '?' }, file.path().display());
     assert!((url.clone() + &option).parse::<Location>().is_err());
@@ -65,8 +69,9 @@ fn a_password_file_is_read_at_each_connection() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_user_needs_only_a_schema_of_its_own() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     server.sql(
         &url,
@@ -83,8 +88,9 @@ fn a_user_needs_only_a_schema_of_its_own() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn another_programs_schema_is_refused_and_left_alone() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     server.sql(&url, "CREATE SCHEMA worldmesh; CREATE TABLE worldmesh.recipes (name integer)");
     assert_refused(&url, "another program's tables", "choose another database");
@@ -92,8 +98,9 @@ fn another_programs_schema_is_refused_and_left_alone() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_newer_store_is_refused() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     Fixture::at(&url);
     server.sql(&url, "INSERT INTO worldmesh.worldmesh_migration VALUES (999)");
@@ -101,8 +108,9 @@ fn a_newer_store_is_refused() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn opening_an_existing_store_creates_nothing() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let location: Location = url.parse().unwrap();
     assert_says(&location.open_existing().err().unwrap(), &["refused", "holds no worldmesh store"]);
@@ -113,13 +121,15 @@ fn opening_an_existing_store_creates_nothing() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn zone_ids_and_session_numbers_run_out_with_a_refusal() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let mut s = Fixture::at(&url);
     let [] = s.start([]);
     s.login("ada");
-    let (zone, number) = (ZoneId::MAX.0 - 1, u32::MAX);
+    let zone = ZoneId::MAX.0 - 1;
+    let number = u32::MAX;
     server.sql(
         &url,
         &format!(
@@ -130,6 +140,6 @@ fn zone_ids_and_session_numbers_run_out_with_a_refusal() {
     assert_eq!(s.register().0, ZoneId::MAX);
     let row = s.spawn(ZoneId::MAX, 1);
     assert_eq!(s.send(ZoneId::MAX, [(to(&generated(9)), letter(&row, 0))]).mail.len(), 1);
-    s.refuses(Request::Register);
-    s.refuses(Request::Login(login("ada")));
+    s.assert_refused(Request::Register);
+    s.assert_refused(Request::Login(login("ada")));
 }

@@ -3,11 +3,12 @@
 use super::proxy::{Proxy, Towards};
 use super::*;
 use crate::fixture::*;
-use crate::server::Stop;
+use worldmesh_test_support::postgres::Stop;
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_store_waits_for_its_server_and_loses_nothing_in_a_restart_or_a_crash() {
-    let server = or_skip!(Server::start());
+    let server = Server::start();
     server.stop(Stop::Fast);
     // With these defaults, a crash would lose the last ten seconds.
     server.configure(
@@ -22,18 +23,19 @@ fn a_store_waits_for_its_server_and_loses_nothing_in_a_restart_or_a_crash() {
     for (serial, how) in [(1, Stop::Immediate), (2, Stop::Fast)] {
         let row = s.spawn(a, serial);
         s.send(a, [(to(&row), letter(&row, 0))]);
-        let before = (s.survey(), s.contents());
+        let before = (s.cluster_state(), s.contents());
         server.stop(how);
         assert_unavailable(s.execute(Request::Commit(s.next(a))));
         server.start_again();
-        assert_eq!((s.survey(), s.contents()), before);
+        assert_eq!((s.cluster_state(), s.contents()), before);
     }
     assert_eq!(s.inbox(a).len(), 2);
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_commit_is_not_answered_while_its_synchronous_standby_lacks_it() {
-    let server = or_skip!(Server::start());
+    let server = Server::start();
     let [a] = Fixture::at(&server.url()).start([]);
     server.stop(Stop::Fast);
     server.configure("synchronous_standby_names = absent\nstatement_timeout = 500ms");
@@ -48,8 +50,9 @@ fn a_commit_is_not_answered_while_its_synchronous_standby_lacks_it() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_commit_whose_wait_for_a_standby_is_cancelled_is_not_acknowledged() {
-    let server = or_skip!(Server::start());
+    let server = Server::start();
     let url = server.url();
     let [a] = Fixture::at(&url).start([]);
     server.stop(Stop::Fast);
@@ -71,8 +74,9 @@ fn a_commit_whose_wait_for_a_standby_is_cancelled_is_not_acknowledged() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn silence_is_unavailable_and_a_commit_whose_reply_was_lost_takes_effect_once() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let mut direct = Fixture::at(&url);
     let [a] = direct.start([generated(1)]);
@@ -95,7 +99,7 @@ fn silence_is_unavailable_and_a_commit_whose_reply_was_lost_takes_effect_once() 
         &s.execute(Request::Commit(commit.clone())).unwrap_err(),
         &["unavailable", "no answer within 1 s"],
     );
-    wait_until(|| direct.survey().commits == [2]);
+    wait_until(|| direct.cluster_state().commits == [2]);
     // Now it is the new connection's handshake that gets no answer.
     assert_unavailable(s.execute(Request::Commit(commit.clone())));
 
@@ -106,8 +110,9 @@ fn silence_is_unavailable_and_a_commit_whose_reply_was_lost_takes_effect_once() 
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_scan_that_is_cut_short_says_so() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let mut s = Fixture::at(&url);
     let [] = s.start([generated(1)]);

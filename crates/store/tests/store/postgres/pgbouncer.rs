@@ -1,31 +1,28 @@
 //! A throw-away PgBouncer in transaction mode, in front of a test's server.
 
-use crate::server::{PASSWORD, Server, USER, free_port};
-use std::io::Write;
 use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use worldmesh_test_support::postgres::{PASSWORD, Server, USER, free_port};
 
 /// Runs its arguments until a pipe from the tests closes, even if they are killed.
-const KEEPER: &str = r#""$@" & read -r line; kill $!; wait"#;
+const CLEANUP_SCRIPT: &str = r#""$@" & read -r line; kill $!; wait"#;
 
 pub struct PgBouncer {
-    keeper: Child,
+    cleanup: Child,
     port: u16,
     server_port: u16,
 }
 
 impl PgBouncer {
-    /// `settings` are more lines for its configuration. It is `None` if the program is not installed.
-    pub fn start(server: &Server, settings: &str) -> Option<Self> {
-        let Some(program) = find_program() else {
-            // The test harness would swallow `eprintln!`.
-            _ = writeln!(std::io::stderr(), "note: pgbouncer is not on the path, so its test is skipped");
-            return None;
-        };
-        let (port, server_port) = (free_port(), server.port());
+    /// `settings` are more lines for its configuration. It panics if the program is not installed.
+    pub fn start(server: &Server, settings: &str) -> Self {
+        let program = find_program()
+            .expect("this test needs PgBouncer: run scripts/test, or put pgbouncer on the path");
+        let port = free_port();
+        let server_port = server.port();
         let users = server.write_file(&format!("users-{port}"), &format!("\"{USER}\" \"{PASSWORD}\"\n"));
         let configuration = format!(
             "[databases]\n* = host=127.0.0.1 port={server_port}\n\
@@ -35,15 +32,15 @@ impl PgBouncer {
         );
         let configuration = server.write_file(&format!("pgbouncer-{port}.ini"), &configuration);
 
-        let mut keeper = Command::new("/bin/sh");
-        keeper.args(["-c", KEEPER, "keeper"]).arg(program).arg("--quiet");
+        let mut cleanup = Command::new("/bin/sh");
+        cleanup.args(["-c", CLEANUP_SCRIPT, "cleanup"]).arg(program).arg("--quiet");
         // It will not run as root.
         if tempfile::tempfile().unwrap().metadata().unwrap().uid() == 0 {
-            keeper.arg("--user=nobody");
+            cleanup.arg("--user=nobody");
         }
-        let keeper = keeper.arg(configuration).process_group(0).stdin(Stdio::piped()).spawn().unwrap();
+        let cleanup = cleanup.arg(configuration).process_group(0).stdin(Stdio::piped()).spawn().unwrap();
         super::wait_until(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
-        Some(Self { keeper, port, server_port })
+        Self { cleanup, port, server_port }
     }
 
     /// The database at `url`, through the pooler.
@@ -55,7 +52,7 @@ impl PgBouncer {
 impl Drop for PgBouncer {
     fn drop(&mut self) {
         // Waiting closes the pipe first.
-        _ = self.keeper.wait();
+        _ = self.cleanup.wait();
     }
 }
 

@@ -35,9 +35,10 @@ fn play_and_copy(url: &str, copy_url: &str) {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL and PgBouncer: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN, put pgbouncer on the path and pass --include-ignored"]
 fn stores_leave_nothing_in_a_session_that_they_share() {
-    let server = or_skip!(Server::shared());
-    let pooler = or_skip!(PgBouncer::start(server, "default_pool_size = 1"));
+    let server = Server::shared();
+    let pooler = PgBouncer::start(server, "default_pool_size = 1");
     let urls = [(); 2].map(|()| pooler.url_for(&server.new_database()));
     let sessions = || urls.each_ref().map(|url| server.sql(url, SESSION));
     let before = sessions();
@@ -46,11 +47,12 @@ fn stores_leave_nothing_in_a_session_that_they_share() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL and PgBouncer: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN, put pgbouncer on the path and pass --include-ignored"]
 fn each_transaction_may_run_in_another_session() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     // Whichever session a transaction gets, it finds nothing of the one before.
     let settings = "default_pool_size = 3\nserver_round_robin = 1\nserver_reset_query_always = 1";
-    let pooler = or_skip!(PgBouncer::start(server, settings));
+    let pooler = PgBouncer::start(server, settings);
     let urls = [(); 2].map(|()| pooler.url_for(&server.new_database()));
     play_and_copy(&urls[0], &urls[1]);
     // A store that lost its search_path would work just as well in the schema public.
@@ -58,9 +60,10 @@ fn each_transaction_may_run_in_another_session() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL and PgBouncer: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN, put pgbouncer on the path and pass --include-ignored"]
 fn a_wrong_password_is_refused_by_a_pooler_too() {
-    let server = or_skip!(Server::shared());
-    let pooler = or_skip!(PgBouncer::start(server, ""));
+    let server = Server::shared();
+    let pooler = PgBouncer::start(server, "");
     let url = pooler.url_for(&server.url()).replace(PASSWORD, "wrong");
     assert_refused(&url, "authentication failed", "check the user and password");
 }

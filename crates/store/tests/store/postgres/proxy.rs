@@ -2,12 +2,12 @@
 //! does.
 
 use super::wait_until;
-use crate::server::Server;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
+use worldmesh_test_support::postgres::Server;
 
 const PACKET_BYTES: usize = 1400;
 
@@ -19,13 +19,23 @@ pub enum Towards {
 
 #[derive(Default)]
 struct Flow {
-    /// How many more bytes may pass in each direction, if there is a limit.
-    allowed: [Option<usize>; 2],
+    /// How many more bytes may pass towards the server, if there is a limit.
+    allowed_to_server: Option<usize>,
+    allowed_to_client: Option<usize>,
     /// The bytes that have passed, a run for each change of direction.
     runs: Vec<(Towards, usize)>,
     bytes_per_s: Option<usize>,
     connections: usize,
     closed: bool,
+}
+
+impl Flow {
+    fn allowed(&mut self, towards: Towards) -> &mut Option<usize> {
+        match towards {
+            Towards::Server => &mut self.allowed_to_server,
+            Towards::Client => &mut self.allowed_to_client,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -44,7 +54,8 @@ pub struct Proxy {
 impl Proxy {
     pub fn new(server: &Server, url: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (port, server_port) = (listener.local_addr().unwrap().port(), server.port());
+        let port = listener.local_addr().unwrap().port();
+        let server_port = server.port();
         let shared = Arc::<Shared>::default();
         let proxy = Self {
             shared: shared.clone(),
@@ -58,8 +69,9 @@ impl Proxy {
                 for (from, to, towards) in
                     [(&client, &server, Towards::Server), (&server, &client, Towards::Client)]
                 {
-                    let (shared, from, to) =
-                        (shared.clone(), from.try_clone().unwrap(), to.try_clone().unwrap());
+                    let shared = shared.clone();
+                    let from = from.try_clone().unwrap();
+                    let to = to.try_clone().unwrap();
                     thread::spawn(move || pump(&shared, from, to, towards));
                 }
             }
@@ -72,7 +84,7 @@ impl Proxy {
     }
 
     pub fn stall(&self, towards: Towards, after_bytes: usize) {
-        self.flow().allowed[towards as usize] = Some(after_bytes);
+        *self.flow().allowed(towards) = Some(after_bytes);
     }
 
     /// Slows each direction of each connection.
@@ -86,11 +98,12 @@ impl Proxy {
     }
 
     pub fn wait_for_stall(&self, towards: Towards) {
-        wait_until(|| self.flow().allowed[towards as usize] == Some(0));
+        wait_until(|| *self.flow().allowed(towards) == Some(0));
     }
 
     pub fn heal(&self) {
-        self.flow().allowed = [None; 2];
+        self.flow().allowed_to_server = None;
+        self.flow().allowed_to_client = None;
         self.shared.changed.notify_all();
     }
 
@@ -137,9 +150,9 @@ fn pump(shared: &Shared, mut from: TcpStream, mut to: TcpStream, towards: Toward
 
 /// Waits until some of `wanted` bytes may pass, and says how many.
 fn admit(shared: &Shared, towards: Towards, wanted: usize) -> usize {
-    let stalled = |flow: &mut Flow| flow.allowed[towards as usize] == Some(0);
+    let stalled = |flow: &mut Flow| *flow.allowed(towards) == Some(0);
     let mut flow = shared.changed.wait_while(shared.flow.lock().unwrap(), stalled).unwrap();
-    let allowed = &mut flow.allowed[towards as usize];
+    let allowed = flow.allowed(towards);
     let passing = allowed.map_or(wanted, |allowed| allowed.min(wanted));
     *allowed = allowed.map(|allowed| allowed - passing);
     match flow.runs.last_mut() {

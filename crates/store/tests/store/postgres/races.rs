@@ -28,17 +28,21 @@ enum Second {
     Passes,
 }
 
-struct Track {
+/// A database with the gate's triggers, and a connection for each of the two transactions.
+struct Racers {
     server: &'static Server,
     url: String,
-    racers: [Fixture; 2],
+    first_store: Fixture,
+    second_store: Fixture,
 }
 
-impl Track {
-    fn new() -> Option<(Self, Fixture)> {
-        let server = Server::shared()?;
+impl Racers {
+    /// Also returns a third connection, which the gate never holds.
+    fn new() -> (Self, Fixture) {
+        let server = Server::shared();
         let url = server.new_database();
-        let racers = ["first", "second"].map(|name| Fixture::at(&format!("{url}?application_name={name}")));
+        let first_store = Fixture::at(&format!("{url}?application_name=first"));
+        let second_store = Fixture::at(&format!("{url}?application_name=second"));
         let triggers = ["zone", "entity", "lease", "world", "receipt", "mail"].map(|table| {
             format!(
                 "CREATE CONSTRAINT TRIGGER gate AFTER INSERT OR UPDATE ON worldmesh.{table}
@@ -47,7 +51,7 @@ impl Track {
         });
         server.sql(&url, &(GATE.to_owned() + &triggers.concat()));
         let s = Fixture::at(&url);
-        Some((Self { server, url, racers }, s))
+        (Self { server, url, first_store, second_store }, s)
     }
 
     #[track_caller]
@@ -62,12 +66,12 @@ impl Track {
         expected: Second,
         second: impl FnOnce(&mut Fixture) -> V + Send,
     ) -> [V; 2] {
-        let Self { server, url, racers: [a, b] } = self;
+        let Self { server, url, first_store, second_store } = self;
         server.sql(url, "INSERT INTO public.gate DEFAULT VALUES");
         thread::scope(|scope| {
-            let first = scope.spawn(|| first(a));
+            let first = scope.spawn(|| first(first_store));
             wait_until(|| any_session(server, url, "wait_event = 'PgSleep'"));
-            let second = scope.spawn(|| second(b));
+            let second = scope.spawn(|| second(second_store));
             let waiting = "application_name = 'second' AND wait_event IN ('transactionid', 'tuple')";
             wait_until(|| second.is_finished() || any_session(server, url, waiting));
             let seen = if second.is_finished() { Second::Passes } else { Second::Waits };
@@ -86,8 +90,8 @@ impl Track {
         expected: Second,
         second: Commit,
     ) -> [Committed; 2] {
-        s.count(&first);
-        s.count(&second);
+        s.count_commit(&first);
+        s.count_commit(&second);
         self.race(Request::Commit(first), expected, Request::Commit(second)).map(committed)
     }
 }
@@ -103,72 +107,80 @@ fn session(outcome: Outcome) -> Session {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_zone_that_registers_during_a_death_either_has_seen_it_or_holds_the_barrier() {
     for registers_first in [true, false] {
-        let (mut track, mut s) = or_skip!(Track::new());
+        let (mut racers, mut s) = Racers::new();
         let [a, dying] = s.start([]);
         s.spawn(dying, 1);
-        let mut requests = [Request::MarkDead { zone: dying, commit: 1 }, Request::Register];
-        requests.rotate_left(registers_first.into());
-        let [first, second] = requests;
-        let outcomes = track.race(first, Second::Waits, second);
-
-        let Ok(Reply::Registered(_, membership, _)) = &outcomes[usize::from(!registers_first)] else {
-            panic!("{outcomes:?}")
+        let mark_dead = Request::MarkDead { zone: dying, commit: 1 };
+        let registered = if registers_first {
+            let [registered, _] = racers.race(Request::Register, Second::Waits, mark_dead);
+            registered
+        } else {
+            let [_, registered] = racers.race(mark_dead, Second::Waits, Request::Register);
+            registered
         };
+
+        let Ok(Reply::Registered(_, membership, _)) = &registered else { panic!("{registered:?}") };
         assert_eq!((membership.is_dead(dying), membership.deaths == 1), (!registers_first, !registers_first));
-        assert_eq!(s.see(a, 1).is_empty(), registers_first);
+        assert_eq!(s.see_deaths(a, 1).is_empty(), registers_first);
     }
 }
 
 #[test]
-fn a_burial_and_a_commit_exclude_each_other() {
-    let (mut track, mut s) = or_skip!(Track::new());
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
+fn marking_a_zone_dead_and_its_commit_exclude_each_other() {
+    let (mut racers, mut s) = Racers::new();
     let [a] = s.start([]);
     let commit = |number| Request::Commit(Commit { zone: a, number, ..Commit::default() });
-    let [landed, _] = track.race(commit(1), Second::Waits, Request::MarkDead { zone: a, commit: 0 });
-    assert!(landed.is_ok() && s.survey().commits == [1]);
-    let [_, late] = track.race(Request::MarkDead { zone: a, commit: 1 }, Second::Waits, commit(2));
+    let [landed, _] = racers.race(commit(1), Second::Waits, Request::MarkDead { zone: a, commit: 0 });
+    assert!(landed.is_ok() && s.cluster_state().commits == [1]);
+    let [_, late] = racers.race(Request::MarkDead { zone: a, commit: 1 }, Second::Waits, commit(2));
     assert_eq!(late, Err(StoreError::Fenced(a)));
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_repeat_waits_for_its_original_and_gets_the_same_answer() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let [a] = s.start([generated(1)]);
     let row = generated(1);
     let commit =
         Commit { sent: vec![(to(&row), letter(&row, 0))], claims: vec![orphan(&row, None)], ..s.next(a) };
-    let [original, repeat] = track.commits(&mut s, commit.clone(), Second::Waits, commit);
+    let [original, repeat] = racers.commits(&mut s, commit.clone(), Second::Waits, commit);
     assert_eq!((original.claimed.len(), original.mail.len()), (1, 1));
     assert_eq!(repeat, original);
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn one_of_two_claims_wins() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let zones: [_; 2] = s.start([generated(1)]);
     let [first, second] =
         zones.map(|zone| Commit { claims: vec![orphan(&generated(1), None)], ..s.next(zone) });
-    let [won, lost] = track.commits(&mut s, first, Second::Passes, second);
+    let [won, lost] = racers.commits(&mut s, first, Second::Passes, second);
     assert_eq!((won.claimed, lost.claimed), (vec![claimed(&generated(1), zones[0])], vec![]));
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_claim_loses_to_a_late_adoption_that_opens_the_barrier() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let [a, b, dead] = s.start([]);
     let row = s.spawn(dead, 1);
-    s.bury(dead);
+    s.mark_dead(dead);
     let adoption = Commit { deaths_seen: 1, writes: vec![Write::Update(changed(&row, 1))], ..s.next(a) };
     let claim = Commit { deaths_seen: 1, claims: vec![orphan(&row, Some(dead))], ..s.next(b) };
-    let [_, lost] = track.commits(&mut s, adoption, Second::Passes, claim);
+    let [_, lost] = racers.commits(&mut s, adoption, Second::Passes, claim);
     assert_eq!((lost.claimed, s.rows()), (vec![], vec![stored(&changed(&row, 1), Some(a))]));
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn mail_that_races_a_change_of_its_receiver_is_never_stranded() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let [poster, owner, other] = s.start([]);
     let sender = s.spawn(poster, 1);
     let mut serials = 1..;
@@ -188,12 +200,12 @@ fn mail_that_races_a_change_of_its_receiver_is_never_stranded() {
             };
             let post = Commit { sent: vec![(to(&receiver), letter(&sender, 0))], ..s.next(poster) };
             if posts_first {
-                track.commits(&mut s, post, if exists { Second::Waits } else { Second::Passes }, commit);
+                racers.commits(&mut s, post, if exists { Second::Waits } else { Second::Passes }, commit);
             } else {
-                track.commits(&mut s, commit, Second::Passes, post);
+                racers.commits(&mut s, commit, Second::Passes, post);
             }
 
-            let orphans = s.see(other, 0);
+            let orphans = s.see_deaths(other, 0);
             s.claim(other, orphans);
             let (zone, returned) = match change {
                 "delete" | "never spawn" => (poster, true),
@@ -212,15 +224,17 @@ fn mail_that_races_a_change_of_its_receiver_is_never_stranded() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn mail_that_races_a_login_or_a_release_is_delivered_in_order() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let [a] = s.start([]);
-    let (avatar, unwell) = (s.enter(a, "ada"), s.spawn(a, 1));
-    s.write(a, [Write::Park(avatar.clone(), None), Write::Quarantine(unwell.clone(), "a panic".into())]);
-    for (receiver, request) in [(avatar, Request::Login(login("ada"))), (unwell, Request::Release(None))] {
+    let avatar = s.enter(a, "ada");
+    let faulty = s.spawn(a, 1);
+    s.write(a, [Write::Park(avatar.clone(), None), Write::Quarantine(faulty.clone(), "a panic".into())]);
+    for (receiver, request) in [(avatar, Request::Login(login("ada"))), (faulty, Request::Release(None))] {
         let post = Commit { sent: vec![(to(&receiver), letter(&receiver, 1))], ..s.next(a) };
-        s.count(&post);
-        _ = track.race(request, Second::Passes, Request::Commit(post)).map(Result::unwrap);
+        s.count_commit(&post);
+        _ = racers.race(request, Second::Passes, Request::Commit(post)).map(Result::unwrap);
         let orphans = s.send(a, [(to(&receiver), letter(&receiver, 2))]).orphans;
         s.claim(a, orphans);
     }
@@ -228,45 +242,46 @@ fn mail_that_races_a_login_or_a_release_is_delivered_in_order() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_letter_bounces_once_although_two_commits_find_it() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let [a, b, dead] = s.start([]);
     let sender = s.spawn(a, 1);
     s.send(a, [(to(&row(dead, 1)), letter(&sender, 0))]);
-    s.bury(dead);
+    s.mark_dead(dead);
     let [first, second] = [a, b].map(|zone| s.next(zone));
-    track.commits(&mut s, first, Second::Passes, second);
+    racers.commits(&mut s, first, Second::Passes, second);
     assert!(s.contents().mail.iter().map(|mail| mail.returned).eq([true]));
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_login_that_races_a_park_leaves_the_avatar_to_be_claimed() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let [a] = s.start([]);
     for (key, parks_first) in [("ada", true), ("bob", false)] {
         let avatar = s.enter(a, key);
         let park = Commit { writes: vec![Write::Park(avatar.clone(), None)], ..s.next(a) };
-        s.count(&park);
-        let mut requests = [Request::Login(login(key)), Request::Commit(park)];
-        requests.rotate_left(parks_first.into());
-        let [first, second] = requests;
+        s.count_commit(&park);
+        let log_in = Request::Login(login(key));
         if parks_first {
-            let [_, denied] = track.race(first, Second::Passes, second.clone());
+            let [_, denied] = racers.race(Request::Commit(park), Second::Passes, log_in.clone());
             assert_eq!(denied, Ok(Reply::LoggedIn(Err(Denial::Locked))));
-            session(s.execute(second));
+            session(s.execute(log_in));
         } else {
-            _ = track.race(first, Second::Waits, second).map(Result::unwrap);
+            _ = racers.race(log_in, Second::Waits, Request::Commit(park)).map(Result::unwrap);
         }
-        assert!(s.see(a, 0).contains(&orphan(&avatar, None)));
+        assert!(s.see_deaths(a, 0).contains(&orphan(&avatar, None)));
     }
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_new_key_gets_one_row_whoever_races_for_it() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let [a, b] = s.start([]);
     let [first, second] =
-        track.race(Request::Login(login("ada")), Second::Waits, Request::Login(login("ada"))).map(session);
+        racers.race(Request::Login(login("ada")), Second::Waits, Request::Login(login("ada"))).map(session);
     assert_eq!((second.avatar, second.number), (first.avatar, SessionNumber(2)));
 
     let post = |s: &Fixture, zone: ZoneId, key: &str| Commit {
@@ -274,11 +289,11 @@ fn a_new_key_gets_one_row_whoever_races_for_it() {
         ..s.next(zone)
     };
     let [first, second] = [a, b].map(|zone| post(&s, zone, "guild"));
-    track.commits(&mut s, first, Second::Waits, second);
-    _ = track
+    racers.commits(&mut s, first, Second::Waits, second);
+    _ = racers
         .race(Request::Commit(post(&s, a, "bob")), Second::Waits, Request::Login(login("bob")))
         .map(Result::unwrap);
-    _ = track
+    _ = racers
         .race(Request::Login(login("eve")), Second::Waits, Request::Commit(post(&s, b, "eve")))
         .map(Result::unwrap);
 
@@ -293,26 +308,31 @@ fn a_new_key_gets_one_row_whoever_races_for_it() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_patch_and_a_registration_exclude_each_other() {
     for patches_first in [true, false] {
-        let (mut track, mut s) = or_skip!(Track::new());
+        let (mut racers, mut s) = Racers::new();
         let [] = s.start([]);
-        let mut requests = [Request::Register, patch(&world(1).schema, "new")];
-        requests.rotate_left(patches_first.into());
-        let [first, second] = requests;
-        _ = track.race(first, Second::Waits, second).map(Result::unwrap);
+        let patch = patch(&world(1).schema, "new");
+        let outcomes = if patches_first {
+            racers.race(patch, Second::Waits, Request::Register)
+        } else {
+            racers.race(Request::Register, Second::Waits, patch)
+        };
+        _ = outcomes.map(Result::unwrap);
         assert_eq!(s.contents().world.unwrap().schema == "new", patches_first);
     }
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn one_of_two_orders_with_one_key_is_posted() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let [] = s.start([generated(1)]);
     let id = generated(1).id;
     for (key, fingerprint, receipt) in [("1", u64::MAX, Receipt::Repeat(id)), ("2", 0, Receipt::Conflict)] {
         let second = OutsideOrder { fingerprint, ..order(key, Address::KeyOrNew("guild".into(), 1)) };
-        let outcomes = track.race(
+        let outcomes = racers.race(
             Request::PostOrder(order(key, Address::Entity(id))),
             Second::Waits,
             Request::PostOrder(second),
@@ -323,34 +343,38 @@ fn one_of_two_orders_with_one_key_is_posted() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn an_order_that_races_a_change_of_its_receiver_is_never_stranded() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let [a] = s.start([]);
     let [parked, deleted] = [1, 2].map(|serial| s.spawn(a, serial));
     for write in [Write::Park(parked.clone(), None), Write::Delete(deleted.id, deleted.generation)] {
         let post = Request::PostOrder(order(&write.id().to_string(), Address::Entity(write.id())));
         let commit = Commit { writes: vec![write], ..s.next(a) };
-        s.count(&commit);
-        _ = track.race(Request::Commit(commit), Second::Passes, post).map(Result::unwrap);
+        s.count_commit(&commit);
+        _ = racers.race(Request::Commit(commit), Second::Passes, post).map(Result::unwrap);
     }
-    assert_eq!(s.see(a, 0), [orphan(&parked, None)]);
+    assert_eq!(s.see_deaths(a, 0), [orphan(&parked, None)]);
     assert!(s.contents().dead_letters.iter().map(|mail| mail.returned_by).eq([Some(deleted.id)]));
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn only_commits_that_emit_wait_for_the_journal() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let [a, b] = s.start([]);
-    let emitting = |s: &Fixture, zone, name| Commit { emitted: vec![emission(name)], ..s.next(zone) };
-    let [first, second] = [emitting(&s, a, "one"), emitting(&s, b, "two")];
-    track.commits(&mut s, first, Second::Waits, second);
-    let [first, second] = [emitting(&s, b, "three"), s.next(a)];
-    track.commits(&mut s, first, Second::Passes, second);
+    let emitting = |s: &Fixture, zone, name| Commit { emitted: vec![emitted_event(name)], ..s.next(zone) };
+    let first = emitting(&s, a, "one");
+    let second = emitting(&s, b, "two");
+    racers.commits(&mut s, first, Second::Waits, second);
+    let first = emitting(&s, b, "three");
+    let second = s.next(a);
+    racers.commits(&mut s, first, Second::Passes, second);
 
     let read = Request::ReadJournal { from: 0, limit: 9 };
-    let [_, read] = track.race(Request::Commit(emitting(&s, a, "unseen")), Second::Passes, read);
+    let [_, read] = racers.race(Request::Commit(emitting(&s, a, "unseen")), Second::Passes, read);
     let Ok(Reply::Journal(JournalPage { entries, newest: 3 })) = read else { panic!("{read:?}") };
-    assert!(entries.iter().map(|entry| (entry.position, &*entry.emission.name)).eq([
+    assert!(entries.iter().map(|entry| (entry.position, &*entry.event.name)).eq([
         (1, "one"),
         (2, "two"),
         (3, "three")
@@ -358,62 +382,67 @@ fn only_commits_that_emit_wait_for_the_journal() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn commits_that_find_the_same_row_due_do_not_wait_for_each_other() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let [a, b] = s.start([]);
     let row = s.spawn(a, 1);
     s.write(a, [Write::Park(row.clone(), Some(Tick(9)))]);
     let [first, second] = [a, b].map(|zone| Commit { tick: Tick(9), ..s.next(zone) });
-    let [woke, skipped] = track.commits(&mut s, first, Second::Passes, second);
+    let [woke, skipped] = racers.commits(&mut s, first, Second::Passes, second);
     assert_eq!((woke.orphans, skipped.orphans), (vec![orphan(&row, None)], vec![]));
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn one_of_two_repairs_wins() {
-    let (mut track, mut s) = or_skip!(Track::new());
+    let (mut racers, mut s) = Racers::new();
     let [a] = s.start([]);
     let row = s.spawn(a, 1);
     let sent = vec![(to(&generated(8)), letter(&generated(9), 0))];
     s.commit(&Commit { writes: vec![Write::Quarantine(row.clone(), "a panic".into())], sent, ..s.next(a) });
 
     let redeliver = Request::Redeliver { id: s.contents().dead_letters[0].id, to: Some(row.id) };
-    let outcomes = track.race(redeliver.clone(), Second::Waits, redeliver);
+    let outcomes = racers.race(redeliver.clone(), Second::Waits, redeliver);
     assert_eq!(outcomes, [Ok(row.id), Err(Undeliverable::NoLetter)].map(|to| Ok(Reply::Redelivered(to))));
-    let outcomes = track.race(Request::Release(None), Second::Waits, Request::DeleteQuarantined(row.id));
+    let outcomes = racers.race(Request::Release(None), Second::Waits, Request::DeleteQuarantined(row.id));
     assert_eq!(outcomes, [Ok(Reply::Released(1)), Ok(Reply::Deleted(false))]);
     assert_eq!(s.contents().mail.len(), 1);
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn an_import_and_a_generation_exclude_each_other() {
     let file = crate::backups::small_backup();
     let generate = |s: &mut Fixture| s.create(world(2), vec![generated(1)]).id;
     for imports_first in [true, false] {
-        let (mut track, mut s) = or_skip!(Track::new());
+        let (mut racers, mut s) = Racers::new();
         let run = |imports: bool| {
             let file = &file;
             move |s: &mut Fixture| if imports { s.import(file).is_ok() } else { generate(s) == 2 }
         };
-        assert_eq!(track.overlap(run(imports_first), Second::Waits, run(!imports_first)), [true, false]);
+        assert_eq!(racers.overlap(run(imports_first), Second::Waits, run(!imports_first)), [true, false]);
         assert_eq!(s.rows().len(), if imports_first { 7 } else { 1 });
     }
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn one_of_two_standbys_takes_the_lease() {
-    let (mut track, mut s) = or_skip!(Track::new());
-    let seen = s.lead(1, Lease::default());
-    let [won, lost] = track.race(
+    let (mut racers, mut s) = Racers::new();
+    let seen = s.renew_lease(1, Lease::default());
+    let [won, lost] = racers.race(
         Request::RenewLease { holder: 2, seen },
         Second::Waits,
         Request::RenewLease { holder: 3, seen },
     );
-    assert_eq!((lost, s.survey().lease), (won, Lease { holder: 2, term: 2, beat: 2 }));
+    assert_eq!((lost, s.cluster_state().lease), (won, Lease { holder: 2, term: 2, beat: 2 }));
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_commit_that_loses_a_deadlock_to_another_program_is_run_again() {
-    let (Track { server, url, .. }, mut s) = or_skip!(Track::new());
+    let (Racers { server, url, .. }, mut s) = Racers::new();
     let [a] = s.start([]);
     let row = s.spawn(a, 1);
     // It takes the locks in the opposite order, and leaves it to the commit to notice the deadlock.

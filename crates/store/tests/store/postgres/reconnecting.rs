@@ -9,21 +9,24 @@ fn assert_waits(s: &mut Fixture, cause: &str) {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn an_idle_connection_that_the_database_closed_costs_no_request() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let mut s = Fixture::at(&url);
     let [] = s.start([generated(1)]);
     end_sessions(server, &url);
-    s.survey();
+    s.cluster_state();
     end_sessions(server, &url);
     assert_eq!(s.rows().len(), 1);
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_password_a_database_or_a_privilege_that_goes_away_is_waited_for() {
-    let server = or_skip!(Server::shared());
-    let (url, file) = (new_owned_database(server, "rotated"), tempfile::NamedTempFile::new().unwrap());
+    let server = Server::shared();
+    let url = new_owned_database(server, "rotated");
+    let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, PASSWORD).unwrap();
     let mut s = Fixture::at(&format!(
         "{}?password_file={}",
@@ -41,7 +44,7 @@ fn a_password_a_database_or_a_privilege_that_goes_away_is_waited_for() {
         server.sql(&server.url(), change);
         assert_waits(&mut s, cause);
         server.sql(&server.url(), undo);
-        s.survey();
+        s.cluster_state();
     }
 
     server.sql(&admin, "REVOKE USAGE ON SCHEMA worldmesh FROM rotated");
@@ -53,12 +56,13 @@ fn a_password_a_database_or_a_privilege_that_goes_away_is_waited_for() {
     std::fs::remove_file(&file).unwrap();
     assert_waits(&mut s, "password_file that cannot be read");
     std::fs::write(&file, "second").unwrap();
-    s.survey();
+    s.cluster_state();
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn nothing_is_created_or_used_while_a_dump_is_being_restored() {
-    let server = or_skip!(Server::start());
+    let server = Server::start();
     let url = server.url();
     let mut s = Fixture::at(&url);
     let [] = s.start([generated(1)]);
@@ -80,8 +84,9 @@ fn nothing_is_created_or_used_while_a_dump_is_being_restored() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_lock_that_is_not_available_and_a_request_to_wait_keep_the_connection() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let mut s = Fixture::at(&url);
     let [] = s.start([]);
@@ -100,7 +105,7 @@ fn a_lock_that_is_not_available_and_a_request_to_wait_keep_the_connection() {
         for _ in 0..50 {
             assert_says(&s.execute(Request::Register).unwrap_err(), &["unavailable", "not now"]);
         }
-        s.survey();
+        s.cluster_state();
         assert_eq!(server.sql(&url, session), before);
     }
 }

@@ -13,8 +13,9 @@ fn large(row: Row) -> Row {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_large_reply_and_a_large_request_get_through() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let mut direct = Fixture::at(&url);
     let [a] = direct.start([large(generated(1))]);

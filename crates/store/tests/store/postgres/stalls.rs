@@ -35,15 +35,17 @@ fn carry_on_without(
     s.login(key);
     s.login(&format!("a friend of {key}"));
     s.write(other, [Write::Update(changed(avatar, 3))]);
-    assert!(s.bury_at(stalled, at_commit).membership.is_dead(stalled));
+    assert!(s.mark_dead_at(stalled, at_commit).membership.is_dead(stalled));
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_commit_is_one_round_trip_and_holds_nothing_wherever_its_sending_stops() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let proxy = Proxy::new(server, &url);
-    let (mut s, mut paused) = (Fixture::at(&url), Fixture::at(&proxy.url));
+    let mut s = Fixture::at(&url);
+    let mut paused = Fixture::at(&proxy.url);
     let [other, first] = s.start([]);
     paused.commit(&s.next(first));
     s.write(first, []);
@@ -59,7 +61,7 @@ fn a_commit_is_one_round_trip_and_holds_nothing_wherever_its_sending_stops() {
         let outcome = thread::scope(|scope| {
             let request = scope.spawn(|| paused.execute(Request::Commit(commit)));
             proxy.wait_for_stall(Towards::Server);
-            wait_until(|| !runs || s.survey().commits.last() == Some(&2));
+            wait_until(|| !runs || s.cluster_state().commits.last() == Some(&2));
             carry_on_without(&mut s, zone, 1 + u64::from(runs), other, &key, &avatar);
             proxy.heal();
             request.join().unwrap()
@@ -70,11 +72,13 @@ fn a_commit_is_one_round_trip_and_holds_nothing_wherever_its_sending_stops() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_zone_that_does_not_read_a_large_reply_holds_nothing() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let proxy = Proxy::new(server, &url);
-    let (mut s, mut paused) = (Fixture::at(&url), Fixture::at(&proxy.url));
+    let mut s = Fixture::at(&url);
+    let mut paused = Fixture::at(&proxy.url);
     // More than the sockets' buffers take.
     let large: Vec<_> = (1..=24).map(|serial| Row { state: vec![7; 1 << 20], ..generated(serial) }).collect();
     let [other, zone] = s.start(large.clone());
@@ -95,11 +99,13 @@ fn a_zone_that_does_not_read_a_large_reply_holds_nothing() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn no_other_request_waits_for_its_client_to_finish() {
-    let server = or_skip!(Server::shared());
+    let server = Server::shared();
     let url = server.new_database();
     let proxy = Proxy::new(server, &url);
-    let (mut s, mut paused) = (Fixture::at(&url), Fixture::at(&proxy.url));
+    let mut s = Fixture::at(&url);
+    let mut paused = Fixture::at(&proxy.url);
     let [a, b] = s.start([]);
     let rows = [1, 2].map(|serial| s.spawn(a, serial));
     s.write(a, rows.clone().map(|row| Write::Quarantine(row, "a panic".into())));
@@ -114,11 +120,11 @@ fn no_other_request_waits_for_its_client_to_finish() {
     ] {
         paused.execute(rehearsal).unwrap();
         proxy.stall(Towards::Server, proxy.take_requests().pop().unwrap() - SYNC_BYTES);
-        let before = (s.survey(), s.contents());
+        let before = (s.cluster_state(), s.contents());
         thread::scope(|scope| {
             scope.spawn(|| paused.execute(request).unwrap());
             // What others can see is committed, and so is no longer locked.
-            wait_until(|| (s.survey(), s.contents()) != before);
+            wait_until(|| (s.cluster_state(), s.contents()) != before);
             proxy.heal();
         });
     }

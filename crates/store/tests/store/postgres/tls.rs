@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::fixture::*;
-use crate::server::Stop;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use worldmesh_test_support::postgres::Stop;
 
 fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
     let mut params = CertificateParams::default();
@@ -37,13 +37,15 @@ fn version(server: &Server, options: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn each_mode_checks_what_it_promises() {
-    let server = or_skip!(Server::start());
+    let server = Server::start();
     let ours = authority("ours");
     let root = |name, pem: &str| format!("sslrootcert={}", server.write_file(name, pem).display());
     // Two files that were saved on Windows, and then joined.
     let joined = format!("\u{feff}{}\u{feff}{}", authority("old").pem(), ours.pem()).replace('\n', "\r\n");
-    let (trusted, stranger) = (root("ours.pem", &joined), root("other.pem", &authority("other").pem()));
+    let trusted = root("ours.pem", &joined);
+    let untrusted = root("other.pem", &authority("other").pem());
     let refused =
         |options: &str, cause, remedy| assert_refused(&format!("{}?{options}", server.url()), cause, remedy);
 
@@ -61,7 +63,7 @@ fn each_mode_checks_what_it_promises() {
         assert_eq!(version(&server, options), "TLSv1.3", "{options}");
     }
     for mode in ["prefer", "require", "verify-ca", "verify-full"] {
-        refused(&format!("sslmode={mode}&{stranger}"), "UnknownIssuer", "check sslrootcert");
+        refused(&format!("sslmode={mode}&{untrusted}"), "UnknownIssuer", "check sslrootcert");
     }
     // The cause depends on whether this machine has any authorities.
     refused("sslmode=verify-full", "certificate", "sslrootcert");
