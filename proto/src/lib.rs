@@ -2,7 +2,7 @@
 //!
 //! After a change to one, run `WRITE_GENERATED=1 cargo test -p worldmesh-proto`.
 
-#![allow(missing_docs, reason = "generated clients and servers have none")]
+#![allow(missing_docs, clippy::too_many_lines, reason = "most of this crate is generated")]
 
 mod heartbeat;
 mod link;

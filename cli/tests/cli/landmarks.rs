@@ -3,7 +3,7 @@
 use crate::network::block_on;
 use worldmesh::client::{Client, Connection};
 use worldmesh::prelude::*;
-use worldmesh_frontier_rules::{TestWorld, declare};
+use worldmesh_frontier_rules::{Site, declare};
 
 /// The visitor's avatar and some structures around it. Where they stand is drawn anew for each world.
 #[derive(Debug)]
@@ -35,7 +35,7 @@ fn visit(gateway: &str, is_enough: impl Fn(&Landmarks) -> bool) -> Landmarks {
         loop {
             connection.exchange(&mut client, |_| {}).await.unwrap();
             let Some(avatar) = client.avatar() else { continue };
-            let structures = client.entities().filter(|seen| seen.get::<TestWorld>().is_some());
+            let structures = client.entities().filter(|seen| seen.get::<Site>().is_some());
             let view = Landmarks {
                 avatar: (avatar.id(), avatar.position()),
                 structures: structures.map(|seen| (seen.id(), seen.position())).collect(),

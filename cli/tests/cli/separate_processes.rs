@@ -1,7 +1,7 @@
 //! `orchestrator`, `zone`, `gateway`, `bots` and `status`, each in a process of its own.
 
 use crate::cluster::{
-    Cluster, Server, TestWorld, WORLD_ENTITIES, assert_played_cleanly, gateways_of, zones_of,
+    Cluster, TestWorld, WORLD_ENTITIES, assert_played_cleanly, gateways_of, zones_of,
 };
 use crate::landmarks::Landmarks;
 use crate::network::{health, http_status, reflected_services};

@@ -158,7 +158,7 @@ impl Judge {
             id: mail.id.0,
             sender: mail.letter.sender,
             to: mail.to,
-            is_unordered: mail.lane().is_none(),
+            is_unordered: mail.ordering_key().is_none(),
         };
         let mail = if commit.consumed.is_empty() { Vec::new() } else { store.mail().map(piece).collect() };
         Before {

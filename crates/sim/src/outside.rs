@@ -63,7 +63,7 @@ impl Cluster {
             to,
             message,
             body,
-            lane: 0,
+            ordering_key: 0,
         });
         match self.execute(None, &request, false).map_err(|error| error.to_string())? {
             Reply::Posted(receipt) => Ok(receipt),
@@ -85,7 +85,7 @@ impl Cluster {
             && let Some(last) = entries.last()
         {
             from = last.position + 1;
-            found.extend(entries.into_iter().map(|entry| entry.emission).map(|emission| Emitted {
+            found.extend(entries.into_iter().map(|entry| entry.event).map(|emission| Emitted {
                 fields: serde_json::from_str(&emission.json).expect("a zone writes JSON"),
                 source: emission.source,
                 name: emission.name,
@@ -126,7 +126,7 @@ impl Cluster {
 
     pub(crate) fn check_journal(&mut self) {
         let notices =
-            self.store.journal().filter(|entry| entry.emission.name == DEAD_LETTER_EVENT).count() as u64;
+            self.store.journal().filter(|entry| entry.event.name == DEAD_LETTER_EVENT).count() as u64;
         let (newest, emitted) = (self.journal(u64::MAX).newest - notices, self.judge.emitted);
         if newest != emitted {
             self.judge

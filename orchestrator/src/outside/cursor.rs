@@ -66,7 +66,7 @@ impl Cursor {
 
     fn pass(&mut self, entry: &JournalEntry) {
         self.position = entry.position;
-        self.tick = entry.emission.tick.0;
+        self.tick = entry.event.tick.0;
         if self.stretches.last().is_none_or(|last| last.epoch != entry.epoch) {
             self.stretches.push(Stretch { epoch: entry.epoch, first: entry.position });
             self.stretches.drain(..self.stretches.len().saturating_sub(MAX_STRETCHES));
@@ -76,7 +76,7 @@ impl Cursor {
     /// After a rollback: whether `entry` is known to be the one that this cursor's follower has had at its position.
     pub(super) fn has_had(&self, world: &WorldRecord, entry: &JournalEntry) -> bool {
         let is_older = if world.epoch == self.epoch {
-            entry.emission.tick.0.saturating_add(DISORDER_TICKS) < self.tick
+            entry.event.tick.0.saturating_add(DISORDER_TICKS) < self.tick
         } else if let Some(stretch) = self.stretches.iter().rfind(|it| it.first <= entry.position) {
             entry.epoch == stretch.epoch
         } else {
@@ -95,7 +95,7 @@ impl Cursor {
         let (mut events, mut bytes, passed) = (Vec::new(), 0, self.position);
         for entry in page.entries.into_iter().skip_while(|entry| entry.position == passed) {
             self.pass(&entry);
-            let EmittedEvent { source, tick, name, json } = entry.emission;
+            let EmittedEvent { source, tick, name, json } = entry.event;
             bytes += name.len() + json.len();
             events.push(Event {
                 name,
@@ -116,7 +116,7 @@ impl Cursor {
             return Err(Status::failed_precondition("the cursor is of another world"));
         }
         let own = page.entries.first().filter(|own| own.position == self.position);
-        let is_replaced = own.is_some_and(|own| ![0, own.emission.tick.0].contains(&self.tick));
+        let is_replaced = own.is_some_and(|own| ![0, own.event.tick.0].contains(&self.tick));
         let is_of_later_epoch = page.entries.last().is_some_and(|last| last.epoch > self.epoch);
         if self.epoch != world.epoch || is_of_later_epoch || is_replaced || self.position > page.newest {
             return Err(Status::data_loss(

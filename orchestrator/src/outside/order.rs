@@ -86,7 +86,7 @@ impl Draft {
     pub(super) fn inquiry(&self, unix_s: u64) -> OutsideOrder {
         let (key, fingerprint, to) =
             (self.key.clone(), self.fingerprint(), Address::Entity(EntityId::OUTSIDE));
-        OutsideOrder { key, fingerprint, unix_s, to, message: 0, body: Vec::new(), lane: self.lane() }
+        OutsideOrder { key, fingerprint, unix_s, to, message: 0, body: Vec::new(), ordering_key: self.lane() }
     }
 
     fn lane(&self) -> u64 {

@@ -121,7 +121,7 @@ fn page(first: u64, entries: &[(u64, u64)], newest: u64) -> JournalPage {
         JournalEntry {
             position,
             epoch,
-            emission: EmittedEvent { source, tick, name: "Won".into(), json: "{}".into() },
+            event: EmittedEvent { source, tick, name: "Won".into(), json: "{}".into() },
         }
     };
     JournalPage { entries: entries.iter().zip(first..).map(entry).collect(), newest }
@@ -167,7 +167,7 @@ fn the_cursor_of_an_empty_journal_outlasts_neither_a_restore_nor_pruning() {
 #[test]
 fn large_events_make_a_short_response_whose_cursor_leads_to_the_rest() {
     let mut large = page(1, &[(1, 10); 9], 9);
-    large.entries.iter_mut().for_each(|entry| entry.emission.json = "x".repeat(40 << 10));
+    large.entries.iter_mut().for_each(|entry| entry.event.json = "x".repeat(40 << 10));
     let mut cursor = Cursor::before(&world(1), &large);
     assert_eq!((cursor.advance(&world(1), large).unwrap().events.len(), cursor.position), (2, 2));
 }

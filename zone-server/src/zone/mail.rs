@@ -73,7 +73,10 @@ impl Mailbox {
 
     fn is_blocked(&self, mail: &Mail) -> bool {
         mail.waiting
-            || mail.lane().and_then(|lane| self.blocked.get(&lane)).is_some_and(|first| *first < mail.id)
+            || mail
+                .ordering_key()
+                .and_then(|lane| self.blocked.get(&lane))
+                .is_some_and(|first| *first < mail.id)
     }
 
     /// The receivers of mail that has been deferred since the last commit that was answered began.
@@ -112,7 +115,7 @@ impl Running {
             };
             let Some(verdict) = verdict else { continue };
             if verdict == MailOutcome::Deferred {
-                self.mailbox.defer(mail.id, mail.to, mail.lane());
+                self.mailbox.defer(mail.id, mail.to, mail.ordering_key());
             } else {
                 // What came behind it may have been deferred for that alone.
                 self.world.ledger.retried.insert(mail.to);
