@@ -24,13 +24,14 @@ fn a_backup_of_version_1_is_read_for_ever(mut s: Fixture) {
     populate(&mut original);
     s.import(include_bytes!("version_1.backup")).unwrap();
     let mut expected = restored(original.dump(), &mut s);
-    // That version kept neither reasons, nor the keys of orders, nor a record of clients.
+    // That version kept neither reasons, nor the keys of orders, nor callers, nor a record of clients.
     for item in &mut expected {
         match item {
             Item::Row(stored, _) => stored.row.client.clear(),
             Item::Mail(mail) | Item::DeadLetter(mail) => {
                 mail.reason = None;
                 mail.letter.order_key = None;
+                mail.letter.caller = None;
             }
             _ => {}
         }
