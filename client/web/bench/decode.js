@@ -14,7 +14,7 @@ const ENTRY_TICKS = 2;
 
 const { schema, tick, ticks, sum_of_lanes } = readVectors("crowd.json");
 const packets = ticks.map((packets) => packets.map(fromHex));
-const welcome = { schema, avatar: String(2 ** 40 + 1), session: 1, tick };
+const welcome = { schema, avatar: String(2 ** 40 + 1), session: 1, epoch: 1, tick };
 const times = { entries: [], decode: [], frame: [] };
 
 function fail(error) {
