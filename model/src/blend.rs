@@ -1,6 +1,6 @@
 //! The state of a component between two of its samples.
 
-use crate::schema::spans;
+use crate::schema::word_ranges;
 use crate::{Component, FieldDef, Shape, to_words};
 use glam::DQuat;
 use std::f64::consts::{PI, TAU};
@@ -25,9 +25,11 @@ pub(crate) fn blend_words(fields: &[FieldDef], from: &mut [u64], to: &[u64], sha
         return from.copy_from_slice(to);
     }
     let jumps =
-        spans(fields).any(|(field, at)| field.shape == Shape::Teleports && from[at.clone()] != to[at]);
+        word_ranges(fields).any(|(field, at)| field.shape == Shape::Teleports && from[at.clone()] != to[at]);
     if share > 0.0 && !jumps {
-        spans(fields).for_each(|(field, at)| value(&field.shape, &mut from[at.clone()], &to[at], share));
+        for (field, at) in word_ranges(fields) {
+            blend_value(&field.shape, &mut from[at.clone()], &to[at], share);
+        }
     }
 }
 
@@ -35,22 +37,24 @@ pub(crate) fn quat(words: &[u64]) -> DQuat {
     DQuat::from_array(std::array::from_fn(|part| f64::from_bits(words[part]))).normalize()
 }
 
-fn value(shape: &Shape, from: &mut [u64], to: &[u64], share: f32) {
-    let mut numbers = |way: fn(f64) -> f64| {
+fn blend_value(shape: &Shape, from: &mut [u64], to: &[u64], share: f32) {
+    let mut blend_floats = |difference: fn(f64) -> f64| {
         for (word, to) in from.iter_mut().zip(to) {
             let from = f64::from_bits(*word);
-            *word = (from + way(f64::from_bits(*to) - from) * f64::from(share)).to_bits();
+            *word = (from + difference(f64::from_bits(*to) - from) * f64::from(share)).to_bits();
         }
     };
     match shape {
-        Shape::Float { .. } | Shape::Vector { .. } | Shape::Position => numbers(|way| way),
-        Shape::Angle => numbers(|way| (way + PI).rem_euclid(TAU) - PI),
+        Shape::Float { .. } | Shape::Vector { .. } | Shape::Position => blend_floats(|difference| difference),
+        Shape::Angle => blend_floats(|difference| (difference + PI).rem_euclid(TAU) - PI),
         Shape::Quat if from != to => {
             from.copy_from_slice(&quat(from).slerp(quat(to), share.into()).to_array().map(f64::to_bits));
         }
         Shape::Array { item, .. } => {
             let items = from.chunks_exact_mut(item.words()).zip(to.chunks_exact(item.words()));
-            items.for_each(|(from, to)| value(item, from, to, share));
+            for (from, to) in items {
+                blend_value(item, from, to, share);
+            }
         }
         Shape::Struct { fields } => blend_words(fields, from, to, share),
         _ => {}

@@ -22,10 +22,10 @@ fn set<T: Copy + Default + PartialEq, const N: usize>(
     item: T,
     member: bool,
 ) -> Result<(), Full> {
-    match (member, list.contains(&item)) {
-        (true, false) => return list.push(item),
-        (true, true) => {}
-        (false, _) => list.retain(|other| *other != item),
+    if !member {
+        list.retain(|other| *other != item);
+    } else if !list.contains(&item) {
+        list.push(item)?;
     }
     Ok(())
 }
@@ -80,8 +80,12 @@ pub struct Sight {
 impl Default for Sight {
     /// Group 0, around the avatar.
     fn default() -> Self {
-        let (camera, relevant, irrelevant) = Default::default();
-        Self { camera, groups: only_group_0(), relevant, irrelevant }
+        Self {
+            camera: List::default(),
+            groups: only_group_0(),
+            relevant: List::default(),
+            irrelevant: List::default(),
+        }
     }
 }
 
@@ -173,10 +177,10 @@ pub struct Controller(#[net(audience = Server)] pub Option<EntityId>);
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq)]
 #[net(id = 65505)]
 pub struct Attachment {
-    /// What it is fixed to.
+    /// The entity that it is fixed to.
     #[net(id = 1)]
     pub parent: Option<EntityId>,
-    /// Where, in metres, turned as the parent is. By an `Angle`, x is forward.
+    /// Its offset from the parent, in metres, which turns with the parent. If that has an `Angle`, x is forward.
     #[net(id = 2)]
     pub offset: Vec3,
 }

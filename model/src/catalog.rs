@@ -1,4 +1,4 @@
-//! A schema that was validated and compiled. Holding one proves that the schema is sound.
+//! A schema that was validated and compiled. Holding one proves that the schema is valid.
 
 use crate::bytes::{Malformed, Reader, put_varint};
 use crate::tagged::{self, Unknown};
@@ -7,16 +7,16 @@ use crate::{
     Unreadable,
 };
 
-/// What a client sends to an entity, by id. Both sorts share one numbered sequence.
+/// The type of an action, which is an input or an RPC that a client sends to an entity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Command {
+pub enum ActionId {
     /// An input. Its wire form is its id, then its lanes.
     Input(u16),
     /// An RPC. Its wire form is a 0, which is no input's id, and then the same.
     Rpc(u16),
 }
 
-impl Command {
+impl ActionId {
     /// Whether this wire form is an RPC's.
     pub fn is_rpc(bytes: &[u8]) -> bool {
         bytes.first() == Some(&0)
@@ -87,8 +87,9 @@ impl Catalog {
     pub fn write_letter(&self, id: u16, words: &[u64]) -> Result<Vec<u8>, Invalid> {
         let undeclared = || Invalid { field: format!("message {id}"), reason: "is not declared".to_owned() };
         let declared = self.message(id).filter(|(record, _)| record.words() == words.len());
-        let ((record, _), mut body) = (declared.ok_or_else(undeclared)?, Vec::new());
+        let (record, _) = declared.ok_or_else(undeclared)?;
         record.check(words)?;
+        let mut body = Vec::new();
         put_varint(&mut body, self.settings().version.into());
         record.write_tagged(words, &mut body);
         Ok(body)
@@ -98,9 +99,11 @@ impl Catalog {
     /// that it lacks has the allowed value nearest to zero.
     pub fn read_letter(&self, id: u16, body: &[u8]) -> Result<Vec<u64>, Unreadable> {
         let (record, _) = self.message(id).ok_or(Malformed("it is a message that the schema lacks"))?;
-        let (mut reader, mut words, def) = (Reader::new(body), record.blank(), record.def());
+        let mut reader = Reader::new(body);
+        let mut words = record.blank();
+        let def = record.def();
         let unknown = Unknown::in_version(reader.varint()?, self.settings().version)?;
-        tagged::read_fields((reader.rest(), unknown), &def.name, &def.fields, &mut words)?;
+        tagged::read_fields(reader.rest(), unknown, &def.name, &def.fields, &mut words)?;
         record.check(&words)?;
         Ok(words)
     }
@@ -126,18 +129,19 @@ impl Catalog {
     }
 
     /// Checks an input or an RPC, and gives its wire form.
-    pub fn write_command(&self, command: Command, words: &[u64]) -> Result<Vec<u8>, Invalid> {
-        match command {
-            Command::Input(id) => write(&self.inputs, "input", id, words, Vec::new()),
-            Command::Rpc(id) => write(&self.rpcs, "RPC", id, words, vec![0]),
+    pub fn write_action(&self, action: ActionId, words: &[u64]) -> Result<Vec<u8>, Invalid> {
+        match action {
+            ActionId::Input(id) => write(&self.inputs, "input", id, words, Vec::new()),
+            ActionId::Rpc(id) => write(&self.rpcs, "RPC", id, words, vec![0]),
         }
     }
 
-    /// Reads and checks what [`Self::write_command`] wrote.
-    pub fn read_command(&self, bytes: &[u8]) -> Result<(Command, Vec<u64>), Unreadable> {
-        match Command::is_rpc(bytes) {
-            true => read(&self.rpcs, &bytes[1..]).map(|(id, words)| (Command::Rpc(id), words)),
-            false => read(&self.inputs, bytes).map(|(id, words)| (Command::Input(id), words)),
+    /// Reads and checks what [`Self::write_action`] wrote.
+    pub fn read_action(&self, bytes: &[u8]) -> Result<(ActionId, Vec<u64>), Unreadable> {
+        if ActionId::is_rpc(bytes) {
+            read(&self.rpcs, &bytes[1..]).map(|(id, words)| (ActionId::Rpc(id), words))
+        } else {
+            read(&self.inputs, bytes).map(|(id, words)| (ActionId::Input(id), words))
         }
     }
 
@@ -160,7 +164,7 @@ fn write(
     mut out: Vec<u8>,
 ) -> Result<Vec<u8>, Invalid> {
     let undeclared = || Invalid { field: format!("{what} {id}"), reason: "is not declared".to_owned() };
-    let record = records.iter().find(|record| (record.def().id, record.words()) == (id, words.len()));
+    let record = records.iter().find(|record| record.def().id == id && record.words() == words.len());
     let record = record.ok_or_else(undeclared)?;
     record.check(words)?;
     put_varint(&mut out, id.into());

@@ -40,13 +40,20 @@ impl Default for Pacing {
     }
 }
 
+/// One question to the orchestrator about the time, and its answer.
+#[derive(Debug)]
+struct Exchange {
+    round_trip: Duration,
+    /// Cluster time less local time.
+    offset_us: i64,
+}
+
 /// Says which tick to run and when. The ticks it gives out only rise, whatever the clock does.
 #[derive(Debug)]
 pub struct Ticker {
     tick_rate: u32,
     pacing: Pacing,
-    /// Round trip, and cluster time less local time in microseconds.
-    samples: VecDeque<(Duration, i64)>,
+    samples: VecDeque<Exchange>,
     offset_us: Option<i64>,
     last: Option<Tick>,
 }
@@ -64,9 +71,10 @@ impl Ticker {
             self.samples.pop_front();
         }
         let offset_us = cluster_time.as_micros() as i64 - (asked + round_trip / 2).as_micros() as i64;
-        self.samples.push_back((round_trip, offset_us));
+        self.samples.push_back(Exchange { round_trip, offset_us });
         // The quickest exchange had the least room for asymmetric delay. Of equals, the newest counts.
-        self.offset_us = self.samples.iter().rev().min_by_key(|sample| sample.0).map(|sample| sample.1);
+        self.offset_us =
+            self.samples.iter().rev().min_by_key(|sample| sample.round_trip).map(|sample| sample.offset_us);
     }
 
     /// Lets the next exchange decide, since it may be with another orchestrator.

@@ -1,9 +1,9 @@
-//! The names of things. No id is ever used twice in one world.
+//! Ids and ticks. No id is ever used twice in one world.
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// An entity's name, the same on every server and client for its whole life.
+/// An entity's id, the same on every server and client for its whole life.
 // The top 24 bits are the zone that spawned it, or 0 for world generation and logins. The rest count up.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -96,7 +96,7 @@ macro_rules! number {
 }
 
 number! {
-    /// One incarnation of a zone server. The store hands out a fresh one at each start, counting from 1.
+    /// One run of a zone server. The store hands out a fresh one at each start, counting from 1.
     ZoneId(u32)
 }
 

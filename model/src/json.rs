@@ -3,7 +3,7 @@
 mod parse;
 
 use crate::packing::words_to_bytes;
-use crate::schema::spans;
+use crate::schema::word_ranges;
 use crate::{EntityId, FieldDef, RecordDef, Shape};
 use serde_json::{Value, json};
 
@@ -13,17 +13,18 @@ const MAX_EXACT: u64 = 1 << 53;
 impl RecordDef {
     /// A checked value, as an object with a member for each field.
     pub fn to_json(&self, words: &[u64]) -> Value {
-        fields(&self.fields, words)
+        fields_to_json(&self.fields, words)
     }
 }
 
-fn fields(defs: &[FieldDef], words: &[u64]) -> Value {
-    spans(defs).map(|(def, at)| (def.name.clone(), value(&def.shape, &words[at]))).collect()
+fn fields_to_json(defs: &[FieldDef], words: &[u64]) -> Value {
+    word_ranges(defs).map(|(def, at)| (def.name.clone(), value_to_json(&def.shape, &words[at]))).collect()
 }
 
-fn value(shape: &Shape, words: &[u64]) -> Value {
-    let items =
-        |item: &Shape, words: &[u64]| words.chunks_exact(item.words()).map(|at| value(item, at)).collect();
+fn value_to_json(shape: &Shape, words: &[u64]) -> Value {
+    let items = |item: &Shape, words: &[u64]| {
+        words.chunks_exact(item.words()).map(|at| value_to_json(item, at)).collect()
+    };
     let bytes = || words_to_bytes(words);
     match shape {
         Shape::Bool => json!(words[0] != 0),
@@ -47,6 +48,6 @@ fn value(shape: &Shape, words: &[u64]) -> Value {
         Shape::Bytes { .. } => json!(bytes().map(|byte| format!("{byte:02x}")).collect::<String>()),
         Shape::Array { item, .. } => items(item, words),
         Shape::List { item, .. } => items(item, &words[1..=words[0] as usize * item.words()]),
-        Shape::Struct { fields: defs } => fields(defs, words),
+        Shape::Struct { fields: defs } => fields_to_json(defs, words),
     }
 }

@@ -1,11 +1,11 @@
 //! One kind, compiled: where its components lie in its words, and what each role sees of them.
 
 use crate::bytes::put_varint;
-use crate::packing::Invalid;
-use crate::schema::spans;
+use crate::schema::word_ranges;
 use crate::tagged::Unknown;
 use crate::{
-    Component, Grid, KindDef, Persistence, Pose, Record, Role, Schema, SchemaError, Shape, Unreadable, View,
+    Component, Grid, Invalid, KindDef, Persistence, Pose, Record, Role, Schema, SchemaError, Shape,
+    Unreadable, View,
 };
 use crate::{built_in, tagged, with_words};
 use std::ops::Range;
@@ -54,15 +54,16 @@ pub struct Layout {
 
 impl Layout {
     pub(crate) fn compile(schema: &Schema, def: &KindDef, grid: Grid) -> Result<Self, SchemaError> {
-        let (mut parts, mut start) = (Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut start = 0;
         for component in def.components.iter().filter_map(|id| schema.find_component(*id)) {
-            let (record, optional) =
-                (Record::compile(&component.record, grid)?, def.optional.contains(&component.record.id));
+            let record = Record::compile(&component.record, grid)?;
+            let optional = def.optional.contains(&component.record.id);
             let words = start..start + record.words() + usize::from(optional);
             start = words.end;
-            let timer = spans(&component.record.fields).find(|(field, _)| field.shape == Shape::Timer);
+            let timer = word_ranges(&component.record.fields).find(|(field, _)| field.shape == Shape::Timer);
             let teleports =
-                spans(&component.record.fields).find(|(field, _)| field.shape == Shape::Teleports);
+                word_ranges(&component.record.fields).find(|(field, _)| field.shape == Shape::Teleports);
             let required = def.components.iter().rev().map(|id| u64::from(component.requires.contains(id)));
             parts.push(Part {
                 record,
@@ -78,8 +79,8 @@ impl Layout {
         let constants = def.constants.iter().map(|constant| {
             let record = Record::compile(&constant.record, grid)?;
             let mut words = vec![0; record.words()];
-            let unfit = |error| SchemaError(format!("in the constant of {}, {error}", def.name));
-            record.read_tagged(&constant.value, &mut words).map_err(unfit).map(|()| words)
+            let in_constant = |error| SchemaError(format!("in the constant of {}, {error}", def.name));
+            record.read_tagged(&constant.value, &mut words).map_err(in_constant).map(|()| words)
         });
         let is_saved = |part: &Part| {
             part.persistence != Persistence::Transient && built_in::def(part.record.def().id).is_none()
@@ -87,7 +88,7 @@ impl Layout {
         Ok(Self {
             def: def.clone(),
             version: schema.settings.version,
-            pose: Pose::find(&parts),
+            pose: Pose::find(parts.iter().map(|part| part.record.def())),
             stored: parts.iter().any(is_saved),
             parts,
             constants: constants.collect::<Result<_, _>>()?,
@@ -172,20 +173,25 @@ impl Layout {
 
     /// Checks every component of an entity.
     pub fn check(&self, words: &[u64]) -> Result<(), Invalid> {
-        self.parts
-            .iter()
-            .try_for_each(|part| part.of(words).map_or(Ok(()), |words| part.record.check(words)))?;
+        for part in &self.parts {
+            if let Some(words) = part.of(words) {
+                part.record.check(words)?;
+            }
+        }
         self.check_presence(self.mask(|part| part.of(words).is_none()))
     }
 
     /// Checks that an entity which lacks the parts with these bits has all that its others require.
     pub fn check_presence(&self, lacks: u64) -> Result<(), Invalid> {
         let name = |part: &Part| part.record.def().name.clone();
-        let mut present = self.parts.iter().enumerate().filter(|(index, _)| lacks >> index & 1 == 0);
-        present.find(|(_, part)| part.requires & lacks != 0).map_or(Ok(()), |(_, part)| {
-            let missing = &self.parts[(part.requires & lacks).trailing_zeros() as usize];
-            Err(Invalid { field: name(part), reason: format!("requires {}", name(missing)) })
-        })
+        for (index, part) in self.parts.iter().enumerate() {
+            let is_present = lacks >> index & 1 == 0;
+            if is_present && part.requires & lacks != 0 {
+                let missing = &self.parts[(part.requires & lacks).trailing_zeros() as usize];
+                return Err(Invalid { field: name(part), reason: format!("requires {}", name(missing)) });
+            }
+        }
+        Ok(())
     }
 
     /// Quantises a whole checked entity for `role`, with the claim lane and the trailer left at zero.
@@ -239,25 +245,29 @@ impl Layout {
     /// What an earlier version of the game stored and this one does not is skipped, since no patch is accepted that
     /// has not given it up.
     pub fn read_tagged(&self, bytes: &[u8], words: &mut [u64]) -> Result<(), Unreadable> {
-        let ((version, mut reader), mut found) = (tagged::open_entity(bytes)?, 0u64);
+        let (version, mut reader) = tagged::open_entity(bytes)?;
+        let mut found = 0u64;
         let unknown = Unknown::in_version(version, self.version)?;
         while !reader.is_empty() {
             let is_kept = |index: &usize| {
                 unknown == Unknown::Refuse || self.parts[*index].persistence != Persistence::Transient
             };
-            let (index, fields) = (self.part(reader.varint()?).filter(is_kept), reader.prefixed()?);
+            let index = self.part(reader.varint()?).filter(is_kept);
+            let fields = reader.prefixed()?;
             let Some(index) = index else {
-                unknown.meet("it has a component that its kind lacks")?;
+                unknown.skip_or_refuse("it has a component that its kind lacks")?;
                 continue;
             };
-            let (def, words) = (self.parts[index].record.def(), &mut words[self.parts[index].words.clone()]);
-            tagged::read_fields((fields, unknown), &def.name, &def.fields, words)?;
+            let def = self.parts[index].record.def();
+            let words = &mut words[self.parts[index].words.clone()];
+            tagged::read_fields(fields, unknown, &def.name, &def.fields, words)?;
             found |= 1 << index;
         }
         for (index, part) in self.parts.iter().enumerate().filter(|(_, part)| part.optional) {
-            match found >> index & 1 {
-                0 => words[part.words.clone()].fill(0),
-                _ => words[part.words.end - 1] = 1,
+            if found >> index & 1 == 0 {
+                words[part.words.clone()].fill(0);
+            } else {
+                words[part.words.end - 1] = 1;
             }
         }
         Ok(self.check(words)?)

@@ -59,6 +59,7 @@ pub mod bytes;
 mod catalog;
 #[doc(hidden)]
 pub mod clock;
+mod error;
 mod fields;
 mod grid;
 mod ids;
@@ -80,27 +81,27 @@ pub use blend::{blend, step};
 pub use built_in::{Attachment, Controller, Groups, Sight, Topic, Topics};
 pub use bytes::Malformed;
 pub use clock::Time;
+pub use error::{Invalid, SchemaError};
 pub use fields::{Angle, Blob, Codec, Field, Full, List, Position, Teleports, Text, Timer};
 pub use grid::Cell;
 pub use ids::{EntityId, KindId, Moment, SpaceId, Tick, ZoneId};
-pub use packing::Invalid;
+
 pub use random::Rng;
 pub use read_only::ReadOnly;
-pub use schema::{
-    Component, Declare, Event, Input, Kind, Message, OpenRpc, Rpc, Schema, SchemaError, Setting, Settings,
-};
+pub use schema::{Component, Declare, Event, Input, Kind, Message, OpenRpc, Rpc, Schema, Setting, Settings};
 pub use worldmesh_derive::{Component, Event, Field, Input, Kind, Message, Rpc};
 
 #[doc(hidden)]
 pub use self::{
-    catalog::{Catalog, Command},
+    catalog::{ActionId, Catalog},
+    error::Unreadable,
     fields::{to_words, with_words},
     grid::{Grid, Point, distance_squared},
     ids::{Generation, SessionNumber},
     layout::{Layout, Part},
     map::{CellMap, MapChange},
     pose::Pose,
-    record::{Record, Unreadable},
+    record::Record,
     schema::{
         Audience, ComponentDef, ComponentVisitor, ConstantDef, Delivery, EventDef, EventDelivery, FieldDef,
         KindDef, MessageDef, Persistence, Precision, RecordDef, RpcDef, Shape,

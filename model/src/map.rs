@@ -36,10 +36,11 @@ impl CellMap {
     /// The zone that should own `cell`, unless the map has no zones.
     pub fn owner(&self, cell: Cell) -> Option<ZoneId> {
         let cell = cell.unit();
-        let turn = if cell.space == SpaceId::PLACELESS { cell.x as usize } else { cell.space.0 as usize / 2 };
+        let zone_index =
+            if cell.space == SpaceId::PLACELESS { cell.x as usize } else { cell.space.0 as usize / 2 };
         (self.pins.get(&cell).copied())
             .or_else(|| self.nearest(cell))
-            .or_else(|| self.zones.get(turn.checked_rem(self.zones.len())?).copied())
+            .or_else(|| self.zones.get(zone_index.checked_rem(self.zones.len())?).copied())
     }
 
     /// The zone of the nearest listed cell in the same space. Of equally near ones, the lowest counts.
@@ -68,9 +69,10 @@ impl CellMap {
                     (square(listed.x, cell.x) + square(listed.z, cell.z), listed, zone)
                 });
                 best = ranked.chain(best).min();
-                next = match rightwards {
-                    true => cells.partition_point(|(listed, _)| (listed.space, listed.x) <= (cell.space, x)),
-                    false => first_from(x, i32::MIN).wrapping_sub(1),
+                next = if rightwards {
+                    cells.partition_point(|(listed, _)| (listed.space, listed.x) <= (cell.space, x))
+                } else {
+                    first_from(x, i32::MIN).wrapping_sub(1)
                 };
             }
         }
@@ -82,9 +84,9 @@ impl CellMap {
         let differs = |(cell, old, new): (Cell, _, Option<ZoneId>)| {
             (old != new).then_some((cell, new.unwrap_or(ZoneId::WORLD)))
         };
-        let cells = pair(&self.cells, &next.cells).filter_map(differs).collect();
-        let (zones, pins) = (next.zones.clone(), next.pins.clone());
-        MapChange { base: self.version, next: Self { cells, zones, pins, ..*next } }
+        let cells = merge_by_cell(&self.cells, &next.cells).filter_map(differs).collect();
+        let next = Self { cells, zones: next.zones.clone(), pins: next.pins.clone(), ..*next };
+        MapChange { base: self.version, next }
     }
 
     /// The map after `change`, unless that applies to another version.
@@ -93,13 +95,13 @@ impl CellMap {
         let kept = |(cell, old, new): (Cell, _, Option<ZoneId>)| {
             new.or(old).filter(|zone| *zone != ZoneId::WORLD).map(|zone| (cell, zone))
         };
-        let cells = pair(old, &next.cells).filter_map(kept).collect();
+        let cells = merge_by_cell(old, &next.cells).filter_map(kept).collect();
         [0, self.version].contains(&base).then_some(Self { cells, ..next })
     }
 }
 
 /// Each cell of either list, in order, with its zone in each.
-fn pair(
+fn merge_by_cell(
     mut a: &[(Cell, ZoneId)],
     mut b: &[(Cell, ZoneId)],
 ) -> impl Iterator<Item = (Cell, Option<ZoneId>, Option<ZoneId>)> {

@@ -1,8 +1,8 @@
 //! Where a kind keeps its position and facing, and what follows from them for the entities attached to it.
 
 use crate::blend::quat;
-use crate::schema::spans;
-use crate::{Angle, Audience, Field, Part, Position, Shape};
+use crate::schema::word_ranges;
+use crate::{Angle, Audience, Field, Position, RecordDef, Shape};
 use glam::{DQuat, DVec3, Vec3};
 
 /// Where an entity is and how it is turned, within the words of one part.
@@ -11,18 +11,28 @@ pub struct Pose {
     /// The part that has the position.
     pub part: usize,
     position: usize,
-    /// That part's first angle or quaternion that clients see, and whether it is a quaternion.
-    facing: Option<(usize, bool)>,
+    /// That part's first angle or quaternion that clients see.
+    facing: Option<Facing>,
+}
+
+/// The field that says how an entity is turned, by its first word.
+#[derive(Clone, Copy, Debug)]
+enum Facing {
+    Angle(usize),
+    Quat(usize),
 }
 
 impl Pose {
-    pub(crate) fn find(parts: &[Part]) -> Option<Self> {
-        parts.iter().enumerate().find_map(|(part, Part { record, .. })| {
-            let fields =
-                || spans(&record.def().fields).filter(|(field, _)| field.audience == Audience::Client);
+    /// `parts` are a kind's components, in order.
+    pub(crate) fn find<'a>(parts: impl Iterator<Item = &'a RecordDef>) -> Option<Self> {
+        parts.enumerate().find_map(|(part, def)| {
+            let fields = || word_ranges(&def.fields).filter(|(field, _)| field.audience == Audience::Client);
             let (_, position) = fields().find(|(field, _)| field.shape == Shape::Position)?;
-            let facing = fields().find(|(field, _)| matches!(field.shape, Shape::Angle | Shape::Quat));
-            let facing = facing.map(|(field, at)| (at.start, field.shape == Shape::Quat));
+            let facing = fields().find_map(|(field, at)| match field.shape {
+                Shape::Angle => Some(Facing::Angle(at.start)),
+                Shape::Quat => Some(Facing::Quat(at.start)),
+                _ => None,
+            });
             Some(Self { part, position: position.start, facing })
         })
     }
@@ -37,16 +47,16 @@ impl Pose {
         Position(position).write(&mut words[self.position..]);
     }
 
-    /// Moves the position by `way`.
-    pub fn shift(&self, words: &mut [u64], way: DVec3) {
-        self.set_position(words, self.position(words) + way);
+    /// Moves the position by `offset`.
+    pub fn shift(&self, words: &mut [u64], offset: DVec3) {
+        self.set_position(words, self.position(words) + offset);
     }
 
     /// How it is turned. An angle turns the x axis towards the z axis.
     pub fn rotation(&self, words: &[u64]) -> DQuat {
         match self.facing {
-            Some((at, true)) => quat(&words[at..]),
-            Some((at, false)) => DQuat::from_rotation_y(-f64::from(Angle::read(&words[at..]).0)),
+            Some(Facing::Quat(at)) => quat(&words[at..]),
+            Some(Facing::Angle(at)) => DQuat::from_rotation_y(-f64::from(Angle::read(&words[at..]).0)),
             None => DQuat::IDENTITY,
         }
     }
@@ -56,8 +66,8 @@ impl Pose {
         let offset = offset.as_dvec3();
         self.position(words)
             + match self.facing {
-                Some((at, true)) => quat(&words[at..]) * offset,
-                Some((at, false)) => {
+                Some(Facing::Quat(at)) => quat(&words[at..]) * offset,
+                Some(Facing::Angle(at)) => {
                     let forward = Angle::read(&words[at..]).direction();
                     forward * offset.x + DVec3::Y * offset.y + forward.cross(DVec3::Y) * offset.z
                 }

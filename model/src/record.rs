@@ -1,20 +1,9 @@
 //! One component, input or message, compiled: its check and its two byte forms.
 
 use crate::bytes::{Malformed, Reader};
-use crate::packing::{Compiler, Invalid, Plan};
+use crate::packing::{Compiler, Plan};
 use crate::tagged::Unknown;
-use crate::{Grid, RecordDef, SchemaError, Shape, schema, tagged};
-
-/// Why some bytes are not a value of their type.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unreadable {
-    /// They break the format.
-    #[error(transparent)]
-    Malformed(#[from] Malformed),
-    /// They hold a value that its field does not allow.
-    #[error(transparent)]
-    Invalid(#[from] Invalid),
-}
+use crate::{Grid, Invalid, RecordDef, SchemaError, Shape, Unreadable, schema, tagged};
 
 /// A compiled [`RecordDef`].
 #[derive(Clone, Debug)]
@@ -27,8 +16,8 @@ pub struct Record {
 
 impl Record {
     pub(crate) fn compile(def: &RecordDef, grid: Grid) -> Result<Self, SchemaError> {
-        let placed = def.fields.iter().any(|field| field.shape == Shape::Position);
-        let mut compiler = if placed { Compiler::entity(grid) } else { Compiler::record(grid) };
+        let has_position = def.fields.iter().any(|field| field.shape == Shape::Position);
+        let mut compiler = if has_position { Compiler::entity(grid) } else { Compiler::record(grid) };
         let mut plan = Plan::default();
         compiler.fields(&mut plan, &def.name, &def.fields, false, |_| true)?;
         Ok(Self { def: def.clone(), words: schema::words(&def.fields), plan, widths: compiler.widths })
@@ -70,7 +59,7 @@ impl Record {
 
     /// Reads and checks what [`Self::write_tagged`] wrote. Fields that it lacks keep their words.
     pub fn read_tagged(&self, bytes: &[u8], words: &mut [u64]) -> Result<(), Unreadable> {
-        tagged::read_fields((bytes, Unknown::Refuse), &self.def.name, &self.def.fields, words)?;
+        tagged::read_fields(bytes, Unknown::Refuse, &self.def.name, &self.def.fields, words)?;
         Ok(self.check(words)?)
     }
 

@@ -15,7 +15,7 @@
 
 use crate::bytes::{Malformed, Reader, put_varint};
 use crate::packing::{bytes_to_words, words_to_bytes};
-use crate::schema::spans;
+use crate::schema::word_ranges;
 use crate::{FieldDef, Invalid, Precision, Shape, Unreadable};
 use std::cmp::Ordering;
 use std::slice::ChunksExactMut;
@@ -40,8 +40,8 @@ impl Unknown {
         }
     }
 
-    pub(crate) fn meet(self, refusal: &'static str) -> Result<(), Malformed> {
-        if self == Self::Skip { Ok(()) } else { Err(Malformed(refusal)) }
+    pub(crate) fn skip_or_refuse(self, cause: &'static str) -> Result<(), Malformed> {
+        if self == Self::Skip { Ok(()) } else { Err(Malformed(cause)) }
     }
 }
 
@@ -80,7 +80,7 @@ pub(crate) fn put_delimited(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>))
 }
 
 pub(crate) fn put_fields(out: &mut Vec<u8>, fields: &[FieldDef], words: &[u64]) {
-    for (field, at) in spans(fields) {
+    for (field, at) in word_ranges(fields) {
         put_varint(out, field.id.into());
         put_delimited(out, |out| put_value(out, &field.shape, &words[at]));
     }
@@ -127,28 +127,31 @@ fn put_value(out: &mut Vec<u8>, shape: &Shape, words: &[u64]) {
 }
 
 /// A well-formed value that its field has no room for. [`read_fields`] fills in the field's path.
-fn misfit(reason: String) -> Unreadable {
+fn invalid_value(reason: String) -> Unreadable {
     Invalid { field: String::new(), reason }.into()
 }
 
 /// Overwrites the words of the fields that `bytes` has, and leaves the others. Errors name fields as
 /// parts of `owner`.
 pub(crate) fn read_fields(
-    (bytes, unknown): (&[u8], Unknown),
+    bytes: &[u8],
+    unknown: Unknown,
     owner: &str,
     fields: &[FieldDef],
     words: &mut [u64],
 ) -> Result<(), Unreadable> {
     let mut reader = Reader::new(bytes);
     while !reader.is_empty() {
-        let (id, value): (u16, _) = (reader.varint()?, reader.prefixed()?);
+        let id: u16 = reader.varint()?;
+        let value = reader.prefixed()?;
         let Some(index) = fields.iter().position(|field| field.id == id) else {
-            unknown.meet("it has a field that the schema lacks")?;
+            unknown.skip_or_refuse("it has a field that the schema lacks")?;
             continue;
         };
-        let (start, field) = (crate::schema::words(&fields[..index]), &fields[index]);
+        let start = crate::schema::words(&fields[..index]);
+        let field = &fields[index];
         let words = &mut words[start..start + field.shape.words()];
-        read_value((value, unknown), &field.shape, &field.precision, words).map_err(|mut error| {
+        read_value(value, unknown, &field.shape, &field.precision, words).map_err(|mut error| {
             if let Unreadable::Invalid(invalid) = &mut error {
                 invalid.field = format!("{owner}.{}{}", field.name, invalid.field);
             }
@@ -170,7 +173,9 @@ fn blank(shape: &Shape, precision: &Precision, words: &mut [u64]) {
             words[0] = variants.iter().map(|variant| variant.1).min().unwrap_or(0).into()
         }
         Shape::Array { item, .. } => {
-            words.chunks_exact_mut(item.words()).for_each(|words| blank(item, precision, words));
+            for words in words.chunks_exact_mut(item.words()) {
+                blank(item, precision, words);
+            }
         }
         Shape::Struct { fields } => blank_fields(fields, words),
         _ => words.fill(0),
@@ -178,7 +183,9 @@ fn blank(shape: &Shape, precision: &Precision, words: &mut [u64]) {
 }
 
 pub(crate) fn blank_fields(fields: &[FieldDef], words: &mut [u64]) {
-    spans(fields).for_each(|(field, at)| blank(&field.shape, &field.precision, &mut words[at]));
+    for (field, at) in word_ranges(fields) {
+        blank(&field.shape, &field.precision, &mut words[at]);
+    }
 }
 
 /// Gives `read` the bytes and the slot of each item, and counts them.
@@ -187,10 +194,11 @@ fn read_items(
     mut slots: ChunksExactMut<'_, u64>,
     read: impl Fn(&[u8], &mut [u64]) -> Result<(), Unreadable>,
 ) -> Result<u64, Unreadable> {
-    let (mut reader, mut count) = (Reader::new(bytes), 0);
+    let mut reader = Reader::new(bytes);
+    let mut count = 0;
     while !reader.is_empty() {
         let bytes = reader.prefixed()?;
-        read(bytes, slots.next().ok_or_else(|| misfit(format!("has more than {count} items")))?)?;
+        read(bytes, slots.next().ok_or_else(|| invalid_value(format!("has more than {count} items")))?)?;
         count += 1;
     }
     Ok(count)
@@ -205,18 +213,19 @@ fn read_integer(bytes: &[u8], signed: bool) -> Result<u64, Unreadable> {
     let magnitude = digits.iter().rev().fold(0, |sum, byte| sum << 8 | i128::from(*byte));
     let value = if negative { -magnitude } else { magnitude };
     let word = if signed { i64::try_from(value).map(|value| value as u64) } else { u64::try_from(value) };
-    word.map_err(|_| misfit(format!("is {value}, which its type cannot hold")))
+    word.map_err(|_| invalid_value(format!("is {value}, which its type cannot hold")))
 }
 
 fn read_value(
-    (bytes, unknown): (&[u8], Unknown),
+    bytes: &[u8],
+    unknown: Unknown,
     shape: &Shape,
     precision: &Precision,
     words: &mut [u64],
 ) -> Result<(), Unreadable> {
     let in_place = |item: &Shape, words: &mut [u64]| {
         let slots = words.chunks_exact_mut(item.words());
-        read_items(bytes, slots, |bytes, slot| read_value((bytes, unknown), item, precision, slot))
+        read_items(bytes, slots, |bytes, slot| read_value(bytes, unknown, item, precision, slot))
     };
     match shape {
         Shape::Int { signed, .. } => words[0] = read_integer(bytes, *signed)?,
@@ -230,8 +239,8 @@ fn read_value(
                 _ => return Err(Malformed("a float is neither 4 nor 8 bytes").into()),
             };
             // A coarser step let an earlier version store a value that is a little beyond its range.
-            if let (Unknown::Skip, Precision { min: Some(min), max: Some(max), step: Some(step), .. }) =
-                (unknown, *precision)
+            if unknown == Unknown::Skip
+                && let Precision { min: Some(min), max: Some(max), step: Some(step), .. } = *precision
                 && let value = f64::from_bits(words[0])
                 && value.is_finite()
                 && !(min - step / 2.0 < value && value < max + step / 2.0)
@@ -241,7 +250,10 @@ fn read_value(
         }
         Shape::Vector { .. } | Shape::Position | Shape::Quat => _ = in_place(&part(shape), words)?,
         Shape::Text { capacity } | Shape::Bytes { capacity } if bytes.len() > *capacity => {
-            return Err(misfit(format!("has length {}, above its capacity of {capacity}", bytes.len())));
+            return Err(invalid_value(format!(
+                "has length {}, above its capacity of {capacity}",
+                bytes.len()
+            )));
         }
         Shape::Text { .. } | Shape::Bytes { .. } => bytes_to_words(bytes, words),
         Shape::Array { item, .. } => _ = in_place(item, words)?,
@@ -249,10 +261,10 @@ fn read_value(
             words.fill(0);
             words[0] = read_items(bytes, words[1..].chunks_exact_mut(item.words()), |bytes, slot| {
                 blank(item, precision, slot);
-                read_value((bytes, unknown), item, precision, slot)
+                read_value(bytes, unknown, item, precision, slot)
             })?;
         }
-        Shape::Struct { fields } => read_fields((bytes, unknown), "", fields, words)?,
+        Shape::Struct { fields } => read_fields(bytes, unknown, "", fields, words)?,
     }
     Ok(())
 }

@@ -6,8 +6,8 @@
 //! Autonomous = position, claim, Client fields, extrapolation, Autonomous fields, private, progress
 //! ```
 //!
-//! Only a kind whose position is predicted has an extrapolation. It is the way from the entity's true position to where
-//! it is drawn while its inputs are late, and is otherwise zero.
+//! Only a kind whose position is predicted has an extrapolation. It is the offset from the entity's true position to
+//! where it is drawn while its inputs are late, and is otherwise zero.
 //!
 //! The private lanes hold the built-in components that decide who sees what. They travel as far as a gateway, which
 //! takes them out, so a client has only zeros there.
@@ -117,15 +117,17 @@ impl View {
             let start = compiler.widths.len();
             for (packing, id) in packings.iter_mut().zip(&def.components) {
                 let component = schema.find_component(*id).expect("the schema was validated");
-                let (record, from) = (&component.record, compiler.widths.len());
+                let record = &component.record;
+                let from = compiler.widths.len();
                 let is_wanted = |field: &FieldDef| wanted(*id, field.audience);
                 if !(record.fields.iter().any(is_wanted) || record.fields.is_empty() && !packing.known) {
                     continue;
                 }
-                if !std::mem::replace(&mut packing.known, true) && def.optional.contains(id) {
+                if !packing.known && def.optional.contains(id) {
                     packing.presence = Some(from);
                     compiler.widths.push(1);
                 }
+                packing.known = true;
                 let exact = component.predicted && role == Role::Autonomous;
                 compiler.fields(&mut packing.plan, &record.name, &record.fields, exact, is_wanted)?;
                 packing.lanes.push(from..compiler.widths.len());
@@ -166,17 +168,17 @@ impl View {
         self.private.clone()
     }
 
-    /// The way from the true position in `lanes` to where the entity is drawn.
+    /// The offset from the true position in `lanes` to where the entity is drawn.
     #[inline]
     pub fn extrapolation(&self, lanes: &[u32]) -> Point {
         self.extrapolation.map_or([0; 3], |first| point_of(&lanes[first..]))
     }
 
-    /// Changes that. It does nothing for a kind whose position is not predicted.
+    /// Changes the extrapolation. It does nothing for a kind whose position is not predicted.
     #[inline]
-    pub fn set_extrapolation(&self, lanes: &mut [u32], way: Point) {
+    pub fn set_extrapolation(&self, lanes: &mut [u32], offset: Point) {
         if let Some(first) = self.extrapolation {
-            lanes[first..first + 3].copy_from_slice(&way.map(i32::cast_unsigned));
+            lanes[first..first + 3].copy_from_slice(&offset.map(i32::cast_unsigned));
         }
     }
 
@@ -186,7 +188,10 @@ impl View {
         let packing = &self.packings[part];
         if let Some(presence) = packing.presence {
             if words.last() == Some(&0) {
-                return packing.lanes.iter().for_each(|range| lanes[range.clone()].fill(0));
+                for range in &packing.lanes {
+                    lanes[range.clone()].fill(0);
+                }
+                return;
             }
             lanes[presence] = 1;
         }

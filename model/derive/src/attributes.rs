@@ -17,7 +17,8 @@ pub struct Attributes {
 impl Attributes {
     /// Reads the keys in `allowed`, and refuses any other.
     pub fn parse(attributes: &[Attribute], allowed: &[&str]) -> Result<Self> {
-        let (mut parsed, mut seen) = (Self::default(), Vec::new());
+        let mut parsed = Self::default();
+        let mut seen = Vec::new();
         for attribute in attributes.iter().filter(|attribute| attribute.path().is_ident("net")) {
             attribute.parse_nested_meta(|meta| {
                 let key = meta.path.require_ident()?.clone();
@@ -64,9 +65,10 @@ impl Attributes {
             "min" | "max" | "step" | "importance" | "range" => {
                 let input = meta.value()?;
                 let sign = if input.parse::<Option<Token![-]>>()?.is_some() { -1.0 } else { 1.0 };
-                let size: f64 = match input.peek(LitInt) {
-                    true => input.parse::<LitInt>()?.base10_parse()?,
-                    false => input.parse::<LitFloat>()?.base10_parse()?,
+                let size: f64 = if input.peek(LitInt) {
+                    input.parse::<LitInt>()?.base10_parse()?
+                } else {
+                    input.parse::<LitFloat>()?.base10_parse()?
                 };
                 if !size.is_finite() {
                     return Err(meta.error("this number is too large"));

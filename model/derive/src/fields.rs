@@ -20,16 +20,31 @@ fn optional(value: Option<impl ToTokens>) -> TokenStream {
     value.map_or(quote!(::core::option::Option::None), |value| quote!(::core::option::Option::Some(#value)))
 }
 
-/// The `Field` impl of a struct, and an expression for its list of fields.
-pub fn for_struct(input: &DeriveInput, audiences: bool) -> Result<(TokenStream, TokenStream)> {
+/// The attributes of any field.
+pub const FIELD_KEYS: &[&str] = &["id", "min", "max", "step", "bits", "codec"];
+/// Those of a component's own fields, which can also have an audience.
+pub const COMPONENT_FIELD_KEYS: &[&str] = &["id", "min", "max", "step", "bits", "codec", "audience"];
+
+/// The code that is generated for a struct.
+pub struct StructCode {
+    pub field_impl: TokenStream,
+    /// An expression for its `Vec<FieldDef>`.
+    pub field_defs: TokenStream,
+}
+
+/// `allowed` are the attributes that its fields may have.
+pub fn for_struct(input: &DeriveInput, allowed: &[&str]) -> Result<StructCode> {
     let fields = struct_fields(input)?;
     if fields.len() > MAX_FIELDS {
         let message =
             format!("{} fields are more than the {MAX_FIELDS} allowed; split the type", fields.len());
         return Err(Error::new(input.ident.span(), message));
     }
-    let allowed = &["id", "min", "max", "step", "bits", "codec", "audience"][..6 + usize::from(audiences)];
-    let (mut ids, mut defs, mut writes, mut reads) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+
+    let mut ids = Vec::new();
+    let mut defs = Vec::new();
+    let mut writes = Vec::new();
+    let mut reads = Vec::new();
     let mut offset = quote!(0);
     for (index, (field, member)) in fields.iter().zip(fields.members()).enumerate() {
         let attributes = Attributes::parse(&field.attrs, allowed)?;
@@ -50,11 +65,12 @@ pub fn for_struct(input: &DeriveInput, audiences: bool) -> Result<(TokenStream, 
             Some(codec) => quote!(<#codec::Wire as __model::Field>),
             None => quote_spanned!(ty.span()=> <#ty as __model::Field>),
         };
-        let (value, read) = (quote!(&self.#member), quote!(#wire::read(&words[#offset..])));
-        let (value, read) = match &codec {
-            Some(codec) => (quote!(&#codec::encode(#value)), quote!(#codec::decode(#read))),
-            None => (value, read),
-        };
+        let mut value = quote!(&self.#member);
+        let mut read = quote!(#wire::read(&words[#offset..]));
+        if let Some(codec) = &codec {
+            value = quote!(&#codec::encode(#value));
+            read = quote!(#codec::decode(#read));
+        }
         writes.push(quote!(#wire::write(#value, &mut words[#offset..]);));
         reads.push(quote!(#member: #read));
         offset = quote!(#offset + #wire::WORDS);
@@ -70,7 +86,8 @@ pub fn for_struct(input: &DeriveInput, audiences: bool) -> Result<(TokenStream, 
             precision: __model::Precision { min: #min, max: #max, step: #step, bits: #bits },
         }));
     }
-    let (name, defs) = (&input.ident, quote!(::std::vec![#(#defs),*]));
+    let name = &input.ident;
+    let defs = quote!(::std::vec![#(#defs),*]);
     let implementation = quote! {
         #[automatically_derived]
         #[allow(unused_variables, clippy::init_numbered_fields)]
@@ -84,7 +101,7 @@ pub fn for_struct(input: &DeriveInput, audiences: bool) -> Result<(TokenStream, 
             fn read(words: &[u64]) -> Self { Self { #(#reads),* } }
         }
     };
-    Ok((implementation, defs))
+    Ok(StructCode { field_impl: implementation, field_defs: defs })
 }
 
 pub fn for_enum(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {

@@ -1,5 +1,7 @@
 //! Derive macros for worldmesh schemas. `docs/reference/schema.md` lists every attribute.
 //!
+//! They name no particular field type, so a new one needs no change here unless it has a new attribute.
+//!
 //! They generate only a description and the conversion to and from words. Whatever can be told from one
 //! type's own source is refused here, at the offending token; the rest is refused at start-up.
 
@@ -65,9 +67,10 @@ fn expand(
     derive: fn(&DeriveInput) -> syn::Result<proc_macro2::TokenStream>,
 ) -> TokenStream {
     let input = syn::parse_macro_input!(input as DeriveInput);
-    let body = match input.generics.params.is_empty() {
-        true => derive(&input),
-        false => Err(syn::Error::new_spanned(&input.generics, "a type in a schema cannot be generic")),
+    let body = if input.generics.params.is_empty() {
+        derive(&input)
+    } else {
+        Err(syn::Error::new_spanned(&input.generics, "a type in a schema cannot be generic"))
     };
     match body {
         Ok(body) => {

@@ -46,7 +46,9 @@ impl<T: Copy + Default, const N: usize> List<T, N> {
     pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
         for index in 0..std::mem::take(&mut self.len) {
             self.items[self.len] = self.items[index];
-            self.len += usize::from(keep(&self.items[self.len]));
+            if keep(&self.items[self.len]) {
+                self.len += 1;
+            }
         }
     }
 

@@ -3,6 +3,27 @@
 //! A value's *words* are its numbers at full precision, 64 bits each: integers sign-extended, floats as the
 //! bits of an `f64`, and unused room as zero. Quantising, checking and storing all work on words, driven by
 //! the schema, so they need no game code.
+//!
+//! # Adding a field type
+//!
+//! A Rust type that an existing [`Shape`] describes needs only an impl of [`Field`], in this file, and a row in
+//! `docs/reference/schema.md`. The derives need no change, since they call that trait for every field.
+//!
+//! A new encoding is a new `Shape`, which every part that reads a schema must learn:
+//!
+//! 1. `schema/shape.rs`: add the variant, and implement `Field` here. The compiler then names the matches to fill in:
+//!    `Shape::words`, `schema/validate.rs`, `schema/display.rs`, `packing/compile.rs` (with an `Op` in
+//!    `packing/op.rs`, if none fits), `tagged.rs`, `json.rs`, `json/parse.rs`, and `client/c/src/items.rs`.
+//! 2. These have a default, so check each: `blend_value` in `blend.rs`, `blank` in `tagged.rs`, `widens` in
+//!    `patch/compare.rs`, and the shapes that take no precision in `packing/compile.rs`.
+//! 3. The derives change only for a new `#[net(…)]` key: `model/derive/src/attributes.rs` and `fields.rs`.
+//! 4. The browser client, in `client/web/src/schema`: `types.js`, `codecs.js` and `tagged.js`, and for floats also
+//!    `blend.js` and `compare.js`.
+//! 5. The C library, in `client/c/src`: a new number at the end of `Type` in `types.rs`, `VERSION` in `api/mod.rs`, and
+//!    `normalise.rs` if the Rust type rounds. Then generate the header again.
+//! 6. Tests: add a field to `model/tests/model/everything.rs`, to `client/c/src/tests/values.rs`, and to the kinds in
+//!    `tests/support/src/kinds.rs`, from which the browser client's test vectors are written.
+//! 7. Docs: `schema.md`, `protocol.md`, `web-client.md` and `c-client.md` in `docs/reference`.
 
 mod bounded;
 
@@ -12,7 +33,7 @@ use crate::{EntityId, Shape, SpaceId, Tick};
 use glam::{DVec2, DVec3, Quat, Vec2, Vec3, Vec4};
 
 /// A type that can be a field. Derive it for a struct of fields or an enum of plain variants.
-// Every impl is `do_not_recommend`, or rustc's list of them would bury this note.
+// Every impl is `do_not_recommend`, or rustc's list of them would hide this note.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a field in a schema",
     note = "use `Text<N>` for a string, `List<T, N>` for a vector and `Option<EntityId>` for a reference; \

@@ -3,7 +3,7 @@
 //! An error names the field, and quotes only a few characters of the input.
 
 use crate::packing::bytes_to_words;
-use crate::schema::spans;
+use crate::schema::word_ranges;
 use crate::{FieldDef, Invalid, Record, Shape};
 use serde_json::Value;
 
@@ -12,35 +12,37 @@ impl Record {
     /// number, or its digits as text.
     pub fn read_json(&self, json: &Value) -> Result<Vec<u64>, Invalid> {
         let mut words = vec![0; self.words()];
-        fields(&self.def().fields, json, &mut words).map_err(within(&self.def().name))?;
+        fields(&self.def().fields, json, &mut words).map_err(prefix_path(&self.def().name))?;
         self.check(&words).map(|()| words)
     }
 }
 
-/// The callers fill in the field's path, through [`within`].
-fn misfit(reason: String) -> Invalid {
+/// The callers fill in the field's path, through [`prefix_path`].
+fn invalid_value(reason: String) -> Invalid {
     Invalid { field: String::new(), reason }
 }
 
-fn within(step: impl std::fmt::Display) -> impl FnOnce(Invalid) -> Invalid {
-    move |Invalid { field, reason }| Invalid { field: format!("{step}{field}"), reason }
+fn prefix_path(prefix: impl std::fmt::Display) -> impl FnOnce(Invalid) -> Invalid {
+    move |Invalid { field, reason }| Invalid { field: format!("{prefix}{field}"), reason }
 }
 
 fn must_be(what: &str) -> Invalid {
-    misfit(format!("must be {what}"))
+    invalid_value(format!("must be {what}"))
 }
 
 fn fields(defs: &[FieldDef], json: &Value, words: &mut [u64]) -> Result<(), Invalid> {
     let members = json.as_object().ok_or_else(|| must_be("an object"))?;
     if let Some(unknown) = members.keys().find(|name| defs.iter().all(|def| def.name != **name)) {
-        return Err(misfit(format!("has no field {:?}", format!("{unknown:.64}"))));
+        return Err(invalid_value(format!("has no field {:?}", format!("{unknown:.64}"))));
     }
-    spans(defs).try_for_each(|(def, at)| {
-        let member = members.get(&def.name).ok_or_else(|| misfit("is missing".to_owned()));
-        member
-            .and_then(|member| value(&def.shape, member, &mut words[at]))
-            .map_err(within(format_args!(".{}", def.name)))
-    })
+    for (def, at) in word_ranges(defs) {
+        let parsed = match members.get(&def.name) {
+            Some(member) => value(&def.shape, member, &mut words[at]),
+            None => Err(invalid_value("is missing".to_owned())),
+        };
+        parsed.map_err(prefix_path(format_args!(".{}", def.name)))?;
+    }
+    Ok(())
 }
 
 fn integer(json: &Value, width: u8, signed: bool) -> Result<u64, Invalid> {
@@ -48,16 +50,17 @@ fn integer(json: &Value, width: u8, signed: bool) -> Result<u64, Invalid> {
     let number = json.as_number().and_then(|number| number.as_i128()).or_else(|| json.as_str()?.parse().ok());
     match number.ok_or_else(|| must_be("an integer"))? {
         number if (min..=max).contains(&number) => Ok(number as u64),
-        number => Err(misfit(format!("is {number}, which its type cannot hold"))),
+        number => Err(invalid_value(format!("is {number}, which its type cannot hold"))),
     }
 }
 
 fn float(json: &Value, width: u8) -> Result<u64, Invalid> {
     let number = json.as_f64().ok_or_else(|| must_be("a number"))?;
-    match if width == 32 { f64::from(number as f32) } else { number } {
-        rounded if rounded.is_finite() => Ok(rounded.to_bits()),
-        _ => Err(misfit(format!("is {number:e}, which its type cannot hold"))),
+    let rounded = if width == 32 { f64::from(number as f32) } else { number };
+    if !rounded.is_finite() {
+        return Err(invalid_value(format!("is {number:e}, which its type cannot hold")));
     }
+    Ok(rounded.to_bits())
 }
 
 fn from_hex(text: &str) -> Option<Vec<u8>> {
@@ -65,18 +68,19 @@ fn from_hex(text: &str) -> Option<Vec<u8>> {
     text.as_bytes().chunks(2).map(|pair| Some((digit(&pair[0])? << 4 | digit(pair.get(1)?)?) as u8)).collect()
 }
 
-fn fitting(len: usize, capacity: usize) -> Result<(), Invalid> {
-    match len <= capacity {
-        true => Ok(()),
-        false => Err(misfit(format!("has length {len}, above its capacity of {capacity}"))),
+fn check_capacity(len: usize, capacity: usize) -> Result<(), Invalid> {
+    if len > capacity {
+        return Err(invalid_value(format!("has length {len}, above its capacity of {capacity}")));
     }
+    Ok(())
 }
 
 fn items(item: &Shape, json: &[Value], words: &mut [u64]) -> Result<(), Invalid> {
-    json.iter().enumerate().try_for_each(|(index, json)| {
+    for (index, json) in json.iter().enumerate() {
         let words = &mut words[index * item.words()..][..item.words()];
-        value(item, json, words).map_err(within(format_args!("[{index}]")))
-    })
+        value(item, json, words).map_err(prefix_path(format_args!("[{index}]")))?;
+    }
+    Ok(())
 }
 
 fn array(len: usize, item: &Shape, json: &Value, words: &mut [u64]) -> Result<(), Invalid> {
@@ -109,18 +113,18 @@ fn value(shape: &Shape, json: &Value, words: &mut [u64]) -> Result<(), Invalid> 
         }
         Shape::Text { capacity } => {
             let text = json.as_str().ok_or_else(|| must_be("text"))?;
-            fitting(text.len(), *capacity)?;
+            check_capacity(text.len(), *capacity)?;
             bytes_to_words(text.as_bytes(), words);
         }
         Shape::Bytes { capacity } => {
             let bytes = json.as_str().and_then(from_hex).ok_or_else(|| must_be("pairs of hex digits"))?;
-            fitting(bytes.len(), *capacity)?;
+            check_capacity(bytes.len(), *capacity)?;
             bytes_to_words(&bytes, words);
         }
         Shape::Array { len, item } => array(*len, item, json, words)?,
         Shape::List { capacity, item } => {
             let json = json.as_array().ok_or_else(|| must_be("an array"))?;
-            fitting(json.len(), *capacity)?;
+            check_capacity(json.len(), *capacity)?;
             words[0] = json.len() as u64;
             items(item, json, &mut words[1..])?;
         }

@@ -1,8 +1,8 @@
 //! Turns fields into plans, handing out lanes as it goes, and refuses a precision that makes no sense.
 
-use super::{Op, Plan, Step};
+use super::{Op, Plan, PlanEntry};
 use crate::grid::round;
-use crate::schema::spans;
+use crate::schema::word_ranges;
 use crate::{FieldDef, Grid, Precision, SchemaError, Shape, SpaceId};
 use std::sync::Arc;
 
@@ -38,11 +38,11 @@ impl Value<'_> {
         SchemaError(format!("{} {problem}", self.path))
     }
 
-    fn plain(&self) -> Result<(), SchemaError> {
-        match self.precision == Precision::default() {
-            true => Ok(()),
-            false => Err(self.error("is of a type that takes no min, max, step or bits")),
+    fn require_no_precision(&self) -> Result<(), SchemaError> {
+        if self.precision != Precision::default() {
+            return Err(self.error("is of a type that takes no min, max, step or bits"));
         }
+        Ok(())
     }
 
     fn bits(&self, default: u8) -> Result<u8, SchemaError> {
@@ -56,7 +56,7 @@ impl Value<'_> {
     }
 
     /// The lowest step and the number of steps above it. Both ends must be nearer to zero than `limit`.
-    fn span(&self, min: f64, max: f64, limit: f64) -> Result<(i64, u32), SchemaError> {
+    fn step_range(&self, min: f64, max: f64, limit: f64) -> Result<(i64, u32), SchemaError> {
         if min >= max {
             return Err(self.error("must have a min below its max"));
         }
@@ -71,7 +71,7 @@ impl Value<'_> {
 
     /// The quantiser of a float that is `bits` wide, and its highest lane. Every lane up to that restores
     /// to a value that is in range and passes the check again.
-    fn scaled(&self, bits: u8, [min, max, step]: [f64; 3]) -> Result<(Op, u32), SchemaError> {
+    fn scaled(&self, bits: u8, min: f64, max: f64, step: f64) -> Result<(Op, u32), SchemaError> {
         if !(min < max && min.is_finite() && max.is_finite()) {
             return Err(self.error("must have a min below its max, both finite"));
         }
@@ -80,7 +80,7 @@ impl Value<'_> {
         }
         let steps_per_unit = 1.0 / step;
         let ends = [min, max].map(|end| end * steps_per_unit);
-        let (lowest, top) = self.span(ends[0].round(), ends[1].round(), MAX_FLOAT_STEPS)?;
+        let (lowest, top) = self.step_range(ends[0].round(), ends[1].round(), MAX_FLOAT_STEPS)?;
         // Rounding such an end outwards would let a client send a value beyond it.
         if !ends.iter().all(|steps| (steps - steps.round()).abs() <= SLACK) {
             return Err(self.error("must have a min and a max that are multiples of its step"));
@@ -134,15 +134,16 @@ impl Compiler {
         fields: &[FieldDef],
         wanted: &dyn Fn(&FieldDef) -> bool,
     ) -> Result<(), SchemaError> {
-        for (field, at) in spans(fields).filter(|(field, _)| wanted(field)) {
-            let (path, word) = (&format!("{}.{}", parent.path, field.name), parent.word + at.start);
+        for (field, at) in word_ranges(fields).filter(|(field, _)| wanted(field)) {
+            let path = &format!("{}.{}", parent.path, field.name);
+            let word = parent.word + at.start;
             self.value(plan, &field.shape, Value { path, word, precision: field.precision, ..parent })?;
         }
         Ok(())
     }
 
     fn push(&mut self, plan: &mut Plan, value: Value<'_>, op: Op, widths: &[u8]) {
-        plan.0.push(Step { word: value.word, lane: self.widths.len(), op, field: value.path.into() });
+        plan.0.push(PlanEntry { word: value.word, lane: self.widths.len(), op, field: value.path.into() });
         self.widths.extend_from_slice(widths);
     }
 
@@ -154,14 +155,15 @@ impl Compiler {
         value: Value<'_>,
     ) -> Result<(), SchemaError> {
         // Copies share the item's names and variants, so a long array of a large declaration stays small.
-        let (mut inner, mut item_plan) = (Self::record(self.grid), Plan::default());
+        let mut inner = Self::record(self.grid);
+        let mut item_plan = Plan::default();
         inner.value(&mut item_plan, item, value)?;
         let item_words = item.words();
         for index in 0..len {
-            plan.0.extend(item_plan.0.iter().map(|step| Step {
-                word: step.word + index * item_words,
-                lane: step.lane + self.widths.len(),
-                ..step.clone()
+            plan.0.extend(item_plan.0.iter().map(|entry| PlanEntry {
+                word: entry.word + index * item_words,
+                lane: entry.lane + self.widths.len(),
+                ..entry.clone()
             }));
             self.widths.extend_from_slice(&inner.widths);
         }
@@ -183,7 +185,7 @@ impl Compiler {
             || matches!(shape, Shape::Text { .. } | Shape::Bytes { .. } | Shape::Struct { .. })
             || matches!(shape, Shape::Space | Shape::Timer | Shape::Teleports)
         {
-            value.plain()?;
+            value.require_no_precision()?;
         }
         match shape {
             Shape::Bool => self.push(plan, value, Op::Int { min: 0, top: 1, signed: false }, &[1]),
@@ -194,7 +196,7 @@ impl Compiler {
             }
             Shape::Position => {
                 let op = Op::Position(self.grid);
-                plan.0.push(Step { word: value.word, lane: 0, op, field: value.path.into() });
+                plan.0.push(PlanEntry { word: value.word, lane: 0, op, field: value.path.into() });
                 if value.exact {
                     self.exact_floats(plan, 64, 3, value)?;
                 }
@@ -227,9 +229,11 @@ impl Compiler {
             }
             Shape::Array { len, item } => self.repeat(plan, item, *len, value)?,
             Shape::List { capacity, item } => {
-                let (mut inner, mut item_plan) = (Self::record(self.grid), Plan::default());
+                let mut inner = Self::record(self.grid);
+                let mut item_plan = Plan::default();
                 inner.value(&mut item_plan, item, Value { word: 0, ..value })?;
-                let (item_words, item_lanes) = (item.words(), inner.widths.len());
+                let item_words = item.words();
+                let item_lanes = inner.widths.len();
                 let op = Op::List { capacity: *capacity, item: item_plan, item_words, item_lanes };
                 self.push(plan, value, op, &[width(*capacity as u64)]);
                 self.widths.extend(inner.widths.repeat(*capacity));
@@ -255,11 +259,12 @@ impl Compiler {
         }
         let lowest = if signed { -((1u64 << (bits - 1)) as f64) } else { 0.0 };
         let highest = lowest + (u64::MAX >> (64 - bits)) as f64;
-        let (min, max) = (min.unwrap_or(lowest), max.unwrap_or(highest));
+        let min = min.unwrap_or(lowest);
+        let max = max.unwrap_or(highest);
         if min < lowest || max > highest || min.fract() != 0.0 || max.fract() != 0.0 {
             return Err(value.error(&format!("must have a whole min and max from {lowest} to {highest}")));
         }
-        let (min, top) = value.span(min, max, MAX_INTEGER_BOUND)?;
+        let (min, top) = value.step_range(min, max, MAX_INTEGER_BOUND)?;
         self.push(plan, value, Op::Int { min, top, signed }, &[width(top.into())]);
         Ok(())
     }
@@ -267,7 +272,7 @@ impl Compiler {
     fn float(&mut self, plan: &mut Plan, bits: u8, value: Value<'_>) -> Result<(), SchemaError> {
         match value.precision {
             Precision { min: Some(min), max: Some(max), step: Some(step), bits: None } if !value.exact => {
-                let (op, top) = value.scaled(bits, [min, max, step])?;
+                let (op, top) = value.scaled(bits, min, max, step)?;
                 self.push(plan, value, op, &[width(top.into())]);
             }
             precision if precision != Precision::default() && !value.exact => {

@@ -8,26 +8,16 @@ mod op;
 
 pub(crate) use compile::Compiler;
 
+use crate::Invalid;
 use op::Op;
 use std::sync::Arc;
 
-/// A value that its field does not allow.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field} {reason}")]
-#[non_exhaustive]
-pub struct Invalid {
-    /// The field, such as `Health.current`.
-    pub field: String,
-    /// What is wrong, such as `is NaN`.
-    pub reason: String,
-}
-
 /// How some fields of one record turn into lanes and back.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Plan(Vec<Step>);
+pub(crate) struct Plan(Vec<PlanEntry>);
 
 #[derive(Clone, Debug)]
-struct Step {
+struct PlanEntry {
     word: usize,
     lane: usize,
     op: Op,
@@ -37,9 +27,9 @@ struct Step {
 impl Plan {
     #[inline]
     pub(crate) fn check(&self, words: &[u64]) -> Result<(), Invalid> {
-        for Step { word, op, field, .. } in &self.0 {
+        for PlanEntry { word, op, field, .. } in &self.0 {
             if !op.allows(&words[*word..]) {
-                return Err(op.refusal(&words[*word..], field));
+                return Err(op.error(&words[*word..], field));
             }
         }
         Ok(())
@@ -48,15 +38,15 @@ impl Plan {
     /// `words` must have passed [`Self::check`].
     #[inline]
     pub(crate) fn pack(&self, words: &[u64], lanes: &mut [u32]) {
-        for step in &self.0 {
-            step.op.pack(&words[step.word..], &mut lanes[step.lane..]);
+        for entry in &self.0 {
+            entry.op.pack(&words[entry.word..], &mut lanes[entry.lane..]);
         }
     }
 
     /// Accepts any lanes. The words of fields that the plan leaves out are not touched.
     pub(crate) fn unpack(&self, lanes: &[u32], words: &mut [u64]) {
-        for step in &self.0 {
-            step.op.unpack(&lanes[step.lane..], &mut words[step.word..]);
+        for entry in &self.0 {
+            entry.op.unpack(&lanes[entry.lane..], &mut words[entry.word..]);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Checking, quantising and restoring one value. Each method gets slices that start at the value.
 
-use super::{Invalid, Plan, words_to_bytes};
+use super::{Plan, words_to_bytes};
 use crate::grid::round;
-use crate::{Grid, SpaceId};
+use crate::{Grid, Invalid, SpaceId};
 use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 use std::sync::Arc;
 
@@ -87,18 +87,20 @@ impl Op {
     #[inline(never)]
     fn check_items(&self, words: &[u64]) -> Result<(), Invalid> {
         let Self::List { capacity, item, item_words, .. } = self else { return Ok(()) };
-        (0..words[0].min(*capacity as u64) as usize)
-            .try_for_each(|index| item.check(&words[1 + index * item_words..]))
+        for index in 0..words[0].min(*capacity as u64) as usize {
+            item.check(&words[1 + index * item_words..])?;
+        }
+        Ok(())
     }
 
     /// Why the value is not allowed.
     #[cold]
-    pub(super) fn refusal(&self, words: &[u64], field: &str) -> Invalid {
-        let own = || Invalid { field: field.to_owned(), reason: self.complaint(words) };
+    pub(super) fn error(&self, words: &[u64], field: &str) -> Invalid {
+        let own = || Invalid { field: field.to_owned(), reason: self.reason(words) };
         self.check_items(words).err().unwrap_or_else(own)
     }
 
-    fn complaint(&self, words: &[u64]) -> String {
+    fn reason(&self, words: &[u64]) -> String {
         match self {
             Self::Int { min, top, signed } => {
                 let value = if *signed { i128::from(words[0] as i64) } else { i128::from(words[0]) };
@@ -130,7 +132,8 @@ impl Op {
         match self {
             Self::Int { min, .. } => lanes[0] = words[0].wrapping_sub(*min as u64) as u32,
             Self::Wide | Self::Space | Self::Float64 => {
-                [lanes[0], lanes[1]] = [words[0] as u32, (words[0] >> 32) as u32]
+                lanes[0] = words[0] as u32;
+                lanes[1] = (words[0] >> 32) as u32;
             }
             Self::Float32 => lanes[0] = (float(words, 0) as f32).to_bits(),
             Self::Scaled { steps_per_unit, min, .. } => {

@@ -3,21 +3,21 @@
 //! Things are matched by id, so names and order are free to change. Only stored kinds, their saved components and
 //! durable messages count: everything else is gone when the last zone of the earlier version stops.
 
-use super::{Migration, Provisions};
+use super::{Migration, PatchPlan};
 use crate::{
     Delivery, FieldDef, KindDef, Persistence, Precision, RecordDef, Schema, Shape, SpaceId, built_in,
 };
 use std::collections::BTreeSet;
 
-/// The first number in a [`Gone::ids`].
+/// The first number in a [`Removed::ids`].
 const KIND: u16 = 0;
 const COMPONENT: u16 = 1;
 const MESSAGE: u16 = 2;
 
 /// Something that was stored, and has no place in the later schema.
 #[derive(Debug)]
-pub(super) struct Gone {
-    /// The way to it.
+pub(super) struct Removed {
+    /// Its path: a category, and then the ids from the outermost in.
     pub(super) ids: Vec<u16>,
     /// What it can be retired as. The first is its own name.
     pub(super) names: Vec<String>,
@@ -25,7 +25,7 @@ pub(super) struct Gone {
     pub(super) is_migrated: bool,
 }
 
-impl Gone {
+impl Removed {
     pub(super) fn describe(&self, version: u32) -> String {
         let name = &self.names[0];
         let hook = match self.ids[..] {
@@ -41,10 +41,10 @@ impl Gone {
 
 #[derive(Debug, Default)]
 pub(super) struct Comparison {
-    pub(super) gone: Vec<Gone>,
-    /// The way to each thing that is read as it was stored.
+    pub(super) removed: Vec<Removed>,
+    /// The path of each thing that is read as it was stored.
     pub(super) kept: BTreeSet<Vec<u16>>,
-    /// What nothing can excuse.
+    /// What neither retiring nor a hook can make acceptable.
     pub(super) problems: Vec<String>,
 }
 
@@ -78,10 +78,11 @@ fn range(shape: &Shape, precision: &Precision) -> [f64; 2] {
 }
 
 /// Whether every value of `old` is one of `new`, leaving the fields of structs aside.
-fn widens(old: (&Shape, &Precision), new: (&Shape, &Precision)) -> bool {
-    let ([low, high], [new_low, new_high]) = (range(old.0, old.1), range(new.0, new.1));
+fn widens(old: &Shape, old_precision: &Precision, new: &Shape, new_precision: &Precision) -> bool {
+    let [low, high] = range(old, old_precision);
+    let [new_low, new_high] = range(new, new_precision);
     let covers = new_low <= low && high <= new_high;
-    match (old.0, new.0) {
+    match (old, new) {
         (Shape::Int { .. } | Shape::Space, Shape::Int { .. } | Shape::Space) => covers,
         (Shape::Float { width }, Shape::Float { width: wider }) => width <= wider && covers,
         (Shape::Vector { len, width }, Shape::Vector { len: longer, width: wider }) => {
@@ -97,7 +98,7 @@ fn widens(old: (&Shape, &Precision), new: (&Shape, &Precision)) -> bool {
             Shape::Array { len: more, item: wider } | Shape::List { capacity: more, item: wider },
         )
         | (Shape::List { capacity: len, item }, Shape::List { capacity: more, item: wider }) => {
-            len <= more && widens((item, old.1), (wider, new.1))
+            len <= more && widens(item, old_precision, wider, new_precision)
         }
         (Shape::Struct { .. }, Shape::Struct { .. }) => true,
         (old, new) => old == new,
@@ -124,34 +125,38 @@ fn durable(schema: &Schema) -> impl Iterator<Item = &RecordDef> {
 }
 
 /// Whether what a hook writes ends in something that `is_kept`. Only the hooks of later versions see it.
-fn lasts(hook: &Migration, hooks: &[&Migration], is_kept: &dyn Fn(u16) -> bool) -> bool {
+fn is_output_kept(hook: &Migration, hooks: &[&Migration], is_kept: &dyn Fn(u16) -> bool) -> bool {
     let mut next = hooks.iter().filter(|later| later.version > hook.version && later.from.id == hook.to);
-    match hook.is_mail {
+    if hook.is_mail {
         // The first that fits replaces the letter.
-        true => next.next().map_or(is_kept(hook.to), |next| lasts(next, hooks, is_kept)),
-        false => is_kept(hook.to) || next.any(|next| lasts(next, hooks, is_kept)),
+        next.next().map_or(is_kept(hook.to), |next| is_output_kept(next, hooks, is_kept))
+    } else {
+        is_kept(hook.to) || next.any(|next| is_output_kept(next, hooks, is_kept))
     }
 }
 
 impl Comparison {
-    pub(super) fn of(old: &Schema, new: &Schema, provisions: &Provisions) -> Self {
+    pub(super) fn of(old: &Schema, new: &Schema, plan: &PatchPlan) -> Self {
         let mut found = Self::default();
-        let hooks = provisions.migrations.iter().filter(|hook| hook.version > old.settings.version);
+        let hooks = plan.migrations.iter().filter(|hook| hook.version > old.settings.version);
         let (for_mail, for_rows): (Vec<_>, Vec<_>) = hooks.partition(|hook| hook.is_mail);
         found.settings(old, new);
-        old.kinds.iter().for_each(|kind| found.kind((old, kind), new, &for_rows));
+        for kind in &old.kinds {
+            found.kind(old, kind, new, &for_rows);
+        }
         for message in durable(old) {
             let find = |id| durable(new).find(|def| def.id == id);
             let hook = for_mail.iter().copied().find(|hook| hook.from.id == message.id);
-            let reader = hook.filter(|hook| lasts(hook, &for_mail, &|id| find(id).is_some()));
-            let whole = Gone {
+            let reader = hook.filter(|hook| is_output_kept(hook, &for_mail, &|id| find(id).is_some()));
+            let whole = Removed {
                 ids: vec![MESSAGE, message.id],
                 names: vec![message.name.clone()],
                 is_migrated: false,
             };
             // A hook replaces the whole message, so whatever it does not read is lost.
             found.record(
-                (MESSAGE, message),
+                MESSAGE,
+                message,
                 find(message.id).filter(|_| hook.is_none()),
                 reader.as_slice(),
                 whole,
@@ -161,7 +166,8 @@ impl Comparison {
     }
 
     fn settings(&mut self, old: &Schema, new: &Schema) {
-        let (old, new) = (&old.settings, &new.settings);
+        let old = &old.settings;
+        let new = &new.settings;
         if old.name != new.name {
             self.problems.push(format!("it is the game {:?}, and the world is of {:?}", new.name, old.name));
         }
@@ -179,15 +185,17 @@ impl Comparison {
         }
     }
 
-    fn kind(&mut self, (old, kind): (&Schema, &KindDef), new: &Schema, hooks: &[&Migration]) {
-        let (components, later) = (saved(old, kind), new.kinds.iter().find(|def| def.id == kind.id));
+    fn kind(&mut self, old: &Schema, kind: &KindDef, new: &Schema, hooks: &[&Migration]) {
+        let components = saved(old, kind);
+        let later = new.kinds.iter().find(|def| def.id == kind.id);
         let kept = later.map_or(Vec::new(), |later| saved(new, later));
         if components.is_empty() {
             return;
         }
         if kept.is_empty() {
-            let (ids, names) = (vec![KIND, kind.id.0], vec![kind.name.clone()]);
-            return self.gone.push(Gone { ids, names, is_migrated: false });
+            let ids = vec![KIND, kind.id.0];
+            let names = vec![kind.name.clone()];
+            return self.removed.push(Removed { ids, names, is_migrated: false });
         }
         if later.is_some_and(|later| later.placeless != kind.placeless) {
             self.problems.push(format!("{} cannot gain or lose its place; make that a new kind", kind.name));
@@ -199,34 +207,43 @@ impl Comparison {
         self.kept.insert(vec![KIND, kind.id.0]);
         for component in components {
             let find = |id| kept.iter().copied().find(|def| def.id == id);
-            let (ids, names) =
-                (vec![KIND, kind.id.0, component.id], vec![format!("{}.{}", kind.name, component.name)]);
+            let ids = vec![KIND, kind.id.0, component.id];
+            let names = vec![format!("{}.{}", kind.name, component.name)];
             let is_reader = |hook: &&Migration| {
-                hook.from.id == component.id && lasts(hook, hooks, &|id| find(id).is_some())
+                hook.from.id == component.id && is_output_kept(hook, hooks, &|id| find(id).is_some())
             };
             let hooks: Vec<_> = hooks.iter().copied().filter(is_reader).collect();
             if let Some(later) = later.filter(|_| find(component.id).is_some()) {
-                self.requirements([(old, kind), (new, later)], component, &hooks);
+                self.requirements(old, kind, new, later, component, &hooks);
             }
             self.record(
-                (COMPONENT, component),
+                COMPONENT,
+                component,
                 find(component.id),
                 &hooks,
-                Gone { ids, names, is_migrated: false },
+                Removed { ids, names, is_migrated: false },
             );
         }
     }
 
     /// No stored entity may come to have `component` without something that this now requires.
-    fn requirements(&mut self, kinds: [(&Schema, &KindDef); 2], component: &RecordDef, hooks: &[&Migration]) {
-        let [before, after] =
-            kinds.map(|(schema, _)| schema.find_component(component.id).map_or(&[][..], |def| &def.requires));
-        let [(_, kind), (new, later)] = kinds;
+    fn requirements(
+        &mut self,
+        old: &Schema,
+        kind: &KindDef,
+        new: &Schema,
+        later: &KindDef,
+        component: &RecordDef,
+        hooks: &[&Migration],
+    ) {
+        let before = old.find_component(component.id).map_or(&[][..], |def| &def.requires);
+        let after = new.find_component(component.id).map_or(&[][..], |def| &def.requires);
         let was_there =
             |id: &u16| before.contains(id) || kind.components.contains(id) && !kind.optional.contains(id);
         for id in after.iter().filter(|id| later.optional.contains(id) && !was_there(id)) {
             if hooks.iter().all(|hook| hook.to != *id) {
-                let (name, other) = (&component.name, new.name_of(*id));
+                let name = &component.name;
+                let other = new.name_of(*id);
                 self.problems.push(format!(
                     "{name} now requires {other}, which a stored {} can lack; add it in a `migrate` hook",
                     kind.name
@@ -238,47 +255,46 @@ impl Comparison {
     /// `whole` stands for all of `old`, if there is no `new`.
     fn record(
         &mut self,
-        (sort, old): (u16, &RecordDef),
+        category: u16,
+        old: &RecordDef,
         new: Option<&RecordDef>,
         hooks: &[&Migration],
-        whole: Gone,
+        whole: Removed,
     ) {
-        let (path, first) = ((&[sort, old.id][..], &old.name[..]), self.gone.len());
+        let ids = &[category, old.id];
+        let first = self.removed.len();
         for hook in hooks {
             let mut read = Self::default();
-            read.fields(path, &old.fields, &hook.from.fields, &[]);
+            read.fields(ids, &old.name, &old.fields, &hook.from.fields, &[]);
             self.problems.append(&mut read.problems);
         }
         match new {
             Some(new) => {
                 self.kept.insert(whole.ids);
-                self.fields(path, &old.fields, &new.fields, hooks);
+                self.fields(ids, &old.name, &old.fields, &new.fields, hooks);
             }
-            None if hooks.is_empty() => self.gone.push(whole),
+            None if hooks.is_empty() => self.removed.push(whole),
             None => {
-                self.fields(path, &old.fields, &[], hooks);
-                self.gone[first..].iter_mut().for_each(|gone| gone.names.extend(whole.names.clone()));
-                self.gone.push(Gone { is_migrated: true, ..whole });
+                self.fields(ids, &old.name, &old.fields, &[], hooks);
+                for removed in self.removed[first..].iter_mut() {
+                    removed.names.extend(whole.names.clone());
+                }
+                self.removed.push(Removed { is_migrated: true, ..whole });
             }
         }
     }
 
-    fn fields(
-        &mut self,
-        (ids, owner): (&[u16], &str),
-        old: &[FieldDef],
-        new: &[FieldDef],
-        hooks: &[&Migration],
-    ) {
+    fn fields(&mut self, ids: &[u16], owner: &str, old: &[FieldDef], new: &[FieldDef], hooks: &[&Migration]) {
         for field in old {
-            let (ids, name) = ([ids, &[field.id]].concat(), format!("{owner}.{}", field.name));
+            let ids = [ids, &[field.id]].concat();
+            let name = format!("{owner}.{}", field.name);
             match new.iter().find(|later| later.id == field.id) {
                 None => {
                     let is_migrated = hooks.iter().any(|hook| reads(&hook.from.fields, &ids[2..], &field.shape));
-                    self.gone.push(Gone { ids, names: vec![name], is_migrated });
+                    self.removed.push(Removed { ids, names: vec![name], is_migrated });
                 }
-                Some(later) if widens((&field.shape, &field.precision), (&later.shape, &later.precision)) => {
-                    self.fields((&ids, &name), inner(&field.shape), inner(&later.shape), hooks);
+                Some(later) if widens(&field.shape, &field.precision, &later.shape, &later.precision) => {
+                    self.fields(&ids, &name, inner(&field.shape), inner(&later.shape), hooks);
                     self.kept.insert(ids);
                 }
                 Some(later) => self.problems.push(format!(

@@ -14,9 +14,9 @@ use compare::Comparison;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
-/// What a game has said of the data of its earlier versions.
+/// What a game does with the data of its earlier versions: what it retires, and what it migrates.
 #[derive(Clone, Debug, Default)]
-pub struct Provisions {
+pub struct PatchPlan {
     /// What is given up, by its old name, each with the first version that does without it.
     pub retired: Vec<(u32, String)>,
     /// In order of version.
@@ -39,13 +39,13 @@ pub struct Migration {
 impl Migration {
     /// It does not change when the hook's types are renamed.
     fn name(&self) -> String {
-        let sort = if self.is_mail { "message" } else { "component" };
-        format!("{sort} {} to {sort} {} at version {}", self.from.id, self.to, self.version)
+        let category = if self.is_mail { "message" } else { "component" };
+        format!("{category} {} to {category} {} at version {}", self.from.id, self.to, self.version)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Past {
+struct PastVersion {
     schema: Schema,
     /// The hooks that led from it to the next.
     migrations: Vec<String>,
@@ -53,7 +53,7 @@ struct Past {
 
 /// The schemas that a world had before its present one, oldest first.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct History(Vec<Past>);
+pub struct History(Vec<PastVersion>);
 
 impl History {
     /// Reads what [`Self::to_json`] wrote. A world that was never patched has the empty text.
@@ -74,55 +74,52 @@ impl History {
 
     /// The history of a world with the schema `stored`, once a game with the schema `next` runs it. If the two have one
     /// version, they are taken to be the same. The error has each reason why that game may not run it.
-    pub fn continued(
-        mut self,
-        stored: Schema,
-        next: &Schema,
-        provisions: &Provisions,
-    ) -> Result<Self, Vec<String>> {
-        let [before, after] = [&stored, next].map(|schema| schema.settings.version);
+    pub fn continued(mut self, stored: Schema, next: &Schema, plan: &PatchPlan) -> Result<Self, Vec<String>> {
+        let before = stored.settings.version;
+        let after = next.settings.version;
         if after < before {
             return Err(vec![format!(
                 "it is version {after}, and the world has been patched to version {before}"
             )]);
         }
         if after > before {
-            let between = provisions.migrations.iter().filter(|hook| hook.version > before);
-            self.0.push(Past { schema: stored, migrations: between.map(Migration::name).collect() });
+            let between = plan.migrations.iter().filter(|hook| hook.version > before);
+            self.0.push(PastVersion { schema: stored, migrations: between.map(Migration::name).collect() });
         }
-        let problems = self.problems(next, provisions);
+        let problems = self.problems(next, plan);
         if problems.is_empty() { Ok(self) } else { Err(problems) }
     }
 
-    fn problems(&self, next: &Schema, provisions: &Provisions) -> Vec<String> {
-        let (mut problems, mut retired, mut later) = (Vec::new(), BTreeSet::new(), None);
+    fn problems(&self, next: &Schema, plan: &PatchPlan) -> Vec<String> {
+        let mut problems = Vec::new();
+        let mut retired = BTreeSet::new();
+        let mut later = None;
         // Newest first, so that what was renamed and then retired needs only its last name.
-        for Past { schema, migrations } in self.0.iter().rev() {
-            let found = Comparison::of(schema, next, provisions);
+        for PastVersion { schema, migrations } in self.0.iter().rev() {
+            let found = Comparison::of(schema, next, plan);
             let is_retired = |name: &String| {
-                provisions
-                    .retired
-                    .iter()
-                    .any(|(at, retired)| *at > schema.settings.version && retired == name)
+                plan.retired.iter().any(|(at, retired)| *at > schema.settings.version && retired == name)
             };
-            for gone in found.gone.iter().filter(|gone| !gone.is_migrated) {
-                retired.extend(gone.names.iter().any(is_retired).then(|| gone.ids.clone()));
-                if !retired.contains(&gone.ids) {
-                    problems.push(gone.describe(next.settings.version));
+            for removed in found.removed.iter().filter(|removed| !removed.is_migrated) {
+                if removed.names.iter().any(is_retired) {
+                    retired.insert(removed.ids.clone());
+                }
+                if !retired.contains(&removed.ids) {
+                    problems.push(removed.describe(next.settings.version));
                 }
             }
             let dropped =
-                later.replace(schema).map(|later| Comparison::of(schema, later, &Provisions::default()));
-            for gone in dropped.iter().flat_map(|dropped| &dropped.gone) {
-                if found.kept.contains(&gone.ids) {
+                later.replace(schema).map(|later| Comparison::of(schema, later, &PatchPlan::default()));
+            for removed in dropped.iter().flat_map(|dropped| &dropped.removed) {
+                if found.kept.contains(&removed.ids) {
                     problems.push(format!(
                         "the id of {} is used again, but version {} stored something else under it; choose a new id",
-                        gone.names[0], schema.settings.version
+                        removed.names[0], schema.settings.version
                     ));
                 }
             }
             problems.extend(found.problems);
-            let is_missing = |name: &&String| provisions.migrations.iter().all(|hook| hook.name() != **name);
+            let is_missing = |name: &&String| plan.migrations.iter().all(|hook| hook.name() != **name);
             problems.extend(migrations.iter().filter(is_missing).map(|name| {
                 format!("the migration from {name} is gone, but the store may still hold data that needs it; keep it")
             }));

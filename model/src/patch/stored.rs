@@ -1,7 +1,7 @@
 //! Stored state and letters as migration hooks see them: through types that may have only some of their fields.
 
 use crate::bytes::{Malformed, Reader, put_varint};
-use crate::schema::spans;
+use crate::schema::word_ranges;
 use crate::tagged::{self, Unknown};
 use crate::{Component, Message, RecordDef, Unreadable, to_words};
 use std::collections::BTreeMap;
@@ -24,7 +24,7 @@ fn put_entries(out: &mut Vec<u8>, entries: &Entries) {
 }
 
 fn read(def: &RecordDef, bytes: &[u8], mut words: Vec<u64>) -> Result<Vec<u64>, Unreadable> {
-    tagged::read_fields((bytes, Unknown::Skip), &def.name, &def.fields, &mut words).map(|()| words)
+    tagged::read_fields(bytes, Unknown::Skip, &def.name, &def.fields, &mut words).map(|()| words)
 }
 
 /// An entity that an earlier version of its game stored. It keeps that version, and all that no hook has replaced.
@@ -52,10 +52,12 @@ impl StoredState {
         let mut value = self.get::<C>()?.unwrap_or_default();
         let before = to_words(&value);
         change(&mut value);
-        let (after, def, stored) =
-            (to_words(&value), C::def().record, self.components.entry(C::ID).or_default());
+        let after = to_words(&value);
+        let def = C::def().record;
+        let stored = self.components.entry(C::ID).or_default();
         let mut written = std::mem::take(stored);
-        for (field, at) in spans(&def.fields).filter(|(_, at)| before[at.clone()] != after[at.clone()]) {
+        for (field, at) in word_ranges(&def.fields).filter(|(_, at)| before[at.clone()] != after[at.clone()])
+        {
             tagged::put_fields(&mut written, std::slice::from_ref(field), &after[at]);
         }
         // Of two entries with one id, the later is kept.
@@ -74,7 +76,9 @@ impl StoredState {
 
 /// A stored letter as an `M`.
 pub fn read_old_letter<M: Message>(body: &[u8]) -> Result<M, Unreadable> {
-    let (mut reader, def, mut words) = (Reader::new(body), M::def().record, vec![0; M::WORDS]);
+    let mut reader = Reader::new(body);
+    let def = M::def().record;
+    let mut words = vec![0; M::WORDS];
     reader.varint::<u32>()?;
     tagged::blank_fields(&def.fields, &mut words);
     Ok(M::read(&read(&def, reader.rest(), words)?))

@@ -16,7 +16,7 @@ pub trait Component: Field + Default {
     fn def() -> ComponentDef;
     // A kind reaches its components only through this trait, so a type that is not one gets one error.
     #[doc(hidden)]
-    fn show_to(visitor: &mut impl ComponentVisitor) {
+    fn accept_visitor(visitor: &mut impl ComponentVisitor) {
         visitor.component::<Self>();
     }
     #[doc(hidden)]
@@ -115,9 +115,9 @@ pub trait Declare {
     #[doc(hidden)]
     fn declared(&mut self) -> &mut Schema;
 
-    /// Is told of each kind, for one that needs the components' Rust types.
+    /// Is called for each kind, for an implementor that needs the components' Rust types.
     #[doc(hidden)]
-    fn meet<K: Kind>(&mut self) {}
+    fn register_kind<K: Kind>(&mut self) {}
 
     /// The constants of the world.
     fn settings(&mut self) -> &mut Settings {
@@ -126,8 +126,9 @@ pub trait Declare {
 
     /// Declares a kind and its components.
     fn kind<K: Kind>(&mut self) {
-        self.meet::<K>();
-        let (schema, def) = (self.declared(), K::def());
+        self.register_kind::<K>();
+        let schema = self.declared();
+        let def = K::def();
         K::visit(schema);
         if !schema.kinds.iter().any(|known| KindDef { constants: Vec::new(), ..known.clone() } == def) {
             insert(&mut schema.kinds, def, |def| def.id.0);

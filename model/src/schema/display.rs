@@ -9,7 +9,9 @@ impl Display for Schema {
             &self.settings;
         writeln!(f, "{name}, version {version}: {tick_rate} ticks a second, cells of {cell_size_m} m,")?;
         writeln!(f, "positions in steps of {resolution_m} m, interest within {interest_radius_m} m\n")?;
-        self.settings.game.iter().try_for_each(|(name, value)| writeln!(f, "setting {name} = {value}"))?;
+        for (name, value) in &self.settings.game {
+            writeln!(f, "setting {name} = {value}")?;
+        }
         for kind in &self.kinds {
             let part =
                 |id: &u16| self.name_of(*id).to_owned() + if kind.optional.contains(id) { "?" } else { "" };
@@ -38,7 +40,9 @@ impl Display for Schema {
         for def in self.kinds.iter().flat_map(|kind| &kind.constants) {
             record(f, "constant", &def.record, "")?;
         }
-        self.inputs.iter().try_for_each(|def| record(f, "input", def, ""))?;
+        for def in &self.inputs {
+            record(f, "input", def, "")?;
+        }
         for def in &self.rpcs {
             let delivery = if def.unreliable { "unreliable" } else { "reliable" };
             record(f, "rpc", &def.record, &format!(" ({delivery}{})", notes([(def.open, "open")])))?;
@@ -46,10 +50,11 @@ impl Display for Schema {
         for def in &self.events {
             record(f, "event", &def.record, &format!(" ({})", lower(def.delivery)))?;
         }
-        self.messages.iter().try_for_each(|def| {
+        for def in &self.messages {
             let notes = notes([(def.outside, "outside")]);
-            record(f, "message", &def.record, &format!(" ({}{notes})", lower(def.delivery)))
-        })
+            record(f, "message", &def.record, &format!(" ({}{notes})", lower(def.delivery)))?;
+        }
+        Ok(())
     }
 }
 
@@ -63,18 +68,24 @@ fn notes<const N: usize>(flags: [(bool, &str); N]) -> String {
 
 fn record(f: &mut Formatter<'_>, what: &str, def: &RecordDef, notes: &str) -> Result {
     writeln!(f, "\n{what} {} {}{notes}", def.id, def.name)?;
-    def.fields.iter().try_for_each(|field| writeln!(f, "  {field}"))
+    for field in &def.fields {
+        writeln!(f, "  {field}")?;
+    }
+    Ok(())
 }
 
 impl Display for FieldDef {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let Precision { min, max, step, bits } = self.precision;
-        match self.name.starts_with(|first: char| first.is_ascii_digit()) {
-            true => write!(f, "{} {}", self.id, self.shape)?,
-            false => write!(f, "{} {}: {}", self.id, self.name, self.shape)?,
+        if self.name.starts_with(|first: char| first.is_ascii_digit()) {
+            write!(f, "{} {}", self.id, self.shape)?;
+        } else {
+            write!(f, "{} {}: {}", self.id, self.name, self.shape)?;
         }
         for (name, value) in [("min", min), ("max", max), ("step", step), ("bits", bits.map(f64::from))] {
-            value.map_or(Ok(()), |value| write!(f, ", {name} {value}"))?;
+            if let Some(value) = value {
+                write!(f, ", {name} {value}")?;
+            }
         }
         if self.audience == Audience::Client { Ok(()) } else { write!(f, ", {:?}", self.audience) }
     }

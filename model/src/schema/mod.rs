@@ -1,22 +1,20 @@
 //! The schema as data: all that a gateway, an orchestrator or a client knows about a game.
 
 mod declare;
+mod difference;
 mod display;
 mod settings;
+mod shape;
 mod upgrade;
 mod validate;
 
 pub use declare::{Component, ComponentVisitor, Declare, Event, Input, Kind, Message, OpenRpc, Rpc};
 pub use settings::{Setting, Settings};
+pub use shape::{Audience, FieldDef, Precision, Shape};
+pub(crate) use shape::{word_ranges, words};
 
-use crate::{KindId, Rng};
+use crate::{KindId, Rng, SchemaError};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-/// A mistake in a game's declarations. It displays as the cause.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("invalid schema: {0}")]
-pub struct SchemaError(#[doc(hidden)] pub String);
 
 /// Everything that a game declares. It displays as `worldmesh schema` prints it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -187,124 +185,6 @@ pub enum Delivery {
     Durable,
 }
 
-/// Who may see a field, and the part that a viewer plays.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Audience {
-    /// Anyone near.
-    Client,
-    /// The controlling player.
-    Autonomous,
-    /// Other entities, on any zone.
-    Server,
-    /// The entity itself.
-    Authority,
-}
-
-/// One field of a record or a struct.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FieldDef {
-    /// Stable and above 0.
-    pub id: u16,
-    /// The Rust field's name.
-    pub name: String,
-    /// Who may see it. Only a component's own fields have a choice.
-    pub audience: Audience,
-    /// Its shape.
-    #[serde(flatten)]
-    pub shape: Shape,
-    /// Applies to each number in it, through vectors, arrays and lists.
-    #[serde(flatten)]
-    pub precision: Precision,
-}
-
-/// The range and precision that a field's numbers have in views.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Precision {
-    /// The lowest value allowed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub min: Option<f64>,
-    /// The highest value allowed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub max: Option<f64>,
-    /// Floats are rounded to a multiple of this.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub step: Option<f64>,
-    /// The width of an angle, or of each of a quaternion's three smallest parts.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub bits: Option<u8>,
-}
-
-/// The type of a field.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-#[allow(missing_docs, reason = "each variant's doc covers its fields")]
-pub enum Shape {
-    /// `bool`.
-    Bool,
-    /// An integer `width` bits wide.
-    Int { width: u8, signed: bool },
-    /// `f32` or `f64`, by `width`.
-    Float { width: u8 },
-    /// A vector of `len` floats, each `width` bits wide.
-    Vector { len: u8, width: u8 },
-    /// The entity's place.
-    Position,
-    /// Radians.
-    Angle,
-    /// A rotation.
-    Quat,
-    /// One of some named numbers.
-    Enum { variants: Vec<(String, u32)> },
-    /// An entity's id, or none.
-    Entity,
-    /// A space's number.
-    Space,
-    /// The tick at which a timer is due, or 0.
-    Timer,
-    /// Counts the entity's teleports, in 8 bits.
-    Teleports,
-    /// UTF-8, at most `capacity` bytes of it.
-    Text { capacity: usize },
-    /// At most `capacity` bytes.
-    Bytes { capacity: usize },
-    /// Exactly `len` items.
-    Array { len: usize, item: Box<Shape> },
-    /// At most `capacity` items.
-    List { capacity: usize, item: Box<Shape> },
-    /// Named parts.
-    Struct { fields: Vec<FieldDef> },
-}
-
-impl Shape {
-    /// How many 64-bit words a value takes at full precision. See [`Field`](crate::Field).
-    pub fn words(&self) -> usize {
-        match self {
-            Self::Bool | Self::Int { .. } | Self::Float { .. } | Self::Space => 1,
-            Self::Angle | Self::Enum { .. } | Self::Entity | Self::Timer | Self::Teleports => 1,
-            Self::Vector { len, .. } => usize::from(*len),
-            Self::Position => 3,
-            Self::Quat => 4,
-            Self::Text { capacity } | Self::Bytes { capacity } => 1 + capacity.div_ceil(8),
-            Self::Array { len, item } => len.saturating_mul(item.words()),
-            Self::List { capacity, item } => capacity.saturating_mul(item.words()).saturating_add(1),
-            Self::Struct { fields } => words(fields),
-        }
-    }
-}
-
-pub(crate) fn words(fields: &[FieldDef]) -> usize {
-    fields.iter().fold(0, |sum, field| field.shape.words().saturating_add(sum))
-}
-
-/// Each field, with where it lies in its record's words.
-pub(crate) fn spans(fields: &[FieldDef]) -> impl Iterator<Item = (&FieldDef, std::ops::Range<usize>)> {
-    fields.iter().scan(0, |start, field| {
-        let from = std::mem::replace(start, *start + field.shape.words());
-        Some((field, from..*start))
-    })
-}
-
 impl Schema {
     /// The schema that `declare` describes.
     pub fn of(declare: impl FnOnce(&mut Self)) -> Self {
@@ -327,7 +207,7 @@ impl Schema {
         serde_json::to_string(self).expect("a schema has only string keys")
     }
 
-    /// A number, never 0, by which two servers can tell that they lay out entities, orders and events alike.
+    /// A number, never 0, by which two servers can tell that they lay out entities, actions and events alike.
     #[doc(hidden)]
     pub fn layout_hash(&self) -> u64 {
         let types = (&self.components, &self.inputs, &self.rpcs, &self.events, &self.messages);
@@ -339,62 +219,5 @@ impl Schema {
     #[doc(hidden)]
     pub fn from_json(json: &str) -> Result<Self, SchemaError> {
         serde_json::from_str(json).map_err(|error| SchemaError(format!("it cannot be read: {error}")))
-    }
-
-    /// Like [`Self::difference`], but without what only a server knows: which kinds have keys, the values of constants,
-    /// and the settings other than the name and the version.
-    #[doc(hidden)]
-    pub fn difference_in_types(&self, other: &Self) -> Option<String> {
-        let [here, there] = [self, other].map(|schema| {
-            let (mut types, Settings { name, version, .. }) = (schema.clone(), schema.settings.clone());
-            (types.keyed, types.keepers) = Default::default();
-            types.settings = Settings { name, version, ..Settings::default() };
-            types.kinds.iter_mut().flat_map(|kind| &mut kind.constants).for_each(|def| def.value.clear());
-            types
-        });
-        here.difference(&there)
-    }
-
-    /// The first way in which `other` differs, in words, with this schema as "here".
-    #[doc(hidden)]
-    pub fn difference(&self, other: &Self) -> Option<String> {
-        let value = |schema| serde_json::to_value(schema).expect("a schema has only string keys");
-        let (here, there): (Value, Value) = (value(self), value(other));
-        // Another game differs everywhere, and its name says the most.
-        ["/settings/name", "/settings", ""]
-            .into_iter()
-            .find_map(|part| difference(&part.replace('/', "."), here.pointer(part)?, there.pointer(part)?))
-    }
-}
-
-fn difference(path: &str, here: &Value, there: &Value) -> Option<String> {
-    match (here, there) {
-        _ if here == there => None,
-        (Value::Object(a), Value::Object(b))
-            if a.get("name") == b.get("name") || path.starts_with(".settings") =>
-        {
-            a.keys()
-                .chain(b.keys())
-                .find_map(|key| difference(&format!("{path}.{key}"), &here[key], &there[key]))
-        }
-        (Value::Array(a), Value::Array(b)) => (0..a.len().max(b.len())).find_map(|index| {
-            let step = match (here[index]["name"].as_str(), there[index]["name"].as_str()) {
-                (Some(a), Some(b)) if a == b => a.escape_debug().to_string(),
-                _ => index.to_string(),
-            };
-            difference(&format!("{path}.{step}"), &here[index], &there[index])
-        }),
-        _ => {
-            let brief = |value: &Value| match value {
-                Value::Null => "absent".to_owned(),
-                _ => value.get("name").unwrap_or(value).to_string(),
-            };
-            Some(format!(
-                "{} is {} here and {} there",
-                path.trim_start_matches('.'),
-                brief(here),
-                brief(there)
-            ))
-        }
     }
 }

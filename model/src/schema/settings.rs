@@ -1,7 +1,6 @@
 //! The constants of a world, stored with it and the same on every server.
 
-use super::SchemaError;
-use crate::Grid;
+use crate::{Grid, SchemaError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -109,11 +108,11 @@ impl Settings {
     }
 
     pub(super) fn validate(&self) -> Result<(), SchemaError> {
-        let within = |name: &str, value: f64, min: f64, max: f64| match (min..=max).contains(&value) {
-            true => Ok(()),
-            false => {
-                Err(SchemaError(format!("the setting {name} is {value}; it must be from {min} to {max}")))
+        let within = |name: &str, value: f64, min: f64, max: f64| {
+            if (min..=max).contains(&value) {
+                return Ok(());
             }
+            Err(SchemaError(format!("the setting {name} is {value}; it must be from {min} to {max}")))
         };
         within("tick_rate", f64::from(self.tick_rate), 1.0, MAX_TICK_RATE)?;
         within("rewind_s", self.rewind_s, 0.0, MAX_REWIND_S)?;

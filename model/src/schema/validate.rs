@@ -4,9 +4,9 @@
 
 use super::{
     Audience, ComponentDef, Delivery, EventDelivery, FieldDef, KindDef, Persistence, RecordDef, RpcDef,
-    Schema, SchemaError, Shape, words,
+    Schema, Shape, words,
 };
-use crate::{Attachment, Component, Controller, built_in};
+use crate::{Attachment, Component, Controller, SchemaError, built_in};
 
 const MAX_FIELDS: usize = 64;
 /// Sets of a kind's components are the bits of a `u64`.
@@ -36,13 +36,18 @@ macro_rules! require {
 impl Schema {
     pub(crate) fn validate(&self) -> Result<(), SchemaError> {
         self.settings.validate()?;
-        unique("kinds", self.kinds.iter().map(|def| (def.id.0, &def.name)))?;
-        unique("components", self.components.iter().map(|def| (def.record.id, &def.record.name)))?;
-        unique("inputs", self.inputs.iter().map(|def| (def.id, &def.name)))?;
-        unique("messages", self.messages.iter().map(|def| (def.record.id, &def.record.name)))?;
-        unique("RPCs", self.rpcs.iter().map(|def| (def.record.id, &def.record.name)))?;
-        unique("events", self.events.iter().map(|def| (def.record.id, &def.record.name)))?;
-        self.components.iter().try_for_each(component)?;
+        require_unique_ids("kinds", self.kinds.iter().map(|def| (def.id.0, &def.name)))?;
+        require_unique_ids(
+            "components",
+            self.components.iter().map(|def| (def.record.id, &def.record.name)),
+        )?;
+        require_unique_ids("inputs", self.inputs.iter().map(|def| (def.id, &def.name)))?;
+        require_unique_ids("messages", self.messages.iter().map(|def| (def.record.id, &def.record.name)))?;
+        require_unique_ids("RPCs", self.rpcs.iter().map(|def| (def.record.id, &def.record.name)))?;
+        require_unique_ids("events", self.events.iter().map(|def| (def.record.id, &def.record.name)))?;
+        for def in &self.components {
+            validate_component(def)?;
+        }
         for def in self.messages.iter().filter(|def| def.outside) {
             let name = &def.record.name;
             require!(
@@ -60,7 +65,8 @@ impl Schema {
                 EventDelivery::Unreliable => (&def.record, MAX_INPUT_WORDS),
                 _ => (&def.record, MAX_EVENT_WORDS),
             }));
-        let sizes = records.map(|(def, max_words)| record(def, max_words).map(|()| words(&def.fields)));
+        let sizes =
+            records.map(|(def, max_words)| validate_record(def, max_words).map(|()| words(&def.fields)));
         let mut total = 0;
         for size in sizes.chain(self.kinds.iter().map(|def| self.validate_kind(def))) {
             total += size?;
@@ -74,7 +80,9 @@ impl Schema {
 
     /// Gives the kind's size in words.
     fn validate_kind(&self, def: &KindDef) -> Result<usize, SchemaError> {
-        let (name, count, reach_m) = (&def.name, def.components.len(), self.settings.max_reach_m());
+        let name = &def.name;
+        let count = def.components.len();
+        let reach_m = self.settings.max_reach_m();
         require!(
             count <= MAX_COMPONENTS_PER_KIND,
             "the kind {name} has {count} components; the most is {MAX_COMPONENTS_PER_KIND}"
@@ -88,7 +96,8 @@ impl Schema {
             "the range of {name} is {} m; with this cell size it must be from 0 to {reach_m} m",
             def.range_m
         );
-        let (mut positions, mut size) = (0, 0);
+        let mut positions = 0;
+        let mut size = 0;
         for (index, id) in def.components.iter().enumerate() {
             let Some(component @ ComponentDef { record, .. }) = self.find_component(*id) else {
                 return Err(SchemaError(format!(
@@ -100,7 +109,7 @@ impl Schema {
             size += words(&record.fields);
             self.validate_presence(def, component)?;
         }
-        unique(
+        require_unique_ids(
             &format!("constants of {name}"),
             def.constants.iter().map(|def| (def.record.id, &def.record.name)),
         )?;
@@ -125,8 +134,8 @@ impl Schema {
 
     /// No entity, however it is made or recovered, may have `component` and lack what that requires.
     fn validate_presence(&self, kind: &KindDef, component: &ComponentDef) -> Result<(), SchemaError> {
-        let (KindDef { name: kind_name, optional, .. }, RecordDef { id, name, fields }) =
-            (kind, &component.record);
+        let KindDef { name: kind_name, optional, .. } = kind;
+        let RecordDef { id, name, fields } = &component.record;
         let is_needed = built_in::def(*id).is_some()
             || component.predicted
             || fields.iter().any(|field| matches!(field.shape, Shape::Position | Shape::Teleports));
@@ -152,7 +161,10 @@ impl Schema {
     }
 }
 
-fn unique<'a>(what: &str, items: impl Iterator<Item = (u16, &'a String)>) -> Result<(), SchemaError> {
+fn require_unique_ids<'a>(
+    what: &str,
+    items: impl Iterator<Item = (u16, &'a String)>,
+) -> Result<(), SchemaError> {
     let mut seen = std::collections::BTreeMap::new();
     for (id, name) in items {
         require!(name.len() <= MAX_NAME_BYTES, "the name {name:.32}… is longer than {MAX_NAME_BYTES} bytes");
@@ -166,10 +178,10 @@ fn unique<'a>(what: &str, items: impl Iterator<Item = (u16, &'a String)>) -> Res
     Ok(())
 }
 
-fn component(def: &ComponentDef) -> Result<(), SchemaError> {
+fn validate_component(def: &ComponentDef) -> Result<(), SchemaError> {
     let name = &def.record.name;
-    size(&def.record, MAX_WORDS)?;
-    field_list(name, &def.record.fields)?;
+    validate_size(&def.record, MAX_WORDS)?;
+    validate_field_list(name, &def.record.fields)?;
     require!(
         built_in::def(def.record.id).is_none_or(|built_in| built_in == *def),
         "the id of {name}, {}, belongs to a built-in component",
@@ -194,41 +206,42 @@ fn component(def: &ComponentDef) -> Result<(), SchemaError> {
                 )
             }
             Shape::Timer => require!(!def.predicted, "{path} is a Timer, which cannot be predicted"),
-            _ => shape(&path, &field.shape)?,
+            _ => validate_shape(&path, &field.shape)?,
         }
     }
     Ok(())
 }
 
-fn record(def: &RecordDef, max_words: usize) -> Result<(), SchemaError> {
-    size(def, max_words)?;
-    inner_fields(&def.name, &def.fields)
+fn validate_record(def: &RecordDef, max_words: usize) -> Result<(), SchemaError> {
+    validate_size(def, max_words)?;
+    validate_inner_fields(&def.name, &def.fields)
 }
 
-fn size(def: &RecordDef, max_words: usize) -> Result<(), SchemaError> {
+fn validate_size(def: &RecordDef, max_words: usize) -> Result<(), SchemaError> {
     let size = words(&def.fields);
     require!(size <= max_words, "{} holds {size} numbers; the most is {max_words}", def.name);
     Ok(())
 }
 
-fn field_list(path: &str, fields: &[FieldDef]) -> Result<(), SchemaError> {
+fn validate_field_list(path: &str, fields: &[FieldDef]) -> Result<(), SchemaError> {
     require!(fields.len() <= MAX_FIELDS, "{path} has {} fields; the most is {MAX_FIELDS}", fields.len());
-    unique(&format!("fields of {path}"), fields.iter().map(|field| (field.id, &field.name)))
+    require_unique_ids(&format!("fields of {path}"), fields.iter().map(|field| (field.id, &field.name)))
 }
 
-fn inner_fields(path: &str, fields: &[FieldDef]) -> Result<(), SchemaError> {
-    field_list(path, fields)?;
-    fields.iter().try_for_each(|field| {
+fn validate_inner_fields(path: &str, fields: &[FieldDef]) -> Result<(), SchemaError> {
+    validate_field_list(path, fields)?;
+    for field in fields {
         let path = format!("{path}.{}", field.name);
         require!(
             field.audience == Audience::Client,
             "{path} has an audience, which only a component's own fields can"
         );
-        shape(&path, &field.shape)
-    })
+        validate_shape(&path, &field.shape)?;
+    }
+    Ok(())
 }
 
-fn shape(path: &str, of: &Shape) -> Result<(), SchemaError> {
+fn validate_shape(path: &str, of: &Shape) -> Result<(), SchemaError> {
     match of {
         Shape::Position => {
             return Err(SchemaError(format!(
@@ -257,9 +270,9 @@ fn shape(path: &str, of: &Shape) -> Result<(), SchemaError> {
         Shape::Enum { variants } => require!(!variants.is_empty(), "{path} is an enum with no variants"),
         Shape::Array { item, .. } | Shape::List { item, .. } => {
             require!(item.words() > 0, "the items of {path} are empty");
-            shape(path, item)?;
+            validate_shape(path, item)?;
         }
-        Shape::Struct { fields } => inner_fields(path, fields)?,
+        Shape::Struct { fields } => validate_inner_fields(path, fields)?,
         Shape::Bool
         | Shape::Angle
         | Shape::Quat

@@ -38,8 +38,8 @@ proptest! {
 #[test]
 fn hidden_fields_read_as_their_defaults() {
     let secrets = Secrets { authority: 10, server: 20, autonomous: 30, client: 40 };
-    let (state, public) =
-        (Everything { secrets, ..Default::default() }, Secrets { client: 40, ..Default::default() });
+    let state = Everything { secrets, ..Default::default() };
+    let public = Secrets { client: 40, ..Default::default() };
     assert_eq!(state.seen(Client), Some(public));
     assert_eq!(state.seen(Autonomous), Some(Secrets { autonomous: 30, ..public }));
     assert_eq!(state.seen(Server), Some(Secrets { server: 20, ..public }));

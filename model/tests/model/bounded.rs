@@ -11,11 +11,15 @@ proptest! {
 
     #[test]
     fn a_list_behaves_as_a_bounded_vec(operations in vec((0..10, any::<u8>()), 60)) {
-        let (mut list, mut model) = (List::<u8, 4>::default(), Vec::new());
+        let mut list = List::<u8, 4>::default();
+        let mut model = Vec::new();
         for (operation, item) in operations {
             let index = usize::from(item % 5);
             match operation {
-                0 => _ = (list.clear(), model.clear()),
+                0 => {
+                    list.clear();
+                    model.clear();
+                }
                 1 => prop_assert_eq!(list.pop(), model.pop()),
                 2..5 => prop_assert_eq!(list.swap_remove(index), (index < model.len()).then(|| model.swap_remove(index))),
                 _ => prop_assert_eq!(list.push(item).ok(), (model.len() < 4).then(|| model.push(item))),

@@ -74,7 +74,8 @@ fn a_short_stall_is_caught_up_and_a_long_one_skipped() {
 
 #[test]
 fn ticks_rise_however_the_clock_jumps() {
-    let (mut ticker, mut rng) = (ticker(), Rng::new(1));
+    let mut ticker = ticker();
+    let mut rng = Rng::new(1);
     for now in (0..1000).map(|step| ms(step * 100)) {
         ticker.synchronise(now, now + ms(rng.below(50)), ms(rng.below(200_000)));
         let tick = ticker.next(now).unwrap();

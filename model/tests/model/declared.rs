@@ -8,7 +8,8 @@ use worldmesh_model::{
 pub const THING: KindId = KindId(1);
 
 pub fn field(id: u16, shape: Shape) -> FieldDef {
-    let (name, precision) = (format!("f{id}"), Precision::default());
+    let name = format!("f{id}");
+    let precision = Precision::default();
     FieldDef { id, name, audience: Audience::Client, shape, precision }
 }
 

@@ -206,7 +206,8 @@ prop_compose! {
         velocity in uniform3(within(50.0)),
         cooldowns in list(0f32..=1.0),
     ) -> Motion {
-        let (position, velocity) = (Position(position.into()), DVec3::from(velocity).as_vec3());
+        let position = Position(position.into());
+        let velocity = DVec3::from(velocity).as_vec3();
         Motion { position, yaw: Angle(yaw), rotation, velocity, cooldowns }
     }
 }
@@ -242,7 +243,8 @@ prop_compose! {
         hands in uniform2(pouch()),
         age in any::<u32>().prop_map(Millis::decode),
     ) -> Bag {
-        let (name, icon) = (Text::truncated(&String::from_iter(name)), icon[..].try_into().unwrap());
+        let name = Text::truncated(&String::from_iter(name));
+        let icon = icon[..].try_into().unwrap();
         Bag { name, icon, board, pouches, hands, age, nothing: Marker }
     }
 }

@@ -10,7 +10,8 @@ const PLACES: [i32; 5] = [0, 900_000_000, -900_000_000, Grid::EDGE, -Grid::EDGE]
 
 fn grid_of(resolution_m: f64, cell_size_m: f64) -> Grid {
     let mut settings = Settings::default();
-    (settings.resolution_m, settings.cell_size_m) = (resolution_m, cell_size_m);
+    settings.resolution_m = resolution_m;
+    settings.cell_size_m = cell_size_m;
     settings.grid()
 }
 
@@ -42,7 +43,8 @@ fn a_cell_holds_its_low_border_and_not_its_high_one() {
         for place in PLACES {
             let border = place / size * size;
             for steps in [place, border - size, border - 1, border, border + 1, border + size - 1] {
-                let (point, index) = ([steps, 77, steps], index_by_walking(steps, size));
+                let point = [steps, 77, steps];
+                let index = index_by_walking(steps, size);
                 assert_eq!(grid.cell(SPACE, point), cell(index, index));
                 assert_eq!(grid.cell(SPACE, [steps, 0, -1]), cell(index, -1));
                 let holders = cell(index, index).around(1).filter(|cell| grid.holds(*cell, point));

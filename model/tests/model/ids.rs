@@ -22,7 +22,8 @@ fn parts_that_would_collide_with_another_id_are_a_bug() {
 
 #[test]
 fn json_carries_an_entity_id_as_a_string() {
-    let (id, json) = (EntityId::from_bits(u64::MAX).unwrap(), r#""18446744073709551615""#);
+    let id = EntityId::from_bits(u64::MAX).unwrap();
+    let json = r#""18446744073709551615""#;
     assert_eq!(serde_json::to_string(&id).unwrap(), json);
     assert_eq!(serde_json::from_str::<EntityId>(json).unwrap(), id);
     for bad in ["5", r#""0""#, r#""-1""#, r#""e1.2""#, r#""18446744073709551616""#] {

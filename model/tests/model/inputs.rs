@@ -8,7 +8,7 @@ use proptest::collection::vec;
 use proptest::prelude::any;
 use proptest::sample::select;
 use proptest::{prop_assert, prop_assert_eq, proptest};
-use worldmesh_model::Command;
+use worldmesh_model::ActionId;
 use worldmesh_model::prelude::*;
 use worldmesh_model::{Catalog, Precision, to_words};
 
@@ -17,9 +17,9 @@ const MAX_INPUT_BYTES: usize = 260;
 
 /// `value` as it arrives, if the sender's check passes it. What arrives can always be sent again.
 fn send<T: Field>(catalog: &Catalog, value: T) -> Option<T> {
-    let bytes = catalog.write_command(Command::Input(1), &to_words(&value)).ok()?;
-    let arrived = T::read(&catalog.read_command(&bytes).expect("a checked input is valid once quantised").1);
-    catalog.write_command(Command::Input(1), &to_words(&arrived)).expect("and still valid as its Rust type");
+    let bytes = catalog.write_action(ActionId::Input(1), &to_words(&value)).ok()?;
+    let arrived = T::read(&catalog.read_action(&bytes).expect("a checked input is valid once quantised").1);
+    catalog.write_action(ActionId::Input(1), &to_words(&arrived)).expect("and still valid as its Rust type");
     Some(arrived)
 }
 
@@ -33,8 +33,10 @@ proptest! {
         (count, count_shift) in (any::<u32>(), 0..32),
         off_step in select(&[0.0, 0.0, 0.0, 0.3, 0.5][..]),
     ) {
-        let (lowest, count) = ((lowest >> shift) as f64, f64::from(count >> count_shift));
-        let (min, max) = (lowest * step, (lowest + count + off_step) * step);
+        let lowest = (lowest >> shift) as f64;
+        let count = f64::from(count >> count_shift);
+        let min = lowest * step;
+        let max = (lowest + count + off_step) * step;
         let in_range = |value: f64| (min - step * 0.01..=max + step * 0.01).contains(&value);
         let tried = [min, max, min - step * 0.4999, max + step * 0.4999, min - step / 2.0, max + step / 2.0];
         let compile = |field| Catalog::new(press(1, vec![field]));
@@ -66,14 +68,14 @@ proptest! {
     fn a_tampered_input_is_refused_or_valid(changes in vec(any::<(usize, u8)>(), 1..4)) {
         let catalog = everything::catalog();
         let aim = Aim(Look::default(), Text::truncated("abc"), [Default::default()][..].try_into().unwrap());
-        let mut bytes = catalog.write_command(Command::Input(Aim::ID), &to_words(&aim)).unwrap();
+        let mut bytes = catalog.write_action(ActionId::Input(Aim::ID), &to_words(&aim)).unwrap();
         for (at, byte) in changes {
             let at = at % bytes.len();
             bytes[at] = byte;
         }
-        if let Ok((command, words)) = catalog.read_command(&bytes) {
-            prop_assert_eq!(command, Command::Input(Aim::ID));
-            prop_assert!(catalog.write_command(command, &to_words(&Aim::read(&words))).is_ok());
+        if let Ok((action, words)) = catalog.read_action(&bytes) {
+            prop_assert_eq!(action, ActionId::Input(Aim::ID));
+            prop_assert!(catalog.write_action(action, &to_words(&Aim::read(&words))).is_ok());
         }
     }
 }
@@ -90,7 +92,7 @@ fn any_finite_angle_arrives_within_one_turn() {
 fn the_longest_inputs_fit_a_datagram() {
     fn len<T: Field>() -> usize {
         let catalog = Catalog::new(press(u16::MAX, vec![of::<T>(Precision::default())])).unwrap();
-        catalog.write_command(Command::Input(u16::MAX), &vec![0; T::WORDS]).unwrap().len()
+        catalog.write_action(ActionId::Input(u16::MAX), &vec![0; T::WORDS]).unwrap().len()
     }
     // No word takes more than eight bytes, and the highest id takes three.
     let lens = [len::<[u64; 32]>(), len::<[f64; 32]>(), len::<Blob<248>>(), len::<List<u64, 31>>()];
@@ -104,17 +106,17 @@ fn the_longest_inputs_fit_a_datagram() {
 fn an_input_of_the_wrong_length_or_id_is_refused() {
     let catalog = everything::catalog();
     let bytes =
-        catalog.write_command(Command::Input(Exact::ID), &to_words(&Exact(Default::default()))).unwrap();
-    assert!((0..bytes.len()).all(|len| catalog.read_command(&bytes[..len]).is_err()));
-    let error = |bytes: &[u8]| catalog.read_command(bytes).unwrap_err().to_string();
+        catalog.write_action(ActionId::Input(Exact::ID), &to_words(&Exact(Default::default()))).unwrap();
+    assert!((0..bytes.len()).all(|len| catalog.read_action(&bytes[..len]).is_err()));
+    let error = |bytes: &[u8]| catalog.read_action(bytes).unwrap_err().to_string();
     assert_eq!(error(&[&bytes[..], &[0]].concat()), "malformed data: it is too long");
     assert_eq!(error(&[77]), "malformed data: it has an id that the schema lacks");
     assert_eq!(
-        catalog.write_command(Command::Input(77), &[]).unwrap_err().to_string(),
+        catalog.write_action(ActionId::Input(77), &[]).unwrap_err().to_string(),
         "input 77 is not declared"
     );
     assert_eq!(
-        catalog.write_command(Command::Input(Exact::ID), &[0]).unwrap_err().to_string(),
+        catalog.write_action(ActionId::Input(Exact::ID), &[0]).unwrap_err().to_string(),
         "input 1 is not declared"
     );
 }

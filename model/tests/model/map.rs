@@ -18,7 +18,8 @@ fn any_map(rng: &mut Rng, version: u64) -> CellMap {
     let some = |rng: &mut Rng, most| -> BTreeMap<_, _> {
         (0..rng.below(most)).map(|_| (any_cell(rng), ZoneId(1 + rng.below(4) as u32))).collect()
     };
-    let (cells, pins) = (some(rng, 120).into_iter().collect(), some(rng, 5));
+    let cells = some(rng, 120).into_iter().collect();
+    let pins = some(rng, 5);
     CellMap { version, zones: (1..=4).map(ZoneId).collect(), cells, pins, paused: rng.chance(0.5) }
 }
 

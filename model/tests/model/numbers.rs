@@ -2,7 +2,7 @@
 
 use crate::declared::*;
 use crate::everything::{Everything, Mood, layout};
-use worldmesh_model::Command;
+use worldmesh_model::ActionId;
 use worldmesh_model::prelude::*;
 use worldmesh_model::{Catalog, FieldDef, Precision, to_words};
 
@@ -14,9 +14,10 @@ fn plain<T: Field>() -> FieldDef {
 #[track_caller]
 fn reason(field: FieldDef, words: &[u64]) -> String {
     let catalog = Catalog::new(press(1, vec![field.clone()])).unwrap();
-    let sent = catalog.write_command(Command::Input(1), words).unwrap_err();
+    let sent = catalog.write_action(ActionId::Input(1), words).unwrap_err();
     let catalog = Catalog::new(thing(vec![field])).unwrap();
-    let (layout, mut words) = (&catalog[THING], [&[0; 3], words].concat());
+    let layout = &catalog[THING];
+    let mut words = [&[0; 3], words].concat();
     let checked = layout.check(&words).unwrap_err();
     assert_eq!((&*sent.field, &*checked.field, &sent.reason), ("Press.f1", "C2.f1", &checked.reason));
     assert_eq!(layout.read_tagged(&layout.write_tagged(&words, true), &mut words), Err(checked.into()));
@@ -26,7 +27,8 @@ fn reason(field: FieldDef, words: &[u64]) -> String {
 #[test]
 fn nan_and_infinity_are_refused_in_every_kind_of_float() {
     for bad in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
-        let (word, is) = (to_words(&bad)[0], format!("is {bad}"));
+        let word = to_words(&bad)[0];
+        let is = format!("is {bad}");
         assert_eq!(reason(plain::<f32>(), &[word]), is);
         assert_eq!(reason(plain::<f64>(), &[word]), is);
         assert_eq!(reason(plain::<Angle>(), &[word]), is);
@@ -85,7 +87,7 @@ fn bad_values_in_a_clients_bytes_are_refused() {
     let error = |field, lanes: &[u8]| {
         Catalog::new(press(1, vec![field]))
             .unwrap()
-            .read_command(&[&[1], lanes].concat())
+            .read_action(&[&[1], lanes].concat())
             .unwrap_err()
             .to_string()
     };

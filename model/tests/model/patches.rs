@@ -1,7 +1,7 @@
 //! Which changes a patch may make, and that all which it may make can be read.
 
 use serde_json::{Value, json};
-use worldmesh_model::patch::{History, Migration, Provisions};
+use worldmesh_model::patch::{History, Migration, PatchPlan};
 use worldmesh_model::{Catalog, KindId, RecordDef, Schema};
 
 /// A game whose one kind has a place and a `Bag` with these fields.
@@ -45,16 +45,16 @@ fn pair(second: Option<Value>) -> Value {
     json!({ "type": "struct", "fields": fields.into_iter().flatten().collect::<Vec<_>>() })
 }
 
-fn problems(versions: &[Schema], provisions: &Provisions) -> Vec<String> {
+fn problems(versions: &[Schema], plan: &PatchPlan) -> Vec<String> {
     let patched = versions.windows(2).try_fold(History::default(), |history, pair| {
         let history = History::from_json(&history.to_json()).unwrap();
-        history.continued(pair[0].clone(), &pair[1], provisions)
+        history.continued(pair[0].clone(), &pair[1], plan)
     });
     patched.err().unwrap_or_default()
 }
 
-fn retiring(version: u32, name: &str) -> Provisions {
-    Provisions { retired: vec![(version, name.to_owned())], ..Provisions::default() }
+fn retiring(version: u32, name: &str) -> PatchPlan {
+    PatchPlan { retired: vec![(version, name.to_owned())], ..PatchPlan::default() }
 }
 
 #[test]
@@ -81,9 +81,10 @@ fn a_field_can_widen_and_its_extremes_are_then_read_as_they_were_but_it_cannot_n
     ];
     for (narrow, wide, value) in cases {
         let schema = |version, shape: &Value| game(version, &[(1, "thing", shape.clone())]);
-        assert_eq!(problems(&[schema(1, &narrow), schema(2, &wide)], &Provisions::default()), [""; 0]);
+        assert_eq!(problems(&[schema(1, &narrow), schema(2, &wide)], &PatchPlan::default()), [""; 0]);
         let [old, new] = [schema(1, &narrow), schema(2, &wide)].map(|schema| Catalog::new(schema).unwrap());
-        let (stored, mut read) = ([&[0; 3], &value[..]].concat(), vec![0; new[KindId(1)].words()]);
+        let stored = [&[0; 3], &value[..]].concat();
+        let mut read = vec![0; new[KindId(1)].words()];
         new[KindId(1)].read_tagged(&old[KindId(1)].write_tagged(&stored, false), &mut read).unwrap();
         assert_eq!(read[..stored.len()], stored, "{narrow}");
 
@@ -104,7 +105,7 @@ fn a_field_cannot_change_its_sign_or_its_sort() {
     for (old, new) in sorts.iter().flat_map(|old| sorts.iter().map(move |new| (old, new))) {
         let versions =
             [(1, old), (2, new)].map(|(version, shape)| game(version, &[(1, "thing", shape.clone())]));
-        assert_eq!(problems(&versions, &Provisions::default()).is_empty(), old == new, "{old} to {new}");
+        assert_eq!(problems(&versions, &PatchPlan::default()).is_empty(), old == new, "{old} to {new}");
     }
 }
 
@@ -115,7 +116,7 @@ fn what_is_removed_must_be_retired_at_that_version_or_read_by_a_hook() {
     let hook = |reads: &Schema, to| {
         let migration =
             Migration { version: 2, is_mail: false, from: reads.components[1].record.clone(), to };
-        Provisions { migrations: vec![migration], ..Provisions::default() }
+        PatchPlan { migrations: vec![migration], ..PatchPlan::default() }
     };
     let cases = [
         (retiring(2, "Bag.items.wear"), true),
@@ -126,24 +127,26 @@ fn what_is_removed_must_be_retired_at_that_version_or_read_by_a_hook() {
         // The kind has no such component, so the hook's work would be dropped.
         (hook(&old, 7), false),
     ];
-    for (provisions, is_enough) in cases {
-        let found = problems(&[old.clone(), new.clone()], &provisions);
-        assert_eq!(found.is_empty(), is_enough, "{provisions:?}");
+    for (plan, is_enough) in cases {
+        let found = problems(&[old.clone(), new.clone()], &plan);
+        assert_eq!(found.is_empty(), is_enough, "{plan:?}");
         assert!(found.iter().all(|problem| problem.starts_with("Bag.items.wear is no longer stored")));
     }
 }
 
 #[test]
 fn a_component_that_is_no_longer_saved_counts_as_removed() {
-    let (old, mut new) = (game(1, &[(1, "gold", int(8, false))]), game(2, &[(1, "gold", int(8, false))]));
+    let old = game(1, &[(1, "gold", int(8, false))]);
+    let mut new = game(2, &[(1, "gold", int(8, false))]);
     new.components[1].persistence = worldmesh_model::Persistence::Transient;
-    assert!(problems(&[old.clone(), new.clone()], &Provisions::default())[0].starts_with("Player.Bag is no"));
+    assert!(problems(&[old.clone(), new.clone()], &PatchPlan::default())[0].starts_with("Player.Bag is no"));
     assert_eq!(problems(&[old, new], &retiring(2, "Player.Bag")), [""; 0]);
 }
 
 #[test]
 fn what_was_renamed_is_retired_by_its_last_name_and_its_id_stays_taken() {
-    let (gold, other) = (|name| (1, name, int(8, false)), (2, "other", int(8, false)));
+    let gold = |name| (1, name, int(8, false));
+    let other = (2, "other", int(8, false));
     let mut versions =
         vec![game(1, &[gold("gold"), other.clone()]), game(2, &[gold("coins"), other.clone()])];
     versions.push(game(3, std::slice::from_ref(&other)));
@@ -160,7 +163,14 @@ fn what_was_renamed_is_retired_by_its_last_name_and_its_id_stays_taken() {
 fn settings_can_change_unless_stored_numbers_depend_on_them() {
     type Change = fn(&mut worldmesh_model::Settings);
     let changes: [(Change, Option<&str>); 4] = [
-        (|it| (it.cell_size_m, it.interest_radius_m, it.resolution_m) = (32.0, 50.0, 0.1), None),
+        (
+            |it| {
+                it.cell_size_m = 32.0;
+                it.interest_radius_m = 50.0;
+                it.resolution_m = 0.1;
+            },
+            None,
+        ),
         (|it| it.tick_rate = 60, Some("tick_rate was 30 and is 60")),
         (|it| it.resolution_m = 0.001, Some("resolution_m was 0.01")),
         (|it| it.name = "other".into(), Some("it is the game \"other\"")),
@@ -168,14 +178,15 @@ fn settings_can_change_unless_stored_numbers_depend_on_them() {
     for (change, cause) in changes {
         let mut versions = [1, 2].map(|version| game(version, &[]));
         change(&mut versions[1].settings);
-        let found = problems(&versions, &Provisions::default());
+        let found = problems(&versions, &PatchPlan::default());
         assert!(cause.map_or(found.is_empty(), |cause| found[0].starts_with(cause)), "{found:?}");
     }
 }
 
 #[test]
 fn a_hook_counts_only_if_later_versions_carry_its_work_to_something_that_is_kept() {
-    let (old, new) = (game(1, &[(1, "gold", int(8, false))]), game(3, &[]));
+    let old = game(1, &[(1, "gold", int(8, false))]);
+    let new = game(3, &[]);
     let hook = |version, from, to| Migration {
         version,
         is_mail: false,
@@ -183,9 +194,8 @@ fn a_hook_counts_only_if_later_versions_carry_its_work_to_something_that_is_kept
         to,
     };
     for (second, is_enough) in [(2, false), (3, true)] {
-        let provisions =
-            Provisions { migrations: vec![hook(2, 2, 7), hook(second, 7, 1)], ..Provisions::default() };
-        assert_eq!(problems(&[old.clone(), new.clone()], &provisions).is_empty(), is_enough);
+        let plan = PatchPlan { migrations: vec![hook(2, 2, 7), hook(second, 7, 1)], ..PatchPlan::default() };
+        assert_eq!(problems(&[old.clone(), new.clone()], &plan).is_empty(), is_enough);
     }
 }
 
@@ -194,7 +204,7 @@ fn a_component_can_be_retired_after_one_of_its_fields() {
     let mut versions = [game(1, &[(1, "gold", int(8, false))]), game(2, &[]), game(3, &[])];
     versions[2].kinds[0].components.pop();
     let retired = vec![(2, "Bag.gold".to_owned()), (3, "Player.Bag".to_owned())];
-    assert_eq!(problems(&versions, &Provisions { retired, ..Provisions::default() }), [""; 0]);
+    assert_eq!(problems(&versions, &PatchPlan { retired, ..PatchPlan::default() }), [""; 0]);
 }
 
 #[test]
@@ -203,7 +213,8 @@ fn a_value_that_only_a_coarser_step_allowed_is_clamped() {
     let [old, new] =
         [(1, 1.0), (2, 0.1)].map(|(at, step)| Catalog::new(game(at, &[(1, "heat", stepped(step))])).unwrap());
     for (stored, expected) in [(100.3f64, 100.0), (-0.4, 0.0), (99.77, 99.77), (100.04, 100.04)] {
-        let (state, mut read) = (old[KindId(1)].write_tagged(&[0, 0, 0, stored.to_bits()], false), [0; 4]);
+        let state = old[KindId(1)].write_tagged(&[0, 0, 0, stored.to_bits()], false);
+        let mut read = [0; 4];
         new[KindId(1)].read_tagged(&state, &mut read).unwrap();
         assert_eq!(f64::from_bits(read[3]), expected);
     }
@@ -212,17 +223,22 @@ fn a_value_that_only_a_coarser_step_allowed_is_clamped() {
 #[test]
 fn a_stored_entity_cannot_be_left_without_what_it_now_needs() {
     let mut versions = [1, 2].map(|version| game(version, &[]));
-    versions.iter_mut().for_each(|schema| schema.kinds[0].optional = vec![2]);
+    for schema in versions.iter_mut() {
+        schema.kinds[0].optional = vec![2];
+    }
     let mut strap = versions[1].components[1].clone();
-    (strap.record.id, strap.record.name, versions[1].components[1].requires) = (3, "Strap".into(), vec![3]);
+    strap.record.id = 3;
+    strap.record.name = "Strap".into();
+    versions[1].components[1].requires = vec![3];
     versions[1].components.push(strap);
-    (versions[1].kinds[0].components, versions[1].kinds[0].optional) = (vec![1, 2, 3], vec![2, 3]);
-    assert!(problems(&versions, &Provisions::default())[0].starts_with("Bag now requires Strap"));
+    versions[1].kinds[0].components = vec![1, 2, 3];
+    versions[1].kinds[0].optional = vec![2, 3];
+    assert!(problems(&versions, &PatchPlan::default())[0].starts_with("Bag now requires Strap"));
     let hook =
         Migration { version: 2, is_mail: false, from: versions[0].components[1].record.clone(), to: 3 };
-    let provisions = Provisions { migrations: vec![hook], ..Provisions::default() };
-    assert_eq!(problems(&versions, &provisions), [""; 0]);
+    let plan = PatchPlan { migrations: vec![hook], ..PatchPlan::default() };
+    assert_eq!(problems(&versions, &plan), [""; 0]);
 
     versions[0].keepers = vec![KindId(1)];
-    assert!(problems(&versions, &provisions)[0].starts_with("Player cannot start or stop keeping instances"));
+    assert!(problems(&versions, &plan)[0].starts_with("Player cannot start or stop keeping instances"));
 }

@@ -19,7 +19,8 @@ fn the_order_and_number_of_parts_matter() {
 
 #[test]
 fn draws_are_even_and_within_their_bounds() {
-    let (mut rng, mut counts) = (Rng::new(1), [[0; 4]; 3]);
+    let mut rng = Rng::new(1);
+    let mut counts = [[0; 4]; 3];
     for _ in 0..8000 {
         counts[0][rng.below(4) as usize] += 1;
         counts[1][(rng.unit() * 4.0) as usize] += 1;

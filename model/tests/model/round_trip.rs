@@ -4,7 +4,7 @@ use crate::everything::*;
 use crate::seeded;
 use proptest::{prop_assert, prop_assert_eq, proptest};
 use std::f64::consts::{PI, SQRT_2, TAU};
-use worldmesh_model::Command;
+use worldmesh_model::ActionId;
 use worldmesh_model::prelude::*;
 use worldmesh_model::{Delivery, Role, point_of, to_words, trailer_of};
 
@@ -46,8 +46,10 @@ proptest! {
 
     #[test]
     fn a_message_is_exact(state in state()) {
-        let (gift, (record, delivery)) = (Gift(state.bag, state.look), catalog().message(Gift::ID).unwrap());
-        let (mut bytes, mut words) = (Vec::new(), vec![0; record.words()]);
+        let gift = Gift(state.bag, state.look);
+        let (record, delivery) = catalog().message(Gift::ID).unwrap();
+        let mut bytes = Vec::new();
+        let mut words = vec![0; record.words()];
         record.write_tagged(&to_words(&gift), &mut bytes);
         record.read_tagged(&bytes, &mut words).unwrap();
         prop_assert_eq!((Gift::read(&words), delivery), (gift, Delivery::Unreliable));
@@ -60,7 +62,8 @@ proptest! {
             prop_assert_eq!(state.seen(role), Some(state.bag));
             prop_assert_eq!(state.seen(role), Some(Marker));
             prop_assert!(looks_agree(state.look, state.seen(role).unwrap()));
-            let (real, seen) = (state.motion, state.seen::<Motion>(role).unwrap());
+            let real = state.motion;
+            let seen = state.seen::<Motion>(role).unwrap();
             prop_assert!(real.position.abs_diff_eq(*seen.position, 0.005 + 1e-8));
             prop_assert!(real.velocity.abs_diff_eq(seen.velocity, 0.005 + 1e-5));
             prop_assert!(rotations_agree(real.rotation, seen.rotation, 10));
@@ -77,7 +80,8 @@ proptest! {
     #[test]
     fn lanes_fit_their_widths_and_start_with_the_position(state in state()) {
         for role in Role::ALL {
-            let (lanes, widths) = (state.lanes(role), layout().view(role).widths());
+            let lanes = state.lanes(role);
+            let widths = layout().view(role).widths();
             prop_assert_eq!(lanes.len(), widths.len());
             for (lane, width) in lanes.iter().zip(widths) {
                 prop_assert!((1..=32).contains(width) && u64::from(*lane) >> width == 0);
@@ -90,7 +94,8 @@ proptest! {
     #[test]
     fn packing_over_older_lanes_leaves_nothing_of_them(state in state(), before in state()) {
         for role in Role::ALL {
-            let (mut lanes, words) = (before.lanes(role), state.words());
+            let mut lanes = before.lanes(role);
+            let words = state.words();
             for (index, part) in layout().parts().iter().enumerate() {
                 layout().view(role).pack(index, &words[part.words.clone()], &mut lanes);
             }
@@ -101,7 +106,8 @@ proptest! {
     #[test]
     fn states_that_look_equal_have_equal_lanes(mut state in state()) {
         state.bag.pouches.pop();
-        let (motion, look): (Motion, Look) = (state.seen(Role::Client).unwrap(), state.seen(Role::Client).unwrap());
+        let motion: Motion = state.seen(Role::Client).unwrap();
+        let look: Look = state.seen(Role::Client).unwrap();
         let mut twin = state;
         twin.motion = Motion { rotation: -state.motion.rotation, ..motion };
         twin.motion.yaw.0 -= TAU as f32;
@@ -114,8 +120,8 @@ proptest! {
 
     #[test]
     fn an_input_arrives_within_its_precision(scalars in scalars(), look in look()) {
-        let send = |id, words: Vec<u64>| catalog().read_command(&catalog().write_command(Command::Input(id), &words).unwrap());
-        prop_assert_eq!(send(Exact::ID, to_words(&scalars)), Ok((Command::Input(Exact::ID), to_words(&scalars))));
+        let send = |id, words: Vec<u64>| catalog().read_action(&catalog().write_action(ActionId::Input(id), &words).unwrap());
+        prop_assert_eq!(send(Exact::ID, to_words(&scalars)), Ok((ActionId::Input(Exact::ID), to_words(&scalars))));
         let aim = Aim(look, Text::truncated("héllo"), [Pouch::default()][..].try_into().unwrap());
         let arrived = Aim::read(&send(Aim::ID, to_words(&aim)).unwrap().1);
         prop_assert!(looks_agree(look, arrived.0));

@@ -34,7 +34,10 @@ fn the_first_difference_is_named() {
     check(|_| (), r#"messages.0 is "Gift" here and absent there"#);
     check(|there| there.settings.tick_rate = 60, "settings.tick_rate is 30 here and 60 there");
     check(
-        |there| (there.settings.name, there.kinds) = ("chess".into(), vec![]),
+        |there| {
+            there.settings.name = "chess".into();
+            there.kinds.clear();
+        },
         r#"settings.name is "game" here and "chess" there"#,
     );
     check(|there| there.kinds[0].name = "All".into(), r#"kinds.0 is "Everything" here and "All" there"#);
@@ -116,8 +119,11 @@ fn pointers_to_numbers(value: &Value, path: String) -> Vec<String> {
 fn an_extreme_in_place_of_any_number_is_refused_or_usable() {
     let mut schema = everything::schema();
     schema.components.retain(|def| [1, 3].contains(&def.record.id));
-    (schema.kinds[0].components, schema.inputs, schema.messages) = (vec![1, 3], vec![], vec![]);
-    let (sound, mut refused) = (serde_json::to_value(schema).unwrap(), 0);
+    schema.kinds[0].components = vec![1, 3];
+    schema.inputs = vec![];
+    schema.messages = vec![];
+    let sound = serde_json::to_value(schema).unwrap();
+    let mut refused = 0;
     let pointers = pointers_to_numbers(&sound, String::new());
     for pointer in &pointers {
         for extreme in [json!(0), json!(255), json!(u64::MAX), json!(-1e308), json!(5e-324)] {

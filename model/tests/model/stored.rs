@@ -130,7 +130,8 @@ fn the_format_is_fixed() {
     struct Sample(bool, u16, u8, i8, f32, Text<4>, Pouch, Option<EntityId>, #[net(id = 300)] Blob<200>);
     let Shape::Struct { fields } = Sample::shape() else { unreachable!() };
     let catalog = Catalog::new(thing(fields)).unwrap();
-    let (pouch, blob) = (Pouch { mood: Mood::Angry, coins: list(&[7, 0]) }, [9; 128][..].try_into().unwrap());
+    let pouch = Pouch { mood: Mood::Angry, coins: list(&[7, 0]) };
+    let blob = [9; 128][..].try_into().unwrap();
     let sample =
         Sample(true, 0x1234, 0, -2, 1.5, Text::truncated("hé"), pouch, EntityId::from_bits(0x10000), blob);
     let words = [to_words(&Position::new(1.0, 0.0, -2.0)), to_words(&sample)].concat();
@@ -169,7 +170,8 @@ fn a_varint_beyond_its_type_is_refused() {
 
 /// Whether `bytes` are accepted as an entity. If so, it can be saved again without loss.
 fn accepted(bytes: &[u8]) -> bool {
-    let (mut words, mut again) = (Everything::default().words(), Everything::default().words());
+    let mut words = Everything::default().words();
+    let mut again = Everything::default().words();
     let accepted = layout().read_tagged(bytes, &mut words).is_ok();
     if accepted {
         assert_eq!(layout().read_tagged(&layout().write_tagged(&words, true), &mut again), Ok(()));
@@ -200,13 +202,14 @@ proptest! {
 
     #[test]
     fn arbitrary_bytes_are_refused_or_sound(samples in vec(vec(0u8..12, 0..24), 100)) {
-        let (catalog, mut refused) = (everything::catalog(), 0);
+        let catalog = everything::catalog();
+        let mut refused = 0;
         let (gift, _) = catalog.message(Gift::ID).unwrap();
         for bytes in samples {
             refused += usize::from(!accepted(&[&[1, 1], &bytes[..]].concat()));
             let mut words = vec![0; gift.words()];
             prop_assert!(gift.read_tagged(&bytes, &mut words).is_err() || gift.check(&words).is_ok());
-            prop_assert!(catalog.read_command(&bytes).is_err());
+            prop_assert!(catalog.read_action(&bytes).is_err());
         }
         prop_assert!(refused > 0);
     }
@@ -215,7 +218,8 @@ proptest! {
     fn arbitrary_lanes_give_values_within_capacity(noise in vec(any::<u32>(), 300)) {
         for role in Role::ALL {
             let lanes = &noise[..layout().view(role).widths().len()];
-            let (bag, motion): (Bag, Motion) = (layout().get(role, lanes).unwrap(), layout().get(role, lanes).unwrap());
+            let bag: Bag = layout().get(role, lanes).unwrap();
+            let motion: Motion = layout().get(role, lanes).unwrap();
             prop_assert!(bag.name.len() <= 13 && bag.pouches.len() <= 3 && motion.cooldowns.len() <= 2);
         }
     }

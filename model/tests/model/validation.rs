@@ -62,7 +62,10 @@ fn ids_are_unique_and_above_zero() {
     #[derive(Message, Clone, Copy)]
     #[net(id = 3)]
     struct Heal;
-    let mut schema = Schema::of(|schema| (0..2).for_each(|_| schema.message::<Hit>()));
+    let mut schema = Schema::of(|schema| {
+        schema.message::<Hit>();
+        schema.message::<Hit>();
+    });
     assert!(Catalog::new(schema.clone()).is_ok());
     schema.message::<Heal>();
     assert_eq!(refusal(schema), "the messages Hit and Heal both have id 3; give one a new id");
