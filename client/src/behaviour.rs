@@ -3,7 +3,7 @@
 use crate::{Change, Client, Heard, InputError};
 use worldmesh_model::SchemaError;
 
-/// The mind of one bot. It runs the same over real sockets and in the simulator.
+/// The logic of one bot. It runs the same over real sockets and in the simulator.
 pub trait Behaviour: Send {
     /// Called once, when the client knows the world's settings: the place to say what it predicts.
     fn prepare(&mut self, client: &mut Client) -> Result<(), SchemaError> {

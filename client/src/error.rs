@@ -1,14 +1,14 @@
 //! The ways in which a client fails.
 
-use crate::Close;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{Invalid, SchemaError};
+use worldmesh_replication::wire::Close;
 
 /// Why a session could not start, or has ended.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The client's own schema is unsound. No retry can work.
+    /// The client's own schema is invalid. No retry can work.
     #[error(transparent)]
     Schema(#[from] SchemaError),
     /// The token or the authority that it was given cannot be used, or the gateway is not one that it trusts.

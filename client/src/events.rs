@@ -11,7 +11,7 @@ const MAX_WAITING: usize = 1024;
 /// The most skipped RPCs that may wait. The oldest is then dropped, so a game that never asks still gets its events.
 const MAX_SKIPPED: usize = 256;
 
-/// One event.
+/// An event that the server has sent to this client.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Heard {
     pub(crate) id: u16,
@@ -26,10 +26,10 @@ impl Heard {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Inbox {
-    last: EventNumber,
-    pub(crate) waiting: VecDeque<Heard>,
-    pub(crate) skipped: VecDeque<Skipped>,
+pub(crate) struct EventQueue {
+    last_received: EventNumber,
+    waiting: VecDeque<Heard>,
+    skipped: VecDeque<Skipped>,
 }
 
 fn read(catalog: &Catalog, event: &[u8]) -> Result<Heard, Malformed> {
@@ -37,30 +37,43 @@ fn read(catalog: &Catalog, event: &[u8]) -> Result<Heard, Malformed> {
     Ok(Heard { id, words })
 }
 
-impl Inbox {
+impl EventQueue {
+    pub(crate) fn pop_event(&mut self) -> Option<Heard> {
+        self.waiting.pop_front()
+    }
+
+    pub(crate) fn pop_skipped(&mut self) -> Option<Skipped> {
+        self.skipped.pop_front()
+    }
     /// Takes an unreliable event. It never takes the room that the reliable ones need.
-    pub(crate) fn notice(&mut self, catalog: &Catalog, event: &[u8]) -> Result<(), Malformed> {
+    pub(crate) fn receive_unreliable(&mut self, catalog: &Catalog, event: &[u8]) -> Result<(), Malformed> {
         let heard = read(catalog, event)?;
-        self.waiting.extend((self.waiting.len() < MAX_WAITING / 2).then_some(heard));
+        if self.waiting.len() < MAX_WAITING / 2 {
+            self.waiting.push_back(heard);
+        }
         Ok(())
     }
 
     /// Takes the body of a frame. Returns the number to acknowledge.
-    pub(crate) fn receive(&mut self, catalog: &Catalog, frame: &Bytes) -> Result<EventNumber, Malformed> {
+    pub(crate) fn receive_reliable(
+        &mut self,
+        catalog: &Catalog,
+        frame: &Bytes,
+    ) -> Result<EventNumber, Malformed> {
         let Events { after, events } = Events::decode(frame)?;
         for (number, event) in events {
-            if after > self.last || self.waiting.len() >= MAX_WAITING {
+            if after > self.last_received || self.waiting.len() >= MAX_WAITING {
                 break;
             }
-            if number > self.last {
-                self.take(catalog, &event)?;
-                self.last = number;
+            if number > self.last_received {
+                self.push_reliable(catalog, &event)?;
+                self.last_received = number;
             }
         }
-        Ok(self.last)
+        Ok(self.last_received)
     }
 
-    fn take(&mut self, catalog: &Catalog, event: &[u8]) -> Result<(), Malformed> {
+    fn push_reliable(&mut self, catalog: &Catalog, event: &[u8]) -> Result<(), Malformed> {
         let Some(skipped) = Skipped::decode(event)? else {
             self.waiting.push_back(read(catalog, event)?);
             return Ok(());

@@ -3,6 +3,9 @@
 //! [`Client`] is the protocol as a state machine with no I/O, [`Connection`] carries it over QUIC, and a [`Scene`]
 //! turns its view into what to draw.
 //!
+//! The Cargo feature `connection`, which is on by default, adds [`Connection`], [`Trust`] and [`resolve`], and with
+//! them quinn, rustls and tokio. A crate that only has bots or prediction can turn it off.
+//!
 //! ```no_run
 //! use std::time::{Duration, Instant};
 //! use worldmesh_client::{Client, Connection, InputError, Scene};
@@ -18,7 +21,8 @@
 //! let mut client = Client::new(Schema::of(declare), "ada")?;
 //! client.predict::<Player, _, _>(step)?;
 //! let mut connection = Connection::insecure(&["127.0.0.1:7777".parse()?]).await?;
-//! let (mut scene, start) = (Scene::default(), Instant::now());
+//! let mut scene = Scene::default();
+//! let start = Instant::now();
 //! let mut frames = tokio::time::interval(Duration::from_millis(16));
 //! loop {
 //!     tokio::select! {
@@ -35,37 +39,40 @@
 //!                 }
 //!             }
 //!             scene.update(&mut client, &mut ());
-//!             scene.entities().for_each(|entity| draw(entity.id(), entity.position()));
+//!             for entity in scene.entities() {
+//!                 draw(entity.id(), entity.position());
+//!             }
 //!         }
 //!     }
 //! }
 //! # }
 //! ```
 
+mod actions;
 mod behaviour;
 mod client;
 mod clock;
+#[cfg(feature = "connection")]
 mod connection;
 mod error;
 mod events;
-mod orders;
-mod pace;
 mod prediction;
 mod scene;
-mod tls;
+mod stall;
 #[doc(hidden)]
 pub mod untyped;
 
 pub use behaviour::Behaviour;
-pub use client::{Client, Traffic};
-pub use connection::{Connection, resolve};
 #[doc(hidden)]
-pub use connection::{SILENCE, local_address_for};
+pub use client::SILENCE;
+pub use client::{Client, Traffic};
+#[cfg(feature = "connection")]
+pub use connection::{Connection, Trust, local_address_for, resolve};
 pub use error::{Error, InputError};
 pub use events::Heard;
 pub use prediction::Correction;
 pub use scene::{Scene, Shown};
-pub use tls::Trust;
+
 pub use worldmesh_model::{SchemaError, blend, step};
 pub use worldmesh_replication::snapshot::{Change, Controlled, Seen};
 pub use worldmesh_replication::wire::{Close, SkipCause, Skipped};

@@ -1,23 +1,55 @@
 //! An entity as a scene shows it.
 
-use super::Stage;
-use super::actor::{Actor, Sample};
+use super::entity::{Sample, SceneEntity, Visibility};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use worldmesh_model::prelude::DVec3;
 use worldmesh_model::{
-    Attachment, Component, EntityId, Kind, Layout, Pose, ReadOnly, Role, SpaceId, with_words,
+    Attachment, Catalog, Component, EntityId, Kind, Layout, Part, Pose, ReadOnly, Role, SpaceId, with_words,
 };
 
 /// As deep as attachments go on the server. Samples of different ticks can make a ring.
 const MAX_DEPTH: u32 = 8;
 
+type Blend = Box<dyn Fn(&mut [u64], &[u64], f32) + Send>;
+
+/// A scene without its callbacks, which can therefore read it while they run.
+#[derive(Default)]
+pub(super) struct SceneState {
+    pub(super) catalog: Option<Arc<Catalog>>,
+    pub(super) moment: f64,
+    pub(super) entities: BTreeMap<EntityId, SceneEntity>,
+    /// The game's own interpolation, by component id.
+    pub(super) blends: BTreeMap<u16, Blend>,
+}
+
+impl SceneState {
+    /// The entity with this id, even if it is hidden.
+    pub(super) fn shown(&self, id: EntityId) -> Option<Shown<'_>> {
+        let entity = self.entities.get(&id)?;
+        Some(Shown { state: self, layout: &self.catalog.as_ref()?[entity.kind], id, entity })
+    }
+
+    pub(super) fn visible(&self, id: EntityId) -> Option<Shown<'_>> {
+        self.shown(id).filter(|shown| shown.entity.visibility == Visibility::Visible)
+    }
+
+    pub(super) fn blend(&self, part: &Part, from: &mut [u64], to: &[u64], share: f32) {
+        match self.blends.get(&part.record.def().id) {
+            Some(blend) => blend(from, to, share),
+            None => part.record.blend(from, to, share),
+        }
+    }
+}
+
 /// An entity at the moment that a [`Scene`](super::Scene) shows: interpolated, or predicted and smoothed if this
 /// client predicts it.
 #[derive(Clone, Copy)]
 pub struct Shown<'a> {
-    pub(super) stage: &'a Stage,
+    state: &'a SceneState,
     pub(crate) layout: &'a Layout,
-    pub(super) id: EntityId,
-    pub(super) actor: &'a Actor,
+    id: EntityId,
+    pub(super) entity: &'a SceneEntity,
 }
 
 impl<'a> Shown<'a> {
@@ -28,22 +60,22 @@ impl<'a> Shown<'a> {
 
     /// Whether it is a `K`.
     pub fn is<K: Kind>(&self) -> bool {
-        self.actor.kind == K::ID
+        self.entity.kind == K::ID
     }
 
     /// Whether this client controls it.
     pub fn is_controlled(&self) -> bool {
-        self.actor.samples[0].role == Role::Autonomous
+        self.entity.samples[0].role == Role::Autonomous
     }
 
     /// The entity that one of its fields refers to. `None` is normal: it resolves once that entity is in view.
     pub fn resolve(&self, reference: Option<EntityId>) -> Option<Shown<'a>> {
-        self.stage.visible(reference?)
+        self.state.visible(reference?)
     }
 
     /// Its space.
     pub fn space(&self) -> SpaceId {
-        self.actor.samples[0].space
+        self.entity.samples[0].space
     }
 
     /// Its position. That of an attached entity follows its parent as that is shown. A placeless one is at the
@@ -89,19 +121,19 @@ impl<'a> Shown<'a> {
 
     /// Returns false if the part is not there.
     pub(crate) fn fill(&self, part: usize, words: &mut [u64], depth: u32) -> bool {
-        let ((from, to), pose) =
-            (self.actor.between(self.layout, self.stage.moment), self.layout.pose_in(part));
+        let (from, to) = self.entity.between(self.layout, self.state.moment);
+        let pose = self.layout.pose_in(part);
         let view = self.layout.view(from.role);
-        if let Some((_, predicted)) = self.actor.predicted.iter().find(|(predicted, _)| *predicted == part) {
+        if let Some((_, predicted)) = self.entity.predicted.iter().find(|(predicted, _)| *predicted == part) {
             words.copy_from_slice(predicted);
         } else if view.shows(part, &from.lanes) {
             self.unpack(from, part, words);
             if let Some((to, share)) = to.filter(|(to, _)| view.shows(part, &to.lanes)) {
                 let mut next = words.to_vec();
                 self.unpack(to, part, &mut next);
-                self.stage.blend(&self.layout.parts()[part], words, &next, share);
+                self.state.blend(&self.layout.parts()[part], words, &next, share);
             }
-            if let Some((pose, position)) = pose.zip(self.actor.glide_at(self.stage.moment)) {
+            if let Some((pose, position)) = pose.zip(self.entity.catch_up_position(self.state.moment)) {
                 pose.set_position(words, position);
             }
         } else {
@@ -111,9 +143,9 @@ impl<'a> Shown<'a> {
             && depth < MAX_DEPTH
             && let Some(attachment) = self.get::<Attachment>()
             && let Some(parent) = self.resolve(attachment.parent)
-            && let Some((carrier, at)) = parent.pose(depth + 1)
+            && let Some((parent_pose, at)) = parent.pose(depth + 1)
         {
-            pose.set_position(words, carrier.carry(&at, attachment.offset));
+            pose.set_position(words, parent_pose.carry(&at, attachment.offset));
         }
         true
     }

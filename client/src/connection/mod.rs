@@ -1,7 +1,13 @@
-//! Carries a [`Client`] over QUIC.
+//! A [`Client`]'s connection over QUIC. All of the crate's I/O is in this module.
 
-use crate::untyped::Arrival;
-use crate::{Change, Client, Close, Error, Trust};
+mod raw;
+mod tls;
+
+pub use raw::RawConnection;
+pub use tls::Trust;
+
+use crate::client::{Client, SILENCE};
+use crate::error::Error;
 use bytes::{Buf, Bytes, BytesMut};
 use quinn::{ConnectionError, Endpoint, RecvStream, SendStream};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -9,18 +15,23 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_stream::StreamExt;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
-use worldmesh_replication::wire::MAX_GATEWAY_FRAME;
-
-/// A gateway sends something every tick, so one that has been silent for this long, and two round trips, is
-/// taken to be gone.
-#[doc(hidden)]
-pub const SILENCE: Duration = Duration::from_secs(2);
+use worldmesh_replication::snapshot::Change;
+use worldmesh_replication::wire::{Close, MAX_GATEWAY_FRAME};
 /// How long each gateway gets to answer, in each round of trying them all.
-const PATIENCE_S: [u64; 4] = [1, 2, 4, 8];
+const CONNECT_TIMEOUTS_S: [u64; 4] = [1, 2, 4, 8];
 /// The pause after a gateway has sent a client on without letting it in, since the next may do the same.
-const TURNED_AWAY: Duration = Duration::from_millis(200);
+const TURNED_AWAY_PAUSE: Duration = Duration::from_millis(200);
 const QUIT_WITHIN: Duration = Duration::from_secs(3);
 const LOOKUP_WITHIN: Duration = Duration::from_secs(5);
+
+/// What a gateway has sent.
+#[derive(Debug)]
+pub enum Arrival {
+    /// For [`Client::handle_frame`].
+    Frame(Bytes),
+    /// For [`Client::handle_datagram`].
+    Datagram(Bytes),
+}
 
 /// A QUIC connection to one of some gateways.
 pub struct Connection {
@@ -28,20 +39,19 @@ pub struct Connection {
     gateways: Vec<SocketAddr>,
     trust: Trust,
     /// Where the gateway has sent this client.
-    pub(crate) redirect: Option<String>,
+    redirect: Option<String>,
     /// Whether that was before its welcome.
-    pub(crate) turned_away: bool,
+    was_turned_away: bool,
     /// When it last began to wait with nothing received since.
     waiting_since: Option<Instant>,
     endpoint: Endpoint,
-    pub(crate) connection: quinn::Connection,
+    connection: quinn::Connection,
     writer: SendStream,
     unwritten: BytesMut,
     frames: FramedRead<RecvStream, LengthDelimitedCodec>,
 }
 
 /// Any free port from which `gateway` can be reached, on loopback if that is where it is.
-#[doc(hidden)]
 #[doc(hidden)]
 pub fn local_address_for(gateway: SocketAddr) -> SocketAddr {
     let local = match gateway.ip() {
@@ -58,22 +68,22 @@ pub async fn resolve(address: &str) -> Option<SocketAddr> {
     timeout(LOOKUP_WITHIN, tokio::net::lookup_host(address)).await.ok()?.ok()?.min_by_key(SocketAddr::is_ipv6)
 }
 
-pub(crate) fn transport(error: impl std::fmt::Display) -> Error {
+fn transport_error(error: impl std::fmt::Display) -> Error {
     Error::Transport(error.to_string())
 }
 
 /// Not a `From`, which would tie the public API to one version of quinn.
-fn lost(error: ConnectionError) -> Error {
+fn connection_error(error: ConnectionError) -> Error {
     match &error {
         ConnectionError::ApplicationClosed(close) => {
-            Close::from_code(close.error_code.into()).map_or_else(|| transport(&error), Error::Closed)
+            Close::from_code(close.error_code.into()).map_or_else(|| transport_error(&error), Error::Closed)
         }
         // A TLS alert that this end raised.
         ConnectionError::TransportError(cause) if u64::from(cause.code) >> 8 == 1 => {
             Error::Credentials(format!("the gateway is not trusted: {}", cause.reason))
         }
-        ConnectionError::TimedOut => transport("the gateway does not answer"),
-        _ => transport(error),
+        ConnectionError::TimedOut => transport_error("the gateway does not answer"),
+        _ => transport_error(error),
     }
 }
 
@@ -85,16 +95,20 @@ impl Connection {
 
     /// Connects to the first of `gateways` that answers and is trusted, trying each for 15 s in all.
     pub async fn open(gateways: &[SocketAddr], trust: &Trust) -> Result<Self, Error> {
-        let (mut gateways, mut failure) = (gateways.to_vec(), transport("no gateway was named"));
-        for patience in PATIENCE_S.map(Duration::from_secs) {
-            let (next_round, mut untrusted) = (Instant::now() + patience, 0);
+        let mut gateways = gateways.to_vec();
+        let mut failure = transport_error("no gateway was named");
+        for connect_timeout in CONNECT_TIMEOUTS_S.map(Duration::from_secs) {
+            let next_round = Instant::now() + connect_timeout;
+            let mut untrusted = 0;
             for _ in 0..gateways.len() {
-                match timeout(patience, Self::open_first(&gateways, trust)).await {
+                match timeout(connect_timeout, Self::open_first(&gateways, trust)).await {
                     Ok(Ok(connection)) => return Ok(connection),
                     Ok(Err(error)) => failure = error,
-                    Err(_) => failure = lost(ConnectionError::TimedOut),
+                    Err(_) => failure = connection_error(ConnectionError::TimedOut),
                 }
-                untrusted += usize::from(!failure.is_passing());
+                if !failure.is_passing() {
+                    untrusted += 1;
+                }
                 gateways.rotate_left(1);
             }
             if untrusted == gateways.len() {
@@ -107,22 +121,21 @@ impl Connection {
     }
 
     async fn open_first(gateways: &[SocketAddr], trust: &Trust) -> Result<Self, Error> {
-        let endpoint = Endpoint::client(local_address_for(gateways[0])).map_err(transport)?;
+        let endpoint = Endpoint::client(local_address_for(gateways[0])).map_err(transport_error)?;
         let connecting = endpoint.connect_with(trust.config.clone(), gateways[0], &trust.host);
-        let connection = connecting.map_err(transport)?.await.map_err(lost)?;
-        let (writer, reader) = connection.open_bi().await.map_err(lost)?;
+        let connection = connecting.map_err(transport_error)?.await.map_err(connection_error)?;
+        let (writer, reader) = connection.open_bi().await.map_err(connection_error)?;
         let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_GATEWAY_FRAME).new_read(reader);
-        let (gateways, unwritten) = (gateways.to_vec(), BytesMut::new());
         Ok(Self {
-            gateways,
+            gateways: gateways.to_vec(),
             trust: trust.clone(),
             redirect: None,
-            turned_away: false,
+            was_turned_away: false,
             waiting_since: None,
             endpoint,
             connection,
             writer,
-            unwritten,
+            unwritten: BytesMut::new(),
             frames,
         })
     }
@@ -136,11 +149,11 @@ impl Connection {
         Ok(())
     }
 
-    pub(crate) async fn reopen(&mut self) -> Result<(), Error> {
+    async fn reopen(&mut self) -> Result<(), Error> {
         self.connection.close((Close::Dropped as u32).into(), &[]);
         self.gateways.rotate_left(1);
-        if self.turned_away {
-            tokio::time::sleep(TURNED_AWAY).await;
+        if self.was_turned_away {
+            tokio::time::sleep(TURNED_AWAY_PAUSE).await;
         }
         if let Some(address) = self.redirect.take()
             && let Some(gateway) = resolve(&address).await
@@ -161,41 +174,44 @@ impl Connection {
         report: impl FnMut(Change<'_>),
     ) -> Result<(), Error> {
         while let Some(frame) = client.poll_frame() {
-            self.queue(frame);
+            self.queue_frame(frame);
         }
-        self.write().await?;
+        self.write_frames().await?;
         if let Some(datagram) = client.poll_datagram() {
-            self.send(datagram);
+            self.send_datagram(datagram);
         }
-        let exchanged = match self.receive(client.is_welcomed()).await? {
+        let result = match self.receive(client.is_welcomed()).await? {
             Arrival::Frame(frame) => client.handle_frame(&frame, report),
             Arrival::Datagram(datagram) => client.handle_datagram(&datagram, report),
         };
-        if let Err(Error::Redirected(address)) = &exchanged {
-            (self.redirect, self.turned_away) = (Some(address.clone()), !client.is_welcomed());
+        if let Err(Error::Redirected(address)) = &result {
+            self.redirect = Some(address.clone());
+            self.was_turned_away = !client.is_welcomed();
         }
-        exchanged
+        result
     }
 
-    pub(crate) fn queue(&mut self, frame: Bytes) {
-        self.unwritten.extend((frame.len() as u32).to_be_bytes().into_iter().chain(frame));
+    fn queue_frame(&mut self, frame: Bytes) {
+        self.unwritten.extend_from_slice(&(frame.len() as u32).to_be_bytes());
+        self.unwritten.extend_from_slice(&frame);
     }
 
-    pub(crate) async fn write(&mut self) -> Result<(), Error> {
+    async fn write_frames(&mut self) -> Result<(), Error> {
         while !self.unwritten.is_empty() {
-            let written = self.writer.write(&self.unwritten).await.map_err(|error| self.failure(error))?;
+            let written =
+                self.writer.write(&self.unwritten).await.map_err(|error| self.stream_error(error))?;
             self.unwritten.advance(written);
         }
         Ok(())
     }
 
-    pub(crate) fn send(&self, datagram: Bytes) {
+    fn send_datagram(&self, datagram: Bytes) {
         // One that cannot be sent is lost like any other.
         _ = self.connection.send_datagram(datagram);
     }
 
     /// Silence is an error only for a client that has been `welcomed`, and counts from then.
-    pub(crate) async fn receive(&mut self, welcomed: bool) -> Result<Arrival, Error> {
+    async fn receive(&mut self, welcomed: bool) -> Result<Arrival, Error> {
         let since = self.waiting_since.unwrap_or_else(Instant::now);
         self.waiting_since = welcomed.then_some(since);
         let give_up_at = since + SILENCE + 2 * self.connection.rtt();
@@ -204,11 +220,11 @@ impl Connection {
             biased;
             frame = self.frames.next() => match frame {
                 Some(Ok(frame)) => Ok(Arrival::Frame(frame.freeze())),
-                Some(Err(error)) => Err(self.failure(error)),
-                None => Err(self.failure("the gateway ended its stream")),
+                Some(Err(error)) => Err(self.stream_error(error)),
+                None => Err(self.stream_error("the gateway ended its stream")),
             },
-            datagram = self.connection.read_datagram() => Ok(Arrival::Datagram(datagram.map_err(lost)?)),
-            () = silence(give_up_at), if welcomed => Err(transport("the gateway fell silent")),
+            datagram = self.connection.read_datagram() => Ok(Arrival::Datagram(datagram.map_err(connection_error)?)),
+            () = silence_timeout(give_up_at), if welcomed => Err(transport_error("the gateway fell silent")),
         };
         self.waiting_since = None;
         received
@@ -220,8 +236,8 @@ impl Connection {
     }
 
     /// Why the connection closed, if it did, which says more than a stream's error.
-    fn failure(&self, error: impl std::fmt::Display) -> Error {
-        self.connection.close_reason().map_or_else(|| transport(error), lost)
+    fn stream_error(&self, error: impl std::fmt::Display) -> Error {
+        self.connection.close_reason().map_or_else(|| transport_error(error), connection_error)
     }
 
     /// Waits up to 3 s for the client's last inputs and RPCs to be applied, and logs out. Returns whether they were.
@@ -243,7 +259,7 @@ impl Connection {
 
 /// Waits until `deadline`, and then a moment more, in which a process that was itself held up can read what
 /// has come meanwhile.
-async fn silence(deadline: Instant) {
+async fn silence_timeout(deadline: Instant) {
     sleep_until(deadline).await;
     if deadline.elapsed() > SILENCE / 10 {
         tokio::time::sleep(Duration::from_millis(10)).await;

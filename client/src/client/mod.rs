@@ -1,35 +1,38 @@
 //! One player as a state machine: what arrives goes to `handle_*`, and `poll_*` says what to send.
 //!
 //! It reads no clock. It sends when it has a new input, and otherwise answers each tick's snapshot. Every
-//! datagram repeats the inputs that have not been seen applied. `orders.rs` has what it does in the world.
+//! datagram repeats the inputs that have not been seen applied. `control.rs` has the methods for inputs, RPCs,
+//! prediction and time.
 
+mod control;
+
+use crate::actions::ActionQueue;
 use crate::clock::Clock;
-use crate::events::Inbox;
-use crate::pace::Pace;
+use crate::error::Error;
+use crate::events::{EventQueue, Heard};
 use crate::prediction::Predictor;
-use crate::{Change, Error, Heard, Seen, Skipped};
 use bytes::Bytes;
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::time::Duration;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{Catalog, EntityId, Moment, Progress, Role, Schema, SessionNumber, Settings, Tick};
-use worldmesh_replication::snapshot::{Decoder, HEADER_BYTES, Route};
-use worldmesh_replication::wire::{Frame, Hello, MAX_INPUTS, MAX_TOKEN, PROTOCOL, Token, Upstream, Welcome};
+use worldmesh_replication::snapshot::{Change, Decoder, HEADER_BYTES, Route, Seen};
+use worldmesh_replication::wire::{Frame, Hello, MAX_TOKEN, PROTOCOL, Skipped, Token, Welcome};
 
-/// The room for inputs and RPCs in a datagram, which then fits on any path, and how much of it the unreliable ones
-/// may take.
-const INPUT_BYTES: usize = 1000;
-const UNRELIABLE_BYTES: usize = 400;
+/// A gateway sends something every tick, so one that has been silent for this long, and two round trips, is
+/// taken to be gone.
+pub const SILENCE: Duration = Duration::from_secs(2);
 /// How long after a resume's welcome the earlier view is held to have left. By then the present one has entered.
 const REFILL_S: u64 = 1;
 
-pub(crate) struct Session {
-    pub(crate) avatar: EntityId,
+struct Session {
+    avatar: EntityId,
     number: SessionNumber,
-    /// The number of this client's first.
-    pub(crate) since: SessionNumber,
-    pub(crate) view: Decoder,
+    /// The number of this client's first session. Each resume starts another.
+    first_number: SessionNumber,
+    view: Decoder,
 }
 
 /// What a client has received.
@@ -52,37 +55,31 @@ pub struct Traffic {
 
 /// A player's session, and its view of the world.
 pub struct Client {
-    pub(crate) catalog: Arc<Catalog>,
+    catalog: Arc<Catalog>,
     hello: Hello,
     knows_world: bool,
     /// Whether it has no schema of its own, and takes the first that it is sent.
-    pub(crate) takes_any_schema: bool,
-    /// Whether the present connection has been sent the world, and waits for it to be loaded.
-    awaited: bool,
+    takes_any_schema: bool,
+    /// Whether the gateway has sent the world on the present connection, and waits for `Frame::Loaded`.
+    gateway_awaits_load: bool,
     /// Whether the present connection has had its welcome. Until then `session` is that of an earlier one.
     welcomed: bool,
-    pub(crate) has_snapshot: bool,
-    pub(crate) session: Option<Session>,
+    has_snapshot: bool,
+    session: Option<Session>,
     /// What is in view in the Autonomous role.
-    pub(crate) controlled: Vec<EntityId>,
-    events: Inbox,
+    controlled: Vec<EntityId>,
+    events: EventQueue,
+    /// Frames that wait to be sent.
     frames: VecDeque<Bytes>,
-    pub(crate) applied: u32,
-    /// The inputs after `applied`.
-    pub(crate) unapplied: VecDeque<Bytes>,
-    /// The number of the last of them that was put in a datagram.
-    last_sent: u32,
+    actions: ActionQueue,
     /// Whether the game has yet to be told of a rollback.
     rolled_back: bool,
-    /// The unreliable RPCs for the next datagram, and how many went before.
-    pub(crate) unreliable: Vec<Bytes>,
-    unreliable_before: u32,
-    pub(crate) pace: Pace,
-    pub(crate) clock: Clock,
-    pub(crate) seen: Option<Moment>,
-    pub(crate) predictor: Predictor,
-    pub(crate) datagram_due: bool,
-    pub(crate) input_since_snapshot: bool,
+    clock: Clock,
+    /// The moment that the player is looking at, which actions carry for lag compensation.
+    seen: Option<Moment>,
+    predictor: Predictor,
+    datagram_due: bool,
+    acted_since_snapshot: bool,
     traffic: Traffic,
 }
 
@@ -99,7 +96,13 @@ impl Client {
         Self::start(schema, account, true)
     }
 
-    pub(crate) fn start(schema: Schema, account: &str, loading: bool) -> Result<Self, Error> {
+    /// See [`untyped::client`](crate::untyped::client).
+    pub(crate) fn for_any_schema(account: &str, loading: bool) -> Self {
+        let client = Self::start(Schema::default(), account, loading).expect("an empty schema is valid");
+        Self { takes_any_schema: true, ..client }
+    }
+
+    fn start(schema: Schema, account: &str, loading: bool) -> Result<Self, Error> {
         // 53 bits, which JSON carries exactly.
         let nonce = RandomState::new().hash_one(account) >> 11;
         let hello = Hello {
@@ -120,24 +123,19 @@ impl Client {
             hello,
             knows_world: false,
             takes_any_schema: false,
-            awaited: false,
+            gateway_awaits_load: false,
             welcomed: false,
             has_snapshot: false,
             session: None,
             controlled: Vec::new(),
-            events: Inbox::default(),
-            applied: 0,
-            unapplied: VecDeque::new(),
-            last_sent: 0,
+            events: EventQueue::default(),
+            actions: ActionQueue::default(),
             rolled_back: false,
-            unreliable: Vec::new(),
-            unreliable_before: 0,
-            pace: Pace::default(),
             clock: Clock::default(),
             seen: None,
             predictor: Predictor::default(),
             datagram_due: false,
-            input_since_snapshot: false,
+            acted_since_snapshot: false,
             traffic: Traffic::default(),
         })
     }
@@ -146,9 +144,9 @@ impl Client {
     /// so give it a fresh one before the last expires. One that no gateway could take is refused.
     pub fn set_token(&mut self, token: &str) -> Result<(), Error> {
         let token = token.trim();
-        let is_fit = token.len() <= MAX_TOKEN
+        let is_well_formed = token.len() <= MAX_TOKEN
             && token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-        if token.is_empty() || !is_fit {
+        if token.is_empty() || !is_well_formed {
             return Err(Error::Credentials(format!("a token is a JWT of at most {MAX_TOKEN} bytes")));
         }
         let unsent = Frame::Hello(self.hello.clone()).encode();
@@ -166,8 +164,10 @@ impl Client {
 
     /// Says that a [loading](Self::loading) client is ready to join. It does nothing until it knows the world.
     pub fn loaded(&mut self) {
-        self.hello.loading &= !self.knows_world;
-        if std::mem::take(&mut self.awaited) {
+        if self.knows_world {
+            self.hello.loading = false;
+        }
+        if std::mem::take(&mut self.gateway_awaits_load) {
             self.frames.push_back(Frame::Loaded.encode());
         }
     }
@@ -178,10 +178,12 @@ impl Client {
     ///
     /// If the world has been [rolled back](Self::poll_rollback) meanwhile, nothing carries on.
     pub fn resume(&mut self) {
-        self.hello.last_sent = self.last_sent;
-        (self.hello.attempt, self.hello.resume) = (self.hello.attempt + 1, self.session.is_some());
-        (self.frames, self.welcomed, self.awaited) =
-            ([Frame::Hello(self.hello.clone()).encode()].into(), false, false);
+        self.hello.last_sent = self.actions.last_sent();
+        self.hello.attempt += 1;
+        self.hello.resume = self.session.is_some();
+        self.frames = [Frame::Hello(self.hello.clone()).encode()].into();
+        self.welcomed = false;
+        self.gateway_awaits_load = false;
     }
 
     /// Whether the gateway has logged it in on the present connection.
@@ -196,7 +198,7 @@ impl Client {
 
     /// Gives the new epoch, once, after a welcome has shown that the world went back to an earlier state. Whatever the
     /// game was told before may have been undone, even by a committed event. The client has logged in afresh: it has
-    /// dropped its unapplied orders and the events that were waiting, and counts its inputs from 1 again.
+    /// dropped its unapplied actions and the events that were waiting, and counts its inputs from 1 again.
     pub fn poll_rollback(&mut self) -> Option<u64> {
         std::mem::take(&mut self.rolled_back).then_some(self.hello.epoch)
     }
@@ -241,24 +243,28 @@ impl Client {
 
     /// The next event.
     pub fn poll_event(&mut self) -> Option<Heard> {
-        self.events.waiting.pop_front()
+        self.events.pop_event()
     }
 
     /// The next RPC that a zone did not run. Only the last 256 are kept.
     pub fn poll_skipped(&mut self) -> Option<Skipped> {
-        self.events.skipped.pop_front()
+        self.events.pop_skipped()
+    }
+
+    pub(crate) fn catalog(&self) -> &Arc<Catalog> {
+        &self.catalog
+    }
+
+    /// What it controls, with its avatar.
+    pub(crate) fn controlled_ids(&self) -> &[EntityId] {
+        &self.controlled
     }
 
     /// Forgets all that it had under way in an earlier epoch. `tick` is the present in the new one.
-    fn start_afresh(&mut self, tick: Tick) {
+    fn reset_after_rollback(&mut self, tick: Tick) {
         self.session = None;
-        self.events = Inbox::default();
-        self.applied = 0;
-        self.unapplied.clear();
-        self.last_sent = 0;
-        self.unreliable.clear();
-        self.unreliable_before = 0;
-        self.pace = Pace::default();
+        self.events = EventQueue::default();
+        self.actions = ActionQueue::default();
         self.clock.restart(tick);
         self.seen = None;
         self.predictor.retain(|_| false);
@@ -266,7 +272,7 @@ impl Client {
     }
 
     /// Takes on the server's settings and constants, if its types are the same.
-    fn adopt(&mut self, schema: Schema) -> Result<(), Error> {
+    fn adopt_schema(&mut self, schema: Schema) -> Result<(), Error> {
         if (self.knows_world || !self.takes_any_schema)
             && let Some(difference) =
                 without_messages(self.catalog.schema()).difference_in_types(&without_messages(&schema))
@@ -281,39 +287,22 @@ impl Client {
     }
 
     /// Takes a frame from the stream, and reports what it changed.
-    pub fn handle_frame(&mut self, frame: &Bytes, mut report: impl FnMut(Change<'_>)) -> Result<(), Error> {
+    pub fn handle_frame(&mut self, frame: &Bytes, report: impl FnMut(Change<'_>)) -> Result<(), Error> {
         match (Frame::decode(frame)?, self.welcomed) {
             (Frame::World(schema), false) => {
-                self.adopt(*schema)?;
-                self.awaited = true;
+                self.adopt_schema(*schema)?;
+                self.gateway_awaits_load = true;
                 // It finished loading on an earlier connection, after this one had said hello.
                 if !self.hello.loading {
                     self.loaded();
                 }
                 Ok(())
             }
-            (Frame::Welcome(welcome), false) => {
-                let Welcome { schema, avatar, session: number, tick, epoch } = *welcome;
-                self.adopt(schema)?;
-                let refilled = tick + REFILL_S * u64::from(self.settings().tick_rate);
-                self.entities().for_each(|seen| report(Change::Left(seen.id(), refilled)));
-                self.controlled.clear();
-                if self.session.is_some() && epoch != self.hello.epoch {
-                    self.start_afresh(tick);
-                }
-                self.hello.epoch = epoch;
-                self.predictor.doubt(self.applied + self.unapplied.len() as u32);
-                let since = self.session.as_ref().map_or(number, |earlier| earlier.since);
-                self.session =
-                    Some(Session { avatar, number, since, view: Decoder::new(self.catalog.clone(), tick) });
-                (self.welcomed, self.has_snapshot) = (true, false);
-                self.frames.push_back(Frame::Ready.encode());
-                Ok(())
-            }
+            (Frame::Welcome(welcome), false) => self.handle_welcome(*welcome, report),
             (Frame::Kicked(reason), true) => Err(Error::Kicked(reason)),
-            (Frame::Oversize(packet), true) => self.snapshot(Route::Stream, &packet, report),
+            (Frame::Oversize(packet), true) => self.handle_snapshot(Route::Stream, &packet, report),
             (Frame::Events(events), true) => {
-                let heard = self.events.receive(&self.catalog, &events)?;
+                let heard = self.events.receive_reliable(&self.catalog, &events)?;
                 self.frames.push_back(Frame::Heard(heard).encode());
                 Ok(())
             }
@@ -322,22 +311,44 @@ impl Client {
         }
     }
 
-    /// Takes a datagram, and reports what it changed.
-    pub fn handle_datagram(&mut self, datagram: &[u8], report: impl FnMut(Change<'_>)) -> Result<(), Error> {
-        self.snapshot(Route::Datagram, datagram, report)
+    fn handle_welcome(&mut self, welcome: Welcome, mut report: impl FnMut(Change<'_>)) -> Result<(), Error> {
+        let Welcome { schema, avatar, session: number, tick, epoch } = welcome;
+        self.adopt_schema(schema)?;
+        let refilled = tick + REFILL_S * u64::from(self.settings().tick_rate);
+        for seen in self.entities() {
+            report(Change::Left(seen.id(), refilled));
+        }
+        self.controlled.clear();
+        if self.session.is_some() && epoch != self.hello.epoch {
+            self.reset_after_rollback(tick);
+        }
+        self.hello.epoch = epoch;
+        self.predictor.mark_unsure(self.actions.last_queued());
+        let first_number = self.session.as_ref().map_or(number, |earlier| earlier.first_number);
+        let view = Decoder::new(self.catalog.clone(), tick);
+        self.session = Some(Session { avatar, number, first_number, view });
+        self.welcomed = true;
+        self.has_snapshot = false;
+        self.frames.push_back(Frame::Ready.encode());
+        Ok(())
     }
 
-    fn snapshot(
+    /// Takes a datagram, and reports what it changed.
+    pub fn handle_datagram(&mut self, datagram: &[u8], report: impl FnMut(Change<'_>)) -> Result<(), Error> {
+        self.handle_snapshot(Route::Datagram, datagram, report)
+    }
+
+    fn handle_snapshot(
         &mut self,
         route: Route,
         packet: &[u8],
         mut report: impl FnMut(Change<'_>),
     ) -> Result<(), Error> {
-        let (Some(Session { view, .. }), true) = (&mut self.session, self.welcomed) else {
+        let Some(Session { view, .. }) = self.session.as_mut().filter(|_| self.welcomed) else {
             return Err(Malformed("a snapshot is out of turn").into());
         };
-        let before = view.tick();
-        self.has_snapshot |= view.receive(route, packet, |change| {
+        let tick_before = view.tick();
+        let was_decoded = view.receive(route, packet, |change| {
             let (id, is_own) = match change {
                 Change::Entered(seen) | Change::Changed(seen) => (seen.id(), seen.role() == Role::Autonomous),
                 Change::Left(id, _) => (id, false),
@@ -347,30 +358,32 @@ impl Client {
             {
                 self.predictor.forget_other_kinds(seen);
             }
-            if is_own != self.controlled.contains(&id) {
+            if !is_own {
                 self.controlled.retain(|other| *other != id);
-                self.controlled.extend(is_own.then_some(id));
+            } else if !self.controlled.contains(&id) {
+                self.controlled.push(id);
             }
             report(change);
-        })? && route == Route::Datagram;
-        view.notices().iter().try_for_each(|event| self.events.notice(&self.catalog, event))?;
+        })?;
+        if was_decoded && route == Route::Datagram {
+            self.has_snapshot = true;
+        }
+        for event in view.notices() {
+            self.events.receive_unreliable(&self.catalog, event)?;
+        }
         self.traffic.packets += 1;
         self.traffic.bytes += packet.len() as u64;
         self.traffic.record_bytes += (packet.len() - HEADER_BYTES) as u64;
-        if view.tick() > before {
+        if view.tick() > tick_before {
             self.traffic.ticks += 1;
-            self.datagram_due |= !std::mem::take(&mut self.input_since_snapshot);
+            // A client that sends actions acknowledges with them. Any other answers each tick's snapshot.
+            if !self.acted_since_snapshot {
+                self.datagram_due = true;
+            }
+            self.acted_since_snapshot = false;
         }
         let applied = self.avatar().map_or(0, |avatar| Progress::of(avatar.lanes()).applied);
-        let newly = applied.saturating_sub(self.applied);
-        if newly as usize > self.unapplied.len() {
-            return Err(Malformed("an input was applied that was never sent").into());
-        }
-        if newly > 0 {
-            self.pace.acknowledged(self.unapplied.len());
-        }
-        self.unapplied.drain(..newly as usize);
-        self.applied += newly;
+        self.actions.acknowledge(applied)?;
         self.reconcile();
         Ok(())
     }
@@ -384,26 +397,7 @@ impl Client {
     pub fn poll_datagram(&mut self) -> Option<Bytes> {
         let session = self.session.as_ref().filter(|_| self.datagram_due && self.welcomed)?;
         self.datagram_due = false;
-        let mut bytes = 0;
-        let mut fits = |order: &Bytes, room: usize| {
-            let fits = bytes + order.len() + 2 <= room;
-            bytes += if fits { order.len() + 2 } else { 0 };
-            fits
-        };
-        let unreliable: Vec<_> =
-            self.unreliable.drain(..).filter(|order| fits(order, UNRELIABLE_BYTES)).collect();
-        let inputs: Vec<_> = self
-            .unapplied
-            .iter()
-            .take(MAX_INPUTS)
-            .take_while(|order| fits(order, INPUT_BYTES))
-            .cloned()
-            .collect();
-        self.last_sent = self.last_sent.max(self.applied + inputs.len() as u32);
-        let (ack, unreliable_before) = (session.view.ack().clone(), self.unreliable_before);
-        self.unreliable_before = unreliable_before.saturating_add(unreliable.len() as u32);
-        let datagram =
-            Upstream { ack, first_input: self.applied + 1, inputs, unreliable_before, unreliable }.encode();
+        let datagram = self.actions.encode_datagram(session.view.ack().clone());
         self.traffic.sent_packets += 1;
         self.traffic.sent_bytes += datagram.len() as u64;
         Some(datagram)

@@ -1,6 +1,6 @@
 //! The QUIC and TLS settings of a client.
 
-use crate::Error;
+use crate::error::Error;
 use quinn::TransportConfig;
 use quinn::crypto::rustls::QuicClientConfig;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -19,11 +19,11 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Newer datagrams repeat what older ones said, so few are worth queueing.
 const DATAGRAM_BUFFER: usize = 8 << 10;
 
-/// Which gateways a client believes. It sends its token only to those.
+/// Which gateways a client trusts. It sends its token only to those.
 #[derive(Clone, Debug)]
 pub struct Trust {
-    pub(crate) config: quinn::ClientConfig,
-    pub(crate) host: String,
+    pub(super) config: quinn::ClientConfig,
+    pub(super) host: String,
 }
 
 fn provider() -> Arc<CryptoProvider> {
@@ -44,12 +44,13 @@ impl Trust {
     /// Gateways whose certificates were signed by one of the authorities in `pem`, whatever their names. This is for
     /// a game's own authority, such as the `ca.pem` of its cluster.
     pub fn authority(pem: &[u8]) -> Result<Self, Error> {
-        let (mut roots, pem) =
-            (RootCertStore::empty(), pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem));
-        match roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten()) {
-            (0, _) => Err(Error::Credentials("there is no authority's certificate in PEM form".to_owned())),
-            _ => Ok(Self::signed_by(Some(roots))),
+        let mut roots = RootCertStore::empty();
+        let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem);
+        let (added, _) = roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
+        if added == 0 {
+            return Err(Error::Credentials("there is no authority's certificate in PEM form".to_owned()));
         }
+        Ok(Self::signed_by(Some(roots)))
     }
 
     /// Gateways that the system would trust as `host`, as a browser does. Those that a client is sent on to must have
@@ -65,7 +66,7 @@ impl Trust {
     }
 
     fn signed_by(roots: Option<RootCertStore>) -> Self {
-        let verifier = AnyName(provider().signature_verification_algorithms, roots);
+        let verifier = AnyNameVerifier { algorithms: provider().signature_verification_algorithms, roots };
         Self { config: config(Arc::new(verifier)), host: "localhost".to_owned() }
     }
 }
@@ -93,28 +94,32 @@ fn config(verifier: Arc<dyn ServerCertVerifier>) -> quinn::ClientConfig {
     config
 }
 
-/// Accepts what these authorities signed, or with none, anything.
+/// Checks a certificate's chain, but not its name.
 #[derive(Debug)]
-struct AnyName(WebPkiSupportedAlgorithms, Option<RootCertStore>);
+struct AnyNameVerifier {
+    algorithms: WebPkiSupportedAlgorithms,
+    /// With none, any certificate is accepted.
+    roots: Option<RootCertStore>,
+}
 
-type Signed = Result<HandshakeSignatureValid, rustls::Error>;
+type SignatureResult = Result<HandshakeSignatureValid, rustls::Error>;
 
-impl ServerCertVerifier for AnyName {
+impl ServerCertVerifier for AnyNameVerifier {
     fn verify_server_cert(
         &self,
-        own: &CertificateDer<'_>,
-        between: &[CertificateDer<'_>],
+        end_entity: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
         _: &ServerName<'_>,
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Self(algorithms, Some(roots)) = self {
+        if let Some(roots) = &self.roots {
             rustls::client::verify_server_cert_signed_by_trust_anchor(
-                &own.try_into()?,
+                &end_entity.try_into()?,
                 roots,
-                between,
+                intermediates,
                 now,
-                algorithms.all,
+                self.algorithms.all,
             )?;
         }
         Ok(ServerCertVerified::assertion())
@@ -123,22 +128,22 @@ impl ServerCertVerifier for AnyName {
     fn verify_tls12_signature(
         &self,
         message: &[u8],
-        by: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Signed {
-        verify_tls12_signature(message, by, signed, &self.0)
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> SignatureResult {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
         &self,
         message: &[u8],
-        by: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Signed {
-        verify_tls13_signature(message, by, signed, &self.0)
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> SignatureResult {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }
