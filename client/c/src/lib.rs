@@ -1,6 +1,10 @@
 //! The worldmesh client as a C library. `docs/reference/c-client.md` is its manual, and `include/worldmesh.h` its reference.
 //!
-//! `api/` is what the header is generated from, and is the only code that is given a caller's pointers. What must hold:
+//! The header is generated from `api/`, `types.rs` and `status.rs`. `api/` is the only code that is given a caller's
+//! pointers, and nothing else imports it. It finds a `Session` by its handle, which has the Rust client, the schema's
+//! `Items`, the `NoticeQueue` and the `NetworkThread`.
+//!
+//! What must hold:
 //!
 //! - No panic crosses the boundary: every function runs inside `status::guard`.
 //! - Only the network's thread runs between calls, and it touches only bytes. So nothing that a caller can see
@@ -18,10 +22,11 @@ mod api;
 mod handles;
 mod items;
 mod memory;
-mod notices;
-mod relay;
+mod network;
+mod normalise;
+mod notice_queue;
 mod session;
 mod status;
 #[cfg(test)]
 mod tests;
-mod words;
+mod types;

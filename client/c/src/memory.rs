@@ -1,6 +1,6 @@
 //! The caller's memory. All that can be checked is checked before anything is done, and nothing need be aligned.
 
-use crate::status::{Outcome, Status};
+use crate::status::{CallResult, Status};
 use std::ffi::{CStr, c_char, c_void};
 use std::marker::PhantomData;
 
@@ -8,35 +8,35 @@ use std::marker::PhantomData;
 const MAX_STRUCT_BYTES: usize = 4096;
 
 /// What crosses the boundary by pointer, and may have grown since the caller was compiled, or not yet have.
-pub(crate) trait Growing: Copy {
+pub(crate) trait Extensible: Copy {
     /// Its size in the first version. This never changes.
-    const FIRST_BYTES: usize;
+    const FIRST_VERSION_BYTES: usize;
 }
 
-impl Growing for u32 {
-    const FIRST_BYTES: usize = 4;
+impl Extensible for u32 {
+    const FIRST_VERSION_BYTES: usize = 4;
 }
 
-impl Growing for u64 {
-    const FIRST_BYTES: usize = 8;
+impl Extensible for u64 {
+    const FIRST_VERSION_BYTES: usize = 8;
 }
 
-impl Growing for f64 {
-    const FIRST_BYTES: usize = 8;
+impl Extensible for f64 {
+    const FIRST_VERSION_BYTES: usize = 8;
 }
 
-fn not_null<T>(pointer: *const T, name: &str) -> Outcome<()> {
-    if pointer.is_null() { Status::Argument.because(format!("`{name}` is null")) } else { Ok(()) }
+fn not_null<T>(pointer: *const T, name: &str) -> CallResult<()> {
+    if pointer.is_null() { Status::Argument.error(format!("`{name}` is null")) } else { Ok(()) }
 }
 
-fn struct_size<T: Growing>(size: u32, name: &str) -> Outcome<usize> {
+fn struct_size<T: Extensible>(size: u32, name: &str) -> CallResult<usize> {
     match size as usize {
-        size if (T::FIRST_BYTES..=MAX_STRUCT_BYTES).contains(&size) => Ok(size),
-        size => Status::Argument.because(format!("the size of `{name}` is {size}, not {}", size_of::<T>())),
+        size if (T::FIRST_VERSION_BYTES..=MAX_STRUCT_BYTES).contains(&size) => Ok(size),
+        size => Status::Argument.error(format!("the size of `{name}` is {size}, not {}", size_of::<T>())),
     }
 }
 
-/// Room for some results.
+/// The caller's memory for one result, or for an array of them.
 pub(crate) struct Out<T> {
     start: *mut u8,
     size: usize,
@@ -44,10 +44,10 @@ pub(crate) struct Out<T> {
     item: PhantomData<T>,
 }
 
-impl<T: Growing> Out<T> {
+impl<T: Extensible> Out<T> {
     /// # Safety
     /// Unless it is null, `start` must have room for `count` times `size` bytes for as long as this lasts.
-    pub(crate) unsafe fn array(start: *mut T, size: u32, count: u32, name: &str) -> Outcome<Self> {
+    pub(crate) unsafe fn array(start: *mut T, size: u32, count: u32, name: &str) -> CallResult<Self> {
         if count > 0 {
             not_null(start, name)?;
         }
@@ -57,14 +57,14 @@ impl<T: Growing> Out<T> {
 
     /// # Safety
     /// As for an array of one.
-    pub(crate) unsafe fn sized(start: *mut T, size: u32, name: &str) -> Outcome<Self> {
+    pub(crate) unsafe fn sized(start: *mut T, size: u32, name: &str) -> CallResult<Self> {
         // SAFETY: the caller's promise is the same.
         unsafe { Self::array(start, size, 1, name) }
     }
 
     /// # Safety
     /// As for an array of one whole `T`.
-    pub(crate) unsafe fn number(start: *mut T, name: &str) -> Outcome<Self> {
+    pub(crate) unsafe fn number(start: *mut T, name: &str) -> CallResult<Self> {
         // SAFETY: the caller's promise is the same.
         unsafe { Self::sized(start, size_of::<T>() as u32, name) }
     }
@@ -88,7 +88,7 @@ impl<T: Growing> Out<T> {
         Status::Ok
     }
 
-    pub(crate) fn set_if(&self, value: Option<T>) -> Status {
+    pub(crate) fn set_or_absent(&self, value: Option<T>) -> Status {
         value.map_or(Status::Absent, |value| self.set(value))
     }
 }
@@ -97,14 +97,13 @@ impl<T: Growing> Out<T> {
 ///
 /// # Safety
 /// Unless it is null, `start` must have `size` bytes. Any bytes must make a `T`.
-pub(crate) unsafe fn read_struct<T: Growing>(start: *const T, size: u32, name: &str) -> Outcome<T> {
+pub(crate) unsafe fn read_struct<T: Extensible>(start: *const T, size: u32, name: &str) -> CallResult<T> {
     not_null(start, name)?;
-    // SAFETY: it is not null, and the caller vouches for its size.
+    // SAFETY: it is not null, and the caller has promised its size.
     let bytes = unsafe { std::slice::from_raw_parts(start.cast::<u8>(), struct_size::<T>(size, name)?) };
     let (known, later) = bytes.split_at(bytes.len().min(size_of::<T>()));
     if later.iter().any(|byte| *byte != 0) {
-        return Status::Argument
-            .because(format!("`{name}` sets a field that this library is too old to have"));
+        return Status::Argument.error(format!("`{name}` sets a field that this library is too old to have"));
     }
     let mut value = std::mem::MaybeUninit::<T>::zeroed();
     // SAFETY: `known` is no longer than a `T`, and any bytes make one.
@@ -116,16 +115,16 @@ pub(crate) unsafe fn read_struct<T: Growing>(start: *const T, size: u32, name: &
 
 /// # Safety
 /// Unless it is null, `text` must end in a NUL, and last for `'a`.
-pub(crate) unsafe fn read_text<'a>(text: *const c_char, name: &str) -> Outcome<&'a str> {
+pub(crate) unsafe fn read_text<'a>(text: *const c_char, name: &str) -> CallResult<&'a str> {
     not_null(text, name)?;
-    // SAFETY: it is not null, and the caller vouches for the rest.
+    // SAFETY: it is not null, and the caller has promised the rest.
     let text = unsafe { CStr::from_ptr(text) };
-    text.to_str().or_else(|_| Status::Argument.because(format!("`{name}` is not UTF-8")))
+    text.to_str().or_else(|_| Status::Argument.error(format!("`{name}` is not UTF-8")))
 }
 
 /// # Safety
 /// Unless it is null, `value` must have `size` bytes.
-pub(crate) unsafe fn read_words(value: *const c_void, size: u32) -> Outcome<Vec<u64>> {
+pub(crate) unsafe fn read_words(value: *const c_void, size: u32) -> CallResult<Vec<u64>> {
     let mut words = vec![0u64; size as usize / 8];
     if !words.is_empty() {
         not_null(value, "value")?;
@@ -139,7 +138,7 @@ pub(crate) unsafe fn read_words(value: *const c_void, size: u32) -> Outcome<Vec<
 ///
 /// # Safety
 /// Unless it is null, `value` must have room for `size` bytes.
-pub(crate) unsafe fn write_words(value: *mut c_void, size: u32, words: Option<&[u64]>) -> Outcome {
+pub(crate) unsafe fn write_words(value: *mut c_void, size: u32, words: Option<&[u64]>) -> CallResult {
     if size > 0 {
         not_null(value, "value")?;
     }

@@ -1,18 +1,15 @@
-//! One client from connecting to closed: it takes in what the relay has brought, resumes, and leaves.
+//! One client from connecting to closed: it takes in what the network's thread has received, resumes, and leaves.
 
-use crate::api::Item;
-use crate::api::lifetime::{End, State};
-use crate::api::notices::NoticeType;
-use crate::api::schema::Group;
 use crate::items::Items;
-use crate::notices::{Happening, Notices};
-use crate::relay::Relay;
-use crate::status::{Failure, Outcome, Status, c_text};
+use crate::network::NetworkThread;
+use crate::notice_queue::{NoticeQueue, QueuedNotice};
+use crate::status::{CallResult, Failure, Status, c_string};
+use crate::types::{End, Group, Item, NoticeType, State};
 use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::sync::Arc;
 use std::time::Duration;
-use worldmesh_client::untyped::{self, Arrival, Life};
+use worldmesh_client::untyped::{self, Arrival, Lifecycle};
 use worldmesh_client::{Client, Close, Error, Scene};
 use worldmesh_model::EntityId;
 
@@ -33,13 +30,14 @@ enum Phase {
 
 pub(crate) struct Session {
     pub(crate) client: Client,
-    pub(crate) scene: Scene<Notices>,
-    pub(crate) notices: Notices,
-    pub(crate) relay: Relay,
+    pub(crate) scene: Scene<NoticeQueue>,
+    pub(crate) notices: NoticeQueue,
+    pub(crate) network: NetworkThread,
     /// The schema, once it is known.
     pub(crate) items: Option<Items>,
-    /// The components that give notices, and the kinds, components and inputs that have a step.
+    /// The components that give notices.
     pub(crate) watched: BTreeSet<Item>,
+    /// Each kind, component and input that has a step.
     pub(crate) predicted: BTreeSet<[Item; 3]>,
     /// The last event taken, to which the caller has a pointer.
     pub(crate) event: Vec<u64>,
@@ -51,28 +49,33 @@ pub(crate) struct Session {
     phase: Phase,
     loading: bool,
     /// Whether the present connection has brought a frame.
-    answered: bool,
+    has_received_frame: bool,
     /// Why the last connection was given up, until the client is served again.
-    trouble: Option<Error>,
+    last_failure: Option<Error>,
     now: Option<Duration>,
-    /// To be served, or to finish.
+    /// How long it has waited to be let in, or to finish.
     waited: Duration,
-    patience: Duration,
+    join_timeout: Duration,
 }
 
 /// The schema, or the error for a call that comes before it.
-pub(crate) fn known(items: &Option<Items>) -> Outcome<&Items> {
-    items.as_ref().ok_or_else(|| Failure(Status::State, "the gateway has not sent the schema yet".to_owned()))
+pub(crate) fn require_schema(items: &Option<Items>) -> CallResult<&Items> {
+    items.as_ref().ok_or_else(|| Failure::new(Status::State, "the gateway has not sent the schema yet"))
 }
 
 impl Session {
-    pub(crate) fn new(relay: Relay, mut client: Client, loading: bool, patience: Duration) -> Self {
-        relay.send(&mut client);
+    pub(crate) fn new(
+        network: NetworkThread,
+        mut client: Client,
+        loading: bool,
+        join_timeout: Duration,
+    ) -> Self {
+        network.send(&mut client);
         Self {
             client,
             scene: Scene::default(),
-            notices: Notices::default(),
-            relay,
+            notices: NoticeQueue::default(),
+            network,
             items: None,
             watched: BTreeSet::new(),
             predicted: BTreeSet::new(),
@@ -83,11 +86,11 @@ impl Session {
             reason: CString::default(),
             phase: Phase::Live,
             loading,
-            answered: false,
-            trouble: None,
+            has_received_frame: false,
+            last_failure: None,
             now: None,
             waited: Duration::ZERO,
-            patience,
+            join_timeout,
         }
     }
 
@@ -116,67 +119,79 @@ impl Session {
 
     pub(crate) fn leave(&mut self) {
         if self.is_live() {
-            (self.phase, self.waited) = (Phase::Finishing, Duration::ZERO);
+            self.phase = Phase::Finishing;
+            self.waited = Duration::ZERO;
             self.flush();
         }
     }
 
     pub(crate) fn flush(&mut self) {
         if let Phase::Live | Phase::Finishing = self.phase {
-            self.relay.send(&mut self.client);
+            self.network.send(&mut self.client);
         }
     }
 
     pub(crate) fn poll(&mut self, now: Duration) {
-        // Asked first, so that whatever the thread did before it ended is in the inbox.
-        let has_ended = self.relay.has_ended();
-        if let Phase::Live | Phase::Finishing = self.phase {
-            let inbox = self.relay.receive();
-            let taken = inbox.arrivals.into_iter().try_for_each(|arrival| self.take(arrival));
-            if let Some(error) = taken.err().or(inbox.failure) {
-                self.fail(error);
-            }
+        // Asked first, so that whatever the thread did before it ended has been received.
+        let has_ended = self.network.has_ended();
+        if let Phase::Live | Phase::Finishing = self.phase
+            && let Err(error) = self.receive()
+        {
+            self.handle_failure(error);
         }
         let frame = self.now.replace(now).map_or(Duration::ZERO, |last| now.saturating_sub(last));
-        self.wait(frame.min(LONGEST_FRAME), has_ended);
+        self.check_timeouts(frame.min(LONGEST_FRAME), has_ended);
         self.client.update(now);
         self.scene.update(&mut self.client, &mut self.notices);
         self.flush();
     }
 
-    pub(crate) fn take(&mut self, arrival: Arrival) -> Result<(), Error> {
+    fn receive(&mut self) -> Result<(), Error> {
+        let received = self.network.receive();
+        for arrival in received.arrivals {
+            self.handle_arrival(arrival)?;
+        }
+        received.failure.map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn handle_arrival(&mut self, arrival: Arrival) -> Result<(), Error> {
         let observe = |change: worldmesh_client::Change<'_>| self.scene.observe(change);
         match arrival {
             Arrival::Datagram(datagram) => self.client.handle_datagram(&datagram, observe)?,
             Arrival::Frame(frame) => {
                 self.client.handle_frame(&frame, observe)?;
-                self.answered = true;
-                self.learn_schema()?;
+                self.has_received_frame = true;
+                self.update_items()?;
             }
         }
-        self.avatar = self.client.avatar().map(|avatar| avatar.id()).or(self.avatar);
+        if let Some(avatar) = self.client.avatar() {
+            self.avatar = Some(avatar.id());
+        }
         Ok(())
     }
 
-    fn learn_schema(&mut self) -> Result<(), Error> {
+    fn update_items(&mut self) -> Result<(), Error> {
         let catalog = untyped::catalog(&self.client);
         if let Some(Items { catalog: first, .. }) = &self.items {
             // The caller has read the settings and constants, and would not know to read them again.
-            let difference =
-                (!Arc::ptr_eq(first, catalog)).then(|| first.schema().difference(catalog.schema()));
-            return difference.flatten().map_or(Ok(()), |difference| Err(Error::Mismatch(difference)));
+            if !Arc::ptr_eq(first, catalog)
+                && let Some(difference) = first.schema().difference(catalog.schema())
+            {
+                return Err(Error::Mismatch(difference));
+            }
+            return Ok(());
         }
         let items = Items::new(catalog.clone());
         for def in &catalog.schema().kinds {
             let kind = items.by_id(Group::Kinds, def.id.0);
-            for (life, r#type) in [
-                (Life::Spawn, NoticeType::Spawn),
-                (Life::Hide, NoticeType::Hide),
-                (Life::Show, NoticeType::Show),
-                (Life::Despawn, NoticeType::Despawn),
+            for (lifecycle, r#type) in [
+                (Lifecycle::Spawn, NoticeType::Spawn),
+                (Lifecycle::Hide, NoticeType::Hide),
+                (Lifecycle::Show, NoticeType::Show),
+                (Lifecycle::Despawn, NoticeType::Despawn),
             ] {
-                untyped::on_life(&mut self.scene, def.id, life, move |notices, shown| {
-                    notices.push(Happening::of_life(r#type, shown.id().to_bits(), kind));
+                untyped::on_lifecycle(&mut self.scene, def.id, lifecycle, move |notices, shown| {
+                    notices.push(QueuedNotice::lifecycle(r#type, shown.id().to_bits(), kind));
                 });
             }
         }
@@ -184,21 +199,27 @@ impl Session {
         Ok(())
     }
 
-    fn fail(&mut self, error: Error) {
-        if !(error.is_passing() && self.relay.has_connected()) {
+    fn handle_failure(&mut self, error: Error) {
+        if !(error.is_passing() && self.network.has_connected()) {
             return match error {
                 Error::Kicked(reason) => self.close(End::Kicked, &reason),
                 error => self.close(End::of(&error), &error.to_string()),
             };
         }
-        let redirect = if let Error::Redirected(address) = &error { Some(address.clone()) } else { None };
-        self.relay.reopen(redirect.filter(|address| !address.is_empty()), self.client.is_welcomed());
-        self.resumes += u32::from(self.state() == State::Playing);
+        let redirect = match &error {
+            Error::Redirected(address) if !address.is_empty() => Some(address.clone()),
+            _ => None,
+        };
+        self.network.reopen(redirect, self.client.is_welcomed());
+        if self.state() == State::Playing {
+            self.resumes += 1;
+        }
         self.client.resume();
-        (self.answered, self.trouble) = (false, Some(error));
+        self.has_received_frame = false;
+        self.last_failure = Some(error);
     }
 
-    fn wait(&mut self, frame: Duration, has_ended: bool) {
+    fn check_timeouts(&mut self, frame: Duration, has_ended: bool) {
         self.waited += frame;
         let state = self.state();
         match self.phase {
@@ -208,15 +229,16 @@ impl Session {
             _ if has_ended => self.close(End::Panic, "a bug in worldmesh ended the network's thread"),
             Phase::Finishing if self.client.unapplied_inputs() == 0 || self.waited >= LEAVE_WITHIN => {
                 self.phase = Phase::LoggingOut;
-                self.relay.close();
+                self.network.close();
             }
             Phase::Finishing => {}
-            Phase::Live if state == State::Playing || state == State::Loading && self.answered => {
-                (self.waited, self.trouble) = (Duration::ZERO, None);
+            Phase::Live if state == State::Playing || state == State::Loading && self.has_received_frame => {
+                self.waited = Duration::ZERO;
+                self.last_failure = None;
             }
-            Phase::Live if self.waited >= self.patience => {
-                let cause = self.trouble.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
-                let reason = format!("no gateway let the client in within {:?}{cause}", self.patience);
+            Phase::Live if self.waited >= self.join_timeout => {
+                let cause = self.last_failure.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+                let reason = format!("no gateway let the client in within {:?}{cause}", self.join_timeout);
                 self.close(End::Unreachable, &reason);
             }
             Phase::Live => {}
@@ -224,8 +246,10 @@ impl Session {
     }
 
     fn close(&mut self, end: End, reason: &str) {
-        (self.phase, self.end, self.reason) = (Phase::Closed, end, c_text(reason));
-        self.relay.close();
+        self.phase = Phase::Closed;
+        self.end = end;
+        self.reason = c_string(reason);
+        self.network.close();
     }
 }
 

@@ -37,13 +37,22 @@ pub enum Status {
 
 /// A status below 0, with its cause.
 #[derive(Debug)]
-pub(crate) struct Failure(pub(crate) Status, pub(crate) String);
+pub(crate) struct Failure {
+    pub(crate) status: Status,
+    cause: String,
+}
 
-pub(crate) type Outcome<T = Status> = Result<T, Failure>;
+impl Failure {
+    pub(crate) fn new(status: Status, cause: impl Into<String>) -> Self {
+        Self { status, cause: cause.into() }
+    }
+}
+
+pub(crate) type CallResult<T = Status> = Result<T, Failure>;
 
 impl Status {
-    pub(crate) fn because<T>(self, cause: impl Into<String>) -> Outcome<T> {
-        Err(Failure(self, cause.into()))
+    pub(crate) fn error<T>(self, cause: impl Into<String>) -> CallResult<T> {
+        Err(Failure::new(self, cause))
     }
 }
 
@@ -52,7 +61,7 @@ thread_local! {
 }
 
 /// A server's text may hold NULs, which would cut it short in C.
-pub(crate) fn c_text(text: &str) -> CString {
+pub(crate) fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
 }
 
@@ -61,14 +70,14 @@ pub(crate) fn last_error() -> *const c_char {
 }
 
 /// Runs the body of an exported function. A panic poisons the client that it had locked, so none is used half-changed.
-pub(crate) fn guard(body: impl FnOnce() -> Outcome) -> Status {
-    let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
+pub(crate) fn guard(body: impl FnOnce() -> CallResult) -> Status {
+    let result = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        Status::Panic.because(format!("a bug in worldmesh: {}", text.unwrap_or("it panicked")))
+        Status::Panic.error(format!("a bug in worldmesh: {}", text.unwrap_or("it panicked")))
     });
-    outcome.unwrap_or_else(|Failure(status, cause)| {
+    result.unwrap_or_else(|Failure { status, cause }| {
         // A thread that is exiting has no text any more, but still gets the status.
-        _ = LAST_ERROR.try_with(|text| text.replace(c_text(&cause)));
+        _ = LAST_ERROR.try_with(|text| text.replace(c_string(&cause)));
         status
     })
 }

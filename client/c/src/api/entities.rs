@@ -1,13 +1,12 @@
 //! Reading the entities in view.
 
-use super::schema::{Group, Type};
-use super::{Client, Entity, Item};
-use crate::handles::with;
+use crate::handles::with_session;
 use crate::items::Items;
-use crate::memory::{Growing, Out, write_words};
-use crate::session::{Session, known};
-use crate::status::{Outcome, Status};
-use crate::words::tidy;
+use crate::memory::{Extensible, Out, write_words};
+use crate::normalise::normalise;
+use crate::session::{Session, require_schema};
+use crate::status::{CallResult, Status};
+use crate::types::{Client, Entity, Group, Item, Type};
 use std::ffi::c_void;
 use worldmesh_client::{Seen, Shown, untyped};
 use worldmesh_model::{EntityId, Layout, SpaceId};
@@ -59,93 +58,98 @@ pub struct Pose {
     pub space_id: u64,
 }
 
-impl Growing for Pose {
-    const FIRST_BYTES: usize = 64;
+impl Extensible for Pose {
+    const FIRST_VERSION_BYTES: usize = 64;
 }
 
 /// A space in 32 bits. An instance never gets the number of the open world, nor that of placeless entities.
-pub(crate) fn fold(space: SpaceId) -> u32 {
+pub(crate) fn fold_space(space: SpaceId) -> u32 {
     u32::try_from(space.0).unwrap_or((space.0 % u64::from(u32::MAX - 1)) as u32 + 1)
 }
 
 /// One view of one client.
-struct Reader<'a> {
+struct ViewReader<'a> {
     session: &'a Session,
     items: &'a Items,
     view: View,
 }
 
-enum Found<'a> {
+enum EntityRef<'a> {
     Shown(Shown<'a>),
     Seen(Seen<'a>),
 }
 
-impl<'a> Reader<'a> {
-    fn new(session: &'a Session, view: u32) -> Outcome<Self> {
+impl<'a> ViewReader<'a> {
+    fn new(session: &'a Session, view: u32) -> CallResult<Self> {
         match [View::Shown, View::Newest, View::Predicted].into_iter().find(|known| *known as u32 == view) {
-            Some(view) => Ok(Self { session, items: known(&session.items)?, view }),
-            None => Status::Argument.because(format!("{view} is not a view")),
+            Some(view) => Ok(Self { session, items: require_schema(&session.items)?, view }),
+            None => Status::Argument.error(format!("{view} is not a view")),
         }
     }
 
-    fn find(&self, entity: Entity) -> Option<Found<'a>> {
+    fn find(&self, entity: Entity) -> Option<EntityRef<'a>> {
         let id = EntityId::from_bits(entity)?;
         match self.view {
-            View::Shown => self.session.scene.get(id).map(Found::Shown),
-            _ => self.session.client.entity(id).map(Found::Seen),
+            View::Shown => self.session.scene.get(id).map(EntityRef::Shown),
+            _ => self.session.client.entity(id).map(EntityRef::Seen),
         }
     }
 
-    fn all(&self) -> Box<dyn Iterator<Item = Found<'a>> + 'a> {
+    fn all(&self) -> Box<dyn Iterator<Item = EntityRef<'a>> + 'a> {
         match self.view {
-            View::Shown => Box::new(self.session.scene.entities().map(Found::Shown)),
-            _ => Box::new(self.session.client.entities().map(Found::Seen)),
+            View::Shown => Box::new(self.session.scene.entities().map(EntityRef::Shown)),
+            _ => Box::new(self.session.client.entities().map(EntityRef::Seen)),
         }
     }
 
-    fn layout(&self, found: &Found<'a>) -> &'a Layout {
-        match found {
-            Found::Shown(shown) => untyped::layout(shown),
-            Found::Seen(seen) => &self.items.catalog[seen.kind()],
+    fn layout(&self, entity: &EntityRef<'a>) -> &'a Layout {
+        match entity {
+            EntityRef::Shown(shown) => untyped::layout(shown),
+            EntityRef::Seen(seen) => &self.items.catalog[seen.kind()],
         }
     }
 
-    fn words(&self, found: &Found<'a>, part: usize) -> Option<Vec<u64>> {
-        match found {
-            Found::Shown(shown) => untyped::shown(shown, part),
-            Found::Seen(seen) => match untyped::predicted(&self.session.client, seen.id(), part) {
+    fn words(&self, entity: &EntityRef<'a>, part: usize) -> Option<Vec<u64>> {
+        match entity {
+            EntityRef::Shown(shown) => untyped::shown(shown, part),
+            EntityRef::Seen(seen) => match untyped::predicted(&self.session.client, seen.id(), part) {
                 Some(words) if self.view == View::Predicted => Some(words.to_vec()),
-                _ => untyped::unpack(self.layout(found), part, seen.role(), seen.lanes()),
+                _ => untyped::unpack(self.layout(entity), part, seen.role(), seen.lanes()),
             },
         }
     }
 
-    fn pose(&self, found: &Found<'a>) -> Pose {
-        let (id, space, is_controlled) = match found {
-            Found::Shown(shown) => (shown.id(), shown.space(), shown.is_controlled()),
-            Found::Seen(seen) => (seen.id(), seen.space(), seen.controlled().is_some()),
+    fn pose(&self, entity: &EntityRef<'a>) -> Pose {
+        let (id, space, is_controlled) = match entity {
+            EntityRef::Shown(shown) => (shown.id(), shown.space(), shown.is_controlled()),
+            EntityRef::Seen(seen) => (seen.id(), seen.space(), seen.controlled().is_some()),
         };
-        let layout = self.layout(found);
+        let layout = self.layout(entity);
         let (position, rotation) = layout.pose().map_or_else(Default::default, |pose| {
-            let words = self.words(found, pose.part).expect("every entity shows its position");
+            let words = self.words(entity, pose.part).expect("every entity shows its position");
             (pose.position(&words), pose.rotation(&words))
         });
-        let ([x, y, z], [qx, qy, qz, qw]) = (position.to_array(), rotation.as_quat().to_array());
-        let flags = u32::from(is_controlled) * PoseFlag::Controlled as u32
-            + u32::from(self.session.avatar == Some(id)) * PoseFlag::Avatar as u32;
+        let rotation = rotation.as_quat();
+        let mut flags = 0;
+        if is_controlled {
+            flags |= PoseFlag::Controlled as u32;
+        }
+        if self.session.avatar == Some(id) {
+            flags |= PoseFlag::Avatar as u32;
+        }
         let kind = self.items.by_id(Group::Kinds, layout.def().id.0);
         Pose {
             entity: id.to_bits(),
             kind,
             flags,
-            x,
-            y,
-            z,
-            qx,
-            qy,
-            qz,
-            qw,
-            space: fold(space),
+            x: position.x,
+            y: position.y,
+            z: position.z,
+            qx: rotation.x,
+            qy: rotation.y,
+            qz: rotation.z,
+            qw: rotation.w,
+            space: fold_space(space),
             reserved: 0,
             space_id: space.0,
         }
@@ -164,23 +168,27 @@ pub unsafe extern "C" fn worldmesh_poses(
     capacity: u32,
     count: *mut u32,
 ) -> Status {
-    with(client, |session| {
+    with_session(client, |session| {
         // SAFETY: the header's promise.
-        let (out, count) =
-            unsafe { (Out::array(poses, size, capacity, "poses")?, Out::number(count, "count")?) };
-        let reader = match Reader::new(session, view) {
-            Err(failure) if failure.0 == Status::State => return Ok(count.set(0)),
+        let out = unsafe { Out::array(poses, size, capacity, "poses")? };
+        // SAFETY: the header's promise.
+        let count = unsafe { Out::number(count, "count")? };
+        let reader = match ViewReader::new(session, view) {
+            Err(failure) if failure.status == Status::State => return Ok(count.set(0)),
             reader => reader?,
         };
-        let mut all = reader.all();
-        let fitting = all.by_ref().take(capacity as usize).enumerate();
-        let total =
-            fitting.map(|(index, found)| out.set_at(index, reader.pose(&found))).count() + all.count();
-        count.set(total as u32);
-        match total > capacity as usize {
-            true => Status::TooSmall.because(format!("there are {total} poses, and room for {capacity}")),
-            false => Ok(Status::Ok),
+        let mut total = 0;
+        for entity in reader.all() {
+            if total < capacity as usize {
+                out.set_at(total, reader.pose(&entity));
+            }
+            total += 1;
         }
+        count.set(total as u32);
+        if total > capacity as usize {
+            return Status::TooSmall.error(format!("there are {total} poses, and room for {capacity}"));
+        }
+        Ok(Status::Ok)
     })
 }
 
@@ -193,11 +201,11 @@ pub unsafe extern "C" fn worldmesh_pose(
     pose: *mut Pose,
     size: u32,
 ) -> Status {
-    with(client, |session| {
+    with_session(client, |session| {
         // SAFETY: the header's promise.
         let out = unsafe { Out::sized(pose, size, "pose")? };
-        let reader = Reader::new(session, view)?;
-        Ok(out.set_if(reader.find(entity).map(|found| reader.pose(&found))))
+        let reader = ViewReader::new(session, view)?;
+        Ok(out.set_or_absent(reader.find(entity).map(|entity| reader.pose(&entity))))
     })
 }
 
@@ -212,12 +220,16 @@ pub unsafe extern "C" fn worldmesh_read(
     value: *mut c_void,
     size: u32,
 ) -> Status {
-    with(client, |session| {
-        let reader = Reader::new(session, view)?;
-        let node = reader.items.of_type(component, &[Type::Component], "a component")?.of_size(size)?;
-        let mut words =
-            reader.find(entity).and_then(|found| reader.words(&found, reader.layout(&found).part(node.id)?));
-        words.iter_mut().for_each(|words| tidy(&node.fields, words));
+    with_session(client, |session| {
+        let reader = ViewReader::new(session, view)?;
+        let node =
+            reader.items.require_type(component, &[Type::Component], "a component")?.require_size(size)?;
+        let mut words = reader
+            .find(entity)
+            .and_then(|entity| reader.words(&entity, reader.layout(&entity).part(node.id)?));
+        if let Some(words) = &mut words {
+            normalise(&node.fields, words);
+        }
         // SAFETY: the header's promise.
         unsafe { write_words(value, size, words.as_deref()) }
     })

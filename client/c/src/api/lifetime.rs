@@ -1,18 +1,18 @@
 //! Connecting, polling, leaving and freeing.
 
-use super::{Client, Entity};
-use crate::handles::{self, with};
-use crate::memory::{Growing, Out, read_struct, read_text};
-use crate::relay::Relay;
-use crate::session::{Session, known};
-use crate::status::{Outcome, Status, guard};
+use crate::handles::{self, with_session};
+use crate::memory::{Extensible, Out, read_struct, read_text};
+use crate::network::NetworkThread;
+use crate::session::{Session, require_schema};
+use crate::status::{CallResult, Status, guard};
+use crate::types::{Client, End, Entity, State};
 use std::ffi::c_char;
 use std::time::Duration;
 use worldmesh_client::{Close, Error, Trust, untyped};
 use worldmesh_replication::wire::{MAX_ADDRESS, is_name};
 
 const MAX_GATEWAYS: usize = 64;
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+const DEFAULT_JOIN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The bits of WorldmeshOptions.flags.
 #[repr(u32)]
@@ -42,55 +42,8 @@ pub struct Options {
     pub authority: *const c_char,
 }
 
-impl Growing for Options {
-    const FIRST_BYTES: usize = 4 * size_of::<usize>() + 8;
-}
-
-/// How far a client has come.
-#[repr(u32)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    /// The schema is not known yet.
-    Connecting = 0,
-    /// The schema is known, as it is from now on. The client waits for worldmesh_loaded().
-    Loading = 1,
-    /// The avatar is on its way.
-    Joining = 2,
-    /// The avatar is in the world.
-    Playing = 3,
-    /// The gateway was lost, and the client is finding another. The view holds still, and RPCs are queued.
-    Resuming = 4,
-    /// After worldmesh_leave(). Keep polling.
-    Leaving = 5,
-    /// For good. What had arrived can still be read.
-    Closed = 6,
-}
-
-/// Why a client is closed.
-#[repr(u32)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
-    /// It is not.
-    None = 0,
-    /// By worldmesh_leave().
-    Left = 1,
-    /// By the game, whose words are the reason.
-    Kicked = 2,
-    /// The account logged in somewhere else.
-    Replaced = 3,
-    /// No gateway let it in. A new client may do better.
-    Unreachable = 4,
-    /// The gateway will not let this account in, as when its token is bad or its avatar is quarantined. Or the
-    /// client does not trust the gateway.
-    Refused = 5,
-    /// The gateway speaks another version of the protocol, or a resume led to another world.
-    Mismatch = 6,
-    /// One end broke the protocol.
-    Protocol = 7,
-    /// A bug in the library.
-    Panic = 8,
-    /// Its token had expired. A new client with a fresh one can work.
-    Expired = 9,
+impl Extensible for Options {
+    const FIRST_VERSION_BYTES: usize = 4 * size_of::<usize>() + 8;
 }
 
 /// A client's state and statistics, as of its last poll.
@@ -131,11 +84,11 @@ pub struct Report {
     pub epoch: u64,
 }
 
-impl Growing for Report {
-    const FIRST_BYTES: usize = 96 + size_of::<usize>();
+impl Extensible for Report {
+    const FIRST_VERSION_BYTES: usize = 96 + size_of::<usize>();
 }
 
-fn gateways(list: &str) -> Outcome<Vec<String>> {
+fn parse_gateways(list: &str) -> CallResult<Vec<String>> {
     let gateways: Vec<_> = list.split(',').take(MAX_GATEWAYS + 1).map(|it| it.trim().to_owned()).collect();
     let is_address = |text: &str| {
         let has_port =
@@ -143,16 +96,88 @@ fn gateways(list: &str) -> Outcome<Vec<String>> {
         text.len() <= MAX_ADDRESS && text.rsplit_once(':').is_some_and(has_port)
     };
     match gateways.iter().find(|gateway| !is_address(gateway)) {
-        Some(wrong) => Status::Argument.because(format!("the gateway {wrong:?} is not a host:port")),
+        Some(wrong) => Status::Argument.error(format!("the gateway {wrong:?} is not a host:port")),
         None if gateways.len() > MAX_GATEWAYS => {
-            Status::Argument.because(format!("there are more than {MAX_GATEWAYS} gateways"))
+            Status::Argument.error(format!("there are more than {MAX_GATEWAYS} gateways"))
         }
         None => Ok(gateways),
     }
 }
 
-fn refuse<T>(error: Error) -> Outcome<T> {
-    Status::Argument.because(error.to_string())
+fn argument_error<T>(error: Error) -> CallResult<T> {
+    Status::Argument.error(error.to_string())
+}
+
+/// The options, with their strings read.
+struct Config<'a> {
+    gateways: &'a str,
+    account: &'a str,
+    token: Option<&'a str>,
+    authority: Option<&'a str>,
+    flags: u32,
+    join_timeout: Duration,
+}
+
+impl Config<'_> {
+    /// # Safety
+    /// Each string in `options` must be null, or end in a NUL and outlast the result.
+    unsafe fn read(options: Options) -> CallResult<Self> {
+        // SAFETY: the caller's promise is the same.
+        let required = |text: *const c_char, name| unsafe { read_text(text, name) };
+        let optional = |text: *const c_char, name| {
+            if text.is_null() { Ok(None) } else { required(text, name).map(Some) }
+        };
+        let token = optional(options.token, "token")?;
+        Ok(Self {
+            token,
+            account: if token.is_some() { "" } else { required(options.account, "account")? },
+            gateways: required(options.gateways, "gateways")?,
+            authority: optional(options.authority, "authority")?,
+            flags: options.flags,
+            join_timeout: match options.patience_ms {
+                0 => DEFAULT_JOIN_TIMEOUT,
+                millis => Duration::from_millis(millis.into()),
+            },
+        })
+    }
+
+    fn has(&self, flag: OptionFlag) -> bool {
+        self.flags & flag as u32 != 0
+    }
+
+    fn trust(&self, first_gateway: &str) -> CallResult<Trust> {
+        let is_insecure = self.has(OptionFlag::Insecure);
+        match self.authority {
+            Some(_) if is_insecure => {
+                Status::Argument.error("an `authority` is of no use with the insecure flag")
+            }
+            Some(pem) => Trust::authority(pem.as_bytes()).or_else(argument_error),
+            None if is_insecure => Ok(Trust::anyone()),
+            None => {
+                let (host, _port) = first_gateway.rsplit_once(':').unwrap_or_default();
+                Trust::system(host).or_else(argument_error)
+            }
+        }
+    }
+
+    fn connect(&self) -> CallResult<Session> {
+        let flags = self.flags;
+        if flags & !(OptionFlag::Insecure as u32 | OptionFlag::Loading as u32) != 0 {
+            return Status::Argument.error(format!("the flags {flags:#x} have one that this library lacks"));
+        }
+        let gateways = parse_gateways(self.gateways)?;
+        let loading = self.has(OptionFlag::Loading);
+        let mut client = untyped::client(self.account, loading);
+        if let Some(token) = self.token {
+            client.set_token(token).or_else(argument_error)?;
+        } else if !is_name(self.account) {
+            return Status::Argument.error(Close::Account.to_string());
+        }
+        let trust = self.trust(&gateways[0])?;
+        let network = NetworkThread::start(gateways, trust)
+            .or_else(|error| Status::System.error(format!("the network's thread cannot start: {error}")))?;
+        Ok(Session::new(network, client, loading, self.join_timeout))
+    }
 }
 
 /// Makes a client, and starts its connection on a thread of its own. Free it with worldmesh_free().
@@ -163,48 +188,12 @@ pub unsafe extern "C" fn worldmesh_connect(
     client: *mut Client,
 ) -> Status {
     guard(|| {
+        // SAFETY: the header's promise.
+        let out = unsafe { Out::number(client, "client")? };
+        out.set(0);
         // SAFETY: the header's promise, which covers the strings in the options too. Any bytes are options.
-        let (out, Options { flags, patience_ms, .. }, list, account, token, authority) = unsafe {
-            let out = Out::number(client, "client")?;
-            out.set(0);
-            let options = read_struct(options, size, "options")?;
-            let optional =
-                |text: *const c_char, name| (!text.is_null()).then(|| read_text(text, name)).transpose();
-            let token = optional(options.token, "token")?;
-            let account = if token.is_some() { "" } else { read_text(options.account, "account")? };
-            (
-                out,
-                options,
-                read_text(options.gateways, "gateways")?,
-                account,
-                token,
-                optional(options.authority, "authority")?,
-            )
-        };
-        let [insecure, loading] = [OptionFlag::Insecure as u32, OptionFlag::Loading as u32];
-        if flags & !(insecure | loading) != 0 {
-            return Status::Argument
-                .because(format!("the flags {flags:#x} have one that this library lacks"));
-        }
-        let (gateways, mut rust) = (gateways(list)?, untyped::client(account, flags & loading != 0));
-        match token {
-            Some(token) => rust.set_token(token).or_else(refuse)?,
-            None if is_name(account) => {}
-            None => return Status::Argument.because(Close::Account.to_string()),
-        }
-        let trust = match (authority, flags & insecure != 0) {
-            (Some(_), true) => {
-                return Status::Argument.because("an `authority` is of no use with the insecure flag");
-            }
-            (Some(pem), false) => Trust::authority(pem.as_bytes()),
-            (None, true) => Ok(Trust::anyone()),
-            (None, false) => Trust::system(gateways[0].rsplit_once(':').unwrap_or_default().0),
-        };
-        let relay = Relay::start(gateways, trust.or_else(refuse)?)
-            .or_else(|error| Status::System.because(format!("the network's thread cannot start: {error}")))?;
-        let patience =
-            if patience_ms == 0 { DEFAULT_PATIENCE } else { Duration::from_millis(patience_ms.into()) };
-        Ok(out.set(handles::insert(Session::new(relay, rust, flags & loading != 0, patience))))
+        let config = unsafe { Config::read(read_struct(options, size, "options")?)? };
+        Ok(out.set(handles::insert(config.connect()?)))
     })
 }
 
@@ -214,10 +203,10 @@ pub unsafe extern "C" fn worldmesh_connect(
 /// A connection that fails is no error here: the client resumes, or its report says that it is closed.
 #[unsafe(no_mangle)]
 pub extern "C" fn worldmesh_poll(client: Client, now_s: f64) -> Status {
-    with(client, |session| {
+    with_session(client, |session| {
         // The limit keeps sums of times far from overflowing, and is 30,000 years.
         if !(0.0..1e12).contains(&now_s) {
-            return Status::Argument.because(format!("`now_s` is {now_s}, not a time in seconds"));
+            return Status::Argument.error(format!("`now_s` is {now_s}, not a time in seconds"));
         }
         session.poll(Duration::from_secs_f64(now_s));
         Ok(Status::Ok)
@@ -227,11 +216,12 @@ pub extern "C" fn worldmesh_poll(client: Client, now_s: f64) -> Status {
 /// Gives the client's state and statistics.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn worldmesh_report(client: Client, report: *mut Report, size: u32) -> Status {
-    with(client, |session| {
+    with_session(client, |session| {
         // SAFETY: the header's promise.
         let out = unsafe { Out::sized(report, size, "report")? };
-        let (client, shown) = (&session.client, session.scene.moment());
-        let (traffic, corrections, last) = (client.traffic(), client.corrections(), client.last_correction());
+        let client = &session.client;
+        let shown = session.scene.moment();
+        let traffic = client.traffic();
         Ok(out.set(Report {
             state: session.state(),
             end: session.end,
@@ -239,11 +229,11 @@ pub unsafe extern "C" fn worldmesh_report(client: Client, report: *mut Report, s
             tick: client.tick().0,
             shown_tick: shown.tick().0 as f64 + f64::from(shown.fraction()),
             delay_s: client.delay().as_secs_f64(),
-            round_trip_s: session.relay.round_trip().as_secs_f64(),
+            round_trip_s: session.network.round_trip().as_secs_f64(),
             snapshots: traffic.ticks,
             snapshot_bytes: traffic.bytes,
-            corrections,
-            last_correction_m: last.map_or(0.0, |correction| correction.distance_m),
+            corrections: client.corrections(),
+            last_correction_m: client.last_correction().map_or(0.0, |correction| correction.distance_m),
             applied: client.applied_inputs(),
             unapplied: client.unapplied_inputs() as u32,
             resumes: session.resumes,
@@ -260,19 +250,19 @@ pub unsafe extern "C" fn worldmesh_report(client: Client, report: *mut Report, s
 /// its unapplied inputs and RPCs, and the events that were waiting.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn worldmesh_next_rollback(client: Client, epoch: *mut u64) -> Status {
-    with(client, |session| {
+    with_session(client, |session| {
         // SAFETY: the header's promise.
         let out = unsafe { Out::number(epoch, "epoch")? };
-        Ok(out.set_if(session.client.poll_rollback()))
+        Ok(out.set_or_absent(session.client.poll_rollback()))
     })
 }
 
 /// Gives the client a fresh token. Every resume is a login, so call it before the last one expires.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn worldmesh_set_token(client: Client, token: *const c_char) -> Status {
-    with(client, |session| {
+    with_session(client, |session| {
         // SAFETY: the header's promise.
-        session.client.set_token(unsafe { read_text(token, "token")? }).or_else(refuse)?;
+        session.client.set_token(unsafe { read_text(token, "token")? }).or_else(argument_error)?;
         Ok(Status::Ok)
     })
 }
@@ -280,8 +270,8 @@ pub unsafe extern "C" fn worldmesh_set_token(client: Client, token: *const c_cha
 /// Says that the level is loaded, so that the account is logged in. After WORLDMESH_STATE_LOADING it does nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn worldmesh_loaded(client: Client) -> Status {
-    with(client, |session| {
-        known(&session.items)?;
+    with_session(client, |session| {
+        require_schema(&session.items)?;
         session.loaded();
         Ok(Status::Ok)
     })
@@ -290,7 +280,7 @@ pub extern "C" fn worldmesh_loaded(client: Client) -> Status {
 /// Waits up to 3 s for the last inputs and RPCs to be applied, and logs out. Poll until the client is closed.
 #[unsafe(no_mangle)]
 pub extern "C" fn worldmesh_leave(client: Client) -> Status {
-    with(client, |session| {
+    with_session(client, |session| {
         session.leave();
         Ok(Status::Ok)
     })
@@ -301,5 +291,10 @@ pub extern "C" fn worldmesh_leave(client: Client) -> Status {
 /// It waits for the client's thread to end: not at all once it has left, and otherwise for up to half a second.
 #[unsafe(no_mangle)]
 pub extern "C" fn worldmesh_free(client: Client) -> Status {
-    guard(|| if client == 0 { Ok(Status::Ok) } else { handles::remove(client).map(|_| Status::Ok) })
+    guard(|| {
+        if client != 0 {
+            handles::remove(client)?;
+        }
+        Ok(Status::Ok)
+    })
 }

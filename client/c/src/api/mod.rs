@@ -1,4 +1,4 @@
-//! What the header is generated from. The documentation here is written for C.
+//! The exported functions, and the structs that they take. The documentation here is written for C.
 //!
 //! Each `unsafe` block passes on the promise at the top of the header: a pointer is null, or is valid for the size that
 //! goes with it until the call returns.
@@ -6,22 +6,15 @@
 pub(crate) mod entities;
 pub(crate) mod lifetime;
 pub(crate) mod notices;
-pub(crate) mod orders;
+
+// The header has the functions in the order of these modules.
+pub(crate) mod actions;
 pub(crate) mod schema;
 
 use std::ffi::c_char;
 
 /// The version of this header. It rises whenever something is added, and nothing is ever changed or taken away.
 pub const VERSION: u32 = 2;
-
-/// One player's session. 0 is none, and no number is used twice.
-pub type Client = u64;
-
-/// An entity's id, which is the same on the server and in every client. 0 is none.
-pub type Entity = u64;
-
-/// Something in one client's schema: a kind, a component, a field and so on. 0 is none.
-pub type Item = u32;
 
 /// The version of the library. A program needs one that is at least the WORLDMESH_VERSION that it was compiled with.
 #[unsafe(no_mangle)]

@@ -1,10 +1,10 @@
 //! Whatever a caller passes, and whatever goes wrong inside, it gets a status.
 
 use super::*;
+use crate::api::actions::*;
 use crate::api::entities::*;
 use crate::api::notices::*;
-use crate::api::orders::*;
-use crate::memory::Growing;
+use crate::memory::Extensible;
 use std::ptr::{null, null_mut};
 
 #[test]
@@ -13,10 +13,11 @@ fn a_panic_inside_is_a_status_and_spoils_only_its_own_client() {
     #[net(id = 2)]
     struct Speed(u8);
 
-    let (engine, other) = (Engine::of(schema()), Engine::of(schema()));
-    let player = engine.find(Group::Kinds, "Player");
+    let test = TestClient::of(schema());
+    let other = TestClient::of(schema());
+    let player = test.find(Group::Kinds, "Player");
     // No schema can make a constant that its kind lacks, so reading this one breaks an invariant.
-    with(engine.client, |session| {
+    with_session(test.client, |session| {
         let mut with_constant = schema();
         with_constant.constant::<Player, _>(Speed(1));
         let mut items =
@@ -27,19 +28,19 @@ fn a_panic_inside_is_a_status_and_spoils_only_its_own_client() {
     });
     // SAFETY: the pointers are to whole values.
     let status = unsafe {
-        let constant = given(|item, _| worldmesh_child(engine.client, player, 1, item));
-        worldmesh_read_constant(engine.client, constant, [0u64].as_mut_ptr().cast(), 8)
+        let constant = output_of(|item, _| worldmesh_child(test.client, player, 1, item));
+        worldmesh_read_constant(test.client, constant, [0u64].as_mut_ptr().cast(), 8)
     };
     assert_refused(status, Status::Panic, "a bug in worldmesh: it is this kind's");
-    assert_refused(worldmesh_poll(engine.client, 0.0), Status::Panic, "can only be freed");
-    assert_eq!(worldmesh_free(engine.client), Status::Ok);
+    assert_refused(worldmesh_poll(test.client, 0.0), Status::Panic, "can only be freed");
+    assert_eq!(worldmesh_free(test.client), Status::Ok);
     assert_eq!(worldmesh_poll(other.client, 0.0), Status::Ok);
 }
 
 #[test]
 fn a_handle_that_is_stale_or_invented_is_refused() {
-    let stale = Engine::new().client;
-    let _later = Engine::new();
+    let stale = TestClient::new().client;
+    let _later = TestClient::new();
     for client in [stale, 0, 1, u64::MAX] {
         assert_refused(worldmesh_poll(client, 0.0), Status::Handle, "is not a client");
     }
@@ -49,11 +50,11 @@ fn a_handle_that_is_stale_or_invented_is_refused() {
 
 #[test]
 fn another_thread_can_use_a_client_but_not_at_the_same_time() {
-    let engine = Engine::new();
+    let test = TestClient::new();
     let poll_elsewhere =
-        || std::thread::scope(|scope| scope.spawn(|| worldmesh_poll(engine.client, 0.0)).join().unwrap());
+        || std::thread::scope(|scope| scope.spawn(|| worldmesh_poll(test.client, 0.0)).join().unwrap());
     assert_eq!(poll_elsewhere(), Status::Ok);
-    assert_eq!(with(engine.client, |_| Ok(poll_elsewhere())), Status::Busy);
+    assert_eq!(with_session(test.client, |_| Ok(poll_elsewhere())), Status::Busy);
 }
 
 #[test]
@@ -84,7 +85,8 @@ fn bad_options_are_refused_with_the_cause() {
     ] {
         #[repr(C)]
         struct Later(Options, u64);
-        let (grown, mut client) = (Later(options, later), 1);
+        let grown = Later(options, later);
+        let mut client = 1;
         // SAFETY: the pointers are null, or to whole values.
         let status =
             unsafe { worldmesh_connect((&raw const grown).cast(), size_of::<Later>() as u32, &mut client) };
@@ -96,22 +98,26 @@ fn bad_options_are_refused_with_the_cause() {
 #[test]
 fn bad_arguments_are_refused_with_the_cause() {
     extern "C" fn step(_: *mut std::ffi::c_void, _: *mut std::ffi::c_void, _: *const std::ffi::c_void) {}
-    let engine = Engine::of(schema());
-    let (client, say) = (engine.client, engine.find(Group::Rpcs, "Say"));
-    let (player, place) = (engine.find(Group::Kinds, "Player"), engine.find(Group::Components, "Place"));
-    let (mut number, mut room) = (0, [0u64; 32]);
-    let (number, room) = (&raw mut number, room.as_mut_ptr());
+    let test = TestClient::of(schema());
+    let client = test.client;
+    let rpc = test.find(Group::Rpcs, "TextRpc");
+    let player = test.find(Group::Kinds, "Player");
+    let place = test.find(Group::Components, "Place");
+    let mut number = 0;
+    let mut room = [0u64; 32];
+    let number = &raw mut number;
+    let room = room.as_mut_ptr();
     let send = |words: [u64; 3]| {
         // SAFETY: the pointer is to that many bytes.
-        unsafe { worldmesh_send(client, say, words.as_ptr().cast(), 24) }
+        unsafe { worldmesh_send(client, rpc, words.as_ptr().cast(), 24) }
     };
     assert_eq!(send([1, 0x41, 9]), Status::Ok);
-    assert_refused(send([1, 0x41, 10]), Status::Invalid, "Say.1 is 10, outside 0 to 9");
+    assert_refused(send([1, 0x41, 10]), Status::Invalid, "TextRpc.1 is 10, outside 0 to 9");
     assert_refused(send([5, 0x41, 9]), Status::Invalid, "above its capacity of 4");
     assert_refused(send([1, 0xff, 9]), Status::Invalid, "not UTF-8");
     let wrong = |status, words| assert_refused(status, Status::Argument, words);
     wrong(worldmesh_poll(client, f64::NAN), "NaN");
-    wrong(worldmesh_watch(client, say), "Say is not a component");
+    wrong(worldmesh_watch(client, rpc), "TextRpc is not a component");
     // SAFETY: the pointers are null, or to more than any of these sizes that could be accepted.
     unsafe {
         wrong(worldmesh_connect(null(), 24, room), "`options` is null");
@@ -131,34 +137,35 @@ fn bad_arguments_are_refused_with_the_cause() {
         wrong(worldmesh_poses(client, 0, null_mut(), 64, 1, number), "`poses` is null");
         wrong(worldmesh_read(client, 0, 1, place, room.cast(), 16), "Place takes 24 bytes, not 16");
         wrong(worldmesh_read(client, 0, 1, place, null_mut(), 24), "`value` is null");
-        wrong(worldmesh_send(client, say, null(), 24), "`value` is null");
+        wrong(worldmesh_send(client, rpc, null(), 24), "`value` is null");
         wrong(worldmesh_send(client, place, room.cast(), 24), "Place is not an input or an RPC");
-        wrong(worldmesh_send_to(client, 0, say, room.cast(), 24), "0 is no entity");
+        wrong(worldmesh_send_to(client, 0, rpc, room.cast(), 24), "0 is no entity");
         wrong(
-            worldmesh_predict(client, player, place, 24, say, 24, Some(step), null_mut()),
-            "Say is not an input",
+            worldmesh_predict(client, player, place, 24, rpc, 24, Some(step), null_mut()),
+            "TextRpc is not an input",
         );
         wrong(worldmesh_next_event(client, null_mut(), 16), "`event` is null");
         wrong(worldmesh_direction(0.0, room.cast(), null_mut()), "`z` is null");
         assert_eq!(worldmesh_read(client, 0, 1, place, room.cast(), 24), Status::Absent);
     }
-    assert_eq!(engine.report().unapplied, 1);
+    assert_eq!(test.report().unapplied, 1);
 }
 
 #[test]
 fn calls_that_need_the_schema_say_so_until_it_comes() {
-    let engine = Engine::new();
-    assert_refused(worldmesh_loaded(engine.client), Status::State, "schema");
-    assert_refused(worldmesh_watch(engine.client, 1), Status::State, "schema");
+    let test = TestClient::new();
+    assert_refused(worldmesh_loaded(test.client), Status::State, "schema");
+    assert_refused(worldmesh_watch(test.client, 1), Status::State, "schema");
     // SAFETY: no poses are asked for, and the other pointer is to a whole value.
-    assert_eq!(given(|count, _| unsafe { worldmesh_poses(engine.client, 0, null_mut(), 64, 0, count) }), 0);
+    assert_eq!(output_of(|count, _| unsafe { worldmesh_poses(test.client, 0, null_mut(), 64, 0, count) }), 0);
 }
 
 #[test]
 fn a_struct_from_a_later_header_is_filled_and_then_zeroed() {
-    let (engine, mut bytes) = (Engine::of(schema()), [0xffu8; 202]);
+    let test = TestClient::of(schema());
+    let mut bytes = [0xffu8; 202];
     // SAFETY: there is room, though it need not be aligned.
-    assert_eq!(unsafe { worldmesh_report(engine.client, bytes[1..].as_mut_ptr().cast(), 200) }, Status::Ok);
+    assert_eq!(unsafe { worldmesh_report(test.client, bytes[1..].as_mut_ptr().cast(), 200) }, Status::Ok);
     assert_eq!(bytes[1..5], (State::Loading as u32).to_ne_bytes());
     assert!(bytes[1 + size_of::<Report>()..201].iter().all(|byte| *byte == 0));
     assert_eq!([bytes[0], bytes[201]], [0xff; 2]);
@@ -168,7 +175,7 @@ fn a_struct_from_a_later_header_is_filled_and_then_zeroed() {
 fn the_first_version_of_each_struct_ends_where_it_did() {
     macro_rules! check {
         ($($type:ty: $last:ident $bytes:expr,)*) => {
-            $(assert_eq!(std::mem::offset_of!($type, $last) + $bytes, <$type>::FIRST_BYTES, stringify!($type));)*
+            $(assert_eq!(std::mem::offset_of!($type, $last) + $bytes, <$type>::FIRST_VERSION_BYTES, stringify!($type));)*
         };
     }
     check! {
@@ -183,26 +190,27 @@ fn the_first_version_of_each_struct_ends_where_it_did() {
 }
 
 #[test]
-fn patience_runs_out_by_frames_and_a_long_one_counts_for_little() {
-    let engine = Engine::new();
-    let mut hours = (0..).map(|hour| worldmesh_poll(engine.client, f64::from(hour) * 3600.0));
+fn the_join_timeout_runs_out_by_frames_and_a_long_one_counts_for_little() {
+    let test = TestClient::new();
+    let mut hours = (0..).map(|hour| worldmesh_poll(test.client, f64::from(hour) * 3600.0));
     assert!(hours.by_ref().take(120).all(|status| status == Status::Ok));
-    assert_eq!((engine.report().state, &*text(engine.report().reason)), (State::Connecting, ""));
+    assert_eq!((test.report().state, &*text(test.report().reason)), (State::Connecting, ""));
     hours.next();
-    let Report { state, end, reason, .. } = engine.report();
+    let Report { state, end, reason, .. } = test.report();
     assert_eq!((state, end), (State::Closed, End::Unreachable));
     assert_eq!(text(reason), "no gateway let the client in within 30s");
 }
 
 #[test]
 fn a_later_gateway_must_have_the_same_world() {
-    let engine = Engine::of(schema());
-    engine.receive(Frame::World(schema().into())).unwrap();
-    let (mut faster, mut other) = (schema(), schema());
+    let test = TestClient::of(schema());
+    test.receive(Frame::World(schema().into())).unwrap();
+    let mut faster = schema();
+    let mut other = schema();
     faster.settings.tick_rate = 60;
     other.rpcs.clear();
     for (schema, words) in [(faster, "tick_rate is 30 here and 60 there"), (other, "rpcs")] {
-        let error = engine.receive(Frame::World(schema.into())).unwrap_err().to_string();
+        let error = test.receive(Frame::World(schema.into())).unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
 }

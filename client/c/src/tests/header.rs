@@ -7,7 +7,8 @@ fn it_is_up_to_date() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
     let config = cbindgen::Config::from_file(folder.join("cbindgen.toml")).unwrap();
     let builder = cbindgen::Builder::new().with_config(config).with_src(folder.join("src/lib.rs"));
-    let (mut wanted, path) = (Vec::new(), folder.join("include/worldmesh.h"));
+    let mut wanted = Vec::new();
+    let path = folder.join("include/worldmesh.h");
     builder.generate().unwrap().write(&mut wanted);
     if std::env::var_os("WORLDMESH_WRITE_HEADER").is_some() {
         std::fs::write(&path, &wanted).unwrap();

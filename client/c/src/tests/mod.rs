@@ -8,9 +8,10 @@ mod values;
 
 use crate::api::lifetime::*;
 use crate::api::schema::*;
-use crate::api::{Client, Item, worldmesh_last_error};
-use crate::handles::with;
+use crate::api::worldmesh_last_error;
+use crate::handles::with_session;
 use crate::status::Status;
+use crate::types::*;
 use std::ffi::{CStr, CString, c_char};
 use std::mem::MaybeUninit;
 use std::net::UdpSocket;
@@ -28,12 +29,12 @@ struct Player(Place);
 
 #[derive(Rpc, Clone, Copy)]
 #[net(id = 1)]
-struct Say(Text<4>, #[net(max = 9)] u8);
+struct TextRpc(Text<4>, #[net(max = 9)] u8);
 
 fn schema() -> Schema {
     Schema::of(|schema| {
         schema.kind::<Player>();
-        schema.rpc::<Say>();
+        schema.rpc::<TextRpc>();
     })
 }
 
@@ -50,7 +51,7 @@ fn assert_refused(status: Status, wanted: Status, words: &str) {
 
 /// What a call fills in.
 #[track_caller]
-fn given<T>(call: impl FnOnce(*mut T, u32) -> Status) -> T {
+fn output_of<T>(call: impl FnOnce(*mut T, u32) -> Status) -> T {
     let mut value = MaybeUninit::uninit();
     assert_eq!(
         call(value.as_mut_ptr(), size_of::<T>() as u32),
@@ -62,12 +63,12 @@ fn given<T>(call: impl FnOnce(*mut T, u32) -> Status) -> T {
     unsafe { value.assume_init() }
 }
 
-struct Engine {
+struct TestClient {
     client: Client,
     _gateway: UdpSocket,
 }
 
-impl Engine {
+impl TestClient {
     fn new() -> Self {
         let gateway = UdpSocket::bind("127.0.0.1:0").unwrap();
         let address = CString::new(gateway.local_addr().unwrap().to_string()).unwrap();
@@ -81,21 +82,22 @@ impl Engine {
             authority: std::ptr::null(),
         };
         // SAFETY: the pointers are to whole values.
-        let client =
-            given(|client, _| unsafe { worldmesh_connect(&options, size_of::<Options>() as u32, client) });
+        let client = output_of(|client, _| unsafe {
+            worldmesh_connect(&options, size_of::<Options>() as u32, client)
+        });
         Self { client, _gateway: gateway }
     }
 
     fn of(schema: Schema) -> Self {
-        let engine = Self::new();
-        engine.receive(Frame::World(schema.into())).unwrap();
-        engine
+        let test = Self::new();
+        test.receive(Frame::World(schema.into())).unwrap();
+        test
     }
 
     fn receive(&self, frame: Frame) -> Result<(), worldmesh_client::Error> {
         let mut taken = None;
-        with(self.client, |session| {
-            taken = Some(session.take(Arrival::Frame(frame.encode())));
+        with_session(self.client, |session| {
+            taken = Some(session.handle_arrival(Arrival::Frame(frame.encode())));
             Ok(Status::Ok)
         });
         taken.unwrap()
@@ -103,23 +105,23 @@ impl Engine {
 
     fn report(&self) -> Report {
         // SAFETY: the pointer is to a whole value.
-        given(|report, size| unsafe { worldmesh_report(self.client, report, size) })
+        output_of(|report, size| unsafe { worldmesh_report(self.client, report, size) })
     }
 
     #[track_caller]
     fn find(&self, group: Group, path: &str) -> Item {
         let path = CString::new(path).unwrap();
         // SAFETY: the pointers are to whole values.
-        given(|item, _| unsafe { worldmesh_find(self.client, group as Item, path.as_ptr(), item) })
+        output_of(|item, _| unsafe { worldmesh_find(self.client, group as Item, path.as_ptr(), item) })
     }
 
     fn describe(&self, item: Item) -> ItemInfo {
         // SAFETY: the pointer is to a whole value.
-        given(|info, size| unsafe { worldmesh_describe(self.client, item, info, size) })
+        output_of(|info, size| unsafe { worldmesh_describe(self.client, item, info, size) })
     }
 }
 
-impl Drop for Engine {
+impl Drop for TestClient {
     fn drop(&mut self) {
         worldmesh_free(self.client);
     }

@@ -5,18 +5,20 @@
 
 use worldmesh_model::{FieldDef, Shape};
 
-pub(crate) fn tidy(fields: &[FieldDef], mut words: &mut [u64]) {
+pub(crate) fn normalise(fields: &[FieldDef], mut words: &mut [u64]) {
     for field in fields {
         let (own, rest) = words.split_at_mut(field.shape.words());
-        value(&field.shape, own);
+        normalise_value(&field.shape, own);
         words = rest;
     }
 }
 
-fn value(shape: &Shape, words: &mut [u64]) {
+fn normalise_value(shape: &Shape, words: &mut [u64]) {
     match shape {
         Shape::Float { width: 32 } | Shape::Vector { width: 32, .. } | Shape::Angle | Shape::Quat => {
-            words.iter_mut().for_each(|word| *word = f64::from(f64::from_bits(*word) as f32).to_bits());
+            for word in words.iter_mut() {
+                *word = f64::from(f64::from_bits(*word) as f32).to_bits();
+            }
         }
         Shape::Text { capacity } | Shape::Bytes { capacity } => {
             let mut length = words[0].min(*capacity as u64) as usize;
@@ -32,16 +34,20 @@ fn value(shape: &Shape, words: &mut [u64]) {
             }
         }
         Shape::Array { item, .. } => {
-            words.chunks_exact_mut(item.words()).for_each(|words| value(item, words))
+            for words in words.chunks_exact_mut(item.words()) {
+                normalise_value(item, words);
+            }
         }
         Shape::List { capacity, item } => {
             words[0] = words[0].min(*capacity as u64);
             let length = words[0] as usize;
             let (used, unused) = words[1..].split_at_mut(length * item.words());
-            used.chunks_exact_mut(item.words()).for_each(|words| value(item, words));
+            for words in used.chunks_exact_mut(item.words()) {
+                normalise_value(item, words);
+            }
             unused.fill(0);
         }
-        Shape::Struct { fields } => tidy(fields, words),
+        Shape::Struct { fields } => normalise(fields, words),
         _ => {}
     }
 }

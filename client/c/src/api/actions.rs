@@ -1,15 +1,14 @@
 //! Inputs, RPCs and prediction.
 
-use super::schema::{ItemFlag, Type};
-use super::{Client, Entity, Item};
-use crate::handles::with;
+use crate::handles::with_session;
 use crate::memory::{Out, read_words};
-use crate::session::{Session, known};
-use crate::status::{Outcome, Status, guard};
-use crate::words::tidy;
+use crate::normalise::normalise;
+use crate::session::{Session, require_schema};
+use crate::status::{CallResult, Status, guard};
+use crate::types::{Client, Entity, Item, ItemFlag, Type};
 use std::ffi::c_void;
 use worldmesh_client::{InputError, untyped};
-use worldmesh_model::{Angle, Command, EntityId, KindId};
+use worldmesh_model::{ActionId, Angle, EntityId, KindId};
 
 /// Moves the component `state` on by one `input`, exactly as the server's step does. The input is as the server will
 /// get it, rounded. Both are aligned to 8 bytes, and last only for the call.
@@ -23,11 +22,14 @@ pub type Step = Option<unsafe extern "C" fn(context: *mut c_void, state: *mut c_
 /// five after a long frame. None is while there is no avatar.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn worldmesh_inputs_due(client: Client, count: *mut u32) -> Status {
-    with(client, |session| {
+    with_session(client, |session| {
         // SAFETY: the header's promise.
         let out = unsafe { Out::number(count, "count")? };
-        let due = std::iter::repeat(()).take_while(|()| session.is_live() && session.client.input_is_due());
-        Ok(out.set(due.count() as u32))
+        let mut due = 0;
+        while session.is_live() && session.client.input_is_due() {
+            due += 1;
+        }
+        Ok(out.set(due))
     })
 }
 
@@ -39,13 +41,14 @@ unsafe fn send(
     item: Item,
     value: *const c_void,
     size: u32,
-) -> Outcome {
-    let items = known(&session.items)?;
-    let node = items.of_type(item, &[Type::Input, Type::Rpc], "an input or an RPC")?.of_size(size)?;
+) -> CallResult {
+    let items = require_schema(&session.items)?;
+    let node =
+        items.require_type(item, &[Type::Input, Type::Rpc], "an input or an RPC")?.require_size(size)?;
     // SAFETY: the caller's promise is the same.
     let mut words = unsafe { read_words(value, size)? };
     if !session.is_live() {
-        return Status::State.because("the client is leaving, or closed");
+        return Status::State.error("the client is leaving, or closed");
     }
     let is_controlled = |id| {
         session.avatar == Some(id)
@@ -53,16 +56,16 @@ unsafe fn send(
     };
     if let Some(id) = to.filter(|id| node.flags & ItemFlag::Open as u32 == 0 && !is_controlled(*id)) {
         return Status::Forbidden
-            .because(format!("only the controller of entity {id} may send it {}", node.name()));
+            .error(format!("only the controller of entity {id} may send it {}", node.name()));
     }
-    let command = if node.r#type == Type::Input { Command::Input(node.id) } else { Command::Rpc(node.id) };
-    // Tidying would cut short what is too long, so the check comes first.
-    let checked = items.catalog.write_command(command, &words).map_err(InputError::from);
-    tidy(&node.fields, &mut words);
-    match checked.and_then(|_| untyped::send(&mut session.client, to, command, &words)) {
+    let action = if node.r#type == Type::Input { ActionId::Input(node.id) } else { ActionId::Rpc(node.id) };
+    // Normalising would cut short what is too long, so the check comes first.
+    let checked = items.catalog.write_action(action, &words).map_err(InputError::from);
+    normalise(&node.fields, &mut words);
+    match checked.and_then(|_| untyped::send(&mut session.client, to, action, &words)) {
         Ok(()) => Ok(Status::Ok),
         Err(InputError::Behind | InputError::Backlog) => Ok(Status::Behind),
-        Err(error) => Status::Invalid.because(error.to_string()),
+        Err(error) => Status::Invalid.error(error.to_string()),
     }
 }
 
@@ -76,7 +79,7 @@ pub unsafe extern "C" fn worldmesh_send(
     size: u32,
 ) -> Status {
     // SAFETY: the header's promise.
-    with(client, |session| unsafe { send(session, None, item, value, size) })
+    with_session(client, |session| unsafe { send(session, None, item, value, size) })
 }
 
 /// The same for any entity that this client controls, or for any at all if the RPC is open. An input takes the place of
@@ -89,17 +92,17 @@ pub unsafe extern "C" fn worldmesh_send_to(
     value: *const c_void,
     size: u32,
 ) -> Status {
-    with(client, |session| match EntityId::from_bits(entity) {
+    with_session(client, |session| match EntityId::from_bits(entity) {
         // SAFETY: the header's promise.
         Some(id) => unsafe { send(session, Some(id), item, value, size) },
-        None => Status::Argument.because("0 is no entity"),
+        None => Status::Argument.error("0 is no entity"),
     })
 }
 
 /// Sends what is queued, in one datagram. Call it once a frame, after the inputs, or they wait for the next poll.
 #[unsafe(no_mangle)]
 pub extern "C" fn worldmesh_flush(client: Client) -> Status {
-    with(client, |session| {
+    with_session(client, |session| {
         session.flush();
         Ok(Status::Ok)
     })
@@ -119,36 +122,38 @@ pub unsafe extern "C" fn worldmesh_predict(
     step: Step,
     context: *mut c_void,
 ) -> Status {
-    with(client, |session| {
-        let items = known(&session.items)?;
-        let of = items.of_type(kind, &[Type::Kind], "a kind")?;
-        let state = items.of_type(component, &[Type::Component], "a component")?.of_size(component_size)?;
-        let order = items.of_type(input, &[Type::Input], "an input")?.of_size(input_size)?;
-        let Some(step) = step else { return Status::Argument.because("`step` is null") };
-        let layout = &items.catalog[KindId(of.id)];
+    with_session(client, |session| {
+        let items = require_schema(&session.items)?;
+        let kind_node = items.require_type(kind, &[Type::Kind], "a kind")?;
+        let state =
+            items.require_type(component, &[Type::Component], "a component")?.require_size(component_size)?;
+        let input_node = items.require_type(input, &[Type::Input], "an input")?.require_size(input_size)?;
+        let Some(step) = step else { return Status::Argument.error("`step` is null") };
+        let layout = &items.catalog[KindId(kind_node.id)];
         let Some(part) = layout.part(state.id).filter(|part| layout.parts()[*part].predicted) else {
-            return Status::Argument.because(format!(
+            return Status::Argument.error(format!(
                 "{} is not a predicted component of {}",
                 state.name(),
-                of.name()
+                kind_node.name()
             ));
         };
         if !session.predicted.insert([kind, component, input]) {
-            return Status::State.because(format!(
+            return Status::State.error(format!(
                 "{} of {} already has a step for {}",
                 state.name(),
-                of.name(),
-                order.name()
+                kind_node.name(),
+                input_node.name()
             ));
         }
-        let (record, fields) = (layout.parts()[part].record.clone(), order.fields.clone());
+        let record = layout.parts()[part].record.clone();
+        let fields = input_node.fields.clone();
         // As a number it can go with the client to another thread, which is the caller's choice to make.
         let context = context.expose_provenance();
         let on_words = move |state: &mut [u64], input: &[u64]| {
             let mut input = input.to_vec();
-            tidy(&fields, &mut input);
-            tidy(&record.def().fields, state);
-            // SAFETY: the caller vouched for the step and its context until the client is freed, and for these sizes.
+            normalise(&fields, &mut input);
+            normalise(&record.def().fields, state);
+            // SAFETY: by the header's promise, the step takes these sizes, and it and its context outlast the client.
             unsafe {
                 step(
                     std::ptr::with_exposed_provenance_mut(context),
@@ -158,10 +163,10 @@ pub unsafe extern "C" fn worldmesh_predict(
             };
             // One that is invalid must stay so, to be undone.
             if record.check(state).is_ok() {
-                tidy(&record.def().fields, state);
+                normalise(&record.def().fields, state);
             }
         };
-        untyped::predict(&mut session.client, KindId(of.id), part, order.id, Box::new(on_words));
+        untyped::predict(&mut session.client, KindId(kind_node.id), part, input_node.id, Box::new(on_words));
         Ok(Status::Ok)
     })
 }
@@ -172,7 +177,9 @@ pub unsafe extern "C" fn worldmesh_predict(
 pub unsafe extern "C" fn worldmesh_direction(angle: f64, x: *mut f64, z: *mut f64) -> Status {
     guard(|| {
         // SAFETY: the header's promise.
-        let (x, z) = unsafe { (Out::number(x, "x")?, Out::number(z, "z")?) };
+        let x = unsafe { Out::number(x, "x")? };
+        // SAFETY: the header's promise.
+        let z = unsafe { Out::number(z, "z")? };
         let direction = Angle(angle as f32).direction();
         x.set(direction.x);
         Ok(z.set(direction.z))
