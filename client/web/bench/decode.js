@@ -8,7 +8,8 @@ import { Scene } from "../src/scene/scene.js";
 import { Session } from "../src/session.js";
 
 const TARGET_MS = 2;
-const [WARM_UP_ROUNDS, ROUNDS] = [10, 100];
+const WARM_UP_ROUNDS = 10;
+const ROUNDS = 100;
 /** Until their first acknowledgement arrives, entities are sent whole. */
 const ENTRY_TICKS = 2;
 

@@ -117,7 +117,8 @@ function webSocket(browser) {
     }
 
     #end(code) {
-      [this.readyState, this.peer.isReady] = [3, false];
+      this.readyState = 3;
+      this.peer.isReady = false;
       queueMicrotask(() => this.onclose({ code }));
     }
 
@@ -145,7 +146,9 @@ function webTransport(browser) {
     #end;
 
     constructor(url, options) {
-      const [stream, datagrams, splitter] = [readable(), readable(), new FrameSplitter()];
+      const stream = readable();
+      const datagrams = readable();
+      const splitter = new FrameSplitter();
       const { hasCreateWritable, maxDatagramSize, areLost } = browser.datagrams;
       this.peer = browser.accept({
         transport: "webtransport",

@@ -34,16 +34,19 @@ export function readUpstream(datagram) {
   const [low, high] = reader.take(2);
   reader.varint();
   const runs = Array.from({ length: reader.take(1)[0] }, () => Number(reader.varint()));
-  const [first, count] = [Number(reader.varint()), Number(reader.varint())];
-  const [before, orders] = [count > 0 ? Number(reader.varint()) : undefined, []];
+  const first = Number(reader.varint());
+  const count = Number(reader.varint());
+  const before = count > 0 ? Number(reader.varint()) : undefined;
+  const actions = [];
   while (!reader.isEmpty) {
     const bytes = reader.prefixed();
-    const order = new ByteReader(bytes.subarray(2));
-    const [target, command] = [order.varint(), []];
-    while (!order.isEmpty) command.push(...order.take(1));
-    orders.push({ seen: bytes[0] + bytes[1] * 256, target, command });
+    const action = new ByteReader(bytes.subarray(2));
+    const target = action.varint();
+    const body = [];
+    while (!action.isEmpty) body.push(...action.take(1));
+    actions.push({ seen: bytes[0] + bytes[1] * 256, target, body });
   }
-  return { newest: low + high * 256, runs, first, before, unreliable: orders.splice(0, count), orders };
+  return { newest: low + high * 256, runs, first, before, unreliable: actions.splice(0, count), actions };
 }
 
 class Bits {
@@ -54,10 +57,10 @@ class Bits {
     return this;
   }
 
-  code(value, order) {
-    const high = Math.floor(value / 2 ** order) + 1;
+  code(value, action) {
+    const high = Math.floor(value / 2 ** action) + 1;
     const zeros = high.toString(2).length - 1;
-    return this.put(0, zeros).put(1, 1).put(high, zeros).put(value, order);
+    return this.put(0, zeros).put(1, 1).put(high, zeros).put(value, action);
   }
 
   bytes() {
@@ -72,7 +75,7 @@ export class Gateway {
   epoch = 1;
   session = 0;
   applied = 0;
-  /** While set, the zone takes no orders. */
+  /** While set, the zone takes no actions. */
   isStalled = false;
   /** What the zone does with each `Controls`. */
   step = walk;
@@ -89,7 +92,8 @@ export class Gateway {
   }
 
   welcome(schema = vectors.schema) {
-    [this.#sequence, this.#sent] = [0, new Set()];
+    this.#sequence = 0;
+    this.#sent = new Set();
     return frame(2, { schema, avatar: AVATAR, session: ++this.session, tick: this.tick, epoch: this.epoch });
   }
 
@@ -103,23 +107,23 @@ export class Gateway {
   }
 
   receive(datagram) {
-    const { first, orders } = readUpstream(datagram);
-    for (const [index, order] of orders.entries()) this.#queue.set(first + index, order);
+    const { first, actions } = readUpstream(datagram);
+    for (const [index, action] of actions.entries()) this.#queue.set(first + index, action);
   }
 
   /** Runs a tick, and gives its datagram. */
-  run(notices = []) {
+  run(unreliableEvents = []) {
     this.tick++;
     while (!this.isStalled && this.#queue.has(this.applied + 1)) {
-      const { target, command } = this.#queue.get(++this.applied);
+      const { target, body } = this.#queue.get(++this.applied);
       const entity = this.entities.get(target ? String(target) : AVATAR);
-      if (command[0] === 0) this.calls.push(command[1]);
-      else if (entity.Motion) this.step(entity.Motion, { pace: (command[3] - 8) / 8 });
+      if (body[0] === 0) this.calls.push(body[1]);
+      else if (entity.Motion) this.step(entity.Motion, { pace: (body[3] - 8) / 8 });
     }
     const out = new Bits().put(++this.#sequence, 16).put(this.tick, 24);
-    for (const notice of notices) {
-      out.code(1, 0).put(3, 2).code(notice.length, 2);
-      for (const byte of notice) out.put(byte, 8);
+    for (const event of unreliableEvents) {
+      out.code(1, 0).put(3, 2).code(event.length, 2);
+      for (const byte of event) out.put(byte, 8);
     }
     let next = 0;
     for (const id of [...new Set([...this.#sent, ...this.entities.keys()])].sort((a, b) => a - b)) {

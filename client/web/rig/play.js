@@ -7,7 +7,7 @@ import { AVATAR, Gateway, TICK_MS } from "./gateway.js";
 
 export function newSession(hello = {}, observer = { sampled() {}, left() {} }, report = assertNone) {
   const session = new Session({ account: "ada", nonce: 7, loading: false, zones: false, ...hello }, observer, report);
-  session.greet();
+  session.startConnection();
   return session;
 }
 
@@ -40,12 +40,12 @@ export class Play {
   }
 
   input(pace, entity) {
-    return this.session.order("input", "Controls", { heading: 0, pace }, entity);
+    return this.session.queueAction("input", "Controls", { heading: 0, pace }, entity);
   }
 
   resume() {
     this.#air = [];
-    this.session.greet();
+    this.session.startConnection();
     this.session.handleFrame(this.gateway.welcome(), this.nowMs);
   }
 

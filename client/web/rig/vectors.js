@@ -3,7 +3,9 @@
 import { readFileSync } from "node:fs";
 
 export function readVectors(name) {
-  return JSON.parse(readFileSync(new URL(`../../../crates/replication/tests/vectors/${name}`, import.meta.url), "utf8"));
+  return JSON.parse(
+    readFileSync(new URL(`../../../crates/replication/tests/vectors/${name}`, import.meta.url), "utf8"),
+  );
 }
 
 export const vectors = readVectors("protocol.json");

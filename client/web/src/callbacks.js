@@ -2,14 +2,14 @@
 
 /**
  * @typedef {"spawn" | "hide" | "show" | "despawn" | "change" | "event" | "skipped" | "rollback" | "input" | "status"
- *   | "press"} Occasion
+ *   | "press"} CallbackType
  */
 
 export class Callbacks {
   /**
-   * By occasion, and by the name of a kind, a component or an event. A list is replaced, never changed, so a callback
+   * By type, and then by the name of a kind, a component or an event. A list is replaced, never changed, so a callback
    * may add and remove callbacks.
-   * @type {Map<Occasion, Map<string, { callback: Function }[]>>}
+   * @type {Map<CallbackType, Map<string, { callback: Function }[]>>}
    */
   #lists = new Map();
   #report;
@@ -21,44 +21,45 @@ export class Callbacks {
 
   /**
    * Returns a function that removes it.
-   * @param {Occasion} occasion
+   * @param {CallbackType} type
    * @param {string} name
    * @param {Function} callback
    */
-  add(occasion, name, callback) {
+  add(type, name, callback) {
     if (typeof callback !== "function") throw new TypeError("a callback must be a function");
-    const [named, added] = [this.#lists.get(occasion) ?? new Map(), { callback }];
-    this.#lists.set(occasion, named.set(name, [...(named.get(name) ?? []), added]));
+    const named = this.#lists.get(type) ?? new Map();
+    const added = { callback };
+    this.#lists.set(type, named.set(name, [...(named.get(name) ?? []), added]));
     return () => {
-      const rest = this.#list(occasion, name).filter((other) => other !== added);
+      const rest = this.#list(type, name).filter((other) => other !== added);
       if (rest.length > 0) named.set(name, rest);
       else named.delete(name);
     };
   }
 
   /**
-   * @param {Occasion} occasion
+   * @param {CallbackType} type
    * @param {string} name
    */
-  #list(occasion, name) {
-    return this.#lists.get(occasion)?.get(name) ?? [];
+  #list(type, name) {
+    return this.#lists.get(type)?.get(name) ?? [];
   }
 
   /**
    * The names that have callbacks.
-   * @param {Occasion} occasion
+   * @param {CallbackType} type
    */
-  names(occasion) {
-    return [...(this.#lists.get(occasion)?.keys() ?? [])];
+  names(type) {
+    return [...(this.#lists.get(type)?.keys() ?? [])];
   }
 
   /**
-   * @param {Occasion} occasion
+   * @param {CallbackType} type
    * @param {string} name
    * @param {unknown[]} values
    */
-  call(occasion, name, ...values) {
-    for (const { callback } of this.#list(occasion, name)) {
+  call(type, name, ...values) {
+    for (const { callback } of this.#list(type, name)) {
       try {
         callback(...values);
       } catch (error) {

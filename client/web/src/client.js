@@ -1,7 +1,7 @@
 // The client as a page sees it. docs/reference/web-client.md is its manual.
 
 import { Driver } from "./driver.js";
-import { refuseOptions } from "./errors.js";
+import { rejectUnknownOptions } from "./errors.js";
 
 /** @import { ClientError } from "./errors.js" */
 /** @import { Zones } from "./frames.js" */
@@ -18,7 +18,7 @@ import { refuseOptions } from "./errors.js";
  * @property {string} [account] Without a token, the guest account to play as: 1 to 127 bytes.
  * @property {string[]} [gateways] Origins, which are tried in turn. By default, the page's own.
  * @property {"auto" | "webtransport" | "websocket"} [transport] `"auto"` tries them in that order.
- * @property {(settings: Settings) => unknown} [load] Loads a level. The account is logged in once its promise is kept.
+ * @property {(settings: Settings) => unknown} [load] Loads a level. The account is logged in once its promise resolves.
  * @property {boolean} [zones] Asks which zones run the cells around the avatar.
  */
 
@@ -53,7 +53,7 @@ export class Client {
   }
 
   /**
-   * Joins the world. It is kept once the avatar is there, or rejected with a `ClientError`.
+   * Joins the world. It resolves once the avatar is there, or is rejected with a `ClientError`.
    * @returns {Promise<void>}
    */
   connect() {
@@ -118,11 +118,12 @@ export class Client {
   }
 
   /**
-   * The figures of the link and of prediction, in a new object.
+   * The statistics of the link and of prediction, in a new object.
    * @returns {Stats}
    */
   get stats() {
-    const [{ connection, session }, nowMs] = [this.#driver, performance.now()];
+    const { connection, session } = this.#driver;
+    const nowMs = performance.now();
     return {
       transport: connection.link?.transport ?? null,
       roundTripMs: session.outbox.roundTripMs,
@@ -177,7 +178,7 @@ export class Client {
    * @param {Entity | string} [entity] One that this client controls. By default, its avatar.
    */
   sendInput(name, fields, entity) {
-    return this.#driver.order("input", name, fields, idOf(entity));
+    return this.#driver.queueAction("input", name, fields, idOf(entity));
   }
 
   /**
@@ -187,7 +188,7 @@ export class Client {
    * @param {Entity | string} [entity] One that this client controls, or any for an open RPC. By default, its avatar.
    */
   call(name, fields = {}, entity = undefined) {
-    return this.#driver.order("RPC", name, fields, idOf(entity));
+    return this.#driver.queueAction("RPC", name, fields, idOf(entity));
   }
 
   /**
@@ -199,7 +200,7 @@ export class Client {
    * @param {{ tolerance?: number }} [options] How far a float may be out before that counts as a correction.
    */
   predict(kind, component, input, step, { tolerance = 1e-4, ...unknown } = {}) {
-    refuseOptions(unknown, "tolerance");
+    rejectUnknownOptions(unknown, "tolerance");
     if (!(tolerance >= 0)) throw new RangeError("tolerance must be a number, and at least 0");
     if (typeof step !== "function") throw new TypeError("a step must be a function");
     this.#driver.session.predict({ kind, component, input, step, tolerance });
@@ -304,13 +305,13 @@ export class Client {
   }
 
   /**
-   * @param {import("./callbacks.js").Occasion} occasion
-   * @param {import("./schema/catalog.js").Sort} sort
+   * @param {import("./callbacks.js").CallbackType} type
+   * @param {import("./schema/catalog.js").Category} category
    * @param {string} name
    * @param {Function} callback
    */
-  #on(occasion, sort, name, callback) {
-    this.#driver.session.require(sort, name);
-    return this.#driver.callbacks.add(occasion, name, callback);
+  #on(type, category, name, callback) {
+    this.#driver.session.require(category, name);
+    return this.#driver.callbacks.add(type, name, callback);
   }
 }

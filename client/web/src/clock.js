@@ -1,28 +1,31 @@
 // The world's time as a client knows it, from the snapshots that arrive. Times here are in ticks, unless they are named
 // otherwise.
 //
-// The present is the tick whose snapshot would arrive about now. It runs on the local clock, and is nudged towards what
+// The present is the tick whose snapshot would arrive about now. It runs on the local clock, and is slewed towards what
 // arrivals say, or jumps there if it is far out. Inputs are made at its rate, so a clock that drifts neither starves
 // the server nor builds a queue. Other entities are shown a delay behind it, which follows the longest recent wait for
 // a snapshot.
 
 /** The most by which the present runs fast or slow, as a share. */
-const NUDGE = 0.05;
-/** How much of each arrival's error is believed. */
-const BELIEF = 0.1;
-/**
- * A larger error is jumped over: at once if the present is behind, and after this many arrivals if it is ahead, since
- * those may only have been held up.
- */
-const [JUMP_S, LATE_ARRIVALS] = [0.25, 8];
-/** The delay's margin over the longest wait, and the bound of that wait. */
-const [MARGIN, MAX_WAIT_S] = [0.5, 0.25];
-/** For each tick: how much of the longest wait is forgotten, and how far the delay may rise. */
-const [FORGET, RISE] = [0.005, 0.25];
+const SLEW_LIMIT = 0.05;
+/** The weight of each arrival in the moving average of the error. */
+const SMOOTHING_FACTOR = 0.1;
+/** A larger error is jumped over, at once if the present is behind. */
+const JUMP_S = 0.25;
+/** If the present is ahead, it jumps only after this many arrivals, since those may only have been held up. */
+const LATE_ARRIVALS = 8;
+/** The delay's margin over the longest wait. */
+const DELAY_MARGIN = 0.5;
+/** The bound of that wait. */
+const MAX_DELAY_S = 0.25;
+/** How much of the longest wait is forgotten in each tick. */
+const WAIT_DECAY = 0.005;
+/** How far the delay may rise in each tick. */
+const DELAY_RISE = 0.25;
 /** The most inputs that are made up for after the page was held up. */
-const MAX_OWED = 5;
-/** An input may be made this much early, so that a nudge does not call for a second wake-up. */
-const EARLY = 0.06;
+const DUE_INPUTS_CAP = 5;
+/** An input may be made this much early, so that slewing does not call for a second wake-up. */
+const EARLY_TOLERANCE = 0.06;
 
 export class Clock {
   delay = 0;
@@ -34,12 +37,11 @@ export class Clock {
   #newest;
   #tickRate = 1;
   #present = 0;
-  /** What has yet to be nudged away. */
+  /** How far the present is estimated to be behind. Slewing works it off. */
   #error = 0;
-  #late = 0;
+  #lateArrivals = 0;
   #longestWait = 1;
-  /** Inputs that are due. */
-  #owed = 0;
+  #dueInputs = 0;
 
   /**
    * Returns the ticks that have passed.
@@ -49,32 +51,39 @@ export class Clock {
    */
   update(nowMs, tickRate, newest) {
     const elapsed = (Math.max(nowMs - (this.#nowMs ?? nowMs), 0) / 1000) * tickRate;
-    const nudge = Math.min(Math.max(this.#error, -NUDGE * elapsed), NUDGE * elapsed);
-    [this.#nowMs, this.#tickRate] = [nowMs, tickRate];
-    this.#present += elapsed + nudge;
-    this.#error -= nudge;
-    this.#owed = Math.min(this.#owed + elapsed + nudge, MAX_OWED);
-    this.#longestWait = Math.max(this.#longestWait - FORGET * elapsed, 1);
-    if (newest !== undefined && newest > (this.#newest ?? -1)) this.#arrive(newest);
-    this.delay = Math.min(this.#longestWait + MARGIN, this.delay + RISE * elapsed);
+    const slew = Math.min(Math.max(this.#error, -SLEW_LIMIT * elapsed), SLEW_LIMIT * elapsed);
+    this.#nowMs = nowMs;
+    this.#tickRate = tickRate;
+    this.#present += elapsed + slew;
+    this.#error -= slew;
+    this.#dueInputs = Math.min(this.#dueInputs + elapsed + slew, DUE_INPUTS_CAP);
+    this.#longestWait = Math.max(this.#longestWait - WAIT_DECAY * elapsed, 1);
+    if (newest !== undefined && newest > (this.#newest ?? -1)) this.#handleSnapshot(newest);
+    this.delay = Math.min(this.#longestWait + DELAY_MARGIN, this.delay + DELAY_RISE * elapsed);
     this.moment = Math.max(Math.min(this.#present - this.delay, this.#newest ?? 0), this.moment);
     return elapsed;
   }
 
   /** @param {number} newest */
-  #arrive(newest) {
-    const [previous, error, far] = [this.#newest, newest - this.#present, Math.max(JUMP_S * this.#tickRate, 2)];
+  #handleSnapshot(newest) {
+    const previous = this.#newest;
+    const error = newest - this.#present;
+    const far = Math.max(JUMP_S * this.#tickRate, 2);
     this.#newest = newest;
     if (previous === undefined) {
-      [this.#present, this.delay, this.#owed] = [newest, 1 + MARGIN, 1];
+      this.#present = newest;
+      this.delay = 1 + DELAY_MARGIN;
+      this.#dueInputs = 1;
       return;
     }
-    this.#late = error < -far ? this.#late + 1 : 0;
-    if (error > far || this.#late >= LATE_ARRIVALS) {
-      [this.#present, this.#error, this.#late] = [newest, 0, 0];
-    } else if (this.#late === 0) {
-      this.#error += BELIEF * (error - this.#error);
-      const wait = Math.min(this.#present - previous, MAX_WAIT_S * this.#tickRate);
+    this.#lateArrivals = error < -far ? this.#lateArrivals + 1 : 0;
+    if (error > far || this.#lateArrivals >= LATE_ARRIVALS) {
+      this.#present = newest;
+      this.#error = 0;
+      this.#lateArrivals = 0;
+    } else if (this.#lateArrivals === 0) {
+      this.#error += SMOOTHING_FACTOR * (error - this.#error);
+      const wait = Math.min(this.#present - previous, MAX_DELAY_S * this.#tickRate);
       this.#longestWait = Math.max(this.#longestWait, wait);
     }
   }
@@ -87,23 +96,23 @@ export class Clock {
     this.moment = Math.min(this.moment, tick);
     this.#newest = undefined;
     this.#error = 0;
-    this.#late = 0;
+    this.#lateArrivals = 0;
   }
 
-  /** No input is owed for the time before now. */
+  /** No input is due for the time before now. */
   startInputs() {
-    this.#owed = 1;
+    this.#dueInputs = 1;
   }
 
   /** Whether an input is due, which it then counts as made. */
   takeInput() {
-    const isDue = this.#newest !== undefined && this.#owed >= 1 - EARLY;
-    if (isDue) this.#owed -= 1;
+    const isDue = this.#newest !== undefined && this.#dueInputs >= 1 - EARLY_TOLERANCE;
+    if (isDue) this.#dueInputs -= 1;
     return isDue;
   }
 
   /** How long after the last update the next input is due. */
   get nextInputInMs() {
-    return (Math.max(1 - this.#owed, 0) / this.#tickRate) * 1000;
+    return (Math.max(1 - this.#dueInputs, 0) / this.#tickRate) * 1000;
   }
 }

@@ -13,13 +13,16 @@ import { fetchToken } from "./token.js";
  * How long a gateway may be silent. It sends something every tick once it has welcomed a client. Before that it has
  * deadlines of its own, which these outlast.
  */
-const SILENCE_MS = { greeting: 35_000, loading: 125_000, loaded: 155_000, welcomed: 2000 };
+const SILENCE_MS = { hello: 35_000, loading: 125_000, loaded: 155_000, welcomed: 2000 };
+const CHECK_EVERY_MS = 125;
 /** Several checks must find a silence too long, so that a page that was itself held up first reads what has come. */
-const [CHECK_EVERY_MS, CHECKS] = [125, 3];
-/** The pause before an attempt doubles from the first of these to the second. */
-const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [100, 4000];
+const CHECKS = 3;
+/** The pause before an attempt starts at this, and doubles up to the longest. */
+const FIRST_PAUSE_MS = 100;
+const LONGEST_PAUSE_MS = 4000;
 /** How long attempts may go on failing. */
-const [JOIN_WITHIN_MS, RESUME_WITHIN_MS] = [15_000, 60_000];
+const JOIN_WITHIN_MS = 15_000;
+const RESUME_WITHIN_MS = 60_000;
 
 /**
  * @typedef {object} Owner
@@ -69,9 +72,9 @@ export class Connection {
       const error = await this.#attempt(signal).catch((error) => error);
       if (signal.aborted) break;
       if (this.#failures === 0) this.#failingSinceMs = performance.now();
-      const patience = this.#session.login ? RESUME_WITHIN_MS : JOIN_WITHIN_MS;
-      if (!isPassing(error) || performance.now() - this.#failingSinceMs >= patience) return error;
-      this.#dialler.moveOn(error.code === "redirected" ? this.#session.redirect : "");
+      const timeoutMs = this.#session.login ? RESUME_WITHIN_MS : JOIN_WITHIN_MS;
+      if (!isPassing(error) || performance.now() - this.#failingSinceMs >= timeoutMs) return error;
+      this.#dialler.nextGateway(error.code === "redirected" ? this.#session.redirect : "");
       // Spread out, so that the players of a gateway that has died do not all come back at once.
       const pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** this.#failures++, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
       await new Promise((resolve) => {
@@ -107,7 +110,10 @@ export class Connection {
    */
   #serve(link, token) {
     const session = this.#session;
-    let [heardAtMs, failedChecks, hasDatagram, isWelcomed] = [performance.now(), 0, false, false];
+    let heardAtMs = performance.now();
+    let failedChecks = 0;
+    let hasDatagram = false;
+    let isWelcomed = false;
     return new Promise((resolve) => {
       /** @param {ClientError} error */
       const end = (error) => {
@@ -121,7 +127,7 @@ export class Connection {
       const watchdog = setInterval(() => {
         const allowedMs = SILENCE_MS[session.phase] + 2 * Math.min(session.outbox.roundTripMs ?? 500, 500);
         if (performance.now() - heardAtMs <= allowedMs || ++failedChecks < CHECKS) return;
-        if (isWelcomed && !hasDatagram) this.#dialler.distrust(link.transport);
+        if (isWelcomed && !hasDatagram) this.#dialler.demote(link.transport);
         end(new ClientError("transport", "the gateway fell silent"));
       }, CHECK_EVERY_MS);
       /** @type {(bytes: Uint8Array, isDatagram: boolean) => void} */
@@ -130,7 +136,10 @@ export class Connection {
         const nowMs = performance.now();
         this.bytesIn.add(bytes.length, nowMs);
         // Frames alone are no sign of life once snapshots are due, since a path can lose only its datagrams.
-        if (isDatagram || !isWelcomed) [heardAtMs, failedChecks] = [nowMs, 0];
+        if (isDatagram || !isWelcomed) {
+          heardAtMs = nowMs;
+          failedChecks = 0;
+        }
         hasDatagram ||= isDatagram;
         try {
           if (isDatagram) session.handleDatagram(bytes, nowMs);
@@ -139,21 +148,27 @@ export class Connection {
           end(cause instanceof ClientError ? cause : new ClientError("protocol", `${cause}`, { cause }));
           return;
         }
-        if (!isWelcomed && session.phase === "welcomed") [isWelcomed, this.welcomes] = [true, this.welcomes + 1];
+        if (!isWelcomed && session.phase === "welcomed") {
+          isWelcomed = true;
+          this.welcomes++;
+        }
         if (isWelcomed && session.avatar) this.#failures = 0;
         this.#owner.received();
       };
-      [this.link, this.#interrupt] = [link, end];
+      this.link = link;
+      this.#interrupt = end;
       link.listen({ frame: (bytes) => receive(bytes, false), datagram: (bytes) => receive(bytes, true), ended: end });
       if (this.#closing.signal.aborted) end(this.#closing.signal.reason);
-      session.greet(token);
+      session.startConnection(token);
       this.flush();
     });
   }
 
   /** Sends what the session has to send. */
   flush() {
-    const [link, session, nowMs] = [this.link, this.#session, performance.now()];
+    const link = this.link;
+    const session = this.#session;
+    const nowMs = performance.now();
     if (!link) return;
     for (let frame = session.pollFrame(); frame; frame = session.pollFrame()) {
       this.bytesOut.add(frame.length, nowMs);

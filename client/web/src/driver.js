@@ -5,14 +5,14 @@
 
 import { Callbacks } from "./callbacks.js";
 import { Connection } from "./connection.js";
-import { ClientError, refuseOptions } from "./errors.js";
+import { ClientError, rejectUnknownOptions } from "./errors.js";
 import { Scene } from "./scene/scene.js";
 import { Session } from "./session.js";
 import { Dialler } from "./transport/dialler.js";
 
 /** @import { Options, Status } from "./client.js" */
 
-/** How long a leave waits for the last orders. */
+/** How long a leave waits for the last actions. */
 const LEAVE_WITHIN_MS = 3000;
 /** A frame that was drawn longer ago than this is no longer what the player is looking at. */
 const STALE_MS = 250;
@@ -45,7 +45,7 @@ export class Driver {
   /** @type {Promise<boolean> | undefined} */
   #leaving;
   /** Lets a leave that is waiting go on. @type {(() => void) | undefined} */
-  #release;
+  #finishLeaving;
 
   /** @param {Options} options */
   constructor({
@@ -57,7 +57,7 @@ export class Driver {
     zones = false,
     ...unknown
   }) {
-    refuseOptions(unknown, "token, account, gateways, transport, load and zones");
+    rejectUnknownOptions(unknown, "token, account, gateways, transport, load and zones");
     // The gateway judges a name. This only keeps the hello within a frame.
     if (typeof account !== "string" || account.length > 512) {
       throw new TypeError("without a token, account must be a short string");
@@ -68,7 +68,9 @@ export class Driver {
     this.session = new Session(hello, this.scene, report);
     const owner = {
       received: () => this.advance(false),
-      dropped: (/** @type {ClientError} */ error) => this.#hasPlayed && this.#become("resuming", error),
+      dropped: (/** @type {ClientError} */ error) => {
+        if (this.#hasPlayed) this.#setStatus("resuming", error);
+      },
     };
     this.connection = new Connection(this.session, new Dialler(gateways, transport), owner, token);
   }
@@ -82,7 +84,7 @@ export class Driver {
       });
       this.connection.run().then((error) => this.#close(error));
     });
-    if (this.status === "idle") this.#become("connecting");
+    if (this.status === "idle") this.#setStatus("connecting");
     return this.#joining;
   }
 
@@ -90,22 +92,22 @@ export class Driver {
     // A rollback replaces it, so what was unapplied then stays unapplied here.
     const { outbox } = this.session;
     this.#leaving ??= new Promise((resolve) => {
-      this.#release = () => {
-        this.#release = undefined;
+      this.#finishLeaving = () => {
+        this.#finishLeaving = undefined;
         clearTimeout(timer);
         this.#close(new ClientError("left", "the client left"));
         resolve(outbox.applied === outbox.sent);
       };
-      const timer = setTimeout(this.#release, LEAVE_WITHIN_MS);
+      const timer = setTimeout(this.#finishLeaving, LEAVE_WITHIN_MS);
     });
-    if (this.status === "closed" || outbox.applied === outbox.sent) this.#release?.();
+    if (this.status === "closed" || outbox.applied === outbox.sent) this.#finishLeaving?.();
     return this.#leaving;
   }
 
-  /** @param {Parameters<Session["order"]>} order */
-  order(...order) {
-    if (this.status === "closed" || this.#leaving || !this.session.order(...order)) return false;
-    // Orders that are made together go in one datagram.
+  /** @param {Parameters<Session["queueAction"]>} action */
+  queueAction(...action) {
+    if (this.status === "closed" || this.#leaving || !this.session.queueAction(...action)) return false;
+    // Actions that are made together go in one datagram.
     queueMicrotask(() => this.connection.flush());
     return true;
   }
@@ -113,7 +115,8 @@ export class Driver {
   /** @param {boolean} isFrame Whether the page is about to draw. */
   advance(isFrame) {
     if (this.#isAdvancing || this.status === "closed") return;
-    const [{ session, scene, callbacks, connection }, nowMs] = [this, performance.now()];
+    const { session, scene, callbacks, connection } = this;
+    const nowMs = performance.now();
     this.#isAdvancing = true;
     try {
       if (session.pollRollback()) callbacks.call("rollback", "", session.epoch);
@@ -123,7 +126,7 @@ export class Driver {
       if (isFrame || nowMs - this.#drawnAtMs > STALE_MS) session.seen = scene.moment;
       if (session.phase === "loading") this.#startLoading();
       const isLive = connection.link && session.phase === "welcomed" && session.avatar;
-      if (isLive && scene.entity(session.login?.avatar)) this.#become("playing");
+      if (isLive && scene.entity(session.login?.avatar)) this.#setStatus("playing");
       for (const { name, fields } of session.inbox.waiting.splice(0)) callbacks.call("event", name, fields);
       for (const skipped of session.inbox.skipped.splice(0)) callbacks.call("skipped", "", skipped);
       while (session.inputIsDue()) if (this.#hasPlayed && !this.#leaving) callbacks.call("input", "");
@@ -131,7 +134,7 @@ export class Driver {
       this.#isAdvancing = false;
     }
     connection.flush();
-    if (session.outbox.applied === session.outbox.sent) this.#release?.();
+    if (session.outbox.applied === session.outbox.sent) this.#finishLeaving?.();
     this.#wakeForInput();
   }
 
@@ -142,10 +145,11 @@ export class Driver {
   }
 
   async #startLoading() {
-    const [load, catalog] = [this.#load, this.session.catalog];
+    const load = this.#load;
+    const catalog = this.session.catalog;
     if (!load || !catalog) return;
     this.#load = undefined;
-    this.#become("loading");
+    this.#setStatus("loading");
     try {
       await load(catalog.schema.settings);
     } catch (cause) {
@@ -161,15 +165,15 @@ export class Driver {
   #close(error) {
     this.connection.close(error);
     clearTimeout(this.#inputTimer);
-    this.#become("closed", error);
-    this.#release?.();
+    this.#setStatus("closed", error);
+    this.#finishLeaving?.();
   }
 
   /**
    * @param {Status} status
    * @param {ClientError} [error]
    */
-  #become(status, error) {
+  #setStatus(status, error) {
     if (this.status === status || this.status === "closed") return;
     this.status = status;
     this.#hasPlayed ||= status === "playing";

@@ -56,7 +56,7 @@ export class ClientError extends Error {
  * @param {object} unknown What is left once the known ones are taken out.
  * @param {string} known
  */
-export function refuseOptions(unknown, known) {
+export function rejectUnknownOptions(unknown, known) {
   const [name] = Object.keys(unknown);
   if (name !== undefined) throw new TypeError(`there is no option named ${name}, only ${known}`);
 }

@@ -4,7 +4,7 @@
 //
 // An event with the id 0 is not the game's. It tells of an RPC that was not run.
 //
-//   skipped = 0, order, RPC's id, cause;  all varints
+//   skipped = 0, action's number, RPC's id, cause;  all varints
 
 import { ByteReader, varint } from "./bytes.js";
 import { malformed } from "./errors.js";
@@ -61,7 +61,7 @@ export class Inbox {
    * @param {Catalog} catalog
    * @param {Uint8Array} bytes
    */
-  notice(catalog, bytes) {
+  receiveUnreliable(catalog, bytes) {
     const event = catalog.readEvent(bytes);
     if (this.waiting.length < MAX_WAITING / 2) this.waiting.push(event);
   }
@@ -71,12 +71,13 @@ export class Inbox {
    * @param {Catalog} catalog
    * @param {Uint8Array} body
    */
-  receive(catalog, body) {
+  receiveReliable(catalog, body) {
     const reader = new ByteReader(body);
     // A client that has not heard this number has missed something, and waits for these to be sent again.
     const follows = readNumber(reader) <= this.#last;
     while (!reader.isEmpty) {
-      const [number, bytes] = [readNumber(reader), reader.prefixed()];
+      const number = readNumber(reader);
+      const bytes = reader.prefixed();
       if (follows && number > this.#last && this.waiting.length < MAX_WAITING) {
         if (bytes[0] === 0) this.skipped.push(readSkipped(catalog, bytes.subarray(1)));
         else this.waiting.push(catalog.readEvent(bytes));

@@ -24,7 +24,8 @@ export class Keys {
    */
   constructor(client) {
     client.onInput(() => {
-      [this.#tapped, this.#pressed] = [this.#pressed, new Set()];
+      this.#tapped = this.#pressed;
+      this.#pressed = new Set();
     });
     addEventListener("keydown", (event) => isForGame(event) && this.#press(event.code, event.repeat));
     addEventListener("keyup", ({ code }) => this.#down.delete(code));

@@ -7,12 +7,25 @@
 
 import { Client } from "./index.js";
 
-const MOODS = ["Amber", "Bold", "Brisk", "Calm", "Keen", "Lucky", "Merry", "Nimble", "Quiet", "Rusty", "Sly", "Swift"];
-const BEASTS = ["Badger", "Crane", "Finch", "Fox", "Hare", "Heron", "Lynx", "Marten", "Otter", "Owl", "Raven", "Wren"];
+const ADJECTIVES = [
+  "Amber",
+  "Bold",
+  "Brisk",
+  "Calm",
+  "Keen",
+  "Lucky",
+  "Merry",
+  "Nimble",
+  "Quiet",
+  "Rusty",
+  "Sly",
+  "Swift",
+];
+const ANIMALS = ["Badger", "Crane", "Finch", "Fox", "Hare", "Heron", "Lynx", "Marten", "Otter", "Owl", "Raven", "Wren"];
 const NAME_KEY = "worldmesh-name";
 const LONGEST_FRAME_MS = 100;
 /** @type {Record<string, string>} */
-const WAITS = { connecting: "Connecting…", loading: "Loading…", resuming: "Connection lost. Resuming…" };
+const STATUS_MESSAGES = { connecting: "Connecting…", loading: "Loading…", resuming: "Connection lost. Resuming…" };
 
 /**
  * Gives a client that has yet to connect, so that the game can add its steps and callbacks first. It speaks in the
@@ -34,9 +47,12 @@ export async function enter(given = {}) {
   form.append(message, name, button);
 
   /** @type {(text: string, choice?: "Play" | "Try again") => Promise<unknown>} Resolves when the player chooses. */
-  const say = (text, choice) => {
-    [message.textContent, button.textContent] = [text, choice ?? ""];
-    [name.hidden, button.hidden, dialog.open] = [choice !== "Play", !choice, true];
+  const showMessage = (text, choice) => {
+    message.textContent = text;
+    button.textContent = choice ?? "";
+    name.hidden = choice !== "Play";
+    button.hidden = !choice;
+    dialog.open = true;
     return new Promise((resolve) => {
       form.onsubmit = (event) => resolve(event.preventDefault());
     });
@@ -45,7 +61,7 @@ export async function enter(given = {}) {
   const options = new URLSearchParams(location.search);
   /** @type {(text: string, badOption?: string) => Promise<never>} Trying again loads the page afresh. */
   const fail = async (text, badOption = "") => {
-    await say(text, "Try again");
+    await showMessage(text, "Try again");
     options.delete(badOption);
     history.replaceState(null, "", `?${options}${location.hash}`);
     location.reload();
@@ -62,7 +78,7 @@ export async function enter(given = {}) {
   // A tab remembers its name, so that a reload gives the same avatar and a second tab gives another.
   name.value = sessionStorage.getItem(NAME_KEY) ?? inventName();
   while (!token && (!account || new TextEncoder().encode(account).length > 127)) {
-    const chosen = say(account ? "That name is too long. Choose another." : "What are you called?", "Play");
+    const chosen = showMessage(account ? "That name is too long. Choose another." : "What are you called?", "Play");
     name.focus();
     name.select();
     await chosen;
@@ -74,7 +90,7 @@ export async function enter(given = {}) {
   client.onStatus((status, error) => {
     document.body.dataset.status = status;
     if (status === "playing") dialog.open = false;
-    else if (status !== "closed") say(WAITS[status]);
+    else if (status !== "closed") showMessage(STATUS_MESSAGES[status]);
     else if (error?.code === "kicked") fail(`You were kicked.\n${error.message}`);
     else fail(`Not connected: ${error?.message}.`, error?.code === "account" ? "name" : "");
   });
@@ -90,7 +106,8 @@ export async function enter(given = {}) {
 export function play(client, frame) {
   // If this fails, the dialog says why.
   client.connect().catch(() => {});
-  let [costMs, dueAt] = [0, 0];
+  let costMs = 0;
+  let dueAt = 0;
   requestAnimationFrame(function next(now) {
     requestAnimationFrame(next);
     if (now < dueAt) return;
@@ -114,5 +131,5 @@ function addDialog() {
 function inventName() {
   /** @param {number} count */
   const below = (count) => Math.floor(Math.random() * count);
-  return `${MOODS[below(MOODS.length)]} ${BEASTS[below(BEASTS.length)]} ${10 + below(90)}`;
+  return `${ADJECTIVES[below(ADJECTIVES.length)]} ${ANIMALS[below(ANIMALS.length)]} ${10 + below(90)}`;
 }

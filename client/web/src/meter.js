@@ -1,6 +1,7 @@
 // Bytes a second, over the last second.
 
-const [BUCKETS, BUCKET_MS] = [10, 100];
+const BUCKETS = 10;
+const BUCKET_MS = 100;
 
 export class Meter {
   /** The last is still filling, so it is left out of the rate. */

@@ -8,12 +8,12 @@
  *   zone or 0.
  * @typedef {{x: number, z: number, dx: number, dz: number, zones: number[]}} Border One side of a cell, from (x, z) to
  *   (x + dx, z + dz). `zones` are those on its lesser side and on its greater.
- * @typedef {{zone: number, bearing: number, distanceM: number}} Way `bearing` turns from x towards z.
+ * @typedef {{zone: number, bearing: number, distanceM: number}} Direction `bearing` turns from x towards z.
  */
 
 const REFRESH_MS = 100;
 const MAP_PIXELS = 392;
-const FIGURES = {
+const STAT_LABELS = {
   zone: "Your zone",
   nearest: "Next zone",
   view: "Entities in view",
@@ -34,7 +34,7 @@ export class Overlay {
   cells = [];
   /** @type {Border[]} The sides of those cells where two zones meet. */
   borders = [];
-  /** @type {Way | null} To the nearest zone other than the avatar's. */
+  /** @type {Direction | null} To the nearest zone other than the avatar's. */
   nearest = null;
   /** @type {{from: number, to: number, atMs: number} | null} The avatar's last, timed by `performance.now()`. */
   handoff = null;
@@ -43,7 +43,7 @@ export class Overlay {
   /** @type {import("./index.js").Zones | null} */
   #zones = null;
   /** The last zone that ran the avatar, or 0. */
-  #home = 0;
+  #lastOwner = 0;
   #refreshed = 0;
   #root = add(document.body, "aside", "wm-overlay");
   #switch = add(this.#root, "button", "wm-panel wm-switch", "Server overlay");
@@ -57,7 +57,7 @@ export class Overlay {
   constructor(client) {
     this.#client = client;
     const list = add(this.#panel, "dl");
-    for (const [figure, label] of Object.entries(FIGURES)) {
+    for (const [figure, label] of Object.entries(STAT_LABELS)) {
       add(list, "dt", "", label);
       this.#values[figure] = add(list, "dd", "", "–");
       this.#values[figure].dataset.figure = figure;
@@ -86,17 +86,18 @@ export class Overlay {
    */
   update(heading = 0) {
     const { avatar, zones } = this.#client;
-    if (zones && zones !== this.#zones) this.#survey(zones);
+    if (zones && zones !== this.#zones) this.#updateZones(zones);
     if (avatar) this.nearest = this.#findNearest(avatar.position);
     if (!this.isOn || performance.now() - this.#refreshed < REFRESH_MS) return;
     this.#refreshed = performance.now();
-    this.#showFigures();
+    this.#showStats();
     if (avatar) this.#drawMap(avatar.position, heading);
   }
 
   /** @param {import("./index.js").Zones} zones */
-  #survey(zones) {
-    const [{ side, cells, owner }, size] = [zones, this.#client.settings.cell_size_m];
+  #updateZones(zones) {
+    const { side, cells, owner } = zones;
+    const size = this.#client.settings.cell_size_m;
     this.cells = cells.map((zone, at) => ({
       x: (zones.x + (at % side)) * size,
       z: (zones.z + Math.floor(at / side)) * size,
@@ -110,9 +111,9 @@ export class Overlay {
       ])
       .filter(({ zones: [lesser, greater] }) => lesser && greater && lesser !== greater);
 
-    if (this.#home && owner && owner !== this.#home) this.#announce(this.#home, owner);
+    if (this.#lastOwner && owner && owner !== this.#lastOwner) this.#announce(this.#lastOwner, owner);
     // A new avatar starts in any zone, and goes at once to that of its cell, which is the middle one. That is no news.
-    if (owner && (this.#home || owner === cells[(side * side) >> 1])) this.#home = owner;
+    if (owner && (this.#lastOwner || owner === cells[(side * side) >> 1])) this.#lastOwner = owner;
     this.#zones = zones;
     this.#root.style.setProperty("--wm-zone", zoneColour(owner));
   }
@@ -131,7 +132,7 @@ export class Overlay {
   /** @param {readonly number[]} position */
   #findNearest([x, , z]) {
     const size = this.#client.settings.cell_size_m;
-    /** @type {Way | null} */
+    /** @type {Direction | null} */
     let nearest = null;
     for (const cell of this.cells) {
       if (!cell.zone || cell.zone === this.#zones?.owner) continue;
@@ -143,8 +144,9 @@ export class Overlay {
     return nearest;
   }
 
-  #showFigures() {
-    const [{ stats }, { nearest }] = [this.#client, this];
+  #showStats() {
+    const { stats } = this.#client;
+    const { nearest } = this;
     const texts = {
       zone: this.#zones?.owner || "–",
       nearest: nearest ? `${nearest.zone}, in ${Math.round(nearest.distanceM)} m` : "none near",
@@ -161,40 +163,41 @@ export class Overlay {
 
   /** @type {(position: readonly number[], heading: number) => void} From above, with x to the right. */
   #drawMap([x, , z], heading) {
-    const pen = /** @type {CanvasRenderingContext2D} */ (this.#map.getContext("2d"));
+    const context = /** @type {CanvasRenderingContext2D} */ (this.#map.getContext("2d"));
     const { cell_size_m: size, interest_radius_m: radiusM } = this.#client.settings;
     const scale = MAP_PIXELS / 2 / (radiusM * 1.45 || size * 4);
-    pen.reset();
-    pen.translate(MAP_PIXELS / 2, MAP_PIXELS / 2);
+    context.reset();
+    context.translate(MAP_PIXELS / 2, MAP_PIXELS / 2);
     for (const cell of this.cells) {
-      pen.fillStyle = cell.zone ? zoneColour(cell.zone, 0.3, 55) : "#ffffff10";
-      pen.fillRect((cell.x - x) * scale + 1, (cell.z - z) * scale + 1, size * scale - 2, size * scale - 2);
+      context.fillStyle = cell.zone ? zoneColour(cell.zone, 0.3, 55) : "#ffffff10";
+      context.fillRect((cell.x - x) * scale + 1, (cell.z - z) * scale + 1, size * scale - 2, size * scale - 2);
     }
     for (const border of this.borders) {
       for (const [side, zone] of border.zones.entries()) {
-        const [left, top] = [(border.x - x) * scale, (border.z - z) * scale];
-        pen.fillStyle = zoneColour(zone);
-        if (border.dx) pen.fillRect(left, top + (side - 1) * 3, size * scale, 3);
-        else pen.fillRect(left + (side - 1) * 3, top, 3, size * scale);
+        const left = (border.x - x) * scale;
+        const top = (border.z - z) * scale;
+        context.fillStyle = zoneColour(zone);
+        if (border.dx) context.fillRect(left, top + (side - 1) * 3, size * scale, 3);
+        else context.fillRect(left + (side - 1) * 3, top, 3, size * scale);
       }
     }
     const ownKind = this.#client.avatar?.kind;
     for (const { kind, position } of this.#client.entities()) {
       const dot = kind === ownKind ? 8 : 4;
-      pen.fillStyle = kind === ownKind ? "#fff" : "#ffffff90";
-      pen.fillRect((position[0] - x) * scale - dot / 2, (position[2] - z) * scale - dot / 2, dot, dot);
+      context.fillStyle = kind === ownKind ? "#fff" : "#ffffff90";
+      context.fillRect((position[0] - x) * scale - dot / 2, (position[2] - z) * scale - dot / 2, dot, dot);
     }
 
-    Object.assign(pen, { strokeStyle: "#ffffffb0", fillStyle: "#fff", lineWidth: 2, textAlign: "center" });
+    Object.assign(context, { strokeStyle: "#ffffffb0", fillStyle: "#fff", lineWidth: 2, textAlign: "center" });
     if (radiusM) {
-      pen.font = `20px ${getComputedStyle(this.#root).fontFamily}`;
-      pen.fillText(`Interest radius ${radiusM} m`, 0, radiusM * scale + 36);
-      pen.setLineDash([7, 7]);
-      pen.arc(0, 0, radiusM * scale, 0, 2 * Math.PI);
-      pen.stroke();
+      context.font = `20px ${getComputedStyle(this.#root).fontFamily}`;
+      context.fillText(`Interest radius ${radiusM} m`, 0, radiusM * scale + 36);
+      context.setLineDash([7, 7]);
+      context.arc(0, 0, radiusM * scale, 0, 2 * Math.PI);
+      context.stroke();
     }
-    pen.rotate(heading);
-    pen.fill(new Path2D("M16 0-11 11-5 0-11-11z"));
+    context.rotate(heading);
+    context.fill(new Path2D("M16 0-11 11-5 0-11-11z"));
   }
 }
 

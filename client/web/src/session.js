@@ -1,21 +1,21 @@
 // One player as a state machine: what arrives goes to `handle…`, and `poll…` says what to send.
 //
-// It does no I/O and reads no clock. It sends when it has a new order, and otherwise answers each tick's snapshot.
+// It does no I/O and reads no clock. It sends when it has a new action, and otherwise answers each tick's snapshot.
 // Whatever a gateway sends, `handle…` throws nothing but a `ClientError`.
 
 import { Clock } from "./clock.js";
 import { ClientError, malformed } from "./errors.js";
 import { heardFrame, helloFrame, loadedFrame, PROTOCOL, readFrame, readyFrame } from "./frames.js";
 import { Inbox } from "./inbox.js";
-import { encodeOrder, Outbox } from "./outbox.js";
+import { encodeAction, Outbox } from "./outbox.js";
 import { checkRule, Predictor } from "./prediction/predictor.js";
 import { Catalog } from "./schema/catalog.js";
 import { bitsOfId } from "./schema/codecs.js";
 import { Decoder } from "./snapshot/decoder.js";
 
 /** @import { Frame, Zones } from "./frames.js" */
-/** @import { Rule } from "./prediction/track.js" */
-/** @import { Sort } from "./schema/catalog.js" */
+/** @import { Rule } from "./prediction/prediction.js" */
+/** @import { Category } from "./schema/catalog.js" */
 /** @import { Schema } from "./schema/types.js" */
 /** @import { Observer } from "./snapshot/decoder.js" */
 
@@ -28,7 +28,7 @@ const REFILL_S = 1;
  * @typedef {object} Login
  * @property {string} avatar
  * @property {number} number
- * @property {number} since The number of this client's first.
+ * @property {number} firstNumber The number of this client's first session. Each resume starts another.
  * @property {Catalog} catalog
  * @property {Decoder} view
  */
@@ -38,15 +38,15 @@ export class Session {
   catalog;
   /** That of an earlier connection, until the present one is welcomed. @type {Login | undefined} */
   login;
-  /** How far the present connection has come. @type {"greeting" | "loading" | "loaded" | "welcomed"} */
-  phase = "greeting";
+  /** How far the present connection has come. @type {"hello" | "loading" | "loaded" | "welcomed"} */
+  phase = "hello";
   /** What is in view in the Autonomous role. @type {Set<string>} */
   controlled = new Set();
   /** @type {Zones | null} */
   zones = null;
   /** Where the last redirect pointed: a host:port, or nothing for any other gateway. */
   redirect = "";
-  /** The moment that the player is looking at, which orders carry for the server to rewind to. @type {number?} */
+  /** The moment that the player is looking at, which actions carry for the server to rewind to. @type {number?} */
   seen = null;
   /** The world's, as of the last welcome. */
   epoch = 0;
@@ -55,7 +55,7 @@ export class Session {
   outbox = new Outbox();
   #hello;
   #observer;
-  /** The names that the page uses, until there is a schema to check them against. @type {[Sort, string][]} */
+  /** The names that the page uses, until there is a schema to check them against. @type {[Category, string][]} */
   #names = [];
   /** @type {Uint8Array[]} */
   #frames = [];
@@ -63,7 +63,7 @@ export class Session {
   #hasRolledBack = false;
   #hasSnapshot = false;
   #isDatagramDue = false;
-  #hasOrderedSinceSnapshot = false;
+  #hasActedSinceSnapshot = false;
 
   /**
    * @param {{ account: string, nonce: number, loading: boolean, zones: boolean }} hello
@@ -77,14 +77,14 @@ export class Session {
   }
 
   /**
-   * Starts on a new connection, to any gateway. Orders and events carry on where they were. The view holds still until
+   * Starts on a new connection, to any gateway. Actions and events carry on where they were. The view holds still until
    * the welcome, when everything in it leaves and the present enters. A scene hides only what is not back in a second.
    * @param {string} [token]
    */
-  greet(token) {
+  startConnection(token) {
     const hello = { protocol: PROTOCOL, ...this.#hello, attempt: this.#attempts++, resume: this.login !== undefined };
     this.#frames = [helloFrame({ ...hello, epoch: this.epoch, last_sent: this.outbox.lastSent, token })];
-    this.phase = "greeting";
+    this.phase = "hello";
   }
 
   /** Says that a loading client, which has been sent the world, is ready to join. */
@@ -97,12 +97,12 @@ export class Session {
 
   /**
    * Refuses a name that the schema lacks: now, or when it arrives.
-   * @param {Sort} sort
+   * @param {Category} category
    * @param {string} name
    */
-  require(sort, name) {
-    if (this.catalog) this.catalog.require(sort, name);
-    else this.#names.push([sort, name]);
+  require(category, name) {
+    if (this.catalog) this.catalog.require(category, name);
+    else this.#names.push([category, name]);
   }
 
   /** @param {Rule} rule */
@@ -130,16 +130,16 @@ export class Session {
     }
     const login = this.phase === "welcomed" ? this.login : undefined;
     if (!login && frame.type === "world") {
-      this.#adopt(frame.schema);
+      this.#adoptSchema(frame.schema);
       this.phase = "loading";
       // It finished loading on an earlier connection, after this one had said hello.
       if (!this.#hello.loading) this.loaded();
     } else if (!login && frame.type === "welcome") {
-      this.#welcome(frame);
+      this.#handleWelcome(frame);
     } else if (login && frame.type === "oversize") {
-      this.#snapshot(login, frame.body, false, nowMs);
+      this.#handleSnapshot(login, frame.body, false, nowMs);
     } else if (login && frame.type === "events") {
-      this.#frames.push(heardFrame(this.inbox.receive(login.catalog, frame.body)));
+      this.#frames.push(heardFrame(this.inbox.receiveReliable(login.catalog, frame.body)));
     } else if (login && frame.type === "zones") {
       this.zones = frame.zones;
     } else if (login && frame.type === "kicked") {
@@ -155,33 +155,35 @@ export class Session {
    */
   handleDatagram(bytes, nowMs) {
     if (!this.login || this.phase !== "welcomed") throw malformed("a snapshot is out of turn");
-    this.#snapshot(this.login, bytes, true, nowMs);
+    this.#handleSnapshot(this.login, bytes, true, nowMs);
   }
 
   /**
    * Takes on a world's settings and constants. Its types must be those that the page began with.
    * @param {Schema} schema
    */
-  #adopt(schema) {
+  #adoptSchema(schema) {
     const catalog = Catalog.of(schema);
     if (catalog.json === this.catalog?.json) return this.catalog;
     if (this.catalog && catalog.types !== this.catalog.types) {
       throw new ClientError("mismatch", "the game has changed since this page joined it; load the page again");
     }
-    for (const [sort, name] of this.#names.splice(0)) catalog.require(sort, name);
+    for (const [category, name] of this.#names.splice(0)) catalog.require(category, name);
     for (const rule of this.predictor.rules) checkRule(catalog, rule);
     this.catalog = catalog;
     return catalog;
   }
 
   /** @param {Frame & { type: "welcome" }} welcome */
-  #welcome({ schema, avatar, session: number, tick, epoch }) {
-    const [catalog, observer, controlled] = [this.#adopt(schema), this.#observer, this.controlled];
+  #handleWelcome({ schema, avatar, session: number, tick, epoch }) {
+    const catalog = this.#adoptSchema(schema);
+    const observer = this.#observer;
+    const controlled = this.controlled;
     for (const id of this.login?.view.ids() ?? []) observer.left(id, tick + REFILL_S * catalog.tickRate);
     controlled.clear();
-    if (this.login && epoch !== this.epoch) this.#startAfresh(tick);
+    if (this.login && epoch !== this.epoch) this.#resetAfterRollback(tick);
     this.epoch = epoch;
-    this.predictor.doubt(this.outbox.sent);
+    this.predictor.markUnsure(this.outbox.sent);
     const view = new Decoder(catalog, tick, {
       sampled(sample) {
         const { id, isOwn } = sample.label;
@@ -194,8 +196,9 @@ export class Session {
         observer.left(id, tick);
       },
     });
-    this.login = { avatar, number, since: this.login?.since ?? number, catalog, view };
-    [this.phase, this.#hasSnapshot] = ["welcomed", false];
+    this.login = { avatar, number, firstNumber: this.login?.firstNumber ?? number, catalog, view };
+    this.phase = "welcomed";
+    this.#hasSnapshot = false;
     this.#frames.push(readyFrame());
   }
 
@@ -203,7 +206,7 @@ export class Session {
    * Forgets all that it had under way in an earlier epoch.
    * @param {number} tick The present in the new one.
    */
-  #startAfresh(tick) {
+  #resetAfterRollback(tick) {
     this.login = undefined;
     this.inbox = new Inbox();
     this.outbox = new Outbox();
@@ -226,15 +229,15 @@ export class Session {
    * @param {boolean} isDatagram
    * @param {number} nowMs
    */
-  #snapshot({ catalog, view }, packet, isDatagram, nowMs) {
+  #handleSnapshot({ catalog, view }, packet, isDatagram, nowMs) {
     const before = view.tick;
-    const notices = view.receive(packet, isDatagram);
-    if (!notices) return;
+    const unreliableEvents = view.receive(packet, isDatagram);
+    if (!unreliableEvents) return;
     this.#hasSnapshot ||= isDatagram;
-    for (const notice of notices) this.inbox.notice(catalog, notice);
+    for (const event of unreliableEvents) this.inbox.receiveUnreliable(catalog, event);
     if (view.tick > before) {
-      this.#isDatagramDue ||= !this.#hasOrderedSinceSnapshot;
-      this.#hasOrderedSinceSnapshot = false;
+      this.#isDatagramDue ||= !this.#hasActedSinceSnapshot;
+      this.#hasActedSinceSnapshot = false;
     }
     this.outbox.acknowledge(this.avatar?.progress().applied ?? 0, nowMs);
     this.#reconcile();
@@ -242,9 +245,10 @@ export class Session {
 
   #reconcile() {
     if (!this.login || !this.avatar) return;
-    const [{ catalog, view, since }, { applied, sent }] = [this.login, this.outbox];
+    const { catalog, view, firstNumber } = this.login;
+    const { applied, sent } = this.outbox;
     const samples = [...this.controlled].flatMap((id) => view.get(id) ?? []);
-    this.predictor.reconcile(catalog, samples, { since, applied, sent, tick: view.tick });
+    this.predictor.reconcile(catalog, samples, { firstSession: firstNumber, applied, sent, tick: view.tick });
   }
 
   /**
@@ -265,23 +269,24 @@ export class Session {
 
   /**
    * Queues an input and predicts its step, or queues an RPC. Returns whether it did.
-   * @param {"input" | "RPC"} sort
+   * @param {"input" | "RPC"} category
    * @param {string} name
    * @param {unknown} value
    * @param {string} [entity] The avatar, by default.
    */
-  order(sort, name, value, entity) {
+  queueAction(category, name, value, entity) {
     if (!this.login) return false;
     const { avatar, catalog, view } = this.login;
-    const { command, fields } = catalog.writeCommand(sort, name, value);
-    const [id, rpc] = [
-      entity === undefined ? avatar : entity,
-      sort === "RPC" ? catalog.rpcs.get(name)?.def : undefined,
-    ];
+    const { body, fields } = catalog.writeAction(category, name, value);
+    const id = entity === undefined ? avatar : entity;
+    const rpc = category === "RPC" ? catalog.rpcs.get(name)?.def : undefined;
     const target = id === avatar ? 0n : bitsOfId(`the entity for ${name}`, id);
-    if (!(id === avatar || rpc?.open || this.controlled.has(id)) || (!rpc && this.outbox.isBehind)) return false;
-    if (!this.outbox.push(encodeOrder(this.seen ?? view.tick, target, command), !rpc?.unreliable)) return false;
-    [this.#isDatagramDue, this.#hasOrderedSinceSnapshot] = [true, true];
+    const mayAct = id === avatar || rpc?.open || this.controlled.has(id);
+    if (!mayAct) return false;
+    if (!rpc && this.outbox.isStalled) return false;
+    if (!this.outbox.push(encodeAction(this.seen ?? view.tick, target, body), !rpc?.unreliable)) return false;
+    this.#isDatagramDue = true;
+    this.#hasActedSinceSnapshot = true;
     if (!rpc) this.predictor.step(id, name, this.outbox.sent, fields);
     return true;
   }

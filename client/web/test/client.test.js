@@ -8,7 +8,8 @@ import { Client } from "../src/index.js";
 
 /** A client that walks, with a log of its statuses. */
 function start(options) {
-  const [client, log] = [new Client({ account: "ada", ...options }), []];
+  const client = new Client({ account: "ada", ...options });
+  const log = [];
   client.predict("Walker", "Motion", "Controls", walk);
   client.onInput(() => client.sendInput("Controls", { heading: 0, pace: 1 }));
   client.onStatus((status, error) => log.push(error ? `${status}: ${error.code}` : status));
@@ -30,7 +31,7 @@ async function playing(test, options) {
 const transports = (browser) => browser.connections.map(({ transport }) => transport);
 
 for (const transport of ["webtransport", "websocket"]) {
-  test(`${transport}: a client plays, and leaves once its last orders are applied`, async (t) => {
+  test(`${transport}: a client plays, and leaves once its last actions are applied`, async (t) => {
     const { browser, client, log } = await playing(t, { transport });
     const { applied } = browser.gateway;
     await browser.pass(2000);
@@ -100,7 +101,8 @@ test("WebTransport is preferred, with the certificate pinned", async (t) => {
 });
 
 test("it falls back to a WebSocket, and does not wait twice for what never answers", async (t) => {
-  const [WT, WS] = ["webtransport", "websocket"];
+  const WT = "webtransport";
+  const WS = "websocket";
   const cases = {
     "no WebTransport": [() => Object.assign(globalThis, { WebTransport: undefined }), [WS, WS]],
     refused: [({ answers }) => Object.assign(answers, { webtransport: "refuse" }), [WT, WS, WT, WS]],
@@ -165,7 +167,8 @@ test("a redirect is followed, and the first gateway is still there to come back 
 });
 
 test("a level is loaded once before the login, even across a drop", async (t) => {
-  const [browser, loads] = [new Browser(t), []];
+  const browser = new Browser(t);
+  const loads = [];
   const load = ({ name }) => new Promise((resolve) => loads.push(name) && setTimeout(resolve, 50_000));
   const { log } = start({ load });
   await browser.pass(40_000);
@@ -180,7 +183,8 @@ test("connecting fails with the cause: a load that throws, a wrong name, or a le
   const browser = new Browser(t);
   const loading = start({ load: () => Promise.reject(new Error("no such file")) });
   await browser.pass(100);
-  const [misnamed, leaving] = [start(), start()];
+  const misnamed = start();
+  const leaving = start();
   misnamed.client.onSpawn("Waker", () => {});
   leaving.client.leave();
   await browser.pass(500);

@@ -37,17 +37,19 @@ function offer(handle) {
 
 /** Plays the vectors' packets as a page would see them, and counts those that were taken and refused. */
 function playBack(schema, spoil) {
-  const [play, counts] = [new Play(), [0, 0]];
+  const play = new Play();
+  const counts = [0, 0];
   const { session, scene } = play;
   const names = vectors.schema.components.map(({ name }) => name);
   for (const name of names) play.callbacks.add("change", name, () => {});
   play.predict(walk);
-  // A first welcome, with orders out for the recording's avatar to have applied.
-  [session.catalog, session.login] = [undefined, undefined];
-  session.greet();
+  // A first welcome, with actions out for the recording's avatar to have applied.
+  session.catalog = undefined;
+  session.login = undefined;
+  session.startConnection();
   if (!offer(() => session.handleFrame(frame(2, { schema, avatar: "1", session: 2, tick: vectors.tick, epoch: 1 }), 0)))
     return [0, 1];
-  for (let order = 0; order < 12; order++) session.outbox.push([], true);
+  for (let count = 0; count < 12; count++) session.outbox.push([], true);
   for (const [index, { route, bytes }] of vectors.packets.entries()) {
     const packet = spoil(fromHex(bytes));
     const isTaken = offer(() =>
@@ -81,7 +83,8 @@ test("damaged packets are refused, or show something", () => {
 });
 
 test("damaged frames are refused, or are read", () => {
-  const [below, { session }] = [seeded(2), new Play()];
+  const below = seeded(2);
+  const { session } = new Play();
   const outcomes = Array.from({ length: 5000 }, () => {
     const bytes = damaged(fromHex(vectors.frames[below(vectors.frames.length)].bytes), below);
     return offer(() => session.handleFrame(bytes, 0));
@@ -130,7 +133,8 @@ test("frames come out whole however a stream is cut, and one that is too long is
   const frames = [Uint8Array.of(1, 2, 3), new Uint8Array(), new Uint8Array(300).fill(9), Uint8Array.of(4)];
   const stream = Uint8Array.from(frames.flatMap((frame) => [...withLength(frame)]));
   for (const size of [1, 2, 5, 7, 1000]) {
-    const [splitter, found] = [new FrameSplitter(), []];
+    const splitter = new FrameSplitter();
+    const found = [];
     for (let at = 0; at < stream.length; at += size) found.push(...splitter.split(stream.subarray(at, at + size)));
     assert.deepEqual(found, frames);
   }

@@ -61,7 +61,8 @@ test("a difference in the last bits is replayed, and is a correction only with n
   const inexact = (state) => {
     state.position[0] += 0.2 + 1e-9;
   };
-  const [lenient, strict] = [walking(inexact), walking(inexact, 0)];
+  const lenient = walking(inexact);
+  const strict = walking(inexact, 0);
   assert.deepEqual(
     [lenient.counts(), strict.counts()],
     [
@@ -124,7 +125,7 @@ test("another entity is predicted while it is controlled, and inputs lost on the
   assert.equal(x(), 50);
   cart.isOwn = false;
   play.run(1);
-  assert.deepEqual([play.input(1, "2"), play.session.predictor.track("2", "Motion")], [false, undefined]);
+  assert.deepEqual([play.input(1, "2"), play.session.predictor.find("2", "Motion")], [false, undefined]);
 });
 
 test("a rule that does not fit the game is refused", () => {

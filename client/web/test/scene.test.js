@@ -6,7 +6,8 @@ import { motion } from "../rig/gateway.js";
 import { Play } from "../rig/play.js";
 
 function assertNear(actual, expected, within = 0.01) {
-  const [a, b] = [[actual].flat(), [expected].flat()];
+  const a = [actual].flat();
+  const b = [expected].flat();
   assert.ok(
     a.every((part, index) => Math.abs(part - b[index]) <= within),
     `${actual} is not ${expected}`,
@@ -23,7 +24,8 @@ function watching(entity = { kind: "Walker", Motion: motion(0) }) {
 
 /** What `read` gives half way through a change. */
 function halfWay(play, change, read) {
-  const [start, values] = [play.gateway.tick, new Map()];
+  const start = play.gateway.tick;
+  const values = new Map();
   change();
   play.run(4, { draw: () => values.set((play.scene.moment - start).toFixed(2), read()) });
   assert.ok(values.has("0.50"));
@@ -60,7 +62,9 @@ for (const stepM of [0.25, -0.25]) {
 
 test("the delay grows with loss until motion is smooth, and shrinks again", () => {
   const [play, other, shown] = watching();
-  const [act, isLost, places] = [() => other.Motion.position[0]++, (tick) => tick % 10 < 3, []];
+  const act = () => other.Motion.position[0]++;
+  const isLost = (tick) => tick % 10 < 3;
+  const places = [];
   play.run(40, { act, isLost });
   play.run(40, { act, isLost, draw: () => places.push(shown.position[0]) });
   for (const [frame, x] of places.slice(1).entries()) assertNear(x - places[frame], 0.5, 0.13);
@@ -115,7 +119,7 @@ test("a page can choose its own way between two samples", () => {
   );
 });
 
-test("an entity that is seldom sent glides from place to place", () => {
+test("an entity that is seldom sent moves smoothly from place to place", () => {
   const [play, other, shown] = watching();
   const places = [];
   const act = (tick) =>
@@ -144,13 +148,12 @@ test("an attached entity is placed on its parent, turned as that is, and a ring 
 });
 
 test("callbacks follow an entity's life at the moment that is shown", () => {
-  const [play, other, log] = [
-    new Play(),
-    { kind: "Drone", Flight: { position: [0, 0, 0], rotation: [0, 0, 0, 1] } },
-    [],
-  ];
+  const play = new Play();
+  const other = { kind: "Drone", Flight: { position: [0, 0, 0], rotation: [0, 0, 0, 1] } };
+  const log = [];
   play.run(5);
-  const [start, entities] = [play.gateway.tick, new Set()];
+  const start = play.gateway.tick;
+  const entities = new Set();
   const note =
     (what) =>
     (entity, ...values) => {

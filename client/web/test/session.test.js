@@ -1,4 +1,4 @@
-// The state machine: the handshake, resumes, events, orders and their bounds.
+// The state machine: the handshake, resumes, events, actions and their bounds.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -33,7 +33,7 @@ test("a loading client is logged in only once it has loaded", () => {
 test("a client that finishes loading between two connections says so on the second", () => {
   const session = newSession({ loading: true });
   session.handleFrame(frame(8, vectors.schema), 0);
-  session.greet();
+  session.startConnection();
   session.loaded();
   assert.deepEqual(
     frames(session).map(({ loading }) => loading),
@@ -52,20 +52,22 @@ test("what comes out of turn is refused", () => {
 
 test("the avatar counts only once it obeys this session", () => {
   const play = new Play();
-  [play.gateway.session, play.gateway.applied] = [0, 500];
+  play.gateway.session = 0;
+  play.gateway.applied = 500;
   play.run(2);
   assert.deepEqual([play.session.avatar, play.session.inputIsDue()], [undefined, false]);
-  [play.gateway.session, play.gateway.applied] = [1, 0];
+  play.gateway.session = 1;
+  play.gateway.applied = 0;
   play.run(1);
   assert.deepEqual([play.session.avatar.label.id, play.session.inputIsDue()], [AVATAR, true]);
 });
 
-test("orders carry on through a resume, and each is applied once", () => {
+test("actions carry on through a resume, and each is applied once", () => {
   const play = new Play();
   play.lag = 3;
   play.run(10, { act: () => play.input(1) });
-  assert.ok(play.session.order("RPC", "Give", give()));
-  play.session.greet();
+  assert.ok(play.session.queueAction("RPC", "Give", give()));
+  play.session.startConnection();
   assert.equal(play.session.pollDatagram(1000, 0), undefined);
   assert.deepEqual(
     frames(play.session).map(({ attempt, resume, nonce }) => [attempt, resume, nonce]),
@@ -79,13 +81,13 @@ test("orders carry on through a resume, and each is applied once", () => {
 
 test("a resume takes on new settings, and refuses new types", () => {
   const play = new Play();
-  play.session.greet();
+  play.session.startConnection();
   play.session.handleFrame(
     play.gateway.welcome({ ...vectors.schema, settings: { ...vectors.schema.settings, tick_rate: 20 } }),
     0,
   );
   assert.equal(play.session.catalog.tickRate, 20);
-  play.session.greet();
+  play.session.startConnection();
   assert.throws(() => play.session.handleFrame(play.gateway.welcome({ ...vectors.schema, rpcs: [] }), 0), {
     code: "mismatch",
   });
@@ -126,8 +128,8 @@ test("each tick is answered once, whether or not there is an input", () => {
   const { session, gateway } = new Play();
   session.handleDatagram(gateway.run(), 0);
   assert.deepEqual([sent(session).newest, session.pollDatagram(1000, 0)], [1, undefined]);
-  session.order("input", "Controls", { heading: 0, pace: 0 });
-  assert.equal(sent(session).orders.length, 1);
+  session.queueAction("input", "Controls", { heading: 0, pace: 0 });
+  assert.equal(sent(session).actions.length, 1);
   session.handleDatagram(gateway.run(), 0);
   assert.equal(session.pollDatagram(1000, 0), undefined);
   session.handleDatagram(gateway.run(), 0);
@@ -140,7 +142,7 @@ test("sequence numbers wrap", () => {
     const tick = 1000 + (sequence >> 1);
     session.login.view.receive(Uint8Array.of(sequence, sequence >> 8, tick, tick >> 8, tick >> 16), true);
   }
-  session.order("RPC", "Wave", {});
+  session.queueAction("RPC", "Wave", {});
   const { newest, runs } = sent(session);
   assert.deepEqual([newest, runs], [70_000 - 65_536, [32_767]]);
 });
@@ -151,36 +153,36 @@ test("only what the client controls takes inputs and closed RPCs", () => {
   play.gateway.entities.set("3", { kind: "Walker", isOwn: true, Motion: motion(0) });
   play.run(1);
   const { session } = play;
-  assert.deepEqual([play.input(1, "2"), session.order("RPC", "Wave", {}, "2")], [false, false]);
+  assert.deepEqual([play.input(1, "2"), session.queueAction("RPC", "Wave", {}, "2")], [false, false]);
   assert.ok(
-    play.input(1, "3") && play.input(1, AVATAR) && session.order("RPC", "Give", give(), "18446744073709551615"),
+    play.input(1, "3") && play.input(1, AVATAR) && session.queueAction("RPC", "Give", give(), "18446744073709551615"),
   );
   assert.deepEqual(
-    sent(session).orders.map(({ target }) => target),
+    sent(session).actions.map(({ target }) => target),
     [3n, 0n, 2n ** 64n - 1n],
   );
   for (const id of [null, 2, "0", "18446744073709551616"]) {
-    assert.throws(() => session.order("RPC", "Give", give(), id), /the entity for Give must be an entity's id/);
+    assert.throws(() => session.queueAction("RPC", "Give", give(), id), /the entity for Give must be an entity's id/);
   }
 });
 
 test("an unreliable RPC goes in one datagram, and at most 16 do", () => {
   const { session } = new Play();
-  const taken = Array.from({ length: 20 }, () => session.order("RPC", "Wave", {}));
+  const taken = Array.from({ length: 20 }, () => session.queueAction("RPC", "Wave", {}));
   assert.equal(taken.indexOf(false), 16);
   const first = sent(session);
-  session.order("RPC", "Wave", {});
+  session.queueAction("RPC", "Wave", {});
   const second = sent(session);
   assert.deepEqual([first.before, first.unreliable.length, second.before, second.unreliable.length], [0, 16, 16, 1]);
 });
 
-test("at most 256 orders wait, and a datagram takes 64 of them or what fits", () => {
+test("at most 256 actions wait, and a datagram takes 64 of them or what fits", () => {
   const small = new Play();
   assert.equal(Array.from({ length: 300 }, () => small.input(1)).indexOf(false), 256);
-  assert.equal(sent(small.session).orders.length, 64);
+  assert.equal(sent(small.session).actions.length, 64);
   for (const maxBytes of [400, 777, 1000]) {
     const { session } = new Play();
-    for (let order = 0; order < 20; order++) session.order("RPC", "Give", give("x".repeat(100)));
+    for (let count = 0; count < 20; count++) session.queueAction("RPC", "Give", give("x".repeat(100)));
     const { length } = session.pollDatagram(maxBytes, 0);
     assert.ok(length <= maxBytes && length > maxBytes - 140, `${length} of ${maxBytes}`);
   }
@@ -192,13 +194,13 @@ test("a stall stops inputs from queueing, and not RPCs", () => {
   play.gateway.isStalled = true;
   play.run(60, { act: () => play.input(1) });
   assert.equal(play.session.outbox.sent - play.session.outbox.applied, 13);
-  assert.ok(play.session.order("RPC", "Give", give()));
+  assert.ok(play.session.queueAction("RPC", "Give", give()));
   play.gateway.isStalled = false;
   play.run(2);
   assert.ok(play.input(1));
 });
 
-test("the round trip is from sending an order to seeing it applied", () => {
+test("the round trip is from sending an action to seeing it applied", () => {
   const play = new Play();
   play.lag = 4;
   play.run(30, { act: () => play.input(1) });
@@ -257,17 +259,17 @@ test("a value that its field does not allow is refused by name, and nothing is s
     ],
   ];
   for (const [sort, name, fields, type, message] of cases) {
-    assert.throws(() => session.order(sort, name, fields), { name: type.name, message });
+    assert.throws(() => session.queueAction(sort, name, fields), { name: type.name, message });
   }
   assert.equal(session.pollDatagram(1000, 0), undefined);
 });
 
-test("a resume states the last order that was in a datagram, and not those that were only queued", () => {
+test("a resume states the last action that was in a datagram, and not those that were only queued", () => {
   const { session } = new Play();
-  for (let order = 0; order < 3; order++) session.order("RPC", "Give", give());
+  for (let count = 0; count < 3; count++) session.queueAction("RPC", "Give", give());
   sent(session);
-  session.order("RPC", "Give", give());
-  session.greet();
+  session.queueAction("RPC", "Give", give());
+  session.startConnection();
   assert.deepEqual(
     frames(session).map(({ epoch, last_sent }) => [epoch, last_sent]),
     [[1, 3]],

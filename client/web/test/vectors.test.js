@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { fromHex, readVectors, reviveNamed, toHex, vectors } from "../rig/vectors.js";
 import { heardFrame, loadedFrame, readFrame, readyFrame } from "../src/frames.js";
 import { Inbox } from "../src/inbox.js";
-import { encodeOrder, Outbox } from "../src/outbox.js";
+import { encodeAction, Outbox } from "../src/outbox.js";
 import { Catalog } from "../src/schema/catalog.js";
 import { readTagged } from "../src/schema/tagged.js";
 import { Decoder } from "../src/snapshot/decoder.js";
@@ -53,7 +53,8 @@ test("a constant's timer and count of teleports are integers", () => {
 });
 
 test("packets give the same view, events and acknowledgements, and malformed ones change nothing", () => {
-  const [expected, reported] = [new Map(), new Map()];
+  const expected = new Map();
+  const reported = new Map();
   const decoder = new Decoder(catalog, vectors.tick, {
     sampled: (sample) => reported.set(sample.label.id, describe(sample)),
     left: (id) => assert.ok(reported.delete(id)),
@@ -64,9 +65,9 @@ test("packets give the same view, events and acknowledgements, and malformed one
     assert.equal(toHex(decoder.ack.encode()), ack);
   };
   for (const { route, bytes, taken, ack, events, view } of vectors.packets) {
-    const notices = decoder.receive(fromHex(bytes), route === "datagram");
-    assert.equal(notices !== undefined, taken);
-    assert.deepEqual(notices?.map((notice) => catalog.readEvent(notice)) ?? [], events.map(reviveEvent));
+    const unreliableEvents = decoder.receive(fromHex(bytes), route === "datagram");
+    assert.equal(unreliableEvents !== undefined, taken);
+    assert.deepEqual(unreliableEvents?.map((event) => catalog.readEvent(event)) ?? [], events.map(reviveEvent));
     applyPatch(expected, view);
     assertState(ack);
   }
@@ -98,8 +99,8 @@ test("events are read, and malformed ones are refused", () => {
 
 test("inputs and RPCs are rounded and written as in Rust", () => {
   for (const { sort, name, fields, bytes, rounded } of vectors.commands) {
-    const written = catalog.writeCommand(sort, name, reviveNamed(name, fields));
-    assert.deepEqual([toHex(written.command), written.fields], [bytes, reviveNamed(name, rounded)]);
+    const written = catalog.writeAction(sort, name, reviveNamed(name, fields));
+    assert.deepEqual([toHex(written.body), written.fields], [bytes, reviveNamed(name, rounded)]);
   }
 });
 
@@ -112,9 +113,9 @@ test("the client's datagrams are the same bytes", () => {
       outbox.push([], false);
       outbox.datagram([], 1000, 0);
     }
-    const encode = ({ seen, target, command }) => encodeOrder(seen / 16 + 4096, BigInt(target ?? 0), fromHex(command));
-    for (const order of inputs) outbox.push(encode(order), true);
-    for (const order of unreliable) outbox.push(encode(order), false);
+    const encode = ({ seen, target, command }) => encodeAction(seen / 16 + 4096, BigInt(target ?? 0), fromHex(command));
+    for (const action of inputs) outbox.push(encode(action), true);
+    for (const action of unreliable) outbox.push(encode(action), false);
     assert.equal(toHex(outbox.datagram(fromHex(ack), 1000, 0)), bytes);
   }
 });
@@ -126,7 +127,7 @@ test("frames are read and written, and malformed ones are refused", () => {
     ready: (bytes) => assert.deepEqual(readyFrame(), bytes),
     loaded: (bytes) => assert.deepEqual(loadedFrame(), bytes),
     events(bytes, { events }) {
-      heard = inbox.receive(catalog, readFrame(bytes).body);
+      heard = inbox.receiveReliable(catalog, readFrame(bytes).body);
       assert.deepEqual(
         inbox.waiting,
         events.map(([, event]) => reviveEvent(event)),

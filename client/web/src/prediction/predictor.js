@@ -1,12 +1,12 @@
 // Prediction: which components of which entities a client predicts, and how often it was wrong.
 
 import { ClientError } from "../errors.js";
-import { Track } from "./track.js";
+import { Prediction } from "./prediction.js";
 
 /** @import { Catalog } from "../schema/catalog.js" */
 /** @import { Fields } from "../schema/types.js" */
 /** @import { Sample } from "../snapshot/delta.js" */
-/** @import { Numbering, Rule } from "./track.js" */
+/** @import { InputProgress, Rule } from "./prediction.js" */
 
 /**
  * Refuses a rule that does not fit the game.
@@ -27,8 +27,8 @@ export class Predictor {
   rules = [];
   corrections = 0;
   roundings = 0;
-  /** @type {Track[]} */
-  #tracks = [];
+  /** @type {Prediction[]} */
+  #predictions = [];
   #report;
 
   /** @param {(error: unknown) => void} report Gets whatever a step throws. */
@@ -49,8 +49,9 @@ export class Predictor {
    * @param {string} id
    * @param {string} component
    */
-  track(id, component) {
-    for (const track of this.#tracks) if (track.id === id && track.component === component) return track;
+  find(id, component) {
+    for (const prediction of this.#predictions)
+      if (prediction.id === id && prediction.component === component) return prediction;
     return undefined;
   }
 
@@ -62,48 +63,51 @@ export class Predictor {
    */
   step(id, name, number, input) {
     for (const rule of this.rules) {
-      const track = this.track(id, rule.component);
-      if (rule.input === name && track?.sample.label.layout.name === rule.kind) track.step(rule, number, input);
+      const prediction = this.find(id, rule.component);
+      if (rule.input === name && prediction?.sample.label.layout.name === rule.kind)
+        prediction.step(rule, number, input);
     }
   }
 
   /** @param {number} ticks */
   advance(ticks) {
-    for (const track of this.#tracks) track.advance(ticks);
+    for (const prediction of this.#predictions) prediction.advance(ticks);
   }
 
   /**
    * The view is about to be filled afresh.
    * @param {number} sent
    */
-  doubt(sent) {
-    for (const track of this.#tracks) track.unsureUntil = sent + 1;
+  markUnsure(sent) {
+    for (const prediction of this.#predictions) prediction.unsureUntil = sent + 1;
   }
 
   /** Drops every prediction, and keeps the rules. */
   clear() {
-    this.#tracks = [];
+    this.#predictions = [];
   }
 
   /**
    * Takes in the newest sample of everything that the client controls, and stops predicting the rest.
    * @param {Catalog} catalog
    * @param {Sample[]} samples
-   * @param {Numbering} numbering
+   * @param {InputProgress} inputs
    */
-  reconcile(catalog, samples, numbering) {
-    /** @type {(track: Track, sample: Sample) => boolean} */
-    const follows = (track, { label }) => track.id === label.id && track.sample.label.view === label.view;
-    this.#tracks = this.#tracks.filter((track) => samples.some((sample) => follows(track, sample)));
+  reconcile(catalog, samples, inputs) {
+    /** @type {(prediction: Prediction, sample: Sample) => boolean} */
+    const follows = (prediction, { label }) =>
+      prediction.id === label.id && prediction.sample.label.view === label.view;
+    this.#predictions = this.#predictions.filter((prediction) => samples.some((sample) => follows(prediction, sample)));
     for (const sample of samples) {
       for (const rule of this.rules) {
-        if (rule.kind === sample.label.layout.name && !this.track(sample.label.id, rule.component)) {
-          this.#tracks.push(new Track(catalog, sample, rule, numbering.sent, this.#report));
+        if (rule.kind === sample.label.layout.name && !this.find(sample.label.id, rule.component)) {
+          this.#predictions.push(new Prediction(catalog, sample, rule, inputs.sent, this.#report));
         }
       }
-      for (const track of this.#tracks.filter((track) => follows(track, sample))) {
-        const count = track.reconcile(sample, numbering);
-        if (count) this[count]++;
+      for (const prediction of this.#predictions.filter((prediction) => follows(prediction, sample))) {
+        const difference = prediction.reconcile(sample, inputs);
+        if (difference === "correction") this.corrections++;
+        if (difference === "rounding") this.roundings++;
       }
     }
   }

@@ -3,7 +3,7 @@
 /** @import { Layout } from "../schema/layout.js" */
 /** @import { Fields } from "../schema/types.js" */
 /** @import { Sample } from "../snapshot/delta.js" */
-/** @import { Actor } from "./actor.js" */
+/** @import { Timeline } from "./timeline.js" */
 /** @import { Scene } from "./scene.js" */
 
 /** As deep as attachments go on the server. Samples of different ticks can make a ring. */
@@ -15,14 +15,17 @@ const MAX_DEPTH = 8;
  * @param {Fields} parent The parent's component that has its position.
  * @param {number[]} offset
  */
-function carry({ position, facing }, parent, [x, y, z]) {
+function attachedPosition({ position, facing }, parent, [x, y, z]) {
   let turned = [x, y, z];
   if (facing?.type === "angle") {
-    const [cos, sin] = [Math.cos(parent[facing.name]), Math.sin(parent[facing.name])];
+    const cos = Math.cos(parent[facing.name]);
+    const sin = Math.sin(parent[facing.name]);
     turned = [x * cos - z * sin, y, x * sin + z * cos];
   } else if (facing) {
     const [i, j, k, w] = parent[facing.name];
-    const [a, b, c] = [2 * (j * z - k * y), 2 * (k * x - i * z), 2 * (i * y - j * x)];
+    const a = 2 * (j * z - k * y);
+    const b = 2 * (k * x - i * z);
+    const c = 2 * (i * y - j * x);
     turned = [x + w * a + j * c - k * b, y + w * b + k * a - i * c, z + w * c + i * b - j * a];
   }
   return turned.map((part, axis) => parent[position][axis] + part);
@@ -31,15 +34,15 @@ function carry({ position, facing }, parent, [x, y, z]) {
 /** An entity at the moment that is shown. Only a client makes one, and it is the same from its spawn to its despawn. */
 export class Entity {
   #scene;
-  #actor;
+  #timeline;
 
   /**
    * @param {Scene} scene
-   * @param {Actor} actor
+   * @param {Timeline} timeline
    */
-  constructor(scene, actor) {
+  constructor(scene, timeline) {
     this.#scene = scene;
-    this.#actor = actor;
+    this.#timeline = timeline;
     /** Its id, which is the same on the server and in every client. @readonly */
     this.id = this.#label.id;
     /** Its kind's name. @readonly */
@@ -47,7 +50,7 @@ export class Entity {
   }
 
   get #label() {
-    return this.#actor.keys[0].sample.label;
+    return this.#timeline.keyframes[0].sample.label;
   }
 
   /** The number of the space that it is in: 0 for the open world, and 2^32 − 1 if it is placeless. */
@@ -85,9 +88,9 @@ export class Entity {
    * @returns {Fields | undefined}
    */
   latest(component) {
-    const track = this.#scene.track(this.id, component);
-    if (track) return structuredClone(track.course[1]);
-    return this.#actor.keys.at(-1)?.sample.get(component) ?? this.#scene.absent("component", component);
+    const prediction = this.#scene.prediction(this.id, component);
+    if (prediction) return structuredClone(prediction.lastStep.after);
+    return this.#timeline.keyframes.at(-1)?.sample.get(component) ?? this.#scene.absent("component", component);
   }
 
   /**
@@ -106,24 +109,29 @@ export class Entity {
    */
   #shown(component, depth) {
     const { layout, view } = this.#label;
-    const [scene, actor, part] = [this.#scene, this.#actor, view.parts.get(component)];
+    const scene = this.#scene;
+    const timeline = this.#timeline;
+    const part = view.parts.get(component);
     if (!part) return undefined;
-    const track = scene.track(this.id, component);
+    const prediction = scene.prediction(this.id, component);
     let value;
-    if (track) {
+    if (prediction) {
       // A copy, or a page that changed it would change the prediction.
-      value = structuredClone(track.shown((from, to, share) => scene.blend(part.def, from, to, share)));
+      value = structuredClone(prediction.shown((from, to, share) => scene.blend(part.def, from, to, share)));
     } else {
-      const [from, share] = [actor.keys[0].sample, actor.shareAt(scene.moment)];
-      const to = share > 0 ? actor.keys[1].sample : from;
+      const from = timeline.keyframes[0].sample;
+      const share = timeline.shareAt(scene.moment);
+      const to = share > 0 ? timeline.keyframes[1].sample : from;
       const differs = to !== from && (part.differs(from.lanes, to.lanes) || from.isExtrapolated || to.isExtrapolated);
       const next = differs ? this.#drawn(to, component) : undefined;
       value = this.#drawn(from, component);
       if (value && next) value = scene.blend(part.def, value, next, share);
     }
     if (!value || component !== layout.pose?.component) return value;
-    const gliding = track ? undefined : actor.glideAt(scene.moment)?.map((steps) => steps / scene.stepsPerM);
-    const position = (depth < MAX_DEPTH ? this.#onParent(depth) : undefined) ?? gliding;
+    const catchUp = prediction
+      ? undefined
+      : timeline.catchUpPosition(scene.moment)?.map((steps) => steps / scene.stepsPerM);
+    const position = (depth < MAX_DEPTH ? this.#onParent(depth) : undefined) ?? catchUp;
     return position ? { ...value, [layout.pose.position]: position } : value;
   }
 
@@ -149,6 +157,6 @@ export class Entity {
     if (!parent || !Array.isArray(attachment?.offset)) return undefined;
     const { pose } = parent.#label.layout;
     const place = pose && parent.#shown(pose.component, depth + 1);
-    return pose && place && carry(pose, place, attachment.offset);
+    return pose && place && attachedPosition(pose, place, attachment.offset);
   }
 }

@@ -1,16 +1,16 @@
-// What a player is shown: the view, a short delay behind, smooth between ticks, with cues as it changes.
+// What a player is shown: the view, a short delay behind, smooth between ticks, with callbacks as it changes.
 //
 // Everything happens at the moment that is shown, not when its packet arrives. So a bullet appears, flies and vanishes
 // in step with what it hits.
 
 import { blend } from "../schema/blend.js";
 import { isSame } from "../schema/compare.js";
-import { Actor } from "./actor.js";
 import { Entity } from "./entity.js";
+import { Timeline } from "./timeline.js";
 
 /** @import { Callbacks } from "../callbacks.js" */
-/** @import { Blend } from "../prediction/track.js" */
-/** @import { Sort } from "../schema/catalog.js" */
+/** @import { Blend } from "../prediction/prediction.js" */
+/** @import { Category } from "../schema/catalog.js" */
 /** @import { ComponentDef, Fields } from "../schema/types.js" */
 /** @import { Session } from "../session.js" */
 /** @import { Sample } from "../snapshot/delta.js" */
@@ -20,7 +20,8 @@ const HIDE_S = 1;
 /** The most entities in a scene: a full view, and three times as many that are hidden or yet to be shown. */
 const MAX_ACTORS = 1 << 18;
 
-/** @typedef {{ actor: Actor, entity: Entity }} Member */
+/** @typedef {Parameters<Callbacks["call"]>} DueCallback */
+/** @typedef {{ timeline: Timeline, entity: Entity }} Member */
 
 export class Scene {
   moment = 0;
@@ -42,11 +43,11 @@ export class Scene {
   sampled(sample) {
     const member = this.#members.get(sample.label.id);
     if (member) {
-      member.actor.observe(sample, this.moment);
+      member.timeline.observe(sample, this.moment);
     } else if (this.#members.size < MAX_ACTORS) {
-      const actor = new Actor();
-      actor.observe(sample, this.moment);
-      this.#members.set(sample.label.id, { actor, entity: new Entity(this, actor) });
+      const timeline = new Timeline();
+      timeline.observe(sample, this.moment);
+      this.#members.set(sample.label.id, { timeline, entity: new Entity(this, timeline) });
     }
   }
 
@@ -55,7 +56,7 @@ export class Scene {
    * @param {number} tick
    */
   left(id, tick) {
-    this.#members.get(id)?.actor.leave(tick);
+    this.#members.get(id)?.timeline.leave(tick);
   }
 
   /**
@@ -64,74 +65,75 @@ export class Scene {
    */
   update(session) {
     if (!session.login) return;
-    const [{ stepsPerM, tickRate }, { moment }] = [session.login.catalog, session.clock];
-    if (moment < this.moment) for (const { actor } of this.#members.values()) actor.goBackTo(moment);
-    [this.#session, this.moment, this.stepsPerM] = [session, moment, stepsPerM];
+    const { stepsPerM, tickRate } = session.login.catalog;
+    const { moment } = session.clock;
+    if (moment < this.moment) for (const { timeline } of this.#members.values()) timeline.goBackTo(moment);
+    this.#session = session;
+    this.moment = moment;
+    this.stepsPerM = stepsPerM;
     const watched = this.#callbacks.names("change");
-    /** @type {(() => void)[]} */
-    const cues = [];
-    for (const member of this.#members.values()) this.#advance(member, HIDE_S * tickRate, watched, cues);
-    for (const cue of cues) cue();
+    /** @type {DueCallback[]} */
+    const due = [];
+    for (const member of this.#members.values()) this.#advance(member, HIDE_S * tickRate, watched, due);
+    for (const call of due) this.#callbacks.call(...call);
   }
 
   /**
-   * Takes an actor through its samples up to the moment.
+   * Takes an entity through its samples up to the moment.
    * @param {Member} member
    * @param {number} hideTicks
    * @param {string[]} watched The components whose changes have callbacks.
-   * @param {(() => void)[]} cues
+   * @param {DueCallback[]} due
    */
-  #advance({ actor, entity }, hideTicks, watched, cues) {
-    const keys = actor.keys;
-    if (actor.phase === "unborn" && keys[0].tick <= this.moment) {
-      actor.phase = "visible";
-      cues.push(this.#cue("spawn", entity.kind, entity));
+  #advance({ timeline, entity }, hideTicks, watched, due) {
+    const keyframes = timeline.keyframes;
+    if (timeline.visibility === "not-yet-spawned" && keyframes[0].tick <= this.moment) {
+      timeline.visibility = "visible";
+      due.push(["spawn", entity.kind, entity]);
     }
-    while (keys.length > 1 && keys[1].tick <= this.moment) {
-      const old = keys[0].sample;
-      keys.shift();
-      const { sample, isGone } = keys[0];
-      if (actor.phase === (isGone ? "visible" : "hidden")) {
-        [actor.phase, actor.hiddenAt] = [isGone ? "hidden" : "visible", this.moment];
-        cues.push(this.#cue(isGone ? "hide" : "show", entity.kind, entity));
+    while (keyframes.length > 1 && keyframes[1].tick <= this.moment) {
+      const old = keyframes[0].sample;
+      keyframes.shift();
+      const { sample, hasLeft } = keyframes[0];
+      if (timeline.visibility === (hasLeft ? "visible" : "hidden")) {
+        timeline.visibility = hasLeft ? "hidden" : "visible";
+        timeline.hiddenAt = this.moment;
+        due.push([hasLeft ? "hide" : "show", entity.kind, entity]);
       }
       for (const component of watched) {
         const { view } = sample.label;
         if (view === old.label.view && !view.parts.get(component)?.differs(old.lanes, sample.lanes)) continue;
-        const [before, after] = [old.get(component), sample.get(component)];
-        if (!isSame(before, after)) cues.push(this.#cue("change", component, entity, before, after));
+        const before = old.get(component);
+        const after = sample.get(component);
+        if (!isSame(before, after)) due.push(["change", component, entity, before, after]);
       }
     }
-    if (actor.phase === "hidden" && this.moment >= actor.hiddenAt + hideTicks && keys.length === 1) {
+    if (timeline.visibility === "hidden" && this.moment >= timeline.hiddenAt + hideTicks && keyframes.length === 1) {
       this.#members.delete(entity.id);
-      cues.push(this.#cue("despawn", entity.kind, entity));
+      due.push(["despawn", entity.kind, entity]);
     }
-  }
-
-  /** @param {Parameters<Callbacks["call"]>} call */
-  #cue(...call) {
-    return () => this.#callbacks.call(...call);
   }
 
   /** @param {string | null | undefined} id */
   entity(id) {
     const member = id ? this.#members.get(id) : undefined;
-    return member?.actor.phase === "visible" ? member.entity : undefined;
+    return member?.timeline.visibility === "visible" ? member.entity : undefined;
   }
 
   entities() {
     const visible = [];
-    for (const { actor, entity } of this.#members.values()) if (actor.phase === "visible") visible.push(entity);
+    for (const { timeline, entity } of this.#members.values())
+      if (timeline.visibility === "visible") visible.push(entity);
     return visible;
   }
 
   /**
    * What an entity gives for something that it lacks. A name that the whole game lacks is a mistake, and is refused.
-   * @param {Sort} sort
+   * @param {Category} category
    * @param {string} name
    */
-  absent(sort, name) {
-    this.#session?.require(sort, name);
+  absent(category, name) {
+    this.#session?.require(category, name);
     return undefined;
   }
 
@@ -140,8 +142,8 @@ export class Scene {
    * @param {string} id
    * @param {string} component
    */
-  track(id, component) {
-    return this.#session?.predictor.track(id, component);
+  prediction(id, component) {
+    return this.#session?.predictor.find(id, component);
   }
 
   /**

@@ -15,7 +15,7 @@ const MAX_COMPONENTS_PER_KIND = 64;
  * @typedef {{ def: Def, codec: Codec }} Compiled
  */
 
-/** @typedef {"kind" | "component" | "constant" | "input" | "RPC" | "event"} Sort */
+/** @typedef {"kind" | "component" | "constant" | "input" | "RPC" | "event"} Category */
 
 /** @param {Codec} codec */
 function emptyLanes(codec) {
@@ -31,7 +31,7 @@ function typesOf({ settings, kinds, components, inputs, rpcs, events }) {
 /**
  * What a page can name.
  * @param {Schema} schema
- * @returns {Record<Sort, Set<string>>}
+ * @returns {Record<Category, Set<string>>}
  */
 function namesOf({ kinds, components, inputs, rpcs, events }) {
   /** @param {{ name: string }[]} defs */
@@ -102,32 +102,34 @@ export class Catalog {
 
   /**
    * Refuses a name that the schema lacks.
-   * @param {Sort} sort
+   * @param {Category} category
    * @param {string} name
    */
-  require(sort, name) {
-    if (this.#names[sort].has(name)) return;
-    const known = [...this.#names[sort]].join(", ") || "none";
-    throw new ClientError("mismatch", `the game has no ${sort} named ${name}; it has ${known}`);
+  require(category, name) {
+    if (this.#names[category].has(name)) return;
+    const known = [...this.#names[category]].join(", ") || "none";
+    throw new ClientError("mismatch", `the game has no ${category} named ${name}; it has ${known}`);
   }
 
   /**
    * Checks an input or an RPC. Gives its wire form, and its fields as the server will read them.
-   * @param {"input" | "RPC"} sort
+   * @param {"input" | "RPC"} category
    * @param {string} name
    * @param {unknown} fields
-   * @returns {{ command: number[], fields: Fields }}
+   * @returns {{ body: number[], fields: Fields }}
    */
-  writeCommand(sort, name, fields) {
-    this.require(sort, name);
-    const { def, codec } = /** @type {Compiled<RecordDef>} */ ((sort === "input" ? this.inputs : this.rpcs).get(name));
+  writeAction(category, name, fields) {
+    this.require(category, name);
+    const { def, codec } = /** @type {Compiled<RecordDef>} */ (
+      (category === "input" ? this.inputs : this.rpcs).get(name)
+    );
     const lanes = emptyLanes(codec);
     codec.write(fields, lanes, 0);
-    const command = sort === "RPC" ? [0, ...varint(def.id)] : varint(def.id);
+    const body = category === "RPC" ? [0, ...varint(def.id)] : varint(def.id);
     codec.widths.forEach((width, lane) => {
-      for (let bit = 0; bit < width; bit += 8) command.push((lanes[lane] >>> bit) & 0xff);
+      for (let bit = 0; bit < width; bit += 8) body.push((lanes[lane] >>> bit) & 0xff);
     });
-    return { command, fields: codec.read(lanes, 0) };
+    return { body, fields: codec.read(lanes, 0) };
   }
 
   /**
@@ -154,7 +156,7 @@ export class Catalog {
    * @param {Fields} state
    * @returns {Fields}
    */
-  settle(component, state) {
+  roundAndCheck(component, state) {
     const [ranged, exact] = /** @type {Codec[]} */ (this.#predicted.get(component));
     ranged.write(state, emptyLanes(ranged), 0);
     const lanes = emptyLanes(exact);

@@ -116,14 +116,16 @@ function blob(path, capacity, isText) {
  * @returns {Codec}
  */
 function sequence(path, item, count, isList) {
-  const [stride, first] = [item.widths.length, isList ? 1 : 0];
+  const stride = item.widths.length;
+  const first = isList ? 1 : 0;
   checkCount(path, count * stride);
   const widths = isList ? [widthOf(count)] : [];
   for (let index = 0; index < count; index++) widths.push(...item.widths);
   return {
     widths,
     read(lanes, at) {
-      const [items, length] = [/** @type {unknown[]} */ ([]), isList ? Math.min(lanes[at], count) : count];
+      const items = [];
+      const length = isList ? Math.min(lanes[at], count) : count;
       for (let index = 0; index < length; index++) items.push(item.read(lanes, at + first + index * stride));
       return items;
     },
@@ -188,7 +190,8 @@ export class Compiler {
    */
   place(path, fields, exact, widths) {
     return fields.map((field) => {
-      const [at, codec] = [widths.length, this.#value(`${path}.${field.name}`, field, field, exact)];
+      const at = widths.length;
+      const codec = this.#value(`${path}.${field.name}`, field, field, exact);
       this.#lanes += 1 + codec.widths.length;
       if (at + codec.widths.length > MAX_LANES || this.#lanes > MAX_TOTAL_LANES)
         throw new Error(`${path} is too large`);
@@ -236,7 +239,8 @@ export class Compiler {
       case "int": {
         if (shape.width === 64 && min === undefined && max === undefined) return wide(path, shape.signed);
         const lowest = shape.signed ? -(2 ** (shape.width - 1)) : 0;
-        const [from, to] = [min ?? lowest, max ?? lowest + 2 ** shape.width - 1];
+        const from = min ?? lowest;
+        const to = max ?? lowest + 2 ** shape.width - 1;
         if (!Number.isSafeInteger(from) || !(to - from < 2 ** 32)) throw new Error(`${path} has an unsound range`);
         return integer(path, from, to, shape.width === 64);
       }

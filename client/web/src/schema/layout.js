@@ -13,7 +13,10 @@ import { readTagged } from "./tagged.js";
 
 /** It changes exactly when the entity was loaded from the store, so that its state may have gone back. */
 export const CLAIM_LANE = 3;
-const [GROUPS, SIGHT, CONTROLLER, ATTACHMENT] = [65501, 65502, 65504, 65505];
+const GROUPS = 65501;
+const SIGHT = 65502;
+const CONTROLLER = 65504;
+const ATTACHMENT = 65505;
 
 /** @param {ComponentDef} def */
 function hasPredictedPosition({ predicted, fields }) {
@@ -99,7 +102,8 @@ export class View {
    * @param {boolean} exact
    */
   #add(compiler, def, fields, isOptional, exact) {
-    const [part, from] = [this.parts.get(def.name) ?? new Part(def), this.widths.length];
+    const part = this.parts.get(def.name) ?? new Part(def);
+    const from = this.widths.length;
     this.parts.set(def.name, part);
     if (isOptional && part.presence === undefined) part.presence = this.widths.push(1) - 1;
     const slots = compiler.place(def.name, fields, exact, this.widths);

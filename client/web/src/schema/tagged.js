@@ -61,7 +61,8 @@ function readValue(bytes, shape) {
     case "struct":
       return readTagged(bytes, shape.fields);
     default: {
-      const [reader, items] = [new ByteReader(bytes), /** @type {unknown[]} */ ([])];
+      const reader = new ByteReader(bytes);
+      const items = [];
       // The length of a float's bytes gives its width.
       const item = "item" in shape ? shape.item : /** @type {Shape} */ ({ type: "float", width: 64 });
       while (!reader.isEmpty) items.push(readValue(reader.prefixed(), item));

@@ -14,9 +14,12 @@ import { ANY, readDelta, readEntry, U16, U32 } from "./delta.js";
 const WINDOW = 32;
 const MAX_VIEW = 1 << 16;
 /** `code(1)` and then 3, which starts an unreliable event. */
-const [NOTICE, NOTICE_BITS] = [0b11010, 5];
+const EVENT_PREFIX = 0b11010;
+const EVENT_PREFIX_BITS = 5;
 /** The types of record. */
-const [DELTA, ENTRY, LEAVE] = [0, 1, 2];
+const DELTA = 0;
+const ENTRY = 1;
+const LEAVE = 2;
 
 /**
  * @typedef {object} Observer Is told what each packet does to the view.
@@ -25,7 +28,7 @@ const [DELTA, ENTRY, LEAVE] = [0, 1, 2];
  */
 
 /**
- * @typedef {object} Held What an alias stands for.
+ * @typedef {object} AliasSlot What an alias stands for.
  * @property {Label} label
  * @property {Sample[]} samples Oldest first: the newest baseline that was named, and up to `WINDOW` later samples.
  * @property {boolean} isCurrent An entity that re-enters before its leave arrives has two aliases. This is the later.
@@ -43,9 +46,9 @@ export class Decoder {
   ack = new Ack();
   #catalog;
   #observer;
-  /** @type {(Held | undefined)[]} */
+  /** @type {(AliasSlot | undefined)[]} */
   #aliases = [];
-  /** @type {Map<string, Held>} */
+  /** @type {Map<string, AliasSlot>} */
   #byId = new Map();
 
   /**
@@ -87,10 +90,10 @@ export class Decoder {
     const isNewer = ahead !== 0 && (tick === this.tick ? ahead < 0x8000 : tick > this.tick);
     if (isDatagram && !isNewer) return undefined;
 
-    const notices = [];
-    while ((reader.peek() & ((1 << NOTICE_BITS) - 1)) === NOTICE) {
-      reader.get(NOTICE_BITS);
-      notices.push(new Uint8Array(reader.code(2, U16)).map(() => reader.get(8)));
+    const unreliableEvents = [];
+    while ((reader.peek() & ((1 << EVENT_PREFIX_BITS) - 1)) === EVENT_PREFIX) {
+      reader.get(EVENT_PREFIX_BITS);
+      unreliableEvents.push(new Uint8Array(reader.code(2, U16)).map(() => reader.get(8)));
     }
     const records = this.#readRecords(reader, tick);
     if (isDatagram) {
@@ -102,7 +105,7 @@ export class Decoder {
     // An entity whose role changes gets a new alias. Its old one leaves last, so that it stays in view.
     for (const { alias, sample, base } of records) if (sample) this.#apply(alias, sample, base);
     for (const { alias, sample } of records) if (!sample) this.#vacate(alias, tick);
-    return notices;
+    return unreliableEvents;
   }
 
   /**
@@ -138,7 +141,7 @@ export class Decoder {
    * @param {number} base
    */
   #apply(alias, sample, base) {
-    const held = base < 0 ? this.#enter(alias, sample) : /** @type {Held} */ (this.#aliases[alias]);
+    const held = base < 0 ? this.#enter(alias, sample) : /** @type {AliasSlot} */ (this.#aliases[alias]);
     for (let obsolete = 0; obsolete < base; obsolete++) held.samples.shift();
     if (held.samples.length > WINDOW) held.samples.splice(1, 1);
     held.samples.push(sample);
@@ -155,11 +158,11 @@ export class Decoder {
     const old = this.#aliases[alias];
     if (old?.label.id === label.id && old.label.view === label.view && old.label.space === label.space) return old;
     this.#vacate(alias, sent);
-    /** @type {Held} */
+    /** @type {AliasSlot} */
     const held = { label, samples: [], isCurrent: (this.get(label.id)?.sent ?? 0) <= sent };
     if (held.isCurrent) {
-      const rival = this.#byId.get(label.id);
-      if (rival) rival.isCurrent = false;
+      const earlier = this.#byId.get(label.id);
+      if (earlier) earlier.isCurrent = false;
       this.#byId.set(label.id, held);
     }
     this.#aliases[alias] = held;

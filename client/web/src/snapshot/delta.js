@@ -17,9 +17,15 @@ import { SPACE_BITS } from "../schema/numbers.js";
 /** A velocity is neither measured nor applied over more ticks than this. */
 const MAX_SPAN = 32;
 const NARROW_LANE = 6;
-export const [U16, U32, ANY] = [0xffff, 0xffffffff, Number.MAX_SAFE_INTEGER];
+export const U16 = 0xffff;
+export const U32 = 0xffffffff;
+export const ANY = Number.MAX_SAFE_INTEGER;
 // The orders of the codes.
-const [WIDE, HEIGHT, FAR, SERIAL, DIFFERENCE] = [4, 3, 12, 8, 2];
+const WIDE = 4;
+const HEIGHT = 3;
+const FAR = 12;
+const SERIAL = 8;
+const DIFFERENCE = 2;
 
 /** @typedef {{ id: string, layout: Layout, isOwn: boolean, view: View, space: number }} Label */
 
@@ -149,7 +155,8 @@ export function readDelta(reader, base, tick) {
  * @param {number} tick
  */
 export function readEntry(reader, catalog, tick) {
-  const [issuer, serial] = [reader.code(1, U32), reader.code(SERIAL, ANY)];
+  const issuer = reader.code(1, U32);
+  const serial = reader.code(SERIAL, ANY);
   if (issuer >= 2 ** 24 || serial === 0 || serial >= 2 ** 40) throw malformed("an entity id is out of range");
   const id = String((BigInt(issuer) << 40n) | BigInt(serial));
   const layout = catalog.kinds.get(reader.code(2, U16));

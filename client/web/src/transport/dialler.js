@@ -51,7 +51,7 @@ export class Dialler {
    * Turns to the gateway at this host:port, or else to the next.
    * @param {string} address
    */
-  moveOn(address) {
+  nextGateway(address) {
     const [present, ...others] = this.#gateways;
     const sent = address ? originOf(`${new URL(present).protocol}//${address}`) : undefined;
     this.#gateways = [...others, present];
@@ -62,7 +62,7 @@ export class Dialler {
    * Tries a transport last from now on, because this network does not seem to carry it.
    * @param {Transport} transport
    */
-  distrust(transport) {
+  demote(transport) {
     this.#transports = [...this.#transports.filter((other) => other !== transport), transport];
   }
 
@@ -71,21 +71,23 @@ export class Dialler {
    * @returns {Promise<Link>}
    */
   async open(cancelled) {
-    const [[origin], transports, problems] = [this.#gateways, this.#transports, /** @type {string[]} */ ([])];
+    const [origin] = this.#gateways;
+    const transports = this.#transports;
+    const problems = [];
     /** @type {Transport | undefined} */
     let unanswered;
     for (const transport of transports) {
       if (cancelled.aborted) break;
-      const patience = new AbortController();
-      const giveUp = () => patience.abort(new Error("no answer"));
+      const attempt = new AbortController();
+      const giveUp = () => attempt.abort(new Error("no answer"));
       const timer = setTimeout(giveUp, transport === transports.at(-1) ? OPEN_WITHIN_MS : FALL_BACK_AFTER_MS);
       cancelled.addEventListener("abort", giveUp);
       try {
-        const link = await OPENERS[transport](origin, patience.signal);
-        if (unanswered) this.distrust(unanswered);
+        const link = await OPENERS[transport](origin, attempt.signal);
+        if (unanswered) this.demote(unanswered);
         return link;
       } catch (error) {
-        if (patience.signal.aborted) unanswered = transport;
+        if (attempt.signal.aborted) unanswered = transport;
         problems.push(`${transport}: ${error instanceof Error ? error.message : error}`);
       } finally {
         clearTimeout(timer);

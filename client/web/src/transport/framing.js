@@ -27,10 +27,13 @@ export class FrameSplitter {
       this.#filled += piece.length;
       rest = rest.subarray(piece.length);
       if (this.#filled < this.#wanted.length) return;
-      const [whole, isLength] = [this.#wanted, this.#isLength];
+      const whole = this.#wanted;
+      const isLength = this.#isLength;
       const next = isLength ? new DataView(whole.buffer).getUint32(0) : 4;
       if (next > MAX_GATEWAY_FRAME) throw malformed("a frame is too long");
-      [this.#wanted, this.#filled, this.#isLength] = [new Uint8Array(next), 0, !isLength];
+      this.#wanted = new Uint8Array(next);
+      this.#filled = 0;
+      this.#isLength = !isLength;
       if (!isLength) yield whole;
     }
   }

@@ -31,7 +31,7 @@ export const MAX_UNSENT = 64 << 10;
  * @param {AbortSignal} signal
  * @returns {Promise<never>}
  */
-export function abortion(signal) {
+export function rejectOnAbort(signal) {
   return new Promise((_, reject) => {
     signal.throwIfAborted();
     signal.addEventListener("abort", () => reject(signal.reason), { once: true });

@@ -2,7 +2,7 @@
 
 import { ClientError, closedWith, malformed } from "../errors.js";
 import { MAX_GATEWAY_FRAME } from "../frames.js";
-import { abortion, MAX_DATAGRAM, MAX_UNSENT } from "./link.js";
+import { MAX_DATAGRAM, MAX_UNSENT, rejectOnAbort } from "./link.js";
 
 /** @import { Link } from "./link.js" */
 
@@ -25,7 +25,7 @@ export async function openWebSocket(origin, signal) {
     const opened = new Promise((resolve) => {
       socket.onopen = () => resolve(true);
     });
-    const isOpen = await Promise.race([opened, closed.then(() => false), abortion(signal)]);
+    const isOpen = await Promise.race([opened, closed.then(() => false), rejectOnAbort(signal)]);
     if (!isOpen) throw new Error("the connection was refused");
   } catch (error) {
     socket.close();

@@ -4,11 +4,11 @@
 
 import { ClientError, closedWith } from "../errors.js";
 import { FrameSplitter, withLength } from "./framing.js";
-import { abortion, MAX_DATAGRAM, MAX_UNSENT } from "./link.js";
+import { MAX_DATAGRAM, MAX_UNSENT, rejectOnAbort } from "./link.js";
 
 /** @import { Link } from "./link.js" */
 
-/** A datagram must have room for an acknowledgement and the longest order. */
+/** A datagram must have room for an acknowledgement and the longest action. */
 const MIN_DATAGRAM = 600;
 /** The datagrams that the browser should keep while the page is busy. By default it may keep only one. */
 const BACKLOG = 256;
@@ -85,7 +85,7 @@ export async function openWebTransport(origin, signal) {
   };
   try {
     const opening = session.ready.then(() => session.createBidirectionalStream());
-    return linkOver(session, await Promise.race([opening, abortion(signal)]), closed, close);
+    return linkOver(session, await Promise.race([opening, rejectOnAbort(signal)]), closed, close);
   } catch (error) {
     close(0);
     throw error;
@@ -104,7 +104,8 @@ function linkOver(session, stream, closed, close) {
   const datagrams = /** @type {any} */ (session.datagrams);
   datagrams["incomingMaxBufferedDatagrams" in datagrams ? "incomingMaxBufferedDatagrams" : "incomingHighWaterMark"] =
     BACKLOG;
-  const [write, sendDatagram] = [stream.writable, datagrams.createWritable?.() ?? datagrams.writable].map(writerTo);
+  const write = writerTo(stream.writable);
+  const sendDatagram = writerTo(datagrams.createWritable?.() ?? datagrams.writable);
   if (datagrams.maxDatagramSize < MIN_DATAGRAM) throw new Error("its datagrams are too small");
   /** @type {((error: ClientError) => void) | undefined} */
   let end;

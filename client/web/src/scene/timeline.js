@@ -7,76 +7,81 @@ import { lerp } from "../schema/blend.js";
 /** The most samples of one entity that wait to be shown. */
 const MAX_KEYS = 64;
 /** The most ticks over which a move is spread when samples are scarce. */
-const MAX_GLIDE = 45;
+const LONGEST_CATCH_UP_TICKS = 45;
 
 /**
- * @typedef {object} Key A sample, and when it is to be shown.
+ * @typedef {object} Keyframe A sample, and when it is to be shown.
  * @property {number} tick
  * @property {Sample} sample
- * @property {boolean} isGone It says only that the entity left the view.
+ * @property {boolean} hasLeft Whether this only marks the tick at which the entity left the view.
  */
 
 /**
- * A move whose start was never shown, because its sample came a long time after the last. Its ends are in steps.
- * @typedef {{ start: number, end: number, from: number[], to: number[] }} Glide
+ * A smooth move to a sample that came too long after the last to be interpolated from it. Its ends are in steps.
+ * @typedef {{ start: number, end: number, from: number[], to: number[] }} CatchUp
  */
 
-export class Actor {
-  /** @type {"unborn" | "visible" | "hidden"} */
-  phase = "unborn";
+export class Timeline {
+  /** @type {"not-yet-spawned" | "visible" | "hidden"} */
+  visibility = "not-yet-spawned";
   hiddenAt = 0;
-  /** The one that is shown, and those after it. @type {Key[]} */
-  keys = [];
+  /** The one that is shown, and those after it. @type {Keyframe[]} */
+  keyframes = [];
   /** The newest sample's own tick. */
   #newest = 0;
   /** The ticks between the last two samples, if the entity moved between them. */
   #gap = 0;
-  /** @type {Glide?} */
-  #glide = null;
+  /** @type {CatchUp?} */
+  #catchUp = null;
 
   /**
    * @param {Sample} sample
    * @param {number} moment What is being shown.
    */
   observe(sample, moment) {
-    const keys = this.keys;
+    const keyframes = this.keyframes;
     const tick = sample.asOf;
-    let last = keys.at(-1);
+    let last = keyframes.at(-1);
     // It is back before it was shown to have left.
-    if (last?.isGone && last.tick > moment && tick - last.tick < 2) {
-      keys.pop();
-      last = keys.at(-1);
+    if (last?.hasLeft && last.tick > moment && tick - last.tick < 2) {
+      keyframes.pop();
+      last = keyframes.at(-1);
     }
     const gap = tick - this.#newest;
-    const span = Math.min(gap, this.#gap, MAX_GLIDE);
+    const span = Math.min(gap, this.#gap, LONGEST_CATCH_UP_TICKS);
     this.#newest = tick;
     this.#gap = 0;
-    if (this.#glide && this.#glide.end <= moment) this.#glide = null;
+    if (this.#catchUp && this.#catchUp.end <= moment) this.#catchUp = null;
     if (last) {
       const from = last.sample;
       const isElsewhere =
         from.drawnAt(0) !== sample.drawnAt(0) ||
         from.drawnAt(1) !== sample.drawnAt(1) ||
         from.drawnAt(2) !== sample.drawnAt(2);
-      const hasMoved = isElsewhere && !last.isGone && !sample.hasJumpedFrom(last.sample);
-      if (hasMoved && (this.#glide || (last.tick < moment && moment + span > tick))) {
+      const hasMoved = isElsewhere && !last.hasLeft && !sample.hasJumpedFrom(last.sample);
+      if (hasMoved && (this.#catchUp || (last.tick < moment && moment + span > tick))) {
         // With a tick to spare, it is still under way when the next sample comes.
         const end = Math.max(tick, moment + span + 1);
-        this.#glide = { start: moment, end, from: this.glideAt(moment) ?? from.drawnPoint(), to: sample.drawnPoint() };
+        this.#catchUp = {
+          start: moment,
+          end,
+          from: this.catchUpPosition(moment) ?? from.drawnPoint(),
+          to: sample.drawnPoint(),
+        };
       } else if (isElsewhere) {
-        this.#glide = null;
+        this.#catchUp = null;
       }
       if (hasMoved) this.#gap = gap;
       // It has been shown at rest until now, so that is when it sets out.
       last.tick = Math.max(last.tick, Math.min(moment, tick - 1));
     }
-    this.#push({ tick: last ? Math.max(tick, last.tick) : tick, sample, isGone: false });
+    this.#push({ tick: last ? Math.max(tick, last.tick) : tick, sample, hasLeft: false });
   }
 
   /** @param {number} tick */
   leave(tick) {
-    const last = this.keys[this.keys.length - 1];
-    this.#push({ tick: Math.max(tick, last.tick), sample: last.sample, isGone: true });
+    const last = this.keyframes[this.keyframes.length - 1];
+    this.#push({ tick: Math.max(tick, last.tick), sample: last.sample, hasLeft: true });
   }
 
   /**
@@ -84,25 +89,25 @@ export class Actor {
    * @param {number} moment
    */
   goBackTo(moment) {
-    for (const key of this.keys) key.tick = Math.min(key.tick, moment);
+    for (const keyframe of this.keyframes) keyframe.tick = Math.min(keyframe.tick, moment);
     this.hiddenAt = Math.min(this.hiddenAt, moment);
     this.#gap = 0;
-    this.#glide = null;
+    this.#catchUp = null;
   }
 
-  /** @param {Key} key */
-  #push(key) {
-    if (this.keys.length === MAX_KEYS) this.keys.splice(1, 1);
-    this.keys.push(key);
+  /** @param {Keyframe} keyframe */
+  #push(keyframe) {
+    if (this.keyframes.length === MAX_KEYS) this.keyframes.splice(1, 1);
+    this.keyframes.push(keyframe);
   }
 
   /**
-   * Where it is, in steps, if it is gliding.
+   * Where it is, in steps, if it is catching up.
    * @param {number} moment
    */
-  glideAt(moment) {
-    if (!this.#glide || this.#glide.end <= moment) return undefined;
-    const { start, end, from, to } = this.#glide;
+  catchUpPosition(moment) {
+    if (!this.#catchUp || this.#catchUp.end <= moment) return undefined;
+    const { start, end, from, to } = this.#catchUp;
     return lerp(from, to, Math.max((moment - start) / (end - start), 0));
   }
 
@@ -111,7 +116,7 @@ export class Actor {
    * @param {number} moment
    */
   shareAt(moment) {
-    const [from, to] = this.keys;
+    const [from, to] = this.keyframes;
     if (!to || to.tick <= from.tick || to.sample.hasJumpedFrom(from.sample)) return 0;
     return Math.min(Math.max((moment - from.tick) / (to.tick - from.tick), 0), 1);
   }
