@@ -158,8 +158,8 @@ def outcome_of(event: api.Event) -> tuple[str, int, int] | None:
     return None
 
 
-def counter(shop: Shop) -> type[BaseHTTPRequestHandler]:
-    class Counter(BaseHTTPRequestHandler):
+def request_handler(shop: Shop) -> type[BaseHTTPRequestHandler]:
+    class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
         def answer(self, status: HTTPStatus, header: tuple[str, str], body: str = "") -> None:
@@ -195,7 +195,7 @@ def counter(shop: Shop) -> type[BaseHTTPRequestHandler]:
                 db.execute("INSERT OR IGNORE INTO orders (number, account) VALUES (?, ?)", (number, account))
             self.answer(HTTPStatus.SEE_OTHER, ("Location", f"/orders/{number}"))
 
-    return Counter
+    return Handler
 
 
 def stop(failure: threading.ExceptHookArgs) -> None:
@@ -229,7 +229,7 @@ def main() -> None:
     threading.excepthook = stop
     for work in (shop.send_orders, shop.follow_deliveries):
         threading.Thread(target=work, daemon=True).start()
-    with ThreadingHTTPServer(("127.0.0.1", flags.port), counter(shop)) as server:
+    with ThreadingHTTPServer(("127.0.0.1", flags.port), request_handler(shop)) as server:
         log.info("the shop is at http://127.0.0.1:%d", server.server_port)
         server.serve_forever()
 

@@ -48,7 +48,8 @@ play(client, (avatar) => {
     disc(x + sizeM / 2, z + sizeM / 2, PILLAR_RADIUS_M);
   }
   for (const entity of client.entities()) {
-    const [[x, , z], form] = [entity.position, entity.get("Shape")?.[0]];
+    const [x, , z] = entity.position;
+    const form = entity.get("Shape")?.[0];
     pen.save();
     pen.translate(x, z);
     pen.rotate(entity.get("Body")?.facing);

@@ -18,20 +18,19 @@ impl Kicker {
 impl Behaviour for Kicker {
     fn act(&mut self, client: &mut Client) -> Result<(), InputError> {
         let Some(at) = client.avatar().map(|me| me.position()) else { return Ok(()) };
-        let ways = client.entities().filter(|seen| seen.is::<Prop>()).map(|prop| prop.position() - at);
-        let way = ways.min_by(|a, b| a.length().total_cmp(&b.length())).unwrap_or_default();
-        let way = DVec2::new(way.x, way.z).normalize_or_zero().as_vec2();
-        client.send_input(&Controls { way, kick: self.0.chance(0.1) }).map(drop)
+        let offsets = client.entities().filter(|seen| seen.is::<Prop>()).map(|prop| prop.position() - at);
+        let offset = offsets.min_by(|a, b| a.length().total_cmp(&b.length())).unwrap_or_default();
+        let way = DVec2::new(offset.x, offset.z).normalize_or_zero().as_vec2();
+        client.send_input(&Controls { way, kick: self.0.chance(0.1) })?;
+        Ok(())
     }
 
     fn observe(&mut self, change: Change<'_>) -> Result<(), String> {
-        match change {
-            Change::Entered(seen) | Change::Changed(seen)
-                if seen.position().abs().max_element() > HALF_YARD_M =>
-            {
-                Err(format!("{:?} is outside the yard", seen.id()))
-            }
-            _ => Ok(()),
+        if let Change::Entered(seen) | Change::Changed(seen) = change
+            && seen.position().abs().max_element() > HALF_YARD_M
+        {
+            return Err(format!("{:?} is outside the yard", seen.id()));
         }
+        Ok(())
     }
 }

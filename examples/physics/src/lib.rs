@@ -17,7 +17,7 @@ const WALK_SPEED: f64 = 6.0;
 const KICK_SPEED: f64 = 12.0;
 /// In metres a second, each second.
 const ACCELERATION: f64 = 20.0;
-/// The solver nudges bodies that touch for as long as they are awake. If less than this were news, two zones would keep
+/// The solver nudges bodies that touch for as long as they are awake. If smaller moves were sent, two zones would keep
 /// each other's bodies awake for ever.
 const NUDGE_M: f64 = 0.001;
 
@@ -32,7 +32,9 @@ pub fn build(game: &mut Game) {
     let settings = game.settings();
     settings.name = "yard".to_owned();
     // A stand-in is only as exact as its mirror, and rapier pushes apart what overlaps by 5 mm.
-    (settings.resolution_m, settings.cell_size_m, settings.interest_radius_m) = (0.001, ground::CELL_M, 64.0);
+    settings.resolution_m = 0.001;
+    settings.cell_size_m = ground::CELL_M;
+    settings.interest_radius_m = 64.0;
 
     game.generate(move |world| {
         for form in [Form::Ball, Form::Crate].into_iter().cycle().take(props as usize) {
@@ -49,7 +51,7 @@ pub fn build(game: &mut Game) {
         let id = cx.id();
         let stepped = cx.resource::<Physics>().get(id);
         // What is not written is neither packed, sent nor saved.
-        if !body.rests_as(&stepped, NUDGE_M) {
+        if !body.is_at_rest_near(&stepped, NUDGE_M) {
             *body = stepped;
         }
     });

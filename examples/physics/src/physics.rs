@@ -19,7 +19,7 @@ const REST_SPEED: f64 = 0.15;
 const DAMPING: f64 = 0.5;
 /// How far a resting stand-in may be from its sample. Putting it back wakes all that touches it, so this must be more
 /// than the solver moves it by.
-const STRAY_M: f64 = 0.02;
+const RESTING_TOLERANCE_M: f64 = 0.02;
 
 type Handle = (SpaceId, RigidBodyHandle);
 
@@ -162,15 +162,19 @@ impl Resource for Physics {
         for (id, sample) in &self.samples {
             let (space, handle) = self.bodies[id];
             let bodies = &mut self.worlds.get_mut(&space).expect("it has a body").bodies;
-            if !sample.rests_as(&read(&bodies[handle]), STRAY_M) {
+            if !sample.is_at_rest_near(&read(&bodies[handle]), RESTING_TOLERANCE_M) {
                 place(&mut bodies[handle], sample);
             }
         }
         for world in self.worlds.values_mut() {
             world.integration_parameters.dt = dt / f64::from(STEPS_PER_TICK);
-            (0..STEPS_PER_TICK).for_each(|_| world.step());
+            for _ in 0..STEPS_PER_TICK {
+                world.step();
+            }
             let awake: Vec<_> = world.active_bodies().map(|(handle, _)| handle).collect();
-            awake.into_iter().for_each(|handle| stop_if_slow(&mut world.bodies[handle]));
+            for handle in awake {
+                stop_if_slow(&mut world.bodies[handle]);
+            }
         }
     }
 }

@@ -40,7 +40,7 @@ impl Body {
     }
 
     /// Whether both are at rest, and no part of one is much farther than this from the other's.
-    pub(crate) fn rests_as(&self, other: &Self, within_m: f64) -> bool {
+    pub(crate) fn is_at_rest_near(&self, other: &Self, within_m: f64) -> bool {
         [self, other].iter().all(|body| body.velocity == DVec2::ZERO && body.spin == 0.0)
             && self.position.distance(*other.position) + (self.angle - other.angle).abs() < within_m
     }

@@ -22,13 +22,15 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     client.predict::<Ship, _, _>(move |flight, stick| level.fly(flight, stick))?;
     client.loaded();
 
-    let (mut scene, mut mirror, start) = (Mirror::scene(), Mirror::default(), Instant::now());
+    let mut scene = Mirror::scene();
+    let mut mirror = Mirror::default();
+    let start = Instant::now();
     let mut frames = tokio::time::interval(Duration::from_millis(16));
     while start.elapsed() < Duration::from_secs(10) {
         tokio::select! {
-            exchanged = connection.exchange(&mut client, |change| scene.observe(change)) => match exchanged {
+            result = connection.exchange(&mut client, |change| scene.observe(change)) => match result {
                 Err(error) if error.is_passing() => connection.resume(&mut client).await?,
-                exchanged => exchanged?,
+                result => result?,
             },
             _ = frames.tick() => {
                 client.update(start.elapsed());

@@ -6,11 +6,11 @@ use worldmesh_client::{Behaviour, Change, Client, Heard, InputError, Scene};
 use worldmesh_model::SchemaError;
 use worldmesh_model::prelude::*;
 
-/// It draws a frame on every so many of its turns.
-const FRAME_EVERY: u32 = 3;
+/// It draws a frame once in this many ticks.
+const TICKS_PER_FRAME: u32 = 3;
 const FIRE_WITHIN_M: f64 = 120.0;
-/// How far it strays from a spot that it was sent to.
-const STRAY_M: f64 = 60.0;
+/// How far it goes from the point that the console has sent it to.
+const GATHER_RADIUS_M: f64 = 60.0;
 
 /// A bot that hunts.
 pub struct Pilot {
@@ -18,10 +18,10 @@ pub struct Pilot {
     level: Option<Level>,
     scene: Scene<Mirror>,
     mirror: Mirror,
-    turns: u32,
+    ticks: u32,
     target: Option<DVec3>,
-    spot: Option<DVec3>,
-    problem: Option<String>,
+    gather_point: Option<DVec3>,
+    violation: Option<String>,
 }
 
 impl Pilot {
@@ -32,10 +32,10 @@ impl Pilot {
             level: None,
             scene: Mirror::scene(),
             mirror: Mirror::default(),
-            turns: 0,
+            ticks: 0,
             target: None,
-            spot: None,
-            problem: None,
+            gather_point: None,
+            violation: None,
         }
     }
 
@@ -47,7 +47,7 @@ impl Pilot {
             drawn.into_iter().map(|(id, transform, model)| (id.0, transform.0, model.0)).collect();
         let shown = self.scene.entities().filter(|it| !it.is::<Scoreboard>()).count();
         if drawn.len() != shown {
-            self.problem =
+            self.violation =
                 Some(format!("the mirror draws {} entities, and the scene shows {shown}", drawn.len()));
         }
         let targets = drawn.into_iter().filter(|(id, _, model)| *id != me && *model != "bullet");
@@ -72,25 +72,30 @@ impl Behaviour for Pilot {
 
     fn act(&mut self, client: &mut Client) -> Result<(), InputError> {
         let Some(me) = client.avatar().and_then(|me| me.controlled()) else { return Ok(()) };
-        let (Some(flight), Some(level)) = (client.predicted::<Flight>(me), self.level) else { return Ok(()) };
-        self.turns += 1;
-        if self.turns.is_multiple_of(FRAME_EVERY) {
+        let Some(flight) = client.predicted::<Flight>(me) else { return Ok(()) };
+        let Some(level) = self.level else { return Ok(()) };
+        self.ticks += 1;
+        if self.ticks.is_multiple_of(TICKS_PER_FRAME) {
             self.draw(client, me.id(), *flight.position);
         }
         if flight.dead && self.rng.chance(0.05) {
             client.call(&Look(level.anywhere(&mut self.rng).as_vec3()))?;
         }
-        let spot = self.spot.filter(|spot| spot.distance(*flight.position) > STRAY_M);
-        let way = spot.or(self.target).unwrap_or_default() - *flight.position;
-        let bearing = flight.rotation.inverse() * way.as_vec3().normalize_or(Vec3::X);
+        let gather_point =
+            self.gather_point.filter(|point| point.distance(*flight.position) > GATHER_RADIUS_M);
+        let offset = gather_point.or(self.target).unwrap_or_default() - *flight.position;
+        let bearing = flight.rotation.inverse() * offset.as_vec3().normalize_or(Vec3::X);
         let turn = (Vec3::X.cross(bearing) * 8.0).clamp(-Vec3::ONE, Vec3::ONE);
-        let fire = bearing.x > 0.98 && way.length() < FIRE_WITHIN_M;
-        client.send_input(&Stick { turn, thrust: bearing.x > 0.5, fire }).map(drop)
+        let fire = bearing.x > 0.98 && offset.length() < FIRE_WITHIN_M;
+        client.send_input(&Stick { turn, thrust: bearing.x > 0.5, fire })?;
+        Ok(())
     }
 
     fn observe(&mut self, change: Change<'_>) -> Result<(), String> {
         self.scene.observe(change);
-        if let (Change::Entered(seen) | Change::Changed(seen), Some(level)) = (change, self.level) {
+        if let Change::Entered(seen) | Change::Changed(seen) = change
+            && let Some(level) = self.level
+        {
             if seen.controlled().is_none() && seen.get::<Wrecked>().is_some() {
                 return Err(format!("the wreck {:?} was sent", seen.id()));
             }
@@ -98,11 +103,11 @@ impl Behaviour for Pilot {
                 return Err(format!("{:?} is outside the level", seen.id()));
             }
         }
-        self.problem.take().map_or(Ok(()), Err)
+        self.violation.take().map_or(Ok(()), Err)
     }
 
-    fn gather(&mut self, spot: Option<[f64; 2]>) {
-        self.spot = spot.map(|[x, z]| DVec3::new(x, 0.0, z));
+    fn gather(&mut self, gather_point: Option<[f64; 2]>) {
+        self.gather_point = gather_point.map(|[x, z]| DVec3::new(x, 0.0, z));
     }
 
     fn hear(&mut self, event: &Heard) -> Result<(), String> {

@@ -18,7 +18,7 @@ pub fn forward(rotation: Quat) -> Vec3 {
 /// A cube around the origin.
 #[derive(Clone, Copy, Debug)]
 pub struct Level {
-    /// Its side.
+    /// The length of its side.
     pub size_m: f64,
 }
 
@@ -26,7 +26,7 @@ impl Level {
     /// The name of the setting that has its side.
     pub const SETTING: &str = "level_size_m";
 
-    /// That of the world with these settings.
+    /// The level of the world with these settings.
     pub fn of(settings: &Settings) -> Option<Self> {
         settings.get(Self::SETTING).map(|size_m| Self { size_m })
     }
@@ -52,8 +52,9 @@ impl Level {
         }
     }
 
-    /// A point in it.
+    /// A random point in it.
     pub fn anywhere(self, rng: &mut Rng) -> Position {
-        Position(DVec3::from_array([(); 3].map(|()| (rng.unit() - 0.5) * self.size_m)))
+        let mut coordinate = || (rng.unit() - 0.5) * self.size_m;
+        Position::new(coordinate(), coordinate(), coordinate())
     }
 }

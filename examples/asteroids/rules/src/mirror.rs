@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use worldmesh_client::{Scene, Shown, blend, step};
 use worldmesh_model::prelude::*;
 
-/// The server's name for an entity.
+/// The server's id for an entity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ServerId(pub EntityId);
 
@@ -41,14 +41,16 @@ impl Mirror {
         let mut scene = Scene::default();
         Self::track::<Ship>(&mut scene, |_| Model("ship", SHIP_RADIUS_M));
         Self::track::<Bullet>(&mut scene, |_| Model("bullet", 0.2));
-        Self::track::<Asteroid>(&mut scene, |it| {
-            Model("asteroid", it.get::<Rock>().map_or(0.0, |rock| rock.0.into()))
+        Self::track::<Asteroid>(&mut scene, |shown| {
+            Model("asteroid", shown.get::<Rock>().map_or(0.0, |rock| rock.0.into()))
         });
-        scene.on_change::<Rock>(|mirror, it, _, rock| {
-            mirror.insert(it, Model("asteroid", rock.map_or(0.0, |rock| rock.0.into())));
+        scene.on_change::<Rock>(|mirror, shown, _, rock| {
+            mirror.insert(shown, Model("asteroid", rock.map_or(0.0, |rock| rock.0.into())));
         });
-        scene.on_spawn::<crate::Scoreboard>(|mirror, it| mirror.post(it.get::<Scores>().as_deref()));
-        scene.on_change::<Scores>(|mirror, _, _, scores| mirror.post(scores));
+        scene.on_spawn::<crate::Scoreboard>(|mirror, shown| {
+            mirror.set_standings(shown.get::<Scores>().as_deref())
+        });
+        scene.on_change::<Scores>(|mirror, _, _, scores| mirror.set_standings(scores));
 
         // A radius is a float, but changes only when its asteroid is replaced.
         scene.interpolate::<Rock>(step);
@@ -61,35 +63,36 @@ impl Mirror {
     }
 
     fn track<K: Kind>(scene: &mut Scene<Self>, model: fn(Shown<'_>) -> Model) {
-        scene.on_spawn::<K>(move |mirror, it| {
-            mirror
-                .ids
-                .insert(it.id(), mirror.ecs.spawn((ServerId(it.id()), Transform::default(), model(it))));
+        scene.on_spawn::<K>(move |mirror, shown| {
+            let entity = mirror.ecs.spawn((ServerId(shown.id()), Transform::default(), model(shown)));
+            mirror.ids.insert(shown.id(), entity);
         });
-        scene.on_hide::<K>(|mirror, it| mirror.insert(it, Hidden));
-        scene.on_show::<K>(|mirror, it| _ = mirror.ecs.remove_one::<Hidden>(mirror.ids[&it.id()]));
-        scene.on_despawn::<K>(|mirror, it| {
-            _ = mirror.ids.remove(&it.id()).map(|entity| mirror.ecs.despawn(entity))
+        scene.on_hide::<K>(|mirror, shown| mirror.insert(shown, Hidden));
+        scene.on_show::<K>(|mirror, shown| _ = mirror.ecs.remove_one::<Hidden>(mirror.ids[&shown.id()]));
+        scene.on_despawn::<K>(|mirror, shown| {
+            if let Some(entity) = mirror.ids.remove(&shown.id()) {
+                _ = mirror.ecs.despawn(entity);
+            }
         });
     }
 
-    fn insert(&mut self, it: Shown<'_>, component: impl hecs::Component) {
-        self.ecs.insert_one(self.ids[&it.id()], component).expect("the map has only live entities");
+    fn insert(&mut self, shown: Shown<'_>, component: impl hecs::Component) {
+        self.ecs.insert_one(self.ids[&shown.id()], component).expect("the map has only live entities");
     }
 
-    fn post(&mut self, scores: Option<&Scores>) {
+    fn set_standings(&mut self, scores: Option<&Scores>) {
         self.standings = scores.map_or(Vec::new(), |scores| scores.best.to_vec());
     }
 
     /// Copies what changes in every frame. Call it after the scene's update.
     pub fn place(&mut self, scene: &Scene<Self>) {
         for (ServerId(id), transform) in self.ecs.query_mut::<(&ServerId, &mut Transform)>() {
-            if let Some(it) = scene.get(*id) {
-                let rotation = it
+            if let Some(shown) = scene.get(*id) {
+                let rotation = shown
                     .get::<Flight>()
                     .map(|flight| flight.rotation)
-                    .or_else(|| Some(it.get::<Drift>()?.rotation));
-                *transform = Transform(it.position(), rotation.unwrap_or_default());
+                    .or_else(|| Some(shown.get::<Drift>()?.rotation));
+                *transform = Transform(shown.position(), rotation.unwrap_or_default());
             }
         }
     }

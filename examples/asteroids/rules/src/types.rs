@@ -4,7 +4,7 @@ use worldmesh_model::prelude::*;
 
 /// The radius of a ship.
 pub const SHIP_RADIUS_M: f64 = 2.0;
-/// That of the largest asteroid.
+/// The radius of the largest asteroid.
 pub const LARGEST_M: f64 = 12.0;
 
 /// Someone's avatar. It sees far enough to notice an asteroid that it has touched.
@@ -17,9 +17,9 @@ pub struct Ship {
     pub record: Record,
     /// When it can fire.
     pub gun: Gun,
-    /// Until it respawns.
+    /// Present from its destruction until it respawns.
     pub wrecked: Option<Wrecked>,
-    /// A wreck is in none, so nobody sees it.
+    /// A wreck is in no group, so nobody sees it.
     pub groups: Groups,
     /// The pilot of a wreck has a free camera.
     pub sight: Sight,
@@ -53,7 +53,7 @@ pub struct Flight {
     /// Others need only see where it is.
     #[net(id = 3, audience = Autonomous)]
     pub velocity: Vec3,
-    /// A respawn is one.
+    /// A respawn counts as a teleport.
     #[net(id = 4)]
     pub jumps: Teleports,
     /// A wreck does not answer the stick.

@@ -13,15 +13,18 @@ import { add, distance, scale, UP } from "./vectors.js";
  */
 
 /** Walls are made of hexagonal panes, about this wide, in rows this far apart. */
-const [PANE_M, ROW_M] = [12.5, 10.8];
+const PANE_M = 12.5;
+const ROW_M = 10.8;
 /** A pane's corners, in columns and rows. */
 const HEXAGON = [0.5, 1.5, 2.5, 3.5, 4.5, 5.5].map((sixth) => [
   0.54 * Math.cos((sixth * Math.PI) / 3),
   0.625 * Math.sin((sixth * Math.PI) / 3),
 ]);
 /** Walls fade out towards these distances from the ship. */
-const [BORDER_SHOWN_M, EDGE_SHOWN_M] = [130, 70];
-const [FLOOR_BELOW_M, FLOOR_SHOWN_M] = [60, 520];
+const BORDER_SHOWN_M = 130;
+const EDGE_SHOWN_M = 70;
+const FLOOR_BELOW_M = 60;
+const FLOOR_SHOWN_M = 520;
 const RIPPLE_MS = 900;
 
 /** @type {(camera: Camera, overlay: Overlay, ship: Vector) => Drawing[]} Each has the colour of the zone beyond it. */
@@ -30,7 +33,8 @@ export function borderWalls(camera, { borders }, ship) {
     const beyond = zones[Number(dx ? camera.position[2] < z : camera.position[0] < x)];
     const columns = Math.ceil((dx + dz) / PANE_M);
     if (distance([x + dx / 2, ship[1], z + dz / 2], ship) > BORDER_SHOWN_M + (dx + dz) / 2) return [];
-    const [corner, across] = [[x, evenRow(ship[1] - BORDER_SHOWN_M), z], scale([dx, 0, dz], 1 / columns)];
+    const corner = [x, evenRow(ship[1] - BORDER_SHOWN_M), z];
+    const across = scale([dx, 0, dz], 1 / columns);
     return panes(camera, ship, { corner, across, up: UP, columns }, BORDER_SHOWN_M, zoneColour(beyond));
   });
 }
@@ -39,11 +43,14 @@ export function borderWalls(camera, { borders }, ship) {
 export function levelWalls(camera, sizeM, ship) {
   return [0, 1, 2].flatMap((axis) => {
     if (sizeM / 2 - Math.abs(ship[axis]) > EDGE_SHOWN_M) return [];
-    const [along, above, corner] = [(axis + 1) % 3, (axis + 2) % 3, [0, 0, 0]];
+    const along = (axis + 1) % 3;
+    const above = (axis + 2) % 3;
+    const corner = [0, 0, 0];
     corner[axis] = (Math.sign(ship[axis]) * sizeM) / 2;
     corner[along] = Math.floor((ship[along] - EDGE_SHOWN_M) / PANE_M) * PANE_M;
     corner[above] = evenRow(ship[above] - EDGE_SHOWN_M);
-    const [across, up] = [[0, 0, 0].with(along, PANE_M), [0, 0, 0].with(above, 1)];
+    const across = [0, 0, 0].with(along, PANE_M);
+    const up = [0, 0, 0].with(above, 1);
     return panes(
       camera,
       ship,
@@ -69,7 +76,9 @@ function evenRow(metres) {
 function panes(camera, ship, { corner, across, up, columns }, shownM, colour) {
   /** @type {Drawing[]} */
   const drawings = [];
-  const [start, right, rise] = [camera.see(corner), camera.face(across), camera.face(scale(up, ROW_M))];
+  const start = camera.see(corner);
+  const right = camera.face(across);
+  const rise = camera.face(scale(up, ROW_M));
   const pilot = camera.see(ship);
   for (let row = 0; row < (shownM * 2) / ROW_M + 2; row++) {
     for (let column = 0; column < columns; column++) {
@@ -123,16 +132,19 @@ export function drawPointer(pen, camera, { nearest, handoff }, ship) {
   for (const ring of handoff && age < 1 ? [1, 0.7, 0.4] : []) {
     pen.beginPath();
     pen.arc(...camera.project(camera.see(ship)), camera.focal * (0.1 + ring * age), 0, 2 * Math.PI);
-    [pen.strokeStyle, pen.lineWidth] = [zoneColour(handoff?.to ?? 0, 1 - age, 70), 5 * camera.density];
+    pen.strokeStyle = zoneColour(handoff?.to ?? 0, 1 - age, 70);
+    pen.lineWidth = 5 * camera.density;
     pen.stroke();
   }
   if (!nearest || nearest.distanceM < 10) return;
 
   // It marks the way itself if that is ahead, and otherwise points from a ring about the middle of the view.
   const [right, up, ahead] = camera.face([Math.cos(nearest.bearing), 0, Math.sin(nearest.bearing)]);
-  const [angle, ring] = [Math.atan2(-up, right), Math.min(camera.width, camera.height) * 0.36];
+  const angle = Math.atan2(-up, right);
+  const ring = Math.min(camera.width, camera.height) * 0.36;
   const out = ahead > 0 ? Math.min(ring, (Math.hypot(right, up) / ahead) * camera.focal) : ring;
-  const [x, y] = [camera.width / 2 + Math.cos(angle) * out, camera.height / 2 + Math.sin(angle) * out];
+  const x = camera.width / 2 + Math.cos(angle) * out;
+  const y = camera.height / 2 + Math.sin(angle) * out;
   pen.setTransform(camera.density, 0, 0, camera.density, x, y);
   pen.rotate(out < ring ? 0 : angle);
   pen.fillStyle = zoneColour(nearest.zone);

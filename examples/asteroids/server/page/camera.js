@@ -28,9 +28,12 @@ export class Camera {
   /** @param {HTMLCanvasElement} canvas Fits it to the window. */
   fit(canvas) {
     this.density = Math.min(devicePixelRatio, Math.sqrt(MOST_PIXELS / (innerWidth * innerHeight)));
-    [this.width, this.height] = [innerWidth, innerHeight].map((side) => Math.ceil(side * this.density));
-    if (canvas.width !== this.width || canvas.height !== this.height)
-      [canvas.width, canvas.height] = [this.width, this.height];
+    this.width = Math.ceil(innerWidth * this.density);
+    this.height = Math.ceil(innerHeight * this.density);
+    if (canvas.width !== this.width || canvas.height !== this.height) {
+      canvas.width = this.width;
+      canvas.height = this.height;
+    }
     this.focal = Math.sqrt(this.width * this.height) * 0.82;
   }
 

@@ -8,7 +8,8 @@ import { add, anyWay, seeded } from "./vectors.js";
  * @typedef {import("./camera.js").Camera} Camera
  */
 
-const [BLAST_MS, MOST_BLASTS] = [1300, 30];
+const BLAST_MS = 1300;
+const MOST_BLASTS = 30;
 /** The dust repeats in cubes of this side. */
 const DUST_M = 90;
 const random = seeded(3);
@@ -31,9 +32,11 @@ export class Blasts {
     const now = performance.now();
     this.#live = this.#live.filter(({ born }) => now < born + BLAST_MS);
     for (const { position, radiusM, born } of this.#live) {
-      const [seen, age] = [camera.see(position), (now - born) / BLAST_MS];
+      const seen = camera.see(position);
+      const age = (now - born) / BLAST_MS;
       if (seen[2] < NEAR_M || !camera.shows(seen, radiusM * 4)) continue;
-      const [spread, size] = [1 - (1 - age) ** 3, (radiusM / seen[2]) * camera.focal];
+      const spread = 1 - (1 - age) ** 3;
+      const size = (radiusM / seen[2]) * camera.focal;
       pen.globalAlpha = 1 - age;
       glow(pen, "255 130 40", ...camera.project(seen), size * (2 + 2.5 * spread));
       pen.beginPath();
@@ -42,7 +45,8 @@ export class Blasts {
           pen,
           [0.8, 1].map((end) => add(seen, spark, radiusM * spread * end)),
         );
-      [pen.strokeStyle, pen.lineWidth] = ["#ffd9a0", 1.5 * camera.density];
+      pen.strokeStyle = "#ffd9a0";
+      pen.lineWidth = 1.5 * camera.density;
       pen.stroke();
     }
     pen.globalAlpha = 1;
@@ -58,7 +62,8 @@ export function drawDust(pen, camera, velocity) {
     const seen = camera.face(way);
     if (seen[2] > 4) camera.trace(pen, [seen, add(seen, streak, 1.6)]);
   }
-  [pen.strokeStyle, pen.lineWidth] = ["#bcd4ff50", 1];
+  pen.strokeStyle = "#bcd4ff50";
+  pen.lineWidth = 1;
   pen.stroke();
 }
 

@@ -12,11 +12,9 @@ export function element(id) {
 
 /** @type {(client: import("/worldmesh/index.js").Client, avatar: import("/worldmesh/index.js").Entity) => void} */
 export function updateHud(client, avatar) {
-  const [{ name, points }, wrecked, { tick_rate }] = [
-    avatar.get("Record") ?? {},
-    avatar.get("Wrecked"),
-    client.settings,
-  ];
+  const { name, points } = avatar.get("Record") ?? {};
+  const wrecked = avatar.get("Wrecked");
+  const { tick_rate } = client.settings;
   const speedM = wrecked ? 0 : Math.hypot(...(avatar.get("Flight")?.velocity ?? []));
   const waitS = wrecked && Math.max(1, Math.ceil((Number(wrecked.respawns) - client.moment) / tick_rate));
   show("name", name);

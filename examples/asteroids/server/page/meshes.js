@@ -16,7 +16,8 @@ const SKYLIGHT = unit([-0.5, 0.8, -0.3]);
 function shades([red, green, blue]) {
   return Array.from({ length: SHADES + 1 }, (_, shade) => {
     const facing = (shade / SHADES) * 2 - 1;
-    const [sun, fill] = [Math.max(0, facing + 0.15) ** 0.9, 0.17 + 0.4 * Math.max(0, -facing)];
+    const sun = Math.max(0, facing + 0.15) ** 0.9;
+    const fill = 0.17 + 0.4 * Math.max(0, -facing);
     return `rgb(${red * (sun + fill * 0.75)} ${green * (sun * 0.9 + fill * 0.9)} ${blue * (sun * 0.72 + fill * 1.4)})`;
   });
 }
@@ -58,7 +59,8 @@ export function ship(colour) {
     [trim, "elbow flap tip claw"],
     [trim, "root back trail peak"],
   ];
-  const [names, points] = [Object.keys(half), Object.values(half)];
+  const names = Object.keys(half);
+  const points = Object.values(half);
   const faces = [0, names.length].flatMap((side) =>
     panels.map(([paint, corners]) => ({
       paint,
@@ -85,7 +87,9 @@ export function rock(seed, splits) {
   };
   for (let split = 0; split < splits; split++) {
     triangles = triangles.flatMap(([a, b, c]) => {
-      const [ab, bc, ca] = [middle(a, b), middle(b, c), middle(c, a)];
+      const ab = middle(a, b);
+      const bc = middle(b, c);
+      const ca = middle(c, a);
       return [
         [a, ab, ca],
         [b, bc, ab],

@@ -10,7 +10,8 @@ const POLE = unit([0.22, 1, -0.45]);
 /** The nebula is kept as an octahedron, unfolded into a square of this side. */
 const SIDE = 400;
 /** It has no sharp edges, so it is drawn this small and stretched. */
-const [COLUMNS, ROWS] = [192, 108];
+const COLUMNS = 192;
+const ROWS = 108;
 
 const random = seeded(11);
 /** A cube of random numbers. Its start is repeated after its end, so that it wraps with no seam. */
@@ -55,7 +56,9 @@ export class Sky {
 
   /** @param {import("./camera.js").Camera} camera */
   #lookUpNebula({ ahead, up, right, width, height, focal }) {
-    const [nebula, { data }, step] = [this.#nebula, this.#pixels, width / focal / COLUMNS];
+    const nebula = this.#nebula;
+    const { data } = this.#pixels;
+    const step = width / focal / COLUMNS;
     for (let row = 0, out = 0; row < ROWS; row++) {
       let [x, y, z] = add(
         add(ahead, up, ((0.5 - (row + 0.5) / ROWS) * height) / focal),
@@ -114,13 +117,17 @@ function noise(x, y, z) {
 function paintNebula() {
   const texels = new Uint8ClampedArray((SIDE + 2) ** 2 * 3);
   for (let at = 0; at < (SIDE + 2) ** 2; at++) {
-    const [u, v] = [((at % (SIDE + 2)) / SIDE) * 2 - 1, (Math.floor(at / (SIDE + 2)) / SIDE) * 2 - 1];
+    const u = ((at % (SIDE + 2)) / SIDE) * 2 - 1;
+    const v = (Math.floor(at / (SIDE + 2)) / SIDE) * 2 - 1;
     const y = 1 - Math.abs(u) - Math.abs(v);
     const way = unit(y < 0 ? [fold(u, v), y, fold(v, u)] : [u, y, v]);
-    const [swirl, band] = [clouds(way, 2.2, 3), Math.exp(-((dot(way, POLE) * 2.6) ** 2))];
+    const swirl = clouds(way, 2.2, 3);
+    const band = Math.exp(-((dot(way, POLE) * 2.6) ** 2));
     const billow = clouds(add(way, POLE, swirl * 0.7), 4);
-    const [gas, warmth] = [ramp(0.3, 0.8, billow) * (0.2 + 0.72 * band), ramp(0.38, 0.6, swirl)];
-    const [core, sunlight] = [gas ** 3 * 0.7, Math.max(0, dot(way, SUN)) ** 14];
+    const gas = ramp(0.3, 0.8, billow) * (0.2 + 0.72 * band);
+    const warmth = ramp(0.38, 0.6, swirl);
+    const core = gas ** 3 * 0.7;
+    const sunlight = Math.max(0, dot(way, SUN)) ** 14;
     texels[at * 3] = 6 + band * 10 + gas * mix(10, 135, warmth) + core * 120 + sunlight * 110;
     texels[at * 3 + 1] = 8 + band * 8 + gas * mix(90, 36, warmth) + core * 120 + sunlight * 70;
     texels[at * 3 + 2] = 20 + band * 26 + gas * mix(135, 110, warmth) + core * 60 + sunlight * 40;
@@ -130,19 +137,22 @@ function paintNebula() {
 
 /** A ringed giant, one unit in radius, seen from along z. */
 function paintPlanet() {
-  const [pen, radius] = [surface(600, 340), 130];
+  const pen = surface(600, 340);
+  const radius = 130;
   const pixels = new ImageData(600, 340);
-  const [axis, light] = [unit([0.33, -0.92, 0.26]), unit([0.8, -0.5, 0.3])];
+  const axis = unit([0.33, -0.92, 0.26]);
+  const light = unit([0.8, -0.5, 0.3]);
   for (let at = 0; at < 600 * 340; at++) {
-    const [x, y] = [((at % 600) - 300) / radius, (Math.floor(at / 600) - 170) / radius];
-    const [out, z] = [Math.hypot(x, y), Math.sqrt(Math.max(0, 1 - x * x - y * y))];
-    let [colour, alpha] = [
-      [120, 170, 255],
-      out < 1.1 ? 0.45 * ramp(1.1, 0.98, out) ** 2 * ramp(-0.7, 0.8, dot([x, y, 0], light)) : 0,
-    ];
+    const x = ((at % 600) - 300) / radius;
+    const y = (Math.floor(at / 600) - 170) / radius;
+    const out = Math.hypot(x, y);
+    const z = Math.sqrt(Math.max(0, 1 - x * x - y * y));
+    let colour = [120, 170, 255];
+    let alpha = out < 1.1 ? 0.45 * ramp(1.1, 0.98, out) ** 2 * ramp(-0.7, 0.8, dot([x, y, 0], light)) : 0;
     if (out < 1) {
       const stripe = clouds([dot([x, y, z], axis) + 0.1 * clouds([x, y, z], 4, 2), 0, 0], 7);
-      const [lit, haze] = [ramp(-0.2, 0.85, dot([x, y, z], light)), (1 - z) ** 3];
+      const lit = ramp(-0.2, 0.85, dot([x, y, z], light));
+      const haze = (1 - z) ** 3;
       const ground = [mix(170, 255, stripe), mix(50, 255, stripe), mix(10, 215, stripe)];
       colour = ground.map((part, i) => [12, 14, 34][i] + mix(part, colour[i], haze) * lit);
       alpha = mix(alpha, 1, ramp(1, 0.99, out));

@@ -3,7 +3,9 @@
 /** @typedef {readonly number[]} Vector */
 
 /** A ship's own axes. */
-export const [AHEAD, UP, RIGHT] = [0, 1, 2].map((axis) => [0, 1, 2].map((part) => Number(part === axis)));
+export const AHEAD = [1, 0, 0];
+export const UP = [0, 1, 0];
+export const RIGHT = [0, 0, 1];
 
 /** @type {(a: Vector, b: Vector, times?: number) => number[]} `a`, plus `b` so many times. */
 export const add = (a, b, times = 1) => [a[0] + b[0] * times, a[1] + b[1] * times, a[2] + b[2] * times];
@@ -27,7 +29,8 @@ export function rotate(rotation, a) {
 /** @type {(rotation: Vector, by: Vector) => number[]} Turns it about its own axis `by`, by that one's length. */
 export function turn(rotation, by) {
   const angle = Math.hypot(...by);
-  const [axis, w] = [scale(unit(by), Math.sin(angle / 2)), Math.cos(angle / 2)];
+  const axis = scale(unit(by), Math.sin(angle / 2));
+  const w = Math.cos(angle / 2);
   const product = add(add(cross(rotation, axis), axis, rotation[3]), rotation, w);
   return unit([...product, rotation[3] * w - dot(rotation, axis)]);
 }
@@ -44,6 +47,7 @@ export function seeded(seed) {
 
 /** @param {() => number} random Any way, and each as likely. */
 export function anyWay(random) {
-  const [y, angle] = [random() * 2 - 1, random() * 2 * Math.PI];
+  const y = random() * 2 - 1;
+  const angle = random() * 2 * Math.PI;
   return [Math.cos(angle) * Math.sqrt(1 - y * y), y, Math.sin(angle) * Math.sqrt(1 - y * y)];
 }

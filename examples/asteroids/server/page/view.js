@@ -12,7 +12,8 @@ import { AHEAD, add, distance, rotate, turn, unit } from "./vectors.js";
  * @typedef {import("./vectors.js").Vector} Vector
  */
 
-const [OWN_SHIP, OTHER_SHIP] = [ship([255, 150, 40]), ship([255, 60, 90])];
+const OWN_SHIP = ship([255, 150, 40]);
+const OTHER_SHIP = ship([255, 60, 90]);
 /** Each shape at three levels of detail. */
 const ROCKS = Array.from({ length: 12 }, (_, seed) => [1, 2, 3].map((splits) => rock(seed, splits)));
 /** Things fade in over this much of the interest radius, so that none is seen to arrive. */
@@ -45,7 +46,9 @@ export class View {
    * @param {import("/worldmesh/overlay.js").Overlay | null} overlay
    */
   draw(client, avatar, stick, overlay) {
-    const [pen, camera, { position, rotation, velocity, dead }] = [this.#pen, this.#camera, avatar.get("Flight") ?? {}];
+    const pen = this.#pen;
+    const camera = this.#camera;
+    const { position, rotation, velocity, dead } = avatar.get("Flight") ?? {};
     const elapsedS = Math.min(0.2, (performance.now() - this.#drawnAt) / 1000);
     this.#drawnAt = performance.now();
     this.#lean += (-stick.turn[1] * 1.2 - this.#lean) * Math.min(1, elapsedS * 5);
@@ -82,7 +85,8 @@ export class View {
 
   /** @type {(entity: Entity, seen: Vector) => void} */
   #drawRock(entity, seen) {
-    const [radiusM, camera] = [entity.get("Rock")?.[0], this.#camera];
+    const radiusM = entity.get("Rock")?.[0];
+    const camera = this.#camera;
     const pixels = (radiusM / Math.hypot(...seen)) * (camera.focal / camera.density);
     const mesh = ROCKS[Number(entity.id.slice(-4)) % ROCKS.length][pixels > 120 ? 2 : pixels > 26 ? 1 : 0];
     drawMesh(this.#pen, camera, mesh, seen, entity.get("Drift")?.rotation, radiusM);
@@ -90,10 +94,13 @@ export class View {
 
   /** @type {(entity: Entity, seen: Vector, isOwn: boolean) => void} */
   #drawBullet(entity, seen, isOwn) {
-    const [pen, camera, muzzle] = [this.#pen, this.#camera, this.#muzzles.get(entity) ?? entity.position];
+    const pen = this.#pen;
+    const camera = this.#camera;
+    const muzzle = this.#muzzles.get(entity) ?? entity.position;
     this.#muzzles.set(entity, muzzle);
     if (seen[2] < 10) return;
-    const [rgb, metre] = [isOwn ? "255 190 70" : "255 70 110", camera.focal / seen[2]];
+    const rgb = isOwn ? "255 190 70" : "255 70 110";
+    const metre = camera.focal / seen[2];
     const tail = add(
       entity.position,
       unit(add(muzzle, entity.position, -1)),
@@ -108,7 +115,9 @@ export class View {
 
   /** @type {(entity: Entity, seen: Vector, isBurning: boolean) => void} */
   #drawShip(entity, seen, isBurning) {
-    const [pen, camera, isOwn] = [this.#pen, this.#camera, entity.isControlled];
+    const pen = this.#pen;
+    const camera = this.#camera;
+    const isOwn = entity.isControlled;
     const rotation = turn(entity.get("Flight")?.rotation, [isOwn ? this.#lean : 0, 0, 0]);
     drawMesh(pen, camera, isOwn ? OWN_SHIP : OTHER_SHIP, seen, rotation, 1);
     for (let puff = 0; puff < (isBurning ? 12 : 2); puff++) {
@@ -118,8 +127,10 @@ export class View {
       if (at[2] > NEAR_M) glow(pen, "70 160 255", ...camera.project(at), (radiusM / at[2]) * camera.focal);
     }
     if (isOwn || seen[2] < 8) return;
-    const [[x, y], radius] = [camera.project(seen), 10 * camera.density + (3 / seen[2]) * camera.focal];
-    [pen.strokeStyle, pen.lineWidth] = ["#ff7a94", 1.2 * camera.density];
+    const [x, y] = camera.project(seen);
+    const radius = 10 * camera.density + (3 / seen[2]) * camera.focal;
+    pen.strokeStyle = "#ff7a94";
+    pen.lineWidth = 1.2 * camera.density;
     for (const side of [0, Math.PI]) {
       pen.beginPath();
       pen.arc(x, y, radius, side - 0.7, side + 0.7);
@@ -130,10 +141,12 @@ export class View {
 
   /** @param {Vector} seen */
   #drawSights(seen) {
-    const [pen, camera] = [this.#pen, this.#camera];
+    const pen = this.#pen;
+    const camera = this.#camera;
     if (seen[2] < NEAR_M) return;
     pen.setTransform(camera.density, 0, 0, camera.density, ...camera.project(seen));
-    [pen.strokeStyle, pen.lineWidth] = ["#ffffffd0", 1.5];
+    pen.strokeStyle = "#ffffffd0";
+    pen.lineWidth = 1.5;
     pen.stroke(new Path2D("M-15 0h9M6 0h9M0-15v9M0 6v9"));
     pen.resetTransform();
   }

@@ -25,8 +25,8 @@ fn build_at(game: &mut Game, size_m: f64, asteroids: u32, radius_m: f64) {
     let asteroids = game.setting("asteroids", asteroids, ..=500_000);
     let radius_m = game.setting("relevancy_radius_m", radius_m, 0.0..=2000.0);
     let settings = game.settings();
-    (settings.cell_size_m, settings.interest_radius_m) =
-        ((level.size_m / 8.0).min(250.0).max(radius_m / 16.0), radius_m);
+    settings.cell_size_m = (level.size_m / 8.0).min(250.0).max(radius_m / 16.0);
+    settings.interest_radius_m = radius_m;
 
     game.generate(move |world| {
         for _ in 0..asteroids {
@@ -40,20 +40,29 @@ fn build_at(game: &mut Game, size_m: f64, asteroids: u32, radius_m: f64) {
         *rotation = (*rotation * *spin).normalize();
     });
     game.on::<Hit, (&mut Drift, &mut Rock)>(move |cx, Hit(shooter), (mut drift, mut rock)| {
-        let Asteroid(new, size) = new_asteroid(level, &mut cx.rng());
-        (*drift, *rock) = (Drift { jumps: drift.jumps, ..new }, size);
+        let Asteroid(new_drift, new_rock) = new_asteroid(level, &mut cx.rng());
+        *drift = Drift { jumps: drift.jumps, ..new_drift };
+        *rock = new_rock;
         drift.jumps.flag();
-        shooter.into_iter().for_each(|shooter| cx.send(shooter, Point));
+        if let Some(shooter) = shooter {
+            cx.send(shooter, Point);
+        }
     });
     ships::build(game, level);
     scores::build(game);
 }
 
 fn new_asteroid(level: Level, rng: &mut Rng) -> Asteroid {
-    let mut up_to = |most: f64| Vec3::from_array([(); 3].map(|()| rng.range(-most..most) as f32));
-    let (velocity, spin) = (up_to(0.2), Quat::from_scaled_axis(up_to(0.02)));
+    let velocity = random_vector(rng, 0.2);
+    let spin = Quat::from_scaled_axis(random_vector(rng, 0.02));
     let drift = Drift { position: level.anywhere(rng), velocity, spin, ..Drift::default() };
     Asteroid(drift, Rock(rng.range(3.0..LARGEST_M) as f32))
+}
+
+/// Each coordinate is between `-limit` and `limit`.
+fn random_vector(rng: &mut Rng, limit: f64) -> Vec3 {
+    let mut coordinate = || rng.range(-limit..limit) as f32;
+    Vec3::new(coordinate(), coordinate(), coordinate())
 }
 
 /// The files of its page.

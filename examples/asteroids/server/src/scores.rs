@@ -11,7 +11,8 @@ pub(crate) fn build(game: &mut Game) {
     });
     game.keyed(|_| Scoreboard::default());
     game.on::<Report, &mut Scores>(|cx, Report(record), mut scores| {
-        let (standing, best) = (Standing { ship: cx.sender(), record }, &mut scores.best);
+        let standing = Standing { ship: cx.sender(), record };
+        let best = &mut scores.best;
         best.retain(|other| other.ship != standing.ship);
         if best.push(standing).is_err()
             && let Some(last) = best.last_mut().filter(|last| last.record.points < record.points)

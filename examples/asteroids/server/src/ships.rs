@@ -10,7 +10,10 @@ const RESPAWN_S: f64 = 3.0;
 
 pub(crate) fn build(game: &mut Game, level: Level) {
     game.avatar(move |login| Ship {
-        flight: Flight { position: start(level, login.account, &mut login.rng), ..Flight::default() },
+        flight: Flight {
+            position: start_position(level, login.account, &mut login.rng),
+            ..Flight::default()
+        },
         record: Record { name: Text::truncated(login.account), points: 0 },
         ..Ship::default()
     });
@@ -20,17 +23,23 @@ pub(crate) fn build(game: &mut Game, level: Level) {
 }
 
 /// People start together, facing the middle, which is where a few equal zones meet. Bots spread the load.
-fn start(level: Level, account: &str, rng: &mut Rng) -> Position {
-    match account.trim_start_matches('~').starts_with("bot") {
-        true => level.anywhere(rng),
-        false => Position::new(-48.0, rng.range(-40.0..40.0), rng.range(-48.0..-16.0)),
+fn start_position(level: Level, account: &str, rng: &mut Rng) -> Position {
+    if account.trim_start_matches('~').starts_with("bot") {
+        level.anywhere(rng)
+    } else {
+        Position::new(-48.0, rng.range(-40.0..40.0), rng.range(-48.0..-16.0))
     }
 }
 
 /// The radius of something that can be hit.
-fn radius_m(other: &Other) -> Option<f64> {
-    let is_flying = other.is::<Ship>() && other.get::<Wrecked>().is_none();
-    other.get::<Rock>().map(|rock| rock.0.into()).or(is_flying.then_some(SHIP_RADIUS_M))
+fn hit_radius_m(other: &Other) -> Option<f64> {
+    if let Some(rock) = other.get::<Rock>() {
+        Some(rock.0.into())
+    } else if other.is::<Ship>() && other.get::<Wrecked>().is_none() {
+        Some(SHIP_RADIUS_M)
+    } else {
+        None
+    }
 }
 
 fn bullets(game: &mut Game) {
@@ -49,12 +58,13 @@ fn bullets(game: &mut Game) {
     game.on_timer::<Shot, ()>(|cx, ()| cx.despawn());
     game.system::<&mut Shot>(Phase::Act, |cx, mut shot| {
         // It is tested along its whole step, so that it cannot pass through a ship between two ticks.
-        let (from, step) = (*shot.position, shot.velocity.as_dvec3());
+        let from = *shot.position;
+        let step = shot.velocity.as_dvec3();
         let is_struck = |other: &Other| {
             let closest =
                 from + step * ((other.position() - from).dot(step) / step.length_squared()).clamp(0.0, 1.0);
             Some(other.id()) != shot.shooter
-                && radius_m(other).is_some_and(|it| other.position().distance(closest) <= it)
+                && hit_radius_m(other).is_some_and(|radius_m| other.position().distance(closest) <= radius_m)
         };
         match cx.near(f64::INFINITY).into_iter().find(is_struck) {
             Some(struck) => {
@@ -68,19 +78,23 @@ fn bullets(game: &mut Game) {
 
 fn wrecks(game: &mut Game, level: Level) {
     fn wreck(cx: &mut Context, flight: &mut Flight, groups: &mut Groups) {
-        (flight.dead, *groups) = (true, Groups::none());
+        flight.dead = true;
+        *groups = Groups::none();
         cx.insert(Wrecked { respawns: cx.timer(RESPAWN_S) });
     }
     game.on::<Hit, (&mut Flight, &mut Groups)>(|cx, Hit(shooter), (mut flight, mut groups)| {
         if !flight.dead {
             wreck(cx, &mut flight, &mut groups);
-            shooter.into_iter().for_each(|shooter| cx.send(shooter, Point));
+            if let Some(shooter) = shooter {
+                cx.send(shooter, Point);
+            }
         }
     });
     game.system::<(&mut Flight, &mut Groups)>(Phase::Settle, |cx, (mut flight, mut groups)| {
         let touches = |other: &Other| {
-            radius_m(other)
-                .is_some_and(|it| other.position().distance(*flight.position) <= it + SHIP_RADIUS_M)
+            hit_radius_m(other).is_some_and(|radius_m| {
+                other.position().distance(*flight.position) <= radius_m + SHIP_RADIUS_M
+            })
         };
         if !flight.dead && cx.near(f64::INFINITY).iter().any(touches) {
             wreck(cx, &mut flight, &mut groups);
@@ -94,7 +108,8 @@ fn wrecks(game: &mut Game, level: Level) {
             *flight =
                 Flight { position: level.anywhere(&mut cx.rng()), jumps: flight.jumps, ..Flight::default() };
             flight.jumps.flag();
-            (*groups, *sight) = Default::default();
+            *groups = Groups::default();
+            *sight = Sight::default();
             cx.remove::<Wrecked>();
         },
     );

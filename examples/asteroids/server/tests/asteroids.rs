@@ -19,7 +19,8 @@ fn bots_hunt_over_a_lossy_network_and_all_see_the_scores() {
     cluster.run_for(Duration::from_secs(15));
     cluster.settle();
 
-    let (report, entities) = (cluster.bot_report(), cluster.entities());
+    let report = cluster.bot_report();
+    let entities = cluster.entities();
     assert_eq!(cluster.violations().examples, [""; 0]);
     assert_eq!((report.connected, report.inputs_lost, report.blackouts), (8, 0, 0));
     assert_eq!(entities.iter().filter(|entity| entity.is::<Asteroid>()).count(), 150);
@@ -46,7 +47,8 @@ fn rocks_are_shot_alike_on_1_and_on_4_zones() {
             game.system::<&Drift>(Phase::Think, |cx, drift| {
                 if cx.tick().0 >= 60 && cx.tick().0 % 15 == 0 {
                     let way = -drift.position.normalize();
-                    let (position, velocity) = (Position(*drift.position + way * 13.0), way.as_vec3() * 4.0);
+                    let position = Position(*drift.position + way * 13.0);
+                    let velocity = way.as_vec3() * 4.0;
                     cx.spawn(Bullet(Shot { position, velocity, shooter: None, spent: cx.timer(1.2) }));
                 }
             });
@@ -66,7 +68,8 @@ fn rocks_are_shot_alike_on_1_and_on_4_zones() {
 
 #[test]
 fn no_storm_breaks_a_promise() {
-    let (rules, mut mail) = (Rules::new(build_small).unwrap(), 0);
+    let rules = Rules::new(build_small).unwrap();
+    let mut mail = 0;
     for seed in 0..8 {
         let outcome = storm(&rules, seed, Pilot::new);
         outcome.assert_sound();

@@ -60,14 +60,14 @@ pub struct Summons {
 #[net(id = 14)]
 pub struct Retreat;
 
-/// Leaves to the vault the record of the gold that something in a closed dungeon had minted.
+/// Tells the vault how much gold an entity of a closed dungeon had minted, so that the audit still balances.
 #[derive(Message, Clone, Copy, Debug)]
 #[net(id = 15, durable)]
 pub struct Bequest {
-    /// How much.
+    /// The gold that the sender had minted.
     #[net(id = 1)]
     pub minted: u64,
-    /// Whether it is the dungeon's own.
+    /// Whether the sender is the dungeon's keeper.
     #[net(id = 2)]
     pub is_keeper: bool,
 }

@@ -45,7 +45,7 @@ pub struct Purse {
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[net(id = 9, durable)]
 pub struct Minted {
-    /// Gold.
+    /// The gold that it has created.
     #[net(id = 1, audience = Authority)]
     pub gold: u64,
     /// The sum of the items' numbers.
@@ -57,10 +57,10 @@ pub struct Minted {
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq)]
 #[net(id = 10, durable)]
 pub struct Pile {
-    /// Where.
+    /// Where the loot lies.
     #[net(id = 1)]
     pub position: Position,
-    /// How much.
+    /// How much gold it is.
     #[net(id = 2)]
     pub gold: u32,
     /// The tick at which it goes to the vault.
@@ -72,10 +72,10 @@ pub struct Pile {
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq)]
 #[net(id = 11, durable)]
 pub struct Hoard {
-    /// How much.
+    /// All the gold that the vault has.
     #[net(id = 1, audience = Authority)]
     pub gold: u64,
-    /// From how many dungeons.
+    /// How many dungeons have closed.
     #[net(id = 2, audience = Authority)]
     pub dungeons: u64,
 }

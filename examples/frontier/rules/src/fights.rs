@@ -39,7 +39,7 @@ pub struct Fighter {
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[net(id = 13, transient)]
 pub struct Actions {
-    /// Oldest first.
+    /// The animations to play, oldest first.
     #[net(id = 1)]
     pub current: List<Action, 4>,
     /// When the oldest ends.
@@ -86,10 +86,10 @@ pub struct Veil;
 #[derive(Event, Clone, Copy, Debug)]
 #[net(id = 3, unreliable)]
 pub struct Tracer {
-    /// Who shot.
+    /// The player who shot.
     #[net(id = 1)]
     pub shooter: Option<EntityId>,
-    /// Which way.
+    /// The direction of the shot.
     #[net(id = 2)]
     pub aim: Angle,
     /// How far it went.

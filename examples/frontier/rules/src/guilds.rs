@@ -9,9 +9,9 @@ pub const GUILD_SIZE: usize = 50;
 #[derive(Kind, Default)]
 #[net(id = 7, placeless)]
 pub struct Guild {
-    /// Who is in it.
+    /// Its members.
     pub roll: Roll,
-    /// What they have put by.
+    /// Its gold.
     pub bank: Bank,
 }
 
@@ -24,7 +24,7 @@ pub struct Roll(#[net(audience = Authority)] pub List<Option<EntityId>, GUILD_SI
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[net(id = 19, durable)]
 pub struct Bank {
-    /// How much.
+    /// The balance.
     #[net(id = 1)]
     pub gold: u32,
     /// When the vault next takes its hundredth. The guild wakes for that.
@@ -73,10 +73,10 @@ pub struct Withdraw(pub u16);
 #[derive(Event, Clone, Copy, Debug)]
 #[net(id = 7)]
 pub struct Confided {
-    /// Who.
+    /// The speaker's name.
     #[net(id = 1)]
     pub speaker: Text<24>,
-    /// What.
+    /// What they said.
     #[net(id = 2)]
     pub text: Text<120>,
 }

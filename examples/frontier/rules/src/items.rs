@@ -25,8 +25,8 @@ pub struct Catalogue(List<Item, { ITEMS + 1 }>);
 
 impl Catalogue {
     pub(crate) fn new() -> Self {
-        let (metals, things) =
-            (["tin", "copper", "iron", "silver", "gold"], "ring helm belt boots cloak charm bow staff");
+        let metals = ["tin", "copper", "iron", "silver", "gold"];
+        let things = "ring helm belt boots cloak charm bow staff";
         let items = metals.iter().zip(1..).flat_map(|(metal, power)| {
             things
                 .split(' ')

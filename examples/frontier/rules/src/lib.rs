@@ -3,6 +3,7 @@
 
 mod bot;
 mod carts;
+mod checks;
 mod dungeons;
 mod economy;
 mod fights;
@@ -12,7 +13,6 @@ mod movement;
 mod shop;
 mod talk;
 mod types;
-mod watch;
 
 pub use bot::Rambler;
 pub use movement::{MAP_RADIUS_M, drive, step, walk_towards};

@@ -27,8 +27,8 @@ fn advance(motion: &mut Motion, heading: Angle, distance_m: f64) {
 
 /// Moves up to `distance_m` towards `goal`. Returns whether it has arrived.
 pub fn walk_towards(motion: &mut Motion, goal: DVec3, distance_m: f64) -> bool {
-    let way = goal - *motion.position;
-    motion.yaw = Angle::towards(way.x, way.z);
+    let offset = goal - *motion.position;
+    motion.yaw = Angle::towards(offset.x, offset.z);
     *motion.position = motion.position.move_towards(goal, distance_m);
     *motion.position == goal
 }

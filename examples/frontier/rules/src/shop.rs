@@ -6,7 +6,7 @@ use worldmesh_model::prelude::*;
 #[derive(Message, Clone, Copy, Debug)]
 #[net(id = 16, durable, outside)]
 pub struct Grant {
-    /// Its number.
+    /// The item's number.
     #[net(id = 1, min = 1, max = 41)]
     pub item: u16,
     /// The shop's number for the order.

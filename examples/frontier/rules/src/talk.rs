@@ -9,10 +9,10 @@ pub const EARSHOT_M: f64 = 30.0;
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[net(id = 17, transient)]
 pub struct Voice {
-    /// Since the count began.
+    /// The lines that they have said since the count began.
     #[net(id = 1, audience = Authority)]
     pub lines: u8,
-    /// When it begins again.
+    /// When the count begins again.
     #[net(id = 2, audience = Authority)]
     pub resets: Timer,
 }
@@ -41,10 +41,10 @@ pub struct Listen(pub bool);
 #[derive(Event, Clone, Copy, Debug)]
 #[net(id = 5)]
 pub struct Said {
-    /// Who.
+    /// The player who spoke.
     #[net(id = 1)]
     pub speaker: Option<EntityId>,
-    /// What.
+    /// What they said.
     #[net(id = 2)]
     pub text: Text<120>,
 }

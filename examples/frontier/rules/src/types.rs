@@ -13,27 +13,27 @@ pub struct Player {
     pub health: Health,
     /// What they cast with.
     pub mana: Mana,
-    /// What they are doing.
+    /// Their current animations.
     pub actions: Actions,
     /// What they wear, for all to see.
     pub slots: Slots,
-    /// What they keep to themselves.
+    /// The items that they carry, which only they see.
     pub bag: Bag,
     /// What they are called.
     pub name: Name,
     /// Their gold and their trading.
     pub purse: Purse,
-    /// What they started with.
+    /// The gold and items that they started with, for the audit.
     pub minted: Minted,
     /// Their part in fights.
     pub fighter: Fighter,
-    /// While they are invisible.
+    /// Present while they are invisible.
     pub veiled: Option<Veiled>,
     /// How much they have said lately.
     pub voice: Voice,
     /// Their seat on a cart.
     pub seat: Attachment,
-    /// Who sees them.
+    /// Their interest groups, which decide who sees them.
     pub groups: Groups,
     /// Whom they see.
     pub sight: Sight,
@@ -53,7 +53,7 @@ pub struct Npc {
     pub motion: Motion,
     /// How hurt it is.
     pub health: Health,
-    /// What it is and wants.
+    /// Its species and its AI state.
     pub mind: Mind,
     /// All the loot that it has dropped.
     pub minted: Minted,
@@ -77,7 +77,7 @@ pub struct Motion {
     /// Which way it faces.
     #[net(id = 2, bits = 10)]
     pub yaw: Angle,
-    /// Climbing onto a cart is one.
+    /// Climbing onto a cart counts as a teleport.
     #[net(id = 3)]
     pub jumps: Teleports,
 }

@@ -45,7 +45,8 @@ export function drawBorders(pen, camera, { cells, borders, handoff }, [ownX, , o
   for (const ring of handoff && age < 1 ? [1, 0.7, 0.4] : []) {
     pen.beginPath();
     pen.arc(ownX, ownZ, 1 + 12 * ring * Math.sqrt(age), 0, 2 * Math.PI);
-    [pen.strokeStyle, pen.lineWidth] = [zoneColour(handoff?.to ?? 0, 1 - age ** 2, 82), 0.3];
+    pen.strokeStyle = zoneColour(handoff?.to ?? 0, 1 - age ** 2, 82);
+    pen.lineWidth = 0.3;
     pen.stroke();
   }
   pen.resetTransform();
@@ -54,7 +55,8 @@ export function drawBorders(pen, camera, { cells, borders, handoff }, [ownX, , o
 /** @type {Layer} */
 export function drawPointer(pen, camera, { nearest }, [ownX, , ownZ]) {
   if (!nearest || nearest.distanceM < 7) return;
-  const [cos, sin] = [Math.cos(nearest.bearing), Math.sin(nearest.bearing)];
+  const cos = Math.cos(nearest.bearing);
+  const sin = Math.sin(nearest.bearing);
   camera.onGround(pen);
   pen.transform(cos, sin, -sin, cos, ownX, ownZ);
   pen.translate(5.4 + 0.25 * Math.sin(performance.now() / 180), 0);

@@ -21,9 +21,12 @@ export class Camera {
   /** @type {(canvas: HTMLCanvasElement, centre: readonly number[]) => void} Fits the canvas to the window, too. */
   aim(canvas, [x, , z]) {
     this.density = Math.min(devicePixelRatio, Math.sqrt(MOST_PIXELS / (innerWidth * innerHeight)));
-    [this.width, this.height] = [innerWidth, innerHeight].map((side) => Math.ceil(side * this.density));
-    if (canvas.width !== this.width || canvas.height !== this.height)
-      [canvas.width, canvas.height] = [this.width, this.height];
+    this.width = Math.ceil(innerWidth * this.density);
+    this.height = Math.ceil(innerHeight * this.density);
+    if (canvas.width !== this.width || canvas.height !== this.height) {
+      canvas.width = this.width;
+      canvas.height = this.height;
+    }
     this.scale = Math.ceil(Math.max(Math.sqrt(this.width * this.height) / SHOWN_M, 14 * this.density));
     this.left = Math.round(x * this.scale - this.width / 2);
     this.top = Math.round((z * DEEP - TALL) * this.scale - this.height / 2);
@@ -41,7 +44,8 @@ export class Camera {
 
   /** @type {(x: number, z: number) => boolean} Whether any of a tower that stood there, or its shadow, would show. */
   shows(x, z) {
-    const [[across, down], { scale }] = [this.project(x, z), this];
+    const [across, down] = this.project(x, z);
+    const { scale } = this;
     return (
       across > -12 * scale && across < this.width + 5 * scale && down > -4 * scale && down < this.height + 11 * scale
     );

@@ -3,7 +3,8 @@
 import { element, MOST_GOLD } from "./hud.js";
 
 const MOST_LINES = 50;
-const [MOST_BYTES, MOST_NAME_BYTES] = [120, 24];
+const MOST_BYTES = 120;
+const MOST_NAME_BYTES = 24;
 const HELP = "Try /guild NAME, /g WORDS for your guild, /deposit GOLD, /withdraw GOLD or /resign.";
 
 /** @type {(text: string, bytes: number) => string} A field holds so many bytes, and a letter can take several. */
@@ -36,9 +37,9 @@ export function startChat(client, effects) {
     }
     if (event.target !== say) return;
     const line = say.value.trim();
-    const order = line ? parse(line) : undefined;
-    if (line && !order) addLine("notice", HELP);
-    if (order && !client.call(...order)) return;
+    const rpc = line ? parse(line) : undefined;
+    if (line && !rpc) addLine("notice", HELP);
+    if (rpc && !client.call(...rpc)) return;
     say.value = "";
     say.blur();
   });

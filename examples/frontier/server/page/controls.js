@@ -57,7 +57,8 @@ export class Controls {
       entity.get("Purse")?.asking && entity.get("Slots")?.[0].find(Boolean);
     const seller = this.#nearest(REACH_M, wares);
     if (!seller) return undefined;
-    const [{ name }, gold] = [seller.constant("Catalogue")?.[0][wares(seller) - 1], seller.get("Purse")?.asking];
+    const name = seller.constant("Catalogue")?.[0][wares(seller) - 1].name;
+    const gold = seller.get("Purse")?.asking;
     const text = `Buy ${seller.get("Name")?.[0]}'s ${name} for ${gold} gold`;
     return { text, take: () => client.call("Buy", { from: seller.id, gold }) };
   }
@@ -68,7 +69,9 @@ export class Controls {
   }
 
   #tick() {
-    const [client, keys, cart] = [this.#client, this.#keys, this.#cart];
+    const client = this.#client;
+    const keys = this.#keys;
+    const cart = this.#cart;
     const east = keys.held("KeyD", "ArrowRight") - keys.held("KeyA", "ArrowLeft");
     const south = keys.held("KeyS", "ArrowDown") - keys.held("KeyW", "ArrowUp");
     const isMoving = east !== 0 || south !== 0;
@@ -87,14 +90,17 @@ export class Controls {
 
   /** Strikes what is under the pointer if that is within reach, and otherwise shoots at it. */
   #attack() {
-    const [client, { density }] = [this.#client, this.#camera];
+    const client = this.#client;
+    const { density } = this.#camera;
     if (!client.avatar) return;
-    [this.#cooling, this.#wasClicked] = [TICKS_BETWEEN_BLOWS - 1, false];
+    this.#cooling = TICKS_BETWEEN_BLOWS - 1;
+    this.#wasClicked = false;
     // The player points at a body, which is drawn above its feet.
     const [pointedX, pointedZ] = this.#camera.ground(this.#pointer.x * density, this.#pointer.y * density);
     const pointed = [pointedX, 0, pointedZ + 1.5];
     const target = this.#nearest(AIM_M, (entity) => entity.get("Health"), pointed);
-    const [[x, , z], [ownX, , ownZ]] = [target?.position ?? pointed, client.avatar.position];
+    const [x, , z] = target?.position ?? pointed;
+    const [ownX, , ownZ] = client.avatar.position;
     this.#heading = Math.atan2(z - ownZ, x - ownX);
     if (target && Math.hypot(x - ownX, z - ownZ) <= REACH_M) client.call("Attack", [target.id]);
     else client.call("Shoot", [this.#heading]);

@@ -7,13 +7,16 @@ const TORCH_M = 34;
 
 /** @type {(pen: CanvasRenderingContext2D, camera: import("./camera.js").Camera) => void} */
 export function drawFloor(pen, camera) {
-  const [[left, top], [right, bottom]] = [camera.ground(0, 0), camera.ground(camera.width, camera.height)];
+  const [left, top] = camera.ground(0, 0);
+  const [right, bottom] = camera.ground(camera.width, camera.height);
   pen.fillStyle = "#1c1a22";
   pen.fillRect(0, 0, camera.width, camera.height);
   for (let row = Math.floor(top / STONE_M); row * STONE_M < bottom; row++) {
     for (let column = Math.floor(left / STONE_M) - 1; column * STONE_M < right; column++) {
-      const [x, z] = [(column + (row & 1) / 2) * STONE_M, row * STONE_M];
-      const [from, to] = [camera.project(x, z), camera.project(x + STONE_M * 0.95, z + STONE_M * 0.95)];
+      const x = (column + (row & 1) / 2) * STONE_M;
+      const z = row * STONE_M;
+      const from = camera.project(x, z);
+      const to = camera.project(x + STONE_M * 0.95, z + STONE_M * 0.95);
       pen.fillStyle = `hsl(265 8% ${27 + 9 * chance(column, row, 7)}%)`;
       pen.fillRect(...from, to[0] - from[0], to[1] - from[1]);
     }

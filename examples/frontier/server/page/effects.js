@@ -19,19 +19,23 @@ export class Effects {
       /** @param {number} share */
       const along = (share) =>
         camera.project(x + Math.cos(aim) * lengthM * share, z + Math.sin(aim) * lengthM * share, 1.4);
-      const [tail, head] = [along(age ** 2), along(Math.min(1, age * 4))];
+      const tail = along(age ** 2);
+      const head = along(Math.min(1, age * 4));
       pen.beginPath();
       pen.moveTo(...tail);
       pen.lineTo(...head);
       for (let spark = 0; age > 0.25 && spark < 7; spark++) {
-        const [across, down] = [Math.cos(spark) * age * camera.scale, Math.sin(spark) * age * camera.scale];
+        const across = Math.cos(spark) * age * camera.scale;
+        const down = Math.sin(spark) * age * camera.scale;
         pen.moveTo(head[0] + across, head[1] + down);
         pen.lineTo(head[0] + across * 1.6, head[1] + down * 1.6);
       }
       pen.lineCap = "round";
-      [pen.strokeStyle, pen.lineWidth] = ["#4fd8ff90", 0.4 * camera.scale * (1 - age)];
+      pen.strokeStyle = "#4fd8ff90";
+      pen.lineWidth = 0.4 * camera.scale * (1 - age);
       pen.stroke();
-      [pen.strokeStyle, pen.lineWidth] = ["#fff", 0.15 * camera.scale * (1 - age)];
+      pen.strokeStyle = "#fff";
+      pen.lineWidth = 0.15 * camera.scale * (1 - age);
       pen.stroke();
     });
   }
@@ -59,7 +63,8 @@ export class Effects {
         ...camera.project(speaker.position[0], speaker.position[2], 3.7),
       );
       Object.assign(pen, { font: `500 12.5px ${FONT}`, textAlign: "center", fillStyle: "#fffdf6" });
-      const [width, bubble] = [pen.measureText(short).width + 20, new Path2D("M-6-28h12l-6 7z")];
+      const width = pen.measureText(short).width + 20;
+      const bubble = new Path2D("M-6-28h12l-6 7z");
       bubble.roundRect(-width / 2, -52, width, 25, 9);
       pen.fill(bubble);
       pen.fillStyle = "#1b2430";
@@ -86,7 +91,8 @@ export class Effects {
 /** @type {(pen: CanvasRenderingContext2D, text: string, x: number, y: number, size: number, colour: string) => void} */
 export function label(pen, text, x, y, size, colour) {
   Object.assign(pen, { font: `700 ${size}px ${FONT}`, textAlign: "center", lineJoin: "round", lineWidth: size / 4 });
-  [pen.strokeStyle, pen.fillStyle] = ["#0d1520d0", colour];
+  pen.strokeStyle = "#0d1520d0";
+  pen.fillStyle = colour;
   pen.strokeText(text, x, y);
   pen.fillText(text, x, y);
 }

@@ -50,11 +50,9 @@ export class Hud {
       line.replaceChildren(Object.assign(document.createElement("kbd"), { textContent: "E" }), ` ${text}`);
     });
 
-    const [catalogue, slots, bag] = [
-      avatar.constant("Catalogue")?.[0],
-      avatar.get("Slots")?.[0],
-      avatar.get("Bag")?.[0],
-    ];
+    const catalogue = avatar.constant("Catalogue")?.[0];
+    const slots = avatar.get("Slots")?.[0];
+    const bag = avatar.get("Bag")?.[0];
     /** @type {(numbers: number[], rpc: string) => HTMLElement[]} */
     const buttons = (numbers, rpc) => numbers.map((number, place) => this.#button(catalogue[number - 1], rpc, place));
     this.#show("slots", slots, (row) => row.replaceChildren(...buttons(slots, "Stow")));
@@ -72,7 +70,8 @@ export class Hud {
   #button(held, rpc, place) {
     const button = Object.assign(document.createElement("button"), { disabled: !held, title: "Empty" });
     if (!held) return button;
-    const [icon, sprite] = [surface(ICON_PIXELS, ICON_PIXELS), bake(item(held.name), 0, ICON_PIXELS * 0.38)];
+    const icon = surface(ICON_PIXELS, ICON_PIXELS);
+    const sprite = bake(item(held.name), 0, ICON_PIXELS * 0.38);
     icon.drawImage(sprite.image, ICON_PIXELS / 2 - sprite.x, ICON_PIXELS * 0.8 - sprite.y);
     button.append(icon.canvas);
     button.title = `${held.name}: +${held.power} to shots while worn. Click to ${rpc.toLowerCase()}.`;

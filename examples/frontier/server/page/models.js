@@ -5,8 +5,15 @@ import { ball, block, rod, turns } from "./sprites.js";
 
 /** @typedef {import("./sprites.js").Face} Face */
 
-const [WOOD, DARK_WOOD, STONE, PLASTER, EARTH] = [0xa8743f, 0x5e3f2a, 0xb4b0a6, 0xf3e3c3, 0xc0a36e];
-const [SKIN, GOLD, LAMP, BLACK] = [0xf2c29b, 0xffcb3d, 0xffe58a, 0x26222b];
+const WOOD = 0xa8743f;
+const DARK_WOOD = 0x5e3f2a;
+const STONE = 0xb4b0a6;
+const PLASTER = 0xf3e3c3;
+const EARTH = 0xc0a36e;
+const SKIN = 0xf2c29b;
+const GOLD = 0xffcb3d;
+const LAMP = 0xffe58a;
+const BLACK = 0x26222b;
 const ROOFS = [0xcf5d40, 0x5880a6, 0xd9a646];
 export const CLOAKS = [0xe2483d, 0x3d7fe2, 0xf0a020, 0xa45ce0, 0xf06fa8, 0x20b8c0, 0xf4f0e6];
 
@@ -45,7 +52,8 @@ function legs(colour, height, radius, stride) {
 
 /** @param {number} stride */
 function deer(stride) {
-  const [coat, antler] = [0xc77f3e, 0xf3e6c8];
+  const coat = 0xc77f3e;
+  const antler = 0xf3e6c8;
   return [
     legs(0x935a2c, 1.2, 0.16, stride),
     rod(coat, [-0.85, 1.35, 0], [0.85, 1.38, 0], 0.38, 0.44, 7),
@@ -62,7 +70,8 @@ function deer(stride) {
 
 /** @param {number} stride */
 function wolf(stride) {
-  const [coat, mane] = [0x5c6272, 0x8a90a0];
+  const coat = 0x5c6272;
+  const mane = 0x8a90a0;
   return [
     legs(0x474b59, 0.85, 0.19, stride),
     rod(coat, [-0.85, 0.95, 0], [0.5, 1, 0], 0.32, 0.44, 7),
@@ -101,7 +110,8 @@ export const MOVERS = { Deer: deer, Wolf: wolf, Cart: cart };
 
 export function loot() {
   const coins = turns(5).map((angle, i) => {
-    const [x, z] = [Math.cos(angle) * 0.5, Math.sin(angle) * 0.5];
+    const x = Math.cos(angle) * 0.5;
+    const z = Math.sin(angle) * 0.5;
     return rod(GOLD, [x, 0, z], [x, 0.15 + (i % 3) * 0.2, z], 0.26, 0.26, 8);
   });
   return [...coins, ball(LAMP, [0, 0.45, 0], 0.4)].flat();
@@ -115,7 +125,8 @@ export const BUILDINGS = {
       block(PLASTER, [0, 0.5, 0], [6, 2.8, 4.4]),
       // The roof is laid in courses, light and dark by turns.
       [0, 1, 2, 3, 4, 5].flatMap((course) => {
-        const [width, tiles] = [5.6 - course * 0.92, ROOFS[variant] - (course % 2) * 0x100c0a];
+        const width = 5.6 - course * 0.92;
+        const tiles = ROOFS[variant] - (course % 2) * 0x100c0a;
         return block(tiles, [0, 3.1 + course * 0.4, 0], [6.8, 0.42, width], [6.8, width - 0.8]);
       }),
       block(PLASTER, [0, 3.1, 0], [6.84, 1.95, 4.4], [6.84, 0.05]),
@@ -144,7 +155,8 @@ export const BUILDINGS = {
       rod(DARK_WOOD, [0, 11, 0], [0, 12.6, 0], 0.06),
       block(GOLD, [0.65, 11.9, 0], [1.3, 0.65, 0.06]),
       turns(5).flatMap((angle) => {
-        const [x, z] = [Math.cos(angle), Math.sin(angle)];
+        const x = Math.cos(angle);
+        const z = Math.sin(angle);
         return [
           block(BLACK, [x * 1.62, 4.3, z * 1.62], [0.4, 0.9, 0.4]),
           block(DARK_WOOD, [x * 1.66, 6.8, z * 1.66], [0.24, 1.6, 0.24]),

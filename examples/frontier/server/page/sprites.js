@@ -2,7 +2,8 @@
 // does it once for each model and facing, and a frame only copies pixels.
 
 /** How long a metre is on screen along z and along y, if it is 1 along x. */
-export const [DEEP, TALL] = [0.75, 0.8];
+export const DEEP = 0.75;
+export const TALL = 0.8;
 const SUN = [-0.6, 0.72, 0.35];
 /** Each pixel is worked out at this many points each way, to smooth the edges. */
 const SAMPLES = 2;
@@ -17,7 +18,8 @@ const SAMPLES = 2;
 function skin(colour, rings) {
   const sides = rings.slice(1).flatMap((ring, above) =>
     ring.flatMap((corner, i) => {
-      const [below, next] = [rings[above], (i + 1) % ring.length];
+      const below = rings[above];
+      const next = (i + 1) % ring.length;
       return [
         [below[i], below[next], corner],
         [below[next], ring[next], corner],
@@ -50,7 +52,8 @@ export function rod(colour, from, to, radius, end = radius, sides = 6) {
 export function ball(colour, [x, y, z], radius, height = radius) {
   const rings = [-1.15, -0.4, 0.4, 1.15].map((latitude, row) =>
     turns(7).map((angle) => {
-      const [across, turned] = [Math.cos(latitude) * radius, angle + row * 0.45];
+      const across = Math.cos(latitude) * radius;
+      const turned = angle + row * 0.45;
       return [x + Math.cos(turned) * across, y + Math.sin(latitude) * height, z + Math.sin(turned) * across];
     }),
   );
@@ -64,7 +67,9 @@ export function turns(count) {
 
 /** @type {(model: Face[], yaw: number, scale: number) => Sprite} `scale` is in pixels for each metre. */
 export function bake(model, yaw, scale) {
-  const [cos, sin, fine] = [Math.cos(yaw), Math.sin(yaw), scale * SAMPLES];
+  const cos = Math.cos(yaw);
+  const sin = Math.sin(yaw);
+  const fine = scale * SAMPLES;
   /** @type {(point: Point) => Point} Across, down, and towards the camera. */
   const project = ([x, y, z]) => [x * fine, (z * DEEP - y * TALL) * fine, z * TALL + y * DEEP];
   /** @type {{corners: Point[], paint: number[]}[]} */
@@ -89,7 +94,8 @@ export function bake(model, yaw, scale) {
     const [first, ...rest] = corners.map(([x, y, depth]) => [x - left * SAMPLES, y - top * SAMPLES, depth]);
     for (let i = 1; i < rest.length; i++) fill(pixels, depths, [first, rest[i - 1], rest[i]], paint);
   }
-  const [large, small] = [surface(pixels.width, pixels.height), surface(width, height)];
+  const large = surface(pixels.width, pixels.height);
+  const small = surface(width, height);
   large.putImageData(pixels, 0, 0);
   small.drawImage(large.canvas, 0, 0, width, height);
   return { image: small.canvas, x: -left, y: -top };
@@ -106,15 +112,20 @@ function light(colour, [a, b, c]) {
   const normal = unit(cross(minus(b, a), minus(c, a)));
   // Only the side that faces the camera can be seen, so the order of the corners does not matter.
   const side = Math.sign(dot(normal, [0, DEEP, TALL]));
-  const [sun, sky] = [Math.max(0, side * dot(normal, SUN)), 0.88 + 0.12 * side * normal[1]];
-  const [red, green, blue] = [colour >> 16, (colour >> 8) & 255, colour & 255];
+  const sun = Math.max(0, side * dot(normal, SUN));
+  const sky = 0.88 + 0.12 * side * normal[1];
+  const red = colour >> 16;
+  const green = (colour >> 8) & 255;
+  const blue = colour & 255;
   return [red * (0.52 * sky + 0.68 * sun), green * (0.6 * sky + 0.53 * sun), blue * (0.76 * sky + 0.26 * sun), 255];
 }
 
 /** @type {(pixels: ImageData, depths: Float32Array, triangle: Point[], paint: number[]) => void} */
 function fill({ data, width }, depths, [[ax, ay, az], [bx, by, bz], [cx, cy, cz]], paint) {
   const area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay);
-  const [left, right, bottom] = [Math.round(Math.min(ax, bx, cx)), Math.max(ax, bx, cx), Math.max(ay, by, cy)];
+  const left = Math.round(Math.min(ax, bx, cx));
+  const right = Math.max(ax, bx, cx);
+  const bottom = Math.max(ay, by, cy);
   for (let y = Math.round(Math.min(ay, by, cy)) + 0.5; y < bottom; y++) {
     for (let x = left + 0.5; x < right; x++) {
       const b = ((x - ax) * (cy - ay) - (cx - ax) * (y - ay)) / area;

@@ -36,7 +36,8 @@ function noise(x, z, sizeM, seed) {
   for (let octave = 0, u = x / sizeM, v = z / sizeM; octave < 3; octave++) {
     // Each octave is turned against the last, which hides the grid.
     [u, v] = [(u * 0.8 + v * 0.6) * (octave ? 2.1 : 1) + 7.3, (v * 0.8 - u * 0.6) * (octave ? 2.1 : 1) + 2.9];
-    const [i, j] = [Math.floor(u), Math.floor(v)];
+    const i = Math.floor(u);
+    const j = Math.floor(v);
     const near = mix(chance(i, j, seed), chance(i + 1, j, seed), ease(u - i));
     const far = mix(chance(i, j + 1, seed), chance(i + 1, j + 1, seed), ease(u - i));
     sum += (mix(near, far, ease(v - j)) * 2 - 1) * 0.4 ** octave;
@@ -64,7 +65,8 @@ const wood = (x, z) => noise(x, z, 30, 6) - 0.1;
 
 /** @type {(column: number, row: number, scale: number) => Tile} `scale` is in pixels for each metre. */
 export function makeTile(column, row, scale) {
-  const [left, top] = [column * TILE_M, row * TILE_M];
+  const left = column * TILE_M;
+  const top = row * TILE_M;
   const pen = surface(TILE_M * scale, TILE_M * scale * DEEP);
   pen.putImageData(ground(left, top, pen.canvas), 0, 0);
   pen.setTransform(scale, 0, 0, scale * DEEP, -left * scale, -top * scale * DEEP);
@@ -78,12 +80,14 @@ export function makeTile(column, row, scale) {
 /** @type {(left: number, top: number, size: {width: number, height: number}) => ImageData} */
 function ground(left, top, { width, height }) {
   const points = Array.from({ length: POINTS * POINTS }, (_, at) => {
-    const [x, z] = [left + (at % POINTS) / 2, top + Math.floor(at / POINTS) / 2];
+    const x = left + (at % POINTS) / 2;
+    const z = top + Math.floor(at / POINTS) / 2;
     const sunward = noise(x + 1, z - 0.6, 22, 7) - noise(x, z, 22, 7);
     return [water(x, z), trail(x, z), ramp(-0.7, 0.5, wood(x, z)), noise(x, z, 6, 8), 1 + sunward * 0.9];
   });
   const pixels = new ImageData(width, height);
-  const [here, paint] = [new Float64Array(5), new Float64Array(3)];
+  const here = new Float64Array(5);
+  const paint = new Float64Array(3);
   /** @type {(red: number, green: number, blue: number, share: number) => void} */
   const coat = (red, green, blue, share) => {
     paint[0] = mix(paint[0], red, share);
@@ -127,7 +131,9 @@ function ground(left, top, { width, height }) {
 
 /** @type {(pen: CanvasRenderingContext2D, i: number, j: number) => void} At most one for each square metre. */
 function detail(pen, i, j) {
-  const [x, z, roll] = [i + chance(i, j, 10), j + chance(i, j, 11), chance(i, j, 12)];
+  const x = i + chance(i, j, 10);
+  const z = j + chance(i, j, 11);
+  const roll = chance(i, j, 12);
   if (roll > 0.45) return;
   const wet = water(x, z);
   if (wet > 0.7) {
@@ -160,10 +166,12 @@ function plants(left, top) {
   const found = [];
   for (let j = top; j < top + TILE_M; j += 4) {
     for (let i = left; i < left + TILE_M; i += 4) {
-      const [x, z, roll] = [i + chance(i, j, 15) * 3.2, j + chance(i, j, 16) * 3.2, chance(i, j, 17)];
+      const x = i + chance(i, j, 15) * 3.2;
+      const z = j + chance(i, j, 16) * 3.2;
+      const roll = chance(i, j, 17);
       if (water(x, z) > -1.4 || trail(x, z) > -1.2) continue;
-      const mood = noise(x, z, 45, 18) + chance(i, j, 19) * 0.7 - 0.35;
-      const tree = mood < 0 ? "pine" : mood < 0.35 ? "oak" : mood < 0.65 ? "birch" : "maple";
+      const treeNoise = noise(x, z, 45, 18) + chance(i, j, 19) * 0.7 - 0.35;
+      const tree = treeNoise < 0 ? "pine" : treeNoise < 0.35 ? "oak" : treeNoise < 0.65 ? "birch" : "maple";
       const sort =
         roll < 0.025 + 0.75 * ramp(0, 0.35, wood(x, z)) ? tree : roll > 0.96 ? "rock" : roll > 0.89 && "bush";
       if (sort) found.push({ x, z, sort, variant: Math.floor(chance(i, j, 20) * 4) });

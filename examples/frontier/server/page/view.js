@@ -17,10 +17,12 @@ import { makeTile, TILE_M } from "./terrain.js";
 const DRAWN = ["Player", "Npc", "Structure", "Loot", "Cart"];
 const FACINGS = 16;
 /** Where the legs are in each frame of a walk, and how far each frame goes. */
-const [STRIDES, FRAME_M] = [[0, 1, 0, -1], 0.7];
+const STRIDES = [0, 1, 0, -1];
+const FRAME_M = 0.7;
 /** Trees this near to a building are left out. */
 const CLEARING_M = 7;
-const [MOST_SPRITES, MOST_TILES] = [1500, 100];
+const MOST_SPRITES = 1500;
+const MOST_TILES = 100;
 
 export class View {
   camera = new Camera();
@@ -44,9 +46,14 @@ export class View {
    * @param {import("/worldmesh/overlay.js").Overlay | null} overlay
    */
   draw({ position: centre, space }, entities, overlay) {
-    const [pen, camera, { scale }] = [this.#pen, this.camera, this.camera];
+    const pen = this.#pen;
+    const camera = this.camera;
+    const { scale } = camera;
     camera.aim(pen.canvas, centre);
-    if (camera.scale !== scale) [this.#sprites, this.#tiles] = [new Map(), new Map()];
+    if (camera.scale !== scale) {
+      this.#sprites = new Map();
+      this.#tiles = new Map();
+    }
 
     const shown = entities.filter(
       ({ kind, position }) => DRAWN.includes(kind) && camera.shows(position[0], position[2]),
@@ -75,13 +82,16 @@ export class View {
   /** @type {(buildings: number[][]) => Standing[]} Gives the plants on it. */
   #drawGround(buildings) {
     const { camera } = this;
-    const [[left, top], [right, bottom]] = [camera.ground(0, 0), camera.ground(camera.width, camera.height)];
+    const [left, top] = camera.ground(0, 0);
+    const [right, bottom] = camera.ground(camera.width, camera.height);
     const plants = [];
     let hasMadeTile = false;
     // Trees reach in from the tiles around the view. One of those is made in a frame, to spread the work.
     for (let row = Math.floor((top - 4) / TILE_M); row * TILE_M < bottom + 12; row++) {
       for (let column = Math.floor((left - 10) / TILE_M); column * TILE_M < right + 6; column++) {
-        const [key, x, z] = [`${column} ${row}`, column * TILE_M, row * TILE_M];
+        const key = `${column} ${row}`;
+        const x = column * TILE_M;
+        const z = row * TILE_M;
         const isInView = x < right && x + TILE_M > left && z < bottom && z + TILE_M > top;
         if (!this.#tiles.has(key) && hasMadeTile && !isInView) continue;
         hasMadeTile ||= !this.#tiles.has(key);
@@ -100,10 +110,12 @@ export class View {
 
   /** @type {(entity: Entity) => Standing} */
   #pose(entity) {
-    const [[x, , z], now] = [entity.position, performance.now()];
+    const [x, , z] = entity.position;
+    const now = performance.now();
     if (entity.kind === "Loot") return { x, z, sprite: this.#sprite("loot", 0, models.loot) };
     if (entity.kind === "Structure") {
-      const [{ building, yaw }, variant] = [entity.get("Site") ?? {}, pick(entity.id, 3)];
+      const { building, yaw } = entity.get("Site") ?? {};
+      const variant = pick(entity.id, 3);
       return { x, z, sprite: this.#sprite(`${building} ${variant}`, yaw, () => models.BUILDINGS[building](variant)) };
     }
 
@@ -135,9 +147,12 @@ export class View {
 
   /** @param {Entity} entity Draws its name if it has one, and its health if it is hurt. */
   #drawTag(entity) {
-    const [pen, { density }, [x, , z]] = [this.#pen, this.camera, entity.position];
+    const pen = this.#pen;
+    const { density } = this.camera;
+    const [x, , z] = entity.position;
     const [across, down] = this.camera.project(x, z, entity.get("Attachment")?.parent ? 4.5 : 3.7);
-    const [name, health] = [entity.get("Name")?.[0], entity.get("Health")?.[0] ?? 100];
+    const name = entity.get("Name")?.[0];
+    const health = entity.get("Health")?.[0] ?? 100;
     if (name) label(pen, name, across, down - 7 * density, 12 * density, entity.isControlled ? "#ffe58a" : "#fff");
     if (health === 100) return;
     pen.fillStyle = "#0d1520c0";

@@ -1,7 +1,7 @@
 //! Deer wander, and turn away from buildings. Wolves wander too, until they scent a player or are hurt by one.
 
 use crate::footprints::Footprints;
-use crate::once_a_second;
+use crate::timing::once_a_second;
 use std::f64::consts::TAU;
 use worldmesh::prelude::*;
 use worldmesh_frontier_rules::*;
@@ -13,7 +13,7 @@ const WANDER_M: f64 = 40.0;
 const SCENT_M: f64 = 9.0;
 const BITE_REACH_M: f64 = 4.0;
 /// A new world's animals rest until about this tick.
-pub(crate) const DAWN: u64 = 90;
+pub(crate) const FIRST_ACTIVE_TICK: u64 = 90;
 
 pub(crate) fn build(game: &mut Game, radius_m: f64) {
     game.resource(Footprints::default);
@@ -25,7 +25,11 @@ pub(crate) fn build(game: &mut Game, radius_m: f64) {
         }
     });
     game.system::<&mut Mind>(Phase::Think, move |cx, mut mind| {
-        if mind.species == Species::Wolf && mind.prey.is_none() && cx.tick().0 >= DAWN && once_a_second(cx) {
+        if mind.species == Species::Wolf
+            && mind.prey.is_none()
+            && cx.tick().0 >= FIRST_ACTIVE_TICK
+            && once_a_second(cx)
+        {
             mind.prey = cx.near(SCENT_M).into_iter().find(is_prey).map(|prey| prey.id());
         }
     });
@@ -52,7 +56,8 @@ fn wander(cx: &mut Context, radius_m: f64, mut motion: Mut<Motion>, mut mind: Mu
     if cx.tick().0 < mind.rests_until {
         return;
     }
-    let (space, mut next) = (cx.space(), *motion);
+    let space = cx.space();
+    let mut next = *motion;
     let has_arrived = walk_towards(&mut next, mind.goal, WALK_M_PER_S * cx.dt());
     let footprints = cx.resource::<Footprints>();
     // One that a chase has left inside may walk out.
@@ -62,8 +67,8 @@ fn wander(cx: &mut Context, radius_m: f64, mut motion: Mut<Motion>, mut mind: Mu
     }
     if has_arrived || is_blocked {
         let mut rng = cx.rng();
-        let way = Angle(rng.range(0.0..TAU) as f32).direction() * rng.range(5.0..WANDER_M);
-        mind.goal = (*motion.position + way).clamp(DVec3::splat(-radius_m), DVec3::splat(radius_m));
+        let offset = Angle(rng.range(0.0..TAU) as f32).direction() * rng.range(5.0..WANDER_M);
+        mind.goal = (*motion.position + offset).clamp(DVec3::splat(-radius_m), DVec3::splat(radius_m));
         mind.rests_until = cx.tick().0 + rng.below(150);
     }
 }

@@ -1,6 +1,6 @@
 //! Carts. A cart keeps no list of its riders: it looks who is attached to it, so no crash can leave the two at odds.
 
-use crate::within_reach;
+use crate::reach::within_reach;
 use worldmesh::prelude::*;
 use worldmesh_frontier_rules::*;
 
@@ -16,7 +16,9 @@ pub(crate) fn build(game: &mut Game) {
     game.on_rpc::<Board, (&Motion, &Controller)>(|cx, _, (motion, _)| {
         let riders = riders(cx);
         let free = SEATS.into_iter().find(|seat| riders.iter().all(|(_, taken)| taken != seat));
-        if let (Some(player), Some(seat)) = (within_reach(cx, motion, cx.sender()), free) {
+        if let Some(player) = within_reach(cx, motion, cx.sender())
+            && let Some(seat) = free
+        {
             cx.send(player.id(), Seat(seat));
         }
     });
@@ -37,7 +39,7 @@ pub(crate) fn build(game: &mut Game) {
     game.on_rpc::<Ring, &Controller>(|cx, _, _| cx.announce(f64::INFINITY, Bell(Some(cx.id()))));
 }
 
-/// Each with their seat.
+/// The cart's riders, each with the offset of their seat.
 fn riders(cx: &Context) -> Vec<(EntityId, Vec3)> {
     let seated = cx.near(2.0).into_iter().filter_map(|other| Some((other.id(), *other.get::<Attachment>()?)));
     seated.filter(|(_, seat)| seat.parent == Some(cx.id())).map(|(id, seat)| (id, seat.offset)).collect()

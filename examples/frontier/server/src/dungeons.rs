@@ -6,10 +6,10 @@ use worldmesh::prelude::*;
 use worldmesh_frontier_rules::*;
 
 const TREASURE: u32 = 100;
-/// Its wolves lie in wait.
+/// A tick that never comes. A dungeon's wolves do not wander, and its treasure does not expire.
 const NEVER: u64 = u64::MAX;
 
-/// How one is made.
+/// What a dungeon is made of.
 #[derive(Clone, Copy)]
 pub(crate) struct Plan {
     pub(crate) towers: u32,
@@ -19,16 +19,16 @@ pub(crate) struct Plan {
 }
 
 pub(crate) fn build(game: &mut Game, plan: Plan) {
-    game.instance(Instancing::pinned().closes_after(plan.empty_s), move |new| dig(plan, new));
-    comings_and_goings(game);
+    game.instance(Instancing::pinned().closes_after(plan.empty_s), move |new| generate(plan, new));
+    entering_and_leaving(game);
 
-    // Whatever is left goes to the vault, so the books still balance once the rows are gone.
+    // Whatever is left goes to the vault, so the audit still balances once the rows are gone.
     game.on_close::<&Pile>(|cx, pile| cx.send(vault(), Gift(pile.gold)));
-    let bequeath = |cx: &mut Context, minted: &Minted, is_keeper| {
+    let report_minted = |cx: &mut Context, minted: &Minted, is_keeper| {
         cx.send(vault(), Bequest { minted: minted.gold, is_keeper });
     };
-    game.on_close::<(&Mind, &Minted)>(move |cx, (_, minted)| bequeath(cx, minted, false));
-    game.on_close::<(&Stairs, &Minted)>(move |cx, (_, minted)| bequeath(cx, minted, true));
+    game.on_close::<(&Mind, &Minted)>(move |cx, (_, minted)| report_minted(cx, minted, false));
+    game.on_close::<(&Stairs, &Minted)>(move |cx, (_, minted)| report_minted(cx, minted, true));
     game.on::<Bequest, (&mut Hoard, &mut Minted)>(|_, bequest, (mut hoard, mut minted)| {
         minted.gold += bequest.minted;
         hoard.dungeons += u64::from(bequest.is_keeper);
@@ -37,7 +37,7 @@ pub(crate) fn build(game: &mut Game, plan: Plan) {
     game.count::<Hoard>(|hoard, sums| sums.add("dungeons_closed", hoard.dungeons));
 }
 
-fn dig(Plan { towers, wolves, .. }: Plan, new: &mut NewInstance) -> Dungeon {
+fn generate(Plan { towers, wolves, .. }: Plan, new: &mut NewInstance) -> Dungeon {
     for turn in 0..towers {
         let yaw = Angle((TAU * f64::from(turn) / f64::from(towers)) as f32);
         let position = Position(yaw.direction() * DUNGEON_RADIUS_M);
@@ -70,12 +70,14 @@ fn key_of(cx: &Context, member: &Membership) -> String {
     member.guild.unwrap_or(cx.id()).to_string()
 }
 
-fn comings_and_goings(game: &mut Game) {
+fn entering_and_leaving(game: &mut Game) {
     game.on_rpc::<Delve, &Membership>(|cx, _, member| {
         if cx.space() == SpaceId::OPEN {
             let mut knock = Knock(List::default());
             // Those for whom there is no room can follow by themselves.
-            [cx.id()].into_iter().chain(party(cx, member)).for_each(|player| _ = knock.0.push(Some(player)));
+            for player in [cx.id()].into_iter().chain(party(cx, member)) {
+                _ = knock.0.push(Some(player));
+            }
             cx.send(Recipient::keyed::<Dungeon>(&key_of(cx, member)), knock);
         }
     });
@@ -104,7 +106,9 @@ fn comings_and_goings(game: &mut Game) {
         }
     };
     game.on_rpc::<Surface, (&Membership, &WayBack)>(move |cx, _, (member, way_back)| {
-        party(cx, member).into_iter().for_each(|mate| cx.send(mate, Retreat));
+        for mate in party(cx, member) {
+            cx.send(mate, Retreat);
+        }
         go_up(cx, way_back);
     });
     game.on::<Retreat, &WayBack>(move |cx, _, way_back| go_up(cx, way_back));

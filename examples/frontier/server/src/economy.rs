@@ -1,5 +1,6 @@
 //! Loot, bags and trades, and the sums by which an audit checks them.
 
+use crate::reach::within_reach;
 use worldmesh::prelude::*;
 use worldmesh_frontier_rules::*;
 
@@ -7,7 +8,7 @@ pub(crate) fn build(game: &mut Game) {
     loot(game);
     bags(game);
     trades(game);
-    books(game);
+    audit(game);
 }
 
 pub(crate) fn vault() -> Recipient<'static> {
@@ -16,7 +17,7 @@ pub(crate) fn vault() -> Recipient<'static> {
 
 fn loot(game: &mut Game) {
     game.on_rpc::<Grab, &Motion>(|cx, grab, motion| {
-        if let Some(loot) = crate::within_reach(cx, motion, grab.0) {
+        if let Some(loot) = within_reach(cx, motion, grab.0) {
             cx.send(loot.id(), Take);
         }
     });
@@ -57,9 +58,13 @@ fn bags(game: &mut Game) {
     game.on_rpc::<Wear, (&mut Slots, &mut Bag, &Purse)>(|cx, wear, (mut slots, mut bag, purse)| {
         // Each open offer keeps a slot free.
         let free = slots.0.iter_mut().filter(|item| **item == 0).nth(purse.offers.into());
-        match (free, bag.0.swap_remove(wear.0.into())) {
-            (Some(slot), Some(item)) => *slot = item,
-            _ => cx.refuse(),
+        let item = bag.0.swap_remove(wear.0.into());
+        if let Some(slot) = free
+            && let Some(item) = item
+        {
+            *slot = item;
+        } else {
+            cx.refuse();
         }
     });
 }
@@ -70,7 +75,9 @@ fn trades(game: &mut Game) {
     game.on_rpc::<Ask, &mut Purse>(|_, ask, mut purse| purse.asking = ask.0);
     game.on_rpc::<Buy, (&Slots, &mut Purse)>(|cx, buy, (slots, mut purse)| {
         let free = slots.0.iter().filter(|item| **item == 0).count();
-        if let Some(seller) = buy.from.filter(|_| free > purse.offers.into() && purse.gold >= buy.gold.into())
+        if let Some(seller) = buy.from
+            && free > purse.offers.into()
+            && purse.gold >= buy.gold.into()
         {
             purse.gold -= u32::from(buy.gold);
             purse.offers += 1;
@@ -80,12 +87,14 @@ fn trades(game: &mut Game) {
         }
     });
     game.on::<Offer, (&mut Slots, &mut Purse)>(|cx, offer, (mut slots, mut purse)| {
-        match (slots.0.iter_mut().find(|item| **item != 0), cx.sender()) {
-            (Some(item), Some(buyer)) if (1..=offer.0).contains(&purse.asking) => {
-                cx.send(buyer, Goods(std::mem::take(item)));
-                credit(cx, &mut purse, offer.0.into());
-            }
-            _ => cx.refuse(),
+        if let Some(item) = slots.0.iter_mut().find(|item| **item != 0)
+            && let Some(buyer) = cx.sender()
+            && (1..=offer.0).contains(&purse.asking)
+        {
+            cx.send(buyer, Goods(std::mem::take(item)));
+            credit(cx, &mut purse, offer.0.into());
+        } else {
+            cx.refuse();
         }
     });
     game.on_bounce::<Offer, &mut Purse>(|cx, offer, mut purse| {
@@ -95,13 +104,15 @@ fn trades(game: &mut Game) {
     });
     game.on::<Goods, (&mut Slots, &mut Purse)>(|cx, goods, (mut slots, mut purse)| {
         let Some(slot) = slots.0.iter_mut().rfind(|item| **item == 0) else { return cx.defer() };
-        (*slot, purse.offers, purse.bought) = (goods.0, purse.offers - 1, purse.bought + 1);
+        *slot = goods.0;
+        purse.offers -= 1;
+        purse.bought += 1;
         cx.tell(Bought { number: purse.bought, item: goods.0 });
         cx.emit(Traded { seller: cx.sender(), item: goods.0 });
     });
 }
 
-fn books(game: &mut Game) {
+fn audit(game: &mut Game) {
     game.count::<Minted>(|minted, sums| {
         sums.add("gold_minted", minted.gold);
         sums.add("items_minted", minted.items);
@@ -111,8 +122,16 @@ fn books(game: &mut Game) {
         sums.add("trades", purse.bought);
         sums.add("offers_open", purse.offers);
     });
-    game.count::<Slots>(|slots, sums| slots.0.iter().for_each(|item| sums.add("items", *item)));
-    game.count::<Bag>(|bag, sums| bag.0.iter().for_each(|item| sums.add("items", *item)));
+    game.count::<Slots>(|slots, sums| {
+        for item in slots.0 {
+            sums.add("items", item);
+        }
+    });
+    game.count::<Bag>(|bag, sums| {
+        for item in bag.0.iter() {
+            sums.add("items", *item);
+        }
+    });
     game.count::<Pile>(|pile, sums| sums.add("gold", pile.gold));
     game.count::<Hoard>(|hoard, sums| sums.add("gold", hoard.gold));
     game.count_mail::<Gift>(|gift, sums| sums.add("gold", gift.0));

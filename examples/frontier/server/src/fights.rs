@@ -1,37 +1,30 @@
 //! Blows, shots, the veil and healing. Whoever falls drops loot, and gets up again where they are.
 
-use crate::{NEWS, once_a_second, within_reach};
+use crate::animation::{self, animate};
+use crate::reach::within_reach;
+use crate::talk::NEWS;
+use crate::timing::once_a_second;
 use worldmesh::prelude::*;
 use worldmesh_frontier_rules::*;
 
-const BLOW: u16 = 50;
-const SHOT: u16 = 20;
+const BLOW_DAMAGE: u16 = 50;
+const SHOT_DAMAGE: u16 = 20;
 const BODY_RADIUS_M: f64 = 0.5;
 const TICKS_BETWEEN_BLOWS: u64 = 8;
-const ACTION_S: f64 = 0.5;
 const VEIL_S: f64 = 4.0;
 /// The interest group of veiled players. Everything else is in group 0.
-const UNSEEN: u64 = 1;
+const VEILED_GROUP: u64 = 1;
 const WELL_REACH_M: f64 = 10.0;
 
 pub(crate) fn build(game: &mut Game, loot_s: f64) {
     attacks(game);
     wounds(game, loot_s);
     veil(game);
-    game.on_timer::<Actions, &mut Actions>(|cx, mut actions| {
-        actions.current = actions.current[1..].try_into().expect("it is shorter");
-        actions.ends = if actions.current.is_empty() { Timer::OFF } else { cx.timer(ACTION_S) };
-    });
+    animation::build(game);
 }
 
-/// One that finds the list full is simply not shown.
-pub(crate) fn show(cx: &Context, actions: &mut Actions, action: Action) {
-    if actions.current.push(action).is_ok() && actions.ends == Timer::OFF {
-        actions.ends = cx.timer(ACTION_S);
-    }
-}
-
-fn take_turn(cx: &Context, fighter: &mut Fighter) -> bool {
+/// Returns whether the fighter was ready to attack.
+fn try_start_cooldown(cx: &Context, fighter: &mut Fighter) -> bool {
     let is_ready = cx.tick().0 >= fighter.ready_at;
     if is_ready {
         fighter.ready_at = cx.tick().0 + TICKS_BETWEEN_BLOWS;
@@ -42,27 +35,32 @@ fn take_turn(cx: &Context, fighter: &mut Fighter) -> bool {
 fn attacks(game: &mut Game) {
     game.on_rpc::<Attack, (&Motion, &mut Fighter, &mut Actions)>(
         |cx, attack, (motion, mut fighter, mut actions)| {
-            if let Some(target) = within_reach(cx, motion, attack.0).filter(|_| take_turn(cx, &mut fighter)) {
-                cx.send(target.id(), Bite(BLOW));
-                show(cx, &mut actions, Action::Strike);
+            if let Some(target) = within_reach(cx, motion, attack.0)
+                && try_start_cooldown(cx, &mut fighter)
+            {
+                cx.send(target.id(), Bite(BLOW_DAMAGE));
+                animate(cx, &mut actions, Action::Strike);
             }
         },
     );
     game.on_rpc::<Shoot, (&Motion, &Slots, &mut Fighter, &mut Actions)>(
         |cx, Shoot(aim), (motion, slots, mut fighter, mut actions)| {
-            if !take_turn(cx, &mut fighter) {
+            if !try_start_cooldown(cx, &mut fighter) {
                 return;
             }
             // Everyone is where the shooter saw them, whichever zone they are in.
-            let is_alive = |other: Other| other.get::<Health>().map(|_| BODY_RADIUS_M);
-            let hit = cx.rewind(cx.seen()).raycast(*motion.position, aim.direction(), is_alive);
-            if let (Some(hit), Some(catalogue)) = (hit, cx.constant::<Catalogue>()) {
+            let body_radius_m = |other: Other| other.get::<Health>().map(|_| BODY_RADIUS_M);
+            let hit = cx.rewind(cx.seen()).raycast(*motion.position, aim.direction(), body_radius_m);
+            if let Some(hit) = hit
+                && let Some(catalogue) = cx.constant::<Catalogue>()
+            {
                 let worn = slots.0.iter().filter_map(|number| catalogue.item(*number));
-                cx.send(hit.entity.id(), Bite(SHOT + worn.map(|item| u16::from(item.power)).sum::<u16>()));
+                let bonus: u16 = worn.map(|item| u16::from(item.power)).sum();
+                cx.send(hit.entity.id(), Bite(SHOT_DAMAGE + bonus));
             }
             let length_m = hit.map_or(SHOT_M, |hit| hit.distance_m.min(SHOT_M)) as f32;
             cx.announce(SHOT_M, Tracer { shooter: Some(cx.id()), aim, length_m });
-            show(cx, &mut actions, Action::Shoot);
+            animate(cx, &mut actions, Action::Shoot);
         },
     );
 }
@@ -74,7 +72,7 @@ fn wounds(game: &mut Game, loot_s: f64) {
     };
     game.on::<Bite, (&Motion, &Mind, &mut Health, &mut Minted)>(
         move |cx, bite, (motion, _, mut health, mut minted)| {
-            if falls(&mut health, bite) {
+            if take_damage(&mut health, bite) {
                 let gold = 5 + cx.rng().below(20) as u32;
                 minted.gold += u64::from(gold);
                 drop_loot(cx, motion, gold);
@@ -83,7 +81,7 @@ fn wounds(game: &mut Game, loot_s: f64) {
     );
     game.on::<Bite, (&Motion, &Name, &Fighter, &mut Health, &mut Purse)>(
         move |cx, bite, (motion, name, fighter, mut health, mut purse)| {
-            if fighter.awake && falls(&mut health, bite) {
+            if fighter.awake && take_damage(&mut health, bite) {
                 let gold = purse.gold / 50;
                 purse.gold -= gold;
                 drop_loot(cx, motion, gold);
@@ -93,7 +91,9 @@ fn wounds(game: &mut Game, loot_s: f64) {
     );
     game.on::<Bite, (&mut Fighter, &mut Sight)>(|cx, _, (mut fighter, mut sight)| {
         if let Some(foe) = cx.get(cx.sender()).filter(|other| other.is::<Player>()) {
-            fighter.foe.replace(foe.id()).into_iter().for_each(|last| _ = sight.set_relevant(last, false));
+            if let Some(last_foe) = fighter.foe.replace(foe.id()) {
+                _ = sight.set_relevant(last_foe, false);
+            }
             sight.set_relevant(foe.id(), true).expect("there is one foe at a time");
         }
     });
@@ -107,30 +107,33 @@ fn wounds(game: &mut Game, loot_s: f64) {
     });
 }
 
-fn falls(health: &mut Health, bite: Bite) -> bool {
+/// Returns whether that made it fall, in which case it is at full health again.
+fn take_damage(health: &mut Health, bite: Bite) -> bool {
     let falls = bite.0 >= health.0;
     *health = if falls { Health::FULL } else { Health(health.0 - bite.0) };
     falls
 }
 
+fn set_veiled(groups: &mut Groups, sight: &mut Sight, veiled: bool) {
+    groups.set(0, !veiled).expect("there are only two groups");
+    groups.set(VEILED_GROUP, veiled).expect("there are only two groups");
+    sight.set_group(VEILED_GROUP, veiled).expect("there are only two groups");
+}
+
 fn veil(game: &mut Game) {
-    let set = |groups: &mut Groups, sight: &mut Sight, veiled: bool| {
-        let changed = [groups.set(0, !veiled), groups.set(UNSEEN, veiled), sight.set_group(UNSEEN, veiled)];
-        assert!(changed.iter().all(Result::is_ok), "there are only two groups");
-    };
     game.on_rpc::<Veil, (&mut Mana, &mut Actions, &mut Groups, &mut Sight)>(
-        move |cx, _, (mut mana, mut actions, mut groups, mut sight)| {
+        |cx, _, (mut mana, mut actions, mut groups, mut sight)| {
             if let Some(left) = mana.0.checked_sub(VEIL_COST) {
                 mana.0 = left;
                 cx.insert(Veiled { lifts: cx.timer(VEIL_S) });
-                set(&mut groups, &mut sight, true);
-                show(cx, &mut actions, Action::Cast);
+                set_veiled(&mut groups, &mut sight, true);
+                animate(cx, &mut actions, Action::Cast);
             }
         },
     );
-    game.on_timer::<Veiled, (&mut Groups, &mut Sight)>(move |cx, (mut groups, mut sight)| {
+    game.on_timer::<Veiled, (&mut Groups, &mut Sight)>(|cx, (mut groups, mut sight)| {
         cx.remove::<Veiled>();
-        set(&mut groups, &mut sight, false);
+        set_veiled(&mut groups, &mut sight, false);
     });
     game.system::<&mut Mana>(Phase::Settle, |cx, mut mana| {
         if *mana != Mana::default() && once_a_second(cx) {

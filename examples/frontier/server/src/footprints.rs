@@ -14,7 +14,7 @@ pub(crate) struct Footprints {
     covered: HashMap<Tile, u32>,
 }
 
-/// A mirror's position is rounded to centimetres. Rounding every position so keeps all zones of one mind.
+/// A mirror's position is rounded to centimetres. Rounding every position so makes all zones agree.
 fn tile(space: SpaceId, position: DVec3) -> Tile {
     let [x, _, z] = position.to_array().map(|metres| ((metres * 100.0).round() as i64).div_euclid(100));
     (space, x, z)
@@ -31,7 +31,9 @@ impl Footprints {
 
     fn add(&mut self, id: EntityId, middle: Tile) {
         self.middles.insert(id, middle);
-        around(middle).for_each(|tile| *self.covered.entry(tile).or_default() += 1);
+        for tile in around(middle) {
+            *self.covered.entry(tile).or_default() += 1;
+        }
     }
 }
 
@@ -46,8 +48,10 @@ impl Resource for Footprints {
 
     fn entity_removed(&mut self, id: EntityId) {
         for tile in self.middles.remove(&id).into_iter().flat_map(around) {
-            if let Some(others @ 1..) = self.covered.remove(&tile).map(|count| count - 1) {
-                self.covered.insert(tile, others);
+            if let Some(count) = self.covered.remove(&tile)
+                && count > 1
+            {
+                self.covered.insert(tile, count - 1);
             }
         }
     }

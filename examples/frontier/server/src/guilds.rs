@@ -20,54 +20,70 @@ pub(crate) fn build(game: &mut Game, tithe_s: f64) {
     // The guild has no part in this, and can stay parked.
     game.on_rpc::<Confide, (&Name, &Membership, &mut Voice)>(
         |cx, Confide(text), (name, member, mut voice)| {
-            if let Some(guild) = member.guild.filter(|_| may_speak(cx, &mut voice)) {
+            if let Some(guild) = member.guild
+                && may_speak(cx, &mut voice)
+            {
                 cx.publish(topic_of(guild), Confided { speaker: name.0, text });
             }
         },
     );
 }
 
+/// Starts or stops a player's hearing a guild's talk, and seeing the guild.
+fn set_following(topics: &mut Topics, sight: &mut Sight, guild: EntityId, follows: bool) {
+    topics.set(topic_of(guild), follows).expect("a player is in one guild at a time");
+    sight.set_relevant(guild, follows).expect("a player is in one guild at a time");
+}
+
 fn roll(game: &mut Game) {
-    game.on_rpc::<Enlist, &mut Membership>(|cx, Enlist(name), mut member| match name.trim() {
-        _ if !member.name.is_empty() => notify(cx, "Leave your guild first."),
-        name if name.is_empty() || name.contains(char::is_control) => {
-            notify(cx, "That is no name for a guild.")
-        }
-        name => {
+    game.on_rpc::<Enlist, &mut Membership>(|cx, Enlist(name), mut member| {
+        let name = name.trim();
+        if !member.name.is_empty() {
+            notify(cx, "Leave your guild first.");
+        } else if name.is_empty() || name.contains(char::is_control) {
+            notify(cx, "That is no name for a guild.");
+        } else {
             member.name = Text::truncated(name);
             cx.send(Recipient::keyed::<Guild>(name), Apply);
         }
     });
-    game.on::<Apply, &mut Roll>(|cx, _, mut roll| match cx.sender() {
-        Some(player) if roll.0.push(Some(player)).is_ok() => cx.send(player, Admitted),
-        _ => cx.refuse(),
+    game.on::<Apply, &mut Roll>(|cx, _, mut roll| {
+        if let Some(player) = cx.sender()
+            && roll.0.push(Some(player)).is_ok()
+        {
+            cx.send(player, Admitted);
+        } else {
+            cx.refuse();
+        }
     });
     game.on_bounce::<Apply, &mut Membership>(|cx, _, mut member| {
         *member = Membership::default();
         notify(cx, "That guild cannot take you now.");
     });
-    let follow = |guild: EntityId, (topics, sight): (&mut Topics, &mut Sight), follows: bool| {
-        let changed = topics.set(topic_of(guild), follows).and(sight.set_relevant(guild, follows));
-        changed.expect("a player is in one guild at a time");
-    };
+
     game.on::<Admitted, (&mut Membership, &mut Topics, &mut Sight)>(
-        move |cx, _, (mut member, mut topics, mut sight)| {
-            member.guild = cx.sender().inspect(|guild| follow(*guild, (&mut topics, &mut sight), true));
+        |cx, _, (mut member, mut topics, mut sight)| {
+            member.guild = cx.sender();
+            if let Some(guild) = member.guild {
+                set_following(&mut topics, &mut sight, guild, true);
+            }
             notify(cx, &format!("You are one of the {}.", member.name));
         },
     );
     game.on_rpc::<Resign, (&mut Membership, &mut Topics, &mut Sight)>(
-        move |cx, _, (mut member, mut topics, mut sight)| {
+        |cx, _, (mut member, mut topics, mut sight)| {
             if let Some(guild) = member.guild {
                 *member = Membership::default();
-                follow(guild, (&mut topics, &mut sight), false);
+                set_following(&mut topics, &mut sight, guild, false);
                 cx.send(guild, Resigned);
             }
         },
     );
     game.on::<Resigned, (&mut Roll, &Bank)>(|cx, _, (mut roll, bank)| {
         roll.0.retain(|member| *member != cx.sender());
-        if let Some(last) = cx.sender().filter(|_| roll.0.is_empty()) {
+        if let Some(last) = cx.sender()
+            && roll.0.is_empty()
+        {
             cx.send(last, Gift(bank.gold));
             cx.despawn();
         }
@@ -76,15 +92,15 @@ fn roll(game: &mut Game) {
 
 /// A member's mail reaches the guild in order, so all that they send before they resign finds them on the roll.
 fn bank(game: &mut Game, tithe_s: f64) {
-    game.on_rpc::<Deposit, (&Membership, &mut Purse)>(|cx, Deposit(gold), (member, mut purse)| match member
-        .guild
-        .zip(purse.gold.checked_sub(gold.into()))
-    {
-        Some((guild, left)) => {
-            purse.gold = left;
+    game.on_rpc::<Deposit, (&Membership, &mut Purse)>(|cx, Deposit(gold), (member, mut purse)| {
+        if let Some(guild) = member.guild
+            && purse.gold >= gold.into()
+        {
+            purse.gold -= u32::from(gold);
             cx.send(guild, Gift(gold.into()));
+        } else {
+            notify(cx, "That takes a guild, and the gold.");
         }
-        None => notify(cx, "That takes a guild, and the gold."),
     });
     game.on::<Gift, &mut Bank>(move |cx, Gift(gold), mut bank| {
         let Some(sum) = bank.gold.checked_add(gold) else { return cx.refuse() };
@@ -94,22 +110,27 @@ fn bank(game: &mut Game, tithe_s: f64) {
         }
     });
     game.on_rpc::<Withdraw, &Membership>(|cx, Withdraw(gold), member| {
-        member.guild.into_iter().for_each(|guild| cx.send(guild, Draft(gold)))
+        if let Some(guild) = member.guild {
+            cx.send(guild, Draft(gold));
+        }
     });
     game.on::<Draft, &mut Bank>(|cx, Draft(gold), mut bank| {
-        match cx.sender().zip(bank.gold.checked_sub(gold.into())) {
-            Some((member, left)) => {
-                bank.gold = left;
-                cx.send(member, Gift(gold.into()));
-            }
-            None => cx.refuse(),
+        if let Some(member) = cx.sender()
+            && bank.gold >= gold.into()
+        {
+            bank.gold -= u32::from(gold);
+            cx.send(member, Gift(gold.into()));
+        } else {
+            cx.refuse();
         }
     });
     game.on_bounce::<Draft, ()>(|cx, _, ()| notify(cx, "The bank has too little."));
 
     game.on_timer::<Bank, &mut Bank>(move |cx, mut bank| {
-        if let tithe @ 1.. = bank.gold / 100 {
-            *bank = Bank { gold: bank.gold - tithe, tithe: cx.timer(tithe_s) };
+        let tithe = bank.gold / 100;
+        if tithe > 0 {
+            bank.gold -= tithe;
+            bank.tithe = cx.timer(tithe_s);
             cx.send(vault(), Gift(tithe));
         }
     });

@@ -2,14 +2,17 @@
 //! trade, talk, keep guilds and go down dungeons. Nothing here knows how many zones run it.
 
 mod animals;
+mod animation;
 mod carts;
 mod dungeons;
 mod economy;
 mod fights;
 mod footprints;
 mod guilds;
+mod reach;
 mod shop;
 mod talk;
+mod timing;
 
 pub use worldmesh_frontier_rules::Rambler;
 
@@ -18,8 +21,7 @@ use worldmesh::prelude::*;
 use worldmesh_frontier_rules::{self as rules, *};
 
 const STARTING_GOLD: u32 = 1000;
-/// A guild's topic is its id, which is never 0.
-const NEWS: Topic = Topic(0);
+
 const VILLAGE_RADIUS_M: f64 = 40.0;
 /// What stands around the middle of the map, where people start: each building with its x, z and yaw.
 const VILLAGE: [(Building, f64, f64, f32); 6] = [
@@ -76,7 +78,8 @@ pub fn build(game: &mut Game) {
 /// The same game in a yard with small cells, where a few bots meet and cross borders all the time.
 pub fn build_small(game: &mut Game) {
     build_at(SMALL, game);
-    (game.settings().cell_size_m, game.settings().interest_radius_m) = (16.0, 24.0);
+    game.settings().cell_size_m = 16.0;
+    game.settings().interest_radius_m = 24.0;
 }
 
 /// A bot for [`build_small`].
@@ -84,20 +87,20 @@ pub fn small_bot(number: u32) -> Rambler {
     Rambler::within(SMALL.radius_m, number).adventurer(true)
 }
 
-fn build_at(usual: Size, game: &mut Game) {
+fn build_at(defaults: Size, game: &mut Game) {
     rules::declare(game);
-    let [npcs, structures, carts] =
-        [("npcs", usual.npcs), ("structures", usual.structures), ("carts", usual.carts)]
-            .map(|(name, default)| game.setting(name, default, ..=500_000));
-    let empty_s = game.setting("dungeon_empty_s", usual.dungeon.empty_s, 0.0..=3600.0);
+    let npcs = game.setting("npcs", defaults.npcs, ..=500_000);
+    let structures = game.setting("structures", defaults.structures, ..=500_000);
+    let carts = game.setting("carts", defaults.carts, ..=500_000);
+    let empty_s = game.setting("dungeon_empty_s", defaults.dungeon.empty_s, 0.0..=3600.0);
     let size =
-        Size { npcs, structures, carts, dungeon: dungeons::Plan { empty_s, ..usual.dungeon }, ..usual };
+        Size { npcs, structures, carts, dungeon: dungeons::Plan { empty_s, ..defaults.dungeon }, ..defaults };
     game.generate(move |world| generate(size, world));
     game.avatar(move |login| {
         let slots =
             std::array::from_fn(|slot| if slot < 4 { 1 + login.rng.below(ITEMS as u64) as u16 } else { 0 });
         Player {
-            motion: Motion::at(start(size, login.account, &mut login.rng)),
+            motion: Motion::at(start_position(size, login.account, &mut login.rng)),
             slots: Slots(slots),
             name: Name(Text::truncated(login.account)),
             purse: Purse { gold: STARTING_GOLD, ..Purse::default() },
@@ -106,7 +109,9 @@ fn build_at(usual: Size, game: &mut Game) {
         }
     });
     game.predict::<Player, _, _>(rules::step);
-    game.on_input::<Controls, &mut Fighter>(|_, controls, mut fighter| fighter.awake |= controls.pace > 0.0);
+    game.on_input::<Controls, &mut Fighter>(|_, controls, mut fighter| {
+        fighter.awake |= controls.pace > 0.0;
+    });
     animals::build(game, size.radius_m);
     carts::build(game);
     dungeons::build(game, size.dungeon);
@@ -122,10 +127,11 @@ fn anywhere(Size { radius_m, .. }: Size, rng: &mut Rng) -> Position {
 }
 
 /// People start together by the middle, which is where a few equal zones meet. Bots spread the load over the map.
-fn start(size: Size, account: &str, rng: &mut Rng) -> Position {
-    match account.trim_start_matches('~').starts_with("bot") {
-        true => anywhere(size, rng),
-        false => Position::new(rng.range(-12.0..-6.0), 0.0, rng.range(-8.0..-3.0)),
+fn start_position(size: Size, account: &str, rng: &mut Rng) -> Position {
+    if account.trim_start_matches('~').starts_with("bot") {
+        anywhere(size, rng)
+    } else {
+        Position::new(rng.range(-12.0..-6.0), 0.0, rng.range(-8.0..-3.0))
     }
 }
 
@@ -133,7 +139,7 @@ fn generate(size: Size, world: &mut Generator) {
     for _ in 0..size.npcs {
         let position = anywhere(size, &mut world.rng);
         let species = if world.rng.chance(0.25) { Species::Wolf } else { Species::Deer };
-        let mind = Mind { species, goal: *position, rests_until: animals::DAWN, prey: None };
+        let mind = Mind { species, goal: *position, rests_until: animals::FIRST_ACTIVE_TICK, prey: None };
         world.spawn(Npc { motion: Motion::at(position), mind, ..Npc::default() });
     }
     let mut village = VILLAGE.into_iter().filter(|_| size.has_village).map(|(building, x, z, yaw)| Site {
@@ -150,25 +156,11 @@ fn generate(size: Size, world: &mut Generator) {
         let building = [Building::Hut, Building::Tower, Building::Well][world.rng.below(3) as usize];
         world.spawn(Structure { site: village.next().unwrap_or(Site { position, yaw, building }) });
     }
-    let mut parked = size.has_village.then_some(Position::new(4.0, 0.0, 5.0));
+    let mut village_cart = size.has_village.then_some(Position::new(4.0, 0.0, 5.0));
     for _ in 0..size.carts {
-        let motion = Motion::at(parked.take().unwrap_or(anywhere(size, &mut world.rng)));
+        let motion = Motion::at(village_cart.take().unwrap_or(anywhere(size, &mut world.rng)));
         world.spawn(Cart { motion, ..Cart::default() });
     }
-}
-
-/// The entity with this id, if one who is at `motion` can touch it.
-fn within_reach<'tick>(
-    cx: &Context<'_, 'tick>,
-    motion: &Motion,
-    id: Option<EntityId>,
-) -> Option<Other<'tick>> {
-    cx.get(id).filter(|other| other.position().distance(*motion.position) <= REACH_M)
-}
-
-/// On average, which needs no timer and spreads the work over the ticks.
-fn once_a_second(cx: &mut Context) -> bool {
-    cx.rng().chance(cx.dt())
 }
 
 /// The files of its page.

@@ -1,11 +1,14 @@
 //! The greeting, local chat, waves and the news.
 
-use crate::NEWS;
+use crate::animation::animate;
 use worldmesh::prelude::*;
 use worldmesh_frontier_rules::*;
 
-/// A player who says more lines than this in so many seconds is kicked.
-const FLOOD: (u8, f64) = (10, 3.0);
+/// A guild's topic is its id, which is never 0.
+pub(crate) const NEWS: Topic = Topic(0);
+/// A player who says more than this many lines within `FLOOD_WINDOW_S` is kicked.
+const FLOOD_LINES: u8 = 10;
+const FLOOD_WINDOW_S: f64 = 3.0;
 
 pub(crate) fn build(game: &mut Game) {
     let greeting = Text::truncated(&game.setting("greeting", "Welcome to the frontier.".to_owned(), ..));
@@ -19,10 +22,12 @@ pub(crate) fn build(game: &mut Game) {
     game.on_timer::<Voice, &mut Voice>(|_, mut voice| voice.lines = 0);
 
     game.on_rpc::<Wave, &mut Actions>(|cx, _, mut actions| {
-        crate::fights::show(cx, &mut actions, Action::Wave)
+        animate(cx, &mut actions, Action::Wave);
     });
     game.on_rpc::<Ignore, &mut Sight>(|cx, Ignore(player, ignored), mut sight| {
-        if player.is_some_and(|player| sight.set_irrelevant(player, ignored).is_err()) {
+        if let Some(player) = player
+            && sight.set_irrelevant(player, ignored).is_err()
+        {
             notify(cx, "You cannot ignore any more players.");
         }
     });
@@ -37,13 +42,13 @@ pub(crate) fn notify(cx: &mut Context, text: &str) {
 
 /// Counts a line, or kicks the player.
 pub(crate) fn may_speak(cx: &mut Context, voice: &mut Voice) -> bool {
-    if voice.lines == FLOOD.0 {
+    if voice.lines == FLOOD_LINES {
         cx.kick("You are talking too fast.");
         return false;
     }
     voice.lines += 1;
     if voice.resets == Timer::OFF {
-        voice.resets = cx.timer(FLOOD.1);
+        voice.resets = cx.timer(FLOOD_WINDOW_S);
     }
     true
 }

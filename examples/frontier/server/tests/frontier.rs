@@ -14,11 +14,14 @@ fn bots_roam_the_whole_map_on_a_lossy_network_and_find_nothing_wrong() {
     let clients = ClientLink { loss: 0.1, ..Options::default().clients };
     let mut cluster = Cluster::new(Rules::new(build).unwrap(), Options { clients, ..Options::default() });
     cluster.add_zones(4);
-    (0..40).for_each(|number| _ = cluster.add_bot(&format!("bot{number}"), Rambler::new(number)));
+    for number in 0..40 {
+        cluster.add_bot(&format!("bot{number}"), Rambler::new(number));
+    }
     cluster.run_for(Duration::from_secs(8));
     let audit = cluster.settle();
 
-    let (report, entities) = (cluster.bot_report(), cluster.entities());
+    let report = cluster.bot_report();
+    let entities = cluster.entities();
     assert_eq!(cluster.violations().examples, [""; 0]);
     let below =
         entities.iter().filter(|entity| entity.is::<Player>() && entity.space != SpaceId::OPEN).count();
@@ -58,17 +61,19 @@ fn bots_play_on_when_the_world_goes_back_to_a_backup() {
     assert!(bots.iter().all(|bot| cluster.client(*bot).epoch() > 1));
 }
 
-/// Bots walk, fight, loot and trade for 20 s. Gives every entity's state without its id, and the books.
+/// Bots walk, fight, loot and trade for 20 s. Gives every entity's state without its id, and the audit's sums.
 fn scenario(seed: u64, zones: usize) -> impl PartialEq + std::fmt::Debug {
     let mut cluster = Cluster::new(Rules::new(build_small).unwrap(), Options { seed, ..Options::instant() });
     cluster.add_zones(zones);
     cluster.run_for(Duration::from_secs(1));
-    (0..12).for_each(|number| {
-        _ = cluster.add_bot(&format!("bot{number}"), Waiting(small_bot(number).adventurer(false)))
-    });
+    for number in 0..12 {
+        cluster.add_bot(&format!("bot{number}"), Waiting(small_bot(number).adventurer(false)));
+    }
     cluster.run_for(Duration::from_secs(22));
 
-    let (audit, report, entities) = (cluster.audit(), cluster.bot_report(), cluster.entities());
+    let audit = cluster.audit();
+    let report = cluster.bot_report();
+    let entities = cluster.entities();
     assert_eq!(cluster.violations().examples, [""; 0]);
     assert!(report.trades > 100 && audit.sums.get("gold") > 12 * 1000, "there were trades and fights");
     assert!(cluster.handoffs().0 >= 10 * (zones as u64 - 1));
@@ -108,7 +113,9 @@ impl Behaviour for Waiting {
 fn movement_fights_and_trades_end_the_same_on_1_2_4_and_7_zones() {
     let worlds = [0, 1].map(|seed| {
         let on_one = scenario(seed, 1);
-        [2, 4, 7].into_iter().for_each(|zones| assert!(scenario(seed, zones) == on_one, "{zones} zones"));
+        for zones in [2, 4, 7] {
+            assert!(scenario(seed, zones) == on_one, "{zones} zones");
+        }
         on_one
     });
     assert!(worlds[0] != worlds[1]);
@@ -116,11 +123,14 @@ fn movement_fights_and_trades_end_the_same_on_1_2_4_and_7_zones() {
 
 #[test]
 fn no_storm_breaks_a_promise() {
-    let (rules, mut totals) = (Rules::new(build_small).unwrap(), [0; 3]);
+    let rules = Rules::new(build_small).unwrap();
+    let mut trades = 0;
+    let mut orders = 0;
+    let mut dungeons = 0;
     for seed in 0..12 {
         let outcome = storm(&rules, seed, small_bot);
-        let (sums, emitted) =
-            (&outcome.audit.sums, |name| outcome.emitted.iter().filter(|it| it.name == name).count());
+        let sums = &outcome.audit.sums;
+        let emitted = |name| outcome.emitted.iter().filter(|it| it.name == name).count();
         outcome.assert_sound();
         assert!(
             outcome.failovers > 0 || sums.get("trades") >= outcome.trades.into(),
@@ -129,10 +139,14 @@ fn no_storm_breaks_a_promise() {
         assert_eq!(outcome.audit.dead_letters, 0, "whoever is sent gold can take it");
         assert_eq!(emitted("Granted") as u64, outcome.orders, "seed {seed}");
         assert_eq!(emitted("Traded") as i128, sums.get("trades"), "seed {seed}");
-        let seen = [outcome.trades, outcome.orders, sums.get("dungeons_closed") as u64];
-        totals.iter_mut().zip(seen).for_each(|(total, seen)| *total += seen);
+        trades += outcome.trades;
+        orders += outcome.orders;
+        dungeons += sums.get("dungeons_closed");
     }
-    assert!(totals[0] > 200 && totals[1] > 40 && totals[2] > 20, "trades, orders and dungeons: {totals:?}");
+    assert!(
+        trades > 200 && orders > 40 && dungeons > 20,
+        "{trades} trades, {orders} orders and {dungeons} dungeons"
+    );
 }
 
 #[test]
@@ -141,12 +155,14 @@ fn a_patch_that_pays_every_player_a_bonus_does_so_once_in_any_storm() {
     const BONUS: u32 = 1_000_000;
     let next_week = |game: &mut Game| {
         build_small(game);
-        (game.settings().version, game.settings().cell_size_m) = (2, 12.0);
+        game.settings().version = 2;
+        game.settings().cell_size_m = 12.0;
         game.migrate::<Purse, Purse>(2, |old, purse| purse.gold = old.gold + BONUS);
         game.migrate::<Purse, Minted>(2, |_, minted| minted.gold += u64::from(BONUS));
         game.count::<Purse>(|_, sums| sums.add("players", 1));
     };
-    let (old, new) = (Rules::new(build_small).unwrap(), Rules::new(next_week).unwrap());
+    let old = Rules::new(build_small).unwrap();
+    let new = Rules::new(next_week).unwrap();
     let mut paid = 0;
     for seed in 0..6 {
         let outcome = storm_with_patch((&old, small_bot), (&new, small_bot), seed);
@@ -228,11 +244,16 @@ fn the_veil_costs_mana_hides_from_all_but_a_foe_and_lifts() {
 fn the_first_rider_drives_and_the_reins_pass_when_they_get_off() {
     let (mut cluster, bots @ [ada, bob], [_, bob_id, cart]) = yard();
     let drives = |cluster: &Cluster| bots.map(|bot| cluster.client(bot).controlled().count() == 1);
-    bots.into_iter().for_each(|bot| act(&mut cluster, bot, |client| client.call_open(cart, &Board)));
+    for bot in bots {
+        act(&mut cluster, bot, |client| client.call_open(cart, &Board));
+    }
     assert_eq!(drives(&cluster), [true, false]);
     act(&mut cluster, ada, |client| {
         let cart = client.entity(cart).unwrap().controlled().unwrap();
-        (0..10).try_for_each(|_| client.send_input_to(cart, &Reins(Angle(0.0))).map(drop))
+        for _ in 0..10 {
+            client.send_input_to(cart, &Reins(Angle(0.0)))?;
+        }
+        Ok(())
     });
     let places = [cart, bob_id].map(|id| seen::<Motion>(&cluster, bob, id).unwrap().position);
     assert!(places[0].x >= -1.0 && places[1].distance(*places[0]) < 1.0, "{places:?}");

@@ -41,11 +41,14 @@ fn errors(server_delay_ms: f64, kinematic_mirrors: bool) -> Errors {
     for shots in pairs() {
         let mut yard = Yard::with(2, &shots, options.clone(), kinematic_mirrors, |_| {});
         assert_eq!(yard.owners(), 2);
-        let (expected, found) = (Yard::new(1, &shots).paths(TICKS), yard.paths(TICKS));
+        let expected = Yard::new(1, &shots).paths(TICKS);
+        let found = yard.paths(TICKS);
         let mass = shots.map(|(form, ..)| if form == Crate { 2.0 } else { 1.0 });
         let momentum =
             |paths: &[Vec<Body>]| paths[0][AFTER].velocity * mass[0] + paths[1][AFTER].velocity * mass[1];
-        let (west, east, is_head_on) = (&found[0], &found[1], shots[0].1[1] == shots[1].1[1]);
+        let west = &found[0];
+        let east = &found[1];
+        let is_head_on = shots[0].1[1] == shots[1].1[1];
         let overlaps = west.iter().zip(east).map(|(a, b)| 1.0 - a.position.distance(*b.position));
 
         worst.position_m = worst.position_m.max(gap_m(&expected, &found));
@@ -82,7 +85,8 @@ fn kinematic_stand_ins_do_not_conserve_momentum() {
 
 #[test]
 fn a_pile_settles_on_four_zones_within_centimetres_of_how_it_does_on_one() {
-    let (expected, mut yard) = (Yard::new(1, &pile(0.6)).paths(300), Yard::new(4, &pile(0.6)));
+    let expected = Yard::new(1, &pile(0.6)).paths(300);
+    let mut yard = Yard::new(4, &pile(0.6));
     let gap_m = gap_m(&expected, &yard.paths(300));
     println!("a pile: {gap_m:.4} m");
     assert!(yard.owners() == 4 && gap_m < 0.05, "{gap_m} m");

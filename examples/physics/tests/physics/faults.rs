@@ -36,7 +36,8 @@ fn a_crash_leaves_every_body_there_once_and_moving_as_it_was_saved() {
 
 #[test]
 fn no_storm_breaks_a_promise() {
-    let (rules, mut handoffs) = (Rules::new(build).unwrap(), 0);
+    let rules = Rules::new(build).unwrap();
+    let mut handoffs = 0;
     for seed in 0..6 {
         let outcome = storm(&rules, seed, Kicker::new);
         outcome.assert_sound();

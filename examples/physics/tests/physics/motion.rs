@@ -12,10 +12,13 @@ fn a_lone_body_takes_the_same_path_on_4_zones_as_on_1_even_800_km_out() {
     for (form, origin) in [(Form::Ball, 0.0), (Form::Crate, 0.0), (Form::Crate, 800_000.0)] {
         // It crosses both borders, glances off a pillar and stops.
         let shots = [(form, [origin - 2.5, origin - 14.0], [5.6, 13.0])];
-        let (mut one, mut four) = (Yard::new(1, &shots), Yard::new(4, &shots));
+        let mut one = Yard::new(1, &shots);
+        let mut four = Yard::new(4, &shots);
         let before = four.cluster.handoffs().0;
-        let (expected, found) = (one.paths(330), four.paths(330));
-        let (handoffs, gap_m) = (four.cluster.handoffs().0 - before, gap_m(&expected, &found));
+        let expected = one.paths(330);
+        let found = four.paths(330);
+        let handoffs = four.cluster.handoffs().0 - before;
+        let gap_m = gap_m(&expected, &found);
         println!("lone {form:?} at {origin} m: {handoffs} handoffs, {gap_m:e} m");
         assert!(handoffs >= 2 && gap_m < 1e-6, "{handoffs} handoffs, {gap_m} m");
         assert!(found[0].iter().any(|body| body.spin.abs() > 0.5), "it struck nothing");

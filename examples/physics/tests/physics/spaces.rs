@@ -20,7 +20,9 @@ struct Open;
 /// Opens a pinned instance with these props in it, well before the kick.
 fn open_instance(game: &mut Game, shots: Vec<Shot>) {
     game.instance(Instancing::pinned(), move |new| {
-        shots.iter().for_each(|&(form, [x, z], _)| _ = new.spawn(Prop(Body::at(x, z), Shape(form))));
+        for &(form, [x, z], _) in shots.iter() {
+            new.spawn(Prop(Body::at(x, z), Shape(form)));
+        }
         Keeper::default()
     });
     game.on::<Open, ()>(|_, _, ()| {});

@@ -41,15 +41,17 @@ impl Yard {
     ) -> Self {
         let middle = (DVec2::from(shots[0].1) / 80.0).round() * 80.0;
         let log = Arc::<Mutex<BTreeMap<_, BTreeMap<_, _>>>>::default();
-        let (props, kicks, noted) = (shots.to_vec(), shots.to_vec(), log.clone());
+        let props = shots.to_vec();
+        let kicks = shots.to_vec();
+        let noted = log.clone();
         let choices = [("props", 0.to_string()), ("kinematic_mirrors", kinematic_mirrors.to_string())];
         let script = |game: &mut Game| {
             build(game);
             game.avatar(move |_| Player(Body::at(middle.x + 30.0, middle.y - 30.0), Shape(Form::Person)));
             game.generate(move |world| {
-                props
-                    .iter()
-                    .for_each(|&(form, [x, z], _)| _ = world.spawn(Prop(Body::at(x, z), Shape(form))));
+                for &(form, [x, z], _) in props.iter() {
+                    world.spawn(Prop(Body::at(x, z), Shape(form)));
+                }
             });
             game.system::<(&Body, &Shape)>(Phase::Settle, move |cx, (body, Shape(form))| {
                 let is_here = |(_, [x, z], _): &&Shot| body.position.distance(DVec3::new(*x, 0.0, *z)) < 0.1;
@@ -65,7 +67,8 @@ impl Yard {
         let mut cluster = Cluster::new(Rules::with_settings(script, choices).unwrap(), options);
         cluster.add_zones(zones);
         assert!(cluster.run_until(seconds(2.0), |cluster| cluster.ready_zones().len() == zones));
-        let (ids, [east, south]) = (cluster.ready_zones(), (middle / 16.0).as_ivec2().to_array());
+        let ids = cluster.ready_zones();
+        let [east, south] = (middle / 16.0).as_ivec2().to_array();
         for (x, z) in (-2..2).flat_map(|x| (-2..2).map(move |z| (x, z))) {
             let zone = ids[(usize::from(x >= 0) + 2 * usize::from(z >= 0)) % zones];
             cluster.pin(Cell { space: SpaceId::OPEN, x: east + x, z: south + z }, zone).unwrap();

@@ -9,57 +9,64 @@ use worldmesh_model::prelude::*;
 /// A player who makes up for lost ticks takes four steps in one, and nothing that walks is faster.
 const MAX_STEP_M: f64 = 4.0 * PLAYER_STEP_M;
 
+struct Sample {
+    tick: Tick,
+    position: DVec3,
+    jumps: Option<Teleports>,
+}
+
 #[derive(Default)]
-pub(crate) struct Watch {
+pub(crate) struct Checks {
     /// The number of its last confirmed purchase in this epoch.
     last_purchase: u32,
     /// How many were confirmed, in all epochs.
     pub(crate) purchases: u64,
-    /// The last sample of each entity in view, unless it was on wheels.
-    sightings: HashMap<EntityId, (Tick, DVec3, Option<Teleports>)>,
+    /// The last sample of each entity in view, other than carts and their riders.
+    last_samples: HashMap<EntityId, Sample>,
     corrections: u64,
-    problem: Option<String>,
+    violation: Option<String>,
 }
 
-impl Watch {
+impl Checks {
     /// Nothing but its own inputs moves a player on foot. So an input that was lost, repeated or reordered, or any
     /// precision lost in a handoff, shows as a correction.
     pub(crate) fn check_prediction(&mut self, client: &Client, avatar: EntityId) {
-        let (count, last) = (client.corrections(), client.last_correction());
-        if std::mem::replace(&mut self.corrections, count) < count
-            && last.is_some_and(|last| last.entity == avatar)
-        {
-            self.problem = Some(format!("the avatar was mispredicted: {last:?}"));
+        let last = client.last_correction();
+        if client.corrections() > self.corrections && last.is_some_and(|last| last.entity == avatar) {
+            self.violation = Some(format!("the avatar was mispredicted: {last:?}"));
         }
+        self.corrections = client.corrections();
     }
 
     pub(crate) fn observe(&mut self, change: Change<'_>) -> Result<(), String> {
         match change {
             Change::Entered(seen) | Change::Changed(seen) => self.check_sample(seen)?,
-            Change::Left(id, _) => _ = self.sightings.remove(&id),
+            Change::Left(id, _) => _ = self.last_samples.remove(&id),
         }
-        self.problem.take().map_or(Ok(()), Err)
+        self.violation.take().map_or(Ok(()), Err)
     }
 
     fn check_sample(&mut self, seen: Seen<'_>) -> Result<(), String> {
         if seen.controlled().is_none() && seen.get::<Bag>().is_some() {
             return Err(format!("the bag of {:?} was sent", seen.id()));
         }
-        let (before, jumps) =
-            (self.sightings.remove(&seen.id()), seen.get::<Motion>().map(|motion| motion.jumps));
+        let before = self.last_samples.remove(&seen.id());
+        let jumps = seen.get::<Motion>().map(|motion| motion.jumps);
         if seen.is::<Cart>() || seen.get::<Attachment>().is_some_and(|seat| seat.parent.is_some()) {
             return Ok(());
         }
-        self.sightings.insert(seen.id(), (seen.tick(), seen.position(), jumps));
-        let Some((tick, position, _)) = before.filter(|before| before.2 == jumps && !seen.is_discontinuous())
-        else {
+        self.last_samples.insert(seen.id(), Sample { tick: seen.tick(), position: seen.position(), jumps });
+        let Some(before) = before else { return Ok(()) };
+        if before.jumps != jumps || seen.is_discontinuous() {
             return Ok(());
-        };
+        }
         let step_m = if jumps.is_some() { MAX_STEP_M } else { 0.0 };
-        let (moved_m, ticks) = (seen.position().distance(position), seen.tick().since(tick));
-        match moved_m <= step_m * ticks as f64 + 0.02 {
-            true => Ok(()),
-            false => Err(format!("{:?} moved {moved_m} m in {ticks} ticks", seen.id())),
+        let moved_m = seen.position().distance(before.position);
+        let ticks = seen.tick().since(before.tick);
+        if moved_m <= step_m * ticks as f64 + 0.02 {
+            Ok(())
+        } else {
+            Err(format!("{:?} moved {moved_m} m in {ticks} ticks", seen.id()))
         }
     }
 
