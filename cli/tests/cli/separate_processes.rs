@@ -1,8 +1,6 @@
 //! `orchestrator`, `zone`, `gateway`, `bots` and `status`, each in a process of its own.
 
-use crate::cluster::{
-    Cluster, TestWorld, WORLD_ENTITIES, assert_played_cleanly, gateways_of, zones_of,
-};
+use crate::cluster::{Cluster, TestWorld, WORLD_ENTITIES, assert_played_cleanly, gateways_of, zones_of};
 use crate::landmarks::Landmarks;
 use crate::network::{health, http_status, reflected_services};
 use crate::process::{assert_numbers, eventually, number};

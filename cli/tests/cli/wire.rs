@@ -4,7 +4,7 @@ use futures_util::{SinkExt, StreamExt};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::{Bytes, Message};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
-use worldmesh::client::untyped::{Arrival, Carrier};
+use worldmesh::client::untyped::{Arrival, RawConnection};
 use worldmesh::client::{Client, Close, Connection, Error};
 
 #[derive(Clone, Copy, Debug)]
@@ -14,7 +14,7 @@ pub enum Transport {
 }
 
 pub enum Wire {
-    Quic(Box<Carrier>),
+    Quic(Box<RawConnection>),
     WebSocket(Box<WebSocketStream<MaybeTlsStream<TcpStream>>>),
 }
 
@@ -26,7 +26,7 @@ impl Wire {
     pub async fn open(gateway: &str, transport: Transport) -> Result<Self, Error> {
         Ok(match transport {
             Transport::Quic => {
-                Self::Quic(Carrier(Connection::insecure(&[gateway.parse().unwrap()]).await?).into())
+                Self::Quic(RawConnection(Connection::insecure(&[gateway.parse().unwrap()]).await?).into())
             }
             Transport::WebSocket => {
                 let opening =
