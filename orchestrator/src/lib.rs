@@ -1,33 +1,27 @@
-//! The worldmesh orchestrator: membership, the cluster clock, the cell map with its balancer, logins, the
-//! console and the outside API. It runs no game code.
+//! The worldmesh orchestrator: membership, the cluster clock, the cell map with its balancer, and logins. It runs no
+//! game code and serves no web pages.
 //!
-//! [`Orchestrator`] is the server as a state machine with no I/O, and [`serve`] drives it. It holds nothing
-//! that cannot be rebuilt from the store and its members, and the world runs on without it. Of several on
-//! one store, one leads and the others stand by.
+//! [`Orchestrator`] is the server as a state machine with no I/O, and a [`Driver`] runs it. It holds nothing that
+//! cannot be rebuilt from the store and its members, and the world runs on without it. Of several on one store, one
+//! leads and the others stand by.
+//!
+//! The console, in `worldmesh-admin`, sees it only through [`Observation`]s and an [`OrchestratorHandle`].
 
+mod availability;
 pub mod balancer;
-mod bearer;
-mod console;
 mod demand;
 mod driver;
-mod legend;
-mod liveness;
 mod machine;
-mod members;
 mod observation;
-mod office;
-mod outside;
-mod timekeeper;
 mod timeline;
 mod warnings;
+mod wording;
 
-pub use bearer::BearerToken;
-pub use console::{ConsoleOptions, DevOrder, DevRequest};
-pub use driver::{OrchestratorServer, serve};
-pub use legend::RowDecoder;
-pub use machine::{Edit, Edited, Event, Orchestrator, Output, Refusal, StoreLane, StoreTag};
-pub use members::MemberKey;
-pub use observation::Observation;
-pub use outside::OutsideApi;
-pub use timeline::{Entry, Topic};
-pub use warnings::{Trouble, Warning};
+pub use availability::Availability;
+pub use demand::Demand;
+pub use driver::{Driver, OrchestratorHandle};
+pub use machine::{Edit, Edited, Event, MemberKey, Orchestrator, Output, Refusal, StoreConnection, StoreTag};
+pub use observation::{Observation, Role, ServerId, ServerInfo};
+pub use timeline::{Timeline, TimelineEntry, TimelineTopic};
+pub use warnings::{Warning, WarningKind};
+pub use wording::cell_json;

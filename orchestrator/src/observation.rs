@@ -1,11 +1,11 @@
 //! The cluster at one moment, as an orchestrator knows it.
 //!
-//! An observation shares the reports and the map with the state machine, so taking one costs nothing for each cell.
-//! All that does cost something is worked out from it afterwards, on any thread.
+//! An observation shares the reports and the map with the state machine, so the cost of taking one does not grow with
+//! the number of cells. All work for each cell is done on it afterwards, on any thread.
 
-use crate::balancer::{Demand, Standing};
-use crate::demand;
-use crate::timeline::{Entry, Timeline};
+use crate::availability::Availability;
+use crate::demand::{self, Demand};
+use crate::timeline::{Timeline, TimelineEntry};
 use serde::Serialize;
 use std::fmt;
 use std::sync::Arc;
@@ -14,26 +14,32 @@ use worldmesh_model::{CellMap, Schema, Tick, ZoneId};
 use worldmesh_proto::control::v1::Report;
 use worldmesh_store::HealthReport;
 
+/// An orchestrator's place in the leader election.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Role {
-    /// It has yet to find a world and its lease.
+pub enum Role {
+    /// It has yet to read a world and its lease from the store.
     #[default]
     Starting,
+    /// It holds the lease.
     Leading,
+    /// It does not hold the lease.
     Standby,
 }
 
+/// Names a zone or a gateway.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum ServerId {
+pub enum ServerId {
+    /// A zone, by the id that the store gave it.
     Zone(ZoneId),
-    /// Gateways have no ids, so each orchestrator numbers them as they join it.
+    /// A gateway. Gateways have no ids, so each orchestrator numbers them as they join it.
     Gateway(u64),
 }
 
 impl ServerId {
-    pub(crate) fn zone(self) -> Option<ZoneId> {
+    /// The zone's id, if it is a zone.
+    pub fn zone(self) -> Option<ZoneId> {
         match self {
             Self::Zone(zone) => Some(zone),
             Self::Gateway(_) => None,
@@ -50,45 +56,59 @@ impl fmt::Display for ServerId {
     }
 }
 
+/// A zone or a gateway that has joined the leader.
 #[derive(Debug)]
-pub(crate) struct Server {
-    pub(crate) id: ServerId,
-    pub(crate) address: String,
-    pub(crate) standing: Standing,
-    pub(crate) report: Arc<Report>,
+pub struct ServerInfo {
+    /// Which server it is.
+    pub id: ServerId,
+    /// The address that it advertises.
+    pub address: String,
+    /// Whether it can be given work.
+    pub availability: Availability,
+    /// Its last report.
+    pub report: Arc<Report>,
 }
 
 /// What [`Orchestrator::observe`](crate::Orchestrator::observe) gives. Only a leader's has servers and a map.
 #[derive(Debug, Default)]
 pub struct Observation {
-    /// Since 1970.
-    pub(crate) unix: Duration,
-    pub(crate) role: Role,
-    pub(crate) schema: Option<Arc<Schema>>,
-    pub(crate) tick: Tick,
-    pub(crate) handoffs: u64,
-    pub(crate) cell_moves: u64,
-    pub(crate) map: Arc<CellMap>,
+    /// When it was taken, since 1970.
+    pub unix: Duration,
+    /// Whether the orchestrator leads.
+    pub role: Role,
+    /// The world's schema, once there is a world.
+    pub schema: Option<Arc<Schema>>,
+    /// The cluster's tick.
+    pub tick: Tick,
+    /// The total over all zones that the orchestrator has heard from.
+    pub handoffs: u64,
+    /// How many cells the orchestrator has given to another zone.
+    pub cell_moves: u64,
+    /// The last map that was announced.
+    pub map: Arc<CellMap>,
     /// The zones and then the gateways.
-    pub(crate) servers: Vec<Server>,
-    /// What is wrong with the store, if anything is.
-    pub(crate) store_trouble: Option<String>,
-    pub(crate) inspection: HealthReport,
-    pub(crate) timeline: Timeline,
+    pub servers: Vec<ServerInfo>,
+    /// Why the store counts as down, if it does.
+    pub store_error: Option<String>,
+    /// The store's last health report.
+    pub health: HealthReport,
+    /// What has happened to the cluster.
+    pub timeline: Timeline,
 }
 
 impl Observation {
     /// The last 1,000 things that have happened, oldest first.
-    pub fn timeline(&self) -> impl Iterator<Item = &Entry> {
+    pub fn timeline(&self) -> impl Iterator<Item = &TimelineEntry> {
         self.timeline.entries()
     }
 
-    pub(crate) fn zones(&self) -> impl Iterator<Item = (ZoneId, &Report)> + Clone {
+    /// Each zone, with its last report.
+    pub fn zones(&self) -> impl Iterator<Item = (ZoneId, &Report)> + Clone {
         self.servers.iter().filter_map(|server| Some((server.id.zone()?, &*server.report)))
     }
 
     /// What each occupied cell costs, in cell order.
-    pub(crate) fn demand(&self) -> Vec<Demand> {
-        demand::of(self.zones(), &self.map, &[])
+    pub fn demand(&self) -> Vec<Demand> {
+        demand::from_reports(self.zones(), &self.map, &[])
     }
 }

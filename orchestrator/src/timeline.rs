@@ -9,11 +9,11 @@ use worldmesh_model::ZoneId;
 /// Beyond this, the oldest are forgotten.
 const MAX_ENTRIES: usize = 1000;
 
-/// What sort of thing an [`Entry`] tells of.
+/// What a [`TimelineEntry`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Topic {
+pub enum TimelineTopic {
     /// This orchestrator has taken the lease, or has lost it.
     Lease,
     /// A zone or a gateway has joined.
@@ -32,19 +32,19 @@ pub enum Topic {
     Recovery,
     /// The store has stopped answering.
     StoreDown,
-    /// It answers again.
+    /// The store answers again.
     StoreBack,
 }
 
 /// One thing that happened.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Entry {
+pub struct TimelineEntry {
     /// Counts this process's entries, from 1.
     pub number: u64,
     /// When, in milliseconds since 1970.
     pub unix_ms: u64,
-    /// What sort of thing it was.
-    pub topic: Topic,
+    /// What it is about.
+    pub topic: TimelineTopic,
     /// The zone that it concerns. For a move, that is the one that gets the cells.
     pub zone: Option<ZoneId>,
     /// What happened.
@@ -53,32 +53,28 @@ pub struct Entry {
     pub reason: String,
 }
 
-/// Entries are shared, so that a copy costs little.
+/// The newest entries. They are shared, so that a copy costs little.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Timeline(VecDeque<Arc<Entry>>);
+pub struct Timeline(VecDeque<Arc<TimelineEntry>>);
 
 impl Timeline {
     pub(crate) fn add(
         &mut self,
         unix: Duration,
-        topic: Topic,
+        topic: TimelineTopic,
         zone: Option<ZoneId>,
         text: String,
         reason: String,
     ) {
-        let (number, unix_ms) = (self.0.back().map_or(1, |last| last.number + 1), unix.as_millis() as u64);
+        let number = self.0.back().map_or(1, |last| last.number + 1);
+        let unix_ms = unix.as_millis() as u64;
         if self.0.len() == MAX_ENTRIES {
             self.0.pop_front();
         }
-        self.0.push_back(Arc::new(Entry { number, unix_ms, topic, zone, text, reason }));
+        self.0.push_back(Arc::new(TimelineEntry { number, unix_ms, topic, zone, text, reason }));
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &TimelineEntry> {
         self.0.iter().map(|entry| &**entry)
     }
-}
-
-/// Such as "1 cell" and "2 cells".
-pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
 }

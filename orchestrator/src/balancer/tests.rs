@@ -1,7 +1,8 @@
-//! The planner on worlds that are drawn by hand and at random.
+//! The planner on worlds that are laid out in the test and at random.
 
 use super::*;
-use worldmesh_model::{Cell, Rng, SpaceId};
+use std::collections::BTreeMap;
+use worldmesh_model::{Cell, CellMap, Rng, SpaceId, Time, ZoneId};
 
 /// For each entity, so that the worlds here are far from idle.
 const COST: f64 = 1e-3;
@@ -28,8 +29,8 @@ fn crowded(entities: u32) -> Vec<Demand> {
     square(0, 40, |x, z| if x < 8 && z < 8 { entities } else { 10 })
 }
 
-fn open(count: u32) -> BTreeMap<ZoneId, Standing> {
-    (1..=count).map(|id| (ZoneId(id), Standing::Open)).collect()
+fn open(count: u32) -> BTreeMap<ZoneId, Availability> {
+    (1..=count).map(|id| (ZoneId(id), Availability::Open)).collect()
 }
 
 fn first_map(demand: &[Demand], zones: u32) -> CellMap {
@@ -38,7 +39,9 @@ fn first_map(demand: &[Demand], zones: u32) -> CellMap {
 
 fn loads(map: &CellMap, demand: &[Demand]) -> BTreeMap<ZoneId, f64> {
     let mut loads = BTreeMap::new();
-    demand.iter().for_each(|at| *loads.entry(map.owner(at.cell).unwrap()).or_default() += at.cost);
+    for at in demand {
+        *loads.entry(map.owner(at.cell).unwrap()).or_default() += at.cost;
+    }
     loads
 }
 
@@ -62,7 +65,7 @@ fn border(map: &CellMap) -> usize {
 }
 
 fn moved(plan: &Plan) -> usize {
-    plan.moves.iter().map(|step| step.cells.len()).sum()
+    plan.moves.iter().map(|planned| planned.cells.len()).sum()
 }
 
 #[test]
@@ -76,12 +79,17 @@ fn four_zones_get_the_quadrants_of_a_square_wherever_it_is() {
 
 #[test]
 fn zones_that_start_together_or_one_by_one_get_even_and_compact_regions() {
-    let (world, mut grown) = (even(), CellMap::default());
+    let world = even();
+    let mut grown = CellMap::default();
     for count in 1..=17 {
-        let step = plan(&grown, &world, &open(count));
+        let joined = plan(&grown, &world, &open(count));
         // The least that can move is the new zone's share.
-        assert!(moved(&step) <= 3 * 1600 / count as usize, "{} cells moved for zone {count}", moved(&step));
-        grown = step.map.unwrap();
+        assert!(
+            moved(&joined) <= 3 * 1600 / count as usize,
+            "{} cells moved for zone {count}",
+            moved(&joined)
+        );
+        grown = joined.map.unwrap();
         // Equal squares would share 2 × side × (√count − 1).
         let squares = 80.0 * (f64::from(count).sqrt() - 1.0);
         for (map, most) in [(&first_map(&world, count), 1.25), (&grown, 1.6)] {
@@ -94,20 +102,25 @@ fn zones_that_start_together_or_one_by_one_get_even_and_compact_regions() {
 
 #[test]
 fn the_cells_of_a_dead_or_draining_zone_go_to_the_others_with_that_reason() {
-    let (world, map) = (even(), first_map(&even(), 9));
-    for (standing, reason) in [(None, Reason::Orphaned), (Some(Standing::Draining), Reason::Drained)] {
+    let world = even();
+    let map = first_map(&even(), 9);
+    for (availability, reason) in [(None, Reason::Orphaned), (Some(Availability::Draining), Reason::Drained)]
+    {
         let mut zones = open(9);
         zones.remove(&ZoneId(5));
-        zones.extend(standing.map(|standing| (ZoneId(5), standing)));
+        if let Some(availability) = availability {
+            zones.insert(ZoneId(5), availability);
+        }
         let Plan { moves, map: Some(next), .. } = plan(&map, &world, &zones) else { panic!("no map") };
-        assert!(moves.iter().all(|step| (step.from == ZoneId(5)) == (step.reason == reason)));
+        assert!(moves.iter().all(|planned| (planned.from == ZoneId(5)) == (planned.reason == reason)));
         assert!(!loads(&next, &world).contains_key(&ZoneId(5)) && imbalance(&next, &world) <= 1.025);
     }
 }
 
 #[test]
 fn a_replacement_takes_over_a_region_as_it_is() {
-    let (map, mut zones) = (first_map(&even(), 4), open(5));
+    let map = first_map(&even(), 4);
+    let mut zones = open(5);
     zones.remove(&ZoneId(2));
     let moves = plan(&map, &even(), &zones).moves;
     assert!(matches!(&moves[..], [Move { from: ZoneId(2), to: ZoneId(5), cells, .. }] if cells.len() == 400));
@@ -138,7 +151,8 @@ fn load_reaches_zones_that_adjoin_nothing_of_it() {
 
 #[test]
 fn a_move_in_flight_counts_where_it_is_going() {
-    let (world, map) = (crowded(30), first_map(&even(), 4));
+    let world = crowded(30);
+    let map = first_map(&even(), 4);
     let next = plan(&map, &world, &open(4)).map.unwrap();
     let flying = |at: &Demand| Demand { in_flight: map.owner(at.cell) != next.owner(at.cell), ..*at };
     assert_eq!(plan(&next, &world.iter().map(flying).collect::<Vec<_>>(), &open(4)).map, None);
@@ -156,7 +170,8 @@ fn nearly_idle_zones_are_allowed_more_but_none_is_left_unused() {
     assert_eq!([13, 20, 40].map(|entities| moves(entities, 0.005)), [false, false, true]);
     assert_eq!([13, 20, 40].map(|entities| moves(entities, 1e-6)), [false; 3]);
 
-    let (tiny, empty) = (scaled(even(), 1e-6), first_map(&[], 4));
+    let tiny = scaled(even(), 1e-6);
+    let empty = first_map(&[], 4);
     assert!(imbalance(&plan(&empty, &tiny, &open(4)).map.unwrap(), &tiny) < 1.01);
 }
 
@@ -166,17 +181,23 @@ fn a_pause_stops_every_move_but_those_from_a_zone_that_leaves() {
     assert_eq!(plan(&paused, &crowded(90), &open(4)).map, None);
     let joined = plan(&paused, &crowded(90), &open(5));
     assert!(joined.moves.is_empty() && joined.map.is_some_and(|map| map.paused && map.zones.len() == 5));
-    assert!(plan(&paused, &crowded(90), &open(3)).moves.iter().all(|step| step.from == ZoneId(4)));
+    assert!(plan(&paused, &crowded(90), &open(3)).moves.iter().all(|planned| planned.from == ZoneId(4)));
     assert!(moved(&Balancer::default().dry_run(&paused, crowded(90), &open(4))) > 0);
 }
 
 /// The seconds at which a balancer makes a map, in a minute of `world`.
 fn maps_made(world: impl Fn(u64) -> Vec<Demand>) -> Vec<f64> {
-    let (mut balancer, mut map) = (Balancer::default(), first_map(&even(), 4));
-    let made = |now: &Time| {
-        balancer.round(*now, &map, world(now.as_secs()), &open(4)).map.map(|next| map = next).is_some()
-    };
-    (1..120).map(|round| ROUND * round).filter(made).map(|now| now.as_secs_f64()).collect()
+    let mut balancer = Balancer::default();
+    let mut map = first_map(&even(), 4);
+    let mut seconds = Vec::new();
+    for round in 1..120 {
+        let now = ROUND * round;
+        if let Some(next) = balancer.round(now, &map, world(now.as_secs()), &open(4)).map {
+            map = next;
+            seconds.push(now.as_secs_f64());
+        }
+    }
+    seconds
 }
 
 #[test]
@@ -187,8 +208,9 @@ fn a_small_imbalance_must_last_and_a_large_one_need_not() {
 }
 
 #[test]
-fn a_new_zones_share_is_put_right_once_by_a_finer_measure() {
-    let (mut balancer, at) = (Balancer::default(), Time::from_secs);
+fn a_new_zones_share_is_corrected_once_by_a_finer_measure() {
+    let mut balancer = Balancer::default();
+    let at = Time::from_secs;
     let first = balancer.round(at(0), &CellMap::default(), even(), &open(4)).map.unwrap();
     // It is within the tolerance.
     assert_eq!(plan(&first, &crowded(13), &open(4)).map, None);
@@ -198,7 +220,8 @@ fn a_new_zones_share_is_put_right_once_by_a_finer_measure() {
 
 #[test]
 fn a_miscount_just_after_a_move_is_not_taken_for_a_crowd_that_comes_and_goes() {
-    let (mut balancer, at) = (Balancer::default(), Time::from_millis);
+    let mut balancer = Balancer::default();
+    let at = Time::from_millis;
     let world = |entities| square(0, 40, |x, z| if x < 4 && z < 4 { entities } else { 10 });
     let map = balancer.round(at(0), &first_map(&even(), 4), world(200), &open(4)).map.unwrap();
     for (ms, entities) in [(300, 0), (600, 400), (1500, 200), (9000, 200)] {
@@ -217,9 +240,12 @@ fn load_that_flips_between_two_places_stops_causing_moves() {
 }
 
 fn any_world(rng: &mut Rng) -> Vec<Demand> {
-    let (side, spaces, heavy) = (1 + rng.below(24), 1 + rng.below(3), rng.unit().powi(3));
+    let side = 1 + rng.below(24);
+    let spaces = 1 + rng.below(3);
+    let heavy = rng.unit().powi(3);
     let mut any = |_| {
-        let [x, z] = [(); 2].map(|()| rng.below(side) as i32 - 5);
+        let x = rng.below(side) as i32 - 5;
+        let z = rng.below(side) as i32 - 5;
         let cell = Cell { space: SpaceId(rng.below(spaces)), x, z };
         let most = if rng.chance(heavy) { 500 } else { 10 };
         (cell, Demand { in_flight: rng.chance(0.02), ..holding(cell, rng.below(most) as u32) })
@@ -229,10 +255,12 @@ fn any_world(rng: &mut Rng) -> Vec<Demand> {
 
 #[test]
 fn every_plan_keeps_the_rules() {
-    let (mut rng, mut unforced) = (Rng::new(1), 0);
+    let mut rng = Rng::new(1);
+    let mut unforced = 0;
     for case in 0..1500 {
         let count = 1 + rng.below(9) as u32;
-        let (mut map, world) = (first_map(&any_world(&mut rng), count), any_world(&mut rng));
+        let mut map = first_map(&any_world(&mut rng), count);
+        let world = any_world(&mut rng);
         map.pins.extend(
             world.iter().filter(|_| rng.chance(0.02)).map(|at| (at.cell, ZoneId(1 + at.entities % count))),
         );
@@ -240,14 +268,14 @@ fn every_plan_keeps_the_rules() {
         for zone in zones.clone().into_keys() {
             match rng.below(40) {
                 0 => zones.remove(&zone),
-                1 => zones.insert(zone, Standing::Draining),
-                2 => zones.insert(zone, Standing::Silent),
+                1 => zones.insert(zone, Availability::Draining),
+                2 => zones.insert(zone, Availability::Silent),
                 _ => None,
             };
         }
         let made = plan(&map, &world, &zones);
         assert_eq!(made, plan(&map, &world, &zones), "case {case}");
-        let forced = staying(&map, &zones).is_some_and(|staying| staying != map.zones);
+        let forced = next_zones(&map, &zones).is_some_and(|next| next != map.zones);
         let Some(next) = &made.map else {
             assert!(!forced && made.moves.is_empty(), "case {case}");
             continue;
@@ -255,15 +283,19 @@ fn every_plan_keeps_the_rules() {
         let listed: BTreeMap<_, _> = made
             .moves
             .iter()
-            .flat_map(|step| step.cells.iter().map(|cell| (*cell, (step.from, step.to))))
+            .flat_map(|planned| planned.cells.iter().map(|cell| (*cell, (planned.from, planned.to))))
             .collect();
         for at in &world {
-            let (from, to) = (map.owner(at.cell).unwrap(), next.owner(at.cell).unwrap());
+            let from = map.owner(at.cell).unwrap();
+            let to = next.owner(at.cell).unwrap();
             assert_eq!(listed.get(&at.cell), (from != to).then_some(&(from, to)), "case {case}");
-            assert!(next.zones.contains(&to) && (from == to || zones[&to] == Standing::Open), "case {case}");
+            assert!(
+                next.zones.contains(&to) && (from == to || zones[&to] == Availability::Open),
+                "case {case}"
+            );
             let is_held = at.in_flight
                 || map.pins.contains_key(&at.cell)
-                || zones.get(&from) == Some(&Standing::Silent);
+                || zones.get(&from) == Some(&Availability::Silent);
             assert!(from == to || !is_held || !next.zones.contains(&from), "case {case}");
         }
         assert!(next.version == map.version + 1 && next.cells.is_sorted_by(|a, b| a.0 < b.0), "case {case}");

@@ -1,83 +1,132 @@
-//! Logins, on their way from a gateway to the store and back.
+//! Logins, on their way from a gateway to the store and back. They have a connection of their own, which takes one
+//! at a time.
+//!
+//! A result with neither an avatar nor a denial defers the login: the gateway asks again.
 
-use super::{Orchestrator, Output, StoreTag};
-use crate::members::{MemberKey, Peer};
+use super::io::{MemberKey, Outbox, Output, StoreTag};
+use super::members::Members;
+use super::store_writer::StoreWriter;
 use std::collections::VecDeque;
-use worldmesh_model::Rng;
-use worldmesh_proto::control::v1::orchestrator_frame::Body;
+use worldmesh_model::{Rng, Time};
 use worldmesh_proto::control::v1::{self as control, LoginResult};
-use worldmesh_store::{ACCOUNT_KEY_PREFIX, Denial, Login, Reply, Request, StoreError};
+use worldmesh_store::{ACCOUNT_KEY_PREFIX, Denial, Login, Reply, Request, StoreError, WorldRecord};
 use worldmesh_telemetry::{TraceSpan, start_span};
 
-/// The most that may wait. Gateways ask again for any that are turned away.
+/// The most logins that may wait for the store. Any more are deferred.
 pub(super) const MAX_WAITING: usize = 4096;
+
+#[derive(Debug)]
+struct WaitingLogin {
+    gateway: MemberKey,
+    client: u64,
+    login: Login,
+    span: TraceSpan,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Logins {
-    pub(super) waiting: VecDeque<(StoreTag, Login, TraceSpan)>,
+    writer: StoreWriter,
+    waiting: VecDeque<WaitingLogin>,
+    /// The span of the login that the store has.
     in_flight: Option<TraceSpan>,
 }
 
-impl Orchestrator {
-    pub(super) fn log_in(&mut self, key: MemberKey, login: control::Login) {
-        let control::Login { client, account, token, attempt, resume, trace } = login;
-        let step = trace.map(|trace| start_span!("open session", Some(&trace))).unwrap_or_default();
-        match (self.members.links.get(&key), &self.known) {
-            (Some(Peer::Gateway(_)), Some(known))
-                if self.logins.waiting.len() < MAX_WAITING && !self.store_failing =>
-            {
-                let parts: Vec<u64> = account.bytes().map(u64::from).chain([known.world.id]).collect();
-                let (name, seed) = (format!("{ACCOUNT_KEY_PREFIX}{account}"), Rng::from_parts(&parts).bits());
-                let login = Login { key: name, seed, token, attempt, resume };
-                self.logins.waiting.push_back((StoreTag::Login(key, client), login, step));
-                self.start_login();
-            }
-            _ => {
-                step.fail("the store is failing, or too many logins are waiting");
-                self.figures.deferred.add(1);
-                self.send(key, Body::Login(LoginResult { client, ..LoginResult::default() }));
-            }
-        }
+fn span_of(login: &control::Login) -> TraceSpan {
+    login.trace.as_ref().map(|trace| start_span!("open session", Some(trace))).unwrap_or_default()
+}
+
+/// The result for a login that cannot be queued.
+pub(super) fn defer(login: &control::Login) -> LoginResult {
+    span_of(login).fail("the store is failing, or too many logins are waiting");
+    LoginResult { client: login.client, ..LoginResult::default() }
+}
+
+impl Logins {
+    pub(super) fn start_writing(&mut self, world: &WorldRecord, entropy: u64) {
+        self.writer.start(world, entropy);
     }
 
-    pub(super) fn start_login(&mut self) {
-        while !self.login_lane.is_writing()
-            && let Some((tag, login, step)) = self.logins.waiting.pop_front()
+    pub(super) fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.waiting.len() < MAX_WAITING
+    }
+
+    pub(super) fn drop_waiting(&mut self) {
+        self.waiting.clear();
+    }
+
+    pub(super) fn enqueue(&mut self, gateway: MemberKey, login: control::Login, world_id: u64) {
+        let span = span_of(&login);
+        let control::Login { client, account, token, attempt, resume, .. } = login;
+        let seed_parts: Vec<u64> = account.bytes().map(u64::from).chain([world_id]).collect();
+        let seed = Rng::from_parts(&seed_parts).bits();
+        let login = Login { key: format!("{ACCOUNT_KEY_PREFIX}{account}"), seed, token, attempt, resume };
+        self.waiting.push_back(WaitingLogin { gateway, client, login, span });
+    }
+
+    /// Gives the store the next login, if the connection is free.
+    pub(super) fn start_next(&mut self, members: &Members, outbox: &mut Outbox) {
+        while !self.writer.is_writing()
+            && let Some(WaitingLogin { gateway, client, login, span }) = self.waiting.pop_front()
         {
-            // Its gateway asks again on its next link.
-            if matches!(tag, StoreTag::Login(key, _) if self.members.links.contains_key(&key)) {
-                let request = Request::Login(login);
-                self.logins.in_flight = Some(step);
-                self.outputs.push_back(Output::Store(tag, self.login_lane.stamp(&request), request.into()));
+            // A gateway whose link has ended asks again on its next.
+            if members.has_link(gateway) {
+                self.in_flight = Some(span);
+                self.submit(StoreTag::Login(gateway, client), Request::Login(login), outbox);
             }
         }
     }
 
-    pub(super) fn logged_in(&mut self, key: MemberKey, client: u64, outcome: Result<Reply, StoreError>) {
+    /// Turns the store's answer into the gateway's. A failure is logged unless the store is already known to fail.
+    pub(super) fn finish(
+        &mut self,
+        now: Time,
+        client: u64,
+        outcome: Result<Reply, StoreError>,
+        is_store_failing: bool,
+    ) -> LoginResult {
+        self.writer.answered(now, &outcome);
+        let span = self.in_flight.take().expect("the store answers what it was asked");
         let mut result = LoginResult { client, ..LoginResult::default() };
-        let step = self.logins.in_flight.take().expect("the store answers what it was asked");
-        if let Err(error) = &outcome {
-            step.fail(error);
-        }
         match outcome {
             Ok(Reply::LoggedIn(Ok(session))) => {
-                (result.avatar, result.session, result.since) =
-                    (session.avatar.to_bits(), session.number.0, session.since.0);
+                result.avatar = session.avatar.to_bits();
+                result.session = session.number.0;
+                result.since = session.since.0;
             }
             Ok(Reply::LoggedIn(Err(Denial::Replaced))) => result.set_denial(control::Denial::Replaced),
             Ok(Reply::LoggedIn(Err(Denial::Quarantined))) => result.set_denial(control::Denial::Quarantined),
             Ok(Reply::LoggedIn(Err(Denial::Locked))) => {}
             Ok(reply) => unreachable!("the store answered another question: {reply:?}"),
-            Err(error) if !self.store_failing => tracing::warn!("a login failed: {error}"),
-            Err(_) => {}
+            Err(error) => {
+                span.fail(&error);
+                if !is_store_failing {
+                    tracing::warn!("a login failed: {error}");
+                }
+            }
         }
-        let counter = match result.denial() {
-            _ if result.avatar != 0 => &self.figures.opened,
-            control::Denial::Replaced => &self.figures.replaced,
-            control::Denial::Quarantined => &self.figures.quarantined_logins,
-            control::Denial::Unspecified => &self.figures.deferred,
-        };
-        counter.add(1);
-        self.send(key, Body::Login(result));
-        self.start_login();
+        result
+    }
+
+    pub(super) fn keep_alive_at(&self) -> Option<Time> {
+        self.writer.keep_alive_at()
+    }
+
+    pub(super) fn keep_alive_if_due(&mut self, now: Time, outbox: &mut Outbox) {
+        if self.writer.is_keep_alive_due(now) {
+            self.submit(StoreTag::KeepAlive, Request::KeepAlive, outbox);
+        }
+    }
+
+    pub(super) fn finish_keep_alive(&mut self, now: Time, outcome: &Result<Reply, StoreError>) {
+        self.writer.answered(now, outcome);
+    }
+
+    fn submit(&mut self, tag: StoreTag, request: Request, outbox: &mut Outbox) {
+        let stamp = self.writer.stamp(&request);
+        outbox.push(Output::Store(tag, stamp, request.into()));
     }
 }

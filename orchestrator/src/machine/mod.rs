@@ -1,113 +1,81 @@
 //! The orchestrator as a state machine: events and the time go in, and outputs come out.
+//!
+//! [`Orchestrator`] only routes each event to its parts, in the right order. Each part keeps its own state.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `poller` | Asks the store one thing at a time, and knows whether it answers |
+//! | `lease` | Leader election |
+//! | `world`, `clock` | The world's record and schema; the cluster's time |
+//! | `admission`, `members` | Who may join; who has, and what they are told |
+//! | `liveness` | Which zones to declare dead |
+//! | `cell_map`, `edit` | When a new map is planned, saved and announced; operators' changes to it |
+//! | `logins` | Logins, from a gateway to the store and back |
+//! | `event_log`, `recoveries`, `health`, `metrics`, `status` | What operators see. No decision depends on them |
+//!
+//! Most work starts in `on_cluster_state`, which runs about 20 times a second.
 
-mod admin;
-mod chronicle;
-mod figures;
-mod lanes;
+mod admission;
+mod cell_map;
+mod clock;
+mod edit;
+mod event_log;
+mod health;
+mod io;
+mod lease;
+mod liveness;
 mod logins;
-mod mapping;
-mod membership;
-mod observing;
-mod polls;
+mod members;
+mod metrics;
+mod poller;
+mod recoveries;
+mod status;
+mod store_writer;
+mod world;
 
-pub use admin::{Edit, Edited, Refusal};
-pub use lanes::StoreLane;
+pub use edit::{Edit, Edited, Refusal};
+pub use io::{Event, MemberKey, Output, StoreConnection, StoreTag};
 
-use crate::liveness::Liveness;
-use crate::members::{MemberKey, Members};
-use crate::office::Office;
-use crate::timekeeper::Timekeeper;
-use lanes::LaneWriter;
-use std::collections::VecDeque;
-use std::sync::Arc;
+use crate::observation::{Observation, Role, ServerId};
+use admission::Admission;
+use cell_map::CellMapManager;
+use event_log::EventLog;
+use health::HealthMonitor;
+use io::Outbox;
+use lease::LeaderLease;
+use liveness::Liveness;
+use logins::Logins;
+use members::Members;
+use metrics::OrchestratorMetrics;
+use poller::Poller;
+use recoveries::Recoveries;
 use std::time::Duration;
-use worldmesh_model::{Schema, Time};
+use world::KnownWorld;
+use worldmesh_model::{Cell, Schema, Tick, Time, ZoneId};
 use worldmesh_proto::LinkEvent;
 use worldmesh_proto::control::v1::orchestrator_frame::Body;
-use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
-use worldmesh_store::{Membership, Reply, Request, StoreError, WorldRecord, WriteStamp};
-
-/// Says which request a reply from the store is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StoreTag {
-    /// The orchestrator's own, of which there is one at a time.
-    Poll,
-    /// A login, for this gateway's client.
-    Login(MemberKey, u64),
-    /// In place of a login, when there has been none for a while.
-    KeepAlive,
-    /// For the next observation. There is one at a time.
-    Inspection,
-}
-
-impl StoreTag {
-    /// The connection that it must use.
-    pub fn lane(self) -> StoreLane {
-        match self {
-            Self::Poll | Self::Inspection => StoreLane::Control,
-            Self::Login(..) | Self::KeepAlive => StoreLane::Logins,
-        }
-    }
-}
-
-/// What can happen to the orchestrator.
-#[derive(Debug)]
-pub enum Event {
-    /// The outcome of an [`Output::Store`].
-    Store(StoreTag, Result<Reply, StoreError>),
-    /// On a member's link.
-    Member(MemberKey, LinkEvent<MemberFrame>),
-}
-
-/// What the orchestrator asks of its driver.
-#[derive(Debug)]
-pub enum Output {
-    /// Run this.
-    Store(StoreTag, Option<WriteStamp>, Arc<Request>),
-    /// Send this to a member.
-    Member(MemberKey, OrchestratorFrame),
-    /// End this member's link, so that it tries another orchestrator.
-    Dismiss(MemberKey),
-    /// The outcome of the [`Orchestrator::edit`] with this ticket.
-    Edited(u64, Result<Edited, Refusal>),
-    /// It cannot go on, for this reason.
-    Exit(String),
-}
-
-#[derive(Debug)]
-struct Known {
-    world: WorldRecord,
-    schema: Arc<Schema>,
-    clock: Timekeeper,
-}
+use worldmesh_proto::control::v1::{self as control, MemberFrame, member_frame};
+use worldmesh_proto::types::v1::TraceContext;
+use worldmesh_store::{ClusterState, Membership, Reply, Request, StoreError, WorldRecord};
+use worldmesh_telemetry::Metrics;
 
 /// An orchestrator: the leader, or a standby.
 #[derive(Debug)]
 pub struct Orchestrator {
     unix_at_start: Duration,
-    known: Option<Known>,
-    /// Whether a member has shown that the world was patched or rolled back since it was read.
-    is_outdated: bool,
-    /// `None` until the first survey.
-    membership: Option<Membership>,
-    office: Office,
-    /// The term in which `members` and `mapping` were filled.
-    term: u64,
+    /// `None` until the store has a world.
+    world: Option<KnownWorld>,
+    poller: Poller,
+    lease: LeaderLease,
     members: Members,
-    /// Whether zones have come or gone since members were last told.
-    directory_changed: bool,
-    mapping: mapping::Mapping,
     liveness: Liveness,
-    control_lane: LaneWriter,
-    login_lane: LaneWriter,
-    logins: logins::Logins,
-    chronicle: chronicle::Chronicle,
-    /// `None` while a poll is with the store.
-    poll_at: Option<Time>,
-    surveyed_at: Time,
-    store_failing: bool,
-    figures: figures::Figures,
-    outputs: VecDeque<Output>,
+    cell_map: CellMapManager,
+    logins: Logins,
+    log: EventLog,
+    recoveries: Recoveries,
+    health: HealthMonitor,
+    metrics: OrchestratorMetrics,
+    outbox: Outbox,
 }
 
 impl Orchestrator {
@@ -116,86 +84,438 @@ impl Orchestrator {
     pub fn new(unix_at_start: Duration, entropy: u64) -> Self {
         Self {
             unix_at_start,
-            known: None,
-            is_outdated: false,
-            membership: None,
-            office: Office::new(entropy),
-            term: 0,
+            world: None,
+            poller: Poller::new(),
+            lease: LeaderLease::new(entropy),
             members: Members::default(),
-            directory_changed: false,
-            mapping: mapping::Mapping::default(),
             liveness: Liveness::default(),
-            control_lane: LaneWriter::default(),
-            login_lane: LaneWriter::default(),
-            logins: logins::Logins::default(),
-            chronicle: chronicle::Chronicle::default(),
-            poll_at: Some(Time::ZERO),
-            surveyed_at: Time::ZERO,
-            store_failing: false,
-            figures: figures::Figures::default(),
-            outputs: VecDeque::new(),
+            cell_map: CellMapManager::default(),
+            logins: Logins::default(),
+            log: EventLog::new(unix_at_start),
+            recoveries: Recoveries::default(),
+            health: HealthMonitor::default(),
+            metrics: OrchestratorMetrics::default(),
+            outbox: Outbox::default(),
         }
+    }
+
+    /// Has it keep these metrics. Each [`Self::observe`] brings the gauges up to date.
+    pub fn measured(mut self, metrics: &Metrics) -> Self {
+        self.metrics = OrchestratorMetrics::new(metrics, logins::MAX_WAITING, cell_map::MAX_EDITS);
+        self
     }
 
     /// Takes in one event.
     pub fn handle(&mut self, now: Time, event: Event) {
-        if let Event::Store(_, Err(_)) = event {
-            self.figures.store_failures.add(1);
-        }
         match event {
-            Event::Store(StoreTag::Poll, outcome) => self.polled(now, outcome),
-            Event::Store(StoreTag::Login(key, client), outcome) => {
-                self.login_lane.answered(now, &outcome);
-                self.logged_in(key, client, outcome);
-            }
-            // The polls tell of the store's failures, and of a rollback.
-            Event::Store(StoreTag::KeepAlive, outcome) => {
-                self.login_lane.answered(now, &outcome);
-                self.start_login();
-            }
-            Event::Store(StoreTag::Inspection, outcome) => self.inspected(now, outcome),
-            Event::Member(key, link) => self.member(now, key, link),
+            Event::Store(tag, outcome) => self.on_store_reply(now, tag, outcome),
+            Event::Member(key, link) => self.on_link_event(now, key, link),
         }
     }
 
     /// Does what is due by `now`.
     pub fn handle_timeout(&mut self, now: Time) {
-        if self.office.resigns_at().is_some_and(|at| at <= now) {
+        if self.lease.step_down_at().is_some_and(|at| at <= now) {
             tracing::warn!("the lease could not be renewed, so this orchestrator stands by");
-            self.note_standing_by(now, "it could not renew its lease");
-            self.office.resign();
-            self.dismiss_all();
+            self.log.became_standby(now, "it could not renew its lease");
+            self.lease.step_down();
+            self.close_all_links();
         }
-        if self.poll_at.is_some_and(|at| at <= now) {
-            self.poll(self.next_poll(now));
+        if self.poller.next_at().is_some_and(|at| at <= now) {
+            self.poll(self.routine_request(now));
         }
-        if self.login_lane.vouch_at().is_some_and(|at| at <= now) {
-            let stamp = self.login_lane.stamp(&Request::KeepAlive);
-            self.outputs.push_back(Output::Store(StoreTag::KeepAlive, stamp, Request::KeepAlive.into()));
-        }
+        self.logins.keep_alive_if_due(now, &mut self.outbox);
     }
 
     /// When [`Self::handle_timeout`] next has something to do.
     pub fn poll_timeout(&self) -> Option<Time> {
-        [self.poll_at, self.office.resigns_at(), self.login_lane.vouch_at()].into_iter().flatten().min()
+        [self.poller.next_at(), self.lease.step_down_at(), self.logins.keep_alive_at()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// The next thing for the driver to do.
     pub fn poll_output(&mut self) -> Option<Output> {
-        self.outputs.pop_front()
+        self.outbox.pop()
     }
 
     /// Whether it has the lease, and so admits members.
     pub fn leads(&self) -> bool {
-        self.office.leads()
+        self.lease.is_held()
     }
 
-    /// Whether it has found a world and the lease, but does not hold the lease.
-    pub fn stands_by(&self) -> bool {
-        self.membership.is_some() && !self.leads()
+    /// Whether it has read a world and its lease, and does not hold the lease.
+    pub fn is_standby(&self) -> bool {
+        self.members.membership().is_some() && !self.leads()
     }
 
-    fn send(&mut self, key: MemberKey, body: Body) {
-        self.outputs.push_back(Output::Member(key, OrchestratorFrame { body: Some(body) }));
+    // Operators' calls.
+
+    /// Queues an edit. Unless it is refused at once, an [`Output::Edited`] with `ticket` follows.
+    pub fn edit(&mut self, now: Time, ticket: u64, edit: Edit) -> Result<(), Refusal> {
+        if !self.leads() {
+            return Err(Refusal::no_map());
+        }
+        self.cell_map.queue_edit(now, ticket, edit, &self.members)?;
+        self.poller.poll_soon(now);
+        Ok(())
+    }
+
+    /// Tells a zone to give up its cells, and to exit `within` this long.
+    pub fn drain(&mut self, now: Time, zone: ZoneId, within: Duration) -> Result<(), Refusal> {
+        self.members.drain(now, zone, within, &mut self.log, &mut self.outbox)?;
+        self.poller.poll_soon(now);
+        Ok(())
+    }
+
+    /// Makes the next change of the map a part of the trace of the operator who has just asked for it.
+    pub(crate) fn continue_trace(&mut self, caller: Option<TraceContext>) {
+        self.cell_map.continue_trace(caller);
+    }
+
+    /// What the balancer would do now.
+    pub fn dry_run(&self, now: Time) -> control::DryRunResponse {
+        status::describe_plan(self.cell_map.dry_run(now, &self.members))
+    }
+
+    /// The cluster now, for the `status` command.
+    pub fn status(&self, now: Time) -> control::StatusResponse {
+        status::describe_cluster(now, self.tick(now), &self.members, &self.cell_map)
+    }
+
+    /// The cluster now, at a cost that does not grow with its cells. Call it twice a second: each call also asks
+    /// the store for the health report that the next one shows.
+    pub fn observe(&mut self, now: Time) -> Observation {
+        let mut observation = Observation {
+            unix: self.unix_at_start + now,
+            role: if self.is_standby() { Role::Standby } else { Role::Starting },
+            schema: self.world.as_ref().map(|world| world.schema().clone()),
+            tick: self.tick(now),
+            store_error: self.poller.store_error(now),
+            timeline: self.log.timeline().clone(),
+            ..Observation::default()
+        };
+        if self.leads() {
+            observation.role = Role::Leading;
+            observation.handoffs = self.members.handoffs();
+            observation.cell_moves = self.cell_map.cell_moves();
+            observation.map = self.cell_map.map().clone();
+            observation.servers = self.members.servers(now);
+            observation.health = self.health.report().clone();
+            if !self.poller.is_store_failing() {
+                self.health.request(&mut self.outbox);
+            }
+        }
+        self.metrics.sample(&observation);
+        self.metrics.sample_queues(self.logins.waiting(), self.cell_map.waiting_edits());
+        observation
+    }
+
+    fn tick(&self, now: Time) -> Tick {
+        self.world.as_ref().map(|world| world.clock().tick(now)).unwrap_or_default()
+    }
+
+    // The store.
+
+    fn poll(&mut self, request: Request) {
+        self.poller.submit(request, &mut self.outbox);
+    }
+
+    /// What to ask the store when no answer has led to another question.
+    fn routine_request(&self, now: Time) -> Request {
+        if self.world.as_ref().is_none_or(KnownWorld::is_outdated) {
+            return Request::ReadWorld;
+        }
+        match self.lease.next_request(now) {
+            Request::ReadClusterState if self.poller.is_keep_alive_due(now) => Request::KeepAlive,
+            request => request,
+        }
+    }
+
+    fn on_store_reply(&mut self, now: Time, tag: StoreTag, outcome: Result<Reply, StoreError>) {
+        if outcome.is_err() {
+            self.metrics.count_store_failure();
+        }
+        // Only polls act on the store's failures, and on a rollback.
+        match tag {
+            StoreTag::Poll => self.on_poll_reply(now, outcome),
+            StoreTag::Login(gateway, client) => {
+                let is_store_failing = self.poller.is_store_failing();
+                let result = self.logins.finish(now, client, outcome, is_store_failing);
+                self.metrics.count_login(&result);
+                self.outbox.send(gateway, Body::Login(result));
+                self.logins.start_next(&self.members, &mut self.outbox);
+            }
+            StoreTag::KeepAlive => {
+                self.logins.finish_keep_alive(now, &outcome);
+                self.logins.start_next(&self.members, &mut self.outbox);
+            }
+            StoreTag::Health => {
+                if let Ok(Reply::Health(report)) = &outcome {
+                    self.recoveries.finish_claimed(now, &report.unclaimed, &mut self.log, &self.metrics);
+                }
+                self.health.finish(outcome);
+            }
+        }
+    }
+
+    fn on_poll_reply(&mut self, now: Time, outcome: Result<Reply, StoreError>) {
+        self.poller.finish(now, &outcome, &mut self.log);
+        match outcome {
+            Err(StoreError::RolledBack) => {
+                self.on_map_saved(now, false);
+                self.start_over(now);
+            }
+            Err(error) => {
+                self.liveness.reset();
+                self.lease.restart_election_timeout();
+                self.on_map_saved(now, false);
+                if !matches!(error, StoreError::Unavailable(_)) {
+                    self.outbox.push(Output::Exit(error.to_string()));
+                }
+            }
+            Ok(Reply::World(None) | Reply::Done) => {}
+            Ok(Reply::World(Some(record))) => self.on_world(now, record),
+            Ok(Reply::ClusterState(state)) => self.on_cluster_state(now, state),
+            Ok(Reply::Map(stored)) => self.cell_map.adopt_stored(&stored, &self.members, &mut self.outbox),
+            Ok(Reply::Unowned(unowned)) => self.on_unowned_rows(now, &unowned),
+            Ok(Reply::Saved(is_saved)) => self.on_map_saved(now, is_saved),
+            Ok(reply) => unreachable!("the store answered another question: {reply:?}"),
+        }
+    }
+
+    fn on_world(&mut self, now: Time, record: WorldRecord) {
+        if self.world.as_ref().is_some_and(|world| world.record().id != record.id) {
+            let cause = "the store now holds another world than this server's; start the server again";
+            return self.outbox.push(Output::Exit(cause.to_owned()));
+        }
+        match self.epoch() {
+            // The store has lost even the last rollback. The next write makes it start another.
+            Some(epoch) if epoch > record.epoch => return self.poll(Request::KeepAlive),
+            Some(epoch) if epoch == record.epoch => {}
+            Some(_) => {
+                self.start_over(now);
+                self.log.rolled_back(now, record.epoch);
+                self.metrics.count_rollback();
+                self.start_writing(&record);
+            }
+            None => self.start_writing(&record),
+        }
+        let schema = match Schema::from_json(&record.schema) {
+            Ok(schema) => schema,
+            Err(error) => return self.outbox.push(Output::Exit(format!("the stored world has an {error}"))),
+        };
+        if self.world.as_ref().is_some_and(|world| world.record().schema != record.schema) {
+            tracing::info!("the world is now at version {} of its game", schema.settings.version);
+            // Gateways are sent the world when they join.
+            self.close_all_links();
+        }
+        match &mut self.world {
+            Some(world) => world.update(record, schema),
+            None => self.world = Some(KnownWorld::new(record, schema, now, self.unix_at_start + now)),
+        }
+        self.poll(self.lease.next_request(now));
+    }
+
+    fn epoch(&self) -> Option<u64> {
+        self.world.as_ref().map(|world| world.record().epoch)
+    }
+
+    /// Each connection is a writer of its own, so their names differ.
+    fn start_writing(&mut self, world: &WorldRecord) {
+        self.poller.start_writing(world, self.lease.holder());
+        self.logins.start_writing(world, !self.lease.holder());
+    }
+
+    /// After a rollback, all that it knows of the cluster is of a world that is gone.
+    fn start_over(&mut self, now: Time) {
+        self.close_all_links();
+        self.lease = LeaderLease::new(self.lease.holder());
+        self.members.clear();
+        self.members.replace_membership(None);
+        self.cell_map = CellMapManager::default();
+        self.logins.drop_waiting();
+        self.recoveries = Recoveries::default();
+        self.read_world_again(now);
+    }
+
+    fn read_world_again(&mut self, now: Time) {
+        if let Some(world) = &mut self.world {
+            world.mark_outdated();
+        }
+        self.poller.poll_soon(now);
+    }
+
+    fn on_cluster_state(&mut self, now: Time, state: ClusterState) {
+        match self.epoch() {
+            Some(epoch) if epoch < state.epoch => return self.start_over(now),
+            Some(epoch) if epoch > state.epoch => return self.poll(Request::KeepAlive),
+            _ => {}
+        }
+        let elapsed = self.poller.take_watched_time(now);
+        let was_leader = self.leads();
+        let previous = self.members.replace_membership(Some(state.membership.clone()));
+        self.lease.observe(now, state.lease, elapsed);
+        if let Some(world) = &mut self.world {
+            world.clock_mut().observe_committed(now, state.tick, self.lease.was_last_to_lead());
+        }
+        if !self.leads() {
+            if was_leader || previous.is_none() {
+                tracing::info!("another orchestrator has the lease, so this one stands by");
+                self.log.became_standby(now, "another has the lease");
+            }
+            return self.close_all_links();
+        }
+        if !was_leader {
+            self.become_leader(now, &state.membership);
+        }
+
+        let dead = self.members.newly_dead(previous.as_ref(), &state.membership);
+        self.recoveries.record_deaths(now, &dead, was_leader, &mut self.log, &self.metrics);
+        self.recoveries.forget_disproved(&state);
+        self.members.apply_deaths(previous.as_ref(), &state.membership, &mut self.outbox);
+
+        if let Some(verdict) = self.liveness.observe(&state, elapsed) {
+            self.recoveries.expect_death(verdict);
+            self.poll(Request::MarkDead { zone: verdict.zone, commit: verdict.commit });
+        } else if let Some(request) =
+            self.cell_map.next_request(now, &self.members, &self.lease, &self.recoveries, &mut self.outbox)
+        {
+            self.poll(request);
+        }
+    }
+
+    fn become_leader(&mut self, now: Time, membership: &Membership) {
+        tracing::info!(term = self.lease.term(), "this orchestrator leads");
+        self.metrics.count_term();
+        self.log.became_leader(now, &self.lease, membership.newest);
+        self.health.clear();
+        let waiting = self.members.take_waiting();
+        // What it knew of the cluster still holds if nobody else has led since.
+        if !self.lease.was_last_to_lead() {
+            self.members.clear();
+            self.cell_map = CellMapManager::default();
+        }
+        self.lease.begin_term();
+        self.cell_map.mark_unconfirmed();
+        self.liveness.reset();
+        for (key, hello) in waiting {
+            self.on_hello(now, key, hello);
+        }
+    }
+
+    fn on_unowned_rows(&mut self, now: Time, unowned: &[(Cell, u32)]) {
+        if self.leads()
+            && let Some(save) =
+                self.cell_map.balance(now, unowned, &self.members, &self.lease, &self.recoveries)
+        {
+            self.poll(save);
+        }
+    }
+
+    fn on_map_saved(&mut self, now: Time, is_saved: bool) {
+        if is_saved {
+            self.cell_map.save_confirmed(now, &self.members, &mut self.log, &self.metrics, &mut self.outbox);
+        } else {
+            self.cell_map.save_unconfirmed(&mut self.outbox);
+        }
+    }
+
+    // Members' links.
+
+    fn on_link_event(&mut self, now: Time, key: MemberKey, link: LinkEvent<MemberFrame>) {
+        match link {
+            LinkEvent::Frame(MemberFrame { body: Some(body) }) => match body {
+                member_frame::Body::Hello(hello) => self.on_hello(now, key, hello),
+                member_frame::Body::Report(report) => self.on_report(now, key, report),
+                member_frame::Body::Login(login) => self.on_login(key, login),
+                member_frame::Body::HungZone(zone) if self.leads() => self.liveness.wait_for(ZoneId(zone)),
+                member_frame::Body::HungZone(_) => self.outbox.push(Output::CloseLink(key)),
+            },
+            LinkEvent::Down => {
+                if let Some(zone) = self.members.remove_link(now, key, &mut self.log) {
+                    self.liveness.set_disconnected(zone, true);
+                }
+            }
+            LinkEvent::Up | LinkEvent::Frame(_) => {}
+        }
+    }
+
+    fn on_hello(&mut self, now: Time, key: MemberKey, hello: control::Hello) {
+        let (Some(world), Some(membership)) = (&self.world, self.members.membership()) else {
+            return self.members.add_waiting(key, hello);
+        };
+        if !self.leads() {
+            return self.outbox.push(Output::CloseLink(key));
+        }
+        match admission::decide(&hello, world, membership) {
+            Admission::Refuse(reason) => self.outbox.send(key, Body::Refusal(reason)),
+            Admission::Dead => self.outbox.send(key, Body::Dead(true)),
+            Admission::MemberIsBehind => self.outbox.push(Output::CloseLink(key)),
+            Admission::MemberIsAhead => {
+                self.read_world_again(now);
+                self.outbox.push(Output::CloseLink(key));
+            }
+            Admission::Zone(zone) => {
+                self.liveness.set_disconnected(zone, false);
+                if self.members.add_zone(now, key, zone, hello, &mut self.log) {
+                    self.cell_map.zone_joined(now);
+                }
+                self.cell_map.send_whole(key, &mut self.outbox);
+                self.outbox.send(key, self.members.directory());
+            }
+            Admission::Gateway => {
+                let wants_map = hello.wants_map;
+                self.outbox.send(key, Body::World(world.for_gateway()));
+                self.members.add_gateway(now, key, hello, &mut self.log, &mut self.outbox);
+                if wants_map {
+                    self.cell_map.send_whole(key, &mut self.outbox);
+                }
+                self.outbox.send(key, self.members.directory());
+            }
+        }
+    }
+
+    fn on_report(&mut self, now: Time, key: MemberKey, report: control::Report) {
+        match self.members.server_on(key) {
+            Some(ServerId::Zone(zone)) => {
+                self.liveness.reported(zone, &report);
+                if report.draining && self.members.are_all_others_draining(now, zone) {
+                    self.outbox.send(key, Body::Alone(true));
+                }
+            }
+            Some(ServerId::Gateway(_)) => {
+                let open = self.members.open_gateways(now, key, report.draining);
+                self.outbox.send(key, Body::Gateways(control::Gateways { open }));
+            }
+            None => return,
+        }
+        if let Some(world) = &mut self.world {
+            self.outbox.send(key, Body::Clock(world.clock_mut().answer_report(now, &report)));
+        }
+        self.members.record_report(now, key, report, &mut self.log);
+    }
+
+    fn on_login(&mut self, key: MemberKey, login: control::Login) {
+        let is_gateway = matches!(self.members.server_on(key), Some(ServerId::Gateway(_)));
+        if let Some(world) = &self.world
+            && is_gateway
+            && self.logins.has_room()
+            && !self.poller.is_store_failing()
+        {
+            self.logins.enqueue(key, login, world.record().id);
+            self.logins.start_next(&self.members, &mut self.outbox);
+        } else {
+            let result = logins::defer(&login);
+            self.metrics.count_login(&result);
+            self.outbox.send(key, Body::Login(result));
+        }
+    }
+
+    /// Members then try another orchestrator, and so must operators whose edits were waiting.
+    fn close_all_links(&mut self) {
+        self.cell_map.drop_edits(&mut self.outbox);
+        self.members.close_all_links(&mut self.outbox);
     }
 }

@@ -1,0 +1,256 @@
+//! Decides which zones to declare dead: only those whose replacement would do better.
+//!
+//! A zone *runs* if its tick thread reports, or if a peer reports receiving its feed. It *saves* if its commit number
+//! rises. One that saves is alive. One that runs and cannot save holds all that has happened since its last commit,
+//! which its death would lose, so it is given long, and for ever while no other zone saves well either.
+//!
+//! Time is counted only between cluster states that came promptly, so a paused orchestrator or a slow store has no
+//! zone declared dead. Every fifth request also renews the lease, so time in which the store could be read but not
+//! written does not count either.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+use worldmesh_model::ZoneId;
+use worldmesh_proto::control::v1::Report;
+use worldmesh_store::ClusterState;
+
+/// A zone commits ten times a second, and reports twice.
+const SILENT_FOR: Duration = Duration::from_millis(1800);
+/// Enough for a zone whose links have all ended, which is what a killed process looks like.
+const DISCONNECTED_FOR: Duration = Duration::from_millis(300);
+/// How long a zone may be unable to save while another saves well.
+const UNSAVED_FOR: Duration = Duration::from_secs(60);
+/// The same while that keeps a dead zone's entities out of play.
+const BLOCKING_FOR: Duration = Duration::from_secs(2);
+/// A zone saves well if it has had no gap this long between commits, for [`STEADY_FOR`].
+const STEADY_GAP: Duration = Duration::from_millis(500);
+const STEADY_FOR: Duration = Duration::from_secs(1);
+/// How long a report counts as a sign that the peers which it names are running.
+const PEER_REPORT_VALID_FOR: Duration = Duration::from_secs(1);
+/// Extra time for a zone, for each row or letter that it says it is committing. The backlog of a long outage
+/// goes in one commit, and declaring the zone dead in the middle of it would lose all of that.
+const GRACE_PER_ROW: Duration = Duration::from_micros(100);
+
+/// Why a zone is to be declared dead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cause {
+    Disconnected,
+    Silent,
+    Unsaved,
+    Blocking,
+}
+
+impl Cause {
+    pub(super) fn describe(self) -> &'static str {
+        match self {
+            Self::Disconnected => "its links ended and its commits stopped, as when a process is killed",
+            Self::Silent => "its reports and its commits stopped, as when a process is paused or cut off",
+            Self::Unsaved => "it could not save for a minute, while other zones could",
+            Self::Blocking => "it could not save, which kept a dead zone's entities out of play",
+        }
+    }
+}
+
+/// A zone that should be marked dead, if it is still at this commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Verdict {
+    pub(super) zone: ZoneId,
+    pub(super) commit: u64,
+    pub(super) cause: Cause,
+}
+
+/// What is known of one zone. Times are in watched time.
+#[derive(Clone, Debug, Default)]
+struct ZoneProgress {
+    commit: u64,
+    /// Since its commit number last rose.
+    unsaved: Duration,
+    /// The part of that in which another zone saved well.
+    unsaved_alone: Duration,
+    /// The part of `unsaved_alone` in which it also held up the barrier of another's death.
+    blocking: Duration,
+    /// Since it last had a gap between commits.
+    steady: Duration,
+    /// Since its last report, or `None` before its first.
+    unreported: Option<Duration>,
+    is_disconnected: bool,
+    committing: u32,
+    peers: Vec<ZoneId>,
+}
+
+impl ZoneProgress {
+    fn saves_well(&self) -> bool {
+        self.steady >= STEADY_FOR
+    }
+
+    fn has_reported_within(&self, time: Duration) -> bool {
+        !self.is_disconnected && self.unreported.is_some_and(|unreported| unreported < time)
+    }
+
+    fn cause_of_death(&self, is_heard_by_a_peer: bool) -> Option<Cause> {
+        let runs = is_heard_by_a_peer || self.has_reported_within(SILENT_FOR);
+        let grace = GRACE_PER_ROW * self.committing;
+        if !runs && self.is_disconnected && self.unsaved >= DISCONNECTED_FOR {
+            Some(Cause::Disconnected)
+        } else if !runs && self.unsaved >= SILENT_FOR + grace {
+            Some(Cause::Silent)
+        } else if self.blocking >= BLOCKING_FOR + grace {
+            Some(Cause::Blocking)
+        } else if self.unsaved_alone >= UNSAVED_FOR + grace {
+            Some(Cause::Unsaved)
+        } else {
+            None
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Liveness {
+    zones: BTreeMap<ZoneId, ZoneProgress>,
+}
+
+impl Liveness {
+    /// Takes in a cluster state that came `elapsed` after the last.
+    pub(super) fn observe(&mut self, state: &ClusterState, elapsed: Duration) -> Option<Verdict> {
+        self.zones.retain(|zone, _| !state.membership.is_dead(*zone));
+        let any_saves_well = self.zones.values().any(ZoneProgress::saves_well);
+        for (zone, &commit) in state.membership.live.iter().zip(&state.commits) {
+            let progress = self.zones.entry(*zone).or_default();
+            progress.unreported = progress.unreported.map(|unreported| unreported + elapsed);
+            if progress.commit == commit {
+                progress.unsaved += elapsed;
+            } else {
+                progress.commit = commit;
+                progress.unsaved = Duration::ZERO;
+                progress.unsaved_alone = Duration::ZERO;
+                progress.blocking = Duration::ZERO;
+            }
+            progress.steady =
+                if progress.unsaved < STEADY_GAP { progress.steady + elapsed } else { Duration::ZERO };
+            if any_saves_well {
+                progress.unsaved_alone += elapsed;
+            }
+            let blocks = any_saves_well && state.blocking.contains(zone);
+            progress.blocking = if blocks { progress.blocking + elapsed } else { Duration::ZERO };
+        }
+        let reporting =
+            self.zones.values().filter(|progress| progress.has_reported_within(PEER_REPORT_VALID_FOR));
+        let heard: BTreeSet<_> = reporting.flat_map(|progress| &progress.peers).collect();
+        self.zones.iter().find_map(|(zone, progress)| {
+            let cause = progress.cause_of_death(heard.contains(zone))?;
+            Some(Verdict { zone: *zone, commit: progress.commit, cause })
+        })
+    }
+
+    /// The zone's link has ended, or it has one again.
+    pub(super) fn set_disconnected(&mut self, zone: ZoneId, is_disconnected: bool) {
+        if let Some(progress) = self.zones.get_mut(&zone) {
+            progress.is_disconnected = is_disconnected;
+        }
+    }
+
+    pub(super) fn reported(&mut self, zone: ZoneId, report: &Report) {
+        let progress = self.zones.entry(zone).or_default();
+        progress.unreported = Some(Duration::ZERO);
+        progress.committing = report.committing;
+        progress.peers = report.peers.iter().copied().map(ZoneId).collect();
+    }
+
+    /// The zone's watchdog is timing slow game code. If that hangs, the strike must be stored before its entities are
+    /// claimed.
+    pub(super) fn wait_for(&mut self, zone: ZoneId) {
+        if let Some(progress) = self.zones.get_mut(&zone) {
+            *progress = ZoneProgress {
+                commit: progress.commit,
+                unsaved: progress.unsaved,
+                unreported: Some(Duration::ZERO),
+                ..ZoneProgress::default()
+            };
+        }
+    }
+
+    /// The store failed, which explains any silence so far. A zone also needs time to reach it again.
+    pub(super) fn reset(&mut self) {
+        self.zones.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use worldmesh_store::Membership;
+
+    const POLL_EVERY: Duration = Duration::from_millis(50);
+
+    /// Zone 2 never commits. The rest of the situation, which lasts two minutes.
+    #[derive(Clone, Copy, Default)]
+    struct Situation {
+        other_saves: bool,
+        reports: bool,
+        is_heard_by_the_other: bool,
+        is_disconnected: bool,
+        blocks: bool,
+        committing: u32,
+        reset_every: Option<u64>,
+    }
+
+    /// When zone 2 is to be marked dead, in tenths of a second, and why.
+    fn verdict(situation: Situation) -> Option<(u64, Cause)> {
+        let mut liveness = Liveness::default();
+        let membership = Membership { live: vec![ZoneId(1), ZoneId(2)], newest: ZoneId(2), deaths: 0 };
+        let blocking = if situation.blocks { vec![ZoneId(2)] } else { Vec::new() };
+        for poll in 0..2400 {
+            let peers = if situation.is_heard_by_the_other { vec![2] } else { Vec::new() };
+            liveness.reported(ZoneId(1), &Report { peers, ..Report::default() });
+            if situation.reports || poll == 0 {
+                liveness
+                    .reported(ZoneId(2), &Report { committing: situation.committing, ..Report::default() });
+            }
+            liveness.set_disconnected(ZoneId(2), situation.is_disconnected);
+            if situation.reset_every.is_some_and(|every| poll % every == 0) {
+                liveness.reset();
+            }
+            let commits = vec![if situation.other_saves { poll / 2 } else { 0 }, 7];
+            let state = ClusterState {
+                membership: membership.clone(),
+                commits,
+                blocking: blocking.clone(),
+                ..ClusterState::default()
+            };
+            if let Some(Verdict { zone, commit, cause }) = liveness.observe(&state, POLL_EVERY) {
+                assert_eq!((zone, commit), (ZoneId(2), 7));
+                return Some((poll / 2, cause));
+            }
+        }
+        None
+    }
+
+    #[test]
+    fn a_zone_that_does_not_run_is_declared_dead_soon() {
+        let silent = Situation::default();
+        assert_eq!(verdict(silent), Some((18, Cause::Silent)));
+        assert_eq!(verdict(Situation { is_disconnected: true, ..silent }), Some((3, Cause::Disconnected)));
+        assert_eq!(verdict(Situation { committing: 100_000, ..silent }), Some((118, Cause::Silent)));
+    }
+
+    #[test]
+    fn a_zone_that_runs_is_left_alone_while_no_other_can_save() {
+        assert_eq!(verdict(Situation { reports: true, blocks: true, ..Situation::default() }), None);
+        assert_eq!(
+            verdict(Situation { is_heard_by_the_other: true, is_disconnected: true, ..Situation::default() }),
+            None
+        );
+    }
+
+    #[test]
+    fn otherwise_it_gets_a_minute_or_two_seconds_if_it_holds_the_barrier() {
+        let alone = Situation { reports: true, other_saves: true, ..Situation::default() };
+        assert_eq!(verdict(alone), Some((609, Cause::Unsaved)));
+        assert_eq!(verdict(Situation { blocks: true, ..alone }), Some((29, Cause::Blocking)));
+    }
+
+    #[test]
+    fn time_before_a_failure_of_the_store_does_not_count() {
+        assert_eq!(verdict(Situation { reset_every: Some(35), ..Situation::default() }), None);
+    }
+}

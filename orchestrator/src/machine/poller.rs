@@ -1,0 +1,107 @@
+//! The orchestrator's own requests to the store. One is in flight at a time, and their outcomes say whether the
+//! store is up.
+
+use super::event_log::EventLog;
+use super::io::{Outbox, Output, StoreTag};
+use super::store_writer::StoreWriter;
+use std::time::Duration;
+use worldmesh_model::Time;
+use worldmesh_store::{Reply, Request, StoreError, WorldRecord};
+
+const POLL_EVERY: Duration = Duration::from_millis(50);
+/// The most time that counts as watched between two cluster states. Any more was this process or the store being
+/// slow.
+const MAX_WATCHED: Duration = Duration::from_millis(75);
+/// A store that takes this long over a poll is shown as down, though the request has yet to fail.
+const STORE_SILENT_AFTER: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub(super) struct Poller {
+    writer: StoreWriter,
+    /// `None` while a poll is in flight.
+    next_at: Option<Time>,
+    answered_at: Time,
+    cluster_state_at: Time,
+    /// Why the last poll failed, if it did.
+    error: Option<String>,
+}
+
+impl Poller {
+    pub(super) fn new() -> Self {
+        Self {
+            writer: StoreWriter::default(),
+            next_at: Some(Time::ZERO),
+            answered_at: Time::ZERO,
+            cluster_state_at: Time::ZERO,
+            error: None,
+        }
+    }
+
+    pub(super) fn start_writing(&mut self, world: &WorldRecord, entropy: u64) {
+        self.writer.start(world, entropy);
+    }
+
+    pub(super) fn next_at(&self) -> Option<Time> {
+        self.next_at
+    }
+
+    /// Brings the next poll forward, unless one is in flight.
+    pub(super) fn poll_soon(&mut self, now: Time) {
+        if let Some(next_at) = &mut self.next_at {
+            *next_at = now;
+        }
+    }
+
+    pub(super) fn is_keep_alive_due(&self, now: Time) -> bool {
+        self.writer.is_keep_alive_due(now)
+    }
+
+    pub(super) fn submit(&mut self, request: Request, outbox: &mut Outbox) {
+        self.next_at = None;
+        let stamp = self.writer.stamp(&request);
+        outbox.push(Output::Store(StoreTag::Poll, stamp, request.into()));
+    }
+
+    /// Takes in a poll's outcome, and logs the start and the end of an outage.
+    pub(super) fn finish(&mut self, now: Time, outcome: &Result<Reply, StoreError>, log: &mut EventLog) {
+        self.next_at = Some(now + POLL_EVERY);
+        self.writer.answered(now, outcome);
+        match outcome {
+            // It is no outage, and no proof that one is over.
+            Err(StoreError::RolledBack) => return,
+            Err(error) if !self.is_store_failing() => {
+                log.store_down(now, error);
+                if matches!(error, StoreError::Unavailable(_)) {
+                    tracing::warn!("{error}; retrying");
+                }
+            }
+            Ok(_) if self.is_store_failing() => {
+                log.store_back(now);
+                tracing::info!("the store answers again");
+            }
+            _ => {}
+        }
+        self.answered_at = now;
+        self.error = outcome.as_ref().err().map(ToString::to_string);
+    }
+
+    /// Call it for each cluster state. Gives the time since the last that counts towards timeouts.
+    pub(super) fn take_watched_time(&mut self, now: Time) -> Duration {
+        let elapsed = now - self.cluster_state_at;
+        self.cluster_state_at = now;
+        elapsed.min(MAX_WATCHED)
+    }
+
+    pub(super) fn is_store_failing(&self) -> bool {
+        self.error.is_some()
+    }
+
+    /// Why operators should take the store to be down, if they should.
+    pub(super) fn store_error(&self, now: Time) -> Option<String> {
+        let silence = now.saturating_sub(self.answered_at);
+        if self.error.is_none() && self.next_at.is_none() && silence >= STORE_SILENT_AFTER {
+            return Some(format!("it has not answered for {} s", silence.as_secs()));
+        }
+        self.error.clone()
+    }
+}
