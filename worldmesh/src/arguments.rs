@@ -25,7 +25,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use tonic::transport::Endpoint;
 use values::{Secret, address, log_format};
-use worldmesh_orchestrator::BearerToken;
+use worldmesh_admin::BearerToken;
 use worldmesh_store::Location;
 use worldmesh_telemetry::LogFormat;
 

@@ -19,10 +19,10 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
+use worldmesh_admin::{ConsoleOptions, DevOperation, DevRequest, OrchestratorServer};
 use worldmesh_gateway::{Authenticator, GatewayServer, Port};
 use worldmesh_model::clock::Pacing;
 use worldmesh_net::{ClusterTls, Readiness};
-use worldmesh_orchestrator::{ConsoleOptions, DevOrder, DevRequest, OrchestratorServer};
 use worldmesh_proto::control::v1::{Page, StatusResponse};
 use worldmesh_store::Location;
 use worldmesh_testkit::GatherPoint;
@@ -89,6 +89,11 @@ fn reachable(address: SocketAddr) -> SocketAddr {
     }
 }
 
+fn temporary_folder() -> Result<TempDir, Failure> {
+    let folder = tempfile::Builder::new().prefix("worldmesh-").tempdir();
+    folder.map_err(|error| Failure::run(format!("cannot make a temporary folder: {error}; set TMPDIR")))
+}
+
 impl LocalCluster {
     /// Starts the servers, without waiting for them to be ready.
     pub async fn start(options: LocalOptions<'_>) -> Result<Self, Failure> {
@@ -105,10 +110,7 @@ impl LocalCluster {
             pacing,
             follow_links,
         } = options;
-        let temporary =
-            data.is_none().then(|| tempfile::Builder::new().prefix("worldmesh-").tempdir()).transpose();
-        let temporary = temporary
-            .map_err(|error| Failure::run(format!("cannot make a temporary folder: {error}; set TMPDIR")))?;
+        let temporary = if data.is_none() { Some(temporary_folder()?) } else { None };
         let folder = data.or(temporary.as_ref().map(TempDir::path)).expect("there is one or the other");
         let location = Location::sqlite(folder.join("world.db"));
         let mut servers = JoinSet::new();
@@ -129,7 +131,7 @@ impl LocalCluster {
             console,
             api: api.map(|api| api.open(&location)).transpose()?,
         };
-        servers.spawn(worldmesh_orchestrator::serve(server, stop.clone()));
+        servers.spawn(worldmesh_admin::serve(server, stop.clone()));
         let mut zones = Zones {
             rules,
             page,
@@ -203,8 +205,8 @@ impl LocalCluster {
                 Some(ended) = self.zones.next_end() => if let Err(failure) = ended {
                     break Err(failure);
                 },
-                Some(DevRequest { order, answer }) = self.commands.recv() => {
-                    drop(answer.send(self.run_console_command(order).await.map_err(|failure| failure.message)));
+                Some(DevRequest { operation, answer }) = self.commands.recv() => {
+                    drop(answer.send(self.run_console_command(operation).await.map_err(|failure| failure.message)));
                 }
             }
         };
@@ -220,17 +222,17 @@ impl LocalCluster {
         Ok((result, status?))
     }
 
-    async fn run_console_command(&mut self, order: DevOrder) -> Result<(), Failure> {
-        match order {
-            DevOrder::AddZone => _ = self.zones.add().await?,
-            DevOrder::KillZone(id) => {
+    async fn run_console_command(&mut self, operation: DevOperation) -> Result<(), Failure> {
+        match operation {
+            DevOperation::AddZone => _ = self.zones.add().await?,
+            DevOperation::KillZone(id) => {
                 let status = fetch_status(self.admin.clone()).await?;
                 let zone = status.zones.iter().find(|zone| zone.id == id.0);
                 self.zones.kill(
                     &zone.ok_or_else(|| Failure::run(format!("there is no live zone {id}")))?.address,
                 )?;
             }
-            DevOrder::Gather(spot) => self.gather_point.set(spot),
+            DevOperation::Gather(spot) => self.gather_point.set(spot),
         }
         Ok(())
     }

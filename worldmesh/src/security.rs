@@ -5,9 +5,9 @@ use crate::failure::Failure;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use tonic::transport::Endpoint;
+use worldmesh_admin::BearerToken;
 use worldmesh_gateway::{Authenticator, Front, Guests};
 use worldmesh_net::{AddressLimiter, ClusterTls, TlsIdentity, TokenChecker, TokenSigner};
-use worldmesh_orchestrator::BearerToken;
 use worldmesh_testkit::Bot;
 use worldmesh_text::read_secret;
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-const SOURCES: [&str; 16] = [
+const SOURCES: [&str; 17] = [
     "client/src",
     "client/c/src",
     "client/web/src",
@@ -14,6 +14,7 @@ const SOURCES: [&str; 16] = [
     "orchestrator/src",
     "proto/src",
     "crates/replication/src",
+    "crates/admin/src",
     "crates/net/src",
     "crates/telemetry/src",
     "crates/text/src",

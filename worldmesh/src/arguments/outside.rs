@@ -3,7 +3,7 @@
 use super::values::{Secret, address};
 use clap::Args;
 use std::path::PathBuf;
-use worldmesh_orchestrator::BearerToken;
+use worldmesh_admin::BearerToken;
 
 #[derive(Args)]
 #[command(next_help_heading = "Outside API")]

@@ -5,8 +5,8 @@ use crate::arguments::{Outside, Security};
 use crate::failure::Failure;
 use crate::security::{bad_file, bearer_token};
 use tokio::net::TcpListener;
+use worldmesh_admin::{BearerToken, OutsideApi};
 use worldmesh_net::TlsIdentity;
-use worldmesh_orchestrator::{BearerToken, OutsideApi};
 use worldmesh_store::Location;
 
 /// An API that has its port, and has yet to open the store.
@@ -48,6 +48,12 @@ impl BoundApi {
 
     pub(crate) fn open(self, location: &Location) -> Result<OutsideApi, Failure> {
         let Self { listener, identity, token } = self;
-        Ok(OutsideApi { listener, identity, token, stores: [open_store(location)?, open_store(location)?] })
+        Ok(OutsideApi {
+            listener,
+            identity,
+            token,
+            call_store: open_store(location)?,
+            follow_store: open_store(location)?,
+        })
     }
 }

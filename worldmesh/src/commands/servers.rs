@@ -8,10 +8,10 @@ use std::net::SocketAddr;
 use std::time::Duration;
 use tokio::net::TcpListener;
 use tonic::transport::Endpoint;
+use worldmesh_admin::{ConsoleOptions, OrchestratorServer};
 use worldmesh_gateway::{GatewayServer, Port};
 use worldmesh_model::clock::Pacing;
 use worldmesh_net::{ClusterTls, Readiness};
-use worldmesh_orchestrator::{ConsoleOptions, OrchestratorServer};
 use worldmesh_store::{Location, Store};
 use worldmesh_zone_server::ZoneServer;
 
@@ -75,7 +75,7 @@ pub(crate) async fn orchestrator(
     tracing::info!("the orchestrator is at {}://{}", scheme(!trust.is_open()), listener.local_addr()?);
     let console = ConsoleOptions { http, insecure_dev: trust.is_open(), token, dev: None };
     let orchestrator = OrchestratorServer { store, login_store, listener, trust, readiness, console, api };
-    Ok(worldmesh_orchestrator::serve(orchestrator, stop).await?)
+    Ok(worldmesh_admin::serve(orchestrator, stop).await?)
 }
 
 /// Where others reach a zone that listens on every address: at the one from which it reaches an orchestrator.

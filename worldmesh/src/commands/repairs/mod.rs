@@ -14,7 +14,7 @@ pub(crate) use quarantine::quarantine;
 use super::stored::{failure, no_world};
 use crate::arguments::Stored;
 use crate::failure::Failure;
-use worldmesh_orchestrator::RowDecoder;
+use worldmesh_admin::RowDecoder;
 use worldmesh_store::{Mail, Reply, Request, Store, StoredRow};
 
 /// A store that has a world.
