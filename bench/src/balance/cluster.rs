@@ -9,6 +9,7 @@ use std::time::Duration;
 use worldmesh::game::{Phase, Rules};
 use worldmesh_model::prelude::*;
 use worldmesh_orchestrator::balancer::ROUND;
+use worldmesh_sim::measure::Measure;
 use worldmesh_sim::{Cluster, Options};
 
 /// Enough to keep up with a walker in a walking crowd. One that is further than [`LEAP_M`] from its place leaps.
@@ -37,7 +38,9 @@ fn followers(places: &Arc<RwLock<Vec<DVec2>>>) -> Arc<Rules> {
     let rules = Rules::new(|game| {
         game.avatar(|_| Walker::default());
         game.generate(move |world| {
-            first.iter().for_each(|at| _ = world.spawn(Walker(Place(Position::new(at.x, 0.0, at.z)))))
+            for at in &first {
+                world.spawn(Walker(Place(Position::new(at.x, 0.0, at.z))));
+            }
         });
         game.system::<&mut Place>(Phase::Act, move |cx, mut place| {
             let goal = place_of(cx.id().serial() as usize - 1).expect("each has a place");
@@ -51,18 +54,22 @@ fn followers(places: &Arc<RwLock<Vec<DVec2>>>) -> Arc<Rules> {
 }
 
 pub(super) fn play(scenario: &Scenario, seed: u64, mut progress: impl FnMut(f64)) -> Score {
-    let (mut population, step_s) = (Population::new(seed), ROUND.as_secs_f64());
+    let mut population = Population::new(seed);
+    let step_s = ROUND.as_secs_f64();
     let places = Arc::new(RwLock::new(population.step(scenario, 0.0, step_s)));
-    let (rules, settings) = (followers(&places), Settings::default());
+    let rules = followers(&places);
+    let settings = Settings::default();
     let entity_cost = Duration::from_secs_f64(ENTITY_COST) / settings.tick_rate;
     let mut cluster = Cluster::new(rules, Options { seed, entity_cost, check: false, ..Options::default() });
     let mut zones = scenario.zones(0.0);
     cluster.add_zones(zones.len());
     cluster.run_for(START);
 
-    let (mut tally, mut before) = (Tally::new(scenario, "cluster"), cluster.status());
+    let mut tally = Tally::new(scenario, "cluster");
+    let mut before = cluster.status();
     for now_s in scenario.steps() {
-        let (positions, wanted) = (population.step(scenario, now_s, step_s), scenario.zones(now_s));
+        let positions = population.step(scenario, now_s, step_s);
+        let wanted = scenario.zones(now_s);
         let largest =
             count(&settings.grid(), positions.clone()).iter().map(|at| at.entities).max().unwrap_or(0);
         *places.write().expect("no reader panics") = positions;
@@ -73,7 +80,8 @@ pub(super) fn play(scenario: &Scenario, seed: u64, mut progress: impl FnMut(f64)
         zones = wanted;
         cluster.run_for(ROUND);
 
-        let (status, loads) = (cluster.status(), cluster.machines().map(|(_, zone)| zone.entities() as f64));
+        let status = cluster.status();
+        let loads = cluster.zone_machines().map(|zone| zone.entities() as f64);
         let mirrors = status.zones.iter().map(|zone| f64::from(zone.mirrors)).sum();
         tally.loads(now_s, loads, zones.len(), largest.into(), mirrors);
         tally.moves(now_s, status.cell_moves - before.cell_moves, status.handoffs - before.handoffs);

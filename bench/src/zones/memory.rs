@@ -10,6 +10,7 @@ pub(super) fn without(store: &MemoryStore, start: u64) -> Option<u64> {
     let grown = resident()?.saturating_sub(start);
     // The first copy fills the allocator's holes, so that the second shows its whole size.
     let _first = black_box(store.clone());
-    let (before, _second) = (resident()?, black_box(store.clone()));
+    let before = resident()?;
+    let _second = black_box(store.clone());
     Some(grown.saturating_sub(resident()?.saturating_sub(before)))
 }

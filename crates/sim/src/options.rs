@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::time::Duration;
-use worldmesh_model::Rng;
 use worldmesh_model::clock::Pacing;
 
 /// The network between each client and the gateway, the same in both directions.
@@ -25,7 +24,7 @@ pub struct Options {
     pub server_delay: Range<Duration>,
     /// One way, to the store.
     pub store_delay: Range<Duration>,
-    /// To clients.
+    /// The network between clients and gateways.
     pub clients: ClientLink,
     /// How servers wait for feeds.
     #[doc(hidden)]
@@ -48,7 +47,8 @@ pub struct Options {
 impl Default for Options {
     /// A data centre, and clients on a good connection.
     fn default() -> Self {
-        let (us, ms) = (Duration::from_micros, Duration::from_millis);
+        let us = Duration::from_micros;
+        let ms = Duration::from_millis;
         Self {
             seed: 0,
             server_delay: us(100)..ms(2),
@@ -68,11 +68,12 @@ impl Default for Options {
 impl Options {
     /// No delay anywhere, and bots in lockstep. A game then plays the same on any number of zones.
     pub fn instant() -> Self {
-        let (server_delay, store_delay, clients) = Default::default();
-        Self { server_delay, store_delay, clients, lockstep: true, ..Self::default() }
+        Self {
+            server_delay: Duration::ZERO..Duration::ZERO,
+            store_delay: Duration::ZERO..Duration::ZERO,
+            clients: ClientLink::default(),
+            lockstep: true,
+            ..Self::default()
+        }
     }
-}
-
-pub(crate) fn draw(range: &Range<Duration>, rng: &mut Rng) -> Duration {
-    range.start + range.end.saturating_sub(range.start).mul_f64(rng.unit())
 }

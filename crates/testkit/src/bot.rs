@@ -3,31 +3,30 @@
 //! It knows only what a client knows. The checks that need the truth are in [`crate::checkers`].
 
 use crate::Violations;
-use hdrhistogram::Histogram;
+use crate::latency::InputLatency;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
-use std::time::Duration;
+
 use worldmesh_client::{Behaviour, Change, Client, Close, Error, Heard, InputError, Skipped};
 use worldmesh_model::{Component, Controller, EntityId, KindId, Schema, Tick, Time};
 
-/// Longer stalls are logged, to show when they happen.
-const NOTABLE_STALL: Duration = Duration::from_millis(80);
 /// How many of its last events a bot can keep, and of its last skipped RPCs.
 const MAX_KEPT: usize = 1024;
 
 /// Checks each change to the view, and shows it to the behaviour.
-struct Watcher {
+struct Observer {
     behaviour: Box<dyn Behaviour>,
     /// The tick of each entity's newest sample.
     held: FxHashMap<EntityId, Tick>,
     violations: Violations,
 }
 
-impl Watcher {
-    fn see(&mut self, change: Change<'_>) {
+impl Observer {
+    fn observe(&mut self, change: Change<'_>) {
         let problem = match change {
             Change::Entered(seen) | Change::Changed(seen) => {
-                let (id, entered) = (seen.id(), matches!(change, Change::Entered(_)));
+                let id = seen.id();
+                let entered = matches!(change, Change::Entered(_));
                 match self.held.insert(id, seen.tick()) {
                     before if before.is_some() == entered => {
                         Some(format!("{id:?} entered twice, or changed while absent"))
@@ -42,45 +41,54 @@ impl Watcher {
                 self.held.remove(&id).is_none().then(|| format!("{id:?} left while absent"))
             }
         };
-        problem
-            .into_iter()
-            .chain(self.behaviour.observe(change).err())
-            .for_each(|problem| self.violations.add(problem));
+        if let Some(problem) = problem {
+            self.violations.add(problem);
+        }
+        if let Err(problem) = self.behaviour.observe(change) {
+            self.violations.add(problem);
+        }
     }
+}
+
+/// The moment at which a bot first had its avatar, with what it had received by then.
+#[derive(Clone, Copy)]
+pub(crate) struct Joined {
+    pub(crate) at: Time,
+    pub(crate) ticks: u64,
+    pub(crate) bytes: u64,
+}
+
+/// What a bot has counted.
+#[derive(Default)]
+pub(crate) struct BotCounts {
+    pub(crate) joined: Option<Joined>,
+    pub(crate) updated_at: Time,
+    pub(crate) disconnects: usize,
+    pub(crate) resumes: usize,
+    /// How often its own avatar left its view on a live connection. Only a fault excuses that.
+    pub(crate) blackouts: u64,
+    pub(crate) refused_inputs: u64,
 }
 
 /// One bot. Its driver feeds [`Self::io`] and calls [`Self::update`] after each packet and at
 /// [`Self::wake_at`].
 pub struct Bot {
-    pub(crate) client: Client,
+    client: Client,
     /// The kinds that have a `Controller`.
-    can_be_given: Vec<KindId>,
-    watcher: Watcher,
-    /// When its avatar first obeyed it, and the ticks and bytes that it had received by then.
-    pub(crate) joined: Option<(Time, u64, u64)>,
+    controllable_kinds: Vec<KindId>,
+    observer: Observer,
+    counts: BotCounts,
+    latency: InputLatency,
     /// Whether its avatar was in view at the last update.
     present: bool,
     /// The tick that it last acted on, if it acts once for each snapshot and not by its own clock.
     lockstep: Option<Tick>,
     /// Whether it has lost a session, and its avatar has yet to obey the next.
     resuming: bool,
-    pub(crate) disconnects: usize,
-    pub(crate) resumes: usize,
-    /// How often its own avatar left its view on a live connection. Only a fault excuses that.
-    pub(crate) blackouts: u64,
-    /// The last time that it was updated.
-    pub(crate) now: Time,
     prepared: bool,
     resting: bool,
-    /// When each unapplied input was sent.
-    sent: VecDeque<Time>,
-    /// When an input was last seen applied.
-    progressed: Time,
-    pub(crate) longest_stall: Duration,
-    pub(crate) latency_us: Histogram<u64>,
-    pub(crate) refused_inputs: u64,
-    pub(crate) failure: Option<Error>,
-    kept: Option<VecDeque<Heard>>,
+    failure: Option<Error>,
+    kept_events: Option<VecDeque<Heard>>,
     skipped: VecDeque<Skipped>,
     /// The inputs that it has seen applied in earlier epochs, and in this one as of the last update.
     applied_earlier: u64,
@@ -90,32 +98,24 @@ pub struct Bot {
 impl Bot {
     /// A bot that logs in as `account`.
     pub fn new(schema: Schema, account: &str, behaviour: Box<dyn Behaviour>) -> Result<Self, Error> {
-        let can_be_given = schema.kinds.iter().filter(|kind| kind.components.contains(&Controller::ID));
+        let controllable_kinds = schema.kinds.iter().filter(|kind| kind.components.contains(&Controller::ID));
         Ok(Self {
-            can_be_given: can_be_given.map(|kind| kind.id).collect(),
+            controllable_kinds: controllable_kinds.map(|kind| kind.id).collect(),
             client: if behaviour.is_loading() {
                 Client::loading(schema, account)
             } else {
                 Client::new(schema, account)
             }?,
-            watcher: Watcher { behaviour, held: FxHashMap::default(), violations: Violations::default() },
-            joined: None,
+            observer: Observer { behaviour, held: FxHashMap::default(), violations: Violations::default() },
+            counts: BotCounts::default(),
+            latency: InputLatency::new(),
             present: false,
             lockstep: None,
             resuming: false,
-            disconnects: 0,
-            resumes: 0,
-            blackouts: 0,
-            now: Time::ZERO,
             prepared: false,
             resting: false,
-            sent: VecDeque::new(),
-            progressed: Time::ZERO,
-            longest_stall: Duration::ZERO,
-            latency_us: Histogram::new(2).expect("two digits is a valid precision"),
-            refused_inputs: 0,
             failure: None,
-            kept: None,
+            kept_events: None,
             skipped: VecDeque::new(),
             applied_earlier: 0,
             applied: 0,
@@ -129,17 +129,25 @@ impl Bot {
 
     /// Makes it keep its last events.
     pub fn keeping_events(self) -> Self {
-        Self { kept: Some(VecDeque::new()), ..self }
+        Self { kept_events: Some(VecDeque::new()), ..self }
     }
 
     /// The events that it has kept, oldest first.
     pub fn events(&self) -> impl Iterator<Item = &Heard> {
-        self.kept.iter().flatten()
+        self.kept_events.iter().flatten()
     }
 
     /// The last of its RPCs that zones did not run, oldest first.
     pub fn skipped(&self) -> impl Iterator<Item = &Skipped> {
         self.skipped.iter()
+    }
+
+    pub(crate) fn counts(&self) -> &BotCounts {
+        &self.counts
+    }
+
+    pub(crate) fn latency(&self) -> &InputLatency {
+        &self.latency
     }
 
     /// How many inputs it has seen applied, in all epochs.
@@ -149,7 +157,7 @@ impl Bot {
 
     /// How many trades were confirmed to it.
     pub fn trades(&self) -> u64 {
-        self.watcher.behaviour.trades()
+        self.observer.behaviour.trades()
     }
 
     /// Its client.
@@ -159,12 +167,12 @@ impl Bot {
 
     /// Its client, and what to report that client's changes to.
     pub fn io(&mut self) -> (&mut Client, impl FnMut(Change<'_>)) {
-        (&mut self.client, |change: Change<'_>| self.watcher.see(change))
+        (&mut self.client, |change: Change<'_>| self.observer.observe(change))
     }
 
     /// What it found wrong.
     pub fn violations(&self) -> &Violations {
-        &self.watcher.violations
+        &self.observer.violations
     }
 
     /// Why it has no session, unless it logged out or has never had one.
@@ -174,22 +182,24 @@ impl Bot {
 
     /// Its connection has failed. If the error is passing, its driver may have its client resume.
     pub fn fail(&mut self, error: Error) {
-        if self.joined.is_some() && !std::mem::replace(&mut self.resuming, true) {
-            self.disconnects +=
-                usize::from(!matches!(error, Error::Closed(Close::ShuttingDown) | Error::Redirected(_)));
+        if self.counts.joined.is_some() && !self.resuming {
+            self.resuming = true;
+            if !matches!(error, Error::Closed(Close::ShuttingDown) | Error::Redirected(_)) {
+                self.counts.disconnects += 1;
+            }
         }
         self.present = false;
         // Until the next welcome its client must not look as if it were playing.
         self.client.resume();
         if let Error::Protocol(malformed) = &error {
-            self.watcher.violations.add(malformed.to_string());
+            self.observer.violations.add(malformed.to_string());
         }
         self.failure = Some(error);
     }
 
     /// Sends it to a spot, if its behaviour heeds that, or lets it go.
     pub fn gather(&mut self, spot: Option<[f64; 2]>) {
-        self.watcher.behaviour.gather(spot);
+        self.observer.behaviour.gather(spot);
     }
 
     /// Stops it from acting, so that its last inputs can be seen applied.
@@ -204,56 +214,26 @@ impl Bot {
 
     /// Takes its measurements, and acts if it is time.
     pub fn update(&mut self, now: Time) {
-        self.now = now;
+        self.counts.updated_at = now;
         self.client.update(now);
         if self.client.poll_rollback().is_some() {
-            self.start_afresh();
+            self.rolled_back();
         }
         self.applied = self.client.applied_inputs();
-        if self.client.knows_world() && !std::mem::replace(&mut self.prepared, true) {
-            let prepared = self.watcher.behaviour.prepare(&mut self.client);
-            prepared.unwrap_or_else(|error| self.watcher.violations.add(error.to_string()));
-        }
-        if let Some(seen) = self.client.controlled().find(|seen| !self.can_be_given.contains(&seen.kind())) {
-            self.watcher.violations.add(format!("the private state of {:?} was sent", seen.id()));
-        }
-        while let Some(event) = self.client.poll_event() {
-            self.watcher
-                .behaviour
-                .hear(&event)
-                .unwrap_or_else(|problem| self.watcher.violations.add(problem));
-            if let Some(kept) = &mut self.kept {
-                kept.drain(..usize::from(kept.len() == MAX_KEPT));
-                kept.push_back(event);
+        if self.client.knows_world() && !self.prepared {
+            self.prepared = true;
+            if let Err(error) = self.observer.behaviour.prepare(&mut self.client) {
+                self.observer.violations.add(error.to_string());
             }
         }
-        while let Some(skipped) = self.client.poll_skipped() {
-            if self.skipped.len() == MAX_KEPT {
-                self.skipped.pop_front();
-            }
-            self.skipped.push_back(skipped);
+        if let Some(seen) =
+            self.client.controlled().find(|seen| !self.controllable_kinds.contains(&seen.kind()))
+        {
+            self.observer.violations.add(format!("the private state of {:?} was sent", seen.id()));
         }
-        let present = self.client.is_welcomed() && self.client.avatar().is_some();
-        if present && self.joined.is_none() {
-            self.joined = Some((now, self.client.traffic().ticks, self.client.traffic().bytes));
-        }
-        if present && self.failure.take().is_some() {
-            self.resumes += usize::from(std::mem::take(&mut self.resuming));
-        }
-        self.blackouts += u64::from(std::mem::replace(&mut self.present, present) && !present);
-        if let Some(oldest) = self.sent.front() {
-            self.longest_stall = self.longest_stall.max(now - self.progressed.max(*oldest));
-        }
-        // Orders can also be given to its client directly.
-        self.sent.resize(self.sent.len().max(self.client.unapplied_inputs()), now);
-        for sent in self.sent.drain(..self.sent.len() - self.client.unapplied_inputs()) {
-            self.latency_us += (now - sent).as_micros() as u64;
-            if now - self.progressed.max(sent) > NOTABLE_STALL {
-                let (stall, tick) = (now - self.progressed.max(sent), self.client.tick());
-                tracing::debug!(?stall, %tick, applied = self.client.applied_inputs(), "a bot's inputs stalled");
-            }
-            self.progressed = now;
-        }
+        self.take_events();
+        self.update_presence(now);
+        self.latency.update(now, &self.client);
         while self.wake_at().is_some() && self.client.input_is_due() {
             self.act(now);
         }
@@ -263,22 +243,65 @@ impl Bot {
         }
     }
 
+    fn take_events(&mut self) {
+        while let Some(event) = self.client.poll_event() {
+            if let Err(problem) = self.observer.behaviour.hear(&event) {
+                self.observer.violations.add(problem);
+            }
+            if let Some(kept) = &mut self.kept_events {
+                keep(kept, event);
+            }
+        }
+        while let Some(skipped) = self.client.poll_skipped() {
+            keep(&mut self.skipped, skipped);
+        }
+    }
+
+    fn update_presence(&mut self, now: Time) {
+        let present = self.client.is_welcomed() && self.client.avatar().is_some();
+        if present && self.counts.joined.is_none() {
+            let traffic = self.client.traffic();
+            self.counts.joined = Some(Joined { at: now, ticks: traffic.ticks, bytes: traffic.bytes });
+        }
+        if present && self.failure.is_some() {
+            self.failure = None;
+            if self.resuming {
+                self.resuming = false;
+                self.counts.resumes += 1;
+            }
+        }
+        if self.present && !present {
+            self.counts.blackouts += 1;
+        }
+        self.present = present;
+    }
+
     /// The world was rolled back, and its client has dropped the inputs that were unapplied.
-    fn start_afresh(&mut self) {
+    fn rolled_back(&mut self) {
         self.applied_earlier += u64::from(self.applied);
-        self.sent.clear();
+        self.latency.forget_unapplied();
         if let Some(acted) = &mut self.lockstep {
             *acted = Tick(0);
         }
-        self.watcher.behaviour.rolled_back();
+        self.observer.behaviour.rolled_back();
     }
 
     fn act(&mut self, now: Time) {
-        match self.present.then(|| self.watcher.behaviour.act(&mut self.client)) {
-            Some(Ok(()) | Err(InputError::Behind)) | None => {}
-            Some(Err(InputError::Backlog)) => self.refused_inputs += 1,
-            Some(Err(error)) => self.watcher.violations.add(format!("a bot's input was refused: {error}")),
+        if self.present {
+            match self.observer.behaviour.act(&mut self.client) {
+                Ok(()) | Err(InputError::Behind) => {}
+                Err(InputError::Backlog) => self.counts.refused_inputs += 1,
+                Err(error) => self.observer.violations.add(format!("a bot's input was refused: {error}")),
+            }
         }
-        self.sent.resize(self.client.unapplied_inputs(), now);
+        self.latency.note_sent(now, &self.client);
     }
+}
+
+/// Adds to a queue that holds only the newest.
+fn keep<T>(queue: &mut VecDeque<T>, item: T) {
+    if queue.len() == MAX_KEPT {
+        queue.pop_front();
+    }
+    queue.push_back(item);
 }

@@ -23,7 +23,7 @@ pub struct Impairment {
     pub delay: Duration,
 }
 
-/// One client's ways to gateways, each through an impairment.
+/// One client's relays, one for each gateway.
 pub(crate) struct Relays {
     impairment: Impairment,
     rng: Rng,
@@ -42,42 +42,49 @@ impl Relays {
             let near = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
             let far = UdpSocket::bind(worldmesh_client::local_address_for(gateway)).await?;
             far.connect(gateway).await?;
-            let (address, relay) =
-                (near.local_addr()?, self.impairment.run(near, far, Rng::new(self.rng.bits())));
+            let address = near.local_addr()?;
+            let relay = self.impairment.run(near, far, Rng::new(self.rng.bits()));
             self.open.insert(gateway, (address, AbortOnDropHandle::new(tokio::spawn(relay))));
         }
         Ok(self.open.get(&gateway).map_or(gateway, |(address, _)| *address))
     }
 }
 
+#[derive(Clone, Copy)]
+enum Direction {
+    ToGateway,
+    ToClient,
+}
+
 impl Impairment {
     async fn run(self, near: UdpSocket, far: UdpSocket, mut rng: Rng) {
-        let (mut up, mut down, mut client) = ([0; 2048], [0; 2048], None);
-        // Each with whether it is for the gateway.
-        let mut delayed = VecDeque::<(Instant, bool, Vec<u8>)>::new();
+        let mut up = [0; 2048];
+        let mut down = [0; 2048];
+        let mut client = None;
+        let mut delayed = VecDeque::<(Instant, Direction, Vec<u8>)>::new();
         loop {
             let due = delayed.front().map(|(at, ..)| *at);
-            let (upstream, packet) = tokio::select! {
+            let (direction, packet) = tokio::select! {
                 received = near.recv_from(&mut up) => {
                     let Ok((len, from)) = received else { continue };
                     client = Some(from);
-                    (true, &up[..len])
+                    (Direction::ToGateway, &up[..len])
                 }
                 received = far.recv(&mut down) => {
                     let Ok(len) = received else { continue };
-                    (false, &down[..len])
+                    (Direction::ToClient, &down[..len])
                 }
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
                     _ = match (delayed.pop_front(), client) {
-                        (Some((_, true, packet)), _) => far.send(&packet).await,
-                        (Some((_, false, packet)), Some(client)) => near.send_to(&packet, client).await,
+                        (Some((_, Direction::ToGateway, packet)), _) => far.send(&packet).await,
+                        (Some((_, Direction::ToClient, packet)), Some(client)) => near.send_to(&packet, client).await,
                         _ => Ok(0),
                     };
                     continue;
                 }
             };
             if !rng.chance(self.loss) && delayed.len() < MAX_DELAYED {
-                delayed.push_back((Instant::now() + self.delay, upstream, packet.to_vec()));
+                delayed.push_back((Instant::now() + self.delay, direction, packet.to_vec()));
             }
         }
     }

@@ -3,6 +3,7 @@
 mod bot;
 pub mod checkers;
 mod impairment;
+mod latency;
 mod report;
 mod swarm;
 mod violations;

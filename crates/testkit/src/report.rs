@@ -1,10 +1,10 @@
 //! What a group of bots measured.
 
+use crate::latency::empty_histogram;
 use crate::{Bot, Violations};
-use hdrhistogram::Histogram;
 use serde::Serialize;
 
-/// The totals of some bots. `docs/reference/commands.md` defines each figure.
+/// The totals of some bots. `docs/reference/commands.md` defines each field.
 #[derive(Clone, Debug, Default, Serialize)]
 #[allow(missing_docs, reason = "the fields are the documented JSON keys")]
 pub struct BotReport {
@@ -31,28 +31,34 @@ pub struct BotReport {
 impl BotReport {
     /// Sums up `bots`, whose unapplied inputs now count as lost.
     pub fn of<'a>(bots: impl IntoIterator<Item = &'a Bot>) -> Self {
-        let (mut report, mut violations, mut failure) = (Self::default(), Violations::default(), None);
-        let mut latency_us = Histogram::<u64>::new(2).expect("two digits is a valid precision");
-        let (mut seconds, mut ticks, mut bytes) = (0.0, 0, 0);
+        let mut report = Self::default();
+        let mut violations = Violations::default();
+        let mut failure = None;
+        let mut latency_us = empty_histogram();
+        let mut seconds = 0.0;
+        let mut ticks = 0;
+        let mut bytes = 0;
         for bot in bots {
             report.bots += 1;
             violations.merge(bot.violations());
             failure = failure.or(bot.failure());
-            let Some((joined, ticks_before, bytes_before)) = bot.joined else { continue };
+            let counts = bot.counts();
+            let Some(joined) = counts.joined else { continue };
             report.connected += 1;
-            report.disconnects += bot.disconnects;
-            report.resumes += bot.resumes;
-            report.stranded += usize::from(bot.failure.is_some());
-            report.blackouts += bot.blackouts;
-            report.corrections += bot.client.corrections();
+            report.disconnects += counts.disconnects;
+            report.resumes += counts.resumes;
+            report.stranded += usize::from(bot.failure().is_some());
+            report.blackouts += counts.blackouts;
+            report.corrections += bot.client().corrections();
             report.trades += bot.trades();
-            report.longest_stall_ms = report.longest_stall_ms.max(bot.longest_stall.as_secs_f64() * 1e3);
+            report.longest_stall_ms =
+                report.longest_stall_ms.max(bot.latency().longest_stall().as_secs_f64() * 1e3);
             report.inputs_applied += bot.applied_inputs();
-            report.inputs_lost += bot.refused_inputs + bot.client.unapplied_inputs() as u64;
-            latency_us += &bot.latency_us;
-            seconds += (bot.now - joined).as_secs_f64();
-            ticks += bot.client.traffic().ticks - ticks_before;
-            bytes += bot.client.traffic().bytes - bytes_before;
+            report.inputs_lost += counts.refused_inputs + bot.client().unapplied_inputs() as u64;
+            latency_us += bot.latency().histogram_us();
+            seconds += (counts.updated_at - joined.at).as_secs_f64();
+            ticks += bot.client().traffic().ticks - joined.ticks;
+            bytes += bot.client().traffic().bytes - joined.bytes;
         }
         if seconds > 0.0 {
             report.snapshots_per_s = ticks as f64 / seconds;

@@ -32,21 +32,25 @@ impl GatherPoint {
 /// How bots reach a cluster.
 #[derive(Clone)]
 pub struct Swarm {
-    /// There is at least one.
+    /// The gateways' addresses. There is at least one.
     pub gateways: Vec<SocketAddr>,
-    /// Whom they believe to be those.
+    /// Which of the gateways' certificates the bots accept.
     pub trust: Trust,
-    /// The network on the way.
+    /// The loss and delay between each bot and its gateway.
     pub impairment: Impairment,
     /// Where they are to gather.
-    pub rally: GatherPoint,
+    pub gather_point: GatherPoint,
 }
 
 impl Swarm {
     /// Straight to one gateway, whatever its certificate.
     pub fn local(gateway: SocketAddr) -> Self {
-        let (impairment, rally) = Default::default();
-        Self { gateways: vec![gateway], trust: Trust::anyone(), impairment, rally }
+        Self {
+            gateways: vec![gateway],
+            trust: Trust::anyone(),
+            impairment: Impairment::default(),
+            gather_point: GatherPoint::default(),
+        }
     }
 }
 
@@ -54,21 +58,23 @@ impl Swarm {
 /// next. At the end each waits for its last inputs and logs out.
 pub async fn play(bots: Vec<Bot>, swarm: Swarm, stop: CancellationToken) -> Vec<Bot> {
     let start = Instant::now();
-    let spawn = |(mut bot, index): (Bot, u32)| {
-        let (stop, mut swarm) = (stop.clone(), swarm.clone());
+    let mut tasks = Vec::new();
+    for (index, mut bot) in (0_u32..).zip(bots) {
+        let stop = stop.clone();
+        let mut swarm = swarm.clone();
         let first = index as usize % swarm.gateways.len();
         swarm.gateways.rotate_left(first);
-        tokio::spawn(async move {
+        tasks.push(tokio::spawn(async move {
             stop.run_until_cancelled(sleep(STAGGER * index)).await;
             if let Err(error) = session(&mut bot, swarm, Rng::new(index.into()), start, &stop).await {
                 bot.update(start.elapsed());
                 bot.fail(error);
             }
             bot
-        })
-    };
+        }));
+    }
     let mut finished = Vec::new();
-    for task in bots.into_iter().zip(0..).map(spawn).collect::<Vec<_>>() {
+    for task in tasks {
         finished.push(task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())));
     }
     finished
@@ -76,7 +82,7 @@ pub async fn play(bots: Vec<Bot>, swarm: Swarm, stop: CancellationToken) -> Vec<
 
 async fn session(
     bot: &mut Bot,
-    Swarm { gateways, trust, impairment, rally }: Swarm,
+    Swarm { gateways, trust, impairment, gather_point }: Swarm,
     mut rng: Rng,
     start: Instant,
     stop: &CancellationToken,
@@ -86,18 +92,9 @@ async fn session(
     for gateway in gateways {
         addresses.push(relays.to(gateway).await.map_err(|error| Error::Transport(error.to_string()))?);
     }
-    // The gateway may start later than its bots.
-    let mut last_failure = Error::Transport("the gateway does not answer".to_owned());
-    let mut connection = loop {
-        match stop.run_until_cancelled(Connection::open(&addresses, &trust)).await {
-            Some(Ok(connection)) => break connection,
-            Some(Err(error)) if error.is_passing() => last_failure = error,
-            Some(Err(error)) => return Err(error),
-            None => return Err(last_failure),
-        }
-        sleep(RETRY).await;
-    };
-    let (mut leave_at, mut spot) = (None, rally.0.subscribe());
+    let mut connection = connect(&addresses, &trust, stop).await?;
+    let mut leave_at = None;
+    let mut spot = gather_point.0.subscribe();
     spot.mark_changed();
     while leave_at.is_none_or(|at| bot.client().unapplied_inputs() > 0 && Instant::now() < at) {
         let wake_at = bot.wake_at().map(|at| start + at).or(leave_at);
@@ -145,4 +142,22 @@ async fn session(
     }
     connection.close().await;
     Ok(())
+}
+
+/// Tries until `stop`, since the gateway may start later than its bots.
+async fn connect(
+    addresses: &[SocketAddr],
+    trust: &Trust,
+    stop: &CancellationToken,
+) -> Result<Connection, Error> {
+    let mut last_failure = Error::Transport("the gateway does not answer".to_owned());
+    loop {
+        match stop.run_until_cancelled(Connection::open(addresses, trust)).await {
+            Some(Ok(connection)) => return Ok(connection),
+            Some(Err(error)) if error.is_passing() => last_failure = error,
+            Some(Err(error)) => return Err(error),
+            None => return Err(last_failure),
+        }
+        sleep(RETRY).await;
+    }
 }

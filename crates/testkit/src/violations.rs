@@ -1,4 +1,4 @@
-//! A count of broken promises, with the first few in words.
+//! A count of broken promises, with the text of the first few.
 
 const EXAMPLES: usize = 10;
 
@@ -13,7 +13,7 @@ pub struct Violations {
 }
 
 impl Violations {
-    /// A list that keeps every one in words.
+    /// An empty list that keeps the text of every violation.
     #[doc(hidden)]
     pub fn in_full() -> Self {
         Self { keeps_all: true, ..Self::default() }

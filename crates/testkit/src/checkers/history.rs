@@ -2,7 +2,7 @@
 //!
 //! The truth is packed afresh from the owner's components, so it owes nothing to change detection or feeds.
 
-use super::Run;
+use super::EntityTick;
 use crate::Violations;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeSet, VecDeque};
@@ -14,13 +14,13 @@ use worldmesh_model::{
 };
 
 /// The most changes that are remembered of one entity.
-const MEMORY: usize = 1024;
+const REMEMBERED_STATES: usize = 1024;
 /// How many zones may be running one entity at once, all but one of them dead without knowing it.
-const MAX_RIVALS: usize = 4;
+const MAX_CONCURRENT_OWNERS: usize = 4;
 
 /// A state, and the ticks for which it was published.
 #[derive(Debug)]
-struct Span {
+struct Interval {
     first: Tick,
     last: Tick,
     kind: KindId,
@@ -30,14 +30,14 @@ struct Span {
     progress: Option<[u32; 2]>,
 }
 
-/// What every entity has lately been.
+/// The recent states of every entity.
 #[derive(Debug)]
-pub struct History {
-    pub(super) catalog: Arc<Catalog>,
-    entities: FxHashMap<EntityId, VecDeque<Span>>,
+pub struct StateHistory {
+    catalog: Arc<Catalog>,
+    entities: FxHashMap<EntityId, VecDeque<Interval>>,
 }
 
-impl History {
+impl StateHistory {
     /// An empty history.
     pub fn new(catalog: Arc<Catalog>) -> Self {
         Self { catalog, entities: FxHashMap::default() }
@@ -48,17 +48,24 @@ impl History {
         self.catalog.settings().version
     }
 
+    pub(super) fn interest_radius_m(&self) -> f64 {
+        self.catalog.settings().interest_radius_m
+    }
+
     /// A zone ran an entity.
-    pub fn record(&mut self, run: &Run<'_>) {
-        let &Run { tick, kind, claim, space, words, progress, .. } = run;
-        let spans = self.entities.entry(run.id).or_default();
-        let continues = |span: &&mut Span| {
-            (span.last + 1, span.claim, span.space, span.progress, &span.words[..])
-                == (tick, claim, space, progress, words)
+    pub fn record(&mut self, state: &EntityTick<'_>) {
+        let &EntityTick { tick, kind, claim, space, words, progress, .. } = state;
+        let intervals = self.entities.entry(state.id).or_default();
+        let continues = |interval: &&mut Interval| {
+            interval.last + 1 == tick
+                && interval.claim == claim
+                && interval.space == space
+                && interval.progress == progress
+                && interval.words == words
         };
-        match spans.iter_mut().rev().take(MAX_RIVALS).find(continues) {
-            Some(span) => span.last = tick,
-            None => spans.push_back(Span {
+        match intervals.iter_mut().rev().take(MAX_CONCURRENT_OWNERS).find(continues) {
+            Some(interval) => interval.last = tick,
+            None => intervals.push_back(Interval {
                 first: tick,
                 last: tick,
                 kind,
@@ -68,35 +75,35 @@ impl History {
                 progress,
             }),
         }
-        spans.drain(..spans.len().saturating_sub(MEMORY));
+        intervals.drain(..intervals.len().saturating_sub(REMEMBERED_STATES));
     }
 
     /// There is more than one only while a dead zone runs on.
-    fn spans(&self, id: EntityId, tick: Tick) -> impl Iterator<Item = &Span> {
-        let spans = self.entities.get(&id).into_iter().flat_map(|spans| spans.iter().rev());
-        spans.filter(move |span| (span.first..=span.last).contains(&tick))
+    fn intervals(&self, id: EntityId, tick: Tick) -> impl Iterator<Item = &Interval> {
+        let intervals = self.entities.get(&id).into_iter().flat_map(|intervals| intervals.iter().rev());
+        intervals.filter(move |interval| (interval.first..=interval.last).contains(&tick))
     }
 
-    fn lanes(&self, span: &Span, role: Role) -> Vec<u32> {
-        let mut lanes = self.catalog[span.kind].pack(role, &span.words);
-        lanes[CLAIM_LANE] = span.claim.into();
-        lanes[self.catalog[span.kind].view(role).private()].fill(0);
+    fn lanes(&self, interval: &Interval, role: Role) -> Vec<u32> {
+        let mut lanes = self.catalog[interval.kind].pack(role, &interval.words);
+        lanes[CLAIM_LANE] = interval.claim.into();
+        lanes[self.catalog[interval.kind].view(role).private()].fill(0);
         if let (Role::Autonomous, Some(trailer)) = (role, lanes.last_chunk_mut()) {
-            *trailer = span.progress.unwrap_or_default();
+            *trailer = interval.progress.unwrap_or_default();
         }
         lanes
     }
 
-    fn point(&self, span: &Span) -> Point {
-        point_of(&self.lanes(span, Role::Client))
+    fn point(&self, interval: &Interval) -> Point {
+        point_of(&self.lanes(interval, Role::Client))
     }
 
     pub(super) fn ran(&self, id: EntityId, tick: Tick) -> bool {
-        self.spans(id, tick).next().is_some()
+        self.intervals(id, tick).next().is_some()
     }
 
     pub(super) fn space(&self, id: EntityId, tick: Tick) -> Option<SpaceId> {
-        self.spans(id, tick).next().map(|span| span.space)
+        self.intervals(id, tick).next().map(|interval| interval.space)
     }
 
     /// Whether an entity that has an Autonomous view is an avatar.
@@ -106,18 +113,20 @@ impl History {
 
     /// Whether the client of `viewer` controlled `id` at `tick`.
     pub(super) fn is_controlled(&self, id: EntityId, viewer: EntityId, tick: Tick) -> bool {
-        let is_given =
-            |span: &Span| self.catalog[span.kind].read(&span.words) == Some(Controller(Some(viewer)));
-        id == viewer || self.spans(id, tick).any(is_given)
+        let is_given = |interval: &Interval| {
+            self.catalog[interval.kind].read(&interval.words) == Some(Controller(Some(viewer)))
+        };
+        id == viewer || self.intervals(id, tick).any(is_given)
     }
 
     /// Whether the client of `viewer` should have seen `id` at `tick`, with a view of `radius_m`. A radius of 0 is
     /// endless.
     pub(super) fn is_relevant(&self, id: EntityId, viewer: EntityId, radius_m: f64, tick: Tick) -> bool {
-        let Some((it, own)) = self.spans(id, tick).next().zip(self.spans(viewer, tick).next()) else {
+        let Some((it, own)) = self.intervals(id, tick).next().zip(self.intervals(viewer, tick).next()) else {
             return false;
         };
-        let (layout, grid) = (&self.catalog[it.kind], self.catalog.grid());
+        let layout = &self.catalog[it.kind];
+        let grid = self.catalog.grid();
         let sight: Sight = self.catalog[own.kind].read(&own.words).unwrap_or_default();
         let centre = sight.camera().map_or_else(|| self.point(own), |camera| grid.point(camera));
         let is_within = radius_m == 0.0
@@ -134,8 +143,8 @@ impl History {
         // Where an entity is drawn is no part of its state.
         let mut lanes = seen.lanes().to_vec();
         self.catalog[seen.kind()].view(seen.role()).set_extrapolation(&mut lanes, [0; 3]);
-        self.spans(seen.id(), tick)
-            .any(|span| span.kind == seen.kind() && self.lanes(span, seen.role()) == lanes)
+        self.intervals(seen.id(), tick)
+            .any(|interval| interval.kind == seen.kind() && self.lanes(interval, seen.role()) == lanes)
     }
 
     /// A client decoded a sample.
@@ -152,17 +161,18 @@ impl History {
     /// With the world at rest since well before the client's last snapshot, its view must be the truth: all
     /// that is within the radius, and nothing beyond the margin.
     pub fn check_view(&self, client: &Client, violations: &mut Violations) {
-        let (settings, tick) = (self.catalog.settings(), client.tick());
+        let settings = self.catalog.settings();
+        let tick = client.tick();
         let Some(avatar) = client.avatar().map(|avatar| avatar.id()) else {
             return violations.add("P4: a client has no avatar".to_owned());
         };
-        let (radius_m, margin_m) = (settings.interest_radius_m, settings.interest_margin_m);
+        let radius_m = settings.interest_radius_m;
+        let margin_m = settings.interest_margin_m;
         let outer_m = if radius_m > 0.0 { radius_m + margin_m } else { 0.0 };
-        for seen in client
-            .entities()
-            .filter(|seen| !self.matches(*seen, tick) || !self.is_relevant(seen.id(), avatar, outer_m, tick))
-        {
-            violations.add(format!("P4: at rest, {avatar:?} holds a stale or distant {:?}", seen.id()));
+        for seen in client.entities() {
+            if !self.matches(seen, tick) || !self.is_relevant(seen.id(), avatar, outer_m, tick) {
+                violations.add(format!("P4: at rest, {avatar:?} holds a stale or distant {:?}", seen.id()));
+            }
         }
         let lacks =
             |id: &&EntityId| client.entity(**id).is_none() && self.is_relevant(**id, avatar, radius_m, tick);

@@ -1,28 +1,28 @@
-//! Checkers for the promises that can be judged only against the truth: what each zone ran in each tick.
+//! Checkers for the promises that can be checked only against the true state: what each zone ran in each tick.
 //!
 //! | Checker | Promise |
 //! |---|---|
-//! | [`Ownership`] | P1, one owner |
-//! | [`Post`] | P3, once and in order |
-//! | [`History::check_sample`], [`History::check_view`] | P4, exact replicas |
-//! | [`Seams`] | P5, no seams; P7, need to know |
+//! | [`OwnershipChecker`] | P1, one owner |
+//! | [`MailChecker`] | P3, once and in order |
+//! | [`StateHistory::check_sample`], [`StateHistory::check_view`] | P4, exact replicas |
+//! | [`VisibilityChecker`] | P5, no seams; P7, need to know |
 
 mod history;
+mod mail;
 mod ownership;
-mod post;
-mod seams;
+mod visibility;
 
-pub use history::History;
-pub use ownership::Ownership;
-pub use post::{Piece, Post};
-pub use seams::Seams;
+pub use history::StateHistory;
+pub use mail::{MailChecker, PendingMail};
+pub use ownership::OwnershipChecker;
+pub use visibility::VisibilityChecker;
 
 use worldmesh_model::{EntityId, Generation, KindId, SpaceId, Tick, ZoneId};
 
 /// One entity at the end of one tick, as its owner had it.
 #[derive(Clone, Copy, Debug)]
-pub struct Run<'a> {
-    /// The owner.
+pub struct EntityTick<'a> {
+    /// The zone that ran it.
     pub zone: ZoneId,
     /// The tick.
     pub tick: Tick,

@@ -1,12 +1,13 @@
 //! P1: at most one zone can commit changes to an entity, and once things settle each has exactly one owner.
 
-use super::Run;
+use super::EntityTick;
 use crate::Violations;
 use rustc_hash::FxHashMap;
 use worldmesh_model::{EntityId, Generation, Tick, ZoneId};
 
+/// Who last ran an entity.
 #[derive(Clone, Copy, Debug)]
-struct Reign {
+struct LastOwner {
     zone: ZoneId,
     generation: Generation,
     claim: u16,
@@ -15,20 +16,29 @@ struct Reign {
 
 /// Follows who runs and who commits each entity.
 #[derive(Clone, Debug, Default)]
-pub struct Ownership {
-    reigns: FxHashMap<EntityId, Reign>,
+pub struct OwnershipChecker {
+    last_owners: FxHashMap<EntityId, LastOwner>,
     commits: FxHashMap<EntityId, (Generation, ZoneId)>,
-    /// Handoffs seen.
-    pub handoffs: u64,
-    /// Those after which the entity missed a tick, which without faults is a seam.
-    pub late_handoffs: u64,
+    handoffs: u64,
+    late_handoffs: u64,
 }
 
-impl Ownership {
+impl OwnershipChecker {
+    /// How many handoffs it has seen.
+    pub fn handoffs(&self) -> u64 {
+        self.handoffs
+    }
+
+    /// The handoffs after which the entity missed a tick, which without faults breaks P5.
+    pub fn late_handoffs(&self) -> u64 {
+        self.late_handoffs
+    }
+
     /// A zone that can still commit ran an entity.
-    pub fn ran(&mut self, run: &Run<'_>, violations: &mut Violations) {
-        let &Run { zone, tick, id, generation, claim, .. } = run;
-        let Some(before) = self.reigns.insert(id, Reign { zone, generation, claim, last: tick }) else {
+    pub fn ran(&mut self, state: &EntityTick<'_>, violations: &mut Violations) {
+        let &EntityTick { zone, tick, id, generation, claim, .. } = state;
+        let Some(before) = self.last_owners.insert(id, LastOwner { zone, generation, claim, last: tick })
+        else {
             return;
         };
         let follows = if generation == before.generation {
@@ -56,8 +66,8 @@ impl Ownership {
         generation: Generation,
         violations: &mut Violations,
     ) {
-        if let Some(before) = self.commits.insert(id, (generation, zone))
-            && (generation < before.0 || generation == before.0 && zone != before.1)
+        if let Some(before @ (last_generation, last_zone)) = self.commits.insert(id, (generation, zone))
+            && (generation < last_generation || generation == last_generation && zone != last_zone)
         {
             violations.add(format!(
                 "P1: zone {zone} committed {id:?} at generation {generation}, after {before:?}"
@@ -66,13 +76,13 @@ impl Ownership {
     }
 
     /// The zones that have run entities so far are of a world that was rolled back.
-    pub fn forget_reigns(&mut self) {
-        self.reigns.clear();
+    pub fn forget_owners(&mut self) {
+        self.last_owners.clear();
     }
 
     /// The store is again as it was when `earlier` was cloned.
     pub fn go_back_to(&mut self, earlier: Self) {
-        self.forget_reigns();
+        self.forget_owners();
         self.commits = earlier.commits;
     }
 
@@ -88,8 +98,11 @@ impl Ownership {
         violations: &mut Violations,
     ) {
         let mut owners = FxHashMap::<EntityId, u32>::default();
-        running.into_iter().for_each(|id| *owners.entry(id).or_default() += 1);
-        for (id, count) in stored.into_iter().map(|id| (id, owners.get(&id).copied().unwrap_or(0))) {
+        for id in running {
+            *owners.entry(id).or_default() += 1;
+        }
+        for id in stored {
+            let count = owners.get(&id).copied().unwrap_or(0);
             if count != 1 {
                 violations.add(format!("P1: {id:?} has {count} owners"));
             }

@@ -5,32 +5,42 @@ use worldmesh_model::EntityId;
 
 /// A durable message in the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Piece {
+pub struct PendingMail {
     /// Rises in the order of posting.
     pub id: u64,
-    /// Who wrote it.
+    /// The entity that sent it.
     pub sender: EntityId,
-    /// Who it is waiting for.
+    /// The entity that is to receive it.
     pub to: EntityId,
-    /// Whether it is in no lane, as a bounce is, and so may be overtaken.
+    /// Whether it has no ordering key, like a bounce, and so may be overtaken.
     pub is_unordered: bool,
 }
 
 /// Follows the mail through the commits that take effect.
 #[derive(Clone, Debug, Default)]
-pub struct Post {
+pub struct MailChecker {
     /// Letters that were posted.
-    pub posted: u64,
+    posted: u64,
     /// Letters that were accepted, by their receivers or on their return.
-    pub accepted: u64,
+    accepted: u64,
 }
 
-impl Post {
+impl MailChecker {
+    /// How many letters were posted.
+    pub fn posted(&self) -> u64 {
+        self.posted
+    }
+
+    /// The store took an order from outside, which posts one letter.
+    pub fn order_posted(&mut self) {
+        self.posted += 1;
+    }
+
     /// A commit took effect. `waiting` is the mail before it, in id order, and `consumed` is in the order of
     /// delivery, each with whether it was accepted.
     pub fn committed(
         &mut self,
-        mut waiting: Vec<Piece>,
+        mut waiting: Vec<PendingMail>,
         consumed: impl IntoIterator<Item = (u64, bool)>,
         posted: usize,
         violations: &mut Violations,
@@ -38,16 +48,18 @@ impl Post {
         self.posted += posted as u64;
         for (id, accepted) in consumed {
             self.accepted += u64::from(accepted);
-            let Ok(index) = waiting.binary_search_by_key(&id, |piece| piece.id) else {
+            let Ok(index) = waiting.binary_search_by_key(&id, |mail| mail.id) else {
                 violations.add(format!("P3: mail {id} was consumed twice"));
                 continue;
             };
-            let piece = waiting.remove(index);
-            let same_pair = |other: &&Piece| {
-                (other.sender, other.to, other.is_unordered) == (piece.sender, piece.to, false)
+            let mail = waiting.remove(index);
+            let must_precede = |other: &&PendingMail| {
+                other.sender == mail.sender && other.to == mail.to && !other.is_unordered
             };
-            if let Some(earlier) = waiting[..index].iter().find(same_pair).filter(|_| !piece.is_unordered) {
-                violations.add(format!("P3: mail {id} for {:?} overtook mail {}", piece.to, earlier.id));
+            if !mail.is_unordered
+                && let Some(earlier) = waiting[..index].iter().find(must_precede)
+            {
+                violations.add(format!("P3: mail {id} for {:?} overtook mail {}", mail.to, earlier.id));
             }
         }
     }

@@ -1,25 +1,28 @@
-//! The ways in which a test names a process, so that every verb takes whichever name is at hand.
+//! The ways in which a test names a process, so that every method takes whichever name is at hand.
 
-use crate::{BotId, Cluster, Node};
+use super::Cluster;
+use crate::node::{BotId, Node};
 use worldmesh_model::ZoneId;
 
 /// A name for a process: a [`Node`], a [`BotId`] or a [`ZoneId`], such as an entity's `zone`.
 ///
-/// A verb panics if it is given the id of a zone that the cluster has never had.
+/// A method panics if it is given the id of a zone that the cluster has never had.
 pub trait Who: sealed::Locate + Copy {}
 
 impl<T: sealed::Locate + Copy> Who for T {}
 
-pub(crate) mod sealed {
+mod sealed {
+    use super::{Cluster, Node, ZoneId};
+
     pub trait Locate {
-        fn node(self, cluster: &crate::Cluster) -> crate::Node;
+        fn node(self, cluster: &Cluster) -> Node;
 
         /// `None` unless it is a zone that has registered.
-        fn zone_id(self, cluster: &crate::Cluster) -> Option<super::ZoneId>
+        fn zone_id(self, cluster: &Cluster) -> Option<ZoneId>
         where
             Self: Sized,
         {
-            cluster.processes[self.node(cluster).0].zone
+            cluster.zone_id(self.node(cluster))
         }
     }
 }
@@ -39,7 +42,7 @@ impl sealed::Locate for BotId {
 impl sealed::Locate for ZoneId {
     #[track_caller]
     fn node(self, cluster: &Cluster) -> Node {
-        let found = cluster.nodes().find(|(_, process)| process.zone == Some(self));
+        let found = cluster.processes.zone_ids().find(|(_, id)| *id == self);
         found.unwrap_or_else(|| panic!("the cluster has never had a zone {self}")).0
     }
 
