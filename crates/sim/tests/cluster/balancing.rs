@@ -1,37 +1,9 @@
 //! Zones measure their cells, the balancer moves them, and the map goes through the store.
 
-use crate::ground::*;
+use crate::fixtures::balls::*;
+use crate::fixtures::load::{field, imbalance, unchecked};
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use worldmesh_store::{Reply, Request, Store, StoredMap};
-
-/// Still balls, `per_cell` in each of `side` × `side` cells, each of which takes `cost_us` at its place.
-pub fn field(side: i32, per_cell: u32, cost_us: impl Fn(DVec3) -> f64 + Send + Sync + 'static) -> Arc<Rules> {
-    rules(|game| {
-        game.generate(move |world| {
-            for (x, z, _) in
-                (0..side).flat_map(|x| (0..side).flat_map(move |z| (0..per_cell).map(move |n| (x, z, n))))
-            {
-                let [x, z] =
-                    [x, z].map(|cell| f64::from(cell - side / 2) * 16.0 + world.rng.range(3.0..13.0));
-                world.spawn(ball(x, z, DVec3::ZERO));
-            }
-        });
-        game.system::<(&Place, &Velocity)>(Phase::Think, move |_, (place, _)| {
-            spend(seconds(cost_us(*place.0) / 1e6))
-        });
-    })
-}
-
-pub fn unchecked() -> Options {
-    Options { check: false, ..seeded(0) }
-}
-
-/// The busiest zone's measured load over the mean.
-pub fn imbalance(cluster: &Cluster) -> f64 {
-    let loads: Vec<_> = cluster.status().zones.iter().map(|zone| zone.load).collect();
-    loads.iter().fold(0.0f64, |most, load| most.max(*load)) * loads.len() as f64 / loads.iter().sum::<f64>()
-}
 
 fn owners(cluster: &Cluster) -> BTreeMap<EntityId, ZoneId> {
     cluster.entities().iter().map(|entity| (entity.id, entity.zone)).collect()
@@ -55,7 +27,9 @@ fn added_zones_take_their_share_and_players_cannot_tell() {
     cluster.add_zones(2);
     assert_settles(&mut cluster, 4.0, 1.05);
     cluster.settle();
-    bots.into_iter().for_each(|bot| _ = assert_inputs_applied(&cluster, bot));
+    for bot in bots {
+        assert_inputs_applied(&cluster, bot);
+    }
     let report = cluster.bot_report();
     assert!(report.disconnects == 0 && report.longest_stall_ms < 120.0, "{report:?}");
     assert_sound(&cluster);
@@ -103,11 +77,13 @@ fn a_paused_balancer_moves_nothing_and_a_dry_run_shows_what_it_would() {
 #[test]
 fn a_new_leader_carries_on_with_the_stored_map_its_pins_and_its_pause() {
     let mut cluster = start(field(8, 2, |_| 50.0), 3, unchecked());
-    let (corner, zone) = (Cell { space: SpaceId::OPEN, x: -4, z: -4 }, cluster.ready_zones()[2]);
+    let corner = Cell { space: SpaceId::OPEN, x: -4, z: -4 };
+    let zone = cluster.ready_zones()[2];
     cluster.pin(corner, zone).unwrap();
     cluster.pause_balancing(true).unwrap();
     cluster.run_for(seconds(1.0));
-    let (before, placed) = (cluster.status(), owners(&cluster));
+    let before = cluster.status();
+    let placed = owners(&cluster);
     assert!(matches!(&before.pins[..], [pin] if pin.zone == zone.0 && pin.entities == 2));
 
     cluster.crash(cluster.leader().unwrap());
@@ -126,8 +102,9 @@ fn a_new_leader_carries_on_with_the_stored_map_its_pins_and_its_pause() {
 #[test]
 fn no_zone_hears_of_a_map_before_the_store_has_it() {
     let mut cluster = start(field(4, 2, |_| 0.0), 2, unchecked());
-    let (leader, version, placed) =
-        (cluster.leader().unwrap(), cluster.stored_map_version(), owners(&cluster));
+    let leader = cluster.leader().unwrap();
+    let version = cluster.stored_map_version();
+    let placed = owners(&cluster);
     cluster.set_store_delay(leader, Some(seconds(0.3)..seconds(0.3)));
     let other = cluster.ready_zones().into_iter().find(|zone| *zone != placed[&generated(1)]).unwrap();
     cluster.pin(Cell { space: SpaceId::OPEN, x: -2, z: -2 }, other).unwrap();
@@ -167,11 +144,11 @@ fn a_stored_map_that_cannot_be_read_is_replaced() {
     for bytes in damaged {
         let rules = field(4, 2, |_| 0.0);
         let mut cluster = start(rules.clone(), 2, unchecked());
-        let Ok(Reply::ClusterState(survey)) = cluster.store().execute(&Request::ReadClusterState) else {
+        let Ok(Reply::ClusterState(state)) = cluster.store().execute(&Request::ReadClusterState) else {
             unreachable!()
         };
         let map = StoredMap { version: cluster.stored_map_version() + 1, bytes: bytes.to_vec() };
-        let saved = cluster.store().execute(&Request::SaveMap { holder: survey.lease.holder, map });
+        let saved = cluster.store().execute(&Request::SaveMap { holder: state.lease.holder, map });
         assert_eq!(saved, Ok(Reply::Saved(true)));
         let mut cluster = cluster.restart(rules);
         cluster.add_zones(2);
@@ -214,7 +191,7 @@ fn fastest_handoffs(givers: usize, spare_ms: f64) -> usize {
 }
 
 #[test]
-fn a_zone_that_is_given_a_lively_world_does_not_mirror_it_all_first() {
+fn a_zone_that_is_given_many_moving_entities_does_not_mirror_them_all_first() {
     let rules = rules(|game| {
         game.settings().cell_size_m = 2.0;
         game.generate(|world| {

@@ -1,7 +1,7 @@
 //! Game code that hangs costs few zones, and a handler that fails everywhere is switched off in place of its entities.
 
-use crate::ground::*;
-use crate::stage::Log;
+use crate::fixtures::balls::*;
+use crate::fixtures::signals::Log;
 use worldmesh_replication::wire::SkipCause;
 
 /// Whether its handler hangs.
@@ -17,7 +17,7 @@ fn hang() {
     spend(seconds(3600.0));
 }
 
-fn smithy() -> Cluster {
+fn crafting_cluster() -> Cluster {
     let rules = rules(|game| {
         game.named("crafting").on_rpc::<Craft, &mut Purse>(|_, Craft(hangs), mut purse| {
             if hangs {
@@ -52,8 +52,8 @@ fn purse(cluster: &Cluster, bot: BotId) -> u32 {
 }
 
 #[test]
-fn an_rpc_that_hangs_costs_one_zone_whose_last_words_name_the_handler_and_the_entity() {
-    let mut cluster = smithy();
+fn an_rpc_that_hangs_costs_one_zone_whose_exit_names_the_handler_and_the_entity() {
+    let mut cluster = crafting_cluster();
     let ada = join(&mut cluster, "ada");
     let avatar = cluster.avatar(ada).unwrap().id;
     craft(&mut cluster, ada, true);
@@ -71,25 +71,31 @@ fn an_rpc_that_hangs_costs_one_zone_whose_last_words_name_the_handler_and_the_en
 #[test]
 fn a_client_that_keeps_hanging_an_rpc_from_new_accounts_costs_two_zones_at_most_and_others_still_use_it() {
     for has_used_it_properly in [false, true] {
-        let mut cluster = smithy();
+        let mut cluster = crafting_cluster();
         let honest = ["ada", "bob", "cy"].map(|account| join(&mut cluster, account));
-        honest.iter().for_each(|bot| craft(&mut cluster, *bot, false));
-        let mut vandals = vec![join(&mut cluster, "vandal")];
+        for bot in &honest {
+            craft(&mut cluster, *bot, false);
+        }
+        let mut abusers = vec![join(&mut cluster, "vandal")];
         if has_used_it_properly {
-            craft(&mut cluster, vandals[0], false);
+            craft(&mut cluster, abusers[0], false);
         }
         supervise(&mut cluster, 2);
         for round in 0..20 {
-            vandals.iter().for_each(|bot| craft(&mut cluster, *bot, true));
+            for bot in &abusers {
+                craft(&mut cluster, *bot, true);
+            }
             supervise(&mut cluster, 3);
-            vandals.push(join(&mut cluster, &format!("vandal{round}")));
+            abusers.push(join(&mut cluster, &format!("vandal{round}")));
             // A new account tries to earn its place first.
-            craft(&mut cluster, vandals[round + 1], false);
+            craft(&mut cluster, abusers[round + 1], false);
         }
         assert!((1..=2).contains(&cluster.exits().len()), "{:?}", cluster.exits());
-        assert!(cluster.skipped(vandals[10]).iter().any(|skipped| skipped.cause == SkipCause::SwitchedOff));
+        assert!(cluster.skipped(abusers[10]).iter().any(|skipped| skipped.cause == SkipCause::SwitchedOff));
 
-        honest.iter().for_each(|bot| craft(&mut cluster, *bot, false));
+        for bot in &honest {
+            craft(&mut cluster, *bot, false);
+        }
         supervise(&mut cluster, 1);
         assert_eq!(honest.map(|bot| purse(&cluster, bot)), [2; 3]);
         assert_sound(&cluster);
@@ -98,17 +104,19 @@ fn a_client_that_keeps_hanging_an_rpc_from_new_accounts_costs_two_zones_at_most_
 
 #[test]
 fn accounts_that_were_made_ready_beforehand_cost_two_zones_and_regulars_still_use_it() {
-    let mut cluster = smithy();
+    let mut cluster = crafting_cluster();
     let regular = join(&mut cluster, "ada");
     craft(&mut cluster, regular, false);
     cluster.run_for(seconds(1.0));
     cluster.disconnect(regular);
     cluster.run_for(seconds(610.0));
-    let vandals = Vec::from_iter((0..8).map(|number| join(&mut cluster, &format!("vandal{number}"))));
-    vandals.iter().for_each(|bot| craft(&mut cluster, *bot, false));
+    let abusers = Vec::from_iter((0..8).map(|number| join(&mut cluster, &format!("vandal{number}"))));
+    for bot in &abusers {
+        craft(&mut cluster, *bot, false);
+    }
     supervise(&mut cluster, 2);
-    for vandal in vandals {
-        craft(&mut cluster, vandal, true);
+    for abuser in abusers {
+        craft(&mut cluster, abuser, true);
         supervise(&mut cluster, 5);
     }
     let regular = join(&mut cluster, "ada");
@@ -130,7 +138,9 @@ fn calls_that_each_stay_under_the_limit_are_waited_for_or_struck_together() {
         let ada = join(&mut cluster, "ada");
         let avatar = cluster.avatar(ada).unwrap().id;
         cluster.run_for(seconds(1.0));
-        (0..calls).for_each(|_| craft(&mut cluster, ada, false));
+        for _ in 0..calls {
+            craft(&mut cluster, ada, false);
+        }
         supervise(&mut cluster, 20);
         let struck = Vec::from_iter(cluster.store().strikes().iter().map(|strike| strike.entity));
         assert_eq!(
@@ -139,8 +149,8 @@ fn calls_that_each_stay_under_the_limit_are_waited_for_or_struck_together() {
             "{:?}",
             cluster.exits()
         );
-        let buried = (1..=3).filter(|zone| !cluster.store().is_alive(ZoneId(*zone))).count();
-        assert_eq!(buried, exits);
+        let declared_dead = (1..=3).filter(|zone| !cluster.store().is_alive(ZoneId(*zone))).count();
+        assert_eq!(declared_dead, exits);
     }
 }
 
@@ -183,8 +193,8 @@ fn what_a_player_makes_a_messages_handler_do_is_blamed_on_that_player() {
         let ada = join(&mut cluster, "ada");
         offer(&mut cluster, ada, 1);
         for number in 0..7 {
-            let vandal = join(&mut cluster, &format!("vandal{number}"));
-            offer(&mut cluster, vandal, 13);
+            let abuser = join(&mut cluster, &format!("vandal{number}"));
+            offer(&mut cluster, abuser, 13);
         }
         offer(&mut cluster, ada, 2);
         let post = cluster.entity(generated(7)).map(|post| post.get::<Purse>().unwrap().0);
@@ -237,8 +247,10 @@ fn a_system_that_hangs_for_every_entity_is_switched_off() {
 
 #[test]
 fn the_world_plays_on_without_a_system_that_panics_for_everybody_until_it_is_released() {
-    let (broken, calls) = (Switch::default(), Log::default());
-    let (switch, log) = (broken.clone(), calls.clone());
+    let broken = Switch::default();
+    let calls = Log::default();
+    let switch = broken.clone();
+    let log = calls.clone();
     let rules = rules(|game| {
         add_posts(game);
         game.named("weather").system::<&Place>(Phase::Act, move |cx, _| {
@@ -254,7 +266,8 @@ fn the_world_plays_on_without_a_system_that_panics_for_everybody_until_it_is_rel
     broken.set(false);
     cluster.run_for(seconds(1.0));
 
-    let (called, applied) = (calls.read().len(), cluster.client(ada).applied_inputs());
+    let called = calls.read().len();
+    let applied = cluster.client(ada).applied_inputs();
     cluster.add_zones(1);
     cluster.run_for(seconds(5.0));
     assert_eq!((calls.read().len(), cluster.entities().len(), cluster.audit().quarantined), (called, 65, 0));
@@ -323,8 +336,8 @@ fn players_who_make_a_step_panic_cannot_stop_it_for_those_who_walk() {
     let ada = join(&mut cluster, "ada");
     stride(&mut cluster, ada, false);
     for number in 0..25 {
-        let vandal = join(&mut cluster, &format!("vandal{number}"));
-        stride(&mut cluster, vandal, true);
+        let abuser = join(&mut cluster, &format!("vandal{number}"));
+        stride(&mut cluster, abuser, true);
     }
     stride(&mut cluster, ada, false);
     assert_eq!(cluster.avatar(ada).unwrap().position().y, 2.0);

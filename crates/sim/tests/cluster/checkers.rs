@@ -1,16 +1,29 @@
-//! The checkers bite: each is shown a world that breaks its promise.
+//! Each checker is shown a world that breaks its promise, and must notice.
 
-use crate::ground::*;
-use crate::stage::*;
+use crate::fixtures::balls::*;
+use crate::fixtures::three_zones::*;
 use worldmesh_client::Change;
 use worldmesh_model::Generation;
 use worldmesh_store::{Address, Commit, Letter, Reply, Request, Store};
 use worldmesh_testkit::Violations;
-use worldmesh_testkit::checkers::{History, Ownership, Piece, Post, Run, Seams};
+use worldmesh_testkit::checkers::{
+    EntityTick, MailChecker, OwnershipChecker, PendingMail, StateHistory, VisibilityChecker,
+};
 
-fn run<K: Kind>(zone: u32, tick: Tick, id: EntityId, generation: u64, words: &[u64]) -> Run<'_> {
-    let (zone, generation) = (ZoneId(zone), Generation(generation));
-    Run { zone, tick, id, kind: K::ID, generation, claim: 2, space: SpaceId::OPEN, words, progress: None }
+fn state<K: Kind>(zone: u32, tick: Tick, id: EntityId, generation: u64, words: &[u64]) -> EntityTick<'_> {
+    let zone = ZoneId(zone);
+    let generation = Generation(generation);
+    EntityTick {
+        zone,
+        tick,
+        id,
+        kind: K::ID,
+        generation,
+        claim: 2,
+        space: SpaceId::OPEN,
+        words,
+        progress: None,
+    }
 }
 
 fn count(check: impl FnOnce(&mut Violations)) -> u64 {
@@ -23,10 +36,10 @@ fn count(check: impl FnOnce(&mut Violations)) -> u64 {
 fn two_owners_no_owner_and_a_stale_commit_are_each_caught() {
     let id = generated(1);
     let after_zone_1_ran = |zone, tick, generation| {
-        let mut ownership = Ownership::default();
+        let mut ownership = OwnershipChecker::default();
         count(|found| {
-            ownership.ran(&run::<Ball>(1, Tick(10), id, 4, &[]), found);
-            ownership.ran(&run::<Ball>(zone, Tick(tick), id, generation, &[]), found);
+            ownership.ran(&state::<Ball>(1, Tick(10), id, 4, &[]), found);
+            ownership.ran(&state::<Ball>(zone, Tick(tick), id, generation, &[]), found);
         })
     };
     assert_eq!(
@@ -38,14 +51,14 @@ fn two_owners_no_owner_and_a_stale_commit_are_each_caught() {
         [1; 3]
     );
 
-    let mut ownership = Ownership::default();
+    let mut ownership = OwnershipChecker::default();
     let mut commit = |zone, generation| {
         count(|found| ownership.committed(ZoneId(zone), id, Generation(generation), found))
     };
     assert_eq!([commit(1, 4), commit(2, 5), commit(3, 5), commit(1, 4)], [0, 0, 1, 1]);
 
     let owners =
-        |running: &[EntityId]| count(|found| Ownership::check_settled([id], running.to_vec(), found));
+        |running: &[EntityId]| count(|found| OwnershipChecker::check_settled([id], running.to_vec(), found));
     assert_eq!([owners(&[id]), owners(&[]), owners(&[id, id])], [0, 1, 1]);
 }
 
@@ -59,87 +72,100 @@ fn a_wrong_sample_a_missing_entity_and_a_vanishing_are_each_caught() {
     let ada = cluster.add_bot("ada", ());
     cluster.run_for(seconds(1.0));
     let client = cluster.client(ada);
-    let (avatar, seen) = (client.avatar().unwrap(), client.entity(generated(1)).unwrap());
+    let avatar = client.avatar().unwrap();
+    let seen = client.entity(generated(1)).unwrap();
 
     // The truth as it was, or with the ball elsewhere, or with one more ball.
     let history = |x: f64, balls: &[u64]| {
-        let mut history = History::new(rules.catalog().clone());
+        let mut history = StateHistory::new(rules.catalog().clone());
         for tick in (0..=client.tick().0).map(Tick) {
-            history.record(&Run {
+            history.record(&EntityTick {
                 progress: Some([1, 0]),
-                ..run::<Walker>(1, tick, avatar.id(), 2, &Walker::default().words())
+                ..state::<Walker>(1, tick, avatar.id(), 2, &Walker::default().words())
             });
-            balls.iter().for_each(|serial| {
-                history.record(&run::<Ball>(
+            for serial in balls {
+                history.record(&state::<Ball>(
                     1,
                     tick,
                     generated(*serial),
                     2,
                     &ball(x, 0.0, DVec3::ZERO).words(),
-                ))
-            });
+                ));
+            }
         }
         history
     };
-    let (truth, moved, crowded, far) =
-        (history(3.0, &[1]), history(3.01, &[1]), history(3.0, &[1, 9]), history(50.0, &[1]));
+    let truth = history(3.0, &[1]);
+    let moved = history(3.01, &[1]);
+    let crowded = history(3.0, &[1, 9]);
+    let far = history(50.0, &[1]);
     assert_eq!([&truth, &moved].map(|history| count(|found| history.check_sample(seen, found))), [0, 1]);
     assert_eq!(
         [&truth, &moved, &crowded].map(|history| count(|found| history.check_view(client, found))),
         [0, 1, 1]
     );
 
-    let vanishes = |history: &History| {
-        let (changes, mut seams) = (
-            [Change::Entered(avatar), Change::Entered(seen), Change::Left(seen.id(), client.tick())],
-            Seams::default(),
-        );
-        count(|found| changes.into_iter().for_each(|change| seams.observe(change, history, found)))
+    let vanishes = |history: &StateHistory| {
+        let changes =
+            [Change::Entered(avatar), Change::Entered(seen), Change::Left(seen.id(), client.tick())];
+        let mut checker = VisibilityChecker::default();
+        count(|found| {
+            for change in changes {
+                checker.observe(change, history, found);
+            }
+        })
     };
     assert_eq!([&far, &truth].map(vanishes), [0, 1]);
 }
 
 #[test]
 fn mail_that_is_consumed_twice_overtakes_or_goes_missing_is_caught() {
-    let piece =
-        |id, sender, is_unordered| Piece { id, sender: generated(sender), to: generated(9), is_unordered };
-    let waiting = [piece(1, 1, false), piece(2, 2, false), piece(3, 1, false), piece(4, 1, true)];
+    let pending = |id, sender, is_unordered| PendingMail {
+        id,
+        sender: generated(sender),
+        to: generated(9),
+        is_unordered,
+    };
+    let waiting = [pending(1, 1, false), pending(2, 2, false), pending(3, 1, false), pending(4, 1, true)];
     let consume = |ids: &[u64]| {
         let consumed = ids.iter().map(|id| (*id, true));
-        count(|found| Post::default().committed(waiting.to_vec(), consumed, 0, found))
+        count(|found| MailChecker::default().committed(waiting.to_vec(), consumed, 0, found))
     };
     assert_eq!([&[1, 2, 3, 4][..], &[2, 1], &[4]].map(consume), [0; 3]);
     assert_eq!([&[1, 1][..], &[5], &[3, 1], &[3]].map(consume), [1; 4]);
 
     // Of four letters, one is accepted, one is refused and so goes back, and two wait.
-    let mut post = Post::default();
+    let mut checker = MailChecker::default();
     let found = count(|found| {
-        post.committed(Vec::new(), [], 4, found);
-        post.committed(waiting.to_vec(), [(1, true), (2, false)], 0, found);
+        checker.committed(Vec::new(), [], 4, found);
+        checker.committed(waiting.to_vec(), [(1, true), (2, false)], 0, found);
     });
-    assert_eq!((found, [3, 2, 4].map(|kept| count(|found| post.check_count(kept, found)))), (0, [0, 1, 1]));
+    assert_eq!(
+        (found, [3, 2, 4].map(|kept| count(|found| checker.check_count(kept, found)))),
+        (0, [0, 1, 1])
+    );
 }
 
 #[test]
 fn the_audit_catches_coins_that_come_from_nowhere() {
-    let mut stage = Stage::with(seeded(0), |game| {
+    let mut sim = ThreeZones::with(seeded(0), |game| {
         game.count::<Purse>(|_, sums| sums.add("minted", COINS));
         game.balance("coins", "minted");
     });
-    stage.act(traveller(), |me| me.pay(resident(2), 30));
-    stage.until(|stage| stage.store().mail().count() == 1);
-    assert_eq!(stage.audit().violations, 0);
+    sim.act(traveller(), |me| me.pay(resident(2), 30));
+    sim.until(|sim| sim.store().mail().count() == 1);
+    assert_eq!(sim.audit().violations, 0);
 
-    stage.act(traveller(), |me| me.cx.send(resident(2), Pay(1)));
-    stage.run_for(seconds(0.05));
-    assert_eq!(stage.audit().problems, ["coins is 401, but minted is 400"]);
-    assert_eq!(stage.violations().examples, ["P2: coins is 401, but minted is 400"]);
+    sim.act(traveller(), |me| me.cx.send(resident(2), Pay(1)));
+    sim.run_for(seconds(0.05));
+    assert_eq!(sim.audit().problems, ["coins is 401, but minted is 400"]);
+    assert_eq!(sim.violations().examples, ["P2: coins is 401, but minted is 400"]);
 }
 
 #[test]
 fn the_audit_catches_mail_that_cannot_be_read_and_that_no_zone_sent() {
-    let mut stage = Stage::new(0);
-    let Ok(Reply::Registered(zone, _, _)) = stage.store().execute(&Request::Register) else { unreachable!() };
+    let mut sim = ThreeZones::new(0);
+    let Ok(Reply::Registered(zone, _, _)) = sim.store().execute(&Request::Register) else { unreachable!() };
     let letter = Letter {
         sender: resident(0),
         seed: 0,
@@ -152,10 +178,10 @@ fn the_audit_catches_mail_that_cannot_be_read_and_that_no_zone_sent() {
     };
     let sent = vec![(Address::Entity(traveller()), letter)];
     let commit = Commit { zone, number: 1, sent, exit: true, ..Commit::default() };
-    stage.store().execute(&Request::Commit(commit)).unwrap();
-    stage.audit();
+    sim.store().execute(&Request::Commit(commit)).unwrap();
+    sim.audit();
     assert_eq!(
-        stage.violations().examples,
+        sim.violations().examples,
         [
             "P2: mail 1: malformed data: it is a message that the schema lacks",
             "P3: of 0 letters, 0 were accepted and 1 are kept"

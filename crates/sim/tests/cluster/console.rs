@@ -1,8 +1,8 @@
 //! What the console is told: the timeline, with the reason for each entry, and the warnings.
 
-use crate::balancing::{field, unchecked};
-use crate::ground::*;
-use crate::stage::*;
+use crate::fixtures::balls::*;
+use crate::fixtures::load::{field, unchecked};
+use crate::fixtures::three_zones::*;
 use worldmesh_orchestrator::{Entry, Topic, Trouble, Warning};
 use worldmesh_store::{Request, Store};
 
@@ -32,8 +32,8 @@ impl Console {
             cluster.run_for(seconds(0.5));
             let observation = cluster.observe(self.node).unwrap();
             entries.extend(observation.timeline().filter(|entry| entry.number > self.seen).cloned());
-            (self.seen, self.warnings) =
-                (entries.last().map_or(self.seen, |last| last.number), observation.warnings());
+            self.seen = entries.last().map_or(self.seen, |last| last.number);
+            self.warnings = observation.warnings();
         }
         entries
     }
@@ -45,7 +45,7 @@ impl Console {
 
 /// Checks that there are just these entries, each of whose "text, because reason" has all the parts between stars.
 #[track_caller]
-fn assert_told(entries: &[Entry], expected: &[(Topic, &str)]) {
+fn assert_entries(entries: &[Entry], expected: &[(Topic, &str)]) {
     let matches = |(entry, (topic, pattern)): (&Entry, &(Topic, &str))| {
         let line = format!("{}, because {}", entry.text, entry.reason);
         entry.topic == *topic && pattern.split('*').all(|part| line.contains(part))
@@ -54,12 +54,12 @@ fn assert_told(entries: &[Entry], expected: &[(Topic, &str)]) {
 }
 
 #[test]
-fn a_start_and_an_added_zone_are_told_with_the_cells_that_each_zone_gets() {
+fn a_start_and_an_added_zone_are_logged_with_the_cells_that_each_zone_gets() {
     let mut cluster = start(field(4, 2, |_| 50.0), 1, unchecked());
     let mut console = Console::at(cluster.leader().unwrap());
     let mut entries = console.watch(&mut cluster, 4.0);
     entries[1..3].sort_by_key(|entry| entry.zone);
-    assert_told(
+    assert_entries(
         &entries,
         &[
             (Topic::Lease, "leads, because it is the world's first"),
@@ -70,7 +70,10 @@ fn a_start_and_an_added_zone_are_told_with_the_cells_that_each_zone_gets() {
     );
     cluster.add_zones(1);
     let split = "8 cells with 16 entities went from zone 1 to zone 2, because a spare zone takes a share";
-    assert_told(&console.watch(&mut cluster, 8.0), &[(Topic::Join, "Zone 2 joined"), (Topic::Move, split)]);
+    assert_entries(
+        &console.watch(&mut cluster, 8.0),
+        &[(Topic::Join, "Zone 2 joined"), (Topic::Move, split)],
+    );
     assert_eq!(console.warnings, []);
 }
 
@@ -85,44 +88,46 @@ fn a_plan_for_many_zones_takes_few_entries_that_add_up_to_it() {
 }
 
 #[test]
-fn a_death_is_told_with_its_cause_and_then_its_recovery() {
-    type Strike = fn(&mut Cluster, Node);
-    let strikes: [(Strike, _); 2] = [
+fn a_death_is_logged_with_its_cause_and_then_its_recovery() {
+    type Fault = fn(&mut Cluster, Node);
+    let faults: [(Fault, _); 2] = [
         (Cluster::crash, "declared dead, because its links ended"),
         (|cluster, zone| cluster.pause(zone), "declared dead, because its reports and its commits stopped"),
     ];
-    for (seed, (strike, cause)) in (0..).zip(strikes) {
-        let mut stage = Stage::new(seed);
-        let (mut console, victim, node) = (Console::of(&mut stage), stage.ids[1], stage.nodes[1]);
-        strike(&mut stage, node);
-        let entries = console.watch(&mut stage, 4.0);
+    for (seed, (fault, cause)) in (0..).zip(faults) {
+        let mut sim = ThreeZones::new(seed);
+        let mut console = Console::of(&mut sim);
+        let victim = sim.ids[1];
+        let node = sim.nodes[1];
+        fault(&mut sim, node);
+        let entries = console.watch(&mut sim, 4.0);
         let moved = format!("from zone {victim} to*because they have no live zone");
-        assert_told(
+        assert_entries(
             &entries[..3],
             &[(Topic::Death, cause), (Topic::Move, &moved), (Topic::Recovery, "claimed")],
         );
         assert_eq!([entries[0].zone, entries[2].zone], [Some(victim); 2]);
-        assert!(stage.find(resident(1)).is_some() && console.warnings.is_empty());
+        assert!(sim.find(resident(1)).is_some() && console.warnings.is_empty());
     }
 }
 
 #[test]
-fn no_recovery_is_told_until_the_entities_have_an_owner() {
+fn no_recovery_is_logged_until_the_entities_have_an_owner() {
     let mut cluster = start(rules(add_posts), 1, seeded(0));
     let mut console = Console::of(&mut cluster);
     cluster.crash(cluster.zones()[0]);
-    assert_told(&console.watch(&mut cluster, 5.0), &[(Topic::Death, "Zone 1 was declared dead")]);
+    assert_entries(&console.watch(&mut cluster, 5.0), &[(Topic::Death, "Zone 1 was declared dead")]);
     assert_eq!(console.troubles(), [Trouble::NoZones, Trouble::Unclaimed]);
 
     cluster.add_zones(1);
     let expected =
         [(Topic::Join, "Zone 2"), (Topic::Move, "64 cells"), (Topic::Recovery, "Zone 1*within 5.")];
-    assert_told(&console.watch(&mut cluster, 3.0), &expected);
+    assert_entries(&console.watch(&mut cluster, 3.0), &expected);
     assert_eq!(console.warnings, []);
 }
 
 #[test]
-fn drains_are_told_once_with_who_asked_and_end_in_no_death() {
+fn drains_are_logged_once_with_who_asked_and_end_in_no_death() {
     let mut cluster = start(rules(add_posts), 3, seeded(0));
     let mut console = Console::of(&mut cluster);
     let without_moves = |mut entries: Vec<Entry>| {
@@ -130,60 +135,65 @@ fn drains_are_told_once_with_who_asked_and_end_in_no_death() {
         entries.retain(|entry| entry.topic != Topic::Move);
         entries
     };
-    (0..2).for_each(|_| cluster.drain_zone(ZoneId(1)).unwrap());
-    assert_told(
+    for _ in 0..2 {
+        cluster.drain_zone(ZoneId(1)).unwrap();
+    }
+    assert_entries(
         &without_moves(console.watch(&mut cluster, 3.0)),
         &[(Topic::Drain, "Zone 1*an operator asked"), (Topic::Leave, "Zone 1*saved everything")],
     );
     cluster.terminate(ZoneId(2));
-    assert_told(
+    assert_entries(
         &without_moves(console.watch(&mut cluster, 3.0)),
         &[(Topic::Drain, "Zone 2*told to stop"), (Topic::Leave, "Zone 2*saved everything")],
     );
     assert!(cluster.drain_zone(ZoneId(3)).is_err());
-    assert_told(&console.watch(&mut cluster, 1.0), &[]);
+    assert_entries(&console.watch(&mut cluster, 1.0), &[]);
 }
 
 #[test]
-fn a_drain_that_cannot_finish_is_told_as_given_up() {
+fn a_drain_that_cannot_finish_is_logged_as_given_up() {
     let mut cluster = start(rules(add_posts), 2, seeded(0));
     let mut console = Console::of(&mut cluster);
     cluster.drain_zone(ZoneId(1)).unwrap();
     cluster.crash(ZoneId(2));
     let mut entries = console.watch(&mut cluster, 5.0);
     entries.retain(|entry| entry.topic == Topic::Drain);
-    assert_told(
+    assert_entries(
         &entries,
         &[(Topic::Drain, "Zone 1 is draining"), (Topic::Drain, "Zone 1 gave up its drain")],
     );
 }
 
 #[test]
-fn a_gateway_that_drains_is_told_from_one_that_crashes() {
+fn a_gateway_that_drains_is_logged_differently_from_one_that_crashes() {
     let mut cluster = start(rules(add_posts), 1, seeded(0));
-    let (mut console, first) = (Console::of(&mut cluster), cluster.gateways()[0]);
+    let mut console = Console::of(&mut cluster);
+    let first = cluster.gateways()[0];
     cluster.add_bot("ada", Circler::default());
     cluster.run_for(seconds(1.0));
     let second = cluster.add_gateway();
-    assert_told(&console.watch(&mut cluster, 1.0), &[(Topic::Join, "Gateway 2")]);
+    assert_entries(&console.watch(&mut cluster, 1.0), &[(Topic::Join, "Gateway 2")]);
     cluster.terminate(first);
     let expected = [(Topic::Drain, "Gateway 1"), (Topic::Leave, "Gateway 1*its drain is over")];
-    assert_told(&console.watch(&mut cluster, 6.0), &expected);
+    assert_entries(&console.watch(&mut cluster, 6.0), &expected);
     cluster.crash(second);
-    assert_told(&console.watch(&mut cluster, 1.0), &[(Topic::Leave, "Gateway 2*without a drain")]);
+    assert_entries(&console.watch(&mut cluster, 1.0), &[(Topic::Leave, "Gateway 2*without a drain")]);
 }
 
 #[test]
-fn edits_are_told_and_the_timeline_keeps_only_its_newest_thousand() {
+fn edits_are_logged_and_the_timeline_keeps_only_its_newest_thousand() {
     let mut cluster = start(rules(add_posts), 1, seeded(0));
     let mut console = Console::of(&mut cluster);
     cluster.pin(cell(2), ZoneId(1)).unwrap();
     cluster.unpin(cell(2)).unwrap();
     let expected =
         [(Topic::Edit, "Cell 2,0 is pinned to zone 1"), (Topic::Edit, "Cell 2,0 is no longer pinned")];
-    assert_told(&console.watch(&mut cluster, 0.5), &expected);
+    assert_entries(&console.watch(&mut cluster, 0.5), &expected);
     for _ in 0..20 {
-        (0..60).for_each(|step| cluster.pause_balancing(step % 2 == 0).unwrap());
+        for step in 0..60 {
+            cluster.pause_balancing(step % 2 == 0).unwrap();
+        }
         cluster.run_for(seconds(0.1));
     }
     let numbers: Vec<_> = console.watch(&mut cluster, 0.5).iter().map(|entry| entry.number).collect();
@@ -192,39 +202,41 @@ fn edits_are_told_and_the_timeline_keeps_only_its_newest_thousand() {
 
 #[test]
 fn a_store_that_fails_or_hangs_is_warned_of_until_it_answers() {
-    let mut stage = Stage::new(0);
-    let mut console = Console::of(&mut stage);
-    stage.set_store_down(true);
-    assert_told(&console.watch(&mut stage, 2.5), &[(Topic::StoreDown, "the simulator lost the request")]);
+    let mut sim = ThreeZones::new(0);
+    let mut console = Console::of(&mut sim);
+    sim.set_store_down(true);
+    assert_entries(&console.watch(&mut sim, 2.5), &[(Topic::StoreDown, "the simulator lost the request")]);
     assert_eq!(console.troubles(), [Trouble::StoreDown]);
-    assert_told(&console.watch(&mut stage, 2.0), &[(Topic::Lease, "stands by*could not renew")]);
+    assert_entries(&console.watch(&mut sim, 2.0), &[(Topic::Lease, "stands by*could not renew")]);
     assert_eq!(console.troubles(), [Trouble::StoreDown, Trouble::Standby]);
-    stage.heal();
+    sim.heal();
     let expected =
         [(Topic::StoreBack, ""), (Topic::Lease, "leads*renew its lease again"), (Topic::Join, "Gateway")];
-    assert_told(&console.watch(&mut stage, 3.0), &expected);
+    assert_entries(&console.watch(&mut sim, 3.0), &expected);
     assert_eq!(console.warnings, []);
 
-    stage.set_store_delay(console.node, Some(seconds(5.0)..seconds(5.0)));
-    console.watch(&mut stage, 2.5);
+    sim.set_store_delay(console.node, Some(seconds(5.0)..seconds(5.0)));
+    console.watch(&mut sim, 2.5);
     assert!(console.warnings[0].advice.contains("has not answered for 2 s"), "{:?}", console.warnings);
 }
 
 #[test]
 fn a_standby_says_so_until_it_takes_over() {
-    let mut stage = Stage::new(0);
-    let (leader, mut console) = (stage.leader().unwrap(), Console::at(stage.add_orchestrator()));
-    assert_told(
-        &console.watch(&mut stage, 1.0),
+    let mut sim = ThreeZones::new(0);
+    let leader = sim.leader().unwrap();
+    let mut console = Console::at(sim.add_orchestrator());
+    assert_entries(
+        &console.watch(&mut sim, 1.0),
         &[(Topic::Lease, "stands by, because another has the lease")],
     );
     assert_eq!(console.troubles(), [Trouble::Standby]);
 
-    stage.crash(leader);
-    let mut entries = console.watch(&mut stage, 4.0);
+    sim.crash(leader);
+    let mut entries = console.watch(&mut sim, 4.0);
     entries[1..].sort_by_key(|entry| entry.zone);
-    let (leads, zone) = ((Topic::Lease, "leads*stopped renewing"), (Topic::Join, "Zone*already running"));
-    assert_told(&entries, &[leads, (Topic::Join, "Gateway 1*lost its link"), zone, zone, zone]);
+    let leads = (Topic::Lease, "leads*stopped renewing");
+    let zone = (Topic::Join, "Zone*already running");
+    assert_entries(&entries, &[leads, (Topic::Join, "Gateway 1*lost its link"), zone, zone, zone]);
     assert_eq!(console.warnings, []);
 }
 
@@ -245,46 +257,43 @@ fn a_hot_cell_and_the_zone_that_sheds_for_it_are_named() {
 
 #[test]
 fn a_quarantined_entity_is_named_until_it_is_released() {
-    let mut stage = Stage::new(0);
-    let mut console = Console::of(&mut stage);
-    stage.act(traveller(), |_| panic!("tripped"));
-    console.watch(&mut stage, 1.5);
+    let mut sim = ThreeZones::new(0);
+    let mut console = Console::of(&mut sim);
+    sim.act(traveller(), |_| panic!("tripped"));
+    console.watch(&mut sim, 1.5);
     assert_eq!(
         (console.troubles(), &console.warnings[0].entities),
         (vec![Trouble::Quarantine], &vec![traveller()])
     );
-    stage.store().execute(&Request::Release(None)).unwrap();
-    console.watch(&mut stage, 1.0);
+    sim.store().execute(&Request::Release(None)).unwrap();
+    console.watch(&mut sim, 1.0);
     assert_eq!(console.warnings, []);
 }
 
 #[test]
-fn an_entity_that_is_never_clean_is_named_as_stuck_only_while_it_should_leave() {
+fn an_entity_that_is_never_clean_is_reported_as_stuck_only_while_it_should_leave() {
     let busy = Switch::default();
     let switch = busy.clone();
-    let mut stage = Stage::with(seeded(0), |game| {
+    let mut sim = ThreeZones::with(seeded(0), |game| {
         game.system::<&mut Purse>(Phase::Act, move |cx, mut purse| {
             if switch.is_on() && cx.id() == traveller() {
                 purse.0 ^= 1;
             }
         })
     });
-    let mut console = Console::of(&mut stage);
+    let mut console = Console::of(&mut sim);
     busy.set(true);
-    console.watch(&mut stage, 3.0);
-    stage.jump(traveller(), 1);
-    console.watch(&mut stage, 1.5);
+    console.watch(&mut sim, 3.0);
+    sim.move_to_cell(traveller(), 1);
+    console.watch(&mut sim, 1.5);
     assert_eq!(console.warnings, []);
 
-    console.watch(&mut stage, 1.5);
+    console.watch(&mut sim, 1.5);
     let [Warning { trouble: Trouble::Stuck, text, entities, .. }] = &console.warnings[..] else {
         panic!("{:#?}", console.warnings)
     };
-    assert_eq!(
-        (text, entities),
-        (&format!("1 entity is stuck in zone {}", stage.ids[0]), &vec![traveller()])
-    );
+    assert_eq!((text, entities), (&format!("1 entity is stuck in zone {}", sim.ids[0]), &vec![traveller()]));
     busy.set(false);
-    console.watch(&mut stage, 1.5);
-    assert!(console.warnings.is_empty() && stage.runs_in(traveller(), 1));
+    console.watch(&mut sim, 1.5);
+    assert!(console.warnings.is_empty() && sim.runs_in(traveller(), 1));
 }

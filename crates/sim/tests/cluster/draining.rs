@@ -1,6 +1,6 @@
 //! Zones leave, and nobody can tell.
 
-use crate::ground::*;
+use crate::fixtures::balls::*;
 
 #[derive(Message, Clone, Copy)]
 #[net(id = 1)]
@@ -9,7 +9,7 @@ struct Coin;
 const BALLS: u64 = 60;
 
 /// Balls that bounce and send each other reliable messages, and two players. The switch stops the messages.
-fn lively(zones: usize, seed: u64) -> (Cluster, [BotId; 2], Switch) {
+fn busy_cluster(zones: usize, seed: u64) -> (Cluster, [BotId; 2], Switch) {
     let paying = Switch::default();
     let switch = paying.clone();
     let rules = rules(|game| {
@@ -37,7 +37,9 @@ fn assert_unnoticed((mut cluster, bots, paying): (Cluster, [BotId; 2], Switch), 
     cluster.settle();
     assert_sound(&cluster);
     assert_eq!(cluster.exits(), vec![Ok(()); exits]);
-    bots.into_iter().for_each(|bot| _ = assert_inputs_applied(&cluster, bot));
+    for bot in bots {
+        assert_inputs_applied(&cluster, bot);
+    }
     let report = cluster.bot_report();
     assert!(report.disconnects == 0 && report.longest_stall_ms < 120.0, "{report:?}");
     let (sent, received) = all::<Tally>(&cluster)
@@ -50,8 +52,9 @@ fn assert_unnoticed((mut cluster, bots, paying): (Cluster, [BotId; 2], Switch), 
 #[test]
 fn every_zone_is_replaced_in_turn_and_nothing_is_missed() {
     for seed in 0..4 {
-        let mut world = lively(1 + seed as usize, seed);
-        let (cluster, old) = (&mut world.0, 1 + seed as usize);
+        let mut world = busy_cluster(1 + seed as usize, seed);
+        let cluster = &mut world.0;
+        let old = 1 + seed as usize;
         for (done, node) in cluster.zones().into_iter().enumerate() {
             cluster.add_zones(1);
             assert!(cluster.run_until(seconds(2.0), |cluster| cluster.ready_zones().len() == old + 1));
@@ -65,7 +68,7 @@ fn every_zone_is_replaced_in_turn_and_nothing_is_missed() {
 #[test]
 fn all_zones_but_one_can_be_drained_at_once_and_the_last_refuses() {
     for seed in 0..3 {
-        let mut world = lively(4, seed);
+        let mut world = busy_cluster(4, seed);
         let outcomes: Vec<_> =
             world.0.ready_zones().into_iter().map(|zone| world.0.drain_zone(zone)).collect();
         assert!(
@@ -79,7 +82,7 @@ fn all_zones_but_one_can_be_drained_at_once_and_the_last_refuses() {
 
 #[test]
 fn a_drain_outlasts_its_orchestrator() {
-    let mut world = lively(3, 0);
+    let mut world = busy_cluster(3, 0);
     let cluster = &mut world.0;
     cluster.add_orchestrator();
     cluster.run_for(seconds(0.5));
@@ -92,10 +95,11 @@ fn a_drain_outlasts_its_orchestrator() {
 #[test]
 fn a_drain_goes_on_when_every_link_breaks_in_the_middle_of_it() {
     for seed in 0..6 {
-        let (mut cluster, ..) = lively(2, seed);
+        let (mut cluster, ..) = busy_cluster(2, seed);
         let generations =
             |cluster: &mut Cluster| cluster.store().rows().map(|row| row.row.generation.0).sum::<u64>();
-        let (leaving, before) = (cluster.ready_zones()[seed as usize % 2], generations(&mut cluster));
+        let leaving = cluster.ready_zones()[seed as usize % 2];
+        let before = generations(&mut cluster);
         let handoffs = cluster.handoffs().0;
         cluster.break_links(1.0);
         cluster.terminate(leaving);
@@ -115,11 +119,13 @@ fn a_zone_with_nobody_to_give_to_commits_and_exits_on_a_signal() {
     for (zones, signalled, leaderless, within_s) in
         [(1, 1, false, 0.7), (3, 3, false, 1.2), (3, 1, true, 3.2)]
     {
-        let (mut cluster, ..) = lively(zones, 0);
+        let (mut cluster, ..) = busy_cluster(zones, 0);
         if leaderless {
             cluster.crash(cluster.leader().unwrap());
         }
-        cluster.zones().into_iter().take(signalled).for_each(|zone| cluster.terminate(zone));
+        for zone in cluster.zones().into_iter().take(signalled) {
+            cluster.terminate(zone);
+        }
         cluster.run_for(seconds(within_s));
         assert_eq!(cluster.exits(), vec![Ok(()); signalled], "{zones} zones");
         assert_eq!(cluster.store().rows().count() as u64, BALLS + 2);
@@ -128,7 +134,7 @@ fn a_zone_with_nobody_to_give_to_commits_and_exits_on_a_signal() {
 
 #[test]
 fn an_operators_drain_is_given_up_if_the_other_zones_die() {
-    let (mut cluster, ..) = lively(2, 0);
+    let (mut cluster, ..) = busy_cluster(2, 0);
     let [drained, other] = cluster.ready_zones().try_into().unwrap();
     cluster.crash(other);
     cluster.drain_zone(drained).unwrap();

@@ -1,7 +1,7 @@
 //! Several gateways: what each is fed, and how one leaves.
 
-use crate::balancing::field;
-use crate::ground::*;
+use crate::fixtures::balls::*;
+use crate::fixtures::load::field;
 
 fn clients(cluster: &Cluster) -> Vec<u32> {
     cluster.status().gateways.iter().map(|gateway| gateway.clients).collect()
@@ -10,7 +10,9 @@ fn clients(cluster: &Cluster) -> Vec<u32> {
 #[test]
 fn a_gateway_is_fed_only_what_its_own_clients_are_near() {
     let mut cluster = start(field(30, 1, |_| 0.0), 3, seeded(0));
-    (0..2).for_each(|_| _ = cluster.add_gateway());
+    for _ in 0..2 {
+        cluster.add_gateway();
+    }
     let [ada, _] = ["ada", "bob"].map(|account| cluster.add_bot(account, ()));
     let fed = |cluster: &Cluster| {
         cluster.status().gateways.iter().map(|it| (it.cells, it.entities)).collect::<Vec<_>>()
@@ -40,7 +42,9 @@ fn a_draining_gateway_spreads_its_clients_over_the_emptiest_others() {
     assert!(cluster.run_until(seconds(1.0), |cluster| cluster.gateways().len() == 2));
     cluster.settle();
     assert_eq!(clients(&cluster), [12, 12]);
-    bots.into_iter().for_each(|bot| _ = assert_inputs_applied(&cluster, bot));
+    for bot in bots {
+        assert_inputs_applied(&cluster, bot);
+    }
     let report = cluster.bot_report();
     assert!((report.disconnects, report.resumes) == (0, 12) && report.longest_stall_ms < 300.0, "{report:?}");
     assert_sound(&cluster);
@@ -50,7 +54,8 @@ fn a_draining_gateway_spreads_its_clients_over_the_emptiest_others() {
 fn a_draining_gateway_finds_one_that_has_only_just_started_or_that_has_a_new_leader() {
     for (seed, new_leader) in (0..4).flat_map(|seed| [(seed, false), (seed, true)]) {
         let mut cluster = start(rules(add_posts), 1, seeded(seed));
-        let (gateway, ada) = (cluster.gateways()[0], cluster.add_bot("ada", Circler::default()));
+        let gateway = cluster.gateways()[0];
+        let ada = cluster.add_bot("ada", Circler::default());
         cluster.add_orchestrator();
         cluster.run_for(seconds(1.0 + 0.13 * seed as f64));
         if new_leader {
@@ -67,8 +72,11 @@ fn a_draining_gateway_finds_one_that_has_only_just_started_or_that_has_a_new_lea
 fn the_last_gateway_closes_its_clients_with_the_reason_and_a_deaf_client_holds_none_up_for_long() {
     for others in [0, 1] {
         let mut cluster = start(rules(add_posts), 1, seeded(0));
-        let (gateway, ada) = (cluster.gateways()[0], cluster.add_bot("ada", Circler::default()));
-        (0..others).for_each(|_| _ = cluster.add_gateway());
+        let gateway = cluster.gateways()[0];
+        let ada = cluster.add_bot("ada", Circler::default());
+        for _ in 0..others {
+            cluster.add_gateway();
+        }
         cluster.run_for(seconds(2.0));
         cluster.pause(ada);
         let began = cluster.now();

@@ -1,7 +1,8 @@
 //! Instances open from a template, take parties in and out, and close without a trace.
 
-use crate::ground::*;
-use crate::stage::{Log, moments};
+use crate::fixtures::balls::*;
+use crate::fixtures::seeds::moments;
+use crate::fixtures::signals::Log;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,12 +43,14 @@ struct Go(SpaceId, DVec3);
 #[net(id = 3)]
 struct Adopt;
 
-fn halls(instancing: Instancing, more: impl FnOnce(&mut Game)) -> Arc<Rules> {
+fn instanced_game(instancing: Instancing, more: impl FnOnce(&mut Game)) -> Arc<Rules> {
     rules(|game| {
         add_posts(game);
         game.kind::<Pet>();
         game.instance(instancing.closes_after(EMPTY_S), |new| {
-            (0..BALLS).for_each(|at| _ = new.spawn(ball(at as f64 * 12.0 - 20.0, 0.0, DVec3::ZERO)));
+            for at in 0..BALLS {
+                new.spawn(ball(at as f64 * 12.0 - 20.0, 0.0, DVec3::ZERO));
+            }
             Keeper::default()
         });
         let knock =
@@ -98,10 +101,12 @@ fn rows_in_instances(cluster: &mut Cluster) -> usize {
 
 #[test]
 fn a_party_on_different_zones_gets_one_instance_and_sees_nothing_else() {
-    let mut cluster = start(halls(Instancing::pinned(), |_| {}), 4, seeded(0));
+    let mut cluster = start(instanced_game(Instancing::pinned(), |_| {}), 4, seeded(0));
     let players = ["ada", "bob", "cy", "di", "eve"].map(|name| join(&mut cluster, name));
     assert!(players[..4].iter().map(|(_, id)| entity(&cluster, *id).zone).collect::<BTreeSet<_>>().len() > 1);
-    players[..4].iter().for_each(|(bot, _)| call(&mut cluster, *bot, Enter(1)));
+    for (bot, _) in &players[..4] {
+        call(&mut cluster, *bot, Enter(1));
+    }
     let other = enter(&mut cluster, players[4].0, 2);
 
     let space = space_of(&cluster, players[0].0).unwrap();
@@ -119,7 +124,7 @@ fn a_party_on_different_zones_gets_one_instance_and_sees_nothing_else() {
 /// A cluster with no zones, whose gateway has the schema that `edit` leaves. Its next keyed entity has an id above
 /// 2^32.
 fn stored_world(edit: impl FnOnce(&str) -> String) -> Cluster {
-    let rules = halls(Instancing::pinned(), |_| {});
+    let rules = instanced_game(Instancing::pinned(), |_| {});
     let mut first = start(rules.clone(), 1, seeded(0));
     let Ok(Reply::World(Some(mut world))) = first.store().execute(&Request::ReadWorld) else {
         unreachable!()
@@ -171,7 +176,7 @@ fn widening_spaces_lets_no_other_change_in_at_the_same_version() {
 
 #[test]
 fn an_instance_stays_open_for_a_player_and_closes_after_the_last() {
-    let mut cluster = start(halls(Instancing::pinned(), |_| {}), 3, seeded(1));
+    let mut cluster = start(instanced_game(Instancing::pinned(), |_| {}), 3, seeded(1));
     let (bot, _) = join(&mut cluster, "ada");
     let first = enter(&mut cluster, bot, 1);
     cluster.run_for(seconds(4.0 * EMPTY_S));
@@ -188,10 +193,10 @@ fn an_instance_stays_open_for_a_player_and_closes_after_the_last() {
 }
 
 #[test]
-fn one_who_comes_to_a_closed_instance_is_turned_out() {
+fn a_player_who_comes_to_a_closed_instance_is_moved_out() {
     for has_handler in [false, true] {
         let way_out = |game: &mut Game| game.on_close::<&Digest>(|cx, _| cx.travel(SpaceId::OPEN, DOOR));
-        let rules = halls(Instancing::pinned(), |game| {
+        let rules = instanced_game(Instancing::pinned(), |game| {
             if has_handler {
                 way_out(game);
             }
@@ -218,9 +223,11 @@ fn one_who_comes_to_a_closed_instance_is_turned_out() {
 
 #[test]
 fn a_handler_that_refuses_keeps_its_entity_until_it_agrees() {
-    let (agrees, closed) = (Switch::default(), Log::default());
-    let (switch, log) = (agrees.clone(), closed.clone());
-    let rules = halls(Instancing::pinned(), |game| {
+    let agrees = Switch::default();
+    let closed = Log::default();
+    let switch = agrees.clone();
+    let log = closed.clone();
+    let rules = instanced_game(Instancing::pinned(), |game| {
         game.on_close::<&Velocity>(move |cx, _| if switch.is_on() { log.push(cx.id()) } else { cx.refuse() });
     });
     let mut cluster = start(rules, 2, seeded(3));
@@ -235,10 +242,10 @@ fn a_handler_that_refuses_keeps_its_entity_until_it_agrees() {
 }
 
 #[test]
-fn what_is_attached_goes_in_and_is_turned_out_with_its_parent() {
-    let bequeaths =
+fn an_attached_entity_enters_and_leaves_an_instance_with_its_parent() {
+    let panics_on_close =
         |game: &mut Game| game.on_close::<&Attachment>(|_, _| panic!("it lives on, and keeps what it has"));
-    let mut cluster = start(halls(Instancing::spread(), bequeaths), 3, seeded(4));
+    let mut cluster = start(instanced_game(Instancing::spread(), panics_on_close), 3, seeded(4));
     let (bot, id) = join(&mut cluster, "ada");
     call(&mut cluster, bot, Adopt);
     cluster.run_for(seconds(1.0));
@@ -259,10 +266,10 @@ fn what_is_attached_goes_in_and_is_turned_out_with_its_parent() {
 }
 
 #[test]
-fn what_has_only_just_been_attached_stays_behind_and_what_travels_by_itself_comes_off() {
+fn a_newly_attached_entity_stays_behind_and_one_that_travels_by_itself_is_detached() {
     let going = Switch::default();
     let switch = going.clone();
-    let rules = halls(Instancing::pinned(), |game| {
+    let rules = instanced_game(Instancing::pinned(), |game| {
         game.system::<&Place>(Phase::Act, move |cx, _| {
             if switch.is_on() && !cx.has::<Velocity>() {
                 cx.travel(SpaceId::OPEN, if cx.has::<Attachment>() { -DOOR } else { DOOR });
@@ -292,9 +299,9 @@ fn what_has_only_just_been_attached_stays_behind_and_what_travels_by_itself_come
 
 #[test]
 fn a_travel_is_shown_as_a_jump() {
-    let mut cluster = start(halls(Instancing::pinned(), |_| {}), 2, seeded(5));
+    let mut cluster = start(instanced_game(Instancing::pinned(), |_| {}), 2, seeded(5));
     let shown = Log::default();
-    let bot = cluster.add_bot("ada", Onlooker(Scene::default(), shown.clone()));
+    let bot = cluster.add_bot("ada", PositionLogger(Scene::default(), shown.clone()));
     cluster.run_for(seconds(2.0));
     enter(&mut cluster, bot, 1);
     call(&mut cluster, bot, Go(SpaceId::OPEN, DOOR));
@@ -308,9 +315,9 @@ fn a_travel_is_shown_as_a_jump() {
 fn two_travels_are_still_a_jump_for_one_who_missed_what_lay_between() {
     let slow = |loss| ClientLink { delay: seconds(0.2)..seconds(0.201), loss, ..Options::default().clients };
     let options = Options { clients: slow(0.0), ..seeded(5) };
-    let mut cluster = start(halls(Instancing::pinned(), |_| {}), 1, options);
+    let mut cluster = start(instanced_game(Instancing::pinned(), |_| {}), 1, options);
     let shown = Log::default();
-    let bot = cluster.add_bot("ada", Onlooker(Scene::default(), shown.clone()));
+    let bot = cluster.add_bot("ada", PositionLogger(Scene::default(), shown.clone()));
     cluster.run_for(seconds(4.0));
     for position in [DVec3::new(-5.0, 0.0, 7.0), DOOR] {
         call(&mut cluster, bot, Go(SpaceId::OPEN, position));
@@ -326,13 +333,14 @@ fn two_travels_are_still_a_jump_for_one_who_missed_what_lay_between() {
 }
 
 /// Notes where its avatar is drawn.
-struct Onlooker(Scene, Log<DVec3>);
+struct PositionLogger(Scene, Log<DVec3>);
 
-impl Behaviour for Onlooker {
+impl Behaviour for PositionLogger {
     fn act(&mut self, client: &mut Client) -> Result<(), InputError> {
         self.0.update(client, &mut ());
-        let drawn = self.0.get(client.avatar().map(|avatar| avatar.id()));
-        drawn.into_iter().for_each(|avatar| self.1.push(avatar.position()));
+        if let Some(avatar) = self.0.get(client.avatar().map(|avatar| avatar.id())) {
+            self.1.push(avatar.position());
+        }
         Ok(())
     }
 
@@ -345,7 +353,7 @@ impl Behaviour for Onlooker {
 #[test]
 fn a_pinned_instance_moves_whole_and_a_spread_one_is_shared() {
     for (instancing, zones_after) in [(Instancing::pinned(), 1), (Instancing::spread(), 2)] {
-        let mut cluster = start(halls(instancing, |_| {}), 3, seeded(6));
+        let mut cluster = start(instanced_game(instancing, |_| {}), 3, seeded(6));
         let (bot, _) = join(&mut cluster, "ada");
         let space = enter(&mut cluster, bot, 1);
         let zones =
@@ -371,7 +379,8 @@ fn the_balancer_shares_costly_instances_out_and_splits_none() {
             spend(Duration::from_micros(if cx.space() == SpaceId::OPEN { 0 } else { 300 }))
         })
     };
-    let mut cluster = start(halls(Instancing::pinned(), costly), 1, Options { check: false, ..seeded(7) });
+    let mut cluster =
+        start(instanced_game(Instancing::pinned(), costly), 1, Options { check: false, ..seeded(7) });
     let bots: Vec<_> = (0..9).map(|number| join(&mut cluster, &format!("bot{number}")).0).collect();
     let spaces: Vec<_> = bots.iter().zip(0..).map(|(bot, name)| enter(&mut cluster, *bot, name)).collect();
     cluster.add_zones(2);
@@ -390,11 +399,13 @@ fn the_balancer_shares_costly_instances_out_and_splits_none() {
 fn no_crash_leaves_an_instance_half_open_or_half_closed() {
     for (seed, wait) in moments(16, 0.5) {
         let mut cluster =
-            start(halls(Instancing::pinned(), |_| {}), 3, Options { check: false, ..seeded(seed) });
+            start(instanced_game(Instancing::pinned(), |_| {}), 3, Options { check: false, ..seeded(seed) });
         let (bot, _) = join(&mut cluster, "ada");
         let crash_after = |cluster: &mut Cluster, wait| {
             cluster.run_for(wait);
-            cluster.zones().into_iter().take(2 + seed as usize % 2).for_each(|zone| cluster.crash(zone));
+            for zone in cluster.zones().into_iter().take(2 + seed as usize % 2) {
+                cluster.crash(zone);
+            }
             cluster.add_zones(3 - cluster.zones().len());
             cluster.heal();
             cluster.run_for(seconds(8.0));
@@ -417,18 +428,24 @@ fn no_crash_leaves_an_instance_half_open_or_half_closed() {
 #[test]
 fn two_hundred_instances_leave_no_row_behind() {
     let moving = |game: &mut Game| add_balls(game, 100, &Switch::default());
-    let mut cluster = start(halls(Instancing::pinned(), moving), 3, Options { check: false, ..seeded(8) });
+    let mut cluster =
+        start(instanced_game(Instancing::pinned(), moving), 3, Options { check: false, ..seeded(8) });
     let bots: Vec<_> = (0..20).map(|number| join(&mut cluster, &format!("bot{number}")).0).collect();
-    let (rows, mut names) = (cluster.store().rows().count(), 0..);
-    for _ in 0..crate::storms::setting("WORLDMESH_INSTANCE_BATCHES", 1) {
+    let rows = cluster.store().rows().count();
+    let mut names = 0..;
+    for _ in 0..crate::fixtures::seeds::setting("WORLDMESH_INSTANCE_BATCHES", 1) {
         let heap = allocation_counter::measure(|| {
             let mut spaces = BTreeSet::new();
             for _ in 0..10 {
-                bots.iter().for_each(|bot| call(&mut cluster, *bot, Enter(names.next().unwrap())));
+                for bot in &bots {
+                    call(&mut cluster, *bot, Enter(names.next().unwrap()));
+                }
                 cluster.run_for(seconds(1.5));
                 spaces.extend(bots.iter().map(|bot| space_of(&cluster, *bot).unwrap()));
             }
-            bots.iter().for_each(|bot| call(&mut cluster, *bot, Go(SpaceId::OPEN, DOOR)));
+            for bot in &bots {
+                call(&mut cluster, *bot, Go(SpaceId::OPEN, DOOR));
+            }
             // Longer than anything remembers an entity or a cell.
             cluster.run_for(seconds(30.0));
             assert_eq!((spaces.len(), cluster.store().rows().count(), cluster.audit().mail), (200, rows, 0));
@@ -439,10 +456,10 @@ fn two_hundred_instances_leave_no_row_behind() {
 }
 
 #[test]
-fn what_cannot_be_done_with_an_instance_is_undone() {
+fn a_call_that_misuses_an_instance_is_undone() {
     let tried = Log::default();
     let log = tried.clone();
-    let rules = halls(Instancing::pinned(), |game| {
+    let rules = instanced_game(Instancing::pinned(), |game| {
         game.system::<(&mut Purse, &Place)>(Phase::Act, move |cx, (mut purse, place)| {
             let is_keeper = cx.space().keeper() == Some(cx.id());
             if cx.space() == SpaceId::OPEN || !is_keeper && place.0.z != 0.0 {

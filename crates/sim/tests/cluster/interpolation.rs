@@ -1,7 +1,7 @@
 //! What a scene shows of other entities, and its callbacks.
 
-use crate::arena::*;
-use crate::ground::{ClientLink, Game, Options, generated, seconds};
+use crate::fixtures::balls::{ClientLink, Game, Options, generated, seconds};
+use crate::fixtures::netcode::*;
 use std::f32::consts::TAU;
 use worldmesh_client::step;
 
@@ -12,9 +12,10 @@ fn one_wagon(game: &mut Game) {
 }
 
 /// Has the wagon go east for this many ticks.
-fn roll(arena: &Arena, step_m: f64, mut ticks: u32) {
-    arena.direct(IT(), move |me| {
-        (me.body.0.x, ticks) = (me.body.0.x + step_m, ticks - 1);
+fn roll(sim: &NetcodeSim, step_m: f64, mut ticks: u32) {
+    sim.script(IT(), move |me| {
+        me.body.0.x = me.body.0.x + step_m;
+        ticks = ticks - 1;
         ticks > 0
     });
 }
@@ -22,18 +23,18 @@ fn roll(arena: &Arena, step_m: f64, mut ticks: u32) {
 #[test]
 fn a_walk_over_a_border_is_even_under_loss_and_ends_exactly_where_it_stops() {
     for seed in 0..3 {
-        let mut arena = Arena::new(2, far_clients(seed, 0.2), one_wagon);
+        let mut sim = NetcodeSim::new(2, far_clients(seed, 0.2), one_wagon);
         let frames =
-            arena.join("ada").film(HALT, |scene| Some((scene.moment(), scene.get(IT())?.position().x)));
-        arena.wait(8.0);
-        roll(&arena, 0.1, 240);
-        arena.wait(10.0);
+            sim.join("ada").record(HALT, |scene| Some((scene.moment(), scene.get(IT())?.position().x)));
+        sim.wait(8.0);
+        roll(&sim, 0.1, 240);
+        sim.wait(10.0);
 
         let frames = frames.read();
         let moves: Vec<_> = frames.windows(2).map(|pair| pair[1].1 - pair[0].1).collect();
         let even = moves.iter().filter(|moved| (0.07..0.13).contains(*moved)).count();
         assert!(even >= 230 && moves.iter().all(|moved| *moved >= 0.0), "seed {seed}: {even} of {moves:?}");
-        assert_eq!((frames[0].1, frames.last().unwrap().1, arena.owner(IT())), (-12.0, 12.0, 1));
+        assert_eq!((frames[0].1, frames.last().unwrap().1, sim.owner(IT())), (-12.0, 12.0, 1));
         assert!(frames.iter().any(|(moment, _)| moment.fraction() > 0.0));
     }
 }
@@ -41,19 +42,21 @@ fn a_walk_over_a_border_is_even_under_loss_and_ends_exactly_where_it_stops() {
 #[test]
 fn a_teleport_whose_packet_is_lost_does_not_slide() {
     for flagged in [true, false] {
-        let mut arena = Arena::new(2, far_clients(0, 0.0), one_wagon);
-        let frames = arena.join("ada").film(HALT, |scene| Some(scene.get(IT())?.position().z));
-        roll(&arena, 0.1, 90);
-        arena.wait(1.0);
+        let mut sim = NetcodeSim::new(2, far_clients(0, 0.0), one_wagon);
+        let frames = sim.join("ada").record(HALT, |scene| Some(scene.get(IT())?.position().z));
+        roll(&sim, 0.1, 90);
+        sim.wait(1.0);
         let link = far_clients(0, 0.0).clients;
-        arena.set_client_link(ClientLink { loss: 1.0, ..link.clone() });
-        arena.act(IT(), move |me| {
+        sim.set_client_link(ClientLink { loss: 1.0, ..link.clone() });
+        sim.act(IT(), move |me| {
             me.body.0.z = 25.0;
-            flagged.then(|| me.body.2.flag());
+            if flagged {
+                me.body.2.flag();
+            }
         });
-        arena.wait(0.02);
-        arena.set_client_link(link);
-        arena.wait(1.0);
+        sim.wait(0.02);
+        sim.set_client_link(link);
+        sim.wait(1.0);
         let between = frames.read().into_iter().filter(|z| ![5.0, 25.0].contains(z)).count();
         assert_eq!((between == 0, frames.read().last()), (flagged, Some(&25.0)));
     }
@@ -61,42 +64,41 @@ fn a_teleport_whose_packet_is_lost_does_not_slide() {
 
 #[test]
 fn the_delay_grows_with_jitter_and_shrinks_again() {
-    let mut arena = Arena::new(1, far_clients(0, 0.0), one_wagon);
-    let ada = arena.join("ada");
+    let mut sim = NetcodeSim::new(1, far_clients(0, 0.0), one_wagon);
+    let ada = sim.join("ada");
     let mut delay_ms = |link: ClientLink, time_s| {
-        arena.set_client_link(link);
-        arena.wait(time_s);
-        arena.client(&ada).delay().as_millis()
+        sim.set_client_link(link);
+        sim.wait(time_s);
+        sim.client(&ada).delay().as_millis()
     };
-    let (calm, rough) = (
-        far_clients(0, 0.0).clients,
-        ClientLink { delay: seconds(0.02)..seconds(0.12), loss: 0.1, duplication: 0.0 },
-    );
+    let calm = far_clients(0, 0.0).clients;
+    let rough = ClientLink { delay: seconds(0.02)..seconds(0.12), loss: 0.1, duplication: 0.0 };
     let delays = [delay_ms(calm.clone(), 3.0), delay_ms(rough, 5.0), delay_ms(calm, 40.0)];
     assert!(delays[0] < 60 && (90..=270).contains(&delays[1]) && delays[2] < 60, "{delays:?}");
 }
 
 #[test]
 fn angles_and_quaternions_go_the_short_way_and_a_game_can_choose_otherwise() {
-    let mut arena = Arena::new(1, far_clients(0, 0.0), one_wagon);
-    let [usual, stepping] = ["ada", "bob"].map(|name| arena.join(name));
-    stepping.strings().scene.interpolate::<Sheet>(step);
+    let mut sim = NetcodeSim::new(1, far_clients(0, 0.0), one_wagon);
+    let [usual, stepping] = ["ada", "bob"].map(|name| sim.join(name));
+    stepping.state().scene.interpolate::<Sheet>(step);
     stepping
-        .strings()
+        .state()
         .scene
         .interpolate::<Body>(|from, _, _| Body(Position::new(0.0, 7.0, 0.0), from.1, from.2));
     let [usual, stepping] = [usual, stepping].map(|player| {
-        player.film(HALT, |scene| {
+        player.record(HALT, |scene| {
             scene.get(IT()).map(|it| (*it.get::<Body>().unwrap(), *it.get::<Sheet>().unwrap()))
         })
     });
-    arena.direct(IT(), |me| {
+    sim.script(IT(), |me| {
         me.sheet.open += 1;
         me.sheet.level = me.sheet.open as f32;
-        (me.body.1, me.sheet.turn) = (Angle(me.sheet.level), Quat::from_rotation_y(me.sheet.level));
+        me.body.1 = Angle(me.sheet.level);
+        me.sheet.turn = Quat::from_rotation_y(me.sheet.level);
         true
     });
-    arena.wait(2.0);
+    sim.wait(2.0);
 
     for (body, sheet) in usual.read() {
         let apart = |a: f32, b: f32| (a - b).rem_euclid(TAU).min((b - a).rem_euclid(TAU));
@@ -111,13 +113,13 @@ fn angles_and_quaternions_go_the_short_way_and_a_game_can_choose_otherwise() {
 
 #[test]
 fn an_entity_that_is_sent_seldom_glides() {
-    let mut arena = Arena::new(1, far_clients(0, 0.0), one_wagon);
-    let frames = arena.join("ada").film(HALT, |scene| Some(scene.get(IT())?.position().x));
-    arena.direct(IT(), |me| {
+    let mut sim = NetcodeSim::new(1, far_clients(0, 0.0), one_wagon);
+    let frames = sim.join("ada").record(HALT, |scene| Some(scene.get(IT())?.position().x));
+    sim.script(IT(), |me| {
         me.body.0.x += if me.cx.tick().0 % 10 == 0 { 1.0 } else { 0.0 };
         me.body.0.x < 0.0
     });
-    arena.wait(6.0);
+    sim.wait(6.0);
     let frames = frames.read();
     let mut moves =
         frames.windows(2).filter(|pair| (-9.0..-1.0).contains(&pair[0])).map(|pair| pair[1] - pair[0]);
@@ -126,10 +128,10 @@ fn an_entity_that_is_sent_seldom_glides() {
 
 #[test]
 fn callbacks_tell_of_a_spawn_each_change_a_hide_a_return_and_a_despawn() {
-    let mut arena = Arena::new(2, Options::default(), one_wagon);
-    let ada = Puppet::default();
+    let mut sim = NetcodeSim::new(2, Options::default(), one_wagon);
+    let ada = ScriptedBot::default();
     {
-        let scene = &mut ada.strings().scene;
+        let scene = &mut ada.state().scene;
         scene.on_spawn::<Wagon>(|notes, it| notes.push(format!("spawn at {}", it.position().x)));
         scene.on_hide::<Wagon>(|notes, _| notes.push("hide".to_owned()));
         scene.on_show::<Wagon>(|notes, it| notes.push(format!("show at {}", it.position().x)));
@@ -139,63 +141,66 @@ fn callbacks_tell_of_a_spawn_each_change_a_hide_a_return_and_a_despawn() {
             notes.push(format!("{:?}", [old, new].map(|it| it.map(|it| it.1))))
         });
     }
-    arena.add_bot("ada", ada.clone());
-    arena.wait(1.0);
-    let script: [fn(&mut Me<'_, '_, '_>); 7] = [
+    sim.add_bot("ada", ada.clone());
+    sim.wait(1.0);
+    let script: [fn(&mut ScriptCall<'_, '_, '_>); 7] = [
         |me| me.cx.insert(Fuse(Timer::OFF, 1)),
         |me| me.cx.insert(Fuse(Timer::OFF, 2)),
         |me| me.body.0.x = 5.0,
         |me| me.cx.remove::<Fuse>(),
         |me| *me.groups = Groups::none(),
-        |me| (*me.groups, me.body.0.x) = (Groups::default(), 6.0),
+        |me| {
+            *me.groups = Groups::default();
+            me.body.0.x = 6.0;
+        },
         |me| me.cx.despawn(),
     ];
     for act in script {
-        arena.act(IT(), act);
-        arena.wait(0.6);
+        sim.act(IT(), act);
+        sim.wait(0.6);
     }
-    assert_eq!(ada.strings().notes.last().unwrap(), "hide");
-    arena.wait(0.7);
+    assert_eq!(ada.state().notes.last().unwrap(), "hide");
+    sim.wait(0.7);
     let expected =
         "spawn at -12|[None, Some(1)]|[Some(1), Some(2)]|[Some(2), None]|hide|show at 6|hide|despawn";
-    assert_eq!(ada.strings().notes.join("|"), expected);
+    assert_eq!(ada.state().notes.join("|"), expected);
 }
 
 #[test]
 fn a_resume_hides_only_what_has_gone_meanwhile() {
-    let mut arena = Arena::new(2, far_clients(0, 0.0), |game| {
+    let mut sim = NetcodeSim::new(2, far_clients(0, 0.0), |game| {
         game.generate(|world| _ = [-12.0, -14.0].map(|x| world.spawn(wagon(x, 5.0))));
     });
-    let ada = arena.join("ada");
+    let ada = sim.join("ada");
     {
-        let scene = &mut ada.strings().scene;
+        let scene = &mut ada.state().scene;
         scene.on_hide::<Runner>(|notes, _| notes.push("the avatar".to_owned()));
         scene.on_hide::<Wagon>(|notes, it| notes.push(format!("the wagon at {}", it.position().x)));
     }
-    arena.wait(1.0);
-    let old = arena.gateways()[0];
-    arena.add_gateway();
-    arena.crash(old);
-    arena.act(IT(), |me| me.cx.despawn());
-    arena.wait(6.0);
-    assert_eq!(arena.bot_report().resumes, 1);
-    assert_eq!(ada.strings().notes, ["the wagon at -12"]);
+    sim.wait(1.0);
+    let old = sim.gateways()[0];
+    sim.add_gateway();
+    sim.crash(old);
+    sim.act(IT(), |me| me.cx.despawn());
+    sim.wait(6.0);
+    assert_eq!(sim.bot_report().resumes, 1);
+    assert_eq!(ada.state().notes, ["the wagon at -12"]);
 }
 
 #[test]
 fn a_reference_to_an_entity_out_of_view_is_absent_and_resolves_later() {
-    let mut arena = Arena::new(2, Options::default(), |game| {
+    let mut sim = NetcodeSim::new(2, Options::default(), |game| {
         one_wagon(game);
         game.generate(|world| _ = world.spawn(wagon(80.0, 5.0)));
     });
-    let frames = arena.join("ada").film(HALT, |scene| {
+    let frames = sim.join("ada").record(HALT, |scene| {
         let it = scene.get(IT())?;
         it.get::<Sheet>()?.friend.map(|friend| it.resolve(Some(friend)).map(|friend| friend.position().x))
     });
-    arena.act(IT(), |me| me.sheet.friend = Some(generated(2)));
-    arena.wait(0.5);
-    arena.act(generated(2), |me| me.body.0.x = 20.0);
-    arena.wait(0.5);
+    sim.act(IT(), |me| me.sheet.friend = Some(generated(2)));
+    sim.wait(0.5);
+    sim.act(generated(2), |me| me.body.0.x = 20.0);
+    sim.wait(0.5);
     let mut frames = frames.read();
     frames.dedup();
     assert_eq!(frames, [None, Some(20.0)]);

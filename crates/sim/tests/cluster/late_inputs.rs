@@ -1,8 +1,8 @@
 //! A late input changes no state. Only scenes and rewinds show the entity going on.
 
-use crate::arena::*;
-use crate::ground::{Game, Phase, SpaceId, generated};
-use crate::stage::Log;
+use crate::fixtures::balls::{Game, Phase, SpaceId, generated};
+use crate::fixtures::netcode::*;
+use crate::fixtures::signals::Log;
 
 const WALL_X: f64 = -8.0;
 const START_X: f64 = -10.0;
@@ -23,7 +23,8 @@ fn walled(game: &mut Game) {
 
 /// Has a player walk east by `pace` in each tick, but hold `late` inputs in every ten back and send them together.
 fn walk_in_bursts(player: &Player, pace: f32, late: u32) {
-    let (mut turn, mut owed) = (0, 0);
+    let mut turn = 0;
+    let mut owed = 0;
     player.each_tick(move |client, _| {
         turn += 1;
         owed += 1;
@@ -36,10 +37,10 @@ fn walk_in_bursts(player: &Player, pace: f32, late: u32) {
 }
 
 /// The x of an entity in each tick, as its own code has it.
-fn track(arena: &Arena, id: EntityId) -> Log<f64> {
+fn track(sim: &NetcodeSim, id: EntityId) -> Log<f64> {
     let places = Log::default();
     let log = places.clone();
-    arena.direct(id, move |me| {
+    sim.script(id, move |me| {
         log.push(me.body.0.x);
         true
     });
@@ -53,9 +54,9 @@ fn moves(places: &[f64]) -> Vec<f64> {
 #[test]
 fn a_player_whose_inputs_pause_stays_before_a_wall_also_on_a_lossy_link() {
     for loss in [0.0, 0.3] {
-        let mut arena = Arena::new(1, far_clients(0, loss), walled);
-        let ada = arena.join("ada");
-        let places = track(&arena, ada.id);
+        let mut sim = NetcodeSim::new(1, far_clients(0, loss), walled);
+        let ada = sim.join("ada");
+        let places = track(&sim, ada.id);
         // It stops sending with the wall one step ahead, and then while it pushes against it.
         for steps in [3, 60] {
             let mut left = steps;
@@ -65,24 +66,24 @@ fn a_player_whose_inputs_pause_stays_before_a_wall_also_on_a_lossy_link() {
                 }
                 Ok(())
             });
-            arena.wait(4.0);
+            sim.wait(4.0);
         }
         let farthest = places.read().into_iter().fold(f64::MIN, f64::max);
-        assert_eq!((farthest, arena.get::<Body>(ada.id).0.x), (WALL_X - 0.5, WALL_X - 0.5), "loss {loss}");
-        arena.finish();
+        assert_eq!((farthest, sim.get::<Body>(ada.id).0.x), (WALL_X - 0.5, WALL_X - 0.5), "loss {loss}");
+        sim.finish();
     }
 }
 
 #[test]
 fn a_player_that_a_wall_holds_back_is_not_drawn_in_it() {
-    let mut arena = Arena::new(1, far_clients(0, 0.0), walled);
-    let [ada, bob] = ["ada", "bob"].map(|name| arena.join(name));
+    let mut sim = NetcodeSim::new(1, far_clients(0, 0.0), walled);
+    let [ada, bob] = ["ada", "bob"].map(|name| sim.join(name));
     ada.each_tick(|client, _| client.send_input(&EAST).map(drop));
-    arena.wait(1.0);
+    sim.wait(1.0);
     let id = ada.id;
-    let frames = bob.film(HALT, move |scene| Some(scene.get(id)?.position().x));
+    let frames = bob.record(HALT, move |scene| Some(scene.get(id)?.position().x));
     walk_in_bursts(&ada, 0.5, 3);
-    arena.wait(2.0);
+    sim.wait(2.0);
     let mut frames = frames.read();
     frames.dedup();
     assert_eq!(frames, [WALL_X - 0.5]);
@@ -90,15 +91,16 @@ fn a_player_that_a_wall_holds_back_is_not_drawn_in_it() {
 
 #[test]
 fn another_entitys_code_sees_only_positions_that_inputs_led_to() {
-    let mut arena = Arena::new(2, far_clients(0, 0.0), |game| {
+    let mut sim = NetcodeSim::new(2, far_clients(0, 0.0), |game| {
         game.generate(|world| _ = [-5.0, 5.0].map(|x| world.spawn(wagon(x, 10.0))));
     });
-    let ada = arena.join("ada");
+    let ada = sim.join("ada");
     let sightings = Log::default();
     // One is in the player's zone, and one sees its mirror.
     for watcher in [generated(1), generated(2)] {
-        let (log, id) = (sightings.clone(), ada.id);
-        arena.direct(watcher, move |me| {
+        let log = sightings.clone();
+        let id = ada.id;
+        sim.script(watcher, move |me| {
             let other = me.cx.get(id).unwrap();
             log.push(other.position().x);
             log.push(other.get::<Body>().unwrap().0.x);
@@ -106,7 +108,7 @@ fn another_entitys_code_sees_only_positions_that_inputs_led_to() {
         });
     }
     ada.once(|client| client.send_input(&EAST).map(drop));
-    arena.wait(1.5);
+    sim.wait(1.5);
     let mut sightings = sightings.read();
     sightings.dedup();
     assert_eq!(sightings, [START_X, START_X + 0.5]);
@@ -114,22 +116,22 @@ fn another_entitys_code_sees_only_positions_that_inputs_led_to() {
 
 #[test]
 fn when_inputs_stop_others_draw_three_more_steps_and_then_the_true_position() {
-    let mut arena = Arena::new(1, far_clients(0, 0.0), |_| {});
-    let [ada, bob] = ["ada", "bob"].map(|name| arena.join(name));
+    let mut sim = NetcodeSim::new(1, far_clients(0, 0.0), |_| {});
+    let [ada, bob] = ["ada", "bob"].map(|name| sim.join(name));
     let id = ada.id;
-    let frames = bob.film(HALT, move |scene| Some(scene.get(id)?.position().x));
+    let frames = bob.record(HALT, move |scene| Some(scene.get(id)?.position().x));
     ada.once(|client| client.send_input(&EAST).map(drop));
-    arena.wait(1.5);
+    sim.wait(1.5);
     let frames = frames.read();
     let farthest = frames.iter().copied().fold(f64::MIN, f64::max);
     assert_eq!((farthest, frames.last()), (START_X + 4.0 * 0.5, Some(&(START_X + 0.5))));
-    assert_eq!(arena.bot_report().corrections, 0);
-    arena.finish();
+    assert_eq!(sim.bot_report().corrections, 0);
+    sim.finish();
 }
 
 #[test]
 fn a_teleport_or_a_travel_ends_an_extrapolation() {
-    let jumps: [fn(&mut Me<'_, '_, '_>); 2] = [
+    let jumps: [fn(&mut ScriptCall<'_, '_, '_>); 2] = [
         |me| {
             me.body.0.0 = DVec3::new(-20.0, 0.0, 20.0);
             me.body.2.flag();
@@ -137,14 +139,14 @@ fn a_teleport_or_a_travel_ends_an_extrapolation() {
         |me| me.cx.travel(SpaceId::OPEN, DVec3::new(-20.0, 0.0, 20.0)),
     ];
     for jump in jumps {
-        let mut arena = Arena::new(1, far_clients(0, 0.0), |_| {});
-        let [ada, bob] = ["ada", "bob"].map(|name| arena.join(name));
+        let mut sim = NetcodeSim::new(1, far_clients(0, 0.0), |_| {});
+        let [ada, bob] = ["ada", "bob"].map(|name| sim.join(name));
         let id = ada.id;
-        let frames = bob.film(HALT, move |scene| Some(scene.get(id)?.position()));
+        let frames = bob.record(HALT, move |scene| Some(scene.get(id)?.position()));
         ada.once(|client| client.send_input(&EAST).map(drop));
-        arena.wait(0.2);
-        arena.act(id, jump);
-        arena.wait(1.0);
+        sim.wait(0.2);
+        sim.act(id, jump);
+        sim.wait(1.0);
         let mut after: Vec<_> = frames.read().into_iter().filter(|at| at.z == 20.0).map(|at| at.x).collect();
         after.dedup();
         assert_eq!(after, [-20.0]);
@@ -154,45 +156,47 @@ fn a_teleport_or_a_travel_ends_an_extrapolation() {
 #[test]
 fn others_see_an_even_walk_through_up_to_three_late_ticks_and_over_a_border() {
     for late in 1..=3 {
-        let mut arena = Arena::new(2, far_clients(0, 0.0), |_| {});
-        let [ada, bob] = ["ada", "bob"].map(|name| arena.join(name));
+        let mut sim = NetcodeSim::new(2, far_clients(0, 0.0), |_| {});
+        let [ada, bob] = ["ada", "bob"].map(|name| sim.join(name));
         walk_in_bursts(&ada, 0.15, late);
-        arena.wait(1.0);
+        sim.wait(1.0);
         let id = ada.id;
-        let frames = bob.film(HALT, move |scene| Some(scene.get(id)?.position().x));
-        let places = track(&arena, id);
-        arena.wait(4.0);
+        let frames = bob.record(HALT, move |scene| Some(scene.get(id)?.position().x));
+        let places = track(&sim, id);
+        sim.wait(4.0);
 
         let stalls = moves(&places.read()).into_iter().filter(|moved| *moved == 0.0).count();
-        assert!(stalls >= 11 * late as usize && arena.owner(id) == 1, "{stalls} inputs were late");
+        assert!(stalls >= 11 * late as usize && sim.owner(id) == 1, "{stalls} inputs were late");
         let drawn = moves(&frames.read()[1..]);
         assert!(drawn.iter().all(|moved| (moved - 0.15).abs() < 0.02), "{late} late: {drawn:.2?}");
-        arena.finish();
+        sim.finish();
     }
 }
 
 #[test]
 fn others_see_no_stutter_when_inputs_are_lost() {
-    let mut arena = Arena::new(1, far_clients(0, 0.15), |game| game.settings().interest_radius_m = 0.0);
-    let [ada, bob] = ["ada", "bob"].map(|name| arena.join(name));
+    let mut sim = NetcodeSim::new(1, far_clients(0, 0.15), |game| game.settings().interest_radius_m = 0.0);
+    let [ada, bob] = ["ada", "bob"].map(|name| sim.join(name));
     ada.each_tick(|client, _| client.send_input(&EAST).map(drop));
     bob.each_tick(|_, _| Ok(()));
-    arena.wait(5.0);
+    sim.wait(5.0);
     let id = ada.id;
-    let frames = bob.film(HALT, move |scene| Some(scene.get(id)?.position().x));
-    let places = track(&arena, id);
-    arena.wait(10.0);
+    let frames = bob.record(HALT, move |scene| Some(scene.get(id)?.position().x));
+    let places = track(&sim, id);
+    sim.wait(10.0);
     let uneven =
         |places: Vec<f64>| moves(&places).into_iter().filter(|moved| (moved - 0.5).abs() > 0.15).count();
-    let (in_state, drawn) = (uneven(places.read()), uneven(frames.read()));
+    let in_state = uneven(places.read());
+    let drawn = uneven(frames.read());
     assert!(in_state > 45 && drawn <= 6, "of 300 ticks, {in_state} were uneven, and {drawn} showed it");
 }
 
 #[test]
 fn a_rewind_finds_a_late_player_and_its_rider_where_the_shooter_drew_them() {
-    let (errors, ahead) = (Log::default(), Log::default());
+    let errors = Log::default();
+    let ahead = Log::default();
     let log = errors.clone();
-    let mut arena = Arena::new(2, far_clients(0, 0.0), move |game| {
+    let mut sim = NetcodeSim::new(2, far_clients(0, 0.0), move |game| {
         game.settings().rewind_s = 0.4;
         game.generate(|world| _ = world.spawn(wagon(START_X, 10.0)));
         game.on_rpc::<Shoot, ()>(move |cx, Shoot(target, drawn), ()| {
@@ -201,11 +205,11 @@ fn a_rewind_finds_a_late_player_and_its_rider_where_the_shooter_drew_them() {
             log.push(then.get::<Body>().unwrap().0.distance(drawn));
         });
     });
-    let [ada, bob] = ["ada", "bob"].map(|name| arena.join(name));
+    let [ada, bob] = ["ada", "bob"].map(|name| sim.join(name));
     let id = ada.id;
-    arena.act(generated(1), move |me| *me.seat = Attachment { parent: Some(id), offset: Vec3::Y });
+    sim.act(generated(1), move |me| *me.attachment = Attachment { parent: Some(id), offset: Vec3::Y });
     walk_in_bursts(&ada, 0.1, 3);
-    arena.wait(1.0);
+    sim.wait(1.0);
     let log = ahead.clone();
     bob.each_tick(move |client, scene| {
         let newest = client.entity(id).unwrap();
@@ -215,10 +219,10 @@ fn a_rewind_finds_a_late_player_and_its_rider_where_the_shooter_drew_them() {
         }
         Ok(())
     });
-    arena.wait(4.0);
+    sim.wait(4.0);
 
     let errors = errors.read();
     let worst = errors.iter().copied().fold(0.0, f64::max);
-    assert!(errors.len() > 400 && worst < 0.02 && arena.owner(id) == 1, "{worst} m in {}", errors.len());
+    assert!(errors.len() > 400 && worst < 0.02 && sim.owner(id) == 1, "{worst} m in {}", errors.len());
     assert!(ahead.read().iter().filter(|ahead_m| **ahead_m > 0.25).count() >= 10);
 }

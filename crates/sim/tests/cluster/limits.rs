@@ -1,8 +1,8 @@
 //! A game can go right up to each limit on its schema, and is refused at start-up just past it.
 
-use crate::arena::*;
-use crate::ground::{Game, Options, Rules, generated};
-use crate::stage::Log;
+use crate::fixtures::balls::{Game, Options, Rules, generated};
+use crate::fixtures::netcode::*;
+use crate::fixtures::signals::Log;
 
 /// With a `Body`, which holds five numbers, it makes the largest kind.
 #[derive(Component, Clone, Copy)]
@@ -36,61 +36,68 @@ fn the_largest_entity_is_handed_off_sent_and_recovered_whole() {
     // Without optimisation, each move of a value takes a copy of it on the stack.
     let roomy = std::thread::Builder::new().stack_size(32 << 20);
     let test = || {
-        let mut arena = Arena::new(2, Options { check: false, ..Options::default() }, |game| {
+        let mut sim = NetcodeSim::new(2, Options { check: false, ..Options::default() }, |game| {
             game.kind::<Dragon>();
             game.generate(|world| _ = world.spawn(Dragon(at(-20.0, 10.0), Hoard::default())));
             game.on::<Rouse, (&mut Body, &mut Hoard)>(|_, _, (mut body, mut hoard)| {
-                (body.0.x, hoard.0[16_378]) = (10.0, 7);
+                body.0.x = 10.0;
+                hoard.0[16_378] = 7;
             });
         });
-        let (dragon, ada, mut expected) = (generated(1), arena.join("ada"), Hoard::default());
-        arena.act(ada.id, move |me| me.cx.send(dragon, Rouse));
+        let dragon = generated(1);
+        let ada = sim.join("ada");
+        let mut expected = Hoard::default();
+        sim.act(ada.id, move |me| me.cx.send(dragon, Rouse));
         expected.0[16_378] = 7;
-        arena.until(|cluster| {
+        sim.until(|cluster| {
             let seen = cluster.client(ada.bot).entity(dragon).and_then(|seen| seen.get::<Hoard>());
             seen.is_some_and(|hoard| hoard.0 == expected.0)
         });
-        arena.wait(0.5);
-        assert_eq!(arena.owner(dragon), 1);
+        sim.wait(0.5);
+        assert_eq!(sim.owner(dragon), 1);
 
-        let east = arena.zone(arena.zones[1]).unwrap();
-        arena.crash(east);
-        arena.until(|cluster| cluster.entities().iter().any(|entity| entity.id == dragon));
-        assert!(arena.owner(dragon) == 0 && arena.get::<Hoard>(dragon).0 == expected.0);
+        let east = sim.zone(sim.zones[1]).unwrap();
+        sim.crash(east);
+        sim.until(|cluster| cluster.entities().iter().any(|entity| entity.id == dragon));
+        assert!(sim.owner(dragon) == 0 && sim.get::<Hoard>(dragon).0 == expected.0);
     };
     roomy.spawn(test).unwrap().join().unwrap();
 }
 
 #[test]
 fn the_longest_rpc_gets_past_datagrams_that_are_full_of_unreliable_ones() {
-    let (heard, speech) = (Log::default(), "é".repeat(252));
+    let heard = Log::default();
+    let speech = "é".repeat(252);
     let log = heard.clone();
-    let mut arena = Arena::new(1, Options::default(), |game| {
+    let mut sim = NetcodeSim::new(1, Options::default(), |game| {
         game.rpc::<Murmur>();
         game.on_rpc::<Speech, ()>(move |_, Speech(text), ()| log.push(text.to_string()));
     });
-    let (ada, mut unsaid) = (arena.join("ada"), Some(Speech(speech.as_str().try_into().unwrap())));
+    let ada = sim.join("ada");
+    let mut unsaid = Some(Speech(speech.as_str().try_into().unwrap()));
     ada.each_tick(move |client, _| {
-        (0..2).try_for_each(|_| client.call(&Murmur(Blob::default())))?;
+        for _ in 0..2 {
+            client.call(&Murmur(Blob::default()))?;
+        }
         unsaid.take().map_or(Ok(()), |speech| client.call(&speech))
     });
-    arena.until(|_| !heard.read().is_empty());
-    arena.wait(0.3);
+    sim.until(|_| !heard.read().is_empty());
+    sim.wait(0.3);
     assert_eq!(heard.read(), [speech]);
 }
 
 #[test]
 fn a_player_crosses_a_border_at_the_highest_tick_rate() {
-    let mut arena = Arena::new(2, Options::default(), |game| game.settings().tick_rate = 128);
-    let ada = arena.join("ada");
+    let mut sim = NetcodeSim::new(2, Options::default(), |game| game.settings().tick_rate = 128);
+    let ada = sim.join("ada");
     ada.each_tick(|client, _| client.send_input(&Walk(Angle(0.0), 0.1)).map(drop));
-    arena.until(|cluster| cluster.client(ada.bot).applied_inputs() > 160);
-    assert_eq!((arena.owner(ada.id), arena.client(&ada).corrections()), (1, 0));
-    arena.finish();
+    sim.until(|cluster| cluster.client(ada.bot).applied_inputs() > 160);
+    assert_eq!((sim.owner(ada.id), sim.client(&ada).corrections()), (1, 0));
+    sim.finish();
 }
 
 #[test]
-fn just_past_a_limit_a_game_is_refused_with_the_figures() {
+fn just_past_a_limit_a_game_is_refused_with_the_numbers() {
     #[derive(Rpc, Clone, Copy)]
     #[net(id = 1, unreliable)]
     struct Shout([u8; 33]);
@@ -123,18 +130,25 @@ fn just_past_a_limit_a_game_is_refused_with_the_figures() {
 
 #[test]
 fn a_player_sees_a_whole_raid_at_any_distance() {
-    let mut arena = Arena::new(2, Options::default(), |game| {
-        game.generate(|world| (0..65).for_each(|index| _ = world.spawn(wagon(90.0, f64::from(index)))));
+    let mut sim = NetcodeSim::new(2, Options::default(), |game| {
+        game.generate(|world| {
+            for index in 0..65 {
+                world.spawn(wagon(90.0, f64::from(index)));
+            }
+        });
     });
-    let (ada, refused) = (arena.join("ada"), Log::default());
+    let ada = sim.join("ada");
+    let refused = Log::default();
     let log = refused.clone();
-    arena.act(ada.id, move |me| {
-        (1..=65)
-            .filter(|serial| me.sight.set_relevant(generated(*serial), true).is_err())
-            .for_each(|it| log.push(it));
+    sim.act(ada.id, move |me| {
+        for serial in 1..=65 {
+            if me.sight.set_relevant(generated(serial), true).is_err() {
+                log.push(serial);
+            }
+        }
     });
-    arena.wait(0.5);
-    let seen: Vec<_> = (1..=65).filter(|serial| arena.sees(&ada, generated(*serial))).collect();
+    sim.wait(0.5);
+    let seen: Vec<_> = (1..=65).filter(|serial| sim.sees(&ada, generated(*serial))).collect();
     assert_eq!((seen, refused.read()), (Vec::from_iter(1..=64), vec![65]));
-    arena.finish();
+    sim.finish();
 }

@@ -1,7 +1,7 @@
 //! Messages find their entities, wherever those are and however they move.
 
-use crate::ground::*;
-use crate::stage::{Stage, resident};
+use crate::fixtures::balls::*;
+use crate::fixtures::three_zones::{ThreeZones, resident};
 use std::time::Duration;
 
 #[derive(Message, Clone, Copy)]
@@ -68,7 +68,8 @@ fn unreliable_messages_all_arrive_while_the_links_hold() {
 #[test]
 fn of_two_who_grab_one_thing_from_different_zones_one_wins() {
     let grab = Switch::default();
-    let (switch, prize) = (grab.clone(), generated(65));
+    let switch = grab.clone();
+    let prize = generated(65);
     let rules = rules(|game| {
         add_posts(game);
         game.generate(|world| _ = world.spawn(ball(1.0, 1.0, DVec3::ZERO)));
@@ -134,36 +135,38 @@ fn flock(zones: usize) -> Vec<(Place, Tally)> {
 fn a_flock_ends_up_the_same_on_one_zone_as_on_many() {
     let alone = flock(1);
     assert!(alone.iter().filter(|(_, tally)| tally.received != 0).count() > 40);
-    [2, 4, 7].into_iter().for_each(|zones| assert!(flock(zones) == alone, "{zones} zones"));
+    for zones in [2, 4, 7] {
+        assert!(flock(zones) == alone, "{zones} zones");
+    }
 }
 
-/// A stage on which a letter has just been sent to a zone that its sender's cannot reach.
-fn letter_behind_a_broken_link() -> Stage {
-    let mut stage = Stage::with(seeded(0), |game| {
+/// Three zones in which a letter has just been sent to a zone that its sender's cannot reach.
+fn letter_behind_a_broken_link() -> ThreeZones {
+    let mut sim = ThreeZones::with(seeded(0), |game| {
         game.on::<Letter, &mut Tally>(|_, letter, mut tally| tally.received += letter.0)
     });
-    let [from, _, to] = stage.nodes;
-    stage.cut(from, to);
-    stage.cut(to, from);
+    let [from, _, to] = sim.nodes;
+    sim.cut(from, to);
+    sim.cut(to, from);
     // Until the link has timed out and the mirrors have gone, so that the receiver must be searched for.
-    stage.run_for(seconds(16.0));
-    stage.act(resident(0), |me| me.cx.send(resident(2), Letter(7)));
-    stage
+    sim.run_for(seconds(16.0));
+    sim.act(resident(0), |me| me.cx.send(resident(2), Letter(7)));
+    sim
 }
 
 #[test]
 fn a_reliable_message_waits_for_a_zone_that_is_cut_off_but_alive() {
-    let mut stage = letter_behind_a_broken_link();
-    stage.run_for(seconds(8.0));
-    stage.finish();
-    assert_eq!(entity(&stage, resident(2)).get::<Tally>().unwrap().received, 7);
+    let mut sim = letter_behind_a_broken_link();
+    sim.run_for(seconds(8.0));
+    sim.finish();
+    assert_eq!(entity(&sim, resident(2)).get::<Tally>().unwrap().received, 7);
 }
 
 #[test]
 fn a_message_that_a_broken_link_keeps_for_a_minute_is_dropped_and_counted() {
-    let mut stage = letter_behind_a_broken_link();
-    stage.run_for(seconds(55.0));
-    assert_eq!(stage.dropped_messages(), 0);
-    stage.until(|stage| stage.dropped_messages() == 1);
-    stage.finish();
+    let mut sim = letter_behind_a_broken_link();
+    sim.run_for(seconds(55.0));
+    assert_eq!(sim.dropped_messages(), 0);
+    sim.until(|sim| sim.dropped_messages() == 1);
+    sim.finish();
 }

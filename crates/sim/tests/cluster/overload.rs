@@ -1,8 +1,8 @@
 //! A server that cannot keep its tick sheds in order, says so, and recovers.
 
-use crate::balancing::{field, imbalance, unchecked};
-use crate::ground::*;
-use crate::stage::Log;
+use crate::fixtures::balls::*;
+use crate::fixtures::load::{field, imbalance, unchecked};
+use crate::fixtures::signals::Log;
 use worldmesh_client::{Behaviour, Change, Client, InputError};
 use worldmesh_proto::control::v1::Shedding::{self, *};
 
@@ -53,7 +53,8 @@ fn a_zone_sheds_loose_saves_and_then_new_logins_while_its_players_play_on() {
 
     crushed.set(true);
     assert_eq!(watch(&mut cluster, 6.0, of_zone), [LooseSaves, NewLogins]);
-    let (bob, applied) = (cluster.add_bot("bob", Circler::default()), cluster.client(ada).applied_inputs());
+    let bob = cluster.add_bot("bob", Circler::default());
+    let applied = cluster.client(ada).applied_inputs();
     assert_eq!(saves(&mut cluster), 1);
     assert!(cluster.client(bob).avatar().is_none());
     assert!(cluster.client(ada).applied_inputs() > applied + 500);
@@ -102,9 +103,9 @@ fn a_cell_that_no_zone_can_carry_is_named_and_left_alone_with_its_zone() {
 }
 
 /// Notes the entity of each change that it is sent.
-struct Watcher(Log<EntityId>);
+struct ChangeLogger(Log<EntityId>);
 
-impl Behaviour for Watcher {
+impl Behaviour for ChangeLogger {
     fn act(&mut self, _: &mut Client) -> Result<(), InputError> {
         Ok(())
     }
@@ -122,7 +123,9 @@ fn bobbing() -> Cluster {
     let rules = rules(|game| {
         game.avatar(|_| Walker::default());
         game.generate(|world| {
-            [5.0, 35.0].into_iter().for_each(|x| _ = world.spawn(ball(x, 0.0, DVec3::ZERO)))
+            for x in [5.0, 35.0] {
+                world.spawn(ball(x, 0.0, DVec3::ZERO));
+            }
         });
         game.system::<(&mut Place, &Velocity)>(Phase::Act, |cx, (mut place, _)| {
             place.0.y = (cx.tick().0 % 97) as f64 / 50.0
@@ -133,10 +136,13 @@ fn bobbing() -> Cluster {
 
 #[test]
 fn a_gateway_sheds_distant_updates_then_bytes_then_logins_and_recovers() {
-    let (mut cluster, changes) = (bobbing(), Log::default());
+    let mut cluster = bobbing();
+    let changes = Log::default();
     let gateway = cluster.gateways()[0];
-    cluster.add_bot("ada", Watcher(changes.clone()));
-    (0..7).for_each(|number| _ = cluster.add_bot(&format!("bot-{number}"), ()));
+    cluster.add_bot("ada", ChangeLogger(changes.clone()));
+    for number in 0..7 {
+        cluster.add_bot(&format!("bot-{number}"), ());
+    }
     cluster.run_for(seconds(1.0));
     // The near ball's changes and the far one's, in a second.
     let rates = |cluster: &mut Cluster| {
@@ -174,7 +180,9 @@ fn a_gateway_sheds_distant_updates_then_bytes_then_logins_and_recovers() {
 fn a_gateway_that_sheds_logins_sends_new_players_to_another() {
     let mut cluster = bobbing();
     let gateway = cluster.gateways()[0];
-    (0..4).for_each(|number| _ = cluster.add_bot(&format!("bot-{number}"), ()));
+    for number in 0..4 {
+        cluster.add_bot(&format!("bot-{number}"), ());
+    }
     cluster.set_snapshot_cost(gateway, seconds(0.05));
     cluster.run_for(seconds(1.0));
     let other = cluster.add_gateway();

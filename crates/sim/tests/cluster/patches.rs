@@ -2,7 +2,7 @@
 
 mod versions;
 
-use crate::ground::{BotId, Cluster, Game, Recipient, assert_sound, entity, seconds, seeded, start};
+use crate::fixtures::balls::{BotId, Cluster, Game, Recipient, assert_sound, entity, seconds, seeded, start};
 use std::sync::Arc;
 use versions::*;
 use worldmesh_client::Error;
@@ -33,7 +33,9 @@ fn lived_in() -> (Cluster, BotId) {
 
 /// Stops the zones, and starts two of another build. The orchestrator and the gateway run on.
 fn replace(cluster: &mut Cluster, rules: Arc<Rules>) {
-    cluster.ready_zones().into_iter().for_each(|zone| cluster.stop_zone(zone));
+    for zone in cluster.ready_zones() {
+        cluster.stop_zone(zone);
+    }
     cluster.heal();
     cluster.deploy(rules);
     cluster.add_zones(2);
@@ -62,7 +64,7 @@ fn rows_and_waiting_mail_come_through_with_fields_added_removed_widened_and_migr
 }
 
 #[test]
-fn one_who_stayed_away_for_two_patches_goes_through_both() {
+fn an_avatar_that_was_parked_for_two_patches_goes_through_both() {
     for skips_version_2 in [false, true] {
         let (mut cluster, _) = lived_in();
         if !skips_version_2 {
@@ -178,7 +180,9 @@ fn a_hook_that_panics_quarantines_the_row_as_it_was() {
 #[test]
 fn a_build_with_the_same_schema_rolls_out_with_nobody_disconnected() {
     let mut cluster = start(rules(v1::build), 3, seeded(1));
-    (0..6).for_each(|number| _ = cluster.add_bot(&format!("bot-{number}"), Tipper(Rng::new(number))));
+    for number in 0..6 {
+        cluster.add_bot(&format!("bot-{number}"), Tipper(Rng::new(number)));
+    }
     cluster.run_for(seconds(2.0));
     cluster.deploy(rules(|game| {
         v1::build(game);
@@ -191,7 +195,8 @@ fn a_build_with_the_same_schema_rolls_out_with_nobody_disconnected() {
         cluster.run_for(seconds(4.0));
     }
     cluster.settle();
-    let (report, purses) = (cluster.bot_report(), crate::ground::all::<v1::Purse>(&cluster));
+    let report = cluster.bot_report();
+    let purses = crate::fixtures::balls::all::<v1::Purse>(&cluster);
     assert_eq!(
         (report.disconnects, report.blackouts, report.inputs_lost, cluster.exits()),
         (0, 0, 0, vec![Ok(()); 3])
@@ -202,11 +207,14 @@ fn a_build_with_the_same_schema_rolls_out_with_nobody_disconnected() {
 
 #[test]
 fn a_patch_in_a_storm_breaks_no_promise() {
-    let (old, new, bot) = (rules(v1::build), rules(v2::build), |number: u32| Tipper(Rng::new(number.into())));
-    for seed in crate::storms::seeds(10) {
+    let old = rules(v1::build);
+    let new = rules(v2::build);
+    let bot = |number: u32| Tipper(Rng::new(number.into()));
+    for seed in crate::fixtures::seeds::seeds(10) {
         let outcome = storm_with_patch((&old, bot), (&new, bot), seed);
         outcome.assert_sound();
-        let (sums, players) = (&outcome.audit.sums, outcome.audit.entities);
+        let sums = &outcome.audit.sums;
+        let players = outcome.audit.entities;
         assert_eq!(
             [sums.get("coins"), sums.get("gems")],
             [500, 70].map(|each| each * i128::from(players)),

@@ -1,7 +1,7 @@
 //! Placeless entities: spread over the zones, seen only by name, parked when idle, and woken by mail or a timer.
 
-use crate::ground::*;
-use crate::stage::Log;
+use crate::fixtures::balls::*;
+use crate::fixtures::signals::Log;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use worldmesh_client::{Behaviour, Client, Heard, InputError};
@@ -50,7 +50,8 @@ fn clubs(more: impl FnOnce(&mut Game)) -> Arc<Rules> {
         game.event::<Paid>();
         game.event::<Rang>();
         game.avatar(|login| {
-            let (mut topics, x) = (Topics::default(), if login.account == "far" { 60.0 } else { 0.0 });
+            let mut topics = Topics::default();
+            let x = if login.account == "far" { 60.0 } else { 0.0 };
             topics.set(Topic(1), true).unwrap();
             Member(Place(Position::new(x, 0.0, -x)), Sight::default(), topics)
         });
@@ -82,10 +83,12 @@ fn awake(cluster: &Cluster) -> Vec<Entity> {
 }
 
 #[test]
-fn they_are_spread_over_the_zones_park_when_idle_and_wake_for_mail() {
+fn placeless_entities_are_spread_over_the_zones_park_when_idle_and_wake_for_mail() {
     let mut cluster = start(clubs(|_| {}), 4, seeded(0));
     for total in [3, 6] {
-        (0..60).for_each(|club| _ = pay(&mut cluster, &club.to_string(), Dues(3, 0)));
+        for club in 0..60 {
+            pay(&mut cluster, &club.to_string(), Dues(3, 0));
+        }
         cluster.run_for(seconds(IDLE_S));
         let clubs = awake(&cluster);
         assert_eq!(clubs.iter().map(|club| club.get()).collect::<Vec<_>>(), [Some(Purse(total)); 60]);
@@ -98,7 +101,7 @@ fn they_are_spread_over_the_zones_park_when_idle_and_wake_for_mail() {
 }
 
 #[test]
-fn mail_keeps_one_awake_and_a_drain_takes_it_along() {
+fn mail_keeps_a_placeless_entity_awake_and_a_drain_moves_it() {
     let mut cluster = start(clubs(|_| {}), 3, seeded(1));
     let id = pay(&mut cluster, "smiths", Dues(1, 0));
     for second in 1..8 {
@@ -115,7 +118,7 @@ fn mail_keeps_one_awake_and_a_drain_takes_it_along() {
 }
 
 #[test]
-fn a_parked_one_wakes_for_its_timer_once_also_after_a_crash_of_everything() {
+fn a_parked_entity_wakes_for_its_timer_once_also_after_a_crash_of_everything() {
     for crashes in [false, true] {
         let rules = clubs(|_| {});
         let mut cluster = start(rules.clone(), 3, seeded(2));
@@ -140,15 +143,15 @@ fn a_parked_one_wakes_for_its_timer_once_also_after_a_crash_of_everything() {
 }
 
 #[test]
-fn a_client_sees_one_only_if_it_is_relevant_to_it() {
+fn a_client_sees_a_placeless_entity_only_if_it_is_relevant() {
     let board = |game: &mut Game| {
         game.kind::<Board>();
         game.generate(|world| _ = world.spawn(Board(Purse(7))));
         game.park_when_idle::<Club>(f64::INFINITY);
     };
     let mut cluster = start(clubs(board), 4, seeded(3));
-    let (club, bots) =
-        (pay(&mut cluster, "smiths", Dues(5, 0)), ["near", "far"].map(|name| cluster.add_bot(name, ())));
+    let club = pay(&mut cluster, "smiths", Dues(5, 0));
+    let bots = ["near", "far"].map(|name| cluster.add_bot(name, ()));
     let seen = |cluster: &mut Cluster| {
         cluster.run_for(seconds(1.5));
         cluster.check_views();
@@ -159,9 +162,9 @@ fn a_client_sees_one_only_if_it_is_relevant_to_it() {
     };
     assert_eq!(seen(&mut cluster), [7, 7]);
     for (watches, expected) in [(true, [12, 12]), (false, [7, 7])] {
-        bots.into_iter().for_each(|bot| {
-            cluster.with_client(bot, |client| client.call(&Watch(Some(club), watches)).unwrap())
-        });
+        for bot in bots {
+            cluster.with_client(bot, |client| client.call(&Watch(Some(club), watches)).unwrap());
+        }
         assert_eq!(seen(&mut cluster), expected);
     }
     assert_sound(&cluster);
@@ -175,13 +178,15 @@ impl Behaviour for Listener {
     }
 
     fn hear(&mut self, event: &Heard) -> Result<(), String> {
-        event.get().into_iter().for_each(|Paid(coins)| self.0.push(coins));
+        if let Some(Paid(coins)) = event.get() {
+            self.0.push(coins);
+        }
         Ok(())
     }
 }
 
 #[test]
-fn what_one_publishes_reaches_every_zone_and_gateway_once() {
+fn what_a_placeless_entity_publishes_reaches_every_zone_and_gateway_once() {
     let mut cluster = start(clubs(|_| {}), 4, seeded(4));
     cluster.add_gateway();
     let heard = [Log::default(), Log::default()];
@@ -199,14 +204,16 @@ fn what_one_publishes_reaches_every_zone_and_gateway_once() {
 
 #[test]
 fn an_order_that_is_repeated_through_a_crash_takes_effect_once() {
-    for (seed, wait) in crate::stage::moments(12, 0.4) {
+    for (seed, wait) in crate::fixtures::seeds::moments(12, 0.4) {
         let mut cluster = start(clubs(|_| {}), 2, Options { check: false, ..seeded(seed) });
         let order = |cluster: &mut Cluster, coins| {
             cluster.send_from_outside("1", Recipient::keyed::<Club>("smiths"), Dues(coins, 1))
         };
         let id = order(&mut cluster, 5).unwrap();
         cluster.run_for(wait);
-        cluster.zones().into_iter().for_each(|zone| cluster.crash(zone));
+        for zone in cluster.zones() {
+            cluster.crash(zone);
+        }
         assert_eq!(order(&mut cluster, 5), Ok(id));
         assert!(order(&mut cluster, 6).unwrap_err().contains("another message"));
         cluster.add_zones(2);
@@ -220,7 +227,7 @@ fn an_order_that_is_repeated_through_a_crash_takes_effect_once() {
 }
 
 #[test]
-fn a_kind_that_cannot_play_its_part_is_refused() {
+fn a_kind_that_is_declared_wrongly_is_refused_at_start_up() {
     #[derive(Kind, Default)]
     #[net(id = 9, placeless)]
     struct Placed(Place);

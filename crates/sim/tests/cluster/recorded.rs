@@ -75,7 +75,8 @@ fn assert_saw_it_all(Player { client, cart, events, ending, .. }: &Player) {
 /// Plays the client's side. Each frame is given time to take effect, so the servers' own pace is free to change.
 /// Returns the frames and closes that they answer with.
 fn replay_to(servers: &mut Servers, first_connection: u64, lines: Vec<Line>) -> (Vec<Frame>, Vec<Close>) {
-    let (mut connection, mut outputs) = (first_connection, Vec::new());
+    let mut connection = first_connection;
+    let mut outputs = Vec::new();
     for line in lines {
         match line {
             Line::Connect => {
@@ -90,7 +91,8 @@ fn replay_to(servers: &mut Servers, first_connection: u64, lines: Vec<Line>) -> 
             Line::Sent { .. } => {}
         }
     }
-    let (mut frames, mut closes) = (Vec::new(), Vec::new());
+    let mut frames = Vec::new();
+    let mut closes = Vec::new();
     for output in outputs.into_iter().chain(servers.run_for(Duration::from_secs(4))) {
         match output {
             Output::Frame(_, frame) => frames.push(Frame::decode(&frame).unwrap()),
@@ -139,7 +141,9 @@ fn the_client_understands_the_recorded_gateway() {
 
 #[test]
 fn a_damaged_client_harms_no_server() {
-    let (mut servers, mut rng, mut closes) = (Servers::ready(), Rng::new(1), Vec::new());
+    let mut servers = Servers::ready();
+    let mut rng = Rng::new(1);
+    let mut closes = Vec::new();
     for visit in 0..20 {
         let mut lines = recorded();
         for line in &mut lines {
@@ -164,9 +168,12 @@ fn a_damaged_client_harms_no_server() {
 
 /// Today's client against today's servers. It loses a datagram while the cart rolls, and a connection.
 #[test]
-fn the_same_exchange_can_be_had_today() {
-    let (mut servers, mut player, mut lines) = (Servers::ready(), Player::new(), vec![Line::Connect]);
-    let (mut connection, mut has_lost_one) = (1, false);
+fn the_same_exchange_works_between_the_current_client_and_servers() {
+    let mut servers = Servers::ready();
+    let mut player = Player::new();
+    let mut lines = vec![Line::Connect];
+    let mut connection = 1;
+    let mut has_lost_one = false;
     servers.client(connection, ClientEvent::Connected);
     for _ in 0..300 {
         if player.steps == 18 && connection == 1 {

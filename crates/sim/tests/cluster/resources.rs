@@ -1,14 +1,14 @@
 //! A zone's resources are shown what it runs and mirrors, each thing once, and survive their own panics.
 
-use crate::ground::*;
-use crate::stage::Log;
+use crate::fixtures::balls::*;
+use crate::fixtures::signals::Log;
 use std::collections::{BTreeMap, BTreeSet};
 use worldmesh_sim::storm;
 use worldmesh_zone_server::game::{Area, Other, Resident, Resource};
 
 /// Notes whatever it is shown that does not follow from what it was shown before.
 #[derive(Default)]
-struct Chart {
+struct Tracker {
     cells: BTreeSet<(SpaceId, [i32; 2])>,
     own: BTreeSet<EntityId>,
     mirrors: BTreeMap<EntityId, DVec3>,
@@ -17,7 +17,7 @@ struct Chart {
     trap: Switch,
 }
 
-impl Chart {
+impl Tracker {
     fn expect(&self, holds: bool, what: &str) {
         if !holds {
             self.surprises.push(what.to_owned());
@@ -25,7 +25,7 @@ impl Chart {
     }
 }
 
-impl Resource for Chart {
+impl Resource for Tracker {
     fn cell_added(&mut self, area: Area) {
         let is_new = self.cells.insert((area.space, area.cell));
         self.expect(is_new && area.corner.x == f64::from(area.cell[0]) * area.size_m, "a cell came twice");
@@ -72,19 +72,21 @@ impl Resource for Chart {
     }
 }
 
-/// Each ball compares the chart with what it can see, and counts the mirrors that it finds there.
-fn charted(game: &mut Game, surprises: &Log<String>, trap: &Switch) {
-    let (surprises, trap) = (surprises.clone(), trap.clone());
+/// Each ball compares the tracker with what it can see, and counts the mirrors that it finds there.
+fn add_tracker(game: &mut Game, surprises: &Log<String>, trap: &Switch) {
+    let surprises = surprises.clone();
+    let trap = trap.clone();
     add_balls(game, 40, &Switch::default());
-    game.resource(move || Chart { surprises: surprises.clone(), trap: trap.clone(), ..Chart::default() });
-    game.track::<Chart, Ball>();
+    game.resource(move || Tracker { surprises: surprises.clone(), trap: trap.clone(), ..Tracker::default() });
+    game.track::<Tracker, Ball>();
     game.system::<&mut Tally>(Phase::Think, |cx, mut tally| {
-        let (id, near) = (cx.id(), cx.near(12.0));
-        let chart = cx.resource::<Chart>();
-        chart.expect(chart.own.contains(&id), "a call came before its entity");
-        for other in near.iter().filter(|other| other.is::<Ball>() && !chart.own.contains(&other.id())) {
-            chart.expect(
-                chart.mirrors.get(&other.id()) == Some(&other.position()),
+        let id = cx.id();
+        let near = cx.near(12.0);
+        let tracker = cx.resource::<Tracker>();
+        tracker.expect(tracker.own.contains(&id), "a call came before its entity");
+        for other in near.iter().filter(|other| other.is::<Ball>() && !tracker.own.contains(&other.id())) {
+            tracker.expect(
+                tracker.mirrors.get(&other.id()) == Some(&other.position()),
                 "a mirror is missing or stale",
             );
             tally.received += 1;
@@ -95,7 +97,7 @@ fn charted(game: &mut Game, surprises: &Log<String>, trap: &Switch) {
 #[test]
 fn a_resource_follows_its_zone_through_any_storm() {
     let surprises = Log::default();
-    let rules = rules(|game| charted(game, &surprises, &Switch::default()));
+    let rules = rules(|game| add_tracker(game, &surprises, &Switch::default()));
     let mut handoffs = 0;
     for seed in 0..4 {
         let outcome = storm(&rules, seed, |_| Circler::default());
@@ -106,9 +108,10 @@ fn a_resource_follows_its_zone_through_any_storm() {
 }
 
 #[test]
-fn one_whose_step_panics_is_made_and_fed_anew() {
-    let (surprises, trap) = (Log::default(), Switch::default());
-    let mut cluster = start(rules(|game| charted(game, &surprises, &trap)), 3, seeded(0));
+fn a_resource_whose_step_panics_is_rebuilt() {
+    let surprises = Log::default();
+    let trap = Switch::default();
+    let mut cluster = start(rules(|game| add_tracker(game, &surprises, &trap)), 3, seeded(0));
     trap.set(true);
     cluster.run_for(seconds(2.0));
     assert!(!trap.is_on() && all::<Tally>(&cluster).iter().any(|(_, tally)| tally.received > 0));
@@ -116,10 +119,10 @@ fn one_whose_step_panics_is_made_and_fed_anew() {
 }
 
 #[test]
-fn an_entity_that_it_panics_on_is_quarantined() {
+fn an_entity_that_a_resource_panics_on_is_quarantined() {
     let surprises = Log::default();
     let rules = rules(|game| {
-        charted(game, &surprises, &Switch::default());
+        add_tracker(game, &surprises, &Switch::default());
         game.generate(|world| {
             _ = world.spawn(Ball(Place::default(), Velocity::default(), Purse(13), Tally::default()))
         });
@@ -127,18 +130,18 @@ fn an_entity_that_it_panics_on_is_quarantined() {
     let mut cluster = start(rules, 1, seeded(0));
     let audit = cluster.audit();
     assert!(
-        matches!(&audit.quarantine[..], [cause] if cause.contains("Chart") && cause.contains("thirteen")),
+        matches!(&audit.quarantine[..], [cause] if cause.contains("Tracker") && cause.contains("thirteen")),
         "{audit:?}"
     );
     assert_eq!(cluster.entities().len(), 40);
 }
 
 #[test]
-fn one_that_panics_on_many_entities_is_switched_off_in_their_place() {
+fn a_resource_that_panics_on_many_entities_is_switched_off_in_their_place() {
     let rules = rules(|game| {
         game.kind::<Ball>();
-        game.resource(Chart::default);
-        game.track::<Chart, Ball>();
+        game.resource(Tracker::default);
+        game.track::<Tracker, Ball>();
         game.generate(|world| {
             for _ in 0..20 {
                 world.spawn(Ball(Place::default(), Velocity::default(), Purse(13), Tally::default()));

@@ -1,6 +1,6 @@
 //! A world that stops starts again as it was.
 
-use crate::ground::*;
+use crate::fixtures::balls::*;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
@@ -9,7 +9,8 @@ type States = BTreeMap<EntityId, (Place, Velocity, Purse)>;
 /// Balls that move and now and then earn, and the last state in which any zone left each.
 fn busy(paused: &Switch) -> (Arc<Rules>, Arc<Mutex<States>>) {
     let last = Arc::new(Mutex::new(States::new()));
-    let (report, switch) = (last.clone(), paused.clone());
+    let report = last.clone();
+    let switch = paused.clone();
     let rules = rules(|game| {
         add_balls(game, 200, paused);
         game.system::<(&Place, &Velocity, &mut Purse)>(
@@ -134,7 +135,9 @@ fn reliable_messages_on_their_way_arrive_before_a_world_stops() {
         let mut cluster = start(rules.clone(), 4, seeded(seed));
         paying.set(true);
         cluster.run_for(seconds(0.5 + seed as f64 * 0.0061));
-        cluster.ready_zones().into_iter().for_each(|zone| cluster.stop_zone(zone));
+        for zone in cluster.ready_zones() {
+            cluster.stop_zone(zone);
+        }
         cluster.run_for(seconds(1.0));
         paying.set(false);
 

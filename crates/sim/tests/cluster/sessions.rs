@@ -1,6 +1,6 @@
 //! Logging in and out.
 
-use crate::ground::*;
+use crate::fixtures::balls::*;
 use worldmesh_client::{Client, Close, Error};
 use worldmesh_replication::wire::{Frame, Welcome};
 
@@ -76,7 +76,9 @@ fn an_idle_player_stays_and_an_avatar_with_no_session_is_parked() {
     let mut cluster = start(rules.clone(), 2, seeded(0));
     cluster.add_bot("ada", ());
     cluster.run_for(seconds(15.0));
-    cluster.ready_zones().into_iter().for_each(|zone| cluster.stop_zone(zone));
+    for zone in cluster.ready_zones() {
+        cluster.stop_zone(zone);
+    }
     cluster.run_for(seconds(1.0));
 
     let mut cluster = cluster.restart(rules);

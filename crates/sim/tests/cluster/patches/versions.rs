@@ -23,7 +23,9 @@ fn somewhere(rng: &mut Rng) -> Place {
 
 fn begin(game: &mut Game, version: u32) {
     let settings = game.settings();
-    (settings.version, settings.cell_size_m, settings.interest_radius_m) = (version, 16.0, 24.0);
+    settings.version = version;
+    settings.cell_size_m = 16.0;
+    settings.interest_radius_m = 24.0;
     game.system::<&mut Place>(Phase::Act, |_, mut place| place.0.x = (place.0.x + 30.3) % 60.0 - 30.0);
     game.balance("coins", "minted");
 }
@@ -83,10 +85,10 @@ pub mod v1 {
         begin(game, 1);
         game.kind::<Weed>();
         game.generate(|world| {
-            (0..5).for_each(|_| {
+            for _ in 0..5 {
                 let place = somewhere(&mut world.rng);
                 world.spawn(Weed(place));
-            })
+            }
         });
         game.avatar(|login| {
             Player(
@@ -159,7 +161,9 @@ pub mod v2 {
     }
 
     pub fn provide(game: &mut Game) {
-        ["Purse.motto", "Post.stamp", "Advert", "Weed"].into_iter().for_each(|name| game.retire(2, name));
+        for name in ["Purse.motto", "Post.stamp", "Advert", "Weed"] {
+            game.retire(2, name);
+        }
         game.migrate::<OldPurse, Gems>(2, |old, gems| gems.0 = 10 * u32::from(old.silver));
         game.migrate_mail::<v1::Silver, Parcel>(2, |silver| Parcel(10 * u32::from(silver.0)));
     }

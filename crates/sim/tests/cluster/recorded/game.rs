@@ -99,8 +99,12 @@ fn walk(place: &mut Place, Walk(way, yaw, _): Walk) {
 pub fn rules() -> Arc<Rules> {
     let rules = Rules::new(|game| {
         let settings = game.settings();
-        (settings.name, settings.version, settings.tick_rate) = ("museum".to_owned(), 1, 30);
-        (settings.resolution_m, settings.cell_size_m, settings.interest_radius_m) = (0.01, 64.0, 100.0);
+        settings.name = "museum".to_owned();
+        settings.version = 1;
+        settings.tick_rate = 30;
+        settings.resolution_m = 0.01;
+        settings.cell_size_m = 64.0;
+        settings.interest_radius_m = 100.0;
         game.avatar(|_| Visitor(at(1.0, 0.0, 2.0), Diary::default()));
         game.constant::<Statue, _>(Weight(812.5));
         game.kind::<Cart>();
@@ -127,7 +131,10 @@ pub fn rules() -> Arc<Rules> {
             |cx, (mut place, mut momentum)| match momentum.0 {
                 0 => {}
                 1 => cx.despawn(),
-                _ => (place.position.x, momentum.0) = (place.position.x + 0.5, momentum.0 - 1),
+                _ => {
+                    place.position.x = place.position.x + 0.5;
+                    momentum.0 = momentum.0 - 1;
+                }
             },
         );
     });
@@ -164,15 +171,20 @@ impl Player {
             Change::Left(id, _) if id == cart() => self.cart.push(None),
             _ => {}
         };
-        let outcome = match is_frame {
-            true => self.client.handle_frame(bytes, note),
-            false => self.client.handle_datagram(bytes, note),
+        let outcome = if is_frame {
+            self.client.handle_frame(bytes, note)
+        } else {
+            self.client.handle_datagram(bytes, note)
         };
         self.ending = self.ending.take().or(outcome.err());
         self.client.loaded();
         while let Some(event) = self.client.poll_event() {
-            self.events.extend(event.get().map(|Greeted(name)| format!("greeted as {name}")));
-            self.events.extend(event.get().map(|WavedBack(number)| format!("waved back {number}")));
+            if let Some(Greeted(name)) = event.get() {
+                self.events.push(format!("greeted as {name}"));
+            }
+            if let Some(WavedBack(number)) = event.get() {
+                self.events.push(format!("waved back {number}"));
+            }
         }
         if !is_frame && self.client.avatar().is_some() {
             self.act();

@@ -50,12 +50,12 @@ impl Servers {
             visitor: None,
         };
         // The others find a world in the store, and a leader.
-        while servers.obey_zone().is_some() && servers.zone.catalog().is_none() {}
+        while servers.poll_zone().is_some() && servers.zone.catalog().is_none() {}
         while !servers.orchestrator.leads() {
             assert!(servers.now < Duration::from_secs(10));
             servers.now += STEP;
             servers.orchestrator.handle_timeout(servers.now);
-            while servers.obey_orchestrator().is_some() {}
+            while servers.poll_orchestrator().is_some() {}
         }
         servers.orchestrator.handle(servers.now, orchestrator::Event::Member(GATEWAY, LinkEvent::Up));
         servers.gateway.handle(servers.now, gateway::Event::Orchestrator(LinkEvent::Up));
@@ -70,7 +70,8 @@ impl Servers {
 
     /// Gives what the gateway has had for its clients meanwhile.
     pub fn run_for(&mut self, time: Duration) -> Vec<gateway::Output> {
-        let (until, mut for_clients) = (self.now + time, Vec::new());
+        let until = self.now + time;
+        let mut for_clients = Vec::new();
         while self.now < until {
             self.now += STEP;
             self.orchestrator.handle_timeout(self.now);
@@ -81,9 +82,9 @@ impl Servers {
             if self.gateway.handle_timeout(self.now, |_, _| CLIENT_LINK).is_some() {
                 self.gateway.handle(self.now, gateway::Event::Spent(Default::default()));
             }
-            while (self.obey_orchestrator())
-                .or_else(|| self.obey_zone())
-                .or_else(|| self.obey_gateway(&mut for_clients))
+            while (self.poll_orchestrator())
+                .or_else(|| self.poll_zone())
+                .or_else(|| self.poll_gateway(&mut for_clients))
                 .is_some()
             {}
         }
@@ -97,7 +98,7 @@ impl Servers {
         }
     }
 
-    fn obey_orchestrator(&mut self) -> Option<()> {
+    fn poll_orchestrator(&mut self) -> Option<()> {
         use orchestrator::{Event, Output};
         match self.orchestrator.poll_output()? {
             Output::Store(tag, _, request) => {
@@ -114,7 +115,7 @@ impl Servers {
         Some(())
     }
 
-    fn obey_zone(&mut self) -> Option<()> {
+    fn poll_zone(&mut self) -> Option<()> {
         use zone::{Event, Output};
         match self.zone.poll_output()? {
             Output::Store(_, request) => {
@@ -135,7 +136,7 @@ impl Servers {
         Some(())
     }
 
-    fn obey_gateway(&mut self, for_clients: &mut Vec<gateway::Output>) -> Option<()> {
+    fn poll_gateway(&mut self, for_clients: &mut Vec<gateway::Output>) -> Option<()> {
         use gateway::{Event, Output};
         match self.gateway.poll_output()? {
             Output::Orchestrator(frame) => self

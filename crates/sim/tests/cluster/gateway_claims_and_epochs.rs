@@ -1,7 +1,7 @@
 //! A gateway and a client, with the test in the place of the orchestrator and the zones. It shows exactly what the
 //! gateway tells them of epochs and claims.
 
-use crate::ground::*;
+use crate::fixtures::balls::*;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,7 +32,7 @@ struct Sell;
 #[net(id = 1)]
 struct Bought;
 
-struct Rig {
+struct LoneGateway {
     catalog: Arc<Catalog>,
     now: Duration,
     tick: Tick,
@@ -48,7 +48,7 @@ struct Rig {
     closes: Vec<Close>,
 }
 
-impl Rig {
+impl LoneGateway {
     /// The client is playing, and the first zone has its avatar with the claim 2.
     fn new() -> Self {
         let rules = rules(|game| {
@@ -57,7 +57,7 @@ impl Rig {
             game.event::<Bought>();
         });
         let schema = rules.catalog().schema().clone();
-        let mut rig = Self {
+        let mut sim = Self {
             catalog: Arc::new(Catalog::new(schema.clone()).unwrap()),
             now: Duration::ZERO,
             tick: Tick(0),
@@ -70,10 +70,10 @@ impl Rig {
             inputs: Vec::new(),
             closes: Vec::new(),
         };
-        rig.handle(Event::Client(rig.connection, ClientEvent::Connected));
-        rig.join_world(7, 1);
-        rig.claim(ZONES[0], 2);
-        rig
+        sim.handle(Event::Client(sim.connection, ClientEvent::Connected));
+        sim.join_world(7, 1);
+        sim.claim(ZONES[0], 2);
+        sim
     }
 
     fn handle(&mut self, event: Event) {
@@ -151,7 +151,7 @@ impl Rig {
             }
             while self.gateway.handle_timeout(self.now, |_, _| CLIENT_LINK).is_some() {}
             while let Some(output) = self.gateway.poll_output() {
-                self.obey(output);
+                self.apply_output(output);
             }
             self.send_from_client();
         }
@@ -166,7 +166,7 @@ impl Rig {
         }
     }
 
-    fn obey(&mut self, output: Output) {
+    fn apply_output(&mut self, output: Output) {
         match output {
             Output::Orchestrator(frame) => match frame.body {
                 Some(member_frame::Body::Hello(hello)) => self.hellos.push(hello),
@@ -229,86 +229,86 @@ impl Rig {
 }
 
 #[test]
-fn a_new_claim_is_told_of_the_orders_that_reached_the_old_one_and_no_others() {
-    let mut rig = Rig::new();
-    rig.buy(3);
-    assert_eq!(rig.last_inputs(), (ZONES[0], 2, 0));
+fn a_new_claim_is_told_of_the_actions_that_reached_the_old_one_and_no_others() {
+    let mut sim = LoneGateway::new();
+    sim.buy(3);
+    assert_eq!(sim.last_inputs(), (ZONES[0], 2, 0));
 
-    rig.crash(ZONES[0]);
-    rig.buy(4);
-    rig.inputs.clear();
-    rig.claim(ZONES[1], 4);
-    rig.buy(2);
-    assert_eq!(rig.inputs.last().unwrap().1.inputs.len(), 9);
-    for (zone, inputs) in &rig.inputs {
+    sim.crash(ZONES[0]);
+    sim.buy(4);
+    sim.inputs.clear();
+    sim.claim(ZONES[1], 4);
+    sim.buy(2);
+    assert_eq!(sim.inputs.last().unwrap().1.inputs.len(), 9);
+    for (zone, inputs) in &sim.inputs {
         assert_eq!((*zone, inputs.claim, inputs.sent_before_claim), (ZONES[1], 4, 3));
     }
 }
 
 #[test]
-fn orders_for_a_zone_whose_link_stays_up_all_count() {
-    let mut rig = Rig::new();
-    rig.buy(5);
-    rig.claim(ZONES[1], 4);
-    assert_eq!(rig.last_inputs(), (ZONES[1], 4, 5));
+fn actions_for_a_zone_whose_link_stays_up_all_count() {
+    let mut sim = LoneGateway::new();
+    sim.buy(5);
+    sim.claim(ZONES[1], 4);
+    assert_eq!(sim.last_inputs(), (ZONES[1], 4, 5));
 }
 
 #[test]
 fn a_resumed_client_says_how_far_it_had_sent() {
-    let mut rig = Rig::new();
-    rig.buy(3);
-    rig.crash(ZONES[0]);
+    let mut sim = LoneGateway::new();
+    sim.buy(3);
+    sim.crash(ZONES[0]);
     // These two are in no datagram before the resume.
-    rig.client.call(&Buy).unwrap();
-    rig.client.call(&Buy).unwrap();
-    rig.resume();
-    rig.claim(ZONES[1], 4);
-    assert_eq!(rig.inputs.last().unwrap().1.inputs.len(), 5);
-    assert_eq!(rig.last_inputs(), (ZONES[1], 4, 3));
+    sim.client.call(&Buy).unwrap();
+    sim.client.call(&Buy).unwrap();
+    sim.resume();
+    sim.claim(ZONES[1], 4);
+    assert_eq!(sim.inputs.last().unwrap().1.inputs.len(), 5);
+    assert_eq!(sim.last_inputs(), (ZONES[1], 4, 3));
 }
 
 #[test]
 fn a_resume_in_the_same_epoch_is_the_same_client_to_the_store() {
-    let mut rig = Rig::new();
-    rig.join_world(7, 1);
-    rig.resume();
-    let [first, second] = &rig.logins[..] else { panic!("{:?}", rig.logins) };
+    let mut sim = LoneGateway::new();
+    sim.join_world(7, 1);
+    sim.resume();
+    let [first, second] = &sim.logins[..] else { panic!("{:?}", sim.logins) };
     assert_eq!((second.token, second.resume), (first.token, true));
-    assert_eq!((rig.client.poll_rollback(), &rig.closes[..]), (None, &[][..]));
-    assert_eq!(rig.hellos.iter().map(|hello| hello.epoch).collect::<Vec<_>>(), [0, 1]);
+    assert_eq!((sim.client.poll_rollback(), &sim.closes[..]), (None, &[][..]));
+    assert_eq!(sim.hellos.iter().map(|hello| hello.epoch).collect::<Vec<_>>(), [0, 1]);
 }
 
 #[test]
 fn after_a_rollback_a_resume_is_a_fresh_login_with_nothing_carried_over() {
-    let mut rig = Rig::new();
-    rig.buy(3);
-    rig.send_events(1, vec![rig.bought(), rig.bought()]);
-    rig.join_world(8, 1 << 52);
-    assert_eq!(rig.closes, [Close::RolledBack]);
+    let mut sim = LoneGateway::new();
+    sim.buy(3);
+    sim.send_events(1, vec![sim.bought(), sim.bought()]);
+    sim.join_world(8, 1 << 52);
+    assert_eq!(sim.closes, [Close::RolledBack]);
 
-    rig.resume();
-    let [first, second] = &rig.logins[..] else { panic!("{:?}", rig.logins) };
+    sim.resume();
+    let [first, second] = &sim.logins[..] else { panic!("{:?}", sim.logins) };
     assert!(second.token != first.token && !second.resume);
-    assert_eq!((rig.client.poll_rollback(), rig.client.poll_rollback()), (Some(1 << 52), None));
-    assert_eq!((rig.client.epoch(), rig.client.unapplied_inputs()), (1 << 52, 0));
+    assert_eq!((sim.client.poll_rollback(), sim.client.poll_rollback()), (Some(1 << 52), None));
+    assert_eq!((sim.client.epoch(), sim.client.unapplied_inputs()), (1 << 52, 0));
 
     // The restored avatar has the same claim and the same numbers for its events again.
-    rig.claim(ZONES[0], 2);
-    rig.buy(1);
-    let (_, inputs) = rig.inputs.last().unwrap();
+    sim.claim(ZONES[0], 2);
+    sim.buy(1);
+    let (_, inputs) = sim.inputs.last().unwrap();
     assert_eq!((inputs.first, inputs.inputs.len(), inputs.sent_before_claim), (1, 1, 0));
-    rig.send_events(1, vec![rig.bought()]);
-    assert_eq!(std::iter::from_fn(|| rig.client.poll_event()).count(), 1);
+    sim.send_events(1, vec![sim.bought()]);
+    assert_eq!(std::iter::from_fn(|| sim.client.poll_event()).count(), 1);
 }
 
 #[test]
 fn a_skipped_rpc_is_told_once_and_apart_from_the_games_events() {
-    let mut rig = Rig::new();
+    let mut sim = LoneGateway::new();
     let skipped = Skipped { order: 300, rpc: Sell::ID, cause: SkipCause::MayHaveRun };
     for _ in 0..2 {
-        rig.send_events(1, vec![skipped.encode(), rig.bought()]);
+        sim.send_events(1, vec![skipped.encode(), sim.bought()]);
     }
-    assert_eq!((rig.client.poll_skipped(), rig.client.poll_skipped()), (Some(skipped), None));
+    assert_eq!((sim.client.poll_skipped(), sim.client.poll_skipped()), (Some(skipped), None));
     assert!(skipped.is::<Sell>() && !skipped.is::<Buy>());
-    assert_eq!(std::iter::from_fn(|| rig.client.poll_event()).count(), 1);
+    assert_eq!(std::iter::from_fn(|| sim.client.poll_event()).count(), 1);
 }

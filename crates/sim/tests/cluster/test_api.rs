@@ -1,6 +1,6 @@
 //! What a game's own tests get from the simulator.
 
-use crate::ground::*;
+use crate::fixtures::balls::*;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use worldmesh_sim::storm;
 
@@ -20,7 +20,7 @@ struct Answer(u32);
 #[net(id = 1)]
 struct Answered(u32);
 
-fn complaint(check: impl FnOnce()) -> String {
+fn panic_message(check: impl FnOnce()) -> String {
     *catch_unwind(AssertUnwindSafe(check)).unwrap_err().downcast().unwrap()
 }
 
@@ -64,11 +64,11 @@ fn a_mistake_in_game_code_fails_a_test_with_its_cause_and_a_refusal_does_not() {
             cluster.assert_sound();
             continue;
         };
-        // The zone's word outlasts it.
+        // The mistake is remembered after its zone has gone.
         cluster.crash(cluster.zones()[0]);
-        let said = complaint(|| cluster.assert_sound());
+        let said = panic_message(|| cluster.assert_sound());
         assert!(said.contains(cause), "{said}");
-        let said = complaint(|| storm(&rules, 3, |_| ()).assert_sound());
+        let said = panic_message(|| storm(&rules, 3, |_| ()).assert_sound());
         assert!(said.contains(cause) && said.contains("seed 3"), "{said}");
     }
 }

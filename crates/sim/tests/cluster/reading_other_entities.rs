@@ -1,6 +1,6 @@
 //! What game code sees of other entities, whichever zone owns them.
 
-use crate::ground::*;
+use crate::fixtures::balls::*;
 use std::sync::{Arc, Mutex};
 
 type Sighting = (EntityId, DVec3, Option<Velocity>, Option<Tally>);
@@ -69,7 +69,9 @@ fn others_are_seen_as_of_the_last_tick_quantised_in_range_and_without_their_secr
 fn zones_mirror_only_their_surroundings() {
     let rules = rules(|game| {
         game.generate(|world| {
-            (0..200).for_each(|index| _ = world.spawn(ball(f64::from(index) * 16.0 + 8.0, 8.0, DVec3::ZERO)))
+            for index in 0..200 {
+                world.spawn(ball(f64::from(index) * 16.0 + 8.0, 8.0, DVec3::ZERO));
+            }
         });
     });
     let mut cluster = start(rules, 2, seeded(0));

@@ -1,7 +1,7 @@
 //! Misuses of mail, keys, RPCs, events and sums: named at start-up where they can be, and otherwise undone.
 
-use crate::ground::*;
-use crate::stage::*;
+use crate::fixtures::balls::*;
+use crate::fixtures::three_zones::*;
 
 #[derive(Message, Clone, Copy)]
 #[net(id = 2)]
@@ -39,7 +39,13 @@ fn mistakes_with_mail_sums_rpcs_and_events_are_named_at_start_up() {
         (|game| game.count::<Glow>(|_, _| {}), "in a declared kind"),
         (|game| game.on_rpc::<Nod, &Glow>(|_, _, _| {}), "Glow, which no declared kind has"),
         (|game| game.rpc::<Essay>(), "Essay holds 65 numbers; the most is 64"),
-        (|game| _ = (game.event::<Chime>(), game.event::<Bell>()), "Chime and Bell both have id 9"),
+        (
+            |game| {
+                game.event::<Chime>();
+                game.event::<Bell>();
+            },
+            "Chime and Bell both have id 9",
+        ),
     ];
     for (mistake, cause) in mistakes {
         let rules = Rules::new(|game| {
@@ -53,8 +59,8 @@ fn mistakes_with_mail_sums_rpcs_and_events_are_named_at_start_up() {
 
 #[test]
 fn a_call_that_misuses_a_name_an_event_or_parking_is_undone() {
-    let mut stage = Stage::with(seeded(0), |game| game.message::<Wave>());
-    let (_, avatar) = stage.join("ada");
+    let mut sim = ThreeZones::with(seeded(0), |game| game.message::<Wave>());
+    let (_, avatar) = sim.join("ada");
     type Mistake = fn(&mut Context<'_, '_>);
     let mistakes: [Mistake; 8] = [
         |cx| cx.reply(Wave),
@@ -67,21 +73,21 @@ fn a_call_that_misuses_a_name_an_event_or_parking_is_undone() {
         |cx| cx.park(),
     ];
     let mut height_after = |act: Mistake| {
-        stage.act(avatar, move |me| {
+        sim.act(avatar, move |me| {
             me.place.0.y += 1.0;
             act(me.cx);
         });
-        entity(&stage, avatar).get::<Place>().unwrap().0.y
+        entity(&sim, avatar).get::<Place>().unwrap().0.y
     };
     assert_eq!(mistakes.map(&mut height_after), [0.0; 8]);
     assert_eq!(height_after(|cx| cx.send(traveller(), Wave)), 1.0);
-    let audit = stage.finish();
+    let audit = sim.finish();
     assert_eq!((audit.entities, audit.quarantined), (5, 0));
 }
 
 #[test]
 fn a_transient_entity_can_neither_send_mail_nor_park() {
-    let mut stage = Stage::with(seeded(0), |game| {
+    let mut sim = ThreeZones::with(seeded(0), |game| {
         game.kind::<Spark>();
         let acts: [fn(&mut Context<'_, '_>); 3] = [|cx| cx.send(traveller(), Pay(1)), |cx| cx.park(), |_| {}];
         for (bit, act) in acts.into_iter().enumerate() {
@@ -91,7 +97,7 @@ fn a_transient_entity_can_neither_send_mail_nor_park() {
             });
         }
     });
-    stage.act(traveller(), |me| _ = me.cx.spawn(Spark(Glow(middle(0).0, 0))));
-    stage.finish();
-    assert_eq!(all::<Glow>(&stage).iter().map(|(_, glow)| glow.1).collect::<Vec<_>>(), [0b100]);
+    sim.act(traveller(), |me| _ = me.cx.spawn(Spark(Glow(middle(0).0, 0))));
+    sim.finish();
+    assert_eq!(all::<Glow>(&sim).iter().map(|(_, glow)| glow.1).collect::<Vec<_>>(), [0b100]);
 }

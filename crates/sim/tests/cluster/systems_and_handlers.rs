@@ -1,6 +1,6 @@
 //! Systems and handlers: their order, spawning and despawning, and what a failed call leaves behind.
 
-use crate::ground::*;
+use crate::fixtures::balls::*;
 
 #[derive(Component, Clone, Copy, Default)]
 #[net(id = 20, transient)]
@@ -92,7 +92,7 @@ fn transient_entities_cross_borders_and_never_touch_the_store() {
 }
 
 #[test]
-fn short_lived_entities_leave_no_ghost_and_no_row() {
+fn short_lived_entities_leave_no_stale_replica_and_no_row() {
     let spawning = Switch::default();
     let switch = spawning.clone();
     let rules = rules(|game| {

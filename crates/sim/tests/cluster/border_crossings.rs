@@ -1,11 +1,12 @@
 //! Entities and players cross borders, and cells change owner, without anyone noticing.
 
-use crate::ground::*;
+use crate::fixtures::balls::*;
 use std::time::Duration;
 
 /// Plays in a busy yard while `during` acts on the cluster, lets it come to rest, and checks everything.
 fn play(zones: usize, options: Options, during: impl FnOnce(&mut Cluster)) -> Cluster {
-    let (paused, seed) = (Switch::default(), options.seed);
+    let paused = Switch::default();
+    let seed = options.seed;
     let mut cluster = start(rules(|game| add_balls(game, 60, &paused)), zones, options);
     let bots: Vec<_> =
         (0..3).map(|number| cluster.add_bot(&format!("bot{number}"), Circler::default())).collect();
@@ -53,7 +54,7 @@ fn a_client_that_was_cut_off_for_a_while_catches_up() {
 }
 
 #[test]
-fn a_new_zone_takes_over_cells_under_the_players_feet() {
+fn a_new_zone_takes_over_cells_while_players_are_in_them() {
     let cluster = play(1, seeded(2), |cluster| {
         for _ in 0..3 {
             cluster.run_for(seconds(2.0));
@@ -151,7 +152,8 @@ fn swinging_widely_every_tick_causes_at_most_two_handoffs_a_second() {
 
 #[test]
 fn an_entity_with_uncommitted_durable_changes_plays_on_where_it_is() {
-    let (earning, jump) = (Switch::default(), Switch::default());
+    let earning = Switch::default();
+    let jump = Switch::default();
     let switches = (earning.clone(), jump.clone());
     let rules = rules(|game| {
         add_posts(game);
@@ -165,7 +167,9 @@ fn an_entity_with_uncommitted_durable_changes_plays_on_where_it_is() {
     });
     let mut cluster = start(rules, 4, seeded(0));
     let home = entity(&cluster, generated(1)).zone;
-    [&earning, &jump].into_iter().for_each(|switch| switch.set(true));
+    for switch in [&earning, &jump] {
+        switch.set(true);
+    }
     cluster.run_for(seconds(2.0));
     let unclean = entity(&cluster, generated(1));
     assert_eq!((unclean.zone, unclean.get()), (home, Some(Purse(60))));

@@ -1,6 +1,6 @@
 //! Bad numbers are refused where they enter, and good ones are as exact far out as at the origin.
 
-use crate::ground::*;
+use crate::fixtures::balls::*;
 use worldmesh_model::{Generation, Tick};
 use worldmesh_replication::wire::{Action, Upstream};
 use worldmesh_store::{Commit, Reply, Request, Row, Store, Write};
@@ -12,7 +12,11 @@ struct Push(f32);
 #[test]
 fn nan_infinity_and_out_of_range_from_game_code_change_nothing() {
     let rules = rules(|game| {
-        game.generate(|world| (0..8).for_each(|_| _ = world.spawn(ball(1.0, 1.0, DVec3::ZERO))));
+        game.generate(|world| {
+            for _ in 0..8 {
+                world.spawn(ball(1.0, 1.0, DVec3::ZERO));
+            }
+        });
         game.system::<(&mut Place, &mut Velocity, &mut Purse)>(
             Phase::Act,
             |cx, (mut place, mut velocity, mut purse)| {
@@ -70,9 +74,13 @@ fn a_bad_input_from_a_client_is_skipped_and_blocks_nothing() {
 }
 
 #[test]
-fn a_stored_row_with_a_bad_number_is_set_aside_untouched() {
+fn a_stored_row_with_a_bad_number_is_quarantined_untouched() {
     let rules = rules(|game| {
-        game.generate(|world| (0..3).for_each(|_| _ = world.spawn(ball(1.5, 0.0, DVec3::ZERO))))
+        game.generate(|world| {
+            for _ in 0..3 {
+                world.spawn(ball(1.5, 0.0, DVec3::ZERO));
+            }
+        })
     });
     let mut cluster = start(rules.clone(), 1, seeded(0));
     cluster.stop_zone(cluster.ready_zones()[0]);
@@ -128,7 +136,8 @@ fn a_world_9000_km_out_and_on_exact_borders_is_exact_and_silent_at_rest() {
         cluster.run_for(seconds(1.5));
         let before = cluster.client(ada).traffic();
         cluster.run_for(seconds(2.0));
-        let (client, after) = (cluster.client(ada), cluster.client(ada).traffic());
+        let client = cluster.client(ada);
+        let after = cluster.client(ada).traffic();
         assert_eq!((after.ticks - before.ticks, after.record_bytes), (60, before.record_bytes));
         assert!(client.entities().any(|seen| seen.position() == origin + DVec3::new(-24.0, 0.0, -24.0)));
         assert!(client.entities().count() > 45 && cluster.handoffs().0 > 0);

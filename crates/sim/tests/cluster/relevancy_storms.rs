@@ -1,7 +1,7 @@
-//! Everything that players see and do, changed at random, in random weather. The checkers judge each view.
+//! Everything that players see and do, changed at random, in storms. The checkers check each view.
 
-use crate::arena::*;
-use crate::ground::{Context, Game, Phase};
+use crate::fixtures::balls::{Context, Game, Phase};
+use crate::fixtures::netcode::*;
 use worldmesh_sim::storm;
 
 /// About once in every so many seconds.
@@ -14,9 +14,10 @@ fn anyone(cx: &mut Context) -> Option<EntityId> {
     near.get(cx.rng().below(near.len() as u64) as usize).map(|other| other.id())
 }
 
-fn melee(game: &mut Game) {
-    (game.settings().cell_size_m, game.settings().interest_radius_m, game.settings().rewind_s) =
-        (16.0, 16.0, 0.2);
+fn random_changes(game: &mut Game) {
+    game.settings().cell_size_m = 16.0;
+    game.settings().interest_radius_m = 16.0;
+    game.settings().rewind_s = 0.2;
     game.generate(|world| {
         for number in 0..12 {
             let body = at(world.rng.range(-40.0..40.0), world.rng.range(-40.0..40.0));
@@ -29,7 +30,7 @@ fn melee(game: &mut Game) {
     });
     game.system::<(&mut Body, &mut Attachment, &mut Groups)>(
         Phase::Act,
-        |cx, (mut body, mut seat, mut groups)| {
+        |cx, (mut body, mut attachment, mut groups)| {
             if now_and_then(cx, 1.0) || body.0.length() > 50.0 {
                 body.1 = Angle(Angle::towards(-body.0.x, -body.0.z).0 + cx.rng().range(-1.2..1.2) as f32);
             }
@@ -38,16 +39,17 @@ fn melee(game: &mut Game) {
                 step(&mut body, Walk(heading, 0.4));
             }
             if now_and_then(cx, 3.0) {
-                *seat = Attachment { parent: anyone(cx).filter(|_| cx.rng().chance(0.4)), offset: Vec3::X };
+                *attachment =
+                    Attachment { parent: anyone(cx).filter(|_| cx.rng().chance(0.4)), offset: Vec3::X };
             }
             if now_and_then(cx, 2.0) {
                 groups.set(cx.rng().below(2), cx.rng().chance(0.6)).unwrap();
             }
         },
     );
-    game.system::<&mut Controller>(Phase::Act, |cx, mut driver| {
+    game.system::<&mut Controller>(Phase::Act, |cx, mut controller| {
         if now_and_then(cx, 2.0) {
-            driver.0 = anyone(cx);
+            controller.0 = anyone(cx);
         }
         if now_and_then(cx, 2.0) {
             cx.insert(Fuse(cx.timer(0.5), 0));
@@ -59,7 +61,8 @@ fn melee(game: &mut Game) {
         cx.publish(Topic(1), Whisper(0));
     });
     game.system::<(&mut Sight, &mut Topics)>(Phase::Act, |cx, (mut sight, mut topics)| {
-        let (mut rng, other) = (cx.rng(), anyone(cx));
+        let mut rng = cx.rng();
+        let other = anyone(cx);
         match (rng.below(150), other) {
             (0, _) => sight.set_group(1, rng.chance(0.5)).unwrap(),
             (1, Some(other)) => _ = sight.set_relevant(other, true),
@@ -74,19 +77,20 @@ fn melee(game: &mut Game) {
 
 #[test]
 fn no_storm_breaks_a_promise_of_views_control_or_attachments() {
-    let (rules, mut handoffs) = (arena_rules(melee), 0);
-    for seed in crate::storms::seeds(8) {
+    let rules = netcode_rules(random_changes);
+    let mut handoffs = 0;
+    for seed in crate::fixtures::seeds::seeds(8) {
         let outcome = storm(&rules, seed, |_| {
-            let puppet = Puppet::default();
-            puppet.each_tick(|client, _| {
-                let (walk, driven) =
-                    (circling(client, 25.0, 0.4), client.controlled().find_map(|it| it.controlled()));
+            let scripted = ScriptedBot::default();
+            scripted.each_tick(|client, _| {
+                let walk = circling(client, 25.0, 0.4);
+                let driven = client.controlled().find_map(|it| it.controlled());
                 match driven {
                     Some(wagon) => client.send_input_to(wagon, &walk).map(drop),
                     None => client.send_input(&walk).map(drop),
                 }
             });
-            puppet
+            scripted
         });
         outcome.assert_sound();
         handoffs += outcome.handoffs;
