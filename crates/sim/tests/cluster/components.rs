@@ -185,7 +185,7 @@ fn a_constant_is_read_by_its_kind_by_others_and_by_clients_and_a_static_entity_c
             if let Some(limits) = cx.constant::<Limits>() {
                 body.0.x += f64::from(sheet.open == limits.0);
                 sheet.open = limits.0;
-                sheet.secret = sheet.secret + 1;
+                sheet.secret += 1;
             }
         });
     });

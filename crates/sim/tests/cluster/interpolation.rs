@@ -14,8 +14,8 @@ fn one_wagon(game: &mut Game) {
 /// Has the wagon go east for this many ticks.
 fn roll(sim: &NetcodeSim, step_m: f64, mut ticks: u32) {
     sim.script(IT(), move |me| {
-        me.body.0.x = me.body.0.x + step_m;
-        ticks = ticks - 1;
+        me.body.0.x += step_m;
+        ticks -= 1;
         ticks > 0
     });
 }

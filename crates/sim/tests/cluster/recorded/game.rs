@@ -132,8 +132,8 @@ pub fn rules() -> Arc<Rules> {
                 0 => {}
                 1 => cx.despawn(),
                 _ => {
-                    place.position.x = place.position.x + 0.5;
-                    momentum.0 = momentum.0 - 1;
+                    place.position.x += 0.5;
+                    momentum.0 -= 1;
                 }
             },
         );
