@@ -1,11 +1,12 @@
-//! A gRPC port for programs that have no certificate, and prove themselves in each call.
+//! A gRPC port for programs that have no certificate, and authenticate in each call.
 //!
-//! A connection is a stranger's until one of its calls is admitted. Strangers have a pool of their own, so no number of
-//! them ends a caller's stream.
+//! A connection is unauthenticated until one of its calls is accepted. Those have a pool of their own, so no number of
+//! them ends an authenticated caller's stream.
 
-use crate::listen::with_standard_routes;
-use crate::web::{ACCEPT_RETRY, for_strangers, open};
-use crate::{EvictingPool, Readiness, TlsIdentity};
+use crate::evicting_pool::EvictingPool;
+use crate::listen::{ACCEPT_RETRY, Readiness, with_standard_routes};
+use crate::tls::TlsIdentity;
+use crate::web::{establish, public_http_server};
 use axum::Extension;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -27,12 +28,12 @@ const MAX_UNSENT: usize = 64 << 10;
 /// Slower than between servers, since a caller's library may answer only now and then.
 const KEEPALIVE: Duration = Duration::from_secs(20);
 
-/// An extension of each request, through which its service vouches for the connection.
+/// An extension of each request, through which its service marks the connection as authenticated.
 #[derive(Clone, Debug, Default)]
 pub struct CallerTrust(CancellationToken);
 
 impl CallerTrust {
-    /// Moves the connection out of the strangers' pool.
+    /// Moves the connection to the pool of authenticated ones.
     pub fn grant(&self) {
         self.0.cancel();
     }
@@ -41,29 +42,33 @@ impl CallerTrust {
 /// Serves `routes`, which has the `services` named, gRPC health and reflection, and the probes, until the handle is
 /// dropped. It is ready for as long as it listens.
 pub fn serve_api(
-    (listener, identity): (TcpListener, Option<TlsIdentity>),
+    listener: TcpListener,
+    identity: Option<TlsIdentity>,
     routes: Routes,
     services: &[&str],
     metrics: &Metrics,
 ) -> anyhow::Result<AbortOnDropHandle<()>> {
     let readiness = Readiness::default();
     readiness.set(true);
-    let (site, report) = with_standard_routes(routes, services, &readiness)?;
-    let (mut http, tls) = for_strangers(identity);
+    let (router, update_health) = with_standard_routes(routes, services, &readiness)?;
+    let (mut http, tls) = public_http_server(identity);
     http.http2().timer(TokioTimer::new()).keep_alive_interval(KEEPALIVE).keep_alive_timeout(KEEPALIVE);
     http.http2().max_concurrent_streams(MAX_STREAMS).max_send_buf_size(MAX_UNSENT);
     let failures = metrics.refusals("api_handshake");
-    let depths = ["api_strangers", "api_connections"].map(|name| metrics.queue(name, MAX_CONNECTIONS));
+    let unauthenticated_gauge = metrics.queue("api_strangers", MAX_CONNECTIONS);
+    let authenticated_gauge = metrics.queue("api_connections", MAX_CONNECTIONS);
     let accept = async move {
-        let (mut connections, [strangers, callers]) =
-            (JoinSet::new(), [MAX_CONNECTIONS; 2].map(EvictingPool::new));
+        let mut connections = JoinSet::new();
+        let unauthenticated = EvictingPool::new(MAX_CONNECTIONS);
+        let authenticated = EvictingPool::new(MAX_CONNECTIONS);
         let mut samples = tokio::time::interval(worldmesh_telemetry::SAMPLE_EVERY);
         loop {
             let accepted = tokio::select! {
                 accepted = listener.accept() => accepted,
                 Some(_) = connections.join_next() => continue,
                 _ = samples.tick() => {
-                    depths.iter().zip([&strangers, &callers]).for_each(|(depth, pool)| depth.set(pool.taken()));
+                    unauthenticated_gauge.set(unauthenticated.taken());
+                    authenticated_gauge.set(authenticated.taken());
                     continue;
                 }
             };
@@ -71,23 +76,29 @@ pub fn serve_api(
                 tokio::time::sleep(ACCEPT_RETRY).await;
                 continue;
             };
-            let (admission, seat, callers) = (CallerTrust::default(), strangers.enter(), callers.clone());
-            let service = TowerToHyperService::new(Extension(admission.clone()).layer(site.clone()));
-            let (http, tls, failures) = (http.clone(), tls.clone(), failures.clone());
+            let trust = CallerTrust::default();
+            let slot = unauthenticated.enter();
+            let authenticated = authenticated.clone();
+            let service = TowerToHyperService::new(Extension(trust.clone()).layer(router.clone()));
+            let http = http.clone();
+            let tls = tls.clone();
+            let failures = failures.clone();
             connections.spawn(async move {
                 let mut serving = std::pin::pin!(async {
-                    http.serve_connection(TokioIo::new(open(stream, tls, failures).await?), service)
+                    http.serve_connection(TokioIo::new(establish(stream, tls, failures).await?), service)
                         .await
                         .ok()
                 });
-                // `None` within means that it was admitted before it ended.
-                if seat.hold(admission.0.run_until_cancelled(&mut serving)).await == Some(None) {
-                    callers.enter().hold(serving).await;
+                let outcome = slot.run(trust.0.run_until_cancelled(&mut serving)).await;
+                // The outer `None` is an eviction, and the inner one is the grant.
+                let was_authenticated = outcome == Some(None);
+                if was_authenticated {
+                    authenticated.enter().run(serving).await;
                 }
             });
         }
     };
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
-        tokio::select! { biased; () = report => {}, () = accept => {} }
+        tokio::select! { biased; () = update_health => {}, () = accept => {} }
     })))
 }

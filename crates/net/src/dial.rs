@@ -1,7 +1,8 @@
 //! The calling side of gRPC. Each link has a connection of its own, so that an unread stream stalls no other.
 
+use crate::links::Links;
 use crate::listen::{KEEPALIVE, KEEPALIVE_TIMEOUT, WINDOW_BYTES};
-use crate::{ClusterTls, Links};
+use crate::tls::ClusterTls;
 use hyper_util::rt::TokioIo;
 use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -18,15 +19,15 @@ use worldmesh_proto::zone::v1::zone_service_client::ZoneServiceClient;
 use worldmesh_proto::{MAX_MESSAGE_BYTES, PROTOCOL};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-const TO: &str = "worldmesh-to";
-const FROM: &str = "worldmesh-from";
+const TO_HEADER: &str = "worldmesh-to";
+const FROM_HEADER: &str = "worldmesh-from";
 
 /// The endpoint at `url`, or what is wrong with it.
 pub fn endpoint(url: &str) -> Result<Endpoint, String> {
-    let is_whole = |endpoint: &Endpoint| {
+    let is_complete = |endpoint: &Endpoint| {
         matches!(endpoint.uri().scheme_str(), Some("http" | "https")) && endpoint.uri().port().is_some()
     };
-    let endpoint = Endpoint::from_shared(url.to_owned()).ok().filter(is_whole);
+    let endpoint = Endpoint::from_shared(url.to_owned()).ok().filter(is_complete);
     Ok(endpoint
         .ok_or("expected http://host:port or https://host:port, such as http://127.0.0.1:7000")?
         .connect_timeout(CONNECT_TIMEOUT)
@@ -53,18 +54,21 @@ pub async fn own_address_towards(endpoint: &Endpoint) -> std::io::Result<IpAddr>
 
 /// Connects, or gives the root cause of the failure. Whether it uses TLS depends on `trust`, never on the scheme.
 pub async fn connect(endpoint: &Endpoint, trust: &ClusterTls) -> Result<Channel, Status> {
-    let (address, secure) = (host_and_port(endpoint), trust.clone());
+    let address = host_and_port(endpoint);
+    let tls = trust.clone();
     let with_tls = tower::service_fn(move |_| {
-        let (address, trust) = (address.clone(), secure.clone());
+        let address = address.clone();
+        let trust = tls.clone();
         async move {
             let stream = TcpStream::connect(address).await?;
             stream.set_nodelay(true)?;
             trust.connect(stream).await.map(TokioIo::new)
         }
     });
-    let connected = match trust.is_open() {
-        true => endpoint.connect().await,
-        false => endpoint.connect_with_connector(with_tls).await,
+    let connected = if trust.is_open() {
+        endpoint.connect().await
+    } else {
+        endpoint.connect_with_connector(with_tls).await
     };
     connected.map_err(|error| {
         let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
@@ -78,10 +82,11 @@ pub type OrchestratorLink = Links<(), OrchestratorFrame, MemberFrame>;
 impl OrchestratorLink {
     /// Keeps a link to whichever of these orchestrators leads, by trying each in turn.
     pub fn join(endpoints: Vec<Endpoint>, trust: ClusterTls) -> Self {
-        let (mut link, turn) = (Self::default(), AtomicUsize::new(0));
+        let mut link = Self::default();
+        let attempts = AtomicUsize::new(0);
         let names: Vec<_> = endpoints.iter().map(|endpoint| endpoint.uri().to_string()).collect();
         link.dial((), format!("the orchestrator at {}", names.join(" or ")), move |outgoing| {
-            let endpoint = endpoints[turn.fetch_add(1, Ordering::Relaxed) % endpoints.len()].clone();
+            let endpoint = endpoints[attempts.fetch_add(1, Ordering::Relaxed) % endpoints.len()].clone();
             let trust = trust.clone();
             async move {
                 let client = ClusterServiceClient::new(connect(&endpoint, &trust).await?);
@@ -100,8 +105,8 @@ pub fn zone_call_key(world: u64, zone: u32) -> String {
 /// The zone that made a call, or 0 for a gateway, if the call is meant for `key`.
 pub fn zone_call_origin(metadata: &MetadataMap, key: Option<&String>) -> Result<u32, Status> {
     let text = |name| metadata.get(name).and_then(|value| value.to_str().ok());
-    match (key, text(FROM).and_then(|from| from.parse().ok())) {
-        (Some(key), Some(from)) if text(TO) == Some(key) => Ok(from),
+    match (key, text(FROM_HEADER).and_then(|from| from.parse().ok())) {
+        (Some(key), Some(from)) if text(TO_HEADER) == Some(key) => Ok(from),
         _ => Err(Status::failed_precondition("another zone is at this address")),
     }
 }
@@ -110,8 +115,10 @@ pub fn zone_call_origin(metadata: &MetadataMap, key: Option<&String>) -> Result<
 pub fn dial_zone<K, In, Out, Call>(
     links: &mut Links<K, In, Out>,
     key: K,
-    (address, trust): (&str, &ClusterTls),
-    (from, to): (u32, String),
+    address: &str,
+    trust: &ClusterTls,
+    from: u32,
+    to: String,
     method: fn(ZoneServiceClient<Channel>, Request<ReceiverStream<Out>>) -> Call,
 ) where
     K: Ord + Copy + std::fmt::Debug + Send + Sync + 'static,
@@ -119,14 +126,17 @@ pub fn dial_zone<K, In, Out, Call>(
     Out: Send + 'static,
     Call: Future<Output = Result<Response<Streaming<In>>, Status>> + Send + 'static,
 {
-    let (endpoint, trust) = (endpoint(&format!("http://{address}")), trust.clone());
+    let endpoint = endpoint(&format!("http://{address}"));
+    let trust = trust.clone();
     links.dial(key, format!("the zone at {}", address.escape_debug()), move |outgoing| {
-        let (endpoint, trust, to) = (endpoint.clone(), trust.clone(), to.parse());
+        let endpoint = endpoint.clone();
+        let trust = trust.clone();
+        let to = to.parse();
         async move {
             let channel = connect(&endpoint.map_err(Status::invalid_argument)?, &trust).await?;
             let mut request = Request::new(outgoing);
-            request.metadata_mut().insert(FROM, from.into());
-            request.metadata_mut().insert(TO, to.expect("a call key is plain ASCII"));
+            request.metadata_mut().insert(FROM_HEADER, from.into());
+            request.metadata_mut().insert(TO_HEADER, to.expect("a call key is plain ASCII"));
             method(ZoneServiceClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES), request)
                 .await
         }

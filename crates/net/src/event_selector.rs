@@ -1,6 +1,6 @@
 //! Chooses between a driver's next event and its state machine's timeout.
 
-use crate::Clock;
+use crate::process::Clock;
 use std::time::Duration;
 
 /// How many events may go ahead of a timeout that is due.

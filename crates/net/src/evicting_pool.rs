@@ -1,70 +1,71 @@
-//! Room for strangers' unfinished business, such as handshakes.
+//! A bound on the unfinished work of unauthenticated peers, such as handshakes.
 //!
-//! If a full pool refused newcomers, a few peers could fill it and wait. So the one that has been there longest goes,
-//! and an honest peer, which is done in a round trip or two, is rarely that one.
+//! If a full pool refused newcomers, a few peers could fill it and wait. So the one that has been there longest is
+//! evicted, and an honest peer, which is done in a round trip or two, is rarely that one.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 #[derive(Debug, Default)]
-struct Seats {
+struct Slots {
     taken: BTreeMap<u64, DropGuard>,
     next: u64,
 }
 
-/// A pool of a fixed size, which makes room by ending its oldest.
+/// A pool of a fixed size, which makes room by evicting its oldest.
 #[derive(Clone, Debug)]
 pub struct EvictingPool {
-    most: usize,
-    seats: Arc<Mutex<Seats>>,
+    capacity: usize,
+    slots: Arc<Mutex<Slots>>,
 }
 
-/// One place in a [`EvictingPool`], until it is dropped.
+/// One slot in an [`EvictingPool`], until it is dropped.
 #[derive(Debug)]
 pub struct PoolSlot {
-    lobby: EvictingPool,
+    pool: EvictingPool,
     number: u64,
-    ended: CancellationToken,
+    evicted: CancellationToken,
 }
 
 impl EvictingPool {
-    /// One with this many seats.
-    pub fn new(most: usize) -> Self {
-        Self { most, seats: Arc::default() }
+    /// A pool with this many slots.
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, slots: Arc::default() }
     }
 
-    fn seats(&self) -> MutexGuard<'_, Seats> {
-        self.seats.lock().unwrap_or_else(PoisonError::into_inner)
+    fn slots(&self) -> MutexGuard<'_, Slots> {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// How many are taken.
+    /// How many slots are taken.
     pub fn taken(&self) -> usize {
-        self.seats().taken.len()
+        self.slots().taken.len()
     }
 
-    /// Takes a seat, which is the oldest one's if there is no other.
+    /// Takes a slot. If none is free, the oldest is evicted.
     pub fn enter(&self) -> PoolSlot {
-        let (Seats { taken, next }, ended) = (&mut *self.seats(), CancellationToken::new());
+        let Slots { taken, next } = &mut *self.slots();
+        let evicted = CancellationToken::new();
         *next += 1;
-        taken.insert(*next, ended.clone().drop_guard());
-        if taken.len() > self.most {
+        taken.insert(*next, evicted.clone().drop_guard());
+        if taken.len() > self.capacity {
             taken.pop_first();
         }
-        PoolSlot { lobby: self.clone(), number: *next, ended }
+        PoolSlot { pool: self.clone(), number: *next, evicted }
     }
 }
 
 impl PoolSlot {
-    /// Runs `work`, unless the seat is lost first.
-    pub async fn hold<T>(self, work: impl Future<Output = T>) -> Option<T> {
-        self.ended.run_until_cancelled(work).await
+    /// Runs `work`, unless the slot is evicted first.
+    pub async fn run<T>(self, work: impl Future<Output = T>) -> Option<T> {
+        self.evicted.run_until_cancelled(work).await
     }
 }
 
 impl Drop for PoolSlot {
     fn drop(&mut self) {
-        self.lobby.seats().taken.remove(&self.number);
+        self.pool.slots().taken.remove(&self.number);
     }
 }
 
@@ -74,11 +75,11 @@ mod tests {
 
     #[tokio::test]
     async fn those_who_only_wait_make_room_for_a_newcomer() {
-        let lobby = EvictingPool::new(2);
-        let [first, second, third] = [(); 3].map(|()| lobby.enter());
-        assert_eq!((first.hold(std::future::pending::<()>()).await, lobby.taken()), (None, 2));
-        assert_eq!(third.hold(async { 3 }).await, Some(3));
-        let _fourth = lobby.enter();
-        assert_eq!((second.hold(async { 2 }).await, lobby.taken()), (Some(2), 1));
+        let pool = EvictingPool::new(2);
+        let [first, second, third] = [(); 3].map(|()| pool.enter());
+        assert_eq!((first.run(std::future::pending::<()>()).await, pool.taken()), (None, 2));
+        assert_eq!(third.run(async { 3 }).await, Some(3));
+        let _fourth = pool.enter();
+        assert_eq!((second.run(async { 2 }).await, pool.taken()), (Some(2), 1));
     }
 }

@@ -3,7 +3,7 @@
 //! What is there is kept, so it can run at every start. Each file appears whole or not at all, and what depends on a
 //! new file is made again, so a run that was cut short is finished by the next.
 
-use crate::reloading::Source;
+use crate::reloading::KeyFile;
 use crate::tokens::MAX_KEYS;
 use anyhow::{Context, ensure};
 use rcgen::{
@@ -45,7 +45,7 @@ const CERTIFICATE_DAYS: u32 = 5 * 365;
 const PRIVATE_PREFIX: [u8; 16] =
     [0x30, 0x2e, 0x02, 0x01, 0x00, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x04, 0x22, 0x04, 0x20];
 
-/// What to make again, though it is there.
+/// Which files to replace, though they exist.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Renewal {
     /// The certificate, with the same key and authority.
@@ -91,7 +91,7 @@ impl Folder<'_> {
     }
 
     /// `certificate` is of no use with a new key, so it goes first.
-    fn key_of(&mut self, name: &'static str, certificate: &str) -> anyhow::Result<KeyPair> {
+    fn key_or_new(&mut self, name: &'static str, certificate: &str) -> anyhow::Result<KeyPair> {
         if !self.has(name) {
             _ = std::fs::remove_file(self.path.join(certificate));
             self.write(name, &KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?.serialize_pem())?;
@@ -130,7 +130,7 @@ fn authority(key: &KeyPair) -> anyhow::Result<CertificateParams> {
 
 fn make_certificates(folder: &mut Folder<'_>, names: &[String], renew: bool) -> anyhow::Result<()> {
     let names = ["localhost", "127.0.0.1", "::1"].map(String::from).into_iter().chain(names.iter().cloned());
-    let mut own = parameters("worldmesh server".to_owned(), names.collect(), CERTIFICATE_DAYS)?;
+    let mut server = parameters("worldmesh server".to_owned(), names.collect(), CERTIFICATE_DAYS)?;
     if [CA, CERT, KEY].iter().all(|name| folder.has(name)) && !renew {
         return Ok(());
     }
@@ -142,26 +142,33 @@ fn make_certificates(folder: &mut Folder<'_>, names: &[String], renew: bool) -> 
         folder.has(CA) || !folder.has(CERT),
         "there is a {CERT} but no {CA}; add its authority's, or remove it"
     );
-    let ca_key = folder.key_of(CA_KEY, CERT)?;
+    let ca_key = folder.key_or_new(CA_KEY, CERT)?;
     if !folder.has(CA) {
         folder.write(CA, &authority(&ca_key)?.self_signed(&ca_key)?.pem())?;
     }
-    own.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-    own.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
-    own.use_authority_key_identifier_extension = true;
-    let key = folder.key_of(KEY, CERT)?;
-    let cert = own.signed_by(&key, &Issuer::new(authority(&ca_key)?, ca_key))?.pem();
-    let files = [(CERT, cert.clone()), (KEY, key.serialize_pem()), (CA, folder.read(CA)?)];
-    crate::tls::check(files.map(|(name, text)| Source { name: name.to_owned(), text })).with_context(
-        || format!("{CA} was not made by `keys`, or is out of date; have your own authority sign {CERT}"),
-    )?;
+    server.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    server.extended_key_usages =
+        vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+    server.use_authority_key_identifier_extension = true;
+    let key = folder.key_or_new(KEY, CERT)?;
+    let cert = server.signed_by(&key, &Issuer::new(authority(&ca_key)?, ca_key))?.pem();
+    let file = |name: &str, text| KeyFile { name: name.to_owned(), text };
+    crate::tls::check(
+        &file(CERT, cert.clone()),
+        &file(KEY, key.serialize_pem()),
+        &file(CA, folder.read(CA)?),
+    )
+    .with_context(|| {
+        format!("{CA} was not made by `keys`, or is out of date; have your own authority sign {CERT}")
+    })?;
     folder.write(CERT, &cert)
 }
 
 fn make_token_keys(folder: &mut Folder<'_>, rotate: bool) -> anyhow::Result<()> {
-    let known = if folder.has(TOKEN_PUBLIC) { folder.read(TOKEN_PUBLIC)? + "\n" } else { String::new() };
+    let public_keys =
+        if folder.has(TOKEN_PUBLIC) { folder.read(TOKEN_PUBLIC)? + "\n" } else { String::new() };
     ensure!(
-        !rotate || known.matches("-----BEGIN").count() < MAX_KEYS,
+        !rotate || public_keys.matches("-----BEGIN").count() < MAX_KEYS,
         "{TOKEN_PUBLIC} has {MAX_KEYS} keys, which is all that a gateway takes; remove the last, oldest ones first"
     );
     // With public keys alone, the private one is with the login service.
@@ -174,8 +181,8 @@ fn make_token_keys(folder: &mut Folder<'_>, rotate: bool) -> anyhow::Result<()> 
     }
     if folder.has(TOKEN_KEY) {
         let newest = folder.key(TOKEN_KEY)?.public_key_pem();
-        if newest.lines().nth(1).is_none_or(|key| !known.contains(key)) {
-            folder.write(TOKEN_PUBLIC, &(newest + &known))?;
+        if newest.lines().nth(1).is_none_or(|key| !public_keys.contains(key)) {
+            folder.write(TOKEN_PUBLIC, &(newest + &public_keys))?;
         }
     }
     Ok(())

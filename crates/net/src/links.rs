@@ -27,26 +27,26 @@ const RECEIVE_QUEUE: usize = 1024;
 const ANSWER_WITHIN: Duration = Duration::from_secs(3);
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
-/// A peer that cannot be reached is mentioned after this many tries, about 2 s, and then at ten times that.
+/// A peer that cannot be reached is logged after this many tries, about 2 s, and then at ten times that.
 const TRIES_BEFORE_WARNING: u32 = 8;
 
 /// What a gRPC method returns for a link.
 pub type Outgoing<Out> = Pin<Box<dyn Stream<Item = Result<Out, Status>> + Send>>;
 
-struct Open<Out> {
+struct OpenStream<Out> {
     stream: u64,
     sender: mpsc::Sender<Out>,
     _reader: DropGuard,
 }
 
-enum Event<In, Out> {
-    Opened(Open<Out>),
+enum StreamEvent<In, Out> {
+    Opened(OpenStream<Out>),
     Frame(u64, In),
     Ended(u64),
 }
 
 /// Adds the streams that a gRPC service accepts to its [`Links`].
-pub struct Acceptor<K, In, Out>(mpsc::Sender<(K, Event<In, Out>)>);
+pub struct Acceptor<K, In, Out>(mpsc::Sender<(K, StreamEvent<In, Out>)>);
 
 impl<K, In, Out> Clone for Acceptor<K, In, Out> {
     fn clone(&self) -> Self {
@@ -57,52 +57,67 @@ impl<K, In, Out> Clone for Acceptor<K, In, Out> {
 impl<K: Copy + Send + Sync + 'static, In: Send + 'static, Out: Send + 'static> Acceptor<K, In, Out> {
     /// Makes `incoming` the link of `key`, in place of any other.
     pub fn accept(&self, key: K, incoming: Streaming<In>) -> Response<Outgoing<Out>> {
-        let ((sender, outgoing), acceptor) = (mpsc::channel(SEND_QUEUE), self.clone());
+        let (sender, outgoing) = mpsc::channel(SEND_QUEUE);
+        let acceptor = self.clone();
         tokio::spawn(async move { acceptor.read(key, sender, incoming).await });
         Response::new(Box::pin(ReceiverStream::new(outgoing).map(Ok)))
     }
 
     async fn read(&self, key: K, sender: mpsc::Sender<Out>, mut incoming: Streaming<In>) {
         static STREAMS: AtomicU64 = AtomicU64::new(0);
-        let (stream, closed) = (STREAMS.fetch_add(1, Ordering::Relaxed), CancellationToken::new());
-        let mut event = Event::Opened(Open { stream, sender, _reader: closed.clone().drop_guard() });
+        let stream = STREAMS.fetch_add(1, Ordering::Relaxed);
+        let closed = CancellationToken::new();
+        let mut event =
+            StreamEvent::Opened(OpenStream { stream, sender, _reader: closed.clone().drop_guard() });
         while self.0.send((key, event)).await.is_ok() {
             match closed.run_until_cancelled(incoming.message()).await {
-                Some(Ok(Some(frame))) => event = Event::Frame(stream, frame),
+                Some(Ok(Some(frame))) => event = StreamEvent::Frame(stream, frame),
                 _ => break,
             }
         }
-        _ = self.0.send((key, Event::Ended(stream))).await;
+        _ = self.0.send((key, StreamEvent::Ended(stream))).await;
     }
 }
 
 /// The links of one kind that a server has, by key.
 pub struct Links<K, In, Out> {
-    open: BTreeMap<K, Open<Out>>,
+    open: BTreeMap<K, OpenStream<Out>>,
     dialling: BTreeMap<K, AbortOnDropHandle<()>>,
     acceptor: Acceptor<K, In, Out>,
-    events: mpsc::Receiver<(K, Event<In, Out>)>,
+    events: mpsc::Receiver<(K, StreamEvent<In, Out>)>,
     ready: VecDeque<(K, LinkEvent<In>)>,
-    gauges: [QueueGauge; 2],
+    send_gauge: QueueGauge,
+    receive_gauge: QueueGauge,
     overflows: Counter,
 }
 
 impl<K, In, Out> Default for Links<K, In, Out> {
     fn default() -> Self {
-        let ((sender, events), (open, dialling, ready, gauges, overflows)) =
-            (mpsc::channel(RECEIVE_QUEUE), Default::default());
-        Self { open, dialling, acceptor: Acceptor(sender), events, ready, gauges, overflows }
+        let (sender, events) = mpsc::channel(RECEIVE_QUEUE);
+        Self {
+            open: BTreeMap::new(),
+            dialling: BTreeMap::new(),
+            acceptor: Acceptor(sender),
+            events,
+            ready: VecDeque::new(),
+            send_gauge: QueueGauge::default(),
+            receive_gauge: QueueGauge::default(),
+            overflows: Counter::default(),
+        }
     }
 }
 
 impl<K: Ord + Copy + Debug + Send + Sync + 'static, In: Send + 'static, Out: Send + 'static>
     Links<K, In, Out>
 {
-    /// Has them keep these metrics. `sort` is what the peers are, such as "zone".
-    pub fn measured(self, metrics: &Metrics, sort: &str) -> Self {
-        let gauges = [("to", SEND_QUEUE), ("from", RECEIVE_QUEUE)]
-            .map(|(way, bound)| metrics.queue(&format!("{way}_{sort}"), bound));
-        Self { gauges, overflows: metrics.drops("links"), ..self }
+    /// Records their queues in `metrics`. `peer_kind` is what the peers are, such as "zone".
+    pub fn measured(self, metrics: &Metrics, peer_kind: &str) -> Self {
+        Self {
+            send_gauge: metrics.queue(&format!("to_{peer_kind}"), SEND_QUEUE),
+            receive_gauge: metrics.queue(&format!("from_{peer_kind}"), RECEIVE_QUEUE),
+            overflows: metrics.drops("links"),
+            ..self
+        }
     }
 
     /// The way in for streams that peers open.
@@ -173,21 +188,24 @@ impl<K: Ord + Copy + Debug + Send + Sync + 'static, In: Send + 'static, Out: Sen
         }
     }
 
-    fn depths(&self) -> [usize; 2] {
-        let least_room = self.open.values().map(|open| open.sender.capacity()).min().unwrap_or(SEND_QUEUE);
-        [SEND_QUEUE - least_room, self.events.len()]
+    fn longest_send_queue(&self) -> usize {
+        self.open.values().map(|open| SEND_QUEUE - open.sender.capacity()).max().unwrap_or(0)
     }
 
     /// Brings the gauges up to date.
     pub fn sample(&self) {
-        self.gauges.iter().zip(self.depths()).for_each(|(gauge, depth)| gauge.set(depth));
+        self.send_gauge.set(self.longest_send_queue());
+        self.receive_gauge.set(self.events.len());
     }
 
-    /// The fullest link's queue, and the one that all links feed. `sort` is what the peers are, such as "zone".
-    pub fn queues(&self, sort: &str) -> [Queue; 2] {
-        let [to, from] = self.depths();
-        [(format!("to a {sort}"), to, SEND_QUEUE), (format!("from {sort}s"), from, RECEIVE_QUEUE)]
-            .map(|(name, depth, bound)| Queue { name, depth: depth as u32, bound: bound as u32 })
+    /// The fullest link's queue, and the one that all links feed. `peer_kind` is what the peers are, such as "zone".
+    pub fn queues(&self, peer_kind: &str) -> [Queue; 2] {
+        let queue =
+            |name, depth: usize, bound: usize| Queue { name, depth: depth as u32, bound: bound as u32 };
+        [
+            queue(format!("to a {peer_kind}"), self.longest_send_queue(), SEND_QUEUE),
+            queue(format!("from {peer_kind}s"), self.events.len(), RECEIVE_QUEUE),
+        ]
     }
 
     /// The next thing that happens. Cancel-safe.
@@ -199,16 +217,16 @@ impl<K: Ord + Copy + Debug + Send + Sync + 'static, In: Send + 'static, Out: Sen
             let (key, event) = self.events.recv().await.expect("this holds a sender");
             let current = self.open.get(&key).map(|open| open.stream);
             match event {
-                Event::Opened(open) => {
+                StreamEvent::Opened(open) => {
                     self.reset(key);
                     self.open.insert(key, open);
                     self.ready.push_back((key, LinkEvent::Up));
                 }
-                Event::Frame(stream, frame) if current == Some(stream) => {
+                StreamEvent::Frame(stream, frame) if current == Some(stream) => {
                     return (key, LinkEvent::Frame(frame));
                 }
-                Event::Ended(stream) if current == Some(stream) => self.reset(key),
-                Event::Frame(..) | Event::Ended(_) => {}
+                StreamEvent::Ended(stream) if current == Some(stream) => self.reset(key),
+                StreamEvent::Frame(..) | StreamEvent::Ended(_) => {}
             }
         }
     }

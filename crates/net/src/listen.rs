@@ -1,13 +1,14 @@
 //! The listening side of a server: gRPC with health and reflection, and the HTTP probes.
 
-use crate::ClusterTls;
+use crate::tls::ClusterTls;
 use anyhow::anyhow;
 use axum::http::StatusCode;
 use axum::routing::get;
 use futures_util::future::Either;
 use futures_util::{Stream, StreamExt};
+use governor::{Quota, RateLimiter};
 use std::io::{self, ErrorKind};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio_rustls::server::TlsStream;
@@ -21,43 +22,52 @@ use worldmesh_telemetry::{Counter, Gauge, Metrics, metrics_route};
 pub(crate) const KEEPALIVE: Duration = Duration::from_secs(2);
 pub(crate) const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(8);
 pub(crate) const WINDOW_BYTES: u32 = 8 << 20;
+/// Accepting fails for want of file descriptors, which takes a while to pass.
+pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// TLS handshakes at once, and how long each may take. Further connections wait to be accepted.
 const MAX_HANDSHAKES: usize = 1024;
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(3);
 /// A peer that is refused tries again and again.
-const MENTION_EVERY: Duration = Duration::from_secs(10);
+const WARN_EVERY: Duration = Duration::from_secs(10);
 
-/// The longest request for health or reflection, which strangers can reach. tonic would allow 4 MiB.
+/// The longest request for health or reflection, which unauthenticated peers can send. tonic would allow 4 MiB.
 const MAX_QUESTION: usize = 4096;
 const STANDARD_SERVICES: [&str; 2] = ["grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection"];
 
 /// Whether a server is doing its job yet, for gRPC health and `/readyz`.
 #[derive(Clone, Debug, Default)]
-pub struct Readiness(watch::Sender<bool>, Gauge);
+pub struct Readiness {
+    is_ready: watch::Sender<bool>,
+    gauge: Gauge,
+}
 
 impl Readiness {
-    /// Has it be a metric too.
+    /// Records it in `metrics` too.
     pub fn measured(self, metrics: &Metrics) -> Self {
-        Self(self.0, metrics.named("worldmesh.ready", "{state}", "1 while /readyz says so").gauge())
+        Self { gauge: metrics.named("worldmesh.ready", "{state}", "1 while /readyz says so").gauge(), ..self }
     }
 
-    /// Says whether it is.
+    /// Says whether the server is ready.
     pub fn set(&self, ready: bool) {
-        self.0.send_if_modified(|was| std::mem::replace(was, ready) != ready);
-        self.1.set(ready);
+        self.is_ready.send_if_modified(|was| std::mem::replace(was, ready) != ready);
+        self.gauge.set(ready);
     }
 
-    /// Waits until it is.
+    /// Waits until the server is ready.
     pub async fn wait(&self) {
-        _ = self.0.subscribe().wait_for(|ready| *ready).await;
+        _ = self.is_ready.subscribe().wait_for(|ready| *ready).await;
     }
 
     fn probes(&self) -> axum::Router {
-        let readiness = self.0.clone();
-        let ready = move || match *readiness.borrow() {
-            true => std::future::ready((StatusCode::OK, "ready\n")),
-            false => std::future::ready((StatusCode::SERVICE_UNAVAILABLE, "not ready\n")),
+        let readiness = self.is_ready.clone();
+        let ready = move || {
+            let response = if *readiness.borrow() {
+                (StatusCode::OK, "ready\n")
+            } else {
+                (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+            };
+            std::future::ready(response)
         };
         axum::Router::new().route("/healthz", get(async || "alive\n")).route("/readyz", get(ready))
     }
@@ -102,8 +112,8 @@ pub(crate) fn with_standard_routes(
         .add_service(health.max_decoding_message_size(MAX_QUESTION))
         .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_QUESTION))
         .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_QUESTION));
-    let mut ready = readiness.0.subscribe();
-    let report = async move {
+    let mut ready = readiness.is_ready.subscribe();
+    let update_health = async move {
         loop {
             let status =
                 if *ready.borrow_and_update() { ServingStatus::Serving } else { ServingStatus::NotServing };
@@ -113,11 +123,11 @@ pub(crate) fn with_standard_routes(
             }
         }
     };
-    Ok((routes.into_axum_router().merge(readiness.probes()), report))
+    Ok((routes.into_axum_router().merge(readiness.probes()), update_health))
 }
 
-/// The connections whose peers have shown that they belong.
-fn trusted(
+/// The connections whose peers have a certificate from the cluster's authority.
+fn authenticated(
     incoming: impl Stream<Item = io::Result<TcpStream>>,
     trust: ClusterTls,
     refusals: Counter,
@@ -131,15 +141,14 @@ fn trusted(
             done.unwrap_or(Err(ErrorKind::TimedOut.into())).map_err(|error| (peer, error))
         }
     };
-    let mut mentioned: Option<Instant> = None;
+    let warnings = RateLimiter::direct(Quota::with_period(WARN_EVERY).expect("the period is not 0"));
     incoming.map(handshake).buffer_unordered(MAX_HANDSHAKES).filter_map(move |outcome| {
         // One that only connects and goes is a supervisor's probe.
         if let Err((Some(peer), error)) = &outcome
             && error.kind() == ErrorKind::InvalidData
         {
             refusals.add(1);
-            if mentioned.is_none_or(|at| at.elapsed() >= MENTION_EVERY) {
-                mentioned = Some(Instant::now());
+            if warnings.check().is_ok() {
                 let remedy = "each peer needs a certificate from the same --ca";
                 tracing::warn!(%peer, %error, "a TLS handshake failed; {remedy}");
             }
@@ -151,13 +160,15 @@ fn trusted(
 /// Serves `routes`, which has the `services` named, gRPC health and reflection, and the probes, to those that it
 /// trusts, until the handle is dropped.
 pub fn serve_grpc(
-    (listener, trust): (TcpListener, &ClusterTls),
+    listener: TcpListener,
+    trust: &ClusterTls,
     routes: Routes,
     services: &[&str],
-    (readiness, metrics): (&Readiness, &Metrics),
+    readiness: &Readiness,
+    metrics: &Metrics,
 ) -> anyhow::Result<AbortOnDropHandle<()>> {
     let refusals = metrics.refusals("peer_certificate");
-    let (routes, report) = with_standard_routes(routes, services, readiness)?;
+    let (routes, update_health) = with_standard_routes(routes, services, readiness)?;
     let server = Server::builder()
         .accept_http1(true)
         .http2_keepalive_interval(Some(KEEPALIVE))
@@ -167,18 +178,19 @@ pub fn serve_grpc(
         .add_routes(routes.into());
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true)).then(async |accepted| {
         if accepted.is_err() {
-            tokio::time::sleep(crate::web::ACCEPT_RETRY).await;
+            tokio::time::sleep(ACCEPT_RETRY).await;
         }
         accepted
     });
-    let server = match trust.is_open() {
-        true => Either::Left(server.serve_with_incoming(incoming)),
-        false => Either::Right(server.serve_with_incoming(trusted(incoming, trust.clone(), refusals))),
+    let server = if trust.is_open() {
+        Either::Left(server.serve_with_incoming(incoming))
+    } else {
+        Either::Right(server.serve_with_incoming(authenticated(incoming, trust.clone(), refusals)))
     };
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         tokio::select! {
             biased;
-            () = report => {}
+            () = update_health => {}
             Err(error) = server => tracing::error!(%error, "the gRPC server stopped"),
         }
     })))

@@ -73,7 +73,8 @@ pub fn build_id() -> anyhow::Result<u64> {
 
 /// A token that SIGINT or SIGTERM cancels. A second signal ends the process at once.
 pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
-    let (stop, mut signals) = (CancellationToken::new(), Signals::listen()?);
+    let stop = CancellationToken::new();
+    let mut signals = Signals::listen()?;
     let token = stop.clone();
     tokio::spawn(async move {
         signals.next().await;
@@ -85,18 +86,20 @@ pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
 }
 
 #[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 2]);
+struct Signals {
+    interrupt: tokio::signal::unix::Signal,
+    terminate: tokio::signal::unix::Signal,
+}
 
 #[cfg(unix)]
 impl Signals {
     fn listen() -> std::io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
     }
 
     async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        tokio::select! { _ = self.interrupt.recv() => {}, _ = self.terminate.recv() => {} }
     }
 }
 

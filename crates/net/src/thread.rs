@@ -1,19 +1,19 @@
-//! A server's own thread, which is given up for hung if it stands still.
+//! A server's own thread, and the monitor that declares it hung if it stands still.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
-/// How long a server's thread may stand still. Looks are counted and not timed, so a paused process blames nobody.
+const CHECK_EVERY: Duration = Duration::from_millis(250);
+/// How long a server's thread may stand still. Checks are counted and not timed, so a paused process blames nobody.
 pub const HUNG_AFTER: Duration = Duration::from_secs(10);
 
 /// How a server's loop shows that it is running.
 #[derive(Clone, Debug, Default)]
-pub struct ThreadMonitor(Arc<Signs>);
+pub struct ThreadMonitor(Arc<Flags>);
 
 #[derive(Debug, Default)]
-struct Signs {
+struct Flags {
     has_beaten: AtomicBool,
     is_excused: AtomicBool,
 }
@@ -36,13 +36,13 @@ impl ThreadMonitor {
         }
     }
 
-    async fn stopped(&self) {
+    async fn wait_until_hung(&self) {
         let mut still = Duration::ZERO;
         while still < HUNG_AFTER {
-            tokio::time::sleep(LOOK_EVERY).await;
-            let is_well =
+            tokio::time::sleep(CHECK_EVERY).await;
+            let is_alive =
                 self.0.has_beaten.swap(false, Ordering::Relaxed) || self.0.is_excused.load(Ordering::Relaxed);
-            still = if is_well { Duration::ZERO } else { still + LOOK_EVERY };
+            still = if is_alive { Duration::ZERO } else { still + CHECK_EVERY };
         }
     }
 }
@@ -57,15 +57,16 @@ pub async fn on_own_thread<Loop>(
 where
     Loop: Future<Output = anyhow::Result<()>>,
 {
-    let (runtime, (mut done, outcome)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
-    let watched = ThreadMonitor::default();
-    let heartbeat = watched.clone();
+    let runtime = tokio::runtime::Handle::current();
+    let (mut done, outcome) = tokio::sync::oneshot::channel();
+    let supervisor = ThreadMonitor::default();
+    let monitor = supervisor.clone();
     std::thread::Builder::new().name(name.to_owned()).spawn(move || {
         runtime.block_on(async {
             tokio::select! {
-                outcome = make(heartbeat.clone()) => drop(done.send(outcome)),
+                outcome = make(monitor.clone()) => drop(done.send(outcome)),
                 () = done.closed() => {}
-                () = heartbeat.beat_while_waiting() => {}
+                () = monitor.beat_while_waiting() => {}
             }
         })
     })?;
@@ -73,7 +74,7 @@ where
         outcome = outcome => {
             outcome.map_err(|_| anyhow::anyhow!("the {name} stopped on a broken invariant; see the panic above"))?
         }
-        () = watched.stopped() => anyhow::bail!("the {name}'s thread is hung: it stood still for {HUNG_AFTER:?}"),
+        () = supervisor.wait_until_hung() => anyhow::bail!("the {name}'s thread is hung: it stood still for {HUNG_AFTER:?}"),
     }
 }
 
@@ -85,8 +86,8 @@ mod tests {
     async fn a_thread_that_stands_still_is_given_up_and_one_that_waits_or_is_excused_is_not() {
         let longer = HUNG_AFTER * 2;
         let stand_still = move |is_excused| {
-            on_own_thread("test", move |heartbeat: ThreadMonitor| async move {
-                heartbeat.excuse(is_excused);
+            on_own_thread("test", move |monitor: ThreadMonitor| async move {
+                monitor.excuse(is_excused);
                 std::thread::sleep(longer);
                 Ok(())
             })

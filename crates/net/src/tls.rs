@@ -3,7 +3,7 @@
 //! A peer belongs to the cluster if the cluster's authority signed its certificate. Names are not checked, because
 //! servers are dialled at addresses that nobody knows beforehand. So that authority must sign for nothing else.
 
-use crate::reloading::{Reloading, Source};
+use crate::reloading::{KeyFile, Reloading};
 use anyhow::{Context, anyhow, bail, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::ring::kx_group;
@@ -29,13 +29,13 @@ pub(crate) static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
 });
 
 fn tls13_server(
-    clients: Arc<dyn ClientCertVerifier>,
+    client_verifier: Arc<dyn ClientCertVerifier>,
     certificates: Arc<dyn ResolvesServerCert>,
     protocols: &[&[u8]],
 ) -> ServerConfig {
     let builder = ServerConfig::builder_with_provider(PROVIDER.clone());
     let builder = builder.with_protocol_versions(&[&rustls::version::TLS13]).expect("ring has TLS 1.3");
-    let mut config = builder.with_client_cert_verifier(clients).with_cert_resolver(certificates);
+    let mut config = builder.with_client_cert_verifier(client_verifier).with_cert_resolver(certificates);
     config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
     config
 }
@@ -45,7 +45,7 @@ pub fn server_tls(certificates: Arc<dyn ResolvesServerCert>, protocols: &[&[u8]]
     tls13_server(WebPkiClientVerifier::no_client_auth(), certificates, protocols)
 }
 
-fn certificates(Source { name, text }: &Source) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+fn certificates(KeyFile { name, text }: &KeyFile) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let found = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
     found
         .ok()
@@ -53,7 +53,7 @@ fn certificates(Source { name, text }: &Source) -> anyhow::Result<Vec<Certificat
         .with_context(|| format!("{name} holds no certificate in PEM form"))
 }
 
-fn certified_key(cert: &Source, key: &Source) -> anyhow::Result<CertifiedKey> {
+fn certified_key(cert: &KeyFile, key: &KeyFile) -> anyhow::Result<CertifiedKey> {
     let chain = certificates(cert)?;
     let der = PrivateKeyDer::from_pem_slice(key.text.as_bytes())
         .map_err(|_| anyhow!("{} holds no private key in PEM form, or an encrypted one", key.name))?;
@@ -63,7 +63,7 @@ fn certified_key(cert: &Source, key: &Source) -> anyhow::Result<CertifiedKey> {
     })
 }
 
-/// A certificate and its key, which follow their files.
+/// A certificate and its key, which are reloaded when their files change.
 #[derive(Clone, Debug)]
 pub struct TlsIdentity(Arc<Reloading<CertifiedKey>>);
 
@@ -80,42 +80,48 @@ impl ResolvesServerCert for TlsIdentity {
     }
 }
 
+/// Accepts any server that the authority signed for, whatever its name.
 #[derive(Debug)]
-struct SignedBy(Arc<RootCertStore>);
+struct AuthorityVerifier(Arc<RootCertStore>);
 
-type Signed = Result<HandshakeSignatureValid, rustls::Error>;
+type SignatureCheck = Result<HandshakeSignatureValid, rustls::Error>;
 
-impl ServerCertVerifier for SignedBy {
+impl ServerCertVerifier for AuthorityVerifier {
     fn verify_server_cert(
         &self,
-        own: &CertificateDer<'_>,
-        between: &[CertificateDer<'_>],
+        end_entity: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
         _: &ServerName<'_>,
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let algorithms = PROVIDER.signature_verification_algorithms.all;
         rustls::client::verify_server_cert_signed_by_trust_anchor(
-            &own.try_into()?,
+            &end_entity.try_into()?,
             &self.0,
-            between,
+            intermediates,
             now,
             algorithms,
         )
         .map(|()| ServerCertVerified::assertion())
     }
 
-    fn verify_tls12_signature(&self, _: &[u8], _: &CertificateDer<'_>, _: &DigitallySignedStruct) -> Signed {
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer<'_>,
+        _: &DigitallySignedStruct,
+    ) -> SignatureCheck {
         Err(rustls::PeerIncompatible::Tls12NotOffered.into())
     }
 
     fn verify_tls13_signature(
         &self,
         message: &[u8],
-        by: &CertificateDer<'_>,
+        signer: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
-    ) -> Signed {
-        verify_tls13_signature(message, by, signed, &PROVIDER.signature_verification_algorithms)
+    ) -> SignatureCheck {
+        verify_tls13_signature(message, signer, signed, &PROVIDER.signature_verification_algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
@@ -123,7 +129,7 @@ impl ServerCertVerifier for SignedBy {
     }
 }
 
-struct Mutual {
+struct MutualTls {
     acceptor: TlsAcceptor,
     connector: TlsConnector,
 }
@@ -132,19 +138,24 @@ fn any_name() -> ServerName<'static> {
     "localhost".try_into().expect("it is a name")
 }
 
-impl Mutual {
-    fn new(files: &[Source]) -> anyhow::Result<Self> {
-        let ([cert, key, ca], mut roots) = ([0, 1, 2].map(|at| &files[at]), RootCertStore::empty());
-        let own = certified_key(cert, key)?;
+impl MutualTls {
+    fn new(cert: &KeyFile, key: &KeyFile, ca: &KeyFile) -> anyhow::Result<Self> {
+        let mut roots = RootCertStore::empty();
+        let certified = certified_key(cert, key)?;
         ensure!(roots.add_parsable_certificates(certificates(ca)?).0 > 0, "{} holds no authority", ca.name);
         let roots = Arc::new(roots);
-        let clients = WebPkiClientVerifier::builder_with_provider(roots.clone(), PROVIDER.clone()).build()?;
-        let servers = Arc::new(SignedBy(roots));
+        let client_verifier =
+            WebPkiClientVerifier::builder_with_provider(roots.clone(), PROVIDER.clone()).build()?;
+        let server_verifier = Arc::new(AuthorityVerifier(roots));
 
-        // What its peers would find out, and could tell it only as a failed handshake.
-        let (first, between, now) = (&own.cert[0], &own.cert[1..], UnixTime::now());
-        let as_server = servers.verify_server_cert(first, between, &any_name(), &[], now);
-        if let Err(error) = as_server.and_then(|_| clients.verify_client_cert(first, between, now)) {
+        // Check its own certificate as its peers will, since they could report a fault only as a failed handshake.
+        let first = &certified.cert[0];
+        let intermediates = &certified.cert[1..];
+        let now = UnixTime::now();
+        let as_server = server_verifier.verify_server_cert(first, intermediates, &any_name(), &[], now);
+        if let Err(error) =
+            as_server.and_then(|_| client_verifier.verify_client_cert(first, intermediates, now))
+        {
             bail!(
                 "{} is refused by {} ({error}); it must be signed by that authority, in date, and fit for both \
                  servers and clients",
@@ -153,13 +164,13 @@ impl Mutual {
             );
         }
 
-        let own = Arc::new(SingleCertAndKey::from(own));
-        let mut server = tls13_server(clients, own.clone(), &[b"h2", b"http/1.1"]);
+        let certified = Arc::new(SingleCertAndKey::from(certified));
+        let mut server = tls13_server(client_verifier, certified.clone(), &[b"h2", b"http/1.1"]);
         let mut client = ClientConfig::builder_with_provider(PROVIDER.clone())
             .with_protocol_versions(&[&rustls::version::TLS13])?
             .dangerous()
-            .with_custom_certificate_verifier(servers)
-            .with_client_cert_resolver(own);
+            .with_custom_certificate_verifier(server_verifier)
+            .with_client_cert_resolver(certified);
         client.alpn_protocols = vec![b"h2".to_vec()];
         // A resumed session shows no certificate, so it would outlast one.
         client.resumption = rustls::client::Resumption::disabled();
@@ -169,23 +180,23 @@ impl Mutual {
 }
 
 /// Whether a server could use this certificate, key and authority.
-pub(crate) fn check(files: [Source; 3]) -> anyhow::Result<()> {
-    Mutual::new(&files).map(drop)
+pub(crate) fn check(cert: &KeyFile, key: &KeyFile, ca: &KeyFile) -> anyhow::Result<()> {
+    MutualTls::new(cert, key, ca).map(drop)
 }
 
-/// Whom a server speaks to on the control plane.
+/// The TLS between servers, which decides who belongs to the cluster.
 #[derive(Clone, Debug)]
-pub struct ClusterTls(Option<Arc<Reloading<Mutual>>>);
+pub struct ClusterTls(Option<Arc<Reloading<MutualTls>>>);
 
 impl ClusterTls {
-    /// Anyone, in plain text.
+    /// No TLS: anyone belongs.
     pub const OPEN: Self = Self(None);
 
-    /// Those whose certificates `ca` signed, by mutual TLS. It follows the files.
+    /// Mutual TLS with the peers whose certificates `ca` signed. The files are reloaded when they change.
     pub fn mutual(cert: PathBuf, key: PathBuf, ca: PathBuf) -> anyhow::Result<Self> {
-        Ok(Self(Some(
-            Reloading::new(vec![("--cert", cert), ("--key", key), ("--ca", ca)], Mutual::new)?.into(),
-        )))
+        let files = vec![("--cert", cert), ("--key", key), ("--ca", ca)];
+        let tls = Reloading::new(files, |files| MutualTls::new(&files[0], &files[1], &files[2]))?;
+        Ok(Self(Some(tls.into())))
     }
 
     /// Whether it is [`Self::OPEN`].
@@ -193,15 +204,15 @@ impl ClusterTls {
         self.0.is_none()
     }
 
-    fn now(&self) -> io::Result<Arc<Mutual>> {
+    fn current(&self) -> io::Result<Arc<MutualTls>> {
         Ok(self.0.as_ref().ok_or(io::ErrorKind::Unsupported)?.get())
     }
 
     pub(crate) async fn accept(&self, stream: TcpStream) -> io::Result<server::TlsStream<TcpStream>> {
-        self.now()?.acceptor.accept(stream).await
+        self.current()?.acceptor.accept(stream).await
     }
 
     pub(crate) async fn connect(&self, stream: TcpStream) -> io::Result<client::TlsStream<TcpStream>> {
-        self.now()?.connector.connect(any_name(), stream).await
+        self.current()?.connector.connect(any_name(), stream).await
     }
 }

@@ -3,23 +3,22 @@
 //! A game's login service signs them, and gateways hold only public keys. A gateway accepts any of its keys, so
 //! that one can be replaced with nobody locked out.
 
-use crate::reloading::{Reloading, Source};
+use crate::reloading::{KeyFile, Reloading};
 use anyhow::{Context, ensure};
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{PrivatePkcs8KeyDer, SubjectPublicKeyInfoDer};
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 use worldmesh_text::read_secret;
 
 /// A bad token is tried against each.
 pub(crate) const MAX_KEYS: usize = 16;
 /// How far a login service's clock may be ahead, for `nbf`. Expiry is exact.
-const EARLY_S: u64 = 60;
+const CLOCK_SKEW_S: u64 = 60;
 /// How far ahead a token may expire. It cannot be revoked, and an `exp` in milliseconds would last for ever.
 const MAX_LIFE_DAYS: u64 = 366;
 /// Each cause of refusing a signed token is logged at most this often.
@@ -112,9 +111,9 @@ impl std::fmt::Display for BadToken {
 
 impl std::error::Error for BadToken {}
 
-fn public_keys(files: &[Source]) -> anyhow::Result<Vec<DecodingKey>> {
+fn public_keys(files: &[KeyFile]) -> anyhow::Result<Vec<DecodingKey>> {
     let mut keys = Vec::new();
-    for Source { name, text } in files {
+    for KeyFile { name, text } in files {
         let public = SubjectPublicKeyInfoDer::pem_slice_iter(text.as_bytes())
             .map(|der| Some(der.ok()?.strip_prefix(&PUBLIC_PREFIX)?.to_vec()).filter(|key| key.len() == 32));
         let private = PrivatePkcs8KeyDer::pem_slice_iter(text.as_bytes())
@@ -132,12 +131,12 @@ fn public_keys(files: &[Source]) -> anyhow::Result<Vec<DecodingKey>> {
     Ok(keys)
 }
 
-/// Checks tokens, against keys that follow their files.
+/// Checks tokens, against keys that are reloaded when their files change.
 #[derive(Debug)]
 pub struct TokenChecker {
     keys: Reloading<Vec<DecodingKey>>,
-    rules: Validation,
-    warned_at: Mutex<HashMap<BadToken, Instant>>,
+    validation: Validation,
+    warnings: DefaultKeyedRateLimiter<BadToken>,
 }
 
 impl TokenChecker {
@@ -146,14 +145,16 @@ impl TokenChecker {
 
     /// Reads the files that `--token-key` named. Each holds public keys, or the private ones that go with them.
     pub fn load(files: Vec<PathBuf>, audience: &str) -> anyhow::Result<Self> {
-        let mut rules = Validation::new(Algorithm::EdDSA);
-        rules.set_audience(&[audience]);
-        rules.set_required_spec_claims(&["sub", "aud", "exp"]);
-        // The second takes back what the first would add to the expiry.
-        (rules.leeway, rules.reject_tokens_expiring_in_less_than, rules.validate_nbf) =
-            (EARLY_S, EARLY_S, true);
+        let mut validation = Validation::new(Algorithm::EdDSA);
+        validation.set_audience(&[audience]);
+        validation.set_required_spec_claims(&["sub", "aud", "exp"]);
+        validation.validate_nbf = true;
+        validation.leeway = CLOCK_SKEW_S;
+        // This takes back what the leeway would add to the expiry.
+        validation.reject_tokens_expiring_in_less_than = CLOCK_SKEW_S;
         let files = files.into_iter().map(|path| ("--token-key", path)).collect();
-        Ok(Self { keys: Reloading::new(files, public_keys)?, rules, warned_at: Mutex::default() })
+        let warnings = RateLimiter::keyed(Quota::with_period(WARN_EVERY).expect("the period is not 0"));
+        Ok(Self { keys: Reloading::new(files, public_keys)?, validation, warnings })
     }
 
     /// The account that `token` is for. A refusal that shows a mistake in the login service is logged.
@@ -171,9 +172,7 @@ impl TokenChecker {
     }
 
     fn warn(&self, cause: BadToken) {
-        let mut warned_at = self.warned_at.lock().unwrap_or_else(PoisonError::into_inner);
-        if warned_at.get(&cause).is_none_or(|at| at.elapsed() >= WARN_EVERY) {
-            warned_at.insert(cause, Instant::now());
+        if self.warnings.check_key(&cause).is_ok() {
             tracing::warn!(%cause, "a token that the login service signed is refused");
         }
     }
@@ -188,7 +187,7 @@ impl TokenChecker {
             exp: f64,
         }
         for key in self.keys.get().iter() {
-            return Err(match jsonwebtoken::decode::<Claims>(token, key, &self.rules) {
+            return Err(match jsonwebtoken::decode::<Claims>(token, key, &self.validation) {
                 Ok(token) => {
                     check_claims(&token.claims.sub, token.claims.exp as u64)?;
                     return Ok(token.claims.sub);
@@ -224,13 +223,13 @@ mod tests {
     #[test]
     fn only_a_signed_whole_and_current_token_for_this_audience_is_taken() {
         let [ours, theirs] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        let [signer, stranger] = [&ours, &theirs].map(|folder| {
+        let [signer, other_signer] = [&ours, &theirs].map(|folder| {
             keys::make(folder.path(), &[], Renewal::default()).unwrap();
             TokenSigner::load(&folder.path().join(keys::TOKEN_KEY)).unwrap()
         });
         let checker = TokenChecker::load(vec![ours.path().join(keys::TOKEN_PUBLIC)], "game").unwrap();
-        let (soon, past) =
-            (SystemTime::now() + Duration::from_secs(50), SystemTime::now() - Duration::from_secs(2));
+        let soon = SystemTime::now() + Duration::from_secs(50);
+        let past = SystemTime::now() - Duration::from_secs(2);
         let good = signer.sign("ada", "game", soon).unwrap();
         assert_eq!(checker.check(&good), Ok("ada".to_owned()));
 
@@ -246,7 +245,7 @@ mod tests {
         };
         let signed =
             |claims| jsonwebtoken::encode(&Header::new(Algorithm::EdDSA), &claims, &signer.0).unwrap();
-        assert!(checker.check(&signed(claims("", EARLY_S / 2))).is_ok());
+        assert!(checker.check(&signed(claims("", CLOCK_SKEW_S / 2))).is_ok());
         let with = |name, claim| {
             let mut claims = claims("", 0);
             claims.insert(name, claim);
@@ -257,17 +256,15 @@ mod tests {
         assert!(checker.check(&with("sub", Claim::Text("a~da"))).is_ok());
         let far_ahead = SystemTime::UNIX_EPOCH + Duration::from_secs(now * 1000);
         assert!(signer.sign("ada", "game", far_ahead).unwrap_err().to_string().contains("not milliseconds"));
-        let ([head, body, signature], other) = (
-            <[&str; 3]>::try_from(good.split('.').collect::<Vec<_>>()).unwrap(),
-            signer.sign("bo", "game", soon).unwrap(),
-        );
+        let [head, body, signature] = <[&str; 3]>::try_from(good.split('.').collect::<Vec<_>>()).unwrap();
+        let other = signer.sign("bo", "game", soon).unwrap();
         let public = std::fs::read(ours.path().join(keys::TOKEN_PUBLIC)).unwrap();
         let by_hmac = EncodingKey::from_secret(&public).unwrap();
         for (token, verdict) in [
             (signer.sign("ada", "game", past).unwrap(), BadToken::Expired),
             (signer.sign("ada", "shop", soon).unwrap(), BadToken::Audience),
-            (stranger.sign("ada", "game", soon).unwrap(), BadToken::Forged),
-            (stranger.sign("ada", "game", past).unwrap(), BadToken::Forged),
+            (other_signer.sign("ada", "game", soon).unwrap(), BadToken::Forged),
+            (other_signer.sign("ada", "game", past).unwrap(), BadToken::Forged),
             (format!("{head}.{}.{signature}", other.split('.').nth(1).unwrap()), BadToken::Forged),
             // {"alg":"none"}
             (format!("eyJhbGciOiJub25lIn0.{body}."), BadToken::Forged),

@@ -1,7 +1,9 @@
-//! HTTP for browsers: files, and a listener that strangers can reach.
+//! HTTP for browsers: files, and a listener that anyone can reach.
 
-use crate::listen::with_standard_routes;
-use crate::{AddressLimiter, Readiness, TlsIdentity, server_tls};
+use crate::address_limits::AddressLimiter;
+use crate::evicting_pool::EvictingPool;
+use crate::listen::{ACCEPT_RETRY, Readiness, with_standard_routes};
+use crate::tls::{TlsIdentity, server_tls};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router};
@@ -30,8 +32,6 @@ const LIFETIME: Duration = Duration::from_secs(120);
 const HEAD_WITHIN: Duration = Duration::from_secs(10);
 const MAX_HEAD: usize = 32 << 10;
 const MAX_HTTP2_STREAMS: u32 = 32;
-/// Accepting fails for want of file descriptors, which takes a while to pass.
-pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// A file, with the type that its name implies. Browsers ask for it afresh at each load.
 pub fn file_response(path: &str, content: Bytes) -> Response {
@@ -42,18 +42,18 @@ pub fn file_response(path: &str, content: Bytes) -> Response {
 }
 
 /// An HTTP server that bounds a request's head, and the TLS in front of it if there is an `identity`.
-pub(crate) fn for_strangers(
+pub(crate) fn public_http_server(
     identity: Option<TlsIdentity>,
 ) -> (auto::Builder<TokioExecutor>, Option<TlsAcceptor>) {
-    let tls =
-        identity.map(|own| TlsAcceptor::from(Arc::new(server_tls(Arc::new(own), &[b"h2", b"http/1.1"]))));
+    let tls = identity
+        .map(|identity| TlsAcceptor::from(Arc::new(server_tls(Arc::new(identity), &[b"h2", b"http/1.1"]))));
     let mut http = auto::Builder::new(TokioExecutor::new());
     http.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_WITHIN).max_buf_size(MAX_HEAD);
     (http, tls)
 }
 
-/// Waits for a peer to say something, and shakes hands if there is `tls`.
-pub(crate) async fn open(
+/// Waits for a peer to say something, and does the handshake if there is `tls`.
+pub(crate) async fn establish(
     stream: TcpStream,
     tls: Option<TlsAcceptor>,
     failures: Counter,
@@ -64,16 +64,17 @@ pub(crate) async fn open(
     let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(8 << 10);
     match tls {
         Some(tls) => {
-            let shaken = timeout(HEAD_WITHIN, tls.accept(stream)).await.ok()?;
+            let handshake = timeout(HEAD_WITHIN, tls.accept(stream)).await.ok()?;
             // One that only connects and goes is a supervisor's probe.
-            failures.add(shaken.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidData).into());
-            shaken.ok().map(Either::Right)
+            failures
+                .add(handshake.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidData).into());
+            handshake.ok().map(Either::Right)
         }
         None => timeout(HEAD_WITHIN, stream.peek(&mut [0])).await.ok().map(|_| Either::Left(stream)),
     }
 }
 
-/// A port that strangers can reach.
+/// A port that anyone can reach.
 pub struct PublicPort {
     /// Its socket.
     pub listener: TcpListener,
@@ -98,41 +99,45 @@ pub fn serve_public(
     site: Router,
     readiness: &Readiness,
 ) -> anyhow::Result<AbortOnDropHandle<()>> {
-    let (standard, report) = with_standard_routes(Routes::default(), &[], readiness)?;
+    let (standard, update_health) = with_standard_routes(Routes::default(), &[], readiness)?;
     let site = site.merge(standard.reset_fallback());
-    let (mut http, tls) = for_strangers(identity);
+    let (mut http, tls) = public_http_server(identity);
     http.http2().max_concurrent_streams(MAX_HTTP2_STREAMS);
-    let [over_quota, failures] = ["address_quota", "handshake"].map(|reason| metrics.refusals(reason));
+    let over_quota = metrics.refusals("address_quota");
+    let failures = metrics.refusals("handshake");
     let depth = metrics.queue("http_connections", MAX_CONNECTIONS);
     let accept = async move {
-        let (mut connections, lobby) = (JoinSet::new(), crate::EvictingPool::new(MAX_CONNECTIONS));
+        let mut connections = JoinSet::new();
+        let pool = EvictingPool::new(MAX_CONNECTIONS);
         loop {
-            depth.set(lobby.taken());
-            tokio::select! {
-                accepted = listener.accept() => {
-                    let Ok((stream, peer)) = accepted else {
-                        tokio::time::sleep(ACCEPT_RETRY).await;
-                        continue;
-                    };
-                    let Some(share) = quota.take(peer.ip()) else {
-                        over_quota.add(1);
-                        continue;
-                    };
-                    let service = TowerToHyperService::new(Extension(Arc::new(share)).layer(site.clone()));
-                    let (http, tls, failures) = (http.clone(), tls.clone(), failures.clone());
-                    connections.spawn(lobby.enter().hold(timeout(LIFETIME, async move {
-                        let stream = TokioIo::new(open(stream, tls, failures).await?);
-                        let mut serving = std::pin::pin!(http.serve_connection_with_upgrades(stream, service));
-                        timeout(LIFETIME / 2, serving.as_mut()).await.err()?;
-                        serving.as_mut().graceful_shutdown();
-                        serving.await.ok()
-                    })));
+            depth.set(pool.taken());
+            let accepted = tokio::select! {
+                accepted = listener.accept() => accepted,
+                Some(_) = connections.join_next() => continue,
+            };
+            let Ok((stream, peer)) = accepted else {
+                tokio::time::sleep(ACCEPT_RETRY).await;
+                continue;
+            };
+            let Some(permit) = quota.take(peer.ip()) else {
+                over_quota.add(1);
+                continue;
+            };
+            let service = TowerToHyperService::new(Extension(Arc::new(permit)).layer(site.clone()));
+            let http = http.clone();
+            let established = establish(stream, tls.clone(), failures.clone());
+            connections.spawn(pool.enter().run(timeout(LIFETIME, async move {
+                let stream = TokioIo::new(established.await?);
+                let mut serving = std::pin::pin!(http.serve_connection_with_upgrades(stream, service));
+                if timeout(LIFETIME / 2, serving.as_mut()).await.is_err() {
+                    serving.as_mut().graceful_shutdown();
+                    serving.await.ok()?;
                 }
-                Some(_) = connections.join_next() => {}
-            }
+                Some(())
+            })));
         }
     };
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
-        tokio::select! { biased; () = report => {}, () = accept => {} }
+        tokio::select! { biased; () = update_health => {}, () = accept => {} }
     })))
 }
