@@ -1,4 +1,4 @@
-//! How state gets around in worldmesh, with no I/O and no clock.
+//! How entities' state gets from zones to other zones, gateways and clients, with no I/O and no clock.
 //!
 //! ```text
 //! zone: Publisher ── feed ──▶ Subscriber ─▶ Table ─▶ Encoder ── snapshots ──▶ Decoder: client
@@ -10,11 +10,12 @@
 
 pub mod feed;
 mod prefetch;
-mod slab;
+mod prefetch_slab;
 pub mod snapshot;
 mod table;
+mod view_key;
 pub mod wire;
 
 pub use prefetch::prefetch;
-pub use slab::Slab;
+
 pub use table::{Lanes, Replica, Table};

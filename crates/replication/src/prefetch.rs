@@ -3,17 +3,19 @@
 
 const LINE: usize = 64;
 
-/// Starts to bring the cache line at `address` near, and does not wait for it. Any address will do.
+/// Starts to bring the line at `address` into the cache, and does not wait for it. Any address will do.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
     branches::prefetch_read_data::<T, 0>(address);
 }
 
-/// The same for every line of `item`.
+/// The same for every line of the `T` at `item`.
 #[inline(always)]
-pub(crate) fn prefetch_all<T>(item: &T) {
-    let first = std::ptr::from_ref(item).cast::<u8>();
-    (0..size_of::<T>().div_ceil(LINE)).for_each(|line| prefetch(first.wrapping_add(line * LINE)));
+pub(crate) fn prefetch_lines<T>(item: *const T) {
+    let first = item.cast::<u8>();
+    for line in 0..size_of::<T>().div_ceil(LINE) {
+        prefetch(first.wrapping_add(line * LINE));
+    }
     if align_of::<T>() < LINE {
         prefetch(first.wrapping_add(size_of::<T>().saturating_sub(1)));
     }

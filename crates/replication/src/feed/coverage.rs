@@ -1,11 +1,11 @@
 //! Decides which cells to subscribe to: those within reach of where something has lately been.
 
-use super::Subscriber;
+use super::subscriber::Subscriber;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use worldmesh_model::{Cell, Settings, SpaceId, Tick};
 
-/// Covers the way that something travels while a new subscription takes effect.
+/// Covers the distance that something travels while a new subscription takes effect.
 const HEAD_START_M: f64 = 8.0;
 /// How long a cell stays a centre after it was last touched, so that wobbling over a border is free.
 const KEEP_S: f64 = 3.0;

@@ -1,17 +1,21 @@
 //! The sending end of feeds: packs a zone's entities, notices what changed, and encodes it once for each
 //! cell and role. An entity that is not updated costs nothing.
 
-use super::records::{self, AUTONOMOUS, Change, MOVE_BYTES, put_head, put_removal, put_whole};
-use super::watchers::{Subscription, Watchers};
-use super::{Batch, Removal, Request};
-use crate::{Lanes, Slab, prefetch};
+use super::batch::Batch;
+use super::records::{
+    self, AUTONOMOUS, Change, Identity, MOVE_BYTES, PUBLIC, Removal, put_head, put_removal, put_whole,
+};
+use super::request::Request;
+use super::watchers::{FeedRole, PerRole, Subscription, SubscriptionId, Watchers};
+use crate::prefetch::prefetch;
+use crate::prefetch_slab::PrefetchSlab;
+use crate::table::Lanes;
+use crate::view_key::PerView;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
-use worldmesh_model::{
-    CLAIM_LANE, Catalog, Cell, EntityId, Generation, KindId, Point, Role, SpaceId, Tick, point_of,
-};
+use worldmesh_model::{CLAIM_LANE, Catalog, Cell, EntityId, Point, Role, SpaceId, Tick, point_of};
 
 /// A subscriber is sent nothing more of what it has newly asked for once this many bytes of that are in its batch.
 const CATCH_UP_BYTES_PER_TICK: usize = 256 << 10;
@@ -19,30 +23,13 @@ const CATCH_UP_BYTES_PER_TICK: usize = 256 << 10;
 /// How many updates ahead [`Publisher::prefetch`] looks.
 pub const LOOK_AHEAD: usize = 18;
 
-/// Who an entity is. While one zone publishes it, only travel changes any of this.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Identity {
-    /// The entity.
-    pub id: EntityId,
-    /// Its kind.
-    pub kind: KindId,
-    /// The generation at which this zone runs it.
-    pub generation: Generation,
-    /// The space that it is in.
-    pub space: SpaceId,
-    /// The root of its randomness, which mirrors are ordered by.
-    pub seed: u64,
-    /// What goes in its [`CLAIM_LANE`].
-    pub claim: u16,
-}
-
 /// Names an entity in a [`Publisher`] until it is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Handle(u32);
 
 /// What only an entity that a client can control has.
 #[derive(Debug)]
-struct Own {
+struct AutonomousView {
     /// The Autonomous view.
     lanes: Lanes,
     /// What its next update puts in each view.
@@ -54,7 +41,7 @@ struct Entry {
     identity: Identity,
     /// The Server view, which starts with the Client view.
     lanes: Lanes,
-    own: Option<Box<Own>>,
+    autonomous: Option<Box<AutonomousView>>,
     cell: Cell,
     bucket: u32,
     at: u32,
@@ -69,42 +56,44 @@ struct Entry {
 #[derive(Debug)]
 pub struct Publisher<K> {
     catalog: Arc<Catalog>,
-    entries: Slab<Entry>,
+    entries: PrefetchSlab<Entry>,
     by_id: FxHashMap<EntityId, u32>,
     always_relevant: BTreeSet<EntityId>,
-    /// Each entity that has a controller, with that avatar, and whether those or their followers have changed.
-    controlled: (BTreeMap<EntityId, EntityId>, bool),
+    /// Each entity that has a controller, with that avatar.
+    controllers: BTreeMap<EntityId, EntityId>,
+    /// Whether those, or their followers, have changed in this tick.
+    controllers_changed: bool,
     fresh: Vec<u32>,
     watchers: Watchers,
-    subscribers: BTreeMap<K, u32>,
+    subscribers: BTreeMap<K, SubscriptionId>,
     words: Vec<u64>,
-    old: [Vec<u32>; 2],
+    /// The lanes of the entity that is being updated, as they were before.
+    old: PerView<Vec<u32>>,
 }
 
 impl<K: Ord + Copy> Publisher<K> {
     /// A publisher with no entities and no subscribers.
     pub fn new(catalog: Arc<Catalog>) -> Self {
-        let (entries, by_id, always_relevant, controlled, fresh, watchers, subscribers, words, old) =
-            Default::default();
         Self {
             catalog,
-            entries,
-            by_id,
-            always_relevant,
-            controlled,
-            fresh,
-            watchers,
-            subscribers,
-            words,
-            old,
+            entries: PrefetchSlab::default(),
+            by_id: FxHashMap::default(),
+            always_relevant: BTreeSet::new(),
+            controllers: BTreeMap::new(),
+            controllers_changed: false,
+            fresh: Vec::new(),
+            watchers: Watchers::default(),
+            subscribers: BTreeMap::new(),
+            words: Vec::new(),
+            old: PerView::default(),
         }
     }
 
     /// Takes a request from `key`, which gets the cells it names in `role`, Client or Server.
     pub fn request(&mut self, key: K, role: Role, request: &Request) -> Result<(), Malformed> {
-        let open = || self.watchers.open(usize::from(role == Role::Server), request);
+        let open = || self.watchers.open(FeedRole::of(role), request);
         let index = *self.subscribers.entry(key).or_insert_with(open);
-        self.controlled.1 |= !request.followed.is_empty();
+        self.controllers_changed |= !request.followed.is_empty();
         self.watchers.request(index, request)
     }
 
@@ -127,7 +116,7 @@ impl<K: Ord + Copy> Publisher<K> {
 
     /// The subscribers that have asked for the Autonomous view of `avatar`.
     pub fn followers(&self, avatar: EntityId) -> impl Iterator<Item = K> {
-        let followers = self.watchers.followers[1].get(&avatar).map_or(&[][..], Vec::as_slice);
+        let followers = self.watchers.followers.autonomous.get(&avatar).map_or(&[][..], Vec::as_slice);
         self.subscribers.iter().filter(|(_, index)| followers.contains(index)).map(|(key, _)| *key)
     }
 
@@ -145,8 +134,9 @@ impl<K: Ord + Copy> Publisher<K> {
             lanes
         };
         let lanes = pack(Role::Server, [identity.seed as u32, (identity.seed >> 32) as u32]);
-        let own = progress
-            .map(|progress| Box::new(Own { lanes: pack(Role::Autonomous, progress), extrapolation: [0; 3] }));
+        let autonomous = progress.map(|progress| {
+            Box::new(AutonomousView { lanes: pack(Role::Autonomous, progress), extrapolation: [0; 3] })
+        });
         let cell = match identity.space {
             SpaceId::PLACELESS => Cell::bucket_of(identity.id),
             space => self.catalog.grid().cell(space, point_of(&lanes)),
@@ -155,7 +145,7 @@ impl<K: Ord + Copy> Publisher<K> {
         let index = self.entries.insert(Entry {
             identity,
             lanes,
-            own,
+            autonomous,
             cell,
             bucket: 0,
             at: 0,
@@ -163,28 +153,30 @@ impl<K: Ord + Copy> Publisher<K> {
             always_relevant,
         });
         self.by_id.insert(identity.id, index);
-        self.always_relevant.extend(always_relevant.then_some(identity.id));
+        if always_relevant {
+            self.always_relevant.insert(identity.id);
+        }
         self.fresh.push(index);
-        self.place(index);
+        self.add_to_bucket(index);
         Handle(index)
     }
 
     /// Has whoever follows the Autonomous view of `avatar` follow this entity too. That is how a gateway learns of one
     /// that is in none of its cells.
     pub fn set_controller(&mut self, handle: Handle, avatar: Option<EntityId>) {
-        let (id, (controllers, changed)) = (self.entries[handle.0].identity.id, &mut self.controlled);
-        *changed |= avatar
-            != match avatar {
-                Some(avatar) => controllers.insert(id, avatar),
-                None => controllers.remove(&id),
-            };
+        let id = self.entries[handle.0].identity.id;
+        let before = match avatar {
+            Some(avatar) => self.controllers.insert(id, avatar),
+            None => self.controllers.remove(&id),
+        };
+        self.controllers_changed |= before != avatar;
     }
 
     /// Says how far from its position an entity that a client can control is to be drawn. Returns whether that has
     /// changed, in which case the entity needs an [update](Self::update).
-    pub fn set_extrapolation(&mut self, handle: Handle, way: Point) -> bool {
-        let Some(own) = &mut self.entries[handle.0].own else { return false };
-        std::mem::replace(&mut own.extrapolation, way) != way
+    pub fn set_extrapolation(&mut self, handle: Handle, offset: Point) -> bool {
+        let Some(autonomous) = &mut self.entries[handle.0].autonomous else { return false };
+        std::mem::replace(&mut autonomous.extrapolation, offset) != offset
     }
 
     /// Repacks the components whose bits are set in `parts`, for each of which `read` fills in checked
@@ -199,14 +191,14 @@ impl<K: Ord + Copy> Publisher<K> {
     ) -> bool {
         let entry = &mut self.entries[handle.0];
         let layout = &self.catalog[entry.identity.kind];
-        let [old, old_own] = &mut self.old;
+        let PerView { public: old, autonomous: old_autonomous } = &mut self.old;
         let lanes = &mut entry.lanes[..];
         lanes[..].clone_into(old);
-        if let Some(own) = &mut entry.own {
-            own.lanes[..].clone_into(old_own);
-            *own.lanes.last_chunk_mut().expect("the view has a trailer") = progress;
-            layout.view(Role::Autonomous).set_extrapolation(&mut own.lanes, own.extrapolation);
-            layout.view(Role::Server).set_extrapolation(lanes, own.extrapolation);
+        if let Some(autonomous) = &mut entry.autonomous {
+            autonomous.lanes[..].clone_into(old_autonomous);
+            *autonomous.lanes.last_chunk_mut().expect("the view has a trailer") = progress;
+            layout.view(Role::Autonomous).set_extrapolation(&mut autonomous.lanes, autonomous.extrapolation);
+            layout.view(Role::Server).set_extrapolation(lanes, autonomous.extrapolation);
         }
         let mut remaining = parts;
         while remaining != 0 {
@@ -215,21 +207,24 @@ impl<K: Ord + Copy> Publisher<K> {
             self.words.resize(layout.parts()[part].words.len(), 0);
             read(part, &mut self.words);
             layout.view(Role::Server).pack(part, &self.words, lanes);
-            if let Some(own) = &mut entry.own {
-                layout.view(Role::Autonomous).pack(part, &self.words, &mut own.lanes);
+            if let Some(autonomous) = &mut entry.autonomous {
+                layout.view(Role::Autonomous).pack(part, &self.words, &mut autonomous.lanes);
             }
         }
-        let (id, lengths) = (entry.identity.id, [layout.view(Role::Client).widths().len(), old.len()]);
-        let change = Change::between(0, id, old, lanes);
-        let put_public = |out: &mut Vec<u8>, role: usize| change.put(out, lengths[role]);
+        let id = entry.identity.id;
+        let lengths = PerRole::new(layout.view(Role::Client).widths().len(), old.len());
+        let change = Change::between(PUBLIC, id, old, lanes);
+        let put_public = |out: &mut Vec<u8>, role: FeedRole| change.put(out, lengths[role]);
         if !entry.fresh {
-            if let Some(own) = &entry.own {
-                let change = Change::between(AUTONOMOUS, id, old_own, &own.lanes);
-                self.watchers
-                    .each_follower((id, true), false, |to| change.put(&mut to.samples, own.lanes.len()));
+            if let Some(autonomous) = &entry.autonomous {
+                let change = Change::between(AUTONOMOUS, id, old_autonomous, &autonomous.lanes);
+                self.watchers.each_follower((id, true), false, |subscription| {
+                    change.put(&mut subscription.samples, autonomous.lanes.len())
+                });
             }
-            self.watchers
-                .each_follower((id, false), entry.always_relevant, |to| put_public(&mut to.samples, to.role));
+            self.watchers.each_follower((id, false), entry.always_relevant, |subscription| {
+                put_public(&mut subscription.samples, subscription.role)
+            });
         }
         if !self.catalog.grid().holds(entry.cell, point_of(lanes)) && entry.cell.space != SpaceId::PLACELESS {
             self.relocate(handle.0);
@@ -237,31 +232,35 @@ impl<K: Ord + Copy> Publisher<K> {
         }
         if !entry.fresh {
             let bucket = self.watchers.touch(entry.bucket);
-            (0..2)
-                .filter(|role| bucket.watched[*role] > 0)
-                .for_each(|role| put_public(&mut bucket.samples[role], role));
+            for role in FeedRole::ALL {
+                if bucket.watched[role] > 0 {
+                    put_public(&mut bucket.samples[role], role);
+                }
+            }
         }
         false
     }
 
     /// Moves an entity to a point of another space. Call it before the update that brings its position there.
     ///
-    /// It changes the claim lane, so that whoever follows it sees a discontinuity. Returns who it is now.
+    /// It changes the claim lane, so that whoever follows it sees a discontinuity. Returns its new identity.
     pub fn travel(&mut self, handle: Handle, space: SpaceId, point: Point) -> Identity {
-        self.displace(handle.0, records::OUT_OF_VIEW);
+        self.remove_from_bucket(handle.0, records::OUT_OF_VIEW);
         let entry = &mut self.entries[handle.0];
-        (entry.identity.space, entry.cell) = (space, self.catalog.grid().cell(space, point));
+        entry.identity.space = space;
+        entry.cell = self.catalog.grid().cell(space, point);
         // Odd, so that no travels cancel out for one who misses the samples between them, and far from the small
         // steps that claims take.
         entry.identity.claim = entry.identity.claim.wrapping_add(0x9e37);
-        for lanes in [&mut entry.lanes].into_iter().chain(entry.own.as_mut().map(|own| &mut own.lanes)) {
-            lanes[CLAIM_LANE] = entry.identity.claim.into();
+        entry.lanes[CLAIM_LANE] = entry.identity.claim.into();
+        if let Some(autonomous) = &mut entry.autonomous {
+            autonomous.lanes[CLAIM_LANE] = entry.identity.claim.into();
         }
         // Only a whole record names a space, and those who follow the entity need one too.
         if !std::mem::replace(&mut entry.fresh, true) {
             self.fresh.push(handle.0);
         }
-        self.place(handle.0);
+        self.add_to_bucket(handle.0);
         self.entries[handle.0].identity
     }
 
@@ -270,27 +269,33 @@ impl<K: Ord + Copy> Publisher<K> {
         let tag = match reason {
             Removal::Despawned => records::DESPAWNED,
             Removal::HandedOff => {
-                self.introduce(handle.0);
+                self.send_if_fresh(handle.0);
                 records::HANDED_OFF
             }
         };
-        self.displace(handle.0, tag);
+        self.remove_from_bucket(handle.0, tag);
         self.set_controller(handle, None);
         let Entry { identity, always_relevant, .. } = self.entries.remove(handle.0);
         self.by_id.remove(&identity.id);
         self.always_relevant.remove(&identity.id);
-        for (own, view) in [(false, 0), (true, AUTONOMOUS)] {
-            let tell = |to: &mut Subscription| put_removal(&mut to.removals, tag | view, &identity);
-            self.watchers.each_follower((identity.id, own), always_relevant, tell);
+        for (autonomous, view) in [(false, PUBLIC), (true, AUTONOMOUS)] {
+            let tell = |subscription: &mut Subscription| {
+                put_removal(&mut subscription.removals, tag | view, &identity)
+            };
+            self.watchers.each_follower((identity.id, autonomous), always_relevant, tell);
         }
     }
 
     /// Ends `tick`, and gives each subscriber that is keeping up its batch.
     pub fn publish(&mut self, tick: Tick, mut send: impl FnMut(K, Batch)) {
-        std::mem::take(&mut self.fresh).into_iter().for_each(|index| self.introduce(index));
+        for index in std::mem::take(&mut self.fresh) {
+            self.send_if_fresh(index);
+        }
         self.watchers.distribute();
-        if std::mem::take(&mut self.controlled.1) {
-            self.subscribers.values().for_each(|index| self.watchers.imply(*index, &self.controlled.0));
+        if std::mem::take(&mut self.controllers_changed) {
+            for index in self.subscribers.values() {
+                self.watchers.follow_controlled(*index, &self.controllers);
+            }
         }
         for (key, index) in self.subscribers.clone() {
             if self.watchers.subscriptions[index].lagging {
@@ -303,57 +308,67 @@ impl<K: Ord + Copy> Publisher<K> {
         }
     }
 
-    /// States some more of the cells that a subscriber wants, or of everything.
-    fn catch_up(&mut self, index: u32) {
+    /// Sends some more of the cells that a subscriber wants, or of everything.
+    fn catch_up(&mut self, index: SubscriptionId) {
         let Self { catalog, entries, watchers, .. } = self;
-        let to = &mut watchers.subscriptions[index];
-        let limit = to.samples.len() + CATCH_UP_BYTES_PER_TICK;
-        while let Some(next) = to.pending_from.filter(|_| to.samples.len() < limit) {
-            entries.get_mut(next).into_iter().for_each(|entry| _ = entry.state(catalog, false, to));
-            to.pending_from = Some(next + 1).filter(|next| *next < entries.end());
+        let subscription = &mut watchers.subscriptions[index];
+        let limit = subscription.samples.len() + CATCH_UP_BYTES_PER_TICK;
+        while let Some(next) = subscription.pending_from.filter(|_| subscription.samples.len() < limit) {
+            if let Some(entry) = entries.get(next) {
+                entry.send_whole(catalog, false, subscription);
+            }
+            subscription.pending_from = Some(next + 1).filter(|next| *next < entries.end());
         }
         while watchers.subscriptions[index].samples.len() < limit
             && let Some(bucket) = watchers.next_pending(index)
         {
             for member in &watchers.buckets[bucket].members {
-                entries[*member].state(catalog, false, &mut watchers.subscriptions[index]);
+                entries[*member].send_whole(catalog, false, &mut watchers.subscriptions[index]);
             }
         }
     }
 
-    /// States what a subscriber has begun to follow.
-    fn catch_up_on_followed(&mut self, index: u32) {
+    /// Sends what a subscriber has begun to follow.
+    fn catch_up_on_followed(&mut self, index: SubscriptionId) {
         let Self { catalog, entries, by_id, always_relevant, watchers, .. } = self;
-        let (to, find) = (&mut watchers.subscriptions[index], |id| by_id.get(&id).map(|at| &entries[*at]));
-        let mut pending = std::mem::take(&mut to.pending_entities);
-        if std::mem::take(&mut to.pending_relevant) {
+        let subscription = &mut watchers.subscriptions[index];
+        let find = |id| by_id.get(&id).map(|at| &entries[*at]);
+        let mut pending = std::mem::take(&mut subscription.pending_entities);
+        if std::mem::take(&mut subscription.pending_relevant) {
             pending.extend(always_relevant.iter().map(|id| (*id, false)));
         }
-        // With a cell go all the rows in it that this batch does not state.
-        for bucket in std::mem::take(&mut to.dropped_cells).iter().filter_map(|cell| watchers.cells.get(cell))
+        // With a cell go all the rows in it that this batch does not send whole.
+        for bucket in
+            std::mem::take(&mut subscription.dropped_cells).iter().filter_map(|cell| watchers.cells.get(cell))
         {
             let members = watchers.buckets[*bucket].members.iter().map(|member| &entries[*member]);
-            let followed = members.filter(|entry| to.follows(entry.identity.id, entry.always_relevant));
+            let followed =
+                members.filter(|entry| subscription.follows(entry.identity.id, entry.always_relevant));
             pending.extend(followed.map(|entry| (entry.identity.id, false)));
         }
-        for (id, own) in pending {
-            if find(id).is_some_and(|entry| entry.state(catalog, own, to)) {
-                to.unfollowed.remove(&(id, own));
+        for (id, autonomous) in pending {
+            if find(id).is_some_and(|entry| entry.send_whole(catalog, autonomous, subscription)) {
+                subscription.unfollowed.remove(&(id, autonomous));
             }
         }
     }
 
     /// Drops what a subscriber has stopped following, unless it is in a watched cell, be that new in this batch.
-    fn drop_unfollowed(&mut self, index: u32) {
+    fn drop_unfollowed(&mut self, index: SubscriptionId) {
         let Self { entries, by_id, watchers, .. } = self;
-        let (to, find) = (&mut watchers.subscriptions[index], |id| by_id.get(&id).map(|at| &entries[*at]));
-        while let Some((id, own)) = to.unfollowed.pop_first() {
+        let subscription = &mut watchers.subscriptions[index];
+        let find = |id| by_id.get(&id).map(|at| &entries[*at]);
+        while let Some((id, autonomous)) = subscription.unfollowed.pop_first() {
             let is_fed = |entry: &Entry| {
-                to.follows(id, entry.always_relevant)
+                subscription.follows(id, entry.always_relevant)
                     || watchers.buckets[entry.bucket].watchers.contains(&index)
             };
-            if own || !find(id).is_some_and(is_fed) {
-                put_head(&mut to.markers, records::UNFOLLOWED | if own { AUTONOMOUS } else { 0 }, id);
+            if autonomous || !find(id).is_some_and(is_fed) {
+                put_head(
+                    &mut subscription.markers,
+                    records::UNFOLLOWED | if autonomous { AUTONOMOUS } else { 0 },
+                    id,
+                );
             }
         }
     }
@@ -369,16 +384,21 @@ impl<K: Ord + Copy> Publisher<K> {
     /// the entity that comes so many updates after this one, and is asked for at most [`LOOK_AHEAD`].
     #[inline]
     pub fn prefetch(&self, later: impl Fn(usize) -> Option<Handle>) {
-        // Each step reads only what the one before has fetched.
-        later(LOOK_AHEAD).inspect(|handle| self.entries.prefetch(handle.0));
+        // Each stage reads only what the one before has fetched.
+        if let Some(handle) = later(LOOK_AHEAD) {
+            self.entries.prefetch(handle.0);
+        }
         if let Some(entry) = later(LOOK_AHEAD * 2 / 3).map(|handle| &self.entries[handle.0]) {
             prefetch(entry.lanes.as_ptr());
             self.watchers.buckets.prefetch(entry.bucket);
         }
         if let Some(entry) = later(LOOK_AHEAD / 3).map(|handle| &self.entries[handle.0]) {
-            let in_use =
-                self.watchers.buckets[entry.bucket].samples.iter().filter(|samples| samples.capacity() > 0);
-            in_use.for_each(|samples| prefetch(samples.as_ptr_range().end.wrapping_add(MOVE_BYTES)));
+            for role in FeedRole::ALL {
+                let samples = &self.watchers.buckets[entry.bucket].samples[role];
+                if samples.capacity() > 0 {
+                    prefetch(samples.as_ptr_range().end.wrapping_add(MOVE_BYTES));
+                }
+            }
         }
     }
 
@@ -396,12 +416,14 @@ impl<K: Ord + Copy> Publisher<K> {
     }
 
     /// Sends a fresh entity whole, to the watchers of its cell and to its followers.
-    fn introduce(&mut self, index: u32) {
+    fn send_if_fresh(&mut self, index: u32) {
         let Some(entry) = self.entries.get_mut(index).filter(|entry| entry.fresh) else { return };
         entry.fresh = false;
-        for own in [true, false] {
-            let state = |to: &mut Subscription| _ = entry.state(&self.catalog, own, to);
-            self.watchers.each_follower((entry.identity.id, own), entry.always_relevant, state);
+        for autonomous in [true, false] {
+            let send_whole = |subscription: &mut Subscription| {
+                _ = entry.send_whole(&self.catalog, autonomous, subscription)
+            };
+            self.watchers.each_follower((entry.identity.id, autonomous), entry.always_relevant, send_whole);
         }
         self.put_whole_in_cell(index);
     }
@@ -409,23 +431,23 @@ impl<K: Ord + Copy> Publisher<K> {
     fn put_whole_in_cell(&mut self, index: u32) {
         let entry = &self.entries[index];
         let bucket = self.watchers.touch(entry.bucket);
-        for role in (0..2).filter(|role| bucket.watched[*role] > 0) {
-            put_whole(&mut bucket.samples[role], 0, &entry.identity, entry.view(&self.catalog, role));
+        for role in FeedRole::ALL.into_iter().filter(|role| bucket.watched[*role] > 0) {
+            put_whole(&mut bucket.samples[role], PUBLIC, &entry.identity, entry.view(&self.catalog, role));
         }
     }
 
     /// A watcher of both cells gets both records, and the sample outranks the removal.
     fn relocate(&mut self, index: u32) {
-        self.displace(index, records::OUT_OF_VIEW);
+        self.remove_from_bucket(index, records::OUT_OF_VIEW);
         let entry = &mut self.entries[index];
         entry.cell = self.catalog.grid().cell(entry.identity.space, point_of(&entry.lanes));
-        self.place(index);
+        self.add_to_bucket(index);
         if !self.entries[index].fresh {
             self.put_whole_in_cell(index);
         }
     }
 
-    fn place(&mut self, index: u32) {
+    fn add_to_bucket(&mut self, index: u32) {
         let entry = &mut self.entries[index];
         entry.bucket = self.watchers.bucket_of(entry.cell);
         let members = &mut self.watchers.buckets[entry.bucket].members;
@@ -433,7 +455,7 @@ impl<K: Ord + Copy> Publisher<K> {
         members.push(index);
     }
 
-    fn displace(&mut self, index: u32, tag: u8) {
+    fn remove_from_bucket(&mut self, index: u32, tag: u8) {
         let Entry { identity, bucket, at, .. } = self.entries[index];
         let bucket = self.watchers.touch(bucket);
         put_removal(&mut bucket.removals, tag, &identity);
@@ -446,17 +468,19 @@ impl<K: Ord + Copy> Publisher<K> {
 
 impl Entry {
     /// Sends one of its views whole. Returns false if it has no such view.
-    fn state(&self, catalog: &Catalog, own: bool, to: &mut Subscription) -> bool {
-        let (view, lanes) = if own {
-            (AUTONOMOUS, self.own.as_ref().map(|own| &own.lanes[..]))
+    fn send_whole(&self, catalog: &Catalog, autonomous: bool, subscription: &mut Subscription) -> bool {
+        let (view, lanes) = if autonomous {
+            (AUTONOMOUS, self.autonomous.as_ref().map(|autonomous| &autonomous.lanes[..]))
         } else {
-            (0, Some(self.view(catalog, to.role)))
+            (PUBLIC, Some(self.view(catalog, subscription.role)))
         };
-        lanes.map(|lanes| put_whole(&mut to.samples, view, &self.identity, lanes)).is_some()
+        let Some(lanes) = lanes else { return false };
+        put_whole(&mut subscription.samples, view, &self.identity, lanes);
+        true
     }
 
-    /// The Client lanes for role 0, and the Server lanes for role 1.
-    fn view(&self, catalog: &Catalog, role: usize) -> &[u32] {
-        &self.lanes[..catalog[self.identity.kind].view([Role::Client, Role::Server][role]).widths().len()]
+    /// Its public lanes for this role.
+    fn view(&self, catalog: &Catalog, role: FeedRole) -> &[u32] {
+        &self.lanes[..catalog[self.identity.kind].view(role.into()).widths().len()]
     }
 }

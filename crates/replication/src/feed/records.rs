@@ -9,10 +9,9 @@
 //!
 //! Lanes are sent as values, not differences, so a repeated or ignored record harms nothing.
 
-use super::Identity;
 use crate::table::differ;
 use worldmesh_model::bytes::{Malformed, Reader, put_varint, unzigzag, zigzag};
-use worldmesh_model::{Cell, EntityId, Grid, SpaceId};
+use worldmesh_model::{Cell, EntityId, Generation, Grid, KindId, SpaceId};
 
 pub(super) const WHOLE: u8 = 0;
 pub(super) const CHANGE: u8 = 1;
@@ -23,13 +22,32 @@ pub(super) const HANDED_OFF: u8 = 4;
 pub(super) const CELL_DROPPED: u8 = 5;
 /// Followed by an id: its subscription has ended, and was not renewed with a whole sample.
 pub(super) const UNFOLLOWED: u8 = 6;
-/// Everything is about to be stated again.
+/// Everything is about to be sent whole again.
 pub(super) const RESET: u8 = 7;
-/// Everything has been stated again.
+/// Everything has been sent whole again.
 pub(super) const SYNCED: u8 = 8;
+/// The top bit of a tag, for each view.
+pub(super) const PUBLIC: u8 = 0;
 pub(super) const AUTONOMOUS: u8 = 0x80;
 /// The length of a change to the point alone.
 pub(super) const MOVE_BYTES: usize = 22;
+
+/// What a feed says of an entity besides its state. While one zone publishes it, only travel changes any of this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// The entity.
+    pub id: EntityId,
+    /// Its kind.
+    pub kind: KindId,
+    /// The generation at which this zone runs it.
+    pub generation: Generation,
+    /// The space that it is in.
+    pub space: SpaceId,
+    /// The root of its randomness, which mirrors are ordered by.
+    pub seed: u64,
+    /// What goes in its [`CLAIM_LANE`](worldmesh_model::CLAIM_LANE).
+    pub claim: u16,
+}
 
 /// Why a zone stops publishing an entity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +75,9 @@ pub(super) fn put_whole(out: &mut Vec<u8>, view: u8, identity: &Identity, lanes:
         put_varint(out, number);
     }
     put_point(out, lanes);
-    lanes[3..].iter().for_each(|lane| put_varint(out, (*lane).into()));
+    for lane in lanes[3..].iter() {
+        put_varint(out, (*lane).into());
+    }
 }
 
 /// What became of one view of an entity in a tick.
@@ -74,7 +94,8 @@ pub(super) struct Change<'a> {
 impl<'a> Change<'a> {
     #[inline]
     pub(super) fn between(view: u8, id: EntityId, old: &'a [u32], new: &'a [u32]) -> Self {
-        let (moved, details) = (differ(&old[..3], &new[..3]), differ(&old[3..], &new[3..]));
+        let moved = differ(&old[..3], &new[..3]);
+        let details = differ(&old[3..], &new[3..]);
         Self { tag: CHANGE | view, id, old, new, moved, details }
     }
 

@@ -1,7 +1,7 @@
 //! What a subscriber tells a publisher.
 
-use super::Key;
 use super::records::{put_cell, read_cell, read_id};
+use crate::view_key::ViewKey;
 use bytes::Bytes;
 use worldmesh_model::bytes::{Malformed, Reader, put_varint};
 use worldmesh_model::{Cell, Tick};
@@ -16,7 +16,7 @@ pub struct Request {
     /// In order: each cell, and whether it is now wanted.
     pub(super) cells: Vec<(Cell, bool)>,
     /// In order: each single entity, and whether it is now followed.
-    pub(super) followed: Vec<(Key, bool)>,
+    pub(super) followed: Vec<(ViewKey, bool)>,
 }
 
 impl Request {
@@ -29,9 +29,9 @@ impl Request {
             put_cell(&mut out, *cell);
             out.push((*wanted).into());
         }
-        for ((id, own), wanted) in &self.followed {
+        for ((id, autonomous), wanted) in &self.followed {
             out.extend(id.to_bits().to_le_bytes());
-            out.extend([*own, *wanted].map(u8::from));
+            out.extend([*autonomous, *wanted].map(u8::from));
         }
         out.into()
     }

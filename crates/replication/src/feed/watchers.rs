@@ -6,50 +6,108 @@
 //! One that wants everything watches no cell. It follows every entity, and so gets the records in the order of the
 //! publisher's entries. Its rows are made in that order too, and it then writes them one after the other.
 
+use super::batch::MAX_LAG;
 use super::records::{self, put_cell};
-use super::{Key, MAX_LAG, Request};
-use crate::Slab;
+use super::request::Request;
+use crate::prefetch_slab::PrefetchSlab;
+use crate::view_key::{PerView, ViewKey};
 use rustc_hash::{FxHashMap, FxHashSet};
+use slab::Slab;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::{Index, IndexMut};
 use worldmesh_model::bytes::Malformed;
-use worldmesh_model::{Cell, EntityId, Tick};
+use worldmesh_model::{Cell, EntityId, Role, Tick};
 
 /// The most cells, and the most single entities, in one subscription.
 const MAX_WANTED: usize = 1 << 20;
+
+/// A subscription's key in [`Watchers::subscriptions`].
+pub(super) type SubscriptionId = usize;
+
+/// The role in which a subscriber gets public views: a gateway as Client, and a zone as Server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum FeedRole {
+    #[default]
+    Client,
+    Server,
+}
+
+impl FeedRole {
+    pub(super) const ALL: [Self; 2] = [Self::Client, Self::Server];
+
+    pub(super) fn of(role: Role) -> Self {
+        if role == Role::Server { Self::Server } else { Self::Client }
+    }
+}
+
+impl From<FeedRole> for Role {
+    fn from(role: FeedRole) -> Self {
+        match role {
+            FeedRole::Client => Self::Client,
+            FeedRole::Server => Self::Server,
+        }
+    }
+}
+
+/// One `T` for each [`FeedRole`].
+#[derive(Debug, Default)]
+pub(super) struct PerRole<T>([T; 2]);
+
+impl<T> PerRole<T> {
+    #[inline]
+    pub(super) fn new(client: T, server: T) -> Self {
+        Self([client, server])
+    }
+}
+
+impl<T> Index<FeedRole> for PerRole<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, role: FeedRole) -> &T {
+        &self.0[role as usize]
+    }
+}
+
+impl<T> IndexMut<FeedRole> for PerRole<T> {
+    #[inline]
+    fn index_mut(&mut self, role: FeedRole) -> &mut T {
+        &mut self.0[role as usize]
+    }
+}
 
 /// A cell that has entities, or a watcher that named it.
 #[derive(Debug, Default)]
 pub(super) struct Bucket {
     pub(super) cell: Cell,
     pub(super) members: Vec<u32>,
-    pub(super) watchers: Vec<u32>,
-    /// How many of `watchers` have the Client role, and how many the Server role.
-    pub(super) watched: [u32; 2],
-    /// This tick's samples, for each of those roles.
-    pub(super) samples: [Vec<u8>; 2],
+    pub(super) watchers: Vec<SubscriptionId>,
+    /// How many of `watchers` have each role.
+    pub(super) watched: PerRole<u32>,
+    /// This tick's samples.
+    pub(super) samples: PerRole<Vec<u8>>,
     pub(super) removals: Vec<u8>,
     touched: bool,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Subscription {
-    /// 0 for Client and 1 for Server.
-    pub(super) role: usize,
+    pub(super) role: FeedRole,
     everywhere: bool,
     cells: FxHashSet<Cell>,
     /// What it asked to follow, what the avatars among those control, and both together.
-    asked: FxHashSet<Key>,
+    asked: FxHashSet<ViewKey>,
     implied: BTreeSet<EntityId>,
-    followed: FxHashSet<Key>,
+    followed: FxHashSet<ViewKey>,
     pending_cells: VecDeque<Cell>,
     /// If it wants everything, the first of the publisher's entries that it has yet to be sent whole.
     pub(super) pending_from: Option<u32>,
     /// Followed, and not yet sent whole.
-    pub(super) pending_entities: Vec<Key>,
+    pub(super) pending_entities: Vec<ViewKey>,
     /// Whether the same goes for all the always-relevant ones.
     pub(super) pending_relevant: bool,
     /// Since the last batch.
-    pub(super) unfollowed: BTreeSet<Key>,
+    pub(super) unfollowed: BTreeSet<ViewKey>,
     pub(super) dropped_cells: Vec<Cell>,
     pub(super) unacknowledged: VecDeque<Tick>,
     pub(super) lagging: bool,
@@ -64,18 +122,17 @@ pub(super) struct Subscription {
 #[derive(Debug, Default)]
 pub(super) struct Watchers {
     pub(super) subscriptions: Slab<Subscription>,
-    pub(super) buckets: Slab<Bucket>,
+    pub(super) buckets: PrefetchSlab<Bucket>,
     pub(super) cells: FxHashMap<Cell, u32>,
-    /// Of public views, and of Autonomous ones.
-    pub(super) followers: [FxHashMap<EntityId, Vec<u32>>; 2],
+    pub(super) followers: PerView<FxHashMap<EntityId, Vec<SubscriptionId>>>,
     /// The subscriptions to everything that are keeping up.
-    everywhere: Vec<u32>,
+    everywhere: Vec<SubscriptionId>,
     /// The buckets that have records this tick, or may be idle after it.
     touched: Vec<u32>,
 }
 
 impl Bucket {
-    fn watch(&mut self, index: u32, subscription: &Subscription) {
+    fn watch(&mut self, index: SubscriptionId, subscription: &Subscription) {
         self.watchers.push(index);
         self.watched[subscription.role] += 1;
     }
@@ -88,7 +145,7 @@ impl Subscription {
     }
 
     fn follows_relevant(&self) -> bool {
-        self.role == 0 && !self.everywhere && !self.lagging
+        self.role == FeedRole::Client && !self.everywhere && !self.lagging
     }
 }
 
@@ -98,22 +155,29 @@ impl Watchers {
     #[inline]
     pub(super) fn each_follower(
         &mut self,
-        (id, own): Key,
+        (id, autonomous): ViewKey,
         always_relevant: bool,
         mut visit: impl FnMut(&mut Subscription),
     ) {
-        if !own {
-            self.everywhere.iter().for_each(|index| visit(&mut self.subscriptions[*index]));
+        if !autonomous {
+            for index in &self.everywhere {
+                visit(&mut self.subscriptions[*index]);
+            }
         }
-        if always_relevant && !own {
-            let all = self.subscriptions.iter_mut().map(|(_, subscription)| subscription);
-            all.filter(|subscription| subscription.follows_relevant()).for_each(visit);
-        } else if let Some(followers) = self.followers[usize::from(own)].get(&id) {
-            followers.iter().for_each(|index| visit(&mut self.subscriptions[*index]));
+        if always_relevant && !autonomous {
+            for (_, subscription) in &mut self.subscriptions {
+                if subscription.follows_relevant() {
+                    visit(subscription);
+                }
+            }
+        } else if let Some(followers) = self.followers.of(autonomous).get(&id) {
+            for index in followers.iter() {
+                visit(&mut self.subscriptions[*index]);
+            }
         }
     }
 
-    pub(super) fn open(&mut self, role: usize, first: &Request) -> u32 {
+    pub(super) fn open(&mut self, role: FeedRole, first: &Request) -> SubscriptionId {
         let index = self.subscriptions.insert(Subscription {
             role,
             everywhere: first.everywhere,
@@ -123,17 +187,23 @@ impl Watchers {
         index
     }
 
-    pub(super) fn close(&mut self, index: u32) {
+    pub(super) fn close(&mut self, index: SubscriptionId) {
         self.detach(index);
         self.subscriptions.remove(index);
     }
 
-    pub(super) fn request(&mut self, index: u32, request: &Request) -> Result<(), Malformed> {
-        request.cells.iter().for_each(|(cell, wanted)| self.want_cell(index, *cell, *wanted));
+    pub(super) fn request(&mut self, index: SubscriptionId, request: &Request) -> Result<(), Malformed> {
+        for (cell, wanted) in &request.cells {
+            self.want_cell(index, *cell, *wanted);
+        }
         for &(key, wanted) in &request.followed {
             let asked = &mut self.subscriptions[index].asked;
-            _ = if wanted { asked.insert(key) } else { asked.remove(&key) };
-            self.refollow(index, key);
+            if wanted {
+                asked.insert(key);
+            } else {
+                asked.remove(&key);
+            }
+            self.update_following(index, key);
         }
         let subscription = &mut self.subscriptions[index];
         if subscription.cells.len().max(subscription.followed.len()) > MAX_WANTED {
@@ -146,7 +216,7 @@ impl Watchers {
         Ok(())
     }
 
-    fn want_cell(&mut self, index: u32, cell: Cell, wanted: bool) {
+    fn want_cell(&mut self, index: SubscriptionId, cell: Cell, wanted: bool) {
         let subscription = &mut self.subscriptions[index];
         let changed = !subscription.everywhere
             && if wanted { subscription.cells.insert(cell) } else { subscription.cells.remove(&cell) };
@@ -164,18 +234,25 @@ impl Watchers {
     }
 
     /// Has a subscriber follow what the avatars that it follows control. `controllers` has those by entity.
-    pub(super) fn imply(&mut self, index: u32, controllers: &BTreeMap<EntityId, EntityId>) {
+    pub(super) fn follow_controlled(
+        &mut self,
+        index: SubscriptionId,
+        controllers: &BTreeMap<EntityId, EntityId>,
+    ) {
         let Subscription { asked, implied, .. } = &mut self.subscriptions[index];
         let wanted = controllers.iter().filter(|(_, avatar)| asked.contains(&(**avatar, true)));
         let before = std::mem::replace(implied, wanted.map(|(id, _)| *id).collect());
         let changed: Vec<_> = before.symmetric_difference(implied).copied().collect();
-        changed.into_iter().for_each(|id| self.refollow(index, (id, false)));
+        for id in changed {
+            self.update_following(index, (id, false));
+        }
     }
 
-    fn refollow(&mut self, index: u32, key: Key) {
+    fn update_following(&mut self, index: SubscriptionId, key: ViewKey) {
+        let (id, autonomous) = key;
         let subscription = &mut self.subscriptions[index];
-        let wanted = subscription.asked.contains(&key) || !key.1 && subscription.implied.contains(&key.0);
-        let wanted = wanted && (key.1 || !subscription.everywhere);
+        let wanted = subscription.asked.contains(&key) || !autonomous && subscription.implied.contains(&id);
+        let wanted = wanted && (autonomous || !subscription.everywhere);
         let changed =
             if wanted { subscription.followed.insert(key) } else { subscription.followed.remove(&key) };
         if !changed || subscription.lagging {
@@ -183,7 +260,7 @@ impl Watchers {
         }
         if wanted {
             subscription.pending_entities.push(key);
-            self.followers[usize::from(key.1)].entry(key.0).or_default().push(index);
+            self.followers.of_mut(autonomous).entry(id).or_default().push(index);
         } else {
             subscription.pending_entities.retain(|pending| *pending != key);
             subscription.unfollowed.insert(key);
@@ -192,24 +269,27 @@ impl Watchers {
     }
 
     /// Starts, or starts again, from nothing.
-    fn attach(&mut self, index: u32) {
+    fn attach(&mut self, index: SubscriptionId) {
         let subscription = &mut self.subscriptions[index];
-        (subscription.lagging, subscription.syncing) = (false, true);
+        subscription.lagging = false;
+        subscription.syncing = true;
         subscription.samples.push(records::RESET);
         subscription.pending_from = subscription.everywhere.then_some(0);
-        self.everywhere.extend(subscription.everywhere.then_some(index));
+        if subscription.everywhere {
+            self.everywhere.push(index);
+        }
         let mut cells: Vec<Cell> = subscription.cells.iter().copied().collect();
         cells.sort_unstable();
         subscription.pending_cells = cells.into();
         subscription.pending_relevant = subscription.follows_relevant();
         subscription.pending_entities = subscription.followed.iter().copied().collect();
         subscription.pending_entities.sort_unstable();
-        for (id, own) in &subscription.followed {
-            self.followers[usize::from(*own)].entry(*id).or_default().push(index);
+        for (id, autonomous) in &subscription.followed {
+            self.followers.of_mut(*autonomous).entry(*id).or_default().push(index);
         }
     }
 
-    fn detach(&mut self, index: u32) {
+    fn detach(&mut self, index: SubscriptionId) {
         self.everywhere.retain(|other| *other != index);
         let watched = self.buckets.iter().filter(|(_, bucket)| bucket.watchers.contains(&index));
         for bucket in watched.map(|(bucket, _)| bucket).collect::<Vec<_>>() {
@@ -220,7 +300,7 @@ impl Watchers {
         }
     }
 
-    fn unwatch(&mut self, index: u32, bucket: u32) {
+    fn unwatch(&mut self, index: SubscriptionId, bucket: u32) {
         let role = self.subscriptions[index].role;
         let bucket = self.touch(bucket);
         if let Some(at) = bucket.watchers.iter().position(|watcher| *watcher == index) {
@@ -229,11 +309,11 @@ impl Watchers {
         }
     }
 
-    fn unfollow(&mut self, index: u32, (id, own): Key) {
-        if let Some(followers) = self.followers[usize::from(own)].get_mut(&id) {
+    fn unfollow(&mut self, index: SubscriptionId, (id, autonomous): ViewKey) {
+        if let Some(followers) = self.followers.of_mut(autonomous).get_mut(&id) {
             followers.retain(|follower| *follower != index);
             if followers.is_empty() {
-                self.followers[usize::from(own)].remove(&id);
+                self.followers.of_mut(autonomous).remove(&id);
             }
         }
     }
@@ -260,7 +340,9 @@ impl Watchers {
                 subscription.samples.extend_from_slice(&bucket.samples[subscription.role]);
                 subscription.removals.extend_from_slice(&bucket.removals);
             }
-            bucket.samples.iter_mut().for_each(Vec::clear);
+            for role in FeedRole::ALL {
+                bucket.samples[role].clear();
+            }
             bucket.removals.clear();
             bucket.touched = false;
             if bucket.members.is_empty() && bucket.watchers.is_empty() {
@@ -270,7 +352,7 @@ impl Watchers {
     }
 
     /// Makes the subscriber a watcher of its next pending cell, whose entities must now be sent whole.
-    pub(super) fn next_pending(&mut self, index: u32) -> Option<u32> {
+    pub(super) fn next_pending(&mut self, index: SubscriptionId) -> Option<u32> {
         loop {
             let subscription = &mut self.subscriptions[index];
             let cell = subscription.pending_cells.pop_front()?;
@@ -285,10 +367,10 @@ impl Watchers {
     }
 
     /// Joins the parts of a subscriber's batch, and cuts it off if it is too far behind for another.
-    pub(super) fn finish(&mut self, index: u32, tick: Tick) -> Vec<u8> {
+    pub(super) fn finish(&mut self, index: SubscriptionId, tick: Tick) -> Vec<u8> {
         let subscription = &mut self.subscriptions[index];
-        let is_stated = subscription.pending_cells.is_empty() && subscription.pending_from.is_none();
-        if is_stated && std::mem::take(&mut subscription.syncing) {
+        let is_caught_up = subscription.pending_cells.is_empty() && subscription.pending_from.is_none();
+        if is_caught_up && std::mem::take(&mut subscription.syncing) {
             subscription.markers.push(records::SYNCED);
         }
         let Subscription { samples, removals, markers, .. } = subscription;
@@ -303,7 +385,7 @@ impl Watchers {
         records
     }
 
-    pub(super) fn is_watching(&self, index: u32, cell: Cell) -> bool {
+    pub(super) fn is_watching(&self, index: SubscriptionId, cell: Cell) -> bool {
         self.everywhere.contains(&index) && self.subscriptions[index].pending_from.is_none()
             || self.cells.get(&cell).is_some_and(|bucket| self.buckets[*bucket].watchers.contains(&index))
     }

@@ -44,12 +44,15 @@ impl Ack {
         out.extend(self.newest.to_le_bytes());
         put_varint(out, self.streamed);
         out.push(self.runs.len() as u8);
-        self.runs.iter().for_each(|run| put_varint(out, (*run).into()));
+        for run in &self.runs {
+            put_varint(out, (*run).into());
+        }
     }
 
     pub(crate) fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let (newest, streamed, count) =
-            (u16::from_le_bytes(reader.array()?), reader.varint()?, reader.byte()?);
+        let newest = u16::from_le_bytes(reader.array()?);
+        let streamed = reader.varint()?;
+        let count = reader.byte()?;
         if usize::from(count) > MAX_RUNS {
             return Err(Malformed("an acknowledgement has too many runs"));
         }

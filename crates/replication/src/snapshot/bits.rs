@@ -29,7 +29,8 @@ pub(super) struct BitWriter {
 
 impl BitWriter {
     pub(super) fn clear(&mut self) {
-        (self.len, self.partial) = (0, 0);
+        self.len = 0;
+        self.partial = 0;
     }
 
     /// In bits.
@@ -50,15 +51,16 @@ impl BitWriter {
 
     /// Makes room for writes that start at up to `last` bits.
     #[inline(always)]
-    pub(super) fn run(&mut self, last: usize) -> Run<'_> {
+    pub(super) fn run(&mut self, last: usize) -> BitRun<'_> {
         if last / 8 + 8 > self.bytes.len() {
             self.grow(last / 8);
         }
-        Run {
+        BitRun {
             bytes: &mut self.bytes,
             len: self.len,
             partial: self.partial,
-            home: (&mut self.len, &mut self.partial),
+            writer_len: &mut self.len,
+            writer_partial: &mut self.partial,
         }
     }
 
@@ -96,14 +98,16 @@ impl BitWriter {
 }
 
 /// A [`BitWriter`]'s state, copied out for some writes so that the compiler can keep it in registers.
-pub(super) struct Run<'a> {
+pub(super) struct BitRun<'a> {
     bytes: &'a mut [u8],
     len: usize,
     partial: u64,
-    home: (&'a mut usize, &'a mut u64),
+    /// Where those two are written back.
+    writer_len: &'a mut usize,
+    writer_partial: &'a mut u64,
 }
 
-impl Run<'_> {
+impl BitRun<'_> {
     /// In bits.
     #[inline(always)]
     pub(super) fn len(&self) -> usize {
@@ -113,7 +117,8 @@ impl Run<'_> {
     #[inline(always)]
     pub(super) fn put(&mut self, value: u64, count: u32) {
         debug_assert!(count <= MAX_BITS && value >> count == 0);
-        let (at, used) = (self.len / 8, self.len as u32 % 8);
+        let at = self.len / 8;
+        let used = self.len as u32 % 8;
         let bits = self.partial | value << used;
         self.bytes[at..at + 8].copy_from_slice(&bits.to_le_bytes());
         self.partial = bits >> ((used + count) & !7);
@@ -121,10 +126,11 @@ impl Run<'_> {
     }
 }
 
-impl Drop for Run<'_> {
+impl Drop for BitRun<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        (*self.home.0, *self.home.1) = (self.len, self.partial);
+        *self.writer_len = self.len;
+        *self.writer_partial = self.partial;
     }
 }
 
@@ -178,7 +184,8 @@ impl<'a> BitReader<'a> {
     /// Reads what [`BitWriter::code`] wrote, which must fit in a `T`.
     #[inline]
     pub(super) fn code<T: TryFrom<u64>>(&mut self, order: u32) -> Result<T, Malformed> {
-        let (k, too_large) = (self.peek().trailing_zeros(), Malformed("a number in a snapshot is too large"));
+        let k = self.peek().trailing_zeros();
+        let too_large = Malformed("a number in a snapshot is too large");
         if k + order > 48 {
             return Err(too_large);
         }

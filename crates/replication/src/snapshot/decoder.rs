@@ -1,10 +1,13 @@
 //! The client's end of snapshots. A packet is decoded whole before any of it takes effect.
 
+use super::ack::Ack;
 use super::bits::BitReader;
-use super::delta::{Label, Sample, read_delta, read_entry, read_label};
-use super::packet::{Cursor, Record, read_header, read_notice};
-use super::{Ack, Route, Seen, WINDOW};
-use crate::prefetch::{prefetch, prefetch_all};
+use super::delta::{DecodedSample, EntityHeader, read_delta, read_entity_header, read_entry};
+use super::link::Route;
+use super::packet::{Cursor, WINDOW, read_event, read_header};
+use super::record::RecordKind;
+use super::seen::Seen;
+use crate::prefetch::{prefetch, prefetch_lines};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -13,7 +16,7 @@ use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{CLAIM_LANE, Catalog, EntityId, Tick};
 
 /// How many aliases ahead of the record at hand their samples are fetched.
-const AHEAD: usize = 8;
+const PREFETCH_AHEAD: usize = 8;
 
 /// What happened to one entity in a client's view. These three are all that can, so a `match` needs no other arm.
 #[derive(Clone, Copy, Debug)]
@@ -26,27 +29,28 @@ pub enum Change<'a> {
     Left(EntityId, Tick),
 }
 
+/// What the client holds under one alias.
 #[derive(Debug)]
-struct Held {
-    label: Label,
+struct AliasState {
+    header: EntityHeader,
     /// Whether it is the alias that its id stands for.
     is_shown: bool,
     /// The tick of its last record.
-    heard: Tick,
+    last_record_tick: Tick,
     /// Oldest first: the newest baseline that was named, and up to [`WINDOW`] later samples.
-    samples: VecDeque<Sample>,
+    samples: VecDeque<DecodedSample>,
 }
 
-impl Held {
-    fn newest(&self) -> &Sample {
+impl AliasState {
+    fn newest(&self) -> &DecodedSample {
         self.samples.back().expect("an alias is held only with a sample")
     }
 }
 
-enum Decoded {
+enum DecodedRecord {
     /// With the index of its baseline.
-    Delta(usize, Sample),
-    Entry(Label, Sample),
+    Delta(usize, DecodedSample),
+    Entry(EntityHeader, DecodedSample),
     Leave,
 }
 
@@ -55,19 +59,27 @@ pub struct Decoder {
     catalog: Arc<Catalog>,
     tick: Tick,
     ack: Ack,
-    aliases: Vec<Option<Held>>,
+    aliases: Vec<Option<AliasState>>,
     /// An entity that re-enters before its leave arrives has two aliases. This is the later one.
     by_id: FxHashMap<EntityId, u32>,
-    decoded: Vec<(u32, Decoded)>,
-    spare: Vec<Sample>,
-    notices: Vec<Vec<u8>>,
+    decoded: Vec<(u32, DecodedRecord)>,
+    spare: Vec<DecodedSample>,
+    unreliable_events: Vec<Vec<u8>>,
 }
 
 impl Decoder {
     /// An empty view, for packets from about `tick` on.
     pub fn new(catalog: Arc<Catalog>, tick: Tick) -> Self {
-        let (ack, aliases, by_id, decoded, spare, notices) = Default::default();
-        Self { catalog, tick, ack, aliases, by_id, decoded, spare, notices }
+        Self {
+            catalog,
+            tick,
+            ack: Ack::default(),
+            aliases: Vec::new(),
+            by_id: FxHashMap::default(),
+            decoded: Vec::new(),
+            spare: Vec::new(),
+            unreliable_events: Vec::new(),
+        }
     }
 
     /// The tick of the newest datagram.
@@ -81,8 +93,8 @@ impl Decoder {
     }
 
     /// The unreliable events in the packet that was last given to [`Self::receive`], if that took it.
-    pub fn notices(&self) -> &[Vec<u8>] {
-        &self.notices
+    pub fn unreliable_events(&self) -> &[Vec<u8>] {
+        &self.unreliable_events
     }
 
     /// The entity with this id, if it is in view.
@@ -97,7 +109,7 @@ impl Decoder {
 
     fn seen(&self, alias: u32) -> Option<Seen<'_>> {
         let held = self.aliases[alias as usize].as_ref().filter(|held| held.is_shown)?;
-        Some(Seen { catalog: &self.catalog, label: held.label, sample: held.newest() })
+        Some(Seen { catalog: &self.catalog, header: held.header, sample: held.newest() })
     }
 
     /// Applies a packet and reports what it changed. Returns false for a datagram that came too late or
@@ -108,7 +120,7 @@ impl Decoder {
         packet: &[u8],
         mut report: impl FnMut(Change<'_>),
     ) -> Result<bool, Malformed> {
-        self.notices.clear();
+        self.unreliable_events.clear();
         let mut reader = BitReader::new(packet);
         let (sequence, tick) = read_header(&mut reader, self.tick)?;
         let ahead = sequence.wrapping_sub(self.ack.newest);
@@ -117,12 +129,13 @@ impl Decoder {
             return Ok(false);
         }
         self.decoded.clear();
-        let notices =
-            std::iter::from_fn(|| read_notice(&mut reader).transpose()).collect::<Result<_, _>>()?;
-        let (mut cursor, mut fetched) = (Cursor::default(), 0);
+        let unreliable_events =
+            std::iter::from_fn(|| read_event(&mut reader).transpose()).collect::<Result<_, _>>()?;
+        let mut cursor = Cursor::default();
+        let mut fetched = 0;
         while !reader.is_done() {
             let (alias, record) = cursor.read(&mut reader)?;
-            let until = alias as usize + AHEAD;
+            let until = alias as usize + PREFETCH_AHEAD;
             self.prefetch(std::mem::replace(&mut fetched, until).max(alias as usize)..until);
             let decoded = self.decode(&mut reader, alias, record, tick)?;
             self.decoded.push((alias, decoded));
@@ -136,11 +149,16 @@ impl Decoder {
         }
         let mut decoded = std::mem::take(&mut self.decoded);
         // An entity whose role changes gets a new alias. Its old one leaves last, so that it stays in view.
-        for (alias, decoded) in decoded.extract_if(.., |(_, decoded)| !matches!(decoded, Decoded::Leave)) {
+        for (alias, decoded) in
+            decoded.extract_if(.., |(_, decoded)| !matches!(decoded, DecodedRecord::Leave))
+        {
             self.apply(alias, decoded, tick, &mut report);
         }
-        decoded.drain(..).for_each(|(alias, leave)| self.apply(alias, leave, tick, &mut report));
-        (self.decoded, self.notices) = (decoded, notices);
+        for (alias, leave) in decoded.drain(..) {
+            self.apply(alias, leave, tick, &mut report);
+        }
+        self.decoded = decoded;
+        self.unreliable_events = unreliable_events;
         Ok(true)
     }
 
@@ -148,11 +166,13 @@ impl Decoder {
     #[inline]
     fn prefetch(&self, aliases: Range<usize>) {
         for alias in aliases {
-            prefetch(self.aliases.as_ptr().wrapping_add(alias + AHEAD));
+            prefetch(self.aliases.as_ptr().wrapping_add(alias + PREFETCH_AHEAD));
             if let Some(Some(held)) = self.aliases.get(alias)
-                && held.heard >= self.tick
+                && held.last_record_tick >= self.tick
             {
-                held.samples.iter().for_each(prefetch_all);
+                for sample in &held.samples {
+                    prefetch_lines(sample);
+                }
             }
         }
     }
@@ -162,58 +182,61 @@ impl Decoder {
         &mut self,
         reader: &mut BitReader<'_>,
         alias: u32,
-        record: Record,
+        record: RecordKind,
         tick: Tick,
-    ) -> Result<Decoded, Malformed> {
+    ) -> Result<DecodedRecord, Malformed> {
         let mut fresh = || {
             let mut sample = self.spare.pop().unwrap_or_default();
             sample.sent = tick;
             sample
         };
         Ok(match record {
-            Record::Leave => Decoded::Leave,
-            Record::Entry => {
-                let (label, mut sample) = (read_label(reader)?, fresh());
+            RecordKind::Leave => DecodedRecord::Leave,
+            RecordKind::Entry => {
+                let header = read_entity_header(reader)?;
+                let mut sample = fresh();
                 let layout =
-                    self.catalog.kind(label.kind).ok_or(Malformed("an entity is of an unknown kind"))?;
-                read_entry(reader, layout.view(label.role).widths(), &mut sample)?;
-                Decoded::Entry(label, sample)
+                    self.catalog.kind(header.kind).ok_or(Malformed("an entity is of an unknown kind"))?;
+                read_entry(reader, layout.view(header.role).widths(), &mut sample)?;
+                DecodedRecord::Entry(header, sample)
             }
-            Record::Delta(age) => {
+            RecordKind::Delta(age) => {
                 let missing = Malformed("a delta names a baseline that is not held");
-                let Held { label, samples, .. } =
+                let AliasState { header, samples, .. } =
                     self.aliases.get(alias as usize).and_then(Option::as_ref).ok_or(missing)?;
                 let base = samples.iter().position(|sample| sample.sent + age == tick).ok_or(missing)?;
                 let mut sample = fresh();
                 read_delta(
                     reader,
-                    self.catalog[label.kind].view(label.role).widths(),
+                    self.catalog[header.kind].view(header.role).widths(),
                     &samples[base],
                     &mut sample,
                 )?;
-                Decoded::Delta(base, sample)
+                DecodedRecord::Delta(base, sample)
             }
         })
     }
 
     #[inline]
-    fn apply(&mut self, alias: u32, decoded: Decoded, tick: Tick, report: &mut impl FnMut(Change<'_>)) {
+    fn apply(&mut self, alias: u32, decoded: DecodedRecord, tick: Tick, report: &mut impl FnMut(Change<'_>)) {
         let (obsolete, mut sample, before, entered) = match decoded {
-            Decoded::Leave => return self.vacate(alias, tick, report),
-            Decoded::Delta(base, sample) => (base, sample, None, false),
-            Decoded::Entry(label, sample) => {
-                let before = self.get(label.id).map(|seen| seen.lanes()[CLAIM_LANE]);
-                (0, sample, before, self.enter(alias, label, tick, report))
+            DecodedRecord::Leave => return self.free_alias(alias, tick, report),
+            DecodedRecord::Delta(base, sample) => (base, sample, None, false),
+            DecodedRecord::Entry(header, sample) => {
+                let before = self.get(header.id).map(|seen| seen.lanes()[CLAIM_LANE]);
+                (0, sample, before, self.enter(alias, header, tick, report))
             }
         };
-        let Held { samples, heard, .. } =
+        let AliasState { samples, last_record_tick, .. } =
             self.aliases[alias as usize].as_mut().expect("it was decoded against this");
-        *heard = tick;
+        *last_record_tick = tick;
         let before = before.or(samples.back().map(|newest| newest.lanes[CLAIM_LANE]));
         sample.discontinuous = before.is_some_and(|claim| claim != sample.lanes[CLAIM_LANE]);
         self.spare.extend(samples.drain(..obsolete));
-        if samples.len() > WINDOW {
-            self.spare.extend(samples.remove(1));
+        if samples.len() > WINDOW
+            && let Some(oldest) = samples.remove(1)
+        {
+            self.spare.push(oldest);
         }
         samples.push_back(sample);
         if let Some(seen) = self.seen(alias) {
@@ -222,27 +245,37 @@ impl Decoder {
     }
 
     /// Readies an alias for an entry, which may be a repeat. Returns whether the entity is new to the view.
-    fn enter(&mut self, alias: u32, label: Label, tick: Tick, report: &mut impl FnMut(Change<'_>)) -> bool {
+    fn enter(
+        &mut self,
+        alias: u32,
+        header: EntityHeader,
+        tick: Tick,
+        report: &mut impl FnMut(Change<'_>),
+    ) -> bool {
         self.aliases.resize_with(self.aliases.len().max(alias as usize + 1), || None);
-        if self.aliases[alias as usize].as_ref().is_some_and(|held| held.label == label) {
+        if self.aliases[alias as usize].as_ref().is_some_and(|held| held.header == header) {
             return false;
         }
-        self.vacate(alias, tick, report);
-        let before = self.get(label.id).map(|seen| seen.sample.sent);
+        self.free_alias(alias, tick, report);
+        let before = self.get(header.id).map(|seen| seen.sample.sent);
         let is_shown = before <= Some(tick);
-        if is_shown && let Some(earlier) = self.by_id.insert(label.id, alias) {
-            self.aliases[earlier as usize].iter_mut().for_each(|held| held.is_shown = false);
+        if is_shown
+            && let Some(earlier) = self.by_id.insert(header.id, alias)
+            && let Some(held) = &mut self.aliases[earlier as usize]
+        {
+            held.is_shown = false;
         }
-        self.aliases[alias as usize] = Some(Held { label, is_shown, heard: tick, samples: VecDeque::new() });
+        self.aliases[alias as usize] =
+            Some(AliasState { header, is_shown, last_record_tick: tick, samples: VecDeque::new() });
         before.is_none()
     }
 
-    fn vacate(&mut self, alias: u32, tick: Tick, report: &mut impl FnMut(Change<'_>)) {
-        if let Some(Held { label, is_shown: true, .. }) =
+    fn free_alias(&mut self, alias: u32, tick: Tick, report: &mut impl FnMut(Change<'_>)) {
+        if let Some(AliasState { header, is_shown: true, .. }) =
             self.aliases.get_mut(alias as usize).and_then(Option::take)
         {
-            self.by_id.remove(&label.id);
-            report(Change::Left(label.id, tick));
+            self.by_id.remove(&header.id);
+            report(Change::Left(header.id, tick));
         }
     }
 }

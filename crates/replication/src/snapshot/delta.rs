@@ -14,8 +14,7 @@
 //! it costs no bits. `lag` is how many ticks the state is older than the packet.
 
 use super::bits::{BitReader, BitWriter, code_len, short_code};
-use crate::Lanes;
-use crate::table::differ;
+use crate::table::{Lanes, differ};
 use worldmesh_model::bytes::{Malformed, unzigzag, zigzag};
 use worldmesh_model::{EntityId, KindId, Point, Role, SpaceId, Tick, ZoneId, point_of};
 
@@ -23,12 +22,12 @@ use worldmesh_model::{EntityId, KindId, Point, Role, SpaceId, Tick, ZoneId, poin
 const MAX_SPAN: u64 = 32;
 const NARROW_LANE: u8 = 6;
 
-// The orders of the codes.
-const WIDE: u32 = 4;
-const HEIGHT: u32 = 3;
-const FAR: u32 = 12;
-const SERIAL: u32 = 8;
-const DIFFERENCE: u32 = 2;
+// The orders of the exponential Golomb codes.
+const WIDE_ORDER: u32 = 4;
+const HEIGHT_ORDER: u32 = 3;
+const GROUND_ORDER: u32 = 12;
+const SERIAL_ORDER: u32 = 8;
+const DIFFERENCE_ORDER: u32 = 2;
 
 /// How far an entity went, in how many ticks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,7 +38,7 @@ pub(super) struct Velocity {
 
 /// Where an entity was at some tick, and how it was moving.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Course {
+pub(super) struct Trajectory {
     pub(super) as_of: Tick,
     pub(super) point: Point,
     pub(super) velocity: Velocity,
@@ -47,7 +46,7 @@ pub(super) struct Course {
 
 /// What one packet told a client about one entity.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Sample {
+pub(super) struct DecodedSample {
     /// The packet's tick.
     pub(super) sent: Tick,
     /// The tick whose state it is.
@@ -70,7 +69,7 @@ pub(super) struct Details<'a> {
 
 /// What an entry says besides the state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Label {
+pub(super) struct EntityHeader {
     pub(super) id: EntityId,
     pub(super) kind: KindId,
     pub(super) role: Role,
@@ -83,7 +82,7 @@ fn minus(a: Point, b: Point) -> Point {
     [a[0].wrapping_sub(b[0]), a[1].wrapping_sub(b[1]), a[2].wrapping_sub(b[2])]
 }
 
-impl Course {
+impl Trajectory {
     /// The velocity of a sample at `point` and `as_of` that has this one as its baseline.
     #[inline]
     pub(super) fn velocity_to(&self, point: Point, as_of: Tick) -> Velocity {
@@ -98,11 +97,14 @@ impl Course {
     /// Where it would be at `as_of`, with halves rounded away from zero.
     #[inline]
     fn extrapolate(&self, as_of: Tick) -> Point {
-        let (point, ahead, Velocity { step, ticks }) = (self.point, as_of.since(self.as_of), self.velocity);
+        let point = self.point;
+        let ahead = as_of.since(self.as_of);
+        let Velocity { step, ticks } = self.velocity;
         if ticks == 0 || ahead > MAX_SPAN {
             return point;
         }
-        let (ahead, ticks) = (ahead as i64, i64::from(ticks));
+        let ahead = ahead as i64;
+        let ticks = i64::from(ticks);
         let moved = |step: i32| {
             let step = i64::from(step);
             ((2 * step * ahead + step.signum() * ticks) / (2 * ticks)) as i32
@@ -115,18 +117,21 @@ impl Course {
 /// The bits that a residual takes in the long form, and whether the wide code is the shorter.
 #[inline]
 fn cost([x, y, z]: [u64; 3]) -> (u32, bool) {
-    let [narrow, wide] = [0, WIDE].map(|order| code_len(x, order) + code_len(z, order));
-    (narrow.min(wide) + if y == 0 { 0 } else { code_len(y - 1, HEIGHT) }, wide < narrow)
+    let [narrow, wide] = [0, WIDE_ORDER].map(|order| code_len(x, order) + code_len(z, order));
+    (narrow.min(wide) + if y == 0 { 0 } else { code_len(y - 1, HEIGHT_ORDER) }, wide < narrow)
 }
 
 /// The bits and length of the usual delta, if this is one: of the tick's own state, close to where it was heading on the
 /// ground, with nothing else changed. [`put_delta`] would write the same.
 #[inline]
-pub(super) fn small_delta(base: &Course, point: Point, sent: Tick) -> Option<(u64, u32)> {
+pub(super) fn small_delta(base: &Trajectory, point: Point, sent: Tick) -> Option<(u64, u32)> {
     let [x, y, z] = minus(point, base.extrapolate(sent));
-    let (x, y, z) = (zigzag(x), zigzag(y), zigzag(z));
+    let x = zigzag(x);
+    let y = zigzag(y);
+    let z = zigzag(z);
     ((x | z) >> 3 | y == 0).then(|| {
-        let ((x, x_len), (z, z_len)) = (short_code(x), short_code(z));
+        let (x, x_len) = short_code(x);
+        let (z, z_len) = short_code(z);
         (1 | x << 1 | z << (1 + x_len), 1 + x_len + z_len)
     })
 }
@@ -135,16 +140,18 @@ pub(super) fn small_delta(base: &Course, point: Point, sent: Tick) -> Option<(u6
 #[inline]
 pub(super) fn put_delta(
     out: &mut BitWriter,
-    base: &Course,
+    base: &Trajectory,
     point: Point,
     details: Option<Details<'_>>,
     as_of: Tick,
     sent: Tick,
 ) {
     let residual = |from: Point| minus(point, from).map(|steps| u64::from(zigzag(steps)));
-    let (moving, resting) = (residual(base.extrapolate(as_of)), residual(base.point));
+    let moving = residual(base.extrapolate(as_of));
+    let resting = residual(base.point);
     let details = details.filter(|details| differ(&details.old[3..], &details.new[3..]));
-    let (changed, lag) = (details.is_some(), sent.since(as_of));
+    let changed = details.is_some();
+    let lag = sent.since(as_of);
     let still = moving[0] | moving[1] | moving[2] > 7 && cost(resting).0 + 6 < cost(moving).0;
     let [x, y, z] = if still { resting } else { moving };
     let (long_bits, wide) = cost([x, y, z]);
@@ -155,10 +162,12 @@ pub(super) fn put_delta(
         return out.code(z, 0);
     }
     out.flag(wide);
-    [x, z].into_iter().for_each(|steps| out.code(steps, if wide { WIDE } else { 0 }));
+    let order = if wide { WIDE_ORDER } else { 0 };
+    out.code(x, order);
+    out.code(z, order);
     out.flag(y != 0);
     if y != 0 {
-        out.code(y - 1, HEIGHT);
+        out.code(y - 1, HEIGHT_ORDER);
     }
     match details {
         Some(Details { widths, old, new }) => put_lanes(out, widths, new, |index| old[index]),
@@ -176,26 +185,31 @@ pub(super) fn put_delta(
 pub(super) fn read_delta(
     reader: &mut BitReader<'_>,
     widths: &[u8],
-    base: &Sample,
-    sample: &mut Sample,
+    base: &DecodedSample,
+    sample: &mut DecodedSample,
 ) -> Result<(), Malformed> {
     sample.lanes.resize(base.lanes.len(), 0);
     sample.lanes.copy_from_slice(&base.lanes);
-    let base = Course { as_of: base.as_of, point: point_of(&base.lanes), velocity: base.velocity };
-    let (mut residual, mut still, mut lag) = ([0u32; 3], false, 0);
+    let base = Trajectory { as_of: base.as_of, point: point_of(&base.lanes), velocity: base.velocity };
+    let mut residual = [0u32; 3];
+    let mut still = false;
+    let mut lag = 0;
     let short = reader.flag()?;
-    let order = if !short && reader.flag()? { WIDE } else { 0 };
-    (residual[0], residual[2]) = (reader.code(order)?, reader.code(order)?);
+    let order = if !short && reader.flag()? { WIDE_ORDER } else { 0 };
+    residual[0] = reader.code(order)?;
+    residual[2] = reader.code(order)?;
     if !short {
         if reader.flag()? {
-            residual[1] = reader.code::<u32>(HEIGHT)?.wrapping_add(1);
+            residual[1] = reader.code::<u32>(HEIGHT_ORDER)?.wrapping_add(1);
         }
         read_lanes(reader, widths, &mut sample.lanes)?;
         if reader.flag()? {
-            (still, lag) = (reader.flag()?, reader.code(0)?);
+            still = reader.flag()?;
+            lag = reader.code(0)?;
         }
     }
-    (sample.as_of, sample.whole) = (sample.sent - lag, false);
+    sample.as_of = sample.sent - lag;
+    sample.whole = false;
     let from = if still { base.point } else { base.extrapolate(sample.as_of) };
     for axis in 0..3 {
         sample.lanes[axis] = from[axis].wrapping_add(unzigzag(residual[axis])) as u32;
@@ -204,40 +218,42 @@ pub(super) fn read_delta(
     Ok(())
 }
 
-pub(super) fn put_entry(out: &mut BitWriter, widths: &[u8], label: Label, lanes: &[u32], lag: u64) {
-    out.code(label.id.issuer().0.into(), 1);
-    out.code(label.id.serial(), SERIAL);
-    out.code(label.kind.0.into(), 2);
-    out.flag(label.role == Role::Autonomous);
-    out.code(label.space.0, 0);
+pub(super) fn put_entry(out: &mut BitWriter, widths: &[u8], header: EntityHeader, lanes: &[u32], lag: u64) {
+    out.code(header.id.issuer().0.into(), 1);
+    out.code(header.id.serial(), SERIAL_ORDER);
+    out.code(header.kind.0.into(), 2);
+    out.flag(header.role == Role::Autonomous);
+    out.code(header.space.0, 0);
     out.code(lag, 0);
-    for (steps, order) in point_of(lanes).into_iter().zip([FAR, HEIGHT, FAR]) {
+    for (steps, order) in point_of(lanes).into_iter().zip([GROUND_ORDER, HEIGHT_ORDER, GROUND_ORDER]) {
         out.code(zigzag(steps).into(), order);
     }
     put_lanes(out, widths, lanes, |_| 0);
 }
 
-pub(super) fn read_label(reader: &mut BitReader<'_>) -> Result<Label, Malformed> {
-    let (issuer, serial) = (ZoneId(reader.code(1)?), reader.code(SERIAL)?);
+pub(super) fn read_entity_header(reader: &mut BitReader<'_>) -> Result<EntityHeader, Malformed> {
+    let issuer = ZoneId(reader.code(1)?);
+    let serial = reader.code(SERIAL_ORDER)?;
     if issuer > ZoneId::MAX || !(1..=EntityId::MAX_SERIAL).contains(&serial) {
         return Err(Malformed("an entity id is out of range"));
     }
     let kind = KindId(reader.code(2)?);
     let role = if reader.flag()? { Role::Autonomous } else { Role::Client };
     let space = SpaceId::checked(reader.code(0)?).ok_or(Malformed("a space is out of range"))?;
-    Ok(Label { id: EntityId::new(issuer, serial), kind, role, space })
+    Ok(EntityHeader { id: EntityId::new(issuer, serial), kind, role, space })
 }
 
 /// Reads what follows the label. Fills in all of `sample` but `sent`, which must be set.
 pub(super) fn read_entry(
     reader: &mut BitReader<'_>,
     widths: &[u8],
-    sample: &mut Sample,
+    sample: &mut DecodedSample,
 ) -> Result<(), Malformed> {
-    (sample.as_of, sample.velocity) = (sample.sent - reader.code(0)?, Velocity::default());
+    sample.as_of = sample.sent - reader.code(0)?;
+    sample.velocity = Velocity::default();
     sample.whole = true;
     sample.lanes.clear();
-    for order in [FAR, HEIGHT, FAR] {
+    for order in [GROUND_ORDER, HEIGHT_ORDER, GROUND_ORDER] {
         sample.lanes.push(unzigzag(reader.code(order)?) as u32);
     }
     sample.lanes.resize(widths.len(), 0);
@@ -256,9 +272,9 @@ fn put_lanes(out: &mut BitWriter, widths: &[u8], lanes: &[u32], old: impl Fn(usi
             // The difference wraps at the lane's width, so an angle passing zero stays small.
             let difference = (lanes[index].wrapping_sub(old(index)) << (32 - width)) as i32 >> (32 - width);
             let small = u64::from(zigzag(difference)) - 1;
-            out.flag(code_len(small, DIFFERENCE) < width);
-            if code_len(small, DIFFERENCE) < width {
-                out.code(small, DIFFERENCE);
+            out.flag(code_len(small, DIFFERENCE_ORDER) < width);
+            if code_len(small, DIFFERENCE_ORDER) < width {
+                out.code(small, DIFFERENCE_ORDER);
                 continue;
             }
         }
@@ -273,7 +289,7 @@ fn read_lanes(reader: &mut BitReader<'_>, widths: &[u8], lanes: &mut [u32]) -> R
         let index = next + usize::from(reader.code::<u16>(0)?);
         let width = *widths.get(index).ok_or(Malformed("a lane is out of range"))?;
         lanes[index] = if width > NARROW_LANE && reader.flag()? {
-            let difference = unzigzag(reader.code::<u32>(DIFFERENCE)?.wrapping_add(1));
+            let difference = unzigzag(reader.code::<u32>(DIFFERENCE_ORDER)?.wrapping_add(1));
             lanes[index].wrapping_add_signed(difference) & u32::MAX >> (32 - width)
         } else {
             reader.get(width.into())? as u32

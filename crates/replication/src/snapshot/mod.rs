@@ -20,35 +20,46 @@
 //!   old packet can affect an entity's new entry into view.
 //! - An alias is reused only once its leave is acknowledged.
 //! - A lost record is not repeated: the entity is due again, and its newest state is sent.
+//!
+//! The gateway's side reads from top to bottom, and no file imports one above it:
+//!
+//! | File | Job |
+//! |---|---|
+//! | `encoder` | Spreads clients over shards, and runs those on threads |
+//! | `shard` | Finds what a client is due, selects what fits, and writes its packets. Start here |
+//! | `interest`, `relevancy` | Updates the client's view, and lists what is due |
+//! | `selection`, `priority` | Encodes what is due, and keeps what fits the budget |
+//! | `viewer` | What is remembered about one client: its aliases, and what is in flight |
+//! | `baselines` | The samples that clients share, and each tick's encodings from them |
+//! | `packet` | A packet's header and limits, and each record's framing |
+//! | `record`, `delta`, `ack`, `bits`, `pool`, `link`, `stats` | Formats and containers |
+//!
+//! The client's side is `decoder`, which gives out the entities of `seen`.
 
 mod ack;
 mod baselines;
 mod bits;
-mod choice;
 mod decoder;
 mod delta;
 mod encoder;
 mod interest;
-mod lens;
+mod link;
 mod packet;
 mod pool;
 mod priority;
+mod record;
+mod relevancy;
 mod seen;
+mod selection;
 mod shard;
+mod stats;
 mod viewer;
 
 pub use ack::Ack;
 pub use decoder::{Change, Decoder};
-pub use encoder::{Encoder, Link, Route, Stats};
+pub use encoder::Encoder;
+pub use link::{Link, Route};
+pub use packet::{HEADER_BYTES, MAX_VIEW, WINDOW};
 pub use seen::{Controlled, Seen};
+pub use stats::Stats;
 pub use viewer::Viewer;
-
-/// The most ticks whose records may be unacknowledged, and so the most samples that a client keeps of an
-/// entity besides its baseline. Past it, a client gets only empty packets until it answers.
-pub const WINDOW: usize = 32;
-
-/// The length of a packet's header.
-pub const HEADER_BYTES: usize = packet::HEADER_BITS / 8;
-
-/// The most entities in one client's view. Any more wait for a free alias.
-pub const MAX_VIEW: usize = 1 << 16;

@@ -1,6 +1,6 @@
 //! An entity in a client's view. None of it can be written: a client acts only by inputs and RPCs.
 
-use super::delta::{Label, Sample};
+use super::delta::{DecodedSample, EntityHeader};
 use std::fmt;
 use worldmesh_model::prelude::DVec3;
 use worldmesh_model::{Catalog, Component, EntityId, Kind, KindId, ReadOnly, Role, SpaceId, Tick, point_of};
@@ -21,14 +21,14 @@ impl Controlled {
 #[derive(Clone, Copy)]
 pub struct Seen<'a> {
     pub(super) catalog: &'a Catalog,
-    pub(super) label: Label,
-    pub(super) sample: &'a Sample,
+    pub(super) header: EntityHeader,
+    pub(super) sample: &'a DecodedSample,
 }
 
 // By hand, because a derived one would print the whole schema.
 impl fmt::Debug for Seen<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct(&self.catalog[self.label.kind].def().name)
+        f.debug_struct(&self.catalog[self.header.kind].def().name)
             .field("id", &self.id())
             .field("tick", &self.tick().0)
             .field("position", &self.position().to_array())
@@ -39,34 +39,34 @@ impl fmt::Debug for Seen<'_> {
 impl<'a> Seen<'a> {
     /// Its id.
     pub fn id(&self) -> EntityId {
-        self.label.id
+        self.header.id
     }
 
     /// Its kind.
     #[doc(hidden)]
     pub fn kind(&self) -> KindId {
-        self.label.kind
+        self.header.kind
     }
 
     /// Whether it is a `K`.
     pub fn is<K: Kind>(&self) -> bool {
-        self.label.kind == K::ID
+        self.header.kind == K::ID
     }
 
     /// The proof that this client controls it, if it does.
     pub fn controlled(&self) -> Option<Controlled> {
-        (self.label.role == Role::Autonomous).then_some(Controlled(self.label.id))
+        (self.header.role == Role::Autonomous).then_some(Controlled(self.header.id))
     }
 
     /// Autonomous for what this client controls, and Client for the rest.
     #[doc(hidden)]
     pub fn role(&self) -> Role {
-        self.label.role
+        self.header.role
     }
 
     /// The space that it is in.
     pub fn space(&self) -> SpaceId {
-        self.label.space
+        self.header.space
     }
 
     /// The tick whose state this is. An entity at rest is not sent again, so this can be long ago.
@@ -82,19 +82,19 @@ impl<'a> Seen<'a> {
     /// Where a scene draws it at this tick, and where a rewind finds it. That is up to three steps beyond its
     /// [position](Self::position) while its player's inputs are late.
     pub fn extrapolated_position(&self) -> DVec3 {
-        let way = self.catalog[self.label.kind].view(self.label.role).extrapolation(&self.sample.lanes);
+        let way = self.catalog[self.header.kind].view(self.header.role).extrapolation(&self.sample.lanes);
         self.position() + self.catalog.grid().position(way)
     }
 
     /// One of its components, with hidden fields at their defaults. `None` if it lacks the component
     /// or this client sees none of its fields.
     pub fn get<C: Component>(&self) -> Option<ReadOnly<C>> {
-        self.catalog[self.label.kind].get::<C>(self.label.role, &self.sample.lanes).map(ReadOnly::from)
+        self.catalog[self.header.kind].get::<C>(self.header.role, &self.sample.lanes).map(ReadOnly::from)
     }
 
     /// Its kind's constant of this type.
     pub fn constant<C: Component>(&self) -> Option<ReadOnly<C>> {
-        self.catalog[self.label.kind].constant::<C>().map(ReadOnly::from)
+        self.catalog[self.header.kind].constant::<C>().map(ReadOnly::from)
     }
 
     /// Whether this sample came whole, not as a delta.
@@ -112,7 +112,8 @@ impl<'a> Seen<'a> {
     /// Whether nothing lies between an earlier sample and this one: there was a teleport, a recovery or a change of role.
     #[doc(hidden)]
     pub fn has_jumped_from(&self, role: Role, lanes: &[u32]) -> bool {
-        role != self.label.role || self.catalog[self.label.kind].view(role).jumped(lanes, &self.sample.lanes)
+        role != self.header.role
+            || self.catalog[self.header.kind].view(role).jumped(lanes, &self.sample.lanes)
     }
 
     /// Its packed state.

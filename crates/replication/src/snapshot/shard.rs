@@ -1,15 +1,20 @@
-//! Builds one client's packets for one tick, in three steps: find what is due, choose what fits, write it.
+//! Builds one client's packets for one tick, in three stages: find what is due, select what fits, write it.
 //!
 //! A shard has all that changes while it does so, and only reads the table. So shards can work side by side.
 
 use super::baselines::Baselines;
 use super::bits::BitWriter;
-use super::choice::{Choice, Chosen, Source};
 use super::interest::Interest;
-use super::packet::{Cursor, MAX_FRAMING_BITS, Record, notice_bytes, put_header, put_notice};
-use super::viewer::{State, Upcoming, Viewer};
-use super::{HEADER_BYTES, Link, Route, Stats};
-use crate::feed::{Key, Subscriber};
+use super::link::{Link, Route};
+use super::packet::{
+    Cursor, HEADER_BYTES, MAX_FRAMING_BITS, event_bytes, is_oversize, put_event, put_header,
+};
+use super::record::{OutgoingRecord, RecordKind};
+use super::selection::{Selection, SelectionContext};
+use super::stats::Stats;
+use super::viewer::{NextViewer, SlotState, Viewer};
+use crate::feed::Subscriber;
+use crate::view_key::ViewKey;
 use std::sync::Arc;
 use worldmesh_model::{Catalog, Role, Tick, distance_squared};
 
@@ -18,11 +23,11 @@ use worldmesh_model::{Catalog, Role, Tick, distance_squared};
 const MAX_DATAGRAMS_PER_TICK: usize = 256;
 /// How many ticks of unused budget can be saved up.
 const BURST_TICKS: f64 = 2.0;
-/// The rim, for nearness, when the whole space is in view.
-const DEFAULT_RIM_M: f64 = 100.0;
+/// The distance that counts as far, for priorities, when the whole space is in view.
+const DEFAULT_FAR_M: f64 = 100.0;
 /// While distant updates are thinned, they go in one of this many ticks. It is odd, so that a client which gets
 /// every other snapshot still meets each entity's turn.
-const THINNED: u64 = 3;
+const THINNED_ONE_IN: u64 = 3;
 
 #[derive(Debug)]
 #[repr(align(128))]
@@ -32,7 +37,7 @@ pub(super) struct Shard {
     pub(super) baselines: Baselines,
     /// The aliases that have something to send.
     due: Vec<u32>,
-    choice: Choice,
+    selection: Selection,
     out: BitWriter,
     oversize: BitWriter,
     pub(super) stats: Stats,
@@ -40,28 +45,26 @@ pub(super) struct Shard {
     ticks: u64,
     pub(super) thinning: bool,
     pub(super) viewers: usize,
-    /// Each entity that a viewer has begun to follow, or has stopped.
-    pub(super) refollowed: Vec<(Key, bool)>,
+    /// Each entity that a viewer has begun to follow (true), or has stopped.
+    pub(super) follow_changes: Vec<(ViewKey, bool)>,
 }
 
 impl Shard {
     pub(super) fn new(catalog: Arc<Catalog>) -> Self {
-        let (baselines, due, choice, out, oversize, stats, ticks, thinning, viewers, refollowed) =
-            Default::default();
         let interest = Interest::new(catalog.settings());
         Self {
             catalog,
             interest,
-            baselines,
-            due,
-            choice,
-            out,
-            oversize,
-            stats,
-            ticks,
-            thinning,
-            viewers,
-            refollowed,
+            baselines: Baselines::default(),
+            due: Vec::new(),
+            selection: Selection::default(),
+            out: BitWriter::default(),
+            oversize: BitWriter::default(),
+            stats: Stats::default(),
+            ticks: 0,
+            thinning: false,
+            viewers: 0,
+            follow_changes: Vec::new(),
         }
     }
 
@@ -70,9 +73,9 @@ impl Shard {
         self.ticks += 1;
     }
 
-    pub(super) fn refollow(&mut self, viewer: &mut Viewer, followed: Vec<Key>) {
-        self.refollowed.extend(followed.iter().map(|key| (*key, true)));
-        self.refollowed
+    pub(super) fn set_followed(&mut self, viewer: &mut Viewer, followed: Vec<ViewKey>) {
+        self.follow_changes.extend(followed.iter().map(|key| (*key, true)));
+        self.follow_changes
             .extend(std::mem::replace(&mut viewer.followed, followed).into_iter().map(|key| (key, false)));
     }
 
@@ -80,7 +83,7 @@ impl Shard {
         &mut self,
         world: &Subscriber,
         viewer: &mut Viewer,
-        next: Upcoming<'_>,
+        next: NextViewer<'_>,
         link: Link,
         send: &mut dyn FnMut(Route, &[u8]),
     ) {
@@ -88,25 +91,34 @@ impl Shard {
         let allowance = (self.allowance(link) - HEADER_BYTES as f64).max(1.0);
         let room = link.max_datagram * 8 - MAX_FRAMING_BITS;
         viewer.credit = (viewer.credit + allowance).min(allowance * BURST_TICKS);
-        viewer.settle(self.baselines.counts(), &mut self.stats);
+        viewer.process_acks(self.baselines.counts(), &mut self.stats);
         self.interest.refresh(world.table(), viewer, next, &mut self.due);
-        if viewer.followed != self.interest.lens.followed {
-            self.refollow(viewer, self.interest.lens.followed.clone());
+        if viewer.followed != self.interest.relevancy.followed {
+            self.set_followed(viewer, self.interest.relevancy.followed.clone());
         }
-        let rim = self.interest.radius.unwrap_or(self.catalog.grid().steps(DEFAULT_RIM_M));
+        let far_steps = self.interest.radius.unwrap_or(self.catalog.grid().steps(DEFAULT_FAR_M));
         if self.thinning {
-            self.thin(world, viewer, rim);
+            self.thin_distant_updates(world, viewer, far_steps);
         }
         // Events take at most half of the budget, and of the first datagram.
         let mut spare = (viewer.credit as usize).min(room / 8) / 2;
-        viewer
-            .notices
-            .retain(|event| spare.checked_sub(notice_bytes(event)).map(|left| spare = left).is_some());
-        let source =
-            Source { catalog: &self.catalog, world, full_snapshots: self.interest.full_snapshots, rim };
-        match viewer.window_is_full() {
-            true => self.choice.records.clear(),
-            false => self.choice.choose(source, &mut self.baselines, viewer, &self.due, room),
+        viewer.unreliable_events.retain(|event| {
+            let fits = event_bytes(event) <= spare;
+            if fits {
+                spare -= event_bytes(event);
+            }
+            fits
+        });
+        let context = SelectionContext {
+            catalog: &self.catalog,
+            world,
+            full_snapshots: self.interest.full_snapshots,
+            far_steps,
+        };
+        if viewer.window_is_full() {
+            self.selection.records.clear();
+        } else {
+            self.selection.select(context, &mut self.baselines, viewer, &self.due, room);
         }
         let mut bytes = 0;
         self.write(world, viewer, room, |route, packet| {
@@ -128,15 +140,16 @@ impl Shard {
     }
 
     /// An entity's turn is the same for every client, so its encoding is still shared.
-    fn thin(&mut self, world: &Subscriber, viewer: &Viewer, rim: i32) {
-        let (centre, near) = (viewer.focus.map_or([0; 3], |(_, point)| point), (rim as u64 / 2).pow(2));
+    fn thin_distant_updates(&mut self, world: &Subscriber, viewer: &Viewer, far_steps: i32) {
+        let centre = viewer.focus.map_or([0; 3], |(_, point)| point);
+        let near = (far_steps as u64 / 2).pow(2);
         self.due.retain(|alias| {
             let slot = &viewer.slots[*alias as usize];
             let hot = &world.table().hot[slot.row as usize];
-            slot.state != State::Visible
+            slot.state != SlotState::Visible
                 || !slot.is_known()
-                || hot.stamp.is_special() && world.table().rows[slot.row].role == Role::Autonomous
-                || (u64::from(slot.row) + self.ticks).is_multiple_of(THINNED)
+                || hot.revision.is_special() && world.table().rows[slot.row].role == Role::Autonomous
+                || (u64::from(slot.row) + self.ticks).is_multiple_of(THINNED_ONE_IN)
                 || distance_squared(hot.point, centre) <= near
         });
     }
@@ -149,28 +162,32 @@ impl Shard {
         room: usize,
         mut send: impl FnMut(Route, &[u8]),
     ) {
-        let Self { baselines, choice, out, oversize, stats, .. } = self;
-        let (tick, mut records) = (baselines.tick, &choice.records[..]);
+        let Self { baselines, selection, out, oversize, stats, .. } = self;
+        let tick = baselines.tick;
+        let mut records = &selection.records[..];
         stats.updates += records.len() as u64;
         loop {
-            let (mut flight, mut cursor) = (viewer.next_flight(tick), Cursor::default());
-            put_header(out, flight.sequence, tick);
-            viewer.notices.drain(..).for_each(|event| put_notice(out, &event));
+            let mut datagram = viewer.begin_datagram(tick);
+            let mut cursor = Cursor::default();
+            put_header(out, datagram.sequence, tick);
+            for event in viewer.unreliable_events.drain(..) {
+                put_event(out, &event);
+            }
             loop {
-                let fitting;
-                (fitting, records) =
+                let (fitting, rest) =
                     records.split_at(pack(baselines, records, &mut cursor, room, out, stats));
-                viewer.board(&mut flight, fitting, baselines.counts());
-                let Some(large) = records.first().filter(|next| next.is_oversize(room)) else { break };
-                viewer.stream(large, world.table(), baselines.counts());
+                records = rest;
+                viewer.add_records(&mut datagram, fitting, baselines.counts());
+                let Some(large) = records.first().filter(|next| is_oversize(next, room)) else { break };
+                viewer.add_streamed_record(large, world.table(), baselines.counts());
                 put_header(oversize, 0, tick);
-                Cursor::default().start(oversize, large.alias, large.record());
+                Cursor::default().start(oversize, large.alias, large.kind());
                 baselines.write(&large.encoding, oversize);
                 send(Route::Stream, oversize.bytes());
                 records = &records[1..];
             }
             send(Route::Datagram, out.bytes());
-            viewer.launch(flight);
+            viewer.finish_datagram(datagram);
             if records.is_empty() {
                 return;
             }
@@ -181,7 +198,7 @@ impl Shard {
 /// Writes `records` up to the first that does not fit in `room` bits, and says how many that was.
 fn pack(
     baselines: &Baselines,
-    records: &[Chosen],
+    records: &[OutgoingRecord],
     cursor: &mut Cursor,
     room: usize,
     out: &mut BitWriter,
@@ -194,8 +211,8 @@ fn pack(
         else {
             return done;
         };
-        stats.updates -= u64::from(next.record() == Record::Leave);
-        cursor.start(out, next.alias, next.record());
+        stats.updates -= u64::from(next.kind() == RecordKind::Leave);
+        cursor.start(out, next.alias, next.kind());
         baselines.write(&next.encoding, out);
         done += 1;
     }

@@ -1,12 +1,13 @@
 //! What the gateway remembers about one client: its view, its baselines, and what is in flight to it.
 
-use super::baselines::{NO_SAMPLE, SampleId};
-use super::choice::Chosen;
-use super::pool::Counts;
-use super::{Ack, MAX_VIEW, Stats, WINDOW};
-use crate::feed::Key;
-use crate::table::Stamp;
-use crate::{Table, prefetch};
+use super::ack::Ack;
+use super::packet::{MAX_VIEW, WINDOW};
+use super::pool::RefCounts;
+use super::record::{NO_SAMPLE, OutgoingRecord, SampleId};
+use super::stats::Stats;
+use crate::prefetch::prefetch;
+use crate::table::{Revision, Table};
+use crate::view_key::ViewKey;
 use bytes::Bytes;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -17,7 +18,7 @@ use worldmesh_model::{EntityId, Point, Sight, SpaceId, Tick};
 const MAX_NOTICES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum SlotState {
     Visible,
     /// A record is on the reliable stream. Nothing else is sent for the alias until it is acknowledged.
     Streaming,
@@ -33,13 +34,13 @@ pub(super) struct Slot {
     pub(super) row: u32,
     /// The newest sample that the client acknowledged.
     pub(super) base: SampleId,
-    /// The row's at the last tick, as if it were not special.
-    pub(super) stamp: Stamp,
-    pub(super) state: State,
+    /// The row's revision at the last tick, as if it were not special.
+    pub(super) revision: Revision,
+    pub(super) state: SlotState,
     /// For how many ticks it has been beyond the margin.
-    pub(super) outside: u8,
+    pub(super) ticks_outside: u8,
     /// It is new, has changed since it was last sent, or its last record was lost.
-    pub(super) owed: bool,
+    pub(super) dirty: bool,
     /// 0 until it is first sent. Then 1, plus the number of its samples in datagrams in flight.
     sent: u8,
 }
@@ -58,20 +59,21 @@ impl Slot {
 
     /// Whether it was simply in view at the last tick.
     #[inline]
-    pub(super) fn is_plain(&self) -> bool {
-        self.state as u8 | self.outside == 0
+    pub(super) fn is_ordinary(&self) -> bool {
+        self.state as u8 | self.ticks_outside == 0
     }
 
-    /// What it owed was sent, with or without a sample in a datagram.
+    /// It was sent, with or without a sample in a datagram.
     #[inline]
-    fn paid(&mut self, in_flight: bool) {
-        (self.owed, self.sent) = (false, self.sent.max(1) + u8::from(in_flight));
+    fn mark_sent(&mut self, in_flight: bool) {
+        self.dirty = false;
+        self.sent = self.sent.max(1) + u8::from(in_flight);
     }
 }
 
 /// A datagram with records, not yet acknowledged or lost.
 #[derive(Debug)]
-pub(super) struct Flight {
+pub(super) struct SentDatagram {
     pub(super) sequence: u64,
     tick: Tick,
     /// Each alias and its sample, or [`NO_SAMPLE`] for a leave.
@@ -81,12 +83,12 @@ pub(super) struct Flight {
 /// What the next client's snapshot will read first. It is fetched a little at a time during this client's, since a
 /// processor drops requests that come in a burst.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Upcoming<'a> {
+pub(super) struct NextViewer<'a> {
     slots: &'a [Slot],
     records: &'a [(u32, SampleId)],
 }
 
-impl Upcoming<'_> {
+impl NextViewer<'_> {
     /// Call it for each alias in turn.
     #[inline(always)]
     pub(super) fn prefetch(self, alias: u32) {
@@ -108,10 +110,10 @@ pub struct Viewer {
     pub(super) shard: Option<usize>,
     /// The avatar's, as it was last seen.
     pub(super) sight: Arc<Sight>,
-    /// What the gateway follows for this client's sake, besides its avatar.
-    pub(super) followed: Vec<Key>,
+    /// What the gateway follows for this client, besides its avatar.
+    pub(super) followed: Vec<ViewKey>,
     /// Unreliable events, for the next snapshot.
-    pub(super) notices: Vec<Bytes>,
+    pub(super) unreliable_events: Vec<Bytes>,
     /// Where the avatar or its camera was last seen.
     pub(super) focus: Option<(SpaceId, Point)>,
     pub(super) slots: Vec<Slot>,
@@ -119,15 +121,16 @@ pub struct Viewer {
     free: BinaryHeap<Reverse<u32>>,
     /// The number of the last datagram.
     sequence: u64,
-    /// The newest acknowledgement, and the number of the datagram that it starts from.
-    acknowledged: (u64, Ack),
-    flights: VecDeque<Flight>,
+    newest_ack: Ack,
+    /// The number of the newest datagram that was acknowledged.
+    newest_acked_sequence: u64,
+    datagrams_in_flight: VecDeque<SentDatagram>,
     ticks_in_flight: usize,
     /// The alias, sample and entity of each record on the stream.
     pub(super) streaming: VecDeque<(u32, SampleId, EntityId)>,
     /// How many were acknowledged.
     streamed: u64,
-    spare: Vec<Vec<(u32, SampleId)>>,
+    spare_buffers: Vec<Vec<(u32, SampleId)>>,
     /// Bytes that it may be sent. Negative after a record larger than its budget.
     pub(super) credit: f64,
     /// By alias, what each has gained by waiting, and for how many ticks. Empty unless the last tick had more to send
@@ -138,27 +141,26 @@ pub struct Viewer {
 impl Viewer {
     /// A client that sees from `avatar` and holds nothing yet.
     pub fn new(avatar: EntityId) -> Self {
-        let (sight, followed, notices, focus, slots, free, flights, streaming, spare) = Default::default();
-        let (sequence, acknowledged, ticks_in_flight, streamed, credit, priorities) = Default::default();
         Self {
             avatar,
             avatar_alias: None,
             shard: None,
-            sight,
-            followed,
-            notices,
-            focus,
-            slots,
-            free,
-            sequence,
-            acknowledged,
-            flights,
-            ticks_in_flight,
-            streaming,
-            streamed,
-            spare,
-            credit,
-            priorities,
+            sight: Arc::default(),
+            followed: Vec::new(),
+            unreliable_events: Vec::new(),
+            focus: None,
+            slots: Vec::new(),
+            free: BinaryHeap::default(),
+            sequence: 0,
+            newest_ack: Ack::default(),
+            newest_acked_sequence: 0,
+            datagrams_in_flight: VecDeque::new(),
+            ticks_in_flight: 0,
+            streaming: VecDeque::new(),
+            streamed: 0,
+            spare_buffers: Vec::new(),
+            credit: 0.0,
+            priorities: Vec::new(),
         }
     }
 
@@ -178,22 +180,35 @@ impl Viewer {
     }
 
     /// Has the next snapshot carry an unreliable event, if there is room for it.
-    pub fn notify(&mut self, event: Bytes) {
-        self.notices.extend((self.notices.len() < MAX_NOTICES).then_some(event));
+    pub fn queue_unreliable_event(&mut self, event: Bytes) {
+        if self.unreliable_events.len() < MAX_NOTICES {
+            self.unreliable_events.push(event);
+        }
     }
 
-    pub(super) fn upcoming(&self) -> Upcoming<'_> {
-        Upcoming { slots: &self.slots, records: self.flights.front().map_or(&[], |flight| &flight.records) }
+    pub(super) fn as_next(&self) -> NextViewer<'_> {
+        NextViewer {
+            slots: &self.slots,
+            records: self.datagrams_in_flight.front().map_or(&[], |datagram| &datagram.records),
+        }
     }
 
     /// Gives `row` an alias, unless the view is full.
-    pub(super) fn enter(&mut self, row: u32, stamp: Stamp) {
-        let stamp = stamp.with_special(false);
-        let slot =
-            Slot { row, base: NO_SAMPLE, stamp, state: State::Visible, owed: true, sent: 0, outside: 0 };
+    pub(super) fn enter(&mut self, row: u32, revision: Revision) {
+        let revision = revision.with_special(false);
+        let slot = Slot {
+            row,
+            base: NO_SAMPLE,
+            revision,
+            state: SlotState::Visible,
+            dirty: true,
+            sent: 0,
+            ticks_outside: 0,
+        };
         match self.free.pop() {
             Some(Reverse(alias)) => self.slots[alias as usize] = slot,
-            None => self.slots.extend((self.slots.len() < MAX_VIEW).then_some(slot)),
+            None if self.slots.len() < MAX_VIEW => self.slots.push(slot),
+            None => {}
         }
     }
 
@@ -201,29 +216,32 @@ impl Viewer {
     #[inline(never)]
     pub(super) fn list_due(&self, due: &mut Vec<u32>) {
         due.resize(self.slots.len(), 0);
-        let (places, mut count) = (&mut due[..], 0);
+        let list = &mut due[..];
+        let mut count = 0;
         for (slot, alias) in self.slots.iter().zip(0..) {
-            // Whether an entity changed is a coin toss to the branch predictor.
-            places[count] = alias;
-            count += usize::from(slot.owed);
+            // Whether an entity changed is unpredictable, so this does not branch on it.
+            list[count] = alias;
+            count += usize::from(slot.dirty);
         }
         due.truncate(count);
         if !self.streaming.is_empty() {
-            due.retain(|alias| self.slots[*alias as usize].state != State::Streaming);
+            due.retain(|alias| self.slots[*alias as usize].state != SlotState::Streaming);
         }
     }
 
     /// A travel gives the avatar, whose row is `own`, a new alias. The old one's leave is taken out of `due` until the
     /// client has acknowledged the new one, or a lost datagram could leave it with neither.
     pub(super) fn keep_avatar_in_view(&mut self, own: u32, due: &mut Vec<u32>) {
-        let is_own = |slot: &Slot| slot.row == own && matches!(slot.state, State::Visible | State::Streaming);
+        let is_own =
+            |slot: &Slot| slot.row == own && matches!(slot.state, SlotState::Visible | SlotState::Streaming);
         if self.avatar_alias.is_some_and(|alias| is_own(&self.slots[alias as usize])) {
             return;
         }
         let Some(new) = self.slots.iter().position(is_own) else { return };
         match self.avatar_alias {
             Some(old)
-                if self.slots[old as usize].state == State::Leaving && self.slots[new].base == NO_SAMPLE =>
+                if self.slots[old as usize].state == SlotState::Leaving
+                    && self.slots[new].base == NO_SAMPLE =>
             {
                 due.retain(|alias| *alias != old);
             }
@@ -234,9 +252,11 @@ impl Viewer {
     /// Takes a visible entity out of view. The client is told only if it may have heard of it.
     pub(super) fn leave(&mut self, alias: u32) {
         let slot = &mut self.slots[alias as usize];
-        (slot.state, slot.owed) = (State::Leaving, true);
+        slot.state = SlotState::Leaving;
+        slot.dirty = true;
         if !slot.is_known() {
-            (slot.state, slot.owed) = (State::Free, false);
+            slot.state = SlotState::Free;
+            slot.dirty = false;
             self.free.push(Reverse(alias));
         }
     }
@@ -246,88 +266,103 @@ impl Viewer {
     }
 
     /// Starts the next datagram.
-    pub(super) fn next_flight(&mut self, tick: Tick) -> Flight {
+    pub(super) fn begin_datagram(&mut self, tick: Tick) -> SentDatagram {
         self.sequence += 1;
-        Flight { sequence: self.sequence, tick, records: self.spare.pop().unwrap_or_default() }
+        SentDatagram { sequence: self.sequence, tick, records: self.spare_buffers.pop().unwrap_or_default() }
     }
 
-    /// These records are in the datagram of `flight`.
+    /// These records are in `datagram`.
     #[inline(never)]
-    pub(super) fn board(&mut self, flight: &mut Flight, records: &[Chosen], mut counts: Counts<'_>) {
+    pub(super) fn add_records(
+        &mut self,
+        datagram: &mut SentDatagram,
+        records: &[OutgoingRecord],
+        mut counts: RefCounts<'_>,
+    ) {
         let slots = &mut self.slots[..];
-        flight.records.extend(records.iter().map(move |&Chosen { alias, encoding, .. }| {
-            slots[alias as usize].paid(encoding.to != NO_SAMPLE);
+        datagram.records.extend(records.iter().map(move |&OutgoingRecord { alias, encoding, .. }| {
+            slots[alias as usize].mark_sent(encoding.to != NO_SAMPLE);
             counts.hold(encoding.to);
             (alias, encoding.to)
         }));
     }
 
     /// This record is on the stream.
-    pub(super) fn stream(
+    pub(super) fn add_streamed_record(
         &mut self,
-        &Chosen { alias, encoding, .. }: &Chosen,
+        &OutgoingRecord { alias, encoding, .. }: &OutgoingRecord,
         table: &Table,
-        mut counts: Counts<'_>,
+        mut counts: RefCounts<'_>,
     ) {
         let slot = &mut self.slots[alias as usize];
-        slot.paid(false);
-        slot.state = State::Streaming;
+        slot.mark_sent(false);
+        slot.state = SlotState::Streaming;
         counts.hold(encoding.to);
         self.streaming.push_back((alias, encoding.to, table.rows[slot.row].id));
     }
 
-    pub(super) fn launch(&mut self, flight: Flight) {
-        if flight.records.is_empty() {
-            return self.spare.push(flight.records);
+    /// The datagram was sent.
+    pub(super) fn finish_datagram(&mut self, datagram: SentDatagram) {
+        if datagram.records.is_empty() {
+            return self.spare_buffers.push(datagram.records);
         }
-        self.ticks_in_flight += usize::from(self.flights.back().is_none_or(|last| last.tick != flight.tick));
-        self.flights.push_back(flight);
+        self.ticks_in_flight +=
+            usize::from(self.datagrams_in_flight.back().is_none_or(|last| last.tick != datagram.tick));
+        self.datagrams_in_flight.push_back(datagram);
     }
 
     /// Takes in an acknowledgement. A client that lies here harms only its own view.
-    pub(super) fn acknowledge(&mut self, ack: &Ack, mut counts: Counts<'_>) {
+    pub(super) fn acknowledge(&mut self, ack: &Ack, mut counts: RefCounts<'_>) {
         let streamed = ack.streamed.wrapping_sub(self.streamed);
         if streamed <= self.streaming.len() as u64 {
             self.streamed = ack.streamed;
             for (alias, sample, _) in self.streaming.drain(..streamed as usize) {
                 let slot = &mut self.slots[alias as usize];
-                slot.state = State::Visible;
+                slot.state = SlotState::Visible;
                 counts.release(std::mem::replace(&mut slot.base, sample));
             }
         }
         let newest = self.sequence.checked_sub((self.sequence as u16).wrapping_sub(ack.newest).into());
-        if let Some(newest) = newest.filter(|newest| *newest > self.acknowledged.0) {
-            self.acknowledged = (newest, ack.clone());
+        if let Some(newest) = newest.filter(|newest| *newest > self.newest_acked_sequence) {
+            self.newest_acked_sequence = newest;
+            self.newest_ack = ack.clone();
         }
     }
 
-    /// Settles every datagram up to the newest that was acknowledged: the client will accept none of them
-    /// now. This waits for the next build, so that the slots are fetched from memory once a tick.
-    pub(super) fn settle(&mut self, mut counts: Counts<'_>, stats: &mut Stats) {
-        let newest = self.acknowledged.0;
-        while let Some(mut flight) = self.flights.pop_front_if(|flight| flight.sequence <= newest) {
-            let received = self.acknowledged.1.covers(newest - flight.sequence);
-            *if received { &mut stats.delivered } else { &mut stats.lost } += 1;
+    /// Counts each datagram up to the newest acknowledged as delivered or lost: the client will accept
+    /// none of them now. This waits for the next build, so that the slots are fetched from memory once a tick.
+    pub(super) fn process_acks(&mut self, mut counts: RefCounts<'_>, stats: &mut Stats) {
+        let newest = self.newest_acked_sequence;
+        while let Some(mut datagram) =
+            self.datagrams_in_flight.pop_front_if(|datagram| datagram.sequence <= newest)
+        {
+            let received = self.newest_ack.covers(newest - datagram.sequence);
+
             self.ticks_in_flight -=
-                usize::from(self.flights.front().is_none_or(|next| next.tick != flight.tick));
-            match received {
-                true => self.arrived(&flight.records, &mut counts),
-                false => self.lost(&flight.records, &mut counts),
+                usize::from(self.datagrams_in_flight.front().is_none_or(|next| next.tick != datagram.tick));
+            if received {
+                stats.delivered += 1;
+                self.on_delivered(&datagram.records, &mut counts);
+            } else {
+                stats.lost += 1;
+                self.on_lost(&datagram.records, &mut counts);
             }
-            flight.records.clear();
-            self.spare.push(flight.records);
+            datagram.records.clear();
+            self.spare_buffers.push(datagram.records);
         }
     }
 
     #[inline(never)]
-    fn arrived(&mut self, records: &[(u32, SampleId)], counts: &mut Counts<'_>) {
-        let (slots, mut counts) = (&mut self.slots[..], counts.again());
+    fn on_delivered(&mut self, records: &[(u32, SampleId)], counts: &mut RefCounts<'_>) {
+        let slots = &mut self.slots[..];
+        let mut counts = counts.reborrow();
         for &(alias, sample) in records {
             let slot = &mut slots[alias as usize];
             counts.release(std::mem::replace(&mut slot.base, sample));
             if sample == NO_SAMPLE {
                 std::hint::cold_path();
-                (slot.state, slot.owed) = (State::Free, false);
+                slot.state = SlotState::Free;
+                slot.dirty = false;
                 self.free.push(Reverse(alias));
             } else {
                 slot.sent -= 1;
@@ -335,18 +370,22 @@ impl Viewer {
         }
     }
 
-    fn lost(&mut self, records: &[(u32, SampleId)], counts: &mut Counts<'_>) {
+    fn on_lost(&mut self, records: &[(u32, SampleId)], counts: &mut RefCounts<'_>) {
         for &(alias, sample) in records {
             let slot = &mut self.slots[alias as usize];
             slot.sent -= u8::from(sample != NO_SAMPLE);
-            slot.owed |= sample == NO_SAMPLE || !slot.is_in_flight() && slot.state == State::Visible;
+            slot.dirty |= sample == NO_SAMPLE || !slot.is_in_flight() && slot.state == SlotState::Visible;
             counts.release(sample);
         }
     }
 
-    /// Every hold that it has on a sample.
+    /// Each reference that it holds to a sample.
     pub(super) fn into_samples(self) -> impl Iterator<Item = SampleId> {
-        let sent = self.flights.into_iter().flat_map(|flight| flight.records).map(|(_, sample)| sample);
+        let sent = self
+            .datagrams_in_flight
+            .into_iter()
+            .flat_map(|datagram| datagram.records)
+            .map(|(_, sample)| sample);
         let streaming = self.streaming.into_iter().map(|(_, sample, _)| sample);
         sent.chain(streaming).chain(self.slots.into_iter().map(|slot| slot.base))
     }

@@ -69,18 +69,22 @@ impl Bucket {
 
     #[inline]
     pub(super) fn set(&mut self, index: u32, row: u32, point: Point) {
-        let (group, at) = (&mut self.groups[index as usize / WIDTH], index as usize % WIDTH);
+        let group = &mut self.groups[index as usize / WIDTH];
+        let at = index as usize % WIDTH;
         group.rows[at] = row;
-        group.axes.iter_mut().zip(point).for_each(|(axis, steps)| axis[at] = steps);
+        for (axis, steps) in group.axes.iter_mut().zip(point) {
+            axis[at] = steps;
+        }
     }
 
     #[inline]
     pub(super) fn prefetch(&self, index: u32) {
-        crate::prefetch(&self.groups[index as usize / WIDTH]);
+        crate::prefetch::prefetch(&self.groups[index as usize / WIDTH]);
     }
 
     fn get(&self, index: u32) -> (u32, Point) {
-        let (group, at) = (&self.groups[index as usize / WIDTH], index as usize % WIDTH);
+        let group = &self.groups[index as usize / WIDTH];
+        let at = index as usize % WIDTH;
         (group.rows[at], group.point(at))
     }
 
@@ -112,7 +116,7 @@ impl Bucket {
         let mut count = rows.len();
         rows.resize(count + self.groups.len() * WIDTH, 0);
         for group in &self.groups {
-            // Whether a member is inside is a coin toss to the branch predictor.
+            // Whether a member is inside is unpredictable, so this does not branch on it.
             let inside = group.inside(sphere);
             for (at, row) in group.rows.into_iter().enumerate() {
                 rows[count] = row;
@@ -124,7 +128,7 @@ impl Bucket {
 
     /// Visits each member that may be in `sphere`.
     #[inline]
-    pub(super) fn each(&self, sphere: Sphere, mut visit: impl FnMut(u32, Point)) {
+    pub(super) fn visit_in(&self, sphere: Sphere, mut visit: impl FnMut(u32, Point)) {
         for group in &self.groups {
             let inside = group.inside(sphere);
             for at in (0..WIDTH).filter(|at| inside >> at & 1 == 1) {

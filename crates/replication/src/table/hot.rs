@@ -3,12 +3,12 @@
 use std::num::NonZeroU32;
 use worldmesh_model::Point;
 
-/// Tells what has happened to a row between two looks. Its counts wrap, which is safe because viewers look in
+/// Tells what has happened to a row between two reads. Its counts wrap, which is safe because viewers read it in
 /// every tick.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Stamp(u32);
+pub(crate) struct Revision(u32);
 
-impl Stamp {
+impl Revision {
     /// Counts the changes to the lanes.
     const VERSION: u32 = Self::SPECIAL - 1;
     /// Set if it takes more than the row's distance to tell who sees it.
@@ -57,7 +57,7 @@ impl Stamp {
 #[repr(align(16))]
 pub(crate) struct Hot {
     pub(crate) point: Point,
-    pub(crate) stamp: Stamp,
+    pub(crate) revision: Revision,
 }
 
 /// Read when the row is encoded or ranked.
@@ -65,8 +65,8 @@ pub(crate) struct Hot {
 pub(crate) struct Warm {
     /// Changes with the lanes after the position, and with each use of the index. Never 0 while in use.
     pub(crate) details: u32,
-    /// The zone that vouches for the row, unless it is frozen.
-    pub(crate) voucher: Option<NonZeroU32>,
+    /// The zone whose feed has the row, or `None` if it is frozen.
+    pub(crate) live_source: Option<NonZeroU32>,
     /// Its kind's importance, or 0 for an Autonomous row.
     pub(crate) importance: f32,
 }

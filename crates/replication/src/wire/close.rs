@@ -69,9 +69,9 @@ impl Close {
     #[doc(hidden)]
     pub fn from_code(code: u64) -> Option<Self> {
         use Close::*;
-        let for_good =
+        let permanent =
             [Left, Version, Protocol, Account, Replaced, Quarantined, Kicked, Unauthorised, Expired];
-        Self::PASSING.into_iter().chain(for_good).find(|close| *close as u64 == code)
+        Self::PASSING.into_iter().chain(permanent).find(|close| *close as u64 == code)
     }
 
     /// Whether connecting again can work.

@@ -22,7 +22,9 @@ pub struct EventNumber {
 impl EventNumber {
     pub(super) fn encode(self) -> Vec<u8> {
         let mut out = Vec::new();
-        [self.generation, self.ordinal].into_iter().for_each(|part| put_varint(&mut out, part));
+        for part in [self.generation, self.ordinal] {
+            put_varint(&mut out, part);
+        }
         out
     }
 
@@ -54,7 +56,8 @@ impl Events {
     /// Reads what [`Self::encode`] wrote.
     pub fn decode(bytes: &Bytes) -> Result<Self, Malformed> {
         let mut reader = Reader::new(bytes);
-        let (after, mut events) = (EventNumber::read(&mut reader)?, Vec::new());
+        let after = EventNumber::read(&mut reader)?;
+        let mut events = Vec::new();
         while !reader.is_empty() {
             events.push((EventNumber::read(&mut reader)?, bytes.slice_ref(reader.prefixed()?)));
         }

@@ -3,7 +3,7 @@
 //! It is numbered and sent as the game's reliable events are, under the id 0, which no game can declare.
 //!
 //! ```text
-//! skipped = 0, order, RPC's id, cause;  all varints
+//! skipped = 0, action number, RPC's id, cause;  all varints
 //! ```
 
 use bytes::Bytes;

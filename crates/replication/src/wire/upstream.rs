@@ -1,9 +1,9 @@
 //! What a client sends in datagrams.
 //!
 //! ```text
-//! upstream = acknowledgement, first input, count of unreliable RPCs, [first of those], (length, order) for each
+//! upstream = acknowledgement, first input, count of unreliable RPCs, [first of those], (length, action) for each
 //!            unreliable RPC and then for each input or reliable RPC
-//! order    = seen (2 bytes), target (0 for the avatar), command;   the other numbers are varints
+//! action   = seen (2 bytes), target (0 for the avatar), command;   the other numbers are varints
 //! ```
 
 use crate::snapshot::Ack;
@@ -15,10 +15,10 @@ use worldmesh_model::{Command, EntityId};
 pub const MAX_INPUTS: usize = 64;
 /// The same for unreliable RPCs.
 pub const MAX_UNRELIABLE: usize = 16;
-/// The longest encoded order.
+/// The longest encoded action.
 pub const MAX_INPUT_BYTES: usize = 528;
 
-/// An input or an RPC, with whom it is for and what its sender was looking at.
+/// An input or an RPC, with its target and the moment that its sender was showing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Action<'a> {
     /// The short form of the moment that the client was showing.
@@ -41,13 +41,14 @@ impl<'a> Action<'a> {
     /// Reads what [`Self::encode`] wrote.
     pub fn decode(bytes: &'a [u8]) -> Result<Self, Malformed> {
         let mut reader = Reader::new(bytes);
-        let (seen, target) = (u16::from_le_bytes(reader.array()?), EntityId::from_bits(reader.varint()?));
+        let seen = u16::from_le_bytes(reader.array()?);
+        let target = EntityId::from_bits(reader.varint()?);
         Ok(Self { seen, target, command: reader.rest() })
     }
 
     /// Whether these bytes are an RPC. All else, however garbled, is held to the rate of inputs.
     pub fn is_rpc(bytes: &'a [u8]) -> bool {
-        Self::decode(bytes).is_ok_and(|order| Command::is_rpc(order.command))
+        Self::decode(bytes).is_ok_and(|action| Command::is_rpc(action.command))
     }
 }
 
@@ -87,29 +88,33 @@ impl Upstream {
         if !self.unreliable.is_empty() {
             put_varint(&mut out, self.unreliable_before.into());
         }
-        self.unreliable.iter().chain(&self.inputs).for_each(|order| put_prefixed(&mut out, order));
+        for action in self.unreliable.iter().chain(&self.inputs) {
+            put_prefixed(&mut out, action);
+        }
         out.into()
     }
 
     /// Reads what [`Self::encode`] wrote.
     pub fn decode(bytes: &Bytes) -> Result<Self, Malformed> {
         let mut reader = Reader::new(bytes);
-        let (ack, first_input, count) =
-            (Ack::read(&mut reader)?, reader.varint()?, reader.varint::<usize>()?);
+        let ack = Ack::read(&mut reader)?;
+        let first_input = reader.varint()?;
+        let count = reader.varint::<usize>()?;
         if !(1..u32::MAX - MAX_INPUTS as u32).contains(&first_input) {
             return Err(Malformed("an input's number is out of range"));
         }
-        let (unreliable_before, mut unreliable) = (if count > 0 { reader.varint()? } else { 0 }, Vec::new());
-        while !reader.is_empty() || unreliable.len() < count {
-            let order = reader.prefixed()?;
-            if order.len() > MAX_INPUT_BYTES
-                || count > MAX_UNRELIABLE
-                || unreliable.len() == count + MAX_INPUTS
+        let unreliable_before = if count > 0 { reader.varint()? } else { 0 };
+        // The unreliable RPCs come first.
+        let mut actions = Vec::new();
+        while !reader.is_empty() || actions.len() < count {
+            let action = reader.prefixed()?;
+            if action.len() > MAX_INPUT_BYTES || count > MAX_UNRELIABLE || actions.len() == count + MAX_INPUTS
             {
                 return Err(Malformed("an input is too long, or there are too many"));
             }
-            unreliable.push(bytes.slice_ref(order));
+            actions.push(bytes.slice_ref(action));
         }
-        Ok(Self { ack, first_input, inputs: unreliable.split_off(count), unreliable_before, unreliable })
+        let inputs = actions.split_off(count);
+        Ok(Self { ack, first_input, inputs, unreliable_before, unreliable: actions })
     }
 }

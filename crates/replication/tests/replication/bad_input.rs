@@ -11,9 +11,12 @@ use worldmesh_replication::wire::{
 
 /// `valid` truncated, with bits flipped, or with its tail or all of it replaced by noise.
 fn damage(rng: &mut Rng, valid: &[u8]) -> Bytes {
-    let (mut bytes, how) = (valid.to_vec(), rng.below(5));
+    let mut bytes = valid.to_vec();
+    let how = rng.below(5);
     if how < 2 && !bytes.is_empty() {
-        (0..=rng.below(3)).for_each(|_| bytes[rng.below(valid.len() as u64) as usize] ^= 1 << rng.below(8));
+        for _ in 0..=rng.below(3) {
+            bytes[rng.below(valid.len() as u64) as usize] ^= 1 << rng.below(8);
+        }
         return bytes.into();
     }
     bytes.truncate(if how == 2 { 0 } else { rng.below(valid.len() as u64) as usize });
@@ -25,20 +28,27 @@ fn damage(rng: &mut Rng, valid: &[u8]) -> Bytes {
 
 /// How many damaged inputs were refused, and how many still made sense.
 #[derive(Debug, Default)]
-struct Verdicts([usize; 2]);
+struct Verdicts {
+    accepted: usize,
+    refused: usize,
+}
 
 impl Verdicts {
     fn count(&mut self, accepted: bool) {
-        self.0[usize::from(accepted)] += 1;
+        if accepted {
+            self.accepted += 1;
+        } else {
+            self.refused += 1;
+        }
     }
 
     fn assert_both_were_reached(&self) {
-        assert!(self.0.iter().all(|count| *count > 20), "{self:?}");
+        assert!(self.accepted > 20 && self.refused > 20, "{self:?}");
     }
 }
 
 /// One tick in which entities do everything that has a record.
-fn bustle(rig: &mut Rig, rng: &mut Rng) {
+fn exercise_every_record(rig: &mut Rig, rng: &mut Rng) {
     for id in rig.alive() {
         match rng.below(8) {
             0..=2 => rig.move_to(id, somewhere(rng, 60.0)),
@@ -67,12 +77,13 @@ fn a_damaged_snapshot_never_panics_and_if_refused_changes_nothing() {
         rig.client().link.max_datagram = pick(rng, &[100, 1200]);
         let mut decoder = Decoder::new(rig.catalog.clone(), rig.tick);
         for tick in 0..12 {
-            bustle(&mut rig, rng);
+            exercise_every_record(&mut rig, rng);
             rig.step();
             for (route, packet) in &rig.clients[0].sent {
                 // The first ticks arrive intact, so that there are baselines to name.
                 for _ in 0..if tick < 6 { 0 } else { 10 } {
-                    let (before, mut reports) = (contents(&decoder), 0);
+                    let before = contents(&decoder);
+                    let mut reports = 0;
                     let route = pick(rng, &[*route, Route::Stream]);
                     let result = decoder.receive(route, &damage(rng, packet), |_| reports += 1);
                     verdicts.count(result.is_ok());
@@ -94,10 +105,10 @@ fn a_damaged_batch_never_panics_and_what_is_accepted_can_be_sent_to_clients() {
         let mut rig = Rig::with(|settings| settings.interest_radius_m = 0.0);
         rig.join(HERE);
         for _ in 0..3 {
-            bustle(&mut rig, rng);
+            exercise_every_record(&mut rig, rng);
             rig.step();
         }
-        bustle(&mut rig, rng);
+        exercise_every_record(&mut rig, rng);
         rig.zones[A].stalled = true;
         rig.publish();
         let records = damage(rng, &rig.zones[A].batches[0].records);
@@ -144,7 +155,8 @@ fn a_damaged_request_never_panics_or_disturbs_another_subscriber() {
     let mut verdicts = Verdicts::default();
     let catalog = Rig::new().catalog;
     let mut publisher = Publisher::new(catalog.clone());
-    let (mut feeds, mut valid) = (Subscriber::new(catalog, Role::Client), Bytes::new());
+    let mut feeds = Subscriber::new(catalog, Role::Client);
+    let mut valid = Bytes::new();
     feeds.want_cell(HOME, true);
     feeds.want_avatar(EntityId::new(zone_id(A), 1), true);
     feeds.connect(zone_id(A), false);
@@ -172,7 +184,8 @@ fn a_damaged_request_never_panics_or_disturbs_another_subscriber() {
 
 #[test]
 fn frames_round_trip_and_damaged_ones_never_panic() {
-    let (schema, avatar) = (Rig::new().catalog.schema().clone(), EntityId::new(zone_id(A), 1));
+    let schema = Rig::new().catalog.schema().clone();
+    let avatar = EntityId::new(zone_id(A), 1);
     let number = EventNumber { generation: 3, ordinal: 300 };
     let frames = [
         Frame::Hello(Hello {
@@ -223,10 +236,12 @@ fn false_acknowledgements_never_panic_or_harm_another_client() {
         rig.step();
         // The liar decodes nothing, since its own view may well break.
         let liar = &mut rig.clients[1];
-        (liar.down, liar.up, liar.stream_delay) = (Path::DARK, Path::DARK, 1000);
+        liar.down = Path::BLACKOUT;
+        liar.up = Path::BLACKOUT;
+        liar.stream_delay = 1000;
         liar.link.max_datagram = pick(rng, &[Link::MIN_DATAGRAM, 1200]);
         for _ in 0..80 {
-            bustle(&mut rig, rng);
+            exercise_every_record(&mut rig, rng);
             rig.step();
             rig.assert_converged(0);
             // The honest client's numbers are close to the liar's own, and so are often believed.
@@ -238,11 +253,11 @@ fn false_acknowledgements_never_panic_or_harm_another_client() {
             };
             assert_eq!(Upstream::decode(&honest.encode()).as_ref(), Ok(&honest));
             for _ in 0..rng.below(4) {
-                let claim = Upstream::decode(&damage(rng, &honest.encode()));
-                verdicts.count(claim.is_ok());
-                claim
-                    .iter()
-                    .for_each(|claim| rig.encoder.acknowledge(&mut rig.clients[1].viewer, &claim.ack));
+                let forged = Upstream::decode(&damage(rng, &honest.encode()));
+                verdicts.count(forged.is_ok());
+                if let Ok(forged) = forged {
+                    rig.encoder.acknowledge(&mut rig.clients[1].viewer, &forged.ack);
+                }
             }
         }
         rig.assert_closes_cleanly();

@@ -9,7 +9,9 @@ use worldmesh_replication::snapshot::Link;
 fn samples_of(rig: &mut Rig, crowd: &[EntityId], ticks: u16) -> Vec<u32> {
     let mut samples = vec![0; crowd.len()];
     for tick in 1..=ticks {
-        crowd.iter().for_each(|id| rig.set(*id, Sheet::health(tick)));
+        for id in crowd.iter() {
+            rig.set(*id, Sheet::health(tick));
+        }
         rig.step();
         for (id, count) in crowd.iter().zip(&mut samples) {
             *count +=
@@ -43,7 +45,9 @@ fn a_quiet_spell_saves_up_only_a_short_burst() {
     rig.client().link.bytes = 200;
     rig.run(100);
     rig.client().take_tally();
-    (0..300).for_each(|_| _ = rig.spawn(HERE));
+    for _ in 0..300 {
+        rig.spawn(HERE);
+    }
     rig.step();
     assert!((200..600).contains(&rig.client().tally.bytes));
 }
@@ -76,9 +80,13 @@ fn important_entities_go_first_and_starve_no_other() {
 
 #[test]
 fn an_entity_larger_than_the_budget_arrives_and_small_updates_keep_flowing() {
-    let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
-    let (_, large, small) = (rig.join(HERE), rig.spawn(HERE), rig.spawn(HERE));
-    (rig.client().link, rig.client().stream_delay) = (Link { max_datagram: 100, bytes: 50 }, 60);
+    let mut rig = Rig::new();
+    let rng = &mut Rng::new(1);
+    let _ = rig.join(HERE);
+    let large = rig.spawn(HERE);
+    let small = rig.spawn(HERE);
+    rig.client().link = Link { max_datagram: 100, bytes: 50 };
+    rig.client().stream_delay = 60;
     rig.set(large, Cargo::random(rng, 40));
     assert!(samples_of(&mut rig, &[small], 50)[0] >= 45);
     assert!(!rig.client().view.contains(&large));
@@ -89,7 +97,8 @@ fn an_entity_larger_than_the_budget_arrives_and_small_updates_keep_flowing() {
 
 #[test]
 fn everyone_who_joins_a_crowd_at_once_finishes() {
-    let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
+    let mut rig = Rig::new();
+    let rng = &mut Rng::new(1);
     for client in 0..100 {
         rig.join(somewhere(rng, 30.0));
         rig.clients[client].link.bytes = 100;
@@ -97,15 +106,21 @@ fn everyone_who_joins_a_crowd_at_once_finishes() {
     rig.step();
     assert!(rig.clients.iter().all(|client| client.view.contains(&client.avatar) && client.view.len() < 50));
     rig.run(20);
-    (0..100).for_each(|client| rig.assert_converged(client));
+    for client in 0..100 {
+        rig.assert_converged(client);
+    }
 }
 
 #[test]
 fn oversize_entities_that_wait_for_the_stream_do_not_starve_small_ones() {
-    let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
-    let (_, small) = (rig.join(HERE), rig.spawn(HERE));
+    let mut rig = Rig::new();
+    let rng = &mut Rng::new(1);
+    let _ = rig.join(HERE);
+    let small = rig.spawn(HERE);
     let client = rig.client();
-    (client.link.max_datagram, client.link.bytes, client.stream_delay) = (100, 200, 1000);
+    client.link.max_datagram = 100;
+    client.link.bytes = 200;
+    client.stream_delay = 1000;
     for _ in 0..20 {
         let large = rig.spawn(HERE);
         rig.set(large, Cargo::random(rng, 40));
@@ -144,15 +159,19 @@ fn at_64_kbit_in_a_crowd_of_500_the_nearest_update_five_times_as_often_and_nothi
     const TICKS: u64 = 600;
     // In the middle of a tight crowd and of a wide one, and at a corner.
     for (side_m, corner) in [(60.0, 0.5), (140.0, 0.5), (60.0, 0.0)] {
-        let (mut rig, rng) = (Rig::with(|settings| settings.client_kbit_per_s = 64), &mut Rng::new(1));
+        let mut rig = Rig::with(|settings| settings.client_kbit_per_s = 64);
+        let rng = &mut Rng::new(1);
         rig.join([0.0; 3]);
-        (rig.client().down.delay, rig.client().up.delay) = (1, 2);
+        rig.client().down.delay = 1;
+        rig.client().up.delay = 2;
         let mut homes =
             [(); 500].map(|()| DVec3::new(rng.unit() - corner, 0.0, rng.unit() - corner) * side_m);
         homes.sort_by(|a, b| a.length().total_cmp(&b.length()));
         let crowd =
             homes.map(|home| (rig.spawn(home.into()), home, rng.range(0.0..6.3), rng.range(0.05..0.1)));
-        let (mut updates, mut longest, start) = ([0u32; 500], 0, rig.tick);
+        let mut updates = [0u32; 500];
+        let mut longest = 0;
+        let start = rig.tick;
         for _ in 0..TICKS {
             // Each runs round its home at 3 to 6 m/s.
             for (id, home, phase, pace) in crowd {
@@ -165,8 +184,8 @@ fn at_64_kbit_in_a_crowd_of_500_the_nearest_update_five_times_as_often_and_nothi
             let view = &rig.clients[0].decoder;
             for ((id, ..), count) in crowd.iter().zip(&mut updates) {
                 let last = view.get(*id).map_or(start, |seen| seen.tick());
-                (*count, longest) =
-                    (*count + u32::from(last == view.tick()), longest.max(view.tick().since(last)));
+                *count += u32::from(last == view.tick());
+                longest = longest.max(view.tick().since(last));
             }
         }
         let [near, far] =
@@ -183,13 +202,18 @@ fn at_64_kbit_in_a_crowd_of_500_the_nearest_update_five_times_as_often_and_nothi
 fn unreliable_events_count_against_the_budget_and_leave_half_of_it() {
     let mut rig = Rig::with(|settings| settings.client_kbit_per_s = 48);
     rig.join(HERE);
-    let (crowd, mut heard): (Vec<_>, _) = ((0..300).map(|_| rig.spawn(HERE)).collect(), 0);
+    let crowd: Vec<_> = (0..300).map(|_| rig.spawn(HERE)).collect();
+    let mut heard = 0;
     for tick in 1..=100 {
-        (0..100).for_each(|_| rig.client().viewer.notify(vec![tick; 10].into()));
-        crowd.iter().for_each(|id| rig.set(*id, Sheet::health(tick.into())));
+        for _ in 0..100 {
+            rig.client().viewer.queue_unreliable_event(vec![tick; 10].into());
+        }
+        for id in crowd.iter() {
+            rig.set(*id, Sheet::health(tick.into()));
+        }
         rig.step();
-        assert!(rig.client().decoder.notices().iter().all(|event| *event == [tick; 10]));
-        heard += rig.client().decoder.notices().len();
+        assert!(rig.client().decoder.unreliable_events().iter().all(|event| *event == [tick; 10]));
+        heard += rig.client().decoder.unreliable_events().len();
     }
     let tally = rig.client().tally;
     assert!(

@@ -28,8 +28,16 @@ fn mutate(rng: &mut Rng, Gadget { exact, rounded, .. }: &mut Gadget) {
         8 => exact.mood = pick(rng, &[Mood::Calm, Mood::Angry]),
         9 => exact.target = EntityId::from_bits(rng.bits() * rng.below(2)),
         10 => exact.name = Text::truncated(&pick(rng, &["a", "é", "世界"]).repeat(rng.below(25) as usize)),
-        11 => (0..rng.below(80)).for_each(|_| _ = exact.items.push(rng.bits() as u16)),
-        12 => (0..rng.below(80)).for_each(|_| _ = exact.items.swap_remove(rng.below(8) as usize)),
+        11 => {
+            for _ in 0..rng.below(80) {
+                _ = exact.items.push(rng.bits() as u16);
+            }
+        }
+        12 => {
+            for _ in 0..rng.below(80) {
+                _ = exact.items.swap_remove(rng.below(8) as usize);
+            }
+        }
         13 => rounded.turn = Quat::from_array([(); 4].map(|()| rng.range(-1.0..1.0) as f32)).normalize(),
         14 => rounded.yaw.0 += rng.range(-1.0..1.0) as f32,
         _ => rounded.velocity = Vec3::from_array([(); 3].map(|()| rng.range(-50.0..50.0) as f32)),
@@ -38,16 +46,23 @@ fn mutate(rng: &mut Rng, Gadget { exact, rounded, .. }: &mut Gadget) {
 
 #[test]
 fn any_sequence_of_states_arrives_exactly() {
-    let (mut edge_to_edge, mut full_lists) = (0, 0);
+    let mut edge_to_edge = 0;
+    let mut full_lists = 0;
     for_seeds(40, |rng| {
-        let mut rig =
-            Rig::with(|settings| (settings.interest_radius_m, settings.client_kbit_per_s) = (0.0, 0));
-        let (edge, mut state, mut velocity) = (rig.catalog.grid().edge_m(), Gadget::default(), DVec3::ZERO);
+        let mut rig = Rig::with(|settings| {
+            settings.interest_radius_m = 0.0;
+            settings.client_kbit_per_s = 0;
+        });
+        let edge = rig.catalog.grid().edge_m();
+        let mut state = Gadget::default();
+        let mut velocity = DVec3::ZERO;
         let id = rig.spawn_in(A, SpaceId::OPEN, &state, true);
         rig.join(HERE);
         rig.control(id);
         // Late acknowledgements make old baselines, which are extrapolated further.
-        rig.clients.iter_mut().for_each(|client| client.up.delay = pick(rng, &[0, 1, 5, 20]));
+        for client in &mut rig.clients {
+            client.up.delay = pick(rng, &[0, 1, 5, 20]);
+        }
         for _ in 0..150 {
             let before = rig.place_of(id).1;
             let position = &mut state.body.0.0;
@@ -58,7 +73,9 @@ fn any_sequence_of_states_arrives_exactly() {
                 4 => velocity = DVec3::ZERO,
                 _ => *position = (*position + velocity).clamp(DVec3::splat(-edge), DVec3::splat(edge)),
             }
-            (0..pick(rng, &[0, 0, 1, 2, 20])).for_each(|_| mutate(rng, &mut state));
+            for _ in 0..pick(rng, &[0, 0, 1, 2, 20]) {
+                mutate(rng, &mut state);
+            }
             rig.replace(id, &state);
             rig.step();
             for (index, client) in rig.clients.iter().enumerate() {
@@ -84,7 +101,8 @@ fn the_kind_under_test_has_lanes_of_every_sort() {
 fn each_role_gets_its_own_fields() {
     let sheet = Sheet { health: 1, gold: 2, threat: 3, plan: 4 };
     let mut rig = Rig::new();
-    let (avatar, _) = (rig.join(HERE), rig.join(HERE));
+    let avatar = rig.join(HERE);
+    let _ = rig.join(HERE);
     rig.set(avatar, sheet);
     rig.step();
     let seen_by = |client: usize| rig.clients[client].decoder.get(avatar).unwrap().get();
@@ -103,7 +121,9 @@ fn each_role_gets_its_own_fields() {
 fn hidden_fields_and_entities_make_no_difference_to_another_clients_bytes() {
     let packets = |secret: u32| {
         let mut rig = Rig::new();
-        let (_, other, distant) = (rig.join(HERE), rig.join(HERE), rig.spawn(FAR_AWAY));
+        let _ = rig.join(HERE);
+        let other = rig.join(HERE);
+        let distant = rig.spawn(FAR_AWAY);
         let ticks = (0..40).map(|tick: u16| {
             let hidden = secret * u32::from(tick + 1);
             rig.set(other, Sheet { health: tick / 4, gold: hidden, threat: hidden, plan: hidden });
@@ -113,7 +133,8 @@ fn hidden_fields_and_entities_make_no_difference_to_another_clients_bytes() {
         });
         ticks.collect::<(Vec<_>, Vec<_>)>()
     };
-    let (without, with) = (packets(0), packets(12345));
+    let without = packets(0);
+    let with = packets(12345);
     assert_eq!(without.0, with.0);
     assert_ne!(without.1, with.1, "the controller does get its gold");
 }

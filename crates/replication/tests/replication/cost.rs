@@ -7,7 +7,8 @@ use worldmesh_model::{EntityId, Rng};
 fn a_resting_entity_sends_nothing_even_if_it_is_written() {
     for x in [0.0, -64.0, 9e6 + 0.123, -9e6 - 0.123] {
         let mut rig = Rig::new();
-        let (avatar, id) = (rig.join([x, 0.0, x]), rig.spawn([x, 0.0, x]));
+        let avatar = rig.join([x, 0.0, x]);
+        let id = rig.spawn([x, 0.0, x]);
         rig.run(3);
         let published = rig.zones[A].bytes;
         assert_eq!(rig.client().take_tally().entered, 2);
@@ -32,24 +33,27 @@ fn a_change_that_gateways_cannot_see_is_not_fed_to_them() {
     assert_eq!(rig.zones[A].bytes, published);
 }
 
-fn shuffle(rig: &mut Rig, rng: &mut Rng, crowd: &[EntityId], ticks: u64) {
+fn move_at_random(rig: &mut Rig, rng: &mut Rng, crowd: &[EntityId], ticks: u64) {
     for _ in 0..ticks {
-        crowd.iter().for_each(|id| rig.move_to(*id, somewhere(rng, 30.0)));
+        for id in crowd.iter() {
+            rig.move_to(*id, somewhere(rng, 30.0));
+        }
         rig.step();
     }
 }
 
 #[test]
 fn clients_in_step_share_encodings() {
-    let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
+    let mut rig = Rig::new();
+    let rng = &mut Rng::new(1);
     let crowd: Vec<_> = (0..20).map(|_| rig.spawn(HERE)).collect();
     // They join at different ticks, so they start from different baselines.
     for _ in 0..10 {
         rig.join(HERE);
-        shuffle(&mut rig, rng, &crowd, 3);
+        move_at_random(&mut rig, rng, &crowd, 3);
     }
     let before = rig.encoder.stats();
-    shuffle(&mut rig, rng, &crowd, 10);
+    move_at_random(&mut rig, rng, &crowd, 10);
     let after = rig.encoder.stats();
     assert_eq!((after.updates - before.updates, after.encodings - before.encodings), (2000, 200));
 }
@@ -58,46 +62,57 @@ fn clients_in_step_share_encodings() {
 fn a_tick_allocates_for_each_packet_and_not_for_each_update() {
     const CLIENTS: u64 = 5;
     let allocations_per_tick = |entities: u64| {
-        let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
+        let mut rig = Rig::new();
+        let rng = &mut Rng::new(1);
         let crowd: Vec<_> = (0..entities).map(|_| rig.spawn(HERE)).collect();
-        (0..CLIENTS).for_each(|_| _ = rig.join(HERE));
-        shuffle(&mut rig, rng, &crowd, 30);
-        let (before, allocated) = (rig.encoder.stats(), rig.allocations);
-        shuffle(&mut rig, rng, &crowd, 30);
+        for _ in 0..CLIENTS {
+            rig.join(HERE);
+        }
+        move_at_random(&mut rig, rng, &crowd, 30);
+        let before = rig.encoder.stats();
+        let allocated = rig.allocations;
+        move_at_random(&mut rig, rng, &crowd, 30);
         assert_eq!(rig.encoder.stats().updates - before.updates, 30 * CLIENTS * entities);
         (rig.allocations - allocated) / 30
     };
-    let (few, many) = (allocations_per_tick(10), allocations_per_tick(100));
+    let few = allocations_per_tick(10);
+    let many = allocations_per_tick(100);
     assert!(many <= few + 1 && many <= 2 * CLIENTS + 16, "{few} for 50 updates, and {many} for 500");
 }
 
 #[test]
 fn many_clients_are_shared_among_threads_that_each_encode_a_change_once() {
-    let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
+    let mut rig = Rig::new();
+    let rng = &mut Rng::new(1);
     let crowd: Vec<_> = (0..20).map(|_| rig.spawn(HERE)).collect();
     // Too far apart to see each other, or the crowd.
     let far = |client: u32| [f64::from(client + 1) * 1000.0, 0.0, 0.0];
-    (0..300).for_each(|client| _ = rig.join(if client % 30 == 0 { HERE } else { far(client) }));
-    shuffle(&mut rig, rng, &crowd, 5);
+    for client in 0..300 {
+        rig.join(if client % 30 == 0 { HERE } else { far(client) });
+    }
+    move_at_random(&mut rig, rng, &crowd, 5);
     let before = rig.encoder.stats();
-    shuffle(&mut rig, rng, &crowd, 10);
+    move_at_random(&mut rig, rng, &crowd, 10);
     let after = rig.encoder.stats();
     assert_eq!((after.updates - before.updates, after.encodings - before.encodings), (2000, 2 * 200));
-    (0..300).for_each(|client| rig.assert_converged(client));
+    for client in 0..300 {
+        rig.assert_converged(client);
+    }
 }
 
 #[test]
 fn a_client_that_stops_acknowledging_costs_bounded_memory_and_others_do_not_notice() {
-    let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
+    let mut rig = Rig::new();
+    let rng = &mut Rng::new(1);
     let crowd: Vec<_> = (0..20).map(|_| rig.spawn(HERE)).collect();
     rig.join(HERE);
     rig.join(HERE);
-    rig.client().up = Path::DARK;
-    shuffle(&mut rig, rng, &crowd, 50);
+    rig.client().up = Path::BLACKOUT;
+    move_at_random(&mut rig, rng, &crowd, 50);
     rig.client().take_tally();
     for _ in 0..200 {
         let passer_by = rig.spawn(HERE);
-        shuffle(&mut rig, rng, &crowd, 1);
+        move_at_random(&mut rig, rng, &crowd, 1);
         rig.assert_converged(1);
         rig.despawn(passer_by);
         // The window of 32 ticks, and a few more for the other client.

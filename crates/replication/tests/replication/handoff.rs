@@ -3,12 +3,14 @@
 use crate::rig::*;
 use worldmesh_model::{EntityId, Role};
 
-const ORDERS: [[usize; 3]; 6] = [[A, B, C], [A, C, B], [B, A, C], [B, C, A], [C, A, B], [C, B, A]];
+const DELIVERY_SEQUENCES: [[usize; 3]; 6] =
+    [[A, B, C], [A, C, B], [B, A, C], [B, C, A], [C, A, B], [C, B, A]];
 
 /// A client at rest that sees a unit of zone A.
 fn scene() -> (Rig, EntityId) {
     let mut rig = Rig::watching(Role::Client, &[HOME, NEXT]);
-    let (_, id) = (rig.join(HERE), rig.spawn(HERE));
+    let _ = rig.join(HERE);
+    let id = rig.spawn(HERE);
     rig.run(3);
     rig.client().take_tally();
     (rig, id)
@@ -16,9 +18,11 @@ fn scene() -> (Rig, EntityId) {
 
 /// Plays `script` with its batches on time, and then held back and let through zone by zone in each order.
 fn in_every_order(script: impl Fn(&mut Rig, EntityId), check: impl Fn(&mut Rig, EntityId)) {
-    for order in ORDERS.map(Some).into_iter().chain([None]) {
+    for order in DELIVERY_SEQUENCES.map(Some).into_iter().chain([None]) {
         let (mut rig, id) = scene();
-        rig.zones.iter_mut().for_each(|zone| zone.stalled = order.is_some());
+        for zone in &mut rig.zones {
+            zone.stalled = order.is_some();
+        }
         script(&mut rig, id);
         rig.step();
         for zone in order.into_iter().flatten() {
@@ -32,21 +36,21 @@ fn in_every_order(script: impl Fn(&mut Rig, EntityId), check: impl Fn(&mut Rig, 
     }
 }
 
-fn seamless(rig: &mut Rig, id: EntityId) {
+fn assert_seamless(rig: &mut Rig, id: EntityId) {
     rig.assert_converged(0);
     let tally = rig.client().tally;
     assert_eq!((tally.entered, tally.left, tally.whole), (0, 0, 0));
     assert_eq!(rig.feeds.table().get(id).unwrap().source, zone_id(rig.zone_of(id)));
 }
 
-fn gone_for_good(rig: &mut Rig, id: EntityId) {
+fn assert_gone(rig: &mut Rig, id: EntityId) {
     assert!(!rig.has(id));
     let tally = rig.client().tally;
     assert_eq!((tally.entered, tally.left), (0, 1));
 }
 
 /// Hands `id` to each of `zones` in turn, a tick apart, and moves it over a cell border each time.
-fn travel(rig: &mut Rig, id: EntityId, zones: &[usize]) {
+fn hand_off_through(rig: &mut Rig, id: EntityId, zones: &[usize]) {
     for (zone, position) in zones.iter().zip([NEXT_DOOR, HERE].into_iter().cycle()) {
         rig.move_to(id, position);
         rig.hand_off(id, *zone);
@@ -58,10 +62,10 @@ fn travel(rig: &mut Rig, id: EntityId, zones: &[usize]) {
 fn handoffs_cause_no_leave_entry_or_whole_resend() {
     for zones in [&[B][..], &[B, A], &[B, C], &[B, C, A, B]] {
         let script = |rig: &mut Rig, id| {
-            travel(rig, id, zones);
+            hand_off_through(rig, id, zones);
             rig.set(id, Sheet::health(5));
         };
-        in_every_order(script, seamless);
+        in_every_order(script, assert_seamless);
     }
 }
 
@@ -69,9 +73,9 @@ fn handoffs_cause_no_leave_entry_or_whole_resend() {
 fn an_avatars_own_view_crosses_seamlessly() {
     let script = |rig: &mut Rig, _| {
         let avatar = rig.client().avatar;
-        travel(rig, avatar, &[B, C, A]);
+        hand_off_through(rig, avatar, &[B, C, A]);
     };
-    in_every_order(script, seamless);
+    in_every_order(script, assert_seamless);
 }
 
 #[test]
@@ -82,7 +86,7 @@ fn the_handoff_of_a_resting_entity_sends_clients_nothing() {
             rig.step();
         },
         |rig, id| {
-            seamless(rig, id);
+            assert_seamless(rig, id);
             assert_eq!(rig.client().tally.loaded, 0);
         },
     );
@@ -91,29 +95,29 @@ fn the_handoff_of_a_resting_entity_sends_clients_nothing() {
 #[test]
 fn a_cell_change_in_the_first_tick_after_adoption_is_seamless() {
     let script = |rig: &mut Rig, id| {
-        travel(rig, id, &[B]);
+        hand_off_through(rig, id, &[B]);
         rig.move_to(id, HERE);
     };
-    in_every_order(script, seamless);
+    in_every_order(script, assert_seamless);
 }
 
 #[test]
 fn leaving_the_watched_cells_in_the_first_tick_after_adoption_leaves_no_ghost() {
     let script = |rig: &mut Rig, id| {
-        travel(rig, id, &[B]);
+        hand_off_through(rig, id, &[B]);
         rig.move_to(id, FAR_AWAY);
     };
-    in_every_order(script, gone_for_good);
+    in_every_order(script, assert_gone);
 }
 
 #[test]
 fn a_despawn_in_the_first_tick_after_adoption_leaves_no_ghost_and_late_samples_do_not_revive_it() {
     for zones in [&[B][..], &[B, A], &[B, C]] {
         let script = |rig: &mut Rig, id| {
-            travel(rig, id, zones);
+            hand_off_through(rig, id, zones);
             rig.despawn(id);
         };
-        in_every_order(script, gone_for_good);
+        in_every_order(script, assert_gone);
     }
 }
 
@@ -135,14 +139,15 @@ fn a_despawn_outranks_a_change_in_the_same_tick() {
 #[test]
 fn a_late_sample_does_not_revive_an_entity_whose_cell_was_dropped() {
     let (mut rig, id) = scene();
-    (rig.zones[A].stalled, rig.zones[A].deaf) = (true, true);
-    travel(&mut rig, id, &[B]);
+    rig.zones[A].stalled = true;
+    rig.zones[A].ignores_requests = true;
+    hand_off_through(&mut rig, id, &[B]);
     rig.step();
     rig.feeds.want_cell(NEXT, false);
     rig.step();
     rig.zones[A].stalled = false;
     rig.step();
-    gone_for_good(&mut rig, id);
+    assert_gone(&mut rig, id);
 }
 
 #[test]
@@ -153,5 +158,5 @@ fn an_entity_handed_to_a_silent_zone_holds_still_for_five_seconds() {
     rig.run(MEMORY_TICKS);
     assert!(rig.has(id));
     rig.step();
-    gone_for_good(&mut rig, id);
+    assert_gone(&mut rig, id);
 }

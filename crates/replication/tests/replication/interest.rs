@@ -6,15 +6,19 @@ use worldmesh_model::{Rng, SpaceId, distance_squared};
 
 fn without_hysteresis(cell_m: f64, radius_m: f64) -> Rig {
     Rig::with(|settings| {
-        (settings.cell_size_m, settings.interest_radius_m) = (cell_m, radius_m);
-        (settings.interest_margin_m, settings.interest_linger_ticks, settings.client_kbit_per_s) =
-            (0.0, 0, 0);
+        settings.cell_size_m = cell_m;
+        settings.interest_radius_m = radius_m;
+        settings.interest_margin_m = 0.0;
+        settings.interest_linger_ticks = 0;
+        settings.client_kbit_per_s = 0;
     })
 }
 
 #[test]
 fn without_hysteresis_the_view_equals_brute_force() {
-    let (mut on_the_rim, mut on_a_border, mut left) = (0, 0, 0);
+    let mut on_the_radius = 0;
+    let mut on_a_border = 0;
+    let mut left = 0;
     let grids = [(1.0, 5.0), (1.0, 30.0), (64.0, 100.0), (50.0, 50.0), (100_000.0, 20.0), (64.0, 0.0)];
     for (origin, (cell_m, radius_m)) in
         [0.0, 9e6, -9e6].into_iter().flat_map(|at| grids.map(|grid| (at, grid)))
@@ -43,14 +47,16 @@ fn without_hysteresis_the_view_equals_brute_force() {
                     }
                 }
                 rig.step();
-                let (grid, radius) = (rig.catalog.grid(), rig.catalog.grid().steps(radius_m));
+                let grid = rig.catalog.grid();
+                let radius = rig.catalog.grid().steps(radius_m);
                 for (index, client) in rig.clients.iter().enumerate() {
                     rig.assert_converged(index);
-                    let ((space, centre), mut near) = (rig.place_of(client.avatar), BTreeSet::new());
+                    let (space, centre) = rig.place_of(client.avatar);
+                    let mut near = BTreeSet::new();
                     rig.feeds.table().near(space, centre, radius, |row, _| assert!(near.insert(row.id)));
                     assert_eq!(near, rig.within(client.avatar, radius_m));
                     for (_, point) in client.view.iter().map(|id| rig.place_of(*id)) {
-                        on_the_rim += usize::from(
+                        on_the_radius += usize::from(
                             radius > 0 && distance_squared(point, centre) == (radius as u64).pow(2),
                         );
                         on_a_border += usize::from(point[0] % grid.cell_steps() == 0);
@@ -60,7 +66,7 @@ fn without_hysteresis_the_view_equals_brute_force() {
             left += rig.client().tally.left;
         });
     }
-    assert!(on_the_rim > 100 && on_a_border > 100 && left > 100, "{on_the_rim} {on_a_border} {left}");
+    assert!(on_the_radius > 100 && on_a_border > 100 && left > 100, "{on_the_radius} {on_a_border} {left}");
 }
 
 #[test]
@@ -77,9 +83,12 @@ fn the_radius_is_inclusive_and_height_counts() {
 
 #[test]
 fn with_hysteresis_the_view_lies_between_the_inner_and_the_recent_outer_sphere() {
-    let (mut in_the_margin, mut lingering, mut left) = (0, 0, 0);
+    let mut in_the_margin = 0;
+    let mut lingering = 0;
+    let mut left = 0;
     for_seeds(10, |rng| {
-        let (mut rig, mut recent) = (Rig::new(), VecDeque::new());
+        let mut rig = Rig::new();
+        let mut recent = VecDeque::new();
         let avatar = rig.join([0.0; 3]);
         let others: Vec<_> = (0..30).map(|_| rig.spawn(FAR_AWAY)).collect();
         for _ in 0..100 {
@@ -90,8 +99,9 @@ fn with_hysteresis_the_view_lies_between_the_inner_and_the_recent_outer_sphere()
                 }
             }
             rig.step();
-            let (inner, outer, view) =
-                (rig.within(avatar, 100.0), rig.within(avatar, 105.0), &rig.clients[0].view);
+            let inner = rig.within(avatar, 100.0);
+            let outer = rig.within(avatar, 105.0);
+            let view = &rig.clients[0].view;
             in_the_margin += view.intersection(&outer).count() - inner.len();
             lingering += view.difference(&outer).count();
             recent.push_front(outer);
@@ -105,7 +115,7 @@ fn with_hysteresis_the_view_lies_between_the_inner_and_the_recent_outer_sphere()
 }
 
 #[test]
-fn wobbling_at_the_rim_resends_nothing() {
+fn wobbling_at_the_radius_resends_nothing() {
     let mut rig = Rig::new();
     rig.join([0.0; 3]);
     let [slow, fast] = [(); 2].map(|()| rig.spawn([99.0, 0.0, 0.0]));
@@ -127,7 +137,8 @@ fn an_entity_that_nobody_was_told_of_is_never_mentioned() {
     rig.join(HERE);
     rig.run(2);
     rig.client().take_tally();
-    let (brief, distant) = (rig.spawn(HERE), rig.spawn(FAR_AWAY));
+    let brief = rig.spawn(HERE);
+    let distant = rig.spawn(FAR_AWAY);
     rig.despawn(brief);
     rig.step();
     rig.despawn(distant);

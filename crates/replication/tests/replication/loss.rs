@@ -42,7 +42,10 @@ fn churn(rig: &mut Rig, rng: &mut Rng, cargo_items: u64) {
 
 #[test]
 fn on_any_network_samples_are_exact_and_a_resting_world_converges() {
-    let (mut tallies, mut blackouts, mut slow_round_trips) = (Vec::new(), [0; 2], 0);
+    let mut tallies = Vec::new();
+    let mut down_blackouts = 0;
+    let mut up_blackouts = 0;
+    let mut slow_round_trips = 0;
     for_seeds(200, |rng| {
         let mut rig = Rig::with(|settings| settings.interest_linger_ticks = pick(rng, &[0, 3]));
         rig.rng = Rng::new(rng.bits());
@@ -55,10 +58,11 @@ fn on_any_network_samples_are_exact_and_a_resting_world_converges() {
         for _ in 0..5 {
             let ticks = pick(rng, &[5, 30, 100]);
             for client in &mut rig.clients {
-                (client.down, client.up) = (random_path(rng), random_path(rng));
+                client.down = random_path(rng);
+                client.up = random_path(rng);
                 client.stream_delay = pick(rng, &[0, 2, 45]);
-                blackouts[0] += usize::from(ticks == 100 && client.down.loss == 1.0);
-                blackouts[1] += usize::from(ticks == 100 && client.up.loss == 1.0);
+                down_blackouts += usize::from(ticks == 100 && client.down.loss == 1.0);
+                up_blackouts += usize::from(ticks == 100 && client.up.loss == 1.0);
                 slow_round_trips += usize::from(ticks == 100 && client.down.delay + client.up.delay > 32);
             }
             for _ in 0..ticks {
@@ -69,7 +73,8 @@ fn on_any_network_samples_are_exact_and_a_resting_world_converges() {
         // Convergence must not need a perfect network.
         for client in &mut rig.clients {
             client.heal();
-            (client.down.loss, client.up.loss) = (0.3, 0.3);
+            client.down.loss = 0.3;
+            client.up.loss = 0.3;
         }
         rig.run(300);
         tallies.extend(rig.clients.iter_mut().map(|client| client.take_tally()));
@@ -86,8 +91,8 @@ fn on_any_network_samples_are_exact_and_a_resting_world_converges() {
         total(|tally| tally.overtaking),
         total(|tally| tally.discarded),
         total(|tally| tally.left),
-        blackouts[0],
-        blackouts[1],
+        down_blackouts,
+        up_blackouts,
         slow_round_trips,
     ];
     assert!(reached.iter().all(|count| *count > 20), "{reached:?}");
@@ -101,7 +106,8 @@ fn closing_with_records_in_flight_frees_every_sample() {
         rig.set(avatar, Cargo::random(rng, 40));
         rig.client().link.max_datagram = Link::MIN_DATAGRAM;
         rig.step();
-        (rig.client().up.delay, rig.client().stream_delay) = (10, 20);
+        rig.client().up.delay = 10;
+        rig.client().stream_delay = 20;
         for _ in 0..60 {
             churn(&mut rig, rng, 40);
             rig.step();
@@ -114,12 +120,13 @@ fn closing_with_records_in_flight_frees_every_sample() {
 #[test]
 fn a_value_that_returns_to_its_baseline_is_still_sent() {
     let mut rig = Rig::new();
-    let (_, id) = (rig.join(HERE), rig.spawn(HERE));
+    let _ = rig.join(HERE);
+    let id = rig.spawn(HERE);
     rig.run(3);
-    rig.client().up = Path::DARK;
+    rig.client().up = Path::BLACKOUT;
     rig.set(id, Sheet::health(9));
     rig.step();
-    rig.client().down = Path::DARK;
+    rig.client().down = Path::BLACKOUT;
     rig.set(id, Sheet::health(0));
     rig.step();
     assert_eq!(rig.client().decoder.get(id).unwrap().get(), Some(Sheet::health(9).into()));
@@ -131,9 +138,10 @@ fn a_value_that_returns_to_its_baseline_is_still_sent() {
 #[test]
 fn an_entity_that_returns_before_its_leave_arrives_stays_in_view() {
     let mut rig = Rig::with(|settings| settings.interest_linger_ticks = 0);
-    let (_, id) = (rig.join(HERE), rig.spawn(HERE));
+    let _ = rig.join(HERE);
+    let id = rig.spawn(HERE);
     rig.run(3);
-    rig.client().down = Path::DARK;
+    rig.client().down = Path::BLACKOUT;
     rig.move_to(id, FAR_AWAY);
     rig.step();
     rig.client().heal();
@@ -146,11 +154,13 @@ fn an_entity_that_returns_before_its_leave_arrives_stays_in_view() {
 #[test]
 fn the_sequence_number_wraps_harmlessly() {
     let mut rig = Rig::new();
-    let (avatar, idle) = (rig.join(HERE), rig.spawn(HERE));
+    let avatar = rig.join(HERE);
+    let idle = rig.spawn(HERE);
     // Each tick has at least one datagram.
     rig.run((1 << 16) - 100);
     let rough = Path { loss: 0.3, duplication: 0.3, delay: 2, jitter: 4 };
-    (rig.client().down, rig.client().up) = (rough, rough);
+    rig.client().down = rough;
+    rig.client().up = rough;
     for tick in 0..200 {
         rig.move_to(avatar, [f64::from(tick) * 0.1, 0.0, 0.0]);
         rig.step();
@@ -166,7 +176,8 @@ fn the_sequence_number_wraps_harmlessly() {
 fn the_short_tick_wraps_harmlessly_also_for_an_idle_entity() {
     let mut rig = Rig::new();
     rig.tick = Tick((5 << 24) - 20);
-    let (avatar, idle) = (rig.join(HERE), rig.spawn(HERE));
+    let avatar = rig.join(HERE);
+    let idle = rig.spawn(HERE);
     rig.run(2);
     // The idle entity's baseline ends up older than the whole range of the short tick.
     for _ in 0..8 {
@@ -188,8 +199,10 @@ fn the_short_tick_wraps_harmlessly_also_for_an_idle_entity() {
 
 #[test]
 fn the_count_of_streamed_packets_wraps_harmlessly() {
-    let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
-    let (_, id) = (rig.join(HERE), rig.spawn(HERE));
+    let mut rig = Rig::new();
+    let rng = &mut Rng::new(1);
+    let _ = rig.join(HERE);
+    let id = rig.spawn(HERE);
     rig.client().link.max_datagram = 100;
     for _ in 0..300 {
         rig.set(id, Cargo::random(rng, 40));
@@ -201,9 +214,12 @@ fn the_count_of_streamed_packets_wraps_harmlessly() {
 
 #[test]
 fn a_late_stream_packet_does_not_bring_back_an_older_state() {
-    let (mut rig, rng) = (Rig::watching(worldmesh_model::Role::Client, &[HOME]), &mut Rng::new(1));
-    let (_, id) = (rig.join(HERE), rig.spawn(HERE));
-    (rig.client().link.max_datagram, rig.client().stream_delay) = (100, 20);
+    let mut rig = Rig::watching(worldmesh_model::Role::Client, &[HOME]);
+    let rng = &mut Rng::new(1);
+    let _ = rig.join(HERE);
+    let id = rig.spawn(HERE);
+    rig.client().link.max_datagram = 100;
+    rig.client().stream_delay = 20;
     rig.set(id, Cargo::random(rng, 40));
     rig.step();
     // While its entry is on the stream it leaves the table, comes back small, and goes for good.
@@ -219,9 +235,11 @@ fn a_late_stream_packet_does_not_bring_back_an_older_state() {
 #[test]
 fn an_entity_on_the_stream_leaves_when_either_side_goes_to_another_space() {
     for traveller in 0..2 {
-        let (mut rig, rng) = (Rig::new(), &mut Rng::new(1));
+        let mut rig = Rig::new();
+        let rng = &mut Rng::new(1);
         let ids @ [_, large] = [rig.join(HERE), rig.spawn(HERE)];
-        (rig.client().link.max_datagram, rig.client().stream_delay) = (100, 20);
+        rig.client().link.max_datagram = 100;
+        rig.client().stream_delay = 20;
         rig.set(large, Cargo::random(rng, 40));
         rig.step();
         rig.travel(ids[traveller], B, SpaceId(1));
@@ -234,14 +252,17 @@ fn an_entity_on_the_stream_leaves_when_either_side_goes_to_another_space() {
 
 #[test]
 fn a_very_late_acknowledgement_does_not_settle_newer_stream_packets() {
-    let (mut rig, rng) = (Rig::with(|settings| settings.client_kbit_per_s = 0), &mut Rng::new(1));
+    let mut rig = Rig::with(|settings| settings.client_kbit_per_s = 0);
+    let rng = &mut Rng::new(1);
     rig.join(HERE);
     rig.client().link.max_datagram = 100;
     let crowd: Vec<_> = (0..16).map(|_| rig.spawn(HERE)).collect();
     let late = rig.client().decoder.ack().clone();
     for tick in 0..16 {
         rig.client().stream_delay = if tick == 15 { 5 } else { 0 };
-        crowd.iter().for_each(|id| rig.set(*id, Cargo::random(rng, 40)));
+        for id in crowd.iter() {
+            rig.set(*id, Cargo::random(rng, 40));
+        }
         rig.step();
     }
     assert_eq!(rig.client().tally.streamed, 256);
@@ -254,9 +275,10 @@ fn a_very_late_acknowledgement_does_not_settle_newer_stream_packets() {
 #[test]
 fn a_blackout_of_over_half_the_sequence_range_ends() {
     let mut rig = Rig::new();
-    let (_, id) = (rig.join(HERE), rig.spawn(HERE));
+    let _ = rig.join(HERE);
+    let id = rig.spawn(HERE);
     rig.run(3);
-    rig.client().down = Path::DARK;
+    rig.client().down = Path::BLACKOUT;
     rig.run(33_000);
     rig.client().heal();
     rig.move_to(id, NEXT_DOOR);

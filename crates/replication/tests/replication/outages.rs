@@ -37,10 +37,11 @@ fn a_subscriber_that_keeps_up_is_never_resynchronised() {
     assert_eq!(rig.zones[A].bytes, published);
 }
 
-/// A subscriber that holds 3,000 heavy entities in 10 cells, which is more than one batch restates.
+/// A subscriber that holds 3,000 heavy entities in 10 cells, which is more than one batch resends.
 fn heavy() -> (Rig, Vec<EntityId>) {
     let cells: Vec<_> = (0..10).map(|x| Cell { x, ..HOME }).collect();
-    let (mut rig, rng) = (Rig::watching(Role::Client, &cells), &mut Rng::new(1));
+    let mut rig = Rig::watching(Role::Client, &cells);
+    let rng = &mut Rng::new(1);
     let ids = (0..3000).map(|index| {
         let unit =
             Unit { cargo: Cargo::random(rng, 40), ..Unit::at([f64::from(index / 300) * 64.0, 0.0, 0.0]) };
@@ -52,7 +53,7 @@ fn heavy() -> (Rig, Vec<EntityId>) {
 }
 
 #[test]
-fn a_large_resynchronisation_comes_in_chunks_and_drops_only_what_is_not_restated() {
+fn a_large_resynchronisation_comes_in_chunks_and_drops_only_what_is_not_resent() {
     let (mut rig, ids) = heavy();
     let whole = rig.zones[A].bytes;
     rig.connect(A);
@@ -80,7 +81,8 @@ fn a_handoff_during_a_resynchronisation_stays_visible() {
 #[test]
 fn a_lost_link_holds_entities_still_for_five_seconds() {
     let mut rig = Rig::watching(Role::Client, &[HOME]);
-    let (id, elsewhere) = (rig.spawn(HERE), rig.spawn_in(B, SpaceId::OPEN, &Unit::at(HERE), false));
+    let id = rig.spawn(HERE);
+    let elsewhere = rig.spawn_in(B, SpaceId::OPEN, &Unit::at(HERE), false);
     rig.run(5);
     let last_heard = rig.tick - 1;
     rig.disconnect(A);
@@ -94,7 +96,8 @@ fn a_lost_link_holds_entities_still_for_five_seconds() {
 #[test]
 fn a_link_that_returns_in_time_is_invisible_to_clients() {
     let mut rig = Rig::new();
-    let (_, id) = (rig.join(HERE), rig.spawn(HERE));
+    let _ = rig.join(HERE);
+    let id = rig.spawn(HERE);
     rig.run(2);
     rig.client().take_tally();
     for position in [NEXT_DOOR, HERE] {

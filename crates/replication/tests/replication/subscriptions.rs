@@ -35,7 +35,9 @@ fn subscribing_and_unsubscribing_in_one_tick_feeds_nothing() {
 #[test]
 fn unsubscribing_and_subscribing_in_one_tick_loses_only_what_went_meanwhile() {
     let mut rig = Rig::watching(Role::Client, &[HOME]);
-    let (avatar, _, goes) = (rig.join(HERE), rig.spawn(HERE), rig.spawn(HERE));
+    let avatar = rig.join(HERE);
+    let _ = rig.spawn(HERE);
+    let goes = rig.spawn(HERE);
     rig.run(2);
     rig.client().take_tally();
     for wanted in [false, true] {
@@ -65,8 +67,9 @@ fn coverage_reaches_around_a_centre_and_lets_go_after_three_seconds() {
     let mut rig = Rig::watching(Role::Server, &[]);
     let mut coverage = Coverage::new(rig.catalog.settings(), 50.0);
     // Both are 50 m from an edge of the home cell, and the second is also in reach of the next cell.
-    let (west, east, distant) =
-        (rig.spawn([-50.0, 0.0, 0.0]), rig.spawn([113.99, 0.0, 0.0]), rig.spawn(FAR_AWAY));
+    let west = rig.spawn([-50.0, 0.0, 0.0]);
+    let east = rig.spawn([113.99, 0.0, 0.0]);
+    let distant = rig.spawn(FAR_AWAY);
     coverage.touch(HOME, rig.tick, &mut rig.feeds);
     for tick in 0..200 {
         if tick % 30 == 0 {
@@ -84,7 +87,8 @@ fn coverage_reaches_around_a_centre_and_lets_go_after_three_seconds() {
 #[test]
 fn wobbling_over_a_cell_border_changes_no_subscription() {
     let mut rig = Rig::watching(Role::Server, &[]);
-    let (mut coverage, mut published) = (Coverage::new(rig.catalog.settings(), 50.0), Vec::new());
+    let mut coverage = Coverage::new(rig.catalog.settings(), 50.0);
+    let mut published = Vec::new();
     rig.spawn([-50.0, 0.0, 0.0]);
     rig.spawn([170.0, 0.0, 0.0]);
     for centre in [HOME, NEXT].repeat(4) {
@@ -98,7 +102,8 @@ fn wobbling_over_a_cell_border_changes_no_subscription() {
 
 fn churn(rig: &mut Rig, rng: &mut Rng) {
     if rig.alive().len() < 25 && rng.chance(0.3) {
-        let (zone, space) = (rng.below(3) as usize, SpaceId(rng.below(2)));
+        let zone = rng.below(3) as usize;
+        let space = SpaceId(rng.below(2));
         rig.spawn_in(zone, space, &Unit::at(somewhere(rng, 128.0)), true);
     }
     for id in rig.alive() {
@@ -125,21 +130,33 @@ fn churn(rig: &mut Rig, rng: &mut Rng) {
 
 #[test]
 fn the_table_equals_brute_force_under_moves_handoffs_subscriptions_and_delays() {
-    let (mut cut_off, mut rows) = (0, 0);
+    let mut cut_off = 0;
+    let mut rows = 0;
     for_seeds(200, |rng| {
         let mut rig = Rig::watching(pick(rng, &[Role::Client, Role::Server]), &[]);
-        let (mut cells, mut avatars, faulty) = (BTreeSet::new(), BTreeSet::new(), rng.chance(0.75));
+        let mut cells = BTreeSet::new();
+        let mut avatars = BTreeSet::new();
+        let faulty = rng.chance(0.75);
         let mut stalled_until = [0; 3];
         for tick in 0..300 {
             for _ in 0..rng.below(3) {
                 let [x, z] = [(); 2].map(|()| rng.below(4) as i32 - 2);
-                let (cell, wanted) = (Cell { space: SpaceId(rng.below(2)), x, z }, rng.chance(0.6));
+                let cell = Cell { space: SpaceId(rng.below(2)), x, z };
+                let wanted = rng.chance(0.6);
                 rig.feeds.want_cell(cell, wanted);
-                _ = if wanted { cells.insert(cell) } else { cells.remove(&cell) };
+                if wanted {
+                    cells.insert(cell);
+                } else {
+                    cells.remove(&cell);
+                }
                 if let ids @ [_, ..] = &rig.alive()[..] {
                     let id = pick(rng, ids);
                     rig.feeds.want_avatar(id, wanted);
-                    _ = if wanted { avatars.insert(id) } else { avatars.remove(&id) };
+                    if wanted {
+                        avatars.insert(id);
+                    } else {
+                        avatars.remove(&id);
+                    }
                 }
             }
             for zone in [A, B, C].into_iter().filter(|_| faulty) {
@@ -147,7 +164,7 @@ fn the_table_equals_brute_force_under_moves_handoffs_subscriptions_and_delays() 
                     stalled_until[zone] = tick + pick(rng, &[1, 2, 5, 20, 110]);
                 }
                 rig.zones[zone].stalled = tick < stalled_until[zone];
-                rig.zones[zone].deaf = rng.chance(0.5);
+                rig.zones[zone].ignores_requests = rng.chance(0.5);
                 cut_off += usize::from(rig.zones[zone].batches.len() > MAX_LAG - 10);
                 if rng.chance(0.003) {
                     rig.connect(zone);
@@ -164,7 +181,10 @@ fn the_table_equals_brute_force_under_moves_handoffs_subscriptions_and_delays() 
                 rows += assert_table_is(&rig, &cells, &avatars);
             }
         }
-        rig.zones.iter_mut().for_each(|zone| (zone.stalled, zone.deaf) = (false, false));
+        for zone in &mut rig.zones {
+            zone.stalled = false;
+            zone.ignores_requests = false;
+        }
         rig.run(MEMORY_TICKS + 5);
         rows += assert_table_is(&rig, &cells, &avatars);
     });
@@ -173,7 +193,9 @@ fn the_table_equals_brute_force_under_moves_handoffs_subscriptions_and_delays() 
 
 /// Gives the number of public rows.
 fn assert_table_is(rig: &Rig, cells: &BTreeSet<Cell>, avatars: &BTreeSet<EntityId>) -> usize {
-    let (table, alive, mut rows) = (rig.feeds.table(), rig.alive(), 0);
+    let table = rig.feeds.table();
+    let alive = rig.alive();
+    let mut rows = 0;
     for id in &alive {
         let (space, point) = rig.place_of(*id);
         let wanted = cells.contains(&rig.catalog.grid().cell(space, point));

@@ -19,12 +19,12 @@ pub struct Path {
 
 impl Path {
     pub const CLEAR: Self = Self { loss: 0.0, duplication: 0.0, delay: 0, jitter: 0 };
-    pub const DARK: Self = Self { loss: 1.0, ..Self::CLEAR };
+    pub const BLACKOUT: Self = Self { loss: 1.0, ..Self::CLEAR };
 
-    fn post(&self, rng: &mut Rng, now: Tick, datagram: Bytes, air: &mut Vec<(Tick, Bytes)>) {
+    fn transmit(&self, rng: &mut Rng, now: Tick, datagram: Bytes, in_flight: &mut Vec<(Tick, Bytes)>) {
         for _ in 0..=u8::from(rng.chance(self.duplication)) {
             if !rng.chance(self.loss) {
-                air.push((now + self.delay + rng.below(self.jitter + 1), datagram.clone()));
+                in_flight.push((now + self.delay + rng.below(self.jitter + 1), datagram.clone()));
             }
         }
     }
@@ -72,31 +72,32 @@ pub struct Client {
 
 impl Client {
     pub(super) fn new(catalog: Arc<Catalog>, avatar: EntityId, now: Tick, rng: Rng) -> Self {
-        let (down, up, stream_delay, tally, sent, view) = Default::default();
-        let (datagrams, acks, stream, exactness) = Default::default();
-        let (viewer, decoder) = (Viewer::new(avatar), Decoder::new(catalog, now));
+        let viewer = Viewer::new(avatar);
+        let decoder = Decoder::new(catalog, now);
         let link = Link { max_datagram: 1200, bytes: usize::MAX };
         Self {
             avatar,
             viewer,
             decoder,
             link,
-            down,
-            up,
-            stream_delay,
-            tally,
-            sent,
-            view,
-            datagrams,
-            acks,
-            stream,
-            exactness,
+            down: Path::default(),
+            up: Path::default(),
+            stream_delay: 0,
+            tally: Tally::default(),
+            sent: Vec::new(),
+            view: BTreeSet::new(),
+            datagrams: Vec::new(),
+            acks: Vec::new(),
+            stream: VecDeque::new(),
+            exactness: Exactness::default(),
             rng,
         }
     }
 
     pub fn heal(&mut self) {
-        (self.down, self.up, self.stream_delay) = Default::default();
+        self.down = Path::CLEAR;
+        self.up = Path::CLEAR;
+        self.stream_delay = 0;
     }
 
     /// The tally since the last call.
@@ -114,7 +115,7 @@ impl Client {
         self.sent = sent;
         assert!(self.sent.iter().any(|(route, _)| *route == Route::Datagram), "every tick has a datagram");
         for (route, packet) in self.sent.clone() {
-            self.post(now, route, packet);
+            self.transmit(now, route, packet);
         }
         while let Some((sent, _, packet)) = self.stream.pop_front_if(|(_, due, _)| *due <= now) {
             self.tally.trailing += usize::from(sent < self.decoder.tick());
@@ -125,16 +126,16 @@ impl Client {
             self.receive(Route::Datagram, &packet, history);
         }
         assert_eq!(self.view, self.decoder.entities().map(|seen| seen.id()).collect());
-        self.up.post(&mut self.rng, now, Upstream::of(self.decoder.ack()).encode(), &mut self.acks);
+        self.up.transmit(&mut self.rng, now, Upstream::of(self.decoder.ack()).encode(), &mut self.acks);
     }
 
-    fn post(&mut self, now: Tick, route: Route, packet: Bytes) {
+    fn transmit(&mut self, now: Tick, route: Route, packet: Bytes) {
         self.tally.bytes += packet.len();
         self.tally.loaded += usize::from(packet.len() > HEADER_BYTES);
         match route {
             Route::Datagram => {
                 assert!(packet.len() <= self.link.max_datagram, "a datagram has {} bytes", packet.len());
-                self.down.post(&mut self.rng, now, packet, &mut self.datagrams);
+                self.down.transmit(&mut self.rng, now, packet, &mut self.datagrams);
             }
             Route::Stream => {
                 self.tally.streamed += 1;

@@ -1,4 +1,4 @@
-//! Three zones, one subscriber, and clients behind it, with plain verbs.
+//! Three zones, one subscriber, and clients behind it, joined in memory.
 //!
 //! Every step checks what must always hold: each row of the table and each sample at a client is exactly
 //! the entity's state at its tick and never older than before, everything decodes, and datagrams fit.
@@ -25,7 +25,7 @@ use worldmesh_replication::snapshot::Encoder;
 pub const A: usize = 0;
 pub const B: usize = 1;
 pub const C: usize = 2;
-/// How long removals are remembered and unvouched rows are kept: 5 s.
+/// How long removals are remembered and frozen rows are kept: 5 s.
 pub const MEMORY_TICKS: u64 = 150;
 /// In the cell [`HOME`].
 pub const HERE: [f64; 3] = [10.0, 0.0, 10.0];
@@ -45,7 +45,7 @@ pub struct Zone {
     /// While set, batches wait in `batches`.
     pub stalled: bool,
     /// While set, requests wait.
-    pub deaf: bool,
+    pub ignores_requests: bool,
     pub batches: VecDeque<Batch>,
     /// The bytes of records that it has published.
     pub bytes: usize,
@@ -69,7 +69,7 @@ fn counted(allocations: &mut u64, work: impl FnOnce()) {
 
 pub struct Rig {
     pub catalog: Arc<Catalog>,
-    /// The tick that the verbs act in, and that the next step ends.
+    /// The tick that writes take effect in, and that the next step ends.
     pub tick: Tick,
     pub zones: [Zone; 3],
     pub feeds: Subscriber,
@@ -100,7 +100,9 @@ impl Rig {
     /// A subscriber that is fed the cells it names, at first `cells`.
     pub fn watching(role: Role, cells: &[Cell]) -> Self {
         let mut rig = Self::build(|_| {}, role, false);
-        cells.iter().for_each(|cell| rig.feeds.want_cell(*cell, true));
+        for cell in cells.iter() {
+            rig.feeds.want_cell(*cell, true);
+        }
         rig.step();
         rig
     }
@@ -113,31 +115,38 @@ impl Rig {
             adjust(schema.settings());
         });
         let catalog = Arc::new(Catalog::new(schema).unwrap());
-        let zones = [A, B, C].map(|_| {
-            let (stalled, deaf, batches, bytes, requests) = Default::default();
-            Zone { publisher: Publisher::new(catalog.clone()), stalled, deaf, batches, bytes, requests }
+        let zones = [A, B, C].map(|_| Zone {
+            publisher: Publisher::new(catalog.clone()),
+            stalled: false,
+            ignores_requests: false,
+            batches: VecDeque::new(),
+            bytes: 0,
+            requests: VecDeque::new(),
         });
-        let (feeds, encoder) =
-            (Subscriber::new(catalog.clone(), role), Encoder::new(catalog.clone(), THREADS));
-        let (clients, entities, spawned, history, exactness) = Default::default();
-        let (tick, rng) = (Tick(1), Rng::new(0));
+        let feeds = Subscriber::new(catalog.clone(), role);
+        let encoder = Encoder::new(catalog.clone(), THREADS);
+
+        let tick = Tick(1);
+        let rng = Rng::new(0);
         let mut rig = Self {
             catalog,
             tick,
             zones,
             feeds,
             encoder,
-            clients,
+            clients: Vec::new(),
             rng,
             allocations: 0,
             role,
             everywhere,
-            entities,
-            spawned,
-            history,
-            exactness,
+            entities: BTreeMap::new(),
+            spawned: 0,
+            history: History::default(),
+            exactness: Exactness::default(),
         };
-        [A, B, C].into_iter().for_each(|zone| rig.connect(zone));
+        for zone in [A, B, C] {
+            rig.connect(zone);
+        }
         rig
     }
 
@@ -218,7 +227,8 @@ impl Rig {
     pub fn hand_off(&mut self, id: EntityId, to: usize) {
         let entity = self.entities.get_mut(&id).unwrap();
         self.zones[entity.zone].publisher.remove(entity.handle.take().unwrap(), Removal::HandedOff);
-        (entity.zone, entity.identity.generation) = (to, entity.identity.generation.handed_off());
+        entity.zone = to;
+        entity.identity.generation = entity.identity.generation.handed_off();
     }
 
     /// Hands the entity off to the same point of another space.
@@ -266,7 +276,7 @@ impl Rig {
         self.feeds.poll_requests(|zone, request| {
             self.zones[zone.0 as usize - 1].requests.push_back(Request::decode(&request.encode()).unwrap());
         });
-        for zone in self.zones.iter_mut().filter(|zone| !zone.deaf) {
+        for zone in self.zones.iter_mut().filter(|zone| !zone.ignores_requests) {
             for request in zone.requests.drain(..) {
                 zone.publisher.request((), self.role, &request).unwrap();
             }
@@ -297,7 +307,9 @@ impl Rig {
         for row in self.history.ids().flat_map(|id| [table.get(id), table.get_autonomous(id)]).flatten() {
             self.exactness.check(&self.history, row.id, row.role, self.feeds.as_of(row), &row.lanes);
         }
-        self.clients.iter_mut().for_each(|client| client.acknowledge(self.tick, &mut self.encoder));
+        for client in &mut self.clients {
+            client.acknowledge(self.tick, &mut self.encoder);
+        }
         let mut sent = vec![Vec::new(); self.clients.len()];
         let viewers =
             self.clients.iter_mut().zip(0..).map(|(client, at)| (at, &mut client.viewer, client.link));
@@ -311,7 +323,10 @@ impl Rig {
         }
         self.tick = self.tick + 1;
         let in_transit = self.entities.iter().filter(|(_, entity)| entity.handle.is_none());
-        in_transit.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|id| self.insert(id));
+        let in_transit: Vec<_> = in_transit.map(|(id, _)| *id).collect();
+        for id in in_transit {
+            self.insert(id);
+        }
     }
 
     pub fn step(&mut self) {
@@ -320,7 +335,9 @@ impl Rig {
     }
 
     pub fn run(&mut self, ticks: u64) {
-        (0..ticks).for_each(|_| self.step());
+        for _ in 0..ticks {
+            self.step();
+        }
     }
 
     pub fn alive(&self) -> Vec<EntityId> {
@@ -342,7 +359,8 @@ impl Rig {
 
     /// By brute force, the entities in the space of `centre` and at most `radius_m` from it.
     pub fn within(&self, centre: EntityId, radius_m: f64) -> BTreeSet<EntityId> {
-        let ((space, centre), radius) = (self.place_of(centre), self.catalog.grid().steps(radius_m) as u64);
+        let (space, centre) = self.place_of(centre);
+        let radius = self.catalog.grid().steps(radius_m) as u64;
         let reached = |(other, point)| {
             other == space && (radius_m.is_infinite() || distance_squared(point, centre) <= radius * radius)
         };
@@ -361,7 +379,8 @@ impl Rig {
 
     /// A client holds all that is within its radius, nothing beyond the margin, and only present states.
     pub fn assert_converged(&self, client: usize) {
-        let (client, settings) = (&self.clients[client], self.catalog.settings());
+        let client = &self.clients[client];
+        let settings = self.catalog.settings();
         let radius_m =
             Some(settings.interest_radius_m).filter(|radius| *radius > 0.0).unwrap_or(f64::INFINITY);
         let [inner, outer] =
@@ -375,7 +394,9 @@ impl Rig {
 
     /// Closes every client, after which the encoder must hold nothing.
     pub fn assert_closes_cleanly(&mut self) {
-        self.clients.drain(..).for_each(|client| self.encoder.close(client.viewer));
+        for client in self.clients.drain(..) {
+            self.encoder.close(client.viewer);
+        }
         self.step();
         assert_eq!(self.encoder.stats().samples, 0);
     }

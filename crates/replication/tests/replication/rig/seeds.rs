@@ -3,9 +3,9 @@
 use worldmesh_model::Rng;
 
 /// Names the seed while a failure unwinds.
-struct Running(u64);
+struct SeedReporter(u64);
 
-impl Drop for Running {
+impl Drop for SeedReporter {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("the property failed with seed {}", self.0);
@@ -15,7 +15,7 @@ impl Drop for Running {
 
 pub fn for_seeds(count: u64, mut property: impl FnMut(&mut Rng)) {
     for seed in 0..count {
-        let _running = Running(seed);
+        let _reporter = SeedReporter(seed);
         property(&mut Rng::from_parts(&[seed]));
     }
 }

@@ -1,6 +1,6 @@
 //! The vectors that a client must refuse. No encoder writes these, so they are put together bit by bit.
 
-use super::values::{Watcher, to_hex};
+use super::values::{ReportingDecoder, to_hex};
 use serde_json::{Value, json};
 
 #[derive(Clone, Default)]
@@ -36,8 +36,8 @@ impl Bits {
 }
 
 /// Datagrams that would come next for this decoder.
-pub fn packets(watcher: &mut Watcher) -> Vec<Value> {
-    let header = || Bits::default().put(9999, 16).put(watcher.decoder.tick().0 + 1, 24);
+pub fn packets(reporter: &mut ReportingDecoder) -> Vec<Value> {
+    let header = || Bits::default().put(9999, 16).put(reporter.decoder.tick().0 + 1, 24);
     let placed = || header().entry(1, 99, 1).code(0, 12).code(0, 3).code(0, 12);
     let cases = [
         ("nothing at all", Bits::default()),
@@ -57,7 +57,7 @@ pub fn packets(watcher: &mut Watcher) -> Vec<Value> {
         ("a lane past the last", placed().put(1, 1).code(500, 0).put(0, 40)),
         ("a lane that is cut short", placed().put(1, 1).code(0, 0).put(0, 1)),
     ];
-    let describe = |(what, bits): (&str, Bits)| json!({ "what": what, "bytes": to_hex(&bits.bytes()), "problem": watcher.refuse(&bits.bytes()) });
+    let describe = |(what, bits): (&str, Bits)| json!({ "what": what, "bytes": to_hex(&bits.bytes()), "problem": reporter.refuse(&bits.bytes()) });
     cases.map(describe).into()
 }
 

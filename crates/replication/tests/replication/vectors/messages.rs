@@ -64,8 +64,8 @@ pub fn commands(catalog: &Catalog) -> Vec<Value> {
 }
 
 pub fn describe_upstream(upstream: &Upstream) -> Value {
-    let describe = |order: &Bytes| {
-        let Action { seen, target, command } = Action::decode(order).unwrap();
+    let describe = |action: &Bytes| {
+        let Action { seen, target, command } = Action::decode(action).unwrap();
         json!({ "seen": seen, "target": target, "command": to_hex(command) })
     };
     json!({
@@ -82,11 +82,11 @@ pub fn upstream(catalog: &Catalog, ack: &Ack) -> Vec<Value> {
     let controls = to_words(&Controls { heading: Angle(1.0), pace: 1.0 });
     let walk = catalog.write_command(Command::Input(Controls::ID), &controls).unwrap();
     let wave = catalog.write_command(Command::Rpc(Wave::ID), &[]).unwrap();
-    let order =
+    let action =
         |seen, target, command| Action { seen, target: EntityId::from_bits(target), command }.encode();
-    let inputs = vec![order(0x1234, 0, &walk), order(u16::MAX, u64::MAX, &walk)];
+    let inputs = vec![action(0x1234, 0, &walk), action(u16::MAX, u64::MAX, &walk)];
     let busy = Upstream { first_input: 200, inputs, ..Upstream::of(ack) };
-    let unreliable = vec![order(0, 0, &wave), order(1, 1 << 40 | 5, &wave)];
+    let unreliable = vec![action(0, 0, &wave), action(1, 1 << 40 | 5, &wave)];
     let waving = Upstream { unreliable_before: 130, unreliable, ..busy.clone() };
     [Upstream::of(&Ack::default()), busy, waving].iter().map(describe_upstream).collect()
 }

@@ -4,8 +4,8 @@
 use worldmesh_test_support::kinds;
 mod malformed;
 mod messages;
+mod pipeline;
 mod scenes;
-mod stage;
 mod travel;
 mod values;
 
@@ -13,7 +13,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::sync::Arc;
-use values::{Watcher, from_hex};
+use values::{ReportingDecoder, from_hex};
 use worldmesh_model::{Catalog, Schema, Tick};
 use worldmesh_replication::wire::{Frame, Upstream};
 
@@ -49,19 +49,19 @@ fn items<'a>(vectors: &'a Value, section: &str) -> &'a [Value] {
     vectors[section].as_array().filter(|items| !items.is_empty()).unwrap()
 }
 
-fn watcher(vectors: &Value, catalog: &Arc<Catalog>) -> Watcher {
-    Watcher::new(catalog.clone(), Tick(vectors["tick"].as_u64().unwrap()))
+fn reporter(vectors: &Value, catalog: &Arc<Catalog>) -> ReportingDecoder {
+    ReportingDecoder::new(catalog.clone(), Tick(vectors["tick"].as_u64().unwrap()))
 }
 
 #[test]
 fn the_decoder_passes_the_vectors() {
     let (vectors, catalog) = current("protocol.json", &scenes::protocol());
-    let mut watcher = watcher(&vectors, &catalog);
+    let mut reporter = reporter(&vectors, &catalog);
     for packet in items(&vectors, "packets") {
-        assert_eq!(&watcher.receive(values::route_of(packet), &from_hex(&packet["bytes"])), packet);
+        assert_eq!(&reporter.receive(values::route_of(packet), &from_hex(&packet["bytes"])), packet);
     }
     for packet in items(&vectors, "malformed_packets") {
-        assert_eq!(json!(watcher.refuse(&from_hex(&packet["bytes"]))), packet["problem"]);
+        assert_eq!(json!(reporter.refuse(&from_hex(&packet["bytes"]))), packet["problem"]);
     }
     for event in items(&vectors, "events") {
         assert_eq!(values::event(&catalog, &from_hex(&event["bytes"])), event["event"]);
@@ -88,10 +88,10 @@ fn the_decoder_passes_the_vectors() {
 #[test]
 fn the_decoder_follows_the_crowd() {
     let (vectors, catalog) = current("crowd.json", &scenes::crowd());
-    let mut watcher = watcher(&vectors, &catalog);
+    let mut reporter = reporter(&vectors, &catalog);
     for packet in items(&vectors, "ticks").iter().flat_map(|tick| tick.as_array().unwrap()) {
-        watcher.receive(worldmesh_replication::snapshot::Route::Datagram, &from_hex(packet));
+        reporter.receive(worldmesh_replication::snapshot::Route::Datagram, &from_hex(packet));
     }
-    let lanes = watcher.decoder.entities().flat_map(|seen| seen.lanes());
+    let lanes = reporter.decoder.entities().flat_map(|seen| seen.lanes());
     assert_eq!(json!(lanes.fold(0u32, |sum, lane| sum.wrapping_add(*lane))), vectors["sum_of_lanes"]);
 }

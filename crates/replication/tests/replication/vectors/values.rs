@@ -27,7 +27,9 @@ fn some_fields(defs: &[FieldDef], mut words: &[u64], wanted: impl Fn(Audience) -
     let mut fields = Map::new();
     for def in defs {
         let own = words.split_off(..def.shape.words()).unwrap();
-        fields.extend(wanted(def.audience).then(|| (def.name.clone(), value(&def.shape, own))));
+        if wanted(def.audience) {
+            fields.insert(def.name.clone(), value(&def.shape, own));
+        }
     }
     fields.into()
 }
@@ -83,7 +85,9 @@ pub fn ack(ack: &Ack) -> String {
 
 /// All that a client can tell of an entity. A component is under its own name.
 fn entity(catalog: &Catalog, seen: Seen<'_>) -> Map<String, Value> {
-    let (layout, lanes, own) = (&catalog[seen.kind()], seen.lanes(), seen.role() == Role::Autonomous);
+    let layout = &catalog[seen.kind()];
+    let lanes = seen.lanes();
+    let own = seen.role() == Role::Autonomous;
     let Progress { session, applied } = Progress::of(lanes);
     let mut facts = Map::from_iter([
         ("kind".to_owned(), json!(layout.def().name)),
@@ -93,10 +97,13 @@ fn entity(catalog: &Catalog, seen: Seen<'_>) -> Map<String, Value> {
         ("claim".to_owned(), json!(lanes[CLAIM_LANE])),
         ("extrapolation".to_owned(), json!(layout.view(seen.role()).extrapolation(lanes))),
     ]);
-    facts.extend(own.then(|| ("progress".to_owned(), json!([session, applied]))));
+    if own {
+        facts.insert("progress".to_owned(), json!([session, applied]));
+    }
     let view = layout.view(seen.role());
     for (index, part) in layout.parts().iter().enumerate().filter(|(index, _)| view.shows(*index, lanes)) {
-        let (def, mut words) = (part.record.def(), vec![0; part.record.words()]);
+        let def = part.record.def();
+        let mut words = vec![0; part.record.words()];
         view.unpack(index, lanes, &mut words);
         let wanted = |audience| audience == Audience::Client || own && audience == Audience::Autonomous;
         facts.insert(def.name.clone(), some_fields(&def.fields, &words, wanted));
@@ -105,20 +112,21 @@ fn entity(catalog: &Catalog, seen: Seen<'_>) -> Map<String, Value> {
 }
 
 /// A decoder that says what each packet did.
-pub struct Watcher {
+pub struct ReportingDecoder {
     pub decoder: Decoder,
     catalog: Arc<Catalog>,
     view: BTreeMap<EntityId, Map<String, Value>>,
 }
 
-impl Watcher {
+impl ReportingDecoder {
     pub fn new(catalog: Arc<Catalog>, tick: Tick) -> Self {
         Self { decoder: Decoder::new(catalog.clone(), tick), catalog, view: BTreeMap::new() }
     }
 
     /// The packet's vector. Its `view` is a JSON merge patch to the view before it, one level deep in each entity.
     pub fn receive(&mut self, route: Route, packet: &[u8]) -> Value {
-        let (Self { decoder, catalog, view }, mut patch) = (&mut *self, Map::new());
+        let Self { decoder, catalog, view } = &mut *self;
+        let mut patch = Map::new();
         let taken = decoder.receive(route, packet, |change| match change {
             Change::Left(id, _) => {
                 view.remove(&id);
@@ -133,7 +141,7 @@ impl Watcher {
                 patch.insert(seen.id().to_string(), changed.chain(gone).collect());
             }
         });
-        let events: Vec<_> = decoder.notices().iter().map(|bytes| event(catalog, bytes)).collect();
+        let events: Vec<_> = decoder.unreliable_events().iter().map(|bytes| event(catalog, bytes)).collect();
         json!({
             "route": if route == Route::Stream { "stream" } else { "datagram" },
             "bytes": to_hex(packet),

@@ -1,31 +1,34 @@
 //! The replica table: a subscriber's packed copy of the entities it is fed, in a spatial hash.
 //!
-//! An entity that a client controls can have two rows: the one that everyone sees, and its Autonomous one. The second is found by
-//! id alone and is never in the spatial hash, so no search can hand it to the wrong client.
+//! An entity that a client controls can have two rows: the one that everyone sees, and its Autonomous one. The
+//! second is found by id alone and is never in the spatial hash, so no search can hand it to the wrong client.
 
 mod bucket;
+mod history;
 mod hot;
-mod past;
+mod lanes;
 mod private;
 
 pub(crate) use bucket::Sphere;
-pub(crate) use hot::{Hot, Stamp};
-pub(crate) use private::Private;
+pub(crate) use hot::{Hot, Revision};
+pub use lanes::Lanes;
+pub(crate) use lanes::differ;
+use private::Private;
 
-use crate::{Slab, prefetch};
+use crate::prefetch::prefetch;
+use crate::prefetch_slab::PrefetchSlab;
+use crate::view_key::PerView;
 use bucket::Bucket;
+use history::History;
 use hot::Warm;
-use past::Past;
 use rustc_hash::FxHashMap;
+use slab::Slab;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use worldmesh_model::{
     Catalog, Cell, EntityId, Generation, Grid, KindId, Point, Role, SpaceId, Tick, ZoneId,
 };
 use worldmesh_model::{distance_squared, point_of};
-
-/// Packed state. That of most entities is held in place, which saves a cache miss for each update.
-pub type Lanes = smallvec::SmallVec<[u32; 18]>;
 
 /// One row of a [`Table`].
 #[derive(Debug)]
@@ -46,31 +49,27 @@ pub struct Replica {
     pub lanes: Lanes,
     /// What those lanes say, if it has any.
     pub(crate) private: Option<Box<Private>>,
-    /// The tick at which it came into the table, and the number of its latest former state.
-    past: (Tick, u64),
+    /// When it came into the table.
+    added_at: Tick,
+    /// The number of its latest former state in the history.
+    last_former_state: u64,
     /// When its source last sent anything about it.
     pub tick: Tick,
-    /// Set once its source no longer vouches for it: the last tick at which it did.
+    /// Set once it is no longer in its source's feed: the last tick at which it was.
     pub(crate) frozen: Option<Tick>,
     /// Its bucket and its index there.
-    place: Option<(u32, u32)>,
+    bucket_slot: Option<(u32, u32)>,
 }
 
 impl Replica {
-    /// Whether its source still vouches for it.
+    /// Whether it is still in its source's feed, and so is kept up to date.
     pub fn is_current(&self) -> bool {
         self.frozen.is_none()
     }
 }
 
-/// Whether two runs of lanes, of one length, differ. `!=` would call the C library, which is slow for so few.
-#[inline]
-pub(crate) fn differ(a: &[u32], b: &[u32]) -> bool {
-    a.iter().zip(b).fold(0, |bits, (a, b)| bits | a ^ b) != 0
-}
-
-/// An entity's whole state, as a feed states it.
-pub(crate) struct Sample<'a> {
+/// An entity's whole state, as a feed sends it.
+pub(crate) struct WholeState<'a> {
     pub(crate) id: EntityId,
     pub(crate) kind: KindId,
     pub(crate) role: Role,
@@ -88,28 +87,39 @@ pub struct Table {
     pub(crate) always_relevant: Vec<u32>,
     /// By avatar, the entities whose public rows name it as their controller.
     pub(crate) controlled: FxHashMap<EntityId, Vec<EntityId>>,
-    past: Past,
-    pub(crate) rows: Slab<Replica>,
+    history: History,
+    pub(crate) rows: PrefetchSlab<Replica>,
     pub(crate) hot: Vec<Hot>,
     pub(crate) warm: Vec<Warm>,
-    /// Public rows, then Autonomous ones.
-    by_id: [FxHashMap<EntityId, u32>; 2],
+    by_id: PerView<FxHashMap<EntityId, u32>>,
     cells: FxHashMap<Cell, u32>,
     buckets: Slab<Bucket>,
 }
 
 impl Table {
-    /// Only a zone's table keeps the past.
+    /// Only a zone's table keeps a history.
     pub(crate) fn new(catalog: Arc<Catalog>, role: Role) -> Self {
-        let (always_relevant, controlled, rows, hot, warm, by_id, cells, buckets) = Default::default();
-        let (grid, settings) = (*catalog.grid(), catalog.settings());
-        let past = Past::new(if role == Role::Server { settings.ticks(settings.rewind_s) } else { 0 });
-        Self { catalog, grid, always_relevant, controlled, past, rows, hot, warm, by_id, cells, buckets }
+        let grid = *catalog.grid();
+        let settings = catalog.settings();
+        let history = History::new(if role == Role::Server { settings.ticks(settings.rewind_s) } else { 0 });
+        Self {
+            catalog,
+            grid,
+            always_relevant: Vec::new(),
+            controlled: FxHashMap::default(),
+            history,
+            rows: PrefetchSlab::default(),
+            hot: Vec::new(),
+            warm: Vec::new(),
+            by_id: PerView::default(),
+            cells: FxHashMap::default(),
+            buckets: Slab::default(),
+        }
     }
 
     /// How many entities it holds.
     pub fn entities(&self) -> usize {
-        self.by_id[0].len()
+        self.by_id.public.len()
     }
 
     /// Every row, in no particular order.
@@ -127,6 +137,16 @@ impl Table {
         self.find(id, true).map(|row| &self.rows[row])
     }
 
+    /// What `row` held at the end of `tick`, which is at most `rewind_s` ago, unless it was not in the table then.
+    pub fn lanes_at<'a>(&'a self, row: &'a Replica, tick: Tick) -> Option<&'a [u32]> {
+        let was_there = row.added_at <= tick || self.catalog[row.kind].def().is_static;
+        was_there.then(|| self.history.lanes_at(&row.lanes, row.last_former_state, tick))
+    }
+
+    pub(crate) fn trim_history(&mut self, now: Tick) {
+        self.history.trim(now);
+    }
+
     /// Calls `visit` with every entity at most `radius` steps from `centre`, and its squared distance, in
     /// no particular order.
     pub fn near<'a>(
@@ -138,7 +158,7 @@ impl Table {
     ) {
         let limit = (radius as u64).pow(2);
         self.buckets_near(space, centre, Some(radius), |bucket| {
-            bucket.each(Sphere::new(centre, limit), |row, point| {
+            bucket.visit_in(Sphere::new(centre, limit), |row, point| {
                 let distance = distance_squared(point, centre);
                 if distance <= limit {
                     visit(&self.rows[row], distance);
@@ -157,14 +177,14 @@ impl Table {
         mut visit: impl FnMut(&Bucket),
     ) {
         let (low, high) = self.grid.span(space, centre, radius.unwrap_or(i32::MAX));
-        let (xs, zs) = (low.x..=high.x, low.z..=high.z);
+        let xs = low.x..=high.x;
+        let zs = low.z..=high.z;
         let area = (u64::from(high.x.abs_diff(low.x)) + 1) * (u64::from(high.z.abs_diff(low.z)) + 1);
         if area > self.cells.len() as u64 {
             let reached = |cell: &Cell| cell.space == space && xs.contains(&cell.x) && zs.contains(&cell.z);
-            self.cells
-                .iter()
-                .filter(|(cell, _)| reached(cell))
-                .for_each(|(_, bucket)| visit(&self.buckets[*bucket]));
+            for (_, bucket) in self.cells.iter().filter(|(cell, _)| reached(cell)) {
+                visit(&self.buckets[*bucket as usize]);
+            }
             return;
         }
         // The corners of the square are often out of reach.
@@ -177,7 +197,7 @@ impl Table {
         for x in xs {
             for z in zs.clone().filter(|z| gap(x, centre[0]).saturating_add(gap(*z, centre[2])) <= limit) {
                 if let Some(bucket) = self.cells.get(&Cell { space, x, z }) {
-                    visit(&self.buckets[*bucket]);
+                    visit(&self.buckets[*bucket as usize]);
                 }
             }
         }
@@ -188,30 +208,34 @@ impl Table {
     }
 
     pub(crate) fn rows_in(&self, cell: Cell) -> Vec<u32> {
-        self.cells.get(&cell).map_or(Vec::new(), |bucket| self.buckets[*bucket].rows().collect())
+        self.cells.get(&cell).map_or(Vec::new(), |bucket| self.buckets[*bucket as usize].rows().collect())
     }
 
     #[inline]
     pub(crate) fn find(&self, id: EntityId, autonomous: bool) -> Option<u32> {
-        self.by_id[usize::from(autonomous)].get(&id).copied()
+        self.by_id.of(autonomous).get(&id).copied()
     }
 
-    /// Stores `sample`. A row that it replaces keeps its life, which is what hides a handoff from clients.
-    pub(crate) fn put(&mut self, sample: &Sample<'_>, source: ZoneId, tick: Tick) {
-        let &Sample { id, kind, role, generation, space, lanes } = sample;
-        let (autonomous, mut public) = (role == Role::Autonomous, Lanes::from_slice(lanes));
+    /// Stores `sample`. A row that it replaces keeps its identity, which is what hides a handoff from clients.
+    pub(crate) fn put(&mut self, sample: &WholeState<'_>, source: ZoneId, tick: Tick) {
+        let &WholeState { id, kind, role, generation, space, lanes } = sample;
+        let autonomous = role == Role::Autonomous;
+        let mut public = Lanes::from_slice(lanes);
         let private = self.catalog[kind].view(role).private();
         public[private.clone()].fill(0);
         if let Some(index) = self.find(id, autonomous) {
             let row = &mut self.rows[index];
             if row.kind == kind && row.cell.space == space {
-                (row.generation, row.source, row.tick, row.frozen) = (generation, source, tick, None);
-                self.warm[index as usize].voucher = NonZeroU32::new(source.0);
+                row.generation = generation;
+                row.source = source;
+                row.tick = tick;
+                row.frozen = None;
+                self.warm[index as usize].live_source = NonZeroU32::new(source.0);
                 if row.lanes != public {
                     let details = row.lanes[3..] != public[3..];
-                    self.past.keep(row, tick);
+                    self.history.keep(&mut row.last_former_state, &row.lanes, tick);
                     row.lanes = public;
-                    self.changed(index, point_of(lanes), details);
+                    self.after_change(index, point_of(lanes), details);
                 }
                 return self.set_private(index, &lanes[private]);
             }
@@ -228,27 +252,31 @@ impl Table {
             cell,
             lanes: public,
             private: None,
-            past: (tick, 0),
+            added_at: tick,
+            last_former_state: 0,
             tick,
             frozen: None,
-            place: None,
+            bucket_slot: None,
         };
         let index = self.rows.insert(row);
-        self.by_id[usize::from(autonomous)].insert(id, index);
+        self.by_id.of_mut(autonomous).insert(id, index);
         self.hot.resize(self.rows.end() as usize, Hot::default());
         self.warm.resize(self.hot.len(), Warm::default());
-        let (hot, warm) = (&mut self.hot[index as usize], &mut self.warm[index as usize]);
+        let hot = &mut self.hot[index as usize];
+        let warm = &mut self.warm[index as usize];
         let def = self.catalog[kind].def();
         let special = autonomous || def.always_relevant || def.placeless;
-        *hot = Hot { point, stamp: hot.stamp.next_life().with_special(special) };
+        *hot = Hot { point, revision: hot.revision.next_life().with_special(special) };
         *warm = Warm {
             details: warm.details.wrapping_add(1).max(1),
-            voucher: NonZeroU32::new(source.0),
+            live_source: NonZeroU32::new(source.0),
             importance: if autonomous { 0.0 } else { def.importance as f32 },
         };
-        self.always_relevant.extend((def.always_relevant && !autonomous).then_some(index));
+        if def.always_relevant && !autonomous {
+            self.always_relevant.push(index);
+        }
         self.set_private(index, &lanes[private]);
-        self.place(index);
+        self.add_to_bucket(index);
     }
 
     /// Starts to bring a row into the cache. It need not exist.
@@ -263,8 +291,8 @@ impl Table {
     pub(crate) fn prefetch_change(&self, index: u32) {
         let row = &self.rows[index];
         prefetch(row.lanes.as_ptr());
-        if let Some((bucket, at)) = row.place {
-            self.buckets[bucket].prefetch(at);
+        if let Some((bucket, at)) = row.bucket_slot {
+            self.buckets[bucket as usize].prefetch(at);
         }
     }
 
@@ -272,10 +300,11 @@ impl Table {
     #[inline]
     pub(crate) fn change(&mut self, index: u32, point: [u32; 3], changes: &[[u32; 2]], tick: Tick) {
         let row = &mut self.rows[index];
-        self.past.keep(row, tick);
+        self.history.keep(&mut row.last_former_state, &row.lanes, tick);
         let held = row.lanes.first_chunk_mut().expect("every view has a position");
-        let (moved, mut details, mut private) =
-            (differ(&std::mem::replace(held, point), &point), false, None);
+        let moved = differ(&std::mem::replace(held, point), &point);
+        let mut details = false;
+        let mut private = None;
         row.tick = tick;
         for &[lane, value] in changes {
             match row.private.as_ref().and_then(|known| Some((known, known.offset_of(lane as usize)?))) {
@@ -285,57 +314,91 @@ impl Table {
         }
         // That a private lane changed is itself private.
         if moved || details {
-            self.changed(index, point_of(&point), details);
+            self.after_change(index, point_of(&point), details);
         }
-        private.into_iter().for_each(|lanes| self.set_private(index, &lanes));
+        if let Some(lanes) = private {
+            self.set_private(index, &lanes);
+        }
     }
 
     /// Brings everything else in line with a row's new lanes. `details` says whether more than its position
     /// may have changed.
     #[inline(always)]
-    fn changed(&mut self, index: u32, point: Point, details: bool) {
-        let (row, hot) = (&mut self.rows[index], &mut self.hot[index as usize]);
-        *hot = Hot { point, stamp: hot.stamp.next_version() };
+    fn after_change(&mut self, index: u32, point: Point, details: bool) {
+        let row = &mut self.rows[index];
+        let hot = &mut self.hot[index as usize];
+        *hot = Hot { point, revision: hot.revision.next_version() };
         if details {
             let count = &mut self.warm[index as usize].details;
             *count = count.wrapping_add(1).max(1);
         }
         if !self.grid.holds(row.cell, point) {
             let cell = self.grid.cell(row.cell.space, point);
-            self.displace(index);
+            self.remove_from_bucket(index);
             self.rows[index].cell = cell;
-            self.place(index);
-        } else if let Some((bucket, at)) = row.place {
-            self.buckets[bucket].set(at, index, point);
+            self.add_to_bucket(index);
+        } else if let Some((bucket, at)) = row.bucket_slot {
+            self.buckets[bucket as usize].set(at, index, point);
         }
     }
 
+    /// Gives a row these private lanes, or none.
+    fn set_private(&mut self, index: u32, lanes: &[u32]) {
+        let row = &mut self.rows[index];
+        if row.private.as_ref().map_or(&[][..], |private| &private.lanes) == lanes {
+            return;
+        }
+        let layout = &self.catalog[row.kind];
+        let private =
+            (!lanes.is_empty()).then(|| Box::new(Private::new(layout, row.role, &row.lanes, lanes)));
+        let old_controller =
+            std::mem::replace(&mut row.private, private).and_then(|private| private.controller);
+        if row.role == Role::Autonomous {
+            return;
+        }
+        if let Some(avatar) = old_controller
+            && let Some(controlled) = self.controlled.get_mut(&avatar)
+        {
+            controlled.retain(|other| *other != row.id);
+            if controlled.is_empty() {
+                self.controlled.remove(&avatar);
+            }
+        }
+        if let Some(avatar) = row.private.as_ref().and_then(|private| private.controller) {
+            self.controlled.entry(avatar).or_default().push(row.id);
+        }
+        let revision = &mut self.hot[index as usize].revision;
+        let is_anywhere = layout.def().always_relevant || layout.def().placeless;
+        *revision = revision
+            .with_special(is_anywhere || row.private.as_deref().is_some_and(Private::affects_relevancy));
+    }
+
     pub(crate) fn remove(&mut self, index: u32) {
-        self.displace(index);
+        self.remove_from_bucket(index);
         self.set_private(index, &[]);
         let row = self.rows.remove(index);
         if self.catalog[row.kind].def().always_relevant {
             self.always_relevant.retain(|row| *row != index);
         }
-        self.by_id[usize::from(row.role == Role::Autonomous)].remove(&row.id);
-        self.hot[index as usize].stamp = self.hot[index as usize].stamp.next_life();
+        self.by_id.of_mut(row.role == Role::Autonomous).remove(&row.id);
+        self.hot[index as usize].revision = self.hot[index as usize].revision.next_life();
     }
 
-    fn place(&mut self, index: u32) {
+    fn add_to_bucket(&mut self, index: u32) {
         let row = &mut self.rows[index];
         if row.role != Role::Autonomous {
             let bucket =
-                *self.cells.entry(row.cell).or_insert_with(|| self.buckets.insert(Bucket::default()));
-            row.place = Some((bucket, self.buckets[bucket].push(index, point_of(&row.lanes))));
+                *self.cells.entry(row.cell).or_insert_with(|| self.buckets.insert(Bucket::default()) as u32);
+            row.bucket_slot = Some((bucket, self.buckets[bucket as usize].push(index, point_of(&row.lanes))));
         }
     }
 
-    fn displace(&mut self, index: u32) {
-        let Some((bucket, at)) = self.rows[index].place.take() else { return };
-        if let Some(moved) = self.buckets[bucket].swap_remove(at) {
-            self.rows[moved].place = Some((bucket, at));
-        } else if self.buckets[bucket].is_empty() {
-            self.buckets.remove(bucket);
+    fn remove_from_bucket(&mut self, index: u32) {
+        let Some((bucket, at)) = self.rows[index].bucket_slot.take() else { return };
+        if let Some(moved) = self.buckets[bucket as usize].swap_remove(at) {
+            self.rows[moved].bucket_slot = Some((bucket, at));
+        } else if self.buckets[bucket as usize].is_empty() {
+            self.buckets.remove(bucket as usize);
             self.cells.remove(&self.rows[index].cell);
         }
     }

@@ -71,7 +71,7 @@ impl std::fmt::Debug for Token {
     }
 }
 
-/// A client's first words.
+/// A client's first frame.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hello {
     /// The [`PROTOCOL`] that it speaks.
@@ -95,7 +95,7 @@ pub struct Hello {
     /// The epoch of its last welcome, or 0 if it has had none.
     #[serde(default)]
     pub epoch: u64,
-    /// The number of the last reliable order that it has put in a datagram in that epoch.
+    /// The number of the last reliable action that it has put in a datagram in that epoch.
     #[serde(default)]
     pub last_sent: u32,
     /// Whether it must load the world first. The account is not logged in until it has.
@@ -106,7 +106,7 @@ pub struct Hello {
     pub zones: bool,
 }
 
-/// Who runs the world around an avatar. It is for showing to people: play never depends on it.
+/// Which zones run the world around an avatar. It is for showing to people: play never depends on it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Zones {
     /// The zone that runs the avatar.

@@ -8,7 +8,6 @@
 //! `until` is the first tick at whose end the row no longer had those lanes, and `earlier` is the number of its state
 //! before them. A state's number says which page it is in, and where.
 
-use super::{Replica, Table};
 use std::collections::VecDeque;
 use worldmesh_model::Tick;
 
@@ -25,23 +24,45 @@ struct Page {
 }
 
 #[derive(Debug)]
-pub(super) struct Past {
+pub(super) struct History {
     ticks: u64,
     pages: VecDeque<Page>,
     /// The number of the first page. None has number 0, so no state has.
     first: u64,
 }
 
-impl Past {
+impl History {
     pub(super) fn new(ticks: u64) -> Self {
         Self { ticks, pages: VecDeque::new(), first: 1 }
     }
 
-    /// `row` is about to get its state of `tick`.
+    /// Keeps the `lanes` of a row that is about to get its state of `tick`. `last` is the number of its
+    /// latest former state.
     #[inline]
-    pub(super) fn keep(&mut self, row: &mut Replica, tick: Tick) {
+    pub(super) fn keep(&mut self, last: &mut u64, lanes: &[u32], tick: Tick) {
         if self.ticks > 0 {
-            row.past.1 = self.push(tick, row.past.1, &row.lanes);
+            *last = self.push(tick, *last, lanes);
+        }
+    }
+
+    /// What a row held at the end of `tick`, given its `present` lanes and the number of its `last` former state.
+    pub(super) fn lanes_at<'a>(&'a self, present: &'a [u32], last: u64, tick: Tick) -> &'a [u32] {
+        let mut lanes = present;
+        let mut number = last;
+        // A row keeps its kind, so all its states are of one length.
+        while let Some((until, earlier, former)) = self.get(number, lanes.len())
+            && until > tick
+        {
+            lanes = former;
+            number = earlier;
+        }
+        lanes
+    }
+
+    /// Drops the pages that no rewind from `now` can reach.
+    pub(super) fn trim(&mut self, now: Tick) {
+        while self.pages.pop_front_if(|page| page.until + self.ticks <= now).is_some() {
+            self.first += 1;
         }
     }
 
@@ -65,26 +86,5 @@ impl Past {
         let (head, lanes) = page.words[(number % PAGE_WORDS as u64) as usize..].split_at(HEAD_WORDS);
         let wide = |at: usize| u64::from(head[at]) | u64::from(head[at + 1]) << 32;
         Some((Tick(wide(0)), wide(2), &lanes[..len]))
-    }
-}
-
-impl Table {
-    /// What `row` held at the end of `tick`, which is at most `rewind_s` ago, unless it was not in the table then.
-    pub fn lanes_at<'a>(&'a self, row: &'a Replica, tick: Tick) -> Option<&'a [u32]> {
-        let ((born, mut number), mut lanes) = (row.past, &row.lanes[..]);
-        // A row keeps its kind, so all its states are of one length.
-        while let Some((until, earlier, former)) = self.past.get(number, lanes.len())
-            && until > tick
-        {
-            (lanes, number) = (former, earlier);
-        }
-        (born <= tick || self.catalog[row.kind].def().is_static).then_some(lanes)
-    }
-
-    pub(crate) fn forget_past(&mut self, now: Tick) {
-        let Past { ticks, pages, first } = &mut self.past;
-        while pages.pop_front_if(|page| page.until + *ticks <= now).is_some() {
-            *first += 1;
-        }
     }
 }

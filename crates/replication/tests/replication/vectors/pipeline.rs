@@ -10,7 +10,7 @@ use worldmesh_replication::snapshot::{Ack, Encoder, Link, Route, Viewer};
 
 const ZONE: ZoneId = ZoneId(1);
 
-pub struct Stage {
+pub struct Pipeline {
     pub catalog: Arc<Catalog>,
     pub tick: Tick,
     pub viewer: Viewer,
@@ -27,7 +27,7 @@ pub struct Stage {
     extrapolations: BTreeMap<EntityId, Point>,
 }
 
-impl Stage {
+impl Pipeline {
     pub fn new(schema: Schema, tick: Tick, avatar: EntityId) -> Self {
         let catalog = Arc::new(Catalog::new(schema).unwrap());
         let mut feeds = Subscriber::new(catalog.clone(), Role::Client);
@@ -59,7 +59,8 @@ impl Stage {
 
     /// An entity takes one write a tick.
     pub fn write<K: Kind>(&mut self, id: EntityId, state: &K) {
-        let ((handle, _, words), layout) = (self.entities.get_mut(&id).unwrap(), &self.catalog[K::ID]);
+        let (handle, _, words) = self.entities.get_mut(&id).unwrap();
+        let layout = &self.catalog[K::ID];
         *words = state.words();
         layout.check(words).unwrap();
         self.publisher.update(*handle, layout.mask(|_| true), self.progress, |part, into| {

@@ -6,8 +6,8 @@
 //! 4. Only what shares a group with it: at any distance if the kind is always relevant, and else if near.
 
 use super::viewer::Viewer;
-use crate::Table;
-use crate::feed::Key;
+use crate::table::Table;
+use crate::view_key::ViewKey;
 use worldmesh_model::{EntityId, Groups, Role, Sight};
 
 /// The most entities that a client is shown as its own, besides its avatar.
@@ -22,47 +22,62 @@ pub(super) enum Relevance {
 
 /// One client's rules, as rows of the table in this tick.
 #[derive(Debug, Default)]
-pub(super) struct Lens {
+pub(super) struct RelevancyFilter {
     /// The rows that it should have at any distance, its own first.
     pub(super) anywhere: Vec<u32>,
     /// How many of those it has for another reason than their kind.
     named: usize,
     /// The public rows of its irrelevant set, and of what it has its own view of.
     never: Vec<u32>,
-    /// What the gateway must follow for its sake.
-    pub(super) followed: Vec<Key>,
+    /// What the gateway must follow for it.
+    pub(super) followed: Vec<ViewKey>,
     sees_group_0: bool,
     /// Whether a row that is not special is simply seen if near.
-    pub(super) plain: bool,
+    pub(super) distance_only: bool,
 }
 
-impl Lens {
-    pub(super) fn focus(&mut self, table: &Table, viewer: &Viewer) {
-        let (avatar, sight) = (viewer.avatar, &*viewer.sight);
+impl RelevancyFilter {
+    /// Works out the rules of one client.
+    pub(super) fn load(&mut self, table: &Table, viewer: &Viewer) {
+        let avatar = viewer.avatar;
+        let sight = &*viewer.sight;
         let Self { anywhere, never, followed, .. } = self;
         anywhere.clear();
         never.clear();
         followed.clear();
-        anywhere.extend(table.find(avatar, true));
+        if let Some(row) = table.find(avatar, true) {
+            anywhere.push(row);
+        }
         let controlled = table.controlled.get(&avatar).map_or(&[][..], Vec::as_slice);
         for &id in controlled.iter().take(MAX_CONTROLLED) {
             followed.extend([(id, false), (id, true)]);
             // The row itself must agree, since the two can come from different zones.
             let is_own =
                 |row: &u32| table.rows[*row].private.as_ref().is_some_and(|it| it.controller == Some(avatar));
-            let (own, public) = (table.find(id, true).filter(is_own), table.find(id, false));
-            anywhere.extend(own.or(public));
-            never.extend(own.and(public));
+            let own = table.find(id, true).filter(is_own);
+            let public = table.find(id, false);
+            if let Some(row) = own.or(public) {
+                anywhere.push(row);
+            }
+            if let Some(row) = public
+                && own.is_some()
+            {
+                never.push(row);
+            }
         }
         let is_other = |id: &EntityId| *id != avatar && !controlled.contains(id);
         never.extend(sight.irrelevant().filter(is_other).filter_map(|id| table.find(id, false)));
         for id in sight.relevant().filter(is_other) {
             followed.push((id, false));
-            anywhere
-                .extend(table.find(id, false).filter(|row| !never.contains(row) && !anywhere.contains(row)));
+            if let Some(row) = table.find(id, false)
+                && !never.contains(&row)
+                && !anywhere.contains(&row)
+            {
+                anywhere.push(row);
+            }
         }
         self.sees_group_0 = sight.shares(Groups::default().list());
-        self.plain = self.sees_group_0 && self.never.is_empty() && self.followed.is_empty();
+        self.distance_only = self.sees_group_0 && self.never.is_empty() && self.followed.is_empty();
 
         let named = self.anywhere.len();
         for &row in &table.always_relevant {
@@ -85,17 +100,21 @@ impl Lens {
 
     /// The avatar's public row is never asked about.
     pub(super) fn relevance(&self, table: &Table, sight: &Sight, row: u32) -> Relevance {
-        let special = table.hot[row as usize].stamp.is_special();
-        match () {
-            () if self.plain && !special => Relevance::IfNear,
-            () if self.never.contains(&row) => Relevance::Never,
-            () if self.anywhere[..self.named].contains(&row) => Relevance::Anywhere,
-            () if !special && self.sees_group_0 => Relevance::IfNear,
-            () if table.rows[row].role == Role::Autonomous || !self.shares_group(table, sight, row) => {
-                Relevance::Never
-            }
-            () if table.is_always_relevant(row) => Relevance::Anywhere,
-            () => Relevance::IfNear,
+        let special = table.hot[row as usize].revision.is_special();
+        if self.distance_only && !special {
+            Relevance::IfNear
+        } else if self.never.contains(&row) {
+            Relevance::Never
+        } else if self.anywhere[..self.named].contains(&row) {
+            Relevance::Anywhere
+        } else if !special && self.sees_group_0 {
+            Relevance::IfNear
+        } else if table.rows[row].role == Role::Autonomous || !self.shares_group(table, sight, row) {
+            Relevance::Never
+        } else if table.is_always_relevant(row) {
+            Relevance::Anywhere
+        } else {
+            Relevance::IfNear
         }
     }
 }

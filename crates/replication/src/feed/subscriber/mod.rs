@@ -1,10 +1,12 @@
 //! The receiving end of feeds: holds batches until their tick is due, and asks for what is wanted.
 
-mod guesses;
 mod merge;
+mod row_hints;
 
-use super::{Batch, Key, MAX_LAG, Request};
-use crate::{Replica, Table};
+use super::batch::{Batch, MAX_LAG};
+use super::request::Request;
+use crate::table::{Replica, Table};
+use crate::view_key::ViewKey;
 use merge::Merge;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -14,8 +16,9 @@ use worldmesh_model::{Catalog, Cell, EntityId, Role, Tick, ZoneId};
 /// With nothing else to say, a subscriber acknowledges after this many batches.
 const ACKNOWLEDGE_EVERY: usize = 8;
 
+/// The feed from one zone.
 #[derive(Debug)]
-struct Source {
+struct ZoneFeed {
     /// At most [`MAX_LAG`] batches, since only applied ones are acknowledged.
     queue: VecDeque<Batch>,
     received: Option<Tick>,
@@ -24,23 +27,27 @@ struct Source {
     /// What it has yet to be told.
     request: Request,
     /// Batches applied since it was last told.
-    untold: usize,
+    unacknowledged: usize,
 }
 
 /// Merges the feeds of many zones into one [`Table`].
 #[derive(Debug)]
 pub struct Subscriber {
     merge: Merge,
-    sources: BTreeMap<ZoneId, Source>,
+    feeds: BTreeMap<ZoneId, ZoneFeed>,
     cells: BTreeSet<Cell>,
-    followed: BTreeSet<Key>,
+    followed: BTreeSet<ViewKey>,
 }
 
 impl Subscriber {
     /// A subscriber that gets cells in `role`, Client or Server.
     pub fn new(catalog: Arc<Catalog>, role: Role) -> Self {
-        let (sources, cells, followed) = Default::default();
-        Self { merge: Merge::new(catalog, role), sources, cells, followed }
+        Self {
+            merge: Merge::new(catalog, role),
+            feeds: BTreeMap::new(),
+            cells: BTreeSet::new(),
+            followed: BTreeSet::new(),
+        }
     }
 
     /// The world as of the last [`Self::advance`].
@@ -57,9 +64,9 @@ impl Subscriber {
 
     #[inline]
     pub(crate) fn row_as_of(&self, row: u32) -> Tick {
-        let voucher =
-            self.table().warm[row as usize].voucher.and_then(|zone| self.sources.get(&ZoneId(zone.get())));
-        voucher.map(|source| source.request.applied).unwrap_or_else(|| {
+        let live_source =
+            self.table().warm[row as usize].live_source.and_then(|zone| self.feeds.get(&ZoneId(zone.get())));
+        live_source.map(|feed| feed.request.applied).unwrap_or_else(|| {
             let replica = &self.table().rows[row];
             replica.frozen.unwrap_or(replica.tick)
         })
@@ -74,20 +81,20 @@ impl Subscriber {
             cells: self.cells.iter().filter(|_| !everywhere).map(|cell| (*cell, true)).collect(),
             followed: self.followed.iter().map(|key| (*key, true)).collect(),
         };
-        let source = Source {
+        let feed = ZoneFeed {
             queue: VecDeque::new(),
             received: None,
             punctual: false,
             request,
-            untold: ACKNOWLEDGE_EVERY,
+            unacknowledged: ACKNOWLEDGE_EVERY,
         };
-        self.sources.insert(zone, source);
+        self.feeds.insert(zone, feed);
     }
 
-    /// The link to `zone` is gone. What it supplied holds still, until it is stated again or expires.
+    /// The link to `zone` is gone. What it supplied holds still, until it is sent again or expires.
     pub fn disconnect(&mut self, zone: ZoneId) {
-        if let Some(source) = self.sources.remove(&zone) {
-            self.merge.freeze_all(zone, source.request.applied);
+        if let Some(feed) = self.feeds.remove(&zone) {
+            self.merge.freeze_all(zone, feed.request.applied);
         }
     }
 
@@ -98,76 +105,88 @@ impl Subscriber {
 
     /// The most batches from any one zone that have yet to be applied.
     pub fn backlog(&self) -> usize {
-        self.sources.values().map(|source| source.queue.len()).max().unwrap_or(0)
+        self.feeds.values().map(|feed| feed.queue.len()).max().unwrap_or(0)
     }
 
     /// Starts or stops asking for a cell.
     pub fn want_cell(&mut self, cell: Cell, wanted: bool) {
-        if if wanted { self.cells.insert(cell) } else { self.cells.remove(&cell) } {
-            let sources = self.sources.values_mut().filter(|source| !source.request.everywhere);
-            sources.for_each(|source| source.request.cells.push((cell, wanted)));
+        let changed = if wanted { self.cells.insert(cell) } else { self.cells.remove(&cell) };
+        if changed {
+            for feed in self.feeds.values_mut().filter(|feed| !feed.request.everywhere) {
+                feed.request.cells.push((cell, wanted));
+            }
         }
     }
 
     /// Starts or stops asking for an avatar's Autonomous view. While it is wanted, it holds still for as long
-    /// as no zone states it.
+    /// as no zone sends it.
     pub fn want_avatar(&mut self, id: EntityId, wanted: bool) {
         self.follow((id, true), wanted);
     }
 
-    pub(crate) fn follow(&mut self, key: Key, wanted: bool) {
-        if if wanted { self.followed.insert(key) } else { self.followed.remove(&key) } {
-            self.sources.values_mut().for_each(|source| source.request.followed.push((key, wanted)));
+    pub(crate) fn follow(&mut self, key: ViewKey, wanted: bool) {
+        let changed = if wanted { self.followed.insert(key) } else { self.followed.remove(&key) };
+        if changed {
+            for feed in self.feeds.values_mut() {
+                feed.request.followed.push((key, wanted));
+            }
         }
     }
 
     /// Gives each zone whatever it should now be told.
     pub fn poll_requests(&mut self, mut send: impl FnMut(ZoneId, Request)) {
-        for (zone, source) in &mut self.sources {
-            let Request { applied, everywhere, cells, followed } = &source.request;
+        for (zone, feed) in &mut self.feeds {
+            let Request { applied, everywhere, cells, followed } = &feed.request;
             // A zone that has cut this subscriber off sends nothing more, and waits to hear of its last batch.
-            let drained = source.untold > 0 && source.received < Some(self.merge.now);
-            if source.untold >= ACKNOWLEDGE_EVERY || drained || !cells.is_empty() || !followed.is_empty() {
+            let drained = feed.unacknowledged > 0 && feed.received < Some(self.merge.now);
+            if feed.unacknowledged >= ACKNOWLEDGE_EVERY
+                || drained
+                || !cells.is_empty()
+                || !followed.is_empty()
+            {
                 let next = Request { applied: *applied, everywhere: *everywhere, ..Request::default() };
-                source.untold = 0;
-                send(*zone, std::mem::replace(&mut source.request, next));
+                feed.unacknowledged = 0;
+                send(*zone, std::mem::replace(&mut feed.request, next));
             }
         }
     }
 
     /// Queues a batch. `on_time` says whether it came before the deadline of the tick that needs it.
     pub fn receive(&mut self, zone: ZoneId, batch: Batch, on_time: bool) -> Result<(), Malformed> {
-        let source = self.sources.get_mut(&zone).ok_or(Malformed("a batch came on no feed"))?;
-        if source.received >= Some(batch.tick) || source.queue.len() >= MAX_LAG {
+        let feed = self.feeds.get_mut(&zone).ok_or(Malformed("a batch came on no feed"))?;
+        if feed.received >= Some(batch.tick) || feed.queue.len() >= MAX_LAG {
             return Err(Malformed("a batch is out of order, or too far ahead"));
         }
-        (source.received, source.punctual) = (Some(batch.tick), on_time);
-        source.queue.push_back(batch);
+        feed.received = Some(batch.tick);
+        feed.punctual = on_time;
+        feed.queue.push_back(batch);
         Ok(())
     }
 
     /// Whether every zone that met the last deadline has delivered `tick`.
     pub fn is_ready(&self, tick: Tick) -> bool {
-        self.sources.values().all(|source| !source.punctual || source.received >= Some(tick))
+        self.feeds.values().all(|feed| !feed.punctual || feed.received >= Some(tick))
     }
 
-    /// Applies the batches up to `tick`. Returns the zones that sent nonsense, which are disconnected.
+    /// Applies the batches up to `tick`. Returns the zones that sent malformed ones, which are disconnected.
     pub fn advance(&mut self, tick: Tick) -> Vec<(ZoneId, Malformed)> {
         self.merge.now = tick;
-        let mut broken = Vec::new();
-        for (zone, source) in &mut self.sources {
-            source.punctual &= source.received >= Some(tick);
-            while let Some(batch) = source.queue.pop_front_if(|batch| batch.tick <= tick) {
-                if let Err(error) = self.merge.apply(*zone, source.request.applied, &batch) {
-                    broken.push((*zone, error));
+        let mut malformed = Vec::new();
+        for (zone, feed) in &mut self.feeds {
+            feed.punctual &= feed.received >= Some(tick);
+            while let Some(batch) = feed.queue.pop_front_if(|batch| batch.tick <= tick) {
+                if let Err(error) = self.merge.apply(*zone, feed.request.applied, &batch) {
+                    malformed.push((*zone, error));
                     break;
                 }
-                source.request.applied = batch.tick;
-                source.untold += 1;
+                feed.request.applied = batch.tick;
+                feed.unacknowledged += 1;
             }
         }
-        broken.iter().for_each(|(zone, _)| self.disconnect(*zone));
+        for (zone, _) in malformed.iter() {
+            self.disconnect(*zone);
+        }
         self.merge.expire(&self.followed);
-        broken
+        malformed
     }
 }
