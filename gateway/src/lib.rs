@@ -1,23 +1,16 @@
-//! The worldmesh gateway: merges the feeds of all zones once, and sends each client its part as snapshots.
+//! The worldmesh gateway: merges the feeds of all zones once, and sends each client its part as snapshots. It runs no
+//! game code, and holds nothing that cannot be rebuilt.
 //!
-//! [`Gateway`] is the server as a state machine with no I/O, and [`serve`] drives it with gRPC on one side, and
-//! QUIC, WebTransport and WebSocket on the other. It runs no game code, and holds nothing that cannot be rebuilt.
+//! - `machine/` is [`Gateway`], the server as a state machine with no I/O.
+//! - `transport/` has the clients' connections, on QUIC, WebTransport and WebSocket. It says how to add another.
+//! - `driver.rs` is [`serve`], which joins those two to each other, to the cluster's gRPC links, and to the clock.
 
-mod certificates;
-mod clients;
-mod door;
+mod authenticator;
 mod driver;
 mod machine;
-mod outbox;
-mod port;
-mod quic;
-mod ration;
-mod site;
-mod socket;
-mod traffic;
-mod websocket;
+mod transport;
 
-pub use door::{Authenticator, Guests};
+pub use authenticator::{Authenticator, Guests};
 pub use driver::{GatewayServer, serve};
 pub use machine::{ClientEvent, ClientKey, Event, Gateway, Output};
-pub use port::{Front, Port};
+pub use transport::{Port, PortSecurity};

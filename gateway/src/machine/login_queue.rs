@@ -1,54 +1,55 @@
-//! The line in which clients wait to be logged in.
+//! The queue in which clients wait to be logged in.
 //!
 //! They wait here and not at the orchestrator, because only the gateway knows who has given up. So the store's time
 //! goes to clients that are still there, however many more arrive than it can take.
 
-use super::ClientKey;
+use super::io::ClientKey;
 use std::collections::BTreeSet;
 
 /// The most logins that one gateway has with the orchestrator. It covers a round trip, so the store never idles.
 const MAX_ASKED: usize = 32;
 
+/// Clients that resume go first. Within each set, keys are in the order of connection.
 #[derive(Debug, Default)]
 pub(super) struct LoginQueue {
-    /// Each with whether it is new. Clients that resume come first, and the rest in the order in which they connected.
-    waiting: BTreeSet<(bool, ClientKey)>,
-    /// A client that has gone stays here until its login is answered.
-    asked: BTreeSet<ClientKey>,
+    resuming: BTreeSet<ClientKey>,
+    new: BTreeSet<ClientKey>,
+    /// With the orchestrator. A client that has gone stays here until its login is answered.
+    requested: BTreeSet<ClientKey>,
 }
 
 impl LoginQueue {
     pub(super) fn join(&mut self, key: ClientKey, resumes: bool) {
-        if !self.asked.contains(&key) {
-            self.waiting.insert((!resumes, key));
+        if !self.is_requested(key) {
+            let waiting = if resumes { &mut self.resuming } else { &mut self.new };
+            waiting.insert(key);
         }
     }
 
     pub(super) fn leave(&mut self, key: ClientKey) {
-        self.waiting.remove(&(false, key));
-        self.waiting.remove(&(true, key));
+        self.resuming.remove(&key);
+        self.new.remove(&key);
     }
 
-    /// The client whose login to ask for now, if there is room for one.
-    pub(super) fn next(&mut self) -> Option<ClientKey> {
-        if self.asked.len() >= MAX_ASKED {
+    /// The client whose login to request now, if there is room for one.
+    pub(super) fn next_request(&mut self) -> Option<ClientKey> {
+        if self.requested.len() >= MAX_ASKED {
             return None;
         }
-        let (_, key) = self.waiting.pop_first()?;
-        self.asked.insert(key);
+        let key = self.resuming.pop_first().or_else(|| self.new.pop_first())?;
+        self.requested.insert(key);
         Some(key)
     }
 
     pub(super) fn answered(&mut self, key: ClientKey) {
-        self.asked.remove(&key);
+        self.requested.remove(&key);
     }
 
-    pub(super) fn is_asked(&self, key: ClientKey) -> bool {
-        self.asked.contains(&key)
+    pub(super) fn is_requested(&self, key: ClientKey) -> bool {
+        self.requested.contains(&key)
     }
 
-    /// The link has ended, so no answer will come.
-    pub(super) fn forget_asked(&mut self) {
-        self.asked.clear();
+    pub(super) fn forget_requests(&mut self) {
+        self.requested.clear();
     }
 }

@@ -1,185 +1,134 @@
-//! The gateway as a state machine: events and the time go in, and outputs come out.
+//! The gateway as a state machine: events and the time go in, and outputs come out. It has no socket and no clock.
+//!
+//! [`Gateway`] only routes events between its parts. Each part keeps its fields private:
+//!
+//! | Part | Holds |
+//! |---|---|
+//! | [`membership`] | Whether the orchestrator has admitted this gateway, and when to report to it |
+//! | [`zone_links`] | Which zones' links are up, and what waits to be sent on them |
+//! | [`world`] | The cluster's clock, the zones' merged feeds, and the snapshot encoder |
+//! | [`lobby`] | Clients from their connection until their login |
+//! | [`players`] | Clients that are logged in: their actions go up, and their events come down |
+//! | [`load`] | What ticks cost, and what is shed because of it |
+//! | [`drain`] | The other gateways, and sending clients to them |
+//! | [`overlay`] | The cell map, for clients that draw zones |
+//! | [`metrics`] | What is measured |
+//!
+//! A client is in the lobby or among the players, never both. [`Gateway::run_tick`] is the place to start reading.
 
-mod admission;
-mod cluster;
-mod figures;
+mod drain;
+mod io;
+mod latency;
+mod load;
+mod lobby;
 mod login_queue;
+mod membership;
+mod metrics;
 mod overlay;
-mod play;
-mod relief;
-mod sent_orders;
-mod timing;
+mod players;
+mod sent_actions;
+mod world;
+mod zone_links;
 
-pub(crate) use admission::MAX_CLIENTS;
-pub(crate) use play::GATHER;
+pub use io::{ClientEvent, ClientKey, Event, Output};
+pub(crate) use lobby::MAX_CLIENTS;
+pub(crate) use zone_links::INPUT_BATCH_DELAY;
 
 use bytes::Bytes;
-use cluster::Cluster;
-use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, VecDeque};
+use drain::{Drain, DrainAction, OtherGateways};
+use io::Outputs;
+use load::LoadMonitor;
+use lobby::{AdmissionAction, AdmissionPolicy, Lobby, LoginOutcome};
+use membership::Membership;
+use metrics::GatewayMetrics;
+use overlay::ZoneOverlay;
+use players::{Departure, Players, TickPlan};
 use std::num::NonZeroUsize;
 use std::time::Duration;
+use world::ReplicatedWorld;
 use worldmesh_model::clock::Pacing;
-use worldmesh_model::{CellMap, EntityId, Tick, Time, ZoneId};
-use worldmesh_proto::control::v1::{GatewayAddress, MemberFrame, OrchestratorFrame, Page};
-use worldmesh_proto::zone::v1::{Batch, GatewayFrame};
-use worldmesh_proto::{Heartbeat, LinkEvent};
-use worldmesh_replication::snapshot;
-use worldmesh_replication::wire::Close;
-use worldmesh_telemetry::{LoadShedder, TickCost, TickStats};
+use worldmesh_model::{Schema, SchemaError, Tick, Time, ZoneId};
+use worldmesh_proto::LinkEvent;
+use worldmesh_proto::control::v1::{
+    self as control, OrchestratorFrame, Shedding, member_frame, orchestrator_frame,
+};
+use worldmesh_proto::zone::v1::Batch;
+use worldmesh_replication::wire::{Close, Frame};
+use worldmesh_replication::{feed, snapshot};
+use worldmesh_telemetry::{Metrics, TickCost};
+use zone_links::ZoneLinks;
 
-const CHORES_EVERY: Duration = Duration::from_millis(100);
+/// How often deadlines, reports, overlays, a drain and the gauges are checked.
+const HOUSEKEEPING_EVERY: Duration = Duration::from_millis(100);
 
-/// The driver's name for one client's connection. It is never used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ClientKey(pub u64);
-
-/// What can happen on a client's connection.
-#[derive(Debug)]
-pub enum ClientEvent {
-    /// Its transport handshake is done.
-    Connected,
-    /// It sent a frame on its stream.
-    Frame(Bytes),
-    /// It sent a datagram.
-    Datagram(Bytes),
-    /// It logged out.
-    Left,
-    /// Its connection ended in any other way, so it may yet resume.
-    Gone,
-}
-
-/// What can happen to a gateway.
-#[derive(Debug)]
-pub enum Event {
-    /// On the link to the orchestrator.
-    Orchestrator(LinkEvent<OrchestratorFrame>),
-    /// On the link to a zone.
-    Zone(ZoneId, LinkEvent<Batch>),
-    /// On a client's connection.
-    Client(ClientKey, ClientEvent),
-    /// What the last tick cost. One follows each tick.
-    Spent(TickCost),
-    /// Send the clients to other gateways, for at most this long, and exit.
-    Stop(Duration),
-}
-
-/// What a gateway asks of its driver.
-#[derive(Debug)]
-pub enum Output {
-    /// Send this to the orchestrator.
-    Orchestrator(MemberFrame),
-    /// End the present link to the orchestrator, which does not answer.
-    ResetOrchestrator,
-    /// Keep a link to a zone.
-    Dial {
-        /// The world's id.
-        world: u64,
-        /// The zone.
-        zone: ZoneId,
-        /// Its host:port.
-        address: String,
-    },
-    /// Send this to a zone.
-    Zone(ZoneId, GatewayFrame),
-    /// End the present link to this zone.
-    ResetZone(ZoneId),
-    /// End the link to this zone, and stop dialling it.
-    ForgetZone(ZoneId),
-    /// Send this on a client's stream.
-    Frame(ClientKey, Bytes),
-    /// Send this to a client as a datagram.
-    Datagram(ClientKey, Bytes),
-    /// Close a client's connection.
-    Close(ClientKey, Close),
-    /// Serve this page from now on.
-    Page(Page),
-    /// The gateway is finished: cleanly, or for this reason. Close every client that is left.
-    Exit(Result<(), String>),
-}
-
-/// A gateway.
+/// A gateway's state machine.
 pub struct Gateway {
     pacing: Pacing,
-    threads: NonZeroUsize,
-    address: String,
+    snapshot_threads: NonZeroUsize,
+    housekeeping_at: Time,
+    membership: Membership,
+    zones: ZoneLinks,
     /// `None` until the orchestrator has said what the world is.
-    cluster: Option<Cluster>,
-    /// Whether the orchestrator has admitted it on the present link.
-    admitted: bool,
-    pulse: Heartbeat,
-    /// Clients that are not logged in yet.
-    lobby: BTreeMap<ClientKey, admission::Guest>,
-    logins: login_queue::LoginQueue,
-    /// When one last succeeded.
-    last_login: Time,
-    players: BTreeMap<ClientKey, play::Player>,
-    controllers: FxHashMap<EntityId, ClientKey>,
-    /// What is to be sent to each zone, and when.
-    to_zones: BTreeMap<ZoneId, GatewayFrame>,
-    flush_at: Option<Time>,
-    chores_at: Time,
-    /// The ticks that it has run, which unlike their numbers skip none.
-    ticks: u64,
-    meter: TickStats,
-    /// `None` if it sheds nothing.
-    overload: Option<LoadShedder>,
-    drain: Option<relief::Drain>,
-    /// The other gateways that take clients, as of its last report.
-    others: Vec<GatewayAddress>,
+    world: Option<ReplicatedWorld>,
+    lobby: Lobby,
+    players: Players,
+    load: LoadMonitor,
+    /// `None` until it is told to stop.
+    drain: Option<Drain>,
+    other_gateways: OtherGateways,
     /// `None` unless it shows zones to clients.
-    map: Option<CellMap>,
-    figures: figures::Figures,
-    outputs: VecDeque<Output>,
+    overlay: Option<ZoneOverlay>,
+    metrics: GatewayMetrics,
+    outputs: Outputs,
 }
 
 impl Gateway {
     /// A gateway that waits for the orchestrator. Clients reach it at `address`, which is empty if it is not known.
     pub fn new(address: String, pacing: Pacing) -> Self {
-        let (cluster, admitted, pulse, lobby, players, controllers) = Default::default();
-        let (to_zones, flush_at, chores_at, ticks, meter, drain, others, outputs) = Default::default();
         Self {
             pacing,
-            threads: NonZeroUsize::MIN,
-            address,
-            cluster,
-            admitted,
-            pulse,
-            lobby,
-            logins: login_queue::LoginQueue::default(),
-            last_login: Time::ZERO,
-            players,
-            controllers,
-            to_zones,
-            flush_at,
-            chores_at,
-            ticks,
-            meter,
-            overload: pacing.sheds.then(|| LoadShedder::new(&relief::LADDER)),
-            drain,
-            others,
-            map: None,
-            figures: figures::Figures::default(),
-            outputs,
+            snapshot_threads: NonZeroUsize::MIN,
+            housekeeping_at: Time::ZERO,
+            membership: Membership::new(address),
+            zones: ZoneLinks::default(),
+            world: None,
+            lobby: Lobby::default(),
+            players: Players::default(),
+            load: LoadMonitor::new(pacing),
+            drain: None,
+            other_gateways: OtherGateways::default(),
+            overlay: None,
+            metrics: GatewayMetrics::default(),
+            outputs: Outputs::default(),
         }
     }
 
     /// Lets it build snapshots on up to this many threads, and not only on its caller's.
-    pub(crate) fn on_threads(self, threads: NonZeroUsize) -> Self {
-        Self { threads, ..self }
+    pub(crate) fn on_threads(self, snapshot_threads: NonZeroUsize) -> Self {
+        Self { snapshot_threads, ..self }
+    }
+
+    /// Has it tell the clients that ask which zones are around them.
+    pub(crate) fn showing_zones(self, shows: bool) -> Self {
+        Self { overlay: shows.then(ZoneOverlay::default), ..self }
+    }
+
+    /// Has it record its metrics in `metrics`.
+    pub fn measured(self, metrics: &Metrics) -> Self {
+        Self { metrics: GatewayMetrics::new(metrics), ..self }
     }
 
     /// Takes in one event.
     pub fn handle(&mut self, now: Time, event: Event) {
         match event {
-            Event::Orchestrator(link) => self.orchestrator(now, link),
-            Event::Zone(zone, link) => self.zone(now, zone, link),
-            Event::Client(key, ClientEvent::Connected) => self.greet(now, key),
-            Event::Client(key, ClientEvent::Frame(frame)) => self.frame(now, key, &frame),
-            Event::Client(key, ClientEvent::Datagram(datagram)) => self.datagram(now, key, &datagram),
-            Event::Client(key, ClientEvent::Left) => self.remove(now, key, Close::Left),
-            Event::Client(key, ClientEvent::Gone) => self.remove(now, key, Close::Dropped),
-            Event::Spent(spent) => self.spent(now, spent),
+            Event::Orchestrator(event) => self.on_orchestrator_link(now, event),
+            Event::Zone(zone, event) => self.on_zone_link(now, zone, event),
+            Event::Client(key, event) => {
+                if let Err(reason) = self.on_client(now, key, event) {
+                    self.close_client(now, key, reason);
+                }
+            }
+            Event::Spent(cost) => self.on_tick_cost(now, cost),
             Event::Stop(within) => self.begin_drain(now, within),
         }
     }
@@ -191,52 +140,398 @@ impl Gateway {
         now: Time,
         link: impl FnMut(ClientKey, Duration) -> snapshot::Link,
     ) -> Option<Tick> {
-        let due =
-            self.cluster.as_ref().and_then(|cluster| cluster.next_tick(now)).filter(|(_, at)| *at <= now);
-        if let Some((tick, _)) = due {
+        let due_tick = self.next_tick(now).filter(|(_, at)| *at <= now).map(|(tick, _)| tick);
+        if let Some(tick) = due_tick {
             self.run_tick(now, tick, link);
         }
-        if now >= self.chores_at {
-            self.chores_at = now + CHORES_EVERY;
-            self.tend_lobby(now);
-            self.tend_players(now);
-            self.tend_overlays();
-            self.report_if_due(now);
-            self.tend_drain(now);
-            self.sample_if_due(now);
+        if now >= self.housekeeping_at {
+            self.housekeeping_at = now + HOUSEKEEPING_EVERY;
+            self.run_housekeeping(now);
         }
-        if due.is_some() || self.flush_at.is_some_and(|at| at <= now) {
-            self.flush();
+        if due_tick.is_some() || self.zones.flush_at().is_some_and(|at| at <= now) {
+            self.flush_to_zones();
         }
-        due.map(|(tick, _)| tick)
+        due_tick
     }
 
     /// When [`Self::handle_timeout`] next has something to do. Any event can change it.
     pub fn poll_timeout(&self, now: Time) -> Time {
-        let tick_at = self.cluster.as_ref().and_then(|cluster| cluster.next_tick(now)).map(|(_, at)| at);
-        [tick_at, self.flush_at].into_iter().flatten().fold(self.chores_at, Time::min)
+        let tick_at = self.next_tick(now).map(|(_, at)| at);
+        [tick_at, self.zones.flush_at()].into_iter().flatten().fold(self.housekeeping_at, Time::min)
     }
 
     /// The next thing for the driver to do.
     pub fn poll_output(&mut self) -> Option<Output> {
-        self.outputs.pop_front()
+        self.outputs.pop()
     }
 
     /// Whether it is ticking, fed by a zone, and not draining.
     pub fn is_ready(&self) -> bool {
-        self.cluster.as_ref().is_some_and(Cluster::is_ready) && self.drain.is_none()
+        let is_ticking = self.world.as_ref().is_some_and(|world| world.last_tick().is_some());
+        is_ticking && self.zones.is_any_up() && self.drain.is_none()
     }
 
-    fn close(&mut self, now: Time, key: ClientKey, reason: Close) {
-        self.remove(now, key, reason);
-        self.outputs.push_back(Output::Close(key, reason));
+    // Ticks and housekeeping.
+
+    fn next_tick(&self, now: Time) -> Option<(Tick, Time)> {
+        self.world.as_ref()?.next_tick(now)
     }
 
-    fn remove(&mut self, now: Time, key: ClientKey, reason: Close) {
-        self.logins.leave(key);
-        let waiting = self.lobby.remove(&key).and_then(|guest| guest.arrival);
-        let seated = self.players.get_mut(&key).and_then(|player| player.arrival.take());
-        waiting.or(seated).into_iter().for_each(|arrival| arrival.login.fail(reason));
-        self.unseat(now, key, !reason.is_passing());
+    fn run_tick(
+        &mut self,
+        now: Time,
+        tick: Tick,
+        mut link: impl FnMut(ClientKey, Duration) -> snapshot::Link,
+    ) {
+        let Some(world) = &mut self.world else { return };
+        let mut timer = self.metrics.begin_tick(world.last_tick().map_or(1, |last| tick.since(last)));
+        let malformed_feeds = world.advance(tick);
+        self.metrics.end_feeds_phase(&mut timer);
+
+        let TickPlan { viewers, to_close } =
+            self.players.plan_tick(now, self.load.shedding(), world.table(), &mut self.zones, &self.metrics);
+        let tick_length = world.tick_length();
+        let clients = viewers.into_iter().map(|(key, viewer)| (key, viewer, link(key, tick_length)));
+        world.build_snapshots(tick, clients, &mut self.outputs);
+        // Building moves each view's focus, so the cells around it are asked for afterwards.
+        world.subscribe_around(tick, self.players.viewpoints());
+        self.metrics.end_snapshots_phase(&mut timer);
+
+        for (key, reason) in to_close {
+            self.close_client(now, key, reason);
+        }
+        for (zone, error) in malformed_feeds {
+            zone_links::reset(zone, error, &mut self.outputs);
+        }
+    }
+
+    fn on_tick_cost(&mut self, now: Time, cost: TickCost) {
+        self.metrics.record_tick_cost(cost);
+        self.load.record(now, cost, self.world.as_ref().map(|world| world.settings().tick_rate));
+        if let Some(world) = &mut self.world {
+            world.thin_distant_updates(self.load.shedding() >= Shedding::DistantUpdates);
+        }
+    }
+
+    fn run_housekeeping(&mut self, now: Time) {
+        for (key, overdue) in self.lobby.check_deadlines(now, self.admission_policy()) {
+            match overdue {
+                Some(reason) => self.close_client(now, key, reason),
+                None => self.advance_admission(now, key),
+            }
+        }
+        if let Some(world) = &mut self.world {
+            world.unsubscribe_unused_cells();
+        }
+        for (key, reason) in self.players.overdue(now) {
+            self.close_client(now, key, reason);
+        }
+        if let (Some(overlay), Some(world)) = (&mut self.overlay, &self.world) {
+            overlay.send_changes(world.table(), world.settings(), &mut self.outputs);
+        }
+        self.report_if_due(now);
+        self.advance_drain(now);
+        if self.metrics.poll_sample(now) {
+            self.metrics.sample_clients(self.players.count(), self.client_count());
+            if let Some(world) = &self.world {
+                self.metrics.sample_world(world, self.players.viewers(), &self.load);
+            }
+        }
+    }
+
+    // The orchestrator.
+
+    fn on_orchestrator_link(&mut self, now: Time, event: LinkEvent<OrchestratorFrame>) {
+        match event {
+            LinkEvent::Up => {
+                if let Some(world) = &mut self.world {
+                    world.forget_clock_exchanges();
+                }
+                self.membership.link_up(now, self.world.as_ref(), self.overlay.is_some(), &mut self.outputs);
+            }
+            LinkEvent::Down => {
+                self.membership.link_down();
+                self.lobby.forget_requested_logins();
+            }
+            LinkEvent::Frame(frame) => {
+                self.membership.frame_received();
+                if let Some(body) = frame.body {
+                    self.on_orchestrator_frame(now, body);
+                }
+            }
+        }
+    }
+
+    fn on_orchestrator_frame(&mut self, now: Time, body: orchestrator_frame::Body) {
+        use orchestrator_frame::Body;
+        match (body, &mut self.world) {
+            (Body::Refusal(reason), _) => {
+                self.fail(format!("the orchestrator refused this gateway: {}", reason.escape_debug()));
+            }
+            (Body::World(world), _) => match self.set_world(now, &world) {
+                Ok(()) => {
+                    self.membership.admitted(now);
+                    self.report_if_due(now);
+                }
+                Err(error) => self.fail(format!("the world has an {error}")),
+            },
+            (Body::Clock(clock), Some(world)) => world.synchronise_clock(now, &clock),
+            (Body::Directory(directory), Some(world)) => {
+                for zone in self.zones.apply_directory(world.id(), directory, &mut self.outputs) {
+                    world.close_feed(zone);
+                }
+            }
+            (Body::Page(page), _) => self.outputs.push(Output::Page(page)),
+            (Body::Map(change), _) => {
+                if let Some(overlay) = &mut self.overlay {
+                    overlay.apply_map_change(change, &mut self.outputs);
+                }
+            }
+            (Body::Gateways(gateways), _) => self.other_gateways.replace(gateways.open),
+            (Body::Login(result), _) => self.on_login_result(now, &result),
+            _ => {}
+        }
+    }
+
+    /// After a patch or a rollback it starts afresh. Its clients connect again, and find out from their welcomes
+    /// whether they can still play, and whether they carry on where they were.
+    fn set_world(&mut self, now: Time, announced: &control::World) -> Result<(), SchemaError> {
+        let schema = Schema::from_json(&announced.schema)?;
+        if let Some(world) = &self.world {
+            let Some(reason) = world.reason_to_replace(announced, &schema) else { return Ok(()) };
+            self.zones.forget_all(&mut self.outputs);
+            let clients: Vec<_> = self.lobby.keys().chain(self.players.keys()).collect();
+            for key in clients {
+                self.close_client(now, key, reason);
+            }
+            self.metrics.encoder_replaced();
+        }
+        self.world = Some(ReplicatedWorld::new(announced, schema, self.pacing, self.snapshot_threads)?);
+        Ok(())
+    }
+
+    fn report_if_due(&mut self, now: Time) {
+        if !self.membership.poll_report(now, &mut self.outputs) {
+            return;
+        }
+        let mut report = control::Report {
+            asked_us: now.as_micros() as u64,
+            clients: self.players.count() as u32,
+            load: self.load.tick_stats().load(),
+            tick_ms_p99: self.load.tick_stats().tick_ms_p99(),
+            draining: self.drain.is_some(),
+            shedding: self.load.shedding().into(),
+            ..Default::default()
+        };
+        if let Some(world) = &self.world {
+            world.add_to_report(now, &mut report);
+        }
+        self.outputs.send_to_orchestrator(member_frame::Body::Report(report));
+    }
+
+    fn fail(&mut self, cause: String) {
+        self.outputs.push(Output::Exit(Err(cause)));
+    }
+
+    // Zones.
+
+    fn on_zone_link(&mut self, now: Time, zone: ZoneId, event: LinkEvent<Batch>) {
+        let Some(world) = &mut self.world else { return };
+        if !self.zones.contains(zone) {
+            return;
+        }
+        match event {
+            LinkEvent::Up => {
+                self.zones.set_up(zone, true);
+                world.open_feed(zone);
+                self.flush_to_zones();
+            }
+            LinkEvent::Down => {
+                self.zones.set_up(zone, false);
+                world.close_feed(zone);
+            }
+            LinkEvent::Frame(Batch { tick, records, events }) => {
+                let tick = Tick(tick);
+                if let Some(lag) = world.time_since_start_of(tick, now) {
+                    self.metrics.record_feed_lag(lag);
+                }
+                if let Err(error) = world.receive_batch(now, zone, feed::Batch { tick, records }) {
+                    zone_links::reset(zone, error, &mut self.outputs);
+                }
+                for avatar_events in events {
+                    if let Some(kick) = self.players.deliver_events(avatar_events, &mut self.outputs) {
+                        self.kick(now, kick.key, kick.reason);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Sends each zone its inputs and any change of subscription, in one frame.
+    fn flush_to_zones(&mut self) {
+        if let Some(world) = &mut self.world {
+            world.poll_feed_requests(|zone, request| self.zones.queue_feed_request(zone, &request));
+        }
+        self.zones.flush(&mut self.outputs);
+    }
+
+    // Clients. An `Err` is the reason to close the client that the event came from.
+
+    fn on_client(&mut self, now: Time, key: ClientKey, event: ClientEvent) -> Result<(), Close> {
+        match event {
+            ClientEvent::Connected if self.client_count() >= MAX_CLIENTS => return Err(Close::Full),
+            ClientEvent::Connected => self.lobby.add(now, key),
+            ClientEvent::Frame(frame) => self.on_client_frame(now, key, &frame)?,
+            ClientEvent::Datagram(datagram) => {
+                if let Some(world) = &mut self.world {
+                    self.players.on_datagram(now, key, &datagram, world, &mut self.zones)?;
+                }
+            }
+            ClientEvent::Left => self.remove_client(now, key, Close::Left),
+            ClientEvent::Gone => self.remove_client(now, key, Close::Dropped),
+        }
+        Ok(())
+    }
+
+    fn on_client_frame(&mut self, now: Time, key: ClientKey, frame: &Bytes) -> Result<(), Close> {
+        if self.lobby.is_kicked(key) {
+            return Ok(());
+        }
+        match Frame::decode(frame) {
+            Ok(Frame::Hello(hello)) => {
+                self.lobby.on_hello(now, key, hello)?;
+                self.advance_admission(now, key);
+            }
+            Ok(Frame::Loaded) => {
+                self.lobby.on_loaded(now, key)?;
+                self.advance_admission(now, key);
+            }
+            Ok(Frame::Ready) => self.players.on_ready(key)?,
+            Ok(Frame::Heard(number)) => self.players.on_heard(key, number)?,
+            _ => return Err(Close::Protocol),
+        }
+        Ok(())
+    }
+
+    fn client_count(&self) -> usize {
+        self.lobby.count() + self.players.count()
+    }
+
+    /// Logs a player out, and tells it why.
+    fn kick(&mut self, now: Time, key: ClientKey, reason: String) {
+        self.remove_player(now, key, Departure::LogOut);
+        self.outputs.send_frame(key, &Frame::Kicked(reason));
+        self.lobby.add_kicked(now, key);
+    }
+
+    fn close_client(&mut self, now: Time, key: ClientKey, reason: Close) {
+        self.remove_client(now, key, reason);
+        self.outputs.push(Output::Close(key, reason));
+    }
+
+    fn remove_client(&mut self, now: Time, key: ClientKey, reason: Close) {
+        self.lobby.remove(key, reason);
+        self.players.fail_login_trace(key, reason);
+        let departure = if reason.is_passing() { Departure::MayResume } else { Departure::LogOut };
+        self.remove_player(now, key, departure);
+    }
+
+    fn remove_player(&mut self, now: Time, key: ClientKey, departure: Departure) {
+        if let Some(world) = &mut self.world {
+            self.players.remove(now, key, departure, world, &mut self.zones);
+        }
+        if let Some(overlay) = &mut self.overlay {
+            overlay.remove_client(key);
+        }
+    }
+
+    // Logins.
+
+    fn admission_policy(&self) -> AdmissionPolicy {
+        if self.drain.is_some() {
+            AdmissionPolicy::Nobody
+        } else if self.load.shedding() == Shedding::NewLogins {
+            AdmissionPolicy::OnlyResumes
+        } else {
+            AdmissionPolicy::Everyone
+        }
+    }
+
+    /// Takes a client in the lobby as far towards its login as it can go now.
+    fn advance_admission(&mut self, now: Time, key: ClientKey) {
+        let Some(world) = self.world.as_ref().filter(|_| self.membership.is_admitted()) else { return };
+        match self.lobby.advance(now, key, self.admission_policy()) {
+            AdmissionAction::Wait => {}
+            AdmissionAction::Redirect => {
+                if self.redirect(key) {
+                    self.lobby.mark_redirected(key);
+                }
+            }
+            AdmissionAction::SendWorld => {
+                self.outputs.send_frame(key, &Frame::World(world.schema().clone().into()));
+            }
+            AdmissionAction::RequestLogins => self.request_logins(now),
+        }
+    }
+
+    fn request_logins(&mut self, now: Time) {
+        if let Some(world) = &self.world
+            && self.membership.is_admitted()
+            && self.is_ready()
+        {
+            self.lobby.request_logins(now, world.epoch(), &mut self.outputs);
+        }
+    }
+
+    fn on_login_result(&mut self, now: Time, result: &control::LoginResult) {
+        let Some(world) = &mut self.world else { return };
+        let key = ClientKey(result.client);
+        match self.lobby.on_login_result(now, result, world.epoch()) {
+            LoginOutcome::Nothing => {}
+            LoginOutcome::Denied(reason) => self.close_client(now, key, reason),
+            LoginOutcome::LoggedIn(login) => {
+                let welcome = world.welcome(login.avatar, login.session);
+                self.outputs.send_frame(key, &Frame::Welcome(Box::new(welcome)));
+                if let Some(overlay) = &mut self.overlay
+                    && login.wants_zones
+                {
+                    overlay.add_client(key, login.avatar);
+                }
+                if let Some(replaced) = self.players.add(now, key, login, world) {
+                    self.close_client(now, replaced, Close::Replaced);
+                }
+            }
+        }
+        self.request_logins(now);
+    }
+
+    // Draining.
+
+    fn begin_drain(&mut self, now: Time, within: Duration) {
+        tracing::info!(clients = self.players.count(), "draining, for at most {within:?}");
+        self.drain.get_or_insert(Drain::new(now, within, HOUSEKEEPING_EVERY, self.players.count()));
+        self.membership.report_soon(now);
+        self.housekeeping_at = now;
+    }
+
+    fn advance_drain(&mut self, now: Time) {
+        let clients = self.client_count();
+        let Some(drain) = &mut self.drain else { return };
+        match drain.poll(now, clients, self.membership.is_admitted(), &self.other_gateways) {
+            DrainAction::Wait => {}
+            DrainAction::Redirect(count) => {
+                for key in self.players.choose_for_redirect(count) {
+                    self.redirect(key);
+                }
+            }
+            DrainAction::Exit => self.outputs.push(Output::Exit(Ok(()))),
+        }
+    }
+
+    /// Sends a client to another gateway. Returns false if there is none.
+    fn redirect(&mut self, key: ClientKey) -> bool {
+        let Some(address) = self.other_gateways.assign_client(self.drain.is_some()) else { return false };
+        self.outputs.send_frame(key, &Frame::Redirect(address));
+        true
     }
 }

@@ -1,12 +1,12 @@
 //! Clients on QUIC: raw, or as WebTransport sessions. They share a socket, and say which they are by ALPN.
 
-use crate::clients::{Carrier, Clients, IDLE_TIMEOUT, KEEPALIVE, Place};
+use super::certificates::CertificateResolver;
+use super::connections::{ConnectionSlot, Connections, PLAY_PATH, TransportHandle};
+use super::limits::{DATAGRAM_BUFFER, IDLE_TIMEOUT, KEEPALIVE, MAX_HANDSHAKES};
+use super::metrics::Transport;
+use super::rate_limit::{DatagramLimiter, FrameLimiter};
+use super::udp_socket::BatchingSocket;
 use crate::machine::MAX_CLIENTS;
-use crate::port::Face;
-use crate::ration::Ration;
-use crate::site::PLAY_PATH;
-use crate::socket::Socket;
-use crate::traffic::Transport;
 use axum::http::StatusCode;
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -23,21 +23,21 @@ use worldmesh_net::{AddressLimiter, EvictingPool, server_tls};
 use worldmesh_replication::snapshot::Link;
 use worldmesh_replication::wire::{ALPN, Close, MAX_CLIENT_FRAME};
 
-/// Datagram bytes waiting for one client. Budgets keep it nearly empty; when it is full the oldest go.
-pub(crate) const DATAGRAM_BUFFER: usize = 512 << 10;
 /// How long the handshakes of QUIC and HTTP/3 may take together.
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(20);
-/// Handshakes at once. A further one ends the oldest.
-pub(crate) const MAX_HANDSHAKES: usize = 2048;
 /// A first packet can bear anyone's address, so it counts against that only once its handshake is done. With this many
 /// handshakes, or this many connections from the address, its sender must first show that it is there, at the cost of
 /// a round trip.
 const UNPROVEN_HANDSHAKES: usize = 64;
 const UNPROVEN_PER_ADDRESS: u32 = 8;
-const LOOK_SERVES_TICKS: u32 = 8;
+/// The most ticks for which a [`CachedLink`] is used.
+const LINK_CACHE_TICKS: u32 = 8;
 
-pub(crate) fn endpoint(socket: UdpSocket, face: Arc<Face>) -> anyhow::Result<Endpoint> {
-    let tls = server_tls(face, &[ALPN, web_transport_quinn::ALPN.as_bytes()]);
+pub(super) fn endpoint(
+    socket: UdpSocket,
+    certificates: Arc<CertificateResolver>,
+) -> anyhow::Result<Endpoint> {
+    let tls = server_tls(certificates, &[ALPN, web_transport_quinn::ALPN.as_bytes()]);
     let mut transport = TransportConfig::default();
     transport
         // The protocol has one stream. HTTP/3 adds one for the session, three one way, and sometimes a dummy.
@@ -51,39 +51,47 @@ pub(crate) fn endpoint(socket: UdpSocket, face: Arc<Face>) -> anyhow::Result<End
         .keep_alive_interval(Some(KEEPALIVE));
     let mut config = ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls)?));
     config.transport_config(transport.into()).max_incoming(MAX_CLIENTS);
-    let (socket, runtime) = (Arc::new(Socket::new(socket)?), Arc::new(quinn::TokioRuntime));
+    let socket = Arc::new(BatchingSocket::new(socket)?);
+    let runtime = Arc::new(quinn::TokioRuntime);
     Ok(Endpoint::new_with_abstract_socket(EndpointConfig::default(), Some(config), socket, runtime)?)
 }
 
-pub(crate) async fn accept(endpoint: Endpoint, quota: AddressLimiter, clients: Arc<Clients>) {
+pub(super) async fn accept(endpoint: Endpoint, quota: AddressLimiter, connections: Arc<Connections>) {
     let handshakes = EvictingPool::new(MAX_HANDSHAKES);
     while let Some(incoming) = endpoint.accept().await {
-        let (address, is_proven) = (incoming.remote_address().ip(), incoming.remote_address_validated());
-        if !is_proven
-            && (handshakes.taken() >= UNPROVEN_HANDSHAKES || !quota.is_quiet(address, UNPROVEN_PER_ADDRESS))
+        let address = incoming.remote_address().ip();
+        let mut early_permit = None;
+        if incoming.remote_address_validated() {
+            early_permit = quota.take(address);
+            if early_permit.is_none() {
+                connections.metrics().refused_over_quota.add(1);
+                incoming.refuse();
+                continue;
+            }
+        } else if handshakes.taken() >= UNPROVEN_HANDSHAKES || !quota.is_quiet(address, UNPROVEN_PER_ADDRESS)
         {
             _ = incoming.retry();
             continue;
         }
-        let (clients, handshakes, quota) = (clients.clone(), handshakes.clone(), quota.clone());
-        let share = is_proven.then(|| quota.take(address));
-        if let Some(None) = share {
-            clients.traffic.over_quota.add(1);
-            incoming.refuse();
-            continue;
-        }
-        let shaking = handshakes.enter().hold(tokio::time::timeout(HANDSHAKE_WITHIN, handshake(incoming)));
-        clients.handshakes.set(handshakes.taken());
+        let pending = handshakes.enter().run(tokio::time::timeout(HANDSHAKE_WITHIN, handshake(incoming)));
+        connections.metrics().handshakes.set(handshakes.taken());
+        let connections = connections.clone();
+        let handshakes = handshakes.clone();
+        let quota = quota.clone();
         tokio::spawn(async move {
-            let shaken = shaking.await;
-            clients.handshakes.set(handshakes.taken());
-            let Some(Ok(Some((session, transport)))) = shaken else {
-                return clients.traffic.failed_handshakes.add(1);
+            let outcome = pending.await;
+            connections.metrics().handshakes.set(handshakes.taken());
+            let Some(Ok(Some((session, transport)))) = outcome else {
+                connections.metrics().failed_handshakes.add(1);
+                return;
             };
-            let share = share.unwrap_or_else(|| quota.take(address));
-            clients.traffic.over_quota.add(share.is_none().into());
-            match share.and_then(|share| clients.place(share.into())) {
-                Some(place) => serve(place, session, transport).await,
+            let Some(permit) = early_permit.or_else(|| quota.take(address)) else {
+                connections.metrics().refused_over_quota.add(1);
+                close(&session, Close::Full);
+                return;
+            };
+            match connections.reserve(permit.into()) {
+                Some(slot) => serve(slot, session, transport).await,
                 None => close(&session, Close::Full),
             }
         });
@@ -103,13 +111,13 @@ async fn handshake(incoming: quinn::Incoming) -> Option<(Session, Transport)> {
     Some((request.ok().await.ok()?, Transport::WebTransport))
 }
 
-async fn serve(place: Place, session: Session, transport: Transport) {
-    let place = Arc::new(place);
+async fn serve(slot: ConnectionSlot, session: Session, transport: Transport) {
+    let slot = Arc::new(slot);
     let outgoing =
-        place.open(Quic { session: session.clone(), last_look: Mutex::default() }, transport).await;
-    // In this task, each datagram would also cost a look at the stream.
-    let datagrams = AbortOnDropHandle::new(tokio::spawn(datagrams(place.clone(), session.clone())));
-    tokio::select! { _ = datagrams => {}, _ = stream(&place, &session, outgoing) => {} }
+        slot.open(QuicHandle { session: session.clone(), cached_link: Mutex::default() }, transport).await;
+    // In this task, each datagram would also cost a poll of the stream.
+    let datagrams = AbortOnDropHandle::new(tokio::spawn(read_datagrams(slot.clone(), session.clone())));
+    tokio::select! { _ = datagrams => {}, _ = serve_stream(&slot, &session, outgoing) => {} }
     // If the connection is still open, its stream ended or broke its bounds.
     close(&session, Close::Protocol);
     let code = match session.closed().await {
@@ -120,23 +128,27 @@ async fn serve(place: Place, session: Session, transport: Transport) {
         SessionError::ConnectionError(ConnectionError::LocallyClosed) => Some(Close::Protocol as u64),
         _ => None,
     };
-    place.end(code.and_then(Close::from_code)).await;
+    slot.on_closed(code.and_then(Close::from_code)).await;
 }
 
-async fn datagrams(place: Arc<Place>, session: Session) {
-    let mut ration = Ration::default();
+async fn read_datagrams(slot: Arc<ConnectionSlot>, session: Session) {
+    let limiter = DatagramLimiter::new();
     while let Ok(datagram) = session.read_datagram().await {
-        place.datagram(&mut ration, datagram).await;
+        slot.on_datagram(&limiter, datagram).await;
     }
 }
 
-async fn stream(place: &Place, session: &Session, mut outgoing: mpsc::Receiver<Bytes>) -> Option<()> {
+async fn serve_stream(
+    slot: &ConnectionSlot,
+    session: &Session,
+    mut outgoing: mpsc::Receiver<Bytes>,
+) -> Option<()> {
     let (mut writer, reader) = session.accept_bi().await.ok()?;
     let mut frames = LengthDelimitedCodec::builder().max_frame_length(MAX_CLIENT_FRAME).new_read(reader);
     let read = async {
-        let mut ration = Ration::default();
+        let limiter = FrameLimiter::new();
         loop {
-            place.frame(&mut ration, frames.next().await?.ok()?.freeze()).await;
+            slot.on_frame(&limiter, frames.next().await?.ok()?.freeze()).await;
         }
     };
     let write = async {
@@ -153,25 +165,25 @@ fn close(session: &Session, reason: Close) {
     session.close(reason as u32, reason.to_string().as_bytes());
 }
 
-struct Quic {
+struct QuicHandle {
     session: Session,
-    last_look: Mutex<Option<Look>>,
+    cached_link: Mutex<Option<CachedLink>>,
 }
 
 /// What a connection could take when it was last asked. Asking takes three locks and several cache misses, so an answer
 /// serves for a few ticks if little of it is used.
-struct Look {
+struct CachedLink {
     link: Link,
     ticks: u32,
-    sent: usize,
+    sent_bytes: usize,
 }
 
-impl Quic {
-    fn last_look(&self) -> MutexGuard<'_, Option<Look>> {
-        self.last_look.lock().unwrap_or_else(PoisonError::into_inner)
+impl QuicHandle {
+    fn cached_link(&self) -> MutexGuard<'_, Option<CachedLink>> {
+        self.cached_link.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn look(&self, tick: Option<Duration>) -> Link {
+    fn measure_link(&self, tick: Option<Duration>) -> Link {
         let connection: &Connection = &self.session;
         let space = connection.datagram_send_buffer_space();
         let bytes = tick.map_or(space, |tick| {
@@ -185,13 +197,16 @@ impl Quic {
     }
 }
 
-impl Carrier for Quic {
+impl TransportHandle for QuicHandle {
     fn send_datagram(&self, datagram: Bytes) {
         let bytes = datagram.len();
         // One that is refused may show that the path now takes less.
         let is_sent = self.session.send_datagram(datagram).is_ok();
-        let mut last = self.last_look();
-        *last = last.take().filter(|_| is_sent).map(|look| Look { sent: look.sent + bytes, ..look });
+        let mut cache = self.cached_link();
+        match &mut *cache {
+            Some(cached) if is_sent => cached.sent_bytes += bytes,
+            _ => *cache = None,
+        }
     }
 
     fn close(&self, reason: Close) {
@@ -203,10 +218,15 @@ impl Carrier for Quic {
     }
 
     fn link(&self, tick: Option<Duration>) -> Link {
-        let mut last = self.last_look();
-        last.take_if(|look| look.ticks >= LOOK_SERVES_TICKS || look.sent >= look.link.bytes / 4);
-        let look = last.get_or_insert_with(|| Look { link: self.look(tick), ticks: 0, sent: 0 });
-        look.ticks += 1;
-        look.link
+        let mut cache = self.cached_link();
+        cache
+            .take_if(|cached| cached.ticks >= LINK_CACHE_TICKS || cached.sent_bytes >= cached.link.bytes / 4);
+        let cached = cache.get_or_insert_with(|| CachedLink {
+            link: self.measure_link(tick),
+            ticks: 0,
+            sent_bytes: 0,
+        });
+        cached.ticks += 1;
+        cached.link
     }
 }

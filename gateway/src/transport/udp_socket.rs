@@ -17,26 +17,28 @@ use tokio::time::{Instant, Sleep, sleep};
 
 /// The runtime's timers make it up to twice as long.
 const PAUSE: Duration = Duration::from_millis(1);
-/// It is busy from when this many datagrams come within this time, until a pause brings fewer than [`WORTH_A_PAUSE`].
-const BUSY: (usize, Duration) = (64, Duration::from_millis(32));
-const WORTH_A_PAUSE: usize = 2;
+/// The socket is busy from when this many datagrams come within [`BUSY_WITHIN`]...
+const BUSY_DATAGRAMS: usize = 64;
+const BUSY_WITHIN: Duration = Duration::from_millis(32);
+/// ...until a pause brings fewer than this.
+const MIN_DATAGRAMS_PER_PAUSE: usize = 2;
 
 #[derive(Debug)]
-enum Wait {
-    /// For the next datagram, which is counted from this time.
+enum ReadMode {
+    /// The runtime watches the socket. Datagrams are counted from this time.
     Watching(tokio::net::UdpSocket, Instant),
     Pausing(Pin<Box<Sleep>>),
 }
 
 #[derive(Debug)]
 struct Reader {
-    wait: Wait,
-    /// The datagrams since the wait began.
+    mode: ReadMode,
+    /// The datagrams since this mode began.
     count: usize,
 }
 
 #[derive(Debug)]
-pub(crate) struct Socket {
+pub(super) struct BatchingSocket {
     socket: UdpSocket,
     state: UdpSocketState,
     reader: Mutex<Reader>,
@@ -44,34 +46,34 @@ pub(crate) struct Socket {
     is_full: AtomicBool,
 }
 
-fn watch(socket: &UdpSocket) -> io::Result<Wait> {
-    Ok(Wait::Watching(tokio::net::UdpSocket::from_std(socket.try_clone()?)?, Instant::now()))
+fn watch(socket: &UdpSocket) -> io::Result<ReadMode> {
+    Ok(ReadMode::Watching(tokio::net::UdpSocket::from_std(socket.try_clone()?)?, Instant::now()))
 }
 
-impl Socket {
-    pub(crate) fn new(socket: UdpSocket) -> io::Result<Self> {
+impl BatchingSocket {
+    pub(super) fn new(socket: UdpSocket) -> io::Result<Self> {
         let state = UdpSocketState::new((&socket).into())?;
-        let reader = Mutex::new(Reader { wait: watch(&socket)?, count: 0 });
+        let reader = Mutex::new(Reader { mode: watch(&socket)?, count: 0 });
         Ok(Self { socket, state, reader, is_full: AtomicBool::new(false) })
     }
 }
 
-impl AsyncUdpSocket for Socket {
+impl AsyncUdpSocket for BatchingSocket {
     fn poll_recv(
         &self,
         cx: &mut Context,
         buffers: &mut [IoSliceMut<'_>],
         meta: &mut [RecvMeta],
     ) -> Poll<io::Result<usize>> {
-        let Reader { wait, count } = &mut *self.reader.lock().unwrap_or_else(PoisonError::into_inner);
+        let Reader { mode, count } = &mut *self.reader.lock().unwrap_or_else(PoisonError::into_inner);
         let mut receive = || self.state.recv((&self.socket).into(), buffers, meta);
         loop {
-            let received = match wait {
-                Wait::Watching(watched, _) => {
+            let received = match mode {
+                ReadMode::Watching(watched, _) => {
                     ready!(watched.poll_recv_ready(cx))?;
                     watched.try_io(Interest::READABLE, &mut receive)
                 }
-                Wait::Pausing(pause) => {
+                ReadMode::Pausing(pause) => {
                     ready!(pause.as_mut().poll(cx));
                     receive()
                 }
@@ -81,15 +83,17 @@ impl AsyncUdpSocket for Socket {
                 *count += datagrams;
                 return Poll::Ready(Ok(datagrams));
             }
-            match wait {
-                Wait::Watching(..) if *count < BUSY.0 => continue,
-                Wait::Watching(_, since) if since.elapsed() > BUSY.1 => *since = Instant::now(),
-                Wait::Watching(..) => *wait = Wait::Pausing(Box::pin(sleep(PAUSE))),
-                // With no file to spare for watching, it goes on pausing.
-                Wait::Pausing(pause) => match (*count < WORTH_A_PAUSE).then(|| watch(&self.socket)) {
-                    Some(Ok(watching)) => *wait = watching,
-                    _ => pause.as_mut().reset(Instant::now() + PAUSE),
-                },
+            match mode {
+                ReadMode::Watching(..) if *count < BUSY_DATAGRAMS => continue,
+                ReadMode::Watching(_, since) if since.elapsed() > BUSY_WITHIN => *since = Instant::now(),
+                ReadMode::Watching(..) => *mode = ReadMode::Pausing(Box::pin(sleep(PAUSE))),
+                // With no file descriptor to spare for watching, it goes on pausing.
+                ReadMode::Pausing(pause) => {
+                    match (*count < MIN_DATAGRAMS_PER_PAUSE).then(|| watch(&self.socket)) {
+                        Some(Ok(watching)) => *mode = watching,
+                        _ => pause.as_mut().reset(Instant::now() + PAUSE),
+                    }
+                }
             }
             *count = 0;
         }
@@ -104,7 +108,7 @@ impl AsyncUdpSocket for Socket {
     }
 
     fn create_io_poller(self: Arc<Self>) -> Pin<Box<dyn UdpPoller>> {
-        Box::pin(Sender { socket: self, pause: None })
+        Box::pin(WritePoller { socket: self, pause: None })
     }
 
     fn local_addr(&self) -> io::Result<SocketAddr> {
@@ -126,12 +130,12 @@ impl AsyncUdpSocket for Socket {
 
 /// Has a connection pause before it tries a full socket again.
 #[derive(Debug)]
-struct Sender {
-    socket: Arc<Socket>,
+struct WritePoller {
+    socket: Arc<BatchingSocket>,
     pause: Option<Pin<Box<Sleep>>>,
 }
 
-impl UdpPoller for Sender {
+impl UdpPoller for WritePoller {
     fn poll_writable(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
         let is_full = &self.socket.is_full;
         if self.pause.is_none() && is_full.load(Ordering::Relaxed) && is_full.swap(false, Ordering::Relaxed) {
@@ -151,7 +155,7 @@ mod tests {
     use std::future::poll_fn;
 
     struct Pair {
-        socket: Socket,
+        socket: BatchingSocket,
         peer: UdpSocket,
     }
 
@@ -159,7 +163,7 @@ mod tests {
         fn new() -> Self {
             let [near, peer] = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
             peer.connect(near.local_addr().unwrap()).unwrap();
-            Self { socket: Socket::new(near).unwrap(), peer }
+            Self { socket: BatchingSocket::new(near).unwrap(), peer }
         }
 
         fn poll(&self, cx: &mut Context) -> Poll<u8> {
@@ -170,17 +174,19 @@ mod tests {
         }
 
         /// Sends this many at once, and reads them. Returns whether the socket then pauses.
-        async fn pass(&self, count: u8) -> bool {
-            (0..count).for_each(|number| _ = self.peer.send(&[number]).unwrap());
+        async fn send_and_read(&self, count: u8) -> bool {
+            for number in 0..count {
+                self.peer.send(&[number]).unwrap();
+            }
             for number in 0..count {
                 assert_eq!(poll_fn(|cx| self.poll(cx)).await, number);
             }
             assert_eq!(poll_fn(|cx| Poll::Ready(self.poll(cx))).await, Poll::Pending);
-            matches!(self.socket.reader.lock().unwrap().wait, Wait::Pausing(_))
+            matches!(self.socket.reader.lock().unwrap().mode, ReadMode::Pausing(_))
         }
 
         fn counted_since(&self, time: Instant) {
-            let Wait::Watching(_, since) = &mut self.socket.reader.lock().unwrap().wait else {
+            let ReadMode::Watching(_, since) = &mut self.socket.reader.lock().unwrap().mode else {
                 panic!("it pauses")
             };
             *since = time;
@@ -190,11 +196,14 @@ mod tests {
     #[tokio::test]
     async fn it_pauses_only_while_it_is_busy_and_loses_nothing_in_between() {
         let pair = Pair::new();
-        pair.counted_since(Instant::now() - 2 * BUSY.1);
-        assert!(!pair.pass(70).await, "those took too long");
+        pair.counted_since(Instant::now() - 2 * BUSY_WITHIN);
+        assert!(!pair.send_and_read(70).await, "those took too long");
         pair.counted_since(Instant::now() + Duration::from_secs(3600));
-        assert_eq!([pair.pass(60).await, pair.pass(10).await], [false, true]);
-        assert_eq!([pair.pass(2).await, pair.pass(1).await, pair.pass(5).await], [true, false, false]);
+        assert_eq!([pair.send_and_read(60).await, pair.send_and_read(10).await], [false, true]);
+        assert_eq!(
+            [pair.send_and_read(2).await, pair.send_and_read(1).await, pair.send_and_read(5).await],
+            [true, false, false]
+        );
     }
 
     #[tokio::test]

@@ -2,9 +2,9 @@
 //!
 //! All of it is public, and nothing here takes a browser's cookies, so pages from any site may use it.
 
-use crate::clients::Clients;
-use crate::port::Face;
-use crate::websocket;
+use super::certificates::CertificateResolver;
+use super::connections::{Connections, PLAY_PATH};
+use super::websocket;
 use axum::extract::{Path, State, WebSocketUpgrade};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -16,38 +16,37 @@ use tokio::sync::watch;
 use worldmesh_net::{AddressPermit, file_response};
 use worldmesh_proto::control::v1::Page;
 
-/// Where both WebSocket and WebTransport connect.
-pub(crate) const PLAY_PATH: &str = "/play";
-const ANY_SITE: [(header::HeaderName, &str); 1] = [(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")];
+const ANY_ORIGIN: [(header::HeaderName, &str); 1] = [(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")];
 const NOT_FOUND: (StatusCode, &str) = (StatusCode::NOT_FOUND, "there is no such file\n");
 
 #[derive(Clone)]
-pub(crate) struct Site {
-    pub(crate) clients: Arc<Clients>,
-    pub(crate) face: Arc<Face>,
+struct Site {
+    connections: Arc<Connections>,
+    certificates: Arc<CertificateResolver>,
     /// `None` until a zone has brought it.
-    pub(crate) page: watch::Receiver<Option<Page>>,
+    page: watch::Receiver<Option<Page>>,
+}
+
+pub(super) fn router(
+    connections: Arc<Connections>,
+    certificates: Arc<CertificateResolver>,
+    page: watch::Receiver<Option<Page>>,
+) -> Router {
+    Router::new()
+        .route(PLAY_PATH, get(play))
+        .route("/certificate", get(certificate))
+        .route("/worldmesh/{*path}", get(library))
+        .route("/", get(async |State(site): State<Site>| site.page("")))
+        .route("/{*path}", get(async |State(site): State<Site>, Path(path): Path<String>| site.page(&path)))
+        .with_state(Site { connections, certificates, page })
 }
 
 impl Site {
-    pub(crate) fn router(self) -> Router {
-        Router::new()
-            .route(PLAY_PATH, get(play))
-            .route("/certificate", get(certificate))
-            .route("/worldmesh/{*path}", get(library))
-            .route("/", get(async |State(site): State<Self>| site.page("")))
-            .route(
-                "/{*path}",
-                get(async |State(site): State<Self>, Path(path): Path<String>| site.page(&path)),
-            )
-            .with_state(self)
-    }
-
     fn page(&self, path: &str) -> Response {
         let Some(page) = &*self.page.borrow() else {
             // A browser that came early tries again by itself.
-            let again = [(header::REFRESH, "1"), (header::RETRY_AFTER, "1")];
-            return (StatusCode::SERVICE_UNAVAILABLE, again, "waiting for the first zone\n").into_response();
+            let retry = [(header::REFRESH, "1"), (header::RETRY_AFTER, "1")];
+            return (StatusCode::SERVICE_UNAVAILABLE, retry, "waiting for the first zone\n").into_response();
         };
         let path = if path.is_empty() || path.ends_with('/') { &format!("{path}index.html") } else { path };
         match page.files.iter().find(|file| file.path == path) {
@@ -62,24 +61,20 @@ impl Site {
 
 async fn play(
     State(site): State<Site>,
-    Extension(share): Extension<Arc<AddressPermit>>,
+    Extension(address_permit): Extension<Arc<AddressPermit>>,
     upgrade: WebSocketUpgrade,
 ) -> Response {
-    match site.clients.place(share) {
-        Some(place) => websocket::accept(upgrade, place),
+    match site.connections.reserve(address_permit) {
+        Some(slot) => websocket::accept(upgrade, slot),
         None => (StatusCode::SERVICE_UNAVAILABLE, "the gateway is full\n").into_response(),
     }
 }
 
 async fn certificate(State(site): State<Site>) -> Response {
-    let hashes = match site.face.front.public {
-        Some(_) => Ok(Vec::new()),
-        None => site.face.self_signed.hashes(SystemTime::now()).map(Vec::from),
-    };
-    match hashes {
+    match site.certificates.hashes_to_pin(SystemTime::now()) {
         Ok(hashes) => {
             let hashes = Json(serde_json::json!({ "sha256": hashes }));
-            (ANY_SITE, [(header::CACHE_CONTROL, "no-store")], hashes).into_response()
+            (ANY_ORIGIN, [(header::CACHE_CONTROL, "no-store")], hashes).into_response()
         }
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")).into_response(),
     }
@@ -87,7 +82,7 @@ async fn certificate(State(site): State<Site>) -> Response {
 
 async fn library(Path(path): Path<String>) -> Response {
     match worldmesh_web::file(&path) {
-        Some(content) => (ANY_SITE, file_response(&path, content.into_owned().into())).into_response(),
+        Some(content) => (ANY_ORIGIN, file_response(&path, content.into_owned().into())).into_response(),
         None => NOT_FOUND.into_response(),
     }
 }

@@ -3,9 +3,10 @@
 //! TCP loses nothing, so a slow link would queue stale snapshots. Instead, a client that has yet to be sent the last
 //! tick's datagrams has no budget in this one.
 
-use crate::clients::{Carrier, IDLE_TIMEOUT, KEEPALIVE, Place};
-use crate::ration::Ration;
-use crate::traffic::Transport;
+use super::connections::{ConnectionSlot, TransportHandle};
+use super::limits::{DATAGRAM_QUEUE, IDLE_TIMEOUT, KEEPALIVE};
+use super::metrics::Transport;
+use super::rate_limit::{DatagramLimiter, FrameLimiter};
 use axum::extract::WebSocketUpgrade;
 use axum::extract::ws::{CloseFrame, Message, WebSocket};
 use axum::response::Response;
@@ -20,22 +21,20 @@ use worldmesh_replication::wire::{Close, MAX_CLIENT_FRAME};
 
 const DATAGRAM_TAG: u8 = 0;
 /// Close codes from here on are an application's own.
-const FIRST_CODE: u16 = 4000;
+const FIRST_CLOSE_CODE: u16 = 4000;
 /// As on QUIC, so that a client needs no more room for one transport than for another.
 const MAX_DATAGRAM: usize = 1200;
-/// Datagrams waiting for one client. When it is full, new ones are dropped.
-pub(crate) const DATAGRAM_QUEUE: usize = 256;
 /// The budget of a client that keeps up.
 const BYTES_PER_TICK: usize = 64 << 10;
 /// How long a client has to take the reason for a close.
-const GOODBYE: Duration = Duration::from_secs(1);
+const CLOSE_WITHIN: Duration = Duration::from_secs(1);
 
-struct Socket {
+struct WebSocketHandle {
     datagrams: mpsc::Sender<Bytes>,
     close: mpsc::Sender<Close>,
 }
 
-impl Carrier for Socket {
+impl TransportHandle for WebSocketHandle {
     fn send_datagram(&self, datagram: Bytes) {
         _ = self.datagrams.try_send(datagram);
     }
@@ -58,48 +57,50 @@ impl Carrier for Socket {
     }
 }
 
-pub(crate) fn accept(upgrade: WebSocketUpgrade, place: Place) -> Response {
+pub(super) fn accept(upgrade: WebSocketUpgrade, slot: ConnectionSlot) -> Response {
     // The defaults allow messages of 64 MiB, and take 128 KiB for each connection.
     let upgrade = upgrade.max_message_size(MAX_CLIENT_FRAME).max_frame_size(MAX_CLIENT_FRAME);
     upgrade
         .read_buffer_size(MAX_CLIENT_FRAME)
         .write_buffer_size(8 << 10)
-        .on_upgrade(|socket| serve(place, socket))
+        .on_upgrade(|socket| serve(slot, socket))
 }
 
 /// Who ended a connection, and why.
-enum Ending {
+enum ClosedBy {
     Client(Option<Close>),
     Gateway(Close),
 }
 
-async fn serve(place: Place, socket: WebSocket) {
-    let ((datagrams, queued), (close, mut closed)) = (mpsc::channel(DATAGRAM_QUEUE), mpsc::channel(1));
-    let frames = place.open(Socket { datagrams, close }, Transport::WebSocket).await;
+async fn serve(slot: ConnectionSlot, socket: WebSocket) {
+    let (datagrams, queued) = mpsc::channel(DATAGRAM_QUEUE);
+    let (close, mut closed) = mpsc::channel(1);
+    let frames = slot.open(WebSocketHandle { datagrams, close }, Transport::WebSocket).await;
     let (mut writer, mut reader) = socket.split();
     let writing = async {
         _ = write(&mut writer, frames, queued).await;
         // A close may be on its way in, so only reading says how the connection ended.
         std::future::pending().await
     };
-    let ending = tokio::select! {
+    let closed_by = tokio::select! {
         biased;
-        Some(reason) = closed.recv() => Ending::Gateway(reason),
+        Some(reason) = closed.recv() => ClosedBy::Gateway(reason),
         never = writing => never,
-        ending = read(&place, &mut reader) => ending,
+        closed_by = read(&slot, &mut reader) => closed_by,
     };
-    let reason = match ending {
-        Ending::Client(reason) => reason,
-        Ending::Gateway(reason) => Some(reason),
+    let reason = match closed_by {
+        ClosedBy::Client(reason) => reason,
+        ClosedBy::Gateway(reason) => Some(reason),
     };
-    place.end(reason).await;
-    let goodbye = async {
-        if let Ending::Gateway(reason) = ending {
-            let close = CloseFrame { code: FIRST_CODE + reason as u16, reason: reason.to_string().into() };
+    slot.on_closed(reason).await;
+    let closing_handshake = async {
+        if let ClosedBy::Gateway(reason) = closed_by {
+            let close =
+                CloseFrame { code: FIRST_CLOSE_CODE + reason as u16, reason: reason.to_string().into() };
             _ = writer.send(Message::Close(Some(close))).await;
         }
         // Closing a socket with bytes unread resets it, and the client may then never read the reason.
-        let mut has_answered = matches!(ending, Ending::Client(_));
+        let mut has_answered = matches!(closed_by, ClosedBy::Client(_));
         while let Some(Ok(message)) = reader.next().await {
             has_answered |= matches!(message, Message::Close(_));
         }
@@ -107,26 +108,27 @@ async fn serve(place: Place, socket: WebSocket) {
             std::future::pending().await
         }
     };
-    _ = timeout(GOODBYE, goodbye).await;
+    _ = timeout(CLOSE_WITHIN, closing_handshake).await;
 }
 
-async fn read(place: &Place, reader: &mut SplitStream<WebSocket>) -> Ending {
-    let (mut datagrams, mut others) = (Ration::default(), Ration::default());
+async fn read(slot: &ConnectionSlot, reader: &mut SplitStream<WebSocket>) -> ClosedBy {
+    let datagram_limiter = DatagramLimiter::new();
+    let frame_limiter = FrameLimiter::new();
     loop {
         match timeout(IDLE_TIMEOUT, reader.next()).await {
             Ok(Some(Ok(Message::Binary(message)))) => match message.first() {
-                Some(&DATAGRAM_TAG) => place.datagram(&mut datagrams, message.slice(1..)).await,
-                _ => place.frame(&mut others, message).await,
+                Some(&DATAGRAM_TAG) => slot.on_datagram(&datagram_limiter, message.slice(1..)).await,
+                _ => slot.on_frame(&frame_limiter, message).await,
             },
-            Ok(Some(Ok(Message::Ping(_) | Message::Pong(_)))) => others.wait().await,
+            Ok(Some(Ok(Message::Ping(_) | Message::Pong(_)))) => frame_limiter.wait().await,
             Ok(Some(Ok(Message::Close(close)))) => {
-                let code = close.and_then(|close| close.code.checked_sub(FIRST_CODE));
-                return Ending::Client(code.and_then(|code| Close::from_code(code.into())));
+                let code = close.and_then(|close| close.code.checked_sub(FIRST_CLOSE_CODE));
+                return ClosedBy::Client(code.and_then(|code| Close::from_code(code.into())));
             }
             // If the error is the network's, nobody hears this.
-            Ok(Some(Ok(Message::Text(_)) | Err(_))) => return Ending::Gateway(Close::Protocol),
-            Ok(None) => return Ending::Client(None),
-            Err(_) => return Ending::Gateway(Close::Dropped),
+            Ok(Some(Ok(Message::Text(_)) | Err(_))) => return ClosedBy::Gateway(Close::Protocol),
+            Ok(None) => return ClosedBy::Client(None),
+            Err(_) => return ClosedBy::Gateway(Close::Dropped),
         }
     }
 }

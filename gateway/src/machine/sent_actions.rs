@@ -1,14 +1,14 @@
-//! Which of a client's orders can have reached its avatar before that was last claimed from the store.
+//! Which of a client's actions can have reached its avatar before that was last claimed from the store.
 //!
 //! A zone that has crashed may have run those, so the next zone must not run the RPCs among them again. The number
-//! must never be too low. That rests on two rules: orders are sent with the claim lane of the sample that named their
-//! zone, and a zone ignores orders that come with any claim but the avatar's own.
+//! must never be too low. That rests on two rules: actions are sent with the claim lane of the sample that named their
+//! zone, and a zone ignores actions that come with any claim but the avatar's own.
 
 use worldmesh_proto::zone::v1::Inputs;
 
 /// What one session has sent to zones.
-pub(super) struct SentOrders {
-    /// The claim lane that the last orders were sent with.
+pub(super) struct SentActions {
+    /// The claim lane that the last actions were sent with.
     claim: Option<u32>,
     /// The highest number that can have reached a zone.
     highest: u32,
@@ -16,7 +16,7 @@ pub(super) struct SentOrders {
     before_claim: u32,
 }
 
-impl SentOrders {
+impl SentActions {
     /// `earlier` is the highest number that the client had sent before it resumed, through any gateway.
     pub(super) fn new(earlier: u32) -> Self {
         Self { claim: None, highest: earlier, before_claim: earlier }
