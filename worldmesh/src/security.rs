@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use tonic::transport::Endpoint;
 use worldmesh_admin::BearerToken;
-use worldmesh_gateway::{Authenticator, Front, Guests};
+use worldmesh_gateway::{Authenticator, Guests, PortSecurity};
 use worldmesh_net::{AddressLimiter, ClusterTls, TlsIdentity, TokenChecker, TokenSigner};
 use worldmesh_testkit::Bot;
 use worldmesh_text::read_secret;
@@ -74,7 +74,7 @@ impl Security {
 impl PlayerAccess {
     pub(crate) fn authenticator(&self, security: &Security) -> Result<Authenticator, Failure> {
         let guests = match (security.insecure_dev, self.allow_guests) {
-            (true, _) => Guests::Believed,
+            (true, _) => Guests::Trusted,
             (false, true) => Guests::Marked,
             (false, false) if self.token_key.is_empty() => {
                 return Err(Failure::input(
@@ -91,7 +91,7 @@ impl PlayerAccess {
         Ok(Authenticator { tokens: Some(tokens), guests })
     }
 
-    pub(crate) fn front(&self, security: &Security) -> Result<Front, Failure> {
+    pub(crate) fn port_security(&self, security: &Security) -> Result<PortSecurity, Failure> {
         let identity = |[cert_flag, key_flag]: [&'static str; 2], files: Option<_>| {
             files
                 .map(|(cert, key)| TlsIdentity::load((cert_flag, cert), (key_flag, key)))
@@ -99,7 +99,7 @@ impl PlayerAccess {
                 .map_err(bad_file)
         };
         let usual = if security.insecure_dev { 0 } else { CONNECTIONS_PER_ADDRESS };
-        Ok(Front {
+        Ok(PortSecurity {
             public: identity(
                 ["--public-cert", "--public-key"],
                 self.public_cert.clone().zip(self.public_key.clone()),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use worldmesh_model::{Cell, CellMap, Rng, Time, ZoneId};
-use worldmesh_orchestrator::balancer::{Balancer, Demand, Standing};
+use worldmesh_orchestrator::balancer::{Availability, Balancer, Demand};
 
 pub(super) enum Placement {
     /// The orchestrator's own.
@@ -25,7 +25,7 @@ impl Placement {
     /// Takes in what the zones last reported.
     pub(super) fn update(&mut self, now: Time, demand: &[Demand], zones: &[ZoneId]) {
         if let Self::Balancer(balancer, map) = self {
-            let zones: BTreeMap<_, _> = zones.iter().map(|zone| (*zone, Standing::Open)).collect();
+            let zones: BTreeMap<_, _> = zones.iter().map(|zone| (*zone, Availability::Open)).collect();
             if let Some(next) = balancer.round(now, map, demand.to_vec(), &zones).map {
                 *map = next;
             }

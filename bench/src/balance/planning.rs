@@ -5,7 +5,7 @@ use serde::Serialize;
 use std::collections::BTreeMap;
 use std::time::Instant;
 use worldmesh_model::{Cell, CellMap, Rng, SpaceId, ZoneId};
-use worldmesh_orchestrator::balancer::{Demand, Standing, plan};
+use worldmesh_orchestrator::balancer::{Availability, Demand, plan};
 
 const CELLS: i32 = 100_000;
 const COLUMN: i32 = 316;
@@ -38,7 +38,7 @@ pub fn plan_times(seed: u64) -> Vec<PlanTime> {
         (0..CELLS).map(cell).collect::<Vec<_>>()
     };
     let zones = |ids: std::ops::RangeInclusive<u32>| {
-        ids.map(|id| (ZoneId(id), Standing::Open)).collect::<BTreeMap<_, _>>()
+        ids.map(|id| (ZoneId(id), Availability::Open)).collect::<BTreeMap<_, _>>()
     };
     let (even, all) = (world(&|_, _| 1.0), zones(1..=ZONES));
     let map_for =

@@ -23,7 +23,7 @@ use worldmesh::extension::LoadedGame;
 use worldmesh::extension::Terminal;
 use worldmesh::extension::{ANY_PORT, LocalCluster, LocalOptions};
 use worldmesh::extension::{all_joined, all_played_well};
-use worldmesh_gateway::{Front, Port};
+use worldmesh_gateway::{Port, PortSecurity};
 use worldmesh_model::clock::Pacing;
 use worldmesh_testkit::{Bot, BotReport, Swarm};
 
@@ -124,7 +124,7 @@ async fn run(
         api: None,
         rules: title.rules.clone(),
         page: Default::default(),
-        port: server.spawn(Port::bind(ANY_PORT, Front::default())).await??,
+        port: server.spawn(Port::bind(ANY_PORT, PortSecurity::default())).await??,
         gateway_runtime: server.clone(),
         listener: TcpListener::bind(ANY_PORT).await?,
         zones,

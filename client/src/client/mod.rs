@@ -368,7 +368,7 @@ impl Client {
         if was_decoded && route == Route::Datagram {
             self.has_snapshot = true;
         }
-        for event in view.notices() {
+        for event in view.unreliable_events() {
             self.events.receive_unreliable(&self.catalog, event)?;
         }
         self.traffic.packets += 1;

@@ -46,10 +46,12 @@ pub async fn serve(server: OrchestratorServer, stop: CancellationToken) -> anyho
     let _http =
         options.http.map(|http| worldmesh_net::serve_public(http.into(), site, &readiness)).transpose()?;
     let _grpc = worldmesh_net::serve_grpc(
-        (listener, &trust),
+        listener,
+        &trust,
         grpc_routes.into(),
         &Driver::GRPC_SERVICES,
-        (&readiness, driver.metrics()),
+        &readiness,
+        driver.metrics(),
     )?;
     let _api = api.map(|api| outside::serve(api, driver.metrics())).transpose()?;
     driver.run(stop).await

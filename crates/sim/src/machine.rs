@@ -90,7 +90,7 @@ fn orchestrator_effect(output: orchestrator::Output) -> Effect {
             Effect::Store(StoreCall { caller: Caller::Orchestrator(tag), stamp, request })
         }
         Output::Member(key, frame) => Effect::Send(accepted(key.0), Payload::Orchestrator(frame.into())),
-        Output::Dismiss(key) => Effect::Reset(accepted(key.0), Payload::Down),
+        Output::CloseLink(key) => Effect::Reset(accepted(key.0), Payload::Down),
         Output::Edited(..) => Effect::Ignore,
         Output::Exit(cause) => Effect::Violation(format!("an orchestrator exited: {cause}")),
     }

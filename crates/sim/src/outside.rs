@@ -56,7 +56,7 @@ pub(crate) fn emitted_events(store: &mut MemoryStore) -> Vec<Emitted> {
         let entries = journal_page(store, from).entries;
         let Some(last) = entries.last() else { return events };
         from = last.position + 1;
-        for event in entries.into_iter().map(|entry| entry.emission) {
+        for event in entries.into_iter().map(|entry| entry.event) {
             let fields = serde_json::from_str(&event.json).expect("a zone writes JSON");
             events.push(Emitted { source: event.source, name: event.name, fields });
         }

@@ -297,8 +297,11 @@ impl Gateway {
     /// whether they can still play, and whether they carry on where they were.
     fn set_world(&mut self, now: Time, announced: &control::World) -> Result<(), SchemaError> {
         let schema = Schema::from_json(&announced.schema)?;
-        if let Some(world) = &self.world {
-            let Some(reason) = world.reason_to_replace(announced, &schema) else { return Ok(()) };
+        if let Some(world) = &mut self.world {
+            let Some(reason) = world.reason_to_replace(announced, &schema) else {
+                world.follow_leader(announced);
+                return Ok(());
+            };
             self.zones.forget_all(&mut self.outputs);
             let clients: Vec<_> = self.lobby.keys().chain(self.players.keys()).collect();
             for key in clients {

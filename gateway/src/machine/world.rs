@@ -27,6 +27,9 @@ pub(super) struct Viewpoint {
 pub(super) struct ReplicatedWorld {
     id: u64,
     epoch: u64,
+    /// The orchestrator that last led, and the last beat of the lease that it told of.
+    leader: u64,
+    lease_beat: u64,
     catalog: Arc<Catalog>,
     ticker: Ticker,
     feeds: Subscriber,
@@ -48,6 +51,8 @@ impl ReplicatedWorld {
         Ok(Self {
             id: announced.id,
             epoch: announced.epoch,
+            leader: announced.leader,
+            lease_beat: announced.first_beat,
             ticker: Ticker::new(settings.tick_rate, pacing),
             feeds: Subscriber::new(catalog.clone(), Role::Client),
             coverage: (settings.interest_radius_m > 0.0).then(|| Coverage::new(settings, reach_m)),
@@ -85,12 +90,22 @@ impl ReplicatedWorld {
                 "the world was rolled back, so every client logs in afresh"
             );
             Some(Close::RolledBack)
+        } else if announced.leader != self.leader && announced.first_beat <= self.lease_beat {
+            // With every writer stopped meanwhile, the store cannot tell, and keeps its epoch. But zone ids and
+            // generations have gone back, so nothing that this gateway holds can be trusted.
+            tracing::warn!("the store was replaced by an earlier copy, so every client logs in afresh");
+            Some(Close::RolledBack)
         } else if self.schema() != schema {
             tracing::info!("the world is now at version {} of its game", schema.settings.version);
             Some(Close::ShuttingDown)
         } else {
             None
         }
+    }
+
+    /// The orchestrator has announced this same world.
+    pub(super) fn follow_leader(&mut self, announced: &control::World) {
+        self.leader = announced.leader;
     }
 
     pub(super) fn welcome(&self, avatar: EntityId, session: SessionNumber) -> Welcome {
@@ -113,6 +128,7 @@ impl ReplicatedWorld {
     // The clock.
 
     pub(super) fn synchronise_clock(&mut self, now: Time, clock: &control::ClockReading) {
+        self.lease_beat = clock.lease_beat;
         let asked = Duration::from_micros(clock.asked_us);
         self.ticker.synchronise(asked, now, Duration::from_micros(clock.cluster_us));
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 use worldmesh_model::clock::{start_of, tick_at};
 use worldmesh_model::{Tick, Time};
-use worldmesh_proto::control::v1::{ClockReading, Report};
+use worldmesh_proto::control::v1::Report;
 
 /// A member's time that is further ahead than this is no error of its estimate, but an earlier leader's clock.
 const ESTIMATE_ERROR: Duration = Duration::from_millis(20);
@@ -30,13 +30,13 @@ impl ClusterClock {
     }
 
     /// Catches up with a member that is ahead, and gives the time to tell it.
-    pub(super) fn answer_report(&mut self, now: Time, report: &Report) -> ClockReading {
+    pub(super) fn answer_report(&mut self, now: Time, report: &Report) -> Duration {
         self.catch_up_with_tick(now, Tick(report.tick) - 1);
         let members_time = Duration::from_micros(report.cluster_us);
         if members_time > self.time(now) + ESTIMATE_ERROR {
             self.set(now, members_time);
         }
-        ClockReading { asked_us: report.asked_us, cluster_us: self.time(now).as_micros() as u64 }
+        self.time(now)
     }
 
     /// Takes in the highest committed tick. While another orchestrator keeps the time, this one follows it.

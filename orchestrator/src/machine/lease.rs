@@ -19,6 +19,8 @@ pub(super) struct LeaderLease {
     holder: u64,
     /// The lease as it was last read.
     seen: Lease,
+    /// Its beat when its present term was first read.
+    first_beat: u64,
     unchanged_for: Duration,
     /// When its own last renewal was answered, while it leads.
     renewed_at: Option<Time>,
@@ -31,6 +33,7 @@ impl LeaderLease {
         Self {
             holder: entropy.max(1),
             seen: Lease::default(),
+            first_beat: 0,
             unchanged_for: Duration::ZERO,
             renewed_at: None,
             led_term: 0,
@@ -48,6 +51,14 @@ impl LeaderLease {
 
     pub(super) fn term(&self) -> u64 {
         self.seen.term
+    }
+
+    pub(super) fn beat(&self) -> u64 {
+        self.seen.beat
+    }
+
+    pub(super) fn first_beat(&self) -> u64 {
+        self.first_beat
     }
 
     /// Whether no term has begun since this orchestrator's last [`Self::begin_term`].
@@ -77,6 +88,9 @@ impl LeaderLease {
         if lease == self.seen {
             self.unchanged_for += elapsed;
         } else {
+            if lease.term != self.seen.term {
+                self.first_beat = lease.beat;
+            }
             self.seen = lease;
             self.unchanged_for = Duration::ZERO;
             self.renewed_at = (lease.holder == self.holder).then_some(now);

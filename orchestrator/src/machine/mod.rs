@@ -467,7 +467,7 @@ impl Orchestrator {
             }
             Admission::Gateway => {
                 let wants_map = hello.wants_map;
-                self.outbox.send(key, Body::World(world.for_gateway()));
+                self.outbox.send(key, Body::World(world.for_gateway(&self.lease)));
                 self.members.add_gateway(now, key, hello, &mut self.log, &mut self.outbox);
                 if wants_map {
                     self.cell_map.send_whole(key, &mut self.outbox);
@@ -492,7 +492,13 @@ impl Orchestrator {
             None => return,
         }
         if let Some(world) = &mut self.world {
-            self.outbox.send(key, Body::Clock(world.clock_mut().answer_report(now, &report)));
+            let cluster_us = world.clock_mut().answer_report(now, &report).as_micros() as u64;
+            let reading = control::ClockReading {
+                asked_us: report.asked_us,
+                cluster_us,
+                lease_beat: self.lease.beat(),
+            };
+            self.outbox.send(key, Body::Clock(reading));
         }
         self.members.record_report(now, key, report, &mut self.log);
     }

@@ -1,6 +1,7 @@
 //! The world as it was last read from the store, and its clock, which runs on through patches and rollbacks.
 
 use super::clock::ClusterClock;
+use super::lease::LeaderLease;
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_model::{Schema, Time};
@@ -55,11 +56,13 @@ impl KnownWorld {
     }
 
     /// What a gateway is sent when it joins, since it has no store.
-    pub(super) fn for_gateway(&self) -> control::World {
+    pub(super) fn for_gateway(&self, lease: &LeaderLease) -> control::World {
         control::World {
             id: self.record.identity(),
             schema: self.record.schema.clone(),
             epoch: self.record.epoch,
+            leader: lease.holder(),
+            first_beat: lease.first_beat(),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::play::{Gateway, SCENE, START, ZONE, id};
 use super::{Target, pieces};
 use bytes::Bytes;
 use worldmesh_model::prelude::*;
-use worldmesh_model::{Command, to_words};
+use worldmesh_model::{ActionId, to_words};
 use worldmesh_replication::snapshot::Viewer;
 use worldmesh_replication::wire::{Action, EventNumber, Frame, Hello, PROTOCOL, Token, Upstream};
 
@@ -47,35 +47,35 @@ fn run(input: &[u8]) -> bool {
 
 /// What reaches game code must still be allowed once it is of the game's own type.
 fn take_order(order: &[u8]) -> bool {
-    let Ok(Ok((command, words))) = Action::decode(order).map(|order| CATALOG.read_command(order.command))
+    let Ok(Ok((command, words))) = Action::decode(order).map(|order| CATALOG.read_action(order.command))
     else {
         return false;
     };
     let typed = match command {
-        Command::Input(Controls::ID) => to_words(&Controls::read(&words)),
-        Command::Input(_) => to_words(&Steer::read(&words)),
-        Command::Rpc(Configure::ID) => to_words(&Configure::read(&words)),
-        Command::Rpc(Give::ID) => to_words(&Give::read(&words)),
-        Command::Rpc(_) => to_words(&Wave::read(&words)),
+        ActionId::Input(Controls::ID) => to_words(&Controls::read(&words)),
+        ActionId::Input(_) => to_words(&Steer::read(&words)),
+        ActionId::Rpc(Configure::ID) => to_words(&Configure::read(&words)),
+        ActionId::Rpc(Give::ID) => to_words(&Give::read(&words)),
+        ActionId::Rpc(_) => to_words(&Wave::read(&words)),
     };
-    CATALOG.write_command(command, &typed).unwrap();
+    CATALOG.write_action(command, &typed).unwrap();
     true
 }
 
-fn order(command: Command, words: &[u64]) -> Bytes {
-    Action { seen: 7, target: Some(id(3)), command: &CATALOG.write_command(command, words).unwrap() }.encode()
+fn order(command: ActionId, words: &[u64]) -> Bytes {
+    Action { seen: 7, target: Some(id(3)), command: &CATALOG.write_action(command, words).unwrap() }.encode()
 }
 
 fn seeds() -> Vec<Vec<u8>> {
     let rng = &mut Rng::new(1);
     let give = Give(Pouch::any(rng), Text::truncated("é世界"), Blob::default(), [true, false]);
     let orders = [
-        order(Command::Input(Controls::ID), &to_words(&Controls { heading: Angle(1.0), pace: 0.5 })),
-        order(Command::Input(Steer::ID), &to_words(&Steer(rotation(rng)))),
-        order(Command::Rpc(Configure::ID), &to_words(&Configure(Integers::any(rng), Floats::any(rng)))),
-        order(Command::Rpc(Give::ID), &to_words(&give)),
+        order(ActionId::Input(Controls::ID), &to_words(&Controls { heading: Angle(1.0), pace: 0.5 })),
+        order(ActionId::Input(Steer::ID), &to_words(&Steer(rotation(rng)))),
+        order(ActionId::Rpc(Configure::ID), &to_words(&Configure(Integers::any(rng), Floats::any(rng)))),
+        order(ActionId::Rpc(Give::ID), &to_words(&give)),
     ];
-    let unreliable = vec![order(Command::Rpc(Wave::ID), &[])];
+    let unreliable = vec![order(ActionId::Rpc(Wave::ID), &[])];
     let busy = Upstream { inputs: orders.into(), unreliable, ..Upstream::of(&SCENE[0].ack) };
     let hello = Hello {
         protocol: PROTOCOL,

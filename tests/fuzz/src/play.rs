@@ -176,7 +176,7 @@ pub static SCENE: LazyLock<Vec<Turn>> = LazyLock::new(|| {
         }
         if turn == 5 {
             let sparked = worldmesh_model::to_words(&Sparked(Some(id(2)), Angle(1.0)));
-            gateway.viewer.notify(CATALOG.write_event(Sparked::ID, &sparked).unwrap().into());
+            gateway.viewer.queue_unreliable_event(CATALOG.write_event(Sparked::ID, &sparked).unwrap().into());
         }
         Turn { requests, batches, packets: gateway.build(tick, None), ack: gateway.view.ack().clone() }
     };

@@ -47,7 +47,7 @@ fn decode(input: &[u8]) -> bool {
             assert_eq!(((view.tick(), view.ack().clone()), reports), (before, 0));
             accepted = false;
         }
-        accepted &= view.notices().iter().all(|event| CATALOG.read_event(event).is_ok());
+        accepted &= view.unreliable_events().iter().all(|event| CATALOG.read_event(event).is_ok());
     }
     accepted
 }

@@ -36,7 +36,7 @@ pub(crate) async fn bots(
     let impairment = Impairment { loss, delay: Duration::from_secs_f64(delay_ms / 1e3) };
     let mut bots = loaded_game.bots(&prefix, count);
     credentials.give_tokens(&mut bots, &prefix, seconds)?;
-    let swarm = Swarm { gateways: addresses, trust, impairment, rally: GatherPoint::default() };
+    let swarm = Swarm { gateways: addresses, trust, impairment, gather_point: GatherPoint::default() };
     let playing = worldmesh_testkit::play(bots, swarm, stop.clone());
     let started = Instant::now();
     let show = async || {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use std::fs::{File, TryLockError};
 use std::path::Path;
 use tokio::net::TcpListener;
-use worldmesh_gateway::{Front, Port};
+use worldmesh_gateway::{Port, PortSecurity};
 use worldmesh_model::clock::Pacing;
 use worldmesh_proto::control::v1::StatusResponse;
 use worldmesh_testkit::{BotReport, Swarm};
@@ -82,8 +82,8 @@ pub(crate) async fn dev(
     let _lock = data.as_deref().map(lock_folder).transpose()?;
     let interrupt = worldmesh_net::stop_on_signal()?;
     let stop = interrupt.child_token();
-    let port = match Port::bind(listen.as_deref().unwrap_or(USUAL_GATEWAY), Front::default()).await {
-        Err(_) if listen.is_none() => Port::bind(ANY_PORT, Front::default()).await?,
+    let port = match Port::bind(listen.as_deref().unwrap_or(USUAL_GATEWAY), PortSecurity::default()).await {
+        Err(_) if listen.is_none() => Port::bind(ANY_PORT, PortSecurity::default()).await?,
         port => port?,
     };
     let listener = bind("--console", console.as_deref(), USUAL_ORCHESTRATOR).await?;
@@ -106,7 +106,7 @@ pub(crate) async fn dev(
     let ready = cluster.ready();
     let admin = cluster.admin.clone();
     let LocalCluster { orchestrator, gateway, .. } = cluster;
-    let rally = cluster.gather_point.clone();
+    let gather_point = cluster.gather_point.clone();
     let work = async {
         stop.run_until_cancelled(ready).await?;
         crate::security::warn_insecure();
@@ -121,7 +121,7 @@ pub(crate) async fn dev(
         let playing = async {
             let bots = worldmesh_testkit::play(
                 loaded_game.bots("bot-", bots),
-                Swarm { rally, ..Swarm::local(gateway) },
+                Swarm { gather_point, ..Swarm::local(gateway) },
                 stop.clone(),
             )
             .await;

@@ -137,10 +137,10 @@ pub(crate) async fn gateway(
 ) -> Result<(), Failure> {
     let trust = server.security.trust(&orchestrators.endpoints)?;
     let authenticator = access.authenticator(&server.security)?;
-    let front = access.front(&server.security)?;
-    let is_https = front.public.is_some();
+    let port_security = access.port_security(&server.security)?;
+    let is_https = port_security.public.is_some();
     let stop = worldmesh_net::stop_on_signal()?;
-    let port = Port::bind(&listen, front).await?;
+    let port = Port::bind(&listen, port_security).await?;
     let http = server.bind_http().await?;
     let readiness = announce(&trust, http.as_ref())?;
     let _probes = http.map(|listener| worldmesh_net::serve_probes(listener, &readiness));

@@ -61,6 +61,6 @@ pub(crate) fn serve(api: OutsideApi, metrics: &Metrics) -> anyhow::Result<Servin
         .into_axum_router()
         .route_layer(from_fn_with_state(admission, admission::admit));
     let server =
-        worldmesh_net::serve_api((api.listener, api.identity), routes.into(), &[SERVICE_NAME], metrics)?;
+        worldmesh_net::serve_api(api.listener, api.identity, routes.into(), &[SERVICE_NAME], metrics)?;
     Ok(Serving { _server: server, _keep_alive: keep_alive })
 }

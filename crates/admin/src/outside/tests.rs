@@ -3,7 +3,7 @@ use super::order::OrderRequest;
 use super::session::{Call, StoreSession};
 use std::time::Instant;
 use tonic::{Code, Status};
-use worldmesh_model::patch::{History, Provisions};
+use worldmesh_model::patch::{History, PatchPlan};
 use worldmesh_model::prelude::*;
 use worldmesh_model::{ZoneId, version_of_letter};
 use worldmesh_proto::outside::v1::target::By;
@@ -100,7 +100,7 @@ fn a_patch_holds_from_the_next_call_and_a_retry_from_before_it_is_still_a_repeat
 
     let mut next = Schema::from_json(&schema().to_json().replace("gold", "coins")).unwrap();
     next.settings.version = 2;
-    let history = History::default().continued(schema(), &next, &Provisions::default()).unwrap().to_json();
+    let history = History::default().continued(schema(), &next, &PatchPlan::default()).unwrap().to_json();
     store.execute(&Request::Patch { from: schema().to_json(), schema: next.to_json(), history }).unwrap();
     assert_eq!(send("first", r#"{"gold":5}"#), Ok(true));
     assert_eq!(send("second", r#"{"gold":5}"#), Err(Code::InvalidArgument));
@@ -175,7 +175,7 @@ fn the_cursor_of_an_empty_journal_outlasts_neither_a_restore_nor_pruning() {
 fn large_events_make_a_short_response_whose_cursor_leads_to_the_rest() {
     let mut large = page(1, &[(1, 10); 9], 9);
     for entry in &mut large.entries {
-        entry.emission.json = "x".repeat(40 << 10);
+        entry.event.json = "x".repeat(40 << 10);
     }
     let mut cursor = Cursor::before(&world(1), &large);
     assert_eq!((cursor.advance(&world(1), large).unwrap().events.len(), cursor.position()), (2, 2));

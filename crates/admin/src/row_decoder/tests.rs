@@ -1,5 +1,5 @@
 use super::*;
-use worldmesh_model::patch::{History, Provisions};
+use worldmesh_model::patch::{History, PatchPlan};
 use worldmesh_model::prelude::*;
 use worldmesh_model::{Blob, Cell, Generation, KindId, SessionNumber, ZoneId, to_words};
 use worldmesh_store::{Letter, MailId, Row};
@@ -73,7 +73,7 @@ fn patched() -> RowDecoder {
     let renamed = first_schema().to_json().replace("Bag", "Sack").replace("Pay", "Tip");
     let mut next = Schema::from_json(&renamed).unwrap();
     next.settings.version = 2;
-    let history = History::default().continued(first_schema(), &next, &Provisions::default()).unwrap();
+    let history = History::default().continued(first_schema(), &next, &PatchPlan::default()).unwrap();
     let schema = next.to_json();
     let history = history.to_json();
     RowDecoder::of(&WorldRecord { id: 1, epoch: 1, created_unix_us: 0, schema, history }).unwrap()

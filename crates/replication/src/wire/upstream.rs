@@ -9,7 +9,7 @@
 use crate::snapshot::Ack;
 use bytes::Bytes;
 use worldmesh_model::bytes::{Malformed, Reader, put_prefixed, put_varint};
-use worldmesh_model::{Command, EntityId};
+use worldmesh_model::{ActionId, EntityId};
 
 /// The most inputs in one datagram, and the most that a zone queues for one avatar.
 pub const MAX_INPUTS: usize = 64;
@@ -48,7 +48,7 @@ impl<'a> Action<'a> {
 
     /// Whether these bytes are an RPC. All else, however garbled, is held to the rate of inputs.
     pub fn is_rpc(bytes: &'a [u8]) -> bool {
-        Self::decode(bytes).is_ok_and(|action| Command::is_rpc(action.command))
+        Self::decode(bytes).is_ok_and(|action| ActionId::is_rpc(action.command))
     }
 }
 

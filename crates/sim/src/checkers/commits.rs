@@ -26,7 +26,7 @@ impl BeforeCommit {
             id: mail.id.0,
             sender: mail.letter.sender,
             to: mail.to,
-            is_unordered: mail.lane().is_none(),
+            is_unordered: mail.ordering_key().is_none(),
         };
         let mail = if commit.consumed.is_empty() { Vec::new() } else { store.mail().map(pending).collect() };
         let deferring: BTreeSet<_> = store.mail().filter(|mail| mail.waiting).map(|mail| mail.to).collect();
@@ -116,7 +116,7 @@ impl CommitChecker {
     }
 
     pub(super) fn check_journal(&self, store: &mut MemoryStore, violations: &mut Violations) {
-        let notices = store.journal().filter(|entry| entry.emission.name == DEAD_LETTER_EVENT).count() as u64;
+        let notices = store.journal().filter(|entry| entry.event.name == DEAD_LETTER_EVENT).count() as u64;
         let stored = journal_page(store, u64::MAX).newest - notices;
         if stored != self.emitted {
             violations.add(format!("P3: {} events were emitted, and the journal has {stored}", self.emitted));

@@ -3,7 +3,7 @@
 use crate::fixtures::balls::*;
 use crate::fixtures::load::{field, unchecked};
 use crate::fixtures::three_zones::*;
-use worldmesh_orchestrator::{Entry, Topic, Trouble, Warning};
+use worldmesh_orchestrator::{TimelineEntry, TimelineTopic, Warning, WarningKind};
 use worldmesh_store::{Request, Store};
 
 /// The console of one orchestrator.
@@ -26,7 +26,7 @@ impl Console {
     }
 
     /// Runs, observing as the real driver does. Returns the new entries.
-    fn watch(&mut self, cluster: &mut Cluster, for_s: f64) -> Vec<Entry> {
+    fn watch(&mut self, cluster: &mut Cluster, for_s: f64) -> Vec<TimelineEntry> {
         let mut entries = Vec::new();
         for _ in 0..(2.0 * for_s) as usize {
             cluster.run_for(seconds(0.5));
@@ -38,15 +38,15 @@ impl Console {
         entries
     }
 
-    fn troubles(&self) -> Vec<Trouble> {
+    fn troubles(&self) -> Vec<WarningKind> {
         self.warnings.iter().map(|warning| warning.trouble).collect()
     }
 }
 
 /// Checks that there are just these entries, each of whose "text, because reason" has all the parts between stars.
 #[track_caller]
-fn assert_entries(entries: &[Entry], expected: &[(Topic, &str)]) {
-    let matches = |(entry, (topic, pattern)): (&Entry, &(Topic, &str))| {
+fn assert_entries(entries: &[TimelineEntry], expected: &[(TimelineTopic, &str)]) {
+    let matches = |(entry, (topic, pattern)): (&TimelineEntry, &(TimelineTopic, &str))| {
         let line = format!("{}, because {}", entry.text, entry.reason);
         entry.topic == *topic && pattern.split('*').all(|part| line.contains(part))
     };
@@ -62,17 +62,17 @@ fn a_start_and_an_added_zone_are_logged_with_the_cells_that_each_zone_gets() {
     assert_entries(
         &entries,
         &[
-            (Topic::Lease, "leads, because it is the world's first"),
-            (Topic::Join, "Gateway 1 joined, because it has started"),
-            (Topic::Join, "Zone 1 joined, because it has started"),
-            (Topic::Move, "16 cells with 32 entities went to zone 1, because they have no live zone"),
+            (TimelineTopic::Lease, "leads, because it is the world's first"),
+            (TimelineTopic::Join, "Gateway 1 joined, because it has started"),
+            (TimelineTopic::Join, "Zone 1 joined, because it has started"),
+            (TimelineTopic::Move, "16 cells with 32 entities went to zone 1, because they have no live zone"),
         ],
     );
     cluster.add_zones(1);
     let split = "8 cells with 16 entities went from zone 1 to zone 2, because a spare zone takes a share";
     assert_entries(
         &console.watch(&mut cluster, 8.0),
-        &[(Topic::Join, "Zone 2 joined"), (Topic::Move, split)],
+        &[(TimelineTopic::Join, "Zone 2 joined"), (TimelineTopic::Move, split)],
     );
     assert_eq!(console.warnings, []);
 }
@@ -81,7 +81,7 @@ fn a_start_and_an_added_zone_are_logged_with_the_cells_that_each_zone_gets() {
 fn a_plan_for_many_zones_takes_few_entries_that_add_up_to_it() {
     let mut cluster = start(field(12, 1, |_| 50.0), 12, unchecked());
     let entries = Console::at(cluster.leader().unwrap()).watch(&mut cluster, 0.5);
-    let moves: Vec<_> = entries.iter().filter(|entry| entry.topic == Topic::Move).collect();
+    let moves: Vec<_> = entries.iter().filter(|entry| entry.topic == TimelineTopic::Move).collect();
     let cells: u32 =
         moves.iter().map(|entry| entry.text.split(' ').next().unwrap().parse::<u32>().unwrap()).sum();
     assert!(moves.len() == 9 && cells == 144 && moves[0].text.contains("4 smaller moves"), "{moves:#?}");
@@ -104,7 +104,11 @@ fn a_death_is_logged_with_its_cause_and_then_its_recovery() {
         let moved = format!("from zone {victim} to*because they have no live zone");
         assert_entries(
             &entries[..3],
-            &[(Topic::Death, cause), (Topic::Move, &moved), (Topic::Recovery, "claimed")],
+            &[
+                (TimelineTopic::Death, cause),
+                (TimelineTopic::Move, &moved),
+                (TimelineTopic::Recovery, "claimed"),
+            ],
         );
         assert_eq!([entries[0].zone, entries[2].zone], [Some(victim); 2]);
         assert!(sim.find(resident(1)).is_some() && console.warnings.is_empty());
@@ -116,12 +120,15 @@ fn no_recovery_is_logged_until_the_entities_have_an_owner() {
     let mut cluster = start(rules(add_posts), 1, seeded(0));
     let mut console = Console::of(&mut cluster);
     cluster.crash(cluster.zones()[0]);
-    assert_entries(&console.watch(&mut cluster, 5.0), &[(Topic::Death, "Zone 1 was declared dead")]);
-    assert_eq!(console.troubles(), [Trouble::NoZones, Trouble::Unclaimed]);
+    assert_entries(&console.watch(&mut cluster, 5.0), &[(TimelineTopic::Death, "Zone 1 was declared dead")]);
+    assert_eq!(console.troubles(), [WarningKind::NoZones, WarningKind::Unclaimed]);
 
     cluster.add_zones(1);
-    let expected =
-        [(Topic::Join, "Zone 2"), (Topic::Move, "64 cells"), (Topic::Recovery, "Zone 1*within 5.")];
+    let expected = [
+        (TimelineTopic::Join, "Zone 2"),
+        (TimelineTopic::Move, "64 cells"),
+        (TimelineTopic::Recovery, "Zone 1*within 5."),
+    ];
     assert_entries(&console.watch(&mut cluster, 3.0), &expected);
     assert_eq!(console.warnings, []);
 }
@@ -130,9 +137,9 @@ fn no_recovery_is_logged_until_the_entities_have_an_owner() {
 fn drains_are_logged_once_with_who_asked_and_end_in_no_death() {
     let mut cluster = start(rules(add_posts), 3, seeded(0));
     let mut console = Console::of(&mut cluster);
-    let without_moves = |mut entries: Vec<Entry>| {
+    let without_moves = |mut entries: Vec<TimelineEntry>| {
         assert!(entries.iter().any(|entry| entry.reason == "their zone is draining"), "{entries:#?}");
-        entries.retain(|entry| entry.topic != Topic::Move);
+        entries.retain(|entry| entry.topic != TimelineTopic::Move);
         entries
     };
     for _ in 0..2 {
@@ -140,12 +147,15 @@ fn drains_are_logged_once_with_who_asked_and_end_in_no_death() {
     }
     assert_entries(
         &without_moves(console.watch(&mut cluster, 3.0)),
-        &[(Topic::Drain, "Zone 1*an operator asked"), (Topic::Leave, "Zone 1*saved everything")],
+        &[
+            (TimelineTopic::Drain, "Zone 1*an operator asked"),
+            (TimelineTopic::Leave, "Zone 1*saved everything"),
+        ],
     );
     cluster.terminate(ZoneId(2));
     assert_entries(
         &without_moves(console.watch(&mut cluster, 3.0)),
-        &[(Topic::Drain, "Zone 2*told to stop"), (Topic::Leave, "Zone 2*saved everything")],
+        &[(TimelineTopic::Drain, "Zone 2*told to stop"), (TimelineTopic::Leave, "Zone 2*saved everything")],
     );
     assert!(cluster.drain_zone(ZoneId(3)).is_err());
     assert_entries(&console.watch(&mut cluster, 1.0), &[]);
@@ -158,10 +168,10 @@ fn a_drain_that_cannot_finish_is_logged_as_given_up() {
     cluster.drain_zone(ZoneId(1)).unwrap();
     cluster.crash(ZoneId(2));
     let mut entries = console.watch(&mut cluster, 5.0);
-    entries.retain(|entry| entry.topic == Topic::Drain);
+    entries.retain(|entry| entry.topic == TimelineTopic::Drain);
     assert_entries(
         &entries,
-        &[(Topic::Drain, "Zone 1 is draining"), (Topic::Drain, "Zone 1 gave up its drain")],
+        &[(TimelineTopic::Drain, "Zone 1 is draining"), (TimelineTopic::Drain, "Zone 1 gave up its drain")],
     );
 }
 
@@ -173,12 +183,13 @@ fn a_gateway_that_drains_is_logged_differently_from_one_that_crashes() {
     cluster.add_bot("ada", Circler::default());
     cluster.run_for(seconds(1.0));
     let second = cluster.add_gateway();
-    assert_entries(&console.watch(&mut cluster, 1.0), &[(Topic::Join, "Gateway 2")]);
+    assert_entries(&console.watch(&mut cluster, 1.0), &[(TimelineTopic::Join, "Gateway 2")]);
     cluster.terminate(first);
-    let expected = [(Topic::Drain, "Gateway 1"), (Topic::Leave, "Gateway 1*its drain is over")];
+    let expected =
+        [(TimelineTopic::Drain, "Gateway 1"), (TimelineTopic::Leave, "Gateway 1*its drain is over")];
     assert_entries(&console.watch(&mut cluster, 6.0), &expected);
     cluster.crash(second);
-    assert_entries(&console.watch(&mut cluster, 1.0), &[(Topic::Leave, "Gateway 2*without a drain")]);
+    assert_entries(&console.watch(&mut cluster, 1.0), &[(TimelineTopic::Leave, "Gateway 2*without a drain")]);
 }
 
 #[test]
@@ -187,8 +198,10 @@ fn edits_are_logged_and_the_timeline_keeps_only_its_newest_thousand() {
     let mut console = Console::of(&mut cluster);
     cluster.pin(cell(2), ZoneId(1)).unwrap();
     cluster.unpin(cell(2)).unwrap();
-    let expected =
-        [(Topic::Edit, "Cell 2,0 is pinned to zone 1"), (Topic::Edit, "Cell 2,0 is no longer pinned")];
+    let expected = [
+        (TimelineTopic::Edit, "Cell 2,0 is pinned to zone 1"),
+        (TimelineTopic::Edit, "Cell 2,0 is no longer pinned"),
+    ];
     assert_entries(&console.watch(&mut cluster, 0.5), &expected);
     for _ in 0..20 {
         for step in 0..60 {
@@ -205,13 +218,19 @@ fn a_store_that_fails_or_hangs_is_warned_of_until_it_answers() {
     let mut sim = ThreeZones::new(0);
     let mut console = Console::of(&mut sim);
     sim.set_store_down(true);
-    assert_entries(&console.watch(&mut sim, 2.5), &[(Topic::StoreDown, "the simulator lost the request")]);
-    assert_eq!(console.troubles(), [Trouble::StoreDown]);
-    assert_entries(&console.watch(&mut sim, 2.0), &[(Topic::Lease, "stands by*could not renew")]);
-    assert_eq!(console.troubles(), [Trouble::StoreDown, Trouble::Standby]);
+    assert_entries(
+        &console.watch(&mut sim, 2.5),
+        &[(TimelineTopic::StoreDown, "the simulator lost the request")],
+    );
+    assert_eq!(console.troubles(), [WarningKind::StoreDown]);
+    assert_entries(&console.watch(&mut sim, 2.0), &[(TimelineTopic::Lease, "stands by*could not renew")]);
+    assert_eq!(console.troubles(), [WarningKind::StoreDown, WarningKind::Standby]);
     sim.heal();
-    let expected =
-        [(Topic::StoreBack, ""), (Topic::Lease, "leads*renew its lease again"), (Topic::Join, "Gateway")];
+    let expected = [
+        (TimelineTopic::StoreBack, ""),
+        (TimelineTopic::Lease, "leads*renew its lease again"),
+        (TimelineTopic::Join, "Gateway"),
+    ];
     assert_entries(&console.watch(&mut sim, 3.0), &expected);
     assert_eq!(console.warnings, []);
 
@@ -227,16 +246,16 @@ fn a_standby_says_so_until_it_takes_over() {
     let mut console = Console::at(sim.add_orchestrator());
     assert_entries(
         &console.watch(&mut sim, 1.0),
-        &[(Topic::Lease, "stands by, because another has the lease")],
+        &[(TimelineTopic::Lease, "stands by, because another has the lease")],
     );
-    assert_eq!(console.troubles(), [Trouble::Standby]);
+    assert_eq!(console.troubles(), [WarningKind::Standby]);
 
     sim.crash(leader);
     let mut entries = console.watch(&mut sim, 4.0);
     entries[1..].sort_by_key(|entry| entry.zone);
-    let leads = (Topic::Lease, "leads*stopped renewing");
-    let zone = (Topic::Join, "Zone*already running");
-    assert_entries(&entries, &[leads, (Topic::Join, "Gateway 1*lost its link"), zone, zone, zone]);
+    let leads = (TimelineTopic::Lease, "leads*stopped renewing");
+    let zone = (TimelineTopic::Join, "Zone*already running");
+    assert_entries(&entries, &[leads, (TimelineTopic::Join, "Gateway 1*lost its link"), zone, zone, zone]);
     assert_eq!(console.warnings, []);
 }
 
@@ -250,7 +269,7 @@ fn a_hot_cell_and_the_zone_that_sheds_for_it_are_named() {
     let ([hot, shedding], zone) = (&console.warnings[..], cluster.status().hot_cells[0].zone) else {
         panic!("{:#?}", console.warnings)
     };
-    assert_eq!((hot.trouble, hot.cell), (Trouble::HotCell, Some(Cell::default())));
+    assert_eq!((hot.trouble, hot.cell), (WarningKind::HotCell, Some(Cell::default())));
     assert!(hot.advice.contains(&format!("in zone {zone}, for 4 entities")), "{hot:?}");
     assert_eq!(shedding.text, format!("Zone {zone} is shedding new logins"));
 }
@@ -263,7 +282,7 @@ fn a_quarantined_entity_is_named_until_it_is_released() {
     console.watch(&mut sim, 1.5);
     assert_eq!(
         (console.troubles(), &console.warnings[0].entities),
-        (vec![Trouble::Quarantine], &vec![traveller()])
+        (vec![WarningKind::Quarantine], &vec![traveller()])
     );
     sim.store().execute(&Request::Release(None)).unwrap();
     console.watch(&mut sim, 1.0);
@@ -289,7 +308,7 @@ fn an_entity_that_is_never_clean_is_reported_as_stuck_only_while_it_should_leave
     assert_eq!(console.warnings, []);
 
     console.watch(&mut sim, 1.5);
-    let [Warning { trouble: Trouble::Stuck, text, entities, .. }] = &console.warnings[..] else {
+    let [Warning { trouble: WarningKind::Stuck, text, entities, .. }] = &console.warnings[..] else {
         panic!("{:#?}", console.warnings)
     };
     assert_eq!((text, entities), (&format!("1 entity is stuck in zone {}", sim.ids[0]), &vec![traveller()]));

@@ -89,6 +89,7 @@ impl LoneGateway {
         self.tell(orchestrator_frame::Body::Clock(control::ClockReading {
             asked_us: now_us,
             cluster_us: now_us,
+            lease_beat: 0,
         }));
     }
 
@@ -96,7 +97,12 @@ impl LoneGateway {
         self.handle(Event::Orchestrator(LinkEvent::Down));
         self.handle(Event::Orchestrator(LinkEvent::Up));
         let schema = self.catalog.schema().to_json();
-        self.tell(orchestrator_frame::Body::World(control::World { id, schema, epoch }));
+        self.tell(orchestrator_frame::Body::World(control::World {
+            id,
+            schema,
+            epoch,
+            ..Default::default()
+        }));
         let zones = ZONES.map(|zone| control::ZoneAddress { id: zone.0, address: String::new() }).into();
         self.tell(orchestrator_frame::Body::Directory(control::Directory { zones, absent: Vec::new() }));
         self.run(5);

@@ -76,6 +76,30 @@ fn a_disk_that_is_restored_while_no_server_runs_issues_no_id_again() {
 }
 
 #[test]
+fn a_gateway_that_outlives_every_writer_follows_the_world_back_to_a_restored_disk() {
+    let mut sim = ThreeZones::new(0);
+    let replica = sim.replica();
+    for (account, restored) in [("alice", None), ("bob", Some(replica))] {
+        for server in [sim.orchestrators(), sim.zones()].concat() {
+            sim.crash(server);
+        }
+        sim.run_for(seconds(3.0));
+        if let Some(replica) = restored {
+            sim.restore_disk(replica);
+        }
+        // The second time, these get the ids that the gateway knows from the first.
+        sim.add_orchestrator();
+        sim.add_zones(2);
+        let (bot, avatar) = sim.join(account);
+        sim.run_for(seconds(2.0));
+        assert_eq!(sim.client(bot).avatar().map(|seen| seen.id()), Some(avatar));
+        sim.abandon(bot);
+    }
+    assert_eq!(sim.epoch(), 1);
+    sim.finish();
+}
+
+#[test]
 fn a_failover_that_loses_nothing_rolls_nothing_back_and_disconnects_nobody() {
     for (seed, wait) in moments(4, 0.1) {
         let mut sim = ThreeZones::new(seed);

@@ -5,7 +5,7 @@ use super::values::{self, fields, to_hex};
 use bytes::Bytes;
 use serde_json::{Value, json};
 use worldmesh_model::prelude::*;
-use worldmesh_model::{Catalog, Command, RecordDef, ZoneId, to_words};
+use worldmesh_model::{ActionId, Catalog, RecordDef, ZoneId, to_words};
 use worldmesh_replication::snapshot::Ack;
 use worldmesh_replication::wire::{Action, EventNumber, Events, Frame, Upstream, Zones};
 
@@ -28,10 +28,10 @@ pub fn events(catalog: &Catalog) -> Vec<Value> {
         .collect()
 }
 
-fn command(catalog: &Catalog, command: Command, def: &RecordDef, words: &[u64]) -> Value {
-    let bytes = catalog.write_command(command, words).unwrap();
+fn command(catalog: &Catalog, command: ActionId, def: &RecordDef, words: &[u64]) -> Value {
+    let bytes = catalog.write_action(command, words).unwrap();
     json!({
-        "sort": if matches!(command, Command::Input(_)) { "input" } else { "RPC" },
+        "sort": if matches!(command, ActionId::Input(_)) { "input" } else { "RPC" },
         "name": def.name,
         "fields": fields(&def.fields, words),
         "bytes": to_hex(&bytes),
@@ -40,11 +40,11 @@ fn command(catalog: &Catalog, command: Command, def: &RecordDef, words: &[u64]) 
 }
 
 fn input<I: Input>(catalog: &Catalog, input: I) -> Value {
-    command(catalog, Command::Input(I::ID), &I::def(), &to_words(&input))
+    command(catalog, ActionId::Input(I::ID), &I::def(), &to_words(&input))
 }
 
 fn rpc<R: Rpc>(catalog: &Catalog, rpc: R) -> Value {
-    command(catalog, Command::Rpc(R::ID), &R::def().record, &to_words(&rpc))
+    command(catalog, ActionId::Rpc(R::ID), &R::def().record, &to_words(&rpc))
 }
 
 pub fn commands(catalog: &Catalog) -> Vec<Value> {
@@ -80,8 +80,8 @@ pub fn describe_upstream(upstream: &Upstream) -> Value {
 
 pub fn upstream(catalog: &Catalog, ack: &Ack) -> Vec<Value> {
     let controls = to_words(&Controls { heading: Angle(1.0), pace: 1.0 });
-    let walk = catalog.write_command(Command::Input(Controls::ID), &controls).unwrap();
-    let wave = catalog.write_command(Command::Rpc(Wave::ID), &[]).unwrap();
+    let walk = catalog.write_action(ActionId::Input(Controls::ID), &controls).unwrap();
+    let wave = catalog.write_action(ActionId::Rpc(Wave::ID), &[]).unwrap();
     let action =
         |seen, target, command| Action { seen, target: EntityId::from_bits(target), command }.encode();
     let inputs = vec![action(0x1234, 0, &walk), action(u16::MAX, u64::MAX, &walk)];

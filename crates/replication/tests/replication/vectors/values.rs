@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use worldmesh_model::{
-    Audience, CLAIM_LANE, Catalog, Command, EntityId, FieldDef, Progress, Role, Shape, Tick,
+    ActionId, Audience, CLAIM_LANE, Catalog, EntityId, FieldDef, Progress, Role, Shape, Tick,
 };
 use worldmesh_replication::snapshot::{Ack, Change, Decoder, Route, Seen};
 use worldmesh_replication::wire::Upstream;
@@ -69,10 +69,10 @@ pub fn event(catalog: &Catalog, bytes: &[u8]) -> Value {
 
 /// The fields of an input or an RPC, as a zone reads them.
 pub fn command(catalog: &Catalog, bytes: &[u8]) -> Value {
-    let (command, words) = catalog.read_command(bytes).unwrap();
+    let (command, words) = catalog.read_action(bytes).unwrap();
     let def = match command {
-        Command::Input(id) => catalog.schema().inputs.iter().find(|def| def.id == id).unwrap(),
-        Command::Rpc(id) => &catalog.rpc(id).unwrap().record,
+        ActionId::Input(id) => catalog.schema().inputs.iter().find(|def| def.id == id).unwrap(),
+        ActionId::Rpc(id) => &catalog.rpc(id).unwrap().record,
     };
     fields(&def.fields, &words)
 }
