@@ -1,121 +1,71 @@
-//! `bench`: the benchmarks.
+//! The subcommands of `bench`. Each has its flags in its own module, except the two that `zones` measures.
 
-use crate::Recording;
-use crate::arguments::{Bench, BenchBalance, BenchHandoffs, BenchReplication, BenchZone};
-use crate::balance::{PlanTime, Scenario, Score, plan_times};
-use crate::replication::Setup;
-use crate::workload::Workload;
+use crate::balance::{self, BalanceArguments};
+use crate::checks::warn_of_debug_build;
+use crate::gateway::{self, GatewayArguments};
+use crate::replication::{self, ReplicationArguments};
 use crate::zones::{self, Report, Wandering};
-use serde_json::json;
-use std::num::NonZeroUsize;
+use clap::value_parser;
 use tokio::runtime::Runtime;
-use worldmesh::extension::{Console, Failure, no_violations, table};
-use worldmesh_model::Settings;
+use worldmesh::extension::{Console, Failure, no_violations, number};
 
-const TILES: u32 = 100;
+#[derive(clap::Subcommand)]
+pub enum Bench {
+    /// From a tick's new values to clients' datagrams
+    Replication(ReplicationArguments),
+    /// A gateway with real QUIC clients and zones, beside a bare QUIC server
+    Gateway(GatewayArguments),
+    /// The balancer on 16 zones in virtual time, beside a fixed grid and hashing
+    Balance(BalanceArguments),
+    /// What a world of walkers costs its zones, with feeds and commits
+    Zone(ZoneArguments),
+    /// Two zones that hand entities to each other at a steady rate
+    Handoffs(HandoffsArguments),
+}
 
-pub(crate) fn bench(bench: Bench, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
-    match bench {
-        Bench::Replication(arguments) => replication(arguments, console),
-        Bench::Gateway(arguments) => runtime.block_on(crate::gateway::gateway(arguments, console)),
-        Bench::Balance(arguments) => balance(arguments, console),
-        Bench::Zone(arguments) => zone(arguments, console),
-        Bench::Handoffs(arguments) => handoffs(arguments, console),
+impl Bench {
+    pub(crate) fn run(self, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
+        match self {
+            Self::Replication(arguments) => replication::run(arguments, console),
+            Self::Gateway(arguments) => runtime.block_on(gateway::run(arguments, console)),
+            Self::Balance(arguments) => balance::run(arguments, console),
+            Self::Zone(arguments) => zone(arguments, console),
+            Self::Handoffs(arguments) => handoffs(arguments, console),
+        }
     }
 }
 
-pub(crate) fn warn_of_debug_build(console: &Console) {
-    if cfg!(debug_assertions) {
-        console.note("This is a debug build, so its times mean little; build with --release.");
-    }
+#[derive(clap::Args)]
+pub struct ZoneArguments {
+    /// How many entities the world has
+    #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(100..=1_000_000))]
+    entities: u32,
+    /// How many of them move [default: half]
+    #[arg(long, value_name = "N")]
+    movers: Option<u32>,
+    /// How many zones share them
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=64))]
+    zones: u32,
+    /// The side of the world, in metres [default: 100 square metres for each entity]
+    #[arg(long, value_name = "M", value_parser = number(100.0..=20_000.0))]
+    side: Option<f64>,
+    /// How many seconds of the past the zones keep
+    #[arg(long, value_name = "S", default_value_t = 0.0, value_parser = number(0.0..=2.0))]
+    rewind: f64,
+    /// Load the world on one zone, which then gives the others their shares
+    #[arg(long)]
+    grow: bool,
 }
 
-/// Each client follows a mover of its own.
-pub(crate) fn enough_movers(workload: Workload, clients: usize) -> Result<(), Failure> {
-    let Workload { name, movers, .. } = workload;
-    match clients <= movers {
-        true => Ok(()),
-        false => Err(Failure::input(format!("--clients is {clients}, but {name} has only {movers} movers"))),
-    }
+#[derive(clap::Args)]
+pub struct HandoffsArguments {
+    /// Handoffs a second, half in each direction
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u32).range(100..=100_000))]
+    rate: u32,
 }
 
-fn replication(arguments: BenchReplication, console: &Console) -> Result<(), Failure> {
-    let BenchReplication { workload, clients, lossy, threads } = arguments;
-    enough_movers(workload, clients.get())?;
-    warn_of_debug_build(console);
-    let threads = NonZeroUsize::new(threads.into()).expect("the flag is at least 1");
-    let setup = Setup { workload, clients: clients.get(), lossy, threads };
-    let report = crate::replication::replication(setup, |done| {
-        console.status(format!("{}: {:.0}%", workload.name, done * 100.0))
-    });
-    console.result(&report)?;
-    no_violations(report.violations, &report.problems)
-}
-
-fn balance(
-    BenchBalance { scenario, recording, cluster, seed }: BenchBalance,
-    console: &Console,
-) -> Result<(), Failure> {
-    let read = |file| Recording::read(file, Settings::default().tick_rate)?.tiled(TILES);
-    let recording = recording.as_deref().map(read).transpose().map_err(Failure::input)?;
-    warn_of_debug_build(console);
-    let plans = if scenario.is_empty() { plan_times(seed) } else { Vec::new() };
-    let mut scenarios = if scenario.is_empty() { Scenario::MADE_UP.to_vec() } else { scenario };
-    scenarios.extend(recording.map(|recording| Scenario::Recorded(recording.into())));
-    let play = |scenario: &Scenario| {
-        console.status(scenario.name().to_owned());
-        let progress = |seconds| console.status(format!("{}: {seconds:.0} s", scenario.name()));
-        crate::balance::balance(scenario, seed, cluster, progress)
-    };
-    let scores: Vec<_> = scenarios.iter().flat_map(play).collect();
-    if console.json {
-        let slowest = plans.iter().map(|plan| plan.ms).reduce(f64::max);
-        return console.result(&json!({ "scores": scores, "plans": plans, "plan_ms": slowest }));
-    }
-    let scores = scores.into_iter().map(|score| {
-        let Score { scenario, placement, imbalance, worst_imbalance, floor, mirrors_per_entity, .. } = score;
-        let [mean, worst, floor, mirrors] =
-            [imbalance, worst_imbalance, floor, mirrors_per_entity].map(|n| format!("{n:.3}"));
-        let [moves, late, entities] =
-            [score.moves, score.late_moves, score.moved_entities].map(|n| n.to_string());
-        let settle = score.settle_s.map_or("never".to_owned(), |seconds| format!("{seconds:.1} s"));
-        [
-            scenario.to_owned(),
-            placement.to_owned(),
-            mean,
-            worst,
-            floor,
-            mirrors,
-            moves,
-            late,
-            entities,
-            settle,
-        ]
-    });
-    let header = [
-        "scenario",
-        "placement",
-        "busiest/mean",
-        "worst",
-        "floor",
-        "mirrors",
-        "moves",
-        "late",
-        "entities",
-        "settles in",
-    ];
-    if plans.is_empty() {
-        return console.print(&table(header, scores));
-    }
-    let plans = plans.into_iter().map(|PlanTime { case, ms, before, after }| {
-        [case.to_owned(), format!("{ms:.1} ms"), format!("{before:.3}"), format!("{after:.3}")]
-    });
-    let plans = table(["100,000 cells, 200 zones", "plan", "before", "after"], plans);
-    console.print(&format!("{}\n\n{plans}", table(header, scores)))
-}
-
-fn zone(arguments: BenchZone, console: &Console) -> Result<(), Failure> {
-    let BenchZone { entities, movers, zones, side, rewind, grow } = arguments;
+fn zone(arguments: ZoneArguments, console: &Console) -> Result<(), Failure> {
+    let ZoneArguments { entities, movers, zones, side, rewind, grow } = arguments;
     let movers = movers.unwrap_or(entities / 2);
     if movers > entities {
         return Err(Failure::input(format!("--movers is {movers}, but there are only {entities} entities")));
@@ -123,15 +73,15 @@ fn zone(arguments: BenchZone, console: &Console) -> Result<(), Failure> {
     warn_of_debug_build(console);
     let side_m = side.unwrap_or_else(|| Wandering::sparse_side_m(entities));
     let world = Wandering { entities, movers, side_m, rewind_s: rewind };
-    show(&zones::wandering(world, zones, grow, |stage| console.status(stage)), console)
+    print_report(&zones::wandering(world, zones, grow, |stage| console.status(stage)), console)
 }
 
-fn handoffs(BenchHandoffs { rate }: BenchHandoffs, console: &Console) -> Result<(), Failure> {
+fn handoffs(HandoffsArguments { rate }: HandoffsArguments, console: &Console) -> Result<(), Failure> {
     warn_of_debug_build(console);
-    show(&zones::handoffs(rate, |stage| console.status(stage)), console)
+    print_report(&zones::handoffs(rate, |stage| console.status(stage)), console)
 }
 
-fn show(report: &Report, console: &Console) -> Result<(), Failure> {
+fn print_report(report: &Report, console: &Console) -> Result<(), Failure> {
     console.result(report)?;
     no_violations(report.violations, &report.problems)
 }

@@ -1,7 +1,6 @@
 //! The benchmarks' worlds, as ordinary games.
 
-use crate::workload::Workload;
-use crate::workload::{Health, Pose, Slots, scatter};
+use crate::workload::{Health, Pose, Slots, Workload, scatter};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use worldmesh::game::{Game, Phase, Rules};
@@ -9,9 +8,9 @@ use worldmesh_client::{Behaviour, Client, InputError};
 use worldmesh_model::prelude::*;
 use worldmesh_model::{Cell, SpaceId};
 
-/// The border that shuttlers cross is this many cells long.
+/// The length, in cells, of the border in [`shuttling`].
 const BORDER_CELLS: i32 = 16;
-/// How far from it they turn round. At 5 m/s, with a short last step, each then crosses once in [`CROSSING_S`].
+/// How far from that border walkers turn round. At 5 m/s, each then crosses once in [`CROSSING_S`].
 const SWING_M: f64 = 4.99;
 const CROSSING_S: u32 = 2;
 
@@ -67,7 +66,7 @@ struct Player {
 pub(super) struct World {
     pub(super) rules: Arc<Rules>,
     pub(super) entities: usize,
-    /// They have the lowest ids.
+    /// How many of the entities move: those with the lowest ids.
     pub(super) movers: usize,
     /// Every cell that an entity can reach.
     pub(super) cells: Vec<Cell>,
@@ -78,7 +77,7 @@ fn cells(xs: RangeInclusive<i32>, zs: RangeInclusive<i32>) -> Vec<Cell> {
 }
 
 /// Movers walk to their waypoints, where `turn` gives the next, and now and then change their health or an item.
-fn walkers(game: &mut Game, turn: impl Fn(&mut Pose, &mut Rng) -> DVec3 + Send + Sync + 'static) {
+fn add_movement(game: &mut Game, turn: impl Fn(&mut Pose, &mut Rng) -> DVec3 + Send + Sync + 'static) {
     game.system::<(&mut Pose, &mut Waypoint)>(Phase::Act, move |cx, (mut pose, mut waypoint)| {
         if pose.walk(DVec3::new(waypoint.x, 0.0, waypoint.z)) {
             *waypoint = Waypoint::at(turn(&mut pose, &mut cx.rng()));
@@ -96,8 +95,8 @@ fn walkers(game: &mut Game, turn: impl Fn(&mut Pose, &mut Rng) -> DVec3 + Send +
 }
 
 /// Fills a square world.
-fn wander(game: &mut Game, entities: usize, movers: usize, side_m: f64) {
-    walkers(game, move |pose, rng| pose.pick_waypoint(rng, side_m));
+fn add_wanderers(game: &mut Game, entities: usize, movers: usize, side_m: f64) {
+    add_movement(game, move |pose, rng| pose.pick_waypoint(rng, side_m));
     game.generate(move |world| {
         let rng = &mut Rng::new(1);
         for index in 0..entities {
@@ -108,12 +107,12 @@ fn wander(game: &mut Game, entities: usize, movers: usize, side_m: f64) {
     });
 }
 
-/// A workload as a game, in which `clients` of the movers are the avatars of [`Aimer`]s.
-pub fn played(Workload { side_m, entities, movers, .. }: Workload, clients: usize) -> Arc<Rules> {
+/// A workload as a game, in which `clients` of the movers are the avatars of [`AimingBot`]s.
+pub fn with_players(Workload { side_m, entities, movers, .. }: Workload, clients: usize) -> Arc<Rules> {
     let rules = Rules::new(|game| {
         Workload::adjust(game.settings());
         game.kind::<Walker>();
-        wander(game, entities - clients, movers - clients, side_m);
+        add_wanderers(game, entities - clients, movers - clients, side_m);
         game.avatar(move |login| {
             let (mut pose, health, slots) = scatter(&mut login.rng, side_m);
             let waypoint = Waypoint::at(pose.pick_waypoint(&mut login.rng, side_m));
@@ -121,14 +120,14 @@ pub fn played(Workload { side_m, entities, movers, .. }: Workload, clients: usiz
         });
         game.on_input::<Turn, &mut Aim>(|_, turn, mut aim| aim.angle = turn.0);
     });
-    rules.expect("the game is sound")
+    rules.expect("the game is valid")
 }
 
 /// A bot that sends an input in every tick.
 #[derive(Debug, Default)]
-pub struct Aimer(Angle);
+pub struct AimingBot(Angle);
 
-impl Behaviour for Aimer {
+impl Behaviour for AimingBot {
     fn act(&mut self, client: &mut Client) -> Result<(), InputError> {
         self.0 = Angle((self.0.0 + 0.1) % std::f32::consts::TAU);
         client.send_input(&Turn(self.0)).map(drop)
@@ -138,9 +137,9 @@ impl Behaviour for Aimer {
 /// A square world in which some entities wander and the others rest.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Wandering {
-    /// All of them.
+    /// How many entities it has.
     pub entities: u32,
-    /// Those that move.
+    /// How many of them move.
     pub movers: u32,
     /// The side of the world.
     pub side_m: f64,
@@ -159,11 +158,11 @@ impl Wandering {
         let rules = Rules::new(|game| {
             game.settings().rewind_s = rewind_s;
             game.avatar(|_| Walker::default());
-            wander(game, entities as usize, movers as usize, side_m);
+            add_wanderers(game, entities as usize, movers as usize, side_m);
         });
         let last = (side_m / Settings::default().cell_size_m) as i32;
         World {
-            rules: rules.expect("the game is sound"),
+            rules: rules.expect("the game is valid"),
             entities: entities as usize,
             movers: movers as usize,
             cells: cells(0..=last, 0..=last),
@@ -173,10 +172,11 @@ impl Wandering {
 
 /// Walkers that go to and fro across x = 0, which `rate` of them cross in each second.
 pub(super) fn shuttling(rate: u32) -> World {
-    let (entities, cell_m) = (rate * CROSSING_S, Settings::default().cell_size_m);
+    let entities = rate * CROSSING_S;
+    let cell_m = Settings::default().cell_size_m;
     let rules = Rules::new(|game| {
         game.avatar(|_| Walker::default());
-        walkers(game, |pose, _| pose.position.with_x(-pose.position.x));
+        add_movement(game, |pose, _| pose.position.with_x(-pose.position.x));
         game.generate(move |world| {
             let rng = &mut Rng::new(1);
             for index in 0..entities {
@@ -189,7 +189,7 @@ pub(super) fn shuttling(rate: u32) -> World {
         });
     });
     World {
-        rules: rules.expect("the game is sound"),
+        rules: rules.expect("the game is valid"),
         entities: entities as usize,
         movers: entities as usize,
         cells: cells(-1..=0, 0..=BORDER_CELLS - 1),

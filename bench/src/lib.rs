@@ -1,8 +1,8 @@
 //! The commands that only the stock program has: `bench`, which runs the benchmarks, and `replay`, which plays a
 //! movement recording through a cluster. No game links this crate.
 
-mod arguments;
 mod balance;
+mod checks;
 mod commands;
 mod games;
 mod gateway;
@@ -13,7 +13,7 @@ mod replication;
 mod workload;
 pub mod zones;
 
-pub use recording::{Recording, RecordingError};
+pub use recording::{Recording, UpAxis};
 
 use tokio::runtime::Runtime;
 use worldmesh::extension::{Console, Example, ExtraCommands, Failure};
@@ -22,10 +22,10 @@ use worldmesh::extension::{Console, Example, ExtraCommands, Failure};
 #[derive(clap::Subcommand)]
 pub enum Commands {
     /// Play a movement recording through a cluster, and score what a client sees
-    Replay(arguments::Replay),
+    Replay(replay::ReplayArguments),
     /// Run a benchmark
     #[command(subcommand, arg_required_else_help = false)]
-    Bench(arguments::Bench),
+    Bench(commands::Bench),
 }
 
 impl ExtraCommands for Commands {
@@ -40,8 +40,8 @@ impl ExtraCommands for Commands {
 
     fn run(self, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
         match self {
-            Self::Replay(replay) => replay::replay(replay, runtime, console),
-            Self::Bench(bench) => commands::bench(bench, runtime, console),
+            Self::Replay(arguments) => replay::run(arguments, runtime, console),
+            Self::Bench(bench) => bench.run(runtime, console),
         }
     }
 }

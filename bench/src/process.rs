@@ -1,4 +1,4 @@
-//! What this process uses, as Linux tells it. Elsewhere every answer is `None`.
+//! This process's memory and CPU time, from Linux's `/proc`. Elsewhere every answer is `None`.
 
 use std::fs;
 use std::time::Duration;
@@ -12,17 +12,17 @@ fn status_bytes(key: &str) -> Option<u64> {
     Some(status.lines().find_map(kib)? * 1024)
 }
 
-/// The bytes that it has resident, other than its code.
+/// Resident bytes, other than code.
 pub fn resident() -> Option<u64> {
     status_bytes("RssAnon:")
 }
 
-/// The most bytes that it has had resident.
+/// Peak resident bytes.
 pub fn peak() -> Option<u64> {
     status_bytes("VmHWM:")
 }
 
-/// The CPU time of its living threads whose names start with `prefix`. A thread with no name has its maker's.
+/// The CPU time of the running threads whose names start with `prefix`. An unnamed thread has its parent's name.
 pub fn threads_cpu(prefix: &str) -> Option<Duration> {
     let threads = fs::read_dir("/proc/self/task").ok()?;
     let stats = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("stat")).ok());
@@ -33,7 +33,7 @@ pub fn threads_cpu(prefix: &str) -> Option<Duration> {
 fn jiffies(stat: &str, prefix: &str) -> Option<u32> {
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
     let times = rest.split_whitespace().skip(11).take(2).map(|field| field.parse::<u32>().ok());
-    name.starts_with(prefix).then(|| times.sum())?
+    if name.starts_with(prefix) { times.sum() } else { None }
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! The benchmarks' workloads: seeded worlds of wandering entities, under an ordinary derived schema.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use worldmesh_model::ZoneId;
 use worldmesh_model::prelude::*;
 
 pub(super) const RADIUS_M: f64 = 100.0;
@@ -36,7 +38,7 @@ pub(super) struct Walker {
 }
 
 impl Walker {
-    /// The words of one of its components, by its place in the kind.
+    /// Copies out the words of the component with this index in the kind.
     pub(super) fn read(&self, part: usize, words: &mut [u64]) {
         match part {
             0 => self.pose.write(words),
@@ -49,11 +51,11 @@ impl Walker {
 /// A square world. Client `c` follows entity `c`, and sees everything within 100 m.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Workload {
-    /// Its name.
+    /// The value of `--workload` that selects it.
     pub name: &'static str,
     /// The side of the world.
     pub side_m: f64,
-    /// How many it has.
+    /// How many entities it has.
     pub entities: usize,
     /// How many of them move: those with the lowest ids.
     pub movers: usize,
@@ -67,11 +69,19 @@ impl Workload {
         Self { name: "sparse", side_m: 3162.0, entities: 100_000, movers: 50_000 },
     ];
 
+    /// Reads the value of `--workload`.
+    pub(crate) fn parser() -> impl TypedValueParser<Value = Self> {
+        let named = |name: String| Self::ALL.into_iter().find(|workload| workload.name == name);
+        PossibleValuesParser::new(Self::ALL.map(|workload| workload.name))
+            .map(move |name| named(name).expect("it is listed"))
+    }
+
     /// No hysteresis and no budget: every change reaches every viewer, each tick.
     pub fn adjust(settings: &mut Settings) {
         settings.interest_radius_m = RADIUS_M;
-        (settings.interest_margin_m, settings.interest_linger_ticks, settings.client_kbit_per_s) =
-            (0.0, 0, 0);
+        settings.interest_margin_m = 0.0;
+        settings.interest_linger_ticks = 0;
+        settings.client_kbit_per_s = 0;
     }
 
     pub(super) fn schema() -> Schema {
@@ -82,6 +92,12 @@ impl Workload {
     }
 }
 
+/// The id of the entity at this index of a [`Population`].
+pub(super) fn id_of(index: usize) -> EntityId {
+    EntityId::new(ZoneId::WORLD, index as u64 + 1)
+}
+
+/// A workload's entities as plain values, for a benchmark that runs no game.
 pub(super) struct Population {
     side_m: f64,
     rng: Rng,
@@ -91,7 +107,7 @@ pub(super) struct Population {
     pub(super) written: Vec<u64>,
 }
 
-fn word(rng: &mut Rng) -> u16 {
+fn random_u16(rng: &mut Rng) -> u16 {
     (65536.0 * rng.unit()) as u16
 }
 
@@ -123,7 +139,7 @@ impl Health {
     /// A mover's new health, in the ticks in which it gets one.
     #[inline]
     pub fn change(rng: &mut Rng) -> Option<Self> {
-        rng.chance(0.01).then(|| Self(word(rng)))
+        rng.chance(0.01).then(|| Self(random_u16(rng)))
     }
 }
 
@@ -131,22 +147,30 @@ impl Slots {
     /// One of a mover's slots and its new item, in the ticks in which it gets one.
     #[inline]
     pub fn change(rng: &mut Rng) -> Option<(usize, u16)> {
-        rng.chance(0.001).then(|| ((9.0 * rng.unit()) as usize, word(rng)))
+        rng.chance(0.001).then(|| ((9.0 * rng.unit()) as usize, random_u16(rng)))
     }
 }
 
 /// The components of a new entity, anywhere in a world of this side.
 pub fn scatter(rng: &mut Rng, side_m: f64) -> (Pose, Health, Slots) {
     let position = Position::new(rng.unit() * side_m, 0.0, rng.unit() * side_m);
-    (Pose { position, yaw: Angle(0.0) }, Health(word(rng)), Slots(std::array::from_fn(|_| word(rng))))
+    (
+        Pose { position, yaw: Angle(0.0) },
+        Health(random_u16(rng)),
+        Slots(std::array::from_fn(|_| random_u16(rng))),
+    )
 }
 
 impl Population {
     pub(super) fn new(Workload { side_m, entities, movers, .. }: Workload) -> Self {
-        let (mut rng, mut walkers, mut waypoints) = (Rng::new(1), Vec::new(), Vec::new());
+        let mut rng = Rng::new(1);
+        let mut walkers = Vec::new();
+        let mut waypoints = Vec::new();
         for index in 0..entities {
             let (mut pose, health, slots) = scatter(&mut rng, side_m);
-            waypoints.extend((index < movers).then(|| pose.pick_waypoint(&mut rng, side_m)));
+            if index < movers {
+                waypoints.push(pose.pick_waypoint(&mut rng, side_m));
+            }
             walkers.push(Walker { pose, health, slots });
         }
         Self { side_m, rng, walkers, waypoints, written: vec![0; movers] }

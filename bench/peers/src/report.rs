@@ -1,4 +1,4 @@
-//! The figures of a run, under the keys that `worldmesh bench replication --json` gives them.
+//! The results of a run, under the keys that `worldmesh bench replication --json` gives them.
 
 use crate::workload::{CLIENTS, TICK_RATE, Workload};
 use serde_json::{Value, json};

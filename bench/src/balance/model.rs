@@ -22,6 +22,7 @@ fn cell_of(grid: &Grid, at: DVec2) -> Cell {
     grid.cell(SpaceId::OPEN, grid.point(DVec3::new(at.x, 0.0, at.y)))
 }
 
+/// The demand of each occupied cell, in the order of the cells.
 pub(super) fn count(grid: &Grid, positions: Vec<DVec2>) -> Vec<Demand> {
     let mut cells: Vec<_> = positions.into_iter().map(|at| cell_of(grid, at)).collect();
     cells.sort_unstable();
@@ -34,35 +35,39 @@ pub(super) fn count(grid: &Grid, positions: Vec<DVec2>) -> Vec<Demand> {
     cells.chunk_by(Cell::eq).map(demand).collect()
 }
 
-/// `watchers` has, for each cell, those whose owners mirror it.
-fn mirrors(demand: &[Demand], owners: &[ZoneId], watchers: &[Vec<usize>]) -> f64 {
-    let of_cell = |((at, owner), watchers): ((&Demand, &ZoneId), &Vec<usize>)| {
+/// The number of mirrors. `neighbours` has, for each cell, the cells whose owners mirror it.
+fn mirrors(demand: &[Demand], owners: &[ZoneId], neighbours: &[Vec<usize>]) -> f64 {
+    let mut total = 0.0;
+    for ((cell, owner), neighbours) in demand.iter().zip(owners).zip(neighbours) {
         let mut others: Vec<_> =
-            watchers.iter().map(|cell| owners[*cell]).filter(|zone| zone != owner).collect();
+            neighbours.iter().map(|cell| owners[*cell]).filter(|zone| zone != owner).collect();
         others.sort_unstable();
         others.dedup();
-        f64::from(at.entities) * others.len() as f64
-    };
-    demand.iter().zip(owners).zip(watchers).map(of_cell).sum()
+        total += f64::from(cell.entities) * others.len() as f64;
+    }
+    total
 }
 
+/// Scores each placement.
 pub(super) fn play(scenario: &Scenario, seed: u64) -> [Score; 3] {
     let mut settings = Settings::default();
     settings.cell_size_m = scenario.cell_size_m();
-    let (grid, coverage) = (settings.grid(), Coverage::new(&settings, RANGE_M));
+    let grid = settings.grid();
+    let coverage = Coverage::new(&settings, RANGE_M);
     let placements = [
         Placement::Balancer(Box::default(), Default::default()),
         Placement::Grid(scenario.bounds().map(|corner| cell_of(&grid, corner))),
         Placement::Hash,
     ];
     let mut runs = placements.map(|placement| (Tally::new(scenario, placement.name()), placement));
-    let (mut population, mut earlier) = (Population::new(seed), None::<(Vec<Demand>, Vec<ZoneId>)>);
+    let mut population = Population::new(seed);
+    let mut earlier: Option<(Vec<Demand>, Vec<ZoneId>)> = None;
     for now_s in scenario.steps() {
-        let (demand, zones) =
-            (count(&grid, population.step(scenario, now_s, ROUND.as_secs_f64())), scenario.zones(now_s));
+        let demand = count(&grid, population.step(scenario, now_s, ROUND.as_secs_f64()));
+        let zones = scenario.zones(now_s);
         let Some(largest) = demand.iter().map(|at| at.entities).max() else { continue };
         let find = |cell| demand.binary_search_by_key(&cell, |at| at.cell).ok();
-        let watchers: Vec<_> =
+        let neighbours: Vec<_> =
             demand.iter().map(|at| coverage.around(at.cell).filter_map(find).collect()).collect();
         let owners = |placement: &Placement, zones| {
             demand.iter().map(|at| placement.owner(at.cell, zones)).collect::<Vec<_>>()
@@ -71,7 +76,8 @@ pub(super) fn play(scenario: &Scenario, seed: u64) -> [Score; 3] {
             let before = earlier.as_ref().map(|(_, zones)| owners(placement, zones));
             let reported = earlier.as_ref().map_or(&demand, |(demand, _)| demand);
             placement.update(Duration::from_secs_f64(now_s), reported, &zones);
-            let (owners, mut loads) = (owners(placement, &zones), BTreeMap::<ZoneId, f64>::new());
+            let owners = owners(placement, &zones);
+            let mut loads = BTreeMap::<ZoneId, f64>::new();
             for (index, (at, owner)) in demand.iter().zip(&owners).enumerate() {
                 *loads.entry(*owner).or_default() += f64::from(at.entities);
                 if before.as_ref().is_some_and(|before| before[index] != *owner) {
@@ -83,7 +89,7 @@ pub(super) fn play(scenario: &Scenario, seed: u64) -> [Score; 3] {
                 loads.into_values(),
                 zones.len(),
                 largest.into(),
-                mirrors(&demand, &owners, &watchers),
+                mirrors(&demand, &owners, &neighbours),
             );
         }
         earlier = Some((demand, zones));

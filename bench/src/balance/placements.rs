@@ -38,7 +38,8 @@ impl Placement {
             Self::Grid([low, high]) => {
                 let share =
                     |at: i32, low: i32, high: i32| (f64::from(at - low) + 0.5) / f64::from(high - low + 1);
-                let (count, rows) = (zones.len(), (zones.len() as f64).sqrt().round() as usize);
+                let count = zones.len();
+                let rows = (count as f64).sqrt().round() as usize;
                 let rank = (share(cell.z, low.z, high.z) * count as f64) as usize;
                 let row = (0..rows)
                     .map(|row| row * count / rows..(row + 1) * count / rows)

@@ -8,14 +8,14 @@ use worldmesh_model::{Cell, CellMap, Rng, SpaceId, ZoneId};
 use worldmesh_orchestrator::balancer::{Demand, Standing, plan};
 
 const CELLS: i32 = 100_000;
-const COLUMN: i32 = 316;
+const CELLS_PER_SIDE: i32 = 316;
 const ZONES: u32 = 200;
 const RUNS: usize = 5;
 
-/// What the planner made of one case.
+/// The planner's time and result in one case.
 #[derive(Clone, Copy, Serialize)]
 pub struct PlanTime {
-    /// Its name.
+    /// The case's name.
     pub case: &'static str,
     /// The median milliseconds of a plan.
     pub ms: f64,
@@ -30,8 +30,8 @@ pub fn plan_times(seed: u64) -> Vec<PlanTime> {
     let world = |crowding: &dyn Fn(f64, f64) -> f64| {
         let mut rng = Rng::new(seed);
         let cell = |index: i32| {
-            let cell = Cell { space: SpaceId::OPEN, x: index / COLUMN, z: index % COLUMN };
-            let [x, z] = [cell.x, cell.z].map(|at| f64::from(at) / f64::from(COLUMN));
+            let cell = Cell { space: SpaceId::OPEN, x: index / CELLS_PER_SIDE, z: index % CELLS_PER_SIDE };
+            let [x, z] = [cell.x, cell.z].map(|at| f64::from(at) / f64::from(CELLS_PER_SIDE));
             let entities = ((1 + rng.below(5)) as f64 * crowding(x, z) + rng.unit()) as u32;
             Demand { cell, cost: ENTITY_COST * f64::from(entities), entities, in_flight: false }
         };
@@ -40,7 +40,8 @@ pub fn plan_times(seed: u64) -> Vec<PlanTime> {
     let zones = |ids: std::ops::RangeInclusive<u32>| {
         ids.map(|id| (ZoneId(id), Standing::Open)).collect::<BTreeMap<_, _>>()
     };
-    let (even, all) = (world(&|_, _| 1.0), zones(1..=ZONES));
+    let even = world(&|_, _| 1.0);
+    let all = zones(1..=ZONES);
     let map_for =
         |zones: &BTreeMap<_, _>| plan(&CellMap::default(), &even, zones).map.expect("zones have come");
     let crowd = world(&|x, z| if (x - 0.3).powi(2) + (z - 0.6).powi(2) < 0.01 { 10.0 } else { 1.0 });

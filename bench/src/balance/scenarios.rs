@@ -1,4 +1,4 @@
-//! What the balance benchmark's worlds do: where the entities are at each step, and which zones there are.
+//! What the balance benchmark's worlds do: where the entities are in each round, and which zones there are.
 
 use crate::Recording;
 use std::f64::consts::TAU;
@@ -36,7 +36,7 @@ pub enum Scenario {
 
 impl Scenario {
     /// All that need no recording.
-    pub const MADE_UP: [Self; 6] = [
+    pub const SYNTHETIC: [Self; 6] = [
         Self::Uniform,
         Self::MovingCrowd(300.0),
         Self::MovingCrowd(150.0),
@@ -45,7 +45,7 @@ impl Scenario {
         Self::Churn,
     ];
 
-    /// What results call it.
+    /// Its name in `--scenario` and in results.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Uniform => "uniform",
@@ -66,7 +66,7 @@ impl Scenario {
         }
     }
 
-    /// The second of each round.
+    /// The time of each balancer round, in seconds.
     pub(super) fn steps(&self) -> impl Iterator<Item = f64> {
         (0..).map(|step| (ROUND * step).as_secs_f64()).take_while(|now_s| *now_s < self.seconds())
     }
@@ -97,9 +97,10 @@ impl Scenario {
         // How many have started and how many have left, in each phase.
         const CHURN: [(u32, usize); 9] =
             [(1, 0), (3, 0), (8, 0), (15, 0), (16, 0), (16, 1), (17, 1), (17, 5), (21, 5)];
+        const LEAVING_ORDER: [u32; 5] = [6, 2, 9, 11, 14];
         let (started, left) =
             if let Self::Churn = self { CHURN[self.phase(now_s) as usize] } else { (ZONES, 0) };
-        (1..=started).map(ZoneId).filter(|zone| ![6, 2, 9, 11, 14][..left].contains(&zone.0)).collect()
+        (1..=started).map(ZoneId).filter(|zone| !LEAVING_ORDER[..left].contains(&zone.0)).collect()
     }
 
     /// The centre and radius of the crowd, while there is one.
@@ -131,8 +132,10 @@ impl Walker {
     fn walk(&mut self, step_m: f64, rng: &mut Rng, allowed: impl Fn(DVec2) -> bool) {
         self.at = self.at.move_towards(self.goal, step_m);
         if self.at == self.goal {
-            self.goal =
-                Some(self.at + in_disc(rng, WANDER_M)).filter(|goal| allowed(*goal)).unwrap_or(self.at);
+            let goal = self.at + in_disc(rng, WANDER_M);
+            if allowed(goal) {
+                self.goal = goal;
+            }
         }
     }
 }
@@ -161,7 +164,8 @@ impl Population {
             let present = (0..recording.tracks()).filter_map(|track| recording.position(track, tick));
             return present.map(|[x, _, z]| DVec2::new(x, z)).collect();
         }
-        let (Self { rng, roaming, gathered }, step_m) = (self, SPEED_M_PER_S * step_s);
+        let Self { rng, roaming, gathered } = self;
+        let step_m = SPEED_M_PER_S * step_s;
         for walker in roaming.iter_mut() {
             walker.walk(step_m, rng, |goal| goal.abs().max_element() < SIDE_M / 2.0);
         }

@@ -6,9 +6,8 @@ use serde::Serialize;
 /// A world has settled once its busiest zone is within this of the best possible.
 const SETTLED: f64 = 1.1;
 
-/// How one placement did in one scenario. `docs/reference/commands.md` defines each figure.
+/// How one placement did in one scenario. `docs/reference/commands.md` defines each key.
 #[derive(Clone, Debug, Default, Serialize)]
-#[allow(missing_docs, reason = "the fields are the documented JSON keys")]
 pub struct Score {
     pub scenario: &'static str,
     pub placement: &'static str,
@@ -26,7 +25,7 @@ pub(super) struct Tally<'a> {
     scenario: &'a Scenario,
     /// Its means are sums until the end.
     score: Score,
-    steps: f64,
+    rounds: f64,
     phase: Option<u32>,
     /// Since when it has been unsettled after a sudden change.
     unsettled: Option<f64>,
@@ -35,10 +34,10 @@ pub(super) struct Tally<'a> {
 impl<'a> Tally<'a> {
     pub(super) fn new(scenario: &'a Scenario, placement: &'static str) -> Self {
         let score = Score { scenario: scenario.name(), placement, settle_s: Some(0.0), ..Score::default() };
-        Self { scenario, score, steps: 0.0, phase: None, unsettled: None }
+        Self { scenario, score, rounds: 0.0, phase: None, unsettled: None }
     }
 
-    /// Takes in one step: each zone's entities, how many zones share them, the fullest cell's, and all mirrors.
+    /// Takes in one round: each zone's entities, how many zones share them, the fullest cell's, and all mirrors.
     pub(super) fn loads(
         &mut self,
         now_s: f64,
@@ -48,16 +47,22 @@ impl<'a> Tally<'a> {
         mirrors: f64,
     ) {
         let (total, busiest) = loads.fold((0.0, 0.0), |(total, most), load| (total + load, load.max(most)));
-        let (score, mean) = (&mut self.score, total / zones as f64);
-        let (imbalance, floor) = (busiest / mean, (largest / mean).max(1.0));
-        self.steps += 1.0;
+        let mean = total / zones as f64;
+        let imbalance = busiest / mean;
+        let floor = (largest / mean).max(1.0);
+        let score = &mut self.score;
+        self.rounds += 1.0;
         score.imbalance += imbalance;
         score.worst_imbalance = score.worst_imbalance.max(imbalance);
         score.floor += floor;
         score.mirrors_per_entity += mirrors / total;
-        let is_sudden = self.phase.replace(self.scenario.phase(now_s)) != self.phase;
-        if is_sudden && self.unsettled.replace(now_s).is_some() {
-            score.settle_s = None;
+        let phase = Some(self.scenario.phase(now_s));
+        if phase != self.phase {
+            if self.unsettled.is_some() {
+                score.settle_s = None;
+            }
+            self.phase = phase;
+            self.unsettled = Some(now_s);
         }
         if let Some(since) = self.unsettled.take_if(|_| imbalance <= SETTLED * floor) {
             score.settle_s = score.settle_s.map(|longest| longest.max(now_s - since));
@@ -66,16 +71,18 @@ impl<'a> Tally<'a> {
 
     pub(super) fn moves(&mut self, now_s: f64, cells: u64, entities: u64) {
         self.score.moves += cells;
-        self.score.late_moves += if now_s >= self.scenario.seconds() / 2.0 { cells } else { 0 };
+        if now_s >= self.scenario.seconds() / 2.0 {
+            self.score.late_moves += cells;
+        }
         self.score.moved_entities += entities;
     }
 
     pub(super) fn finish(self) -> Score {
-        let Self { score, steps, unsettled, .. } = self;
+        let Self { score, rounds, unsettled, .. } = self;
         Score {
-            imbalance: score.imbalance / steps,
-            floor: score.floor / steps,
-            mirrors_per_entity: score.mirrors_per_entity / steps,
+            imbalance: score.imbalance / rounds,
+            floor: score.floor / rounds,
+            mirrors_per_entity: score.mirrors_per_entity / rounds,
             settle_s: score.settle_s.filter(|_| unsettled.is_none()),
             ..score
         }

@@ -1,4 +1,4 @@
-//! The least that a QUIC server can cost: quinn with its default settings, exchanging datagrams that mean nothing.
+//! The baseline for a gateway's cost: quinn with its default settings, exchanging datagrams of zeros.
 
 use bytes::Bytes;
 use quinn::rustls::RootCertStore;
@@ -15,9 +15,9 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 
 const LOOPBACK: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 const HOST: &str = "localhost";
-/// As a gateway's.
+/// The same as a gateway's.
 const SOCKET_BUFFER: usize = 8 << 20;
-/// As between bots.
+/// The pause between connections, as for bots.
 const STAGGER: Duration = Duration::from_millis(2);
 
 /// One direction of a connection.
@@ -32,13 +32,14 @@ pub struct Flow {
 impl Flow {
     /// Sends on all of `connections` at the same moments, as a tick does.
     async fn send(self, connections: Vec<Connection>) {
-        let (mut timer, payload) =
-            (interval(Duration::from_secs(1).div_f64(self.datagrams_per_s)), vec![0; self.bytes]);
+        let mut timer = interval(Duration::from_secs(1).div_f64(self.datagrams_per_s));
         timer.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        let payload = Bytes::from(payload);
+        let payload = Bytes::from(vec![0; self.bytes]);
         loop {
             timer.tick().await;
-            connections.iter().for_each(|connection| _ = connection.send_datagram(payload.clone()));
+            for connection in &connections {
+                _ = connection.send_datagram(payload.clone());
+            }
         }
     }
 }
@@ -50,12 +51,13 @@ async fn count(connection: Connection, count: Arc<AtomicU64>) {
 }
 
 /// A server and its clients, on loopback. They exchange datagrams until this is dropped.
-pub struct Bare {
-    delivered: [Arc<AtomicU64>; 2],
+pub struct BareServer {
+    reached_clients: Arc<AtomicU64>,
+    reached_server: Arc<AtomicU64>,
     _tasks: JoinSet<()>,
 }
 
-impl Bare {
+impl BareServer {
     /// The server runs on `server`, and the clients on the caller's runtime.
     pub async fn start(
         server: &Handle,
@@ -64,12 +66,13 @@ impl Bare {
         up: Flow,
     ) -> Result<Self, Box<dyn Error + Send + Sync>> {
         let identity = rcgen::generate_simple_self_signed([HOST.to_owned()])?;
-        let (certificate, key) =
-            (identity.cert.der(), PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der()));
+        let certificate = identity.cert.der();
+        let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
         let config = ServerConfig::with_single_cert(vec![certificate.clone()], key.into())?;
         let socket = UdpSocket::bind(LOOPBACK)?;
         let buffers = socket2::SockRef::from(&socket);
-        _ = (buffers.set_recv_buffer_size(SOCKET_BUFFER), buffers.set_send_buffer_size(SOCKET_BUFFER));
+        _ = buffers.set_recv_buffer_size(SOCKET_BUFFER);
+        _ = buffers.set_send_buffer_size(SOCKET_BUFFER);
         let listen =
             async { Endpoint::new(EndpointConfig::default(), Some(config), socket, Arc::new(TokioRuntime)) };
         let endpoint = server.spawn(listen).await??;
@@ -77,26 +80,29 @@ impl Bare {
         let mut roots = RootCertStore::empty();
         roots.add(certificate.clone())?;
         let trust = ClientConfig::with_root_certificates(roots.into())?;
-        let (mut tasks, mut accepted, delivered) =
-            (JoinSet::new(), Vec::new(), <[Arc<AtomicU64>; 2]>::default());
+        let mut tasks = JoinSet::new();
+        let mut accepted = Vec::new();
+        let reached_clients = Arc::new(AtomicU64::new(0));
+        let reached_server = Arc::new(AtomicU64::new(0));
         for _ in 0..clients {
             let connecting =
                 Endpoint::client(LOOPBACK)?.connect_with(trust.clone(), endpoint.local_addr()?, HOST)?;
             let endpoint = endpoint.clone();
             let accepting = server.spawn(async move { endpoint.accept().await?.await.ok() });
-            let (near, far) = (connecting.await?, accepting.await?.ok_or("a handshake failed")?);
-            tasks.spawn(count(near.clone(), delivered[0].clone()));
-            tasks.spawn(up.send(vec![near]));
-            tasks.spawn_on(count(far.clone(), delivered[1].clone()), server);
-            accepted.push(far);
+            let client_side = connecting.await?;
+            let server_side = accepting.await?.ok_or("a handshake failed")?;
+            tasks.spawn(count(client_side.clone(), reached_clients.clone()));
+            tasks.spawn(up.send(vec![client_side]));
+            tasks.spawn_on(count(server_side.clone(), reached_server.clone()), server);
+            accepted.push(server_side);
             sleep(STAGGER).await;
         }
         tasks.spawn_on(down.send(accepted), server);
-        Ok(Self { delivered, _tasks: tasks })
+        Ok(Self { reached_clients, reached_server, _tasks: tasks })
     }
 
     /// How many datagrams have reached the clients, and how many the server.
     pub fn delivered(&self) -> [u64; 2] {
-        self.delivered.each_ref().map(|count| count.load(Ordering::Relaxed))
+        [&self.reached_clients, &self.reached_server].map(|count| count.load(Ordering::Relaxed))
     }
 }

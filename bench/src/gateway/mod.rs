@@ -1,40 +1,57 @@
 //! `bench gateway`: a whole cluster and its bots on a workload, and then a bare QUIC server with the same traffic.
 //!
-//! The gateway has a runtime of its own, as it has in a process of its own, so its threads tell its CPU time. So
-//! do the clients, whose work would otherwise hold up the zones' links.
+//! The gateway has a runtime of its own, so that its threads' CPU time is its alone. The bots have one too, or
+//! their work would hold up the zones' links.
 
 mod bare;
 
-use crate::arguments::BenchGateway;
-use crate::commands::{enough_movers, warn_of_debug_build};
-use crate::games::{Aimer, played};
+use crate::checks::{require_movers, warn_of_debug_build};
+use crate::games::{AimingBot, with_players};
 use crate::process;
-use bare::{Bare, Flow};
+use crate::workload::Workload;
+use bare::{BareServer, Flow};
+use clap::value_parser;
 use serde::Serialize;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpListener;
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
-use worldmesh::extension::Console;
-use worldmesh::extension::Failure;
-use worldmesh::extension::LoadedGame;
-use worldmesh::extension::{ANY_PORT, LocalCluster, LocalOptions};
-use worldmesh::extension::{all_joined, all_played_well};
+use worldmesh::extension::{
+    ANY_PORT, Console, Failure, LoadedGame, LocalCluster, LocalOptions, MAX_LOCAL_ZONES, all_joined,
+    all_played_well, fetch_status, seconds,
+};
 use worldmesh_gateway::{Front, Port};
 use worldmesh_model::clock::Pacing;
 use worldmesh_testkit::{Bot, BotReport, Swarm};
 
 /// The name of the gateway's own thread, which those of its runtime get too.
-const THREADS: &str = "gateway";
+const GATEWAY_THREADS: &str = "gateway";
 const JOIN_WITHIN: Duration = Duration::from_secs(60);
 const WARM_UP: Duration = Duration::from_secs(3);
 const LONGEST_BARE_RUN: Duration = Duration::from_secs(20);
 /// Memory is read at the start, and after each of this many parts of the run.
 const PARTS: u32 = 10;
 
+#[derive(clap::Args)]
+pub struct GatewayArguments {
+    /// The world to play in
+    #[arg(long, value_name = "W", default_value = "field", value_parser = Workload::parser())]
+    workload: Workload,
+    /// How many of its movers are bots' avatars
+    #[arg(long, value_name = "N", default_value_t = 300, value_parser = value_parser!(u32).range(1..=10_000))]
+    clients: u32,
+    /// How many zones share the world
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=MAX_LOCAL_ZONES as i64))]
+    zones: u32,
+    /// How long to measure, once all have joined
+    #[arg(long, value_name = "S", default_value = "20", value_parser = seconds)]
+    seconds: Duration,
+}
+
+/// `docs/reference/commands.md` defines each key. Pairs are downstream, then upstream.
 #[derive(Serialize)]
 struct Report {
     #[serde(flatten)]
@@ -58,24 +75,38 @@ struct Usage {
 }
 
 async fn measure(what: &str, length: Duration, console: &Console) -> Usage {
-    let cpu = || [THREADS, ""].map(|prefix| process::threads_cpu(prefix).unwrap_or_default());
-    let (began, before, mut resident_mib) = (Instant::now(), cpu(), Vec::new());
+    let cpu = |prefix| process::threads_cpu(prefix).unwrap_or_default();
+    let began = Instant::now();
+    let server_before = cpu(GATEWAY_THREADS);
+    let all_before = cpu("");
+    let mut resident_mib = Vec::new();
     for part in 0..=PARTS {
         sleep_until(began + length * part / PARTS).await;
-        resident_mib.extend(process::resident().map(|bytes| bytes >> 20));
+        if let Some(bytes) = process::resident() {
+            resident_mib.push(bytes >> 20);
+        }
         console.status(format!("{what}: {} of {} s", began.elapsed().as_secs(), length.as_secs()));
     }
-    let (after, took) = (cpu(), began.elapsed());
-    let [server_cores, all_cores] =
-        [0, 1].map(|at| after[at].saturating_sub(before[at]).div_duration_f64(took));
-    Usage { server_cores, all_cores, resident_mib }
+    let server = cpu(GATEWAY_THREADS).saturating_sub(server_before);
+    let all = cpu("").saturating_sub(all_before);
+    let took = began.elapsed();
+    Usage { server_cores: server.div_duration_f64(took), all_cores: all.div_duration_f64(took), resident_mib }
+}
+
+/// The cores that the bare server uses, and the datagrams that are delivered each second in each direction.
+async fn measure_bare(bare: &BareServer, length: Duration, console: &Console) -> (f64, [u64; 2]) {
+    sleep(WARM_UP).await;
+    let [down_before, up_before] = bare.delivered();
+    let usage = measure("bare quinn", length, console).await;
+    let [down, up] = bare.delivered();
+    let per_s = |count: u64| (count as f64 / length.as_secs_f64()).round() as u64;
+    (usage.server_cores, [per_s(down - down_before), per_s(up - up_before)])
 }
 
 async fn wait_for_clients(admin: &Channel, clients: u32, console: &Console) {
     let give_up_at = Instant::now() + JOIN_WITHIN;
     while Instant::now() < give_up_at {
-        let joined =
-            worldmesh::extension::fetch_status(admin.clone()).await.map_or(0, |status| status.clients);
+        let joined = fetch_status(admin.clone()).await.map_or(0, |status| status.clients);
         if joined >= clients {
             return;
         }
@@ -85,44 +116,49 @@ async fn wait_for_clients(admin: &Channel, clients: u32, console: &Console) {
 }
 
 /// The mean of what the bots received, and of what they sent.
-fn flows(bots: &[Bot], snapshots_per_s: f64) -> [Flow; 2] {
+fn flows(bots: &[Bot], snapshots_per_s: f64) -> (Flow, Flow) {
     let traffic = || bots.iter().map(|bot| bot.client().traffic());
     let ticks = traffic().map(|traffic| traffic.ticks).sum::<u64>().max(1);
-    let down = traffic().fold((0, 0), |sum, traffic| (sum.0 + traffic.packets, sum.1 + traffic.bytes));
-    let up =
-        traffic().fold((0, 0), |sum, traffic| (sum.0 + traffic.sent_packets, sum.1 + traffic.sent_bytes));
-    [down, up].map(|(packets, bytes)| Flow {
+    let flow = |packets: u64, bytes: u64| Flow {
         datagrams_per_s: (packets as f64 / ticks as f64 * snapshots_per_s).max(1.0),
         bytes: (bytes / packets.max(1)) as usize,
-    })
+    };
+    let down = flow(traffic().map(|it| it.packets).sum(), traffic().map(|it| it.bytes).sum());
+    let up = flow(traffic().map(|it| it.sent_packets).sum(), traffic().map(|it| it.sent_bytes).sum());
+    (down, up)
 }
 
-pub(crate) async fn gateway(arguments: BenchGateway, console: &Console) -> Result<(), Failure> {
-    enough_movers(arguments.workload, arguments.clients as usize)?;
-    if process::threads_cpu(THREADS).is_none() {
+pub(crate) async fn run(arguments: GatewayArguments, console: &Console) -> Result<(), Failure> {
+    require_movers(arguments.workload, arguments.clients as usize)?;
+    if process::threads_cpu(GATEWAY_THREADS).is_none() {
         return Err(Failure::input("this benchmark reads its threads' times from /proc, so it needs Linux"));
     }
     warn_of_debug_build(console);
     let runtime = |name| Builder::new_multi_thread().thread_name(name).enable_all().build();
-    let (server, players) = (runtime(THREADS)?, runtime("bots")?);
-    let outcome = run(arguments, [server.handle(), players.handle()], console).await;
-    [server, players].into_iter().for_each(Runtime::shutdown_background);
+    let server = runtime(GATEWAY_THREADS)?;
+    let bots = runtime("bots")?;
+    let outcome = compare(arguments, server.handle(), bots.handle(), console).await;
+    server.shutdown_background();
+    bots.shutdown_background();
     outcome
 }
 
-async fn run(
-    BenchGateway { workload, clients, zones, seconds }: BenchGateway,
-    [server, players]: [&Handle; 2],
+/// Measures the gateway and then the bare server, each on the runtime `server`.
+async fn compare(
+    arguments: GatewayArguments,
+    server: &Handle,
+    bot_runtime: &Handle,
     console: &Console,
 ) -> Result<(), Failure> {
-    let title = LoadedGame {
-        rules: played(workload, clients as usize),
-        behaviour: Arc::new(|_| Box::new(Aimer::default())),
+    let GatewayArguments { workload, clients, zones, seconds } = arguments;
+    let game = LoadedGame {
+        rules: with_players(workload, clients as usize),
+        behaviour: Arc::new(|_| Box::new(AimingBot::default())),
         page: Default::default(),
     };
-    let plan = LocalOptions {
+    let options = LocalOptions {
         api: None,
-        rules: title.rules.clone(),
+        rules: game.rules.clone(),
         page: Default::default(),
         port: server.spawn(Port::bind(ANY_PORT, Front::default())).await??,
         gateway_runtime: server.clone(),
@@ -133,39 +169,40 @@ async fn run(
         pacing: Pacing { sheds: false, ..Pacing::default() },
         follow_links: true,
     };
-    let cluster = LocalCluster::start(plan).await?;
-    let (ready, admin, address) = (cluster.ready(), cluster.admin.clone(), cluster.gateway);
-    let (interrupt, stop) = (worldmesh_net::stop_on_signal()?, CancellationToken::new());
+    let cluster = LocalCluster::start(options).await?;
+    let ready = cluster.ready();
+    let admin = cluster.admin.clone();
+    let address = cluster.gateway;
+    let interrupt = worldmesh_net::stop_on_signal()?;
+    let stop = CancellationToken::new();
     let interrupted = || Failure::run("interrupted");
     let work = async {
         ready.await;
         let playing =
-            worldmesh_testkit::play(title.bots("bot-", clients), Swarm::local(address), stop.clone());
+            worldmesh_testkit::play(game.bots("bot-", clients), Swarm::local(address), stop.clone());
         let measuring = async {
             let _stop = stop.drop_guard_ref();
             wait_for_clients(&admin, clients, console).await;
             sleep(WARM_UP).await;
             measure("worldmesh", seconds, console).await
         };
-        tokio::join!(players.spawn(playing), measuring)
+        tokio::join!(bot_runtime.spawn(playing), measuring)
     };
-    let (bots, usage) = cluster.run(interrupt.run_until_cancelled(work)).await?.0.ok_or_else(interrupted)?;
-    let players = bots?;
+    let (finished, _status) = cluster.run(interrupt.run_until_cancelled(work)).await?;
+    let (players, usage) = finished.ok_or_else(interrupted)?;
+    let players = players?;
     let bots = BotReport::of(&players);
-    let [down, up] = flows(&players, bots.snapshots_per_s);
+    let (down, up) = flows(&players, bots.snapshots_per_s);
 
-    let floor = async {
-        let bare = Bare::start(server, clients as usize, down, up).await;
+    let baseline = async {
+        let bare = BareServer::start(server, clients as usize, down, up).await;
         let bare = bare.map_err(|error| Failure::run(format!("the bare server failed: {error}")))?;
-        sleep(WARM_UP).await;
-        let (before, length) = (bare.delivered(), seconds.min(LONGEST_BARE_RUN));
-        let usage = measure("bare quinn", length, console).await;
-        let per_s = |at: usize| (bare.delivered()[at] - before[at]) as f64 / length.as_secs_f64();
-        Ok::<_, Failure>((usage.server_cores, [0, 1].map(|at| per_s(at).round() as u64)))
+        Ok::<_, Failure>(measure_bare(&bare, seconds.min(LONGEST_BARE_RUN), console).await)
     };
     let (bare_cores, bare_datagrams_per_s) =
-        interrupt.run_until_cancelled(floor).await.ok_or_else(interrupted)??;
-    let (clients, tick_rate) = (f64::from(clients), f64::from(title.rules.catalog().settings().tick_rate));
+        interrupt.run_until_cancelled(baseline).await.ok_or_else(interrupted)??;
+    let clients = f64::from(clients);
+    let tick_rate = f64::from(game.rules.catalog().settings().tick_rate);
     let report = Report {
         bots,
         datagrams_per_s: [down, up].map(|flow| (flow.datagrams_per_s * clients).round() as u64),

@@ -1,6 +1,6 @@
 //! The bounds on a recording. Each is checked as soon as it can be known, before more memory is spent.
 //!
-//! `docs/reference/recordings.md` lists them and must agree.
+//! `docs/reference/limits.md` lists them and must agree.
 
 /// Of text, after decompression.
 pub(super) const MAX_TEXT_BYTES: u64 = 1 << 30;

@@ -1,14 +1,14 @@
 //! Reads numbers as different locales write them.
 //!
-//! `1,234` and `1.234` mean different things in different places. Each is read as a decimal, and [`Marks`]
+//! `1,234` and `1.234` mean different things in different places. Each is read as a decimal, and [`DecimalMarks`]
 //! refuses the file afterwards unless the rest of it bears that out, so row order cannot matter.
 
+use super::excerpt::excerpt;
+use anyhow::{Result, bail};
 use std::borrow::Cow;
 
-use super::error::{Cause, Excerpt, RecordingError};
-
-/// Thousands separators that are never a decimal mark.
-const GROUPING: [char; 6] = [' ', '\u{a0}', '\u{2009}', '\u{202f}', '\'', '’'];
+/// Thousands separators that are never a decimal mark. The last is a code page's no-break space or apostrophe.
+const GROUPING: [char; 7] = [' ', '\u{a0}', '\u{2009}', '\u{202f}', '\'', '’', char::REPLACEMENT_CHARACTER];
 
 #[derive(Clone, Copy)]
 enum Mark {
@@ -23,20 +23,37 @@ pub(super) struct Number<'a> {
     plain: Cow<'a, str>,
     mark: Option<Mark>,
     /// The mark could also be a thousands separator.
-    doubtful: bool,
+    is_ambiguous: bool,
 }
 
-pub(super) fn parse(cell: &str) -> Option<Number<'_>> {
-    let (plain, value, mark) = match cell.parse::<f64>() {
-        Ok(value) => (Cow::Borrowed(cell), value, cell.contains('.').then_some(Mark::Point)),
-        Err(_) => {
-            let (plain, mark) = delocalise(cell)?;
-            let value = plain.parse().ok()?;
-            (Cow::Owned(plain), value, mark)
+impl<'a> Number<'a> {
+    pub(super) fn parse(cell: &'a str) -> Option<Self> {
+        let (plain, value, mark) = match cell.parse::<f64>() {
+            Ok(value) => (Cow::Borrowed(cell), value, cell.contains('.').then_some(Mark::Point)),
+            Err(_) => {
+                let (plain, mark) = delocalise(cell)?;
+                let value = plain.parse().ok()?;
+                (Cow::Owned(plain), value, mark)
+            }
+        };
+        let is_ambiguous = is_grouped(unsigned(cell), &['.', ',']) && cell.matches(['.', ',']).count() == 1;
+        value.is_finite().then_some(Self { value, plain, mark, is_ambiguous })
+    }
+
+    /// This many of `unit_ns`, in nanoseconds. The whole part bypasses `f64`, which cannot hold a Unix time
+    /// to better than a quarter of a microsecond, so that shifting a file's times changes nothing.
+    pub(super) fn nanoseconds(&self, unit_ns: i64) -> i128 {
+        let scaled = |value: f64| (value * unit_ns as f64).round() as i128;
+        let point = self.plain.find('.').unwrap_or(self.plain.len());
+        let (whole, fraction) = self.plain.split_at(point);
+        match whole.parse::<i64>() {
+            Ok(whole) if !fraction.contains(['e', 'E']) => {
+                let fraction = fraction.parse().unwrap_or(0.0_f64).copysign(self.value);
+                i128::from(whole) * i128::from(unit_ns) + scaled(fraction)
+            }
+            _ => scaled(self.value),
         }
-    };
-    let doubtful = is_grouped(unsigned(cell), &['.', ',']) && cell.matches(['.', ',']).count() == 1;
-    value.is_finite().then_some(Number { value, plain, mark, doubtful })
+    }
 }
 
 fn unsigned(text: &str) -> &str {
@@ -64,63 +81,55 @@ fn delocalise(cell: &str) -> Option<(String, Option<Mark>)> {
     });
     let (decimal, thousands) = if matches!(mark, Some(Mark::Comma)) { (',', '.') } else { ('.', ',') };
     let (whole, fraction) = digits.split_once(decimal).unwrap_or((digits, "0"));
-    let mut plain = sign.to_owned();
-    if whole.bytes().all(|byte| byte.is_ascii_digit())
+    let is_valid = whole.bytes().all(|byte| byte.is_ascii_digit())
         || is_grouped(whole, &[thousands])
-        || is_grouped(whole, &GROUPING)
-    {
-        plain.extend(whole.chars().filter(char::is_ascii_digit));
-        plain.extend([".", fraction]);
-        return Some((plain, mark));
-    }
-    None
+        || is_grouped(whole, &GROUPING);
+    let whole: String = whole.chars().filter(char::is_ascii_digit).collect();
+    is_valid.then(|| (format!("{sign}{whole}.{fraction}"), mark))
 }
 
-impl Number<'_> {
-    /// This many of `unit_ns`, in nanoseconds. The whole part bypasses `f64`, which cannot hold a Unix time
-    /// to better than a quarter of a microsecond, so that shifting a file's times changes nothing.
-    pub(super) fn nanoseconds(&self, unit_ns: u64) -> i128 {
-        let scaled = |value: f64| (value * unit_ns as f64).round() as i128;
-        let point = self.plain.find('.').unwrap_or(self.plain.len());
-        let (whole, fraction) = self.plain.split_at(point);
-        match whole.parse::<i64>() {
-            Ok(whole) if !fraction.contains(['e', 'E']) => {
-                let fraction = fraction.parse().unwrap_or(0.0_f64).copysign(self.value);
-                i128::from(whole) * i128::from(unit_ns) + scaled(fraction)
-            }
-            _ => scaled(self.value),
-        }
-    }
-}
-
-/// What a file's numbers show about its decimal mark. Both fields are indexed by [`Mark`].
+/// What a file's numbers show about its decimal mark.
 #[derive(Default)]
-pub(super) struct Marks {
-    proven: [bool; 2],
-    first_doubtful: [Option<(u32, Excerpt)>; 2],
+pub(super) struct DecimalMarks {
+    point: Evidence,
+    comma: Evidence,
 }
 
-impl Marks {
+#[derive(Default)]
+struct Evidence {
+    /// Some number has this mark where it can only be decimal.
+    is_proven: bool,
+    /// The line and text of the first number in which it could be either.
+    ambiguous: Option<(u32, String)>,
+}
+
+impl DecimalMarks {
     pub(super) fn note(&mut self, number: &Number<'_>, cell: &str, line: u32) {
-        match number.mark {
-            Some(mark) if number.doubtful => {
-                self.first_doubtful[mark as usize].get_or_insert_with(|| (line, Excerpt::of(cell)));
-            }
-            Some(mark) => self.proven[mark as usize] = true,
-            None => {}
+        let evidence = match number.mark {
+            Some(Mark::Point) => &mut self.point,
+            Some(Mark::Comma) => &mut self.comma,
+            None => return,
+        };
+        if number.is_ambiguous {
+            evidence.ambiguous.get_or_insert_with(|| (line, excerpt(cell)));
+        } else {
+            evidence.is_proven = true;
         }
     }
 
     /// Refuses the file if a mark that was read as decimal may have separated thousands.
-    pub(super) fn check(self, separator: u8) -> Result<(), RecordingError> {
-        let [point_proven, comma_proven] = self.proven;
-        let [point, comma] = self.first_doubtful;
+    pub(super) fn check(self, separator: u8) -> Result<()> {
+        let Self { point, comma } = self;
         // Semicolons separate cells precisely where the comma is the decimal mark.
-        let comma_is_decimal = !point_proven && (comma_proven || (separator == b';' && point.is_none()));
-        let point_is_decimal = !comma_proven && (point_proven || separator != b';');
-        match comma.filter(|_| !comma_is_decimal).or(point.filter(|_| !point_is_decimal)) {
-            Some((line, value)) => Err(Cause::AmbiguousNumber(value).at(line)),
-            None => Ok(()),
-        }
+        let comma_is_decimal =
+            !point.is_proven && (comma.is_proven || (separator == b';' && point.ambiguous.is_none()));
+        let point_is_decimal = !comma.is_proven && (point.is_proven || separator != b';');
+        let unresolved =
+            comma.ambiguous.filter(|_| !comma_is_decimal).or(point.ambiguous.filter(|_| !point_is_decimal));
+        let Some((line, value)) = unresolved else { return Ok(()) };
+        bail!(
+            "line {line}: the mark in {value} could separate decimals or thousands; save the file with commas between \
+             cells, decimal points and no thousands separators"
+        )
     }
 }

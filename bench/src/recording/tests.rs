@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::{Recording, RecordingError};
+use super::{Recording, UpAxis};
 
 const CLEAN: &str = "t,id,x,y,z\n0,1,1.5,0,-2\n0.2,1,2.5,0,-2\n0.1,2,1000,0,4.25\n";
 
@@ -15,7 +15,7 @@ type Movement = Vec<(u64, Vec<[f64; 3]>)>;
 
 fn parse(file: impl AsRef<[u8]>) -> Recording {
     let file = file.as_ref();
-    Recording::parse(file, 10)
+    Recording::parse(file, 10, None)
         .unwrap_or_else(|error| panic!("{error} in {:?}", String::from_utf8_lossy(file)))
 }
 
@@ -42,7 +42,7 @@ fn assert_reads_as_clean(file: impl AsRef<[u8]>) {
 }
 
 #[track_caller]
-fn assert_says(result: Result<Recording, RecordingError>, expected: &str) {
+fn assert_says(result: anyhow::Result<Recording>, expected: &str) {
     let message = result.expect_err(expected).to_string();
     assert!(message.contains(expected), "{message:?} lacks {expected:?}");
     assert!(!message.contains(char::is_control) && message.len() < 500, "{message:?}");
@@ -50,7 +50,7 @@ fn assert_says(result: Result<Recording, RecordingError>, expected: &str) {
 
 #[track_caller]
 fn assert_refused(file: impl AsRef<[u8]>, expected: &str) {
-    assert_says(Recording::parse(file.as_ref(), 10), expected);
+    assert_says(Recording::parse(file.as_ref(), 10, None), expected);
 }
 
 fn gzip(text: &str) -> Vec<u8> {
@@ -122,7 +122,7 @@ fn rounded_times_still_land_on_their_ticks() {
                     writeln!(file, "{:.places$},{id},{tick},0", origin + f64::from(tick) / 30.0).unwrap();
                 }
             }
-            let recording = Recording::parse(file.as_bytes(), 30).unwrap();
+            let recording = Recording::parse(file.as_bytes(), 30, None).unwrap();
             for id in 1..60 {
                 assert_eq!(recording.span(id), u64::from(id - 1)..u64::from(id + 1));
                 assert_eq!(recording.position(id, id.into()), Some([id.into(), 0.0, 0.0]));
@@ -320,6 +320,7 @@ fn a_bad_row_is_refused_with_its_line_and_value() {
 #[test]
 fn rows_never_vanish_into_quotes_or_comments() {
     assert_refused("t,id,x,z,note\n0,a,0,0,\"\n1,a,0,0,\n2,a,0,0,\"\n", "line 2: a quote opens here");
+    assert_refused("t,id,x,z,note\n0,a,0,0,\"\nb\"c\"\n1,a,0,0,\n", "line 2: a quote opens here");
     assert_refused("id,t,x,z\n#7,0,0,0\n8,0,0,0\n", "line 2: \"#7,0,0,0\" could be a comment or a row");
     assert_eq!(parse("id,t,x,z\n\"#7\",0,0,0\n8,0,0,0\n").tracks(), 2);
 }
@@ -342,19 +343,19 @@ fn files_that_hold_no_recording_are_refused() {
 
 #[test]
 fn sizes_past_a_limit_are_refused() {
-    assert_says(Recording::parse(CLEAN.as_bytes(), 0), "from 1 to 1000");
-    assert_says(Recording::parse(CLEAN.as_bytes(), 1001), "from 1 to 1000");
-    assert_says(Recording::parse(crowd(116, 86_400).as_bytes(), 1000), "10022400116 entity-ticks");
+    assert_says(Recording::parse(CLEAN.as_bytes(), 0, None), "from 1 to 1000");
+    assert_says(Recording::parse(CLEAN.as_bytes(), 1001, None), "from 1 to 1000");
+    assert_says(Recording::parse(crowd(116, 86_400).as_bytes(), 1000, None), "10022400116 entity-ticks");
     assert_refused(format!("{CLEAN}1,{},0,0,0", "a".repeat(129)), "over 128 bytes");
 }
 
 #[test]
 fn endless_input_is_refused_without_reading_it_all() {
     assert_says(
-        Recording::from_source(CLEAN.as_bytes().chain(io::repeat(b'1')), 10),
+        Recording::parse(CLEAN.as_bytes().chain(io::repeat(b'1')), 10, None),
         "line 5: the line is over",
     );
-    assert_says(Recording::from_source(io::repeat(b'\n'), 10), "is not a header");
+    assert_says(Recording::parse(io::repeat(b'\n'), 10, None), "is not a header");
 }
 
 #[test]
@@ -366,11 +367,112 @@ fn the_users_text_is_escaped_and_cut_short() {
 fn reading_goes_by_content_and_errors_name_the_file() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("walk.csv");
-    assert_says(Recording::read(&path, 10), "walk.csv\": cannot read the file");
-    assert_says(Recording::read(&directory.path().join("a\nb"), 10), "a\\nb\": cannot read");
-    assert_says(Recording::read(directory.path(), 10), "this is a directory");
+    assert_says(Recording::read(&path, 10, None), "walk.csv\": cannot read the file");
+    assert_says(Recording::read(&directory.path().join("a\nb"), 10, None), "a\\nb\": cannot read");
+    assert_says(Recording::read(directory.path(), 10, None), "this is a directory");
     std::fs::write(&path, gzip(CLEAN)).unwrap();
-    assert_eq!(movement(&Recording::read(&path, 10).unwrap()), movement(&parse(CLEAN)));
+    assert_eq!(movement(&Recording::read(&path, 10, None).unwrap()), movement(&parse(CLEAN)));
     std::fs::write(&path, CLEAN.replace("2.5", "?")).unwrap();
-    assert_says(Recording::read(&path, 10), "walk.csv\", line 3: x is \"?\"");
+    assert_says(Recording::read(&path, 10, None), "walk.csv\", line 3: x is \"?\"");
+}
+
+/// `text` in Latin-1.
+fn code_page(text: &str) -> Vec<u8> {
+    text.chars().map(|c| u8::try_from(c).unwrap()).collect()
+}
+
+#[test]
+fn a_code_page_gives_the_same_movement_as_utf8() {
+    for file in [
+        "t,id,x,z\n0,Zoë,1,0\n0,Zoé,2,0\n0,Zora,3,0\n0,Zoe,4,0\n0,Zulu,5,0\n",
+        "t (µs);id;x;y\u{a0}(m);z;tête\n0;a;1\u{a0}234,5;7;0\n200000;a;1\u{a0}235,5;7;0\n",
+    ] {
+        assert_eq!(movement(&parse(code_page(file))), movement(&parse(file)));
+    }
+    assert_refused(code_page("t,id,x (°),z (°)\n0,a,1,2\n"), "is not x in a known unit");
+}
+
+#[test]
+fn the_rows_may_have_another_separator_than_the_header() {
+    let (header, rows) = CLEAN.split_once('\n').unwrap();
+    let separators = [",", ";", "\t", "|", " "];
+    for mark in ["", "# "] {
+        for in_header in separators {
+            for in_rows in separators {
+                let header = format!("{mark}{}\n", header.replace(',', in_header));
+                let rows = rows.replace(',', in_rows);
+                assert_reads_as_clean(format!("{header}{rows}{header}{rows}"));
+                if in_rows != "," {
+                    assert_reads_as_clean(format!("{header}{}", rows.replace('.', ",")));
+                }
+            }
+        }
+    }
+    let long = format!("# id t x/m y/m z/m\n{}", "1\t0\t2\t0\t3\n".repeat(2000));
+    assert_eq!(movement(&parse(long)), [(0, vec![[2.0, 0.0, 3.0]])]);
+}
+
+#[test]
+fn a_wrong_separator_is_named_at_its_line() {
+    assert_refused(
+        format!("{CLEAN}1\t1\t0\t0\t0"),
+        "line 5: this row is separated by tabs, but those above by commas",
+    );
+    for row in ["1:0:2:0:3\n", "1 0\t2\t0\t3\n"] {
+        for count in [1, 2000] {
+            let file = format!("# id t x y z\n{}", row.repeat(count));
+            assert_refused(&file, "line 2: the row has");
+            assert_refused(&file, "separate the cells with spaces");
+        }
+    }
+}
+
+#[test]
+fn below_a_header_in_a_comment_titles_are_skipped_and_bad_rows_are_not() {
+    assert_reads_as_clean(format!("# t,id,x,y,z\nRecorded 12 03 2024\n{CLEAN}"));
+    assert_reads_as_clean(format!("# {}", CLEAN.replacen('\n', "\nRun 3\n", 1)));
+    assert_refused("# t,id,x,z\n0,a,NaN,0\n1,a,0,0\n", "line 2: x is \"NaN\"");
+    assert_refused("# t id x z\n0\ta\tNaN\t0\n1\ta\t0\t0\n", "line 2: x is \"NaN\"");
+}
+
+/// Ten players on a court of 27 by 12 m. `height` is given a player's number.
+fn court(header: &str, height: impl Fn(u32) -> f64) -> String {
+    let row = |id| format!("0,{id},{},{},{}\n", 3 * id, 3 * (id % 5), height(id));
+    format!("{header}\n{}", (0..10).map(row).collect::<String>())
+}
+
+fn parse_with_up(file: &str, up: UpAxis) -> Movement {
+    movement(&Recording::parse(file.as_bytes(), 10, Some(up)).unwrap())
+}
+
+#[test]
+fn a_recording_that_is_flat_in_z_needs_an_up_axis() {
+    let heights: [fn(u32) -> f64; 3] =
+        [|_| 0.0, |id| 1.5 + f64::from(id % 4) / 8.0, |id| if id == 7 { 3.0 } else { 0.0 }];
+    for height in heights {
+        let file = court("t,id,x,y,z", height);
+        assert_refused(&file, "which axis is up? Pass --up z");
+        assert_eq!(parse_with_up(&file, UpAxis::Z), movement(&parse(court("t,id,x,z,y", height))));
+        assert_eq!(parse_with_up(&file, UpAxis::Y)[1].1, [[3.0, 3.0, height(1)]]);
+    }
+}
+
+#[test]
+fn ordinary_heights_need_no_up_axis() {
+    let jump = "0,a,0,0,0\n1,a,9,1.5,0\n2,a,18,0,0";
+    let lift = "0,a,5,0,5\n9,a,5,40,5";
+    let tower = "0,a,0,0,0\n5,a,6,15,0\n9,a,6,30,6";
+    let ball_by_a_track = "0,a,0,0,0\n0,b,30,0,9\n0,ball,15,6,4";
+    for rows in [jump, lift, tower, ball_by_a_track] {
+        let file = format!("t,id,x,y,z\n{rows}");
+        assert_eq!(movement(&parse(&file)), parse_with_up(&file, UpAxis::Y));
+    }
+}
+
+#[test]
+fn the_up_axis_changes_places_with_y_and_is_optional() {
+    assert_eq!(parse_with_up("t,id,x,y,z\n0,a,1,2,3", UpAxis::X)[0].1, [[2.0, 1.0, 3.0]]);
+    assert_eq!(parse_with_up("t,id,x,y\n0,a,1,2", UpAxis::Z)[0].1, [[1.0, 0.0, 2.0]]);
+    assert_refused("t,id,x,y\n0,a,1,2", "--up");
+    assert_says(Recording::parse(&b"t,id,x,z\n0,a,1,2"[..], 10, Some(UpAxis::Z)), "has no column y");
 }

@@ -3,10 +3,11 @@
 //! Times are compared as integers, in nanoseconds times the tick rate, where both rows and ticks are exact.
 //! A tick that falls on a row gets that row's position bit for bit.
 
+use super::excerpt::excerpt;
+use super::header::SECOND_NS;
+use super::table::{Id, Row};
+use anyhow::{Result, bail};
 use std::ops::Range;
-
-use super::error::{Cause, Excerpt, RecordingError};
-use super::rows::{Row, SECOND_NS};
 
 /// Over a longer gap, nothing is known about the path between two rows.
 const MAX_GAP_NS: i64 = SECOND_NS / 2;
@@ -28,17 +29,18 @@ pub(super) struct Track {
 }
 
 /// Sorts `rows` by id and time, drops repeats, and returns the tracks in order of first tick, then of id.
-pub(super) fn assemble(
-    rows: &mut Vec<Row>,
-    ids: &[Box<str>],
-    tick_rate: u32,
-) -> Result<Vec<Track>, RecordingError> {
+pub(super) fn assemble(rows: &mut Vec<Row>, ids: &[Id], tick_rate: u32) -> Result<Vec<Track>> {
     let id = |row: &Row| &*ids[row.id as usize];
     let instant = |row: &Row| (row.id, row.time_ns);
     rows.sort_unstable_by_key(|row| (instant(row), row.line));
     let clashes = |[a, b]: &&[Row; 2]| instant(a) == instant(b) && a.position != b.position;
     if let Some([a, b]) = rows.array_windows().filter(clashes).min_by_key(|[_, b]| b.line) {
-        return Err(Cause::TwoPositions { id: Excerpt::of(id(b)), other: a.line }.at(b.line));
+        bail!(
+            "line {}: id {} has a different position for the same time on line {}; remove one of the two rows",
+            b.line,
+            excerpt(id(b)),
+            a.line
+        );
     }
     rows.dedup_by_key(|row| instant(row));
     rows.shrink_to_fit();
@@ -47,20 +49,31 @@ pub(super) fn assemble(
     let mut start = 0;
     for own in rows.chunk_by(|a, b| a.id == b.id) {
         if let [only] = own
-            && SUMMARY_LABELS.iter().any(|label| id(only).trim_end_matches(':').eq_ignore_ascii_case(label))
+            && is_summary_label(id(only))
         {
-            return Err(Cause::SummaryRow(Excerpt::of(id(only))).at(only.line));
+            let id = excerpt(id(only));
+            bail!(
+                "line {}: the only row of id {id} looks like a summary; remove it or rename the id",
+                only.line
+            );
         }
         let span = span(own[0].time_ns, own[own.len() - 1].time_ns, tick_rate);
         tracks.push(Track { span, rows: start..start + own.len() });
         start += own.len();
     }
-    // Shorter ids go first, which puts whole numbers in their natural order.
+    // Shorter ids go first, which puts whole numbers in their natural order. A letter of a code page counts as
+    // the two bytes that it has in UTF-8, so that the order is the same in both.
     tracks.sort_unstable_by_key(|track| {
         let id = id(&rows[track.rows.start]);
-        (track.span.start, id.len(), id)
+        let length: usize =
+            id.utf8_chunks().map(|chunk| chunk.valid().len() + 2 * chunk.invalid().len()).sum();
+        (track.span.start, length, id)
     });
     Ok(tracks)
+}
+
+fn is_summary_label(id: &[u8]) -> bool {
+    SUMMARY_LABELS.contains(&String::from_utf8_lossy(id).trim_end_matches(':').to_ascii_lowercase().as_str())
 }
 
 fn span(first_ns: i64, last_ns: i64, tick_rate: u32) -> Range<u64> {

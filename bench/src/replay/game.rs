@@ -1,7 +1,7 @@
-//! A game that plays a movement recording, and the client that watches it and scores what it sees.
+//! The game that plays a movement recording. It is an ordinary game on the public API.
 //!
-//! It is an ordinary game on the public API. The watcher's avatar is the director: told when to start, it
-//! spawns a walker for each track, and each walker then moves itself.
+//! The spectator's avatar is the `Director`: told when to start, it spawns a walker for each track, and each walker
+//! then moves itself.
 
 use crate::Recording;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ struct Place(Position);
 pub(super) struct Track {
     #[net(id = 1)]
     pub(super) number: u32,
-    /// The tick at which the recording's first plays.
+    /// The world's tick at which the recording starts.
     #[net(id = 2, audience = Authority)]
     start: u64,
 }
@@ -25,7 +25,7 @@ pub(super) struct Track {
 #[derive(Component, Clone, Copy, Default)]
 #[net(id = 3)]
 struct Cue {
-    /// 0 until the watcher says.
+    /// 0 until the spectator sends it.
     #[net(id = 1, audience = Authority)]
     start: u64,
     /// The first track that has no walker yet.
@@ -53,8 +53,11 @@ fn place([x, y, z]: [f64; 3]) -> Place {
 /// Puts together the game that plays `recording`, for a client that sees everything with no byte budget.
 pub fn build(game: &mut Game, recording: &Arc<Recording>, cell_size_m: f64) {
     let settings = game.settings();
-    (settings.name, settings.tick_rate) = ("playback".to_owned(), recording.tick_rate());
-    (settings.cell_size_m, settings.interest_radius_m, settings.client_kbit_per_s) = (cell_size_m, 0.0, 0);
+    settings.name = "playback".to_owned();
+    settings.tick_rate = recording.tick_rate();
+    settings.cell_size_m = cell_size_m;
+    settings.interest_radius_m = 0.0;
+    settings.client_kbit_per_s = 0;
     game.kind::<Walker>();
     let corner = place(recording.bounds().0);
     game.avatar(move |_| Director(corner, Cue::default()));

@@ -1,20 +1,20 @@
 //! `replay`: a recording through a cluster to one client, over real sockets or in virtual time.
 
-mod audience;
 mod game;
+mod spectator;
 
-use crate::Recording;
-use crate::arguments::Replay;
-use audience::Audience;
+use crate::recording::{Recording, UpAxis};
+use clap::value_parser;
 use serde::Serialize;
+use spectator::Spectator;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::runtime::Runtime;
-use worldmesh::extension::Console;
-use worldmesh::extension::Failure;
-use worldmesh::extension::no_violations;
-use worldmesh::extension::{LocalCluster, LocalOptions};
-use worldmesh::extension::{all_played_well, while_playing};
+use worldmesh::extension::{
+    ANY_PORT, Console, Failure, LocalCluster, LocalOptions, MAX_LOCAL_ZONES, all_played_well, no_violations,
+    number, while_playing,
+};
 use worldmesh::game::Rules;
 use worldmesh_model::Settings;
 use worldmesh_model::clock::Pacing;
@@ -23,12 +23,37 @@ use worldmesh_sim::{ClientLink, Cluster, Options};
 use worldmesh_testkit::{Bot, BotReport, Impairment, Swarm};
 
 const ACCOUNT: &str = "audience";
-const ONE_WAY: Duration = Duration::from_millis(50);
+const ONE_WAY_DELAY: Duration = Duration::from_millis(50);
 /// No throttling: a server waits for a late zone and makes up every tick, where a game would skip ahead.
-const PATIENT: Pacing = Pacing { wait_ticks: 60.0, catch_up_ticks: 90, sheds: false };
+const NEVER_SKIP: Pacing = Pacing { wait_ticks: 60.0, catch_up_ticks: 90, sheds: false };
 /// How much longer than the recording a run may take: to start, to log in, and for the last leaves.
 const SLACK: Duration = Duration::from_secs(60);
 
+#[derive(clap::Args)]
+pub struct ReplayArguments {
+    /// CSV with the columns t, id, x, y and z; it may be gzipped
+    file: PathBuf,
+    /// The column that holds height [default: y]
+    #[arg(long, value_name = "AXIS", ignore_case = true)]
+    up: Option<UpAxis>,
+    /// How many zone servers
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u32).range(1..=MAX_LOCAL_ZONES as i64))]
+    zones: u32,
+    /// The side of a cell, in metres
+    #[arg(long, value_name = "M", default_value_t = 64.0, value_parser = number(1.0..=100_000.0))]
+    cell_size: f64,
+    /// Play K copies side by side
+    #[arg(long, value_name = "K", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    tile: u32,
+    /// The share of packets to drop, in each direction
+    #[arg(long, value_name = "P", default_value_t = 0.0, value_parser = number(0.0..=1.0))]
+    loss: f64,
+    /// Run in virtual time
+    #[arg(long)]
+    fast: bool,
+}
+
+/// `docs/reference/commands.md` defines each key.
 #[derive(Serialize)]
 struct Report {
     entities: u64,
@@ -42,66 +67,79 @@ struct Report {
     violations: u64,
 }
 
-/// What a run is made of.
-struct Show<'a> {
+/// One run of a recording.
+struct Replay<'a> {
     rules: Arc<Rules>,
-    audience: Audience,
+    spectator: Spectator,
     zones: u32,
     loss: f64,
-    limit: Duration,
+    time_limit: Duration,
     ticks: u64,
     console: &'a Console,
 }
 
-/// The client's report, the bytes of records that it received, and the cluster's last status.
-type Outcome = (BotReport, u64, StatusResponse);
+struct Outcome {
+    client: BotReport,
+    /// The bytes of snapshot records that the client received.
+    record_bytes: u64,
+    /// The cluster's status at the end.
+    status: StatusResponse,
+}
 
-impl Show<'_> {
-    /// Shows how far it has come. Returns whether it is over.
+impl Replay<'_> {
+    /// Shows the progress, and returns whether the recording is over.
     fn progress(&self) -> bool {
-        let score = self.audience.score();
+        let score = self.spectator.score();
         self.console
             .status(format!("tick {} of {}, {} entities seen", score.ticks, self.ticks, score.entities));
         score.finished
     }
 
     fn in_virtual_time(&self) -> Result<Outcome, Failure> {
-        let clients = ClientLink { delay: ONE_WAY..ONE_WAY, loss: self.loss, duplication: 0.0 };
+        let clients = ClientLink { delay: ONE_WAY_DELAY..ONE_WAY_DELAY, loss: self.loss, duplication: 0.0 };
         let mut cluster = Cluster::new(
             self.rules.clone(),
-            Options { clients, pacing: PATIENT, check: false, ..Options::default() },
+            Options { clients, pacing: NEVER_SKIP, check: false, ..Options::default() },
         );
         cluster.add_zones(self.zones as usize);
         cluster.run_until(SLACK, |cluster| cluster.ready_zones().len() == self.zones as usize);
-        let bot = cluster.add_bot(ACCOUNT, self.audience.clone());
-        cluster.run_until(self.limit, |cluster| self.progress() || cluster.failure(bot).is_some());
+        let bot = cluster.add_bot(ACCOUNT, self.spectator.clone());
+        cluster.run_until(self.time_limit, |cluster| self.progress() || cluster.failure(bot).is_some());
         let violations = cluster.violations();
         no_violations(violations.count, &violations.examples)?;
-        Ok((cluster.bot_report(), cluster.client(bot).traffic().record_bytes, cluster.status()))
+        Ok(Outcome {
+            client: cluster.bot_report(),
+            record_bytes: cluster.client(bot).traffic().record_bytes,
+            status: cluster.status(),
+        })
     }
 
     async fn in_real_time(&self) -> Result<Outcome, Failure> {
         let stop = worldmesh_net::stop_on_signal()?;
-        let bot = Bot::new(self.rules.catalog().schema().clone(), ACCOUNT, Box::new(self.audience.clone()))?;
-        let plan = LocalOptions {
+        let bot = Bot::new(self.rules.catalog().schema().clone(), ACCOUNT, Box::new(self.spectator.clone()))?;
+        let options = LocalOptions {
             api: None,
             gateway_runtime: tokio::runtime::Handle::current(),
             rules: self.rules.clone(),
             page: Default::default(),
-            port: worldmesh_gateway::Port::bind(worldmesh::extension::ANY_PORT, Default::default()).await?,
-            listener: worldmesh_net::bind("--listen", worldmesh::extension::ANY_PORT).await?,
+            port: worldmesh_gateway::Port::bind(ANY_PORT, Default::default()).await?,
+            listener: worldmesh_net::bind("--listen", ANY_PORT).await?,
             zones: self.zones,
             data: None,
-            pacing: PATIENT,
+            pacing: NEVER_SKIP,
             follow_links: false,
         };
-        let cluster = LocalCluster::start(plan).await?;
-        let (ready, gateway) = (cluster.ready(), cluster.gateway);
+        let cluster = LocalCluster::start(options).await?;
+        let ready = cluster.ready();
+        let gateway = cluster.gateway;
         let work = async {
             stop.run_until_cancelled(ready).await;
             let playing = worldmesh_testkit::play(
                 vec![bot],
-                Swarm { impairment: Impairment { loss: self.loss, delay: ONE_WAY }, ..Swarm::local(gateway) },
+                Swarm {
+                    impairment: Impairment { loss: self.loss, delay: ONE_WAY_DELAY },
+                    ..Swarm::local(gateway)
+                },
                 stop.clone(),
             );
             let watch = async || {
@@ -109,28 +147,33 @@ impl Show<'_> {
                     stop.cancel();
                 }
             };
-            while_playing(playing, Some(self.limit), &stop, watch).await
+            while_playing(playing, Some(self.time_limit), &stop, watch).await
         };
         let (bots, status) = cluster.run(work).await?;
-        Ok((BotReport::of(&bots), bots[0].client().traffic().record_bytes, status))
+        Ok(Outcome {
+            client: BotReport::of(&bots),
+            record_bytes: bots[0].client().traffic().record_bytes,
+            status,
+        })
     }
 }
 
-pub(crate) fn replay(arguments: Replay, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
-    let Replay { file, zones, cell_size, tile, loss, fast } = arguments;
+pub(crate) fn run(arguments: ReplayArguments, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
+    let ReplayArguments { file, up, zones, cell_size, tile, loss, fast } = arguments;
     console.status("reading the recording".to_owned());
     let recording =
-        Recording::read(&file, Settings::default().tick_rate).and_then(|recording| recording.tiled(tile));
+        Recording::read(&file, Settings::default().tick_rate, up).and_then(|recording| recording.tiled(tile));
     let recording = Arc::new(recording.map_err(Failure::input)?);
     let rules = Rules::new(|game| game::build(game, &recording, cell_size)).map_err(Failure::input)?;
-    let (audience, ticks) = (Audience::new(&recording, rules.catalog().settings()), recording.ticks());
-    let limit = Duration::from_secs(ticks) / recording.tick_rate() + SLACK;
-    let show = Show { rules, audience, zones, loss, limit, ticks, console };
-    let (client, record_bytes, status) =
-        if fast { show.in_virtual_time() } else { runtime.block_on(show.in_real_time()) }?;
+    let spectator = Spectator::new(&recording, rules.catalog().settings());
+    let ticks = recording.ticks();
+    let time_limit = Duration::from_secs(ticks) / recording.tick_rate() + SLACK;
+    let replay = Replay { rules, spectator, zones, loss, time_limit, ticks, console };
+    let Outcome { client, record_bytes, status } =
+        if fast { replay.in_virtual_time() } else { runtime.block_on(replay.in_real_time()) }?;
     all_played_well(&client)?;
 
-    let score = show.audience.score();
+    let score = replay.spectator.score();
     if !score.finished {
         let remedy = if loss > 0.0 { "; unless it was interrupted, lower --loss" } else { "" };
         let cause = client.problems.last().map(|problem| format!(": {problem}")).unwrap_or_default();
@@ -145,7 +188,7 @@ pub(crate) fn replay(arguments: Replay, runtime: &Runtime, console: &Console) ->
     } else {
         recording.entity_ticks() - score.held
     };
-    // It must still have been kept up to date. A sample needs one datagram each way, and half is left to luck.
+    // It must still be kept up to date. A sample needs one datagram each way, and half of that rate is the margin.
     let held = score.held as f64 / recording.entity_ticks() as f64;
     let stale = loss > 0.0 && held < (1.0 - loss).powi(2) / 2.0;
     let violations = lost + score.duplicated + score.ghosts + u64::from(stale);

@@ -1,8 +1,7 @@
 //! The benchmark's clients, and the network to them. Some decode everything and are checked against brute force; the
 //! rest only acknowledge.
 
-use super::{Setup, id_of};
-use crate::workload::{Population, RADIUS_M, Walker};
+use crate::workload::{Population, RADIUS_M, Walker, id_of};
 use bytes::Bytes;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +11,7 @@ use worldmesh_replication::wire::Upstream;
 use worldmesh_testkit::Violations;
 
 const ACK_DELAY_TICKS: u64 = 3;
-const CHECKED: usize = 10;
+const CHECKED_CLIENTS: usize = 10;
 /// On the lossy network.
 const LOSS: f64 = 0.05;
 const ROUND_TRIP_S: std::ops::Range<f64> = 0.03..0.2;
@@ -32,15 +31,24 @@ pub(super) struct Clients {
 }
 
 impl Clients {
-    pub(super) fn new(catalog: &Arc<Catalog>, Setup { clients, lossy, .. }: Setup) -> Self {
-        let (mut rng, rate) = (Rng::new(2), f64::from(catalog.settings().tick_rate));
+    pub(super) fn new(catalog: &Arc<Catalog>, clients: usize, lossy: bool) -> Self {
+        let mut rng = Rng::new(2);
+        let rate = f64::from(catalog.settings().tick_rate);
         let mut delay =
             || if lossy { (rng.range(ROUND_TRIP_S) * rate).ceil() as u64 } else { ACK_DELAY_TICKS };
         let decoders = (0..clients).map(|_| (Decoder::new(catalog.clone(), Tick(0)), delay())).collect();
-        let (check_every, (downstream, upstream)) = ((clients / CHECKED).max(1), Default::default());
-        Self { catalog: catalog.clone(), lossy, rng, decoders, check_every, downstream, upstream }
+        Self {
+            catalog: catalog.clone(),
+            lossy,
+            rng,
+            decoders,
+            check_every: (clients / CHECKED_CLIENTS).max(1),
+            downstream: Vec::new(),
+            upstream: BTreeMap::new(),
+        }
     }
 
+    /// Takes the acknowledgements that arrive in this tick.
     pub(super) fn upstream(&mut self, tick: Tick) -> Vec<(usize, Bytes)> {
         self.upstream.remove(&tick).unwrap_or_default()
     }
@@ -64,10 +72,12 @@ impl Clients {
     /// Compares the decoding clients' views with brute force, and returns their mean size. On the lossy network a view
     /// may be behind, so only what it holds of this very tick is compared.
     pub(super) fn check(&self, tick: Tick, population: &Population, violations: &mut Violations) -> f64 {
-        let (grid, layout) = (self.catalog.grid(), &self.catalog[Walker::ID]);
+        let grid = self.catalog.grid();
+        let layout = &self.catalog[Walker::ID];
         let points: Vec<_> =
             population.walkers.iter().map(|walker| grid.point(*walker.pose.position)).collect();
-        let (limit, mut visible) = ((grid.steps(RADIUS_M) as u64).pow(2), 0);
+        let limit = (grid.steps(RADIUS_M) as u64).pow(2);
+        let mut visible = 0;
         for (client, (decoder, _)) in self.decoders.iter().enumerate().step_by(self.check_every) {
             let near: Vec<_> = (0..points.len())
                 .filter(|at| distance_squared(points[*at], points[client]) <= limit)
@@ -77,9 +87,10 @@ impl Clients {
                 decoder.get(id_of(*at)).is_some_and(|seen| seen.lanes().starts_with(&truth))
             };
             let is_fresh = |at: &&usize| decoder.get(id_of(**at)).is_some_and(|seen| seen.tick() == tick);
-            let agrees = match self.lossy {
-                true => near.iter().filter(is_fresh).all(is_exact),
-                false => decoder.entities().count() == near.len() && near.iter().all(is_exact),
+            let agrees = if self.lossy {
+                near.iter().filter(is_fresh).all(is_exact)
+            } else {
+                decoder.entities().count() == near.len() && near.iter().all(is_exact)
             };
             if !agrees {
                 violations.add(format!("client {client} differs from brute force at tick {tick}"));

@@ -28,7 +28,8 @@ fn recording(seconds: u32) -> String {
 /// Replays a recording of this length, and checks that every track came through whole.
 #[track_caller]
 fn replay_faithfully(seconds: u32, flags: &str) -> Value {
-    let (_turn, folder) = (one_at_a_time(), folder());
+    let _turn = one_at_a_time();
+    let folder = folder();
     std::fs::write(folder.path().join("run.csv"), recording(seconds)).unwrap();
     let report =
         run(&folder, &format!("replay run.csv --zones 4 --cell-size 4 --json {flags}")).exited(0).json();
@@ -63,4 +64,18 @@ fn tiles_multiply_the_tracks() {
 #[test]
 fn in_real_time_every_track_comes_through_real_sockets() {
     assert_eq!(replay_faithfully(2, "")["entities"], TRACKS);
+}
+
+#[test]
+fn a_court_in_x_and_y_plays_once_the_up_axis_is_given() {
+    let _turn = one_at_a_time();
+    let folder = folder();
+    let rows = "0,1,0,0,0\n1,1,3,2,0\n0,2,28,15,0\n1,2,25,13,0\n";
+    std::fs::write(folder.path().join("z-up.csv"), format!("t,id,x,y,z\n{rows}")).unwrap();
+    std::fs::write(folder.path().join("y-up.csv"), format!("t,id,x,z,y\n{rows}")).unwrap();
+    for command in ["replay", "bench balance --scenario uniform --recording"] {
+        run(&folder, &format!("{command} z-up.csv")).refused(2, &["z-up.csv", "which axis is up", "--up z"]);
+    }
+    let replay = |arguments| run(&folder, &format!("replay {arguments} --fast --json")).exited(0).json();
+    assert_eq!(replay("z-up.csv --up z"), replay("y-up.csv"));
 }

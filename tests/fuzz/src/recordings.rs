@@ -8,7 +8,7 @@ use worldmesh_bench::Recording;
 pub const TARGET: Target = Target { run, seeds };
 
 fn run(input: &[u8]) -> bool {
-    let recording = match Recording::parse(input, 30).and_then(|recording| recording.tiled(2)) {
+    let recording = match Recording::parse(input, 30, None).and_then(|recording| recording.tiled(2)) {
         Ok(recording) => recording,
         Err(error) => {
             assert_eq!(error.to_string().lines().count(), 1, "{error}");
@@ -38,6 +38,7 @@ fn seeds() -> Vec<Vec<u8>> {
         "# t\tid\tx_ft\tz_ft\n// a comment\n0\t7\t1'234.5\t2\n0.5\t7\t1,234.5\t3\n",
         "t id x z\r  0  a  1.5  2\r  1  a  1.5  3\r",
         "t|id|x|z\n0|é|1|2\n",
+        "# id t x/m y/m z/m\n1\t0\t2\t0\t3\n",
     ];
     let utf16 = "\u{feff}t,id,x,z\r\n0,世界,1,2\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     saved.into_iter().map(Vec::from).chain([utf16, gzipped]).collect()

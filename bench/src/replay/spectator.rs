@@ -8,12 +8,12 @@ use worldmesh_client::{Behaviour, Change, Client, InputError, Seen};
 use worldmesh_model::Grid;
 use worldmesh_model::prelude::*;
 
-/// How far ahead the start is set, so that the director hears of it in time even under heavy loss.
+/// How far ahead the start is set, so that the input arrives in time even under heavy loss.
 const LEAD_S: f64 = 2.0;
 /// How long after the end the last leaves may take to arrive.
 const TAIL_S: f64 = 10.0;
 
-/// What the client has made of the recording so far.
+/// How well what the client has seen so far matches the recording.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Score {
     /// The recording's ticks that have passed.
@@ -32,29 +32,36 @@ pub struct Score {
     pub max_error_m: f64,
 }
 
-/// The watcher's behaviour. Clones share one score.
+/// The client's behaviour. Clones share one score.
 #[derive(Clone)]
-pub struct Audience(Arc<Mutex<Tally>>);
+pub struct Spectator(Arc<Mutex<Tally>>);
 
 struct Tally {
     recording: Arc<Recording>,
     grid: Grid,
     start: Option<Tick>,
+    /// For each track, whether it has been in view.
     entered: Vec<bool>,
-    /// Each walker in view: its track, and its newest sample's tick in the recording and position.
-    view: HashMap<EntityId, (u32, u64, DVec3)>,
+    /// The newest sample of each walker in view.
+    view: HashMap<EntityId, Sample>,
     score: Score,
 }
 
-impl Audience {
-    /// The watcher of `recording`, in a world with these settings.
+struct Sample {
+    track: u32,
+    /// Counted from the recording's start.
+    tick: u64,
+    position: DVec3,
+}
+
+impl Spectator {
+    /// A spectator of `recording`, in a world with these settings.
     pub fn new(recording: &Arc<Recording>, settings: &Settings) -> Self {
-        let (recording, entered) = (recording.clone(), vec![false; recording.tracks() as usize]);
         let tally = Tally {
-            recording,
+            recording: recording.clone(),
             grid: settings.grid(),
             start: None,
-            entered,
+            entered: vec![false; recording.tracks() as usize],
             view: HashMap::new(),
             score: Score::default(),
         };
@@ -73,40 +80,45 @@ impl Audience {
 
 impl Tally {
     /// Counts the ticks up to `until` for which the walker's newest sample was its exact state.
-    fn retire(&mut self, id: EntityId, until: u64) {
-        let Some((track, from, position)) = self.view.remove(&id) else { return };
+    fn close_sample(&mut self, id: EntityId, until: u64) {
+        let Some(Sample { track, tick: from, position }) = self.view.remove(&id) else { return };
         let quantised = |truth: [f64; 3]| self.grid.position(self.grid.point(truth.into()));
         let exact = (from..until)
             .filter(|tick| self.recording.position(track, *tick).map(quantised) == Some(position));
         self.score.held += exact.count() as u64;
     }
 
-    fn sample(&mut self, seen: Seen<'_>, track: u32, start: Tick, entered: bool) {
+    fn add_sample(&mut self, seen: Seen<'_>, track: u32, start: Tick, entered: bool) {
         let tick = seen.tick().since(start);
         let Some(truth) = self.recording.position(track, tick).filter(|_| seen.tick() >= start) else {
             self.score.ghosts += 1;
             return;
         };
-        if entered && std::mem::replace(&mut self.entered[track as usize], true) {
-            self.score.duplicated += 1;
-        } else if entered {
-            self.score.entities += 1;
+        if entered {
+            if self.entered[track as usize] {
+                self.score.duplicated += 1;
+            } else {
+                self.score.entities += 1;
+            }
+            self.entered[track as usize] = true;
         }
         self.score.max_error_m =
             self.score.max_error_m.max((seen.position() - DVec3::from(truth)).abs().max_element());
-        self.retire(seen.id(), tick);
-        self.view.insert(seen.id(), (track, tick, seen.position()));
+        self.close_sample(seen.id(), tick);
+        self.view.insert(seen.id(), Sample { track, tick, position: seen.position() });
     }
 }
 
-impl Behaviour for Audience {
+impl Behaviour for Spectator {
     fn act(&mut self, client: &mut Client) -> Result<(), InputError> {
-        let (mut tally, settings) = (self.tally(), client.settings());
+        let mut tally = self.tally();
+        let settings = client.settings();
         let Some(start) = tally.start else {
             let start = *tally.start.insert(client.tick() + settings.ticks(LEAD_S));
             return client.send_input(&Play(start.0)).map(drop);
         };
-        let (ticks, end) = (client.tick().since(start), tally.recording.ticks());
+        let ticks = client.tick().since(start);
+        let end = tally.recording.ticks();
         tally.score.ticks = ticks.min(end);
         if !tally.score.finished
             && ticks > end + settings.ticks(if tally.view.is_empty() { 1.0 } else { TAIL_S })
@@ -123,10 +135,10 @@ impl Behaviour for Audience {
         match change {
             Change::Entered(seen) | Change::Changed(seen) => {
                 if let Some(track) = seen.get::<Track>() {
-                    tally.sample(seen, track.number, start, matches!(change, Change::Entered(_)));
+                    tally.add_sample(seen, track.number, start, matches!(change, Change::Entered(_)));
                 }
             }
-            Change::Left(id, tick) => tally.retire(id, tick.since(start)),
+            Change::Left(id, tick) => tally.close_sample(id, tick.since(start)),
         }
         Ok(())
     }
