@@ -2,7 +2,7 @@
 
 use super::game::CATALOG;
 use super::kinds::*;
-use super::play::{Gateway, SCENE, START, ZONE, id};
+use super::scene::{Gateway, SCENE, START, ZONE, id};
 use super::{Target, pieces};
 use bytes::Bytes;
 use worldmesh_model::prelude::*;
@@ -18,22 +18,25 @@ const FRAME: u8 = 1;
 const TICK: u8 = 2;
 
 fn run(input: &[u8]) -> bool {
-    let (mut gateway, mut viewer) = (Gateway::default(), Viewer::new(id(1)));
-    let (mut turns, mut tick, mut accepted) = (SCENE.iter(), START, true);
-    for (sort, body) in pieces::split(input) {
-        accepted &= match sort {
+    let mut gateway = Gateway::default();
+    let mut viewer = Viewer::new(id(1));
+    let mut scene_ticks = SCENE.iter();
+    let mut tick = START;
+    let mut accepted = true;
+    for (tag, body) in pieces::split(input) {
+        accepted &= match tag {
             DATAGRAM => Upstream::decode(&body).is_ok_and(|upstream| {
                 assert_eq!(Upstream::decode(&upstream.encode()).as_ref(), Ok(&upstream));
                 gateway.encoder.acknowledge(&mut viewer, &upstream.ack);
-                upstream.inputs.iter().chain(&upstream.unreliable).all(|order| take_order(order))
+                upstream.inputs.iter().chain(&upstream.unreliable).all(|action| accept_action(action))
             }),
             FRAME => {
                 Frame::decode(&body).inspect(|frame| assert!(Frame::decode(&frame.encode()).is_ok())).is_ok()
             }
             _ => {
                 tick = tick + 1;
-                if let Some(turn) = turns.next() {
-                    gateway.feeds.receive(ZONE, turn.batches[0].clone(), true).unwrap();
+                if let Some(scene_tick) = scene_ticks.next() {
+                    gateway.feeds.receive(ZONE, scene_tick.gateway_batch.clone(), true).unwrap();
                 }
                 assert_eq!(gateway.feeds.advance(tick), []);
                 gateway.build(tick, Some(&mut viewer));
@@ -46,8 +49,8 @@ fn run(input: &[u8]) -> bool {
 }
 
 /// What reaches game code must still be allowed once it is of the game's own type.
-fn take_order(order: &[u8]) -> bool {
-    let Ok(Ok((command, words))) = Action::decode(order).map(|order| CATALOG.read_command(order.command))
+fn accept_action(action: &[u8]) -> bool {
+    let Ok(Ok((command, words))) = Action::decode(action).map(|action| CATALOG.read_command(action.command))
     else {
         return false;
     };
@@ -62,21 +65,21 @@ fn take_order(order: &[u8]) -> bool {
     true
 }
 
-fn order(command: Command, words: &[u64]) -> Bytes {
+fn action(command: Command, words: &[u64]) -> Bytes {
     Action { seen: 7, target: Some(id(3)), command: &CATALOG.write_command(command, words).unwrap() }.encode()
 }
 
 fn seeds() -> Vec<Vec<u8>> {
     let rng = &mut Rng::new(1);
     let give = Give(Pouch::any(rng), Text::truncated("é世界"), Blob::default(), [true, false]);
-    let orders = [
-        order(Command::Input(Controls::ID), &to_words(&Controls { heading: Angle(1.0), pace: 0.5 })),
-        order(Command::Input(Steer::ID), &to_words(&Steer(rotation(rng)))),
-        order(Command::Rpc(Configure::ID), &to_words(&Configure(Integers::any(rng), Floats::any(rng)))),
-        order(Command::Rpc(Give::ID), &to_words(&give)),
+    let actions = [
+        action(Command::Input(Controls::ID), &to_words(&Controls { heading: Angle(1.0), pace: 0.5 })),
+        action(Command::Input(Steer::ID), &to_words(&Steer(rotation(rng)))),
+        action(Command::Rpc(Configure::ID), &to_words(&Configure(Integers::any(rng), Floats::any(rng)))),
+        action(Command::Rpc(Give::ID), &to_words(&give)),
     ];
-    let unreliable = vec![order(Command::Rpc(Wave::ID), &[])];
-    let busy = Upstream { inputs: orders.into(), unreliable, ..Upstream::of(&SCENE[0].ack) };
+    let unreliable = vec![action(Command::Rpc(Wave::ID), &[])];
+    let busy = Upstream { inputs: actions.into(), unreliable, ..Upstream::of(&SCENE[0].ack) };
     let hello = Hello {
         protocol: PROTOCOL,
         account: "ada".to_owned(),
@@ -91,8 +94,9 @@ fn seeds() -> Vec<Vec<u8>> {
     };
     let heard = Frame::Heard(EventNumber { generation: 2, ordinal: 300 });
     let frames = [Frame::Hello(hello), Frame::Loaded, Frame::Ready, heard];
-    let acks =
-        SCENE.iter().flat_map(|turn| [(TICK, Bytes::new()), (DATAGRAM, Upstream::of(&turn.ack).encode())]);
+    let acks = SCENE
+        .iter()
+        .flat_map(|scene_tick| [(TICK, Bytes::new()), (DATAGRAM, Upstream::of(&scene_tick.ack).encode())]);
     vec![
         pieces::join([(DATAGRAM, busy.encode())]),
         pieces::join(frames.map(|frame| (FRAME, frame.encode()))),

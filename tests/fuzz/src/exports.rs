@@ -14,8 +14,8 @@ const HEADER_BYTES: usize = 20;
 pub const RECORD: u8 = 0;
 
 fn run(input: &[u8]) -> bool {
-    let (file, mut store) =
-        (if input.first() == Some(&RECORD) { &seal(input) } else { input }, MemoryStore::default());
+    let file = if input.first() == Some(&RECORD) { &seal(input) } else { input };
+    let mut store = MemoryStore::default();
     if backup::import(&mut store, file, |_| {}).is_err() {
         assert_eq!(store.execute(&Request::ReadWorld), Ok(Reply::World(None)));
         return false;
@@ -23,7 +23,7 @@ fn run(input: &[u8]) -> bool {
     let mut again = Vec::new();
     backup::export(&mut store, &mut again, |_| {}).unwrap();
     backup::verify(&again[..], |_| {}).unwrap();
-    carry_on(&mut store);
+    use_restored_store(&mut store);
     true
 }
 
@@ -42,7 +42,7 @@ fn seal(input: &[u8]) -> Vec<u8> {
 }
 
 /// Does what a restored world's servers and operators would. The store may refuse, as when its numbers are used up.
-fn carry_on(store: &mut MemoryStore) {
+fn use_restored_store(store: &mut MemoryStore) {
     let mut requests =
         vec![Request::CountUnowned, Request::ReadHealth, Request::ReadJournal { from: 0, limit: 9 }];
     let log_in = |key: &str| {
@@ -50,7 +50,11 @@ fn carry_on(store: &mut MemoryStore) {
     };
     let mut visit = |item| {
         match item {
-            DumpItem::Row(stored, _) => requests.extend(stored.key.as_deref().map(log_in)),
+            DumpItem::Row(stored, _) => {
+                if let Some(key) = &stored.key {
+                    requests.push(log_in(key));
+                }
+            }
             DumpItem::DeadLetter(letter) => requests.push(Request::Redeliver { id: letter.id, to: None }),
             _ => {}
         }
@@ -58,7 +62,9 @@ fn carry_on(store: &mut MemoryStore) {
     };
     store.dump(&mut visit).unwrap();
     requests.extend([log_in("newcomer"), Request::Release(None)]);
-    requests.iter().for_each(|request| _ = store.execute(request));
+    for request in &requests {
+        _ = store.execute(request);
+    }
 
     let Ok(Reply::Registered(zone, _, _)) = store.execute(&Request::Register) else { return };
     let mut commit = Commit { zone, ..Commit::default() };
@@ -76,7 +82,8 @@ fn carry_on(store: &mut MemoryStore) {
 }
 
 fn seeds() -> Vec<Vec<u8>> {
-    let (mut bytes, mut records) = (Vec::new(), Vec::new());
+    let mut bytes = Vec::new();
+    let mut records = Vec::new();
     DeflateDecoder::new(&BACKUP[HEADER_BYTES..]).read_to_end(&mut bytes).unwrap();
     while let Some(length) = bytes.first_chunk() {
         let record = bytes.drain(..4 + u32::from_le_bytes(*length) as usize).skip(4);

@@ -1,7 +1,7 @@
 //! What servers send each other of feeds: batches, and requests. What a gateway accepts, its clients must be able to
 //! decode.
 
-use super::play::{Gateway, SCENE, START, ZONE, Zone, subscriber};
+use super::scene::{Gateway, SCENE, START, ZONE, Zone, subscriber};
 use super::{Target, pieces};
 use bytes::Bytes;
 use worldmesh_model::{Grid, Role, SpaceId, ZoneId};
@@ -12,30 +12,33 @@ pub const TARGET: Target = Target { run, seeds };
 /// Batches, each of a tick of its own: to a gateway, to another zone, and to the gateway from a second zone.
 const TO_GATEWAY: u8 = 0;
 const TO_MIRRORS: u8 = 1;
-const FROM_RIVAL: u8 = 2;
+const FROM_SECOND_ZONE: u8 = 2;
 const REQUEST: u8 = 3;
 /// The gateway's link to the first zone breaks, and is made again.
 const BREAK: u8 = 4;
 /// Time enough passes for what was removed or frozen to expire.
 const WAIT: u8 = 5;
 
-const RIVAL: ZoneId = ZoneId(2);
+const SECOND_ZONE: ZoneId = ZoneId(2);
 
 fn run(input: &[u8]) -> bool {
-    let (mut zone, mut gateway, mut mirrors) =
-        (Zone::default(), Gateway::default(), subscriber(Role::Server));
-    gateway.feeds.connect(RIVAL, false);
-    let (mut tick, mut turns, mut accepted) = (START, 0.., true);
-    for (sort, records) in pieces::split(input) {
-        tick = tick + if sort == WAIT { 200 } else { 1 };
-        accepted &= match sort {
+    let mut zone = Zone::default();
+    let mut gateway = Gateway::default();
+    let mut mirrors = subscriber(Role::Server);
+    gateway.feeds.connect(SECOND_ZONE, false);
+    let mut tick = START;
+    let mut scene_ticks = 0..;
+    let mut accepted = true;
+    for (tag, records) in pieces::split(input) {
+        tick = tick + if tag == WAIT { 200 } else { 1 };
+        accepted &= match tag {
             TO_GATEWAY => gateway.feeds.receive(ZONE, Batch { tick, records }, true).is_ok(),
             TO_MIRRORS => mirrors.receive(ZONE, Batch { tick, records }, true).is_ok(),
-            FROM_RIVAL => gateway.feeds.receive(RIVAL, Batch { tick, records }, true).is_ok(),
+            FROM_SECOND_ZONE => gateway.feeds.receive(SECOND_ZONE, Batch { tick, records }, true).is_ok(),
             REQUEST => Request::decode(&records).is_ok_and(|request| {
                 assert_eq!(Request::decode(&request.encode()).as_ref(), Ok(&request));
                 let taken = zone.publisher.request(Role::Client, Role::Client, &request);
-                zone.act(turns.next().unwrap());
+                zone.act(scene_ticks.next().unwrap());
                 zone.publisher.publish(tick, |_, _| {});
                 taken.is_ok()
             }),
@@ -43,7 +46,7 @@ fn run(input: &[u8]) -> bool {
                 gateway.feeds.connect(ZONE, false);
                 true
             }
-            _ => sort == WAIT,
+            _ => tag == WAIT,
         };
         accepted &= gateway.feeds.advance(tick).is_empty() & mirrors.advance(tick).is_empty();
         gateway.build(tick, None);
@@ -57,13 +60,24 @@ fn run(input: &[u8]) -> bool {
 }
 
 fn seeds() -> Vec<Vec<u8>> {
-    let batches =
-        |sort, role: usize| SCENE.iter().map(move |turn| (sort, turn.batches[role].records.clone()));
-    let outage = [BREAK, WAIT].map(|sort| (sort, Bytes::new()));
+    let gateway_batches =
+        |tag| SCENE.iter().map(move |scene_tick| (tag, scene_tick.gateway_batch.records.clone()));
+    let mirror_batches = SCENE.iter().map(|scene_tick| (TO_MIRRORS, scene_tick.mirror_batch.records.clone()));
+    let outage = [BREAK, WAIT].map(|tag| (tag, Bytes::new()));
     vec![
-        pieces::join(batches(TO_GATEWAY, 0)),
-        pieces::join(batches(TO_MIRRORS, 1)),
-        pieces::join(batches(TO_GATEWAY, 0).take(2).chain(batches(FROM_RIVAL, 0).take(2)).chain(outage)),
-        pieces::join(SCENE.iter().flat_map(|turn| &turn.requests).map(|request| (REQUEST, request.clone()))),
+        pieces::join(gateway_batches(TO_GATEWAY)),
+        pieces::join(mirror_batches),
+        pieces::join(
+            gateway_batches(TO_GATEWAY)
+                .take(2)
+                .chain(gateway_batches(FROM_SECOND_ZONE).take(2))
+                .chain(outage),
+        ),
+        pieces::join(
+            SCENE
+                .iter()
+                .flat_map(|scene_tick| &scene_tick.requests)
+                .map(|request| (REQUEST, request.clone())),
+        ),
     ]
 }

@@ -10,8 +10,8 @@ pub mod exports;
 pub mod feeds;
 pub mod game;
 pub mod pieces;
-pub mod play;
 pub mod recordings;
+pub mod scene;
 pub mod snapshots;
 pub mod stored_rows;
 
@@ -28,7 +28,7 @@ pub struct Target {
 
 impl Target {
     /// Writes the seeds into the folder that `WORLDMESH_FUZZ_CORPUS` names, if it is set.
-    pub fn sow(&self) {
+    pub fn write_seeds(&self) {
         let Some(corpus) = std::env::var_os("WORLDMESH_FUZZ_CORPUS").map(PathBuf::from) else { return };
         for (number, seed) in (self.seeds)().iter().enumerate() {
             std::fs::write(corpus.join(format!("seed-{number}")), seed).expect("the corpus is a folder");

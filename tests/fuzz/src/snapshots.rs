@@ -3,7 +3,7 @@
 
 use super::game::{CATALOG, read_components};
 use super::kinds::*;
-use super::play::{SCENE, START, id};
+use super::scene::{SCENE, START, id};
 use super::{Target, pieces};
 use bytes::Bytes;
 use std::sync::LazyLock;
@@ -33,9 +33,11 @@ fn run(input: &[u8]) -> bool {
 }
 
 fn decode(input: &[u8]) -> bool {
-    let (mut view, mut accepted) = (Decoder::new(CATALOG.clone(), START), true);
-    for (sort, packet) in pieces::split(input) {
-        let (route, mut reports) = (if sort == OVERSIZE { Route::Stream } else { Route::Datagram }, 0);
+    let mut view = Decoder::new(CATALOG.clone(), START);
+    let mut accepted = true;
+    for (tag, packet) in pieces::split(input) {
+        let route = if tag == OVERSIZE { Route::Stream } else { Route::Datagram };
+        let mut reports = 0;
         let before = (view.tick(), view.ack().clone());
         let outcome = view.receive(route, &packet, |change| {
             reports += 1;
@@ -54,14 +56,15 @@ fn decode(input: &[u8]) -> bool {
 
 fn play(input: &[u8]) -> bool {
     static VALID: LazyLock<Bytes> = LazyLock::new(|| welcome(START));
-    let (mut client, mut scene) = (Client::new(CATALOG.schema().clone(), "ada").unwrap(), Scene::default());
+    let mut client = Client::new(CATALOG.schema().clone(), "ada").unwrap();
+    let mut scene = Scene::default();
     client.predict::<Walker, Motion, Controls>(|motion, controls| motion.yaw = controls.heading).unwrap();
     client.predict::<Drone, Flight, Steer>(|flight, steer| flight.rotation = steer.0).unwrap();
     scene.on_change::<Motion>(|_: &mut (), _, _, _| {});
     let mut accepted = true;
-    for ((sort, body), frames) in pieces::split(input).zip(0..) {
+    for ((tag, body), frames) in pieces::split(input).zip(0..) {
         let observe = |change: Change<'_>| scene.observe(change);
-        let outcome = match sort {
+        let outcome = match tag {
             DATAGRAM => client.handle_datagram(&body, observe),
             OVERSIZE => client.handle_frame(&Frame::Oversize(body).encode(), observe),
             FRAME => client.handle_frame(&body, observe),
@@ -92,8 +95,11 @@ fn play(input: &[u8]) -> bool {
 
 fn seeds() -> Vec<Vec<u8>> {
     let packets = || {
-        let sort = |route: Route| if route == Route::Stream { OVERSIZE } else { DATAGRAM };
-        SCENE.iter().flat_map(|turn| &turn.packets).map(move |(route, packet)| (sort(*route), packet.clone()))
+        let tag = |route: Route| if route == Route::Stream { OVERSIZE } else { DATAGRAM };
+        SCENE
+            .iter()
+            .flat_map(|scene_tick| &scene_tick.packets)
+            .map(move |(route, packet)| (tag(*route), packet.clone()))
     };
     let rng = &mut Rng::new(1);
     let events = [

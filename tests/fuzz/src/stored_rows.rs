@@ -33,7 +33,8 @@ fn load<K: Kind + Default>(state: &[u8]) -> bool {
     {
         assert!(StoredState::new(&stored.to_bytes()).is_ok());
     }
-    let (layout, mut words) = (&CATALOG[K::ID], K::default().words());
+    let layout = &CATALOG[K::ID];
+    let mut words = K::default().words();
     let accepted = layout.read_tagged(state, &mut words).is_ok();
     if accepted {
         publish_and_save(layout, &words, K::default().words());
@@ -44,7 +45,8 @@ fn load<K: Kind + Default>(state: &[u8]) -> bool {
 /// An entity that was loaded must fit its lanes, and load again once it has been saved.
 fn publish_and_save(layout: &Layout, words: &[u64], mut defaults: Vec<u64>) {
     for role in Role::ALL {
-        let (lanes, widths) = (layout.pack(role, words), layout.view(role).widths());
+        let lanes = layout.pack(role, words);
+        let widths = layout.view(role).widths();
         assert!(lanes.iter().zip(widths).all(|(lane, width)| u64::from(*lane) >> width == 0));
     }
     for part in layout.parts() {
@@ -72,7 +74,9 @@ fn compile(json: &str) -> bool {
             words[part.words.clone()].copy_from_slice(&part.record.blank());
         }
         if layout.check(&words).is_ok() {
-            Role::ALL.into_iter().for_each(|role| _ = layout.pack(role, &words));
+            for role in Role::ALL {
+                _ = layout.pack(role, &words);
+            }
         }
     }
     true
@@ -99,5 +103,5 @@ fn seeds() -> Vec<Vec<u8>> {
         (LETTER, CATALOG.write_letter(Parcel::ID, &to_words(&parcel)).unwrap()),
         (SCHEMA, CATALOG.schema().to_json().into_bytes()),
     ];
-    seeds.map(|(sort, bytes)| [vec![sort], bytes].concat()).into()
+    seeds.map(|(tag, bytes)| [vec![tag], bytes].concat()).into()
 }

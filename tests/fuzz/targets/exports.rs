@@ -2,6 +2,6 @@
 
 use worldmesh_fuzz::exports::TARGET;
 
-libfuzzer_sys::fuzz_target!(init: TARGET.sow(), |bytes: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: TARGET.write_seeds(), |bytes: &[u8]| {
     (TARGET.run)(bytes);
 });

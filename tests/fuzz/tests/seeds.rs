@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use worldmesh_fuzz::game::CATALOG;
-use worldmesh_fuzz::play::{Gateway, START, ZONE, Zone, id};
+use worldmesh_fuzz::scene::{Gateway, START, ZONE, Zone, id};
 use worldmesh_fuzz::snapshots::{DATAGRAM, FRAME, WELCOME, welcome};
 use worldmesh_fuzz::{Target, pieces};
 use worldmesh_model::prelude::*;
@@ -12,16 +12,22 @@ use worldmesh_test_support::kinds::{Drone, Walker};
 
 /// Every seed is accepted, and of copies with a bit flipped some are and some are not.
 fn try_seeds(Target { run, seeds }: Target) {
-    let (mut rng, mut verdicts) = (Rng::new(1), [0; 2]);
+    let mut rng = Rng::new(1);
+    let mut accepted = 0;
+    let mut refused = 0;
     for (number, seed) in seeds().into_iter().enumerate() {
         assert!(run(&seed), "seed {number} is refused");
         for _ in 0..40 {
             let mut damaged = seed.clone();
             damaged[rng.below(seed.len() as u64) as usize] ^= 1 << rng.below(8);
-            verdicts[usize::from(run(&damaged))] += 1;
+            if run(&damaged) {
+                accepted += 1;
+            } else {
+                refused += 1;
+            }
         }
     }
-    assert!(!verdicts.contains(&0), "{verdicts:?}");
+    assert!(accepted > 0 && refused > 0, "{accepted} accepted, {refused} refused");
 }
 
 macro_rules! targets {
@@ -48,8 +54,10 @@ fn a_welcome_at_the_end_of_time_is_refused() {
 
 /// A welcome and some ticks, in which the avatar is a `K`.
 fn session_as<K: Kind + Default>() -> Vec<(u8, Bytes)> {
-    let (mut publisher, mut gateway) = (Zone::default().publisher, Gateway::default());
-    let (generation, space) = (Generation(0), SpaceId::OPEN);
+    let mut publisher = Zone::default().publisher;
+    let mut gateway = Gateway::default();
+    let generation = Generation(0);
+    let space = SpaceId::OPEN;
     let identity = Identity { id: id(1), kind: K::ID, generation, space, seed: 0, claim: 0 };
     publisher.insert(identity, &K::default().words(), Some([1, 0]));
     gateway

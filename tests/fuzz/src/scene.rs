@@ -36,48 +36,56 @@ impl Default for Zone {
 }
 
 impl Zone {
-    fn put<K: Kind>(&mut self, turn: u64, serial: u64, state: &K) {
-        let (words, layout, progress) = (state.words(), &CATALOG[K::ID], [1, turn as u32 / 4]);
+    fn put<K: Kind>(&mut self, tick_index: u64, serial: u64, state: &K) {
+        let words = state.words();
+        let layout = &CATALOG[K::ID];
+        let progress = [1, tick_index as u32 / 4];
         if let Some(handle) = self.handles.get(&serial) {
             self.publisher.update(*handle, layout.mask(|_| true), progress, |part, into| {
                 into.copy_from_slice(&words[layout.parts()[part].words.clone()]);
             });
             return;
         }
-        let (generation, space) = (Generation(turn), SpaceId::OPEN);
+        let generation = Generation(tick_index);
+        let space = SpaceId::OPEN;
         let identity = Identity { id: id(serial), kind: K::ID, generation, space, seed: serial, claim: 0 };
         let handle = self.publisher.insert(identity, &words, Some(progress));
         self.publisher.set_controller(handle, layout.read::<Controller>(&words).and_then(|it| it.0));
         self.handles.insert(serial, handle);
     }
 
-    /// Has the entities do what they do in the scene's `turn`th tick.
-    pub fn act(&mut self, turn: u64) {
-        let rng = &mut Rng::new(turn);
-        let at = |speed: f64| Position::new(speed * (turn as f64 - 4.0), 0.0, 3.0);
-        let motion = |speed| Motion { position: at(speed), yaw: Angle(turn as f32), ..Motion::default() };
+    /// Updates the entities for this tick of the scene, counted from 0.
+    pub fn act(&mut self, tick_index: u64) {
+        let rng = &mut Rng::new(tick_index);
+        let at = |speed: f64| Position::new(speed * (tick_index as f64 - 4.0), 0.0, 3.0);
+        let motion =
+            |speed| Motion { position: at(speed), yaw: Angle(tick_index as f32), ..Motion::default() };
         let mut avatar = Walker { motion: motion(0.5), ..Walker::default() };
-        avatar.stunned = (turn % 5 == 2).then_some(Stunned);
-        avatar.sight.set_relevant(id(5), (3..7).contains(&turn)).unwrap();
-        avatar.sight.set_camera((turn > 13).then_some(DVec3::X));
-        self.put(turn, 1, &avatar);
-        match turn {
-            9 => self.publisher.remove(self.handles.remove(&2).unwrap(), Removal::HandedOff),
-            _ => self.put(turn, 2, &Walker { motion: motion(-14.0), ..Walker::default() }),
+        avatar.stunned = (tick_index % 5 == 2).then_some(Stunned);
+        avatar.sight.set_relevant(id(5), (3..7).contains(&tick_index)).unwrap();
+        avatar.sight.set_camera((tick_index > 13).then_some(DVec3::X));
+        self.put(tick_index, 1, &avatar);
+        if tick_index == 9 {
+            self.publisher.remove(self.handles.remove(&2).unwrap(), Removal::HandedOff);
+        } else {
+            self.put(tick_index, 2, &Walker { motion: motion(-14.0), ..Walker::default() });
         }
         let flight = Flight { position: at(1.0), rotation: rotation(rng) };
-        self.put(turn, 3, &Drone(Controller((turn < 12).then_some(id(1))), flight, None));
-        match turn {
-            ..7 => {
-                self.put(turn, 4, &Rider(motion(1.0), Attachment { parent: Some(id(3)), offset: Vec3::Y }))
-            }
+        self.put(tick_index, 3, &Drone(Controller((tick_index < 12).then_some(id(1))), flight, None));
+        match tick_index {
+            ..7 => self.put(
+                tick_index,
+                4,
+                &Rider(motion(1.0), Attachment { parent: Some(id(3)), offset: Vec3::Y }),
+            ),
             7 => self.publisher.remove(self.handles.remove(&4).unwrap(), Removal::Despawned),
             _ => {}
         }
-        if turn.is_multiple_of(10) {
-            let (integers, floats) = (Integers::any(rng), Floats::any(rng));
+        if tick_index.is_multiple_of(10) {
+            let integers = Integers::any(rng);
+            let floats = Floats::any(rng);
             self.put(
-                turn,
+                tick_index,
                 5,
                 &Everything(flight, integers, floats, Containers::any(rng, 140), Fuse::default()),
             );
@@ -85,10 +93,12 @@ impl Zone {
     }
 }
 
-/// One that asks for the cells of the scene.
+/// A subscriber that asks for the cells of the scene.
 pub fn subscriber(role: Role) -> Subscriber {
     let mut feeds = Subscriber::new(CATALOG.clone(), role);
-    Cell::default().around(1).for_each(|cell| feeds.want_cell(cell, true));
+    for cell in Cell::default().around(1) {
+        feeds.want_cell(cell, true);
+    }
     feeds.want_avatar(id(1), role == Role::Client);
     feeds.connect(ZONE, false);
     feeds
@@ -120,7 +130,9 @@ impl Gateway {
         let viewers =
             other.map(|other| (false, other, LINK)).into_iter().chain([(true, &mut self.viewer, LINK)]);
         self.encoder.build(tick, &mut self.feeds, viewers, |is_honest, route, packet| {
-            packets.extend(is_honest.then_some((route, packet)));
+            if is_honest {
+                packets.push((route, packet));
+            }
         });
         let table = self.feeds.table();
         for (route, packet) in &packets {
@@ -140,45 +152,59 @@ impl Gateway {
 
     /// Lets the clients go, after which no sample may be held.
     pub fn close(mut self, tick: Tick, other: Option<Viewer>) {
-        other.into_iter().chain([self.viewer]).for_each(|viewer| self.encoder.close(viewer));
+        if let Some(other) = other {
+            self.encoder.close(other);
+        }
+        self.encoder.close(self.viewer);
         self.encoder.build(tick, &mut self.feeds, [], |(), _, _| {});
         assert_eq!(self.encoder.stats().samples, 0);
     }
 }
 
 /// What passed in one tick.
-pub struct Turn {
+pub struct SceneTick {
     pub requests: Vec<Bytes>,
-    /// For a gateway, and for another zone.
-    pub batches: Vec<Batch>,
+    pub gateway_batch: Batch,
+    /// For another zone.
+    pub mirror_batch: Batch,
     pub packets: Vec<(Route, Bytes)>,
     /// The client's, after those packets.
     pub ack: Ack,
 }
 
-pub static SCENE: LazyLock<Vec<Turn>> = LazyLock::new(|| {
-    let (mut zone, mut gateway, mut mirrors) =
-        (Zone::default(), Gateway::default(), subscriber(Role::Server));
-    let turn = |turn| {
-        let (tick, mut requests, mut batches) = (START + 1 + turn, Vec::new(), Vec::new());
+pub static SCENE: LazyLock<Vec<SceneTick>> = LazyLock::new(|| {
+    let mut zone = Zone::default();
+    let mut gateway = Gateway::default();
+    let mut mirrors = subscriber(Role::Server);
+    let play_tick = |tick_index| {
+        let tick = START + 1 + tick_index;
+        let mut requests = Vec::new();
+        let mut batches = Vec::new();
         for (role, feeds) in [(Role::Client, &mut gateway.feeds), (Role::Server, &mut mirrors)] {
-            feeds.want_cell(Cell { x: -1, ..Cell::default() }, turn != 6);
+            feeds.want_cell(Cell { x: -1, ..Cell::default() }, tick_index != 6);
             feeds.poll_requests(|_, request| {
                 zone.publisher.request(role, role, &request).unwrap();
                 requests.push(request.encode());
             });
         }
-        zone.act(turn);
+        zone.act(tick_index);
         zone.publisher.publish(tick, |_, batch| batches.push(batch));
         for (feeds, batch) in [&mut gateway.feeds, &mut mirrors].into_iter().zip(&batches) {
             feeds.receive(ZONE, batch.clone(), true).unwrap();
             assert_eq!(feeds.advance(tick), []);
         }
-        if turn == 5 {
+        if tick_index == 5 {
             let sparked = worldmesh_model::to_words(&Sparked(Some(id(2)), Angle(1.0)));
             gateway.viewer.notify(CATALOG.write_event(Sparked::ID, &sparked).unwrap().into());
         }
-        Turn { requests, batches, packets: gateway.build(tick, None), ack: gateway.view.ack().clone() }
+        let [gateway_batch, mirror_batch] = batches.try_into().expect("there is a batch for each feed");
+        SceneTick {
+            requests,
+            gateway_batch,
+            mirror_batch,
+            packets: gateway.build(tick, None),
+            ack: gateway.view.ack().clone(),
+        }
     };
-    (0..TICKS).map(turn).collect()
+    (0..TICKS).map(play_tick).collect()
 });
