@@ -1,11 +1,11 @@
 //! What the benchmarks check before they start.
 
 use crate::workload::Workload;
-use worldmesh::extension::{Console, Failure};
+use worldmesh::extension::{Failure, Terminal};
 
-pub(crate) fn warn_of_debug_build(console: &Console) {
+pub(crate) fn warn_of_debug_build(terminal: &Terminal) {
     if cfg!(debug_assertions) {
-        console.note("This is a debug build, so its times mean little; build with --release.");
+        terminal.note("This is a debug build, so its times mean little; build with --release.");
     }
 }
 

@@ -7,7 +7,7 @@ use crate::replication::{self, ReplicationArguments};
 use crate::zones::{self, Report, Wandering};
 use clap::value_parser;
 use tokio::runtime::Runtime;
-use worldmesh::extension::{Console, Failure, no_violations, number};
+use worldmesh::extension::{Failure, Terminal, no_violations, number};
 
 #[derive(clap::Subcommand)]
 pub enum Bench {
@@ -24,13 +24,13 @@ pub enum Bench {
 }
 
 impl Bench {
-    pub(crate) fn run(self, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
+    pub(crate) fn run(self, runtime: &Runtime, terminal: &Terminal) -> Result<(), Failure> {
         match self {
-            Self::Replication(arguments) => replication::run(arguments, console),
-            Self::Gateway(arguments) => runtime.block_on(gateway::run(arguments, console)),
-            Self::Balance(arguments) => balance::run(arguments, console),
-            Self::Zone(arguments) => zone(arguments, console),
-            Self::Handoffs(arguments) => handoffs(arguments, console),
+            Self::Replication(arguments) => replication::run(arguments, terminal),
+            Self::Gateway(arguments) => runtime.block_on(gateway::run(arguments, terminal)),
+            Self::Balance(arguments) => balance::run(arguments, terminal),
+            Self::Zone(arguments) => zone(arguments, terminal),
+            Self::Handoffs(arguments) => handoffs(arguments, terminal),
         }
     }
 }
@@ -64,24 +64,24 @@ pub struct HandoffsArguments {
     rate: u32,
 }
 
-fn zone(arguments: ZoneArguments, console: &Console) -> Result<(), Failure> {
+fn zone(arguments: ZoneArguments, terminal: &Terminal) -> Result<(), Failure> {
     let ZoneArguments { entities, movers, zones, side, rewind, grow } = arguments;
     let movers = movers.unwrap_or(entities / 2);
     if movers > entities {
         return Err(Failure::input(format!("--movers is {movers}, but there are only {entities} entities")));
     }
-    warn_of_debug_build(console);
+    warn_of_debug_build(terminal);
     let side_m = side.unwrap_or_else(|| Wandering::sparse_side_m(entities));
     let world = Wandering { entities, movers, side_m, rewind_s: rewind };
-    print_report(&zones::wandering(world, zones, grow, |stage| console.status(stage)), console)
+    print_report(&zones::wandering(world, zones, grow, |stage| terminal.status(stage)), terminal)
 }
 
-fn handoffs(HandoffsArguments { rate }: HandoffsArguments, console: &Console) -> Result<(), Failure> {
-    warn_of_debug_build(console);
-    print_report(&zones::handoffs(rate, |stage| console.status(stage)), console)
+fn handoffs(HandoffsArguments { rate }: HandoffsArguments, terminal: &Terminal) -> Result<(), Failure> {
+    warn_of_debug_build(terminal);
+    print_report(&zones::handoffs(rate, |stage| terminal.status(stage)), terminal)
 }
 
-fn print_report(report: &Report, console: &Console) -> Result<(), Failure> {
-    console.result(report)?;
+fn print_report(report: &Report, terminal: &Terminal) -> Result<(), Failure> {
+    terminal.result(report)?;
     no_violations(report.violations, &report.problems)
 }

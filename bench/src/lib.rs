@@ -38,10 +38,10 @@ impl ExtraCommands for Commands {
         ("5,000 a second", "bench handoffs --rate 5000"),
     ];
 
-    fn run(self, runtime: &Runtime, console: &Terminal) -> Result<(), Failure> {
+    fn run(self, runtime: &Runtime, terminal: &Terminal) -> Result<(), Failure> {
         match self {
-            Self::Replay(arguments) => replay::run(arguments, runtime, console),
-            Self::Bench(bench) => bench.run(runtime, console),
+            Self::Replay(arguments) => replay::run(arguments, runtime, terminal),
+            Self::Bench(bench) => bench.run(runtime, terminal),
         }
     }
 }

@@ -260,6 +260,13 @@ pub struct World {
     /// It rises whenever the store may have gone back in time.
     #[prost(uint64, tag = "3")]
     pub epoch: u64,
+    /// The leader's name in the lease.
+    #[prost(fixed64, tag = "4")]
+    pub leader: u64,
+    /// The lease's beat when this leader's term began. If another leader has told of that beat or a later one, the store
+    /// has been replaced by an earlier copy.
+    #[prost(uint64, tag = "5")]
+    pub first_beat: u64,
 }
 /// The cluster's time.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
@@ -270,6 +277,9 @@ pub struct ClockReading {
     /// Microseconds since tick 0 began.
     #[prost(uint64, tag = "2")]
     pub cluster_us: u64,
+    /// How many times the leader lease has been taken or renewed.
+    #[prost(uint64, tag = "3")]
+    pub lease_beat: u64,
 }
 /// The live zones.
 #[derive(Clone, PartialEq, ::prost::Message)]

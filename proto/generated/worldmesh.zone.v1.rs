@@ -200,7 +200,7 @@ pub struct Handoff {
     #[prost(fixed64, tag = "15")]
     pub build: u64,
 }
-/// How an entity stands with its controller's inputs.
+/// How far an entity has come with its controller's inputs.
 #[derive(Clone, Copy, PartialEq, ::prost::Message)]
 pub struct InputState {
     /// The avatar that controls it, unless it is one.

@@ -9,7 +9,7 @@ use crate::recording::{Recording, UpAxis};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 use std::path::PathBuf;
-use worldmesh::extension::{Console, Failure, table};
+use worldmesh::extension::{Failure, Terminal, table};
 use worldmesh_model::Settings;
 
 const TILES: u32 = 100;
@@ -39,11 +39,11 @@ fn scenario_parser() -> impl TypedValueParser<Value = Scenario> {
         .map(move |name| named(name).expect("it is listed"))
 }
 
-pub(crate) fn run(arguments: BalanceArguments, console: &Console) -> Result<(), Failure> {
+pub(crate) fn run(arguments: BalanceArguments, terminal: &Terminal) -> Result<(), Failure> {
     let BalanceArguments { scenario: mut scenarios, recording, up, cluster: with_cluster, seed } = arguments;
     let read = |file| Recording::read(file, Settings::default().tick_rate, up)?.tiled(TILES);
     let recording = recording.as_deref().map(read).transpose().map_err(Failure::input)?;
-    warn_of_debug_build(console);
+    warn_of_debug_build(terminal);
     let mut plans = Vec::new();
     if scenarios.is_empty() {
         plans = plan_times(seed);
@@ -55,21 +55,21 @@ pub(crate) fn run(arguments: BalanceArguments, console: &Console) -> Result<(), 
 
     let mut scores = Vec::new();
     for scenario in &scenarios {
-        console.status(scenario.name().to_owned());
+        terminal.status(scenario.name().to_owned());
         if with_cluster && !matches!(scenario, Scenario::Recorded(_)) {
-            let progress = |seconds| console.status(format!("{}: {seconds:.0} s", scenario.name()));
+            let progress = |seconds| terminal.status(format!("{}: {seconds:.0} s", scenario.name()));
             scores.push(cluster::play(scenario, seed, progress));
         }
         scores.extend(model::play(scenario, seed));
     }
 
-    if console.json {
+    if terminal.json {
         let slowest = plans.iter().map(|plan| plan.ms).reduce(f64::max);
-        console.result(&json!({ "scores": scores, "plans": plans, "plan_ms": slowest }))
+        terminal.result(&json!({ "scores": scores, "plans": plans, "plan_ms": slowest }))
     } else if plans.is_empty() {
-        console.print(&score_table(&scores))
+        terminal.print(&score_table(&scores))
     } else {
-        console.print(&format!("{}\n\n{}", score_table(&scores), plan_table(&plans)))
+        terminal.print(&format!("{}\n\n{}", score_table(&scores), plan_table(&plans)))
     }
 }
 

@@ -20,10 +20,10 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 use worldmesh::extension::{
-    ANY_PORT, Console, Failure, LoadedGame, LocalCluster, LocalOptions, MAX_LOCAL_ZONES, all_joined,
+    ANY_PORT, Failure, LoadedGame, LocalCluster, LocalOptions, MAX_LOCAL_ZONES, Terminal, all_joined,
     all_played_well, fetch_status, seconds,
 };
-use worldmesh_gateway::{Front, Port};
+use worldmesh_gateway::{Port, PortSecurity};
 use worldmesh_model::clock::Pacing;
 use worldmesh_testkit::{Bot, BotReport, Swarm};
 
@@ -74,7 +74,7 @@ struct Usage {
     resident_mib: Vec<u64>,
 }
 
-async fn measure(what: &str, length: Duration, console: &Console) -> Usage {
+async fn measure(what: &str, length: Duration, terminal: &Terminal) -> Usage {
     let cpu = |prefix| process::threads_cpu(prefix).unwrap_or_default();
     let began = Instant::now();
     let server_before = cpu(GATEWAY_THREADS);
@@ -85,7 +85,7 @@ async fn measure(what: &str, length: Duration, console: &Console) -> Usage {
         if let Some(bytes) = process::resident() {
             resident_mib.push(bytes >> 20);
         }
-        console.status(format!("{what}: {} of {} s", began.elapsed().as_secs(), length.as_secs()));
+        terminal.status(format!("{what}: {} of {} s", began.elapsed().as_secs(), length.as_secs()));
     }
     let server = cpu(GATEWAY_THREADS).saturating_sub(server_before);
     let all = cpu("").saturating_sub(all_before);
@@ -94,23 +94,23 @@ async fn measure(what: &str, length: Duration, console: &Console) -> Usage {
 }
 
 /// The cores that the bare server uses, and the datagrams that are delivered each second in each direction.
-async fn measure_bare(bare: &BareServer, length: Duration, console: &Console) -> (f64, [u64; 2]) {
+async fn measure_bare(bare: &BareServer, length: Duration, terminal: &Terminal) -> (f64, [u64; 2]) {
     sleep(WARM_UP).await;
     let [down_before, up_before] = bare.delivered();
-    let usage = measure("bare quinn", length, console).await;
+    let usage = measure("bare quinn", length, terminal).await;
     let [down, up] = bare.delivered();
     let per_s = |count: u64| (count as f64 / length.as_secs_f64()).round() as u64;
     (usage.server_cores, [per_s(down - down_before), per_s(up - up_before)])
 }
 
-async fn wait_for_clients(admin: &Channel, clients: u32, console: &Terminal) {
+async fn wait_for_clients(admin: &Channel, clients: u32, terminal: &Terminal) {
     let give_up_at = Instant::now() + JOIN_WITHIN;
     while Instant::now() < give_up_at {
         let joined = fetch_status(admin.clone()).await.map_or(0, |status| status.clients);
         if joined >= clients {
             return;
         }
-        console.status(format!("{joined} of {clients} bots have joined"));
+        terminal.status(format!("{joined} of {clients} bots have joined"));
         sleep(Duration::from_millis(250)).await;
     }
 }
@@ -128,16 +128,16 @@ fn flows(bots: &[Bot], snapshots_per_s: f64) -> (Flow, Flow) {
     (down, up)
 }
 
-pub(crate) async fn run(arguments: GatewayArguments, console: &Console) -> Result<(), Failure> {
+pub(crate) async fn run(arguments: GatewayArguments, terminal: &Terminal) -> Result<(), Failure> {
     require_movers(arguments.workload, arguments.clients as usize)?;
     if process::threads_cpu(GATEWAY_THREADS).is_none() {
         return Err(Failure::input("this benchmark reads its threads' times from /proc, so it needs Linux"));
     }
-    warn_of_debug_build(console);
+    warn_of_debug_build(terminal);
     let runtime = |name| Builder::new_multi_thread().thread_name(name).enable_all().build();
     let server = runtime(GATEWAY_THREADS)?;
     let bots = runtime("bots")?;
-    let outcome = compare(arguments, server.handle(), bots.handle(), console).await;
+    let outcome = compare(arguments, server.handle(), bots.handle(), terminal).await;
     server.shutdown_background();
     bots.shutdown_background();
     outcome
@@ -148,7 +148,7 @@ async fn compare(
     arguments: GatewayArguments,
     server: &Handle,
     bot_runtime: &Handle,
-    console: &Console,
+    terminal: &Terminal,
 ) -> Result<(), Failure> {
     let GatewayArguments { workload, clients, zones, seconds } = arguments;
     let game = LoadedGame {
@@ -183,9 +183,9 @@ async fn compare(
             worldmesh_testkit::play(game.bots("bot-", clients), Swarm::local(address), stop.clone());
         let measuring = async {
             let _stop = stop.drop_guard_ref();
-            wait_for_clients(&admin, clients, console).await;
+            wait_for_clients(&admin, clients, terminal).await;
             sleep(WARM_UP).await;
-            measure("worldmesh", seconds, console).await
+            measure("worldmesh", seconds, terminal).await
         };
         tokio::join!(bot_runtime.spawn(playing), measuring)
     };
@@ -198,7 +198,7 @@ async fn compare(
     let baseline = async {
         let bare = BareServer::start(server, clients as usize, down, up).await;
         let bare = bare.map_err(|error| Failure::run(format!("the bare server failed: {error}")))?;
-        Ok::<_, Failure>(measure_bare(&bare, seconds.min(LONGEST_BARE_RUN), console).await)
+        Ok::<_, Failure>(measure_bare(&bare, seconds.min(LONGEST_BARE_RUN), terminal).await)
     };
     let (bare_cores, bare_datagrams_per_s) =
         interrupt.run_until_cancelled(baseline).await.ok_or_else(interrupted)??;
@@ -216,7 +216,7 @@ async fn compare(
         all_cores: usage.all_cores,
         resident_mib: usage.resident_mib,
     };
-    console.result(&report)?;
+    terminal.result(&report)?;
     all_played_well(&report.bots)?;
     all_joined(&report.bots, "lower --clients")
 }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::runtime::Runtime;
 use worldmesh::extension::{
-    ANY_PORT, Console, Failure, LocalCluster, LocalOptions, MAX_LOCAL_ZONES, all_played_well, no_violations,
+    ANY_PORT, Failure, LocalCluster, LocalOptions, MAX_LOCAL_ZONES, Terminal, all_played_well, no_violations,
     number, while_playing,
 };
 use worldmesh::game::Rules;
@@ -75,7 +75,7 @@ struct Replay<'a> {
     loss: f64,
     time_limit: Duration,
     ticks: u64,
-    console: &'a Terminal,
+    terminal: &'a Terminal,
 }
 
 struct Outcome {
@@ -90,7 +90,7 @@ impl Replay<'_> {
     /// Shows the progress, and returns whether the recording is over.
     fn progress(&self) -> bool {
         let score = self.spectator.score();
-        self.console
+        self.terminal
             .status(format!("tick {} of {}, {} entities seen", score.ticks, self.ticks, score.entities));
         score.finished
     }
@@ -159,9 +159,9 @@ impl Replay<'_> {
     }
 }
 
-pub(crate) fn run(arguments: ReplayArguments, runtime: &Runtime, console: &Console) -> Result<(), Failure> {
+pub(crate) fn run(arguments: ReplayArguments, runtime: &Runtime, terminal: &Terminal) -> Result<(), Failure> {
     let ReplayArguments { file, up, zones, cell_size, tile, loss, fast } = arguments;
-    console.status("reading the recording".to_owned());
+    terminal.status("reading the recording".to_owned());
     let recording =
         Recording::read(&file, Settings::default().tick_rate, up).and_then(|recording| recording.tiled(tile));
     let recording = Arc::new(recording.map_err(Failure::input)?);
@@ -169,7 +169,7 @@ pub(crate) fn run(arguments: ReplayArguments, runtime: &Runtime, console: &Conso
     let spectator = Spectator::new(&recording, rules.catalog().settings());
     let ticks = recording.ticks();
     let time_limit = Duration::from_secs(ticks) / recording.tick_rate() + SLACK;
-    let replay = Replay { rules, spectator, zones, loss, time_limit, ticks, console };
+    let replay = Replay { rules, spectator, zones, loss, time_limit, ticks, terminal };
     let Outcome { client, record_bytes, status } =
         if fast { replay.in_virtual_time() } else { runtime.block_on(replay.in_real_time()) }?;
     all_played_well(&client)?;
@@ -193,7 +193,7 @@ pub(crate) fn run(arguments: ReplayArguments, runtime: &Runtime, console: &Conso
     let held = score.held as f64 / recording.entity_ticks() as f64;
     let stale = loss > 0.0 && held < (1.0 - loss).powi(2) / 2.0;
     let violations = lost + score.duplicated + score.ghosts + u64::from(stale);
-    console.result(&Report {
+    terminal.result(&Report {
         entities: score.entities,
         handoffs: status.handoffs,
         cell_moves: status.cell_moves,

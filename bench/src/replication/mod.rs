@@ -18,7 +18,7 @@ use servers::Servers;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use worldmesh::extension::{Console, Failure, no_violations};
+use worldmesh::extension::{Failure, Terminal, no_violations};
 use worldmesh_model::{Catalog, Tick};
 use worldmesh_testkit::Violations;
 
@@ -61,13 +61,13 @@ struct Report {
     problems: Vec<String>,
 }
 
-pub(crate) fn run(arguments: ReplicationArguments, console: &Console) -> Result<(), Failure> {
+pub(crate) fn run(arguments: ReplicationArguments, terminal: &Terminal) -> Result<(), Failure> {
     let workload = arguments.workload;
     require_movers(workload, arguments.clients.get())?;
-    warn_of_debug_build(console);
+    warn_of_debug_build(terminal);
     let report =
-        measure(arguments, |done| console.status(format!("{}: {:.0}%", workload.name, done * 100.0)));
-    console.result(&report)?;
+        measure(arguments, |done| terminal.status(format!("{}: {:.0}%", workload.name, done * 100.0)));
+    terminal.result(&report)?;
     no_violations(report.violations, &report.problems)
 }
 

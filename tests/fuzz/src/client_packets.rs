@@ -50,7 +50,7 @@ fn run(input: &[u8]) -> bool {
 
 /// What reaches game code must still be allowed once it is of the game's own type.
 fn accept_action(action: &[u8]) -> bool {
-    let Ok(Ok((command, words))) = Action::decode(action).map(|action| CATALOG.read_command(action.command))
+    let Ok(Ok((command, words))) = Action::decode(action).map(|action| CATALOG.read_action(action.command))
     else {
         return false;
     };
@@ -66,7 +66,7 @@ fn accept_action(action: &[u8]) -> bool {
 }
 
 fn action(command: Command, words: &[u64]) -> Bytes {
-    Action { seen: 7, target: Some(id(3)), command: &CATALOG.write_command(command, words).unwrap() }.encode()
+    Action { seen: 7, target: Some(id(3)), command: &CATALOG.write_action(command, words).unwrap() }.encode()
 }
 
 fn seeds() -> Vec<Vec<u8>> {
