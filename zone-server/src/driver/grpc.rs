@@ -9,9 +9,9 @@ use worldmesh_net::{Acceptor, Outgoing};
 use worldmesh_proto::zone::v1::zone_service_server::ZoneService;
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
 
-/// The ways in to one incarnation. They are replaced together, so no link that was meant for one reaches the next.
+/// What accepts links to one incarnation. They are replaced together, so no link that was meant for one reaches the next.
 #[derive(Clone)]
-pub(super) struct Entrances {
+pub(super) struct Acceptors {
     /// What callers must name.
     pub(super) key: String,
     pub(super) peers: Acceptor<ZoneId, PeerFrame, PeerFrame>,
@@ -21,20 +21,20 @@ pub(super) struct Entrances {
 #[derive(Default)]
 pub(super) struct Service {
     /// `None` while the zone has no id.
-    entrances: RwLock<Option<Entrances>>,
+    acceptors: RwLock<Option<Acceptors>>,
     gateways_seen: AtomicU64,
 }
 
 impl Service {
-    pub(super) fn set(&self, entrances: Option<Entrances>) {
-        *self.entrances.write().unwrap_or_else(PoisonError::into_inner) = entrances;
+    pub(super) fn set(&self, acceptors: Option<Acceptors>) {
+        *self.acceptors.write().unwrap_or_else(PoisonError::into_inner) = acceptors;
     }
 
     /// Gives the caller's zone id too.
-    fn admit<T>(&self, request: &Request<T>) -> Result<(Entrances, u32), Status> {
-        let entrances = self.entrances.read().unwrap_or_else(PoisonError::into_inner).clone();
-        let from = worldmesh_net::zone_call_origin(request.metadata(), entrances.as_ref().map(|it| &it.key))?;
-        Ok((entrances.expect("a call is refused while there is no key"), from))
+    fn admit<T>(&self, request: &Request<T>) -> Result<(Acceptors, u32), Status> {
+        let acceptors = self.acceptors.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let from = worldmesh_net::zone_call_origin(request.metadata(), acceptors.as_ref().map(|it| &it.key))?;
+        Ok((acceptors.expect("a call is refused while there is no key"), from))
     }
 }
 
@@ -47,16 +47,16 @@ impl ZoneService for Service {
         &self,
         request: Request<Streaming<PeerFrame>>,
     ) -> Result<Response<Self::PeerStream>, Status> {
-        let (entrances, from) = self.admit(&request)?;
-        Ok(entrances.peers.accept(ZoneId(from), request.into_inner()))
+        let (acceptors, from) = self.admit(&request)?;
+        Ok(acceptors.peers.accept(ZoneId(from), request.into_inner()))
     }
 
     async fn feed(
         &self,
         request: Request<Streaming<GatewayFrame>>,
     ) -> Result<Response<Self::FeedStream>, Status> {
-        let (entrances, _) = self.admit(&request)?;
+        let (acceptors, _) = self.admit(&request)?;
         let key = GatewayKey(self.gateways_seen.fetch_add(1, Ordering::Relaxed));
-        Ok(entrances.gateways.accept(key, request.into_inner()))
+        Ok(acceptors.gateways.accept(key, request.into_inner()))
     }
 }

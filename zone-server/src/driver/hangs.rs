@@ -19,7 +19,6 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 pub(super) struct HangReporter {
     pub(super) watchdog: Watchdog,
-
     pub(super) store: SharedStore,
     pub(super) orchestrators: Vec<Endpoint>,
     pub(super) trust: ClusterTls,
@@ -34,10 +33,10 @@ impl HangReporter {
         let strike = loop {
             let is_slow = watchdog.is_slow();
             tokio::select! {
-                         strike = watch(&mut watchdog) => if let Some(strike) = strike {
-                             break strike;
-                         },
-                         () = hold_off_burial(&orchestrators, &trust, &zone), if is_slow => {}
+                strike = watch(&mut watchdog) => if let Some(strike) = strike {
+                    break strike;
+                },
+                () = ask_orchestrator_to_wait(&orchestrators, &trust, &zone), if is_slow => {}
             }
         };
         let subject = strike.entity.map_or(String::new(), |entity| format!(" for entity {entity}"));
@@ -45,7 +44,7 @@ impl HangReporter {
         tracing::error!("{what}");
         let is_recorded = tokio::select! {
             is_recorded = record(store, strike) => is_recorded,
-            () = hold_off_burial(&orchestrators, &trust, &zone) => false,
+            () = ask_orchestrator_to_wait(&orchestrators, &trust, &zone) => false,
             () = tokio::time::sleep(RECORD_WITHIN) => false,
         };
         if is_recorded {
@@ -56,8 +55,8 @@ impl HangReporter {
     }
 }
 
-/// The zone's own link has fallen silent with its thread.
-async fn hold_off_burial(orchestrators: &[Endpoint], trust: &ClusterTls, zone: &AtomicU32) {
+/// Keeps the zone from being declared dead, over a new link: its own has fallen silent with its thread.
+async fn ask_orchestrator_to_wait(orchestrators: &[Endpoint], trust: &ClusterTls, zone: &AtomicU32) {
     let mut link = OrchestratorLink::join(orchestrators.to_vec(), trust.clone());
     let body = Some(member_frame::Body::HungZone(zone.load(Ordering::Relaxed)));
     loop {

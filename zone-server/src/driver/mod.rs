@@ -2,29 +2,31 @@
 
 mod grpc;
 mod hangs;
+mod network;
+mod store_metrics;
 
 pub use hangs::RECORD_WITHIN;
 
-use crate::game::Rules;
-use crate::store_figures::StoreFigures;
 use crate::{CallTracker, Config, Event, Output, Watchdog, Zone};
 use anyhow::{Context, anyhow, bail};
-use grpc::{Entrances, Service};
+use grpc::Service;
 use hangs::HangReporter;
-use prost::Message;
+use network::Network;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
+use store_metrics::StoreMetrics;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic::transport::Endpoint;
-use worldmesh_model::ZoneId;
+use tracing::span::EnteredSpan;
+use worldmesh_game::api::Rules;
 use worldmesh_model::clock::Pacing;
-use worldmesh_net::{Clock, EventSelector, Links, OrchestratorLink, Readiness, ThreadMonitor};
+use worldmesh_net::{Clock, EventSelector, Readiness, ThreadMonitor};
 use worldmesh_proto::MAX_MESSAGE_BYTES;
-use worldmesh_proto::control::v1::{Page, member_frame};
+use worldmesh_proto::control::v1::Page;
 use worldmesh_proto::zone::v1::zone_service_server::{self, ZoneServiceServer};
 use worldmesh_store::{Store, Worker};
 use worldmesh_telemetry::{CpuClock, Metrics, SAMPLE_EVERY, TickCost};
@@ -62,9 +64,9 @@ pub struct ZoneServer {
 /// itself dead. Dropping the future ends it at once, as a crash would. If game code hangs it fails, and the
 /// process must then end, since nothing else stops that code.
 pub async fn serve(server: ZoneServer, stop: CancellationToken) -> anyhow::Result<()> {
-    let (hand_over, reporter) = oneshot::channel();
+    let (reporter_sender, reporter) = oneshot::channel();
     let driven =
-        worldmesh_net::on_own_thread("zone", move |heartbeat| drive(server, heartbeat, hand_over, stop));
+        worldmesh_net::on_own_thread("zone", move |monitor| drive(server, monitor, reporter_sender, stop));
     let hang = async { Some(HangReporter::run(reporter.await.ok()?).await) };
     tokio::select! {
         outcome = driven => outcome,
@@ -74,178 +76,161 @@ pub async fn serve(server: ZoneServer, stop: CancellationToken) -> anyhow::Resul
 
 async fn drive(
     server: ZoneServer,
-    heartbeat: ThreadMonitor,
-    hand_over: oneshot::Sender<HangReporter>,
+    monitor: ThreadMonitor,
+    reporter: oneshot::Sender<HangReporter>,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    heartbeat.excuse(true);
-    let ZoneServer {
-        rules,
-        page,
-        store,
-        orchestrators,
-        listener,
-        trust,
-        address,
-        pacing,
-        drain_within,
-        readiness,
-    } = server;
+    monitor.excuse(true);
     let metrics = Metrics::for_server("zone");
-    let (readiness, mut figures) = (readiness.measured(&metrics), StoreFigures::new(&metrics));
-    let sent = metrics.named("worldmesh.link.traffic", "By", "What a zone has sent to other servers");
-    let [to_zones, to_gateways] = ["zone", "gateway"].map(|sort| sent.with("to", sort).counter());
-    let mut peers = Links::default().measured(&metrics, "zone");
-    let mut gateways = Links::default().measured(&metrics, "gateway");
-    let mut orchestrator = OrchestratorLink::default().measured(&metrics, "orchestrator");
+    let readiness = server.readiness.measured(&metrics);
+    let store_metrics = StoreMetrics::new(&metrics);
     let grpc = Arc::new(Service::default());
-    let routes =
-        Routes::new(ZoneServiceServer::from_arc(grpc.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES));
+    let network =
+        Network::new(grpc.clone(), server.orchestrators.clone(), server.trust.clone(), server.page, &metrics);
+    let routes = Routes::new(ZoneServiceServer::from_arc(grpc).max_decoding_message_size(MAX_MESSAGE_BYTES));
     let _grpc = worldmesh_net::serve_grpc(
-        (listener, &trust),
+        (server.listener, &server.trust),
         routes,
         &[zone_service_server::SERVICE_NAME],
         (&readiness, &metrics),
     )?;
-    let mut store = Worker::spawn(store).context("cannot start the store's thread")?;
+    let store = Worker::spawn(server.store).context("cannot start the store's thread")?;
 
-    let (clock, mut alarm, mut cpu) = (Clock::start(), EventSelector::default(), CpuClock::start());
-    let (entropy, build) = (worldmesh_net::entropy()?, worldmesh_net::build_id()?);
-    let (calls, own_id) = (Arc::new(CallTracker::default()), Arc::new(AtomicU32::new(0)));
-    _ = hand_over.send(HangReporter {
-        watchdog: Watchdog::new(calls.clone(), rules.clone(), build),
-        store: store.share(),
-        orchestrators: orchestrators.clone(),
-        trust: trust.clone(),
-        zone: own_id.clone(),
-    });
+    let clock = Clock::start();
     let config = Config {
-        address: address.clone(),
+        address: server.address.clone(),
         unix_at_start: clock.unix_at_start(),
-        entropy,
-        pacing,
+        entropy: worldmesh_net::entropy()?,
+        pacing: server.pacing,
         stopwatch: worldmesh_telemetry::stopwatch,
-        metrics: metrics.clone(),
-        build,
-        calls,
+        metrics,
+        build: worldmesh_net::build_id()?,
+        calls: Arc::new(CallTracker::default()),
         before_call: None,
     };
-    let mut zone = Zone::new(rules, config);
-    let (mut identity, mut give_up_at, mut sent_bytes) = ((0, ZoneId::default()), None, 0);
-    let mut sample_at = Duration::ZERO;
-    let mut _span = tracing::error_span!("zone").entered();
-    let mut store_error = None;
-    loop {
-        heartbeat.beat();
-        heartbeat.excuse(zone.is_starting());
-        while let Some(output) = zone.poll_output() {
-            match output {
-                Output::Store(stamp, request) => {
-                    figures.asked(clock.now(), &request);
-                    store.submit((), stamp, request).expect("there is one request at a time");
-                }
-                Output::Registered { world, zone } => {
-                    identity = (world, zone);
-                    own_id.store(zone.0, Ordering::Relaxed);
-                    let key = worldmesh_net::zone_call_key(world, zone.0);
-                    grpc.set(Some(Entrances { key, peers: peers.acceptor(), gateways: gateways.acceptor() }));
-                    orchestrator = OrchestratorLink::join(orchestrators.clone(), trust.clone())
-                        .measured(&metrics, "orchestrator");
-                    drop(_span);
-                    _span = tracing::error_span!("zone", id = zone.0).entered();
-                    tracing::info!("registered, at {address}");
-                }
-                Output::Orchestrator(mut frame) => {
-                    match &mut frame.body {
-                        Some(member_frame::Body::Hello(hello)) => hello.page = Some(page.clone()),
-                        Some(member_frame::Body::Report(report)) => {
-                            report.sent_bytes = sent_bytes;
-                            report
-                                .queues
-                                .extend(peers.queues("zone").into_iter().chain(gateways.queues("gateway")));
-                        }
-                        _ => {}
+    let own_id = Arc::new(AtomicU32::new(0));
+    _ = reporter.send(HangReporter {
+        watchdog: Watchdog::new(config.calls.clone(), server.rules.clone(), config.build),
+        store: store.share(),
+        orchestrators: server.orchestrators,
+        trust: server.trust,
+        zone: own_id.clone(),
+    });
+    let mut driver = Driver {
+        zone: Zone::new(server.rules, config),
+        network,
+        store,
+        store_metrics,
+        clock,
+        address: server.address,
+        own_id,
+        span: Some(tracing::error_span!("zone").entered()),
+    };
+    driver.run(&monitor, &readiness, &stop, server.drain_within).await
+}
+
+struct Driver {
+    zone: Zone,
+    network: Network,
+    store: Worker<()>,
+    store_metrics: StoreMetrics,
+    clock: Clock,
+    address: String,
+    /// The zone's present id, for the [`HangReporter`].
+    own_id: Arc<AtomicU32>,
+    /// Puts that id on the zone's log lines.
+    span: Option<EnteredSpan>,
+}
+
+impl Driver {
+    async fn run(
+        &mut self,
+        monitor: &ThreadMonitor,
+        readiness: &Readiness,
+        stop: &CancellationToken,
+        drain_within: Duration,
+    ) -> anyhow::Result<()> {
+        let mut selector = EventSelector::default();
+        let mut cpu = CpuClock::start();
+        let mut sample_at = Duration::ZERO;
+        let mut give_up_at = None;
+        let mut store_error = None;
+        loop {
+            monitor.beat();
+            monitor.excuse(self.zone.is_starting());
+            if let Some(outcome) = self.carry_out_outputs() {
+                outcome.map_err(|cause| anyhow!(cause))?;
+                tracing::info!("stopped, with everything saved");
+                return Ok(());
+            }
+            let Self { zone, network, store, store_metrics, clock, .. } = self;
+            readiness.set(zone.is_ready());
+            let now = clock.now();
+            if now >= sample_at {
+                sample_at = now + SAMPLE_EVERY;
+                store_metrics.sample(now);
+                network.sample();
+            }
+            let wake_at = zone.poll_timeout(now);
+            let event = async {
+                Ok(tokio::select! {
+                    ((), outcome) = store.next() => {
+                        store_metrics.answered(clock.now(), &outcome);
+                        store_error = outcome.as_ref().err().cloned();
+                        Event::Store(outcome)
                     }
-                    orchestrator.send((), frame);
-                }
-                Output::ResetOrchestrator => orchestrator.reset(()),
-                Output::Dial(peer, address) => {
-                    let names = (identity.1.0, worldmesh_net::zone_call_key(identity.0, peer.0));
-                    worldmesh_net::dial_zone(
-                        &mut peers,
-                        peer,
-                        (&address, &trust),
-                        names,
-                        |mut client, call| async move { client.peer(call).await },
-                    );
-                }
-                Output::Peer(peer, frame) => {
-                    let bytes = frame.encoded_len() as u64;
-                    sent_bytes += bytes;
-                    to_zones.add(bytes);
-                    peers.send(peer, *frame);
-                }
-                Output::ResetPeer(peer) => peers.reset(peer),
-                Output::ForgetPeer(peer) => peers.forget(peer),
-                Output::Gateway(gateway, batch) => {
-                    let bytes = batch.encoded_len() as u64;
-                    sent_bytes += bytes;
-                    to_gateways.add(bytes);
-                    gateways.send(gateway, batch);
-                }
-                Output::ResetGateway(gateway) => gateways.reset(gateway),
-                Output::Restart => {
-                    grpc.set(None);
-                    peers = Links::default().measured(&metrics, "zone");
-                    gateways = Links::default().measured(&metrics, "gateway");
-                    orchestrator = OrchestratorLink::default().measured(&metrics, "orchestrator");
-                }
-                Output::Exit(outcome) => {
-                    return outcome
-                        .inspect(|()| tracing::info!("stopped, with everything saved"))
-                        .map_err(|cause| anyhow!(cause));
-                }
+                    event = network.next() => event,
+                    () = stop.cancelled(), if give_up_at.is_none() => {
+                        give_up_at = Some(clock.now() + STOP_WITHIN.max(drain_within + COMMIT_WITHIN));
+                        Event::Stop(drain_within)
+                    }
+                    () = clock.sleep_until(give_up_at) => {
+                        let cause = store_error.as_ref().map_or("it does not answer".to_owned(), ToString::to_string);
+                        let lost = zone.unsaved();
+                        bail!("the store did not take this zone's last commit in time ({cause}), so {lost} is lost")
+                    }
+                })
+            };
+            if let Some(event) = selector.race(clock, wake_at, event).await {
+                zone.handle(clock.now(), event?);
+                continue;
+            }
+            let began = clock.now();
+            if zone.handle_timeout(began).is_some() {
+                let now = clock.now();
+                zone.handle(now, Event::Spent(TickCost { took: now - began, cpu: cpu.lap() }));
             }
         }
-        readiness.set(zone.is_ready());
-        let now = clock.now();
-        if now >= sample_at {
-            sample_at = now + SAMPLE_EVERY;
-            figures.sample(now);
-            peers.sample();
-            gateways.sample();
-            orchestrator.sample();
-        }
-        let wake_at = zone.poll_timeout(now);
-        let event = async {
-            Ok(tokio::select! {
-                ((), outcome) = store.next() => {
-                    figures.answered(clock.now(), &outcome);
-                    store_error = outcome.as_ref().err().cloned();
-                    Event::Store(outcome)
+    }
+
+    /// Does all that the zone asks. Gives its outcome if it has exited.
+    fn carry_out_outputs(&mut self) -> Option<Result<(), String>> {
+        while let Some(output) = self.zone.poll_output() {
+            match output {
+                Output::Store(stamp, request) => {
+                    self.store_metrics.asked(self.clock.now(), &request);
+                    self.store.submit((), stamp, request).expect("there is one request at a time");
                 }
-                ((), link) = orchestrator.next() => Event::Orchestrator(link),
-                (peer, link) = peers.next() => Event::Peer(peer, link),
-                (gateway, link) = gateways.next() => Event::Gateway(gateway, link),
-                () = stop.cancelled(), if give_up_at.is_none() => {
-                    give_up_at = Some(clock.now() + STOP_WITHIN.max(drain_within + COMMIT_WITHIN));
-                    Event::Stop(drain_within)
+                Output::Registered { world, zone } => {
+                    self.own_id.store(zone.0, Ordering::Relaxed);
+                    self.network.open(world, zone);
+                    // The old span is left first, or the new one would be its child.
+                    self.span = None;
+                    self.span = Some(tracing::error_span!("zone", id = zone.0).entered());
+                    tracing::info!("registered, at {}", self.address);
                 }
-                () = clock.sleep_until(give_up_at) => {
-                    let cause = store_error.as_ref().map_or("it does not answer".to_owned(), ToString::to_string);
-                    let lost = zone.unsaved();
-                    bail!("the store did not take this zone's last commit in time ({cause}), so {lost} is lost")
-                }
-            })
-        };
-        if let Some(event) = alarm.race(&clock, wake_at, event).await {
-            zone.handle(clock.now(), event?);
-            continue;
+                Output::Orchestrator(frame) => self.network.send_to_orchestrator(frame),
+                Output::ResetOrchestrator => self.network.reset_orchestrator(),
+                Output::Dial(peer, address) => self.network.dial(peer, &address),
+                Output::Peer(peer, frame) => self.network.send_to_peer(peer, *frame),
+                Output::ResetPeer(peer) => self.network.reset_peer(peer),
+                Output::ForgetPeer(peer) => self.network.forget_peer(peer),
+                Output::Gateway(gateway, batch) => self.network.send_to_gateway(gateway, batch),
+                Output::ResetGateway(gateway) => self.network.reset_gateway(gateway),
+                Output::Restart => self.network.close(),
+                Output::Exit(outcome) => return Some(outcome),
+            }
         }
-        let began = clock.now();
-        if zone.handle_timeout(began).is_some() {
-            let now = clock.now();
-            zone.handle(now, Event::Spent(TickCost { took: now - began, cpu: cpu.lap() }));
-        }
+        None
     }
 }

@@ -1,133 +1,126 @@
 //! Claims: taking the stored rows in this zone's cells that have no live owner. A cold start, a login, mail
 //! or a timer for a parked entity, and a zone's death all bring entities in this one way.
 
-use super::running::Running;
-use crate::game::{Blame, Filled, MAX_TEMPLATE, Name};
-use crate::world::{Avatar, OrderHistory, Origin};
-use worldmesh_model::{EntityId, Tick};
-use worldmesh_proto::control::v1::Shedding;
-use worldmesh_replication::feed::Identity;
-use worldmesh_store::{MAX_ORPHANS, Orphan, Row, StoredRow};
+use super::instances::Instances;
+use super::strikes::StrikeCounter;
+use crate::convert::store::{decode_history, game_row, name_of_key};
+use worldmesh_game::{ClaimedRow, World};
+use worldmesh_model::{CellMap, EntityId, Tick, ZoneId};
+use worldmesh_store::{Commit, MAX_ORPHANS, Orphan, Row, StoredRow, Write};
 
-#[derive(Debug, Default)]
 pub(super) struct Claims {
+    zone: ZoneId,
     /// For the next commit: at most one page of orphans, which is what paces claims.
-    pub(super) wanted: Vec<Orphan>,
+    wanted: Vec<Orphan>,
     /// Handoffs whose receiver died, as they left.
-    pub(super) take_back: Vec<Row>,
+    take_back: Vec<Row>,
     /// Where the search through the orphans has come to.
-    pub(super) after: Option<EntityId>,
-    /// Claimed, and waiting for the next tick, or [for longer](Running::must_wait).
-    pub(super) claimed: Vec<StoredRow>,
+    after: Option<EntityId>,
+    /// Claimed, and waiting to be loaded.
+    claimed: Vec<StoredRow>,
 }
 
 impl Claims {
+    pub(super) fn new(zone: ZoneId) -> Self {
+        Self { zone, wanted: Vec::new(), take_back: Vec::new(), after: None, claimed: Vec::new() }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.wanted.is_empty() && self.take_back.is_empty() && self.claimed.is_empty()
     }
 
-    pub(super) fn is_pressing(&self) -> bool {
+    pub(super) fn is_urgent(&self) -> bool {
         !self.wanted.is_empty() || !self.take_back.is_empty() || self.after.is_some()
+    }
+
+    /// How many rows the next commit is to claim.
+    pub(super) fn backlog(&self) -> usize {
+        self.wanted.len()
+    }
+
+    /// The entities that are claimed, and not yet loaded.
+    pub(super) fn unloaded(&self) -> impl Iterator<Item = EntityId> {
+        self.claimed.iter().map(|stored| stored.row.id)
+    }
+
+    pub(super) fn take_back(&mut self, rows: Vec<Row>) {
+        self.take_back.extend(rows);
+    }
+
+    /// The entity is here again, so whoever it was handed to has committed it.
+    pub(super) fn cancel_take_back(&mut self, id: EntityId) {
+        self.take_back.retain(|row| row.id != id);
+    }
+
+    pub(super) fn fill_commit(&mut self, commit: &mut Commit) {
+        commit.orphans_after = self.after;
+        commit.claims = std::mem::take(&mut self.wanted);
+        // Whether a handoff comes back is for the store to say: its receiver may have committed it. A clean
+        // entity differs from its row only in loose state, which is safe to bring up to date first.
+        for row in self.take_back.drain(..) {
+            let Row { id, generation, cell, .. } = row;
+            commit.claims.push(Orphan { id, owner: Some(self.zone), generation, cell, avatar: false });
+            commit.writes.push(Write::UpdateIfOwned(row));
+        }
+        if commit.exit {
+            commit.claims.clear();
+        }
+    }
+
+    pub(super) fn committed(&mut self, claimed: Vec<StoredRow>) {
+        self.claimed.extend(claimed);
+    }
+
+    /// Picks from a page of orphans those in this zone's cells, as far as the world has room.
+    pub(super) fn choose(&mut self, orphans: Vec<Orphan>, map: &CellMap, room: usize) {
+        self.after = orphans.last().filter(|_| orphans.len() == MAX_ORPHANS).map(|orphan| orphan.id);
+        let ours = orphans.into_iter().filter(|orphan| map.owner(orphan.cell) == Some(self.zone));
+        self.wanted = ours.take(room.saturating_sub(self.claimed.len())).collect();
+    }
+
+    /// The zone takes no more entities, so it stops paging through the orphans.
+    pub(super) fn stop_searching(&mut self) {
+        self.after = None;
+    }
+
+    /// Loads the claimed rows, and tells `loaded` of each. New logins wait if the zone is shedding them and `shed_in`
+    /// gives it their cells. A row that has to wait stays claimed, or every zone would read it in every commit.
+    pub(super) fn load(
+        &mut self,
+        world: &mut World,
+        strikes: &StrikeCounter,
+        instances: &mut Instances,
+        shed_in: Option<&CellMap>,
+        tick: Tick,
+        mut loaded: impl FnMut(EntityId),
+    ) {
+        for stored in std::mem::take(&mut self.claimed) {
+            let name = stored.key.as_deref().and_then(name_of_key);
+            let is_shed = is_new_login(&stored)
+                && shed_in.is_some_and(|map| map.owner(stored.row.cell) == Some(self.zone));
+            if is_shed || !world.can_load(name, &stored.row.state) {
+                self.claimed.push(stored);
+                continue;
+            }
+            let id = stored.row.id;
+            self.cancel_take_back(id);
+            loaded(id);
+            let claimed = ClaimedRow {
+                history: decode_history(&stored.row.client),
+                row: game_row(stored.row),
+                name,
+                login: stored.login,
+                since: stored.since,
+                hang: strikes.hang_of(id),
+            };
+            // An avatar may have been parked in an instance that has closed since.
+            if let Some(space) = world.load(claimed, tick) {
+                instances.ask_about(space);
+            }
+        }
     }
 }
 
-impl Running {
-    pub(super) fn choose_claims(&mut self, orphans: Vec<Orphan>) {
-        if !self.is_ready() {
-            return self.claims.after = None;
-        }
-        self.claims.after = orphans.last().filter(|_| orphans.len() == MAX_ORPHANS).map(|orphan| orphan.id);
-        let ours = orphans.into_iter().filter(|orphan| self.map.owner(orphan.cell) == Some(self.id));
-        self.claims.wanted = ours.take(self.world.room().saturating_sub(self.claims.claimed.len())).collect();
-    }
-
-    /// Whether a claimed row cannot be loaded yet. Leaving it unclaimed would have every zone read it in every commit.
-    fn must_wait(&self, stored: &StoredRow, name: Option<Name<'_>>) -> bool {
-        let row = &stored.row;
-        let needs_room = row.state.is_empty()
-            && matches!(name, Some(Name::Keyed(kind, _)) if self.rules.instancing(kind).is_some())
-            && self.world.room() <= MAX_TEMPLATE;
-        let is_new_login = stored.since > row.session || row.state.is_empty() && stored.login.0 > 0;
-        let is_shed = is_new_login
-            && self.shedding() == Shedding::NewLogins
-            && self.is_ready()
-            && self.map.owner(row.cell) == Some(self.id);
-        needs_room
-            || is_shed
-            || self.rules.loader(name, row).is_some_and(|hook| !self.world.breakers.allows(hook, None))
-    }
-
-    /// The entity is here again, so whoever it was handed to has committed it, and it cannot be taken back.
-    pub(super) fn returned(&mut self, id: EntityId) {
-        self.handoffs.forget(id);
-        self.claims.take_back.retain(|row| row.id != id);
-    }
-
-    pub(super) fn load_claimed(&mut self, tick: Tick) {
-        for stored in std::mem::take(&mut self.claims.claimed) {
-            let name = stored.key.as_deref().and_then(Name::of_key);
-            if self.must_wait(&stored, name) {
-                self.claims.claimed.push(stored);
-                continue;
-            }
-            let StoredRow { row, login, since, .. } = stored;
-            let mut serial = self.world.effects.serial;
-            let loaded = match (self.world.breakers.danger(row.id), self.rules.loader(name, &row)) {
-                (Some(cause), _) => Err(cause.to_owned()),
-                (None, Some(hook)) => {
-                    let loaded = self
-                        .world
-                        .calls
-                        .watch(hook, Blame::Entity(row.id), || self.load(name, &row, &mut serial));
-                    loaded.map_err(|problem| self.rules.locate(hook, tick, &problem))
-                }
-                (None, None) => self.load(name, &row, &mut serial),
-            };
-            self.world.effects.serial = serial;
-            // Its mail may have been deferred while it waited here, or for what a crash has since undone.
-            self.world.ledger.retried.insert(row.id);
-            self.returned(row.id);
-            match loaded {
-                Ok(None) => self.world.ledger.discard(&row),
-                Ok(Some((Filled { kind, space, words, spawns }, origin))) => {
-                    let Row { id, generation, seed, session, last_input, .. } = row;
-                    let applied = if since > session { 0 } else { last_input };
-                    let joining = login > session || matches!(origin, Origin::Filled);
-                    let avatar = matches!(name, Some(Name::Account(_))).then(|| {
-                        Avatar::new(login.max(session), applied, joining, OrderHistory::load(&row), tick)
-                    });
-                    let claim = generation.0 as u16;
-                    let identity = Identity { id, kind, generation, space, seed, claim };
-                    // It may have been parked in an instance that has closed since.
-                    self.instances.ask_about(avatar.iter().map(|_| space));
-                    self.world.add(identity, &words, (avatar, None), origin);
-                    spawns.into_iter().for_each(|spawn| self.world.make_spawn(spawn));
-                }
-                Err(cause) => {
-                    self.world.mishaps.quarantine(row.id, &cause);
-                    self.world.ledger.set_aside(row, cause);
-                }
-            }
-        }
-    }
-
-    /// `None` if its kind is retired.
-    fn load(
-        &self,
-        name: Option<Name<'_>>,
-        row: &Row,
-        serial: &mut u64,
-    ) -> Result<Option<(Filled, Origin)>, String> {
-        match name.filter(|_| row.state.is_empty()) {
-            Some(Name::Keyed(kind, _)) if self.rules.catalog().kind(kind).is_none() => Ok(None),
-            Some(name) => Ok(Some((self.rules.fill(name, row, (self.id, serial))?, Origin::Filled))),
-            None => {
-                let words = self.rules.read_row(row.kind, &row.state);
-                let words = words.map_err(|cause| format!("its row cannot be read: {cause}"))?;
-                let stored =
-                    |words| Filled { kind: row.kind, space: row.cell.space, words, spawns: Vec::new() };
-                Ok(words.map(|words| (stored(words), Origin::Claim)))
-            }
-        }
-    }
+fn is_new_login(stored: &StoredRow) -> bool {
+    stored.since > stored.row.session || stored.row.state.is_empty() && stored.login.0 > 0
 }

@@ -1,160 +1,122 @@
-//! When a zone commits, what goes in, and what it learns from the reply.
+//! When a zone commits, and what goes in. State changes only within a tick, so a commit always covers whole ticks.
 
-use super::running::{End, Flow, Running};
-use crate::world::Urgency;
+use super::claims::Claims;
+use super::handoff::Handoffs;
+use super::instances::Instances;
+use super::mail::Mailbox;
+use super::strikes::StrikeCounter;
+use crate::convert::store::{store_event, store_letter, store_write};
 use std::time::Duration;
-use worldmesh_model::{Tick, Time};
-use worldmesh_proto::zone::v1::{Settled, transfer};
-use worldmesh_store::{Commit, Committed, Membership, Orphan, Reply, Request, StoreError, Write};
-use worldmesh_telemetry::PhaseTimer;
+use worldmesh_game::{Urgency, World};
+use worldmesh_model::{Tick, Time, ZoneId};
+use worldmesh_store::{Commit, Write};
 
 /// The longest between commits. They show the orchestrator that the zone can save, and the zone who is dead.
 const COMMIT_EVERY: Duration = Duration::from_millis(100);
 /// For this long after a death it commits after every tick, so as to claim as soon as the barrier opens.
-const HURRY: Duration = Duration::from_millis(500);
+const EAGER_AFTER_DEATH: Duration = Duration::from_millis(500);
 
 /// How many emitted events the store keeps for followers that are behind.
 const JOURNAL_KEPT: u64 = 10_000_000;
 
-/// When the next commit is due, and what the last one covered.
+/// The parts that have something to say in a commit.
+pub(super) struct CommitSources<'a> {
+    pub(super) world: &'a mut World,
+    pub(super) claims: &'a mut Claims,
+    pub(super) handoffs: &'a mut Handoffs,
+    pub(super) mailbox: &'a mut Mailbox,
+    pub(super) instances: &'a mut Instances,
+    pub(super) strikes: &'a mut StrikeCounter,
+    /// How many deaths of zones this one has acted on.
+    pub(super) deaths: u64,
+}
+
 #[derive(Debug, Default)]
-pub(super) struct Schedule {
-    /// Even with nothing to save.
-    pub(super) due: Time,
-    covered: Tick,
-    hurry_until: Time,
+pub(super) struct Commits {
+    zone: ZoneId,
+    /// When the next is due, even with nothing to save.
+    due: Time,
+    /// Until then, one follows every tick.
+    eager_until: Time,
+    /// When the last one began.
     began: Time,
-    /// The deaths that the last commit recorded, and the tick of the last that was answered.
+    /// The tick that it covered.
+    covered: Tick,
+    /// The deaths that it recorded.
     deaths_seen: u64,
+    /// The tick of the last one that was answered.
     saved: Option<Tick>,
 }
 
-impl Running {
-    /// Whether a tick has left something that should not wait for a routine commit.
-    pub(super) fn is_pressed(&self, now: Time) -> bool {
-        let mail = !self.world.effects.posted.is_empty() || self.mailbox.announced;
-        let waiting = self.world.ledger.is_pressing()
-            || self.claims.is_pressing()
-            || self.world.breakers.is_pressing()
-            || mail;
-        self.tick() > self.commits.covered && (waiting || now < self.commits.hurry_until)
+impl Commits {
+    pub(super) fn new(zone: ZoneId) -> Self {
+        Self { zone, ..Self::default() }
     }
 
-    /// State changes only within a tick, so whenever this runs, the commit covers whole ticks.
-    pub(super) fn commit_if_due(&mut self, now: Time) {
-        if self.store.request.is_some()
-            || !(self.is_pressed(now) || self.is_leaving() || now >= self.commits.due)
-        {
-            return;
-        }
-        let mut laps = PhaseTimer::start(&self.figures.phases.commit);
-        let (tick, exit) = (self.tick(), self.is_leaving());
-        (self.commits.due, self.commits.covered, self.mailbox.announced) = (now + COMMIT_EVERY, tick, false);
-        self.commits.began = now;
-        let records_death =
-            std::mem::replace(&mut self.commits.deaths_seen, self.membership.deaths) < self.membership.deaths;
-        let urgency = match (exit, records_death) {
-            (true, _) => Urgency::Exit,
-            (false, true) => Urgency::Death,
-            (false, false) => Urgency::Routine,
+    /// When the next should begin, after `tick`. `is_urgent` says if anything cannot wait for a routine one.
+    pub(super) fn due(&self, now: Time, tick: Tick, is_urgent: bool) -> Time {
+        if tick > self.covered && (is_urgent || now < self.eager_until) { now } else { self.due }
+    }
+
+    pub(super) fn make_due(&mut self, now: Time) {
+        self.due = now;
+    }
+
+    /// Nobody can claim a dead zone's rows until this zone has recorded its death.
+    pub(super) fn zone_died(&mut self, now: Time) {
+        self.due = now;
+        self.eager_until = now + EAGER_AFTER_DEATH;
+    }
+
+    /// Makes the commit that covers `tick`. With `exit` it is the zone's last.
+    pub(super) fn begin(&mut self, now: Time, tick: Tick, exit: bool, sources: CommitSources<'_>) -> Commit {
+        let CommitSources { world, claims, handoffs, mailbox, instances, strikes, deaths } = sources;
+        self.due = now + COMMIT_EVERY;
+        self.began = now;
+        self.covered = tick;
+        let records_death = std::mem::replace(&mut self.deaths_seen, deaths) < deaths;
+        let urgency = if exit {
+            Urgency::Exit
+        } else if records_death {
+            Urgency::Death
+        } else {
+            Urgency::Routine
         };
-        let mut writes = self.world.writes(tick, urgency);
-        let mut claims = std::mem::take(&mut self.claims.wanted);
-        // Whether a handoff comes back is for the store to say: its receiver may have committed it. A clean
-        // entity differs from its row only in loose state, which is safe to bring up to date first.
-        for row in self.claims.take_back.drain(..) {
-            claims.push(Orphan {
-                id: row.id,
-                owner: Some(self.id),
-                generation: row.generation,
-                cell: row.cell,
-                avatar: false,
-            });
-            writes.push(Write::UpdateIfOwned(row));
-        }
-        if exit {
-            // Whatever arrives from now on, no further tick may run.
-            self.stopping = Some(u32::MAX);
-            claims.clear();
-            writes.extend(self.handoffs.in_transit().map(Write::UpdateIfOwned));
-        }
-        writes.sort_by_key(Write::id);
-        self.traces.claim(self.id, &claims);
-        let (strikes, strikes_seen, released) = self.world.breakers.begin_commit();
-        let mut retried = Vec::from_iter(std::mem::take(&mut self.world.ledger.retried));
-        retried.sort_unstable();
-        let commit = Commit {
-            zone: self.id,
-            number: self.world.ledger.number(),
+        let writes = world.begin_commit(tick, urgency);
+        let mut commit = Commit {
+            zone: self.zone,
+            number: world.ledger().number(),
             tick,
-            deaths_seen: self.membership.deaths,
-            spawned: self.world.effects.serial,
-            consumed: std::mem::take(&mut self.world.ledger.consumed),
-            writes,
-            sent: std::mem::take(&mut self.world.effects.posted),
-            emitted: std::mem::take(&mut self.world.effects.emitted),
+            deaths_seen: deaths,
+            spawned: world.last_serial(),
+            after: world.ledger().dependencies(),
+            retried: world.ledger_mut().take_retried(),
+            writes: writes.into_iter().map(store_write).collect(),
+            sent: world.take_posted().into_iter().map(store_letter).collect(),
+            emitted: world.take_emitted().into_iter().map(store_event).collect(),
             journal_kept: JOURNAL_KEPT,
-            spaces: self.instances.begin_commit(),
-            claims,
-            orphans_after: self.claims.after,
+            spaces: instances.begin_commit(),
             exit,
-            after: self.world.ledger.dependencies(),
-            retried,
-            strikes,
-            strikes_seen,
-            released,
+            ..Commit::default()
         };
-        self.store.start(Request::Commit(commit), &mut self.outputs);
-        laps.lap(&self.figures.phases.commit);
+        claims.fill_commit(&mut commit);
+        mailbox.fill_commit(&mut commit);
+        strikes.fill_commit(&mut commit);
+        if exit {
+            commit.writes.extend(handoffs.take_in_transit().map(Write::UpdateIfOwned));
+        }
+        commit.writes.sort_by_key(Write::id);
+        commit
     }
 
-    pub(super) fn store_answered(&mut self, now: Time, outcome: Result<Reply, StoreError>) -> Flow {
-        let exited =
-            matches!(self.store.request.as_deref(), Some(Request::Commit(Commit { exit: true, .. })));
-        let Committed { claimed, skipped, strikes, orphans, mail, addressed, spaces, membership } =
-            match self.store.answer(now, outcome)? {
-                None => return Ok(()),
-                Some(_) if exited => return Err(self.refusal.take().map_or(End::Clean, End::Failed)),
-                Some(Reply::Committed(committed)) => committed,
-                Some(reply) => unreachable!("the store answered another question: {reply:?}"),
-            };
-        self.commits.saved = Some(self.commits.covered);
-        for settlement in self.world.committed(&skipped, now - self.commits.began, self.tick()) {
-            let settled = Settled { id: settlement.id.to_bits(), generation: settlement.generation.0 };
-            self.peers.transfer(settlement.sender, transfer::Body::Settled(settled));
-        }
-        if self.world.breakers.committed(strikes) {
-            self.world.ledger.retried.extend(self.mailbox.deferring());
-        }
-        self.mailbox.replace(mail, &self.world.ledger.consumed);
-        for zone in addressed {
-            self.peers.frame(zone).into_iter().for_each(|frame| frame.mail = true);
-        }
-        self.instances.committed(spaces);
-        self.traces.claimed();
-        self.claims.claimed.extend(claimed);
-        self.choose_claims(orphans);
-        self.learn_of_deaths(now, membership);
-        Ok(())
+    /// The commit in flight is answered. Gives how long it took.
+    pub(super) fn answered(&mut self, now: Time) -> Duration {
+        self.saved = Some(self.covered);
+        now - self.began
     }
 
-    fn learn_of_deaths(&mut self, now: Time, membership: Membership) {
-        if membership.deaths > self.membership.deaths {
-            // Nobody can claim the dead zones' rows until this zone has recorded their deaths.
-            (self.commits.due, self.commits.hurry_until) = (now, now + HURRY);
-            self.world.breakers.zone_ended();
-        }
-        for zone in self.peers.zones().into_iter().filter(|zone| membership.is_dead(*zone)) {
-            self.forget_peer(zone);
-            self.claims.take_back.extend(self.handoffs.zone_died(zone));
-        }
-        self.membership = membership;
-        self.expect_peers();
-    }
-
-    pub(super) fn unsaved(&self) -> String {
-        let (rate, entities) = (self.rules.catalog().settings().tick_rate, self.world.len());
-        let seconds = self.commits.saved.map_or(0, |saved| self.tick().since(saved)) / u64::from(rate);
-        format!("what happened to its {entities} entities in the last {seconds} s")
+    /// How many ticks up to `tick` are in no answered commit.
+    pub(super) fn unsaved_ticks(&self, tick: Tick) -> u64 {
+        self.saved.map_or(0, |saved| tick.since(saved))
     }
 }

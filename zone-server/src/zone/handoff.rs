@@ -8,15 +8,26 @@
 //!
 //! Both ends set the pace, from the time that their ticks have to spare.
 
-use super::Owned;
-use super::running::Running;
-use crate::world::{Avatar, BATCH, InputState, Origin, Subscriber};
+use super::claims::Claims;
+use super::feeds::Feeds;
+use super::interface::Owned;
+use super::mail::Mailbox;
+use super::metrics::ZoneMetrics;
+use super::moves::Moves;
+use super::peers::Peers;
+use super::topics::Broadcasts;
+use super::traces::Traces;
+use crate::convert::store::store_row;
+use crate::convert::wire::{decode_avatar, decode_input_state, encode_avatar, encode_input_state};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+use worldmesh_game::{BATCH, Entity, MovingEntity, Released, SubscriberId, World};
+use worldmesh_model::clock::Ticker;
 use worldmesh_model::{Cell, CellMap, EntityId, Generation, KindId, Settings, SpaceId, Tick, Time, ZoneId};
 use worldmesh_proto::zone::v1::{Handoff, Settled, transfer};
 use worldmesh_replication::feed::Identity;
-use worldmesh_store::Row;
+use worldmesh_store::{Membership, Row};
 
 /// How far from this zone's cells an entity must be, or a quarter of a cell if that is less.
 const DEAD_BAND_M: f64 = 2.0;
@@ -31,7 +42,7 @@ const STUCK_S: f64 = 2.0;
 
 /// What became of a stray in a tick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Verdict {
+enum Attempt {
     /// It left, or no longer has to.
     Done,
     /// It waits only for its turn.
@@ -50,18 +61,19 @@ struct Stray {
 
 /// What one tick's strays have found out about cells, which holds for the others.
 #[derive(Debug, Default)]
-struct Survey {
+struct CellCache {
     owners: FxHashMap<Cell, Option<ZoneId>>,
     /// Whether a cell's owner sees all around it.
     prepared: FxHashMap<Cell, bool>,
 }
 
-impl Survey {
+impl CellCache {
     fn owner(&mut self, cell: Cell, map: &CellMap) -> Option<ZoneId> {
         *self.owners.entry(cell).or_insert_with(|| map.owner(cell))
     }
 }
 
+/// An entity that has left lately.
 #[derive(Debug)]
 struct Departure {
     to: ZoneId,
@@ -70,39 +82,105 @@ struct Departure {
     row: Option<Row>,
 }
 
+/// Entities in cells that the map gives to another zone.
+#[derive(Debug, Default)]
+struct Strays {
+    /// Oldest first, so that none is passed over for ever.
+    queue: Vec<EntityId>,
+    by_id: FxHashMap<EntityId, Stray>,
+}
+
+impl Strays {
+    /// Returns whether it was not one already.
+    fn add(&mut self, id: EntityId) -> bool {
+        let Entry::Vacant(entry) = self.by_id.entry(id) else { return false };
+        entry.insert(Stray::default());
+        self.queue.push(id);
+        true
+    }
+}
+
+/// What handing entities off needs.
+pub(super) struct Sending<'a> {
+    pub(super) world: &'a mut World,
+    pub(super) peers: &'a mut Peers,
+    pub(super) feeds: &'a mut Feeds,
+    pub(super) traces: &'a mut Traces,
+    pub(super) mailbox: &'a Mailbox,
+    pub(super) broadcasts: &'a Broadcasts,
+    pub(super) map: &'a CellMap,
+    pub(super) membership: &'a Membership,
+    pub(super) tick: Tick,
+}
+
+impl Sending<'_> {
+    /// Whether all of these are clean, and expect no mail.
+    fn can_leave(&mut self, family: &[EntityId]) -> bool {
+        let is_clean = |id| self.world.entities().get(id).is_some_and(|entity| self.world.is_clean(entity));
+        let can_leave = family.iter().all(|id| is_clean(*id) && !self.mailbox.is_expected_by(*id));
+        if !can_leave {
+            self.world.note_blocked_handoff(family, self.tick);
+        }
+        can_leave
+    }
+}
+
+/// What adopting entities needs.
+pub(super) struct Adopting<'a> {
+    pub(super) world: &'a mut World,
+    pub(super) claims: &'a mut Claims,
+    pub(super) broadcasts: &'a mut Broadcasts,
+    pub(super) traces: &'a mut Traces,
+    pub(super) ticker: &'a Ticker,
+    pub(super) metrics: &'a ZoneMetrics,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Handoffs {
-    /// Entities in cells that the map gives to another zone, oldest first, so that none is passed over for ever.
-    strays: Vec<EntityId>,
-    /// The same, by id.
-    is_stray: FxHashMap<EntityId, Stray>,
+    zone: ZoneId,
+    build: u64,
+    strays: Strays,
+    moves: Moves,
     departures: BTreeMap<EntityId, Departure>,
     /// Received, and waiting for the tick after their last.
     arrivals: BTreeMap<u64, (ZoneId, Handoff)>,
-    /// Those that left at the end of the last tick.
-    pub(super) released: Vec<Owned>,
-    pub(super) adopted: u64,
+    released: Vec<Owned>,
+    adopted: u64,
 }
 
 impl Handoffs {
-    /// Returns whether it was not one already.
-    pub(super) fn add_stray(&mut self, id: EntityId) -> bool {
-        let new = !self.is_stray.contains_key(&id);
-        self.is_stray.entry(id).or_default();
-        self.strays.extend(new.then_some(id));
-        new
+    pub(super) fn new(zone: ZoneId, build: u64) -> Self {
+        Self { zone, build, ..Self::default() }
     }
 
     pub(super) fn strays(&self) -> usize {
-        self.strays.len()
+        self.strays.queue.len()
+    }
+
+    /// Those that left at the end of the last tick.
+    pub(super) fn released(&self) -> &[Owned] {
+        &self.released
+    }
+
+    pub(super) fn clear_released(&mut self) {
+        self.released.clear();
+    }
+
+    /// How many entities the zone has ever adopted.
+    pub(super) fn adopted(&self) -> u64 {
+        self.adopted
+    }
+
+    pub(super) fn map_changed(&mut self, map: &CellMap, world: &World) {
+        self.moves = Moves::plan(self.zone, map, world.entities());
     }
 
     /// The strays that only their own writes and mail have kept here, oldest first.
     pub(super) fn stuck(&self, tick: Tick, settings: &Settings) -> impl Iterator<Item = EntityId> {
-        let patience = settings.ticks(STUCK_S);
+        let stuck_ticks = settings.ticks(STUCK_S);
         let is_stuck =
-            move |stray: &Stray| stray.unclean_since.is_some_and(|since| tick.since(since) >= patience);
-        self.strays.iter().copied().filter(move |id| self.is_stray.get(id).is_some_and(is_stuck))
+            move |stray: &Stray| stray.unclean_since.is_some_and(|since| tick.since(since) >= stuck_ticks);
+        self.strays.queue.iter().copied().filter(move |id| self.strays.by_id.get(id).is_some_and(is_stuck))
     }
 
     pub(super) fn arrive(&mut self, from: ZoneId, handoff: Handoff) {
@@ -134,6 +212,7 @@ impl Handoffs {
         }
     }
 
+    /// The entity is here again, so whoever it was handed to has committed it.
     pub(super) fn forget(&mut self, id: EntityId) {
         self.departures.remove(&id);
     }
@@ -152,186 +231,181 @@ impl Handoffs {
             .collect()
     }
 
-    /// Every handoff that is not known to be committed.
-    pub(super) fn in_transit(&mut self) -> impl Iterator<Item = Row> {
+    /// Takes every handoff that is not known to be committed.
+    pub(super) fn take_in_transit(&mut self) -> impl Iterator<Item = Row> {
         self.departures.values_mut().filter_map(|departure| departure.row.take())
     }
-}
 
-impl Running {
-    pub(super) fn adopt(&mut self, now: Time, tick: Tick) {
-        let due: Vec<_> =
-            self.handoffs.arrivals.extract_if(.., |_, (_, handoff)| handoff.tick < tick.0).collect();
+    /// Takes in the entities whose last tick was before this one.
+    pub(super) fn adopt(&mut self, cx: Adopting<'_>, now: Time, tick: Tick) {
+        let Adopting { world, claims, broadcasts, traces, ticker, metrics } = cx;
+        let stays_until = tick + world.rules().catalog().settings().ticks(STAY_S);
+        let due: Vec<_> = self.arrivals.extract_if(.., |_, (_, handoff)| handoff.tick < tick.0).collect();
         for (id, (from, handoff)) in due {
-            handoff.trace.into_iter().for_each(|trace| self.traces.adopt(self.id, from, trace));
+            if let Some(trace) = handoff.trace {
+                traces.adopt(self.zone, from, trace);
+            }
+            let id = EntityId::from_bits(id).expect("a peer hands off real entities");
             let kind = KindId(u16::try_from(handoff.kind).unwrap_or(0));
             // Both zones were checked against one stored schema. Stopping lets the sender take it back.
-            let words = self
-                .rules
-                .read_state(kind, &handoff.state)
-                .expect("a peer hands off what this zone can read");
-            let id = EntityId::from_bits(id).expect("a peer hands off real entities");
-            let (generation, space) = (Generation(handoff.generation), SpaceId(handoff.space));
-            let identity =
-                Identity { id, kind, generation, space, seed: handoff.seed, claim: handoff.claim as u16 };
-            let entity = self.world.add(
-                identity,
-                &words,
-                (
-                    handoff.session.map(Avatar::from_control),
-                    handoff.input_state.map(|helm| InputState(helm).into()),
-                ),
-                Origin::Handoff(from, handoff.commit),
-            );
-            entity.stays_until = tick + self.rules.catalog().settings().ticks(STAY_S);
-            let handle = entity.handle;
-            self.world.costs.inherit(self.world.publisher.place_of(handle).0, handoff.cost_ns);
-            self.world.attachments.joining(id).into_iter().for_each(|ticks| *ticks = handoff.joining);
-            self.returned(id);
-            if handoff.build != self.world.breakers.build() {
-                self.world.ledger.retried.insert(id);
+            let words = world.rules().read_state(kind, &handoff.state);
+            let entity = MovingEntity {
+                identity: Identity {
+                    id,
+                    kind,
+                    generation: Generation(handoff.generation),
+                    space: SpaceId(handoff.space),
+                    seed: handoff.seed,
+                    claim: handoff.claim as u16,
+                },
+                words: words.expect("a peer hands off what this zone can read"),
+                avatar: handoff.session.map(decode_avatar),
+                input_state: handoff.input_state.map(decode_input_state),
+                cost_ns: handoff.cost_ns,
+                joining_ticks: handoff.joining,
+            };
+            world.adopt(entity, from, handoff.commit, stays_until);
+            self.forget(id);
+            claims.cancel_take_back(id);
+            if handoff.build != self.build {
+                world.ledger_mut().retry_mail(id);
             }
-            self.make_up_broadcasts(id);
-            self.handoffs.adopted += 1;
-            self.figures.adopted.add(1);
-            self.figures.handoff_delay.record(now.saturating_sub(self.ticker.start(Tick(handoff.tick) + 1)));
+            broadcasts.catch_up(id, world);
+            self.adopted += 1;
+            metrics.adopted(now.saturating_sub(ticker.start(Tick(handoff.tick) + 1)));
         }
-        self.traces.adopted();
+        traces.adopted();
     }
 
-    pub(super) fn hand_off(&mut self, tick: Tick) {
-        let moved = std::mem::take(&mut self.world.moved);
+    /// Hands off the entities that belong elsewhere. Of the strays, about `allowance` may leave.
+    pub(super) fn send(&mut self, cx: &mut Sending<'_>, allowance: usize) {
+        self.find_strays(cx);
+        for (id, to) in cx.world.separated(cx.feeds.view()) {
+            let family = cx.world.entities().attachments().family(id);
+            if cx.peers.takes_entities(to, cx.tick) && cx.can_leave(&family) && cx.peers.take_intake(to) {
+                for id in family {
+                    self.send_entity(cx, id, to);
+                }
+            }
+        }
+        let strays = std::mem::take(&mut self.strays.queue);
+        let mut cells = CellCache::default();
+        let mut queued = 0;
+        for (index, id) in strays.iter().enumerate() {
+            let has_turn = self.released.len() < allowance;
+            if has_turn && index % BATCH == 0 {
+                cx.world.entities().prefetch(strays[index..].iter().copied());
+            }
+            let attempt = if has_turn { self.try_send(cx, *id, &mut cells) } else { Attempt::Queued };
+            queued += usize::from(attempt == Attempt::Queued);
+            if attempt == Attempt::Done {
+                self.strays.by_id.remove(id);
+            } else {
+                self.strays.queue.push(*id);
+            }
+        }
+        let wanted = (TICKS_AHEAD * allowance).saturating_sub(queued);
+        self.moves.advance(wanted, cx.world.entities(), cx.peers, cx.tick, |id| self.strays.add(id));
+        self.moves.release_empty(cx.world.entities(), cx.feeds);
+    }
+
+    /// Looks at the entities that have come into a cell, and mirrors their surroundings.
+    fn find_strays(&mut self, cx: &mut Sending<'_>) {
+        let moved = cx.world.take_moved();
+        let entities = cx.world.entities();
         for (index, &id) in moved.iter().enumerate() {
             if index % BATCH == 0 {
-                self.world.warm(moved[index..].iter().copied());
+                entities.prefetch(moved[index..].iter().copied());
             }
-            let Some(entity) = self.world.get(id) else { continue };
-            let (cell, _) = self.world.publisher.place_of(entity.handle);
-            self.coverage.touch(cell, tick, &mut self.view);
-            if self.map.owner(cell).is_some_and(|to| to != self.id && !self.moves.defer(cell, to)) {
-                self.handoffs.add_stray(id);
-            }
-        }
-        for (id, to) in self.world.separated(self.view.table()) {
-            let family = self.world.attachments.family(id);
-            if self.peers.takes_entities(to, tick)
-                && self.are_free(&family, tick)
-                && self.peers.take_intake(to)
-            {
-                family.into_iter().for_each(|id| self.send_away(id, to, tick));
+            let Some(entity) = entities.get(id) else { continue };
+            let (cell, _) = entities.place_of(entity);
+            cx.feeds.mirror_around(cell, cx.tick);
+            if cx.map.owner(cell).is_some_and(|to| to != self.zone && !self.moves.defer(cell, to)) {
+                self.strays.add(id);
             }
         }
-        let (strays, mut survey) = (std::mem::take(&mut self.handoffs.strays), Survey::default());
-        let (allowance, mut queued) = (self.giving_allowance(), 0);
-        for (index, id) in strays.iter().enumerate() {
-            let has_turn = self.handoffs.released.len() < allowance;
-            if has_turn && index % BATCH == 0 {
-                self.world.warm(strays[index..].iter().copied());
-            }
-            let verdict = match has_turn {
-                true => self.try_handoff(*id, tick, &mut survey),
-                false => Verdict::Queued,
-            };
-            queued += usize::from(verdict == Verdict::Queued);
-            match verdict {
-                Verdict::Done => _ = self.handoffs.is_stray.remove(id),
-                _ => self.handoffs.strays.push(*id),
-            }
-        }
-        self.advance_moves(tick, (TICKS_AHEAD * allowance).saturating_sub(queued));
     }
 
     /// One that cannot leave yet plays on where it is.
-    fn try_handoff(&mut self, id: EntityId, tick: Tick, survey: &mut Survey) -> Verdict {
-        let root = self.world.get(id).filter(|_| self.world.attachments.parent_of(id).is_none());
-        let Some(entity) = root else { return Verdict::Done };
-        let ((cell, point), grid) =
-            (self.world.publisher.place_of(entity.handle), self.rules.catalog().grid());
-        let Some(to) = survey.owner(cell, &self.map).filter(|to| *to != self.id) else {
-            return Verdict::Done;
-        };
-        let stray = self.handoffs.is_stray.entry(id).or_default();
+    fn try_send(&mut self, cx: &mut Sending<'_>, id: EntityId, cells: &mut CellCache) -> Attempt {
+        let tick = cx.tick;
+        let entities = cx.world.entities();
+        let catalog = cx.world.rules().catalog();
+        let root = entities.get(id).filter(|_| entities.attachments().parent_of(id).is_none());
+        let Some(entity) = root else { return Attempt::Done };
+        let (cell, point) = entities.place_of(entity);
+        let Some(to) = cells.owner(cell, cx.map).filter(|to| *to != self.zone) else { return Attempt::Done };
+        let stray = self.strays.by_id.entry(id).or_default();
         let unclean_since = stray.unclean_since.take();
-        if !self.peers.takes_entities(to, tick) {
-            return Verdict::Held;
+        if !cx.peers.takes_entities(to, tick) {
+            return Attempt::Held;
         }
         // Its next zone should see around it from its first tick there, so that zone is told ahead.
-        let prepared = *survey.prepared.entry(cell).or_insert_with(|| {
-            let ready = self
-                .coverage
-                .around(cell)
-                .all(|cell| self.world.publisher.is_watching(Subscriber::Zone(to), cell));
-            if let (false, Some(frame)) = (ready, self.peers.frame(to)) {
+        let prepared = *cells.prepared.entry(cell).or_insert_with(|| {
+            let mut around = cx.feeds.coverage().around(cell);
+            let is_ready = around.all(|cell| entities.publisher().is_watching(SubscriberId::Zone(to), cell));
+            if let Some(frame) = cx.peers.frame(to)
+                && !is_ready
+            {
                 frame.expect.push(cell.into());
             }
-            ready
+            is_ready
         });
+        let grid = catalog.grid();
         let (low, high) = grid.span(cell.space, point, grid.steps(DEAD_BAND_M).min(grid.cell_steps() / 4));
         let corners = [low, high, Cell { z: high.z, ..low }, Cell { z: low.z, ..high }];
         stray.prepared_since = stray.prepared_since.or(prepared.then_some(tick));
-        let is_foreign = |corner: &Cell| *corner == cell || survey.owner(*corner, &self.map) != Some(self.id);
+        let is_foreign = |corner: &Cell| *corner == cell || cells.owner(*corner, cx.map) != Some(self.zone);
         let is_past_band = cell.space == SpaceId::PLACELESS || corners.iter().all(is_foreign);
-        if tick < entity.stays_until || !is_past_band {
-            return Verdict::Held;
+        if tick < entity.stays_until() || !is_past_band {
+            return Attempt::Held;
         }
-        let (family, settings) = (self.world.attachments.family(id), self.rules.catalog().settings());
+        let family = entities.attachments().family(id);
+        let settings = catalog.settings();
         // What a client controls may rewind in its first tick there, so that zone must have the past around it too.
         let lacks_past = stray.prepared_since.map_or(0, |since| tick.since(since))
             < settings.ticks(settings.rewind_s)
-            && family.iter().any(|id| self.world.get(*id).is_some_and(|entity| entity.helm.is_some()));
-        if !self.are_free(&family, tick) {
-            self.handoffs.is_stray.entry(id).or_default().unclean_since = unclean_since.or(Some(tick));
-            Verdict::Held
+            && family.iter().any(|id| entities.get(*id).is_some_and(Entity::is_controllable));
+        if !cx.can_leave(&family) {
+            stray.unclean_since = unclean_since.or(Some(tick));
+            Attempt::Held
         } else if lacks_past {
-            Verdict::Held
-        } else if prepared && self.peers.take_intake(to) {
-            family.into_iter().for_each(|id| self.send_away(id, to, tick));
-            Verdict::Done
+            Attempt::Held
+        } else if prepared && cx.peers.take_intake(to) {
+            for id in family {
+                self.send_entity(cx, id, to);
+            }
+            Attempt::Done
         } else {
-            Verdict::Queued
+            Attempt::Queued
         }
     }
 
-    fn are_free(&mut self, family: &[EntityId], tick: Tick) -> bool {
-        let is_clean = |id: &EntityId| self.world.get(*id).is_some_and(|entity| self.world.is_clean(entity));
-        let are_free = family.iter().all(|id| is_clean(id) && !self.mailbox.is_expected_by(*id));
-        if !are_free {
-            self.world.hurry(family, tick);
+    fn send_entity(&mut self, cx: &mut Sending<'_>, id: EntityId, to: ZoneId) {
+        let Released { entity, row, cell, progress } = cx.world.release(id);
+        let MovingEntity { identity, words, mut avatar, input_state, cost_ns, joining_ticks } = entity;
+        if let Some(avatar) = &mut avatar {
+            cx.broadcasts.advance_cursors(&mut avatar.cursors, cx.membership, cx.tick);
         }
-        are_free
-    }
-
-    fn send_away(&mut self, id: EntityId, to: ZoneId, tick: Tick) {
-        let entity = self.world.get(id).expect("it was just checked");
-        let (identity, words) = (entity.identity, self.world.words(entity));
-        let layout = &self.rules.catalog()[identity.kind];
-        let row = layout.is_stored().then(|| self.world.row(entity, &words, false));
-        let (cell, _) = self.world.publisher.place_of(entity.handle);
-        let cost_ns = self.world.costs.rate(cell) as u32;
-        let (progress, joining) =
-            (entity.progress(), self.world.attachments.joining(id).map_or(0, |ticks| *ticks));
-        let (mut avatar, helm) = self.world.release(id);
-        avatar.iter_mut().for_each(|avatar| self.advance_cursors(&mut avatar.cursors, tick));
         let handoff = Handoff {
             id: id.to_bits(),
             kind: identity.kind.0.into(),
             generation: identity.generation.handed_off().0,
             space: identity.space.0,
             seed: identity.seed,
-            tick: tick.0,
-            state: layout.write_tagged(&words, true).into(),
-            session: avatar.map(|avatar| avatar.into_control(id)),
-            trace: self.traces.give(cell, tick),
+            tick: cx.tick.0,
+            state: cx.world.rules().catalog()[identity.kind].write_tagged(&words, true).into(),
+            session: avatar.map(|avatar| encode_avatar(id, avatar)),
+            trace: cx.traces.give(cell, cx.tick),
             claim: identity.claim.into(),
             cost_ns,
-            joining,
-            commit: self.world.ledger.answered(),
-            build: self.world.breakers.build(),
-            input_state: helm.map(|helm| helm.0),
+            joining: joining_ticks,
+            commit: cx.world.ledger().answered(),
+            build: self.build,
+            input_state: input_state.as_deref().map(encode_input_state),
         };
-        self.peers.transfer(to, transfer::Body::Handoff(handoff.into()));
-        self.figures.given.add(1);
-        self.handoffs.departures.insert(id, Departure { to, tick, row });
-        self.handoffs.released.push(Owned { identity, words, progress });
+        cx.peers.transfer(to, transfer::Body::Handoff(handoff.into()));
+        self.departures.insert(id, Departure { to, tick: cx.tick, row: row.map(store_row) });
+        self.released.push(Owned { identity, words, progress });
     }
 }

@@ -1,8 +1,9 @@
 //! What a zone asks the store about the instances that it has entities in, and what it is told.
 
+use crate::convert::store::game_instance_status;
 use std::collections::BTreeSet;
+use worldmesh_game::InstanceStatus;
 use worldmesh_model::SpaceId;
-use worldmesh_store::InstanceStatus;
 
 #[derive(Debug, Default)]
 pub(super) struct Instances {
@@ -11,12 +12,14 @@ pub(super) struct Instances {
     /// In the commit in flight.
     asked: Vec<SpaceId>,
     /// For the next tick, in order of space. A zone that is behind keeps only the last commit's that had any.
-    pub(super) verdicts: Vec<(SpaceId, InstanceStatus)>,
+    statuses: Vec<(SpaceId, InstanceStatus)>,
 }
 
 impl Instances {
-    pub(super) fn ask_about(&mut self, spaces: impl Iterator<Item = SpaceId>) {
-        self.wanted.extend(spaces.filter(|space| space.keeper().is_some()));
+    pub(super) fn ask_about(&mut self, space: SpaceId) {
+        if space.keeper().is_some() {
+            self.wanted.insert(space);
+        }
     }
 
     pub(super) fn begin_commit(&mut self) -> Vec<SpaceId> {
@@ -24,9 +27,13 @@ impl Instances {
         self.asked.clone()
     }
 
-    pub(super) fn committed(&mut self, answers: Vec<InstanceStatus>) {
+    pub(super) fn committed(&mut self, answers: Vec<worldmesh_store::InstanceStatus>) {
         if !answers.is_empty() {
-            self.verdicts = self.asked.drain(..).zip(answers).collect();
+            self.statuses = self.asked.drain(..).zip(answers.into_iter().map(game_instance_status)).collect();
         }
+    }
+
+    pub(super) fn take_statuses(&mut self) -> Vec<(SpaceId, InstanceStatus)> {
+        std::mem::take(&mut self.statuses)
     }
 }

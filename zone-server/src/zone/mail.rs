@@ -6,54 +6,117 @@
 //! Mail that is deferred leaves the page with the next commit, and from then on the store marks what comes behind it.
 //! Until then this does.
 
-use super::running::Running;
+use crate::convert::store::{incoming_mail, store_mail_outcome};
 use rustc_hash::{FxHashMap, FxHashSet};
+use worldmesh_game::{TickContext, World};
 use worldmesh_model::{EntityId, Generation, Tick};
-use worldmesh_store::{Mail, MailId, MailOutcome, OrderingKey};
+use worldmesh_store::{Commit, Mail, MailId, MailOutcome, OrderingKey};
 
 /// Mail is delivered no sooner than this many ticks after it was posted. With a quick store that is time
 /// enough to reach any zone, even past a handoff, so a game cannot tell how many zones there are.
 const DELAY_TICKS: u64 = 3;
 
 /// An order of delivery that does not depend on any zone: when it was posted, then who wrote it, and when.
-type Turn = (Tick, u64, Tick, u32);
+type DeliveryKey = (Tick, u64, Tick, u32);
 
 #[derive(Debug, Default)]
 pub(super) struct Mailbox {
     /// In order of delivery, each with the generation of its receiver's row.
-    held: Vec<(Turn, Generation, Mail)>,
+    held: Vec<(DeliveryKey, Generation, Mail)>,
     receivers: FxHashSet<EntityId>,
     /// What was deferred and is in no answered commit, each with its receiver.
     deferred: Vec<(MailId, EntityId, Option<OrderingKey>)>,
-    /// The first of those in each lane.
+    /// The first of those for each ordering key.
     blocked: FxHashMap<OrderingKey, MailId>,
     /// Another zone has posted mail for this one since the last commit began.
-    pub(super) announced: bool,
+    announced: bool,
     /// How much the last commit returned.
-    pub(super) fetched: usize,
+    fetched: usize,
+    /// What was delivered since the last commit began, and what came of it.
+    consumed: Vec<(MailId, MailOutcome)>,
 }
 
 impl Mailbox {
-    /// Takes what a commit returned. `consumed` was delivered while that commit was in flight.
-    pub(super) fn replace(&mut self, fetched: Vec<(Generation, Mail)>, consumed: &[(MailId, MailOutcome)]) {
-        let consumed: FxHashSet<_> = consumed.iter().map(|(id, _)| *id).collect();
+    /// Another zone says that it has posted mail for this one.
+    pub(super) fn announce(&mut self) {
+        self.announced = true;
+    }
+
+    pub(super) fn fetched(&self) -> usize {
+        self.fetched
+    }
+
+    pub(super) fn is_urgent(&self) -> bool {
+        self.announced || !self.consumed.is_empty()
+    }
+
+    pub(super) fn fill_commit(&mut self, commit: &mut Commit) {
+        self.announced = false;
+        commit.consumed = std::mem::take(&mut self.consumed);
+    }
+
+    /// Delivers what is due. Mail for an entity that is claimed but `unloaded` is deferred.
+    pub(super) fn deliver(
+        &mut self,
+        world: &mut World,
+        now: &mut TickContext<'_>,
+        unloaded: impl Iterator<Item = EntityId>,
+    ) {
+        if self.held.is_empty() {
+            return;
+        }
+        let unloaded: FxHashSet<_> = unloaded.collect();
+        for (position, generation, mail) in std::mem::take(&mut self.held) {
+            // At another generation the entity has been away, and may have consumed this there.
+            let is_here = world
+                .entities()
+                .get(mail.to)
+                .is_some_and(|entity| entity.identity().generation == generation);
+            let (posted, ..) = position;
+            let outcome = if unloaded.contains(&mail.to) {
+                Some(MailOutcome::Deferred)
+            } else if !is_here {
+                None
+            } else if now.tick < posted + DELAY_TICKS {
+                self.held.push((position, generation, mail));
+                continue;
+            } else if self.is_blocked(&mail) {
+                Some(MailOutcome::Deferred)
+            } else {
+                world.deliver_mail(now, incoming_mail(&mail)).map(store_mail_outcome)
+            };
+            let Some(outcome) = outcome else { continue };
+            if outcome == MailOutcome::Deferred {
+                self.defer(mail.id, mail.to, mail.lane());
+            } else {
+                // What came behind it may have been deferred for that alone.
+                world.ledger_mut().retry_mail(mail.to);
+            }
+            self.consumed.push((mail.id, outcome));
+        }
+        self.index();
+    }
+
+    /// Takes what a commit returned, except for what was delivered while that commit was in flight.
+    pub(super) fn replace(&mut self, fetched: Vec<(Generation, Mail)>) {
+        let consumed: FxHashSet<_> = self.consumed.iter().map(|(id, _)| *id).collect();
         self.blocked.clear();
-        for (id, receiver, lane) in std::mem::take(&mut self.deferred) {
+        for (id, receiver, key) in std::mem::take(&mut self.deferred) {
             if consumed.contains(&id) {
-                self.defer(id, receiver, lane);
+                self.defer(id, receiver, key);
             }
         }
-        let mut latest = FxHashMap::<_, Turn>::default();
+        let mut latest = FxHashMap::<_, DeliveryKey>::default();
         self.held.clear();
         self.fetched = fetched.len();
         for (generation, mail) in fetched.into_iter().filter(|(_, mail)| !consumed.contains(&mail.id)) {
-            let turn = (mail.posted, mail.letter.seed, mail.letter.tick, mail.letter.ordinal);
+            let position = (mail.posted, mail.letter.seed, mail.letter.tick, mail.letter.ordinal);
             // A sender that was recovered by a zone with a slower clock must not overtake itself.
             let latest = latest.entry((mail.letter.sender, mail.to, mail.returned)).or_default();
-            *latest = turn.max(*latest);
-            self.held.push((if mail.returned { turn } else { *latest }, generation, mail));
+            *latest = position.max(*latest);
+            self.held.push((if mail.returned { position } else { *latest }, generation, mail));
         }
-        self.held.sort_by_key(|(turn, ..)| *turn);
+        self.held.sort_by_key(|(position, ..)| *position);
         self.index();
     }
 
@@ -63,17 +126,17 @@ impl Mailbox {
         self.receivers.extend(self.deferred.iter().map(|(_, receiver, _)| *receiver));
     }
 
-    fn defer(&mut self, id: MailId, receiver: EntityId, lane: Option<OrderingKey>) {
-        self.deferred.push((id, receiver, lane));
-        if let Some(lane) = lane {
-            let first = self.blocked.entry(lane).or_insert(id);
+    fn defer(&mut self, id: MailId, receiver: EntityId, key: Option<OrderingKey>) {
+        self.deferred.push((id, receiver, key));
+        if let Some(key) = key {
+            let first = self.blocked.entry(key).or_insert(id);
             *first = id.min(*first);
         }
     }
 
     fn is_blocked(&self, mail: &Mail) -> bool {
         mail.waiting
-            || mail.lane().and_then(|lane| self.blocked.get(&lane)).is_some_and(|first| *first < mail.id)
+            || mail.lane().and_then(|key| self.blocked.get(&key)).is_some_and(|first| *first < mail.id)
     }
 
     /// The receivers of mail that has been deferred since the last commit that was answered began.
@@ -85,40 +148,5 @@ impl Mailbox {
     /// then stay where it is.
     pub(super) fn is_expected_by(&self, id: EntityId) -> bool {
         self.receivers.contains(&id)
-    }
-}
-
-impl Running {
-    pub(super) fn deliver_mail(&mut self, tick: Tick) {
-        if self.mailbox.held.is_empty() {
-            return;
-        }
-        let unloaded: FxHashSet<_> = self.claims.claimed.iter().map(|stored| stored.row.id).collect();
-        for (turn, generation, mail) in std::mem::take(&mut self.mailbox.held) {
-            // At another generation the entity has been away, and may have consumed this there.
-            let is_here =
-                self.world.get(mail.to).is_some_and(|entity| entity.identity.generation == generation);
-            let verdict = if unloaded.contains(&mail.to) {
-                Some(MailOutcome::Deferred)
-            } else if !is_here {
-                None
-            } else if tick < turn.0 + DELAY_TICKS {
-                self.mailbox.held.push((turn, generation, mail));
-                continue;
-            } else if self.mailbox.is_blocked(&mail) {
-                Some(MailOutcome::Deferred)
-            } else {
-                self.world.deliver_mail(&mail, tick, self.view.table())
-            };
-            let Some(verdict) = verdict else { continue };
-            if verdict == MailOutcome::Deferred {
-                self.mailbox.defer(mail.id, mail.to, mail.lane());
-            } else {
-                // What came behind it may have been deferred for that alone.
-                self.world.ledger.retried.insert(mail.to);
-            }
-            self.world.ledger.consumed.push((mail.id, verdict));
-        }
-        self.mailbox.index();
     }
 }

@@ -4,10 +4,14 @@
 //! once however its target moves. It goes to where the target last went, or else to the zone that mirrors
 //! it here. For a target that is out of sight, every zone is asked.
 
-use super::running::Running;
+use super::handoff::Handoffs;
+use super::peers::Peers;
+use crate::convert::wire::{decode_actions, encode_envelope};
 use std::collections::BTreeMap;
+use worldmesh_game::{Envelope, World};
 use worldmesh_model::{EntityId, Tick, ZoneId};
-use worldmesh_proto::zone::v1::{Envelope, Inputs, transfer};
+use worldmesh_proto::zone::v1::{Inputs, transfer};
+use worldmesh_replication::Table;
 
 /// The most messages waiting for delivery here, and the most waiting for their target to be found.
 pub(super) const MAX_WAITING: usize = 1 << 20;
@@ -20,181 +24,211 @@ const SEARCH_S: f64 = 5.0;
 const LONGEST_SEARCH_S: f64 = 60.0;
 const ASK_EVERY_TICKS: u64 = 8;
 
-#[derive(Debug)]
-struct Search {
-    asked: Tick,
-    /// Each with [`Post::searched`] as it was when the message came.
-    messages: Vec<(u64, Envelope)>,
+/// What tells a [`Router`] where entities are, and the ways to them.
+pub(super) struct Routes<'a> {
+    pub(super) world: &'a mut World,
+    pub(super) handoffs: &'a Handoffs,
+    pub(super) view: &'a Table,
+    pub(super) peers: &'a mut Peers,
+    /// The tick that is running, or that ran last.
+    pub(super) tick: Tick,
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Post {
-    inbox: Vec<Envelope>,
-    searches: BTreeMap<EntityId, Search>,
-    searching: usize,
-    /// Counts the ticks in which every peer could have answered.
-    searched: u64,
-    pub(super) held_inputs: Vec<Inputs>,
-    /// Messages dropped for want of room or of a way.
-    pub(super) overflowed: u64,
-    /// How many of those have been logged and counted.
-    reported: u64,
-}
-
-impl Post {
-    pub(super) fn is_empty(&self) -> bool {
-        self.inbox.is_empty() && self.searches.is_empty()
-    }
-
-    /// The longer of its two queues, and the bound on each.
-    pub(super) fn backlog(&self) -> [usize; 2] {
-        [self.inbox.len().max(self.searching), MAX_WAITING]
-    }
-}
-
-impl Post {
-    pub(super) fn take_newly_dropped(&mut self) -> u64 {
-        self.overflowed - std::mem::replace(&mut self.reported, self.overflowed)
-    }
-}
-
-impl Running {
+impl Routes<'_> {
     fn is_here(&self, id: EntityId) -> bool {
-        self.world.get(id).is_some() || self.handoffs.is_arriving(id)
+        self.world.entities().contains(id) || self.handoffs.is_arriving(id)
     }
 
-    pub(super) fn route(&mut self, envelope: Envelope) {
-        let Some(target) = EntityId::from_bits(envelope.target).filter(|_| envelope.hops < MAX_HOPS) else {
-            self.post.overflowed += 1;
-            return;
-        };
-        if self.is_here(target) {
-            match self.post.inbox.len() < MAX_WAITING {
-                true => self.post.inbox.push(envelope),
-                false => self.post.overflowed += 1,
-            }
-            return;
-        }
-        let mirrored = || self.view.table().get(target).map(|replica| replica.source);
-        // A mirror can be stale, and two stale ones could pass a message back and forth.
-        let known = self.handoffs.went_to(target).or_else(|| mirrored().filter(|_| envelope.hops == 0));
-        match known.filter(|zone| self.peers.is_a_way(*zone)) {
-            Some(zone) => self.forward(zone, envelope),
-            None if self.post.searching >= MAX_WAITING => self.post.overflowed += 1,
-            None => {
-                if !self.post.searches.contains_key(&target) {
-                    self.ask_for(target);
-                }
-                let search = Search { asked: self.tick(), messages: Vec::new() };
-                self.post
-                    .searches
-                    .entry(target)
-                    .or_insert(search)
-                    .messages
-                    .push((self.post.searched, envelope));
-                self.post.searching += 1;
-            }
-        }
-    }
-
-    fn forward(&mut self, zone: ZoneId, mut envelope: Envelope) {
-        envelope.hops += 1;
-        match envelope.unreliable {
-            true => {
-                if let Some(frame) = self.peers.frame(zone) {
-                    frame.unreliable.push(envelope);
-                }
-            }
-            _ if self.peers.has_room(zone) => self.peers.transfer(zone, transfer::Body::Message(envelope)),
-            _ => self.post.overflowed += 1,
-        }
-    }
-
-    fn ask_for(&mut self, target: EntityId) {
+    fn ask_all_for(&mut self, target: EntityId) {
         for zone in self.peers.zones() {
             if let Some(frame) = self.peers.frame(zone) {
                 frame.sought.push(target.to_bits());
             }
         }
     }
+}
+
+/// The messages for one entity whose zone is unknown.
+#[derive(Debug)]
+struct Search {
+    asked: Tick,
+    /// Each with [`Router::searched_ticks`] as it was when the message came.
+    messages: Vec<(u64, Envelope)>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Router {
+    inbox: Vec<Envelope>,
+    searches: BTreeMap<EntityId, Search>,
+    /// How many messages those hold.
+    searching: usize,
+    /// Counts the ticks in which every peer could have answered.
+    searched_ticks: u64,
+    held_inputs: Vec<Inputs>,
+    dropped: u64,
+}
+
+impl Router {
+    pub(super) fn is_empty(&self) -> bool {
+        self.inbox.is_empty() && self.searches.is_empty()
+    }
+
+    /// The longer of its two queues of messages.
+    pub(super) fn backlog(&self) -> usize {
+        self.inbox.len().max(self.searching)
+    }
+
+    pub(super) fn held_inputs(&self) -> usize {
+        self.held_inputs.len()
+    }
+
+    /// How many messages have ever been dropped, for want of room or of a route.
+    pub(super) fn dropped(&self) -> u64 {
+        self.dropped
+    }
+
+    pub(super) fn route(&mut self, routes: &mut Routes<'_>, envelope: Envelope) {
+        let Some(target) = envelope.target.filter(|_| envelope.hops < MAX_HOPS) else {
+            self.dropped += 1;
+            return;
+        };
+        if routes.is_here(target) {
+            if self.inbox.len() < MAX_WAITING {
+                self.inbox.push(envelope);
+            } else {
+                self.dropped += 1;
+            }
+            return;
+        }
+        let mirrored = || routes.view.get(target).map(|replica| replica.source);
+        // A mirror can be stale, and two stale ones could pass a message back and forth.
+        let known = routes.handoffs.went_to(target).or_else(|| mirrored().filter(|_| envelope.hops == 0));
+        match known.filter(|zone| routes.peers.can_forward(*zone)) {
+            Some(zone) => self.forward(routes.peers, zone, envelope),
+            None if self.searching >= MAX_WAITING => self.dropped += 1,
+            None => {
+                let search = self.searches.entry(target).or_insert_with(|| {
+                    routes.ask_all_for(target);
+                    Search { asked: routes.tick, messages: Vec::new() }
+                });
+                search.messages.push((self.searched_ticks, envelope));
+                self.searching += 1;
+            }
+        }
+    }
+
+    fn forward(&mut self, peers: &mut Peers, zone: ZoneId, mut envelope: Envelope) {
+        envelope.hops += 1;
+        let envelope = encode_envelope(envelope);
+        if envelope.unreliable {
+            if let Some(frame) = peers.frame(zone) {
+                frame.unreliable.push(envelope);
+            }
+        } else if !peers.try_transfer(zone, transfer::Body::Message(envelope)) {
+            self.dropped += 1;
+        }
+    }
 
     fn end_search(&mut self, target: EntityId) -> Vec<Envelope> {
-        let messages = self.post.searches.remove(&target).map_or(Vec::new(), |search| search.messages);
-        self.post.searching -= messages.len();
+        let messages = self.searches.remove(&target).map_or(Vec::new(), |search| search.messages);
+        self.searching -= messages.len();
         messages.into_iter().map(|(_, envelope)| envelope).collect()
     }
 
-    pub(super) fn answer_search(&mut self, zone: ZoneId, sought: &[u64], found: &[u64]) {
+    /// Tells `zone` which of the entities that it has `sought` are here, and sends it the messages for those it has `found`.
+    pub(super) fn answer_search(
+        &mut self,
+        routes: &mut Routes<'_>,
+        zone: ZoneId,
+        sought: &[u64],
+        found: &[u64],
+    ) {
         for id in sought.iter().filter_map(|id| EntityId::from_bits(*id)) {
             // One that has just left may not have reached its next zone when that is asked.
-            let reachable = self.is_here(id) || self.handoffs.left_since(id, self.tick() - 2);
-            if let (true, Some(frame)) = (reachable, self.peers.frame(zone)) {
+            let is_reachable = routes.is_here(id) || routes.handoffs.left_since(id, routes.tick - 2);
+            if let Some(frame) = routes.peers.frame(zone)
+                && is_reachable
+            {
                 frame.found.push(id.to_bits());
             }
         }
         for id in found.iter().filter_map(|id| EntityId::from_bits(*id)) {
-            self.end_search(id).into_iter().for_each(|envelope| self.forward(zone, envelope));
+            for envelope in self.end_search(id) {
+                self.forward(routes.peers, zone, envelope);
+            }
         }
     }
 
-    /// Delivers what was sent before `tick`, in an order that does not depend on the way it came.
-    pub(super) fn deliver_messages(&mut self, tick: Tick) {
-        let arrived: Vec<_> = self.post.searches.keys().copied().filter(|id| self.is_here(*id)).collect();
+    /// Takes what was sent to this zone's entities before this tick, in an order that does not depend on the way it came.
+    pub(super) fn take_due(&mut self, routes: &mut Routes<'_>) -> Vec<Envelope> {
+        let arrived: Vec<_> = self.searches.keys().copied().filter(|id| routes.is_here(*id)).collect();
         for id in arrived {
-            self.end_search(id).into_iter().for_each(|envelope| self.route(envelope));
+            for envelope in self.end_search(id) {
+                self.route(routes, envelope);
+            }
         }
-        let owned = |envelope: &Envelope| {
-            EntityId::from_bits(envelope.target).and_then(|id| self.world.get(id)).is_some()
+        let is_due = |envelope: &mut Envelope| {
+            envelope.tick < routes.tick
+                && envelope.target.is_some_and(|id| routes.world.entities().contains(id))
         };
-        let mut due: Vec<_> =
-            self.post.inbox.extract_if(.., |envelope| envelope.tick < tick.0 && owned(envelope)).collect();
-        due.sort_by_key(|envelope| (envelope.tick, envelope.sender_seed, envelope.ordinal));
-        due.iter().for_each(|envelope| self.world.deliver(envelope, tick, self.view.table()));
+        let mut due: Vec<_> = self.inbox.extract_if(.., is_due).collect();
+        due.sort_by_key(Envelope::delivery_key);
+        due
     }
 
     /// Sends on this tick's messages, and those whose target has just left.
-    pub(super) fn route_messages(&mut self, tick: Tick) {
-        let waiting = [std::mem::take(&mut self.post.inbox), std::mem::take(&mut self.world.effects.sent)];
-        waiting.into_iter().flatten().for_each(|envelope| self.route(envelope));
-
-        if self.post.searches.is_empty() {
-            return;
+    pub(super) fn route_all(&mut self, routes: &mut Routes<'_>) {
+        for envelope in std::mem::take(&mut self.inbox).into_iter().chain(routes.world.take_sent()) {
+            self.route(routes, envelope);
         }
-        let all_answer = self.peers.zones().into_iter().all(|zone| self.peers.is_responsive(zone, tick));
-        self.post.searched += u64::from(all_answer);
-        let (patience, mut unanswered) = (self.rules.catalog().settings().ticks(SEARCH_S), Vec::new());
-        let longest = self.rules.catalog().settings().ticks(LONGEST_SEARCH_S);
-        let Post { searches, searching, searched, overflowed, .. } = &mut self.post;
-        searches.retain(|id, search| {
-            if tick.since(search.asked) >= ASK_EVERY_TICKS {
-                let hopeless = search.messages.partition_point(|(came, _)| *searched - came >= patience);
-                *searching -= search.messages.drain(..hopeless).count();
-                let overdue =
-                    search.messages.extract_if(.., |(_, envelope)| envelope.tick + longest < tick.0).count();
-                *searching -= overdue;
-                *overflowed += overdue as u64;
-                search.asked = tick;
-                unanswered.extend(search.messages.first().map(|_| *id));
-            }
-            !search.messages.is_empty()
-        });
-        unanswered.into_iter().for_each(|id| self.ask_for(id));
+        if !self.searches.is_empty() {
+            self.continue_searches(routes);
+        }
     }
 
-    pub(super) fn take_inputs(&mut self, inputs: Inputs) {
-        let Some(id) = EntityId::from_bits(inputs.avatar) else { return };
-        if self.handoffs.is_arriving(id) {
-            if self.post.held_inputs.len() < MAX_HELD_INPUTS {
-                self.post.held_inputs.push(inputs);
+    fn continue_searches(&mut self, routes: &mut Routes<'_>) {
+        let tick = routes.tick;
+        if routes.peers.zones().into_iter().all(|zone| routes.peers.is_responsive(zone, tick)) {
+            self.searched_ticks += 1;
+        }
+        let settings = routes.world.rules().catalog().settings();
+        let search_ticks = settings.ticks(SEARCH_S);
+        let longest_ticks = settings.ticks(LONGEST_SEARCH_S);
+        self.searches.retain(|id, Search { asked, messages }| {
+            if tick.since(*asked) >= ASK_EVERY_TICKS {
+                let expired =
+                    messages.partition_point(|(came, _)| self.searched_ticks - came >= search_ticks);
+                messages.drain(..expired);
+                let overdue =
+                    messages.extract_if(.., |(_, envelope)| envelope.tick + longest_ticks < tick).count();
+                self.searching -= expired + overdue;
+                self.dropped += overdue as u64;
+                *asked = tick;
+                if !messages.is_empty() {
+                    routes.ask_all_for(*id);
+                }
             }
-        } else if !self.world.receive_inputs(&inputs, self.tick())
-            && let Some(frame) = self.handoffs.went_to(id).and_then(|zone| self.peers.frame(zone))
-        {
+            !messages.is_empty()
+        });
+    }
+
+    pub(super) fn route_inputs(&mut self, routes: &mut Routes<'_>, inputs: Inputs) {
+        let Some(id) = EntityId::from_bits(inputs.avatar) else { return };
+        if routes.handoffs.is_arriving(id) {
+            if self.held_inputs.len() < MAX_HELD_INPUTS {
+                self.held_inputs.push(inputs);
+            }
+        } else if routes.world.entities().contains(id) {
+            routes.world.receive_actions(id, decode_actions(inputs), routes.tick);
+        } else if let Some(frame) = routes.handoffs.went_to(id).and_then(|zone| routes.peers.frame(zone)) {
             frame.inputs.push(inputs);
         }
     }
 
-    pub(super) fn queue_held_inputs(&mut self) {
-        std::mem::take(&mut self.post.held_inputs).into_iter().for_each(|inputs| self.take_inputs(inputs));
+    /// It follows the tick's adoptions.
+    pub(super) fn route_held_inputs(&mut self, routes: &mut Routes<'_>) {
+        for inputs in std::mem::take(&mut self.held_inputs) {
+            self.route_inputs(routes, inputs);
+        }
     }
 }

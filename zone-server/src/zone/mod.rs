@@ -1,133 +1,42 @@
 //! A zone server as a state machine: events and the time go in, and outputs come out.
+//!
+//! A [`Zone`] is first in `startup`, and then `running`, which hands each event and each phase of a tick to a part.
+//! Every other module here is one such part. It keeps its fields to itself, and is lent what else it needs.
 
 mod claims;
 mod commits;
-mod drain;
-mod figures;
+mod errors;
+mod feeds;
 mod handoff;
 mod instances;
+mod interface;
 mod load;
 mod mail;
-mod membership;
 mod messages;
-mod mistakes;
+mod metrics;
 mod moves;
 mod peers;
+mod reports;
 mod running;
+mod shutdown;
 mod startup;
+mod status;
 mod store_call;
-mod tick;
+mod strikes;
 mod topics;
 mod traces;
 
-use crate::CallTracker;
-use crate::game::Rules;
-use figures::Figures;
-use running::{End, Running};
+pub use interface::{Config, Event, Output, Owned};
+
+use interface::End;
+use running::{Instruments, Running};
 use startup::Startup;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
-use store_call::StoreCall;
-use worldmesh_model::clock::Pacing;
-use worldmesh_model::{Catalog, EntityId, Tick, Time, ZoneId};
-use worldmesh_proto::LinkEvent;
-use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
-use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
-use worldmesh_replication::feed::Identity;
-use worldmesh_store::{Reply, Request, StoreError, WriteStamp};
-use worldmesh_telemetry::{Metrics, TickCost};
-
-/// What a zone is told at its start.
-#[derive(Clone, Debug)]
-pub struct Config {
-    /// The host:port at which others reach it.
-    pub address: String,
-    /// The wall-clock time at which its own clock read zero, since 1970.
-    pub unix_at_start: Duration,
-    /// Random. It seeds the world, if this zone is the one to generate it.
-    pub entropy: u64,
-    /// How it waits for its peers' feeds.
-    pub pacing: Pacing,
-    /// Times a sample of game calls, to tell which cells are costly. It affects nothing but the cell map.
-    pub stopwatch: fn() -> Duration,
-    /// Where it is measured.
-    pub metrics: Metrics,
-    /// Names this build of the game. Handlers that are switched off stay so until there is another.
-    pub build: u64,
-    /// Where it notes its calls of game code, for a [`Watchdog`](crate::Watchdog).
-    pub calls: Arc<CallTracker>,
-    /// Runs as a part of each call, with its handler's name. The simulator makes game code fail by it.
-    pub before_call: Option<fn(&str, EntityId)>,
-}
-
-/// The driver's name for one gateway's link.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct GatewayKey(pub u64);
-
-/// What can happen to a zone.
-#[derive(Debug)]
-pub enum Event {
-    /// The outcome of the last [`Output::Store`].
-    Store(Result<Reply, StoreError>),
-    /// On the link to the orchestrator.
-    Orchestrator(LinkEvent<OrchestratorFrame>),
-    /// On the link to another zone.
-    Peer(ZoneId, LinkEvent<PeerFrame>),
-    /// On a link from a gateway.
-    Gateway(GatewayKey, LinkEvent<GatewayFrame>),
-    /// What the last tick cost. One follows each tick.
-    Spent(TickCost),
-    /// Give everything to other zones, for at most this long. Then commit what is left, and exit.
-    Stop(Duration),
-}
-
-/// What a zone asks of its driver.
-#[derive(Debug)]
-pub enum Output {
-    /// Run this. There is at most one at a time.
-    Store(Option<WriteStamp>, Arc<Request>),
-    /// The zone has a world and an id. Join the orchestrator, and accept links meant for these.
-    Registered {
-        /// The world's identity.
-        world: u64,
-        /// This incarnation.
-        zone: ZoneId,
-    },
-    /// Send this to the orchestrator.
-    Orchestrator(MemberFrame),
-    /// End the present link to the orchestrator, which does not answer.
-    ResetOrchestrator,
-    /// Keep a link to the zone at this address.
-    Dial(ZoneId, String),
-    /// Send this to another zone.
-    Peer(ZoneId, Box<PeerFrame>),
-    /// End the present link to this zone.
-    ResetPeer(ZoneId),
-    /// This zone is dead: end its link, and stop dialling it.
-    ForgetPeer(ZoneId),
-    /// Send this to a gateway.
-    Gateway(GatewayKey, Batch),
-    /// End this gateway's link.
-    ResetGateway(GatewayKey),
-    /// The store has gone back in time, and the zone has dropped all that it held. End every link, and accept none
-    /// until it has registered again.
-    Restart,
-    /// The zone is finished: cleanly, or for this reason.
-    Exit(Result<(), String>),
-}
-
-/// An entity that a zone owns, for checkers.
-#[derive(Clone, Debug)]
-pub struct Owned {
-    /// Who it is.
-    pub identity: Identity,
-    /// Its components at full precision, read from flecs.
-    pub words: Vec<u64>,
-    /// The trailer of its Autonomous view, if it has one.
-    pub progress: Option<[u32; 2]>,
-}
+use worldmesh_game::api::Rules;
+use worldmesh_model::{Catalog, Tick, Time};
+use worldmesh_store::StoreError;
 
 enum State {
     Starting(Box<Startup>),
@@ -140,7 +49,7 @@ pub struct Zone {
     rules: Arc<Rules>,
     config: Config,
     /// They are made at once, so that they are exported while the zone waits for the store.
-    figures: Rc<Figures>,
+    instruments: Rc<Instruments>,
     was_told_to_stop: bool,
     state: State,
     outputs: VecDeque<Output>,
@@ -149,11 +58,11 @@ pub struct Zone {
 impl Zone {
     /// A zone that starts by looking for the world in the store.
     pub fn new(rules: Arc<Rules>, config: Config) -> Self {
-        let figures = Figures::new(&config.metrics).into();
+        let instruments = Instruments::new(&config.metrics).into();
         let mut zone = Self {
             rules,
             config,
-            figures,
+            instruments,
             was_told_to_stop: false,
             state: State::Finished,
             outputs: VecDeque::new(),
@@ -163,8 +72,12 @@ impl Zone {
     }
 
     fn start(&mut self) {
-        let startup =
-            Startup::new(self.rules.clone(), self.config.clone(), self.figures.clone(), &mut self.outputs);
+        let startup = Startup::new(
+            self.rules.clone(),
+            self.config.clone(),
+            self.instruments.clone(),
+            &mut self.outputs,
+        );
         self.state = State::Starting(Box::new(startup));
     }
 
@@ -175,12 +88,14 @@ impl Zone {
             State::Starting(startup) => match startup.handle(now, event, &mut self.outputs) {
                 Ok(Some(running)) => self.state = State::Running(running),
                 Ok(None) => {}
-                Err(outcome) => self.finish(outcome),
+                Err(end) => self.finish(end),
             },
             State::Running(running) => {
                 let outcome = running.handle(now, event);
-                self.outputs.append(&mut running.outputs);
-                outcome.unwrap_or_else(|outcome| self.finish(outcome));
+                running.drain_outputs(&mut self.outputs);
+                if let Err(end) = outcome {
+                    self.finish(end);
+                }
             }
             State::Finished => {}
         }
@@ -207,10 +122,10 @@ impl Zone {
     /// Does what is due by `now`, which is at most one tick. Returns that tick.
     pub fn handle_timeout(&mut self, now: Time) -> Option<Tick> {
         match &mut self.state {
-            State::Starting(startup) => startup.store.retry_if_due(now, &mut self.outputs),
+            State::Starting(startup) => startup.handle_timeout(now, &mut self.outputs),
             State::Running(running) => {
                 let tick = running.handle_timeout(now);
-                self.outputs.append(&mut running.outputs);
+                running.drain_outputs(&mut self.outputs);
                 return tick;
             }
             State::Finished => {}
@@ -221,7 +136,7 @@ impl Zone {
     /// When [`Self::handle_timeout`] next has something to do. Any event can change it.
     pub fn poll_timeout(&self, now: Time) -> Option<Time> {
         match &self.state {
-            State::Starting(startup) => startup.store.retry_at,
+            State::Starting(startup) => startup.poll_timeout(),
             State::Running(running) => running.poll_timeout(now),
             State::Finished => None,
         }
@@ -256,37 +171,32 @@ impl Zone {
 
     /// The schema of the game that it runs, once it is registered.
     pub fn catalog(&self) -> Option<&Arc<Catalog>> {
-        self.running().map(|running| running.rules.catalog())
+        self.running().map(|running| running.world().rules().catalog())
     }
 
     /// The epoch of the world that it runs, or 0 until it is registered.
     pub fn epoch(&self) -> u64 {
-        self.running().map_or(0, |running| running.epoch)
+        self.running().map_or(0, Running::epoch)
     }
 
     /// How many messages and topic events it has dropped.
     pub fn dropped_messages(&self) -> u64 {
-        self.running().map_or(0, |running| running.post.overflowed)
+        self.running().map_or(0, Running::dropped_messages)
     }
 
     /// How many entities it owns.
     pub fn entities(&self) -> usize {
-        self.running().map_or(0, |running| running.world.len())
+        self.running().map_or(0, |running| running.world().entities().count())
     }
 
     /// The entities that it owns, and those that it handed off at the end of its last tick: together, all
     /// that it published in that tick.
     pub fn owned(&self) -> impl Iterator<Item = Owned> {
-        self.running().into_iter().flat_map(|running| {
-            running
-                .world
-                .iter()
-                .map(|entity| Owned {
-                    identity: entity.identity,
-                    words: running.world.words(entity),
-                    progress: entity.progress(),
-                })
-                .chain(running.handoffs.released.iter().cloned())
-        })
+        self.running().into_iter().flat_map(Running::owned)
+    }
+
+    /// The first panic or misuse of the API by its game code.
+    pub fn mistake(&self) -> Option<String> {
+        self.running()?.first_mistake()
     }
 }

@@ -1,16 +1,11 @@
 //! The links to other zones, and the numbering that makes transfers arrive exactly once across broken ones.
 
-use super::Output;
-use super::running::Running;
-use crate::world::Subscriber;
+use super::interface::Output;
 use prost::Message;
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use worldmesh_model::bytes::Malformed;
-use worldmesh_model::{Role, Tick, Time, ZoneId};
-use worldmesh_proto::LinkEvent;
+use worldmesh_model::{Tick, ZoneId};
 use worldmesh_proto::zone::v1::{PeerFrame, Transfer, transfer};
-use worldmesh_replication::feed::Batch;
 
 /// With this many transfers unacknowledged, a peer gets no more handoffs, and messages to it are dropped.
 pub(super) const MAX_UNACKNOWLEDGED: usize = 1 << 16;
@@ -29,6 +24,7 @@ struct Peer {
     up: bool,
     /// The tick of its last batch.
     heard: Tick,
+    /// How many transfers have come from it, and how many it has acknowledged.
     received: u64,
     acknowledged: u64,
     unacknowledged: VecDeque<Transfer>,
@@ -38,6 +34,7 @@ struct Peer {
     /// The handoffs that it takes in a tick, and those that it was sent in this one.
     intake: u32,
     taken: u32,
+    /// Whether it is drained and about to exit.
     vacated: bool,
     /// Until this tick it counts as giving entities to this zone.
     gives_until: Tick,
@@ -48,6 +45,69 @@ struct Peer {
 pub(super) struct Peers(BTreeMap<ZoneId, Peer>);
 
 impl Peers {
+    /// Makes `zone` a peer, so that what is meant for it waits for its link. Returns whether it is new.
+    pub(super) fn add(&mut self, zone: ZoneId) -> bool {
+        let is_new = !self.0.contains_key(&zone);
+        self.0.entry(zone).or_default();
+        is_new
+    }
+
+    pub(super) fn remove(&mut self, zone: ZoneId) {
+        self.0.remove(&zone);
+    }
+
+    /// Returns true the first time that it is called for a peer.
+    pub(super) fn start_dialling(&mut self, zone: ZoneId) -> bool {
+        self.0.get_mut(&zone).is_some_and(|peer| !std::mem::replace(&mut peer.dialled, true))
+    }
+
+    pub(super) fn link_up(&mut self, zone: ZoneId) {
+        if let Some(peer) = self.0.get_mut(&zone) {
+            peer.up = true;
+            peer.sent = 0;
+        }
+    }
+
+    /// Returns whether `zone` is a peer.
+    pub(super) fn link_down(&mut self, zone: ZoneId) -> bool {
+        let Some(peer) = self.0.get_mut(&zone) else { return false };
+        peer.up = false;
+        peer.frame = None;
+        true
+    }
+
+    /// Takes in a frame's acknowledgement, and gives the frame without the transfers that had come before. It gives
+    /// `None` if the link is not up.
+    pub(super) fn receive(
+        &mut self,
+        zone: ZoneId,
+        mut frame: PeerFrame,
+        tick: Tick,
+    ) -> Result<Option<PeerFrame>, Malformed> {
+        let Some(peer) = self.0.get_mut(&zone).filter(|peer| peer.up) else { return Ok(None) };
+        let newly = frame.received.saturating_sub(peer.acknowledged) as usize;
+        let repeated = peer.received.checked_sub(frame.offset).filter(|_| newly <= peer.unacknowledged.len());
+        let repeated = repeated.ok_or(Malformed("transfers are misnumbered"))? as usize;
+        peer.unacknowledged.drain(..newly);
+        peer.acknowledged += newly as u64;
+        peer.sent = peer.sent.saturating_sub(newly);
+        if let Some(batch) = &frame.batch {
+            peer.heard = Tick(batch.tick);
+            peer.intake = frame.intake;
+            peer.vacated = frame.vacated;
+        }
+        if frame.transfers.iter().any(|transfer| matches!(transfer.body, Some(transfer::Body::Handoff(_)))) {
+            peer.gives_until = tick + GIVING_TICKS;
+        }
+        frame.transfers.drain(..repeated.min(frame.transfers.len()));
+        peer.received += frame.transfers.len() as u64;
+        Ok(Some(frame))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn zones(&self) -> Vec<ZoneId> {
         self.0.keys().copied().collect()
     }
@@ -61,12 +121,12 @@ impl Peers {
         self.0.values().all(|peer| peer.unacknowledged.is_empty())
     }
 
-    /// The most transfers that any one peer has yet to acknowledge, and the bound on that.
-    pub(super) fn backlog(&self) -> [usize; 2] {
-        [self.0.values().map(|peer| peer.unacknowledged.len()).max().unwrap_or(0), MAX_UNACKNOWLEDGED]
+    /// The most transfers that any one peer has yet to acknowledge.
+    pub(super) fn backlog(&self) -> usize {
+        self.0.values().map(|peer| peer.unacknowledged.len()).max().unwrap_or(0)
     }
 
-    pub(super) fn has_room(&self, zone: ZoneId) -> bool {
+    fn has_room(&self, zone: ZoneId) -> bool {
         self.0.get(&zone).is_some_and(|peer| peer.unacknowledged.len() < MAX_UNACKNOWLEDGED)
     }
 
@@ -88,7 +148,7 @@ impl Peers {
     }
 
     /// Whether a message can go by way of `zone`.
-    pub(super) fn is_a_way(&self, zone: ZoneId) -> bool {
+    pub(super) fn can_forward(&self, zone: ZoneId) -> bool {
         self.0.get(&zone).is_some_and(|peer| !peer.vacated)
     }
 
@@ -103,25 +163,38 @@ impl Peers {
         for peer in self.0.values_mut() {
             peer.taken = 0;
             if let Some(frame) = &mut peer.frame {
-                let intake = match peer.gives_until > tick {
-                    true => allowance.div_ceil(givers),
-                    false => allowance.div_ceil(givers + 1).min(FIRST_INTAKE),
+                let intake = if peer.gives_until > tick {
+                    allowance.div_ceil(givers)
+                } else {
+                    allowance.div_ceil(givers + 1).min(FIRST_INTAKE)
                 };
-                (frame.intake, frame.vacated) = (intake as u32, vacated);
+                frame.intake = intake as u32;
+                frame.vacated = vacated;
             }
         }
     }
 
+    /// Sends something that must arrive exactly once.
     pub(super) fn transfer(&mut self, zone: ZoneId, body: transfer::Body) {
         if let Some(peer) = self.0.get_mut(&zone) {
             peer.unacknowledged.push_back(Transfer { body: Some(body) });
         }
     }
 
+    /// The same, if the peer has room for it. Returns whether it had.
+    pub(super) fn try_transfer(&mut self, zone: ZoneId, body: transfer::Body) -> bool {
+        let has_room = self.has_room(zone);
+        if has_room {
+            self.transfer(zone, body);
+        }
+        has_room
+    }
+
     pub(super) fn flush(&mut self, outputs: &mut VecDeque<Output>) {
         for (zone, peer) in self.0.iter_mut().filter(|(_, peer)| peer.up) {
             while peer.sent < peer.unacknowledged.len() || peer.frame.is_some() {
-                let (offset, mut bytes) = (peer.acknowledged + peer.sent as u64, 0);
+                let offset = peer.acknowledged + peer.sent as u64;
+                let mut bytes = 0;
                 let fits = |transfer: &&Transfer| {
                     let before = bytes;
                     bytes += transfer.encoded_len();
@@ -133,129 +206,11 @@ impl Peers {
                 // The batch goes last: a peer that has a tick's batch must have its transfers.
                 let mut frame =
                     peer.frame.take_if(|_| peer.sent == peer.unacknowledged.len()).unwrap_or_default();
-                (frame.received, frame.offset, frame.transfers) = (peer.received, offset, transfers);
+                frame.received = peer.received;
+                frame.offset = offset;
+                frame.transfers = transfers;
                 outputs.push_back(Output::Peer(*zone, frame));
             }
-        }
-    }
-}
-
-impl Running {
-    /// Makes sure that `zone` is among the peers, so that what is meant for it waits for its link. `None` if it is no
-    /// peer.
-    fn add_peer(&mut self, zone: ZoneId) -> Option<&mut Peer> {
-        if zone == self.id || self.membership.is_dead(zone) {
-            return None;
-        }
-        if let Entry::Vacant(vacant) = self.peers.0.entry(zone) {
-            vacant.insert(Peer::default());
-            self.repeat_broadcasts_to(zone);
-        }
-        self.peers.0.get_mut(&zone)
-    }
-
-    pub(super) fn expect_peers(&mut self) {
-        for zone in self.membership.live.clone() {
-            self.add_peer(zone);
-        }
-    }
-
-    /// Learns of a zone from the orchestrator. Of each pair, the higher id dials.
-    pub(super) fn meet(&mut self, zone: ZoneId, address: String) {
-        let dials = zone < self.id;
-        if let Some(peer) = self.add_peer(zone)
-            && dials
-            && !std::mem::replace(&mut peer.dialled, true)
-        {
-            self.outputs.push_back(Output::Dial(zone, address));
-        }
-    }
-    pub(super) fn peer(&mut self, now: Time, zone: ZoneId, link: LinkEvent<PeerFrame>) {
-        match link {
-            LinkEvent::Up => {
-                let Some(peer) = self.add_peer(zone) else {
-                    return self.outputs.push_back(Output::ForgetPeer(zone));
-                };
-                peer.up = true;
-                peer.sent = 0;
-                self.view.connect(zone, false);
-            }
-            LinkEvent::Down => {
-                self.link_down(zone);
-                // The orchestrator fences a crashed zone once nobody says that they hear it.
-                self.pulse.hurry(now);
-            }
-            LinkEvent::Frame(frame) => {
-                if let Err(error) = self.peer_frame(now, zone, frame) {
-                    self.reset_peer(zone, error);
-                }
-            }
-        }
-    }
-
-    fn link_down(&mut self, zone: ZoneId) {
-        if let Some(peer) = self.peers.0.get_mut(&zone) {
-            (peer.up, peer.frame) = (false, None);
-            self.view.disconnect(zone);
-            self.world.publisher.close(Subscriber::Zone(zone));
-        }
-    }
-
-    pub(super) fn reset_peer(&mut self, zone: ZoneId, error: Malformed) {
-        assert!(zone != self.id, "a zone cannot read its own feed: {error}");
-        tracing::error!(%zone, %error, "the link to another zone is reset");
-        self.link_down(zone);
-        self.outputs.push_back(Output::ResetPeer(zone));
-    }
-
-    /// Takes nothing more from a dead zone.
-    pub(super) fn forget_peer(&mut self, zone: ZoneId) {
-        self.link_down(zone);
-        self.peers.0.remove(&zone);
-        self.outputs.push_back(Output::ForgetPeer(zone));
-    }
-
-    fn peer_frame(&mut self, now: Time, zone: ZoneId, frame: PeerFrame) -> Result<(), Malformed> {
-        let tick = self.tick();
-        let Some(peer) = self.peers.0.get_mut(&zone).filter(|peer| peer.up) else { return Ok(()) };
-        let newly = frame.received.saturating_sub(peer.acknowledged) as usize;
-        let repeated = peer.received.checked_sub(frame.offset).filter(|_| newly <= peer.unacknowledged.len());
-        let repeated = repeated.ok_or(Malformed("transfers are misnumbered"))? as usize;
-        peer.unacknowledged.drain(..newly);
-        peer.acknowledged += newly as u64;
-        peer.sent = peer.sent.saturating_sub(newly);
-        peer.received += frame.transfers.len().saturating_sub(repeated) as u64;
-        if let Some(batch) = &frame.batch {
-            (peer.heard, peer.intake, peer.vacated) = (Tick(batch.tick), frame.intake, frame.vacated);
-        }
-        if frame.transfers.iter().any(|transfer| matches!(transfer.body, Some(transfer::Body::Handoff(_)))) {
-            peer.gives_until = tick + GIVING_TICKS;
-        }
-
-        for transfer in frame.transfers.into_iter().skip(repeated) {
-            match transfer.body {
-                Some(transfer::Body::Handoff(handoff)) => self.handoffs.arrive(zone, *handoff),
-                Some(transfer::Body::Message(envelope)) => self.route(envelope),
-                Some(transfer::Body::Settled(settled)) => self.handoffs.settle(&settled),
-                Some(transfer::Body::Broadcast(broadcast)) => self.take_broadcast(zone, broadcast),
-                None => {}
-            }
-        }
-        frame.unreliable.into_iter().for_each(|envelope| self.route(envelope));
-        frame.inputs.into_iter().for_each(|inputs| self.take_inputs(inputs));
-        self.mailbox.announced |= frame.mail;
-        self.answer_search(zone, &frame.sought, &frame.found);
-        frame.expect.into_iter().for_each(|cell| self.coverage.touch(cell.into(), tick, &mut self.view));
-        self.feed_request(Subscriber::Zone(zone), Role::Server, &frame.feed_request)?;
-        match frame.batch.map(|batch| Batch { tick: Tick(batch.tick), records: batch.records }) {
-            Some(batch) => {
-                if self.ticker.last().is_some() {
-                    self.figures.vitals.fed(now.saturating_sub(self.ticker.start(batch.tick)));
-                }
-                let on_time = now <= self.ticker.deadline(batch.tick + 1);
-                self.view.receive(zone, batch, on_time)
-            }
-            None => Ok(()),
         }
     }
 }

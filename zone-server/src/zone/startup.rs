@@ -3,43 +3,44 @@
 //! The store takes a patch only while no zone is alive, and a zone reads the world again once it is alive itself. So no
 //! two versions of a game ever run one world at once.
 
-use super::figures::Figures;
-use super::running::{End, Running};
-use super::{Config, Event, Output, StoreCall};
-use crate::game::Rules;
+use super::interface::{Config, End, Event, Output};
+use super::running::{Instruments, Registration, Running};
+use super::store_call::StoreCall;
+use crate::convert::store::store_row;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
+use worldmesh_game::api::Rules;
 use worldmesh_model::{Rng, Time, ZoneId};
-use worldmesh_store::{ClusterState, Membership, Reply, Request, WorldRecord};
+use worldmesh_store::{ClusterState, Reply, Request, WorldRecord};
 
 /// How long zones of an earlier version may go on committing before a patch gives up. A drain is over sooner.
-const PATCH_PATIENCE: Duration = Duration::from_secs(10);
+const PATCH_TIMEOUT: Duration = Duration::from_secs(10);
 const PATCH_EVERY: Duration = Duration::from_millis(200);
 
 /// A patch that the store has not taken.
-struct Waiting {
+struct PendingPatch {
     since: Time,
     /// The version that the world has.
     version: u32,
-    /// The live zones and their commit numbers, at the last look.
-    progress: Option<(Vec<ZoneId>, Vec<u64>)>,
+    /// The live zones at the last look.
+    progress: Option<LiveZones>,
 }
 
-/// What the store has given an incarnation.
-pub(super) struct Registration {
-    pub(super) id: ZoneId,
-    pub(super) membership: Membership,
-    pub(super) first_serial: u64,
+#[derive(Clone)]
+struct LiveZones {
+    zones: Vec<ZoneId>,
+    /// The commit number of each.
+    commits: Vec<u64>,
 }
 
 pub(super) struct Startup {
     rules: Arc<Rules>,
     config: Config,
-    figures: Rc<Figures>,
-    pub(super) store: StoreCall,
-    waiting: Option<Waiting>,
+    instruments: Rc<Instruments>,
+    store: StoreCall,
+    patch: Option<PendingPatch>,
     /// The world that it is registering with.
     world: Option<WorldRecord>,
     registered: Option<Registration>,
@@ -50,22 +51,22 @@ impl Startup {
     pub(super) fn new(
         rules: Arc<Rules>,
         config: Config,
-        figures: Rc<Figures>,
+        instruments: Rc<Instruments>,
         outputs: &mut VecDeque<Output>,
     ) -> Self {
         let mut store = StoreCall::default();
         store.start(Request::ReadWorld, outputs);
-        Self { rules, figures, config, store, waiting: None, world: None, registered: None, stop: false }
+        Self { rules, instruments, config, store, patch: None, world: None, registered: None, stop: false }
     }
 
-    /// Gives the running zone once it is registered, or as an error the outcome with which to exit.
+    /// Gives the running zone once it is registered, or as an error how it ends.
     pub(super) fn handle(
         &mut self,
         now: Time,
         event: Event,
         outputs: &mut VecDeque<Output>,
     ) -> Result<Option<Box<Running>>, End> {
-        let was_patch = matches!(self.store.request.as_deref(), Some(Request::Patch { .. }));
+        let was_patch = matches!(self.store.request(), Some(Request::Patch { .. }));
         let reply = match event {
             Event::Store(outcome) => self.store.answer(now, outcome)?,
             Event::Stop(_) if self.world.is_none() => return Err(End::Clean),
@@ -89,11 +90,13 @@ impl Startup {
                 Some(registered) => return Ok(Some(self.run(&world, registered, outputs))),
                 None => {
                     self.store.write_to(&world, self.writer_entropy(now));
-                    let request = self.approach(now, world, was_patch).map_err(End::Failed)?;
+                    let request = self.next_request(now, world, was_patch).map_err(End::Failed)?;
                     self.store.start(request, outputs);
                 }
             },
-            Some(Reply::ClusterState(survey)) => self.wait_for_old_zones(now, survey).map_err(End::Failed)?,
+            Some(Reply::ClusterState(cluster)) => {
+                self.wait_for_old_zones(now, cluster).map_err(End::Failed)?
+            }
             Some(Reply::Released(released)) => {
                 if released > 0 {
                     tracing::info!(released, "this is a new build of the game, so entities leave quarantine");
@@ -107,6 +110,14 @@ impl Startup {
             Some(reply) => unreachable!("the store answered another question: {reply:?}"),
         }
         Ok(None)
+    }
+
+    pub(super) fn handle_timeout(&mut self, now: Time, outputs: &mut VecDeque<Output>) {
+        self.store.retry_if_due(now, outputs);
+    }
+
+    pub(super) fn poll_timeout(&self) -> Option<Time> {
+        self.store.retry_at()
     }
 
     /// Zones may share their `entropy`, as those of the simulator do.
@@ -128,15 +139,17 @@ impl Startup {
         };
         let rows =
             self.rules.generate(rng.bits()).map_err(|cause| format!("world generation failed: {cause}"))?;
-        Ok(Request::CreateWorld(world, rows))
+        Ok(Request::CreateWorld(world, rows.into_iter().map(store_row).collect()))
     }
 
-    /// The next step towards running `world`, which may be the answer to a patch.
-    fn approach(&mut self, now: Time, world: WorldRecord, was_patch: bool) -> Result<Request, String> {
-        let ((stored, history), schema) = (self.rules.open(&world)?, self.rules.catalog().schema());
-        let [version, own] = [&stored, schema].map(|schema| schema.settings.version);
-        if version < own || self.rules.has_to_upgrade(&world) {
-            self.waiting.get_or_insert(Waiting { since: now, version, progress: None });
+    /// The next request towards running `world`, which may be the answer to a patch.
+    fn next_request(&mut self, now: Time, world: WorldRecord, was_patch: bool) -> Result<Request, String> {
+        let (stored, history) = self.rules.open(&world.schema, &world.history)?;
+        let schema = self.rules.catalog().schema();
+        let version = stored.settings.version;
+        let own = schema.settings.version;
+        if version < own || self.rules.has_to_upgrade(&world.schema) {
+            self.patch.get_or_insert(PendingPatch { since: now, version, progress: None });
             let patch = || Request::Patch {
                 from: world.schema,
                 schema: schema.to_json(),
@@ -150,7 +163,7 @@ impl Startup {
                  world has, or raise settings().version to change them"
             ));
         }
-        if let Some(Waiting { version, .. }) = self.waiting.take()
+        if let Some(PendingPatch { version, .. }) = self.patch.take()
             && version < own
         {
             tracing::info!("the world is patched from version {version} to version {own}");
@@ -159,22 +172,25 @@ impl Startup {
         Ok(Request::AnnounceBuild(self.config.build))
     }
 
-    /// Zones that have crashed count as alive until an orchestrator buries them, and that is worth any wait.
+    /// Zones that have crashed count as alive until an orchestrator marks them dead, and that is worth any wait.
     fn wait_for_old_zones(
         &mut self,
         now: Time,
         ClusterState { membership, commits, .. }: ClusterState,
     ) -> Result<(), String> {
-        let Waiting { since, version, progress } =
-            self.waiting.as_mut().expect("only a patch asks who is alive");
-        let (zones, present) = (membership.live.len(), (membership.live, commits));
+        let PendingPatch { since, version, progress } =
+            self.patch.as_mut().expect("only a patch asks who is alive");
+        let zones = membership.live.len();
+        let present = LiveZones { zones: membership.live, commits };
         match progress.replace(present.clone()) {
             None => tracing::info!(
                 zones,
                 "waiting for the zones of version {version} to stop, to patch the world"
             ),
             Some(before)
-                if before.0 == present.0 && before.1 != present.1 && now >= *since + PATCH_PATIENCE =>
+                if before.zones == present.zones
+                    && before.commits != present.commits
+                    && now >= *since + PATCH_TIMEOUT =>
             {
                 return Err(format!(
                     "this is version {} of the game, and zones of version {version} are running the world; \
@@ -194,16 +210,25 @@ impl Startup {
         registration: Registration,
         outputs: &mut VecDeque<Output>,
     ) -> Box<Running> {
-        let (rules, config, figures) = (self.rules.clone(), self.config.clone(), self.figures.clone());
-        let (zone, store) = (registration.id, std::mem::take(&mut self.store));
-        let mut running = Running::new(rules, config, figures, world, registration, store);
+        let zone = registration.id;
+        let store = std::mem::take(&mut self.store);
+        let mut running = Running::new(
+            self.rules.clone(),
+            &self.config,
+            self.instruments.clone(),
+            world,
+            registration,
+            store,
+        );
         if self.world.as_ref() == Some(world) {
             outputs.push_back(Output::Registered { world: world.identity(), zone });
         } else {
-            running.refusal =
-                Some("the world was patched to a later version of the game as this zone started".into());
+            running
+                .refuse("the world was patched to a later version of the game as this zone started".into());
         }
-        running.stopping = (self.stop || running.refusal.is_some()).then_some(0);
+        if self.stop {
+            running.stop();
+        }
         Box::new(running)
     }
 }

@@ -1,7 +1,6 @@
 //! The one request that a zone has with the store. It is repeated, unchanged, until it is answered.
 
-use super::Output;
-use super::running::End;
+use super::interface::{End, Output};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,18 +11,40 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
 pub(super) struct StoreCall {
-    pub(super) request: Option<Arc<Request>>,
-    pub(super) retry_at: Option<Time>,
-    pub(super) failing: bool,
+    request: Option<Arc<Request>>,
+    retry_at: Option<Time>,
+    failing: bool,
     /// `None` until there is a world.
-    writer: Option<Stamper>,
+    stamper: Option<Stamper>,
 }
 
 impl StoreCall {
+    /// The request that is unanswered.
+    pub(super) fn request(&self) -> Option<&Request> {
+        self.request.as_deref()
+    }
+
+    /// How many rows the commit in flight writes, posts or claims.
+    pub(super) fn committing_rows(&self) -> usize {
+        match self.request() {
+            Some(Request::Commit(commit)) => commit.writes.len() + commit.sent.len() + commit.claims.len(),
+            _ => 0,
+        }
+    }
+
+    pub(super) fn retry_at(&self) -> Option<Time> {
+        self.retry_at
+    }
+
+    /// Whether the last try found the store unavailable.
+    pub(super) fn is_failing(&self) -> bool {
+        self.failing
+    }
+
     /// Stamps its writes for this world from now on.
     pub(super) fn write_to(&mut self, world: &WorldRecord, entropy: u64) {
-        if !self.writer.as_ref().is_some_and(|writer| writer.is_for(world)) {
-            self.writer = Some(Stamper::new(world, entropy));
+        if !self.stamper.as_ref().is_some_and(|stamper| stamper.is_for(world)) {
+            self.stamper = Some(Stamper::new(world, entropy));
         }
     }
 
@@ -45,7 +66,7 @@ impl StoreCall {
 
     fn send(&mut self, outputs: &mut VecDeque<Output>) {
         if let Some(request) = &self.request {
-            let stamp = self.writer.as_mut().and_then(|writer| writer.stamp(request));
+            let stamp = self.stamper.as_mut().and_then(|stamper| stamper.stamp(request));
             outputs.push_back(Output::Store(stamp, request.clone()));
         }
     }
@@ -56,8 +77,8 @@ impl StoreCall {
         now: Time,
         outcome: Result<Reply, StoreError>,
     ) -> Result<Option<Reply>, End> {
-        if let Some(writer) = &mut self.writer {
-            writer.answered(&outcome);
+        if let Some(stamper) = &mut self.stamper {
+            stamper.answered(&outcome);
         }
         match outcome {
             Ok(reply) => {
