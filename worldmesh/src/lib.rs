@@ -77,10 +77,10 @@ mod terminal;
 
 pub use binary::{Binary, run};
 pub use worldmesh_client as client;
+#[doc(inline)]
+pub use worldmesh_game::api as game;
 #[doc(hidden)]
 pub use worldmesh_model as __model;
-#[doc(inline)]
-pub use worldmesh_zone_server::game;
 
 /// What a game's server needs.
 pub mod prelude {

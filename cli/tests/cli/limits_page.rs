@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-const SOURCES: [&str; 17] = [
+const SOURCES: [&str; 18] = [
     "client/src",
     "client/c/src",
     "client/web/src",
@@ -15,6 +15,7 @@ const SOURCES: [&str; 17] = [
     "proto/src",
     "crates/replication/src",
     "crates/admin/src",
+    "crates/game/src",
     "crates/net/src",
     "crates/telemetry/src",
     "crates/text/src",
@@ -25,7 +26,7 @@ const SOURCES: [&str; 17] = [
 
 /// These tune an algorithm, or are part of a format. Nobody can run into them.
 const INTERNAL: &str = "MAX_AHEAD MAX_BITS MAX_CODE_BITS MAX_COUNT MAX_DELAY_S MAX_FLOAT_STEPS MAX_FRAMING_BITS \
-    MAX_GAP_NS MAX_GLIDE MAX_OWED MAX_PATH MAX_RECOVERIES MAX_RUNS MAX_SAVED MAX_SILENT_TICKS MAX_SPAN \
+    MAX_GAP_NS MAX_PATH MAX_RECOVERIES MAX_RUNS MAX_SAVED MAX_SILENT_TICKS MAX_SPAN \
     MAX_UNANSWERED MAX_WATCHED MAX_EXACT MAX_REACH MAX_UNSENT_BYTES";
 
 #[derive(Debug)]

@@ -12,11 +12,11 @@ use crate::{bug, work};
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_client::Behaviour;
+use worldmesh_game::api::Rules;
 use worldmesh_gateway::Gateway;
 use worldmesh_model::{Cell, Rng, Time};
 use worldmesh_orchestrator::Orchestrator;
 use worldmesh_testkit::Bot;
-use worldmesh_zone_server::game::Rules;
 use worldmesh_zone_server::{CallTracker, Config, Watchdog, Zone};
 
 pub(crate) struct Launcher {

@@ -38,7 +38,7 @@ pub(crate) fn order_request(
         to,
         message,
         body,
-        lane: 0,
+        ordering_key: 0,
     }))
 }
 

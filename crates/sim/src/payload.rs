@@ -4,7 +4,7 @@ use bytes::Bytes;
 use std::sync::Arc;
 use worldmesh_client::Close;
 use worldmesh_model::ZoneId;
-use worldmesh_orchestrator::{StoreConnection, StoreTag};
+use worldmesh_orchestrator::StoreTag;
 use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
 use worldmesh_proto::zone::v1::{Batch, GatewayFrame, PeerFrame};
 use worldmesh_store::{Request, WriteStamp};
@@ -70,7 +70,9 @@ pub(crate) enum StoreConnection {
 impl StoreCall {
     pub(crate) fn connection(&self) -> StoreConnection {
         match self.caller {
-            Caller::Orchestrator(tag) if tag.connection() == StoreConnection::Logins => {
+            Caller::Orchestrator(tag)
+                if tag.connection() == worldmesh_orchestrator::StoreConnection::Logins =>
+            {
                 StoreConnection::Logins
             }
             _ => StoreConnection::Main,

@@ -5,10 +5,10 @@
 use crate::cluster::Cluster;
 use std::collections::BTreeSet;
 use std::time::Duration;
+use worldmesh_game::api::Audit;
 use worldmesh_store::{Reply, Request, Store, StoredRow};
 use worldmesh_testkit::Violations;
 use worldmesh_testkit::checkers::OwnershipChecker;
-use worldmesh_zone_server::game::Audit;
 
 /// Longer than a dead link, a lost avatar and its resume take to time out, one after the other.
 const SETTLE_WITHIN: Duration = Duration::from_secs(45);

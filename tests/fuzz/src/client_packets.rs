@@ -65,7 +65,7 @@ fn accept_action(action: &[u8]) -> bool {
     true
 }
 
-fn action(command: Command, words: &[u64]) -> Bytes {
+fn action(command: ActionId, words: &[u64]) -> Bytes {
     Action { seen: 7, target: Some(id(3)), command: &CATALOG.write_action(command, words).unwrap() }.encode()
 }
 
@@ -73,12 +73,12 @@ fn seeds() -> Vec<Vec<u8>> {
     let rng = &mut Rng::new(1);
     let give = Give(Pouch::any(rng), Text::truncated("é世界"), Blob::default(), [true, false]);
     let actions = [
-        action(Command::Input(Controls::ID), &to_words(&Controls { heading: Angle(1.0), pace: 0.5 })),
-        action(Command::Input(Steer::ID), &to_words(&Steer(rotation(rng)))),
-        action(Command::Rpc(Configure::ID), &to_words(&Configure(Integers::any(rng), Floats::any(rng)))),
-        action(Command::Rpc(Give::ID), &to_words(&give)),
+        action(ActionId::Input(Controls::ID), &to_words(&Controls { heading: Angle(1.0), pace: 0.5 })),
+        action(ActionId::Input(Steer::ID), &to_words(&Steer(rotation(rng)))),
+        action(ActionId::Rpc(Configure::ID), &to_words(&Configure(Integers::any(rng), Floats::any(rng)))),
+        action(ActionId::Rpc(Give::ID), &to_words(&give)),
     ];
-    let unreliable = vec![action(Command::Rpc(Wave::ID), &[])];
+    let unreliable = vec![action(ActionId::Rpc(Wave::ID), &[])];
     let busy = Upstream { inputs: actions.into(), unreliable, ..Upstream::of(&SCENE[0].ack) };
     let hello = Hello {
         protocol: PROTOCOL,

@@ -21,8 +21,9 @@ pub(crate) fn audit(
             terminal.status(format!("auditing: {entities} entities, {} letters", mail + dead_letters));
         }
     };
-    let audit =
-        location.open_existing().and_then(|mut store| Audit::of(&loaded_game.rules, &mut *store, progress));
+    let audit = location
+        .open_existing()
+        .and_then(|mut store| worldmesh_zone_server::audit_store(&loaded_game.rules, &mut *store, progress));
     let Audit {
         has_world,
         mismatch,

@@ -89,10 +89,12 @@ async fn drive(
         Network::new(grpc.clone(), server.orchestrators.clone(), server.trust.clone(), server.page, &metrics);
     let routes = Routes::new(ZoneServiceServer::from_arc(grpc).max_decoding_message_size(MAX_MESSAGE_BYTES));
     let _grpc = worldmesh_net::serve_grpc(
-        (server.listener, &server.trust),
+        server.listener,
+        &server.trust,
         routes,
         &[zone_service_server::SERVICE_NAME],
-        (&readiness, &metrics),
+        &readiness,
+        &metrics,
     )?;
     let store = Worker::spawn(server.store).context("cannot start the store's thread")?;
 

@@ -95,12 +95,14 @@ impl Network {
     }
 
     pub(super) fn dial(&mut self, peer: ZoneId, address: &str) {
-        let names = (self.zone.0, worldmesh_net::zone_call_key(self.world, peer.0));
+        let call_key = worldmesh_net::zone_call_key(self.world, peer.0);
         worldmesh_net::dial_zone(
             &mut self.peers,
             peer,
-            (address, &self.trust),
-            names,
+            address,
+            &self.trust,
+            self.zone.0,
+            call_key,
             |mut client, call| async move { client.peer(call).await },
         );
     }

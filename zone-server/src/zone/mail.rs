@@ -87,7 +87,7 @@ impl Mailbox {
             };
             let Some(outcome) = outcome else { continue };
             if outcome == MailOutcome::Deferred {
-                self.defer(mail.id, mail.to, mail.lane());
+                self.defer(mail.id, mail.to, mail.ordering_key());
             } else {
                 // What came behind it may have been deferred for that alone.
                 world.ledger_mut().retry_mail(mail.to);
@@ -136,7 +136,10 @@ impl Mailbox {
 
     fn is_blocked(&self, mail: &Mail) -> bool {
         mail.waiting
-            || mail.lane().and_then(|key| self.blocked.get(&key)).is_some_and(|first| *first < mail.id)
+            || mail
+                .ordering_key()
+                .and_then(|key| self.blocked.get(&key))
+                .is_some_and(|first| *first < mail.id)
     }
 
     /// The receivers of mail that has been deferred since the last commit that was answered began.

@@ -98,7 +98,7 @@ impl OrderRequest {
             to: Address::Entity(EntityId::OUTSIDE),
             message: 0,
             body: Vec::new(),
-            lane: self.ordering_key_hash(),
+            ordering_key: self.ordering_key_hash(),
         }
     }
 

@@ -10,7 +10,7 @@ use super::scope::CallScope;
 use crate::calls::HandlerId;
 use crate::ecs::{Columns, ComponentType};
 use std::collections::BTreeMap;
-use worldmesh_model::{Command as ActionId, KindId, Schema};
+use worldmesh_model::{ActionId, KindId, Schema};
 
 /// When in a tick a system runs. Before them all come inputs, messages and timers. Within a phase, systems
 /// run in the order in which they were added.

@@ -14,8 +14,7 @@ use std::any::{TypeId, type_name};
 use std::ops::RangeBounds;
 use worldmesh_model::patch::{Migration, StoredState, read_old_letter, write_old_letter};
 use worldmesh_model::{
-    Command as ActionId, Component, ComponentVisitor, Declare, Input, Kind, Message, Rpc, Schema, Setting,
-    to_words,
+    ActionId, Component, ComponentVisitor, Declare, Input, Kind, Message, Rpc, Schema, Setting, to_words,
 };
 
 /// A game being put together: its declarations, through [`Declare`], and its code.
@@ -337,7 +336,7 @@ impl Declare for Game {
         &mut self.definition.schema
     }
 
-    fn meet<K: Kind>(&mut self) {
+    fn register_kind<K: Kind>(&mut self) {
         K::visit(self);
     }
 }

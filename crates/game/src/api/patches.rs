@@ -2,7 +2,7 @@
 
 use crate::panics;
 use std::borrow::Cow;
-use worldmesh_model::patch::{History, Migration, Provisions, StoredState};
+use worldmesh_model::patch::{History, Migration, PatchPlan, StoredState};
 use worldmesh_model::{Catalog, Delivery, KindId, Schema, Unreadable, version_of_letter, version_of_state};
 
 type MigrateState = dyn Fn(&StoredState, &mut StoredState) -> Result<(), Unreadable> + Send + Sync;
@@ -18,7 +18,7 @@ pub(super) enum Hook {
 /// What a game has retired, and its migrations in order of version.
 #[derive(Default)]
 pub(super) struct Patches {
-    provisions: Provisions,
+    provisions: PatchPlan,
     /// The code of each migration.
     hooks: Vec<Hook>,
 }
@@ -36,7 +36,7 @@ impl Patches {
 
     /// Refuses a hook for a version after the game's, which would run again on what it had written.
     pub(super) fn check_versions(&self, version: u32) -> Result<(), String> {
-        let Provisions { migrations, retired, .. } = &self.provisions;
+        let PatchPlan { migrations, retired, .. } = &self.provisions;
         let versions = migrations.iter().map(|hook| hook.version).chain(retired.iter().map(|(at, _)| *at));
         match versions.max() {
             Some(highest) if highest > version => Err(format!(

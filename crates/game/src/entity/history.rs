@@ -2,7 +2,7 @@
 
 use crate::stored::Row;
 use std::collections::BTreeMap;
-use worldmesh_model::{Command as ActionId, Generation};
+use worldmesh_model::{ActionId, Generation};
 
 /// The part of an avatar's history that is saved with its row.
 #[derive(Debug, Default)]

@@ -16,7 +16,7 @@ use crate::envelope::{Envelope, EnvelopeKind};
 use crate::stored::Caller;
 use bytes::Bytes;
 use worldmesh_model::prelude::DVec3;
-use worldmesh_model::{Command as ActionId, EntityId, EventDelivery, Unreadable};
+use worldmesh_model::{ActionId, EntityId, EventDelivery, Unreadable};
 use worldmesh_replication::wire::{Action, SkipCause, Skipped};
 
 /// An action that is ready to run.
@@ -76,7 +76,7 @@ fn apply(
 ) -> Result<(), Unreadable> {
     let tick = dispatcher.tick();
     let action = Action::decode(bytes)?;
-    let (action_id, words) = dispatcher.rules().catalog().read_command(action.command)?;
+    let (action_id, words) = dispatcher.rules().catalog().read_action(action.command)?;
     let sent_before = dispatcher.population.effects.sent.len();
     let entity = &mut dispatcher.population.entities[slot];
     let id = entity.identity.id;
@@ -143,7 +143,7 @@ pub(super) fn deliver(
 ) -> Result<(), Unreadable> {
     let catalog = dispatcher.rules().catalog();
     let action = Action::decode(&envelope.body)?;
-    let (action_id, words) = catalog.read_command(action.command)?;
+    let (action_id, words) = catalog.read_action(action.command)?;
     let is_open = matches!(action_id, ActionId::Rpc(rpc) if catalog.rpc(rpc).is_some_and(|rpc| rpc.open));
     let entities = &mut dispatcher.population.entities;
     let slot = entities.slot(id);

@@ -22,6 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use trace::TraceHash;
 use worldmesh_client::{Change, Client};
+use worldmesh_game::api::{Audit, Rules};
 use worldmesh_model::{Catalog, EntityId, Tick, Time, ZoneId};
 use worldmesh_proto::control::v1::member_frame;
 use worldmesh_proto::zone::v1::{PeerFrame, transfer};
@@ -30,7 +31,6 @@ use worldmesh_store::{MemoryStore, Receipt, Reply, Request, StoreError, Strike};
 use worldmesh_testkit::Violations;
 use worldmesh_testkit::checkers::{EntityTick, OwnershipChecker, StateHistory, VisibilityChecker};
 use worldmesh_zone_server::Zone;
-use worldmesh_zone_server::game::{Audit, Rules};
 
 /// How long after a fault P5 is not checked: a little longer than a gateway holds an entity still.
 const FAULT_GRACE: Duration = Duration::from_secs(6);
@@ -412,7 +412,8 @@ impl Checkers {
 
     /// Audits the store, and compares its mail and its journal with the commits that were seen.
     pub(crate) fn audit(&mut self, rules: &Arc<Rules>, store: &mut MemoryStore) -> Audit {
-        let audit = Audit::of(rules, store, |_| {}).expect("a store in memory is always available");
+        let audit = worldmesh_zone_server::audit_store(rules, store, |_| {})
+            .expect("a store in memory is always available");
         for problem in &audit.problems {
             self.violations.add(format!("P2: {problem}"));
         }

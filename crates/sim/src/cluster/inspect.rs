@@ -6,11 +6,11 @@ use crate::entity::{Entity, entities_of};
 use crate::node::{BotId, Node};
 use crate::outside::{self, Emitted};
 use std::sync::Arc;
+use worldmesh_game::api::{Audit, Rules};
 use worldmesh_model::{EntityId, ZoneId};
 use worldmesh_proto::control::v1::StatusResponse;
 use worldmesh_store::MemoryStore;
 use worldmesh_testkit::Violations;
-use worldmesh_zone_server::game::{Audit, Rules};
 
 impl Cluster {
     /// The build of the game that is deployed.

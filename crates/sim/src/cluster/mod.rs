@@ -27,9 +27,9 @@ use crate::scheduler::Scheduler;
 use crate::store::SimulatedStore;
 use std::sync::Arc;
 use std::time::Duration;
+use worldmesh_game::api::Rules;
 use worldmesh_model::Time;
 use worldmesh_store::MemoryStore;
-use worldmesh_zone_server::game::Rules;
 
 /// A store, and any number of orchestrators, gateways, zones and bots.
 pub struct Cluster {

@@ -5,11 +5,11 @@ use crate::node::Node;
 use crate::outside;
 use std::sync::Arc;
 use std::time::Duration;
+use worldmesh_game::api::{Recipient, Rules};
 use worldmesh_model::{Cell, EntityId, Message, Time, ZoneId, to_words};
 use worldmesh_orchestrator::{Edit, Observation, Orchestrator, Refusal};
 use worldmesh_proto::control::v1::DryRunResponse;
 use worldmesh_store::{Address, Receipt, Reply, Request};
-use worldmesh_zone_server::game::{Recipient, Rules};
 
 /// As long as the real servers and the real `drain` allow by default.
 const SIGNAL_WITHIN: Duration = Duration::from_secs(5);
@@ -133,7 +133,7 @@ impl Cluster {
         message: M,
     ) -> Result<EntityId, String> {
         let to = to.into().address(self.rules().catalog().schema())?;
-        match self.post_order(key, to, M::ID, &to_words(&message))? {
+        match self.post_order(key, worldmesh_zone_server::store_address(to), M::ID, &to_words(&message))? {
             Receipt::New(receiver) | Receipt::Repeat(receiver) | Receipt::Dead(receiver, _) => Ok(receiver),
             Receipt::Conflict => Err(format!("the key {key:?} was used for another message")),
             Receipt::NoReceiver => Err("there is no such entity".to_owned()),

@@ -26,10 +26,10 @@ use std::time::Duration;
 use strum::VariantArray;
 use supervisor::Supervisor;
 use worldmesh_client::{Behaviour, Close, Error};
+use worldmesh_game::api::{Audit, Rules};
 use worldmesh_model::{Rng, Time};
 use worldmesh_store::WITNESS_WAIT;
 use worldmesh_testkit::Violations;
-use worldmesh_zone_server::game::{Audit, Rules};
 
 const DURATION: Duration = Duration::from_secs(20);
 /// At most one fault begins in each round.

@@ -3,9 +3,9 @@
 use crate::outside::Emitted;
 use crate::settle::assert_none;
 use std::time::Duration;
+use worldmesh_game::api::Audit;
 use worldmesh_model::Time;
 use worldmesh_testkit::Violations;
-use worldmesh_zone_server::game::Audit;
 
 /// What came of one storm.
 #[derive(Clone, Debug, Default)]

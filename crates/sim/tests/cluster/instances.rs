@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_client::{Behaviour, Change, Client, InputError, Scene};
+use worldmesh_game::api::Instancing;
 use worldmesh_store::{Reply, Request, Store};
-use worldmesh_zone_server::game::Instancing;
 
 const BALLS: usize = 6;
 const EMPTY_S: f64 = 2.0;

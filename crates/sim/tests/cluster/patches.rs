@@ -6,9 +6,9 @@ use crate::fixtures::balls::{BotId, Cluster, Game, Recipient, assert_sound, enti
 use std::sync::Arc;
 use versions::*;
 use worldmesh_client::Error;
+use worldmesh_game::api::Rules;
 use worldmesh_model::prelude::*;
 use worldmesh_sim::storm_with_patch;
-use worldmesh_zone_server::game::Rules;
 
 fn join(cluster: &mut Cluster, account: &str) -> (BotId, EntityId) {
     let bot = cluster.add_bot(account, ());

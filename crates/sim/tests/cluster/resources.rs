@@ -3,8 +3,8 @@
 use crate::fixtures::balls::*;
 use crate::fixtures::signals::Log;
 use std::collections::{BTreeMap, BTreeSet};
+use worldmesh_game::api::{Area, Other, Resident, Resource};
 use worldmesh_sim::storm;
-use worldmesh_zone_server::game::{Area, Other, Resident, Resource};
 
 /// Notes whatever it is shown that does not follow from what it was shown before.
 #[derive(Default)]

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 use worldmesh_client::{Behaviour, Client, InputError};
+use worldmesh_game::api::{Game, Phase, Recipient, Rules};
 use worldmesh_model::prelude::*;
-use worldmesh_zone_server::game::{Game, Phase, Recipient, Rules};
 
 pub const COINS: u16 = 500;
 pub const SILVER: u16 = 7;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 use worldmesh_client::{Change, Client, Error};
+use worldmesh_game::api::{Phase, Rules};
 use worldmesh_model::ZoneId;
 use worldmesh_model::prelude::*;
-use worldmesh_zone_server::game::{Phase, Rules};
 
 #[derive(Component, Clone, Copy, Default)]
 #[net(id = 1, predicted)]
