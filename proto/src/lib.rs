@@ -1,6 +1,6 @@
 //! The gRPC services of a worldmesh cluster, generated from the `.proto` files beside this crate.
 //!
-//! After a change to one, run `WRITE_GENERATED=1 cargo test -p worldmesh-proto`.
+//! After a change to one, run `WRITE_GENERATED=1 cargo test --workspace --test generated`.
 
 #![allow(missing_docs, clippy::too_many_lines, reason = "most of this crate is generated")]
 

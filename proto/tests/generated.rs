@@ -36,7 +36,7 @@ fn the_generated_code_matches_the_proto_files() {
         let name = file.file_name();
         assert!(
             fs::read(checked_in.join(&name)).ok() == Some(fs::read(file.path()).unwrap()),
-            "{name:?} is stale; run `WRITE_GENERATED=1 cargo test -p worldmesh-proto`"
+            "{name:?} is stale; run `WRITE_GENERATED=1 cargo test --workspace --test generated`"
         );
     }
 }

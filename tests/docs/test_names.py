@@ -48,9 +48,9 @@ OUTSIDE_NAMES = {
     *"FPlatformTime PublicAdditionalLibraries".split(),  # Unreal
     *"_process get_ticks_usec".split(),  # Godot
     *"elvish fish powershell zsh".split(),  # Shells
-    *"_seconds localhost my_game parentbased_always_on".split(),
+    *"_seconds localhost my_game parentbased_always_on perf".split(),
 }
-OUTSIDE_FLAGS = {"--include-ignored", "--nocapture"}
+OUTSIDE_FLAGS = {"--include-ignored", "--lib", "--nocapture", "--test", "--workspace"}
 OUTSIDE_PROGRAMS = {"cargo", "docker", "git", "helm", "kubectl", "node", "npm", "openssl", "perf", "pytest", "python3"}
 
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")

@@ -40,7 +40,9 @@ fn a_checkout_with_an_odd_name_stays_text() {
     fs::write(checkout.join("Cargo.lock"), "version = 4\n").unwrap();
     Process::start(worldmesh(&folder, "new orchard --path").arg(&checkout)).wait().exited(0);
     let project = folder.path().join("orchard");
-    assert!(read(&project, "Cargo.toml").contains(r#"/my-game's \"$HOME\"/model" }"#));
+    assert!(
+        read(&project, "Cargo.toml").contains(r#"/my-game's \"$HOME\"/model", default-features = false }"#)
+    );
     assert!(read(&project, "docker-compose.yml").contains(r#"/my-game's \"$$HOME\"""#));
     assert_eq!(read(&project, "Cargo.lock"), "version = 4\n");
 }
@@ -59,7 +61,10 @@ fn an_installed_program_names_the_commit_that_it_came_from() {
     fs::write(home.path().join(".crates.toml"), record).unwrap();
     Process::start(Command::new(program).args(["new", "orchard"]).current_dir(&folder)).wait().exited(0);
     let manifest = read(folder.path(), "orchard/Cargo.toml");
-    assert!(manifest.contains(r#"{ git = "https://git.example/wm", rev = "abc123" }"#), "{manifest}");
+    assert!(
+        manifest.contains(r#"{ git = "https://git.example/wm", rev = "abc123", default-features = false }"#),
+        "{manifest}"
+    );
 }
 
 #[test]

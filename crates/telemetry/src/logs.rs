@@ -7,7 +7,13 @@ use tracing_subscriber::filter::{FilterExt, filter_fn};
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::layer::{Filter, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
-use tracing_subscriber::{EnvFilter, Layer, Registry};
+use tracing_subscriber::{Layer, Registry};
+
+/// What `RUST_LOG` is parsed as. Matching the fields of spans takes a regex engine, which a light build does without.
+#[cfg(feature = "sdk")]
+type Directives = tracing_subscriber::EnvFilter;
+#[cfg(not(feature = "sdk"))]
+type Directives = tracing_subscriber::filter::Targets;
 
 /// The target of the spans that are exported.
 pub const SPAN_TARGET: &str = "worldmesh::span";
@@ -70,7 +76,9 @@ impl Logs {
 
     /// Passes what `RUST_LOG` asks for, if it is safe to log and `also` agrees.
     pub(crate) fn filter(&self, also: fn(&Metadata) -> bool) -> impl Filter<Registry> + Send + Sync + use<> {
-        let asked = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(self.default_filter));
+        let asked = std::env::var("RUST_LOG").ok().and_then(|text| text.parse::<Directives>().ok());
+        let asked =
+            asked.unwrap_or_else(|| self.default_filter.parse().expect("the default filter is valid"));
         let allowed = filter_fn(move |line| may_be_logged(line) && also(line));
         asked.and(allowed.with_max_level_hint(LevelFilter::TRACE))
     }

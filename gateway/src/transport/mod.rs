@@ -9,18 +9,23 @@
 //!
 //! # Adding a transport
 //!
-//! Add a file beside `websocket.rs`, which is the shortest one to copy. In it:
+//! Nothing in `machine/` changes. Add a file beside `websocket.rs`, which is the shortest one to copy, and:
 //!
 //! 1. Implement [`TransportHandle`](connections::TransportHandle), by which the state machine's thread sends datagrams,
 //!    closes the connection and learns its byte budget.
-//! 2. For each new client, take a permit from the port's `AddressLimiter`, and call
-//!    [`Connections::reserve`]. That gives a [`ConnectionSlot`](connections::ConnectionSlot).
+//! 2. For each new client, take a permit from the port's `AddressLimiter`, as `quic::accept` does. An HTTP route has one
+//!    already: see `play` in `http.rs`. Then call [`Connections::reserve`], which gives a
+//!    [`ConnectionSlot`](connections::ConnectionSlot).
 //! 3. In a task for that client, call the slot's `open`, and write the frames that its receiver yields. Pass what you
-//!    read to `on_frame` and `on_datagram`, which authenticate it and limit its rate. Refuse frames over
-//!    `MAX_CLIENT_FRAME`, and drop a client that is silent for `IDLE_TIMEOUT`. Always finish with `on_closed`.
-//!
-//! Then add it to [`Transport`](metrics::Transport), which labels its metrics. Start its listener in [`Port::listen`],
-//! or give it a route in `http.rs` if it begins as an HTTP request. Nothing in `machine/` changes.
+//!    read to `on_frame` and `on_datagram`, with a `FrameLimiter` and a `DatagramLimiter` made for that client. Refuse
+//!    frames over `MAX_CLIENT_FRAME`, ping every `KEEPALIVE`, and drop a client that is silent for `IDLE_TIMEOUT`.
+//!    Always finish with `on_closed`.
+//! 4. In `metrics.rs`, add it to [`Transport`](metrics::Transport) and, in the same position, to `TRANSPORT_LABELS`.
+//!    Give its backlog a gauge in `ConnectionSample`.
+//! 5. Bind its socket in [`Port::bind`], start it in [`Port::listen`], and keep its task in `Listeners`. If it begins as
+//!    an HTTP request, give it a route in `http.rs` instead.
+//! 6. Teach a client to dial it, in `client/src/connection/` or `client/web/src/transport/dialler.js`. Test it in
+//!    `cli/tests/cli/`, and describe it in the manual's `protocol.md`, `limits.md` and `telemetry.md`.
 
 mod certificates;
 mod connections;

@@ -7,23 +7,27 @@
 //! # Adding a field type
 //!
 //! A Rust type that an existing [`Shape`] describes needs only an impl of [`Field`], in this file, and a row in
-//! `docs/reference/schema.md`. The derives need no change, since they call that trait for every field.
+//! `docs/reference/schema.md`. The derives need no change, since they call that trait for every field. A type of our own
+//! is also exported from `lib.rs`, at the top and in `prelude`. Short paths here are under `model/src`.
 //!
-//! A new encoding is a new `Shape`, which every part that reads a schema must learn:
+//! A new encoding is also a new `Shape`, which every part that reads a schema must learn:
 //!
-//! 1. `schema/shape.rs`: add the variant, and implement `Field` here. The compiler then names the matches to fill in:
-//!    `Shape::words`, `schema/validate.rs`, `schema/display.rs`, `packing/compile.rs` (with an `Op` in
-//!    `packing/op.rs`, if none fits), `tagged.rs`, `json.rs`, `json/parse.rs`, and `client/c/src/items.rs`.
-//! 2. These have a default, so check each: `blend_value` in `blend.rs`, `blank` in `tagged.rs`, `widens` in
-//!    `patch/compare.rs`, and the shapes that take no precision in `packing/compile.rs`.
+//! 1. Add the variant in `schema/shape.rs`. The compiler then names the matches to fill in: `Shape::words`,
+//!    `schema/validate.rs`, `schema/display.rs`, `packing/compile.rs` (with an `Op` in `packing/op.rs`, if none fits),
+//!    `tagged.rs`, `json.rs`, `json/parse.rs`, and `client/c/src/items.rs`.
+//! 2. These have a default, so check each: `blend_value` in `blend.rs`, `blank` and `part` in `tagged.rs`, `widens` and
+//!    `range` in `patch/compare.rs`, and the shapes that take no precision in `packing/compile.rs`.
 //! 3. The derives change only for a new `#[net(…)]` key: `model/derive/src/attributes.rs` and `fields.rs`.
 //! 4. The browser client, in `client/web/src/schema`: `types.js`, `codecs.js` and `tagged.js`, and for floats also
 //!    `blend.js` and `compare.js`.
 //! 5. The C library, in `client/c/src`: a new number at the end of `Type` in `types.rs`, `VERSION` in `api/mod.rs`, and
-//!    `normalise.rs` if the Rust type rounds. Then generate the header again.
+//!    `normalise.rs` if the Rust type rounds. Then generate the header again, as `CONTRIBUTING.md` says.
 //! 6. Tests: add a field to `model/tests/model/everything.rs`, to `client/c/src/tests/values.rs`, and to the kinds in
-//!    `tests/support/src/kinds.rs`, from which the browser client's test vectors are written.
-//! 7. Docs: `schema.md`, `protocol.md`, `web-client.md` and `c-client.md` in `docs/reference`.
+//!    `tests/support/src/kinds.rs`. The browser client's test vectors are written from those kinds, so fill in `value`
+//!    in `crates/replication/tests/replication/vectors/values.rs`, and `revive` in `client/web/rig/vectors.js` if the
+//!    value is not plain JSON. Then write the vectors again.
+//! 7. Docs: `schema.md`, `protocol.md`, `web-client.md` and `c-client.md` in `docs/reference`. The protocol's version
+//!    stays, since only a game that uses the type needs newer clients. Say that in the changelog.
 
 mod bounded;
 

@@ -13,16 +13,23 @@
 //! | How long to wait before acting | [`Balancer::round`] (`pacing.rs`) |
 //! | What a cell is taken to cost | `../demand.rs` for what zones report, and `damping.rs` for load that comes and goes |
 //!
-//! A pass is a function that moves cells with `Partition::give`. The planner runs `reassign`, `split`, `tidy` and
-//! `levelling`, in that order, and `tidy.rs` is the easiest to copy. To add one:
+//! A pass is a function that moves cells in the `Partition`, the planner's working copy of the map, by calling `give`.
+//! The planner runs `reassign`, `split`, `tidy` and `levelling`, in that order, and `tidy.rs` is the easiest to copy.
 //!
-//! 1. Write it in a module of its own. It must give only cells that are not fixed, and only to open zones. Its choices
-//!    must depend on the partition alone, so that the same input always gives the same plan.
-//! 2. Call it from `run_passes` in `planner.rs`.
-//! 3. Give its moves a [`Reason`] (`plan.rs`), which operators see. The compiler then asks for its wording and for its
-//!    label in the metrics.
+//! Passes run only when zones have come or gone, or one is over the tolerance or has no cell. Unless zones came or went,
+//! a plan that does not improve the balance enough is discarded. So a rule with another aim than even load must also
+//! change `plan_if` in `planner.rs`. To add a pass:
+//!
+//! 1. Write it in a module of its own. It must give only cells that are not fixed, and only to *open* zones, which are
+//!    neither silent nor draining. Its choices must depend on the partition alone, so that the same input always gives
+//!    the same plan, and repeated plans must come to rest.
+//! 2. Call it from `run_passes` in `planner.rs`, inside `if !is_paused` and before `levelling`, which makes up for the
+//!    load that it moves.
+//! 3. Give its moves a [`Reason`] (`plan.rs`), which operators see. The compiler then asks for its wording, and for its
+//!    label in `../machine/metrics.rs`.
 //! 4. Add a case to `tests.rs`, whose `every_plan_keeps_the_rules` checks all passes on random worlds. Compare
 //!    `worldmesh bench balance` before and after.
+//! 5. Describe the rule in `docs/operations/scaling.md`, and list its label in `docs/operations/telemetry.md`.
 
 mod bisect;
 mod damping;

@@ -15,6 +15,6 @@ fn it_is_up_to_date() {
     }
     assert!(
         std::fs::read(&path).unwrap() == wanted,
-        "include/worldmesh.h is stale; run `WORLDMESH_WRITE_HEADER=1 cargo test -p worldmesh-c header`"
+        "include/worldmesh.h is stale; run `WORLDMESH_WRITE_HEADER=1 cargo test --workspace --lib header`"
     );
 }

@@ -1,7 +1,7 @@
 //! The rows in one cell, with their points laid out so that four distances are tested at once.
 
-use wide::{f32x4, i32x4};
 use worldmesh_model::Point;
+use worldmesh_model::prelude::Vec4;
 
 const WIDTH: usize = 4;
 const NO_ROW: u32 = u32::MAX;
@@ -37,12 +37,12 @@ impl Group {
     #[inline(always)]
     fn inside(&self, Sphere { centre, limit }: Sphere) -> u32 {
         let square = |axis: usize| {
-            let difference = (i32x4::from_array(self.axes[axis]) - i32x4::splat(centre[axis])).round_float();
+            let difference = Vec4::from_array(self.axes[axis].map(|at| at.wrapping_sub(centre[axis]) as f32));
             difference * difference
         };
         // Of all rows, only `NO_ROW` has its top bit set.
-        let absent = i32x4::from_array(wide::bytemuck::cast(self.rows)).to_bitmask();
-        (square(0) + square(1) + square(2)).simd_le(f32x4::splat(limit)).to_bitmask() & !absent
+        let absent = Vec4::from_array(self.rows.map(f32::from_bits)).is_negative_bitmask();
+        (square(0) + square(1) + square(2)).cmple(Vec4::splat(limit)).bitmask() & !absent
     }
 }
 

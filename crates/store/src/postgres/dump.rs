@@ -29,7 +29,7 @@ const JOURNAL: &str = "SELECT id, journal FROM journal WHERE id > $1 ORDER BY id
 
 /// A sequence is outside every snapshot, but never behind one.
 const COUNTERS: &str = "SELECT newest_zone, world_serial, last_value - (NOT is_called)::integer, newest,
-    (read_survey()).tick FROM counters, journal_ends, mail_id";
+    (read_cluster_state()).tick FROM counters, journal_ends, mail_id";
 
 pub(super) fn dump(
     database: &Database,

@@ -93,7 +93,7 @@ impl<'a> From<&'a contract::Commit> for CommitRequest<'a> {
 }
 
 #[derive(Debug, FromSql)]
-#[postgres(name = "roster")]
+#[postgres(name = "membership")]
 pub(super) struct Membership {
     live: Vec<BigInt<ZoneId>>,
     newest: BigInt<ZoneId>,
@@ -107,9 +107,8 @@ impl From<Membership> for contract::Membership {
 }
 
 #[derive(Debug, FromSql)]
-#[postgres(name = "survey")]
+#[postgres(name = "cluster_state")]
 pub(super) struct ClusterState {
-    #[postgres(name = "roster")]
     membership: Membership,
     commits: Vec<BigInt<u64>>,
     tick: BigInt<u64>,
@@ -144,11 +143,10 @@ struct Delivery {
 }
 
 #[derive(Debug, FromSql)]
-#[postgres(name = "attendance", rename_all = "lowercase")]
+#[postgres(name = "instance_status", rename_all = "lowercase")]
 enum InstanceStatus {
     Closed,
     Empty,
-    #[postgres(name = "attended")]
     Occupied,
 }
 
@@ -172,7 +170,6 @@ pub(super) struct CommitReply {
     orphans: Vec<Orphan>,
     mail: Vec<Delivery>,
     addressed: Vec<BigInt<ZoneId>>,
-    #[postgres(name = "roster")]
     membership: Membership,
     spaces: Vec<InstanceStatus>,
 }

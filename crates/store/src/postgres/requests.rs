@@ -35,7 +35,7 @@ async fn run(session: &mut Session, stamp: &Stamp, request: &Request) -> Result<
         Request::CreateWorld(world, rows) => create_world(session, stamp, world, rows).await,
         Request::Register => register(session, stamp).await,
         Request::KeepAlive => {
-            session.rows("CALL worldmesh.vouch($1)", &[stamp]).await?;
+            session.rows("CALL worldmesh.keep_alive($1)", &[stamp]).await?;
             Ok(Reply::Done)
         }
         Request::Strike(strike) => {
@@ -49,12 +49,12 @@ async fn run(session: &mut Session, stamp: &Stamp, request: &Request) -> Result<
         }
         Request::Commit(commit) => run_commit(session, stamp, commit).await,
         Request::ReadClusterState => {
-            let sql = "SELECT worldmesh.read_survey() FROM worldmesh.configure()";
+            let sql = "SELECT worldmesh.read_cluster_state() FROM worldmesh.configure()";
             cluster_state(session.row(sql, &[]).await?)
         }
         Request::RenewLease { holder, seen } => renew_lease(session, stamp, *holder, *seen).await,
         Request::MarkDead { zone, commit } => {
-            let sql = "CALL worldmesh.bury($1, $2, $3, NULL)";
+            let sql = "CALL worldmesh.mark_dead($1, $2, $3, NULL)";
             cluster_state(session.row(sql, &[stamp, &BigInt(*zone), &BigInt(*commit)]).await?)
         }
         Request::ReadMap => read_map(session).await.map(Reply::Map),
@@ -169,7 +169,7 @@ async fn read_map(session: &mut Session) -> Result<StoredMap, Failure> {
 
 async fn count_unowned(session: &mut Session) -> Result<Vec<(Cell, u32)>, Failure> {
     let sql =
-        "SELECT (cell).* FROM (SELECT worldmesh.read_census() AS cell FROM worldmesh.configure()) cells";
+        "SELECT (cell).* FROM (SELECT worldmesh.count_unowned() AS cell FROM worldmesh.configure()) cells";
     session.rows(sql, &[]).await?.iter().map(cell_count).collect()
 }
 

@@ -2,20 +2,7 @@
 //!
 //! A database gets its routines only when it is created or migrated, and keeps them until its next migration. So a
 //! change to their behaviour, or to the name of a routine, a type or a field, needs a new migration that drops the
-//! old ones. That is why some names differ from those in Rust:
-//!
-//! | SQL | Rust |
-//! |---|---|
-//! | `attendance`, `'attended'` | `InstanceStatus`, `Occupied` |
-//! | `'bequeath'` | `Write::UpdateIfOwned` |
-//! | `bury` | `Request::MarkDead` |
-//! | `burial_wait` | The lock timeout of `Request::MarkDead` |
-//! | `emission` | `EmittedEvent` |
-//! | `inspect` | `Request::ReadHealth` |
-//! | `read_census` | `Request::CountUnowned` |
-//! | `roster` | `Membership` |
-//! | `survey` | `ClusterState` |
-//! | `vouch` | `Request::KeepAlive` |
+//! old ones.
 
 use crate::{
     DEAD_LETTER_EVENT, MAX_STRIKES, SILENCE, WITNESS_WAIT, WITNESS_WINDOW, WITNESSES_GONE_AFTER, ids,

@@ -152,7 +152,6 @@ pub(super) enum WriteKind {
     Park,
     Quarantine,
     Delete,
-    #[postgres(name = "bequeath")]
     UpdateIfOwned,
 }
 

@@ -10,7 +10,7 @@ BEGIN
         EXECUTE 'DROP ROUTINE ' || routines;
     END IF;
 END $drop$;
-DROP TYPE commit_request, commit_reply, survey, row_write, action;
+DROP TYPE commit_request, commit_reply, survey, roster, attendance, row_write, action;
 
 CREATE TABLE continuity (
     singleton       boolean PRIMARY KEY DEFAULT true CHECK (singleton),

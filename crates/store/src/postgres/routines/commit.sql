@@ -61,16 +61,16 @@ DECLARE
     problem text;
 BEGIN
     SELECT coalesce(array_agg(id) FILTER (
-               WHERE action IN ('park', 'quarantine', 'delete') OR action <> 'bequeath' AND owner <> me), '{}'),
+               WHERE action IN ('park', 'quarantine', 'delete') OR action <> 'update_if_owned' AND owner <> me), '{}'),
            coalesce(array_agg(id)
-                    FILTER (WHERE action = 'bequeath' AND (owner = me AND held) IS NOT TRUE), '{}'),
+                    FILTER (WHERE action = 'update_if_owned' AND (owner = me AND held) IS NOT TRUE), '{}'),
            coalesce(array_agg(id ORDER BY id) FILTER (WHERE busy), '{}'),
            min(format('zone %s wrote entity %s at generation %s, but %s', me, name_of(id), generation, CASE
                WHEN owner IS NULL THEN 'it has no row'
                WHEN parked THEN 'it is parked'
                WHEN owner = 0 THEN 'it has not been claimed'
                ELSE format('zone %s has it at generation %s', owner, stored)
-           END)) FILTER (WHERE action <> 'bequeath' AND held IS NOT TRUE AND NOT busy)
+           END)) FILTER (WHERE action <> 'update_if_owned' AND held IS NOT TRUE AND NOT busy)
     INTO moved, lapsed, skipped, problem
     FROM unnest(writes) w LEFT JOIN LATERAL (
         SELECT * FROM (SELECT e.owner, e.parked, e.generation AS stored FROM entity e
@@ -244,8 +244,8 @@ BEGIN
         read_orphans(coalesce(c.orphans_after, nobody()), c.max_orphans),
         read_inbox(c.zone, c.max_mail),
         addressed,
-        read_roster(),
-        CASE WHEN cardinality(c.spaces) > 0 THEN read_attendance(c.spaces, c.keepers) ELSE '{}' END
+        read_membership(),
+        CASE WHEN cardinality(c.spaces) > 0 THEN read_instance_status(c.spaces, c.keepers) ELSE '{}' END
     )::commit_reply;
 END $$;
 

@@ -5,7 +5,7 @@
 -- How long a write waits for a lock. It then fails, which frees the locks that it holds, and its sender tries again.
 CREATE FUNCTION lock_wait() RETURNS text IMMUTABLE RETURN '1s';
 -- The same for marking a zone dead, which shares its connection with the lease.
-CREATE FUNCTION burial_wait() RETURNS text IMMUTABLE RETURN '100ms';
+CREATE FUNCTION mark_dead_wait() RETURNS text IMMUTABLE RETURN '100ms';
 
 -- These override what the server, the database or the user has by default. They end with the transaction, since
 -- behind a pooler the next one may be another program's. A statement that reads names this in its FROM.
@@ -174,7 +174,8 @@ DECLARE
     is_lacking boolean;
     missing bigint := 0;
 BEGIN
-    -- A writer's first write in an epoch takes two rounds. More are for a store so slow that a round outlasts a silence.
+    -- A writer's first write in an epoch takes two rounds. More are for a store so slow that a round outlasts a
+    -- silence.
     FOR round IN 1..4 LOOP
         IF current_setting('transaction_isolation') <> 'read committed' THEN
             COMMIT;

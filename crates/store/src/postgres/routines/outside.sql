@@ -39,7 +39,7 @@ BEGIN
             RETURN;
         END IF;
     END IF;
-    dated.tick := (read_survey()).tick;
+    dated.tick := (read_cluster_state()).tick;
     sent.letter := dated;
     posted_to := (post(ARRAY[sent]))[1];
     PERFORM sort_mail(ARRAY[posted_to]);
@@ -96,7 +96,8 @@ BEGIN
     IF delivered_to IS NOT NULL THEN
         DELETE FROM dead_letter WHERE id = wanted;
         INSERT INTO mail VALUES (nextval('mail_id'), -1, delivered_to, goes_back,
-                                 CASE WHEN goes_back THEN dead_one.returned_by END, (read_survey()).tick, dead_one.letter,
+                                 CASE WHEN goes_back THEN dead_one.returned_by END,
+                                 (read_cluster_state()).tick, dead_one.letter,
                                  CASE WHEN goes_back THEN dead_one.reason END);
         UPDATE receipt SET dead = NULL WHERE key = (dead_one.letter).order_key;
         PERFORM sort_mail(ARRAY[delivered_to]);

@@ -53,25 +53,25 @@ BEGIN
 END $$;
 
 -- The membership: which zones are alive.
-CREATE FUNCTION read_roster() RETURNS roster STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION read_membership() RETURNS membership STABLE LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN (SELECT (ARRAY(SELECT id FROM zone WHERE death IS NULL ORDER BY id), newest_zone, deaths)::roster
+    RETURN (SELECT (ARRAY(SELECT id FROM zone WHERE death IS NULL ORDER BY id), newest_zone, deaths)::membership
             FROM counters);
 END $$;
 
 -- The cluster state, which the orchestrator polls.
-CREATE FUNCTION read_survey() RETURNS survey STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION read_cluster_state() RETURNS cluster_state STABLE LANGUAGE plpgsql AS $$
 DECLARE
-    reply survey;
+    reply cluster_state;
 BEGIN
-    reply.roster := read_roster();
+    reply.membership := read_membership();
     SELECT coalesce(array_agg(commit_number ORDER BY id), '{}'), flip(max(flip(tick)))
     INTO reply.commits, reply.tick FROM zone WHERE death IS NULL;
     SELECT unsigned_max(reply.tick, dead_tick) INTO reply.tick FROM counters;
     SELECT holder, term, beat INTO reply.holder, reply.term, reply.beat FROM lease;
     reply.epoch := coalesce((SELECT epoch FROM world), 0);
     reply.blocking := '{}';
-    IF EXISTS (SELECT FROM zone WHERE death IS NULL AND deaths_seen < (reply.roster).deaths) THEN
+    IF EXISTS (SELECT FROM zone WHERE death IS NULL AND deaths_seen < (reply.membership).deaths) THEN
         reply.blocking := ARRAY(SELECT id FROM zone WHERE death IS NULL AND deaths_seen < (
             SELECT max((SELECT death FROM zone dead WHERE dead.id = absent)) FROM absent_owners()
         ) ORDER BY id);
@@ -115,16 +115,16 @@ BEGIN
 END $$;
 
 -- The instance status of each space.
-CREATE FUNCTION read_attendance(spaces bigint[], keepers bigint[])
-RETURNS attendance[] STABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION read_instance_status(spaces bigint[], keepers bigint[])
+RETURNS instance_status[] STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
         SELECT CASE
             WHEN NOT EXISTS (SELECT FROM entity WHERE id = keeper OFFSET 0) THEN 'closed'
             WHEN EXISTS (SELECT FROM entity WHERE space <> 0 AND NOT parked AND login <> 0 AND space = wanted
-                         OFFSET 0) THEN 'attended'
+                         OFFSET 0) THEN 'occupied'
             ELSE 'empty'
-        END::attendance
+        END::instance_status
         FROM unnest(spaces, keepers) WITH ORDINALITY AS each (wanted, keeper) ORDER BY ordinality
     );
 END $$;
@@ -135,7 +135,7 @@ BEGIN
 END $$;
 
 -- Counts the unparked rows without a live owner in each cell.
-CREATE FUNCTION read_census()
+CREATE FUNCTION count_unowned()
 RETURNS TABLE (space bigint, cell_x integer, cell_z integer, count bigint) STABLE
 BEGIN ATOMIC
     SELECT space, cell_x, cell_z, least(count(*), 4294967295) FROM entity

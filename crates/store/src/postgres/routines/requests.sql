@@ -6,7 +6,7 @@
 -- There is no search path until `begin_write` has returned, so declarations name the schema.
 
 -- A keep-alive, which writes nothing but its stamp.
-CREATE PROCEDURE vouch(s stamp) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE keep_alive(s stamp) LANGUAGE plpgsql AS $$
 BEGIN
     CALL worldmesh.begin_write(s);
     COMMIT;
@@ -49,7 +49,7 @@ BEGIN
 END $$;
 
 -- The new zone's id is the `newest` of the membership that is returned.
-CREATE PROCEDURE register(s stamp, OUT reply roster, OUT first_serial bigint) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE register(s stamp, OUT reply membership, OUT first_serial bigint) LANGUAGE plpgsql AS $$
 DECLARE
     raised worldmesh.counters;
 BEGIN
@@ -66,12 +66,12 @@ BEGIN
     END IF;
     INSERT INTO zone (id, deaths_seen, spawned) VALUES (raised.newest_zone, raised.deaths, first_serial);
     UPDATE witness SET zone = raised.newest_zone WHERE id = s.writer;
-    reply := read_roster();
+    reply := read_membership();
     COMMIT;
 END $$;
 
 CREATE PROCEDURE take_lease(
-    s stamp, candidate bigint, seen_holder bigint, seen_term bigint, seen_beat bigint, OUT reply survey
+    s stamp, candidate bigint, seen_holder bigint, seen_term bigint, seen_beat bigint, OUT reply cluster_state
 ) LANGUAGE plpgsql AS $$
 BEGIN
     CALL worldmesh.begin_write(s);
@@ -81,7 +81,7 @@ BEGIN
     -- The second of two standbys waits for the first, and is then checked against what that one wrote.
     UPDATE lease SET holder = candidate, term = term + (holder <> candidate)::integer, beat = beat + 1
     WHERE holder = candidate OR (holder, term, beat) = (seen_holder, seen_term, seen_beat);
-    reply := read_survey();
+    reply := read_cluster_state();
     COMMIT;
 END $$;
 
@@ -98,12 +98,12 @@ BEGIN
 END $$;
 
 -- Marks a zone dead, unless it has committed since commit `number`.
-CREATE PROCEDURE bury(s stamp, silent bigint, number bigint, OUT reply survey) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE mark_dead(s stamp, silent bigint, number bigint, OUT reply cluster_state) LANGUAGE plpgsql AS $$
 DECLARE
     dying worldmesh.zone;
 BEGIN
     CALL worldmesh.begin_write(s);
-    PERFORM set_config('lock_timeout', burial_wait(), true);
+    PERFORM set_config('lock_timeout', mark_dead_wait(), true);
     BEGIN
         SELECT * INTO dying FROM zone WHERE id = silent AND death IS NULL AND commit_number = number FOR UPDATE;
         IF FOUND THEN
@@ -113,7 +113,7 @@ BEGIN
         -- The orchestrator asks again at its next poll.
         NULL;
     END;
-    reply := read_survey();
+    reply := read_cluster_state();
     COMMIT;
 END $$;
 

@@ -2,7 +2,7 @@
 
 CREATE TYPE stamp AS (world bigint, epoch bigint, writer bigint, acknowledged bigint, number bigint);
 
-CREATE TYPE action AS ENUM ('insert', 'update', 'try_update', 'park', 'quarantine', 'delete', 'bequeath');
+CREATE TYPE action AS ENUM ('insert', 'update', 'try_update', 'park', 'quarantine', 'delete', 'update_if_owned');
 
 CREATE TYPE row_write AS (
     action action, id bigint, generation bigint, kind bigint, space bigint, cell_x integer, cell_z integer,
@@ -19,13 +19,15 @@ CREATE TYPE commit_request AS (
     journal_kept bigint, max_orphans bigint, max_mail bigint, max_wakes bigint, max_trimmed bigint
 );
 
-CREATE TYPE survey AS (
-    roster roster, commits bigint[], tick bigint, holder bigint, term bigint, beat bigint, epoch bigint,
+CREATE TYPE membership AS (live bigint[], newest bigint, deaths bigint);
+CREATE TYPE instance_status AS ENUM ('closed', 'empty', 'occupied');
+CREATE TYPE cluster_state AS (
+    membership membership, commits bigint[], tick bigint, holder bigint, term bigint, beat bigint, epoch bigint,
     blocking bigint[]
 );
 
 -- `strikes` is NULL if the zone has seen them.
 CREATE TYPE commit_reply AS (
     claimed entity[], skipped bigint[], strikes_version bigint, strikes strike[], orphans orphan[],
-    mail delivery[], addressed bigint[], roster roster, spaces attendance[]
+    mail delivery[], addressed bigint[], membership membership, spaces instance_status[]
 );

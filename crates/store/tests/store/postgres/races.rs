@@ -11,7 +11,7 @@ use worldmesh_model::{SessionNumber, Tick, ZoneId};
 const GATE: &str = "
     CREATE TABLE public.gate ();
     CREATE OR REPLACE FUNCTION worldmesh.lock_wait() RETURNS text RETURN '1min';
-    CREATE OR REPLACE FUNCTION worldmesh.burial_wait() RETURNS text RETURN '1min';
+    CREATE OR REPLACE FUNCTION worldmesh.mark_dead_wait() RETURNS text RETURN '1min';
     CREATE FUNCTION public.wait_at_gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
         WHILE current_setting('application_name') = 'first' AND EXISTS (SELECT FROM public.gate) LOOP
             PERFORM pg_sleep(0.005);
