@@ -40,9 +40,7 @@ fn a_checkout_with_an_odd_name_stays_text() {
     fs::write(checkout.join("Cargo.lock"), "version = 4\n").unwrap();
     Process::start(worldmesh(&folder, "new orchard --path").arg(&checkout)).wait().exited(0);
     let project = folder.path().join("orchard");
-    assert!(
-        read(&project, "Cargo.toml").contains(r#"/my-game's \"$HOME\"/model", default-features = false }"#)
-    );
+    assert!(read(&project, "Cargo.toml").contains(r#"/my-game's \"$HOME\"/model" }"#));
     assert!(read(&project, "docker-compose.yml").contains(r#"/my-game's \"$$HOME\"""#));
     assert_eq!(read(&project, "Cargo.lock"), "version = 4\n");
 }
