@@ -43,7 +43,9 @@ impl Interest {
     /// Starts a tick, with every walker where it now is.
     pub fn begin(&mut self, walkers: impl Iterator<Item = (u32, Position)>) {
         self.entered.clear();
-        self.cells.iter_mut().for_each(Vec::clear);
+        for cell in &mut self.cells {
+            cell.clear();
+        }
         for (walker, position) in walkers {
             let cell = cell_of(position.z) * self.cells_per_side + cell_of(position.x);
             self.cells[cell].push((walker, position));
@@ -56,7 +58,9 @@ impl Interest {
         let visible = &mut visible[client];
         mem::swap(visible, previous);
         visible.clear();
-        previous.iter().for_each(|&walker| missing[walker as usize] = true);
+        for &walker in previous.iter() {
+            missing[walker as usize] = true;
+        }
 
         let span = |middle: u32| {
             cell_of(middle.saturating_sub(RADIUS_CM))..(cell_of(middle + RADIUS_CM) + 1).min(*cells_per_side)

@@ -37,8 +37,10 @@ struct Options {
 
 fn main() -> ExitCode {
     let Options { workload, ticks } = Options::parse();
-    let (mut server, mut clients) = (Server::new(Population::new(workload)), Clients::new());
-    let (mut totals, mut downstream) = (Totals::default(), Vec::new());
+    let mut server = Server::new(Population::new(workload));
+    let mut clients = Clients::new();
+    let mut totals = Totals::default();
+    let mut downstream = Vec::new();
     for tick in 1..=WARM_UP_TICKS + u32::from(ticks) {
         let changed = server.population_mut().step();
         let began = ProcessTime::now();
@@ -54,7 +56,9 @@ fn main() -> ExitCode {
         clients.check(tick, server.population(), server.entities());
     }
     let violations = clients.violations();
-    violations.iter().take(VIOLATIONS_SHOWN).for_each(|violation| eprintln!("error: {violation}"));
+    for violation in violations.iter().take(VIOLATIONS_SHOWN) {
+        eprintln!("error: {violation}");
+    }
     println!("{}", totals.report(workload, violations.len()));
     if violations.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

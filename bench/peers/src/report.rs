@@ -16,8 +16,10 @@ pub struct Totals {
 
 impl Totals {
     pub fn report(&self, workload: Workload, violations: usize) -> Value {
-        let (ticks, cpu_s) = (f64::from(self.ticks), self.cpu.as_secs_f64());
-        let (updates, bytes) = (self.updates as f64, self.bytes as f64);
+        let ticks = f64::from(self.ticks);
+        let cpu_s = self.cpu.as_secs_f64();
+        let updates = self.updates as f64;
+        let bytes = self.bytes as f64;
         json!({
             "workload": workload,
             "cpu_ms_per_tick": cpu_s * 1e3 / ticks,

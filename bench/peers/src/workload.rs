@@ -102,10 +102,12 @@ impl Population {
             Workload::Crowd => (60.0, 500, 500),
             Workload::Sparse => (3162.0, 100_000, 50_000),
         };
-        let (mut rng, mut walkers) = (Rng(1), Vec::with_capacity(entities));
+        let mut rng = Rng(1);
+        let mut walkers = Vec::with_capacity(entities);
         for index in 0..entities {
             let ground = DVec2::new(rng.unit(), rng.unit()) * side_m;
-            let (health, slots) = (rng.word(), std::array::from_fn(|_| rng.word()));
+            let health = rng.word();
+            let slots = std::array::from_fn(|_| rng.word());
             let mut walker = Walker { ground, waypoint: ground, yaw: 0.0, health, slots };
             if index < movers {
                 walker.pick_waypoint(&mut rng, side_m);
