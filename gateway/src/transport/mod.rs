@@ -19,13 +19,17 @@
 //! 3. In a task for that client, call the slot's `open`, and write the frames that its receiver yields. Pass what you
 //!    read to `on_frame` and `on_datagram`, with a `FrameLimiter` and a `DatagramLimiter` made for that client. Refuse
 //!    frames over `MAX_CLIENT_FRAME`, ping every `KEEPALIVE`, and drop a client that is silent for `IDLE_TIMEOUT`.
-//!    Always finish with `on_closed`.
+//!    Carry the `Close` code both ways, and always finish by giving the client's to `on_closed`. Only `Close::Left`
+//!    counts as a logout.
 //! 4. In `metrics.rs`, add it to [`Transport`](metrics::Transport) and, in the same position, to `TRANSPORT_LABELS`.
 //!    Give its backlog a gauge in `ConnectionSample`.
-//! 5. Bind its socket in [`Port::bind`], start it in [`Port::listen`], and keep its task in `Listeners`. If it begins as
-//!    an HTTP request, give it a route in `http.rs` instead.
-//! 6. Teach a client to dial it, in `client/src/connection/` or `client/web/src/transport/dialler.js`. Test it in
-//!    `cli/tests/cli/`, and describe it in the manual's `protocol.md`, `limits.md` and `telemetry.md`.
+//! 5. If it begins as an HTTP request, give it a route in `http.rs`. Otherwise bind its socket in [`Port::bind`], start
+//!    it in [`Port::listen`], and keep its task in `Listeners`. Both sockets of `--listen` are taken, so it needs a flag
+//!    and a port in the deployment files. It must do its own TLS, with the port's `CertificateResolver`.
+//! 6. Teach a client to dial it. In `client/web/src`, implement `Link` (`transport/link.js`), add it to `OPENERS` and
+//!    the `auto` order in `dialler.js`, and add its name in `link.js`, `client.js`, `lobby.js` and `overlay.js`. The Rust
+//!    client's `Connection` is written for QUIC alone.
+//! 7. Test it in `cli/tests/cli/`, and describe it in the manual's `protocol.md`, `limits.md` and `telemetry.md`.
 
 mod certificates;
 mod connections;

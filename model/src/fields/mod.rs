@@ -16,18 +16,20 @@
 //!    `schema/validate.rs`, `schema/display.rs`, `packing/compile.rs` (with an `Op` in `packing/op.rs`, if none fits),
 //!    `tagged.rs`, `json.rs`, `json/parse.rs`, and `client/c/src/items.rs`.
 //! 2. These have a default, so check each: `blend_value` in `blend.rs`, `blank` and `part` in `tagged.rs`, `widens` and
-//!    `range` in `patch/compare.rs`, and the shapes that take no precision in `packing/compile.rs`.
+//!    `range` in `patch/compare.rs`, and the shapes that take no precision in `packing/compile.rs`. An encoding that
+//!    rounds also needs an arm there for `value.exact` that keeps every bit, as `Angle` has, for predicted components.
 //! 3. The derives change only for a new `#[net(…)]` key: `model/derive/src/attributes.rs` and `fields.rs`.
-//! 4. The browser client, in `client/web/src/schema`: `types.js`, `codecs.js` and `tagged.js`, and for floats also
-//!    `blend.js` and `compare.js`.
+//! 4. The browser client, in `client/web/src/schema`: `types.js`, `codecs.js` (with its own `exact` case) and
+//!    `tagged.js`, and for floats also `blend.js` and `compare.js`.
 //! 5. The C library, in `client/c/src`: a new number at the end of `Type` in `types.rs`, `VERSION` in `api/mod.rs`, and
 //!    `normalise.rs` if the Rust type rounds. Then generate the header again, as `CONTRIBUTING.md` says.
 //! 6. Tests: add a field to `model/tests/model/everything.rs`, to `client/c/src/tests/values.rs`, and to the kinds in
 //!    `tests/support/src/kinds.rs`. The browser client's test vectors are written from those kinds, so fill in `value`
 //!    in `crates/replication/tests/replication/vectors/values.rs`, and `revive` in `client/web/rig/vectors.js` if the
 //!    value is not plain JSON. Then write the vectors again.
-//! 7. Docs: `schema.md`, `protocol.md`, `web-client.md` and `c-client.md` in `docs/reference`. The protocol's version
-//!    stays, since only a game that uses the type needs newer clients. Say that in the changelog.
+//! 7. Docs: `schema.md`, `protocol.md`, `web-client.md` and `c-client.md` in `docs/reference`. Then the table of JSON
+//!    in `docs/guide/outside.md`. The protocol's version stays, since only a game that uses the type needs newer
+//!    clients. Say that in the changelog.
 
 mod bounded;
 

@@ -8,7 +8,7 @@
 //! | A rule about | Goes in |
 //! |---|---|
 //! | Which cells move, and where | A new *pass*, as below |
-//! | Cells that must not move | `is_fixed`, in `Partition::new` (`partition.rs`). Every pass leaves such cells alone |
+//! | Cells that must not move | `is_fixed`, in `Partition::new` (`partition.rs`). Such cells stay, unless their zone is dead or draining |
 //! | How uneven is too uneven, and whether a plan is worth its moves | `planner.rs` |
 //! | How long to wait before acting | [`Balancer::round`] (`pacing.rs`) |
 //! | What a cell is taken to cost | `../demand.rs` for what zones report, and `damping.rs` for load that comes and goes |
@@ -24,7 +24,7 @@
 //!    neither silent nor draining. Its choices must depend on the partition alone, so that the same input always gives
 //!    the same plan, and repeated plans must come to rest.
 //! 2. Call it from `run_passes` in `planner.rs`, inside `if !is_paused` and before `levelling`, which makes up for the
-//!    load that it moves.
+//!    load that it moves. Levelling may give those same cells back. To prevent that, `set_fixed` them until it has run.
 //! 3. Give its moves a [`Reason`] (`plan.rs`), which operators see. The compiler then asks for its wording, and for its
 //!    label in `../machine/metrics.rs`.
 //! 4. Add a case to `tests.rs`, whose `every_plan_keeps_the_rules` checks all passes on random worlds. Compare

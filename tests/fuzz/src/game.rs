@@ -13,7 +13,8 @@ pub struct Parcel(pub Integers, pub Floats, pub Containers);
 pub static CATALOG: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
     let mut schema = kinds::schema();
     schema.message::<Parcel>();
-    (schema.settings.version, schema.settings.rewind_s) = (2, 0.2);
+    schema.settings.version = 2;
+    schema.settings.rewind_s = 0.2;
     Catalog::new(schema).unwrap().into()
 });
 
