@@ -48,21 +48,21 @@ def test_another_workspace_builds_with_its_own_names(tmp_path: Path) -> None:
             name = "own-server"
             path = "server.rs"
             [dependencies]
-            patched.path = "vendor/patched"
+            worldmesh = { path = "vendor/patched", default-features = false }
             [lints.rust]
             missing_docs = "deny"
         """,
-        "server.rs": '//! A game.\nfn main() { println!("{}", patched::NAME) }',
-        "vendor/patched/Cargo.toml": '[package]\nname = "patched"\nedition = "2024"',
-        "vendor/patched/src/lib.rs": 'pub const NAME: &str = "my own game";',
+        "server.rs": '//! A game.\nfn main() { println!("{}", worldmesh::NAME) }',
+        "vendor/patched/Cargo.toml": '[package]\nname = "worldmesh"\nedition = "2024"\n[features]\ndefault = []',
+        "vendor/patched/src/lib.rs": '#[cfg(feature = "default")] pub const NAME: &str = "my own game";',
         "Cargo.lock": """
             version = 4
             [[package]]
             name = "own-game"
             version = "0.0.0"
-            dependencies = ["patched"]
+            dependencies = ["worldmesh"]
             [[package]]
-            name = "patched"
+            name = "worldmesh"
             version = "0.0.0"
         """,
     }

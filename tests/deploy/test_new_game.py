@@ -33,12 +33,17 @@ def test_its_compose_file_runs_three_zones_and_keeps_the_world(image: str, tmp_p
 @pytest.mark.parametrize("source", ["--path={}", "--git=file://{}"])
 @pytest.mark.usefixtures("image")
 def test_its_dockerfile_reaches_a_worldmesh_outside_the_project(source: str, tmp_path: Path) -> None:
-    """That worldmesh is two lines long, so that it builds in seconds."""
+    """That worldmesh is two lines long, so that it builds in seconds. It builds only with all its features."""
     checkout, project = tmp_path / "check$out", tmp_path / "orchard"
+    features = "[features]\npostgres = []\ntelemetry = []\ntokens = []\n"
     for folder, package in [("worldmesh", "worldmesh"), ("model", "worldmesh-model")]:
         (checkout / folder / "src").mkdir(parents=True)
-        (checkout / folder / "Cargo.toml").write_text(f'[package]\nname = "{package}"\nedition = "2024"\n')
+        (checkout / folder / "Cargo.toml").write_text(f'[package]\nname = "{package}"\nedition = "2024"\n{features}')
         (checkout / folder / "src/lib.rs").write_text(f'pub const FROM: &str = "{folder}";')
+    with (checkout / "worldmesh/src/lib.rs").open("a") as source_file:
+        source_file.write(
+            'const _: () = assert!(cfg!(all(feature="postgres", feature="telemetry", feature="tokens")));'
+        )
     for line in ["init", "add .", "-c user.name=test -c user.email=test@example.com commit --message=test"]:
         run("git", *line.split(), cwd=checkout)
 

@@ -76,7 +76,7 @@ def test_ctrl_c_saves_the_world_of_dev(terminal, processes):
 
 @pytest.mark.parametrize(
     ("words", "offered"),
-    [("qua", "quarantine"), ("dev --zo", "--zones"), ("bench rep", "replication"), ("dead-letters rel", "release")],
+    [("qua", "quarantine"), ("dev --bo", "--bots"), ("bench rep", "replication"), ("dead-letters rel", "release")],
 )
 @pytest.mark.parametrize("name", ["worldmesh", "my-game"])
 def test_bash_completes_commands_and_flags(name, words, offered, tmp_path):
