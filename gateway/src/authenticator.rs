@@ -1,4 +1,4 @@
-//! Decides which account a client plays as. It runs in each connection's task, so signatures cost the tick nothing.
+//! Decides which account a client plays as. It runs in the thread that has the client's connection.
 //!
 //! Every hello passes through it. The state machine sees only the account that it has settled on, and no token.
 

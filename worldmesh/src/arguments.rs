@@ -240,6 +240,9 @@ pub(crate) struct Gateway {
     /// Tell the clients that ask which zones are around them, for an overlay
     #[arg(long)]
     pub(crate) show_zones: bool,
+    /// How many threads serve clients [default: one for each core, and at most 16]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=worldmesh_gateway::MAX_THREADS as i64))]
+    pub(crate) threads: Option<u8>,
     #[command(flatten)]
     pub(crate) draining: Draining,
     #[command(flatten)]

@@ -9,11 +9,11 @@ use crate::failure::Failure;
 use crate::game::Rules;
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use tempfile::TempDir;
-use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -22,6 +22,7 @@ use tonic::transport::Channel;
 use worldmesh_admin::{ConsoleOptions, DevOperation, DevRequest, OrchestratorServer};
 use worldmesh_gateway::{Authenticator, GatewayServer, Port};
 use worldmesh_model::clock::Pacing;
+use worldmesh_net::Listener;
 use worldmesh_net::{ClusterTls, Readiness};
 use worldmesh_proto::control::v1::{Page, StatusResponse};
 use worldmesh_store::Location;
@@ -45,8 +46,10 @@ pub struct LocalOptions<'a> {
     pub port: Port,
     /// Where that was bound, and where the gateway does its I/O.
     pub gateway_runtime: Handle,
+    /// How many threads serve its clients. `None` is one for each core.
+    pub gateway_threads: Option<NonZeroUsize>,
     /// The orchestrator's port, which also has the console.
-    pub listener: TcpListener,
+    pub listener: Listener,
     /// The outside API's port.
     pub api: Option<BoundApi>,
     /// How many zones to start with.
@@ -102,6 +105,7 @@ impl LocalCluster {
             page,
             port,
             gateway_runtime,
+            gateway_threads,
             listener,
             api,
             zones: count,
@@ -118,7 +122,7 @@ impl LocalCluster {
         let mut readiness = vec![Readiness::default(), Readiness::default()];
 
         let store = open_store(&location)?;
-        let address = listener.local_addr()?;
+        let address = listener.address();
         let orchestrator = worldmesh_net::endpoint(&format!("http://{address}")).map_err(Failure::run)?;
         let (dev, commands) = mpsc::channel(COMMAND_QUEUE);
         let console = ConsoleOptions { insecure_dev: true, dev: Some(dev), ..ConsoleOptions::default() };
@@ -158,6 +162,7 @@ impl LocalCluster {
             pacing,
             follow_links,
             show_zones: true,
+            threads: gateway_threads,
             readiness: readiness[1].clone(),
         };
         servers

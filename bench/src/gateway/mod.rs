@@ -14,7 +14,6 @@ use clap::value_parser;
 use serde::Serialize;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -161,8 +160,9 @@ async fn compare(
         rules: game.rules.clone(),
         page: Default::default(),
         port: server.spawn(Port::bind(ANY_PORT, PortSecurity::default())).await??,
+        gateway_threads: None,
         gateway_runtime: server.clone(),
-        listener: TcpListener::bind(ANY_PORT).await?,
+        listener: worldmesh_net::bind("--listen", ANY_PORT).await?,
         zones,
         zone_listen: ANY_PORT,
         data: None,

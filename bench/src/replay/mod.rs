@@ -119,6 +119,7 @@ impl Replay<'_> {
         let bot = Bot::new(self.rules.catalog().schema().clone(), ACCOUNT, Box::new(self.spectator.clone()))?;
         let options = LocalOptions {
             api: None,
+            gateway_threads: None,
             gateway_runtime: tokio::runtime::Handle::current(),
             rules: self.rules.clone(),
             page: Default::default(),

@@ -83,7 +83,7 @@ fn measure(arguments: ReplicationArguments, mut progress: impl FnMut(f64)) -> Re
     let mut servers = Servers::new(&catalog, &population, client_count, threads);
     let mut clients = Clients::new(&catalog, client_count, lossy);
     let mut violations = Violations::default();
-    let mut before = servers.encoder.stats();
+    let mut before = servers.stats();
     let mut cpu = Duration::ZERO;
     let mut elapsed = Duration::ZERO;
     let mut visible = 0.0;
@@ -100,11 +100,11 @@ fn measure(arguments: ReplicationArguments, mut progress: impl FnMut(f64)) -> Re
             elapsed += tick_elapsed;
             visible += clients.check(tick, &population, &mut violations);
         } else {
-            before = servers.encoder.stats();
+            before = servers.stats();
         }
         progress(tick.0 as f64 / (WARM_UP_TICKS + MEASURED_TICKS) as f64);
     }
-    let after = servers.encoder.stats();
+    let after = servers.stats();
     let ticks = MEASURED_TICKS as f64;
     let updates = (after.updates - before.updates) as f64;
     let bytes = (after.bytes - before.bytes) as f64;

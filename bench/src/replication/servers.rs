@@ -2,11 +2,13 @@
 
 use super::clients::Clients;
 use crate::workload::{Population, RADIUS_M, Walker, id_of};
+use bytes::Bytes;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use worldmesh_model::{Catalog, Generation, Kind, Role, SpaceId, Tick, ZoneId, with_words};
+use worldmesh_model::clock::start_of;
+use worldmesh_model::{Catalog, Generation, Kind, Role, SpaceId, Tick, Time, ZoneId, with_words};
 use worldmesh_replication::feed::{Coverage, Handle, Identity, Publisher, Request, Subscriber};
-use worldmesh_replication::snapshot::{Encoder, Link, Viewer};
+use worldmesh_replication::snapshot::{Encoder, Link, Stats, Viewer};
 use worldmesh_replication::wire::Upstream;
 
 const ZONE: ZoneId = ZoneId(1);
@@ -20,8 +22,25 @@ pub(super) struct Servers {
     handles: Vec<Handle>,
     feeds: Subscriber,
     coverage: Coverage,
-    pub(super) encoder: Encoder,
-    viewers: Vec<Viewer>,
+    /// Client `c` belongs to shard `c % shards.len()`.
+    shards: Vec<Shard>,
+}
+
+/// One thread's clients.
+struct Shard {
+    encoder: Encoder,
+    /// Each with its client's number.
+    viewers: Vec<(usize, Viewer)>,
+    datagrams: Vec<(usize, Bytes)>,
+}
+
+impl Shard {
+    fn build(&mut self, now: Time, tick: Tick, feeds: &Subscriber) {
+        let clients = self.viewers.iter_mut().map(|(client, viewer)| (*client, viewer, LINK));
+        self.encoder.build(now, tick, feeds, clients, |client, _, packet| {
+            self.datagrams.push((client, Bytes::copy_from_slice(packet)));
+        });
+    }
 }
 
 impl Servers {
@@ -50,13 +69,25 @@ impl Servers {
             feeds.want_avatar(id_of(client), true);
         }
         let coverage = Coverage::new(catalog.settings(), RADIUS_M);
-        let encoder = Encoder::new(catalog.clone(), threads);
-        let viewers = (0..clients).map(|client| Viewer::new(id_of(client))).collect();
-        Self { catalog: catalog.clone(), publisher, handles, feeds, coverage, encoder, viewers }
+        let shard = |first| Shard {
+            encoder: Encoder::new(catalog.clone()),
+            viewers: (first..clients)
+                .step_by(threads.get())
+                .map(|client| (client, Viewer::new(id_of(client))))
+                .collect(),
+            datagrams: Vec::new(),
+        };
+        let shards = (0..threads.get()).map(shard).collect();
+        Self { catalog: catalog.clone(), publisher, handles, feeds, coverage, shards }
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        self.shards.iter().map(|shard| shard.encoder.stats()).sum()
     }
 
     pub(super) fn tick(&mut self, tick: Tick, population: &Population, clients: &mut Clients) {
-        let Self { catalog, publisher, handles, feeds, coverage, encoder, viewers } = self;
+        let Self { catalog, publisher, handles, feeds, coverage, shards } = self;
+        let now = start_of(tick, catalog.settings().tick_rate);
         feeds.poll_requests(|_, request| {
             let request = Request::decode(&request.encode()).expect("it was just encoded");
             publisher.request((), Role::Client, &request).expect("the subscription is within its bounds");
@@ -76,17 +107,28 @@ impl Servers {
         }
         publisher.publish(tick, |(), batch| feeds.receive(ZONE, batch, true).expect("batches come in order"));
 
+        let threads = shards.len();
         for (client, datagram) in clients.upstream(tick) {
-            encoder.acknowledge(
-                &mut viewers[client],
-                &Upstream::decode(&datagram).expect("a client made it").ack,
-            );
+            let Shard { encoder, viewers, .. } = &mut shards[client % threads];
+            let ack = Upstream::decode(&datagram).expect("a client made it").ack;
+            encoder.acknowledge(now, &mut viewers[client / threads].1, &ack);
         }
         assert_eq!(feeds.advance(tick), []);
-        let all = viewers.iter_mut().enumerate().map(|(client, viewer)| (client, viewer, LINK));
-        encoder.build(tick, feeds, all, |client, _, packet| clients.downstream.push((client, packet)));
-        for (space, point) in viewers.iter().filter_map(Viewer::focus) {
-            coverage.touch(catalog.grid().cell(space, point), tick, feeds);
+        match &mut shards[..] {
+            [only] => only.build(now, tick, feeds),
+            all => rayon_core::in_place_scope(|scope| {
+                let feeds = &*feeds;
+                for shard in all {
+                    scope.spawn(move |_| shard.build(now, tick, feeds));
+                }
+            }),
+        }
+        for shard in shards {
+            clients.downstream.append(&mut shard.datagrams);
+            feeds.follow_for_clients(&shard.encoder.take_follow_changes());
+            for (space, point) in shard.viewers.iter().filter_map(|(_, viewer)| viewer.focus()) {
+                coverage.touch(catalog.grid().cell(space, point), tick, feeds);
+            }
         }
         coverage.sweep(tick, feeds);
     }

@@ -19,6 +19,7 @@ const SOURCES: [&str; 18] = [
     "crates/net/src",
     "crates/telemetry/src",
     "crates/text/src",
+    "crates/transport/src",
     "crates/store/src",
     "worldmesh/src",
     "zone-server/src",

@@ -75,13 +75,13 @@ impl<'a> Servers<'a> {
             Store::Sqlite(path) => Location::sqlite(path.clone()),
             Store::Postgres(server) => server.url().parse().unwrap(),
         };
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let listener = runtime.block_on(worldmesh_net::bind("--listen", "127.0.0.1:0")).unwrap();
         let server = ZoneServer {
             rules: rules.clone(),
             page: Default::default(),
             store: location.open().unwrap(),
             orchestrators: vec![worldmesh_net::endpoint(&self.site.url()).unwrap()],
-            address: listener.local_addr().unwrap().to_string(),
+            address: listener.address().to_string(),
             listener,
             trust: ClusterTls::OPEN,
             pacing: Default::default(),

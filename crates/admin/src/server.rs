@@ -2,8 +2,8 @@
 
 use crate::console::{self, Console, ConsoleOptions};
 use crate::outside::{self, OutsideApi};
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use worldmesh_net::Listener;
 use worldmesh_net::{ClusterTls, Readiness};
 use worldmesh_orchestrator::Driver;
 use worldmesh_store::Store;
@@ -15,7 +15,7 @@ pub struct OrchestratorServer {
     /// A second connection, for logins and the console's look-ups.
     pub login_store: Box<dyn Store>,
     /// Where to serve gRPC to members and operators.
-    pub listener: TcpListener,
+    pub listener: Listener,
     /// Who may call it there.
     pub trust: ClusterTls,
     /// Set while it leads.

@@ -3,6 +3,7 @@
 //! An address is not a client: a whole campus or mobile network can be behind one. So the limits are generous, and
 //! nothing but they depends on an address.
 
+use crate::warning::RareWarning;
 use governor::clock::{Clock, MonotonicClock};
 use governor::middleware::StateInformationMiddleware;
 use governor::state::{InMemoryState, NotKeyed};
@@ -38,6 +39,7 @@ struct Limits<C: Clock> {
     quota: Quota,
     clock: C,
     addresses: Mutex<Addresses<C>>,
+    warning: RareWarning,
 }
 
 impl<C: Clock> Limits<C> {
@@ -114,7 +116,12 @@ impl<C: Clock + Clone> AddressLimiter<C> {
         let quota =
             Quota::with_period(REFILL / max_open).expect("the period is at least 2 ns").allow_burst(burst);
         let addresses = Addresses { usage: HashMap::new(), next_sweep_at: clock.now() + REFILL.into() };
-        Self(Some(Arc::new(Limits { quota, clock, addresses: Mutex::new(addresses) })))
+        Self(Some(Arc::new(Limits {
+            quota,
+            clock,
+            addresses: Mutex::new(addresses),
+            warning: RareWarning::default(),
+        })))
     }
 
     /// Whether `address` holds fewer than `threshold` connections, and has lately opened fewer than that.
@@ -129,7 +136,17 @@ impl<C: Clock + Clone> AddressLimiter<C> {
     /// `None` if `address` is over its quota.
     pub fn take(&self, address: IpAddr) -> Option<AddressPermit<C>> {
         let address = counted_address(address);
-        if self.0.as_ref().is_some_and(|limits| !limits.try_open(address)) {
+        if let Some(limits) = &self.0
+            && !limits.try_open(address)
+        {
+            if limits.warning.is_due() {
+                tracing::warn!(
+                    %address,
+                    "a connection is refused: one address may hold {}, and open as many in {REFILL:?}; if many players \
+                     share it, as they do behind a proxy, raise --connections-per-address",
+                    limits.max_open()
+                );
+            }
             return None;
         }
         Some(AddressPermit { limiter: self.clone(), address })

@@ -4,14 +4,14 @@
 //! them ends an authenticated caller's stream.
 
 use crate::evicting_pool::EvictingPool;
-use crate::listen::{ACCEPT_RETRY, Readiness, with_standard_routes};
+use crate::listen::{Readiness, with_standard_routes};
+use crate::listener::Listener;
 use crate::tls::TlsIdentity;
 use crate::web::{establish, public_http_server};
 use axum::Extension;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use std::time::Duration;
-use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -42,7 +42,7 @@ impl CallerTrust {
 /// Serves `routes`, which has the `services` named, gRPC health and reflection, and the probes, until the handle is
 /// dropped. It is ready for as long as it listens.
 pub fn serve_api(
-    listener: TcpListener,
+    listener: Listener,
     identity: Option<TlsIdentity>,
     routes: Routes,
     services: &[&str],
@@ -57,13 +57,14 @@ pub fn serve_api(
     let failures = metrics.refusals("api_handshake");
     let unauthenticated_gauge = metrics.queue("api_strangers", MAX_CONNECTIONS);
     let authenticated_gauge = metrics.queue("api_connections", MAX_CONNECTIONS);
+    let mut listener = listener.measured(metrics);
     let accept = async move {
         let mut connections = JoinSet::new();
         let unauthenticated = EvictingPool::new(MAX_CONNECTIONS);
         let authenticated = EvictingPool::new(MAX_CONNECTIONS);
         let mut samples = tokio::time::interval(worldmesh_telemetry::SAMPLE_EVERY);
         loop {
-            let accepted = tokio::select! {
+            let (stream, _) = tokio::select! {
                 accepted = listener.accept() => accepted,
                 Some(_) = connections.join_next() => continue,
                 _ = samples.tick() => {
@@ -71,10 +72,6 @@ pub fn serve_api(
                     authenticated_gauge.set(authenticated.taken());
                     continue;
                 }
-            };
-            let Ok((stream, _)) = accepted else {
-                tokio::time::sleep(ACCEPT_RETRY).await;
-                continue;
             };
             let trust = CallerTrust::default();
             let slot = unauthenticated.enter();

@@ -9,11 +9,13 @@ mod evicting_pool;
 pub mod keys;
 mod links;
 mod listen;
+mod listener;
 mod process;
 mod reloading;
 mod thread;
 mod tls;
 mod tokens;
+mod warning;
 mod web;
 
 pub use address_limits::{AddressLimiter, AddressPermit};
@@ -24,9 +26,11 @@ pub use dial::{
 pub use event_selector::EventSelector;
 pub use evicting_pool::{EvictingPool, PoolSlot};
 pub use links::{Acceptor, Links, Outgoing};
-pub use listen::{Readiness, bind, describe_bind_error, serve_grpc, serve_probes};
+pub use listen::{Readiness, serve_grpc, serve_probes};
+pub use listener::{FREE_PORT_TRIES, Listener, bind, describe_bind_error};
 pub use process::{Clock, allow_many_files, build_id, entropy, stop_on_signal};
 pub use thread::{HUNG_AFTER, ThreadMonitor, on_own_thread};
 pub use tls::{ClusterTls, TlsIdentity, server_tls};
 pub use tokens::{BadToken, TokenChecker, TokenSigner};
-pub use web::{PublicPort, file_response, serve_public};
+pub use warning::RareWarning;
+pub use web::{PublicPort, UpgradedConnection, file_response, serve_public};

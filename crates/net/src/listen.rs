@@ -1,35 +1,32 @@
 //! The listening side of a server: gRPC with health and reflection, and the HTTP probes.
 
+use crate::listener::Listener;
 use crate::tls::ClusterTls;
-use anyhow::anyhow;
+use crate::warning::RareWarning;
 use axum::http::StatusCode;
 use axum::routing::get;
 use futures_util::future::Either;
 use futures_util::{Stream, StreamExt};
-use governor::{Quota, RateLimiter};
+
 use std::io::{self, ErrorKind};
 use std::time::Duration;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio_rustls::server::TlsStream;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
 use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
+
 use tonic_health::ServingStatus;
 use worldmesh_telemetry::{Counter, Gauge, Metrics, metrics_route};
 
 pub(crate) const KEEPALIVE: Duration = Duration::from_secs(2);
 pub(crate) const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(8);
 pub(crate) const WINDOW_BYTES: u32 = 8 << 20;
-/// Accepting fails for want of file descriptors, which takes a while to pass.
-pub(crate) const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// TLS handshakes at once, and how long each may take. Further connections wait to be accepted.
 const MAX_HANDSHAKES: usize = 1024;
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(3);
-/// A peer that is refused tries again and again.
-const WARN_EVERY: Duration = Duration::from_secs(10);
 
 /// The longest request for health or reflection, which unauthenticated peers can send. tonic would allow 4 MiB.
 const MAX_QUESTION: usize = 4096;
@@ -71,24 +68,6 @@ impl Readiness {
         };
         axum::Router::new().route("/healthz", get(async || "alive\n")).route("/readyz", get(ready))
     }
-}
-
-/// One line on why `address`, which came from `flag`, cannot be listened on.
-pub fn describe_bind_error(flag: &str, address: &str, error: &std::io::Error) -> anyhow::Error {
-    let (cause, remedy) = match error.kind() {
-        ErrorKind::AddrInUse => ("the port is in use".to_owned(), "stop what is using it, or choose another"),
-        ErrorKind::AddrNotAvailable => {
-            ("this machine has no such address".to_owned(), "choose one that it has")
-        }
-        ErrorKind::PermissionDenied => ("permission denied".to_owned(), "choose a port above 1023"),
-        _ => (error.to_string(), "give a host:port of this machine"),
-    };
-    anyhow!("cannot listen on {address}: {cause}; {remedy} with {flag}")
-}
-
-/// Listens for TCP on `address`, which came from `flag`.
-pub async fn bind(flag: &str, address: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.map_err(|error| describe_bind_error(flag, address, &error))
 }
 
 /// Adds gRPC health and reflection, and the probes, to `routes`, which has the `services` named. The future keeps
@@ -141,14 +120,14 @@ fn authenticated(
             done.unwrap_or(Err(ErrorKind::TimedOut.into())).map_err(|error| (peer, error))
         }
     };
-    let warnings = RateLimiter::direct(Quota::with_period(WARN_EVERY).expect("the period is not 0"));
+    let warnings = RareWarning::default();
     incoming.map(handshake).buffer_unordered(MAX_HANDSHAKES).filter_map(move |outcome| {
         // One that only connects and goes is a supervisor's probe.
         if let Err((Some(peer), error)) = &outcome
             && error.kind() == ErrorKind::InvalidData
         {
             refusals.add(1);
-            if warnings.check().is_ok() {
+            if warnings.is_due() {
                 let remedy = "each peer needs a certificate from the same --ca";
                 tracing::warn!(%peer, %error, "a TLS handshake failed; {remedy}");
             }
@@ -160,7 +139,7 @@ fn authenticated(
 /// Serves `routes`, which has the `services` named, gRPC health and reflection, and the probes, to those that it
 /// trusts, until the handle is dropped.
 pub fn serve_grpc(
-    listener: TcpListener,
+    listener: Listener,
     trust: &ClusterTls,
     routes: Routes,
     services: &[&str],
@@ -176,11 +155,10 @@ pub fn serve_grpc(
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(WINDOW_BYTES)
         .add_routes(routes.into());
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true)).then(async |accepted| {
-        if accepted.is_err() {
-            tokio::time::sleep(ACCEPT_RETRY).await;
-        }
-        accepted
+    let incoming = futures_util::stream::unfold(listener.measured(metrics), |mut listener| async move {
+        let (stream, _) = listener.accept().await;
+        _ = stream.set_nodelay(true);
+        Some((Ok(stream), listener))
     });
     let server = if trust.is_open() {
         Either::Left(server.serve_with_incoming(incoming))
@@ -197,7 +175,7 @@ pub fn serve_grpc(
 }
 
 /// Serves `/healthz`, `/readyz` and `/metrics` until the handle is dropped.
-pub fn serve_probes(listener: TcpListener, readiness: &Readiness) -> AbortOnDropHandle<()> {
+pub fn serve_probes(listener: Listener, readiness: &Readiness) -> AbortOnDropHandle<()> {
     let probes = readiness.probes().merge(metrics_route());
     AbortOnDropHandle::new(tokio::spawn(async move { _ = axum::serve(listener, probes).await }))
 }

@@ -25,6 +25,11 @@ impl Clock {
         self.start.elapsed()
     }
 
+    /// What it read at `instant`.
+    pub fn at(&self, instant: std::time::Instant) -> Duration {
+        instant.saturating_duration_since(self.start.into_std())
+    }
+
     /// The wall-clock time at which it read zero, since 1970.
     pub fn unix_at_start(&self) -> Duration {
         self.unix_at_start
@@ -49,6 +54,14 @@ pub fn allow_many_files() {
         let maximum = getrlimit(Resource::Nofile).maximum;
         _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     }
+}
+
+/// How many files the process may have open, if there is a limit.
+pub(crate) fn open_file_limit() -> Option<u64> {
+    #[cfg(unix)]
+    return rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    #[cfg(not(unix))]
+    None
 }
 
 /// A random number from the system.

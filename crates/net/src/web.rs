@@ -2,19 +2,21 @@
 
 use crate::address_limits::AddressLimiter;
 use crate::evicting_pool::EvictingPool;
-use crate::listen::{ACCEPT_RETRY, Readiness, with_standard_routes};
+use crate::listen::{Readiness, with_standard_routes};
+use crate::listener::Listener;
 use crate::tls::{TlsIdentity, server_tls};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router};
 use bytes::Bytes;
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
@@ -52,12 +54,39 @@ pub(crate) fn public_http_server(
     (http, tls)
 }
 
+type Established = Either<TcpStream, TlsStream<TcpStream>>;
+
+/// A connection of [`serve_public`] that has left HTTP and the runtime behind.
+pub struct UpgradedConnection {
+    /// It does not block.
+    pub socket: std::net::TcpStream,
+    /// `None` if the port has no TLS.
+    pub tls: Option<rustls::ServerConnection>,
+    /// What came after the request, and was read with it.
+    pub unread: Bytes,
+}
+
+impl UpgradedConnection {
+    /// Waits until the response that agrees to an upgrade has been sent.
+    pub async fn take(upgrade: OnUpgrade) -> Option<Self> {
+        let parts = auto::upgrade::downcast::<TokioIo<Established>>(upgrade.await.ok()?).ok()?;
+        let (socket, tls) = match parts.io.into_inner() {
+            Either::Left(socket) => (socket, None),
+            Either::Right(stream) => {
+                let (socket, tls) = stream.into_inner();
+                (socket, Some(tls))
+            }
+        };
+        Some(Self { socket: socket.into_std().ok()?, tls, unread: parts.read_buf })
+    }
+}
+
 /// Waits for a peer to say something, and does the handshake if there is `tls`.
 pub(crate) async fn establish(
     stream: TcpStream,
     tls: Option<TlsAcceptor>,
     failures: Counter,
-) -> Option<Either<TcpStream, TlsStream<TcpStream>>> {
+) -> Option<Established> {
     _ = stream.set_nodelay(true);
     // The system then holds little that it has not sent, so a slow link shows in the sender's own queue.
     #[cfg(target_os = "linux")]
@@ -77,7 +106,7 @@ pub(crate) async fn establish(
 /// A port that anyone can reach.
 pub struct PublicPort {
     /// Its socket.
-    pub listener: TcpListener,
+    pub listener: Listener,
     /// With one it speaks HTTPS alone.
     pub identity: Option<TlsIdentity>,
     /// Each request has an `Arc` of its connection's [`AddressPermit`](crate::AddressPermit) as an extension.
@@ -86,8 +115,8 @@ pub struct PublicPort {
     pub metrics: Metrics,
 }
 
-impl From<TcpListener> for PublicPort {
-    fn from(listener: TcpListener) -> Self {
+impl From<Listener> for PublicPort {
+    fn from(listener: Listener) -> Self {
         Self { listener, identity: None, quota: AddressLimiter::default(), metrics: Metrics::default() }
     }
 }
@@ -106,18 +135,15 @@ pub fn serve_public(
     let over_quota = metrics.refusals("address_quota");
     let failures = metrics.refusals("handshake");
     let depth = metrics.queue("http_connections", MAX_CONNECTIONS);
+    let mut listener = listener.measured(&metrics);
     let accept = async move {
         let mut connections = JoinSet::new();
         let pool = EvictingPool::new(MAX_CONNECTIONS);
         loop {
             depth.set(pool.taken());
-            let accepted = tokio::select! {
+            let (stream, peer) = tokio::select! {
                 accepted = listener.accept() => accepted,
                 Some(_) = connections.join_next() => continue,
-            };
-            let Ok((stream, peer)) = accepted else {
-                tokio::time::sleep(ACCEPT_RETRY).await;
-                continue;
             };
             let Some(permit) = quota.take(peer.ip()) else {
                 over_quota.add(1);

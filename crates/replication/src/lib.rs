@@ -16,6 +16,6 @@ mod table;
 mod view_key;
 pub mod wire;
 
-pub use prefetch::prefetch;
+pub use prefetch::{prefetch, prefetch_lines};
 
 pub use table::{Lanes, Replica, Table};

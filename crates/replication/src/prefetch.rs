@@ -11,7 +11,7 @@ pub fn prefetch<T>(address: *const T) {
 
 /// The same for every line of the `T` at `item`.
 #[inline(always)]
-pub(crate) fn prefetch_lines<T>(item: *const T) {
+pub fn prefetch_lines<T>(item: *const T) {
     let first = item.cast::<u8>();
     for line in 0..size_of::<T>().div_ceil(LINE) {
         prefetch(first.wrapping_add(line * LINE));

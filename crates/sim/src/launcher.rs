@@ -9,6 +9,7 @@ use crate::process::Process;
 use crate::scheduler::Scheduler;
 use crate::subscriber::{FeedSubscriber, SubscriberMode};
 use crate::{bug, work};
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_client::Behaviour;
@@ -18,6 +19,9 @@ use worldmesh_model::{Cell, Rng, Time};
 use worldmesh_orchestrator::Orchestrator;
 use worldmesh_testkit::Bot;
 use worldmesh_zone_server::{CallTracker, Config, Watchdog, Zone};
+
+/// More than one, so that storms meet what passes between them.
+const GATEWAY_SHARDS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
 pub(crate) struct Launcher {
     rules: Arc<Rules>,
@@ -88,7 +92,7 @@ impl Launcher {
 
     pub(crate) fn gateway(&self, node: Node, scheduler: &mut Scheduler) -> Process {
         let (clock, _) = self.server_clock(scheduler);
-        let gateway = Gateway::new(node.address(), self.options.pacing);
+        let gateway = Gateway::new(node.address(), self.options.pacing, GATEWAY_SHARDS);
         Process::new(node, Machine::Gateway(gateway.into()), clock)
     }
 

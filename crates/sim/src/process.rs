@@ -232,7 +232,7 @@ impl Process {
         match &mut self.machine {
             Machine::Orchestrator(orchestrator) => orchestrator.handle_timeout(local),
             Machine::Gateway(gateway) => {
-                let tick = gateway.handle_timeout(local, |_, _| {
+                let tick = gateway.handle_timeout(local, |_| {
                     work::spend(self.snapshot_cost);
                     CLIENT_LINK
                 });

@@ -14,6 +14,13 @@ use worldmesh_telemetry::TickCost;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClientKey(pub u64);
 
+impl ClientKey {
+    /// Which of this many shards serves the client.
+    pub(crate) fn shard(self, shards: usize) -> usize {
+        (self.0 % shards as u64) as usize
+    }
+}
+
 /// What can happen on a client's connection.
 #[derive(Debug)]
 pub enum ClientEvent {
@@ -21,7 +28,7 @@ pub enum ClientEvent {
     Connected,
     /// It sent a frame on its stream.
     Frame(Bytes),
-    /// It sent a datagram.
+    /// It sent a datagram. A driver with a thread for each shard gives these to the shard instead.
     Datagram(Bytes),
     /// It logged out.
     Left,
@@ -38,6 +45,8 @@ pub enum Event {
     Zone(ZoneId, LinkEvent<Batch>),
     /// On a client's connection.
     Client(ClientKey, ClientEvent),
+    /// A shard's thread has read inputs, which are to be sent on now.
+    InputsRead,
     /// What the last tick cost. One follows each tick.
     Spent(TickCost),
     /// Send the clients to other gateways, for at most this long, and exit.

@@ -2,14 +2,41 @@
 
 use super::load::{LoadMonitor, SHEDDING_LEVELS};
 use super::lobby::MAX_CLIENTS;
+use super::players::Players;
 use super::world::ReplicatedWorld;
 use std::time::Duration;
 use worldmesh_model::Time;
 use worldmesh_replication::feed::MAX_LAG;
-use worldmesh_replication::snapshot::{MAX_VIEW, Stats, Viewer, WINDOW};
+use worldmesh_replication::snapshot::{MAX_VIEW, Stats, WINDOW};
 use worldmesh_telemetry::{
     Counter, Gauge, Histogram, Metrics, PhaseTimer, QueueGauge, SAMPLE_EVERY, TickCost, TickMetrics,
 };
+
+/// What shards measure. The default measures nothing.
+#[derive(Clone, Default)]
+pub(super) struct PlayerMetrics {
+    pub(super) input_latency: Histogram,
+    pub(super) login_duration: Histogram,
+    pub(super) dropped_inputs: Counter,
+}
+
+impl PlayerMetrics {
+    pub(super) fn new(metrics: &Metrics) -> Self {
+        Self {
+            input_latency: metrics
+                .named(
+                    "worldmesh.input.latency",
+                    "s",
+                    "From an input's arrival until the snapshot that shows it applied",
+                )
+                .histogram(),
+            login_duration: metrics
+                .named("worldmesh.login.duration", "s", "From asking for a session until its avatar obeys it")
+                .histogram(),
+            dropped_inputs: metrics.drops("client_datagrams"),
+        }
+    }
+}
 
 /// The default measures nothing.
 #[derive(Default)]
@@ -19,10 +46,8 @@ pub(super) struct GatewayMetrics {
     ticks: TickMetrics,
     feeds_phase: Histogram,
     snapshots_phase: Histogram,
-    input_latency: Histogram,
-    login_duration: Histogram,
     players: Gauge,
-    /// The encoder's totals at the last sample.
+    /// The encoders' totals at the last sample.
     sampled_stats: Stats,
     updates: Counter,
     delivered_datagrams: Counter,
@@ -45,16 +70,6 @@ impl GatewayMetrics {
             ticks: TickMetrics::new(metrics, &SHEDDING_LEVELS),
             feeds_phase: TickMetrics::phase(metrics, "feeds"),
             snapshots_phase: TickMetrics::phase(metrics, "snapshots"),
-            input_latency: metrics
-                .named(
-                    "worldmesh.input.latency",
-                    "s",
-                    "From an input's arrival until the snapshot that shows it applied",
-                )
-                .histogram(),
-            login_duration: metrics
-                .named("worldmesh.login.duration", "s", "From asking for a session until its avatar obeys it")
-                .histogram(),
             players: metrics.named("worldmesh.players", "{client}", "Clients that are logged in").gauge(),
             sampled_stats: Stats::default(),
             updates: metrics
@@ -91,16 +106,8 @@ impl GatewayMetrics {
         self.ticks.fed(lag);
     }
 
-    pub(super) fn record_input_latency(&self, latency: Duration) {
-        self.input_latency.record(latency);
-    }
-
-    pub(super) fn record_login(&self, duration: Duration) {
-        self.login_duration.record(duration);
-    }
-
-    /// The next encoder counts from zero.
-    pub(super) fn encoder_replaced(&mut self) {
+    /// The next encoders count from zero.
+    pub(super) fn encoders_replaced(&mut self) {
         self.sampled_stats = Stats::default();
     }
 
@@ -118,13 +125,8 @@ impl GatewayMetrics {
         self.clients.set(all_clients);
     }
 
-    pub(super) fn sample_world<'a>(
-        &mut self,
-        world: &ReplicatedWorld,
-        viewers: impl Iterator<Item = &'a Viewer>,
-        load: &LoadMonitor,
-    ) {
-        let stats = world.snapshot_stats();
+    pub(super) fn sample_world(&mut self, world: &ReplicatedWorld, players: &Players, load: &LoadMonitor) {
+        let stats: Stats = players.each_shard().map(|shard| shard.stats()).sum();
         let before = std::mem::replace(&mut self.sampled_stats, stats);
         self.updates.add(stats.updates - before.updates);
         self.delivered_datagrams.add(stats.delivered - before.delivered);
@@ -132,9 +134,11 @@ impl GatewayMetrics {
         self.unapplied_batches.set(world.feed_backlog());
         let mut most_aliases = 0;
         let mut most_in_flight = 0;
-        for viewer in viewers {
-            most_aliases = viewer.aliases().max(most_aliases);
-            most_in_flight = viewer.ticks_in_flight().max(most_in_flight);
+        for shard in players.each_shard() {
+            for viewer in shard.viewers() {
+                most_aliases = viewer.aliases().max(most_aliases);
+                most_in_flight = viewer.ticks_in_flight().max(most_in_flight);
+            }
         }
         self.largest_view.set(most_aliases);
         self.unacknowledged_snapshots.set(most_in_flight);

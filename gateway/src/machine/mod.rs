@@ -6,9 +6,10 @@
 //! |---|---|
 //! | [`membership`] | Whether the orchestrator has admitted this gateway, and when to report to it |
 //! | [`zone_links`] | Which zones' links are up, and what waits to be sent on them |
-//! | [`world`] | The cluster's clock, the zones' merged feeds, and the snapshot encoder |
+//! | [`world`] | The cluster's clock, and the zones' merged feeds |
 //! | [`lobby`] | Clients from their connection until their login |
-//! | [`players`] | Clients that are logged in: their actions go up, and their events come down |
+//! | [`players`] | Clients that are logged in, by avatar |
+//! | [`shard`] | One thread's share of those: their actions go up, and their snapshots are built |
 //! | [`load`] | What ticks cost, and what is shed because of it |
 //! | [`drain`] | The other gateways, and sending clients to them |
 //! | [`overlay`] | The cell map, for clients that draw zones |
@@ -24,15 +25,20 @@ mod lobby;
 mod login_queue;
 mod membership;
 mod metrics;
+mod outbox;
 mod overlay;
+mod player;
 mod players;
+mod schedule;
 mod sent_actions;
+mod shard;
 mod world;
 mod zone_links;
 
 pub use io::{ClientEvent, ClientKey, Event, Output};
 pub(crate) use lobby::MAX_CLIENTS;
-pub(crate) use zone_links::INPUT_BATCH_DELAY;
+pub(crate) use schedule::ReadSchedule;
+pub(crate) use shard::{SharedShard, TickJob};
 
 use bytes::Bytes;
 use drain::{Drain, DrainAction, OtherGateways};
@@ -40,9 +46,9 @@ use io::Outputs;
 use load::LoadMonitor;
 use lobby::{AdmissionAction, AdmissionPolicy, Lobby, LoginOutcome};
 use membership::Membership;
-use metrics::GatewayMetrics;
+use metrics::{GatewayMetrics, PlayerMetrics};
 use overlay::ZoneOverlay;
-use players::{Departure, Players, TickPlan};
+use players::Players;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 use world::ReplicatedWorld;
@@ -53,8 +59,9 @@ use worldmesh_proto::control::v1::{
     self as control, OrchestratorFrame, Shedding, member_frame, orchestrator_frame,
 };
 use worldmesh_proto::zone::v1::Batch;
+use worldmesh_replication::feed;
+use worldmesh_replication::snapshot::{Encoder, Link, Route};
 use worldmesh_replication::wire::{Close, Frame};
-use worldmesh_replication::{feed, snapshot};
 use worldmesh_telemetry::{Metrics, TickCost};
 use zone_links::ZoneLinks;
 
@@ -64,8 +71,10 @@ const HOUSEKEEPING_EVERY: Duration = Duration::from_millis(100);
 /// A gateway's state machine.
 pub struct Gateway {
     pacing: Pacing,
-    snapshot_threads: NonZeroUsize,
+    follows_links: bool,
     housekeeping_at: Time,
+    /// When what waits in the shards must be sent to zones.
+    flush_at: Option<Time>,
     membership: Membership,
     zones: ZoneLinks,
     /// `None` until the orchestrator has said what the world is.
@@ -84,16 +93,18 @@ pub struct Gateway {
 
 impl Gateway {
     /// A gateway that waits for the orchestrator. Clients reach it at `address`, which is empty if it is not known.
-    pub fn new(address: String, pacing: Pacing) -> Self {
+    /// Its players are split into this many `shards`.
+    pub fn new(address: String, pacing: Pacing, shards: NonZeroUsize) -> Self {
         Self {
             pacing,
-            snapshot_threads: NonZeroUsize::MIN,
+            follows_links: true,
             housekeeping_at: Time::ZERO,
+            flush_at: None,
             membership: Membership::new(address),
             zones: ZoneLinks::default(),
             world: None,
             lobby: Lobby::default(),
-            players: Players::default(),
+            players: Players::new(shards),
             load: LoadMonitor::new(pacing),
             drain: None,
             other_gateways: OtherGateways::default(),
@@ -103,9 +114,9 @@ impl Gateway {
         }
     }
 
-    /// Lets it build snapshots on up to this many threads, and not only on its caller's.
-    pub(crate) fn on_threads(self, snapshot_threads: NonZeroUsize) -> Self {
-        Self { snapshot_threads, ..self }
+    /// Says whether clients' budgets follow what their networks carry.
+    pub(crate) fn following_links(self, follows_links: bool) -> Self {
+        Self { follows_links, ..self }
     }
 
     /// Has it tell the clients that ask which zones are around them.
@@ -115,7 +126,16 @@ impl Gateway {
 
     /// Has it record its metrics in `metrics`.
     pub fn measured(self, metrics: &Metrics) -> Self {
+        let for_players = PlayerMetrics::new(metrics);
+        for mut shard in self.players.each_shard() {
+            shard.set_metrics(for_players.clone());
+        }
         Self { metrics: GatewayMetrics::new(metrics), ..self }
+    }
+
+    /// Its shards, for a driver that gives each a thread.
+    pub(crate) fn shards(&self) -> &[SharedShard] {
+        self.players.shards()
     }
 
     /// Takes in one event.
@@ -128,36 +148,42 @@ impl Gateway {
                     self.close_client(now, key, reason);
                 }
             }
+            Event::InputsRead => self.flush_to_zones(now),
             Event::Spent(cost) => self.on_tick_cost(now, cost),
             Event::Stop(within) => self.begin_drain(now, within),
         }
     }
 
-    /// Does what is due by `now`, which is at most one tick, and returns that tick. `link` says what a
-    /// client's connection can take in a tick of the given length.
-    pub fn handle_timeout(
+    /// Does what is due by `now`, which is at most one tick, and returns that tick. It builds every shard itself, and
+    /// the snapshots are among its outputs. `link` says what a client's connection has room for.
+    pub fn handle_timeout(&mut self, now: Time, mut link: impl FnMut(ClientKey) -> Link) -> Option<Tick> {
+        self.run_what_is_due(now, |job, players, outputs| {
+            for mut shard in players.each_shard() {
+                shard.build(now, &job, &mut link, |key, route, packet| {
+                    let packet = Bytes::copy_from_slice(packet);
+                    match route {
+                        Route::Datagram => outputs.push(Output::Datagram(key, packet)),
+                        Route::Stream => outputs.send_frame(key, &Frame::Oversize(packet)),
+                    }
+                });
+            }
+        })
+    }
+
+    /// The same for a driver that gives each shard a thread. `build` returns once each that has players has built
+    /// the tick.
+    pub(crate) fn handle_timeout_on_threads(
         &mut self,
         now: Time,
-        link: impl FnMut(ClientKey, Duration) -> snapshot::Link,
+        build: impl FnOnce(TickJob),
     ) -> Option<Tick> {
-        let due_tick = self.next_tick(now).filter(|(_, at)| *at <= now).map(|(tick, _)| tick);
-        if let Some(tick) = due_tick {
-            self.run_tick(now, tick, link);
-        }
-        if now >= self.housekeeping_at {
-            self.housekeeping_at = now + HOUSEKEEPING_EVERY;
-            self.run_housekeeping(now);
-        }
-        if due_tick.is_some() || self.zones.flush_at().is_some_and(|at| at <= now) {
-            self.flush_to_zones();
-        }
-        due_tick
+        self.run_what_is_due(now, |job, _, _| build(job))
     }
 
     /// When [`Self::handle_timeout`] next has something to do. Any event can change it.
     pub fn poll_timeout(&self, now: Time) -> Time {
         let tick_at = self.next_tick(now).map(|(_, at)| at);
-        [tick_at, self.zones.flush_at()].into_iter().flatten().fold(self.housekeeping_at, Time::min)
+        [tick_at, self.flush_at].into_iter().flatten().fold(self.housekeeping_at, Time::min)
     }
 
     /// The next thing for the driver to do.
@@ -177,29 +203,40 @@ impl Gateway {
         self.world.as_ref()?.next_tick(now)
     }
 
-    fn run_tick(
+    fn run_what_is_due(
         &mut self,
         now: Time,
-        tick: Tick,
-        mut link: impl FnMut(ClientKey, Duration) -> snapshot::Link,
-    ) {
+        build: impl FnOnce(TickJob, &Players, &mut Outputs),
+    ) -> Option<Tick> {
+        let due_tick = self.next_tick(now).filter(|(_, at)| *at <= now).map(|(tick, _)| tick);
+        if let Some(tick) = due_tick {
+            self.run_tick(tick, build);
+        }
+        if now >= self.housekeeping_at {
+            self.housekeeping_at = now + HOUSEKEEPING_EVERY;
+            self.run_housekeeping(now);
+        }
+        if due_tick.is_some() || self.flush_at.is_some_and(|at| at <= now) {
+            self.flush_to_zones(now);
+        }
+        due_tick
+    }
+
+    fn run_tick(&mut self, tick: Tick, build: impl FnOnce(TickJob, &Players, &mut Outputs)) {
         let Some(world) = &mut self.world else { return };
         let mut timer = self.metrics.begin_tick(world.last_tick().map_or(1, |last| tick.since(last)));
         let malformed_feeds = world.advance(tick);
         self.metrics.end_feeds_phase(&mut timer);
 
-        let TickPlan { viewers, to_close } =
-            self.players.plan_tick(now, self.load.shedding(), world.table(), &mut self.zones, &self.metrics);
-        let tick_length = world.tick_length();
-        let clients = viewers.into_iter().map(|(key, viewer)| (key, viewer, link(key, tick_length)));
-        world.build_snapshots(tick, clients, &mut self.outputs);
-        // Building moves each view's focus, so the cells around it are asked for afterwards.
-        world.subscribe_around(tick, self.players.viewpoints());
+        build(world.tick_job(tick, self.load.shedding()), &self.players, &mut self.outputs);
+        let mut viewpoints = Vec::new();
+        let mut follow_changes = Vec::new();
+        for mut shard in self.players.each_shard() {
+            shard.take_interest(&mut viewpoints, &mut follow_changes);
+        }
+        world.subscribe(tick, &viewpoints, &follow_changes);
         self.metrics.end_snapshots_phase(&mut timer);
 
-        for (key, reason) in to_close {
-            self.close_client(now, key, reason);
-        }
         for (zone, error) in malformed_feeds {
             zone_links::reset(zone, error, &mut self.outputs);
         }
@@ -208,9 +245,6 @@ impl Gateway {
     fn on_tick_cost(&mut self, now: Time, cost: TickCost) {
         self.metrics.record_tick_cost(cost);
         self.load.record(now, cost, self.world.as_ref().map(|world| world.settings().tick_rate));
-        if let Some(world) = &mut self.world {
-            world.thin_distant_updates(self.load.shedding() >= Shedding::DistantUpdates);
-        }
     }
 
     fn run_housekeeping(&mut self, now: Time) {
@@ -223,9 +257,7 @@ impl Gateway {
         if let Some(world) = &mut self.world {
             world.unsubscribe_unused_cells();
         }
-        for (key, reason) in self.players.overdue(now) {
-            self.close_client(now, key, reason);
-        }
+
         if let (Some(overlay), Some(world)) = (&mut self.overlay, &self.world) {
             overlay.send_changes(world.table(), world.settings(), &mut self.outputs);
         }
@@ -234,7 +266,7 @@ impl Gateway {
         if self.metrics.poll_sample(now) {
             self.metrics.sample_clients(self.players.count(), self.client_count());
             if let Some(world) = &self.world {
-                self.metrics.sample_world(world, self.players.viewers(), &self.load);
+                self.metrics.sample_world(world, &self.players, &self.load);
             }
         }
     }
@@ -280,6 +312,7 @@ impl Gateway {
                 for zone in self.zones.apply_directory(world.id(), directory, &mut self.outputs) {
                     world.close_feed(zone);
                 }
+                self.tell_shards_of_links();
             }
             (Body::Page(page), _) => self.outputs.push(Output::Page(page)),
             (Body::Map(change), _) => {
@@ -303,13 +336,18 @@ impl Gateway {
                 return Ok(());
             };
             self.zones.forget_all(&mut self.outputs);
+            self.tell_shards_of_links();
             let clients: Vec<_> = self.lobby.keys().chain(self.players.keys()).collect();
             for key in clients {
                 self.close_client(now, key, reason);
             }
-            self.metrics.encoder_replaced();
+            self.metrics.encoders_replaced();
         }
-        self.world = Some(ReplicatedWorld::new(announced, schema, self.pacing, self.snapshot_threads)?);
+        let world = ReplicatedWorld::new(announced, schema, self.pacing)?;
+        for mut shard in self.players.each_shard() {
+            shard.set_encoder(Encoder::new(world.catalog().clone()).following_links(self.follows_links));
+        }
+        self.world = Some(world);
         Ok(())
     }
 
@@ -347,11 +385,13 @@ impl Gateway {
             LinkEvent::Up => {
                 self.zones.set_up(zone, true);
                 world.open_feed(zone);
-                self.flush_to_zones();
+                self.tell_shards_of_links();
+                self.flush_to_zones(now);
             }
             LinkEvent::Down => {
                 self.zones.set_up(zone, false);
                 world.close_feed(zone);
+                self.tell_shards_of_links();
             }
             LinkEvent::Frame(Batch { tick, records, events }) => {
                 let tick = Tick(tick);
@@ -370,8 +410,31 @@ impl Gateway {
         }
     }
 
+    fn tell_shards_of_links(&mut self) {
+        for mut shard in self.players.each_shard() {
+            shard.set_zones_up(self.zones.up());
+        }
+    }
+
+    /// Has what waits in the shards sent in time for the zones' next tick.
+    fn flush_soon(&mut self, now: Time) {
+        if let Some(world) = &self.world {
+            self.flush_at.get_or_insert_with(|| world.read_schedule().next_after(now));
+        }
+    }
+
     /// Sends each zone its inputs and any change of subscription, in one frame.
-    fn flush_to_zones(&mut self) {
+    fn flush_to_zones(&mut self, now: Time) {
+        self.flush_at = None;
+        let collected: Vec<_> = self.players.each_shard().map(|mut shard| shard.take_output()).collect();
+        for output in collected {
+            for (zone, frame) in output.for_zones {
+                self.zones.queue(zone, frame);
+            }
+            for (key, reason) in output.to_close {
+                self.close_client(now, key, reason);
+            }
+        }
         if let Some(world) = &mut self.world {
             world.poll_feed_requests(|zone, request| self.zones.queue_feed_request(zone, &request));
         }
@@ -386,9 +449,8 @@ impl Gateway {
             ClientEvent::Connected => self.lobby.add(now, key),
             ClientEvent::Frame(frame) => self.on_client_frame(now, key, &frame)?,
             ClientEvent::Datagram(datagram) => {
-                if let Some(world) = &mut self.world {
-                    self.players.on_datagram(now, key, &datagram, world, &mut self.zones)?;
-                }
+                self.players.shard_of(key).on_datagram(now, key, &datagram);
+                self.flush_soon(now);
             }
             ClientEvent::Left => self.remove_client(now, key, Close::Left),
             ClientEvent::Gone => self.remove_client(now, key, Close::Dropped),
@@ -422,7 +484,7 @@ impl Gateway {
 
     /// Logs a player out, and tells it why.
     fn kick(&mut self, now: Time, key: ClientKey, reason: String) {
-        self.remove_player(now, key, Departure::LogOut);
+        self.remove_player(now, key, Close::Kicked);
         self.outputs.send_frame(key, &Frame::Kicked(reason));
         self.lobby.add_kicked(now, key);
     }
@@ -434,15 +496,14 @@ impl Gateway {
 
     fn remove_client(&mut self, now: Time, key: ClientKey, reason: Close) {
         self.lobby.remove(key, reason);
-        self.players.fail_login_trace(key, reason);
-        let departure = if reason.is_passing() { Departure::MayResume } else { Departure::LogOut };
-        self.remove_player(now, key, departure);
+        self.remove_player(now, key, reason);
     }
 
-    fn remove_player(&mut self, now: Time, key: ClientKey, departure: Departure) {
+    fn remove_player(&mut self, now: Time, key: ClientKey, reason: Close) {
         if let Some(world) = &mut self.world {
-            self.players.remove(now, key, departure, world, &mut self.zones);
+            self.players.remove(now, key, reason, world);
         }
+        self.flush_soon(now);
         if let Some(overlay) = &mut self.overlay {
             overlay.remove_client(key);
         }

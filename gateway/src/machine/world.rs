@@ -1,28 +1,19 @@
-//! The world as a gateway has it: the cluster's clock, the zones' feeds merged into one table, and the encoder that
-//! turns that table into snapshots. A patch or a rollback replaces all of it.
+//! The world as a gateway has it: the cluster's clock, and the zones' feeds merged into one table. A patch or a rollback
+//! replaces all of it.
 
-use super::io::{ClientKey, Output, Outputs};
-use std::num::NonZeroUsize;
+use super::schedule::ReadSchedule;
+use super::shard::TickJob;
 use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::clock::{Pacing, Ticker};
 use worldmesh_model::{
-    Catalog, Cell, EntityId, Point, Role, Schema, SchemaError, SessionNumber, Settings, SpaceId, Tick, Time,
-    ZoneId,
+    Catalog, Cell, EntityId, Role, Schema, SchemaError, SessionNumber, Settings, Tick, Time, ZoneId,
 };
-use worldmesh_proto::control::v1 as control;
+use worldmesh_proto::control::v1::{self as control, Shedding};
 use worldmesh_replication::Table;
-use worldmesh_replication::feed::{Batch, Coverage, Request, Subscriber};
-use worldmesh_replication::snapshot::{Ack, Encoder, Link, Route, Stats, Viewer};
-use worldmesh_replication::wire::{Close, Frame, Welcome};
-
-/// Where one player looks from.
-pub(super) struct Viewpoint {
-    pub(super) avatar_cell: Cell,
-    /// The centre of its view, which a camera can move. `None` before its first snapshot.
-    pub(super) focus: Option<(SpaceId, Point)>,
-}
+use worldmesh_replication::feed::{Batch, Coverage, FollowChange, Request, Subscriber};
+use worldmesh_replication::wire::{Close, Welcome};
 
 pub(super) struct ReplicatedWorld {
     id: u64,
@@ -32,10 +23,14 @@ pub(super) struct ReplicatedWorld {
     lease_beat: u64,
     catalog: Arc<Catalog>,
     ticker: Ticker,
-    feeds: Subscriber,
+    /// Shards read them while they build a tick.
+    feeds: Arc<Subscriber>,
     /// `None` when clients see everything.
     coverage: Option<Coverage>,
-    encoder: Encoder,
+}
+
+fn exclusive(feeds: &mut Arc<Subscriber>) -> &mut Subscriber {
+    Arc::get_mut(feeds).expect("no tick is being built")
 }
 
 impl ReplicatedWorld {
@@ -43,7 +38,6 @@ impl ReplicatedWorld {
         announced: &control::World,
         schema: Schema,
         pacing: Pacing,
-        snapshot_threads: NonZeroUsize,
     ) -> Result<Self, SchemaError> {
         let catalog = Arc::new(Catalog::new(schema)?);
         let settings = catalog.settings();
@@ -54,9 +48,9 @@ impl ReplicatedWorld {
             leader: announced.leader,
             lease_beat: announced.first_beat,
             ticker: Ticker::new(settings.tick_rate, pacing),
-            feeds: Subscriber::new(catalog.clone(), Role::Client),
+            feeds: Arc::new(Subscriber::new(catalog.clone(), Role::Client)),
             coverage: (settings.interest_radius_m > 0.0).then(|| Coverage::new(settings, reach_m)),
-            encoder: Encoder::new(catalog.clone(), snapshot_threads),
+
             catalog,
         })
     }
@@ -67,6 +61,10 @@ impl ReplicatedWorld {
 
     pub(super) fn epoch(&self) -> u64 {
         self.epoch
+    }
+
+    pub(super) fn catalog(&self) -> &Arc<Catalog> {
+        &self.catalog
     }
 
     pub(super) fn schema(&self) -> &Schema {
@@ -148,8 +146,11 @@ impl ReplicatedWorld {
         self.ticker.schedule(now, |tick| self.feeds.is_ready(tick))
     }
 
-    pub(super) fn tick_length(&self) -> Duration {
-        Duration::from_secs(1) / self.settings().tick_rate
+    pub(super) fn read_schedule(&self) -> ReadSchedule {
+        ReadSchedule {
+            tick_start: self.ticker.start(self.last_tick().unwrap_or_default()),
+            tick_length: Duration::from_secs(1) / self.settings().tick_rate,
+        }
     }
 
     /// `None` until the gateway is ticking.
@@ -160,44 +161,47 @@ impl ReplicatedWorld {
     // Feeds.
 
     pub(super) fn open_feed(&mut self, zone: ZoneId) {
-        self.feeds.connect(zone, self.coverage.is_none());
+        exclusive(&mut self.feeds).connect(zone, self.coverage.is_none());
     }
 
     pub(super) fn close_feed(&mut self, zone: ZoneId) {
-        self.feeds.disconnect(zone);
+        exclusive(&mut self.feeds).disconnect(zone);
     }
 
     pub(super) fn receive_batch(&mut self, now: Time, zone: ZoneId, batch: Batch) -> Result<(), Malformed> {
         let on_time = now <= self.ticker.deadline(batch.tick);
-        self.feeds.receive(zone, batch, on_time)
+        exclusive(&mut self.feeds).receive(zone, batch, on_time)
     }
 
     /// Begins `tick`, and brings the table up to it. Returns the zones whose feeds were malformed.
     pub(super) fn advance(&mut self, tick: Tick) -> Vec<(ZoneId, Malformed)> {
         self.ticker.ran(tick);
-        self.feeds.advance(tick)
+        exclusive(&mut self.feeds).advance(tick)
     }
 
     pub(super) fn follow_avatar(&mut self, avatar: EntityId, wanted: bool) {
-        self.feeds.want_avatar(avatar, wanted);
+        exclusive(&mut self.feeds).want_avatar(avatar, wanted);
     }
 
-    pub(super) fn subscribe_around(&mut self, tick: Tick, viewpoints: impl Iterator<Item = Viewpoint>) {
-        let Some(coverage) = &mut self.coverage else { return };
-        for Viewpoint { avatar_cell, focus } in viewpoints {
-            let cell = focus.map_or(avatar_cell, |(space, point)| self.catalog.grid().cell(space, point));
-            coverage.touch(cell, tick, &mut self.feeds);
+    /// Asks for the cells around `viewpoints`, and for the entities that clients need wherever they are.
+    pub(super) fn subscribe(&mut self, tick: Tick, viewpoints: &[Cell], follow_changes: &[FollowChange]) {
+        let feeds = exclusive(&mut self.feeds);
+        feeds.follow_for_clients(follow_changes);
+        if let Some(coverage) = &mut self.coverage {
+            for cell in viewpoints {
+                coverage.touch(*cell, tick, feeds);
+            }
         }
     }
 
     pub(super) fn unsubscribe_unused_cells(&mut self) {
         if let (Some(coverage), Some(tick)) = (&mut self.coverage, self.ticker.last()) {
-            coverage.sweep(tick, &mut self.feeds);
+            coverage.sweep(tick, exclusive(&mut self.feeds));
         }
     }
 
     pub(super) fn poll_feed_requests(&mut self, send: impl FnMut(ZoneId, Request)) {
-        self.feeds.poll_requests(send);
+        exclusive(&mut self.feeds).poll_requests(send);
     }
 
     /// The most batches from any one zone that have yet to be applied.
@@ -205,33 +209,9 @@ impl ReplicatedWorld {
         self.feeds.backlog()
     }
 
-    // Snapshots.
-
-    pub(super) fn build_snapshots<'a>(
-        &mut self,
-        tick: Tick,
-        clients: impl Iterator<Item = (ClientKey, &'a mut Viewer, Link)>,
-        outputs: &mut Outputs,
-    ) {
-        self.encoder.build(tick, &mut self.feeds, clients, |key, route, packet| match route {
-            Route::Datagram => outputs.push(Output::Datagram(key, packet)),
-            Route::Stream => outputs.send_frame(key, &Frame::Oversize(packet)),
-        });
-    }
-
-    pub(super) fn acknowledge(&mut self, viewer: &mut Viewer, ack: &Ack) {
-        self.encoder.acknowledge(viewer, ack);
-    }
-
-    pub(super) fn close_viewer(&mut self, viewer: Viewer) {
-        self.encoder.close(viewer);
-    }
-
-    pub(super) fn thin_distant_updates(&mut self, thinning: bool) {
-        self.encoder.thin_distant_updates(thinning);
-    }
-
-    pub(super) fn snapshot_stats(&self) -> Stats {
-        self.encoder.stats()
+    /// What the shards need in order to build the tick that was last begun.
+    pub(super) fn tick_job(&self, tick: Tick, shedding: Shedding) -> TickJob {
+        let schedule = self.read_schedule();
+        TickJob { tick, catalog: self.catalog.clone(), feeds: self.feeds.clone(), shedding, schedule }
     }
 }

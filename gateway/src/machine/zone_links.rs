@@ -1,25 +1,19 @@
 //! The links to zones: which to keep, which are up, and the frame that waits to be sent on each.
 
 use super::io::{Output, Outputs};
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
+use worldmesh_model::ZoneId;
 use worldmesh_model::bytes::Malformed;
-use worldmesh_model::{Time, ZoneId};
 use worldmesh_proto::control::v1::{Directory, ZoneAddress};
-use worldmesh_proto::types::v1::TraceContext;
-use worldmesh_proto::zone::v1::{GatewayFrame, Inputs};
+use worldmesh_proto::zone::v1::GatewayFrame;
 use worldmesh_replication::feed::Request;
-
-/// Inputs wait this long for others to the same zone.
-pub(crate) const INPUT_BATCH_DELAY: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct ZoneLinks {
     /// For each zone that is dialled, whether its link is up.
     is_up: BTreeMap<ZoneId, bool>,
     unsent: BTreeMap<ZoneId, GatewayFrame>,
-    flush_at: Option<Time>,
 }
 
 impl ZoneLinks {
@@ -27,8 +21,9 @@ impl ZoneLinks {
         self.is_up.contains_key(&zone)
     }
 
-    pub(super) fn is_up(&self, zone: ZoneId) -> bool {
-        self.is_up.get(&zone) == Some(&true)
+    /// The zones whose links are up.
+    pub(super) fn up(&self) -> BTreeSet<ZoneId> {
+        self.is_up.iter().filter(|(_, is_up)| **is_up).map(|(zone, _)| *zone).collect()
     }
 
     pub(super) fn is_any_up(&self) -> bool {
@@ -71,27 +66,22 @@ impl ZoneLinks {
         self.unsent.clear();
     }
 
-    pub(super) fn queue_inputs(&mut self, now: Time, zone: ZoneId, inputs: Inputs) {
-        self.unsent.entry(zone).or_default().inputs.push(inputs);
-        self.flush_at.get_or_insert(now + INPUT_BATCH_DELAY);
-    }
-
-    /// Lets a zone add its own span to the trace of a login.
-    pub(super) fn queue_login_trace(&mut self, zone: ZoneId, trace: TraceContext) {
-        self.unsent.entry(zone).or_default().logins.push(trace);
+    /// Adds what one shard has for `zone`.
+    pub(super) fn queue(&mut self, zone: ZoneId, frame: GatewayFrame) {
+        match self.unsent.entry(zone) {
+            Entry::Vacant(entry) => _ = entry.insert(frame),
+            Entry::Occupied(mut entry) => {
+                entry.get_mut().inputs.extend(frame.inputs);
+                entry.get_mut().logins.extend(frame.logins);
+            }
+        }
     }
 
     pub(super) fn queue_feed_request(&mut self, zone: ZoneId, request: &Request) {
         self.unsent.entry(zone).or_default().feed_request = request.encode();
     }
 
-    /// When the inputs that wait must be sent, if there are any.
-    pub(super) fn flush_at(&self) -> Option<Time> {
-        self.flush_at
-    }
-
     pub(super) fn flush(&mut self, outputs: &mut Outputs) {
-        self.flush_at = None;
         for (zone, frame) in std::mem::take(&mut self.unsent) {
             outputs.push(Output::Zone(zone, frame));
         }

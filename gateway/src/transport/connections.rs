@@ -1,263 +1,198 @@
-//! The open connections of every transport. Each has a task, which turns it into events for the state machine.
+//! One worker's connections, and when each is next flushed.
+//!
+//! A connection that gets snapshots is flushed with them and at no other time, so that its acknowledgements, frames and
+//! timers cost no packet and no visit of their own. Any other is flushed as soon as it has something to send.
 
-use super::limits::{EVENT_QUEUE, FRAME_QUEUE};
-use super::metrics::{ConnectionSample, Transport, TransportMetrics};
-use super::rate_limit::{self, DatagramLimiter, FrameLimiter};
-use crate::authenticator::Authenticator;
-use crate::machine::{ClientEvent, ClientKey, MAX_CLIENTS};
-use bytes::Bytes;
-use dashmap::DashMap;
-use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use super::admission::Seat;
+use super::connection_ids::Place;
+use super::rate_limit::Limiter;
+use crate::machine::ClientKey;
+use slab::Slab;
+use std::sync::Arc;
+use std::time::Instant;
 use worldmesh_net::AddressPermit;
-use worldmesh_proto::control::v1::{Queue, Report};
+use worldmesh_replication::prefetch_lines;
 use worldmesh_replication::snapshot::Link;
-use worldmesh_replication::wire::{Close, Frame, Hello};
-use worldmesh_telemetry::Metrics;
+use worldmesh_transport::{QuicSession, Session, WebSocketSession};
 
-/// Where both WebSocket and WebTransport connect.
-pub(super) const PLAY_PATH: &str = "/play";
-/// A little above the state machine's limit, so that most who are refused learn why.
-const MAX_CONNECTIONS: usize = MAX_CLIENTS + MAX_CLIENTS / 10;
-/// Connections that are not authenticated yet. A further one ends the oldest, so that they cannot fill the gateway.
-const MAX_STRANGERS: usize = 2048;
+/// A key has room for this many bits of a connection's place in the table.
+const INDEX_BITS: u32 = 20;
+const NO_ROOM: Link = Link { max_datagram: Link::MIN_DATAGRAM, bytes: 0 };
 
-/// What all connections have for the state machine.
-pub(crate) type ClientEvents = mpsc::Receiver<(ClientKey, ClientEvent)>;
-
-/// One connection, as the state machine's thread uses it. Each transport implements this. Nothing here may block.
-pub(super) trait TransportHandle: Send + Sync {
-    /// One that cannot be sent is lost like any other.
-    fn send_datagram(&self, datagram: Bytes);
-    /// Only the first reason counts.
-    fn close(&self, reason: Close);
-    /// What it can take in a tick of this length, or with `None` all that it can queue.
-    fn link(&self, tick: Option<Duration>) -> Link;
-    /// What is waiting to be sent as datagrams, in the unit of its transport's bound.
-    fn backlog(&self) -> usize;
+#[allow(clippy::large_enum_variant, reason = "a connection is boxed, and most are QUIC")]
+pub(super) enum AnySession {
+    /// With the number of the port's address that it came to.
+    Quic(QuicSession, usize),
+    WebSocket(WebSocketSession),
 }
 
-struct OpenConnection {
-    handle: Box<dyn TransportHandle>,
-    transport: Transport,
-    frames: mpsc::Sender<Bytes>,
-    /// Why the gateway closed it.
-    close_reason: OnceLock<Close>,
-}
-
-impl OpenConnection {
-    fn close(&self, reason: Close) {
-        _ = self.close_reason.set(reason);
-        self.handle.close(reason);
+impl AnySession {
+    pub(super) fn get(&mut self) -> &mut dyn Session {
+        match self {
+            Self::Quic(session, _) => session,
+            Self::WebSocket(session) => session,
+        }
     }
 }
 
-/// Shared by the connections' tasks and the state machine's thread.
-pub(crate) struct Connections {
-    authenticator: Authenticator,
-    unauthenticated: Mutex<BTreeSet<ClientKey>>,
-    open: DashMap<ClientKey, OpenConnection>,
-    events: mpsc::Sender<(ClientKey, ClientEvent)>,
-    free_slots: Arc<Semaphore>,
-    next_key: AtomicU64,
-    sent_bytes: AtomicU64,
-    /// How many of those the metrics have.
-    sampled_bytes: AtomicU64,
-    metrics: TransportMetrics,
+pub(super) enum Stage {
+    /// QUIC's handshakes are under way. It has a permit if its address is proven.
+    Handshake(Option<Arc<AddressPermit>>),
+    /// It has a seat, and the state machine has yet to hear of it.
+    Seated(Seat),
+    Open {
+        _seat: Seat,
+    },
+    Closed,
+}
+
+pub(super) struct Connection {
+    pub(super) stage: Stage,
+    pub(super) limiter: Limiter,
+    /// Whether it is left unread for now.
+    pub(super) is_paused: bool,
+    pub(super) session: AnySession,
+}
+
+/// What is looked at for every connection in turn. It is apart from the connection, which is a hundred times its size.
+struct Entry {
+    key: ClientKey,
+    /// As of its last flush.
+    link: Link,
+    flush_at: Option<Instant>,
+    /// Until when it waits for its next snapshot, whatever else it has to send.
+    held_until: Instant,
+    connection: Box<Connection>,
+}
+
+pub(super) struct Connections {
+    place: Place,
+    entries: Slab<Entry>,
+    next_serial: u64,
+    /// No flush is due before this.
+    earliest_flush: Option<Instant>,
+}
+
+fn earlier(one: Option<Instant>, other: Instant) -> Option<Instant> {
+    Some(one.map_or(other, |one| one.min(other)))
 }
 
 impl Connections {
-    pub(crate) fn new(authenticator: Authenticator, metrics: &Metrics) -> (Arc<Self>, ClientEvents) {
-        let (events, receiver) = mpsc::channel(EVENT_QUEUE);
-        let connections = Self {
-            authenticator,
-            unauthenticated: Mutex::default(),
-            open: DashMap::new(),
-            events,
-            free_slots: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-            next_key: AtomicU64::new(0),
-            sent_bytes: AtomicU64::new(0),
-            sampled_bytes: AtomicU64::new(0),
-            metrics: TransportMetrics::new(metrics),
-        };
-        (Arc::new(connections), receiver)
+    pub(super) fn new(place: Place) -> Self {
+        Self { place, entries: Slab::new(), next_serial: 0, earliest_flush: None }
     }
 
-    pub(super) fn metrics(&self) -> &TransportMetrics {
-        &self.metrics
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
     }
 
-    fn unauthenticated(&self) -> MutexGuard<'_, BTreeSet<ClientKey>> {
-        self.unauthenticated.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Its keys rise, and each says where its connection is: in which worker, and at which place in this table.
+    pub(super) fn insert(&mut self, now: Instant, session: AnySession, stage: Stage) -> ClientKey {
+        let entry = self.entries.vacant_entry();
+        let number = self.next_serial << INDEX_BITS | entry.key() as u64;
+        let key = ClientKey(number * self.place.workers as u64 + self.place.index as u64);
+        self.next_serial += 1;
+        let connection = Box::new(Connection { stage, limiter: Limiter::new(), is_paused: false, session });
+        entry.insert(Entry { key, link: NO_ROOM, flush_at: None, held_until: now, connection });
+        key
     }
 
-    /// `None` if there are too many connections.
-    pub(super) fn reserve(self: &Arc<Self>, address_permit: Arc<AddressPermit>) -> Option<ConnectionSlot> {
-        let Ok(permit) = self.free_slots.clone().try_acquire_owned() else {
-            self.metrics.refused_as_full.add(1);
-            return None;
-        };
-        Some(ConnectionSlot {
-            connections: self.clone(),
-            key: ClientKey(self.next_key.fetch_add(1, Ordering::Relaxed)),
-            _permit: permit,
-            _address_permit: address_permit,
-        })
+    pub(super) fn remove(&mut self, key: ClientKey) -> Option<Box<Connection>> {
+        self.entry(key)?;
+        Some(self.entries.remove(self.index_of(key)).connection)
     }
 
-    pub(crate) fn send_frame(&self, key: ClientKey, frame: Bytes) {
-        self.sent_bytes.fetch_add(frame.len() as u64, Ordering::Relaxed);
-        if self.open.get(&key).is_some_and(|open| open.frames.try_send(frame).is_err()) {
-            self.close(key, Close::TooSlow);
+    /// Its place in the table, which another connection may have after it.
+    pub(super) fn index_of(&self, key: ClientKey) -> usize {
+        (key.0 / self.place.workers as u64) as usize & ((1 << INDEX_BITS) - 1)
+    }
+
+    pub(super) fn key_at(&self, index: usize) -> Option<ClientKey> {
+        self.entries.get(index).map(|entry| entry.key)
+    }
+
+    pub(super) fn keys(&self) -> Vec<ClientKey> {
+        self.entries.iter().map(|(_, entry)| entry.key).collect()
+    }
+
+    pub(super) fn get(&mut self, key: ClientKey) -> Option<&mut Connection> {
+        self.entry_mut(key).map(|entry| &mut *entry.connection)
+    }
+
+    pub(super) fn all(&mut self) -> impl Iterator<Item = &mut Connection> {
+        self.entries.iter_mut().map(|(_, entry)| &mut *entry.connection)
+    }
+
+    pub(super) fn link(&self, key: ClientKey) -> Link {
+        self.entry(key).map_or(NO_ROOM, |entry| entry.link)
+    }
+
+    /// Starts to bring a connection into the cache. A thousand do not stay there from one tick to the next.
+    pub(super) fn prefetch(&self, key: ClientKey) {
+        if let Some(entry) = self.entry(key) {
+            prefetch_lines(&raw const *entry.connection);
         }
     }
 
-    pub(super) fn send_datagram(&self, key: ClientKey, datagram: Bytes) {
-        self.sent_bytes.fetch_add(datagram.len() as u64, Ordering::Relaxed);
-        if let Some(open) = self.open.get(&key) {
-            open.handle.send_datagram(datagram);
+    /// It may have something to send.
+    pub(super) fn flush_soon(&mut self, now: Instant, key: ClientKey) {
+        let Some(entry) = self.entry_mut(key) else { return };
+        let at = now.max(entry.held_until);
+        entry.flush_at = earlier(entry.flush_at, at);
+        self.earliest_flush = earlier(self.earliest_flush, at);
+    }
+
+    /// It is closed, so no snapshot will come.
+    pub(super) fn flush_now(&mut self, now: Instant, key: ClientKey) {
+        self.hold(key, now);
+        self.flush_soon(now, key);
+    }
+
+    /// It has been given a snapshot, and should have another by `until`.
+    pub(super) fn hold(&mut self, key: ClientKey, until: Instant) {
+        if let Some(entry) = self.entry_mut(key) {
+            entry.held_until = until;
         }
     }
 
-    pub(crate) fn close(&self, key: ClientKey, reason: Close) {
-        if let Some(open) = self.open.get(&key) {
-            open.close(reason);
+    /// It has just been flushed.
+    pub(super) fn flushed(&mut self, key: ClientKey) {
+        let Some(entry) = self.entry_mut(key) else { return };
+        let session = entry.connection.session.get();
+        entry.link = session.link();
+        entry.flush_at = session.next_timeout().map(|at| at.max(entry.held_until));
+        if let Some(at) = entry.flush_at {
+            self.earliest_flush = earlier(self.earliest_flush, at);
         }
     }
 
-    /// Closes every connection, and waits for their tasks to end.
-    pub(crate) async fn close_all(&self, reason: Close) {
-        for open in &self.open {
-            open.close(reason);
+    /// No later than the next flush that is due.
+    pub(super) fn earliest_flush(&self) -> Option<Instant> {
+        self.earliest_flush
+    }
+
+    /// The connections that must be flushed now.
+    pub(super) fn take_due(&mut self, now: Instant) -> Vec<ClientKey> {
+        let mut due = Vec::new();
+        if self.earliest_flush.take_if(|at| *at <= now).is_none() {
+            return due;
         }
-        _ = self.free_slots.acquire_many(MAX_CONNECTIONS as u32).await;
-    }
-
-    /// See [`TransportHandle::link`].
-    pub(crate) fn link(&self, key: ClientKey, tick: Option<Duration>) -> Link {
-        let link = self.open.get(&key).map(|open| open.handle.link(tick));
-        link.unwrap_or(Link { max_datagram: Link::MIN_DATAGRAM, bytes: 0 })
-    }
-
-    fn queued_events(&self) -> usize {
-        EVENT_QUEUE - self.events.capacity()
-    }
-
-    /// Brings the metrics up to date.
-    pub(crate) fn sample(&self) {
-        let mut sample = ConnectionSample::default();
-        for open in &self.open {
-            sample.add(open.transport, open.handle.backlog(), FRAME_QUEUE - open.frames.capacity());
-        }
-        self.metrics.set_gauges(&sample, self.queued_events());
-        let sent = self.sent_bytes.load(Ordering::Relaxed);
-        self.metrics.sent_bytes.add(sent - self.sampled_bytes.swap(sent, Ordering::Relaxed));
-    }
-
-    /// Adds what only the transports know to the state machine's report.
-    pub(crate) fn add_to_report(&self, report: &mut Report) {
-        let queue = |name: &str, depth: usize, bound: usize| Queue {
-            name: name.to_owned(),
-            depth: depth as u32,
-            bound: bound as u32,
-        };
-        let most_frames = self.open.iter().map(|open| FRAME_QUEUE - open.frames.capacity()).max();
-        report.sent_bytes = self.sent_bytes.load(Ordering::Relaxed);
-        report.queues.push(queue("from clients", self.queued_events(), EVENT_QUEUE));
-        report.queues.push(queue("to a client", most_frames.unwrap_or(0), FRAME_QUEUE));
-    }
-}
-
-/// The right to one connection, through which its task tells the gateway what happens on it.
-pub(super) struct ConnectionSlot {
-    connections: Arc<Connections>,
-    key: ClientKey,
-    _permit: OwnedSemaphorePermit,
-    _address_permit: Arc<AddressPermit>,
-}
-
-impl ConnectionSlot {
-    /// Says that the handshake is done. Returns the frames to send.
-    pub(super) async fn open(
-        &self,
-        handle: impl TransportHandle + 'static,
-        transport: Transport,
-    ) -> mpsc::Receiver<Bytes> {
-        let (frames, outgoing) = mpsc::channel(FRAME_QUEUE);
-        let open =
-            OpenConnection { handle: Box::new(handle), transport, frames, close_reason: OnceLock::new() };
-        self.connections.open.insert(self.key, open);
-        let evicted = {
-            let mut unauthenticated = self.connections.unauthenticated();
-            unauthenticated.insert(self.key);
-            if unauthenticated.len() > MAX_STRANGERS { unauthenticated.pop_first() } else { None }
-        };
-        if let Some(key) = evicted {
-            self.connections.close(key, Close::TooSlow);
-        }
-        self.send_event(ClientEvent::Connected).await;
-        outgoing
-    }
-
-    pub(super) async fn on_frame(&self, limiter: &FrameLimiter, frame: Bytes) {
-        self.connections.metrics.received_bytes.add(frame.len() as u64);
-        limiter.wait().await;
-        let checked = match Frame::decode(&frame) {
-            Ok(Frame::Hello(hello)) => self.authenticate(hello),
-            _ => Ok(frame),
-        };
-        match checked {
-            Ok(frame) => self.send_event(ClientEvent::Frame(frame)).await,
-            Err(reason) => self.connections.close(self.key, reason),
-        }
-    }
-
-    /// Returns the hello that the state machine is to see.
-    fn authenticate(&self, hello: Hello) -> Result<Bytes, Close> {
-        let had_token = hello.token.is_some();
-        match self.connections.authenticator.authenticate(hello) {
-            Ok(hello) => {
-                self.connections.unauthenticated().remove(&self.key);
-                Ok(Frame::Hello(hello).encode())
-            }
-            Err(reason) => {
-                self.connections.metrics.record_refused_hello(reason, had_token);
-                Err(reason)
+        for (_, entry) in &mut self.entries {
+            if entry.flush_at.take_if(|at| *at <= now).is_some() {
+                due.push(entry.key);
+            } else if let Some(at) = entry.flush_at {
+                self.earliest_flush = earlier(self.earliest_flush, at);
             }
         }
+        due
     }
 
-    pub(super) async fn on_datagram(&self, limiter: &DatagramLimiter, datagram: Bytes) {
-        let Connections { metrics, events, .. } = &*self.connections;
-        metrics.received_bytes.add(datagram.len() as u64);
-        let verdict = limiter.check();
-        if !verdict.is_taken {
-            metrics.dropped_over_rate.add(1);
-        } else if events.try_send((self.key, ClientEvent::Datagram(datagram))).is_err() {
-            metrics.dropped_for_full_queue.add(1);
-        }
-        if verdict.is_flood {
-            // Meanwhile TCP holds the sender back, and QUIC drops the oldest.
-            tokio::time::sleep(rate_limit::WINDOW).await;
-        }
+    fn entry(&self, key: ClientKey) -> Option<&Entry> {
+        self.entries.get(self.index_of(key)).filter(|entry| entry.key == key)
     }
 
-    /// Says that the connection has ended, with the reason that the client or the transport gave.
-    pub(super) async fn on_closed(&self, reason: Option<Close>) {
-        self.connections.unauthenticated().remove(&self.key);
-        let open = self.connections.open.remove(&self.key);
-        let gateway_reason = open.and_then(|(_, open)| open.close_reason.into_inner());
-        self.connections.metrics.record_close(gateway_reason.or(reason).unwrap_or(Close::Dropped));
-        let event = if reason == Some(Close::Left) { ClientEvent::Left } else { ClientEvent::Gone };
-        self.send_event(event).await;
-    }
-
-    async fn send_event(&self, event: ClientEvent) {
-        if self.connections.events.send((self.key, event)).await.is_err() {
-            self.connections.close(self.key, Close::ShuttingDown);
-        }
+    fn entry_mut(&mut self, key: ClientKey) -> Option<&mut Entry> {
+        let index = self.index_of(key);
+        self.entries.get_mut(index).filter(|entry| entry.key == key)
     }
 }

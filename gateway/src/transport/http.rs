@@ -2,10 +2,11 @@
 //!
 //! All of it is public, and nothing here takes a browser's cookies, so pages from any site may use it.
 
+use super::admission::Gate;
 use super::certificates::CertificateResolver;
-use super::connections::{Connections, PLAY_PATH};
-use super::websocket;
-use axum::extract::{Path, State, WebSocketUpgrade};
+use super::workers::WebSocketInlet;
+use axum::body::Body;
+use axum::extract::{Path, Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -13,22 +14,26 @@ use axum::{Extension, Json, Router};
 use std::sync::Arc;
 use std::time::SystemTime;
 use tokio::sync::watch;
-use worldmesh_net::{AddressPermit, file_response};
+use tungstenite::handshake::server::create_response_with_body;
+use worldmesh_net::{AddressPermit, UpgradedConnection, file_response};
 use worldmesh_proto::control::v1::Page;
+use worldmesh_transport::PLAY_PATH;
 
 const ANY_ORIGIN: [(header::HeaderName, &str); 1] = [(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*")];
 const NOT_FOUND: (StatusCode, &str) = (StatusCode::NOT_FOUND, "there is no such file\n");
 
 #[derive(Clone)]
 struct Site {
-    connections: Arc<Connections>,
+    gate: Arc<Gate>,
+    websockets: WebSocketInlet,
     certificates: Arc<CertificateResolver>,
     /// `None` until a zone has brought it.
     page: watch::Receiver<Option<Page>>,
 }
 
 pub(super) fn router(
-    connections: Arc<Connections>,
+    gate: Arc<Gate>,
+    websockets: WebSocketInlet,
     certificates: Arc<CertificateResolver>,
     page: watch::Receiver<Option<Page>>,
 ) -> Router {
@@ -38,7 +43,7 @@ pub(super) fn router(
         .route("/worldmesh/{*path}", get(library))
         .route("/", get(async |State(site): State<Site>| site.page("")))
         .route("/{*path}", get(async |State(site): State<Site>, Path(path): Path<String>| site.page(&path)))
-        .with_state(Site { connections, certificates, page })
+        .with_state(Site { gate, websockets, certificates, page })
 }
 
 impl Site {
@@ -62,12 +67,21 @@ impl Site {
 async fn play(
     State(site): State<Site>,
     Extension(address_permit): Extension<Arc<AddressPermit>>,
-    upgrade: WebSocketUpgrade,
+    mut request: Request,
 ) -> Response {
-    match site.connections.reserve(address_permit) {
-        Some(slot) => websocket::accept(upgrade, slot),
-        None => (StatusCode::SERVICE_UNAVAILABLE, "the gateway is full\n").into_response(),
-    }
+    let Ok(agreement) = create_response_with_body(&request, Body::empty) else {
+        return (StatusCode::BAD_REQUEST, "this is for WebSocket connections\n").into_response();
+    };
+    let Some(seat) = site.gate.reserve(address_permit) else {
+        return (StatusCode::SERVICE_UNAVAILABLE, "the gateway is full\n").into_response();
+    };
+    let upgrade = hyper::upgrade::on(&mut request);
+    tokio::spawn(async move {
+        if let Some(connection) = UpgradedConnection::take(upgrade).await {
+            site.websockets.hand_over(connection, seat);
+        }
+    });
+    agreement
 }
 
 async fn certificate(State(site): State<Site>) -> Response {

@@ -1,19 +1,15 @@
 //! What is measured of clients' connections.
 
-use super::limits::{DATAGRAM_BUFFER, DATAGRAM_QUEUE, EVENT_QUEUE, FRAME_QUEUE, MAX_HANDSHAKES};
+use super::admission::MAX_HANDSHAKES;
+use super::clients::MAX_UNSENT_BYTES;
+use super::mailbox::EVENT_QUEUE;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 use worldmesh_replication::wire::Close;
-use worldmesh_telemetry::{Counter, Gauge, Metrics, QueueGauge};
+use worldmesh_telemetry::{Counter, Gauge, Histogram, Metrics, QueueGauge, TickMetrics};
+use worldmesh_transport::Session;
 
-/// How a client is connected.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(clippy::enum_variant_names, reason = "that is what WebTransport is called")]
-pub(super) enum Transport {
-    Quic,
-    WebTransport,
-    WebSocket,
-}
-
-/// In the order of [`Transport`]'s variants.
+/// In the order of [`Transport`](worldmesh_transport::Transport)'s variants.
 const TRANSPORT_LABELS: [&str; 3] = ["quic", "webtransport", "websocket"];
 
 fn close_label(reason: Close) -> &'static str {
@@ -39,23 +35,60 @@ fn close_label(reason: Close) -> &'static str {
 }
 
 /// One pass over the open connections, for the gauges.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct ConnectionSample {
     count_by_transport: [usize; TRANSPORT_LABELS.len()],
-    most_quic_bytes: usize,
-    most_websocket_datagrams: usize,
-    most_frames: usize,
+    handshakes: usize,
+    most_unsent_bytes: usize,
 }
 
 impl ConnectionSample {
-    pub(super) fn add(&mut self, transport: Transport, datagram_backlog: usize, queued_frames: usize) {
-        self.count_by_transport[transport as usize] += 1;
-        let longest_backlog = match transport {
-            Transport::Quic | Transport::WebTransport => &mut self.most_quic_bytes,
-            Transport::WebSocket => &mut self.most_websocket_datagrams,
-        };
-        *longest_backlog = datagram_backlog.max(*longest_backlog);
-        self.most_frames = self.most_frames.max(queued_frames);
+    pub(super) fn new(handshakes: usize) -> Self {
+        Self { handshakes, ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, session: &dyn Session) {
+        self.count_by_transport[session.transport() as usize] += 1;
+        self.most_unsent_bytes = self.most_unsent_bytes.max(session.unsent_bytes());
+    }
+
+    pub(super) fn merged(self, other: Self) -> Self {
+        Self {
+            count_by_transport: std::array::from_fn(|at| {
+                self.count_by_transport[at] + other.count_by_transport[at]
+            }),
+            handshakes: self.handshakes + other.handshakes,
+            most_unsent_bytes: self.most_unsent_bytes.max(other.most_unsent_bytes),
+        }
+    }
+
+    pub(super) fn most_unsent_bytes(&self) -> usize {
+        self.most_unsent_bytes
+    }
+}
+
+/// What one worker has last said of itself.
+#[derive(Default)]
+pub(super) struct WorkerStatus {
+    sent_bytes: AtomicU64,
+    sample: Mutex<ConnectionSample>,
+}
+
+impl WorkerStatus {
+    pub(super) fn add_sent(&self, bytes: usize) {
+        self.sent_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
+    }
+
+    pub(super) fn sent_bytes(&self) -> u64 {
+        self.sent_bytes.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_sample(&self, sample: ConnectionSample) {
+        *self.sample.lock().unwrap_or_else(PoisonError::into_inner) = sample;
+    }
+
+    pub(super) fn sample(&self) -> ConnectionSample {
+        *self.sample.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -63,20 +96,19 @@ pub(super) struct TransportMetrics {
     pub(super) sent_bytes: Counter,
     pub(super) received_bytes: Counter,
     pub(super) dropped_over_rate: Counter,
-    pub(super) dropped_for_full_queue: Counter,
+    pub(super) dropped_between_threads: Counter,
     pub(super) refused_as_full: Counter,
     pub(super) refused_over_quota: Counter,
     pub(super) failed_handshakes: Counter,
-    pub(super) handshakes: QueueGauge,
+    pub(super) send_phase: Histogram,
+    handshakes: QueueGauge,
     open_by_transport: [Gauge; TRANSPORT_LABELS.len()],
     closes_by_code: Vec<Counter>,
     no_token: Counter,
     bad_token: Counter,
     expired_token: Counter,
     event_queue: QueueGauge,
-    frame_queue: QueueGauge,
-    quic_queue: QueueGauge,
-    websocket_queue: QueueGauge,
+    unsent_bytes: QueueGauge,
 }
 
 impl TransportMetrics {
@@ -90,10 +122,11 @@ impl TransportMetrics {
             sent_bytes: bytes.with("direction", "out").counter(),
             received_bytes: bytes.with("direction", "in").counter(),
             dropped_over_rate: metrics.drops("client_datagrams_over_rate"),
-            dropped_for_full_queue: metrics.drops("client_datagrams"),
+            dropped_between_threads: metrics.drops("client_packets"),
             refused_as_full: metrics.refusals("full"),
             refused_over_quota: metrics.refusals("address_quota"),
             failed_handshakes: metrics.refusals("handshake"),
+            send_phase: TickMetrics::phase(metrics, "send"),
             handshakes: metrics.queue("handshakes", MAX_HANDSHAKES),
             open_by_transport: TRANSPORT_LABELS.map(|label| open.with("transport", label).gauge()),
             closes_by_code: reasons
@@ -103,9 +136,7 @@ impl TransportMetrics {
             bad_token: metrics.refusals("bad_token"),
             expired_token: metrics.refusals("expired_token"),
             event_queue: metrics.queue("from_clients", EVENT_QUEUE),
-            frame_queue: metrics.queue("client_frames", FRAME_QUEUE),
-            quic_queue: metrics.queue("client_quic_bytes", DATAGRAM_BUFFER),
-            websocket_queue: metrics.queue("client_websocket_datagrams", DATAGRAM_QUEUE),
+            unsent_bytes: metrics.queue("client_unsent_bytes", MAX_UNSENT_BYTES),
         }
     }
 
@@ -126,9 +157,8 @@ impl TransportMetrics {
         for (gauge, count) in self.open_by_transport.iter().zip(sample.count_by_transport) {
             gauge.count(count);
         }
-        self.quic_queue.set(sample.most_quic_bytes);
-        self.websocket_queue.set(sample.most_websocket_datagrams);
-        self.frame_queue.set(sample.most_frames);
+        self.handshakes.set(sample.handshakes);
+        self.unsent_bytes.set(sample.most_unsent_bytes);
         self.event_queue.set(queued_events);
     }
 }

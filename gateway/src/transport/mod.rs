@@ -1,48 +1,52 @@
-//! How clients reach a gateway. A transport gives each client a reliable stream of frames, and datagrams that may be
-//! lost. The state machine sees only those, as [`ClientEvent`](crate::ClientEvent)s, and never which transport it is.
+//! How clients reach a gateway. There is a thread for each core, called a worker. Each owns a UDP socket, some
+//! connections, and the shard that has their players, so a packet is read, answered and sent on one core.
 //!
 //! ```text
-//!         ┌─ UDP: quic (raw QUIC, WebTransport) ─┐
-//! port ───┤                                      ├─ connections ── driver ── state machine
-//!         └─ TCP: http ── websocket ─────────────┘
+//!         ┌─ UDP: a socket for each worker ─────────────┐            ┌── events ───▶
+//! port ───┤                                             ├─ workers ──┤               driver ── state machine
+//!         └─ TCP: http, which hands WebSockets over ────┘            ◀── ticks, frames
 //! ```
+//!
+//! | File | Job |
+//! |---|---|
+//! | `worker` | One thread's loop. Start here |
+//! | `workers` | The driver's side of all of them |
+//! | `clients`, `connections` | What a worker does with what arrives; its table of connections, and when each is flushed |
+//! | `quic`, `connection_ids` | Its QUIC endpoint, and how a packet finds the right worker |
+//! | `admission`, `rate_limit` | Who gets a connection, and how much each may send |
+//! | `port`, `http`, `certificates` | The sockets, and what is served over HTTP |
 //!
 //! # Adding a transport
 //!
-//! Nothing in `machine/` changes. Add a file beside `websocket.rs`, which is the shortest one to copy, and:
+//! Nothing in `machine/` changes. A transport gives each client a reliable stream of frames, and datagrams that may be
+//! lost.
 //!
-//! 1. Implement [`TransportHandle`](connections::TransportHandle), by which the state machine's thread sends datagrams,
-//!    closes the connection and learns its byte budget.
-//! 2. For each new client, take a permit from the port's `AddressLimiter`, as `quic::accept` does. An HTTP route has one
-//!    already: see `play` in `http.rs`. Then call [`Connections::reserve`], which gives a
-//!    [`ConnectionSlot`](connections::ConnectionSlot).
-//! 3. In a task for that client, call the slot's `open`, and write the frames that its receiver yields. Pass what you
-//!    read to `on_frame` and `on_datagram`, with a `FrameLimiter` and a `DatagramLimiter` made for that client. Refuse
-//!    frames over `MAX_CLIENT_FRAME`, ping every `KEEPALIVE`, and drop a client that is silent for `IDLE_TIMEOUT`.
-//!    Carry the `Close` code both ways, and always finish by giving the client's to `on_closed`. Only `Close::Left`
-//!    counts as a logout.
-//! 4. In `metrics.rs`, add it to [`Transport`](metrics::Transport) and, in the same position, to `TRANSPORT_LABELS`.
-//!    Give its backlog a gauge in `ConnectionSample`.
-//! 5. If it begins as an HTTP request, give it a route in `http.rs`. Otherwise bind its socket in [`Port::bind`], start
-//!    it in [`Port::listen`], and keep its task in `Listeners`. Both sockets of `--listen` are taken, so it needs a flag
-//!    and a port in the deployment files. It must do its own TLS, with the port's `CertificateResolver`.
-//! 6. Teach a client to dial it. In `client/web/src`, implement `Link` (`transport/link.js`), add it to `OPENERS` and
+//! 1. In `crates/transport`, add it to `Transport`, and implement `Session`. `websocket.rs` is the shortest to copy.
+//! 2. Add it to [`AnySession`](connections::AnySession), and have [`Worker::read`](worker::Worker::read) read it.
+//! 3. If it begins as an HTTP request, give it a route in `http.rs`, which hands the connection to a worker. Otherwise
+//!    bind its socket in [`Port::bind`], and take a permit from the port's `AddressLimiter` for each client, as `quic.rs`
+//!    does. Both sockets of `--listen` are taken, so it needs a flag and a port in the deployment files.
+//! 4. In `metrics.rs`, add its label to `TRANSPORT_LABELS`.
+//! 5. Teach a client to dial it. In `client/web/src`, implement `Link` (`transport/link.js`), add it to `OPENERS` and
 //!    the `auto` order in `dialler.js`, and add its name in `link.js`, `client.js`, `lobby.js` and `overlay.js`. The Rust
 //!    client's `Connection` is written for QUIC alone.
-//! 7. Test it in `cli/tests/cli/`, and describe it in the manual's `protocol.md`, `limits.md` and `telemetry.md`.
+//! 6. Test it in `cli/tests/cli/`, and describe it in the manual's `protocol.md`, `limits.md` and `telemetry.md`.
 
+mod admission;
 mod certificates;
+mod clients;
+mod connection_ids;
 mod connections;
-mod datagram_batcher;
 mod http;
-mod limits;
+mod mailbox;
 mod metrics;
 mod port;
 mod quic;
 mod rate_limit;
-mod udp_socket;
-mod websocket;
+mod worker;
+mod workers;
 
-pub(crate) use connections::{ClientEvents, Connections};
-pub(crate) use datagram_batcher::DatagramBatcher;
 pub use port::{Port, PortSecurity};
+pub(crate) use worker::ClientOutput;
+pub use workers::MAX_THREADS;
+pub(crate) use workers::{Workers, thread_count};

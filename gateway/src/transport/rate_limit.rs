@@ -1,7 +1,7 @@
-//! Holds one client to its share of the state machine's queue, and of the runtime's time.
+//! Holds one client to its share of the state machine's queue, and of its worker's time.
 //!
 //! Each limit is a burst that refills evenly over [`WINDOW`]. A client that has used one up is left unread for a whole
-//! window, and not only until there is room for one more, so that a flood seldom wakes its task.
+//! window, and not only until there is room for one more, so that a flood is seldom visited.
 
 use governor::clock::{Clock, MonotonicClock};
 use governor::middleware::StateInformationMiddleware;
@@ -18,34 +18,24 @@ const MAX_TAKEN: u32 = 32;
 /// behind a stall of some seconds.
 const MAX_READ: u32 = 256;
 
-type Limiter<C> = RateLimiter<NotKeyed, InMemoryState, C, StateInformationMiddleware>;
+type Bucket<C> = RateLimiter<NotKeyed, InMemoryState, C, StateInformationMiddleware>;
 
-fn per_window<C: Clock>(count: u32, clock: C) -> Limiter<C> {
+fn per_window<C: Clock>(count: u32, clock: C) -> Bucket<C> {
     let burst = NonZeroU32::new(count).expect("no limit is 0");
     let quota = Quota::with_period(WINDOW / count).expect("the period is not 0").allow_burst(burst);
     RateLimiter::new(quota, InMemoryState::default(), clock)
 }
 
-/// Limits one client's frames.
-pub(super) struct FrameLimiter(Limiter<MonotonicClock>);
-
-impl FrameLimiter {
-    pub(super) fn new() -> Self {
-        Self(per_window(MAX_TAKEN, MonotonicClock))
-    }
-
-    /// Counts one more, once there is room for it.
-    pub(super) async fn wait(&self) {
-        while self.0.check().is_err() {
-            tokio::time::sleep(WINDOW).await;
-        }
-    }
+/// Limits what one client sends.
+pub(super) struct Limiter<C: Clock = MonotonicClock> {
+    frames: Bucket<C>,
+    taken: Bucket<C>,
+    read: Bucket<C>,
 }
 
-/// Limits one client's datagrams.
-pub(super) struct DatagramLimiter<C: Clock = MonotonicClock> {
-    taken: Limiter<C>,
-    read: Limiter<C>,
+/// Counts one more. Returns whether there is room for another.
+fn has_room_after_one<C: Clock>(bucket: &Bucket<C>) -> bool {
+    bucket.check().is_ok_and(|state| state.remaining_burst_capacity() > 0)
 }
 
 /// What to do about a datagram that was read.
@@ -56,20 +46,28 @@ pub(super) struct DatagramVerdict {
     pub(super) is_flood: bool,
 }
 
-impl DatagramLimiter {
+impl Limiter {
     pub(super) fn new() -> Self {
         Self::with_clock(MonotonicClock)
     }
 }
 
-impl<C: Clock + Clone> DatagramLimiter<C> {
+impl<C: Clock + Clone> Limiter<C> {
     fn with_clock(clock: C) -> Self {
-        Self { taken: per_window(MAX_TAKEN, clock.clone()), read: per_window(MAX_READ, clock) }
+        Self {
+            frames: per_window(MAX_TAKEN, clock.clone()),
+            taken: per_window(MAX_TAKEN, clock.clone()),
+            read: per_window(MAX_READ, clock),
+        }
     }
 
-    pub(super) fn check(&self) -> DatagramVerdict {
-        let reads_left = self.read.check().map_or(0, |state| state.remaining_burst_capacity());
-        DatagramVerdict { is_taken: self.taken.check().is_ok(), is_flood: reads_left == 0 }
+    /// Counts a frame that was read. Returns whether to read no more for a [`WINDOW`].
+    pub(super) fn is_frame_flood(&self) -> bool {
+        !has_room_after_one(&self.frames)
+    }
+
+    pub(super) fn check_datagram(&self) -> DatagramVerdict {
+        DatagramVerdict { is_taken: self.taken.check().is_ok(), is_flood: !has_room_after_one(&self.read) }
     }
 }
 
@@ -81,11 +79,11 @@ mod tests {
     #[test]
     fn a_flood_is_read_only_in_part_and_less_of_it_is_taken() {
         let clock = FakeRelativeClock::default();
-        let limiter = DatagramLimiter::with_clock(clock.clone());
+        let limiter = Limiter::with_clock(clock.clone());
         let mut read = 0;
         let mut taken = 0;
         while Duration::from(clock.now()) < 10 * WINDOW {
-            let verdict = limiter.check();
+            let verdict = limiter.check_datagram();
             read += 1;
             taken += u32::from(verdict.is_taken);
             clock.advance(if verdict.is_flood { WINDOW } else { Duration::from_micros(1) });

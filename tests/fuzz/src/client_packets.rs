@@ -27,7 +27,7 @@ fn run(input: &[u8]) -> bool {
         accepted &= match tag {
             DATAGRAM => Upstream::decode(&body).is_ok_and(|upstream| {
                 assert_eq!(Upstream::decode(&upstream.encode()).as_ref(), Ok(&upstream));
-                gateway.encoder.acknowledge(&mut viewer, &upstream.ack);
+                gateway.encoder.acknowledge(gateway.now, &mut viewer, &upstream.ack);
                 upstream.inputs.iter().chain(&upstream.unreliable).all(|action| accept_action(action))
             }),
             FRAME => {

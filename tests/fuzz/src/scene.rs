@@ -4,8 +4,8 @@ use super::game::CATALOG;
 use super::kinds::*;
 use bytes::Bytes;
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::sync::LazyLock;
+use worldmesh_model::Time;
 use worldmesh_model::prelude::*;
 use worldmesh_model::{Cell, Generation, Role, ZoneId};
 use worldmesh_replication::feed::{Batch, Handle, Identity, Publisher, Removal, Subscriber};
@@ -108,6 +108,8 @@ pub fn subscriber(role: Role) -> Subscriber {
 pub struct Gateway {
     pub feeds: Subscriber,
     pub encoder: Encoder,
+    /// When the last tick was built.
+    pub now: Time,
     viewer: Viewer,
     view: Decoder,
 }
@@ -116,7 +118,8 @@ impl Default for Gateway {
     fn default() -> Self {
         Self {
             feeds: subscriber(Role::Client),
-            encoder: Encoder::new(CATALOG.clone(), NonZeroUsize::MIN),
+            encoder: Encoder::new(CATALOG.clone()),
+            now: Time::ZERO,
             viewer: Viewer::new(id(1)),
             view: Decoder::new(CATALOG.clone(), START),
         }
@@ -129,11 +132,13 @@ impl Gateway {
         let mut packets = Vec::new();
         let viewers =
             other.map(|other| (false, other, LINK)).into_iter().chain([(true, &mut self.viewer, LINK)]);
-        self.encoder.build(tick, &mut self.feeds, viewers, |is_honest, route, packet| {
+        self.now = worldmesh_model::clock::start_of(tick, CATALOG.settings().tick_rate);
+        self.encoder.build(self.now, tick, &self.feeds, viewers, |is_honest, route, packet| {
             if is_honest {
-                packets.push((route, packet));
+                packets.push((route, Bytes::copy_from_slice(packet)));
             }
         });
+        self.feeds.follow_for_clients(&self.encoder.take_follow_changes());
         let table = self.feeds.table();
         for (route, packet) in &packets {
             let check = |change: Change<'_>| {
@@ -146,7 +151,7 @@ impl Gateway {
             };
             assert_eq!(self.view.receive(*route, packet, check), Ok(true));
         }
-        self.encoder.acknowledge(&mut self.viewer, self.view.ack());
+        self.encoder.acknowledge(self.now, &mut self.viewer, self.view.ack());
         packets
     }
 
@@ -156,7 +161,7 @@ impl Gateway {
             self.encoder.close(other);
         }
         self.encoder.close(self.viewer);
-        self.encoder.build(tick, &mut self.feeds, [], |(), _, _| {});
+        self.encoder.build(self.now, tick, &self.feeds, [], |(), _, _| {});
         assert_eq!(self.encoder.stats().samples, 0);
     }
 }

@@ -11,14 +11,16 @@ use crate::terminal::Terminal;
 use serde::Serialize;
 use std::fs::{File, TryLockError};
 use std::path::Path;
-use tokio::net::TcpListener;
 use worldmesh_gateway::{Port, PortSecurity};
 use worldmesh_model::clock::Pacing;
+use worldmesh_net::Listener;
 use worldmesh_proto::control::v1::StatusResponse;
 use worldmesh_testkit::{BotReport, Swarm};
 
 /// These are tried first, so that a page which is open works again after a restart.
-const USUAL_GATEWAY: &str = "127.0.0.1:7777";
+/// With a name, the gateway is on both loopback addresses, of which a browser may choose either.
+const USUAL_GATEWAY: &str = "localhost:7777";
+const ANY_GATEWAY: &str = "localhost:0";
 const USUAL_ORCHESTRATOR: &str = "127.0.0.1:7778";
 const USUAL_API: &str = "127.0.0.1:7779";
 
@@ -64,13 +66,13 @@ fn lock_folder(folder: &Path) -> Result<File, Failure> {
 }
 
 /// Binds the address that `flag` gave. Without one it tries the usual address, and then any port.
-async fn bind(flag: &str, given: Option<&str>, usual: &str) -> Result<TcpListener, Failure> {
+async fn bind(flag: &str, given: Option<&str>, usual: &str) -> Result<Listener, Failure> {
     if let Some(address) = given {
         return Ok(worldmesh_net::bind(flag, address).await?);
     }
-    match TcpListener::bind(usual).await {
+    match worldmesh_net::bind(flag, usual).await {
         Ok(listener) => Ok(listener),
-        Err(_) => Ok(TcpListener::bind(ANY_PORT).await?),
+        Err(_) => Ok(worldmesh_net::bind(flag, ANY_PORT).await?),
     }
 }
 
@@ -83,13 +85,14 @@ pub(crate) async fn dev(
     let interrupt = worldmesh_net::stop_on_signal()?;
     let stop = interrupt.child_token();
     let port = match Port::bind(listen.as_deref().unwrap_or(USUAL_GATEWAY), PortSecurity::default()).await {
-        Err(_) if listen.is_none() => Port::bind(ANY_PORT, PortSecurity::default()).await?,
+        Err(_) if listen.is_none() => Port::bind(ANY_GATEWAY, PortSecurity::default()).await?,
         port => port?,
     };
     let listener = bind("--console", console.as_deref(), USUAL_ORCHESTRATOR).await?;
     let api = bind("--api", api.as_deref(), USUAL_API).await?;
-    let api_address = api.local_addr()?;
+    let api_address = api.address();
     let options = LocalOptions {
+        gateway_threads: None,
         gateway_runtime: tokio::runtime::Handle::current(),
         rules: loaded_game.rules.clone(),
         page: loaded_game.page.clone(),

@@ -4,14 +4,14 @@ use super::open_store;
 use crate::arguments::{Outside, Security};
 use crate::failure::Failure;
 use crate::security::{bad_file, bearer_token};
-use tokio::net::TcpListener;
 use worldmesh_admin::{BearerToken, OutsideApi};
+use worldmesh_net::Listener;
 use worldmesh_net::TlsIdentity;
 use worldmesh_store::Location;
 
 /// An API that has its port, and has yet to open the store.
 pub struct BoundApi {
-    listener: TcpListener,
+    listener: Listener,
     identity: Option<TlsIdentity>,
     token: Option<BearerToken>,
 }
@@ -42,7 +42,7 @@ impl Outside {
 }
 
 impl BoundApi {
-    pub(super) fn insecure(listener: TcpListener) -> Self {
+    pub(super) fn insecure(listener: Listener) -> Self {
         Self { listener, identity: None, token: None }
     }
 

@@ -5,12 +5,13 @@ use crate::binary::LoadedGame;
 use crate::failure::Failure;
 use crate::security::{bearer_token, warn_insecure};
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::time::Duration;
-use tokio::net::TcpListener;
 use tonic::transport::Endpoint;
 use worldmesh_admin::{ConsoleOptions, OrchestratorServer};
 use worldmesh_gateway::{GatewayServer, Port};
 use worldmesh_model::clock::Pacing;
+use worldmesh_net::Listener;
 use worldmesh_net::{ClusterTls, Readiness};
 use worldmesh_store::{Location, Store};
 use worldmesh_zone_server::ZoneServer;
@@ -33,19 +34,19 @@ fn advertised(advertise: Option<String>, bound: SocketAddr) -> Option<String> {
 
 impl Server {
     /// Ports are taken before the store is opened, so that a refused start leaves no new file behind.
-    async fn bind_http(&self) -> Result<Option<TcpListener>, Failure> {
+    async fn bind_http(&self) -> Result<Option<Listener>, Failure> {
         let Some(address) = &self.http else { return Ok(None) };
         Ok(Some(worldmesh_net::bind("--http", address).await?))
     }
 }
 
 /// Comes after every step that can refuse a start, so that a refusal is the only line printed.
-fn announce(trust: &ClusterTls, http: Option<&TcpListener>) -> Result<Readiness, Failure> {
+fn announce(trust: &ClusterTls, http: Option<&Listener>) -> Result<Readiness, Failure> {
     if trust.is_open() {
         warn_insecure();
     }
     if let Some(listener) = http {
-        tracing::info!("/metrics, /healthz and /readyz are at http://{}", listener.local_addr()?);
+        tracing::info!("/metrics, /healthz and /readyz are at http://{}", listener.address());
     }
     Ok(Readiness::default())
 }
@@ -67,12 +68,12 @@ pub(crate) async fn orchestrator(
     let (store, login_store) = (open_store(&store.location)?, open_store(&store.location)?);
     let readiness = announce(&trust, http.as_ref())?;
     if let Some(api) = &api {
-        tracing::info!("the outside API is at {}://{}", scheme(!trust.is_open()), api.listener.local_addr()?);
+        tracing::info!("the outside API is at {}://{}", scheme(!trust.is_open()), api.listener.address());
     }
     if let Some(http) = &http {
-        tracing::info!("the console is at http://{}", http.local_addr()?);
+        tracing::info!("the console is at http://{}", http.address());
     }
-    tracing::info!("the orchestrator is at {}://{}", scheme(!trust.is_open()), listener.local_addr()?);
+    tracing::info!("the orchestrator is at {}://{}", scheme(!trust.is_open()), listener.address());
     let console = ConsoleOptions { http, insecure_dev: trust.is_open(), token, dev: None };
     let orchestrator = OrchestratorServer { store, login_store, listener, trust, readiness, console, api };
     Ok(worldmesh_admin::serve(orchestrator, stop).await?)
@@ -102,7 +103,7 @@ pub(crate) async fn zone(
     let trust = server.security.trust(&orchestrators.endpoints)?;
     let stop = worldmesh_net::stop_on_signal()?;
     let listener = worldmesh_net::bind("--listen", &listen).await?;
-    let bound = listener.local_addr()?;
+    let bound = listener.address();
     let address = match advertised(advertise, bound) {
         Some(address) => address,
         None => match stop
@@ -133,7 +134,7 @@ pub(crate) async fn zone(
 }
 
 pub(crate) async fn gateway(
-    Gateway { orchestrators, listen, advertise, show_zones, draining, server, access }: Gateway,
+    Gateway { orchestrators, listen, advertise, show_zones, threads, draining, server, access }: Gateway,
 ) -> Result<(), Failure> {
     let trust = server.security.trust(&orchestrators.endpoints)?;
     let authenticator = access.authenticator(&server.security)?;
@@ -160,6 +161,7 @@ pub(crate) async fn gateway(
         pacing: Pacing::default(),
         follow_links: true,
         show_zones,
+        threads: threads.and_then(|threads| NonZeroUsize::new(threads.into())),
         readiness,
     };
     Ok(worldmesh_gateway::serve(gateway, authenticator, stop).await?)

@@ -55,7 +55,7 @@ impl Zones {
         }
         let listener = worldmesh_net::bind("--zone-listen", &self.next_address()?).await?;
         let store = open_store(&self.location)?;
-        let address = super::reachable(listener.local_addr()?).to_string();
+        let address = super::reachable(listener.address()).to_string();
         let readiness = Readiness::default();
         let zone = ZoneServer {
             rules: self.rules.clone(),

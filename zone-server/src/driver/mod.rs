@@ -16,7 +16,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 use store_metrics::StoreMetrics;
-use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -24,6 +23,7 @@ use tonic::transport::Endpoint;
 use tracing::span::EnteredSpan;
 use worldmesh_game::api::Rules;
 use worldmesh_model::clock::Pacing;
+use worldmesh_net::Listener;
 use worldmesh_net::{Clock, EventSelector, Readiness, ThreadMonitor};
 use worldmesh_proto::MAX_MESSAGE_BYTES;
 use worldmesh_proto::control::v1::Page;
@@ -47,7 +47,7 @@ pub struct ZoneServer {
     /// The orchestrator, and any standbys.
     pub orchestrators: Vec<Endpoint>,
     /// Where to serve gRPC.
-    pub listener: TcpListener,
+    pub listener: Listener,
     /// Which other servers it speaks to.
     pub trust: worldmesh_net::ClusterTls,
     /// The host:port at which others reach `listener`.

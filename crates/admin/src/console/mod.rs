@@ -24,8 +24,8 @@ use axum::middleware::{from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use std::sync::Arc;
-use tokio::net::TcpListener;
 use tokio::sync::mpsc;
+use worldmesh_net::Listener;
 use worldmesh_orchestrator::{Observation, OrchestratorHandle};
 
 const MAX_BODY_BYTES: usize = 4096;
@@ -34,7 +34,7 @@ const MAX_BODY_BYTES: usize = 4096;
 #[derive(Debug, Default)]
 pub struct ConsoleOptions {
     /// Where to serve it, with `/healthz` and `/readyz`.
-    pub http: Option<TcpListener>,
+    pub http: Option<Listener>,
     /// Whether it is on the gRPC listener too, and can do without a token.
     pub insecure_dev: bool,
     /// If there is one, every call needs it.

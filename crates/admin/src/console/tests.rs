@@ -3,7 +3,7 @@
 use crate::{BearerToken, ConsoleOptions, OrchestratorServer, serve};
 use std::net::SocketAddr;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 use worldmesh_store::MemoryStore;
 
@@ -16,10 +16,10 @@ struct Addresses {
 
 /// Starts an orchestrator, which ends with the test's runtime.
 async fn start(token: Option<BearerToken>) -> Addresses {
-    let bind = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let bind = async || worldmesh_net::bind("--listen", "127.0.0.1:0").await.unwrap();
     let http = bind().await;
     let listener = bind().await;
-    let addresses = Addresses { http: http.local_addr().unwrap(), grpc: listener.local_addr().unwrap() };
+    let addresses = Addresses { http: http.address(), grpc: listener.address() };
     let console = ConsoleOptions { http: Some(http), token, ..ConsoleOptions::default() };
 
     tokio::spawn(serve(

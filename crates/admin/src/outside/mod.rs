@@ -24,8 +24,8 @@ use admission::Admission;
 use axum::middleware::from_fn_with_state;
 use session::SharedSession;
 use std::sync::Arc;
-use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
+use worldmesh_net::Listener;
 use worldmesh_net::TlsIdentity;
 use worldmesh_proto::outside::v1::outside_service_server::SERVICE_NAME;
 use worldmesh_store::Store;
@@ -34,7 +34,7 @@ use worldmesh_telemetry::Metrics;
 /// Where the outside API is, and who may use it.
 pub struct OutsideApi {
     /// Its socket.
-    pub listener: TcpListener,
+    pub listener: Listener,
     /// With one it speaks TLS alone, and asks for no certificate.
     pub identity: Option<TlsIdentity>,
     /// Without one, anyone but a web page may call.

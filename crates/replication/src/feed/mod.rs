@@ -18,4 +18,4 @@ pub use coverage::Coverage;
 pub use publisher::{Handle, LOOK_AHEAD, Publisher};
 pub use records::{Identity, Removal};
 pub use request::Request;
-pub use subscriber::Subscriber;
+pub use subscriber::{FollowChange, Subscriber};

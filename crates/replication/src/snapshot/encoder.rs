@@ -1,63 +1,93 @@
-//! Spreads clients over shards, and has the shards build their snapshots on a thread each.
+//! Builds each client's packets for a tick, in three stages: find what is due, select what fits, write it.
+//!
+//! An encoder has all that changes while it does so, and only reads the table. So a gateway has one for each thread.
 
 use super::ack::Ack;
+use super::baselines::Baselines;
+use super::bits::BitWriter;
+use super::interest::Interest;
 use super::link::{Link, Route};
-use super::shard::Shard;
+use super::packet::{
+    Cursor, HEADER_BYTES, MAX_FRAMING_BITS, event_bytes, is_oversize, put_event, put_header,
+};
+use super::record::{OutgoingRecord, RecordKind};
+use super::selection::{Selection, SelectionContext};
 use super::stats::Stats;
-use super::viewer::Viewer;
-use crate::feed::Subscriber;
+use super::viewer::{NextViewer, SlotState, Viewer};
+use crate::feed::{FollowChange, Subscriber};
 use crate::view_key::ViewKey;
-use bytes::Bytes;
-use rustc_hash::FxHashMap;
-use std::num::NonZeroUsize;
 use std::sync::Arc;
-use worldmesh_model::{Catalog, Cell, EntityId, Tick};
+use worldmesh_model::{Catalog, Cell, Role, Tick, Time, distance_squared};
 
-/// A further shard is put to use only when each has this many clients. Fewer would not pay for waking a thread, nor
-/// for the encodings that shards do not share.
-const CLIENTS_PER_SHARD: usize = 256;
+/// The most datagrams for one client in one tick, whatever its budget. It keeps what is in flight well
+/// within the range of a sequence number.
+const MAX_DATAGRAMS_PER_TICK: usize = 256;
+/// How many ticks of unused budget can be saved up.
+const BURST_TICKS: f64 = 2.0;
+/// The distance that counts as far, for priorities, when the whole space is in view.
+const DEFAULT_FAR_M: f64 = 100.0;
+/// While distant updates are thinned, they go in one of this many ticks. It is odd, so that a client which gets
+/// every other snapshot still meets each entity's turn.
+const THINNED_ONE_IN: u64 = 3;
 
 /// Turns a [`Subscriber`]'s table into snapshots for any number of [`Viewer`]s.
 #[derive(Debug)]
 pub struct Encoder {
     catalog: Arc<Catalog>,
-    shards: Vec<Shard>,
-    /// For each entity that is followed, how many clients need it.
-    followed: FxHashMap<ViewKey, usize>,
+    follows_links: bool,
+    interest: Interest,
+    baselines: Baselines,
+    /// The aliases that have something to send.
+    due: Vec<u32>,
+    selection: Selection,
+    out: BitWriter,
+    oversize: BitWriter,
+    stats: Stats,
+    /// The ticks that were begun, which unlike their numbers skip none.
+    ticks: u64,
+    thinning: bool,
+    follow_changes: Vec<FollowChange>,
 }
 
 impl Encoder {
-    /// An encoder with the interest radius and budget of the catalog's settings, that uses at most `threads`.
-    pub fn new(catalog: Arc<Catalog>, threads: NonZeroUsize) -> Self {
-        let shards = (0..threads.get()).map(|_| Shard::new(catalog.clone())).collect();
-        Self { catalog, shards, followed: FxHashMap::default() }
+    /// An encoder with the interest radius and budget of the catalog's settings.
+    pub fn new(catalog: Arc<Catalog>) -> Self {
+        let interest = Interest::new(catalog.settings());
+        Self {
+            catalog,
+            follows_links: true,
+            interest,
+            baselines: Baselines::default(),
+            due: Vec::new(),
+            selection: Selection::default(),
+            out: BitWriter::default(),
+            oversize: BitWriter::default(),
+            stats: Stats::default(),
+            ticks: 0,
+            thinning: false,
+            follow_changes: Vec::new(),
+        }
+    }
+
+    /// Says whether a client's budget follows what its network carries, as it does by default.
+    pub fn following_links(self, follows_links: bool) -> Self {
+        Self { follows_links, ..self }
     }
 
     /// What it has done so far.
     pub fn stats(&self) -> Stats {
-        self.shards.iter().fold(Stats::default(), |sum, Shard { stats, baselines, .. }| Stats {
-            updates: sum.updates + stats.updates,
-            encodings: sum.encodings + baselines.encodings,
-            bytes: sum.bytes + stats.bytes,
-            delivered: sum.delivered + stats.delivered,
-            lost: sum.lost + stats.lost,
-            samples: sum.samples + baselines.held(),
-        })
+        Stats { encodings: self.baselines.encodings, samples: self.baselines.held(), ..self.stats }
     }
 
     /// Takes in a client's acknowledgement, which may be late, repeated or false.
-    pub fn acknowledge(&mut self, viewer: &mut Viewer, ack: &Ack) {
-        if let Some(shard) = viewer.shard {
-            viewer.acknowledge(ack, self.shards[shard].baselines.counts());
-        }
+    pub fn acknowledge(&mut self, _now: Time, viewer: &mut Viewer, ack: &Ack) {
+        viewer.acknowledge(ack, self.baselines.counts());
     }
 
     /// Frees what a departed client held.
     pub fn close(&mut self, mut viewer: Viewer) {
-        let Some(shard) = viewer.shard.map(|shard| &mut self.shards[shard]) else { return };
-        shard.viewers -= 1;
-        shard.set_followed(&mut viewer, Vec::new());
-        let mut counts = shard.baselines.counts();
+        self.set_followed(&mut viewer, Vec::new());
+        let mut counts = self.baselines.counts();
         for sample in viewer.into_samples() {
             counts.release(sample);
         }
@@ -66,61 +96,35 @@ impl Encoder {
     /// Starts or stops sending changes in the outer half of each view a third as often. Entries and leaves are
     /// never held back.
     pub fn thin_distant_updates(&mut self, thinning: bool) {
-        for shard in &mut self.shards {
-            shard.thinning = thinning;
-        }
+        self.thinning = thinning;
     }
 
     /// Builds a tick later than the last, and gives `send` each client's packets together: at least one datagram.
-    /// Then it has `world` follow the entities that clients control or have in their relevant sets.
-    pub fn build<'a, K: Copy + Send>(
+    /// A viewer stays with the encoder that first built for it. Afterwards, give [`Self::take_follow_changes`] to the
+    /// world.
+    pub fn build<'a, K: Copy>(
         &mut self,
+        _now: Time,
         tick: Tick,
-        world: &mut Subscriber,
+        world: &Subscriber,
         clients: impl IntoIterator<Item = (K, &'a mut Viewer, Link)>,
-        mut send: impl FnMut(K, Route, Bytes),
+        mut send: impl FnMut(K, Route, &[u8]),
     ) {
-        let mut jobs: Vec<ShardJob<'a, K>> =
-            self.shards.iter().map(|_| ShardJob { client_jobs: Vec::new(), packets: Vec::new() }).collect();
-        for (key, viewer, link) in clients {
-            let shard = *viewer.shard.get_or_insert_with(|| self.assign_shard());
-            let locality = self.locality(viewer);
-            jobs[shard].client_jobs.push(ClientJob {
-                sort_key: (locality, viewer.avatar),
-                key,
-                viewer,
-                link,
-            });
+        self.baselines.begin(tick);
+        self.ticks += 1;
+        let mut jobs: Vec<_> =
+            clients.into_iter().map(|client| ((self.locality(client.1), client.1.avatar), client)).collect();
+        jobs.sort_unstable_by_key(|(order, _)| *order);
+        let mut jobs = jobs.into_iter().map(|(_, client)| client).peekable();
+        while let Some((key, viewer, link)) = jobs.next() {
+            let next = jobs.peek().map(|(_, next, _)| next.as_next()).unwrap_or_default();
+            self.build_for(world, viewer, next, link, &mut |route, packet| send(key, route, packet));
         }
-        for shard in &mut self.shards {
-            shard.begin(tick);
-        }
-        let mut busy: Vec<_> =
-            self.shards.iter_mut().zip(&mut jobs).filter(|(_, job)| !job.client_jobs.is_empty()).collect();
-        let world_now = &*world;
-        match &mut busy[..] {
-            [] => {}
-            [(shard, job)] => job.run(shard, world_now),
-            [(shard, job), others @ ..] => rayon_core::in_place_scope(|scope| {
-                for (shard, job) in others.iter_mut() {
-                    scope.spawn(move |_| job.run(shard, world_now));
-                }
-                job.run(shard, world_now);
-            }),
-        }
-        for (key, route, packet) in jobs.into_iter().flat_map(|job| job.packets) {
-            send(key, route, packet);
-        }
-        self.apply_follow_changes(world);
     }
 
-    /// Chooses the shard for a new client.
-    fn assign_shard(&mut self) -> usize {
-        let counts = self.shards.iter().map(|shard| shard.viewers).enumerate();
-        let (shard, _) =
-            counts.min_by_key(|(_, viewers)| (viewers + 1).max(CLIENTS_PER_SHARD)).expect("there is a shard");
-        self.shards[shard].viewers += 1;
-        shard
+    /// How the entities that clients control, or have in their relevant sets, have changed since the last call.
+    pub fn take_follow_changes(&mut self) -> Vec<FollowChange> {
+        std::mem::take(&mut self.follow_changes)
     }
 
     /// Clients are built in the order of this key. Neighbours see the same entities, so taking them one after
@@ -132,48 +136,147 @@ impl Encoder {
         })
     }
 
-    fn apply_follow_changes(&mut self, world: &mut Subscriber) {
-        let changes: Vec<_> =
-            self.shards.iter_mut().flat_map(|shard| shard.follow_changes.drain(..)).collect();
-        for &(key, wanted) in &changes {
-            let count = self.followed.entry(key).or_default();
-            *count = if wanted { *count + 1 } else { *count - 1 };
+    fn set_followed(&mut self, viewer: &mut Viewer, followed: Vec<ViewKey>) {
+        self.follow_changes.extend(followed.iter().map(|&key| FollowChange { key, is_wanted: true }));
+        let earlier = std::mem::replace(&mut viewer.followed, followed);
+        self.follow_changes.extend(earlier.into_iter().map(|key| FollowChange { key, is_wanted: false }));
+    }
+
+    fn build_for(
+        &mut self,
+        world: &Subscriber,
+        viewer: &mut Viewer,
+        next: NextViewer<'_>,
+        link: Link,
+        send: &mut dyn FnMut(Route, &[u8]),
+    ) {
+        // The first header is sent whatever happens, so it is paid for up front and can run up no debt.
+        let allowance = (self.allowance(link) - HEADER_BYTES as f64).max(1.0);
+        let room = link.max_datagram * 8 - MAX_FRAMING_BITS;
+        viewer.credit = (viewer.credit + allowance).min(allowance * BURST_TICKS);
+        viewer.process_acks(self.baselines.counts(), &mut self.stats);
+        self.interest.refresh(world.table(), viewer, next, &mut self.due);
+        if viewer.followed != self.interest.relevancy.followed {
+            self.set_followed(viewer, self.interest.relevancy.followed.clone());
         }
-        for (key, _) in changes {
-            let wanted = self.followed.get(&key).is_some_and(|count| *count > 0);
-            world.follow(key, wanted);
-            if !wanted {
-                self.followed.remove(&key);
+        let far_steps = self.interest.radius.unwrap_or(self.catalog.grid().steps(DEFAULT_FAR_M));
+        if self.thinning {
+            self.hold_back_distant_updates(world, viewer, far_steps);
+        }
+        // Events take at most half of the budget, and of the first datagram.
+        let mut spare = (viewer.credit as usize).min(room / 8) / 2;
+        viewer.unreliable_events.retain(|event| {
+            let fits = event_bytes(event) <= spare;
+            if fits {
+                spare -= event_bytes(event);
+            }
+            fits
+        });
+        let context = SelectionContext {
+            catalog: &self.catalog,
+            world,
+            full_snapshots: self.interest.full_snapshots,
+            far_steps,
+        };
+        if viewer.window_is_full() {
+            self.selection.records.clear();
+        } else {
+            self.selection.select(context, &mut self.baselines, viewer, &self.due, room);
+        }
+        let mut bytes = 0;
+        self.write(world, viewer, room, |route, packet| {
+            bytes += packet.len() as u64;
+            send(route, packet);
+        });
+        viewer.credit -= (bytes - HEADER_BYTES as u64) as f64;
+        self.stats.bytes += bytes;
+    }
+
+    /// The bytes that a client earns this tick.
+    fn allowance(&self, link: Link) -> f64 {
+        let settings = self.catalog.settings();
+        let carried = link.bytes.min(link.max_datagram * MAX_DATAGRAMS_PER_TICK) as f64;
+        match settings.client_kbit_per_s {
+            0 => carried,
+            kbit => carried.min(f64::from(kbit) * 125.0 / f64::from(settings.tick_rate)),
+        }
+    }
+
+    /// An entity's turn is the same for every client, so its encoding is still shared.
+    fn hold_back_distant_updates(&mut self, world: &Subscriber, viewer: &Viewer, far_steps: i32) {
+        let centre = viewer.focus.map_or([0; 3], |(_, point)| point);
+        let near = (far_steps as u64 / 2).pow(2);
+        self.due.retain(|alias| {
+            let slot = &viewer.slots[*alias as usize];
+            let hot = &world.table().hot[slot.row as usize];
+            slot.state != SlotState::Visible
+                || !slot.is_known()
+                || hot.revision.is_special() && world.table().rows[slot.row].role == Role::Autonomous
+                || (u64::from(slot.row) + self.ticks).is_multiple_of(THINNED_ONE_IN)
+                || distance_squared(hot.point, centre) <= near
+        });
+    }
+
+    /// `room` is the bits of a datagram that records may fill.
+    fn write(
+        &mut self,
+        world: &Subscriber,
+        viewer: &mut Viewer,
+        room: usize,
+        mut send: impl FnMut(Route, &[u8]),
+    ) {
+        let Self { baselines, selection, out, oversize, stats, .. } = self;
+        let tick = baselines.tick;
+        let mut records = &selection.records[..];
+        stats.updates += records.len() as u64;
+        loop {
+            let mut datagram = viewer.begin_datagram(tick);
+            let mut cursor = Cursor::default();
+            put_header(out, datagram.sequence, tick);
+            for event in viewer.unreliable_events.drain(..) {
+                put_event(out, &event);
+            }
+            loop {
+                let (fitting, rest) =
+                    records.split_at(pack(baselines, records, &mut cursor, room, out, stats));
+                records = rest;
+                viewer.add_records(&mut datagram, fitting, baselines.counts());
+                let Some(large) = records.first().filter(|next| is_oversize(next, room)) else { break };
+                viewer.add_streamed_record(large, world.table(), baselines.counts());
+                put_header(oversize, 0, tick);
+                Cursor::default().start(oversize, large.alias, large.kind());
+                baselines.write(&large.encoding, oversize);
+                send(Route::Stream, oversize.bytes());
+                records = &records[1..];
+            }
+            send(Route::Datagram, out.bytes());
+            viewer.finish_datagram(datagram);
+            if records.is_empty() {
+                return;
             }
         }
     }
 }
 
-/// One client's part of a tick.
-struct ClientJob<'a, K> {
-    sort_key: ((Cell, i32), EntityId),
-    key: K,
-    viewer: &'a mut Viewer,
-    link: Link,
-}
-
-/// One shard's part of a tick.
-struct ShardJob<'a, K> {
-    client_jobs: Vec<ClientJob<'a, K>>,
-    packets: Vec<(K, Route, Bytes)>,
-}
-
-impl<K: Copy> ShardJob<'_, K> {
-    fn run(&mut self, shard: &mut Shard, world: &Subscriber) {
-        self.client_jobs.sort_unstable_by_key(|client| client.sort_key);
-        self.packets.reserve(self.client_jobs.len());
-        let mut client_jobs = self.client_jobs.drain(..).peekable();
-        while let Some(ClientJob { key, viewer, link, .. }) = client_jobs.next() {
-            let next = client_jobs.peek().map(|next| next.viewer.as_next()).unwrap_or_default();
-            // A slice of one buffer for all would let a client that does not read keep every tick's buffer alive.
-            shard.build(world, viewer, next, link, &mut |route, packet| {
-                self.packets.push((key, route, Bytes::copy_from_slice(packet)))
-            });
-        }
+/// Writes `records` up to the first that does not fit in `room` bits, and says how many that was.
+fn pack(
+    baselines: &Baselines,
+    records: &[OutgoingRecord],
+    cursor: &mut Cursor,
+    room: usize,
+    out: &mut BitWriter,
+    stats: &mut Stats,
+) -> usize {
+    let mut done = 0;
+    loop {
+        done += cursor.put_deltas(out, &records[done..], room);
+        let Some(next) = records.get(done).filter(|next| out.len() + next.encoding.len as usize <= room)
+        else {
+            return done;
+        };
+        stats.updates -= u64::from(next.kind() == RecordKind::Leave);
+        cursor.start(out, next.alias, next.kind());
+        baselines.write(&next.encoding, out);
+        done += 1;
     }
 }

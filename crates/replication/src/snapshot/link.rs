@@ -5,7 +5,7 @@
 pub struct Link {
     /// The largest datagram, in bytes. At least [`Self::MIN_DATAGRAM`].
     pub max_datagram: usize,
-    /// The bytes that it can carry without queueing.
+    /// The bytes that its transport has room for. The network may carry less.
     pub bytes: usize,
 }
 

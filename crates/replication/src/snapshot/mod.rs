@@ -25,8 +25,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `encoder` | Spreads clients over shards, and runs those on threads |
-//! | `shard` | Finds what a client is due, selects what fits, and writes its packets. Start here |
+//! | `encoder` | Finds what a client is due, selects what fits, and writes its packets. Start here |
 //! | `interest`, `relevancy` | Updates the client's view, and lists what is due |
 //! | `selection`, `priority` | Encodes what is due, and keeps what fits the budget |
 //! | `viewer` | What is remembered about one client: its aliases, and what is in flight |
@@ -51,7 +50,6 @@ mod record;
 mod relevancy;
 mod seen;
 mod selection;
-mod shard;
 mod stats;
 mod viewer;
 

@@ -16,3 +16,16 @@ pub struct Stats {
     /// Samples held now as baselines or in flight.
     pub samples: usize,
 }
+
+impl std::iter::Sum for Stats {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, stats| Self {
+            updates: sum.updates + stats.updates,
+            encodings: sum.encodings + stats.encodings,
+            bytes: sum.bytes + stats.bytes,
+            delivered: sum.delivered + stats.delivered,
+            lost: sum.lost + stats.lost,
+            samples: sum.samples + stats.samples,
+        })
+    }
+}

@@ -106,8 +106,7 @@ pub struct Viewer {
     pub(super) avatar: EntityId,
     /// The alias under which the client has its avatar.
     avatar_alias: Option<u32>,
-    /// The shard that has its baselines, from its first snapshot on.
-    pub(super) shard: Option<usize>,
+
     /// The avatar's, as it was last seen.
     pub(super) sight: Arc<Sight>,
     /// What the gateway follows for this client, besides its avatar.
@@ -144,7 +143,7 @@ impl Viewer {
         Self {
             avatar,
             avatar_alias: None,
-            shard: None,
+
             sight: Arc::default(),
             followed: Vec::new(),
             unreliable_events: Vec::new(),

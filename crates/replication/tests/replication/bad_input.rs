@@ -119,9 +119,15 @@ fn a_damaged_batch_never_panics_and_what_is_accepted_can_be_sent_to_clients() {
 
         let client = &mut rig.clients[0];
         let viewer = [((), &mut client.viewer, client.link)];
-        rig.encoder.build(rig.tick, &mut rig.feeds, viewer, |(), route, packet| {
-            assert_eq!(client.decoder.receive(route, &packet, |_| {}), Ok(true));
-        });
+        rig.encoder.build(
+            crate::rig::time_of(rig.tick),
+            rig.tick,
+            &rig.feeds,
+            viewer,
+            |(), route, packet| {
+                assert_eq!(client.decoder.receive(route, packet, |_| {}), Ok(true));
+            },
+        );
     });
     verdicts.assert_both_were_reached();
 }
@@ -256,7 +262,11 @@ fn false_acknowledgements_never_panic_or_harm_another_client() {
                 let forged = Upstream::decode(&damage(rng, &honest.encode()));
                 verdicts.count(forged.is_ok());
                 if let Ok(forged) = forged {
-                    rig.encoder.acknowledge(&mut rig.clients[1].viewer, &forged.ack);
+                    rig.encoder.acknowledge(
+                        crate::rig::time_of(rig.tick),
+                        &mut rig.clients[1].viewer,
+                        &forged.ack,
+                    );
                 }
             }
         }

@@ -266,7 +266,7 @@ fn a_very_late_acknowledgement_does_not_settle_newer_stream_packets() {
         rig.step();
     }
     assert_eq!(rig.client().tally.streamed, 256);
-    rig.encoder.acknowledge(&mut rig.clients[0].viewer, &late);
+    rig.encoder.acknowledge(crate::rig::time_of(rig.tick), &mut rig.clients[0].viewer, &late);
     rig.move_to(crowd[0], NEXT_DOOR);
     rig.run(10);
     rig.assert_converged(0);

@@ -61,7 +61,7 @@ impl LoneGateway {
             catalog: Arc::new(Catalog::new(schema.clone()).unwrap()),
             now: Duration::ZERO,
             tick: Tick(0),
-            gateway: Gateway::new(String::new(), Pacing::default()),
+            gateway: Gateway::new(String::new(), Pacing::default(), std::num::NonZeroUsize::MIN),
             zones: BTreeMap::new(),
             client: Client::new(schema, "ada").unwrap(),
             connection: ClientKey(1),
@@ -155,7 +155,7 @@ impl LoneGateway {
                     self.gateway.handle(self.now, Event::Zone(*zone, LinkEvent::Frame(batch)));
                 });
             }
-            while self.gateway.handle_timeout(self.now, |_, _| CLIENT_LINK).is_some() {}
+            while self.gateway.handle_timeout(self.now, |_| CLIENT_LINK).is_some() {}
             while let Some(output) = self.gateway.poll_output() {
                 self.apply_output(output);
             }

@@ -8,6 +8,7 @@ use super::request::Request;
 use crate::table::{Replica, Table};
 use crate::view_key::ViewKey;
 use merge::Merge;
+use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
@@ -30,6 +31,13 @@ struct ZoneFeed {
     unacknowledged: usize,
 }
 
+/// One client has begun to need an entity wherever it is, or has stopped.
+#[derive(Clone, Copy, Debug)]
+pub struct FollowChange {
+    pub(crate) key: ViewKey,
+    pub(crate) is_wanted: bool,
+}
+
 /// Merges the feeds of many zones into one [`Table`].
 #[derive(Debug)]
 pub struct Subscriber {
@@ -37,6 +45,8 @@ pub struct Subscriber {
     feeds: BTreeMap<ZoneId, ZoneFeed>,
     cells: BTreeSet<Cell>,
     followed: BTreeSet<ViewKey>,
+    /// For each entity that is followed for clients, how many of them need it.
+    followers: FxHashMap<ViewKey, usize>,
 }
 
 impl Subscriber {
@@ -47,6 +57,7 @@ impl Subscriber {
             feeds: BTreeMap::new(),
             cells: BTreeSet::new(),
             followed: BTreeSet::new(),
+            followers: FxHashMap::default(),
         }
     }
 
@@ -124,7 +135,22 @@ impl Subscriber {
         self.follow((id, true), wanted);
     }
 
-    pub(crate) fn follow(&mut self, key: ViewKey, wanted: bool) {
+    /// Asks for the entities that some client now needs, and no longer for those that none does.
+    pub fn follow_for_clients(&mut self, changes: &[FollowChange]) {
+        for change in changes {
+            let count = self.followers.entry(change.key).or_default();
+            *count = if change.is_wanted { *count + 1 } else { *count - 1 };
+        }
+        for FollowChange { key, .. } in changes {
+            let is_wanted = self.followers.get(key).is_some_and(|count| *count > 0);
+            self.follow(*key, is_wanted);
+            if !is_wanted {
+                self.followers.remove(key);
+            }
+        }
+    }
+
+    fn follow(&mut self, key: ViewKey, wanted: bool) {
         let changed = if wanted { self.followed.insert(key) } else { self.followed.remove(&key) };
         if changed {
             for feed in self.feeds.values_mut() {

@@ -107,7 +107,11 @@ impl Client {
 
     pub(super) fn acknowledge(&mut self, now: Tick, encoder: &mut Encoder) {
         for (_, datagram) in self.acks.extract_if(.., |(due, _)| *due <= now) {
-            encoder.acknowledge(&mut self.viewer, &Upstream::decode(&datagram).unwrap().ack);
+            encoder.acknowledge(
+                super::time_of(now),
+                &mut self.viewer,
+                &Upstream::decode(&datagram).unwrap().ack,
+            );
         }
     }
 

@@ -15,7 +15,7 @@ pub use seeds::{for_seeds, pick, somewhere};
 use client::Client;
 use history::{Exactness, History};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::num::NonZeroUsize;
+
 use std::sync::Arc;
 use worldmesh_model::prelude::*;
 use worldmesh_model::{Catalog, Cell, Generation, Point, Role, SpaceId, ZoneId, distance_squared, point_of};
@@ -61,7 +61,9 @@ struct Entity {
     avatar: bool,
 }
 
-const THREADS: NonZeroUsize = NonZeroUsize::new(3).unwrap();
+pub fn time_of(tick: Tick) -> worldmesh_model::Time {
+    worldmesh_model::clock::start_of(tick, 30)
+}
 
 fn counted(allocations: &mut u64, work: impl FnOnce()) {
     *allocations += allocation_counter::measure(work).count_total;
@@ -124,7 +126,7 @@ impl Rig {
             requests: VecDeque::new(),
         });
         let feeds = Subscriber::new(catalog.clone(), role);
-        let encoder = Encoder::new(catalog.clone(), THREADS);
+        let encoder = Encoder::new(catalog.clone());
 
         let tick = Tick(1);
         let rng = Rng::new(0);
@@ -314,9 +316,14 @@ impl Rig {
         let viewers =
             self.clients.iter_mut().zip(0..).map(|(client, at)| (at, &mut client.viewer, client.link));
         counted(&mut self.allocations, || {
-            self.encoder.build(self.tick, &mut self.feeds, viewers, |at: usize, route, packet| {
-                sent[at].push((route, packet))
-            });
+            self.encoder.build(
+                time_of(self.tick),
+                self.tick,
+                &self.feeds,
+                viewers,
+                |at: usize, route, packet| sent[at].push((route, bytes::Bytes::copy_from_slice(packet))),
+            );
+            self.feeds.follow_for_clients(&self.encoder.take_follow_changes());
         });
         for (client, sent) in self.clients.iter_mut().zip(sent) {
             client.step(self.tick, sent, &self.history);

@@ -1,8 +1,9 @@
 //! One zone and one gateway with one client, for a game of any schema: the real path from state to packets.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::num::NonZeroUsize;
+
 use std::sync::Arc;
+use worldmesh_model::Time;
 use worldmesh_model::prelude::*;
 use worldmesh_model::{CLAIM_LANE, Catalog, Generation, Point, Role, SpaceId, ZoneId};
 use worldmesh_replication::feed::{Batch, Handle, Identity, Publisher, Removal, Subscriber};
@@ -42,7 +43,7 @@ impl Pipeline {
             batches: VecDeque::new(),
             publisher: Publisher::new(catalog.clone()),
             feeds,
-            encoder: Encoder::new(catalog.clone(), NonZeroUsize::MIN),
+            encoder: Encoder::new(catalog.clone()).following_links(false),
             entities: BTreeMap::new(),
             extrapolations: BTreeMap::new(),
             catalog,
@@ -102,7 +103,7 @@ impl Pipeline {
     }
 
     pub fn acknowledge(&mut self, ack: &Ack) {
-        self.encoder.acknowledge(&mut self.viewer, ack);
+        self.encoder.acknowledge(Time::ZERO, &mut self.viewer, ack);
     }
 
     /// Ends the tick, and gives its packets.
@@ -117,7 +118,10 @@ impl Pipeline {
         assert_eq!(feeds.advance(self.tick), []);
         let mut packets = Vec::new();
         let viewer = [((), &mut self.viewer, self.link)];
-        encoder.build(self.tick, feeds, viewer, |(), route, packet| packets.push((route, packet.to_vec())));
+        encoder.build(Time::ZERO, self.tick, feeds, viewer, |(), route, packet| {
+            packets.push((route, packet.to_vec()))
+        });
+        feeds.follow_for_clients(&encoder.take_follow_changes());
         self.tick = self.tick + 1;
         packets
     }

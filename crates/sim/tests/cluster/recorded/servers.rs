@@ -46,7 +46,7 @@ impl Servers {
             store: MemoryStore::default(),
             orchestrator: Orchestrator::new(UNIX_AT_START, 1),
             zone: Zone::new(rules(), config),
-            gateway: Gateway::new(String::new(), Pacing::default()),
+            gateway: Gateway::new(String::new(), Pacing::default(), std::num::NonZeroUsize::MIN),
             visitor: None,
         };
         // The others find a world in the store, and a leader.
@@ -79,7 +79,7 @@ impl Servers {
                 self.zone.handle(self.now, zone::Event::Spent(Default::default()));
                 self.note_visitor();
             }
-            if self.gateway.handle_timeout(self.now, |_, _| CLIENT_LINK).is_some() {
+            if self.gateway.handle_timeout(self.now, |_| CLIENT_LINK).is_some() {
                 self.gateway.handle(self.now, gateway::Event::Spent(Default::default()));
             }
             while (self.poll_orchestrator())
