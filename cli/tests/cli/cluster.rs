@@ -35,6 +35,15 @@ pub struct Server {
 
 impl Server {
     #[track_caller]
+    /// The series of the counter `worldmesh_{name}_total` that has a label with this value.
+    pub fn counted(&self, name: &str, label: &str) -> f64 {
+        let metrics = crate::network::http_get(&self.http, "/metrics");
+        let is_it = |line: &&str| {
+            line.starts_with(&format!("worldmesh_{name}_total")) && line.contains(&format!("\"{label}\""))
+        };
+        metrics.lines().find(is_it).unwrap().rsplit(' ').next().unwrap().parse().unwrap()
+    }
+
     pub fn wait_until_ready(&self) {
         eventually("/readyz", || match http_status(&self.http, "/readyz") {
             200 => Ok(()),

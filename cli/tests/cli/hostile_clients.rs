@@ -2,7 +2,7 @@
 
 use crate::bad_clients::{BadClient, Mischief};
 use crate::cluster::TestWorld;
-use crate::network::{block_on, http_get};
+use crate::network::block_on;
 use crate::wire::{Transport, Wire};
 use futures_util::future::join_all;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -88,12 +88,6 @@ async fn besiege(gateway: &str, all_struck: &AtomicBool, over: oneshot::Receiver
     }
 }
 
-fn drops(metrics: &str, what: &str) -> f64 {
-    let is_it =
-        |line: &&str| line.starts_with("worldmesh_drops_total") && line.contains(&format!("\"{what}\""));
-    metrics.lines().find(is_it).unwrap().rsplit(' ').next().unwrap().parse().unwrap()
-}
-
 #[test]
 fn players_keep_their_snapshots_and_lose_no_call_while_others_flood_stall_and_send_garbage() {
     let site = TestWorld::new();
@@ -112,11 +106,11 @@ fn players_keep_their_snapshots_and_lose_no_call_while_others_flood_stall_and_se
                 .await;
         })
     });
-    let metrics = http_get(&cluster.gateway.http, "/metrics");
+
     // Each of the four that flood with datagrams is read at 2,560 a second at most, however slow the machine is.
-    let over_rate = drops(&metrics, "client_datagrams_over_rate");
+    let over_rate = cluster.gateway.counted("drops", "client_datagrams_over_rate");
     let most = 4.0 * 2560.0 * began.elapsed().as_secs_f64();
     assert!(0.0 < over_rate && over_rate < most, "{over_rate} of {most}");
-    assert_eq!(drops(&metrics, "client_datagrams"), 0.0);
+    assert_eq!(cluster.gateway.counted("drops", "client_datagrams"), 0.0);
     cluster.terminate();
 }

@@ -48,14 +48,21 @@ fn foreign_token(secure: &Secure, sub: &str, exp: u64) -> String {
     .unwrap()
 }
 
-/// A GET over TLS, by a client that checks the server against `authority` and has no certificate itself.
-fn https_get(address: &str, authority: &str, path: &str) -> std::io::Result<String> {
+/// TLS by a client that checks the server against `authority`, and has no certificate itself.
+fn connect_tls(
+    address: &str,
+    authority: &str,
+) -> std::io::Result<impl Read + Write + std::fmt::Debug + use<>> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(authority.as_bytes()).unwrap()).unwrap();
     #[allow(deprecated, reason = "ring is the one provider in this build")]
     let config = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     let client = rustls::ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
-    let mut stream = rustls::StreamOwned::new(client, TcpStream::connect(address)?);
+    Ok(rustls::StreamOwned::new(client, TcpStream::connect(address)?))
+}
+
+fn https_get(address: &str, authority: &str, path: &str) -> std::io::Result<String> {
+    let mut stream = connect_tls(address, authority)?;
     let mut response = String::new();
     stream.write_all(
         format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").as_bytes(),
@@ -216,6 +223,33 @@ fn a_public_certificate_turns_on_https_and_follows_its_files() {
 }
 
 #[test]
+fn a_websocket_plays_over_tls() {
+    use tokio_tungstenite::tungstenite::{self, Message};
+    let secure = Secure::new(1);
+    let (_gateway, address) =
+        secure.gateway("--allow-guests --public-cert other/cert.pem --public-key other/key.pem");
+    let stream = connect_tls(&address, &secure.read("other/ca.pem")).unwrap();
+    let (mut socket, _) = tungstenite::client("wss://localhost/play", stream).unwrap();
+    let mut client = Client::new(Schema::of(declare), "ada").unwrap();
+    while client.traffic().ticks < 30 {
+        while let Some(frame) = client.poll_frame() {
+            socket.send(Message::Binary(frame)).unwrap();
+        }
+        if let Some(datagram) = client.poll_datagram() {
+            socket.send(Message::binary([&[0], &datagram[..]].concat())).unwrap();
+        }
+        match socket.read().unwrap() {
+            Message::Binary(message) if message[0] == 0 => {
+                client.handle_datagram(&message[1..], |_| {}).unwrap()
+            }
+            Message::Binary(frame) => client.handle_frame(&frame, |_| {}).unwrap(),
+            other => assert!(other.is_ping(), "{other:?}"),
+        }
+    }
+    assert_eq!(client.avatar().unwrap().get::<Name>().unwrap().0.to_string(), "~ada");
+}
+
+#[test]
 fn the_authority_is_replaced_with_no_restart_and_a_bad_file_changes_nothing() {
     let secure = Secure::new(1);
     let status = |keys: &str| {
@@ -273,7 +307,7 @@ fn a_token_key_is_rotated_and_then_withdrawn_with_no_restart() {
 #[test]
 fn one_address_holds_only_so_many_connections_of_any_transport() {
     let secure = Secure::new(1);
-    let (_gateway, address) = secure.gateway("--allow-guests --connections-per-address 12");
+    let (gateway, address) = secure.gateway("--allow-guests --connections-per-address 12");
     let line = format!("bots --gateway {address} --ca keys/ca.pem --count 16 --seconds 600 --json");
     let bots = Process::start(&mut worldmesh(&secure.site.folder, &line));
     // An avatar is stored before its bot has seen it, and an input only after.
@@ -289,6 +323,23 @@ fn one_address_holds_only_so_many_connections_of_any_transport() {
     eventually("room again", || {
         log_in(&address, &trust(&secure, "keys"), None).map_err(|error| error.to_string())
     });
+    assert!(gateway.counted("refusals", "address_quota") >= 5.0);
+    let log = gateway.process.stop(Signal::TERM).exited(0).stderr;
+    assert!(log.contains("one address may hold 12") && log.contains("--connections-per-address"), "{log}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_gateway_that_runs_out_of_files_names_the_limit_and_recovers() {
+    let secure = Secure::new(1);
+    let (gateway, address) = secure.gateway("--allow-guests --threads 2");
+    gateway.process.limit_open_files(64);
+    let crowd = Vec::from_iter((0..80).map(|_| TcpStream::connect(&address).unwrap()));
+    assert!(gateway.process.announced("this process may have ").starts_with("64"));
+    assert!(log_in(&address, &trust(&secure, "keys"), None).is_ok(), "QUIC needs no file");
+    drop(crowd);
+    assert_eq!(http_status(&address, "/certificate"), 200);
+    assert!(gateway.counted("refusals", "open_files") > 0.0);
 }
 
 #[test]

@@ -19,7 +19,8 @@ use worldmesh_transport::Received;
 /// How long the handshakes of QUIC and HTTP/3 may take together.
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(20);
 /// A client that lets more than this wait for it is closed.
-pub(super) const MAX_UNSENT_BYTES: usize = MAX_GATEWAY_FRAME;
+pub(super) const MAX_BACKLOG_BYTES: usize = 4 << 20;
+const _: () = assert!(MAX_BACKLOG_BYTES >= MAX_GATEWAY_FRAME, "the largest frame may be followed by another");
 
 pub(super) struct Clients {
     pub(super) connections: Connections,
@@ -135,7 +136,7 @@ impl Clients {
     pub(super) fn send_frame(&mut self, now: Instant, key: ClientKey, frame: Bytes) {
         let Some(connection) = self.connections.get(key) else { return };
         let session = connection.session.get();
-        if session.unsent_bytes() > MAX_UNSENT_BYTES {
+        if session.unsent_bytes() > MAX_BACKLOG_BYTES {
             self.close(now, key, Close::TooSlow);
         } else if let Stage::Open { .. } = connection.stage {
             session.send_frame(frame);

@@ -1,7 +1,7 @@
 //! What is measured of clients' connections.
 
 use super::admission::MAX_HANDSHAKES;
-use super::clients::MAX_UNSENT_BYTES;
+use super::clients::MAX_BACKLOG_BYTES;
 use super::mailbox::EVENT_QUEUE;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -136,7 +136,7 @@ impl TransportMetrics {
             bad_token: metrics.refusals("bad_token"),
             expired_token: metrics.refusals("expired_token"),
             event_queue: metrics.queue("from_clients", EVENT_QUEUE),
-            unsent_bytes: metrics.queue("client_unsent_bytes", MAX_UNSENT_BYTES),
+            unsent_bytes: metrics.queue("client_unsent_bytes", MAX_BACKLOG_BYTES),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The driver's side of the threads that serve clients.
 
 use super::admission::{Gate, Seat};
-use super::clients::MAX_UNSENT_BYTES;
+use super::clients::MAX_BACKLOG_BYTES;
 use super::mailbox::{EVENT_QUEUE, Mailbox};
 use super::metrics::{ConnectionSample, WorkerStatus};
 use super::quic::QuicEndpoint;
@@ -21,13 +21,12 @@ use worldmesh_telemetry::TickCost;
 /// The most threads that serve one gateway's clients.
 pub const MAX_THREADS: usize = 64;
 /// This many serve all the clients that a gateway takes. Further ones would only share fewer encodings.
-const MAX_DEFAULT_THREADS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
+const MAX_DEFAULT_THREADS: usize = 16;
 
 /// What was `chosen`, or else one for each core.
 pub(crate) fn thread_count(chosen: Option<NonZeroUsize>) -> NonZeroUsize {
-    chosen.unwrap_or_else(|| {
-        std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN).min(MAX_DEFAULT_THREADS)
-    })
+    let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    chosen.or(NonZeroUsize::new(cores.min(MAX_DEFAULT_THREADS))).expect("there is a core")
 }
 
 fn stopped() -> anyhow::Error {
@@ -181,7 +180,7 @@ impl Workers {
         };
         report.sent_bytes = self.sent_bytes();
         report.queues.push(queue("from clients", self.mailbox.len(), EVENT_QUEUE));
-        report.queues.push(queue("to a client", self.connections().most_unsent_bytes(), MAX_UNSENT_BYTES));
+        report.queues.push(queue("to a client", self.connections().most_unsent_bytes(), MAX_BACKLOG_BYTES));
     }
 }
 
