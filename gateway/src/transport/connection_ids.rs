@@ -1,11 +1,12 @@
 //! How a QUIC packet finds the worker that has its connection.
 //!
-//! The system gives all packets from one address to one socket, and a connection stays with the worker that got its
+//! Linux gives all packets from one address to one socket, and a connection stays with the worker that got its
 //! first. If the client's address changes, its packets may come to another socket. So the first byte of each connection
 //! id that a worker hands out leaves that worker's number as its remainder.
 
 use quinn_proto::{ConnectionId, ConnectionIdGenerator, HashedConnectionIdGenerator, InvalidCid};
 use std::time::Duration;
+use worldmesh_transport::UdpPacket;
 
 const LONG_HEADER: u8 = 0x80;
 
@@ -22,10 +23,12 @@ impl Place {
     }
 
     /// The worker that `packet` is for. Only a handshake has long headers, and no address changes during one.
-    pub(super) fn owner_of(self, packet: &[u8]) -> usize {
-        match packet {
-            [flags, id, ..] if flags & LONG_HEADER == 0 => self.owner_of_id(*id),
-            _ => self.index,
+    pub(super) fn owner_of(self, packet: &UdpPacket) -> usize {
+        match packet.bytes[..] {
+            [flags, id, ..] if flags & LONG_HEADER == 0 => self.owner_of_id(id),
+            _ if cfg!(target_os = "linux") => self.index,
+            // The workers share one socket, so any of them may read a sender's next packet.
+            _ => usize::from(packet.from.port()) % self.workers,
         }
     }
 

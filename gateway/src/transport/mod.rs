@@ -37,6 +37,7 @@ mod certificates;
 mod clients;
 mod connection_ids;
 mod connections;
+mod cost_meter;
 mod http;
 mod mailbox;
 mod metrics;

@@ -117,7 +117,7 @@ impl QuicEndpoint {
         for socket in 0..self.sockets.len() {
             has_more |= self.sockets[socket].receive(&mut self.incoming_bytes, &mut packets);
             for packet in packets.drain(..) {
-                let owner = self.place.owner_of(&packet.bytes);
+                let owner = self.place.owner_of(&packet);
                 let arrival = Arrival { socket, packet };
                 if owner == self.place.index {
                     found.extend(self.route(now, arrival, gate, handshakes));

@@ -6,6 +6,7 @@
 use super::admission::{Gate, Seat};
 use super::clients::Clients;
 use super::connections::{AnySession, Stage};
+use super::cost_meter::CostMeter;
 use super::mailbox::Mailbox;
 use super::metrics::{ConnectionSample, WorkerStatus};
 use super::quic::{Accepted, QuicEndpoint};
@@ -21,7 +22,7 @@ use worldmesh_model::Time;
 use worldmesh_net::{Clock, UpgradedConnection};
 use worldmesh_replication::snapshot::Route;
 use worldmesh_replication::wire::{Close, Frame};
-use worldmesh_telemetry::{CpuClock, SAMPLE_EVERY, TickCost};
+use worldmesh_telemetry::{SAMPLE_EVERY, TickCost};
 use worldmesh_transport::{Carrier, End, TcpSocket, WebSocketSession};
 
 /// The pause between reads while it has no players, and while it has no connections at all.
@@ -78,7 +79,6 @@ pub(super) struct Worker {
     schedule: Option<ReadSchedule>,
     read_at: Instant,
     sample_at: Instant,
-    last_cost: TickCost,
 }
 
 impl Worker {
@@ -105,12 +105,11 @@ impl Worker {
             schedule: None,
             read_at: Instant::now(),
             sample_at: Instant::now(),
-            last_cost: TickCost::default(),
         })
     }
 
     pub(super) fn run(mut self, commands: &Receiver<Command>) {
-        let mut cpu = CpuClock::start();
+        let mut meter = CostMeter::start();
         loop {
             let has_applicant = self.quic.applicants() > 0 && !self.mailbox.is_full();
             let wake_at =
@@ -123,13 +122,15 @@ impl Worker {
             match commands.recv_timeout(pause) {
                 Ok(Command::Send(outputs)) => self.carry_out(outputs),
                 Ok(Command::Tick(began, job, answer)) => {
-                    self.run_tick(job, &answer);
-                    self.last_cost = TickCost { took: self.clock.now() - began, cpu: cpu.lap() };
+                    self.run_tick(job, &answer, meter.last_tick(began));
+                    meter.end_tick(began, self.clock.now());
                 }
                 Ok(Command::Adopt(connection, seat)) => self.adopt_websocket(*connection, seat),
                 Ok(Command::Stop) | Err(RecvTimeoutError::Disconnected) => return self.stop(),
-                Err(RecvTimeoutError::Timeout) if has_applicant => self.begin_handshake(),
                 Err(RecvTimeoutError::Timeout) => {}
+            }
+            if has_applicant {
+                meter.leave_out(|| self.begin_handshake());
             }
             if Instant::now() >= self.read_at {
                 self.read();
@@ -257,7 +258,7 @@ impl Worker {
 
     // Sending.
 
-    fn run_tick(&mut self, job: TickJob, answer: &Sender<TickCost>) {
+    fn run_tick(&mut self, job: TickJob, answer: &Sender<TickCost>, last_cost: TickCost) {
         let schedule = job.schedule;
         self.schedule = Some(schedule);
         // The newer an acknowledgement, the smaller the changes since.
@@ -269,7 +270,7 @@ impl Worker {
             built.bytes.extend_from_slice(packet);
         });
         drop(job);
-        _ = answer.send(self.last_cost);
+        _ = answer.send(last_cost);
 
         let began = Instant::now();
         // While budgets are halved, a client's snapshots are two ticks apart.

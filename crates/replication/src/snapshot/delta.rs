@@ -117,7 +117,8 @@ impl Trajectory {
 /// The bits that a residual takes in the long form, and whether the wide code is the shorter.
 #[inline]
 fn cost([x, y, z]: [u64; 3]) -> (u32, bool) {
-    let [narrow, wide] = [0, WIDE_ORDER].map(|order| code_len(x, order) + code_len(z, order));
+    let narrow = code_len(x, 0) + code_len(z, 0);
+    let wide = code_len(x, WIDE_ORDER) + code_len(z, WIDE_ORDER);
     (narrow.min(wide) + if y == 0 { 0 } else { code_len(y - 1, HEIGHT_ORDER) }, wide < narrow)
 }
 
@@ -146,7 +147,10 @@ pub(super) fn put_delta(
     as_of: Tick,
     sent: Tick,
 ) {
-    let residual = |from: Point| minus(point, from).map(|steps| u64::from(zigzag(steps)));
+    let residual = |from: Point| {
+        let [x, y, z] = minus(point, from);
+        [u64::from(zigzag(x)), u64::from(zigzag(y)), u64::from(zigzag(z))]
+    };
     let moving = residual(base.extrapolate(as_of));
     let resting = residual(base.point);
     let details = details.filter(|details| differ(&details.old[3..], &details.new[3..]));

@@ -1,7 +1,7 @@
 //! The rows in one cell, with their points laid out so that four distances are tested at once.
 
+use glam::{IVec4, Vec4};
 use worldmesh_model::Point;
-use worldmesh_model::prelude::Vec4;
 
 const WIDTH: usize = 4;
 const NO_ROW: u32 = u32::MAX;
@@ -36,12 +36,15 @@ impl Group {
     /// A bit for each member that may be inside.
     #[inline(always)]
     fn inside(&self, Sphere { centre, limit }: Sphere) -> u32 {
+        // `array::map` is not always compiled in line.
         let square = |axis: usize| {
-            let difference = Vec4::from_array(self.axes[axis].map(|at| at.wrapping_sub(centre[axis]) as f32));
+            let difference =
+                (IVec4::from_array(self.axes[axis]).wrapping_sub(IVec4::splat(centre[axis]))).as_vec4();
             difference * difference
         };
         // Of all rows, only `NO_ROW` has its top bit set.
-        let absent = Vec4::from_array(self.rows.map(f32::from_bits)).is_negative_bitmask();
+        let row = |at: usize| f32::from_bits(self.rows[at]);
+        let absent = Vec4::new(row(0), row(1), row(2), row(3)).is_negative_bitmask();
         (square(0) + square(1) + square(2)).cmple(Vec4::splat(limit)).bitmask() & !absent
     }
 }
