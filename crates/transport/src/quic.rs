@@ -9,7 +9,7 @@ use bytes::Bytes;
 use quinn_proto::crypto::rustls::HandshakeData;
 use quinn_proto::{
     Connection, ConnectionError, ConnectionEvent, ConnectionHandle, Dir, Endpoint, EndpointEvent, Event,
-    TransportConfig, VarInt,
+    Transmit, TransportConfig, VarInt,
 };
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -133,6 +133,20 @@ impl QuicSession {
         socket: &UdpSocket,
         buffer: &mut Vec<u8>,
     ) -> bool {
+        self.flush_with(now, endpoint, socket.max_segments(), buffer, |transmit, bytes| {
+            socket.send(&transmit, bytes)
+        })
+    }
+
+    /// The same, but the packets go to `send`, up to `max_segments` at a time.
+    pub fn flush_with(
+        &mut self,
+        now: Instant,
+        endpoint: &mut Endpoint,
+        max_segments: usize,
+        buffer: &mut Vec<u8>,
+        mut send: impl FnMut(Transmit, &mut Vec<u8>),
+    ) -> bool {
         match (self.phase, &self.stream) {
             (Phase::Open, Stream::Ready(reader)) => self.writer.write(&mut self.connection, reader.stream()),
             (Phase::Lingering { until, reason }, _) if now >= until => self.close_quic(now, reason),
@@ -145,8 +159,9 @@ impl QuicSession {
                 self.connection.handle_event(answer);
             }
         }
-        while let Some(transmit) = self.connection.poll_transmit(now, socket.max_segments(), buffer) {
-            socket.send(&transmit, buffer);
+        while let Some(transmit) = self.connection.poll_transmit(now, max_segments, buffer) {
+            send(transmit, buffer);
+            buffer.clear();
         }
         self.connection.is_closed() && !matches!(self.phase, Phase::Closed { .. })
     }

@@ -81,12 +81,13 @@ impl Carrier for TcpSocket {
     }
 }
 
-impl<Tls, Side> Carrier for StreamOwned<Tls, TcpSocket>
+impl<Tls, Side, Inner> Carrier for StreamOwned<Tls, Inner>
 where
     Tls: DerefMut<Target = ConnectionCommon<Side>> + Send,
     Side: SideData + 'static,
+    Inner: Carrier,
 {
     fn socket(&mut self) -> &mut TcpSocket {
-        &mut self.sock
+        self.sock.socket()
     }
 }
