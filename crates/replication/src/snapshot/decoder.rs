@@ -2,21 +2,21 @@
 
 use super::ack::Ack;
 use super::bits::BitReader;
-use super::delta::{DecodedSample, EntityHeader, read_delta, read_entity_header, read_entry};
+use super::delta::{EntityHeader, SampleChange, read_delta, read_entity_header, read_entry};
+use super::history::History;
 use super::link::Route;
-use super::packet::{Cursor, WINDOW, read_event, read_header};
+use super::packet::{Cursor, read_event, read_header};
 use super::record::RecordKind;
 use super::seen::Seen;
-use crate::prefetch::{prefetch, prefetch_lines};
+use crate::prefetch::prefetch_lines;
 use rustc_hash::FxHashMap;
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{CLAIM_LANE, Catalog, EntityId, Tick};
 
 /// How many aliases ahead of the record at hand their samples are fetched.
-const PREFETCH_AHEAD: usize = 8;
+const PREFETCH_AHEAD: usize = 16;
 
 /// What happened to one entity in a client's view. These three are all that can, so a `match` needs no other arm.
 #[derive(Clone, Copy, Debug)]
@@ -35,22 +35,13 @@ struct AliasState {
     header: EntityHeader,
     /// Whether it is the alias that its id stands for.
     is_shown: bool,
-    /// The tick of its last record.
-    last_record_tick: Tick,
-    /// Oldest first: the newest baseline that was named, and up to [`WINDOW`] later samples.
-    samples: VecDeque<DecodedSample>,
-}
-
-impl AliasState {
-    fn newest(&self) -> &DecodedSample {
-        self.samples.back().expect("an alias is held only with a sample")
-    }
+    history: History,
 }
 
 enum DecodedRecord {
     /// With the index of its baseline.
-    Delta(usize, DecodedSample),
-    Entry(EntityHeader, DecodedSample),
+    Delta(usize, SampleChange),
+    Entry(EntityHeader, SampleChange),
     Leave,
 }
 
@@ -60,10 +51,11 @@ pub struct Decoder {
     tick: Tick,
     ack: Ack,
     aliases: Vec<Option<AliasState>>,
+    /// By alias, the tick of its last record. It is apart so that reading it brings no sample into the cache.
+    last_record_ticks: Vec<Tick>,
     /// An entity that re-enters before its leave arrives has two aliases. This is the later one.
     by_id: FxHashMap<EntityId, u32>,
     decoded: Vec<(u32, DecodedRecord)>,
-    spare: Vec<DecodedSample>,
     unreliable_events: Vec<Vec<u8>>,
 }
 
@@ -75,9 +67,9 @@ impl Decoder {
             tick,
             ack: Ack::default(),
             aliases: Vec::new(),
+            last_record_ticks: Vec::new(),
             by_id: FxHashMap::default(),
             decoded: Vec::new(),
-            spare: Vec::new(),
             unreliable_events: Vec::new(),
         }
     }
@@ -109,7 +101,7 @@ impl Decoder {
 
     fn seen(&self, alias: u32) -> Option<Seen<'_>> {
         let held = self.aliases[alias as usize].as_ref().filter(|held| held.is_shown)?;
-        Some(Seen { catalog: &self.catalog, header: held.header, sample: held.newest() })
+        Some(Seen { catalog: &self.catalog, alias, header: held.header, sample: held.history.newest() })
     }
 
     /// Applies a packet and reports what it changed. Returns false for a datagram that came too late or
@@ -166,79 +158,59 @@ impl Decoder {
     #[inline]
     fn prefetch(&self, aliases: Range<usize>) {
         for alias in aliases {
-            prefetch(self.aliases.as_ptr().wrapping_add(alias + PREFETCH_AHEAD));
-            if let Some(Some(held)) = self.aliases.get(alias)
-                && held.last_record_tick >= self.tick
-            {
-                for sample in &held.samples {
-                    prefetch_lines(sample);
-                }
+            if self.last_record_ticks.get(alias).is_some_and(|tick| *tick >= self.tick) {
+                prefetch_lines(self.aliases.as_ptr().wrapping_add(alias));
             }
         }
     }
 
     #[inline]
     fn decode(
-        &mut self,
+        &self,
         reader: &mut BitReader<'_>,
         alias: u32,
         record: RecordKind,
         tick: Tick,
     ) -> Result<DecodedRecord, Malformed> {
-        let mut fresh = || {
-            let mut sample = self.spare.pop().unwrap_or_default();
-            sample.sent = tick;
-            sample
-        };
         Ok(match record {
             RecordKind::Leave => DecodedRecord::Leave,
             RecordKind::Entry => {
                 let header = read_entity_header(reader)?;
-                let mut sample = fresh();
                 let layout =
                     self.catalog.kind(header.kind).ok_or(Malformed("an entity is of an unknown kind"))?;
-                read_entry(reader, layout.view(header.role).widths(), &mut sample)?;
-                DecodedRecord::Entry(header, sample)
+                DecodedRecord::Entry(header, read_entry(reader, layout.view(header.role).widths(), tick)?)
             }
             RecordKind::Delta(age) => {
                 let missing = Malformed("a delta names a baseline that is not held");
-                let AliasState { header, samples, .. } =
+                let AliasState { header, history, .. } =
                     self.aliases.get(alias as usize).and_then(Option::as_ref).ok_or(missing)?;
-                let base = samples.iter().position(|sample| sample.sent + age == tick).ok_or(missing)?;
-                let mut sample = fresh();
-                read_delta(
-                    reader,
-                    self.catalog[header.kind].view(header.role).widths(),
-                    &samples[base],
-                    &mut sample,
-                )?;
-                DecodedRecord::Delta(base, sample)
+                let (index, base) = history.find(tick, age).ok_or(missing)?;
+                let earlier_lanes = history.earlier_lanes(index);
+                let mut change = read_delta(reader, &base, tick, || {
+                    let lanes = earlier_lanes.unwrap_or(&history.newest().lanes);
+                    (self.catalog[header.kind].view(header.role).widths(), &lanes[..])
+                })?;
+                if change.lanes.is_none() {
+                    change.lanes = earlier_lanes.cloned().map(Box::new);
+                }
+                DecodedRecord::Delta(index, change)
             }
         })
     }
 
     #[inline]
     fn apply(&mut self, alias: u32, decoded: DecodedRecord, tick: Tick, report: &mut impl FnMut(Change<'_>)) {
-        let (obsolete, mut sample, before, entered) = match decoded {
+        let (base, change, earlier_claim, entered) = match decoded {
             DecodedRecord::Leave => return self.free_alias(alias, tick, report),
-            DecodedRecord::Delta(base, sample) => (base, sample, None, false),
-            DecodedRecord::Entry(header, sample) => {
-                let before = self.get(header.id).map(|seen| seen.lanes()[CLAIM_LANE]);
-                (0, sample, before, self.enter(alias, header, tick, report))
+            DecodedRecord::Delta(base, change) => (Some(base), change, None, false),
+            DecodedRecord::Entry(header, change) => {
+                let claim = self.get(header.id).map(|seen| seen.lanes()[CLAIM_LANE]);
+                (None, change, claim, self.enter(alias, header, tick, report))
             }
         };
-        let AliasState { samples, last_record_tick, .. } =
-            self.aliases[alias as usize].as_mut().expect("it was decoded against this");
-        *last_record_tick = tick;
-        let before = before.or(samples.back().map(|newest| newest.lanes[CLAIM_LANE]));
-        sample.discontinuous = before.is_some_and(|claim| claim != sample.lanes[CLAIM_LANE]);
-        self.spare.extend(samples.drain(..obsolete));
-        if samples.len() > WINDOW
-            && let Some(oldest) = samples.remove(1)
-        {
-            self.spare.push(oldest);
-        }
-        samples.push_back(sample);
+        self.last_record_ticks[alias as usize] = tick;
+        let held = self.aliases[alias as usize].as_mut().expect("it was decoded against this");
+        held.history.push(tick, base, change, earlier_claim);
         if let Some(seen) = self.seen(alias) {
             report(if entered { Change::Entered(seen) } else { Change::Changed(seen) });
         }
@@ -253,6 +225,7 @@ impl Decoder {
         report: &mut impl FnMut(Change<'_>),
     ) -> bool {
         self.aliases.resize_with(self.aliases.len().max(alias as usize + 1), || None);
+        self.last_record_ticks.resize(self.aliases.len(), tick);
         if self.aliases[alias as usize].as_ref().is_some_and(|held| held.header == header) {
             return false;
         }
@@ -265,8 +238,7 @@ impl Decoder {
         {
             held.is_shown = false;
         }
-        self.aliases[alias as usize] =
-            Some(AliasState { header, is_shown, last_record_tick: tick, samples: VecDeque::new() });
+        self.aliases[alias as usize] = Some(AliasState { header, is_shown, history: History::default() });
         before.is_none()
     }
 

@@ -59,6 +59,27 @@ pub(super) struct DecodedSample {
     pub(super) lanes: Lanes,
 }
 
+impl DecodedSample {
+    #[inline]
+    pub(super) fn trajectory(&self) -> Trajectory {
+        Trajectory { as_of: self.as_of, point: point_of(&self.lanes), velocity: self.velocity }
+    }
+
+    #[inline]
+    pub(super) fn move_to(&mut self, Trajectory { as_of, point: [x, y, z], velocity }: Trajectory) {
+        self.as_of = as_of;
+        self.velocity = velocity;
+        self.lanes[..3].copy_from_slice(&[x as u32, y as u32, z as u32]);
+    }
+}
+
+/// What a record says of an entity.
+pub(super) struct SampleChange {
+    pub(super) trajectory: Trajectory,
+    /// All its lanes, if more than the position has changed. Their position is ignored.
+    pub(super) lanes: Option<Box<Lanes>>,
+}
+
 /// The lanes of a baseline and of the present, and their widths. Their positions are ignored.
 #[derive(Clone, Copy)]
 pub(super) struct Details<'a> {
@@ -180,17 +201,15 @@ pub(super) fn put_delta(
     }
 }
 
-/// Fills in all of `sample` but `sent`, which must be set.
+/// `details` gives the widths and the baseline's lanes, which most deltas do not need.
 #[inline]
-pub(super) fn read_delta(
+pub(super) fn read_delta<'a>(
     reader: &mut BitReader<'_>,
-    widths: &[u8],
-    base: &DecodedSample,
-    sample: &mut DecodedSample,
-) -> Result<(), Malformed> {
-    sample.lanes.resize(base.lanes.len(), 0);
-    sample.lanes.copy_from_slice(&base.lanes);
-    let base = Trajectory { as_of: base.as_of, point: point_of(&base.lanes), velocity: base.velocity };
+    base: &Trajectory,
+    sent: Tick,
+    details: impl FnOnce() -> (&'a [u8], &'a [u32]),
+) -> Result<SampleChange, Malformed> {
+    let mut lanes = None;
     let mut residual = [0u32; 3];
     let mut still = false;
     let mut lag = 0;
@@ -202,20 +221,26 @@ pub(super) fn read_delta(
         if reader.flag()? {
             residual[1] = reader.code::<u32>(HEIGHT_ORDER)?.wrapping_add(1);
         }
-        read_lanes(reader, widths, &mut sample.lanes)?;
+        if reader.clone().flag()? {
+            let (widths, old) = details();
+            read_lanes(reader, widths, lanes.insert(Box::new(Lanes::from_slice(old))))?;
+        } else {
+            reader.flag()?;
+        }
         if reader.flag()? {
             still = reader.flag()?;
             lag = reader.code(0)?;
         }
     }
-    sample.as_of = sample.sent - lag;
-    sample.whole = false;
-    let from = if still { base.point } else { base.extrapolate(sample.as_of) };
+    let as_of = sent - lag;
+    let mut point = if still { base.point } else { base.extrapolate(as_of) };
     for axis in 0..3 {
-        sample.lanes[axis] = from[axis].wrapping_add(unzigzag(residual[axis])) as u32;
+        point[axis] = point[axis].wrapping_add(unzigzag(residual[axis]));
     }
-    sample.velocity = base.velocity_to(point_of(&sample.lanes), sample.as_of);
-    Ok(())
+    Ok(SampleChange {
+        trajectory: Trajectory { as_of, point, velocity: base.velocity_to(point, as_of) },
+        lanes,
+    })
 }
 
 pub(super) fn put_entry(out: &mut BitWriter, widths: &[u8], header: EntityHeader, lanes: &[u32], lag: u64) {
@@ -243,21 +268,19 @@ pub(super) fn read_entity_header(reader: &mut BitReader<'_>) -> Result<EntityHea
     Ok(EntityHeader { id: EntityId::new(issuer, serial), kind, role, space })
 }
 
-/// Reads what follows the label. Fills in all of `sample` but `sent`, which must be set.
+/// Reads what follows the header.
 pub(super) fn read_entry(
     reader: &mut BitReader<'_>,
     widths: &[u8],
-    sample: &mut DecodedSample,
-) -> Result<(), Malformed> {
-    sample.as_of = sample.sent - reader.code(0)?;
-    sample.velocity = Velocity::default();
-    sample.whole = true;
-    sample.lanes.clear();
-    for order in [GROUND_ORDER, HEIGHT_ORDER, GROUND_ORDER] {
-        sample.lanes.push(unzigzag(reader.code(order)?) as u32);
+    sent: Tick,
+) -> Result<SampleChange, Malformed> {
+    let mut trajectory = Trajectory { as_of: sent - reader.code(0)?, ..Trajectory::default() };
+    for (steps, order) in trajectory.point.iter_mut().zip([GROUND_ORDER, HEIGHT_ORDER, GROUND_ORDER]) {
+        *steps = unzigzag(reader.code(order)?);
     }
-    sample.lanes.resize(widths.len(), 0);
-    read_lanes(reader, widths, &mut sample.lanes)
+    let mut lanes = Box::new(Lanes::from_elem(0, widths.len()));
+    read_lanes(reader, widths, &mut lanes)?;
+    Ok(SampleChange { trajectory, lanes: Some(lanes) })
 }
 
 /// Each changed lane follows a set bit, and a clear bit ends them.

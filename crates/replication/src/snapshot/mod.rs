@@ -41,6 +41,7 @@ mod bits;
 mod decoder;
 mod delta;
 mod encoder;
+mod history;
 mod interest;
 mod link;
 mod packet;

@@ -21,6 +21,7 @@ impl Controlled {
 #[derive(Clone, Copy)]
 pub struct Seen<'a> {
     pub(super) catalog: &'a Catalog,
+    pub(super) alias: u32,
     pub(super) header: EntityHeader,
     pub(super) sample: &'a DecodedSample,
 }
@@ -40,6 +41,12 @@ impl<'a> Seen<'a> {
     /// Its id.
     pub fn id(&self) -> EntityId {
         self.header.id
+    }
+
+    /// Its small number in this view. A change of role gives it another.
+    #[doc(hidden)]
+    pub fn alias(&self) -> usize {
+        self.alias as usize
     }
 
     /// Its kind.
