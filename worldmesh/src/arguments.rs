@@ -18,7 +18,7 @@ pub(crate) use outside::Outside;
 pub(crate) use parse::{completions, parse};
 pub(crate) use repairs::{DeadLetters, Inspect, Listing, Quarantine, Stored};
 pub(crate) use security::{Credentials, Keys, PlayerAccess, Security, Token};
-pub use values::{number, seconds};
+pub use values::{number, seconds, transport};
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use std::path::PathBuf;
@@ -28,6 +28,7 @@ use values::{Secret, address, log_format};
 use worldmesh_admin::BearerToken;
 use worldmesh_store::Location;
 use worldmesh_telemetry::LogFormat;
+use worldmesh_testkit::Transport;
 
 const MAX_LOCAL_ZONES: i64 = crate::local::MAX_LOCAL_ZONES as i64;
 const MAX_BOTS: i64 = 10_000;
@@ -264,6 +265,9 @@ pub(crate) struct Bots {
     pub(crate) seconds: Duration,
     #[command(flatten)]
     pub(crate) game: GameChoice,
+    /// How they connect
+    #[arg(long, value_name = "T", default_value = "quic", value_parser = transport())]
+    pub(crate) transport: Transport,
     /// The share of packets to drop, in each direction
     #[arg(long, value_name = "P", default_value_t = 0.0, value_parser = number(0.0..=1.0))]
     pub(crate) loss: f64,

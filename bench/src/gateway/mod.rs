@@ -1,40 +1,35 @@
-//! `bench gateway`: a whole cluster and its bots on a workload, and then a bare QUIC server with the same traffic.
+//! `bench gateway`: a whole cluster and its bots on a workload, beside a bare QUIC server with the same traffic.
 //!
-//! The gateway has a runtime of its own, so that its threads' CPU time is its alone. The bots have one too, or
-//! their work would hold up the zones' links.
+//! A shared machine's speed drifts, so the bare server runs both before and after the cluster. A short rehearsal with a
+//! few clients shows what traffic to give it the first time.
 
 mod bare;
+mod cluster;
 
 use crate::checks::{require_movers, warn_of_debug_build};
-use crate::games::{AimingBot, with_players};
 use crate::process;
 use crate::workload::Workload;
-use bare::{BareServer, Flow};
+use bare::{BareRun, BareUsage, Flow};
 use clap::value_parser;
+use cluster::{GATEWAY_THREADS, Outcome, Rush};
 use serde::Serialize;
-use std::sync::Arc;
 use std::time::Duration;
 use tokio::runtime::{Builder, Handle};
-use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
-use tonic::transport::Channel;
 use worldmesh::extension::{
-    ANY_PORT, Failure, LoadedGame, LocalCluster, LocalOptions, MAX_LOCAL_ZONES, Terminal, all_joined,
-    all_played_well, fetch_status, seconds,
+    Failure, MAX_LOCAL_ZONES, Terminal, all_joined, all_played_well, number, require_packets_for_loss,
+    seconds, transport,
 };
-use worldmesh_gateway::{Port, PortSecurity};
-use worldmesh_model::clock::Pacing;
-use worldmesh_testkit::{Bot, BotReport, Swarm};
+use worldmesh_testkit::{BotReport, Transport};
 
-/// The name of the gateway's own thread, which those of its runtime get too.
-const GATEWAY_THREADS: &str = "gateway";
-const JOIN_WITHIN: Duration = Duration::from_secs(60);
 const WARM_UP: Duration = Duration::from_secs(3);
-const LONGEST_BARE_RUN: Duration = Duration::from_secs(20);
-/// Memory is read at the start, and after each of this many parts of the run.
-const PARTS: u32 = 10;
+/// Of each of the two.
+const LONGEST_BARE_RUN: Duration = Duration::from_secs(10);
+const REHEARSAL_CLIENTS: u32 = 20;
+/// Its warm-up is as long.
+const REHEARSAL: Duration = Duration::from_millis(750);
 
-#[derive(clap::Args)]
+#[derive(Clone, Copy, clap::Args)]
 pub struct GatewayArguments {
     /// The world to play in
     #[arg(long, value_name = "W", default_value = "field", value_parser = Workload::parser())]
@@ -48,6 +43,18 @@ pub struct GatewayArguments {
     /// How long to measure, once all have joined
     #[arg(long, value_name = "S", default_value = "20", value_parser = seconds)]
     seconds: Duration,
+    /// How the bots connect
+    #[arg(long, value_name = "T", default_value = "quic", value_parser = transport())]
+    transport: Transport,
+    /// How many of the gateway's threads serve clients [default: one for each core, and at most 16]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=worldmesh_gateway::MAX_THREADS as i64))]
+    threads: Option<u8>,
+    /// The share of packets to drop, in each direction
+    #[arg(long, value_name = "P", default_value_t = 0.0, value_parser = number(0.0..=0.5))]
+    loss: f64,
+    /// How many more bots dial within one second, after the measurement
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u32).range(0..=10_000))]
+    joiners: u32,
 }
 
 /// `docs/reference/commands.md` defines each key. Pairs are downstream, then upstream.
@@ -57,166 +64,119 @@ struct Report {
     bots: BotReport,
     datagrams_per_s: [u64; 2],
     datagram_bytes: [usize; 2],
+    wire_kbit_per_client: [f64; 2],
     bare_datagrams_per_s: [u64; 2],
     us_per_client_tick: f64,
     bare_us_per_client_tick: f64,
+    bare_us_before_and_after: [f64; 2],
     times_bare: f64,
     clients_per_core: f64,
-    all_cores: f64,
-    resident_mib: Vec<u64>,
-}
-
-/// What was used while the clients played.
-struct Usage {
     server_cores: f64,
+    bots_cores: f64,
     all_cores: f64,
     resident_mib: Vec<u64>,
+    #[serde(flatten)]
+    rush: Option<Rush>,
 }
 
-async fn measure(what: &str, length: Duration, terminal: &Terminal) -> Usage {
-    let cpu = |prefix| process::threads_cpu(prefix).unwrap_or_default();
-    let began = Instant::now();
-    let server_before = cpu(GATEWAY_THREADS);
-    let all_before = cpu("");
-    let mut resident_mib = Vec::new();
-    for part in 0..=PARTS {
-        sleep_until(began + length * part / PARTS).await;
-        if let Some(bytes) = process::resident() {
-            resident_mib.push(bytes >> 20);
-        }
-        terminal.status(format!("{what}: {} of {} s", began.elapsed().as_secs(), length.as_secs()));
-    }
-    let server = cpu(GATEWAY_THREADS).saturating_sub(server_before);
-    let all = cpu("").saturating_sub(all_before);
-    let took = began.elapsed();
-    Usage { server_cores: server.div_duration_f64(took), all_cores: all.div_duration_f64(took), resident_mib }
+/// The mean of what was sent to the bots, and of what they sent.
+fn flows(Outcome { tick_rate, bots, usage, .. }: &Outcome, loss: f64) -> [Flow; 2] {
+    let client_ticks = bots.bots as f64 * usage.seconds * f64::from(*tick_rate);
+    let [down, up] = std::array::from_fn(|direction| {
+        let datagrams = usage.traffic.datagrams[direction];
+        let bytes = usage.traffic.datagram_bytes[direction] / datagrams.max(1);
+        Flow { datagrams_per_tick: datagrams as f64 / client_ticks, bytes: bytes as usize }
+    });
+    [Flow { datagrams_per_tick: down.datagrams_per_tick / (1.0 - loss), ..down }, up]
 }
 
-/// The cores that the bare server uses, and the datagrams that are delivered each second in each direction.
-async fn measure_bare(bare: &BareServer, length: Duration, terminal: &Terminal) -> (f64, [u64; 2]) {
-    sleep(WARM_UP).await;
-    let [down_before, up_before] = bare.delivered();
-    let usage = measure("bare quinn", length, terminal).await;
-    let [down, up] = bare.delivered();
-    let per_s = |count: u64| (count as f64 / length.as_secs_f64()).round() as u64;
-    (usage.server_cores, [per_s(down - down_before), per_s(up - up_before)])
-}
-
-async fn wait_for_clients(admin: &Channel, clients: u32, terminal: &Terminal) {
-    let give_up_at = Instant::now() + JOIN_WITHIN;
-    while Instant::now() < give_up_at {
-        let joined = fetch_status(admin.clone()).await.map_or(0, |status| status.clients);
-        if joined >= clients {
-            return;
-        }
-        terminal.status(format!("{joined} of {clients} bots have joined"));
-        sleep(Duration::from_millis(250)).await;
-    }
-}
-
-/// The mean of what the bots received, and of what they sent.
-fn flows(bots: &[Bot], snapshots_per_s: f64) -> (Flow, Flow) {
-    let traffic = || bots.iter().map(|bot| bot.client().traffic());
-    let ticks = traffic().map(|traffic| traffic.ticks).sum::<u64>().max(1);
-    let flow = |packets: u64, bytes: u64| Flow {
-        datagrams_per_s: (packets as f64 / ticks as f64 * snapshots_per_s).max(1.0),
-        bytes: (bytes / packets.max(1)) as usize,
+/// Gives each of its clients the traffic that a bot had in `like`.
+async fn measure_bare(
+    arguments: GatewayArguments,
+    like: &Outcome,
+    interrupt: &CancellationToken,
+    terminal: &Terminal,
+) -> Result<BareUsage, Failure> {
+    let run = BareRun {
+        clients: arguments.clients as usize,
+        tick_rate: like.tick_rate,
+        flows: flows(like, arguments.loss),
+        length: (arguments.seconds / 2).min(LONGEST_BARE_RUN),
     };
-    let down = flow(traffic().map(|it| it.packets).sum(), traffic().map(|it| it.bytes).sum());
-    let up = flow(traffic().map(|it| it.sent_packets).sum(), traffic().map(|it| it.sent_bytes).sum());
-    (down, up)
+    terminal.status("bare QUIC".to_owned());
+    let stop = interrupt.clone();
+    let usage = tokio::task::spawn_blocking(move || run.measure(&stop)).await?;
+    if interrupt.is_cancelled() {
+        return Err(Failure::run("interrupted"));
+    }
+    usage.map_err(|error| Failure::run(format!("the bare server failed: {error}")))
 }
 
 pub(crate) async fn run(arguments: GatewayArguments, terminal: &Terminal) -> Result<(), Failure> {
     require_movers(arguments.workload, arguments.clients as usize)?;
+    require_packets_for_loss(arguments.transport, arguments.loss)?;
     if process::threads_cpu(GATEWAY_THREADS).is_none() {
         return Err(Failure::input("this benchmark reads its threads' times from /proc, so it needs Linux"));
     }
     warn_of_debug_build(terminal);
-    let runtime = |name| Builder::new_multi_thread().thread_name(name).enable_all().build();
-    let server = runtime(GATEWAY_THREADS)?;
-    let bots = runtime("bots")?;
-    let outcome = compare(arguments, server.handle(), bots.handle(), terminal).await;
-    server.shutdown_background();
-    bots.shutdown_background();
+    let runtime = Builder::new_multi_thread().thread_name(GATEWAY_THREADS).enable_all().build()?;
+    let outcome = compare(arguments, runtime.handle(), terminal).await;
+    runtime.shutdown_background();
     outcome
 }
 
-/// Measures the gateway and then the bare server, each on the runtime `server`.
 async fn compare(
     arguments: GatewayArguments,
-    server: &Handle,
-    bot_runtime: &Handle,
+    gateway_runtime: &Handle,
     terminal: &Terminal,
 ) -> Result<(), Failure> {
-    let GatewayArguments { workload, clients, zones, seconds } = arguments;
-    let game = LoadedGame {
-        rules: with_players(workload, clients as usize),
-        behaviour: Arc::new(|_| Box::new(AimingBot::default())),
-        page: Default::default(),
-    };
-    let options = LocalOptions {
-        api: None,
-        rules: game.rules.clone(),
-        page: Default::default(),
-        port: server.spawn(Port::bind(ANY_PORT, PortSecurity::default())).await??,
-        gateway_threads: None,
-        gateway_runtime: server.clone(),
-        listener: worldmesh_net::bind("--listen", ANY_PORT).await?,
-        zones,
-        zone_listen: ANY_PORT,
-        data: None,
-        // A gateway that shed work would look cheaper than it is.
-        pacing: Pacing { sheds: false, ..Pacing::default() },
-        follow_links: true,
-    };
-    let cluster = LocalCluster::start(options).await?;
-    let ready = cluster.ready();
-    let admin = cluster.admin.clone();
-    let address = cluster.gateway;
     let interrupt = worldmesh_net::stop_on_signal()?;
-    let stop = CancellationToken::new();
-    let interrupted = || Failure::run("interrupted");
-    let work = async {
-        ready.await;
-        let playing =
-            worldmesh_testkit::play(game.bots("bot-", clients), Swarm::local(address), stop.clone());
-        let measuring = async {
-            let _stop = stop.drop_guard_ref();
-            wait_for_clients(&admin, clients, terminal).await;
-            sleep(WARM_UP).await;
-            measure("worldmesh", seconds, terminal).await
-        };
-        tokio::join!(bot_runtime.spawn(playing), measuring)
+    let few = GatewayArguments {
+        clients: arguments.clients.min(REHEARSAL_CLIENTS),
+        seconds: REHEARSAL,
+        joiners: 0,
+        ..arguments
     };
-    let (finished, _status) = cluster.run(interrupt.run_until_cancelled(work)).await?;
-    let (players, usage) = finished.ok_or_else(interrupted)?;
-    let players = players?;
-    let bots = BotReport::of(&players);
-    let (down, up) = flows(&players, bots.snapshots_per_s);
+    let rehearsal = cluster::run(few, REHEARSAL, gateway_runtime, &interrupt, terminal).await?;
+    let before = measure_bare(arguments, &rehearsal, &interrupt, terminal).await?;
+    let outcome = cluster::run(arguments, WARM_UP, gateway_runtime, &interrupt, terminal).await?;
+    let after = measure_bare(arguments, &outcome, &interrupt, terminal).await?;
 
-    let baseline = async {
-        let bare = BareServer::start(server, clients as usize, down, up).await;
-        let bare = bare.map_err(|error| Failure::run(format!("the bare server failed: {error}")))?;
-        Ok::<_, Failure>(measure_bare(&bare, seconds.min(LONGEST_BARE_RUN), terminal).await)
-    };
-    let (bare_cores, bare_datagrams_per_s) =
-        interrupt.run_until_cancelled(baseline).await.ok_or_else(interrupted)??;
-    let clients = f64::from(clients);
-    let tick_rate = f64::from(game.rules.catalog().settings().tick_rate);
+    let flows = flows(&outcome, arguments.loss);
+    let Outcome { tick_rate, bots, usage, joiners } = outcome;
+    let (rush, joiners) = joiners.unzip();
+    let clients = f64::from(arguments.clients);
+    let client_ticks_per_s = clients * f64::from(tick_rate);
+    let us_per_client_tick = usage.gateway_cores * 1e6 / client_ticks_per_s;
+    let bare_us_per_client_tick = before.us_per_client_tick.midpoint(after.us_per_client_tick);
     let report = Report {
         bots,
-        datagrams_per_s: [down, up].map(|flow| (flow.datagrams_per_s * clients).round() as u64),
-        datagram_bytes: [down.bytes, up.bytes],
-        bare_datagrams_per_s,
-        us_per_client_tick: usage.server_cores * 1e6 / clients / tick_rate,
-        bare_us_per_client_tick: bare_cores * 1e6 / clients / tick_rate,
-        times_bare: usage.server_cores / bare_cores,
-        clients_per_core: clients / usage.server_cores,
+        datagrams_per_s: flows.map(|flow| (flow.datagrams_per_tick * client_ticks_per_s).round() as u64),
+        datagram_bytes: flows.map(|flow| flow.bytes),
+        wire_kbit_per_client: usage
+            .traffic
+            .wire_bytes
+            .map(|bytes| bytes as f64 / 125.0 / usage.seconds / clients),
+        bare_datagrams_per_s: std::array::from_fn(|direction| {
+            before.datagrams_per_s[direction].midpoint(after.datagrams_per_s[direction]).round() as u64
+        }),
+        us_per_client_tick,
+        bare_us_per_client_tick,
+        bare_us_before_and_after: [before.us_per_client_tick, after.us_per_client_tick],
+        times_bare: us_per_client_tick / bare_us_per_client_tick,
+        clients_per_core: clients / usage.gateway_cores,
+        server_cores: usage.all_cores - usage.bots_cores,
+        bots_cores: usage.bots_cores,
         all_cores: usage.all_cores,
         resident_mib: usage.resident_mib,
+        rush,
     };
     terminal.result(&report)?;
     all_played_well(&report.bots)?;
-    all_joined(&report.bots, "lower --clients")
+    all_joined(&report.bots, "lower --clients")?;
+    if let Some(joiners) = joiners {
+        all_played_well(&joiners)?;
+        all_joined(&joiners, "lower --joiners")?;
+    }
+    Ok(())
 }

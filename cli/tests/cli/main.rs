@@ -45,6 +45,7 @@ mod security;
 mod separate_processes;
 mod settings;
 mod sim;
+mod transports;
 mod variables;
 mod web;
 

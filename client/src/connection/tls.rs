@@ -24,6 +24,8 @@ const DATAGRAM_BUFFER: usize = 8 << 10;
 pub struct Trust {
     pub(super) config: quinn::ClientConfig,
     pub(super) host: String,
+    verifier: Arc<dyn ServerCertVerifier>,
+    is_anyone: bool,
 }
 
 fn provider() -> Arc<CryptoProvider> {
@@ -62,23 +64,43 @@ impl Trust {
         ServerName::try_from(host).map_err(|error| unusable(&error))?;
         let verifier =
             rustls_platform_verifier::Verifier::new(provider()).map_err(|error| unusable(&error))?;
-        Ok(Self { config: config(Arc::new(verifier)), host: host.to_owned() })
+        Ok(Self::new(Arc::new(verifier), host))
     }
 
     fn signed_by(roots: Option<RootCertStore>) -> Self {
+        let is_anyone = roots.is_none();
         let verifier = AnyNameVerifier { algorithms: provider().signature_verification_algorithms, roots };
-        Self { config: config(Arc::new(verifier)), host: "localhost".to_owned() }
+        Self { is_anyone, ..Self::new(Arc::new(verifier), "localhost") }
+    }
+
+    fn new(verifier: Arc<dyn ServerCertVerifier>, host: &str) -> Self {
+        Self { config: config(verifier.clone()), host: host.to_owned(), verifier, is_anyone: false }
+    }
+
+    /// Its TLS settings, with no protocol named, and the name to ask a gateway for.
+    #[doc(hidden)]
+    pub fn tls(&self) -> (rustls::ClientConfig, &str) {
+        (tls_config(self.verifier.clone()), &self.host)
+    }
+
+    /// Whether it is [`Self::anyone`].
+    #[doc(hidden)]
+    pub fn is_anyone(&self) -> bool {
+        self.is_anyone
     }
 }
 
-fn config(verifier: Arc<dyn ServerCertVerifier>) -> quinn::ClientConfig {
+fn tls_config(verifier: Arc<dyn ServerCertVerifier>) -> rustls::ClientConfig {
     let tls = rustls::ClientConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&rustls::version::TLS13]);
-    let mut tls = tls
-        .expect("ring has TLS 1.3")
+    tls.expect("ring has TLS 1.3")
         .dangerous()
         .with_custom_certificate_verifier(verifier)
-        .with_no_client_auth();
+        .with_no_client_auth()
+}
+
+fn config(verifier: Arc<dyn ServerCertVerifier>) -> quinn::ClientConfig {
+    let mut tls = tls_config(verifier);
     tls.alpn_protocols = vec![ALPN.to_vec()];
     let mut limits = TransportConfig::default();
     limits

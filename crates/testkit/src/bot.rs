@@ -4,51 +4,14 @@
 
 use crate::Violations;
 use crate::latency::InputLatency;
-use rustc_hash::FxHashMap;
+use crate::observer::Observer;
 use std::collections::VecDeque;
 
 use worldmesh_client::{Behaviour, Change, Client, Close, Error, Heard, InputError, Skipped};
-use worldmesh_model::{Component, Controller, EntityId, KindId, Schema, Tick, Time};
+use worldmesh_model::{Component, Controller, KindId, Schema, Tick, Time};
 
 /// How many of its last events a bot can keep, and of its last skipped RPCs.
 const MAX_KEPT: usize = 1024;
-
-/// Checks each change to the view, and shows it to the behaviour.
-struct Observer {
-    behaviour: Box<dyn Behaviour>,
-    /// The tick of each entity's newest sample.
-    held: FxHashMap<EntityId, Tick>,
-    violations: Violations,
-}
-
-impl Observer {
-    fn observe(&mut self, change: Change<'_>) {
-        let problem = match change {
-            Change::Entered(seen) | Change::Changed(seen) => {
-                let id = seen.id();
-                let entered = matches!(change, Change::Entered(_));
-                match self.held.insert(id, seen.tick()) {
-                    before if before.is_some() == entered => {
-                        Some(format!("{id:?} entered twice, or changed while absent"))
-                    }
-                    Some(before) if seen.tick() < before && !seen.is_discontinuous() => {
-                        Some(format!("{id:?} went back from tick {before} to {}", seen.tick()))
-                    }
-                    _ => None,
-                }
-            }
-            Change::Left(id, _) => {
-                self.held.remove(&id).is_none().then(|| format!("{id:?} left while absent"))
-            }
-        };
-        if let Some(problem) = problem {
-            self.violations.add(problem);
-        }
-        if let Err(problem) = self.behaviour.observe(change) {
-            self.violations.add(problem);
-        }
-    }
-}
 
 /// The moment at which a bot first had its avatar, with what it had received by then.
 #[derive(Clone, Copy)]
@@ -68,6 +31,8 @@ pub(crate) struct BotCounts {
     /// How often its own avatar left its view on a live connection. Only a fault excuses that.
     pub(crate) blackouts: u64,
     pub(crate) refused_inputs: u64,
+    /// How often it has been its turn to act.
+    pub(crate) turns: u64,
 }
 
 /// One bot. Its driver feeds [`Self::io`] and calls [`Self::update`] after each packet and at
@@ -106,7 +71,7 @@ impl Bot {
             } else {
                 Client::new(schema, account)
             }?,
-            observer: Observer { behaviour, held: FxHashMap::default(), violations: Violations::default() },
+            observer: Observer::new(behaviour),
             counts: BotCounts::default(),
             latency: InputLatency::new(),
             present: false,
@@ -287,6 +252,7 @@ impl Bot {
     }
 
     fn act(&mut self, now: Time) {
+        self.counts.turns += 1;
         if self.present {
             match self.observer.behaviour.act(&mut self.client) {
                 Ok(()) | Err(InputError::Behind) => {}

@@ -1,91 +1,76 @@
-//! A bad network between one client and its gateway, as a UDP relay on loopback.
+//! A bad network between one bot and its gateway.
 //!
-//! It works on packets, below QUIC, so handshakes and congestion control suffer as they would for real.
+//! It works on packets, below QUIC, so handshakes and retransmission suffer as they would for real.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
-use std::time::Duration;
-use tokio::net::UdpSocket;
-use tokio::time::{Instant, sleep_until};
-use tokio_util::task::AbortOnDropHandle;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 use worldmesh_model::Rng;
 
-/// Packets being delayed. Any more are dropped.
-const MAX_DELAYED: usize = 8192;
+/// What is being delayed in one direction. Further packets are dropped, and TCP waits.
+const MAX_DELAYED: usize = 4096;
 
 /// Loss and delay, each in both directions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Impairment {
-    /// The share of packets that are dropped, from 0 to 1.
+    /// The share of UDP packets that are dropped, from 0 to 1. It does nothing to WebSocket.
     pub loss: f64,
     /// One way.
     pub delay: Duration,
 }
 
-/// One client's relays, one for each gateway.
-pub(crate) struct Relays {
+/// One direction of such a network.
+pub(crate) struct DelayLine<Packet> {
     impairment: Impairment,
     rng: Rng,
-    /// By gateway, the address that stands in for it.
-    open: BTreeMap<SocketAddr, (SocketAddr, AbortOnDropHandle<()>)>,
+    /// Each with the time at which it arrives.
+    delayed: VecDeque<(Instant, Packet)>,
 }
 
-impl Relays {
-    pub(crate) fn new(impairment: Impairment, rng: Rng) -> Self {
-        Self { impairment, rng, open: BTreeMap::new() }
+impl<Packet> DelayLine<Packet> {
+    pub(crate) fn new(impairment: Impairment, seed: u64) -> Self {
+        Self { impairment, rng: Rng::new(seed), delayed: VecDeque::new() }
     }
 
-    /// The address at which the client reaches `gateway`.
-    pub(crate) async fn to(&mut self, gateway: SocketAddr) -> io::Result<SocketAddr> {
-        if self.impairment != Impairment::default() && !self.open.contains_key(&gateway) {
-            let near = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-            let far = UdpSocket::bind(worldmesh_client::local_address_for(gateway)).await?;
-            far.connect(gateway).await?;
-            let address = near.local_addr()?;
-            let relay = self.impairment.run(near, far, Rng::new(self.rng.bits()));
-            self.open.insert(gateway, (address, AbortOnDropHandle::new(tokio::spawn(relay))));
+    /// Whether packets can go straight past it.
+    pub(crate) fn is_perfect(&self) -> bool {
+        self.impairment == Impairment::default()
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.delayed.len() == MAX_DELAYED
+    }
+
+    pub(crate) fn push(&mut self, now: Instant, packet: Packet) {
+        if !self.rng.chance(self.impairment.loss) && !self.is_full() {
+            self.delayed.push_back((now + self.impairment.delay, packet));
         }
-        Ok(self.open.get(&gateway).map_or(gateway, |(address, _)| *address))
+    }
+
+    /// The next packet that has arrived by `now`.
+    pub(crate) fn pop(&mut self, now: Instant) -> Option<Packet> {
+        self.delayed.pop_front_if(|(at, _)| *at <= now).map(|(_, packet)| packet)
+    }
+
+    pub(crate) fn next_arrival(&self) -> Option<Instant> {
+        self.delayed.front().map(|(at, _)| *at)
     }
 }
 
-#[derive(Clone, Copy)]
-enum Direction {
-    ToGateway,
-    ToClient,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Impairment {
-    async fn run(self, near: UdpSocket, far: UdpSocket, mut rng: Rng) {
-        let mut up = [0; 2048];
-        let mut down = [0; 2048];
-        let mut client = None;
-        let mut delayed = VecDeque::<(Instant, Direction, Vec<u8>)>::new();
-        loop {
-            let due = delayed.front().map(|(at, ..)| *at);
-            let (direction, packet) = tokio::select! {
-                received = near.recv_from(&mut up) => {
-                    let Ok((len, from)) = received else { continue };
-                    client = Some(from);
-                    (Direction::ToGateway, &up[..len])
-                }
-                received = far.recv(&mut down) => {
-                    let Ok(len) = received else { continue };
-                    (Direction::ToClient, &down[..len])
-                }
-                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
-                    _ = match (delayed.pop_front(), client) {
-                        (Some((_, Direction::ToGateway, packet)), _) => far.send(&packet).await,
-                        (Some((_, Direction::ToClient, packet)), Some(client)) => near.send_to(&packet, client).await,
-                        _ => Ok(0),
-                    };
-                    continue;
-                }
-            };
-            if !rng.chance(self.loss) && delayed.len() < MAX_DELAYED {
-                delayed.push_back((Instant::now() + self.delay, direction, packet.to_vec()));
-            }
+    #[test]
+    fn a_share_is_lost_and_the_rest_arrive_late_and_in_order() {
+        let delay = Duration::from_millis(40);
+        let mut line = DelayLine::new(Impairment { loss: 0.25, delay }, 1);
+        let start = Instant::now();
+        for packet in 0..1000 {
+            line.push(start, packet);
         }
+        assert_eq!(line.next_arrival(), Some(start + delay));
+        assert_eq!(line.pop(start + delay / 2), None);
+        let arrived = Vec::from_iter(std::iter::from_fn(|| line.pop(start + delay)));
+        assert!(arrived.is_sorted() && (700..800).contains(&arrived.len()), "{}", arrived.len());
     }
 }

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 use worldmesh_replication::wire::MAX_ADDRESS;
 use worldmesh_telemetry::LogFormat;
+use worldmesh_testkit::Transport;
 
 /// Parses a number within `range`.
 pub fn number(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
@@ -18,6 +19,15 @@ pub fn number(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String
 /// Parses a length of time, in seconds.
 pub fn seconds(text: &str) -> Result<Duration, String> {
     number(0.1..=31_536_000.0)(text).map(Duration::from_secs_f64)
+}
+
+/// Parses the name of a transport.
+pub fn transport() -> impl TypedValueParser<Value = Transport> {
+    PossibleValuesParser::new(["quic", "webtransport", "websocket"]).map(|name| match &*name {
+        "quic" => Transport::Quic,
+        "webtransport" => Transport::WebTransport,
+        _ => Transport::WebSocket,
+    })
 }
 
 pub(super) fn address(text: &str) -> Result<String, &'static str> {

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use worldmesh_client::Error;
 use worldmesh_replication::wire::{Close, is_name};
-use worldmesh_testkit::{BotReport, GatherPoint, Impairment, Swarm};
+use worldmesh_testkit::{BotReport, Impairment, Swarm, Transport};
 
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 
@@ -19,7 +19,8 @@ pub(crate) async fn bots(
     arguments: Bots,
     terminal: &Terminal,
 ) -> Result<(), Failure> {
-    let Bots { gateway, count, seconds, loss, delay_ms, accounts, credentials, .. } = arguments;
+    let Bots { gateway, count, seconds, transport, loss, delay_ms, accounts, credentials, .. } = arguments;
+    require_packets_for_loss(transport, loss)?;
     let trust = credentials.trust(&gateway[0])?;
     let stop = worldmesh_net::stop_on_signal()?;
     let mut addresses = Vec::new();
@@ -36,7 +37,8 @@ pub(crate) async fn bots(
     let impairment = Impairment { loss, delay: Duration::from_secs_f64(delay_ms / 1e3) };
     let mut bots = loaded_game.bots(&prefix, count);
     credentials.give_tokens(&mut bots, &prefix, seconds)?;
-    let swarm = Swarm { gateways: addresses, trust, impairment, gather_point: GatherPoint::default() };
+    let usual = Swarm::local(addresses[0]);
+    let swarm = Swarm { gateways: addresses, trust, transport, impairment, ..usual };
     let playing = worldmesh_testkit::play(bots, swarm, stop.clone());
     let started = Instant::now();
     let show = async || {
@@ -52,6 +54,14 @@ pub(crate) async fn bots(
         "check --gateway and that the cluster is running, or raise --seconds"
     };
     all_joined(&report, remedy)
+}
+
+/// Fails if bots are to lose packets on a transport whose packets only the system sees.
+pub fn require_packets_for_loss(transport: Transport, loss: f64) -> Result<(), Failure> {
+    if transport == Transport::WebSocket && loss > 0.0 {
+        return Err(Failure::input("--loss drops UDP packets, and --transport websocket is TCP; drop one"));
+    }
+    Ok(())
 }
 
 /// Waits for `playing`, which is told to stop after `seconds`, and calls `each` a few times a second.

@@ -20,7 +20,7 @@ pub(crate) use admin::{balance, drain, pin, unpin};
 pub(crate) use audit::audit;
 pub(crate) use backup::{export, import};
 pub(crate) use bots::bots;
-pub use bots::{all_joined, all_played_well, while_playing};
+pub use bots::{all_joined, all_played_well, require_packets_for_loss, while_playing};
 pub(crate) use dev::dev;
 pub(crate) use keys::{keys, token};
 pub(crate) use new::new;
