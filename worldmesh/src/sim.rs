@@ -37,6 +37,6 @@
 pub use crate::game::{Audit, Rules};
 #[doc(inline)]
 pub use worldmesh_sim::{
-    BotId, Cell, ClientLink, Cluster, Emitted, Entity, Node, Options, Outcome, SpaceId, Violations, Who,
-    ZoneId, spend, storm, storm_with_patch,
+    BotId, Bottleneck, Cell, ClientLink, Cluster, Emitted, Entity, Node, Options, Outcome, SpaceId,
+    Violations, Who, ZoneId, spend, storm, storm_with_patch,
 };

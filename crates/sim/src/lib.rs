@@ -32,7 +32,7 @@ mod work;
 pub use cluster::{Cluster, Replica, Who};
 pub use entity::Entity;
 pub use node::{BotId, Node};
-pub use options::{ClientLink, Options};
+pub use options::{Bottleneck, ClientLink, Options};
 pub use outside::Emitted;
 pub use storm::{Outcome, storm, storm_with_patch};
 pub use work::spend;

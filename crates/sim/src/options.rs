@@ -15,6 +15,16 @@ pub struct ClientLink {
     pub duplication: f64,
 }
 
+/// The slowest hop in one direction of a bot's link: a router that sends at a fixed rate, and queues what comes faster.
+/// See [`Cluster::set_downlink`](crate::Cluster::set_downlink).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bottleneck {
+    /// Above 0. Each packet counts for 60 bytes more than it holds.
+    pub kbit_per_s: u32,
+    /// A datagram that finds more than this waiting is lost. A frame is never lost.
+    pub queue_bytes: usize,
+}
+
 /// How a [`Cluster`](crate::Cluster) is set up. Later versions may add fields, so end with `..Options::default()`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {

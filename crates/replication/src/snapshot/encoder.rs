@@ -16,6 +16,7 @@ use super::stats::Stats;
 use super::viewer::{NextViewer, SlotState, Viewer};
 use crate::feed::{FollowChange, Subscriber};
 use crate::view_key::ViewKey;
+use std::ops::Range;
 use std::sync::Arc;
 use worldmesh_model::{Catalog, Cell, Role, Tick, Time, distance_squared};
 
@@ -35,6 +36,10 @@ const THINNED_ONE_IN: u64 = 3;
 pub struct Encoder {
     catalog: Arc<Catalog>,
     follows_links: bool,
+    /// The length of a tick.
+    tick_s: f32,
+    /// The start of the tick that is being built.
+    now: Time,
     interest: Interest,
     baselines: Baselines,
     /// The aliases that have something to send.
@@ -54,6 +59,8 @@ impl Encoder {
     pub fn new(catalog: Arc<Catalog>) -> Self {
         let interest = Interest::new(catalog.settings());
         Self {
+            tick_s: 1.0 / catalog.settings().tick_rate as f32,
+            now: Time::ZERO,
             catalog,
             follows_links: true,
             interest,
@@ -80,8 +87,10 @@ impl Encoder {
     }
 
     /// Takes in a client's acknowledgement, which may be late, repeated or false.
-    pub fn acknowledge(&mut self, _now: Time, viewer: &mut Viewer, ack: &Ack) {
-        viewer.acknowledge(ack, self.baselines.counts());
+    pub fn acknowledge(&mut self, now: Time, viewer: &mut Viewer, ack: &Ack) {
+        if let Some(newest) = viewer.acknowledge(ack, self.baselines.counts()) {
+            viewer.budget.acknowledge(now, self.tick_s, newest, ack);
+        }
     }
 
     /// Frees what a departed client held.
@@ -104,13 +113,14 @@ impl Encoder {
     /// world.
     pub fn build<'a, K: Copy>(
         &mut self,
-        _now: Time,
+        now: Time,
         tick: Tick,
         world: &Subscriber,
         clients: impl IntoIterator<Item = (K, &'a mut Viewer, Link)>,
         mut send: impl FnMut(K, Route, &[u8]),
     ) {
         self.baselines.begin(tick);
+        self.now = now;
         self.ticks += 1;
         let mut jobs: Vec<_> =
             clients.into_iter().map(|client| ((self.locality(client.1), client.1.avatar), client)).collect();
@@ -151,7 +161,7 @@ impl Encoder {
         send: &mut dyn FnMut(Route, &[u8]),
     ) {
         // The first header is sent whatever happens, so it is paid for up front and can run up no debt.
-        let allowance = (self.allowance(link) - HEADER_BYTES as f64).max(1.0);
+        let allowance = (self.allowance(viewer, link) - HEADER_BYTES as f64).max(1.0);
         let room = link.max_datagram * 8 - MAX_FRAMING_BITS;
         viewer.credit = (viewer.credit + allowance).min(allowance * BURST_TICKS);
         viewer.process_acks(self.baselines.counts(), &mut self.stats);
@@ -183,19 +193,29 @@ impl Encoder {
         } else {
             self.selection.select(context, &mut self.baselines, viewer, &self.due, room);
         }
+        self.stats.updates += self.selection.records.len() as u64;
         let mut bytes = 0;
-        self.write(world, viewer, room, |route, packet| {
+        let mut send = |route, packet: &[u8]| {
             bytes += packet.len() as u64;
             send(route, packet);
-        });
+        };
+        let first = self.first_record(viewer, room);
+        self.write(world, viewer, first..self.selection.records.len(), room, &mut send);
+        if first > 0 {
+            self.write(world, viewer, 0..first, room, &mut send);
+        }
+        viewer.budget.end_tick(self.now, self.tick_s);
         viewer.credit -= (bytes - HEADER_BYTES as u64) as f64;
         self.stats.bytes += bytes;
     }
 
     /// The bytes that a client earns this tick.
-    fn allowance(&self, link: Link) -> f64 {
+    fn allowance(&self, viewer: &Viewer, link: Link) -> f64 {
         let settings = self.catalog.settings();
-        let carried = link.bytes.min(link.max_datagram * MAX_DATAGRAMS_PER_TICK) as f64;
+        let mut carried = link.bytes.min(link.max_datagram * MAX_DATAGRAMS_PER_TICK) as f64;
+        if self.follows_links {
+            carried = carried.min(viewer.budget.allowance(self.now, self.tick_s, link.max_datagram).into());
+        }
         match settings.client_kbit_per_s {
             0 => carried,
             kbit => carried.min(f64::from(kbit) * 125.0 / f64::from(settings.tick_rate)),
@@ -217,18 +237,28 @@ impl Encoder {
         });
     }
 
-    /// `room` is the bits of a datagram that records may fill.
+    /// The index of the selected record to send first. A full router drops the end of a burst, so while much is being
+    /// lost the avatar must not come after the first datagram. Starting from it may take one datagram more.
+    fn first_record(&self, viewer: &Viewer, room: usize) -> usize {
+        let records = &self.selection.records;
+        let Some(alias) = viewer.avatar_alias.filter(|_| viewer.budget.is_losing()) else { return 0 };
+        let Ok(index) = records.binary_search_by_key(&alias, |record| record.alias) else { return 0 };
+        let bits_before: usize = records[..index].iter().map(|record| record.encoding.len as usize).sum();
+        if bits_before > room / 2 { index } else { 0 }
+    }
+
+    /// Writes a `range` of the selected records. `room` is the bits of a datagram that they may fill.
     fn write(
         &mut self,
         world: &Subscriber,
         viewer: &mut Viewer,
+        range: Range<usize>,
         room: usize,
         mut send: impl FnMut(Route, &[u8]),
     ) {
-        let Self { baselines, selection, out, oversize, stats, .. } = self;
+        let Self { baselines, selection, out, oversize, stats, now, follows_links, .. } = self;
         let tick = baselines.tick;
-        let mut records = &selection.records[..];
-        stats.updates += records.len() as u64;
+        let mut records = &selection.records[range];
         loop {
             let mut datagram = viewer.begin_datagram(tick);
             let mut cursor = Cursor::default();
@@ -246,10 +276,18 @@ impl Encoder {
                 put_header(oversize, 0, tick);
                 Cursor::default().start(oversize, large.alias, large.kind());
                 baselines.write(&large.encoding, oversize);
-                send(Route::Stream, oversize.bytes());
+                let packet = oversize.bytes();
+                if *follows_links {
+                    viewer.budget.record_stream_packet(packet.len());
+                }
+                send(Route::Stream, packet);
                 records = &records[1..];
             }
-            send(Route::Datagram, out.bytes());
+            let packet = out.bytes();
+            if *follows_links {
+                viewer.budget.record_datagram(*now, datagram.sequence, packet.len());
+            }
+            send(Route::Datagram, packet);
             viewer.finish_datagram(datagram);
             if records.is_empty() {
                 return;

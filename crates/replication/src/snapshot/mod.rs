@@ -29,6 +29,7 @@
 //! | `interest`, `relevancy` | Updates the client's view, and lists what is due |
 //! | `selection`, `priority` | Encodes what is due, and keeps what fits the budget |
 //! | `viewer` | What is remembered about one client: its aliases, and what is in flight |
+//! | `budget`, `round_trip` | How much a client's network carries, going by its acknowledgements |
 //! | `baselines` | The samples that clients share, and each tick's encodings from them |
 //! | `packet` | A packet's header and limits, and each record's framing |
 //! | `record`, `delta`, `ack`, `bits`, `pool`, `link`, `stats` | Formats and containers |
@@ -38,6 +39,7 @@
 mod ack;
 mod baselines;
 mod bits;
+mod budget;
 mod decoder;
 mod delta;
 mod encoder;
@@ -48,6 +50,7 @@ mod pool;
 mod priority;
 mod record;
 mod relevancy;
+mod round_trip;
 mod seen;
 mod selection;
 mod stats;

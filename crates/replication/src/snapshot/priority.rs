@@ -2,7 +2,7 @@
 //!
 //! For each tick that it waits, an entity gains its kind's importance times its nearness. Nearness is relative to the
 //! farthest entity that is waiting, so a tight crowd is told apart as well as a wide one. After a second an entity
-//! gains faster than any other, so nothing starves.
+//! gains faster than any other, so nothing starves. What the client controls is also listed apart, to go ahead of the rest.
 
 use super::viewer::{SlotState, Viewer};
 use crate::table::Table;
@@ -33,11 +33,14 @@ pub(super) struct Ranking {
     candidates: Vec<Candidate>,
     /// The bits of its priority, which sort as that does.
     priorities: Vec<u32>,
-    ranked: Vec<u32>,
+    /// The indices in `due`, most urgent first.
+    pub(super) ranked: Vec<u32>,
+    /// The indices in `due` of what the client controls.
+    pub(super) controlled: Vec<u32>,
 }
 
 impl Ranking {
-    /// The indices in `due`, most urgent first. Nothing counts as farther than `far_steps` steps.
+    /// Ranks `due`. Nothing counts as farther than `far_steps` steps.
     pub(super) fn rank(
         &mut self,
         settings: &Settings,
@@ -45,20 +48,24 @@ impl Ranking {
         viewer: &mut Viewer,
         far_steps: i32,
         due: &[u32],
-    ) -> &[u32] {
+    ) {
         let Viewer { slots, priorities, focus, .. } = viewer;
         let centre = focus.map_or([0; 3], |(_, point)| point);
         let overdue = settings.ticks(OVERDUE_S) as u32;
         let mut farthest = 1;
         let mut highest = 1.0_f32.to_bits();
         self.candidates.clear();
-        self.candidates.extend(due.iter().map(|alias| {
+        self.controlled.clear();
+        self.candidates.extend(due.iter().zip(0..).map(|(alias, index)| {
             let slot = &slots[*alias as usize];
             if slot.state == SlotState::Leaving {
                 return Candidate { distance_squared: 0.0, importance: 1.0 };
             }
             let point = table.hot[slot.row as usize].point;
             let importance = table.warm[slot.row as usize].importance;
+            if importance == 0.0 {
+                self.controlled.push(index);
+            }
             let squared = distance_squared(point, centre).min((far_steps as u64).pow(2)) as i64;
             farthest = farthest.max(squared);
             highest = highest.max(importance.to_bits());
@@ -84,7 +91,6 @@ impl Ranking {
             },
         ));
         self.sort(top);
-        &self.ranked
     }
 
     fn sort(&mut self, top: u32) {

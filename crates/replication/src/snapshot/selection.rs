@@ -41,7 +41,7 @@ impl SelectionContext<'_> {
 }
 
 /// What one client's records may take in this tick.
-struct Budget {
+struct Space {
     /// In all its packets together.
     bits: i64,
     /// The bits of one datagram that records may fill.
@@ -92,7 +92,7 @@ impl Selection {
                 return;
             }
         }
-        self.fit_to_budget(context, baselines, viewer, due, Budget { bits: budget, room });
+        self.fit_to_budget(context, baselines, viewer, due, Space { bits: budget, room });
     }
 
     /// Copies the encodings that there are. Whether there is one is unpredictable, so nothing here branches on it.
@@ -124,27 +124,28 @@ impl Selection {
         self.should_prefetch = count * PREFETCH_ABOVE_ONE_IN > due.len();
     }
 
-    /// Keeps the most urgent records, for as long as there are `bits` left.
+    /// Keeps the most urgent records, for as long as there are `bits` left. What the client controls goes first,
+    /// until it has had half of them, but not twice running if it left room for nothing else.
     fn fit_to_budget(
         &mut self,
         context: SelectionContext<'_>,
         baselines: &mut Baselines,
         viewer: &mut Viewer,
         due: &[u32],
-        Budget { mut bits, room }: Budget,
+        Space { mut bits, room }: Space,
     ) {
-        let ranked = self.ranking.rank(
-            context.catalog.settings(),
-            context.world.table(),
-            viewer,
-            context.far_steps,
-            due,
-        );
+        self.ranking.rank(context.catalog.settings(), context.world.table(), viewer, context.far_steps, due);
         self.taken.clear();
         self.taken.resize(due.len(), false);
         let mut streaming = viewer.streaming.len();
         let mut all_fit = true;
-        for &index in ranked {
+        let half = bits / 2;
+        let ahead = if viewer.got_only_controlled { &[] } else { &self.ranking.controlled[..] };
+        for (turn, &index) in ahead.iter().chain(&self.ranking.ranked).enumerate() {
+            let is_ahead = turn < ahead.len();
+            if self.taken[index as usize] || is_ahead && bits <= half {
+                continue;
+            }
             if bits <= 0 {
                 all_fit = false;
                 break;
@@ -162,10 +163,12 @@ impl Selection {
             }
             bits -= TYPICAL_FRAMING_BITS + i64::from(record.encoding.len);
             self.taken[index as usize] = true;
+            viewer.got_only_controlled = is_ahead;
             viewer.priorities[record.alias as usize] = (0.0, 0);
         }
         if all_fit {
             viewer.priorities.clear();
+            viewer.got_only_controlled = false;
         }
         let mut count = 0;
         for (index, taken) in self.taken.iter().enumerate() {

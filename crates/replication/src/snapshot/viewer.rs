@@ -1,6 +1,7 @@
 //! What the gateway remembers about one client: its view, its baselines, and what is in flight to it.
 
 use super::ack::Ack;
+use super::budget::Budget;
 use super::packet::{MAX_VIEW, WINDOW};
 use super::pool::RefCounts;
 use super::record::{NO_SAMPLE, OutgoingRecord, SampleId};
@@ -105,7 +106,7 @@ impl NextViewer<'_> {
 pub struct Viewer {
     pub(super) avatar: EntityId,
     /// The alias under which the client has its avatar.
-    avatar_alias: Option<u32>,
+    pub(super) avatar_alias: Option<u32>,
 
     /// The avatar's, as it was last seen.
     pub(super) sight: Arc<Sight>,
@@ -130,6 +131,9 @@ pub struct Viewer {
     /// How many were acknowledged.
     streamed: u64,
     spare_buffers: Vec<Vec<(u32, SampleId)>>,
+    pub(super) budget: Budget,
+    /// Whether the last records that a short budget had room for were all of entities that it controls.
+    pub(super) got_only_controlled: bool,
     /// Bytes that it may be sent. Negative after a record larger than its budget.
     pub(super) credit: f64,
     /// By alias, what each has gained by waiting, and for how many ticks. Empty unless the last tick had more to send
@@ -158,6 +162,8 @@ impl Viewer {
             streaming: VecDeque::new(),
             streamed: 0,
             spare_buffers: Vec::new(),
+            budget: Budget::default(),
+            got_only_controlled: false,
             credit: 0.0,
             priorities: Vec::new(),
         }
@@ -310,8 +316,9 @@ impl Viewer {
         self.datagrams_in_flight.push_back(datagram);
     }
 
-    /// Takes in an acknowledgement. A client that lies here harms only its own view.
-    pub(super) fn acknowledge(&mut self, ack: &Ack, mut counts: RefCounts<'_>) {
+    /// Takes in an acknowledgement. A client that lies here harms only its own view. Returns the number of its
+    /// newest datagram, unless an earlier one had that.
+    pub(super) fn acknowledge(&mut self, ack: &Ack, mut counts: RefCounts<'_>) -> Option<u64> {
         let streamed = ack.streamed.wrapping_sub(self.streamed);
         if streamed <= self.streaming.len() as u64 {
             self.streamed = ack.streamed;
@@ -322,10 +329,10 @@ impl Viewer {
             }
         }
         let newest = self.sequence.checked_sub((self.sequence as u16).wrapping_sub(ack.newest).into());
-        if let Some(newest) = newest.filter(|newest| *newest > self.newest_acked_sequence) {
-            self.newest_acked_sequence = newest;
-            self.newest_ack = ack.clone();
-        }
+        let newest = newest.filter(|newest| *newest > self.newest_acked_sequence)?;
+        self.newest_acked_sequence = newest;
+        self.newest_ack = ack.clone();
+        Some(newest)
     }
 
     /// Counts each datagram up to the newest acknowledged as delivered or lost: the client will accept

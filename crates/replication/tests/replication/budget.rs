@@ -3,7 +3,7 @@
 use crate::rig::*;
 use worldmesh_model::SpaceId;
 use worldmesh_model::prelude::*;
-use worldmesh_replication::snapshot::Link;
+use worldmesh_replication::snapshot::{Decoder, Link, Route};
 
 /// Keeps every one of `crowd` changing. Gives how many samples of each the first client got.
 fn samples_of(rig: &mut Rig, crowd: &[EntityId], ticks: u16) -> Vec<u32> {
@@ -76,6 +76,61 @@ fn important_entities_go_first_and_starve_no_other() {
     );
     let samples = samples_of(&mut rig, &crowd, 300);
     assert!(samples[0] >= 7 && samples[1..].iter().all(|count| *count > 3 * samples[0]), "{samples:?}");
+}
+
+#[test]
+fn the_avatar_goes_in_every_tick_however_much_is_overdue() {
+    let mut rig = Rig::new();
+    let mut crowd = vec![rig.join(HERE)];
+    rig.client().link.bytes = 100;
+    crowd.extend((0..2000).map(|_| rig.spawn(HERE)));
+    assert_eq!(samples_of(&mut rig, &crowd, 100)[0], 100);
+}
+
+#[test]
+fn an_avatar_that_could_fill_the_budget_starves_nothing() {
+    let mut rig = Rig::new();
+    let rng = &mut Rng::new(1);
+    let avatar = rig.join(HERE);
+    let other = rig.spawn(HERE);
+    rig.client().link.bytes = 60;
+    for tick in 1..=300 {
+        rig.set(avatar, Cargo::random(rng, 20));
+        rig.set(other, Sheet::health(tick));
+        rig.step();
+    }
+    assert!(rig.client().decoder.get(other).unwrap().tick() > rig.tick - 60);
+}
+
+#[test]
+fn under_heavy_loss_the_avatar_is_in_a_ticks_first_datagram_whatever_its_alias() {
+    let mut rig = Rig::with(|settings| settings.full_snapshots = true);
+    rig.join(HERE);
+    let avatar = rig.client().avatar;
+    rig.client().link.max_datagram = 300;
+    for _ in 0..100 {
+        rig.spawn(HERE);
+    }
+    // A travel gives it an alias after all of theirs, which then go to a new crowd.
+    rig.run(5);
+    rig.travel(avatar, B, SpaceId(1));
+    rig.run(10);
+    for _ in 0..100 {
+        rig.spawn_in(B, SpaceId(1), &Unit::at(HERE), false);
+    }
+    let mut ticks_with_avatar_first = |loss| {
+        rig.client().down.loss = loss;
+        let mut count = 0;
+        for _ in 0..20 {
+            rig.step();
+            let mut decoder = Decoder::new(rig.catalog.clone(), rig.tick - 2);
+            decoder.receive(Route::Datagram, &rig.client().sent[0].1, |_| {}).unwrap();
+            count += u32::from(decoder.get(avatar).is_some());
+        }
+        count
+    };
+    assert_eq!(ticks_with_avatar_first(0.0), 0);
+    assert!(ticks_with_avatar_first(0.6) >= 15);
 }
 
 #[test]

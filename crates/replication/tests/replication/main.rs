@@ -3,6 +3,7 @@
 mod bad_input;
 mod budget;
 mod codec;
+mod congestion;
 mod cost;
 mod handoff;
 mod interest;

@@ -4,7 +4,9 @@
 use super::{Cluster, Who};
 use crate::bug::Bug;
 use crate::checkers::Checkpoint;
-use crate::node::Node;
+use crate::network::Direction;
+use crate::node::{BotId, Node};
+use crate::options::Bottleneck;
 use std::ops::Range;
 use std::time::Duration;
 use worldmesh_model::EntityId;
@@ -115,6 +117,33 @@ impl Cluster {
         self.network.set_server_delay(delay);
     }
 
+    /// Slows what goes to a bot, or with `None` stops doing so. What is already queued arrives when it would have.
+    ///
+    /// # Panics
+    /// If the rate is 0. For that, use [`Self::set_link_down`].
+    pub fn set_downlink(&mut self, bot: BotId, bottleneck: Option<Bottleneck>) {
+        self.network.set_bottleneck(bot.0, Direction::ToClient, bottleneck);
+    }
+
+    /// The same for what a bot sends.
+    pub fn set_uplink(&mut self, bot: BotId, bottleneck: Option<Bottleneck>) {
+        self.network.set_bottleneck(bot.0, Direction::FromClient, bottleneck);
+    }
+
+    /// Begins or ends an outage of a bot's link, in both directions and to every gateway. Datagrams are lost, and
+    /// frames wait.
+    pub fn set_link_down(&mut self, bot: BotId, down: bool) {
+        self.lasting_fault();
+        self.network.set_outage(bot.0, down, &mut self.scheduler);
+    }
+
+    /// The same for every bot that there is now.
+    pub fn set_client_links_down(&mut self, down: bool) {
+        for node in self.processes.nodes(|process| process.bot().is_some()) {
+            self.set_link_down(BotId(node), down);
+        }
+    }
+
     /// Takes the store away from everyone, or brings it back.
     pub fn set_store_down(&mut self, down: bool) {
         self.lasting_fault();
@@ -188,7 +217,7 @@ impl Cluster {
         self.injected_bug.take()
     }
 
-    /// Ends every pause, cut and trouble of the store. It starts no process.
+    /// Ends every pause, cut, outage and trouble of the store. It starts no process.
     pub fn heal(&mut self) {
         self.network.heal_all(&mut self.scheduler);
         self.store.heal();

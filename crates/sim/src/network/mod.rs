@@ -3,13 +3,17 @@
 //!
 //! It never calls a process. Its methods return what the process must be told.
 
+mod bottleneck;
 mod streams;
 
+pub(crate) use bottleneck::Direction;
+
 use crate::node::Node;
-use crate::options::ClientLink;
+use crate::options::{Bottleneck, ClientLink};
 use crate::payload::{Link, Packet, Payload, StreamId};
 use crate::process::Processes;
 use crate::scheduler::{Event, Scheduler};
+use bottleneck::Routers;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
@@ -53,11 +57,18 @@ pub(crate) struct Network {
     endpoints: Vec<Endpoint>,
     server_delay: Range<Duration>,
     client_link: ClientLink,
+    routers: Routers,
 }
 
 impl Network {
     pub(crate) fn new(server_delay: Range<Duration>, client_link: ClientLink) -> Self {
-        Self { streams: Streams::default(), endpoints: Vec::new(), server_delay, client_link }
+        Self {
+            streams: Streams::default(),
+            endpoints: Vec::new(),
+            server_delay,
+            client_link,
+            routers: Routers::default(),
+        }
     }
 
     /// An empty network with the same delays and losses.
@@ -75,6 +86,22 @@ impl Network {
 
     pub(crate) fn set_client_link(&mut self, link: ClientLink) {
         self.client_link = link;
+    }
+
+    pub(crate) fn set_bottleneck(&mut self, bot: Node, direction: Direction, bottleneck: Option<Bottleneck>) {
+        assert!(
+            bottleneck.is_none_or(|bottleneck| bottleneck.kbit_per_s > 0),
+            "a bottleneck's rate must be above 0"
+        );
+        self.routers.set(bot, direction, bottleneck);
+    }
+
+    pub(crate) fn set_outage(&mut self, bot: Node, is_down: bool, scheduler: &mut Scheduler) {
+        if is_down {
+            self.streams.begin_outage(bot);
+        } else {
+            self.streams.end_outages(|node| node == bot, scheduler);
+        }
     }
 
     pub(crate) fn set_world(&mut self, node: Node, world: u64) {
@@ -152,21 +179,30 @@ impl Network {
     pub(crate) fn send(&mut self, from: Node, link: Link, payload: Payload, scheduler: &mut Scheduler) {
         let endpoint = &self.endpoints[from.0];
         let Some(&stream) = endpoint.links.get(&link) else { return };
-        let is_client_link =
-            link == Link::Gateway || endpoint.serves_clients && matches!(link, Link::Accepted(_));
-        let delay = if is_client_link { &self.client_link.delay } else { &self.server_delay };
-        let Payload::Datagram(datagram) = payload else {
-            return self.streams.send(stream, from, payload, delay, scheduler);
+        let hop = if link == Link::Gateway {
+            Some((from, Direction::FromClient))
+        } else if endpoint.serves_clients && matches!(link, Link::Accepted(_)) {
+            // A stream that has ended has no far end, and carries nothing.
+            Some((self.streams.far_end(stream, from).unwrap_or(from), Direction::ToClient))
+        } else {
+            None
         };
-        let is_lost = scheduler.rng().chance(self.client_link.loss);
-        let is_duplicated = scheduler.rng().chance(self.client_link.duplication);
-        if is_lost {
-            return;
+        let Some((bot, direction)) = hop else {
+            return self.streams.send(stream, from, payload, &self.server_delay, scheduler);
+        };
+        let Some(wait) = self.routers.pass(scheduler.now(), bot, direction, &payload) else { return };
+        let delay = self.client_link.delay.start + wait..self.client_link.delay.end + wait;
+        if let Payload::Datagram(datagram) = &payload {
+            let is_lost = scheduler.rng().chance(self.client_link.loss);
+            let is_duplicated = scheduler.rng().chance(self.client_link.duplication);
+            if is_lost {
+                return;
+            }
+            if is_duplicated {
+                self.streams.send(stream, from, Payload::Datagram(datagram.clone()), &delay, scheduler);
+            }
         }
-        if is_duplicated {
-            self.streams.send(stream, from, Payload::Datagram(datagram.clone()), delay, scheduler);
-        }
-        self.streams.send(stream, from, Payload::Datagram(datagram), delay, scheduler);
+        self.streams.send(stream, from, payload, &delay, scheduler);
     }
 
     /// Returns an event that is due, unless it is a packet that does not get as far as the node's host.
@@ -312,5 +348,6 @@ impl Network {
 
     pub(crate) fn heal_all(&mut self, scheduler: &mut Scheduler) {
         self.streams.heal(|_, _| true, scheduler);
+        self.streams.end_outages(|_| true, scheduler);
     }
 }

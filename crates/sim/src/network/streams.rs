@@ -59,8 +59,21 @@ impl Stream {
 #[derive(Default)]
 pub(super) struct Streams {
     open: BTreeMap<StreamId, Stream>,
+    cuts: Cuts,
+}
+
+#[derive(Default)]
+struct Cuts {
     /// Nothing gets from the first node to the second.
-    cuts: BTreeSet<(Node, Node)>,
+    pairs: BTreeSet<(Node, Node)>,
+    /// Nothing gets to or from these nodes.
+    outages: BTreeSet<Node>,
+}
+
+impl Cuts {
+    fn blocks(&self, from: Node, to: Node) -> bool {
+        self.pairs.contains(&(from, to)) || self.outages.contains(&from) || self.outages.contains(&to)
+    }
 }
 
 impl Streams {
@@ -112,7 +125,7 @@ impl Streams {
             return matches!(packet.payload, Payload::Down).then_some(packet);
         };
         let from = stream.other_node(to);
-        if self.cuts.contains(&(from, to)) {
+        if self.cuts.blocks(from, to) {
             if !matches!(packet.payload, Payload::Datagram(_)) {
                 stream.other_end(from).held.push(packet.payload);
             }
@@ -150,8 +163,7 @@ impl Streams {
     pub(super) fn check_keep_alives(&mut self, responds: impl Fn(Node) -> bool, scheduler: &mut Scheduler) {
         let mut silent = Vec::new();
         for (id, stream) in &mut self.open {
-            let reaches =
-                |from: &End, to: &End| responds(to.node) && !self.cuts.contains(&(from.node, to.node));
+            let reaches = |from: &End, to: &End| responds(to.node) && !self.cuts.blocks(from.node, to.node);
             let answered =
                 reaches(&stream.dialler, &stream.acceptor) && reaches(&stream.acceptor, &stream.dialler);
             stream.missed = if answered { 0 } else { stream.missed + 1 };
@@ -179,21 +191,35 @@ impl Streams {
     }
 
     pub(super) fn is_cut(&self, from: Node, to: Node) -> bool {
-        self.cuts.contains(&(from, to))
+        self.cuts.blocks(from, to)
     }
 
     pub(super) fn cut(&mut self, from: Node, to: Node) {
-        self.cuts.insert((from, to));
+        self.cuts.pairs.insert((from, to));
     }
 
-    /// Removes the cuts that `is_healed` picks. What they held arrives before anything that is still in flight.
+    pub(super) fn begin_outage(&mut self, node: Node) {
+        self.cuts.outages.insert(node);
+    }
+
+    pub(super) fn end_outages(&mut self, is_ended: impl Fn(Node) -> bool, scheduler: &mut Scheduler) {
+        self.cuts.outages.retain(|node| !is_ended(*node));
+        self.release(scheduler);
+    }
+
+    /// Removes the cuts that `is_healed` picks.
     pub(super) fn heal(&mut self, is_healed: impl Fn(Node, Node) -> bool, scheduler: &mut Scheduler) {
-        self.cuts.retain(|(from, to)| !is_healed(*from, *to));
+        self.cuts.pairs.retain(|(from, to)| !is_healed(*from, *to));
+        self.release(scheduler);
+    }
+
+    /// What is no longer held up arrives, before anything that is still in flight.
+    fn release(&mut self, scheduler: &mut Scheduler) {
         for (id, Stream { dialler, acceptor, .. }) in &mut self.open {
-            if !self.cuts.contains(&(acceptor.node, dialler.node)) {
+            if !self.cuts.blocks(acceptor.node, dialler.node) {
                 dialler.release(*id, scheduler);
             }
-            if !self.cuts.contains(&(dialler.node, acceptor.node)) {
+            if !self.cuts.blocks(dialler.node, acceptor.node) {
                 acceptor.release(*id, scheduler);
             }
         }

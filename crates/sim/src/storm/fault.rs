@@ -41,6 +41,10 @@ pub(super) enum Fault {
     /// A cell moves to another zone and back.
     BounceCell,
     ClientLoss,
+    /// One client's link gets a bottleneck in each direction.
+    SlowClient,
+    /// One client's link goes down, or all of them.
+    ClientOutage,
     Reconnect,
     LogOut,
     DoubleLogin,

@@ -5,7 +5,7 @@ use super::outcome::StormLog;
 use super::players::Players;
 use crate::bug::Bug;
 use crate::cluster::{Cluster, Replica};
-use crate::node::Node;
+use crate::node::{BotId, Node};
 use crate::options::Options;
 use std::time::Duration;
 use worldmesh_model::{Cell, EntityId, Time, ZoneId};
@@ -16,6 +16,8 @@ pub(super) enum FollowUp {
     HealCuts(Vec<(Node, Node)>),
     ResetServerDelay,
     ResetClientLink,
+    RemoveBottlenecks(BotId),
+    EndClientOutages,
     EndStoreOutage,
     EndStoreLoss,
     ResetStoreDelay(Node),
@@ -59,6 +61,11 @@ impl FollowUp {
             }
             Self::ResetServerDelay => cluster.set_server_delay(baseline.server_delay.clone()),
             Self::ResetClientLink => cluster.set_client_link(baseline.clients.clone()),
+            Self::RemoveBottlenecks(bot) => {
+                cluster.set_downlink(bot, None);
+                cluster.set_uplink(bot, None);
+            }
+            Self::EndClientOutages => cluster.set_client_links_down(false),
             Self::EndStoreOutage => cluster.set_store_down(false),
             Self::EndStoreLoss => cluster.set_store_loss(0.0),
             Self::ResetStoreDelay(node) => cluster.set_store_delay(node, None),

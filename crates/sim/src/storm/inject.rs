@@ -9,8 +9,8 @@ use super::players::{Players, account_name};
 use super::supervisor::Supervisor;
 use crate::bug::{Bug, Scope, Symptom};
 use crate::cluster::{Cluster, Replica};
-use crate::node::Node;
-use crate::options::ClientLink;
+use crate::node::{BotId, Node};
+use crate::options::{Bottleneck, ClientLink};
 use std::time::Duration;
 use worldmesh_model::Rng;
 
@@ -172,6 +172,15 @@ impl Injector<'_, '_> {
                 self.cluster.lasting_fault();
                 Begun::until(detail, FollowUp::ResetClientLink)
             }
+            Fault::SlowClient => self.slow_client(account, bot),
+            Fault::ClientOutage if severity < 0.5 => {
+                self.cluster.set_link_down(bot, true);
+                Begun::until(account_name(account), FollowUp::EndClientOutages)
+            }
+            Fault::ClientOutage => {
+                self.cluster.set_client_links_down(true);
+                Begun::until("for all".to_owned(), FollowUp::EndClientOutages)
+            }
             Fault::Reconnect => {
                 self.cluster.reconnect(bot);
                 Begun::new(account_name(account))
@@ -190,6 +199,20 @@ impl Injector<'_, '_> {
             }
             _ => None,
         }
+    }
+
+    fn slow_client(&mut self, account: usize, bot: BotId) -> Option<Begun> {
+        // From 16 to 512 kbit/s, with a queue of up to 2 s.
+        let [down, up] = [(); 2].map(|()| {
+            let kbit_per_s = 16 << self.rng.below(6);
+            Bottleneck { kbit_per_s, queue_bytes: self.rng.below(u64::from(kbit_per_s) * 250) as usize }
+        });
+        self.cluster.set_downlink(bot, Some(down));
+        self.cluster.set_uplink(bot, Some(up));
+        self.cluster.lasting_fault();
+        let detail =
+            format!("{}, {} kbit/s down and {} up", account_name(account), down.kbit_per_s, up.kbit_per_s);
+        Begun::until(detail, FollowUp::RemoveBottlenecks(bot))
     }
 
     fn partition(&mut self, fault: Fault, node: Node, other: Node) -> Option<Begun> {

@@ -6,6 +6,7 @@ mod balancing;
 mod border_crossings;
 mod breakers;
 mod checkers;
+mod client_links;
 mod commits;
 mod components;
 mod console;

@@ -6,10 +6,12 @@
 mod client;
 mod history;
 mod kinds;
+mod network_model;
 mod seeds;
 
 pub use client::{Path, Tally};
 pub use kinds::*;
+pub use network_model::{Measured, Network, NetworkModel};
 pub use seeds::{for_seeds, pick, somewhere};
 
 use client::Client;
