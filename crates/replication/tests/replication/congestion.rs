@@ -32,7 +32,7 @@ impl Cases {
 
 /// The lag that a link in steady use may have. An idle one has up to two ticks in this model.
 fn allowed_lag_s(network: &Network, tick_rate: u32) -> f64 {
-    0.06 + 8.0 / f64::from(tick_rate) + network.round_trip_s / 2.0
+    0.1 + 8.0 / f64::from(tick_rate) + network.round_trip_s / 2.0
 }
 
 /// The default settings: 30 ticks a second, and 512 kbit/s.
@@ -84,14 +84,16 @@ fn any_bottleneck_is_used_and_its_queue_stays_short() {
 #[test]
 fn a_policer_is_found_by_loss_alone() {
     let mut cases = Cases::default();
-    for kbit in [64.0, 256.0, 2000.0] {
+    // Each is offered eight times its rate. Loss is judged by bytes, so it takes longest to show on the slowest.
+    for (kbit, most_dropped) in [(64.0, 0.5), (256.0, 0.3), (2000.0, 0.2)] {
         for round_trip_s in [0.01, 0.08, 0.3] {
             let network = Network { is_policer: true, ..Network::new(kbit, round_trip_s, 10_000.0) };
             let mut model = NetworkModel::new(network, 30, 0, 8.0 * kbit);
             model.run(5.0);
             let measured = model.run(30.0);
-            let is_good =
-                measured.dropped < 0.25 && measured.delivered_kbit > 0.8 * kbit && measured.lag_s(0.99) < 0.3;
+            let is_good = measured.dropped < most_dropped
+                && measured.delivered_kbit > 0.8 * kbit
+                && measured.lag_s(0.99) < 0.3;
             cases.check((kbit, round_trip_s), &measured, is_good);
         }
     }

@@ -81,7 +81,7 @@ fn a_tick_allocates_for_each_packet_and_not_for_each_update() {
 }
 
 #[test]
-fn many_clients_are_shared_among_threads_that_each_encode_a_change_once() {
+fn a_change_is_encoded_once_for_many_clients() {
     let mut rig = Rig::new();
     let rng = &mut Rng::new(1);
     let crowd: Vec<_> = (0..20).map(|_| rig.spawn(HERE)).collect();
@@ -94,7 +94,7 @@ fn many_clients_are_shared_among_threads_that_each_encode_a_change_once() {
     let before = rig.encoder.stats();
     move_at_random(&mut rig, rng, &crowd, 10);
     let after = rig.encoder.stats();
-    assert_eq!((after.updates - before.updates, after.encodings - before.encodings), (2000, 2 * 200));
+    assert_eq!((after.updates - before.updates, after.encodings - before.encodings), (2000, 200));
     for client in 0..300 {
         rig.assert_converged(client);
     }
