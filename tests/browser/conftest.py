@@ -38,10 +38,11 @@ def visit(browser, processes, log):
     """Opens an address as a new visitor. Its pages close before the servers end."""
     contexts = []
 
-    def visit(url, before=None, size=(960, 600)):
+    def visit(url, before=None, size=(960, 600), is_phone=False):
         # The browser does not know the authority of a test's HTTPS certificate.
         viewport, is_https = {"width": size[0], "height": size[1]}, url.startswith("https")
-        contexts.append(browser.new_context(viewport=viewport, ignore_https_errors=is_https))
+        phone = {"has_touch": True, "is_mobile": True, "device_scale_factor": 2} if is_phone else {}
+        contexts.append(browser.new_context(viewport=viewport, ignore_https_errors=is_https, **phone))
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_S * 1000)
         page.on("console", lambda line: log.append(line.text) if line.type in ("error", "warning") else None)

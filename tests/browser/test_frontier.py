@@ -1,13 +1,12 @@
 """Frontier's page, on each transport."""
 
 import math
-import socket
-import threading
 
 import pytest
 from player import Player, screenshot
 from playwright.sync_api import expect
 from processes import Cluster, eventually
+from relay import Link, Relay, bind_both
 
 TRANSPORTS = ["webtransport", "websocket"]
 MARKUP = "<img src=x onerror=alert(1)><b>x"
@@ -86,38 +85,22 @@ def test_a_browser_without_webtransport_falls_back(processes, visit):
     assert ada.get("client.stats.transport") == "websocket"
 
 
-def forward_tcp(listener, port):
-    def pump(source, sink):
-        with source:
-            while data := source.recv(1 << 16):
-                sink.sendall(data)
-
-    def quietly(work, *arguments):
-        def run():
-            try:
-                work(*arguments)
-            except OSError:
-                pass
-
-        threading.Thread(target=run, daemon=True).start()
-
-    def accept():
-        while True:
-            near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
-            quietly(pump, near, far)
-            quietly(pump, far, near)
-
-    quietly(accept)
+def test_dev_on_its_default_address_uses_webtransport_by_any_name(processes, visit):
+    tcp, udp = bind_both()
+    with tcp, udp:
+        port = tcp.getsockname()[1]
+    processes.start(f"dev --zones 1 --bots 0 --listen localhost:{port}").announced(r"page +(\S+)")
+    for host in ("localhost", "127.0.0.1"):
+        ada = Player(visit, f"http://{host}:{port}", name=host)
+        assert ada.get("client.stats.transport") == "webtransport"
 
 
 def test_a_network_that_drops_udp_falls_back(processes, visit, log):
     cluster = Cluster(processes, "frontier", zones=1)
-    with socket.create_server(("127.0.0.1", 0)) as listener, socket.socket(type=socket.SOCK_DGRAM) as black_hole:
-        black_hole.bind(listener.getsockname())
-        forward_tcp(listener, int(cluster.page.rsplit(":", 1)[1]))
-        ada = Player(visit, f"http://127.0.0.1:{listener.getsockname()[1]}", name="ada")
+    with Relay(cluster.page, Link(drops_udp=True)) as relay:
+        ada = Player(visit, relay.address, name="ada")
         assert ada.get("client.stats.transport") == "websocket"
-        assert black_hole.recv(2000, socket.MSG_DONTWAIT)
+        assert relay.datagrams_up > 0
         assert_a_zone_answers(ada)
         ada.get("client.leave()")
     # The browser itself reports a handshake that fails.

@@ -19,9 +19,9 @@ export class Browser {
   datagrams = { hasCreateWritable: false, maxDatagramSize: 1024, areLost: false };
   /** As in a hidden tab, no timer fires sooner than this. */
   throttleMs = 0;
-  isSilent = false;
-  /** Every connection that was asked for, and what came of it. */
+  /** Every connection that was asked for, and what came of it. One with `isSilent` is sent no snapshots. */
   connections = [];
+  fetched = [];
   reported = [];
   #timers = new Map();
   #nextTickMs = 0;
@@ -32,7 +32,10 @@ export class Browser {
       location: { origin: ORIGIN },
       performance: { now: () => this.nowMs },
       reportError: (error) => this.reported.push(error),
-      fetch: async () => ({ ok: true, json: async () => ({ sha256: [PIN] }) }),
+      fetch: async (url) => {
+        this.fetched.push(url);
+        return { ok: true, json: async () => ({ sha256: [PIN] }) };
+      },
       setTimeout: (callback, ms, ...values) => this.#schedule(() => callback(...values), ms, false),
       setInterval: (callback, ms) => this.#schedule(callback, ms, true),
       clearTimeout: (timer) => this.#timers.delete(timer),
@@ -75,7 +78,8 @@ export class Browser {
         timer.callback();
       } else {
         this.#nextTickMs += TICK_MS;
-        if (this.connection?.isReady && !this.isSilent) this.connection.sendDatagram(this.gateway.run());
+        const playing = this.connections.findLast(({ isReady }) => isReady);
+        if (playing && !playing.isSilent) playing.sendDatagram(this.gateway.run());
         else this.gateway.tick++;
       }
     }

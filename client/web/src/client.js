@@ -16,7 +16,7 @@ import { rejectUnknownOptions } from "./errors.js";
  * @property {string | (() => string | Promise<string>)} [token] From the game's login service. A function is asked for
  *   one at each connection.
  * @property {string} [account] Without a token, the guest account to play as: 1 to 127 bytes.
- * @property {string[]} [gateways] Origins, which are tried in turn. By default, the page's own.
+ * @property {string[]} [gateways] Addresses, with any path, which are tried in turn. By default, the page's own.
  * @property {"auto" | "webtransport" | "websocket"} [transport] `"auto"` tries them in that order.
  * @property {(settings: Settings) => unknown} [load] Loads a level. The account is logged in once its promise resolves.
  * @property {boolean} [zones] Asks which zones run the cells around the avatar.

@@ -2,24 +2,18 @@
 
 import { ClientError, closeCodeOf, isPassing } from "./errors.js";
 import { Meter } from "./meter.js";
+import { SilenceWatch } from "./silence.js";
 import { fetchToken } from "./token.js";
+import { backOffMs, pause } from "./transport/attempts.js";
+import { openSpare } from "./transport/spare.js";
 
 /** @import { Session } from "./session.js" */
 /** @import { TokenSource } from "./token.js" */
 /** @import { Dialler } from "./transport/dialler.js" */
 /** @import { Link } from "./transport/link.js" */
 
-/**
- * How long a gateway may be silent. It sends something every tick once it has welcomed a client. Before that it has
- * deadlines of its own, which these outlast.
- */
-const SILENCE_MS = { hello: 35_000, loading: 125_000, loaded: 155_000, welcomed: 2000 };
-const CHECK_EVERY_MS = 125;
-/** Several checks must find a silence too long, so that a page that was itself held up first reads what has come. */
-const CHECKS = 3;
-/** The pause before an attempt starts at this, and doubles up to the longest. */
-const FIRST_PAUSE_MS = 100;
-const LONGEST_PAUSE_MS = 4000;
+/** How long a spare link that has opened waits for the silent one. What ends an outage often reaches both at once. */
+const LAST_LOOK_MS = 20;
 /** How long attempts may go on failing. */
 const JOIN_WITHIN_MS = 15_000;
 const RESUME_WITHIN_MS = 60_000;
@@ -29,6 +23,10 @@ const RESUME_WITHIN_MS = 60_000;
  * @property {() => void} received The session has taken in a frame or a datagram.
  * @property {(error: ClientError) => void} dropped A link was lost or could not be opened, and another will be tried.
  */
+
+function fellSilent() {
+  return new ClientError("transport", "the gateway fell silent");
+}
 
 export class Connection {
   /** @type {Link | undefined} */
@@ -42,8 +40,10 @@ export class Connection {
   #owner;
   #tokens;
   #closing = new AbortController();
-  /** Ends the present link, or the present pause. @type {((error: ClientError) => void) | undefined} */
+  /** Ends the present link. @type {((error: ClientError) => void) | undefined} */
   #interrupt;
+  /** What has replaced a silent link, until it is served. @type {{ link: Link, token?: string } | undefined} */
+  #spare;
   /** The attempts that have failed since the avatar was last in view, and when the first did. */
   #failures = 0;
   #failingSinceMs = 0;
@@ -66,6 +66,13 @@ export class Connection {
    * @returns {Promise<ClientError>}
    */
   async run() {
+    const error = await this.#serveLinks();
+    this.#spare?.link.close(closeCodeOf(error));
+    return error;
+  }
+
+  /** @returns {Promise<ClientError>} */
+  async #serveLinks() {
     const { signal } = this.#closing;
     while (!signal.aborted) {
       /** @type {ClientError} */
@@ -74,23 +81,54 @@ export class Connection {
       if (this.#failures === 0) this.#failingSinceMs = performance.now();
       const timeoutMs = this.#session.login ? RESUME_WITHIN_MS : JOIN_WITHIN_MS;
       if (!isPassing(error) || performance.now() - this.#failingSinceMs >= timeoutMs) return error;
+      const pauseMs = backOffMs(this.#failures++);
+      this.#owner.dropped(error);
+      if (this.#spare) continue;
       this.#dialler.nextGateway(error.code === "redirected" ? this.#session.redirect : "");
-      // Spread out, so that the players of a gateway that has died do not all come back at once.
-      const pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** this.#failures++, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2);
-      await new Promise((resolve) => {
-        const timer = setTimeout(resolve, pauseMs);
-        this.#interrupt = () => resolve(clearTimeout(timer));
-        this.#owner.dropped(error);
-      });
+      await pause(pauseMs, signal);
     }
     return signal.reason;
   }
 
   /** @param {AbortSignal} cancelled */
   async #attempt(cancelled) {
-    // Every resume is a login, and the last token may have expired.
-    const token = this.#tokens === undefined ? undefined : await fetchToken(this.#tokens, cancelled);
+    const spare = this.#spare;
+    this.#spare = undefined;
+    if (spare) return this.#serve(spare.link, spare.token);
+    const token = await this.#fetchToken(cancelled);
     return this.#serve(await this.#dialler.open(cancelled), token);
+  }
+
+  /**
+   * Every resume is a login, and the last token may have expired.
+   * @param {AbortSignal} cancelled
+   */
+  #fetchToken(cancelled) {
+    return this.#tokens === undefined ? undefined : fetchToken(this.#tokens, cancelled);
+  }
+
+  /**
+   * Opens a spare link, and ends the silent one in its favour. Until then it says nothing on the spare, because a hello
+   * would take the avatar from the first.
+   * @param {Link} silent
+   * @param {number} roundTripMs
+   * @param {AbortSignal} cancelled Aborted when the silent link speaks or ends.
+   */
+  async #replace(silent, roundTripMs, cancelled) {
+    for (let failures = 0; !cancelled.aborted; failures++) {
+      try {
+        const token = await this.#fetchToken(cancelled);
+        const link = await openSpare(this.#dialler, silent, roundTripMs, cancelled);
+        await pause(LAST_LOOK_MS, cancelled);
+        if (cancelled.aborted) return link.close(0);
+        this.#spare = { link, token };
+        this.#dialler.turnTo(link.gateway);
+        this.#interrupt?.(fellSilent());
+      } catch {
+        // An outage cuts off the login service too.
+        await pause(backOffMs(failures), cancelled);
+      }
+    }
   }
 
   /**
@@ -110,8 +148,6 @@ export class Connection {
    */
   #serve(link, token) {
     const session = this.#session;
-    let heardAtMs = performance.now();
-    let failedChecks = 0;
     let hasDatagram = false;
     let isWelcomed = false;
     return new Promise((resolve) => {
@@ -119,27 +155,25 @@ export class Connection {
       const end = (error) => {
         if (this.link !== link) return;
         this.link = undefined;
-        clearInterval(watchdog);
+        silence.stop();
         link.close(closeCodeOf(error));
         if (isWelcomed && isPassing(error)) this.disconnects++;
         resolve(error);
       };
-      const watchdog = setInterval(() => {
-        const allowedMs = SILENCE_MS[session.phase] + 2 * Math.min(session.outbox.roundTripMs ?? 500, 500);
-        if (performance.now() - heardAtMs <= allowedMs || ++failedChecks < CHECKS) return;
-        if (isWelcomed && !hasDatagram) this.#dialler.demote(link.transport);
-        end(new ClientError("transport", "the gateway fell silent"));
-      }, CHECK_EVERY_MS);
+      const silence = new SilenceWatch(session, {
+        dial: (roundTripMs, cancelled) => {
+          if (!hasDatagram) this.#dialler.demote(link.transport);
+          this.#replace(link, roundTripMs, cancelled);
+        },
+        giveUp: () => end(fellSilent()),
+      });
       /** @type {(bytes: Uint8Array, isDatagram: boolean) => void} */
       const receive = (bytes, isDatagram) => {
         if (this.link !== link) return;
         const nowMs = performance.now();
         this.bytesIn.add(bytes.length, nowMs);
         // Frames alone are no sign of life once snapshots are due, since a path can lose only its datagrams.
-        if (isDatagram || !isWelcomed) {
-          heardAtMs = nowMs;
-          failedChecks = 0;
-        }
+        if (isDatagram || !isWelcomed) silence.heard(nowMs);
         hasDatagram ||= isDatagram;
         try {
           if (isDatagram) session.handleDatagram(bytes, nowMs);

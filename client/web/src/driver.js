@@ -8,7 +8,7 @@ import { Connection } from "./connection.js";
 import { ClientError, rejectUnknownOptions } from "./errors.js";
 import { Scene } from "./scene/scene.js";
 import { Session } from "./session.js";
-import { Dialler } from "./transport/dialler.js";
+import { Dialler, ownGateway } from "./transport/dialler.js";
 
 /** @import { Options, Status } from "./client.js" */
 
@@ -51,7 +51,7 @@ export class Driver {
   constructor({
     token,
     account = token === undefined ? undefined : "",
-    gateways = [location.origin],
+    gateways = [ownGateway()],
     transport = "auto",
     load,
     zones = false,

@@ -1,7 +1,9 @@
 // The keyboard, as a game reads it once for each input. Keys go by `KeyboardEvent.code`, such as "KeyW" or "Space",
 // and "Mouse" is the main button, pressed on a canvas. What is typed into a field, or is a shortcut, does not count.
+// On a touch screen, the page's `wm-stick` and `data-key` elements hold keys too.
 
 import { Callbacks } from "./callbacks.js";
+import { Pointers } from "./pointers.js";
 
 /** @param {KeyboardEvent} event */
 function isForGame({ target, ctrlKey, metaKey, altKey }) {
@@ -17,6 +19,7 @@ export class Keys {
   /** @type {Set<string>} Pressed before the present input. They count for it, so that a short tap is not lost. */
   #tapped = new Set();
   #callbacks = new Callbacks((error) => reportError(error));
+  #pointers = new Pointers((code) => this.#press(code));
 
   /**
    * Starts to listen. Make it before adding the `onInput` callback that reads it.
@@ -27,12 +30,12 @@ export class Keys {
       this.#tapped = this.#pressed;
       this.#pressed = new Set();
     });
-    addEventListener("keydown", (event) => isForGame(event) && this.#press(event.code, event.repeat));
-    addEventListener("keyup", ({ code }) => this.#down.delete(code));
-    addEventListener("pointerdown", ({ target, button }) => {
-      if (target instanceof HTMLCanvasElement && button === 0) this.#press("Mouse", false);
+    addEventListener("keydown", (event) => {
+      if (!isForGame(event)) return;
+      this.#down.add(event.code);
+      if (!event.repeat) this.#press(event.code);
     });
-    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => this.#down.delete("Mouse"));
+    addEventListener("keyup", ({ code }) => this.#down.delete(code));
     // A page that has lost the focus is not told when a key goes up.
     addEventListener("blur", () => this.#down.clear());
   }
@@ -42,7 +45,7 @@ export class Keys {
    * @param {string[]} codes
    */
   held(...codes) {
-    return Number(codes.some((code) => this.#down.has(code) || this.#tapped.has(code)));
+    return Number(codes.some((code) => this.#down.has(code) || this.#pointers.holds(code) || this.#tapped.has(code)));
   }
 
   /**
@@ -54,10 +57,8 @@ export class Keys {
     return this.#callbacks.add("press", code, callback);
   }
 
-  /** @type {(code: string, isRepeat: boolean) => void} */
-  #press(code, isRepeat) {
-    this.#down.add(code);
-    if (isRepeat) return;
+  /** @param {string} code */
+  #press(code) {
     this.#pressed.add(code);
     this.#callbacks.call("press", code);
   }

@@ -34,6 +34,7 @@ const STATUS_MESSAGES = { connecting: "Connecting…", loading: "Loading…", re
  * @returns {Promise<Client>}
  */
 export async function enter(given = {}) {
+  document.querySelector(".wm-unloaded")?.remove();
   /** @type {HTMLDialogElement} */
   const dialog = document.querySelector("dialog.wm-lobby") ?? addDialog();
   const form = dialog.appendChild(document.createElement("form"));

@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { Browser, ORIGIN } from "../rig/browser.js";
 import { events, frame, walk } from "../rig/gateway.js";
 import { Client } from "../src/index.js";
+import { ownGateway } from "../src/transport/dialler.js";
 
 /** A client that walks, with a log of its statuses. */
 function start(options) {
@@ -52,10 +53,8 @@ for (const transport of ["webtransport", "websocket"]) {
       browser.connection.close(code);
       await browser.pass(500);
     }
-    browser.isSilent = true;
-    await browser.pass(2600);
-    browser.isSilent = false;
-    await browser.pass(500);
+    browser.connection.isSilent = true;
+    await browser.pass(2000);
     const reasons = ["transport", "shutting-down", "transport"];
     assert.deepEqual(
       log,
@@ -67,6 +66,77 @@ for (const transport of ["webtransport", "websocket"]) {
     assert.ok(last_sent > hellos.at(-2).last_sent && last_sent < browser.gateway.applied);
     const { disconnects, resumes, corrections } = client.stats;
     assert.deepEqual([disconnects, resumes, corrections, browser.reported], [3, 3, 0, []]);
+  });
+
+  test(`${transport}: the first link outlasts an outage, and the game sees no disconnect`, async (t) => {
+    const { browser, client, log } = await playing(t, { transport });
+    const first = browser.connection;
+    browser.answers[transport] = "ignore";
+    first.isSilent = true;
+    await browser.pass(1000);
+    assert.equal(browser.connections.length, 1);
+    await browser.pass(8000);
+    first.isSilent = false;
+    await browser.pass(100);
+    const { applied } = browser.gateway;
+    const [, ...dials] = browser.connections;
+    await browser.pass(20_000);
+    assert.ok(dials.length > 0 && dials.every(({ hello, closedWith }) => !hello && closedWith !== undefined));
+    assert.deepEqual([log, client.stats.disconnects, browser.connections.length], [[], 0, 1 + dials.length]);
+    assert.deepEqual([browser.gateway.applied - applied, browser.reported], [600, []]);
+  });
+
+  test(`${transport}: a spare that opens just before the first link speaks is dropped with no hello`, async (t) => {
+    const { browser, log } = await playing(t, { transport });
+    const first = browser.connection;
+    first.isSilent = true;
+    while (browser.connection === first) await browser.pass(5);
+    first.isSilent = false;
+    first.sendDatagram(browser.gateway.run());
+    await browser.pass(500);
+    const { hello, closedWith } = browser.connection;
+    assert.deepEqual([hello, closedWith, first.closedWith, log], [undefined, 0, undefined, []]);
+  });
+
+  test(`${transport}: a silent link is given up after 10 s`, async (t) => {
+    const { browser, log } = await playing(t, { transport });
+    const first = browser.connection;
+    browser.answers[transport] = "refuse";
+    first.isSilent = true;
+    await browser.pass(9900);
+    assert.deepEqual([log, first.closedWith], [[], undefined]);
+    assert.ok(browser.connections.length < 30);
+    await browser.pass(300);
+    browser.answers[transport] = "open";
+    await browser.pass(1000);
+    assert.deepEqual([log, first.closedWith], [["resuming: transport", "playing"], 0]);
+  });
+
+  test(`${transport}: a leave in a silence, or as a spare takes over, leaves nothing open`, async (t) => {
+    for (const answer of ["ignore", "open"]) {
+      await t.test(answer, async (t) => {
+        const { browser, client } = await playing(t, { transport });
+        browser.answers[transport] = answer;
+        browser.connection.isSilent = true;
+        client.onStatus((status) => status === "resuming" && client.leave());
+        await browser.pass(2000);
+        client.leave();
+        await browser.pass(4000);
+        assert.ok(browser.connections.length > 1);
+        assert.ok(browser.connections.every(({ closedWith }) => closedWith !== undefined));
+        assert.deepEqual([client.status, browser.timers, browser.reported], ["closed", 0, []]);
+      });
+    }
+  });
+
+  test(`${transport}: a gateway's path is kept, and through a redirect to its host`, async (t) => {
+    const { browser } = await playing(t, { transport, gateways: [`${ORIGIN}/game/?x=1`, "http://other.test:8/a/b"] });
+    browser.connection.sendFrame(frame(7, "other.test:8"));
+    await browser.pass(500);
+    const urls = browser.connections.map(({ url }) => url.replace(/^\w+:../, ""));
+    assert.deepEqual(urls, ["gateway.test:7777/game/play", "other.test:8/a/b/play"]);
+    const certificates = [`${ORIGIN}/game/certificate`, "http://other.test:8/a/b/certificate"];
+    assert.deepEqual(browser.fetched, transport === "websocket" ? [] : certificates);
   });
 
   test(`${transport}: it stops for good when it is kicked, replaced or sent garbage`, async (t) => {
@@ -90,6 +160,46 @@ for (const transport of ["webtransport", "websocket"]) {
     }
   });
 }
+
+test("a silent gateway is replaced by the next, with a fresh token", async (t) => {
+  const answers = [() => "first", () => Promise.reject(new Error("down")), () => "second"];
+  const options = { gateways: [ORIGIN, "https://other.test"], token: () => answers.shift()() };
+  const { browser, log } = await playing(t, options);
+  browser.connection.isSilent = true;
+  await browser.pass(1600);
+  const { url, hello } = browser.connection;
+  assert.deepEqual([url, hello.token, hello.resume], ["https://other.test:443/play", "second", true]);
+  assert.deepEqual([log, browser.connections[0].closedWith], [["resuming: transport", "playing"], 0]);
+});
+
+for (const outageMs of [1400, 2222, 4000]) {
+  test(`a WebSocket that stays silent after an outage of ${outageMs} ms is replaced at once`, async (t) => {
+    const { browser, log } = await playing(t, { transport: "websocket" });
+    browser.answers.websocket = "ignore";
+    browser.connection.isSilent = true;
+    await browser.pass(outageMs);
+    browser.answers.websocket = "open";
+    await browser.pass(250);
+    assert.deepEqual(log, ["resuming: transport", "playing"]);
+  });
+}
+
+test("the page's own gateway is under the path from which it served the library", (t) => {
+  new Browser(t);
+  const file = "worldmesh/transport/dialler.js";
+  assert.equal(ownGateway(`${ORIGIN}/a/game/${file}`), `${ORIGIN}/a/game`);
+  for (const url of [`${ORIGIN}/${file}`, `${ORIGIN}/assets/bundle.js`, `${ORIGIN}0/game/${file}`]) {
+    assert.equal(ownGateway(url), ORIGIN);
+  }
+});
+
+test("where UDP is dropped, it plays within a second", async (t) => {
+  const browser = new Browser(t);
+  browser.answers.webtransport = "ignore";
+  const { client } = start();
+  await browser.pass(700);
+  assert.deepEqual([client.status, browser.connections[0].closedWith], ["playing", 0]);
+});
 
 test("WebTransport is preferred, with the certificate pinned", async (t) => {
   const { connection } = (await playing(t)).browser;

@@ -1,8 +1,8 @@
 // The yard from above. The zones run all the physics: this only sends keys and draws.
 
-import { Keys } from "/worldmesh/keys.js";
-import { enter, play } from "/worldmesh/lobby.js";
-import { Overlay, zoneColour } from "/worldmesh/overlay.js";
+import { Keys } from "./worldmesh/keys.js";
+import { enter, play } from "./worldmesh/lobby.js";
+import { Overlay, zoneColour } from "./worldmesh/overlay.js";
 
 const PIXELS_PER_M = 18;
 const PILLAR_RADIUS_M = 1.5;

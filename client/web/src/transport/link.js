@@ -7,6 +7,8 @@
 /**
  * @typedef {object} Link
  * @property {Transport} transport
+ * @property {string} gateway The address that was dialled.
+ * @property {number} openedInMs How long its handshakes took.
  * @property {number} maxDatagram In bytes.
  * @property {(frame: Uint8Array) => void} sendFrame
  * @property {(datagram: Uint8Array) => void} sendDatagram One that cannot be sent is lost like any other.

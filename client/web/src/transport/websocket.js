@@ -10,12 +10,13 @@ import { MAX_DATAGRAM, MAX_UNSENT, rejectOnAbort } from "./link.js";
 const FIRST_CODE = 4000;
 
 /**
- * @param {string} origin
+ * @param {string} gateway
  * @param {AbortSignal} signal
  * @returns {Promise<Link>}
  */
-export async function openWebSocket(origin, signal) {
-  const socket = new WebSocket(`${origin.replace(/^http/, "ws")}/play`);
+export async function openWebSocket(gateway, signal) {
+  const startedAtMs = performance.now();
+  const socket = new WebSocket(`${gateway.replace(/^http/, "ws")}/play`);
   socket.binaryType = "arraybuffer";
   /** @type {Promise<ClientError>} */
   const closed = new Promise((resolve) => {
@@ -37,6 +38,8 @@ export async function openWebSocket(origin, signal) {
   const isOpen = () => socket.readyState === WebSocket.OPEN;
   return {
     transport: "websocket",
+    gateway,
+    openedInMs: performance.now() - startedAtMs,
     maxDatagram: MAX_DATAGRAM,
     sendFrame(frame) {
       if (socket.bufferedAmount > 2 * MAX_UNSENT)

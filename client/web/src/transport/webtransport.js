@@ -19,12 +19,12 @@ function ignore() {}
 
 /**
  * The certificates to pin. They rotate, so they are fetched for each connection. None means a publicly trusted one.
- * @param {string} origin
+ * @param {string} gateway
  * @param {AbortSignal} signal
  * @returns {Promise<WebTransportOptions>}
  */
-async function pins(origin, signal) {
-  const response = await fetch(`${origin}/certificate`, { cache: "no-store", signal });
+async function pins(gateway, signal) {
+  const response = await fetch(`${gateway}/certificate`, { cache: "no-store", signal });
   if (!response.ok) throw new Error(`its certificate could not be fetched (${response.status})`);
   /** @type {{ sha256: string[] }} */
   const { sha256 } = await response.json();
@@ -62,15 +62,19 @@ async function drain(readable, take) {
 }
 
 /**
- * @param {string} origin
+ * @param {string} gateway
  * @param {AbortSignal} signal
+ * @param {() => void} [answeredByTcp] Called when only the handshake over UDP is left.
  * @returns {Promise<Link>}
  */
-export async function openWebTransport(origin, signal) {
+export async function openWebTransport(gateway, signal, answeredByTcp) {
   if (typeof WebTransport === "undefined") throw new Error("this browser lacks it, or the page is no secure context");
-  const { hostname, port, protocol } = new URL(origin);
-  const url = `https://${hostname}:${port || (protocol === "https:" ? 443 : 80)}/play`;
-  const session = new WebTransport(url, await pins(origin, signal));
+  const options = await pins(gateway, signal);
+  answeredByTcp?.();
+  const startedAtMs = performance.now();
+  const { hostname, port, protocol, pathname } = new URL(`${gateway}/play`);
+  const url = `https://${hostname}:${port || (protocol === "https:" ? 443 : 80)}${pathname}`;
+  const session = new WebTransport(url, options);
   const closed = session.closed.then(
     ({ closeCode }) => closedWith(closeCode ?? 0),
     () => new ClientError("transport", "the connection was lost"),
@@ -85,7 +89,8 @@ export async function openWebTransport(origin, signal) {
   };
   try {
     const opening = session.ready.then(() => session.createBidirectionalStream());
-    return linkOver(session, await Promise.race([opening, rejectOnAbort(signal)]), closed, close);
+    const link = linkOver(session, await Promise.race([opening, rejectOnAbort(signal)]), closed, close);
+    return Object.assign(link, { gateway, openedInMs: performance.now() - startedAtMs });
   } catch (error) {
     close(0);
     throw error;
@@ -97,7 +102,7 @@ export async function openWebTransport(origin, signal) {
  * @param {WebTransportBidirectionalStream} stream
  * @param {Promise<ClientError>} closed
  * @param {Link["close"]} close
- * @returns {Link}
+ * @returns {Omit<Link, "gateway" | "openedInMs">}
  */
 function linkOver(session, stream, closed, close) {
   // The standard has renamed parts of this, and browsers differ in which names they have.

@@ -1,14 +1,14 @@
 // Where space is divided. A cell is a column of any height, so a border between zones is a wall, and the cells are
 // shown on a floor that stays below the ship. The level's own walls are drawn in the same way.
 
-import { zoneColour } from "/worldmesh/overlay.js";
 import { label } from "./effects.js";
 import { add, distance, scale, UP } from "./vectors.js";
+import { zoneColour } from "./worldmesh/overlay.js";
 
 /**
  * @typedef {import("./vectors.js").Vector} Vector
  * @typedef {import("./camera.js").Camera} Camera
- * @typedef {import("/worldmesh/overlay.js").Overlay} Overlay
+ * @typedef {import("./worldmesh/overlay.js").Overlay} Overlay
  * @typedef {{depth: number, draw: (pen: CanvasRenderingContext2D) => void}} Drawing Made from far to near.
  */
 

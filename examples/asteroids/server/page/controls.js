@@ -15,7 +15,7 @@ export class Controls {
   #keys;
 
   /**
-   * @param {import("/worldmesh/keys.js").Keys} keys
+   * @param {import("./worldmesh/keys.js").Keys} keys
    * @param {HTMLElement} canvas
    */
   constructor(keys, canvas) {

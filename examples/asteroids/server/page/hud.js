@@ -10,7 +10,7 @@ export function element(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
-/** @type {(client: import("/worldmesh/index.js").Client, avatar: import("/worldmesh/index.js").Entity) => void} */
+/** @type {(client: import("./worldmesh/index.js").Client, avatar: import("./worldmesh/index.js").Entity) => void} */
 export function updateHud(client, avatar) {
   const { name, points } = avatar.get("Record") ?? {};
   const wrecked = avatar.get("Wrecked");

@@ -1,13 +1,13 @@
 // Asteroids in a browser: joins the world, predicts the player's ship, and draws each frame. Start reading here.
 
-import { Keys } from "/worldmesh/keys.js";
-import { enter, play } from "/worldmesh/lobby.js";
-import { Overlay } from "/worldmesh/overlay.js";
 import { Controls } from "./controls.js";
 import { fly } from "./flight.js";
 import { element, updateHud } from "./hud.js";
 import { AHEAD, distance, rotate } from "./vectors.js";
 import { View } from "./view.js";
+import { Keys } from "./worldmesh/keys.js";
+import { enter, play } from "./worldmesh/lobby.js";
+import { Overlay } from "./worldmesh/overlay.js";
 
 const SHIP_BLAST_M = 5;
 

@@ -8,7 +8,7 @@ import { Sky } from "./sky.js";
 import { AHEAD, add, distance, rotate, turn, unit } from "./vectors.js";
 
 /**
- * @typedef {import("/worldmesh/index.js").Entity} Entity
+ * @typedef {import("./worldmesh/index.js").Entity} Entity
  * @typedef {import("./vectors.js").Vector} Vector
  */
 
@@ -40,10 +40,10 @@ export class View {
   }
 
   /**
-   * @param {import("/worldmesh/index.js").Client} client
+   * @param {import("./worldmesh/index.js").Client} client
    * @param {Entity} avatar
    * @param {{turn: number[], thrust: boolean}} stick
-   * @param {import("/worldmesh/overlay.js").Overlay | null} overlay
+   * @param {import("./worldmesh/overlay.js").Overlay | null} overlay
    */
   draw(client, avatar, stick, overlay) {
     const pen = this.#pen;

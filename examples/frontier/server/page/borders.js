@@ -1,13 +1,13 @@
 // Draws the overlay's part of the world: cells, the borders between zones, and the way to the nearest.
 
-import { zoneColour } from "/worldmesh/overlay.js";
 import { label } from "./effects.js";
+import { zoneColour } from "./worldmesh/overlay.js";
 
 /**
  * @callback Layer
  * @param {CanvasRenderingContext2D} pen
  * @param {import("./camera.js").Camera} camera
- * @param {import("/worldmesh/overlay.js").Overlay} overlay
+ * @param {import("./worldmesh/overlay.js").Overlay} overlay
  * @param {readonly number[]} avatar Its position.
  * @returns {void}
  */

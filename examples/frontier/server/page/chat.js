@@ -25,9 +25,10 @@ function parse(line) {
   return command === "/resign" ? ["Resign"] : undefined;
 }
 
-/** @type {(client: import("/worldmesh/index.js").Client, effects: import("./effects.js").Effects) => void} */
+/** @type {(client: import("./worldmesh/index.js").Client, effects: import("./effects.js").Effects) => void} */
 export function startChat(client, effects) {
   const say = /** @type {HTMLInputElement} */ (element("say"));
+  if (matchMedia("(pointer: coarse)").matches) say.placeholder = "Tap to talk";
   addEventListener("keydown", (event) => {
     if (event.key === "Escape") say.blur();
     if (event.key !== "Enter" || event.isComposing || event.repeat || client.status === "closed") return;

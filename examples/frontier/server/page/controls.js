@@ -1,8 +1,8 @@
-// Turns keys and clicks into inputs and RPCs.
+// Turns keys, clicks and touches into inputs and RPCs.
 
 /**
- * @typedef {import("/worldmesh/index.js").Client} Client
- * @typedef {import("/worldmesh/index.js").Entity} Entity
+ * @typedef {import("./worldmesh/index.js").Client} Client
+ * @typedef {import("./worldmesh/index.js").Entity} Entity
  * @typedef {{text: string, take: () => void}} Offer What the E key would do.
  */
 
@@ -27,7 +27,7 @@ export class Controls {
 
   /**
    * @param {Client} client
-   * @param {import("/worldmesh/keys.js").Keys} keys
+   * @param {import("./worldmesh/keys.js").Keys} keys
    * @param {import("./camera.js").Camera} camera
    */
   constructor(client, keys, camera) {
@@ -39,7 +39,10 @@ export class Controls {
     keys.onPress("KeyF", () => (this.#cart ? client.call("Ring", {}, this.#cart) : client.call("Wave")));
     keys.onPress("KeyG", () => client.call(client.avatar?.space ? "Surface" : "Delve"));
     keys.onPress("Mouse", () => (this.#wasClicked = true));
-    const point = (/** @type {PointerEvent} */ { x, y }) => Object.assign(this.#pointer, { x, y });
+    // A thumb on the stick or on a button does not aim.
+    const point = (/** @type {PointerEvent} */ { x, y, target, pointerType }) => {
+      if (pointerType === "mouse" || target instanceof HTMLCanvasElement) this.#pointer = { x, y };
+    };
     addEventListener("pointerdown", point);
     addEventListener("pointermove", point);
     client.onInput(() => this.#tick());

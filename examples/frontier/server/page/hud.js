@@ -3,7 +3,7 @@
 import { item } from "./models.js";
 import { bake, surface } from "./sprites.js";
 
-/** @typedef {import("/worldmesh/index.js").Client} Client */
+/** @typedef {import("./worldmesh/index.js").Client} Client */
 
 const ICON_PIXELS = 68;
 export const MOST_GOLD = 65535;
@@ -32,7 +32,7 @@ export class Hud {
     asking.addEventListener("keydown", ({ key }) => (key === "Enter" || key === "Escape") && asking.blur());
   }
 
-  /** @type {(avatar: import("/worldmesh/index.js").Entity, offer?: string) => void} */
+  /** @type {(avatar: import("./worldmesh/index.js").Entity, offer?: string) => void} */
   update(avatar, offer) {
     const { gold, asking } = avatar.get("Purse") ?? {};
     this.#show("name", avatar.get("Name")?.[0], (name, text) => name.replaceChildren(text));

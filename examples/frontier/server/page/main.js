@@ -1,13 +1,13 @@
 // Frontier in a browser: joins the world, predicts the player's steps, and draws each frame. Start reading here.
 
-import { Keys } from "/worldmesh/keys.js";
-import { enter, play } from "/worldmesh/lobby.js";
-import { Overlay } from "/worldmesh/overlay.js";
 import { startChat } from "./chat.js";
 import { Controls } from "./controls.js";
 import { element, Hud } from "./hud.js";
 import { drive, step } from "./movement.js";
 import { View } from "./view.js";
+import { Keys } from "./worldmesh/keys.js";
+import { enter, play } from "./worldmesh/lobby.js";
+import { Overlay } from "./worldmesh/overlay.js";
 
 const view = new View(/** @type {HTMLCanvasElement} */ (element("world")));
 view.draw({ position: [0, 0, 0], space: 0 }, [], null);
@@ -22,6 +22,7 @@ const overlay = new Overlay(client);
 const keys = new Keys(client);
 const controls = new Controls(client, keys, view.camera);
 keys.onPress("KeyO", () => (overlay.isOn = !overlay.isOn));
+keys.onPress("KeyB", () => element("items").classList.toggle("open"));
 const hud = new Hud(client);
 startChat(client, view.effects);
 

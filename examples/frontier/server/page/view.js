@@ -9,7 +9,7 @@ import { bake } from "./sprites.js";
 import { makeTile, TILE_M } from "./terrain.js";
 
 /**
- * @typedef {import("/worldmesh/index.js").Entity} Entity
+ * @typedef {import("./worldmesh/index.js").Entity} Entity
  * @typedef {import("./sprites.js").Sprite} Sprite
  * @typedef {{x: number, z: number, y?: number, sprite: Sprite, alpha?: number}} Standing
  */
@@ -43,7 +43,7 @@ export class View {
   /**
    * @param {{position: readonly number[], space: number}} viewer
    * @param {Entity[]} entities
-   * @param {import("/worldmesh/overlay.js").Overlay | null} overlay
+   * @param {import("./worldmesh/overlay.js").Overlay | null} overlay
    */
   draw({ position: centre, space }, entities, overlay) {
     const pen = this.#pen;

@@ -1,8 +1,8 @@
 // The world from above. Each colour of ground is a server.
 
-import { Keys } from "/worldmesh/keys.js";
-import { enter, play } from "/worldmesh/lobby.js";
-import { Overlay, zoneColour } from "/worldmesh/overlay.js";
+import { Keys } from "./worldmesh/keys.js";
+import { enter, play } from "./worldmesh/lobby.js";
+import { Overlay, zoneColour } from "./worldmesh/overlay.js";
 
 const PIXELS_PER_M = 16;
 /** @type {Record<string, { colour: string, radius: number }>} */
