@@ -50,6 +50,8 @@ PILOT = """async ([account, transport]) => {
         while (inputs.length < this.applied) inputs.push([madeAt[inputs.length], Date.now()]);
     };
     globalThis.client = new Client({ account, transport });
+    globalThis.drops = [];
+    client.onStatus((_, error) => error && drops.push([Date.now(), error.message]));
     const stick = { turn: [0, 0.1, 0.05], thrust: true, fire: false };
     client.onInput(() => client.sendInput("Stick", stick) && madeAt.push(Date.now()));
     await client.connect();
@@ -79,6 +81,10 @@ class Pilot:
         times = [applied for _, applied in self.page.evaluate("inputs")]
         return max((end - start, end) for start, end in zip(times, times[1:], strict=False) if end > since_ms)
 
+    def drops(self, since_ms: float) -> list[str]:
+        """Why it lost each connection."""
+        return [f"{at - since_ms:+.0f} ms: {why}" for at, why in self.page.evaluate("drops")]
+
     def stat(self, name: str) -> object:
         return self.page.evaluate(f"client.stats.{name}")
 
@@ -96,7 +102,8 @@ def forget_failed_dials(log: list[str]) -> None:
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_a_slow_link_with_a_deep_queue_is_used_and_not_filled(processes, visit, log, transport):
-    cluster = Cluster(processes, "asteroids --set asteroids=10000", zones=1)
+    # As dense as 10,000 asteroids in the usual level, which a debug build could not run.
+    cluster = Cluster(processes, "asteroids --set asteroids=1250 --set level_size_m=500", zones=1)
     link = Link(delay_s=SETTINGS.delay_ms / 1000, kbit=SETTINGS.kbit, queue_bytes=SETTINGS.queue_bytes)
     with Relay(cluster.page, link) as relay:
         page = visit(f"{relay.address}/certificate")
@@ -121,7 +128,7 @@ def test_a_slow_link_with_a_deep_queue_is_used_and_not_filled(processes, visit, 
 @pytest.mark.parametrize("outage_s", [SETTINGS.outage_s] if SETTINGS.outage_s else [1.4, 4])
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_play_is_back_soon_after_an_outage_with_no_lasting_delay(processes, visit, log, transport, outage_s):
-    cluster = Cluster(processes, "asteroids", zones=1)
+    cluster = Cluster(processes, "asteroids --set asteroids=250 --set level_size_m=500", zones=1)
     link = Link(delay_s=SETTINGS.delay_ms / 1000)
     with Relay(cluster.page, link) as relay:
         names = [f"pilot {number}" for number in range(int(SETTINGS.players))]
@@ -137,17 +144,17 @@ def test_play_is_back_soon_after_an_outage_with_no_lasting_delay(processes, visi
             assert pilot.page.evaluate("client.status") == "playing"
         stalls = [pilot.longest_stall(returned_ms) for pilot in pilots]
         back_ms = sorted(round(end - returned_ms) for _, end in stalls)
-        disconnects = [pilot.stat("disconnects") for pilot in pilots]
+        drops = [pilot.drops(returned_ms) for pilot in pilots]
         print(
             f"\n{transport}, {outage_s} s out: stall {max(stalls)[0]:.0f} ms, back after {back_ms} ms,"
-            f" {sum(disconnects)} resumes; median input delay {before_ms:.0f} ms before and"
+            f" {sum(map(len, drops))} resumes; median input delay {before_ms:.0f} ms before and"
             f" {percentile(after, 0.5):.0f} ms after, p99 {percentile(after, 0.99):.0f} ms"
         )
         assert min(stalls)[0] > outage_s * 500, "the outage had no effect"
         assert back_ms[-1] <= BACK_WITHIN_MS * SETTINGS.slack
         assert percentile(after, 0.5) <= before_ms + 40 * SETTINGS.slack
         # A WebSocket is usually replaced, because a new connection is quicker than TCP's next retransmission.
-        assert max(disconnects) <= (1 if transport == "websocket" else 0)
+        assert max(map(len, drops)) <= (1 if transport == "websocket" else 0), drops
         for pilot in pilots:
             pilot.page.evaluate("client.leave()")
     forget_failed_dials(log)

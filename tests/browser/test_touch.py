@@ -97,7 +97,7 @@ def test_frontier_is_played_with_two_thumbs(processes, visit, held):
 
 @pytest.mark.parametrize("held", SIZES)
 def test_a_ship_steers_thrusts_and_fires_at_once(processes, visit, held):
-    page = visit(Cluster(processes, "asteroids", zones=1).page, size=SIZES[held], is_phone=True)
+    page = visit(Cluster(processes, "asteroids --set asteroids=200", zones=1).page, size=SIZES[held], is_phone=True)
     thumbs = join(page)
     thumbs.put(0, ".wm-stick", x=-0.6, y=-0.6)
     thumbs.put(1, "[data-key=KeyW]")

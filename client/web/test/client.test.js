@@ -77,7 +77,7 @@ for (const transport of ["webtransport", "websocket"]) {
     assert.equal(browser.connections.length, 1);
     await browser.pass(8000);
     first.isSilent = false;
-    await browser.pass(100);
+    await browser.pass(510);
     const { applied } = browser.gateway;
     const [, ...dials] = browser.connections;
     await browser.pass(20_000);

@@ -70,6 +70,6 @@ test("the classes that a page may use", () => {
   const styled = new Set(read("../src/overlay.css").match(/(?<=\.)wm-\w+/g));
   assertPublic(
     [...styled].filter((name) => manual.includes(name)),
-    "wm-game wm-panel wm-lobby wm-vitals wm-help",
+    "wm-game wm-panel wm-lobby wm-vitals wm-help wm-touch wm-stick wm-unloaded",
   );
 });
