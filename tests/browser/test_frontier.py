@@ -6,7 +6,7 @@ import pytest
 from player import Player, screenshot
 from playwright.sync_api import expect
 from processes import Cluster, eventually
-from relay import Link, Relay, bind_both
+from relay import Link, Relay
 
 TRANSPORTS = ["webtransport", "websocket"]
 MARKUP = "<img src=x onerror=alert(1)><b>x"
@@ -85,11 +85,8 @@ def test_a_browser_without_webtransport_falls_back(processes, visit):
     assert ada.get("client.stats.transport") == "websocket"
 
 
-def test_dev_on_its_default_address_uses_webtransport_by_any_name(processes, visit):
-    tcp, udp = bind_both()
-    with tcp, udp:
-        port = tcp.getsockname()[1]
-    processes.start(f"dev --zones 1 --bots 0 --listen localhost:{port}").announced(r"page +(\S+)")
+def test_dev_uses_webtransport_on_localhost(processes, visit):
+    port = processes.start("dev --zones 1 --bots 0 --listen localhost:0").announced(r"page +\S+:(\d+)")
     for host in ("localhost", "127.0.0.1"):
         ada = Player(visit, f"http://{host}:{port}", name=host)
         assert ada.get("client.stats.transport") == "webtransport"

@@ -162,7 +162,7 @@ def test_play_is_back_soon_after_an_outage_with_no_lasting_delay(processes, visi
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_a_gateway_that_falls_silent_is_replaced_by_the_next(processes, visit, log, transport):
-    cluster = Cluster(processes, "frontier", zones=1)
+    cluster = Cluster(processes, "frontier --set npcs=200", zones=1)
     link = Link()
     with Relay(cluster.page, link) as relay:
         page = visit(f"{cluster.page}/certificate")

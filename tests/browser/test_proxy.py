@@ -13,6 +13,7 @@ from processes import ROOT, Cluster, eventually
 from relay import Link, Relay, bind_both
 
 MANUAL = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/operations/deploy.md").read_text(), re.DOTALL)[1]
+FEW = {"frontier": "npcs=200", "asteroids": "asteroids=200"}
 SETTINGS = """
 daemon off;
 master_process off;
@@ -57,7 +58,7 @@ def forget_failed_handshakes(log: list[str]) -> None:
 
 @pytest.mark.parametrize(("game", "path"), [("frontier", "/game/"), ("frontier", "/game"), ("asteroids", "/game/")])
 def test_a_page_plays_under_a_path(nginx, processes, visit, log, game, path):
-    origin = nginx(Cluster(processes, game, zones=1).page)
+    origin = nginx(Cluster(processes, f"{game} --set {FEW[game]}", zones=1).page)
     page = visit(f"{origin}{path}")
     page.get_by_label("Your name").fill("ada")
     start_s = time.monotonic()
@@ -72,7 +73,7 @@ def test_a_page_plays_under_a_path(nginx, processes, visit, log, game, path):
 
 
 def test_webtransport_plays_under_a_path_if_udp_is_forwarded(nginx, processes, visit):
-    gateway = Cluster(processes, "frontier", zones=1).page
+    gateway = Cluster(processes, "frontier --set npcs=200", zones=1).page
     with Relay(nginx(gateway), Link(), udp_address=gateway) as relay:
         ada = Player(visit, f"{relay.address}/game", name="ada", transport="webtransport")
         ada.wait("client.stats.roundTripMs")
@@ -81,7 +82,9 @@ def test_webtransport_plays_under_a_path_if_udp_is_forwarded(nginx, processes, v
 
 @pytest.mark.parametrize("missing", ["/game/main.js", "/game/worldmesh/"])
 def test_a_page_whose_scripts_do_not_load_says_so(nginx, processes, visit, log, missing):
-    origin = nginx(Cluster(processes, "frontier", zones=1).page, f"{MANUAL} location {missing} {{ return 404; }}")
+    origin = nginx(
+        Cluster(processes, "frontier --set npcs=200", zones=1).page, f"{MANUAL} location {missing} {{ return 404; }}"
+    )
     page = visit(f"{origin}/game/")
     message = page.get_by_text("scripts have not loaded")
     expect(message).to_have_css("opacity", "1")

@@ -62,7 +62,7 @@ def assert_laid_out(page: Page) -> None:
 
 @pytest.mark.parametrize("held", SIZES)
 def test_frontier_is_played_with_two_thumbs(processes, visit, held):
-    page = visit(Cluster(processes, "frontier", zones=1).page, size=SIZES[held], is_phone=True)
+    page = visit(Cluster(processes, "frontier --set npcs=200", zones=1).page, size=SIZES[held], is_phone=True)
     thumbs = join(page)
     x, _, z = page.evaluate("client.avatar.position")
     thumbs.put(0, ".wm-stick", x=0.8)
@@ -110,18 +110,25 @@ def test_a_ship_steers_thrusts_and_fires_at_once(processes, visit, held):
     assert_laid_out(page)
 
 
-def test_the_templates_stick_walks_and_a_desktop_has_none(processes, visit):
+def test_the_templates_stick_walks_and_a_desktop_has_none(processes, visit, log):
     """Only the input's name is the template's own, so its page can join Frontier."""
-    address, folder = Cluster(processes, "frontier", zones=1).page, ROOT / "worldmesh/template/server/page"
-    expect(visit(f"{address}/?name=bo").locator(".wm-stick")).to_be_hidden()
-    page = visit("about:blank", size=SIZES["upright"], is_phone=True)
+    address, folder = (
+        Cluster(processes, "frontier --set npcs=200", zones=1).page,
+        ROOT / "worldmesh/template/server/page",
+    )
+    desktop = visit(f"{address}/?name=bo")
+    expect(desktop.locator(".wm-help")).to_be_visible()
+    expect(desktop.locator(".wm-stick")).to_be_hidden()
+    desktop.evaluate("client.leave()")
+    page = visit(f"{address}/certificate", size=SIZES["upright"], is_phone=True)
     script = (folder / "main.js").read_text().replace('client.sendInput("Walk", { x, z })', "globalThis.sent = [x, z]")
     page.route("**/main.js", lambda route: route.fulfill(body=script, content_type="text/javascript"))
-    page.route(f"{address}/", lambda route: route.fulfill(response=route.fetch(), path=folder / "index.html"))
-    page.goto(address)
+    page.set_content((folder / "index.html").read_text())
     thumbs = join(page)
     for x, z in [(1, 0), (-1, 1), (0, -1), (0, 0)]:
         thumbs.put(0, ".wm-stick", x=x * 0.6, y=z * 0.6)
         wait(page, f"sent[0] === {x} && sent[1] === {z}")
     screenshot(page, "phone-template")
     assert_laid_out(page)
+    # What was first opened has no icon.
+    log[:] = [line for line in log if "404" not in line]
