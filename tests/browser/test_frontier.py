@@ -93,7 +93,7 @@ def test_dev_uses_webtransport_on_localhost(processes, visit):
 
 
 def test_a_network_that_drops_udp_falls_back(processes, visit, log):
-    cluster = Cluster(processes, "frontier", zones=1)
+    cluster = Cluster(processes, "frontier --set npcs=0 --set structures=50", zones=1)
     with Relay(cluster.page, Link(drops_udp=True)) as relay:
         ada = Player(visit, relay.address, name="ada")
         assert ada.get("client.stats.transport") == "websocket"
