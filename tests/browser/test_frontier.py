@@ -86,7 +86,7 @@ def test_a_browser_without_webtransport_falls_back(processes, visit):
 
 
 def test_dev_uses_webtransport_on_localhost(processes, visit):
-    port = processes.start("dev --zones 1 --bots 0 --listen localhost:0").announced(r"page +\S+:(\d+)")
+    port = processes.start("dev --zones 1 --bots 0 --set npcs=0 --listen localhost:0").announced(r"page +\S+:(\d+)")
     for host in ("localhost", "127.0.0.1"):
         ada = Player(visit, f"http://{host}:{port}", name=host)
         assert ada.get("client.stats.transport") == "webtransport"
