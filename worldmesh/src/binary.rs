@@ -109,7 +109,7 @@ impl Binary {
     }
 
     /// Gives the last game a page for browsers, which gateways serve: each file's path and content. It must have an
-    /// `index.html`, and can import the browser client from `/worldmesh/index.js`.
+    /// `index.html`, and can import the browser client from `./worldmesh/index.js`.
     ///
     /// ```no_run
     /// # fn build(_: &mut worldmesh::game::Game) {}

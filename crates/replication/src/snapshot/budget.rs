@@ -299,5 +299,5 @@ fn cut_rate(delivery: Meter, tick_s: f32) -> f32 {
 }
 
 fn seconds(from: Time, to: Time) -> f32 {
-    (to.as_micros() - from.as_micros()).max(0) as f32 * 1e-6
+    to.saturating_sub(from).as_secs_f32()
 }
