@@ -3,7 +3,7 @@
 //! The *present* is the tick whose snapshot would arrive about now. It runs on the local clock, and is slewed towards
 //! what arrivals say, or jumps there if it is far out. Inputs are made at its rate, so a clock that drifts neither
 //! starves the server nor builds a queue. Other entities are shown a *delay* behind it, which follows the longest
-//! recent wait for a snapshot.
+//! recent wait for a snapshot, outages aside.
 
 use std::time::Duration;
 use worldmesh_model::{Tick, Time};
@@ -19,6 +19,8 @@ const LATE_ARRIVALS: u32 = 8;
 /// The delay's margin over the longest wait, and its bound.
 const DELAY_MARGIN: f64 = 0.5;
 const MAX_DELAY_S: f64 = 0.25;
+/// A longer wait is an outage. No delay could hide the next one, so it does not raise the delay.
+const OUTAGE_S: f64 = 0.5;
 /// For each tick: how much of the longest wait is forgotten, and how far the delay may rise.
 const WAIT_DECAY: f64 = 0.005;
 const DELAY_RISE: f64 = 0.25;
@@ -79,8 +81,10 @@ impl Clock {
             self.late_arrivals = 0;
         } else if self.late_arrivals == 0 {
             self.error += SMOOTHING_FACTOR * (error - self.error);
-            self.longest_wait =
-                self.longest_wait.max((self.present - previous).min(MAX_DELAY_S * self.tick_rate));
+            let wait = self.present - previous;
+            if wait <= (OUTAGE_S * self.tick_rate).max(2.0) {
+                self.longest_wait = self.longest_wait.max(wait.min(MAX_DELAY_S * self.tick_rate));
+            }
         }
     }
 

@@ -3,8 +3,8 @@
 //! [`Client`] is the protocol as a state machine with no I/O, [`Connection`] carries it over QUIC, and a [`Scene`]
 //! turns its view into what to draw.
 //!
-//! The Cargo feature `connection`, which is on by default, adds [`Connection`], [`Trust`] and [`resolve`], and with
-//! them quinn, rustls and tokio. A crate that only has bots or prediction can turn it off.
+//! The Cargo feature `connection`, which is on by default, adds [`Connection`], [`Trust`] and [`resolve_all`], and
+//! with them quinn, rustls and tokio. A crate that only has bots or prediction can turn it off.
 //!
 //! ```no_run
 //! use std::time::{Duration, Instant};
@@ -63,11 +63,11 @@ mod stall;
 pub mod untyped;
 
 pub use behaviour::Behaviour;
-#[doc(hidden)]
-pub use client::SILENCE;
 pub use client::{Client, Traffic};
+#[doc(hidden)]
+pub use client::{LAST_LOOK, SILENCE};
 #[cfg(feature = "connection")]
-pub use connection::{Connection, Trust, local_address_for, resolve};
+pub use connection::{Connection, Trust, local_address_for, resolve, resolve_all};
 pub use error::{Error, InputError};
 pub use events::Heard;
 pub use prediction::Correction;

@@ -14,6 +14,7 @@ mod own_game;
 mod process;
 mod secure;
 mod store;
+mod udp_relay;
 mod wire;
 
 mod admin;
@@ -34,6 +35,7 @@ mod old_worlds;
 mod outside;
 mod overload;
 mod patches;
+mod player_networks;
 mod playing;
 mod refusals;
 mod repairs;

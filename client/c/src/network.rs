@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use worldmesh_client::untyped::{Arrival, RawConnection};
-use worldmesh_client::{Client, Connection, Error, Trust, resolve};
+use worldmesh_client::{Client, Connection, Error, Trust, resolve_all};
 
 /// With this much waiting for a poll, reading stops. QUIC then holds frames back, and drops the oldest datagrams.
 const MAX_ARRIVED_BYTES: usize = 4 << 20;
@@ -145,7 +145,7 @@ impl Drop for NetworkThread {
 async fn open(gateways: &[String], trust: &Trust) -> Result<RawConnection, Error> {
     let mut addresses = Vec::new();
     for gateway in gateways {
-        addresses.extend(resolve(gateway).await);
+        addresses.extend(resolve_all(gateway).await);
     }
     if addresses.is_empty() {
         return Err(Error::Transport(format!("no address was found for {}", gateways.join(" or "))));

@@ -131,6 +131,9 @@ impl Client {
         words: &[u64],
     ) -> Result<Vec<u64>, InputError> {
         if self.actions.is_stalled() {
+            // The stalled inputs are sent again, so they arrive as soon as the network is back, even at a new address.
+            self.datagram_due = true;
+            self.acted_since_snapshot = true;
             return Err(InputError::Behind);
         }
         let words = self.queue_action(target, ActionId::Input(id), words)?;

@@ -21,9 +21,11 @@ use worldmesh_model::{Catalog, EntityId, Moment, Progress, Role, Schema, Session
 use worldmesh_replication::snapshot::{Change, Decoder, HEADER_BYTES, Route, Seen};
 use worldmesh_replication::wire::{Frame, Hello, MAX_TOKEN, PROTOCOL, Skipped, Token, Welcome};
 
-/// A gateway sends something every tick, so one that has been silent for this long, and two round trips, is
-/// taken to be gone.
-pub const SILENCE: Duration = Duration::from_secs(2);
+/// A gateway sends something every tick. After this much silence, and two round trips, a client also dials the next.
+pub const SILENCE: Duration = Duration::from_secs(1);
+/// How much longer the silent gateway has, once the next has answered. When an outage ends, a handshake can be
+/// quicker than the next snapshot.
+pub const LAST_LOOK: Duration = Duration::from_millis(200);
 /// How long after a resume's welcome the earlier view is held to have left. By then the present one has entered.
 const REFILL_S: u64 = 1;
 

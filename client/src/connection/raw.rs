@@ -11,17 +11,17 @@ pub struct RawConnection(pub Connection);
 impl RawConnection {
     /// Queues a frame, which [`Self::receive`] writes.
     pub fn send_frame(&mut self, frame: Bytes) {
-        self.0.queue_frame(frame);
+        self.0.link.queue_frame(frame);
     }
 
     /// Sends a datagram.
     pub fn send_datagram(&self, datagram: Bytes) {
-        self.0.send_datagram(datagram);
+        self.0.link.send_datagram(datagram);
     }
 
     /// Writes the queued frames, and waits for one arrival. It is cancel-safe.
     pub async fn receive(&mut self, welcomed: bool) -> Result<Arrival, Error> {
-        self.0.write_frames().await?;
+        self.0.link.write_frames().await?;
         self.0.receive(welcomed).await
     }
 
@@ -34,6 +34,6 @@ impl RawConnection {
 
     /// QUIC's estimate of the round-trip time.
     pub fn round_trip(&self) -> Duration {
-        self.0.connection.rtt()
+        self.0.link.round_trip()
     }
 }

@@ -1,7 +1,6 @@
 //! The QUIC and TLS settings of a client.
 
 use crate::error::Error;
-use quinn::TransportConfig;
 use quinn::crypto::rustls::QuicClientConfig;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::ring::kx_group;
@@ -12,10 +11,9 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
 use std::sync::Arc;
-use std::time::Duration;
 use worldmesh_replication::wire::ALPN;
+use worldmesh_transport::{End, transport_config};
 
-const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Newer datagrams repeat what older ones said, so few are worth queueing.
 const DATAGRAM_BUFFER: usize = 8 << 10;
 
@@ -102,14 +100,8 @@ fn tls_config(verifier: Arc<dyn ServerCertVerifier>) -> rustls::ClientConfig {
 fn config(verifier: Arc<dyn ServerCertVerifier>) -> quinn::ClientConfig {
     let mut tls = tls_config(verifier);
     tls.alpn_protocols = vec![ALPN.to_vec()];
-    let mut limits = TransportConfig::default();
-    limits
-        .max_concurrent_bidi_streams(0u8.into())
-        .max_concurrent_uni_streams(0u8.into())
-        .datagram_send_buffer_size(DATAGRAM_BUFFER)
-        // The default of 333 ms makes each lost handshake packet cost a second or more.
-        .initial_rtt(Duration::from_millis(100))
-        .max_idle_timeout(IDLE_TIMEOUT.try_into().ok());
+    let mut limits = transport_config(End::Client);
+    limits.max_concurrent_uni_streams(0u8.into()).datagram_send_buffer_size(DATAGRAM_BUFFER);
     let mut config =
         quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).expect("ring has QUIC's ciphers")));
     config.transport_config(limits.into());

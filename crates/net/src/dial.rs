@@ -3,16 +3,18 @@
 use crate::links::Links;
 use crate::listen::{KEEPALIVE, KEEPALIVE_TIMEOUT, WINDOW_BYTES};
 use crate::tls::ClusterTls;
+use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioIo;
 use std::error::Error;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
-use tokio::net::{TcpStream, UdpSocket};
+use tokio::net::UdpSocket;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::metadata::MetadataMap;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status, Streaming};
+use tower::Service;
 use worldmesh_proto::control::v1::cluster_service_client::ClusterServiceClient;
 use worldmesh_proto::control::v1::{MemberFrame, OrchestratorFrame};
 use worldmesh_proto::zone::v1::zone_service_client::ZoneServiceClient;
@@ -43,8 +45,19 @@ fn host_and_port(endpoint: &Endpoint) -> String {
 
 /// The address from which this machine would reach `endpoint`. Nothing is sent to it.
 pub async fn own_address_towards(endpoint: &Endpoint) -> std::io::Result<IpAddr> {
-    let found = tokio::net::lookup_host(host_and_port(endpoint)).await?.min_by_key(SocketAddr::is_ipv6);
-    let peer = found.ok_or(std::io::ErrorKind::NotFound)?;
+    let mut peers: Vec<_> = tokio::net::lookup_host(host_and_port(endpoint)).await?.collect();
+    peers.sort_by_key(SocketAddr::is_ipv6);
+    let mut failure = std::io::ErrorKind::NotFound.into();
+    for peer in peers {
+        match own_address_on_route_to(peer).await {
+            Ok(own) => return Ok(own),
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
+}
+
+async fn own_address_on_route_to(peer: SocketAddr) -> std::io::Result<IpAddr> {
     let any: IpAddr =
         if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let socket = UdpSocket::bind((any, 0)).await?;
@@ -54,14 +67,17 @@ pub async fn own_address_towards(endpoint: &Endpoint) -> std::io::Result<IpAddr>
 
 /// Connects, or gives the root cause of the failure. Whether it uses TLS depends on `trust`, never on the scheme.
 pub async fn connect(endpoint: &Endpoint, trust: &ClusterTls) -> Result<Channel, Status> {
-    let address = host_and_port(endpoint);
+    // It shares the timeout among a name's addresses, and tries both families at once, as tonic does without TLS.
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
     let tls = trust.clone();
-    let with_tls = tower::service_fn(move |_| {
-        let address = address.clone();
+    let with_tls = tower::service_fn(move |uri| {
+        let connecting = tcp.call(uri);
         let trust = tls.clone();
         async move {
-            let stream = TcpStream::connect(address).await?;
-            stream.set_nodelay(true)?;
+            let stream = connecting.await.map_err(std::io::Error::other)?.into_inner();
             trust.connect(stream).await.map(TokioIo::new)
         }
     });

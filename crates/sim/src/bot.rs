@@ -1,25 +1,38 @@
-//! A bot's driver in the simulator. Like a real one, it gives up on a gateway that has gone silent.
+//! A bot's driver in the simulator. Like a real one, it leaves a silent gateway only once another dial is answered.
+//!
+//! That dial is not a stream of the simulated network: the driver is only told whether it would be answered.
 
 use crate::checkers::Checkers;
 use crate::payload::Payload;
 use bytes::Bytes;
-use worldmesh_client::{Change, Client, Error, SILENCE};
+use std::time::Duration;
+use worldmesh_client::{Change, Client, Error, LAST_LOOK, SILENCE};
 use worldmesh_model::Time;
 use worldmesh_testkit::Bot;
 use worldmesh_testkit::checkers::VisibilityChecker;
 
+/// About how often QUIC repeats a handshake's first packet.
+const REDIAL_AFTER: Duration = Duration::from_millis(300);
+
+/// The second connection that a bot dials while its gateway is silent.
+#[derive(Clone, Copy)]
+enum Spare {
+    Dialling { at: Time },
+    Answered { used_at: Time },
+}
+
 pub(crate) struct BotDriver {
     bot: Bot,
     visibility: VisibilityChecker,
-    /// When it last received anything, by its own clock. `None` while it has no connection.
-    last_received: Option<Time>,
+    /// What it does next if nothing arrives, by its own clock. `None` while it has no connection.
+    spare: Option<Spare>,
     /// All that it has been sent, if that is being recorded.
     recording: Option<Vec<Bytes>>,
 }
 
 impl BotDriver {
     pub(crate) fn new(bot: Bot) -> Self {
-        Self { bot, visibility: VisibilityChecker::default(), last_received: None, recording: None }
+        Self { bot, visibility: VisibilityChecker::default(), spare: None, recording: None }
     }
 
     pub(crate) fn bot(&self) -> &Bot {
@@ -35,7 +48,7 @@ impl BotDriver {
     }
 
     pub(crate) fn drop_connection(&mut self) {
-        self.last_received = None;
+        self.spare = None;
     }
 
     /// Returns what was recorded, and starts a new recording.
@@ -44,24 +57,38 @@ impl BotDriver {
     }
 
     pub(crate) fn poll_output(&mut self) -> Option<Payload> {
-        self.last_received?;
+        self.spare?;
         let client = self.client_mut();
         client.poll_frame().map(Payload::Frame).or_else(|| client.poll_datagram().map(Payload::Datagram))
     }
 
     pub(crate) fn poll_timeout(&self) -> Option<Time> {
-        self.last_received?;
-        [self.bot.wake_at(), self.gives_up_at()].into_iter().flatten().min()
+        self.spare?;
+        [self.bot.wake_at(), self.silence_timeout()].into_iter().flatten().min()
     }
 
-    fn gives_up_at(&self) -> Option<Time> {
-        self.last_received.filter(|_| self.bot.client().is_welcomed()).map(|at| at + SILENCE)
+    fn silence_timeout(&self) -> Option<Time> {
+        let (Spare::Dialling { at } | Spare::Answered { used_at: at }) = self.spare?;
+        self.bot.client().is_welcomed().then_some(at)
     }
 
-    /// Lets it act. Returns whether its gateway has been silent for too long.
+    /// Lets it act. Returns whether its gateway is silent, and it is time for [`Self::handle_silence`].
     pub(crate) fn handle_timeout(&mut self, local: Time) -> bool {
         self.bot.update(local);
-        self.gives_up_at().is_some_and(|at| at <= local)
+        self.silence_timeout().is_some_and(|at| at <= local)
+    }
+
+    /// Takes whether a dial would be answered now. Returns whether it leaves its gateway.
+    pub(crate) fn handle_silence(&mut self, local: Time, is_answered: bool) -> bool {
+        if is_answered && matches!(self.spare, Some(Spare::Answered { .. })) {
+            return true;
+        }
+        self.spare = Some(if is_answered {
+            Spare::Answered { used_at: local + LAST_LOOK }
+        } else {
+            Spare::Dialling { at: local + REDIAL_AFTER }
+        });
+        false
     }
 
     /// Takes a payload from its gateway, at `local` by its own clock. Returns the error that ends its connection, if any.
@@ -72,7 +99,7 @@ impl BotDriver {
         payload: Payload,
         checkers: &mut Checkers,
     ) -> Option<Error> {
-        self.last_received = Some(local);
+        self.spare = Some(Spare::Dialling { at: local + SILENCE });
         if let Some(recording) = &mut self.recording
             && let Payload::Frame(bytes) | Payload::Datagram(bytes) = &payload
         {

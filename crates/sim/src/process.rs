@@ -36,8 +36,8 @@ pub(crate) enum TimeoutOutcome {
         took: Duration,
     },
     ZoneHung(Box<Strike>),
-    /// A bot has heard nothing from its gateway for too long.
-    BotGaveUp,
+    /// A bot has heard nothing from its gateway for a while.
+    BotHeardNothing,
 }
 
 pub(crate) struct Process {
@@ -253,9 +253,9 @@ impl Process {
                 }
             }
             Machine::Bot(bot) => {
-                let gave_up = bot.handle_timeout(local);
-                if gave_up {
-                    return TimeoutOutcome::BotGaveUp;
+                let is_silent = bot.handle_timeout(local);
+                if is_silent {
+                    return TimeoutOutcome::BotHeardNothing;
                 }
             }
             Machine::Subscriber(_) | Machine::None => {}

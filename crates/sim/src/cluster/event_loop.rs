@@ -132,7 +132,19 @@ impl Cluster {
                 self.checkers.zone_hung(node, &strike, blamed);
                 self.processes[node].hang(strike, &mut self.scheduler);
             }
-            TimeoutOutcome::BotGaveUp => self.reset_link(node, Link::Gateway, Payload::Close(Close::Dropped)),
+            TimeoutOutcome::BotHeardNothing => self.handle_silence(node),
+        }
+    }
+
+    fn handle_silence(&mut self, bot: Node) {
+        let answering = self.network.answering_gateway(bot, &self.processes);
+        let local = self.processes[bot].local_time(self.now());
+        let driver = self.processes[bot].bot_mut().expect("only a bot reports silence");
+        if driver.handle_silence(local, answering.is_some())
+            && let Some(index) = answering
+        {
+            self.network.set_next_gateway(bot, index);
+            self.reset_link(bot, Link::Gateway, Payload::Close(Close::Dropped));
         }
     }
 

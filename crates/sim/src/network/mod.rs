@@ -164,6 +164,15 @@ impl Network {
         self.endpoints[from.0].opening.push((link, stream));
     }
 
+    /// The first gateway, from the one that `bot` dials next, that would answer it now, by its place
+    /// among those that run.
+    pub(crate) fn answering_gateway(&self, bot: Node, processes: &Processes) -> Option<usize> {
+        let gateways = processes.gateways();
+        let next = self.endpoints[bot.0].next_server;
+        let mut places = (0..gateways.len()).map(|step| (next + step) % gateways.len());
+        places.find(|place| self.would_accept(bot, Link::Gateway, gateways[*place], processes))
+    }
+
     fn would_accept(&self, from: Node, link: Link, to: Node, processes: &Processes) -> bool {
         // A zone that has started again refuses what is meant for its earlier self.
         if let Link::Zone(id) = link {

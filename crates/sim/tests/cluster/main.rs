@@ -47,6 +47,7 @@ mod rewinding;
 mod rollback;
 mod rpcs_and_events;
 mod sessions;
+mod silent_gateways;
 mod store_faults;
 mod storms;
 mod systems_and_handlers;
