@@ -1,9 +1,13 @@
 //! Decides which account a client plays as. It runs in the thread that has the client's connection.
 //!
 //! Every hello passes through it. The state machine sees only the account that it has settled on, and no token.
+//!
+//! A guest's name is put in Unicode's form NFC, since keyboards differ in how they type one letter. Earlier releases
+//! stored names as they were typed, so the login also lists the spellings that may have an avatar already.
 
+use unicode_normalization::UnicodeNormalization;
 use worldmesh_net::{BadToken, TokenChecker};
-use worldmesh_replication::wire::{Close, Hello, PROTOCOL, is_name};
+use worldmesh_replication::wire::{Close, Hello, PROTOCOL, is_name, spellings};
 
 /// What becomes of a client with no token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,17 +38,30 @@ impl Authenticator {
         if hello.protocol != PROTOCOL {
             return Err(Close::Version);
         }
-        let account = match (&hello.token, self.guests) {
-            (Some(token), _) => match self.tokens.as_ref().ok_or(Close::Unauthorised)?.check(&token.0) {
-                Ok(account) => account,
-                Err(BadToken::Expired) => return Err(Close::Expired),
-                Err(_) => return Err(Close::Unauthorised),
-            },
-            (None, Guests::Refused) => return Err(Close::Unauthorised),
-            (None, _) if !is_name(&hello.account) => return Err(Close::Account),
-            (None, Guests::Marked) => format!("{}{}", TokenChecker::GUEST_MARK, hello.account),
-            (None, Guests::Trusted) => hello.account,
+        let Some(token) = &hello.token else { return self.admit_guest(hello) };
+        match self.tokens.as_ref().ok_or(Close::Unauthorised)?.check(&token.0) {
+            Ok(account) => Ok(Hello { account, token: None, spellings: Vec::new(), ..hello }),
+            Err(BadToken::Expired) => Err(Close::Expired),
+            Err(_) => Err(Close::Unauthorised),
+        }
+    }
+
+    fn admit_guest(&self, hello: Hello) -> Result<Hello, Close> {
+        let typed = match self.guests {
+            Guests::Refused => return Err(Close::Unauthorised),
+            _ if hello.account.is_empty() => return Err(Close::Account),
+            Guests::Marked => format!("{}{}", TokenChecker::GUEST_MARK, hello.account),
+            Guests::Trusted => hello.account,
         };
-        Ok(Hello { account, token: None, ..hello })
+        let account: String = typed.nfc().collect();
+        if !is_name(&account) {
+            return Err(Close::Account);
+        }
+        let mut spellings = spellings(&typed);
+        spellings.retain(|spelling| is_name(spelling));
+        if spellings.len() == 1 {
+            spellings.clear();
+        }
+        Ok(Hello { account, spellings, ..hello })
     }
 }

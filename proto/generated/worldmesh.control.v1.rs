@@ -197,6 +197,9 @@ pub struct Login {
     /// Whether the client wants to carry on from an earlier session.
     #[prost(bool, tag = "6")]
     pub resume: bool,
+    /// Up to three forms of a guest's name. The first that has an avatar is used in place of the account.
+    #[prost(string, repeated, tag = "7")]
+    pub spellings: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// From the orchestrator.
 #[derive(Clone, PartialEq, ::prost::Message)]

@@ -26,6 +26,7 @@ mod console;
 mod dev;
 mod drills;
 mod game_faults;
+mod guest_names;
 mod hostile_clients;
 mod keys;
 mod limits;

@@ -118,6 +118,7 @@ impl Client {
             last_sent: 0,
             loading,
             zones: false,
+            spellings: Vec::new(),
         };
         Ok(Self {
             catalog: Arc::new(Catalog::new(schema)?),

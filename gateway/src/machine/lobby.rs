@@ -221,6 +221,7 @@ impl Lobby {
             outputs.send_to_orchestrator(member_frame::Body::Login(Login {
                 client: key.0,
                 account: hello.account.clone(),
+                spellings: hello.spellings.clone(),
                 // In each epoch the store sees a new client, so the avatar's count of actions starts again.
                 token: Rng::from_parts(&[hello.nonce, epoch]).bits(),
                 attempt: hello.attempt,

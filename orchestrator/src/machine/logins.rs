@@ -60,10 +60,12 @@ impl Logins {
 
     pub(super) fn enqueue(&mut self, gateway: MemberKey, login: control::Login, world_id: u64) {
         let span = span_of(&login);
-        let control::Login { client, account, token, attempt, resume, .. } = login;
+        let control::Login { client, account, spellings, token, attempt, resume, .. } = login;
         let seed_parts: Vec<u64> = account.bytes().map(u64::from).chain([world_id]).collect();
         let seed = Rng::from_parts(&seed_parts).bits();
-        let login = Login { key: format!("{ACCOUNT_KEY_PREFIX}{account}"), seed, token, attempt, resume };
+        let key_of = |account: &String| format!("{ACCOUNT_KEY_PREFIX}{account}");
+        let preferred_keys = spellings.iter().map(key_of).collect();
+        let login = Login { key: key_of(&account), preferred_keys, seed, token, attempt, resume };
         self.waiting.push_back(WaitingLogin { gateway, client, login, span });
     }
 

@@ -91,6 +91,7 @@ fn seeds() -> Vec<Vec<u8>> {
         last_sent: 3,
         loading: true,
         zones: true,
+        spellings: Vec::new(),
     };
     let heard = Frame::Heard(EventNumber { generation: 2, ordinal: 300 });
     let frames = [Frame::Hello(hello), Frame::Loaded, Frame::Ready, heard];

@@ -61,6 +61,10 @@ pub(super) fn address(target: &By, decoder: &RowDecoder) -> Result<Address, Stat
 }
 
 impl OrderRequest {
+    pub(super) fn target(&self) -> &By {
+        &self.target
+    }
+
     pub(super) fn new(request: SendRequest) -> Result<Self, Status> {
         let SendRequest { idempotency_key: key, target, name, fields_json, ordering_key } = request;
         if !ordering_key.is_empty() {

@@ -5,7 +5,7 @@
 
 use super::cursor::Cursor;
 use super::order::{self, OrderRequest};
-use crate::row_decoder::{Description, RowDecoder, read_request};
+use crate::row_decoder::{Description, RowDecoder, accounts, read_request};
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Instant;
@@ -13,10 +13,11 @@ use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Status};
 use worldmesh_model::EntityId;
+use worldmesh_net::TokenChecker;
 use worldmesh_proto::outside::v1::target::By;
 use worldmesh_proto::outside::v1::{FollowResponse, ReadResponse, SendResponse};
 use worldmesh_store::{
-    JournalPage, OutsideOrder, Receipt, Reply, Request, Stamper, Store, StoreError, WorldRecord,
+    Address, JournalPage, OutsideOrder, Receipt, Reply, Request, Stamper, Store, StoreError, WorldRecord,
 };
 
 /// The most entries in one read of the journal.
@@ -157,7 +158,10 @@ impl StoreSession {
 impl Call<'_> {
     pub(super) fn send(&mut self, request: &OrderRequest, unix_s: u64) -> Result<SendResponse, Status> {
         let receipt = match request.to_order(self.decoder, unix_s) {
-            Ok(order) => self.post(order)?,
+            Ok(order) => {
+                let to = self.find_guest(request.target())?.unwrap_or(order.to);
+                self.post(OutsideOrder { to, ..order })?
+            }
             // What the schema now refuses may have been posted before a patch, and its caller must hear so.
             Err(refusal) => match self.post(request.to_probe(unix_s))? {
                 repeat @ (Receipt::Repeat(_) | Receipt::Dead(..)) => repeat,
@@ -178,6 +182,21 @@ impl Call<'_> {
         }
     }
 
+    /// The stored account of a guest whose name has several Unicode forms. Any other account is matched exactly, since
+    /// two tokens that look alike may be two people.
+    fn find_guest(&mut self, target: &By) -> Result<Option<Address>, Status> {
+        let By::Account(name) = target else { return Ok(None) };
+        if name.is_ascii() || !name.starts_with(TokenChecker::GUEST_MARK) {
+            return Ok(None);
+        }
+        for address in accounts(name) {
+            if let Reply::Row(Some(_)) = execute(self.store, &read_request(address.clone()))? {
+                return Ok(Some(address));
+            }
+        }
+        Ok(None)
+    }
+
     fn post(&mut self, order: OutsideOrder) -> Result<Receipt, Status> {
         match execute_write(self.store, self.stamper, &Request::PostOrder(order)).map_err(unavailable)? {
             Reply::Posted(receipt) => Ok(receipt),
@@ -186,7 +205,8 @@ impl Call<'_> {
     }
 
     pub(super) fn read(&mut self, target: &By) -> Result<ReadResponse, Status> {
-        let request = read_request(order::address(target, self.decoder)?);
+        let address = self.find_guest(target)?.unwrap_or(order::address(target, self.decoder)?);
+        let request = read_request(address);
         let Reply::Row(Some(stored)) = execute(self.store, &request)? else { return Err(not_found()) };
         let Description {
             id,

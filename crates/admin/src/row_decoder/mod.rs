@@ -10,7 +10,7 @@ mod query;
 mod tests;
 
 pub(crate) use entity::Description;
-pub(crate) use query::{keyed_kind, read_request};
+pub(crate) use query::{accounts, keyed_kind, read_request};
 
 use catalogs::Catalogs;
 use serde_json::{Value, json};

@@ -1,12 +1,13 @@
 //! From the names that people and programs give an entity to its row.
 
 use worldmesh_model::{EntityId, KindId, Schema, ZoneId};
+use worldmesh_replication::wire::spellings;
 use worldmesh_store::{ACCOUNT_KEY_PREFIX, Address, Request};
 
 /// All that `query` could name, in the order in which to try them.
 pub(super) fn addresses(schema: &Schema, query: &str) -> Vec<Address> {
     if let Some(account) = query.strip_prefix(ACCOUNT_KEY_PREFIX) {
-        return vec![Address::account(account)];
+        return accounts(account);
     }
     let mut addresses = Vec::new();
     if let Some(id) = parse_id(query) {
@@ -17,8 +18,13 @@ pub(super) fn addresses(schema: &Schema, query: &str) -> Vec<Address> {
     {
         addresses.push(Address::keyed(kind, key));
     }
-    addresses.push(Address::account(query));
+    addresses.extend(accounts(query));
     addresses
+}
+
+/// The name as it is, and then in the Unicode forms that another keyboard would have typed.
+pub(crate) fn accounts(name: &str) -> Vec<Address> {
+    spellings(name).iter().map(|spelling| Address::account(spelling)).collect()
 }
 
 /// An id as a number, or in the form that logs have: the issuer and the serial, as in e3.17.

@@ -32,6 +32,7 @@ pub use upstream::{Action, MAX_INPUT_BYTES, MAX_INPUTS, MAX_UNRELIABLE, Upstream
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 use worldmesh_model::bytes::{Malformed, Reader};
 use worldmesh_model::{EntityId, Schema, SessionNumber, Tick, ZoneId};
 
@@ -59,6 +60,18 @@ const MAX_EPOCH: u64 = (1 << 53) - 1;
 /// Whether an account may have this name: 1 to [`MAX_ACCOUNT`] bytes, with no control characters.
 pub fn is_name(name: &str) -> bool {
     (1..=MAX_ACCOUNT).contains(&name.len()) && !name.contains(char::is_control)
+}
+
+/// The accounts that a typed name may mean, in the order in which to look for them: the name itself, and its Unicode
+/// forms NFC and NFD. There are at most three, and none is repeated.
+pub fn spellings(name: &str) -> Vec<String> {
+    let mut spellings = vec![name.to_owned()];
+    for form in [name.nfc().collect::<String>(), name.nfd().collect()] {
+        if is_name(&form) && !spellings.contains(&form) {
+            spellings.push(form);
+        }
+    }
+    spellings
 }
 
 /// A login token. Whoever has it can play as its account, so it is never shown.
@@ -104,6 +117,9 @@ pub struct Hello {
     /// Whether it wants to be told of [`Zones`].
     #[serde(default)]
     pub zones: bool,
+    /// The [`spellings`] under which a guest may be stored already. A gateway sets it, whatever the client sent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spellings: Vec<String>,
 }
 
 /// Which zones run the world around an avatar. It is for showing to people: play never depends on it.

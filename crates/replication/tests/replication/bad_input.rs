@@ -205,6 +205,7 @@ fn frames_round_trip_and_damaged_ones_never_panic() {
             last_sent: 40,
             loading: true,
             zones: true,
+            spellings: Vec::new(),
         }),
         Frame::Zones(Zones { owner: zone_id(A), x: -1, z: 2, side: 1, cells: vec![zone_id(A)] }),
         Frame::Events(Events { after: number, events: vec![(number, vec![1, 2].into())] }.encode()),

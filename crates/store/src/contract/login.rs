@@ -25,6 +25,8 @@ pub const ACCOUNT_KEY_PREFIX: &str = "account:";
 pub struct Login {
     /// The avatar's unique key.
     pub key: String,
+    /// The first of these that has a row is used in place of `key`. They are other spellings of a guest's name.
+    pub preferred_keys: Vec<String>,
     /// The seed for a new avatar.
     pub seed: u64,
     /// Random, and the same for all the connections of one client.

@@ -174,10 +174,22 @@ async fn count_unowned(session: &mut Session) -> Result<Vec<(Cell, u32)>, Failur
 }
 
 async fn log_in(session: &mut Session, stamp: &Stamp, login: &Login) -> Result<Reply, Failure> {
-    let Login { ref key, seed, token, attempt, resume } = *login;
-    let sql = "CALL worldmesh.log_in($1, $2, $3, $4, $5, $6, NULL, NULL, NULL, NULL, NULL)";
+    let Login { ref key, ref preferred_keys, seed, token, attempt, resume } = *login;
+    let preferred_keys: Vec<_> = preferred_keys.iter().map(String::as_bytes).collect();
+    let sql = "CALL worldmesh.log_in($1, $2, $3, $4, $5, $6, $7, NULL, NULL, NULL, NULL, NULL)";
     let row = session
-        .row(sql, &[stamp, &key.as_bytes(), &BigInt(seed), &BigInt(token), &BigInt(attempt), &resume])
+        .row(
+            sql,
+            &[
+                stamp,
+                &key.as_bytes(),
+                &preferred_keys,
+                &BigInt(seed),
+                &BigInt(token),
+                &BigInt(attempt),
+                &resume,
+            ],
+        )
         .await?;
     let number = |column| row.try_get(column).map(|BigInt(number)| SessionNumber(number));
     Ok(Reply::LoggedIn(match row.try_get("avatar")? {

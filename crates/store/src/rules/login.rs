@@ -9,8 +9,15 @@ use crate::{Denial, Login, Reply, Session};
 use worldmesh_model::SessionNumber;
 
 pub(super) fn execute<T: Transaction>(tx: &mut T, login: &Login) -> Result<Reply, T::Error> {
-    let Login { ref key, seed, token, attempt, resume } = *login;
-    let (avatar, ownership) = match tx.keyed(key)? {
+    let Login { ref key, ref preferred_keys, seed, token, attempt, resume } = *login;
+    let mut found = None;
+    for key in preferred_keys.iter().chain([key]) {
+        found = tx.keyed(key)?;
+        if found.is_some() {
+            break;
+        }
+    }
+    let (avatar, ownership) = match found {
         Some(found) => found,
         None => {
             require_world(tx)?;

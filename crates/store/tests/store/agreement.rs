@@ -96,6 +96,7 @@ fn request(dice: &mut Dice, store: &mut MemoryStore, last: Option<&Commit>) -> R
         }
         (5 | 6, _) => Request::Login(Login {
             key: dice.key(),
+            preferred_keys: Vec::new(),
             seed: u64::MAX,
             token: dice.below(2) as u64,
             attempt: dice.below(3) as u32,

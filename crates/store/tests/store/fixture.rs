@@ -370,6 +370,7 @@ pub fn login(key: &str) -> Login {
     static TOKENS: AtomicU64 = AtomicU64::new(1 << 63);
     Login {
         key: key.into(),
+        preferred_keys: Vec::new(),
         seed: 99,
         token: TOKENS.fetch_add(1, Ordering::Relaxed),
         attempt: 0,

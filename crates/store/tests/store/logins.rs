@@ -37,6 +37,21 @@ fn keys_are_compared_exactly(mut s: Fixture) {
     assert_eq!(serials, [1, 2, 3, 4, 5, 6, 7, 1]);
 }
 
+fn the_first_preferred_key_that_has_a_row_is_used(mut s: Fixture) {
+    let [] = s.start([]);
+    let mut avatar = |key: &str, preferred: &[&str]| {
+        let preferred_keys = preferred.iter().map(ToString::to_string).collect();
+        s.try_login(Login { preferred_keys, ..login(key) }).unwrap().avatar
+    };
+    let ada = avatar("ada", &["bo", "cy"]);
+    let bo = avatar("bo", &[]);
+    assert_ne!(ada, bo);
+    assert_eq!(avatar("ada", &["cy"]), ada);
+    assert_eq!(avatar("ada", &["cy", "bo", "ada"]), bo);
+    assert_eq!(avatar("cy", &["ada", "bo"]), ada);
+    assert_eq!(s.rows().len(), 2);
+}
+
 fn a_later_login_raises_the_login_and_leaves_the_rest_to_the_owner(mut s: Fixture) {
     let [a] = s.start([]);
     let avatar = s.enter(a, "ada");
@@ -155,6 +170,7 @@ against_every_store! {
     a_login_needs_a_world,
     a_first_login_inserts_an_empty_orphan,
     keys_are_compared_exactly,
+    the_first_preferred_key_that_has_a_row_is_used,
     a_later_login_raises_the_login_and_leaves_the_rest_to_the_owner,
     avatar_ids_are_never_reused,
     a_first_login_is_refused_when_ids_are_used_up,

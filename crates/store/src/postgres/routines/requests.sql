@@ -119,7 +119,7 @@ END $$;
 
 -- A denial has no avatar.
 CREATE PROCEDURE log_in(
-    s stamp, wanted bytea, new_seed bigint, new_token bigint, new_attempt bigint, resume boolean,
+    s stamp, wanted bytea, preferred bytea[], new_seed bigint, new_token bigint, new_attempt bigint, resume boolean,
     OUT avatar bigint, OUT number bigint, OUT first_number bigint, OUT quarantined boolean, OUT locked boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -128,6 +128,10 @@ DECLARE
     same_client boolean;
 BEGIN
     CALL worldmesh.begin_write(s);
+    IF cardinality(preferred) > 0 THEN
+        wanted := coalesce((SELECT spelling FROM unnest(preferred) WITH ORDINALITY AS listed (spelling, place)
+                            WHERE keyed(spelling) IS NOT NULL ORDER BY place LIMIT 1), wanted);
+    END IF;
     SELECT * INTO stored FROM entity WHERE key IS NOT NULL AND sha256(key) = sha256(wanted) FOR UPDATE SKIP LOCKED;
     locked := NOT FOUND AND keyed(wanted) IS NOT NULL;
     IF locked THEN
