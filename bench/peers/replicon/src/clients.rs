@@ -3,14 +3,14 @@
 //! A wrong acknowledgement would have replicon resend for ever, and look worse than it is. So the real apps'
 //! acknowledgements must equal, byte for byte, those that are made here for all clients.
 
-use crate::protocol::{self, Health, Message, Position, Slots, View, Yaw};
-use crate::workload::{CLIENTS, Population, RADIUS_CM};
+use crate::protocol::{self, CLIENTS, Field, Message};
 use bevy::prelude::{App, Entity, NextState, PluginGroup};
 use bevy_replicon::postcard_utils;
 use bevy_replicon::prelude::*;
 use bevy_replicon::shared::backend::channels::{ClientChannel, ServerChannel};
 use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 use bytes::Bytes;
+use peer_world::{Population, RADIUS_CM, View};
 use std::collections::VecDeque;
 
 const ACK_DELAY_TICKS: u32 = 3;
@@ -96,6 +96,9 @@ fn mutate_index(mut message: Bytes) -> [u8; 2] {
 fn view_of(app: &App, server_entity: Entity) -> Option<View> {
     let entity = *app.world().resource::<ServerEntityMap>().to_client().get(&server_entity)?;
     let (position, yaw, health, slots) =
-        app.world().get_entity(entity).ok()?.get_components::<(&Position, &Yaw, &Health, &Slots)>()?;
-    Some((*position, *yaw, *health, *slots))
+        app.world()
+            .get_entity(entity)
+            .ok()?
+            .get_components::<(&Field<_>, &Field<_>, &Field<_>, &Field<_>)>()?;
+    Some((position.0, yaw.0, health.0, slots.0))
 }

@@ -1,6 +1,7 @@
 //! The results of a run, under the keys that `worldmesh bench replication --json` gives them.
 
-use crate::workload::{CLIENTS, TICK_RATE, Workload};
+use crate::protocol::CLIENTS;
+use peer_world::{TICK_RATE, Workload};
 use serde_json::{Value, json};
 use std::time::Duration;
 

@@ -1,15 +1,13 @@
-//! Who sees what. Replicon leaves that to the game, so this is the grid that a game would bring.
+//! Who sees what. Both peers leave that to the game, so this is the grid that a game would bring.
 //!
-//! It reports only enters and leaves, which keeps the whitelists' hash maps out of the steady state.
+//! It reports only enters and leaves, which keeps the peers' visibility maps out of the steady state.
 
-use crate::protocol::Position;
-use crate::workload::{CLIENTS, RADIUS_CM};
-use bevy::prelude::Resource;
+use crate::values::Position;
+use crate::workload::RADIUS_CM;
 use std::mem;
 
 const CELL_CM: u32 = RADIUS_CM / 2;
 
-#[derive(Resource)]
 pub struct Interest {
     cells_per_side: usize,
     /// The walkers in each cell, row by row.
@@ -28,12 +26,12 @@ fn cell_of(centimetres: u32) -> usize {
 }
 
 impl Interest {
-    pub fn new(side_m: f64, walkers: usize) -> Self {
+    pub fn new(side_m: f64, walkers: usize, clients: usize) -> Self {
         let cells_per_side = cell_of((side_m * 100.0).ceil() as u32) + 1;
         Self {
             cells_per_side,
             cells: vec![Vec::new(); cells_per_side.pow(2)],
-            visible: vec![Vec::new(); CLIENTS],
+            visible: vec![Vec::new(); clients],
             entered: Vec::new(),
             previous: Vec::new(),
             missing: vec![false; walkers],

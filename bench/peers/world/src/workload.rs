@@ -3,13 +3,10 @@
 //! Every draw and every step must match `bench/src/workload.rs`, so that both sides replicate the same
 //! world. `bench/compare.py` fails if their counts of updates drift apart.
 
-use crate::protocol::{Health, Position, Slots, View, Yaw};
-use bevy::math::DVec2;
-use bevy::prelude::Resource;
+use crate::values::{Health, Position, Slots, View, Yaw};
+use glam::DVec2;
 use serde::Serialize;
 
-/// Client `c` follows walker `c`.
-pub const CLIENTS: usize = 500;
 pub const RADIUS_CM: u32 = 10_000;
 pub const TICK_RATE: f64 = 30.0;
 const STEP_M: f64 = 5.0 / TICK_RATE;
@@ -24,10 +21,10 @@ pub enum Workload {
 }
 
 /// The splitmix64 generator.
-struct Rng(u64);
+pub struct Rng(pub u64);
 
 impl Rng {
-    fn unit(&mut self) -> f64 {
+    pub fn unit(&mut self) -> f64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
@@ -86,7 +83,6 @@ impl Walker {
     }
 }
 
-#[derive(Resource)]
 pub struct Population {
     rng: Rng,
     pub side_m: f64,
@@ -117,14 +113,14 @@ impl Population {
         Self { rng, side_m, walkers, movers }
     }
 
-    /// Advances a tick. Returns, for each walker, whether a client could tell the difference.
-    pub fn step(&mut self) -> Vec<bool> {
-        let mut changed = vec![false; self.walkers.len()];
-        for (walker, changed) in self.walkers[..self.movers].iter_mut().zip(&mut changed) {
-            let before = walker.view();
+    /// Advances a tick.
+    pub fn step(&mut self) {
+        for walker in &mut self.walkers[..self.movers] {
             walker.step(&mut self.rng, self.side_m);
-            *changed = walker.view() != before;
         }
-        changed
+    }
+
+    pub fn views(&self) -> Vec<View> {
+        self.walkers.iter().map(Walker::view).collect()
     }
 }

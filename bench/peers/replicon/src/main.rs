@@ -4,19 +4,17 @@
 //! the workload's own movement, and the clients.
 
 mod clients;
-mod interest;
 mod protocol;
 mod report;
 mod server;
-mod workload;
 
 use clap::Parser;
 use clients::Clients;
 use cpu_time::ProcessTime;
+use peer_world::{Population, Workload};
 use report::Totals;
 use server::Server;
 use std::process::ExitCode;
-use workload::{Population, Workload};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -42,7 +40,10 @@ fn main() -> ExitCode {
     let mut totals = Totals::default();
     let mut downstream = Vec::new();
     for tick in 1..=WARM_UP_TICKS + u32::from(ticks) {
-        let changed = server.population_mut().step();
+        let before = server.population().views();
+        server.population_mut().step();
+        let after = server.population().views();
+        let changed: Vec<_> = std::iter::zip(before, after).map(|(before, after)| before != after).collect();
         let began = ProcessTime::now();
         server.tick(clients.acks_due(tick), &mut downstream);
         let took = began.elapsed();

@@ -1,11 +1,10 @@
 //! The replicon server. [`Server::tick`] is all that is timed.
 
-use crate::interest::Interest;
-use crate::protocol::{self, Health, MAX_PACKET_BYTES, Message, Position, Slots, Yaw};
-use crate::workload::{CLIENTS, Population};
+use crate::protocol::{self, CLIENTS, Field, MAX_PACKET_BYTES, Message, fields};
 use bevy::ecs::entity::EntityHashMap;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
+use peer_world::{Health, Interest, Population, Position, Slots, Yaw};
 
 /// An entity's place among the population's walkers.
 #[derive(Component)]
@@ -17,9 +16,13 @@ struct Mover;
 #[derive(Component)]
 struct ClientIndex(usize);
 
-/// The entity of each walker.
 #[derive(Resource)]
-struct Entities(Vec<Entity>);
+struct Game {
+    population: Population,
+    interest: Interest,
+    /// The entity of each walker.
+    entities: Vec<Entity>,
+}
 
 pub struct Server {
     app: App,
@@ -40,21 +43,20 @@ impl Server {
         // Walkers are spawned before clients, because low entity numbers are shorter on the wire.
         let world = app.world_mut();
         let entities = population.walkers.iter().enumerate().map(|(index, walker)| {
-            let mut entity = world.spawn((Replicated, WalkerIndex(index as u32), walker.view()));
+            let mut entity = world.spawn((Replicated, WalkerIndex(index as u32), fields(walker.view())));
             if index < population.movers {
                 entity.insert(Mover);
             }
             entity.id()
         });
-        let entities = Entities(entities.collect());
+        let entities = entities.collect();
         let connections: Vec<_> = (0..CLIENTS)
             .map(|client| {
                 world.spawn((ConnectedClient { max_size: MAX_PACKET_BYTES }, ClientIndex(client))).id()
             })
             .collect();
-        world.insert_resource(entities);
-        world.insert_resource(Interest::new(population.side_m, population.walkers.len()));
-        world.insert_resource(population);
+        let interest = Interest::new(population.side_m, population.walkers.len(), CLIENTS);
+        world.insert_resource(Game { population, interest, entities });
         world.resource_mut::<NextState<ServerState>>().set(ServerState::Running);
         Self { app, clients: connections.iter().copied().zip(0..).collect(), connections }
     }
@@ -74,29 +76,30 @@ impl Server {
     }
 
     pub fn population(&self) -> &Population {
-        self.app.world().resource()
+        &self.app.world().resource::<Game>().population
     }
 
     pub fn population_mut(&mut self) -> &mut Population {
-        self.app.world_mut().resource_mut::<Population>().into_inner()
+        &mut self.app.world_mut().resource_mut::<Game>().into_inner().population
     }
 
     pub fn interest(&self) -> &Interest {
-        self.app.world().resource()
+        &self.app.world().resource::<Game>().interest
     }
 
     /// The entity of each walker.
     pub fn entities(&self) -> &[Entity] {
-        &self.app.world().resource::<Entities>().0
+        &self.app.world().resource::<Game>().entities
     }
 }
 
-type ViewMut<'a> = (&'a mut Position, &'a mut Yaw, &'a mut Health, &'a mut Slots);
+type ViewMut<'a> = (&'a mut Field<Position>, &'a mut Field<Yaw>, &'a mut Field<Health>, &'a mut Field<Slots>);
 
 /// Replicon sends whatever was written, so a value that stayed the same is left alone.
-fn write_changes(population: Res<Population>, mut movers: Query<(&WalkerIndex, ViewMut), With<Mover>>) {
+fn write_changes(game: Res<Game>, mut movers: Query<(&WalkerIndex, ViewMut), With<Mover>>) {
     for (index, (mut position, mut yaw, mut health, mut slots)) in &mut movers {
-        let (new_position, new_yaw, new_health, new_slots) = population.walkers[index.0 as usize].view();
+        let (new_position, new_yaw, new_health, new_slots) =
+            fields(game.population.walkers[index.0 as usize].view());
         position.set_if_neq(new_position);
         yaw.set_if_neq(new_yaw);
         health.set_if_neq(new_health);
@@ -105,16 +108,16 @@ fn write_changes(population: Res<Population>, mut movers: Query<(&WalkerIndex, V
 }
 
 fn update_whitelists(
-    mut interest: ResMut<Interest>,
-    entities: Res<Entities>,
-    walkers: Query<(&WalkerIndex, &Position)>,
+    game: ResMut<Game>,
+    walkers: Query<(&WalkerIndex, &Field<Position>)>,
     mut clients: Query<(&ClientIndex, &mut ClientVisibility)>,
 ) {
-    interest.begin(walkers.iter().map(|(index, position)| (index.0, *position)));
+    let Game { interest, entities, .. } = game.into_inner();
+    interest.begin(walkers.iter().map(|(index, position)| (index.0, position.0)));
     for (&ClientIndex(client), mut whitelist) in &mut clients {
-        let (_, centre) = walkers.get(entities.0[client]).expect("walkers are never despawned");
-        interest.look(client, *centre, |walker, visible| {
-            whitelist.set_visibility(entities.0[walker as usize], visible);
+        let (_, centre) = walkers.get(entities[client]).expect("walkers are never despawned");
+        interest.look(client, centre.0, |walker, visible| {
+            whitelist.set_visibility(entities[walker as usize], visible);
         });
     }
 }
