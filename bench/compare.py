@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs the replication workloads on worldmesh and on bevy_replicon in turn, and prints the medians and their ratios.
 
-It builds both sides for release first. The peer's side is in bench/peers. Use a machine that is otherwise idle.
+It builds both sides for release first. The peer's side is in bench/peers/replicon. Use an otherwise idle machine.
 """
 
 import argparse
@@ -114,7 +114,7 @@ def main() -> None:
 
     workloads = options.workloads or WORKLOADS
     worldmesh = str(options.worldmesh.resolve()) if options.worldmesh else build(ROOT, "worldmesh")
-    peer = build(ROOT / "bench/peers", "worldmesh-peers")
+    peer = build(ROOT / "bench/peers", "peer-replicon")
     rows = [compare(workload, worldmesh, peer, options.runs) for workload in workloads]
 
     runs = "One run" if options.runs == 1 else f"Medians of {options.runs} runs"

@@ -103,7 +103,7 @@ fn serve(options: &Options) -> Result {
     let seconds = began.elapsed().as_secs_f64();
 
     let (bytes, sample) = clients.finish()?;
-    let mut violations = sample.violations();
+    let mut violations = sample.violations(options.loss > 0.0);
     if server.players() != count {
         violations.push(format!("only {} of {count} clients were playing at the end", server.players()));
     }
@@ -123,6 +123,7 @@ fn serve(options: &Options) -> Result {
         "view_size": sample.held as f64 / sample.snapshots as f64,
         "true_view_size": sample.in_range as f64 / sample.snapshots as f64,
         "current_share": sample.current as f64 / sample.in_range as f64,
+        "stale_share": sample.stale as f64 / sample.held as f64,
         "violations": violations.len(),
     });
     println!("{report}");

@@ -31,18 +31,25 @@ pub struct Sample {
     pub in_range: usize,
     /// Held entities that are in range, and have the values of the client's newest tick.
     pub current: usize,
-    /// Held entities that lack the values of their own tick.
+    /// Held entities that lack a component, or the position of their own tick.
     pub wrong: usize,
+    /// Held entities that have that position, but not the other values.
+    pub stale: usize,
 }
 
 impl Sample {
-    pub fn violations(&self) -> Vec<String> {
+    /// Under loss, stale values are lightyear's own doing, and no violation. A client acknowledges a message that must
+    /// wait for a lost one, and then skips it for a newer one, which no longer has the change.
+    pub fn violations(&self, is_lossy: bool) -> Vec<String> {
         let mut violations = Vec::new();
         if self.snapshots == 0 {
             violations.push("the checked clients received nothing".to_owned());
         }
         if self.wrong > 0 {
             violations.push(format!("the checked clients held a wrong value {} times", self.wrong));
+        }
+        if self.stale > 0 && !is_lossy {
+            violations.push(format!("the checked clients held a stale value {} times", self.stale));
         }
         if self.held.abs_diff(self.in_range) as f64 > VIEW_TOLERANCE * self.in_range as f64 {
             violations
@@ -95,7 +102,12 @@ impl Truth {
         for &Held { walker, tick, view } in held {
             sample.updates += usize::from(tick > previous);
             sample.current += usize::from(view == Some(now[walker]) && sees(now, client, walker));
-            sample.wrong += usize::from(view != Some(self.at(tick)[walker]));
+            let then = self.at(tick)[walker];
+            if view.is_none_or(|view| view.0 != then.0) {
+                sample.wrong += 1;
+            } else if view != Some(then) {
+                sample.stale += 1;
+            }
         }
     }
 
