@@ -16,8 +16,8 @@ from compare import ROOT, build, cells, output_of, print_table
 
 Json = dict[str, Any]
 
-# Lightyear's tick on field grows with clients times entities, so it holds fewer clients there.
-CLIENTS = {"field": 40, "crowd": 100}
+# Few enough that lightyear and its clients keep up on 2 cores. Late acknowledgements would add to its bytes.
+CLIENTS = {"field": 30, "crowd": 50}
 LOSSES = [0.0, 0.05]
 PEER_SETTINGS = [["--grouped"], ["--diffs", "--lz4"]]
 TICK_RATE = 30
