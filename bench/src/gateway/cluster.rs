@@ -5,6 +5,7 @@
 use super::GatewayArguments;
 use crate::games::{AimingBot, with_players};
 use crate::process;
+use cpu_time::ProcessTime;
 use serde::Serialize;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -25,6 +26,9 @@ const JOINERS_DIAL_WITHIN: Duration = Duration::from_secs(1);
 /// A missed snapshot is noticed when a later one comes.
 const NOTICE_WITHIN: Duration = Duration::from_millis(250);
 const CHECK_EVERY: Duration = Duration::from_millis(10);
+/// A thousand whole views take more of the machine than the gateway does, and push its memory out of the cache. Real
+/// clients have machines of their own. It is odd, so that the bots with whole views are spread over their threads.
+const FULL_VIEW_ONE_IN: usize = 9;
 /// Memory is read at the start, and after each of this many parts of the run.
 const PARTS: u32 = 10;
 
@@ -55,8 +59,12 @@ pub(super) struct Outcome {
 }
 
 async fn measure(length: Duration, meter: &Meter, terminal: &Terminal) -> Usage {
-    let cpu =
-        || [GATEWAY_THREADS, BOT_THREADS, ""].map(|name| process::threads_cpu(name).unwrap_or_default());
+    let cpu = || {
+        let [gateway, bots] =
+            [GATEWAY_THREADS, BOT_THREADS].map(|name| process::threads_cpu(name).unwrap_or_default());
+        // A sum over threads would lose the time of one that ends.
+        [gateway, bots, ProcessTime::now().as_duration()]
+    };
     let began = Instant::now();
     let cpu_before = cpu();
     let traffic_before = meter.read();
@@ -128,7 +136,8 @@ pub(super) async fn run(
     interrupt: &CancellationToken,
     terminal: &Terminal,
 ) -> Result<Outcome, Failure> {
-    let GatewayArguments { workload, clients, zones, seconds, transport, threads, loss, joiners } = arguments;
+    let GatewayArguments { workload, clients, zones, seconds, transport, threads, loss, joiners, full_views } =
+        arguments;
     let game = LoadedGame {
         rules: with_players(workload, clients as usize),
         behaviour: Arc::new(|_| Box::new(AimingBot::default())),
@@ -149,8 +158,17 @@ pub(super) async fn run(
         pacing: Pacing { sheds: false, ..Pacing::default() },
         follow_links: true,
     };
-    let bots = game.bots("bot-", clients);
-    let joiners = game.bots("joiner-", joiners);
+    let make_bots = |prefix, count| {
+        let mut bots = game.bots(prefix, count);
+        for (index, bot) in bots.iter_mut().enumerate() {
+            if !full_views && index % FULL_VIEW_ONE_IN != 0 {
+                bot.io().0.keep_only_controlled();
+            }
+        }
+        bots
+    };
+    let bots = make_bots("bot-", clients);
+    let joiners = make_bots("joiner-", joiners);
     let cluster = LocalCluster::start(options).await?;
     let ready = cluster.ready();
     let impairment = Impairment { loss, delay: Duration::ZERO };

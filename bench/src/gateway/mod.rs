@@ -55,6 +55,9 @@ pub struct GatewayArguments {
     /// How many more bots dial within one second, after the measurement
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u32).range(0..=10_000))]
     joiners: u32,
+    /// Have every bot keep and check its whole view, and not only every ninth
+    #[arg(long)]
+    full_views: bool,
 }
 
 /// `docs/reference/commands.md` defines each key. Pairs are downstream, then upstream.

@@ -62,6 +62,7 @@ pub struct Client {
     knows_world: bool,
     /// Whether it has no schema of its own, and takes the first that it is sent.
     takes_any_schema: bool,
+    keeps_only_controlled: bool,
     /// Whether the gateway has sent the world on the present connection, and waits for `Frame::Loaded`.
     gateway_awaits_load: bool,
     /// Whether the present connection has had its welcome. Until then `session` is that of an earlier one.
@@ -126,6 +127,7 @@ impl Client {
             hello,
             knows_world: false,
             takes_any_schema: false,
+            keeps_only_controlled: false,
             gateway_awaits_load: false,
             welcomed: false,
             has_snapshot: false,
@@ -158,6 +160,12 @@ impl Client {
             *frame = Frame::Hello(self.hello.clone()).encode();
         }
         Ok(())
+    }
+
+    /// From its next welcome on, its view has only what it controls. A gateway cannot tell. It is for benchmarks.
+    #[doc(hidden)]
+    pub fn keep_only_controlled(&mut self) {
+        self.keeps_only_controlled = true;
     }
 
     /// Whether [`Self::settings`] and the constants are the server's. Until then they are this client's own.
@@ -328,7 +336,10 @@ impl Client {
         self.hello.epoch = epoch;
         self.predictor.mark_unsure(self.actions.last_queued());
         let first_number = self.session.as_ref().map_or(number, |earlier| earlier.first_number);
-        let view = Decoder::new(self.catalog.clone(), tick);
+        let mut view = Decoder::new(self.catalog.clone(), tick);
+        if self.keeps_only_controlled {
+            view = view.keeping_only_controlled();
+        }
         self.session = Some(Session { avatar, number, first_number, view });
         self.welcomed = true;
         self.has_snapshot = false;
@@ -352,19 +363,18 @@ impl Client {
         };
         let tick_before = view.tick();
         let was_decoded = view.receive(route, packet, |change| {
-            let (id, is_own) = match change {
-                Change::Entered(seen) | Change::Changed(seen) => (seen.id(), seen.role() == Role::Autonomous),
-                Change::Left(id, _) => (id, false),
-            };
-            if let Change::Entered(seen) | Change::Changed(seen) = change
-                && seen.is_whole()
-            {
-                self.predictor.forget_other_kinds(seen);
-            }
-            if !is_own {
-                self.controlled.retain(|other| *other != id);
-            } else if !self.controlled.contains(&id) {
-                self.controlled.push(id);
+            match change {
+                // Only a whole sample can bring another kind or role.
+                Change::Entered(seen) | Change::Changed(seen) if seen.is_whole() => {
+                    self.predictor.forget_other_kinds(seen);
+                    if seen.role() != Role::Autonomous {
+                        self.controlled.retain(|other| *other != seen.id());
+                    } else if !self.controlled.contains(&seen.id()) {
+                        self.controlled.push(seen.id());
+                    }
+                }
+                Change::Entered(_) | Change::Changed(_) => {}
+                Change::Left(id, _) => self.controlled.retain(|other| *other != id),
             }
             report(change);
         })?;

@@ -18,6 +18,8 @@ const LATE_ARRIVALS = 8;
 const DELAY_MARGIN = 0.5;
 /** The bound of that wait. */
 const MAX_DELAY_S = 0.25;
+/** A longer wait is an outage. No delay could hide the next one, so it does not raise the delay. */
+const OUTAGE_S = 0.5;
 /** How much of the longest wait is forgotten in each tick. */
 const WAIT_DECAY = 0.005;
 /** How far the delay may rise in each tick. */
@@ -83,8 +85,10 @@ export class Clock {
       this.#lateArrivals = 0;
     } else if (this.#lateArrivals === 0) {
       this.#error += SMOOTHING_FACTOR * (error - this.#error);
-      const wait = Math.min(this.#present - previous, MAX_DELAY_S * this.#tickRate);
-      this.#longestWait = Math.max(this.#longestWait, wait);
+      const wait = this.#present - previous;
+      if (wait <= Math.max(OUTAGE_S * this.#tickRate, 2)) {
+        this.#longestWait = Math.max(this.#longestWait, Math.min(wait, MAX_DELAY_S * this.#tickRate));
+      }
     }
   }
 

@@ -4,19 +4,32 @@
 //! received, queues what it has to send, and flushes the session when it chooses. If it flushes once a tick, each
 //! connection costs one packet in each direction, with the acknowledgements riding on it.
 //!
-//! QUIC is `quinn-proto`'s, HTTP/3's framing is `web-transport-proto`'s, and WebSocket is `tungstenite`'s.
+//! QUIC is `quinn-proto`'s, HTTP/3's framing is `web-transport-proto`'s, and WebSocket is `tungstenite`'s. Without
+//! the feature `sessions` there are only QUIC's settings, which is all that the Rust client needs.
 
+mod config;
 mod congestion;
+#[cfg(feature = "sessions")]
 mod frame_stream;
+#[cfg(feature = "sessions")]
 mod quic;
+#[cfg(feature = "sessions")]
 mod tcp;
+#[cfg(feature = "sessions")]
 mod udp;
+#[cfg(feature = "sessions")]
 mod websocket;
+#[cfg(feature = "sessions")]
 mod webtransport;
 
-pub use quic::{QuicSession, transport_config};
+pub use config::transport_config;
+#[cfg(feature = "sessions")]
+pub use quic::QuicSession;
+#[cfg(feature = "sessions")]
 pub use tcp::{Carrier, TcpSocket};
+#[cfg(feature = "sessions")]
 pub use udp::{ReceiveBuffer, UdpPacket, UdpSocket};
+#[cfg(feature = "sessions")]
 pub use websocket::WebSocketSession;
 
 use bytes::Bytes;
@@ -58,7 +71,7 @@ pub enum End {
 
 impl End {
     /// The longest frame that this end takes.
-    fn max_frame(self) -> usize {
+    pub fn max_frame(self) -> usize {
         match self {
             Self::Client => MAX_GATEWAY_FRAME,
             Self::Gateway => MAX_CLIENT_FRAME,

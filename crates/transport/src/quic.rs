@@ -1,54 +1,23 @@
 //! A session on QUIC: raw, or as WebTransport. The TLS handshake says which, by ALPN.
 
-use crate::congestion::FixedWindowFactory;
 use crate::frame_stream::{Broken, FrameReader, FrameWriter, StreamReader};
 use crate::udp::UdpSocket;
 use crate::webtransport::{self, Progress, WebTransport};
-use crate::{CLOSE_WITHIN, End, IDLE_TIMEOUT, KEEPALIVE, Received, Session, Transport, WEBTRANSPORT_ALPN};
+use crate::{CLOSE_WITHIN, End, Received, Session, Transport, WEBTRANSPORT_ALPN};
 use bytes::Bytes;
 use quinn_proto::crypto::rustls::HandshakeData;
 use quinn_proto::{
     Connection, ConnectionError, ConnectionEvent, ConnectionHandle, Dir, Endpoint, EndpointEvent, Event,
-    Transmit, TransportConfig, VarInt,
+    Transmit, VarInt,
 };
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 use web_transport_proto::{ConnectRequest, error_from_http3, error_to_http3};
 use worldmesh_replication::snapshot::Link;
-use worldmesh_replication::wire::{Close, MAX_CLIENT_FRAME};
+use worldmesh_replication::wire::Close;
 
-/// Datagram bytes that wait for a flush. When there are more, the oldest go.
-const DATAGRAM_BUFFER: usize = 512 << 10;
-/// The most stream bytes in flight. A slow link's queue takes no more of them than this.
-const STREAM_WINDOW: u64 = 32 << 10;
 /// The least time for which a WebTransport session's reason is sent, before QUIC's close makes it unreadable.
 const MIN_CLOSE_LINGER: Duration = Duration::from_millis(100);
-
-/// QUIC's settings for one end of a session.
-pub fn transport_config(end: End) -> TransportConfig {
-    let mut config = TransportConfig::default();
-    config
-        // HTTP/3 has three one-way streams, and sometimes a dummy.
-        .max_concurrent_uni_streams(4u8.into())
-        .datagram_send_buffer_size(DATAGRAM_BUFFER)
-        .send_window(STREAM_WINDOW)
-        .congestion_controller_factory(Arc::new(FixedWindowFactory))
-        // The default of 333 ms makes each lost handshake packet cost a second or more.
-        .initial_rtt(Duration::from_millis(100))
-        .max_idle_timeout(IDLE_TIMEOUT.try_into().ok());
-    match end {
-        End::Client => config.max_concurrent_bidi_streams(0u8.into()),
-        End::Gateway => config
-            // The protocol has one stream, and HTTP/3 adds one for the session.
-            .max_concurrent_bidi_streams(2u8.into())
-            .stream_receive_window(VarInt::from_u32(4 * MAX_CLIENT_FRAME as u32))
-            .receive_window(VarInt::from_u32(4 * MAX_CLIENT_FRAME as u32))
-            .datagram_receive_buffer_size(Some(32 << 10))
-            .keep_alive_interval(Some(KEEPALIVE)),
-    };
-    config
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {

@@ -22,7 +22,7 @@ const MAX_SEGMENTS: usize = 10;
 pub struct UdpPacket {
     /// Its sender.
     pub from: SocketAddr,
-    /// Which of this machine's addresses it was sent to.
+    /// Which of this machine's addresses it was sent to, if the socket has several.
     pub to: Option<IpAddr>,
     /// Whether a router has marked it.
     pub ecn: Option<EcnCodepoint>,
@@ -44,17 +44,15 @@ impl Default for ReceiveBuffer {
 pub struct UdpSocket {
     socket: std::net::UdpSocket,
     state: UdpSocketState,
+    /// Whether it is bound to every address, so that an answer must say which one it is from.
+    is_wildcard: bool,
 }
 
 impl UdpSocket {
     /// Takes over a socket that is bound.
     pub fn new(socket: std::net::UdpSocket) -> io::Result<Self> {
-        Ok(Self { state: UdpSocketState::new((&socket).into())?, socket })
-    }
-
-    /// The system's socket.
-    pub fn inner(&self) -> &std::net::UdpSocket {
-        &self.socket
+        let is_wildcard = socket.local_addr()?.ip().is_unspecified();
+        Ok(Self { state: UdpSocketState::new((&socket).into())?, socket, is_wildcard })
     }
 
     /// Whether QUIC can find out how large a packet the path takes.
@@ -76,7 +74,12 @@ impl UdpSocket {
         for (meta, slot) in metas.iter().zip(&slots).take(count) {
             let ecn = meta.ecn.and_then(|ecn| EcnCodepoint::from_bits(ecn as u8));
             for bytes in slot[..meta.len].chunks(meta.stride.max(1)) {
-                packets.push(UdpPacket { from: meta.addr, to: meta.dst_ip, ecn, bytes: bytes.into() });
+                packets.push(UdpPacket {
+                    from: meta.addr,
+                    to: meta.dst_ip.filter(|_| self.is_wildcard),
+                    ecn,
+                    bytes: bytes.into(),
+                });
             }
         }
         count == BATCH_SIZE
@@ -89,21 +92,24 @@ impl UdpSocket {
 
     /// Sends what QUIC has written in `buffer`, and empties that. What cannot be sent is lost like any other packet.
     pub fn send(&self, transmit: &Transmit, buffer: &mut Vec<u8>) {
-        let transmit = quinn_udp::Transmit {
-            destination: transmit.destination,
-            // A mark would promise routers that QUIC's controller heeds theirs.
-            ecn: None,
-            contents: &buffer[..transmit.size],
-            segment_size: transmit.segment_size,
-            src_ip: transmit.src_ip,
-        };
         for _ in 0..FULL_PAUSES {
-            // The only error is that the socket is full.
-            if self.state.send((&self.socket).into(), &transmit).is_ok() {
+            if !self.try_send(transmit, buffer).is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
                 break;
             }
             std::thread::sleep(FULL_PAUSE);
         }
         buffer.clear();
+    }
+
+    fn try_send(&self, transmit: &Transmit, buffer: &[u8]) -> io::Result<()> {
+        let &Transmit { destination, size, segment_size, src_ip, .. } = transmit;
+        let contents = &buffer[..size];
+        if segment_size.is_none() && src_ip.is_none() {
+            // The call without options is a tenth quicker.
+            return self.socket.send_to(contents, destination).map(drop);
+        }
+        // An ECN mark would promise routers that QUIC's controller heeds theirs.
+        let transmit = quinn_udp::Transmit { destination, ecn: None, contents, segment_size, src_ip };
+        self.state.send((&self.socket).into(), &transmit)
     }
 }

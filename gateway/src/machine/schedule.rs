@@ -12,6 +12,9 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(8);
 /// With less than this left, a further read would be too late for the tick.
 const LAST_CHANCE: Duration = Duration::from_micros(1600);
 
+/// Inputs that are read earlier than this wait, since passing them on wakes three threads.
+const SEND_WITHIN: Duration = Duration::from_millis(12);
+
 /// The rhythm of the cluster's ticks, by this gateway's clock.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ReadSchedule {
@@ -25,10 +28,19 @@ impl ReadSchedule {
         self.tick_length
     }
 
+    fn until_next_tick(self, now: Time) -> Duration {
+        let into_tick = now.saturating_sub(self.tick_start).as_nanos() % self.tick_length.as_nanos();
+        self.tick_length - Duration::from_nanos(into_tick as u64)
+    }
+
+    /// Whether what is read `now` should be passed on at once.
+    pub(crate) fn is_time_to_send(self, now: Time) -> bool {
+        self.until_next_tick(now) <= SEND_WITHIN
+    }
+
     /// The time of the read that follows one at `now`.
     pub(crate) fn next_after(self, now: Time) -> Time {
-        let into_tick = now.saturating_sub(self.tick_start).as_nanos() % self.tick_length.as_nanos();
-        let mut left = self.tick_length - Duration::from_nanos(into_tick as u64);
+        let mut left = self.until_next_tick(now);
         if left < LAST_CHANCE {
             left += self.tick_length;
         }

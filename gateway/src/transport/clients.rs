@@ -111,8 +111,7 @@ impl Clients {
         }
     }
 
-    /// Ends the handshakes that have taken too long, reads the clients whose pause is over, and tells the state machine
-    /// if the shard has inputs.
+    /// Ends the handshakes that have taken too long, and reads the clients whose pause is over.
     pub(super) fn finish_reading(&mut self, now: Instant) {
         while let Some(overdue) = self.handshakes.first_entry().filter(|entry| *entry.get() <= now) {
             let (key, _) = overdue.remove_entry();
@@ -128,9 +127,6 @@ impl Clients {
             }
         }
         self.gate.metrics.received_bytes.add(std::mem::take(&mut self.received_bytes));
-        if self.shard.lock().has_output() {
-            self.mailbox.announce_inputs();
-        }
     }
 
     pub(super) fn send_frame(&mut self, now: Instant, key: ClientKey, frame: Bytes) {

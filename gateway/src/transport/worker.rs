@@ -159,6 +159,11 @@ impl Worker {
         let has_more = self.read_quic() | self.read_websockets();
         let now = Instant::now();
         self.clients.finish_reading(now);
+        if self.schedule.is_some_and(|schedule| schedule.is_time_to_send(self.clock.at(now)))
+            && self.shard.lock().has_output()
+        {
+            self.mailbox.announce_inputs();
+        }
         let pause = match self.schedule {
             _ if has_more => Duration::ZERO,
             Some(schedule) if self.shard.lock().has_players() => {

@@ -25,9 +25,11 @@ pub(crate) async fn bots(
     let stop = worldmesh_net::stop_on_signal()?;
     let mut addresses = Vec::new();
     for gateway in gateway {
-        let found = worldmesh_client::resolve(&gateway).await;
-        let unknown = || Failure::input(format!("cannot find the host of {gateway}; check --gateway"));
-        addresses.push(found.ok_or_else(unknown)?);
+        let found = worldmesh_client::resolve_all(&gateway).await;
+        if found.is_empty() {
+            return Err(Failure::input(format!("cannot find the host of {gateway}; check --gateway")));
+        }
+        addresses.extend(found);
     }
     // Two runs with the same accounts would log each other out.
     let prefix = accounts.unwrap_or_else(|| format!("bot-{:08x}-", RandomState::new().hash_one(()) as u32));

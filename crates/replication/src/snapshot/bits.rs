@@ -182,15 +182,21 @@ impl<'a> BitReader<'a> {
     }
 
     /// Reads what [`BitWriter::code`] wrote, which must fit in a `T`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn code<T: TryFrom<u64>>(&mut self, order: u32) -> Result<T, Malformed> {
-        let k = self.peek().trailing_zeros();
+        let ahead = self.peek();
+        let k = ahead.trailing_zeros();
         let too_large = Malformed("a number in a snapshot is too large");
         if k + order > 48 {
             return Err(too_large);
         }
-        self.get(k + 1)?;
-        let tail = self.get(k + order)?;
+        let len = 2 * k + 1 + order;
+        let tail = if len <= MAX_BITS {
+            self.get(len)? >> (k + 1)
+        } else {
+            self.get(k + 1)?;
+            self.get(k + order)?
+        };
         let high = (1 << k | tail & ((1 << k) - 1)) - 1;
         T::try_from(high << order | tail >> k).map_err(|_| too_large)
     }

@@ -2,7 +2,7 @@
 
 use super::ack::Ack;
 use super::bits::BitReader;
-use super::delta::{EntityHeader, SampleChange, read_delta, read_entity_header, read_entry};
+use super::delta::{EntityHeader, SampleChange, read_delta, read_entity_header, read_entry, skip_delta};
 use super::history::History;
 use super::link::Route;
 use super::packet::{Cursor, read_event, read_header};
@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use worldmesh_model::bytes::Malformed;
-use worldmesh_model::{CLAIM_LANE, Catalog, EntityId, Tick};
+use worldmesh_model::{CLAIM_LANE, Catalog, EntityId, KindId, Role, Tick};
 
 /// How many aliases ahead of the record at hand their samples are fetched.
 const PREFETCH_AHEAD: usize = 16;
@@ -42,6 +42,8 @@ enum DecodedRecord {
     /// With the index of its baseline.
     Delta(usize, SampleChange),
     Entry(EntityHeader, SampleChange),
+    /// The entry of an entity of this kind, which is not kept.
+    Ignored(KindId),
     Leave,
 }
 
@@ -55,6 +57,8 @@ pub struct Decoder {
     last_record_ticks: Vec<Tick>,
     /// An entity that re-enters before its leave arrives has two aliases. This is the later one.
     by_id: FxHashMap<EntityId, u32>,
+    /// By alias, the kind of each entity that is not kept. `None` if all are.
+    ignored: Option<Vec<Option<KindId>>>,
     decoded: Vec<(u32, DecodedRecord)>,
     unreliable_events: Vec<Vec<u8>>,
 }
@@ -69,9 +73,16 @@ impl Decoder {
             aliases: Vec::new(),
             last_record_ticks: Vec::new(),
             by_id: FxHashMap::default(),
+            ignored: None,
             decoded: Vec::new(),
             unreliable_events: Vec::new(),
         }
+    }
+
+    /// Has it keep only what its client controls. It still reads and acknowledges every record, so a gateway cannot
+    /// tell. This is for a load test, whose thousand views would take more of the machine than the gateway does.
+    pub fn keeping_only_controlled(self) -> Self {
+        Self { ignored: Some(Vec::new()), ..self }
     }
 
     /// The tick of the newest datagram.
@@ -127,6 +138,10 @@ impl Decoder {
         let mut fetched = 0;
         while !reader.is_done() {
             let (alias, record) = cursor.read(&mut reader)?;
+            if let (RecordKind::Delta(_), Some(kind)) = (record, self.ignored_kind(alias)) {
+                skip_delta(&mut reader, || self.catalog[kind].view(Role::Client).widths())?;
+                continue;
+            }
             let until = alias as usize + PREFETCH_AHEAD;
             self.prefetch(std::mem::replace(&mut fetched, until).max(alias as usize)..until);
             let decoded = self.decode(&mut reader, alias, record, tick)?;
@@ -141,17 +156,31 @@ impl Decoder {
         }
         let mut decoded = std::mem::take(&mut self.decoded);
         // An entity whose role changes gets a new alias. Its old one leaves last, so that it stays in view.
-        for (alias, decoded) in
-            decoded.extract_if(.., |(_, decoded)| !matches!(decoded, DecodedRecord::Leave))
-        {
-            self.apply(alias, decoded, tick, &mut report);
+        let mut leaves = Vec::new();
+        for (alias, decoded) in decoded.drain(..) {
+            match decoded {
+                DecodedRecord::Leave => leaves.push(alias),
+                _ => self.apply(alias, decoded, tick, &mut report),
+            }
         }
-        for (alias, leave) in decoded.drain(..) {
-            self.apply(alias, leave, tick, &mut report);
+        for alias in leaves {
+            self.free_alias(alias, tick, &mut report);
         }
         self.decoded = decoded;
         self.unreliable_events = unreliable_events;
         Ok(true)
+    }
+
+    #[inline]
+    fn ignored_kind(&self, alias: u32) -> Option<KindId> {
+        *self.ignored.as_ref()?.get(alias as usize)?
+    }
+
+    fn set_ignored_kind(&mut self, alias: u32, kind: Option<KindId>) {
+        if let Some(ignored) = &mut self.ignored {
+            ignored.resize(ignored.len().max(alias as usize + 1), None);
+            ignored[alias as usize] = kind;
+        }
     }
 
     /// Starts to bring into the cache the samples of those of `aliases` that the last packet had too.
@@ -178,7 +207,12 @@ impl Decoder {
                 let header = read_entity_header(reader)?;
                 let layout =
                     self.catalog.kind(header.kind).ok_or(Malformed("an entity is of an unknown kind"))?;
-                DecodedRecord::Entry(header, read_entry(reader, layout.view(header.role).widths(), tick)?)
+                let change = read_entry(reader, layout.view(header.role).widths(), tick)?;
+                if self.ignored.is_some() && header.role == Role::Client {
+                    DecodedRecord::Ignored(header.kind)
+                } else {
+                    DecodedRecord::Entry(header, change)
+                }
             }
             RecordKind::Delta(age) => {
                 let missing = Malformed("a delta names a baseline that is not held");
@@ -198,10 +232,14 @@ impl Decoder {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn apply(&mut self, alias: u32, decoded: DecodedRecord, tick: Tick, report: &mut impl FnMut(Change<'_>)) {
         let (base, change, earlier_claim, entered) = match decoded {
             DecodedRecord::Leave => return self.free_alias(alias, tick, report),
+            DecodedRecord::Ignored(kind) => {
+                self.free_alias(alias, tick, report);
+                return self.set_ignored_kind(alias, Some(kind));
+            }
             DecodedRecord::Delta(base, change) => (Some(base), change, None, false),
             DecodedRecord::Entry(header, change) => {
                 let claim = self.get(header.id).map(|seen| seen.lanes()[CLAIM_LANE]);
@@ -243,6 +281,7 @@ impl Decoder {
     }
 
     fn free_alias(&mut self, alias: u32, tick: Tick, report: &mut impl FnMut(Change<'_>)) {
+        self.set_ignored_kind(alias, None);
         if let Some(AliasState { header, is_shown: true, .. }) =
             self.aliases.get_mut(alias as usize).and_then(Option::take)
         {

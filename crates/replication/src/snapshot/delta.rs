@@ -15,6 +15,7 @@
 
 use super::bits::{BitReader, BitWriter, code_len, short_code};
 use crate::table::{Lanes, differ};
+use std::cell::OnceCell;
 use worldmesh_model::bytes::{Malformed, unzigzag, zigzag};
 use worldmesh_model::{EntityId, KindId, Point, Role, SpaceId, Tick, ZoneId, point_of};
 
@@ -206,7 +207,7 @@ pub(super) fn put_delta(
 }
 
 /// `details` gives the widths and the baseline's lanes, which most deltas do not need.
-#[inline]
+#[inline(always)]
 pub(super) fn read_delta<'a>(
     reader: &mut BitReader<'_>,
     base: &Trajectory,
@@ -245,6 +246,20 @@ pub(super) fn read_delta<'a>(
         trajectory: Trajectory { as_of, point, velocity: base.velocity_to(point, as_of) },
         lanes,
     })
+}
+
+/// Reads past a delta whose baseline is not held.
+#[inline]
+pub(super) fn skip_delta<'a>(
+    reader: &mut BitReader<'_>,
+    widths: impl FnOnce() -> &'a [u8],
+) -> Result<(), Malformed> {
+    let zeros = OnceCell::new();
+    let details = || {
+        let widths = widths();
+        (widths, &zeros.get_or_init(|| Lanes::from_elem(0, widths.len()))[..])
+    };
+    read_delta(reader, &Trajectory::default(), Tick(0), details).map(drop)
 }
 
 pub(super) fn put_entry(out: &mut BitWriter, widths: &[u8], header: EntityHeader, lanes: &[u32], lag: u64) {

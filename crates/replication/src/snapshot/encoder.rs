@@ -15,6 +15,7 @@ use super::selection::{Selection, SelectionContext};
 use super::stats::Stats;
 use super::viewer::{NextViewer, SlotState, Viewer};
 use crate::feed::{FollowChange, Subscriber};
+use crate::prefetch::prefetch_lines;
 use crate::view_key::ViewKey;
 use std::ops::Range;
 use std::sync::Arc;
@@ -125,10 +126,15 @@ impl Encoder {
         let mut jobs: Vec<_> =
             clients.into_iter().map(|client| ((self.locality(client.1), client.1.avatar), client)).collect();
         jobs.sort_unstable_by_key(|(order, _)| *order);
-        let mut jobs = jobs.into_iter().map(|(_, client)| client).peekable();
-        while let Some((key, viewer, link)) = jobs.next() {
-            let next = jobs.peek().map(|(_, next, _)| next.as_next()).unwrap_or_default();
-            self.build_for(world, viewer, next, link, &mut |route, packet| send(key, route, packet));
+        let mut rest = &mut jobs[..];
+        while let [(_, (key, viewer, link)), later @ ..] = rest {
+            // Finding what the next client will read means reading its viewer, so that is fetched one client earlier.
+            if let Some((_, (_, after_next, _))) = later.get(1) {
+                prefetch_lines(&raw const **after_next);
+            }
+            let next = later.first().map(|(_, (_, next, _))| next.as_next()).unwrap_or_default();
+            self.build_for(world, viewer, next, *link, &mut |route, packet| send(*key, route, packet));
+            rest = later;
         }
     }
 
@@ -164,7 +170,7 @@ impl Encoder {
         let allowance = (self.allowance(viewer, link) - HEADER_BYTES as f64).max(1.0);
         let room = link.max_datagram * 8 - MAX_FRAMING_BITS;
         viewer.credit = (viewer.credit + allowance).min(allowance * BURST_TICKS);
-        viewer.process_acks(self.baselines.counts(), &mut self.stats);
+        viewer.process_acks(self.baselines.tick, self.baselines.counts(), &mut self.stats);
         self.interest.refresh(world.table(), viewer, next, &mut self.due);
         if viewer.followed != self.interest.relevancy.followed {
             self.set_followed(viewer, self.interest.relevancy.followed.clone());

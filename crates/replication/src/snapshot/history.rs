@@ -53,7 +53,7 @@ impl History {
 
     /// Adds a sample. `base` is the index of its baseline, and those before that are dropped. An entry has none.
     /// `earlier_claim` stands in for the newest sample's claim lane.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(
         &mut self,
         sent: Tick,
@@ -77,18 +77,24 @@ impl History {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep(&mut self, sample: OlderSample, obsolete: usize) {
         if obsolete == self.older.len() {
             self.older.clear();
-        } else {
+        } else if obsolete == 1 {
+            // The usual case, for which `drain` is slow.
+            self.older.remove(0);
+        } else if obsolete > 1 {
             self.older.drain(..obsolete);
         }
         self.older.push(sample);
         if self.older.len() > WINDOW {
             let removed = self.older.remove(1);
             self.older[0].lanes = self.older[0].lanes.take().or(removed.lanes);
-        } else if self.older.capacity() > KEPT_CAPACITY.max(4 * self.older.len()) {
+        } else if self.older.spilled()
+            && (self.older.len() <= IN_PLACE
+                || self.older.capacity() > KEPT_CAPACITY.max(4 * self.older.len()))
+        {
             self.older.shrink_to_fit();
         }
     }

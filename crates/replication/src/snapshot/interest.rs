@@ -4,6 +4,7 @@
 use super::relevancy::{Relevance, RelevancyFilter};
 use super::viewer::{NextViewer, Slot, SlotState, Viewer};
 use crate::table::{Hot, Sphere, Table};
+use std::sync::Arc;
 use worldmesh_model::{Grid, Point, Role, Settings, SpaceId, distance_squared};
 
 #[derive(Debug)]
@@ -83,7 +84,9 @@ impl Interest {
         let avatar_row = table.find(viewer.avatar, true);
         if let Some(avatar_row) = avatar_row {
             let row = &table.rows[avatar_row];
-            if let Some(sight) = row.private.as_ref().and_then(|private| private.sight.as_ref()) {
+            if let Some(sight) = row.private.as_ref().and_then(|private| private.sight.as_ref())
+                && !Arc::ptr_eq(sight, &viewer.sight)
+            {
                 viewer.sight = sight.clone();
             }
             let within = |point: Point| point.map(|steps| steps.clamp(-Grid::EDGE, Grid::EDGE));

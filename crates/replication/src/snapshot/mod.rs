@@ -30,13 +30,14 @@
 //! | `selection`, `priority` | Encodes what is due, and keeps what fits the budget |
 //! | `viewer` | What is remembered about one client: its aliases, and what is in flight |
 //! | `budget`, `round_trip` | How much a client's network carries, going by its acknowledgements |
-//! | `baselines` | The samples that clients share, and each tick's encodings from them |
+//! | `baselines`, `baseline_age` | The samples that clients share, and each tick's encodings from them |
 //! | `packet` | A packet's header and limits, and each record's framing |
 //! | `record`, `delta`, `ack`, `bits`, `pool`, `link`, `stats` | Formats and containers |
 //!
 //! The client's side is `decoder`, which gives out the entities of `seen`.
 
 mod ack;
+mod baseline_age;
 mod baselines;
 mod bits;
 mod budget;

@@ -1,6 +1,7 @@
 //! What the gateway remembers about one client: its view, its baselines, and what is in flight to it.
 
 use super::ack::Ack;
+use super::baseline_age::BaselineAge;
 use super::budget::Budget;
 use super::packet::{MAX_VIEW, WINDOW};
 use super::pool::RefCounts;
@@ -124,6 +125,7 @@ pub struct Viewer {
     newest_ack: Ack,
     /// The number of the newest datagram that was acknowledged.
     newest_acked_sequence: u64,
+    baseline_age: BaselineAge,
     datagrams_in_flight: VecDeque<SentDatagram>,
     ticks_in_flight: usize,
     /// The alias, sample and entity of each record on the stream.
@@ -157,6 +159,7 @@ impl Viewer {
             sequence: 0,
             newest_ack: Ack::default(),
             newest_acked_sequence: 0,
+            baseline_age: BaselineAge::default(),
             datagrams_in_flight: VecDeque::new(),
             ticks_in_flight: 0,
             streaming: VecDeque::new(),
@@ -337,10 +340,13 @@ impl Viewer {
 
     /// Counts each datagram up to the newest acknowledged as delivered or lost: the client will accept
     /// none of them now. This waits for the next build, so that the slots are fetched from memory once a tick.
-    pub(super) fn process_acks(&mut self, mut counts: RefCounts<'_>, stats: &mut Stats) {
+    pub(super) fn process_acks(&mut self, tick: Tick, mut counts: RefCounts<'_>, stats: &mut Stats) {
         let newest = self.newest_acked_sequence;
-        while let Some(mut datagram) =
-            self.datagrams_in_flight.pop_front_if(|datagram| datagram.sequence <= newest)
+        let unanswered = self.datagrams_in_flight.iter().find(|datagram| datagram.sequence > newest);
+        let age = self.baseline_age.update(unanswered.map_or(0, |datagram| tick.since(datagram.tick)) + 1);
+        while let Some(mut datagram) = self
+            .datagrams_in_flight
+            .pop_front_if(|datagram| datagram.sequence <= newest && tick.since(datagram.tick) >= age)
         {
             let received = self.newest_ack.covers(newest - datagram.sequence);
 

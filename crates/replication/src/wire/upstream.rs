@@ -114,7 +114,7 @@ impl Upstream {
             }
             actions.push(bytes.slice_ref(action));
         }
-        let inputs = actions.split_off(count);
-        Ok(Self { ack, first_input, inputs, unreliable_before, unreliable: actions })
+        let unreliable = actions.drain(..count).collect();
+        Ok(Self { ack, first_input, inputs: actions, unreliable_before, unreliable })
     }
 }

@@ -59,6 +59,22 @@ fn clients_in_step_share_encodings() {
 }
 
 #[test]
+fn clients_whose_acknowledgements_jitter_come_to_share_encodings() {
+    let mut rig = Rig::new();
+    let rng = &mut Rng::new(1);
+    let crowd: Vec<_> = (0..20).map(|_| rig.spawn(HERE)).collect();
+    for client in 0..10 {
+        rig.join(HERE);
+        rig.clients[client].up = Path { delay: 3, jitter: 1, ..Path::CLEAR };
+    }
+    move_at_random(&mut rig, rng, &crowd, 100);
+    let before = rig.encoder.stats();
+    move_at_random(&mut rig, rng, &crowd, 50);
+    let after = rig.encoder.stats();
+    assert_eq!((after.updates - before.updates, after.encodings - before.encodings), (10_000, 1000));
+}
+
+#[test]
 fn a_tick_allocates_for_each_packet_and_not_for_each_update() {
     const CLIENTS: u64 = 5;
     let allocations_per_tick = |entities: u64| {

@@ -27,7 +27,7 @@ fn play(cluster: &mut Cluster, bot: BotId, time_s: f64) -> (f64, usize) {
     let mut most_waiting = 0;
     for _ in 0..(time_s * 50.0) as usize {
         cluster.run_for(seconds(0.02));
-        most_waiting = most_waiting.max(cluster.client(bot).unapplied_inputs() as usize);
+        most_waiting = most_waiting.max(cluster.client(bot).unapplied_inputs());
     }
     let bytes: usize = cluster.take_received(bot).iter().map(|packet| packet.len() + OVERHEAD_BYTES).sum();
     (bytes as f64 / 125.0 / time_s, most_waiting)

@@ -13,7 +13,10 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use worldmesh_client::Error;
 use worldmesh_model::Rng;
-use worldmesh_transport::{ReceiveBuffer, Received, Session, Transport, UdpPacket};
+use worldmesh_transport::{Received, Session, Transport};
+
+/// More than QUIC puts in a packet.
+const PACKET_BYTES: usize = 1500;
 
 pub(super) trait Connection: Send {
     /// Its socket may have something. The event may also be for another socket of the same bot.
@@ -49,8 +52,7 @@ pub(super) struct Network {
     pub(super) meter: Arc<Meter>,
     /// For looking up hosts.
     pub(super) runtime: Handle,
-    pub(super) incoming_bytes: ReceiveBuffer,
-    pub(super) incoming_packets: Vec<UdpPacket>,
+    pub(super) incoming_bytes: Vec<u8>,
     pub(super) outgoing_bytes: Vec<u8>,
     settings: Settings,
 }
@@ -70,8 +72,7 @@ impl Network {
             impairment: swarm.impairment,
             meter: swarm.meter.clone(),
             runtime,
-            incoming_bytes: ReceiveBuffer::default(),
-            incoming_packets: Vec::new(),
+            incoming_bytes: vec![0; PACKET_BYTES],
             outgoing_bytes: Vec::new(),
             settings,
         }

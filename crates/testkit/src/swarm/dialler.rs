@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot::{self, error::TryRecvError};
 use worldmesh_client::Error;
 use worldmesh_model::Rng;
+use worldmesh_transport::Received;
 
 /// How long each gateway gets to answer, in each round of trying them all. Later rounds are like the last.
 const CONNECT_TIMEOUTS_S: [u64; 4] = [1, 2, 4, 8];
@@ -14,9 +15,16 @@ const CONNECT_TIMEOUTS_S: [u64; 4] = [1, 2, 4, 8];
 const RETRY: Duration = Duration::from_millis(200);
 
 enum Stage {
-    Waiting { until: Instant },
-    LookingUp(oneshot::Receiver<Option<SocketAddr>>),
-    Handshake { connection: Box<dyn Connection>, until: Instant },
+    Waiting {
+        until: Instant,
+    },
+    LookingUp(oneshot::Receiver<Vec<SocketAddr>>),
+    /// Until it is given up or, once it is open, handed over.
+    Handshake {
+        connection: Box<dyn Connection>,
+        until: Instant,
+        is_open: bool,
+    },
 }
 
 pub(super) struct Dialler {
@@ -84,14 +92,19 @@ impl Dialler {
             if is_turned_away {
                 tokio::time::sleep(RETRY).await;
             }
-            _ = found.send(worldmesh_client::resolve(&address).await);
+            _ = found.send(worldmesh_client::resolve_all(&address).await);
         });
         self.stage = Stage::LookingUp(lookup);
     }
 
-    /// Goes on trying. Returns a connection once its session is open.
-    pub(super) fn advance(&mut self, now: Instant, network: &mut Network) -> Option<Box<dyn Connection>> {
-        match self.try_first(now, network) {
+    /// Goes on trying. Returns a connection once its session has been open for `last_look`.
+    pub(super) fn advance(
+        &mut self,
+        now: Instant,
+        last_look: Duration,
+        network: &mut Network,
+    ) -> Option<Box<dyn Connection>> {
+        match self.try_first(now, last_look, network) {
             Ok(false) => None,
             Ok(true) => {
                 self.gateways.rotate_left(1);
@@ -121,15 +134,15 @@ impl Dialler {
     }
 
     /// Returns whether the first gateway's session is open.
-    fn try_first(&mut self, now: Instant, network: &mut Network) -> Result<bool, Error> {
+    fn try_first(&mut self, now: Instant, last_look: Duration, network: &mut Network) -> Result<bool, Error> {
         if let Stage::LookingUp(lookup) = &mut self.stage {
             match lookup.try_recv() {
                 Err(TryRecvError::Empty) => return Ok(false),
-                Ok(Some(gateway)) => {
-                    self.gateways.retain(|known| *known != gateway);
-                    self.gateways.insert(0, gateway);
+                Ok(addresses) => {
+                    self.gateways.retain(|known| !addresses.contains(known));
+                    self.gateways.splice(..0, addresses);
                 }
-                Ok(None) | Err(TryRecvError::Closed) => {}
+                Err(TryRecvError::Closed) => {}
             }
             self.stage = Stage::Waiting { until: now };
         }
@@ -138,16 +151,17 @@ impl Dialler {
             // The longest handshake, WebTransport's after a retry, takes four round trips.
             let until = now + Duration::from_secs(CONNECT_TIMEOUTS_S[round]) + 8 * network.impairment.delay;
             let connection = network.dial(now, self.gateways[0], self.token, &mut self.rng)?;
-            self.stage = Stage::Handshake { connection, until };
+            self.stage = Stage::Handshake { connection, until, is_open: false };
         }
-        let Stage::Handshake { connection, until } = &mut self.stage else { return Ok(false) };
+        let Stage::Handshake { connection, until, is_open } = &mut self.stage else { return Ok(false) };
         connection.pump(now, network);
-        // The first thing that a session receives is that it is open.
-        if connection.receive(now)?.is_some() {
-            return Ok(true);
+
+        if connection.receive(now)? == Some(Received::Opened) {
+            *is_open = true;
+            *until = now + last_look;
         }
         if now >= *until {
-            return Err(no_answer());
+            return if *is_open { Ok(true) } else { Err(no_answer()) };
         }
         connection.flush(now, network);
         Ok(false)

@@ -9,7 +9,7 @@ use super::meter::{DOWN, UP};
 use crate::Bot;
 use mio::event::Event;
 use std::time::{Duration, Instant};
-use worldmesh_client::{Close, Error, SILENCE};
+use worldmesh_client::{Close, Error, LAST_LOOK, SILENCE};
 use worldmesh_model::Tick;
 use worldmesh_transport::Received;
 
@@ -147,9 +147,10 @@ impl Player {
             && silence > SILENCE + 2 * connection.round_trip()
     }
 
-    /// Returns when to go on. The present connection has just been read, so a new one that opens has won.
+    /// Returns when to go on. A new connection wins if the present one stays silent for a last look after it opens.
     fn dial(&mut self, now: Instant, network: &mut Network) -> Instant {
-        if let Some(opened) = self.dialler.advance(now, network) {
+        let last_look = if self.connection.is_some() { LAST_LOOK } else { Duration::ZERO };
+        if let Some(opened) = self.dialler.advance(now, last_look, network) {
             let silent = self.connection.replace(opened);
             if silent.is_some() {
                 self.bot.fail(transport_error("the gateway fell silent"));

@@ -3,7 +3,9 @@
 use super::connection::{Connection, Network, no_answer, transport_error, untrusted};
 use super::meter::{DOWN, UP};
 use crate::impairment::DelayLine;
+use bytes::BytesMut;
 use mio::event::Event;
+use mio::net::UdpSocket;
 use mio::{Interest, Token};
 use quinn_proto::crypto::rustls::QuicClientConfig;
 use quinn_proto::{
@@ -19,12 +21,11 @@ use worldmesh_client::{Error, local_address_for};
 use worldmesh_model::Rng;
 use worldmesh_replication::wire::ALPN;
 use worldmesh_transport::{
-    End, PLAY_PATH, QuicSession, Received, Session, Transport, UdpPacket, UdpSocket, WEBTRANSPORT_ALPN,
-    transport_config,
+    End, PLAY_PATH, QuicSession, Received, Session, Transport, WEBTRANSPORT_ALPN, transport_config,
 };
 
-/// The most batches that one pump reads. The rest waits for the thread's next pass.
-const MAX_BATCHES: usize = 8;
+/// The most packets that one pump reads. The rest wait for the thread's next pass.
+const PACKETS_PER_PUMP: usize = 256;
 
 pub(super) struct QuicSettings {
     endpoint: Arc<EndpointConfig>,
@@ -46,17 +47,20 @@ impl QuicSettings {
 
 pub(super) struct QuicConnection {
     is_readable: bool,
+    gateway: SocketAddr,
+    /// It is connected, which spares each packet the search for a route.
     socket: UdpSocket,
-    down: DelayLine<UdpPacket>,
-    up: DelayLine<(Transmit, Vec<u8>)>,
+    down: DelayLine<BytesMut>,
+    up: DelayLine<Vec<u8>>,
     endpoint: Endpoint,
     session: QuicSession,
 }
 
 fn bind(gateway: SocketAddr, token: Token, network: &Network) -> io::Result<UdpSocket> {
-    let mut socket = mio::net::UdpSocket::bind(local_address_for(gateway))?;
+    let mut socket = UdpSocket::bind(local_address_for(gateway))?;
+    socket.connect(gateway)?;
     network.poll.registry().register(&mut socket, token, Interest::READABLE)?;
-    UdpSocket::new(socket.into())
+    Ok(socket)
 }
 
 fn describe(error: Option<&ConnectionError>) -> Error {
@@ -81,8 +85,8 @@ impl QuicConnection {
         rng: &mut Rng,
     ) -> Result<Self, Error> {
         let socket = bind(gateway, token, network).map_err(transport_error)?;
-        let mut endpoint =
-            Endpoint::new(settings.endpoint.clone(), None, socket.allows_mtu_discovery(), None);
+        // A client sends only small packets, so it need not find out how large they may be.
+        let mut endpoint = Endpoint::new(settings.endpoint.clone(), None, false, None);
         let (handle, connection) = endpoint
             .connect(now, settings.client.clone(), gateway, &settings.host)
             .map_err(transport_error)?;
@@ -90,6 +94,7 @@ impl QuicConnection {
         let request = url.transpose().map_err(transport_error)?.map(ConnectRequest::new);
         Ok(Self {
             is_readable: false,
+            gateway,
             socket,
             down: DelayLine::new(network.impairment, rng.bits()),
             up: DelayLine::new(network.impairment, rng.bits()),
@@ -98,17 +103,16 @@ impl QuicConnection {
         })
     }
 
-    fn handle(&mut self, now: Instant, packet: UdpPacket) {
-        let event =
-            self.endpoint.handle(now, packet.from, packet.to, packet.ecn, packet.bytes, &mut Vec::new());
+    fn handle(&mut self, now: Instant, packet: BytesMut) {
+        let event = self.endpoint.handle(now, self.gateway, None, None, packet, &mut Vec::new());
         if let Some(DatagramEvent::ConnectionEvent(_, event)) = event {
             self.session.handle_packet(event);
         }
     }
 
     fn send_delayed(&mut self, now: Instant) {
-        while let Some((transmit, mut bytes)) = self.up.pop(now) {
-            self.socket.send(&transmit, &mut bytes);
+        while let Some(packet) = self.up.pop(now) {
+            _ = self.socket.send(&packet);
         }
     }
 }
@@ -119,17 +123,20 @@ impl Connection for QuicConnection {
     }
 
     fn pump(&mut self, now: Instant, network: &mut Network) {
-        // Only on Unix does a poll go on watching a socket that mio has let go of.
-        self.is_readable |= !cfg!(unix);
-        for _ in 0..MAX_BATCHES {
+        for _ in 0..PACKETS_PER_PUMP {
             if !self.is_readable {
                 break;
             }
-            self.is_readable =
-                self.socket.receive(&mut network.incoming_bytes, &mut network.incoming_packets);
-        }
-        for packet in network.incoming_packets.drain(..) {
-            network.meter.wire_bytes[DOWN].add(packet.bytes.len());
+            let length = match self.socket.recv(&mut network.incoming_bytes) {
+                Ok(length) => length,
+                // Any other error is the echo of a packet that was sent.
+                Err(error) => {
+                    self.is_readable = error.kind() != io::ErrorKind::WouldBlock;
+                    continue;
+                }
+            };
+            network.meter.wire_bytes[DOWN].add(length);
+            let packet = BytesMut::from(&network.incoming_bytes[..length]);
             if self.down.is_perfect() {
                 self.handle(now, packet);
             } else {
@@ -158,9 +165,9 @@ impl Connection for QuicConnection {
         let send = |transmit: Transmit, bytes: &mut Vec<u8>| {
             network.meter.wire_bytes[UP].add(transmit.size);
             if self.up.is_perfect() {
-                self.socket.send(&transmit, bytes);
+                _ = self.socket.send(bytes);
             } else {
-                self.up.push(now, (transmit, bytes.clone()));
+                self.up.push(now, bytes.clone());
             }
         };
         // One packet at a time, so that each is lost on its own.
@@ -171,7 +178,7 @@ impl Connection for QuicConnection {
     }
 
     fn next_arrival(&self, now: Instant) -> Option<Instant> {
-        if self.is_readable || !cfg!(unix) {
+        if self.is_readable {
             return Some(now);
         }
         self.down.next_arrival().into_iter().chain(self.up.next_arrival()).min()

@@ -53,6 +53,8 @@ pub struct Client {
     pub avatar: EntityId,
     pub viewer: Viewer,
     pub decoder: Decoder,
+    /// It gets the same packets, and must agree on all that it keeps.
+    own_only: Decoder,
     pub link: Link,
     pub down: Path,
     pub up: Path,
@@ -73,12 +75,14 @@ pub struct Client {
 impl Client {
     pub(super) fn new(catalog: Arc<Catalog>, avatar: EntityId, now: Tick, rng: Rng) -> Self {
         let viewer = Viewer::new(avatar);
+        let own_only = Decoder::new(catalog.clone(), now).keeping_only_controlled();
         let decoder = Decoder::new(catalog, now);
         let link = Link { max_datagram: 1200, bytes: usize::MAX };
         Self {
             avatar,
             viewer,
             decoder,
+            own_only,
             link,
             down: Path::default(),
             up: Path::default(),
@@ -130,6 +134,11 @@ impl Client {
             self.receive(Route::Datagram, &packet, history);
         }
         assert_eq!(self.view, self.decoder.entities().map(|seen| seen.id()).collect());
+        assert!(self.own_only.entities().all(|seen| seen.id() == self.avatar));
+        if let Some(seen) = self.own_only.get(self.avatar).filter(|seen| seen.tick() == now) {
+            assert_eq!(Some(seen.lanes()), self.decoder.get(self.avatar).map(|seen| seen.lanes()));
+        }
+        assert!(self.own_only.get(self.avatar).is_some() || self.decoder.get(self.avatar).is_none());
         self.up.transmit(&mut self.rng, now, Upstream::of(self.decoder.ack()).encode(), &mut self.acks);
     }
 
@@ -149,6 +158,7 @@ impl Client {
     }
 
     fn receive(&mut self, route: Route, packet: &[u8], history: &History) {
+        self.own_only.receive(route, packet, |_| {}).unwrap();
         let accepted = self.decoder.receive(route, packet, |change| {
             let seen = match change {
                 Change::Left(id, _) => {

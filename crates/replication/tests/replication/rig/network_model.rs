@@ -6,6 +6,8 @@ use std::time::Duration;
 use worldmesh_model::{EntityId, Rng, Time};
 use worldmesh_replication::snapshot::{Ack, Decoder, HEADER_BYTES, Link, Route, Viewer};
 
+type InFlight = (Vec<u8>, usize, f64);
+
 const OVERHEAD_BYTES: usize = 60;
 const LINK: Link = Link { max_datagram: 1162, bytes: usize::MAX };
 /// The gateway reads its socket this often.
@@ -111,7 +113,7 @@ pub struct NetworkModel {
     /// When the router will have sent all that it holds.
     router_free_at: f64,
     /// Each datagram with its length, and the start of its tick. All but a tick's first are cut down to their headers.
-    down: Pipe<(Vec<u8>, usize, f64)>,
+    down: Pipe<InFlight>,
     up: Pipe<Ack>,
     /// The start of the tick that the client's avatar is from.
     avatar_from: f64,
@@ -121,7 +123,7 @@ impl NetworkModel {
     /// The world has enough in it to fill `most_kbit`.
     pub fn new(network: Network, tick_rate: u32, client_kbit_per_s: u32, most_kbit: f64) -> Self {
         let mut rig = Rig::with(|settings| {
-            settings.tick_rate = tick_rate.try_into().unwrap();
+            settings.tick_rate = tick_rate;
             settings.client_kbit_per_s = client_kbit_per_s;
             settings.full_snapshots = true;
         });
@@ -191,7 +193,7 @@ impl NetworkModel {
     }
 
     /// The packets of the tick that is due, if one is, each with when it leaves.
-    fn build(&mut self) -> Vec<(f64, (Vec<u8>, usize, f64))> {
+    fn build(&mut self) -> Vec<(f64, InFlight)> {
         let mut packets = Vec::new();
         if self.now < self.next_tick_at {
             return packets;
