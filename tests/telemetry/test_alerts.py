@@ -52,7 +52,7 @@ HEALTHY = {
     DELIVERED: rises(1000),
     f"store_up{{{O}}}": stays(1),
     f'queue_bound{{{Z},queue="transfers"}}': stays(100),
-    f'queue_bound{{{G},queue="client_unsent_bytes"}}': stays(100),
+    f'queue_bound{{{G},queue="client_view"}}': stays(100),
     f"leader{{{STANDBY}}}": stays(0),
     f"ready{{{STANDBY}}}": stays(0),
     f'cluster_zones{{{STANDBY},standing="open"}}': stays(0),
@@ -88,7 +88,7 @@ CASES = {
     "Shedding": one(f'shedding{{{G},what="byte_budgets"}}', stays(1), ends(1)),
     "QueueNearlyFull": (
         {f'queue_depth{{{Z},queue="transfers"}}': stays(90)},
-        {f'queue_depth{{{Z},queue="transfers"}}': stays(70), f'queue_depth{{{G},queue="client_unsent_bytes"}}': stays(100)},
+        {f'queue_depth{{{Z},queue="transfers"}}': stays(70), f'queue_depth{{{G},queue="client_view"}}': stays(100)},
     ),
     "Drops": (
         {f'drops_total{{{Z},what="messages"}}': blip(0, 3)},
