@@ -45,6 +45,8 @@ pub struct WebSocketSession {
     unsent_bytes: usize,
     /// Whether the last flush left something unsent.
     is_blocked: bool,
+    /// After an error the library has lost its place in the stream, and must not read again.
+    is_garbled: bool,
 }
 
 fn would_block(error: &Error) -> bool {
@@ -66,6 +68,7 @@ impl WebSocketSession {
             ping_at: (end == End::Gateway).then_some(now + KEEPALIVE),
             unsent_bytes: 0,
             is_blocked: false,
+            is_garbled: false,
         }
     }
 
@@ -102,8 +105,18 @@ impl WebSocketSession {
         Received::Closed(Some(reason))
     }
 
+    /// `None` once the stream is garbled.
+    fn read(&mut self) -> Option<Result<Message, Error>> {
+        if self.is_garbled {
+            return None;
+        }
+        let outcome = self.socket.read();
+        self.is_garbled = outcome.as_ref().is_err_and(|error| !would_block(error));
+        Some(outcome)
+    }
+
     fn read_open_session(&mut self, now: Instant) -> Option<Received> {
-        let message = match self.socket.read() {
+        let message = match self.read()? {
             Ok(message) => message,
             Err(error) if would_block(&error) => {
                 return (now >= self.heard_at + IDLE_TIMEOUT).then(|| self.close_for(now, Close::Dropped));
@@ -135,10 +148,10 @@ impl WebSocketSession {
 
     fn discard_until_answered(&mut self) {
         for _ in 0..MAX_DISCARDED {
-            match self.socket.read() {
-                Ok(_) => continue,
-                Err(Error::ConnectionClosed | Error::AlreadyClosed) => self.phase = Phase::Finished,
-                Err(_) => {}
+            match self.read() {
+                Some(Ok(_)) => continue,
+                Some(Err(Error::ConnectionClosed | Error::AlreadyClosed)) => self.phase = Phase::Finished,
+                Some(Err(_)) | None => {}
             }
             return;
         }

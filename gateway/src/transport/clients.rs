@@ -80,9 +80,12 @@ impl Clients {
 
     /// Takes what a connection has received, for as long as its client is within its rate.
     pub(super) fn receive(&mut self, now: Instant, key: ClientKey) {
-        while let Some(connection) = self.connections.get(key).filter(|connection| !connection.is_paused)
-            && let Some(received) = connection.session.get().receive(now)
-        {
+        while let Some(connection) = self.connections.get(key).filter(|connection| !connection.is_paused) {
+            let received = match connection.contain(|session| session.get().receive(now)) {
+                Some(Some(received)) => received,
+                Some(None) => return,
+                None => return self.on_closed(now, key, Some(Close::Protocol)),
+            };
             let mut is_flood = false;
             match received {
                 Received::Opened => self.on_opened(now, key),
@@ -184,7 +187,7 @@ impl Clients {
     }
 
     /// Its session is closed, with the reason that either end gave.
-    fn on_closed(&mut self, now: Instant, key: ClientKey, reason: Option<Close>) {
+    pub(super) fn on_closed(&mut self, now: Instant, key: ClientKey, reason: Option<Close>) {
         let Some(connection) = self.connections.get(key) else { return };
         match std::mem::replace(&mut connection.stage, Stage::Closed) {
             Stage::Handshake(_) => self.gate.metrics.failed_handshakes.add(1),
@@ -200,5 +203,63 @@ impl Clients {
         self.handshakes.remove(&key);
         self.strangers.remove(&key);
         self.connections.flush_now(now, key);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Authenticator, Event};
+    use std::io::{self, Read, Write};
+    use std::net::{TcpListener, TcpStream};
+    use worldmesh_net::AddressLimiter;
+    use worldmesh_telemetry::Metrics;
+    use worldmesh_transport::{Carrier, End, TcpSocket, WebSocketSession};
+
+    /// Stands in for a library with a bug.
+    struct PanicsOnRead(TcpSocket);
+
+    impl Read for PanicsOnRead {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            panic!("a bug in a parser")
+        }
+    }
+
+    impl Write for PanicsOnRead {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.write(bytes)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            self.0.flush()
+        }
+    }
+
+    impl Carrier for PanicsOnRead {
+        fn socket(&mut self) -> &mut TcpSocket {
+            &mut self.0
+        }
+    }
+
+    #[tokio::test]
+    async fn a_panic_over_what_one_client_sent_costs_only_its_connection() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let carrier = PanicsOnRead(TcpSocket::new(TcpStream::connect(address).unwrap()));
+        let gate = Arc::new(Gate::new(Authenticator::OPEN, AddressLimiter::default(), &Metrics::default()));
+        let seat = gate.reserve(gate.permit(address.ip()).unwrap()).unwrap();
+        let mailbox = Arc::new(Mailbox::default());
+        let place = Place { index: 0, workers: 1 };
+        let mut clients = Clients::new(place, Clock::start(), gate, mailbox.clone(), SharedShard::default());
+        let now = Instant::now();
+        let session = WebSocketSession::new(now, Box::new(carrier), End::Gateway, Vec::new());
+        let key = clients.add(now, AnySession::WebSocket(session), Stage::Seated(seat));
+
+        clients.receive(now, key);
+        assert_eq!(mailbox.len(), 2);
+        assert!(matches!(mailbox.next().await, Event::Client(_, ClientEvent::Connected)));
+        assert!(matches!(mailbox.next().await, Event::Client(_, ClientEvent::Gone)));
+        assert_eq!(clients.connections.take_due(now), [key]);
+        assert_eq!(clients.connections.get(key).unwrap().contain(|_| ()), None);
     }
 }

@@ -8,6 +8,7 @@ use super::connection_ids::Place;
 use super::rate_limit::Limiter;
 use crate::machine::ClientKey;
 use slab::Slab;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 use worldmesh_net::AddressPermit;
@@ -51,7 +52,21 @@ pub(super) struct Connection {
     pub(super) limiter: Limiter,
     /// Whether it is left unread for now.
     pub(super) is_paused: bool,
+    has_panicked: bool,
     pub(super) session: AnySession,
+}
+
+impl Connection {
+    /// Runs what handles a client's bytes, which is mostly libraries' code. If that panics it costs this connection, and
+    /// not the gateway: this gives `None` from then on, and the connection must be dropped.
+    pub(super) fn contain<T>(&mut self, work: impl FnOnce(&mut AnySession) -> T) -> Option<T> {
+        if self.has_panicked {
+            return None;
+        }
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut self.session)));
+        self.has_panicked = outcome.is_err();
+        outcome.ok()
+    }
 }
 
 /// What is looked at for every connection in turn. It is apart from the connection, which is a hundred times its size.
@@ -92,7 +107,13 @@ impl Connections {
         let number = self.next_serial << INDEX_BITS | entry.key() as u64;
         let key = ClientKey(number * self.place.workers as u64 + self.place.index as u64);
         self.next_serial += 1;
-        let connection = Box::new(Connection { stage, limiter: Limiter::new(), is_paused: false, session });
+        let connection = Box::new(Connection {
+            stage,
+            limiter: Limiter::new(),
+            is_paused: false,
+            has_panicked: false,
+            session,
+        });
         entry.insert(Entry { key, link: NO_ROOM, flush_at: None, held_until: now, connection });
         key
     }

@@ -157,6 +157,8 @@ impl QuicEndpoint {
 
     pub(super) fn discard(&mut self, session: QuicSession) {
         session.discard(&mut self.endpoint);
+        // A session that panicked may have left part of a packet.
+        self.outgoing_bytes.clear();
     }
 
     fn route(

@@ -187,10 +187,12 @@ impl Worker {
                     self.clients.connections.prefetch(self.key_by_handle[next.0]);
                 }
                 let key = self.key_by_handle[handle.0];
-                if let Some(connection) = self.clients.connections.get(key)
-                    && let AnySession::Quic(session, _) = &mut connection.session
-                {
-                    session.handle_packet(packet);
+                if let Some(connection) = self.clients.connections.get(key) {
+                    connection.contain(|session| {
+                        if let AnySession::Quic(session, _) = session {
+                            session.handle_packet(packet);
+                        }
+                    });
                     self.clients.receive(now, key);
                     self.clients.connections.flush_soon(now, key);
                 }
@@ -325,11 +327,13 @@ impl Worker {
     /// Sends what a connection has, and drops it if it is finished.
     fn flush(&mut self, now: Instant, key: ClientKey) {
         let Some(connection) = self.clients.connections.get(key) else { return };
-        let has_ended = match &mut connection.session {
+        let has_ended = connection.contain(|session| match session {
             AnySession::Quic(session, socket) => self.quic.flush(now, session, *socket),
             AnySession::WebSocket(session) => session.flush(now),
-        };
-        if connection.session.get().is_finished(now) {
+        });
+        if has_ended.is_none() || connection.session.get().is_finished(now) {
+            // Only after a panic can it still be open.
+            self.clients.on_closed(now, key, Some(Close::Protocol));
             if let Some(AnySession::Quic(session, _)) =
                 self.clients.connections.remove(key).map(|it| it.session)
             {
@@ -338,7 +342,7 @@ impl Worker {
             return;
         }
         self.clients.connections.flushed(key);
-        if has_ended {
+        if has_ended == Some(true) {
             self.clients.receive(now, key);
         }
     }
