@@ -52,6 +52,8 @@ fn clients_in_step_share_encodings() {
         rig.join(HERE);
         move_at_random(&mut rig, rng, &crowd, 3);
     }
+    // Each settles on the age of its baselines in its first 32 ticks.
+    move_at_random(&mut rig, rng, &crowd, 40);
     let before = rig.encoder.stats();
     move_at_random(&mut rig, rng, &crowd, 10);
     let after = rig.encoder.stats();
