@@ -360,7 +360,8 @@ impl Injector<'_, '_> {
         let lag = self.random_duration(1.5);
         self.cluster.run_for(lag);
         self.cluster.cut(node, Node::STORE);
-        self.cluster.run_for(Duration::from_millis(50));
+        // Copying a disk and putting it back takes at least as long as the store assumes.
+        self.cluster.run_for(worldmesh_store::SILENCE.saturating_sub(lag).max(Duration::from_millis(50)));
         if self.cluster.can_commit(node) {
             self.cluster.restore_disk(replica);
         }

@@ -27,8 +27,8 @@ pub const WITNESS_WAIT: Duration = Duration::from_secs(60);
 pub const WITNESS_WINDOW: Duration = Duration::from_secs(5);
 /// No failover takes this long, so after such a gap a server that has just started waits for no witness.
 pub const WITNESSES_GONE_AFTER: Duration = Duration::from_secs(600);
-/// A gap in the servers' writes that could hide a restore.
-pub const SILENCE: Duration = Duration::from_secs(2);
+/// A gap in the servers' writes that could hide a restore. No restore is quicker, which [ids](crate::ids) rely on.
+pub const SILENCE: Duration = Duration::from_secs(1);
 /// How often a writer with nothing to write sends [`Request::KeepAlive`].
 pub const KEEP_ALIVE_EVERY: Duration = Duration::from_millis(500);
 
