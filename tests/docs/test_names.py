@@ -53,7 +53,7 @@ OUTSIDE_NAMES = {
 OUTSIDE_FLAGS = {"--include-ignored", "--lib", "--nocapture", "--test", "--workspace"}
 OUTSIDE_PROGRAMS = {"cargo", "docker", "git", "helm", "kubectl", "node", "npm", "openssl", "perf", "pytest", "python3"}
 
-FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]*")
 METHOD = re.compile(rf"(?<![\w./])({'|'.join(TYPES_OF_VARIABLE)})\.(\w+)")
 MEMBER = re.compile(r"\b([A-Z]\w+)::(\w+)")
 # A span that is one name, perhaps with type arguments or a call after it.
