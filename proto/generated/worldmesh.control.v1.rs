@@ -3,7 +3,7 @@
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct MemberFrame {
     /// What it says.
-    #[prost(oneof = "member_frame::Body", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "member_frame::Body", tags = "1, 2, 4, 5")]
     pub body: ::core::option::Option<member_frame::Body>,
 }
 /// Nested message and enum types in `MemberFrame`.
@@ -17,13 +17,13 @@ pub mod member_frame {
         /// Twice a second.
         #[prost(message, tag = "2")]
         Report(super::Report),
-        /// From gateways.
-        #[prost(message, tag = "3")]
-        Login(super::Login),
         /// Alone on a link of its own, from a zone's watchdog: this zone is in a slow tick, or hangs and is recording why.
         /// Its entities must not be claimed yet.
         #[prost(uint32, tag = "4")]
         HungZone(u32),
+        /// From gateways.
+        #[prost(message, tag = "5")]
+        Logins(super::Logins),
     }
 }
 /// Who a member is.
@@ -176,6 +176,13 @@ pub struct Occupancy {
     #[prost(float, tag = "3")]
     pub weight: f32,
 }
+/// Logins that join the orchestrator's queue. Each gets one result, unless the link ends first.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Logins {
+    /// In the order in which to apply them.
+    #[prost(message, repeated, tag = "1")]
+    pub logins: ::prost::alloc::vec::Vec<Login>,
+}
 /// Starts a new session for an account that the gateway has admitted.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Login {
@@ -207,7 +214,7 @@ pub struct OrchestratorFrame {
     /// What it says.
     #[prost(
         oneof = "orchestrator_frame::Body",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11"
+        tags = "1, 2, 3, 4, 6, 7, 8, 9, 10, 11, 12"
     )]
     pub body: ::core::option::Option<orchestrator_frame::Body>,
 }
@@ -228,9 +235,6 @@ pub mod orchestrator_frame {
         /// On joining, and after each change.
         #[prost(message, tag = "4")]
         Directory(super::Directory),
-        /// The answer to a login.
-        #[prost(message, tag = "5")]
-        Login(super::LoginResult),
         /// To a zone: the store has it marked dead, so it can save nothing and should exit at once.
         #[prost(bool, tag = "6")]
         Dead(bool),
@@ -249,6 +253,9 @@ pub mod orchestrator_frame {
         /// To gateways, on joining and when it changes: the page of the newest zone.
         #[prost(message, tag = "11")]
         Page(super::Page),
+        /// To a gateway: the answers to some of its logins.
+        #[prost(message, tag = "12")]
+        Logins(super::LoginResults),
     }
 }
 /// What a server without game code needs to know.
@@ -349,6 +356,13 @@ pub struct CellRun {
     #[prost(uint32, tag = "3")]
     pub zone: u32,
 }
+/// The outcomes of logins, which may have come in several frames.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct LoginResults {
+    /// In the order in which they were applied.
+    #[prost(message, repeated, tag = "1")]
+    pub results: ::prost::alloc::vec::Vec<LoginResult>,
+}
 /// The outcome of a login.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct LoginResult {
@@ -413,12 +427,14 @@ impl Shedding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
 #[repr(i32)]
 pub enum Denial {
-    /// The store could not be reached. Asking again can work.
+    /// The store is failing, or too many logins are waiting. The gateway pauses, and then asks again in the same order.
     Unspecified = 0,
     /// A later login has the account.
     Replaced = 1,
     /// The avatar is quarantined.
     Quarantined = 2,
+    /// The avatar's row is locked. Asking again can work, and other logins need not wait for it.
+    Locked = 3,
 }
 impl Denial {
     /// String value of the enum field names used in the ProtoBuf definition.
@@ -430,6 +446,7 @@ impl Denial {
             Self::Unspecified => "DENIAL_UNSPECIFIED",
             Self::Replaced => "DENIAL_REPLACED",
             Self::Quarantined => "DENIAL_QUARANTINED",
+            Self::Locked => "DENIAL_LOCKED",
         }
     }
     /// Creates an enum from field names used in the ProtoBuf definition.
@@ -438,6 +455,7 @@ impl Denial {
             "DENIAL_UNSPECIFIED" => Some(Self::Unspecified),
             "DENIAL_REPLACED" => Some(Self::Replaced),
             "DENIAL_QUARANTINED" => Some(Self::Quarantined),
+            "DENIAL_LOCKED" => Some(Self::Locked),
             _ => None,
         }
     }

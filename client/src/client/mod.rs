@@ -67,6 +67,8 @@ pub struct Client {
     gateway_awaits_load: bool,
     /// Whether the present connection has had its welcome. Until then `session` is that of an earlier one.
     welcomed: bool,
+    /// As last told on the present connection, until its welcome.
+    queue_position: Option<u32>,
     has_snapshot: bool,
     session: Option<Session>,
     /// What is in view in the Autonomous role.
@@ -130,6 +132,7 @@ impl Client {
             keeps_only_controlled: false,
             gateway_awaits_load: false,
             welcomed: false,
+            queue_position: None,
             has_snapshot: false,
             session: None,
             controlled: Vec::new(),
@@ -194,12 +197,19 @@ impl Client {
         self.hello.resume = self.session.is_some();
         self.frames = [Frame::Hello(self.hello.clone()).encode()].into();
         self.welcomed = false;
+        self.queue_position = None;
         self.gateway_awaits_load = false;
     }
 
     /// Whether the gateway has logged it in on the present connection.
     pub fn is_welcomed(&self) -> bool {
         self.welcomed
+    }
+
+    /// Its position in the gateway's login queue, where 1 is next. It is `None` unless it is waiting there, and a
+    /// quick login never has one.
+    pub fn queue_position(&self) -> Option<u32> {
+        self.queue_position
     }
 
     /// The world's epoch as of the last welcome, or 0 before the first. It changes when the world is rolled back.
@@ -309,6 +319,10 @@ impl Client {
                 }
                 Ok(())
             }
+            (Frame::Queued(queued), false) => {
+                self.queue_position = Some(queued.position.get());
+                Ok(())
+            }
             (Frame::Welcome(welcome), false) => self.handle_welcome(*welcome, report),
             (Frame::Kicked(reason), true) => Err(Error::Kicked(reason)),
             (Frame::Oversize(packet), true) => self.handle_snapshot(Route::Stream, &packet, report),
@@ -342,6 +356,7 @@ impl Client {
         }
         self.session = Some(Session { avatar, number, first_number, view });
         self.welcomed = true;
+        self.queue_position = None;
         self.has_snapshot = false;
         self.frames.push_back(Frame::Ready.encode());
         Ok(())

@@ -30,6 +30,7 @@ pub(crate) struct SimulatedStore {
     loss: f64,
     /// The unanswered calls on each connection. Only the first of each has been sent.
     queues: BTreeMap<(Node, StoreConnection), VecDeque<StoreCall>>,
+    login_requests: u64,
 }
 
 impl SimulatedStore {
@@ -41,6 +42,7 @@ impl SimulatedStore {
             is_down: false,
             loss: 0.0,
             queues: BTreeMap::new(),
+            login_requests: 0,
         }
     }
 
@@ -92,7 +94,14 @@ impl SimulatedStore {
         request: &Request,
     ) -> Result<Reply, StoreError> {
         self.set_clock(now);
+        if let Request::Login(_) = request {
+            self.login_requests += 1;
+        }
         self.contents.execute_stamped(stamp, request)
+    }
+
+    pub(crate) fn login_requests(&self) -> u64 {
+        self.login_requests
     }
 
     /// Sends a call, once the earlier ones on its connection are answered.

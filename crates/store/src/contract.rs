@@ -158,8 +158,9 @@ pub enum Request {
     ReadRow(EntityId),
     /// Gives [`Reply::Row`] with the row that has this key.
     ReadKeyed(String),
-    /// Gives [`Reply::LoggedIn`].
-    Login(Login),
+    /// Applies these logins in order. Two may name one account. More than [`MAX_LOGINS`] are refused. Gives
+    /// [`Reply::LoggedIn`].
+    Login(Vec<Login>),
     /// Takes this row, or every row, out of quarantine. One that has had a login stays parked, and any other
     /// is left for a zone to claim. It also deletes this entity's strikes, or all strikes, and if there were any, all
     /// waiting mail is tried again. Gives [`Reply::Released`].
@@ -270,8 +271,8 @@ pub enum Reply {
     Health(HealthReport),
     /// One row as it is stored, if it exists.
     Row(Option<StoredRow>),
-    /// The account's avatar and its new session.
-    LoggedIn(Result<Session, Denial>),
+    /// For each login, in order, the account's avatar and its new session.
+    LoggedIn(Vec<Result<Session, Denial>>),
     /// How many rows left quarantine.
     Released(u64),
     /// Whether an order was posted, now or earlier.

@@ -1,24 +1,24 @@
 //! Clients from their connection until their login. Nothing that a client sends is trusted.
 //!
 //! A client says hello, loads the world if it asks to, and waits in the login queue until the orchestrator has given
-//! it a session. Each stage has a deadline. A kicked player also waits here, until its connection is closed.
+//! it a session. Each stage has a deadline, which a client that is being told its position never reaches. A kicked
+//! player also waits here, until its connection is closed.
 
 use super::io::{ClientKey, Outputs};
 use super::latency::LoginTrace;
-use super::login_queue::LoginQueue;
+use super::login_queue::{LoginQueue, Priority};
 use std::collections::BTreeMap;
 use std::time::Duration;
-use worldmesh_model::{EntityId, Rng, SessionNumber, Time};
-use worldmesh_proto::control::v1::{Denial, Login, LoginResult, member_frame};
-use worldmesh_replication::wire::{Close, Hello, PROTOCOL, is_name};
+use worldmesh_model::{EntityId, Rng, Schema, SessionNumber, Time};
+use worldmesh_proto::control::v1::{Denial, Login, LoginResult, Logins, member_frame};
+use worldmesh_replication::wire::{Close, Frame, Hello, PROTOCOL, Queued, is_name};
 
 /// In the lobby and playing, together.
 pub(crate) const MAX_CLIENTS: usize = 10_000;
 const HELLO_WITHIN: Duration = Duration::from_secs(10);
 const LOAD_WITHIN: Duration = Duration::from_secs(120);
-/// How long a client waits for its login, unless it is waiting its turn in a queue that moves.
+/// How long a client waits for its login without being told its position. It may then do better at another gateway.
 const LOGIN_WITHIN: Duration = Duration::from_secs(30);
-const RETRY_AFTER: Duration = Duration::from_millis(100);
 /// How long a kicked client has to read the reason before its connection is closed.
 const CLOSE_KICKED_AFTER: Duration = Duration::from_secs(2);
 
@@ -40,17 +40,6 @@ impl AdmissionPolicy {
             Self::Nobody => false,
         }
     }
-}
-
-/// What the gateway should do next for a client in the lobby.
-pub(super) enum AdmissionAction {
-    Wait,
-    /// Send it to another gateway, if there is one.
-    Redirect,
-    /// Send it the schema, to load.
-    SendWorld,
-    /// It is in the login queue.
-    RequestLogins,
 }
 
 /// What the orchestrator's answer to a login comes to.
@@ -78,8 +67,6 @@ struct WaitingClient {
     /// `None` until it has sent one.
     hello: Option<Hello>,
     deadline: Time,
-    /// When to ask again, if its login has failed.
-    retry_at: Option<Time>,
     is_redirected: bool,
     was_sent_world: bool,
     /// It was a player, and is only waiting to be closed.
@@ -88,12 +75,25 @@ struct WaitingClient {
     trace: Option<LoginTrace>,
 }
 
+impl WaitingClient {
+    fn overdue(&self, now: Time, policy: AdmissionPolicy) -> Option<Close> {
+        if now < self.deadline {
+            return None;
+        }
+        Some(match &self.hello {
+            None if self.is_kicked => Close::Kicked,
+            None => Close::TooSlow,
+            Some(hello) if hello.loading && self.was_sent_world => Close::TooSlow,
+            Some(hello) if !policy.admits(hello) => Close::Full,
+            Some(_) => Close::Unavailable,
+        })
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Lobby {
     clients: BTreeMap<ClientKey, WaitingClient>,
     queue: LoginQueue,
-    /// When a login last succeeded.
-    last_login: Time,
 }
 
 /// Whether a client carries on with its session. One from another epoch cannot: the store may never have heard of it.
@@ -153,33 +153,40 @@ impl Lobby {
         Ok(())
     }
 
-    /// Moves a client on to its next stage, if it can go. Repeating this does no harm.
-    pub(super) fn advance(&mut self, now: Time, key: ClientKey, policy: AdmissionPolicy) -> AdmissionAction {
-        let Some(client) = self.clients.get_mut(&key) else { return AdmissionAction::Wait };
-        let Some(hello) = &client.hello else { return AdmissionAction::Wait };
-        if client.is_redirected || self.queue.is_requested(key) || client.retry_at.is_some_and(|at| now < at)
-        {
-            return AdmissionAction::Wait;
-        }
-        if !policy.admits(hello) {
-            self.queue.leave(key);
-            return AdmissionAction::Redirect;
-        }
-        if !hello.loading {
-            self.queue.join(key, hello.resume);
-            return AdmissionAction::RequestLogins;
-        }
-        if client.was_sent_world {
-            return AdmissionAction::Wait;
-        }
-        client.was_sent_world = true;
-        client.deadline = now + LOAD_WITHIN;
-        AdmissionAction::SendWorld
+    /// Whether a client should be sent to another gateway, if there is one.
+    pub(super) fn is_unwanted(&self, key: ClientKey, policy: AdmissionPolicy) -> bool {
+        let Some(client) = self.clients.get(&key) else { return false };
+        client.hello.as_ref().is_some_and(|hello| !policy.admits(hello))
+            && !client.is_redirected
+            && !self.queue.is_requested(key)
     }
 
     pub(super) fn mark_redirected(&mut self, key: ClientKey) {
+        self.queue.leave(key);
         if let Some(client) = self.clients.get_mut(&key) {
             client.is_redirected = true;
+        }
+    }
+
+    /// Sends a client the world to load, or puts it in the queue, if it has come that far. Repeating this does no harm.
+    pub(super) fn advance(&mut self, now: Time, key: ClientKey, schema: &Schema, outputs: &mut Outputs) {
+        let Some(client) = self.clients.get_mut(&key).filter(|client| !client.is_redirected) else { return };
+        let Some(hello) = &client.hello else { return };
+        if !hello.loading {
+            self.queue.join(now, key, if hello.resume { Priority::Resume } else { Priority::New });
+        } else if !client.was_sent_world {
+            client.was_sent_world = true;
+            client.deadline = now + LOAD_WITHIN;
+            outputs.send_frame(key, &Frame::World(schema.clone().into()));
+        }
+    }
+
+    /// Tells the clients that are due where they are in the queue, which puts off their deadlines.
+    pub(super) fn tell_positions(&mut self, now: Time, outputs: &mut Outputs) {
+        for (key, position) in self.queue.take_positions(now) {
+            let client = self.clients.get_mut(&key).expect("a client leaves the queue with the lobby");
+            client.deadline = now + LOGIN_WITHIN;
+            outputs.send_frame(key, &Frame::Queued(Queued { position }));
         }
     }
 
@@ -189,36 +196,29 @@ impl Lobby {
         now: Time,
         policy: AdmissionPolicy,
     ) -> Vec<(ClientKey, Option<Close>)> {
-        self.clients.iter().map(|(key, client)| (*key, self.overdue(now, client, policy))).collect()
+        self.clients.iter().map(|(key, client)| (*key, client.overdue(now, policy))).collect()
     }
 
-    fn overdue(&self, now: Time, client: &WaitingClient, policy: AdmissionPolicy) -> Option<Close> {
-        if now < client.deadline {
-            return None;
-        }
-        let Some(hello) = &client.hello else {
-            return Some(if client.is_kicked { Close::Kicked } else { Close::TooSlow });
+    /// Asks the orchestrator, in one frame, for as many logins as the queue and the policy let through.
+    pub(super) fn request_logins(
+        &mut self,
+        now: Time,
+        epoch: u64,
+        policy: AdmissionPolicy,
+        outputs: &mut Outputs,
+    ) {
+        let lowest = match policy {
+            AdmissionPolicy::Everyone => Priority::New,
+            AdmissionPolicy::OnlyResumes => Priority::Resume,
+            AdmissionPolicy::Nobody => return,
         };
-        let is_queue_moving = now < self.last_login + LOGIN_WITHIN;
-        if hello.loading && client.was_sent_world {
-            Some(Close::TooSlow)
-        } else if !policy.admits(hello) {
-            Some(Close::Full)
-        } else if client.retry_at.is_none() && is_queue_moving {
-            None
-        } else {
-            Some(Close::Unavailable)
-        }
-    }
-
-    /// Asks the orchestrator for as many logins as the queue lets through.
-    pub(super) fn request_logins(&mut self, now: Time, epoch: u64, outputs: &mut Outputs) {
-        while let Some(key) = self.queue.next_request() {
+        let mut logins = Vec::new();
+        for key in self.queue.take_requests(now, lowest) {
             let client = self.clients.get_mut(&key).expect("a client leaves the queue with the lobby");
             let hello = client.hello.as_ref().expect("it joined the queue with its hello");
             let resume = resumes_in(epoch, hello);
             let trace = client.trace.get_or_insert_with(|| LoginTrace::begin(now, resume));
-            outputs.send_to_orchestrator(member_frame::Body::Login(Login {
+            logins.push(Login {
                 client: key.0,
                 account: hello.account.clone(),
                 spellings: hello.spellings.clone(),
@@ -227,7 +227,10 @@ impl Lobby {
                 attempt: hello.attempt,
                 resume,
                 trace: trace.context().cloned(),
-            }));
+            });
+        }
+        if !logins.is_empty() {
+            outputs.send_to_orchestrator(member_frame::Body::Logins(Logins { logins }));
         }
     }
 
@@ -238,25 +241,28 @@ impl Lobby {
 
     pub(super) fn on_login_result(&mut self, now: Time, result: &LoginResult, epoch: u64) -> LoginOutcome {
         let key = ClientKey(result.client);
-        self.queue.answered(key);
-        if result.avatar != 0 {
-            self.last_login = now;
-        }
+        let granted = match (EntityId::from_bits(result.avatar), result.denial()) {
+            (Some(avatar), _) => Ok(avatar),
+            (None, Denial::Replaced) => Err(Close::Replaced),
+            (None, Denial::Quarantined) => Err(Close::Quarantined),
+            (None, Denial::Unspecified) => {
+                self.queue.deferred(now, key);
+                return LoginOutcome::Nothing;
+            }
+            (None, Denial::Locked) => {
+                self.queue.found_locked(now, key);
+                return LoginOutcome::Nothing;
+            }
+        };
+        self.queue.finished(key);
         let Some(client) = self.clients.get_mut(&key) else { return LoginOutcome::Nothing };
-        let Some(avatar) = EntityId::from_bits(result.avatar) else {
-            return match result.denial() {
-                Denial::Unspecified => {
-                    client.retry_at = Some(now + RETRY_AFTER);
-                    LoginOutcome::Nothing
-                }
-                Denial::Replaced => LoginOutcome::Denied(Close::Replaced),
-                Denial::Quarantined => LoginOutcome::Denied(Close::Quarantined),
-            };
+        let avatar = match granted {
+            Ok(avatar) => avatar,
+            Err(reason) => return LoginOutcome::Denied(reason),
         };
         let trace = client.trace.take().map(LoginTrace::session_granted);
         let Some(hello) = client.hello.take() else { return LoginOutcome::Nothing };
         self.clients.remove(&key);
-        self.queue.leave(key);
         LoginOutcome::LoggedIn(CompletedLogin {
             avatar,
             session: SessionNumber(result.session),

@@ -2,25 +2,37 @@
 
 use super::io::{Output, Outputs};
 use super::world::ReplicatedWorld;
+use std::time::Duration;
 use worldmesh_model::Time;
 use worldmesh_proto::control::v1::{Hello, member_frame};
 use worldmesh_proto::{Heartbeat, HeartbeatAction};
+
+/// Longer than the time between reports, and than a dial that gets no answer.
+const CUT_OFF_AFTER: Duration = Duration::from_secs(5);
 
 pub(super) struct Membership {
     /// Where clients reach this gateway, or empty if that is not known.
     address: String,
     /// Whether the orchestrator has admitted it on the present link.
     is_admitted: bool,
+    /// When any orchestrator last took a link or sent a frame.
+    contact_at: Time,
     heartbeat: Heartbeat,
 }
 
 impl Membership {
     pub(super) fn new(address: String) -> Self {
-        Self { address, is_admitted: false, heartbeat: Heartbeat::default() }
+        Self { address, is_admitted: false, contact_at: Time::ZERO, heartbeat: Heartbeat::default() }
     }
 
     pub(super) fn is_admitted(&self) -> bool {
         self.is_admitted
+    }
+
+    /// Whether no orchestrator can be reached. While the store is down they stand by, and still take each link before
+    /// they end it. So this tells a fault that another gateway may not have from one that all share.
+    pub(super) fn is_cut_off(&self, now: Time) -> bool {
+        now > self.contact_at + CUT_OFF_AFTER
     }
 
     /// Says hello on a new link. `world` is the one that it knows from an earlier link.
@@ -31,6 +43,7 @@ impl Membership {
         wants_map: bool,
         outputs: &mut Outputs,
     ) {
+        self.contact_at = now;
         self.heartbeat.start(now);
         outputs.send_to_orchestrator(member_frame::Body::Hello(Hello {
             protocol: worldmesh_proto::PROTOCOL,
@@ -48,7 +61,8 @@ impl Membership {
         self.heartbeat.stop();
     }
 
-    pub(super) fn frame_received(&mut self) {
+    pub(super) fn frame_received(&mut self, now: Time) {
+        self.contact_at = now;
         self.heartbeat.heard();
     }
 

@@ -8,6 +8,7 @@
 //! | [`zone_links`] | Which zones' links are up, and what waits to be sent on them |
 //! | [`world`] | The cluster's clock, and the zones' merged feeds |
 //! | [`lobby`] | Clients from their connection until their login |
+//! | [`login_queue`] | The lobby's order of logins, their retries, and when to tell a client its position |
 //! | [`players`] | Clients that are logged in, by avatar |
 //! | [`shard`] | One thread's share of those: their actions go up, and their snapshots are built |
 //! | [`load`] | What ticks cost, and what is shed because of it |
@@ -44,7 +45,7 @@ use bytes::Bytes;
 use drain::{Drain, DrainAction, OtherGateways};
 use io::Outputs;
 use load::LoadMonitor;
-use lobby::{AdmissionAction, AdmissionPolicy, Lobby, LoginOutcome};
+use lobby::{AdmissionPolicy, Lobby, LoginOutcome};
 use membership::Membership;
 use metrics::{GatewayMetrics, PlayerMetrics};
 use overlay::ZoneOverlay;
@@ -248,12 +249,7 @@ impl Gateway {
     }
 
     fn run_housekeeping(&mut self, now: Time) {
-        for (key, overdue) in self.lobby.check_deadlines(now, self.admission_policy()) {
-            match overdue {
-                Some(reason) => self.close_client(now, key, reason),
-                None => self.advance_admission(now, key),
-            }
-        }
+        self.advance_lobby(now);
         if let Some(world) = &mut self.world {
             world.unsubscribe_unused_cells();
         }
@@ -286,7 +282,7 @@ impl Gateway {
                 self.lobby.forget_requested_logins();
             }
             LinkEvent::Frame(frame) => {
-                self.membership.frame_received();
+                self.membership.frame_received(now);
                 if let Some(body) = frame.body {
                     self.on_orchestrator_frame(now, body);
                 }
@@ -321,7 +317,12 @@ impl Gateway {
                 }
             }
             (Body::Gateways(gateways), _) => self.other_gateways.replace(gateways.open),
-            (Body::Login(result), _) => self.on_login_result(now, &result),
+            (Body::Logins(answer), _) => {
+                for result in &answer.results {
+                    self.on_login_result(now, result);
+                }
+                self.request_logins(now);
+            }
             _ => {}
         }
     }
@@ -466,10 +467,12 @@ impl Gateway {
             Ok(Frame::Hello(hello)) => {
                 self.lobby.on_hello(now, key, hello)?;
                 self.advance_admission(now, key);
+                self.request_logins(now);
             }
             Ok(Frame::Loaded) => {
                 self.lobby.on_loaded(now, key)?;
                 self.advance_admission(now, key);
+                self.request_logins(now);
             }
             Ok(Frame::Ready) => self.players.on_ready(key)?,
             Ok(Frame::Heard(number)) => self.players.on_heard(key, number)?,
@@ -521,20 +524,27 @@ impl Gateway {
         }
     }
 
-    /// Takes a client in the lobby as far towards its login as it can go now.
+    fn advance_lobby(&mut self, now: Time) {
+        // A gateway that lacks zones or an orchestrator lets its clients' deadlines pass, so that they try another.
+        if self.is_ready() && !self.membership.is_cut_off(now) {
+            self.lobby.tell_positions(now, &mut self.outputs);
+        }
+        for (key, overdue) in self.lobby.check_deadlines(now, self.admission_policy()) {
+            match overdue {
+                Some(reason) => self.close_client(now, key, reason),
+                None => self.advance_admission(now, key),
+            }
+        }
+        self.request_logins(now);
+    }
+
+    /// Takes a client in the lobby as far towards the login queue as it can go now, or sends it elsewhere.
     fn advance_admission(&mut self, now: Time, key: ClientKey) {
-        let Some(world) = self.world.as_ref().filter(|_| self.membership.is_admitted()) else { return };
-        match self.lobby.advance(now, key, self.admission_policy()) {
-            AdmissionAction::Wait => {}
-            AdmissionAction::Redirect => {
-                if self.redirect(key) {
-                    self.lobby.mark_redirected(key);
-                }
-            }
-            AdmissionAction::SendWorld => {
-                self.outputs.send_frame(key, &Frame::World(world.schema().clone().into()));
-            }
-            AdmissionAction::RequestLogins => self.request_logins(now),
+        let is_unwanted = self.lobby.is_unwanted(key, self.admission_policy());
+        if is_unwanted && self.membership.is_admitted() && self.redirect(key) {
+            self.lobby.mark_redirected(key);
+        } else if let (Some(world), None) = (&self.world, &self.drain) {
+            self.lobby.advance(now, key, world.schema(), &mut self.outputs);
         }
     }
 
@@ -543,7 +553,7 @@ impl Gateway {
             && self.membership.is_admitted()
             && self.is_ready()
         {
-            self.lobby.request_logins(now, world.epoch(), &mut self.outputs);
+            self.lobby.request_logins(now, world.epoch(), self.admission_policy(), &mut self.outputs);
         }
     }
 
@@ -566,7 +576,6 @@ impl Gateway {
                 }
             }
         }
-        self.request_logins(now);
     }
 
     // Draining.

@@ -26,9 +26,9 @@ pub enum StoreConnection {
 pub enum StoreTag {
     /// The orchestrator's own, of which there is one at a time.
     Poll,
-    /// A login, for this gateway's client.
-    Login(MemberKey, u64),
-    /// In place of a login, when there has been none for a while.
+    /// A batch of logins, of which there is one at a time.
+    Logins,
+    /// In place of logins, when there have been none for a while.
     KeepAlive,
     /// A health report, for the next observation. There is one at a time.
     Health,
@@ -39,7 +39,7 @@ impl StoreTag {
     pub fn connection(self) -> StoreConnection {
         match self {
             Self::Poll | Self::Health => StoreConnection::Control,
-            Self::Login(..) | Self::KeepAlive => StoreConnection::Logins,
+            Self::Logins | Self::KeepAlive => StoreConnection::Logins,
         }
     }
 }

@@ -1,44 +1,101 @@
-//! Logins, on their way from a gateway to the store and back. They have a connection of their own, which takes one
-//! at a time.
+//! Logins, on their way from a gateway to the store and back. They have a connection of their own. Whenever it is
+//! free, all that wait go to the store as one batch.
 //!
-//! A result with neither an avatar nor a denial defers the login: the gateway asks again.
+//! Each login is answered once, and none is retried here. A result with neither an avatar nor a denial *defers* the
+//! login: the gateway asks again, if its client is still there.
 
 use super::io::{MemberKey, Outbox, Output, StoreTag};
 use super::members::Members;
+use super::metrics::OrchestratorMetrics;
 use super::store_writer::StoreWriter;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use worldmesh_model::{Rng, Time};
-use worldmesh_proto::control::v1::{self as control, LoginResult};
-use worldmesh_store::{ACCOUNT_KEY_PREFIX, Denial, Login, Reply, Request, StoreError, WorldRecord};
+use worldmesh_proto::control::v1::orchestrator_frame::Body;
+use worldmesh_proto::control::v1::{self as control, LoginResult, LoginResults};
+use worldmesh_store::{
+    ACCOUNT_KEY_PREFIX, Denial, Login, MAX_LOGINS, Reply, Request, Session, StoreError, WorldRecord,
+};
 use worldmesh_telemetry::{TraceSpan, start_span};
 
 /// The most logins that may wait for the store. Any more are deferred.
 pub(super) const MAX_WAITING: usize = 4096;
 
+/// Whom a login's result is for.
 #[derive(Debug)]
-struct WaitingLogin {
+struct Requester {
     gateway: MemberKey,
     client: u64,
-    login: Login,
     span: TraceSpan,
+}
+
+impl Requester {
+    fn new(gateway: MemberKey, login: &control::Login) -> Self {
+        let span = login.trace.as_ref().map(|trace| start_span!("open session", Some(trace)));
+        Self { gateway, client: login.client, span: span.unwrap_or_default() }
+    }
+}
+
+/// Results that have yet to be sent, by gateway.
+#[derive(Default)]
+#[must_use]
+pub(super) struct Answers(BTreeMap<MemberKey, Vec<LoginResult>>);
+
+impl Answers {
+    fn add(&mut self, requester: Requester, outcome: Result<Session, Denial>) {
+        let mut result = LoginResult { client: requester.client, ..LoginResult::default() };
+        match outcome {
+            Ok(session) => {
+                result.avatar = session.avatar.to_bits();
+                result.session = session.number.0;
+                result.since = session.since.0;
+            }
+            Err(Denial::Replaced) => result.set_denial(control::Denial::Replaced),
+            Err(Denial::Quarantined) => result.set_denial(control::Denial::Quarantined),
+            Err(Denial::Locked) => result.set_denial(control::Denial::Locked),
+        }
+        self.0.entry(requester.gateway).or_default().push(result);
+    }
+
+    fn defer(&mut self, Requester { gateway, client, span }: Requester, cause: &str) {
+        span.fail(cause);
+        self.0.entry(gateway).or_default().push(LoginResult { client, ..LoginResult::default() });
+    }
+
+    /// Sends each gateway its results in one frame.
+    pub(super) fn send(self, metrics: &OrchestratorMetrics, outbox: &mut Outbox) {
+        for (gateway, results) in self.0 {
+            for result in &results {
+                metrics.count_login(result);
+            }
+            outbox.send(gateway, Body::Logins(LoginResults { results }));
+        }
+    }
+}
+
+/// The results for logins that cannot be queued.
+pub(super) fn defer(gateway: MemberKey, logins: Vec<control::Login>) -> Answers {
+    let mut answers = Answers::default();
+    for login in logins {
+        answers.defer(Requester::new(gateway, &login), "the store is failing");
+    }
+    answers
+}
+
+fn store_login(login: control::Login, world_id: u64) -> Login {
+    let control::Login { account, spellings, token, attempt, resume, .. } = login;
+    let seed_parts: Vec<u64> = account.bytes().map(u64::from).chain([world_id]).collect();
+    let seed = Rng::from_parts(&seed_parts).bits();
+    let key_of = |account: &String| format!("{ACCOUNT_KEY_PREFIX}{account}");
+    let preferred_keys = spellings.iter().map(key_of).collect();
+    Login { key: key_of(&account), preferred_keys, seed, token, attempt, resume }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Logins {
     writer: StoreWriter,
-    waiting: VecDeque<WaitingLogin>,
-    /// The span of the login that the store has.
-    in_flight: Option<TraceSpan>,
-}
-
-fn span_of(login: &control::Login) -> TraceSpan {
-    login.trace.as_ref().map(|trace| start_span!("open session", Some(trace))).unwrap_or_default()
-}
-
-/// The result for a login that cannot be queued.
-pub(super) fn defer(login: &control::Login) -> LoginResult {
-    span_of(login).fail("the store is failing, or too many logins are waiting");
-    LoginResult { client: login.client, ..LoginResult::default() }
+    waiting: VecDeque<(Requester, Login)>,
+    /// One for each login of the batch that the store has, in order.
+    in_flight: Vec<Requester>,
 }
 
 impl Logins {
@@ -50,67 +107,80 @@ impl Logins {
         self.waiting.len()
     }
 
-    pub(super) fn has_room(&self) -> bool {
-        self.waiting.len() < MAX_WAITING
-    }
-
     pub(super) fn drop_waiting(&mut self) {
         self.waiting.clear();
     }
 
-    pub(super) fn enqueue(&mut self, gateway: MemberKey, login: control::Login, world_id: u64) {
-        let span = span_of(&login);
-        let control::Login { client, account, spellings, token, attempt, resume, .. } = login;
-        let seed_parts: Vec<u64> = account.bytes().map(u64::from).chain([world_id]).collect();
-        let seed = Rng::from_parts(&seed_parts).bits();
-        let key_of = |account: &String| format!("{ACCOUNT_KEY_PREFIX}{account}");
-        let preferred_keys = spellings.iter().map(key_of).collect();
-        let login = Login { key: key_of(&account), preferred_keys, seed, token, attempt, resume };
-        self.waiting.push_back(WaitingLogin { gateway, client, login, span });
+    /// Defers those for which there is no room.
+    pub(super) fn enqueue(
+        &mut self,
+        gateway: MemberKey,
+        logins: Vec<control::Login>,
+        world_id: u64,
+    ) -> Answers {
+        let mut answers = Answers::default();
+        for login in logins {
+            let requester = Requester::new(gateway, &login);
+            if self.waiting.len() < MAX_WAITING {
+                self.waiting.push_back((requester, store_login(login, world_id)));
+            } else {
+                answers.defer(requester, "too many logins are waiting");
+            }
+        }
+        answers
     }
 
-    /// Gives the store the next login, if the connection is free.
+    /// Gives the store the next batch, if the connection is free.
     pub(super) fn start_next(&mut self, members: &Members, outbox: &mut Outbox) {
-        while !self.writer.is_writing()
-            && let Some(WaitingLogin { gateway, client, login, span }) = self.waiting.pop_front()
+        if self.writer.is_writing() {
+            return;
+        }
+        let mut batch = Vec::new();
+        while batch.len() < MAX_LOGINS
+            && let Some((requester, login)) = self.waiting.pop_front()
         {
             // A gateway whose link has ended asks again on its next.
-            if members.has_link(gateway) {
-                self.in_flight = Some(span);
-                self.submit(StoreTag::Login(gateway, client), Request::Login(login), outbox);
+            if members.has_link(requester.gateway) {
+                self.in_flight.push(requester);
+                batch.push(login);
             }
+        }
+        if !batch.is_empty() {
+            self.submit(StoreTag::Logins, Request::Login(batch), outbox);
         }
     }
 
-    /// Turns the store's answer into the gateway's. A failure is logged unless the store is already known to fail.
+    /// Turns the store's answer into the gateways'. A failure is logged unless the store is already known to fail.
     pub(super) fn finish(
         &mut self,
         now: Time,
-        client: u64,
         outcome: Result<Reply, StoreError>,
         is_store_failing: bool,
-    ) -> LoginResult {
+    ) -> Answers {
         self.writer.answered(now, &outcome);
-        let span = self.in_flight.take().expect("the store answers what it was asked");
-        let mut result = LoginResult { client, ..LoginResult::default() };
+        let batch = std::mem::take(&mut self.in_flight);
+        let mut answers = Answers::default();
         match outcome {
-            Ok(Reply::LoggedIn(Ok(session))) => {
-                result.avatar = session.avatar.to_bits();
-                result.session = session.number.0;
-                result.since = session.since.0;
+            Ok(Reply::LoggedIn(outcomes)) => {
+                assert_eq!(outcomes.len(), batch.len(), "the store answers each login");
+                for (requester, outcome) in batch.into_iter().zip(outcomes) {
+                    answers.add(requester, outcome);
+                }
             }
-            Ok(Reply::LoggedIn(Err(Denial::Replaced))) => result.set_denial(control::Denial::Replaced),
-            Ok(Reply::LoggedIn(Err(Denial::Quarantined))) => result.set_denial(control::Denial::Quarantined),
-            Ok(Reply::LoggedIn(Err(Denial::Locked))) => {}
             Ok(reply) => unreachable!("the store answered another question: {reply:?}"),
             Err(error) => {
-                span.fail(&error);
+                let cause = error.to_string();
                 if !is_store_failing {
-                    tracing::warn!("a login failed: {error}");
+                    tracing::warn!(logins = batch.len(), "a batch of logins failed: {cause}");
+                }
+                // Those that wait go back too, or they would overtake the batch.
+                let waiting = self.waiting.drain(..).map(|(requester, _)| requester);
+                for requester in batch.into_iter().chain(waiting) {
+                    answers.defer(requester, &cause);
                 }
             }
         }
-        result
+        answers
     }
 
     pub(super) fn keep_alive_at(&self) -> Option<Time> {

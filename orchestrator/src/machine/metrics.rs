@@ -129,7 +129,7 @@ impl OrchestratorMetrics {
             _ if result.avatar != 0 => &self.logins.opened,
             Denial::Replaced => &self.logins.replaced,
             Denial::Quarantined => &self.logins.quarantined,
-            Denial::Unspecified => &self.logins.deferred,
+            Denial::Unspecified | Denial::Locked => &self.logins.deferred,
         };
         counter.add(1);
     }

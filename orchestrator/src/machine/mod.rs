@@ -240,11 +240,9 @@ impl Orchestrator {
         // Only polls act on the store's failures, and on a rollback.
         match tag {
             StoreTag::Poll => self.on_poll_reply(now, outcome),
-            StoreTag::Login(gateway, client) => {
+            StoreTag::Logins => {
                 let is_store_failing = self.poller.is_store_failing();
-                let result = self.logins.finish(now, client, outcome, is_store_failing);
-                self.metrics.count_login(&result);
-                self.outbox.send(gateway, Body::Login(result));
+                self.logins.finish(now, outcome, is_store_failing).send(&self.metrics, &mut self.outbox);
                 self.logins.start_next(&self.members, &mut self.outbox);
             }
             StoreTag::KeepAlive => {
@@ -429,7 +427,7 @@ impl Orchestrator {
             LinkEvent::Frame(MemberFrame { body: Some(body) }) => match body {
                 member_frame::Body::Hello(hello) => self.on_hello(now, key, hello),
                 member_frame::Body::Report(report) => self.on_report(now, key, report),
-                member_frame::Body::Login(login) => self.on_login(key, login),
+                member_frame::Body::Logins(asked) => self.on_logins(key, asked.logins),
                 member_frame::Body::HungZone(zone) if self.leads() => self.liveness.wait_for(ZoneId(zone)),
                 member_frame::Body::HungZone(_) => self.outbox.push(Output::CloseLink(key)),
             },
@@ -503,19 +501,16 @@ impl Orchestrator {
         self.members.record_report(now, key, report, &mut self.log);
     }
 
-    fn on_login(&mut self, key: MemberKey, login: control::Login) {
+    fn on_logins(&mut self, key: MemberKey, logins: Vec<control::Login>) {
         let is_gateway = matches!(self.members.server_on(key), Some(ServerId::Gateway(_)));
         if let Some(world) = &self.world
             && is_gateway
-            && self.logins.has_room()
             && !self.poller.is_store_failing()
         {
-            self.logins.enqueue(key, login, world.record().id);
+            self.logins.enqueue(key, logins, world.record().id).send(&self.metrics, &mut self.outbox);
             self.logins.start_next(&self.members, &mut self.outbox);
         } else {
-            let result = logins::defer(&login);
-            self.metrics.count_login(&result);
-            self.outbox.send(key, Body::Login(result));
+            logins::defer(key, logins).send(&self.metrics, &mut self.outbox);
         }
     }
 

@@ -46,14 +46,14 @@ fn use_restored_store(store: &mut MemoryStore) {
     let mut requests =
         vec![Request::CountUnowned, Request::ReadHealth, Request::ReadJournal { from: 0, limit: 9 }];
     let log_in = |key: &str| {
-        Request::Login(Login {
+        Request::Login(vec![Login {
             key: key.to_owned(),
             preferred_keys: Vec::new(),
             seed: 1,
             token: 1,
             attempt: 0,
             resume: false,
-        })
+        }])
     };
     let mut visit = |item| {
         match item {

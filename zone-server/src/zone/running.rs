@@ -591,7 +591,7 @@ impl Running {
                 let reason = "no other zone can take its cells";
                 self.shutdown.cut_drain_short(now, reason, self.drain_progress(), &mut self.heartbeat);
             }
-            Body::Dead(_) | Body::World(_) | Body::Login(_) | Body::Gateways(_) | Body::Page(_) => {}
+            Body::Dead(_) | Body::World(_) | Body::Logins(_) | Body::Gateways(_) | Body::Page(_) => {}
         }
         Ok(())
     }

@@ -6,7 +6,7 @@
 //!   Hello ──────────────────────▶
 //!         ◀────────────────────── World      these two only if the hello
 //!   Loaded ─────────────────────▶            says that it is loading
-//!                                            logs the account in
+//!         ◀────────────────────── Queued     any number, while the login waits
 //!         ◀────────────────────── Welcome
 //!   Ready ──────────────────────▶
 //!         ◀────────────────────── a snapshot datagram or more each tick; Oversize
@@ -32,6 +32,7 @@ pub use upstream::{Action, MAX_INPUT_BYTES, MAX_INPUTS, MAX_UNRELIABLE, Upstream
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use std::num::NonZeroU32;
 use unicode_normalization::UnicodeNormalization;
 use worldmesh_model::bytes::{Malformed, Reader};
 use worldmesh_model::{EntityId, Schema, SessionNumber, Tick, ZoneId};
@@ -137,6 +138,13 @@ pub struct Zones {
     pub cells: Vec<ZoneId>,
 }
 
+/// Where a client is in its gateway's login queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Queued {
+    /// 1 is next.
+    pub position: NonZeroU32,
+}
+
 /// The gateway's answer, once the account is logged in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Welcome {
@@ -178,6 +186,8 @@ pub enum Frame {
     Kicked(String),
     /// Tag 11, with JSON.
     Zones(Zones),
+    /// Tag 12, with JSON.
+    Queued(Queued),
 }
 
 impl Frame {
@@ -195,6 +205,7 @@ impl Frame {
             Self::Loaded => (9, Ok(Vec::new())),
             Self::Kicked(reason) => (10, Ok(reason.clone().into_bytes())),
             Self::Zones(zones) => (11, serde_json::to_vec(zones)),
+            Self::Queued(queued) => (12, serde_json::to_vec(queued)),
         };
         [vec![tag], body.expect("these have only string keys")].concat().into()
     }
@@ -226,6 +237,7 @@ impl Frame {
                 _ => Err(Malformed("the reason for a kick is too long, or is not text")),
             },
             Some((11, body)) => serde_json::from_slice(body).map(Self::Zones).map_err(not_json),
+            Some((12, body)) => serde_json::from_slice(body).map(Self::Queued).map_err(not_json),
             _ => Err(Malformed("a frame has an unknown tag")),
         }
     }

@@ -6,7 +6,7 @@ use worldmesh_model::{EntityId, Rng, Role, SessionNumber, Tick};
 use worldmesh_replication::feed::{Batch, MAX_LAG, Publisher, Request, Subscriber};
 use worldmesh_replication::snapshot::{Decoder, Link, Route};
 use worldmesh_replication::wire::{
-    EventNumber, Events, Frame, Hello, PROTOCOL, Token, Upstream, Welcome, Zones,
+    EventNumber, Events, Frame, Hello, PROTOCOL, Queued, Token, Upstream, Welcome, Zones,
 };
 
 /// `valid` truncated, with bits flipped, or with its tail or all of it replaced by noise.
@@ -222,6 +222,7 @@ fn frames_round_trip_and_damaged_ones_never_panic() {
             epoch: 3,
         })),
         Frame::Loaded,
+        Frame::Queued(Queued { position: 300.try_into().unwrap() }),
         Frame::Oversize(Bytes::from_static(b"a packet")),
     ];
     let mut verdicts = Verdicts::default();

@@ -108,6 +108,12 @@ impl Cluster {
         self.store.contents_mut()
     }
 
+    /// How many batches of logins have reached the store.
+    #[doc(hidden)]
+    pub fn login_requests(&self) -> u64 {
+        self.store.login_requests()
+    }
+
     /// The world's epoch, which changes with each rollback.
     pub fn epoch(&self) -> u64 {
         self.store.contents().epoch()

@@ -176,17 +176,17 @@ impl LoneGateway {
         match output {
             Output::Orchestrator(frame) => match frame.body {
                 Some(member_frame::Body::Hello(hello)) => self.hellos.push(hello),
-                Some(member_frame::Body::Login(login)) => {
-                    let avatar = generated(1).to_bits();
-                    let result = control::LoginResult {
+                Some(member_frame::Body::Logins(control::Logins { logins })) => {
+                    let grant = |login: &control::Login| control::LoginResult {
                         client: login.client,
-                        avatar,
+                        avatar: generated(1).to_bits(),
                         session: 1,
                         since: 1,
                         ..Default::default()
                     };
-                    self.logins.push(login);
-                    self.tell(orchestrator_frame::Body::Login(result));
+                    let results = logins.iter().map(grant).collect();
+                    self.logins.extend(logins);
+                    self.tell(orchestrator_frame::Body::Logins(control::LoginResults { results }));
                 }
                 _ => {}
             },

@@ -27,6 +27,8 @@ mod late_inputs;
 mod leader_failover;
 mod limits;
 mod loading_and_settings;
+mod login_batches;
+mod login_queue;
 mod mail;
 mod messages;
 mod overload;

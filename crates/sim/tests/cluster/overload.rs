@@ -166,8 +166,9 @@ fn a_gateway_sheds_distant_updates_then_bytes_then_logins_and_recovers() {
     cluster.set_snapshot_cost(gateway, seconds(0.012));
     assert_eq!(watch(&mut cluster, 3.0, of_gateway), [NewLogins]);
     let late = cluster.add_bot("late", ());
-    cluster.run_for(seconds(3.0));
+    cluster.run_for(seconds(45.0));
     assert!(!cluster.client(late).is_welcomed());
+    assert_eq!((cluster.client(late).queue_position(), cluster.failure(late)), (Some(1), None));
 
     cluster.set_snapshot_cost(gateway, seconds(0.0));
     assert_eq!(watch(&mut cluster, 15.0, of_gateway), [ByteBudgets, DistantUpdates, Unspecified]);

@@ -127,23 +127,3 @@ fn a_login_that_waits_for_a_locked_row_holds_up_neither_other_logins_nor_fencing
     sim.finish();
     assert_eq!(sim.client(again).avatar().unwrap().id(), avatar);
 }
-
-#[test]
-fn logins_keep_their_pace_when_more_arrive_than_the_store_can_take_in_a_minute() {
-    const LOGIN_S: f64 = 0.5;
-    const PLAYERS: usize = 240;
-    let mut cluster = start(rules(|_| {}), 1, crate::fixtures::load::unchecked());
-    let orchestrator = cluster.orchestrators()[0];
-    cluster.set_store_delay(orchestrator, Some(seconds(LOGIN_S / 2.0)..seconds(LOGIN_S / 2.0)));
-    let bots = Vec::from_iter((0..PLAYERS).map(|number| cluster.add_bot(&format!("p{number}"), ())));
-    let began = cluster.now();
-    let mut waiting = bots;
-    while !waiting.is_empty() {
-        cluster.run_for(seconds(1.0));
-        for bot in Vec::from_iter(waiting.extract_if(.., |bot| cluster.client(*bot).is_welcomed())) {
-            cluster.disconnect(bot);
-        }
-        let allowed = seconds(1.25 * LOGIN_S * PLAYERS as f64);
-        assert!(cluster.now() < began + allowed, "{} never got in", waiting.len());
-    }
-}

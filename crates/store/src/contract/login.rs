@@ -4,6 +4,8 @@ use worldmesh_model::{EntityId, SessionNumber};
 
 /// An avatar's key is this, then its account's name.
 pub const ACCOUNT_KEY_PREFIX: &str = "account:";
+/// The most logins in one request.
+pub const MAX_LOGINS: usize = 1024;
 
 /// Starts a session for the avatar with this key, and unparks it.
 ///

@@ -74,7 +74,7 @@ async fn run(session: &mut Session, stamp: &Stamp, request: &Request) -> Result<
                                WHERE id = (SELECT worldmesh.keyed($1) FROM worldmesh.configure()))";
             stored_row(session.row(sql, &[&key.as_bytes()]).await?)
         }
-        Request::Login(login) => log_in(session, stamp, login).await,
+        Request::Login(logins) => log_in_each(session, stamp, logins).await,
         Request::Release(id) => {
             let sql = "CALL worldmesh.release_rows($1, $2, NULL)";
             released(session.row(sql, &[stamp, &id.map(BigInt)]).await?)
@@ -173,7 +173,23 @@ async fn count_unowned(session: &mut Session) -> Result<Vec<(Cell, u32)>, Failur
     session.rows(sql, &[]).await?.iter().map(cell_count).collect()
 }
 
-async fn log_in(session: &mut Session, stamp: &Stamp, login: &Login) -> Result<Reply, Failure> {
+async fn log_in_each(session: &mut Session, stamp: &Stamp, logins: &[Login]) -> Result<Reply, Failure> {
+    if logins.len() > crate::MAX_LOGINS {
+        let reason = format!("a request has more than {} logins", crate::MAX_LOGINS);
+        return Err(Failure::Rejected(StoreError::Refused(reason)));
+    }
+    let mut outcomes = Vec::new();
+    for login in logins {
+        outcomes.push(log_in(session, stamp, login).await?);
+    }
+    Ok(Reply::LoggedIn(outcomes))
+}
+
+async fn log_in(
+    session: &mut Session,
+    stamp: &Stamp,
+    login: &Login,
+) -> Result<Result<crate::Session, Denial>, Failure> {
     let Login { ref key, ref preferred_keys, seed, token, attempt, resume } = *login;
     let preferred_keys: Vec<_> = preferred_keys.iter().map(String::as_bytes).collect();
     let sql = "CALL worldmesh.log_in($1, $2, $3, $4, $5, $6, $7, NULL, NULL, NULL, NULL, NULL)";
@@ -192,14 +208,14 @@ async fn log_in(session: &mut Session, stamp: &Stamp, login: &Login) -> Result<R
         )
         .await?;
     let number = |column| row.try_get(column).map(|BigInt(number)| SessionNumber(number));
-    Ok(Reply::LoggedIn(match row.try_get("avatar")? {
+    Ok(match row.try_get("avatar")? {
         Some(BigInt(avatar)) => {
             Ok(crate::Session { avatar, number: number("number")?, since: number("first_number")? })
         }
         None if row.try_get("locked")? => Err(Denial::Locked),
         None if row.try_get("quarantined")? => Err(Denial::Quarantined),
         None => Err(Denial::Replaced),
-    }))
+    })
 }
 
 async fn post_order(session: &mut Session, stamp: &Stamp, order: &OutsideOrder) -> Result<Receipt, Failure> {

@@ -5,10 +5,17 @@
 use super::checks::{refuse, require_world};
 use super::keys::insert_empty;
 use crate::transaction::{LatestLogin, Ownership, Transaction};
-use crate::{Denial, Login, Reply, Session};
+use crate::{Denial, Login, MAX_LOGINS, Reply, Session};
 use worldmesh_model::SessionNumber;
 
-pub(super) fn execute<T: Transaction>(tx: &mut T, login: &Login) -> Result<Reply, T::Error> {
+pub(super) fn execute<T: Transaction>(tx: &mut T, logins: &[Login]) -> Result<Reply, T::Error> {
+    if logins.len() > MAX_LOGINS {
+        return refuse(format!("a request has more than {MAX_LOGINS} logins"));
+    }
+    logins.iter().map(|login| log_in(tx, login)).collect::<Result<_, _>>().map(Reply::LoggedIn)
+}
+
+fn log_in<T: Transaction>(tx: &mut T, login: &Login) -> Result<Result<Session, Denial>, T::Error> {
     let Login { ref key, ref preferred_keys, seed, token, attempt, resume } = *login;
     let mut found = None;
     for key in preferred_keys.iter().chain([key]) {
@@ -22,23 +29,23 @@ pub(super) fn execute<T: Transaction>(tx: &mut T, login: &Login) -> Result<Reply
         None => {
             require_world(tx)?;
             if resume {
-                return Ok(denied(Denial::Replaced));
+                return Ok(Err(Denial::Replaced));
             }
             insert_empty(tx, key, seed, SessionNumber(1))?
         }
     };
     if tx.is_locked(avatar) {
-        return Ok(denied(Denial::Locked));
+        return Ok(Err(Denial::Locked));
     }
     if tx.is_quarantined(avatar)? {
-        return Ok(denied(Denial::Quarantined));
+        return Ok(Err(Denial::Quarantined));
     }
 
     let earlier =
         Some(tx.latest_login(avatar)?).filter(|last| ownership.has_had_login() && last.token == token);
     let number = match earlier {
-        None if resume => return Ok(denied(Denial::Replaced)),
-        Some(earlier) if earlier.attempt > attempt => return Ok(denied(Denial::Replaced)),
+        None if resume => return Ok(Err(Denial::Replaced)),
+        Some(earlier) if earlier.attempt > attempt => return Ok(Err(Denial::Replaced)),
         Some(earlier) if earlier.attempt == attempt => ownership.login,
         _ => match ownership.login.0.checked_add(1) {
             Some(next) => SessionNumber(next),
@@ -48,9 +55,5 @@ pub(super) fn execute<T: Transaction>(tx: &mut T, login: &Login) -> Result<Reply
     let since = earlier.map_or(number, |earlier| earlier.since);
     tx.set_ownership(avatar, Ownership { login: number, parked: false, ..ownership })?;
     tx.set_latest_login(avatar, LatestLogin { token, attempt, since })?;
-    Ok(Reply::LoggedIn(Ok(Session { avatar, number, since })))
-}
-
-fn denied(denial: Denial) -> Reply {
-    Reply::LoggedIn(Err(denial))
+    Ok(Ok(Session { avatar, number, since }))
 }

@@ -76,7 +76,7 @@ fn run<T: Transaction>(tx: &mut T, stamp: Option<WriteStamp>, request: &Request)
             Some((id, _)) => tx.row(id).map(Reply::Row),
             None => Ok(Reply::Row(None)),
         },
-        Request::Login(login) => login::execute(tx, login),
+        Request::Login(logins) => login::execute(tx, logins),
         Request::Release(id) => repairs::release(tx, *id),
         Request::Patch { from, schema, history } => world::patch(tx, from, schema, history),
         Request::PostOrder(order) => orders::post(tx, order).map(Reply::Posted),

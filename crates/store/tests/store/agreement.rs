@@ -94,14 +94,14 @@ fn request(dice: &mut Dice, store: &mut MemoryStore, last: Option<&Commit>) -> R
             let beat = cluster.lease.beat ^ u64::from(dice.one_in(3));
             Request::RenewLease { holder: dice.below(4) as u64, seen: Lease { beat, ..cluster.lease } }
         }
-        (5 | 6, _) => Request::Login(Login {
+        (5 | 6, _) => Request::Login(vec![Login {
             key: dice.key(),
             preferred_keys: Vec::new(),
             seed: u64::MAX,
             token: dice.below(2) as u64,
             attempt: dice.below(3) as u32,
             resume: dice.one_in(4),
-        }),
+        }]),
         (7, _) => {
             let quarantined: Vec<_> = store.rows().filter(|stored| stored.quarantine.is_some()).collect();
             let id = dice.pick(&quarantined).map_or_else(|| generated(1).id, |stored| stored.row.id);
@@ -240,7 +240,7 @@ fn outcome(reply: &Result<Reply, StoreError>) -> &'static str {
         }
         Ok(Reply::Committed(reply)) if reply.mail.iter().any(|(_, mail)| mail.returned) => "bounced",
         Ok(Reply::Committed(reply)) if !reply.addressed.is_empty() => "addressed",
-        Ok(Reply::LoggedIn(Err(_))) => "denied",
+        Ok(Reply::LoggedIn(outcomes)) if outcomes[0].is_err() => "denied",
         Ok(Reply::Released(1..)) => "released",
         Ok(Reply::World(Some(world))) if !world.history.is_empty() => "patched",
         Ok(Reply::Posted(Receipt::Repeat(_))) => "repeated",

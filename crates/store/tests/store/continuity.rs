@@ -40,8 +40,8 @@ impl Writer {
     }
 
     fn log_in(&mut self, s: &mut Fixture, key: &str) -> EntityId {
-        match self.execute(s, Request::Login(login(key))) {
-            Ok(Reply::LoggedIn(Ok(session))) => session.avatar,
+        match self.execute(s, Request::Login(vec![login(key)])) {
+            Ok(Reply::LoggedIn(outcomes)) => outcomes[0].unwrap().avatar,
             other => panic!("unexpected outcome: {other:?}"),
         }
     }
@@ -86,7 +86,7 @@ fn a_write_whose_past_is_missing_starts_one_new_epoch(mut s: Fixture) {
     let (zone, _) = innocent.register(&mut s);
     let rows = s.rows();
     ahead.lose_a_write();
-    assert_eq!(ahead.execute(&mut s, Request::Login(login("ada"))), ROLLED_BACK);
+    assert_eq!(ahead.execute(&mut s, Request::Login(vec![login("ada")])), ROLLED_BACK);
     let state = s.cluster_state();
     assert!(state.epoch > 1 && state.membership.is_dead(zone));
 
@@ -122,9 +122,12 @@ fn every_reply_counts_as_a_write(mut s: Fixture) {
     let [mut writer, _] = two_writers(&mut s);
     let nobody = order("1", Address::Key("nobody".into()));
     let resume = Login { resume: true, ..login("nobody") };
-    for request in
-        [Request::PostOrder(nobody), Request::Login(resume), Request::ReadClusterState, Request::KeepAlive]
-    {
+    for request in [
+        Request::PostOrder(nobody),
+        Request::Login(vec![resume]),
+        Request::ReadClusterState,
+        Request::KeepAlive,
+    ] {
         assert!(writer.execute(&mut s, request).is_ok());
     }
     let fenced = Request::Commit(s.next(ZoneId(9)));
@@ -196,8 +199,9 @@ fn keys_wait_for_the_clock_and_so_never_pass_where_a_later_jump_lands() {
     timeline.age += Duration::from_secs(100);
     let mut highest = 0;
     let refusal = (0..2000).find_map(|number| {
-        match timeline.execute(&mut writer, Request::Login(login(&number.to_string()))) {
-            Ok(Reply::LoggedIn(Ok(session))) => {
+        match timeline.execute(&mut writer, Request::Login(vec![login(&number.to_string())])) {
+            Ok(Reply::LoggedIn(outcomes)) => {
+                let session = outcomes[0].unwrap();
                 highest = session.avatar.serial();
                 None
             }
@@ -207,7 +211,7 @@ fn keys_wait_for_the_clock_and_so_never_pass_where_a_later_jump_lands() {
     assert!(matches!(refusal, Some(Err(StoreError::Unavailable(_)))), "{refusal:?}");
     assert_eq!(highest, ids::FIRST_KEY_CEILING + (ids::CLOCK_LEAD_S + 101) * ids::KEYS_PER_S);
     timeline.age += Duration::from_millis(1);
-    assert!(timeline.execute(&mut writer, Request::Login(login("late"))).is_ok());
+    assert!(timeline.execute(&mut writer, Request::Login(vec![login("late")])).is_ok());
 }
 
 /// Issues an account's id and a zone's first, as a server that has just started would.
@@ -250,7 +254,7 @@ fn a_promoted_replica_that_has_everything_waits_for_each_witness_and_keeps_the_e
     let mut s = Fixture::at(&standby.url());
     let mut newcomer = Writer::new(&mut s, 3);
     assert_waits_for_witnesses(newcomer.execute(&mut s, Request::Register));
-    assert_waits_for_witnesses(first.execute(&mut s, Request::Login(login("ada"))));
+    assert_waits_for_witnesses(first.execute(&mut s, Request::Login(vec![login("ada")])));
     assert_eq!((s.rows().len(), s.cluster_state().membership.live), (1, Vec::new()));
     assert_eq!(
         [second.keep_alive(&mut s), first.keep_alive(&mut s), newcomer.keep_alive(&mut s)],
@@ -271,7 +275,7 @@ fn a_promoted_replica_that_lacks_one_write_rolls_back_and_issues_no_id_again() {
     let lost = second.log_in(&mut old, "ada");
     standby.promote();
     let mut s = Fixture::at(&standby.url());
-    assert_waits_for_witnesses(first.execute(&mut s, Request::Login(login("eve"))));
+    assert_waits_for_witnesses(first.execute(&mut s, Request::Login(vec![login("eve")])));
     assert_eq!([second.keep_alive(&mut s), first.keep_alive(&mut s)], [ROLLED_BACK, ROLLED_BACK]);
     assert!(Writer::new(&mut s, 1).log_in(&mut s, "eve") > lost);
 }

@@ -189,7 +189,7 @@ impl Fixture {
     }
 
     pub fn try_login(&mut self, login: Login) -> Result<Session, Denial> {
-        expect!(self, Request::Login(login), Reply::LoggedIn(outcome) => outcome)
+        expect!(self, Request::Login(vec![login]), Reply::LoggedIn(outcomes) => outcomes[0])
     }
 
     /// Logs in as a client that has never been seen.

@@ -5,8 +5,8 @@ use worldmesh_model::{EntityId, Generation, KindId, SessionNumber, ZoneId};
 use worldmesh_store::*;
 
 fn a_login_needs_a_world(mut s: Fixture) {
-    s.assert_refused(Request::Login(login("ada")));
-    s.assert_refused(Request::Login(Login { resume: true, ..login("ada") }));
+    s.assert_refused(Request::Login(vec![login("ada")]));
+    s.assert_refused(Request::Login(vec![Login { resume: true, ..login("ada") }]));
 }
 
 fn a_first_login_inserts_an_empty_orphan(mut s: Fixture) {
@@ -79,7 +79,7 @@ fn avatar_ids_are_never_reused(mut s: Fixture) {
 
 fn a_first_login_is_refused_when_ids_are_used_up(mut s: Fixture) {
     let [] = s.start([generated(EntityId::OUTSIDE.serial() - 1)]);
-    s.assert_refused(Request::Login(login("ada")));
+    s.assert_refused(Request::Login(vec![login("ada")]));
 }
 
 fn a_parked_avatar_is_left_alone_until_its_next_login(mut s: Fixture) {

@@ -97,7 +97,7 @@ fn zone_ids_and_session_numbers_run_out_with_a_refusal() {
 
     assert_eq!(s.register().0, ZoneId::MAX);
     s.assert_refused(Request::Register);
-    s.assert_refused(Request::Login(crate::fixture::login("ada")));
+    s.assert_refused(Request::Login(vec![crate::fixture::login("ada")]));
 }
 
 #[test]

@@ -95,5 +95,7 @@ pub fn frames() -> Vec<Value> {
         ("a redirect with a space", b"\x07a b:1"),
         ("a kick that is not UTF-8", b"\x0a\xff"),
         ("zones with no cells", b"\x0b{\"owner\":1,\"x\":0,\"z\":0,\"side\":1}"),
+        ("a queue position of 0", b"\x0c{\"position\":0}"),
+        ("a queue position above 32 bits", b"\x0c{\"position\":4294967296}"),
     ])
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use worldmesh_model::prelude::*;
 use worldmesh_model::{ActionId, Catalog, RecordDef, ZoneId, to_words};
 use worldmesh_replication::snapshot::Ack;
-use worldmesh_replication::wire::{Action, EventNumber, Events, Frame, Upstream, Zones};
+use worldmesh_replication::wire::{Action, EventNumber, Events, Frame, Queued, Upstream, Zones};
 
 fn write_event<E: Event>(catalog: &Catalog, event: E) -> Vec<u8> {
     catalog.write_event(E::ID, &to_words(&event)).unwrap()
@@ -100,6 +100,7 @@ pub fn describe_frame(catalog: &Catalog, frame: &Frame) -> Value {
         Frame::Redirect(address) => ("redirect", json!(address)),
         Frame::Kicked(reason) => ("kicked", json!(reason)),
         Frame::Zones(zones) => ("zones", json!(zones)),
+        Frame::Queued(queued) => ("queued", json!(queued)),
         Frame::Events(body) => {
             let Events { after, events } = Events::decode(body).unwrap();
             let events = events.iter().map(|(at, event)| json!([number(*at), values::event(catalog, event)]));
@@ -129,6 +130,7 @@ pub fn frames(catalog: &Catalog) -> Vec<Value> {
             side: 2,
             cells: [3, 3, 0, 4].map(ZoneId).into(),
         }),
+        Frame::Queued(Queued { position: 300.try_into().unwrap() }),
     ];
     frames.iter().map(|frame| describe_frame(catalog, frame)).collect()
 }

@@ -141,5 +141,5 @@ fn zone_ids_and_session_numbers_run_out_with_a_refusal() {
     let row = s.spawn(ZoneId::MAX, 1);
     assert_eq!(s.send(ZoneId::MAX, [(to(&generated(9)), letter(&row, 0))]).mail.len(), 1);
     s.assert_refused(Request::Register);
-    s.assert_refused(Request::Login(login("ada")));
+    s.assert_refused(Request::Login(vec![login("ada")]));
 }

@@ -102,8 +102,8 @@ fn committed(outcome: Outcome) -> Committed {
 }
 
 fn session(outcome: Outcome) -> Session {
-    let Ok(Reply::LoggedIn(Ok(session))) = outcome else { panic!("unexpected outcome: {outcome:?}") };
-    session
+    let Ok(Reply::LoggedIn(outcomes)) = outcome else { panic!("unexpected outcome: {outcome:?}") };
+    outcomes[0].unwrap()
 }
 
 #[test]
@@ -231,7 +231,9 @@ fn mail_that_races_a_login_or_a_release_is_delivered_in_order() {
     let avatar = s.enter(a, "ada");
     let faulty = s.spawn(a, 1);
     s.write(a, [Write::Park(avatar.clone(), None), Write::Quarantine(faulty.clone(), "a panic".into())]);
-    for (receiver, request) in [(avatar, Request::Login(login("ada"))), (faulty, Request::Release(None))] {
+    for (receiver, request) in
+        [(avatar, Request::Login(vec![login("ada")])), (faulty, Request::Release(None))]
+    {
         let post = Commit { sent: vec![(to(&receiver), letter(&receiver, 1))], ..s.next(a) };
         s.count_commit(&post);
         _ = racers.race(request, Second::Passes, Request::Commit(post)).map(Result::unwrap);
@@ -263,10 +265,10 @@ fn a_login_that_races_a_park_leaves_the_avatar_to_be_claimed() {
         let avatar = s.enter(a, key);
         let park = Commit { writes: vec![Write::Park(avatar.clone(), None)], ..s.next(a) };
         s.count_commit(&park);
-        let log_in = Request::Login(login(key));
+        let log_in = Request::Login(vec![login(key)]);
         if parks_first {
             let [_, denied] = racers.race(Request::Commit(park), Second::Passes, log_in.clone());
-            assert_eq!(denied, Ok(Reply::LoggedIn(Err(Denial::Locked))));
+            assert_eq!(denied, Ok(Reply::LoggedIn(vec![Err(Denial::Locked)])));
             session(s.execute(log_in));
         } else {
             _ = racers.race(log_in, Second::Waits, Request::Commit(park)).map(Result::unwrap);
@@ -280,8 +282,9 @@ fn a_login_that_races_a_park_leaves_the_avatar_to_be_claimed() {
 fn a_new_key_gets_one_row_whoever_races_for_it() {
     let (mut racers, mut s) = Racers::new();
     let [a, b] = s.start([]);
-    let [first, second] =
-        racers.race(Request::Login(login("ada")), Second::Waits, Request::Login(login("ada"))).map(session);
+    let [first, second] = racers
+        .race(Request::Login(vec![login("ada")]), Second::Waits, Request::Login(vec![login("ada")]))
+        .map(session);
     assert_eq!((second.avatar, second.number), (first.avatar, SessionNumber(2)));
 
     let post = |s: &Fixture, zone: ZoneId, key: &str| Commit {
@@ -291,10 +294,10 @@ fn a_new_key_gets_one_row_whoever_races_for_it() {
     let [first, second] = [a, b].map(|zone| post(&s, zone, "guild"));
     racers.commits(&mut s, first, Second::Waits, second);
     _ = racers
-        .race(Request::Commit(post(&s, a, "bob")), Second::Waits, Request::Login(login("bob")))
+        .race(Request::Commit(post(&s, a, "bob")), Second::Waits, Request::Login(vec![login("bob")]))
         .map(Result::unwrap);
     _ = racers
-        .race(Request::Login(login("eve")), Second::Waits, Request::Commit(post(&s, b, "eve")))
+        .race(Request::Login(vec![login("eve")]), Second::Waits, Request::Commit(post(&s, b, "eve")))
         .map(Result::unwrap);
 
     let Contents { rows, mail, .. } = s.contents();

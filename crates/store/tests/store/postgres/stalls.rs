@@ -114,7 +114,7 @@ fn no_other_request_waits_for_its_client_to_finish() {
     for [rehearsal, request] in [
         [Request::Register, Request::Register],
         [1, 1].map(|holder| Request::RenewLease { holder, seen: Lease::default() }),
-        ["ada", "bob"].map(|key| Request::Login(login(key))),
+        ["ada", "bob"].map(|key| Request::Login(vec![login(key)])),
         rows.map(|row| Request::Release(Some(row.id))),
         [a, b].map(|zone| Request::MarkDead { zone, commit: 0 }),
     ] {
