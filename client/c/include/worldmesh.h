@@ -19,7 +19,7 @@
 #define WORLDMESH_BYTES(capacity) struct { uint64_t length; char bytes[((capacity) + 7) / 8 * 8]; }
 
 // The version of this header. It rises whenever something is added, and nothing is ever changed or taken away.
-#define WORLDMESH_VERSION 2
+#define WORLDMESH_VERSION 3
 
 // How a call ended. Errors are below 0.
 enum WorldmeshStatus
@@ -391,6 +391,7 @@ typedef struct WorldmeshOptions {
     // Some of WorldmeshOptionFlag.
     uint32_t flags;
     // How long to keep trying to join or to resume. 0 means 30,000. No frame counts for more than 250.
+    // It starts again after a wait in a login queue, which does not count.
     uint32_t patience_ms;
     // From the game's login service, or null for a guest.
     const char *token;
@@ -433,6 +434,10 @@ typedef struct WorldmeshReport {
     const char *reason;
     // The world's, or 0 before the first login. It changes when the world is rolled back.
     uint64_t epoch;
+    // Its position in the gateway's login queue, where 1 is next, or 0 unless it is waiting there.
+    uint32_t queue_position;
+    // Always 0.
+    uint32_t reserved;
 } WorldmeshReport;
 
 typedef struct WorldmeshNotice {

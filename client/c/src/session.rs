@@ -111,6 +111,10 @@ impl Session {
         self.phase == Phase::Live
     }
 
+    pub(crate) fn queue_position(&self) -> Option<u32> {
+        self.client.queue_position().filter(|_| self.is_live())
+    }
+
     pub(crate) fn loaded(&mut self) {
         self.loading = false;
         self.client.loaded();
@@ -161,7 +165,10 @@ impl Session {
             Arrival::Frame(frame) => {
                 self.client.handle_frame(&frame, observe)?;
                 self.has_received_frame = true;
-                self.update_items()?;
+                // A queue position can come before the schema.
+                if self.client.knows_world() {
+                    self.update_items()?;
+                }
             }
         }
         if let Some(avatar) = self.client.avatar() {
@@ -222,6 +229,9 @@ impl Session {
     fn check_timeouts(&mut self, frame: Duration, has_ended: bool) {
         self.waited += frame;
         let state = self.state();
+        let is_served = state == State::Playing
+            || state == State::Loading && self.has_received_frame
+            || self.queue_position().is_some();
         match self.phase {
             Phase::Closed => {}
             Phase::LoggingOut if has_ended => self.close(End::Left, &Close::Left.to_string()),
@@ -232,7 +242,7 @@ impl Session {
                 self.network.close();
             }
             Phase::Finishing => {}
-            Phase::Live if state == State::Playing || state == State::Loading && self.has_received_frame => {
+            Phase::Live if is_served => {
                 self.waited = Duration::ZERO;
                 self.last_failure = None;
             }

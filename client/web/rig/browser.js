@@ -19,6 +19,8 @@ export class Browser {
   datagrams = { hasCreateWritable: false, maxDatagramSize: 1024, areLost: false };
   /** As in a hidden tab, no timer fires sooner than this. */
   throttleMs = 0;
+  /** While set, the gateway welcomes nobody by itself. */
+  holdsLogins = false;
   /** Every connection that was asked for, and what came of it. One with `isSilent` is sent no snapshots. */
   connections = [];
   fetched = [];
@@ -92,7 +94,7 @@ export class Browser {
     connection.takeFrame = (bytes) => {
       if (bytes[0] === 1) connection.hello = JSON.parse(toText(bytes.subarray(1)));
       if (bytes[0] === 1 && connection.hello.loading) connection.sendFrame(frame(8, vectors.schema));
-      else if (bytes[0] === 1 || bytes[0] === 9) connection.sendFrame(this.gateway.welcome());
+      else if ([1, 9].includes(bytes[0]) && !this.holdsLogins) connection.sendFrame(this.gateway.welcome());
       connection.isReady ||= bytes[0] === 3;
     };
     return connection;

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {"spawn" | "hide" | "show" | "despawn" | "change" | "event" | "skipped" | "rollback" | "input" | "status"
- *   | "press"} CallbackType
+ *   | "queue" | "press"} CallbackType
  */
 
 export class Callbacks {

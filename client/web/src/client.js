@@ -82,6 +82,14 @@ export class Client {
   }
 
   /**
+   * Its position in the gateway's login queue, where 1 is next, or `null` unless it is waiting there.
+   * @returns {number | null}
+   */
+  get queuePosition() {
+    return this.#driver.session.queuePosition;
+  }
+
+  /**
    * All that the game declares. It throws until the gateway has sent it.
    * @returns {Schema}
    */
@@ -223,6 +231,14 @@ export class Client {
    */
   onStatus(callback) {
     return this.#driver.callbacks.add("status", "", callback);
+  }
+
+  /**
+   * Its position in the login queue changes. It is `null` when the wait is over. A quick login never has one.
+   * @param {(position: number | null) => void} callback
+   */
+  onQueue(callback) {
+    return this.#driver.callbacks.add("queue", "", callback);
   }
 
   /**

@@ -44,7 +44,7 @@ export class Connection {
   #interrupt;
   /** What has replaced a silent link, until it is served. @type {{ link: Link, token?: string } | undefined} */
   #spare;
-  /** The attempts that have failed since the avatar was last in view, and when the first did. */
+  /** The attempts that have failed since the client last played or waited in a queue, and when the first did. */
   #failures = 0;
   #failingSinceMs = 0;
 
@@ -155,6 +155,7 @@ export class Connection {
       const end = (error) => {
         if (this.link !== link) return;
         this.link = undefined;
+        session.endConnection();
         silence.stop();
         link.close(closeCodeOf(error));
         if (isWelcomed && isPassing(error)) this.disconnects++;
@@ -186,7 +187,7 @@ export class Connection {
           isWelcomed = true;
           this.welcomes++;
         }
-        if (isWelcomed && session.avatar) this.#failures = 0;
+        if ((isWelcomed && session.avatar) || session.queuePosition !== null) this.#failures = 0;
         this.#owner.received();
       };
       this.link = link;

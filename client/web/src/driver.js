@@ -35,6 +35,8 @@ export class Driver {
   /** @type {Options["load"]} */
   #load;
   #drawnAtMs = Number.NEGATIVE_INFINITY;
+  /** The last that the page was told. @type {number | null} */
+  #queuePosition = null;
   #isAdvancing = false;
   /** No input is asked for until the avatar has been shown. */
   #hasPlayed = false;
@@ -69,6 +71,7 @@ export class Driver {
     const owner = {
       received: () => this.advance(false),
       dropped: (/** @type {ClientError} */ error) => {
+        this.#announceQueuePosition();
         if (this.#hasPlayed) this.#setStatus("resuming", error);
       },
     };
@@ -125,6 +128,7 @@ export class Driver {
       if (isFrame) this.#drawnAtMs = nowMs;
       if (isFrame || nowMs - this.#drawnAtMs > STALE_MS) session.seen = scene.moment;
       if (session.phase === "loading") this.#startLoading();
+      this.#announceQueuePosition();
       const isLive = connection.link && session.phase === "welcomed" && session.avatar;
       if (isLive && scene.entity(session.login?.avatar)) this.#setStatus("playing");
       for (const { name, fields } of session.inbox.waiting.splice(0)) callbacks.call("event", name, fields);
@@ -136,6 +140,12 @@ export class Driver {
     connection.flush();
     if (session.outbox.applied === session.outbox.sent) this.#finishLeaving?.();
     this.#wakeForInput();
+  }
+
+  #announceQueuePosition() {
+    if (this.#queuePosition === this.session.queuePosition) return;
+    this.#queuePosition = this.session.queuePosition;
+    this.callbacks.call("queue", "", this.#queuePosition);
   }
 
   #wakeForInput() {
@@ -165,6 +175,7 @@ export class Driver {
   #close(error) {
     this.connection.close(error);
     clearTimeout(this.#inputTimer);
+    this.#announceQueuePosition();
     this.#setStatus("closed", error);
     this.#finishLeaving?.();
   }

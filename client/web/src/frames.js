@@ -10,6 +10,7 @@ export const MAX_GATEWAY_FRAME = 4 << 20;
 const MAX_ADDRESS = 260;
 const MAX_REASON = 512;
 const MAX_ZONES_SIDE = 33;
+const LAST_POSITION = 2 ** 32 - 1;
 
 /**
  * @typedef {object} Zones Which zones run the cells around the avatar.
@@ -26,6 +27,7 @@ const MAX_ZONES_SIDE = 33;
  *   | { type: "redirect", address: string }
  *   | { type: "world", schema: Schema }
  *   | { type: "kicked", reason: string }
+ *   | { type: "queued", position: number }
  *   | { type: "zones", zones: Zones }} Frame
  */
 
@@ -85,6 +87,12 @@ export function readFrame(bytes) {
       const isSquare = isCount(side) && side <= MAX_ZONES_SIDE && Array.isArray(cells) && cells.length === side * side;
       if (!isSquare || ![owner, x, z, ...cells].every(Number.isInteger)) throw malformed("a map of zones is no square");
       return { type: "zones", zones: { owner, x, z, side, cells } };
+    }
+    case 12: {
+      const { position } = readJson(body);
+      const isInRange = isCount(position) && position >= 1 && position <= LAST_POSITION;
+      if (!isInRange) throw malformed("a queue position is out of range");
+      return { type: "queued", position };
     }
     default:
       throw malformed("a frame has an unknown tag");

@@ -95,6 +95,10 @@ export async function enter(given = {}) {
     else if (error?.code === "kicked") fail(`You were kicked.\n${error.message}`);
     else fail(`Not connected: ${error?.message}.`, error?.code === "account" ? "name" : "");
   });
+  client.onQueue((position) => {
+    if (position !== null) showMessage(`Waiting to join. You are number ${position} in the queue.`);
+    else if (client.status in STATUS_MESSAGES) showMessage(STATUS_MESSAGES[client.status]);
+  });
   return client;
 }
 

@@ -40,6 +40,8 @@ export class Session {
   login;
   /** How far the present connection has come. @type {"hello" | "loading" | "loaded" | "welcomed"} */
   phase = "hello";
+  /** As last told on the present connection, until its welcome. @type {number | null} */
+  queuePosition = null;
   /** What is in view in the Autonomous role. @type {Set<string>} */
   controlled = new Set();
   /** @type {Zones | null} */
@@ -85,6 +87,11 @@ export class Session {
     const hello = { protocol: PROTOCOL, ...this.#hello, attempt: this.#attempts++, resume: this.login !== undefined };
     this.#frames = [helloFrame({ ...hello, epoch: this.epoch, last_sent: this.outbox.lastSent, token })];
     this.phase = "hello";
+  }
+
+  /** A place in the login queue ends with its connection. */
+  endConnection() {
+    this.queuePosition = null;
   }
 
   /** Says that a loading client, which has been sent the world, is ready to join. */
@@ -134,6 +141,8 @@ export class Session {
       this.phase = "loading";
       // It finished loading on an earlier connection, after this one had said hello.
       if (!this.#hello.loading) this.loaded();
+    } else if (!login && frame.type === "queued") {
+      this.queuePosition = frame.position;
     } else if (!login && frame.type === "welcome") {
       this.#handleWelcome(frame);
     } else if (login && frame.type === "oversize") {
@@ -198,6 +207,7 @@ export class Session {
     });
     this.login = { avatar, number, firstNumber: this.login?.firstNumber ?? number, catalog, view };
     this.phase = "welcomed";
+    this.queuePosition = null;
     this.#hasSnapshot = false;
     this.#frames.push(readyFrame());
   }

@@ -4,7 +4,7 @@
 
 /** A gateway sends something every tick once it has welcomed a client. */
 const DIAL_AFTER_MS = 1000;
-/** Before the welcome a gateway has deadlines of its own, which these outlast. */
+/** Before the welcome a gateway has deadlines of its own, which these outlast. It repeats a queue position sooner. */
 const GIVE_UP_AFTER_MS = { hello: 35_000, loading: 125_000, loaded: 155_000, welcomed: 10_000 };
 const LONGEST_ROUND_TRIP_MS = 500;
 const CHECK_EVERY_MS = 50;

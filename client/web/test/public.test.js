@@ -45,8 +45,9 @@ test("the members of a client, an entity and an error", async (t) => {
   await browser.pass(500);
   assertPublic(
     membersOf(client),
-    `connect leave update status schema settings zones epoch moment stats avatar entity entities controlled sendInput call
-     predict interpolate onStatus onInput onEvent onSkipped onRollback onSpawn onHide onShow onDespawn onChange`,
+    `connect leave update status queuePosition schema settings zones epoch moment stats avatar entity entities
+     controlled sendInput call predict interpolate onStatus onQueue onInput onEvent onSkipped onRollback onSpawn onHide
+     onShow onDespawn onChange`,
   );
   assertPublic(membersOf(client.avatar), "id kind space isControlled position get latest constant");
   assertPublic(

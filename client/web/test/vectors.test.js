@@ -136,6 +136,7 @@ test("frames are read and written, and malformed ones are refused", () => {
     heard: (bytes) => assert.deepEqual(heardFrame(heard), bytes),
     redirect: (bytes, address) => assert.deepEqual(readFrame(bytes), { type: "redirect", address }),
     kicked: (bytes, reason) => assert.deepEqual(readFrame(bytes), { type: "kicked", reason }),
+    queued: (bytes, { position }) => assert.deepEqual(readFrame(bytes), { type: "queued", position }),
     zones: (bytes, zones) => assert.deepEqual(readFrame(bytes), { type: "zones", zones }),
   };
   for (const { type, body, bytes } of vectors.frames) checks[type](fromHex(bytes), body);

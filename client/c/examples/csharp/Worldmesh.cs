@@ -8,7 +8,7 @@ public static unsafe class Worldmesh
     const string Library = "worldmesh_c";
     const CallingConvention C = CallingConvention.Cdecl;
 
-    public const uint Version = 2;
+    public const uint Version = 3;
     public const int Ok = 0;
     public const uint Kinds = 1, Components = 2, Inputs = 3;
     public const uint Insecure = 1, Loading = 2;
@@ -35,6 +35,7 @@ public static unsafe class Worldmesh
         public uint Applied, Unapplied, Resumes, Entities;
         public IntPtr Reason;
         public ulong Epoch;
+        public uint QueuePosition, Reserved;
     }
 
     public struct Pose

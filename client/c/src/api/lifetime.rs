@@ -34,6 +34,7 @@ pub struct Options {
     /// Some of WorldmeshOptionFlag.
     pub flags: u32,
     /// How long to keep trying to join or to resume. 0 means 30,000. No frame counts for more than 250.
+    /// It starts again after a wait in a login queue, which does not count.
     pub patience_ms: u32,
     /// From the game's login service, or null for a guest.
     pub token: *const c_char,
@@ -82,6 +83,10 @@ pub struct Report {
     pub reason: *const c_char,
     /// The world's, or 0 before the first login. It changes when the world is rolled back.
     pub epoch: u64,
+    /// Its position in the gateway's login queue, where 1 is next, or 0 unless it is waiting there.
+    pub queue_position: u32,
+    /// Always 0.
+    pub reserved: u32,
 }
 
 impl Extensible for Report {
@@ -240,6 +245,8 @@ pub unsafe extern "C" fn worldmesh_report(client: Client, report: *mut Report, s
             entities: client.entities().count() as u32,
             reason: if session.end == End::None { c"".as_ptr() } else { session.reason.as_ptr() },
             epoch: client.epoch(),
+            queue_position: session.queue_position().unwrap_or(0),
+            reserved: 0,
         }))
     })
 }

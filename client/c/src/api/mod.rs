@@ -14,7 +14,7 @@ pub(crate) mod schema;
 use std::ffi::c_char;
 
 /// The version of this header. It rises whenever something is added, and nothing is ever changed or taken away.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// The version of the library. A program needs one that is at least the WORLDMESH_VERSION that it was compiled with.
 #[unsafe(no_mangle)]

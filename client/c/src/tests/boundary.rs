@@ -6,6 +6,7 @@ use crate::api::entities::*;
 use crate::api::notices::*;
 use crate::memory::Extensible;
 use std::ptr::{null, null_mut};
+use worldmesh_replication::wire::{Queued, Welcome};
 
 #[test]
 fn a_panic_inside_is_a_status_and_spoils_only_its_own_client() {
@@ -199,6 +200,23 @@ fn the_join_timeout_runs_out_by_frames_and_a_long_one_counts_for_little() {
     let Report { state, end, reason, .. } = test.report();
     assert_eq!((state, end), (State::Closed, End::Unreachable));
     assert_eq!(text(reason), "no gateway let the client in within 30s");
+}
+
+#[test]
+fn a_client_in_the_login_queue_has_a_position_and_does_not_time_out() {
+    let test = TestClient::new();
+    assert_eq!(test.report().queue_position, 0);
+    test.receive(Frame::Queued(Queued { position: 7.try_into().unwrap() })).unwrap();
+    for second in 0..1000 {
+        worldmesh_poll(test.client, f64::from(second));
+    }
+    assert_eq!((test.report().state, test.report().queue_position), (State::Connecting, 7));
+
+    let avatar = EntityId::from_bits(1).unwrap();
+    let welcome = Welcome { schema: schema(), avatar, session: Default::default(), tick: Tick(9), epoch: 1 };
+    test.receive(Frame::Welcome(welcome.into())).unwrap();
+    assert_eq!(test.report().queue_position, 0);
+    test.find(Group::Rpcs, "TextRpc");
 }
 
 #[test]
