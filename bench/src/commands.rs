@@ -3,6 +3,7 @@
 use crate::balance::{self, BalanceArguments};
 use crate::checks::warn_of_debug_build;
 use crate::gateway::{self, GatewayArguments};
+use crate::logins::{self, LoginsArguments};
 use crate::replication::{self, ReplicationArguments};
 use crate::zones::{self, Report, Wandering};
 use clap::value_parser;
@@ -15,6 +16,8 @@ pub enum Bench {
     Replication(ReplicationArguments),
     /// A gateway with real QUIC clients and zones, beside a bare QUIC server
     Gateway(GatewayArguments),
+    /// How many logins a second an orchestrator and its store take
+    Logins(LoginsArguments),
     /// The balancer on 16 zones in virtual time, beside a fixed grid and hashing
     Balance(BalanceArguments),
     /// What a world of walkers costs its zones, with feeds and commits
@@ -28,6 +31,7 @@ impl Bench {
         match self {
             Self::Replication(arguments) => replication::run(arguments, terminal),
             Self::Gateway(arguments) => runtime.block_on(gateway::run(arguments, terminal)),
+            Self::Logins(arguments) => runtime.block_on(logins::run(arguments, terminal)),
             Self::Balance(arguments) => balance::run(arguments, terminal),
             Self::Zone(arguments) => zone(arguments, terminal),
             Self::Handoffs(arguments) => handoffs(arguments, terminal),

@@ -6,6 +6,7 @@ mod checks;
 mod commands;
 mod games;
 mod gateway;
+mod logins;
 mod process;
 mod recording;
 mod replay;
@@ -33,6 +34,7 @@ impl ExtraCommands for Commands {
         ("Play a recording across small cells, in virtual time", "replay match.csv --cell-size 4 --fast"),
         ("500 clients who all see each other", "bench replication --workload crowd"),
         ("100 real clients", "bench gateway --clients 100"),
+        ("5,000 logins on a temporary SQLite file", "bench logins --logins 5000"),
         ("A crowd that moves", "bench balance --scenario moving_crowd"),
         ("10,000 entities on two zones", "bench zone --entities 10000 --zones 2"),
         ("5,000 a second", "bench handoffs --rate 5000"),

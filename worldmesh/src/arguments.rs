@@ -18,7 +18,7 @@ pub(crate) use outside::Outside;
 pub(crate) use parse::{completions, parse};
 pub(crate) use repairs::{DeadLetters, Inspect, Listing, Quarantine, Stored};
 pub(crate) use security::{Credentials, Keys, PlayerAccess, Security, Token};
-pub use values::{number, seconds, transport};
+pub use values::{number, seconds, store_location, transport};
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use std::path::PathBuf;
@@ -130,7 +130,7 @@ pub(crate) struct Orchestrators {
 #[derive(Args)]
 pub(crate) struct StoreChoice {
     /// Where the world is kept: sqlite:PATH or postgres://…
-    #[arg(long = "store", value_name = "STORE", value_parser = Secret(|text| text.parse::<Location>().map_err(|error| error.to_string())))]
+    #[arg(long = "store", value_name = "STORE", value_parser = store_location())]
     pub(crate) location: Location,
 }
 

@@ -92,7 +92,8 @@ fn reachable(address: SocketAddr) -> SocketAddr {
     }
 }
 
-fn temporary_folder() -> Result<TempDir, Failure> {
+/// A folder that is deleted when this is dropped.
+pub fn temporary_folder() -> Result<TempDir, Failure> {
     let folder = tempfile::Builder::new().prefix("worldmesh-").tempdir();
     folder.map_err(|error| Failure::run(format!("cannot make a temporary folder: {error}; set TMPDIR")))
 }

@@ -20,6 +20,7 @@ mod wire;
 mod admin;
 mod audit;
 mod backups;
+mod bench_logins;
 mod c_library;
 mod closed_pipes;
 mod console;

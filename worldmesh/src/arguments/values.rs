@@ -5,6 +5,7 @@ use clap::error::ErrorKind;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 use worldmesh_replication::wire::MAX_ADDRESS;
+use worldmesh_store::Location;
 use worldmesh_telemetry::LogFormat;
 use worldmesh_testkit::Transport;
 
@@ -28,6 +29,11 @@ pub fn transport() -> impl TypedValueParser<Value = Transport> {
         "webtransport" => Transport::WebTransport,
         _ => Transport::WebSocket,
     })
+}
+
+/// Parses the address of a store, which may hold a password.
+pub fn store_location() -> impl TypedValueParser<Value = Location> {
+    Secret(str::parse)
 }
 
 pub(super) fn address(text: &str) -> Result<String, &'static str> {
