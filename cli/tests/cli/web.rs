@@ -5,7 +5,7 @@ use crate::network::{block_on, http_get, http_status};
 use crate::process::eventually;
 use futures_util::{SinkExt, StreamExt};
 use serde_json::Value;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 use tokio_tungstenite::tungstenite::{Bytes, Message};
@@ -89,9 +89,15 @@ async fn log_in(session: &Session, account: &str) -> impl Sized + use<> {
     let hello = hello(PROTOCOL, account).into_data();
     writer.write_u32(hello.len() as u32).await.unwrap();
     writer.write_all(&hello).await.unwrap();
-    let mut head = [0; 5];
-    reader.read_exact(&mut head).await.unwrap();
-    assert_eq!(head[4], 2);
+    loop {
+        let mut frame = vec![0; reader.read_u32().await.unwrap() as usize];
+        reader.read_exact(&mut frame).await.unwrap();
+        match Frame::decode(&frame.into()).unwrap() {
+            Frame::Queued(_) => {}
+            Frame::Welcome(_) => break,
+            other => panic!("{other:?} came before the welcome"),
+        }
+    }
     writer.write_all(&[0, 0, 0, 1, 3]).await.unwrap();
     session.read_datagram().await.unwrap();
     (writer, reader)
