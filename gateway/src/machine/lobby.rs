@@ -10,7 +10,7 @@ use super::login_queue::{LoginQueue, Priority};
 use std::collections::BTreeMap;
 use std::time::Duration;
 use worldmesh_model::{EntityId, Rng, Schema, SessionNumber, Time};
-use worldmesh_proto::control::v1::{Denial, Login, LoginResult, Logins, member_frame};
+use worldmesh_proto::control::v1::{Denial, Login, LoginResult, Logins, Shedding, member_frame};
 use worldmesh_replication::wire::{Close, Frame, Hello, PROTOCOL, Queued, is_name};
 
 /// In the lobby and playing, together.
@@ -33,6 +33,16 @@ pub(super) enum AdmissionPolicy {
 }
 
 impl AdmissionPolicy {
+    pub(super) fn new(is_draining: bool, shedding: Shedding) -> Self {
+        if is_draining {
+            Self::Nobody
+        } else if shedding == Shedding::NewLogins {
+            Self::OnlyResumes
+        } else {
+            Self::Everyone
+        }
+    }
+
     fn admits(self, hello: &Hello) -> bool {
         match self {
             Self::Everyone => true,

@@ -56,9 +56,7 @@ use world::ReplicatedWorld;
 use worldmesh_model::clock::Pacing;
 use worldmesh_model::{Schema, SchemaError, Tick, Time, ZoneId};
 use worldmesh_proto::LinkEvent;
-use worldmesh_proto::control::v1::{
-    self as control, OrchestratorFrame, Shedding, member_frame, orchestrator_frame,
-};
+use worldmesh_proto::control::v1::{self as control, OrchestratorFrame, member_frame, orchestrator_frame};
 use worldmesh_proto::zone::v1::Batch;
 use worldmesh_replication::feed;
 use worldmesh_replication::snapshot::{Encoder, Link, Route};
@@ -515,13 +513,7 @@ impl Gateway {
     // Logins.
 
     fn admission_policy(&self) -> AdmissionPolicy {
-        if self.drain.is_some() {
-            AdmissionPolicy::Nobody
-        } else if self.load.shedding() == Shedding::NewLogins {
-            AdmissionPolicy::OnlyResumes
-        } else {
-            AdmissionPolicy::Everyone
-        }
+        AdmissionPolicy::new(self.drain.is_some(), self.load.shedding())
     }
 
     fn advance_lobby(&mut self, now: Time) {
