@@ -5,6 +5,7 @@ use crate::checks::warn_of_debug_build;
 use crate::gateway::{self, GatewayArguments};
 use crate::logins::{self, LoginsArguments};
 use crate::replication::{self, ReplicationArguments};
+use crate::store::{self, StoreArguments};
 use crate::zones::{self, Report, Wandering};
 use clap::value_parser;
 use tokio::runtime::Runtime;
@@ -18,6 +19,8 @@ pub enum Bench {
     Gateway(GatewayArguments),
     /// How many logins a second an orchestrator and its store take
     Logins(LoginsArguments),
+    /// What a database takes for the commits of many zones of Frontier
+    Store(StoreArguments),
     /// The balancer on 16 zones in virtual time, beside a fixed grid and hashing
     Balance(BalanceArguments),
     /// What a world of walkers costs its zones, with feeds and commits
@@ -32,6 +35,7 @@ impl Bench {
             Self::Replication(arguments) => replication::run(arguments, terminal),
             Self::Gateway(arguments) => runtime.block_on(gateway::run(arguments, terminal)),
             Self::Logins(arguments) => runtime.block_on(logins::run(arguments, terminal)),
+            Self::Store(arguments) => store::run(arguments, runtime, terminal),
             Self::Balance(arguments) => balance::run(arguments, terminal),
             Self::Zone(arguments) => zone(arguments, terminal),
             Self::Handoffs(arguments) => handoffs(arguments, terminal),

@@ -11,6 +11,8 @@ mod process;
 mod recording;
 mod replay;
 mod replication;
+mod scratch_store;
+mod store;
 mod workload;
 pub mod zones;
 
@@ -35,6 +37,7 @@ impl ExtraCommands for Commands {
         ("500 clients who all see each other", "bench replication --workload crowd"),
         ("100 real clients", "bench gateway --clients 100"),
         ("5,000 logins on a temporary SQLite file", "bench logins --logins 5000"),
+        ("The commits of 4 zones, on a temporary SQLite file", "bench store --zones 4"),
         ("A crowd that moves", "bench balance --scenario moving_crowd"),
         ("10,000 entities on two zones", "bench zone --entities 10000 --zones 2"),
         ("5,000 a second", "bench handoffs --rate 5000"),

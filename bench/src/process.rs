@@ -1,4 +1,4 @@
-//! This process's memory and CPU time, from Linux's `/proc`. Elsewhere every answer is `None`.
+//! Memory and CPU time, from Linux's `/proc`. Elsewhere every answer is `None`.
 
 use std::fs;
 use std::time::Duration;
@@ -27,6 +27,18 @@ pub fn threads_cpu(prefix: &str) -> Option<Duration> {
     let threads = fs::read_dir("/proc/self/task").ok()?;
     let stats = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("stat")).ok());
     Some(stats.filter_map(|stat| jiffies(&stat, prefix)).map(|count| JIFFY * count).sum())
+}
+
+/// The CPU time of a process and of its children, whether or not they have ended.
+pub fn family_cpu(pid: u32) -> Option<Duration> {
+    let with_ended_children = |pid: &str| {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4);
+        times.map(|field| field.parse::<u32>().ok()).sum::<Option<u32>>()
+    };
+    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
+    let running: u32 = children.split_whitespace().filter_map(with_ended_children).sum();
+    Some(JIFFY * (with_ended_children(&pid.to_string())? + running))
 }
 
 /// User and system time.

@@ -149,6 +149,9 @@ pub struct Report {
     /// The zones whose feeds a zone is receiving, which shows that they run.
     #[prost(uint32, repeated, tag = "20")]
     pub peers: ::prost::alloc::vec::Vec<u32>,
+    /// Whether a zone has nothing to save, and the store has answered its last request. It then makes no commit.
+    #[prost(bool, tag = "21")]
+    pub idle: bool,
 }
 /// How full a queue is. Where there is one for each peer or client, it is the fullest.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -214,7 +217,7 @@ pub struct OrchestratorFrame {
     /// What it says.
     #[prost(
         oneof = "orchestrator_frame::Body",
-        tags = "1, 2, 3, 4, 6, 7, 8, 9, 10, 11, 12"
+        tags = "1, 2, 3, 4, 6, 7, 8, 9, 10, 11, 13, 12"
     )]
     pub body: ::core::option::Option<orchestrator_frame::Body>,
 }
@@ -253,6 +256,9 @@ pub mod orchestrator_frame {
         /// To gateways, on joining and when it changes: the page of the newest zone.
         #[prost(message, tag = "11")]
         Page(super::Page),
+        /// To a zone: the store has something for it, so it should commit even if it has nothing to save.
+        #[prost(bool, tag = "13")]
+        Commit(bool),
         /// To a gateway: the answers to some of its logins.
         #[prost(message, tag = "12")]
         Logins(super::LoginResults),

@@ -124,6 +124,25 @@ pub struct PeerFrame {
     /// With a batch: the sender is drained and about to exit, so no message should go by way of it.
     #[prost(bool, tag = "13")]
     pub vacated: bool,
+    /// Mail that the sender has just committed for the peer's entities, which the peer need not fetch.
+    #[prost(message, optional, tag = "14")]
+    pub forwarded: ::core::option::Option<ForwardedMail>,
+    /// With a batch: the peer's entities for which the sender is about to commit mail. They should stay until it is due.
+    #[prost(fixed64, repeated, tag = "15")]
+    pub addressees: ::prost::alloc::vec::Vec<u64>,
+}
+/// All that one commit posted to one zone.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ForwardedMail {
+    /// The sender's commit. The peer's next depends on it.
+    #[prost(uint64, tag = "1")]
+    pub commit: u64,
+    /// In order, each as worldmesh-store encodes it.
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub mail: ::prost::alloc::vec::Vec<::prost::bytes::Bytes>,
+    /// For each, the generation of its receiver's row.
+    #[prost(uint64, repeated, tag = "3")]
+    pub generations: ::prost::alloc::vec::Vec<u64>,
 }
 /// Something that must arrive exactly once.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -199,6 +218,9 @@ pub struct Handoff {
     /// The sender's build. Another may be able to take mail that this one has deferred.
     #[prost(fixed64, tag = "15")]
     pub build: u64,
+    /// Whether it may have mail that was deferred.
+    #[prost(bool, tag = "16")]
+    pub has_deferred_mail: bool,
 }
 /// How far an entity has come with its controller's inputs.
 #[derive(Clone, Copy, PartialEq, ::prost::Message)]

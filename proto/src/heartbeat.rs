@@ -44,6 +44,11 @@ impl Heartbeat {
         self.unanswered = 0;
     }
 
+    /// Whether the link is up, and every report but the latest has been answered.
+    pub fn is_answered(&self) -> bool {
+        self.due.is_some() && self.unanswered <= 1
+    }
+
     /// When [`Self::poll`] next has something to say.
     pub fn due(&self) -> Option<Duration> {
         self.due

@@ -308,4 +308,7 @@ pub(crate) struct Sim {
     /// The first one's seed; a single storm also prints its faults [default: 0]
     #[arg(long, value_name = "S")]
     pub(crate) seed: Option<u64>,
+    /// Also run each storm against this store, which must hold no world: sqlite:PATH or postgres://…
+    #[arg(long, value_name = "STORE", value_parser = store_location())]
+    pub(crate) store: Option<Location>,
 }

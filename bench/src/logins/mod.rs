@@ -7,6 +7,7 @@ mod gateway;
 mod round;
 
 use crate::checks::warn_of_debug_build;
+use crate::scratch_store::ScratchStore;
 use clap::value_parser;
 use gateway::PlayedGateway;
 use round::{Round, RoundReport};
@@ -15,11 +16,10 @@ use std::time::Duration;
 use tokio::time::{Instant, interval};
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Endpoint;
-use worldmesh::extension::{ANY_PORT, Failure, Terminal, no_violations, store_location, temporary_folder};
-use worldmesh_model::Schema;
+use worldmesh::extension::{ANY_PORT, Failure, Terminal, no_violations, store_location};
 use worldmesh_net::{ClusterTls, Readiness};
 use worldmesh_orchestrator::Driver;
-use worldmesh_store::{Location, Reply, Request, Store, WorldRecord};
+use worldmesh_store::Location;
 use worldmesh_testkit::Violations;
 
 /// A round ends when no login has been settled for this long.
@@ -47,46 +47,16 @@ struct Report {
     violations: u64,
 }
 
-/// Stores a world with no types and no entities. It writes nothing to a store that has one.
-fn create_world(store: &mut dyn Store, location: &Location) -> Result<(), Failure> {
-    if store.execute(&Request::ReadWorld)? == Reply::World(None) {
-        let world = WorldRecord {
-            id: worldmesh_net::entropy()?,
-            epoch: 1,
-            created_unix_us: store.unix_us(),
-            schema: Schema::default().to_json(),
-            history: String::new(),
-        };
-        let stored = store.execute(&Request::CreateWorld(world.clone(), Vec::new()))?;
-        if matches!(stored, Reply::World(Some(stored)) if stored.id == world.id) {
-            return Ok(());
-        }
-    }
-    Err(Failure::input(format!(
-        "{location} already holds a world, which this benchmark would fill with accounts; give --store an empty one"
-    )))
-}
-
 pub(crate) async fn run(arguments: LoginsArguments, terminal: &Terminal) -> Result<(), Failure> {
     let interrupt = worldmesh_net::stop_on_signal()?;
-    let folder;
-    let location = match arguments.store {
-        Some(location) => location,
-        None => {
-            folder = temporary_folder()?;
-            Location::sqlite(folder.path().join("world.db"))
-        }
-    };
+    let scratch = ScratchStore::create(arguments.store, Vec::new())?;
     let listener = worldmesh_net::bind("the orchestrator", ANY_PORT).await?;
     let endpoint =
         worldmesh_net::endpoint(&format!("http://{}", listener.address())).map_err(Failure::run)?;
-    let mut control_store = location.open().map_err(Failure::input)?;
-    let login_store = location.open().map_err(Failure::input)?;
-    create_world(control_store.as_mut(), &location)?;
     warn_of_debug_build(terminal);
 
     let readiness = Readiness::default();
-    let driver = Driver::new(control_store, login_store, readiness.clone())?;
+    let driver = Driver::new(scratch.connect()?, scratch.connect()?, readiness.clone())?;
     let _grpc = worldmesh_net::serve_grpc(
         listener,
         &ClusterTls::OPEN,
@@ -103,6 +73,7 @@ pub(crate) async fn run(arguments: LoginsArguments, terminal: &Terminal) -> Resu
         },
         measure_until_stopped(&endpoint, arguments.logins, &stop, terminal),
     );
+    scratch.erase()?;
     served?;
     let (report, violations) = measured.ok_or_else(|| Failure::run("interrupted"))?;
     terminal.result(&report)?;

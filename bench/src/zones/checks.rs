@@ -18,7 +18,7 @@ pub(super) struct Fingerprint {
 /// Of every row, in id order.
 pub(super) fn fingerprints(store: &MemoryStore) -> Vec<Fingerprint> {
     let hasher = BuildHasherDefault::<DefaultHasher>::default();
-    let rows = store.rows().map(|stored| &stored.row);
+    let rows = store.rows().map(|stored| stored.row);
     rows.map(|row| Fingerprint { state_hash: hasher.hash_one(&row.state), generation: row.generation })
         .collect()
 }

@@ -90,6 +90,12 @@ pub(crate) struct SaveState {
     commit: u32,
 }
 
+impl SaveState {
+    pub(crate) fn has_row(&self) -> bool {
+        self.row == RowState::Present
+    }
+}
+
 /// The changes that await a commit.
 #[derive(Debug, Default)]
 pub struct Ledger {
@@ -115,6 +121,8 @@ pub struct Ledger {
     later_endings: Vec<Write>,
     /// The entities whose waiting mail is to be tried again.
     retried: FxHashSet<EntityId>,
+    /// Whether an event waits for the next commit.
+    is_awaited: bool,
     unsettled: Vec<Settlement>,
     settling: Vec<Settlement>,
 }
@@ -219,7 +227,12 @@ impl Ledger {
         self.retried.insert(id);
     }
 
-    /// Takes those entities, in id order.
+    /// Those entities, in no order.
+    pub fn retried(&self) -> impl Iterator<Item = EntityId> {
+        self.retried.iter().copied()
+    }
+
+    /// Takes them, in id order.
     pub fn take_retried(&mut self) -> Vec<EntityId> {
         let mut retried = Vec::from_iter(std::mem::take(&mut self.retried));
         retried.sort_unstable();
@@ -241,8 +254,19 @@ impl Ledger {
     }
 
     /// Whether anything awaits a commit, other than loose changes that can wait for a routine one.
-    pub fn is_urgent(&self) -> bool {
-        !(self.urgent.is_empty() && self.endings.is_empty() && self.overdue() == 0 && self.retried.is_empty())
+    pub fn has_changes(&self) -> bool {
+        !(self.urgent.is_empty() && self.endings.is_empty() && self.retried.is_empty())
+    }
+
+    /// Whether anything awaits a routine commit after `tick`.
+    pub fn is_due(&self, tick: Tick) -> bool {
+        self.is_awaited || self.turns.first_key_value().is_some_and(|(turn, _)| *turn <= tick)
+    }
+
+    /// Makes sure that there is a next commit, and gives its number.
+    pub(crate) fn await_commit(&mut self) -> u64 {
+        self.is_awaited = true;
+        self.begun + 1
     }
 
     /// The number of the last commit that was begun.
@@ -264,6 +288,7 @@ impl Ledger {
     ) -> (Vec<(EntityId, bool)>, Vec<Write>) {
         assert_eq!(self.begun, self.answered, "one commit is in flight at a time");
         self.begun += 1;
+        self.is_awaited = false;
         self.settling = std::mem::take(&mut self.unsettled);
         let everything = urgency == Urgency::Exit;
         while let Some(turn) = self.turns.first_entry().filter(|turn| everything || *turn.key() <= tick) {

@@ -21,6 +21,7 @@ mod outside;
 mod payload;
 mod process;
 mod profiler;
+mod real_store;
 mod scheduler;
 mod settle;
 mod store;
@@ -34,7 +35,7 @@ pub use entity::Entity;
 pub use node::{BotId, Node};
 pub use options::{Bottleneck, ClientLink, Options};
 pub use outside::Emitted;
-pub use storm::{Outcome, storm, storm_with_patch};
+pub use storm::{Outcome, storm, storm_on, storm_with_patch};
 pub use work::spend;
 pub use worldmesh_model::{Cell, SpaceId, ZoneId};
 pub use worldmesh_testkit::Violations;
@@ -44,5 +45,6 @@ pub use worldmesh_testkit::Violations;
 pub mod measure {
     pub use crate::cluster::Measure;
     pub use crate::profiler::{Profile, TickOutput, TickTiming};
+    pub use crate::store::StoreExchange;
     pub use crate::subscriber::{FeedSubscriber, SubscriberMode};
 }

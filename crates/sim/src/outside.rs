@@ -1,7 +1,7 @@
 //! What programs outside the world do: post orders, and follow the journal.
 
 use worldmesh_model::{Catalog, EntityId, Rng, Time};
-use worldmesh_store::{Address, JournalPage, MAX_PAGE, MemoryStore, OutsideOrder, Reply, Request, Store};
+use worldmesh_store::{Address, EmittedEvent, MemoryStore, OutsideOrder, Request};
 
 /// An event that a game has emitted, and a commit has made final.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,23 +42,15 @@ pub(crate) fn order_request(
     }))
 }
 
-pub(crate) fn journal_page(store: &mut MemoryStore, from: u64) -> JournalPage {
-    match store.execute(&Request::ReadJournal { from, limit: MAX_PAGE as _ }) {
-        Ok(Reply::Journal(page)) => page,
-        other => unreachable!("a store in memory always has a journal: {other:?}"),
-    }
+/// Every event that was committed, in order, whether or not it has its position yet.
+pub(crate) fn committed_events(store: &MemoryStore) -> impl Iterator<Item = EmittedEvent> {
+    store.journal().map(|entry| entry.event).chain(store.unnumbered_events())
 }
 
-pub(crate) fn emitted_events(store: &mut MemoryStore) -> Vec<Emitted> {
-    let mut events = Vec::new();
-    let mut from = 1;
-    loop {
-        let entries = journal_page(store, from).entries;
-        let Some(last) = entries.last() else { return events };
-        from = last.position + 1;
-        for event in entries.into_iter().map(|entry| entry.event) {
-            let fields = serde_json::from_str(&event.json).expect("a zone writes JSON");
-            events.push(Emitted { source: event.source, name: event.name, fields });
-        }
-    }
+pub(crate) fn emitted_events(store: &MemoryStore) -> Vec<Emitted> {
+    let emitted = |event: EmittedEvent| {
+        let fields = serde_json::from_str(&event.json).expect("a zone writes JSON");
+        Emitted { source: event.source, name: event.name, fields }
+    };
+    committed_events(store).map(emitted).collect()
 }

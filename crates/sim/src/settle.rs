@@ -124,7 +124,7 @@ fn find_undelivered(cluster: &mut Cluster, found: &mut Violations) {
     let store = &*cluster.store();
     // Mail wakes neither an avatar nor an entity in quarantine.
     let stays_parked =
-        |stored: &StoredRow| stored.parked && (stored.login.0 > 0 || stored.quarantine.is_some());
+        |stored: StoredRow| stored.parked && (stored.login.0 > 0 || stored.quarantine.is_some());
     for mail in store.mail().filter(|mail| !mail.waiting && !store.row(mail.to).is_some_and(stays_parked)) {
         found.add(format!("P3: mail {} for {:?} is not delivered", mail.id.0, mail.to));
     }

@@ -5,6 +5,7 @@ use crate::clock::unix_time;
 use crate::network::Network;
 use crate::node::Node;
 use crate::payload::{Caller, StoreCall, StoreConnection};
+use crate::real_store::{History, RealStore, Step};
 use crate::scheduler::{Event, Scheduler};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -19,8 +20,26 @@ const LATE_SHARE: f64 = 0.15;
 /// How long such a request takes to arrive.
 const LATE_BY: Range<Duration> = Duration::ZERO..Duration::from_secs(3);
 
+/// The store as it was at one moment.
+pub(crate) struct StoreCopy {
+    pub(crate) contents: MemoryStore,
+    history: History,
+}
+
+/// A request that the store has answered.
+#[derive(Debug)]
+pub struct StoreExchange {
+    /// When, in virtual time.
+    pub at: Duration,
+    /// The request.
+    pub request: Request,
+    /// Its answer.
+    pub reply: Reply,
+}
+
 pub(crate) struct SimulatedStore {
     contents: MemoryStore,
+    real: Option<RealStore>,
     /// One way.
     delay: Range<Duration>,
     /// For the servers whose delay differs from that.
@@ -31,24 +50,66 @@ pub(crate) struct SimulatedStore {
     /// The unanswered calls on each connection. Only the first of each has been sent.
     queues: BTreeMap<(Node, StoreConnection), VecDeque<StoreCall>>,
     login_requests: u64,
+    /// `None` unless they are being recorded.
+    pub(crate) exchanges: Option<Vec<StoreExchange>>,
 }
 
 impl SimulatedStore {
     pub(crate) fn new(contents: MemoryStore, delay: Range<Duration>) -> Self {
         Self {
             contents,
+            real: None,
             delay,
             own_delays: BTreeMap::new(),
             is_down: false,
             loss: 0.0,
             queues: BTreeMap::new(),
             login_requests: 0,
+            exchanges: None,
         }
     }
 
     /// The same contents, with no connections and no faults on the way.
     pub(crate) fn restarted(self) -> Self {
-        Self::new(self.contents, self.delay)
+        Self { real: self.real, ..Self::new(self.contents, self.delay) }
+    }
+
+    /// Erases `store`, and from now on gives it every request too. Nothing may have been written yet.
+    pub(crate) fn run_beside(&mut self, store: Box<dyn Store>) {
+        self.real = Some(RealStore::new(store));
+    }
+
+    pub(crate) fn has_real_store(&self) -> bool {
+        self.real.is_some()
+    }
+
+    /// How the real store has differed from the one in memory, if there is one and it has.
+    pub(crate) fn compare_with_real(&mut self) -> Option<&str> {
+        let real = self.real.as_mut()?;
+        real.compare(&mut self.contents);
+        real.difference()
+    }
+
+    pub(crate) fn copy(&self) -> StoreCopy {
+        let history = self.real.as_ref().map(|real| real.history().clone()).unwrap_or_default();
+        StoreCopy { contents: self.contents.clone(), history }
+    }
+
+    pub(crate) fn replace(&mut self, StoreCopy { contents, history }: StoreCopy) {
+        self.contents = contents;
+        if let Some(real) = &mut self.real {
+            real.replace(history);
+        }
+    }
+
+    /// The sender of a request will not see its reply. If it was a commit, the sender's connection has missed it.
+    pub(crate) fn reply_is_lost(&mut self, request: &Request) {
+        if let Request::Commit(commit) = request {
+            self.contents.forget(commit.zone);
+            if let Some(real) = &mut self.real {
+                real.forget(commit.zone);
+            }
+        }
     }
 
     pub(crate) fn contents(&self) -> &MemoryStore {
@@ -97,7 +158,14 @@ impl SimulatedStore {
         if let Request::Login(_) = request {
             self.login_requests += 1;
         }
-        self.contents.execute_stamped(stamp, request)
+        let outcome = self.contents.execute_stamped(stamp, request);
+        if let Some(real) = &mut self.real {
+            real.execute(self.contents.host(), stamp, request, &outcome);
+        }
+        if let (Some(exchanges), Ok(reply)) = (&mut self.exchanges, &outcome) {
+            exchanges.push(StoreExchange { at: now, request: request.clone(), reply: reply.clone() });
+        }
+        outcome
     }
 
     pub(crate) fn login_requests(&self) -> u64 {
@@ -135,13 +203,14 @@ impl SimulatedStore {
     }
 
     pub(crate) fn send_reply(
-        &self,
+        &mut self,
         node: Node,
-        connection: StoreConnection,
+        call: &StoreCall,
         outcome: Result<Reply, StoreError>,
         network: &Network,
         scheduler: &mut Scheduler,
     ) {
+        let connection = call.connection();
         if self.gets_through(Node::STORE, node, network, scheduler) {
             scheduler.schedule_within(
                 self.delay_of(node),
@@ -149,6 +218,7 @@ impl SimulatedStore {
                 Event::StoreReply(connection, outcome.into()),
             );
         } else {
+            self.reply_is_lost(&call.request);
             give_up(node, connection, scheduler);
         }
     }
@@ -192,10 +262,9 @@ impl SimulatedStore {
 
     /// How many parked entities a restore wakes, since it has their deferred mail tried again.
     pub(crate) fn woken_by_restore(&self) -> u64 {
-        let receivers: BTreeSet<_> =
-            self.contents.mail().filter(|mail| mail.waiting).map(|mail| mail.to).collect();
+        let receivers: BTreeSet<_> = self.contents.deferred_mail().map(|mail| mail.to).collect();
         let can_wake =
-            |stored: &&StoredRow| stored.parked && stored.login.0 == 0 && stored.quarantine.is_none();
+            |stored: &StoredRow| stored.parked && stored.login.0 == 0 && stored.quarantine.is_none();
         receivers.iter().filter_map(|id| self.contents.row(*id)).filter(can_wake).count() as u64
     }
 
@@ -206,7 +275,8 @@ impl SimulatedStore {
         let mut file = Vec::new();
         backup::export(&mut self.contents, &mut file, |_| {}).expect("nothing in memory fails");
         backup::import(&mut restored, &file[..], |_| {}).expect("nothing in memory fails");
-        self.contents = restored;
+        let history = vec![Step::Import(restored.host(), file).into()];
+        self.replace(StoreCopy { contents: restored, history });
     }
 
     pub(crate) fn map_version(&mut self) -> u64 {

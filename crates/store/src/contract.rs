@@ -1,8 +1,10 @@
 //! What every store does: the requests, their replies, and the rules that tie them together.
 //!
-//! Each request is one transaction. It takes effect wholly or not at all, and every request is safe to
-//! repeat when its outcome is unknown. A repeat of [`Request::Register`] leaves a zone id that never commits,
-//! and so is declared dead.
+//! A request takes effect wholly or not at all, and is safe to repeat when its outcome is unknown. A repeat of
+//! [`Request::Register`] leaves a zone id that never commits, and so is declared dead.
+//!
+//! What follows from a request, such as a bounce or the waking of a receiver, may be a transaction of its own. It is
+//! done before the reply. If the caller dies first, a later commit or a [`Request::Sweep`] does it.
 //!
 //! This file has the requests and the replies. The modules under `contract/` have the types that they carry.
 
@@ -40,7 +42,7 @@ pub const MAX_PAGE: u32 = 1024;
 
 /// Keeps one world: in an SQLite file, in PostgreSQL or in memory.
 pub trait Store: Send {
-    /// Runs one request as one transaction, and blocks until it is durable. A server [stamps](WriteStamp) its writes.
+    /// Runs one request, and blocks until it is durable. A server [stamps](WriteStamp) its writes.
     fn execute_stamped(&mut self, stamp: Option<WriteStamp>, request: &Request) -> Result<Reply, StoreError>;
 
     /// Runs one request without a stamp. This is for tools, which remember nothing from one request to the next.
@@ -49,9 +51,16 @@ pub trait Store: Send {
     }
 
     /// The store's clock, in microseconds since 1970.
-    fn unix_us(&self) -> u64 {
-        crate::ids::unix_us()
-    }
+    fn unix_us(&self) -> u64;
+
+    /// Has the store take its clock and its identity from the simulator.
+    fn simulate(&mut self, host: Host);
+
+    /// Forgets what this connection remembers of a zone's log. The simulator does so when it loses a commit's reply.
+    fn forget(&mut self, zone: ZoneId);
+
+    /// Deletes everything, so that the simulator can use the store again.
+    fn erase(&mut self) -> Result<(), StoreError>;
 
     /// Shows `visit` the whole world as of one moment, in bounded memory and without holding up any commit:
     /// the world record, the rows in id order, and then the mail and the dead letters, each in id order.
@@ -100,8 +109,9 @@ pub enum StoreError {
     Refused(String),
 }
 
-/// What a store is asked to do. Each request is one transaction.
+/// What a store is asked to do.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "most requests are commits, and each is kept behind a pointer")]
 pub enum Request {
     /// Gives [`Reply::World`].
     ReadWorld,
@@ -114,6 +124,17 @@ pub enum Request {
     Register,
     /// Gives [`Reply::Committed`].
     Commit(Commit),
+    /// Asks whether a commit with nothing in it would tell a zone anything. Gives [`Reply::HasNews`].
+    Peek(Peek),
+    /// Finishes what callers that died have left undone, such as mail that is on its way to a dead zone. Gives
+    /// [`Reply::Done`].
+    Sweep,
+    /// Moves the oldest committed events into the journal, which gives them their positions. Gives
+    /// [`Reply::Numbered`].
+    NumberEvents {
+        /// It also deletes old entries, as long as this many remain. 0 keeps everything.
+        kept: u64,
+    },
     /// Writes nothing but its stamp, so that an idle server still notices a rollback. Gives [`Reply::Done`].
     KeepAlive,
     /// Records a strike outside any commit, for a zone that hangs. Gives [`Reply::Done`].
@@ -158,8 +179,7 @@ pub enum Request {
     ReadRow(EntityId),
     /// Gives [`Reply::Row`] with the row that has this key.
     ReadKeyed(String),
-    /// Applies these logins in order. Two may name one account. More than [`MAX_LOGINS`] are refused. Gives
-    /// [`Reply::LoggedIn`].
+    /// Up to [`MAX_LOGINS`] logins, which take effect in this order. Gives [`Reply::LoggedIn`].
     Login(Vec<Login>),
     /// Takes this row, or every row, out of quarantine. One that has had a login stays parked, and any other
     /// is left for a zone to claim. It also deletes this entity's strikes, or all strikes, and if there were any, all
@@ -205,7 +225,7 @@ pub enum Request {
         /// The most letters wanted.
         limit: u32,
     },
-    /// Deletes this row if it is quarantined. The next commit bounces its mail. Gives [`Reply::Deleted`].
+    /// Deletes this row if it is quarantined, and bounces its mail. Gives [`Reply::Deleted`].
     DeleteQuarantined(EntityId),
     /// Gives [`Reply::Deleted`].
     DeleteDeadLetter(MailId),
@@ -225,12 +245,14 @@ impl Request {
     pub fn writes(&self) -> bool {
         match self {
             Self::ReadWorld | Self::ReadClusterState | Self::ReadMap | Self::CountUnowned => false,
-            Self::ReadHealth | Self::ReadRow(_) | Self::ReadKeyed(_) => false,
+            Self::Peek(_) | Self::ReadHealth | Self::ReadRow(_) | Self::ReadKeyed(_) => false,
             Self::ReadJournal { .. } | Self::ReadQuarantined { .. } => false,
             Self::ReadDeadLetters { .. } | Self::ReadMailbox { .. } => false,
             Self::CreateWorld(..)
             | Self::Register
             | Self::Commit(_)
+            | Self::Sweep
+            | Self::NumberEvents { .. }
             | Self::KeepAlive
             | Self::Strike(_)
             | Self::AnnounceBuild(_)
@@ -271,8 +293,12 @@ pub enum Reply {
     Health(HealthReport),
     /// One row as it is stored, if it exists.
     Row(Option<StoredRow>),
-    /// For each login, in order, the account's avatar and its new session.
+    /// For each login, in the same order: the account's avatar and its new session.
     LoggedIn(Vec<Result<Session, Denial>>),
+    /// Whether more events may be waiting for their positions.
+    Numbered(bool),
+    /// Whether the zone should commit.
+    HasNews(bool),
     /// How many rows left quarantine.
     Released(u64),
     /// Whether an order was posted, now or earlier.

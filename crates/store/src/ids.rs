@@ -50,9 +50,13 @@ impl Age {
         FIRST_KEY_CEILING + self.us * KEYS_PER_S / 1_000_000
     }
 
-    /// Whether a key must wait for this serial. It may be a second early, since no restore is that quick.
-    pub fn is_too_soon_for(self, serial: u64) -> bool {
-        (KEYS_PER_S + 1..=KEYS_PER_S * MAX_WAIT_S).contains(&serial.saturating_sub(self.key_ceiling()))
+    /// The highest serial that a key may have now, in a world that has used those up to `used`. It may be a second
+    /// early, since no restore is that quick.
+    pub fn highest_key(self, used: u64) -> u64 {
+        if used >= self.key_ceiling() + KEYS_PER_S * MAX_WAIT_S {
+            return u64::MAX;
+        }
+        self.key_ceiling() + KEYS_PER_S
     }
 
     pub fn zone_ceiling(self) -> ZoneId {

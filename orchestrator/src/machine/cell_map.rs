@@ -95,6 +95,11 @@ impl CellMapManager {
         self.is_confirmed = false;
     }
 
+    /// Whether no map is needed before the balancer's next round.
+    pub(super) fn is_up_to_date(&self) -> bool {
+        self.outdated_since.is_none()
+    }
+
     // Operators.
 
     pub(super) fn queue_edit(

@@ -17,7 +17,7 @@ pub struct MemberKey(pub u64);
 pub enum StoreConnection {
     /// For the lease, the cluster state, marking zones dead, and the map. Nothing on it waits for an entity's row.
     Control,
-    /// For logins.
+    /// For logins, and upkeep.
     Logins,
 }
 
@@ -28,8 +28,8 @@ pub enum StoreTag {
     Poll,
     /// A batch of logins, of which there is one at a time.
     Logins,
-    /// In place of logins, when there have been none for a while.
-    KeepAlive,
+    /// Between two batches of logins: a numbering of events, a sweep, or a keep-alive.
+    Upkeep,
     /// A health report, for the next observation. There is one at a time.
     Health,
 }
@@ -39,7 +39,7 @@ impl StoreTag {
     pub fn connection(self) -> StoreConnection {
         match self {
             Self::Poll | Self::Health => StoreConnection::Control,
-            Self::Logins | Self::KeepAlive => StoreConnection::Logins,
+            Self::Logins | Self::Upkeep => StoreConnection::Logins,
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use worldmesh_model::Time;
 use worldmesh_store::{Lease, Request};
 
-const RENEW_EVERY: Duration = Duration::from_millis(250);
+pub(super) const RENEW_EVERY: Duration = Duration::from_millis(250);
 /// A standby takes a lease that it has watched stay the same for this long.
 const ELECTION_TIMEOUT: Duration = Duration::from_millis(1500);
 /// A leader that has not renewed for this long lets its members go, in case a standby can reach the store.

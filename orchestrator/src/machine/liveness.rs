@@ -1,11 +1,12 @@
 //! Decides which zones to declare dead: only those whose replacement would do better.
 //!
 //! A zone *runs* if its tick thread reports, or if a peer reports receiving its feed. It *saves* if its commit number
-//! rises. One that saves is alive. One that runs and cannot save holds all that has happened since its last commit,
-//! which its death would lose, so it is given long, and for ever while no other zone saves well either.
+//! rises, or if it reports that it is idle, with nothing to save. One that saves is alive. One that runs and cannot
+//! save holds all that has happened since its last commit, which its death would lose, so it is given long, and for
+//! ever while no other zone saves well either.
 //!
 //! Time is counted only between cluster states that came promptly, so a paused orchestrator or a slow store has no
-//! zone declared dead. Every fifth request also renews the lease, so time in which the store could be read but not
+//! zone declared dead. Four requests a second also renew the lease, so time in which the store could be read but not
 //! written does not count either.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +15,7 @@ use worldmesh_model::ZoneId;
 use worldmesh_proto::control::v1::Report;
 use worldmesh_store::ClusterState;
 
-/// A zone commits ten times a second, and reports twice.
+/// A zone reports twice a second, and commits ten times if it gets no answer.
 const SILENT_FOR: Duration = Duration::from_millis(1800);
 /// Enough for a zone whose links have all ended, which is what a killed process looks like.
 const DISCONNECTED_FOR: Duration = Duration::from_millis(300);
@@ -24,7 +25,11 @@ const UNSAVED_FOR: Duration = Duration::from_secs(60);
 const BLOCKING_FOR: Duration = Duration::from_secs(2);
 /// A zone saves well if it has had no gap this long between commits, for [`STEADY_FOR`].
 const STEADY_GAP: Duration = Duration::from_millis(500);
+/// The same between the reports of one that is idle.
+const IDLE_GAP: Duration = Duration::from_secs(1);
 const STEADY_FOR: Duration = Duration::from_secs(1);
+/// A zone that has committed within this long is finding its own mail and logins.
+const BUSY_GAP: Duration = Duration::from_millis(150);
 /// How long a report counts as a sign that the peers which it names are running.
 const PEER_REPORT_VALID_FOR: Duration = Duration::from_secs(1);
 /// Extra time for a zone, for each row or letter that it says it is committing. The backlog of a long outage
@@ -64,6 +69,8 @@ pub(super) struct Verdict {
 struct ZoneProgress {
     commit: u64,
     /// Since its commit number last rose.
+    uncommitted: Duration,
+    /// Since it last saved.
     unsaved: Duration,
     /// The part of that in which another zone saved well.
     unsaved_alone: Duration,
@@ -74,11 +81,18 @@ struct ZoneProgress {
     /// Since its last report, or `None` before its first.
     unreported: Option<Duration>,
     is_disconnected: bool,
+    is_idle: bool,
     committing: u32,
     peers: Vec<ZoneId>,
 }
 
 impl ZoneProgress {
+    fn saved(&mut self) {
+        self.unsaved = Duration::ZERO;
+        self.unsaved_alone = Duration::ZERO;
+        self.blocking = Duration::ZERO;
+    }
+
     fn saves_well(&self) -> bool {
         self.steady >= STEADY_FOR
     }
@@ -118,15 +132,15 @@ impl Liveness {
             let progress = self.zones.entry(*zone).or_default();
             progress.unreported = progress.unreported.map(|unreported| unreported + elapsed);
             if progress.commit == commit {
+                progress.uncommitted += elapsed;
                 progress.unsaved += elapsed;
             } else {
+                progress.uncommitted = Duration::ZERO;
                 progress.commit = commit;
-                progress.unsaved = Duration::ZERO;
-                progress.unsaved_alone = Duration::ZERO;
-                progress.blocking = Duration::ZERO;
+                progress.saved();
             }
-            progress.steady =
-                if progress.unsaved < STEADY_GAP { progress.steady + elapsed } else { Duration::ZERO };
+            let gap = if progress.is_idle { IDLE_GAP } else { STEADY_GAP };
+            progress.steady = if progress.unsaved < gap { progress.steady + elapsed } else { Duration::ZERO };
             if any_saves_well {
                 progress.unsaved_alone += elapsed;
             }
@@ -142,16 +156,30 @@ impl Liveness {
         })
     }
 
+    /// Whether every zone is committing anyway, so that none needs to be told to, or is about to be declared dead.
+    pub(super) fn are_all_busy(&self) -> bool {
+        let is_busy = |zone: &ZoneProgress| zone.uncommitted < BUSY_GAP && !zone.is_disconnected;
+        !self.zones.is_empty() && self.zones.values().all(is_busy)
+    }
+
     /// The zone's link has ended, or it has one again.
     pub(super) fn set_disconnected(&mut self, zone: ZoneId, is_disconnected: bool) {
         if let Some(progress) = self.zones.get_mut(&zone) {
             progress.is_disconnected = is_disconnected;
+            // It had no reason to commit until now.
+            if std::mem::take(&mut progress.is_idle) {
+                progress.saved();
+            }
         }
     }
 
     pub(super) fn reported(&mut self, zone: ZoneId, report: &Report) {
         let progress = self.zones.entry(zone).or_default();
         progress.unreported = Some(Duration::ZERO);
+        progress.is_idle = report.idle;
+        if report.idle {
+            progress.saved();
+        }
         progress.committing = report.committing;
         progress.peers = report.peers.iter().copied().map(ZoneId).collect();
     }

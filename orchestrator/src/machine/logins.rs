@@ -189,11 +189,20 @@ impl Logins {
 
     pub(super) fn keep_alive_if_due(&mut self, now: Time, outbox: &mut Outbox) {
         if self.writer.is_keep_alive_due(now) {
-            self.submit(StoreTag::KeepAlive, Request::KeepAlive, outbox);
+            self.start_upkeep(Request::KeepAlive, outbox);
         }
     }
 
-    pub(super) fn finish_keep_alive(&mut self, now: Time, outcome: &Result<Reply, StoreError>) {
+    pub(super) fn is_connection_free(&self) -> bool {
+        !self.writer.is_writing()
+    }
+
+    /// Lends the connection, which must be free, to a request that is no login.
+    pub(super) fn start_upkeep(&mut self, request: Request, outbox: &mut Outbox) {
+        self.submit(StoreTag::Upkeep, request, outbox);
+    }
+
+    pub(super) fn finish_upkeep(&mut self, now: Time, outcome: &Result<Reply, StoreError>) {
         self.writer.answered(now, outcome);
     }
 

@@ -382,6 +382,15 @@ impl Members {
         demand::from_reports(self.zones.iter().map(|(id, zone)| (*id, &*zone.member.report)), map, unowned)
     }
 
+    /// Tells those of the zones that have a link, and are `wanted`, to commit.
+    pub(super) fn ask_to_commit(&self, wanted: impl Fn(ZoneId) -> bool, outbox: &mut Outbox) {
+        for (key, peer) in &self.links {
+            if matches!(peer, Peer::Zone(zone) if wanted(*zone)) {
+                outbox.send(*key, Body::Commit(true));
+            }
+        }
+    }
+
     fn links_of(&self, zone: ZoneId) -> impl Iterator<Item = MemberKey> {
         self.links.iter().filter_map(move |(key, peer)| match peer {
             Peer::Zone(id) if *id == zone => Some(*key),

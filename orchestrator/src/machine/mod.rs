@@ -11,11 +11,13 @@
 //! | `liveness` | Which zones to declare dead |
 //! | `cell_map`, `edit` | When a new map is planned, saved and announced; operators' changes to it |
 //! | `logins` | Logins, from a gateway to the store and back |
+//! | `backlog` | What waits in the store: which zones to tell, and what to do itself |
 //! | `event_log`, `recoveries`, `health`, `metrics`, `status` | What operators see. No decision depends on them |
 //!
-//! Most work starts in `on_cluster_state`, which runs about 20 times a second.
+//! Most work starts in `on_cluster_state`, which runs 20 times a second, or 4 times while every zone is busy.
 
 mod admission;
+mod backlog;
 mod cell_map;
 mod clock;
 mod edit;
@@ -38,6 +40,7 @@ pub use io::{Event, MemberKey, Output, StoreConnection, StoreTag};
 
 use crate::observation::{Observation, Role, ServerId};
 use admission::Admission;
+use backlog::BacklogWatch;
 use cell_map::CellMapManager;
 use event_log::EventLog;
 use health::HealthMonitor;
@@ -71,6 +74,7 @@ pub struct Orchestrator {
     liveness: Liveness,
     cell_map: CellMapManager,
     logins: Logins,
+    backlog: BacklogWatch,
     log: EventLog,
     recoveries: Recoveries,
     health: HealthMonitor,
@@ -91,6 +95,7 @@ impl Orchestrator {
             liveness: Liveness::default(),
             cell_map: CellMapManager::default(),
             logins: Logins::default(),
+            backlog: BacklogWatch::default(),
             log: EventLog::new(unix_at_start),
             recoveries: Recoveries::default(),
             health: HealthMonitor::default(),
@@ -243,11 +248,18 @@ impl Orchestrator {
             StoreTag::Logins => {
                 let is_store_failing = self.poller.is_store_failing();
                 self.logins.finish(now, outcome, is_store_failing).send(&self.metrics, &mut self.outbox);
+                // The poll tells zones to claim the avatars.
+                self.poller.poll_soon(now);
+                self.start_upkeep(now);
                 self.logins.start_next(&self.members, &mut self.outbox);
             }
-            StoreTag::KeepAlive => {
-                self.logins.finish_keep_alive(now, &outcome);
+            StoreTag::Upkeep => {
+                self.logins.finish_upkeep(now, &outcome);
+                if outcome == Ok(Reply::Numbered(true)) {
+                    self.backlog.number_again(now);
+                }
                 self.logins.start_next(&self.members, &mut self.outbox);
+                self.start_upkeep(now);
             }
             StoreTag::Health => {
                 if let Ok(Reply::Health(report)) = &outcome {
@@ -255,6 +267,16 @@ impl Orchestrator {
                 }
                 self.health.finish(outcome);
             }
+        }
+    }
+
+    /// Upkeep and logins take turns on their connection.
+    fn start_upkeep(&mut self, now: Time) {
+        if self.leads()
+            && self.logins.is_connection_free()
+            && let Some(request) = self.backlog.next_request(now)
+        {
+            self.logins.start_upkeep(request, &mut self.outbox);
         }
     }
 
@@ -266,6 +288,8 @@ impl Orchestrator {
                 self.start_over(now);
             }
             Err(error) => {
+                // After a failover, the store waits to hear from every zone.
+                self.members.ask_to_commit(|_| true, &mut self.outbox);
                 self.liveness.reset();
                 self.lease.restart_election_timeout();
                 self.on_map_saved(now, false);
@@ -373,6 +397,9 @@ impl Orchestrator {
         self.recoveries.record_deaths(now, &dead, was_leader, &mut self.log, &self.metrics);
         self.recoveries.forget_disproved(&state);
         self.members.apply_deaths(previous.as_ref(), &state.membership, &mut self.outbox);
+        let called = self.backlog.observe(&state, self.cell_map.map(), self.tick(now));
+        self.members.ask_to_commit(|zone| called.contains(&zone), &mut self.outbox);
+        self.start_upkeep(now);
 
         if let Some(verdict) = self.liveness.observe(&state, elapsed) {
             self.recoveries.expect_death(verdict);
@@ -381,6 +408,8 @@ impl Orchestrator {
             self.cell_map.next_request(now, &self.members, &self.lease, &self.recoveries, &mut self.outbox)
         {
             self.poll(request);
+        } else if self.liveness.are_all_busy() && self.cell_map.is_up_to_date() && !state.is_recovering {
+            self.poller.relax(now);
         }
     }
 
@@ -434,6 +463,7 @@ impl Orchestrator {
             LinkEvent::Down => {
                 if let Some(zone) = self.members.remove_link(now, key, &mut self.log) {
                     self.liveness.set_disconnected(zone, true);
+                    self.poller.stop_relaxing(now);
                 }
             }
             LinkEvent::Up | LinkEvent::Frame(_) => {}
@@ -457,6 +487,7 @@ impl Orchestrator {
             }
             Admission::Zone(zone) => {
                 self.liveness.set_disconnected(zone, false);
+                self.poller.stop_relaxing(now);
                 if self.members.add_zone(now, key, zone, hello, &mut self.log) {
                     self.cell_map.zone_joined(now);
                 }
@@ -479,6 +510,9 @@ impl Orchestrator {
         match self.members.server_on(key) {
             Some(ServerId::Zone(zone)) => {
                 self.liveness.reported(zone, &report);
+                if report.draining {
+                    self.poller.stop_relaxing(now);
+                }
                 if report.draining && self.members.are_all_others_draining(now, zone) {
                     self.outbox.send(key, Body::Alone(true));
                 }

@@ -9,9 +9,11 @@ use worldmesh_model::Time;
 use worldmesh_store::{Reply, Request, StoreError, WorldRecord};
 
 const POLL_EVERY: Duration = Duration::from_millis(50);
-/// The most time that counts as watched between two cluster states. Any more was this process or the store being
-/// slow.
-const MAX_WATCHED: Duration = Duration::from_millis(75);
+/// The same while there is nothing to watch closely. The lease needs a request this often anyway.
+const RELAXED_POLL_EVERY: Duration = super::lease::RENEW_EVERY;
+/// A cluster state counts as prompt if it is at most this much later than the last and the pause since. Any more was
+/// this process or the store being slow.
+const MAX_LATENESS: Duration = Duration::from_millis(25);
 /// A store that takes this long over a poll is shown as down, though the request has yet to fail.
 const STORE_SILENT_AFTER: Duration = Duration::from_secs(2);
 
@@ -22,6 +24,8 @@ pub(super) struct Poller {
     next_at: Option<Time>,
     answered_at: Time,
     cluster_state_at: Time,
+    /// The pause that followed that cluster state.
+    pause: Duration,
     /// Why the last poll failed, if it did.
     error: Option<String>,
 }
@@ -33,6 +37,7 @@ impl Poller {
             next_at: Some(Time::ZERO),
             answered_at: Time::ZERO,
             cluster_state_at: Time::ZERO,
+            pause: POLL_EVERY,
             error: None,
         }
     }
@@ -49,6 +54,18 @@ impl Poller {
     pub(super) fn poll_soon(&mut self, now: Time) {
         if let Some(next_at) = &mut self.next_at {
             *next_at = now;
+        }
+    }
+
+    /// Puts off the next poll, after a cluster state that has led to no request.
+    pub(super) fn relax(&mut self, now: Time) {
+        self.pause = RELAXED_POLL_EVERY;
+        self.next_at = Some(now + self.pause);
+    }
+
+    pub(super) fn stop_relaxing(&mut self, now: Time) {
+        if self.pause == RELAXED_POLL_EVERY {
+            self.poll_soon(now);
         }
     }
 
@@ -89,7 +106,7 @@ impl Poller {
     pub(super) fn take_watched_time(&mut self, now: Time) -> Duration {
         let elapsed = now - self.cluster_state_at;
         self.cluster_state_at = now;
-        elapsed.min(MAX_WATCHED)
+        elapsed.min(std::mem::replace(&mut self.pause, POLL_EVERY) + MAX_LATENESS)
     }
 
     pub(super) fn is_store_failing(&self) -> bool {

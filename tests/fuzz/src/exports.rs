@@ -82,7 +82,9 @@ fn use_restored_store(store: &mut MemoryStore) {
         let consumed = done
             .mail
             .iter()
-            .map(|(_, mail)| (mail.id, worldmesh_store::MailOutcome::Refused(String::new())))
+            .map(|(_, mail)| {
+                (mail.id, worldmesh_store::MailOutcome::Refused(String::new(), Default::default()))
+            })
             .collect();
         commit = Commit { zone, claims: done.orphans, consumed, ..Commit::default() };
     }

@@ -1,4 +1,4 @@
-//! `sim`: seeded fault storms, on every core.
+//! `sim`: seeded fault storms, on every core, or one at a time against a real store.
 
 use crate::arguments::Sim;
 use crate::binary::LoadedGame;
@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 use worldmesh_model::Rng;
-use worldmesh_sim::{Outcome, storm};
+use worldmesh_sim::{Outcome, storm, storm_on};
+use worldmesh_store::{Location, Reply, Request, Store};
 
 const DEFAULT_SEEDS: u64 = 100;
 /// How many failed seeds are printed.
@@ -96,9 +97,20 @@ impl Totals {
     }
 }
 
+/// A storm erases its store, so that must hold nothing.
+fn open_empty(location: &Location) -> Result<Box<dyn Store>, Failure> {
+    let mut store = location.open()?;
+    if store.execute(&Request::ReadWorld)? != Reply::World(None) {
+        return Err(Failure::input(format!(
+            "{location} holds a world, which a storm would erase; name a new file or an empty database"
+        )));
+    }
+    Ok(store)
+}
+
 pub(crate) fn sim(
     LoadedGame { rules, behaviour, .. }: &LoadedGame,
-    Sim { seeds, seed, .. }: &Sim,
+    Sim { seeds, seed, store, .. }: &Sim,
     runtime: &Runtime,
     terminal: &Terminal,
 ) -> Result<(), Failure> {
@@ -107,13 +119,16 @@ pub(crate) fn sim(
     let next = AtomicU64::new(0);
     let totals = Mutex::new(Totals::default());
     let stop = runtime.block_on(async { worldmesh_net::stop_on_signal() })?;
-    let work = || {
+    let work = || -> Result<(), Failure> {
         while let index = next.fetch_add(1, Ordering::Relaxed)
             && index < seeds
         {
             let seed = first.wrapping_add(index);
             let began = Instant::now();
-            let outcome = storm(rules, seed, &**behaviour);
+            let outcome = match store {
+                Some(location) => storm_on(open_empty(location)?, rules, seed, &**behaviour),
+                None => storm(rules, seed, &**behaviour),
+            };
             let mut totals = totals.lock().expect("adding does not panic");
             totals.add(seed, &outcome, began.elapsed());
             let Report { seeds: done, failed_seeds: failed, .. } = totals.counts;
@@ -132,12 +147,15 @@ pub(crate) fn sim(
                 break;
             }
         }
+        Ok(())
     };
-    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64).min(seeds);
-    std::thread::scope(|scope| {
-        for _ in 0..threads {
-            scope.spawn(work);
+    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+    std::thread::scope(|scope| -> Result<(), Failure> {
+        let threads = if store.is_some() { 1 } else { cores.min(seeds) };
+        for thread in Vec::from_iter((0..threads).map(|_| scope.spawn(work))) {
+            thread.join().expect("a storm catches its panics")?;
         }
-    });
+        Ok(())
+    })?;
     totals.into_inner().expect("adding does not panic").finish(seeds, terminal)
 }

@@ -4,7 +4,7 @@ use prost::Message;
 use std::collections::BTreeMap;
 use worldmesh_game::api::Rules;
 use worldmesh_game::{self as game, Blame, Failure, Name, SavedHistory};
-use worldmesh_model::{EntityId, Generation, KindId};
+use worldmesh_model::{EntityId, Generation, KindId, Tick};
 use worldmesh_store::{self as store, ACCOUNT_KEY_PREFIX};
 
 /// [`store::Row::client`]. It is stored, so no tag may change its meaning.
@@ -111,10 +111,10 @@ pub(crate) fn incoming_mail(mail: &store::Mail) -> game::IncomingMail<'_> {
     }
 }
 
-pub(crate) fn store_mail_outcome(outcome: game::MailOutcome) -> store::MailOutcome {
+pub(crate) fn store_mail_outcome(outcome: game::MailOutcome, tick: Tick) -> store::MailOutcome {
     match outcome {
         game::MailOutcome::Accepted => store::MailOutcome::Accepted,
-        game::MailOutcome::Refused(reason) => store::MailOutcome::Refused(reason),
+        game::MailOutcome::Refused(reason) => store::MailOutcome::Refused(reason, tick),
         game::MailOutcome::Deferred => store::MailOutcome::Deferred,
     }
 }

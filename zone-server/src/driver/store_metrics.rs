@@ -62,7 +62,7 @@ impl StoreMetrics {
             for (_, outcome) in &commit.consumed {
                 match outcome {
                     MailOutcome::Accepted => self.mail_accepted.add(1),
-                    MailOutcome::Refused(_) => self.mail_refused.add(1),
+                    MailOutcome::Refused(..) => self.mail_refused.add(1),
                     MailOutcome::Deferred => self.mail_deferred.add(1),
                 }
             }

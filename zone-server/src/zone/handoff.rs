@@ -9,6 +9,7 @@
 //! Both ends set the pace, from the time that their ticks have to spare.
 
 use super::claims::Claims;
+use super::deferrals::Deferrals;
 use super::feeds::Feeds;
 use super::interface::Owned;
 use super::mail::Mailbox;
@@ -33,6 +34,8 @@ use worldmesh_store::{Membership, Row};
 const DEAD_BAND_M: f64 = 2.0;
 /// How long an adopted entity stays, which bounds the handoffs of one that swings widely.
 const STAY_S: f64 = 0.5;
+/// How long a stray waits for commits at their usual pace. One that changes often may be clean only between quick ones.
+const PATIENT_TICKS: u64 = 6;
 /// How long messages and inputs are still forwarded after a handoff.
 const FORWARD_S: f64 = 5.0;
 /// A cell move keeps this many ticks' handoffs ready, which covers the time that their next zone needs to prepare.
@@ -106,11 +109,13 @@ pub(super) struct Sending<'a> {
     pub(super) peers: &'a mut Peers,
     pub(super) feeds: &'a mut Feeds,
     pub(super) traces: &'a mut Traces,
-    pub(super) mailbox: &'a Mailbox,
+    pub(super) mailbox: &'a mut Mailbox,
     pub(super) broadcasts: &'a Broadcasts,
     pub(super) map: &'a CellMap,
     pub(super) membership: &'a Membership,
     pub(super) tick: Tick,
+    /// Set if an entity has waited so long to be clean that commits should not be put off.
+    pub(super) awaits_commit: bool,
 }
 
 impl Sending<'_> {
@@ -129,6 +134,7 @@ impl Sending<'_> {
 pub(super) struct Adopting<'a> {
     pub(super) world: &'a mut World,
     pub(super) claims: &'a mut Claims,
+    pub(super) deferrals: &'a mut Deferrals,
     pub(super) broadcasts: &'a mut Broadcasts,
     pub(super) traces: &'a mut Traces,
     pub(super) ticker: &'a Ticker,
@@ -187,6 +193,10 @@ impl Handoffs {
         self.arrivals.insert(handoff.id, (from, handoff));
     }
 
+    pub(super) fn has_arrivals(&self) -> bool {
+        !self.arrivals.is_empty()
+    }
+
     pub(super) fn is_arriving(&self, id: EntityId) -> bool {
         self.arrivals.contains_key(&id.to_bits())
     }
@@ -238,7 +248,7 @@ impl Handoffs {
 
     /// Takes in the entities whose last tick was before this one.
     pub(super) fn adopt(&mut self, cx: Adopting<'_>, now: Time, tick: Tick) {
-        let Adopting { world, claims, broadcasts, traces, ticker, metrics } = cx;
+        let Adopting { world, claims, deferrals, broadcasts, traces, ticker, metrics } = cx;
         let stays_until = tick + world.rules().catalog().settings().ticks(STAY_S);
         let due: Vec<_> = self.arrivals.extract_if(.., |_, (_, handoff)| handoff.tick < tick.0).collect();
         for (id, (from, handoff)) in due {
@@ -267,6 +277,9 @@ impl Handoffs {
             world.adopt(entity, from, handoff.commit, stays_until);
             self.forget(id);
             claims.cancel_take_back(id);
+            if handoff.has_deferred_mail || handoff.build != self.build {
+                deferrals.add_receiver(id);
+            }
             if handoff.build != self.build {
                 world.ledger_mut().retry_mail(id);
             }
@@ -282,7 +295,12 @@ impl Handoffs {
         self.find_strays(cx);
         for (id, to) in cx.world.separated(cx.feeds.view()) {
             let family = cx.world.entities().attachments().family(id);
-            if cx.peers.takes_entities(to, cx.tick) && cx.can_leave(&family) && cx.peers.take_intake(to) {
+            if !cx.peers.takes_entities(to, cx.tick) {
+                continue;
+            }
+            if !cx.can_leave(&family) {
+                cx.awaits_commit = true;
+            } else if cx.peers.take_intake(to) {
                 for id in family {
                     self.send_entity(cx, id, to);
                 }
@@ -368,6 +386,7 @@ impl Handoffs {
             && family.iter().any(|id| entities.get(*id).is_some_and(Entity::is_controllable));
         if !cx.can_leave(&family) {
             stray.unclean_since = unclean_since.or(Some(tick));
+            cx.awaits_commit |= unclean_since.is_some_and(|since| tick.since(since) >= PATIENT_TICKS);
             Attempt::Held
         } else if lacks_past {
             Attempt::Held
@@ -402,6 +421,7 @@ impl Handoffs {
             joining: joining_ticks,
             commit: cx.world.ledger().answered(),
             build: self.build,
+            has_deferred_mail: cx.mailbox.deferrals.remove_receiver(id),
             input_state: input_state.as_deref().map(encode_input_state),
         };
         cx.peers.transfer(to, transfer::Body::Handoff(handoff.into()));

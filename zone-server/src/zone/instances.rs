@@ -22,6 +22,10 @@ impl Instances {
         }
     }
 
+    pub(super) fn has_questions(&self) -> bool {
+        !self.wanted.is_empty()
+    }
+
     pub(super) fn begin_commit(&mut self) -> Vec<SpaceId> {
         self.asked = std::mem::take(&mut self.wanted).into_iter().collect();
         self.asked.clone()

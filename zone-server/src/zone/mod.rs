@@ -5,6 +5,7 @@
 
 mod claims;
 mod commits;
+mod deferrals;
 mod errors;
 mod feeds;
 mod handoff;
@@ -15,6 +16,7 @@ mod mail;
 mod messages;
 mod metrics;
 mod moves;
+mod outgoing_mail;
 mod peers;
 mod reports;
 mod running;

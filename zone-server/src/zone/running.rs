@@ -3,7 +3,7 @@
 //! Without an orchestrator, it runs on with the time, the peers and the cell map that it last heard.
 
 use super::claims::Claims;
-use super::commits::{CommitSources, Commits};
+use super::commits::{CommitSources, Commits, Need};
 use super::errors::ErrorLog;
 use super::feeds::{self, Feeds};
 use super::handoff::{Adopting, Handoffs, Sending};
@@ -13,6 +13,7 @@ use super::load::Load;
 use super::mail::Mailbox;
 use super::messages::{Router, Routes};
 use super::metrics::ZoneMetrics;
+use super::outgoing_mail;
 use super::peers::Peers;
 use super::reports;
 use super::shutdown::{DrainCause, DrainProgress, Shutdown};
@@ -36,7 +37,7 @@ use worldmesh_proto::control::v1::{self as control, Shedding, member_frame, orch
 use worldmesh_proto::types::v1::TraceContext;
 use worldmesh_proto::zone::v1::{GatewayFrame, PeerFrame, Settled, transfer};
 use worldmesh_proto::{Heartbeat, HeartbeatAction, LinkEvent};
-use worldmesh_store::{Commit, Committed, Membership, Reply, Request, StoreError, WorldRecord};
+use worldmesh_store::{Commit, Committed, Membership, Peek, Reply, Request, StoreError, WorldRecord};
 use worldmesh_telemetry::{Metrics, PhaseTimer};
 
 /// What the store has given an incarnation.
@@ -128,7 +129,7 @@ impl Running {
             instances: Instances::default(),
             strikes: StrikeCounter::new(rules.clone(), config.build),
             store,
-            commits: Commits::new(id),
+            commits: Commits::new(id, settings),
             load: Load::new(settings.tick_rate, config.pacing.sheds),
             shutdown: Shutdown::default(),
             errors: ErrorLog::default(),
@@ -168,6 +169,8 @@ impl Running {
         self.store.retry_if_due(now, &mut self.outputs);
         if self.next_commit(now).is_some_and(|at| at <= now) {
             self.commit(now);
+        } else if self.next_peek(now).is_some_and(|at| at <= now) {
+            self.peek();
         }
         self.report_if_due(now);
         self.flush();
@@ -176,7 +179,7 @@ impl Running {
 
     pub(super) fn poll_timeout(&self, now: Time) -> Option<Time> {
         let tick_at = self.next_tick(now).map(|(_, at)| at);
-        [tick_at, self.store.retry_at(), self.next_commit(now), self.heartbeat.due()]
+        [tick_at, self.store.retry_at(), self.next_commit(now), self.next_peek(now), self.heartbeat.due()]
             .into_iter()
             .flatten()
             .min()
@@ -319,6 +322,7 @@ impl Running {
         let adopting = Adopting {
             world: &mut self.world,
             claims: &mut self.claims,
+            deferrals: &mut self.mailbox.deferrals,
             broadcasts: &mut self.broadcasts,
             traces: &mut self.traces,
             ticker: &self.ticker,
@@ -347,15 +351,21 @@ impl Running {
                 peers: &mut self.peers,
                 feeds: &mut self.feeds,
                 traces: &mut self.traces,
-                mailbox: &self.mailbox,
+                mailbox: &mut self.mailbox,
                 broadcasts: &self.broadcasts,
                 map: &self.map,
                 membership: &self.membership,
                 tick,
+                awaits_commit: false,
             };
             self.handoffs.send(&mut sending, self.load.giving_allowance());
+            if sending.awaits_commit {
+                self.commits.hurry_after(tick);
+            }
             self.instruments.metrics.given.add(self.handoffs.released().len() as u64);
         }
+        self.mailbox.end_tick(&self.world, tick);
+        self.mailbox.outgoing.end_tick(&self.world, self.feeds.view(), &mut self.peers, tick);
         self.with_router(Router::route_all);
         self.broadcasts.send(self.world.take_published(), &mut self.peers);
     }
@@ -416,12 +426,54 @@ impl Running {
         if self.store.request().is_some() {
             return None;
         }
-        let is_urgent = self.world.ledger().is_urgent()
-            || !self.world.posted().is_empty()
+        if self.is_exiting() {
+            return Some(now);
+        }
+        self.commits.due(now, self.tick(), self.need_to_commit())
+    }
+
+    fn need_to_commit(&self) -> Need {
+        let ledger = self.world.ledger();
+        let is_urgent = ledger.overdue() > 0
             || self.mailbox.is_urgent()
             || self.claims.is_urgent()
             || self.strikes.is_urgent();
-        Some(if self.is_exiting() { now } else { self.commits.due(now, self.tick(), is_urgent) })
+        // Without an orchestrator nobody tells it to commit, and only its commits can show that it is alive.
+        let is_routine = ledger.is_due(self.tick())
+            || !self.world.emitted().is_empty()
+            || self.instances.has_questions()
+            || !self.heartbeat.is_answered();
+        if self.mailbox.is_announced() {
+            Need::Fetch
+        } else if is_urgent {
+            Need::Urgent
+        } else if let Some(since) = self.mailbox.outgoing.leaving_since() {
+            Need::Mail(since)
+        } else if ledger.has_changes() || !self.world.posted().is_empty() || self.mailbox.has_consumed() {
+            Need::Durable
+        } else if is_routine {
+            Need::Routine
+        } else {
+            Need::None
+        }
+    }
+
+    fn is_idle(&self, now: Time) -> bool {
+        self.store.request().is_none() && self.next_commit(now).is_none()
+    }
+
+    fn next_peek(&self, now: Time) -> Option<Time> {
+        self.is_idle(now).then(|| self.commits.peek_at())
+    }
+
+    fn peek(&mut self) {
+        let peek = Peek {
+            zone: self.id,
+            number: self.world.ledger().number(),
+            epoch: self.epoch(),
+            tick: self.tick(),
+        };
+        self.store.start(Request::Peek(peek), &mut self.outputs);
     }
 
     fn commit(&mut self, now: Time) {
@@ -452,38 +504,46 @@ impl Running {
             None => {}
             Some(_) if was_last => return Err(self.shutdown.end()),
             Some(Reply::Committed(committed)) => self.committed(now, committed),
+            Some(Reply::HasNews(has_news)) => self.commits.peeked(now, has_news),
             Some(reply) => unreachable!("the store answered another question: {reply:?}"),
         }
         Ok(())
     }
 
     fn committed(&mut self, now: Time, committed: Committed) {
-        let Committed { claimed, skipped, strikes, orphans, mail, addressed, spaces, membership } = committed;
-        let took = self.commits.answered(now);
-        for settlement in self.world.committed(&skipped, took, self.tick()) {
+        let took = self.commits.answered(now, self.tick());
+        for settlement in self.world.committed(&committed.skipped, took, self.tick()) {
             let settled = Settled { id: settlement.id.to_bits(), generation: settlement.generation.0 };
             self.peers.transfer(settlement.sender, transfer::Body::Settled(settled));
         }
-        if self.strikes.committed(strikes, self.world.breakers_mut()) {
-            for id in self.mailbox.deferring() {
+        if self.strikes.committed(committed.strikes, self.world.breakers_mut()) {
+            for id in self.mailbox.deferrals.uncommitted_receivers() {
                 self.world.ledger_mut().retry_mail(id);
             }
         }
-        self.mailbox.replace(mail);
-        for zone in addressed {
-            if let Some(frame) = self.peers.frame(zone) {
-                frame.mail = true;
-            }
+        // Mail for an entity that has left goes with its adoption, which its next zone should then not put off.
+        let mut addressed = committed.addressed;
+        let mut forwarded = committed.forwarded;
+        for zone in committed.mail.iter().filter_map(|(_, mail)| self.handoffs.went_to(mail.to)) {
+            addressed.push(zone);
+            forwarded.remove(&zone);
         }
-        self.instances.committed(spaces);
+        self.mailbox.replace(committed.mail, committed.has_more_mail);
+        self.mailbox.outgoing.committed(committed.must_stay);
+        let number = self.world.ledger().answered();
+        outgoing_mail::forward(&mut self.peers, number, addressed, forwarded);
+        self.instances.committed(committed.spaces);
         self.traces.claimed();
-        self.claims.committed(claimed);
+        for claimed in &committed.claimed {
+            self.mailbox.deferrals.add_receiver(claimed.row.id);
+        }
+        self.claims.committed(committed.claimed);
         if self.is_ready() {
-            self.claims.choose(orphans, &self.map, self.world.room());
+            self.claims.choose(committed.orphans, &self.map, self.world.room());
         } else {
             self.claims.stop_searching();
         }
-        self.update_membership(now, membership);
+        self.update_membership(now, committed.membership);
     }
 
     fn update_membership(&mut self, now: Time, membership: Membership) {
@@ -516,6 +576,7 @@ impl Running {
                     cluster_us: self.ticker.cluster_time(now).unwrap_or_default().as_micros() as u64,
                     committing: self.store.committing_rows() as u32,
                     draining: self.shutdown.has_begun(),
+                    idle: self.is_idle(now),
                     ..reports::report(&self.status())
                 };
                 self.tell_orchestrator(member_frame::Body::Report(report));
@@ -584,6 +645,7 @@ impl Running {
                     }
                 }
             }
+            Body::Commit(_) => self.commits.request(),
             Body::DrainWithinMs(within) => {
                 self.begin_drain(now, Duration::from_millis(within), DrainCause::Operator)
             }
@@ -600,7 +662,7 @@ impl Running {
         let occupied = self.world.entities().publisher().occupied().map(|(cell, _)| cell);
         self.traces.map_changed(self.id, self.tick(), &self.map, &map, occupied, trace);
         self.map = map;
-        self.commits.make_due(now);
+        self.commits.request_at_once(now);
         self.handoffs.map_changed(&self.map, &self.world);
     }
 
@@ -700,6 +762,13 @@ impl Running {
         });
         if frame.mail {
             self.mailbox.announce();
+            if self.handoffs.has_arrivals() {
+                self.commits.hurry_after(tick + 1);
+            }
+        }
+        self.mailbox.expect(frame.addressees, &self.world, tick);
+        if let Some(forwarded) = frame.forwarded {
+            self.mailbox.receive(zone, forwarded, &self.world, tick)?;
         }
         for cell in frame.expect {
             self.feeds.mirror_around(cell.into(), tick);

@@ -16,11 +16,11 @@ pub(super) fn tell(
     entity: &mut Entity,
     event: Bytes,
     delivery: EventDelivery,
-    ledger: &Ledger,
+    ledger: &mut Ledger,
     effects: &mut Effects,
 ) {
     let Some(avatar) = &mut entity.avatar else { return };
-    let commit = (delivery == EventDelivery::Committed).then_some(ledger.number() + 1);
+    let commit = (delivery == EventDelivery::Committed).then(|| ledger.await_commit());
     if delivery == EventDelivery::Unreliable {
         avatar.outbox_mut().push_unreliable(event);
     } else if !avatar.outbox_mut().push(event, entity.identity.generation, commit) {
@@ -51,7 +51,7 @@ pub(super) fn deliver(
     entities: &mut Entities,
     id: EntityId,
     envelope: &Envelope,
-    ledger: &Ledger,
+    ledger: &mut Ledger,
     effects: &mut Effects,
 ) {
     let slot = entities.slot(id);

@@ -51,7 +51,7 @@ use resources::{HookContext, Resources};
 use rows::RowWriter;
 use std::sync::Arc;
 use std::time::Duration;
-use worldmesh_model::{Cell, EntityId, SpaceId, Tick, Topic, ZoneId};
+use worldmesh_model::{Cell, EntityId, Generation, SpaceId, Tick, Topic, ZoneId};
 use worldmesh_replication::Table;
 use worldmesh_replication::feed::{Coverage, Publisher};
 
@@ -328,6 +328,12 @@ impl World {
     #[inline]
     pub fn is_clean(&self, entity: &Entity) -> bool {
         self.population.ledger.is_clean(&entity.save)
+    }
+
+    /// The generation at which an entity runs here, if it has a row, or gets one in the commit that was begun.
+    pub fn stored_generation(&self, id: EntityId) -> Option<Generation> {
+        let entity = self.population.entities.get(id).filter(|entity| entity.save.has_row())?;
+        Some(entity.identity.generation)
     }
 
     /// These entities would be handed off in `tick`, but not all of them are clean.

@@ -112,7 +112,7 @@ impl Population {
             let entity = &self.entities[slot];
             row = Some(self.rows.row(&self.entities, entity, &self.entities.words(entity), true));
         }
-        if self.entities.has_durable_write(&self.entities[slot]) {
+        if matches!(ending, Ending::Despawn) || self.entities.has_durable_write(&self.entities[slot]) {
             self.ledger.retry_mail(id);
         }
         let Removed { identity, save, .. } = self.remove(slot, Removal::Despawned);

@@ -1,10 +1,10 @@
 //! Checks each commit that takes effect: who wrote which rows, and what became of mail and emitted events.
 
 use crate::bug;
-use crate::outside::journal_page;
+use crate::outside::committed_events;
 use std::collections::{BTreeMap, BTreeSet};
 use worldmesh_model::{Catalog, EntityId, Persistence, ZoneId};
-use worldmesh_store::{Commit, DEAD_LETTER_EVENT, Mail, MailOutcome, MemoryStore, Row, Write};
+use worldmesh_store::{Commit, Committed, DEAD_LETTER_EVENT, Mail, MailOutcome, MemoryStore, Row, Write};
 use worldmesh_testkit::Violations;
 use worldmesh_testkit::checkers::{MailChecker, OwnershipChecker, PendingMail};
 
@@ -18,18 +18,20 @@ pub(crate) struct BeforeCommit {
     mail: Vec<PendingMail>,
     /// The entities that have deferred mail, and whose durable state the commit changes.
     due_for_retry: Vec<EntityId>,
+    /// The entities that the commit claims, and does not write.
+    claimed: BTreeMap<EntityId, Row>,
 }
 
 impl BeforeCommit {
     pub(super) fn read(commit: &Commit, store: &MemoryStore, catalog: &Catalog) -> Self {
-        let pending = |mail: &Mail| PendingMail {
+        let pending = |mail: Mail| PendingMail {
             id: mail.id.0,
             sender: mail.letter.sender,
             to: mail.to,
             is_unordered: mail.ordering_key().is_none(),
         };
         let mail = if commit.consumed.is_empty() { Vec::new() } else { store.mail().map(pending).collect() };
-        let deferring: BTreeSet<_> = store.mail().filter(|mail| mail.waiting).map(|mail| mail.to).collect();
+        let deferring: BTreeSet<_> = store.deferred_mail().map(|mail| mail.to).collect();
         let mut due_for_retry = Vec::new();
         for write in commit.writes.iter().filter(|write| deferring.contains(&write.id())) {
             if let Write::Update(row) | Write::Park(row, _) = write
@@ -39,7 +41,10 @@ impl BeforeCommit {
                 due_for_retry.push(row.id);
             }
         }
-        Self { zone_was_alive: store.is_alive(commit.zone), mail, due_for_retry }
+        let claims = commit.claims.iter().map(|claim| claim.id);
+        let unwritten = claims.filter(|id| commit.writes.binary_search_by_key(id, Write::id).is_err());
+        let claimed = unwritten.filter_map(|id| Some((id, store.row(id)?.row))).collect();
+        Self { zone_was_alive: store.is_alive(commit.zone), mail, due_for_retry, claimed }
     }
 }
 
@@ -69,11 +74,11 @@ impl CommitChecker {
         self.mail.order_posted();
     }
 
-    /// The store has accepted a commit, apart from the writes of the entities in `skipped`.
+    /// The store has accepted a commit.
     pub(super) fn committed(
         &mut self,
         commit: &Commit,
-        skipped: &[EntityId],
+        reply: &Committed,
         before: BeforeCommit,
         store: &MemoryStore,
         ownership: &mut OwnershipChecker,
@@ -83,14 +88,15 @@ impl CommitChecker {
         if is_repeat {
             return;
         }
-        for mail in store.mail().filter(|mail| mail.waiting && before.due_for_retry.contains(&mail.to)) {
+        for mail in store.deferred_mail().filter(|mail| before.due_for_retry.contains(&mail.to)) {
             violations.add(format!("P3: mail {} was left waiting when its receiver changed", mail.id.0));
         }
         check_quarantines(commit, violations);
+        check_stored(commit, reply, &before, store, violations);
         if !before.zone_was_alive {
             violations.add(format!("P1: zone {} committed after its death", commit.zone));
         }
-        for write in commit.writes.iter().filter(|write| !skipped.contains(&write.id())) {
+        for write in commit.writes.iter().filter(|write| !reply.skipped.contains(&write.id())) {
             let generation = match write {
                 Write::Insert(row)
                 | Write::Update(row)
@@ -115,11 +121,39 @@ impl CommitChecker {
         self.mail.check_count(stored, violations);
     }
 
-    pub(super) fn check_journal(&self, store: &mut MemoryStore, violations: &mut Violations) {
-        let notices = store.journal().filter(|entry| entry.event.name == DEAD_LETTER_EVENT).count() as u64;
-        let stored = journal_page(store, u64::MAX).newest - notices;
+    pub(super) fn check_journal(&self, store: &MemoryStore, violations: &mut Violations) {
+        if !store.journal().zip(1..).all(|(entry, position)| entry.position == position) {
+            violations.add("P3: the journal's positions have a gap or a repeat".to_owned());
+        }
+        let stored = committed_events(store).filter(|event| event.name != DEAD_LETTER_EVENT).count() as u64;
         if stored != self.emitted {
             violations.add(format!("P3: {} events were emitted, and the journal has {stored}", self.emitted));
+        }
+    }
+}
+
+/// Whether in a row or in a log, the store must hold each entity as it was last written, and give it out so.
+fn check_stored(
+    commit: &Commit,
+    reply: &Committed,
+    before: &BeforeCommit,
+    store: &MemoryStore,
+    violations: &mut Violations,
+) {
+    for write in commit.writes.iter().filter(|write| !reply.skipped.contains(&write.id())) {
+        if let Write::Update(row) | Write::TryUpdate(row) = write
+            && store.row(row.id).is_none_or(|stored| stored.row != *row)
+        {
+            violations.add(format!("P2: the store does not have {:?} as it was written", row.id));
+        }
+    }
+    for row in reply.claimed.iter().map(|stored| &stored.row) {
+        if before
+            .claimed
+            .get(&row.id)
+            .is_some_and(|last| *row != Row { generation: row.generation, ..last.clone() })
+        {
+            violations.add(format!("P2: {:?} was not claimed as it was last written", row.id));
         }
     }
 }

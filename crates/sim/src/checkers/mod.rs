@@ -304,14 +304,7 @@ impl Checkers {
                 violations.add(format!("P1: the store refused: {cause}"));
             }
             (Request::Commit(commit), Ok(Reply::Committed(reply))) => {
-                self.commits.committed(
-                    commit,
-                    &reply.skipped,
-                    before,
-                    store,
-                    &mut self.ownership,
-                    violations,
-                );
+                self.commits.committed(commit, reply, before, store, &mut self.ownership, violations);
             }
             (Request::Commit(commit), Err(StoreError::Unavailable(cause)))
                 if awaited && cause.contains("locked") =>
@@ -339,6 +332,7 @@ impl Checkers {
                 self.hangs.zone_knows(node, Vec::new());
                 self.broadcasts.zone_registered(now, node);
             }
+            Ok(Reply::HasNews(_)) => self.deaths.zone_saved(now, node),
             Ok(Reply::Committed(committed)) => {
                 self.deaths.zone_saved(now, node);
                 if let Some(strikes) = &committed.strikes {

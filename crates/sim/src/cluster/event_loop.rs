@@ -277,7 +277,9 @@ impl Cluster {
         let outcome = self.execute(call.stamp, &call.request, awaited);
         if awaited {
             self.checkers.store_answers(node, &outcome);
-            self.store.send_reply(node, call.connection(), outcome, &self.network, &mut self.scheduler);
+            self.store.send_reply(node, call, outcome, &self.network, &mut self.scheduler);
+        } else {
+            self.store.reply_is_lost(&call.request);
         }
     }
 

@@ -7,14 +7,14 @@ use crate::checkers::Checkpoint;
 use crate::network::Direction;
 use crate::node::{BotId, Node};
 use crate::options::Bottleneck;
+use crate::store::StoreCopy;
 use std::ops::Range;
 use std::time::Duration;
 use worldmesh_model::EntityId;
-use worldmesh_store::MemoryStore;
 
 /// The store as it was at one moment.
 pub struct Replica {
-    contents: MemoryStore,
+    copy: StoreCopy,
     checkpoint: Checkpoint,
 }
 
@@ -171,32 +171,32 @@ impl Cluster {
 
     /// A replica of the store that gets nothing more from now on.
     pub fn replica(&self) -> Replica {
-        Replica { contents: self.store.contents().clone(), checkpoint: self.checkers.checkpoint() }
+        Replica { copy: self.store.copy(), checkpoint: self.checkers.checkpoint() }
     }
 
     /// Promotes `replica` under the running servers. If it lacks anything that was acknowledged, the world rolls back.
     pub fn fail_over(&mut self, mut replica: Replica) {
-        replica.contents.take_over_from(self.store.contents());
+        replica.copy.contents.take_over_from(self.store.contents());
         self.replace_store(replica);
     }
 
     /// The same with a dump of that moment, which is restored into a new database.
     #[doc(hidden)]
     pub fn restore_dump(&mut self, mut replica: Replica) {
-        replica.contents.replace_as_dump(self.store.contents());
+        replica.copy.contents.replace_as_dump(self.store.contents());
         self.replace_store(replica);
     }
 
     /// The same with a copy of the store's disk, which nothing but the servers' stamps tells from the original.
     #[doc(hidden)]
     pub fn restore_disk(&mut self, mut replica: Replica) {
-        replica.contents.unlock_all();
+        replica.copy.contents.unlock_all();
         self.replace_store(replica);
     }
 
     fn replace_store(&mut self, replica: Replica) {
         self.checkers.store_goes_back(replica.checkpoint, self.store.contents(), self.processes.zone_ids());
-        *self.store.contents_mut() = replica.contents;
+        self.store.replace(replica.copy);
     }
 
     /// Lets [`Self::inject_bug`] reach the zones that start from now on.

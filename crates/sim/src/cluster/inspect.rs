@@ -127,11 +127,15 @@ impl Cluster {
 
     /// Every event that the game has emitted, in the order in which followers get them.
     pub fn emitted(&mut self) -> Vec<Emitted> {
-        outside::emitted_events(self.store.contents_mut())
+        outside::emitted_events(self.store.contents())
     }
 
     /// Audits the store as it is now, and counts what is wrong among the violations. It holds at any moment.
     pub fn audit(&mut self) -> Audit {
+        if let Some(difference) = self.store.compare_with_real() {
+            let violation = format!("the real store differs from the one in memory: {difference}");
+            self.add_violation(violation);
+        }
         self.checkers.audit(self.launcher.rules(), self.store.contents_mut())
     }
 

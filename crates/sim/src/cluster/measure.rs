@@ -4,6 +4,7 @@ use super::Cluster;
 use crate::node::Node;
 use crate::payload::Link;
 use crate::profiler::Profile;
+use crate::store::StoreExchange;
 use crate::subscriber::{FeedSubscriber, SubscriberMode};
 use worldmesh_model::Cell;
 use worldmesh_store::MemoryStore;
@@ -25,6 +26,12 @@ pub trait Measure {
 
     /// What the store holds.
     fn stored(&self) -> &MemoryStore;
+
+    /// Keeps every request that the store answers from now on.
+    fn record_store_exchanges(&mut self);
+
+    /// Takes those, and stops keeping them.
+    fn take_store_exchanges(&mut self) -> Vec<StoreExchange>;
 
     /// Starts a subscriber to these cells, in the zones that are ready now.
     fn add_subscriber(&mut self, cells: &[Cell], mode: SubscriberMode) -> Node;
@@ -53,6 +60,14 @@ impl Measure for Cluster {
 
     fn stored(&self) -> &MemoryStore {
         self.store.contents()
+    }
+
+    fn record_store_exchanges(&mut self) {
+        self.store.exchanges = Some(Vec::new());
+    }
+
+    fn take_store_exchanges(&mut self) -> Vec<StoreExchange> {
+        self.store.exchanges.take().unwrap_or_default()
     }
 
     fn add_subscriber(&mut self, cells: &[Cell], mode: SubscriberMode) -> Node {

@@ -29,7 +29,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use worldmesh_game::api::Rules;
 use worldmesh_model::Time;
-use worldmesh_store::MemoryStore;
+use worldmesh_store::{MemoryStore, Store};
 
 /// A store, and any number of orchestrators, gateways, zones and bots.
 pub struct Cluster {
@@ -90,6 +90,15 @@ impl Cluster {
         cluster.add_orchestrator();
         cluster.add_gateway();
         cluster
+    }
+
+    /// Erases a real store, and has it run beside the one in memory. No time may have passed yet.
+    pub(crate) fn run_beside(&mut self, store: Box<dyn Store>) {
+        self.store.run_beside(store);
+    }
+
+    pub(crate) fn has_real_store(&self) -> bool {
+        self.store.has_real_store()
     }
 
     /// Starts another orchestrator, which stands by if one leads.

@@ -321,6 +321,9 @@ impl Injector<'_, '_> {
     }
 
     fn lock_row(&mut self) -> Option<Begun> {
+        if self.cluster.has_real_store() {
+            return None;
+        }
         let ids: Vec<_> = self.cluster.store().rows().map(|stored| stored.row.id).collect();
         let id = self.pick(&ids)?;
         self.cluster.set_row_locked(id, true);

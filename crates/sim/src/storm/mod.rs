@@ -28,7 +28,7 @@ use supervisor::Supervisor;
 use worldmesh_client::{Behaviour, Close, Error};
 use worldmesh_game::api::{Audit, Rules};
 use worldmesh_model::{Rng, Time};
-use worldmesh_store::WITNESS_WAIT;
+use worldmesh_store::{Store, WITNESS_WAIT};
 use worldmesh_testkit::Violations;
 
 const DURATION: Duration = Duration::from_secs(20);
@@ -47,7 +47,22 @@ pub fn storm<B: Behaviour + 'static>(rules: &Arc<Rules>, seed: u64, bot: impl Fn
     Storm::new(Build { rules, behaviour: &|number| Box::new(bot(number)) }, None, seed).run()
 }
 
-/// The same, but at some moment of the storm the `next` version of the game, with its bots, replaces the `first` and
+/// The same, with a real store that must agree with the simulator's own on every reply and in every audit. No row is
+/// locked in such a storm. **The store is erased**, before the storm and after it.
+#[doc(hidden)]
+pub fn storm_on<B: Behaviour + 'static>(
+    store: Box<dyn Store>,
+    rules: &Arc<Rules>,
+    seed: u64,
+    bot: impl Fn(u32) -> B,
+) -> Outcome {
+    let behaviour: BehaviourFactory = &|number| Box::new(bot(number));
+    let mut storm = Storm::new(Build { rules, behaviour }, None, seed);
+    storm.cluster.run_beside(store);
+    storm.run()
+}
+
+/// Like [`storm`], but at some moment of the storm the `next` version of the game, with its bots, replaces the `first` and
 /// patches its world.
 pub fn storm_with_patch<A: Behaviour + 'static, B: Behaviour + 'static>(
     first: (&Arc<Rules>, impl Fn(u32) -> A),

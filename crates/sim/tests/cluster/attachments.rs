@@ -62,6 +62,8 @@ fn a_vehicle_with_riders_on_riders_crosses_as_one() {
     let before = sim.handoffs().0;
     for _ in 0..600 {
         sim.run_for(seconds(1.0 / 30.0));
+        // It is in no zone from the start of a tick in its last until the start of that tick in its next.
+        assert!(sim.run_until(seconds(0.01), |cluster| cluster.entity(chain[0]).is_some()));
         assert_as_one(&sim, &chain);
     }
     assert!(sim.handoffs().0 - before >= 4 * 14 && sim.handoffs().1 == 0);

@@ -157,7 +157,7 @@ fn the_audit_catches_coins_that_come_from_nowhere() {
     assert_eq!(sim.audit().violations, 0);
 
     sim.act(traveller(), |me| me.cx.send(resident(2), Pay(1)));
-    sim.run_for(seconds(0.05));
+    sim.run_for(seconds(0.1));
     assert_eq!(sim.audit().problems, ["coins is 401, but minted is 400"]);
     assert_eq!(sim.violations().examples, ["P2: coins is 401, but minted is 400"]);
 }

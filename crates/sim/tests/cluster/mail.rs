@@ -58,14 +58,18 @@ fn mail_that_was_fetched_before_its_receiver_went_away_and_came_back_is_not_deli
     let home = sim.nodes[0];
     let ids = sim.ids;
     // The mail is posted while one reply is on its way, and the next commit fetches it. Only the reply to that
-    // one is slow, since a zone that is silent for longer would be declared dead.
+    // one is slow, since a zone that is silent for longer would be declared dead. It is not forwarded.
+    let sender = sim.nodes[2];
+    sim.cut(sender, home);
     sim.set_store_delay(home, Some(seconds(0.2)..seconds(0.2)));
     sim.next_commit(0);
     sim.schedule(resident(2), |me| me.pay(traveller(), 30));
     sim.run_for(seconds(0.3));
     sim.set_store_delay(home, Some(seconds(1.4)..seconds(1.4)));
-    let fetched = sim.next_commit(0);
+    let fetched = sim.commits(0) + 1;
+    sim.until(|sim| sim.commits(0) == fetched);
     sim.set_store_delay(home, None);
+    sim.mend(sender, home);
     assert_eq!((sim.store().mail().count(), sim.row(traveller()).owner), (1, Some(ids[0])));
 
     sim.pin(cell(0), ids[1]).unwrap();

@@ -7,6 +7,7 @@ mod border_crossings;
 mod breakers;
 mod checkers;
 mod client_links;
+mod commit_pace;
 mod commits;
 mod components;
 mod console;

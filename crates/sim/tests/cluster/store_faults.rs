@@ -93,6 +93,12 @@ fn avatars_are_saved_before_a_backlog_of_other_loose_state() {
 #[test]
 fn a_locked_row_holds_up_only_its_own_loose_save() {
     let mut sim = ThreeZones::new(0);
+    // The save of an entity that was written lately goes to its zone's log, and needs no lock.
+    sim.run_for(seconds(15.0));
+    for _ in 0..2 {
+        sim.act(traveller(), |me| me.pay(resident(2), 0));
+        sim.run_for(seconds(0.5));
+    }
     sim.set_row_locked(resident(0), true);
     let before = sim.row(resident(0)).row.state;
     sim.act(resident(0), |me| me.place.0.y = 5.0);

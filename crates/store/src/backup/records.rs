@@ -3,9 +3,10 @@
 //! Backups are kept for ever, so no tag may change its meaning. Decoding checks every range that a store relies on.
 
 use super::{BackupError, damaged};
+use crate::encoding::mail::Mail;
 use crate::{
-    self as contract, DumpItem, EmittedEvent, HighWaterMarks, LastClient, Letter, MAX_ORDER_KEY_BYTES,
-    MailId, Row, StoredReceipt, StoredRow,
+    self as contract, DumpItem, EmittedEvent, HighWaterMarks, LastClient, MAX_ORDER_KEY_BYTES, MailId, Row,
+    StoredReceipt, StoredRow,
 };
 use prost::{Message, Oneof};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
@@ -94,40 +95,6 @@ struct Entity {
 }
 
 #[derive(Message)]
-struct Mail {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(uint64, tag = "2")]
-    receiver: u64,
-    #[prost(bool, tag = "3")]
-    returned: bool,
-    #[prost(uint64, optional, tag = "4")]
-    returned_by: Option<u64>,
-    #[prost(uint64, tag = "5")]
-    posted: u64,
-    #[prost(uint64, tag = "6")]
-    sender: u64,
-    #[prost(fixed64, tag = "7")]
-    seed: u64,
-    #[prost(uint64, tag = "8")]
-    tick: u64,
-    #[prost(uint32, tag = "9")]
-    ordinal: u32,
-    #[prost(uint32, tag = "10")]
-    message: u32,
-    #[prost(bytes, tag = "11")]
-    body: Vec<u8>,
-    #[prost(string, optional, tag = "12")]
-    order_key: Option<String>,
-    #[prost(string, optional, tag = "13")]
-    reason: Option<String>,
-    #[prost(uint64, tag = "14")]
-    caller: u64,
-    #[prost(uint64, optional, tag = "15")]
-    caller_proven_at: Option<u64>,
-}
-
-#[derive(Message)]
 struct Receipt {
     #[prost(string, tag = "1")]
     key: String,
@@ -211,8 +178,8 @@ fn item(kind: Kind) -> Option<DumpItem> {
             DumpItem::World(contract::WorldRecord { id, epoch, created_unix_us, schema, history })
         }
         Kind::Entity(entity) => entity.into_item()?,
-        Kind::Mail(mail) => DumpItem::Mail(mail.into_mail()?),
-        Kind::DeadLetter(mail) => DumpItem::DeadLetter(mail.into_mail().filter(|mail| mail.returned)?),
+        Kind::Mail(mail) => DumpItem::Mail(checked_mail(mail)?),
+        Kind::DeadLetter(mail) => DumpItem::DeadLetter(checked_mail(mail).filter(|mail| mail.returned)?),
         Kind::Receipt(Receipt { key, fingerprint, unix_s, receiver, dead }) => {
             let key = Some(key).filter(|key| key.len() <= MAX_ORDER_KEY_BYTES)?;
             DumpItem::Receipt(StoredReceipt {
@@ -241,6 +208,10 @@ fn item(kind: Kind) -> Option<DumpItem> {
             fits.then_some(DumpItem::Counters(highest))?
         }
     })
+}
+
+fn checked_mail(mail: Mail) -> Option<contract::Mail> {
+    mail.into_mail().filter(|mail| checked_count(mail.id.0).is_some())
 }
 
 fn checked_count(number: u64) -> Option<u64> {
@@ -301,57 +272,5 @@ impl Entity {
             wakes: self.wakes.map(Tick),
         };
         Some(DumpItem::Row(stored, LastClient { token: self.token, attempt: self.attempt }))
-    }
-}
-
-impl Mail {
-    fn new(
-        contract::Mail { id, to, returned, returned_by, posted, letter, reason, waiting: _ }: contract::Mail,
-    ) -> Self {
-        let Letter { sender, seed, tick, ordinal, message, body, order_key, caller } = letter;
-        Self {
-            id: id.0,
-            receiver: to.to_bits(),
-            returned,
-            returned_by: returned_by.map(EntityId::to_bits),
-            posted: posted.0,
-            sender: sender.to_bits(),
-            seed,
-            tick: tick.0,
-            ordinal,
-            message: message.into(),
-            body,
-            order_key,
-            reason,
-            caller: caller.map_or(0, |caller| caller.avatar.to_bits()),
-            caller_proven_at: caller.and_then(|caller| caller.proven_at),
-        }
-    }
-
-    fn into_mail(self) -> Option<contract::Mail> {
-        Some(contract::Mail {
-            id: MailId(checked_count(self.id)?),
-            to: EntityId::from_bits(self.receiver)?,
-            returned: self.returned,
-            returned_by: match self.returned_by {
-                Some(bits) => Some(EntityId::from_bits(bits)?),
-                None => None,
-            },
-            posted: Tick(self.posted),
-            letter: Letter {
-                sender: EntityId::from_bits(self.sender)?,
-                seed: self.seed,
-                tick: Tick(self.tick),
-                ordinal: self.ordinal,
-                message: self.message.try_into().ok()?,
-                body: self.body,
-                order_key: self.order_key,
-                caller: EntityId::from_bits(self.caller)
-                    .map(|avatar| contract::Caller { avatar, proven_at: self.caller_proven_at }),
-            },
-            // Deferred mail is tried again after an import.
-            waiting: false,
-            reason: self.reason,
-        })
     }
 }

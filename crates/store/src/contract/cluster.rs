@@ -1,6 +1,9 @@
 //! What the store knows of the servers: which zones are alive, which orchestrator leads, and the cell map.
 
-use worldmesh_model::{Tick, ZoneId};
+use worldmesh_model::{Cell, Tick, ZoneId};
+
+/// The most ownerless rows whose cells a [`Backlog`] names.
+pub const MAX_BACKLOG_ROWS: usize = 256;
 
 /// Which zones are alive. A zone gets a new id each time that it starts, so a dead id stays dead.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -57,4 +60,25 @@ pub struct ClusterState {
     /// The live zones that have yet to record the death of a zone that still owns rows, in id order. Nobody can
     /// claim those rows until they have.
     pub blocking: Vec<ZoneId>,
+    /// The [`Strikes::version`](super::Strikes::version).
+    pub strikes_version: u64,
+    /// Whether a dead zone still owns rows.
+    pub is_recovering: bool,
+    /// What is waiting for a commit.
+    pub backlog: Backlog,
+}
+
+/// What waits in the store for somebody to deal with. An idle zone does not commit, so it is told of its part.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Backlog {
+    /// The zones, dead or alive, to which mail is on its way, in id order.
+    pub mailed: Vec<ZoneId>,
+    /// The cell of each of the first [`MAX_BACKLOG_ROWS`] unparked rows that have no owner.
+    pub ownerless: Vec<Cell>,
+    /// The earliest tick at which a parked row wakes.
+    pub next_wake: Option<Tick>,
+    /// Whether any mail is on its way to no zone, as that for an entity which has yet to be spawned is.
+    pub has_unsorted_mail: bool,
+    /// Whether any committed events have no position in the journal yet.
+    pub has_events: bool,
 }

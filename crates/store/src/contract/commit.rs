@@ -3,6 +3,7 @@
 use super::{
     Address, EmittedEvent, Letter, Mail, MailId, MailOutcome, Membership, Row, StoredRow, Strike, Strikes,
 };
+use std::collections::BTreeMap;
 use worldmesh_model::{Cell, EntityId, Generation, SpaceId, Tick, ZoneId};
 
 /// The most orphans that one commit reports.
@@ -10,6 +11,9 @@ pub const MAX_ORPHANS: usize = 4096;
 
 /// The most rows that one commit wakes at their set time. The rest are left to the next.
 pub const MAX_WAKES: usize = 1024;
+
+/// How far an entity can be from the cell that an [`Orphan`] names, in cells along either axis.
+pub const MAX_DRIFT_CELLS: u32 = 3;
 
 /// One change in a commit.
 ///
@@ -22,8 +26,8 @@ pub enum Write {
     Insert(Row),
     /// Replaces a held row, and makes the zone its owner.
     Update(Row),
-    /// Like `Update`, unless somebody has the row locked. It is then [skipped](Committed::skipped), where any other
-    /// write would make the whole commit wait.
+    /// Like `Update`, but it may be [skipped](Committed::skipped) if somebody has the row locked, where any other write
+    /// may make the whole commit wait. If the zone has handed the row off, it may have no effect, and not be refused.
     TryUpdate(Row),
     /// Replaces a held row and gives it up. It is parked, unless it has had a login later than `session`,
     /// or has had none and mail is waiting for it. Then it is left for a zone to claim.
@@ -60,7 +64,7 @@ pub struct Orphan {
     pub owner: Option<ZoneId>,
     /// Its stored generation.
     pub generation: Generation,
-    /// Its stored cell.
+    /// Its stored cell, give or take [`MAX_DRIFT_CELLS`].
     pub cell: Cell,
     /// Whether it has had a login. A claim ignores this.
     pub avatar: bool,
@@ -75,7 +79,7 @@ pub struct Orphan {
 /// meanwhile, and any other number is [`Refused`](super::StoreError::Refused).
 ///
 /// After its bounces, it unparks up to [`MAX_WAKES`] rows that [wake](StoredRow::wakes) by its tick, the earliest
-/// first, and then by id. Where commits overlap, a row that another has locked is left to a later one.
+/// first, and then by id. A row that somebody has locked is left to a later commit.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Commit {
     /// The committing zone.
@@ -91,22 +95,29 @@ pub struct Commit {
     /// The serial of the last entity that the zone has spawned. Those of its spawns that have no row after
     /// this commit never will. The record never falls, nor stays below an id of its own that it inserts.
     pub spawned: u64,
-    /// The commits of other zones that this one depends on: those that covered the entities that it adopts. If the
-    /// store lacks one, it has gone back in time. They are checked only if the commit is stamped.
+    /// The commits of other zones that this one depends on: those that covered the entities that it adopts, or posted
+    /// the mail that it `received`. If the store lacks one, it has gone back in time. They are checked only if the
+    /// commit is stamped.
     pub after: Vec<(ZoneId, u64)>,
     /// The mail that was delivered, in the order of delivery, with the outcome of each. It is dealt with before the
     /// writes. The commit is refused if any of it does not exist, or is for a row that this zone does not own.
     pub consumed: Vec<(MailId, MailOutcome)>,
+    /// Mail that other zones have [forwarded](Committed::forwarded). It spares the store a read if any is consumed.
+    pub received: Vec<Mail>,
     /// Entities whose waiting mail is to be tried again, after the writes.
     pub retried: Vec<EntityId>,
     /// In id order, at most one for each entity, or the commit is refused.
     pub writes: Vec<Write>,
     /// New mail, in the order in which it was sent. It is posted after the writes.
     pub sent: Vec<(Address, Letter)>,
-    /// Rows to take, after the mail. Each succeeds if the row is unparked, still has this owner and
+    /// Entities that the zone runs, with their generations, and promises not to hand off while they
+    /// [must stay](Committed::must_stay). What this commit sends or bounces to them costs far less, since it
+    /// stays in the zone's log. If the promise is broken, that mail is late and can be overtaken.
+    pub staying: Vec<(EntityId, Generation)>,
+    /// Rows to take. Each succeeds if the row is unparked, still has this owner and
     /// generation, and is either an [`Orphan`] or the zone's own, which takes back a handoff whose receiver
     /// died. The zone becomes its owner at [`Generation::claimed`]. One that fails is skipped, and so is an
-    /// orphan that somebody has locked.
+    /// orphan that somebody has locked, and a row that the commit writes by anything but [`Write::UpdateIfOwned`].
     pub claims: Vec<Orphan>,
     /// Report orphans with ids above this one.
     pub orphans_after: Option<EntityId>,
@@ -114,16 +125,13 @@ pub struct Commit {
     pub exit: bool,
     /// The spaces whose [`InstanceStatus`] to report.
     pub spaces: Vec<SpaceId>,
-    /// Events for the journal, in order.
+    /// Events for the journal, in order. An `exit` also [numbers](super::Request::NumberEvents) them.
     pub emitted: Vec<EmittedEvent>,
-    /// If the commit emits, it deletes the oldest entries that are more than this many behind the newest: as
-    /// many as it adds, and up to [`MAX_TRIMMED`](super::MAX_TRIMMED) more. 0 keeps everything.
-    pub journal_kept: u64,
     /// Strikes to record.
     pub strikes: Vec<Strike>,
     /// The [`Strikes::version`] that the zone already has.
     pub strikes_seen: u64,
-    /// Rows to take out of quarantine, before the writes, because the fault was their handler's. Their strikes stay.
+    /// Rows to take out of quarantine, because the fault was their handler's. Their strikes stay.
     pub released: Vec<EntityId>,
 }
 
@@ -134,11 +142,19 @@ impl Commit {
         let own = inserted.filter(|id| id.issuer() == self.zone).map(EntityId::serial);
         own.fold(self.spawned.min(EntityId::MAX_SERIAL), u64::max)
     }
+}
 
-    /// The most journal entries that this commit deletes.
-    pub(crate) fn max_trimmed(&self) -> usize {
-        self.emitted.len() + super::MAX_TRIMMED
-    }
+/// What an idle zone asks in place of a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Peek {
+    /// The zone.
+    pub zone: ZoneId,
+    /// The number of its last commit.
+    pub number: u64,
+    /// The world's epoch, as the zone knows it.
+    pub epoch: u64,
+    /// The zone's present tick.
+    pub tick: Tick,
 }
 
 /// The reply to a [`Commit`], as of its end.
@@ -155,9 +171,16 @@ pub struct Committed {
     /// The first [`MAX_MAIL`](super::MAX_MAIL) pieces of mail for the rows that the zone owns, in id order, each
     /// with its row's generation. What is waiting is left out.
     pub mail: Vec<(Generation, Mail)>,
+    /// Whether `mail` may lack some that is not waiting.
+    pub has_more_mail: bool,
+    /// The [staying](Commit::staying) entities that still have mail in the zone's log, in id order.
+    pub must_stay: Vec<EntityId>,
     /// The other zones that own rows to which this commit posted or bounced mail, in id order. It is a hint,
     /// and empty in a repeat.
     pub addressed: Vec<ZoneId>,
+    /// For some of those zones, all of that mail, like [`Self::mail`]. It is the only mail from its senders to its
+    /// receivers, but for what that zone's log has, so the zone may deliver it without asking the store.
+    pub forwarded: BTreeMap<ZoneId, Vec<(Generation, Mail)>>,
     /// Which zones are alive.
     pub membership: Membership,
     /// The status of each of [`Commit::spaces`].

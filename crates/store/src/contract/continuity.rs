@@ -11,8 +11,8 @@
 //! | That a witness has not come within [`WITNESS_WAIT`], or that none can be expected | Rolls back |
 //! | That no server has written for [`SILENCE`] | Makes the [ids](crate::ids) jump, since it may be a copy of a disk |
 //!
-//! A *witness* is a writer that wrote in the store's last [`WITNESS_WINDOW`], unless it is a zone that is dead. Only
-//! the witnesses can tell whether the store has lost a write.
+//! A *witness* is a live zone, or any other writer that wrote in the store's last [`WITNESS_WINDOW`]. Only the
+//! witnesses can tell whether the store has lost a write.
 //!
 //! A *rollback* deletes nothing. It gives the world a new epoch, marks every zone dead, and makes the ids jump. Each
 //! stamp of an earlier epoch is then [`RolledBack`](StoreError::RolledBack).
@@ -23,14 +23,32 @@ use worldmesh_model::Rng;
 
 /// How long a store waits for a witness. Servers find a new primary at different moments.
 pub const WITNESS_WAIT: Duration = Duration::from_secs(60);
-/// A writer that was silent for this long before the store's last write is not waited for.
+/// A writer other than a zone that was silent for this long before the store's last write is not waited for.
 pub const WITNESS_WINDOW: Duration = Duration::from_secs(5);
 /// No failover takes this long, so after such a gap a server that has just started waits for no witness.
 pub const WITNESSES_GONE_AFTER: Duration = Duration::from_secs(600);
 /// A gap in the servers' writes that could hide a restore. No restore is quicker, which [ids](crate::ids) rely on.
 pub const SILENCE: Duration = Duration::from_secs(1);
-/// How often a writer with nothing to write sends [`Request::KeepAlive`].
-pub const KEEP_ALIVE_EVERY: Duration = Duration::from_millis(500);
+/// How often such a writer, with nothing to write, sends [`Request::KeepAlive`].
+pub const KEEP_ALIVE_EVERY: Duration = Duration::from_millis(600);
+
+/// Tells a store from its replicas and its restored dumps, though not from a copy of its disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StoreIdentity {
+    /// Changes when a dump is restored. It is 0 only where no identity has been recorded.
+    pub lineage: u64,
+    /// Rises when a replica is promoted.
+    pub timeline: u64,
+}
+
+/// What a database has besides its tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Host {
+    /// Its clock, in microseconds since 1970.
+    pub unix_us: u64,
+    /// Its present identity.
+    pub identity: StoreIdentity,
+}
 
 /// Sent with each write of a server. It names the writer, and the earlier write that the store must already have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,11 +1,14 @@
-//! The journal: events for the world outside, appended by the commit that makes them true.
+//! The journal: events for the world outside, stored by the commit that makes them true.
+//!
+//! Commits do not take turns for positions. Those are given [afterwards](super::Request::NumberEvents), and an event
+//! that was committed after another's commit was answered gets the higher one.
 //!
 //! Positions count from 1 with no gaps, and no reader sees one before it can see all the lower ones.
 
 use worldmesh_model::{EntityId, Tick};
 
-/// The most entries that one commit deletes from the journal, beyond as many as it adds.
-pub const MAX_TRIMMED: usize = 1024;
+/// How many entries the journal keeps for followers that are behind.
+pub const JOURNAL_KEPT: u64 = 10_000_000;
 
 /// An event as a zone commits it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +28,8 @@ pub struct EmittedEvent {
 pub struct JournalEntry {
     /// Its position. After a rollback, the positions of the entries that were undone are given out again.
     pub position: u64,
-    /// The world's epoch when it was appended.
+    /// The world's epoch when it got its position. In a dump, 0 marks an event that had none yet: the world may
+    /// give it another than the dump did, so a restore gives it the new epoch.
     pub epoch: u64,
     /// The event, as its zone committed it.
     pub event: EmittedEvent,

@@ -4,6 +4,7 @@ use worldmesh_model::{EntityId, SessionNumber};
 
 /// An avatar's key is this, then its account's name.
 pub const ACCOUNT_KEY_PREFIX: &str = "account:";
+
 /// The most logins in one request.
 pub const MAX_LOGINS: usize = 1024;
 
@@ -11,7 +12,7 @@ pub const MAX_LOGINS: usize = 1024;
 ///
 /// | The row's last login | Outcome |
 /// |---|---|
-/// | The row is locked | [`Denial::Locked`] |
+/// | The row is locked, or another login changes it meanwhile | [`Denial::Locked`] |
 /// | The row is quarantined | [`Denial::Quarantined`] |
 /// | Another `token`, and not `resume` | The session number rises by one, and `since` becomes it |
 /// | Another `token`, and `resume` | [`Denial::Replaced`] |
@@ -20,7 +21,7 @@ pub const MAX_LOGINS: usize = 1024;
 /// | This `token`, at a higher `attempt` | [`Denial::Replaced`] |
 ///
 /// A denial writes nothing. If there is no row, `resume` is [`Denial::Replaced`], and otherwise an *empty row*
-/// is inserted with session 1: it has no owner, the next unused id of
+/// is inserted with session 1: it has no owner, an unused id of
 /// [`ZoneId::WORLD`](worldmesh_model::ZoneId::WORLD), this seed, kind 0, generation 0, the origin's cell and no
 /// state. Refused while there is no world.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +58,6 @@ pub enum Denial {
     Replaced,
     /// The avatar is quarantined.
     Quarantined,
-    /// Somebody has its row locked. The same login can succeed later.
+    /// Somebody has its row locked, or is changing it. The same login can succeed later.
     Locked,
 }

@@ -1,10 +1,16 @@
-//! Mail: the store is the only mailbox for durable messages. Sending inserts a row, and consuming deletes it.
+//! Mail: the store is the only mailbox for durable messages. A commit posts them, and a commit consumes them.
 
 use super::{ACCOUNT_KEY_PREFIX, Caller};
+use crate::encoding;
+use prost::Message;
 use worldmesh_model::{EntityId, KindId, Rng, Tick};
 
 /// The most mail that one commit returns.
 pub const MAX_MAIL: usize = 4096;
+
+/// Mail is delivered no sooner than this many ticks after it was posted. With a quick store that is time
+/// enough to reach any zone, even past a handoff, so a game cannot tell how many zones there are.
+pub const MAIL_DELAY_TICKS: u64 = 3;
 
 /// How long mail waits for its receiver to be spawned. A spawn comes before any mail to it, give or take the zones'
 /// clocks, so mail that has waited this long is to an id that somebody made up.
@@ -74,10 +80,11 @@ pub struct Letter {
 ///
 /// A bounce is posted like new mail, with a new id, to the letter's sender. Where a returned letter would
 /// bounce, it becomes a dead letter and keeps its id.
-/// A commit ends with all the bounces that are due by then, in id order.
+/// A commit ends with the bounces that are due by then, of the mail that it has posted or that is for its zone.
 ///
 /// Where commits overlap, a delivery, an unparking or a bounce that races a change to the receiver's row may
-/// be left to a later commit of any zone. One sender's letters to one receiver never overtake each other.
+/// be left to a later commit, or to a [sweep](super::Request::Sweep). One sender's letters to one receiver never
+/// overtake each other.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mail {
     /// The mail's id.
@@ -88,7 +95,8 @@ pub struct Mail {
     pub returned: bool,
     /// The entity that it bounced from, unless it was for a key that no entity has.
     pub returned_by: Option<EntityId>,
-    /// The letter's tick, or the tick of the commit in which it bounced.
+    /// The letter's tick. For a bounce it is the tick of its refusal, or of the commit that found no receiver, but no
+    /// sooner than the letter was due. So it does not depend on how soon the letter was committed.
     pub posted: Tick,
     /// The message, as its sender wrote it.
     pub letter: Letter,
@@ -100,14 +108,27 @@ pub struct Mail {
 }
 
 impl Mail {
+    /// Its form between zones.
+    pub fn to_bytes(self) -> Vec<u8> {
+        encoding::mail::Mail::new(self).encode_to_vec()
+    }
+
+    /// `None` if the bytes are malformed.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        encoding::mail::Mail::decode(bytes).ok()?.into_mail()
+    }
+
     /// Mail with one ordering key is delivered in order, so a letter that waits holds up the later ones. One sender's
     /// letters to one receiver share a key, and so do the orders to it that name one. Bounces and other orders
     /// have none.
     pub fn ordering_key(&self) -> Option<OrderingKey> {
-        let Letter { sender, seed, .. } = self.letter;
-        let is_unordered = self.returned || sender == EntityId::OUTSIDE && seed == 0;
-        (!is_unordered).then_some((self.to, sender, seed))
+        ordering_key(self.to, self.letter.sender, self.letter.seed).filter(|_| !self.returned)
     }
+}
+
+/// The [`Mail::ordering_key`] of a letter that has not bounced.
+pub(crate) fn ordering_key(to: EntityId, sender: EntityId, seed: u64) -> Option<OrderingKey> {
+    (sender != EntityId::OUTSIDE || seed != 0).then_some((to, sender, seed))
 }
 
 /// What letters that must stay in order have in common: the receiver, the sender, and [`Letter::seed`].
@@ -118,8 +139,8 @@ pub type OrderingKey = (EntityId, EntityId, u64);
 pub enum MailOutcome {
     /// It is deleted.
     Accepted,
-    /// It bounces, with this reason, which has no control characters.
-    Refused(String),
+    /// It bounces, with this reason, which has no control characters, and as of this tick.
+    Refused(String, Tick),
     /// It waits until a commit has its receiver's mail [retried](super::Commit::retried). Meanwhile it is in no
     /// commit's reply, and unparks nothing.
     Deferred,

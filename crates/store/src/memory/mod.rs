@@ -1,289 +1,206 @@
-//! A store in memory, for the simulator.
-//!
-//! Everything is kept in ordered maps, so a run replays exactly. Each table has one method that writes it and
-//! its indexes, whether for a transaction or to undo one.
+//! A store in memory, for the simulator. Everything is kept in ordered maps, so a run replays exactly.
 
+mod contents;
 mod transaction;
 
-use crate::transaction::{Continuity, Counters, Identity, Route, Witness, Zone};
-use crate::{
-    DumpItem, DumpItems, JournalEntry, LastClient, Lease, Mail, MailId, Reply, Request, ScanItem, Store,
-    StoreError, StoredMap, StoredReceipt, StoredRow, Strike, WorldRecord, WriteStamp, rules,
-};
+use crate::database::EntityRow;
+use crate::local::{Local, Result, Tables};
+use crate::rules::{self, Replay, RuledStore, store_by_rules};
+use crate::{EmittedEvent, Host, JournalEntry, Mail, StoreError, StoreIdentity, StoredRow, encoding};
+use contents::Contents;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
-use transaction::MemoryTransaction;
-use worldmesh_model::{EntityId, SpaceId, Tick, ZoneId};
+use transaction::Transaction;
+use worldmesh_model::{EntityId, ZoneId};
 
-/// A deterministic [`Store`]. A clone is an independent copy, like that of a disk.
+const INTACT: &str = "nothing damages memory";
+
+/// A deterministic [`Store`](crate::Store). A clone is an independent copy, like that of a disk.
 #[derive(Clone, Debug, Default)]
-pub struct MemoryStore {
-    world: Option<WorldRecord>,
-    counters: Counters,
-    lease: Lease,
-    map: StoredMap,
-    zones: BTreeMap<ZoneId, Zone>,
-    claimed: BTreeMap<ZoneId, Vec<EntityId>>,
-    rows: BTreeMap<EntityId, StoredRow>,
-    clients: BTreeMap<EntityId, LastClient>,
-    mail: BTreeMap<MailId, (Mail, Route)>,
-    dead_letters: BTreeMap<MailId, Mail>,
-    receipts: BTreeMap<String, StoredReceipt>,
-    journal: BTreeMap<u64, JournalEntry>,
-    continuity: Continuity,
-    witnesses: BTreeMap<u64, Witness>,
-    strikes: Vec<Strike>,
-    skipped: BTreeMap<ZoneId, Vec<EntityId>>,
+pub struct MemoryStore(RuledStore<Memory>);
 
-    // What a real database has besides its tables: a clock, an identity and locks.
-    unix_us: u64,
-    /// How often it was restored from a dump.
-    restores: u64,
-    /// How often it was promoted from a replica.
-    promotions: u64,
+store_by_rules!(MemoryStore);
+
+/// The tables, and what a real database has besides: a clock, an identity and locks.
+#[derive(Clone, Debug)]
+struct Memory {
+    contents: Contents,
+    host: Host,
     locked: BTreeSet<EntityId>,
-
-    // Indexes, which only `set_zone`, `set_row`, `set_mail` and `set_receipt` write.
-    live: BTreeSet<ZoneId>,
-    keys: BTreeMap<String, EntityId>,
-    /// The unparked rows of each owner. No set is empty.
-    owned: BTreeMap<Option<ZoneId>, BTreeSet<EntityId>>,
-    quarantined: BTreeSet<EntityId>,
-    waking: BTreeSet<(Tick, EntityId)>,
-    /// The unparked rows that have had a login, outside the open world.
-    occupants: BTreeSet<(SpaceId, EntityId)>,
-    mailboxes: BTreeSet<(EntityId, MailId)>,
-    inboxes: BTreeSet<(ZoneId, MailId)>,
-    rowless: BTreeSet<(EntityId, MailId)>,
-    waiting: BTreeSet<(EntityId, MailId)>,
-    receipt_times: BTreeSet<(u64, String)>,
+    /// How many more transactions may write, if that is limited.
+    writes_left: Option<usize>,
 }
 
+impl Default for Memory {
+    fn default() -> Self {
+        let host = Host { unix_us: 0, identity: StoreIdentity { lineage: 1, timeline: 0 } };
+        Self { contents: Contents::default(), host, locked: BTreeSet::new(), writes_left: None }
+    }
+}
+
+impl Local for Memory {
+    fn reading<V>(&mut self, work: impl FnOnce(&dyn Tables) -> Result<V>) -> Result<V> {
+        work(&Transaction::begin(self))
+    }
+
+    fn writing<V, E: From<StoreError>>(
+        &mut self,
+        work: impl FnOnce(&mut dyn Tables) -> std::result::Result<V, E>,
+    ) -> std::result::Result<V, E> {
+        if let Some(left) = &mut self.writes_left {
+            *left = left.checked_sub(1).ok_or(StoreError::Unavailable("it takes no more writes".into()))?;
+        }
+        let mut transaction = Transaction::begin(self);
+        let outcome = work(&mut transaction);
+        if outcome.is_err() {
+            transaction.roll_back();
+        }
+        outcome
+    }
+
+    fn erase_tables(&mut self) -> Result<()> {
+        self.contents = Contents::default();
+        Ok(())
+    }
+
+    fn set_host(&mut self, host: Host) {
+        self.host = host;
+    }
+
+    fn simulated_host(&self) -> Option<Host> {
+        Some(self.host)
+    }
+}
+
+/// Its clock, its identity and its locks.
 impl MemoryStore {
+    /// Its clock and its identity.
+    pub fn host(&self) -> Host {
+        self.0.database.host
+    }
+
     /// Sets its clock, which otherwise stands still at 1970.
     pub fn set_clock(&mut self, unix_us: u64) {
-        self.unix_us = unix_us;
+        self.0.database.host.unix_us = unix_us;
     }
 
     /// Simulates a failover. This store, an earlier clone of `primary`, becomes its promoted replica.
     pub fn take_over_from(&mut self, primary: &Self) {
-        self.restores = primary.restores;
-        self.promotions = primary.promotions + 1;
-        self.unix_us = primary.unix_us;
-        self.locked.clear();
+        self.0.database.host = primary.host();
+        self.0.database.host.identity.timeline += 1;
+        self.unlock_all();
     }
 
     /// Simulates a restore. This store, an earlier clone of `original`, becomes a restored dump of it.
     pub fn replace_as_dump(&mut self, original: &Self) {
         self.take_over_from(original);
-        self.restores += 1;
-    }
-
-    /// Holds a row's lock, as an open transaction would, or lets it go.
-    pub fn set_locked(&mut self, id: EntityId, locked: bool) {
-        set_present(&mut self.locked, id, locked);
-    }
-
-    /// Whether a row's lock is held.
-    pub fn is_locked(&self, id: EntityId) -> bool {
-        self.locked.contains(&id)
+        self.0.database.host.identity.lineage += 1;
     }
 
     /// Whether it has failed over or was restored, and has yet to learn from its witnesses if it lost a write.
     pub fn is_in_doubt(&self) -> bool {
-        self.world.is_some() && self.continuity.identity != self.identity()
+        self.contents().world.is_some() && self.contents().continuity.identity != self.host().identity
+    }
+
+    /// Holds a row's lock, as an open transaction would, or lets it go.
+    pub fn set_locked(&mut self, id: EntityId, locked: bool) {
+        contents::set_present(&mut self.0.database.locked, id, locked);
+    }
+
+    /// Whether a row's lock is held.
+    pub fn is_locked(&self, id: EntityId) -> bool {
+        self.0.database.locked.contains(&id)
+    }
+
+    /// Has it fail every transaction that writes after this many more, as if its caller had died, or with `None` none.
+    pub fn limit_writes(&mut self, transactions: Option<usize>) {
+        self.0.database.writes_left = transactions;
     }
 
     /// Lets go of every lock.
     pub fn unlock_all(&mut self) {
-        self.locked.clear();
+        self.0.database.locked.clear();
+    }
+}
+
+/// What it holds. These read its tables and logs, as a new connection would.
+impl MemoryStore {
+    fn contents(&self) -> &Contents {
+        &self.0.database.contents
     }
 
     /// The world's epoch, or 0 if there is no world.
     pub fn epoch(&self) -> u64 {
-        self.world.as_ref().map_or(0, |world| world.epoch)
+        self.contents().world.as_ref().map_or(0, |world| world.epoch)
     }
 
     /// Every strike, oldest first.
-    pub fn strikes(&self) -> &[Strike] {
-        &self.strikes
-    }
-
-    fn identity(&self) -> Identity {
-        Identity { lineage: self.restores + 1, timeline: self.promotions }
-    }
-
-    /// The row of one entity, if it has one.
-    pub fn row(&self, id: EntityId) -> Option<&StoredRow> {
-        self.rows.get(&id)
-    }
-
-    /// Every row, in id order.
-    pub fn rows(&self) -> impl Iterator<Item = &StoredRow> {
-        self.rows.values()
+    pub fn strikes(&self) -> Vec<crate::Strike> {
+        self.contents().strikes.values().map(|bytes| encoding::strike::decode(bytes).expect(INTACT)).collect()
     }
 
     /// Whether `zone` has registered, and has neither exited nor been declared dead.
     pub fn is_alive(&self, zone: ZoneId) -> bool {
-        self.live.contains(&zone)
+        self.contents().zones.get(&zone).is_some_and(|zone| zone.death.is_none())
+    }
+
+    /// One entity, if it has a row.
+    pub fn row(&self, id: EntityId) -> Option<StoredRow> {
+        let row = self.contents().rows.get(&id)?;
+        let records = row.stored.owner.map(|owner| self.contents().last_records(owner, row.saved, id));
+        Some(rules::current_row(row.clone(), &records.unwrap_or_default()).expect(INTACT))
+    }
+
+    /// Every entity, in id order.
+    pub fn rows(&self) -> impl Iterator<Item = StoredRow> {
+        let replay = |&zone| (zone, Replay::of(self.contents().log(zone, 0), None).expect(INTACT));
+        let logs: BTreeMap<_, _> = self.contents().uncleared.iter().map(replay).collect();
+        self.contents().rows.values().cloned().map(move |mut row: EntityRow| {
+            if let Some(log) = row.stored.owner.and_then(|owner| logs.get(&owner)) {
+                log.apply(&mut row).expect(INTACT);
+            }
+            row.stored
+        })
     }
 
     /// All the mail that is waiting, in id order.
-    pub fn mail(&self) -> impl Iterator<Item = &Mail> {
-        self.mail.values().map(|(mail, _)| mail)
+    pub fn mail(&self) -> impl Iterator<Item = Mail> + use<> {
+        let contents = self.contents();
+        let mut all: Vec<_> = contents.mail.values().map(|(mail, _)| mail.clone()).collect();
+        for zone in contents.uncleared.iter().map(|id| &contents.zones[id]) {
+            if let Some(first) = zone.mail_from {
+                let logged = Replay::of(contents.log(zone.id, first), Some(first)).expect(INTACT).mail;
+                all.extend(logged.into_values().map(|logged| logged.mail));
+            }
+        }
+        all.sort_by_key(|mail| mail.id);
+        all.into_iter()
+    }
+
+    /// The mail that was deferred, in order of receiver and then of id. None of it is in a log.
+    pub fn deferred_mail(&self) -> impl Iterator<Item = &Mail> {
+        self.contents().waiting.iter().map(|(_, id)| &self.contents().mail[id].0)
     }
 
     /// Every dead letter, in id order.
     pub fn dead_letters(&self) -> impl Iterator<Item = &Mail> {
-        self.dead_letters.values()
+        self.contents().dead_letters.values()
     }
 
     /// The entries that the journal has kept, in order.
-    pub fn journal(&self) -> impl Iterator<Item = &JournalEntry> {
-        self.journal.values()
+    pub fn journal(&self) -> impl Iterator<Item = JournalEntry> {
+        self.contents().journal.values().flat_map(|block| rules::entries(block).expect(INTACT))
     }
 
-    fn transact<V>(
-        &mut self,
-        work: impl FnOnce(&mut MemoryTransaction) -> Result<V, StoreError>,
-    ) -> Result<V, StoreError> {
-        let mut tx = MemoryTransaction::begin(self);
-        let outcome = work(&mut tx);
-        if outcome.is_err() {
-            tx.roll_back();
-        }
-        outcome
+    /// The events that have no position in the journal yet, in order.
+    pub fn unnumbered_events(&self) -> impl Iterator<Item = EmittedEvent> {
+        self.contents()
+            .event_batches
+            .values()
+            .flat_map(|bytes| encoding::events::decode(bytes).expect(INTACT))
     }
 
-    fn set_zone(&mut self, id: ZoneId, zone: Option<Zone>) -> Option<Zone> {
-        set_present(&mut self.live, id, zone.is_some_and(|zone| zone.death.is_none()));
-        set(&mut self.zones, id, zone)
-    }
-
-    fn set_row(&mut self, id: EntityId, row: Option<StoredRow>) -> Option<StoredRow> {
-        let old = set(&mut self.rows, id, row);
-        let before = old.as_ref();
-        let now = self.rows.get(&id);
-        set_present(&mut self.quarantined, id, now.is_some_and(|row| row.quarantine.is_some()));
-        for (stored, present) in [(before, false), (now, true)] {
-            let Some(stored) = stored else { continue };
-            if let Some(tick) = stored.wakes {
-                set_present(&mut self.waking, (tick, id), present);
-            }
-            if !stored.parked && stored.login.0 != 0 && stored.row.cell.space != SpaceId::OPEN {
-                set_present(&mut self.occupants, (stored.row.cell.space, id), present);
-            }
-        }
-
-        let [old_key, key] = [before, now].map(|row| row?.key.as_ref());
-        if old_key != key {
-            if let Some(old_key) = old_key {
-                self.keys.remove(old_key);
-            }
-            if let Some(key) = key {
-                self.keys.insert(key.clone(), id);
-            }
-        }
-
-        let [old_owner, owner] = [before, now].map(|row| row.filter(|row| !row.parked).map(|row| row.owner));
-        if old_owner != owner {
-            if let Some(old_owner) = old_owner
-                && let Some(ids) = self.owned.get_mut(&old_owner)
-            {
-                ids.remove(&id);
-                if ids.is_empty() {
-                    self.owned.remove(&old_owner);
-                }
-            }
-            if let Some(owner) = owner {
-                self.owned.entry(owner).or_default().insert(id);
-            }
-        }
-        old
-    }
-
-    fn set_mail(&mut self, id: MailId, mail: Option<(Mail, Route)>) -> Option<(Mail, Route)> {
-        let old = set(&mut self.mail, id, mail);
-        for (entry, present) in [(old.as_ref(), false), (self.mail.get(&id), true)] {
-            let Some((mail, route)) = entry else { continue };
-            set_present(&mut self.mailboxes, (mail.to, id), present);
-            match *route {
-                Route::Zone(zone) => set_present(&mut self.inboxes, (zone, id), present),
-                Route::Rowless => set_present(&mut self.rowless, (mail.to, id), present),
-                Route::Waiting => set_present(&mut self.waiting, (mail.to, id), present),
-                Route::Ownerless => {}
-            }
-        }
-        old
-    }
-
-    fn set_receipt(&mut self, key: &str, receipt: Option<StoredReceipt>) -> Option<StoredReceipt> {
-        let old = set(&mut self.receipts, key.into(), receipt);
-        for (receipt, present) in [(old.as_ref(), false), (self.receipts.get(key), true)] {
-            if let Some(receipt) = receipt {
-                set_present(&mut self.receipt_times, (receipt.unix_s, key.into()), present);
-            }
-        }
-        old
-    }
-}
-
-impl Store for MemoryStore {
-    fn execute_stamped(&mut self, stamp: Option<WriteStamp>, request: &Request) -> Result<Reply, StoreError> {
-        self.transact(|tx| rules::execute(tx, stamp, request))?.into_result()
-    }
-
-    fn unix_us(&self) -> u64 {
-        self.unix_us
-    }
-
-    // Unlike a dump, it copies nothing.
-    fn scan(&mut self, visit: &mut dyn FnMut(ScanItem<'_>)) -> Result<(), StoreError> {
-        let items = (self.world.iter().map(ScanItem::World))
-            .chain(self.rows().map(ScanItem::Row))
-            .chain(self.mail().map(ScanItem::Mail))
-            .chain(self.dead_letters().map(ScanItem::DeadLetter));
-        for item in items {
-            visit(item);
-        }
-        Ok(())
-    }
-
-    fn dump(&mut self, visit: &mut dyn FnMut(DumpItem) -> ControlFlow<()>) -> Result<(), StoreError> {
-        let client = |stored: &StoredRow| self.clients.get(&stored.row.id).copied().unwrap_or_default();
-        let items = (self.world.iter().cloned().map(DumpItem::World))
-            .chain(self.rows().map(|stored| DumpItem::Row(stored.clone(), client(stored))))
-            .chain(self.mail().cloned().map(DumpItem::Mail))
-            .chain(self.dead_letters().cloned().map(DumpItem::DeadLetter))
-            .chain(self.receipts.values().cloned().map(DumpItem::Receipt))
-            .chain(self.journal().cloned().map(DumpItem::Entry))
-            .chain(self.world.iter().map(|_| DumpItem::Counters(self.counters.into())));
-        for item in items {
-            if visit(item).is_break() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn restore(&mut self, world: &WorldRecord, items: &mut DumpItems<'_>) -> Result<bool, StoreError> {
-        self.transact(|tx| rules::restore(tx, world, items))
-    }
-}
-
-/// Inserts `key` if it should be `present`, and otherwise removes it.
-fn set_present<K: Ord>(index: &mut BTreeSet<K>, key: K, present: bool) {
-    if present {
-        index.insert(key);
-    } else {
-        index.remove(&key);
-    }
-}
-
-/// Inserts or removes an entry, and returns what was there.
-fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<V> {
-    match value {
-        Some(value) => map.insert(key, value),
-        None => map.remove(&key),
+    /// How many records the zones' logs have.
+    pub fn log_records(&self) -> usize {
+        self.contents().records.len()
     }
 }

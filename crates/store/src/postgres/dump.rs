@@ -1,97 +1,86 @@
 //! A dump: one snapshot, read a page at a time.
 
-use super::columns::BigInt;
-use super::connection::Database;
+use super::connection::Server;
 use super::failure::Failure;
 use super::session::Session;
-use super::{requests, row_types};
-use crate::{DumpItem, HighWaterMarks, MailId};
-use postgres_types::{FromSqlOwned, ToSql};
+use super::{read_types, row_types};
+use crate::database::TableItem;
+use postgres_types::FromSqlOwned;
 use std::ops::ControlFlow;
-use worldmesh_model::Tick;
 
 /// How many items are held at once.
-const PAGE: i64 = 1024;
+const PAGE: usize = 1024;
 
-/// A client that vanishes must not keep its snapshot for long.
+/// A client that vanishes must not keep its snapshot for long. Each table is read in the order of its primary key.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-    SELECT worldmesh.configure();
+    SET LOCAL search_path = worldmesh;
+    SET LOCAL enable_sort = off;
+    SET LOCAL jit = off;
     SET LOCAL idle_in_transaction_session_timeout = '10min'";
 
-// Each gives up to `$2` items from the cursor `$1`, and beside each item the cursor for what follows it.
-const ROWS: &str = "SELECT id, entity FROM entity WHERE id > $1 ORDER BY id LIMIT $2";
-const MAIL: &str = "SELECT id, mail FROM mail WHERE id > $1 ORDER BY id LIMIT $2";
-const DEAD_LETTERS: &str =
-    "SELECT id, as_mail(dead_letter) FROM dead_letter WHERE id > $1 ORDER BY id LIMIT $2";
-const RECEIPTS: &str =
-    r"SELECT key || '\x00'::bytea, receipt FROM receipt WHERE key >= $1 ORDER BY key LIMIT $2";
-const JOURNAL: &str = "SELECT id, journal FROM journal WHERE id > $1 ORDER BY id LIMIT $2";
-
-/// A sequence is outside every snapshot, but never behind one.
-const COUNTERS: &str = "SELECT newest_zone, world_serial, last_value - (NOT is_called)::integer, newest,
-    (read_cluster_state()).tick FROM counters, journal_ends, mail_id";
+/// Follows `SELECT`, and gives them as mail.
+pub(super) const DEAD_LETTERS: &str =
+    "(id, 0, receiver, true, returned_by, posted, letter, reason)::worldmesh.mail FROM worldmesh.dead_letter";
 
 pub(super) fn dump(
-    database: &Database,
+    server: &Server,
     session: &mut Session,
-    visit: &mut dyn FnMut(DumpItem) -> ControlFlow<()>,
+    visit: &mut dyn FnMut(TableItem) -> ControlFlow<()>,
 ) -> Result<(), Failure> {
-    database.wait(session.script(BEGIN))?;
-    if let Some(world) = database.wait(requests::read_world(session))? {
-        let flow = visit(DumpItem::World(world));
-        let mut reader = Reader { database, session, visit, flow };
-        reader.visit_table(ROWS, i64::MIN, row_types::Entity::into_item)?;
-        reader.visit_table(MAIL, i64::MIN, |mail: row_types::Mail| DumpItem::Mail(mail.into()))?;
-        reader
-            .visit_table(DEAD_LETTERS, i64::MIN, |mail: row_types::Mail| DumpItem::DeadLetter(mail.into()))?;
-        reader.visit_table(RECEIPTS, Vec::<u8>::new(), |receipt: row_types::Receipt| {
-            DumpItem::Receipt(receipt.into())
-        })?;
-        reader.visit_table(JOURNAL, i64::MIN, |entry: row_types::Entry| DumpItem::Entry(entry.into()))?;
-        if reader.flow.is_continue() {
-            let row = database.wait(session.row(COUNTERS, &[]))?;
-            let number = |column| row.try_get::<_, BigInt<u64>>(column).map(|BigInt(number)| number);
-            let BigInt(zone) = row.try_get(0)?;
-            let mail = MailId(number(2)?);
-            let tick = Tick(number(4)?);
-            _ = visit(DumpItem::Counters(HighWaterMarks {
-                zone,
-                world_serial: number(1)?,
-                mail,
-                position: number(3)?,
-                tick,
-            }));
-        }
+    server.wait(session.script(BEGIN))?;
+    if let Some(world) = server.wait(session.value::<Option<row_types::World>>(super::WORLD, &[]))? {
+        let flow = visit(TableItem::World(world.into()));
+        let mut reader = Reader { server, session, visit, flow };
+        reader.read::<row_types::Zone, _>("zone FROM zone WHERE NOT cleared ORDER BY id", TableItem::Zone)?;
+        reader.read::<row_types::LogRecord, _>("log FROM log ORDER BY zone, number", TableItem::LogRecord)?;
+        reader.read::<row_types::Entity, _>("entity FROM entity ORDER BY id", TableItem::Row)?;
+        reader.read::<row_types::Mail, _>("mail FROM mail ORDER BY id", TableItem::Mail)?;
+        reader.read::<row_types::Mail, _>(&format!("{DEAD_LETTERS} ORDER BY id"), TableItem::DeadLetter)?;
+        reader.read::<row_types::Receipt, _>("receipt FROM receipt ORDER BY key", TableItem::Receipt)?;
+        reader.read::<row_types::JournalBlock, _>(
+            "journal FROM journal ORDER BY last",
+            TableItem::JournalBlock,
+        )?;
+        reader.read::<read_types::HighWaterMarks, _>("read_high_water_marks()", TableItem::Counters)?;
+        reader.read::<row_types::EventBatch, _>(
+            "event_batch FROM event_batch ORDER BY id",
+            TableItem::EventBatch,
+        )?;
     }
-    database.wait(session.script("COMMIT"))
+    server.wait(session.script("COMMIT"))
 }
 
 struct Reader<'a> {
-    database: &'a Database,
+    server: &'a Server,
     session: &'a mut Session,
-    visit: &'a mut dyn FnMut(DumpItem) -> ControlFlow<()>,
+    visit: &'a mut dyn FnMut(TableItem) -> ControlFlow<()>,
     flow: ControlFlow<()>,
 }
 
 impl Reader<'_> {
-    /// Visits a table, unless or until told to stop.
-    fn visit_table<C: FromSqlOwned + ToSql + Sync, T: FromSqlOwned>(
+    /// Visits what follows a `SELECT`, unless or until told to stop.
+    fn read<R: FromSqlOwned + Send, V: From<R>>(
         &mut self,
-        sql: &'static str,
-        mut cursor: C,
-        item: fn(T) -> DumpItem,
+        query: &str,
+        item: fn(V) -> TableItem,
     ) -> Result<(), Failure> {
-        while self.flow.is_continue() {
-            let page = self.database.wait(self.session.rows(sql, &[&cursor, &PAGE]))?;
-            for row in &page {
-                self.flow = (self.visit)(item(row.try_get(1)?));
-                if self.flow.is_break() {
-                    break;
-                }
-            }
-            let Some(last) = page.get(PAGE as usize - 1) else { break };
-            cursor = last.try_get(0)?;
+        if self.flow.is_break() {
+            return Ok(());
         }
-        Ok(())
+        let declare = format!(
+            "CLOSE ALL; DECLARE items NO SCROLL CURSOR FOR SELECT record_send(item) FROM (SELECT {query}) found (item)"
+        );
+        self.server.wait(self.session.script(&declare))?;
+        let fetch = format!("FETCH {PAGE} FROM items");
+        loop {
+            let page = self.server.wait(self.session.values::<R>(&fetch, &[]))?;
+            let is_last = page.len() < PAGE;
+            if page.into_iter().any(|row| (self.visit)(item(row.into())).is_break()) {
+                self.flow = ControlFlow::Break(());
+            }
+            if is_last || self.flow.is_break() {
+                return Ok(());
+            }
+        }
     }
 }

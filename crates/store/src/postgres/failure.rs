@@ -10,15 +10,9 @@ use std::io;
 use std::time::Duration;
 use tokio_postgres::error::{DbError, SqlState};
 
-/// The SQLSTATE codes that the routines raise.
-const REFUSED: &str = "WM001";
-pub(super) const FENCED: &str = "WM002";
-const TRY_LATER: &str = "WM003";
-pub(super) const ROLLED_BACK: &str = "WM004";
-
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
-    /// The rules rejected the request. The connection is still good.
+    /// A restore was given up. The connection is still good.
     #[error(transparent)]
     Rejected(StoreError),
     /// Why the location cannot be used, and the remedy, worded to follow the URL.
@@ -37,6 +31,8 @@ pub(super) enum Failure {
     /// It names an index that is missing.
     #[error("the schema worldmesh is missing or incomplete (it has no {0}); finish restoring it")]
     Incomplete(String),
+    #[error("its reply cannot be read: {0}")]
+    Unreadable(String),
     /// The name and the failure of each host, or of each address of one.
     #[error("{}", list(.0))]
     Several(Vec<(String, Failure)>),
@@ -48,15 +44,7 @@ pub(super) enum Failure {
 
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
-        match error.as_db_error() {
-            Some(raised) if raised.code().code() == REFUSED => {
-                Self::Rejected(StoreError::Refused(raised.message().into()))
-            }
-            Some(raised) if raised.code().code() == TRY_LATER => {
-                Self::Rejected(StoreError::Unavailable(raised.message().into()))
-            }
-            _ => Self::Postgres(error),
-        }
+        Self::Postgres(error)
     }
 }
 
@@ -83,11 +71,6 @@ impl Failure {
             Self::Postgres(error) => error.code(),
             _ => None,
         }
-    }
-
-    /// Whether a routine raised this SQLSTATE code.
-    pub fn has_code(&self, code: &str) -> bool {
-        self.state().is_some_and(|state| state.code() == code)
     }
 
     /// Whether the server turned down the user, the password, the database or a privilege.

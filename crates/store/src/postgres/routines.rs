@@ -1,45 +1,81 @@
-//! The routines' SQL, with the constants that it shares with the Rust rules filled in.
+//! The routines' SQL, with the constants that it shares with Rust filled in.
 //!
-//! A database gets its routines only when it is created or migrated, and keeps them until its next migration. So a
-//! change to their behaviour, or to the name of a routine, a type or a field, needs a new migration that drops the
-//! old ones.
+//! Routines are code, and no part of the stored format. A server that starts replaces them if they are not its own.
 
-use crate::{
-    DEAD_LETTER_EVENT, MAX_STRIKES, SILENCE, WITNESS_WAIT, WITNESS_WINDOW, WITNESSES_GONE_AFTER, ids,
-};
+use crate::database::{DrawnIds, MAX_COMPARED};
+use crate::encoding::delta::MAX_CHAIN;
+use crate::{MAX_BACKLOG_ROWS, MAX_MAIL, MAX_ORPHANS, MAX_WAKES};
+use ring::digest::{SHA256, digest};
+use worldmesh_model::ZoneId;
 
 const ROUTINES: &str = concat!(
     include_str!("routines/types.sql"),
     include_str!("routines/reads.sql"),
-    include_str!("routines/continuity.sql"),
-    include_str!("routines/mail.sql"),
-    include_str!("routines/journal.sql"),
-    include_str!("routines/strikes.sql"),
-    include_str!("routines/commit.sql"),
-    include_str!("routines/requests.sql"),
-    include_str!("routines/outside.sql"),
+    include_str!("routines/others.sql"),
+    include_str!("routines/write.sql"),
 );
 
-pub(super) fn script() -> String {
+/// These override what the server, the database or the user has by default, and end with the call, since behind a pooler
+/// the next one may be another program's.
+///
+/// A write that has waited for a lock for a second fails, which frees the locks that it holds. Plans are made once and use
+/// indexes, however small the tables were then. Unlike a bitmap scan, an index scan also marks dead entries, so that the
+/// next one need not visit them.
+const SETTINGS: &str = "
+    SET search_path = worldmesh SET lock_timeout = '1s'
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+    SET max_parallel_workers_per_gather = 0 SET jit = off";
+
+/// Drops the routines and views of any build, and the types that no table holds.
+pub(super) const DROP: &str = "
+    DO $drop$
+    DECLARE
+        statement text;
+    BEGIN
+        FOREACH statement IN ARRAY ARRAY(
+            SELECT format('DROP ROUTINE IF EXISTS %s CASCADE', oid::regprocedure) FROM pg_proc
+            WHERE pronamespace = 'worldmesh'::regnamespace
+            UNION ALL
+            SELECT format('DROP %s IF EXISTS %s CASCADE', CASE WHEN relkind = 'v' THEN 'VIEW' ELSE 'TYPE' END,
+                          pg_type.oid::regtype)
+            FROM pg_type LEFT JOIN pg_class ON pg_class.oid = typrelid
+            WHERE typnamespace = 'worldmesh'::regnamespace AND (typtype = 'e' OR relkind IN ('c', 'v'))
+              AND NOT EXISTS (SELECT FROM pg_attribute JOIN pg_class held ON held.oid = attrelid
+                              WHERE atttypid = pg_type.oid AND held.relkind = 'r')
+        ) LOOP
+            EXECUTE statement;
+        END LOOP;
+    END $drop$;";
+
+/// Gives the [`hash`] of the routines that are installed, or NULL.
+pub(super) const INSTALLED: &str = "(
+    SELECT obj_description(pg_proc.oid, 'pg_proc') FROM pg_proc JOIN pg_namespace ON pg_namespace.oid = pronamespace
+    WHERE nspname = 'worldmesh' AND proname = 'write'
+)";
+
+fn filled() -> String {
     let constants: [(&str, &dyn ToString); _] = [
-        ("CLOCK_LEAD_S", &ids::CLOCK_LEAD_S),
-        ("DEAD_LETTER_EVENT", &DEAD_LETTER_EVENT),
-        ("FIRST_KEY_CEILING", &ids::FIRST_KEY_CEILING),
-        ("FIRST_SERIALS", &ids::FIRST_SERIALS),
-        ("KEYS_PER_S", &ids::KEYS_PER_S),
-        ("LIFETIME_S", &ids::LIFETIME_S),
-        ("MAX_STRIKES", &MAX_STRIKES),
-        ("MAX_WAIT_S", &ids::MAX_WAIT_S),
-        ("SECONDS_PER_ZONE", &ids::SECONDS_PER_ZONE),
-        ("SILENCE_US", &SILENCE.as_micros()),
-        ("SPAWNS_PER_US", &ids::SPAWNS_PER_US),
-        ("WITNESSES_GONE_AFTER_US", &WITNESSES_GONE_AFTER.as_micros()),
-        ("WITNESS_WAIT_US", &WITNESS_WAIT.as_micros()),
-        ("WITNESS_WINDOW_US", &WITNESS_WINDOW.as_micros()),
+        ("BLOCK", &DrawnIds::BLOCK),
+        ("MAX_BACKLOG_ROWS", &MAX_BACKLOG_ROWS),
+        ("MAX_CHAIN", &MAX_CHAIN),
+        ("MAX_COMPARED", &MAX_COMPARED),
+        ("MAX_MAIL", &MAX_MAIL),
+        ("MAX_ORPHANS", &MAX_ORPHANS),
+        ("MAX_WAKES", &MAX_WAKES),
+        ("MAX_ZONE", &ZoneId::MAX),
+        ("SETTINGS", &SETTINGS),
     ];
     let mut script = ROUTINES.to_owned();
     for (name, value) in constants {
         script = script.replace(&format!("{{{name}}}"), &value.to_string());
     }
     script
+}
+
+pub(super) fn hash() -> String {
+    digest(&SHA256, filled().as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub(super) fn script() -> String {
+    format!("{} COMMENT ON PROCEDURE write IS '{}';", filled(), hash())
 }

@@ -1,19 +1,24 @@
-//! The SQL composite types of rows, mail and the like, field for field, with conversions to and from the contract's.
+//! The composite types of the tables' rows, field for field, with conversions to and from the rules' types.
 //!
 //! Names are matched when a statement runs, so a field whose SQL name differs needs `#[postgres(name)]`.
 
 use super::columns::{BigInt, Flipped, Utf8};
-use crate::{self as contract, Address, DumpItem, LastClient, MailId, Row, StoredReceipt, StoredRow, Write};
+use crate::database::{self, DrawnIds, EntityRow, Route};
+use crate::{self as contract, LastClient, MailId, Row, StoreIdentity, StoredReceipt, StoredRow};
 use postgres_types::{FromSql, ToSql};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 
-// Two values of `mail.route`. `routines/mail.sql` explains them.
-const ROUTE_UNSORTED: i64 = -1;
-const ROUTE_WAITING: i64 = -2;
-
 /// Zone ids count from 1, which leaves 0 for no owner.
-fn owner(BigInt(zone): BigInt<ZoneId>) -> Option<ZoneId> {
+pub(super) fn owner(BigInt(zone): BigInt<ZoneId>) -> Option<ZoneId> {
     (zone != ZoneId::WORLD).then_some(zone)
+}
+
+pub(super) fn from_owner(owner: Option<ZoneId>) -> BigInt<ZoneId> {
+    BigInt(owner.unwrap_or(ZoneId::WORLD))
+}
+
+pub(super) fn wrap_numbers<N: Copy>(numbers: &[N]) -> Vec<BigInt<N>> {
+    numbers.iter().copied().map(BigInt).collect()
 }
 
 pub(super) fn unwrap_numbers<N>(numbers: Vec<BigInt<N>>) -> Vec<N> {
@@ -83,14 +88,15 @@ pub(super) struct Entity {
     quarantine: Option<Utf8>,
     state: Vec<u8>,
     client: Vec<u8>,
+    saved: BigInt<u64>,
 }
 
-impl Entity {
-    pub fn ownerless(stored: StoredRow, client: LastClient) -> Self {
-        let StoredRow { row, owner: _, parked, key, login, since, quarantine, wakes } = stored;
+impl From<EntityRow> for Entity {
+    fn from(EntityRow { stored, client, saved }: EntityRow) -> Self {
+        let StoredRow { row, owner, parked, key, login, since, quarantine, wakes } = stored;
         Self {
             id: BigInt(row.id),
-            owner: BigInt(ZoneId::WORLD),
+            owner: from_owner(owner),
             generation: BigInt(row.generation.0),
             login: BigInt(login.0),
             since: BigInt(since.0),
@@ -109,18 +115,14 @@ impl Entity {
             quarantine: quarantine.map(Utf8),
             state: row.state,
             client: row.client,
+            saved: BigInt(saved),
         }
-    }
-
-    pub fn into_item(self) -> DumpItem {
-        let client = LastClient { token: self.token.0, attempt: self.attempt.0 };
-        DumpItem::Row(self.into(), client)
     }
 }
 
-impl From<Entity> for StoredRow {
+impl From<Entity> for EntityRow {
     fn from(entity: Entity) -> Self {
-        Self {
+        let stored = StoredRow {
             row: Row {
                 id: entity.id.0,
                 kind: KindId(entity.kind.0),
@@ -139,122 +141,11 @@ impl From<Entity> for StoredRow {
             since: SessionNumber(entity.since.0),
             quarantine: entity.quarantine.map(|cause| cause.0),
             wakes: entity.wakes.map(|BigInt(Flipped(tick))| Tick(tick)),
-        }
-    }
-}
-
-#[derive(Debug, ToSql)]
-#[postgres(name = "action", rename_all = "snake_case")]
-pub(super) enum WriteKind {
-    Insert,
-    Update,
-    TryUpdate,
-    Park,
-    Quarantine,
-    Delete,
-    UpdateIfOwned,
-}
-
-#[derive(Debug, ToSql)]
-#[postgres(name = "row_write")]
-pub(super) struct RowWrite<'a> {
-    #[postgres(name = "action")]
-    write_kind: WriteKind,
-    id: BigInt<EntityId>,
-    generation: BigInt<u64>,
-    kind: Option<BigInt<u16>>,
-    space: Option<BigInt<u64>>,
-    cell_x: Option<i32>,
-    cell_z: Option<i32>,
-    seed: Option<BigInt<u64>>,
-    session: Option<BigInt<u32>>,
-    last_input: Option<BigInt<u32>>,
-    state: Option<&'a [u8]>,
-    client: Option<&'a [u8]>,
-    cause: Option<&'a [u8]>,
-    wakes: Option<BigInt<Flipped>>,
-}
-
-impl<'a> RowWrite<'a> {
-    pub fn of(write_kind: WriteKind, row: &'a Row) -> Self {
-        Self::new(write_kind, row.id, row.generation, Some(row))
-    }
-
-    fn new(write_kind: WriteKind, id: EntityId, generation: Generation, row: Option<&'a Row>) -> Self {
+        };
         Self {
-            write_kind,
-            id: BigInt(id),
-            generation: BigInt(generation.0),
-            kind: row.map(|row| BigInt(row.kind.0)),
-            space: row.map(|row| BigInt(row.cell.space.0)),
-            cell_x: row.map(|row| row.cell.x),
-            cell_z: row.map(|row| row.cell.z),
-            seed: row.map(|row| BigInt(row.seed)),
-            session: row.map(|row| BigInt(row.session.0)),
-            last_input: row.map(|row| BigInt(row.last_input)),
-            state: row.map(|row| &row.state[..]),
-            client: row.map(|row| &row.client[..]),
-            cause: None,
-            wakes: None,
-        }
-    }
-}
-
-impl<'a> From<&'a Write> for RowWrite<'a> {
-    fn from(write: &'a Write) -> Self {
-        match write {
-            Write::Insert(row) => Self::of(WriteKind::Insert, row),
-            Write::Update(row) => Self::of(WriteKind::Update, row),
-            Write::TryUpdate(row) => Self::of(WriteKind::TryUpdate, row),
-            Write::Park(row, wakes) => {
-                Self { wakes: wakes.map(|tick| BigInt(Flipped(tick.0))), ..Self::of(WriteKind::Park, row) }
-            }
-            Write::Quarantine(row, cause) => {
-                Self { cause: Some(cause.as_bytes()), ..Self::of(WriteKind::Quarantine, row) }
-            }
-            Write::Delete(id, generation) => Self::new(WriteKind::Delete, *id, *generation, None),
-            Write::UpdateIfOwned(row) => Self::of(WriteKind::UpdateIfOwned, row),
-        }
-    }
-}
-
-#[derive(Debug, ToSql, FromSql)]
-#[postgres(name = "orphan")]
-pub(super) struct Orphan {
-    id: BigInt<EntityId>,
-    owner: BigInt<ZoneId>,
-    generation: BigInt<u64>,
-    space: BigInt<u64>,
-    cell_x: i32,
-    cell_z: i32,
-    avatar: bool,
-}
-
-impl From<&contract::Orphan> for Orphan {
-    fn from(&contract::Orphan { id, owner, generation, cell, avatar }: &contract::Orphan) -> Self {
-        let owner = BigInt(owner.unwrap_or(ZoneId::WORLD));
-        let generation = BigInt(generation.0);
-        Self {
-            id: BigInt(id),
-            owner,
-            generation,
-            space: BigInt(cell.space.0),
-            cell_x: cell.x,
-            cell_z: cell.z,
-            avatar,
-        }
-    }
-}
-
-impl From<Orphan> for contract::Orphan {
-    fn from(orphan: Orphan) -> Self {
-        let cell = Cell { space: SpaceId(orphan.space.0), x: orphan.cell_x, z: orphan.cell_z };
-        Self {
-            id: orphan.id.0,
-            owner: owner(orphan.owner),
-            generation: Generation(orphan.generation.0),
-            cell,
-            avatar: orphan.avatar,
+            stored,
+            client: LastClient { token: entity.token.0, attempt: entity.attempt.0 },
+            saved: entity.saved.0,
         }
     }
 }
@@ -291,31 +182,11 @@ impl From<contract::Letter> for Letter {
     }
 }
 
-#[derive(Debug, ToSql)]
-#[postgres(name = "posting")]
-pub(super) struct OutgoingLetter<'a> {
-    receiver: Option<BigInt<EntityId>>,
-    key: Option<&'a [u8]>,
-    new_seed: Option<BigInt<u64>>,
-    letter: Letter,
-}
-
-impl<'a> OutgoingLetter<'a> {
-    pub fn new(address: &'a Address, letter: &contract::Letter) -> Self {
-        let (receiver, key, new_seed) = match address {
-            Address::Entity(id) => (Some(BigInt(*id)), None, None),
-            Address::Key(key) => (None, Some(key.as_bytes()), None),
-            Address::KeyOrNew(key, seed) => (None, Some(key.as_bytes()), Some(BigInt(*seed))),
-        };
-        Self { receiver, key, new_seed, letter: letter.clone().into() }
-    }
-}
-
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "mail")]
 pub(super) struct Mail {
     id: BigInt<u64>,
-    route: i64,
+    pub route: i64,
     receiver: BigInt<EntityId>,
     returned: bool,
     returned_by: Option<BigInt<EntityId>>,
@@ -330,7 +201,7 @@ impl From<contract::Mail> for Mail {
     ) -> Self {
         Self {
             id: BigInt(id.0),
-            route: ROUTE_UNSORTED,
+            route: Route::Unsorted.to_number(),
             receiver: BigInt(to),
             returned,
             returned_by: returned_by.map(BigInt),
@@ -362,7 +233,7 @@ impl From<Mail> for contract::Mail {
                     proven_at: letter.caller_proven_at.map(|second| second.0),
                 }),
             },
-            waiting: route == ROUTE_WAITING,
+            waiting: Route::from_number(route) == Route::Waiting,
             reason: reason.map(|reason| reason.0),
         }
     }
@@ -402,85 +273,183 @@ impl From<Receipt> for StoredReceipt {
     }
 }
 
-#[derive(Debug, ToSql, FromSql)]
-#[postgres(name = "emission")]
-pub(super) struct EmittedEvent {
-    source: BigInt<EntityId>,
+#[derive(Debug, FromSql)]
+#[postgres(name = "zone")]
+pub(super) struct Zone {
+    id: BigInt<ZoneId>,
+    commit_number: BigInt<u64>,
+    deaths_seen: BigInt<u64>,
+    spawned: BigInt<u64>,
     tick: BigInt<u64>,
-    name: Utf8,
-    json: Utf8,
+    death: Option<BigInt<u64>>,
+    exited: bool,
+    claims: Vec<BigInt<EntityId>>,
+    missed: Vec<BigInt<EntityId>>,
+    mail_from: Option<BigInt<u64>>,
+    cleared: bool,
 }
 
-impl From<&contract::EmittedEvent> for EmittedEvent {
-    fn from(contract::EmittedEvent { source, tick, name, json }: &contract::EmittedEvent) -> Self {
+impl From<Zone> for database::Zone {
+    fn from(zone: Zone) -> Self {
+        let mut missed = unwrap_numbers(zone.missed);
+        missed.sort_unstable();
         Self {
-            source: BigInt(*source),
-            tick: BigInt(tick.0),
-            name: Utf8(name.clone()),
-            json: Utf8(json.clone()),
+            id: zone.id.0,
+            commit: zone.commit_number.0,
+            deaths_seen: zone.deaths_seen.0,
+            spawned: zone.spawned.0,
+            tick: Tick(zone.tick.0),
+            death: zone.death.map(|death| death.0),
+            exited: zone.exited,
+            mail_from: zone.mail_from.map(|number| number.0),
+            cleared: zone.cleared,
+            claims: unwrap_numbers(zone.claims),
+            missed,
         }
+    }
+}
+
+#[derive(Debug, FromSql)]
+#[postgres(name = "log")]
+pub(super) struct LogRecord {
+    zone: BigInt<ZoneId>,
+    number: BigInt<u64>,
+    ids: Vec<u8>,
+    mail_ids: Vec<BigInt<u64>>,
+    bytes: Vec<u8>,
+}
+
+impl From<LogRecord> for database::LogRecord {
+    fn from(LogRecord { zone, number, ids, mail_ids, bytes }: LogRecord) -> Self {
+        let mail_ids = DrawnIds(unwrap_numbers(mail_ids));
+        Self { zone: zone.0, number: number.0, ids, mail_ids, bytes }
+    }
+}
+
+#[derive(Debug, FromSql)]
+#[postgres(name = "event_batch")]
+pub(super) struct EventBatch {
+    id: BigInt<u64>,
+    bytes: Vec<u8>,
+}
+
+impl From<EventBatch> for database::EventBatch {
+    fn from(EventBatch { id, bytes }: EventBatch) -> Self {
+        Self { id: id.0, bytes }
     }
 }
 
 #[derive(Debug, ToSql, FromSql)]
 #[postgres(name = "journal")]
-pub(super) struct Entry {
-    id: BigInt<u64>,
+pub(super) struct JournalBlock {
+    last: BigInt<u64>,
     epoch: BigInt<u64>,
-    #[postgres(name = "emission")]
-    event: EmittedEvent,
+    bytes: Vec<u8>,
 }
 
-impl From<contract::JournalEntry> for Entry {
-    fn from(contract::JournalEntry { position, epoch, event }: contract::JournalEntry) -> Self {
-        Self { id: BigInt(position), epoch: BigInt(epoch), event: (&event).into() }
+impl From<database::JournalBlock> for JournalBlock {
+    fn from(database::JournalBlock { last, epoch, bytes }: database::JournalBlock) -> Self {
+        Self { last: BigInt(last), epoch: BigInt(epoch), bytes }
     }
 }
 
-impl From<Entry> for contract::JournalEntry {
-    fn from(Entry { id, epoch, event: EmittedEvent { source, tick, name, json } }: Entry) -> Self {
-        let event =
-            contract::EmittedEvent { source: source.0, tick: Tick(tick.0), name: name.0, json: json.0 };
-        Self { position: id.0, epoch: epoch.0, event }
+impl From<JournalBlock> for database::JournalBlock {
+    fn from(JournalBlock { last, epoch, bytes }: JournalBlock) -> Self {
+        Self { last: last.0, epoch: epoch.0, bytes }
     }
 }
 
-#[derive(Debug, ToSql, FromSql)]
+#[derive(Debug, FromSql)]
 #[postgres(name = "strike")]
 pub(super) struct Strike {
-    build: BigInt<u64>,
-    handler: Utf8,
-    entity: Option<BigInt<EntityId>>,
-    hung: bool,
-    by_client: bool,
-    second: BigInt<u64>,
-    cause: Utf8,
+    pub place: BigInt<u64>,
+    pub bytes: Vec<u8>,
 }
 
-impl From<&contract::Strike> for Strike {
-    fn from(strike: &contract::Strike) -> Self {
-        Self {
-            build: BigInt(strike.build),
-            handler: Utf8(strike.handler.clone()),
-            entity: strike.entity.map(BigInt),
-            hung: strike.hung,
-            by_client: strike.by_client,
-            second: BigInt(strike.second),
-            cause: Utf8(strike.cause.clone()),
-        }
+#[derive(Debug, FromSql)]
+#[postgres(name = "counters")]
+pub(super) struct Counters {
+    #[postgres(name = "singleton")]
+    _singleton: bool,
+    pub newest_zone: BigInt<ZoneId>,
+    pub deaths: BigInt<u64>,
+    pub dead_tick: BigInt<u64>,
+    pub world_serial: BigInt<u64>,
+    pub strikes_version: BigInt<u64>,
+    pub build: BigInt<u64>,
+}
+
+#[derive(Debug, FromSql)]
+#[postgres(name = "lease")]
+pub(super) struct Lease {
+    #[postgres(name = "singleton")]
+    _singleton: bool,
+    holder: BigInt<u64>,
+    term: BigInt<u64>,
+    beat: BigInt<u64>,
+}
+
+impl From<Lease> for contract::Lease {
+    fn from(lease: Lease) -> Self {
+        Self { holder: lease.holder.0, term: lease.term.0, beat: lease.beat.0 }
     }
 }
 
-impl From<Strike> for contract::Strike {
-    fn from(Strike { build, handler, entity, hung, by_client, second, cause }: Strike) -> Self {
+#[derive(Debug, FromSql)]
+#[postgres(name = "cell_map")]
+pub(super) struct CellMap {
+    #[postgres(name = "singleton")]
+    _singleton: bool,
+    version: BigInt<u64>,
+    bytes: Vec<u8>,
+}
+
+impl From<CellMap> for contract::StoredMap {
+    fn from(map: CellMap) -> Self {
+        Self { version: map.version.0, bytes: map.bytes }
+    }
+}
+
+#[derive(Debug, FromSql)]
+#[postgres(name = "continuity")]
+pub(super) struct Continuity {
+    #[postgres(name = "singleton")]
+    _singleton: bool,
+    lineage: BigInt<u64>,
+    timeline: BigInt<u64>,
+    waiting_since_unix_us: BigInt<u64>,
+}
+
+impl From<Continuity> for database::Continuity {
+    fn from(continuity: Continuity) -> Self {
+        let identity = StoreIdentity { lineage: continuity.lineage.0, timeline: continuity.timeline.0 };
+        Self { identity, waiting_since_unix_us: continuity.waiting_since_unix_us.0 }
+    }
+}
+
+#[derive(Debug, FromSql)]
+#[postgres(name = "witness")]
+pub(super) struct Witness {
+    id: BigInt<u64>,
+    epoch: BigInt<u64>,
+    number: BigInt<u64>,
+    seen_unix_us: BigInt<u64>,
+    zone: Option<BigInt<ZoneId>>,
+    lineage: BigInt<u64>,
+    timeline: BigInt<u64>,
+    #[postgres(name = "checked_on")]
+    _checked_on: i64,
+}
+
+impl From<Witness> for database::Witness {
+    fn from(witness: Witness) -> Self {
         Self {
-            build: build.0,
-            handler: handler.0,
-            entity: entity.map(|id| id.0),
-            hung,
-            by_client,
-            second: second.0,
-            cause: cause.0,
+            id: witness.id.0,
+            epoch: witness.epoch.0,
+            number: witness.number.0,
+            seen_unix_us: witness.seen_unix_us.0,
+            zone: witness.zone.map(|zone| zone.0),
+            confirmed_under: StoreIdentity { lineage: witness.lineage.0, timeline: witness.timeline.0 },
         }
     }
 }

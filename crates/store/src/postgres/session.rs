@@ -7,30 +7,15 @@
 //! dropped.
 
 use super::failure::Failure;
+use super::types::{self, Types, Value};
 use futures_util::{Stream, StreamExt, stream};
-use postgres_types::{ToSql, Type};
-use std::collections::{BTreeMap, HashMap};
+use postgres_types::{FromSqlOwned, ToSql};
 use std::pin::{Pin, pin};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_postgres::{AsyncMessage, Client, Connection, Error, Row, SimpleQueryMessage};
-
-/// The two times are the same only in a transaction's first message.
-const IS_IN_TRANSACTION: &str = "SELECT transaction_timestamp() <> statement_timestamp()";
-
-const BEGIN: &str = "
-    BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY;
-    SET LOCAL idle_in_transaction_session_timeout = '1min';";
-
-/// The statements that the client library has prepared in this transaction. A pooler that tracks prepared
-/// statements gives them other names, and looks after them itself.
-const NEW_LOOKUPS: &str = "
-    SELECT name, statement FROM pg_prepared_statements
-    WHERE NOT from_sql AND prepare_time >= transaction_timestamp() AND name ~ '^s[0-9]+$'";
+use tokio_postgres::{AsyncMessage, Client, Connection, Error, Row};
 
 /// The server's function that warns when it stops waiting for a standby. Its message may be in any language.
 const STANDBY_WAIT: &str = "SyncRepWaitForLSN";
-
-type Value<'a> = &'a (dyn ToSql + Sync);
 
 /// Serves the socket and yields the server's notices. It ends only when the connection does.
 type Driver = Pin<Box<dyn Stream<Item = Result<AsyncMessage, Error>> + Send>>;
@@ -38,11 +23,7 @@ type Driver = Pin<Box<dyn Stream<Item = Result<AsyncMessage, Error>> + Send>>;
 pub(super) struct Session {
     client: Client,
     driver: Driver,
-    parameter_types: HashMap<&'static str, Vec<Type>>,
-    /// The client library looks types up with up to three named statements, which it prepares once and expects
-    /// to last. Here is the text for each name, so that they can be put back whenever it may need them.
-    lookups: BTreeMap<String, String>,
-    is_broken: bool,
+    types: Types,
 }
 
 impl Session {
@@ -54,15 +35,14 @@ impl Session {
         Self {
             client,
             driver: Box::pin(stream::poll_fn(move |cx| connection.poll_message(cx))),
-            parameter_types: HashMap::new(),
-            lookups: BTreeMap::new(),
-            is_broken: false,
+            types: Types::default(),
         }
     }
 
-    /// Whether a failure has left it inside a transaction that its caller does not know of.
-    pub fn is_broken(&self) -> bool {
-        self.is_broken
+    /// Reads the schema's types, which statements with parameters or results of those types need.
+    pub async fn learn_types(&mut self) -> Result<(), Failure> {
+        self.types = Types::new(&serve(&mut self.driver, self.client.query_typed(types::READ, &[])).await?)?;
+        Ok(())
     }
 
     /// Reads what follows an error. The server sends the error at once, and says that it is ready only after it
@@ -77,63 +57,33 @@ impl Session {
         serve(&mut self.driver, self.client.batch_execute(sql)).await
     }
 
-    /// One round trip, once the connection has learnt the types in `sql`.
-    pub async fn rows(&mut self, sql: &'static str, values: &[Value<'_>]) -> Result<Vec<Row>, Failure> {
-        let values = self.with_types(sql, values).await?;
-        serve(&mut self.driver, self.client.query_typed(sql, &values)).await
+    /// Runs a statement in one round trip. Each row that it gives has one column, with the binary form of a `V`.
+    pub async fn values<V: FromSqlOwned>(
+        &mut self,
+        sql: &str,
+        values: &[&dyn Value],
+    ) -> Result<Vec<V>, Failure> {
+        let mut typed = Vec::with_capacity(values.len());
+        for &value in values {
+            typed.push((value as &(dyn ToSql + Sync), self.types.of(value)?));
+        }
+        let rows = serve(&mut self.driver, self.client.query_typed(sql, &typed)).await?;
+        rows.iter().map(|row| self.types.decode(row.try_get(0)?)).collect()
     }
 
-    /// Like [`Self::rows`], for a statement that gives exactly one.
-    pub async fn row(&mut self, sql: &'static str, values: &[Value<'_>]) -> Result<Row, Failure> {
-        let values = self.with_types(sql, values).await?;
-        serve(&mut self.driver, self.client.query_typed_one(sql, &values)).await
+    /// Like [`Self::values`], for a statement that gives one row.
+    pub async fn value<V: FromSqlOwned>(&mut self, sql: &str, values: &[&dyn Value]) -> Result<V, Failure> {
+        self.values(sql, values).await?.pop().ok_or(Failure::Unreadable("a row is missing".into()))
     }
 
-    /// Like [`Self::row`], and always one round trip. It is for a statement with no parameters, and only built-in
-    /// types.
+    /// Like [`Self::values`], for a statement that gives no rows.
+    pub async fn execute(&mut self, sql: &str, values: &[&dyn Value]) -> Result<(), Failure> {
+        self.values::<bool>(sql, values).await.map(drop)
+    }
+
+    /// Runs a statement with no parameters, which gives one row of built-in types.
     pub async fn catalog_row(&mut self, sql: &str) -> Result<Row, Failure> {
         serve(&mut self.driver, self.client.query_typed_one(sql, &[])).await
-    }
-
-    async fn with_types<'a>(
-        &mut self,
-        sql: &'static str,
-        values: &[Value<'a>],
-    ) -> Result<Vec<(Value<'a>, Type)>, Failure> {
-        if !self.parameter_types.contains_key(sql) {
-            self.is_broken = true;
-            let types = self.learn_types(sql).await?;
-            self.is_broken = false;
-            self.parameter_types.insert(sql, types);
-        }
-        let types = &self.parameter_types[sql];
-        assert_eq!(values.len(), types.len(), "the parameters of {sql}");
-        Ok(values.iter().copied().zip(types.iter().cloned()).collect())
-    }
-
-    /// Gives the types of the parameters, and has the client library remember those of the result. That takes
-    /// named statements, which exist only inside one transaction: the caller's, if it has begun one.
-    async fn learn_types(&mut self, sql: &str) -> Result<Vec<Type>, Failure> {
-        let answer = serve(&mut self.driver, self.client.simple_query(IS_IN_TRANSACTION)).await?;
-        let is_in_transaction = answer
-            .iter()
-            .any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == Some("t")));
-        let (begin, commit) = if is_in_transaction { ("", "") } else { (BEGIN, "COMMIT") };
-
-        let prepare: String =
-            self.lookups.iter().map(|(name, text)| format!("PREPARE {name} AS {text};")).collect();
-        self.script(&format!("{begin} {prepare}")).await?;
-        let statement = serve(&mut self.driver, self.client.prepare(sql)).await?;
-        let types = statement.params().to_vec();
-        // This closes it.
-        drop(statement);
-
-        for lookup in serve(&mut self.driver, self.client.query_typed(NEW_LOOKUPS, &[])).await? {
-            self.lookups.insert(lookup.try_get(0)?, lookup.try_get(1)?);
-        }
-        let deallocate: String = self.lookups.keys().map(|name| format!("DEALLOCATE {name};")).collect();
-        self.script(&format!("{deallocate} {commit}")).await?;
-        Ok(types)
     }
 }
 

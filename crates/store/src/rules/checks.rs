@@ -1,12 +1,12 @@
 //! The preconditions that several rules share, and how a rule refuses a request.
 
 use crate::StoreError;
+use crate::database::Cluster;
 use crate::ids::Age;
-use crate::transaction::Transaction;
 use worldmesh_model::EntityId;
 
-pub(super) fn refuse<V, E: From<StoreError>>(reason: String) -> Result<V, E> {
-    Err(StoreError::Refused(reason).into())
+pub(super) fn refuse<V>(reason: String) -> Result<V, StoreError> {
+    Err(StoreError::Refused(reason))
 }
 
 pub(super) fn require_usable(id: EntityId) -> Result<(), StoreError> {
@@ -16,15 +16,10 @@ pub(super) fn require_usable(id: EntityId) -> Result<(), StoreError> {
     Ok(())
 }
 
-pub(super) fn require_world<T: Transaction>(tx: &T) -> Result<(), T::Error> {
-    world_age(tx)?;
-    Ok(())
-}
-
-/// Refuses if there is no world.
-pub(super) fn world_age<T: Transaction>(tx: &T) -> Result<Age, T::Error> {
-    match tx.header()? {
-        Some(world) => Ok(Age::new(world.created_unix_us, tx.now())),
+/// The world's age. Refuses if there is no world.
+pub(super) fn require_world(cluster: &Cluster) -> Result<Age, StoreError> {
+    match cluster.world {
+        Some(world) => Ok(Age::new(world.created_unix_us, cluster.unix_us)),
         None => refuse("no world has been generated yet".into()),
     }
 }

@@ -1,50 +1,48 @@
-//! Generating a world, and patching its schema. Each replies with the world that is then stored.
+//! Generating a world, and patching its schema. Each gives the world that is then stored.
 
 use super::checks::{refuse, require_usable};
-use super::continuity;
-use crate::transaction::Transaction;
-use crate::{Reply, Row, WorldRecord};
+use super::session::Session;
+use crate::database::{Change, Changes, EntityRow, Reads};
+use crate::{Row, StoreError, WorldRecord};
+use rustc_hash::FxHashSet;
 use worldmesh_model::ZoneId;
 
-pub(super) fn create<T: Transaction>(
-    tx: &mut T,
+pub(super) fn create(
+    session: &mut Session,
     world: &WorldRecord,
     rows: &[Row],
-) -> Result<Reply, T::Error> {
-    if let Some(winner) = tx.world()? {
-        return Ok(Reply::World(Some(winner)));
+) -> Result<Option<WorldRecord>, StoreError> {
+    if let Some(winner) = session.database.world()? {
+        return Ok(Some(winner));
     }
-    tx.put_world(world)?;
-    continuity::record_identity(tx)?;
-    let mut counters = tx.counters()?;
+    let mut ids = FxHashSet::default();
     for row in rows {
         if row.id.issuer() != ZoneId::WORLD {
             return refuse(format!("generated entity {:?} has an id that belongs to a zone", row.id));
         }
         require_usable(row.id)?;
-        if !tx.insert(row, None, None)? {
+        if !ids.insert(row.id) {
             return refuse(format!("entity {:?} was generated twice", row.id));
         }
-        counters.world_serial = counters.world_serial.max(row.id.serial());
     }
-    tx.set_counters(counters)?;
-    Ok(Reply::World(Some(world.clone())))
+    let world_serial = rows.iter().map(|row| row.id.serial()).max().unwrap_or(0);
+    let changes = Changes {
+        new_world: Some(world),
+        inserts: rows.iter().map(|row| EntityRow::new(row.clone(), None, 0)).collect(),
+        ..Changes::only([Change::RaiseIds { world_serial, newest_zone: ZoneId::WORLD }])
+    };
+    match session.try_write(&changes, &Reads::default())? {
+        Some(_) => Ok(Some(world.clone())),
+        None => session.database.world(),
+    }
 }
 
-pub(super) fn patch<T: Transaction>(
-    tx: &mut T,
+pub(super) fn patch(
+    session: &mut Session,
     from: &str,
     schema: &str,
     history: &str,
-) -> Result<Reply, T::Error> {
-    let mut stored = tx.world()?;
-    if let Some(world) = &mut stored
-        && world.schema == from
-        && tx.live_zones()?.is_empty()
-    {
-        world.schema = schema.into();
-        world.history = history.into();
-        tx.put_world(world)?;
-    }
-    Ok(Reply::World(stored))
+) -> Result<Option<WorldRecord>, StoreError> {
+    session.try_write(&Changes::only([Change::Patch { from, schema, history }]), &Reads::default())?;
+    session.database.world()
 }

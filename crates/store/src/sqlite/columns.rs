@@ -2,11 +2,11 @@
 //!
 //! Each reader takes its columns in the order of the tables' definitions.
 
-use crate::transaction::{Counters, Identity, Ownership, Route, Witness, Zone};
-use crate::{
-    Caller, EmittedEvent, JournalEntry, LastClient, Letter, Mail, MailId, Orphan, Row, StoredReceipt,
-    StoredRow, Strike,
+use crate::database::{
+    DrawnIds, EntityRow, Head, JournalBlock, LatestLogin, LogRecord, Route, Versions, Witness, Zone,
 };
+use crate::local::Counters;
+use crate::{Caller, LastClient, Letter, Mail, MailId, Orphan, Row, StoreIdentity, StoredReceipt, StoredRow};
 use rusqlite::{Error, Result};
 use worldmesh_model::{Cell, EntityId, Generation, KindId, SessionNumber, SpaceId, Tick, ZoneId};
 
@@ -34,22 +34,29 @@ pub(super) fn from_owner(owner: Option<ZoneId>) -> u32 {
     owner.map_or(0, |zone| zone.0)
 }
 
-pub(super) fn from_route(route: Route) -> i64 {
-    match route {
-        Route::Zone(zone) => zone.0.into(),
-        Route::Ownerless => 0,
-        Route::Rowless => -1,
-        Route::Waiting => -2,
-    }
+pub(super) fn from_numbers(numbers: impl Iterator<Item = u64>) -> Vec<u8> {
+    numbers.flat_map(u64::to_be_bytes).collect()
 }
 
 pub(super) fn from_ids(ids: &[EntityId]) -> Vec<u8> {
-    ids.iter().flat_map(|id| id.to_bits().to_be_bytes()).collect()
+    from_numbers(ids.iter().map(|id| id.to_bits()))
 }
 
-pub(super) fn ids(sql_row: &rusqlite::Row) -> Result<Vec<EntityId>> {
-    let bytes: Vec<u8> = sql_row.get(0)?;
-    Ok(bytes.as_chunks().0.iter().filter_map(|id| EntityId::from_bits(u64::from_be_bytes(*id))).collect())
+fn numbers(sql_row: &rusqlite::Row, column: usize) -> Result<Vec<u64>> {
+    let bytes: Vec<u8> = sql_row.get(column)?;
+    Ok(bytes.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect())
+}
+
+fn ids(sql_row: &rusqlite::Row, column: usize) -> Result<Vec<EntityId>> {
+    Ok(numbers(sql_row, column)?.into_iter().filter_map(EntityId::from_bits).collect())
+}
+
+fn optional(sql_row: &rusqlite::Row, column: usize) -> Result<Option<u64>> {
+    Ok(sql_row.get::<_, Option<i64>>(column)?.map(i64::cast_unsigned))
+}
+
+fn owner(sql_row: &rusqlite::Row, column: usize) -> Result<Option<ZoneId>> {
+    Ok(Some(ZoneId(sql_row.get(column)?)).filter(|zone| *zone != ZoneId::WORLD))
 }
 
 pub(super) fn unsigned(sql_row: &rusqlite::Row, column: usize) -> Result<u64> {
@@ -77,59 +84,88 @@ fn cell(sql_row: &rusqlite::Row, first: usize) -> Result<Cell> {
     })
 }
 
+/// From every column.
 pub(super) fn counters(sql_row: &rusqlite::Row) -> Result<Counters> {
     Ok(Counters {
-        newest_zone: ZoneId(sql_row.get(0)?),
-        deaths: unsigned(sql_row, 1)?,
-        tick: Tick(unsigned(sql_row, 2)?),
-        world_serial: unsigned(sql_row, 3)?,
-        newest_mail: unsigned(sql_row, 4)?,
-        newest_entry: unsigned(sql_row, 5)?,
-        strikes_version: unsigned(sql_row, 6)?,
-        build: unsigned(sql_row, 7)?,
+        versions: Versions {
+            newest_zone: ZoneId(sql_row.get(1)?),
+            deaths: unsigned(sql_row, 2)?,
+            strikes: unsigned(sql_row, 7)?,
+        },
+        dead_tick: Tick(unsigned(sql_row, 3)?),
+        world_serial: unsigned(sql_row, 4)?,
+        newest_mail: unsigned(sql_row, 5)?,
+        newest_entry: unsigned(sql_row, 6)?,
+        build: unsigned(sql_row, 8)?,
     })
 }
 
+/// From every column.
 pub(super) fn zone(sql_row: &rusqlite::Row) -> Result<Zone> {
     Ok(Zone {
         id: ZoneId(sql_row.get(0)?),
         commit: unsigned(sql_row, 1)?,
         deaths_seen: unsigned(sql_row, 2)?,
         spawned: unsigned(sql_row, 3)?,
-        death: sql_row.get::<_, Option<i64>>(4)?.map(i64::cast_unsigned),
+        death: optional(sql_row, 4)?,
         exited: sql_row.get(5)?,
-    })
-}
-
-/// From the four columns that follow the id.
-pub(super) fn ownership(sql_row: &rusqlite::Row) -> Result<Ownership> {
-    let owner: u32 = sql_row.get(1)?;
-    Ok(Ownership {
-        owner: (owner != 0).then_some(ZoneId(owner)),
-        generation: Generation(unsigned(sql_row, 2)?),
-        parked: sql_row.get(3)?,
-        login: SessionNumber(sql_row.get(4)?),
-    })
-}
-
-/// From the id, the generation and the cell.
-pub(super) fn orphan(sql_row: &rusqlite::Row, owner: Option<ZoneId>) -> Result<Orphan> {
-    Ok(Orphan {
-        id: id(sql_row)?,
-        owner,
-        generation: Generation(unsigned(sql_row, 1)?),
-        cell: cell(sql_row, 2)?,
-        avatar: sql_row.get(5)?,
+        claims: ids(sql_row, 6)?,
+        missed: ids(sql_row, 7)?,
+        tick: Tick(unsigned(sql_row, 8)?),
+        mail_from: optional(sql_row, 9)?,
+        cleared: sql_row.get(10)?,
     })
 }
 
 /// From every column.
-pub(super) fn stored_row(sql_row: &rusqlite::Row) -> Result<StoredRow> {
-    let Ownership { owner, generation, parked, login } = ownership(sql_row)?;
+pub(super) fn record(sql_row: &rusqlite::Row) -> Result<LogRecord> {
+    Ok(LogRecord {
+        zone: ZoneId(sql_row.get(0)?),
+        number: unsigned(sql_row, 1)?,
+        ids: sql_row.get(2)?,
+        mail_ids: DrawnIds(numbers(sql_row, 3)?),
+        bytes: sql_row.get(4)?,
+    })
+}
+
+/// From the first five columns, the three of the latest login, and whether it is quarantined.
+pub(super) fn head(sql_row: &rusqlite::Row) -> Result<Head> {
+    Ok(Head {
+        id: id(sql_row)?,
+        owner: owner(sql_row, 1)?,
+        generation: Generation(unsigned(sql_row, 2)?),
+        parked: sql_row.get(3)?,
+        login: LatestLogin {
+            number: SessionNumber(sql_row.get(4)?),
+            since: SessionNumber(sql_row.get(5)?),
+            client: LastClient { token: unsigned(sql_row, 6)?, attempt: sql_row.get(7)? },
+        },
+        quarantined: sql_row.get(8)?,
+    })
+}
+
+/// From the first three columns, the cell, and whether it has had a login.
+pub(super) fn orphan(sql_row: &rusqlite::Row) -> Result<Orphan> {
+    Ok(Orphan {
+        id: id(sql_row)?,
+        owner: owner(sql_row, 1)?,
+        generation: Generation(unsigned(sql_row, 2)?),
+        cell: cell(sql_row, 3)?,
+        avatar: sql_row.get(6)?,
+    })
+}
+
+/// From the id and the tick.
+pub(super) fn wake(sql_row: &rusqlite::Row) -> Result<(Tick, EntityId)> {
+    Ok((Tick(unflip(sql_row.get(1)?)), id(sql_row)?))
+}
+
+/// From every column.
+pub(super) fn entity(sql_row: &rusqlite::Row) -> Result<EntityRow> {
     let row = Row {
         id: id(sql_row)?,
         kind: KindId(sql_row.get(6)?),
-        generation,
+        generation: Generation(unsigned(sql_row, 2)?),
         cell: cell(sql_row, 7)?,
         seed: unsigned(sql_row, 10)?,
         session: SessionNumber(sql_row.get(11)?),
@@ -137,37 +173,29 @@ pub(super) fn stored_row(sql_row: &rusqlite::Row) -> Result<StoredRow> {
         state: sql_row.get(18)?,
         client: sql_row.get(19)?,
     };
-    Ok(StoredRow {
+    let stored = StoredRow {
         row,
-        owner,
-        parked,
+        owner: owner(sql_row, 1)?,
+        parked: sql_row.get(3)?,
         key: sql_row.get(5)?,
-        login,
+        login: SessionNumber(sql_row.get(4)?),
         since: SessionNumber(sql_row.get(13)?),
         quarantine: sql_row.get(16)?,
         wakes: sql_row.get::<_, Option<i64>>(17)?.map(unflip).map(Tick),
-    })
-}
-
-/// From every column.
-pub(super) fn last_client(sql_row: &rusqlite::Row) -> Result<LastClient> {
-    Ok(LastClient { token: unsigned(sql_row, 14)?, attempt: sql_row.get(15)? })
+    };
+    let client = LastClient { token: unsigned(sql_row, 14)?, attempt: sql_row.get(15)? };
+    Ok(EntityRow { stored, client, saved: unsigned(sql_row, 20)? })
 }
 
 /// From every column of `mail`.
 pub(super) fn mail(sql_row: &rusqlite::Row) -> Result<Mail> {
-    Ok(Mail { waiting: sql_row.get::<_, i64>(1)? == from_route(Route::Waiting), ..mail_columns(sql_row, 2)? })
+    routed_mail(sql_row).map(|(mail, _)| mail)
 }
 
 /// From every column of `mail`.
 pub(super) fn routed_mail(sql_row: &rusqlite::Row) -> Result<(Mail, Route)> {
-    let route = match sql_row.get::<_, i64>(1)? {
-        -2 => Route::Waiting,
-        -1 => Route::Rowless,
-        0 => Route::Ownerless,
-        _ => Route::Zone(ZoneId(sql_row.get(1)?)),
-    };
-    Ok((mail(sql_row)?, route))
+    let route = Route::from_number(sql_row.get(1)?);
+    Ok((Mail { waiting: route == Route::Waiting, ..mail_columns(sql_row, 2)? }, route))
 }
 
 /// From every column of `dead_letter`.
@@ -177,7 +205,7 @@ pub(super) fn dead_letter(sql_row: &rusqlite::Row) -> Result<Mail> {
 
 /// From the id, and the columns that start with the receiver.
 fn mail_columns(sql_row: &rusqlite::Row, first: usize) -> Result<Mail> {
-    let proven_at = sql_row.get::<_, Option<i64>>(first + 13)?.map(i64::cast_unsigned);
+    let proven_at = optional(sql_row, first + 13)?;
     Ok(Mail {
         id: MailId(unsigned(sql_row, 0)?),
         to: id_at(sql_row, first)?,
@@ -211,19 +239,12 @@ pub(super) fn receipt(sql_row: &rusqlite::Row) -> Result<StoredReceipt> {
 }
 
 /// From every column.
-pub(super) fn entry(sql_row: &rusqlite::Row) -> Result<JournalEntry> {
-    let event = EmittedEvent {
-        source: id_at(sql_row, 2)?,
-        tick: Tick(unsigned(sql_row, 3)?),
-        name: sql_row.get(4)?,
-        json: sql_row.get(5)?,
-    };
-    Ok(JournalEntry { position: unsigned(sql_row, 0)?, epoch: unsigned(sql_row, 1)?, event })
+pub(super) fn block(sql_row: &rusqlite::Row) -> Result<JournalBlock> {
+    Ok(JournalBlock { last: unsigned(sql_row, 0)?, epoch: unsigned(sql_row, 1)?, bytes: sql_row.get(2)? })
 }
 
-/// A file has no timelines.
-pub(super) fn identity(lineage: u64) -> Identity {
-    Identity { lineage, timeline: 0 }
+pub(super) fn identity(sql_row: &rusqlite::Row, first: usize) -> Result<StoreIdentity> {
+    Ok(StoreIdentity { lineage: unsigned(sql_row, first)?, timeline: unsigned(sql_row, first + 1)? })
 }
 
 /// From every column.
@@ -234,19 +255,6 @@ pub(super) fn witness(sql_row: &rusqlite::Row) -> Result<Witness> {
         number: unsigned(sql_row, 2)?,
         seen_unix_us: unsigned(sql_row, 3)?,
         zone: sql_row.get::<_, Option<u32>>(4)?.map(ZoneId),
-        confirmed_under: identity(unsigned(sql_row, 5)?),
-    })
-}
-
-/// From every column.
-pub(super) fn strike(sql_row: &rusqlite::Row) -> Result<Strike> {
-    Ok(Strike {
-        build: unsigned(sql_row, 1)?,
-        handler: sql_row.get(2)?,
-        entity: optional_id_at(sql_row, 3)?,
-        hung: sql_row.get(4)?,
-        by_client: sql_row.get(5)?,
-        second: unsigned(sql_row, 6)?,
-        cause: sql_row.get(7)?,
+        confirmed_under: identity(sql_row, 5)?,
     })
 }

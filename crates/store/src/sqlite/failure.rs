@@ -15,6 +15,10 @@ pub(super) enum Failure {
     Sqlite(#[from] rusqlite::Error),
 }
 
+pub(super) fn explain(path: &Path) -> impl Fn(rusqlite::Error) -> StoreError {
+    |error| Failure::from(error).explain(path)
+}
+
 impl Failure {
     pub fn explain(self, path: &Path) -> StoreError {
         let error = match self {

@@ -15,8 +15,7 @@ use std::time::{Duration, Instant};
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"wmsh");
 
 /// A file's `user_version` is how many of these it has had. Add to the end, and never change one.
-const MIGRATIONS: &[&str] =
-    &[include_str!("migrations/1_world.sql"), include_str!("migrations/2_continuity.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1_world.sql"), include_str!("migrations/2_logs.sql")];
 
 /// SQLite's own handler backs off to 100 ms, and so keeps losing the lock to processes that came later.
 const BUSY_SLEEP: Duration = Duration::from_millis(1);
@@ -170,6 +169,20 @@ fn prepare(connection: &mut Connection, path: &Path, if_missing: IfMissing) -> R
         tracing::debug!(path = %path.display(), version, "migrating the store");
     }
     Ok(transaction.commit()?)
+}
+
+/// Makes the file's tables afresh.
+pub(super) fn erase(connection: &mut Connection) -> rusqlite::Result<()> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let tables: Vec<String> = transaction
+        .prepare("SELECT name FROM sqlite_schema WHERE type = 'table'")?
+        .query_map([], |row| row.get(0))?
+        .collect::<Result<_, _>>()?;
+    for table in tables {
+        transaction.execute_batch(&format!("DROP TABLE \"{}\"", table.replace('"', "\"\"")))?;
+    }
+    transaction.execute_batch(&MIGRATIONS.concat())?;
+    transaction.commit()
 }
 
 /// How many migrations the file has had. It takes a transaction so that its reads agree with each other.

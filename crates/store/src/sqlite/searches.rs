@@ -2,29 +2,29 @@
 //!
 //! Each must stay within an index, and come out of it in order. The test below checks their query plans.
 
-pub(super) const LIVE_ZONES: &str = "SELECT id, commit_number, deaths_seen, spawned, death, exited
-    FROM zone INDEXED BY zone_live WHERE death IS NULL ORDER BY id";
+pub(super) const ZONES: &str = "SELECT * FROM zone INDEXED BY zone_uncleared WHERE cleared = 0 ORDER BY id";
 
-pub(super) const KEYED: &str = "SELECT id, owner, generation, parked, login
+pub(super) const LOG: &str =
+    "SELECT * FROM log INDEXED BY log_order WHERE zone = ?1 AND number >= ?2 ORDER BY number";
+
+pub(super) const RECORDS_NAMING: &str = "SELECT *
+    FROM log INDEXED BY log_order WHERE zone = ?1 AND number > ?2 AND instr(ids, ?3) ORDER BY number DESC";
+
+pub(super) const KEYED: &str =
+    "SELECT id, owner, generation, parked, login, since, token, attempt, quarantine NOTNULL
     FROM entity INDEXED BY entity_key WHERE key = ?1";
 
-pub(super) const NEXT_OWNER: &str = "SELECT owner
-    FROM entity INDEXED BY entity_owner WHERE parked = 0 AND owner > ?1 ORDER BY owner LIMIT 1";
-
-pub(super) const OWNED: &str = "SELECT id, generation, space, cell_x, cell_z, login <> 0
-    FROM entity INDEXED BY entity_owner WHERE parked = 0 AND owner = ?1 AND id > ?2 ORDER BY id";
+pub(super) const OWNED: &str = "SELECT id, owner, generation, space, cell_x, cell_z, login <> 0
+    FROM entity INDEXED BY entity_owner WHERE parked = 0 AND owner = ?1 AND id > ?2 ORDER BY id LIMIT ?3";
 
 pub(super) const QUARANTINED: &str = "SELECT id
     FROM entity INDEXED BY entity_quarantine WHERE quarantine IS NOT NULL AND id > ?1 ORDER BY id LIMIT ?2";
 
-pub(super) const WAKING: &str = "SELECT id
+pub(super) const WAKING: &str = "SELECT id, wakes
     FROM entity INDEXED BY entity_wakes WHERE wakes <= ?1 ORDER BY wakes, id LIMIT ?2";
 
 pub(super) const OCCUPIED: &str = "SELECT 1
     FROM entity INDEXED BY entity_attending WHERE space <> 0 AND parked = 0 AND login <> 0 AND space = ?1 LIMIT 1";
-
-pub(super) const REROUTE: &str =
-    "UPDATE mail INDEXED BY mail_receiver SET route = ?2 WHERE receiver = ?1 AND route <> -2";
 
 pub(super) const WAITING: &str = "SELECT *
     FROM mail INDEXED BY mail_waiting WHERE route = -2 AND receiver BETWEEN ?1 AND ?2 ORDER BY receiver, id";
@@ -32,8 +32,11 @@ pub(super) const WAITING: &str = "SELECT *
 pub(super) const INBOX: &str = "SELECT *
     FROM mail INDEXED BY mail_zone WHERE route > 0 AND route = ?1 ORDER BY id LIMIT ?2";
 
-pub(super) const NEXT_ROWLESS: &str = "SELECT receiver, id
-    FROM mail INDEXED BY mail_rowless WHERE route = -1 AND receiver > ?1 ORDER BY receiver, id LIMIT 1";
+pub(super) const NEXT_MAILED: &str = "SELECT route
+    FROM mail INDEXED BY mail_zone WHERE route > ?1 AND route > 0 ORDER BY route LIMIT 1";
+
+pub(super) const UNSORTED: &str = "SELECT *
+    FROM mail INDEXED BY mail_unsorted WHERE route = -1 AND receiver BETWEEN ?1 AND ?2 ORDER BY receiver, id LIMIT ?3";
 
 pub(super) const MAILBOX: &str = "SELECT *
     FROM mail INDEXED BY mail_receiver WHERE receiver = ?1 ORDER BY id LIMIT ?2";
@@ -48,7 +51,7 @@ mod tests {
     use rusqlite::Connection;
 
     #[test]
-    fn searches_never_meet_parked_rows_dead_zones_or_what_is_another_owners() {
+    fn searches_never_meet_parked_rows_cleared_zones_or_what_is_another_owners() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("world.db");
         SqliteStore::open(&path).unwrap();
@@ -59,19 +62,20 @@ mod tests {
         };
 
         for (search, plan) in [
-            (LIVE_ZONES, "SCAN zone USING INDEX zone_live"),
+            (ZONES, "SCAN zone USING INDEX zone_uncleared"),
+            (LOG, "SEARCH log USING INDEX log_order (zone=? AND number>?)"),
+            (RECORDS_NAMING, "SEARCH log USING INDEX log_order (zone=? AND number>?)"),
             (KEYED, "SEARCH entity USING INDEX entity_key (key=?)"),
-            (NEXT_OWNER, "SEARCH entity USING INDEX entity_owner (owner>?)"),
             (OWNED, "SEARCH entity USING INDEX entity_owner (owner=? AND rowid>?)"),
             (QUARANTINED, "SEARCH entity USING INDEX entity_quarantine (id>?)"),
             (WAKING, "SEARCH entity USING INDEX entity_wakes (wakes<?)"),
             (OCCUPIED, "SEARCH entity USING INDEX entity_attending (space=?)"),
             (MAILBOX, "SEARCH mail USING INDEX mail_receiver (receiver=?)"),
             (EXPIRED, "SEARCH receipt USING INDEX receipt_time (unix_s<?)"),
-            (REROUTE, "SEARCH mail USING INDEX mail_receiver (receiver=?)"),
             (WAITING, "SEARCH mail USING INDEX mail_waiting (receiver>? AND receiver<?)"),
             (INBOX, "SEARCH mail USING INDEX mail_zone (route=?)"),
-            (NEXT_ROWLESS, "SEARCH mail USING INDEX mail_rowless (receiver>?)"),
+            (NEXT_MAILED, "SEARCH mail USING INDEX mail_zone (route>?)"),
+            (UNSORTED, "SEARCH mail USING INDEX mail_unsorted (receiver>? AND receiver<?)"),
         ] {
             let plan_rows = column(&format!("EXPLAIN QUERY PLAN {search}"), 3);
             assert_eq!(plan_rows.join("; ").replace("COVERING ", ""), plan);
@@ -84,12 +88,13 @@ mod tests {
                 "CREATE INDEX entity_owner ON entity (owner) WHERE parked = 0",
                 "CREATE INDEX entity_quarantine ON entity (id) WHERE quarantine IS NOT NULL",
                 "CREATE INDEX entity_wakes ON entity (wakes) WHERE wakes IS NOT NULL",
+                "CREATE UNIQUE INDEX log_order ON log (zone, number)",
                 "CREATE INDEX mail_receiver ON mail (receiver)",
-                "CREATE INDEX mail_rowless ON mail (receiver) WHERE route = -1",
+                "CREATE INDEX mail_unsorted ON mail (receiver) WHERE route = -1",
                 "CREATE INDEX mail_waiting ON mail (receiver) WHERE route = -2",
                 "CREATE INDEX mail_zone ON mail (route) WHERE route > 0",
                 "CREATE INDEX receipt_time ON receipt (unix_s, key)",
-                "CREATE INDEX zone_live ON zone (id) WHERE death IS NULL",
+                "CREATE INDEX zone_uncleared ON zone (id) WHERE cleared = 0",
             ]
         );
     }

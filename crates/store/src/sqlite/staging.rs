@@ -1,8 +1,8 @@
 //! A new store that is filled in a temporary folder, and moved to its destination only once it is complete.
 
-use super::SqliteStore;
 use super::failure::Failure;
 use super::open::{cannot_create, wal_path};
+use super::{File, SqliteStore};
 use crate::StoreError;
 use crate::fsync::sync_folder_of;
 use std::path::{Path, PathBuf};
@@ -37,7 +37,8 @@ impl Staging {
 
     /// Moves the store to its destination, unless a file has appeared there, and says if it did.
     pub fn finish(self) -> Result<bool, StoreError> {
-        let Self { store: SqliteStore { connection, path, .. }, folder, destination } = self;
+        let Self { store, folder, destination } = self;
+        let File { connection, path, .. } = store.0.database;
         // Closing folds the log into the file too, but would say nothing of a full disk.
         connection
             .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))

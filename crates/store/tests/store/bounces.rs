@@ -10,7 +10,8 @@ fn a_refused_letter_comes_back_once_and_then_is_dead(mut s: Fixture) {
     let receiver = s.spawn(b, 1);
     s.send(a, [(to(&receiver), letter(&sender, 1))]);
     let sent = s.inbox(b).remove(0);
-    let reply = s.commit(&Commit { tick: Tick(50), consumed: vec![(sent.id, refused())], ..s.next(b) });
+    let consumed = vec![(sent.id, MailOutcome::Refused(REFUSAL.into(), Tick(50)))];
+    let reply = s.commit(&Commit { tick: Tick(52), consumed, ..s.next(b) });
     assert_eq!((reply.mail, reply.addressed), (vec![], vec![a]));
 
     let back = s.inbox(a).remove(0);
@@ -40,7 +41,7 @@ fn mail_for_what_can_never_have_a_row_bounces_at_once(mut s: Fixture) {
     let nobody = [row(ZoneId::MAX, 1), deleted, row(passed, 5), row(dead, 1), generated(1)];
     let addresses = nobody.iter().map(to).chain([Address::Key("nobody".into())]);
     let mail = s.send(a, addresses.map(|address| (address, letter(&sender, 0)))).mail;
-    let expected = nobody.iter().map(|row| Some(row.id)).chain([None]).map(|by| (true, by));
+    let expected = [None].into_iter().chain(nobody.iter().map(|row| Some(row.id))).map(|by| (true, by));
     assert!(mail.iter().map(|(_, mail)| (mail.returned, mail.returned_by)).eq(expected));
 }
 
@@ -64,13 +65,13 @@ fn waiting_mail_bounces_when_its_spawner_commits_past_it_exits_or_is_marked_dead
     assert_eq!(s.commit(&Commit { spawned: 1, ..s.next(b) }).addressed, []);
     assert_eq!(s.commit(&Commit { spawned: 2, ..s.next(b) }).addressed, [a]);
     assert_eq!(ordinals(&s.inbox(a)), [0]);
-    assert_eq!(s.commit(&Commit { exit: true, ..s.next(b) }).addressed, [a]);
+    s.commit(&Commit { exit: true, ..s.next(b) });
     assert_eq!(ordinals(&s.inbox(a)), [0, 1, 3]);
     s.mark_dead(c);
     assert_eq!(ordinals(&s.inbox(a)), [0, 1, 3, 2]);
 }
 
-fn a_commits_bounces_come_after_its_mail_and_keep_their_order(mut s: Fixture) {
+fn a_commits_mail_comes_first_then_its_refusals_and_then_what_has_no_receiver(mut s: Fixture) {
     let [a] = s.start([]);
     let [sender, deleted, picky] = [1, 2, 3].map(|serial| s.spawn(a, serial));
     let sent = [&picky, &deleted, &picky].into_iter().zip(0..).map(|(row, n)| (to(row), letter(&sender, n)));
@@ -81,7 +82,7 @@ fn a_commits_bounces_come_after_its_mail_and_keep_their_order(mut s: Fixture) {
         sent: vec![(to(&deleted), letter(&sender, 3)), (to(&sender), letter(&sender, 4))],
         ..s.next(a)
     });
-    assert_eq!(ordinals(&s.inbox(a)), [4, 0, 1, 2, 3]);
+    assert_eq!(ordinals(&s.inbox(a)), [4, 0, 2, 1, 3]);
 }
 
 fn a_bounce_is_posted_like_any_mail(mut s: Fixture) {
@@ -100,7 +101,7 @@ fn a_letter_whose_sender_is_gone_is_dead(mut s: Fixture) {
     let sender = s.spawn(a, 1);
     let (_, back) = s.send(a, [(to(&generated(1)), letter(&sender, 1))]).mail.remove(0);
     s.commit(&Commit {
-        tick: Tick(9),
+        tick: Tick(19),
         writes: vec![Write::Delete(sender.id, sender.generation)],
         sent: vec![(to(&generated(1)), letter(&sender, 2))],
         ..s.next(a)
@@ -109,9 +110,10 @@ fn a_letter_whose_sender_is_gone_is_dead(mut s: Fixture) {
     let Contents { mail, dead_letters, .. } = s.contents();
     let gone = "the entity that it was for is gone";
     let reason = Some(format!("{gone}; its sender is gone"));
+    assert_eq!(back.posted, back.letter.tick + MAIL_DELAY_TICKS, "it bounces no sooner than it was due");
+    let back = Mail { reason, ..back };
     let second =
-        Mail { id: dead_letters[1].id, posted: Tick(9), letter: letter(&sender, 2), reason, ..back.clone() };
-    let back = Mail { reason: Some(format!("{gone}; on its return, {gone}")), ..back };
+        Mail { id: dead_letters[1].id, posted: Tick(19), letter: letter(&sender, 2), ..back.clone() };
     assert_eq!((mail, dead_letters), (vec![], vec![back, second]));
 }
 
@@ -137,7 +139,7 @@ against_every_store! {
     mail_for_what_can_never_have_a_row_bounces_at_once,
     mail_for_a_made_up_id_of_a_live_zone_bounces_once_that_zone_is_well_past_its_tick,
     waiting_mail_bounces_when_its_spawner_commits_past_it_exits_or_is_marked_dead,
-    a_commits_bounces_come_after_its_mail_and_keep_their_order,
+    a_commits_mail_comes_first_then_its_refusals_and_then_what_has_no_receiver,
     a_bounce_is_posted_like_any_mail,
     a_letter_whose_sender_is_gone_is_dead,
     a_refused_commit_leaves_the_mail_as_it_was,

@@ -198,20 +198,22 @@ fn keys_wait_for_the_clock_and_so_never_pass_where_a_later_jump_lands() {
     let (mut timeline, [mut writer, _]) = Timeline::start();
     timeline.age += Duration::from_secs(100);
     let mut highest = 0;
-    let refusal = (0..2000).find_map(|number| {
-        match timeline.execute(&mut writer, Request::Login(vec![login(&number.to_string())])) {
-            Ok(Reply::LoggedIn(outcomes)) => {
-                let session = outcomes[0].unwrap();
-                highest = session.avatar.serial();
-                None
-            }
-            other => Some(other),
-        }
+    let mut log_in = |timeline: &mut Timeline, number: u32| {
+        let Ok(Reply::LoggedIn(outcomes)) =
+            timeline.execute(&mut writer, Request::Login(vec![login(&number.to_string())]))
+        else {
+            panic!("the request failed")
+        };
+        outcomes[0]
+    };
+    let denial = (0..2000).find_map(|number| {
+        log_in(&mut timeline, number).map(|session| highest = session.avatar.serial()).err()
     });
-    assert!(matches!(refusal, Some(Err(StoreError::Unavailable(_)))), "{refusal:?}");
+    assert_eq!(denial, Some(Denial::Locked));
+    assert!(log_in(&mut timeline, 0).is_ok(), "an account that exists needs no id");
     assert_eq!(highest, ids::FIRST_KEY_CEILING + (ids::CLOCK_LEAD_S + 101) * ids::KEYS_PER_S);
     timeline.age += Duration::from_millis(1);
-    assert!(timeline.execute(&mut writer, Request::Login(vec![login("late")])).is_ok());
+    assert!(log_in(&mut timeline, 9999).is_ok());
 }
 
 /// Issues an account's id and a zone's first, as a server that has just started would.
@@ -292,7 +294,8 @@ fn a_restored_dump_has_a_new_epoch_though_no_server_was_running() {
         &url,
         "ALTER TABLE worldmesh.world RENAME TO old_world;
         CREATE TABLE worldmesh.world (LIKE worldmesh.old_world INCLUDING ALL);
-        INSERT INTO worldmesh.world SELECT * FROM worldmesh.old_world",
+        INSERT INTO worldmesh.world SELECT * FROM worldmesh.old_world;
+        COMMENT ON PROCEDURE worldmesh.write IS 'made for the old table'",
     );
     let mut s = Fixture::at(&url);
     assert_eq!(Writer::new(&mut s, 3).keep_alive(&mut s), ROLLED_BACK);

@@ -1,6 +1,7 @@
 //! Mail that waits, and what a dead letter says of itself.
 
 use crate::fixture::*;
+use worldmesh_model::Tick;
 use worldmesh_model::ZoneId;
 use worldmesh_store::*;
 
@@ -71,7 +72,8 @@ fn deferred_mail_bounces_when_its_receiver_is_deleted(mut s: Fixture) {
 }
 
 fn refuse_all(s: &mut Fixture, zone: ZoneId, reason: &str) {
-    let consumed = s.inbox(zone).iter().map(|mail| (mail.id, MailOutcome::Refused(reason.into()))).collect();
+    let consumed =
+        s.inbox(zone).iter().map(|mail| (mail.id, MailOutcome::Refused(reason.into(), Tick(0)))).collect();
     s.commit(&Commit { consumed, ..s.next(zone) });
 }
 
@@ -94,6 +96,7 @@ fn an_order_that_is_refused_is_noted_in_its_receipt_and_the_journal(mut s: Fixtu
     s.post(order(key, to(&bag)));
     refuse_all(&mut s, zone, reason);
     assert_eq!(s.post(order(key, to(&bag))), Receipt::Dead(bag.id, reason.into()));
+    s.number_events(0);
     let event = s.journal(0, 9).entries.remove(0).event;
     assert_eq!((event.name.as_str(), event.source), (DEAD_LETTER_EVENT, bag.id));
     assert_eq!(event.json, r#"{"idempotency_key":"shop \"7\" \\ é\u0000\n","reason":"no room"}"#);

@@ -146,12 +146,23 @@ impl Fixture {
         expect!(self, Request::PostOrder(order), Reply::Posted(receipt) => receipt)
     }
 
+    /// Gives every event its position, and trims the journal to `kept`.
+    pub fn number_events(&mut self, kept: u64) {
+        while expect!(self, Request::NumberEvents { kept }, Reply::Numbered(has_more) => has_more) {}
+    }
+
+    pub fn sweep(&mut self) {
+        expect!(self, Request::Sweep, Reply::Done => ());
+    }
+
     pub fn journal(&mut self, from: u64, limit: u32) -> JournalPage {
         expect!(self, Request::ReadJournal { from, limit }, Reply::Journal(page) => page)
     }
 
-    pub fn emit(&mut self, zone: ZoneId, count: usize, journal_kept: u64) {
-        self.commit(&Commit { emitted: vec![emitted_event("won"); count], journal_kept, ..self.next(zone) });
+    /// Commits some events, and numbers them.
+    pub fn emit(&mut self, zone: ZoneId, count: usize, kept: u64) {
+        self.commit(&Commit { emitted: vec![emitted_event("won"); count], ..self.next(zone) });
+        self.number_events(kept);
     }
 
     pub fn letters(&mut self, request: Request) -> Vec<Mail> {
@@ -343,6 +354,19 @@ pub fn changed(row: &Row, generation: u64) -> Row {
     }
 }
 
+/// The row after it has gone this many cells, with no change that a log cannot hold.
+pub fn moved(row: &Row, cells: i32) -> Row {
+    let mut state = row.state.clone();
+    state.insert(state.len() / 2, row.last_input as u8);
+    Row {
+        cell: Cell { x: row.cell.x + cells, ..row.cell },
+        last_input: row.last_input + 1,
+        state,
+        client: vec![row.last_input as u8; row.last_input as usize % 3],
+        ..*row
+    }
+}
+
 /// The row as a claim leaves it.
 pub fn claimed(row: &Row, zone: ZoneId) -> StoredRow {
     stored(&Row { generation: row.generation.claimed(), ..row.clone() }, Some(zone))
@@ -423,7 +447,7 @@ pub fn ordinals(mail: &[Mail]) -> Vec<u32> {
 pub const REFUSAL: &str = "the \"bag\" is full\\é";
 
 pub fn refused() -> MailOutcome {
-    MailOutcome::Refused(REFUSAL.into())
+    MailOutcome::Refused(REFUSAL.into(), Tick(0))
 }
 
 pub fn strike(build: u64, entity: EntityId) -> Strike {

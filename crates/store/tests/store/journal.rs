@@ -33,19 +33,48 @@ fn a_page_is_bounded(mut s: Fixture) {
     }
 }
 
-fn commits_that_emit_trim_the_journal_a_little_at_a_time(mut s: Fixture) {
+fn events_get_their_positions_afterwards_in_the_order_of_their_commits(mut s: Fixture) {
+    let [a, b] = s.start([]);
+    for (zone, name) in [(b, "one"), (a, "two"), (b, "three")] {
+        s.commit(&Commit { emitted: vec![emitted_event(name)], ..s.next(zone) });
+    }
+    assert!(s.cluster_state().backlog.has_events);
+    assert_eq!(s.journal(0, 10), JournalPage::default());
+
+    s.number_events(0);
+    assert!(!s.cluster_state().backlog.has_events);
+    assert!(s.journal(0, 10).entries.iter().map(|entry| &entry.event.name).eq(["one", "two", "three"]));
+}
+
+fn a_backup_has_the_events_without_positions_and_they_are_new_to_its_followers(mut s: Fixture) {
     let [a] = s.start([]);
-    s.emit(a, 1500, u64::MAX);
-    s.emit(a, 0, 2);
+    s.emit(a, 2, 0);
+    s.commit(&Commit { emitted: vec![emitted_event("late")], ..s.next(a) });
+    let mut copy = Fixture::memory();
+    let epoch = copy.import(&s.export()).unwrap().epoch;
+
+    let page = copy.journal(0, 10);
+    assert!(page.entries.iter().map(|entry| (entry.position, entry.epoch)).eq([(1, 1), (2, 1), (3, epoch)]));
+    assert_eq!((page.newest, &*page.entries[2].event.name), (3, "late"));
+}
+
+fn numbering_trims_the_journal_a_little_at_a_time(mut s: Fixture) {
+    let [a] = s.start([]);
+    for _ in 0..100 {
+        s.emit(a, 10, u64::MAX);
+    }
+    s.emit(a, 0, 25);
     assert_eq!(positions(&mut s, 0, 1), [1]);
-    s.emit(a, 10, 2);
-    assert_eq!(positions(&mut s, 0, 1), [11 + MAX_TRIMMED as u64]);
-    s.emit(a, 1, 2);
-    assert_eq!(positions(&mut s, 0, 10), [1509, 1510, 1511]);
+    s.emit(a, 10, 25);
+    assert_eq!(positions(&mut s, 0, 1), [651]);
+    s.emit(a, 10, 25);
+    assert_eq!(positions(&mut s, 0, 100), Vec::from_iter(991..=1020));
 }
 
 against_every_store! {
     events_are_appended_once_and_in_order,
     a_page_is_bounded,
-    commits_that_emit_trim_the_journal_a_little_at_a_time,
+    events_get_their_positions_afterwards_in_the_order_of_their_commits,
+    a_backup_has_the_events_without_positions_and_they_are_new_to_its_followers,
+    numbering_trims_the_journal_a_little_at_a_time,
 }

@@ -162,7 +162,40 @@ fn a_key_may_be_long(mut s: Fixture) {
     assert_eq!(s.login(&key), (id, SessionNumber(2)));
 }
 
+fn a_batch_is_its_logins_in_order(mut s: Fixture) {
+    let [a] = s.start([]);
+    let faulty = s.enter(a, "eve");
+    s.write(a, [Write::Quarantine(faulty, "a panic".into())]);
+    let first = login("ada");
+    let other_spelling = Login { preferred_keys: vec!["ada".into()], ..login("ADA") };
+    let resumed = Login { attempt: 1, resume: true, ..first.clone() };
+    let batch = vec![first, login("eve"), login("bob"), other_spelling, resumed];
+
+    let Ok(Reply::LoggedIn(outcomes)) = s.execute(Request::Login(batch)) else { panic!("it failed") };
+    let outcomes = outcomes.into_iter().map(|outcome| outcome.map(|it| (it.avatar.serial(), it.number.0)));
+    assert!(outcomes.eq([
+        Ok((2, 1)),
+        Err(Denial::Quarantined),
+        Ok((3, 1)),
+        Ok((2, 2)),
+        Err(Denial::Replaced)
+    ]));
+    assert!(s.rows().iter().map(|stored| stored.login.0).eq([1, 2, 1]));
+}
+
+fn a_batch_is_bounded(mut s: Fixture) {
+    let [] = s.start([]);
+    let batch = |count: usize| Request::Login((0..count).map(|number| login(&number.to_string())).collect());
+    s.assert_refused(batch(MAX_LOGINS + 1));
+    assert!(
+        matches!(s.execute(batch(MAX_LOGINS)), Ok(Reply::LoggedIn(all)) if all.iter().all(Result::is_ok))
+    );
+    assert_eq!(s.rows().len(), MAX_LOGINS);
+}
+
 against_every_store! {
+    a_batch_is_its_logins_in_order,
+    a_batch_is_bounded,
     a_client_resumes_until_another_replaces_it,
     a_repeat_gives_the_same_session_and_an_overtaken_attempt_is_denied,
     a_row_that_mail_made_has_had_no_login_whatever_the_token,

@@ -59,7 +59,7 @@ fn a_repeat_neither_posts_nor_consumes_again(mut s: Fixture) {
     let reply = s.commit(&commit);
     let contents = s.contents();
     assert_eq!(reply.addressed, [b]);
-    assert_eq!(s.commit(&commit), Committed { addressed: vec![], ..reply });
+    assert_eq!(s.commit(&commit), Committed { addressed: vec![], forwarded: [].into(), ..reply });
     assert_eq!(s.contents(), contents);
 }
 
@@ -126,10 +126,9 @@ fn mail_unparks_an_entity_and_keeps_it_from_parking(mut s: Fixture) {
     assert!(s.row(row.id).parked);
 }
 
-fn claims_come_after_the_mail(mut s: Fixture) {
-    let [a] = s.start([]);
-    let row = s.spawn(a, 1);
-    s.write(a, [Write::Park(row.clone(), None)]);
+fn a_claim_brings_the_mail_that_its_own_commit_sends(mut s: Fixture) {
+    let row = generated(1);
+    let [a] = s.start([row.clone()]);
     let sent = vec![(to(&row), letter(&row, 1))];
     let claims = vec![orphan(&row, None)];
     let reply = s.commit(&Commit { sent, claims, ..s.next(a) });
@@ -165,7 +164,7 @@ fn a_new_key_gets_one_empty_row(mut s: Fixture) {
     assert_eq!(rows[1..], [empty(5, "z", 1), empty(6, "y", 2), stored(&sender, Some(a))]);
     let z = rows[1].row.id;
     let y = rows[2].row.id;
-    let expected = [(1, z), (2, y), (3, z), (4, z), (0, sender.id)];
+    let expected = [(0, z), (1, z), (2, y), (3, z), (4, z)];
     assert!(mail.iter().map(|mail| (mail.letter.ordinal, mail.to)).eq(expected));
 }
 
@@ -190,7 +189,7 @@ against_every_store! {
     mail_follows_its_receiver_through_a_handoff_and_a_claim,
     mail_waits_for_a_spawn_that_is_yet_to_be_committed,
     mail_unparks_an_entity_and_keeps_it_from_parking,
-    claims_come_after_the_mail,
+    a_claim_brings_the_mail_that_its_own_commit_sends,
     mail_for_a_parked_avatar_waits_for_its_login,
     a_new_key_gets_one_empty_row,
     a_reply_holds_the_oldest_mail_up_to_a_bound,

@@ -86,7 +86,7 @@ fn a_stuck_writer_makes_writes_unavailable_until_it_lets_go() {
 }
 
 #[test]
-fn zone_ids_and_session_numbers_run_out_with_a_refusal() {
+fn zone_ids_and_session_numbers_run_out_without_wrapping() {
     let (_folder, path) = scratch();
     let mut s = open(&path);
     let [] = s.start([]);
@@ -97,7 +97,7 @@ fn zone_ids_and_session_numbers_run_out_with_a_refusal() {
 
     assert_eq!(s.register().0, ZoneId::MAX);
     s.assert_refused(Request::Register);
-    s.assert_refused(Request::Login(vec![crate::fixture::login("ada")]));
+    assert_eq!(s.try_login(crate::fixture::login("ada")), Err(Denial::Replaced));
 }
 
 #[test]

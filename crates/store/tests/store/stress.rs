@@ -86,6 +86,9 @@ impl Zone {
     /// Plays one tick and commits it, and says if the zone lives on. Without dice, it only takes what comes.
     fn play_tick(&mut self, s: &mut Fixture, network: &Network, mut dice: Option<&mut Dice>) -> bool {
         self.number += 1;
+        let adopted: Vec<_> =
+            network.handoffs.lock().unwrap().extract_if(.., |(from, _)| *from != self.id).collect();
+        // It is later than the ticks in which those left.
         let tick = Tick(network.tick.fetch_add(1, Ordering::Relaxed));
         let mut commit = Commit {
             zone: self.id,
@@ -96,8 +99,6 @@ impl Zone {
         };
         commit.claims.clone_from(&self.last.orphans);
 
-        let adopted: Vec<_> =
-            network.handoffs.lock().unwrap().extract_if(.., |(from, _)| *from != self.id).collect();
         let mut changed = BTreeSet::new();
         for (_, row) in adopted.iter().filter(|(from, _)| !self.last.membership.is_dead(*from)) {
             changed.insert(row.id);
@@ -105,6 +106,7 @@ impl Zone {
         }
 
         let mut heard = BTreeMap::new();
+        let mut out_of_order = Vec::new();
         for (generation, mail) in &self.last.mail {
             let Some(row) = self.rows.get_mut(&mail.to).filter(|row| row.generation == *generation) else {
                 continue;
@@ -113,7 +115,9 @@ impl Zone {
                 let pair = (mail.letter.sender, mail.to);
                 let committed = network.consumed.lock().unwrap().get(&pair).copied();
                 let earlier = heard.insert(pair, mail.letter.tick).or(committed);
-                assert!(earlier < Some(mail.letter.tick), "{mail:?} was overtaken, or came twice");
+                if earlier >= Some(mail.letter.tick) {
+                    out_of_order.push(mail.clone());
+                }
             }
             let accepted = dice.as_mut().is_none_or(|dice| dice.below(5) > 0);
             row.state = bytes(coins(&row.state) + i64::from(accepted) * coins(&mail.letter.body));
@@ -126,6 +130,7 @@ impl Zone {
         let leaving = dice.map(|dice| self.act(dice, network, &mut commit, &mut writes)).unwrap_or_default();
         commit.writes = writes.into_values().collect();
         commit.spawned = self.spawned;
+        commit.staying = self.rows.values().map(|row| (row.id, row.generation)).collect();
 
         let exit = commit.exit;
         match s.execute(Request::Commit(commit)) {
@@ -136,6 +141,8 @@ impl Zone {
             }
             other => panic!("unexpected outcome: {other:?}"),
         }
+        // A zone that is dead, and does not know it yet, may see what its heir has consumed.
+        assert_eq!(out_of_order, [], "these were overtaken, or came twice");
         network.consumed.lock().unwrap().extend(heard);
         network.handoffs.lock().unwrap().extend(leaving.into_iter().map(|row| (self.id, row)));
         let claimed = self.last.claimed.drain(..).map(|stored| Row { session: stored.login, ..stored.row });
@@ -167,7 +174,9 @@ impl Zone {
             match roll {
                 0 => _ = writes.insert(purse.id, Write::Delete(purse.id, purse.generation)),
                 15..18 => _ = writes.insert(purse.id, Write::Park(purse, None)),
-                1 | 2 | 18..24 => leaving.push(Row { generation: purse.generation.handed_off(), ..purse }),
+                1 | 2 | 18..24 if !self.last.must_stay.contains(&purse.id) => {
+                    leaving.push(Row { generation: purse.generation.handed_off(), ..purse });
+                }
                 _ => _ = self.rows.insert(purse.id, purse),
             }
         }
@@ -207,6 +216,7 @@ fn coins_are_conserved_and_no_mail_is_stranded(mut s: Fixture) {
         let mut dice = Dice(Rng::new(0));
         while !zones.iter().all(|zone| zone.is_finished()) {
             s.login(PLAYERS[dice.below(PLAYERS.len())]);
+            s.sweep();
             assert_conserved(&s.contents());
             let ClusterState { membership, commits, .. } = s.cluster_state();
             if let Some((&zone, &commit)) = membership.live.iter().zip(&commits).find(|_| dice.below(40) == 0)
@@ -223,6 +233,7 @@ fn coins_are_conserved_and_no_mail_is_stranded(mut s: Fixture) {
     assert_eq!(last.last.membership.live, [last.id]);
     // Enough to bounce, claim, deliver and consume.
     for _ in 0..6 {
+        s.sweep();
         assert!(last.play_tick(&mut s, &network, None));
     }
     let contents = s.contents();

@@ -15,8 +15,9 @@ fn a_zone_is_sent_the_strikes_when_they_change(mut s: Fixture) {
     let list = Vec::from_iter((1..=MAX_STRIKES as u64 + 1).map(|serial| strike(1, generated(serial).id)));
     s.commit(&Commit { strikes: list[..MAX_STRIKES].to_vec(), ..s.next(zone) });
     s.execute(Request::Strike(list[MAX_STRIKES].clone())).unwrap();
-    assert_eq!(s.write(zone, []).strikes, Some(Strikes { version: 2, list: list[1..].to_vec() }));
-    assert_eq!(s.commit(&Commit { strikes_seen: 2, ..s.next(zone) }).strikes, None);
+    let sent = s.write(zone, []).strikes.unwrap();
+    assert_eq!(sent.list, list[1..]);
+    assert_eq!(s.commit(&Commit { strikes_seen: sent.version, ..s.next(zone) }).strikes, None);
 }
 
 fn a_new_build_releases_the_quarantined_and_retries_mail(mut s: Fixture) {

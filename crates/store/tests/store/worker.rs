@@ -20,6 +20,18 @@ impl Store for Gated {
         Ok(Reply::World(None))
     }
 
+    fn unix_us(&self) -> u64 {
+        unreachable!("a worker never asks the time")
+    }
+
+    fn simulate(&mut self, _: Host) {}
+
+    fn forget(&mut self, _: ZoneId) {}
+
+    fn erase(&mut self) -> Result<(), StoreError> {
+        unreachable!("a worker never erases")
+    }
+
     fn dump(&mut self, _: &mut dyn FnMut(DumpItem) -> ControlFlow<()>) -> Result<(), StoreError> {
         unreachable!("a worker never dumps")
     }

@@ -1,6 +1,6 @@
 //! The store's one connection: when it is made, how long a request may take, and when it is replaced.
 //!
-//! A connection is kept only after a reply, a rejection by the rules or a lock wait that timed out. After anything
+//! A connection is kept only after a reply or a lock wait that timed out. After anything
 //! else its state is unknown, so it is closed, and the next request makes another.
 //!
 //! The first connection may create or migrate the schema, and refuses a location that is wrong. Later ones write
@@ -15,14 +15,16 @@ mod socket;
 mod traffic;
 
 use super::failure::Failure;
+use super::migrate;
 use super::session::Session;
+use super::types::Value;
 use super::url::{Target, Url};
-use super::{migrate, requests};
+use crate::StoreError;
 use crate::if_missing::IfMissing;
-use crate::{Reply, Request, StoreError, WriteStamp};
 use blocking::Blocking;
 use completeness::UniqueIndexes;
 use handshake::Connection;
+use postgres_types::FromSqlOwned;
 use slots::Turns;
 use std::time::Duration;
 use tokio_postgres::error::SqlState;
@@ -35,10 +37,18 @@ const RETRY_PAUSES_MS: [u64; 3] = [10, 50, 250];
 /// A whole world may take this many times as long to store as any other request.
 const WHOLE_WORLD_TIMEOUT_FACTOR: u32 = 30;
 
-/// A [`Store`](crate::Store) with one connection, on which every request has a deadline.
-pub(crate) struct PostgresStore {
+/// A statement that gives one [value](Session::value).
+#[derive(Clone, Copy)]
+pub(super) struct Statement<'a> {
+    pub sql: &'a str,
+    pub values: &'a [&'a dyn Value],
+    pub is_whole_world: bool,
+}
+
+/// One connection, on which every statement has a deadline.
+pub(super) struct Client {
     connection: Option<Connection>,
-    database: Database,
+    server: Server,
     if_missing: IfMissing,
     /// What the first connection found. It is `None` until one has succeeded.
     first_schema: Option<UniqueIndexes>,
@@ -49,13 +59,13 @@ pub(crate) struct PostgresStore {
     turns: Turns,
 }
 
-impl PostgresStore {
+impl Client {
     /// Connects once, so that a mistake in the location is refused at the start.
     pub fn open(url: &Url, if_missing: IfMissing) -> Result<Self, StoreError> {
         let runtime = Blocking::new().map_err(|error| Failure::from(error).explain(url))?;
         let mut store = Self {
             connection: None,
-            database: Database { url: url.clone(), runtime, traffic: Traffic::default() },
+            server: Server { url: url.clone(), runtime, traffic: Traffic::default() },
             if_missing,
             first_schema: None,
             has_answered: false,
@@ -71,23 +81,19 @@ impl PostgresStore {
         Ok(store)
     }
 
-    /// Runs one request within its deadline, and again if it loses to another transaction.
-    pub(super) fn run_request(
-        &mut self,
-        stamp: Option<WriteStamp>,
-        request: &Request,
-    ) -> Result<Reply, StoreError> {
+    /// Runs one statement within its deadline, and again if it loses to another transaction.
+    pub fn run<V: FromSqlOwned + Send>(&mut self, statement: Statement) -> Result<V, StoreError> {
         let mut connection = self.take_connection()?;
-        let mut outcome = self.database.execute(&mut connection.session, stamp, request);
+        let mut outcome = self.server.execute(&mut connection.session, statement);
         if state_of(&outcome) == Some(&SqlState::READ_ONLY_SQL_TRANSACTION) {
             // Nothing was written, and another host may be the primary now.
             drop(connection);
             connection = self.take_connection()?;
-            outcome = self.database.execute(&mut connection.session, stamp, request);
+            outcome = self.server.execute(&mut connection.session, statement);
         }
         if is_reply_or_rejection(&outcome) || state_of(&outcome) == Some(&SqlState::LOCK_NOT_AVAILABLE) {
             // Anything left unread would be taken for the server closing the connection.
-            if outcome.is_ok() || self.database.wait(connection.session.wait_until_ready()).is_ok() {
+            if outcome.is_ok() || self.server.wait(connection.session.wait_until_ready()).is_ok() {
                 self.put_back(connection);
             }
         }
@@ -97,10 +103,10 @@ impl PostgresStore {
     /// For work of several statements, which must end its transaction before it returns a reply or a rejection.
     pub(super) fn with_session<V>(
         &mut self,
-        work: impl FnOnce(&Database, &mut Session) -> Result<V, Failure>,
+        work: impl FnOnce(&Server, &mut Session) -> Result<V, Failure>,
     ) -> Result<V, StoreError> {
         let mut connection = self.take_connection()?;
-        let outcome = work(&self.database, &mut connection.session);
+        let outcome = work(&self.server, &mut connection.session);
         if is_reply_or_rejection(&outcome) {
             self.put_back(connection);
         }
@@ -112,9 +118,9 @@ impl PostgresStore {
         outcome.map_err(|failure| {
             // A pooler reconnects for us, and a restore grants privileges last.
             if self.has_answered && failure.is_denied_access() {
-                failure.explain_as_unavailable(&self.database.url)
+                failure.explain_as_unavailable(&self.server.url)
             } else {
-                failure.explain(&self.database.url)
+                failure.explain(&self.server.url)
             }
         })
     }
@@ -122,7 +128,7 @@ impl PostgresStore {
     fn put_back(&mut self, connection: Connection) {
         if self.turns.must_disconnect() {
             self.turns.end_turn();
-        } else if !connection.session.is_broken() {
+        } else {
             self.connection = Some(connection);
         }
     }
@@ -134,13 +140,13 @@ impl PostgresStore {
             return Ok(connection);
         }
         self.connect().map_err(|failure| match self.first_schema {
-            Some(_) => failure.explain_as_unavailable(&self.database.url),
-            None => failure.explain(&self.database.url),
+            Some(_) => failure.explain_as_unavailable(&self.server.url),
+            None => failure.explain(&self.server.url),
         })
     }
 
     fn connect(&mut self) -> Result<Connection, Failure> {
-        let Database { url, runtime, traffic } = &self.database;
+        let Server { url, runtime, traffic } = &self.server;
         let target = url.target.unwrap_or(match self.if_missing {
             IfMissing::Create => Target::Writable,
             IfMissing::Refuse => Target::PreferWritable,
@@ -157,16 +163,19 @@ impl PostgresStore {
         self.preferred_host = host;
 
         let session = &mut connection.session;
-        let indexes = self.database.wait(UniqueIndexes::read(session))?;
+        let indexes = self.server.wait(UniqueIndexes::read(session))?;
         if let Some(first) = &self.first_schema {
             indexes.check_against(first)?;
-            self.database.wait(migrate::prepare(session, IfMissing::Refuse))?;
+            self.server.wait(migrate::needs_upgrade(session, IfMissing::Refuse))?;
         } else {
             indexes.check_alone()?;
-            self.database.wait(migrate::prepare(session, self.if_missing))?;
-            self.first_schema = Some(self.database.wait(UniqueIndexes::read(session))?);
+            if self.server.wait(migrate::needs_upgrade(session, self.if_missing))? {
+                self.server.wait_long(migrate::upgrade(session))?;
+            }
+            self.first_schema = Some(self.server.wait(UniqueIndexes::read(session))?);
         }
-        let reached = self.database.wait(slots::limit_reached(session))?;
+        self.server.wait(session.learn_types())?;
+        let reached = self.server.wait(slots::limit_reached(session))?;
         self.turns.begin_turn(url, reached);
         Ok(connection)
     }
@@ -181,13 +190,13 @@ fn state_of<V>(outcome: &Result<V, Failure>) -> Option<&SqlState> {
 }
 
 /// The part of a store that outlasts a connection. It runs async work under the URL's deadlines.
-pub(super) struct Database {
+pub(super) struct Server {
     url: Url,
     runtime: Blocking,
     traffic: Traffic,
 }
 
-impl Database {
+impl Server {
     /// Blocks until `work` is done, or the connection has been silent for `request_timeout`.
     pub fn wait<V: Send>(&self, work: impl Future<Output = Result<V, Failure>> + Send) -> Result<V, Failure> {
         self.runtime.run(self.traffic.with_idle_timeout(self.url.request_timeout, work))
@@ -202,22 +211,21 @@ impl Database {
             .run(self.traffic.with_idle_timeout(self.url.request_timeout * WHOLE_WORLD_TIMEOUT_FACTOR, work))
     }
 
-    fn execute(
+    fn execute<V: FromSqlOwned + Send>(
         &self,
         session: &mut Session,
-        stamp: Option<WriteStamp>,
-        request: &Request,
-    ) -> Result<Reply, Failure> {
+        statement: Statement,
+    ) -> Result<V, Failure> {
         let work = async {
             for pause_ms in RETRY_PAUSES_MS {
-                match requests::execute(session, stamp, request).await {
+                match session.value(statement.sql, statement.values).await {
                     Err(failure) if failure.is_contention() => tracing::debug!(%failure, "retrying"),
                     outcome => return outcome,
                 }
                 tokio::time::sleep(Duration::from_millis(pause_ms)).await;
             }
-            requests::execute(session, stamp, request).await
+            session.value(statement.sql, statement.values).await
         };
-        if matches!(request, Request::CreateWorld(..)) { self.wait_long(work) } else { self.wait(work) }
+        if statement.is_whole_world { self.wait_long(work) } else { self.wait(work) }
     }
 }

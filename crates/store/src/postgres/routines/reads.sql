@@ -1,155 +1,261 @@
--- The helpers that the routines share, and the queries that only read.
+-- The helpers that the routines share, and the reads.
 --
 -- A STABLE function sees the snapshot of the statement that calls it, so its reads agree with each other.
 --
 -- A plan is made once, perhaps while the tables are empty, and must still be right when they are huge. So no
 -- statement leaves the planner a join to order: a table is reached by `= ANY`, by ON CONFLICT, or by a
--- subquery that cannot be flattened, under a condition that only one index serves.
+-- subquery that cannot be flattened, under a condition that only one index serves. For that, `route = zone` is written
+-- as a range: otherwise the primary key would give the order too, and walk over everybody's mail.
+--
+-- `routines.rs` fills in the names in braces. Each function that is called from outside has the settings.
 
 -- Turns unsigned order into signed order, and back.
 CREATE FUNCTION flip(bits bigint) RETURNS bigint IMMUTABLE RETURN bits # (1::bigint << 63);
 CREATE FUNCTION unsigned_max(a bigint, b bigint) RETURNS bigint IMMUTABLE
     RETURN flip(greatest(flip(a), flip(b)));
-CREATE FUNCTION unsigned_add(a bigint, b integer) RETURNS bigint IMMUTABLE RETURN flip(flip(a) + b);
-
-CREATE FUNCTION max_serial() RETURNS bigint IMMUTABLE RETURN (1::bigint << 40) - 1;
-CREATE FUNCTION entity_id(issuer bigint, serial bigint) RETURNS bigint IMMUTABLE
-    RETURN flip((issuer << 40) | serial);
 CREATE FUNCTION issuer_of(id bigint) RETURNS bigint IMMUTABLE RETURN (flip(id) >> 40) & ((1 << 24) - 1);
-CREATE FUNCTION serial_of(id bigint) RETURNS bigint IMMUTABLE RETURN id & max_serial();
-CREATE FUNCTION name_of(id bigint) RETURNS text STABLE RETURN format('e%s.%s', issuer_of(id), serial_of(id));
--- Below every id, and no entity's.
-CREATE FUNCTION nobody() RETURNS bigint IMMUTABLE RETURN entity_id(0, 0);
--- The sender of orders, and no entity's id either.
-CREATE FUNCTION outside() RETURNS bigint IMMUTABLE RETURN entity_id(0, max_serial());
 
-CREATE FUNCTION as_mail(dead dead_letter) RETURNS mail IMMUTABLE
-    RETURN ((dead).id, 0, (dead).receiver, true, (dead).returned_by, (dead).posted, (dead).letter,
-            (dead).reason)::mail;
+CREATE FUNCTION now_us() RETURNS bigint RETURN (date_part('epoch', clock_timestamp()) * 1000000)::bigint;
 
-CREATE FUNCTION refuse(reason text) RETURNS void LANGUAGE plpgsql AS $$
+-- A dump that is restored gets new tables, even in the same database. It is never 0.
+CREATE FUNCTION present_lineage() RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
-    RAISE EXCEPTION USING ERRCODE = 'WM001', MESSAGE = reason;
+    RETURN hashint8extended((pg_control_system()).system_identifier, 'world'::regclass::oid::bigint << 32
+                            | (SELECT oid FROM pg_database WHERE datname = current_database())::bigint) | 1;
 END $$;
 
-CREATE FUNCTION require_world() RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    IF NOT EXISTS (SELECT FROM world) THEN
-        PERFORM refuse('no world has been generated yet');
-    END IF;
-END $$;
-
-CREATE FUNCTION keyed(wanted bytea) RETURNS bigint STABLE LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (SELECT id FROM entity WHERE key IS NOT NULL AND sha256(key) = sha256(wanted));
-END $$;
-
--- Whether an entity has no row and never will. A spawn and its zone's `spawned` become visible together.
-CREATE FUNCTION is_gone(wanted bigint) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN NOT EXISTS (SELECT FROM entity WHERE id = wanted)
-       AND NOT EXISTS (SELECT FROM zone
-                       WHERE id = issuer_of(wanted) AND death IS NULL AND spawned < serial_of(wanted));
-END $$;
-
--- The membership: which zones are alive.
-CREATE FUNCTION read_membership() RETURNS membership STABLE LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (SELECT (ARRAY(SELECT id FROM zone WHERE death IS NULL ORDER BY id), newest_zone, deaths)::membership
-            FROM counters);
-END $$;
-
--- The cluster state, which the orchestrator polls.
-CREATE FUNCTION read_cluster_state() RETURNS cluster_state STABLE LANGUAGE plpgsql AS $$
-DECLARE
-    reply cluster_state;
-BEGIN
-    reply.membership := read_membership();
-    SELECT coalesce(array_agg(commit_number ORDER BY id), '{}'), flip(max(flip(tick)))
-    INTO reply.commits, reply.tick FROM zone WHERE death IS NULL;
-    SELECT unsigned_max(reply.tick, dead_tick) INTO reply.tick FROM counters;
-    SELECT holder, term, beat INTO reply.holder, reply.term, reply.beat FROM lease;
-    reply.epoch := coalesce((SELECT epoch FROM world), 0);
-    reply.blocking := '{}';
-    IF EXISTS (SELECT FROM zone WHERE death IS NULL AND deaths_seen < (reply.membership).deaths) THEN
-        reply.blocking := ARRAY(SELECT id FROM zone WHERE death IS NULL AND deaths_seen < (
-            SELECT max((SELECT death FROM zone dead WHERE dead.id = absent)) FROM absent_owners()
-        ) ORDER BY id);
-    END IF;
-    RETURN reply;
-END $$;
-
--- The owners of unparked rows that are nobody (0) or dead, found by stepping from one owner to the next.
---
--- The barrier releases a dead zone's rows once every live zone has recorded its death. It never closes again,
--- since a registration locks `counters`: the new zone either has seen that death, or was visible before it.
-CREATE FUNCTION absent_owners() RETURNS TABLE (absent bigint, released boolean) STABLE LANGUAGE plpgsql AS $$
-DECLARE
-    its_death bigint;
-BEGIN
-    absent := -1;
-    LOOP
-        SELECT owner INTO absent FROM entity WHERE NOT parked AND owner > absent ORDER BY owner LIMIT 1;
-        EXIT WHEN NOT FOUND;
-        its_death := 0;
-        IF absent <> 0 THEN
-            SELECT death INTO its_death FROM zone WHERE id = absent;
-            CONTINUE WHEN its_death IS NULL;
-        END IF;
-        released := NOT EXISTS (SELECT FROM zone WHERE death IS NULL AND deaths_seen < its_death);
-        RETURN NEXT;
-    END LOOP;
-END $$;
-
-CREATE FUNCTION read_orphans(after bigint, most bigint) RETURNS orphan[] STABLE LANGUAGE plpgsql AS $$
-BEGIN
-    -- With `owner = absent`, the primary key would give the order too, and walk over every parked row.
-    RETURN ARRAY(
-        SELECT page::orphan FROM absent_owners(), LATERAL (
-            SELECT id, owner, generation, space, cell_x, cell_z, login <> 0 FROM entity
-            WHERE NOT parked AND (owner, id) > (absent, after) AND owner BETWEEN absent AND absent
-            ORDER BY owner, id LIMIT most
-        ) page
-        WHERE released ORDER BY page.id LIMIT most
-    );
-END $$;
-
--- The instance status of each space.
-CREATE FUNCTION read_instance_status(spaces bigint[], keepers bigint[])
-RETURNS instance_status[] STABLE LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT CASE
-            WHEN NOT EXISTS (SELECT FROM entity WHERE id = keeper OFFSET 0) THEN 'closed'
-            WHEN EXISTS (SELECT FROM entity WHERE space <> 0 AND NOT parked AND login <> 0 AND space = wanted
-                         OFFSET 0) THEN 'occupied'
-            ELSE 'empty'
-        END::instance_status
-        FROM unnest(spaces, keepers) WITH ORDINALITY AS each (wanted, keeper) ORDER BY ordinality
-    );
-END $$;
-
-CREATE FUNCTION read_quarantined(after bigint, most bigint) RETURNS entity[] STABLE LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN ARRAY(SELECT entity FROM entity WHERE quarantine IS NOT NULL AND id > after ORDER BY id LIMIT most);
-END $$;
-
--- Counts the unparked rows without a live owner in each cell.
-CREATE FUNCTION count_unowned()
-RETURNS TABLE (space bigint, cell_x integer, cell_z integer, count bigint) STABLE
-BEGIN ATOMIC
-    SELECT space, cell_x, cell_z, least(count(*), 4294967295) FROM entity
-    WHERE NOT parked AND owner = ANY (ARRAY(SELECT absent FROM absent_owners()))
-    GROUP BY 1, 2, 3 ORDER BY 1, 2, 3;
+-- A standby has none of its own.
+CREATE FUNCTION present_timeline() RETURNS bigint RETURN CASE
+    WHEN pg_is_in_recovery() THEN 0 ELSE ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint
 END;
 
--- The health report.
-CREATE FUNCTION inspect(
-    most bigint, OUT quarantined bigint[], OUT unclaimed bigint[], OUT dead_letters bigint, OUT struck strike[]
-) STABLE LANGUAGE plpgsql AS $$
+-- It costs far less than the lineage and the timeline, and on a primary it changes whenever either does: it names this
+-- run of this server, and the file that holds the world.
+CREATE FUNCTION present_run() RETURNS bigint RETURN hashtextextended(
+    pg_relation_filepath('world'), (date_part('epoch', pg_postmaster_start_time()) * 1000000)::bigint
+);
+
+CREATE FUNCTION present_host() RETURNS host RETURN (now_us(), present_lineage(), present_timeline())::host;
+
+-- Unlike a whole row, it never fetches a large state.
+CREATE VIEW entity_head AS SELECT
+    id, key, wakes, (id, owner, generation, parked, quarantine IS NOT NULL, login, since, token, attempt)::head AS head
+FROM entity;
+
+CREATE VIEW routed_mail AS SELECT id, route, receiver, (
+    mail,
+    (SELECT head FROM entity_head WHERE entity_head.id = mail.receiver),
+    (SELECT spawned FROM zone WHERE zone.id = issuer_of(mail.receiver) AND death IS NULL)
+)::routed AS routed
+FROM mail;
+
+CREATE FUNCTION read_keyed(keys bytea[]) RETURNS head[] STABLE LANGUAGE plpgsql {SETTINGS} AS $$
 BEGIN
-    quarantined := ARRAY(SELECT id FROM entity WHERE quarantine IS NOT NULL ORDER BY id LIMIT most);
-    unclaimed := ARRAY(SELECT absent FROM absent_owners() WHERE absent <> 0 ORDER BY absent);
-    dead_letters := (SELECT count(*) FROM (SELECT FROM dead_letter ORDER BY id LIMIT most) counted);
-    struck := ARRAY(SELECT each FROM strikes, unnest(list) each WHERE each.build = strikes.build);
+    RETURN ARRAY(
+        SELECT (SELECT head FROM entity_head WHERE key IS NOT NULL AND sha256(key) = sha256(wanted))
+        FROM unnest(keys) wanted
+    );
+END $$;
+
+CREATE FUNCTION read_inbox(me bigint, most bigint) RETURNS routed[] STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN ARRAY(SELECT routed FROM routed_mail WHERE route > 0 AND route BETWEEN me AND me ORDER BY route, id LIMIT most);
+END $$;
+
+CREATE FUNCTION read_unsorted(first_id bigint, last_id bigint, most bigint)
+RETURNS routed[] STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN ARRAY(SELECT routed FROM routed_mail WHERE route = -1 AND receiver BETWEEN first_id AND last_id
+                 ORDER BY receiver, id LIMIT most);
+END $$;
+
+CREATE FUNCTION read_mailbox(wanted bigint, most bigint) RETURNS mail[] STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN ARRAY(SELECT each FROM (SELECT id, mail AS each FROM mail WHERE receiver = wanted OFFSET 0) mailbox
+                 ORDER BY id LIMIT most);
+END $$;
+
+CREATE FUNCTION read_orphans(owners bigint[], after bigint) RETURNS orphan[] STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT page::orphan FROM unnest(owners) absent, LATERAL (
+            SELECT id, owner, generation, (space, cell_x, cell_z)::cell, login <> 0 FROM entity
+            WHERE NOT parked AND (owner, id) > (absent, after) AND owner BETWEEN absent AND absent
+            ORDER BY owner, id LIMIT {MAX_ORPHANS}
+        ) page
+        ORDER BY page.id LIMIT {MAX_ORPHANS}
+    );
+END $$;
+
+-- What is seldom there is only asked about at first, since a statement's cost is mostly that of setting up its scans.
+CREATE FUNCTION read_view(q view_query) RETURNS zone_view STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    probe record;
+    seen zone_view;
+BEGIN
+    SELECT now_us() AS unix_us, (newest_zone, deaths, strikes_version)::versions AS versions,
+           ARRAY(SELECT routed FROM routed_mail WHERE route > 0 AND route BETWEEN q.zone AND q.zone
+                 ORDER BY route, id LIMIT {MAX_MAIL}) AS inbox,
+           EXISTS (SELECT FROM mail WHERE route = -1 AND receiver BETWEEN q.first_id AND q.last_id)
+               OR EXISTS (SELECT FROM entity WHERE wakes <= q.due_by)
+               OR EXISTS (SELECT FROM entity WHERE NOT parked AND owner = 0)
+               OR cardinality(q.owners) > 1 OR q.rows <> '{}' OR q.spaces <> '{}' AS has_more
+    INTO probe FROM counters;
+    seen := (probe.unix_us, probe.versions, probe.inbox, ARRAY(
+        SELECT (id, route, receiver, returned, (letter).sender, (letter).seed)::envelope FROM mail
+        WHERE route <> q.zone AND receiver = ANY (q.receivers || ARRAY(
+            SELECT (each.receiver).id FROM unnest(probe.inbox) each WHERE (each.receiver).owner = q.zone
+        ))
+    ), NULL, NULL, NULL, NULL, NULL, NULL)::zone_view;
+    IF probe.has_more THEN
+        SELECT ARRAY(SELECT routed FROM routed_mail WHERE route = -1 AND receiver BETWEEN q.first_id AND q.last_id
+                     ORDER BY receiver, id LIMIT {MAX_MAIL}),
+               ARRAY(SELECT head FROM entity_head WHERE wakes <= q.due_by ORDER BY wakes, id LIMIT {MAX_WAKES}),
+               read_orphans(q.owners, q.orphans_after),
+               ARRAY(SELECT entity FROM entity WHERE id = ANY (q.rows) ORDER BY id),
+               ARRAY(SELECT EXISTS (SELECT FROM entity WHERE id = keeper OFFSET 0) FROM unnest(q.keepers) keeper),
+               ARRAY(SELECT EXISTS (SELECT FROM entity WHERE space <> 0 AND NOT parked AND login <> 0
+                                    AND space = wanted OFFSET 0) FROM unnest(q.spaces) wanted)
+        INTO seen.unspawned, seen.due, seen.orphans, seen.rows, seen.have_keepers, seen.are_occupied;
+    END IF;
+    RETURN seen;
+END $$;
+
+CREATE FUNCTION read_cluster() RETURNS cluster_view STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN (
+        now_us(),
+        (SELECT (id, epoch, created_unix_us)::world_header FROM world),
+        (SELECT counters FROM counters),
+        (SELECT lease FROM lease),
+        ARRAY(
+            SELECT (id, commit_number, deaths_seen, tick, death, mail_from,
+                    death IS NOT NULL AND EXISTS (SELECT FROM entity WHERE NOT parked AND owner = zone.id OFFSET 0)
+                   )::zone_status
+            FROM zone WHERE NOT cleared ORDER BY id
+        ),
+        -- It steps from each route to the next.
+        ARRAY(
+            WITH RECURSIVE mailed (zone) AS (
+                SELECT 0::bigint UNION ALL
+                SELECT (SELECT route FROM mail WHERE route > 0 AND route > zone ORDER BY route LIMIT 1)
+                FROM mailed WHERE zone IS NOT NULL
+            )
+            SELECT zone FROM mailed WHERE zone > 0
+        ),
+        ARRAY(SELECT (space, cell_x, cell_z)::cell FROM entity WHERE NOT parked AND owner BETWEEN 0 AND 0
+              ORDER BY owner, id LIMIT {MAX_BACKLOG_ROWS}),
+        (SELECT wakes FROM entity WHERE wakes IS NOT NULL ORDER BY wakes LIMIT 1),
+        EXISTS (SELECT FROM mail WHERE route = -1),
+        (SELECT id FROM event_batch ORDER BY id DESC LIMIT 1) IS NOT NULL
+    )::cluster_view;
+END $$;
+
+CREATE FUNCTION read_past() RETURNS past STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN (
+        present_host(),
+        (SELECT (id, epoch, created_unix_us)::world_header FROM world),
+        (SELECT continuity FROM continuity),
+        ARRAY(SELECT witness FROM witness WHERE epoch = (SELECT epoch FROM world)),
+        ARRAY(SELECT id FROM zone WHERE NOT cleared AND death IS NULL)
+    )::past;
+END $$;
+
+CREATE FUNCTION read_signs(me bigint, due_by bigint, first_id bigint, last_id bigint)
+RETURNS signs STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN (
+        (SELECT epoch FROM world),
+        present_host(),
+        (SELECT continuity FROM continuity),
+        (SELECT (newest_zone, deaths, strikes_version)::versions FROM counters),
+        (SELECT commit_number FROM zone WHERE id = me AND death IS NULL),
+        EXISTS (SELECT FROM mail WHERE route > 0 AND route = me)
+            OR EXISTS (SELECT FROM mail WHERE route = -1 AND receiver BETWEEN first_id AND last_id)
+            OR EXISTS (SELECT FROM entity WHERE wakes <= due_by)
+            OR EXISTS (SELECT FROM entity WHERE NOT parked AND owner = 0)
+    )::signs;
+END $$;
+
+CREATE FUNCTION read_strikes() RETURNS strikes STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN ((SELECT strikes_version FROM counters), ARRAY(SELECT strike FROM strike ORDER BY place))::strikes;
+END $$;
+
+CREATE FUNCTION read_quarantined(after bigint, most bigint) RETURNS bigint[] STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN ARRAY(SELECT id FROM entity WHERE quarantine IS NOT NULL AND id > after ORDER BY id LIMIT most);
+END $$;
+
+CREATE FUNCTION read_faults(most bigint) RETURNS faults STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN (
+        read_quarantined(flip(0), most),
+        (SELECT count(*) FROM (SELECT FROM dead_letter ORDER BY id LIMIT most) counted),
+        read_cluster(),
+        read_strikes()
+    )::faults;
+END $$;
+
+CREATE FUNCTION read_row(wanted bigint, listed bytea)
+RETURNS row_and_records STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN (
+        SELECT (entity, ARRAY(
+            SELECT log FROM (
+                SELECT number, log FROM log
+                WHERE zone = entity.owner AND number > entity.saved AND position(listed IN ids) > 0
+                ORDER BY number DESC LIMIT {MAX_CHAIN}
+            ) newest ORDER BY number
+        ))::row_and_records
+        FROM entity WHERE id = wanted
+    );
+END $$;
+
+CREATE FUNCTION count_unowned() RETURNS cell_count[] STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT ((space, cell_x, cell_z)::cell, least(count(*), 4294967295))::cell_count FROM entity
+        WHERE NOT parked AND owner = ANY (ARRAY(SELECT id FROM zone WHERE NOT cleared AND death IS NOT NULL) || 0::bigint)
+        GROUP BY space, cell_x, cell_z ORDER BY space, cell_x, cell_z
+    );
+END $$;
+
+CREATE FUNCTION read_receipts(wanted bytea, before_s bigint, most bigint)
+RETURNS receipts STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN (
+        (SELECT receipt FROM receipt WHERE key = wanted),
+        ARRAY(SELECT receipt FROM receipt WHERE unix_s < before_s ORDER BY unix_s, key LIMIT most)
+    )::receipts;
+END $$;
+
+CREATE FUNCTION read_event_queue(most bigint) RETURNS event_queue STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN (
+        coalesce((SELECT epoch FROM world), 0),
+        (SELECT newest FROM journal_ends),
+        ARRAY(SELECT event_batch FROM event_batch ORDER BY id LIMIT most)
+    )::event_queue;
+END $$;
+
+CREATE FUNCTION read_journal(first bigint, span bigint) RETURNS journal_page STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN (
+        ARRAY(SELECT journal FROM journal
+              WHERE last BETWEEN first AND (SELECT last FROM journal WHERE last >= first ORDER BY last LIMIT 1) + span
+              ORDER BY last),
+        (SELECT newest FROM journal_ends)
+    )::journal_page;
+END $$;
+
+-- A sequence is outside every snapshot, but never behind one.
+CREATE FUNCTION read_high_water_marks() RETURNS high_water_marks STABLE LANGUAGE plpgsql {SETTINGS} AS $$
+BEGIN
+    RETURN (
+        SELECT (newest_zone, world_serial, last_value + CASE WHEN is_called THEN {BLOCK} - 1 ELSE -1 END, newest,
+                unsigned_max(dead_tick, (SELECT flip(max(flip(tick))) FROM zone WHERE NOT cleared)))::high_water_marks
+        FROM counters, journal_ends, mail_id
+    );
 END $$;

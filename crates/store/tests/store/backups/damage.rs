@@ -150,7 +150,7 @@ fn counters_are_raised_to_cover_what_the_backup_holds() {
     *records.last_mut().unwrap() = vec![2, 0, 0, 0, 0x3a, 0];
     s.import(&sealed(&records)).unwrap();
     let Some(DumpItem::Counters(highest)) = s.dump().pop() else { panic!("a dump ends with the counters") };
-    assert_eq!((highest.world_serial, highest.mail, highest.position), (4, MailId(9), 5));
+    assert_eq!((highest.world_serial, highest.mail, highest.position), (4, MailId(4097), 5));
 }
 
 against_every_store! {

@@ -36,7 +36,8 @@ pub fn populate(s: &mut Fixture) {
     for key in ["", "a", "é"] {
         s.post(order(key, to(&bob)));
     }
-    s.emit(a, 5, 2);
+    s.emit(a, 2, 0);
+    s.emit(a, 3, 3);
 
     // The newest of the world's ids has no row.
     s.write(a, [Write::Insert(generated(20))]);

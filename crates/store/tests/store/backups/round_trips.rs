@@ -2,6 +2,7 @@
 
 use super::*;
 use std::io;
+use worldmesh_model::Tick;
 use worldmesh_model::{SessionNumber, ZoneId};
 use worldmesh_store::backup::{BackupError, Counts};
 
@@ -26,11 +27,18 @@ fn a_backup_of_version_1_is_read_for_ever(mut s: Fixture) {
     s.import(include_bytes!("version_1.backup")).unwrap();
     let mut expected = restored(original.dump(), &mut s);
     // That version kept neither reasons, nor the keys of orders, nor callers, nor a record of clients.
+    // It numbered mail without gaps, and dated a bounce by its commit.
+    let mut ids = [1, 2, 3, 4, 7, 8, 9, 6].into_iter();
     for item in &mut expected {
         match item {
             DumpItem::Row(stored, _) => stored.row.client.clear(),
+            DumpItem::Counters(highest) => highest.mail = MailId(9),
             DumpItem::Mail(mail) | DumpItem::DeadLetter(mail) => {
+                mail.id = MailId(ids.next().unwrap());
                 mail.reason = None;
+                if mail.returned {
+                    mail.posted = Tick(0);
+                }
                 mail.letter.order_key = None;
                 mail.letter.caller = None;
             }
@@ -61,7 +69,7 @@ fn a_restored_world_has_no_zones_and_reuses_no_number(mut s: Fixture) {
     let epoch = s.import(&small_backup()).unwrap().epoch;
     let membership = Membership { live: vec![], newest: ZoneId(2), deaths: 2 };
     assert_eq!(
-        s.cluster_state(),
+        ClusterState { backlog: Backlog::default(), ..s.cluster_state() },
         ClusterState { membership, commits: vec![], tick: Tick(40), epoch, ..ClusterState::default() }
     );
     s.assert_fenced(Commit { zone: ZoneId(2), number: 1, ..Commit::default() });
@@ -76,6 +84,7 @@ fn a_restored_world_has_no_zones_and_reuses_no_number(mut s: Fixture) {
 
     s.emit(zone, 1, 2);
     assert!(s.journal(0, 9).entries.iter().map(|entry| (entry.position, entry.epoch)).eq([
+        (3, 1),
         (4, 1),
         (5, 1),
         (6, epoch)

@@ -41,7 +41,6 @@ fn play(s: &mut Fixture, zone: ZoneId, round: u64) {
         ],
         spaces: vec![INSTANCE],
         emitted: vec![emitted_event("won")],
-        journal_kept: MANY,
         ..s.next(zone)
     });
     assert_eq!(reply.spaces, [InstanceStatus::Empty]);
@@ -51,6 +50,7 @@ fn play(s: &mut Fixture, zone: ZoneId, round: u64) {
     assert_eq!(s.letters(Request::ReadMailbox { of: avatar, limit: 9 }).len(), 2);
     s.letters(Request::ReadDeadLetters { after: None, limit: 9 });
     assert_eq!(s.execute(Request::ReadQuarantined { after: None, limit: 9 }), Ok(Reply::Rows(vec![])));
+    s.number_events(MANY);
     s.journal(0, 9);
 }
 
@@ -91,8 +91,8 @@ fn a_commit_reads_nothing_that_is_parked_dead_or_another_zones() {
         play(&mut s, zone, 0);
 
         add_bulk_data(&mut Fixture::at(&format!("{url}?application_name=crowd")), offline);
-        let dead = format!("SELECT n, 0, 0 FROM generate_series(10, {MANY}) n");
-        server.sql(&url, &format!("INSERT INTO worldmesh.zone (id, deaths_seen, death) {dead}"));
+        let dead = format!("SELECT n, 0, 0, true FROM generate_series(10, {MANY}) n");
+        server.sql(&url, &format!("INSERT INTO worldmesh.zone (id, deaths_seen, death, cleared) {dead}"));
         let receipts = format!("SELECT int4send(n), 0, 0, 0 FROM generate_series(1, {MANY}) n");
         server.sql(&url, &format!("INSERT INTO worldmesh.receipt {receipts}; {late}"));
         let before = reads(server, &url, "crowd");

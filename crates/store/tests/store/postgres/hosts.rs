@@ -55,7 +55,7 @@ fn a_server_that_turns_read_only_is_left_for_one_that_is_not() {
     old.sql(&old.url(), "SELECT pg_reload_conf()");
     // The session survives, and only a write shows what has happened.
     wait_until(|| {
-        s.release(None);
+        s.register();
         any_session(&new, &new.url(), "application_name = 'worldmesh'")
     });
 }

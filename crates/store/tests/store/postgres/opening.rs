@@ -122,7 +122,7 @@ fn opening_an_existing_store_creates_nothing() {
 
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
-fn zone_ids_and_session_numbers_run_out_with_a_refusal() {
+fn zone_ids_and_session_numbers_run_out_without_wrapping() {
     let server = Server::shared();
     let url = server.new_database();
     let mut s = Fixture::at(&url);
@@ -141,5 +141,27 @@ fn zone_ids_and_session_numbers_run_out_with_a_refusal() {
     let row = s.spawn(ZoneId::MAX, 1);
     assert_eq!(s.send(ZoneId::MAX, [(to(&generated(9)), letter(&row, 0))]).mail.len(), 1);
     s.assert_refused(Request::Register);
-    s.assert_refused(Request::Login(vec![login("ada")]));
+    assert_eq!(s.try_login(login("ada")), Err(Denial::Replaced));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
+fn a_server_replaces_the_routines_of_another_build_and_a_tool_refuses_them() {
+    let server = Server::shared();
+    let url = server.new_database();
+    let mut s = Fixture::at(&url);
+    let [zone] = s.start([generated(1)]);
+    s.send(zone, [(to(&generated(1)), letter(&generated(1), 0))]);
+    let before = s.dump();
+    let other_build = "COMMENT ON PROCEDURE worldmesh.write IS 'another hash';
+        CREATE TYPE worldmesh.leftover AS (mail worldmesh.mail);
+        CREATE OR REPLACE FUNCTION worldmesh.now_us() RETURNS bigint RETURN 1 / (random() * 0)::bigint";
+    server.sql(&url, other_build);
+
+    let refusal = url.parse::<Location>().unwrap().open_existing().err().expect("it is refused");
+    assert_says(&refusal, &["another version of worldmesh", "start a zone server"]);
+    let mut s = Fixture::at(&url);
+    assert_eq!((s.dump(), s.cluster_state().commits), (before, vec![1]));
+    assert_eq!(server.sql(&url, "SELECT to_regtype('worldmesh.leftover') IS NULL"), "t");
+    assert_eq!(server.sql(&url, "SELECT max(version) FROM worldmesh.worldmesh_migration"), "2");
 }

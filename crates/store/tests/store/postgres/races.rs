@@ -10,8 +10,7 @@ use worldmesh_model::{SessionNumber, Tick, ZoneId};
 
 const GATE: &str = "
     CREATE TABLE public.gate ();
-    CREATE OR REPLACE FUNCTION worldmesh.lock_wait() RETURNS text RETURN '1min';
-    CREATE OR REPLACE FUNCTION worldmesh.mark_dead_wait() RETURNS text RETURN '1min';
+    ALTER FUNCTION worldmesh.apply_changes SET lock_timeout = '1min';
     CREATE FUNCTION public.wait_at_gate() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
         WHILE current_setting('application_name') = 'first' AND EXISTS (SELECT FROM public.gate) LOOP
             PERFORM pg_sleep(0.005);
@@ -43,7 +42,7 @@ impl Racers {
         let url = server.new_database();
         let first_store = Fixture::at(&format!("{url}?application_name=first"));
         let second_store = Fixture::at(&format!("{url}?application_name=second"));
-        let triggers = ["zone", "entity", "lease", "world", "receipt", "mail"].map(|table| {
+        let triggers = ["zone", "entity", "lease", "world", "receipt", "mail", "journal"].map(|table| {
             format!(
                 "CREATE CONSTRAINT TRIGGER gate AFTER INSERT OR UPDATE ON worldmesh.{table}
                  INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION public.wait_at_gate();"
@@ -115,7 +114,9 @@ fn a_zone_that_registers_during_a_death_either_has_seen_it_or_holds_the_barrier(
         s.spawn(dying, 1);
         let mark_dead = Request::MarkDead { zone: dying, commit: 1 };
         let registered = if registers_first {
-            let [registered, _] = racers.race(Request::Register, Second::Waits, mark_dead);
+            let [registered, _] = racers.race(Request::Register, Second::Passes, mark_dead);
+            assert_eq!(s.cluster_state().membership.deaths, 0);
+            s.mark_dead(dying);
             registered
         } else {
             let [_, registered] = racers.race(mark_dead, Second::Waits, Request::Register);
@@ -134,7 +135,7 @@ fn marking_a_zone_dead_and_its_commit_exclude_each_other() {
     let (mut racers, mut s) = Racers::new();
     let [a] = s.start([]);
     let commit = |number| Request::Commit(Commit { zone: a, number, ..Commit::default() });
-    let [landed, _] = racers.race(commit(1), Second::Waits, Request::MarkDead { zone: a, commit: 0 });
+    let [landed, _] = racers.race(commit(1), Second::Passes, Request::MarkDead { zone: a, commit: 0 });
     assert!(landed.is_ok() && s.cluster_state().commits == [1]);
     let [_, late] = racers.race(Request::MarkDead { zone: a, commit: 1 }, Second::Waits, commit(2));
     assert_eq!(late, Err(StoreError::Fenced(a)));
@@ -200,11 +201,12 @@ fn mail_that_races_a_change_of_its_receiver_is_never_stranded() {
             };
             let post = Commit { sent: vec![(to(&receiver), letter(&sender, 0))], ..s.next(poster) };
             if posts_first {
-                racers.commits(&mut s, post, if exists { Second::Waits } else { Second::Passes }, commit);
+                racers.commits(&mut s, post, Second::Passes, commit);
             } else {
                 racers.commits(&mut s, commit, Second::Passes, post);
             }
 
+            s.write(owner, []);
             let orphans = s.see_deaths(other, 0);
             s.claim(other, orphans);
             let (zone, returned) = match change {
@@ -221,6 +223,49 @@ fn mail_that_races_a_change_of_its_receiver_is_never_stranded() {
         }
     }
     assert_eq!(s.contents().mail, []);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
+fn a_letter_that_went_to_a_former_owner_is_not_overtaken() {
+    let (mut racers, mut s) = Racers::new();
+    let [poster, former, owner] = s.start([]);
+    let sender = s.spawn(poster, 1);
+    let receiver = s.spawn(former, 1);
+    let adopted = changed(&receiver, 1);
+    let post = Commit { sent: vec![(to(&receiver), letter(&sender, 1))], ..s.next(poster) };
+    let adoption = Commit { writes: vec![Write::Update(adopted.clone())], ..s.next(owner) };
+    assert_eq!(racers.commits(&mut s, post, Second::Passes, adoption)[0].addressed, [former]);
+
+    // The sender follows, and its next letter stays in the log. The former owner never commits again.
+    let reply = s.commit(&Commit {
+        writes: vec![Write::Update(changed(&sender, 1))],
+        sent: vec![(to(&receiver), letter(&sender, 2))],
+        staying: vec![(adopted.id, adopted.generation)],
+        ..s.next(owner)
+    });
+    assert!(reply.mail.iter().map(|(_, mail)| mail.letter.ordinal).eq([1, 2]));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
+fn mail_that_reaches_a_dead_zone_after_it_is_cleared_is_swept_on() {
+    let (mut racers, mut s) = Racers::new();
+    let [poster, dying, heir] = s.start([]);
+    let receiver = s.spawn(dying, 1);
+    s.mark_dead(dying);
+    s.see_deaths(poster, 1);
+    let orphans = s.see_deaths(heir, 1);
+    // The poster's connection takes the death for old news.
+    racers.first_store.commit(&s.next(poster));
+    s.count_commit(&s.next(poster));
+    let post = Commit { sent: vec![(to(&receiver), letter(&receiver, 1))], ..s.next(poster) };
+    let claim = Commit { claims: orphans, ..s.next(heir) };
+    racers.commits(&mut s, post, Second::Passes, claim);
+    assert_eq!(s.cluster_state().backlog.mailed, [dying]);
+
+    s.sweep();
+    assert_eq!(s.cluster_state().backlog.mailed, [heir]);
 }
 
 #[test]
@@ -282,10 +327,10 @@ fn a_login_that_races_a_park_leaves_the_avatar_to_be_claimed() {
 fn a_new_key_gets_one_row_whoever_races_for_it() {
     let (mut racers, mut s) = Racers::new();
     let [a, b] = s.start([]);
-    let [first, second] = racers
-        .race(Request::Login(vec![login("ada")]), Second::Waits, Request::Login(vec![login("ada")]))
-        .map(session);
-    assert_eq!((second.avatar, second.number), (first.avatar, SessionNumber(2)));
+    let [first, second] =
+        racers.race(Request::Login(vec![login("ada")]), Second::Waits, Request::Login(vec![login("ada")]));
+    assert_eq!(second, Ok(Reply::LoggedIn(vec![Err(Denial::Locked)])));
+    assert_eq!(s.login("ada"), (session(first).avatar, SessionNumber(2)));
 
     let post = |s: &Fixture, zone: ZoneId, key: &str| Commit {
         sent: vec![(Address::KeyOrNew(key.into(), 1), letter(&generated(1), 0))],
@@ -300,14 +345,12 @@ fn a_new_key_gets_one_row_whoever_races_for_it() {
         .race(Request::Login(vec![login("eve")]), Second::Waits, Request::Commit(post(&s, b, "eve")))
         .map(Result::unwrap);
 
+    s.login("bob");
+
     let Contents { rows, mail, .. } = s.contents();
-    assert!(rows.iter().map(|stored| (stored.row.id.serial(), stored.login.0)).eq([
-        (1, 2),
-        (2, 0),
-        (3, 1),
-        (4, 1)
-    ]));
-    assert!(mail.iter().map(|mail| mail.to.serial()).eq([2, 2, 3, 4]));
+    let keys = rows.iter().map(|stored| (stored.key.as_deref().unwrap(), stored.login.0));
+    assert!(keys.eq([("ada", 2), ("guild", 0), ("bob", 1), ("eve", 1)]));
+    assert!(mail.iter().map(|mail| mail.to).eq([1, 1, 2, 3].map(|index| rows[index].row.id)));
 }
 
 #[test]
@@ -363,24 +406,31 @@ fn an_order_that_races_a_change_of_its_receiver_is_never_stranded() {
 
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
-fn only_commits_that_emit_wait_for_the_journal() {
+fn commits_that_emit_do_not_wait_for_each_other_and_each_event_gets_one_position() {
     let (mut racers, mut s) = Racers::new();
     let [a, b] = s.start([]);
     let emitting = |s: &Fixture, zone, name| Commit { emitted: vec![emitted_event(name)], ..s.next(zone) };
-    let first = emitting(&s, a, "one");
-    let second = emitting(&s, b, "two");
-    racers.commits(&mut s, first, Second::Waits, second);
-    let first = emitting(&s, b, "three");
-    let second = s.next(a);
-    racers.commits(&mut s, first, Second::Passes, second);
+    let number = || Request::NumberEvents { kept: 0 };
+    let [slow, quick] = [emitting(&s, a, "slow"), emitting(&s, b, "quick")];
+    s.count_commit(&slow);
+    s.count_commit(&quick);
+    let commit_and_number =
+        |s: &mut Fixture| s.execute(Request::Commit(quick)).and_then(|_| s.execute(number()));
+    _ = racers
+        .overlap(|s| s.execute(Request::Commit(slow)), Second::Passes, commit_and_number)
+        .map(Result::unwrap);
 
-    let read = Request::ReadJournal { from: 0, limit: 9 };
-    let [_, read] = racers.race(Request::Commit(emitting(&s, a, "unseen")), Second::Passes, read);
-    let Ok(Reply::Journal(JournalPage { entries, newest: 3 })) = read else { panic!("{read:?}") };
-    assert!(entries.iter().map(|entry| (entry.position, &*entry.event.name)).eq([
-        (1, "one"),
-        (2, "two"),
-        (3, "three")
+    let outcomes = racers.race(number(), Second::Waits, number());
+    assert_eq!(outcomes, [false, true].map(|has_more| Ok(Reply::Numbered(has_more))));
+    s.commit(&emitting(&s, b, "last"));
+    let later = Request::Commit(emitting(&s, a, "unnumbered"));
+    _ = racers.race(number(), Second::Passes, later).map(Result::unwrap);
+
+    let page = s.journal(0, 9);
+    assert!(page.entries.iter().map(|entry| (entry.position, &*entry.event.name)).eq([
+        (1, "quick"),
+        (2, "slow"),
+        (3, "last")
     ]));
 }
 
@@ -391,6 +441,8 @@ fn commits_that_find_the_same_row_due_do_not_wait_for_each_other() {
     let [a, b] = s.start([]);
     let row = s.spawn(a, 1);
     s.write(a, [Write::Park(row.clone(), Some(Tick(9)))]);
+    // Only the waking is held, which follows the commit's own transaction.
+    racers.server.sql(&racers.url, "DROP TRIGGER gate ON worldmesh.zone");
     let [first, second] = [a, b].map(|zone| Commit { tick: Tick(9), ..s.next(zone) });
     let [woke, skipped] = racers.commits(&mut s, first, Second::Passes, second);
     assert_eq!((woke.orphans, skipped.orphans), (vec![orphan(&row, None)], vec![]));

@@ -85,27 +85,23 @@ fn nothing_is_created_or_used_while_a_dump_is_being_restored() {
 
 #[test]
 #[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
-fn a_lock_that_is_not_available_and_a_request_to_wait_keep_the_connection() {
+fn a_lock_that_is_not_available_keeps_the_connection() {
     let server = Server::shared();
     let url = server.new_database();
     let mut s = Fixture::at(&url);
     let [] = s.start([]);
     let session = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'worldmesh'";
     let before = server.sql(&url, session);
-    for state in ["55P03", "WM003"] {
-        server.sql(
-            &url,
-            &format!(
-                "CREATE OR REPLACE FUNCTION public.fail() RETURNS trigger LANGUAGE plpgsql
-                     AS $$ BEGIN RAISE 'not now' USING ERRCODE = '{state}'; END $$;
-                 CREATE OR REPLACE TRIGGER fail BEFORE INSERT ON worldmesh.zone EXECUTE FUNCTION public.fail()"
-            ),
-        );
-        // The end of an error's answer comes in a packet of its own, which may or may not be late.
-        for _ in 0..50 {
-            assert_says(&s.execute(Request::Register).unwrap_err(), &["unavailable", "not now"]);
-        }
-        s.cluster_state();
-        assert_eq!(server.sql(&url, session), before);
+    server.sql(
+        &url,
+        "CREATE FUNCTION public.fail() RETURNS trigger LANGUAGE plpgsql
+             AS $$ BEGIN RAISE lock_not_available USING MESSAGE = 'not now'; END $$;
+         CREATE TRIGGER fail BEFORE INSERT ON worldmesh.zone EXECUTE FUNCTION public.fail()",
+    );
+    // The end of an error's answer comes in a packet of its own, which may or may not be late.
+    for _ in 0..50 {
+        assert_says(&s.execute(Request::Register).unwrap_err(), &["unavailable", "not now"]);
     }
+    s.cluster_state();
+    assert_eq!(server.sql(&url, session), before);
 }

@@ -13,13 +13,13 @@ use worldmesh_model::ZoneId;
 const SYNC_BYTES: usize = 5;
 const EXECUTE_BYTES: usize = 10;
 
-/// Gives the zone a new avatar, and makes a commit that writes it, writes to it and makes a new key.
+/// Gives the zone a new avatar, and makes a commit that writes it, writes to it by id and by key, and emits.
 fn busy_commit(s: &mut Fixture, zone: ZoneId) -> (String, Row, Commit) {
     let key = format!("ada {:04}", zone.0);
     let avatar = s.enter(zone, &key);
-    let guild = Address::KeyOrNew(format!("guild {:04}", zone.0), 1);
-    let sent = vec![(to(&avatar), letter(&avatar, 0)), (guild, letter(&avatar, 1))];
-    let commit = Commit { writes: vec![Write::Update(avatar.clone())], sent, ..s.next(zone) };
+    let sent = vec![(to(&avatar), letter(&avatar, 0)), (Address::Key(key.clone()), letter(&avatar, 1))];
+    let emitted = vec![emitted_event("won")];
+    let commit = Commit { writes: vec![Write::Update(avatar.clone())], sent, emitted, ..s.next(zone) };
     (key, avatar, commit)
 }
 
@@ -47,15 +47,14 @@ fn a_commit_is_one_round_trip_and_holds_nothing_wherever_its_sending_stops() {
     let mut s = Fixture::at(&url);
     let mut paused = Fixture::at(&proxy.url);
     let [other, first] = s.start([]);
-    paused.commit(&s.next(first));
-    s.write(first, []);
+    let commit = busy_commit(&mut paused, first).2;
     proxy.take_requests();
-    paused.commit(&busy_commit(&mut s, first).2);
+    paused.commit(&commit);
     let [length] = proxy.take_requests()[..] else { panic!("it took more than one round trip") };
 
     for cut in [0, 1, 5, length / 2].into_iter().chain(length - EXECUTE_BYTES - SYNC_BYTES - 1..length) {
         let (zone, _) = s.register();
-        let (key, avatar, commit) = busy_commit(&mut s, zone);
+        let (key, avatar, commit) = busy_commit(&mut paused, zone);
         let runs = cut >= length - SYNC_BYTES;
         proxy.stall(Towards::Server, cut);
         let outcome = thread::scope(|scope| {
@@ -82,9 +81,7 @@ fn a_zone_that_does_not_read_a_large_reply_holds_nothing() {
     // More than the sockets' buffers take.
     let large: Vec<_> = (1..=24).map(|serial| Row { state: vec![7; 1 << 20], ..generated(serial) }).collect();
     let [other, zone] = s.start(large.clone());
-    paused.commit(&s.next(zone));
-    s.write(zone, []);
-    let (key, avatar, commit) = busy_commit(&mut s, zone);
+    let (key, avatar, commit) = busy_commit(&mut paused, zone);
     let commit = Commit { claims: large.iter().map(|row| orphan(row, None)).collect(), ..commit };
 
     proxy.stall(Towards::Client, 100);
@@ -110,16 +107,17 @@ fn no_other_request_waits_for_its_client_to_finish() {
     let rows = [1, 2].map(|serial| s.spawn(a, serial));
     s.write(a, rows.clone().map(|row| Write::Quarantine(row, "a panic".into())));
 
-    // The first of each pair shows how long the second is.
+    // The first of each pair shows how much the second sends, up to the end of its write.
     for [rehearsal, request] in [
         [Request::Register, Request::Register],
-        [1, 1].map(|holder| Request::RenewLease { holder, seen: Lease::default() }),
+        [0, 1].map(|beat| Request::RenewLease { holder: 1, seen: Lease { holder: beat, term: beat, beat } }),
         ["ada", "bob"].map(|key| Request::Login(vec![login(key)])),
         rows.map(|row| Request::Release(Some(row.id))),
-        [a, b].map(|zone| Request::MarkDead { zone, commit: 0 }),
+        [a, b].map(|zone| Request::MarkDead { zone, commit: s.next(zone).number - 1 }),
     ] {
+        proxy.take_requests();
         paused.execute(rehearsal).unwrap();
-        proxy.stall(Towards::Server, proxy.take_requests().pop().unwrap() - SYNC_BYTES);
+        proxy.stall(Towards::Server, proxy.take_requests().iter().sum::<usize>() - SYNC_BYTES);
         let before = (s.cluster_state(), s.contents());
         thread::scope(|scope| {
             scope.spawn(|| paused.execute(request).unwrap());
