@@ -70,11 +70,16 @@ class Drill:
         return lost_commits, len(undone), self.stored("SELECT epoch FROM world") != epoch
 
     def wait_for_play(self):
-        """Until the store has more inputs of every bot than it had, and one more trade."""
-        playing = "SELECT id, last_input FROM entity WHERE login > 0 AND NOT parked"
-        before, trades = set(self.stored(playing).split()), self.trades()
-        eventually("every bot to play", lambda: len(set(self.stored(playing).split()) - before) == BOTS)
+        """Until the store has every bot somewhere else than it had, and one more trade."""
+        keys = self.stored("SELECT convert_from(key, 'utf8') FROM entity WHERE login > 0 AND NOT parked").split()
+        assert len(keys) == BOTS
+        before, trades = {key: self.position(key) for key in keys}, self.trades()
+        for key in keys:
+            eventually(f"{key} to play", lambda key=key: self.position(key) != before[key])
         eventually("a trade", lambda: self.trades() > trades)
+
+    def position(self, key):
+        return self.world.processes.run(f"inspect {key.removeprefix('account:')} {self.world.store}")["position"]
 
     def trades(self):
         return self.world.processes.run(f"audit {self.world.store}")["sums"]["trades"]

@@ -15,6 +15,7 @@ pub(crate) use backup::Backup;
 pub use examples::{Example, faults_in_examples};
 pub(crate) use new::New;
 pub(crate) use outside::Outside;
+pub use parse::SCRATCH_STORE;
 pub(crate) use parse::{completions, parse};
 pub(crate) use repairs::{DeadLetters, Inspect, Listing, Quarantine, Stored};
 pub(crate) use security::{Credentials, Keys, PlayerAccess, Security, Token};
@@ -309,6 +310,6 @@ pub(crate) struct Sim {
     #[arg(long, value_name = "S")]
     pub(crate) seed: Option<u64>,
     /// Also run each storm against this store, which must hold no world: sqlite:PATH or postgres://…
-    #[arg(long, value_name = "STORE", value_parser = store_location())]
+    #[arg(long, value_name = SCRATCH_STORE, value_parser = store_location())]
     pub(crate) store: Option<Location>,
 }

@@ -1,6 +1,8 @@
 //! What the stock program needs in order to add commands of its own, such as `bench`. It is not for games.
 
-pub use crate::arguments::{Example, faults_in_examples, number, seconds, store_location, transport};
+pub use crate::arguments::{
+    Example, SCRATCH_STORE, faults_in_examples, number, seconds, store_location, transport,
+};
 pub use crate::binary::LoadedGame;
 pub use crate::commands::{
     all_joined, all_played_well, fetch_status, no_violations, require_packets_for_loss, while_playing,

@@ -16,7 +16,7 @@ use std::time::Duration;
 use tokio::time::{Instant, interval};
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Endpoint;
-use worldmesh::extension::{ANY_PORT, Failure, Terminal, no_violations, store_location};
+use worldmesh::extension::{ANY_PORT, Failure, SCRATCH_STORE, Terminal, no_violations, store_location};
 use worldmesh_net::{ClusterTls, Readiness};
 use worldmesh_orchestrator::Driver;
 use worldmesh_store::Location;
@@ -31,7 +31,7 @@ const SHOW_EVERY: Duration = Duration::from_millis(250);
 #[derive(clap::Args)]
 pub struct LoginsArguments {
     /// A store that holds no world: sqlite:PATH or postgres://… [default: a temporary SQLite file]
-    #[arg(long, value_name = "STORE", value_parser = store_location())]
+    #[arg(long, value_name = SCRATCH_STORE, value_parser = store_location())]
     store: Option<Location>,
     /// How many accounts log in, once as new and once as returning
     #[arg(long, value_name = "N", default_value_t = 20_000, value_parser = value_parser!(u32).range(1..=1_000_000))]

@@ -20,7 +20,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
-use worldmesh::extension::{Failure, Terminal, store_location};
+use worldmesh::extension::{Failure, SCRATCH_STORE, Terminal, store_location};
 use worldmesh_sim::measure::StoreExchange;
 use worldmesh_store::{JOURNAL_KEPT, Lease, Location, Reply, Request, StoreError};
 
@@ -32,7 +32,7 @@ const LEAD_EVERY: Duration = Duration::from_millis(250);
 #[derive(clap::Args)]
 pub struct StoreArguments {
     /// A store that holds no world: sqlite:PATH or postgres://… [default: a temporary SQLite file]
-    #[arg(long, value_name = "STORE", value_parser = store_location())]
+    #[arg(long, value_name = SCRATCH_STORE, value_parser = store_location())]
     store: Option<Location>,
     /// How many zones commit, an even number
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u32).range(2..=512))]

@@ -12,9 +12,10 @@ fn every_account_gets_in_twice_on_a_temporary_store() {
 }
 
 #[test]
-fn a_store_that_holds_a_world_is_refused() {
+fn a_store_is_left_empty_and_one_that_holds_a_world_is_refused() {
     let folder = folder();
     let line = "bench logins --store sqlite:world.db --logins 3";
     run(&folder, line).exited(0);
+    run(&folder, "generate --store sqlite:world.db").exited(0);
     run(&folder, line).refused(2, &["sqlite:world.db already holds a world", "--store"]);
 }

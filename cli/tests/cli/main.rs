@@ -21,6 +21,7 @@ mod admin;
 mod audit;
 mod backups;
 mod bench_logins;
+mod bench_store;
 mod c_library;
 mod closed_pipes;
 mod console;

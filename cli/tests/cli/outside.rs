@@ -48,15 +48,19 @@ fn locked(site: &TestWorld) -> rusqlite::Connection {
 
 /// Appends events whose ticks count from `first_tick`, in one transaction. Only for SQLite.
 fn append(site: &TestWorld, count: u64, first_tick: u64) {
-    let statements = format!(
-        "WITH RECURSIVE n(at) AS (SELECT 0 UNION ALL SELECT at + 1 FROM n WHERE at + 1 < {count})
-         INSERT INTO journal (position, epoch, source, tick, name, json)
-         SELECT newest_entry + 1 + at, epoch, 1, {first_tick} + at, 'Filler', printf('{{%80s}}', '')
-         FROM n, counters, world;
-         UPDATE counters SET newest_entry = newest_entry + {count};
-         COMMIT"
-    );
-    locked(site).execute_batch(&statements).unwrap();
+    let connection = locked(site);
+    for tick in first_tick..first_tick + count {
+        let mut block = [&[0][..], &1u64.to_be_bytes(), &tick.to_be_bytes()].concat();
+        for text in ["Filler".to_owned(), format!("{{{:80}}}", "")] {
+            block.extend((text.len() as u32).to_be_bytes());
+            block.extend(text.bytes());
+        }
+        connection.execute("UPDATE counters SET newest_entry = newest_entry + 1", []).unwrap();
+        connection
+            .execute("INSERT INTO journal SELECT newest_entry, epoch, ?1 FROM counters, world", [block])
+            .unwrap();
+    }
+    connection.execute_batch("COMMIT").unwrap();
 }
 
 /// The ticks of at least `count` more events, and the cursor after them.
@@ -340,7 +344,7 @@ fn a_cursor_that_was_pruned_or_undone_is_refused_with_that_cause() {
     append(&site, 3, 200);
     let (_, after_backup) = ticks(&mut follower, 3);
 
-    site.store.sql("DELETE FROM journal WHERE tick <= 102");
+    site.store.sql("DELETE FROM journal WHERE last IN (SELECT last FROM journal ORDER BY last LIMIT 3)");
     assert_refused(api_client.follow(at_start), Code::OutOfRange, "pruned");
     for start in [at_backup.clone(), OLDEST] {
         assert_eq!(ticks(&mut api_client.follow(start).unwrap(), 3).0, [200, 201, 202]);

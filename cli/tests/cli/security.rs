@@ -312,7 +312,9 @@ fn one_address_holds_only_so_many_connections_of_any_transport() {
     let bots = Process::start(&mut worldmesh(&secure.site.folder, &line));
     // An avatar is stored before its bot has seen it, and an input only after.
     eventually("twelve players", || {
-        let playing = secure.site.store.sql("SELECT count(*) FROM entity WHERE last_input > 0")[0];
+        let has_input =
+            |item: &_| matches!(item, worldmesh_store::DumpItem::Row(it, _) if it.row.last_input > 0);
+        let playing = secure.site.store.dump().into_iter().filter(has_input).count();
         (playing >= 12).then_some(()).ok_or(playing.to_string())
     });
     let mut stream = TcpStream::connect(&address).unwrap();

@@ -1,6 +1,7 @@
 //! `sim`: a seed is all that it takes to have the same storm again.
 
-use crate::process::{Ended, folder, number, one_at_a_time, run};
+use crate::cluster::TestWorld;
+use crate::process::{Ended, Process, folder, number, one_at_a_time, run, worldmesh};
 
 #[track_caller]
 fn sim(flags: &str) -> Ended {
@@ -36,4 +37,48 @@ fn several_seeds_give_totals_and_no_story() {
     }
     assert_eq!(report["trace_hash"], again.json()["trace_hash"], "whichever storm ends first");
     assert!(story(&ended).is_empty() && ended.stdout.lines().count() == 1, "{ended:?}");
+}
+
+fn assert_storms_pass_on(site: &TestWorld) {
+    for game in ["frontier", "asteroids"] {
+        let line = format!("sim --game {game} --seeds 3 --json --store {}", site.store.location());
+        let report = site.run(&line).exited(0).json();
+        assert!(
+            report["seeds"] == 3 && report["violations"] == 0 && number(&report, "mail") > 0.0,
+            "{report}"
+        );
+        assert_eq!(site.store.dump(), []);
+    }
+}
+
+#[test]
+fn storms_pass_on_sqlite() {
+    assert_storms_pass_on(&TestWorld::new());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
+fn storms_pass_on_postgres() {
+    assert_storms_pass_on(&TestWorld::on_postgres());
+}
+
+#[test]
+fn a_storm_finds_a_database_that_loses_what_it_is_given() {
+    let site = TestWorld::new();
+    assert_eq!(site.store.dump(), []);
+    site.store
+        .sql("CREATE TRIGGER forgetful AFTER INSERT ON mail BEGIN DELETE FROM mail WHERE id = new.id; END");
+    let ended = site.run(&format!("sim --seed 1 --store {}", site.store.location())).exited(1);
+    assert!(ended.stderr.contains("in place of"), "{ended:?}");
+}
+
+#[test]
+fn a_users_own_store_is_never_erased() {
+    let site = TestWorld::new();
+    let location = site.store.location();
+    site.run(&format!("generate --store {location}")).exited(0);
+    let before = site.store.dump();
+    site.run(&format!("sim --seed 1 --store {location}")).refused(2, &["holds a world"]);
+    Process::start(worldmesh(&site.folder, "sim --seed 1").env("WORLDMESH_STORE", location)).wait().exited(0);
+    assert!(site.store.dump() == before);
 }

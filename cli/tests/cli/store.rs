@@ -5,9 +5,11 @@ use crate::postgres::{self, Stop};
 use crate::process::{PATIENCE, other_program};
 use rusqlite::{Connection, OpenFlags};
 use serde_json::Value;
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use worldmesh::prelude::*;
 use worldmesh_frontier_rules::{Cart, Npc, Player, Structure};
+use worldmesh_store::{DumpItem, Location};
 
 pub const SQLITE_FILE: &str = "world.db";
 /// A condition on a row of `entity`.
@@ -80,6 +82,21 @@ impl Store {
                 rows.split_terminator(['|', '\n']).map(|value| value.parse().expect(&rows)).collect()
             }
         }
+    }
+
+    /// All that it holds, with what is in the zones' logs. The first look at an older format migrates it.
+    pub fn dump(&self) -> Vec<DumpItem> {
+        let location = match self {
+            Self::Sqlite(path) => Location::sqlite(path.clone()),
+            Self::Postgres(server) => server.url().parse().unwrap(),
+        };
+        let mut items = Vec::new();
+        let mut keep = |item| {
+            items.push(item);
+            ControlFlow::Continue(())
+        };
+        location.open().unwrap().dump(&mut keep).unwrap();
+        items
     }
 
     #[track_caller]

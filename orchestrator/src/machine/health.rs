@@ -2,12 +2,19 @@
 //! observations, one request at a time.
 
 use super::io::{Outbox, Output, StoreTag};
+use std::time::Duration;
+use worldmesh_model::Time;
 use worldmesh_store::{HealthReport, Reply, Request, StoreError};
+
+/// Every other observation.
+const REQUEST_EVERY: Duration = Duration::from_millis(750);
 
 #[derive(Debug, Default)]
 pub(super) struct HealthMonitor {
     report: HealthReport,
     is_in_flight: bool,
+    /// When the next is due, unless a recovery is being timed.
+    due: Time,
 }
 
 impl HealthMonitor {
@@ -19,8 +26,9 @@ impl HealthMonitor {
         self.report = HealthReport::default();
     }
 
-    pub(super) fn request(&mut self, outbox: &mut Outbox) {
-        if !self.is_in_flight {
+    pub(super) fn request(&mut self, now: Time, is_recovering: bool, outbox: &mut Outbox) {
+        if !self.is_in_flight && (is_recovering || now >= self.due) {
+            self.due = now + REQUEST_EVERY;
             self.is_in_flight = true;
             outbox.push(Output::Store(StoreTag::Health, None, Request::ReadHealth.into()));
         }

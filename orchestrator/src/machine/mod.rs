@@ -189,8 +189,8 @@ impl Orchestrator {
         status::describe_cluster(now, self.tick(now), &self.members, &self.cell_map)
     }
 
-    /// The cluster now, at a cost that does not grow with its cells. Call it twice a second: each call also asks
-    /// the store for the health report that the next one shows.
+    /// The cluster now, at a cost that does not grow with its cells. Call it twice a second: it also asks the
+    /// store for the health report that the next one shows.
     pub fn observe(&mut self, now: Time) -> Observation {
         let mut observation = Observation {
             unix: self.unix_at_start + now,
@@ -209,7 +209,7 @@ impl Orchestrator {
             observation.servers = self.members.servers(now);
             observation.health = self.health.report().clone();
             if !self.poller.is_store_failing() {
-                self.health.request(&mut self.outbox);
+                self.health.request(now, self.recoveries.are_in_progress(), &mut self.outbox);
             }
         }
         self.metrics.sample(&observation);

@@ -81,6 +81,10 @@ impl Recoveries {
         }
     }
 
+    pub(super) fn are_in_progress(&self) -> bool {
+        !self.in_progress.is_empty()
+    }
+
     /// The trace of the zone's recovery, while that lasts.
     pub(super) fn trace_of(&self, zone: ZoneId) -> Option<&TraceContext> {
         self.in_progress.get(&zone)?.span.context()

@@ -67,13 +67,20 @@ fn accepting_insecure_flag(command: Command) -> Command {
     command.arg(Arg::new(INSECURE).long(INSECURE).action(ArgAction::SetTrue).hide(true))
 }
 
+/// The value's name for a `--store` that its command fills and erases. It has no variable, since `WORLDMESH_STORE`
+/// names the user's own.
+pub const SCRATCH_STORE: &str = "SCRATCH";
+
 fn variable_of(flag: &str) -> String {
     format!("WORLDMESH_{}", flag.to_uppercase().replace('-', "_"))
 }
 
 fn with_variables(command: Command) -> Command {
     let command = command.mut_args(|argument| {
-        let Some(name) = argument.get_long().map(variable_of) else { return argument };
+        let is_scratch = argument.get_value_names().is_some_and(|names| names == [SCRATCH_STORE]);
+        let Some(name) = argument.get_long().filter(|_| !is_scratch).map(variable_of) else {
+            return argument;
+        };
         // Templates and Compose files write a variable that has no value as an empty one.
         let is_empty = std::env::var_os(&name).is_some_and(|value| value.is_empty());
         let argument = if is_empty { argument } else { argument.env(name).hide_env_values(true) };

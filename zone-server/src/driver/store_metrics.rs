@@ -35,7 +35,7 @@ impl StoreMetrics {
             failures: metrics
                 .named("worldmesh.store.failures", "{request}", "Requests to the store that failed")
                 .counter(),
-            rows: metrics.named("worldmesh.commit.rows", "{row}", "Rows written by commits").counter(),
+            rows: metrics.named("worldmesh.commit.rows", "{row}", "Entities written by commits").counter(),
             claims: metrics.named("worldmesh.claims", "{entity}", "Entities taken from the store").counter(),
             mail_sent: mail.with("step", "sent").counter(),
             mail_accepted: mail.with("step", "accepted").counter(),

@@ -5,12 +5,13 @@
 //! `WRITE_WORLDS=1 cargo test --test cli this_release_can_write -- --ignored`.
 
 mod game;
+mod killed;
 
 use crate::api_client::{OLDEST, account, id, keyed};
 use crate::cluster::{TestWorld, wait_for_ticks};
 use crate::own_game::{Servers, order};
 use crate::process::eventually;
-use crate::store::SQLITE_FILE;
+use crate::store::{SQLITE_FILE, Store};
 use game::{STONES, v1, v2};
 use serde_json::{Value, json};
 use std::fs;
@@ -21,6 +22,16 @@ const RELEASES: [&str; 1] = ["0.1.0"];
 
 fn folder_of(release: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/old_worlds").join(release)
+}
+
+/// Puts a release's world in the site's store, in that release's format.
+fn load(site: &TestWorld, release: &str) {
+    match &site.store {
+        Store::Sqlite(path) => _ = fs::copy(folder_of(release).join(SQLITE_FILE), path).unwrap(),
+        Store::Postgres(server) => {
+            server.sql(&server.url(), &fs::read_to_string(folder_of(release).join("world.sql")).unwrap());
+        }
+    }
 }
 
 fn guild(name: &str) -> Option<Target> {
@@ -216,7 +227,7 @@ fn assert_opens_whole_and_runs(site: &TestWorld) -> Value {
 fn an_sqlite_file_opens_whole_and_runs() {
     for release in RELEASES {
         let site = TestWorld::new();
-        fs::copy(folder_of(release).join(SQLITE_FILE), site.folder.path().join(SQLITE_FILE)).unwrap();
+        load(&site, release);
         assert_eq!(assert_opens_whole_and_runs(&site)["paused"], true);
     }
 }
@@ -226,8 +237,7 @@ fn an_sqlite_file_opens_whole_and_runs() {
 fn a_postgres_dump_opens_whole_and_runs() {
     for release in RELEASES {
         let site = TestWorld::on_postgres();
-        let server = site.store.server();
-        server.sql(&server.url(), &fs::read_to_string(folder_of(release).join("world.sql")).unwrap());
+        load(&site, release);
         assert_eq!(assert_opens_whole_and_runs(&site)["paused"], true);
     }
 }

@@ -200,10 +200,12 @@ BEGIN
             RETURN w;
         END IF;
     END IF;
-    -- An UPDATE is dear to start, and seldom finds anything here.
-    IF EXISTS (SELECT FROM mail WHERE receiver = ANY (m.collected || m.retried) AND route <> m.fallback) THEN
-        UPDATE mail SET route = m.fallback WHERE receiver = ANY (m.collected) AND route NOT IN (-2, m.fallback);
-        UPDATE mail SET route = m.fallback WHERE route = -2 AND receiver = ANY (m.retried);
+    IF m.collected || m.retried IS NOT NULL THEN
+        -- An UPDATE is dear to start, and seldom finds anything here.
+        IF EXISTS (SELECT FROM mail WHERE receiver = ANY (m.collected || m.retried) AND route <> m.fallback) THEN
+            UPDATE mail SET route = m.fallback WHERE receiver = ANY (m.collected) AND route NOT IN (-2, m.fallback);
+            UPDATE mail SET route = m.fallback WHERE route = -2 AND receiver = ANY (m.retried);
+        END IF;
     END IF;
     IF m.has_keys OR num_nonnulls(m.logged_by, m.rerouted, m.dead_letters) > 0 THEN
         result := move_mail(m, w.missed);
