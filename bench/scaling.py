@@ -12,10 +12,12 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.request import urlopen
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -68,7 +70,7 @@ class Cluster:
         self.environment = os.environ | {"WORLDMESH_INSECURE_DEV": "1", "WORLDMESH_STORE": store}
         self.orchestrator = self.start("orchestrator", "--listen", "127.0.0.1:0")
         self.environment["WORLDMESH_ORCHESTRATOR"] = self.orchestrator.announced("the orchestrator is at ")
-        self.zones = [self.start("zone") for _ in range(zones)]
+        self.zones = [self.start("zone", "--http", "127.0.0.1:0") for _ in range(zones)]
         self.gateway = self.start("gateway", "--listen", "127.0.0.1:0")
         self.wait_for_zones(zones)
         address, count = self.gateway.announced("the gateway is at "), options.bots
@@ -182,12 +184,46 @@ def costs(stack: ExitStack, options: argparse.Namespace) -> Json:
     return {name: round(rate, 1) for name, rate in rates.items()}
 
 
+def totals_of(zones: list[Process]) -> Counter[str]:
+    """The zones' metrics, each summed over its labels."""
+    totals: Counter[str] = Counter()
+    for zone in zones:
+        with urlopen(f"http://{zone.announced('/readyz are at http://')}/metrics") as response:
+            for name, value in re.findall(r"^worldmesh_(\w+)\S* (\S+)$", response.read().decode(), re.MULTILINE):
+                totals[name] += round(float(value) * (1e6 if name.endswith("_sum") else 1))
+    return totals
+
+
+def soak(stack: ExitStack, options: argparse.Namespace) -> Json:
+    """PostgreSQL's size, the mean time of a commit, and the share of mail that is late, in each of ten periods."""
+    cluster = Cluster(stack, options, options.zones)
+    size = """SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables
+              WHERE schemaname = 'worldmesh' AND relname NOT IN ('journal', 'receipt')"""
+    periods = []
+    before = totals_of(cluster.zones)
+    for _ in range(10):
+        time.sleep(options.minutes * 6)
+        after = totals_of(cluster.zones)
+        new, before = after - before, after
+        periods.append(
+            {
+                "size_mb": round(numbers(options.store, size)[0] / 1e6, 1),
+                "commit_ms": round(new["commit_duration_seconds_sum"] / new["commit_duration_seconds_count"] / 1e3, 2),
+                # Each message is counted as it is sent, and again as it is consumed.
+                "late_mail_percent": round(100 * new["mail_late_total"] / (new["mail_total"] / 2), 2),
+                "entities": cluster.ask("status")["entities"],
+            }
+        )
+    return {"periods": periods} | cluster.stop_bots()
+
+
 def main() -> None:
-    cases = {case.__name__: case for case in [grow, restart, gateway, costs]}
+    cases = {case.__name__: case for case in [grow, restart, gateway, costs, soak]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases, help="; ".join(f"{name}: {c.__doc__}" for name, c in cases.items()))
     parser.add_argument("--bots", type=int, default=100)
     parser.add_argument("--zones", type=int, default=3, help="for all cases but grow")
+    parser.add_argument("--minutes", type=float, default=30, help="for soak, up to 55")
     parser.add_argument(
         "--store", help="an empty PostgreSQL database on this machine [default: a temporary SQLite file]"
     )
@@ -195,6 +231,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.bots < (options.case != "costs") or options.zones < 1 + (options.case == "restart"):
         parser.error(f"{options.case} needs more bots or zones")
+    if options.case == "soak" and not (options.store and 0 < options.minutes <= 55):
+        parser.error("soak needs --store, and runs for up to 55 minutes")
     if not PROGRAM.is_file():
         parser.error("there is no release build; run cargo build --release")
     with ExitStack() as stack:

@@ -1,5 +1,6 @@
 //! `bench logins`. Only its counts are asserted on, never its times.
 
+use crate::old_worlds::put_any_world;
 use crate::process::{assert_numbers, folder, run};
 
 #[test]
@@ -16,6 +17,6 @@ fn a_store_is_left_empty_and_one_that_holds_a_world_is_refused() {
     let folder = folder();
     let line = "bench logins --store sqlite:world.db --logins 3";
     run(&folder, line).exited(0);
-    run(&folder, "generate --store sqlite:world.db").exited(0);
+    put_any_world(&folder);
     run(&folder, line).refused(2, &["sqlite:world.db already holds a world", "--store"]);
 }

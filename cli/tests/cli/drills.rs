@@ -59,7 +59,7 @@ fn while_its_commit_waits(store: &Store, zone: i64, fault: impl FnOnce()) -> i64
     );
     let held_up = format!(
         "SELECT holder.pid, commit_number FROM zone, pg_stat_activity holder, pg_stat_activity waiter
-         WHERE zone.id = {zone} AND holder.wait_event = 'PgSleep' AND waiter.query LIKE '%run_commit%'
+         WHERE zone.id = {zone} AND holder.wait_event = 'PgSleep' AND waiter.query LIKE '%worldmesh.write%'
            AND holder.pid = ANY (pg_blocking_pids(waiter.pid))"
     );
     std::thread::scope(|scope| {

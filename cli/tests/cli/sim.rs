@@ -1,6 +1,7 @@
 //! `sim`: a seed is all that it takes to have the same storm again.
 
 use crate::cluster::TestWorld;
+use crate::old_worlds::put_any_world;
 use crate::process::{Ended, Process, folder, number, one_at_a_time, run, worldmesh};
 
 #[track_caller]
@@ -63,11 +64,14 @@ fn storms_pass_on_postgres() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL: run scripts/test, or set WORLDMESH_TEST_POSTGRES_BIN and pass --include-ignored"]
 fn a_storm_finds_a_database_that_loses_what_it_is_given() {
-    let site = TestWorld::new();
+    let site = TestWorld::on_postgres();
     assert_eq!(site.store.dump(), []);
-    site.store
-        .sql("CREATE TRIGGER forgetful AFTER INSERT ON mail BEGIN DELETE FROM mail WHERE id = new.id; END");
+    site.store.sql(
+        "CREATE FUNCTION public.lose() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+         CREATE TRIGGER forgetful BEFORE INSERT ON mail FOR EACH ROW EXECUTE FUNCTION public.lose()",
+    );
     let ended = site.run(&format!("sim --seed 1 --store {}", site.store.location())).exited(1);
     assert!(ended.stderr.contains("in place of"), "{ended:?}");
 }
@@ -76,7 +80,7 @@ fn a_storm_finds_a_database_that_loses_what_it_is_given() {
 fn a_users_own_store_is_never_erased() {
     let site = TestWorld::new();
     let location = site.store.location();
-    site.run(&format!("generate --store {location}")).exited(0);
+    put_any_world(&site.folder);
     let before = site.store.dump();
     site.run(&format!("sim --seed 1 --store {location}")).refused(2, &["holds a world"]);
     Process::start(worldmesh(&site.folder, "sim --seed 1").env("WORLDMESH_STORE", location)).wait().exited(0);

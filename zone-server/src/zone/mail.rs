@@ -16,6 +16,7 @@ use worldmesh_model::bytes::Malformed;
 use worldmesh_model::{EntityId, Generation, Tick, ZoneId};
 use worldmesh_proto::zone::v1::ForwardedMail;
 use worldmesh_store::{Commit, MAIL_DELAY_TICKS, MAX_MAIL, Mail, MailId, MailOutcome};
+use worldmesh_telemetry::Counter;
 
 /// An order of delivery that does not depend on any zone: when it was posted, then who wrote it, and when.
 type DeliveryKey = (Tick, u64, Tick, u32);
@@ -124,6 +125,7 @@ impl Mailbox {
         world: &mut World,
         now: &mut TickContext<'_>,
         unloaded: impl Iterator<Item = EntityId>,
+        late: &Counter,
     ) {
         if self.held.is_empty() {
             return;
@@ -140,6 +142,9 @@ impl Mailbox {
             } else if is_unloaded || self.deferrals.hold_up(&mail) {
                 Some(MailOutcome::Deferred)
             } else {
+                if now.tick > posted + MAIL_DELAY_TICKS {
+                    late.add(1);
+                }
                 world
                     .deliver_mail(now, incoming_mail(&mail))
                     .map(|outcome| store_mail_outcome(outcome, now.tick))

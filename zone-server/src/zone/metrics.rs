@@ -23,6 +23,7 @@ pub(super) struct ZoneMetrics {
     pub(super) given: Counter,
     adopted: Counter,
     handoff_delay: Histogram,
+    pub(super) late_mail: Counter,
     pub(super) undone: Counter,
     pub(super) quarantines: Counter,
     pub(super) dropped_messages: Counter,
@@ -54,6 +55,9 @@ impl ZoneMetrics {
                     "From when an entity's next tick was due until its new zone runs it",
                 )
                 .histogram(),
+            late_mail: metrics
+                .named("worldmesh.mail.late", "{message}", "Durable messages that took more than three ticks")
+                .counter(),
             undone: faults.with("outcome", "undone").counter(),
             quarantines: faults.with("outcome", "quarantined").counter(),
             dropped_messages: metrics.drops("messages"),

@@ -274,7 +274,7 @@ impl Running {
         world.deliver(cx, &messages);
         self.broadcasts.deliver(world, &self.membership, tick);
         if is_playing {
-            self.mailbox.deliver(world, cx, self.claims.unloaded());
+            self.mailbox.deliver(world, cx, self.claims.unloaded(), &metrics.late_mail);
             timer.lap(&metrics.phases.inputs);
             world.simulate(cx, self.feeds.coverage());
         }

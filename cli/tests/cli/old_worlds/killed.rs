@@ -52,17 +52,17 @@ fn survives_being_killed(new_site: fn() -> TestWorld) {
     assert_eq!(expected.iter().filter(|item| matches!(item, DumpItem::Entry(_))).count() as i64, EVENTS);
 
     let site = old_site(new_site);
-    let line =
-        format!("orchestrator --listen 127.0.0.1:0 --store {} {}", site.store.location(), site.security);
+    // It opens the store as a server does, and then refuses it. A server would go on to change the world.
+    let line = format!("sim --seed 1 --store {}", site.store.location());
     let mut interrupted = 0;
     let mut delay = Duration::ZERO;
     while version(&site.store) == 1 {
         assert_eq!(site.store.sql("SELECT count(*) FROM journal"), [EVENTS]);
-        let server = Process::start(&mut worldmesh(&site.folder, &line));
-        eventually("the migration", || has_begun(&site.store).then_some(()).ok_or(server.read("stderr")));
+        let process = Process::start(&mut worldmesh(&site.folder, &line));
+        eventually("the migration", || has_begun(&site.store).then_some(()).ok_or(process.read("stderr")));
         std::thread::sleep(delay);
         delay = delay.mul_f64(1.5) + Duration::from_millis(10);
-        server.stop(Signal::KILL);
+        process.stop(Signal::KILL);
         // PostgreSQL would finish the transaction without its client.
         if let Store::Postgres(database) = &site.store {
             database.stop(Stop::Immediate);

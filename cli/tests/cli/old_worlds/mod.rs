@@ -16,6 +16,7 @@ use game::{STONES, v1, v2};
 use serde_json::{Value, json};
 use std::fs;
 use std::path::{Path, PathBuf};
+use tempfile::TempDir;
 use worldmesh_proto::outside::v1::Target;
 
 const RELEASES: [&str; 1] = ["0.1.0"];
@@ -32,6 +33,11 @@ fn load(site: &TestWorld, release: &str) {
             server.sql(&server.url(), &fs::read_to_string(folder_of(release).join("world.sql")).unwrap());
         }
     }
+}
+
+/// Makes [`SQLITE_FILE`] in `folder` hold some world.
+pub fn put_any_world(folder: &TempDir) {
+    fs::copy(folder_of(RELEASES[0]).join(SQLITE_FILE), folder.path().join(SQLITE_FILE)).unwrap();
 }
 
 fn guild(name: &str) -> Option<Target> {

@@ -208,6 +208,10 @@ impl Avatar {
         &mut self.history
     }
 
+    pub(crate) fn holds_events(&self) -> bool {
+        self.outbox.holds_events()
+    }
+
     pub(crate) fn outbox_mut(&mut self) -> &mut Outbox {
         &mut self.outbox
     }

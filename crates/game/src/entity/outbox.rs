@@ -10,11 +10,20 @@ pub(super) const MAX_BYTES: usize = 256 << 10;
 const OVERHEAD: usize = 16;
 /// The most unreliable events for one client in a tick.
 pub(super) const MAX_UNRELIABLE: usize = 64;
+/// An event that waits for a commit is held this long even if that comes sooner. A busy zone may put the commit off
+/// for as long, and when a client hears of it must not depend on that.
+const HELD_TICKS: u8 = 3;
+
+#[derive(Debug)]
+struct Held {
+    event: Bytes,
+    commit: u64,
+    ticks_left: u8,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
-    /// Each with the number of the commit that it waits for.
-    held: VecDeque<(u64, Bytes)>,
+    held: VecDeque<Held>,
     unacknowledged: VecDeque<(EventNumber, Bytes)>,
     bytes: usize,
     /// This tick's unreliable events.
@@ -47,7 +56,7 @@ impl Outbox {
         }
         self.bytes += event.len() + OVERHEAD;
         match commit {
-            Some(commit) => self.held.push_back((commit, event)),
+            Some(commit) => self.held.push_back(Held { event, commit, ticks_left: HELD_TICKS }),
             None => self.number(event, generation),
         }
         true
@@ -81,10 +90,18 @@ impl Outbox {
             .push_back((EventNumber { generation: generation.0, ordinal: self.ordinal }, event));
     }
 
-    /// Lets go of the events that waited for commits up to `answered`.
+    pub(super) fn holds_events(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// Counts a tick, and lets go of the events that waited for commits up to `answered`.
     pub(crate) fn release(&mut self, answered: u64, generation: Generation) {
-        while let Some((_, event)) = self.held.pop_front_if(|(commit, _)| *commit <= answered) {
-            self.number(event, generation);
+        for held in &mut self.held {
+            held.ticks_left = held.ticks_left.saturating_sub(1);
+        }
+        while let Some(held) = self.held.pop_front_if(|held| held.commit <= answered && held.ticks_left == 0)
+        {
+            self.number(held.event, generation);
         }
     }
 

@@ -327,7 +327,8 @@ impl World {
     /// Whether nothing about the entity is in, or waiting for, a commit.
     #[inline]
     pub fn is_clean(&self, entity: &Entity) -> bool {
-        self.population.ledger.is_clean(&entity.save)
+        let holds_events = entity.avatar.as_ref().is_some_and(|avatar| avatar.holds_events());
+        self.population.ledger.is_clean(&entity.save) && !holds_events
     }
 
     /// The generation at which an entity runs here, if it has a row, or gets one in the commit that was begun.

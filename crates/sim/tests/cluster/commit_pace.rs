@@ -129,3 +129,27 @@ fn mail_that_was_forwarded_is_delivered_once_however_late_the_link_is() {
         assert_eq!(Vec::from_iter(paid), Vec::from_iter(1..=8), "over a link of {link_ms} ms");
     }
 }
+
+#[test]
+fn what_moves_is_saved_within_1_s_if_it_is_an_avatar_and_otherwise_within_5_s() {
+    for zones in [1, 4] {
+        let rules = rules(|game| add_balls(game, 20, &Switch::default()));
+        let mut cluster = start(rules, zones, seeded(0));
+        let ada = cluster.add_bot("ada", Circler::default());
+        cluster.run_for(seconds(2.0));
+        let mut limits = vec![(cluster.avatar(ada).unwrap().id, seconds(1.0))];
+        limits.extend((1..=20).map(|serial| (generated(serial), seconds(5.0))));
+        let mut last_saves = vec![(Vec::new(), cluster.now()); limits.len()];
+        for _ in 0..1500 {
+            cluster.run_for(seconds(0.01));
+            for ((id, limit), (state, saved_at)) in limits.iter().zip(&mut last_saves) {
+                let stored = cluster.store().row(*id).unwrap().row.state;
+                if stored != *state {
+                    *state = stored;
+                    *saved_at = cluster.now();
+                }
+                assert!(cluster.now() - *saved_at < *limit, "{id} on {zones} zones");
+            }
+        }
+    }
+}

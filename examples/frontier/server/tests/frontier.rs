@@ -69,7 +69,7 @@ fn scenario(seed: u64, zones: usize) -> impl PartialEq + std::fmt::Debug {
     for number in 0..12 {
         cluster.add_bot(&format!("bot{number}"), Waiting(small_bot(number).adventurer(false)));
     }
-    cluster.run_for(Duration::from_secs(22));
+    cluster.run_for(Duration::from_secs(23));
 
     let audit = cluster.audit();
     let report = cluster.bot_report();
@@ -84,12 +84,13 @@ fn scenario(seed: u64, zones: usize) -> impl PartialEq + std::fmt::Debug {
     (report.trades, audit.sums, states)
 }
 
-/// Starts at one tick, since a login takes a little longer on some clusters than on others.
+/// Starts at one tick, since a login takes a little longer on some clusters than on others. It stops before the audit,
+/// since each zone's last commit is up to two ticks behind.
 struct Waiting(Rambler);
 
 impl Behaviour for Waiting {
     fn act(&mut self, client: &mut Client) -> Result<(), InputError> {
-        if client.tick().0 >= 90 { self.0.act(client) } else { Ok(()) }
+        if (90..660).contains(&client.tick().0) { self.0.act(client) } else { Ok(()) }
     }
 
     fn observe(&mut self, change: Change<'_>) -> Result<(), String> {
