@@ -1,8 +1,8 @@
 //! A real database that runs beside the store in memory, and must agree with it.
 //!
-//! It is given every request, with the simulator's clock and identity in place of its own. The checkers read the store in
-//! memory, so they check the real one too for as long as the two give the same replies and hold the same world. To go back
-//! in time, as a lagging replica does, the real one is erased and given the requests up to that time again.
+//! It is given every request, with the simulator's clock and identity in place of its own. The checkers read the store
+//! in memory, so they check the real one too for as long as the two give the same replies and hold the same world. To
+//! go back in time, as a lagging replica does, the real one is erased and given the requests up to that time again.
 
 use std::ops::ControlFlow;
 use std::rc::Rc;

@@ -1,7 +1,7 @@
 //! What waits in the store, and who is to deal with it.
 //!
-//! An idle zone does not commit, so the leader, which polls the store anyway, tells it when to. What is no zone's to do,
-//! the leader does itself.
+//! An idle zone does not commit, so the leader, which polls the store anyway, tells it when to. What is no zone's to
+//! do, the leader does itself.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -100,8 +100,10 @@ impl Cluster {
         self.ask_orchestrator(orchestrator, |orchestrator, now| orchestrator.observe(now))
     }
 
-    /// Does what `quarantine release` does: lets every entity back, and switches every handler on.
+    /// Does what `quarantine release` does: lets every entity back, and switches every handler on. It unlocks
+    /// every row first, since a release waits for locks.
     pub fn release_all(&mut self) {
+        self.store.contents_mut().unlock_all();
         self.execute(None, &Request::Release(None), true).expect("a release is never refused");
     }
 

@@ -343,7 +343,8 @@ impl Injector<'_, '_> {
     }
 
     /// The store loses what one zone alone has written, and the others reach it first. Only what that zone has handed
-    /// them can then show the loss. No other fault comes meanwhile, since a copied disk cannot be told without a witness.
+    /// them can then show the loss. No other fault comes meanwhile, since a copied disk cannot be told without a
+    /// witness.
     fn restore_disk(&mut self) -> Option<Begun> {
         if !self.follow_ups.is_empty() || self.cluster.store().is_in_doubt() {
             return None;

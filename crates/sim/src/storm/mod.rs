@@ -62,8 +62,8 @@ pub fn storm_on<B: Behaviour + 'static>(
     storm.run()
 }
 
-/// Like [`storm`], but at some moment of the storm the `next` version of the game, with its bots, replaces the `first` and
-/// patches its world.
+/// Like [`storm`], but at some moment of the storm the `next` version of the game, with its bots, replaces the `first`
+/// and patches its world.
 pub fn storm_with_patch<A: Behaviour + 'static, B: Behaviour + 'static>(
     first: (&Arc<Rules>, impl Fn(u32) -> A),
     next: (&Arc<Rules>, impl Fn(u32) -> B),
@@ -224,8 +224,8 @@ impl<'a> Storm<'a> {
         }
     }
 
-    /// Ends every zone, well or badly, so that the supervisor starts the next version in their place. Players leave, and
-    /// come back with its client. The orchestrators and gateways are left to find out.
+    /// Ends every zone, well or badly, so that the supervisor starts the next version in their place. Players leave,
+    /// and come back with its client. The orchestrators and gateways are left to find out.
     fn deploy(&mut self, patch: Build<'a>) {
         self.log(&format!("version {} is deployed", patch.rules.catalog().settings().version));
         for zone in self.cluster.zones() {

@@ -1,8 +1,8 @@
 //! Continuity: how a store finds out that it has gone back in time.
 //!
 //! A promoted replica or a restored dump is a consistent world, but an earlier one. Servers that went on writing to it
-//! from memory would mix two moments. So each write of a server carries a [`WriteStamp`], which names that server's last
-//! acknowledged write.
+//! from memory would mix two moments. So each write of a server carries a [`WriteStamp`], which names that server's
+//! last acknowledged write.
 //!
 //! | The store finds | It |
 //! |---|---|

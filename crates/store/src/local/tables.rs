@@ -56,7 +56,8 @@ pub(crate) trait Tables {
     fn zones(&self) -> Result<Vec<Zone>>;
     fn put_zone(&mut self, zone: Zone) -> Result<()>;
     fn log(&self, zone: ZoneId, from: u64) -> Result<Vec<LogRecord>>;
-    /// The last [`MAX_CHAIN`](crate::encoding::delta::MAX_CHAIN) records above `after` whose ids include `id`, in order.
+    /// The last [`MAX_CHAIN`](crate::encoding::delta::MAX_CHAIN) records above `after` whose ids include `id`, in
+    /// order.
     fn last_records(&self, zone: ZoneId, after: u64, id: EntityId) -> Result<Vec<LogRecord>>;
     fn insert_record(&mut self, record: LogRecord) -> Result<()>;
     fn delete_records(&mut self, zone: ZoneId, numbers: Range<u64>) -> Result<()>;

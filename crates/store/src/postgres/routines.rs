@@ -15,12 +15,12 @@ const ROUTINES: &str = concat!(
     include_str!("routines/write.sql"),
 );
 
-/// These override what the server, the database or the user has by default, and end with the call, since behind a pooler
-/// the next one may be another program's.
+/// These override what the server, the database or the user has by default, and end with the call, since behind a
+/// pooler the next one may be another program's.
 ///
-/// A write that has waited for a lock for a second fails, which frees the locks that it holds. Plans are made once and use
-/// indexes, however small the tables were then. Unlike a bitmap scan, an index scan also marks dead entries, so that the
-/// next one need not visit them.
+/// A write that has waited for a lock for a second fails, which frees the locks that it holds. Plans are made once and
+/// use indexes, however small the tables were then. Unlike a bitmap scan, an index scan also marks dead entries, so
+/// that the next one need not visit them.
 const SETTINGS: &str = "
     SET search_path = worldmesh SET lock_timeout = '1s'
     SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off

@@ -145,7 +145,10 @@ fn table_item(
         DumpItem::Counters(counters) => TableItem::Counters(counters),
         DumpItem::Entry(JournalEntry { position: mut last, epoch, event }) => {
             let mut events = vec![event];
-            let follows = |item: &Result<DumpItem, StoreError>, last: u64| matches!(item, Ok(DumpItem::Entry(next)) if next.epoch == epoch && next.position == last + 1);
+            let follows = |item: &Result<DumpItem, StoreError>, last: u64| match item {
+                Ok(DumpItem::Entry(next)) => next.epoch == epoch && next.position == last + 1,
+                _ => false,
+            };
             while events.len() < MAX_BLOCK
                 && let Some(Ok(DumpItem::Entry(next))) = later.next_if(|item| follows(item, last))
             {

@@ -1,8 +1,8 @@
 //! Sorting: sending mail on to where its receiver is, waking that receiver, or bouncing it.
 //!
-//! Posting takes no lock on the receiver, so a route is only a hint. That is enough, since somebody looks at every route
-//! but [`Route::Ownerless`], and sorts what is not its own. Mail gets that route only while its receiver's row is locked
-//! and has no owner, and whoever claims the row then collects all its mail. Nothing is overtaken, because a zone
+//! Posting takes no lock on the receiver, so a route is only a hint. That is enough, since somebody looks at every
+//! route but [`Route::Ownerless`], and sorts what is not its own. Mail gets that route only while its receiver's row is
+//! locked and has no owner, and whoever claims the row then collects all its mail. Nothing is overtaken, because a zone
 //! delivers nothing to an entity that has mail on another route.
 
 use super::session::Session;

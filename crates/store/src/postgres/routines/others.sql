@@ -142,7 +142,8 @@ BEGIN
     WHEN 'set_lease' THEN holds := set_lease(n[1:3], n[4:6]);
     WHEN 'append_journal' THEN holds := append_journal(n[1], n[3:n[2] + 2], n[n[2] + 3:], b);
     WHEN 'trim_journal' THEN
-        DELETE FROM journal WHERE last = ANY (ARRAY(SELECT last FROM journal WHERE last <= n[1] ORDER BY last LIMIT n[2]));
+        DELETE FROM journal
+        WHERE last = ANY (ARRAY(SELECT last FROM journal WHERE last <= n[1] ORDER BY last LIMIT n[2]));
     WHEN 'set_map' THEN holds := set_map(n[1], n[2], b[1]);
     WHEN 'set_epoch' THEN holds := set_epoch(n[1], n[2]);
     WHEN 'patch' THEN holds := patch(b[1], b[2], b[3]);

@@ -59,7 +59,8 @@ END $$;
 
 CREATE FUNCTION read_inbox(me bigint, most bigint) RETURNS routed[] STABLE LANGUAGE plpgsql {SETTINGS} AS $$
 BEGIN
-    RETURN ARRAY(SELECT routed FROM routed_mail WHERE route > 0 AND route BETWEEN me AND me ORDER BY route, id LIMIT most);
+    RETURN ARRAY(SELECT routed FROM routed_mail WHERE route > 0 AND route BETWEEN me AND me
+                 ORDER BY route, id LIMIT most);
 END $$;
 
 CREATE FUNCTION read_unsorted(first_id bigint, last_id bigint, most bigint)
@@ -217,7 +218,8 @@ CREATE FUNCTION count_unowned() RETURNS cell_count[] STABLE LANGUAGE plpgsql {SE
 BEGIN
     RETURN ARRAY(
         SELECT ((space, cell_x, cell_z)::cell, least(count(*), 4294967295))::cell_count FROM entity
-        WHERE NOT parked AND owner = ANY (ARRAY(SELECT id FROM zone WHERE NOT cleared AND death IS NOT NULL) || 0::bigint)
+        WHERE NOT parked
+          AND owner = ANY (ARRAY(SELECT id FROM zone WHERE NOT cleared AND death IS NOT NULL) || 0::bigint)
         GROUP BY space, cell_x, cell_z ORDER BY space, cell_x, cell_z
     );
 END $$;

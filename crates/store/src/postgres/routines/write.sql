@@ -9,7 +9,8 @@ DECLARE
 BEGIN
     WITH checked AS MATERIALIZED (
         SELECT u.id, u.is_required, u.deletes,
-               e.id IS NULL AND NOT u.waits AND EXISTS (SELECT FROM entity WHERE entity.id = u.id OFFSET 0) AS is_locked,
+               e.id IS NULL AND NOT u.waits
+                   AND EXISTS (SELECT FROM entity WHERE entity.id = u.id OFFSET 0) AS is_locked,
                e.id IS NOT NULL AND (
                    CASE WHEN e.owner = u.expected_owner THEN e.generation = u.expected_generation
                         WHEN u.expected_owner IS NOT NULL

@@ -1,5 +1,5 @@
-//! What follows a commit's own transaction: sorting the zone's mail, waking rows, clearing up after dead zones, and then
-//! the reply. Usually there is nothing to do, and the reply is made of what that transaction read.
+//! What follows a commit's own transaction: sorting the zone's mail, waking rows, clearing up after dead zones, and
+//! then the reply. Usually there is nothing to do, and the reply is made of what that transaction read.
 
 use super::{Outcome, ZoneMemory};
 use crate::database::{
