@@ -9,7 +9,7 @@ use crate::store::{self, StoreArguments};
 use crate::zones::{self, Report, Wandering};
 use clap::value_parser;
 use tokio::runtime::Runtime;
-use worldmesh::extension::{Failure, Terminal, no_violations, number};
+use worldmesh::extension::{Failure, LoadedGame, Terminal, no_violations, number};
 
 #[derive(clap::Subcommand)]
 pub enum Bench {
@@ -30,12 +30,17 @@ pub enum Bench {
 }
 
 impl Bench {
-    pub(crate) fn run(self, runtime: &Runtime, terminal: &Terminal) -> Result<(), Failure> {
+    pub(crate) fn run(
+        self,
+        game: &LoadedGame,
+        runtime: &Runtime,
+        terminal: &Terminal,
+    ) -> Result<(), Failure> {
         match self {
             Self::Replication(arguments) => replication::run(arguments, terminal),
             Self::Gateway(arguments) => runtime.block_on(gateway::run(arguments, terminal)),
             Self::Logins(arguments) => runtime.block_on(logins::run(arguments, terminal)),
-            Self::Store(arguments) => store::run(arguments, runtime, terminal),
+            Self::Store(arguments) => store::run(arguments, game, runtime, terminal),
             Self::Balance(arguments) => balance::run(arguments, terminal),
             Self::Zone(arguments) => zone(arguments, terminal),
             Self::Handoffs(arguments) => handoffs(arguments, terminal),

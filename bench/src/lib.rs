@@ -19,7 +19,7 @@ pub mod zones;
 pub use recording::{Recording, UpAxis};
 
 use tokio::runtime::Runtime;
-use worldmesh::extension::{Example, ExtraCommands, Failure, Terminal};
+use worldmesh::extension::{Example, ExtraCommands, Failure, LoadedGame, Terminal};
 
 /// What the stock program gives to [`worldmesh::Binary::run_with`].
 #[derive(clap::Subcommand)]
@@ -43,10 +43,10 @@ impl ExtraCommands for Commands {
         ("5,000 a second", "bench handoffs --rate 5000"),
     ];
 
-    fn run(self, runtime: &Runtime, terminal: &Terminal) -> Result<(), Failure> {
+    fn run(self, game: &LoadedGame, runtime: &Runtime, terminal: &Terminal) -> Result<(), Failure> {
         match self {
             Self::Replay(arguments) => replay::run(arguments, runtime, terminal),
-            Self::Bench(bench) => bench.run(runtime, terminal),
+            Self::Bench(bench) => bench.run(game, runtime, terminal),
         }
     }
 }

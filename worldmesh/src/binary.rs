@@ -178,7 +178,9 @@ impl Binary {
         let runtime = Runtime::new()?;
         let outcome = match arguments.command {
             AnyCommand::BuiltIn(command) => self.run_built_in::<Extra>(*command, &runtime, &terminal),
-            AnyCommand::Extra(command) => command.run(&runtime, &terminal),
+            AnyCommand::Extra(command) => {
+                self.games[0].load(Choices::new()).and_then(|game| command.run(&game, &runtime, &terminal))
+            }
         };
         // A name lookup that hangs must not hold up the exit.
         runtime.shutdown_background();

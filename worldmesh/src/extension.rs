@@ -18,8 +18,8 @@ pub trait ExtraCommands: clap::Subcommand {
     /// Shown at the end of `--help`. Each command needs one.
     const EXAMPLES: &[Example];
 
-    /// Runs the one that was chosen.
-    fn run(self, runtime: &Runtime, terminal: &Terminal) -> Result<(), Failure>;
+    /// Runs the one that was chosen. `game` is the program's first game.
+    fn run(self, game: &LoadedGame, runtime: &Runtime, terminal: &Terminal) -> Result<(), Failure>;
 }
 
 #[derive(clap::Subcommand)]
@@ -28,7 +28,7 @@ pub(crate) enum NoExtraCommands {}
 impl ExtraCommands for NoExtraCommands {
     const EXAMPLES: &[Example] = &[];
 
-    fn run(self, _: &Runtime, _: &Terminal) -> Result<(), Failure> {
+    fn run(self, _: &LoadedGame, _: &Runtime, _: &Terminal) -> Result<(), Failure> {
         match self {}
     }
 }

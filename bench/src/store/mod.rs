@@ -20,7 +20,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
-use worldmesh::extension::{Failure, SCRATCH_STORE, Terminal, store_location};
+use worldmesh::extension::{Failure, LoadedGame, SCRATCH_STORE, Terminal, store_location};
 use worldmesh_sim::measure::StoreExchange;
 use worldmesh_store::{JOURNAL_KEPT, Lease, Location, Reply, Request, StoreError};
 
@@ -76,7 +76,12 @@ struct Tally {
     behind: Duration,
 }
 
-pub(crate) fn run(arguments: StoreArguments, runtime: &Runtime, terminal: &Terminal) -> Result<(), Failure> {
+pub(crate) fn run(
+    arguments: StoreArguments,
+    game: &LoadedGame,
+    runtime: &Runtime,
+    terminal: &Terminal,
+) -> Result<(), Failure> {
     let StoreArguments { store, zones, players_per_zone, warm_up, seconds, server_pid } = arguments;
     if !zones.is_multiple_of(ZONES) {
         return Err(Failure::input(format!("--zones is {zones}, but zones are replayed in pairs")));
@@ -91,7 +96,7 @@ pub(crate) fn run(arguments: StoreArguments, runtime: &Runtime, terminal: &Termi
     let stop = runtime.block_on(async { worldmesh_net::stop_on_signal() })?;
     let warm_up = Duration::from_secs(warm_up.into());
     let length = warm_up + Duration::from_secs(seconds.into());
-    let recording = Recording::make(ZONES * players_per_zone, length, |done| {
+    let recording = Recording::make(game, ZONES * players_per_zone, length, |done| {
         terminal.status(format!("recording: {} of {} s", done.as_secs(), length.as_secs()));
         !stop.is_cancelled()
     });

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::time::Duration;
-use worldmesh::game::Rules;
-use worldmesh_frontier_server as frontier;
+use worldmesh::extension::LoadedGame;
 use worldmesh_model::EntityId;
 use worldmesh_sim::measure::{Measure, StoreExchange};
 use worldmesh_sim::{Cluster, Options};
@@ -24,13 +23,17 @@ pub(super) struct Recording {
 impl Recording {
     /// Has `players` bots play for `length`. After each second, `go_on` is told how far it has come. `None` if that
     /// has said to stop.
-    pub fn make(players: u32, length: Duration, mut go_on: impl FnMut(Duration) -> bool) -> Option<Self> {
-        let rules = Rules::new(frontier::build).expect("the game is valid");
-        let mut cluster = Cluster::new(rules, Options { check: false, ..Options::default() });
+    pub fn make(
+        game: &LoadedGame,
+        players: u32,
+        length: Duration,
+        mut go_on: impl FnMut(Duration) -> bool,
+    ) -> Option<Self> {
+        let mut cluster = Cluster::new(game.rules.clone(), Options { check: false, ..Options::default() });
         cluster.record_store_exchanges();
         cluster.add_zones(ZONES as usize);
         for number in 0..players {
-            cluster.add_bot(&format!("bot-{number}"), frontier::Rambler::new(number));
+            cluster.add_bot(&format!("bot-{number}"), (game.behaviour)(number));
         }
         while cluster.now() < length {
             cluster.run_for(Duration::from_secs(1).min(length - cluster.now()));

@@ -1,153 +1,47 @@
-//! When a zone commits, and what goes in. State changes only within a tick, so a commit always covers whole ticks.
-//!
-//! Most of what a commit costs the database does not depend on its size. So a zone commits a change at once only if its
-//! last commit is some ticks back, and otherwise gathers changes for as long as that delays no durable message.
-//!
-//! A zone with nothing to save does not commit, though replies are what bring it mail, logins and deaths. It commits
-//! when it is told that the store has something for it, and in case nobody has told it, asks once a second.
+//! What goes into a commit, and who gets each part of its reply. State changes only within a tick, so a commit always
+//! covers whole ticks.
 
 use super::claims::Claims;
 use super::handoff::Handoffs;
 use super::instances::Instances;
 use super::mail::Mailbox;
+use super::outgoing_mail;
+use super::peers::Peers;
 use super::strikes::StrikeCounter;
 use crate::convert::store::{store_event, store_letter, store_write};
 use std::time::Duration;
 use worldmesh_game::{Urgency, World};
-use worldmesh_model::{Settings, Tick, Time, ZoneId};
-use worldmesh_store::{Commit, MAIL_DELAY_TICKS, Write};
+use worldmesh_model::{Tick, ZoneId};
+use worldmesh_proto::zone::v1::{Settled, transfer};
+use worldmesh_store::{Commit, Committed, Membership, Orphan, Write};
 
-/// The time between routine commits, which follow ticks.
-const COMMIT_EVERY_S: f64 = 0.1;
-/// The same while ticks are rare, or do not come.
-const LONGEST_GAP: Duration = Duration::from_millis(120);
-/// How long after the store's last answer an idle zone asks whether it should commit.
-const PEEK_AFTER: Duration = Duration::from_secs(1);
-/// For this long after a death it commits after every tick, so as to claim as soon as the barrier opens.
-const EAGER_AFTER_DEATH: Duration = Duration::from_millis(500);
-
-/// How soon the zone has to commit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Need {
-    None,
-    /// It has loose changes, or questions.
-    Routine,
-    /// It has durable changes, or mail whose receivers will wait for it.
-    Durable,
-    /// It has had other mail since this tick, which must reach its zone a tick before it is due.
-    Mail(Tick),
-    /// After the first tick that no commit covers.
-    Urgent,
-    /// Mail is waiting for it, so a tick may have a second commit.
-    Fetch,
-}
-
-/// The parts that have something to say in a commit.
-pub(super) struct CommitSources<'a> {
+/// The parts that have something to say in a commit, or to learn from its reply.
+pub(super) struct CommitParts<'a> {
     pub(super) world: &'a mut World,
+    pub(super) peers: &'a mut Peers,
     pub(super) claims: &'a mut Claims,
     pub(super) handoffs: &'a mut Handoffs,
     pub(super) mailbox: &'a mut Mailbox,
     pub(super) instances: &'a mut Instances,
     pub(super) strikes: &'a mut StrikeCounter,
-    /// How many deaths of zones this one has acted on.
-    pub(super) deaths: u64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Commits {
     zone: ZoneId,
-    tick_length: Duration,
-    /// The ticks between routine commits.
-    routine_ticks: u64,
-    /// The same for durable changes. It is less while the store is slow.
-    durable_ticks: u64,
-    /// When the next is due, if it has any reason, and no tick has made it due sooner.
-    due: Time,
-    /// Whether there is to be a next, even with nothing to save.
-    is_requested: bool,
-    /// Up to this tick, a commit follows each one.
-    hurried: Option<Tick>,
-    peek_at: Time,
-    /// Until then, one follows every tick.
-    eager_until: Time,
-    /// When the last one began.
-    began: Time,
-    /// The tick that it covered.
-    covered: Tick,
-    /// Whether the one before it covered that too.
-    is_second: bool,
-    /// The deaths that it recorded.
+    /// The deaths that the last one recorded.
     deaths_seen: u64,
-    /// The tick of the last one that was answered.
-    saved: Option<Tick>,
 }
 
 impl Commits {
-    pub(super) fn new(zone: ZoneId, settings: &Settings) -> Self {
-        Self {
-            zone,
-            tick_length: Duration::from_secs(1) / settings.tick_rate,
-            routine_ticks: settings.ticks(COMMIT_EVERY_S).max(1),
-            durable_ticks: 1,
-            is_requested: true,
-            ..Self::default()
-        }
+    pub(super) fn new(zone: ZoneId) -> Self {
+        Self { zone, deaths_seen: 0 }
     }
 
-    /// When the next should begin, after `tick`, if there is a reason for one.
-    pub(super) fn due(&self, now: Time, tick: Tick, need: Need) -> Option<Time> {
-        let after_ticks = match need {
-            Need::Fetch if !self.is_second => 0,
-            Need::Fetch | Need::Urgent => 1,
-            _ if self.hurried > Some(self.covered) || now < self.eager_until => 1,
-            Need::Mail(since) if tick.since(since) + 2 >= self.durable_ticks => 1,
-            Need::Mail(_) | Need::Durable => self.durable_ticks,
-            Need::None if !self.is_requested => return None,
-            Need::None | Need::Routine => self.routine_ticks,
-        };
-        Some(if tick.since(self.covered) >= after_ticks { now } else { self.due })
-    }
-
-    /// When to ask the store whether to commit, while there is no reason to.
-    pub(super) fn peek_at(&self) -> Time {
-        self.peek_at
-    }
-
-    pub(super) fn peeked(&mut self, now: Time, has_news: bool) {
-        self.peek_at = now + PEEK_AFTER;
-        self.is_requested |= has_news;
-    }
-
-    /// The store may have something for this zone.
-    pub(super) fn request(&mut self) {
-        self.is_requested = true;
-    }
-
-    /// Has a commit follow each tick up to this one.
-    pub(super) fn hurry_after(&mut self, tick: Tick) {
-        self.hurried = self.hurried.max(Some(tick));
-    }
-
-    pub(super) fn request_at_once(&mut self, now: Time) {
-        self.is_requested = true;
-        self.due = now;
-    }
-
-    /// Nobody can claim a dead zone's rows until this zone has recorded its death.
-    pub(super) fn zone_died(&mut self, now: Time) {
-        self.request_at_once(now);
-        self.eager_until = now + EAGER_AFTER_DEATH;
-    }
-
-    /// Makes the commit that covers `tick`. With `exit` it is the zone's last.
-    pub(super) fn begin(&mut self, now: Time, tick: Tick, exit: bool, sources: CommitSources<'_>) -> Commit {
-        let CommitSources { world, claims, handoffs, mailbox, instances, strikes, deaths } = sources;
-        self.due = now + LONGEST_GAP;
-        self.is_requested = false;
-        self.began = now;
-        self.is_second = self.covered == tick;
-        self.covered = tick;
+    /// Makes the commit that covers `tick`, and the `deaths` of zones that this one has acted on. With `exit`
+    /// it is the zone's last.
+    pub(super) fn begin(&mut self, tick: Tick, deaths: u64, exit: bool, parts: CommitParts<'_>) -> Commit {
+        let CommitParts { world, claims, handoffs, mailbox, instances, strikes, .. } = parts;
         let records_death = std::mem::replace(&mut self.deaths_seen, deaths) < deaths;
         let urgency = if exit {
             Urgency::Exit
@@ -181,20 +75,39 @@ impl Commits {
         commit.writes.sort_by_key(Write::id);
         commit
     }
+}
 
-    /// The commit in flight is answered, after `tick`. Gives how long it took.
-    pub(super) fn answered(&mut self, now: Time, tick: Tick) -> Duration {
-        let took = now - self.began;
-        let ticks_taken =
-            (took.div_duration_f64(self.tick_length).round() as u64).max(tick.since(self.covered));
-        self.durable_ticks = MAIL_DELAY_TICKS.saturating_sub(ticks_taken).clamp(1, self.routine_ticks);
-        self.saved = Some(self.covered);
-        self.peek_at = now + PEEK_AFTER;
-        took
+/// Hands out the reply to a commit that has taken `took`. Gives the rest of it, which is for the whole zone.
+pub(super) fn finish(
+    reply: Committed,
+    took: Duration,
+    tick: Tick,
+    parts: CommitParts<'_>,
+) -> (Vec<Orphan>, Membership) {
+    let CommitParts { world, peers, claims, handoffs, mailbox, instances, strikes } = parts;
+    for settlement in world.committed(&reply.skipped, took, tick) {
+        let settled = Settled { id: settlement.id.to_bits(), generation: settlement.generation.0 };
+        peers.transfer(settlement.sender, transfer::Body::Settled(settled));
     }
-
-    /// How many ticks up to `tick` are in no answered commit.
-    pub(super) fn unsaved_ticks(&self, tick: Tick) -> u64 {
-        self.saved.map_or(0, |saved| tick.since(saved))
+    if strikes.committed(reply.strikes, world.breakers_mut()) {
+        for id in mailbox.deferrals.uncommitted_receivers() {
+            world.ledger_mut().retry_mail(id);
+        }
     }
+    // Mail for an entity that has left goes with its adoption, which its next zone should then not put off.
+    let mut addressed = reply.addressed;
+    let mut forwarded = reply.forwarded;
+    for zone in reply.mail.iter().filter_map(|(_, mail)| handoffs.went_to(mail.to)) {
+        addressed.push(zone);
+        forwarded.remove(&zone);
+    }
+    mailbox.replace(reply.mail, reply.has_more_mail);
+    mailbox.outgoing.committed(reply.must_stay);
+    outgoing_mail::forward(peers, world.ledger().answered(), addressed, forwarded);
+    instances.committed(reply.spaces);
+    for claimed in &reply.claimed {
+        mailbox.deferrals.add_receiver(claimed.row.id);
+    }
+    claims.committed(reply.claimed);
+    (reply.orphans, reply.membership)
 }

@@ -4,6 +4,7 @@
 //! Every other module here is one such part. It keeps its fields to itself, and is lent what else it needs.
 
 mod claims;
+mod commit_pace;
 mod commits;
 mod deferrals;
 mod errors;

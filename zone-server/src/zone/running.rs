@@ -3,7 +3,8 @@
 //! Without an orchestrator, it runs on with the time, the peers and the cell map that it last heard.
 
 use super::claims::Claims;
-use super::commits::{CommitSources, Commits, Need};
+use super::commit_pace::{CommitPace, Need};
+use super::commits::{self, CommitParts, Commits};
 use super::errors::ErrorLog;
 use super::feeds::{self, Feeds};
 use super::handoff::{Adopting, Handoffs, Sending};
@@ -13,7 +14,6 @@ use super::load::Load;
 use super::mail::Mailbox;
 use super::messages::{Router, Routes};
 use super::metrics::ZoneMetrics;
-use super::outgoing_mail;
 use super::peers::Peers;
 use super::reports;
 use super::shutdown::{DrainCause, DrainProgress, Shutdown};
@@ -35,7 +35,7 @@ use worldmesh_model::clock::Ticker;
 use worldmesh_model::{CellMap, MapChange, Tick, Time, ZoneId};
 use worldmesh_proto::control::v1::{self as control, Shedding, member_frame, orchestrator_frame};
 use worldmesh_proto::types::v1::TraceContext;
-use worldmesh_proto::zone::v1::{GatewayFrame, PeerFrame, Settled, transfer};
+use worldmesh_proto::zone::v1::{GatewayFrame, PeerFrame, transfer};
 use worldmesh_proto::{Heartbeat, HeartbeatAction, LinkEvent};
 use worldmesh_store::{Commit, Committed, Membership, Peek, Reply, Request, StoreError, WorldRecord};
 use worldmesh_telemetry::{Metrics, PhaseTimer};
@@ -81,6 +81,7 @@ pub(super) struct Running {
     strikes: StrikeCounter,
     store: StoreCall,
     commits: Commits,
+    pace: CommitPace,
     load: Load,
     shutdown: Shutdown,
 
@@ -129,7 +130,8 @@ impl Running {
             instances: Instances::default(),
             strikes: StrikeCounter::new(rules.clone(), config.build),
             store,
-            commits: Commits::new(id, settings),
+            commits: Commits::new(id),
+            pace: CommitPace::new(settings),
             load: Load::new(settings.tick_rate, config.pacing.sheds),
             shutdown: Shutdown::default(),
             errors: ErrorLog::default(),
@@ -220,7 +222,7 @@ impl Running {
 
     pub(super) fn unsaved(&self) -> String {
         let tick_rate = self.world.rules().catalog().settings().tick_rate;
-        let seconds = self.commits.unsaved_ticks(self.tick()) / u64::from(tick_rate);
+        let seconds = self.pace.unsaved_ticks(self.tick()) / u64::from(tick_rate);
         format!("what happened to its {} entities in the last {seconds} s", self.world.entities().count())
     }
 
@@ -360,7 +362,7 @@ impl Running {
             };
             self.handoffs.send(&mut sending, self.load.giving_allowance());
             if sending.awaits_commit {
-                self.commits.hurry_after(tick);
+                self.pace.hurry_after(tick);
             }
             self.instruments.metrics.given.add(self.handoffs.released().len() as u64);
         }
@@ -429,33 +431,9 @@ impl Running {
         if self.is_exiting() {
             return Some(now);
         }
-        self.commits.due(now, self.tick(), self.need_to_commit())
-    }
-
-    fn need_to_commit(&self) -> Need {
-        let ledger = self.world.ledger();
-        let is_urgent = ledger.overdue() > 0
-            || self.mailbox.is_urgent()
-            || self.claims.is_urgent()
-            || self.strikes.is_urgent();
-        // Without an orchestrator nobody tells it to commit, and only its commits can show that it is alive.
-        let is_routine = ledger.is_due(self.tick())
-            || !self.world.emitted().is_empty()
-            || self.instances.has_questions()
-            || !self.heartbeat.is_answered();
-        if self.mailbox.is_announced() {
-            Need::Fetch
-        } else if is_urgent {
-            Need::Urgent
-        } else if let Some(since) = self.mailbox.outgoing.leaving_since() {
-            Need::Mail(since)
-        } else if ledger.has_changes() || !self.world.posted().is_empty() || self.mailbox.has_consumed() {
-            Need::Durable
-        } else if is_routine {
-            Need::Routine
-        } else {
-            Need::None
-        }
+        let Self { world, mailbox, claims, strikes, instances, heartbeat, .. } = self;
+        let need = Need::of(world, mailbox, claims, strikes, instances, heartbeat.is_answered(), self.tick());
+        self.pace.due(now, self.tick(), need)
     }
 
     fn is_idle(&self, now: Time) -> bool {
@@ -463,7 +441,7 @@ impl Running {
     }
 
     fn next_peek(&self, now: Time) -> Option<Time> {
-        self.is_idle(now).then(|| self.commits.peek_at())
+        self.is_idle(now).then(|| self.pace.peek_at())
     }
 
     fn peek(&mut self) {
@@ -483,19 +461,18 @@ impl Running {
         if exit {
             self.shutdown.begin_exit();
         }
-        let sources = CommitSources {
-            world: &mut self.world,
-            claims: &mut self.claims,
-            handoffs: &mut self.handoffs,
-            mailbox: &mut self.mailbox,
-            instances: &mut self.instances,
-            strikes: &mut self.strikes,
-            deaths: self.membership.deaths,
-        };
-        let commit = self.commits.begin(now, tick, exit, sources);
+        self.pace.begin(now, tick);
+        let deaths = self.membership.deaths;
+        let (commits, parts) = self.commit_parts();
+        let commit = commits.begin(tick, deaths, exit, parts);
         self.traces.claim(self.id, &commit.claims);
         self.store.start(Request::Commit(commit), &mut self.outputs);
         timer.lap(&self.instruments.metrics.phases.commit);
+    }
+
+    fn commit_parts(&mut self) -> (&mut Commits, CommitParts<'_>) {
+        let Self { commits, world, peers, claims, handoffs, mailbox, instances, strikes, .. } = self;
+        (commits, CommitParts { world, peers, claims, handoffs, mailbox, instances, strikes })
     }
 
     fn on_store(&mut self, now: Time, outcome: Result<Reply, StoreError>) -> Result<(), End> {
@@ -504,51 +481,29 @@ impl Running {
             None => {}
             Some(_) if was_last => return Err(self.shutdown.end()),
             Some(Reply::Committed(committed)) => self.committed(now, committed),
-            Some(Reply::HasNews(has_news)) => self.commits.peeked(now, has_news),
+            Some(Reply::HasNews(has_news)) => self.pace.peeked(now, has_news),
             Some(reply) => unreachable!("the store answered another question: {reply:?}"),
         }
         Ok(())
     }
 
     fn committed(&mut self, now: Time, committed: Committed) {
-        let took = self.commits.answered(now, self.tick());
-        for settlement in self.world.committed(&committed.skipped, took, self.tick()) {
-            let settled = Settled { id: settlement.id.to_bits(), generation: settlement.generation.0 };
-            self.peers.transfer(settlement.sender, transfer::Body::Settled(settled));
-        }
-        if self.strikes.committed(committed.strikes, self.world.breakers_mut()) {
-            for id in self.mailbox.deferrals.uncommitted_receivers() {
-                self.world.ledger_mut().retry_mail(id);
-            }
-        }
-        // Mail for an entity that has left goes with its adoption, which its next zone should then not put off.
-        let mut addressed = committed.addressed;
-        let mut forwarded = committed.forwarded;
-        for zone in committed.mail.iter().filter_map(|(_, mail)| self.handoffs.went_to(mail.to)) {
-            addressed.push(zone);
-            forwarded.remove(&zone);
-        }
-        self.mailbox.replace(committed.mail, committed.has_more_mail);
-        self.mailbox.outgoing.committed(committed.must_stay);
-        let number = self.world.ledger().answered();
-        outgoing_mail::forward(&mut self.peers, number, addressed, forwarded);
-        self.instances.committed(committed.spaces);
+        let tick = self.tick();
+        let took = self.pace.answered(now, tick);
+        let (_, parts) = self.commit_parts();
+        let (orphans, membership) = commits::finish(committed, took, tick, parts);
         self.traces.claimed();
-        for claimed in &committed.claimed {
-            self.mailbox.deferrals.add_receiver(claimed.row.id);
-        }
-        self.claims.committed(committed.claimed);
         if self.is_ready() {
-            self.claims.choose(committed.orphans, &self.map, self.world.room());
+            self.claims.choose(orphans, &self.map, self.world.room());
         } else {
             self.claims.stop_searching();
         }
-        self.update_membership(now, committed.membership);
+        self.update_membership(now, membership);
     }
 
     fn update_membership(&mut self, now: Time, membership: Membership) {
         if membership.deaths > self.membership.deaths {
-            self.commits.zone_died(now);
+            self.pace.zone_died(now);
             self.strikes.zone_ended();
         }
         for zone in self.peers.zones().into_iter().filter(|zone| membership.is_dead(*zone)) {
@@ -645,7 +600,7 @@ impl Running {
                     }
                 }
             }
-            Body::Commit(_) => self.commits.request(),
+            Body::Commit(_) => self.pace.request(),
             Body::DrainWithinMs(within) => {
                 self.begin_drain(now, Duration::from_millis(within), DrainCause::Operator)
             }
@@ -662,7 +617,7 @@ impl Running {
         let occupied = self.world.entities().publisher().occupied().map(|(cell, _)| cell);
         self.traces.map_changed(self.id, self.tick(), &self.map, &map, occupied, trace);
         self.map = map;
-        self.commits.request_at_once(now);
+        self.pace.request_at_once(now);
         self.handoffs.map_changed(&self.map, &self.world);
     }
 
@@ -763,7 +718,7 @@ impl Running {
         if frame.mail {
             self.mailbox.announce();
             if self.handoffs.has_arrivals() {
-                self.commits.hurry_after(tick + 1);
+                self.pace.hurry_after(tick + 1);
             }
         }
         self.mailbox.expect(frame.addressees, &self.world, tick);
