@@ -1,20 +1,63 @@
 //! The composite types of what is written and asked, field for field.
 
 use super::columns::{BigInt, Flipped, Number, clamp};
-use super::row_types::{Mail, from_owner, wrap_numbers};
-use crate::database::{self, Place, Route, StampCheck, Update, ids_of};
+use super::row_types::{Entity, Mail, World, from_owner, wrap_numbers};
+use crate::database::{self, Place, ReadCluster, Reads, Route, StampCheck, Update, ids_of};
 use crate::{Host, StoredReceipt};
 use postgres_types::{FromSql, ToSql};
+use std::collections::BTreeMap;
 use worldmesh_model::{EntityId, Generation, ZoneId};
 
 /// The routines skip a NULL at less cost than an empty array.
-pub(super) fn unless_empty<V>(values: impl IntoIterator<Item = V>) -> Option<Vec<V>> {
+fn unless_empty<V>(values: impl IntoIterator<Item = V>) -> Option<Vec<V>> {
     Some(Vec::from_iter(values)).filter(|values| !values.is_empty())
 }
 
 /// `None` sorts below every id.
 pub(super) fn after(id: Option<EntityId>) -> BigInt<Flipped> {
     BigInt(Flipped(id.map_or(0, EntityId::to_bits)))
+}
+
+#[derive(Debug, ToSql)]
+#[postgres(name = "transaction")]
+pub(super) struct Transaction<'a> {
+    stamp: Stamp,
+    new_world: Option<World>,
+    fence: Option<Fence<'a>>,
+    updates: Option<Vec<RowUpdate<'a>>>,
+    inserts: Option<Vec<Entity>>,
+    inserts_may_miss: bool,
+    mail: MailChanges<'a>,
+    blocks: i32,
+    events: Option<&'a [u8]>,
+    others: Option<Vec<Change<'a>>>,
+    view: Option<ViewQuery>,
+    reads_cluster: bool,
+    known: Option<Versions>,
+}
+
+impl<'a> Transaction<'a> {
+    pub fn new(stamp: Stamp, changes: &'a database::Changes, reads: &Reads) -> Self {
+        let updates = changes.updates.iter().filter(|update| held_deletion(changes, update).is_none());
+        Self {
+            stamp,
+            new_world: changes.new_world.map(World::from),
+            fence: Fence::of(changes),
+            updates: unless_empty(updates.map(RowUpdate::from)),
+            inserts: unless_empty(changes.inserts.iter().cloned().map(Entity::from)),
+            inserts_may_miss: changes.inserts_may_miss,
+            mail: MailChanges::from(&changes.mail),
+            blocks: changes.blocks() as i32,
+            events: changes.events.as_deref(),
+            others: unless_empty(changes.others.iter().map(Change::from)),
+            view: reads.view.as_ref().map(ViewQuery::from),
+            reads_cluster: matches!(reads.cluster, ReadCluster::Always),
+            known: match reads.cluster {
+                ReadCluster::IfChanged(known) => Some(known.into()),
+                ReadCluster::Never | ReadCluster::Always => None,
+            },
+        }
+    }
 }
 
 #[derive(Debug, Default, ToSql)]
@@ -42,14 +85,19 @@ impl Stamp {
             ..Self::default()
         };
         let Some(check) = check else { return host };
+        let mut after = BTreeMap::new();
+        for &(zone, number) in check.after {
+            let highest = after.entry(zone).or_insert(number);
+            *highest = number.max(*highest);
+        }
         Self {
             world: Some(BigInt(check.world)),
             epoch: Some(BigInt(check.epoch)),
             writer: Some(BigInt(check.writer)),
             required: clamp(check.required),
             number: clamp(check.number),
-            after_zones: unless_empty(check.after.iter().map(|(zone, _)| BigInt(*zone))),
-            after_commits: unless_empty(check.after.iter().map(|(_, number)| clamp(*number))),
+            after_zones: unless_empty(after.keys().copied().map(BigInt)),
+            after_commits: unless_empty(after.into_values().map(clamp)),
             silence_us: check.silence.map(|silence| silence.as_micros() as i64),
             ..host
         }
@@ -58,7 +106,7 @@ impl Stamp {
 
 #[derive(Debug, ToSql)]
 #[postgres(name = "fence")]
-pub(super) struct Fence<'a> {
+struct Fence<'a> {
     zone: BigInt<ZoneId>,
     number: BigInt<u64>,
     tick: BigInt<u64>,
@@ -77,24 +125,26 @@ pub(super) struct Fence<'a> {
 }
 
 /// The generation at which the fenced zone must hold the row, if the update is a deletion that [`Fence`] carries.
-pub(super) fn held_deletion(changes: &database::Changes, update: &Update) -> Option<Generation> {
+fn held_deletion(changes: &database::Changes, update: &Update) -> Option<Generation> {
     let (owner, generation) = update.expected.owner?;
     let is_plain = update.deletes && update.is_required && update.waits && update.expected.or_handed_off;
     (is_plain && owner == Some(changes.fence.as_ref()?.zone)).then_some(generation)
 }
 
 impl<'a> Fence<'a> {
-    pub fn of(changes: &'a database::Changes) -> Option<Self> {
+    fn of(changes: &'a database::Changes) -> Option<Self> {
         let fence = changes.fence.as_ref()?;
         let deleted =
             changes.updates.iter().filter_map(|update| Some((update.id, held_deletion(changes, update)?)));
         Some(Self {
             deleted: unless_empty(deleted.clone().map(|(id, _)| BigInt(id))),
             deleted_generations: unless_empty(deleted.map(|(_, generation)| BigInt(generation.0))),
-            are_spawns: changes
-                .inserts
-                .iter()
-                .all(|row| row.id().issuer() == fence.zone && row.stored.key.is_none()),
+            are_spawns: !changes.inserts.is_empty()
+                && !changes.inserts_may_miss
+                && changes
+                    .inserts
+                    .iter()
+                    .all(|row| row.id().issuer() == fence.zone && row.stored.key.is_none()),
             zone: BigInt(fence.zone),
             number: BigInt(fence.number),
             tick: BigInt(fence.tick.0),
@@ -113,7 +163,7 @@ impl<'a> Fence<'a> {
 
 #[derive(Debug, ToSql)]
 #[postgres(name = "row_update")]
-pub(super) struct RowUpdate<'a> {
+struct RowUpdate<'a> {
     id: BigInt<EntityId>,
     expected_owner: Option<BigInt<ZoneId>>,
     expected_generation: Option<BigInt<u64>>,
@@ -205,7 +255,7 @@ struct Posting<'a> {
 
 #[derive(Debug, ToSql)]
 #[postgres(name = "mail_changes")]
-pub(super) struct MailChanges<'a> {
+struct MailChanges<'a> {
     logged_by: Option<BigInt<ZoneId>>,
     taken: Option<Vec<BigInt<u64>>>,
     fallback: i64,
@@ -248,7 +298,7 @@ impl<'a> From<&database::MailChanges<'a>> for MailChanges<'a> {
 
 #[derive(Debug, ToSql)]
 #[postgres(name = "change")]
-pub(super) struct Change<'a> {
+struct Change<'a> {
     name: &'static str,
     numbers: Vec<BigInt<u64>>,
     blobs: Vec<&'a [u8]>,
@@ -323,7 +373,7 @@ impl<'a> From<&'a database::Change<'_>> for Change<'a> {
 
 #[derive(Debug, ToSql)]
 #[postgres(name = "view_query")]
-pub(super) struct ViewQuery {
+struct ViewQuery {
     zone: BigInt<ZoneId>,
     due_by: BigInt<Flipped>,
     first_id: BigInt<EntityId>,

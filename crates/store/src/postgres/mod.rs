@@ -22,15 +22,14 @@ mod url;
 pub(crate) use url::Url;
 
 use crate::database::{
-    Changes, Cluster, Database, EntityRow, EventQueue, Faults, Head, JournalBlock, LogRecord, Past,
-    ReadCluster, Reads, Routed, Signs, StampCheck, StoredStrikes, TableItem, TableItems, WriteError, Written,
-    Zone, ids_of,
+    Changes, Cluster, Database, EntityRow, EventQueue, Faults, Head, JournalBlock, LogRecord, Past, Reads,
+    Routed, Signs, StampCheck, StoredStrikes, TableItem, TableItems, WriteError, Written, Zone, ids_of,
 };
 use crate::encoding::ids;
 use crate::if_missing::IfMissing;
 use crate::rules::RuledStore;
 use crate::{Host, Mail, MailId, Store, StoreError, StoredMap, StoredReceipt, WorldRecord};
-use change_types::{Stamp, after, held_deletion, unless_empty};
+use change_types::{Stamp, Transaction, after};
 use columns::{BigInt, Flipped, clamp};
 use connection::{Client, Statement};
 use postgres_types::FromSqlOwned;
@@ -41,7 +40,7 @@ use worldmesh_model::{Cell, EntityId, Tick, ZoneId};
 
 type Result<V> = std::result::Result<V, StoreError>;
 
-const WRITE: &str = "CALL worldmesh.write($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, NULL)";
+const WRITE: &str = "CALL worldmesh.write($1, NULL)";
 const WORLD: &str = "SELECT (SELECT record_send(world) FROM worldmesh.world)";
 
 const ERASE: &str = "
@@ -99,28 +98,9 @@ impl Database for Postgres {
         changes: &Changes,
         reads: &Reads,
     ) -> std::result::Result<Written, WriteError> {
-        let known = match reads.cluster {
-            ReadCluster::IfChanged(known) => Some(change_types::Versions::from(known)),
-            ReadCluster::Never | ReadCluster::Always => None,
-        };
-        let updates = changes.updates.iter().filter(|update| held_deletion(changes, update).is_none());
-        let values: [&dyn Value; _] = [
-            &Stamp::new(stamp, self.simulated),
-            &changes.new_world.map(row_types::World::from),
-            &change_types::Fence::of(changes),
-            &unless_empty(updates.map(change_types::RowUpdate::from)),
-            &unless_empty(changes.inserts.iter().cloned().map(row_types::Entity::from)),
-            &changes.inserts_may_miss,
-            &change_types::MailChanges::from(&changes.mail),
-            &(changes.blocks() as i32),
-            &changes.events,
-            &unless_empty(changes.others.iter().map(change_types::Change::from)),
-            &reads.view.as_ref().map(change_types::ViewQuery::from),
-            &matches!(reads.cluster, ReadCluster::Always),
-            &known,
-        ];
+        let transaction = Transaction::new(Stamp::new(stamp, self.simulated), changes, reads);
         let statement =
-            Statement { sql: WRITE, values: &values, is_whole_world: changes.new_world.is_some() };
+            Statement { sql: WRITE, values: &[&transaction], is_whole_world: changes.new_world.is_some() };
         let mut written = Written::try_from(self.client.run::<read_types::Written>(statement)?)?;
         if let Some(view) = &mut written.view {
             self.set_clock(&mut view.unix_us);

@@ -91,24 +91,25 @@ END $$;
 -- What is seldom there is only asked about at first, since a statement's cost is mostly that of setting up its scans.
 CREATE FUNCTION read_view(q view_query) RETURNS zone_view STABLE LANGUAGE plpgsql AS $$
 DECLARE
-    probe record;
     seen zone_view;
+    has_more boolean;
 BEGIN
-    SELECT now_us() AS unix_us, (newest_zone, deaths, strikes_version)::versions AS versions,
-           ARRAY(SELECT routed FROM routed_mail WHERE route > 0 AND route BETWEEN q.zone AND q.zone
-                 ORDER BY route, id LIMIT {MAX_MAIL}) AS inbox,
+    SELECT now_us(), (newest_zone, deaths, strikes_version)::versions, inbox,
+           ARRAY(SELECT (id, route, receiver, returned, (letter).sender, (letter).seed)::envelope FROM mail
+                 WHERE route <> q.zone AND receiver = ANY (q.receivers || ARRAY(
+                     SELECT (each.receiver).id FROM unnest(inbox) each WHERE (each.receiver).owner = q.zone
+                 ))),
            EXISTS (SELECT FROM mail WHERE route = -1 AND receiver BETWEEN q.first_id AND q.last_id)
                OR EXISTS (SELECT FROM entity WHERE wakes <= q.due_by)
                OR EXISTS (SELECT FROM entity WHERE NOT parked AND owner = 0)
-               OR cardinality(q.owners) > 1 OR q.rows <> '{}' OR q.spaces <> '{}' AS has_more
-    INTO probe FROM counters;
-    seen := (probe.unix_us, probe.versions, probe.inbox, ARRAY(
-        SELECT (id, route, receiver, returned, (letter).sender, (letter).seed)::envelope FROM mail
-        WHERE route <> q.zone AND receiver = ANY (q.receivers || ARRAY(
-            SELECT (each.receiver).id FROM unnest(probe.inbox) each WHERE (each.receiver).owner = q.zone
-        ))
-    ), NULL, NULL, NULL, NULL, NULL, NULL)::zone_view;
-    IF probe.has_more THEN
+               OR cardinality(q.owners) > 1 OR q.rows <> '{}' OR q.spaces <> '{}'
+    INTO seen.unix_us, seen.versions, seen.inbox, seen.elsewhere, has_more
+    FROM (
+        SELECT *, ARRAY(SELECT routed FROM routed_mail WHERE route > 0 AND route BETWEEN q.zone AND q.zone
+                        ORDER BY route, id LIMIT {MAX_MAIL}) AS inbox
+        FROM counters OFFSET 0
+    ) with_inbox;
+    IF has_more THEN
         SELECT ARRAY(SELECT routed FROM routed_mail WHERE route = -1 AND receiver BETWEEN q.first_id AND q.last_id
                      ORDER BY receiver, id LIMIT {MAX_MAIL}),
                ARRAY(SELECT head FROM entity_head WHERE wakes <= q.due_by ORDER BY wakes, id LIMIT {MAX_WAKES}),

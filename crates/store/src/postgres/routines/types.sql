@@ -1,14 +1,14 @@
 -- The types in which changes and reads travel, besides those of the tables' rows. `database/` says what each field
 -- means. NULL stands for `None`, and for a part of the changes that has nothing in it.
 
--- Its last three fields are NULL, unless the simulator stands in for the host.
+-- Its zones are in order. Its last three fields are NULL, unless the simulator stands in for the host.
 CREATE TYPE stamp AS (
     world bigint, epoch bigint, writer bigint, required bigint, number bigint, after_zones bigint[],
     after_commits bigint[], silence_us bigint, unix_us bigint, lineage bigint, timeline bigint
 );
 
 -- Its last three fields mark what a commit nearly always does to rows, which has cheaper statements: the deletions of
--- rows that the zone must hold, in id order, and whether all that it inserts has ids of its own and no key.
+-- rows that the zone must hold, in id order, and whether it inserts only rows with ids of its own and no key.
 CREATE TYPE fence AS (
     zone bigint, number bigint, tick bigint, deaths_seen bigint, spawned bigint, mail_from bigint, claims bigint[],
     owned bigint[], ids bytea, bytes bytea, trimmed_from bigint, trimmed_to bigint,
@@ -24,6 +24,8 @@ CREATE TYPE row_update AS (
     parked boolean, wakes bigint, quarantine bytea,
     login bigint, since bigint, token bigint, attempt bigint
 );
+
+CREATE TYPE row_outcome AS (id bigint, matches boolean, is_locked boolean, is_required boolean);
 
 CREATE TYPE reroute AS (id bigint, receiver bigint, old_route bigint, new_route bigint);
 -- The route is NULL for mail that goes to its receiver's owner.
@@ -42,6 +44,14 @@ CREATE TYPE view_query AS (
 );
 
 CREATE TYPE versions AS (newest_zone bigint, deaths bigint, strikes bigint);
+
+-- All that one call writes and asks. One parameter costs less to parse and pass on than many.
+CREATE TYPE transaction AS (
+    stamp stamp, new_world world, fence fence, updates row_update[], inserts entity[], inserts_may_miss boolean,
+    mail mail_changes, blocks integer, events bytea, others change[], view view_query, reads_cluster boolean,
+    known versions
+);
+
 CREATE TYPE head AS (
     id bigint, owner bigint, generation bigint, parked boolean, quarantined boolean, login bigint, since bigint,
     token bigint, attempt bigint

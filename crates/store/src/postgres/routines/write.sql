@@ -1,10 +1,14 @@
 -- The one transaction that writes, at READ COMMITTED. `database/changes.rs` says what it does.
 --
 -- A row is checked only once it is locked, which reads its newest version.
+--
+-- Most of a commit's cost is in setting up its statements and expressions. So what every commit runs has no aggregate,
+-- sort or window, and calls few functions. `width_bucket` finds a value's place in an array that is in order.
 
 CREATE FUNCTION update_rows(updates row_update[], OUT conflicts boolean, OUT missed bigint[], OUT locked bigint[])
 LANGUAGE plpgsql AS $$
 DECLARE
+    others row_outcome[];
     deleted bigint[];
 BEGIN
     WITH checked AS MATERIALIZED (
@@ -50,30 +54,27 @@ BEGIN
             last_input = excluded.last_input, wakes = excluded.wakes, parked = excluded.parked,
             quarantine = excluded.quarantine, state = excluded.state, client = excluded.client, saved = excluded.saved
     )
+    SELECT ARRAY(
+        SELECT (id, matches, is_locked, is_required)::row_outcome FROM checked WHERE deletes OR NOT matches
+    ) INTO others;
+    IF cardinality(others) = 0 THEN
+        RETURN;
+    END IF;
     SELECT bool_or(is_required AND NOT matches AND NOT is_locked), array_agg(id) FILTER (WHERE NOT matches),
-           array_agg(id) FILTER (WHERE is_locked), array_agg(id) FILTER (WHERE matches AND deletes)
-    INTO conflicts, missed, locked, deleted FROM checked;
+           array_agg(id) FILTER (WHERE is_locked), array_agg(id) FILTER (WHERE matches)
+    INTO conflicts, missed, locked, deleted FROM unnest(others);
     IF deleted IS NOT NULL THEN
         DELETE FROM entity WHERE id = ANY (deleted);
     END IF;
 END $$;
 
--- Gives the ids of those that were not inserted, or NULL. Nobody else inserts a zone's own spawns, so those can do
--- without ON CONFLICT, which logs each row twice.
-CREATE FUNCTION insert_rows(inserts entity[], are_spawns boolean) RETURNS bigint[] LANGUAGE plpgsql AS $$
+-- Gives the ids of those that were not inserted, or NULL.
+CREATE FUNCTION insert_rows(inserts entity[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     inserted bigint[];
 BEGIN
-    IF are_spawns THEN
-        WITH new AS (
-            INSERT INTO entity SELECT * FROM unnest(inserts) each
-            WHERE NOT EXISTS (SELECT FROM entity WHERE id = each.id OFFSET 0) RETURNING id
-        )
-        SELECT ARRAY(SELECT id FROM new) INTO inserted;
-    ELSE
-        WITH new AS (INSERT INTO entity SELECT * FROM unnest(inserts) ON CONFLICT DO NOTHING RETURNING id)
-        SELECT ARRAY(SELECT id FROM new) INTO inserted;
-    END IF;
+    WITH new AS (INSERT INTO entity SELECT * FROM unnest(inserts) ON CONFLICT DO NOTHING RETURNING id)
+    SELECT ARRAY(SELECT id FROM new) INTO inserted;
     IF cardinality(inserted) = cardinality(inserts) THEN
         RETURN NULL;
     END IF;
@@ -122,11 +123,9 @@ DECLARE
     w written;
     run bigint := present_run();
     counted bigint;
-    holds boolean;
     result record;
     not_inserted bigint[];
     other change;
-    seen zone_view;
 BEGIN
     w.serial := 0;
     IF s.writer IS NOT NULL THEN
@@ -136,8 +135,12 @@ BEGIN
         WHERE id = s.writer AND number >= s.required
           AND (SELECT id = s.world AND epoch = s.epoch FROM world)
           AND (checked_on = run AND s.lineage IS NULL OR has_recorded_identity(s))
-          AND (coalesce(s.unix_us, now_us()) - seen_unix_us > s.silence_us AND is_silent(s)) IS NOT TRUE;
-        IF NOT FOUND OR s.after_zones IS NOT NULL AND lacks_commits(s.after_zones, s.after_commits) THEN
+          AND (coalesce(s.unix_us, now_us()) - seen_unix_us > s.silence_us AND is_silent(s)) IS NOT TRUE
+          AND (s.after_zones IS NULL OR s.after_zones <@ ARRAY(
+              SELECT zone.id FROM zone WHERE zone.id = ANY (s.after_zones)
+                AND commit_number >= s.after_commits[width_bucket(zone.id, s.after_zones)]
+          ));
+        IF NOT FOUND THEN
             w.conflict := 'stamp';
             RETURN w;
         END IF;
@@ -154,7 +157,8 @@ BEGIN
             deaths_seen = greatest(deaths_seen, f.deaths_seen), mail_from = f.mail_from, claims = f.claims,
             missed = '{}'
         WHERE id = f.zone AND death IS NULL AND commit_number + 1 = f.number
-        RETURNING (SELECT count(*) FROM entity WHERE id = ANY (f.owned) AND owner + 0 = f.zone) INTO counted;
+        RETURNING cardinality(ARRAY(SELECT id FROM entity WHERE id = ANY (f.owned) AND owner + 0 = f.zone))
+        INTO counted;
         IF counted IS DISTINCT FROM cardinality(f.owned) THEN
             w.conflict := CASE WHEN FOUND THEN 'row' ELSE 'fence' END;
             RETURN w;
@@ -170,18 +174,25 @@ BEGIN
         w.locked := result.locked;
     END IF;
     IF f.deleted IS NOT NULL THEN
-        WITH deleted AS (DELETE FROM entity WHERE id = ANY (f.deleted) RETURNING id, owner, generation)
-        SELECT ARRAY(
-            SELECT CASE WHEN owner = f.zone THEN generation WHEN owner <> 0 THEN flip(flip(generation) + 1) END
-            FROM deleted ORDER BY id
-        ) = f.deleted_generations INTO holds;
-        IF NOT holds THEN
+        DELETE FROM entity WHERE id = ANY (f.deleted) AND f.deleted_generations[width_bucket(id, f.deleted)]
+            = CASE WHEN owner = f.zone THEN generation WHEN owner <> 0 THEN flip(flip(generation) + 1) END;
+        GET DIAGNOSTICS counted = ROW_COUNT;
+        IF counted <> cardinality(f.deleted) THEN
             w.conflict := 'row';
             RETURN w;
         END IF;
     END IF;
-    IF inserts IS NOT NULL THEN
-        not_inserted := insert_rows(inserts, f.are_spawns);
+    IF f.are_spawns THEN
+        -- Nobody else inserts these, so they can do without ON CONFLICT, which logs each row twice.
+        INSERT INTO entity SELECT * FROM unnest(inserts) each
+        WHERE NOT EXISTS (SELECT FROM entity WHERE id = each.id OFFSET 0);
+        GET DIAGNOSTICS counted = ROW_COUNT;
+        IF counted <> cardinality(inserts) THEN
+            w.conflict := 'row';
+            RETURN w;
+        END IF;
+    ELSIF inserts IS NOT NULL THEN
+        not_inserted := insert_rows(inserts);
         IF not_inserted IS NOT NULL AND NOT inserts_may_miss THEN
             w.conflict := 'row';
             RETURN w;
@@ -224,10 +235,12 @@ BEGIN
     END IF;
     IF m.posted IS NOT NULL THEN
         WITH routed AS MATERIALIZED (
-            SELECT drawn, receiver, mail, coalesce(route, owner, m.fallback) AS route, generation
-            FROM unnest(m.posted) LEFT JOIN LATERAL (
-                SELECT owner, generation FROM entity
-                WHERE id = receiver AND owner + 0 NOT IN (0, m.fallback) AND route IS NULL OFFSET 0
+            SELECT drawn, receiver, mail, coalesce(route, owner, m.fallback) AS route, generation, senders
+            FROM unnest(m.posted) p LEFT JOIN LATERAL (
+                SELECT owner, generation, ARRAY(
+                    SELECT (letter).sender FROM mail WHERE mail.receiver = p.receiver LIMIT {MAX_COMPARED}
+                ) AS senders
+                FROM entity WHERE id = receiver AND owner + 0 NOT IN (0, m.fallback) AND route IS NULL OFFSET 0
             ) elsewhere ON true
         ), posted AS (
             INSERT INTO mail
@@ -236,10 +249,10 @@ BEGIN
             FROM routed
         )
         SELECT ARRAY(
-            SELECT (receiver, route, CASE WHEN generation IS NULL THEN NULL WHEN NOT EXISTS (
-                SELECT FROM (SELECT row_number() OVER (), letter FROM mail WHERE receiver = routed.receiver) earlier
-                WHERE row_number = {MAX_COMPARED} OR (letter).sender = ((routed.mail).letter).sender
-            ) THEN generation END)::placed FROM routed
+            SELECT (receiver, route, CASE
+                WHEN cardinality(senders) < {MAX_COMPARED} AND (((mail).letter).sender = ANY (senders)) IS NOT TRUE
+                THEN generation
+            END)::placed FROM routed
         ) INTO w.placed;
     END IF;
     IF f.bytes IS NOT NULL THEN
@@ -262,10 +275,9 @@ BEGIN
     END IF;
 
     IF q.zone IS NOT NULL THEN
-        seen := read_view(q);
-        w.view := seen;
+        w.view := read_view(q);
     END IF;
-    IF reads_cluster OR known.deaths IS NOT NULL AND seen.versions <> known THEN
+    IF reads_cluster OR known.deaths IS NOT NULL AND (w.view).versions <> known THEN
         w.cluster := read_cluster();
     END IF;
     RETURN w;
@@ -281,14 +293,6 @@ CREATE FUNCTION is_silent(s stamp) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RETURN NOT EXISTS (
         SELECT FROM witness WHERE epoch = s.epoch AND coalesce(s.unix_us, now_us()) - seen_unix_us <= s.silence_us
-    );
-END $$;
-
-CREATE FUNCTION lacks_commits(zones bigint[], commits bigint[]) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM unnest(zones, commits) AS needed (id, number)
-        WHERE coalesce((SELECT commit_number FROM zone WHERE zone.id = needed.id), -1) < needed.number
     );
 END $$;
 
@@ -318,11 +322,7 @@ END $$;
 -- the reply and sent Sync, and until then a paused client would keep its locks.
 --
 -- A procedure that commits can have no settings, so this names the schema.
-CREATE PROCEDURE write(
-    s stamp, new_world world, f fence, updates row_update[], inserts entity[], inserts_may_miss boolean,
-    m mail_changes, blocks integer, events bytea, others change[], q view_query, reads_cluster boolean, known versions,
-    OUT reply bytea
-) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE write(t transaction, OUT reply bytea) LANGUAGE plpgsql AS $$
 DECLARE
     w worldmesh.written;
 BEGIN
@@ -333,8 +333,8 @@ BEGIN
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
         PERFORM worldmesh.make_durable();
     END IF;
-    w := worldmesh.apply_changes(s, new_world, f, updates, inserts, inserts_may_miss, m, blocks, events, others, q,
-                                 reads_cluster, known);
+    w := worldmesh.apply_changes(t.stamp, t.new_world, t.fence, t.updates, t.inserts, t.inserts_may_miss, t.mail,
+                                 t.blocks, t.events, t.others, t.view, t.reads_cluster, t.known);
     reply := record_send(w);
     IF w.conflict IS NULL THEN
         COMMIT;
