@@ -108,8 +108,9 @@ impl Client {
     }
 
     fn start(schema: Schema, account: &str, loading: bool) -> Result<Self, Error> {
-        // 53 bits, which JSON carries exactly.
-        let nonce = RandomState::new().hash_one(account) >> 11;
+        // 53 bits, which JSON carries exactly. The top one is set, so that a hello's length is never left to chance.
+        // On a slow link that would change the simulator's timings.
+        let nonce = RandomState::new().hash_one(account) >> 11 | 1 << 52;
         let hello = Hello {
             protocol: PROTOCOL,
             account: account.to_owned(),

@@ -6,6 +6,8 @@ use crate::fixtures::relay::{customer, relay};
 use crate::fixtures::seeds::seeds;
 use std::sync::{Mutex, mpsc};
 use std::thread;
+use worldmesh_client::Client;
+use worldmesh_model::Schema;
 use worldmesh_sim::{Outcome, storm};
 
 fn relay_storm(seed: u64) -> Outcome {
@@ -44,6 +46,14 @@ fn every_promise_outlasts_a_storm() {
     assert_eq!(failed, [0; 0], "these seeds broke a promise");
     // One storm alone may have a single zone, or spend its time without a store.
     assert!(count < 12 || totals.iter().all(|total| *total > 10 * count), "the storms were too tame");
+}
+
+/// A hello has the only random bytes in a storm, and a slow link's timing depends on their number.
+#[test]
+fn every_hello_of_an_account_is_as_long() {
+    let length = || Client::new(Schema::default(), "ada").unwrap().poll_frame().unwrap().len();
+    let first = length();
+    assert!((0..1000).all(|_| length() == first));
 }
 
 #[test]
