@@ -260,9 +260,10 @@ impl SimulatedStore {
         self.own_delays.get(&node).unwrap_or(&self.delay)
     }
 
-    /// How many parked entities a restore wakes, since it has their deferred mail tried again.
+    /// How many parked entities a restore wakes, since it sorts all mail: what was deferred, and what a zone had
+    /// posted and not yet sorted.
     pub(crate) fn woken_by_restore(&self) -> u64 {
-        let receivers: BTreeSet<_> = self.contents.deferred_mail().map(|mail| mail.to).collect();
+        let receivers: BTreeSet<_> = self.contents.mail().map(|mail| mail.to).collect();
         let can_wake =
             |stored: &StoredRow| stored.parked && stored.login.0 == 0 && stored.quarantine.is_none();
         receivers.iter().filter_map(|id| self.contents.row(*id)).filter(can_wake).count() as u64
